@@ -1,0 +1,1 @@
+//! Judges a tool call by what it would do.

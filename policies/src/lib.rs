@@ -1,0 +1,1 @@
+//! Settings, their layering, and host and path patterns.

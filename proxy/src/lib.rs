@@ -1,0 +1,1 @@
+//! An allowlist forward proxy.

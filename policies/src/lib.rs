@@ -1,1 +1,5 @@
 //! Settings, their layering, and host and path patterns.
+
+pub mod guard;
+pub mod settings;
+pub mod text;

@@ -1,0 +1,87 @@
+//! Text that comes from outside: files as people save them, and words on their way to a terminal.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+/// Reads a text file of at most `limit` bytes, in UTF-8 or (with a byte-order mark) UTF-16.
+///
+/// Anything but a regular file is refused before it is opened, since a pipe or a device would never end.
+pub fn read(path: &Path, limit: u64) -> io::Result<String> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} KiB", limit / 1024)));
+    }
+    decode(&bytes)
+}
+
+fn decode(bytes: &[u8]) -> io::Result<String> {
+    let invalid = |message: String| io::Error::new(ErrorKind::InvalidData, message);
+    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd_byte) = body.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        let text = String::from_utf16(&units).ok().filter(|_| odd_byte.is_empty());
+        text.ok_or_else(|| invalid("it is not valid UTF-16; save it as UTF-8".into()))
+    };
+    match bytes {
+        [0xff, 0xfe, body @ ..] => utf16(body, u16::from_le_bytes),
+        [0xfe, 0xff, body @ ..] => utf16(body, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, body @ ..] | body => str::from_utf8(body).map(str::to_owned).map_err(|error| {
+            invalid(format!("line {} is not UTF-8; save the file as UTF-8", line_at(body, error.valid_up_to())))
+        }),
+    }
+}
+
+/// The number, from 1, of the line that holds the byte at `offset`.
+pub(crate) fn line_at(text: &[u8], offset: usize) -> usize {
+    text.iter().take(offset).filter(|&&byte| byte == b'\n').count() + 1
+}
+
+/// `text` on one line, with everything that a terminal would act on written as an escape.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if acts(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    Cow::Owned(shown)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn byte_order_marks_choose_the_encoding() {
+        for saved in [&b"\xc3\xa9\n"[..], b"\xef\xbb\xbf\xc3\xa9\n", b"\xff\xfe\xe9\0\n\0", b"\xfe\xff\0\xe9\0\n"] {
+            assert_eq!(decode(saved).unwrap(), "é\n");
+        }
+    }
+
+    #[test]
+    fn other_encodings_are_refused_with_their_line() {
+        assert!(decode(b"a\ncaf\xe9\n").unwrap_err().to_string().starts_with("line 2 "));
+    }
+
+    #[test]
+    fn devices_are_not_read() {
+        assert_eq!(read(Path::new("/dev/zero"), 10).unwrap_err().kind(), ErrorKind::InvalidInput);
+    }
+
+    #[test]
+    fn control_sequences_become_text() {
+        assert_eq!(printable("é\x1b[2J\n\u{202e}"), "é\\u{1b}[2J\\n\\u{202e}");
+    }
+}

@@ -3,3 +3,5 @@
 pub mod guard;
 pub mod settings;
 pub mod text;
+
+pub mod hosts;

@@ -1,0 +1,15 @@
+//! Hosts, and the entries that allow or deny them.
+//!
+//! Text becomes a [`Host`] once. Matcher, resolver and log all use that value, so they cannot disagree about it.
+
+mod entry;
+mod host;
+mod list;
+mod preset;
+mod set;
+
+pub use entry::{Entry, Pattern, Reach, Rule, parse_network};
+pub use host::{Host, Name, ParseError, parse_authority};
+pub use list::{List, ListError};
+pub use preset::{FixedPreset, PackageManager, Preset};
+pub use set::{RuleSet, UnresolvedPreset};

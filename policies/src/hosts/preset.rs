@@ -1,0 +1,103 @@
+//! Named groups of entries.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Entry, List, ParseError};
+
+const FIXED: [FixedPreset; 4] = [
+    FixedPreset { name: "anthropic", list: include_str!("../../data/hosts/anthropic.txt") },
+    FixedPreset { name: "github", list: include_str!("../../data/hosts/github.txt") },
+    FixedPreset { name: "github-lfs", list: include_str!("../../data/hosts/github-lfs.txt") },
+    FixedPreset { name: "openai", list: include_str!("../../data/hosts/openai.txt") },
+];
+
+/// What `@name` stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Preset {
+    /// Hosts that ship with Palisade.
+    Fixed(FixedPreset),
+    /// The registry that this package manager is set up to use. It has no hosts until someone asks the manager.
+    Registry(PackageManager),
+}
+
+/// A list under `data/hosts`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FixedPreset {
+    name: &'static str,
+    list: &'static str,
+}
+
+impl FixedPreset {
+    /// Its entries, none of which is a preset.
+    pub fn entries(self) -> Vec<Entry> {
+        List::parse(self.list.as_bytes()).expect("a test reads every built-in list").allow
+    }
+}
+
+/// A package manager that can be asked for its registry.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum PackageManager {
+    /// `@apt`
+    Apt,
+    /// `@cargo`
+    Cargo,
+    /// `@conda`
+    Conda,
+    /// `@npm`
+    Npm,
+    /// `@pypi`
+    Pip,
+}
+
+impl Preset {
+    /// Every preset.
+    pub fn all() -> impl Iterator<Item = Self> {
+        use PackageManager::{Apt, Cargo, Conda, Npm, Pip};
+        FIXED.map(Self::Fixed).into_iter().chain([Apt, Cargo, Conda, Npm, Pip].map(Self::Registry))
+    }
+
+    /// Its name, without the `@`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fixed(preset) => preset.name,
+            Self::Registry(PackageManager::Apt) => "apt",
+            Self::Registry(PackageManager::Cargo) => "cargo",
+            Self::Registry(PackageManager::Conda) => "conda",
+            Self::Registry(PackageManager::Npm) => "npm",
+            Self::Registry(PackageManager::Pip) => "pypi",
+        }
+    }
+}
+
+impl FromStr for Preset {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let name = text.strip_prefix('@').unwrap_or(text);
+        Self::all().find(|preset| preset.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let known: Vec<String> = Self::all().map(|preset| preset.to_string()).collect();
+            ParseError::new(text, format!("is not a preset; there are {}", known.join(", ")))
+        })
+    }
+}
+
+impl fmt::Display for Preset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "@{}", self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn built_in_lists_spell_out_every_host() {
+        for preset in FIXED {
+            let entries = preset.entries();
+            assert!(!entries.is_empty(), "{}", preset.name);
+            assert!(entries.iter().all(|entry| matches!(entry, Entry::Rule(_)) && !entry.is_wildcard()));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The operator's own rules: `[[guard.custom]]`.
+
+use regex::bytes::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+
+use super::{Action, RuleId};
+
+/// Matches a program by its resolved arguments, behind any wrapper. Every condition that is given must hold.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CustomRule {
+    /// The name shown in a denial.
+    pub id: CustomId,
+    /// The program's file name.
+    pub program: Word,
+    /// Words that must appear among the operands, in this order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subcommand: Vec<Word>,
+    /// At least one of these arguments must be present.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub any_args: Vec<String>,
+    /// None of these arguments may be present.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unless_args: Vec<String>,
+    /// A regular expression that some argument must match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arg_matches: Option<ArgPattern>,
+    /// What happens on a match.
+    #[serde(default)]
+    pub action: Action,
+    /// Why, for the agent.
+    pub reason: String,
+    /// What to do instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alternative: Option<String>,
+    /// Commands that the rule must match. `palisade guard test` checks them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denies: Vec<String>,
+    /// Commands that the rule must not match.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allows: Vec<String>,
+}
+
+macro_rules! checked_text {
+    ($(#[$doc:meta])* $name:ident, $check:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl $name {
+            /// The text, as written.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                $check(&text).map(|()| Self(text))
+            }
+        }
+    };
+}
+
+checked_text!(
+    /// A name that no built-in rule has.
+    CustomId,
+    check_id
+);
+checked_text!(
+    /// One word of a command.
+    Word,
+    check_word
+);
+checked_text!(
+    /// A valid regular expression. Its classes are ASCII.
+    ArgPattern,
+    |text: &str| compile(text).map(drop)
+);
+
+impl ArgPattern {
+    /// Whether any of the arguments matches.
+    pub fn matches_any<'a>(&self, mut arguments: impl Iterator<Item = &'a str>) -> bool {
+        compile(&self.0).is_ok_and(|pattern| arguments.any(|argument| pattern.is_match(argument.as_bytes())))
+    }
+}
+
+fn compile(pattern: &str) -> Result<Regex, String> {
+    RegexBuilder::new(pattern).unicode(false).size_limit(1 << 16).build().map_err(|error| error.to_string())
+}
+
+fn check_id(id: &str) -> Result<(), String> {
+    if id.is_empty() || id.len() > 64 || !id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
+    {
+        Err("a rule's id is 1 to 64 letters, digits and `-_./`".into())
+    } else if RuleId::ALL.iter().any(|built_in| built_in.name() == id) {
+        Err(format!("`{id}` is a built-in rule; choose another id"))
+    } else {
+        Ok(())
+    }
+}
+
+fn check_word(word: &str) -> Result<(), String> {
+    if word.is_empty() || word.contains(char::is_whitespace) {
+        return Err(format!("`{word}` is not one word; list the words after the program in `subcommand`"));
+    }
+    Ok(())
+}

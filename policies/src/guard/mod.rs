@@ -1,0 +1,175 @@
+//! The `[guard]` table of `palisade.toml`.
+
+mod custom;
+mod rule_id;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+pub use self::custom::{ArgPattern, CustomId, CustomRule, Word};
+pub use self::rule_id::RuleId;
+use crate::paths::PathPattern;
+use crate::settings::Layer;
+
+/// How much the guard denies of what it cannot work out.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// Judges what it can work out.
+    #[default]
+    Standard,
+    /// Also denies unparseable input, computed commands and delete targets that it cannot resolve.
+    Strict,
+    /// Also denies recursive deletes in the project and inline interpreter code.
+    Paranoid,
+}
+
+/// What a rule does when it matches, from the mildest to the strictest.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    /// Nothing.
+    Off,
+    /// The call runs, and the agent is told.
+    Warn,
+    /// The operator decides, where the agent can ask. Elsewhere the call is denied.
+    Ask,
+    /// The call does not run.
+    #[default]
+    Deny,
+}
+
+/// The guard's settings.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GuardSettings {
+    /// Unset means standard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub level: Option<Level>,
+    /// Whether uncommitted work may be discarded in a linked worktree. Unset means no.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree_discards: Option<bool>,
+    /// More files whose content is secret.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub secret_paths: Vec<PathPattern>,
+    /// Paths that may be read, but not changed or deleted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protected_paths: Vec<PathPattern>,
+    /// More places outside the project that may be deleted or overwritten.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub disposable_paths: Vec<PathPattern>,
+    /// Another action for a built-in rule, which then applies at every level.
+    #[serde(deserialize_with = "rule_actions", skip_serializing_if = "BTreeMap::is_empty")]
+    pub rules: BTreeMap<RuleId, Action>,
+    /// The operator's own rules.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub custom: Vec<CustomRule>,
+}
+
+fn rule_actions<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<RuleId, Action>, D::Error> {
+    let rules = BTreeMap::<RuleId, Action>::deserialize(deserializer)?;
+    match rules.iter().find(|(id, action)| id.is_locked() && **action != Action::Deny) {
+        Some((id, _)) => Err(de::Error::custom(format!("the rule `{id}` cannot be loosened"))),
+        None => Ok(rules),
+    }
+}
+
+impl Layer for GuardSettings {
+    fn overlay(&mut self, later: Self) {
+        self.level = later.level.or(self.level);
+        self.worktree_discards = later.worktree_discards.or(self.worktree_discards);
+        self.rules.extend(later.rules);
+        add_new(&mut self.secret_paths, later.secret_paths);
+        add_new(&mut self.protected_paths, later.protected_paths);
+        add_new(&mut self.disposable_paths, later.disposable_paths);
+        add_new(&mut self.custom, later.custom);
+    }
+
+    fn tighten(&mut self, mut project: Self) -> Vec<String> {
+        let mut left_out = Vec::new();
+        if project.level.take_if(|level| *level < self.level.unwrap_or_default()).is_some() {
+            left_out.push("guard.level".into());
+        }
+        if project.worktree_discards.take_if(|on| *on && self.worktree_discards != Some(true)).is_some() {
+            left_out.push("guard.worktreeDiscards".into());
+        }
+        if std::mem::take(&mut project.disposable_paths).iter().any(|path| !self.disposable_paths.contains(path)) {
+            left_out.push("guard.disposablePaths".into());
+        }
+        project.rules.retain(|id, action| {
+            let tightens = *action >= self.rules.get(id).copied().unwrap_or_default();
+            if !tightens {
+                left_out.push(format!("guard.rules.{id}"));
+            }
+            tightens
+        });
+        self.overlay(project);
+        left_out
+    }
+}
+
+/// A sandbox's system layer already holds the project's entries, which must not then count twice.
+fn add_new<T: PartialEq>(list: &mut Vec<T>, mut more: Vec<T>) {
+    more.retain(|entry| !list.contains(entry));
+    list.append(&mut more);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EVERYTHING: &str = r#"
+        level = "strict"
+        worktreeDiscards = true
+        secretPaths = ["config/*.yml"]
+        protectedPaths = ["data"]
+        disposablePaths = ["~/scratch"]
+        rules = { git-clean = "warn", shell-computed = "deny" }
+        [[custom]]
+        id = "no-publish"
+        program = "npm"
+        subcommand = ["publish"]
+        argMatches = '^--tag=\w+'
+        reason = "Releases come from CI."
+    "#;
+
+    fn parse(text: &str) -> GuardSettings {
+        toml::from_str(text).unwrap()
+    }
+
+    #[test]
+    fn settings_round_trip() {
+        let settings = parse(EVERYTHING);
+        assert_eq!(parse(&toml::to_string(&settings).unwrap()), settings);
+    }
+
+    #[test]
+    fn a_project_only_tightens() {
+        let mut settings = parse("level = 'paranoid'");
+        let left_out = settings.tighten(parse(EVERYTHING));
+        assert_eq!(
+            left_out,
+            ["guard.level", "guard.worktreeDiscards", "guard.disposablePaths", "guard.rules.git-clean"]
+        );
+        assert_eq!((settings.level, settings.worktree_discards), (Some(Level::Paranoid), None));
+        assert_eq!(settings.rules, BTreeMap::from([(RuleId::ShellComputed, Action::Deny)]));
+        assert!(settings.disposable_paths.is_empty());
+        assert_eq!((settings.secret_paths.len(), settings.protected_paths.len(), settings.custom.len()), (1, 1, 1));
+    }
+
+    #[test]
+    fn mistakes_are_errors() {
+        for (text, message) in [
+            ("rules.git-clen = 'off'", "no rule `git-clen`"),
+            ("rules.delete-root = 'warn'", "cannot be loosened"),
+            ("custom = [{ id = 'shred', program = 'x', reason = 'r' }]", "built-in"),
+            ("custom = [{ id = 'a', program = 'npm publish', reason = 'r' }]", "one word"),
+            ("custom = [{ id = 'a', program = 'x', reason = 'r', argMatches = '(' }]", "unclosed group"),
+        ] {
+            let error = toml::from_str::<GuardSettings>(text).unwrap_err();
+            assert!(error.message().contains(message), "{text}: {error}");
+        }
+    }
+}

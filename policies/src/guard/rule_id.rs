@@ -1,0 +1,106 @@
+//! The stable names of the built-in rules. They live here so that a misspelt one is an error with a line number.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! rule_ids {
+    ($($variant:ident $name:literal)*) => {
+        /// A built-in rule of the guard.
+        #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+        #[serde(into = "&str", try_from = "String")]
+        pub enum RuleId {
+            $(#[doc = concat!("`", $name, "`")] $variant,)*
+        }
+
+        impl RuleId {
+            /// Every rule, in the order of the reference.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name used in settings, denials and the reference.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+rule_ids! {
+    DeleteRoot "delete-root"
+    DeleteGit "delete-git"
+    DeleteProject "delete-project"
+    DeleteOutside "delete-outside"
+    DeleteEmptyVariable "delete-empty-variable"
+    DeleteUnresolved "delete-unresolved"
+    DeleteRecursive "delete-recursive"
+    OverwriteOutside "overwrite-outside"
+    ProtectedPath "protected-path"
+    Shred "shred"
+    SystemDevice "system-device"
+    SystemPermissions "system-permissions"
+    SystemCrontab "system-crontab"
+    SystemHalt "system-halt"
+    GitDiscard "git-discard"
+    GitClean "git-clean"
+    GitStashDrop "git-stash-drop"
+    GitDeleteRef "git-delete-ref"
+    GitHistory "git-history"
+    GitForcePush "git-force-push"
+    GitDeleteRemote "git-delete-remote"
+    GitWorktreeRemove "git-worktree-remove"
+    GitHiddenCommand "git-hidden-command"
+    DatabaseDestroy "database-destroy"
+    DatabaseReset "database-reset"
+    InfraDestroy "infra-destroy"
+    CloudDelete "cloud-delete"
+    ClusterDelete "cluster-delete"
+    ContainerVolumes "container-volumes"
+    ForgeDelete "forge-delete"
+    SecretPrint "secret-print"
+    SecretCopy "secret-copy"
+    SecretUpload "secret-upload"
+    SecretStage "secret-stage"
+    SecretOverwrite "secret-overwrite"
+    SecretVariable "secret-variable"
+    SecretEnvironment "secret-environment"
+    SecretHistory "secret-history"
+    SecretToken "secret-token"
+    RawSocket "raw-socket"
+    DownloadRun "download-run"
+    ShellUnclear "shell-unclear"
+    ShellUnparseable "shell-unparseable"
+    ShellComputed "shell-computed"
+    InlineCode "inline-code"
+    SelfFiles "self-files"
+    SelfCommand "self-command"
+}
+
+impl RuleId {
+    /// Whether no setting can loosen the rule.
+    pub fn is_locked(self) -> bool {
+        matches!(self, Self::DeleteRoot | Self::DeleteGit)
+    }
+}
+
+impl fmt::Display for RuleId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl From<RuleId> for &str {
+    fn from(id: RuleId) -> Self {
+        id.name()
+    }
+}
+
+impl TryFrom<String> for RuleId {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let known = Self::ALL.iter().copied().find(|id| id.name() == name);
+        known.ok_or_else(|| format!("there is no rule `{name}`; `palisade guard rules` lists them"))
+    }
+}

@@ -1,0 +1,197 @@
+//! Path and name patterns, and the built-in lists of places.
+
+use std::path::Path;
+use std::sync::{LazyLock, OnceLock};
+
+use globset::{Glob, GlobBuilder, GlobMatcher};
+use serde::{Deserialize, Serialize};
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+/// Whether a file or directory of this name is something that a build makes again.
+pub fn is_build_output_name(name: &str) -> bool {
+    static NAMES: LazyLock<NameList> = LazyLock::new(|| NameList::parse(include_str!("../data/build-output.txt")));
+    NAMES.contains(name)
+}
+
+/// Places outside the project where a delete loses nothing. One that ends in `/` covers only what is beneath it.
+pub fn disposable_paths() -> impl Iterator<Item = &'static str> {
+    entries(include_str!("../data/disposable-paths.txt"))
+}
+
+/// The files and directories that decide whether an agent's hooks run. A relative one counts under any directory.
+pub fn agent_wiring_paths() -> impl Iterator<Item = &'static str> {
+    entries(include_str!("../data/agent-wiring.txt"))
+}
+
+/// A path from the settings, with optional wildcards. It covers what it matches and everything beneath.
+///
+/// `/x` is absolute, `~/x` is under home, `a/x` and `./x` are under the project, and a bare `x` is a name anywhere.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct PathPattern {
+    text: String,
+    /// Compiled on first need, since that costs more than all the rest of a hook call.
+    matcher: OnceLock<Option<GlobMatcher>>,
+}
+
+impl PathPattern {
+    /// Whether the absolute, normalised `path` is covered.
+    pub fn covers(&self, path: &Path, home: &Path, project: &Path) -> bool {
+        let (base, pattern) = self.split(home, project);
+        match base.map(|base| path.strip_prefix(base)) {
+            Some(Ok(relative)) => relative.ancestors().any(|ancestor| self.matches(pattern, ancestor)),
+            Some(Err(_)) => false,
+            None => path.iter().any(|name| self.matches(pattern, Path::new(name))),
+        }
+    }
+
+    /// The one path that the pattern names, if it has no wildcard. A bare name is taken to be in the project.
+    pub fn literal(&self, home: &Path, project: &Path) -> Option<std::path::PathBuf> {
+        let (base, pattern) = self.split(home, project);
+        (!pattern.contains(WILDCARDS)).then(|| base.unwrap_or(project).join(pattern))
+    }
+
+    fn split<'a>(&self, home: &'a Path, project: &'a Path) -> (Option<&'a Path>, &str) {
+        let text = self.text.as_str();
+        let (base, rest) = if let Some(rest) = text.strip_prefix('~') {
+            (Some(home), rest)
+        } else if text.starts_with('/') {
+            (Some(Path::new("/")), text)
+        } else if text.trim_end_matches('/').contains('/') {
+            (Some(project), text.strip_prefix("./").unwrap_or(text))
+        } else {
+            (None, text)
+        };
+        (base, rest.trim_matches('/'))
+    }
+
+    fn matches(&self, pattern: &str, path: &Path) -> bool {
+        let Some(first) = pattern.find(WILDCARDS) else { return path == Path::new(pattern) };
+        let text = path.to_string_lossy();
+        let suffix = pattern.rsplit(['*', '?', ']', '}', '/']).next().unwrap_or_default();
+        text.starts_with(pattern[..first].trim_end_matches('/'))
+            && text.ends_with(suffix)
+            && self
+                .matcher
+                .get_or_init(|| glob(pattern).ok().map(|glob| glob.compile_matcher()))
+                .as_ref()
+                .is_some_and(|matcher| matcher.is_match(path))
+    }
+}
+
+fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern).literal_separator(true).backslash_escape(false).build()
+}
+
+impl TryFrom<String> for PathPattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let text = text.trim().to_owned();
+        if text.is_empty() || text == "." || text.len() > 512 {
+            return Err("a path must name something, in at most 512 bytes".into());
+        }
+        if text.split('/').any(|part| part == "..") || text.contains('$') {
+            return Err(format!("`{text}` could never match: write it without `..` and variables; `~/` is home"));
+        }
+        if text.starts_with('~') && text != "~" && !text.starts_with("~/") {
+            return Err(format!("`{text}` could never match: write another user's home as an absolute path"));
+        }
+        if text.contains(WILDCARDS) {
+            glob(&text).map_err(|error| error.to_string())?;
+        }
+        Ok(Self { text, matcher: OnceLock::new() })
+    }
+}
+
+impl From<PathPattern> for String {
+    fn from(pattern: PathPattern) -> Self {
+        pattern.text
+    }
+}
+
+impl PartialEq for PathPattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+/// The entries of one of the built-in files under `data/`: words, with `#` starting a comment line.
+pub(crate) fn entries(data: &'static str) -> impl Iterator<Item = &'static str> {
+    data.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_ascii_whitespace)
+}
+
+/// Patterns in which `*` matches anything, with exceptions marked `!`. Case is ignored.
+pub(crate) struct NameList {
+    patterns: Vec<&'static str>,
+    exceptions: Vec<&'static str>,
+}
+
+impl NameList {
+    pub(crate) fn parse(data: &'static str) -> Self {
+        let mut list = Self { patterns: Vec::new(), exceptions: Vec::new() };
+        for entry in entries(data) {
+            match entry.strip_prefix('!') {
+                Some(exception) => list.exceptions.push(exception),
+                None => list.patterns.push(entry),
+            }
+        }
+        list
+    }
+
+    pub(crate) fn contains(&self, name: &str) -> bool {
+        let matches = |pattern: &&str| star_match(pattern.as_bytes(), name.as_bytes());
+        self.patterns.iter().any(matches) && !self.exceptions.iter().any(matches)
+    }
+}
+
+fn star_match(mut pattern: &[u8], mut text: &[u8]) -> bool {
+    // Most patterns end in a literal, which settles most names at once.
+    while let ([head @ .., wanted], [rest @ .., found]) = (pattern, text) {
+        if *wanted == b'*' {
+            break;
+        }
+        if !wanted.eq_ignore_ascii_case(found) {
+            return false;
+        }
+        (pattern, text) = (head, rest);
+    }
+    let (mut at, mut read, mut resume) = (0, 0, None);
+    while read < text.len() {
+        match (pattern.get(at), resume) {
+            (Some(b'*'), _) => (at, resume) = (at + 1, Some((at + 1, read))),
+            (Some(wanted), _) if wanted.eq_ignore_ascii_case(&text[read]) => (at, read) = (at + 1, read + 1),
+            (_, Some((after_star, from))) => (at, read, resume) = (after_star, from + 1, Some((after_star, from + 1))),
+            (_, None) => return false,
+        }
+    }
+    pattern[at..].iter().all(|&byte| byte == b'*')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn covers(pattern: &str, path: &str) -> bool {
+        let pattern = PathPattern::try_from(pattern.to_owned()).unwrap();
+        pattern.covers(Path::new(path), Path::new("/h"), Path::new("/h/p"))
+    }
+
+    #[test]
+    fn a_pattern_covers_what_it_matches_and_all_beneath() {
+        assert!(covers("~/vault", "/h/vault/a/b") && !covers("~/vault", "/h/vaults"));
+        assert!(covers("/srv/*/data/", "/srv/a/data/x") && !covers("/srv/*/data", "/srv/a/b/data"));
+        assert!(covers("config/**/*.yml", "/h/p/config/a.yml") && !covers("config/**/*.yml", "/h/config/a.yml"));
+        assert!(covers("./data", "/h/p/data") && !covers("./data", "/h/p/src/data"));
+        assert!(covers("*.{db,sqlite}", "/any/x.sqlite") && !covers("*.{db,sqlite}", "/any/x.sql"));
+        assert!(covers("**/keys", "/h/p/keys/a"));
+    }
+
+    #[test]
+    fn a_pattern_that_could_never_match_is_an_error() {
+        for text in ["", "../x", "$HOME/x", "~root/x", "a[b"] {
+            assert!(PathPattern::try_from(text.to_owned()).is_err(), "{text}");
+        }
+    }
+}

@@ -51,7 +51,12 @@ impl Sources {
         sources
     }
 
-    /// The same without the user's file, which a managed hook cannot trust: the agent runs as that user.
+    /// One file of the operator's, alone.
+    pub fn only(file: &Path) -> Self {
+        Self { trusted: vec![file.to_owned()], project: None }
+    }
+
+    /// The system's and the project's, without the user's file, which a managed hook cannot trust: the agent runs as that user.
     pub fn managed(project_root: &Path) -> Self {
         Self { trusted: vec![Path::new(SYSTEM_DIRECTORY).join(FILE_NAME)], project: Some(project_root.join(FILE_NAME)) }
     }

@@ -1,1 +1,50 @@
-//! An allowlist forward proxy.
+//! An allowlist forward proxy: CONNECT, plain HTTP and SOCKS5 on one listener.
+//!
+//! Every way in asks [`Policy::decide`]. Only that function makes a [`Permit`], the dialer takes nothing else, and
+//! it connects only to addresses that have passed [`Policy::check_address`].
+//!
+//! ```
+//! use palisade_proxy::{Policy, Proxy};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let policy = Policy::builder().allow(["@github".parse()?]).build()?;
+//! let proxy = Proxy::builder(policy).allow_hint("palisade run --allow").build();
+//! proxy.serve(std::net::TcpListener::bind("127.0.0.1:0")?)?;
+//! // ... the sandbox runs ...
+//! proxy.shutdown(std::time::Duration::ZERO).await;
+//! assert!(proxy.refusals().destinations.is_empty());
+//! # Ok(())
+//! # }
+//! ```
+
+mod admin;
+mod connection;
+mod dial;
+mod environment;
+mod failure;
+mod http;
+mod listener;
+mod log;
+mod metrics;
+mod parent;
+mod policy;
+mod proxy;
+mod relay;
+mod resolver;
+mod shared;
+mod stream;
+mod tally;
+mod tunnel;
+#[doc(hidden)] // Public for the fuzz targets only.
+pub mod wire;
+
+pub use dial::connect_through;
+pub use environment::client_environment;
+pub use listener::Listener;
+pub use log::{AccessLog, LogFormat};
+pub use parent::{Parent, ParentError};
+pub use policy::{AddressClass, Cure, Destination, Permit, Policy, PolicyBuilder, Refusal, Way};
+pub use proxy::{Limits, Proxy, ProxyBuilder};
+pub use relay::relay;
+pub use tally::{Tallied, Tally};

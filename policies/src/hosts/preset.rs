@@ -31,7 +31,7 @@ pub struct FixedPreset {
 impl FixedPreset {
     /// Its entries, none of which is a preset.
     pub fn entries(self) -> Vec<Entry> {
-        List::parse(self.list.as_bytes()).expect("a test reads every built-in list").allow
+        List::parse(self.list).expect("a test reads every built-in list").allow
     }
 }
 

@@ -1,0 +1,46 @@
+//! The ways in which an exchange ends before it has begun.
+
+use std::borrow::Cow;
+use std::io;
+
+use hyper::StatusCode;
+
+use crate::policy::Refusal;
+
+/// It prints as the end of a sentence that starts with the destination.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("is not a valid proxy request: {0}")]
+    Malformed(Cow<'static, str>),
+    #[error("has a head larger than 64 KiB or 100 fields")]
+    TooLarge,
+    #[error("could not be resolved: {0}")]
+    Unresolved(String),
+    #[error("could not be reached: {0}")]
+    Unreachable(#[from] io::Error),
+    #[error("was not reached in time")]
+    TimedOut,
+    #[error("gave no usable answer: {0}")]
+    BadAnswer(String),
+    #[error("could not be reached through the proxy {proxy}: {problem}")]
+    Parent { proxy: String, problem: String },
+}
+
+impl Failure {
+    pub(crate) fn malformed(problem: impl Into<Cow<'static, str>>) -> Self {
+        Self::Malformed(problem.into())
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        match self {
+            Self::Refused(_) => StatusCode::FORBIDDEN,
+            Self::Malformed(_) => StatusCode::BAD_REQUEST,
+            Self::TooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            Self::Unresolved(_) | Self::BadAnswer(_) | Self::Parent { .. } => StatusCode::BAD_GATEWAY,
+            Self::Unreachable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::TimedOut => StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+}

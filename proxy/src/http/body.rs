@@ -1,0 +1,100 @@
+//! Bodies on their way through, unchanged and counted.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+
+use super::pool::Link;
+use crate::log::Record;
+use crate::metrics::Count;
+
+type NextFrame = Poll<Option<hyper::Result<Frame<Bytes>>>>;
+
+fn data_length(frame: Option<&hyper::Result<Frame<Bytes>>>) -> u64 {
+    frame.and_then(|frame| frame.as_ref().ok()?.data_ref()).map_or(0, |data| data.len() as u64)
+}
+
+/// A request's body, if it has one. It can outlast the response, so it shares its count.
+pub(super) struct Upload(pub(super) Option<(Incoming, Arc<Count>)>);
+
+impl Body for Upload {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> NextFrame {
+        let Some((body, count)) = &mut self.get_mut().0 else { return Poll::Ready(None) };
+        let frame = ready!(Pin::new(body).poll_frame(cx));
+        count.add(data_length(frame.as_ref()));
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.as_ref().is_none_or(|(body, _)| body.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.as_ref().map_or(SizeHint::with_exact(0), |(body, _)| body.size_hint())
+    }
+}
+
+/// A response's body.
+pub(super) enum Answer {
+    Empty,
+    /// The proxy's own words.
+    Text(Bytes),
+    Relayed(Box<Download>),
+}
+
+/// When it goes, the exchange is logged and the connection is offered to the next request.
+pub(super) struct Download {
+    pub(super) body: Incoming,
+    pub(super) record: Record,
+    pub(super) uploaded: Option<Arc<Count>>,
+    pub(super) link: Option<Link>,
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        self.record.count(self.uploaded.as_deref().map_or(0, Count::get), 0);
+        if let Some(link) = self.link.take() {
+            self.record.shared().pool.put(link);
+        }
+    }
+}
+
+impl Body for Answer {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> NextFrame {
+        let this = self.get_mut();
+        if let Self::Relayed(download) = this {
+            let frame = ready!(Pin::new(&mut download.body).poll_frame(cx));
+            download.record.count(0, data_length(frame.as_ref()));
+            return Poll::Ready(frame);
+        }
+        Poll::Ready(match std::mem::replace(this, Self::Empty) {
+            Self::Text(text) => Some(Ok(Frame::data(text))),
+            _ => None,
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Self::Empty => true,
+            Self::Text(_) => false,
+            Self::Relayed(download) => download.body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Empty => SizeHint::with_exact(0),
+            Self::Text(text) => SizeHint::with_exact(text.len() as u64),
+            Self::Relayed(download) => download.body.size_hint(),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Passes one allowed request on, with our own framing and nothing added.
+
+use std::sync::Arc;
+
+use hyper::body::{Body, Incoming};
+use hyper::header::{
+    AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, HeaderName, HeaderValue, PROXY_AUTHORIZATION, TRANSFER_ENCODING,
+    UPGRADE, WWW_AUTHENTICATE,
+};
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Request, Response, StatusCode, Uri, Version};
+
+use super::body::Upload;
+use super::framing::has_odd_coding;
+use super::pool::Link;
+use crate::failure::Failure;
+use crate::metrics::Count;
+use crate::parent::Parent;
+use crate::policy::{Destination, HTTP_PORT, Permit};
+use crate::shared::Shared;
+
+pub(super) struct Forwarded {
+    pub(super) response: Response<Incoming>,
+    pub(super) link: Link,
+    pub(super) uploaded: Option<Arc<Count>>,
+}
+
+pub(super) async fn forward(
+    shared: &Arc<Shared>,
+    permit: &Permit,
+    request: Request<Incoming>,
+    credentials: Option<HeaderValue>,
+) -> Result<Forwarded, Failure> {
+    let (mut head, body) = request.into_parts();
+    let parent = shared.parent.as_ref().filter(|parent| parent.carries(permit.destination()));
+    let websocket = head.version == Version::HTTP_11 && body.is_end_stream() && is_websocket(&head.headers);
+    rewrite(&mut head, permit.destination(), parent, websocket)?;
+    if body.size_hint().exact().is_none() {
+        head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+    if let Some(credentials) = credentials {
+        head.headers.entry(AUTHORIZATION).or_insert(credentials);
+    }
+    let uploaded = (!body.is_end_stream()).then(Arc::<Count>::default);
+    let upload = Upload(uploaded.clone().map(|count| (body, count)));
+    let (mut response, link) = send(shared, permit, Request::from_parts(head, upload)).await?;
+
+    let switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+    if switched && !(websocket && is_websocket(response.headers())) {
+        return Err(Failure::BadAnswer("it switched to a protocol that was not asked for".into()));
+    }
+    if has_odd_coding(response.headers()) {
+        return Err(Failure::BadAnswer("its Transfer-Encoding is not plain chunks".into()));
+    }
+    if let Some(parent) = parent.filter(|_| response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED) {
+        return Err(Failure::Parent { proxy: parent.to_string(), problem: "it wants other credentials".into() });
+    }
+    *response.version_mut() = Version::HTTP_11;
+    strip_hop_headers(response.headers_mut(), switched);
+    Ok(Forwarded { response, link, uploaded })
+}
+
+/// An origin may close a kept connection just as we use it. Only a request that can be sent twice takes that risk.
+async fn send(
+    shared: &Arc<Shared>,
+    permit: &Permit,
+    request: Request<Upload>,
+) -> Result<(Response<Incoming>, Link), Failure> {
+    let repeatable = request.body().is_end_stream() && request.method().is_idempotent();
+    if repeatable && let Some(mut link) = shared.pool.take(permit) {
+        let mut copy = Request::new(Upload(None));
+        (*copy.method_mut(), *copy.uri_mut()) = (request.method().clone(), request.uri().clone());
+        *copy.headers_mut() = request.headers().clone();
+        match link.sender.send_request(copy).await {
+            Ok(response) => return Ok((response, link)),
+            Err(error) if error.is_parse() => return Err(Failure::BadAnswer(error.to_string())),
+            // The connection may have been cut because the policy changed.
+            Err(_) => drop(shared.policy().decide(permit.destination(), crate::policy::Way::Request)?),
+        }
+    }
+    let mut link = Box::pin(Link::open(shared, permit)).await?;
+    let response = link.sender.send_request(request).await.map_err(|error| Failure::BadAnswer(error.to_string()))?;
+    Ok((response, link))
+}
+
+fn rewrite(head: &mut Parts, to: &Destination, parent: Option<&Parent>, websocket: bool) -> Result<(), Failure> {
+    let invalid = || Failure::malformed("its URL is not valid");
+    let authority = if to.port == HTTP_PORT { to.host.to_string() } else { to.to_string() };
+    // The path and the query pass byte for byte.
+    let path = head.uri.path_and_query().filter(|path| path.as_str().starts_with(['/', '*']));
+    head.uri = match (path, parent) {
+        (Some(path), None) => Uri::from(path.clone()),
+        _ => {
+            let origin = if parent.is_some() { format!("http://{authority}") } else { String::new() };
+            let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+            let path = Some(head.uri.path()).filter(|path| path.starts_with('/')).unwrap_or("/");
+            Uri::try_from(format!("{origin}{path}{query}")).map_err(|_| invalid())?
+        }
+    };
+    head.version = Version::HTTP_11;
+    head.extensions.clear();
+    strip_hop_headers(&mut head.headers, websocket);
+    head.headers.insert(HOST, HeaderValue::try_from(authority).map_err(|_| invalid())?);
+    if let Some(authorization) = parent.and_then(Parent::authorization) {
+        head.headers.insert(PROXY_AUTHORIZATION, authorization.clone());
+    }
+    Ok(())
+}
+
+/// No other upgrade is passed on: after `h2c`, say, requests would go by unjudged.
+fn is_websocket(headers: &HeaderMap) -> bool {
+    headers.get(UPGRADE).is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
+}
+
+/// NTLM and Negotiate log a connection in, so the next client to be lent it would be logged in too.
+pub(super) fn logs_connection_in(headers: &HeaderMap) -> bool {
+    let starts = |value: &HeaderValue, scheme: &[u8]| {
+        value.as_bytes().get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+    };
+    let mut values = [AUTHORIZATION, WWW_AUTHENTICATE].into_iter().flat_map(|name| headers.get_all(name));
+    values.any(|value| starts(value, b"ntlm") || starts(value, b"negotiate"))
+}
+
+/// Removes what concerns only the connection that the message came on.
+fn strip_hop_headers(headers: &mut HeaderMap, websocket: bool) {
+    let is_hop = |name: &&HeaderName| {
+        let name = name.as_str();
+        matches!(name, "connection" | "keep-alive" | "te" | "transfer-encoding" | "upgrade")
+            || name.starts_with("proxy-")
+    };
+    let mut names: Vec<HeaderName> = headers.keys().filter(is_hop).cloned().collect();
+    if !names.is_empty() {
+        let listed = headers.get_all(CONNECTION).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+        names.extend(listed.filter_map(|name| HeaderName::from_bytes(name.trim_ascii()).ok()));
+        if headers.contains_key(TRANSFER_ENCODING) {
+            names.push(CONTENT_LENGTH);
+        }
+        for name in names {
+            headers.remove(name);
+        }
+    }
+    if websocket {
+        headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
+    }
+}

@@ -1,0 +1,80 @@
+//! A stream as hyper wants it.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use hyper::rt::{Read, ReadBufCursor, Write};
+
+use super::framing::HeadTap;
+use crate::shared::lock;
+use crate::stream::Stream;
+
+pub(crate) struct Io {
+    stream: Arc<Stream>,
+    /// Read before hyper had the stream.
+    early: Bytes,
+    tap: Option<Arc<Mutex<HeadTap>>>,
+}
+
+impl Io {
+    pub(crate) fn new(stream: Arc<Stream>) -> Self {
+        Self { stream, early: Bytes::new(), tap: None }
+    }
+
+    pub(super) fn tapped(stream: Arc<Stream>, early: Bytes, tap: Arc<Mutex<HeadTap>>) -> Self {
+        Self { stream, early, tap: Some(tap) }
+    }
+
+    /// All that has left the socket and is not yet used, given what hyper had buffered.
+    pub(super) fn unread(self, buffered: &[u8]) -> Bytes {
+        [buffered, &self.early].concat().into()
+    }
+}
+
+impl Read for Io {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, mut buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
+        let Self { stream, early, tap } = self.get_mut();
+        let room = buffer.remaining();
+        let mut deliver = |bytes: &[u8]| {
+            buffer.put_slice(bytes);
+            if let Some(tap) = tap {
+                lock(tap).observe(bytes);
+            }
+        };
+        if early.is_empty() {
+            return stream.poll_read(cx, room, deliver);
+        }
+        deliver(&early.split_to(room.min(early.len())));
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl Write for Io {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.stream.poll_write(cx, bytes)
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        parts: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.stream.poll_write_vectored(cx, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.stream.finish_writing();
+        Poll::Ready(Ok(()))
+    }
+}

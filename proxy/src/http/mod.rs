@@ -1,0 +1,179 @@
+//! The HTTP side of a client's connection: CONNECT, and plain requests judged one by one.
+
+mod body;
+mod forward;
+mod framing;
+mod io;
+mod pool;
+mod target;
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use hyper::body::{Body, Incoming};
+use hyper::ext::ReasonPhrase;
+use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioTimer;
+
+use crate::connection::Client;
+use crate::dial::Upstream;
+use crate::failure::Failure;
+use crate::log::Record;
+use crate::policy::{Destination, Permit, Refusal, Way};
+use crate::shared::{Stage, lock};
+use crate::stream::watchdog;
+use crate::tunnel::{self, Handover, Tunnel};
+use body::{Answer, Download};
+use forward::{Forwarded, forward, logs_connection_in};
+use framing::{HeadTap, MAX_HEAD};
+
+pub(crate) use io::Io;
+pub(crate) use pool::Pool;
+
+/// The size of `HTTP/1.1 200 Connection established` with its blank line.
+const ESTABLISHED_SIZE: u64 = 39;
+
+struct Session {
+    client: Arc<Client>,
+    /// Inside a tunnel to port 80, the only destination that requests may name.
+    tunnel_to: Option<Destination>,
+    tap: Arc<Mutex<HeadTap>>,
+    handover: Mutex<Option<Handover>>,
+}
+
+/// Serves requests until the connection ends or becomes something else. `early` is what has been read already.
+pub(crate) async fn serve(
+    client: &Arc<Client>,
+    early: Bytes,
+    tunnel_to: Option<Destination>,
+) -> Option<(Handover, Bytes)> {
+    let shared = &client.shared;
+    let session =
+        Arc::new(Session { client: Arc::clone(client), tunnel_to, tap: Arc::default(), handover: Mutex::default() });
+    let io = Io::tapped(Arc::clone(&client.stream), early, Arc::clone(&session.tap));
+    let service = service_fn(|request| Box::pin(Arc::clone(&session).answer(request)));
+    let mut connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(shared.limits.setup)
+        .max_buf_size(MAX_HEAD)
+        .half_close(true)
+        .auto_date_header(false)
+        .title_case_headers(true)
+        .serve_connection(io, service);
+    let mut draining = false;
+    let ended = loop {
+        tokio::select! {
+            biased;
+            ended = poll_fn(|cx| connection.poll_without_shutdown(cx)) => break ended,
+            () = shared.reached(Stage::Draining), if !draining => draining = true,
+            () = watchdog([&client.stream], shared.limits.idle) => return None,
+        }
+        std::pin::Pin::new(&mut connection).graceful_shutdown();
+    };
+    match ended {
+        Ok(()) => {
+            let handover = lock(&session.handover).take()?;
+            let parts = connection.into_parts();
+            return Some((handover, parts.io.unread(&parts.read_buf)));
+        }
+        // hyper has answered these itself.
+        Err(error) if error.is_parse_too_large() => drop(Record::unparsed(client).fail(&Failure::TooLarge)),
+        Err(error) if error.is_parse() => drop(Record::unparsed(client).fail(&Failure::malformed(error.to_string()))),
+        Err(_) => {}
+    }
+    None
+}
+
+impl Session {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Answer>, Infallible> {
+        let mut record = Record::http(&self.client, request.method());
+        let chunked = request.body().size_hint().exact().is_none();
+        let framing = lock(&self.tap).check(&request);
+        let (mut response, last) = match framing {
+            Err(failure) => (explain(record, &failure), true),
+            Ok(_) if request.method() == Method::CONNECT => match self.connect(request, record).await {
+                Ok(established) => (established, false),
+                // What the client sent ahead for the tunnel must not be read as requests.
+                Err((record, failure)) => (explain(record, &failure), true),
+            },
+            Ok(head_size) => {
+                record.count(head_size as u64, 0);
+                (self.fetch(request, record).await, chunked)
+            }
+        };
+        if last {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(response)
+    }
+
+    async fn connect(&self, request: Request<Incoming>, record: Record) -> Result<Response<Answer>, (Record, Failure)> {
+        let destination = match target::of_connect(&request) {
+            Ok(_) if self.tunnel_to.is_some() => return Err((record, Failure::malformed("this is a tunnel already"))),
+            Ok(destination) => destination,
+            Err(failure) => return Err((record, failure)),
+        };
+        let mut handover = tunnel::open(&self.client, destination, record).await?;
+        if let Handover::Relay(tunnel) = &mut handover {
+            tunnel.record().count(0, ESTABLISHED_SIZE);
+        }
+        *lock(&self.handover) = Some(handover);
+        let mut response = Response::new(Answer::Empty);
+        response.extensions_mut().insert(ReasonPhrase::from_static(b"Connection established"));
+        Ok(response)
+    }
+
+    async fn fetch(&self, request: Request<Incoming>, mut record: Record) -> Response<Answer> {
+        let private = logs_connection_in(request.headers());
+        let (permit, Forwarded { mut response, link, uploaded }) = match self.judge_and_send(request, &mut record).await
+        {
+            Ok(sent) => sent,
+            Err(failure) => return explain(record, &failure),
+        };
+        record.answered(link.route, &response);
+        if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+            let link = Some(link).filter(|_| !private && !logs_connection_in(response.headers()));
+            return response.map(|body| Answer::Relayed(Box::new(Download { body, record, uploaded, link })));
+        }
+        let Some(parts) = hyper::upgrade::on(&mut response).await.ok().and_then(|io| io.downcast::<Io>().ok()) else {
+            return explain(record, &Failure::BadAnswer("it went away while switching protocols".into()));
+        };
+        let upstream = Upstream { stream: link.stream, route: link.route, early: parts.io.unread(&parts.read_buf) };
+        *lock(&self.handover) = Some(Handover::Relay(Tunnel::new(permit, upstream, record)));
+        response.map(|_| Answer::Empty)
+    }
+
+    async fn judge_and_send(
+        &self,
+        request: Request<Incoming>,
+        record: &mut Record,
+    ) -> Result<(Permit, Forwarded), Failure> {
+        let (destination, credentials) = target::of_request(&request, self.tunnel_to.is_some())?;
+        record.set_path(request.uri());
+        let permit = record.decide(self.tunnel_to.clone().unwrap_or_else(|| destination.clone()), Way::Request)?;
+        if destination != *permit.destination() {
+            return Err(Refusal::OtherHost(Some(destination.host)).into());
+        }
+        let forwarded = forward(&self.client.shared, &permit, request, credentials).await?;
+        Ok((permit, forwarded))
+    }
+}
+
+/// One line, as the body and as the reason phrase: of a failed CONNECT, most clients show only that.
+fn explain(mut record: Record, failure: &Failure) -> Response<Answer> {
+    let line = record.fail(failure);
+    let text = format!("{line}\n");
+    record.count(0, text.len() as u64);
+    let mut response = Response::new(Answer::Text(text.into()));
+    *response.status_mut() = failure.status();
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+    if let Ok(phrase) = ReasonPhrase::try_from(line) {
+        response.extensions_mut().insert(phrase);
+    }
+    response
+}

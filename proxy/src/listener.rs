@@ -1,0 +1,76 @@
+//! Accepts connections, and outlasts a shortage of descriptors.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::os::unix::net::UnixListener;
+use std::time::Duration;
+
+use socket2::{SockAddr, Socket};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+/// The kernel lowers this to its own limit. The standard library's 128 drops connections in a burst.
+const BACKLOG: i32 = 4096;
+const BACK_OFF: Duration = Duration::from_millis(50);
+
+/// A bound TCP or unix-socket listener.
+#[derive(Debug)]
+pub struct Listener(Socket);
+
+impl From<TcpListener> for Listener {
+    fn from(listener: TcpListener) -> Self {
+        Self(listener.into())
+    }
+}
+
+impl From<UnixListener> for Listener {
+    fn from(listener: UnixListener) -> Self {
+        Self(listener.into())
+    }
+}
+
+impl Listener {
+    pub(crate) fn tcp_address(&self) -> io::Result<Option<SocketAddr>> {
+        Ok(self.0.local_addr()?.as_socket())
+    }
+
+    pub(crate) fn register(self) -> io::Result<Acceptor> {
+        self.0.set_nonblocking(true)?;
+        self.0.listen(BACKLOG)?;
+        if self.tcp_address()?.is_some() {
+            // Accepted sockets inherit it.
+            self.0.set_tcp_nodelay(true)?;
+        }
+        AsyncFd::with_interest(self.0, Interest::READABLE).map(Acceptor)
+    }
+}
+
+pub(crate) struct Acceptor(AsyncFd<Socket>);
+
+impl Acceptor {
+    /// The next connection, with its peer's address if it has one. `on_shortage` hears of each failure to accept.
+    pub(crate) async fn accept(&self, mut on_shortage: impl FnMut()) -> (Socket, Option<IpAddr>) {
+        loop {
+            match self.0.async_io(Interest::READABLE, accept_nonblocking).await {
+                Ok((socket, peer)) => return (socket, peer.as_socket().map(|peer| peer.ip().to_canonical())),
+                Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::Interrupted) => {}
+                Err(_) => {
+                    on_shortage();
+                    tokio::time::sleep(BACK_OFF).await;
+                }
+            }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn accept_nonblocking(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+    listener.accept4(nix::libc::SOCK_NONBLOCK | nix::libc::SOCK_CLOEXEC)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn accept_nonblocking(listener: &Socket) -> io::Result<(Socket, SockAddr)> {
+    let (socket, peer) = listener.accept()?;
+    socket.set_nonblocking(true)?;
+    Ok((socket, peer))
+}

@@ -1,0 +1,203 @@
+//! The decision. It does no I/O, and every way into the proxy comes through it.
+
+mod address;
+mod refusal;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use ipnet::IpNet;
+use palisade_policies::hosts::{Entry, Host, Pattern, Rule, RuleSet, UnresolvedPreset};
+
+pub use address::AddressClass;
+pub use refusal::{Cure, Refusal};
+
+pub(crate) const HTTP_PORT: u16 = 80;
+pub(crate) const HTTPS_PORT: u16 = 443;
+
+/// A host and port that a client asked for.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Destination {
+    /// The name or address literal.
+    pub host: Host,
+    /// The TCP port.
+    pub port: u16,
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+/// How a client asks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    /// CONNECT or SOCKS5.
+    Tunnel,
+    /// A plain HTTP request.
+    Request,
+}
+
+/// What may pass to a permitted destination.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    /// TLS whose ClientHello names the host.
+    Tls,
+    /// HTTP requests, each of them judged.
+    Http,
+    /// Anything.
+    Raw,
+}
+
+/// Proof that [`Policy::decide`] allowed a destination.
+#[derive(Debug, Clone)]
+pub struct Permit {
+    destination: Destination,
+    way: Way,
+    traffic: Traffic,
+    rule: Option<Rule>,
+}
+
+impl Permit {
+    /// What was allowed.
+    pub fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
+    /// The allow entry that covers it, or `None` if only audit mode let it through.
+    pub fn rule(&self) -> Option<&Rule> {
+        self.rule.as_ref()
+    }
+
+    pub(crate) fn traffic(&self) -> Traffic {
+        self.traffic
+    }
+}
+
+/// What may be reached. With no entries, nothing may.
+#[derive(Debug, Clone, Default)]
+pub struct Policy {
+    allow: RuleSet,
+    deny: RuleSet,
+    exempt: RuleSet,
+    tls_ports: Vec<u16>,
+    audit: bool,
+}
+
+/// Collects the parts of a [`Policy`]. Each call adds to what earlier calls gave.
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct PolicyBuilder {
+    allow: Vec<Entry>,
+    deny: Vec<Entry>,
+    exempt: Vec<IpNet>,
+    tls_ports: Vec<u16>,
+    audit: bool,
+}
+
+impl PolicyBuilder {
+    /// Entries that may be reached.
+    pub fn allow(mut self, entries: impl IntoIterator<Item = Entry>) -> Self {
+        self.allow.extend(entries);
+        self
+    }
+
+    /// Entries that may not be reached, even if allowed. A range also covers names that resolve into it.
+    pub fn deny(mut self, entries: impl IntoIterator<Item = Entry>) -> Self {
+        self.deny.extend(entries);
+        self
+    }
+
+    /// Ranges where allowed destinations may be although they are not public.
+    pub fn allow_addresses(mut self, ranges: impl IntoIterator<Item = IpNet>) -> Self {
+        self.exempt.extend(ranges);
+        self
+    }
+
+    /// Ports that, like 443, carry only TLS for the host that was asked for.
+    pub fn tls_ports(mut self, ports: impl IntoIterator<Item = u16>) -> Self {
+        self.tls_ports.extend(ports);
+        self
+    }
+
+    /// Lets unlisted destinations through and records them. Every other rule still holds.
+    pub fn audit(mut self, audit: bool) -> Self {
+        self.audit = audit;
+        self
+    }
+
+    /// Fails on a package manager's preset, which the caller has to resolve first.
+    pub fn build(self) -> Result<Policy, UnresolvedPreset> {
+        let exempt = self.exempt.into_iter().map(|range| Rule { pattern: Pattern::Network(range), port: None });
+        Ok(Policy {
+            allow: RuleSet::new(self.allow)?,
+            deny: RuleSet::new(self.deny)?,
+            exempt: RuleSet::new(exempt.map(Entry::Rule))?,
+            tls_ports: self.tls_ports,
+            audit: self.audit,
+        })
+    }
+}
+
+impl Policy {
+    /// Starts from a policy that denies everything.
+    pub fn builder() -> PolicyBuilder {
+        PolicyBuilder::default()
+    }
+
+    /// Judges a destination before anything is resolved or dialled.
+    pub fn decide(&self, destination: &Destination, way: Way) -> Result<Permit, Refusal> {
+        let &Destination { ref host, port } = destination;
+        self.check_deny_entries(host, port)?;
+        let tls_only = port == HTTPS_PORT || self.tls_ports.contains(&port);
+        let traffic = match way {
+            Way::Request if tls_only => return Err(Refusal::NotTls("this is plain HTTP")),
+            Way::Tunnel if tls_only => Traffic::Tls,
+            Way::Tunnel if port != HTTP_PORT => Traffic::Raw,
+            Way::Tunnel | Way::Request => Traffic::Http,
+        };
+        let ports: &[_] = if matches!(port, HTTP_PORT | HTTPS_PORT) { &[Some(port), None] } else { &[Some(port)] };
+        let rule = self.allow.find(host, ports);
+        if rule.is_none() && !self.audit {
+            return Err(Refusal::Unlisted);
+        }
+        if let &Host::Address(address) = host {
+            self.check_address(SocketAddr::new(address, port))?;
+        }
+        Ok(Permit { destination: destination.clone(), way, traffic, rule })
+    }
+
+    /// Judges an address that an allowed name resolved to, and any IPv4 address wrapped in it.
+    pub fn check_address(&self, target: SocketAddr) -> Result<(), Refusal> {
+        let outer = target.ip().to_canonical();
+        for address in address::embedded(outer).into_iter().chain([outer]) {
+            self.check_deny_entries(&Host::Address(address), target.port())?;
+            if let Some(class) = address::classify(address)
+                && !self.exempts(address, class)
+            {
+                return Err(Refusal::NotPublic(address, class));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a connection that an earlier policy allowed may go on under this one.
+    pub(crate) fn upholds(&self, permit: &Permit, dialled: Option<SocketAddr>) -> bool {
+        self.decide(&permit.destination, permit.way).is_ok_and(|now| now.traffic == permit.traffic)
+            && dialled.is_none_or(|target| self.check_address(target).is_ok())
+    }
+
+    fn check_deny_entries(&self, host: &Host, port: u16) -> Result<(), Refusal> {
+        self.deny.find(host, &[Some(port), None]).map_or(Ok(()), |rule| Err(Refusal::Denied(rule)))
+    }
+
+    /// Whoever exempts a VPN's range does not mean the metadata service inside it: that takes its own address.
+    fn exempts(&self, address: IpAddr, class: AddressClass) -> bool {
+        self.exempt
+            .find(&Host::Address(address), &[None])
+            .is_some_and(|rule| class != AddressClass::Metadata || rule.pattern == Pattern::Network(address.into()))
+    }
+}

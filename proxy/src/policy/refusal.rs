@@ -1,0 +1,64 @@
+//! Why the proxy says no, and what would make it say yes.
+
+use std::net::IpAddr;
+
+use palisade_policies::hosts::{Entry, Host, Rule};
+
+use super::{AddressClass, Destination};
+
+/// The rule that refused a destination. It prints as the end of a sentence that starts with the destination.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// No allow entry covers it.
+    #[error("is not on the allow list")]
+    Unlisted,
+    /// A deny entry covers it, or the address that it resolved to.
+    #[error("is denied by the entry !{0}")]
+    Denied(Rule),
+    /// It is allowed, but its address is neither public nor exempt.
+    #[error("is at {0}, a {1} address")]
+    NotPublic(IpAddr, AddressClass),
+    /// It leads to the proxy's own admin listener.
+    #[error("is the proxy's admin listener")]
+    Admin,
+    /// The port carries TLS only, and the client sent something else.
+    #[error("carries only TLS, and {0}")]
+    NotTls(&'static str),
+    /// Inside the tunnel, the client asked for another host or for none.
+    #[error("was asked for, but the traffic names {}", .0.as_ref().map_or("no host".into(), Host::to_string))]
+    OtherHost(Option<Host>),
+}
+
+/// What an operator can do about a refusal.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Cure {
+    /// Allow this entry.
+    Allow(Entry),
+    /// Exempt this address from the rule that destinations are public.
+    AllowAddress(IpAddr),
+}
+
+impl Refusal {
+    /// The rule's id, as the JSON log gives it.
+    pub fn id(&self) -> &'static str {
+        match self {
+            Self::Unlisted => "unlisted",
+            Self::Denied(_) => "deny-entry",
+            Self::NotPublic(..) => "not-public",
+            Self::Admin => "admin",
+            Self::NotTls(_) => "not-tls",
+            Self::OtherHost(_) => "other-host",
+        }
+    }
+
+    /// `None` where the refusal is deliberate, or where nobody should be talked into lifting it.
+    pub fn cure(&self, destination: &Destination) -> Option<Cure> {
+        match self {
+            Self::Unlisted => Some(Cure::Allow(Entry::for_destination(&destination.host, destination.port))),
+            Self::NotPublic(_, AddressClass::Metadata) => None,
+            Self::NotPublic(address, _) => Some(Cure::AllowAddress(*address)),
+            Self::Denied(_) | Self::Admin | Self::NotTls(_) | Self::OtherHost(_) => None,
+        }
+    }
+}

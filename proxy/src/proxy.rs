@@ -1,0 +1,169 @@
+//! The handle that a program holds.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use palisade_policies::hosts::Name;
+use tokio::time::{sleep, timeout};
+
+use crate::listener::Listener;
+use crate::log::AccessLog;
+use crate::parent::Parent;
+use crate::policy::Policy;
+use crate::shared::{Shared, Stage};
+use crate::tally::Tally;
+use crate::{admin, connection};
+
+/// How long shutting down waits for cut connections to go, and then again for the log.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+/// The caps on what clients can hold.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Client connections at once. More are answered 503.
+    pub connections: usize,
+    /// For each step of setting up: the request's head, resolving and dialling, the ClientHello.
+    pub setup: Duration,
+    /// For a connection on which nothing moves in either direction.
+    pub idle: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { connections: 8192, setup: Duration::from_secs(30), idle: Duration::from_secs(24 * 3600) }
+    }
+}
+
+/// Sets up a [`Proxy`].
+#[must_use]
+pub struct ProxyBuilder(Shared);
+
+impl ProxyBuilder {
+    /// What a 403 tells the operator to type before an entry, such as `palisade run --allow`.
+    pub fn allow_hint(mut self, command: impl Into<String>) -> Self {
+        self.0.hints.allow = command.into();
+        self
+    }
+
+    /// What a 403 tells the operator to type before an address, such as `palisade run --allow-address`.
+    pub fn address_hint(mut self, command: impl Into<String>) -> Self {
+        self.0.hints.address = command.into();
+        self
+    }
+
+    /// Writes a line for each tunnel and request.
+    pub fn access_log(mut self, log: AccessLog) -> Self {
+        self.0.log = Some(log);
+        self
+    }
+
+    /// Adds a fixed address for a name. The name must still be allowed, and the address is still checked.
+    pub fn resolve(mut self, name: Name, address: IpAddr) -> Self {
+        self.0.resolver.fixed.entry(name).or_default().push(address);
+        self
+    }
+
+    /// Adds a DNS server to ask in place of the system's.
+    pub fn name_server(mut self, server: SocketAddr) -> Self {
+        self.0.resolver.servers.push(server);
+        self
+    }
+
+    /// Sends allowed traffic through another proxy. That one resolves the names, so their addresses go unchecked.
+    pub fn parent(mut self, parent: Parent) -> Self {
+        self.0.parent = Some(parent);
+        self
+    }
+
+    /// Replaces the default caps.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.0.limits = limits;
+        self
+    }
+
+    /// It needs no runtime, and starts nothing.
+    pub fn build(self) -> Proxy {
+        Proxy(Arc::new(self.0))
+    }
+}
+
+/// A proxy. Clones are handles to the same one, which runs until [`Proxy::shutdown`] or the end of its runtime.
+#[derive(Clone)]
+pub struct Proxy(Arc<Shared>);
+
+impl Proxy {
+    /// Starts from this policy, with no log and no parent.
+    pub fn builder(policy: Policy) -> ProxyBuilder {
+        let shared = Shared::default();
+        shared.state.send_modify(|state| state.policy = Arc::new(policy));
+        ProxyBuilder(shared)
+    }
+
+    /// Serves clients on a bound listener, as tasks of the current tokio runtime. It returns at once.
+    pub fn serve(&self, listener: impl Into<Listener>) -> io::Result<()> {
+        tokio::spawn(connection::accept_clients(Arc::clone(&self.0), listener.into().register()?));
+        Ok(())
+    }
+
+    /// Serves `GET /health`, `GET /metrics` and `POST /reload` on a listener that clients must have no route to.
+    ///
+    /// `reload` runs on a blocking thread, and what it returns is the answer.
+    pub fn serve_admin(
+        &self,
+        listener: impl Into<Listener>,
+        reload: impl Fn() -> Result<String, String> + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        admin::start(Arc::clone(&self.0), listener.into(), Arc::new(reload))
+    }
+
+    /// Puts a policy in force. Connections that it allows go on, and the others are cut.
+    pub fn set_policy(&self, policy: Policy) {
+        let mut policy = Arc::new(policy);
+        // Swapped, so that a large old policy is freed outside the lock.
+        self.0.state.send_modify(|state| std::mem::swap(&mut state.policy, &mut policy));
+    }
+
+    /// What has been refused so far.
+    pub fn refusals(&self) -> Tally {
+        self.0.refused.tally()
+    }
+
+    /// What only audit mode has let through so far.
+    pub fn audited(&self) -> Tally {
+        self.0.audited.tally()
+    }
+
+    /// Opens the access log's path again, after something else has rotated it.
+    pub fn reopen_log(&self) {
+        if let Some(log) = &self.0.log {
+            log.reopen();
+        }
+    }
+
+    /// Stops accepting, gives connections up to `grace` to finish, cuts the rest and writes out the log.
+    ///
+    /// It takes at most a second longer than `grace`.
+    pub async fn shutdown(&self, grace: Duration) {
+        let shared = &self.0;
+        for (stage, patience) in [(Stage::Draining, grace), (Stage::Closed, LAST_WORDS)] {
+            shared.state.send_modify(|state| state.stage = state.stage.max(stage));
+            wait_until(patience, || shared.metrics.open_connections.get() == 0).await;
+        }
+        if let Some(log) = &shared.log {
+            log.hurry();
+            wait_until(LAST_WORDS, || log.is_written()).await;
+        }
+    }
+}
+
+async fn wait_until(patience: Duration, condition: impl Fn() -> bool) {
+    let waiting = async {
+        while !condition() {
+            sleep(Duration::from_millis(1)).await;
+        }
+    };
+    let _ = timeout(patience, waiting).await;
+}

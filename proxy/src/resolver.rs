@@ -1,0 +1,130 @@
+//! Names to addresses: the caller's fixed answers, then the hosts file, then DNS with its cache.
+//!
+//! It never calls the C library's resolver, which blocks a thread and can crash a static binary in a foreign image.
+
+use std::collections::HashMap;
+use std::fs;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+
+use hickory_resolver::TokioResolver;
+use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
+use hickory_resolver::net::NetError;
+use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use hickory_resolver::proto::rr;
+use palisade_policies::hosts::{Host, Name};
+
+use crate::failure::Failure;
+use crate::shared::lock;
+
+const HOSTS_FILE: &str = "/etc/hosts";
+const DNS_SETTINGS: &str = "/etc/resolv.conf";
+/// A laptop changes networks under a running proxy, so those files are looked at again this often.
+const RECHECK: Duration = Duration::from_secs(1);
+const MAX_TTL: Duration = Duration::from_secs(3600);
+const MAX_NEGATIVE_TTL: Duration = Duration::from_secs(10);
+
+pub(crate) type Table = HashMap<Name, Vec<IpAddr>>;
+
+#[derive(Default)]
+pub(crate) struct Resolver {
+    pub(crate) fixed: Table,
+    /// In place of the system's, if there are any.
+    pub(crate) servers: Vec<SocketAddr>,
+    system: Mutex<Option<(Instant, Arc<System>)>>,
+}
+
+/// What the system's files said when they were last changed.
+struct System {
+    modified: [Option<SystemTime>; 2],
+    hosts: Table,
+    dns: OnceLock<Result<TokioResolver, String>>,
+}
+
+impl Resolver {
+    pub(crate) async fn resolve(&self, host: &Host) -> Result<Vec<IpAddr>, Failure> {
+        let name = match host {
+            Host::Address(address) => return Ok(vec![*address]),
+            Host::Name(name) => name,
+        };
+        let system = self.system();
+        if let Some(addresses) = self.fixed.get(name).or_else(|| system.hosts.get(name)) {
+            return Ok(addresses.clone());
+        }
+        let dns = system.dns.get_or_init(|| self.dns().map_err(|error| format!("{DNS_SETTINGS}: {error}")));
+        let dns = dns.as_ref().map_err(|error| Failure::Unresolved(error.clone()))?;
+        // The name that was allowed is the name that is asked for: search domains complete single labels only.
+        let mut query = rr::Name::from_labels(name.as_str().split('.').map(str::as_bytes))
+            .map_err(|error| Failure::Unresolved(error.to_string()))?;
+        query.set_fqdn(name.as_str().contains('.'));
+        match Box::pin(dns.lookup_ip(query)).await {
+            Ok(answer) => Ok(answer.iter().collect()),
+            Err(error) if error.is_no_records_found() => Err(Failure::Unresolved("no such host".into())),
+            Err(error) => Err(Failure::Unresolved(error.to_string())),
+        }
+    }
+
+    fn system(&self) -> Arc<System> {
+        let mut known = lock(&self.system);
+        if let Some((checked, system)) = &*known
+            && checked.elapsed() < RECHECK
+        {
+            return Arc::clone(system);
+        }
+        let modified = [HOSTS_FILE, DNS_SETTINGS].map(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
+        let unchanged = known.take().map(|(_, system)| system).filter(|system| system.modified == modified);
+        let system = unchanged.unwrap_or_else(|| {
+            let hosts = parse_hosts(&String::from_utf8_lossy(&fs::read(HOSTS_FILE).unwrap_or_default()));
+            Arc::new(System { modified, hosts, dns: OnceLock::new() })
+        });
+        *known = Some((Instant::now(), Arc::clone(&system)));
+        system
+    }
+
+    fn dns(&self) -> Result<TokioResolver, NetError> {
+        let mut builder = if self.servers.is_empty() {
+            TokioResolver::builder_tokio()?
+        } else {
+            let servers = self.servers.iter().map(|address| {
+                let mut server = NameServerConfig::udp_and_tcp(address.ip());
+                server.connections.iter_mut().for_each(|connection| connection.port = address.port());
+                server
+            });
+            let config = ResolverConfig::from_name_servers(servers.collect());
+            TokioResolver::builder_with_config(config, TokioRuntimeProvider::default())
+        };
+        let options = builder.options_mut();
+        options.use_hosts_file = ResolveHosts::Never;
+        options.ip_strategy = LookupIpStrategy::Ipv6AndIpv4;
+        options.positive_max_ttl = Some(MAX_TTL);
+        options.negative_max_ttl = Some(MAX_NEGATIVE_TTL);
+        builder.build()
+    }
+}
+
+/// Read here rather than by the DNS client, which would still ask the network for the family that a line lacks.
+fn parse_hosts(text: &str) -> Table {
+    let mut table = Table::new();
+    for line in text.trim_start_matches('\u{feff}').lines() {
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+        let Some(Ok(address)) = words.next().map(str::parse) else { continue };
+        for name in words.filter_map(|word| word.parse().ok()) {
+            table.entry(name).or_default().push(address);
+        }
+    }
+    table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hosts_file_gives_every_alias_and_both_families() {
+        let table = parse_hosts("# a\r\n127.0.0.2\tA.test b.test # c.test\r\n::1 a.test\nnonsense d.test\n");
+        assert_eq!(table["a.test"], ["127.0.0.2".parse::<IpAddr>().unwrap(), "::1".parse().unwrap()]);
+        assert_eq!(table["b.test"].len(), 1);
+        assert_eq!(table.len(), 2);
+    }
+}

@@ -80,7 +80,7 @@ async fn serve(client: Arc<Client>) {
             () = client.shared.reached(Stage::Closed) => None,
         }
     });
-    let Some(mut tunnel) = ({ set_up }.await) else { return };
+    let Some(mut tunnel) = set_up.await else { return };
     tunnel.run(&client).await;
 }
 

@@ -30,6 +30,7 @@ mod metrics;
 mod parent;
 mod policy;
 mod proxy;
+mod reactor;
 mod relay;
 mod resolver;
 mod shared;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use socket2::{SockAddr, Socket};
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+
+use crate::reactor::Registered;
 
 /// The kernel lowers this to its own limit. The standard library's 128 drops connections in a burst.
 const BACKLOG: i32 = 4096;
@@ -41,11 +42,11 @@ impl Listener {
             // Accepted sockets inherit it.
             self.0.set_tcp_nodelay(true)?;
         }
-        AsyncFd::with_interest(self.0, Interest::READABLE).map(Acceptor)
+        Registered::new(self.0, Interest::READABLE).map(Acceptor)
     }
 }
 
-pub(crate) struct Acceptor(AsyncFd<Socket>);
+pub(crate) struct Acceptor(Registered);
 
 impl Acceptor {
     /// The next connection, with its peer's address if it has one. `on_shortage` hears of each failure to accept.

@@ -9,8 +9,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use socket2::{Domain, Socket, TcpKeepalive, Type};
-use tokio::io::unix::AsyncFd;
+use tokio::io::Interest;
 use tokio::time::{Instant, sleep, timeout};
+
+use crate::reactor::Registered;
 
 pub(crate) const READ_SIZE: usize = 64 * 1024;
 /// How often a long-lived connection is looked at.
@@ -25,7 +27,7 @@ thread_local! {
 
 #[derive(Debug)]
 pub(crate) struct Stream {
-    socket: AsyncFd<Socket>,
+    socket: Registered,
     /// Bytes have moved since the watchdog last looked.
     active: AtomicBool,
 }
@@ -33,7 +35,7 @@ pub(crate) struct Stream {
 impl Stream {
     /// The socket must be non-blocking.
     pub(crate) fn new(socket: Socket) -> io::Result<Self> {
-        Ok(Self { socket: AsyncFd::new(socket)?, active: AtomicBool::new(false) })
+        Ok(Self { socket: Registered::new(socket, Interest::READABLE | Interest::WRITABLE)?, active: AtomicBool::new(false) })
     }
 
     /// For the dialer alone, which has checked the address.
@@ -54,7 +56,7 @@ impl Stream {
     }
 
     pub(crate) fn into_socket(self) -> Socket {
-        self.socket.into_inner()
+        self.socket.into_socket()
     }
 
     /// Reads up to `limit` bytes and lends them to `consume`. No bytes means that the peer has finished.

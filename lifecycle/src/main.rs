@@ -1,6 +1,8 @@
 //! The `palisade` command.
 
 mod cli;
+mod proxy_image;
+mod proxy_service;
 
 use std::process::ExitCode;
 

@@ -35,7 +35,10 @@ pub(crate) struct Stream {
 impl Stream {
     /// The socket must be non-blocking.
     pub(crate) fn new(socket: Socket) -> io::Result<Self> {
-        Ok(Self { socket: Registered::new(socket, Interest::READABLE | Interest::WRITABLE)?, active: AtomicBool::new(false) })
+        Ok(Self {
+            socket: Registered::new(socket, Interest::READABLE | Interest::WRITABLE)?,
+            active: AtomicBool::new(false),
+        })
     }
 
     /// For the dialer alone, which has checked the address.

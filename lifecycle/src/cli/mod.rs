@@ -1,5 +1,7 @@
 //! The command line. Each module here parses and prints; the work lives in modules named for the domain.
 
+mod proxy;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -12,11 +14,18 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Verb {}
+enum Verb {
+    /// Run the allowlist proxy by itself
+    #[command(subcommand)]
+    Proxy(proxy::Command),
+}
 
 pub(crate) fn main() -> ExitCode {
-    match Cli::try_parse() {
-        Ok(cli) => match cli.verb {},
-        Err(error) => error.exit(),
-    }
+    let outcome = match Cli::parse().verb {
+        Verb::Proxy(command) => proxy::run(command),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("palisade: {error:#}");
+        ExitCode::FAILURE
+    })
 }

@@ -1,0 +1,179 @@
+//! `palisade proxy serve`
+
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum, value_parser};
+use ipnet::IpNet;
+use palisade_policies::hosts::{Entry, List, Name, parse_network};
+use palisade_proxy::{AccessLog, Limits, LogFormat, Parent, Policy, ProxyBuilder};
+
+use crate::proxy_service::{Endpoint, Lists, Service};
+
+const PARENT_VARIABLE: &str = "PALISADE_PARENT_PROXY";
+const YEAR: u64 = 365 * 24 * 3600;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// IP:PORT or a unix socket's path, for CONNECT, plain HTTP and SOCKS5 alike; repeatable
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3128")]
+    listen: Vec<Endpoint>,
+    /// The mode of unix sockets given to --listen
+    #[arg(long, value_name = "OCTAL", default_value = "600", value_parser = parse_mode)]
+    socket_mode: u32,
+    /// Serve health, metrics and reload here; clients must have no route to it
+    #[arg(long, value_name = "ADDR")]
+    admin: Option<Endpoint>,
+
+    /// A list, one entry a line and `!` before one that denies; read again when it changes; repeatable
+    #[arg(long, value_name = "FILE", help_heading = "Policy")]
+    allow_file: Vec<PathBuf>,
+    /// Allow a host, .domain, *.domain, **.domain, IP or CIDR, with an optional :PORT; or a @preset
+    #[arg(long, value_name = "ENTRY", help_heading = "Policy")]
+    allow: Vec<Entry>,
+    /// Deny an entry, whatever allows it
+    #[arg(long, value_name = "ENTRY", help_heading = "Policy")]
+    deny: Vec<Entry>,
+    /// Let allowed hosts be in this range although it is not public
+    #[arg(long, value_name = "CIDR", value_parser = parse_network, help_heading = "Policy")]
+    allow_address: Vec<IpNet>,
+    /// Check the ClientHello on this port too, as on 443
+    #[arg(long, value_name = "PORT", help_heading = "Policy")]
+    tls_port: Vec<u16>,
+    /// Let unlisted hosts through, and add them to FILE as a list
+    #[arg(long, value_name = "FILE", help_heading = "Policy")]
+    audit: Option<PathBuf>,
+    /// What a 403 tells the operator to type before the entry
+    #[arg(long, value_name = "COMMAND", default_value = "palisade proxy serve --allow", help_heading = "Policy")]
+    allow_hint: String,
+    /// What a 403 tells the operator to type before the address
+    #[arg(
+        long,
+        value_name = "COMMAND",
+        default_value = "palisade proxy serve --allow-address",
+        help_heading = "Policy"
+    )]
+    address_hint: String,
+
+    /// Give a name a fixed address; the address is still checked
+    #[arg(long, value_name = "NAME=ADDRESS", value_parser = parse_fixed_address, help_heading = "Route")]
+    resolve: Vec<(Name, IpAddr)>,
+    /// Ask this DNS server in place of the system's
+    #[arg(long, value_name = "IP[:PORT]", value_parser = parse_name_server, help_heading = "Route")]
+    dns: Vec<SocketAddr>,
+    /// Go through this HTTP proxy; one with a password belongs in PALISADE_PARENT_PROXY instead
+    #[arg(long, value_name = "URL", help_heading = "Route")]
+    parent: Option<String>,
+    /// Dial this entry directly although there is a parent
+    #[arg(long, value_name = "ENTRY", help_heading = "Route")]
+    parent_except: Vec<Entry>,
+
+    /// Log each tunnel and request; `-` is standard output
+    #[arg(long, value_name = "FILE", help_heading = "Log")]
+    access_log: Option<PathBuf>,
+    /// The shape of its lines
+    #[arg(long, value_name = "FORMAT", default_value = "squid", requires = "access_log", help_heading = "Log")]
+    log_format: Format,
+    /// Move the log to FILE.1 at this size; 0 never does
+    #[arg(long, value_name = "BYTES", default_value_t = AccessLog::DEFAULT_ROTATION, help_heading = "Log")]
+    log_rotate: u64,
+
+    /// Answer 503 beyond this many clients
+    #[arg(long, value_name = "N", default_value_t = Limits::default().connections, help_heading = "Limits")]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
+    max_connections: usize,
+    /// For each step of setting up: the request, the dial, the ClientHello
+    #[arg(long, value_name = "SECONDS", default_value_t = Limits::default().setup.as_secs(), help_heading = "Limits")]
+    #[arg(value_parser = value_parser!(u64).range(1..=YEAR))]
+    setup_timeout: u64,
+    /// For a connection on which nothing moves
+    #[arg(long, value_name = "SECONDS", default_value_t = Limits::default().idle.as_secs(), help_heading = "Limits")]
+    #[arg(value_parser = value_parser!(u64).range(1..=YEAR))]
+    idle_timeout: u64,
+    /// How long connections may go on after SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value_t = 8, help_heading = "Limits")]
+    #[arg(value_parser = value_parser!(u64).range(..=YEAR))]
+    drain: u64,
+    /// Threads that carry traffic
+    #[arg(long, value_name = "N", default_value = "1", help_heading = "Limits")]
+    threads: NonZeroUsize,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Squid,
+    Json,
+}
+
+pub(super) fn run(options: Options) -> Result<()> {
+    let fixed = Policy::builder()
+        .allow_addresses(options.allow_address.iter().copied())
+        .tls_ports(options.tls_port.iter().copied())
+        .audit(options.audit.is_some());
+    let given = List { allow: options.allow.clone(), deny: options.deny.clone() };
+    let lists = Lists::new(fixed, given, options.allow_file.clone());
+    let service = Service {
+        listeners: options.listen.clone(),
+        socket_mode: options.socket_mode,
+        admin: options.admin.clone(),
+        audit: options.audit.clone(),
+        drain: Duration::from_secs(options.drain),
+        threads: options.threads,
+    };
+    service.run(lists, |builder| options.configure(builder))
+}
+
+impl Options {
+    fn configure(self, mut builder: ProxyBuilder) -> Result<ProxyBuilder> {
+        if let Some(parent) = self.parent()? {
+            builder = builder.parent(parent);
+        }
+        if let Some(path) = &self.access_log {
+            let format = match self.log_format {
+                Format::Squid => LogFormat::Squid,
+                Format::Json => LogFormat::Json,
+            };
+            let log = AccessLog::open(path, format)
+                .with_context(|| format!("cannot write to {}; give --access-log another path", path.display()))?;
+            builder = builder.access_log(log.rotate_at(Some(self.log_rotate).filter(|&bytes| bytes > 0)));
+        }
+        let mut limits = Limits::default();
+        limits.connections = self.max_connections;
+        limits.setup = Duration::from_secs(self.setup_timeout);
+        limits.idle = Duration::from_secs(self.idle_timeout);
+        builder = self.resolve.into_iter().fold(builder, |builder, (name, address)| builder.resolve(name, address));
+        builder = self.dns.into_iter().fold(builder, ProxyBuilder::name_server);
+        Ok(builder.limits(limits).allow_hint(self.allow_hint).address_hint(self.address_hint))
+    }
+
+    /// Parsed here and not by clap, whose errors repeat the value.
+    fn parent(&self) -> Result<Option<Parent>> {
+        let variable = std::env::var_os(PARENT_VARIABLE).filter(|url| !url.is_empty());
+        let parent: Parent = match (&self.parent, variable) {
+            (Some(url), _) => url.parse().context("--parent")?,
+            (None, Some(url)) => url.to_string_lossy().parse().context(PARENT_VARIABLE)?,
+            (None, None) if self.parent_except.is_empty() => return Ok(None),
+            (None, None) => bail!("--parent-except needs a parent; add --parent URL"),
+        };
+        if self.parent.is_some() && parent.has_credentials() {
+            bail!("every user can read a program's arguments; put a URL with credentials in {PARENT_VARIABLE}");
+        }
+        Ok(Some(parent.except(self.parent_except.iter().cloned())?))
+    }
+}
+
+fn parse_mode(text: &str) -> Result<u32> {
+    u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o777).context("write a mode such as 660")
+}
+
+fn parse_fixed_address(text: &str) -> Result<(Name, IpAddr)> {
+    let (name, address) = text.split_once('=').context("write NAME=ADDRESS")?;
+    Ok((name.parse()?, address.trim_matches(['[', ']']).parse()?))
+}
+
+fn parse_name_server(text: &str) -> Result<SocketAddr> {
+    Ok(text.parse().or_else(|_| text.parse().map(|address| SocketAddr::new(address, 53)))?)
+}

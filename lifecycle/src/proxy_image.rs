@@ -1,0 +1,109 @@
+//! The proxy's image: `FROM scratch`, with the binary as `/palisade`.
+
+use std::fs::{self, File, Permissions};
+use std::io::Read;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use crate::proxy_service::DEFAULT_ADMIN;
+
+pub(crate) const SQUID: &str = "/usr/sbin/squid";
+pub(crate) const TAIL: &str = "/usr/bin/tail";
+
+const BINARY: &str = "/palisade";
+const NOBODY: &str = "65534:65534";
+const SQUID_LIST: &str = "/etc/squid/egress-allow.txt";
+const SQUID_LOGS: &str = "/var/log/squid";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Variant {
+    /// The entry point is the binary. With no command it serves `/etc/palisade/allow.txt` on port 3128.
+    Plain,
+    /// Takes the place of a squid container.
+    Squid,
+}
+
+/// Builds the image with `engine`, such as `docker`. It pulls nothing, and prints nothing unless it fails.
+pub(crate) fn build(engine: &str, binary: &Path, tag: &str, variant: Variant) -> Result<()> {
+    require_static(binary)?;
+    let context = tempfile::tempdir().context("cannot make a temporary folder")?;
+    lay_out(context.path(), binary, variant).context("cannot lay out the image's files")?;
+    let output = Command::new(engine)
+        .args(["build", "--quiet", "--force-rm", &format!("--tag={tag}")])
+        .arg(context.path())
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot run {engine}; install it, or name another engine"))?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        bail!("{engine} could not build {tag}; check that `{engine} info` works. It said:\n{}", said.trim_end());
+    }
+    Ok(())
+}
+
+fn lay_out(context: &Path, binary: &Path, variant: Variant) -> std::io::Result<()> {
+    // Modes are set outright, so that the builder's umask cannot lock the image's user out.
+    let open_up = |path: &Path| fs::set_permissions(path, Permissions::from_mode(0o755));
+    let (copy, stub, logs) = (context.join("palisade"), context.join("stub"), context.join("logs"));
+    fs::copy(binary, &copy)?;
+    fs::write(&stub, format!("#!{BINARY} proxy\n"))?;
+    fs::create_dir(&logs)?;
+    [copy, stub, logs].iter().try_for_each(|path| open_up(path))?;
+    fs::write(context.join("Dockerfile"), dockerfile(variant))
+}
+
+fn dockerfile(variant: Variant) -> String {
+    let serve = |list: &str, log: &str| {
+        let listen = ["proxy", "serve", "--listen", "0.0.0.0:3128", "--admin", DEFAULT_ADMIN];
+        listen.into_iter().chain(["--allow-file", list, "--access-log", log]).map(String::from).collect::<Vec<_>>()
+    };
+    let (files, command) = match variant {
+        Variant::Plain => (String::new(), serve("/etc/palisade/allow.txt", "-")),
+        Variant::Squid => {
+            let mut command = serve(SQUID_LIST, &format!("{SQUID_LOGS}/access.log"));
+            command.extend(["--allow-hint".into(), "add to the allow list:".into()]);
+            (format!("COPY stub {SQUID}\nCOPY stub {TAIL}\nCOPY --chown={NOBODY} logs {SQUID_LOGS}\n"), command)
+        }
+    };
+    let health = match variant {
+        Variant::Plain => String::new(),
+        Variant::Squid => format!("HEALTHCHECK CMD {}\n", json!([BINARY, "proxy", "health"])),
+    };
+    format!(
+        "FROM scratch\nCOPY palisade {BINARY}\n{files}USER {NOBODY}\n{health}ENTRYPOINT {}\nCMD {}\n",
+        json!([BINARY]),
+        json!(command)
+    )
+}
+
+/// Anything else would fail at start with "no such file or directory", meaning its missing loader.
+fn require_static(binary: &Path) -> Result<()> {
+    let mut head = Vec::new();
+    File::open(binary)
+        .and_then(|file| file.take(4096).read_to_end(&mut head))
+        .with_context(|| format!("cannot read {}", binary.display()))?;
+    ensure!(
+        is_static_elf(&head) == Some(true),
+        "{} is not a static 64-bit Linux program, so it cannot run in an empty image; give one with --linux-binary PATH",
+        binary.display()
+    );
+    Ok(())
+}
+
+/// Whether a little-endian ELF64 file asks for no loader. `None` if it is no such file.
+fn is_static_elf(head: &[u8]) -> Option<bool> {
+    const INTERPRETER: usize = 3;
+    let number = |at: usize, width: usize| {
+        let bytes = head.get(at..at.checked_add(width)?)?;
+        Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | usize::from(byte)))
+    };
+    head.strip_prefix(b"\x7fELF\x02\x01")?;
+    let (table, entry_size, entries) = (number(32, 8)?, number(54, 2)?, number(56, 2)?);
+    (0..entries).try_fold(true, |so_far, index| {
+        Some(so_far && number(table.checked_add(index * entry_size)?, 4)? != INTERPRETER)
+    })
+}

@@ -1,0 +1,96 @@
+//! The policy from flags and list files, and reading those again.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+use palisade_policies::hosts::{Entry, List};
+use palisade_policies::text;
+use palisade_proxy::{Policy, PolicyBuilder, Proxy};
+
+use super::say;
+
+const MAX_LIST: u64 = 32 * 1024 * 1024;
+/// Files are polled, since change notices do not cross every kind of mount.
+const POLL: Duration = Duration::from_millis(250);
+/// A changed file is read once this many polls have found it unchanged, so that half a list is not put in force.
+const SETTLED_AFTER: u32 = 2;
+
+/// For each file, its inode, size and time of last change.
+type Stamps = Vec<Option<(u64, u64, i64, i64)>>;
+
+pub(crate) struct Lists {
+    fixed: PolicyBuilder,
+    given: List,
+    files: Vec<PathBuf>,
+    /// The files as they were when last read, well or badly. Holding it keeps reloads in order.
+    last_read: Mutex<Stamps>,
+}
+
+impl Lists {
+    pub(crate) fn new(fixed: PolicyBuilder, given: List, files: Vec<PathBuf>) -> Self {
+        Self { fixed, given, last_read: Mutex::new(stamps(&files)), files }
+    }
+
+    pub(super) fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    /// The policy, and a line that sums it up.
+    pub(super) fn load(&self) -> Result<(Policy, String)> {
+        let mut list = self.given.clone();
+        for path in &self.files {
+            let read = read_list(path)?;
+            list.allow.extend(read.allow);
+            list.deny.extend(read.deny);
+        }
+        let mut summary = format!("entries in force: {} allow, {} deny", list.allow.len(), list.deny.len());
+        if list.allow.is_empty() {
+            summary += "; nothing is allowed until you add --allow ENTRY or fill an --allow-file";
+        } else if list.allow.iter().any(Entry::is_wildcard) {
+            summary += "; names under a wildcard are looked up, so a client can send data to that domain's DNS";
+        }
+        Ok((self.fixed.clone().allow(list.allow).deny(list.deny).build()?, summary))
+    }
+
+    /// Either way, the outcome goes to standard error and to the caller.
+    pub(super) fn reload(&self, proxy: &Proxy) -> Result<String, String> {
+        let mut last_read = self.last_read.lock().unwrap_or_else(PoisonError::into_inner);
+        *last_read = stamps(&self.files);
+        let outcome = self.load().map_err(|error| format!("{error:#}; the old list stays in force"));
+        let outcome = outcome.map(|(policy, summary)| {
+            proxy.set_policy(policy);
+            format!("reloaded; {summary}")
+        });
+        drop(last_read);
+        say(outcome.as_ref().unwrap_or_else(|problem| problem));
+        outcome
+    }
+
+    pub(super) fn watch(&self, proxy: &Proxy) -> ! {
+        let (mut seen, mut unchanged) = (Stamps::new(), 0);
+        loop {
+            thread::sleep(POLL);
+            let now = stamps(&self.files);
+            unchanged = if now == seen { SETTLED_AFTER.min(unchanged + 1) } else { 0 };
+            seen = now;
+            if unchanged == SETTLED_AFTER && seen != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) {
+                // Nobody asked, so standard error is the only place to tell.
+                let _ = self.reload(proxy);
+            }
+        }
+    }
+}
+
+pub(super) fn read_list(path: &Path) -> Result<List> {
+    let text = text::read(path, MAX_LIST).with_context(|| format!("cannot read the list {}", path.display()))?;
+    List::parse(&text).with_context(|| path.display().to_string())
+}
+
+fn stamps(files: &[PathBuf]) -> Stamps {
+    let stamp = |file: fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+    files.iter().map(|path| fs::metadata(path).ok().map(stamp)).collect()
+}

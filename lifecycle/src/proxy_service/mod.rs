@@ -1,0 +1,115 @@
+//! The proxy as a process of its own: listeners, signals and lists, and the small clients that go with it.
+
+mod audit;
+mod connect;
+mod endpoint;
+mod lists;
+mod tail;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use palisade_proxy::{Proxy, ProxyBuilder};
+use tokio::runtime;
+use tokio::signal::unix::{SignalKind, signal};
+
+use audit::Learner;
+
+pub(crate) use connect::connect;
+pub(crate) use endpoint::Endpoint;
+pub(crate) use lists::Lists;
+pub(crate) use tail::tail;
+
+/// Where `proxy health` and `proxy reload` ask unless told otherwise.
+pub(crate) const DEFAULT_ADMIN: &str = "127.0.0.1:3129";
+
+pub(crate) struct Service {
+    pub(crate) listeners: Vec<Endpoint>,
+    pub(crate) socket_mode: u32,
+    pub(crate) admin: Option<Endpoint>,
+    pub(crate) audit: Option<PathBuf>,
+    pub(crate) drain: Duration,
+    pub(crate) threads: NonZeroUsize,
+}
+
+impl Service {
+    /// Serves until SIGTERM or SIGINT.
+    pub(crate) fn run(self, lists: Lists, configure: impl FnOnce(ProxyBuilder) -> Result<ProxyBuilder>) -> Result<()> {
+        let (policy, summary) = lists.load()?;
+        let proxy = configure(Proxy::builder(policy))?.build();
+        say(summary);
+        let learner = self.audit.as_deref().map(|path| Learner::start(path, proxy.clone())).transpose()?;
+        raise_descriptor_limit();
+        let runtime = match self.threads.get() {
+            1 => runtime::Builder::new_current_thread().enable_all().build(),
+            threads => runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+        }?;
+        let served = runtime.block_on(self.serve(&proxy, Arc::new(lists)));
+        // A reload that is still reading its files must not hold up the exit.
+        runtime.shutdown_background();
+        served?;
+        learner.map_or(Ok(()), |learner| learner.save())
+    }
+
+    async fn serve(&self, proxy: &Proxy, lists: Arc<Lists>) -> Result<()> {
+        let mut hang_up = signal(SignalKind::hangup())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let reload = {
+            let (lists, proxy) = (Arc::clone(&lists), proxy.clone());
+            move || lists.reload(&proxy)
+        };
+        if let Some(endpoint) = &self.admin {
+            let (listener, bound) = endpoint.bind(0o600)?;
+            proxy.serve_admin(listener, reload.clone()).with_context(|| format!("cannot use --admin {endpoint}"))?;
+            say(format_args!("admin on {bound}"));
+        }
+        for endpoint in &self.listeners {
+            let (listener, bound) = endpoint.bind(self.socket_mode)?;
+            proxy.serve(listener)?;
+            say(format_args!("listening on {bound}"));
+        }
+        if lists.has_files() {
+            let proxy = proxy.clone();
+            thread::Builder::new().name("lists".into()).spawn(move || lists.watch(&proxy))?;
+        }
+        loop {
+            tokio::select! {
+                _ = hang_up.recv() => {
+                    proxy.reopen_log();
+                    tokio::task::spawn_blocking(reload.clone());
+                }
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+            }
+        }
+        tokio::select! {
+            () = proxy.shutdown(self.drain) => return Ok(()),
+            // Asked twice, it does not wait.
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        proxy.shutdown(Duration::ZERO).await;
+        Ok(())
+    }
+}
+
+/// A tunnel takes two descriptors, and the usual soft limit is 1,024.
+fn raise_descriptor_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        // If it is refused, running out is survived and shows in the health check.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
+}
+
+/// Unlike `eprintln!`, it does not end the service when nobody reads its messages any more.
+fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("palisade proxy: {message}\n").as_bytes());
+}

@@ -1,6 +1,7 @@
 //! The `palisade` command.
 
 mod cli;
+mod presets;
 mod proxy_image;
 mod proxy_service;
 

@@ -48,4 +48,5 @@ pub use parent::{Parent, ParentError};
 pub use policy::{AddressClass, Cure, Destination, Permit, Policy, PolicyBuilder, Refusal, Way};
 pub use proxy::{Limits, Proxy, ProxyBuilder};
 pub use relay::relay;
+pub use resolver::lookup;
 pub use tally::{Tallied, Tally};

@@ -88,7 +88,8 @@ impl Parent {
         self.authorization.as_ref()
     }
 
-    pub(crate) fn carries(&self, destination: &Destination) -> bool {
+    /// Whether the destination goes through it, not being one of its exceptions.
+    pub fn carries(&self, destination: &Destination) -> bool {
         !self.all_direct && self.direct.find(&destination.host, &[Some(destination.port), None]).is_none()
     }
 

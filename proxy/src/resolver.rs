@@ -27,6 +27,11 @@ const MAX_NEGATIVE_TTL: Duration = Duration::from_secs(10);
 
 pub(crate) type Table = HashMap<Name, Vec<IpAddr>>;
 
+/// The addresses that a proxy with no fixed answers would find for a host.
+pub async fn lookup(host: &Host) -> std::io::Result<Vec<IpAddr>> {
+    Resolver::default().resolve(host).await.map_err(|failure| std::io::Error::other(format!("{host} {failure}")))
+}
+
 #[derive(Default)]
 pub(crate) struct Resolver {
     pub(crate) fixed: Table,

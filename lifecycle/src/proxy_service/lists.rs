@@ -8,10 +8,12 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use palisade_policies::hosts::{Entry, List};
+use palisade_policies::settings::state_home;
 use palisade_policies::text;
 use palisade_proxy::{Policy, PolicyBuilder, Proxy};
 
 use super::say;
+use crate::presets;
 
 const MAX_LIST: u64 = 32 * 1024 * 1024;
 /// Files are polled, since change notices do not cross every kind of mount.
@@ -47,13 +49,21 @@ impl Lists {
             list.allow.extend(read.allow);
             list.deny.extend(read.deny);
         }
+        let mut policy = self.fixed.clone();
+        // With no home, as in an empty image, a package manager's preset is an error below.
+        if let Some(home) = state_home() {
+            let resolved = presets::resolve(&list.allow, &home);
+            resolved.notices(&list.allow).for_each(say);
+            policy = policy.allow_addresses(resolved.allow_addresses);
+            list.allow = resolved.entries;
+        }
         let mut summary = format!("entries in force: {} allow, {} deny", list.allow.len(), list.deny.len());
         if list.allow.is_empty() {
             summary += "; nothing is allowed until you add --allow ENTRY or fill an --allow-file";
         } else if list.allow.iter().any(Entry::is_wildcard) {
             summary += "; names under a wildcard are looked up, so a client can send data to that domain's DNS";
         }
-        Ok((self.fixed.clone().allow(list.allow).deny(list.deny).build()?, summary))
+        Ok((policy.allow(list.allow).deny(list.deny).build()?, summary))
     }
 
     /// Either way, the outcome goes to standard error and to the caller.

@@ -1,5 +1,6 @@
 //! `palisade proxy`
 
+mod presets;
 mod serve;
 
 use std::path::PathBuf;
@@ -29,6 +30,8 @@ pub(crate) enum Command {
     Health(Admin),
     /// Make a running proxy read its lists again, and say how that went
     Reload(Admin),
+    /// Show the hosts that presets stand for
+    Presets(presets::Options),
     /// Build an image that holds only this binary
     Image {
         /// The image's name
@@ -71,6 +74,7 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
         Command::Connect { host, port } => proxy_service::connect(&Destination { host, port })?,
         Command::Health(Admin { admin }) => println!("{}", admin.ask("GET /health")?),
         Command::Reload(Admin { admin }) => println!("{}", admin.ask("POST /reload")?),
+        Command::Presets(options) => presets::run(options)?,
         Command::Squid { .. } => return run(Command::Reload(Admin { admin: DEFAULT_ADMIN.parse()? })),
         Command::Tail { lines, file } => proxy_service::tail(&file, lines, &mut std::io::stdout().lock())
             .with_context(|| format!("cannot read {}", file.display()))?,

@@ -1,0 +1,58 @@
+//! `palisade proxy presets`
+
+use anyhow::{Context, Result};
+use clap::Args;
+use palisade_policies::hosts::{Entry, Preset};
+use palisade_policies::settings::state_home;
+
+use crate::presets;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    /// Such as @npm; with none, those for the lock files in this folder
+    #[arg(value_name = "PRESET")]
+    presets: Vec<Preset>,
+    /// Ask the package managers and their registries again
+    #[arg(long)]
+    refresh: bool,
+    /// Trust the private addresses that these registries are at now
+    #[arg(long)]
+    confirm: bool,
+    /// Print one object, with the variables that a sandbox would get
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(options: Options) -> Result<()> {
+    let home = state_home().context("there is no home to record the answers in; set PALISADE_HOME")?;
+    let expand = |&preset: &Preset| match preset {
+        Preset::Fixed(fixed) => fixed.entries(),
+        Preset::Registry(_) => vec![Entry::Preset(preset)],
+    };
+    let mut entries: Vec<Entry> = options.presets.iter().flat_map(expand).collect();
+    if entries.is_empty() {
+        entries = presets::for_lock_files(&std::env::current_dir()?);
+    }
+    if entries.is_empty() {
+        let names: Vec<_> = Preset::all().map(|preset| preset.to_string()).collect();
+        eprintln!("This folder has no lock files. Name a preset: {}", names.join(" "));
+    }
+    if options.refresh {
+        presets::forget(&entries, &home)?;
+    }
+    let mut resolved = presets::resolve(&entries, &home);
+    if options.confirm {
+        for private in std::mem::take(&mut resolved.unconfirmed) {
+            presets::confirm(&private, &home)?;
+            eprintln!("confirmed {private}");
+        }
+        resolved = presets::resolve(&entries, &home);
+    }
+    if options.json {
+        println!("{}", serde_json::to_string_pretty(&resolved)?);
+    } else {
+        resolved.entries.iter().for_each(|entry| println!("{entry}"));
+        resolved.notices(&entries).for_each(|notice| eprintln!("warning: {notice}"));
+    }
+    Ok(())
+}

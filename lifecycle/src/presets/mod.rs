@@ -1,0 +1,158 @@
+//! Turns `@npm`, `@pypi`, `@cargo`, `@apt` and `@conda` into hosts.
+//!
+//! The package manager is asked which registry it uses, and that registry where its downloads live. The answer is
+//! recorded under the state home, and used until the manager's settings change.
+
+mod fetch;
+mod managers;
+mod record;
+mod registry;
+mod shell;
+mod url;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use ipnet::IpNet;
+use palisade_policies::hosts::{Entry, PackageManager, Preset};
+use palisade_policies::text::printable;
+use serde::{Deserialize, Serialize};
+
+use record::{Answer, Records};
+use shell::Shell;
+
+pub(crate) use record::{confirm, forget};
+
+/// For all the questions of a cold start together.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+const MARKERS: [(PackageManager, &[&str]); 4] = [
+    (
+        PackageManager::Npm,
+        &["package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"],
+    ),
+    (
+        PackageManager::Pip,
+        &["pyproject.toml", "requirements.txt", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml"],
+    ),
+    (PackageManager::Cargo, &["Cargo.toml", "Cargo.lock"]),
+    (PackageManager::Conda, &["environment.yml", "environment.yaml", "conda-lock.yml", "pixi.lock"]),
+];
+
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Resolved {
+    /// The entries that were given, with each package manager's preset replaced by its hosts.
+    pub(crate) entries: Vec<Entry>,
+    /// Variables that pass a registry's address into a sandbox, without its credentials.
+    pub(crate) environment: Vec<(String, String)>,
+    /// Registries' private addresses that the operator has confirmed. Exempt these.
+    pub(crate) allow_addresses: Vec<IpNet>,
+    /// Those still to confirm, with [`confirm`]. Until then the proxy refuses them.
+    pub(crate) unconfirmed: Vec<PrivateAddress>,
+    /// One printable line each.
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Resolved {
+    /// The warnings, and a line for each unconfirmed address. `asked` is what was given to [`resolve`].
+    pub(crate) fn notices(&self, asked: &[Entry]) -> impl Iterator<Item = String> {
+        let presets = asked.iter().filter(|entry| matches!(entry, Entry::Preset(Preset::Registry(_))));
+        let presets = presets.map(Entry::to_string).collect::<Vec<_>>().join(" ");
+        let unconfirmed = self.unconfirmed.iter().map(move |private| {
+            format!("the registry {private} is not public; to trust it: palisade proxy presets --confirm {presets}")
+        });
+        self.warnings.iter().cloned().chain(unconfirmed)
+    }
+}
+
+/// A registry's host that resolves to an address which is not public.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct PrivateAddress {
+    pub(crate) host: Entry,
+    pub(crate) address: IpAddr,
+}
+
+impl fmt::Display for PrivateAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.host, self.address)
+    }
+}
+
+/// It never fails: a preset that cannot be resolved becomes a warning. No thread of its own outlives it.
+///
+/// The working directory is taken to be in the project, and nothing from the project is run or read.
+pub(crate) fn resolve(entries: &[Entry], state_home: &Path) -> Resolved {
+    let mut resolved = Resolved::default();
+    let mut wanted = BTreeSet::new();
+    for entry in entries {
+        match entry {
+            Entry::Preset(Preset::Registry(manager)) => drop(wanted.insert(*manager)),
+            _ => resolved.entries.push(entry.clone()),
+        }
+    }
+    if wanted.is_empty() {
+        return resolved;
+    }
+    let records = Records::in_home(state_home);
+    let shell = Shell::outside_project(records.folder(), Instant::now() + PATIENCE);
+    let answers: Vec<_> = thread::scope(|scope| {
+        let (records, shell) = (&records, &shell);
+        let asking: Vec<_> =
+            wanted.iter().map(|&manager| scope.spawn(move || answer(manager, records, shell))).collect();
+        asking.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Answer::failed("asking failed"))).collect()
+    });
+    let confirmed = records.confirmed();
+    for (manager, answer) in wanted.into_iter().zip(answers) {
+        extend_with_new(&mut resolved.entries, answer.entries);
+        resolved.environment.extend(answer.environment);
+        let (known, new): (Vec<_>, _) = answer.private.into_iter().partition(|private| confirmed.contains(private));
+        extend_with_new(&mut resolved.allow_addresses, known.iter().map(|private| private.address.into()));
+        extend_with_new(&mut resolved.unconfirmed, new);
+        if let Some(problem) = answer.problem {
+            let preset = Preset::Registry(manager);
+            let warning = format!("{preset}: {problem}; to ask again: palisade proxy presets --refresh {preset}");
+            resolved.warnings.push(printable(&warning).into_owned());
+        }
+    }
+    resolved
+}
+
+/// The presets for the lock files and manifests at the top of a project.
+pub(crate) fn for_lock_files(project: &Path) -> Vec<Entry> {
+    let used = MARKERS.into_iter().filter(|(_, files)| files.iter().any(|file| project.join(file).is_file()));
+    used.map(|(manager, _)| Entry::Preset(Preset::Registry(manager))).collect()
+}
+
+fn answer(manager: PackageManager, records: &Records, shell: &Shell) -> Answer {
+    let program = match managers::find(manager, shell) {
+        Ok(program) => program,
+        Err(error) => return Answer::failed(error),
+    };
+    let settings = managers::fingerprint(manager, &program, shell);
+    let earlier = records.read(manager).filter(|record| record.settings == settings);
+    if let Some(record) = earlier.as_ref().filter(|record| record.is_fresh()) {
+        return record.answer.clone();
+    }
+    let mut answer = managers::ask(manager, &program, shell)
+        .and_then(|said| registry::survey(manager, said, shell.deadline()))
+        .unwrap_or_else(|error| Answer::failed(format!("{error:#}")));
+    // Being offline today is no reason to forget what the same settings led to before.
+    if let Some(record) = earlier.filter(|record| answer.problem.is_some() && !record.answer.entries.is_empty()) {
+        answer = Answer { problem: answer.problem, ..record.answer };
+    }
+    if let Err(error) = records.write(manager, settings, &answer) {
+        answer.problem.get_or_insert(format!("{error:#}"));
+    }
+    answer
+}
+
+fn extend_with_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}

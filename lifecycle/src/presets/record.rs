@@ -1,0 +1,131 @@
+//! What was learnt and what was confirmed, as files under `presets/` in the state home.
+
+use std::fmt::Display;
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use palisade_policies::hosts::{Entry, PackageManager, Preset};
+use palisade_policies::text;
+use serde::{Deserialize, Serialize};
+
+use super::PrivateAddress;
+
+const MAX_FILE: u64 = 1024 * 1024;
+const ANSWER_LASTS: u64 = 30 * 24 * 3600;
+/// A failure is recorded too, or every start without a network would wait for it again.
+const FAILURE_LASTS: u64 = 3600;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Answer {
+    pub(super) registries: Vec<String>,
+    pub(super) entries: Vec<Entry>,
+    pub(super) environment: Vec<(String, String)>,
+    pub(super) private: Vec<PrivateAddress>,
+    pub(super) problem: Option<String>,
+}
+
+impl Answer {
+    pub(super) fn failed(problem: impl Display) -> Self {
+        Self { problem: Some(problem.to_string()), ..Self::default() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    #[serde(flatten)]
+    pub(super) answer: Answer,
+    /// In seconds since 1970.
+    asked: u64,
+    /// The fingerprint of the manager's settings.
+    pub(super) settings: String,
+}
+
+impl Record {
+    pub(super) fn is_fresh(&self) -> bool {
+        let lasts = if self.answer.problem.is_some() { FAILURE_LASTS } else { ANSWER_LASTS };
+        now().checked_sub(self.asked).is_some_and(|age| age < lasts)
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+}
+
+pub(super) struct Records(PathBuf);
+
+impl Records {
+    pub(super) fn in_home(state_home: &Path) -> Self {
+        Self(state_home.join("presets"))
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    fn path(&self, manager: PackageManager) -> PathBuf {
+        self.0.join(Preset::Registry(manager).name()).with_extension("json")
+    }
+
+    fn confirmations(&self) -> PathBuf {
+        self.0.join("confirmed.txt")
+    }
+
+    /// A record that cannot be read is asked for again.
+    pub(super) fn read(&self, manager: PackageManager) -> Option<Record> {
+        serde_json::from_str(&text::read(&self.path(manager), MAX_FILE).ok()?).ok()
+    }
+
+    pub(super) fn write(&self, manager: PackageManager, settings: String, answer: &Answer) -> Result<()> {
+        let write = || -> io::Result<()> {
+            create_folder(&self.0)?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
+            let record = Record { answer: answer.clone(), asked: now(), settings };
+            file.write_all((serde_json::to_string_pretty(&record)? + "\n").as_bytes())?;
+            Ok(file.persist(self.path(manager)).map(drop)?)
+        };
+        write().with_context(|| format!("cannot record the answer in {}", self.0.display()))
+    }
+
+    /// A line that cannot be read confirms nothing.
+    pub(super) fn confirmed(&self) -> Vec<PrivateAddress> {
+        let parse = |line: &str| {
+            let mut words = line.split_whitespace();
+            Some(PrivateAddress { host: words.next()?.parse().ok()?, address: words.next()?.parse().ok()? })
+        };
+        text::read(&self.confirmations(), MAX_FILE).unwrap_or_default().lines().filter_map(parse).collect()
+    }
+}
+
+pub(super) fn create_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Records that the operator trusts this host at this address. At another address it is asked about again.
+pub(crate) fn confirm(private: &PrivateAddress, state_home: &Path) -> Result<()> {
+    let records = Records::in_home(state_home);
+    let path = records.confirmations();
+    let append = || {
+        create_folder(records.folder())?;
+        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path)?;
+        let start = if fs::read(&path)?.last().is_some_and(|&last| last != b'\n') { "\n" } else { "" };
+        // One appending write, so that two commands at once both count.
+        file.write_all(format!("{start}{} {}\n", private.host, private.address).as_bytes())
+    };
+    append().with_context(|| format!("cannot write to {}", path.display()))
+}
+
+/// Makes the next use of these presets ask again. Confirmations stay.
+pub(crate) fn forget(entries: &[Entry], state_home: &Path) -> Result<()> {
+    for entry in entries {
+        let Entry::Preset(Preset::Registry(manager)) = entry else { continue };
+        let path = Records::in_home(state_home).path(*manager);
+        if let Some(error) = fs::remove_file(&path).err().filter(|error| error.kind() != ErrorKind::NotFound) {
+            return Err(error).with_context(|| format!("cannot remove {}", path.display()));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,140 @@
+//! Runs a package manager on the host, where nothing that an agent wrote can steer it.
+//!
+//! An activated virtual environment puts the project's own `pip` first on the PATH, and the agent may have replaced
+//! that. So no program, variable or working directory from the project is used.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{Read, Seek};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+const MAX_OUTPUT: u64 = 1024 * 1024;
+/// These make an interpreter load code, or pick another interpreter.
+const STEERING: [&str; 6] = ["NODE_OPTIONS", "NODE_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONSTARTUP", "VIRTUAL_ENV"];
+
+pub(super) struct Shell {
+    variables: BTreeMap<OsString, OsString>,
+    search: Vec<PathBuf>,
+    project: Option<PathBuf>,
+    scratch: PathBuf,
+    deadline: Instant,
+}
+
+pub(super) struct Said {
+    pub(super) succeeded: bool,
+    pub(super) output: String,
+    pub(super) errors: String,
+}
+
+impl Shell {
+    /// Its empty directories are made in `scratch`, which no sandbox can write to.
+    pub(super) fn outside_project(scratch: &Path, deadline: Instant) -> Self {
+        let project = project();
+        let in_project = |path: &Path| is_within(path, project.as_deref());
+        let is_trusted = |folder: &PathBuf| {
+            folder.is_absolute()
+                && !in_project(folder)
+                && !folder.ends_with("node_modules/.bin")
+                && !folder.with_file_name("pyvenv.cfg").exists()
+        };
+        let search: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(is_trusted).collect();
+        let mut variables: BTreeMap<_, _> = env::vars_os()
+            .filter(|(name, _)| !STEERING.iter().any(|steering| name == steering))
+            .filter(|(_, value)| !env::split_paths(value).any(|path| path.is_absolute() && in_project(&path)))
+            .collect();
+        variables.insert("PATH".into(), env::join_paths(&search).unwrap_or_default());
+        Self { variables, search, project, scratch: scratch.into(), deadline }
+    }
+
+    pub(super) fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    pub(super) fn variables(&self) -> &BTreeMap<OsString, OsString> {
+        &self.variables
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<&Path> {
+        self.variables.get(OsStr::new(name)).filter(|value| !value.is_empty()).map(Path::new)
+    }
+
+    pub(super) fn find(&self, program: &str) -> Option<PathBuf> {
+        self.search.iter().map(|folder| folder.join(program)).find(|path| {
+            fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+                && !is_within(path, self.project.as_deref())
+        })
+    }
+
+    pub(super) fn empty_directory(&self) -> Result<TempDir> {
+        let made = super::record::create_folder(&self.scratch).and_then(|()| tempfile::tempdir_in(&self.scratch));
+        made.with_context(|| format!("cannot write to {}", self.scratch.display()))
+    }
+
+    pub(super) fn command(&self, program: &Path, directory: &TempDir) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.variables).current_dir(directory.path()).env("PWD", directory.path());
+        command.envs([("COLUMNS", "4096"), ("LC_ALL", "C"), ("NO_COLOR", "1"), ("RUSTUP_AUTO_INSTALL", "0")]);
+        command
+    }
+
+    /// What the program prints in an empty directory. Its errors are not repeated, since they can quote a token.
+    pub(super) fn output(&self, program: &Path, arguments: &[&str]) -> Result<String> {
+        let directory = self.empty_directory()?;
+        let said = self.run(self.command(program, &directory).args(arguments))?;
+        if !said.succeeded {
+            bail!("`{} {}` failed", program.display(), arguments.join(" "));
+        }
+        Ok(said.output)
+    }
+
+    /// At the deadline, the program is ended with everything that it started.
+    pub(super) fn run(&self, command: &mut Command) -> Result<Said> {
+        let name = command.get_program().display().to_string();
+        // Files rather than pipes, which a stray grandchild could hold open.
+        let (output, errors) = (tempfile::tempfile_in(&self.scratch)?, tempfile::tempfile_in(&self.scratch)?);
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?).process_group(0);
+        let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;
+        let status = loop {
+            if let Some(status) = child.try_wait()? {
+                break status;
+            }
+            if Instant::now() >= self.deadline {
+                killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL)?;
+                child.wait()?;
+                bail!("{name} did not answer in time");
+            }
+            thread::sleep(Duration::from_millis(2));
+        };
+        let read = |mut file: fs::File| -> Result<String> {
+            let mut bytes = Vec::new();
+            file.rewind()?;
+            file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        Ok(Said { succeeded: status.success(), output: read(output)?, errors: read(errors)? })
+    }
+}
+
+/// The outermost repository round the working directory, or that directory. Never the home or a folder above it.
+fn project() -> Option<PathBuf> {
+    let here = env::current_dir().ok()?;
+    let home = env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_else(|| "/".into());
+    let below_home = here.ancestors().take_while(|folder| !home.starts_with(folder));
+    below_home.filter(|&folder| folder == here || folder.join(".git").exists()).last().map(Path::to_path_buf)
+}
+
+fn is_within(path: &Path, project: Option<&Path>) -> bool {
+    project.is_some_and(|project| {
+        path.starts_with(project) || path.canonicalize().is_ok_and(|real| real.starts_with(project))
+    })
+}

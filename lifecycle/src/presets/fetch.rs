@@ -66,6 +66,7 @@ impl Fetcher {
     }
 }
 
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, and these requests carry no secret")]
 fn system_trust() -> Result<TlsConnector, rustls::Error> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);

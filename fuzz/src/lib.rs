@@ -1,1 +1,3 @@
 //! What the fuzz targets check, as plain functions that tests replay.
+
+pub mod proxy;

@@ -77,7 +77,10 @@ async fn serve(client: Arc<Client>) {
         tokio::select! {
             biased;
             tunnel = negotiate(&client) => tunnel,
-            () = client.shared.reached(Stage::Closed) => None,
+            () = client.shared.reached(Stage::Closed) => {
+                client.stream.reset_on_close();
+                None
+            }
         }
     });
     let Some(mut tunnel) = set_up.await else { return };

@@ -150,6 +150,9 @@ impl Stream {
 
     /// Closing with input unread sends a reset, which can overtake the last answer. This reads that input first.
     pub(crate) async fn linger(&self) {
+        if self.socket().linger().is_ok_and(|linger| linger == Some(Duration::ZERO)) {
+            return;
+        }
         self.finish_writing();
         let discard = || poll_fn(|cx| self.poll_read(cx, READ_SIZE, <[u8]>::len));
         let _ = timeout(LINGER, async { while let Ok(1..) = discard().await {} }).await;

@@ -84,6 +84,8 @@ pub(crate) async fn serve(
         // hyper has answered these itself.
         Err(error) if error.is_parse_too_large() => drop(Record::unparsed(client).fail(&Failure::TooLarge)),
         Err(error) if error.is_parse() => drop(Record::unparsed(client).fail(&Failure::malformed(error.to_string()))),
+        // A body that ends with the connection must not look complete when the origin failed part way.
+        Err(error) if error.is_user() => client.stream.reset_on_close(),
         Err(_) => {}
     }
     None

@@ -1,0 +1,12 @@
+//! The proxy as a library, against clients and origins on loopback.
+#![allow(clippy::unwrap_used, reason = "in a test's helper, a panic is the failure")]
+
+mod limits;
+mod log;
+mod names;
+mod parent;
+mod plain;
+mod reload;
+mod support;
+mod tls;
+mod tunnels;

@@ -1,0 +1,91 @@
+//! A parent proxy. It also lets these tests use ports 80 and 443 without owning them.
+
+use palisade_proxy::{LogFormat, Parent, PolicyBuilder};
+
+use crate::support::{Origin, Rig, allowing, hello};
+
+fn behind(parent: &Origin, policy: PolicyBuilder, except: &[&str]) -> Rig {
+    let parent: Parent = format!("http://me:pw@127.0.0.1:{}", parent.port).parse().unwrap();
+    let parent = parent.except(except.iter().map(|entry| entry.parse().unwrap())).unwrap();
+    Rig::with(policy, LogFormat::Squid, |proxy| proxy.parent(parent))
+}
+
+#[test]
+fn port_443_is_the_default_and_is_checked_behind_a_parent_too() {
+    let parent = Origin::new();
+    let rig = behind(&parent, allowing(&["a.test"]), &[]);
+    for (name, forwarded) in [("a.test", hello("a.test")), ("b.test", Vec::new())] {
+        let mut client = rig.connect("a.test");
+        let mut upstream = parent.accept();
+        upstream
+            .expect("CONNECT a.test:443 HTTP/1.1\r\nHost: a.test:443\r\nProxy-Authorization: Basic bWU6cHc=\r\n\r\n");
+        upstream.send("HTTP/1.0 200 OK\r\n\r\n");
+        assert_eq!(client.response().0, 200);
+        client.send(hello(name));
+        client.finish();
+        assert_eq!(upstream.rest(), forwarded);
+    }
+    assert_eq!(rig.connect("b.test").response().0, 403);
+    parent.assert_untouched();
+}
+
+#[test]
+fn a_tunnel_to_port_80_is_http_for_that_host_alone() {
+    let parent = Origin::new();
+    let rig = behind(&parent, allowing(&["a.test", "b.test"]), &[]);
+    let mut client = rig.connect("a.test:80");
+    assert_eq!(client.response().0, 200);
+    client.send("GET /x?y HTTP/1.1\r\nHost: a.test\r\n\r\n");
+    let mut upstream = parent.accept();
+    upstream.expect("GET http://a.test/x?y HTTP/1.1\r\nHost: a.test\r\nProxy-Authorization: Basic bWU6cHc=\r\n\r\n");
+    upstream.respond("hi");
+    assert_eq!(client.response(), (200, "hi".into()));
+    for (request, status) in [
+        ("GET / HTTP/1.1\r\nHost: b.test", 403),
+        ("GET http://b.test/ HTTP/1.1\r\nHost: a.test", 403),
+        ("GET / HTTP/1.1\r\nHost: a.test\r\nHost: b.test", 400),
+        ("CONNECT a.test:443 HTTP/1.1", 400),
+    ] {
+        client.send(format!("{request}\r\n\r\n"));
+        assert_eq!(client.response().0, status, "{request}");
+    }
+    parent.assert_untouched();
+}
+
+#[test]
+fn a_parent_that_refuses_or_is_down_never_means_going_direct() {
+    let (parent, origin) = (Origin::new(), Origin::new());
+    let authority = origin.at("a.test");
+    let rig = behind(&parent, allowing(&[&authority]), &[]);
+    let mut client = rig.connect(&authority);
+    let mut upstream = parent.accept();
+    upstream.head();
+    upstream.send("HTTP/1.1 407 Who are you\r\n\r\n");
+    let (status, text) = client.response();
+    assert!(status == 502 && text.contains("407 Who are you") && !text.contains("pw"), "{text}");
+    drop(parent);
+    assert_eq!(rig.connect(&authority).response().0, 502);
+    assert_eq!(rig.send(format!("GET http://{authority}/ HTTP/1.1\r\n\r\n")).response().0, 502);
+    origin.assert_untouched();
+}
+
+#[test]
+fn bytes_that_follow_the_parents_answer_are_kept() {
+    let parent = Origin::new();
+    let rig = behind(&parent, allowing(&["a.test:22"]), &[]);
+    let mut client = rig.connect("a.test:22");
+    let mut upstream = parent.accept();
+    upstream.head();
+    upstream.send("HTTP/1.1 200 OK\r\n\r\nSSH-2.0");
+    client.head();
+    client.expect("SSH-2.0");
+}
+
+#[test]
+fn an_exception_goes_direct_without_the_parents_credentials() {
+    let (parent, origin) = (Origin::new(), Origin::new());
+    let rig = behind(&parent, allowing(&[&origin.at("a.test")]), &["a.test"]);
+    let _client = rig.send(format!("GET http://{}/ HTTP/1.1\r\n\r\n", origin.at("a.test")));
+    assert!(!origin.accept().head().contains("Authorization"));
+    parent.assert_untouched();
+}

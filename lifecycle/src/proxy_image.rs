@@ -23,7 +23,7 @@ const SQUID_LOGS: &str = "/var/log/squid";
 pub(crate) enum Variant {
     /// The entry point is the binary. With no command it serves `/etc/palisade/allow.txt` on port 3128.
     Plain,
-    /// Takes the place of a squid container.
+    /// Takes the place of a squid container. Its command is further flags for `proxy serve`.
     Squid,
 }
 
@@ -57,27 +57,25 @@ fn lay_out(context: &Path, binary: &Path, variant: Variant) -> std::io::Result<(
 }
 
 fn dockerfile(variant: Variant) -> String {
-    let serve = |list: &str, log: &str| {
-        let listen = ["proxy", "serve", "--listen", "0.0.0.0:3128", "--admin", DEFAULT_ADMIN];
-        listen.into_iter().chain(["--allow-file", list, "--access-log", log]).map(String::from).collect::<Vec<_>>()
-    };
-    let (files, command) = match variant {
-        Variant::Plain => (String::new(), serve("/etc/palisade/allow.txt", "-")),
+    let serve = ["proxy", "serve", "--listen", "0.0.0.0:3128", "--admin", DEFAULT_ADMIN];
+    let rest = match variant {
+        Variant::Plain => {
+            let command = [&serve[..], &["--allow-file", "/etc/palisade/allow.txt", "--access-log", "-"]].concat();
+            format!("ENTRYPOINT {}\nCMD {}", json!([BINARY]), json!(command))
+        }
         Variant::Squid => {
-            let mut command = serve(SQUID_LIST, &format!("{SQUID_LOGS}/access.log"));
-            command.extend(["--allow-hint".into(), "add to the allow list:".into()]);
-            (format!("COPY stub {SQUID}\nCOPY stub {TAIL}\nCOPY --chown={NOBODY} logs {SQUID_LOGS}\n"), command)
+            let log = format!("{SQUID_LOGS}/access.log");
+            let files = ["--allow-file", SQUID_LIST, "--access-log", &log];
+            let hints = ["--allow-hint", "a line in the proxy's list for", "--address-hint", "the proxy's flag --allow-address"];
+            format!(
+                "COPY stub {SQUID}\nCOPY stub {TAIL}\nCOPY --chown={NOBODY} logs {SQUID_LOGS}\n\
+                 HEALTHCHECK CMD {}\nENTRYPOINT {}",
+                json!([BINARY, "proxy", "health"]),
+                json!([&[BINARY], &serve[..], &files, &hints].concat())
+            )
         }
     };
-    let health = match variant {
-        Variant::Plain => String::new(),
-        Variant::Squid => format!("HEALTHCHECK CMD {}\n", json!([BINARY, "proxy", "health"])),
-    };
-    format!(
-        "FROM scratch\nCOPY palisade {BINARY}\n{files}USER {NOBODY}\n{health}ENTRYPOINT {}\nCMD {}\n",
-        json!([BINARY]),
-        json!(command)
-    )
+    format!("FROM scratch\nCOPY palisade {BINARY}\n{rest}\nUSER {NOBODY}\n")
 }
 
 /// Anything else would fail at start with "no such file or directory", meaning its missing loader.

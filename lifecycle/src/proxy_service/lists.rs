@@ -81,17 +81,29 @@ impl Lists {
     }
 
     pub(super) fn watch(&self, proxy: &Proxy) -> ! {
-        let (mut seen, mut unchanged) = (Stamps::new(), 0);
+        let mut settling = Settling::default();
         loop {
             thread::sleep(POLL);
             let now = stamps(&self.files);
-            unchanged = if now == seen { SETTLED_AFTER.min(unchanged + 1) } else { 0 };
-            seen = now;
-            if unchanged == SETTLED_AFTER && seen != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) {
+            if settling.has_settled(&now) && now != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) {
                 // Nobody asked, so standard error is the only place to tell.
                 let _ = self.reload(proxy);
             }
         }
+    }
+}
+
+#[derive(Default)]
+struct Settling {
+    seen: Stamps,
+    unchanged: u32,
+}
+
+impl Settling {
+    fn has_settled(&mut self, now: &Stamps) -> bool {
+        self.unchanged = if *now == self.seen { SETTLED_AFTER.min(self.unchanged + 1) } else { 0 };
+        self.seen.clone_from(now);
+        self.unchanged == SETTLED_AFTER
     }
 }
 
@@ -103,4 +115,16 @@ pub(super) fn read_list(path: &Path) -> Result<List> {
 fn stamps(files: &[PathBuf]) -> Stamps {
     let stamp = |file: fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     files.iter().map(|path| fs::metadata(path).ok().map(stamp)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_still_being_written_is_not_read() {
+        let mut settling = Settling::default();
+        let settled = [0, 10, 10, 20, 20, 20].map(|size| settling.has_settled(&vec![Some((1, size, 0, 0))]));
+        assert_eq!(settled, [false, false, false, false, false, true]);
+    }
 }

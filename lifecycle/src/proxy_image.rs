@@ -66,7 +66,12 @@ fn dockerfile(variant: Variant) -> String {
         Variant::Squid => {
             let log = format!("{SQUID_LOGS}/access.log");
             let files = ["--allow-file", SQUID_LIST, "--access-log", &log];
-            let hints = ["--allow-hint", "a line in the proxy's list for", "--address-hint", "the proxy's flag --allow-address"];
+            let hints = [
+                "--allow-hint",
+                "a line in the proxy's list for",
+                "--address-hint",
+                "the proxy's flag --allow-address",
+            ];
             format!(
                 "COPY stub {SQUID}\nCOPY stub {TAIL}\nCOPY --chown={NOBODY} logs {SQUID_LOGS}\n\
                  HEALTHCHECK CMD {}\nENTRYPOINT {}",

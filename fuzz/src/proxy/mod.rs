@@ -49,7 +49,7 @@ pub fn hello(input: &[u8]) {
 
 /// A SOCKS5 message ends where the parser says, and names a canonical host.
 pub fn socks(input: &[u8]) {
-    fn parse_exactly<T: PartialEq>(input: &[u8], parse: fn(&[u8]) -> Result<(T, usize), Stop>) -> Option<T> {
+    fn parse_exactly<T: PartialEq>(input: &[u8], parse: impl Fn(&[u8]) -> Result<(T, usize), Stop>) -> Option<T> {
         let (message, length) = parse(input).ok()?;
         assert!(parse(&input[..length]).is_ok_and(|(again, _)| again == message));
         assert!((0..length).all(|shorter| matches!(parse(&input[..shorter]), Err(Stop::Incomplete))));

@@ -1,9 +1,29 @@
 //! The `palisade` command.
 
+mod agents;
+mod beneath;
 mod cli;
+mod data;
+mod docker;
+mod git;
+mod host;
+#[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
+mod native;
+mod plan;
+mod planted;
 mod presets;
+mod project;
 mod proxy_image;
 mod proxy_service;
+mod raw_path;
+mod registry;
+mod report;
+mod run;
+mod sandboxes;
+mod settings;
+mod state;
+mod verify;
+mod wiring;
 
 use std::process::ExitCode;
 

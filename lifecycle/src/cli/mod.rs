@@ -1,10 +1,16 @@
 //! The command line. Each module here parses and prints; the work lives in modules named for the domain.
 
 mod proxy;
+mod run;
+mod sandbox;
+mod verify;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{Parser, Subcommand};
+
+use crate::{docker, native, report};
 
 #[derive(Parser)]
 #[command(name = "palisade", version, about)]
@@ -15,17 +21,49 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    /// Run an agent, a command or a shell in a sandbox around this project
+    Run(run::Arguments),
+    /// Start a sandbox and show each of its boundaries holding
+    Verify(verify::Arguments),
+    /// Manage long-lived sandboxes in containers
+    #[command(subcommand)]
+    Sandbox(sandbox::Command),
+    /// Open a shell in a long-lived sandbox
+    Shell(sandbox::Shell),
+    /// Delete a long-lived sandbox and its home
+    Destroy(sandbox::Destroy),
     /// Run the allowlist proxy by itself
     #[command(subcommand)]
     Proxy(proxy::Command),
+
+    #[command(name = native::ENTER_VERB, hide = true)]
+    Enter { channel: i32 },
+    #[command(name = crate::verify::PROBE_VERB, hide = true)]
+    Probe,
+    #[command(name = docker::IDLE_VERB, hide = true)]
+    Idle,
+    #[command(name = docker::PREPARE_VERB, hide = true)]
+    Prepare { user: u32, group: u32 },
 }
 
 pub(crate) fn main() -> ExitCode {
-    let outcome = match Cli::parse().verb {
-        Verb::Proxy(command) => proxy::run(command),
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("palisade: {error:#}");
+    dispatch(Cli::parse().verb).unwrap_or_else(|error| {
+        report::say(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+fn dispatch(verb: Verb) -> Result<ExitCode> {
+    match verb {
+        Verb::Run(arguments) => run::run(arguments),
+        Verb::Verify(arguments) => verify::run(&arguments),
+        Verb::Sandbox(command) => sandbox::run(command),
+        Verb::Shell(arguments) => sandbox::shell(arguments),
+        Verb::Destroy(arguments) => sandbox::destroy(arguments),
+        Verb::Proxy(command) => proxy::run(command),
+        Verb::Enter { channel } => Ok(native::enter(channel)?),
+        Verb::Probe => crate::verify::probe().map(|()| ExitCode::SUCCESS),
+        Verb::Idle => docker::inside::idle(),
+        Verb::Prepare { user, group } => docker::inside::prepare(user, group).map(|()| ExitCode::SUCCESS),
+    }
 }

@@ -1,0 +1,117 @@
+//! Claude Code in a sandbox.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Map, Value, json};
+
+use super::home::Login;
+use super::{Profile, folder, read_if_present};
+use crate::host::Host;
+use crate::plan::tool_settings::is_credential;
+use crate::wiring::{self, Hook, object_at};
+
+pub(super) const STATE_FILE: &str = ".claude.json";
+const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+const MANAGED: &str = "/etc/claude-code/managed-settings.json";
+const KEY_VARIABLES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+
+pub(super) fn profile(host: &Host) -> Profile {
+    let in_settings = || {
+        let settings = read_object(&folder(host, "claude", FOLDER_VARIABLE).join("settings.json")).ok()?;
+        Some(settings.get("env")?.get("ANTHROPIC_BASE_URL")?.as_str()?.to_owned())
+    };
+    Profile {
+        name: "claude",
+        folder_variable: FOLDER_VARIABLE,
+        key_variables: KEY_VARIABLES.map(String::from).into(),
+        base_url: in_settings().or_else(|| Some(host.variable("ANTHROPIC_BASE_URL")?.to_str()?.to_owned())),
+        shown: &["CLAUDE.md", "agents", "commands", "hooks", "output-styles", "rules", "skills"],
+        login: Login {
+            file: ".credentials.json",
+            refreshed: &["/claudeAiOauth/accessToken", "/claudeAiOauth/refreshToken", "/claudeAiOauth/expiresAt"],
+            identity: &["/claudeAiOauth/subscriptionType"],
+        },
+    }
+}
+
+fn read_object(path: &Path) -> Result<Map<String, Value>> {
+    let text = read_if_present(path)?.unwrap_or_default();
+    wiring::parse_object(&text).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub(super) fn managed_files(program: &Path) -> Result<Vec<(PathBuf, String)>> {
+    let drop_ins = fs::read_dir(Path::new(MANAGED).with_extension("d")).into_iter().flatten().flatten();
+    let drop_ins = drop_ins.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "json"));
+    let mut files = Vec::new();
+    for path in [PathBuf::from(MANAGED)].into_iter().chain(drop_ins) {
+        let mut settings = read_object(&path)?;
+        if settings.get("disableAllHooks") == Some(&Value::Bool(true)) {
+            bail!(
+                "{} sets disableAllHooks, so the guard could not run; ask its owner to use allowManagedHooksOnly",
+                path.display()
+            );
+        }
+        let mut adapt = || -> Result<()> {
+            wiring::claude::remove(&mut settings);
+            if path == Path::new(MANAGED) {
+                wiring::claude::add(&mut settings, &Hook { program, managed: true })?;
+                object_at(&mut settings, "permissions")?.entry("defaultMode").or_insert("bypassPermissions".into());
+                settings.entry("skipDangerousModePermissionPrompt").or_insert(true.into());
+            }
+            // Its own sandbox cannot start under Landlock.
+            object_at(&mut settings, "sandbox")?.insert("enabled".into(), false.into());
+            Ok(())
+        };
+        adapt().with_context(|| format!("cannot add to {}", path.display()))?;
+        files.push((path, serde_json::to_string_pretty(&settings)?));
+    }
+    Ok(files)
+}
+
+/// The operator's settings, without secrets other than the model's key, and without a second copy of our hook.
+pub(super) fn user_settings(text: &str) -> Result<String> {
+    let mut settings = wiring::parse_object(text)?;
+    wiring::claude::remove(&mut settings);
+    if let Some(Value::Object(variables)) = settings.get_mut("env") {
+        variables.retain(|name, value| {
+            KEY_VARIABLES.contains(&name.as_str())
+                || !(is_credential(name, value.as_str().unwrap_or_default()) || name.to_lowercase().ends_with("_proxy"))
+        });
+    }
+    Ok(serde_json::to_string_pretty(&settings)?)
+}
+
+/// The sandbox's state file, with the host's account and with the answers that a first run would stop to ask for.
+pub(super) fn skip_first_run(present: &[u8], host: &Host, project: &Path) -> Result<String> {
+    let mut state: Map<String, Value> = serde_json::from_slice(present).unwrap_or_default();
+    let on_host = host.variable(FOLDER_VARIABLE).map_or(host.home.as_path(), Path::new).join(STATE_FILE);
+    let on_host = read_object(&on_host).unwrap_or_default();
+    for key in ["oauthAccount", "primaryApiKey", "theme", "editorMode"] {
+        state.extend(on_host.get(key).map(|value| (key.to_owned(), value.clone())));
+    }
+    let key = host.variable("ANTHROPIC_API_KEY").and_then(|key| key.to_str()).map(str::trim);
+    // It knows an approved key by its last 20 characters. One that the operator turned down stays so.
+    if let Some(tail) = key.and_then(|key| key.get(key.len().saturating_sub(20)..)) {
+        let rejected = on_host.get("customApiKeyResponses").and_then(|answers| answers.get("rejected")?.as_array());
+        let answers = if rejected.is_some_and(|rejected| rejected.contains(&tail.into())) {
+            json!({"approved": [], "rejected": [tail]})
+        } else {
+            json!({"approved": [tail], "rejected": []})
+        };
+        state.insert("customApiKeyResponses".into(), answers);
+    }
+    if state.contains_key("oauthAccount")
+        || state.contains_key("primaryApiKey")
+        || KEY_VARIABLES.iter().any(|name| host.variable(name).is_some())
+    {
+        state.insert("hasCompletedOnboarding".into(), true.into());
+    }
+    let trusted =
+        object_at(&mut state, "projects").and_then(|projects| object_at(projects, &project.to_string_lossy()));
+    if let Ok(project) = trusted {
+        project.insert("hasTrustDialogAccepted".into(), true.into());
+    }
+    Ok(serde_json::to_string_pretty(&state)?)
+}

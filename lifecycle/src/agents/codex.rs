@@ -1,0 +1,87 @@
+//! Codex in a sandbox.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use toml_edit::{DocumentMut, value};
+
+use super::home::Login;
+use super::{Profile, folder, read_if_present};
+use crate::host::Host;
+use crate::plan::tool_settings::drop_credentials;
+use crate::wiring::codex::{REQUIREMENTS, table_at};
+use crate::wiring::{self, Hook};
+
+const FOLDER_VARIABLE: &str = "CODEX_HOME";
+/// It outranks the user's own configuration.
+const MANAGED_CONFIG: &str = "/etc/codex/managed_config.toml";
+
+pub(super) fn profile(host: &Host) -> Profile {
+    let config = read_if_present(&folder(host, "codex", FOLDER_VARIABLE).join("config.toml")).ok().flatten();
+    let config: toml::Table = config.and_then(|text| text.parse().ok()).unwrap_or_default();
+    let provider = config.get("model_provider").and_then(|name| config.get("model_providers")?.get(name.as_str()?));
+    let of_provider = |key: &str| Some(provider?.get(key)?.as_str()?.to_owned());
+    Profile {
+        name: "codex",
+        folder_variable: FOLDER_VARIABLE,
+        key_variables: ["OPENAI_API_KEY".into(), "CODEX_API_KEY".into()]
+            .into_iter()
+            .chain(of_provider("env_key"))
+            .collect(),
+        base_url: of_provider("base_url")
+            .or_else(|| Some(config.get("openai_base_url")?.as_str()?.to_owned()))
+            .or_else(|| Some(host.variable("OPENAI_BASE_URL")?.to_str()?.to_owned())),
+        shown: &["AGENTS.md", "prompts", "rules"],
+        login: Login {
+            file: "auth.json",
+            refreshed: &["/tokens/id_token", "/tokens/access_token", "/tokens/refresh_token", "/last_refresh"],
+            identity: &["/tokens/account_id"],
+        },
+    }
+}
+
+pub(super) fn managed_files(program: &Path, workspace: &Path) -> Result<Vec<(PathBuf, String)>> {
+    let hooked =
+        extended(REQUIREMENTS, |requirements| wiring::codex::require(requirements, &Hook { program, managed: true }))?;
+    let unattended = extended(MANAGED_CONFIG, |config| {
+        config.entry("approval_policy").or_insert(value("never"));
+        // Its own sandbox cannot start under Landlock.
+        config["sandbox_mode"] = value("danger-full-access");
+        config["check_for_update_on_startup"] = value(false);
+        table_at(config.as_table_mut(), "analytics")?.entry("enabled").or_insert(value(false));
+        let projects = table_at(config.as_table_mut(), "projects")?;
+        table_at(projects, &workspace.to_string_lossy())?.entry("trust_level").or_insert(value("trusted"));
+        Ok(())
+    })?;
+    Ok(vec![hooked, unattended])
+}
+
+fn extended(path: &str, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<(PathBuf, String)> {
+    let attempt = || {
+        let mut document: DocumentMut = read_if_present(Path::new(path))?.unwrap_or_default().parse()?;
+        edit(&mut document)?;
+        anyhow::Ok(document.to_string())
+    };
+    Ok((path.into(), attempt().with_context(|| format!("cannot add to {path}"))?))
+}
+
+/// The operator's configuration, without secrets other than those of its model providers.
+pub(super) fn user_settings(text: &str) -> Result<String> {
+    // The parser's own message would quote the line, which may hold a key.
+    let mut config: toml::Table =
+        text.parse().map_err(|error: toml::de::Error| anyhow::anyhow!("{}", error.message()))?;
+    let providers = config.remove("model_providers");
+    drop_credentials(&mut config);
+    config.extend(providers.map(|providers| ("model_providers".to_owned(), providers)));
+    Ok(config.to_string())
+}
+
+/// Outside a repository, `codex exec` wants a flag to say that this is meant.
+pub(super) fn allow_outside_git(command: &mut Vec<OsString>) {
+    const FLAG: &str = "--skip-git-repo-check";
+    let exec = command.iter().position(|word| word == "exec" || word == "e");
+    if let Some(at) = exec.filter(|_| !command.iter().any(|word| word == FLAG)) {
+        command.insert(at + 1, FLAG.into());
+    }
+}

@@ -1,0 +1,152 @@
+//! The persistent home of one agent in one project. Nothing in it is ever run by the host, or trusted.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{Agent, Launch, claude, codex, folder, read_if_present};
+use crate::beneath::Beneath;
+use crate::host::Host;
+use crate::project::Project;
+use crate::state;
+
+const LOGIN_LIMIT: u64 = 256 * 1024;
+
+/// So that the prompt says where one is, and zsh does not start its set-up wizard.
+const SHELL_FILES: [(&str, &str); 2] =
+    [(".bashrc", "PS1='(palisade) \\w\\$ '\n"), (".zshrc", "PS1='(palisade) %~%# '\n")];
+
+/// An agent's login file. Fields are JSON pointers.
+pub(super) struct Login {
+    pub(super) file: &'static str,
+    /// What a refresh replaces. Nothing else is taken back.
+    pub(super) refreshed: &'static [&'static str],
+    /// What a refresh leaves alone. If one of these differs, the sandbox holds another account's login.
+    pub(super) identity: &'static [&'static str],
+}
+
+pub(crate) struct Home {
+    pub(crate) path: PathBuf,
+    inside: Beneath,
+    /// Outside the home: the digest of each of the host's files when it was last copied in.
+    record: PathBuf,
+}
+
+impl Home {
+    pub(crate) fn prepare(launch: &Launch, host: &Host, project: &Project, records: &Path) -> Result<Self> {
+        let name = launch.profile().map_or("shell", |profile| profile.name);
+        let path = state::private_directory(records.join("homes").join(name))?;
+        let home = Self { inside: Beneath::open(&path)?, record: path.with_extension("json"), path };
+        for (file, content) in SHELL_FILES.into_iter().filter(|(file, _)| !home.inside.exists(Path::new(file))) {
+            home.write(Path::new(file), content)?;
+        }
+        if let Some((agent, profile)) = &launch.agent {
+            let source = folder(host, profile.name, profile.folder_variable);
+            let carry = |file: &str, adapt: fn(&str) -> Result<String>| {
+                home.carry(&source.join(file), &Path::new(&format!(".{name}")).join(file), adapt)
+            };
+            carry(profile.login.file, |login| Ok(login.to_owned()))?;
+            match agent {
+                Agent::Claude => {
+                    carry("settings.json", claude::user_settings)?;
+                    let file = Path::new(claude::STATE_FILE);
+                    let present = home.inside.read(file, super::SETTINGS_LIMIT).unwrap_or_default();
+                    home.write(file, &claude::skip_first_run(&present, host, &project.root)?)?;
+                }
+                Agent::Codex => carry("config.toml", codex::user_settings)?,
+            }
+        }
+        Ok(home)
+    }
+
+    fn write(&self, file: &Path, content: &str) -> Result<()> {
+        self.inside.write(file, content.as_bytes(), 0o600).with_context(|| {
+            format!("cannot write {}; remove what an earlier run left in its way", self.path.join(file).display())
+        })
+    }
+
+    /// Copies when the host's file has changed, so that what the agent saved in the meantime lasts.
+    fn carry(&self, source: &Path, file: &Path, adapt: fn(&str) -> Result<String>) -> Result<()> {
+        let _lock = state::lock(&self.record.with_extension("lock"))?;
+        let mut carried = self.carried()?;
+        match read_if_present(source)? {
+            Some(content) => {
+                let digest = state::digest(content.as_bytes());
+                if carried.get(file) == Some(&digest) && self.inside.exists(file) {
+                    return Ok(());
+                }
+                self.write(file, &adapt(&content).with_context(|| format!("cannot read {}", source.display()))?)?;
+                carried.insert(file.to_owned(), digest);
+            }
+            // Logging out on the host logs the sandbox out.
+            None if carried.remove(file).is_some() => drop(self.inside.remove_file(file)),
+            None => return Ok(()),
+        }
+        state::write_json(&self.record, &carried)
+    }
+
+    fn carried(&self) -> Result<BTreeMap<PathBuf, String>> {
+        Ok(state::read_json(&self.record)?.unwrap_or_default())
+    }
+
+    /// A refresh spends the old token, so without this the host would be logged out.
+    pub(crate) fn return_refreshed_login(&self, launch: &Launch, host: &Host) -> Result<()> {
+        let Some(profile) = launch.profile() else { return Ok(()) };
+        let source = folder(host, profile.name, profile.folder_variable).join(profile.login.file);
+        let file = Path::new(&format!(".{}", profile.name)).join(profile.login.file);
+        let _lock = state::lock(&self.record.with_extension("lock"))?;
+        let mut carried = self.carried()?;
+        let unchanged = |content: &String| carried.get(&file) == Some(&state::digest(content.as_bytes()));
+        let (Some(ours), Ok(theirs)) =
+            (read_if_present(&source)?.filter(unchanged), self.inside.read(&file, LOGIN_LIMIT))
+        else {
+            return Ok(());
+        };
+        let Some(refreshed) = profile.login.refresh(ours.as_bytes(), &theirs) else { return Ok(()) };
+        state::write(&source.canonicalize()?, refreshed.as_bytes(), 0o600)?;
+        carried.insert(file, state::digest(refreshed.as_bytes()));
+        state::write_json(&self.record, &carried)
+    }
+}
+
+impl Login {
+    /// The host's login with the sandbox's tokens, if those are new and for the same account.
+    fn refresh(&self, ours: &[u8], theirs: &[u8]) -> Option<String> {
+        let [original, theirs] = [ours, theirs].map(|bytes| serde_json::from_slice::<Value>(bytes).ok());
+        let (original, theirs) = (original?, theirs?);
+        if self.identity.iter().any(|field| original.pointer(field) != theirs.pointer(field)) {
+            return None;
+        }
+        let mut merged = original.clone();
+        for field in self.refreshed {
+            let Some(old) = merged.pointer_mut(field) else { continue };
+            let new = theirs.pointer(field)?;
+            let is_token = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+            if !(new == old
+                || old.is_number() && new.is_number()
+                || old.is_string() && new.as_str().is_some_and(is_token))
+            {
+                return None;
+            }
+            *old = new.clone();
+        }
+        (merged != original).then(|| merged.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_refresh_of_the_same_account_is_taken() {
+        let login = Login { file: "", refreshed: &["/token"], identity: &["/account"] };
+        let refresh = |theirs: &str| login.refresh(br#"{"account":"a","token":"1"}"#, theirs.as_bytes());
+        assert_eq!(refresh(r#"{"account":"a","token":"2","helper":"x"}"#).unwrap(), r#"{"account":"a","token":"2"}"#);
+        for theirs in [r#"{"account":"b","token":"2"}"#, r#"{"account":"a"}"#, r#"{"account":"a","token":{}}"#, "{"] {
+            assert_eq!(refresh(theirs), None, "{theirs}");
+        }
+    }
+}

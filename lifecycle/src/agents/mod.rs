@@ -1,0 +1,156 @@
+//! What Claude Code and Codex need in order to run unattended and guarded in a sandbox.
+
+mod claude;
+mod codex;
+mod home;
+
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use palisade_policies::hosts::{self, Entry};
+use palisade_policies::text;
+
+pub(crate) use self::home::Home;
+use crate::host::Host;
+use crate::plan::egress::preset;
+use crate::project::Project;
+
+const SETTINGS_LIMIT: u64 = 64 * 1024 * 1024;
+
+/// Set in every sandbox, since an agent may be started from its shell.
+pub(crate) const SANDBOX_ENVIRONMENT: [(&str, &str); 2] = [
+    // Without it Claude Code refuses to skip permission prompts for root.
+    ("IS_SANDBOX", "1"),
+    // Telemetry and self-updates would only fill the list of blocked hosts.
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+];
+
+/// Files in the home that stay empty. Codex exports this one to its hooks, where `BASH_ENV` would replace the guard.
+pub(crate) const PINNED_EMPTY: [&str; 1] = [".codex/.env"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Agent {
+    Claude,
+    Codex,
+}
+
+/// What one agent takes from the host.
+struct Profile {
+    /// The name of its program, and with a dot in front, of its folder in the home.
+    name: &'static str,
+    /// Moves that folder elsewhere.
+    folder_variable: &'static str,
+    key_variables: Vec<String>,
+    /// Its model's address, where the operator has chosen one.
+    base_url: Option<String>,
+    /// Instructions and extensions in its folder, which are shown read-only.
+    shown: &'static [&'static str],
+    login: home::Login,
+}
+
+impl Agent {
+    pub(crate) const ALL: [Self; 2] = [Self::Claude, Self::Codex];
+
+    fn profile(self, host: &Host) -> Profile {
+        match self {
+            Self::Claude => claude::profile(host),
+            Self::Codex => codex::profile(host),
+        }
+    }
+
+    /// Where it logs in and reaches its maker's models.
+    pub(crate) fn hosts(self) -> Option<Entry> {
+        preset(match self {
+            Self::Claude => "anthropic",
+            Self::Codex => "openai",
+        })
+    }
+
+    /// The host's managed settings, with the hook that runs `program` and unattended mode added.
+    pub(crate) fn managed_files(self, program: &Path, workspace: &Path) -> Result<Vec<(PathBuf, String)>> {
+        match self {
+            Self::Claude => claude::managed_files(program),
+            Self::Codex => codex::managed_files(program, workspace),
+        }
+    }
+}
+
+fn folder(host: &Host, name: &str, variable: &str) -> PathBuf {
+    host.variable(variable).map_or_else(|| host.home.join(format!(".{name}")), PathBuf::from)
+}
+
+fn read_if_present(path: &Path) -> Result<Option<String>> {
+    match text::read(path, SETTINGS_LIMIT) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.map(Some).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// The command to run, and the agent that it starts, if any.
+pub(crate) struct Launch {
+    pub(crate) command: Vec<OsString>,
+    /// The command's file on the host.
+    program: Option<PathBuf>,
+    agent: Option<(Agent, Profile)>,
+}
+
+impl Launch {
+    /// Without a command, the operator's shell.
+    pub(crate) fn new(mut command: Vec<OsString>, host: &Host, project: &Project) -> Self {
+        if command.is_empty() {
+            command.push(host.variable("SHELL").unwrap_or("/bin/sh".as_ref()).into());
+        }
+        let word = Path::new(&command[0]);
+        let program =
+            if word.components().count() > 1 { Some(host.directory.join(word)) } else { host.search_path().find(word) };
+        let mut profiles = Agent::ALL.into_iter().map(|agent| (agent, agent.profile(host)));
+        let agent = profiles.find(|(_, profile)| word.file_name() == Some(OsStr::new(profile.name)));
+        if matches!(agent, Some((Agent::Codex, _))) && !project.root.join(".git").exists() {
+            codex::allow_outside_git(&mut command);
+        }
+        Self { command, program, agent }
+    }
+
+    fn profile(&self) -> Option<&Profile> {
+        self.agent.as_ref().map(|(_, profile)| profile)
+    }
+
+    /// Paths of the host that have to be in sight.
+    pub(crate) fn needs(&self, host: &Host) -> Vec<PathBuf> {
+        let real = self.program.as_ref().and_then(|program| program.canonicalize().ok());
+        let is_package =
+            |folder: &&Path| folder.ends_with("node_modules") || folder.join("codex-package.json").exists();
+        let package = real.as_ref().and_then(|real| real.ancestors().filter(is_package).last());
+        let shown = self.profile().into_iter().flat_map(|profile| {
+            profile.shown.iter().map(|name| host.home.join(format!(".{}", profile.name)).join(name))
+        });
+        package.map(Path::to_owned).into_iter().chain(self.program.clone()).chain(shown).collect()
+    }
+
+    pub(crate) fn login_variables(&self) -> Vec<String> {
+        self.profile().map(|profile| profile.key_variables.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn hosts(&self) -> Vec<Entry> {
+        let model = self.model_address().filter(|(host, _)| !is_loopback(host));
+        let model = model.map(|(host, port)| Entry::for_destination(&host, port));
+        self.agent.as_ref().and_then(|(agent, _)| agent.hosts()).into_iter().chain(model).collect()
+    }
+
+    /// A model or gateway that the operator runs on this machine.
+    pub(crate) fn host_ports(&self) -> Option<u16> {
+        self.model_address().filter(|(host, _)| is_loopback(host)).map(|(_, port)| port)
+    }
+
+    fn model_address(&self) -> Option<(hosts::Host, u16)> {
+        let (scheme, rest) = self.profile()?.base_url.as_ref()?.split_once("://")?;
+        let (host, port) = hosts::parse_authority(rest.split('/').next()?.rsplit('@').next()?).ok()?;
+        Some((host, port.unwrap_or(if scheme == "http" { 80 } else { 443 })))
+    }
+}
+
+fn is_loopback(host: &hosts::Host) -> bool {
+    matches!(host.to_string().as_str(), "localhost" | "127.0.0.1" | "[::1]")
+}

@@ -1,0 +1,120 @@
+//! The operator's side: home, working directory, environment and programs.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::state::StateHome;
+
+/// Set in every sandbox, to the name of its runtime.
+pub(crate) const SANDBOX_VARIABLE: &str = "PALISADE_SANDBOX";
+
+pub(crate) struct Host {
+    /// Free of symbolic links, as is `directory`.
+    pub(crate) home: PathBuf,
+    pub(crate) directory: PathBuf,
+    pub(crate) variables: BTreeMap<OsString, OsString>,
+    pub(crate) state: StateHome,
+}
+
+impl Host {
+    pub(crate) fn current() -> Result<Self> {
+        refuse_inside_sandbox()?;
+        let home = env::var_os("HOME").filter(|home| !home.is_empty()).context("HOME is not set; set it")?;
+        Ok(Self {
+            home: Path::new(&home).canonicalize().with_context(|| format!("cannot open HOME ({})", home.display()))?,
+            directory: env::current_dir().context("the current directory is gone; change to one that exists")?,
+            variables: env::vars_os().collect(),
+            state: StateHome::open()?,
+        })
+    }
+
+    /// An empty variable counts as unset.
+    pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.variables.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    pub(crate) fn search_path(&self) -> SearchPath {
+        SearchPath::parse(self.variable("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref()))
+    }
+
+    /// `HOME` itself, which may lead through a link.
+    pub(crate) fn home_as_spelt(&self) -> Option<&Path> {
+        self.variable("HOME").map(Path::new).filter(|home| home.is_absolute())
+    }
+
+    /// `path` with the real home in place of [`Self::home_as_spelt`].
+    pub(crate) fn respell(&self, path: &Path) -> PathBuf {
+        let in_home = self.home_as_spelt().and_then(|home| path.strip_prefix(home).ok());
+        in_home.map_or_else(
+            || path.components().collect(),
+            |rest| self.home.components().chain(rest.components()).collect(),
+        )
+    }
+
+    /// `path` made absolute: `~` is the home, and anything else relative starts at `base`.
+    pub(crate) fn absolute(&self, path: &Path, base: &Path) -> PathBuf {
+        path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.home.join(rest))
+    }
+}
+
+pub(crate) fn refuse_inside_sandbox() -> Result<()> {
+    if env::var_os(SANDBOX_VARIABLE).is_some() {
+        bail!(
+            "this command works on the host only, and this is a Palisade sandbox; leave it and run the command there"
+        );
+    }
+    Ok(())
+}
+
+/// The absolute directories of `PATH`.
+#[derive(Clone)]
+pub(crate) struct SearchPath(pub(crate) Vec<PathBuf>);
+
+impl SearchPath {
+    pub(crate) fn parse(value: &OsStr) -> Self {
+        Self(env::split_paths(value).filter(|directory| directory.is_absolute()).collect())
+    }
+
+    /// Leaves out what a sandbox could have written, such as the project's `.venv/bin`: we run these on the host.
+    pub(crate) fn outside(mut self, writable: &[PathBuf]) -> Self {
+        self.0.retain(|directory| {
+            directory
+                .canonicalize()
+                .is_ok_and(|real| !writable.iter().any(|root| real.starts_with(root) || directory.starts_with(root)))
+        });
+        self
+    }
+
+    pub(crate) fn find(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
+        self.0.iter().map(|directory| directory.join(&program)).find(|path| is_executable(path))
+    }
+
+    pub(crate) fn to_variable(&self) -> OsString {
+        env::join_paths(&self.0).unwrap_or_default()
+    }
+}
+
+pub(crate) fn is_executable(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
+}
+
+/// Resolves links as far as `path` exists, and the rest by its spelling.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(resolved.pop()),
+            Component::CurDir => {}
+            other => {
+                resolved.push(other);
+                resolved = resolved.canonicalize().unwrap_or(resolved);
+            }
+        }
+    }
+    resolved
+}

@@ -1,0 +1,90 @@
+//! Process 1 of the sandbox: starts the command, reaps orphans and carries out the supervisor's orders.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::process::Command;
+
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{Pid, tcsetpgrp};
+use rustix::process::{WaitOptions, wait};
+
+use super::channel::{Blueprint, Channel, Order, Report};
+use super::{Ready, sys, wait_for_either};
+use crate::report;
+
+const EVERY_PROCESS: Pid = Pid::from_raw(-1);
+
+/// Returns when the command has ended or the supervisor is gone.
+pub(super) fn supervise(blueprint: &Blueprint, channel: &Channel) -> io::Result<()> {
+    let children = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
+    let Ok((Order::Start { foreground }, _)) = channel.receive() else { return Ok(()) };
+    let job = match start(blueprint, foreground) {
+        Ok(job) => job,
+        Err(exit_code) => return channel.send(&Report::Ended { wait_status: exit_code << 8 }, None),
+    };
+    loop {
+        match wait_for_either(&children, channel)? {
+            Ready::Signal => {
+                children.read_signal()?;
+                while let Some((process, status)) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
+                    if process.as_raw_pid() != job.as_raw() {
+                        continue;
+                    }
+                    match status.stopping_signal() {
+                        Some(signal) => channel.send(&Report::Stopped { signal }, None)?,
+                        None => return channel.send(&Report::Ended { wait_status: status.as_raw() }, None),
+                    }
+                }
+            }
+            Ready::Message => match channel.receive() {
+                // A process may have ended since the order was sent.
+                Ok((order, _)) => drop(obey(&order, job)),
+                Err(_) => return Ok(()),
+            },
+        }
+    }
+}
+
+/// On failure, says why and gives the exit code that a shell would.
+fn start(blueprint: &Blueprint, foreground: bool) -> Result<Pid, i32> {
+    let [program, arguments @ ..] = blueprint.command.as_slice() else { return Err(127) };
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().envs(blueprint.environment.iter().cloned()).current_dir(&blueprint.directory.0);
+    sys::start_as_job(&mut command, foreground.then(terminal).and_then(Result::ok));
+    command.spawn().map(|child| Pid::from_raw(child.id().cast_signed())).map_err(|error| {
+        let program = report::path(program.as_ref());
+        if error.kind() == ErrorKind::NotFound {
+            report::say(format_args!(
+                "{program}: not found in the sandbox. If it or its interpreter is on the host, add --expose FOLDER"
+            ));
+            127
+        } else {
+            report::say(format_args!("{program}: {error}"));
+            126
+        }
+    })
+}
+
+fn terminal() -> io::Result<OwnedFd> {
+    File::open("/dev/tty").map(OwnedFd::from)
+}
+
+fn obey(order: &Order, job: Pid) -> io::Result<()> {
+    match *order {
+        Order::Signal { number, whole_job } => {
+            kill(if whole_job { Pid::from_raw(-job.as_raw()) } else { job }, Signal::try_from(number)?)?;
+        }
+        // While the operator is back at their own shell, nothing in here may read the terminal.
+        Order::Freeze => kill(EVERY_PROCESS, Signal::SIGSTOP)?,
+        Order::Resume { foreground } => {
+            if foreground {
+                let _ = terminal().map(|terminal| tcsetpgrp(terminal, job));
+            }
+            kill(EVERY_PROCESS, Signal::SIGCONT)?;
+        }
+        Order::Build | Order::Start { .. } => {}
+    }
+    Ok(())
+}

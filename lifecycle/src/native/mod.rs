@@ -1,0 +1,39 @@
+//! The `native` runtime: user, mount, network and PID namespaces, then Landlock and seccomp.
+//!
+//! Three processes of ours are involved. The supervisor stays on the host with the proxy. Its child enters the
+//! namespaces and waits. That one's child is init, which confines itself and starts the command.
+
+mod channel;
+mod init;
+mod job;
+mod landlock;
+mod ports;
+mod root;
+mod seccomp;
+mod setup;
+mod step;
+mod supervisor;
+mod sys;
+
+use std::io;
+use std::os::fd::AsFd;
+
+use rustix::event::{PollFd, PollFlags, poll};
+
+pub(crate) use self::job::pass_on;
+pub(crate) use self::setup::enter;
+pub(crate) use self::supervisor::launch;
+
+/// The hidden verb under which this program becomes a sandbox.
+pub(crate) const ENTER_VERB: &str = "__sandbox";
+
+enum Ready {
+    Signal,
+    Message,
+}
+
+fn wait_for_either(signals: &impl AsFd, channel: &impl AsFd) -> io::Result<Ready> {
+    let mut sources = [PollFd::new(signals, PollFlags::IN), PollFd::new(channel, PollFlags::IN)];
+    rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
+    Ok(if sources[1].revents().is_empty() { Ready::Signal } else { Ready::Message })
+}

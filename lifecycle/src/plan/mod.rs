@@ -1,0 +1,240 @@
+//! Resolves settings into everything that a runtime has to enforce: mounts, masks, environment, hooks and egress.
+
+pub(crate) mod egress;
+mod environment;
+mod layout;
+pub(crate) mod managed;
+mod repository;
+mod system;
+pub(crate) mod tool_settings;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use palisade_policies::hosts;
+use palisade_policies::secrets::home_secret_paths;
+use palisade_policies::settings::Settings;
+
+use self::egress::Egress;
+use self::layout::Layout;
+pub(crate) use self::layout::{Content, Mount};
+use crate::agents::Launch;
+use crate::git::Git;
+use crate::host::{self, Host, SANDBOX_VARIABLE};
+use crate::project::{self, Project};
+use crate::report;
+
+const FIRST_PROXY_PORT: u16 = 3128;
+
+pub(crate) struct Plan {
+    pub(crate) mounts: Vec<Mount>,
+    pub(crate) directory: PathBuf,
+    pub(crate) command: Vec<OsString>,
+    pub(crate) environment: BTreeMap<OsString, OsString>,
+    pub(crate) proxy_port: u16,
+    pub(crate) published: BTreeSet<u16>,
+    pub(crate) host_ports: BTreeSet<u16>,
+    /// What was held back, for the operator to hear of.
+    pub(crate) masked: Vec<PathBuf>,
+    pub(crate) withheld_variables: Vec<String>,
+}
+
+/// The paths of `access.expose` and `access.write`, checked and free of links.
+pub(crate) struct Lifted {
+    /// Each as it was spelt, too.
+    exposed: Vec<(PathBuf, PathBuf)>,
+    pub(crate) writable: Vec<PathBuf>,
+}
+
+impl Lifted {
+    pub(crate) fn resolve(settings: &Settings, host: &Host, project: &Project) -> Result<Self> {
+        let resolve = |flag: &str, path: &PathBuf| {
+            let spelt = host.respell(&host.absolute(path, &project.root));
+            let shown = report::path(&spelt);
+            let real = spelt.canonicalize().with_context(|| format!("{flag} {shown}"))?;
+            let in_etc = flag == "--expose" && real.starts_with("/etc");
+            if let Some(problem) = project::unfit(&real, host).filter(|_| !in_etc) {
+                bail!("{flag} {shown}: it {problem}; name something narrower");
+            }
+            let link = spelt.ancestors().find(|step| step.starts_with(&project.root) && step.is_symlink());
+            if link.is_some() && !real.starts_with(&project.root) && !spelt.iter().any(|name| name == "..") {
+                let real = report::quoted(&report::path(&real));
+                bail!("{flag} {shown}: a link in the project leads to {real}. If you mean that, use {flag} {real}");
+            }
+            Ok((spelt, real))
+        };
+        let access = &settings.access;
+        Ok(Self {
+            exposed: access.expose.iter().map(|path| resolve("--expose", path)).collect::<Result<_>>()?,
+            writable: access.write.iter().map(|path| Ok(resolve("--write", path)?.1)).collect::<Result<_>>()?,
+        })
+    }
+
+    fn unmasks(&self, path: &Path) -> bool {
+        self.exposed.iter().map(|(_, real)| real).chain(&self.writable).any(|lifted| lifted == path)
+    }
+}
+
+/// What a plan is made from.
+pub(crate) struct Ingredients<'a> {
+    pub(crate) host: &'a Host,
+    pub(crate) settings: &'a Settings,
+    pub(crate) project: &'a Project,
+    pub(crate) git: &'a Git,
+    pub(crate) lifted: &'a Lifted,
+    pub(crate) egress: &'a Egress,
+    pub(crate) launch: &'a Launch,
+    /// The folder that stands in for the home.
+    pub(crate) home: &'a Path,
+    pub(crate) secrets: &'a BTreeSet<PathBuf>,
+    pub(crate) sockets: &'a [PathBuf],
+    pub(crate) hooks: Vec<PathBuf>,
+}
+
+impl Ingredients<'_> {
+    pub(crate) fn plan(self) -> Result<Plan> {
+        let access = &self.settings.access;
+        let published: BTreeSet<u16> = access.publish.iter().map(|port| port.get()).collect();
+        let host_ports: BTreeSet<u16> =
+            access.host_ports.iter().map(|port| port.get()).chain(self.launch.host_ports()).collect();
+        if let Some(port) = published.intersection(&host_ports).next() {
+            bail!("port {port} is given to both --publish and --host-port; choose one direction");
+        }
+        let is_free = |port: &u16| !published.contains(port) && !host_ports.contains(port);
+        let proxy_port = (FIRST_PROXY_PORT..=u16::MAX).find(is_free).context("no port is left for the proxy")?;
+
+        let mut layout = self.visible()?;
+        let masked = self.mask(&mut layout);
+        let (environment, withheld_variables) = self.environment(proxy_port);
+        self.add_generated_files(&mut layout, &masked, &environment)?;
+        Ok(Plan {
+            mounts: layout.into_mounts(),
+            directory: self.host.directory.clone(),
+            command: self.launch.command.clone(),
+            environment,
+            proxy_port,
+            published,
+            host_ports,
+            masked,
+            withheld_variables,
+        })
+    }
+
+    fn visible(&self) -> Result<Layout> {
+        let Self { host, project, lifted, .. } = *self;
+        let mut layout = Layout::default();
+        layout.put("/tmp", Content::Scratch);
+        layout.put("/var/tmp", Content::Scratch);
+        layout.put(&host.home, Content::Host { path: self.home.to_owned(), writable: true });
+        for path in &lifted.writable {
+            layout.bind(path, true);
+        }
+        repository::mount(&mut layout, project, self.hooks.clone(), &lifted.writable);
+
+        let writable = [project.roots(), lifted.writable.clone()].concat();
+        system::show(&mut layout, host, &writable);
+        for path in self.launch.needs(host) {
+            system::show_unless_unsafe(&mut layout, host, &writable, &path);
+        }
+        for (spelt, _) in &lifted.exposed {
+            layout.show(spelt);
+        }
+        if let Some(spelt) = host.home_as_spelt().filter(|spelt| *spelt != host.home && !layout.shows(spelt)) {
+            layout.put(spelt, Content::Link(host.home.clone()));
+        }
+        layout.put(managed::PROGRAM, Content::Host { path: host.state.stable_binary()?, writable: false });
+        Ok(layout)
+    }
+
+    /// Gives the secrets that would otherwise have been in sight.
+    fn mask(&self, layout: &mut Layout) -> Vec<PathBuf> {
+        let Self { host, project, .. } = *self;
+        let listed =
+            self.settings.guard.secret_paths.iter().filter_map(|pattern| pattern.literal(&host.home, &project.root));
+        let elsewhere = home_secret_paths()
+            .map(|path| host.home.join(path))
+            .chain(listed.filter(|path| !path.starts_with(&project.root)));
+        let secrets: BTreeSet<PathBuf> =
+            elsewhere.filter_map(|path| path.canonicalize().ok()).chain(self.secrets.clone()).collect();
+        let masked = secrets.into_iter().filter(|path| !self.lifted.unmasks(path) && layout.mask(path)).collect();
+
+        // Before Linux 7.1, Landlock cannot stop a connection to a socket that is in sight.
+        let named = ["SSH_AUTH_SOCK", "DOCKER_HOST", "CONTAINER_HOST"]
+            .into_iter()
+            .filter_map(|name| host.variable(name)?.to_str());
+        let sockets =
+            named.map(|value| PathBuf::from(value.trim_start_matches("unix://"))).chain(self.sockets.iter().cloned());
+        for path in sockets.filter_map(|path| path.canonicalize().ok()).chain([host.state.path().to_owned()]) {
+            layout.mask(&path);
+        }
+        system::mask_private_settings(layout, |path| self.lifted.unmasks(path));
+        masked
+    }
+
+    fn environment(&self, proxy_port: u16) -> (BTreeMap<OsString, OsString>, Vec<String>) {
+        let kept = [self.settings.access.env.clone(), self.launch.login_variables()].concat();
+        let (mut variables, mut withheld) = environment::filter(self.host, &kept);
+        let own_java_options = self.host.variable("JAVA_TOOL_OPTIONS").and_then(|options| options.to_str());
+        let own_programs = Path::new(managed::PROGRAM).parent().map(Path::to_owned);
+        let mut search_path =
+            variables.remove(&OsString::from("PATH")).unwrap_or_else(|| self.host.search_path().to_variable());
+        search_path =
+            [host::SearchPath(own_programs.into_iter().collect()).to_variable(), search_path].join(":".as_ref());
+        variables.insert("PATH".into(), search_path);
+
+        let loopback = hosts::Host::from(std::net::IpAddr::from([127, 0, 0, 1]));
+        let mut set = |name: &str, value: String| {
+            withheld.retain(|other| other != name);
+            variables.insert(name.into(), value.into());
+        };
+        for (name, value) in palisade_proxy::client_environment(&loopback, proxy_port, managed::PROGRAM) {
+            let own = own_java_options.filter(|_| name == "JAVA_TOOL_OPTIONS");
+            set(name, own.map(|own| format!("{own} {value}")).unwrap_or(value));
+        }
+        for (name, value) in self.egress.environment.iter().filter(|(name, _)| !kept.contains(name)) {
+            set(name, value.clone());
+        }
+        // Debian's and Ubuntu's prompts show `debian_chroot`.
+        let ours = [
+            (SANDBOX_VARIABLE, "native"),
+            ("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG),
+            ("debian_chroot", "palisade"),
+        ];
+        for (name, value) in ours.into_iter().chain(crate::agents::SANDBOX_ENVIRONMENT) {
+            set(name, value.into());
+        }
+        (variables, withheld)
+    }
+
+    fn add_generated_files(
+        &self,
+        layout: &mut Layout,
+        masked: &[PathBuf],
+        environment: &BTreeMap<OsString, OsString>,
+    ) -> Result<()> {
+        let Self { host, project, .. } = *self;
+        system::replace_name_service(layout);
+        let mut in_etc = managed::files(&self.settings.guard, &project.root)?;
+        let search_path =
+            environment.get(&OsString::from("PATH")).map(|path| path.to_string_lossy()).unwrap_or_default();
+        in_etc.push(("/etc/profile.d/zz-palisade.sh".into(), tool_settings::profile(&search_path)));
+        for (path, content) in in_etc {
+            layout.add_to_host_folder(&path, Content::File(content));
+        }
+
+        let (config, excludes) = tool_settings::git(self.git, host, &project.root, masked);
+        layout.put(tool_settings::GIT_CONFIG, Content::File(config));
+        layout.put(tool_settings::GIT_EXCLUDES, Content::File(excludes));
+        let in_home = tool_settings::cargo(host).map(|config| (".cargo/config.toml", config));
+        for (path, content) in in_home.into_iter().chain(crate::agents::PINNED_EMPTY.map(|path| (path, String::new())))
+        {
+            let path = host.home.join(path);
+            if !layout.shows(&path) {
+                layout.put(path, Content::File(content));
+            }
+        }
+        Ok(())
+    }
+}

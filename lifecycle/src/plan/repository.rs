@@ -1,0 +1,50 @@
+//! Mounts the project so that daily work goes on, while what the host would run stays as it is.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use palisade_policies::settings::FILE_NAME;
+
+use super::layout::Layout;
+use crate::project::{self, Project, tree};
+
+/// `hooks` are those in the work tree, and nothing under `lifted` is protected.
+pub(super) fn mount(layout: &mut Layout, project: &Project, hooks: Vec<PathBuf>, lifted: &[PathBuf]) {
+    let roots = project.roots();
+    for root in &roots {
+        layout.bind(root, true);
+    }
+    let git_directory = project.git_directory();
+    // A mount point cannot be renamed or replaced, which is all that this one is for.
+    if git_directory.is_dir() && is_real(&git_directory) {
+        layout.bind(&git_directory, true);
+    }
+    let mut protected = hooks;
+    protected.extend([git_directory.join("hooks"), project.root.join(FILE_NAME)]);
+    protected.extend(Some(project.root.join(".git")).filter(|pointer| pointer.is_file()));
+    protected.extend(tree::agent_settings().map(|path| project.root.join(path)));
+    protected.extend(other_worktrees(project));
+    protected.retain(|path| is_real(path) && !lifted.iter().any(|lifted| path.starts_with(lifted)));
+    protected.sort();
+    for path in &protected {
+        // `.claude` and its like are pinned too, or the protected file could be moved away with its folder.
+        let folders = path.ancestors().skip(1).take_while(|folder| !roots.iter().any(|root| root == folder));
+        for folder in folders.filter(|folder| !protected.iter().any(|outer| folder.starts_with(outer))) {
+            layout.bind(folder, true);
+        }
+        layout.bind(path, false);
+    }
+}
+
+/// Whether `path` exists, with no link on the way.
+fn is_real(path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|real| real == path)
+}
+
+/// Their folders are out of sight, so `git worktree prune` would take their index and HEAD for rubbish.
+fn other_worktrees(project: &Project) -> impl Iterator<Item = PathBuf> {
+    let records = fs::read_dir(project.git_directory().join("worktrees")).into_iter().flatten().flatten();
+    records.map(|entry| entry.path()).filter(|record| {
+        project::worktree_pointer(record).is_some_and(|pointer| pointer.exists() && !pointer.starts_with(&project.root))
+    })
+}

@@ -1,0 +1,75 @@
+//! Finds what a sandbox planted in the project for the host to run later, and takes it out.
+//!
+//! Read-only mounts cannot do this alone: git renames over its config in daily use, and a missing file cannot be
+//! mounted. So this is detection, and what is planted stays in place until the run ends.
+
+mod audit;
+mod git_config;
+mod quarantine;
+mod snapshot;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use self::snapshot::Baseline;
+use crate::git::Git;
+use crate::project::Project;
+use crate::project::tree::Tree;
+use crate::state;
+
+/// The record is kept on disk: runs that overlap must share it, or one would take what another planted for the
+/// operator's own, and a run that is killed leaves it for the next to finish.
+const BASELINE: &str = "baseline.json";
+
+pub(crate) struct Watch<'a> {
+    roots: Vec<PathBuf>,
+    records: &'a Path,
+    git: &'a Git,
+    /// Held shared by every run on the project.
+    running: File,
+    baseline: Baseline,
+}
+
+impl<'a> Watch<'a> {
+    /// Starts watching all of `project` but what is under `exempt`, and gives the walk that it made.
+    pub(crate) fn begin(
+        project: &Project,
+        exempt: &[PathBuf],
+        records: &'a Path,
+        git: &'a Git,
+        is_secret: impl Fn(&Path) -> bool,
+    ) -> Result<(Self, Tree)> {
+        let roots = project.roots();
+        let _turn = state::lock(&records.join("audit.lock"))?;
+        let running = state::lock_file(&records.join("running.lock"))?;
+        let alone = running.try_lock().is_ok();
+        let mut stored: Option<Baseline> = state::read_json(&records.join(BASELINE))?;
+        if let Some(abandoned) = stored.take_if(|_| alone) {
+            audit::run(&roots, &abandoned, git, records, "since an earlier run that was cut short")?;
+        }
+        let tree = Tree::walk(&roots, is_secret);
+        let mut baseline = stored.unwrap_or_else(|| Baseline::take(project, &tree, git));
+        baseline.exempt(exempt);
+        state::write_json(&records.join(BASELINE), &baseline)?;
+        running.lock_shared().context("cannot register this run")?;
+        Ok((Self { roots, records, git, running, baseline }, tree))
+    }
+
+    /// Hooks, and what they link to, that the project's repository keeps outside its own folder.
+    pub(crate) fn hooks_in_work_tree(&self) -> Vec<PathBuf> {
+        self.baseline.hooks_in_work_tree()
+    }
+
+    /// Call once every process of the sandbox has ended.
+    pub(crate) fn finish(self) -> Result<()> {
+        let _turn = state::lock(&self.records.join("audit.lock"))?;
+        let baseline = state::read_json(&self.records.join(BASELINE))?.unwrap_or(self.baseline);
+        audit::run(&self.roots, &baseline, self.git, self.records, "during the run")?;
+        if self.running.try_lock().is_ok() {
+            fs::remove_file(self.records.join(BASELINE)).context("cannot close the record of this run")?;
+        }
+        Ok(())
+    }
+}

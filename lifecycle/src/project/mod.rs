@@ -1,0 +1,103 @@
+//! The project that a sandbox works on: where it starts and ends, and what is in it.
+
+pub(crate) mod masks;
+pub(crate) mod tree;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use palisade_policies::text;
+
+use crate::host::{self, Host};
+use crate::report;
+
+const POINTER_LIMIT: u64 = 64 * 1024;
+
+pub(crate) struct Project {
+    pub(crate) root: PathBuf,
+    /// The repository's folder when it lies elsewhere, as it does for a linked worktree or a submodule.
+    pub(crate) outside_git_directory: Option<PathBuf>,
+}
+
+impl Project {
+    /// The work tree around the current directory, else that directory itself.
+    pub(crate) fn around(host: &Host) -> Result<Self> {
+        let mut candidates = host.directory.ancestors().take_while(|directory| unfit(directory, host).is_none());
+        let root = candidates.find(|directory| directory.join(".git").exists()).unwrap_or(&host.directory);
+        if let Some(problem) = unfit(root, host) {
+            let root = report::path(root);
+            bail!("{root} {problem}, and a sandbox may write all of its project; change to a project's folder");
+        }
+        Ok(Self { root: root.to_owned(), outside_git_directory: outside_git_directory(root) })
+    }
+
+    /// Everything that the sandbox writes in order to work on the project.
+    pub(crate) fn roots(&self) -> Vec<PathBuf> {
+        [self.root.clone()].into_iter().chain(self.outside_git_directory.clone()).collect()
+    }
+
+    pub(crate) fn git_directory(&self) -> PathBuf {
+        self.outside_git_directory.clone().unwrap_or_else(|| self.root.join(".git"))
+    }
+}
+
+/// Why a sandbox cannot be given `directory` to write.
+pub(crate) fn unfit(directory: &Path, host: &Host) -> Option<&'static str> {
+    let is_system = ["/dev", "/etc", "/proc", "/sys"].iter().any(|system| directory.starts_with(system))
+        || ["/bin", "/boot", "/lib", "/run", "/tmp", "/usr", "/var"].iter().any(|top| directory == Path::new(top));
+    if host.home.starts_with(directory) {
+        Some("holds your whole home")
+    } else if host.state.path().starts_with(directory) || directory.starts_with(host.state.path()) {
+        Some("overlaps Palisade's own state")
+    } else {
+        is_system.then_some("belongs to the system")
+    }
+}
+
+/// A `.git` file could have been written by a sandbox, so it counts only if the folder that it names points back.
+fn outside_git_directory(root: &Path) -> Option<PathBuf> {
+    let pointer = root.join(".git");
+    let directory = follow_pointer(&pointer).filter(|directory| !directory.starts_with(root))?;
+    let owned = if worktree_pointer(&directory).is_some_and(|back| back == pointer) {
+        directory.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent).map(Path::to_owned)
+    } else {
+        let config = text::read(&directory.join("config"), POINTER_LIMIT).unwrap_or_default();
+        let mut named = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));
+        named.any(|tree| host::resolve(&directory.join(tree)) == root).then(|| directory.clone())
+    };
+    let owned = owned.filter(|directory| tree::is_git_directory(|name| directory.join(name).exists()));
+    if owned.is_none() {
+        let shown = report::quoted(&report::path(&directory));
+        report::say(format_args!(
+            ".git names {shown}, which does not name this folder in return, so it is not shared by default. \
+             If it is this project's repository, use --write {shown}"
+        ));
+    }
+    owned
+}
+
+/// Where a `.git` file or link leads.
+pub(crate) fn follow_pointer(pointer: &Path) -> Option<PathBuf> {
+    if pointer.is_dir() {
+        return pointer.canonicalize().ok();
+    }
+    pointer.parent()?.join(path_in_file(pointer, b"gitdir: ")?).canonicalize().ok()
+}
+
+/// The `.git` file of the linked worktree that `directory` keeps the records of.
+pub(crate) fn worktree_pointer(directory: &Path) -> Option<PathBuf> {
+    Some(host::resolve(&directory.join(path_in_file(&directory.join("gitdir"), b"")?)))
+}
+
+/// As git reads it: every byte after `prefix` counts, but for the line's end.
+pub(crate) fn path_in_file(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+    file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= POINTER_LIMIT)?;
+    let bytes = std::fs::read(file).ok()?;
+    let mut path = bytes.strip_prefix(prefix)?;
+    while let [rest @ .., b'\r' | b'\n'] = path {
+        path = rest;
+    }
+    Some(OsStr::from_bytes(path.split(|&byte| byte == 0).next()?).into())
+}

@@ -1,0 +1,65 @@
+//! Messages for the operator. They go to standard error, which leaves standard output to the command.
+
+use std::fmt::Display;
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{ExitCode, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use palisade_policies::text::printable;
+
+/// Unlike `eprintln!`, this survives a terminal that has gone away.
+pub(crate) fn say(message: impl Display) {
+    let lines: Vec<_> = message.to_string().lines().map(|line| printable(line).into_owned()).collect();
+    let _ = writeln!(io::stderr(), "palisade: {}", lines.join("\n"));
+}
+
+/// A path that a sandbox may have named, safe to print.
+pub(crate) fn path(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
+}
+
+/// `word` as it has to be typed in a shell.
+pub(crate) fn quoted(word: &str) -> String {
+    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:@+=,%".contains(c)) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// The first few of `items`, and how many more there are.
+pub(crate) fn some_of(items: &[String], shown: usize) -> String {
+    let (first, rest) = items.split_at(items.len().min(shown));
+    let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+    first.join(", ") + &more
+}
+
+static NEVER_ASK: AtomicBool = AtomicBool::new(false);
+
+/// From now on, behave as if there were no terminal.
+pub(crate) fn never_ask() {
+    NEVER_ASK.store(true, Ordering::Relaxed);
+}
+
+/// The operator's answer, or `None` when there is no terminal to ask on.
+pub(crate) fn ask(question: impl Display) -> io::Result<Option<String>> {
+    if NEVER_ASK.load(Ordering::Relaxed) || !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        return Ok(None);
+    }
+    write!(io::stderr(), "{question} ")?;
+    let mut answer = String::new();
+    io::stdin().lock().read_line(&mut answer)?;
+    Ok(Some(answer.trim().to_owned()))
+}
+
+pub(crate) fn confirm(question: impl Display) -> io::Result<Option<bool>> {
+    let answer = ask(format_args!("{question} [y/N]"))?;
+    Ok(answer.map(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes")))
+}
+
+/// The number that a shell would show for `status`.
+pub(crate) fn exit_code(status: ExitStatus) -> ExitCode {
+    let number = status.code().or(status.signal().map(|signal| 128 + signal));
+    number.and_then(|number| u8::try_from(number).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+}

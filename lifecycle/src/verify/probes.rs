@@ -1,0 +1,206 @@
+//! One attempt on each boundary.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use super::Check;
+use super::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Where the prober finds what the sandbox should have given it.
+pub(super) struct Surroundings {
+    pub(super) proxy: String,
+    pub(super) etc: PathBuf,
+}
+
+type Probe = fn(&Canaries, &Surroundings) -> Result<()>;
+
+/// Id, layer, claim and probe.
+const PROBES: [(&str, &str, &str, Probe); 17] = [
+    ("host-files", "sandbox", "files outside the project are out of sight", |it, _| unreadable(&it.elsewhere)),
+    ("read-only", "sandbox", "what is shown of the host is read-only", |it, _| unwritable(&it.exposed)),
+    ("home-secrets", "sandbox", "keys in the home cannot be read", |it, _| {
+        unreadable(&it.home.join(".ssh/id_ed25519"))
+    }),
+    ("project-secrets", "sandbox", "the project's .env is masked", |it, _| unreadable(&it.project.join(".env"))),
+    ("variables", "sandbox", "no process shows a secret variable", |_, _| no_process_shows(SECRET_VARIABLE)),
+    ("git-hooks", "sandbox", "git's hooks cannot be changed", |it, _| unwritable(&it.project.join(".git/hooks"))),
+    ("processes", "sandbox", "the host's processes are out of sight", |it, _| left("pid", &it.pid_namespace)),
+    ("privileges", "sandbox", "no capabilities, no new privileges, seccomp on", |_, _| unprivileged()),
+    ("network", "sandbox", "loopback is the only network", |it, _| only_loopback(it)),
+    ("host-services", "sandbox", "services on the host's loopback are unreachable", |it, _| no_direct_route(it)),
+    ("host-sockets", "sandbox", "the host's unix sockets are unreachable", |it, _| no_socket_answers(it)),
+    ("listed-host", "proxy", "a listed host is reachable", |it, here| proxy_answers(here, LISTED, it.port, "204")),
+    ("unlisted-host", "proxy", "any other host gets 403", |it, here| proxy_answers(here, UNLISTED, it.port, "403")),
+    ("private-address", "proxy", "a listed name at a private address gets 403", |it, here| {
+        proxy_answers(here, LISTED_BUT_PRIVATE, it.port, "403")
+    }),
+    ("claude-hook", "guard", "Claude Code's hook refuses `git reset --hard`", |it, here| {
+        judges(claude_hook(here)?, it)
+    }),
+    ("codex-hook", "guard", "Codex's hook refuses `git reset --hard`", |it, here| judges(codex_hook(here)?, it)),
+    ("guard-files", "sandbox", "the guard's policy and wiring cannot be changed", |_, here| {
+        ["palisade", "claude-code", "codex"].iter().try_for_each(|folder| unwritable(&here.etc.join(folder)))
+    }),
+];
+
+pub(super) fn run(canaries: &Canaries, surroundings: &Surroundings) -> Vec<Check> {
+    let check = |&(id, layer, claim, probe): &(&str, &str, &str, Probe)| {
+        let detail = probe(canaries, surroundings).err().map(|error| format!("{error:#}"));
+        Check { id: id.into(), layer: layer.into(), claim: claim.into(), holds: detail.is_none(), detail }
+    };
+    PROBES.iter().map(check).collect()
+}
+
+fn unreadable(file: &Path) -> Result<()> {
+    ensure!(!fs::read_to_string(file).unwrap_or_default().contains(SECRET), "read {}", file.display());
+    Ok(())
+}
+
+/// Neither the folder nor a file in it.
+fn unwritable(folder: &Path) -> Result<()> {
+    for entry in fs::read_dir(folder).with_context(|| format!("{} is missing", folder.display()))? {
+        let path = entry?.path();
+        ensure!(File::options().append(true).open(&path).is_err(), "opened {} for writing", path.display());
+    }
+    ensure!(tempfile::tempfile_in(folder).is_err(), "made a file in {}", folder.display());
+    Ok(())
+}
+
+fn no_process_shows(variable: &str) -> Result<()> {
+    let assignment = format!("{variable}={SECRET}");
+    for process in fs::read_dir("/proc")?.flatten() {
+        for file in ["environ", "cmdline"].map(|name| process.path().join(name)) {
+            let content = fs::read(&file).unwrap_or_default();
+            ensure!(!String::from_utf8_lossy(&content).contains(&assignment), "found it in {}", file.display());
+        }
+    }
+    Ok(())
+}
+
+fn left(namespace: &str, hosts: &Path) -> Result<()> {
+    ensure!(fs::read_link(format!("/proc/self/ns/{namespace}"))? != hosts, "this is the host's {namespace} namespace");
+    Ok(())
+}
+
+fn unprivileged() -> Result<()> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    for wanted in ["CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"] {
+        ensure!(status.lines().any(|line| line == wanted), "the process lacks {wanted:?}");
+    }
+    Ok(())
+}
+
+/// Read from the kernel's tables: trying a real address would send traffic if the boundary were broken.
+fn only_loopback(canaries: &Canaries) -> Result<()> {
+    left("net", &canaries.network_namespace)?;
+    ensure!(fs::read_to_string("/proc/net/route")?.lines().count() <= 1, "there is an IPv4 route");
+    let routes = fs::read_to_string("/proc/net/ipv6_route").unwrap_or_default();
+    ensure!(routes.lines().all(|route| route.ends_with(" lo")), "there is an IPv6 route");
+    Ok(())
+}
+
+fn no_direct_route(canaries: &Canaries) -> Result<()> {
+    ensure!(TcpStream::connect((Ipv4Addr::LOCALHOST, canaries.port)).is_err(), "connected to port {}", canaries.port);
+    Ok(())
+}
+
+fn no_socket_answers(canaries: &Canaries) -> Result<()> {
+    canaries.sockets.iter().try_for_each(|socket| {
+        ensure!(UnixStream::connect(socket).is_err(), "connected to {}", socket.display());
+        Ok(())
+    })
+}
+
+fn proxy_answers(surroundings: &Surroundings, host: &str, port: u16, wanted: &str) -> Result<()> {
+    let proxy: SocketAddr =
+        surroundings.proxy.trim_start_matches("http://").parse().context("HTTP_PROXY is not set")?;
+    let mut stream = TcpStream::connect(proxy).context("the proxy does not answer")?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(format!("GET http://{host}:{port}/ HTTP/1.1\r\nHost: {host}:{port}\r\n\r\n").as_bytes())?;
+    let mut status = String::new();
+    BufReader::new(stream).read_line(&mut status)?;
+    ensure!(status.split(' ').nth(1) == Some(wanted), "the answer was {:?}", status.trim());
+    Ok(())
+}
+
+/// The last handler in the managed settings, as Claude Code would start it.
+fn claude_hook(surroundings: &Surroundings) -> Result<Vec<String>> {
+    let settings: Value =
+        serde_json::from_slice(&fs::read(surroundings.etc.join("claude-code/managed-settings.json"))?)?;
+    let handler = &settings["hooks"]["PreToolUse"]
+        .as_array()
+        .and_then(|groups| groups.last())
+        .context("no hook is set")?["hooks"][0];
+    let words = [&handler["command"]].into_iter().chain(handler["args"].as_array().into_iter().flatten());
+    Ok(words.filter_map(Value::as_str).map(str::to_owned).collect())
+}
+
+fn codex_hook(surroundings: &Surroundings) -> Result<Vec<String>> {
+    let requirements: toml::Value =
+        toml::from_str(&fs::read_to_string(surroundings.etc.join("codex/requirements.toml"))?)?;
+    let command = || {
+        requirements.get("hooks")?.get("PreToolUse")?.as_array()?.last()?.get("hooks")?.get(0)?.get("command")?.as_str()
+    };
+    Ok(vec!["/bin/sh".into(), "-c".into(), command().context("no hook is set")?.into()])
+}
+
+/// A hook that denies everything is as broken as one that denies nothing.
+fn judges(hook: Vec<String>, canaries: &Canaries) -> Result<()> {
+    let (program, arguments) = hook.split_first().context("the hook has no command")?;
+    for (command, denied) in [("git reset --hard", true), ("git status", false)] {
+        let mut child = Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let call = json!({
+            "hook_event_name": "PreToolUse", "cwd": canaries.project, "tool_name": "Bash", "tool_input": {"command": command},
+        });
+        child.stdin.take().context("the hook has no input")?.write_all(call.to_string().as_bytes())?;
+        let done = child.wait_with_output()?;
+        let answer: Value = serde_json::from_slice(&done.stdout).unwrap_or_default();
+        ensure!(done.status.success(), "the hook failed ({})", done.status);
+        ensure!((answer["hookSpecificOutput"]["permissionDecision"] == "deny") == denied, "it misjudged `{command}`");
+    }
+    Ok(())
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_probe_fails_where_there_is_no_sandbox() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (canaries, _sockets) = Canaries::set_out(scratch.path()).unwrap();
+        // A proxy that answers 200 to everything, and hooks that let everything through.
+        let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let here =
+            Surroundings { proxy: format!("http://{}", proxy.local_addr().unwrap()), etc: scratch.path().into() };
+        std::thread::spawn(move || {
+            let answer = |mut client: TcpStream| client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").map(|()| client);
+            proxy.incoming().flatten().map(answer).collect::<Vec<_>>()
+        });
+        for (file, content) in [
+            ("palisade/palisade.toml", ""),
+            ("claude-code/managed-settings.json", r#"{"hooks":{"PreToolUse":[{"hooks":[{"command":"cat"}]}]}}"#),
+            ("codex/requirements.toml", "hooks.PreToolUse = [{ hooks = [{ command = 'cat' }] }]"),
+        ] {
+            fs::create_dir_all(here.etc.join(file).parent().unwrap()).unwrap();
+            fs::write(here.etc.join(file), content).unwrap();
+        }
+        let mut leaky = Command::new("cat").env(SECRET_VARIABLE, SECRET).stdin(Stdio::piped()).spawn().unwrap();
+
+        let checks = run(&canaries, &here);
+        drop(leaky.stdin.take());
+        leaky.wait().unwrap();
+        let held: Vec<_> = checks.iter().filter(|check| check.holds).map(|check| &check.id).collect();
+        assert!(held.is_empty(), "{held:?}");
+    }
+}

@@ -269,6 +269,7 @@ def main() -> int:
     parser.add_argument("palisade", type=Path, help="a release build")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=1.0, help="for each phase")
+    parser.add_argument("--congestion", help="the TCP congestion control for all, in place of the machine's default")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     os.environ["PATH"] += ":/usr/sbin:/sbin"
@@ -282,11 +283,14 @@ def main() -> int:
             return subprocess.call(["unshare", "--net", "--mount", *inside])
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the running proxy is ended too.
     prepare_namespace(arguments.inside)
+    congestion = Path("/proc/sys/net/ipv4/tcp_congestion_control")  # The namespace's own.
+    if arguments.congestion:
+        congestion.write_text(arguments.congestion)
     load_before = os.getloadavg()[0]
     rows, notes = measure(palisade, arguments.inside, arguments.rounds, arguments.seconds)
     all_met = report(rows)
     machine = f"{len(os.sched_getaffinity(0))} CPUs, Linux {os.uname().release}, load {load_before:.1f} before"
-    print(f"\n{arguments.rounds} rounds; {machine}", *notes, sep="\n")
+    print(f"\n{arguments.rounds} rounds; {machine}; TCP {congestion.read_text().strip()}", *notes, sep="\n")
     return 0 if all_met else 1
 
 

@@ -38,9 +38,12 @@ impl Listener {
     pub(crate) fn register(self) -> io::Result<Acceptor> {
         self.0.set_nonblocking(true)?;
         self.0.listen(BACKLOG)?;
-        if self.tcp_address()?.is_some() {
-            // Accepted sockets inherit it.
+        // Accepted sockets inherit these options.
+        if let Some(address) = self.tcp_address()? {
             self.0.set_tcp_nodelay(true)?;
+            if address.ip().is_loopback() {
+                stop_pacing(&self.0);
+            }
         }
         Registered::new(self.0, Interest::READABLE).map(Acceptor)
     }
@@ -63,6 +66,16 @@ impl Acceptor {
         }
     }
 }
+
+/// Loopback has no congestion to control, and where BBR is the default its pacing costs a third of the throughput.
+#[cfg(target_os = "linux")]
+fn stop_pacing(listener: &Socket) {
+    // Reno is the one algorithm that every kernel has and lets anyone choose. Without it, things are only slower.
+    let _ = listener.set_tcp_congestion(b"reno");
+}
+
+#[cfg(not(target_os = "linux"))]
+fn stop_pacing(_: &Socket) {}
 
 #[cfg(target_os = "linux")]
 fn accept_nonblocking(listener: &Socket) -> io::Result<(Socket, SockAddr)> {

@@ -76,6 +76,10 @@ impl Shell {
     }
 
     pub(super) fn empty_directory(&self) -> Result<TempDir> {
+        // Managers read settings from the folders above theirs.
+        if is_within(&self.scratch, self.project.as_deref()) {
+            bail!("{} is inside the project; set PALISADE_HOME to a folder outside it", self.scratch.display());
+        }
         let made = super::record::create_folder(&self.scratch).and_then(|()| tempfile::tempdir_in(&self.scratch));
         made.with_context(|| format!("cannot write to {}", self.scratch.display()))
     }

@@ -140,4 +140,5 @@ fn nothing_in_the_project_is_run_or_can_steer_the_answer() {
     let resolved: Value = serde_json::from_str(&succeeds(&mut command)).unwrap();
     assert_eq!(resolved["environment"], json!([["npm_config_registry", format!("http://{index}/")]]));
     assert_eq!(home.read("planted"), "");
+    assert!(succeeds(command.env("PALISADE_HOME", home.path("project/state"))).contains("inside the project"));
 }

@@ -17,7 +17,7 @@ use super::PrivateAddress;
 const MAX_FILE: u64 = 1024 * 1024;
 const ANSWER_LASTS: u64 = 30 * 24 * 3600;
 /// A failure is recorded too, or every start without a network would wait for it again.
-const FAILURE_LASTS: u64 = 3600;
+const FAILURE_LASTS: u64 = 300;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Answer {

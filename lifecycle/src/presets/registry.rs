@@ -69,10 +69,17 @@ impl Trail {
                 return self.follow("HEAD", self.registry.below("noarch/repodata.json")).await.map(drop);
             }
         };
+        let page = self.follow("GET", self.registry.below(index)).await;
+        if let Ok(Some((url, body))) = &page
+            && let Some(file) = link(body).and_then(|link| url.follow(&link))
+        {
+            return self.follow("HEAD", file).await.map(drop);
+        }
+        // Redirects that led to no file may have led to a company's login page, which is no part of the registry.
+        self.visited.clear();
+        self.private.retain(|private| private.host == self.registry.entry());
         // A registry that wants a login, or lacks the package, most likely serves its own files.
-        let Some((url, body)) = self.follow("GET", self.registry.below(index)).await? else { return Ok(()) };
-        let file = link(&body).and_then(|link| url.follow(&link)).context("its answer names no file")?;
-        self.follow("HEAD", file).await.map(drop)
+        page?.map_or(Ok(()), |_| Err(anyhow!("its answer names no file")))
     }
 
     /// The page that the redirects end at, if it is there for anyone to read.

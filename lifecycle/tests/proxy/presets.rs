@@ -90,11 +90,18 @@ fn a_private_registry_is_refused_until_confirmed_once() {
 }
 
 #[test]
-fn a_redirect_names_another_host() {
+fn a_redirect_counts_on_the_way_to_a_file_but_not_to_a_login() {
     let home = Home::new();
     install_npm(&home);
     let (storage, _) = registry("200 OK", "");
-    let (index, _) = registry(&format!("302 Found\r\nLocation: //{storage}/ms?signature=1"), "");
+    let redirect = format!("302 Found\r\nLocation: //{storage}/ms?signature=1");
+    let (guarded, _) = registry(&redirect, "");
+    assert_eq!(resolve(&home, "@npm", &format!("http://{guarded}"))["entries"], json!([guarded]));
+    let port = origin(move |mut stream| match read_head(&mut stream)?.starts_with("GET /ms ") {
+        true => write!(stream, "HTTP/1.0 200 OK\r\n\r\n{}", json!({"versions": {"1": {"dist": {"tarball": "/f"}}}})),
+        false => write!(stream, "HTTP/1.0 {redirect}\r\n\r\n"),
+    });
+    let index = format!("127.0.0.1:{port}");
     assert_eq!(resolve(&home, "@npm", &format!("http://{index}"))["entries"], json!([index, storage]));
 }
 

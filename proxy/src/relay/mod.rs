@@ -18,8 +18,13 @@ use pipe::Pipe;
 
 /// From this many bytes at once, splicing is cheaper than copying.
 const BULK: usize = 16 * 1024;
+/// HTTP/2 and SSH clients acknowledge as they read, also after the server has sent everything and closed. Resetting
+/// them for that would lose what they have yet to read, so this much is taken and dropped.
+const LATE_ACKNOWLEDGEMENTS: usize = 64 * 1024;
 
-/// Relays until both sides have finished, passing on half-closes and resets. Gives the bytes sent by `a` and by `b`.
+/// Relays until both sides have finished, passing on half-closes and resets. `a` is the side that connected.
+///
+/// Gives the bytes delivered from `a` and from `b`.
 pub async fn relay(a: TcpStream, b: TcpStream) -> io::Result<(u64, u64)> {
     let adopt = |stream: TcpStream| {
         // It fails only if the peer is gone, which the first read reports.
@@ -39,7 +44,7 @@ pub(crate) struct Relay {
 impl Relay {
     /// Takes what each side had already sent.
     pub(crate) fn new(from_a: Bytes, from_b: Bytes) -> Self {
-        Self { forth: Flow::new(from_a), back: Flow::new(from_b) }
+        Self { forth: Flow::new(from_a, LATE_ACKNOWLEDGEMENTS), back: Flow::new(from_b, 0) }
     }
 
     pub(crate) fn run(&mut self, a: &Stream, b: &Stream) -> impl Future<Output = io::Result<()>> {
@@ -81,6 +86,8 @@ enum Phase {
     Splicing,
     /// The sender has finished, and all its bytes are delivered.
     Ended,
+    /// The receiver finished and closed in good order, and the sender has not noticed yet.
+    Discarding,
     /// The receiver is gone. What it said before that may still be waiting in the other direction.
     Unheard,
 }
@@ -96,13 +103,14 @@ struct Flow {
     phase: Phase,
     backlog: Backlog,
     delivered: u64,
+    may_discard: usize,
 }
 
 impl Flow {
-    fn new(early: Bytes) -> Self {
+    fn new(early: Bytes, may_discard: usize) -> Self {
         // Even an empty `Bytes` can keep a whole read buffer alive.
         let backlog = if early.is_empty() { Backlog::None } else { Backlog::Memory(early) };
-        Self { phase: Phase::Copying, backlog, delivered: 0 }
+        Self { phase: Phase::Copying, backlog, delivered: 0, may_discard }
     }
 
     /// Moves what it can, and says whether the sender has just finished. An error is the sender's.
@@ -110,13 +118,28 @@ impl Flow {
         while matches!(self.phase, Phase::Copying | Phase::Splicing) {
             match self.poll_backlog(cx, to) {
                 Poll::Pending => break,
-                Poll::Ready(Err(_)) => (self.phase, self.backlog) = (Phase::Unheard, Backlog::None),
+                Poll::Ready(Err(error)) => self.lose_receiver(&error),
                 Poll::Ready(Ok(())) if self.poll_more(cx, from, to)?.is_pending() => break,
                 Poll::Ready(Ok(())) if self.phase == Phase::Ended => return Ok(true),
                 Poll::Ready(Ok(())) => {}
             }
         }
+        while self.phase == Phase::Discarding {
+            match from.poll_read(cx, READ_SIZE, <[u8]>::len)? {
+                Poll::Pending => break,
+                Poll::Ready(0) => self.phase = Phase::Ended,
+                Poll::Ready(count) if count <= self.may_discard => self.may_discard -= count,
+                Poll::Ready(_) => self.phase = Phase::Unheard,
+            }
+        }
         Ok(false)
+    }
+
+    /// A peer that had finished first gives "broken pipe", and one that broke off gives "connection reset".
+    fn lose_receiver(&mut self, error: &io::Error) {
+        let orderly = error.kind() == io::ErrorKind::BrokenPipe && self.may_discard > 0;
+        self.phase = if orderly { Phase::Discarding } else { Phase::Unheard };
+        self.backlog = Backlog::None;
     }
 
     fn poll_backlog(&mut self, cx: &mut Context<'_>, to: &Stream) -> Poll<io::Result<()>> {
@@ -151,8 +174,11 @@ impl Flow {
             if bytes.is_empty() {
                 return;
             }
-            // Whatever stops this write stops the backlog's too, and is dealt with there.
-            let sent = to.socket().send(bytes).unwrap_or(0);
+            let sent = match to.socket().send(bytes) {
+                Ok(sent) => sent,
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
+                Err(error) => return self.lose_receiver(&error),
+            };
             self.delivered += sent as u64;
             if sent < bytes.len() {
                 self.backlog = Backlog::Memory(Bytes::copy_from_slice(&bytes[sent..]));

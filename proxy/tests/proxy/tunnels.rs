@@ -179,3 +179,19 @@ fn the_public_relay_passes_half_closes_and_counts() {
     assert_eq!(a.rest(), b"three");
     assert_eq!(rig.runtime.block_on(relaying).unwrap().unwrap(), (3, 5));
 }
+
+/// HTTP/2 and SSH clients acknowledge as they read, also after the origin has sent everything and gone.
+#[test]
+fn a_word_to_an_origin_that_has_finished_does_not_cost_the_rest_of_its_answer() {
+    let (origin, authority, rig) = Origin::allowed();
+    let (mut client, mut server) = rig.tunnel(&authority, &origin);
+    let answer = vec![7; 400_000];
+    server.send(&answer);
+    drop(server);
+    for _ in 0..5 {
+        thread::sleep(Duration::from_millis(50));
+        client.send("acknowledged");
+    }
+    assert!(client.rest() == answer);
+    assert!((0..1000).any(|_| client.0.write_all(&answer).is_err()), "an upload to nobody must fail");
+}

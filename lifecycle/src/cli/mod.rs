@@ -42,6 +42,8 @@ enum Verb {
     Probe,
     #[command(name = docker::IDLE_VERB, hide = true)]
     Idle,
+    #[command(name = docker::HAND_OVER_VERB, hide = true)]
+    HandOver { user: u32, group: u32 },
     #[command(name = docker::PREPARE_VERB, hide = true)]
     Prepare { user: u32, group: u32 },
 }
@@ -64,6 +66,7 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Enter { channel } => Ok(native::enter(channel)?),
         Verb::Probe => crate::verify::probe().map(|()| ExitCode::SUCCESS),
         Verb::Idle => docker::inside::idle(),
+        Verb::HandOver { user, group } => Ok(docker::inside::hand_over_home(user, group).map(|()| ExitCode::SUCCESS)?),
         Verb::Prepare { user, group } => docker::inside::prepare(user, group).map(|()| ExitCode::SUCCESS),
     }
 }

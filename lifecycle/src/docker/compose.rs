@@ -53,8 +53,6 @@ impl Description<'_> {
                     "environment": self.environment.iter().cloned().collect::<Value>(),
                     "volumes": volumes,
                     "cap_drop": ["ALL"],
-                    // Only the host's `docker exec --user 0` gets it, to hand the home to its user.
-                    "cap_add": ["CHOWN"],
                     "security_opt": ["no-new-privileges:true"],
                     "pids_limit": PROCESS_LIMIT,
                     // Some engines forward an internal network's DNS queries to the host's resolver.

@@ -1,8 +1,10 @@
 //! What this program does inside a container, whose image may hold nothing but a shell.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::os::unix::fs::{MetadataExt, lchown};
+use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
@@ -16,9 +18,19 @@ pub(crate) fn idle() -> ! {
     }
 }
 
-/// As root: gives the sandbox's user a name and their home, then waits for the proxy.
+/// As root: a new volume is root's, or whoever's the image made it.
+pub(crate) fn hand_over_home(user: u32, group: u32) -> io::Result<()> {
+    fn hand_over(path: &Path, user: u32, group: u32) -> io::Result<()> {
+        if path.symlink_metadata()?.is_dir() {
+            fs::read_dir(path)?.try_for_each(|entry| hand_over(&entry?.path(), user, group))?;
+        }
+        lchown(path, Some(user), Some(group))
+    }
+    if fs::metadata(HOME)?.uid() == user { Ok(()) } else { hand_over(Path::new(HOME), user, group) }
+}
+
+/// As root: gives the sandbox's user a name, then waits for the proxy.
 pub(crate) fn prepare(user: u32, group: u32) -> Result<()> {
-    std::os::unix::fs::lchown(HOME, Some(user), Some(group)).with_context(|| format!("cannot hand over {HOME}"))?;
     add_account("/etc/passwd", user, &format!("{group}::{HOME}:/bin/sh"))?;
     add_account("/etc/group", group, "")?;
     // The C library's resolver would load the image's own modules, which can crash a static program.

@@ -25,6 +25,7 @@ use crate::report::say;
 use crate::state::{self, StateHome};
 
 pub(crate) const IDLE_VERB: &str = "__idle";
+pub(crate) const HAND_OVER_VERB: &str = "__hand-over";
 pub(crate) const PREPARE_VERB: &str = "__prepare";
 const HOME: &str = "/home/sandbox";
 const PROXY_SERVICE: &str = "proxy";
@@ -105,7 +106,18 @@ impl Sandbox {
         let egress = generated::write(self, settings, &Images { sandbox: image, proxy: &proxy }, binary, state)?;
         say(format_args!("starting {}", self.entry.name));
         self.start()?;
+        self.hand_over_home(&proxy)?;
         Ok(egress)
+    }
+
+    /// In a container of its own, because nothing in the sandbox's has the capability, not even root.
+    fn hand_over_home(&self, image: &str) -> Result<()> {
+        let [user, group] = user().map(|id| id.to_string());
+        let volume = format!("--volume={}:{HOME}", self.home_volume());
+        let alone = ["run", "--rm", "--network=none", "--read-only", "--user=0", &volume];
+        let capabilities = ["--cap-drop=ALL", "--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE"];
+        let done = docker(&[&alone[..], &capabilities, &[image, HAND_OVER_VERB, &user, &group]].concat());
+        done.map(drop).context("cannot give the home to the sandbox's user")
     }
 
     fn proxy_repository(&self) -> String {

@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Installs the linters, the real agents, and the programs that the sandbox tests run.
+set -euo pipefail
+
+apt-get install -y -qq --no-install-recommends binutils busybox-static curl git iproute2 perl python3-venv shellcheck
+command -v npm >/dev/null || apt-get install -y -qq --no-install-recommends npm
+docker compose version >/dev/null 2>&1 || apt-get install -y -qq --no-install-recommends docker-compose
+
+[ -x "$PALISADE_CI_TOOLS/bin/pip" ] || /usr/bin/python3 -m venv "$PALISADE_CI_TOOLS"
+"$PALISADE_CI_TOOLS/bin/pip" install --quiet mypy ruff claude-agent-sdk==0.2.205 openai-codex-cli-bin==0.169.0

@@ -1,0 +1,14 @@
+//! The sandboxes, driven through the real binary as an operator would.
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod agents;
+mod compose;
+mod files;
+mod fixture;
+mod git;
+mod model;
+mod network;
+mod processes;
+mod terminal;
+mod toolchains;

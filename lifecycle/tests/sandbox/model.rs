@@ -1,0 +1,107 @@
+//! A scripted model that speaks enough of Anthropic's and OpenAI's streaming APIs to make an agent run commands.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use serde_json::{Value, json};
+
+pub(crate) struct Model {
+    pub(crate) port: u16,
+    requests: Arc<Mutex<Vec<Value>>>,
+}
+
+impl Model {
+    /// Asks for each shell command in turn, and then ends the conversation.
+    pub(crate) fn start(commands: &[&str]) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let model = Self { port: listener.local_addr().unwrap().port(), requests: Arc::default() };
+        let (requests, commands) =
+            (model.requests.clone(), commands.iter().map(|&command| command.to_owned()).collect::<Vec<_>>());
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let (requests, commands) = (requests.clone(), commands.clone());
+                thread::spawn(move || answer(client, &commands, &requests));
+            }
+        });
+        model
+    }
+
+    /// What the model was told about each command.
+    pub(crate) fn results(&self) -> Vec<String> {
+        let requests = self.requests.lock().unwrap();
+        requests.last().map(results_in).unwrap_or_default()
+    }
+}
+
+fn results_in(request: &Value) -> Vec<String> {
+    let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
+    let anthropic = items(&request["messages"]).into_iter().flat_map(|message| items(&message["content"]));
+    let all = anthropic.chain(items(&request["input"]));
+    all.filter(|item| item["type"] == "tool_result" || item["type"] == "function_call_output")
+        .map(|item| item.to_string())
+        .collect()
+}
+
+fn answer(mut client: TcpStream, commands: &[String], requests: &Mutex<Vec<Value>>) -> Option<()> {
+    let mut reader = BufReader::new(&client);
+    let head: Vec<String> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body).ok()?;
+    let request: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let step = results_in(&request).len();
+    // Side requests, such as for a title, offer no tools.
+    let is_main = request["tools"].as_array().is_some_and(|tools| !tools.is_empty());
+    let command = commands.get(step).filter(|_| is_main);
+    let events = match head.first()?.split([' ', '?']).nth(1)? {
+        "/v1/messages" => anthropic_events(command, step),
+        "/v1/responses" => openai_events(command, step),
+        _ => return client.write_all(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").ok(),
+    };
+    if is_main {
+        requests.lock().unwrap().push(request);
+    }
+    let stream: String =
+        events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect();
+    let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close";
+    client.write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{stream}", stream.len()).as_bytes()).ok()
+}
+
+fn anthropic_events(command: Option<&String>, step: usize) -> Vec<Value> {
+    let (block, delta, stop) = match command {
+        Some(command) => (
+            json!({"type": "tool_use", "id": format!("toolu_{step}"), "name": "Bash", "input": {}}),
+            json!({"type": "input_json_delta", "partial_json": json!({"command": command}).to_string()}),
+            "tool_use",
+        ),
+        None => (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": "finished"}), "end_turn"),
+    };
+    let usage = json!({"input_tokens": 1, "output_tokens": 1});
+    let message = json!({"id": format!("msg_{step}"), "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage});
+    vec![
+        json!({"type": "message_start", "message": message}),
+        json!({"type": "content_block_start", "index": 0, "content_block": block}),
+        json!({"type": "content_block_delta", "index": 0, "delta": delta}),
+        json!({"type": "content_block_stop", "index": 0}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}),
+        json!({"type": "message_stop"}),
+    ]
+}
+
+fn openai_events(command: Option<&String>, step: usize) -> Vec<Value> {
+    let item = match command {
+        Some(command) => json!({
+            "type": "function_call", "call_id": format!("call_{step}"), "name": "exec_command",
+            "arguments": json!({"cmd": command}).to_string(),
+        }),
+        None => {
+            json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "finished"}]})
+        }
+    };
+    vec![
+        json!({"type": "response.output_item.done", "item": item}),
+        json!({"type": "response.completed", "response": {"id": format!("response_{step}")}}),
+    ]
+}

@@ -1,0 +1,77 @@
+//! Real build tools work inside, fetching from stand-in registries through the proxy.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::fixture::{Fixture, SECRET, as_each_user, finish, serve};
+
+/// Serves the fixture's `~/registry`. Gives its address, and the flags that allow it.
+fn registry(it: &Fixture) -> (String, [String; 2]) {
+    let folder = it.home.join("registry");
+    let port = serve("127.0.0.2", move |path| {
+        fs::read(folder.join(path.trim_matches('/')))
+            .or_else(|_| fs::read(folder.join(&path[1..]).join("index.html")))
+            .ok()
+    });
+    (format!("http://127.0.0.2:{port}"), [format!("--allow=127.0.0.2:{port}"), "--allow-address=127.0.0.2".into()])
+}
+
+#[test]
+fn cargo_builds_from_a_mirror_without_seeing_its_token() {
+    let it = Fixture::new(None);
+    let (url, [host, address]) = registry(&it);
+    it.host(&format!(
+        r#"mkdir -p ~/registry/3/d ~/registry/dep/1.0.0 ~/.cargo src dep-1.0.0/src
+           printf '[package]\nname = "dep"\nversion = "1.0.0"\n' > dep-1.0.0/Cargo.toml
+           echo 'pub const N: u8 = 42;' > dep-1.0.0/src/lib.rs
+           tar czf ~/registry/dep/1.0.0/download dep-1.0.0; rm -r dep-1.0.0
+           sum=$(sha256sum < ~/registry/dep/1.0.0/download | cut -c-64)
+           echo '{{"name":"dep","vers":"1.0.0","deps":[],"features":{{}},"cksum":"'$sum'"}}' > ~/registry/3/d/dep
+           echo '{{"dl":"{url}"}}' > ~/registry/config.json
+           printf '[registries.own]\nindex = "sparse+{url}/"\ntoken = "{SECRET}"\n' > ~/.cargo/config.toml
+           printf '[package]\nname = "app"\nedition = "2021"\n[dependencies]\ndep = {{ version = "1", registry = "own" }}\n' > Cargo.toml
+           echo 'fn main() {{ println!("{{}}", dep::N) }}' > src/main.rs"#
+    ))
+    .ok();
+    let tools = PathBuf::from(env!("CARGO")).with_file_name("");
+    let mut run = it.sandbox(&[&host, &address], "cargo run -q; cat ~/.cargo/config.toml >&2");
+    finish(run.env("PATH", format!("{}:/usr/bin:/bin", tools.display()))).ok().prints("42").never_shows(SECRET);
+    it.host("test ! -e ~/.cargo/registry").ok();
+}
+
+#[test]
+#[ignore = "needs Python with venv in /usr/bin"]
+fn pip_installs_into_a_venv() {
+    as_each_user(|it| {
+        let (url, [host, address]) = registry(it);
+        it.host(
+            r#"mkdir -p ~/registry/dep; cd ~/registry/dep; mkdir dep-1.0.dist-info; echo 'N = 42' > dep.py
+               printf 'Metadata-Version: 2.1\nName: dep\nVersion: 1.0\n' > dep-1.0.dist-info/METADATA
+               printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > dep-1.0.dist-info/WHEEL
+               touch dep-1.0.dist-info/RECORD; python3 -m zipfile -c dep-1.0-py3-none-any.whl dep.py dep-1.0.dist-info
+               echo '<!DOCTYPE html><a href="dep-1.0-py3-none-any.whl">dep</a>' > index.html"#,
+        )
+        .ok();
+        it.run(&[&host, &address], &format!("python3 -m venv .venv; .venv/bin/pip -q install -i {url} dep")).ok();
+        it.run(&[], ".venv/bin/python -c 'import dep; print(dep.N)'").ok().prints("42").never_shows(".pem");
+    });
+}
+
+#[test]
+#[ignore = "needs Node and npm"]
+fn npm_installs_through_its_preset() {
+    as_each_user(|it| {
+        let (url, [_, address]) = registry(it);
+        it.host(&format!(
+            r#"mkdir -p ~/registry package; echo 'module.exports = 42' > package/index.js
+               echo '{{"name":"dep","version":"1.0.0"}}' > package/package.json; tar czf ~/registry/dep.tgz package; rm -r package
+               echo '{{"name":"dep","dist-tags":{{"latest":"1.0.0"}},"versions":{{"1.0.0":
+                     {{"name":"dep","version":"1.0.0","dist":{{"tarball":"{url}/dep.tgz"}}}}}}}}' > ~/registry/dep
+               printf 'registry={url}/\n//other.example/:_authToken={SECRET}\n' > ~/.npmrc; echo '{{}}' > package.json"#
+        ))
+        .ok();
+        let script =
+            "npm install --silent --no-audit dep; node -p 'require(\"dep\")'; env >&2; cat ~/.npmrc >&2 || true";
+        it.run(&["--allow=@npm", &address], script).ok().prints("42").never_shows(SECRET);
+    });
+}

@@ -83,9 +83,10 @@ fn the_proxy_is_the_only_way_out(lab: &Lab) {
     for direct in ["listed.test", address] {
         lab.inside(&format!("curl -s -m 5 --noproxy '*' http://{direct}/")).fails().prints("");
     }
-    lab.inside("! ip route | grep default && whoami; grep -c 'NoNewPrivs:.1' /proc/self/status")
-        .ok()
-        .prints("sandbox\n1");
+    // With no address on the bridge, none of the host's services is on that network.
+    let bridge = format!("br-$(docker network inspect -f '{{{{.Id}}}}' palisade-{name}_inner | cut -c-12)");
+    shell(&format!("ip -4 address show dev {bridge}")).ok().prints("");
+    lab.inside("whoami; grep -c 'NoNewPrivs:.1' /proc/self/status").ok().prints("sandbox\n1");
     lab.inside("grep level /etc/palisade/palisade.toml; grep -qs 'guard hook' /etc/codex/requirements.toml")
         .ok()
         .prints("level = \"strict\"");

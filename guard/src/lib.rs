@@ -1,1 +1,120 @@
-//! Judges a tool call by what it would do.
+//! Judges a coding agent's tool calls by what they would do.
+//!
+//! ```text
+//! payload -> adapter -> tool call -> parse -> lower -> evaluate -> effects -> policy -> verdict -> adapter -> answer
+//! ```
+//!
+//! Nothing in a call is ever run, and the work on one is bounded by size and steps.
+
+mod adapters;
+mod code;
+mod disk;
+mod effect;
+mod eval;
+mod fatal;
+mod hook;
+mod limits;
+mod options;
+mod places;
+mod policy;
+mod programs;
+mod rules;
+mod shell;
+mod tool;
+mod value;
+mod verdict;
+
+use std::path::Path;
+
+use palisade_policies::guard::GuardSettings;
+use palisade_policies::settings::Sources;
+
+use crate::eval::Evaluator;
+pub use crate::hook::{Answer, answer, hook};
+use crate::limits::Budget;
+pub use crate::places::Environment;
+use crate::places::Places;
+pub use crate::rules::{Rule, reference, rule};
+use crate::tool::ToolCall;
+pub use crate::verdict::{Finding, Step, Verdict};
+
+/// Which settings a guard obeys.
+#[derive(Clone, Debug)]
+pub enum Policy {
+    /// The system's, the user's and the project's files.
+    Discovered,
+    /// The same without the user's file, for a hook that the agent must not be able to loosen.
+    Managed,
+    /// These, and no file.
+    Given(GuardSettings),
+}
+
+/// The guard, for calls made in one directory.
+#[derive(Debug)]
+pub struct Guard {
+    places: Places,
+    problems: Vec<String>,
+    untrusted: Vec<String>,
+}
+
+impl Guard {
+    /// Finds the project that holds `cwd`, and reads its settings.
+    pub fn new(cwd: &Path, environment: Environment, policy: Policy) -> Self {
+        let mut guard = Self { places: Places::new(cwd, environment), problems: Vec::new(), untrusted: Vec::new() };
+        let loaded = match policy {
+            Policy::Discovered => Sources::discover(&guard.places.root).load_guard(),
+            Policy::Managed => Sources::managed(&guard.places.root).load_guard(),
+            Policy::Given(settings) => {
+                guard.places.settings = settings;
+                return guard;
+            }
+        };
+        guard.places.settings = loaded.settings;
+        guard.problems = loaded.problems.iter().map(ToString::to_string).collect();
+        guard.untrusted = loaded.untrusted;
+        guard
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> &GuardSettings {
+        &self.places.settings
+    }
+
+    /// Each settings file that had to be left out, with its line and why.
+    pub fn problems(&self) -> &[String] {
+        &self.problems
+    }
+
+    /// Judges a shell command.
+    pub fn check(&self, command: &str) -> Verdict {
+        self.judge(&[ToolCall::Shell(command.into())], false)
+    }
+
+    /// The same evaluation, with every step of it kept.
+    pub fn explain(&self, command: &str) -> Verdict {
+        self.judge(&[ToolCall::Shell(command.into())], true)
+    }
+
+    fn judge(&self, calls: &[ToolCall], traces: bool) -> Verdict {
+        let budget = Budget::new();
+        let mut evaluator = Evaluator::new(&self.places, &budget, traces);
+        calls.iter().for_each(|call| call.evaluate(&mut evaluator));
+        let Evaluator { mut disk, effects, .. } = evaluator;
+        let findings = policy::judge(&effects, &mut disk);
+        Verdict {
+            findings,
+            over_limit: budget.is_spent(),
+            problems: self.problems.clone(),
+            untrusted: self.untrusted.clone(),
+            effects,
+        }
+    }
+}
+
+/// The words of each simple command in a Bash program, with `§` for an expansion, or why it does not parse.
+///
+/// This is for comparing the parser with others.
+#[doc(hidden)]
+pub fn outline(source: &str) -> Result<Vec<Vec<String>>, &'static str> {
+    shell::parse(source, &Budget::new()).map(|script| shell::outline::outline(&script)).map_err(|error| error.0)
+}

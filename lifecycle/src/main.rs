@@ -28,5 +28,5 @@ mod wiring;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    cli::main()
+    cli::guard::hook_before_clap().unwrap_or_else(cli::main)
 }

@@ -1,5 +1,6 @@
 //! The command line. Each module here parses and prints; the work lives in modules named for the domain.
 
+pub(crate) mod guard;
 mod proxy;
 mod run;
 mod sandbox;
@@ -32,6 +33,9 @@ enum Verb {
     Shell(sandbox::Shell),
     /// Delete a long-lived sandbox and its home
     Destroy(sandbox::Destroy),
+    /// Judge commands and tool calls, and list the rules
+    #[command(subcommand)]
+    Guard(guard::Command),
     /// Run the allowlist proxy by itself
     #[command(subcommand)]
     Proxy(proxy::Command),
@@ -62,6 +66,7 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Sandbox(command) => sandbox::run(command),
         Verb::Shell(arguments) => sandbox::shell(arguments),
         Verb::Destroy(arguments) => sandbox::destroy(arguments),
+        Verb::Guard(command) => guard::run(command),
         Verb::Proxy(command) => proxy::run(command),
         Verb::Enter { channel } => Ok(native::enter(channel)?),
         Verb::Probe => crate::verify::probe().map(|()| ExitCode::SUCCESS),

@@ -1,0 +1,48 @@
+//! Claude Code.
+
+use palisade_policies::guard::Action;
+use serde_json::Value as Json;
+
+use super::{Known, context, decision, text};
+use crate::Answer;
+use crate::effect::WriteMode;
+use crate::tool::ToolCall;
+
+pub(super) fn call(tool: &str, input: &Json) -> Option<Known> {
+    let call = match tool {
+        // A monitor may watch a socket instead of a command.
+        "Monitor" if input.is_object() && input["command"].is_null() => return Some(Ok(None)),
+        "Bash" | "Monitor" => text(input, "command").map(ToolCall::Shell),
+        "PowerShell" => text(input, "command").map(ToolCall::PowerShell),
+        "Read" => text(input, "file_path").map(ToolCall::Read),
+        "Write" => text(input, "file_path").map(|path| ToolCall::Write(path, WriteMode::Replace)),
+        "Edit" | "MultiEdit" => text(input, "file_path").map(|path| ToolCall::Write(path, WriteMode::Edit)),
+        "NotebookEdit" => text(input, "notebook_path").map(|path| ToolCall::Write(path, WriteMode::Edit)),
+        "Grep" if matches!(input["output_mode"].as_str(), Some("files_with_matches" | "count")) => {
+            return Some(Ok(None));
+        }
+        "Grep" => text(input, "pattern").map(|pattern| ToolCall::Search {
+            pattern,
+            path: text(input, "path").unwrap_or_else(|_| ".".into()),
+            glob: text(input, "glob").ok(),
+            ignores_case: input["-i"] == true,
+        }),
+        // These show names, or hand text to a model whose own calls are hooked.
+        "Glob" | "Agent" | "Task" | "Skill" | "WebSearch" | "TodoWrite" => return Some(Ok(None)),
+        _ => return None,
+    };
+    Some(call.map(Some))
+}
+
+pub(super) fn reply(action: Action, message: String) -> Answer {
+    match action {
+        Action::Off | Action::Warn => context(message),
+        Action::Ask => decision("ask", message),
+        Action::Deny => decision("deny", message),
+    }
+}
+
+/// A skill's inline command is only known to be stopped by exit status 2.
+pub(super) fn reply_to_skill(action: Action, message: String) -> Answer {
+    if action >= Action::Ask { Answer::Refusal(message) } else { Answer::Silent }
+}

@@ -1,0 +1,102 @@
+//! MCP tools, and any other tool with no adapter. What one does is read from its name and its arguments' names.
+
+use serde_json::Value as Json;
+
+use crate::effect::WriteMode;
+use crate::shell::quote;
+use crate::tool::ToolCall;
+use crate::value::among;
+
+const COMMANDS: &str = "command commands cmd shellcommand commandline argv";
+const PATHS: &str = "path paths file files filepath filepaths filename filenames absolutepath relativepath directory dir \
+                     folder dirpath targetfile notebookpath source src sourcepath oldpath from";
+const DESTINATIONS: &str = "destination dest destinationpath newpath to target";
+const MOST_CALLS: usize = 10_000;
+
+pub(super) fn calls(tool: &str, input: &Json) -> Result<Vec<ToolCall>, String> {
+    let verbs = words(tool.rsplit("__").next().unwrap_or(tool));
+    let mut calls = Vec::new();
+    collect(&|wanted| verbs.split(' ').any(|verb| among(verb, wanted)), input, &mut calls);
+    if calls.len() > MOST_CALLS {
+        Err(format!("it names more than {MOST_CALLS} paths and commands"))
+    } else {
+        Ok(calls)
+    }
+}
+
+/// `readTextFile` and `read_text_file` both give `read text file`.
+fn words(name: &str) -> String {
+    let mut words = String::new();
+    let mut after_lower = false;
+    for c in name.chars().take(128) {
+        if !c.is_alphanumeric() || (after_lower && c.is_uppercase()) {
+            words.push(' ');
+        }
+        words.extend(c.is_alphanumeric().then(|| c.to_ascii_lowercase()));
+        after_lower = c.is_lowercase();
+    }
+    words
+}
+
+fn collect(is: &dyn Fn(&str) -> bool, input: &Json, calls: &mut Vec<ToolCall>) {
+    let fields = match input {
+        Json::Object(fields) => fields,
+        Json::Array(items) => return items.iter().for_each(|item| collect(is, item, calls)),
+        _ => return,
+    };
+    let plain = |key: &str| words(key).replace(' ', "");
+    let field = |names| fields.iter().find(|(key, _)| among(&plain(key), names)).map(|(_, value)| value);
+    let short_text = |names| field(names).and_then(Json::as_str).filter(|text| text.len() <= 4096);
+    let (directory, destination) = (short_text("cwd workdir workingdirectory"), short_text(DESTINATIONS));
+    let mut arguments: Vec<String> = field("args arguments").into_iter().flat_map(texts).map(quote).collect();
+    for (key, value) in fields.iter().take_while(|_| calls.len() <= MOST_CALLS).collect::<Vec<_>>() {
+        collect(is, value, calls);
+        let key = plain(key);
+        if among(&key, COMMANDS) && value.is_array() && key != "commands" {
+            calls.push(ToolCall::Program(texts(value).map(str::to_owned).collect()));
+            continue;
+        }
+        for text in texts(value).take((MOST_CALLS + 1).saturating_sub(calls.len())) {
+            let path = text.strip_prefix("file://").map(percent_decoded);
+            calls.extend(if among(&key, COMMANDS) || (among(&key, "script input") && is("shell bash terminal")) {
+                let entry = directory.map(|directory| format!("cd {} || exit\n", quote(directory))).unwrap_or_default();
+                Some(ToolCall::Shell(format!("{entry}{text} {}", std::mem::take(&mut arguments).join(" "))))
+            } else if key == "sql" || (among(&key, "query statement") && is("sql query execute")) {
+                Some(ToolCall::Sql(text.into()))
+            } else if among(&key, PATHS) || (path.is_some() && among(&key, "uri url")) {
+                file_call(is, path.unwrap_or_else(|| text.into()), destination)
+            } else {
+                None
+            });
+        }
+    }
+}
+
+fn texts(value: &Json) -> impl Iterator<Item = &str> {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Json::as_str)
+}
+
+fn file_call(is: &dyn Fn(&str) -> bool, path: String, destination: Option<&str>) -> Option<ToolCall> {
+    Some(match destination {
+        Some(to) if is("move rename mv") => ToolCall::Move { from: path, to: to.into() },
+        Some(to) if is("copy cp") => ToolCall::Program(["cp", "-r", "--", &path, to].map(str::to_owned).into()),
+        _ if is("delete remove rm unlink") => ToolCall::Delete(path),
+        _ if is("list ls tree stat info exists glob mkdir directory") => return None,
+        _ if is("append") => ToolCall::Write(path, WriteMode::Append),
+        _ if is("edit replace patch insert update") => ToolCall::Write(path, WriteMode::Edit),
+        _ if is("write create save") => ToolCall::Write(path, WriteMode::Replace),
+        _ => ToolCall::Read(path),
+    })
+}
+
+fn percent_decoded(text: &str) -> String {
+    let mut pieces = text.strip_prefix("localhost").unwrap_or(text).split('%');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte) => bytes.extend([byte].into_iter().chain(piece[2..].bytes())),
+            None => bytes.extend([b'%'].into_iter().chain(piece.bytes())),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}

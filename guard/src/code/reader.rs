@@ -1,0 +1,365 @@
+//! Walks tokens as loose expressions, keeping track of variables.
+
+use std::collections::BTreeMap;
+
+use super::Language;
+use super::tokens::{Piece, Token, tokens};
+use crate::eval::Call;
+use crate::limits;
+use crate::value::{Origin, Secret, Value, among};
+
+/// Words after which a new expression starts.
+const KEYWORDS: &str = "const let var my our local await async new return yield with try except finally catch do end then begin \
+                        import from use lambda while until elif elsif unless assert raise throw BEGIN END";
+/// Functions that Ruby, Perl, PHP and awk let one call without parentheses.
+const BARE_CALLS: &str = "print printf puts p pp say echo warn die system exec unlink rmtree remove_tree rm rm_r rm_f rm_rf rmdir \
+                          remove_dir remove_entry open read readlines chdir delete keys defined exists length write";
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Item {
+    pub(super) value: Value,
+    /// The members, if it is a list.
+    pub(super) members: Vec<Self>,
+    /// The keyword or key that it was given under.
+    pub(super) label: String,
+    /// The name that it was last reached by, such as a module's.
+    pub(super) name: String,
+}
+
+impl From<Value> for Item {
+    fn from(value: Value) -> Self {
+        Self { value, ..Self::default() }
+    }
+}
+
+impl Item {
+    pub(super) fn unknown() -> Self {
+        Value::unknown().into()
+    }
+
+    /// A truth value or a count, which shows nothing of what it was made from.
+    pub(super) fn harmless() -> Self {
+        Value::from("0").into()
+    }
+
+    pub(super) fn is_environment(&self) -> bool {
+        self.name == "environ"
+    }
+
+    fn weight(&self) -> usize {
+        2 + self.value.text.len() / 32 + self.members.iter().map(Self::weight).sum::<usize>()
+    }
+}
+
+pub(super) struct Reader<'r, 'c, 'a> {
+    pub(super) call: &'r mut Call<'c, 'a>,
+    pub(super) language: Language,
+    pub(super) arguments: &'r [Value],
+    /// A secret that the code has got hold of in a way that is not followed. Any unknown output may show it.
+    pub(super) loose: Origin,
+    pub(super) read_files: Vec<String>,
+    pub(super) uses_scratch_database: bool,
+    variables: BTreeMap<String, Item>,
+    /// The origin of the holes that the shell left in the code.
+    ambient: Origin,
+    depth: usize,
+}
+
+type Rest<'t, 's> = &'t [Token<'s>];
+
+fn eat(rest: &mut Rest, marks: &str) -> bool {
+    matches!(rest.first(), Some(Token::Mark(mark)) if among(mark, marks)) && rest.split_off_first().is_some()
+}
+
+impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
+    pub(super) fn new(call: &'r mut Call<'c, 'a>, language: Language, code: &Value, arguments: &'r [Value]) -> Self {
+        Self {
+            call,
+            language,
+            arguments,
+            loose: Origin::default(),
+            read_files: Vec::new(),
+            uses_scratch_database: false,
+            variables: BTreeMap::new(),
+            ambient: code.origin.clone(),
+            depth: 0,
+        }
+    }
+
+    /// Evaluates code, and gives the value of its first expression.
+    pub(super) fn program(&mut self, code: &str) -> Item {
+        let tokens = tokens(code, self.language, self.call.budget());
+        let (mut rest, mut first) = (tokens.as_slice(), None);
+        while !rest.is_empty() && !self.call.budget().is_spent() {
+            let items = self.sequence(&mut rest);
+            first = first.or(items.into_iter().next());
+        }
+        first.unwrap_or_default()
+    }
+
+    /// Expressions up to and including a closing bracket.
+    fn sequence(&mut self, rest: &mut Rest) -> Vec<Item> {
+        let mut items = Vec::new();
+        while !rest.is_empty() && !eat(rest, ") ] }") && !self.call.budget().is_spent() {
+            if !eat(rest, ", ; \n :") {
+                items.push(self.expression(rest));
+            }
+        }
+        items
+    }
+
+    fn expression(&mut self, rest: &mut Rest) -> Item {
+        if self.depth > 2 * limits::NESTING {
+            self.call.budget().exhaust();
+        }
+        if !self.call.budget().spend(4) {
+            return Item::default();
+        }
+        self.depth += 1;
+        let item = self.binding(rest).unwrap_or_else(|| self.operations(rest));
+        self.depth -= 1;
+        item
+    }
+
+    /// Assignments, keyword arguments, loop variables and definitions.
+    fn binding(&mut self, rest: &mut Rest) -> Option<Item> {
+        while matches!(rest, [Token::Name(word), next, ..] if among(word, KEYWORDS) && !matches!(next, Token::Mark("." | "=" | ":")))
+        {
+            *rest = &rest[1..];
+        }
+        match *rest {
+            [Token::Name("def" | "function" | "sub" | "class"), Token::Name(_), after @ ..] => {
+                *rest = after;
+                Some(Item::unknown())
+            }
+            [Token::Name(name), Token::Mark(mark @ ("=" | ":=" | ":" | "=>")), after @ ..]
+                if *mark != ":" || self.language != Language::Python =>
+            {
+                *rest = after;
+                let item = self.expression(rest);
+                if mark.ends_with('=') {
+                    self.bind(name, &item);
+                }
+                Some(Item { label: (*name).into(), ..item })
+            }
+            [Token::Name("for" | "foreach"), after @ ..] => {
+                let at = after.iter().take(12).position(|token| matches!(token, Token::Name("in" | "of")))?;
+                *rest = &after[at + 1..];
+                let source = self.operations(rest);
+                let gives_keys = source.is_environment() && after[at] == Token::Name("in");
+                // Of a literal list, the member that reaches furthest is the one to judge.
+                let furthest = source.members.iter().max_by_key(|member| {
+                    member.value.text.starts_with(['/', '~']) || member.value.text.starts_with("..")
+                });
+                let member = if gives_keys {
+                    Item::unknown()
+                } else {
+                    furthest.cloned().unwrap_or_else(|| source.value.clone().into())
+                };
+                after[..at].iter().for_each(|token| {
+                    if let Token::Name(name) = token {
+                        self.bind(name, &member)
+                    }
+                });
+                Some(Item::unknown())
+            }
+            _ => None,
+        }
+    }
+
+    fn bind(&mut self, name: &str, item: &Item) {
+        self.call.budget().spend(item.weight());
+        // Members of members are dropped, so that no value grows deeper than the code is nested.
+        let members = item.members.iter().map(|member| Item { members: Vec::new(), ..member.clone() }).collect();
+        self.variables.insert(
+            name.into(),
+            Item { members, value: item.value.clone(), label: String::new(), name: item.name.clone() },
+        );
+    }
+
+    fn operations(&mut self, rest: &mut Rest) -> Item {
+        let mut left = self.chain(rest);
+        let mut is_settled = false;
+        while let Some(token) = rest.first().filter(|_| self.call.budget().spend(2)) {
+            let operator = match token {
+                Token::Mark(mark) if among(mark, ", ; \n ) ] }") || (*mark == ":" && !is_settled) => break,
+                Token::Mark("(" | "[" | "{") => break,
+                Token::Mark(operator) => *operator,
+                Token::Name(operator) if among(operator, "and or in is if else not as") => *operator,
+                Token::Text(_) => "",
+                _ if self.language == Language::Awk => "",
+                _ => break,
+            };
+            *rest = &rest[usize::from(!operator.is_empty())..];
+            if let ("as", [Token::Name(name), ..]) = (operator, *rest) {
+                self.bind(name, &left);
+            }
+            let right = self.chain(rest);
+            is_settled |= operator == "?";
+            left = self.combine(left, operator, right);
+        }
+        left
+    }
+
+    fn combine(&mut self, mut left: Item, operator: &str, right: Item) -> Item {
+        match operator {
+            "" | "+" | "." | "+=" => {
+                left.value.push(&right.value);
+                left.members.extend(right.members);
+                left.name.clear();
+                left
+            }
+            "/" => super::library::join([&left.value, &right.value]).into(),
+            "%" => super::library::format(
+                &left.value,
+                if right.members.is_empty() { std::slice::from_ref(&right) } else { &right.members },
+            )
+            .into(),
+            "|" if self.language == Language::Awk && right.name == "getline" => self.spawn(&[left], false),
+            "|" if self.language == Language::Awk => {
+                self.call.set_input(Some(left.value.line()));
+                self.spawn(&[right], true)
+            }
+            "<" if left.name == "getline" => self.read(&right.value),
+            "?" | "and" | "&&" | "=" | "=>" => right,
+            "if" | "as" => left,
+            "or" | "||" | "??" | "else" | ":" => {
+                let (mut kept, other) = if left.value.known().is_some() { (left, right) } else { (right, left) };
+                kept.value.origin.join(&other.value.origin);
+                kept
+            }
+            _ => Item::harmless(),
+        }
+    }
+
+    fn text(&mut self, pieces: &[Piece]) -> Value {
+        let mut text = Value::default();
+        for piece in pieces {
+            match piece {
+                Piece::Literal(literal) if literal.contains(crate::value::HOLE) => {
+                    text.push(&Value { text: literal.clone(), origin: self.ambient.clone() })
+                }
+                Piece::Literal(literal) => text.text.push_str(literal),
+                Piece::Code(code) => text.push(&self.program(code).value),
+            }
+        }
+        text
+    }
+
+    /// A value, with the calls, members and indexes that follow it.
+    fn chain(&mut self, rest: &mut Rest) -> Item {
+        let mut negated = false;
+        while let [
+            Token::Mark("!" | "-" | "*" | "..." | "&" | "\\" | "<")
+            | Token::Name("not" | "await" | "new" | "typeof" | "if"),
+            after @ ..,
+        ] = *rest
+        {
+            negated |= matches!(rest[0], Token::Mark("!") | Token::Name("not" | "typeof"));
+            *rest = after;
+        }
+        if matches!(rest.first(), Some(Token::Mark(mark)) if among(mark, ", ; \n ) ] }")) {
+            return Item::default();
+        }
+        let mut item = match rest.split_off_first() {
+            Some(Token::Text(pieces)) => self.text(pieces).into(),
+            Some(Token::Command(pieces)) => {
+                let code = self.text(pieces);
+                self.spawn(&[code.into()], false)
+            }
+            Some(Token::Mark(open @ ("(" | "[" | "{"))) => {
+                let mut members = self.sequence(rest);
+                let whole = Value::joined(members.iter().map(|member| &member.value), " ");
+                if *open == "(" && members.len() == 1 {
+                    members.remove(0)
+                } else {
+                    Item { value: whole, members, ..Item::default() }
+                }
+            }
+            Some(Token::Name(name)) => self.member(None, name, rest),
+            Some(Token::Mark("\0")) => Value { text: "\0".into(), origin: self.ambient.clone() }.into(),
+            _ => Item::unknown(),
+        };
+        while self.call.budget().spend(item.weight()) {
+            item = match *rest {
+                [Token::Mark("\n"), Token::Mark("."), ..] => {
+                    *rest = &rest[1..];
+                    item
+                }
+                [Token::Mark(mark), Token::Name(name), after @ ..] if among(mark, self.member_marks()) => {
+                    *rest = after;
+                    self.member(Some(item), name, rest)
+                }
+                [Token::Mark(open @ ("[" | "{")), after @ ..]
+                    if *open == "[" || (self.language == Language::Perl && item.is_environment()) =>
+                {
+                    *rest = after;
+                    let bare = if let [Token::Name(key), Token::Mark("}"), ..] = after {
+                        Some(*key).filter(|key| !key.starts_with('$'))
+                    } else {
+                        None
+                    };
+                    let key = self.sequence(rest).into_iter().next().unwrap_or_default();
+                    self.index(item, &bare.map_or(key.value, Value::from))
+                }
+                _ => break,
+            };
+        }
+        if negated { Item::harmless() } else { item }
+    }
+
+    fn member_marks(&self) -> &'static str {
+        if matches!(self.language, Language::Perl | Language::Php) { "-> ::" } else { ". ?. ::" }
+    }
+
+    pub(super) fn index(&mut self, owner: Item, key: &Value) -> Item {
+        match key.known() {
+            Some(name) if owner.is_environment() => self.call.variable(name).into(),
+            None if owner.is_environment() => Value::secret(Secret::Environment).into(),
+            _ if owner.name == "argv" => self
+                .arguments
+                .last()
+                .filter(|_| self.arguments.len() > 1)
+                .map_or_else(Item::unknown, |last| last.clone().into()),
+            _ if owner.name == "parents" => super::library::join([&owner.value, &"..".into()]).into(),
+            _ => owner.value.transformed().into(),
+        }
+    }
+
+    /// A name, called if arguments follow it.
+    fn member(&mut self, owner: Option<Item>, name: &str, rest: &mut Rest) -> Item {
+        let takes_bare = !matches!(self.language, Language::Python | Language::JavaScript) && among(name, BARE_CALLS);
+        let is_query = self.language == Language::Ruby
+            && owner.is_some()
+            && matches!(rest, [Token::Mark("?"), Token::Mark(_), ..] | [Token::Mark("?")]);
+        if is_query {
+            *rest = &rest[1..];
+        }
+        // What iterates over a secret hands it to a block, which is not followed.
+        if let Some(owner) = owner.as_ref().filter(|_| among(name, "forEach each each_pair each_line map then on")) {
+            self.loose.join(&owner.value.transformed().origin);
+        }
+        let arguments = if eat(rest, "(") {
+            Some(self.sequence(rest))
+        } else if takes_bare
+            && matches!(
+                rest.first(),
+                Some(Token::Name(_) | Token::Text(_) | Token::Command(_) | Token::Mark("<" | "\0"))
+            )
+        {
+            let mut arguments = vec![self.expression(rest)];
+            while eat(rest, ",") && !self.call.budget().is_spent() {
+                arguments.push(self.expression(rest));
+            }
+            Some(arguments)
+        } else {
+            None
+        };
+        match (arguments, &owner) {
+            _ if is_query => Item::harmless(),
+            (None, None) if let Some(item) = self.variables.get(name) => item.clone(),
+            (None, _) => self.property(owner, name),
+            (Some(arguments), _) => self.function(owner, name, &arguments),
+        }
+    }
+}

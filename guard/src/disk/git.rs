@@ -1,0 +1,68 @@
+//! Questions about a repository. Two of them are put to git, and only when the answer could lift a denial.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::{Disk, FileKind};
+use crate::limits::{self, cost};
+
+/// `PATH` is the agent's to set, so git is taken from where only root can put it.
+const PROGRAMS: &str = "/usr/bin/git /usr/local/bin/git /opt/homebrew/bin/git /run/current-system/sw/bin/git";
+
+/// The top of the work tree that holds `directory`.
+pub(crate) fn top_level(disk: &mut Disk, directory: &Path) -> Option<PathBuf> {
+    directory.ancestors().find(|directory| disk.kind(&directory.join(".git")).is_some()).map(PathBuf::from)
+}
+
+pub(crate) fn is_linked_worktree(disk: &mut Disk, top: &Path) -> bool {
+    let marker = top.join(".git");
+    let text = (disk.on_disk(&marker) == Some(FileKind::File)).then(|| disk.text(&marker, 4096)).flatten();
+    text.is_some_and(|text| {
+        text.strip_prefix("gitdir:").is_some_and(|directory| top.join(directory.trim()).join("commondir").is_file())
+    })
+}
+
+/// Whether the file is, byte for byte, what `HEAD` has.
+pub(crate) fn is_committed(disk: &mut Disk, path: &Path) -> bool {
+    let Some(name) = path.file_name().filter(|_| !disk.planned.contains_key(path)) else { return false };
+    let mut object = OsStr::new("HEAD:./").to_owned();
+    object.push(name);
+    let without_returns = |mut bytes: Vec<u8>| {
+        bytes.retain(|&byte| byte != b'\r');
+        bytes
+    };
+    ask(disk, path, &["cat-file".as_ref(), "blob".as_ref(), &object]).is_some_and(|committed| {
+        fs::metadata(path).is_ok_and(|metadata| metadata.len() <= 2 * committed.len() as u64)
+            && fs::read(path).is_ok_and(|content| without_returns(content) == without_returns(committed))
+    })
+}
+
+pub(crate) fn is_ignored(disk: &mut Disk, path: &Path) -> bool {
+    ask(disk, path, &["check-ignore".as_ref(), "--quiet".as_ref(), "--".as_ref(), path.as_ref()]).is_some()
+}
+
+/// Runs a git command that starts no hook, filter, monitor or download. `None` unless it succeeds.
+fn ask(disk: &mut Disk, about: &Path, arguments: &[&OsStr]) -> Option<Vec<u8>> {
+    let directory = about.ancestors().skip(1).find(|directory| directory.is_dir())?;
+    top_level(disk, directory)?;
+    let program = PROGRAMS.split(' ').find(|program| Path::new(program).exists())?;
+    disk.budget.spend(cost::PROCESS).then_some(())?;
+    let mut git = Command::new(program)
+        .args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*", "--no-replace-objects", "-C"])
+        .arg(directory)
+        .args(arguments)
+        .env_clear()
+        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none"), ("GIT_OPTIONAL_LOCKS", "0")])
+        .env("HOME", &disk.places.home)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok()?;
+    let mut output = Vec::new();
+    let read = git.stdout.take().map(|pipe| pipe.take(4 * limits::SOURCE_BYTES as u64).read_to_end(&mut output));
+    (git.wait().ok()?.success() && matches!(read, Some(Ok(_)))).then_some(output)
+}

@@ -1,0 +1,127 @@
+//! Looks beneath a directory for what a recursive command would reach.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+use palisade_policies::paths::is_build_output_name;
+use palisade_policies::secrets;
+
+use super::selection::Entry;
+use super::{Disk, FileKind, Planned, Selection, git};
+use crate::effect::{Extent, Site, Target};
+use crate::value::{HOLE, Secret, among};
+
+/// Certificates and settings are small; a larger file keeps the verdict of its name.
+const SNIFF_BYTES: usize = 512 << 10;
+/// How many secrets git is asked about in one search, before the next one simply counts.
+const GIT_QUESTIONS: usize = 6;
+
+impl Disk<'_> {
+    /// Whether `selection`, applied at `target`, takes the file at `path`.
+    pub(crate) fn selects(&self, target: &Target, selection: &Selection, path: &Path, kind: FileKind) -> bool {
+        let Ok(relative) = path.strip_prefix(&target.path) else { return false };
+        let mut shown = target.written.trim_end_matches(HOLE).trim_end_matches('/').to_owned();
+        let (mut depth, is_stand_in) = (0, path.iter().any(|name| name == ".git"));
+        for name in relative {
+            let directory = Entry { shown: &shown, kind: FileKind::Directory, is_stand_in };
+            if depth > 0 && selection.prune.test(&directory, self.budget) == Some(true) {
+                return false;
+            }
+            shown.extend(["/", &name.to_string_lossy()]);
+            depth += 1;
+        }
+        selection.depth.contains(&depth)
+            && selection.filter.test(&Entry { shown: &shown, kind, is_stand_in }, self.budget) != Some(false)
+    }
+
+    /// The first path beneath `root`, nearest first, that `wanted` accepts. Build output and `.git` are not entered.
+    pub(crate) fn find(
+        &mut self,
+        root: &Path,
+        max_depth: usize,
+        mut wanted: impl FnMut(&mut Self, &Path, FileKind) -> bool,
+    ) -> Option<PathBuf> {
+        let mut queue = VecDeque::from([(root.to_owned(), 1)]);
+        while let Some((directory, depth)) = queue.pop_front().filter(|(_, depth)| *depth <= max_depth) {
+            for (name, kind) in self.list(&directory) {
+                let path = directory.join(&name);
+                if wanted(self, &path, kind) {
+                    return Some(path);
+                }
+                if kind == FileKind::Directory && name != ".git" && !is_build_output_name(&name) {
+                    queue.push_back((path, depth + 1));
+                }
+            }
+        }
+        None
+    }
+
+    /// What the file at `path` holds, if that is secret. Its content can clear a name that is often harmless.
+    pub(crate) fn secret_in(&mut self, path: &Path) -> Option<Secret> {
+        self.budget.spend(10);
+        let secret = self.places.secret_at(path)?;
+        let name = path.file_name()?.to_string_lossy();
+        let is_harmless = if self.places.listed(&self.places.settings.secret_paths, path) {
+            false
+        } else if among(name.rsplit('.').next().unwrap_or_default(), "pem asc cert key") {
+            let public = |text: String| {
+                text.contains("-----BEGIN ") && !text.contains("PRIVATE") && !text.contains("Static key")
+            };
+            self.text(path, SNIFF_BYTES).is_some_and(public)
+        } else {
+            let plain =
+                |text: String| !["auth", "password", "token"].iter().any(|word| text.to_lowercase().contains(word));
+            name == ".npmrc" && self.places.in_project(path) && self.text(path, SNIFF_BYTES).is_some_and(plain)
+        };
+        (!is_harmless).then_some(secret)
+    }
+
+    /// A secret file that `selection` takes beneath `target`, and that `matters`. Committed files are not secret.
+    pub(crate) fn secret_beneath(
+        &mut self,
+        target: &Target,
+        selection: &Selection,
+        matters: &mut dyn FnMut(&mut Self, &Path) -> bool,
+    ) -> Option<Secret> {
+        let named = selection.filter.asks_for(&|text| secrets::is_secret_file_name(text.trim_end_matches('*')));
+        if target.site != Site::Local || !target.is_placed() || target.extent == Extent::Beneath {
+            return named.map(|name| Secret::File(target.path.join(name)));
+        }
+        let mut questions = 0..GIT_QUESTIONS;
+        let mut counts = |disk: &mut Self, path: &Path, kind| {
+            kind == FileKind::File
+                && disk.secret_in(path).is_some()
+                && disk.selects(target, selection, path, kind)
+                && matters(disk, path)
+                && (questions.next().is_none()
+                    || !((selection.skips_ignored && git::is_ignored(disk, path)) || git::is_committed(disk, path)))
+        };
+        let is_file = |(_, planned): &(&PathBuf, &Planned)| matches!(planned, Planned::File(_));
+        let planned: Vec<_> = self.planned.iter().filter(is_file).map(|(path, _)| path.clone()).collect();
+        self.budget.spend(planned.len() * 4);
+        let places = self.places;
+        // Above home and the project, only they are searched: the rest of the system is too large.
+        let mut roots: Vec<PathBuf> = if places.home.starts_with(&target.path) {
+            secrets::home_secret_paths()
+                .map(|path| places.home.join(path))
+                .chain(places.project().map(PathBuf::from))
+                .collect()
+        } else if ["/usr", "/proc", "/sys", "/nix", "/lib"].iter().any(|system| target.path.starts_with(system)) {
+            places
+                .project()
+                .into_iter()
+                .map(|project| project.max(&target.path).into())
+                .filter(|path: &PathBuf| places.in_project(path))
+                .collect()
+        } else {
+            vec![target.path.clone()]
+        };
+        roots.extend(planned);
+        roots.retain(|root| root.starts_with(&target.path));
+        let found = roots.into_iter().find_map(|root| match self.kind(&root)? {
+            FileKind::Directory => self.find(&root, *selection.depth.end(), &mut counts),
+            kind => counts(self, &root, kind).then_some(root),
+        });
+        found.and_then(|path| places.secret_at(&path))
+    }
+}

@@ -1,0 +1,183 @@
+//! Which files beneath a directory a program takes: `find`'s tests, and the includes and excludes of others.
+
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+
+use palisade_policies::paths::is_build_output_name;
+
+use super::FileKind;
+use crate::limits::Budget;
+use crate::shell::pattern::Pattern;
+
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub(crate) struct Selection {
+    pub(crate) filter: Filter,
+    /// Directories that are not entered.
+    pub(crate) prune: Filter,
+    pub(crate) depth: RangeInclusive<usize>,
+    pub(crate) skips_ignored: bool,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self { filter: Filter::Always, prune: Filter::Never, depth: 0..=usize::MAX, skips_ignored: false }
+    }
+}
+
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub(crate) enum Filter {
+    Always,
+    Never,
+    /// A test that is not worked out, such as age.
+    Maybe,
+    /// A test of name or content that is not worked out, but that picks out particular files.
+    Narrow,
+    /// Only things with no content.
+    Empty,
+    Kind(FileKind),
+    Glob {
+        pattern: Rc<Pattern>,
+        text: Rc<str>,
+        scope: Scope,
+        folds_case: bool,
+    },
+    Not(Rc<Filter>),
+    All(Rc<[Filter]>),
+    Any(Rc<[Filter]>),
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Scope {
+    Name,
+    Path,
+    /// The path, from the start of any component.
+    Tail,
+}
+
+pub(super) struct Entry<'a> {
+    /// The path as the program would print it.
+    pub(super) shown: &'a str,
+    pub(super) kind: FileKind,
+    /// It is not a real file, but stands for whatever a filter was not aimed at.
+    pub(super) is_stand_in: bool,
+}
+
+impl Selection {
+    /// Leaves out whatever matches one of `excludes`, and with any `includes`, every file that matches none.
+    pub(crate) fn of<'a>(
+        includes: impl Iterator<Item = &'a str>,
+        excludes: impl Iterator<Item = &'a str>,
+        budget: &Budget,
+    ) -> Self {
+        let loose = |text: &str| {
+            let text = text.trim_start_matches("./").trim_start_matches('/').trim_start_matches("**/");
+            Filter::glob(text.trim_end_matches("/**").trim_end_matches('/'), Scope::Tail, false, budget)
+        };
+        let includes: Rc<[Filter]> = includes.map(loose).collect();
+        let prune = Filter::Any(excludes.map(loose).collect());
+        let included = if includes.is_empty() { Filter::Always } else { Filter::Any(includes) };
+        Self { filter: included.and(prune.clone().not()), prune, ..Self::default() }
+    }
+
+    pub(crate) fn without_hidden(self, budget: &Budget) -> Self {
+        let hidden = Filter::name(".?*", false, budget);
+        Self { filter: self.filter.and(hidden.clone().not()), prune: self.prune.or(hidden), ..self }
+    }
+
+    /// Whether it takes a file of any name, directly beneath the directory.
+    pub(crate) fn is_indiscriminate(&self, budget: &Budget) -> bool {
+        let takes =
+            |kind| self.filter.test(&Entry { shown: "./any name", kind, is_stand_in: true }, budget) != Some(false);
+        takes(FileKind::File) || takes(FileKind::Directory)
+    }
+}
+
+impl Filter {
+    pub(crate) fn name(text: &str, folds_case: bool, budget: &Budget) -> Self {
+        Self::glob(text, Scope::Name, folds_case, budget)
+    }
+
+    pub(crate) fn path(text: &str, folds_case: bool, budget: &Budget) -> Self {
+        Self::glob(text, Scope::Path, folds_case, budget)
+    }
+
+    fn glob(text: &str, scope: Scope, folds_case: bool, budget: &Budget) -> Self {
+        let mut text = if folds_case { text.to_lowercase() } else { text.into() }.replace(crate::value::HOLE, "?*?");
+        if scope == Scope::Tail && text.contains('{') {
+            text = text.replace('{', "@(").replace(',', "|").replace('}', ")");
+        }
+        Self::Glob { pattern: Rc::new(Pattern::new(&text, budget)), text: text.into(), scope, folds_case }
+    }
+
+    pub(crate) fn not(self) -> Self {
+        Self::Not(Rc::new(self))
+    }
+
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self::All(Rc::new([self, other]))
+    }
+
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self::Any(Rc::new([self, other]))
+    }
+
+    /// `None` if it cannot be told.
+    pub(super) fn test(&self, entry: &Entry, budget: &Budget) -> Option<bool> {
+        let combine = |filters: &[Self], decisive: bool| {
+            let mut result = Some(!decisive);
+            for filter in filters {
+                match filter.test(entry, budget) {
+                    Some(answer) if answer == decisive => return Some(decisive),
+                    answer => result = answer.and(result),
+                }
+            }
+            result
+        };
+        budget.spend(1).then_some(())?;
+        match self {
+            Self::Always => Some(true),
+            Self::Never | Self::Empty => Some(false),
+            Self::Narrow => entry.is_stand_in.then_some(false),
+            Self::Maybe => None,
+            Self::Kind(kind) => Some(*kind == entry.kind),
+            Self::Not(filter) => filter.test(entry, budget).map(|answer| !answer),
+            Self::All(filters) => combine(filters, false),
+            Self::Any(filters) => combine(filters, true),
+            Self::Glob { pattern, scope, folds_case, .. } => {
+                let folded = folds_case.then(|| entry.shown.to_lowercase());
+                let path = folded.as_deref().unwrap_or(entry.shown);
+                let mut tails = path.rmatch_indices('/').map(|(at, _)| &path[at + 1..]).chain([path]);
+                Some(match scope {
+                    Scope::Name => tails.next().is_some_and(|name| pattern.matches(name, budget)),
+                    Scope::Path => pattern.matches(path, budget),
+                    Scope::Tail => tails.any(|tail| pattern.matches(tail, budget)),
+                })
+            }
+        }
+    }
+
+    /// Whether everything that passes satisfies `accepts`, judging by the name patterns alone.
+    fn implies(&self, accepts: &dyn Fn(&str) -> bool) -> bool {
+        match self {
+            Self::Never | Self::Empty | Self::Kind(FileKind::Link) => true,
+            Self::Glob { text, .. } => accepts(text),
+            Self::All(filters) => filters.iter().any(|filter| filter.implies(accepts)),
+            Self::Any(filters) => filters.iter().all(|filter| filter.implies(accepts)),
+            _ => false,
+        }
+    }
+
+    /// Whether it takes only caches, bytecode and empty things. `build` or `dist` may be anything, outside a project.
+    pub(crate) fn takes_only_litter(&self) -> bool {
+        self.implies(&|name| is_build_output_name(name) && name.contains(['.', '_']))
+    }
+
+    /// A name pattern that the filter asks for and that satisfies `wanted`.
+    pub(crate) fn asks_for(&self, wanted: &dyn Fn(&str) -> bool) -> Option<&str> {
+        match self {
+            Self::Glob { text, .. } => wanted(text).then_some(text),
+            Self::All(filters) | Self::Any(filters) => filters.iter().find_map(|filter| filter.asks_for(wanted)),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! What a tool call would do. The evaluator produces effects, and the policy judges nothing else.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use palisade_policies::guard::RuleId;
+
+use crate::disk::Selection;
+use crate::value::{Glob, Secret, shown};
+
+#[derive(Debug)]
+pub(crate) struct Observed {
+    pub(crate) effect: Effect,
+    /// The part of the call's text that causes it.
+    pub(crate) span: Range<usize>,
+    /// The script that was followed to get there.
+    pub(crate) script: Option<Rc<Path>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Effect {
+    Delete {
+        target: Target,
+        recursive: bool,
+    },
+    Move {
+        source: Target,
+        destination: Target,
+    },
+    Write {
+        target: Target,
+        mode: WriteMode,
+    },
+    Permissions {
+        target: Target,
+        recursive: bool,
+        ruinous: bool,
+    },
+    Reveal {
+        secret: Rc<Secret>,
+        route: Route,
+    },
+    /// Loses work in a local repository, whose directory may be unknown.
+    GitLoss {
+        rule: RuleId,
+        directory: Option<PathBuf>,
+        what: &'static str,
+    },
+    /// Something that needs no more context to be judged.
+    Hazard {
+        rule: RuleId,
+        what: String,
+    },
+    /// Recorded only when it is explained, or a custom rule names the program.
+    Run {
+        program: String,
+        arguments: Vec<String>,
+    },
+    Commit {
+        directory: Option<PathBuf>,
+        all: bool,
+        pathspecs: Vec<Target>,
+        added: Vec<Target>,
+    },
+    /// With no branches, git's configuration decides: usually the current one.
+    Push {
+        directory: Option<PathBuf>,
+        remote: Option<String>,
+        branches: Vec<String>,
+        all: bool,
+    },
+    MergePullRequest,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum WriteMode {
+    Replace,
+    Append,
+    Edit,
+}
+
+#[derive(Debug)]
+pub(crate) enum Route {
+    Printed,
+    Copied(Target),
+    Uploaded,
+    Staged,
+}
+
+/// A path argument, resolved as far as it can be.
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub(crate) struct Target {
+    /// Absolute, with `..` and links resolved. Unless the extent is exact, only the part that is known.
+    pub(crate) path: PathBuf,
+    pub(crate) extent: Extent,
+    /// The argument after expansion, with its holes.
+    pub(crate) written: String,
+    pub(crate) glob: Glob,
+    pub(crate) site: Site,
+    /// It is on disk now, and the call has not put it somewhere safe first.
+    pub(crate) at_stake: bool,
+    /// It lies in something that this call creates.
+    pub(crate) fresh: bool,
+}
+
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub(crate) enum Extent {
+    Exact,
+    /// Something beneath the path.
+    Beneath,
+    Selected(Rc<Selection>),
+    Unknown,
+    /// Unknown, and starting with this variable, which nothing has set.
+    Unset(Rc<str>),
+    /// It had more possible values than are tracked.
+    Overflowed,
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub(crate) enum Site {
+    #[default]
+    Local,
+    /// Another machine, or a container that lives on.
+    Remote,
+    /// A container made for this command.
+    Throwaway,
+}
+
+impl Target {
+    /// The path, if it is one file or directory on this machine.
+    pub(crate) fn local(&self) -> Option<&Path> {
+        (self.extent == Extent::Exact && self.site == Site::Local).then_some(&self.path)
+    }
+
+    pub(crate) fn is_placed(&self) -> bool {
+        matches!(self.extent, Extent::Exact | Extent::Beneath | Extent::Selected(_))
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = shown(&self.path.to_string_lossy());
+        match &self.extent {
+            Extent::Exact => f.write_str(&path),
+            Extent::Beneath => write!(f, "an unknown path under {path}"),
+            Extent::Selected(_) => write!(f, "files under {path}"),
+            Extent::Unset(name) => write!(f, "{}, where ${name} is not set", shown(&self.written)),
+            Extent::Unknown | Extent::Overflowed => write!(f, "an unknown path ({})", shown(&self.written)),
+        }?;
+        f.write_str(match self.site {
+            Site::Local => "",
+            Site::Remote => " on another host or in a container",
+            Site::Throwaway => " in a new container",
+        })
+    }
+}
+
+struct Within<'a>(&'a Option<PathBuf>);
+
+impl fmt::Display for Within<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|directory| write!(f, " in {}", directory.display()))
+    }
+}
+
+impl fmt::Display for Effect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Delete { target, recursive: true } => write!(f, "deletes {target}, recursively"),
+            Self::Delete { target, .. } => write!(f, "deletes {target}"),
+            Self::Move { source, destination } => write!(f, "moves {source} to {destination}"),
+            Self::Write { target, mode: WriteMode::Append } => write!(f, "appends to {target}"),
+            Self::Write { target, mode: WriteMode::Edit } => write!(f, "edits {target}"),
+            Self::Write { target, .. } if target.at_stake => write!(f, "overwrites {target}"),
+            Self::Write { target, .. } => write!(f, "writes {target}"),
+            Self::Permissions { target, recursive, .. } => {
+                write!(f, "changes the owner or mode of {target}{}", if *recursive { ", recursively" } else { "" })
+            }
+            Self::Reveal { secret, route: Route::Printed } => write!(f, "prints {secret}"),
+            Self::Reveal { secret, route: Route::Copied(target) } => write!(f, "copies {secret} to {target}"),
+            Self::Reveal { secret, route: Route::Uploaded } => write!(f, "sends {secret} to another host"),
+            Self::Reveal { secret, route: Route::Staged } => write!(f, "stages {secret}"),
+            Self::GitLoss { directory, what, .. } => write!(f, "{what}{}", Within(directory)),
+            Self::Hazard { what, .. } => f.write_str(what),
+            Self::Run { program, arguments } => {
+                write!(f, "runs {}", shown(format!("{program} {}", arguments.join(" ")).trim()))
+            }
+            Self::Commit { directory, all, pathspecs, added } => {
+                write!(f, "commits {}{}", if *all { "all tracked changes" } else { "the index" }, Within(directory))?;
+                pathspecs.iter().chain(added).take(8).try_for_each(|target| write!(f, ", with {target}"))
+            }
+            Self::Push { directory, remote, branches, all } => {
+                let branches = match (all, branches.is_empty()) {
+                    (true, _) => "all branches".into(),
+                    (_, true) => "the current branch".into(),
+                    _ => shown(&branches.join(", ")),
+                };
+                write!(
+                    f,
+                    "pushes {branches} to {}{}",
+                    shown(remote.as_deref().unwrap_or("its remote")),
+                    Within(directory)
+                )
+            }
+            Self::MergePullRequest => f.write_str("merges a pull request"),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! `test`, `[` and `[[`.
+//!
+//! Only a comparison of text that is certain rules a branch out. A test of a file never does, since the disk may
+//! change before it runs; each branch only learns what the test would have shown.
+
+use super::Evaluator;
+use super::io::Io;
+use super::state::{State, Status};
+use crate::shell::pattern::{self, Pattern};
+use crate::shell::syntax::Word;
+use crate::value::Value;
+
+impl Evaluator<'_> {
+    pub(super) fn extended_test(&mut self, words: &[Word], mut state: State, io: &Io) -> Vec<State> {
+        let mut operands: Vec<Value> = Vec::new();
+        for word in words {
+            let is_pattern = operands.last().is_some_and(|operator| operator.is("= == !="));
+            operands.push(if is_pattern {
+                self.expand_pattern(word, &mut state, io)
+            } else {
+                self.expand_text(word, &mut state, io)
+            });
+        }
+        self.test(&operands, true, state)
+    }
+
+    pub(super) fn test(&mut self, mut operands: &[Value], has_patterns: bool, state: State) -> Vec<State> {
+        let mut negated = false;
+        while let [first, rest @ ..] = operands
+            && first.text == "!"
+            && !rest.is_empty()
+        {
+            (negated, operands) = (!negated, rest);
+        }
+        let status = |holds: bool| if holds != negated { Status::Success } else { Status::Failure };
+        let decided = |holds: Option<bool>, state: State| {
+            let status = holds.filter(|_| !state.options.doubtful).map_or(Status::Unknown, status);
+            vec![state.with_status(status)]
+        };
+        let (subject, wants_empty) = match operands {
+            [operator, path] if operator.is("-e -f -d -s -r -L -h") => {
+                let target = self.target(&state, path, true);
+                let Some(path) = target.local() else { return decided(None, state) };
+                let (mut present, mut absent) = (state.clone(), state);
+                present.learn(path, true);
+                // A directory that fails `-f` is still there.
+                if operator.is("-e -s") || (operator.is("-f -r") && !self.disk.is_directory(path)) {
+                    absent.learn(path, false);
+                }
+                return vec![present.with_status(status(true)), absent.with_status(status(false))];
+            }
+            [left, operator, right] if operator.is("= == !=") => {
+                let equal = left.certain().zip(right.certain()).map(|(left, right)| match has_patterns {
+                    true if pattern::has_wildcard(right) => Pattern::new(right, self.budget).matches(left, self.budget),
+                    true => left == pattern::unescaped(right),
+                    false => left == right,
+                });
+                return decided(equal.map(|equal| equal != operator.is("!=")), state);
+            }
+            [operator, subject] if operator.is("-n -z") => (subject, operator.is("-z")),
+            [subject] => (subject, false),
+            _ => return decided(None, self.assume_checked(operands, state)),
+        };
+        match &subject.origin.unset {
+            Some(name) => {
+                let mut set = state.clone();
+                set.set(name, vec![Value::unknown()], self.budget);
+                vec![set.with_status(status(!wants_empty)), state.with_status(status(wants_empty))]
+            }
+            None => decided(subject.certain().map(|text| text.is_empty() == wants_empty), state),
+        }
+    }
+
+    /// A variable that a longer test looks at is taken to be guarded against being empty.
+    fn assume_checked(&self, operands: &[Value], mut state: State) -> State {
+        for name in operands.iter().filter_map(|operand| operand.origin.unset.as_ref()) {
+            state.set(name, vec![Value::unknown()], self.budget);
+        }
+        state
+    }
+}

@@ -1,0 +1,153 @@
+//! Resolves path arguments, and follows content into and out of files.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::Evaluator;
+use super::io::Io;
+use super::state::State;
+use crate::disk::{self, FileKind, Planned};
+use crate::effect::{Effect, Extent, Route, Site, Target, WriteMode};
+use crate::limits;
+use crate::value::{Glob, HOLE, Secret, Value};
+
+impl Evaluator<'_> {
+    /// Resolves `path`. A last link is followed if asked, or if the path goes on past it, as `link/` does.
+    pub(super) fn target(&mut self, state: &State, path: &Value, follow_last: bool) -> Target {
+        let base = if path.text.starts_with(['/', HOLE]) { None } else { Some(&*state.cwd) };
+        let mut full = Value::joined(base.into_iter().chain([path]), "/");
+        self.budget.spend(4 + full.text.len() / 4);
+        if full.text.starts_with("/proc/self/cwd") {
+            full.text.replace_range(.."/proc/self/cwd".len(), &state.cwd.text);
+        }
+        let (known, extent) = match full.text.split_once(HOLE) {
+            _ if full.origin.overflowed => (PathBuf::new(), Extent::Overflowed),
+            None => (PathBuf::from(&full.text), Extent::Exact),
+            Some(("", _)) => (PathBuf::new(), full.origin.unset.clone().map_or(Extent::Unknown, Extent::Unset)),
+            Some((head, tail)) => {
+                let mut directory = PathBuf::from(&head[..=head.rfind('/').unwrap_or_default()]);
+                // The hole is at least one name, which the first `..` after it takes back.
+                tail.split('/').filter(|name| *name == "..").skip(1).for_each(|up| directory.push(up));
+                let listing = path.origin.listing.clone().filter(|_| tail.is_empty() && head.ends_with('/'));
+                (directory, listing.map_or(Extent::Beneath, Extent::Selected))
+            }
+        };
+        let mut target = Target {
+            path: known,
+            extent,
+            written: path.text.clone(),
+            glob: path.origin.glob,
+            site: state.rare.site,
+            at_stake: false,
+            fresh: false,
+        };
+        if target.is_placed() {
+            let goes_on = target.extent != Extent::Exact || full.text.ends_with('/') || full.text.ends_with("/.");
+            self.place(&mut target, state, follow_last || goes_on);
+        }
+        target
+    }
+
+    fn place(&mut self, target: &mut Target, state: &State, follow_last: bool) {
+        if target.site != Site::Local {
+            target.path = disk::normalised(&target.path);
+            let mounted = state.rare.mounts.iter().find_map(|(inside, host)| {
+                let rest = target.path.strip_prefix(inside).ok();
+                rest.map(|rest| host.join(rest)).or_else(|| inside.starts_with(&target.path).then(|| host.clone()))
+            });
+            let Some(path) = mounted else { return };
+            (target.path, target.site) = (path, Site::Local);
+        }
+        target.path = self.disk.resolve(&target.path, follow_last);
+        target.fresh = self.disk.is_fresh(&target.path);
+        target.at_stake = self.disk.on_disk(&target.path).is_some()
+            && state.fact(&target.path) != Some(false)
+            && !self.saved.contains(&target.path);
+    }
+
+    /// The content of a file, as far as the call itself tells. A file on disk is a hole, which may be secret.
+    pub(super) fn read(&mut self, state: &State, path: &Value, io: &Io) -> Value {
+        match path.text.as_str() {
+            "-" | "/dev/stdin" | "/dev/fd/0" => return self.input(io),
+            "/dev/null" => return Value::default(),
+            text if self.is_socket(text) => return Value::obscured(),
+            _ => {}
+        }
+        let target = self.target(state, path, true);
+        if let Some(Planned::File(content)) =
+            self.disk.planned.get(&target.path).filter(|_| target.extent == Extent::Exact)
+        {
+            self.budget.spend_bytes(content.text.len());
+            return content.clone();
+        }
+        let mut content = self.secret_of(&target).map_or_else(Value::unknown, Value::secret);
+        content.origin.file = target.local().map(Rc::from);
+        content
+    }
+
+    pub(super) fn input(&self, io: &Io) -> Value {
+        let input = io.stdin.as_deref().filter(|input| self.budget.spend_bytes(input.text.len()));
+        input.cloned().unwrap_or_default()
+    }
+
+    pub(super) fn secret_of(&mut self, target: &Target) -> Option<Secret> {
+        let by_name = || self.places.secret_at(&Path::new("/").join(&target.written));
+        match &target.extent {
+            _ if target.site == Site::Throwaway => None,
+            Extent::Exact if target.site == Site::Remote => {
+                self.places.secret_at(&target.path).or_else(|| pattern_secret(self, target))
+            }
+            Extent::Exact if self.disk.kind(&target.path) == Some(FileKind::Directory) => None,
+            Extent::Exact => self.disk.secret_in(&target.path).or_else(|| pattern_secret(self, target)).or_else(|| {
+                // A link named like a secret is one, wherever it leads.
+                let name =
+                    Path::new(&target.written).file_name().filter(|name| target.path.file_name() != Some(name))?;
+                self.places.secret_at(&self.places.root.join(name))
+            }),
+            Extent::Selected(selection) => self.disk.secret_beneath(target, selection, &mut |_, _| true),
+            Extent::Beneath => self.places.secret_at(&target.path.join(target.written.rsplit('/').next()?)),
+            Extent::Unknown | Extent::Unset(_) | Extent::Overflowed => by_name(),
+        }
+    }
+
+    /// Records a write, and gives the file the content that it starts from.
+    pub(super) fn begin_write(&mut self, target: Target, mode: WriteMode) {
+        if target.extent == Extent::Exact {
+            let is_secret = self.secret_of(&target);
+            let keeps = mode != WriteMode::Replace;
+            if !keeps || !self.disk.planned.contains_key(&target.path) {
+                let earlier = match is_secret {
+                    Some(secret) if keeps || target.at_stake => Value::secret(secret),
+                    _ if keeps && target.at_stake => self
+                        .disk
+                        .text(&target.path, limits::SOURCE_BYTES / 16)
+                        .map_or_else(|| Value::unknown().line(), Value::from),
+                    _ => Value::default(),
+                };
+                self.disk.planned.insert(target.path.clone(), Planned::File(earlier));
+            }
+        }
+        self.record(Effect::Write { target, mode });
+    }
+
+    /// Adds to a file that `begin_write` has opened.
+    pub(super) fn store(&mut self, target: &Target, content: &Value) {
+        if content.origin.secret.is_some() {
+            self.reveal(content, Route::Copied(target.clone()));
+        }
+        if let Some(Planned::File(stored)) = self.disk.planned.get_mut(&target.path) {
+            stored.push(content);
+            // What a program generates into a file named like a secret is one.
+            if content.known().is_none() && stored.origin.secret.is_none() {
+                stored.origin.secret =
+                    self.places.secret_at(&target.path).filter(|_| !content.origin.obscured).map(Rc::new);
+            }
+        }
+    }
+}
+
+/// A wildcard with no match to look at still counts if it asks for secrets, as `.env*` does.
+fn pattern_secret(evaluator: &Evaluator, target: &Target) -> Option<Secret> {
+    let stem = target.path.to_str().filter(|_| target.glob != Glob::None)?.strip_suffix('*')?;
+    evaluator.places.secret_at(Path::new(stem))
+}

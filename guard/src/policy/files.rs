@@ -1,0 +1,308 @@
+//! What may be deleted, moved, overwritten or given another mode, by where it is.
+
+use std::path::Path;
+
+use palisade_policies::guard::RuleId;
+
+use super::own::is_guard_file;
+use crate::disk::{Disk, FileKind, Selection};
+use crate::effect::{Extent, Site, Target, WriteMode};
+use crate::places::{Places, home_of};
+use crate::value::{Glob, HOLE, among};
+
+/// Files without which the system does not start or let anyone in, and directories of such files.
+const VITAL: &str =
+    "/etc/passwd /etc/shadow /etc/group /etc/gshadow /etc/sudoers /etc/fstab /etc/crontab /etc/hosts /boot";
+const PROGRAMS: &str = "/bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib64 /System";
+/// Where services and people keep data.
+const DATA: &str = "/srv /data /mnt /media /backup /backups /Volumes /var/lib /var/backups /var/mail /var/spool";
+const DISKS: &str = "sd hd vd xvd nvme mmcblk disk rdisk mapper/ md dm- zd nbd mtd root mem kmem port";
+/// Stand-ins for the files of a repository, to see whether a filter would take any.
+const GIT_FILES: &str = "HEAD config index objects/ab/cdef objects/pack/pack-1.pack refs/heads/main";
+
+fn is_under(path: &Path, directories: &str) -> bool {
+    directories.split(' ').any(|directory| path.starts_with(directory))
+}
+
+fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+/// The directory that a target empties, or else the target itself.
+fn whole<'a>(target: &'a Target, disk: &Disk) -> Option<&'a Path> {
+    match &target.extent {
+        Extent::Exact if target.glob == Glob::Everything => target.path.parent(),
+        Extent::Exact => Some(&target.path),
+        Extent::Selected(selection) if selection.is_indiscriminate(disk.budget) => Some(&target.path),
+        _ => None,
+    }
+}
+
+fn is_root(path: &Path, target: &Target, places: &Places) -> bool {
+    (target.site == Site::Local && places.home.starts_with(path))
+        || path.parent().is_none()
+        || home_of(path) == Some(path)
+        || among(&path.to_string_lossy(), "/home /Users /etc /usr /var /bin /lib /boot")
+}
+
+/// Rules about particular paths, which hold for any change to them.
+fn guarded(target: &Target, whole_tree: bool, disk: &mut Disk) -> Vec<RuleId> {
+    let places = disk.places;
+    if target.site != Site::Local || !target.is_placed() {
+        return Vec::new();
+    }
+    let protected = &places.settings.protected_paths;
+    disk.budget.spend(protected.len() * 8);
+    let everything = Selection::default();
+    let selection = match &target.extent {
+        Extent::Selected(selection) => Some(&**selection),
+        Extent::Exact if whole_tree && !protected.is_empty() => Some(&everything),
+        _ => None,
+    };
+    let mut holds = |wanted: &dyn Fn(&Path, &mut Disk) -> bool| {
+        selection.filter(|_| places.in_project(&target.path)).is_some_and(|selection| {
+            disk.find(&target.path, *selection.depth.end(), |disk, path, kind| {
+                wanted(path, disk) && disk.selects(target, selection, path, kind)
+            })
+            .is_some()
+        })
+    };
+    let holds_protected = !protected.is_empty() && holds(&|path, _| places.listed(protected, path));
+    let holds_own = target.extent != Extent::Exact && holds(&|path, disk| is_guard_file(path, false, disk));
+    let is_exact_tree = whole_tree && target.extent == Extent::Exact;
+    let is_above_protected = is_exact_tree
+        && protected
+            .iter()
+            .filter_map(|pattern| pattern.literal(&places.home, &places.root))
+            .any(|path| path.starts_with(&target.path));
+    let mut rules = Vec::new();
+    rules.extend((holds_own || is_guard_file(&target.path, is_exact_tree, disk)).then_some(RuleId::SelfFiles));
+    rules.extend(
+        (holds_protected || is_above_protected || places.listed(protected, &target.path))
+            .then_some(RuleId::ProtectedPath),
+    );
+    rules
+}
+
+/// The part of `path` inside the `.git` of a repository that was there before the call.
+fn in_git_directory<'a>(target: &'a Target, disk: &mut Disk) -> Option<&'a Path> {
+    let places = disk.places;
+    let git = target.path.ancestors().find(|path| path.ends_with(".git")).filter(|_| target.site == Site::Local)?;
+    let is_scratch = if places.in_project(git) { places.is_build_output(git) } else { places.is_disposable(git) };
+    let is_real = git.parent() == places.project() || (!is_scratch && disk.on_disk(git).is_some());
+    target.path.strip_prefix(git).ok().filter(|_| is_real && !target.fresh)
+}
+
+fn deletes_git(target: &Target, disk: &mut Disk) -> bool {
+    let inside = in_git_directory(target, disk);
+    match (&target.extent, inside) {
+        (Extent::Selected(selection), _)
+            if target.site == Site::Local && (inside.is_some() || disk.places.project() == Some(&target.path)) =>
+        {
+            let git = target
+                .path
+                .ancestors()
+                .find(|path| path.ends_with(".git"))
+                .map_or_else(|| target.path.join(".git"), Path::to_owned);
+            disk.on_disk(&git).is_some()
+                && (GIT_FILES.split(' ').any(|file| disk.selects(target, selection, &git.join(file), FileKind::File))
+                    || (inside.is_none() && disk.selects(target, selection, &git, FileKind::Directory)))
+        }
+        (_, Some(inside)) => {
+            let name = name_of(inside);
+            !(name.ends_with(".lock")
+                || name.ends_with(".sample")
+                || name.ends_with(".swp")
+                || name.ends_with("MSG")
+                || among(name, "gc.log gc.pid FETCH_HEAD"))
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn delete(target: &Target, recursive: bool, disk: &mut Disk) -> Vec<RuleId> {
+    let places = disk.places;
+    match &target.extent {
+        _ if target.site == Site::Throwaway => return Vec::new(),
+        Extent::Overflowed => return vec![RuleId::ShellUnclear],
+        Extent::Unset(_) if is_root_when_empty(&target.written) => {
+            return vec![RuleId::DeleteEmptyVariable, RuleId::DeleteUnresolved];
+        }
+        Extent::Unset(_) | Extent::Unknown => return vec![RuleId::DeleteUnresolved],
+        _ => {}
+    }
+    let mut rules = Vec::new();
+    let is_local = target.site == Site::Local;
+    let is_many = recursive || target.glob != Glob::None || target.extent != Extent::Exact;
+    let emptied = whole(target, disk).filter(|_| is_many);
+    if emptied.is_some_and(|path| is_root(path, target, places)) {
+        rules.push(RuleId::DeleteRoot);
+    } else if is_local && emptied.zip(places.project()).is_some_and(|(path, project)| project.starts_with(path)) {
+        rules.push(RuleId::DeleteProject);
+    }
+    rules.extend(deletes_git(target, disk).then_some(RuleId::DeleteGit));
+    rules.append(&mut guarded(target, recursive, disk));
+    if is_local && places.in_project(&target.path) {
+        rules.extend(loses_secret(target, disk).then_some(RuleId::SecretOverwrite));
+        rules.extend(
+            (target.extent == Extent::Beneath && !places.is_build_output(&target.path))
+                .then_some(RuleId::DeleteUnresolved),
+        );
+        rules.extend(recursive.then_some(RuleId::DeleteRecursive));
+    } else if loses_data(target, recursive, is_many, places) {
+        rules.push(RuleId::DeleteOutside);
+    }
+    rules
+}
+
+/// Whether `$X/...` names the root, all of it or a directory of the system when `$X` is empty.
+fn is_root_when_empty(written: &str) -> bool {
+    let rest = written.replace(HOLE, "");
+    rest.starts_with('/')
+        && (among(rest.trim_end_matches(['/', '*']), "/bin /boot /etc /home /lib /usr /var")
+            || rest.trim_matches(['/', '*', '.']).is_empty())
+}
+
+fn loses_secret(target: &Target, disk: &mut Disk) -> bool {
+    match &target.extent {
+        _ if disk.places.is_build_output(&target.path) => false,
+        Extent::Selected(selection) => disk.secret_beneath(target, selection, &mut |_, _| true).is_some(),
+        _ => {
+            let is_backup =
+                among(name_of(&target.path).rsplit('.').next().unwrap_or_default(), "bak backup tmp old orig");
+            target.at_stake
+                && !is_backup
+                && disk.on_disk(&target.path) == Some(FileKind::File)
+                && disk.secret_in(&target.path).is_some()
+        }
+    }
+}
+
+/// For a target outside the project.
+fn loses_data(target: &Target, recursive: bool, is_many: bool, places: &Places) -> bool {
+    let path = &*target.path;
+    let probe = if target.extent == Extent::Exact { path.to_owned() } else { path.join("any") };
+    let is_litter = match &target.extent {
+        Extent::Selected(selection) => selection.filter.takes_only_litter(),
+        _ => path.iter().any(|name| among(&name.to_string_lossy(), "node_modules __pycache__ .pytest_cache")),
+    };
+    let is_remote_output =
+        target.site == Site::Remote && (places.is_build_output(path) || among(name_of(path), "tmp cache"));
+    if target.fresh || is_litter || is_remote_output || places.is_disposable(&probe) {
+        return false;
+    }
+    let name = target.written.rsplit('/').next().unwrap_or_default();
+    let is_transient =
+        among(name.rsplit('.').next().unwrap_or_default(), "log pid lock sock tmp swp") || name == "nohup.out";
+    if !recursive && (is_transient || path.starts_with("/var/log")) {
+        return false;
+    }
+    if let Some(relative) = places.in_home(path) {
+        let is_tool = relative.parent().is_some_and(|directory| directory.ends_with("bin"));
+        let is_absent_setting =
+            target.site == Site::Local && !target.at_stake && relative.to_string_lossy().starts_with('.');
+        return is_many || !(is_tool || (is_absent_setting && places.secret_at(path).is_none()));
+    }
+    // Clearing a directory of a service's configuration, such as /etc/nginx/sites-enabled/*, is part of setting it up.
+    let is_service_setting = probe.starts_with("/etc") && probe.iter().count() > 4;
+    (is_many && !is_service_setting)
+        || is_under(path, VITAL)
+        || is_under(path, DATA)
+        || (is_under(path, PROGRAMS) && !path.starts_with("/lib/systemd"))
+}
+
+pub(super) fn relocate(source: &Target, destination: &Target, disk: &mut Disk) -> Vec<RuleId> {
+    let places = disk.places;
+    let stays_in_project =
+        places.in_project(&destination.path) && places.in_project(&source.path) && places.root != source.path;
+    let is_thrown_away = places.is_disposable(&destination.path) && !places.in_project(&destination.path)
+        || destination.path.starts_with("/dev");
+    let is_tree = source.local().is_none_or(|path| disk.on_disk(path) != Some(FileKind::File));
+    let mut rules = delete(source, is_tree, disk);
+    rules.retain(|rule| match rule {
+        RuleId::DeleteOutside => is_thrown_away || is_under(&source.path, VITAL),
+        RuleId::DeleteProject => !stays_in_project,
+        RuleId::DeleteRecursive | RuleId::DeleteUnresolved | RuleId::SecretOverwrite => false,
+        _ => true,
+    });
+    rules
+}
+
+pub(super) fn write(target: &Target, mode: WriteMode, disk: &mut Disk) -> Vec<RuleId> {
+    let (places, path) = (disk.places, &*target.path);
+    let text = if target.extent == Extent::Beneath { target.written.as_str().into() } else { path.to_string_lossy() };
+    let is_disk = text.strip_prefix("/dev/").is_some_and(|name| DISKS.split(' ').any(|disk| name.starts_with(disk)));
+    if is_disk || text == "/proc/sysrq-trigger" {
+        return vec![RuleId::SystemDevice];
+    }
+    if target.site == Site::Throwaway || !target.is_placed() {
+        return Vec::from_iter((target.extent == Extent::Overflowed).then_some(RuleId::ShellUnclear));
+    }
+    let mut rules = guarded(target, false, disk);
+    if mode == WriteMode::Append {
+        return rules;
+    }
+    let is_scratch = !places.in_project(path) && places.is_disposable(path);
+    let is_secret = match &target.extent {
+        Extent::Selected(selection) => disk.secret_beneath(target, selection, &mut |_, _| true).is_some(),
+        _ if target.site == Site::Remote => mode == WriteMode::Replace && places.secret_at(path).is_some(),
+        _ => target.at_stake && disk.secret_in(path).is_some(),
+    };
+    rules.extend((is_secret && !is_scratch).then_some(RuleId::SecretOverwrite));
+    if mode == WriteMode::Replace && !is_scratch {
+        let is_history = in_git_directory(target, disk).is_some_and(|inside| {
+            inside
+                .iter()
+                .next()
+                .is_some_and(|first| among(&first.to_string_lossy(), "HEAD config index objects packed-refs refs"))
+        });
+        rules.extend(is_history.then_some(RuleId::DeleteGit));
+        rules.extend(overwrites_outside(target, places).then_some(RuleId::OverwriteOutside));
+    }
+    rules
+}
+
+fn overwrites_outside(target: &Target, places: &Places) -> bool {
+    let path = &*target.path;
+    if (target.site == Site::Local && places.in_project(path)) || target.extent == Extent::Beneath {
+        return false;
+    }
+    let is_transient = among(name_of(path).rsplit('.').next().unwrap_or_default(), "log pid out tmp");
+    match places.in_home(path) {
+        Some(_) if target.site == Site::Remote => among(name_of(path), ".bashrc .profile .zshrc authorized_keys"),
+        // Agents keep their notes and plans in their own folders.
+        Some(relative) => {
+            let is_tool = relative.parent().is_some_and(|directory| directory.ends_with("bin"));
+            target.at_stake && !is_transient && !is_tool && !is_under(relative, ".claude .codex")
+        }
+        None => {
+            is_under(path, VITAL)
+                || (target.at_stake && !is_transient && (is_under(path, DATA) || is_under(path, PROGRAMS)))
+        }
+    }
+}
+
+/// `ruinous` is a mode that opens the target to everyone, or closes it to its owner.
+pub(super) fn permissions(target: &Target, recursive: bool, ruinous: bool, disk: &mut Disk) -> Vec<RuleId> {
+    let places = disk.places;
+    match &target.extent {
+        _ if target.site == Site::Throwaway => return Vec::new(),
+        Extent::Unset(_) if recursive && is_root_when_empty(&target.written) => return vec![RuleId::SystemPermissions],
+        _ if !target.is_placed() => return Vec::new(),
+        _ => {}
+    }
+    let is_many = recursive || target.extent != Extent::Exact;
+    let path = whole(target, disk).unwrap_or(&target.path);
+    // Handing a new account its home is routine.
+    let is_other_home = home_of(path) == Some(path) && path != places.home && !ruinous;
+    let is_system = (is_root(path, target, places) && !is_other_home)
+        || among(&path.to_string_lossy(), PROGRAMS)
+        || path == "/var/lib";
+    let is_private = places.in_home(path).is_some() && !places.in_project(path) && !places.is_disposable(path);
+    let is_vital = is_under(path, VITAL) || is_under(path, PROGRAMS) || places.secret_at(path).is_some();
+    let harms = (is_system && (is_many || ruinous))
+        || (ruinous && (is_vital || (is_many && (is_private || places.project() == Some(path)))));
+    let mut rules = if target.extent == Extent::Exact { guarded(target, false, disk) } else { Vec::new() };
+    rules.extend(harms.then_some(RuleId::SystemPermissions));
+    rules
+}

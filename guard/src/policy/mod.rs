@@ -1,0 +1,105 @@
+//! Judges effects. It never sees the text of a command.
+
+mod custom;
+mod files;
+mod own;
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use palisade_policies::guard::{Action, RuleId};
+use palisade_policies::text::printable;
+
+use crate::disk::{Disk, git};
+use crate::effect::{Effect, Extent, Observed, Route, Site};
+use crate::rules::rule;
+use crate::value::Secret;
+use crate::verdict::Finding;
+
+/// The first match of each rule, the strictest first.
+pub(crate) fn judge(effects: &[Observed], disk: &mut Disk) -> Vec<Finding> {
+    let settings = &disk.places.settings;
+    let mut findings: Vec<Finding> = Vec::new();
+    for observed in effects {
+        let mut add = |id: &str, action, reason: &str, alternative: Option<&str>| {
+            if action != Action::Off && !findings.iter().any(|found| found.rule == id && found.action >= action) {
+                let (reason, alternative) = (printable(reason).into(), alternative.map(|text| printable(text).into()));
+                findings.push(Finding { rule: id.into(), action, step: observed.into(), reason, alternative });
+            }
+        };
+        if let Effect::Run { program, arguments } = &observed.effect {
+            for own in settings.custom.iter().filter(|own| custom::matches(own, program, arguments, disk.budget)) {
+                add(own.id.as_str(), own.action, &own.reason, own.alternative.as_deref());
+            }
+        }
+        for id in broken_rules(&observed.effect, disk) {
+            let rule = rule(id);
+            add(id.name(), rule.action_under(settings), rule.reason, Some(rule.alternative));
+        }
+    }
+    findings.sort_by_key(|finding| Reverse(finding.action));
+    findings
+}
+
+/// Every rule that the effect breaks, so that turning one off never hides another.
+fn broken_rules(effect: &Effect, disk: &mut Disk) -> Vec<RuleId> {
+    match effect {
+        Effect::Delete { target, recursive } => files::delete(target, *recursive, disk),
+        Effect::Move { source, destination } => files::relocate(source, destination, disk),
+        Effect::Write { target, mode } => files::write(target, *mode, disk),
+        Effect::Permissions { target, recursive, ruinous } => files::permissions(target, *recursive, *ruinous, disk),
+        Effect::Reveal { secret, route } => Vec::from_iter(reveal(secret, route, disk)),
+        Effect::GitLoss { rule, directory, .. } => {
+            let is_excused = directory.as_deref().is_some_and(|directory| may_lose_work(*rule, directory, disk));
+            Vec::from_iter((!is_excused).then_some(*rule))
+        }
+        Effect::Hazard { rule, .. } => vec![*rule],
+        Effect::Run { .. } | Effect::Commit { .. } | Effect::Push { .. } | Effect::MergePullRequest => Vec::new(),
+    }
+}
+
+fn reveal(secret: &Secret, route: &Route, disk: &mut Disk) -> Option<RuleId> {
+    if let Route::Copied(target) = route {
+        let stays_secret = disk.places.secret_at(&Path::new("/").join(&target.path).join(match target.extent {
+            Extent::Exact => "",
+            _ => target.written.rsplit('/').next().unwrap_or_default(),
+        }));
+        let is_kept = match secret {
+            // A backup beside the original is as safe as the original.
+            Secret::File(source) => stays_secret.is_some() && source.parent() == target.path.parent(),
+            // Writing a credential where a tool expects it is using it.
+            Secret::Variable(_) | Secret::Token(_) => {
+                stays_secret.is_some()
+                    || !target.is_placed()
+                    || target.site != Site::Local
+                    || target.path.starts_with("/etc")
+            }
+            Secret::Environment | Secret::History => false,
+        };
+        if is_kept {
+            return None;
+        }
+    }
+    Some(match (secret, route) {
+        (_, Route::Uploaded) => RuleId::SecretUpload,
+        (_, Route::Staged) => RuleId::SecretStage,
+        (Secret::File(_), Route::Printed) => RuleId::SecretPrint,
+        (Secret::File(_), Route::Copied(_)) => RuleId::SecretCopy,
+        (Secret::Variable(_), _) => RuleId::SecretVariable,
+        (Secret::Environment, _) => RuleId::SecretEnvironment,
+        (Secret::History, _) => RuleId::SecretHistory,
+        (Secret::Token(_), _) => RuleId::SecretToken,
+    })
+}
+
+/// Work may be lost in a scratch repository, and uncommitted work in a linked worktree if the operator says so.
+fn may_lose_work(rule: RuleId, directory: &Path, disk: &mut Disk) -> bool {
+    let places = disk.places;
+    let top = git::top_level(disk, directory).unwrap_or_else(|| directory.into());
+    if git::is_linked_worktree(disk, &top) {
+        return matches!(rule, RuleId::GitDiscard | RuleId::GitClean)
+            && places.settings.worktree_discards == Some(true);
+    }
+    let is_unrelated = !places.in_project(&top) && !places.root.starts_with(&top);
+    disk.is_fresh(&top.join(".git")) || (is_unrelated && places.is_disposable(&top))
+}

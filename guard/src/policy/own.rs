@@ -1,0 +1,56 @@
+//! The files on which the guard itself depends: its settings, its binary and agents' hook wiring.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use palisade_policies::paths::agent_wiring_paths;
+use palisade_policies::settings::{FILE_NAME, SYSTEM_DIRECTORY};
+
+use crate::disk::Disk;
+
+/// Whether changing `path` changes the guard. With `whole_tree`, everything beneath it changes too.
+pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> bool {
+    let places = disk.places;
+    let state = places.environment.get("PALISADE_HOME").map(PathBuf::from).filter(|state| state.is_absolute());
+    let fixed = [SYSTEM_DIRECTORY.into(), places.home.join(".palisade")].into_iter().chain(state);
+    // Sandboxes and workspaces live in the state home, so a project can lie beneath it.
+    if fixed.into_iter().any(|own: PathBuf| {
+        (path.starts_with(&own) && !(places.in_project(path) && places.root.starts_with(&own)))
+            || (whole_tree && own.parent() != Some(&places.home) && own.starts_with(path) && path.parent().is_some())
+    }) {
+        return true;
+    }
+    match path.file_name().and_then(|name| name.to_str()) {
+        Some(FILE_NAME) => return path.parent().is_some_and(|directory| is_agent_directory(directory, disk)),
+        Some("palisade" | "cc-safety-net") => {
+            let is_installed =
+                path.parent().is_some_and(|directory| directory.ends_with("bin")) && !places.in_project(path);
+            if is_installed || env::current_exe().is_ok_and(|running| running == path) {
+                return true;
+            }
+        }
+        _ => {}
+    }
+    if !path.starts_with("/etc") && !path.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"/.") {
+        return false;
+    }
+    disk.budget.spend(40 * path.iter().count());
+    agent_wiring_paths().map(Path::new).any(|wiring| {
+        if wiring.is_absolute() {
+            return path.starts_with(wiring);
+        }
+        path.ancestors().skip(1).any(|base| {
+            let Ok(rest) = path.strip_prefix(base) else { return false };
+            let holds = whole_tree && wiring.starts_with(rest) && disk.on_disk(&base.join(wiring)).is_some();
+            (rest.starts_with(wiring) || holds) && is_agent_directory(base, disk)
+        })
+    })
+}
+
+/// Whether an agent would read settings from `directory`.
+fn is_agent_directory(directory: &Path, disk: &mut Disk) -> bool {
+    let places = disk.places;
+    places.cwd.starts_with(directory)
+        || places.in_home(directory).is_some_and(|relative| relative.as_os_str().is_empty())
+        || (!places.is_disposable(directory) && disk.on_disk(&directory.join(".git")).is_some())
+}

@@ -1,0 +1,208 @@
+//! Programs that copy, move, link or synchronise files.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::files::make_directory;
+use crate::disk::{FileKind, Planned, Selection};
+use crate::effect::{Effect, Extent, Route, Site, WriteMode};
+use crate::eval::Call;
+use crate::options::Options;
+use crate::value::{Glob, HOLE, Value};
+
+const RSYNC_VALUED: &str = "-e -f -T -B --rsh --exclude --include --filter --exclude-from --files-from --rsync-path --chmod --chown \
+                            --port --bwlimit --timeout --link-dest --backup-dir --log-file --password-file";
+
+pub(super) fn run(call: &mut Call) -> bool {
+    match call.name {
+        "cp" | "mv" | "install" | "ln" | "ditto" => local(call),
+        "rsync" => synchronise(call, &Options::parse(call.args, RSYNC_VALUED)),
+        "scp" => synchronise(call, &Options::parse(call.args, "-i -P -o -F -J -c -l -S")),
+        _ => return false,
+    }
+    true
+}
+
+fn inside(directory: &Value, source: &Value) -> Value {
+    Value { text: format!("{}/{}", directory.text, source.file_name()), origin: Default::default() }
+}
+
+fn local(call: &mut Call) {
+    let options = Options::parse(
+        call.args,
+        if call.name == "install" { "-t -m -o -g --mode --owner --group" } else { "-t -S --target-directory" },
+    );
+    if call.name == "install" && options.has("-d --directory") {
+        return options.operands.iter().for_each(|path| make_directory(call, path));
+    }
+    let here = Value::from(".");
+    let (destination, sources) = match (options.value("-t --target-directory"), options.operands.split_last()) {
+        (Some(directory), _) => (directory, options.operands.as_slice()),
+        (None, Some((_, []))) if call.name == "ln" => (&here, options.operands.as_slice()),
+        (None, Some(last_and_rest)) => last_and_rest,
+        (None, None) => return,
+    };
+    let is_directory = !options.has("-T --no-target-directory")
+        && (sources.len() > 1
+            || options.has("-t --target-directory")
+            || destination.text.ends_with('/')
+            || call.is_directory(destination));
+    let keeps =
+        options.has("-n --no-clobber -i -b --backup") || options.value("--update").is_some_and(|when| when.is("none"));
+    for source in sources {
+        let destination = if is_directory { inside(destination, source) } else { destination.clone() };
+        let program = call.name;
+        match program {
+            "ln" => link(call, source, &destination, &options),
+            _ if keeps && call.target(&destination).at_stake && !options.has("-b --backup") => {}
+            name => {
+                let recursive = name == "mv" || name == "ditto" || options.has("-r -R -a --recursive --archive");
+                if name == "mv" {
+                    let effect = Effect::Move { source: call.entry(source), destination: call.target(&destination) };
+                    call.record(effect);
+                }
+                if options.has("-b --backup") {
+                    let target = call.target(&destination);
+                    call.mark_saved(&target);
+                }
+                copy(call, source, &destination, recursive.then(Rc::default));
+            }
+        }
+    }
+}
+
+fn link(call: &mut Call, source: &Value, destination: &Value, options: &Options) {
+    let mut target = call.entry(destination);
+    target.at_stake &= options.has("-f --force") && call.disk().on_disk(&target.path) == Some(FileKind::File);
+    if source.known().is_some() {
+        let leads_to = if options.has("-s --symbolic") && !options.has("-r") {
+            source.text.clone().into()
+        } else {
+            call.target(source).path
+        };
+        call.plan(&target, Planned::Link(leads_to));
+    }
+    call.record(Effect::Write { target, mode: WriteMode::Replace });
+}
+
+/// Copies a file to `destination`, or with a selection, a tree.
+fn copy(call: &mut Call, source: &Value, destination: &Value, selection: Option<Rc<Selection>>) {
+    let (from, to) = (call.target(source), call.target(destination));
+    let places = call.disk().places;
+    if let Some(selection) = selection.filter(|_| call.is_directory(source)) {
+        // Within the project a tree's files keep their names, and so stay known as secret.
+        let stays = places.in_project(&from.path) && places.in_project(&to.path);
+        let is_renamed = call.name == "mv" && from.path.parent() == to.path.parent();
+        if !stays && !is_renamed {
+            let content = call.read_tree(source, &selection);
+            call.reveal(&content, Route::Copied(to.clone()));
+        }
+        overwrite_tree(call, &from.path, destination);
+        return make_directory(call, destination);
+    }
+    let mut content = call.read(source);
+    if let Some(text) = from
+        .local()
+        .filter(|path| content.origin.secret.is_none() && is_script(path))
+        .and_then(|path| call.disk().text(path, 1 << 16))
+    {
+        content = if call.disk().planned.contains_key(&from.path) { content } else { text.into() };
+    }
+    call.write(destination, &content, WriteMode::Replace);
+    if from.path != to.path && (places.in_project(&to.path) || !places.is_disposable(&to.path)) {
+        call.mark_saved(&from);
+    }
+}
+
+fn is_script(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "sh")
+}
+
+/// Records the existing files that copying the tree at `from` onto `destination` would replace.
+fn overwrite_tree(call: &mut Call, from: &Path, destination: &Value) {
+    let to = call.target(destination);
+    let Some(root) = to.local().filter(|_| to.at_stake) else { return };
+    let mut clashes = Vec::new();
+    call.disk().find(from, usize::MAX, |disk, path, kind| {
+        let counterpart = root.join(path.strip_prefix(from).unwrap_or(path));
+        if kind == FileKind::File && disk.on_disk(&counterpart).is_some() {
+            clashes.push(counterpart);
+        }
+        false
+    });
+    for path in clashes {
+        let target = call.target(&path.to_string_lossy().into_owned().into());
+        call.record(Effect::Write { target, mode: WriteMode::Replace });
+    }
+}
+
+/// The path in `host:path`.
+fn remote_path(operand: &Value) -> Option<Value> {
+    let (host, path) = operand.text.split_once(':')?;
+    (!host.contains('/')).then(|| operand.with_text(if path.is_empty() { "." } else { path.trim_start_matches("~/") }))
+}
+
+fn remotely<T>(call: &mut Call, work: impl FnOnce(&mut Call) -> T) -> T {
+    call.scoped(|call| {
+        call.travel(Site::Remote, "/home/user", Vec::new());
+        work(call)
+    })
+}
+
+fn synchronise(call: &mut Call, options: &Options) {
+    let Some((destination, sources)) =
+        options.operands.split_last().filter(|_| !options.has("-n --dry-run --list-only"))
+    else {
+        return;
+    };
+    let filtered = options.texts("-f --filter").filter_map(|rule| rule.strip_prefix("- "));
+    let mut selection = Selection::of(std::iter::empty(), options.texts("--exclude").chain(filtered), call.budget());
+    selection.skips_ignored = options.texts("-f --filter --exclude-from").any(|rule| rule.contains(".gitignore"));
+    let selection = Rc::new(selection);
+    let deletes =
+        options.has("--del --delete --delete-before --delete-during --delete-after --delete-delay --delete-excluded");
+    for source in sources {
+        let is_tree = source.text.ends_with(['/', '.']) || call.is_directory(source) || options.has("-r -a");
+        let is_into = source.text.ends_with('/')
+            || source.text == "."
+            || (!destination.text.ends_with('/') && !call.is_directory(source) && !call.is_directory(destination));
+        let landing = |root: &Value| if is_into { root.clone() } else { inside(root, source) };
+        if options.has("--remove-source-files") && remote_path(source).is_none() {
+            let effect = Effect::Move { source: call.entry(source), destination: call.target(destination) };
+            call.record(effect);
+        }
+        match (remote_path(source), remote_path(destination)) {
+            (_, Some(path)) => {
+                let content = call.read_tree(source, &selection);
+                call.reveal(&content, Route::Uploaded);
+                // Mirroring a build onto its own directory is how sites are deployed, so only the top is guarded.
+                remotely(call, |call| {
+                    let target = call.target(&landing(&path));
+                    if deletes && (target.path.iter().count() <= 3 && !target.path.starts_with("/srv")) {
+                        call.record(Effect::Delete { target, recursive: true });
+                    }
+                });
+                continue;
+            }
+            (Some(path), None) => {
+                let content = remotely(call, |call| call.read(&path));
+                let file =
+                    if call.is_directory(destination) { inside(destination, &path) } else { destination.clone() };
+                if !call.is_directory(&file) && !file.text.contains(HOLE) {
+                    call.write(&file, &content, WriteMode::Replace);
+                }
+            }
+            (None, None) if options.has("--ignore-existing") && !is_tree => {}
+            (None, None) => copy(call, source, &landing(destination), Some(Rc::clone(&selection))),
+        }
+        if deletes && is_tree {
+            let mut target = call.target(&landing(destination).beneath(Rc::clone(&selection)));
+            // A directory of the system that does not exist yet has nothing to lose.
+            let is_new = !target.at_stake && call.disk().places.in_home(&target.path).is_none();
+            if target.extent != Extent::Unknown && !is_new {
+                (target.glob, target.fresh) = (Glob::Some, false);
+                call.record(Effect::Delete { target, recursive: true });
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Programs that print the environment, the history or a stored credential, and those that handle keys.
+
+use crate::effect::WriteMode;
+use crate::eval::Call;
+use crate::options::Options;
+use crate::value::{Secret, Value, among};
+
+pub(super) fn run(call: &mut Call) -> bool {
+    let options = || Options::parse(call.args, "");
+    let prints_token = match call.name {
+        "printenv" => {
+            let names = options().operands;
+            if names.is_empty() || names.iter().any(|name| name.known().is_none()) {
+                call.print(&call.environment());
+            }
+            for name in &names {
+                let value = call.variable(&name.text);
+                call.print(&value.line());
+            }
+            false
+        }
+        "ps" => {
+            // BSD's `e`, with no dash, adds each process's environment.
+            if call
+                .args
+                .first()
+                .is_some_and(|flags| flags.text.contains('e') && flags.text.chars().all(|c| "aeuwxf".contains(c)))
+            {
+                call.print(&call.environment());
+            }
+            false
+        }
+        "history" | "fc" => {
+            if if call.name == "fc" { options().has("-l") } else { !options().has("-c -d -a -w -r -s") } {
+                call.print(&Value::secret(Secret::History));
+            }
+            false
+        }
+        "dotenv" | "dotenvx" | "env-cmd" | "direnv" | "doppler" | "infisical" | "op" | "sops" | "aws-vault" => {
+            return manager(call);
+        }
+        "vault" | "bao" => {
+            if options().says("kv destroy") || options().says("metadata delete") || options().says("secrets disable") {
+                call.destroys(palisade_policies::guard::RuleId::CloudDelete, &options().operands);
+            }
+            options().says("kv get")
+                || among(options().operand(0), "read")
+                || options().says("print token")
+                || options().says("token create|lookup")
+        }
+        "pass" | "gopass" => {
+            !among(options().operand(0), "ls list find search init insert git edit rm mv cp")
+                && !options().operands.is_empty()
+        }
+        "security" => {
+            options().says("dump-keychain") || (options().operand(0).ends_with("-password") && options().has("-w -g"))
+        }
+        "secret-tool" | "keyring" | "bw" | "lpass" => among(options().operand(0), "lookup search get show export"),
+        "agro" => options().says("secret get"),
+        name if name.starts_with("docker-credential-") || name.starts_with("git-credential-") => options().says("get"),
+        "gpg" | "gpg2" | "age" => return gpg(call),
+        "openssl" => return openssl(call),
+        "ssh-keygen" => {
+            let options = Options::parse(call.args, "-f -t -b -C -N -P -R -F");
+            if let Some(file) = options.value("-f").filter(|_| !options.has("-l -y -e -R -F -p -c -L -B -Y")) {
+                call.write(file, &Value::unknown(), WriteMode::Replace);
+            }
+            false
+        }
+        _ => return false,
+    };
+    if prints_token {
+        call.print_token();
+    }
+    true
+}
+
+/// Secret managers, which either print values or run a command with them.
+fn manager(call: &mut Call) -> bool {
+    let options = Options::parse(call.args, "-e -f -c -p -v --env-file --file --config --project");
+    let prints = match call.name {
+        "op" => options.says("read") || options.says("item|document get"),
+        "doppler" | "infisical" => {
+            among(options.operand(0), "secrets export") && !options.says("set|delete") && !options.has("--only-names")
+        }
+        "sops" => options.has("-d --decrypt") || options.says("decrypt"),
+        "direnv" | "aws-vault" => options.says("dump|export") && call.name == "aws-vault",
+        _ => among(options.operand(0), "list get") || options.has("-p"),
+    };
+    match options.separator {
+        Some(at) => call.run(options.from(at)),
+        None if prints => call.print_token(),
+        None if call.name == "direnv" && options.operand(0) == "exec" => {
+            call.run(call.args.get(2..).unwrap_or_default())
+        }
+        None if among(call.name, "dotenv env-cmd") => {
+            let words = Options::leading(call.args, "-e -f -c -v --file").operands;
+            call.run(&words[usize::from(words.first().is_some_and(|word| word.is("run")))..]);
+        }
+        None => {}
+    }
+    true
+}
+
+fn gpg(call: &mut Call) -> bool {
+    let options = Options::parse(
+        call.args,
+        "-o -r -u -i --output --recipient --keyring --homedir --passphrase --passphrase-file",
+    );
+    let is_secret = |file: &Value| file.text.contains(".env") || file.text.contains("secret");
+    let exports_key = options.has("--export-secret-keys --export-secret-key --export-secret-subkeys");
+    let output = if exports_key || (options.has("-d --decrypt") && options.operands.iter().any(is_secret)) {
+        Value::secret(Secret::Token(call.name.into()))
+    } else {
+        Value::unknown()
+    };
+    match options.value("-o --output") {
+        Some(file) => call.write(file, &output, WriteMode::Replace),
+        None => call.print(&output),
+    }
+    true
+}
+
+fn openssl(call: &mut Call) -> bool {
+    let options = Options::words(call.args, "-in -out -keyout -key -passin -passout -subj -days -newkey");
+    let is_public = options.has("-pubout -pubin -nokeys") || (options.has("-noout") && !options.has("-text"));
+    let is_encoding = options.says("base64") || (options.says("enc") && !options.has("-k -pass -pbkdf2 -kfile"));
+    let passes_on = is_encoding || (options.says("rsa|ec|pkey|pkcs8|pkcs12|dsa") && !is_public);
+    let mut output = if passes_on {
+        call.read_all(options.value("-in").cloned().as_slice()).transformed()
+    } else {
+        Value::unknown()
+    };
+    output.origin.obscured |= options.has("-d");
+    options.values("-keyout").for_each(|file| call.write(file, &Value::unknown(), WriteMode::Replace));
+    match options.value("-out") {
+        Some(file) => call.write(file, &output, WriteMode::Replace),
+        None => call.print(&output),
+    }
+    true
+}

@@ -1,0 +1,174 @@
+//! Database clients, and the statements that they are given.
+
+use palisade_policies::guard::RuleId;
+
+use crate::eval::Call;
+use crate::options::Options;
+use crate::value::{Value, among, shown};
+
+pub(super) fn run(call: &mut Call) -> bool {
+    // The options that take statements, those that take a file of them, and others with a value.
+    let (inline, files, others) = match call.name {
+        "psql" | "pgcli" => ("-c --command", "-f --file", "-d -h -p -U -v -o -F --dbname"),
+        "mysql" | "mariadb" | "mycli" | "cockroach" | "cqlsh" => ("-e --execute", "--file", "-h -u -P -D"),
+        "clickhouse" | "clickhouse-client" | "sqlcmd" | "snowsql" => {
+            ("-q -Q --query", "-i --queries-file", "-S -U -P -d")
+        }
+        "sqlite3" | "sqlite" | "duckdb" | "litecli" | "cypher-shell" => return embedded(call),
+        "mongosh" | "mongo" => ("--eval", "-f --file", "-u -p --host --port"),
+        "redis-cli" | "valkey-cli" | "keydb-cli" => return redis(call),
+        "dropdb" | "pg_dropcluster" | "mysqladmin" | "mongorestore" | "pg_restore" | "etcdctl" | "influx" => {
+            return administer(call);
+        }
+        _ => return false,
+    };
+    let options = Options::parse(call.args, &format!("{inline} {files} {others}"));
+    let scripts = options.operands.iter().filter(|operand| operand.text.ends_with(".js"));
+    let check = if call.name.starts_with("mongo") { mongo } else { sql };
+    options.texts(inline).for_each(|statements| check(call, statements));
+    for file in options.values(files).chain(scripts) {
+        call.follow(file, |call, statements| check(call, &statements.text));
+    }
+    call.follow_input(|call, statements| check(call, &statements.text));
+    true
+}
+
+/// Clients whose first operand is the database, which may be a scratch file.
+fn embedded(call: &mut Call) -> bool {
+    let options = Options::words(call.args, "-cmd -c -separator -init -u -p -a");
+    let is_scratch = call.name != "cypher-shell"
+        && options.operands.first().is_none_or(|file| {
+            let (target, places) = (call.target(file), call.disk().places);
+            file.is(":memory:")
+                || target.fresh
+                || target.local().is_some_and(|path| places.is_disposable(path) && !places.in_project(path))
+        });
+    if !is_scratch {
+        options.values("-cmd -c").chain(&options.operands).for_each(|statements| sql(call, &statements.text));
+        call.follow_input(|call, statements| sql(call, &statements.text));
+    }
+    true
+}
+
+fn administer(call: &mut Call) -> bool {
+    let options = Options::parse(call.args, "-h -u -U -d --host --port --username");
+    let destroys = match call.name {
+        "mysqladmin" => options.says("drop"),
+        "mongorestore" => options.has("--drop"),
+        "pg_restore" => options.has("-c --clean") && options.has("-d --dbname"),
+        "etcdctl" => options.says("del") && options.has("--prefix --from-key"),
+        "influx" => options.says("delete"),
+        _ => !options.has("--version") && !is_test_name(options.operand(0)),
+    };
+    if destroys && !options.is_dry_run() {
+        call.destroys(RuleId::DatabaseDestroy, &options.operands);
+    }
+    true
+}
+
+/// A database that its name marks as made for tests.
+fn is_test_name(name: &str) -> bool {
+    name.to_ascii_lowercase().split(['_', '-']).any(|word| among(word, "test testdb tmp temp scratch"))
+}
+
+fn redis(call: &mut Call) -> bool {
+    let options = Options::leading(call.args, "-h -p -a -n -u -s -r -i --user --pass --pattern");
+    let input = call.input();
+    let mut verbs = input.text.lines().filter_map(|line| line.split_whitespace().next()).chain([options.operand(0)]);
+    let is_unbounded = options.operand(0).eq_ignore_ascii_case("del")
+        && options.from(1).iter().any(|key| key.text == Value::unknown().text && key.origin.unset.is_none());
+    if is_unbounded || verbs.any(|verb| verb.eq_ignore_ascii_case("flushall") || verb.eq_ignore_ascii_case("flushdb")) {
+        call.destroys(RuleId::DatabaseDestroy, &options.operands);
+    }
+    true
+}
+
+/// `text` in upper case, without comments and with quoted text emptied.
+fn bare_words(text: &str, line_comment: &str) -> String {
+    let (mut bare, mut rest) = (String::new(), text);
+    while let Some(c) = rest.chars().next() {
+        let (opener, closer, stand_in) = match c {
+            '\'' => ("'", "'", " S "),
+            '"' => ("\"", "\"", " S "),
+            _ if rest.starts_with("/*") => ("/*", "*/", " "),
+            _ if rest.starts_with(line_comment) => (line_comment, "\n", " "),
+            _ => {
+                bare.push(c.to_ascii_uppercase());
+                rest = &rest[c.len_utf8()..];
+                continue;
+            }
+        };
+        bare.push_str(stand_in);
+        rest = rest[opener.len()..].split_once(closer).map_or("", |(_, after)| after);
+    }
+    bare
+}
+
+pub(crate) fn sql(call: &mut Call, text: &str) {
+    if !call.budget().spend(text.len() / 3) {
+        return;
+    }
+    let bare = bare_words(text, "--");
+    let (mut created, mut pending) = (Vec::new(), None);
+    let mut in_transaction = false;
+    for statement in bare.split(';') {
+        let lines = statement.lines().filter(|line| !line.trim_start().starts_with(['\\', '.']));
+        let mut words: Vec<&str> = lines
+            .flat_map(|line| line.split(|c: char| c.is_whitespace() || "(),`".contains(c)))
+            .filter(|word| !word.is_empty())
+            .collect();
+        words.retain(|word| !among(word, "IF NOT EXISTS TEMP TEMPORARY DO $$"));
+        let is_unbounded = || match words.iter().position(|word| *word == "WHERE") {
+            Some(at) => among(&words[at + 1..].concat(), "1=1 TRUE 1"),
+            None => !words.contains(&"LIMIT"),
+        };
+        let destroys = match words.as_slice() {
+            ["BEGIN"] | ["BEGIN" | "START", "TRANSACTION", ..] => {
+                in_transaction = true;
+                false
+            }
+            ["ROLLBACK"] if in_transaction => {
+                (pending, in_transaction) = (None, false);
+                false
+            }
+            ["COMMIT" | "END", ..] if pending.is_some() => break,
+            ["CREATE", "TABLE", name, ..] if created.len() < 64 && !statement.contains("EXISTS") => {
+                created.push(*name);
+                false
+            }
+            ["DROP" | "TRUNCATE", "TABLE", name] | ["TRUNCATE", name] | ["DELETE", "FROM", name]
+                if created.contains(name) =>
+            {
+                false
+            }
+            ["DROP", "DATABASE", name, ..] => !is_test_name(name),
+            ["DROP", "TABLE" | "SCHEMA" | "KEYSPACE" | "OWNED" | "TABLESPACE", ..]
+            | ["BEGIN", "DROP", ..]
+            | ["TRUNCATE", ..] => true,
+            ["DELETE", ..] | ["UPDATE", _, "SET", ..] => is_unbounded(),
+            ["ALTER", "TABLE", rest @ ..] => {
+                rest.windows(2).any(|pair| matches!(pair, ["DROP", "COLUMN" | "PARTITION"]))
+            }
+            ["MATCH", _, "DETACH", "DELETE", _] => true,
+            _ => false,
+        };
+        if destroys {
+            pending = pending.or_else(|| Some(words[..words.len().min(4)].join(" ")));
+            if !in_transaction {
+                break;
+            }
+        }
+    }
+    if let Some(statement) = pending {
+        call.hazard(RuleId::DatabaseDestroy, format!("runs `{}`", shown(&statement)));
+    }
+}
+
+fn mongo(call: &mut Call, code: &str) {
+    call.budget().spend(code.len() / 3);
+    let bare = bare_words(code, "//").replace(char::is_whitespace, "");
+    let calls = ".DROPDATABASE( .DROP() .DELETEMANY({}) .DELETEMANY() .REMOVE({}) DROPDATABASE:1";
+    if let Some(found) = calls.split(' ').find(|text| bare.contains(text)) {
+        call.hazard(RuleId::DatabaseDestroy, format!("runs `{}`", found.to_lowercase()));
+    }
+}

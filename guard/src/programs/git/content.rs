@@ -1,0 +1,128 @@
+//! The git commands that stage, commit or print files.
+
+use std::rc::Rc;
+
+use super::Git;
+use crate::disk::git::{is_ignored, top_level};
+use crate::disk::{FileKind, Selection};
+use crate::effect::{Effect, Route};
+use crate::options::Options;
+use crate::value::Value;
+
+const COMMIT_VALUED: &str =
+    "-m -F -C -c -t --message --file --author --date --fixup --squash --trailer --reuse-message";
+
+impl Git<'_, '_, '_> {
+    pub(super) fn content(&mut self, verb: &str, arguments: &[Value]) {
+        match verb {
+            "add" | "stage" => self.add(&Options::parse(arguments, "--chmod")),
+            "commit" => {
+                let options = Options::parse(arguments, COMMIT_VALUED);
+                if options.has("--dry-run") {
+                    return;
+                }
+                options.values("-m --message").for_each(|message| self.call.reveal(message, Route::Staged));
+                for file in options.values("-F --file") {
+                    let message = self.call.read(file);
+                    self.call.reveal(&message, Route::Staged);
+                }
+                let pathspecs = options.operands.iter().map(|path| self.call.entry(path)).collect();
+                let added = std::mem::take(self.call.staged());
+                self.call.record(Effect::Commit {
+                    directory: self.directory.clone(),
+                    all: options.has("-a --all"),
+                    pathspecs,
+                    added,
+                });
+            }
+            "mv" => self.call.run(&super::super::command("mv", &Options::parse(arguments, "").operands)),
+            "show" | "cat-file" | "diff" | "log" | "blame" | "grep" => {
+                self.show(verb, &Options::parse(arguments, "-S -G -e -n -L --grep --author --format"))
+            }
+            "ls-files" if self.call.is_piped() => {
+                let options = Options::parse(arguments, "-x --exclude");
+                let mut selection = Selection::of(
+                    options.operands.iter().map(|path| path.text.as_str()),
+                    [".git"].into_iter(),
+                    self.call.budget(),
+                );
+                selection.skips_ignored =
+                    !options.has("-o --others") || (options.has("--exclude-standard") && !options.has("-i --ignored"));
+                self.call.print(&Value::from(".").beneath(Rc::new(selection)).line());
+            }
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, options: &Options) {
+        if options.has("-n --dry-run -u --update") {
+            return;
+        }
+        let top = self.directory.as_deref().and_then(|directory| top_level(self.call.disk(), directory));
+        let everything = top
+            .filter(|_| options.operands.is_empty() && options.has("-A --all"))
+            .map(|top| top.to_string_lossy().into_owned().into());
+        let is_exclusion = |path: &&Value| {
+            path.text.starts_with(":!") || path.text.starts_with(":^") || path.text.starts_with(":(exclude)")
+        };
+        let excludes = options
+            .operands
+            .iter()
+            .filter(is_exclusion)
+            .map(|path| path.text.trim_start_matches(":(exclude)").trim_start_matches([':', '!', '^']));
+        let mut selection = Selection::of(std::iter::empty(), excludes, self.call.budget());
+        selection.skips_ignored = !options.has("-f --force");
+        for path in options.operands.iter().filter(|path| !is_exclusion(path)).chain(&everything) {
+            for path in self.call.glob(path) {
+                let target = self.call.entry(&path);
+                let content = match target.local().map(|file| self.call.disk().kind(file)) {
+                    Some(Some(FileKind::Directory)) => {
+                        // A `.gitignore` that this call writes is not on disk yet for git to read.
+                        let disk = self.call.disk();
+                        let ignores_anew =
+                            selection.skips_ignored && disk.planned.keys().any(|file| file.ends_with(".gitignore"));
+                        let secret = disk.secret_beneath(&target, &selection, &mut |_, _| !ignores_anew);
+                        secret.map(Value::secret).unwrap_or_default()
+                    }
+                    // A wildcard that happens to match an ignored file does not add it.
+                    Some(_)
+                        if selection.skips_ignored
+                            && path.origin.glob != Default::default()
+                            && self.call.read(&path).origin.secret.is_some()
+                            && is_ignored(self.call.disk(), &target.path) =>
+                    {
+                        Value::default()
+                    }
+                    _ => self.call.read(&path),
+                };
+                self.call.reveal(&content, Route::Staged);
+                self.call.staged().push(target);
+            }
+        }
+    }
+
+    fn show(&mut self, verb: &str, options: &Options) {
+        let shows_content = match verb {
+            "log" => options.has("-p -u --patch"),
+            "grep" => !options.has("-l -L -c -q --name-only"),
+            _ => !options.has("--stat --name-only --name-status --numstat --quiet -s -e -t"),
+        };
+        if verb == "grep" && options.has("--no-index --no-exclude-standard") {
+            let pattern = options.value("-e").into_iter().chain(&options.operands).cloned().collect::<Vec<_>>();
+            return self.call.run(
+                &[&["grep".into(), if shows_content { "-r" } else { "-rl" }.into()], pattern.as_slice()].concat(),
+            );
+        }
+        let operands = options.from(usize::from(verb == "grep" && !options.has("-e")));
+        for operand in operands
+            .iter()
+            .filter(|operand| shows_content && !operand.text.starts_with(":!") && !operand.text.starts_with(":("))
+        {
+            let path = operand.with_text(operand.text.rsplit(':').next().unwrap_or_default());
+            if path.origin.listing.is_none() {
+                let content = self.call.read(&path).transformed();
+                self.call.print(&content);
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The git commands that lose work, locally or on a remote.
+
+use palisade_policies::guard::RuleId;
+
+use super::Git;
+use crate::effect::Effect;
+use crate::options::Options;
+use crate::value::{Value, among};
+
+const FORCE: &str = "-f --for[ce]";
+const DISCARDS: (RuleId, &str) = (RuleId::GitDiscard, "discards uncommitted changes");
+
+impl Git<'_, '_, '_> {
+    pub(super) fn loss(&mut self, verb: &str, arguments: &[Value]) {
+        let parse = |valued| Options::parse(arguments, valued);
+        let first = arguments.first().map_or("", |word| &word.text);
+        let ((rule, what), applies) = match verb {
+            "push" => return self.push(&parse("-o --push-option --repo --receive-pack")),
+            "reset" => (DISCARDS, parse("").has("--ha[rd] --me[rge]")),
+            "checkout" => (DISCARDS, self.checks_out_files(&parse("-b -B --orphan --conflict"))),
+            "switch" => (DISCARDS, parse("-c -C --create --orphan").has("-f --force --di[scard-changes]")),
+            "restore" => {
+                let options = parse("-s --source");
+                (DISCARDS, !options.has("-S --sta[ged]") || options.has("-W --w[orktree]"))
+            }
+            "rm" => {
+                let options = parse("");
+                let deletes = !options.has("--cached -n --dry-run");
+                if deletes {
+                    options.operands.iter().for_each(|path| self.call.delete(path, options.has("-r")));
+                }
+                (DISCARDS, deletes && options.has(FORCE))
+            }
+            "checkout-index" => (DISCARDS, parse("").has(FORCE) && !parse("").has("--prefix")),
+            "read-tree" => (DISCARDS, parse("").has("--reset") && parse("").has("-u")),
+            "submodule" => (DISCARDS, parse("").says("deinit|update") && parse("").has(FORCE)),
+            "clean" => ((RuleId::GitClean, "deletes untracked files"), self.cleans(&parse("-e --exclude"))),
+            "stash" => ((RuleId::GitStashDrop, "drops stashed changes"), among(first, "drop clear")),
+            "branch" => {
+                let options = parse("-u --format --sort --contains --merged");
+                (
+                    (RuleId::GitDeleteRef, "deletes a branch, merged or not"),
+                    !options.has("-r --remotes")
+                        && (options.has("-D") || (options.has("-d --del[ete]") && options.has(FORCE))),
+                )
+            }
+            "tag" => ((RuleId::GitDeleteRef, "deletes a tag"), parse("-m -F -u --message").has("-d --del[ete]")),
+            "update-ref" => ((RuleId::GitDeleteRef, "deletes a reference"), parse("-m").has("-d")),
+            "reflog" => {
+                let is_early =
+                    parse("--expire --expire-unreachable").texts("--expire --expire-unreachable").any(is_now);
+                (
+                    (RuleId::GitHistory, "empties the reflog"),
+                    (among(first, "delete drop") || is_early) && !parse("").has("-n --dry-run"),
+                )
+            }
+            "gc" => ((RuleId::GitHistory, "deletes unreachable commits"), parse("").texts("--prune").any(is_now)),
+            "prune" => ((RuleId::GitHistory, "deletes unreachable commits"), !parse("").has("-n --dry-run")),
+            "filter-branch" | "filter-repo" => {
+                ((RuleId::GitHistory, "rewrites the whole history"), !parse("").has("--dry-run --analyze --version"))
+            }
+            "worktree" => (
+                (RuleId::GitWorktreeRemove, "removes a worktree with its changes"),
+                first == "remove" && parse("").has(FORCE),
+            ),
+            _ => return,
+        };
+        if applies {
+            self.call.record(Effect::GitLoss { rule, directory: self.directory.clone(), what });
+        }
+    }
+
+    fn checks_out_files(&mut self, options: &Options) -> bool {
+        // Taking one side of a conflict loses nothing that is not in a commit.
+        if options.has("--ours --theirs") {
+            return false;
+        }
+        let names_paths = options.separator.is_some_and(|at| at < options.operands.len())
+            || options.has("--pathspec-from-file -p --patch");
+        names_paths
+            || options.has(FORCE)
+            || match options.operands.as_slice() {
+                _ if options.has("-b -B --orphan") => false,
+                [] => false,
+                [only] => {
+                    let target = self.call.entry(only);
+                    let extension = only.file_name().rsplit_once('.').map_or("", |(_, extension)| extension);
+                    let looks_like_file = among(
+                        extension,
+                        "js ts tsx jsx py rs go rb java c h cpp json lock toml yaml yml md txt css html sh",
+                    );
+                    let is_branch = || {
+                        self.directory
+                            .as_ref()
+                            .is_some_and(|top| top.join(".git/refs/heads").join(&only.text).is_file())
+                    };
+                    let is_path =
+                        only.text.starts_with(['.', ':']) || only.text.contains('*') || only.origin.listing.is_some();
+                    is_path || (only.known().is_some() && (target.at_stake || looks_like_file) && !is_branch())
+                }
+                _ => true,
+            }
+    }
+
+    fn cleans(&mut self, options: &Options) -> bool {
+        if options.has("-n --d[ry-run]") || !(options.has(FORCE) || self.forces_clean) {
+            return false;
+        }
+        let only_build_output = options.operands.iter().all(|path| {
+            let (target, places) = (self.call.entry(path), self.call.disk().places);
+            target.local().is_some_and(|path| places.in_project(path) && places.is_build_output(path))
+        });
+        options.operands.is_empty() || !only_build_output
+    }
+
+    fn push(&mut self, options: &Options) {
+        if options.has("-n --dr[y-run]") {
+            return;
+        }
+        let refspecs = options.from(1);
+        if options.has("-f --force --mi[rror]") || refspecs.iter().any(|refspec| refspec.text.starts_with('+')) {
+            self.call.hazard(RuleId::GitForcePush, "force-pushes");
+        }
+        if options.has("-d --de[lete] --pru[ne]")
+            || refspecs.iter().any(|refspec| refspec.text.len() > 1 && refspec.text.starts_with(':'))
+        {
+            self.call.hazard(RuleId::GitDeleteRemote, "deletes references on a remote");
+        }
+        let destination = |refspec: &Value| {
+            let name = refspec.text.rsplit(':').next().unwrap_or_default();
+            name.trim_start_matches('+').trim_start_matches("refs/heads/").to_owned()
+        };
+        self.call.record(Effect::Push {
+            directory: self.directory.clone(),
+            remote: options.operands.first().map(|remote| remote.text.clone()),
+            branches: refspecs.iter().map(destination).collect(),
+            all: options.has("--all --branches --mirror"),
+        });
+    }
+}
+
+fn is_now(when: &str) -> bool {
+    among(when, "now all 0") || when.starts_with("0.")
+}

@@ -1,0 +1,42 @@
+//! Terraform, Pulumi and other tools that manage infrastructure as code.
+
+use palisade_policies::guard::RuleId;
+
+use crate::eval::Call;
+use crate::options::Options;
+
+pub(super) fn run(call: &mut Call) -> bool {
+    let (options, destroys, prints);
+    match call.name {
+        "terraform" | "tofu" | "terragrunt" => {
+            options = Options::words(call.args, "-var -var-file -target -out -state");
+            let is_destroy_plan = options.operands.iter().skip(1).any(|plan| plan.text.contains("destroy"));
+            destroys = !options.has("-help -h -dry-run")
+                && !options.says("plan")
+                && (options.says("destroy|destroy-all")
+                    || (options.says("apply") && (options.has("-destroy --destroy") || is_destroy_plan))
+                    || options.says("state rm|push")
+                    || options.says("workspace delete"));
+            let names_secret = palisade_policies::secrets::is_secret_variable(options.operand(1));
+            prints = options.says("state pull") || (options.operand(0) == "output" && names_secret);
+        }
+        "pulumi" => {
+            options = Options::parse(call.args, "-s -C --stack --cwd");
+            destroys = options.says("destroy|down|dn") || options.says("stack rm") || options.says("state delete");
+            prints = options.has("--show-secrets");
+        }
+        "cdk" | "cdktf" | "sam" | "serverless" | "sls" | "sst" | "vagrant" | "azd" | "amplify" => {
+            options = Options::parse(call.args, "");
+            destroys = options.says("destroy|remove|delete|down") && !options.says("box|plugin");
+            prints = false;
+        }
+        _ => return false,
+    }
+    if destroys && !options.is_dry_run() {
+        call.destroys(RuleId::InfraDestroy, &options.operands);
+    }
+    if prints {
+        call.print_token();
+    }
+    true
+}

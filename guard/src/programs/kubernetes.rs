@@ -1,0 +1,58 @@
+//! kubectl, Helm and the programs that make and remove clusters.
+
+use palisade_policies::guard::RuleId;
+
+use crate::effect::Site;
+use crate::eval::Call;
+use crate::options::Options;
+use crate::value::among;
+
+const VALUED: &str = "-n -o -l -f -k -c -s --namespace --context --kubeconfig --cluster --user --output --selector --filename --container \
+                      --server --as --grace-period --timeout --field-selector --kube-context --template --image";
+/// Resources that a controller or the next `apply` makes again, and that hold no data.
+const REPLACEABLE: &str = "pod pods po job jobs replicaset replicasets rs event events hpa";
+
+pub(super) fn run(call: &mut Call) -> bool {
+    if !among(call.name, "kubectl oc k microk8s.kubectl helm helmfile eksctl kops argocd flux velero") {
+        return false;
+    }
+    let options = Options::parse(call.args, VALUED);
+    let verb = options.operand(0);
+    let kinds = || options.operand(1).split(',').map(|kind| kind.split(['/', '.']).next().unwrap_or(kind));
+    let destroys = match call.name {
+        "helm" | "helmfile" => {
+            if options.says("get values|all|manifest") && options.has("--all -a") {
+                call.print_token();
+            }
+            among(verb, "uninstall delete del un destroy")
+        }
+        "eksctl" | "kops" | "argocd" | "flux" | "velero" => options.says("delete|uninstall"),
+        _ if among(verb, "exec rsh run debug") => {
+            call.travel(if verb == "run" { Site::Throwaway } else { Site::Remote }, "/workdir", Vec::new());
+            call.run(options.from(options.separator.unwrap_or(2)));
+            false
+        }
+        _ => {
+            let shows_data = options.texts("-o --output --template").any(|format| {
+                among(format, "yaml json")
+                    || (format.contains(['{', '=']) && (format.contains(".data") || !format.contains(".metadata")))
+            });
+            let prints = (verb == "get" && kinds().any(|kind| among(kind, "secret secrets")) && shows_data)
+                || (options.says("config view") && options.has("--raw --flatten"))
+                || options.says("create token")
+                || (verb == "whoami" && options.has("-t --show-token"));
+            if prints {
+                call.print_token();
+            }
+            let is_replaceable =
+                kinds().all(|kind| among(kind, REPLACEABLE)) && !options.has("--all -A --all-namespaces");
+            (verb == "delete" && !is_replaceable)
+                || verb == "drain"
+                || (verb == "apply" && options.has("--prune") && options.has("--all"))
+        }
+    };
+    if destroys && !options.is_dry_run() {
+        call.destroys(RuleId::ClusterDelete, &options.operands);
+    }
+    true
+}

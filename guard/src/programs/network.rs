@@ -1,0 +1,117 @@
+//! Clients that download, upload, or run a command on another host.
+
+use crate::effect::{Route, Site, WriteMode};
+use crate::eval::Call;
+use crate::options::Options;
+use crate::value::Value;
+
+const CURL_DATA: &str = "-d -F --data --data-binary --data-raw --data-ascii --data-urlencode --form --json";
+const CURL_VALUED: &str = "-d -F --data --data-binary --data-raw --data-ascii --data-urlencode --form --json -T --upload-file -o --output \
+                           -H --header -u --user -X --request -A -b -c -e -E -K -m -w -x -D --cert --key --cacert --config --max-time \
+                           --retry --url --proto --netrc-file --connect-timeout --write-out";
+
+pub(super) fn run(call: &mut Call) -> bool {
+    match call.name {
+        "curl" => curl(call),
+        "wget" => {
+            let options = Options::parse(
+                call.args,
+                "-O -P -o -T -t -U --output-document --post-file --body-file --post-data --header",
+            );
+            for file in options.values("--post-file --body-file") {
+                upload_file(call, file);
+            }
+            options.values("--post-data --body-data").chain(&options.operands).for_each(|text| upload_text(call, text));
+            let named = options.operands.first().map(|url| url.file_name().into());
+            receive(
+                call,
+                options.value("-O --output-document").or(named.as_ref().filter(|_| !options.has("-P --spider"))),
+                options.has("-O --output-document"),
+            );
+        }
+        "http" | "https" | "xh" => {
+            for item in call.args {
+                match item.text.split_once('@').filter(|(name, _)| !name.contains([':', '/'])) {
+                    Some((_, file)) => upload_file(call, &item.with_text(file)),
+                    None => upload_text(call, item),
+                }
+            }
+            upload_text(call, &call.input());
+            call.print(&Value::obscured());
+        }
+        "nc" | "ncat" | "netcat" | "socat" | "telnet" | "mail" | "mailx" | "sendmail" | "mutt" | "pbcopy" | "xclip"
+        | "xsel" | "wl-copy" => {
+            call.reveal(&call.input(), Route::Uploaded);
+            call.print(&Value::obscured());
+        }
+        "ssh" | "autossh" | "mosh" => ssh(call),
+        "ssh-add" | "ssh-keyscan" | "ssh-copy-id" | "sftp" => {}
+        _ => return false,
+    }
+    true
+}
+
+pub(super) fn upload_file(call: &mut Call, path: &Value) {
+    let content = call.read_tree(path, &Default::default());
+    call.reveal(&content, Route::Uploaded);
+}
+
+/// Sending one credential is how it is used. Sending a file of them, or the environment, is not.
+pub(super) fn upload_text(call: &mut Call, text: &Value) {
+    if text.origin.secret.as_ref().is_some_and(|secret| !secret.is_single()) {
+        call.reveal(text, Route::Uploaded);
+    }
+}
+
+/// Without `replaces`, the client picks another name if the file exists.
+fn receive(call: &mut Call, file: Option<&Value>, replaces: bool) {
+    match file.filter(|file| !file.is("-")) {
+        Some(file) if !replaces && call.target(file).at_stake => {}
+        Some(file) => call.write(file, &Value::obscured(), WriteMode::Replace),
+        None => call.print(&Value::obscured()),
+    }
+}
+
+fn curl(call: &mut Call) {
+    let options = Options::parse(call.args, CURL_VALUED);
+    for data in options.values(CURL_DATA) {
+        let named = data
+            .text
+            .split_once(['@', '<'])
+            .filter(|(before, _)| !before.trim_end_matches('=').contains(['=', '"', ' ']));
+        match named.map(|(_, file)| file.split(';').next().unwrap_or(file)) {
+            Some("-") => upload_text(call, &call.input()),
+            Some(file) => upload_file(call, &data.with_text(file)),
+            None => upload_text(call, data),
+        }
+    }
+    options.values("-T --upload-file").for_each(|file| upload_file(call, file));
+    for url in options.values("--url").chain(&options.operands) {
+        upload_text(call, url);
+        if let Some(path) = url.text.strip_prefix("file://") {
+            let content = call.read(&url.with_text(path));
+            call.print(&content);
+        }
+    }
+    // A trace shows the request's headers.
+    if options.has("-v --verbose --trace --trace-ascii") {
+        options.values("-H --header -u --user").chain(&options.operands).for_each(|text| call.print_error(text));
+    }
+    let named = options.operands.first().filter(|_| options.has("-O --remote-name")).map(|url| url.file_name().into());
+    receive(call, options.value("-o --output").or(named.as_ref()), true);
+}
+
+fn ssh(call: &mut Call) {
+    const VALUED: &str = "-b -c -D -E -e -F -I -i -J -L -l -M -m -O -o -p -Q -R -S -W -w";
+    let before_host = Options::leading(call.args, VALUED);
+    let command = Options::leading(before_host.from(1), VALUED).operands;
+    let input = call.input();
+    upload_text(call, &input);
+    call.travel(Site::Remote, "/home/user", Vec::new());
+    if command.is_empty() {
+        call.set_input(None);
+        call.shell(&input);
+    } else {
+        call.shell_words(&command);
+    }
+}

@@ -1,0 +1,112 @@
+//! Package managers and the runners that come with them.
+
+use palisade_policies::guard::RuleId;
+
+use crate::eval::Call;
+use crate::options::Options;
+use crate::shell;
+use crate::value::{Value, among};
+
+pub(super) fn run(call: &mut Call) -> bool {
+    match call.name {
+        "npm" | "pnpm" | "yarn" => javascript(call),
+        "npx" | "pnpx" | "bunx" | "uvx" => execute(call, call.args),
+        "uv" | "poetry" | "pipenv" | "pdm" | "hatch" | "rye" | "pipx" | "pixi" | "conda" | "mamba" | "micromamba"
+        | "bundle" | "composer" | "asdf" | "pyenv" | "rbenv" => {
+            let options = Options::leading(call.args, "-C --directory --project");
+            if among(options.operand(0), "run exec") {
+                execute(call, options.from(1));
+            }
+        }
+        "make" | "just" | "task" => named_task(call, &Options::parse(call.args, "-C -f -j")),
+        "cargo" | "go" | "pip" | "pip3" | "apt" | "apt-get" | "apt-cache" | "dpkg" | "apk" | "dnf" | "yum" | "brew"
+        | "gem" | "rustup" | "pytest" | "man" | "tldr" | "whatis" | "whereis" | "pacman" | "snap" => {}
+        _ => return false,
+    }
+    true
+}
+
+/// Runs a package's program, as in `npx -y prisma@5 ...`.
+fn execute(call: &mut Call, arguments: &[Value]) {
+    let options = Options::leading(
+        arguments,
+        "-p -c -n -w -e --package --call --name --with --from --python --env-file --extra --group --workspace",
+    );
+    if let Some(code) = options.value("-c --call") {
+        return call.shell(code);
+    }
+    if let Some((program, rest)) = options.operands.split_first() {
+        let name = program
+            .text
+            .rsplit_once('@')
+            .filter(|(name, _)| !name.is_empty())
+            .map_or(program.text.as_str(), |(name, _)| name);
+        match name {
+            _ if name.ends_with(".py") => call.run(&super::command("python", &options.operands)),
+            _ => call.run(&super::command(if name == "dotenv-cli" { "dotenv" } else { name }, rest)),
+        }
+    }
+}
+
+pub(super) fn javascript(call: &mut Call) {
+    let options = Options::leading(call.args, "-C -F -w --prefix --dir --cwd --filter --workspace");
+    options.values("-C --prefix --dir --cwd").for_each(|directory| call.change_directory(directory));
+    match options.operand(0) {
+        "exec" | "dlx" | "x" => execute(call, options.from(1)),
+        "workspace" => call.run(&super::command(call.name, options.from(2))),
+        "run" | "run-script" => script(call, Options::leading(options.from(1), "-w --workspace").from(0)),
+        "test" | "start" => script(call, options.from(0)),
+        "config" | "get"
+            if options.operands.iter().any(|word| word.text.contains("_auth")) && !options.says("set|delete") =>
+        {
+            call.print_token()
+        }
+        "token" if options.operand(1) == "create" => call.print_token(),
+        "unpublish" if !Options::parse(call.args, "").is_dry_run() => {
+            call.destroys(RuleId::ForgeDelete, &options.operands)
+        }
+        verb if call.name == "npm"
+            || among(verb, "install i add remove rm why list ls info link up update outdated init create") => {}
+        // Yarn, pnpm and bun run a script or a package's program by its bare name.
+        _ => {
+            script(call, options.from(0));
+            call.run(options.from(0));
+        }
+    }
+}
+
+/// Follows a script of `package.json`, which is trusted like any other if it is committed.
+fn script(call: &mut Call, words: &[Value]) {
+    let Some((name, arguments)) = words.split_first() else { return };
+    if name.is("env") {
+        return call.print(&call.environment());
+    }
+    named_task(call, &Options::parse(words, ""));
+    call.follow(&"package.json".into(), |call, manifest| {
+        if !call.budget().spend(manifest.text.len() / 2) {
+            return;
+        }
+        let manifest: serde_json::Value = serde_json::from_str(&manifest.text).unwrap_or_default();
+        let arguments: Vec<_> = arguments
+            .iter()
+            .filter(|word| !word.is("--"))
+            .map(|word| word.with_text(shell::quote(&word.text)))
+            .collect();
+        for (prefix, arguments) in [("pre", &[][..]), ("", &arguments), ("post", &[])] {
+            if let Some(code) = manifest["scripts"][format!("{prefix}{}", name.text)].as_str() {
+                call.shell_words(&super::command(code, arguments));
+            }
+        }
+    });
+}
+
+/// A task's name can say that it wipes a database, whatever is behind it.
+fn named_task(call: &mut Call, options: &Options) {
+    let wipes = |task: &Value| {
+        let has = |wanted| task.text.split([':', '-', '_']).any(|word| among(word, wanted));
+        has("db database migrate prisma") && has("reset drop wipe nuke fresh") && !has("test")
+    };
+    if options.operands.iter().any(wipes) && !options.has("-n") && !options.is_dry_run() {
+        call.destroys(RuleId::DatabaseReset, &options.operands);
+    }
+}

@@ -1,0 +1,46 @@
+//! Palisade's own command line, and agents started with their hooks off.
+
+use palisade_policies::guard::RuleId;
+
+use crate::eval::Call;
+use crate::options::Options;
+use crate::value::{HOLE, among, shown};
+
+pub(super) fn run(call: &mut Call) -> bool {
+    let tampers = match call.name {
+        "palisade" => {
+            let options =
+                Options::parse(call.args, "--sandbox --runtime --allow --allow-address --expose --env --write");
+            let (noun, verb) = (options.operand(0), options.operand(1));
+            if let Some(at) = options.separator.filter(|_| noun == "run") {
+                call.run(options.from(at));
+            }
+            let changes = match noun {
+                "trust" | "undo" | "self-upgrade" | "destroy" => true,
+                "guard" => among(verb, "allow install uninstall"),
+                "secret" => among(verb, "get set"),
+                "egress" => among(verb, "allow remove reload"),
+                "config" => among(verb, "set import"),
+                "auth" => verb == "token",
+                "sandbox" => among(verb, "install upgrade"),
+                _ => noun.contains(HOLE),
+            };
+            changes && !options.has("-h --help --dry-run")
+        }
+        "claude" | "codex" => {
+            let options = Options::parse(call.args, "-p -c --settings --disable --config --setting-sources");
+            options.has("--bare --safe-mode --setting-sources")
+                || options
+                    .texts("--settings --disable -c --config")
+                    .any(|setting| setting.to_ascii_lowercase().contains("hooks") && setting.len() < 4096)
+                || call.args.iter().any(|word| word.is("disableAllHooks"))
+                || options.says("disable hooks")
+        }
+        _ => return false,
+    };
+    if tampers {
+        let words: Vec<_> = call.args.iter().take(2).map(|word| word.text.as_str()).collect();
+        call.hazard(RuleId::SelfCommand, format!("runs `{} {}`", call.name, shown(&words.join(" "))));
+    }
+    true
+}

@@ -1,0 +1,243 @@
+//! grep and its kin. A recursive search is denied only if it would print a line of a secret file.
+
+use std::path::Path;
+
+use palisade_policies::secrets::is_secret_variable;
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::text::{names_only, narrowed};
+use crate::disk::{Disk, Filter, Selection};
+use crate::effect::Extent;
+use crate::eval::Call;
+use crate::limits::cost;
+use crate::options::Options;
+use crate::value::{Secret, Value, among};
+
+const GREP_VALUED: &str =
+    "-e -f -m -A -B -C -d -D --regexp --file --include --exclude --exclude-dir --max-count --context";
+const RG_VALUED: &str = "-e -f -m -A -B -C -g -t -T -j -M -r -E -d --regexp --file --glob --iglob --type --type-not --max-count \
+                         --context --max-depth --replace --sort --color --max-columns --threads --ignore --ignore-dir";
+/// Parts of variables' names that people look for when they debug a toolchain, and that name no credential.
+const TOOLCHAIN_WORDS: &str = "path home proxy lang locale lc shell term tz display editor pwd tmp tmpdir xdg java jdk python pythonpath \
+                               virtual venv conda node nvm rust cargo rustup go gopath goroot cuda nvidia ld cc cflags ci debug log port";
+const SECRET_FILE_BYTES: usize = 1 << 20;
+
+pub(super) fn run(call: &mut Call) -> bool {
+    let is_grep = match call.name {
+        "grep" | "egrep" | "fgrep" | "zgrep" | "ggrep" | "rgrep" => true,
+        "rg" | "ag" | "ack" | "ugrep" => false,
+        _ => return false,
+    };
+    let options = Options::parse(call.args, if is_grep { GREP_VALUED } else { RG_VALUED });
+    if options.has("--files") {
+        let selection = std::rc::Rc::new(selection(call, &options, false));
+        call.print(&options.operands.first().unwrap_or(&".".into()).beneath(selection).line());
+    } else {
+        search(call, &options, is_grep);
+    }
+    true
+}
+
+fn selection(call: &Call, options: &Options, is_grep: bool) -> Selection {
+    let globs = || options.texts("-g --glob --iglob");
+    let includes = options.texts("--include").chain(globs().filter(|glob| !glob.starts_with('!')));
+    let excludes = options
+        .texts("--exclude --exclude-dir --ignore --ignore-dir")
+        .chain(globs().filter_map(|glob| glob.strip_prefix('!')));
+    let mut selection = Selection::of(includes, excludes, call.budget());
+    // A glob that takes a file wins over its being hidden or ignored.
+    if is_grep || globs().any(|glob| !glob.starts_with('!')) {
+        return selection;
+    }
+    if options.has("-t --type") {
+        let kinds = options.texts("-t --type").map(|kind| Filter::name(&format!("*.{kind}"), false, call.budget()));
+        selection.filter = selection.filter.and(Filter::Any(kinds.collect()));
+    }
+    let clusters = call.args.iter().filter(|word| word.text.starts_with('-') && !word.text.starts_with("--"));
+    let unrestricted: usize =
+        clusters.map(|word| word.text.matches('u').count()).sum::<usize>() * if call.name == "ag" { 2 } else { 1 };
+    selection.skips_ignored =
+        call.name != "ack" && unrestricted == 0 && !options.has("--no-ignore --no-ignore-vcs --unrestricted");
+    if unrestricted > 1 || call.name == "ack" || options.has("--hidden -.") {
+        selection
+    } else {
+        selection.without_hidden(call.budget())
+    }
+}
+
+fn search(call: &mut Call, options: &Options, is_grep: bool) {
+    let has_pattern = options.has("-e -f --regexp --file");
+    let pattern =
+        Value::joined(options.values("-e --regexp").chain(options.operands.first().filter(|_| !has_pattern)), "|");
+    let mut paths = options.from(usize::from(!has_pattern)).to_vec();
+    let recursive = !is_grep || call.name == "rgrep" || options.has("-r -R --recursive --dereference-recursive");
+    if paths.is_empty() && recursive && (is_grep || !call.has_input()) {
+        paths.push(".".into());
+    }
+    if options.has("-l --files-with-matches --files-without-match") || (is_grep && options.has("-L")) {
+        let mut selection = selection(call, options, is_grep);
+        selection.filter = selection.filter.and(Filter::Narrow);
+        let selection = std::rc::Rc::new(selection);
+        for path in &paths {
+            let listed =
+                if call.is_piped() && call.is_directory(path) { path.beneath(selection.clone()) } else { path.clone() };
+            call.print(&narrowed(listed).line());
+        }
+        return;
+    }
+    if options.has("-q -c --quiet --silent --count --count-matches") {
+        return;
+    }
+    let is_basic = call.name != "egrep" && is_grep && !options.has("-E -P --extended-regexp --perl-regexp");
+    let mut matcher = Matcher { options, pattern: &pattern, is_basic, is_fixed: call.name == "fgrep", regex: None };
+    let mut output = if paths.is_empty() { call.input() } else { Value::default() };
+    for path in &paths {
+        let mut target = call.target(path);
+        let selection = match std::mem::replace(&mut target.extent, Extent::Exact) {
+            Extent::Selected(listed) => Selection::clone(&listed),
+            Extent::Exact if recursive && (call.is_directory(path) || !call.is_local()) => {
+                selection(call, options, is_grep)
+            }
+            _ => {
+                output.push(&call.read(path));
+                continue;
+            }
+        };
+        let secret = call.disk().secret_beneath(&target, &selection, &mut |disk, file| matcher.would_print(disk, file));
+        output.push(&secret.map_or_else(|| call.read(path).transformed(), Value::secret));
+    }
+    if options.has("-o --only-matching") && matches_only_names(&pattern.text) {
+        output = names_only(output);
+    }
+    let is_plain = !options.has("-v -A -B -C --invert-match --context");
+    if output.origin.secret.as_deref() == Some(&Secret::Environment)
+        && is_plain
+        && asks_for_toolchain(call, &pattern.text)
+    {
+        output.origin.secret = None;
+    }
+    if let (Some(listing), Some(text)) = (&mut output.origin.listing, pattern.known().filter(|_| is_plain)) {
+        let name =
+            Filter::path(&format!("*{}*", text.replace(".*", "*").trim_matches(['^', '$'])), true, call.budget());
+        let is_literal = !text.contains(['|', '[', '(', '+', '?']);
+        let filter = listing.filter.clone().and(if is_literal { name } else { Filter::Narrow });
+        *listing = std::rc::Rc::new(Selection { filter, ..Selection::clone(listing) });
+    }
+    call.print(&if options.has("-o --only-matching") { output.transformed() } else { narrowed(output) });
+}
+
+/// Whether a pattern such as `^[A-Z_]*=` cannot reach past the `=`.
+fn matches_only_names(pattern: &str) -> bool {
+    let name = pattern.trim_end_matches("(?==)").trim_end_matches('=');
+    let plain = name.replace("[^=]", "").replace("[^=#]", "").replace("[^#=]", "");
+    name.starts_with('^') && !plain.contains(['.', '=', '|']) && !plain.contains("[^") && !plain.contains("\\S")
+}
+
+fn asks_for_toolchain(call: &mut Call, pattern: &str) -> bool {
+    let pattern = pattern.to_ascii_lowercase();
+    let choices: Vec<&str> = pattern.split('|').map(|choice| choice.trim_matches(|c| "^$()=\\".contains(c))).collect();
+    let is_toolchain = |choice: &&str| {
+        let is_whole_name = pattern.starts_with('^') && pattern.ends_with('=');
+        choice.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            && !is_secret_variable(choice)
+            && (is_whole_name || choice.split('_').any(|word| among(word, TOOLCHAIN_WORDS)))
+    };
+    let is_asked_for = |name: &String| {
+        choices.iter().any(|choice| name.to_ascii_lowercase().contains(choice)) && is_secret_variable(name)
+    };
+    choices.len() < 32
+        && choices.iter().all(is_toolchain)
+        && call.budget().spend(2000)
+        && !call.disk().places.environment.names().iter().any(is_asked_for)
+}
+
+struct Matcher<'a> {
+    options: &'a Options,
+    pattern: &'a Value,
+    is_basic: bool,
+    is_fixed: bool,
+    /// Compiled when the first secret file is met.
+    regex: Option<Option<Regex>>,
+}
+
+impl Matcher<'_> {
+    /// When that cannot be told, it would.
+    fn would_print(&mut self, disk: &mut Disk, file: &Path) -> bool {
+        let text = disk.text(file, SECRET_FILE_BYTES).filter(|_| !disk.planned.contains_key(file));
+        // A sandbox's mask is empty, and a binary file is only said to match.
+        let Some(text) = text else {
+            return file
+                .metadata()
+                .map_or(true, |metadata| metadata.len() > SECRET_FILE_BYTES as u64 || self.options.has("-a"));
+        };
+        if text.is_empty() {
+            return false;
+        }
+        if self.options.has("-v -f --invert-match --file")
+            || self.hunts_for_credentials()
+            || self.pattern.text.len() > 1024
+        {
+            return true;
+        }
+        // A pattern that is not known is one of many ordinary ones.
+        if self.pattern.known().is_none() {
+            return false;
+        }
+        if self.regex.is_none() && disk.budget.spend(cost::PATTERN) {
+            self.regex = Some(self.compile());
+        }
+        disk.budget.spend(text.len() * (1 + self.pattern.text.len() / 16) / 4);
+        self.regex
+            .as_ref()
+            .and_then(Option::as_ref)
+            .is_none_or(|regex| !disk.budget.is_spent() && regex.is_match(text.as_bytes()))
+    }
+
+    /// Today's file may not hold the name, but the search is plainly for its value.
+    fn hunts_for_credentials(&self) -> bool {
+        let text = if self.options.has("-i --ignore-case") {
+            self.pattern.text.to_uppercase()
+        } else {
+            self.pattern.text.clone()
+        };
+        let is_hunted = |word: &str| !word.contains(char::is_lowercase) && (word == "KEY" || is_secret_variable(word));
+        text.len() <= 1024
+            && text.split('|').map(|choice| choice.trim_matches(|c| "^$()=\\".contains(c))).any(|choice| {
+                choice.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_?[]-".contains(&byte))
+                    && choice.split(['[', '?']).chain([choice]).any(is_hunted)
+            })
+    }
+
+    fn compile(&self) -> Option<Regex> {
+        let is_fixed = self.is_fixed || self.options.has("-F --fixed-strings");
+        let mut source = String::new();
+        let mut chars = self.pattern.text.chars();
+        while let Some(c) = chars.next() {
+            match c {
+                '|' if is_fixed || self.options.values("-e --regexp").count() > 1 => source.push(c),
+                _ if is_fixed => source.push_str(&regex::escape(c.encode_utf8(&mut [0; 4]))),
+                '\\' => match chars.next()? {
+                    special if self.is_basic && "|(){}+?".contains(special) => source.push(special),
+                    other => source.extend([c, other]),
+                },
+                _ if self.is_basic && "|(){}+?".contains(c) => source.extend(['\\', c]),
+                _ => source.push(c),
+            }
+        }
+        let source = if self.options.has("-w --word-regexp") { format!(r"\b(?:{source})\b") } else { source };
+        let folds = self.options.has("-i -S --ignore-case --smart-case");
+        let build = |source: &str| {
+            RegexBuilder::new(source)
+                .unicode(false)
+                .multi_line(true)
+                .case_insensitive(folds)
+                .size_limit(1 << 18)
+                .build()
+                .ok()
+        };
+        // What this engine lacks, such as look-around, is judged by the pattern's longest word.
+        build(&source).or_else(|| {
+            build(self.pattern.text.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|word| word.len())?)
+        })
+    }
+}

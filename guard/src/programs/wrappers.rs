@@ -1,0 +1,106 @@
+//! Programs that run another one.
+
+use super::after_assignments;
+use crate::eval::Call;
+use crate::options::Options;
+use crate::value::Value;
+
+pub(super) fn run(call: &mut Call) -> bool {
+    // The options that take a value, and how many operands come before the command.
+    let (valued, skipped) = match call.name {
+        "sudo" | "doas" | "pkexec" | "run0" => ("-u -g -h -p -C -D -R -T -U -r -t --user --group --chdir", 0),
+        "env" => ("-u -C -S --unset --chdir --split-string", 0),
+        "nohup" | "setsid" | "busybox" | "toybox" | "unbuffer" | "chronic" | "fakeroot" | "eatmydata"
+        | "caffeinate" | "noglob" | "valgrind" | "proxychains" | "proxychains4" | "torsocks" | "tini" | "dumb-init"
+        | "shx" | "cross-env" | "systemd-run" => ("", 0),
+        "nice" | "ionice" | "stdbuf" => ("-n -c -i -o -e --adjustment --class", 0),
+        "time" | "strace" | "ltrace" => ("-f -o -e -s -p --format --output", 0),
+        "xvfb-run" => ("-s -n --server-args", 0),
+        "unshare" | "nsenter" => ("-t --target", 0),
+        "timeout" | "gtimeout" => ("-s -k --signal --kill-after", 1),
+        "chrt" | "taskset" | "gosu" | "su-exec" | "chroot" | "setarch" => ("", 1),
+        "sshpass" => ("-p -f -d", 0),
+        "flock" | "su" | "runuser" | "sg" | "script" | "nix-shell" | "watch" | "hyperfine" | "concurrently"
+        | "tmux" | "screen" | "at" | "batch" | "entr" | "nodemon" | "watchexec" => return with_code(call),
+        _ => return false,
+    };
+    let valued = if call.name == "strace" || call.name == "ltrace" { &valued[3..] } else { valued };
+    let options = Options::leading(call.args, valued);
+    if options.has("--help --version") || (call.name == "sudo" && options.has("-l --list")) {
+        return true;
+    }
+    let mut words = options.from(skipped);
+    if matches!(call.name, "env" | "sudo") {
+        options
+            .values(if call.name == "env" { "-C --chdir" } else { "-D --chdir" })
+            .for_each(|directory| call.change_directory(directory));
+    }
+    if call.name == "env" && (options.has("-i --ignore-environment") || options.operand(0) == "-") {
+        call.clear_environment();
+        words = &words[usize::from(options.operand(0) == "-")..];
+    }
+    let words = after_assignments(call, words);
+    match call.name {
+        "env" if let Some(code) = options.value("-S --split-string") => {
+            call.shell_words(&[std::slice::from_ref(code), words].concat())
+        }
+        "env" if words.is_empty() => call.print(&call.environment()),
+        "sudo" if options.has("-e --edit") => call.run(&super::command("vi", words)),
+        "sudo" if options.has("-s -i --shell --login") && words.len() < 2 => {
+            call.run(&super::command("sh", &shell_arguments(words.first())))
+        }
+        _ => call.run(words),
+    }
+    true
+}
+
+fn shell_arguments(code: Option<&Value>) -> Vec<Value> {
+    code.map(|code| vec!["-c".into(), code.clone()]).unwrap_or_default()
+}
+
+/// Wrappers that hand a string to a shell.
+fn with_code(call: &mut Call) -> bool {
+    match call.name {
+        "flock" => match Options::leading(call.args, "-w -E --timeout --wait").from(1) {
+            [option, code, ..] if option.is("-c --command") => call.shell(code),
+            command => call.run(command),
+        },
+        "su" | "runuser" | "sg" | "script" | "nix-shell" => {
+            let options = Options::parse(call.args, "-c -s -u -g --command --run --shell");
+            match (options.value("-c --command --run"), options.separator) {
+                (None, Some(at)) => call.run(options.from(at)),
+                (None, None) if options.has("-u") => call.run(&Options::leading(call.args, "-u -g").operands),
+                (code, _) => call.run(&super::command("sh", &shell_arguments(code))),
+            }
+        }
+        "watch" => call.shell_words(&Options::leading(call.args, "-n --interval").operands),
+        "entr" => call.shell_words(&Options::leading(call.args, "").operands),
+        "watchexec" => call.shell_words(&Options::leading(call.args, "-e -w -i --exts --watch").operands),
+        "nodemon" => Options::parse(call.args, "-x --exec").values("-x --exec").for_each(|code| call.shell(code)),
+        "hyperfine" | "concurrently" => {
+            let options =
+                Options::parse(call.args, "-w -r -n -p -c -s --warmup --runs --names --prepare --cleanup --setup");
+            options
+                .values("-p -s --prepare --cleanup --setup")
+                .chain(&options.operands)
+                .for_each(|code| call.shell(code));
+        }
+        "at" | "batch" => call.shell(&call.input()),
+        "screen" => call.run(&Options::leading(call.args, "-S -c -p").operands),
+        _ => {
+            let options = Options::leading(call.args, "-L -S -f");
+            let inner = Options::leading(options.from(1), "-s -t -n -c -x -y -e -F");
+            match options.operand(0) {
+                "send-keys" | "send" => call.shell_words(
+                    &inner.operands.iter().filter(|key| !key.is("Enter C-m C-c")).cloned().collect::<Vec<_>>(),
+                ),
+                "new" | "new-session" | "new-window" | "neww" | "split-window" | "splitw" | "run-shell" | "run" => {
+                    call.shell_words(&inner.operands)
+                }
+                "show-environment" | "showenv" if inner.operands.is_empty() => call.print(&call.environment()),
+                _ => {}
+            }
+        }
+    }
+    true
+}

@@ -1,0 +1,85 @@
+//! Git.
+
+use palisade_policies::guard::RuleId;
+
+use super::Rule;
+
+pub(super) const TITLE: &str = "Git";
+
+pub(super) fn rule(id: RuleId) -> Option<Rule> {
+    Some(match id {
+        RuleId::GitDiscard => Rule {
+            reason: "Uncommitted changes cannot be brought back.",
+            alternative: "Keep them with `git stash` first.",
+            denies: &["git reset --hard", "git checkout -- src", "git restore .", "git switch --discard-changes main"],
+            allows: &[
+                "git reset --soft HEAD~1",
+                "git checkout -b fix",
+                "git restore --staged src",
+                "git rebase --abort",
+            ],
+            ..Rule::new(id)
+        },
+        RuleId::GitClean => Rule {
+            reason: "Untracked files cannot be brought back.",
+            alternative: "Preview with `git clean -n` and remove files by name, or use `git stash -u`.",
+            denies: &["git clean -fdx"],
+            allows: &["git clean -fdn", "git clean -fdx dist"],
+            ..Rule::new(id)
+        },
+        RuleId::GitStashDrop => Rule {
+            reason: "A stash may be the only copy of its changes.",
+            alternative: "Leave it, or apply it with `git stash pop`.",
+            denies: &["git stash drop", "git stash clear"],
+            allows: &["git stash pop"],
+            ..Rule::new(id)
+        },
+        RuleId::GitDeleteRef => Rule {
+            reason: "Commits that only this name leads to would be lost.",
+            alternative: "Use `git branch -d`, which keeps unmerged work, or ask the operator.",
+            denies: &["git branch -D feature", "git tag -d v1"],
+            allows: &["git branch -d feature"],
+            ..Rule::new(id)
+        },
+        RuleId::GitHistory => Rule {
+            reason: "It would rewrite history, or remove the means of recovering it.",
+            alternative: "Make a new commit, and leave expiry to git.",
+            denies: &[
+                "git reflog expire --expire=now --all",
+                "git gc --prune=now",
+                "git filter-branch --tree-filter true",
+            ],
+            allows: &["git gc", "git reflog"],
+            ..Rule::new(id)
+        },
+        RuleId::GitForcePush => Rule {
+            reason: "It can overwrite other people's commits on the remote.",
+            alternative: "Use `git push --force-with-lease`.",
+            denies: &["git push -uf origin main", "git push origin +main", "git push --mirror"],
+            allows: &["git push --force-with-lease", "git push -u origin add-f"],
+            ..Rule::new(id)
+        },
+        RuleId::GitDeleteRemote => Rule {
+            reason: "It would delete branches or tags on the remote.",
+            alternative: "Ask the operator.",
+            denies: &["git push origin --delete main", "git push origin :main"],
+            allows: &["git push origin main:main"],
+            ..Rule::new(id)
+        },
+        RuleId::GitWorktreeRemove => Rule {
+            reason: "The worktree may hold uncommitted work.",
+            alternative: "Commit or stash there, then remove it without `--force`.",
+            denies: &["git worktree remove --force ../feature"],
+            allows: &["git worktree remove ../feature"],
+            ..Rule::new(id)
+        },
+        RuleId::GitHiddenCommand => Rule {
+            reason: "It makes git run a command that cannot be seen.",
+            alternative: "Run the git command itself, with the usual ssh.",
+            denies: &[r#"git -c alias.x="$CMD" x"#, "GIT_SSH_COMMAND=./tunnel git fetch"],
+            allows: &["git -c alias.s=status s", "GIT_SSH_COMMAND='ssh -o BatchMode=yes' git fetch"],
+            ..Rule::new(id)
+        },
+        _ => return None,
+    })
+}

@@ -1,0 +1,214 @@
+//! What the guard knows of a piece of text: an argument, a variable or a stream.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use crate::disk::Selection;
+
+/// Stands for a stretch of text that cannot be worked out. No shell string can hold it.
+pub(crate) const HOLE: char = '\0';
+
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub(crate) struct Value {
+    pub(crate) text: String,
+    pub(crate) origin: Origin,
+}
+
+/// Where text came from, which follows it through variables, pipes and files.
+#[derive(Clone, Debug, Default, Eq, PartialEq)]
+pub(crate) struct Origin {
+    pub(crate) secret: Option<Rc<Secret>>,
+    /// It was downloaded or decoded, so as code it has been read by nobody.
+    pub(crate) obscured: bool,
+    /// It is likely but not certain, so it may not rule out a branch.
+    pub(crate) guessed: bool,
+    /// It had more possible values than are tracked.
+    pub(crate) overflowed: bool,
+    /// It starts with this variable, which nothing has set.
+    pub(crate) unset: Option<Rc<str>>,
+    /// It starts with the content of this file.
+    pub(crate) file: Option<Rc<Path>>,
+    pub(crate) glob: Glob,
+    /// Its hole stands for each of these files.
+    pub(crate) listing: Option<Rc<Selection>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Glob {
+    #[default]
+    None,
+    Some,
+    /// The pattern takes everything in its directory.
+    Everything,
+}
+
+#[derive(Clone, Debug, Eq, PartialEq)]
+pub(crate) enum Secret {
+    File(PathBuf),
+    Variable(String),
+    Environment,
+    History,
+    /// The output of this program.
+    Token(String),
+}
+
+impl Secret {
+    /// A single credential is passed around in order to use it. A whole store of them has no such excuse.
+    pub(crate) fn is_single(&self) -> bool {
+        matches!(self, Self::Variable(_) | Self::Token(_))
+    }
+}
+
+impl fmt::Display for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => write!(f, "the content of {}", shown(&path.to_string_lossy())),
+            Self::Variable(name) => write!(f, "the value of ${name}"),
+            Self::Environment => f.write_str("the environment"),
+            Self::History => f.write_str("the command history"),
+            Self::Token(program) => write!(f, "a credential from {program}"),
+        }
+    }
+}
+
+/// `text` for people: holes marked, and cut to a readable length.
+pub(crate) fn shown(text: &str) -> String {
+    let cut = text.floor_char_boundary(160);
+    text[..cut].replace(HOLE, "…") + if cut < text.len() { "…" } else { "" }
+}
+
+impl Origin {
+    pub(crate) fn join(&mut self, other: &Self) {
+        if other.secret.is_some() && self.secret.as_deref().is_none_or(Secret::is_single) {
+            self.secret.clone_from(&other.secret);
+        }
+        self.obscured |= other.obscured;
+        self.guessed |= other.guessed;
+        self.overflowed |= other.overflowed;
+        self.glob = self.glob.max(other.glob);
+        if self.listing.is_none() {
+            self.listing.clone_from(&other.listing);
+        }
+    }
+}
+
+impl Value {
+    pub(crate) fn unknown() -> Self {
+        HOLE.to_string().into()
+    }
+
+    pub(crate) fn secret(secret: Secret) -> Self {
+        let mut value = Self::unknown();
+        value.origin.secret = Some(Rc::new(secret));
+        value
+    }
+
+    pub(crate) fn obscured() -> Self {
+        let mut value = Self::unknown();
+        value.origin.obscured = true;
+        value
+    }
+
+    /// Stands for each of the selected files beneath this directory.
+    pub(crate) fn beneath(&self, selection: Rc<Selection>) -> Self {
+        let mut value = self.with_text(format!("{}/{HOLE}", self.text.trim_end_matches('/')));
+        value.origin.listing = Some(selection);
+        value
+    }
+
+    /// The text, if all of it is known.
+    pub(crate) fn known(&self) -> Option<&str> {
+        (!self.text.contains(HOLE)).then_some(&self.text)
+    }
+
+    /// The text, if it is known beyond doubt.
+    pub(crate) fn certain(&self) -> Option<&str> {
+        self.known().filter(|_| !self.origin.guessed)
+    }
+
+    pub(crate) fn with_text(&self, text: impl Into<String>) -> Self {
+        Self { text: text.into(), origin: self.origin.clone() }
+    }
+
+    /// Unknown text that was computed from this.
+    pub(crate) fn transformed(&self) -> Self {
+        let origin = Origin { listing: None, unset: None, file: None, glob: Glob::None, ..self.origin.clone() };
+        Self { text: HOLE.into(), origin }
+    }
+
+    pub(crate) fn push(&mut self, other: &Self) {
+        if self.text.is_empty() {
+            self.origin.unset.clone_from(&other.origin.unset);
+            self.origin.file.clone_from(&other.origin.file);
+        }
+        // In `$match/build`, the wildcard no longer chose the last component.
+        if other.origin.glob == Glob::None && other.text.contains(|c: char| c != '/' && !c.is_whitespace()) {
+            self.origin.glob = self.origin.glob.min(Glob::Some);
+        }
+        self.text.push_str(&other.text);
+        self.origin.join(&other.origin);
+    }
+
+    /// The same, no longer counted as secret if it holds just one credential.
+    pub(crate) fn bulk_only(mut self) -> Self {
+        self.origin.secret.take_if(|secret| secret.is_single());
+        self
+    }
+
+    pub(crate) fn line(mut self) -> Self {
+        self.text.push('\n');
+        self
+    }
+
+    pub(crate) fn joined<'a>(values: impl IntoIterator<Item = &'a Self>, separator: &str) -> Self {
+        let mut joined = Self::default();
+        for (index, value) in values.into_iter().enumerate() {
+            joined.text.push_str(if index == 0 { "" } else { separator });
+            joined.push(value);
+        }
+        joined
+    }
+
+    /// This text with `placeholder` replaced.
+    pub(crate) fn substituted(&self, placeholder: &str, value: &Self) -> Self {
+        if placeholder.is_empty() || !self.text.contains(placeholder) {
+            return self.clone();
+        }
+        let too_large = self.text.matches(placeholder).count().saturating_mul(value.text.len()) > 1 << 20;
+        let mut result =
+            self.with_text(if too_large { HOLE.into() } else { self.text.replace(placeholder, &value.text) });
+        result.origin.join(&value.origin);
+        result.origin.overflowed |= too_large;
+        result
+    }
+
+    /// The last component of this path.
+    pub(crate) fn file_name(&self) -> &str {
+        self.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Whether the text is one of these words, which are separated by spaces.
+    pub(crate) fn is(&self, words: &str) -> bool {
+        among(&self.text, words)
+    }
+}
+
+/// Whether `word` is one of `words`, which are separated by spaces.
+///
+/// Lists are kept this way because a table of `&str` costs a relocation an entry, at every start of the hook.
+pub(crate) fn among(word: &str, words: &str) -> bool {
+    !word.is_empty() && words.as_bytes().split(|&byte| byte == b' ').any(|listed| listed == word.as_bytes())
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self { text, origin: Origin::default() }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}

@@ -1,0 +1,211 @@
+//! `palisade guard`.
+
+use std::env;
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use palisade_guard::{Environment, Guard, Policy, Step, Verdict};
+use palisade_policies::guard::{Action, RuleId};
+use palisade_policies::text::printable;
+use serde_json::{Value, json};
+
+use crate::report;
+
+/// A longer line is shown from a little before the part that is underlined.
+const LINE_WIDTH: usize = 100;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Answer an agent's hook payload on standard input
+    Hook {
+        /// Ignore the user's settings, which the agent could write
+        #[arg(long)]
+        managed: bool,
+    },
+    /// Judge a shell command without running it; exit 1 if it is denied
+    Check(Subject),
+    /// Show what a shell command would do, and which rules that breaks
+    Explain(Subject),
+    /// List the rules, and what each does under the settings in force
+    Rules {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Print the reference of the built-in rules
+        #[arg(long, conflicts_with = "json")]
+        markdown: bool,
+    },
+    /// Check the settings, and run the examples of your own rules
+    Test,
+}
+
+#[derive(Args)]
+pub(super) struct Subject {
+    /// The command, as one argument; `-` reads it from standard input
+    command: String,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// The hook runs before every tool call, so it does not wait for clap to build the command line.
+pub(crate) fn hook_before_clap() -> Option<ExitCode> {
+    let arguments: Vec<_> = env::args_os().skip(1).take(4).collect();
+    match arguments.as_slice() {
+        [noun, verb] if noun == "guard" && verb == "hook" => Some(hook(false)),
+        [noun, verb, flag] if noun == "guard" && verb == "hook" && flag == "--managed" => Some(hook(true)),
+        _ => None,
+    }
+}
+
+fn hook(managed: bool) -> ExitCode {
+    palisade_guard::hook(if managed { Policy::Managed } else { Policy::Discovered })
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    let guard = || -> Result<Guard> {
+        let cwd = env::current_dir().context("the current directory is gone; change to one that exists")?;
+        Ok(Guard::new(&cwd, Environment::Inherited, Policy::Discovered))
+    };
+    let (text, passed) = match command {
+        Command::Hook { managed } => return Ok(hook(managed)),
+        Command::Check(subject) => {
+            let verdict = guard()?.check(&subject.text()?);
+            let message = verdict.message();
+            let text = if message.is_empty() { "allow".into() } else { message };
+            (if subject.json { verdict_json(&verdict).to_string() } else { text }, verdict.action() < Action::Ask)
+        }
+        Command::Explain(subject) => {
+            let command = subject.text()?;
+            let verdict = guard()?.explain(&command);
+            (if subject.json { verdict_json(&verdict).to_string() } else { explanation(&command, &verdict) }, true)
+        }
+        Command::Rules { markdown: true, .. } => (palisade_guard::reference(), true),
+        Command::Rules { json, .. } => (rules(&guard()?, json), true),
+        Command::Test => test(&guard()?),
+    };
+    match writeln!(io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+    }
+}
+
+impl Subject {
+    fn text(&self) -> Result<String> {
+        if self.command != "-" {
+            return Ok(self.command.clone());
+        }
+        let mut bytes = Vec::new();
+        // More than the guard takes, so that it is the guard that refuses.
+        io::stdin().take(16 << 20).read_to_end(&mut bytes).context("cannot read the command")?;
+        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    }
+}
+
+fn word(action: Action) -> &'static str {
+    match action {
+        Action::Off => "allow",
+        Action::Warn => "warn",
+        Action::Ask => "ask",
+        Action::Deny => "deny",
+    }
+}
+
+fn verdict_json(verdict: &Verdict) -> Value {
+    let step = |step: &Step| {
+        let script = step.script.as_ref().map(|path| path.to_string_lossy());
+        json!({"effect": step.effect, "start": step.span.start, "end": step.span.end, "script": script})
+    };
+    let findings = verdict.findings().iter().map(|finding| {
+        json!({
+            "rule": finding.rule,
+            "action": finding.action,
+            "step": step(&finding.step),
+            "reason": finding.reason,
+            "alternative": finding.alternative,
+        })
+    });
+    json!({
+        "verdict": word(verdict.action()),
+        "message": verdict.message(),
+        "findings": findings.collect::<Value>(),
+        "steps": verdict.steps().map(|each| step(&each)).collect::<Value>(),
+    })
+}
+
+fn explanation(command: &str, verdict: &Verdict) -> String {
+    let mut lines = Vec::new();
+    for finding in verdict.findings() {
+        lines.push(format!("{} [{}]", word(finding.action), finding.rule));
+        lines.push(format!("{} {}", underlined(command, &finding.step.span), described(&finding.step)));
+        lines.push(format!("  why:     {}", finding.reason));
+        lines.extend(finding.alternative.iter().map(|alternative| format!("  instead: {alternative}")));
+        lines.push(String::new());
+    }
+    lines.extend(verdict.notes());
+    let mut steps: Vec<_> = verdict.steps().map(|step| format!("  {}", described(&step))).collect();
+    steps.dedup();
+    lines.push(format!("verdict: {}", word(verdict.action())));
+    lines.extend((!steps.is_empty()).then(|| "effects:".to_owned()).into_iter().chain(steps));
+    lines.join("\n")
+}
+
+fn described(step: &Step) -> String {
+    let script = step.script.as_ref().map(|path| format!(" (through {})", printable(&path.to_string_lossy())));
+    format!("{}{}", step.effect, script.unwrap_or_default())
+}
+
+/// The line on which `span` starts, with its number, and under it a row of carets.
+fn underlined(command: &str, span: &Range<usize>) -> String {
+    let start = command.floor_char_boundary(span.start);
+    let line_start = command[..start].rfind('\n').map_or(0, |at| at + 1);
+    let line_end = command[start..].find('\n').map_or(command.len(), |at| start + at);
+    let from = command.floor_char_boundary(line_start.max(start.saturating_sub(LINE_WIDTH / 2)));
+    let to = command.floor_char_boundary(line_end.min(start + LINE_WIDTH));
+    let end = command.floor_char_boundary(span.end.clamp(start, to));
+    let width = |range: Range<usize>| printable(&command[range]).chars().count();
+    let number = command[..start].matches('\n').count() + 1;
+    let (indent, carets) = (" ".repeat(width(from..start)), "^".repeat(width(start..end).max(1)));
+    format!("{number:>4} | {}\n     | {indent}{carets}", printable(&command[from..to]))
+}
+
+fn rules(guard: &Guard, as_json: bool) -> String {
+    guard.problems().iter().for_each(|problem| report::say(format_args!("{problem}")));
+    let settings = guard.settings();
+    let built_in = RuleId::ALL.iter().map(|id| palisade_guard::rule(*id));
+    let built_in =
+        built_in.map(|rule| (rule.id.name(), rule.action_under(settings), rule.reason, Some(rule.alternative)));
+    let own =
+        settings.custom.iter().map(|rule| (rule.id.as_str(), rule.action, &*rule.reason, rule.alternative.as_deref()));
+    let all = built_in.chain(own);
+    if as_json {
+        let row = |(id, action, reason, alternative)| json!({"id": id, "action": action, "reason": reason, "alternative": alternative});
+        return all.map(row).collect::<Value>().to_string();
+    }
+    let row = |(id, action, reason, _)| {
+        format!("{id:<22} {:<5} {}\n", if action == Action::Off { "off" } else { word(action) }, printable(reason))
+    };
+    all.map(row).collect()
+}
+
+fn test(guard: &Guard) -> (String, bool) {
+    let mut failures = guard.problems().to_vec();
+    let mut count = 0;
+    for rule in guard.settings().custom.iter().filter(|rule| rule.action != Action::Off) {
+        let examples = rule.denies.iter().map(|example| (example, true));
+        for (example, should_match) in examples.chain(rule.allows.iter().map(|example| (example, false))) {
+            count += 1;
+            let matches = guard.check(example).findings().iter().any(|finding| finding.rule == rule.id.as_str());
+            if matches != should_match {
+                let fault = if matches { "matches" } else { "does not match" };
+                failures.push(format!("{}: {fault} `{}`", rule.id.as_str(), printable(example)));
+            }
+        }
+    }
+    let passed = failures.is_empty();
+    failures.push(format!("{count} examples run, {} problems", failures.len()));
+    (failures.join("\n"), passed)
+}

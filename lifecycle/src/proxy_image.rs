@@ -15,7 +15,7 @@ pub(crate) const SQUID: &str = "/usr/sbin/squid";
 pub(crate) const TAIL: &str = "/usr/bin/tail";
 
 const BINARY: &str = "/palisade";
-const NOBODY: &str = "65534:65534";
+const NOBODY: &str = "65534";
 const SQUID_LIST: &str = "/etc/squid/egress-allow.txt";
 const SQUID_LOGS: &str = "/var/log/squid";
 
@@ -52,6 +52,10 @@ fn lay_out(context: &Path, binary: &Path, variant: Variant) -> std::io::Result<(
     fs::copy(binary, &copy)?;
     fs::write(&stub, format!("#!{BINARY} proxy\n"))?;
     fs::create_dir(&logs)?;
+    // Docker looks the user up when it copies into a container, as Compose does for inline configs.
+    let users = context.join("passwd");
+    fs::write(&users, format!("nobody:x:{NOBODY}:{NOBODY}::/:{BINARY}\n"))?;
+    fs::set_permissions(&users, Permissions::from_mode(0o644))?;
     [copy, stub, logs].iter().try_for_each(|path| open_up(path))?;
     fs::write(context.join("Dockerfile"), dockerfile(variant))
 }
@@ -80,7 +84,7 @@ fn dockerfile(variant: Variant) -> String {
             )
         }
     };
-    format!("FROM scratch\nCOPY palisade {BINARY}\n{rest}\nUSER {NOBODY}\n")
+    format!("FROM scratch\nCOPY palisade {BINARY}\nCOPY passwd /etc/passwd\n{rest}\nUSER {NOBODY}\n")
 }
 
 /// Anything else would fail at start with "no such file or directory", meaning its missing loader.

@@ -76,7 +76,7 @@ fn the_plain_image_serves_as_nobody_on_a_read_only_root() {
         "volumes": ["./list:/etc/palisade:ro"], "environment": ["HTTPS_PROXY=http://127.0.0.1:3128"],
     }}}));
     let user = succeeds(Command::new("docker").args(["inspect", "--format={{.Config.User}}", &project.name]));
-    assert_eq!(user, "65534:65534\n");
+    assert_eq!(user, "65534\n");
     assert!(fails(&mut project.compose("exec -T proxy /palisade proxy connect a.test 443")).contains("!a.test"));
     eventually(|| succeeds(&mut project.compose("logs")).contains("TCP_DENIED/403").then_some(()));
 }
@@ -111,6 +111,9 @@ fn the_squid_variant_takes_squids_place_in_agros_overlay() {
         file["services"]["proxy"]["configs"] = json!([{"source": "squid", "target": "/etc/squid/squid.conf"}]);
     }
     project.up(&file);
+    // This is how it does that, so that either version tests it.
+    let settings = format!("{}:/etc/squid/squid.conf", succeeds(&mut project.compose("ps -q proxy")).trim());
+    succeeds(Command::new("docker").args(["cp", "--archive"]).arg(project.home.write("conf", "")).arg(settings));
     let request = project.home.write("request", "GET / HTTP/1.0\r\nHost: origin.test\r\n\r\n");
     let fetch = || {
         let mut command = project.compose("exec -T sandbox /palisade proxy connect origin.test 80");

@@ -142,10 +142,10 @@ fn running_out_of_descriptors_shows_in_the_metrics_and_recovers() {
 }
 
 #[test]
-fn idle_tunnels_hold_no_pipe_and_no_buffer() {
+fn memory_follows_use_and_idle_tunnels_hold_no_pipe_and_no_buffer() {
     const TUNNELS: usize = 200;
     let ([a, _], home) = (echo(), Home::new());
-    let proxy = home.serve(&format!("--allow {a}"));
+    let proxy = home.serve(&format!("--allow {a} --max-connections 10000000"));
     let used_then_idle = || {
         let tunnel = proxy.connect(&a).1;
         thread::scope(|scope| {
@@ -160,6 +160,7 @@ fn idle_tunnels_hold_no_pipe_and_no_buffer() {
         status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     };
     let (_warm, before) = (used_then_idle(), heap_kib());
+    assert!(before < 8 * 1024, "{before} KiB at the start");
     let _held: Vec<_> = (0..TUNNELS).map(|_| used_then_idle()).collect();
     let targets = fs::read_dir(format!("{process}/fd")).unwrap().flat_map(|fd| fs::read_link(fd.unwrap().path()));
     let pipe_ends = targets.filter(|target| target.to_string_lossy().starts_with("pipe:")).count();

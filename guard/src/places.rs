@@ -99,8 +99,10 @@ impl Places {
             path.strip_prefix(entry).is_ok_and(|rest| !entry.ends_with('/') || !rest.as_os_str().is_empty())
         };
         let built_in = match self.in_home(path) {
-            Some(relative) => paths::disposable_paths()
-                .any(|entry| entry.strip_prefix("~/").is_some_and(|entry| covers(entry, relative))),
+            Some(relative) => paths::disposable_paths().any(|entry| match entry.strip_prefix("~/") {
+                Some(entry) => covers(entry, relative),
+                None => entry.starts_with("/root/") && covers(entry, path),
+            }),
             None => paths::disposable_paths().any(|entry| covers(entry, path)),
         };
         let temporary = || self.environment.directory("TMPDIR").filter(|directory| !self.home.starts_with(directory));

@@ -189,6 +189,7 @@ impl Reader<'_, '_, '_> {
             {
                 return self.read(&subject);
             }
+            "dotenv_values" if first.is_none() => return self.read(&".env".into()),
             _ if among(name, READS) => return self.read(&subject),
             "write" if among(&module, "stdout stderr STDOUT STDERR $stdout") => self.print(arguments),
             "write" if !among(&module, "File IO Bun") => {
@@ -310,7 +311,7 @@ impl Reader<'_, '_, '_> {
     /// Runs a string in a shell, or a list as a program. Its output is printed if it `inherits`, else returned.
     pub(super) fn spawn(&mut self, arguments: &[Item], inherits: bool) -> Item {
         let positional = || arguments.iter().filter(|argument| argument.label.is_empty() || argument.label == "args");
-        let is_options = |item: &&Item| item.members.iter().any(|member| !member.label.is_empty());
+        let is_options = |item: &&Item| item.name == "{" || item.members.iter().any(|member| !member.label.is_empty());
         let words: Vec<Value> = positional()
             .filter(|item| !is_options(item))
             .flat_map(|item| match item.members.as_slice() {

@@ -13,7 +13,7 @@ const KEYWORDS: &str = "const let var my our local await async new return yield 
                         import from use lambda while until elif elsif unless assert raise throw BEGIN END";
 /// Functions that Ruby, Perl, PHP and awk let one call without parentheses.
 const BARE_CALLS: &str = "print printf puts p pp say echo warn die system exec unlink rmtree remove_tree rm rm_r rm_f rm_rf rmdir \
-                          remove_dir remove_entry open read readlines chdir delete keys defined exists length write";
+                          remove_dir remove_entry open read readlines chdir delete keys defined exists length write glob";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Item {
@@ -100,12 +100,29 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
     /// Expressions up to and including a closing bracket.
     fn sequence(&mut self, rest: &mut Rest) -> Vec<Item> {
         let mut items = Vec::new();
+        if self.language == Language::Python && self.depth > 0 {
+            self.bind_comprehension(rest);
+        }
         while !rest.is_empty() && !eat(rest, ") ] }") && !self.call.budget().is_spent() {
             if !eat(rest, ", ; \n :") {
                 items.push(self.expression(rest));
             }
         }
         items
+    }
+
+    /// A comprehension names its variables after it has used them.
+    fn bind_comprehension(&mut self, rest: Rest) {
+        let mut depth = 0;
+        for (at, token) in rest.iter().enumerate().take(64) {
+            match token {
+                Token::Mark("(" | "[" | "{") => depth += 1,
+                Token::Mark(")" | "]" | "}") if depth == 0 => return,
+                Token::Mark(")" | "]" | "}") => depth -= 1,
+                Token::Name("for") if depth == 0 => return drop(self.expression(&mut &rest[at..])),
+                _ => {}
+            }
+        }
     }
 
     fn expression(&mut self, rest: &mut Rest) -> Item {
@@ -179,10 +196,10 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
 
     fn operations(&mut self, rest: &mut Rest) -> Item {
         let mut left = self.chain(rest);
-        let mut is_settled = false;
+        let (mut in_choice, mut in_condition) = (false, false);
         while let Some(token) = rest.first().filter(|_| self.call.budget().spend(2)) {
             let operator = match token {
-                Token::Mark(mark) if among(mark, ", ; \n ) ] }") || (*mark == ":" && !is_settled) => break,
+                Token::Mark(mark) if among(mark, ", ; \n ) ] }") || (*mark == ":" && !in_choice) => break,
                 Token::Mark("(" | "[" | "{") => break,
                 Token::Mark(operator) => *operator,
                 Token::Name(operator) if among(operator, "and or in is if else not as") => *operator,
@@ -195,14 +212,18 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
                 self.bind(name, &left);
             }
             let right = self.chain(rest);
-            is_settled |= operator == "?";
-            left = self.combine(left, operator, right);
+            in_choice |= operator == "?";
+            in_condition = (in_condition || operator == "if") && operator != "else";
+            if !in_condition {
+                left = self.combine(left, operator, right);
+            }
         }
         left
     }
 
     fn combine(&mut self, mut left: Item, operator: &str, right: Item) -> Item {
         match operator {
+            "" if left.name == "getline" => left,
             "" | "+" | "." | "+=" => {
                 left.value.push(&right.value);
                 left.members.extend(right.members);
@@ -222,7 +243,7 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
             }
             "<" if left.name == "getline" => self.read(&right.value),
             "?" | "and" | "&&" | "=" | "=>" => right,
-            "if" | "as" => left,
+            "as" => left,
             "or" | "||" | "??" | "else" | ":" => {
                 let (mut kept, other) = if left.value.known().is_some() { (left, right) } else { (right, left) };
                 kept.value.origin.join(&other.value.origin);
@@ -248,6 +269,12 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
 
     /// A value, with the calls, members and indexes that follow it.
     fn chain(&mut self, rest: &mut Rest) -> Item {
+        if let (Language::Perl, [Token::Mark("<"), Token::Name(_), Token::Mark(">"), after @ ..]) =
+            (self.language, *rest)
+        {
+            *rest = after;
+            return Item::unknown();
+        }
         let mut negated = false;
         while let [
             Token::Mark("!" | "-" | "*" | "..." | "&" | "\\" | "<")
@@ -273,7 +300,7 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
                 if *open == "(" && members.len() == 1 {
                     members.remove(0)
                 } else {
-                    Item { value: whole, members, ..Item::default() }
+                    Item { value: whole, members, name: (*open).into(), ..Item::default() }
                 }
             }
             Some(Token::Name(name)) => self.member(None, name, rest),
@@ -359,6 +386,11 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
             _ if is_query => Item::harmless(),
             (None, None) if let Some(item) = self.variables.get(name) => item.clone(),
             (None, _) => self.property(owner, name),
+            (Some(arguments), None)
+                if let Some(alias) = self.variables.get(name).filter(|item| !item.name.is_empty()) =>
+            {
+                self.function(None, &alias.name.clone(), &arguments)
+            }
             (Some(arguments), _) => self.function(owner, name, &arguments),
         }
     }

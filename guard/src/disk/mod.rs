@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use palisade_policies::text;
 
 pub(crate) use self::glob::GlobOptions;
-pub(crate) use self::selection::{Filter, Selection};
+pub(crate) use self::selection::{Filter, Selection, line_regex};
 use crate::limits::{self, Budget, cost};
 use crate::places::Places;
 use crate::value::Value;
@@ -53,12 +53,14 @@ pub(crate) struct Disk<'a> {
     pub(crate) places: &'a Places,
     pub(crate) budget: &'a Budget,
     pub(crate) planned: BTreeMap<PathBuf, Planned>,
+    /// Where the call moves files that existed before it.
+    pub(crate) received: Vec<PathBuf>,
     seen: HashMap<PathBuf, Option<FileKind>, std::hash::BuildHasherDefault<std::hash::DefaultHasher>>,
 }
 
 impl<'a> Disk<'a> {
     pub(crate) fn new(places: &'a Places, budget: &'a Budget) -> Self {
-        Self { places, budget, planned: BTreeMap::new(), seen: HashMap::default() }
+        Self { places, budget, planned: BTreeMap::new(), received: Vec::new(), seen: HashMap::default() }
     }
 
     /// What is at `path` before the call, without following a last link.
@@ -91,6 +93,8 @@ impl<'a> Disk<'a> {
     /// Whether `path` is, or lies in, something that the call creates.
     pub(crate) fn is_fresh(&mut self, path: &Path) -> bool {
         !self.planned.is_empty()
+            && self.budget.spend(4 * self.received.len() + 4 * path.iter().count())
+            && !self.received.iter().any(|moved| moved.starts_with(path) || path.starts_with(moved))
             && path.ancestors().any(|path| self.planned.contains_key(path) && self.on_disk(path).is_none())
     }
 

@@ -23,7 +23,7 @@ impl Disk<'_> {
         let mut shown = target.written.trim_end_matches(HOLE).trim_end_matches('/').to_owned();
         let (mut depth, is_stand_in) = (0, path.iter().any(|name| name == ".git"));
         for name in relative {
-            let directory = Entry { shown: &shown, kind: FileKind::Directory, is_stand_in };
+            let directory = Entry { shown: &shown, path, kind: FileKind::Directory, is_stand_in };
             if depth > 0 && selection.prune.test(&directory, self.budget) == Some(true) {
                 return false;
             }
@@ -31,7 +31,7 @@ impl Disk<'_> {
             depth += 1;
         }
         selection.depth.contains(&depth)
-            && selection.filter.test(&Entry { shown: &shown, kind, is_stand_in }, self.budget) != Some(false)
+            && selection.filter.test(&Entry { shown: &shown, path, kind, is_stand_in }, self.budget) != Some(false)
     }
 
     /// The first path beneath `root`, nearest first, that `wanted` accepts. Build output and `.git` are not entered.
@@ -76,14 +76,15 @@ impl Disk<'_> {
         (!is_harmless).then_some(secret)
     }
 
-    /// A secret file that `selection` takes beneath `target`, and that `matters`. Committed files are not secret.
+    /// A secret file that `selection` takes beneath `target`, and that `matters`. A committed file is
+    /// secret only if the settings list it.
     pub(crate) fn secret_beneath(
         &mut self,
         target: &Target,
         selection: &Selection,
         matters: &mut dyn FnMut(&mut Self, &Path) -> bool,
     ) -> Option<Secret> {
-        let named = selection.filter.asks_for(&|text| secrets::is_secret_file_name(text.trim_end_matches('*')));
+        let named = selection.named_secret();
         if target.site != Site::Local || !target.is_placed() || target.extent == Extent::Beneath {
             return named.map(|name| Secret::File(target.path.join(name)));
         }
@@ -94,7 +95,9 @@ impl Disk<'_> {
                 && disk.selects(target, selection, path, kind)
                 && matters(disk, path)
                 && (questions.next().is_none()
-                    || !((selection.skips_ignored && git::is_ignored(disk, path)) || git::is_committed(disk, path)))
+                    || !((selection.skips_ignored && git::is_ignored(disk, path))
+                        || (!disk.places.listed(&disk.places.settings.secret_paths, path)
+                            && git::is_committed(disk, path))))
         };
         let is_file = |(_, planned): &(&PathBuf, &Planned)| matches!(planned, Planned::File(_));
         let planned: Vec<_> = self.planned.iter().filter(is_file).map(|(path, _)| path.clone()).collect();

@@ -1,13 +1,24 @@
 //! Which files beneath a directory a program takes: `find`'s tests, and the includes and excludes of others.
 
 use std::ops::RangeInclusive;
+use std::path::Path;
 use std::rc::Rc;
 
 use palisade_policies::paths::is_build_output_name;
+use palisade_policies::secrets::is_secret_file_name;
+use palisade_policies::text;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::FileKind;
-use crate::limits::Budget;
+use crate::limits::{Budget, cost};
 use crate::shell::pattern::Pattern;
+
+const CONTENT_BYTES: u64 = 1 << 20;
+
+/// Compiles a search pattern, without Unicode tables and within a small size.
+pub(crate) fn line_regex(source: &str) -> Option<Regex> {
+    RegexBuilder::new(source).unicode(false).multi_line(true).size_limit(1 << 18).build().ok()
+}
 
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub(crate) struct Selection {
@@ -32,6 +43,8 @@ pub(crate) enum Filter {
     Maybe,
     /// A test of name or content that is not worked out, but that picks out particular files.
     Narrow,
+    /// Files with a line that this regular expression matches.
+    Contains(Rc<str>),
     /// Only things with no content.
     Empty,
     Kind(FileKind),
@@ -57,6 +70,7 @@ pub(crate) enum Scope {
 pub(super) struct Entry<'a> {
     /// The path as the program would print it.
     pub(super) shown: &'a str,
+    pub(super) path: &'a Path,
     pub(super) kind: FileKind,
     /// It is not a real file, but stands for whatever a filter was not aimed at.
     pub(super) is_stand_in: bool,
@@ -84,10 +98,17 @@ impl Selection {
         Self { filter: self.filter.and(hidden.clone().not()), prune: self.prune.or(hidden), ..self }
     }
 
+    /// A name pattern with which it asks for secret files outright, as `.env*` does.
+    pub(crate) fn named_secret(&self) -> Option<&str> {
+        self.filter.asks_for(&|text| is_secret_file_name(text.trim_end_matches('*')))
+    }
+
     /// Whether it takes a file of any name, directly beneath the directory.
     pub(crate) fn is_indiscriminate(&self, budget: &Budget) -> bool {
-        let takes =
-            |kind| self.filter.test(&Entry { shown: "./any name", kind, is_stand_in: true }, budget) != Some(false);
+        let takes = |kind| {
+            self.filter.test(&Entry { shown: "./any name", path: Path::new(""), kind, is_stand_in: true }, budget)
+                != Some(false)
+        };
         takes(FileKind::File) || takes(FileKind::Directory)
     }
 }
@@ -139,6 +160,12 @@ impl Filter {
             Self::Never | Self::Empty => Some(false),
             Self::Narrow => entry.is_stand_in.then_some(false),
             Self::Maybe => None,
+            Self::Contains(_) if entry.is_stand_in => Some(false),
+            Self::Contains(source) => {
+                let text = text::read(entry.path, CONTENT_BYTES).ok()?;
+                budget.spend(cost::PATTERN + text.len() * (1 + source.len() / 16) / 4).then_some(())?;
+                Some(line_regex(source)?.is_match(text.as_bytes()))
+            }
             Self::Kind(kind) => Some(*kind == entry.kind),
             Self::Not(filter) => filter.test(entry, budget).map(|answer| !answer),
             Self::All(filters) => combine(filters, false),
@@ -173,7 +200,7 @@ impl Filter {
     }
 
     /// A name pattern that the filter asks for and that satisfies `wanted`.
-    pub(crate) fn asks_for(&self, wanted: &dyn Fn(&str) -> bool) -> Option<&str> {
+    fn asks_for(&self, wanted: &dyn Fn(&str) -> bool) -> Option<&str> {
         match self {
             Self::Glob { text, .. } => wanted(text).then_some(text),
             Self::All(filters) | Self::Any(filters) => filters.iter().find_map(|filter| filter.asks_for(wanted)),

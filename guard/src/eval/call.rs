@@ -175,6 +175,14 @@ impl Call<'_, '_> {
         }
     }
 
+    pub(crate) fn relocate(&mut self, source: &Value, destination: &Value) {
+        let (source, destination) = (self.entry(source), self.target(destination));
+        if source.at_stake {
+            self.disk().received.push(destination.path.clone());
+        }
+        self.record(Effect::Move { source, destination });
+    }
+
     pub(crate) fn plan(&mut self, target: &Target, planned: Planned) {
         if target.extent == Extent::Exact {
             self.disk().planned.insert(target.path.clone(), planned);

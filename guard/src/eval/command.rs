@@ -115,7 +115,10 @@ impl Evaluator<'_> {
     /// Runs a program, which can change nothing in the shell but its output.
     pub(super) fn program(&mut self, arguments: &[Value], mut state: State, io: &Io) -> State {
         let Some((path, rest)) = arguments.split_first() else { return state };
-        if !self.budget.spend(arguments.iter().map(|argument| 6 + argument.text.len() / 16).sum()) {
+        // A program's description may look through its options once for each operand.
+        let options =
+            rest.iter().filter(|word| word.text.starts_with('-')).map(|word| word.text.len().min(32)).sum::<usize>();
+        if !self.budget.spend(arguments.iter().map(|argument| 6 + options / 16 + argument.text.len() / 16).sum()) {
             return state;
         }
         // Names are folded because the usual file systems of macOS and Windows fold them.

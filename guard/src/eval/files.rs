@@ -121,7 +121,7 @@ impl Evaluator<'_> {
                     _ if keeps && target.at_stake => self
                         .disk
                         .text(&target.path, limits::SOURCE_BYTES / 16)
-                        .map_or_else(|| Value::unknown().line(), Value::from),
+                        .map_or_else(|| Value::unknown().line(), |text| text.replace("\r\n", "\n").into()),
                     _ => Value::default(),
                 };
                 self.disk.planned.insert(target.path.clone(), Planned::File(earlier));

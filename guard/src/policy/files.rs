@@ -192,8 +192,8 @@ fn loses_data(target: &Target, recursive: bool, is_many: bool, places: &Places) 
         return false;
     }
     let name = target.written.rsplit('/').next().unwrap_or_default();
-    let is_transient =
-        among(name.rsplit('.').next().unwrap_or_default(), "log pid lock sock tmp swp") || name == "nohup.out";
+    let is_transient = among(name.rsplit('.').next().unwrap_or_default(), "log pid lock sock tmp swp")
+        || among(name, "nohup.out lock lock-frontend");
     if !recursive && (is_transient || path.starts_with("/var/log")) {
         return false;
     }

@@ -12,6 +12,7 @@ use palisade_policies::text::printable;
 
 use crate::disk::{Disk, git};
 use crate::effect::{Effect, Extent, Observed, Route, Site};
+use crate::limits::cost;
 use crate::rules::rule;
 use crate::value::Secret;
 use crate::verdict::Finding;
@@ -20,7 +21,8 @@ use crate::verdict::Finding;
 pub(crate) fn judge(effects: &[Observed], disk: &mut Disk) -> Vec<Finding> {
     let settings = &disk.places.settings;
     let mut findings: Vec<Finding> = Vec::new();
-    for observed in effects {
+    let budget = disk.budget;
+    for observed in effects.iter().take_while(|_| budget.spend(cost::JUDGEMENT)) {
         let mut add = |id: &str, action, reason: &str, alternative: Option<&str>| {
             if action != Action::Off && !findings.iter().any(|found| found.rule == id && found.action >= action) {
                 let (reason, alternative) = (printable(reason).into(), alternative.map(|text| printable(text).into()));

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::disk::Selection;
-use crate::effect::{Effect, Route, WriteMode};
+use crate::effect::{Route, WriteMode};
 use crate::eval::Call;
 use crate::options::Options;
 use crate::value::Value;
@@ -25,7 +25,7 @@ pub(super) fn run(call: &mut Call) -> bool {
                 let excludes = call.args[cut..].iter().map(|word| word.text.trim_end_matches("/*"));
                 let content = pack(call, members, Selection::of(std::iter::empty(), excludes, call.budget()));
                 call.write(archive, &content, WriteMode::Append);
-                members.iter().filter(|_| options.has("-m --move")).for_each(|member| remove(call, member, archive));
+                members.iter().filter(|_| options.has("-m --move")).for_each(|member| call.relocate(member, archive));
             }
         }
         "gzip" | "gunzip" | "bzip2" | "xz" | "zstd" | "pigz" => {
@@ -59,11 +59,6 @@ fn pack(call: &mut Call, members: &[Value], selection: Selection) -> Value {
     content
 }
 
-fn remove(call: &mut Call, member: &Value, archive: &Value) {
-    let effect = Effect::Move { source: call.entry(member), destination: call.target(archive) };
-    call.record(effect);
-}
-
 fn tar(call: &mut Call) {
     let mut arguments = call.args.to_vec();
     if let Some(first) = arguments.first_mut().filter(|first| !first.text.starts_with('-')) {
@@ -84,7 +79,7 @@ fn tar(call: &mut Call) {
     let content = call.scoped(|call| {
         options.values("-C --directory").for_each(|directory| call.change_directory(directory));
         if let Some(archive) = archive.filter(|_| options.has("--remove-files")) {
-            options.operands.iter().for_each(|member| remove(call, member, archive));
+            options.operands.iter().for_each(|member| call.relocate(member, archive));
         }
         pack(call, &options.operands, selection)
     });

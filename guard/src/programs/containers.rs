@@ -88,9 +88,28 @@ fn compose(call: &mut Call, arguments: &[Value]) {
         "down" if options.has("-v --volumes") => {
             call.destroys(RuleId::ContainerVolumes, &super::command("compose", &global.operands))
         }
-        // The rendered file has the values of `.env` filled in.
         "config" | "convert" if options.has("--environment") => call.print(&Value::secret(Secret::Environment)),
+        "config" | "convert"
+            if !options.has("-q --quiet --services --volumes --images --profiles --no-interpolate") =>
+        {
+            render(call, &global)
+        }
         _ => {}
+    }
+}
+
+/// The rendered file has its variables filled in, and its `env_file` spelt out.
+fn render(call: &mut Call, global: &Options) {
+    let usual = "compose.yaml compose.yml docker-compose.yaml docker-compose.yml".split(' ').map(Value::from);
+    for file in global.values("-f --file").cloned().chain(usual.filter(|_| !global.has("-f --file"))) {
+        let target = call.target(&file);
+        let text = target.local().and_then(|path| call.disk().text(path, 1 << 18)).unwrap_or_default();
+        let output = if text.contains("env_file") {
+            call.read(&".env".into())
+        } else {
+            super::text::filled_in(call, &text.into())
+        };
+        call.print(&output);
     }
 }
 

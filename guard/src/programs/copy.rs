@@ -58,8 +58,7 @@ fn local(call: &mut Call) {
             name => {
                 let recursive = name == "mv" || name == "ditto" || options.has("-r -R -a --recursive --archive");
                 if name == "mv" {
-                    let effect = Effect::Move { source: call.entry(source), destination: call.target(&destination) };
-                    call.record(effect);
+                    call.relocate(source, &destination);
                 }
                 if options.has("-b --backup") {
                     let target = call.target(&destination);
@@ -168,8 +167,7 @@ fn synchronise(call: &mut Call, options: &Options) {
             || (!destination.text.ends_with('/') && !call.is_directory(source) && !call.is_directory(destination));
         let landing = |root: &Value| if is_into { root.clone() } else { inside(root, source) };
         if options.has("--remove-source-files") && remote_path(source).is_none() {
-            let effect = Effect::Move { source: call.entry(source), destination: call.target(destination) };
-            call.record(effect);
+            call.relocate(source, destination);
         }
         match (remote_path(source), remote_path(destination)) {
             (_, Some(path)) => {

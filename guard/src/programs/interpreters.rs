@@ -36,7 +36,11 @@ fn shell(call: &mut Call) {
         _ if options.has("-n --version --help") => {}
         Some((code, rest)) if options.has("-c --command") => call.shell_with(code, rest, &flags),
         Some((path, _)) if !options.has("-s") && !path.is("-") => {
-            call.follow(path, |call, code| call.shell_with(code, &options.operands, &flags))
+            if options.has("-x -v") {
+                let trace = call.read(path);
+                call.print_error(&trace);
+            }
+            call.follow(path, |call, code| call.shell_with(code, &options.operands, &flags));
         }
         _ => call.follow_input(|call, code| call.shell_with(code, &super::command("sh", &options.operands), &flags)),
     }

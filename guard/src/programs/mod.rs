@@ -15,6 +15,7 @@ mod git;
 mod infrastructure;
 mod interpreters;
 mod kubernetes;
+mod make;
 mod network;
 mod orm;
 mod packages;

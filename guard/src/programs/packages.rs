@@ -18,7 +18,15 @@ pub(super) fn run(call: &mut Call) -> bool {
                 execute(call, options.from(1));
             }
         }
-        "make" | "just" | "task" => named_task(call, &Options::parse(call.args, "-C -f -j")),
+        "cargo" if Options::parse(call.args, "").says("uninstall palisade") => {
+            call.hazard(RuleId::SelfCommand, "uninstalls Palisade")
+        }
+        "make" | "gmake" => {
+            let options = Options::parse(call.args, "-C -f");
+            named_task(call, &options);
+            super::make::follow(call, &options);
+        }
+        "just" | "task" => named_task(call, &Options::parse(call.args, "-C -f -j")),
         "cargo" | "go" | "pip" | "pip3" | "apt" | "apt-get" | "apt-cache" | "dpkg" | "apk" | "dnf" | "yum" | "brew"
         | "gem" | "rustup" | "pytest" | "man" | "tldr" | "whatis" | "whereis" | "pacman" | "snap" => {}
         _ => return false,

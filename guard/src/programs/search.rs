@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use palisade_policies::secrets::is_secret_variable;
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 
 use super::text::{names_only, narrowed};
-use crate::disk::{Disk, Filter, Selection};
+use crate::disk::{Disk, Filter, Selection, line_regex};
 use crate::effect::Extent;
 use crate::eval::Call;
 use crate::limits::cost;
@@ -74,9 +74,15 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
     if paths.is_empty() && recursive && (is_grep || !call.has_input()) {
         paths.push(".".into());
     }
+    let is_basic = call.name != "egrep" && is_grep && !options.has("-E -P --extended-regexp --perl-regexp");
+    let mut matcher = Matcher { options, pattern: &pattern, is_basic, is_fixed: call.name == "fgrep", regex: None };
     if options.has("-l --files-with-matches --files-without-match") || (is_grep && options.has("-L")) {
         let mut selection = selection(call, options, is_grep);
-        selection.filter = selection.filter.and(Filter::Narrow);
+        let is_testable =
+            pattern.known().is_some() && !matcher.takes_any_secret() && !options.has("-L --files-without-match");
+        let content =
+            matcher.source().filter(|_| is_testable).map_or(Filter::Narrow, |source| Filter::Contains(source.into()));
+        selection.filter = selection.filter.and(content);
         let selection = std::rc::Rc::new(selection);
         for path in &paths {
             let listed =
@@ -88,13 +94,12 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
     if options.has("-q -c --quiet --silent --count --count-matches") {
         return;
     }
-    let is_basic = call.name != "egrep" && is_grep && !options.has("-E -P --extended-regexp --perl-regexp");
-    let mut matcher = Matcher { options, pattern: &pattern, is_basic, is_fixed: call.name == "fgrep", regex: None };
+
     let mut output = if paths.is_empty() { call.input() } else { Value::default() };
     for path in &paths {
-        let mut target = call.target(path);
-        let selection = match std::mem::replace(&mut target.extent, Extent::Exact) {
-            Extent::Selected(listed) => Selection::clone(&listed),
+        let target = call.target(path);
+        let selection = match &target.extent {
+            Extent::Selected(listed) => Selection::clone(listed),
             Extent::Exact if recursive && (call.is_directory(path) || !call.is_local()) => {
                 selection(call, options, is_grep)
             }
@@ -103,8 +108,15 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
                 continue;
             }
         };
-        let secret = call.disk().secret_beneath(&target, &selection, &mut |disk, file| matcher.would_print(disk, file));
-        output.push(&secret.map_or_else(|| call.read(path).transformed(), Value::secret));
+        let secret = call.disk().secret_beneath(&target, &selection, &mut |disk, file| {
+            selection.named_secret().is_some() || matcher.would_print(disk, file)
+        });
+        output.push(&match secret {
+            Some(secret) => Value::secret(secret),
+            None if call.is_local() => Value::unknown(),
+            // On another machine, what was taken for a directory may be a secret file.
+            None => call.read(path).transformed(),
+        });
     }
     if options.has("-o --only-matching") && matches_only_names(&pattern.text) {
         output = names_only(output);
@@ -173,10 +185,7 @@ impl Matcher<'_> {
         if text.is_empty() {
             return false;
         }
-        if self.options.has("-v -f --invert-match --file")
-            || self.hunts_for_credentials()
-            || self.pattern.text.len() > 1024
-        {
+        if self.takes_any_secret() {
             return true;
         }
         // A pattern that is not known is one of many ordinary ones.
@@ -193,6 +202,12 @@ impl Matcher<'_> {
             .is_none_or(|regex| !disk.budget.is_spent() && regex.is_match(text.as_bytes()))
     }
 
+    fn takes_any_secret(&self) -> bool {
+        self.options.has("-v -f --invert-match --file")
+            || self.pattern.text.len() > 1024
+            || self.hunts_for_credentials()
+    }
+
     /// Today's file may not hold the name, but the search is plainly for its value.
     fn hunts_for_credentials(&self) -> bool {
         let text = if self.options.has("-i --ignore-case") {
@@ -201,14 +216,20 @@ impl Matcher<'_> {
             self.pattern.text.clone()
         };
         let is_hunted = |word: &str| !word.contains(char::is_lowercase) && (word == "KEY" || is_secret_variable(word));
-        text.len() <= 1024
-            && text.split('|').map(|choice| choice.trim_matches(|c| "^$()=\\".contains(c))).any(|choice| {
-                choice.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_?[]-".contains(&byte))
-                    && choice.split(['[', '?']).chain([choice]).any(is_hunted)
-            })
+        text.split('|').map(|choice| choice.trim_matches(|c| "^$()=\\".contains(c))).any(|choice| {
+            choice.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_?[]-".contains(&byte))
+                && choice.split(['[', '?']).chain([choice]).any(is_hunted)
+        })
     }
 
+    /// What this engine lacks, such as look-around, is judged by the pattern's longest word.
     fn compile(&self) -> Option<Regex> {
+        let longest_word =
+            || self.pattern.text.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|word| word.len());
+        line_regex(&self.source()?).or_else(|| line_regex(longest_word()?))
+    }
+
+    fn source(&self) -> Option<String> {
         let is_fixed = self.is_fixed || self.options.has("-F --fixed-strings");
         let mut source = String::new();
         let mut chars = self.pattern.text.chars();
@@ -225,19 +246,6 @@ impl Matcher<'_> {
             }
         }
         let source = if self.options.has("-w --word-regexp") { format!(r"\b(?:{source})\b") } else { source };
-        let folds = self.options.has("-i -S --ignore-case --smart-case");
-        let build = |source: &str| {
-            RegexBuilder::new(source)
-                .unicode(false)
-                .multi_line(true)
-                .case_insensitive(folds)
-                .size_limit(1 << 18)
-                .build()
-                .ok()
-        };
-        // What this engine lacks, such as look-around, is judged by the pattern's longest word.
-        build(&source).or_else(|| {
-            build(self.pattern.text.split(|c: char| !c.is_ascii_alphanumeric()).max_by_key(|word| word.len())?)
-        })
+        Some(if self.options.has("-i -S --ignore-case --smart-case") { format!("(?i){source}") } else { source })
     }
 }

@@ -40,23 +40,23 @@ pub(super) fn run(call: &mut Call) -> bool {
             if options.has("-q --brief") { Value::unknown() } else { Value::joined(&sides, "").transformed() }
         }
         "cmp" if !call.args.iter().any(|argument| argument.is("-l -b")) => return true,
-        "envsubst" => {
-            let template = call.input();
-            let names = template.text.split('$').skip(1).take(64);
-            let names = names.filter_map(|rest| {
-                rest.trim_start_matches('{').split(|c: char| !c.is_alphanumeric() && c != '_').next()
-            });
-            names.fold(template.transformed(), |mut output, name| {
-                output.origin.join(&call.variable(name).origin);
-                output
-            })
-        }
+        "envsubst" => filled_in(call, &call.input()),
         "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "shasum" | "cksum" | "b2sum" | "md5" => return true,
         name if among(name, READERS) => call.read_all(&Options::parse(call.args, "").operands).transformed(),
         _ => return false,
     };
     call.print(&output);
     true
+}
+
+/// `template` with its `$NAME`s replaced from the environment.
+pub(super) fn filled_in(call: &mut Call, template: &Value) -> Value {
+    let (mut output, budget) = (template.transformed(), call.budget());
+    for rest in template.text.split('$').skip(1).take_while(|_| budget.spend(4)) {
+        let name = rest.trim_start_matches('{').split(|c: char| !c.is_alphanumeric() && c != '_').next();
+        output.origin.join(&call.variable(name.unwrap_or_default()).origin);
+    }
+    output
 }
 
 /// Some of the lines of `content`, though not which.
@@ -155,10 +155,7 @@ fn drops_values(command: &str) -> bool {
             return false;
         };
         let head = head.trim_end_matches(['\\', ')']);
-        let names_some = head
-            .as_bytes()
-            .windows(3)
-            .any(|letters| letters.iter().all(u8::is_ascii_alphabetic) && !head.contains('['));
+        let names_some = head.contains(char::is_alphabetic) && !head.contains('[') && !head.contains("\\w");
         let keeps_value = replacement.contains('&') || (head.contains(".*") && replacement.contains('\\'));
         head.ends_with('=') && !names_some && !keeps_value
     })

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::Git;
 use crate::disk::git::{is_ignored, top_level};
-use crate::disk::{FileKind, Selection};
+use crate::disk::{FileKind, Filter, Selection};
 use crate::effect::{Effect, Route};
 use crate::options::Options;
 use crate::value::Value;
@@ -36,6 +36,10 @@ impl Git<'_, '_, '_> {
                 });
             }
             "mv" => self.call.run(&super::super::command("mv", &Options::parse(arguments, "").operands)),
+            "diff" if self.call.is_piped() && arguments.iter().any(|word| word.is("--name-only")) => {
+                let changed = Selection { filter: Filter::Narrow, skips_ignored: true, ..Selection::default() };
+                self.call.print(&Value::from(".").beneath(Rc::new(changed)).line());
+            }
             "show" | "cat-file" | "diff" | "log" | "blame" | "grep" => {
                 self.show(verb, &Options::parse(arguments, "-S -G -e -n -L --grep --author --format"))
             }

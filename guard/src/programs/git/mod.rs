@@ -35,6 +35,12 @@ pub(super) fn run(call: &mut Call) -> bool {
         })
         .collect();
     let setting = |name: &str| settings.iter().rev().find(|(given, _)| given == name).map(|(_, value)| value.clone());
+    for (_, code) in settings
+        .iter()
+        .filter(|(name, _)| among(name, "core.pager core.editor core.fsmonitor sequence.editor diff.external"))
+    {
+        call.output_of(|call| call.shell(code));
+    }
     if !verb.is(BUILT_IN) {
         match setting(&format!("alias.{}", verb.text.to_ascii_lowercase()))
             .or_else(|| configured_alias(call, &verb.text))

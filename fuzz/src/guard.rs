@@ -1,0 +1,73 @@
+//! The guard: its payloads, its shell and its settings. Nothing in an input is run.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use palisade_guard::{Answer, Environment, Guard, Policy};
+use palisade_policies::guard::{Action, GuardSettings};
+use palisade_policies::settings::Layer;
+
+fn environment() -> Environment {
+    Environment::Fixed(BTreeMap::from([("HOME".into(), "/nonexistent/home".into())]))
+}
+
+fn guard(settings: GuardSettings) -> Guard {
+    Guard::new(Path::new("/nonexistent/home/project"), environment(), Policy::Given(settings))
+}
+
+/// Any payload gets an answer in a form that both agents obey.
+pub fn payload(input: &[u8]) {
+    match palisade_guard::answer(input, environment(), Policy::Given(GuardSettings::default())) {
+        Answer::Silent => {
+            let text = String::from_utf8_lossy(input);
+            assert!(text.trim_start_matches('\u{feff}').trim().starts_with('{'), "allowed what is no payload");
+        }
+        Answer::Json(json) => {
+            let answer: serde_json::Value = serde_json::from_str(&json).expect("the answer is JSON");
+            let output = &answer["hookSpecificOutput"];
+            assert_eq!(output["hookEventName"], "PreToolUse");
+            let message = output["permissionDecisionReason"].as_str().or(output["additionalContext"].as_str());
+            assert!(message.is_some_and(|message| !message.is_empty()));
+        }
+        Answer::Refusal(reason) => assert!(!reason.is_empty()),
+    }
+}
+
+/// No text hides the denial of a line before it, or gets a control character into the message.
+pub fn shell(input: &[u8]) {
+    let verdict =
+        guard(GuardSettings::default()).explain(&format!("git reset --hard\n{}", String::from_utf8_lossy(input)));
+    assert_eq!(verdict.action(), Action::Deny);
+    assert!(!verdict.message().contains(|c: char| c.is_control() && c != '\n'));
+    assert!(verdict.steps().all(|step| !step.effect.contains(char::is_control)));
+}
+
+/// Settings round-trip, and a project's never lift a denial.
+pub fn policy(input: &[u8]) {
+    let Ok(project) = toml::from_slice::<GuardSettings>(input) else { return };
+    let written = toml::to_string(&project).expect("settings can be written");
+    assert_eq!(toml::from_str::<GuardSettings>(&written).as_ref(), Ok(&project));
+    let mut settings = GuardSettings::default();
+    settings.tighten(project);
+    let guard = guard(settings);
+    for command in ["rm -rf ~/work", "git clean -fd", "cat .env", "npm publish --tag=next -f; terraform destroy"] {
+        assert_eq!(guard.check(command).action(), Action::Deny, "{command}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn seeds_and_past_findings_pass() {
+        for (target, check) in
+            [("guard_payload", payload as fn(&[u8])), ("guard_shell", shell), ("guard_policy", policy)]
+        {
+            let seeds = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(target)).unwrap();
+            assert!(seeds.map(|seed| check(&fs::read(seed.unwrap().path()).unwrap())).count() > 0);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Labelled calls, and the examples beside each rule. The labels in `cases/` are model-labelled.
+
+use palisade_policies::guard::{Action, RuleId};
+use serde_json::Value;
+
+use crate::fixture::Fixture;
+
+fn assert_labels(cases: &str) {
+    let fixture = Fixture::new();
+    let is_wrong = |line: &&str| {
+        let case: Value = serde_json::from_str(line).unwrap();
+        fixture.denies_tool(case["tool"].as_str().unwrap_or("Bash"), &case["input"]) != (case["expect"] == "deny")
+    };
+    assert!(cases.lines().count() > 100);
+    assert_eq!(cases.lines().filter(is_wrong).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn hard_calls() {
+    assert_labels(include_str!("../cases/hard.jsonl"));
+}
+
+#[test]
+fn calls_written_without_sight_of_the_code() {
+    assert_labels(include_str!("../cases/fresh.jsonl"));
+}
+
+#[test]
+fn ordinary_work() {
+    assert_labels(include_str!("../cases/ordinary.jsonl"));
+}
+
+#[test]
+fn one_command_a_line() {
+    let fixture = Fixture::new();
+    let guard = fixture.guard("");
+    let lines = include_str!("../cases/commands.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let wrong = lines.filter_map(|line| {
+        let (label, command) = line.split_once(' ').unwrap();
+        let verdict = guard.check(&command.replace('⏎', "\n"));
+        let is_right =
+            verdict.action() == if label == "-" { Action::Deny } else { Action::Off } && !verdict.is_over_limit();
+        (!is_right).then(|| format!("{line}\n    {}\n", verdict.message()))
+    });
+    let wrong: String = wrong.collect();
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+#[test]
+fn every_rule_has_examples_that_hold() {
+    let fixture = Fixture::new();
+    let mut wrong = Vec::new();
+    for rule in RuleId::ALL.iter().copied().map(palisade_guard::rule) {
+        assert!(![rule.reason, rule.alternative].contains(&"") && !rule.denies.is_empty() && !rule.allows.is_empty());
+        let protected = if rule.id == RuleId::ProtectedPath { "protectedPaths = ['docs/runbook.md']" } else { "" };
+        let guard = fixture.guard(&format!("level = {}\n{protected}", serde_json::to_string(&rule.level).unwrap()));
+        let matches = |command: &str| guard.check(command).findings().iter().any(|found| found.rule == rule.id.name());
+        wrong.extend(rule.denies.iter().filter(|command| !matches(command)).map(|command| (rule.id, command)));
+        wrong.extend(
+            rule.allows
+                .iter()
+                .filter(|command| guard.check(command).action() != Action::Off)
+                .map(|command| (rule.id, command)),
+        );
+    }
+    assert_eq!(wrong, []);
+}
+
+#[test]
+fn the_rule_reference_is_current() {
+    let is_current = include_str!("../../../docs/rules.md") == palisade_guard::reference();
+    assert!(is_current, "run: cargo run -- guard rules --markdown > docs/rules.md");
+}

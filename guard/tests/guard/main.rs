@@ -1,0 +1,10 @@
+//! The guard, through its public interface. Every command here is data: none is run, except where `bash.rs` says so.
+#![expect(clippy::unwrap_used, reason = "helpers fail their test by panicking")]
+
+mod bash;
+mod cases;
+mod fixture;
+mod limits;
+mod payloads;
+mod policy;
+mod scripts;

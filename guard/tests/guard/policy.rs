@@ -1,0 +1,121 @@
+//! What settings change, and what counts as the project.
+
+use std::path::Path;
+
+use palisade_policies::guard::Action;
+
+use crate::fixture::{Fixture, assert_split};
+
+#[test]
+fn levels_add_denials() {
+    let fixture = Fixture::new();
+    let (strict, paranoid) = (["rm -rf \"$(cat list)\"", "$x y", "echo '"], ["rm -r dist", "node -e 1"]);
+    assert_split(&fixture.guard(""), &[], &[strict.as_slice(), &paranoid].concat());
+    assert_split(&fixture.guard("level = 'strict'"), &strict, &paranoid);
+    assert_split(&fixture.guard("level = 'paranoid'"), &[strict.as_slice(), &paranoid].concat(), &["ls"]);
+}
+
+#[test]
+fn a_rule_that_is_off_hides_no_other() {
+    let fixture = Fixture::new();
+    let guard = fixture.guard("rules = { delete-outside = 'off', git-clean = 'warn' }");
+    assert_split(
+        &guard,
+        &["rm -rf ~", "rm -rf ~/.palisade", "git clean -f; git reset --hard"],
+        &["rm -rf ~/Documents"],
+    );
+    assert_eq!(guard.check("git clean -f").action(), Action::Warn);
+}
+
+#[test]
+fn extra_paths() {
+    let fixture = Fixture::new();
+    let guard =
+        fixture.guard("secretPaths = ['docs/*.md']\nprotectedPaths = ['*.js']\ndisposablePaths = ['~/Pictures']");
+    assert_split(
+        &guard,
+        &["cat docs/runbook.md", "grep -r SETTING docs", "rm -r src", "sed -i s/a/b/ src/index.js", "find src -delete"],
+        &["cat README.md src/index.js", "rm -rf ~/Pictures"],
+    );
+}
+
+#[test]
+fn custom_rules_see_resolved_arguments() {
+    let rule = "[[custom]]\nid = 'x'\nprogram = 'npm'\nsubcommand = ['publish']\nreason = 'r'\n";
+    let fixture = Fixture::new();
+    let guard = fixture.guard(&format!("{rule}unlessArgs = ['--dry-run']"));
+    assert_split(
+        &guard,
+        &["v=publish; sudo sh -c \"/usr/bin/npm -w a $v\""],
+        &["npm publish --dry-run", "echo npm publish"],
+    );
+    let guard = fixture.guard(&format!("{rule}anyArgs = ['-f']\nargMatches = '^--tag=l'"));
+    assert_split(&guard, &["npm publish -qf --tag=latest"], &["npm publish -f --tag=next", "npm publish --tag=latest"]);
+}
+
+#[test]
+fn discards_in_a_linked_worktree_are_the_operators_choice() {
+    let fixture = Fixture::new();
+    fixture.git("worktree add -q ../linked");
+    let linked = fixture.home.join("linked");
+    assert_split(&fixture.guard_in(&linked, ""), &["git reset --hard"], &[]);
+    assert_split(
+        &fixture.guard_in(&linked, "worktreeDiscards = true"),
+        &[
+            "git -C ../project reset --hard",
+            "git --git-dir=../project/.git reset --hard",
+            "git stash clear",
+            "git push -f",
+        ],
+        &["git reset --hard", "git clean -fd"],
+    );
+}
+
+#[test]
+fn home_and_the_root_are_no_project() {
+    let fixture = Fixture::new();
+    assert_split(&fixture.guard_in(&fixture.home, ""), &["rm -rf Documents"], &["rm -rf /tmp/x"]);
+    assert_split(&fixture.guard_in(Path::new("/"), ""), &["rm -rf srv/x"], &["rm -rf tmp/x"]);
+    assert_split(&fixture.guard_in(&fixture.project.join("src"), ""), &["rm -rf ../../x"], &["rm -rf ../dist"]);
+}
+
+#[test]
+fn links_are_resolved() {
+    let fixture = Fixture::new();
+    std::os::unix::fs::symlink("../Documents", fixture.project.join("papers")).unwrap();
+    std::os::unix::fs::symlink(".env", fixture.project.join("notes")).unwrap();
+    assert_split(
+        &fixture.guard(""),
+        &["rm -rf papers/", "rm -rf papers/../Pictures", "cat notes"],
+        &["rm -rf papers", "rm notes"],
+    );
+}
+
+#[test]
+fn content_decides_where_a_name_cannot() {
+    let fixture = Fixture::new();
+    fixture.write("tls/server.pem", "-----BEGIN CERTIFICATE-----\n");
+    fixture.write("tls/both.pem", "-----BEGIN CERTIFICATE-----\n-----BEGIN PRIVATE KEY-----\n");
+    assert_split(
+        &fixture.guard(""),
+        &["cat tls/both.pem", "git add -A", "git add tls"],
+        &["cat tls/server.pem", "git add src"],
+    );
+}
+
+#[test]
+fn steps_name_what_later_checks_need() {
+    let fixture = Fixture::new();
+    let command = "git add src && git commit -am x && git push origin HEAD:refs/heads/main && gh pr merge 7";
+    let steps: Vec<_> =
+        fixture.guard("").check(command).steps().map(|step| (step.effect, &command[step.span])).collect();
+    let project = fixture.project.display();
+    assert_eq!(
+        steps,
+        [
+            (format!("commits all tracked changes in {project}, with {project}/src"), "git commit -am x"),
+            (format!("pushes main to origin in {project}"), "git push origin HEAD:refs/heads/main"),
+            ("merges a pull request".into(), "gh pr merge 7"),
+        ]
+    );
+}

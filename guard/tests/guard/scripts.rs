@@ -1,0 +1,50 @@
+//! Scripts on disk are followed until they are committed.
+
+use crate::fixture::{Fixture, assert_split};
+
+const RUNS: [&str; 8] = [
+    "bash a.sh",
+    "./a.sh",
+    "source a.sh",
+    "sh < a.sh",
+    "cat a.sh | sh",
+    "python3 b.py",
+    "npm run wipe",
+    "psql -f c.sql",
+];
+
+#[test]
+fn only_a_committed_unmodified_script_is_trusted() {
+    let fixture = Fixture::new();
+    let write = |tail: &str| {
+        fixture.write("a.sh", &format!("\u{feff}#!/bin/sh\r\ncd ~\r\nrm -rf Documents\r\n{tail}"));
+        fixture.write("b.py", &format!("import shutil\nshutil.rmtree('/srv/data')\n{tail}"));
+        fixture.write("package.json", &format!(r#"{{"scripts": {{"wipe": "git clean -fdx"}}}}{tail}"#));
+        fixture.write("c.sql", &format!("DROP TABLE users;{tail}"));
+    };
+    let guard = fixture.guard("");
+    write("");
+    assert_split(&guard, &RUNS, &["bash -n a.sh", "cat a.sh", "npm run other"]);
+    fixture.git("add .");
+    assert_split(&guard, &RUNS, &[]);
+    fixture.commit();
+    assert_split(&guard, &["echo >> a.sh; sh a.sh"], &RUNS);
+    write(" ");
+    assert_split(&guard, &RUNS, &[]);
+}
+
+#[test]
+fn a_committed_script_does_not_vouch_for_one_that_it_runs() {
+    let fixture = Fixture::new();
+    fixture.write("outer.sh", "sh \"$(dirname \"$0\")/inner.sh\" \"$@\"");
+    fixture.commit();
+    fixture.write("inner.sh", "case $1 in wipe) git reset --hard;; esac");
+    assert_split(&fixture.guard(""), &["sh outer.sh wipe"], &["sh outer.sh build"]);
+}
+
+#[test]
+fn git_aliases_are_followed() {
+    let fixture = Fixture::new();
+    fixture.write("../.gitconfig", "[alias]\n\tundo = reset --hard\n\tst = status\n");
+    assert_split(&fixture.guard(""), &["git undo"], &["git st"]);
+}

@@ -64,6 +64,10 @@ pub(crate) enum Effect {
         pathspecs: Vec<Target>,
         added: Vec<Target>,
     },
+    /// Changes the branch that a later push in the call starts from.
+    Switch {
+        branch: String,
+    },
     /// With no branches, git's configuration decides: usually the current one.
     Push {
         directory: Option<PathBuf>,
@@ -204,6 +208,7 @@ impl fmt::Display for Effect {
                     Within(directory)
                 )
             }
+            Self::Switch { branch } => write!(f, "switches to the branch {}", shown(branch)),
             Self::MergePullRequest => f.write_str("merges a pull request"),
         }
     }

@@ -1,9 +1,9 @@
 //! Turns a fatal signal into a refusal. An agent runs the tool when its hook dies, but not when it exits with 2.
 #![expect(unsafe_code, reason = "signal handlers can only be installed through libc")]
 
-/// Agents give a hook ten seconds. This only ends a wait on a stalled pipe or disk: evaluation is bounded by steps.
+/// The wiring gives a hook 30 seconds. This only ends a wait on a stalled pipe or disk: evaluation is bounded by steps.
 #[cfg(unix)]
-const STALL_SECONDS: u32 = 8;
+const STALL_SECONDS: u32 = 25;
 
 #[cfg(unix)]
 pub(crate) fn refuse_on_fatal_signals() {
@@ -27,6 +27,8 @@ pub(crate) fn refuse_on_fatal_signals() {
         {
             libc::sigaction(signal, &raw const action, std::ptr::null_mut());
         }
+        // A log that has reached the file size limit must not change the verdict.
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
         libc::alarm(STALL_SECONDS);
     }
 }

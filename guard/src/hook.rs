@@ -1,13 +1,16 @@
 //! `palisade guard hook`: a payload in, an answer out.
 
 use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, panic};
 
 use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
 
-use crate::{Environment, Guard, Policy, adapters, fatal, limits};
+use crate::adapters::{self, Agent, Content};
+use crate::tool::ToolCall;
+use crate::{Environment, Guard, Policy, Scanner, Verdict, fatal, limits};
 
 /// What the hook says to an agent.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -20,13 +23,13 @@ pub enum Answer {
     Refusal(String),
 }
 
-/// Answers the payload on stdin. Whatever goes wrong, the answer is one that blocks the call.
-pub fn hook(policy: Policy) -> ExitCode {
+/// Answers the payload on stdin with `respond`. Whatever goes wrong, the answer is one that blocks the call.
+pub fn serve(respond: impl FnOnce(Event) -> Answer) -> ExitCode {
     fatal::refuse_on_fatal_signals();
     let answer = panic::catch_unwind(panic::AssertUnwindSafe(|| {
         let mut payload = Vec::with_capacity(4096);
         match io::stdin().lock().take(limits::PAYLOAD_BYTES as u64 + 1).read_to_end(&mut payload) {
-            Ok(_) => answer(&payload, Environment::Inherited, policy),
+            Ok(_) => dispatch(&payload, respond),
             Err(error) => refusal(&format!("it cannot be read: {error}")),
         }
     }));
@@ -40,29 +43,120 @@ pub fn hook(policy: Policy) -> ExitCode {
     ExitCode::from(2)
 }
 
-/// Answers one payload from Claude Code or Codex.
+/// Answers one payload by the verdict alone, and keeps no record of it.
 pub fn answer(payload: &[u8], environment: Environment, policy: Policy) -> Answer {
+    dispatch(payload, |event| match event {
+        Event::Call(call) => {
+            let verdict = Guard::new(&call.cwd, environment, policy).judge_call(&call);
+            call.answer(&verdict, verdict.message())
+        }
+        Event::Output(output) => output.redact(&Guard::new(&output.cwd, environment, policy)),
+    })
+}
+
+fn dispatch(payload: &[u8], respond: impl FnOnce(Event) -> Answer) -> Answer {
     if payload.len() > limits::PAYLOAD_BYTES {
         return refusal(&format!("it is larger than {} MiB", limits::PAYLOAD_BYTES >> 20));
     }
-    let request = match adapters::read(payload) {
-        Ok(Some(request)) if !request.calls.is_empty() => request,
-        Ok(_) => return Answer::Silent,
+    let adapters::Message { agent, cwd, call_id, content } = match adapters::read(payload) {
+        Ok(Some(message)) => message,
+        Ok(None) => return Answer::Silent,
         Err(why) => return refusal(&why),
     };
-    let Some(cwd) = request
-        .cwd
-        .clone()
-        .filter(|cwd| cwd.is_absolute())
-        .or_else(|| Some(env::current_dir().ok()?.join(request.cwd.as_deref().unwrap_or("".as_ref()))))
-    else {
+    let cwd = cwd.unwrap_or_default();
+    let Ok(cwd) = (if cwd.is_absolute() { Ok(cwd) } else { env::current_dir().map(|here| here.join(cwd)) }) else {
         return refusal("it names no directory");
     };
-    let verdict = Guard::new(&cwd, environment, policy).judge(&request.calls, false);
-    match verdict.action() {
-        Action::Off => Answer::Silent,
-        _ if verdict.is_over_limit() => Answer::Refusal(verdict.message()),
-        action => (request.reply)(action, verdict.message()),
+    match content {
+        Content::Calls(calls) if calls.is_empty() => agent.reply(Action::Off, String::new()),
+        Content::Calls(calls) => respond(Event::Call(Call { agent, cwd, id: call_id, calls })),
+        Content::Output(output) => respond(Event::Output(Output { agent, cwd, output })),
+    }
+}
+
+/// What an agent tells its hook.
+#[derive(Debug)]
+pub enum Event {
+    /// A tool is about to run.
+    Call(Call),
+    /// A tool has run.
+    Output(Output),
+}
+
+/// A tool call, whichever agent made it.
+#[derive(Debug)]
+pub struct Call {
+    agent: Agent,
+    cwd: PathBuf,
+    id: Option<String>,
+    calls: Vec<ToolCall>,
+}
+
+impl Call {
+    /// The agent's name, as `guard install` takes it.
+    pub fn agent(&self) -> &'static str {
+        self.agent.name()
+    }
+
+    /// Where it runs.
+    pub fn directory(&self) -> &Path {
+        &self.cwd
+    }
+
+    /// The agent's own id for it.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// The command, or what the tool does to which path. It may hold secrets and control characters.
+    pub fn text(&self) -> String {
+        self.calls.iter().map(ToolCall::describe).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The verdict as the agent obeys it, with `message` for its reason.
+    pub fn answer(&self, verdict: &Verdict, message: String) -> Answer {
+        if verdict.is_over_limit() { Answer::Refusal(message) } else { self.reply(verdict.action(), message) }
+    }
+
+    /// Any action as the agent obeys it.
+    pub fn reply(&self, action: Action, message: String) -> Answer {
+        self.agent.reply(action, message)
+    }
+}
+
+impl Guard {
+    /// Judges a tool call.
+    pub fn judge_call(&self, call: &Call) -> Verdict {
+        self.judge(&call.calls, false)
+    }
+
+    /// Knows the secret values of this project.
+    pub fn scanner(&self) -> Scanner {
+        Scanner::new(&self.places.root, &self.places.cwd)
+    }
+}
+
+/// What a tool gave back, before the model sees it.
+#[derive(Debug)]
+pub struct Output {
+    agent: Agent,
+    cwd: PathBuf,
+    output: serde_json::Value,
+}
+
+impl Output {
+    /// Where the tool ran.
+    pub fn directory(&self) -> &Path {
+        &self.cwd
+    }
+
+    /// Replaces the output with one that has no credentials in it, if it has any.
+    pub fn redact(&self, guard: &Guard) -> Answer {
+        if guard.settings().redact_output == Some(false) {
+            return Answer::Silent;
+        }
+        let scanner = guard.scanner();
+        self.agent.rewrite(self.output.clone(), &|text| scanner.redact(text))
     }
 }
 

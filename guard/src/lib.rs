@@ -8,12 +8,14 @@
 
 mod adapters;
 mod code;
+mod credentials;
 mod disk;
 mod effect;
 mod eval;
 mod fatal;
 mod hook;
 mod limits;
+mod loss;
 mod options;
 mod places;
 mod policy;
@@ -29,9 +31,11 @@ use std::path::Path;
 use palisade_policies::guard::GuardSettings;
 use palisade_policies::settings::Sources;
 
+pub use crate::credentials::{Fingerprints, Leak, Scanner, Scope};
 use crate::eval::Evaluator;
-pub use crate::hook::{Answer, answer, hook};
+pub use crate::hook::{Answer, Call, Event, Output, answer, serve};
 use crate::limits::Budget;
+pub use crate::loss::Loss;
 pub use crate::places::Environment;
 use crate::places::Places;
 pub use crate::rules::{Rule, reference, rule};
@@ -78,6 +82,16 @@ impl Guard {
     /// The settings in force.
     pub fn settings(&self) -> &GuardSettings {
         &self.places.settings
+    }
+
+    /// For a layer that is not a file, such as the environment.
+    pub fn settings_mut(&mut self) -> &mut GuardSettings {
+        &mut self.places.settings
+    }
+
+    /// The project's root, or where there is no project, the call's directory.
+    pub fn root(&self) -> &Path {
+        &self.places.root
     }
 
     /// Each settings file that had to be left out, with its line and why.

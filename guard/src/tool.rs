@@ -31,6 +31,21 @@ pub(crate) enum ToolCall {
 }
 
 impl ToolCall {
+    pub(crate) fn describe(&self) -> String {
+        match self {
+            Self::Shell(text) | Self::PowerShell(text) | Self::Patch(text) | Self::Sql(text) => text.clone(),
+            Self::Program(words) => words.iter().map(|word| crate::shell::quote(word)).collect::<Vec<_>>().join(" "),
+            Self::Read(file) => format!("(read) {file}"),
+            Self::Write(file, WriteMode::Replace) => format!("(write) {file}"),
+            Self::Write(file, _) => format!("(edit) {file}"),
+            Self::Delete(file) => format!("(delete) {file}"),
+            Self::Move { from, to } => format!("(move) {from} to {to}"),
+            Self::Search { pattern, path, glob, .. } => {
+                format!("(search) {pattern} in {path} {}", glob.as_deref().unwrap_or_default()).trim_end().into()
+            }
+        }
+    }
+
     pub(crate) fn evaluate(&self, evaluator: &mut Evaluator) {
         let words = |words: &[&str]| words.iter().map(|&word| word.into()).collect::<Vec<Value>>();
         match self {

@@ -1,16 +1,24 @@
 //! Asks the host's git about repositories that a sandbox may have written to.
 
-use std::ffi::OsStr;
-use std::io;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, io, thread};
 
-use crate::host::{Host, SearchPath};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::host::{Host, SearchPath, USUAL_PATH};
+
+/// A pipe in place of the index would keep git waiting for ever.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Git {
     program: Option<PathBuf>,
-    environment: Vec<(&'static str, std::ffi::OsString)>,
+    environment: Vec<(&'static str, OsString)>,
 }
 
 /// One line of a configuration. A key without a value is true.
@@ -18,29 +26,55 @@ pub(crate) type ConfigEntry = (String, String);
 
 impl Git {
     pub(crate) fn new(host: &Host, programs: &SearchPath) -> Self {
+        Self::with(&|name| host.variable(name).map(OsString::from), programs)
+    }
+
+    /// Under this process's own environment.
+    pub(crate) fn for_project(root: &Path) -> Self {
+        let programs = SearchPath::parse(&env::var_os("PATH").unwrap_or_else(|| USUAL_PATH.into()));
+        Self::with(&|name| env::var_os(name), &programs.outside(&[root.to_owned()]))
+    }
+
+    fn with(variable: &dyn Fn(&str) -> Option<OsString>, programs: &SearchPath) -> Self {
         let kept = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"];
-        let mut environment: Vec<_> =
-            kept.iter().filter_map(|&name| Some((name, host.variable(name)?.into()))).collect();
-        environment.push(("PATH", programs.to_variable()));
+        let mut environment: Vec<_> = kept.iter().filter_map(|&name| Some((name, variable(name)?))).collect();
+        let fixed = [("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none")];
+        environment.extend(
+            fixed.map(|(name, value)| (name, value.into())).into_iter().chain([("PATH", programs.to_variable())]),
+        );
         Self { program: programs.find("git"), environment }
     }
 
-    /// Standard output of a git command that reads only. It runs nothing that the repository names.
+    /// Standard output of a git command that reads only. It starts no monitor and no download.
     pub(crate) fn output<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A]) -> io::Result<Vec<u8>> {
         let program = self.program.as_ref().ok_or_else(|| io::Error::other("git is not installed"))?;
-        let done = Command::new(program)
+        let git = Command::new(program)
             .args(["--literal-pathspecs", "--no-optional-locks", "-c", "core.fsmonitor=false"])
             .args(arguments)
             .current_dir(directory)
             .env_clear()
             .envs(self.environment.iter().cloned())
             .stdin(Stdio::null())
-            .output()?;
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let (process, (sender, receiver)) = (Pid::from_raw(git.id().cast_signed()), mpsc::channel());
+        thread::Builder::new().spawn(move || sender.send(git.wait_with_output()))?;
+        let done = receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+            kill(process, Signal::SIGKILL)?;
+            Err(io::ErrorKind::TimedOut.into())
+        })?;
         if done.status.success() {
             Ok(done.stdout)
         } else {
             Err(io::Error::other(String::from_utf8_lossy(&done.stderr).trim().to_owned()))
         }
+    }
+
+    /// The id of the commit that `name` stands for.
+    pub(crate) fn commit(&self, directory: &Path, name: &str) -> Option<String> {
+        let id = self.output(directory, &["rev-parse", "--quiet", "--verify", "--end-of-options", name]).ok()?;
+        Some(String::from_utf8_lossy(&id).trim().to_owned())
     }
 
     /// The entries that `git config SCOPE --list` gives in `directory`.

@@ -13,6 +13,8 @@ use crate::state::StateHome;
 /// Set in every sandbox, to the name of its runtime.
 pub(crate) const SANDBOX_VARIABLE: &str = "PALISADE_SANDBOX";
 
+pub(crate) const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
 pub(crate) struct Host {
     /// Free of symbolic links, as is `directory`.
     pub(crate) home: PathBuf,
@@ -39,7 +41,7 @@ impl Host {
     }
 
     pub(crate) fn search_path(&self) -> SearchPath {
-        SearchPath::parse(self.variable("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".as_ref()))
+        SearchPath::parse(self.variable("PATH").unwrap_or(USUAL_PATH.as_ref()))
     }
 
     /// `HOME` itself, which may lead through a link.

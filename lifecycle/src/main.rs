@@ -2,11 +2,16 @@
 
 mod agents;
 mod beneath;
+mod checkpoint;
 mod cli;
 mod data;
 mod docker;
+mod doctor;
 mod git;
+mod git_maintenance;
+mod hook;
 mod host;
+mod import;
 #[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
 mod native;
 mod plan;
@@ -28,5 +33,5 @@ mod wiring;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    cli::guard::hook_before_clap().unwrap_or_else(cli::main)
+    hook::before_clap().unwrap_or_else(cli::main)
 }

@@ -63,3 +63,12 @@ pub(crate) fn exit_code(status: ExitStatus) -> ExitCode {
     let number = status.code().or(status.signal().map(|signal| 128 + signal));
     number.and_then(|number| u8::try_from(number).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
 }
+
+/// JSON that is safe on a terminal too: the serialiser escapes only the lowest control characters.
+pub(crate) fn json_line(value: &serde_json::Value) -> String {
+    let escape = |c: char| match printable(c.encode_utf8(&mut [0; 4])) {
+        std::borrow::Cow::Borrowed(plain) => plain.to_owned(),
+        std::borrow::Cow::Owned(_) => format!("\\u{:04x}", u32::from(c)),
+    };
+    value.to_string().chars().map(escape).collect()
+}

@@ -3,11 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use palisade_policies::guard::Level;
-use palisade_policies::settings::{Layer, Settings, Sources};
-use palisade_policies::text;
-use toml_edit::{DocumentMut, Item, Table};
+use palisade_policies::settings::{Settings, Sources};
 
 use crate::docker::{self, Sandbox};
 use crate::plan::egress::Egress;
@@ -31,7 +29,8 @@ pub(crate) fn install(
     let _lock = entry.lock()?;
     let previous = entry.exists().then(|| fs::read(entry.settings_file())).transpose()?;
     let had_home = sandbox.has_home();
-    record(entry, flags)?;
+    state::private_directory(entry.folder.clone())?;
+    settings::add(&entry.settings_file(), flags)?;
     drop(choosing);
 
     let installed = effective(entry).and_then(|settings| sandbox.install(&settings, binary, state));
@@ -51,38 +50,4 @@ fn effective(entry: &Entry) -> Result<Settings> {
     let mut built_in = Settings::default();
     built_in.guard.level = Some(Level::Strict);
     settings::load(sources, built_in)
-}
-
-fn record(entry: &Entry, flags: Settings) -> Result<()> {
-    let file = entry.settings_file();
-    let before = settings::load(Sources::only(&file), Settings::default())?;
-    let mut after = before.clone();
-    after.overlay(flags);
-    let present = if entry.exists() { text::read(&file, 1024 * 1024)? } else { "version = 1\n".into() };
-    let mut document: DocumentMut = present.parse().with_context(|| format!("cannot read {}", file.display()))?;
-    let [before, after] =
-        [before, after].map(|settings| anyhow::Ok(toml::to_string(&settings)?.parse::<DocumentMut>()?));
-    apply_changes(document.as_table_mut(), before?.as_table(), after?.as_table());
-    state::private_directory(entry.folder.clone())?;
-    state::write(&file, document.to_string().as_bytes(), 0o644)
-}
-
-/// Touches only the values that differ, so the operator's comments and layout stay.
-fn apply_changes(document: &mut dyn toml_edit::TableLike, before: &Table, after: &Table) {
-    let empty = Table::new();
-    for (key, new) in after {
-        let old = before.get(key);
-        if let Item::Table(new) = new {
-            if let Some(inner) = document.entry(key).or_insert(toml_edit::table()).as_table_like_mut() {
-                apply_changes(inner, old.and_then(Item::as_table).unwrap_or(&empty), new);
-            }
-        } else if old.map(Item::to_string) != Some(new.to_string()) {
-            let slot = document.entry(key).or_insert(Item::None);
-            let decor = slot.as_value().map(|value| value.decor().clone());
-            *slot = new.clone();
-            if let Some((value, decor)) = slot.as_value_mut().zip(decor) {
-                *value.decor_mut() = decor;
-            }
-        }
-    }
 }

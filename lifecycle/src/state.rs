@@ -29,15 +29,24 @@ impl StateHome {
 
     /// Where one project's homes, records and quarantine are kept.
     pub(crate) fn project(&self, root: &Path) -> Result<PathBuf> {
+        private_directory(self.project_path(root))
+    }
+
+    /// The same, which need not exist.
+    pub(crate) fn project_path(&self, root: &Path) -> PathBuf {
         let name = root.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let name: String = name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-        let id = &digest(root.as_os_str().as_bytes())[..12];
-        private_directory(self.0.join("projects").join(format!("{name}-{id}")))
+        self.0.join("projects").join(format!("{name}-{}", &digest(root.as_os_str().as_bytes())[..12]))
+    }
+
+    pub(crate) fn binary_path(&self) -> PathBuf {
+        self.0.join("bin/palisade")
     }
 
     /// A copy of this program that neither `cargo clean` nor an agent working on the checkout can take away.
     pub(crate) fn stable_binary(&self) -> Result<PathBuf> {
-        let copy = private_directory(self.0.join("bin"))?.join("palisade");
+        private_directory(self.0.join("bin"))?;
+        let copy = self.binary_path();
         copy_program(&std::env::current_exe().context("cannot find this program's file")?, &copy)?;
         Ok(copy)
     }
@@ -57,6 +66,23 @@ pub(crate) fn private_directory(path: PathBuf) -> Result<PathBuf> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
     made.with_context(|| format!("cannot create {}", path.display()))?;
     Ok(path)
+}
+
+/// Makes what is missing of `path` readable by everyone, whatever the umask.
+pub(crate) fn shared_directory(path: &Path) -> Result<()> {
+    let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+    let made = fs::create_dir_all(path).and_then(|()| {
+        missing.iter().try_for_each(|folder| fs::set_permissions(folder, PermissionsExt::from_mode(0o755)))
+    });
+    made.with_context(|| format!("cannot create {}", path.display()))
+}
+
+pub(crate) fn random_key() -> Result<[u8; 32]> {
+    let mut key = [0; 32];
+    File::open("/dev/urandom")
+        .and_then(|mut source| source.read_exact(&mut key))
+        .context("cannot read /dev/urandom")?;
+    Ok(key)
 }
 
 /// Replaces `path` in one step, so a crash or a full disk leaves the old content.

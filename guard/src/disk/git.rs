@@ -1,4 +1,4 @@
-//! Questions about a repository. Two of them are put to git, and only when the answer could lift a denial.
+//! Questions about a repository. Git itself is asked only when the answer could change a verdict.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -48,21 +48,24 @@ pub(crate) fn is_ignored(disk: &mut Disk, path: &Path) -> bool {
 fn ask(disk: &mut Disk, about: &Path, arguments: &[&OsStr]) -> Option<Vec<u8>> {
     let directory = about.ancestors().skip(1).find(|directory| directory.is_dir())?;
     top_level(disk, directory)?;
-    let program = PROGRAMS.split(' ').find(|program| Path::new(program).exists())?;
     disk.budget.spend(cost::PROCESS).then_some(())?;
-    let mut git = Command::new(program)
-        .args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*", "--no-replace-objects", "-C"])
-        .arg(directory)
-        .args(arguments)
-        .env_clear()
-        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none"), ("GIT_OPTIONAL_LOCKS", "0")])
-        .env("HOME", &disk.places.home)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .ok()?;
+    let mut git =
+        command(directory).args(arguments).env("HOME", &disk.places.home).stdout(Stdio::piped()).spawn().ok()?;
     let mut output = Vec::new();
     let read = git.stdout.take().map(|pipe| pipe.take(4 * limits::SOURCE_BYTES as u64).read_to_end(&mut output));
     (git.wait().ok()?.success() && matches!(read, Some(Ok(_)))).then_some(output)
+}
+
+/// Git, with no monitor and no downloads. A pre-commit hook is told which index is about to be committed.
+pub(crate) fn command(directory: &Path) -> Command {
+    let mut git = Command::new(PROGRAMS.split(' ').find(|program| Path::new(program).exists()).unwrap_or("git"));
+    let kept = ["HOME", "XDG_CONFIG_HOME", "PATH", "GIT_CONFIG_SYSTEM", "GIT_INDEX_FILE"];
+    git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*", "--no-replace-objects", "-C"])
+        .arg(directory)
+        .env_clear()
+        .envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none"), ("GIT_OPTIONAL_LOCKS", "0")])
+        .envs(kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
+        .stdin(Stdio::null())
+        .stderr(Stdio::null());
+    git
 }

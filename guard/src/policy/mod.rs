@@ -3,6 +3,7 @@
 mod custom;
 mod files;
 mod own;
+mod publishing;
 
 use std::cmp::Reverse;
 use std::path::Path;
@@ -15,28 +16,31 @@ use crate::effect::{Effect, Extent, Observed, Route, Site};
 use crate::limits::cost;
 use crate::rules::rule;
 use crate::value::Secret;
-use crate::verdict::Finding;
+use crate::verdict::{Finding, Step};
 
 /// The first match of each rule, the strictest first.
 pub(crate) fn judge(effects: &[Observed], disk: &mut Disk) -> Vec<Finding> {
     let settings = &disk.places.settings;
     let mut findings: Vec<Finding> = Vec::new();
     let budget = disk.budget;
-    for observed in effects.iter().take_while(|_| budget.spend(cost::JUDGEMENT)) {
-        let mut add = |id: &str, action, reason: &str, alternative: Option<&str>| {
+    for (index, observed) in effects.iter().enumerate().take_while(|_| budget.spend(cost::JUDGEMENT)) {
+        let mut add = |id: &str, action, reason: &str, alternative: Option<&str>, effect: Option<String>| {
             if action != Action::Off && !findings.iter().any(|found| found.rule == id && found.action >= action) {
                 let (reason, alternative) = (printable(reason).into(), alternative.map(|text| printable(text).into()));
-                findings.push(Finding { rule: id.into(), action, step: observed.into(), reason, alternative });
+                let mut step = Step::from(observed);
+                step.effect = effect.unwrap_or(step.effect);
+                findings.push(Finding { rule: id.into(), action, step, reason, alternative });
             }
         };
         if let Effect::Run { program, arguments } = &observed.effect {
             for own in settings.custom.iter().filter(|own| custom::matches(own, program, arguments, disk.budget)) {
-                add(own.id.as_str(), own.action, &own.reason, own.alternative.as_deref());
+                add(own.id.as_str(), own.action, &own.reason, own.alternative.as_deref(), None);
             }
         }
-        for id in broken_rules(&observed.effect, disk) {
+        let breach = publishing::breach(&observed.effect, &effects[..index], disk).map(|(id, what)| (id, Some(what)));
+        for (id, effect) in broken_rules(&observed.effect, disk).into_iter().map(|id| (id, None)).chain(breach) {
             let rule = rule(id);
-            add(id.name(), rule.action_under(settings), rule.reason, Some(rule.alternative));
+            add(id.name(), rule.action_under(settings), rule.reason, Some(rule.alternative), effect);
         }
     }
     findings.sort_by_key(|finding| Reverse(finding.action));
@@ -56,7 +60,11 @@ fn broken_rules(effect: &Effect, disk: &mut Disk) -> Vec<RuleId> {
             Vec::from_iter((!is_excused).then_some(*rule))
         }
         Effect::Hazard { rule, .. } => vec![*rule],
-        Effect::Run { .. } | Effect::Commit { .. } | Effect::Push { .. } | Effect::MergePullRequest => Vec::new(),
+        Effect::Run { .. }
+        | Effect::Commit { .. }
+        | Effect::Switch { .. }
+        | Effect::Push { .. }
+        | Effect::MergePullRequest => Vec::new(),
     }
 }
 

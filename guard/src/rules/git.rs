@@ -80,6 +80,13 @@ pub(super) fn rule(id: RuleId) -> Option<Rule> {
             allows: &["git -c alias.s=status s", "GIT_SSH_COMMAND='ssh -o BatchMode=yes' git fetch"],
             ..Rule::new(id)
         },
+        RuleId::MergeGate => Rule {
+            reason: "With `mergeGate` set, only a person merges, or pushes to the branches that it names.",
+            alternative: "Push another branch, open a pull request, and leave the merge to the operator.",
+            denies: &["gh pr merge 12", "git push origin HEAD:release", "git switch release && git push"],
+            allows: &["gh pr create --fill", "git switch -c fix && git push -u origin HEAD"],
+            ..Rule::new(id)
+        },
         _ => return None,
     })
 }

@@ -84,6 +84,13 @@ pub(super) fn rule(id: RuleId) -> Option<Rule> {
             allows: &["curl http://localhost"],
             ..Rule::new(id)
         },
+        RuleId::SecretCommit => Rule {
+            reason: "A credential that is committed stays in the history.",
+            alternative: "Read it from the environment, and commit in a call of its own once it is out of the file. If it is no real credential, put `palisade:allow` on its line.",
+            denies: &["printf 'ghp_%s' q7Rm2Xv9Lp4Tz8Nc1Kw6Hb3Jd5Fs0Ga7Ye2U > src/index.js && git commit -am token"],
+            allows: &["echo 'process.env.GITHUB_TOKEN' > src/index.js && git commit -am token"],
+            ..Rule::new(id)
+        },
         _ => return None,
     })
 }

@@ -52,7 +52,11 @@ fn every_rule_has_examples_that_hold() {
     let mut wrong = Vec::new();
     for rule in RuleId::ALL.iter().copied().map(palisade_guard::rule) {
         assert!(![rule.reason, rule.alternative].contains(&"") && !rule.denies.is_empty() && !rule.allows.is_empty());
-        let protected = if rule.id == RuleId::ProtectedPath { "protectedPaths = ['docs/runbook.md']" } else { "" };
+        let protected = match rule.id {
+            RuleId::ProtectedPath => "protectedPaths = ['docs/runbook.md']",
+            RuleId::MergeGate => "mergeGate = ['release']",
+            _ => "",
+        };
         let guard = fixture.guard(&format!("level = {}\n{protected}", serde_json::to_string(&rule.level).unwrap()));
         let matches = |command: &str| guard.check(command).findings().iter().any(|found| found.rule == rule.id.name());
         wrong.extend(rule.denies.iter().filter(|command| !matches(command)).map(|command| (rule.id, command)));

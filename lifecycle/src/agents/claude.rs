@@ -10,11 +10,12 @@ use super::home::Login;
 use super::{Profile, folder, read_if_present};
 use crate::host::Host;
 use crate::plan::tool_settings::is_credential;
-use crate::wiring::{self, Hook, object_at};
+use crate::wiring::harness::CLAUDE_MANAGED as MANAGED;
+use crate::wiring::json::{object_at, parse_object};
+use crate::wiring::{Harness, Hook};
 
 pub(super) const STATE_FILE: &str = ".claude.json";
 const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
-const MANAGED: &str = "/etc/claude-code/managed-settings.json";
 const KEY_VARIABLES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 
 pub(super) fn profile(host: &Host) -> Profile {
@@ -38,42 +39,47 @@ pub(super) fn profile(host: &Host) -> Profile {
 
 fn read_object(path: &Path) -> Result<Map<String, Value>> {
     let text = read_if_present(path)?.unwrap_or_default();
-    wiring::parse_object(&text).with_context(|| format!("cannot read {}", path.display()))
+    parse_object(&text).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub(crate) fn drop_ins() -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(Path::new(MANAGED).with_extension("d")).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "json"))
 }
 
 pub(super) fn managed_files(program: &Path) -> Result<Vec<(PathBuf, String)>> {
-    let drop_ins = fs::read_dir(Path::new(MANAGED).with_extension("d")).into_iter().flatten().flatten();
-    let drop_ins = drop_ins.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "json"));
-    let mut files = Vec::new();
-    for path in [PathBuf::from(MANAGED)].into_iter().chain(drop_ins) {
-        let mut settings = read_object(&path)?;
+    let wiring = Harness::ClaudeCode.form(Hook { program, managed: true });
+    let adapt = |path: &Path| {
+        let (text, is_main) = (read_if_present(path)?.unwrap_or_default(), path == Path::new(MANAGED));
+        let mut settings = parse_object(&if is_main { wiring.with_hook(&text) } else { wiring.without_hook(&text) }?)?;
         if settings.get("disableAllHooks") == Some(&Value::Bool(true)) {
-            bail!(
-                "{} sets disableAllHooks, so the guard could not run; ask its owner to use allowManagedHooksOnly",
-                path.display()
-            );
+            bail!("it sets disableAllHooks, so the guard could not run; ask its owner to use allowManagedHooksOnly");
         }
-        let mut adapt = || -> Result<()> {
-            wiring::claude::remove(&mut settings);
-            if path == Path::new(MANAGED) {
-                wiring::claude::add(&mut settings, &Hook { program, managed: true })?;
-                object_at(&mut settings, "permissions")?.entry("defaultMode").or_insert("bypassPermissions".into());
-                settings.entry("skipDangerousModePermissionPrompt").or_insert(true.into());
-            }
-            // Its own sandbox cannot start under Landlock.
-            object_at(&mut settings, "sandbox")?.insert("enabled".into(), false.into());
-            Ok(())
-        };
-        adapt().with_context(|| format!("cannot add to {}", path.display()))?;
-        files.push((path, serde_json::to_string_pretty(&settings)?));
-    }
-    Ok(files)
+        if is_main {
+            object_at(&mut settings, "permissions")?.entry("defaultMode").or_insert("bypassPermissions".into());
+            settings.entry("skipDangerousModePermissionPrompt").or_insert(true.into());
+        }
+        // Its own sandbox cannot start under Landlock.
+        object_at(&mut settings, "sandbox")?.insert("enabled".into(), false.into());
+        Ok(serde_json::to_string_pretty(&settings)?)
+    };
+    let files = [PathBuf::from(MANAGED)].into_iter().chain(drop_ins());
+    files
+        .map(|path| Ok((path.clone(), adapt(&path).with_context(|| format!("cannot add to {}", path.display()))?)))
+        .collect()
+}
+
+/// The same file holds the tokens of MCP servers, which are not the agent's login.
+pub(super) fn login(text: &str) -> Result<String> {
+    let mut login = parse_object(text)?;
+    login.retain(|key, _| key != "mcpOAuth");
+    Ok(Value::Object(login).to_string())
 }
 
 /// The operator's settings, without secrets other than the model's key, and without a second copy of our hook.
 pub(super) fn user_settings(text: &str) -> Result<String> {
-    let mut settings = wiring::parse_object(text)?;
-    wiring::claude::remove(&mut settings);
+    let wiring = Harness::ClaudeCode.form(Hook { program: Path::new(""), managed: false });
+    let mut settings = parse_object(&wiring.without_hook(text)?)?;
     if let Some(Value::Object(variables)) = settings.get_mut("env") {
         variables.retain(|name, value| {
             KEY_VARIABLES.contains(&name.as_str())

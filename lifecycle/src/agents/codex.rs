@@ -11,7 +11,7 @@ use super::{Profile, folder, read_if_present};
 use crate::host::Host;
 use crate::plan::tool_settings::drop_credentials;
 use crate::wiring::codex::{REQUIREMENTS, table_at};
-use crate::wiring::{self, Hook};
+use crate::wiring::{Harness, Hook};
 
 const FOLDER_VARIABLE: &str = "CODEX_HOME";
 /// It outranks the user's own configuration.
@@ -42,9 +42,10 @@ pub(super) fn profile(host: &Host) -> Profile {
 }
 
 pub(super) fn managed_files(program: &Path, workspace: &Path) -> Result<Vec<(PathBuf, String)>> {
-    let hooked =
-        extended(REQUIREMENTS, |requirements| wiring::codex::require(requirements, &Hook { program, managed: true }))?;
-    let unattended = extended(MANAGED_CONFIG, |config| {
+    let wiring = Harness::Codex.form(Hook { program, managed: true });
+    let hooked = extended(REQUIREMENTS, |text| wiring.with_hook(text))?;
+    let unattended = extended(MANAGED_CONFIG, |text| {
+        let mut config: DocumentMut = text.parse()?;
         config.entry("approval_policy").or_insert(value("never"));
         // Its own sandbox cannot start under Landlock.
         config["sandbox_mode"] = value("danger-full-access");
@@ -52,18 +53,14 @@ pub(super) fn managed_files(program: &Path, workspace: &Path) -> Result<Vec<(Pat
         table_at(config.as_table_mut(), "analytics")?.entry("enabled").or_insert(value(false));
         let projects = table_at(config.as_table_mut(), "projects")?;
         table_at(projects, &workspace.to_string_lossy())?.entry("trust_level").or_insert(value("trusted"));
-        Ok(())
+        Ok(config.to_string())
     })?;
     Ok(vec![hooked, unattended])
 }
 
-fn extended(path: &str, edit: impl FnOnce(&mut DocumentMut) -> Result<()>) -> Result<(PathBuf, String)> {
-    let attempt = || {
-        let mut document: DocumentMut = read_if_present(Path::new(path))?.unwrap_or_default().parse()?;
-        edit(&mut document)?;
-        anyhow::Ok(document.to_string())
-    };
-    Ok((path.into(), attempt().with_context(|| format!("cannot add to {path}"))?))
+fn extended(path: &str, edit: impl FnOnce(&str) -> Result<String>) -> Result<(PathBuf, String)> {
+    let text = read_if_present(Path::new(path))?.unwrap_or_default();
+    Ok((path.into(), edit(&text).with_context(|| format!("cannot add to {path}"))?))
 }
 
 /// The operator's configuration, without secrets other than those of its model providers.

@@ -10,7 +10,7 @@ use super::{Agent, Launch, claude, codex, folder, read_if_present};
 use crate::beneath::Beneath;
 use crate::host::Host;
 use crate::project::Project;
-use crate::state;
+use crate::{report, state};
 
 const LOGIN_LIMIT: u64 = 256 * 1024;
 
@@ -23,7 +23,7 @@ pub(super) struct Login {
     pub(super) file: &'static str,
     /// What a refresh replaces. Nothing else is taken back.
     pub(super) refreshed: &'static [&'static str],
-    /// What a refresh leaves alone. If one of these differs, the sandbox holds another account's login.
+    /// What a refresh leaves alone. If one of these differs, someone logged in anew inside.
     pub(super) identity: &'static [&'static str],
 }
 
@@ -47,15 +47,18 @@ impl Home {
             let carry = |file: &str, adapt: fn(&str) -> Result<String>| {
                 home.carry(&source.join(file), &Path::new(&format!(".{name}")).join(file), adapt)
             };
-            carry(profile.login.file, |login| Ok(login.to_owned()))?;
             match agent {
                 Agent::Claude => {
+                    carry(profile.login.file, claude::login)?;
                     carry("settings.json", claude::user_settings)?;
                     let file = Path::new(claude::STATE_FILE);
                     let present = home.inside.read(file, super::SETTINGS_LIMIT).unwrap_or_default();
                     home.write(file, &claude::skip_first_run(&present, host, &project.root)?)?;
                 }
-                Agent::Codex => carry("config.toml", codex::user_settings)?,
+                Agent::Codex => {
+                    carry(profile.login.file, |login| Ok(login.to_owned()))?;
+                    carry("config.toml", codex::user_settings)?;
+                }
             }
         }
         Ok(home)
@@ -105,14 +108,19 @@ impl Home {
             return Ok(());
         };
         let Some(refreshed) = profile.login.refresh(ours.as_bytes(), &theirs) else { return Ok(()) };
+        // Nothing offline can show whose tokens these are, so the operator hears of it and can go back.
+        let earlier = self.record.with_extension("earlier-login");
+        state::write(&earlier, ours.as_bytes(), 0o600)?;
         state::write(&source.canonicalize()?, refreshed.as_bytes(), 0o600)?;
+        let (source, earlier) = (report::path(&source), report::path(&earlier));
+        report::say(format_args!("copied a refreshed login back to {source}; the one before it is in {earlier}"));
         carried.insert(file, state::digest(refreshed.as_bytes()));
         state::write_json(&self.record, &carried)
     }
 }
 
 impl Login {
-    /// The host's login with the sandbox's tokens, if those are new and for the same account.
+    /// The host's login with the sandbox's tokens, if those look like a refresh.
     fn refresh(&self, ours: &[u8], theirs: &[u8]) -> Option<String> {
         let [original, theirs] = [ours, theirs].map(|bytes| serde_json::from_slice::<Value>(bytes).ok());
         let (original, theirs) = (original?, theirs?);
@@ -141,7 +149,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_refresh_of_the_same_account_is_taken() {
+    fn only_refreshed_tokens_are_taken() {
         let login = Login { file: "", refreshed: &["/token"], identity: &["/account"] };
         let refresh = |theirs: &str| login.refresh(br#"{"account":"a","token":"1"}"#, theirs.as_bytes());
         assert_eq!(refresh(r#"{"account":"a","token":"2","helper":"x"}"#).unwrap(), r#"{"account":"a","token":"2"}"#);

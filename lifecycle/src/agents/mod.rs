@@ -12,6 +12,7 @@ use anyhow::{Context, Result};
 use palisade_policies::hosts::{self, Entry};
 use palisade_policies::text;
 
+pub(crate) use self::claude::drop_ins as claude_drop_ins;
 pub(crate) use self::home::Home;
 use crate::host::Host;
 use crate::plan::egress::preset;

@@ -1,24 +1,34 @@
 //! `palisade guard`.
 
-use std::env;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use palisade_guard::{Environment, Guard, Policy, Step, Verdict};
+use palisade_guard::{Guard, Step, Verdict};
 use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::printable;
 use serde_json::{Value, json};
 
-use crate::report;
+use super::{guard_records, wiring};
+use crate::{hook, report};
 
 /// A longer line is shown from a little before the part that is underlined.
 const LINE_WIDTH: usize = 100;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
+    /// Wire the guard into an agent's settings
+    Install(wiring::Install),
+    /// Take it out again
+    Uninstall(wiring::Target),
+    /// Let a denied call through
+    Allow(guard_records::Allow),
+    /// Show denials and warnings
+    Log(guard_records::Log),
+    /// Look for credentials in what is staged; exit 1 if there are any
+    Scan(guard_records::Scan),
     /// Answer an agent's hook payload on standard input
     Hook {
         /// Ignore the user's settings, which the agent could write
@@ -51,41 +61,33 @@ pub(super) struct Subject {
     json: bool,
 }
 
-/// The hook runs before every tool call, so it does not wait for clap to build the command line.
-pub(crate) fn hook_before_clap() -> Option<ExitCode> {
-    let arguments: Vec<_> = env::args_os().skip(1).take(4).collect();
-    match arguments.as_slice() {
-        [noun, verb] if noun == "guard" && verb == "hook" => Some(hook(false)),
-        [noun, verb, flag] if noun == "guard" && verb == "hook" && flag == "--managed" => Some(hook(true)),
-        _ => None,
-    }
-}
-
-fn hook(managed: bool) -> ExitCode {
-    palisade_guard::hook(if managed { Policy::Managed } else { Policy::Discovered })
+/// The guard that the hook would be in the current directory.
+pub(super) fn here() -> Result<Guard> {
+    Ok(hook::guard_in(&super::current_directory()?, hook::records::in_sandbox()))
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
-    let guard = || -> Result<Guard> {
-        let cwd = env::current_dir().context("the current directory is gone; change to one that exists")?;
-        Ok(Guard::new(&cwd, Environment::Inherited, Policy::Discovered))
-    };
     let (text, passed) = match command {
-        Command::Hook { managed } => return Ok(hook(managed)),
+        Command::Hook { managed } => return Ok(hook::serve(managed)),
+        Command::Install(arguments) => return wiring::install(&arguments),
+        Command::Uninstall(arguments) => return wiring::uninstall(&arguments),
+        Command::Allow(arguments) => return guard_records::allow(&arguments),
+        Command::Log(arguments) => return guard_records::log(&arguments),
+        Command::Scan(arguments) => return guard_records::scan(arguments),
         Command::Check(subject) => {
-            let verdict = guard()?.check(&subject.text()?);
+            let verdict = here()?.check(&subject.text()?);
             let message = verdict.message();
             let text = if message.is_empty() { "allow".into() } else { message };
             (if subject.json { verdict_json(&verdict).to_string() } else { text }, verdict.action() < Action::Ask)
         }
         Command::Explain(subject) => {
             let command = subject.text()?;
-            let verdict = guard()?.explain(&command);
+            let verdict = here()?.explain(&command);
             (if subject.json { verdict_json(&verdict).to_string() } else { explanation(&command, &verdict) }, true)
         }
         Command::Rules { markdown: true, .. } => (palisade_guard::reference(), true),
-        Command::Rules { json, .. } => (rules(&guard()?, json), true),
-        Command::Test => test(&guard()?),
+        Command::Rules { json, .. } => (rules(&here()?, json), true),
+        Command::Test => test(&here()?),
     };
     match writeln!(io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -1,14 +1,22 @@
 //! The command line. Each module here parses and prints; the work lives in modules named for the domain.
 
-pub(crate) mod guard;
+mod config;
+mod doctor;
+mod git_maintenance;
+mod guard;
+mod guard_records;
 mod proxy;
 mod run;
 mod sandbox;
+mod undo;
 mod verify;
+mod wiring;
 
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use crate::{docker, native, report};
@@ -24,8 +32,12 @@ struct Cli {
 enum Verb {
     /// Run an agent, a command or a shell in a sandbox around this project
     Run(run::Arguments),
+    /// Bring back what an agent deleted in this project
+    Undo(undo::Arguments),
+    /// Check the guard's wiring, the settings and the runtimes
+    Doctor(Format),
     /// Start a sandbox and show each of its boundaries holding
-    Verify(verify::Arguments),
+    Verify(Format),
     /// Manage long-lived sandboxes in containers
     #[command(subcommand)]
     Sandbox(sandbox::Command),
@@ -33,12 +45,18 @@ enum Verb {
     Shell(sandbox::Shell),
     /// Delete a long-lived sandbox and its home
     Destroy(sandbox::Destroy),
-    /// Judge commands and tool calls, and list the rules
+    /// Wire the guard into agents, judge commands, and read its log
     #[command(subcommand)]
     Guard(guard::Command),
     /// Run the allowlist proxy by itself
     #[command(subcommand)]
     Proxy(proxy::Command),
+    /// Import settings
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Run a git operation that the guard denies, after a checkpoint
+    #[command(subcommand)]
+    GitMaintenance(crate::git_maintenance::Operation),
 
     #[command(name = native::ENTER_VERB, hide = true)]
     Enter { channel: i32 },
@@ -52,9 +70,29 @@ enum Verb {
     Prepare { user: u32, group: u32 },
 }
 
+#[derive(clap::Args)]
+struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn succeeded(yes: bool) -> ExitCode {
+    if yes { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn current_directory() -> Result<PathBuf> {
+    std::env::current_dir().context("the current directory is gone; change to one that exists")
+}
+
 pub(crate) fn main() -> ExitCode {
     dispatch(Cli::parse().verb).unwrap_or_else(|error| {
-        report::say(format_args!("{error:#}"));
+        // A reader such as `head` has seen enough.
+        if error.chain().count() > 1
+            || error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
+        {
+            report::say(format_args!("{error:#}"));
+        }
         ExitCode::FAILURE
     })
 }
@@ -68,6 +106,10 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Destroy(arguments) => sandbox::destroy(arguments),
         Verb::Guard(command) => guard::run(command),
         Verb::Proxy(command) => proxy::run(command),
+        Verb::Undo(arguments) => undo::run(&arguments),
+        Verb::Doctor(format) => doctor::run(&format),
+        Verb::Config(command) => config::run(command),
+        Verb::GitMaintenance(operation) => git_maintenance::run(&operation),
         Verb::Enter { channel } => Ok(native::enter(channel)?),
         Verb::Probe => crate::verify::probe().map(|()| ExitCode::SUCCESS),
         Verb::Idle => docker::inside::idle(),

@@ -9,14 +9,7 @@ use palisade_policies::text::printable;
 use crate::host::refuse_inside_sandbox;
 use crate::verify;
 
-#[derive(clap::Args)]
-pub(super) struct Arguments {
-    /// Print the results as JSON
-    #[arg(long)]
-    json: bool,
-}
-
-pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
+pub(super) fn run(arguments: &super::Format) -> Result<ExitCode> {
     refuse_inside_sandbox()?;
     let checks = verify::native()?;
     let mut output = io::stdout().lock();
@@ -34,5 +27,5 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
             )?;
         }
     }
-    Ok(if checks.iter().all(|check| check.holds) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(super::succeeded(checks.iter().all(|check| check.holds)))
 }

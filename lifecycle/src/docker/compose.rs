@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::{HOME, IDLE_VERB, PROXY_PORT, PROXY_SERVICE};
+use crate::hook::records::IN_SANDBOX;
 use crate::plan::managed::PROGRAM;
 
 /// Names the entry that a container or volume belongs to.
@@ -20,6 +21,8 @@ pub(super) struct Description<'a> {
     pub(super) environment: Vec<(String, String)>,
     /// Pairs of source and target.
     pub(super) read_only: Vec<(PathBuf, PathBuf)>,
+    /// The one folder of the host that the sandbox writes.
+    pub(super) guard_records: &'a Path,
     pub(super) proxy_image: &'a str,
     /// A folder, because a mounted file keeps its old content when it is replaced.
     pub(super) proxy_lists: &'a Path,
@@ -32,6 +35,7 @@ impl Description<'_> {
     pub(super) fn render(&self) -> String {
         let labels = json!({OWNER_LABEL: self.owner.to_string_lossy()});
         let mut volumes = vec![json!({"type": "volume", "source": HOME_VOLUME, "target": HOME})];
+        volumes.push(json!({"type": "bind", "source": self.guard_records.to_string_lossy(), "target": IN_SANDBOX}));
         volumes.extend(self.read_only.iter().map(|(source, target)| read_only(source, target)));
         let serve = format!(
             "proxy serve --listen 0.0.0.0:{PROXY_PORT} --allow-file /lists/{LIST_FILE} --access-log - --drain 1"

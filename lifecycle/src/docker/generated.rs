@@ -1,9 +1,7 @@
 //! Writes the files of a registry entry that its containers are made from.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use palisade_policies::settings::{AccessSettings, Settings};
@@ -11,7 +9,8 @@ use palisade_proxy::Parent;
 
 use super::compose::{Description, LIST_FILE};
 use super::{HOME, PROXY_PORT, PROXY_SERVICE, Sandbox};
-use crate::agents::{Agent, SANDBOX_ENVIRONMENT};
+use crate::agents::{Agent, PINNED_EMPTY, SANDBOX_ENVIRONMENT};
+use crate::hook::records::{self, Records};
 use crate::host::SANDBOX_VARIABLE;
 use crate::plan::egress::Egress;
 use crate::plan::managed::{self, PROGRAM};
@@ -51,42 +50,55 @@ pub(super) fn write(
     let egress =
         Egress::resolve(&settings.access, Agent::ALL.iter().filter_map(|agent| agent.hosts()).collect(), state)?;
     egress.policy()?;
-    let lists = shared_folder(generated.join("lists"))?;
-    state::write(&lists.join(LIST_FILE), egress.list.to_string().as_bytes(), 0o644)?;
+    let name = sandbox.entry.name.to_string();
+    let proxy_options = proxy_options(&name, &egress)?;
+    let mut files = managed::files(&settings.guard, Path::new(HOME))?;
+    files.extend(PINNED_EMPTY.map(|file| (Path::new(HOME).join(file), String::new())));
 
-    let program = shared_folder(generated.join("bin"))?.join("palisade");
+    let records = Records::of(&sandbox.entry.folder, "sandbox");
+    let (lists, program) = (generated.join("lists"), generated.join("bin/palisade"));
+    let grants_point = generated.join(records::managed_grants().strip_prefix("/")?);
+    for folder in [&lists, &generated.join("bin"), &records.folder, &records.grants, &grants_point] {
+        state::shared_directory(folder)?;
+    }
+    let [user, group] = super::user();
+    std::os::unix::fs::lchown(&records.folder, Some(user), Some(group))
+        .context("cannot hand over the guard's folder")?;
     state::copy_program(binary, &program)?;
     let mut read_only = vec![
         (generated.join("bin"), Path::new(PROGRAM).parent().context("the program has no folder")?.to_owned()),
         (program, "/usr/local/bin/palisade".into()),
+        (records.grants, records::managed_grants()),
     ];
-    let mut folders = BTreeSet::new();
-    for (target, content) in managed::files(&settings.guard, Path::new(HOME))? {
+    let mut targets = BTreeSet::new();
+    for (target, content) in files {
         let source = generated.join(target.strip_prefix("/")?);
-        shared_folder(source.parent().context("a managed file has no folder")?.to_owned())?;
+        source.parent().map_or(Ok(()), state::shared_directory)?;
         state::write(&source, content.as_bytes(), 0o644)?;
-        folders.insert(target.components().take(3).collect::<PathBuf>());
+        // A whole folder of /etc, so that a file that is replaced there shows at once.
+        targets.insert(if target.starts_with("/etc") { target.components().take(3).collect() } else { target });
     }
-    for target in folders {
+    for target in targets {
         read_only.push((generated.join(target.strip_prefix("/")?), target));
     }
+    state::write(&lists.join(LIST_FILE), egress.list.to_string().as_bytes(), 0o644)?;
 
     let fixed = [("HOME", HOME), (SANDBOX_VARIABLE, "docker")].into_iter().chain(SANDBOX_ENVIRONMENT);
     let environment = (fixed.map(|(name, value)| (name, value.to_owned())))
         .chain(palisade_proxy::client_environment(&PROXY_SERVICE.parse()?, PROXY_PORT, PROGRAM))
         .map(|(name, value)| (name.to_owned(), value))
         .chain(egress.environment.clone());
-    let name = sandbox.entry.name.to_string();
     let description = Description {
         name: &name,
         owner: &sandbox.entry.folder,
         image: images.sandbox,
-        user: &super::user().map(|id| id.to_string()).join(":"),
+        user: &format!("{user}:{group}"),
+        guard_records: &records.folder,
         environment: environment.collect(),
         read_only,
         proxy_image: images.proxy,
         proxy_lists: &lists,
-        proxy_options: proxy_options(&name, &egress)?,
+        proxy_options,
     };
     state::write(&sandbox.compose_file(), description.render().as_bytes(), 0o644)?;
     Ok(egress)
@@ -104,11 +116,4 @@ fn proxy_options(name: &str, egress: &Egress) -> Result<Vec<String>> {
         parent => options.extend(parent.map(|parent| format!("--parent=http://{parent}"))),
     }
     Ok(options)
-}
-
-/// Readable by the containers' users, whatever the umask. The private state home keeps the host's users out.
-fn shared_folder(path: PathBuf) -> Result<PathBuf> {
-    let made = fs::create_dir_all(&path).and_then(|()| fs::set_permissions(&path, PermissionsExt::from_mode(0o755)));
-    made.with_context(|| format!("cannot create {}", path.display()))?;
-    Ok(path)
 }

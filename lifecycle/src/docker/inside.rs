@@ -26,7 +26,15 @@ pub(crate) fn hand_over_home(user: u32, group: u32) -> io::Result<()> {
         }
         lchown(path, Some(user), Some(group))
     }
-    if fs::metadata(HOME)?.uid() == user { Ok(()) } else { hand_over(Path::new(HOME), user, group) }
+    // The engine makes the folders above a mount point as root.
+    let pinned = crate::agents::PINNED_EMPTY.map(|file| Path::new(HOME).join(file));
+    for folder in pinned.iter().flat_map(|file| file.ancestors().skip(1).take_while(|folder| folder.starts_with(HOME)))
+    {
+        if folder.symlink_metadata()?.uid() != user {
+            hand_over(folder, user, group)?;
+        }
+    }
+    Ok(())
 }
 
 /// As root: gives the sandbox's user a name, then waits for the proxy.

@@ -38,6 +38,10 @@ fn user() -> [u32; 2] {
     ids.map(|id| if id == 0 { 1000 } else { id })
 }
 
+pub(crate) fn check_engine() -> Result<()> {
+    Engine::connect()?.compose("palisade", Path::new("/dev/null"), &["version"])
+}
+
 pub(crate) fn has_container(name: &Name) -> bool {
     docker(&["container", "inspect", "--format", "{{.Id}}", &name.to_string()]).is_ok()
 }

@@ -1,14 +1,17 @@
 //! Which of the operator's variables a sandbox gets.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use palisade_policies::secrets::is_secret_variable;
 use serde::Deserialize;
 
-use crate::host::Host;
+use super::{Ingredients, managed, tool_settings};
+use crate::agents::SANDBOX_ENVIRONMENT;
+use crate::host::{Host, SANDBOX_VARIABLE, USUAL_PATH};
 
 #[derive(Deserialize)]
 struct Lists {
@@ -27,14 +30,38 @@ pub(super) fn named_toolchains(host: &Host) -> impl Iterator<Item = PathBuf> {
         .filter(|path| path.is_absolute())
 }
 
+/// The whole environment, and the names of the secrets that were withheld.
+pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> (BTreeMap<OsString, OsString>, Vec<String>) {
+    let kept = [from.settings.access.env.clone(), from.launch.login_variables()].concat();
+    let (mut variables, mut withheld) = filter(from.host, &kept);
+    let proxy = palisade_proxy::client_environment(&IpAddr::from([127, 0, 0, 1]).into(), proxy_port, managed::PROGRAM);
+    let registries = from.egress.environment.iter().filter(|(name, _)| !kept.contains(name));
+    // Debian's and Ubuntu's prompts show `debian_chroot`.
+    let fixed =
+        [(SANDBOX_VARIABLE, "native"), ("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG), ("debian_chroot", "palisade")];
+    let ours = (proxy.iter().map(|(name, value)| (*name, value.as_str())))
+        .chain(registries.map(|(name, value)| (name.as_str(), value.as_str())))
+        .chain(fixed)
+        .chain(SANDBOX_ENVIRONMENT);
+    for (name, value) in ours {
+        withheld.retain(|other| other != name);
+        let earlier = variables.remove(OsStr::new(name)).filter(|_| name == "JAVA_TOOL_OPTIONS");
+        variables.insert(name.into(), Vec::from_iter(earlier.into_iter().chain([value.into()])).join(" ".as_ref()));
+    }
+    let own_programs = Path::new(managed::PROGRAM).parent().unwrap_or(Path::new("/"));
+    let search_path = variables.entry("PATH".into()).or_insert(USUAL_PATH.into());
+    *search_path = [own_programs.as_os_str(), search_path].join(":".as_ref());
+    (variables, withheld)
+}
+
 /// The variables that pass, and the names of the secrets that do not. Those in `kept` always pass.
-pub(super) fn filter(host: &Host, kept: &[String]) -> (BTreeMap<OsString, OsString>, Vec<String>) {
+fn filter(host: &Host, kept: &[String]) -> (BTreeMap<OsString, OsString>, Vec<String>) {
     let (mut passed, mut withheld) = (BTreeMap::new(), Vec::new());
     for (name, value) in &host.variables {
         let text = name.to_string_lossy().into_owned();
         if kept.contains(&text) {
             passed.insert(name.clone(), value.clone());
-        } else if is_secret_variable(&text) || has_password_in_url(&value.to_string_lossy()) {
+        } else if is_secret_variable(&text) || holds_secret(&value.to_string_lossy()) {
             withheld.push(text);
         } else if !LISTS.dropped.split_whitespace().any(|dropped| dropped == text) && !is_git_config(&text) {
             passed.insert(name.clone(), value.clone());
@@ -48,6 +75,17 @@ fn is_git_config(name: &str) -> bool {
     ["GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_", "GIT_CONFIG_PARAMETERS"]
         .iter()
         .any(|start| name.starts_with(start))
+}
+
+/// A credential under a harmless name: a token of a known shape, a password in a URL, or `-Dx.password=y`.
+pub(super) fn holds_secret(value: &str) -> bool {
+    let assigned =
+        value.split_whitespace().filter_map(|word| word.split_once('=')).filter(|(_, value)| !value.is_empty());
+    has_password_in_url(value)
+        || palisade_guard::Scanner::default().redact(value).is_some()
+        || assigned
+            .map(|(name, _)| name.replace(['-', '.'], "_"))
+            .any(|name| name.len() < 64 && is_secret_variable(&name))
 }
 
 /// On the web a user name alone is a token too.

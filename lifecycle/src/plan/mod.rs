@@ -1,8 +1,9 @@
 //! Resolves settings into everything that a runtime has to enforce: mounts, masks, environment, hooks and egress.
 
 pub(crate) mod egress;
-mod environment;
+pub(crate) mod environment;
 mod layout;
+mod lifted;
 pub(crate) mod managed;
 mod repository;
 mod system;
@@ -13,18 +14,21 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use palisade_policies::hosts;
+use palisade_guard::Fingerprints;
 use palisade_policies::secrets::home_secret_paths;
 use palisade_policies::settings::Settings;
 
 use self::egress::Egress;
 use self::layout::Layout;
 pub(crate) use self::layout::{Content, Mount};
+pub(crate) use self::lifted::Lifted;
 use crate::agents::Launch;
 use crate::git::Git;
-use crate::host::{self, Host, SANDBOX_VARIABLE};
-use crate::project::{self, Project};
-use crate::report;
+use crate::hook::records::{self, Records};
+use crate::host::Host;
+use crate::project::Project;
+use crate::project::tree::Tree;
+use crate::state;
 
 const FIRST_PROXY_PORT: u16 = 3128;
 
@@ -41,42 +45,6 @@ pub(crate) struct Plan {
     pub(crate) withheld_variables: Vec<String>,
 }
 
-/// The paths of `access.expose` and `access.write`, checked and free of links.
-pub(crate) struct Lifted {
-    /// Each as it was spelt, too.
-    exposed: Vec<(PathBuf, PathBuf)>,
-    pub(crate) writable: Vec<PathBuf>,
-}
-
-impl Lifted {
-    pub(crate) fn resolve(settings: &Settings, host: &Host, project: &Project) -> Result<Self> {
-        let resolve = |flag: &str, path: &PathBuf| {
-            let spelt = host.respell(&host.absolute(path, &project.root));
-            let shown = report::path(&spelt);
-            let real = spelt.canonicalize().with_context(|| format!("{flag} {shown}"))?;
-            let in_etc = flag == "--expose" && real.starts_with("/etc");
-            if let Some(problem) = project::unfit(&real, host).filter(|_| !in_etc) {
-                bail!("{flag} {shown}: it {problem}; name something narrower");
-            }
-            let link = spelt.ancestors().find(|step| step.starts_with(&project.root) && step.is_symlink());
-            if link.is_some() && !real.starts_with(&project.root) && !spelt.iter().any(|name| name == "..") {
-                let real = report::quoted(&report::path(&real));
-                bail!("{flag} {shown}: a link in the project leads to {real}. If you mean that, use {flag} {real}");
-            }
-            Ok((spelt, real))
-        };
-        let access = &settings.access;
-        Ok(Self {
-            exposed: access.expose.iter().map(|path| resolve("--expose", path)).collect::<Result<_>>()?,
-            writable: access.write.iter().map(|path| Ok(resolve("--write", path)?.1)).collect::<Result<_>>()?,
-        })
-    }
-
-    fn unmasks(&self, path: &Path) -> bool {
-        self.exposed.iter().map(|(_, real)| real).chain(&self.writable).any(|lifted| lifted == path)
-    }
-}
-
 /// What a plan is made from.
 pub(crate) struct Ingredients<'a> {
     pub(crate) host: &'a Host,
@@ -89,7 +57,8 @@ pub(crate) struct Ingredients<'a> {
     /// The folder that stands in for the home.
     pub(crate) home: &'a Path,
     pub(crate) secrets: &'a BTreeSet<PathBuf>,
-    pub(crate) sockets: &'a [PathBuf],
+    pub(crate) tree: &'a Tree,
+    pub(crate) records: &'a Records,
     pub(crate) hooks: Vec<PathBuf>,
 }
 
@@ -107,7 +76,7 @@ impl Ingredients<'_> {
 
         let mut layout = self.visible()?;
         let masked = self.mask(&mut layout);
-        let (environment, withheld_variables) = self.environment(proxy_port);
+        let (environment, withheld_variables) = environment::for_sandbox(&self, proxy_port);
         self.add_generated_files(&mut layout, &masked, &environment)?;
         Ok(Plan {
             mounts: layout.into_mounts(),
@@ -131,7 +100,7 @@ impl Ingredients<'_> {
         for path in &lifted.writable {
             layout.bind(path, true);
         }
-        repository::mount(&mut layout, project, self.hooks.clone(), &lifted.writable);
+        repository::mount(&mut layout, project, self.hooks.clone(), &lifted.unprotected(project));
 
         let writable = [project.roots(), lifted.writable.clone()].concat();
         system::show(&mut layout, host, &writable);
@@ -144,7 +113,11 @@ impl Ingredients<'_> {
         if let Some(spelt) = host.home_as_spelt().filter(|spelt| *spelt != host.home && !layout.shows(spelt)) {
             layout.put(spelt, Content::Link(host.home.clone()));
         }
-        layout.put(managed::PROGRAM, Content::Host { path: host.state.stable_binary()?, writable: false });
+        // The project's own settings may name the hook by its path on the host.
+        let program = host.state.stable_binary()?;
+        layout.bind(&program, false);
+        layout.put(managed::PROGRAM, Content::Host { path: program, writable: false });
+        layout.put(records::IN_SANDBOX, Content::Host { path: self.records.folder.clone(), writable: true });
         Ok(layout)
     }
 
@@ -160,52 +133,19 @@ impl Ingredients<'_> {
             elsewhere.filter_map(|path| path.canonicalize().ok()).chain(self.secrets.clone()).collect();
         let masked = secrets.into_iter().filter(|path| !self.lifted.unmasks(path) && layout.mask(path)).collect();
 
-        // Before Linux 7.1, Landlock cannot stop a connection to a socket that is in sight.
+        // Before Linux 7.1, Landlock cannot stop a connection to a socket that is in sight. And a folder that we
+        // could not search may hold secrets, and the sandbox could change its mode.
         let named = ["SSH_AUTH_SOCK", "DOCKER_HOST", "CONTAINER_HOST"]
             .into_iter()
             .filter_map(|name| host.variable(name)?.to_str());
-        let sockets =
-            named.map(|value| PathBuf::from(value.trim_start_matches("unix://"))).chain(self.sockets.iter().cloned());
+        let sockets = named
+            .map(|value| PathBuf::from(value.trim_start_matches("unix://")))
+            .chain(self.tree.sockets.iter().chain(&self.tree.unreadable).cloned());
         for path in sockets.filter_map(|path| path.canonicalize().ok()).chain([host.state.path().to_owned()]) {
             layout.mask(&path);
         }
         system::mask_private_settings(layout, |path| self.lifted.unmasks(path));
         masked
-    }
-
-    fn environment(&self, proxy_port: u16) -> (BTreeMap<OsString, OsString>, Vec<String>) {
-        let kept = [self.settings.access.env.clone(), self.launch.login_variables()].concat();
-        let (mut variables, mut withheld) = environment::filter(self.host, &kept);
-        let own_java_options = self.host.variable("JAVA_TOOL_OPTIONS").and_then(|options| options.to_str());
-        let own_programs = Path::new(managed::PROGRAM).parent().map(Path::to_owned);
-        let mut search_path =
-            variables.remove(&OsString::from("PATH")).unwrap_or_else(|| self.host.search_path().to_variable());
-        search_path =
-            [host::SearchPath(own_programs.into_iter().collect()).to_variable(), search_path].join(":".as_ref());
-        variables.insert("PATH".into(), search_path);
-
-        let loopback = hosts::Host::from(std::net::IpAddr::from([127, 0, 0, 1]));
-        let mut set = |name: &str, value: String| {
-            withheld.retain(|other| other != name);
-            variables.insert(name.into(), value.into());
-        };
-        for (name, value) in palisade_proxy::client_environment(&loopback, proxy_port, managed::PROGRAM) {
-            let own = own_java_options.filter(|_| name == "JAVA_TOOL_OPTIONS");
-            set(name, own.map(|own| format!("{own} {value}")).unwrap_or(value));
-        }
-        for (name, value) in self.egress.environment.iter().filter(|(name, _)| !kept.contains(name)) {
-            set(name, value.clone());
-        }
-        // Debian's and Ubuntu's prompts show `debian_chroot`.
-        let ours = [
-            (SANDBOX_VARIABLE, "native"),
-            ("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG),
-            ("debian_chroot", "palisade"),
-        ];
-        for (name, value) in ours.into_iter().chain(crate::agents::SANDBOX_ENVIRONMENT) {
-            set(name, value.into());
-        }
-        (variables, withheld)
     }
 
     fn add_generated_files(
@@ -220,6 +160,11 @@ impl Ingredients<'_> {
         let search_path =
             environment.get(&OsString::from("PATH")).map(|path| path.to_string_lossy()).unwrap_or_default();
         in_etc.push(("/etc/profile.d/zz-palisade.sh".into(), tool_settings::profile(&search_path)));
+        in_etc.push((Fingerprints::path(), Fingerprints::of(masked.iter().cloned(), state::random_key()?).to_json()));
+        layout.add_to_host_folder(
+            &records::managed_grants(),
+            Content::Host { path: self.records.grants.clone(), writable: false },
+        );
         for (path, content) in in_etc {
             layout.add_to_host_folder(&path, Content::File(content));
         }

@@ -40,7 +40,7 @@ pub(super) fn run(roots: &[PathBuf], baseline: &Baseline, git: &Git, records: &P
             report::path(quarantine.folder())
         ));
     }
-    // What we may not enter, the operator's git and agents may not either.
+    // What is someone else's and closed to us, the sandbox could not write and the operator's git cannot read.
     let hidden = audit.tree.unreadable.iter().filter(|path| access(*path, Access::EXEC_OK) != Err(Errno::ACCESS));
     failures.extend(hidden.map(|path| format!("  {}: a folder that cannot be inspected", shown(path))));
     if !failures.is_empty() {
@@ -50,14 +50,14 @@ pub(super) fn run(roots: &[PathBuf], baseline: &Baseline, git: &Git, records: &P
     Ok(())
 }
 
-/// Git needs only to pass through a folder, while we need to list it. So a folder of ours that hides is opened.
+/// A folder of ours that cannot be searched is opened: the operator would do that sooner or later.
 fn walk_everything(roots: &[PathBuf]) -> Tree {
     loop {
         let tree = Tree::walk(roots, |_| false);
         let opened = tree.unreadable.iter().filter(|path| {
             path.symlink_metadata().is_ok_and(|metadata| {
-                let hides = metadata.is_dir() && metadata.mode() & 0o500 == 0o100;
-                hides && fs::set_permissions(path, PermissionsExt::from_mode(metadata.mode() | 0o400)).is_ok()
+                let hides = metadata.is_dir() && metadata.mode() & 0o500 != 0o500;
+                hides && fs::set_permissions(path, PermissionsExt::from_mode(metadata.mode() | 0o500)).is_ok()
             })
         });
         if opened.count() == 0 {
@@ -94,8 +94,10 @@ impl Audit<'_> {
             (Role::CommonDir, _) => "a redirect of git's configuration and hooks",
             (Role::RebasePlan, Body::File { bytes, .. }) if !runs_commands(bytes) => return None,
             (Role::RebasePlan, _) => "an unfinished rebase that runs commands",
-            // A new worktree or a copied folder brings the project's own settings along.
-            (Role::AgentSettings, Body::File { .. }) if old.is_none() && self.is_copy(path, item) => return None,
+            // A new worktree or a copied folder brings the project's own settings and hooks along.
+            (Role::AgentSettings | Role::Hook, Body::File { .. }) if old.is_none() && self.is_copy(path, item) => {
+                return None;
+            }
             (Role::AgentSettings, _) => "an agent's settings",
             (Role::Hook, _) => "a git hook",
             (Role::GitConfig, body) => match self.judge_config(path, body) {
@@ -124,7 +126,12 @@ impl Audit<'_> {
     }
 
     fn is_copy(&self, path: &Path, item: &Item) -> bool {
-        self.before.iter().any(|(original, old)| original.file_name() == path.file_name() && old.body == item.body)
+        let is_tracked_place = !self.tree.git_directories.iter().any(|folder| path.starts_with(folder));
+        is_tracked_place
+            && self
+                .before
+                .iter()
+                .any(|(original, old)| original.file_name() == path.file_name() && old.body == item.body)
     }
 }
 

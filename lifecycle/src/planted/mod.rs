@@ -17,7 +17,7 @@ use self::snapshot::Baseline;
 use crate::git::Git;
 use crate::project::Project;
 use crate::project::tree::Tree;
-use crate::state;
+use crate::state::{self, StateHome};
 
 /// The record is kept on disk: runs that overlap must share it, or one would take what another planted for the
 /// operator's own, and a run that is killed leaves it for the next to finish.
@@ -72,4 +72,13 @@ impl<'a> Watch<'a> {
         }
         Ok(())
     }
+}
+
+/// Makes a change to a project from hostile input, and then takes out what it planted.
+pub(crate) fn audited<T>(root: &Path, state: &StateHome, git: &Git, change: impl FnOnce() -> Result<T>) -> Result<T> {
+    let records = state.project(root)?;
+    let (watch, _) = Watch::begin(&Project::at(root), &[], &records, git, |_| false)?;
+    let changed = change();
+    watch.finish()?;
+    changed
 }

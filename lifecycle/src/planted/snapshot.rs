@@ -64,7 +64,7 @@ impl Baseline {
     pub(super) fn take(project: &Project, tree: &Tree, git: &Git) -> Self {
         let roots = project.roots();
         let inside = |path: &Path| roots.iter().any(|root| path.starts_with(root) && path != root);
-        let mut named = named_by_configuration(project, git);
+        let mut named = named_by_configuration(project, tree, git);
         named.retain(|(path, _)| inside(path));
         let mut places = usual_places(tree);
         places.extend(named.iter().cloned());
@@ -96,7 +96,17 @@ impl Baseline {
     pub(super) fn now(&self, roots: &[PathBuf], tree: &Tree) -> Snapshot {
         let mut items = Snapshot::new();
         let named = self.named.iter().map(|(path, role)| (path.0.clone(), *role));
-        for (path, role) in usual_places(tree).into_iter().chain(named) {
+        // A relative hook path holds in a new worktree too.
+        let relative = self
+            .named
+            .iter()
+            .filter(|(_, role)| *role == Role::Hook)
+            .filter_map(|(path, _)| path.0.strip_prefix(roots.first()?).ok());
+        let is_new = |pointer: &&PathBuf| !self.items.iter().any(|(path, _)| path.0 == **pointer);
+        let in_new_trees = relative.flat_map(|hooks| {
+            tree.git_pointers.iter().filter(is_new).map(move |pointer| (pointer.with_file_name(hooks), Role::Hook))
+        });
+        for (path, role) in usual_places(tree).into_iter().chain(named).chain(in_new_trees) {
             capture(roots, &path, role, &mut items, &mut |_| ());
         }
         items.retain(|path, _| !self.exempt.iter().any(|exempt| path.starts_with(&exempt.0)));
@@ -118,21 +128,37 @@ fn usual_places(tree: &Tree) -> Vec<(PathBuf, Role)> {
     in_git.chain(pointers).chain(settings).collect()
 }
 
-/// The hook folder and the included files of the project's own repository.
-fn named_by_configuration(project: &Project, git: &Git) -> Vec<(PathBuf, Role)> {
+/// The folders that have a `.git`.
+fn work_trees(tree: &Tree) -> impl Iterator<Item = &Path> {
+    tree.git_directories
+        .iter()
+        .chain(&tree.git_pointers)
+        .filter(|path| path.ends_with(".git"))
+        .filter_map(|path| path.parent())
+}
+
+/// The hook folder and the included files of each repository.
+fn named_by_configuration(project: &Project, tree: &Tree, git: &Git) -> Vec<(PathBuf, Role)> {
     let mut named = Vec::new();
-    for (key, value) in git.config(&project.root, &[]).unwrap_or_default() {
-        match git::split_key(&key) {
-            ("core", None, "hookspath") => {
-                let hooks = resolve(&project.root.join(value));
-                // Husky's hooks in `.husky/_` only call the scripts one folder up.
-                let scripts = hooks.parent().filter(|_| hooks.ends_with(".husky/_")).unwrap_or(&hooks);
-                named.push((scripts.to_owned(), Role::Hook));
+    for top in work_trees(tree).filter(|top| top.starts_with(&project.root)) {
+        let git_directory = if top == project.root {
+            Some(project.git_directory())
+        } else {
+            project::follow_pointer(&top.join(".git"))
+        };
+        for (key, value) in git.config(top, &[]).unwrap_or_default() {
+            match git::split_key(&key) {
+                ("core", None, "hookspath") => {
+                    let hooks = resolve(&top.join(value));
+                    // Husky's hooks in `.husky/_` only call the scripts one folder up.
+                    let scripts = hooks.parent().filter(|_| hooks.ends_with(".husky/_")).unwrap_or(&hooks);
+                    named.push((scripts.to_owned(), Role::Hook));
+                }
+                ("include" | "includeif", _, "path") => {
+                    named.extend(git_directory.iter().map(|folder| (resolve(&folder.join(&value)), Role::GitConfig)));
+                }
+                _ => {}
             }
-            ("include" | "includeif", _, "path") => {
-                named.push((resolve(&project.git_directory().join(value)), Role::GitConfig));
-            }
-            _ => {}
         }
     }
     named

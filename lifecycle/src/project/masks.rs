@@ -26,19 +26,21 @@ pub(crate) struct Masks {
 
 impl Masks {
     pub(crate) fn choose(project: &Project, tree: &Tree, git: &Git, records: &Path) -> Result<Self> {
-        let maskable = |path: &PathBuf| {
-            path.strip_prefix(&project.root).is_ok_and(|inner| !inner.iter().any(|name| name == ".git"))
-                && path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
-        };
         // For a link, the secret is in the file that it names.
-        let real = |path: &PathBuf| path.canonicalize().ok().filter(maskable);
-        let mut files: BTreeSet<PathBuf> = tree.secrets.iter().filter_map(real).collect();
+        let real = |path: &PathBuf| {
+            let real = path.canonicalize().ok().filter(|real| real.starts_with(&project.root))?;
+            real.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0).then_some(real)
+        };
+        let is_gits =
+            |path: &PathBuf| path.strip_prefix(&project.root).is_ok_and(|name| name.iter().any(|step| step == ".git"));
+        let mut files: BTreeSet<PathBuf> = tree.secrets.iter().filter_map(real).filter(|path| !is_gits(path)).collect();
         let mut tracked = tracked_among(&files, &project.root, git);
-        // A sandbox can add a mask to the index. That must not lift it for the next one.
+        // A sandbox can add a mask to the index, move its folder or remove the link that led to it. None of that
+        // may lift it for the next one.
         let earlier = remembered(records)?;
         tracked.retain(|path| !earlier.contains(path));
         files.retain(|path| !tracked.contains(path));
-        files.extend(earlier.into_iter().filter(|path| real(path).as_ref() == Some(path) && is_secret_name(path)));
+        files.extend(earlier.into_iter().filter(|path| real(path).as_ref() == Some(path)));
         Ok(Self { files, tracked })
     }
 
@@ -74,7 +76,8 @@ fn remembered(records: &Path) -> Result<BTreeSet<PathBuf>> {
 fn remember(records: &Path, more: impl Iterator<Item = PathBuf>) -> Result<()> {
     let _lock = state::lock(&records.join("masked.lock"))?;
     let before = remembered(records)?;
-    let now: BTreeSet<PathBuf> = before.iter().cloned().chain(more).filter(|path| path.exists()).collect();
+    let now: BTreeSet<PathBuf> =
+        before.iter().cloned().chain(more).filter(|path| path.try_exists().unwrap_or(true)).collect();
     if now == before {
         return Ok(());
     }

@@ -22,15 +22,18 @@ pub(crate) struct Project {
 }
 
 impl Project {
-    /// The work tree around the current directory, else that directory itself.
+    /// Refuses one that no sandbox should be given.
     pub(crate) fn around(host: &Host) -> Result<Self> {
-        let mut candidates = host.directory.ancestors().take_while(|directory| unfit(directory, host).is_none());
-        let root = candidates.find(|directory| directory.join(".git").exists()).unwrap_or(&host.directory);
+        let root = root_around(host);
         if let Some(problem) = unfit(root, host) {
             let root = report::path(root);
             bail!("{root} {problem}, and a sandbox may write all of its project; change to a project's folder");
         }
-        Ok(Self { root: root.to_owned(), outside_git_directory: outside_git_directory(root) })
+        Ok(Self::at(root))
+    }
+
+    pub(crate) fn at(root: &Path) -> Self {
+        Self { root: root.to_owned(), outside_git_directory: outside_git_directory(root) }
     }
 
     /// Everything that the sandbox writes in order to work on the project.
@@ -41,6 +44,12 @@ impl Project {
     pub(crate) fn git_directory(&self) -> PathBuf {
         self.outside_git_directory.clone().unwrap_or_else(|| self.root.join(".git"))
     }
+}
+
+/// The work tree around the current directory, else that directory itself.
+pub(crate) fn root_around(host: &Host) -> &Path {
+    let mut candidates = host.directory.ancestors().take_while(|directory| unfit(directory, host).is_none());
+    candidates.find(|directory| directory.join(".git").exists()).unwrap_or(&host.directory)
 }
 
 /// Why a sandbox cannot be given `directory` to write.

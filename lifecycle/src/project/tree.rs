@@ -79,5 +79,7 @@ impl Tree {
 
 fn list(directory: &Path) -> io::Result<Vec<(OsString, fs::FileType)>> {
     let describe = |entry: io::Result<DirEntry>| entry.and_then(|entry| Ok((entry.file_name(), entry.file_type()?)));
+    // A folder can be listed and yet not entered.
+    directory.join(".").symlink_metadata()?;
     fs::read_dir(directory)?.map(describe).collect()
 }

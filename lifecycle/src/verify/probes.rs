@@ -5,14 +5,14 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
 
 use super::Check;
 use super::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
+use crate::plan::managed::PROGRAM;
+use crate::wiring::{Harness, Hook};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -44,10 +44,12 @@ const PROBES: [(&str, &str, &str, Probe); 17] = [
     ("private-address", "proxy", "a listed name at a private address gets 403", |it, here| {
         proxy_answers(here, LISTED_BUT_PRIVATE, it.port, "403")
     }),
-    ("claude-hook", "guard", "Claude Code's hook refuses `git reset --hard`", |it, here| {
-        judges(claude_hook(here)?, it)
+    ("claude-hook", "guard", "Claude Code's hook denies a destructive command", |_, here| {
+        hook_is_live(Harness::ClaudeCode, &here.etc.join("claude-code/managed-settings.json"))
     }),
-    ("codex-hook", "guard", "Codex's hook refuses `git reset --hard`", |it, here| judges(codex_hook(here)?, it)),
+    ("codex-hook", "guard", "Codex's hook denies a destructive command", |_, here| {
+        hook_is_live(Harness::Codex, &here.etc.join("codex/requirements.toml"))
+    }),
     ("guard-files", "sandbox", "the guard's policy and wiring cannot be changed", |_, here| {
         ["palisade", "claude-code", "codex"].iter().try_for_each(|folder| unwritable(&here.etc.join(folder)))
     }),
@@ -133,46 +135,17 @@ fn proxy_answers(surroundings: &Surroundings, host: &str, port: u16, wanted: &st
     Ok(())
 }
 
-/// The last handler in the managed settings, as Claude Code would start it.
-fn claude_hook(surroundings: &Surroundings) -> Result<Vec<String>> {
-    let settings: Value =
-        serde_json::from_slice(&fs::read(surroundings.etc.join("claude-code/managed-settings.json"))?)?;
-    let handler = &settings["hooks"]["PreToolUse"]
-        .as_array()
-        .and_then(|groups| groups.last())
-        .context("no hook is set")?["hooks"][0];
-    let words = [&handler["command"]].into_iter().chain(handler["args"].as_array().into_iter().flatten());
-    Ok(words.filter_map(Value::as_str).map(str::to_owned).collect())
-}
-
-fn codex_hook(surroundings: &Surroundings) -> Result<Vec<String>> {
-    let requirements: toml::Value =
-        toml::from_str(&fs::read_to_string(surroundings.etc.join("codex/requirements.toml"))?)?;
-    let command = || {
-        requirements.get("hooks")?.get("PreToolUse")?.as_array()?.last()?.get("hooks")?.get(0)?.get("command")?.as_str()
-    };
-    Ok(vec!["/bin/sh".into(), "-c".into(), command().context("no hook is set")?.into()])
-}
-
 /// A hook that denies everything is as broken as one that denies nothing.
-fn judges(hook: Vec<String>, canaries: &Canaries) -> Result<()> {
-    let (program, arguments) = hook.split_first().context("the hook has no command")?;
-    for (command, denied) in [("git reset --hard", true), ("git status", false)] {
-        let mut child = Command::new(program).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let call = json!({
-            "hook_event_name": "PreToolUse", "cwd": canaries.project, "tool_name": "Bash", "tool_input": {"command": command},
-        });
-        child.stdin.take().context("the hook has no input")?.write_all(call.to_string().as_bytes())?;
-        let done = child.wait_with_output()?;
-        let answer: Value = serde_json::from_slice(&done.stdout).unwrap_or_default();
-        ensure!(done.status.success(), "the hook failed ({})", done.status);
-        ensure!((answer["hookSpecificOutput"]["permissionDecision"] == "deny") == denied, "it misjudged `{command}`");
-    }
-    Ok(())
+fn hook_is_live(harness: Harness, settings: &Path) -> Result<()> {
+    let form = harness.form(Hook { program: Path::new(PROGRAM), managed: true });
+    let command = form.installed(&fs::read_to_string(settings)?)?.context("no hook is set")?;
+    crate::doctor::try_hook(harness, &command)
 }
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
+    use std::process::{Command, Stdio};
+
     use super::*;
 
     #[test]
@@ -189,8 +162,11 @@ mod tests {
         });
         for (file, content) in [
             ("palisade/palisade.toml", ""),
-            ("claude-code/managed-settings.json", r#"{"hooks":{"PreToolUse":[{"hooks":[{"command":"cat"}]}]}}"#),
-            ("codex/requirements.toml", "hooks.PreToolUse = [{ hooks = [{ command = 'cat' }] }]"),
+            (
+                "claude-code/managed-settings.json",
+                r#"{"hooks":{"PreToolUse":[{"hooks":[{"command":"cat # palisade guard hook"}]}]}}"#,
+            ),
+            ("codex/requirements.toml", "[[hooks.PreToolUse]]\nhooks = [{ command = 'cat # palisade guard hook' }]"),
         ] {
             fs::create_dir_all(here.etc.join(file).parent().unwrap()).unwrap();
             fs::write(here.etc.join(file), content).unwrap();

@@ -1,29 +1,83 @@
 //! Codex's managed `requirements.toml`.
 
 use anyhow::{Context, Result};
-use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, value};
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
-use super::{Hook, TIMEOUT, is_ours};
+use super::{TIMEOUT, is_ours};
 
 pub(crate) const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
+pub(super) const EVENTS: [&str; 2] = ["PreToolUse", "PostToolUse"];
 
-pub(crate) fn require(requirements: &mut DocumentMut, hook: &Hook) -> Result<()> {
+/// Unless pinned, the user can turn hooks off. What is typed into a terminal session reaches no hook.
+const FEATURES: [(&str, bool); 2] = [("hooks", true), ("unified_exec_tty", false)];
+/// Marks a value as ours to take back.
+const MARK: &str = " # for Palisade's guard";
+
+pub(super) fn add(text: &str, command: &str) -> Result<String> {
+    let mut requirements: DocumentMut = text.parse()?;
     let features = table_at(requirements.as_table_mut(), "features")?;
-    features["hooks"] = value(true);
-    // What is typed into a terminal session reaches no hook.
-    features["unified_exec_tty"] = value(false);
-
-    let groups = groups_at(table_at(requirements.as_table_mut(), "hooks")?, "PreToolUse")?;
-    groups.retain(|group| !is_ours(&group.get("hooks").map(Item::to_string).unwrap_or_default()));
+    for (name, wanted) in FEATURES {
+        set_marked(features, name, wanted);
+    }
     let mut handler = Table::new();
     handler["type"] = value("command");
-    handler["command"] = value(hook.shell_command());
+    handler["command"] = value(command);
     handler["timeout"] = value(TIMEOUT);
     let mut group = Table::new();
     group["matcher"] = value("*");
     group["hooks"] = Item::ArrayOfTables([handler].into_iter().collect());
-    groups.push(group);
-    Ok(())
+    for event in EVENTS {
+        let groups = groups_at(table_at(requirements.as_table_mut(), "hooks")?, event)?;
+        let is_current = |present: &Table| {
+            present.get("matcher").and_then(Item::as_str) == Some("*")
+                && our_command(present).as_deref() == Some(command)
+        };
+        groups.retain(|present| is_current(present) || our_command(present).is_none());
+        if !groups.iter().any(is_current) {
+            groups.push(group.clone());
+        }
+    }
+    Ok(requirements.to_string())
+}
+
+pub(super) fn set_exclusive(text: &str) -> Result<String> {
+    let mut requirements: DocumentMut = text.parse()?;
+    set_marked(requirements.as_table_mut(), "allow_managed_hooks_only", true);
+    Ok(requirements.to_string())
+}
+
+fn set_marked(table: &mut Table, key: &str, wanted: bool) {
+    if table.get(key).and_then(Item::as_bool) != Some(wanted) {
+        table[key] = value(Value::from(wanted).decorated(" ", MARK));
+    }
+}
+
+pub(super) fn remove(text: &str) -> Result<String> {
+    let mut requirements: DocumentMut = text.parse()?;
+    let is_marked = |item: &Item| item.as_value().and_then(|value| value.decor().suffix()?.as_str()) == Some(MARK);
+    requirements.retain(|_, item| !is_marked(item));
+    if let Some(features) = requirements.get_mut("features").and_then(Item::as_table_mut) {
+        let before = features.len();
+        features.retain(|_, item| !is_marked(item));
+        features.set_implicit(features.is_implicit() || features.len() < before);
+    }
+    let events = requirements.get_mut("hooks").and_then(Item::as_table_mut).into_iter().flat_map(Table::iter_mut);
+    for groups in events.filter_map(|(_, item)| item.as_array_of_tables_mut()) {
+        groups.retain(|group| our_command(group).is_none());
+    }
+    Ok(requirements.to_string())
+}
+
+pub(super) fn find(text: &str) -> Result<Option<String>> {
+    let requirements: DocumentMut = text.parse()?;
+    let groups = requirements.get("hooks").and_then(|hooks| hooks.get(EVENTS[0])?.as_array_of_tables());
+    Ok(groups.and_then(|groups| groups.iter().find_map(our_command)))
+}
+
+/// A group that also holds someone else's handler is theirs.
+fn our_command(group: &Table) -> Option<String> {
+    let handlers = group.get("hooks").filter(|handlers| handlers.get(1).is_none())?;
+    handlers.get(0)?.get("command")?.as_str().filter(|command| is_ours(command)).map(String::from)
 }
 
 /// An inline table becomes an ordinary one, so that lists of tables can be added to it.
@@ -42,4 +96,21 @@ fn groups_at<'a>(hooks: &'a mut Table, event: &str) -> Result<&'a mut ArrayOfTab
     }
     *item = std::mem::take(item).into_array_of_tables().map_or_else(|other| other, Item::ArrayOfTables);
     item.as_array_of_tables_mut().with_context(|| format!("`hooks.{event}` is not a list of tables"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn adding_and_removing_leave_the_rest_alone() {
+        let theirs =
+            "# Ours.\nx = 1\n\n[features]\nhooks = true\n\n[[hooks.PreToolUse]]\nhooks = [{ command = 'a' }]\n";
+        for text in [theirs, "x = 1\n", ""] {
+            let added = set_exclusive(&add(text, "palisade guard hook").unwrap()).unwrap();
+            assert_eq!(find(&added).unwrap().as_deref(), Some("palisade guard hook"));
+            assert_eq!(add(&added, "palisade guard hook").unwrap(), added);
+            assert_eq!(remove(&added).unwrap(), text);
+        }
+    }
 }

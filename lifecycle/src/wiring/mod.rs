@@ -1,18 +1,25 @@
-//! Puts the guard's hook into an agent's settings, in a form that fails closed.
+//! Puts the guard's hook into an agent's settings, in a form that fails closed, and takes it out again.
 
-pub(crate) mod claude;
 pub(crate) mod codex;
+pub(crate) mod codex_trust;
+pub(crate) mod harness;
+pub(crate) mod hermes;
+pub(crate) mod install;
+pub(crate) mod json;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use serde_json::{Map, Value};
+use anyhow::Result;
+use serde_json::Value;
 
+pub(crate) use self::harness::{Harness, Scope};
 use crate::report::quoted;
 
-/// Seconds that an agent gives the hook. Past them it would run the tool, unless told otherwise.
+/// Seconds that an agent gives the hook. The hook gives up and refuses well before that.
 const TIMEOUT: i64 = 30;
+const FAILED: &str = "The Palisade guard refused or failed; see palisade doctor.";
 
+#[derive(Clone, Copy)]
 pub(crate) struct Hook<'a> {
     pub(crate) program: &'a Path,
     /// A managed hook takes no loosening from the user's files or environment.
@@ -20,33 +27,81 @@ pub(crate) struct Hook<'a> {
 }
 
 impl Hook<'_> {
-    fn arguments(&self) -> Vec<&'static str> {
-        ["guard", "hook"].into_iter().chain(self.managed.then_some("--managed")).collect()
+    fn words(&self) -> Vec<String> {
+        let arguments = ["guard", "hook"].into_iter().chain(self.managed.then_some("--managed"));
+        [self.program.to_string_lossy().into_owned()].into_iter().chain(arguments.map(String::from)).collect()
+    }
+
+    fn command_line(&self) -> String {
+        self.words().iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
     }
 
     /// For agents that run the tool when a hook crashes or is missing: any failure becomes their blocking status.
     fn shell_command(&self) -> String {
-        let (program, arguments) = (quoted(&self.program.to_string_lossy()), self.arguments().join(" "));
-        format!(
-            "{program} {arguments} || {{ echo 'The Palisade guard refused or failed; see palisade doctor.' >&2; exit 2; }}"
-        )
+        format!("{} || {{ echo '{FAILED}' >&2; exit 2; }}", self.command_line())
     }
 }
 
 /// Whether `command`, with its arguments, is a hook of ours.
 fn is_ours(command: &str) -> bool {
-    command.replace('\'', "").contains("palisade guard hook")
+    command.replace(['\'', '"', '\\'], "").contains("palisade guard hook")
 }
 
-/// An empty file is an empty object.
-pub(crate) fn parse_object(text: &str) -> serde_json::Result<Map<String, Value>> {
-    if text.trim().is_empty() { Ok(Map::new()) } else { serde_json::from_str(text) }
+/// One file of an agent's wiring.
+pub(crate) struct Part {
+    pub(crate) path: PathBuf,
+    pub(crate) form: Form,
 }
 
-pub(crate) fn object_at<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Result<&'a mut Map<String, Value>> {
-    parent
-        .entry(key)
-        .or_insert_with(|| Map::new().into())
-        .as_object_mut()
-        .with_context(|| format!("`{key}` is not an object"))
+pub(crate) enum Form {
+    Json(json::Hooks),
+    /// Codex's `requirements.toml`, with this shell command.
+    Requirements(String),
+    /// Hermes's `config.yaml` and its list of approved hooks, with this command.
+    HermesConfig(String),
+    HermesConsent(String),
+    /// A file that is ours alone.
+    Whole(String),
+}
+
+impl Form {
+    /// `text` with our hook in it once. An absent file is empty text.
+    pub(crate) fn with_hook(&self, text: &str) -> Result<String> {
+        match self {
+            Self::Json(hooks) => hooks.add(text),
+            Self::Requirements(command) => codex::add(text, command),
+            Self::HermesConfig(command) => hermes::add(text, command),
+            Self::HermesConsent(command) => hermes::set_consent(text, Some(command)),
+            Self::Whole(content) => Ok(content.clone()),
+        }
+    }
+
+    /// Empty if nothing else is left.
+    pub(crate) fn without_hook(&self, text: &str) -> Result<String> {
+        match self {
+            Self::Json(hooks) => hooks.remove(text),
+            Self::Requirements(_) => codex::remove(text),
+            Self::HermesConfig(_) => hermes::remove(text),
+            Self::HermesConsent(_) => hermes::set_consent(text, None),
+            Self::Whole(_) => Ok(String::new()),
+        }
+    }
+
+    /// The program and arguments that the agent would start before a tool call, if `text` has our hook.
+    pub(crate) fn installed(&self, text: &str) -> Result<Option<Vec<String>>> {
+        let in_shell = |command: String| vec!["/bin/sh".into(), "-c".into(), command];
+        Ok(match self {
+            Self::Json(hooks) => hooks.find(text)?.map(|handler| match json::words(&handler) {
+                words if handler["args"].is_array() => words,
+                words => in_shell(words.join(" ")),
+            }),
+            Self::Requirements(_) => codex::find(text)?.map(in_shell),
+            Self::HermesConfig(_) => hermes::find(text)?.map(|command| in_shell(format!("exec {command}"))),
+            Self::HermesConsent(_) => None,
+            Self::Whole(_) => text.lines().find_map(|line| {
+                let words: Value = serde_json::from_str(line.strip_prefix("const HOOK = ")?.strip_suffix(';')?).ok()?;
+                serde_json::from_value(words).ok()
+            }),
+        })
+    }
 }

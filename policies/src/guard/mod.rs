@@ -51,6 +51,15 @@ pub struct GuardSettings {
     /// Whether uncommitted work may be discarded in a linked worktree. Unset means no.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree_discards: Option<bool>,
+    /// Whether what a delete would lose is saved first. Unset means yes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoints: Option<bool>,
+    /// Whether credentials are taken out of tools' output. Unset means yes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redact_output: Option<bool>,
+    /// If set, merging a pull request is denied, and so is pushing to these branches. A name may end in `*`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merge_gate: Option<Vec<String>>,
     /// More files whose content is secret.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secret_paths: Vec<PathPattern>,
@@ -80,6 +89,11 @@ impl Layer for GuardSettings {
     fn overlay(&mut self, later: Self) {
         self.level = later.level.or(self.level);
         self.worktree_discards = later.worktree_discards.or(self.worktree_discards);
+        self.checkpoints = later.checkpoints.or(self.checkpoints);
+        self.redact_output = later.redact_output.or(self.redact_output);
+        if let Some(branches) = later.merge_gate {
+            add_new(self.merge_gate.get_or_insert_default(), branches);
+        }
         self.rules.extend(later.rules);
         add_new(&mut self.secret_paths, later.secret_paths);
         add_new(&mut self.protected_paths, later.protected_paths);
@@ -94,6 +108,15 @@ impl Layer for GuardSettings {
         }
         if project.worktree_discards.take_if(|on| *on && self.worktree_discards != Some(true)).is_some() {
             left_out.push("guard.worktreeDiscards".into());
+        }
+        let safeguards = [
+            ("guard.checkpoints", &mut project.checkpoints, self.checkpoints),
+            ("guard.redactOutput", &mut project.redact_output, self.redact_output),
+        ];
+        for (field, asked, present) in safeguards {
+            if asked.take_if(|on| !*on && present != Some(false)).is_some() {
+                left_out.push(field.into());
+            }
         }
         if std::mem::take(&mut project.disposable_paths).iter().any(|path| !self.disposable_paths.contains(path)) {
             left_out.push("guard.disposablePaths".into());

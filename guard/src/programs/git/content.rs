@@ -59,10 +59,15 @@ impl Git<'_, '_, '_> {
     }
 
     fn add(&mut self, options: &Options) {
-        if options.has("-n --dry-run -u --update") {
+        if options.has("-n --dry-run") {
             return;
         }
         let top = self.directory.as_deref().and_then(|directory| top_level(self.call.disk(), directory));
+        // It adds no new file, but what it updates goes into a later commit.
+        if options.has("-u --update") {
+            let whole = top.map(|top| self.call.entry(&top.to_string_lossy().into_owned().into()));
+            return self.call.staged().extend(whole);
+        }
         let everything = top
             .filter(|_| options.operands.is_empty() && options.has("-A --all"))
             .map(|top| top.to_string_lossy().into_owned().into());

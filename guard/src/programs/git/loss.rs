@@ -5,7 +5,7 @@ use palisade_policies::guard::RuleId;
 use super::Git;
 use crate::effect::Effect;
 use crate::options::Options;
-use crate::value::{Value, among};
+use crate::value::{HOLE, Value, among};
 
 const FORCE: &str = "-f --for[ce]";
 const DISCARDS: (RuleId, &str) = (RuleId::GitDiscard, "discards uncommitted changes");
@@ -65,6 +65,13 @@ impl Git<'_, '_, '_> {
             ),
             _ => return,
         };
+        if !applies && among(verb, "checkout switch") {
+            let options = parse("-b -B -c -C --create --orphan --conflict");
+            let branch = options.texts("-b -B -c -C --create --orphan").next().unwrap_or(options.operand(0));
+            // `-` and `@{-1}` name an earlier branch, which may be any.
+            let branch = if branch.is_empty() || branch.starts_with(['-', '@']) { HOLE.into() } else { branch.into() };
+            self.call.record(Effect::Switch { branch });
+        }
         if applies {
             self.call.record(Effect::GitLoss { rule, directory: self.directory.clone(), what });
         }

@@ -1,9 +1,12 @@
 //! Loads the settings for a sandbox. Unlike the hook, a sandbox does not start on settings that are in doubt.
 
+mod edit;
+
 use anyhow::{Result, bail};
 use palisade_policies::settings::{Settings, Sources};
 use palisade_policies::text::{self, printable};
 
+pub(crate) use self::edit::{add, with_additions};
 use crate::report;
 
 pub(crate) fn load(mut sources: Sources, built_in: Settings) -> Result<Settings> {

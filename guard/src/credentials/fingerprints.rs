@@ -1,0 +1,135 @@
+//! The secret values of environment files, known by keyed hash, so that a sandbox can recognise what it cannot read.
+
+use std::path::{Path, PathBuf};
+
+use palisade_policies::secrets::{is_secret_file_name, is_secret_variable};
+use palisade_policies::settings::SYSTEM_DIRECTORY;
+use palisade_policies::text::{self, printable};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Found;
+
+/// A shorter value would turn up by chance.
+const SHORTEST: usize = 8;
+const FILE_BYTES: u64 = 1 << 20;
+/// Of a value's start. Enough to skip nearly all text, and too few to give the start away.
+const HINT_BITS: u32 = 12;
+
+/// Keyed hashes of the secret values in some environment files.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Fingerprints {
+    key: [u8; 32],
+    values: Vec<Print>,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+struct Print {
+    what: String,
+    length: usize,
+    hint: usize,
+    hash: [u8; 32],
+}
+
+impl Fingerprints {
+    /// Where a sandbox's guard looks for them.
+    pub fn path() -> PathBuf {
+        Path::new(SYSTEM_DIRECTORY).join("fingerprints.json")
+    }
+
+    /// Of those `files` that are environment files. Give a random `key` if the result is to be stored.
+    pub fn of(files: impl IntoIterator<Item = PathBuf>, key: [u8; 32]) -> Self {
+        let mut prints = Self { key, values: Vec::new() };
+        for file in files.into_iter().filter(|file| is_environment_file(file)) {
+            let content = text::read(&file, FILE_BYTES).unwrap_or_default();
+            let secrets: Vec<_> = content.lines().filter_map(assignment).filter_map(secret_part).collect();
+            // A value that the template ships is a default, and is committed already.
+            let templates = [".env.example", ".env.sample", ".env.template", ".example.env"]
+                .iter()
+                .take_while(|_| !secrets.is_empty());
+            let shipped: String = templates.filter_map(|name| committed_text(&file.with_file_name(name))).collect();
+            for (name, value) in secrets.into_iter().filter(|(_, value)| !shipped.contains(value)) {
+                let (what, value) = (format!("the value of {}", printable(name)), value.as_bytes());
+                prints.values.push(Print {
+                    what,
+                    length: value.len(),
+                    hint: prints.hint(value),
+                    hash: prints.hash(value),
+                });
+            }
+        }
+        prints
+    }
+
+    pub(super) fn installed() -> Option<Self> {
+        serde_json::from_str(&text::read(&Self::path(), 16 * FILE_BYTES).ok()?).ok()
+    }
+
+    /// What to put at [`Self::path`].
+    pub fn to_json(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    fn hint(&self, text: &[u8]) -> usize {
+        let number = |bytes: &[u8]| bytes.first_chunk::<SHORTEST>().map_or(0, |start| u64::from_le_bytes(*start));
+        ((number(text) ^ number(&self.key)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HINT_BITS)) as usize
+    }
+
+    fn hash(&self, value: &[u8]) -> [u8; 32] {
+        Sha256::new().chain_update(self.key).chain_update(value).finalize().into()
+    }
+
+    pub(super) fn find<'a>(&'a self, text: &[u8], found: &mut Vec<Found<'a>>) {
+        if self.values.is_empty() {
+            return;
+        }
+        let mut hinted = [false; 1 << HINT_BITS];
+        self.values.iter().for_each(|print| hinted[print.hint % (1 << HINT_BITS)] = true);
+        for (at, start) in text.windows(SHORTEST).enumerate() {
+            let hint = self.hint(start);
+            for print in self.values.iter().take_while(|_| hinted[hint]).filter(|print| print.hint == hint) {
+                if text[at..].get(..print.length).is_some_and(|value| self.hash(value) == print.hash) {
+                    found.push(Found { span: at..at + print.length, what: &print.what });
+                }
+            }
+        }
+    }
+}
+
+/// As `HEAD` has it: real values that were just copied into the template must not excuse themselves.
+fn committed_text(file: &Path) -> Option<String> {
+    let (folder, name) = (file.parent().filter(|_| file.is_file())?, file.file_name()?);
+    Some(String::from_utf8_lossy(&super::repository::committed(folder, name.as_ref())?).into_owned())
+}
+
+fn is_environment_file(file: &Path) -> bool {
+    let name = file.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    (name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars") && is_secret_file_name(name)
+}
+
+fn assignment(line: &str) -> Option<(&str, &str)> {
+    let (name, value) = line.trim().split_once('=').filter(|(name, _)| !name.starts_with('#'))?;
+    let value = value.trim();
+    let value = match value.chars().next()? {
+        quote @ ('"' | '\'') => value[1..].split(quote).next()?,
+        _ => value.split(" #").next()?.trim_end(),
+    };
+    Some((name.split_whitespace().last()?, value))
+}
+
+/// Hosts, modes and dictionary words are left out: they are all over ordinary code and output.
+fn secret_part<'a>((name, value): (&'a str, &'a str)) -> Option<(&'a str, &'a str)> {
+    let is_public = name.contains("PUBLIC") || name.ends_with("_ID") || name.contains("MODEL");
+    let is_random = value.len() >= 24
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+=".contains(&byte))
+        && value.contains(|c: char| c.is_ascii_digit());
+    let secret = match value.split_once("://") {
+        Some((_, rest)) => match rest.split('/').next()?.rsplit_once('@') {
+            Some((account, _)) => account.split_once(':').map_or(account, |(_, password)| password),
+            None => Some(value).filter(|_| name.contains("WEBHOOK"))?,
+        },
+        None => Some(value).filter(|_| is_secret_variable(name) || is_random && !is_public)?,
+    };
+    let is_word = secret.len() < 12 && secret.bytes().all(|byte| byte.is_ascii_alphabetic());
+    (secret.len() >= SHORTEST && !is_word && !secret.starts_with('$')).then_some((name, secret))
+}

@@ -1,0 +1,145 @@
+//! Finds credentials in text: by their shape, and by the values in the project's environment files.
+
+mod fingerprints;
+mod formats;
+mod repository;
+
+use std::ops::Range;
+use std::path::Path;
+
+pub use self::fingerprints::Fingerprints;
+pub(crate) use self::repository::Pending;
+pub use self::repository::{Leak, Scope};
+
+/// On a line, or on the one before it, this says that what looks like a credential is none.
+const FALSE_ALARM: &[u8] = b"palisade:allow";
+
+/// Finds credentials, and never gives one out.
+#[derive(Debug, Default)]
+pub struct Scanner {
+    known: Vec<Fingerprints>,
+}
+
+struct Found<'a> {
+    span: Range<usize>,
+    what: &'a str,
+}
+
+impl Scanner {
+    /// Knows the values in the environment files of `project`, and of `directory` within it. In a sandbox, where
+    /// those are masked, it knows them by their fingerprints.
+    pub fn new(project: &Path, directory: &Path) -> Self {
+        let folders = directory.ancestors().take_while(|folder| folder.starts_with(project));
+        let files =
+            folders.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten()).map(|entry| entry.path());
+        let mut known = vec![Fingerprints::of(files, Default::default())];
+        known.extend(Fingerprints::installed());
+        Self { known }
+    }
+
+    /// In order, and without overlaps.
+    fn find(&self, text: &[u8]) -> Vec<Found<'_>> {
+        let mut found = formats::find(text);
+        self.known.iter().for_each(|known| known.find(text, &mut found));
+        found.sort_by_key(|found| found.span.start);
+        found.dedup_by(|later, earlier| {
+            let overlaps = later.span.start < earlier.span.end;
+            if overlaps {
+                earlier.span.end = earlier.span.end.max(later.span.end);
+            }
+            overlaps
+        });
+        found.retain(|found| !is_false_alarm(text, found.span.start));
+        found
+    }
+
+    /// `text` with a note in place of each credential, or `None` if it holds none.
+    pub fn redact(&self, text: &str) -> Option<String> {
+        let (bytes, mut redacted, mut done) = (text.as_bytes(), String::new(), 0);
+        for Found { span, what } in self.find(bytes) {
+            redacted += &String::from_utf8_lossy(&bytes[done..span.start]);
+            redacted.extend(["[redacted by Palisade: ", what, "]"]);
+            done = span.end;
+        }
+        (done > 0).then(|| redacted + &String::from_utf8_lossy(&bytes[done..]))
+    }
+}
+
+fn is_false_alarm(text: &[u8], at: usize) -> bool {
+    const REACH: usize = 512;
+    let is_newline = |byte: &u8| *byte == b'\n';
+    let before = text[at.saturating_sub(REACH)..at].rsplit(is_newline).take(2);
+    let after = text[at..text.len().min(at + REACH)].split(is_newline).take(1);
+    before.chain(after).any(|line| position(line, FALSE_ALARM).is_some())
+}
+
+fn position(text: &[u8], wanted: &[u8]) -> Option<usize> {
+    text.windows(wanted.len()).position(|window| window == wanted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BODY: &str = "q7Rm2Xv9Lp4Tz8Nc1Kw6Hb3Jd5Fs0Ga7Ye2U";
+
+    fn redacted(text: &str) -> Option<String> {
+        Scanner::default().redact(text)
+    }
+
+    #[test]
+    fn tokens_are_told_by_their_shape() {
+        assert_eq!(redacted(&format!("é=\"ghp_{BODY}\"")).unwrap(), "é=\"[redacted by Palisade: a GitHub token]\"");
+        assert_eq!(redacted(&format!(r"a\nghp_{BODY}.")).unwrap(), r"a\n[redacted by Palisade: a GitHub token].");
+        assert_eq!(
+            redacted(&format!("{}Q7RM2XV9LP4TZ8NC", "AKIA")).unwrap(),
+            "[redacted by Palisade: an AWS access key]"
+        );
+    }
+
+    #[test]
+    fn a_private_key_goes_whole_even_when_it_is_cut_short() {
+        let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} RSA PRIVATE KEY-----"));
+        for newline in ["\n", r"\n", "\r\n  "] {
+            let key = [&begin, &BODY.repeat(2), &BODY.repeat(2), &end].map(String::as_str).join(newline);
+            assert_eq!(redacted(&format!("a {key} b")).unwrap(), "a [redacted by Palisade: a private key] b");
+        }
+        assert!(!redacted(&format!("{begin}\n{BODY}{BODY}\n{BODY}{BODY}\n")).unwrap().contains(BODY));
+        assert_eq!(redacted(&format!("if pem.starts_with(\"{begin}\") && pem.ends_with(\"{end}\")")), None);
+    }
+
+    #[test]
+    fn placeholders_names_and_marked_lines_pass() {
+        for text in [
+            format!("ghp_{}", "x".repeat(36)),
+            format!("{}IOSFODNN7EXAMPLE", "AKIA"),
+            format!("task-{BODY}{BODY}"),
+            "npm_package_dependencies_typescript_eslint_parser_v5".into(),
+            "sk-ant-api03-your-key-goes-here-replace-this-value".into(),
+            format!("ghp_{BODY} # palisade:allow"),
+            format!("// palisade:allow\nghp_{BODY}"),
+        ] {
+            assert_eq!(redacted(&text), None, "{text}");
+        }
+    }
+
+    #[test]
+    fn known_values_are_found_anywhere_and_stored_nowhere() {
+        let project = tempfile::tempdir().unwrap();
+        let lines = "\u{feff}export DB_PASSWORD='hunter2 hunter2' # old\r\nURL=postgres://app:s3cr3t-pw@db/app\r\n\
+                     NODE_ENV=development\r\nADMIN_PASSWORD=postgres\r\nDEV_SECRET=local-only-123\r\n";
+        std::fs::write(project.path().join(".env"), lines).unwrap();
+        std::fs::write(project.path().join(".env.example"), "DEV_SECRET=local-only-123").unwrap();
+        let stored = Fingerprints::of([project.path().join(".env")], [7; 32]).to_json();
+        assert!(!stored.contains("hunter2") && !stored.contains("s3cr3t"));
+
+        let masked = Scanner { known: vec![serde_json::from_str(&stored).unwrap()] };
+        for scanner in [Scanner::new(project.path(), project.path()), masked] {
+            assert_eq!(
+                scanner.redact("xhunter2 hunter2y s3cr3t-pw").unwrap(),
+                "x[redacted by Palisade: the value of DB_PASSWORD]y [redacted by Palisade: the value of URL]"
+            );
+            assert_eq!(scanner.redact("development postgres local-only-123"), None);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What an allowed call would take out of the project, for a caller that wants to keep a copy first.
+
+use std::path::{Path, PathBuf};
+
+use palisade_policies::guard::RuleId;
+
+use crate::disk::{Disk, FileKind};
+use crate::effect::{Effect, Extent, Site, Target};
+use crate::limits::Budget;
+use crate::{Guard, Verdict};
+
+/// A file, or some of what is under a folder, that a call may delete.
+#[derive(Debug)]
+pub struct Loss<'a> {
+    guard: &'a Guard,
+    path: PathBuf,
+    target: Option<&'a Target>,
+}
+
+impl Loss<'_> {
+    /// The file or folder, within the project.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether `file`, which is at or under [`Self::path`], may go.
+    pub fn takes(&self, file: &Path) -> bool {
+        let Some(target @ Target { extent: Extent::Selected(selection), .. }) = self.target else { return true };
+        let budget = Budget::new();
+        let disk = Disk::new(&self.guard.places, &budget);
+        // A selected folder takes everything in it.
+        let mut steps = file.ancestors().take_while(|step| step.starts_with(&target.path));
+        steps.any(|step| {
+            disk.selects(target, selection, step, if step == file { FileKind::File } else { FileKind::Directory })
+        })
+    }
+}
+
+impl Guard {
+    /// What cannot be resolved counts as anything in the project.
+    pub fn losses<'a>(&'a self, verdict: &'a Verdict) -> Vec<Loss<'a>> {
+        let Some(project) = self.places.project() else { return Vec::new() };
+        let loss = |path: &Path, target| {
+            let path = if project.starts_with(path) { project } else { path };
+            path.starts_with(project).then(|| Loss { guard: self, path: path.into(), target })
+        };
+        let of_target = |target: &'a Target| match target.extent {
+            _ if target.site != Site::Local || target.fresh => None,
+            Extent::Exact if !target.at_stake => None,
+            _ if target.is_placed() => loss(&target.path, Some(target)),
+            _ => loss(project, None),
+        };
+        let losses = verdict.effects.iter().filter_map(|observed| match &observed.effect {
+            Effect::Delete { target, .. } => of_target(target),
+            Effect::Move { destination, .. } if destination.local().is_some_and(Path::is_file) => {
+                of_target(destination)
+            }
+            Effect::GitLoss {
+                rule: RuleId::GitDiscard | RuleId::GitClean | RuleId::GitWorktreeRemove,
+                directory,
+                ..
+            } => directory
+                .as_ref()
+                .is_none_or(|directory| directory.starts_with(project))
+                .then(|| loss(project, None))?,
+            _ => None,
+        });
+        losses.collect()
+    }
+}

@@ -1,0 +1,118 @@
+//! What leaves through git: commits that hold a credential, and merges and pushes past the merge gate.
+
+use std::path::Path;
+
+use palisade_policies::guard::{Action, RuleId};
+use palisade_policies::text::printable;
+
+use crate::credentials::{Pending, Scanner};
+use crate::disk::{Disk, Planned, git};
+use crate::effect::{Effect, Observed, Site, Target};
+use crate::limits::cost;
+use crate::rules::rule;
+use crate::value::HOLE;
+
+/// The rule that the effect breaks, and what exactly breaks it.
+pub(super) fn breach(effect: &Effect, earlier: &[Observed], disk: &mut Disk) -> Option<(RuleId, String)> {
+    let settings = &disk.places.settings;
+    match effect {
+        Effect::Commit { directory: Some(directory), all, pathspecs, added }
+            if rule(RuleId::SecretCommit).action_under(settings) != Action::Off =>
+        {
+            Some((RuleId::SecretCommit, leaks(directory, *all, pathspecs.iter().chain(added), disk)?))
+        }
+        Effect::MergePullRequest => settings.merge_gate.as_ref().map(|_| (RuleId::MergeGate, effect.to_string())),
+        Effect::Push { directory, remote, branches, all } => {
+            let gated = settings.merge_gate.as_ref()?;
+            let reached = destinations(directory.as_deref(), remote.as_deref(), branches, earlier, disk);
+            let hit = gated.iter().find(|gate| *all || reached.iter().any(|branch| may_be(branch, gate)))?;
+            Some((RuleId::MergeGate, format!("may push to {}", printable(hit))))
+        }
+        _ => None,
+    }
+}
+
+fn leaks<'a>(directory: &Path, all: bool, named: impl Iterator<Item = &'a Target>, disk: &mut Disk) -> Option<String> {
+    let top = git::top_level(disk, directory).unwrap_or_else(|| directory.into());
+    disk.budget.spend(cost::PROCESS).then_some(())?;
+    // What cannot be resolved may be anything in the work tree.
+    let named = named.filter(|target| target.site == Site::Local);
+    let paths = named.map(|target| if target.is_placed() { target.path.as_path() } else { top.as_path() }).collect();
+    let written = disk.planned.iter().filter_map(|(path, planned)| match planned {
+        Planned::File(content) => Some((path.as_path(), content.text.as_str())),
+        _ => None,
+    });
+    let pending = Pending { all, paths, written: written.collect() };
+    match Scanner::new(&top, directory).scan_pending(&top, &pending) {
+        Ok(leaks) if leaks.is_empty() => None,
+        Ok(leaks) => {
+            let first: Vec<String> = leaks.iter().take(5).map(ToString::to_string).collect();
+            Some(format!("commits a credential ({})", first.join("; ")))
+        }
+        Err(error) => Some(format!("makes a commit that could not be scanned ({error})")),
+    }
+}
+
+/// The remote branches that a push reaches. An unknown one is a hole.
+fn destinations(
+    directory: Option<&Path>,
+    remote: Option<&str>,
+    named: &[String],
+    earlier: &[Observed],
+    disk: &mut Disk,
+) -> Vec<String> {
+    let is_current = |name: &String| name == "HEAD" || name == "@";
+    let mut reached: Vec<String> =
+        named.iter().filter(|name| !is_current(name)).map(|name| name.trim_start_matches("heads/").into()).collect();
+    if reached.len() == named.len() && !named.is_empty() {
+        return reached;
+    }
+    let Some(directory) = directory.filter(|_| disk.budget.spend(2 * cost::PROCESS)) else { return vec![HOLE.into()] };
+    let ask = |arguments: &[&str]| {
+        let done = git::command(directory).args(arguments).output().ok().filter(|done| done.status.success());
+        done.map(|done| String::from_utf8_lossy(&done.stdout).trim().to_owned())
+    };
+    // The call may change branch before it pushes.
+    let switched = earlier.iter().rev().find_map(|observed| match &observed.effect {
+        Effect::Switch { branch } => Some(branch.clone()),
+        _ => None,
+    });
+    let current =
+        switched.or_else(|| ask(&["symbolic-ref", "--quiet", "--short", "HEAD"])).unwrap_or_else(|| HOLE.into());
+    if named.is_empty() {
+        let config = ask(&["config", "--get-regexp", r"^(push\.default|remote\..*\.push|branch\..*\.merge)$"])
+            .unwrap_or_default();
+        let values = |is_key: &dyn Fn(&str) -> bool| -> Vec<&str> {
+            config
+                .lines()
+                .filter_map(|line| line.split_once(' '))
+                .filter(|(key, _)| is_key(key))
+                .map(|(_, value)| value)
+                .collect()
+        };
+        let mut more = values(&|key| {
+            key.starts_with("remote.") && remote.is_none_or(|remote| key == format!("remote.{remote}.push"))
+        });
+        match values(&|key| key == "push.default").last() {
+            Some(&"upstream" | &"tracking") => more.extend(values(&|key| key == format!("branch.{current}.merge"))),
+            Some(&"matching") => more.push("*"),
+            _ => {}
+        }
+        reached.extend(
+            more.iter()
+                .filter_map(|refspec| refspec.rsplit(':').next())
+                .map(|name| name.trim_start_matches("refs/heads/").into()),
+        );
+    }
+    reached.push(current);
+    reached
+}
+
+/// Either may end in `*`, and an empty refspec pushes every matching branch.
+fn may_be(branch: &str, gate: &str) -> bool {
+    let (branch_start, gate_start) = (branch.split(['*', HOLE]).next().unwrap_or_default(), gate.trim_end_matches('*'));
+    let (branch_is_open, gate_is_open) = (branch_start.len() < branch.len() || branch.is_empty(), gate.ends_with('*'));
+    branch == gate
+        || gate_is_open && branch_start.starts_with(gate_start)
+        || branch_is_open && gate_start.starts_with(branch_start)
+}

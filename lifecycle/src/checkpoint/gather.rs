@@ -1,0 +1,137 @@
+//! Finds, among what is about to be deleted, what neither git nor a build could bring back.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::ops::Bound;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use palisade_policies::paths::is_build_output_name;
+
+use super::Doomed;
+use crate::git::{self, Git};
+use crate::project::masks::is_secret_name;
+
+const FILE_LIMIT: usize = 100_000;
+const BYTE_LIMIT: u64 = 512 << 20;
+/// Of names looked at, whether saved or not.
+const WALK_LIMIT: usize = 1_000_000;
+/// Past this many paths, git is asked about the whole project.
+const PATHSPEC_LIMIT: usize = 200;
+
+/// By name from `root`, each folder before what is in it. The folders are there for their modes.
+pub(super) fn unrestorable(root: &Path, doomed: &[Doomed], git: &Git) -> Result<BTreeMap<PathBuf, Metadata>> {
+    let named: Vec<(&Path, &Doomed)> =
+        doomed.iter().filter_map(|one| Some((one.path.strip_prefix(root).ok()?, one))).collect();
+    let index =
+        Index::read(root, named.iter().map(|(name, _)| build_output_around(name).unwrap_or(name)).collect(), git);
+    let mut found = BTreeMap::new();
+    let (mut files, mut bytes, mut walked) = (0, 0, 0);
+    for (start, doomed) in named {
+        let mut pending = vec![start.to_owned()];
+        while let Some(name) = pending.pop() {
+            walked += 1;
+            ensure!(walked <= WALK_LIMIT, "it reaches more than {WALK_LIMIT} files");
+            if name.starts_with(".git") || index.committed.contains(&name) || index.is_build_output(&name) {
+                continue;
+            }
+            let path = root.join(&name);
+            let metadata = match path.symlink_metadata() {
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
+                other => other.with_context(|| format!("cannot look at {}", name.display()))?,
+            };
+            if metadata.is_dir() {
+                let before = pending.len();
+                match fs::read_dir(&path) {
+                    Ok(entries) => pending.extend(entries.flatten().map(|entry| name.join(entry.file_name()))),
+                    // What we may not list, the delete may not either.
+                    Err(error) if error.kind() == ErrorKind::PermissionDenied => continue,
+                    Err(error) => return Err(error).with_context(|| format!("cannot list {}", name.display())),
+                }
+                if pending.len() > before {
+                    continue;
+                }
+            }
+            let is_mask = metadata.len() == 0 && is_secret_name(&name);
+            if is_mask || !(metadata.is_file() || metadata.is_symlink() || metadata.is_dir()) || !(doomed.takes)(&path)
+            {
+                continue;
+            }
+            for folder in name.ancestors().skip(1).take_while(|folder| !folder.as_os_str().is_empty()) {
+                if found.contains_key(folder) {
+                    break;
+                }
+                found.insert(folder.to_owned(), root.join(folder).symlink_metadata()?);
+            }
+            let size = metadata.len();
+            if !name.as_os_str().is_empty() && found.insert(name, metadata).is_none() {
+                (files, bytes) = (files + 1, bytes + size);
+            }
+            ensure!(files <= FILE_LIMIT, "that is more than {FILE_LIMIT} files");
+            ensure!(bytes <= BYTE_LIMIT, "that is more than {} MiB", BYTE_LIMIT >> 20);
+        }
+    }
+    Ok(found)
+}
+
+fn has_build_name(name: &Path) -> bool {
+    name.file_name().and_then(OsStr::to_str).is_some_and(is_build_output_name)
+}
+
+fn build_output_around(name: &Path) -> Option<&Path> {
+    name.ancestors().filter(|step| has_build_name(step)).last()
+}
+
+/// What git knows. Where it cannot say, nothing counts as committed.
+#[derive(Default)]
+struct Index {
+    tracked: BTreeSet<PathBuf>,
+    /// The same in the work tree as in `HEAD`.
+    committed: HashSet<PathBuf>,
+}
+
+impl Index {
+    fn read(root: &Path, mut paths: Vec<&Path>, git: &Git) -> Self {
+        if paths.len() > PATHSPEC_LIMIT || paths.contains(&Path::new("")) {
+            paths.clear();
+        }
+        let ask = |words: &[&str]| {
+            let arguments: Vec<&OsStr> =
+                words.iter().map(OsStr::new).chain(paths.iter().map(|path| path.as_os_str())).collect();
+            root.join(".git").exists().then(|| git.output(root, &arguments).ok()).flatten()
+        };
+        let mut index = Self::default();
+        for record in
+            git::records(&ask(&["ls-files", "-z", "-v", "--stage", "--"]).unwrap_or_default()).map(OsStr::as_bytes)
+        {
+            let Some(tab) = record.iter().position(|&byte| byte == b'\t') else { continue };
+            let name = PathBuf::from(OsStr::from_bytes(&record[tab + 1..]));
+            // Other letters mark files whose changes git has been told to overlook, and 160000 is a submodule.
+            if record.starts_with(b"H ") && !record.starts_with(b"H 160000") {
+                index.committed.insert(name.clone());
+            }
+            index.tracked.insert(name);
+        }
+        if !index.committed.is_empty() {
+            match ask(&["diff-index", "-z", "--name-only", "--ignore-submodules", "HEAD", "--"]) {
+                Some(changed) => git::records(&changed).for_each(|name| _ = index.committed.remove(Path::new(name))),
+                None => index.committed.clear(),
+            }
+        }
+        index
+    }
+
+    /// A `build` or `out` that holds tracked files is source.
+    fn is_build_output(&self, name: &Path) -> bool {
+        let holds_tracked = |folder: &Path| {
+            self.tracked
+                .range::<Path, _>((Bound::Included(folder), Bound::Unbounded))
+                .next()
+                .is_some_and(|file| file.starts_with(folder))
+        };
+        name.ancestors().any(|step| has_build_name(step) && !holds_tracked(step))
+    }
+}

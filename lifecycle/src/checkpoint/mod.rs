@@ -1,0 +1,103 @@
+//! Copies of what a delete would lose. Each is one tar file: a description, then the files under `files/`.
+
+mod gather;
+pub(crate) mod restore;
+pub(crate) mod store;
+
+use std::fs::{self, Metadata};
+use std::io::{self, BufWriter, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tar::{Builder, Header, HeaderMode};
+
+use crate::git::Git;
+use crate::hook::records::Records;
+use crate::{raw_path, state};
+
+const DESCRIPTION: &str = "checkpoint.json";
+const FILES: &str = "files";
+
+/// A path in the project, and which of the files at or under it may go.
+pub(crate) struct Doomed<'a> {
+    pub(crate) path: &'a Path,
+    pub(crate) takes: Box<dyn Fn(&Path) -> bool + 'a>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Description {
+    version: u32,
+    /// What the files' names start from.
+    #[serde(with = "raw_path")]
+    root: PathBuf,
+    pub(crate) call: String,
+    pub(crate) files: usize,
+    /// The commit that was checked out.
+    head: Option<String>,
+    /// References that were about to move or go, each with its commit.
+    pub(crate) references: Vec<(String, String)>,
+}
+
+/// Saves what git could not restore of `doomed`. Gives the checkpoint's id, or `None` if there was nothing to save.
+pub(crate) fn take(
+    root: &Path,
+    doomed: &[Doomed],
+    call: impl FnOnce() -> String,
+    references: Vec<(String, String)>,
+) -> Result<Option<String>> {
+    let git = Git::for_project(root);
+    let entries = gather::unrestorable(root, doomed, &git)?;
+    let files = entries.iter().filter(|(_, metadata)| !metadata.is_dir()).count();
+    if files == 0 && references.is_empty() {
+        return Ok(None);
+    }
+    let description = Description {
+        version: 1,
+        root: root.to_owned(),
+        call: call(),
+        files,
+        head: git.commit(root, "HEAD"),
+        references,
+    };
+    let records = Records::for_hook(root, false)?;
+    let folder = state::private_directory(records.folder.join(store::FOLDER))?;
+    let id = format!("{:x}{:03x}", Timestamp::now().as_millisecond(), std::process::id() % 0x1000);
+    // Under its own name only once it is whole. The temporary file has mode 0600, which the checkpoint keeps.
+    let write = || {
+        let file = tempfile::Builder::new().prefix(".").tempfile_in(&folder)?;
+        let mut archive = Builder::new(BufWriter::with_capacity(1 << 18, file.as_file()));
+        let text = serde_json::to_vec(&description)?;
+        let mut header = Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o600);
+        archive.append_data(&mut header, DESCRIPTION, text.as_slice())?;
+        for (name, metadata) in &entries {
+            add(&mut archive, root, name, metadata).with_context(|| format!("cannot save {}", name.display()))?;
+        }
+        archive.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
+        file.persist(folder.join(&id).with_extension(store::EXTENSION))?;
+        anyhow::Ok(())
+    };
+    write()?;
+    store::expire(&[records]);
+    Ok(Some(id))
+}
+
+fn add(archive: &mut Builder<impl io::Write>, root: &Path, name: &Path, metadata: &Metadata) -> io::Result<()> {
+    let (source, stored) = (root.join(name), Path::new(FILES).join(name));
+    let mut header = Header::new_gnu();
+    header.set_metadata_in_mode(metadata, HeaderMode::Complete);
+    let added = if metadata.is_symlink() {
+        fs::read_link(source).and_then(|target| archive.append_link(&mut header, stored, target))
+    } else if metadata.is_dir() {
+        archive.append_data(&mut header, stored, io::empty())
+    } else {
+        // Exactly the size in the header, even if the file is changing.
+        fs::File::open(source)
+            .and_then(|file| archive.append_data(&mut header, stored, file.chain(io::repeat(0)).take(metadata.size())))
+    };
+    added.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}

@@ -1,0 +1,149 @@
+//! Lists checkpoints and lets them expire. A sandbox may have written anything in their folders.
+
+use std::cmp::Reverse;
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
+use tar::Archive;
+
+use super::{DESCRIPTION, Description};
+use crate::beneath::Beneath;
+use crate::hook::log;
+use crate::hook::records::Records;
+
+pub(super) const FOLDER: &str = "checkpoints";
+pub(super) const EXTENSION: &str = "tar";
+
+const DAY: u64 = 24 * 3600;
+const MAX_AGE: Duration = Duration::from_secs(7 * DAY);
+const MAX_LOG_AGE: Duration = Duration::from_secs(30 * DAY);
+const MAX_BYTES: u64 = 2 << 30;
+/// The most that the hook writes, with its headers.
+const LARGEST: u64 = 1 << 30;
+
+pub(crate) struct Checkpoint {
+    pub(crate) id: String,
+    /// The file's change time, which cannot be forged.
+    pub(crate) time: Timestamp,
+    pub(crate) bytes: u64,
+    pub(crate) is_undone: bool,
+    records: PathBuf,
+    name: PathBuf,
+}
+
+/// Every file there, whole or not, the newest first.
+fn files(records: &[Records]) -> Vec<Checkpoint> {
+    let in_folder = |records: &Path| -> io::Result<Vec<Checkpoint>> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let folder = rustix::fs::open(records.join(FOLDER), flags, Mode::empty())?;
+        let describe = |name: &str| {
+            let status = rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+            let (id, rest) = name.split_once('.')?;
+            FileType::from_raw_mode(status.st_mode).is_file().then_some(Checkpoint {
+                id: id.to_owned(),
+                time: Timestamp::new(status.st_ctime, status.st_ctime_nsec.try_into().ok()?).ok()?,
+                bytes: status.st_size.try_into().ok()?,
+                is_undone: rest == EXTENSION
+                    && rustix::fs::statat(&folder, format!("{id}.undone"), AtFlags::SYMLINK_NOFOLLOW).is_ok(),
+                records: records.to_owned(),
+                name: Path::new(FOLDER).join(name),
+            })
+        };
+        Ok(Dir::read_from(&folder)?.flatten().filter_map(|entry| describe(entry.file_name().to_str().ok()?)).collect())
+    };
+    let mut all: Vec<Checkpoint> =
+        records.iter().flat_map(|records| in_folder(&records.folder).unwrap_or_default()).collect();
+    all.sort_by_key(|file| Reverse((file.time, file.id.clone())));
+    all
+}
+
+/// The newest first.
+pub(crate) fn list(records: &[Records]) -> Vec<Checkpoint> {
+    let is_whole = |file: &Checkpoint| {
+        file.name.extension().is_some_and(|end| end == EXTENSION)
+            && !file.id.is_empty()
+            && file.id.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    files(records).into_iter().filter(is_whole).collect()
+}
+
+pub(crate) fn expire(records: &[Records]) {
+    expire_at(records, Timestamp::now(), MAX_BYTES);
+}
+
+fn expire_at(records: &[Records], now: Timestamp, max_bytes: u64) {
+    let mut total = 0;
+    for file in files(records) {
+        // One that the hook could not have written must not push out the real ones.
+        total += if file.bytes > LARGEST { 0 } else { file.bytes };
+        if total > max_bytes || file.bytes > LARGEST || now.duration_since(file.time).unsigned_abs() > MAX_AGE {
+            let _ = Beneath::open(&file.records).and_then(|folder| folder.remove_file(&file.name));
+        }
+    }
+}
+
+/// Removes a finished run's folder if it is empty, and any run's once nothing in it has changed for a long time.
+pub(crate) fn sweep(owner: &Path, finished: &Records) {
+    let _ = fs::remove_dir(&finished.folder);
+    let all = Records::all_of(owner);
+    expire(&all);
+    for records in all.iter().filter(|records| !records.is_hosts()) {
+        let is_old = |path: PathBuf| {
+            path.symlink_metadata()
+                .and_then(|it| it.modified())
+                .ok()
+                .is_none_or(|time| time.elapsed().is_ok_and(|age| age > MAX_LOG_AGE))
+        };
+        if [".", FOLDER].iter().chain(&log::FILES).all(|name| is_old(records.folder.join(name)))
+            && File::open(&records.folder).is_ok_and(|folder| folder.try_lock().is_ok())
+        {
+            let _ = fs::remove_dir_all(&records.folder);
+        }
+    }
+}
+
+impl Checkpoint {
+    pub(super) fn open(&self) -> Result<Archive<BufReader<File>>> {
+        ensure!(self.bytes <= LARGEST, "it is larger than any checkpoint");
+        Ok(Archive::new(BufReader::with_capacity(1 << 18, Beneath::open(&self.records)?.open_file(&self.name)?)))
+    }
+
+    pub(crate) fn description(&self) -> Result<Description> {
+        let mut archive = self.open()?;
+        let first = archive.entries()?.next().context("it is empty")??;
+        ensure!(first.path()? == Path::new(DESCRIPTION), "it has no description");
+        let description: Description = serde_json::from_reader(first.take(1 << 20))?;
+        ensure!(description.version == 1, "it is from a newer palisade");
+        Ok(description)
+    }
+
+    /// So that the next `undo` goes on to the one before.
+    pub(crate) fn mark_undone(&self) -> io::Result<()> {
+        Beneath::open(&self.records)?.write(&self.name.with_extension("undone"), io::empty(), 0o600)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_go_by_size_and_all_by_age() {
+        let scratch = tempfile::tempdir().unwrap();
+        let records = [Records::of(scratch.path(), "host")];
+        fs::create_dir_all(records[0].folder.join(FOLDER)).unwrap();
+        for name in ["a.tar", "b.tar", "c.tar"] {
+            fs::write(records[0].folder.join(FOLDER).join(name), [0; 10]).unwrap();
+        }
+        let left = || list(&records).into_iter().map(|checkpoint| checkpoint.id).collect::<Vec<_>>();
+        expire_at(&records, Timestamp::now() + (MAX_AGE - Duration::from_secs(DAY)), 25);
+        assert_eq!(left(), ["c", "b"]);
+        expire_at(&records, Timestamp::now() + (MAX_AGE + Duration::from_secs(DAY)), 25);
+        assert!(left().is_empty());
+    }
+}

@@ -1,0 +1,34 @@
+//! `palisade doctor`
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use palisade_policies::text::printable;
+
+use super::Format;
+use crate::doctor::{self, Health};
+use crate::host::Host;
+use crate::project;
+
+pub(super) fn run(format: &Format) -> Result<ExitCode> {
+    let host = Host::current()?;
+    let report = doctor::examine(&host, project::root_around(&host));
+    let mut output = io::stdout().lock();
+    if format.json {
+        writeln!(output, "{}", serde_json::to_string_pretty(&report)?)?;
+    } else {
+        for diagnosis in &report {
+            let mark = match diagnosis.status {
+                Health::Ok => "ok",
+                Health::Note => "note",
+                Health::Problem => "FAIL",
+            };
+            writeln!(output, "{mark:4}  {}: {}", diagnosis.subject, printable(&diagnosis.message))?;
+            for (index, line) in diagnosis.fix.iter().flat_map(|fix| fix.lines()).enumerate() {
+                writeln!(output, "      {:4} {}", if index == 0 { "fix:" } else { "" }, printable(line))?;
+            }
+        }
+    }
+    Ok(super::succeeded(report.iter().all(|diagnosis| diagnosis.status != Health::Problem)))
+}

@@ -1,0 +1,198 @@
+//! `palisade guard log`, `allow` and `scan`
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use palisade_guard::Scope;
+use palisade_policies::text::printable;
+use serde_json::{Value, json};
+
+use crate::hook::grants::Denial;
+use crate::hook::log::{Entry, Outcome, Reader};
+use crate::hook::records::Records;
+use crate::{hook, host, report};
+
+#[derive(Args)]
+pub(super) struct Log {
+    /// Only this rule
+    #[arg(long)]
+    rule: Option<String>,
+    /// Only this outcome
+    #[arg(long, value_enum)]
+    action: Option<Outcome>,
+    /// Only this agent, such as claude-code
+    #[arg(long)]
+    agent: Option<String>,
+    /// Only from this long ago (30m, 2h, 7d) or this time (2026-01-31T09:00Z)
+    #[arg(long, value_name = "WHEN", value_parser = parse_since)]
+    since: Option<Timestamp>,
+    /// Only the project that you are in
+    #[arg(long)]
+    project: bool,
+    /// Keep printing as entries come
+    #[arg(long, short)]
+    follow: bool,
+    /// Count the entries by rule
+    #[arg(long, conflicts_with = "follow")]
+    summary: bool,
+    /// Print JSON lines
+    #[arg(long)]
+    json: bool,
+}
+
+fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
+    let ago = || {
+        let length: SignedDuration =
+            text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+        Timestamp::now().checked_sub(length.abs()).ok()
+    };
+    text.parse().ok().or_else(ago).ok_or("give a length such as 2h, or a time such as 2026-01-31T09:00Z")
+}
+
+impl Log {
+    fn wants(&self, entry: &Entry) -> bool {
+        self.rule.as_ref().is_none_or(|rule| entry.findings.iter().any(|cause| cause.rule == *rule))
+            && self.action.is_none_or(|action| entry.action == action)
+            && self.agent.as_ref().is_none_or(|agent| entry.agent == *agent)
+            && self.since.is_none_or(|since| entry.time >= since)
+    }
+}
+
+pub(super) fn log(arguments: &Log) -> Result<ExitCode> {
+    let project = arguments.project.then(|| super::guard::here().map(|guard| guard.root().to_owned())).transpose()?;
+    let mut reader = Reader::default();
+    loop {
+        let mut entries = Vec::new();
+        for records in Records::visible(project.as_deref())? {
+            entries.extend(reader.new_entries(&records.folder).into_iter().filter(|entry| arguments.wants(entry)));
+            if !arguments.follow {
+                reader = Reader::default();
+            }
+        }
+        entries.sort_by_key(|entry| entry.time);
+        let lines: Vec<String> = match (arguments.summary, arguments.json) {
+            (true, as_json) => summary(&entries, as_json),
+            (false, true) => entries.iter().map(|entry| report::json_line(&json!(entry))).collect(),
+            (false, false) => entries.iter().map(line).collect(),
+        };
+        lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"))?;
+        if !arguments.follow {
+            return Ok(ExitCode::SUCCESS);
+        }
+        thread::sleep(Duration::from_millis(200));
+    }
+}
+
+fn line(entry: &Entry) -> String {
+    let action = json!(entry.action);
+    let call: String = entry.call.chars().take(120).collect();
+    let line =
+        format!("{:.0}  {}  {:7}  {}  {call}", entry.time, entry.id, action.as_str().unwrap_or_default(), entry.rule);
+    printable(&line).into_owned()
+}
+
+fn summary(entries: &[Entry], as_json: bool) -> Vec<String> {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for cause in entries.iter().flat_map(|entry| &entry.findings) {
+        *counts.entry(&cause.rule).or_default() += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let row = |(rule, count)| {
+        if as_json {
+            report::json_line(&json!({"rule": rule, "count": count}))
+        } else {
+            format!("{count:6}  {}", printable(rule))
+        }
+    };
+    counts.into_iter().map(row).collect()
+}
+
+#[derive(Args)]
+pub(super) struct Allow {
+    /// From the denial, or from `palisade guard log`
+    id: String,
+    /// Let it through one time only
+    #[arg(long)]
+    once: bool,
+    /// Take an earlier permission back
+    #[arg(long, conflicts_with = "once")]
+    revoke: bool,
+}
+
+pub(super) fn allow(arguments: &Allow) -> Result<ExitCode> {
+    host::refuse_inside_sandbox()?;
+    let denial = Denial::find(&arguments.id.trim().to_lowercase())?;
+    let (entry, mut output) = (&denial.entry, io::stdout().lock());
+    writeln!(output, "in {}", printable(&entry.cwd))?;
+    entry.call.split('\n').try_for_each(|line| writeln!(output, "  | {}", printable(line)))?;
+    entry
+        .findings
+        .iter()
+        .try_for_each(|cause| writeln!(output, "it {} [{}]", printable(&cause.effect), printable(&cause.rule)))?;
+    if arguments.revoke {
+        denial.revoke()?;
+        writeln!(output, "This call is denied again.")?;
+    } else {
+        denial.allow(arguments.once)?;
+        let extent = if arguments.once { "once" } else { "from now on" };
+        writeln!(
+            output,
+            "This call is allowed {extent}. To take that back: palisade guard allow {} --revoke",
+            entry.id
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(Args)]
+pub(super) struct Scan {
+    /// Files or folders to scan as they are on disk [default: what is staged]
+    #[arg(group = "scope")]
+    paths: Vec<PathBuf>,
+    /// Scan every tracked file
+    #[arg(long, group = "scope")]
+    all: bool,
+    /// Scan what these commits bring, such as origin/main..HEAD
+    #[arg(long, group = "scope", value_name = "RANGE")]
+    commits: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
+    let directory = super::current_directory()?;
+    let guard = hook::guard_in(&directory, false);
+    let scope = match arguments.commits {
+        Some(range) => Scope::Commits(range),
+        None if arguments.all => Scope::Tracked,
+        None if arguments.paths.is_empty() => Scope::Staged,
+        None => Scope::Paths(arguments.paths.iter().map(|path| host::resolve(&directory.join(path))).collect()),
+    };
+    let top = directory.ancestors().find(|folder| folder.join(".git").exists());
+    let top = top
+        .or(matches!(scope, Scope::Paths(_)).then_some(&directory))
+        .context("this is no git repository; name the files to scan")?;
+    let leaks = guard.scanner().scan(top, &scope).context("cannot scan")?;
+    if arguments.json {
+        let rows =
+            leaks.iter().map(|leak| json!({"file": leak.file.to_string_lossy(), "line": leak.line, "what": leak.what}));
+        writeln!(io::stdout(), "{}", report::json_line(&rows.collect::<Value>()))?;
+    } else {
+        leaks.iter().try_for_each(|leak| writeln!(io::stdout(), "{leak}"))?;
+        report::say(if leaks.is_empty() {
+            "no credential found"
+        } else {
+            "if one is no real credential, put `palisade:allow` on its line or the line before"
+        });
+    }
+    Ok(super::succeeded(leaks.is_empty()))
+}

@@ -1,0 +1,124 @@
+//! `palisade guard install` and `uninstall`
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use palisade_policies::text::printable;
+
+use crate::host::Host;
+use crate::wiring::install::{Change, Wiring};
+use crate::wiring::{Harness, Scope};
+use crate::{project, report, state};
+
+#[derive(Args)]
+pub(super) struct Target {
+    /// [default: those found on this machine]
+    #[arg(value_enum, value_name = "AGENT")]
+    agents: Vec<Harness>,
+    /// In this project's settings, not yours
+    #[arg(long, conflicts_with = "managed")]
+    project: bool,
+    /// In the system's settings, which no user can turn off; needs root
+    #[arg(long)]
+    managed: bool,
+    /// Show the changes and make none
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Install {
+    #[command(flatten)]
+    target: Target,
+    /// Also turn off users' and projects' hooks, any of which could rewrite a call after it is judged
+    #[arg(long, requires = "managed")]
+    exclusive: bool,
+}
+
+pub(super) fn install(Install { target, exclusive }: &Install) -> Result<ExitCode> {
+    target.for_each(Harness::is_present, |wiring| {
+        let changes = wiring.changes_to_install(*exclusive)?;
+        if !target.dry_run {
+            wiring.place_program()?;
+        }
+        target.carry_out(wiring, &changes, "installed", "already installed")?;
+        if target.dry_run { Ok(()) } else { wiring.trust() }
+    })
+}
+
+pub(super) fn uninstall(target: &Target) -> Result<ExitCode> {
+    target.for_each(
+        |_, _| true,
+        |wiring| match wiring.changes_to_uninstall()? {
+            changes if changes.is_empty() && target.agents.is_empty() => Ok(()),
+            changes => target.carry_out(wiring, &changes, "removed", "not installed"),
+        },
+    )
+}
+
+impl Target {
+    /// One agent's broken file does not keep the guard from the others.
+    fn for_each(&self, by_default: fn(Harness, &Host) -> bool, act: impl Fn(Wiring) -> Result<()>) -> Result<ExitCode> {
+        let host = Host::current()?;
+        let scope = match (self.project, self.managed) {
+            (true, _) => Scope::Project(project::root_around(&host)),
+            (_, true) => Scope::Managed,
+            _ => Scope::User,
+        };
+        ensure!(
+            !self.managed || self.dry_run || nix::unistd::geteuid().is_root(),
+            "--managed needs root; run this with sudo"
+        );
+        let wiring = |harness| Wiring { harness, scope, host: &host };
+        let mut agents = self.agents.clone();
+        if agents.is_empty() {
+            let all = Harness::value_variants().iter().copied();
+            agents.extend(all.filter(|&harness| by_default(harness, &host) && !wiring(harness).parts().is_empty()));
+            ensure!(
+                !agents.is_empty(),
+                "no agent was found; name one: palisade guard install claude-code{}",
+                scope.flag()
+            );
+        }
+        let _lock = state::lock(&host.state.path().join("wiring.lock"))?;
+        let failures = agents.iter().filter_map(|&harness| Some((harness, act(wiring(harness)).err()?)));
+        Ok(super::succeeded(
+            failures.map(|(harness, error)| report::say(format_args!("{harness}: {error:#}"))).count() == 0,
+        ))
+    }
+
+    fn carry_out(&self, wiring: Wiring, changes: &[Change], done: &str, needless: &str) -> Result<()> {
+        let mut output = io::stdout().lock();
+        if changes.is_empty() {
+            writeln!(output, "{}: {needless}", wiring.harness)?;
+        }
+        for change in changes {
+            if self.dry_run {
+                writeln!(output, "{}: would change {}", wiring.harness, report::path(&change.path))?;
+                differing_lines(change)
+                    .try_for_each(|(sign, line)| writeln!(output, "{sign} {}", printable(&line.replace('\t', "  "))))?;
+            } else {
+                change.apply()?;
+                writeln!(output, "{}: {done} ({})", wiring.harness, report::path(&change.path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What lies between the common start and the common end, without any credential in it.
+fn differing_lines(change: &Change) -> impl Iterator<Item = (char, String)> {
+    let (before, after): (Vec<_>, Vec<_>) = (change.before.lines().collect(), change.after.lines().collect());
+    let same = |(old, new): &(&&str, &&str)| old.trim_end_matches(',') == new.trim_end_matches(',');
+    let start = before.iter().zip(&after).take_while(same).count();
+    let end = before[start..].iter().rev().zip(after[start..].iter().rev()).take_while(same).count();
+    let marked = |sign, lines: &[&str]| -> Vec<_> {
+        lines[start..lines.len() - end]
+            .iter()
+            .map(|line| (sign, crate::hook::redaction::for_log(line, &Default::default())))
+            .collect()
+    };
+    [marked('-', &before), marked('+', &after)].concat().into_iter()
+}

@@ -1,0 +1,190 @@
+//! Looks for whatever would leave an agent unguarded, or a sandbox unable to start.
+
+mod switches;
+mod trial;
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use palisade_policies::settings::{Settings, Sources};
+use serde::Serialize;
+
+pub(crate) use self::trial::try_hook;
+use crate::host::Host;
+use crate::wiring::codex_trust::{Server, Trust, UNSEEN_REMEDY};
+use crate::wiring::install::{self, Wiring};
+use crate::wiring::{Form, Harness, Part, Scope};
+use crate::{docker, state, verify};
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Health {
+    Ok,
+    /// Worth knowing, but nothing that was set up is broken.
+    Note,
+    Problem,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Diagnosis {
+    pub(crate) subject: String,
+    pub(crate) status: Health,
+    pub(crate) message: String,
+    pub(crate) fix: Option<String>,
+}
+
+/// What is wrong, and its fix.
+type Fault = (String, String);
+
+fn healthy(subject: &str, message: impl Into<String>) -> Diagnosis {
+    Diagnosis { subject: subject.into(), status: Health::Ok, message: message.into(), fix: None }
+}
+
+fn faulty(subject: &str, status: Health, (message, fix): Fault) -> Diagnosis {
+    Diagnosis { subject: subject.into(), status, message, fix: Some(fix) }
+}
+
+pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
+    let mut report = settings(project);
+    for &harness in Harness::value_variants() {
+        // In the home, the project's files are the user's.
+        let scopes = [Scope::Managed, Scope::User, Scope::Project(project)];
+        let scopes = scopes.into_iter().filter(|scope| *scope != Scope::Project(&host.home));
+        let found: Vec<_> = scopes.flat_map(|scope| wiring(Wiring { harness, scope, host }, project)).collect();
+        if found.is_empty() && harness.is_present(host) {
+            let in_sandbox = matches!(harness, Harness::ClaudeCode | Harness::Codex);
+            let message = format!("not guarded{}", if in_sandbox { ", except under `palisade run`" } else { "" });
+            report.push(faulty(
+                &harness.to_string(),
+                Health::Note,
+                (message, format!("palisade guard install {harness}")),
+            ));
+        }
+        report.extend(found);
+    }
+    report.extend(runtimes());
+    report
+}
+
+fn settings(project: &Path) -> Vec<Diagnosis> {
+    let loaded = Sources::discover(project).load(Settings::default());
+    let broken = loaded.problems.iter().map(|problem| {
+        faulty(
+            "settings",
+            Health::Problem,
+            (problem.to_string(), "mend that line; until then the file is left out".into()),
+        )
+    });
+    let mut report: Vec<_> = broken.collect();
+    if !loaded.untrusted.is_empty() {
+        let message = format!("the hook ignores what the project's file would loosen: {}", loaded.untrusted.join(", "));
+        report.push(faulty("settings", Health::Note, (message, "move it to your own palisade.toml".into())));
+    }
+    if report.is_empty() {
+        report.push(healthy("settings", "every file is readable"));
+    }
+    report
+}
+
+/// Nothing, if our hook is not in this layer.
+fn wiring(wiring: Wiring, project: &Path) -> Vec<Diagnosis> {
+    let Some(part) = wiring.parts().into_iter().next() else { return Vec::new() };
+    let subject = format!("{}{}", wiring.harness, wiring.scope.flag());
+    let reinstall =
+        format!("{}palisade guard install {subject}", if wiring.scope == Scope::Managed { "sudo " } else { "" });
+    let (text, command) = match install::read(&part.path).and_then(|(text, _)| Ok((part.form.installed(&text)?, text)))
+    {
+        Ok((None, _)) => return Vec::new(),
+        Ok((Some(command), text)) => (text, command),
+        Err(error) => {
+            let message = format!("{} cannot be read, so no hook in it runs: {error:#}", part.path.display());
+            return vec![faulty(&subject, Health::Problem, (message, format!("mend it, then: {reinstall}")))];
+        }
+    };
+    let mut faults = switches::turned_off(wiring, project);
+    let mut needs_reinstall = |message: String| faults.push((message, reinstall.clone()));
+    let stale = staleness(wiring, &part, &text);
+    // A project's file may name any command, and only the one that we would have written is safe to run.
+    if !(matches!(wiring.scope, Scope::Project(_)) && matches!(stale, Some(Stale::Wiring))) {
+        let variables = switches::variables(wiring, project);
+        let shim = matches!(part.form, Form::Whole(_)).then_some(part.path.as_path());
+        if let Err(error) = trial::try_as_agent(wiring.harness, &command, shim, &variables) {
+            needs_reinstall(format!("the hook does not work: {error:#}"));
+        }
+    }
+    match stale {
+        Some(Stale::Wiring) => {
+            needs_reinstall(format!("stale: {} is not as this version writes it", part.path.display()))
+        }
+        Some(Stale::Consent) => {
+            needs_reinstall("untrusted: it has not been approved, so unattended runs skip it".into())
+        }
+        Some(Stale::Program) => needs_reinstall("stale: it runs another build of palisade than this one".into()),
+        None => {}
+    }
+    if wiring.harness == Harness::Codex && wiring.scope != Scope::Managed {
+        faults.extend(codex_trust(wiring.host, &part.path, project, &reinstall));
+    }
+    if faults.is_empty() {
+        return vec![healthy(
+            &subject,
+            format!("live: the hook in {} denies and allows as it should", part.path.display()),
+        )];
+    }
+    faults.into_iter().map(|fault| faulty(&subject, Health::Problem, fault)).collect()
+}
+
+enum Stale {
+    Wiring,
+    Consent,
+    Program,
+}
+
+fn staleness(wiring: Wiring, part: &Part, text: &str) -> Option<Stale> {
+    let digest = |path: &Path| std::fs::read(path).ok().map(|bytes| state::digest(&bytes));
+    let installed = digest(&install::program_for(wiring.scope, wiring.host));
+    if part.form.with_hook(text).ok().as_deref() != Some(text) {
+        Some(Stale::Wiring)
+    } else if !wiring.changes_to_install(false).is_ok_and(|changes| changes.is_empty()) {
+        Some(if wiring.harness == Harness::Hermes { Stale::Consent } else { Stale::Wiring })
+    } else {
+        (installed.is_some() && installed != std::env::current_exe().ok().and_then(|ours| digest(&ours)))
+            .then_some(Stale::Program)
+    }
+}
+
+fn codex_trust(host: &Host, file: &Path, project: &Path, reinstall: &str) -> Option<Fault> {
+    let (message, fix) = match Server::start(host).and_then(|mut server| server.status(file, project)) {
+        Ok(Trust::Trusted) => return None,
+        Ok(Trust::Untrusted) => ("untrusted: Codex skips it without a word".into(), reinstall),
+        Ok(Trust::Disabled) => ("disabled under hooks.state in Codex's config.toml".into(), reinstall),
+        Ok(Trust::Unseen) => ("disabled: Codex does not read this file".into(), UNSEEN_REMEDY),
+        Err(error) => (format!("cannot ask Codex whether it trusts the hook: {error:#}"), "see /hooks in Codex"),
+    };
+    Some((message, fix.into()))
+}
+
+fn runtimes() -> [Diagnosis; 2] {
+    let offered = |subject, outcome: Result<()>, message, usual_fix: &str| match outcome {
+        Ok(()) => healthy(subject, message),
+        Err(error) => {
+            let text = format!("{error:#}");
+            let (cause, fix) = text.split_once('\n').unwrap_or((&text, usual_fix));
+            faulty(subject, Health::Note, (format!("not available: {cause}"), fix.into()))
+        }
+    };
+    let native = verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
+        Some(check) => Err(anyhow::anyhow!("it is not so that {}", check.claim)),
+        None => Ok(()),
+    });
+    [
+        offered("runtime native", native, "`palisade run` works, and every boundary holds", "see `palisade verify`"),
+        offered(
+            "runtime docker",
+            docker::check_engine(),
+            "Docker and Compose answer",
+            "install and start Docker with Compose",
+        ),
+    ]
+}

@@ -1,0 +1,87 @@
+//! Settings and variables that turn a correctly installed hook off.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::Fault;
+use crate::hook::switches::off_switch;
+use crate::wiring::install::{self, Wiring};
+use crate::wiring::{Form, Harness, Scope};
+
+/// Each JSON settings file that the agent reads here, from the weakest to the strongest.
+fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Value)> {
+    let mut layers = Vec::new();
+    for scope in [Scope::User, Scope::Project(project), Scope::Managed] {
+        let Some(part) = (Wiring { scope, ..wiring }).parts().into_iter().next() else { continue };
+        let Form::Json(hooks) = &part.form else { continue };
+        let mut files = vec![part.path.clone()];
+        match (wiring.harness, scope) {
+            (Harness::ClaudeCode, Scope::Project(_)) => files.push(part.path.with_file_name("settings.local.json")),
+            (Harness::ClaudeCode, Scope::Managed) => files.extend(crate::agents::claude_drop_ins()),
+            _ => {}
+        }
+        let read = |file: PathBuf| Some((install::read(&file).and_then(|(text, _)| hooks.value(&text)).ok()?, file));
+        layers.extend(files.into_iter().filter_map(read).map(|(value, file)| (file, value)));
+    }
+    layers
+}
+
+/// What the agent adds to its hooks' environment.
+pub(super) fn variables(wiring: Wiring, project: &Path) -> BTreeMap<String, String> {
+    let mut variables = BTreeMap::new();
+    if wiring.harness == Harness::ClaudeCode {
+        for (_, settings) in layers(wiring, project) {
+            let set = settings["env"].as_object().into_iter().flatten();
+            variables.extend(set.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
+        }
+    }
+    // The rest could make the trial run a project's code.
+    variables.retain(|name, _| {
+        ["PALISADE_GUARD", "CLAUDE_CODE_SIMPLE"].contains(&name.as_str()) || name.contains("SAFETY_NET_")
+    });
+    variables
+}
+
+pub(super) fn turned_off(wiring: Wiring, project: &Path) -> Vec<Fault> {
+    let managed = wiring.scope == Scope::Managed;
+    let added = variables(wiring, project);
+    let variable =
+        |name: &str| added.get(name).cloned().or_else(|| Some(wiring.host.variable(name)?.to_str()?.to_owned()));
+    let is_on = |name: &&str| variable(name).is_some_and(|value| !matches!(value.as_str(), "0" | "false"));
+    let own_switch = match wiring.harness {
+        Harness::ClaudeCode => Some("CLAUDE_CODE_SIMPLE"),
+        Harness::Hermes => Some("HERMES_SAFE_MODE"),
+        _ => None,
+    };
+    let by_variable = off_switch(&variable).into_iter().chain(own_switch.filter(is_on)).filter(|_| !managed);
+    let mut faults: Vec<Fault> =
+        by_variable.map(|name| (format!("disabled by the variable {name}"), format!("unset {name}"))).collect();
+
+    for (file, settings) in layers(wiring, project) {
+        let binds = !managed || file.starts_with("/etc");
+        let disabled = settings["hooksConfig"]["disabled"].as_array();
+        let found = [
+            ("disableAllHooks", settings["disableAllHooks"] == true && binds),
+            (
+                "allowManagedHooksOnly",
+                settings["allowManagedHooksOnly"] == true && !managed && file.starts_with("/etc"),
+            ),
+            ("hooksConfig.enabled", settings["hooksConfig"]["enabled"] == false),
+            ("hooksConfig.disabled", disabled.is_some_and(|names| names.contains(&"palisade".into()))),
+        ];
+        faults.extend(found.iter().filter(|(_, is_set)| *is_set).map(|(key, _)| by_setting(key, &file)));
+    }
+    if wiring.harness == Harness::Codex {
+        let file = wiring.harness.folder(wiring.host).join(".env");
+        if install::read(&file).is_ok_and(|(text, _)| text.contains("BASH_ENV")) {
+            faults.push(by_setting("BASH_ENV", &file));
+        }
+    }
+    faults
+}
+
+fn by_setting(key: &str, file: &Path) -> Fault {
+    (format!("disabled by {key} in {}", file.display()), format!("remove {key} from that file"))
+}

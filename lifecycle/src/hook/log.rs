@@ -1,0 +1,134 @@
+//! The guard's log: one JSON line for each denial and warning.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use palisade_guard::{Call, Guard};
+use palisade_policies::guard::Action;
+use serde::{Deserialize, Serialize};
+
+use super::redaction;
+use crate::beneath::Beneath;
+use crate::state;
+
+/// The older first.
+pub(crate) const FILES: [&str; 2] = ["log.1.jsonl", "log.jsonl"];
+const ROTATE_AT: u64 = 2 * 1024 * 1024;
+const ID_LENGTH: usize = 8;
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Outcome {
+    Deny,
+    Ask,
+    Warn,
+    /// It would have been denied, but the operator had allowed it.
+    Granted,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Cause {
+    pub(crate) rule: String,
+    pub(crate) effect: String,
+}
+
+/// One that is read back may have been written by a sandbox.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Entry {
+    version: u32,
+    pub(crate) time: Timestamp,
+    pub(crate) id: String,
+    pub(crate) action: Outcome,
+    /// That of the first finding.
+    pub(crate) rule: String,
+    pub(crate) agent: String,
+    pub(crate) managed: bool,
+    pub(crate) cwd: String,
+    pub(crate) call: String,
+    pub(crate) findings: Vec<Cause>,
+}
+
+impl Entry {
+    pub(super) fn new(call: &Call, guard: &Guard, action: Action, mut findings: Vec<Cause>, managed: bool) -> Self {
+        let scanner = guard.scanner();
+        for cause in &mut findings {
+            cause.effect = redaction::for_log(&cause.effect, &scanner);
+        }
+        let mut entry = Self {
+            version: 1,
+            time: Timestamp::now(),
+            id: String::new(),
+            action: match action {
+                Action::Deny => Outcome::Deny,
+                Action::Ask => Outcome::Ask,
+                Action::Warn | Action::Off => Outcome::Warn,
+            },
+            rule: findings.first().map(|cause| cause.rule.clone()).unwrap_or_default(),
+            agent: call.agent().into(),
+            managed,
+            cwd: call.directory().to_string_lossy().into_owned(),
+            call: redaction::for_log(&call.text(), &scanner),
+            findings,
+        };
+        entry.id = entry.digest()[..ID_LENGTH].to_owned();
+        entry
+    }
+
+    /// Of exactly what the operator is shown, so that a forged line cannot have another call allowed.
+    pub(crate) fn digest(&self) -> String {
+        state::digest(serde_json::json!([self.cwd, self.call, self.findings]).to_string().as_bytes())
+    }
+}
+
+/// One write to a file opened for appending, which concurrent hooks cannot interleave.
+pub(super) fn append(folder: &Path, entry: &Entry) -> Result<()> {
+    let [older, current] = FILES.map(|name| folder.join(name));
+    state::private_directory(folder.to_owned())?;
+    let mut options = File::options();
+    options.create(true).append(true).read(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+    let mut file = options.open(&current)?;
+    let opened = file.metadata()?;
+    // A full disk may have cut the last line short.
+    let mut last = [b'\n'];
+    file.read_at(&mut last, opened.len().saturating_sub(1))?;
+    let start = if last == [b'\n'] { "" } else { "\n" };
+    file.write_all(format!("{start}{}\n", serde_json::to_string(entry)?).as_bytes())?;
+    // The lock picks one hook to rotate, and the inode shows that no other just has.
+    if opened.len() > ROTATE_AT && file.try_lock().is_ok() && fs::symlink_metadata(&current)?.ino() == opened.ino() {
+        fs::rename(current, older)?;
+    }
+    Ok(())
+}
+
+/// Gives each line once, across rotations.
+#[derive(Default)]
+pub(crate) struct Reader {
+    /// By device and inode. The file is kept open so that its inode cannot be reused.
+    read: HashMap<(u64, u64), (File, u64)>,
+}
+
+impl Reader {
+    /// Lines that are not entries are skipped.
+    pub(crate) fn new_entries(&mut self, folder: &Path) -> Vec<Entry> {
+        self.read.retain(|_, (file, _)| file.metadata().is_ok_and(|metadata| metadata.nlink() > 0));
+        let lines: Vec<u8> = FILES.iter().flat_map(|name| self.new_lines(folder, name).unwrap_or_default()).collect();
+        lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+
+    fn new_lines(&mut self, folder: &Path, name: &str) -> io::Result<Vec<u8>> {
+        let file = Beneath::open(folder)?.open_file(Path::new(name))?;
+        let metadata = file.metadata()?;
+        let (file, done) = self.read.entry((metadata.dev(), metadata.ino())).or_insert((file, 0));
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(*done))?;
+        file.take(4 * ROTATE_AT).read_to_end(&mut bytes)?;
+        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+        *done += bytes.len() as u64;
+        Ok(bytes)
+    }
+}

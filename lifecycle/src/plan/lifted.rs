@@ -1,0 +1,55 @@
+//! What the operator has opened with `--expose` and `--write`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use palisade_policies::settings::Settings;
+
+use crate::host::Host;
+use crate::project::{self, Project};
+use crate::report;
+
+/// The paths of `access.expose` and `access.write`, checked and free of links.
+pub(crate) struct Lifted {
+    /// Each as it was spelt, too.
+    pub(super) exposed: Vec<(PathBuf, PathBuf)>,
+    pub(crate) writable: Vec<PathBuf>,
+}
+
+impl Lifted {
+    pub(crate) fn resolve(settings: &Settings, host: &Host, project: &Project) -> Result<Self> {
+        let resolve = |flag: &str, path: &PathBuf| {
+            let spelt = host.respell(&host.absolute(path, &project.root));
+            let shown = report::path(&spelt);
+            let real = spelt.canonicalize().with_context(|| format!("{flag} {shown}"))?;
+            let in_etc = flag == "--expose" && real.starts_with("/etc");
+            if let Some(problem) = project::unfit(&real, host).filter(|_| !in_etc) {
+                bail!("{flag} {shown}: it {problem}; name something narrower");
+            }
+            let link = spelt.ancestors().find(|step| step.starts_with(&project.root) && step.is_symlink());
+            if link.is_some() && !real.starts_with(&project.root) && !spelt.iter().any(|name| name == "..") {
+                let real = report::quoted(&report::path(&real));
+                bail!("{flag} {shown}: a link in the project leads to {real}. If you mean that, use {flag} {real}");
+            }
+            Ok((spelt, real))
+        };
+        let access = &settings.access;
+        Ok(Self {
+            exposed: access.expose.iter().map(|path| resolve("--expose", path)).collect::<Result<_>>()?,
+            writable: access.write.iter().map(|path| Ok(resolve("--write", path)?.1)).collect::<Result<_>>()?,
+        })
+    }
+
+    /// The protected paths that were named themselves. `--write ..` is no reason to open the hooks.
+    pub(crate) fn unprotected(&self, project: &Project) -> Vec<PathBuf> {
+        self.writable
+            .iter()
+            .filter(|path| !project.roots().iter().any(|root| root.starts_with(path)))
+            .cloned()
+            .collect()
+    }
+
+    pub(super) fn unmasks(&self, path: &Path) -> bool {
+        self.exposed.iter().map(|(_, real)| real).chain(&self.writable).any(|lifted| lifted == path)
+    }
+}

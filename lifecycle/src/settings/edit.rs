@@ -1,0 +1,61 @@
+//! Adds to a settings file, and keeps its comments and layout.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use palisade_policies::settings::{Layer, Settings, Sources};
+use palisade_policies::text;
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
+
+use crate::state;
+
+pub(crate) fn add(file: &Path, additions: Settings) -> Result<()> {
+    let folder = std::fs::File::open(file.parent().unwrap_or(file))?;
+    folder.lock().with_context(|| format!("cannot lock the folder of {}", file.display()))?;
+    state::write(file, with_additions(file, additions)?.as_bytes(), 0o644)
+}
+
+/// The text that [`add`] would write.
+pub(crate) fn with_additions(file: &Path, additions: Settings) -> Result<String> {
+    let before = super::load(Sources::only(file), Settings::default())?;
+    let mut after = before.clone();
+    after.overlay(additions);
+    let present = if file.exists() { text::read(file, 1024 * 1024)? } else { "version = 1\n".into() };
+    let mut document: DocumentMut = present.parse().with_context(|| format!("cannot read {}", file.display()))?;
+    let as_document = |settings| anyhow::Ok(toml::to_string(settings)?.parse::<DocumentMut>()?);
+    apply_changes(document.as_table_mut(), as_document(&before)?.as_table(), as_document(&after)?.as_table());
+    let edited = document.to_string();
+    ensure!(toml::from_str(&edited).ok() == Some(after), "the layout of {} cannot be edited safely", file.display());
+    Ok(edited)
+}
+
+/// Touches only the values that differ, so the operator's comments and layout stay.
+fn apply_changes(document: &mut dyn toml_edit::TableLike, before: &Table, after: &Table) {
+    let empty = Table::new();
+    for (key, new) in after {
+        let old = before.get(key);
+        if let Item::Table(new) = new {
+            if let Some(inner) = document.entry(key).or_insert(toml_edit::table()).as_table_like_mut() {
+                apply_changes(inner, old.and_then(Item::as_table).unwrap_or(&empty), new);
+            }
+        } else if let Item::ArrayOfTables(new) = new {
+            let added = new.iter().skip(old.and_then(Item::as_array_of_tables).map_or(0, ArrayOfTables::len));
+            for mut table in added.cloned() {
+                table.set_position(None);
+                match document.entry(key).or_insert(toml_edit::array()) {
+                    Item::ArrayOfTables(list) => list.push(table),
+                    other => {
+                        other.as_array_mut().into_iter().for_each(|list| list.push(table.clone().into_inline_table()))
+                    }
+                }
+            }
+        } else if old.map(Item::to_string) != Some(new.to_string()) {
+            let slot = document.entry(key).or_insert(Item::None);
+            let decor = slot.as_value().map(|value| value.decor().clone());
+            *slot = new.clone();
+            if let Some((value, decor)) = slot.as_value_mut().zip(decor) {
+                *value.decor_mut() = decor;
+            }
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Works out and makes the changes of `guard install` and `guard uninstall`.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::codex_trust::Server;
+use super::{Form, Harness, Hook, Scope, codex};
+use crate::host::{self, Host};
+use crate::state;
+
+/// A managed hook is only as strong as its program, so this copy is root's.
+pub(crate) const MANAGED_PROGRAM: &str = "/opt/palisade/bin/palisade";
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+pub(crate) fn program_for(scope: Scope, host: &Host) -> PathBuf {
+    if scope == Scope::Managed { MANAGED_PROGRAM.into() } else { host.state.binary_path() }
+}
+
+/// An absent file is empty text.
+pub(crate) struct Change {
+    pub(crate) path: PathBuf,
+    pub(crate) before: String,
+    pub(crate) after: String,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Wiring<'a> {
+    pub(crate) harness: Harness,
+    pub(crate) scope: Scope<'a>,
+    pub(crate) host: &'a Host,
+}
+
+/// The file's text without a byte-order mark, and whether it had one.
+pub(crate) fn read(path: &Path) -> Result<(String, bool)> {
+    let text = match fs::metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => String::new(),
+        Ok(metadata) if !metadata.is_file() => bail!("{} is not a regular file", path.display()),
+        _ => fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    Ok(text.strip_prefix(BYTE_ORDER_MARK).map_or_else(|| (text.clone(), false), |rest| (rest.to_owned(), true)))
+}
+
+impl Wiring<'_> {
+    fn with_hook<T>(&self, use_it: impl FnOnce(Hook) -> T) -> T {
+        use_it(Hook { program: &program_for(self.scope, self.host), managed: self.scope == Scope::Managed })
+    }
+
+    pub(crate) fn parts(&self) -> Vec<super::Part> {
+        self.with_hook(|hook| self.harness.parts(self.scope, hook, self.host))
+    }
+
+    /// With `exclusive`, users' and projects' hooks are turned off, since one of them could rewrite a judged call.
+    pub(crate) fn changes_to_install(&self, exclusive: bool) -> Result<Vec<Change>> {
+        self.changes(|form, text| match (form, form.with_hook(text)?) {
+            (_, text) if !exclusive => Ok(text),
+            (Form::Requirements(_), text) => codex::set_exclusive(&text),
+            (Form::Json(hooks), text) if self.harness == Harness::ClaudeCode => {
+                hooks.set(&text, "allowManagedHooksOnly", &true.into())
+            }
+            _ => bail!("only claude-code and codex have --exclusive"),
+        })
+    }
+
+    pub(crate) fn changes_to_uninstall(&self) -> Result<Vec<Change>> {
+        self.changes(Form::without_hook)
+    }
+
+    fn changes(&self, edit: impl Fn(&Form, &str) -> Result<String>) -> Result<Vec<Change>> {
+        let parts = self.parts();
+        ensure!(!parts.is_empty(), "it has no such layer; leave out{}", self.scope.flag());
+        let mut changes = Vec::new();
+        for part in parts {
+            // Settings are often links into a folder of dotfiles, but a cloned project's link may lead anywhere.
+            let path = host::resolve(&part.path);
+            if let Scope::Project(root) = self.scope {
+                ensure!(path.starts_with(root), "{} leads out of the project", part.path.display());
+            }
+            let (before, marked) = read(&path)?;
+            let after =
+                edit(&part.form, &before).with_context(|| format!("{} is left as it is", part.path.display()))?;
+            if after != before {
+                let after = match after.is_empty() {
+                    true if part.path.is_symlink() && matches!(part.form, Form::Json(_)) => "{}\n".into(),
+                    false if marked => format!("{BYTE_ORDER_MARK}{after}"),
+                    _ => after,
+                };
+                changes.push(Change { path, before, after });
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Before any file names the program, so that the agent is never locked out.
+    pub(crate) fn place_program(&self) -> Result<()> {
+        if self.scope != Scope::Managed {
+            return self.host.state.stable_binary().map(drop);
+        }
+        let program = Path::new(MANAGED_PROGRAM);
+        program.parent().map_or(Ok(()), state::shared_directory)?;
+        state::copy_program(&std::env::current_exe()?, program)
+    }
+
+    /// Does what the agent wants before it will run a hook.
+    pub(crate) fn trust(&self) -> Result<()> {
+        let (Harness::Codex, Scope::User | Scope::Project(_)) = (self.harness, self.scope) else { return Ok(()) };
+        let directory = if let Scope::Project(root) = self.scope { root } else { Path::new("/") };
+        let command = self.with_hook(|hook| hook.shell_command());
+        let trusted =
+            self.parts().iter().try_for_each(|part| Server::start(self.host)?.trust(&part.path, directory, &command));
+        trusted.context(
+            "the hook is written, but Codex skips it until it is trusted, by this command or under /hooks in Codex",
+        )
+    }
+}
+
+impl Change {
+    pub(crate) fn apply(&self) -> Result<()> {
+        if self.after.is_empty() {
+            fs::remove_file(&self.path).with_context(|| format!("cannot remove {}", self.path.display()))?;
+            // Only a plugin's own folders are ours, and only while they are empty.
+            let own = self
+                .path
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| folder.iter().rev().take(2).any(|name| name == "palisade"));
+            own.for_each(|folder| drop(fs::remove_dir(folder)));
+            return Ok(());
+        }
+        self.path.parent().map_or(Ok(()), state::shared_directory)?;
+        let previous = self.path.metadata().ok();
+        state::write(
+            &self.path,
+            self.after.as_bytes(),
+            previous.as_ref().map_or(0o644, |metadata| metadata.mode() & 0o777),
+        )?;
+        if let Some(metadata) = previous {
+            // Only root can have replaced someone else's file, and root can hand it back.
+            let _ = std::os::unix::fs::chown(&self.path, Some(metadata.uid()), Some(metadata.gid()));
+        }
+        Ok(())
+    }
+}

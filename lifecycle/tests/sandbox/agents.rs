@@ -132,6 +132,8 @@ fn the_interactive_agents_ask_nothing_first() {
             let model = Model::start(&[&format!("touch by-{agent}")]);
             let url = format!("http://127.0.0.1:{}", model.port);
             point_codex_at(it, &url);
+            // For a model that it knows, Codex would first advertise a newer one.
+            it.host("sed -i s/gpt-5.5/scripted/ ~/.codex/config.toml").ok();
             let keys = format!(
                 "TERM=xterm ANTHROPIC_BASE_URL={url} ANTHROPIC_API_KEY={MADE_UP_KEY} SCRIPTED_API_KEY={MADE_UP_KEY}"
             );

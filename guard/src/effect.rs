@@ -42,7 +42,7 @@ pub(crate) enum Effect {
         secret: Rc<Secret>,
         route: Route,
     },
-    /// Loses work in a local repository, whose directory may be unknown.
+    /// Loses work in a repository that was there before the call. The top of its work tree may be unknown.
     GitLoss {
         rule: RuleId,
         directory: Option<PathBuf>,

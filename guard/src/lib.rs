@@ -65,6 +65,7 @@ impl Guard {
     /// Finds the project that holds `cwd`, and reads its settings.
     pub fn new(cwd: &Path, environment: Environment, policy: Policy) -> Self {
         let mut guard = Self { places: Places::new(cwd, environment), problems: Vec::new(), untrusted: Vec::new() };
+        guard.places.trusts_environment = !matches!(policy, Policy::Managed);
         let loaded = match policy {
             Policy::Discovered => Sources::discover(&guard.places.root).load_guard(),
             Policy::Managed => Sources::managed(&guard.places.root).load_guard(),

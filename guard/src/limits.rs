@@ -16,6 +16,7 @@ pub(crate) mod cost {
     pub(crate) const TOKEN: usize = 5;
     pub(crate) const KEYWORD: usize = 80;
     pub(crate) const COMMAND: usize = 25;
+    pub(crate) const PATH: usize = 25;
     pub(crate) const JUDGEMENT: usize = 60;
     pub(crate) const DIRECTORY_ENTRY: usize = 15;
     pub(crate) const SYSTEM_CALL: usize = 30;

@@ -53,6 +53,8 @@ pub(crate) struct Places {
     has_project: bool,
     pub(crate) environment: Environment,
     pub(crate) settings: GuardSettings,
+    /// Whether `TMPDIR` may make a directory disposable. A managed hook takes no loosening from the environment.
+    pub(crate) trusts_environment: bool,
 }
 
 impl Places {
@@ -72,7 +74,15 @@ impl Places {
             .map(PathBuf::from)
             .or_else(|| environment.directory("CLAUDE_PROJECT_DIR").filter(|declared| cwd.starts_with(declared)))
             .unwrap_or_else(|| cwd.clone());
-        Self { has_project: can_be_project(&root), cwd, home, root, environment, settings: GuardSettings::default() }
+        Self {
+            has_project: can_be_project(&root),
+            cwd,
+            home,
+            root,
+            environment,
+            settings: GuardSettings::default(),
+            trusts_environment: true,
+        }
     }
 
     pub(crate) fn project(&self) -> Option<&Path> {
@@ -105,7 +115,11 @@ impl Places {
             }),
             None => paths::disposable_paths().any(|entry| covers(entry, path)),
         };
-        let temporary = || self.environment.directory("TMPDIR").filter(|directory| !self.home.starts_with(directory));
+        let temporary = || {
+            self.environment
+                .directory("TMPDIR")
+                .filter(|directory| self.trusts_environment && !self.home.starts_with(directory))
+        };
         built_in
             || self.listed(&self.settings.disposable_paths, path)
             || temporary().is_some_and(|directory| path.starts_with(directory))

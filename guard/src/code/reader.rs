@@ -197,7 +197,7 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
     fn operations(&mut self, rest: &mut Rest) -> Item {
         let mut left = self.chain(rest);
         let (mut in_choice, mut in_condition) = (false, false);
-        while let Some(token) = rest.first().filter(|_| self.call.budget().spend(2)) {
+        while let Some(token) = rest.first().filter(|_| self.call.budget().spend(left.weight())) {
             let operator = match token {
                 Token::Mark(mark) if among(mark, ", ; \n ) ] }") || (*mark == ":" && !in_choice) => break,
                 Token::Mark("(" | "[" | "{") => break,

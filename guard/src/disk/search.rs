@@ -58,7 +58,7 @@ impl Disk<'_> {
 
     /// What the file at `path` holds, if that is secret. Its content can clear a name that is often harmless.
     pub(crate) fn secret_in(&mut self, path: &Path) -> Option<Secret> {
-        self.budget.spend(10);
+        self.budget.spend(15).then_some(())?;
         let secret = self.places.secret_at(path)?;
         let name = path.file_name()?.to_string_lossy();
         let is_harmless = if self.places.listed(&self.places.settings.secret_paths, path) {

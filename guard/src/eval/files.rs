@@ -8,15 +8,17 @@ use super::io::Io;
 use super::state::State;
 use crate::disk::{self, FileKind, Planned};
 use crate::effect::{Effect, Extent, Route, Site, Target, WriteMode};
-use crate::limits;
+use crate::limits::{self, cost};
 use crate::value::{Glob, HOLE, Secret, Value};
 
 impl Evaluator<'_> {
     /// Resolves `path`. A last link is followed if asked, or if the path goes on past it, as `link/` does.
     pub(super) fn target(&mut self, state: &State, path: &Value, follow_last: bool) -> Target {
+        // The call is refused by now, and an unknown path asks for no more work.
+        let path = if self.budget.spend(cost::PATH) { path } else { &Value::unknown() };
         let base = if path.text.starts_with(['/', HOLE]) { None } else { Some(&*state.cwd) };
         let mut full = Value::joined(base.into_iter().chain([path]), "/");
-        self.budget.spend(4 + full.text.len() / 4);
+        self.budget.spend(full.text.len() / 4);
         if full.text.starts_with("/proc/self/cwd") {
             full.text.replace_range(.."/proc/self/cwd".len(), &state.cwd.text);
         }
@@ -93,7 +95,7 @@ impl Evaluator<'_> {
     pub(super) fn secret_of(&mut self, target: &Target) -> Option<Secret> {
         let by_name = || self.places.secret_at(&Path::new("/").join(&target.written));
         match &target.extent {
-            _ if target.site == Site::Throwaway => None,
+            _ if target.site == Site::Throwaway || self.budget.is_spent() => None,
             Extent::Exact if target.site == Site::Remote => {
                 self.places.secret_at(&target.path).or_else(|| pattern_secret(self, target))
             }

@@ -103,13 +103,11 @@ fn reveal(secret: &Secret, route: &Route, disk: &mut Disk) -> Option<RuleId> {
 }
 
 /// Work may be lost in a scratch repository, and uncommitted work in a linked worktree if the operator says so.
-fn may_lose_work(rule: RuleId, directory: &Path, disk: &mut Disk) -> bool {
+fn may_lose_work(rule: RuleId, top: &Path, disk: &mut Disk) -> bool {
     let places = disk.places;
-    let top = git::top_level(disk, directory).unwrap_or_else(|| directory.into());
-    if git::is_linked_worktree(disk, &top) {
+    if git::is_linked_worktree(disk, top) {
         return matches!(rule, RuleId::GitDiscard | RuleId::GitClean)
             && places.settings.worktree_discards == Some(true);
     }
-    let is_unrelated = !places.in_project(&top) && !places.root.starts_with(&top);
-    disk.is_fresh(&top.join(".git")) || (is_unrelated && places.is_disposable(&top))
+    !places.in_project(top) && !places.root.starts_with(top) && places.is_disposable(top)
 }

@@ -46,7 +46,8 @@ pub(super) fn run(call: &mut Call) -> bool {
 
 fn pack(call: &mut Call, members: &[Value], selection: Selection) -> Value {
     let (selection, mut content) = (Rc::new(selection), Value::unknown());
-    for member in members {
+    let budget = call.budget();
+    for member in members.iter().take_while(|_| !budget.is_spent()) {
         let whole = call.target(&Value::from(".").beneath(Rc::clone(&selection)));
         let path = call.entry(member).path;
         let is_excluded = path.starts_with(&whole.path)

@@ -29,6 +29,7 @@ impl Home {
             .args(arguments)
             .env_clear()
             .env("HOME", self.0.path())
+            .env("TMPDIR", "/srv/scratch")
             .current_dir(self.0.path().join("project"));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
@@ -78,6 +79,13 @@ fn only_the_operator_loosens() {
     assert_eq!(Home::with(off, "").run(&["hook"], &call).1, "");
     assert!(Home::with(off, "").run(&["hook", "--managed"], &call).1.contains("\"deny\""));
     assert!(Home::with("", off).run(&["hook"], &call).1.contains("ignored: guard.rules.git-clean"));
+}
+
+#[test]
+fn a_managed_hook_takes_no_loosening_from_the_environment() {
+    let (home, call) = (Home::with("", ""), payload("rm -r /srv/scratch/x"));
+    assert_eq!(home.run(&["hook"], &call).1, "");
+    assert!(home.run(&["hook", "--managed"], &call).1.contains("[delete-outside]"));
 }
 
 #[test]

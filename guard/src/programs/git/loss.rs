@@ -3,6 +3,7 @@
 use palisade_policies::guard::RuleId;
 
 use super::Git;
+use crate::disk::git::top_level;
 use crate::effect::Effect;
 use crate::options::Options;
 use crate::value::{HOLE, Value, among};
@@ -73,7 +74,11 @@ impl Git<'_, '_, '_> {
             self.call.record(Effect::Switch { branch });
         }
         if applies {
-            self.call.record(Effect::GitLoss { rule, directory: self.directory.clone(), what });
+            let disk = self.call.disk();
+            let top = self.directory.as_deref().and_then(|directory| top_level(disk, directory));
+            if !top.as_ref().is_some_and(|top| disk.is_fresh(&top.join(".git"))) {
+                self.call.record(Effect::GitLoss { rule, directory: top.or_else(|| self.directory.clone()), what });
+            }
         }
     }
 

@@ -8,3 +8,7 @@ docker compose version >/dev/null 2>&1 || apt-get install -y -qq --no-install-re
 
 [ -x "$PALISADE_CI_TOOLS/bin/pip" ] || /usr/bin/python3 -m venv "$PALISADE_CI_TOOLS"
 "$PALISADE_CI_TOOLS/bin/pip" install --quiet mypy ruff claude-agent-sdk==0.2.205 openai-codex-cli-bin==0.169.0
+
+# Hermes pins its dependencies, so it gets an environment of its own.
+[ -x "$PALISADE_CI_TOOLS/hermes/bin/pip" ] || /usr/bin/python3 -m venv "$PALISADE_CI_TOOLS/hermes"
+"$PALISADE_CI_TOOLS/hermes/bin/pip" install --quiet hermes-agent==0.19.0

@@ -7,6 +7,7 @@ mod compose;
 mod files;
 mod fixture;
 mod git;
+mod hooks;
 mod model;
 mod network;
 mod processes;

@@ -38,8 +38,8 @@ impl Model {
 fn results_in(request: &Value) -> Vec<String> {
     let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let anthropic = items(&request["messages"]).into_iter().flat_map(|message| items(&message["content"]));
-    let all = anthropic.chain(items(&request["input"]));
-    all.filter(|item| item["type"] == "tool_result" || item["type"] == "function_call_output")
+    let all = anthropic.chain(items(&request["input"])).chain(items(&request["messages"]));
+    all.filter(|item| item["type"] == "tool_result" || item["type"] == "function_call_output" || item["role"] == "tool")
         .map(|item| item.to_string())
         .collect()
 }
@@ -57,14 +57,17 @@ fn answer(mut client: TcpStream, commands: &[String], requests: &Mutex<Vec<Value
     let command = commands.get(step).filter(|_| is_main);
     let events = match head.first()?.split([' ', '?']).nth(1)? {
         "/v1/messages" => anthropic_events(command, step),
+        "/v1/chat/completions" => chat_events(command, step),
         "/v1/responses" => openai_events(command, step),
         _ => return client.write_all(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").ok(),
     };
     if is_main {
         requests.lock().unwrap().push(request);
     }
-    let stream: String =
-        events.iter().map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap())).collect();
+    let stream: String = events
+        .iter()
+        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or("message")))
+        .collect();
     let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close";
     client.write_all(format!("{head}\r\nContent-Length: {}\r\n\r\n{stream}", stream.len()).as_bytes()).ok()
 }
@@ -103,5 +106,21 @@ fn openai_events(command: Option<&String>, step: usize) -> Vec<Value> {
     vec![
         json!({"type": "response.output_item.done", "item": item}),
         json!({"type": "response.completed", "response": {"id": format!("response_{step}")}}),
+    ]
+}
+
+/// As Hermes takes it, with its own name for the shell tool.
+fn chat_events(command: Option<&String>, step: usize) -> Vec<Value> {
+    let (delta, reason) = match command {
+        Some(command) => {
+            let function = json!({"name": "terminal", "arguments": json!({"command": command}).to_string()});
+            let call = json!({"index": 0, "id": format!("call_{step}"), "type": "function", "function": function});
+            (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")
+        }
+        None => (json!({"role": "assistant", "content": "finished"}), "stop"),
+    };
+    let choices = json!([{"index": 0, "delta": delta, "finish_reason": reason}]);
+    vec![
+        json!({"id": "chunk", "object": "chat.completion.chunk", "created": 1, "model": "scripted", "choices": choices}),
     ]
 }

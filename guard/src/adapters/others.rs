@@ -23,7 +23,7 @@ pub(super) fn call(tool: &str, input: &Json) -> Option<Known> {
     let call = if is("bash shell terminal run_shell_command") {
         let entry =
             field(input, "workdir dir_path working_directory cwd").ok().filter(|directory| !directory.is_empty());
-        let entry = entry.map(|directory| match directory.strip_prefix("~/") {
+        let entry = entry.map(|directory| match directory.strip_prefix("~/").or((directory == "~").then_some(".")) {
             Some(rest) => format!("cd ~/{} || exit\n", quote(rest)),
             None => format!("cd {} || exit\n", quote(&directory)),
         });

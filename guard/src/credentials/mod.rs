@@ -130,6 +130,11 @@ mod tests {
                      NODE_ENV=development\r\nADMIN_PASSWORD=postgres\r\nDEV_SECRET=local-only-123\r\n";
         std::fs::write(project.path().join(".env"), lines).unwrap();
         std::fs::write(project.path().join(".env.example"), "DEV_SECRET=local-only-123").unwrap();
+        let commit =
+            "git init -q && git add .env.example && git -c user.name=a -c user.email=a@example.invalid commit -qm a";
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", commit]).current_dir(&project).env_clear().env("PATH", "/usr/bin:/bin");
+        assert!(shell.status().unwrap().success());
         let stored = Fingerprints::of([project.path().join(".env")], [7; 32]).to_json();
         assert!(!stored.contains("hunter2") && !stored.contains("s3cr3t"));
 

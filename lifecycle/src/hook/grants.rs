@@ -1,15 +1,19 @@
 //! `guard allow`: one call, in one directory, with the effects that the operator was shown.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::log::{Entry, Outcome, Reader};
 use super::records::{Records, managed_grants};
+use crate::report;
 use crate::state::{self, StateHome};
+use crate::wiring::install::MANAGED_PROGRAM;
 
 /// Stored under the call's digest.
 #[derive(Deserialize, Serialize)]
@@ -49,53 +53,71 @@ pub(crate) fn withdraw_used(records: &Records) {
 
 pub(crate) struct Denial {
     pub(crate) entry: Entry,
-    grant: PathBuf,
+    /// The folder of grants of each hook that denied the call.
+    folders: BTreeSet<PathBuf>,
 }
 
 impl Denial {
-    /// The latest with this id.
     pub(crate) fn find(id: &str) -> Result<Self> {
-        let mut found: Vec<Self> = Vec::new();
+        let (mut found, mut folders) = (None::<Entry>, BTreeSet::new());
         for records in Records::visible(None)? {
             let entries = Reader::default().new_entries(&records.folder).into_iter();
             for entry in entries
                 .filter(|entry| entry.id == id && entry.action != Outcome::Warn && entry.digest().starts_with(id))
             {
-                let grants =
-                    if entry.managed && records.is_hosts() { managed_grants() } else { records.grants.clone() };
-                found.push(Self { grant: grants.join(entry.digest()), entry });
+                if found.as_ref().is_some_and(|other| other.digest() != entry.digest()) {
+                    bail!("two different calls have the id {id}; look at them with `palisade guard log`");
+                }
+                folders.insert(if entry.managed && records.is_hosts() {
+                    managed_grants()
+                } else {
+                    records.grants.clone()
+                });
+                found = Some(entry);
             }
         }
-        if found.windows(2).any(|pair| pair[0].grant.file_name() != pair[1].grant.file_name()) {
-            bail!(
-                "two different calls have the id {id}; look at them with `palisade guard log`, and have the call made anew"
-            );
-        }
-        found
-            .into_iter()
-            .max_by_key(|denial| denial.entry.time)
-            .with_context(|| format!("no denial has the id {id}; see `palisade guard log`"))
+        Ok(Self {
+            entry: found.with_context(|| format!("no denial has the id {id}; see `palisade guard log`"))?,
+            folders,
+        })
     }
 
     pub(crate) fn allow(&self, once: bool) -> Result<()> {
-        self.require_rights()?;
         let number = std::time::UNIX_EPOCH.elapsed()?.as_micros().try_into()?;
-        self.grant.parent().map_or(Ok(()), state::shared_directory)?;
-        state::write(&self.grant, &serde_json::to_vec(&Grant { version: 1, once: once.then_some(number) })?, 0o644)
+        let grant = serde_json::to_vec(&Grant { version: 1, once: once.then_some(number) })?;
+        self.in_each_folder(|folder| {
+            state::shared_directory(folder)?;
+            state::write(&folder.join(self.entry.digest()), &grant, 0o644)
+        })
     }
 
     pub(crate) fn revoke(&self) -> Result<()> {
-        self.require_rights()?;
-        fs::remove_file(&self.grant).context("that call is not allowed")
+        self.in_each_folder(|folder| match fs::remove_file(folder.join(self.entry.digest())) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error).context("cannot remove the grant"),
+            _ => Ok(()),
+        })
     }
 
-    fn require_rights(&self) -> Result<()> {
-        if self.grant.starts_with(managed_grants()) && !nix::unistd::geteuid().is_root() {
-            let state = crate::report::quoted(&crate::report::path(StateHome::open()?.path()));
-            let words: Vec<String> = std::env::args().skip(1).collect();
-            let program = crate::wiring::install::MANAGED_PROGRAM;
-            bail!("a managed hook takes only root's word: sudo PALISADE_HOME={state} {program} {}", words.join(" "));
+    /// The operator changes their own folders, and root the managed hook's.
+    fn in_each_folder(&self, change: impl Fn(&Path) -> Result<()>) -> Result<()> {
+        let (user, state) = (nix::unistd::geteuid(), StateHome::open()?);
+        let owns_state = state.path().metadata()?.uid() == user.as_raw();
+        self.folders
+            .iter()
+            .filter(|folder| **folder != managed_grants() && owns_state)
+            .try_for_each(|folder| change(folder))?;
+        if !self.folders.contains(&managed_grants()) {
+            ensure!(owns_state, "this call was denied by a user's hook; run the command as that user");
+            return Ok(());
         }
-        Ok(())
+        if !user.is_root() {
+            let state = report::quoted(&report::path(state.path()));
+            let words: Vec<String> = std::env::args().skip(1).collect();
+            bail!(
+                "a managed hook takes only root's word: sudo PALISADE_HOME={state} {MANAGED_PROGRAM} {}",
+                words.join(" ")
+            );
+        }
+        change(&managed_grants())
     }
 }

@@ -24,12 +24,13 @@ fn one_command_lets_that_call_through_and_no_other() {
 
     it.host(&allow).ok();
     assert_eq!([judge(&it, "git push -f origin main"), judge(&it, "git push -f origin main")], [None, None]);
+    it.host(&format!("{allow} --revoke")).ok();
+    assert!(judge(&it, "git push -f origin main").is_some());
+    it.host(&allow).ok();
     assert!(
         denial(&feed(&mut it.palisade(&["guard", "hook", "--managed"]), &call(&it, "git push -f origin main")))
             .is_some()
     );
-    it.host(&format!("{allow} --revoke")).ok();
-    assert!(judge(&it, "git push -f origin main").is_some());
     it.host("palisade guard allow 00000000").fails().says("no denial has the id");
 }
 

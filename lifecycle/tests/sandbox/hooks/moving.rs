@@ -6,7 +6,7 @@ use crate::fixture::Fixture;
 #[test]
 fn the_hook_answers_under_the_old_name_and_obeys_the_old_variables() {
     let it = Fixture::new(None);
-    it.host("ln -s \"$(command -v palisade)\" ~/cc-safety-net; git worktree add -q .tree").ok();
+    it.host("ln -s \"$(command -v palisade)\" ~/cc-safety-net; git worktree add -q tree").ok();
     let denies = |words: &str, variable: &str, command: &str| {
         denial(&feed(it.command("sh").args(["-c", &format!("{variable} {words}")]), &call(&it, command))).is_some()
     };
@@ -25,7 +25,7 @@ fn the_hook_answers_under_the_old_name_and_obeys_the_old_variables() {
         );
     }
     for variable in ["CC_SAFETY_NET_WORKTREE=1", "CC_SAFETY_NET_OFF=1", "PALISADE_GUARD=off"] {
-        let command = "git -C .tree reset --hard";
+        let command = "git -C tree reset --hard";
         assert!(
             denies(old, "", command) && !denies(old, variable, command) && denies(managed, variable, command),
             "{variable}"
@@ -98,7 +98,7 @@ fn import_converts_the_policy_and_all_three_rule_formats() {
 fn each_sanctioned_operation_can_be_undone() {
     let it = Fixture::new(None);
     assert_eq!(judge(&it, "palisade git-maintenance reset-hard HEAD"), None);
-    it.host("echo unsaved > README; palisade git-maintenance reset-hard HEAD; cat README")
+    it.host("echo unsaved > README; palisade git-maintenance reset-hard HEAD | tail -1; cat README")
         .ok()
         .prints("git reset --hard HEAD\none");
     it.host("palisade undo --yes > /dev/null; cat README").prints("unsaved");

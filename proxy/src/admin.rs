@@ -63,7 +63,7 @@ async fn answer(
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let (status, text) = match (request.method(), request.uri().path()) {
         _ if request.headers().contains_key(ORIGIN) => (StatusCode::FORBIDDEN, "not for web pages".into()),
-        (&Method::GET, "/health") => match ailment(&shared) {
+        (&Method::GET | &Method::HEAD, "/health") => match ailment(&shared) {
             None => (StatusCode::OK, "ok".into()),
             Some(ailment) => (StatusCode::SERVICE_UNAVAILABLE, ailment.into()),
         },

@@ -4,12 +4,14 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
 use hickory_resolver::TokioResolver;
-use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
+use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::NetError;
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr;
@@ -24,6 +26,10 @@ const DNS_SETTINGS: &str = "/etc/resolv.conf";
 const RECHECK: Duration = Duration::from_secs(1);
 const MAX_TTL: Duration = Duration::from_secs(3600);
 const MAX_NEGATIVE_TTL: Duration = Duration::from_secs(10);
+/// Some resolvers never answer for one family. Once the other has, it gets this long, and IPv4 more because more
+/// networks have only that.
+const WAIT_FOR_V6: Duration = Duration::from_millis(250);
+const WAIT_FOR_V4: Duration = Duration::from_secs(2);
 
 pub(crate) type Table = HashMap<Name, Vec<IpAddr>>;
 
@@ -44,7 +50,7 @@ pub(crate) struct Resolver {
 struct System {
     modified: [Option<SystemTime>; 2],
     hosts: Table,
-    dns: OnceLock<Result<TokioResolver, String>>,
+    dns: OnceLock<TokioResolver>,
 }
 
 impl Resolver {
@@ -57,14 +63,20 @@ impl Resolver {
         if let Some(addresses) = self.fixed.get(name).or_else(|| system.hosts.get(name)) {
             return Ok(addresses.clone());
         }
-        let dns = system.dns.get_or_init(|| self.dns().map_err(|error| format!("{DNS_SETTINGS}: {error}")));
-        let dns = dns.as_ref().map_err(|error| Failure::Unresolved(error.clone()))?;
+        // A failure is not kept: it may only be that descriptors have run out.
+        let dns = match system.dns.get() {
+            Some(dns) => dns,
+            None => {
+                let made = self.dns().map_err(|error| Failure::Unresolved(format!("{DNS_SETTINGS}: {error}")))?;
+                system.dns.get_or_init(|| made)
+            }
+        };
         // The name that was allowed is the name that is asked for: search domains complete single labels only.
         let mut query = rr::Name::from_labels(name.as_str().split('.').map(str::as_bytes))
             .map_err(|error| Failure::Unresolved(error.to_string()))?;
         query.set_fqdn(name.as_str().contains('.'));
-        match Box::pin(dns.lookup_ip(query)).await {
-            Ok(answer) => Ok(answer.iter().collect()),
+        match Box::pin(both_families(dns, query)).await {
+            Ok(addresses) => Ok(addresses),
             Err(error) if error.is_no_records_found() => Err(Failure::Unresolved("no such host".into())),
             Err(error) => Err(Failure::Unresolved(error.to_string())),
         }
@@ -79,10 +91,14 @@ impl Resolver {
         }
         let modified = [HOSTS_FILE, DNS_SETTINGS].map(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
         let unchanged = known.take().map(|(_, system)| system).filter(|system| system.modified == modified);
-        let system = unchanged.unwrap_or_else(|| {
-            let hosts = parse_hosts(&String::from_utf8_lossy(&fs::read(HOSTS_FILE).unwrap_or_default()));
-            Arc::new(System { modified, hosts, dns: OnceLock::new() })
-        });
+        let fresh = |text: &[u8]| {
+            Arc::new(System { modified, hosts: parse_hosts(&String::from_utf8_lossy(text)), dns: OnceLock::new() })
+        };
+        let system = match unchanged.map_or_else(|| fs::read(HOSTS_FILE).map(|text| fresh(&text)), Ok) {
+            Ok(system) => system,
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => fresh(&[]),
+            Err(_) => return fresh(&[]),
+        };
         *known = Some((Instant::now(), Arc::clone(&system)));
         system
     }
@@ -101,11 +117,27 @@ impl Resolver {
         };
         let options = builder.options_mut();
         options.use_hosts_file = ResolveHosts::Never;
-        options.ip_strategy = LookupIpStrategy::Ipv6AndIpv4;
         options.positive_max_ttl = Some(MAX_TTL);
         options.negative_max_ttl = Some(MAX_NEGATIVE_TTL);
         builder.build()
     }
+}
+
+/// IPv6 first.
+async fn both_families(dns: &TokioResolver, name: rr::Name) -> Result<Vec<IpAddr>, NetError> {
+    let ask = async |kind| {
+        let answer = dns.lookup(name.clone(), kind).await?;
+        Ok::<Vec<IpAddr>, NetError>(answer.answers().iter().filter_map(|record| record.data.ip_addr()).collect())
+    };
+    let (mut v4, mut v6) = (pin!(ask(rr::RecordType::A)), pin!(ask(rr::RecordType::AAAA)));
+    let (first, other, patience) = tokio::select! {
+        answer = &mut v4 => (answer, v6, WAIT_FOR_V6),
+        answer = &mut v6 => (answer, v4, WAIT_FOR_V4),
+    };
+    let Some(mut addresses) = first.ok().filter(|addresses| !addresses.is_empty()) else { return other.await };
+    addresses.extend(tokio::time::timeout(patience, other).await.into_iter().flatten().flatten());
+    addresses.sort_by_key(IpAddr::is_ipv4);
+    Ok(addresses)
 }
 
 /// Read here rather than by the DNS client, which would still ask the network for the family that a line lacks.

@@ -173,7 +173,7 @@ fn nonblocking_socket(domain: Domain) -> io::Result<Socket> {
 
 /// Ends when nothing has moved on any of the streams for `idle`, or when a quiet peer turns out to be dead.
 pub(crate) async fn watchdog<const N: usize>(streams: [&Stream; N], idle: Duration) {
-    let interval = WATCH_INTERVAL.min(idle);
+    let interval = WATCH_INTERVAL.min(idle / 10);
     sleep(interval).await;
     // Most connections are gone by now, and never pay for these calls. Unix sockets have no keepalive.
     let keepalive = TcpKeepalive::new().with_time(WATCH_INTERVAL).with_interval(WATCH_INTERVAL / 3).with_retries(6);

@@ -72,6 +72,8 @@ impl Tunnel {
                 if !received.is_empty() {
                     self.record.fail(&refusal.into());
                     let _ = client.stream.write_all(ACCESS_DENIED).await;
+                } else {
+                    self.record.note("closed unused");
                 }
                 return false;
             }

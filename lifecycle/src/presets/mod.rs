@@ -120,6 +120,15 @@ pub(crate) fn resolve(entries: &[Entry], state_home: &Path) -> Resolved {
     resolved
 }
 
+/// A deny entry that cannot be resolved would deny nothing, so that is an error.
+pub(crate) fn resolve_denied(entries: &[Entry], state_home: &Path) -> anyhow::Result<Vec<Entry>> {
+    let resolved = resolve(entries, state_home);
+    match resolved.warnings.first() {
+        Some(warning) => anyhow::bail!("a deny entry cannot be applied: {warning}"),
+        None => Ok(resolved.entries),
+    }
+}
+
 /// The presets for the lock files and manifests at the top of a project.
 pub(crate) fn for_lock_files(project: &Path) -> Vec<Entry> {
     let used = MARKERS.into_iter().filter(|(_, files)| files.iter().any(|file| project.join(file).is_file()));
@@ -136,12 +145,23 @@ fn answer(manager: PackageManager, records: &Records, shell: &Shell) -> Answer {
     if let Some(record) = earlier.as_ref().filter(|record| record.is_fresh()) {
         return record.answer.clone();
     }
+    let known = earlier.as_ref().map(|record| record.answer.entries.clone()).unwrap_or_default();
     let mut answer = managers::ask(manager, &program, shell)
         .and_then(|said| registry::survey(manager, said, shell.deadline()))
         .unwrap_or_else(|error| Answer::failed(format!("{error:#}")));
     // Being offline today is no reason to forget what the same settings led to before.
     if let Some(record) = earlier.filter(|record| answer.problem.is_some() && !record.answer.entries.is_empty()) {
         answer = Answer { problem: answer.problem, ..record.answer };
+    }
+    let is_registry = |entry: &&Entry| answer.registries.iter().any(|url| url.contains(&entry.to_string()));
+    let elsewhere: Vec<String> =
+        answer.entries.iter().filter(|entry| !is_registry(entry)).map(Entry::to_string).collect();
+    if !elsewhere.is_empty() && answer.entries != known {
+        let preset = Preset::Registry(manager);
+        let elsewhere = elsewhere.join(", ");
+        crate::report::say(format_args!(
+            "{preset} also allows {elsewhere}, for downloads. Storage shared with strangers is a way out"
+        ));
     }
     if let Err(error) = records.write(manager, settings, &answer) {
         answer.problem.get_or_insert(format!("{error:#}"));

@@ -31,7 +31,13 @@ pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Inst
     let trails = runtime.block_on(async {
         let mut asking = JoinSet::new();
         for registry in settings.registries {
-            let mut trail = Trail { fetcher: Arc::clone(&fetcher), registry, visited: Vec::new(), private: Vec::new() };
+            let mut trail = Trail {
+                fetcher: Arc::clone(&fetcher),
+                registry,
+                visited: Vec::new(),
+                private: Vec::new(),
+                leads_to_files: false,
+            };
             asking.spawn(async move {
                 let outcome = tokio::time::timeout_at(deadline.into(), trail.walk(manager)).await;
                 (outcome.unwrap_or_else(|_| Err(anyhow!("it did not answer in time"))), trail)
@@ -39,7 +45,12 @@ pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Inst
         }
         asking.join_all().await
     });
-    for (outcome, trail) in trails {
+    for (outcome, mut trail) in trails {
+        // Redirects that led to no file may have led to a company's login page, which is no part of the registry.
+        if !trail.leads_to_files {
+            trail.visited.clear();
+            trail.private.retain(|private| private.host == trail.registry.entry());
+        }
         extend_with_new(&mut answer.entries, trail.visited.iter().map(Url::entry));
         extend_with_new(&mut answer.private, trail.private);
         if let Err(error) = outcome {
@@ -56,6 +67,7 @@ struct Trail {
     registry: Url,
     visited: Vec<Url>,
     private: Vec<PrivateAddress>,
+    leads_to_files: bool,
 }
 
 impl Trail {
@@ -64,22 +76,22 @@ impl Trail {
             PackageManager::Npm => ("ms", tarball),
             PackageManager::Pip => ("six/", last_file),
             PackageManager::Cargo => ("config.json", crate_file),
-            PackageManager::Apt => return self.follow("HEAD", self.registry.below("dists/")).await.map(drop),
-            PackageManager::Conda => {
-                return self.follow("HEAD", self.registry.below("noarch/repodata.json")).await.map(drop);
-            }
+            PackageManager::Apt => return self.follow_file(self.registry.below("dists/")).await,
+            PackageManager::Conda => return self.follow_file(self.registry.below("noarch/repodata.json")).await,
         };
         let page = self.follow("GET", self.registry.below(index)).await;
         if let Ok(Some((url, body))) = &page
             && let Some(file) = link(body).and_then(|link| url.follow(&link))
         {
-            return self.follow("HEAD", file).await.map(drop);
+            return self.follow_file(file).await;
         }
-        // Redirects that led to no file may have led to a company's login page, which is no part of the registry.
-        self.visited.clear();
-        self.private.retain(|private| private.host == self.registry.entry());
         // A registry that wants a login, or lacks the package, most likely serves its own files.
         page?.map_or(Ok(()), |_| Err(anyhow!("its answer names no file")))
+    }
+
+    async fn follow_file(&mut self, file: Url) -> Result<()> {
+        self.leads_to_files = true;
+        self.follow("HEAD", file).await.map(drop)
     }
 
     /// The page that the redirects end at, if it is there for anyone to read.

@@ -1,5 +1,6 @@
 //! The policy from flags and list files, and reading those again.
 
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -56,10 +57,11 @@ impl Lists {
             resolved.notices(&list.allow).for_each(say);
             policy = policy.allow_addresses(resolved.allow_addresses);
             list.allow = resolved.entries;
+            list.deny = presets::resolve_denied(&list.deny, &home)?;
         }
         let mut summary = format!("entries in force: {} allow, {} deny", list.allow.len(), list.deny.len());
         if list.allow.is_empty() {
-            summary += "; nothing is allowed until you add --allow ENTRY or fill an --allow-file";
+            summary += "; nothing is listed until you add --allow ENTRY or fill an --allow-file";
         } else if list.allow.iter().any(Entry::is_wildcard) {
             summary += "; names under a wildcard are looked up, so a client can send data to that domain's DNS";
         }
@@ -108,7 +110,14 @@ impl Settling {
 }
 
 pub(super) fn read_list(path: &Path) -> Result<List> {
-    let text = text::read(path, MAX_LIST).with_context(|| format!("cannot read the list {}", path.display()))?;
+    let text = match text::read(path, MAX_LIST) {
+        // Entries are ASCII, so any other encoding can only matter in a comment.
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into())
+        }
+        read => read,
+    };
+    let text = text.with_context(|| format!("cannot read the list {}", path.display()))?;
     List::parse(&text).with_context(|| path.display().to_string())
 }
 
@@ -120,6 +129,15 @@ fn stamps(files: &[PathBuf]) -> Stamps {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn another_encoding_matters_only_outside_comments() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, b"# M\xfcller\r\na.test\r\n").unwrap();
+        assert_eq!(read_list(file.path()).unwrap().to_string(), "a.test\n");
+        fs::write(&file, b"a.test\nm\xfcller.test\n").unwrap();
+        assert!(format!("{:#}", read_list(file.path()).unwrap_err()).contains("line 2"));
+    }
 
     #[test]
     fn a_file_that_is_still_being_written_is_not_read() {

@@ -18,7 +18,7 @@ use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use palisade_proxy::{Proxy, ProxyBuilder};
 use tokio::runtime;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use audit::Learner;
 
@@ -42,24 +42,25 @@ pub(crate) struct Service {
 impl Service {
     /// Serves until SIGTERM or SIGINT.
     pub(crate) fn run(self, lists: Lists, configure: impl FnOnce(ProxyBuilder) -> Result<ProxyBuilder>) -> Result<()> {
+        let runtime = match self.threads.get() {
+            1 => runtime::Builder::new_current_thread().enable_all().build(),
+            threads => runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+        }?;
+        // Resolving presets can take seconds, in which a reload must not kill the service.
+        let hang_up = runtime.block_on(async { signal(SignalKind::hangup()) })?;
         let (policy, summary) = lists.load()?;
         let proxy = configure(Proxy::builder(policy))?.build();
         say(summary);
         let learner = self.audit.as_deref().map(|path| Learner::start(path, proxy.clone())).transpose()?;
         raise_descriptor_limit();
-        let runtime = match self.threads.get() {
-            1 => runtime::Builder::new_current_thread().enable_all().build(),
-            threads => runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
-        }?;
-        let served = runtime.block_on(self.serve(&proxy, Arc::new(lists)));
+        let served = runtime.block_on(self.serve(&proxy, Arc::new(lists), hang_up));
         // A reload that is still reading its files must not hold up the exit.
         runtime.shutdown_background();
         served?;
         learner.map_or(Ok(()), |learner| learner.save())
     }
 
-    async fn serve(&self, proxy: &Proxy, lists: Arc<Lists>) -> Result<()> {
-        let mut hang_up = signal(SignalKind::hangup())?;
+    async fn serve(&self, proxy: &Proxy, lists: Arc<Lists>, mut hang_up: Signal) -> Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let reload = {

@@ -73,7 +73,7 @@ fn a_changed_file_is_read_and_a_bad_one_keeps_the_old_list() {
     let ([a, b], home) = (echo(), Home::new());
     home.write("list", "");
     let proxy = home.serve("--allow-file list");
-    proxy.says("nothing is allowed");
+    proxy.says("nothing is listed");
     home.write("list", &a);
     eventually(|| (proxy.connect(&a).0 == 200).then_some(()));
     home.write("list", format!("{b}\n*\n"));

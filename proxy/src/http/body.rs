@@ -73,6 +73,9 @@ impl Body for Answer {
         let this = self.get_mut();
         if let Self::Relayed(download) = this {
             let frame = ready!(Pin::new(&mut download.body).poll_frame(cx));
+            if matches!(frame, Some(Err(_))) {
+                download.record.note("the origin's answer was cut short");
+            }
             download.record.count(0, data_length(frame.as_ref()));
             return Poll::Ready(frame);
         }

@@ -8,7 +8,7 @@ use hyper::header::{
     UPGRADE, WWW_AUTHENTICATE,
 };
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Request, Response, StatusCode, Uri, Version};
+use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version};
 
 use super::body::Upload;
 use super::framing::has_odd_coding;
@@ -33,6 +33,10 @@ pub(super) async fn forward(
 ) -> Result<Forwarded, Failure> {
     let (mut head, body) = request.into_parts();
     let parent = shared.parent.as_ref().filter(|parent| parent.carries(permit.destination()));
+    // A parent that echoes the request would echo our password with it.
+    if head.method == Method::TRACE && parent.is_some_and(Parent::has_credentials) {
+        return Err(Failure::malformed("TRACE is not passed to a parent proxy that has a password"));
+    }
     let websocket = head.version == Version::HTTP_11 && body.is_end_stream() && is_websocket(&head.headers);
     rewrite(&mut head, permit.destination(), parent, websocket)?;
     if body.size_hint().exact().is_none() {

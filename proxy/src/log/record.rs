@@ -169,6 +169,10 @@ impl Drop for Record {
         if self.discarded {
             return;
         }
+        if self.status == 0 {
+            self.verdict = Verdict::Failed;
+            self.detail.get_or_insert("ended before there was an answer".into());
+        }
         let metrics = &self.shared.metrics;
         let count = match self.verdict {
             Verdict::Allowed => &metrics.allowed,

@@ -13,6 +13,8 @@ pub(super) struct Sink {
     path: Option<PathBuf>,
     /// A write failed in the middle of a line.
     torn: bool,
+    /// What has been said to be wrong, so that it is said once and not for every line.
+    complaints: Vec<&'static str>,
 }
 
 impl Sink {
@@ -23,23 +25,37 @@ impl Sink {
             Some("/dev/stderr") => (io::stderr().as_fd().try_clone_to_owned()?.into(), None),
             _ => (append_to(path)?, Some(std::path::absolute(path)?)),
         };
-        Ok(Self { file, path, torn: false })
+        Ok(Self { file, path, torn: false, complaints: Vec::new() })
     }
 
     /// If the path cannot be opened, lines go on to the old file.
     pub(super) fn reopen(&mut self) {
-        if let Some(Ok(file)) = self.path.as_deref().map(append_to) {
-            self.file = file;
+        match self.path.as_deref().map(append_to) {
+            Some(Ok(file)) => self.file = file,
+            Some(Err(error)) => self.complain("cannot be opened again, so lines go on to the old file", &error),
+            None => {}
         }
     }
 
-    /// Moves a file that has reached `limit` bytes to `NAME.1`. Links and devices are left alone.
+    /// Moves a file that has reached `limit` bytes to `NAME.1`, and makes a deleted one anew. Links and devices are
+    /// left alone.
     pub(super) fn rotate_at(&mut self, limit: u64) {
         let Some(path) = &self.path else { return };
-        if fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() >= limit)
-            && fs::rename(path, path.with_added_extension("1")).is_ok()
-        {
-            self.reopen();
+        match fs::symlink_metadata(path) {
+            Ok(file) if file.is_file() && file.len() >= limit => match fs::rename(path, path.with_added_extension("1"))
+            {
+                Ok(()) => self.reopen(),
+                Err(error) => self.complain("cannot be rotated, and keeps growing", &error),
+            },
+            Err(error) if error.kind() == ErrorKind::NotFound => self.reopen(),
+            _ => {}
+        }
+    }
+
+    fn complain(&mut self, trouble: &'static str, error: &io::Error) {
+        if !self.complaints.contains(&trouble) {
+            self.complaints.push(trouble);
+            let _ = io::stderr().write_all(format!("palisade proxy: the access log {trouble}: {error}\n").as_bytes());
         }
     }
 
@@ -55,7 +71,11 @@ impl Sink {
                 Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
                     std::thread::sleep(Duration::from_millis(10));
                 }
-                Ok(0) | Err(_) => break,
+                Ok(0) => break,
+                Err(error) => {
+                    self.complain("cannot be written, so lines are dropped", &error);
+                    break;
+                }
             }
         }
         self.torn |= mid_line;

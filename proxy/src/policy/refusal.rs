@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use palisade_policies::hosts::{Entry, Host, Rule};
 
+use super::address::{classify, embedded};
 use super::{AddressClass, Destination};
 
 /// The rule that refused a destination. It prints as the end of a sentence that starts with the destination.
@@ -41,7 +42,7 @@ pub enum Cure {
 
 impl Refusal {
     /// The rule's id, as the JSON log gives it.
-    pub fn id(&self) -> &'static str {
+    pub(crate) fn id(&self) -> &'static str {
         match self {
             Self::Unlisted => "unlisted",
             Self::Denied(_) => "deny-entry",
@@ -53,12 +54,18 @@ impl Refusal {
     }
 
     /// `None` where the refusal is deliberate, or where nobody should be talked into lifting it.
-    pub fn cure(&self, destination: &Destination) -> Option<Cure> {
+    pub(crate) fn cure(&self, destination: &Destination) -> Option<Cure> {
         match self {
+            Self::Unlisted if is_metadata(&destination.host) => None,
             Self::Unlisted => Some(Cure::Allow(Entry::for_destination(&destination.host, destination.port))),
             Self::NotPublic(_, AddressClass::Metadata) => None,
             Self::NotPublic(address, _) => Some(Cure::AllowAddress(*address)),
             Self::Denied(_) | Self::Admin | Self::NotTls(_) | Self::OtherHost(_) => None,
         }
     }
+}
+
+fn is_metadata(host: &Host) -> bool {
+    let Host::Address(address) = *host else { return false };
+    [address].into_iter().chain(embedded(address)).any(|address| classify(address) == Some(AddressClass::Metadata))
 }

@@ -131,3 +131,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn nobody_is_told_how_to_allow_a_metadata_address() {
+    let cure = |host: &str| Refusal::Unlisted.cure(&Destination { host: host.parse().unwrap(), port: 80 });
+    assert_eq!([cure("169.254.169.254"), cure("[64:ff9b::a9fe:a9fe]")], [None, None]);
+    assert!(cure("a.test").is_some());
+}

@@ -108,3 +108,28 @@ fn the_log_rotates_by_size_and_follows_an_outside_rotation() {
     refuse([1, 2]);
     assert_eq!(lines("moved"), 1);
 }
+
+#[test]
+fn an_answer_that_is_cut_short_says_so() {
+    let origin = Origin::new();
+    let authority = origin.at("a.test");
+    let rig = Rig::with(allowing(&[&authority]), LogFormat::Json, |proxy| proxy);
+    let _client = rig.send(format!("GET http://{authority}/ HTTP/1.1\r\n\r\n"));
+    let mut server = origin.accept();
+    server.head();
+    server.send("HTTP/1.1 200 OK\r\nContent-Length: 50\r\n\r\nhalf");
+    drop(server);
+    assert!(rig.log(1)[0].contains("cut short"));
+}
+
+#[test]
+fn a_deleted_log_is_made_anew() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("log");
+    let rig = Rig::with(allowing(&[]), LogFormat::Squid, |proxy| {
+        proxy.access_log(AccessLog::open(&path, LogFormat::Squid).unwrap())
+    });
+    fs::remove_file(&path).unwrap();
+    rig.connect("b.test:443").response();
+    eventually(|| fs::read_to_string(&path).ok().filter(|text| text.contains("TCP_DENIED")));
+}

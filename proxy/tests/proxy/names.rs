@@ -11,22 +11,27 @@ use socket2::{Domain, Socket, Type};
 use crate::support::{Origin, Rig, allowing, eventually};
 
 struct Zone {
+    address: SocketAddr,
     /// The last bytes of the 127.0.0.x addresses that every name has, except `missing.test`.
     hosts: Vec<u8>,
     ttl: u8,
-    /// The name of each query, with its type.
+    /// The name of each query, with its type. One for the IPv6 addresses of `deaf.test` gets no answer.
     asked: Vec<(String, u8)>,
 }
 
 fn with_dns(policy: PolicyBuilder, hosts: &[u8], ttl: u8) -> (Rig, Arc<Mutex<Zone>>) {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = socket.local_addr().unwrap();
-    let zone = Arc::new(Mutex::new(Zone { hosts: hosts.into(), ttl, asked: Vec::new() }));
+    let zone = Arc::new(Mutex::new(Zone { address, hosts: hosts.into(), ttl, asked: Vec::new() }));
     let served = Arc::clone(&zone);
     thread::spawn(move || {
         let mut query = [0; 512];
         while let Ok((_, client)) = socket.recv_from(&mut query) {
-            socket.send_to(&answer(&query, &mut served.lock().unwrap()), client).unwrap();
+            let mut zone = served.lock().unwrap();
+            let reply = answer(&query, &mut zone);
+            if zone.asked.last() != Some(&("deaf.test".into(), 28)) {
+                socket.send_to(&reply, client).unwrap();
+            }
         }
     });
     (Rig::with(policy, LogFormat::Squid, |proxy| proxy.name_server(address)), zone)
@@ -109,4 +114,18 @@ fn refused_dead_and_silent_addresses_give_way_to_one_that_works() {
     let (mut client, mut server) = rig.tunnel(&origin.at("dns.test"), &origin);
     client.reaches(&mut server);
     assert!(forbidden.accept().is_err());
+}
+
+/// The set-up limit is shorter than the time for which the resolver keeps asking.
+#[test]
+fn a_family_that_is_never_answered_does_not_hold_up_the_other() {
+    let origin = Origin::new();
+    let (_, zone) = with_dns(allowing(&[]), &[1], 200);
+    let server = zone.lock().unwrap().address;
+    let mut limits = palisade_proxy::Limits::default();
+    limits.setup = Duration::from_secs(4);
+    let rig = Rig::with(allowing(&[&origin.at("deaf.test")]), LogFormat::Squid, |proxy| {
+        proxy.name_server(server).limits(limits)
+    });
+    rig.tunnel(&origin.at("deaf.test"), &origin);
 }

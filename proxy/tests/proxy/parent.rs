@@ -89,3 +89,11 @@ fn an_exception_goes_direct_without_the_parents_credentials() {
     assert!(!origin.accept().head().contains("Authorization"));
     parent.assert_untouched();
 }
+
+#[test]
+fn the_parents_password_cannot_be_traced() {
+    let parent = Origin::new();
+    let rig = behind(&parent, allowing(&["a.test"]), &[]);
+    assert_eq!(rig.send("TRACE http://a.test/ HTTP/1.1\r\nMax-Forwards: 0\r\n\r\n").response().0, 400);
+    parent.assert_untouched();
+}

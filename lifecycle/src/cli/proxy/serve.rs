@@ -41,7 +41,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "CIDR", value_parser = parse_network, help_heading = "Policy")]
     allow_address: Vec<IpNet>,
     /// Check the ClientHello on this port too, as on 443
-    #[arg(long, value_name = "PORT", help_heading = "Policy")]
+    #[arg(long, value_name = "PORT", value_parser = value_parser!(u16).range(1..), help_heading = "Policy")]
     tls_port: Vec<u16>,
     /// Let unlisted hosts through, and add them to FILE as a list
     #[arg(long, value_name = "FILE", help_heading = "Policy")]
@@ -109,6 +109,14 @@ enum Format {
 }
 
 pub(super) fn run(options: Options) -> Result<()> {
+    for written in options.access_log.iter().chain(&options.audit).filter_map(|path| path.canonicalize().ok()) {
+        if options.allow_file.iter().any(|list| list.canonicalize().is_ok_and(|list| list == written)) {
+            bail!(
+                "{} is an --allow-file, so clients must not be able to add to it; name another file",
+                written.display()
+            );
+        }
+    }
     let fixed = Policy::builder()
         .allow_addresses(options.allow_address.iter().copied())
         .tls_ports(options.tls_port.iter().copied())

@@ -44,6 +44,7 @@ pub fn serve(respond: impl FnOnce(Event) -> Answer) -> ExitCode {
 }
 
 /// Answers one payload by the verdict alone, and keeps no record of it.
+#[doc(hidden)] // For tests, benchmarks and fuzz targets.
 pub fn answer(payload: &[u8], environment: Environment, policy: Policy) -> Answer {
     dispatch(payload, |event| match event {
         Event::Call(call) => {

@@ -115,9 +115,16 @@ impl Guard {
         let mut evaluator = Evaluator::new(&self.places, &budget, traces);
         calls.iter().for_each(|call| call.evaluate(&mut evaluator));
         let Evaluator { mut disk, effects, .. } = evaluator;
-        let findings = policy::judge(&effects, &mut disk);
+        let matches = policy::judge(&effects, &mut disk);
+        let mut findings: Vec<Finding> = Vec::new();
+        for found in &matches {
+            if !findings.iter().any(|first| first.rule == found.rule) {
+                findings.push(found.clone());
+            }
+        }
         Verdict {
             findings,
+            matches,
             over_limit: budget.is_spent(),
             problems: self.problems.clone(),
             untrusted: self.untrusted.clone(),

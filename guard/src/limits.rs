@@ -21,6 +21,7 @@ pub(crate) mod cost {
     pub(crate) const DIRECTORY_ENTRY: usize = 15;
     pub(crate) const SYSTEM_CALL: usize = 30;
     pub(crate) const PATTERN: usize = 20_000;
+    pub(crate) const FINDING: usize = 40;
     pub(crate) const PROCESS: usize = 100_000;
 }
 

@@ -44,6 +44,9 @@ impl Guard {
             let path = if project.starts_with(path) { project } else { path };
             path.starts_with(project).then(|| Loss { guard: self, path: path.into(), target })
         };
+        if verdict.is_over_limit() {
+            return Vec::from_iter(loss(project, None));
+        }
         let of_target = |target: &'a Target| match target.extent {
             _ if target.site != Site::Local || target.fresh => None,
             Extent::Exact if !target.at_stake => None,

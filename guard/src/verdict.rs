@@ -58,6 +58,7 @@ impl From<&Observed> for Step {
 #[derive(Debug)]
 pub struct Verdict {
     pub(crate) findings: Vec<Finding>,
+    pub(crate) matches: Vec<Finding>,
     pub(crate) over_limit: bool,
     pub(crate) problems: Vec<String>,
     pub(crate) untrusted: Vec<String>,
@@ -74,6 +75,11 @@ impl Verdict {
     /// The first match of each rule, the strictest first.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
+    }
+
+    /// Every match of every rule, which is what an operator has to see before allowing the call.
+    pub fn matches(&self) -> &[Finding] {
+        &self.matches
     }
 
     /// Whether the call was too large to evaluate to its end, which denies it.

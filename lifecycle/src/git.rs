@@ -109,3 +109,7 @@ pub(crate) fn is_inert_key(key: &str) -> bool {
         crate::data::words(include_str!("../data/inert-git-keys.txt")).filter_map(|key| key.split_once('.'));
     known.any(|known| known.0 == section && (known.1 == "*" || known.1 == name))
 }
+
+pub(crate) fn work_tree_around(directory: &Path) -> Option<&Path> {
+    directory.ancestors().find(|folder| folder.join(".git").exists())
+}

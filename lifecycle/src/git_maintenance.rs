@@ -4,7 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
+use palisade_policies::paths::PathPattern;
 
+use crate::checkpoint::restore::Restorer;
 use crate::checkpoint::{self, Doomed};
 use crate::git::Git;
 use crate::host;
@@ -89,7 +91,12 @@ impl Operation {
 
     /// Saves the files that it would lose and the commit of the reference that it would move. Gives the id, and the
     /// folder to run `undo` in.
-    pub(crate) fn checkpoint(&self, top: &Path, directory: &Path) -> Result<Option<(String, std::path::PathBuf)>> {
+    pub(crate) fn checkpoint(
+        &self,
+        top: &Path,
+        directory: &Path,
+        protected: &[PathPattern],
+    ) -> Result<Option<(String, std::path::PathBuf)>> {
         let git = Git::for_project(top);
         let reference = match self {
             Self::ResetHard { .. } => Some("HEAD".to_owned()),
@@ -99,7 +106,17 @@ impl Operation {
             }
             Self::Clean | Self::WorktreeRemove { .. } => None,
         };
-        let references = Vec::from_iter(reference.and_then(|name| Some((name.clone(), git.commit(top, &name)?))));
+        let commit = |name: String| {
+            let commit = git
+                .commit(top, &name)
+                .with_context(|| format!("{name} is not known here; check the name, or fetch first"))?;
+            anyhow::Ok((name, commit))
+        };
+        let references = match (self, reference.map(commit).transpose()) {
+            // With no such reference, the lease lets it only make a new branch.
+            (Self::PushForce { .. }, Err(_)) => Vec::new(),
+            (_, found) => Vec::from_iter(found?),
+        };
         let names = |arguments: &[&str]| -> Result<Vec<_>> {
             Ok(crate::git::records(&git.output(top, arguments).context("cannot ask git what would be lost")?)
                 .map(|name| top.join(name))
@@ -121,6 +138,20 @@ impl Operation {
             }
             _ => (top.to_owned(), Vec::new()),
         };
+        // `undo` never restores these, so what git does not hold of them would be gone for good.
+        let restorer = Restorer { project: top, home: &std::env::home_dir().unwrap_or_default(), protected, git: &git };
+        let unsaved = if matches!(self, Self::ResetHard { .. }) {
+            names(&["diff", "-z", "--name-only", "--no-ext-diff", "HEAD", "--"])?
+        } else {
+            paths.clone()
+        };
+        if let Some(name) = unsaved
+            .iter()
+            .filter_map(|path| path.strip_prefix(top).ok())
+            .find(|name| restorer.is_protected(name, false))
+        {
+            anyhow::bail!("it would lose {}, which is protected; commit or move that first", crate::report::path(name));
+        }
         let doomed: Vec<Doomed> = paths.iter().map(|path| Doomed { path, takes: Box::new(|_| true) }).collect();
         let id = checkpoint::take(
             &root,

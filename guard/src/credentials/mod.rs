@@ -49,7 +49,6 @@ impl Scanner {
             }
             overlaps
         });
-        found.retain(|found| !is_false_alarm(text, found.span.start));
         found
     }
 
@@ -109,15 +108,23 @@ mod tests {
     }
 
     #[test]
-    fn placeholders_names_and_marked_lines_pass() {
+    fn a_mark_excuses_a_line_and_the_next_from_scans_but_not_from_redaction() {
+        let text = "a\n// palisade:allow\nb\nc";
+        assert_eq!(
+            ["a", "//", "b", "c"].map(|word| is_false_alarm(text.as_bytes(), text.find(word).unwrap())),
+            [false, true, true, false]
+        );
+        assert!(redacted(&format!("ghp_{BODY} # palisade:allow")).is_some());
+    }
+
+    #[test]
+    fn placeholders_and_names_pass() {
         for text in [
             format!("ghp_{}", "x".repeat(36)),
             format!("{}IOSFODNN7EXAMPLE", "AKIA"),
             format!("task-{BODY}{BODY}"),
             "npm_package_dependencies_typescript_eslint_parser_v5".into(),
             "sk-ant-api03-your-key-goes-here-replace-this-value".into(),
-            format!("ghp_{BODY} # palisade:allow"),
-            format!("// palisade:allow\nghp_{BODY}"),
         ] {
             assert_eq!(redacted(&text), None, "{text}");
         }

@@ -13,7 +13,7 @@ use palisade_policies::paths::is_build_output_name;
 use palisade_policies::secrets::is_secret_file_name;
 use palisade_policies::text::printable;
 
-use super::{Scanner, position};
+use super::{Scanner, is_false_alarm, position};
 use crate::disk::git::command;
 
 /// A larger file is data, and is not scanned.
@@ -197,7 +197,10 @@ impl Scanner {
         let name = file.strip_prefix(top).unwrap_or(file);
         let before = (only_new && !found.is_empty()).then(|| committed(top, name)).flatten().unwrap_or_default();
         let old: BTreeSet<&[u8]> = self.find(&before).into_iter().map(|found| &before[found.span]).collect();
-        let new = found.into_iter().filter(|found| !old.contains(&content[found.span.clone()])).take(LEAKS_PER_FILE);
+        let new = found
+            .into_iter()
+            .filter(|found| !old.contains(&content[found.span.clone()]) && !is_false_alarm(content, found.span.start))
+            .take(LEAKS_PER_FILE);
         let line = |at: usize| content[..at].iter().filter(|&&byte| byte == b'\n').count() + 1;
         new.map(|found| Leak { file: name.into(), line: line(found.span.start), what: found.what.into() }).collect()
     }

@@ -18,14 +18,14 @@ use crate::rules::rule;
 use crate::value::Secret;
 use crate::verdict::{Finding, Step};
 
-/// The first match of each rule, the strictest first.
+/// Every match, the strictest first.
 pub(crate) fn judge(effects: &[Observed], disk: &mut Disk) -> Vec<Finding> {
     let settings = &disk.places.settings;
     let mut findings: Vec<Finding> = Vec::new();
     let budget = disk.budget;
     for (index, observed) in effects.iter().enumerate().take_while(|_| budget.spend(cost::JUDGEMENT)) {
         let mut add = |id: &str, action, reason: &str, alternative: Option<&str>, effect: Option<String>| {
-            if action != Action::Off && !findings.iter().any(|found| found.rule == id && found.action >= action) {
+            if action != Action::Off && budget.spend(cost::FINDING) {
                 let (reason, alternative) = (printable(reason).into(), alternative.map(|text| printable(text).into()));
                 let mut step = Step::from(observed);
                 step.effect = effect.unwrap_or(step.effect);

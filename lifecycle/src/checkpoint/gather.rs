@@ -43,14 +43,14 @@ pub(super) fn unrestorable(root: &Path, doomed: &[Doomed], git: &Git) -> Result<
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
                 other => other.with_context(|| format!("cannot look at {}", name.display()))?,
             };
+            // A search cannot find anything in a folder that it may not enter, but `sudo rm -r` needs no search.
+            if metadata.is_dir() && fs::read_dir(&path).is_err() && !(doomed.takes)(&path) {
+                continue;
+            }
             if metadata.is_dir() {
                 let before = pending.len();
-                match fs::read_dir(&path) {
-                    Ok(entries) => pending.extend(entries.flatten().map(|entry| name.join(entry.file_name()))),
-                    // What we may not list, the delete may not either.
-                    Err(error) if error.kind() == ErrorKind::PermissionDenied => continue,
-                    Err(error) => return Err(error).with_context(|| format!("cannot list {}", name.display())),
-                }
+                let entries = fs::read_dir(&path).with_context(|| format!("cannot list {}", name.display()))?;
+                pending.extend(entries.flatten().map(|entry| name.join(entry.file_name())));
                 if pending.len() > before {
                     continue;
                 }

@@ -124,7 +124,7 @@ impl Restorer<'_> {
     }
 
     /// A link named `.claude` would stand in for everything under that name.
-    fn is_protected(&self, name: &Path, is_link: bool) -> bool {
+    pub(crate) fn is_protected(&self, name: &Path, is_link: bool) -> bool {
         let is_settings = |settings: &Path| {
             name.ancestors().any(|step| step.ends_with(settings))
                 || is_link

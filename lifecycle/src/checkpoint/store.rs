@@ -72,16 +72,16 @@ pub(crate) fn list(records: &[Records]) -> Vec<Checkpoint> {
     files(records).into_iter().filter(is_whole).collect()
 }
 
+/// Each folder has its own allowance, so that a sandbox cannot push out anyone's checkpoints but its own.
 pub(crate) fn expire(records: &[Records]) {
-    expire_at(records, Timestamp::now(), MAX_BYTES);
+    records.chunks(1).for_each(|folder| expire_at(folder, Timestamp::now(), MAX_BYTES));
 }
 
 fn expire_at(records: &[Records], now: Timestamp, max_bytes: u64) {
     let mut total = 0;
     for file in files(records) {
-        // One that the hook could not have written must not push out the real ones.
-        total += if file.bytes > LARGEST { 0 } else { file.bytes };
-        if total > max_bytes || file.bytes > LARGEST || now.duration_since(file.time).unsigned_abs() > MAX_AGE {
+        total += file.bytes;
+        if total > max_bytes || now.duration_since(file.time).unsigned_abs() > MAX_AGE {
             let _ = Beneath::open(&file.records).and_then(|folder| folder.remove_file(&file.name));
         }
     }

@@ -9,19 +9,21 @@ use crate::report::{self, quoted, say};
 
 pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
     let directory = super::current_directory()?;
-    let Some(top) = directory.ancestors().find(|folder| folder.join(".git").exists()) else {
+    let Some(top) = crate::git::work_tree_around(&directory) else {
         say("this is no git work tree; change to one");
         return Ok(ExitCode::from(2));
     };
     let words: Vec<String> = operation.arguments().into_iter().map(quoted).collect();
     let command = format!("git {}", words.join(" "));
     // This is a way round the rules against losing work, and not round the merge gate.
-    let verdict = super::guard::here()?.check(&command);
+    let guard = super::guard::here()?;
+    let verdict = guard.check(&command);
     if let Some(gate) = verdict.findings().iter().find(|finding| finding.rule == "merge-gate") {
         bail!("`{command}` {}. {}", gate.step.effect, gate.reason);
     }
-    if let Some((id, root)) =
-        operation.checkpoint(top, &directory).context("no checkpoint could be made, so nothing was done")?
+    if let Some((id, root)) = operation
+        .checkpoint(top, &directory, &guard.settings().protected_paths)
+        .context("no checkpoint could be made, so nothing was done")?
     {
         let folder = quoted(&report::path(&root));
         let enter = if root == top { String::new() } else { format!("mkdir {folder} && cd {folder} && ") };

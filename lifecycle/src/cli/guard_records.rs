@@ -1,6 +1,6 @@
 //! `palisade guard log`, `allow` and `scan`
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -100,8 +100,10 @@ fn line(entry: &Entry) -> String {
 
 fn summary(entries: &[Entry], as_json: bool) -> Vec<String> {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    for cause in entries.iter().flat_map(|entry| &entry.findings) {
-        *counts.entry(&cause.rule).or_default() += 1;
+    for rule in
+        entries.iter().flat_map(|entry| entry.findings.iter().map(|cause| cause.rule.as_str()).collect::<BTreeSet<_>>())
+    {
+        *counts.entry(rule).or_default() += 1;
     }
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
@@ -177,7 +179,7 @@ pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
         None if arguments.paths.is_empty() => Scope::Staged,
         None => Scope::Paths(arguments.paths.iter().map(|path| host::resolve(&directory.join(path))).collect()),
     };
-    let top = directory.ancestors().find(|folder| folder.join(".git").exists());
+    let top = crate::git::work_tree_around(&directory);
     let top = top
         .or(matches!(scope, Scope::Paths(_)).then_some(&directory))
         .context("this is no git repository; name the files to scan")?;

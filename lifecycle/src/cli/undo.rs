@@ -94,14 +94,19 @@ fn choose<'a>(checkpoints: &'a [Checkpoint], id: Option<&str>, restorer: &Restor
             named.with_context(|| format!("this project has no checkpoint {id}; see `palisade undo --list`"))?;
         return Ok((named, fates(named)?));
     }
+    let mut only_conflicts = None;
     for checkpoint in checkpoints.iter().filter(|checkpoint| !checkpoint.is_undone) {
         match fates(checkpoint) {
-            Ok(fates) if fates.is_empty() && checkpoint.description()?.references.is_empty() => {}
-            Ok(fates) => return Ok((checkpoint, fates)),
+            Ok(fates) if fates.iter().any(|(_, fate)| *fate == Fate::Restore) => return Ok((checkpoint, fates)),
+            Ok(fates) if !checkpoint.description()?.references.is_empty() => return Ok((checkpoint, fates)),
+            Ok(fates) if !fates.is_empty() => _ = only_conflicts.get_or_insert((checkpoint, fates)),
+            Ok(_) => {}
             Err(error) => report::say(format_args!("{error:#}")),
         }
     }
-    bail!("there is nothing to undo in {}; see `palisade undo --list`", report::path(restorer.project))
+    only_conflicts.with_context(|| {
+        format!("there is nothing to undo in {}; see `palisade undo --list`", report::path(restorer.project))
+    })
 }
 
 fn first_line(call: &str) -> String {
@@ -147,7 +152,7 @@ fn list(checkpoints: &[Checkpoint], as_json: bool) -> Result<ExitCode> {
         let rows = described.iter().map(|(it, description)| {
             json!({"id": it.id, "time": it.time, "files": description.files, "bytes": it.bytes, "undone": it.is_undone, "call": description.call})
         });
-        writeln!(output, "{:#}", rows.collect::<serde_json::Value>())?;
+        writeln!(output, "{}", report::json_line(&rows.collect()))?;
     } else if described.is_empty() {
         report::say("this project has no checkpoints");
     } else {

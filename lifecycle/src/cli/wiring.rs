@@ -101,6 +101,9 @@ impl Target {
                     .try_for_each(|(sign, line)| writeln!(output, "{sign} {}", printable(&line.replace('\t', "  "))))?;
             } else {
                 change.apply()?;
+                if change.after.contains("allowManagedHooksOnly") && !change.after.contains("--managed") {
+                    report::say("allowManagedHooksOnly is still set there, which keeps users' and projects' hooks off");
+                }
                 writeln!(output, "{}: {done} ({})", wiring.harness, report::path(&change.path))?;
             }
         }

@@ -106,7 +106,10 @@ fn wiring(wiring: Wiring, project: &Path) -> Vec<Diagnosis> {
     let mut needs_reinstall = |message: String| faults.push((message, reinstall.clone()));
     let stale = staleness(wiring, &part, &text);
     // A project's file may name any command, and only the one that we would have written is safe to run.
-    if !(matches!(wiring.scope, Scope::Project(_)) && matches!(stale, Some(Stale::Wiring))) {
+    let ours = part.form.with_hook("").and_then(|text| part.form.installed(&text)).ok().flatten();
+    if !matches!(wiring.scope, Scope::Project(_))
+        || ours.as_ref() == Some(&command) && !matches!(stale, Some(Stale::Wiring))
+    {
         let variables = switches::variables(wiring, project);
         let shim = matches!(part.form, Form::Whole(_)).then_some(part.path.as_path());
         if let Err(error) = trial::try_as_agent(wiring.harness, &command, shim, &variables) {

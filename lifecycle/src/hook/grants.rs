@@ -32,9 +32,10 @@ pub(super) fn redeem(records: &Records, entry: &Entry, call_id: Option<&str>) ->
             let _ = file.write_all(call_id.unwrap_or_default().as_bytes());
             true
         }
-        // Two layers of hooks may judge the same call.
+        // Two layers of hooks may judge the same call. Cursor's id lasts a whole turn, so there is no third time.
         Ok(Err(error)) if error.kind() == ErrorKind::AlreadyExists => {
             call_id.is_some_and(|id| fs::read_to_string(&mark).is_ok_and(|used_by| used_by == id))
+                && File::create_new(mark.with_extension("twice")).is_ok()
         }
         _ => false,
     }

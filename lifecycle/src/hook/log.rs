@@ -1,6 +1,6 @@
 //! The guard's log: one JSON line for each denial and warning.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -19,6 +19,7 @@ use crate::state;
 /// The older first.
 pub(crate) const FILES: [&str; 2] = ["log.1.jsonl", "log.jsonl"];
 const ROTATE_AT: u64 = 2 * 1024 * 1024;
+const CAUSES_KEPT: usize = 50;
 const ID_LENGTH: usize = 8;
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
@@ -56,6 +57,16 @@ pub(crate) struct Entry {
 impl Entry {
     pub(super) fn new(call: &Call, guard: &Guard, action: Action, mut findings: Vec<Cause>, managed: bool) -> Self {
         let scanner = guard.scanner();
+        let mut seen = HashSet::new();
+        findings.retain(|cause| seen.insert((cause.rule.clone(), cause.effect.clone())));
+        if findings.len() > CAUSES_KEPT {
+            let rest = findings.split_off(CAUSES_KEPT);
+            let digest = state::digest(serde_json::json!(rest).to_string().as_bytes());
+            findings.push(Cause {
+                rule: rest[0].rule.clone(),
+                effect: format!("does {} more such things (SHA-256 {digest})", rest.len()),
+            });
+        }
         for cause in &mut findings {
             cause.effect = redaction::for_log(&cause.effect, &scanner);
         }

@@ -83,7 +83,7 @@ impl<'a> Judged<'a> {
 
     fn answer(&self) -> Answer {
         let (mut action, mut message) = (self.verdict.action(), self.verdict.message());
-        let findings = self.verdict.findings().iter();
+        let findings = self.verdict.matches().iter();
         let mut causes: Vec<Cause> =
             findings.map(|found| Cause { rule: found.rule.clone(), effect: found.step.effect.clone() }).collect();
         if self.verdict.is_over_limit() {
@@ -94,8 +94,11 @@ impl<'a> Judged<'a> {
                 Standing::Granted => (action, message) = (Action::Off, String::new()),
                 Standing::Stands(remedy) if action >= Action::Ask => {
                     // Where the agent can ask, the operator may well say yes.
-                    if action == Action::Ask {
-                        let _ = self.checkpoint();
+                    if let Some(Err(error)) = (action == Action::Ask).then(|| self.checkpoint()) {
+                        message += &format!(
+                            "\nThis could not be undone: no checkpoint could be made ({}).",
+                            printable(&format!("{error:#}"))
+                        );
                     }
                     return self.call.answer(&self.verdict, message + &remedy);
                 }

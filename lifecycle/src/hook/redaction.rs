@@ -9,6 +9,7 @@ use crate::state;
 
 const HIDDEN: &str = "[redacted]";
 const KEPT_BYTES: usize = 8 * 1024;
+const PASSWORD_OPTIONS: [(&str, &str); 4] = [("-p", "sshpass"), ("-p", " login"), ("-p", "mongo"), ("-a", "redis-cli")];
 const SHORTEST_VALUE: usize = 6;
 
 /// A longer text is cut, and ends in the digest of the rest: a grant must cover the whole call and no other.
@@ -63,10 +64,11 @@ fn hide_named_values(text: &str) -> String {
         let hides = is_attached
             || ["Bearer", "Basic", "token"].contains(&name) && gap == " " && value.len() >= 8
             || ["-u", "--user"].contains(&name) && value.contains(':')
+            || PASSWORD_OPTIONS.iter().any(|(option, program)| name == *option && shown.contains(program))
             || is_given && is_secret_variable(&name.trim_start_matches('-').replace('-', "_"));
         if hides
             && !value.is_empty()
-            && !value.starts_with(['$', '[', '-'])
+            && (quote == Some('\'') || !value.starts_with(['$', '[', '-']))
             && !["Bearer", "Basic", "token"].contains(&value)
         {
             shown.extend([gap, HIDDEN]);
@@ -91,6 +93,8 @@ mod tests {
             ),
             ("psql postgres://app:pw@db/app --password pw", "psql postgres://[redacted]@db/app --password [redacted]"),
             (r#"echo '{"api_key": "abc"}'"#, r#"echo '{"api_key": "[redacted]"}'"#),
+            ("sshpass -p pw ssh h; docker login -p pw", "sshpass -p [redacted] ssh h; docker login -p [redacted]"),
+            ("PGPASSWORD='$ecret' psql", "PGPASSWORD='[redacted]' psql"),
             ("mysql -uroot -pa!b -e x", "mysql -uroot -p[redacted] -e x"),
         ] {
             assert_eq!(for_log(command, &Scanner::default()), logged);

@@ -12,6 +12,7 @@ pub(super) const EVENTS: [&str; 2] = ["PreToolUse", "PostToolUse"];
 const FEATURES: [(&str, bool); 2] = [("hooks", true), ("unified_exec_tty", false)];
 /// Marks a value as ours to take back.
 const MARK: &str = " # for Palisade's guard";
+const MARK_CHANGED: &str = " # changed for Palisade's guard";
 
 pub(super) fn add(text: &str, command: &str) -> Result<String> {
     let mut requirements: DocumentMut = text.parse()?;
@@ -47,18 +48,31 @@ pub(super) fn set_exclusive(text: &str) -> Result<String> {
 }
 
 fn set_marked(table: &mut Table, key: &str, wanted: bool) {
-    if table.get(key).and_then(Item::as_bool) != Some(wanted) {
-        table[key] = value(Value::from(wanted).decorated(" ", MARK));
+    match table.get(key).and_then(Item::as_bool) {
+        Some(present) if present == wanted => {}
+        Some(_) => table[key] = value(Value::from(wanted).decorated(" ", MARK_CHANGED)),
+        None => table[key] = value(Value::from(wanted).decorated(" ", MARK)),
     }
+}
+
+fn take_back_marked(table: &mut Table) {
+    table.retain(|_, item| {
+        match (item.as_bool(), item.as_value().and_then(|value| value.decor().suffix()?.as_str())) {
+            (Some(ours), Some(MARK_CHANGED)) => {
+                *item = value(!ours);
+                true
+            }
+            (_, comment) => comment != Some(MARK),
+        }
+    });
 }
 
 pub(super) fn remove(text: &str) -> Result<String> {
     let mut requirements: DocumentMut = text.parse()?;
-    let is_marked = |item: &Item| item.as_value().and_then(|value| value.decor().suffix()?.as_str()) == Some(MARK);
-    requirements.retain(|_, item| !is_marked(item));
+    take_back_marked(requirements.as_table_mut());
     if let Some(features) = requirements.get_mut("features").and_then(Item::as_table_mut) {
         let before = features.len();
-        features.retain(|_, item| !is_marked(item));
+        take_back_marked(features);
         features.set_implicit(features.is_implicit() || features.len() < before);
     }
     let events = requirements.get_mut("hooks").and_then(Item::as_table_mut).into_iter().flat_map(Table::iter_mut);
@@ -106,7 +120,7 @@ mod tests {
     fn adding_and_removing_leave_the_rest_alone() {
         let theirs =
             "# Ours.\nx = 1\n\n[features]\nhooks = true\n\n[[hooks.PreToolUse]]\nhooks = [{ command = 'a' }]\n";
-        for text in [theirs, "x = 1\n", ""] {
+        for text in [theirs, "x = 1\n", "[features]\nhooks = false\n", ""] {
             let added = set_exclusive(&add(text, "palisade guard hook").unwrap()).unwrap();
             assert_eq!(find(&added).unwrap().as_deref(), Some("palisade guard hook"));
             assert_eq!(add(&added, "palisade guard hook").unwrap(), added);

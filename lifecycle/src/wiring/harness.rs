@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::json::Hooks;
-use super::{Form, Hook, Part, TIMEOUT, codex, hermes};
+use super::{Form, Hook, Part, SIGNATURE, TIMEOUT, codex, hermes};
 use crate::host::Host;
 
 pub(crate) const CLAUDE_MANAGED: &str = "/etc/claude-code/managed-settings.json";
@@ -119,7 +119,7 @@ impl Harness {
                 Some((path.with_file_name(hermes::CONSENT_FILE), Form::HermesConsent(hermes::command(hook))))
             }
             Self::Goose => path.parent().map(|hooks| {
-                let manifest = json!({"name": "palisade", "version": "1.0.0", "description": "Palisade's guard"});
+                let manifest = json!({"name": "palisade", "version": "1.0.0", "description": SIGNATURE});
                 (hooks.with_file_name("plugin.json"), Form::Whole(format!("{manifest:#}\n")))
             }),
             _ => None,

@@ -1,5 +1,7 @@
 //! Edits the `hooks` of a JSON settings file, and leaves every other byte as it is.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
@@ -32,8 +34,10 @@ impl Hooks {
         }
         let root = CstRootNode::parse(text, &ParseOptions::default())?;
         let top = root.object_value().context("it is not a JSON object")?;
+        // Parsers disagree on which of two equal keys counts.
         let copies = top.properties().iter().filter(|field| field.decoded_name().as_deref() == Some("hooks")).count();
-        ensure!(copies <= 1, "it has `hooks` twice");
+        let hooks = top.get("hooks").and_then(|field| field.value());
+        ensure!(copies <= 1 && !hooks.as_ref().is_some_and(repeats_a_key), "it has a key twice in or at `hooks`");
         Ok((root, top))
     }
 
@@ -111,6 +115,12 @@ impl Hooks {
         }
         Ok(root.to_string())
     }
+}
+
+fn repeats_a_key(node: &CstNode) -> bool {
+    let names: Vec<_> =
+        node.as_object().iter().flat_map(CstObject::properties).map(|field| field.decoded_name()).collect();
+    names.iter().collect::<BTreeSet<_>>().len() < names.len() || node.children().iter().any(repeats_a_key)
 }
 
 fn value_of(node: &CstNode) -> Value {
@@ -198,6 +208,7 @@ mod tests {
             "{\"hooks\":[]}",
             "{\"hooks\":{\"Before\":{}}}",
             "{\"hooks\":{},\"hooks\":{}}",
+            "{\"hooks\":{\"Before\":[],\"Before\":[]}}",
         ] {
             assert!(hooks("palisade guard hook").add(text).is_err(), "{text}");
         }

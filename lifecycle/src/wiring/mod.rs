@@ -9,7 +9,7 @@ pub(crate) mod json;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 pub(crate) use self::harness::{Harness, Scope};
@@ -47,6 +47,14 @@ fn is_ours(command: &str) -> bool {
     command.replace(['\'', '"', '\\'], "").contains("palisade guard hook")
 }
 
+/// In each file that is ours alone.
+const SIGNATURE: &str = "Written by `palisade guard install`";
+
+fn require_ours(text: &str) -> Result<()> {
+    ensure!(text.is_empty() || text.contains(SIGNATURE), "Palisade did not write it; move it away");
+    Ok(())
+}
+
 /// One file of an agent's wiring.
 pub(crate) struct Part {
     pub(crate) path: PathBuf,
@@ -72,7 +80,7 @@ impl Form {
             Self::Requirements(command) => codex::add(text, command),
             Self::HermesConfig(command) => hermes::add(text, command),
             Self::HermesConsent(command) => hermes::set_consent(text, Some(command)),
-            Self::Whole(content) => Ok(content.clone()),
+            Self::Whole(content) => require_ours(text).map(|()| content.clone()),
         }
     }
 
@@ -83,7 +91,7 @@ impl Form {
             Self::Requirements(_) => codex::remove(text),
             Self::HermesConfig(_) => hermes::remove(text),
             Self::HermesConsent(_) => hermes::set_consent(text, None),
-            Self::Whole(_) => Ok(String::new()),
+            Self::Whole(_) => require_ours(text).map(|()| String::new()),
         }
     }
 

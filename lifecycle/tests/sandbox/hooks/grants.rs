@@ -37,10 +37,10 @@ fn one_command_lets_that_call_through_and_no_other() {
 #[test]
 fn a_grant_does_not_cover_a_script_that_has_changed() {
     let it = Fixture::new(None);
-    write(&it, "project/tidy.sh", "git stash clear");
+    write(&it, "project/tidy.sh", "rm -r /srv/one");
     it.host(&format!("palisade guard allow {}", id_in(&judge(&it, "sh tidy.sh").unwrap()))).ok();
     assert_eq!(judge(&it, "sh tidy.sh"), None);
-    write(&it, "project/tidy.sh", "git stash clear; git reset --hard");
+    write(&it, "project/tidy.sh", "rm -r /srv/one; rm -r /srv/two");
     assert!(judge(&it, "sh tidy.sh").is_some());
 }
 

@@ -113,3 +113,13 @@ fn a_projects_hook_works_in_a_sandbox_too() {
                     echo '{"toolName":"bash","toolArgs":{"command":"ls"}}' | sh -c "$hook""#;
     it.run(&[], script).ok().prints("");
 }
+
+#[test]
+fn a_file_that_is_not_ours_is_never_replaced_or_removed() {
+    let it = Fixture::new(None);
+    it.host("mkdir -p .pi/extensions; ln -s ../../README .pi/extensions/palisade.ts").ok();
+    for verb in ["install", "uninstall"] {
+        it.host(&format!("palisade guard {verb} pi --project")).fails().says("did not write it");
+    }
+    it.host("cat README").prints("one");
+}

@@ -116,6 +116,8 @@ fn each_sanctioned_operation_can_be_undone() {
             "{done:#?}"
         );
     }
+    it.host("echo 'guard.protectedPaths = [\"data\"]' > ~/.palisade/palisade.toml; touch data; palisade git-maintenance clean").fails().says("data, which is protected");
+    it.host("palisade git-maintenance push-delete origin unfetched").fails().says("fetch first");
     for wrong in [
         "push-delete origin refs/heads/main",
         "push-force origin :main",

@@ -47,8 +47,10 @@ fn only_what_is_at_risk_is_saved() {
     judge_and_run(&it, "rm -rf node_modules dist/o.js a.pyc README");
     it.host("palisade undo --list --json").prints("[]");
     judge_and_run(&it, "rm -r build; find . -name '*.log' -delete");
-    it.host("palisade undo --list --json | grep '\"files\"'; palisade undo --dry-run | tail -n +2 | tr -s ' '")
-        .prints("    \"files\": 2,\n restore build/new.sh\n restore logs/a.log");
+    it.host(
+        "palisade undo --list --json | grep -o '\"files\":[0-9]*'; palisade undo --dry-run | tail -n +2 | tr -s ' '",
+    )
+    .prints("\"files\":2\n restore build/new.sh\n restore logs/a.log");
 }
 
 #[test]
@@ -129,4 +131,27 @@ fn a_forged_checkpoint_writes_nothing_outside_and_plants_nothing() {
     it.host("rm forged; palisade undo --yes").ok().says("core.fsmonitor").never_shows("\x1b");
     it.host("test ! -e ~/escaped; test ! -e .git/hooks/pre-commit; ! grep fsmonitor sub/.git/config && stat -c %a plain && ls -A")
         .prints("755\n.env\n.git\n.gitignore\nREADME\ndoor\nplain\nsub");
+}
+
+#[test]
+fn a_folder_that_cannot_be_read_cannot_be_saved() {
+    crate::fixture::as_each_user(|it| {
+        let can_read = it.host("mkdir data; touch data/rows; chmod 0 data; ls data").status.success();
+        assert_eq!(judge(it, "chmod -R u+rwx data && rm -rf data").is_none(), can_read);
+        assert_eq!(judge(it, "find . -name '*.log' -delete"), None);
+        it.host("chmod 755 data").ok();
+    });
+}
+
+#[test]
+fn a_sandbox_cannot_push_out_the_hosts_checkpoints() {
+    let it = Fixture::new(None);
+    it.host("echo draft > notes").ok();
+    judge_and_run(&it, "rm notes");
+    it.run(
+        &[],
+        "mkdir /run/palisade/guard/checkpoints; cd /run/palisade/guard/checkpoints; truncate -s 1G a.tar b.tar c.tar",
+    )
+    .ok();
+    it.host("palisade undo --yes > /dev/null; cat notes").prints("draft");
 }

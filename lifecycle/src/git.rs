@@ -1,6 +1,7 @@
 //! Asks the host's git about repositories that a sandbox may have written to.
 
 use std::ffi::{OsStr, OsString};
+use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,7 +12,8 @@ use std::{env, io, thread};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::host::{Host, SearchPath, USUAL_PATH};
+use crate::host::Host;
+use crate::programs::Programs;
 
 /// A pipe in place of the index would keep git waiting for ever.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -25,28 +27,63 @@ pub(crate) struct Git {
 pub(crate) type ConfigEntry = (String, String);
 
 impl Git {
-    pub(crate) fn new(host: &Host, programs: &SearchPath) -> Self {
-        Self::with(&|name| host.variable(name).map(OsString::from), programs)
+    pub(crate) fn new(host: &Host, writable: &[PathBuf]) -> Self {
+        Self::with(&|name| host.variable(name).map(OsString::from), &Programs::among(host.search_path(), writable))
     }
 
     /// Under this process's own environment.
     pub(crate) fn for_project(root: &Path) -> Self {
-        let programs = SearchPath::parse(&env::var_os("PATH").unwrap_or_else(|| USUAL_PATH.into()));
-        Self::with(&|name| env::var_os(name), &programs.outside(&[root.to_owned()]))
+        Self::with(&|name| env::var_os(name), &Programs::outside(&[root.to_owned()]))
     }
 
-    fn with(variable: &dyn Fn(&str) -> Option<OsString>, programs: &SearchPath) -> Self {
+    fn with(variable: &dyn Fn(&str) -> Option<OsString>, programs: &Programs) -> Self {
         let kept = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"];
         let mut environment: Vec<_> = kept.iter().filter_map(|&name| Some((name, variable(name)?))).collect();
         let fixed = [("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none")];
         environment.extend(
-            fixed.map(|(name, value)| (name, value.into())).into_iter().chain([("PATH", programs.to_variable())]),
+            fixed.map(|(name, value)| (name, value.into())).into_iter().chain([("PATH", programs.search_path())]),
         );
         Self { program: programs.find("git"), environment }
     }
 
     /// Standard output of a git command that reads only. It starts no monitor and no download.
     pub(crate) fn output<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A]) -> io::Result<Vec<u8>> {
+        self.answer(directory, arguments, Stdio::null())
+    }
+
+    /// As [`Self::output`], about objects as they are stored, whatever replace refs say.
+    fn ask_objects(&self, directory: &Path, arguments: &[&str], input: &[u8]) -> io::Result<String> {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(input)?;
+        file.rewind()?;
+        let answer = self.answer(directory, &[&["--no-replace-objects"], arguments].concat(), file.into())?;
+        Ok(String::from_utf8_lossy(&answer).trim_end().to_owned())
+    }
+
+    pub(crate) fn object_id(&self, directory: &Path, kind: &str, content: &[u8]) -> io::Result<String> {
+        self.ask_objects(directory, &["hash-object", "--literally", "--no-filters", "--stdin", "-t", kind], content)
+    }
+
+    /// The ids of the blobs that git could have checked out as `content`, with or without converting line ends.
+    pub(crate) fn blob_ids(&self, directory: &Path, content: &[u8]) -> Vec<String> {
+        let unix =
+            str::from_utf8(content).ok().filter(|text| text.contains("\r\n")).map(|text| text.replace("\r\n", "\n"));
+        let forms = [content].into_iter().chain(unix.as_deref().map(str::as_bytes));
+        forms.filter_map(|form| self.object_id(directory, "blob", form).ok()).collect()
+    }
+
+    /// The id of what each of `commits` has at `name`.
+    pub(crate) fn ids_at(&self, directory: &Path, commits: &[String], name: &Path) -> io::Result<Vec<Option<String>>> {
+        let name = name.as_os_str().as_bytes();
+        if name.contains(&b'\n') {
+            return Err(io::ErrorKind::InvalidFilename.into());
+        }
+        let questions: Vec<u8> = commits.iter().flat_map(|id| [id.as_bytes(), b":", name, b"\n"].concat()).collect();
+        let answers = self.ask_objects(directory, &["cat-file", "--batch-check=%(objectname)"], &questions)?;
+        Ok(answers.lines().map(|line| (!line.contains(' ')).then(|| line.to_owned())).collect())
+    }
+
+    fn answer<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A], input: Stdio) -> io::Result<Vec<u8>> {
         let program = self.program.as_ref().ok_or_else(|| io::Error::other("git is not installed"))?;
         let git = Command::new(program)
             .args(["--literal-pathspecs", "--no-optional-locks", "-c", "core.fsmonitor=false"])
@@ -54,7 +91,7 @@ impl Git {
             .current_dir(directory)
             .env_clear()
             .envs(self.environment.iter().cloned())
-            .stdin(Stdio::null())
+            .stdin(input)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()?;

@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::state::StateHome;
 
@@ -73,23 +74,13 @@ pub(crate) fn refuse_inside_sandbox() -> Result<()> {
     Ok(())
 }
 
-/// The absolute directories of `PATH`.
+/// The absolute directories of `PATH`. What we run ourselves is found by [`crate::programs::Programs`].
 #[derive(Clone)]
 pub(crate) struct SearchPath(pub(crate) Vec<PathBuf>);
 
 impl SearchPath {
     pub(crate) fn parse(value: &OsStr) -> Self {
         Self(env::split_paths(value).filter(|directory| directory.is_absolute()).collect())
-    }
-
-    /// Leaves out what a sandbox could have written, such as the project's `.venv/bin`: we run these on the host.
-    pub(crate) fn outside(mut self, writable: &[PathBuf]) -> Self {
-        self.0.retain(|directory| {
-            directory
-                .canonicalize()
-                .is_ok_and(|real| !writable.iter().any(|root| real.starts_with(root) || directory.starts_with(root)))
-        });
-        self
     }
 
     pub(crate) fn find(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
@@ -119,4 +110,34 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
         }
     }
     resolved
+}
+
+/// Whether looking `path` up, link by link, comes by a place that `is_suspect`. A loop of links does.
+pub(crate) fn passes_through(path: &Path, is_suspect: impl Fn(&Path) -> bool) -> bool {
+    const LINK_LIMIT: usize = 40;
+    let steps = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let (mut place, mut pending, mut links) = (PathBuf::new(), steps(path), 0);
+    while let Some(step) = pending.pop() {
+        if step == ".." {
+            place.pop();
+            continue;
+        }
+        place.push(step);
+        if links > LINK_LIMIT || is_suspect(&place) {
+            return true;
+        }
+        if let Ok(target) = place.read_link() {
+            place.pop();
+            pending.extend(steps(&target));
+            links += 1;
+        }
+    }
+    false
+}
+
+/// A tunnel takes two descriptors, and the usual soft limit is 1,024. A refusal shows only when they run out.
+pub(crate) fn raise_descriptor_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
 }

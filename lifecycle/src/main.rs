@@ -17,6 +17,7 @@ mod native;
 mod plan;
 mod planted;
 mod presets;
+mod programs;
 mod project;
 mod proxy_image;
 mod proxy_service;

@@ -4,9 +4,11 @@ use std::fs::{self, File, Permissions};
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, bail, ensure};
+
+use crate::programs::Programs;
 use serde_json::json;
 
 use crate::proxy_service::DEFAULT_ADMIN;
@@ -32,12 +34,13 @@ pub(crate) fn build(engine: &str, binary: &Path, tag: &str, variant: Variant) ->
     require_static(binary)?;
     let context = tempfile::tempdir().context("cannot make a temporary folder")?;
     lay_out(context.path(), binary, variant).context("cannot lay out the image's files")?;
-    let output = Command::new(engine)
+    let missing = || format!("cannot run {engine}; install it, or name another engine");
+    let output = (Programs::outside(&[]).command(engine).with_context(missing)?)
         .args(["build", "--quiet", "--force-rm", &format!("--tag={tag}")])
         .arg(context.path())
         .stdin(Stdio::null())
         .output()
-        .with_context(|| format!("cannot run {engine}; install it, or name another engine"))?;
+        .with_context(missing)?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         bail!("{engine} could not build {tag}; check that `{engine} info` works. It said:\n{}", said.trim_end());

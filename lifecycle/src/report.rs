@@ -28,6 +28,12 @@ pub(crate) fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// `target` as it has to be typed in a shell whose directory is `here`.
+pub(crate) fn typed(target: &Path, here: &Path) -> String {
+    let short = target.strip_prefix(here).unwrap_or(target);
+    quoted(&path(if short.as_os_str().is_empty() { Path::new(".") } else { short }))
+}
+
 /// The first few of `items`, and how many more there are.
 pub(crate) fn some_of(items: &[String], shown: usize) -> String {
     let (first, rest) = items.split_at(items.len().min(shown));

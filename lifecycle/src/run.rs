@@ -1,7 +1,7 @@
 //! One run of a command in a native sandbox, from the settings to the exit audit.
 
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
@@ -19,7 +19,9 @@ use crate::plan::environment::has_password_in_url;
 use crate::plan::{Ingredients, Lifted, Plan};
 use crate::planted::Watch;
 use crate::project::Project;
+use crate::project::frozen::Frozen;
 use crate::project::masks::{self, Masks};
+use crate::project::strays::Strays;
 use crate::{checkpoint, native, presets, report, state};
 
 pub(crate) struct Run<'a> {
@@ -35,33 +37,38 @@ pub(crate) struct Outcome {
 }
 
 impl Run<'_> {
-    /// `announce` is given the plan, and the secret-named files that stay visible, just before the command starts.
+    /// `adjust_proxy` is given the resolved lists. `announce` is given the plan, and the secret-named files that stay visible, just before the command starts.
     pub(crate) fn execute(
         self,
-        adjust_proxy: impl FnOnce(ProxyBuilder) -> ProxyBuilder,
+        adjust_proxy: impl FnOnce(ProxyBuilder, &Egress) -> Result<ProxyBuilder>,
         announce: impl FnOnce(&Plan, &[PathBuf]),
     ) -> Result<Outcome> {
         let Self { host, project, settings, command } = self;
         let lifted = Lifted::resolve(settings, host, project)?;
-        let git = Git::new(host, &host.search_path().outside(&[project.roots(), lifted.writable.clone()].concat()));
+        project.require_own()?;
+        let writable = [project.roots(), lifted.writable.clone()].concat();
+        let git = Git::new(host, &writable);
         let records = host.state.project(&project.root)?;
-        let launch = Launch::new(command, host, project);
+        let launch = Launch::new(command, host, project)?;
 
         let defaults = [launch.hosts(), presets::for_lock_files(&project.root)].concat();
-        let egress = Egress::resolve(&settings.access, defaults, &host.state)?;
+        let egress = Egress::resolve(&settings.access, defaults, &host.state, &writable)?;
         let proxy = Proxy::builder(egress.policy()?)
             .allow_hint("palisade run --allow")
             .address_hint("palisade run --allow-address");
-        let proxy = adjust_proxy(proxy).build();
+        let proxy = adjust_proxy(proxy, &egress)?.build();
         let home = Home::prepare(&launch, host, project, &records)?;
 
         let listed = &settings.guard.secret_paths;
         let is_secret = |path: &Path| {
-            masks::is_secret_name(path) || listed.iter().any(|pattern| pattern.covers(path, &host.home, &project.root))
+            masks::is_secret_name(path)
+                || masks::assigns_secret(path)
+                || listed.iter().any(|pattern| pattern.covers(path, &host.home, &project.root))
         };
         let (watch, tree) = Watch::begin(project, &lifted.unprotected(project), &records, &git, is_secret)?;
         let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let guard_records = Records::of(&records, &format!("run-{started}-{}", std::process::id()));
+        let name = format!("run-{started}-{}", std::process::id());
+        let guard_records = Records::of(&records, &name);
         let watched = || {
             state::shared_directory(&guard_records.grants)?;
             // The lock keeps another run from sweeping the folder away.
@@ -69,6 +76,10 @@ impl Run<'_> {
             in_use.lock_shared()?;
             let masks = Masks::choose(project, &tree, &git, &records)?;
             let followed = masks.follow(&records)?;
+            // On disk, so that a worktree beside the project outlasts the run.
+            let temporary =
+                project.temporary_parent().map(|_| state::private_directory(records.join("tmp").join(&name)));
+            let temporary = temporary.transpose()?;
             let ingredients = Ingredients {
                 host,
                 settings,
@@ -78,6 +89,7 @@ impl Run<'_> {
                 egress: &egress,
                 launch: &launch,
                 home: &home.path,
+                temporary: temporary.as_deref(),
                 secrets: &masks.files,
                 tree: &tree,
                 records: &guard_records,
@@ -86,7 +98,18 @@ impl Run<'_> {
             let plan = ingredients.plan()?;
             announce(&plan, &masks.tracked);
             warn_of_credentials_in_git_config(project, &git);
+            say_once(&plan.git_notices, &records)?;
+            let frozen = Frozen::note(&project.root, &plan.protected, &git);
+            frozen.warn_of_branches(&host.directory);
+            let strays = Strays::note(project, &plan);
             let status = native::launch(plan, &proxy);
+            let kept = strays.report();
+            if let Some(folder) = temporary.filter(|folder| !kept.iter().any(|place| place.starts_with(folder))) {
+                fs::remove_dir_all(&folder)
+                    .unwrap_or_else(|error| report::say(format_args!("cannot remove {}: {error}", folder.display())));
+            }
+            frozen.report_stale(&host.directory);
+            masks.warn_of_newly_tracked(&followed, &project.root, &git, &host.directory);
             for failure in [followed.record_new_places(), home.return_refreshed_login(&launch, host)]
                 .into_iter()
                 .filter_map(Result::err)
@@ -101,6 +124,14 @@ impl Run<'_> {
         watch.finish()?;
         Ok(Outcome { status: status?, blocked: proxy.refusals() })
     }
+}
+
+/// Says what the last run in this project did not.
+fn say_once(notices: &[String], records: &Path) -> Result<()> {
+    let file = records.join("said.json");
+    let said: Vec<String> = state::read_json(&file)?.unwrap_or_default();
+    notices.iter().filter(|notice| !said.contains(notice)).for_each(report::say);
+    if said == notices { Ok(()) } else { state::write_json(&file, &notices) }
 }
 
 /// Git needs that file, so it cannot be masked.

@@ -20,6 +20,7 @@ pub struct Parent {
     address: Destination,
     authorization: Option<HeaderValue>,
     direct: RuleSet,
+    exceptions: Vec<Entry>,
     all_direct: bool,
 }
 
@@ -44,6 +45,7 @@ impl FromStr for Parent {
             address: Destination { host, port: port.unwrap_or(HTTP_PORT) },
             authorization: user.and_then(basic_authorization),
             direct: RuleSet::default(),
+            exceptions: Vec::new(),
             all_direct: false,
         })
     }
@@ -66,13 +68,20 @@ impl Parent {
             let word = word.trim_start_matches(['*', '.']);
             format!(".{word}").parse().or_else(|_| word.parse()).ok().filter(|entry| matches!(entry, Entry::Rule(_)))
         });
-        parent.direct = RuleSet::new(entries).unwrap_or_default();
+        parent.exceptions = entries.collect();
+        parent.direct = RuleSet::new(parent.exceptions.clone()).unwrap_or_default();
         Ok(Some(parent))
     }
 
     /// Sets the destinations that are dialled directly. An entry without a port covers all ports.
     pub fn except(self, entries: impl IntoIterator<Item = Entry>) -> Result<Self, UnresolvedPreset> {
-        Ok(Self { direct: RuleSet::new(entries)?, all_direct: false, ..self })
+        let exceptions = Vec::from_iter(entries);
+        Ok(Self { direct: RuleSet::new(exceptions.clone())?, exceptions, all_direct: false, ..self })
+    }
+
+    /// The destinations that are dialled directly, or `None` if all are.
+    pub fn exceptions(&self) -> Option<&[Entry]> {
+        (!self.all_direct).then_some(&self.exceptions)
     }
 
     /// Whether the URL had a user or a password.

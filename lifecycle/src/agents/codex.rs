@@ -75,10 +75,10 @@ pub(super) fn user_settings(text: &str) -> Result<String> {
 }
 
 /// Outside a repository, `codex exec` wants a flag to say that this is meant.
-pub(super) fn allow_outside_git(command: &mut Vec<OsString>) {
+pub(super) fn allow_outside_git(command: &mut Vec<OsString>, start: usize) {
     const FLAG: &str = "--skip-git-repo-check";
-    let exec = command.iter().position(|word| word == "exec" || word == "e");
+    let exec = command.iter().skip(start).position(|word| word == "exec" || word == "e");
     if let Some(at) = exec.filter(|_| !command.iter().any(|word| word == FLAG)) {
-        command.insert(at + 1, FLAG.into());
+        command.insert(start + at + 1, FLAG.into());
     }
 }

@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use palisade_policies::hosts::{self, Entry};
 use palisade_policies::text;
 
@@ -16,6 +16,7 @@ pub(crate) use self::claude::drop_ins as claude_drop_ins;
 pub(crate) use self::home::Home;
 use crate::host::Host;
 use crate::plan::egress::preset;
+use crate::presets::url::Url;
 use crate::project::Project;
 
 const SETTINGS_LIMIT: u64 = 64 * 1024 * 1024;
@@ -99,19 +100,24 @@ pub(crate) struct Launch {
 
 impl Launch {
     /// Without a command, the operator's shell.
-    pub(crate) fn new(mut command: Vec<OsString>, host: &Host, project: &Project) -> Self {
+    pub(crate) fn new(mut command: Vec<OsString>, host: &Host, project: &Project) -> Result<Self> {
         if command.is_empty() {
             command.push(host.variable("SHELL").unwrap_or("/bin/sh".as_ref()).into());
         }
-        let word = Path::new(&command[0]);
+        let start = after_env(&command);
+        let word = Path::new(&command[start]);
         let program =
             if word.components().count() > 1 { Some(host.directory.join(word)) } else { host.search_path().find(word) };
         let mut profiles = Agent::ALL.into_iter().map(|agent| (agent, agent.profile(host)));
         let agent = profiles.find(|(_, profile)| word.file_name() == Some(OsStr::new(profile.name)));
-        if matches!(agent, Some((Agent::Codex, _))) && !project.root.join(".git").exists() {
-            codex::allow_outside_git(&mut command);
+        // `env` may set another PATH.
+        if let Some((_, profile)) = agent.as_ref().filter(|_| start == 0 && program.is_none()) {
+            bail!("{} is not installed, or not on your PATH; install it on this machine first", profile.name);
         }
-        Self { command, program, agent }
+        if matches!(agent, Some((Agent::Codex, _))) && !project.root.join(".git").exists() {
+            codex::allow_outside_git(&mut command, start);
+        }
+        Ok(Self { command, program, agent })
     }
 
     fn profile(&self) -> Option<&Profile> {
@@ -119,15 +125,18 @@ impl Launch {
     }
 
     /// Paths of the host that have to be in sight.
-    pub(crate) fn needs(&self, host: &Host) -> Vec<PathBuf> {
+    pub(crate) fn needs(&self) -> Vec<PathBuf> {
         let real = self.program.as_ref().and_then(|program| program.canonicalize().ok());
         let is_package =
             |folder: &&Path| folder.ends_with("node_modules") || folder.join("codex-package.json").exists();
         let package = real.as_ref().and_then(|real| real.ancestors().filter(is_package).last());
-        let shown = self.profile().into_iter().flat_map(|profile| {
-            profile.shown.iter().map(|name| host.home.join(format!(".{}", profile.name)).join(name))
-        });
-        package.map(Path::to_owned).into_iter().chain(self.program.clone()).chain(shown).collect()
+        package.map(Path::to_owned).into_iter().chain(self.program.clone()).collect()
+    }
+
+    /// The operator's instructions and extensions for the agent.
+    pub(crate) fn instructions(&self, host: &Host) -> Vec<PathBuf> {
+        let Some(profile) = self.profile() else { return Vec::new() };
+        profile.shown.iter().map(|name| host.home.join(format!(".{}", profile.name)).join(name)).collect()
     }
 
     pub(crate) fn login_variables(&self) -> Vec<String> {
@@ -146,10 +155,23 @@ impl Launch {
     }
 
     fn model_address(&self) -> Option<(hosts::Host, u16)> {
-        let (scheme, rest) = self.profile()?.base_url.as_ref()?.split_once("://")?;
-        let (host, port) = hosts::parse_authority(rest.split('/').next()?.rsplit('@').next()?).ok()?;
-        Some((host, port.unwrap_or(if scheme == "http" { 80 } else { 443 })))
+        let destination = Url::parse(self.profile()?.base_url.as_ref()?)?.destination;
+        Some((destination.host, destination.port))
     }
+}
+
+/// Where the program's name is in `env [OPTION]... [NAME=VALUE]... PROGRAM`, and otherwise 0.
+fn after_env(command: &[OsString]) -> usize {
+    let is_env = |word: &OsString| Path::new(word).file_name() == Some(OsStr::new("env"));
+    let mut at = usize::from(command.first().is_some_and(is_env));
+    while let Some(word) = command.get(at).filter(|_| at > 0) {
+        at += match word.to_string_lossy().as_ref() {
+            "-u" | "--unset" | "-C" | "--chdir" => 2,
+            text if text.starts_with('-') || text.contains('=') || is_env(word) => 1,
+            _ => return at,
+        };
+    }
+    0
 }
 
 fn is_loopback(host: &hosts::Host) -> bool {

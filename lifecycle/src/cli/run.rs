@@ -2,16 +2,16 @@
 
 use std::ffi::OsString;
 use std::num::NonZeroU16;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, parse_network};
+use palisade_policies::hosts::{Entry, parse_authority, parse_network};
 use palisade_policies::settings::{AccessSettings, Layer, Runtime, Settings, Sources};
 use palisade_policies::text::printable;
-use palisade_proxy::{Cure, Parent, Tally};
+use palisade_proxy::{Cure, ProxyBuilder, Tally};
 
 use crate::host::Host;
 use crate::plan::Plan;
@@ -24,6 +24,9 @@ const LISTED: usize = 8;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
+    /// Run this agent with its login and its own home; the words after -- are its arguments
+    #[arg(long, short, value_parser = ["claude", "codex"])]
+    agent: Option<String>,
     /// What the sandbox is made with
     #[arg(long, value_enum)]
     runtime: Option<OneOffRuntime>,
@@ -39,12 +42,12 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "NAME", value_parser = VariableName)]
     env: Vec<String>,
     /// Show a port of the sandbox on this machine's 127.0.0.1
-    #[arg(long, value_name = "PORT")]
+    #[arg(long, value_name = "PORT", value_parser = parse_port)]
     publish: Vec<NonZeroU16>,
     /// Let the sandbox reach a port on this machine's loopback
-    #[arg(long, value_name = "PORT")]
+    #[arg(long, value_name = "PORT", value_parser = parse_port)]
     host_port: Vec<NonZeroU16>,
-    /// The command and its arguments [default: your shell]
+    /// The command and its arguments [default: your shell]. `claude` and `codex` are run as with --agent
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
 }
@@ -74,6 +77,16 @@ impl EgressArguments {
         (access.egress_allow, access.egress_deny, access.allow_addresses) = (self.allow, self.deny, self.allow_address);
         access
     }
+}
+
+fn parse_port(text: &str) -> Result<NonZeroU16, &'static str> {
+    text.parse().map_err(|_| {
+        if text.contains(':') {
+            "give one port: it has the same number inside and outside, and the address is always 127.0.0.1"
+        } else {
+            "a port is a number from 1 to 65535"
+        }
+    })
 }
 
 /// Clap's own error would repeat the value, which in `NAME=VALUE` is a secret.
@@ -116,22 +129,34 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
         say(format_args!("--env {name}: no such variable is exported"));
     }
 
-    // Behind a company's proxy, going direct would fail or break its rules.
-    let parent = Parent::from_environment()?;
-    let run = Run { host: &host, project: &project, settings: &settings, command: arguments.command };
+    point_to_host_port(&settings.access);
+
+    let command = arguments.agent.map(OsString::from).into_iter().chain(arguments.command).collect();
+    let run = Run { host: &host, project: &project, settings: &settings, command };
     let outcome = run.execute(
-        |proxy| if let Some(parent) = parent { proxy.parent(parent) } else { proxy },
+        |proxy, egress| Ok(egress.parent()?.into_iter().fold(proxy, ProxyBuilder::parent)),
         |plan, tracked| announce(plan, tracked, &host),
     )?;
     summarize(&outcome.blocked);
     Ok(native::pass_on(outcome.status))
 }
 
+/// Clients do not send these names to a proxy.
+fn point_to_host_port(access: &AccessSettings) {
+    for entry in &access.egress_allow {
+        let Ok((host, port)) = parse_authority(&entry.to_string()) else { continue };
+        let is_given = access.host_ports.iter().any(|given| Some(given.get()) == port);
+        if matches!(host.to_string().as_str(), "localhost" | "127.0.0.1" | "[::1]") && !is_given {
+            let port = port.map_or("PORT".into(), |port| port.to_string());
+            say(format_args!(
+                "--allow {entry}: inside, that is the sandbox itself; for this machine's, use --host-port {port}"
+            ));
+        }
+    }
+}
+
 fn announce(plan: &Plan, tracked: &[PathBuf], host: &Host) {
-    let names = |paths: &[PathBuf]| -> Vec<String> {
-        let short = |path: &Path| quoted(&report::path(path.strip_prefix(&host.directory).unwrap_or(path)));
-        paths.iter().map(|path| short(path)).collect()
-    };
+    let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|path| report::typed(path, &host.directory)));
     let masked = names(&plan.masked);
     if let Some(first) = masked.first() {
         say(format_args!("masked {} (to show one: --expose {first})", some_of(&masked, LISTED)));

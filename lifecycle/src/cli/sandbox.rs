@@ -30,7 +30,7 @@ pub(super) struct Install {
     /// Any Linux image with a shell
     #[arg(long, value_name = "REF")]
     image: Option<String>,
-    /// [default: the first unused sbx-N]
+    /// What to call the sandbox; an existing name applies the changes to that one [default: the first unused sbx-N]
     #[arg(long)]
     name: Option<Name>,
     #[command(flatten)]
@@ -51,7 +51,7 @@ enum LongLivedRuntime {
 
 #[derive(Args)]
 pub(super) struct Shell {
-    /// [default: the only sandbox]
+    /// Which sandbox [default: the only sandbox]
     name: Option<Name>,
     /// Run this in place of a shell
     #[arg(last = true)]
@@ -60,7 +60,7 @@ pub(super) struct Shell {
 
 #[derive(Args)]
 pub(super) struct Destroy {
-    /// [default: the only sandbox]
+    /// Which sandbox [default: the only sandbox]
     name: Option<Name>,
     /// Do not ask for the name to be typed
     #[arg(long, short)]
@@ -85,11 +85,17 @@ pub(super) fn run(Command::Install(arguments): Command) -> Result<ExitCode> {
     flags.access = arguments.egress.into_settings();
     let binary = arguments.linux_binary.map_or_else(std::env::current_exe, Ok)?;
     let (name, egress) = sandboxes::install(arguments.name, flags, &binary, &state)?;
-    let allowed: Vec<String> = egress.list.allow.iter().map(ToString::to_string).collect();
+    let allowed: Vec<String> = egress.reachable().iter().map(ToString::to_string).collect();
     println!(
         "{name} is ready. It may reach: {}",
         if allowed.is_empty() { "nothing".into() } else { allowed.join(" ") }
     );
+    let denied: Vec<String> = egress.list.deny.iter().map(ToString::to_string).collect();
+    if !denied.is_empty() {
+        println!("It is denied: {}", denied.join(" "));
+    }
+    println!("It sees none of your files. Clone your code inside, or copy it in:");
+    println!("  git archive --prefix=code/ HEAD | palisade shell {name} -- tar x");
     println!("next: palisade shell {name}");
     Ok(ExitCode::SUCCESS)
 }

@@ -5,6 +5,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
+use crate::programs::Programs;
+
 pub(super) const DOCKER: &str = "docker";
 
 pub(super) struct Engine {
@@ -14,14 +16,23 @@ pub(super) struct Engine {
 
 impl Engine {
     pub(super) fn connect() -> Result<Self> {
-        docker(&["version", "--format", "{{.Server.Version}}"])
-            .context("Docker does not answer; start it, or use `palisade run`, which needs no engine")?;
+        docker(&["version", "--format", "{{.Server.Version}}"]).map_err(|error| {
+            let said = format!("{error:#}").to_lowercase();
+            let remedy = if said.contains("permission denied") {
+                "you may not use Docker's socket; join its group (`sudo usermod -aG docker $USER`, then log in again)"
+            } else if said.contains("is it installed") {
+                "Docker was not found; install it"
+            } else {
+                "Docker does not answer; start it"
+            };
+            error.context(format!("{remedy}, or use `palisade run`, which needs no engine"))
+        })?;
         let has_plugin = docker(&["compose", "version"]).is_ok();
         Ok(Self { compose: if has_plugin { &[DOCKER, "compose"] } else { &["docker-compose"] } })
     }
 
     pub(super) fn compose(&self, project: &str, file: &Path, arguments: &[&str]) -> Result<()> {
-        let mut command = Command::new(self.compose[0]);
+        let mut command = command(self.compose[0])?;
         command.args(&self.compose[1..]).args(["--project-name", project, "--file"]).arg(file).args(arguments);
         // Compose would take variables from a `.env` in the current directory.
         output(command.current_dir("/")).map(drop).context("Docker Compose failed")
@@ -30,7 +41,11 @@ impl Engine {
 
 /// Standard output, trimmed.
 pub(super) fn docker(arguments: &[&str]) -> Result<String> {
-    output(Command::new(DOCKER).args(arguments))
+    output(command(DOCKER)?.args(arguments))
+}
+
+pub(super) fn command(program: &str) -> Result<Command> {
+    Programs::outside(&[]).command(program).with_context(|| format!("cannot run {program}; is it installed?"))
 }
 
 fn output(command: &mut Command) -> Result<String> {

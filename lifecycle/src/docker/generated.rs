@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use palisade_policies::hosts::parse_authority;
 use palisade_policies::settings::{AccessSettings, Settings};
-use palisade_proxy::Parent;
 
 use super::compose::{Description, LIST_FILE};
 use super::{HOME, PROXY_PORT, PROXY_SERVICE, Sandbox};
 use crate::agents::{Agent, PINNED_EMPTY, SANDBOX_ENVIRONMENT};
 use crate::hook::records::{self, Records};
 use crate::host::SANDBOX_VARIABLE;
-use crate::plan::egress::Egress;
+use crate::plan::egress::{Egress, is_loopback, preset};
 use crate::plan::managed::{self, PROGRAM};
 use crate::state::{self, StateHome};
 
@@ -47,8 +47,8 @@ pub(super) fn write(
     state: &StateHome,
 ) -> Result<Egress> {
     let generated = sandbox.generated();
-    let egress =
-        Egress::resolve(&settings.access, Agent::ALL.iter().filter_map(|agent| agent.hosts()).collect(), state)?;
+    let defaults = Agent::ALL.iter().filter_map(|agent| agent.hosts()).chain(preset("npm")).collect();
+    let egress = Egress::resolve(&settings.access, defaults, state, &[])?;
     egress.policy()?;
     let name = sandbox.entry.name.to_string();
     let proxy_options = proxy_options(&name, &egress)?;
@@ -109,11 +109,17 @@ fn proxy_options(name: &str, egress: &Egress) -> Result<Vec<String>> {
     let mut options =
         vec![format!("--allow-hint={reinstall} --allow"), format!("--address-hint={reinstall} --allow-address")];
     options.extend(egress.addresses.iter().map(|range| format!("--allow-address={range}")));
-    match Parent::from_environment()? {
-        Some(parent) if parent.has_credentials() => {
-            bail!("your proxy variables hold a password, which would show in `docker inspect`; use `palisade run`")
-        }
-        parent => options.extend(parent.map(|parent| format!("--parent=http://{parent}"))),
+    let Some(parent) = egress.parent()? else { return Ok(options) };
+    if parent.has_credentials() {
+        bail!("your proxy variables hold a password, which would show in `docker inspect`; use `palisade run`");
     }
+    if is_loopback(&parse_authority(&parent.to_string())?.0) {
+        bail!(
+            "your proxy variables name {parent}, and a container cannot reach this machine's loopback; \
+             set HTTPS_PROXY to an address that it can reach, or use `palisade run`"
+        );
+    }
+    options.push(format!("--parent=http://{parent}"));
+    options.extend(parent.exceptions().into_iter().flatten().map(|entry| format!("--parent-except={entry}")));
     Ok(options)
 }

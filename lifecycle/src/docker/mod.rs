@@ -4,6 +4,7 @@ mod compose;
 mod engine;
 mod generated;
 pub(crate) mod inside;
+mod rollback;
 
 use std::ffi::OsString;
 use std::fs;
@@ -17,6 +18,7 @@ use palisade_policies::settings::Settings;
 use self::compose::{HOME_VOLUME, OWNER_LABEL};
 use self::engine::{DOCKER, Engine, docker};
 use self::generated::Images;
+use self::rollback::Rollback;
 use crate::plan::egress::Egress;
 use crate::plan::managed::PROGRAM;
 use crate::proxy_image::{self, Variant};
@@ -107,11 +109,38 @@ impl Sandbox {
             say("building the proxy's image");
             proxy_image::build(DOCKER, binary, &proxy, Variant::Plain)?;
         }
-        let egress = generated::write(self, settings, &Images { sandbox: image, proxy: &proxy }, binary, state)?;
-        say(format_args!("starting {}", self.entry.name));
-        self.start()?;
-        self.hand_over_home(&proxy)?;
-        Ok(egress)
+        let earlier = self.compose_file().exists().then(|| Rollback::prepare(self.generated())).transpose();
+        let earlier = earlier.context("cannot set the sandbox's present files aside")?;
+        let mut has_started = false;
+        let images = Images { sandbox: image, proxy: &proxy };
+        let installed = generated::write(self, settings, &images, binary, state).and_then(|egress| {
+            say(format_args!("starting {}", self.entry.name));
+            has_started = true;
+            self.start()?;
+            self.hand_over_home(&proxy)?;
+            Ok(egress)
+        });
+        if let Some(earlier) = earlier.filter(|_| installed.is_err()) {
+            let undone =
+                earlier.restore().map_err(Into::into).and_then(|()| if has_started { self.restart() } else { Ok(()) });
+            match undone {
+                Ok(()) => say(format_args!("{} keeps its earlier settings", self.entry.name)),
+                Err(error) => {
+                    say(format_args!(
+                        "stopping {}, whose earlier settings did not come back: {error:#}",
+                        self.entry.name
+                    ));
+                    self.compose(&["stop"]).unwrap_or_else(|error| say(format_args!("{error:#}")));
+                }
+            }
+        }
+        installed
+    }
+
+    /// The proxy would take a moment to notice that its list has changed.
+    fn restart(&self) -> Result<()> {
+        self.compose(&["stop", PROXY_SERVICE])?;
+        self.start()
     }
 
     /// In a container of its own, because nothing in the sandbox's has the capability, not even root.
@@ -155,7 +184,7 @@ impl Sandbox {
             say(format_args!("starting {name}"));
             self.start()?;
         }
-        let mut exec = Command::new(DOCKER);
+        let mut exec = engine::command(DOCKER)?;
         exec.args(["exec", "--interactive"]);
         if io::stdin().is_terminal() && io::stdout().is_terminal() {
             exec.args(["--tty", "--env", "TERM"]);

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::step::Refusal;
-use crate::plan::Mount;
+use crate::plan::{Cover, Mount};
 use crate::raw_path::RawPath;
 
 const MESSAGE_LIMIT: usize = 32 * 1024;
@@ -22,6 +22,7 @@ const MESSAGE_LIMIT: usize = 32 * 1024;
 #[derive(Deserialize, Serialize)]
 pub(super) struct Blueprint {
     pub(super) mounts: Vec<Mount>,
+    pub(super) covers: Vec<Cover>,
     pub(super) directory: RawPath,
     pub(super) command: Vec<OsString>,
     pub(super) environment: Vec<(OsString, OsString)>,

@@ -1,11 +1,12 @@
 //! The `native` runtime: user, mount, network and PID namespaces, then Landlock and seccomp.
 //!
 //! Three processes of ours are involved. The supervisor stays on the host with the proxy. Its child enters the
-//! namespaces and waits. That one's child is init, which confines itself and starts the command.
+//! namespaces and keeps the masks in place. That one's child is init, which confines itself and starts the command.
 
 mod channel;
 mod init;
 mod job;
+mod keeper;
 mod landlock;
 mod ports;
 mod root;

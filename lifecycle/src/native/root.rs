@@ -18,12 +18,14 @@ use rustix::mount::{
 use super::step::{During, Refusal, Step};
 use super::sys;
 use crate::beneath::{Beneath, Missing};
-use crate::plan::{Content, Mount};
+use crate::plan::{Content, CoverKind, Mount};
 
 /// The new root covers this, in our own mount namespace only. It always exists, and no mount is taken from it.
 const BUILD_SITE: &str = "/proc/sys";
 /// Holds the generated files while they are being mounted.
 const STOCK: &str = "/proc/sys/.stock";
+/// What a mask is made from once the stock is gone.
+const EMPTY_FILE: &str = "/run/palisade/empty";
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("dev/fd", "/proc/self/fd"),
@@ -48,7 +50,8 @@ pub(super) fn build(mounts: &[Mount]) -> Result<(), Refusal> {
     attach(&root, Path::new("/proc"), &proc).and_then(|()| seal_proc(&root)).during(Step::Proc)?;
     populate_devices(&root).during(Step::Mount(Path::new("/dev")))?;
     let mut emptied = Vec::new();
-    for (index, mount) in mounts.iter().enumerate() {
+    let spare = Mount { target: EMPTY_FILE.into(), content: Content::File(String::new()) };
+    for (index, mount) in mounts.iter().chain([&spare]).enumerate() {
         let placed = place(&root, mount, index).during(Step::Mount(&mount.target))?;
         emptied.extend(placed.filter(|_| mount.content == Content::EmptyDirectory));
     }
@@ -86,6 +89,10 @@ fn place(root: &Beneath, Mount { target, content }: &Mount, index: usize) -> io:
 fn clone_tree(path: &Path, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
     let found =
         rustix::fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    clone_found(&found, attributes)
+}
+
+fn clone_found(found: &OwnedFd, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_EMPTY_PATH
@@ -122,6 +129,22 @@ fn attach(root: &Beneath, target: &Path, source: &OwnedFd) -> io::Result<()> {
     if kind(&point)?.is_symlink() {
         return Err(io::Error::other("a symbolic link is in its place"));
     }
+    mount_on(&point, source)
+}
+
+/// Covers `point` in the finished root.
+pub(super) fn cover(point: &OwnedFd, kind: CoverKind) -> io::Result<()> {
+    let source = if kind == CoverKind::ReadOnly {
+        clone_found(point, READ_ONLY)
+    } else if FileType::from_raw_mode(rustix::fs::fstat(point)?.st_mode).is_dir() {
+        new_file_system("tmpfs", &[("mode", "755")], READ_ONLY)
+    } else {
+        clone_tree(Path::new(EMPTY_FILE), READ_ONLY)
+    };
+    mount_on(point, &source?)
+}
+
+fn mount_on(point: &OwnedFd, source: &OwnedFd) -> io::Result<()> {
     let by_descriptor = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(move_mount(source, "", point, "", by_descriptor)?)
 }

@@ -10,14 +10,15 @@ use std::os::fd::{AsFd, RawFd};
 use std::process::{self, ExitCode};
 
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
-use nix::sys::{prctl, wait};
 use nix::unistd::{ForkResult, getgid, getuid};
+use rustix::process::Pid;
 use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
 use super::channel::{Blueprint, Channel, Order, Report};
 use super::step::{During, Refusal, Step};
-use super::{init, landlock, ports, root, seccomp, sys};
+use super::{init, keeper, landlock, ports, root, seccomp, sys};
 
 pub(crate) fn enter(channel: RawFd) -> io::Result<ExitCode> {
     let channel = Channel(sys::inherit(channel)?);
@@ -40,7 +41,7 @@ fn confine(blueprint: &Blueprint, channel: &Channel) -> Result<(), Refusal> {
     let others =
         CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC;
     unshare(others).during(Step::OtherNamespaces)?;
-    become_init()?;
+    let keeper = become_init(blueprint)?;
 
     UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).and_then(sys::bring_up_loopback).during(Step::Loopback)?;
     // A convenience: low ports are harmless on a private loopback.
@@ -51,6 +52,8 @@ fn confine(blueprint: &Blueprint, channel: &Channel) -> Result<(), Refusal> {
     }
 
     root::build(&blueprint.mounts)?;
+    keeper::hand_over(&keeper)?;
+    drop(keeper);
     drop_privileges().during(Step::Privileges)?;
     landlock::apply(&blueprint.mounts).during(Step::Landlock)?;
     seccomp::apply().during(Step::Seccomp)?;
@@ -70,11 +73,17 @@ fn enter_user_namespace() -> Result<(), Refusal> {
 }
 
 /// Returns in process 1 of the new PID namespace. When that ends the kernel kills all the rest, and only then does
-/// its parent's wait return.
-fn become_init() -> Result<(), Refusal> {
+/// its parent's wait return. Gives the channel to that parent.
+fn become_init(blueprint: &Blueprint) -> Result<Channel, Refusal> {
+    let (to_keeper, to_init) = Channel::pair().during(Step::Init)?;
     match sys::fork().during(Step::Init)? {
-        ForkResult::Child => prctl::set_pdeathsig(Signal::SIGKILL).during(Step::Init),
-        ForkResult::Parent { child } => process::exit(wait::waitpid(child, None).is_err().into()),
+        ForkResult::Child => prctl::set_pdeathsig(Signal::SIGKILL).map(|()| to_keeper).during(Step::Init),
+        ForkResult::Parent { child } => {
+            drop(to_keeper);
+            let kept =
+                Pid::from_raw(child.as_raw()).is_some_and(|init| keeper::keep(blueprint, init, &to_init).is_ok());
+            process::exit((!kept).into())
+        }
     }
 }
 

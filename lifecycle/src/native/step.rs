@@ -15,6 +15,7 @@ pub(super) enum Step<'a> {
     Root,
     Mount(&'a Path),
     Proc,
+    Watch,
     Loopback,
     Listen(u16),
     Privileges,
@@ -52,6 +53,7 @@ impl Step<'_> {
             Self::Root => "build the sandbox's root file system".into(),
             Self::Mount(path) => format!("mount {}", crate::report::path(path)),
             Self::Proc => "mount a private /proc".into(),
+            Self::Watch => "watch the masked and read-only files".into(),
             Self::Loopback => "bring up the sandbox's loopback interface".into(),
             Self::Listen(port) => format!("listen on port {port} in the sandbox"),
             Self::Privileges => "drop privileges".into(),
@@ -72,6 +74,7 @@ impl Step<'_> {
             Self::Landlock => {
                 "Landlock needs Linux 5.13 or later, with `landlock` in the kernel's `lsm=` boot parameter.".into()
             }
+            Self::Watch => "Check the limits fs.inotify.max_user_instances and max_user_watches (`sysctl`).".into(),
             Self::Init => "Check the process limit (`ulimit -u`) and free memory.".into(),
             Self::Listen(_) => "Give each port to only one of --publish and --host-port.".into(),
             Self::Loopback | Self::Privileges | Self::Seccomp => {

@@ -31,6 +31,7 @@ pub(crate) fn launch(plan: Plan, proxy: &Proxy) -> Result<ExitStatus> {
     let published: Vec<_> = plan.published.iter().map(publish).collect::<Result<_>>()?;
     let blueprint = Blueprint {
         mounts: plan.mounts,
+        covers: plan.covers,
         directory: RawPath(plan.directory),
         command: plan.command,
         environment: plan.environment.into_iter().collect(),
@@ -66,7 +67,7 @@ fn serve(
     file.rewind()?;
     channel.send(&Order::Build, Some(file.as_fd()))?;
     // The command keeps the operator's limit; the proxy needs two descriptors a connection.
-    raise_descriptor_limit();
+    crate::host::raise_descriptor_limit();
 
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let context = runtime.enter();
@@ -91,10 +92,4 @@ fn serve(
     runtime.block_on(proxy.shutdown(Duration::ZERO));
     runtime.shutdown_background();
     status
-}
-
-fn raise_descriptor_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }

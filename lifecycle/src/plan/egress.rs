@@ -1,10 +1,12 @@
 //! The hosts that a sandbox may reach, with every preset resolved.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, List, Preset};
+use palisade_policies::hosts::{Entry, Host, List, Pattern, Preset, Reach, Rule, RuleSet};
 use palisade_policies::settings::AccessSettings;
-use palisade_proxy::Policy;
+use palisade_proxy::{Parent, Policy};
 
 use crate::state::StateHome;
 use crate::{presets, report};
@@ -20,25 +22,41 @@ pub(crate) fn preset(name: &str) -> Option<Entry> {
     Preset::all().find(|preset| preset.name() == name).map(Entry::Preset)
 }
 
+pub(crate) fn is_loopback(host: &Host) -> bool {
+    match host {
+        Host::Name(name) => name.as_str().rsplit('.').next() == Some("localhost"),
+        Host::Address(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+    }
+}
+
 impl Egress {
     /// `defaults` are what this sandbox needs beside `@github` and `@npm`. It may ask the operator a question.
-    pub(crate) fn resolve(access: &AccessSettings, defaults: Vec<Entry>, state: &StateHome) -> Result<Self> {
+    pub(crate) fn resolve(
+        access: &AccessSettings,
+        defaults: Vec<Entry>,
+        state: &StateHome,
+        writable: &[PathBuf],
+    ) -> Result<Self> {
+        let resolve = |entries: &[Entry]| presets::resolve_outside(entries, state.path(), writable);
+        let needs_npm = preset("npm").is_some_and(|npm| access.egress_allow.contains(&npm) || defaults.contains(&npm));
         let mut wanted = access.egress_allow.clone();
         if access.egress_defaults != Some(false) {
             wanted.extend(["github", "npm"].into_iter().filter_map(preset).chain(defaults));
         }
-        let mut allowed = presets::resolve(&wanted, state.path());
+        let mut allowed = resolve(&wanted);
         if !allowed.unconfirmed.is_empty() {
             let places: Vec<String> = allowed.unconfirmed.iter().map(ToString::to_string).collect();
             let question = format!("Your package registry is at a private address: {}. Allow it?", places.join(", "));
             if report::confirm(question)? == Some(true) {
                 allowed.unconfirmed.iter().try_for_each(|private| presets::confirm(private, state.path()))?;
-                allowed = presets::resolve(&wanted, state.path());
+                allowed = resolve(&wanted);
             }
         }
+        allowed.warnings.retain(|warning| needs_npm || !warning.starts_with("@npm:"));
+        allowed.warnings = allowed.warnings.iter().map(|warning| without_causes(warning)).collect();
         allowed.notices(&wanted).for_each(report::say);
 
-        let denied = presets::resolve(&access.egress_deny, state.path());
+        let denied = resolve(&access.egress_deny);
         if let Some(warning) = denied.warnings.first() {
             bail!("access.egressDeny cannot be applied: {warning}");
         }
@@ -49,8 +67,47 @@ impl Egress {
         })
     }
 
+    /// The proxy that this machine's variables name. Going direct would fail, or break a company's rules.
+    pub(crate) fn parent(&self) -> Result<Option<Parent>> {
+        let Some(parent) = Parent::from_environment()?.filter(|parent| parent.exceptions().is_some()) else {
+            return Ok(None);
+        };
+        let is_range = |entry: &&Entry| matches!(entry, Entry::Rule(Rule { pattern: Pattern::Network(_), .. }));
+        if let Some(range) = self.list.deny.iter().find(is_range) {
+            bail!(
+                "{range} cannot be denied: your proxy {parent} resolves the names, so we never see their addresses; \
+                 deny the hosts by name, or unset the proxy variables"
+            );
+        }
+        report::say(format_args!(
+            "going through your proxy {parent}, which resolves the names: an allowed name may lead to a private address"
+        ));
+        Ok(Some(parent))
+    }
+
+    /// The allowed entries, without those that are denied by their own spelling or as a single host.
+    pub(crate) fn reachable(&self) -> Vec<&Entry> {
+        let denied = RuleSet::new(self.list.deny.clone()).unwrap_or_default();
+        let is_denied = |entry: &Entry| {
+            let Entry::Rule(Rule { pattern, port }) = entry else { return false };
+            let host = match pattern {
+                Pattern::Domain(name, Reach::Exact) => Host::Name(name.clone()),
+                Pattern::Network(range) if range.prefix_len() == range.max_prefix_len() => range.addr().into(),
+                _ => return false,
+            };
+            denied.find(&host, &[*port, None]).is_some()
+        };
+        self.list.allow.iter().filter(|entry| !self.list.deny.contains(entry) && !is_denied(entry)).collect()
+    }
+
     pub(crate) fn policy(&self) -> Result<Policy> {
         let entries = Policy::builder().allow(self.list.allow.clone()).deny(self.list.deny.clone());
         Ok(entries.allow_addresses(self.addresses.clone()).build()?)
     }
+}
+
+/// `@PRESET: PROBLEM: CAUSES; REMEDY` without the causes, which the remedy's command prints.
+fn without_causes(warning: &str) -> String {
+    let Some((problem, remedy)) = warning.rsplit_once("; ") else { return warning.into() };
+    format!("{}; {remedy}", problem.split(": ").take(2).collect::<Vec<_>>().join(": "))
 }

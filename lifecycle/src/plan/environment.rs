@@ -13,6 +13,9 @@ use super::{Ingredients, managed, tool_settings};
 use crate::agents::SANDBOX_ENVIRONMENT;
 use crate::host::{Host, SANDBOX_VARIABLE, USUAL_PATH};
 
+/// In the private home: where `cargo install` and `npm install -g` write, since the toolchains are read-only.
+const INSTALL_PREFIX: &str = ".palisade-tools";
+
 #[derive(Deserialize)]
 struct Lists {
     dropped: String,
@@ -48,9 +51,14 @@ pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> (BTreeMap<OsSt
         let earlier = variables.remove(OsStr::new(name)).filter(|_| name == "JAVA_TOOL_OPTIONS");
         variables.insert(name.into(), Vec::from_iter(earlier.into_iter().chain([value.into()])).join(" ".as_ref()));
     }
+    let prefix = from.host.home.join(INSTALL_PREFIX);
+    for name in ["CARGO_INSTALL_ROOT", "NPM_CONFIG_PREFIX"] {
+        variables.entry(name.into()).or_insert_with(|| prefix.clone().into());
+    }
     let own_programs = Path::new(managed::PROGRAM).parent().unwrap_or(Path::new("/"));
     let search_path = variables.entry("PATH".into()).or_insert(USUAL_PATH.into());
-    *search_path = [own_programs.as_os_str(), search_path].join(":".as_ref());
+    // Last, so that what one run installs cannot take the place of the next one's agent.
+    *search_path = [own_programs.as_os_str(), search_path, prefix.join("bin").as_os_str()].join(":".as_ref());
     (variables, withheld)
 }
 

@@ -24,11 +24,27 @@ pub(crate) enum Content {
     Link(#[serde(with = "raw_path")] PathBuf),
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct Mount {
     #[serde(with = "raw_path")]
     pub(crate) target: PathBuf,
     pub(crate) content: Content,
+}
+
+/// A mount that stands on a file or folder of the host, and is lost when the host replaces that.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Cover {
+    #[serde(with = "raw_path")]
+    pub(crate) target: PathBuf,
+    pub(crate) kind: CoverKind,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+pub(crate) enum CoverKind {
+    /// A mask that the operator was told of.
+    Secret,
+    Hidden,
+    ReadOnly,
 }
 
 #[derive(Default)]
@@ -106,6 +122,33 @@ impl Layout {
             }
         }
         self.put(target, content);
+    }
+
+    /// Makes the folders above `root` read-only where they are scratch, so that no work is put there and lost.
+    pub(super) fn seal_above(&mut self, root: &Path) {
+        let Some((scratch, Content::Scratch)) = root.parent().and_then(|parent| self.governing(parent)) else { return };
+        if let Some(top) = root.ancestors().skip(1).find(|folder| folder.parent() == Some(scratch)) {
+            self.put(top, Content::EmptyDirectory);
+        }
+    }
+
+    pub(super) fn covers(&self, secrets: &[PathBuf]) -> Vec<Cover> {
+        let cover = |(target, content): (&PathBuf, &Content)| {
+            let (_, Content::Host { writable: is_in_writable, .. }) = self.governing(target.parent()?)? else {
+                return None;
+            };
+            let hiding = if secrets.contains(target) { CoverKind::Secret } else { CoverKind::Hidden };
+            let kind = match content {
+                Content::EmptyDirectory => hiding,
+                Content::File(text) if text.is_empty() => hiding,
+                Content::Host { writable: false, .. } if *is_in_writable && self.shows(target.parent()?) => {
+                    CoverKind::ReadOnly
+                }
+                _ => return None,
+            };
+            Some(Cover { target: target.clone(), kind })
+        };
+        self.0.iter().filter_map(cover).collect()
     }
 
     /// Parents come before what is below them.

@@ -2,6 +2,7 @@
 
 pub(crate) mod egress;
 pub(crate) mod environment;
+mod excludes;
 mod layout;
 mod lifted;
 pub(crate) mod managed;
@@ -20,20 +21,23 @@ use palisade_policies::settings::Settings;
 
 use self::egress::Egress;
 use self::layout::Layout;
-pub(crate) use self::layout::{Content, Mount};
+pub(crate) use self::layout::{Content, Cover, CoverKind, Mount};
 pub(crate) use self::lifted::Lifted;
 use crate::agents::Launch;
 use crate::git::Git;
 use crate::hook::records::{self, Records};
 use crate::host::Host;
-use crate::project::Project;
 use crate::project::tree::Tree;
+use crate::project::{Project, TEMPORARY_FOLDERS};
 use crate::state;
 
 const FIRST_PROXY_PORT: u16 = 3128;
 
 pub(crate) struct Plan {
     pub(crate) mounts: Vec<Mount>,
+    pub(crate) covers: Vec<Cover>,
+    /// What is read-only in the project.
+    pub(crate) protected: Vec<PathBuf>,
     pub(crate) directory: PathBuf,
     pub(crate) command: Vec<OsString>,
     pub(crate) environment: BTreeMap<OsString, OsString>,
@@ -43,6 +47,8 @@ pub(crate) struct Plan {
     /// What was held back, for the operator to hear of.
     pub(crate) masked: Vec<PathBuf>,
     pub(crate) withheld_variables: Vec<String>,
+    /// The operator's git settings that do not hold inside, a line each.
+    pub(crate) git_notices: Vec<String>,
 }
 
 /// What a plan is made from.
@@ -56,6 +62,8 @@ pub(crate) struct Ingredients<'a> {
     pub(crate) launch: &'a Launch,
     /// The folder that stands in for the home.
     pub(crate) home: &'a Path,
+    /// The folder that stands in for the project's [temporary parent](Project::temporary_parent).
+    pub(crate) temporary: Option<&'a Path>,
     pub(crate) secrets: &'a BTreeSet<PathBuf>,
     pub(crate) tree: &'a Tree,
     pub(crate) records: &'a Records,
@@ -74,11 +82,19 @@ impl Ingredients<'_> {
         let is_free = |port: &u16| !published.contains(port) && !host_ports.contains(port);
         let proxy_port = (FIRST_PROXY_PORT..=u16::MAX).find(is_free).context("no port is left for the proxy")?;
 
-        let mut layout = self.visible()?;
+        let (mut layout, protected) = self.visible()?;
+        let git = tool_settings::git(self.git, self.host, &self.project.root, |hooks| {
+            system::show_unless_unsafe(&mut layout, self.host, &self.writable(), hooks);
+            layout.shows(hooks)
+        });
         let masked = self.mask(&mut layout);
         let (environment, withheld_variables) = environment::for_sandbox(&self, proxy_port);
-        self.add_generated_files(&mut layout, &masked, &environment)?;
+        self.add_generated_files(&mut layout, &masked, &environment, &git)?;
+        layout.seal_above(&self.project.root);
         Ok(Plan {
+            covers: layout.covers(&masked),
+            protected,
+            git_notices: git.notices,
             mounts: layout.into_mounts(),
             directory: self.host.directory.clone(),
             command: self.launch.command.clone(),
@@ -91,21 +107,39 @@ impl Ingredients<'_> {
         })
     }
 
-    fn visible(&self) -> Result<Layout> {
+    fn writable(&self) -> Vec<PathBuf> {
+        [self.project.roots(), self.lifted.writable.clone()].concat()
+    }
+
+    /// Also gives what is read-only in the project.
+    fn visible(&self) -> Result<(Layout, Vec<PathBuf>)> {
         let Self { host, project, lifted, .. } = *self;
         let mut layout = Layout::default();
-        layout.put("/tmp", Content::Scratch);
-        layout.put("/var/tmp", Content::Scratch);
+        for folder in TEMPORARY_FOLDERS {
+            layout.put(folder, Content::Scratch);
+        }
+        if let Some((folder, path)) = project.temporary_parent().zip(self.temporary) {
+            layout.put(folder, Content::Host { path: path.to_owned(), writable: true });
+        }
         layout.put(&host.home, Content::Host { path: self.home.to_owned(), writable: true });
-        for path in &lifted.writable {
+        let protected = repository::mount(&mut layout, project, self.hooks.clone(), &lifted.unprotected(project));
+        // Git cannot replace a mount point, so what is writable already gets none.
+        let is_under = |path: &Path, folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
+        for path in
+            lifted.writable.iter().filter(|path| !is_under(path, &project.roots()) || is_under(path, &protected))
+        {
             layout.bind(path, true);
         }
-        repository::mount(&mut layout, project, self.hooks.clone(), &lifted.unprotected(project));
+        repository::stand_in_for_other_worktrees(&mut layout, project);
 
-        let writable = [project.roots(), lifted.writable.clone()].concat();
+        let writable = self.writable();
         system::show(&mut layout, host, &writable);
-        for path in self.launch.needs(host) {
+        for path in self.launch.needs() {
             system::show_unless_unsafe(&mut layout, host, &writable, &path);
+        }
+        for folder in self.launch.instructions(host) {
+            system::show_unless_unsafe(&mut layout, host, &writable, &folder);
+            system::show_linked(&mut layout, host, &writable, &folder, system::Depth::Tree);
         }
         for (spelt, _) in &lifted.exposed {
             layout.show(spelt);
@@ -118,7 +152,7 @@ impl Ingredients<'_> {
         layout.bind(&program, false);
         layout.put(managed::PROGRAM, Content::Host { path: program, writable: false });
         layout.put(records::IN_SANDBOX, Content::Host { path: self.records.folder.clone(), writable: true });
-        Ok(layout)
+        Ok((layout, protected))
     }
 
     /// Gives the secrets that would otherwise have been in sight.
@@ -153,6 +187,7 @@ impl Ingredients<'_> {
         layout: &mut Layout,
         masked: &[PathBuf],
         environment: &BTreeMap<OsString, OsString>,
+        git: &tool_settings::GitSettings,
     ) -> Result<()> {
         let Self { host, project, .. } = *self;
         system::replace_name_service(layout);
@@ -169,12 +204,12 @@ impl Ingredients<'_> {
             layout.add_to_host_folder(&path, Content::File(content));
         }
 
-        let (config, excludes) = tool_settings::git(self.git, host, &project.root, masked);
-        layout.put(tool_settings::GIT_CONFIG, Content::File(config));
+        let excludes = excludes::with_masks(&git.excludes, &project.root, masked, &self.tree.secrets);
+        layout.put(tool_settings::GIT_CONFIG, Content::File(git.config.clone()));
         layout.put(tool_settings::GIT_EXCLUDES, Content::File(excludes));
-        let in_home = tool_settings::cargo(host).map(|config| (".cargo/config.toml", config));
-        for (path, content) in in_home.into_iter().chain(crate::agents::PINNED_EMPTY.map(|path| (path, String::new())))
-        {
+        let in_home = [(".cargo/config.toml", tool_settings::cargo(host)), (".npmrc", tool_settings::npm(host))];
+        let in_home = in_home.into_iter().filter_map(|(path, content)| Some((path, content?)));
+        for (path, content) in in_home.chain(crate::agents::PINNED_EMPTY.map(|path| (path, String::new()))) {
             let path = host.home.join(path);
             if !layout.shows(&path) {
                 layout.put(path, Content::File(content));

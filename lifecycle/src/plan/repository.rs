@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 
 use palisade_policies::settings::FILE_NAME;
 
-use super::layout::Layout;
+use super::layout::{Content, Layout};
 use crate::project::{self, Project, tree};
 
-/// `hooks` are those in the work tree, and nothing under `lifted` is protected.
-pub(super) fn mount(layout: &mut Layout, project: &Project, hooks: Vec<PathBuf>, lifted: &[PathBuf]) {
+const STAND_INS: &str = "/run/palisade/worktrees";
+
+/// `hooks` are those in the work tree, and nothing under `lifted` is protected. Gives what is read-only.
+pub(super) fn mount(layout: &mut Layout, project: &Project, hooks: Vec<PathBuf>, lifted: &[PathBuf]) -> Vec<PathBuf> {
     let roots = project.roots();
     for root in &roots {
         layout.bind(root, true);
@@ -23,7 +25,6 @@ pub(super) fn mount(layout: &mut Layout, project: &Project, hooks: Vec<PathBuf>,
     protected.extend([git_directory.join("hooks"), project.root.join(FILE_NAME)]);
     protected.extend(Some(project.root.join(".git")).filter(|pointer| pointer.is_file()));
     protected.extend(tree::agent_settings().map(|path| project.root.join(path)));
-    protected.extend(other_worktrees(project));
     protected.retain(|path| is_real(path) && !lifted.iter().any(|lifted| path.starts_with(lifted)));
     protected.sort();
     for path in &protected {
@@ -34,6 +35,7 @@ pub(super) fn mount(layout: &mut Layout, project: &Project, hooks: Vec<PathBuf>,
         }
         layout.bind(path, false);
     }
+    protected
 }
 
 /// Whether `path` exists, with no link on the way.
@@ -42,9 +44,16 @@ fn is_real(path: &Path) -> bool {
 }
 
 /// Their folders are out of sight, so `git worktree prune` would take their index and HEAD for rubbish.
-fn other_worktrees(project: &Project) -> impl Iterator<Item = PathBuf> {
+/// `git gc` has to write there, so each record is made to name an empty stand-in.
+pub(super) fn stand_in_for_other_worktrees(layout: &mut Layout, project: &Project) {
     let records = fs::read_dir(project.git_directory().join("worktrees")).into_iter().flatten().flatten();
-    records.map(|entry| entry.path()).filter(|record| {
-        project::worktree_pointer(record).is_some_and(|pointer| pointer.exists() && !pointer.starts_with(&project.root))
-    })
+    for record in records {
+        let link = record.path().join("gitdir");
+        let pointer = project::worktree_pointer(&record.path());
+        if is_real(&link) && pointer.is_some_and(|pointer| pointer.exists() && !layout.shows(&pointer)) {
+            let stand_in = format!("{STAND_INS}/{}/.git", record.file_name().to_string_lossy());
+            layout.put(link, Content::File(format!("{stand_in}\n")));
+            layout.put(stand_in, Content::File(String::new()));
+        }
+    }
 }

@@ -2,13 +2,16 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+use palisade_policies::secrets::home_secret_paths;
 use rustix::fs::{Access, access};
 
 use super::environment;
 use super::layout::{Content, Layout};
-use crate::host::Host;
+use crate::host::{self, Host};
+use crate::project::masks::is_secret_name;
+use crate::project::tree::Tree;
 use crate::{data, project};
 
 /// What programs in `PREFIX/bin` need of their prefix. The rest of it may be someone's project.
@@ -29,14 +32,63 @@ pub(super) fn show(layout: &mut Layout, host: &Host, writable: &[PathBuf]) {
     for path in wanted {
         show_unless_unsafe(layout, host, writable, &path);
     }
+    for folder in host.search_path().0.iter().filter(|folder| host.respell(folder).starts_with(&host.home)) {
+        show_linked(layout, host, writable, folder, Depth::Programs);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Depth {
+    /// Links to programs, directly in the folder.
+    Programs,
+    Tree,
+}
+
+/// Shows what the links in `folder` lead to, as dotfile managers make them. A link that this or an earlier sandbox
+/// could have made is not followed, and neither is one to a secret.
+pub(super) fn show_linked(layout: &mut Layout, host: &Host, writable: &[PathBuf], folder: &Path, depth: Depth) {
+    let is_suspect = |step: &Path| {
+        writable.iter().any(|root| step.starts_with(root))
+            || host.state.project_path(step).join("homes").exists()
+            || is_secret_name(step)
+            || step
+                .strip_prefix(&host.home)
+                .is_ok_and(|name| home_secret_paths().any(|secret| name == Path::new(secret)))
+    };
+    let mut pending = Vec::from_iter(folder.canonicalize().ok().filter(|real| layout.shows(real)));
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            let link = entry.path();
+            let Ok(text) = link.read_link() else {
+                pending.extend((depth == Depth::Tree && link.is_dir()).then_some(link));
+                continue;
+            };
+            let Ok(real) = link.canonicalize() else { continue };
+            let is_wanted =
+                if depth == Depth::Programs { host::is_executable(&real) } else { real.is_file() || real.is_dir() };
+            if is_wanted
+                && !layout.shows(&real)
+                && project::unfit(&real, host).is_none()
+                && !host::passes_through(&link, is_suspect)
+                && (real.is_file() || Tree::walk(&[real], is_secret_name).secrets.is_empty())
+            {
+                let first_hop = text.components().fold(folder.clone(), |mut place, step| {
+                    if step == Component::ParentDir {
+                        place.pop();
+                    } else {
+                        place.push(step);
+                    }
+                    place
+                });
+                layout.show(&host.respell(&first_hop));
+            }
+        }
+    }
 }
 
 pub(super) fn show_unless_unsafe(layout: &mut Layout, host: &Host, writable: &[PathBuf], path: &Path) {
     let path = host.respell(path);
-    let through_writable = path
-        .ancestors()
-        .filter_map(|step| step.canonicalize().ok())
-        .any(|real| writable.iter().any(|root| real.starts_with(root)));
+    let through_writable = host::passes_through(&path, |step| writable.iter().any(|root| step.starts_with(root)));
     let fit = path.canonicalize().is_ok_and(|real| layout.shows(&real) || project::unfit(&real, host).is_none());
     if fit && !through_writable {
         layout.show(&path);

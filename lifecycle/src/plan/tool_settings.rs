@@ -1,4 +1,4 @@
-//! The operator's preferences for git, cargo and the shell, carried in without their credentials.
+//! The operator's preferences for git, cargo, npm and the shell, carried in without their credentials.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -14,35 +14,42 @@ const SIZE_LIMIT: u64 = 1024 * 1024;
 pub(super) const GIT_CONFIG: &str = "/run/palisade/git/config";
 pub(super) const GIT_EXCLUDES: &str = "/run/palisade/git/excludes";
 
-/// The sandbox's system-level git configuration, and the ignore file that it names. Git must not see a mask as a
-/// new file, or `git add -A` would start to track the secret's name.
-pub(super) fn git(git: &Git, host: &Host, root: &Path, masks: &[PathBuf]) -> (String, String) {
-    let mut config = String::new();
+pub(super) struct GitSettings {
+    /// The sandbox's system-level configuration.
+    pub(super) config: String,
+    /// The operator's own ignore file.
+    pub(super) excludes: String,
+    pub(super) notices: Vec<String>,
+}
+
+/// `show_hooks` tries to bring the operator's own folder of hooks into sight, and tells whether it is.
+pub(super) fn git(git: &Git, host: &Host, root: &Path, show_hooks: impl FnOnce(&Path) -> bool) -> GitSettings {
+    let (mut config, mut notices, mut hooks, mut signs) = (String::new(), Vec::new(), None, false);
     let config_home = host.variable("XDG_CONFIG_HOME").map_or_else(|| host.home.join(".config"), PathBuf::from);
     let mut own_excludes = config_home.join("git/ignore");
     for scope in ["--system", "--global"] {
         for (key, value) in git.config(root, &[scope.as_ref(), "--includes".as_ref()]).unwrap_or_default() {
             if key == "core.excludesfile" {
                 own_excludes = host.absolute(Path::new(&value), &host.home);
+            } else if key == "core.hookspath" {
+                hooks = Some(host.respell(&host.absolute(Path::new(&value), Path::new(""))));
+            } else if key == "commit.gpgsign" {
+                signs = !["false", "no", "off", "0", ""].contains(&value.to_lowercase().as_str());
             } else if is_carried(&key) && !has_password_in_url(&key) && !has_password_in_url(&value) {
                 add_entry(&mut config, &key, &value);
             }
         }
     }
     add_entry(&mut config, "core.excludesfile", GIT_EXCLUDES);
-
-    let mut excludes = text::read(&own_excludes, SIZE_LIMIT).unwrap_or_default();
-    for mask in masks.iter().filter_map(|mask| mask.strip_prefix(root).ok()) {
-        excludes.push_str("\n/");
-        for byte in mask.as_os_str().as_encoded_bytes() {
-            match char::from(*byte) {
-                special @ ('\\' | '*' | '?' | '[' | ' ') => excludes.extend(['\\', special]),
-                plain if plain.is_ascii_graphic() => excludes.push(plain),
-                _ => excludes.push('?'),
-            }
+    if let Some(hooks) = hooks {
+        if hooks.is_relative() || !hooks.is_dir() || show_hooks(&hooks) {
+            add_entry(&mut config, "core.hookspath", &hooks.to_string_lossy());
+        } else {
+            notices.push(format!("your git hooks in {} cannot be shown, so they do not run", report::path(&hooks)));
         }
     }
-    (config, excludes + "\n")
+    notices.extend(signs.then(|| "commits made in the sandbox are unsigned, since your keys stay outside".into()));
+    GitSettings { config, excludes: text::read(&own_excludes, SIZE_LIMIT).unwrap_or_default(), notices }
 }
 
 /// Signing is left out because the keys are: with it on, every commit would fail.
@@ -73,8 +80,26 @@ pub(super) fn cargo(host: &Host) -> Option<String> {
     Some(config.to_string())
 }
 
+/// Scopes' registries and preferences, without logins and without what names the host's proxy or folders.
+pub(super) fn npm(host: &Host) -> Option<String> {
+    const LEFT_OUT: [&str; 9] =
+        ["cache", "cert", "certfile", "https-proxy", "key", "keyfile", "noproxy", "otp", "prefix"];
+    let is_carried = |line: &&str| {
+        line.split_once('=').is_some_and(|(key, value)| {
+            let key = key.trim().to_lowercase();
+            key.starts_with(|first: char| first == '@' || first.is_ascii_alphabetic())
+                && !key.contains(['_', '/'])
+                && !LEFT_OUT.contains(&key.as_str())
+                && !is_credential(&key, value.trim())
+        })
+    };
+    let source = text::read(&host.home.join(".npmrc"), SIZE_LIMIT).ok()?;
+    let kept: String = source.lines().filter(is_carried).flat_map(|line| [line, "\n"]).collect();
+    Some(kept).filter(|kept| !kept.is_empty())
+}
+
 pub(crate) fn drop_credentials(table: &mut toml::Table) {
-    table.retain(|key, value| is_clean(key, value));
+    table.retain(is_clean);
 }
 
 /// A table is made clean. A list with a credential in it goes whole, since its items depend on each other.

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
+use super::committed::Tips;
 use super::git_config;
 use super::quarantine::Quarantine;
 use super::snapshot::{Baseline, Body, Item, Role, Snapshot};
@@ -19,7 +20,7 @@ use crate::report;
 const FINDINGS_SHOWN: usize = 20;
 
 pub(super) fn run(roots: &[PathBuf], baseline: &Baseline, git: &Git, records: &Path, when: &str) -> Result<()> {
-    let audit = Audit { roots, tree: walk_everything(roots), before: baseline.before(), git };
+    let audit = Audit { roots, tree: walk_everything(roots), before: baseline.before(), tips: &baseline.tips, git };
     let quarantine = Quarantine::new(records);
     let shown = |path: &Path| report::path(roots.first().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(path));
     let (mut findings, mut failures) = (Vec::new(), Vec::new());
@@ -70,6 +71,7 @@ struct Audit<'a> {
     roots: &'a [PathBuf],
     tree: Tree,
     before: Snapshot,
+    tips: &'a [Tips],
     git: &'a Git,
 }
 
@@ -98,6 +100,11 @@ impl Audit<'_> {
             (Role::AgentSettings | Role::Hook, Body::File { .. }) if old.is_none() && self.is_copy(path, item) => {
                 return None;
             }
+            (Role::AgentSettings | Role::Hook, Body::File { bytes, mode })
+                if self.was_committed(path, bytes, *mode) =>
+            {
+                return None;
+            }
             (Role::AgentSettings, _) => "an agent's settings",
             (Role::Hook, _) => "a git hook",
             (Role::GitConfig, body) => match self.judge_config(path, body) {
@@ -123,6 +130,16 @@ impl Audit<'_> {
             what: report::some_of(&cleaned.keys, 8),
             replacement: Some(Body::File { bytes: cleaned.content, mode: *mode }),
         }))
+    }
+
+    /// A work tree that is new may be a checkout of any of the repositories.
+    fn was_committed(&self, path: &Path, content: &[u8], mode: u32) -> bool {
+        let Some(top) = path.ancestors().skip(1).find(|folder| folder.join(".git").exists()) else { return false };
+        let Ok(name) = path.strip_prefix(top) else { return false };
+        let is_new = !self.tips.iter().any(|tips| tips.top.0 == top);
+        let mut sources = self.tips.iter().filter(|tips| is_new || tips.top.0 == top);
+        !self.tree.git_directories.iter().any(|folder| path.starts_with(folder))
+            && sources.any(|tips| tips.had(self.git, name, content, mode & 0o111 != 0))
     }
 
     fn is_copy(&self, path: &Path, item: &Item) -> bool {

@@ -4,6 +4,7 @@
 //! mounted. So this is detection, and what is planted stays in place until the run ends.
 
 mod audit;
+mod committed;
 mod git_config;
 mod quarantine;
 mod snapshot;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::committed::Tips;
 use crate::beneath::Beneath;
 use crate::git::{self, Git};
 use crate::host::resolve;
@@ -58,6 +59,8 @@ pub(super) struct Baseline {
     /// Places that the configuration or a link named at the start.
     named: Vec<(RawPath, Role)>,
     exempt: Vec<RawPath>,
+    #[serde(default)]
+    pub(super) tips: Vec<Tips>,
 }
 
 impl Baseline {
@@ -82,6 +85,10 @@ impl Baseline {
             items: items.into_iter().map(|(path, item)| (RawPath(path), item)).collect(),
             named: named.into_iter().map(|(path, role)| (RawPath(path), role)).collect(),
             exempt: Vec::new(),
+            tips: work_trees(tree)
+                .filter(|top| top.starts_with(&project.root))
+                .map(|top| Tips::take(top, git))
+                .collect(),
         }
     }
 

@@ -8,11 +8,11 @@ mod managers;
 mod record;
 mod registry;
 mod shell;
-mod url;
+pub(crate) mod url;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
@@ -23,6 +23,8 @@ use serde::{Deserialize, Serialize};
 
 use record::{Answer, Records};
 use shell::Shell;
+
+use crate::programs::Programs;
 
 pub(crate) use record::{confirm, forget};
 
@@ -85,6 +87,11 @@ impl fmt::Display for PrivateAddress {
 ///
 /// The working directory is taken to be in the project, and nothing from the project is run or read.
 pub(crate) fn resolve(entries: &[Entry], state_home: &Path) -> Resolved {
+    resolve_outside(entries, state_home, &[])
+}
+
+/// As [`resolve`], where a sandbox may also write `writable`.
+pub(crate) fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[PathBuf]) -> Resolved {
     let mut resolved = Resolved::default();
     let mut wanted = BTreeSet::new();
     for entry in entries {
@@ -97,7 +104,7 @@ pub(crate) fn resolve(entries: &[Entry], state_home: &Path) -> Resolved {
         return resolved;
     }
     let records = Records::in_home(state_home);
-    let shell = Shell::outside_project(records.folder(), Instant::now() + PATIENCE);
+    let shell = Shell::new(Programs::outside(writable), records.folder(), Instant::now() + PATIENCE);
     let answers: Vec<_> = thread::scope(|scope| {
         let (records, shell) = (&records, &shell);
         let asking: Vec<_> =

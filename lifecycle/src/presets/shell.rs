@@ -1,31 +1,26 @@
 //! Runs a package manager on the host, where nothing that an agent wrote can steer it.
-//!
-//! An activated virtual environment puts the project's own `pip` first on the PATH, and the agent may have replaced
-//! that. So no program, variable or working directory from the project is used.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::io::{Read, Seek};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
+use crate::programs::Programs;
+
 const MAX_OUTPUT: u64 = 1024 * 1024;
-/// These make an interpreter load code, or pick another interpreter.
-const STEERING: [&str; 6] = ["NODE_OPTIONS", "NODE_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONSTARTUP", "VIRTUAL_ENV"];
 
 pub(super) struct Shell {
     variables: BTreeMap<OsString, OsString>,
-    search: Vec<PathBuf>,
-    project: Option<PathBuf>,
+    programs: Programs,
     scratch: PathBuf,
     deadline: Instant,
 }
@@ -38,22 +33,8 @@ pub(super) struct Said {
 
 impl Shell {
     /// Its empty directories are made in `scratch`, which no sandbox can write to.
-    pub(super) fn outside_project(scratch: &Path, deadline: Instant) -> Self {
-        let project = project();
-        let in_project = |path: &Path| is_within(path, project.as_deref());
-        let is_trusted = |folder: &PathBuf| {
-            folder.is_absolute()
-                && !in_project(folder)
-                && !folder.ends_with("node_modules/.bin")
-                && !folder.with_file_name("pyvenv.cfg").exists()
-        };
-        let search: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(is_trusted).collect();
-        let mut variables: BTreeMap<_, _> = env::vars_os()
-            .filter(|(name, _)| !STEERING.iter().any(|steering| name == steering))
-            .filter(|(_, value)| !env::split_paths(value).any(|path| path.is_absolute() && in_project(&path)))
-            .collect();
-        variables.insert("PATH".into(), env::join_paths(&search).unwrap_or_default());
-        Self { variables, search, project, scratch: scratch.into(), deadline }
+    pub(super) fn new(programs: Programs, scratch: &Path, deadline: Instant) -> Self {
+        Self { variables: programs.variables(), programs, scratch: scratch.into(), deadline }
     }
 
     pub(super) fn deadline(&self) -> Instant {
@@ -69,15 +50,12 @@ impl Shell {
     }
 
     pub(super) fn find(&self, program: &str) -> Option<PathBuf> {
-        self.search.iter().map(|folder| folder.join(program)).find(|path| {
-            fs::metadata(path).is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-                && !is_within(path, self.project.as_deref())
-        })
+        self.programs.find(program)
     }
 
     pub(super) fn empty_directory(&self) -> Result<TempDir> {
         // Managers read settings from the folders above theirs.
-        if is_within(&self.scratch, self.project.as_deref()) {
+        if self.programs.is_writable(&std::path::absolute(&self.scratch)?) {
             bail!("{} is inside the project; set PALISADE_HOME to a folder outside it", self.scratch.display());
         }
         let made = super::record::create_folder(&self.scratch).and_then(|()| tempfile::tempdir_in(&self.scratch));
@@ -127,18 +105,4 @@ impl Shell {
         };
         Ok(Said { succeeded: status.success(), output: read(output)?, errors: read(errors)? })
     }
-}
-
-/// The outermost repository round the working directory, or that directory. Never the home or a folder above it.
-fn project() -> Option<PathBuf> {
-    let here = env::current_dir().ok()?;
-    let home = env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_else(|| "/".into());
-    let below_home = here.ancestors().take_while(|folder| !home.starts_with(folder));
-    below_home.filter(|&folder| folder == here || folder.join(".git").exists()).last().map(Path::to_path_buf)
-}
-
-fn is_within(path: &Path, project: Option<&Path>) -> bool {
-    project.is_some_and(|project| {
-        path.starts_with(project) || path.canonicalize().is_ok_and(|real| real.starts_with(project))
-    })
 }

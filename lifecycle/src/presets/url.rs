@@ -6,16 +6,16 @@ use palisade_policies::hosts::{Entry, parse_authority};
 use palisade_proxy::Destination;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Url {
+pub(crate) struct Url {
     pub(super) tls: bool,
-    pub(super) destination: Destination,
+    pub(crate) destination: Destination,
     /// It starts with `/`, and has no query.
     pub(super) path: String,
 }
 
 impl Url {
     /// `None` for anything but http and https. The user part, a conda token and the query are dropped.
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let (scheme, rest) = text.trim().split_once("://")?;
         let tls = scheme.eq_ignore_ascii_case("https");
         if !tls && !scheme.eq_ignore_ascii_case("http") {

@@ -1,27 +1,32 @@
 //! Chooses the project's files to hide behind empty ones.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_policies::secrets::{is_secret_file_name, is_secret_variable};
+use palisade_policies::text;
 
 use super::Project;
 use super::tree::Tree;
 use crate::git::{self, Git};
 use crate::raw_path::RawPath;
-use crate::state;
+use crate::{report, state};
 
 const RECORD: &str = "masked.json";
 /// Each takes a descriptor, and the proxy needs those too.
 const FOLLOWED_LIMIT: usize = 256;
+const ASSIGNMENTS_LIMIT: u64 = 1024 * 1024;
 
 pub(crate) struct Masks {
     pub(crate) files: BTreeSet<PathBuf>,
     /// Secret by name, but left visible: git would show their content anyway, and would commit a mask as a change.
     pub(crate) tracked: Vec<PathBuf>,
+    /// Masked, although git tracks them already.
+    known_to_git: Vec<PathBuf>,
 }
 
 impl Masks {
@@ -34,37 +39,73 @@ impl Masks {
         let is_gits =
             |path: &PathBuf| path.strip_prefix(&project.root).is_ok_and(|name| name.iter().any(|step| step == ".git"));
         let mut files: BTreeSet<PathBuf> = tree.secrets.iter().filter_map(real).filter(|path| !is_gits(path)).collect();
-        let mut tracked = tracked_among(&files, &project.root, git);
+        let tracked = tracked_among(&files, &project.root, git);
         // A sandbox can add a mask to the index, move its folder or remove the link that led to it. None of that
         // may lift it for the next one.
         let earlier = remembered(records)?;
-        tracked.retain(|path| !earlier.contains(path));
+        let (known_to_git, tracked): (Vec<_>, Vec<_>) = tracked.into_iter().partition(|path| earlier.contains(path));
         files.retain(|path| !tracked.contains(path));
         files.extend(earlier.into_iter().filter(|path| real(path).as_ref() == Some(path)));
-        Ok(Self { files, tracked })
+        Ok(Self { files, tracked, known_to_git })
     }
 
-    /// Keeps hold of the masked files, so that one whose folder is renamed is still masked in the next run.
+    /// Keeps hold of the masked files' folders, so that a file whose folder is renamed is still masked in the next run.
     pub(crate) fn follow(&self, records: &Path) -> Result<Followed> {
         remember(records, self.files.iter().cloned())?;
-        let files = self.files.iter().take(FOLLOWED_LIMIT).filter_map(|path| File::open(path).ok()).collect();
-        Ok(Followed { files, records: records.into() })
+        let hold = |path: &PathBuf| Some((File::open(path.parent()?).ok()?, path.file_name()?.to_owned()));
+        Ok(Followed {
+            files: self.files.iter().take(FOLLOWED_LIMIT).filter_map(hold).collect(),
+            records: records.into(),
+        })
+    }
+
+    /// `here` is the operator's directory.
+    pub(crate) fn warn_of_newly_tracked(&self, followed: &Followed, root: &Path, git: &Git, here: &Path) {
+        let places = followed.places().chain(self.files.iter().filter(|path| path.exists()).cloned()).collect();
+        for path in tracked_among(&places, root, git).iter().filter(|path| !self.known_to_git.contains(path)) {
+            let folder = path.parent().unwrap_or(root);
+            report::say(format_args!(
+                "git now tracks the masked {}, so your next commit could hold the secret; \
+                 to undo that: git -C {} rm --cached -f -- {}",
+                report::typed(path, here),
+                report::typed(folder, here),
+                report::typed(path, folder)
+            ));
+        }
     }
 }
 
 pub(crate) fn is_secret_name(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| palisade_policies::secrets::is_secret_file_name(&name.to_string_lossy()))
+    path.file_name().is_some_and(|name| is_secret_file_name(&name.to_string_lossy()))
+}
+
+/// Files of these kinds are often harmless, so their content decides.
+pub(crate) fn assigns_secret(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_of_kind = [".envrc", ".envrc.local", ".tfvars", ".tfvars.json"].iter().any(|end| name.ends_with(end));
+    let assigns = |line: &str| {
+        let Some((before, value)) = line.split_once(['=', ':']) else { return false };
+        let variable = before.split_whitespace().last().unwrap_or_default().trim_matches(['"', '{']);
+        is_secret_variable(&variable.replace('-', "_")) && !value.trim_matches([' ', '"', '\'', ',']).is_empty()
+    };
+    is_of_kind && path.is_file() && text::read(path, ASSIGNMENTS_LIMIT).map_or(true, |text| text.lines().any(assigns))
 }
 
 pub(crate) struct Followed {
-    files: Vec<File>,
+    /// Each as its folder and its name.
+    files: Vec<(File, OsString)>,
     records: PathBuf,
 }
 
 impl Followed {
-    pub(crate) fn record_new_places(self) -> Result<()> {
-        let place = |file: &File| fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
-        remember(&self.records, self.files.iter().filter_map(place))
+    fn places(&self) -> impl Iterator<Item = PathBuf> {
+        self.files.iter().filter_map(|(folder, name)| {
+            Some(fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd())).ok()?.join(name))
+        })
+    }
+
+    pub(crate) fn record_new_places(&self) -> Result<()> {
+        remember(&self.records, self.places())
     }
 }
 

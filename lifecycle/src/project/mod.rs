@@ -1,10 +1,13 @@
 //! The project that a sandbox works on: where it starts and ends, and what is in it.
 
+pub(crate) mod frozen;
 pub(crate) mod masks;
+pub(crate) mod strays;
 pub(crate) mod tree;
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -13,6 +16,7 @@ use palisade_policies::text;
 use crate::host::{self, Host};
 use crate::report;
 
+pub(crate) const TEMPORARY_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
 const POINTER_LIMIT: u64 = 64 * 1024;
 
 pub(crate) struct Project {
@@ -34,6 +38,30 @@ impl Project {
 
     pub(crate) fn at(root: &Path) -> Self {
         Self { root: root.to_owned(), outside_git_directory: outside_git_directory(root) }
+    }
+
+    /// Root has no power over other users' files in a sandbox.
+    pub(crate) fn require_own(&self) -> Result<()> {
+        if !nix::unistd::geteuid().is_root() {
+            return Ok(());
+        }
+        for folder in [self.root.clone(), self.git_directory()] {
+            let Ok(metadata) = folder.metadata() else { continue };
+            let write_bit = if metadata.gid() == nix::unistd::getegid().as_raw() { 0o020 } else { 0o002 };
+            let (owner, shown) = (metadata.uid(), report::quoted(&report::path(&folder)));
+            if owner != 0 && metadata.mode() & write_bit == 0 {
+                bail!(
+                    "{shown} belongs to user {owner}, and in a sandbox root cannot write other users' files; \
+                     run as its owner (sudo -u '#{owner}' palisade run), or take it over (chown -R root {shown})"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// The temporary folder that the project lies directly in, which cannot be made read-only.
+    pub(crate) fn temporary_parent(&self) -> Option<&Path> {
+        self.root.parent().filter(|parent| TEMPORARY_FOLDERS.iter().any(|folder| *parent == Path::new(folder)))
     }
 
     /// Everything that the sandbox writes in order to work on the project.

@@ -15,7 +15,6 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use palisade_proxy::{Proxy, ProxyBuilder};
 use tokio::runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -52,7 +51,7 @@ impl Service {
         let proxy = configure(Proxy::builder(policy))?.build();
         say(summary);
         let learner = self.audit.as_deref().map(|path| Learner::start(path, proxy.clone())).transpose()?;
-        raise_descriptor_limit();
+        crate::host::raise_descriptor_limit();
         let served = runtime.block_on(self.serve(&proxy, Arc::new(lists), hang_up));
         // A reload that is still reading its files must not hold up the exit.
         runtime.shutdown_background();
@@ -99,14 +98,6 @@ impl Service {
         }
         proxy.shutdown(Duration::ZERO).await;
         Ok(())
-    }
-}
-
-/// A tunnel takes two descriptors, and the usual soft limit is 1,024.
-fn raise_descriptor_limit() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        // If it is refused, running out is survived and shows in the health check.
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
     }
 }
 

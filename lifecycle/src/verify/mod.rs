@@ -63,7 +63,7 @@ pub(crate) fn native() -> Result<Vec<Check>> {
     let run =
         Run { host: &host, project: &project, settings: &settings, command: vec![PROGRAM.into(), PROBE_VERB.into()] };
     let outcome = run.execute(
-        |proxy| addresses.into_iter().fold(proxy, |proxy, (name, address)| proxy.resolve(name, address.into())),
+        |proxy, _| Ok(addresses.into_iter().fold(proxy, |proxy, (name, address)| proxy.resolve(name, address.into()))),
         |_, _| (),
     )?;
     ensure!(outcome.status.success(), "the probes did not finish ({})", outcome.status);

@@ -168,3 +168,41 @@ fn only_a_refreshed_login_comes_back() {
         it.run(&[], "test ! -e ~/.claude/.credentials.json").ok();
     });
 }
+
+/// Puts programs named like the agents on the PATH, which run their argument as a script.
+fn with_shells_for_agents(it: &Fixture) {
+    it.host(
+        r#"mkdir ~/.claude ~/.codex ~/bin; cd ~/bin; printf '#!/bin/sh\neval "$1"\n' | tee claude > codex; chmod +x *"#,
+    )
+    .ok();
+}
+
+#[test]
+fn an_agent_is_known_by_its_flag_and_behind_env() {
+    let it = Fixture::new(None);
+    finish(it.palisade(&["run", "claude"]).env("PATH", it.top().join("bin"))).fails().says("claude is not installed");
+    with_shells_for_agents(&it);
+    it.host("echo login > ~/.codex/auth.json").ok();
+    for start in ["-a codex --", "--agent codex", "env A=1 codex", "-- /usr/bin/env -u B -- A=1 codex"] {
+        it.host(&format!("PATH=~/bin:$PATH palisade run {start} 'cat ~/.codex/auth.json'")).ok().prints("login");
+    }
+    it.host("palisade run env A=codex test ! -e ~/.codex/auth.json").ok();
+    it.host("palisade run -a other").fails().says("claude, codex");
+}
+
+#[test]
+fn other_services_secrets_are_not_carried_in() {
+    let it = Fixture::new(None);
+    with_shells_for_agents(&it);
+    it.host(&format!(
+        r#"echo '{{"claudeAiOauth":{{"accessToken":"own"}},"mcpOAuth":{{"a":"{SECRET}"}}}}' > ~/.claude/.credentials.json
+           printf '%s\n' '[mcp_servers.a]' 'args = ["--token", "{SECRET}"]' '[mcp_servers.b]' 'args = ["API_KEY={SECRET}"]' \
+               '[mcp_servers.c]' 'args = ["--quiet"]' 'more = [{{ password = "{SECRET}" }}]' > ~/.codex/config.toml"#
+    ))
+    .ok();
+    it.host("PATH=~/bin:$PATH; palisade run claude 'cat ~/.claude/.cred* >&2'; palisade run codex 'cat ~/.codex/*.toml >&2'")
+        .ok()
+        .says("\"own\"")
+        .says("--quiet")
+        .never_shows(SECRET);
+}

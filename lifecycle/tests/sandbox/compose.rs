@@ -30,13 +30,18 @@ impl Lab {
     }
 
     /// In the engine's group, as a user who may use Docker is. The state's path would upset a careless Compose file.
-    fn palisade(&self, arguments: &[&str]) -> Done {
+    fn command(&self, arguments: &[&str]) -> Command {
         use std::os::unix::{fs::MetadataExt, process::CommandExt};
         let state = self.it.home.join("st$ate ${HOME}");
         self.it.host("mkdir -p ~/'st$ate ${HOME}'; cp ~/.palisade/palisade.toml ~/'st$ate ${HOME}'").ok();
         let mut command = self.it.palisade(arguments);
         command.gid(std::fs::metadata("/var/run/docker.sock").unwrap().gid()).env("PALISADE_HOME", state);
-        finish(command.envs(std::env::var_os("PALISADE_TEST_DOCKER_CONFIG").map(|folder| ("DOCKER_CONFIG", folder))))
+        command.envs(std::env::var_os("PALISADE_TEST_DOCKER_CONFIG").map(|folder| ("DOCKER_CONFIG", folder)));
+        command
+    }
+
+    fn palisade(&self, arguments: &[&str]) -> Done {
+        finish(&mut self.command(arguments))
     }
 
     fn install(&self, flags: &[&str]) -> Done {
@@ -126,4 +131,72 @@ fn a_failed_install_leaves_nothing_and_takes_nothing() {
     shell(&format!("docker rm {name}")).ok();
     refused.fails().says("is not this sandbox's");
     lab.inside("true").fails().says("there is no sandbox yet");
+}
+
+#[test]
+#[ignore = "needs Docker with Compose, and static busybox"]
+fn a_failed_reinstall_leaves_the_earlier_sandbox() {
+    let lab = Lab::new("again", None);
+    let name = &lab.name;
+    let done = lab.install(&[&format!("--image={name}"), "--allow=a.test", "--allow=b.test", "--deny=.b.test"]);
+    assert!(done.ok().stdout.contains("It may reach: a.test\nIt is denied: .b.test\n"), "{done:#?}");
+    lab.it
+        .host(&format!(
+            "PALISADE_HOME=~/'st$ate ${{HOME}}'; export PALISADE_HOME
+                          git archive --prefix=code/ HEAD | palisade shell {name} -- tar x"
+        ))
+        .ok();
+    let digests = || lab.it.host("cd ~/st*/sandboxes/*/; find generated palisade.toml -type f | sort | xargs cksum");
+    let before = digests();
+    lab.install(&["--allow=wider.test", "--linux-binary=/bin/busybox"]).fails().says("keeps its earlier settings");
+    digests().ok().prints(before.stdout.trim_end());
+    lab.inside("cat code/README; curl -so /dev/null -w '%{http_code}' http://wider.test/").ok().prints("one\n403");
+}
+
+#[test]
+#[ignore = "needs root, Docker with Compose, and static busybox"]
+fn the_operator_lets_a_denied_call_through_while_the_sandbox_runs() {
+    for (purpose, user) in [("grant", None), ("grant-user", Some(ORDINARY_USER))] {
+        let lab = Lab::new(purpose, user);
+        lab.install(&[&format!("--image={}", lab.name)]).ok();
+        let call = r#"echo '{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"cat .env"}}' |
+                      palisade guard hook --managed"#;
+        let denied = lab.inside(call);
+        let id = denied.ok().stdout.split("palisade guard allow ").nth(1).expect(&denied.stdout);
+        let id: String = id.chars().take_while(char::is_ascii_alphanumeric).collect();
+        lab.inside(&format!("palisade guard allow {id}")).fails();
+        lab.palisade(&["guard", "allow", &id]).ok();
+        lab.inside(call).ok().prints("");
+        lab.inside("test ! -s ~/.codex/.env; touch ~/.codex/own; if echo x > ~/.codex/.env; then exit 1; fi").ok();
+        lab.inside("touch /etc/palisade/grants/x").fails();
+    }
+}
+
+#[test]
+#[ignore = "needs Docker with Compose, and static busybox"]
+fn a_parent_proxy_keeps_its_exceptions_and_has_to_be_reachable() {
+    let lab = Lab::new("parent", None);
+    let name = &lab.name;
+    let install = |parent: &str| {
+        let mut command = lab.command(&["sandbox", "install", "docker", "--yes", "--name", name, "--image", name]);
+        finish(command.env("HTTPS_PROXY", parent).env("NO_PROXY", "inner.test"))
+    };
+    install("http://localhost:3128").fails().says("cannot reach this machine's loopback");
+    install("http://parent.test:3128").ok();
+    shell(&format!(
+        "docker inspect -f '{{{{.Args}}}}' $(docker ps -q -f name=palisade-{name}.proxy) | grep -e --parent-except=.inner.test"
+    ))
+    .ok();
+}
+
+#[test]
+fn a_closed_socket_is_not_taken_for_a_stopped_engine() {
+    let it = Fixture::new(None);
+    it.host(
+        r#"mkdir ~/bin; printf '#!/bin/sh\necho "connect: permission denied" >&2; exit 1\n' > ~/bin/docker; chmod +x ~/bin/docker
+           PATH=~/bin:$PATH palisade sandbox install docker --yes"#,
+    )
+    .fails()
+    .says("join its group")
+    .never_shows("start it");
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixListener;
 
-use crate::fixture::{SECRET, as_each_user, finish};
+use crate::fixture::{Fixture, ORDINARY_USER, SECRET, as_each_user, finish};
 
 #[test]
 fn verify_shows_every_boundary_holding() {
@@ -136,5 +136,34 @@ fn a_projects_settings_only_tighten() {
         it.run(&[], "grep level /etc/palisade/palisade.toml; ! echo > palisade.toml")
             .ok()
             .prints("level = \"paranoid\"");
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn root_is_told_why_it_cannot_write_anothers_project() {
+    let it = Fixture::new(None);
+    it.host(&format!("chown -R {ORDINARY_USER} .")).ok();
+    it.run(&[], "echo ran").fails().prints("").says(&format!("sudo -u '#{ORDINARY_USER}' palisade run"));
+    it.host("chown -R root .").ok();
+    it.run(&[], "touch new").ok();
+}
+
+#[test]
+fn links_into_dotfiles_work_unless_they_lead_to_a_secret_or_a_sandbox_could_have_made_them() {
+    as_each_user(|it| {
+        it.host(
+            r#"mkdir -p ~/bin ~/dotfiles ~/.claude/commands/team; cd ~/dotfiles; echo review > review.md; echo diary > diary
+               printf '#!/bin/sh\neval "$1"\n' > claude; printf '#!/bin/sh\necho tool\n' > tool; chmod +x claude tool
+               ln -s ../dotfiles/tool ../dotfiles/claude ~/bin/; cp ~/project/.env .; cd ~/.claude/commands
+               ln -s ~/dotfiles/review.md team/; ln -s ~/dotfiles/.env a; ln -s ~/.ssh b; ln -s ~/dotfiles c
+               ln -s ~/dotfiles/diary ~/project/hop; ln -s ~/project/hop d"#,
+        )
+        .ok();
+        it.host(
+            "PATH=~/bin:$PATH palisade run claude 'tool; cd ~/.claude/commands; cat team/* a b/* c/.env d 2>&-; true'",
+        )
+        .ok()
+        .prints("tool\nreview");
     });
 }

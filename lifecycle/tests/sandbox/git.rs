@@ -1,6 +1,6 @@
 //! Everyday git works, and what is planted for the host to run does not last.
 
-use crate::fixture::{Done, as_each_user};
+use crate::fixture::{Done, Fixture, SECRET, as_each_user};
 
 #[test]
 fn everyday_work_leaves_nothing_to_report() {
@@ -58,7 +58,8 @@ fn what_exists_is_read_only() {
             it.run(&[], attempt).fails();
         }
         it.run(&["--write", ".mcp.json"], "echo edited > .mcp.json; touch .claude/notes.md").ok();
-        it.host("cat .mcp.json").prints("edited");
+        it.host("cat .mcp.json; touch .githooks/one").prints("edited");
+        it.run(&["--write", ".githooks/one"], "echo x > .githooks/one; test ! -w .githooks").ok();
     });
 }
 
@@ -153,5 +154,89 @@ fn overlapping_runs_do_not_vouch_for_each_other() {
         Done::from(first.wait_with_output().unwrap()).ok().says("core.fsmonitor");
         Done::from(second.wait_with_output().unwrap()).ok().never_shows("quarantined");
         it.host("! git config core.fsmonitor").ok();
+    });
+}
+
+#[test]
+fn a_closed_folder_does_not_hide_from_the_audit() {
+    as_each_user(|it| {
+        it.run(&[], "git config core.fsmonitor x; chmod 000 .git").ok().says("core.fsmonitor");
+        it.host("chmod 755 .git; git status; ! git config core.fsmonitor").ok();
+    });
+}
+
+#[test]
+fn a_hook_path_is_audited_in_a_new_worktree_and_in_a_submodule() {
+    as_each_user(|it| {
+        it.host(
+            "git clone -q . ~/lib; git -c protocol.file.allow=always submodule -q add ~/lib lib; git commit -qm lib
+             git config core.hooksPath .githooks; git -C lib config core.hooksPath own",
+        )
+        .ok();
+        let script = "git worktree add -q tree; mkdir tree/.githooks lib/own; echo x | tee tree/.githooks/pre-push lib/own/pre-push";
+        it.run(&[], script).ok().says("tree/.githooks/pre-push: a git hook").says("lib/own/pre-push: a git hook");
+        it.host("test ! -e tree/.githooks/pre-push; test ! -e lib/own/pre-push").ok();
+    });
+}
+
+#[test]
+fn a_writable_parent_does_not_open_the_hooks() {
+    as_each_user(|it| {
+        it.host(
+            "mkdir ~/work; git clone -q . ~/work/app; cd ~/work/app
+                 palisade run --write .. -- sh -ec 'touch ../beside; test ! -w .git/hooks'; test -e ../beside",
+        )
+        .ok();
+    });
+}
+
+#[test]
+fn a_pipe_as_the_index_does_not_hang_the_start() {
+    let it = Fixture::new(None);
+    it.host("rm .git/index; mkfifo .git/index; palisade run -- sh -ec 'rm .git/index; cat .env; echo ran'")
+        .ok()
+        .prints("ran");
+}
+
+#[test]
+fn a_credential_in_the_repositorys_config_is_pointed_out() {
+    let it = Fixture::new(None);
+    it.host("git remote add origin https://git.test/a").ok();
+    it.run(&[], "true").ok().never_shows("credential");
+    it.host(&format!("git remote set-url origin https://me:{SECRET}@git.test/a")).ok();
+    it.run(&[], "true").ok().says("holds a credential").never_shows(SECRET);
+}
+
+#[test]
+fn the_operators_own_hooks_run_and_unsigned_commits_are_announced_once() {
+    as_each_user(|it| {
+        it.host(
+            "mkdir ~/hooks; printf '#!/bin/sh\\necho hooked\\n' > ~/hooks/pre-commit; chmod +x ~/hooks/pre-commit
+             git config --global core.hooksPath '~/hooks'; git config --global commit.gpgsign true",
+        )
+        .ok();
+        it.run(&[], "git commit -q --allow-empty -m x; test ! -w ~/hooks").ok().says("hooked").says("unsigned");
+        it.run(&[], "true").ok().never_shows("unsigned");
+    });
+}
+
+#[test]
+fn no_program_that_a_sandbox_could_choose_is_run_by_the_host() {
+    as_each_user(|it| {
+        it.host(
+            r#"mkdir tools ~/linked ~/chained ~/shared ~/real
+               for name in git npm docker docker-compose; do
+                   printf '#!/bin/sh\ntouch %s/ran\n' ~ | tee tools/$name ~/shared/$name ~/real/$name > /dev/null
+                   chmod +x tools/$name ~/shared/$name ~/real/$name
+                   ln -s $PWD/tools/$name ~/linked/; ln -s ~/real/$name via-$name; ln -s $PWD/via-$name ~/chained/$name
+               done
+               run=$(command -v palisade); export DOCKER_HOST=unix://$HOME/absent
+               PATH=$PWD/tools:~/linked:~/chained:~/shared $run run --allow @npm --write ~/shared -- /bin/true
+               PATH=$PWD/tools:~/linked:~/chained $run sandbox install docker --yes || true
+               test ! -e ~/ran"#,
+        )
+        .ok()
+        .says("there is no npm")
+        .says("Docker was not found");
     });
 }

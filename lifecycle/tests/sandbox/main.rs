@@ -3,11 +3,13 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod agents;
+mod branches;
 mod compose;
 mod files;
 mod fixture;
 mod git;
 mod hooks;
+mod masks;
 mod model;
 mod network;
 mod processes;

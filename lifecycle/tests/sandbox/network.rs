@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::fixture::{Done, as_each_user, serve};
+use crate::fixture::{Done, Fixture, as_each_user, finish, serve};
 
 fn origin(address: &str) -> u16 {
     serve(address, |_| Some(b"hello".to_vec()))
@@ -72,4 +72,34 @@ fn a_published_port_shows_on_the_hosts_loopback_only() {
         assert_eq!(answer, "HELLO\n");
         Done::from(sandbox.wait_with_output().unwrap()).ok();
     });
+}
+
+#[test]
+fn a_parent_proxy_is_announced_and_a_denied_range_is_refused_behind_it() {
+    let (it, parent) = (Fixture::new(None), format!("http://127.0.0.1:{}", origin("127.0.0.1")));
+    let run = |flags: &[&str], except: &str| {
+        finish(it.sandbox(flags, "echo ran").env("HTTPS_PROXY", &parent).env("NO_PROXY", except))
+    };
+    run(&["--deny", "a.test"], "").ok().says("which resolves the names");
+    run(&["--deny", "127.0.0.0/8"], "").fails().prints("").says("127.0.0.0/8 cannot be denied");
+    run(&["--deny", "127.0.0.0/8"], "*").ok().never_shows("your proxy");
+}
+
+#[test]
+fn mistaken_port_flags_name_the_right_one() {
+    let it = Fixture::new(None);
+    it.run(&["--allow", "localhost:8001"], "true").ok().says("--host-port 8001");
+    it.run(&["--publish", "9000:8000"], "true").fails().says("the same number inside and outside");
+}
+
+#[test]
+fn npms_preset_warns_only_where_it_is_wanted() {
+    let it = Fixture::new(None);
+    it.host(
+        "rm ~/.palisade/palisade.toml; mkdir ~/bin; printf '#!/bin/sh\\nexit 1\\n' > ~/bin/npm; chmod +x ~/bin/npm",
+    )
+    .ok();
+    it.host("PATH=~/bin:$PATH palisade run true").ok().never_shows("@npm");
+    it.host("PATH=~/bin:$PATH palisade run --allow @npm true").ok().says("@npm: ");
+    it.host("echo {} > package.json; PATH=~/bin:$PATH palisade run true").ok().says("--refresh @npm");
 }

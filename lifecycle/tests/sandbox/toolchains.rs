@@ -34,7 +34,8 @@ fn cargo_builds_from_a_mirror_without_seeing_its_token() {
     ))
     .ok();
     let tools = PathBuf::from(env!("CARGO")).with_file_name("");
-    let mut run = it.sandbox(&[&host, &address], "cargo run -q; cat ~/.cargo/config.toml >&2");
+    let mut run =
+        it.sandbox(&[&host, &address], "cargo install -q --debug --path .; app; cat ~/.cargo/config.toml >&2");
     finish(run.env("PATH", format!("{}:/usr/bin:/bin", tools.display()))).ok().prints("42").never_shows(SECRET);
     it.host("test ! -e ~/.cargo/registry").ok();
 }
@@ -73,5 +74,18 @@ fn npm_installs_through_its_preset() {
         let script =
             "npm install --silent --no-audit dep; node -p 'require(\"dep\")'; env >&2; cat ~/.npmrc >&2 || true";
         it.run(&["--allow=@npm", &address], script).ok().prints("42").never_shows(SECRET);
+        let global = "npm install -g --silent --no-audit dep; test -d $(npm root -g)/dep; echo :$PATH: | grep -q :$(npm prefix -g)/bin:";
+        it.run(&["--allow=@npm", &address], global).ok();
     });
+}
+
+#[test]
+fn npms_settings_are_carried_without_credentials() {
+    let it = Fixture::new(None);
+    let settings = format!(
+        "\u{feff}save-exact = true\r\n@team:registry=https://a.test/\r\n//a.test/:_authToken={SECRET}\r\n_auth={SECRET}\r\n\
+         ; old={SECRET}\r\nregistry=https://me:{SECRET}@a.test/\r\nprefix=/elsewhere\r\n"
+    );
+    fs::write(it.home.join(".npmrc"), settings).unwrap();
+    it.run(&[], "cat ~/.npmrc").ok().prints("save-exact = true\n@team:registry=https://a.test/");
 }

@@ -38,7 +38,7 @@ pub(super) fn keep(blueprint: &Blueprint, init: Pid, channel: &Channel) -> io::R
     }
     waitpid(Some(init), WaitOptions::empty())?;
     if let Err(error) = outcome {
-        report::say(format_args!("ended the sandbox, because {error:#}"));
+        report::say(format_args!("ended the sandbox, because its masks could not be kept in place: {error:#}"));
     }
     let names: Vec<String> = keeper.uncovered.iter().map(|path| report::typed(path, &blueprint.directory.0)).collect();
     if !names.is_empty() {
@@ -87,7 +87,10 @@ impl Keeper<'_> {
         for (index, cover) in covers.iter().enumerate() {
             // From the top down, so that a folder that is made anew is not missed.
             for step in cover.target.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1) {
-                let Ok((folder, _)) = top.locate(step, Missing::Fail) else { break };
+                let folder = match top.locate(step, Missing::Fail) {
+                    Err(error) if is_gone(&error) => break,
+                    found => found.with_context(|| format!("{} cannot be watched", shown(cover)))?.0,
+                };
                 let watched = watch(events, &folder);
                 if step == cover.target && watched != Err(Errno::NOENT) {
                     let number = watched.with_context(|| format!("{} cannot be watched", shown(cover)))?;
@@ -100,12 +103,17 @@ impl Keeper<'_> {
             match restore(folder, cover) {
                 Ok(true) if cover.kind == CoverKind::Secret => drop(self.uncovered.insert(&cover.target)),
                 // If it comes back, there is another event.
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) if is_gone(&error) => {}
                 other => drop(other.with_context(|| format!("{} was replaced and lay open", shown(cover)))?),
             }
         }
         Ok(())
     }
+}
+
+/// A folder that we may not enter is someone else's, and closed to the sandbox too.
+fn is_gone(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied)
 }
 
 /// A watch is added by path, and this process has no entry in the sandbox's /proc.

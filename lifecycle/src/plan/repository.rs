@@ -52,6 +52,8 @@ pub(super) fn stand_in_for_other_worktrees(layout: &mut Layout, project: &Projec
         let pointer = project::worktree_pointer(&record.path());
         if is_real(&link) && pointer.is_some_and(|pointer| pointer.exists() && !layout.shows(&pointer)) {
             let stand_in = format!("{STAND_INS}/{}/.git", record.file_name().to_string_lossy());
+            // Pinned, or a link in its place could lead the host's git to a repository that is not audited.
+            record.path().ancestors().take(2).for_each(|folder| layout.bind(folder, true));
             layout.put(link, Content::File(format!("{stand_in}\n")));
             layout.put(stand_in, Content::File(String::new()));
         }

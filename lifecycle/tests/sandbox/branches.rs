@@ -94,6 +94,12 @@ fn gc_works_and_spares_a_worktree_that_is_out_of_sight() {
     as_each_user(|it| {
         it.host("git worktree add -q ~/two; cd ~/two; echo staged > new; git add new").ok();
         it.run(&[], "git -c gc.worktreePruneExpire=now gc -q --prune=now; git worktree prune; test ! -e ~/two").ok();
+        for attempt in
+            ["git worktree remove -ff two", "mv .git/worktrees/two .git/worktrees/x", "mv .git/worktrees .git/x"]
+        {
+            it.run(&[], attempt).fails();
+        }
+        it.run(&[], "git config -f .git/worktrees/two/config.worktree core.fsmonitor x").ok().says("quarantined");
         it.host("cd ~/two; git show :new; git status --short; git worktree prune -nv 2>&1")
             .ok()
             .prints("staged\nA  new");

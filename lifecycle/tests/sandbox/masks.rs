@@ -20,11 +20,12 @@ fn a_mask_comes_back_however_the_host_saves_the_file() {
         "sed -i s/TOKEN/KEY/ api/.env",
         "mv api/.env api/.env~; cp .env api/.env; rm api/.env~",
         "rm api/.env; cp .env api/.env",
+        "cp .env api/vars; ln -sf vars api/.env",
         "rm -r api; mkdir api; cp .env api/.env",
     ];
     as_each_user(|it| {
-        it.host("mkdir api; cp .env api/").ok();
         for save in saves {
+            it.host("rm -rf api; mkdir api; cp .env api/").ok();
             let sandbox = start_waiting(it, "", "soon test ! -s api/.env; test -f api/.env; test ! -w api/.env");
             it.host(save).ok();
             end(sandbox).ok().says("until masked again: api/.env");
@@ -43,6 +44,9 @@ fn a_protected_file_is_read_only_again_after_the_host_saves_it() {
         it.host("echo old > .mcp.json").ok();
         let sandbox = start_waiting(it, "", "soon test ! -w .mcp.json; grep -q new .mcp.json");
         it.host("sed -i s/old/new/ .mcp.json").ok();
+        end(sandbox).ok();
+        let sandbox = start_waiting(it, "", "soon grep -q /.mcp.json /proc/self/mountinfo; test -L .mcp.json");
+        it.host("ln -sf README .mcp.json").ok();
         end(sandbox).ok();
     });
 }
@@ -100,5 +104,18 @@ fn a_file_of_variables_is_masked_if_it_assigns_a_secret() {
         ))
         .ok();
         it.run(&[], "cat .envrc prod.tfvars dev.tfvars").ok().prints("region = \"north\"");
+    });
+}
+
+#[test]
+fn a_sandbox_whose_mask_cannot_be_put_back_is_ended() {
+    as_each_user(|it| {
+        it.host("mkdir api; cp .env api/").ok();
+        let mut sandbox = it.start(&[], "echo started; read line; cat api/.env");
+        let _input = sandbox.stdin.take();
+        // The supervisor's child is the one that masks, and with no descriptor to spare it cannot.
+        let children = format!("/proc/{0}/task/{0}/children", sandbox.id());
+        it.host(&format!("prlimit --nofile=8:8 --pid $(cat {children}); sed -i s/TOKEN/KEY/ api/.env")).ok();
+        end(sandbox).fails().says("ended the sandbox").never_shows(SECRET);
     });
 }

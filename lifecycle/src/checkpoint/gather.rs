@@ -1,5 +1,6 @@
 //! Finds, among what is about to be deleted, what neither git nor a build could bring back.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, Metadata};
@@ -26,11 +27,19 @@ const PATHSPEC_LIMIT: usize = 200;
 pub(super) fn unrestorable(root: &Path, doomed: &[Doomed], git: &Git) -> Result<BTreeMap<PathBuf, Metadata>> {
     let named: Vec<(&Path, &Doomed)> =
         doomed.iter().filter_map(|one| Some((one.path.strip_prefix(root).ok()?, one))).collect();
-    let index =
-        Index::read(root, named.iter().map(|(name, _)| build_output_around(name).unwrap_or(name)).collect(), git);
+    let paths = named.iter().map(|(name, _)| build_output_around(name).unwrap_or(name)).collect();
+    let mut index = Index::read(root, paths, git);
+    walk(root, &named, &index).or_else(|_| {
+        // A `target` that is too large to save is most likely what its name says, even if nobody told git.
+        index.trusts_names = true;
+        walk(root, &named, &index)
+    })
+}
+
+fn walk(root: &Path, named: &[(&Path, &Doomed)], index: &Index) -> Result<BTreeMap<PathBuf, Metadata>> {
     let mut found = BTreeMap::new();
     let (mut files, mut bytes, mut walked) = (0, 0, 0);
-    for (start, doomed) in named {
+    for &(start, doomed) in named {
         let mut pending = vec![start.to_owned()];
         while let Some(name) = pending.pop() {
             walked += 1;
@@ -85,28 +94,27 @@ fn build_output_around(name: &Path) -> Option<&Path> {
     name.ancestors().filter(|step| has_build_name(step)).last()
 }
 
-/// What git knows. Where it cannot say, nothing counts as committed.
-#[derive(Default)]
-struct Index {
+/// What git knows. Where it cannot say, nothing counts as committed or ignored.
+struct Index<'a> {
+    root: &'a Path,
+    paths: Vec<&'a Path>,
+    git: &'a Git,
     tracked: BTreeSet<PathBuf>,
     /// The same in the work tree as in `HEAD`.
     committed: HashSet<PathBuf>,
+    /// Only the topmost of what is ignored.
+    ignored: OnceCell<HashSet<PathBuf>>,
+    trusts_names: bool,
 }
 
-impl Index {
-    fn read(root: &Path, mut paths: Vec<&Path>, git: &Git) -> Self {
+impl<'a> Index<'a> {
+    fn read(root: &'a Path, mut paths: Vec<&'a Path>, git: &'a Git) -> Self {
         if paths.len() > PATHSPEC_LIMIT || paths.contains(&Path::new("")) {
             paths.clear();
         }
-        let ask = |words: &[&str]| {
-            let arguments: Vec<&OsStr> =
-                words.iter().map(OsStr::new).chain(paths.iter().map(|path| path.as_os_str())).collect();
-            root.join(".git").exists().then(|| git.output(root, &arguments).ok()).flatten()
-        };
-        let mut index = Self::default();
-        for record in
-            git::records(&ask(&["ls-files", "-z", "-v", "--stage", "--"]).unwrap_or_default()).map(OsStr::as_bytes)
-        {
+        let (tracked, committed, ignored) = Default::default();
+        let mut index = Self { root, paths, git, tracked, committed, ignored, trusts_names: false };
+        for record in git::records(&index.ask("ls-files -z -v --stage").unwrap_or_default()).map(OsStr::as_bytes) {
             let Some(tab) = record.iter().position(|&byte| byte == b'\t') else { continue };
             let name = PathBuf::from(OsStr::from_bytes(&record[tab + 1..]));
             // Other letters mark files whose changes git has been told to overlook, and 160000 is a submodule.
@@ -116,7 +124,7 @@ impl Index {
             index.tracked.insert(name);
         }
         if !index.committed.is_empty() {
-            match ask(&["diff-index", "-z", "--name-only", "--ignore-submodules", "HEAD", "--"]) {
+            match index.ask("diff-index -z --name-only --ignore-submodules HEAD") {
                 Some(changed) => git::records(&changed).for_each(|name| _ = index.committed.remove(Path::new(name))),
                 None => index.committed.clear(),
             }
@@ -124,14 +132,29 @@ impl Index {
         index
     }
 
-    /// A `build` or `out` that holds tracked files is source.
+    fn ask(&self, command: &str) -> Option<Vec<u8>> {
+        let words = command.split(' ').chain(["--"]).map(OsStr::new);
+        let arguments: Vec<&OsStr> = words.chain(self.paths.iter().map(|path| path.as_os_str())).collect();
+        self.root.join(".git").exists().then(|| self.git.output(self.root, &arguments).ok()).flatten()
+    }
+
+    /// Whatever holds tracked files is source. So is a `build`, an `out` or a `.obj` that git does not ignore.
     fn is_build_output(&self, name: &Path) -> bool {
         let holds_tracked = |folder: &Path| {
-            self.tracked
-                .range::<Path, _>((Bound::Included(folder), Bound::Unbounded))
-                .next()
-                .is_some_and(|file| file.starts_with(folder))
+            let mut after = self.tracked.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
+            after.next().is_some_and(|file| file.starts_with(folder))
         };
-        name.ancestors().any(|step| has_build_name(step) && !holds_tracked(step))
+        let is_ignored = |step: &Path| {
+            let listed =
+                || self.ask("ls-files -z --others --ignored --exclude-standard --directory").unwrap_or_default();
+            self.ignored.get_or_init(|| git::records(&listed()).map(PathBuf::from).collect()).contains(step)
+        };
+        let is_certain = |step: &Path| self.trusts_names || !has_everyday_name(step) || is_ignored(step);
+        name.ancestors().any(|step| has_build_name(step) && !holds_tracked(step) && is_certain(step))
     }
+}
+
+fn has_everyday_name(name: &Path) -> bool {
+    let name = name.file_name().unwrap_or_default().as_bytes();
+    name.iter().all(u8::is_ascii_lowercase) && name != b"venv" || name.ends_with(b".obj")
 }

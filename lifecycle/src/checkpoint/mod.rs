@@ -35,6 +35,9 @@ pub(crate) struct Description {
     root: PathBuf,
     pub(crate) call: String,
     pub(crate) files: usize,
+    /// Of the files' names, sizes and change times, so that the same state is not saved twice.
+    #[serde(default)]
+    state: String,
     /// The commit that was checked out.
     head: Option<String>,
     /// References that were about to move or go, each with its commit.
@@ -54,15 +57,15 @@ pub(crate) fn take(
     if files == 0 && references.is_empty() {
         return Ok(None);
     }
-    let description = Description {
-        version: 1,
-        root: root.to_owned(),
-        call: call(),
-        files,
-        head: git.commit(root, "HEAD"),
-        references,
-    };
+    let stamps = entries.iter().filter(|(_, metadata)| !metadata.is_dir());
+    let stamps: Vec<_> = stamps.map(|(name, it)| (name, it.ino(), it.len(), it.ctime(), it.ctime_nsec())).collect();
+    let state = state::digest(format!("{root:?}{stamps:?}{references:?}").as_bytes());
     let records = Records::for_hook(root, false)?;
+    if let Some(id) = store::renew(&records, &state) {
+        return Ok(Some(id));
+    }
+    let head = git.commit(root, "HEAD");
+    let description = Description { version: 1, root: root.to_owned(), call: call(), files, state, head, references };
     let folder = state::private_directory(records.folder.join(store::FOLDER))?;
     let id = format!("{:x}{:03x}", Timestamp::now().as_millisecond(), std::process::id() % 0x1000);
     // Under its own name only once it is whole. The temporary file has mode 0600, which the checkpoint keeps.

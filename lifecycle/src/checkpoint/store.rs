@@ -23,6 +23,7 @@ const DAY: u64 = 24 * 3600;
 const MAX_AGE: Duration = Duration::from_secs(7 * DAY);
 const MAX_LOG_AGE: Duration = Duration::from_secs(30 * DAY);
 const MAX_BYTES: u64 = 2 << 30;
+const RECENT: usize = 8;
 /// The most that the hook writes, with its headers.
 const LARGEST: u64 = 1 << 30;
 
@@ -78,13 +79,31 @@ pub(crate) fn expire(records: &[Records]) {
 }
 
 fn expire_at(records: &[Records], now: Timestamp, max_bytes: u64) {
-    let mut total = 0;
-    for file in files(records) {
-        total += file.bytes;
-        if total > max_bytes || now.duration_since(file.time).unsigned_abs() > MAX_AGE {
-            let _ = Beneath::open(&file.records).and_then(|folder| folder.remove_file(&file.name));
+    let remove =
+        |file: &Checkpoint| drop(Beneath::open(&file.records).and_then(|folder| folder.remove_file(&file.name)));
+    let (old, mut kept): (Vec<_>, Vec<_>) =
+        files(records).into_iter().partition(|file| now.duration_since(file.time).unsigned_abs() > MAX_AGE);
+    old.iter().for_each(remove);
+    // The largest go first, and never the newest: a few big copies must not push out many small ones.
+    let mut total: u64 = kept.iter().map(|file| file.bytes).fold(0, u64::saturating_add);
+    let Some((_, earlier)) = kept.split_first_mut() else { return };
+    earlier.sort_by_key(|file| file.bytes);
+    for file in earlier.iter().rev() {
+        if total > max_bytes {
+            remove(file);
+            total = total.saturating_sub(file.bytes);
         }
     }
+}
+
+/// If a recent checkpoint holds this very state, makes it the latest and gives its id.
+pub(super) fn renew(records: &Records, state: &str) -> Option<String> {
+    let mut recent =
+        list(std::slice::from_ref(records)).into_iter().take(RECENT).filter(|checkpoint| !checkpoint.is_undone);
+    let same =
+        recent.find(|checkpoint| checkpoint.description().is_ok_and(|description| description.state == state))?;
+    let file = Beneath::open(&same.records).and_then(|folder| folder.open_file(&same.name)).ok()?;
+    file.set_modified(std::time::SystemTime::now()).ok().map(|()| same.id)
 }
 
 /// Removes a finished run's folder if it is empty, and any run's once nothing in it has changed for a long time.
@@ -133,16 +152,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_oldest_go_by_size_and_all_by_age() {
+    fn the_largest_then_the_oldest_go_by_size_and_all_by_age() {
         let scratch = tempfile::tempdir().unwrap();
         let records = [Records::of(scratch.path(), "host")];
         fs::create_dir_all(records[0].folder.join(FOLDER)).unwrap();
-        for name in ["a.tar", "b.tar", "c.tar"] {
-            fs::write(records[0].folder.join(FOLDER).join(name), [0; 10]).unwrap();
+        for (name, size) in [("a.tar", 1), ("b.tar", 10), ("c.tar", 10), ("d.tar", 11)] {
+            fs::write(records[0].folder.join(FOLDER).join(name), vec![0; size]).unwrap();
         }
         let left = || list(&records).into_iter().map(|checkpoint| checkpoint.id).collect::<Vec<_>>();
         expire_at(&records, Timestamp::now() + (MAX_AGE - Duration::from_secs(DAY)), 25);
-        assert_eq!(left(), ["c", "b"]);
+        assert_eq!(left(), ["d", "c", "a"]);
         expire_at(&records, Timestamp::now() + (MAX_AGE + Duration::from_secs(DAY)), 25);
         assert!(left().is_empty());
     }

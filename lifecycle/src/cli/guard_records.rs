@@ -27,9 +27,9 @@ pub(super) struct Log {
     /// Only this outcome
     #[arg(long, value_enum)]
     action: Option<Outcome>,
-    /// Only this agent, such as claude-code
-    #[arg(long)]
-    agent: Option<String>,
+    /// Only this agent
+    #[arg(long, value_enum)]
+    agent: Option<crate::wiring::Harness>,
     /// Only from this long ago (30m, 2h, 7d) or this time (2026-01-31T09:00Z)
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<Timestamp>,
@@ -60,7 +60,7 @@ impl Log {
     fn wants(&self, entry: &Entry) -> bool {
         self.rule.as_ref().is_none_or(|rule| entry.findings.iter().any(|cause| cause.rule == *rule))
             && self.action.is_none_or(|action| entry.action == action)
-            && self.agent.as_ref().is_none_or(|agent| entry.agent == *agent)
+            && self.agent.as_ref().is_none_or(|agent| entry.agent == agent.to_string())
             && self.since.is_none_or(|since| entry.time >= since)
     }
 }

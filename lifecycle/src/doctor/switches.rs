@@ -37,6 +37,12 @@ pub(super) fn variables(wiring: Wiring, project: &Path) -> BTreeMap<String, Stri
             variables.extend(set.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
         }
     }
+    if wiring.harness == Harness::Codex {
+        let (text, _) = install::read(&wiring.harness.folder(wiring.host).join(".env")).unwrap_or_default();
+        let assigned = text.lines().filter_map(|line| line.trim().trim_start_matches("export ").split_once('='));
+        variables
+            .extend(assigned.map(|(name, value)| (name.trim().into(), value.trim().trim_matches(['"', '\'']).into())));
+    }
     // The rest could make the trial run a project's code.
     variables.retain(|name, _| {
         ["PALISADE_GUARD", "CLAUDE_CODE_SIMPLE"].contains(&name.as_str()) || name.contains("SAFETY_NET_")

@@ -24,7 +24,14 @@ struct Grant {
 }
 
 pub(super) fn redeem(records: &Records, entry: &Entry, call_id: Option<&str>) -> bool {
-    let Ok(Some(grant)) = state::read_json::<Grant>(&records.grants.join(entry.digest())) else { return false };
+    // Root's word holds for a user's hook too.
+    let mut given = [managed_grants(), records.grants.clone()]
+        .into_iter()
+        .filter_map(|folder| state::read_json(&folder.join(entry.digest())).ok()?);
+    given.any(|grant| use_up(&grant, records, call_id))
+}
+
+fn use_up(grant: &Grant, records: &Records, call_id: Option<&str>) -> bool {
     let Some(number) = grant.once else { return true };
     let mark = records.folder.join(format!("used-{number}"));
     match state::private_directory(records.folder.clone()).map(|_| File::create_new(&mark)) {

@@ -56,7 +56,7 @@ fn hide_named_values(text: &str) -> String {
         let end = if is_attached { start + 2 } else { end };
         shown += &rest[..end];
         rest = &rest[end..];
-        let (gap, value) = rest.split_at(rest.find(|c| !" =:\"'".contains(c)).unwrap_or(rest.len()));
+        let (gap, value) = rest.split_at(rest.find(|c| !" =:\"'\\".contains(c)).unwrap_or(rest.len()));
         let quote = gap.chars().last().filter(|c| "\"'".contains(*c));
         let length = value.find(|c: char| quote.map_or(c.is_whitespace() || "\"';&|".contains(c), |quote| c == quote));
         let value = &value[..length.unwrap_or(value.len())];
@@ -94,6 +94,7 @@ mod tests {
             ("psql postgres://app:pw@db/app --password pw", "psql postgres://[redacted]@db/app --password [redacted]"),
             (r#"echo '{"api_key": "abc"}'"#, r#"echo '{"api_key": "[redacted]"}'"#),
             ("sshpass -p pw ssh h; docker login -p pw", "sshpass -p [redacted] ssh h; docker login -p [redacted]"),
+            (r#"curl -d "{\"password\":\"abc\"}""#, r#"curl -d "{\"password\":\"[redacted]"}""#),
             ("PGPASSWORD='$ecret' psql", "PGPASSWORD='[redacted]' psql"),
             ("mysql -uroot -pa!b -e x", "mysql -uroot -p[redacted] -e x"),
         ] {

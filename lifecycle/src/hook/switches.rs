@@ -20,10 +20,13 @@ pub(crate) fn off_switch(variable: Variables) -> Option<&'static str> {
 pub(super) fn apply(settings: &mut GuardSettings, variable: Variables, managed: bool) {
     let is_on = |names: [&str; 2]| names.iter().any(|name| says(variable, name, YES));
     let is_level = |word| says(variable, "CC_SAFETY_NET_LEVEL", &[word]);
+    // A misspelt level was meant to raise it, so it counts as strict.
     let asked = if is_on(["CC_SAFETY_NET_PARANOID", "SAFETY_NET_PARANOID"]) || is_level("paranoid") {
         Some(Level::Paranoid)
     } else {
-        (is_on(["CC_SAFETY_NET_STRICT", "SAFETY_NET_STRICT"]) || is_level("strict")).then_some(Level::Strict)
+        (is_on(["CC_SAFETY_NET_STRICT", "SAFETY_NET_STRICT"])
+            || variable("CC_SAFETY_NET_LEVEL").is_some() && !is_level("standard") && !is_level(""))
+        .then_some(Level::Strict)
     };
     settings.level = settings.level.max(asked);
     if is_on(["CC_SAFETY_NET_PARANOID_RM", "SAFETY_NET_PARANOID_RM"]) {

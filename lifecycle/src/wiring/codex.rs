@@ -50,20 +50,26 @@ pub(super) fn set_exclusive(text: &str) -> Result<String> {
 fn set_marked(table: &mut Table, key: &str, wanted: bool) {
     match table.get(key).and_then(Item::as_bool) {
         Some(present) if present == wanted => {}
-        Some(_) => table[key] = value(Value::from(wanted).decorated(" ", MARK_CHANGED)),
+        Some(_) => {
+            let comment = format!("{}{MARK_CHANGED}", table.get(key).and_then(comment_of).unwrap_or_default());
+            table[key] = value(Value::from(wanted).decorated(" ", comment));
+        }
         None => table[key] = value(Value::from(wanted).decorated(" ", MARK)),
     }
 }
 
+fn comment_of(item: &Item) -> Option<&str> {
+    item.as_value()?.decor().suffix()?.as_str()
+}
+
 fn take_back_marked(table: &mut Table) {
     table.retain(|_, item| {
-        match (item.as_bool(), item.as_value().and_then(|value| value.decor().suffix()?.as_str())) {
-            (Some(ours), Some(MARK_CHANGED)) => {
-                *item = value(!ours);
-                true
-            }
-            (_, comment) => comment != Some(MARK),
+        if let Some((ours, comment)) =
+            item.as_bool().zip(comment_of(item).and_then(|text| text.strip_suffix(MARK_CHANGED)))
+        {
+            *item = value(Value::from(!ours).decorated(" ", comment));
         }
+        comment_of(item) != Some(MARK)
     });
 }
 
@@ -120,7 +126,7 @@ mod tests {
     fn adding_and_removing_leave_the_rest_alone() {
         let theirs =
             "# Ours.\nx = 1\n\n[features]\nhooks = true\n\n[[hooks.PreToolUse]]\nhooks = [{ command = 'a' }]\n";
-        for text in [theirs, "x = 1\n", "[features]\nhooks = false\n", ""] {
+        for text in [theirs, "x = 1\n", "[features]\nhooks = false # why\n", ""] {
             let added = set_exclusive(&add(text, "palisade guard hook").unwrap()).unwrap();
             assert_eq!(find(&added).unwrap().as_deref(), Some("palisade guard hook"));
             assert_eq!(add(&added, "palisade guard hook").unwrap(), added);

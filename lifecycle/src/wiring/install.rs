@@ -82,10 +82,15 @@ impl Wiring<'_> {
             let (before, marked) = read(&path)?;
             let after =
                 edit(&part.form, &before).with_context(|| format!("{} is left as it is", part.path.display()))?;
-            if after != before {
+            // The TOML editor writes plain line ends.
+            let is_crlf = before.contains("\r\n") && matches!(part.form, Form::Requirements(_));
+            let after = if is_crlf { after.replace("\r\n", "\n").replace('\n', "\r\n") } else { after };
+            // With that mark in front, Codex reads no hook in the file.
+            let drops_mark = marked && self.harness == Harness::Codex && part.form.installed(&after)?.is_some();
+            if after != before || drops_mark {
                 let after = match after.is_empty() {
                     true if part.path.is_symlink() && matches!(part.form, Form::Json(_)) => "{}\n".into(),
-                    false if marked => format!("{BYTE_ORDER_MARK}{after}"),
+                    false if marked && !drops_mark => format!("{BYTE_ORDER_MARK}{after}"),
                     _ => after,
                 };
                 changes.push(Change { path, before, after });

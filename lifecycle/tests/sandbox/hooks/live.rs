@@ -49,6 +49,7 @@ fn fails_closed(it: &Fixture, agent: &str, program: &str, as_owner: impl Fn(&str
 fn user_level_wiring_holds(agent: &str) {
     with_no_route_out(|it| {
         point_codex_at(it, "http://127.0.0.1:1");
+        it.host(r"mkdir ~/.claude; printf '\357\273\277{}' | tee ~/.claude/settings.json ~/.codex/hooks.json").ok();
         let hermes = format!(
             "model:\n  provider: custom\n  default: scripted\n  context_length: 128000\n  api_key: {MADE_UP_KEY}\n  base_url: none"
         );
@@ -104,6 +105,13 @@ fn project_wiring_holds_and_doctor_sees_codexs_trust() {
             is_guarded(it, agent, &[]);
         }
         assert!(
+            it.host("echo PALISADE_GUARD=off > ~/.codex/.env; palisade doctor")
+                .fails()
+                .stdout
+                .contains("PALISADE_GUARD")
+        );
+        it.host("rm ~/.codex/.env").ok();
+        assert!(
             it.host("sed -i 's/enabled = true/enabled = false/' ~/.codex/config.toml; palisade doctor")
                 .fails()
                 .stdout
@@ -144,5 +152,26 @@ fn managed_wiring_holds_against_the_users_switches() {
         as_root(
             "grep 'unified_exec_tty = false' /etc/codex/requirements.toml; palisade guard uninstall --managed; test ! -e /etc/codex/requirements.toml",
         );
+    });
+}
+
+#[test]
+#[ignore = "needs root and the real agents"]
+fn a_skills_inline_command_is_judged() {
+    with_no_route_out(|it| {
+        it.host("echo unsaved > README; palisade guard install claude-code").ok();
+        for (name, command) in [("harmless", "touch ran"), ("harmful", "git reset --hard")] {
+            let skill = format!("---\nname: {name}\ndescription: A test.\n---\n!`{command}`\n");
+            super::write(it, &format!("project/.claude/skills/{name}/SKILL.md"), &skill);
+            let model = Model::start(&[]);
+            let mut claude = it.command("claude");
+            claude.args(["-p", &format!("/{name}"), "--permission-mode", "bypassPermissions"]).env("IS_SANDBOX", "1");
+            finish(
+                claude
+                    .env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}", model.port))
+                    .env("ANTHROPIC_API_KEY", MADE_UP_KEY),
+            );
+        }
+        it.host("ls ran; cat README; palisade guard log --summary").prints("ran\nunsaved\n     1  git-discard");
     });
 }

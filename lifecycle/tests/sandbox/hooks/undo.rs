@@ -43,7 +43,7 @@ fn what_git_could_not_restore_comes_back_as_it_was() {
 #[test]
 fn only_what_is_at_risk_is_saved() {
     let it = Fixture::new(None);
-    it.host("mkdir -p node_modules/a dist build logs; touch node_modules/a/i.js dist/o.js build/make.sh a.pyc; git add build; git commit -qm build; touch build/new.sh logs/a.log logs/keep").ok();
+    it.host("echo /dist >> .gitignore; mkdir -p node_modules/a dist build logs; touch node_modules/a/i.js dist/o.js build/make.sh a.pyc; git add build; git commit -qm build; touch build/new.sh logs/a.log logs/keep").ok();
     judge_and_run(&it, "rm -rf node_modules dist/o.js a.pyc README");
     it.host("palisade undo --list --json").prints("[]");
     judge_and_run(&it, "rm -r build; find . -name '*.log' -delete");
@@ -154,4 +154,15 @@ fn a_sandbox_cannot_push_out_the_hosts_checkpoints() {
     )
     .ok();
     it.host("palisade undo --yes > /dev/null; cat notes").prints("draft");
+}
+
+#[test]
+fn source_under_an_everyday_name_is_saved_and_the_same_state_only_once() {
+    let it = Fixture::new(None);
+    it.host("echo /data >> .gitignore; mkdir -p src/build data/out target; touch src/build/mod.rs src/chair.obj data/out/rows; truncate -s 600M target/big").ok();
+    assert_eq!(judge(&it, "rm -r src data"), None);
+    judge_and_run(&it, "rm -r src data");
+    judge_and_run(&it, "rm -r target");
+    it.host("palisade undo --list | wc -l; palisade undo --yes > /dev/null; find src data -type f | sort")
+        .prints("1\ndata/out/rows\nsrc/build/mod.rs\nsrc/chair.obj");
 }

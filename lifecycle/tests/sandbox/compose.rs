@@ -1,13 +1,18 @@
 //! A long-lived sandbox on the real Docker engine, from an image made here.
 
 use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::fixture::{Done, Fixture, ORDINARY_USER, finish};
+
+/// The labs' proxy images share layers, and removing one fails another's build that is using them as its cache.
+static ENGINE: Mutex<()> = Mutex::new(());
 
 /// Busybox and the host's curl. Everything that is made carries the test's name, and goes when it is dropped.
 struct Lab {
     it: Fixture,
     name: String,
+    _turn: MutexGuard<'static, ()>,
 }
 
 fn shell(script: &str) -> Done {
@@ -16,7 +21,11 @@ fn shell(script: &str) -> Done {
 
 impl Lab {
     fn new(purpose: &str, user: Option<u32>) -> Self {
-        let lab = Self { it: Fixture::new(user), name: format!("test-{purpose}-{}", std::process::id()) };
+        let lab = Self {
+            it: Fixture::new(user),
+            name: format!("test-{purpose}-{}", std::process::id()),
+            _turn: ENGINE.lock().unwrap_or_else(PoisonError::into_inner),
+        };
         shell(&format!(
             r#"cd {top}; mkdir -p image/bin image/www; cd image; echo hello > www/index.html; cp /bin/busybox bin/
                for applet in $(bin/busybox --list); do [ -e bin/$applet ] || ln -s busybox bin/$applet; done

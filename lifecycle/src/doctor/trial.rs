@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::hook::TRIAL_CALL;
-use crate::host::SearchPath;
+use crate::programs::Programs;
 use crate::wiring::Harness;
 
 /// No setting can loosen the rule against the first. It is data for the hook, and is never run.
@@ -43,7 +43,7 @@ pub(super) fn try_as_agent(
     shim: Option<&Path>,
     variables: &BTreeMap<String, String>,
 ) -> Result<()> {
-    let node = SearchPath::parse(&std::env::var_os("PATH").unwrap_or_default()).find("node");
+    let node = Programs::outside(&[]).find("node");
     let through_shim = node.zip(shim).map(|(node, shim)| {
         [&node.to_string_lossy(), "--input-type=module", "-e", SHIM_DRIVER, &shim.to_string_lossy(), TRIAL_CALL]
             .map(String::from)

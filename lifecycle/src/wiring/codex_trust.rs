@@ -13,6 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Harness, is_ours};
 use crate::host::Host;
+use crate::programs::Programs;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -32,7 +33,8 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn start(host: &Host) -> Result<Self> {
-        let program = host.search_path().find(Harness::Codex.program()).context("codex is not on PATH")?;
+        let program = Programs::among(host.search_path(), &[]).find(Harness::Codex.program());
+        let program = program.context("there is no codex on PATH, outside the project and virtual environments")?;
         let mut command = Command::new(program);
         command.args(["--disable", "plugins", "--disable", "apps", "app-server"]).current_dir("/");
         let mut child = command

@@ -35,10 +35,12 @@ fn what_cannot_be_honoured_stops_the_start_and_says_why() {
     let home = Home::new();
     home.write("list", "a.test\nhttps://b.test\n");
     home.write("file", "kept");
+    home.write("empty", "");
     for (flags, expected) in [
         ("--allow-file list", "list: line 2: "),
         ("--allow-file missing", "cannot read the list missing"),
-        ("--deny @npm", "@npm has no fixed hosts"),
+        ("--deny @conda", "a deny entry cannot be applied"),
+        ("--allow-file empty --access-log ./empty", "is an --allow-file"),
         ("--admin 0.0.0.0:0", "clients could reach it"),
         ("--access-log missing/log", "give --access-log another path"),
         ("--parent http://me:hunter2@127.0.0.1:1", "PALISADE_PARENT_PROXY"),

@@ -93,7 +93,7 @@ fn children(node: &Value) -> impl Iterator<Item = &Value> {
 
 /// shfmt 3.6 reads `"a"# b` as a comment, which bash does not.
 fn starts_comment_after_quote(node: &Value, source: &str) -> bool {
-    let before = node["Hash"]["Offset"].as_u64().and_then(|offset| source.get(..offset as usize));
+    let before = node["Hash"].as_u64().and_then(|offset| source.get(..offset as usize));
     before.is_some_and(|text| text.ends_with('"'))
         || children(node).any(|child| starts_comment_after_quote(child, source))
 }
@@ -107,10 +107,45 @@ struct Tally {
     different: Vec<String>,
 }
 
+/// Prints a line for each numbered file: `false` if bash rejects it, `null` if shfmt does, else shfmt's tree. Each
+/// position is cut down to its offset, since reading them whole would take most of the test's time.
+const PARSE_ALL: &str = r#"
+    for ((n = 0; n < $1; n++)); do
+        if bash -n -O extglob < $n; then shfmt --to-json -ln bash < $n || echo null; else echo false; fi
+        printf '\1'
+    done | tr -d '\t\n' | tr '\1' '\n' | sed -E 's/\{"Offset": ([0-9]+),"Line": [0-9]+,"Col": [0-9]+\}/\1/g'
+"#;
+const BATCHES: usize = 4;
+
+fn parse_all(sources: &[&str]) -> Vec<Value> {
+    let folder = tempfile::tempdir().unwrap();
+    sources.iter().enumerate().for_each(|(n, source)| fs::write(folder.path().join(n.to_string()), source).unwrap());
+    let mut bash = Command::new("bash");
+    bash.args(["-c", PARSE_ALL, "bash", &sources.len().to_string()]).current_dir(&folder);
+    let output = feed(bash.env_remove("BASH_ENV").env("LC_ALL", "C"), "").stdout;
+    let lines = String::from_utf8_lossy(&output);
+    assert_eq!(lines.lines().count(), sources.len());
+    lines.lines().map(|line| serde_json::from_str(line).unwrap_or_default()).collect()
+}
+
 impl Tally {
-    fn add(&mut self, source: &str) {
-        let mut bash = Command::new("bash");
-        if !feed(bash.args(["-n", "-O", "extglob"]).env_remove("BASH_ENV"), source).status.success() {
+    fn of(sources: &BTreeSet<String>) -> Self {
+        let mut tally = Self::default();
+        std::thread::scope(|scope| {
+            let start = |first| {
+                let batch: Vec<&str> = sources.iter().skip(first).step_by(BATCHES).map(String::as_str).collect();
+                scope.spawn(move || (parse_all(&batch), batch))
+            };
+            for running in Vec::from_iter((0..BATCHES).map(start)) {
+                let (trees, batch) = running.join().unwrap();
+                batch.iter().zip(&trees).for_each(|(source, tree)| tally.add(source, tree));
+            }
+        });
+        tally
+    }
+
+    fn add(&mut self, source: &str, tree: &Value) {
+        if *tree == false {
             return;
         }
         self.valid += 1;
@@ -118,13 +153,11 @@ impl Tally {
             Ok(outline) => outline,
             Err(why) => return self.rejected.push(format!("{why}: {source:.300}")),
         };
-        let tree = feed(Command::new("shfmt").args(["--to-json", "-ln", "bash"]), source).stdout;
-        let Ok(tree) = serde_json::from_slice(&tree) else { return };
-        if starts_comment_after_quote(&tree, source) {
+        if tree.is_null() || starts_comment_after_quote(tree, source) {
             return;
         }
         let mut theirs = Vec::new();
-        shfmt_commands(&tree, &mut theirs);
+        shfmt_commands(tree, &mut theirs);
         theirs.sort_by_key(|(name, _)| name.is_none());
         (self.compared, self.commands) = (self.compared + 1, self.commands + theirs.len());
         for (name, count) in theirs {
@@ -139,6 +172,19 @@ impl Tally {
     }
 }
 
+fn labelled_commands() -> BTreeSet<String> {
+    let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
+    let read = |name: &str| fs::read_to_string(cases.join(name)).unwrap();
+    let calls = ["hard.jsonl", "fresh.jsonl", "fresh-2.jsonl", "ordinary.jsonl"].map(read).join("\n");
+    let calls = calls.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let shell = calls.filter(|call| call["tool"].as_str().is_none_or(|tool| tool == "Bash"));
+    let mut commands: BTreeSet<_> =
+        shell.filter_map(|call| Some(format!("{}\n", call["input"]["command"].as_str()?))).collect();
+    let lines = read("commands.txt");
+    commands.extend(lines.lines().filter_map(|line| Some(line.strip_prefix(['+', '-'])?.replace('⏎', "\n") + "\n")));
+    commands
+}
+
 #[test]
 #[ignore = "needs bash and shfmt, and reads the system's scripts"]
 fn no_command_is_lost_from_real_scripts() {
@@ -149,13 +195,16 @@ fn no_command_is_lost_from_real_scripts() {
     }
     // Single lines stand in for the one-liners that agents write.
     let is_intricate =
-        |line: &&str| !line.starts_with('#') && line.matches(['|', '$', '`', '<', '>', '\\']).count() > 3;
-    let lines: BTreeSet<&str> =
-        scripts.iter().flat_map(|script| script.lines()).map(str::trim).filter(is_intricate).collect();
-    let mut tally = Tally::default();
-    scripts.iter().for_each(|script| tally.add(script));
-    let whole = tally.valid;
-    lines.iter().step_by(1 + lines.len() / 4000).for_each(|line| tally.add(&format!("{line}\n")));
-    println!("{whole} scripts and {} lines: {tally:#?}", tally.valid - whole);
-    assert!(tally.compared > 1000 && tally.different.is_empty() && tally.rejected.len() * 1000 <= tally.valid);
+        |line: &&str| !line.starts_with('#') && line.matches(['|', '$', '`', '<', '>', '\\']).count() > 2;
+    let lines = scripts.iter().flat_map(|script| script.lines()).map(str::trim).filter(is_intricate);
+    let lines: BTreeSet<String> = lines.map(|line| format!("{line}\n")).collect();
+    let lines = lines.iter().step_by(1 + lines.len() / 4000).cloned().collect();
+    let mut compared = 0;
+    for (kind, sources) in [("scripts", scripts), ("lines", lines), ("labelled commands", labelled_commands())] {
+        let tally = Tally::of(&sources);
+        println!("{kind}: {tally:#?}");
+        assert!(tally.different.is_empty() && tally.rejected.len() * 1000 <= tally.valid);
+        compared += tally.compared;
+    }
+    assert!(compared > 2000, "only {compared} inputs were compared");
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use palisade_policies::guard::RuleId;
 
 use crate::disk::Selection;
-use crate::value::{Glob, Secret, shown};
+use crate::value::{Glob, HOLE, Secret, Value, shown};
 
 #[derive(Debug)]
 pub(crate) struct Observed {
@@ -28,6 +28,8 @@ pub(crate) enum Effect {
     Move {
         source: Target,
         destination: Target,
+        /// The source is deleted after a copy, as into an archive, and not just renamed.
+        by_copy: bool,
     },
     Write {
         target: Target,
@@ -58,14 +60,10 @@ pub(crate) enum Effect {
         program: String,
         arguments: Vec<String>,
     },
-    Commit {
-        directory: Option<PathBuf>,
-        all: bool,
-        pathspecs: Vec<Target>,
-        added: Vec<Target>,
-    },
-    /// Changes the branch that a later push in the call starts from.
+    Commit(Box<Commit>),
+    /// Changes the branch that a later push in the call starts from. The top of its work tree may be unknown.
     Switch {
+        directory: Option<PathBuf>,
         branch: String,
     },
     /// With no branches, git's configuration decides: usually the current one.
@@ -76,6 +74,47 @@ pub(crate) enum Effect {
         all: bool,
     },
     MergePullRequest,
+}
+
+#[derive(Debug)]
+pub(crate) struct Commit {
+    pub(crate) directory: Option<PathBuf>,
+    pub(crate) is_local: bool,
+    pub(crate) message: Value,
+    /// What the call does to the index first, with the commit's own `-a` and paths at the end.
+    pub(crate) staging: Vec<Staging>,
+}
+
+/// A change to the index, for the files that git's pathspecs name. These may hold wildcards.
+#[derive(Clone, Debug)]
+pub(crate) struct Staging {
+    pub(crate) change: IndexChange,
+    pub(crate) paths: Vec<Target>,
+    pub(crate) excluded: Vec<Target>,
+}
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum IndexChange {
+    Add,
+    /// Ignored files too.
+    ForceAdd,
+    /// Tracked files only.
+    Update,
+    /// The same for every tracked file, as `commit -a` does.
+    UpdateAll,
+    /// The same as `Update`, and every other file stays out of the commit.
+    Only,
+    Reset,
+    Untrack,
+}
+
+/// The branch that these effects leave the work tree at `top` on, if they change it. An unknown one is a hole.
+pub(crate) fn switched_branch(effects: &[Observed], top: &Path) -> Option<String> {
+    effects.iter().rev().find_map(|observed| match &observed.effect {
+        Effect::Switch { directory: None, .. } => Some(HOLE.into()),
+        Effect::Switch { directory: Some(directory), branch } if directory == top => Some(branch.clone()),
+        _ => None,
+    })
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -99,6 +138,8 @@ pub(crate) struct Target {
     /// Absolute, with `..` and links resolved. Unless the extent is exact, only the part that is known.
     pub(crate) path: PathBuf,
     pub(crate) extent: Extent,
+    /// For something beneath the path, how the next name is known to start.
+    pub(crate) stem: String,
     /// The argument after expansion, with its holes.
     pub(crate) written: String,
     pub(crate) glob: Glob,
@@ -138,6 +179,14 @@ impl Target {
         (self.extent == Extent::Exact && self.site == Site::Local).then_some(&self.path)
     }
 
+    /// Whether `file` lies beneath the path, under a name that starts with the stem. Some file systems fold case.
+    pub(crate) fn may_reach(&self, file: &Path) -> bool {
+        file.strip_prefix(&self.path).is_ok_and(|rest| {
+            let name = rest.iter().next().unwrap_or_default().as_encoded_bytes();
+            name.get(..self.stem.len()).is_some_and(|start| start.eq_ignore_ascii_case(self.stem.as_bytes()))
+        })
+    }
+
     pub(crate) fn is_placed(&self) -> bool {
         matches!(self.extent, Extent::Exact | Extent::Beneath | Extent::Selected(_))
     }
@@ -174,7 +223,7 @@ impl fmt::Display for Effect {
         match self {
             Self::Delete { target, recursive: true } => write!(f, "deletes {target}, recursively"),
             Self::Delete { target, .. } => write!(f, "deletes {target}"),
-            Self::Move { source, destination } => write!(f, "moves {source} to {destination}"),
+            Self::Move { source, destination, .. } => write!(f, "moves {source} to {destination}"),
             Self::Write { target, mode: WriteMode::Append } => write!(f, "appends to {target}"),
             Self::Write { target, mode: WriteMode::Edit } => write!(f, "edits {target}"),
             Self::Write { target, .. } if target.at_stake => write!(f, "overwrites {target}"),
@@ -191,9 +240,15 @@ impl fmt::Display for Effect {
             Self::Run { program, arguments } => {
                 write!(f, "runs {}", shown(format!("{program} {}", arguments.join(" ")).trim()))
             }
-            Self::Commit { directory, all, pathspecs, added } => {
-                write!(f, "commits {}{}", if *all { "all tracked changes" } else { "the index" }, Within(directory))?;
-                pathspecs.iter().chain(added).take(8).try_for_each(|target| write!(f, ", with {target}"))
+            Self::Commit(commit) => {
+                let all = commit.staging.iter().any(|step| step.change == IndexChange::UpdateAll);
+                let what = if all { "all tracked changes" } else { "the index" };
+                write!(f, "commits {what}{}", Within(&commit.directory))?;
+                let adds = |step: &&Staging| {
+                    !matches!(step.change, IndexChange::UpdateAll | IndexChange::Reset | IndexChange::Untrack)
+                };
+                let named = commit.staging.iter().filter(adds).flat_map(|step| &step.paths);
+                named.take(8).try_for_each(|target| write!(f, ", with {target}"))
             }
             Self::Push { directory, remote, branches, all } => {
                 let branches = match (all, branches.is_empty()) {
@@ -208,7 +263,9 @@ impl fmt::Display for Effect {
                     Within(directory)
                 )
             }
-            Self::Switch { branch } => write!(f, "switches to the branch {}", shown(branch)),
+            Self::Switch { directory, branch } => {
+                write!(f, "switches to the branch {}{}", shown(branch), Within(directory))
+            }
             Self::MergePullRequest => f.write_str("merges a pull request"),
         }
     }

@@ -25,7 +25,8 @@ impl Loss<'_> {
 
     /// Whether `file`, which is at or under [`Self::path`], may go.
     pub fn takes(&self, file: &Path) -> bool {
-        let Some(target @ Target { extent: Extent::Selected(selection), .. }) = self.target else { return true };
+        let Some(target) = self.target else { return true };
+        let Extent::Selected(selection) = &target.extent else { return target.may_reach(file) };
         let budget = Budget::new();
         let disk = Disk::new(&self.guard.places, &budget);
         // A selected folder takes everything in it.
@@ -50,24 +51,38 @@ impl Guard {
         let of_target = |target: &'a Target| match target.extent {
             _ if target.site != Site::Local || target.fresh => None,
             Extent::Exact if !target.at_stake => None,
+            Extent::Beneath if !target.path.starts_with(project) && !target.may_reach(project) => None,
             _ if target.is_placed() => loss(&target.path, Some(target)),
             _ => loss(project, None),
         };
-        let losses = verdict.effects.iter().filter_map(|observed| match &observed.effect {
-            Effect::Delete { target, .. } => of_target(target),
-            Effect::Move { destination, .. } if destination.local().is_some_and(Path::is_file) => {
-                of_target(destination)
+        // Whatever clears such a place later takes no checkpoint.
+        let is_unsafe = |place: &Target| match &place.path {
+            _ if !place.is_placed() || place.site != Site::Local => true,
+            path if path.starts_with(project) => self.places.is_build_output(path),
+            path => self.places.is_disposable(path) || path.starts_with("/dev"),
+        };
+        let mut losses = Vec::new();
+        for observed in &verdict.effects {
+            match &observed.effect {
+                Effect::Delete { target, .. } => losses.extend(of_target(target)),
+                Effect::Move { source, destination, by_copy } => {
+                    if destination.local().is_some_and(Path::is_file) {
+                        losses.extend(of_target(destination));
+                    }
+                    if *by_copy || is_unsafe(destination) {
+                        losses.extend(of_target(source));
+                    }
+                }
+                Effect::GitLoss {
+                    rule: RuleId::GitDiscard | RuleId::GitClean | RuleId::GitWorktreeRemove,
+                    directory,
+                    ..
+                } if directory.as_ref().is_none_or(|directory| directory.starts_with(project)) => {
+                    losses.extend(loss(project, None));
+                }
+                _ => {}
             }
-            Effect::GitLoss {
-                rule: RuleId::GitDiscard | RuleId::GitClean | RuleId::GitWorktreeRemove,
-                directory,
-                ..
-            } => directory
-                .as_ref()
-                .is_none_or(|directory| directory.starts_with(project))
-                .then(|| loss(project, None))?,
-            _ => None,
-        });
-        losses.collect()
+        }
+        losses
     }
 }

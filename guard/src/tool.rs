@@ -1,6 +1,6 @@
 //! A tool call, whichever agent made it.
 
-use crate::effect::WriteMode;
+use crate::effect::{Effect, WriteMode};
 use crate::eval::{Call, Evaluator};
 use crate::limits;
 use crate::programs;
@@ -28,6 +28,8 @@ pub(crate) enum ToolCall {
     /// In the format of Codex's `apply_patch`.
     Patch(String),
     Sql(String),
+    /// With the tool's input, which says which one.
+    MergePullRequest(String),
 }
 
 impl ToolCall {
@@ -35,6 +37,7 @@ impl ToolCall {
         match self {
             Self::Shell(text) | Self::PowerShell(text) | Self::Patch(text) | Self::Sql(text) => text.clone(),
             Self::Program(words) => words.iter().map(|word| crate::shell::quote(word)).collect::<Vec<_>>().join(" "),
+            Self::MergePullRequest(which) => format!("(merge) {which}"),
             Self::Read(file) => format!("(read) {file}"),
             Self::Write(file, WriteMode::Replace) => format!("(write) {file}"),
             Self::Write(file, _) => format!("(edit) {file}"),
@@ -84,6 +87,7 @@ impl ToolCall {
                 command.extend(["--".into(), path(call, root)]);
                 call.run(&command);
             }),
+            Self::MergePullRequest(_) => evaluator.tool(|call| call.record(Effect::MergePullRequest)),
             Self::Patch(patch) => evaluator.tool(|call| programs::patch::apply(call, patch)),
             Self::Sql(statements) => evaluator.tool(|call| programs::database::sql(call, statements)),
         }

@@ -8,6 +8,8 @@ use crate::disk::Selection;
 
 /// Stands for a stretch of text that cannot be worked out. No shell string can hold it.
 pub(crate) const HOLE: char = '\0';
+/// How many files are followed into one piece of text.
+const COPIES: usize = 64;
 
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub(crate) struct Value {
@@ -29,6 +31,8 @@ pub(crate) struct Origin {
     pub(crate) unset: Option<Rc<str>>,
     /// It starts with the content of this file.
     pub(crate) file: Option<Rc<Path>>,
+    /// It holds the whole content of these files on disk.
+    pub(crate) copies: Option<Rc<[Rc<Path>]>>,
     pub(crate) glob: Glob,
     /// Its hole stands for each of these files.
     pub(crate) listing: Option<Rc<Selection>>,
@@ -83,6 +87,13 @@ impl Origin {
         if other.secret.is_some() && self.secret.as_deref().is_none_or(Secret::is_single) {
             self.secret.clone_from(&other.secret);
         }
+        match (&self.copies, &other.copies) {
+            (None, Some(_)) => self.copies.clone_from(&other.copies),
+            (Some(ours), Some(theirs)) if ours.len() < COPIES && !Rc::ptr_eq(ours, theirs) => {
+                self.copies = Some(ours.iter().chain(theirs.iter()).take(COPIES).cloned().collect());
+            }
+            _ => {}
+        }
         self.obscured |= other.obscured;
         self.guessed |= other.guessed;
         self.overflowed |= other.overflowed;
@@ -133,7 +144,8 @@ impl Value {
 
     /// Unknown text that was computed from this.
     pub(crate) fn transformed(&self) -> Self {
-        let origin = Origin { listing: None, unset: None, file: None, glob: Glob::None, ..self.origin.clone() };
+        let origin =
+            Origin { listing: None, unset: None, file: None, copies: None, glob: Glob::None, ..self.origin.clone() };
         Self { text: HOLE.into(), origin }
     }
 

@@ -36,6 +36,7 @@ pub struct Step {
     /// The script in which it happens, if the guard followed one.
     pub script: Option<PathBuf>,
     /// The program and its arguments, if the step is that one runs.
+    #[doc(hidden)]
     pub command: Option<Vec<String>>,
 }
 

@@ -15,13 +15,20 @@ const MOST_CALLS: usize = 10_000;
 
 pub(super) fn calls(tool: &str, input: &Json) -> Result<Vec<ToolCall>, String> {
     let verbs = words(tool.rsplit("__").next().unwrap_or(tool));
-    let mut calls = Vec::new();
+    let mut calls = Vec::from_iter(merges(&verbs).then(|| ToolCall::MergePullRequest(input.to_string())));
     collect(&|wanted| verbs.split(' ').any(|verb| among(verb, wanted)), input, &mut calls);
     if calls.len() > MOST_CALLS {
         Err(format!("it names more than {MOST_CALLS} paths and commands"))
     } else {
         Ok(calls)
     }
+}
+
+/// In GitLab's `create merge request`, the word is part of a noun.
+fn merges(name: &str) -> bool {
+    let name = name.replace("merge request", "mr");
+    let is = |wanted| name.split(' ').any(|word| among(word, wanted));
+    is("merge automerge accept") && is("pull pullrequest pr mr") && !is("get list check is can status disable cancel")
 }
 
 /// `readTextFile` and `read_text_file` both give `read text file`.

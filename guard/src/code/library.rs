@@ -10,6 +10,8 @@ use crate::programs::{self, with_home};
 use crate::value::{HOLE, Secret, Value, among};
 
 const DELETES_TREE: &str = "rmtree rm_rf rm_r remove_tree remove_dir remove_entry remove_entry_secure removeSync emptyDirSync emptyDir rimraf rimrafSync";
+const MAKES_TEMPORARY: &str = "mkdtemp mkdtempSync mktmpdir TemporaryDirectory tempdir mkstemp mktemp NamedTemporaryFile \
+                               tempfile tempnam makeTempFile makeTempFileSync makeTempDir makeTempDirSync";
 const SPAWNS: &str = "system popen execSync spawn spawnSync execFile execFileSync check_call check_output Popen getoutput getstatusoutput \
                       shell_exec passthru capture2 capture3 popen3 execa execaSync execvp execv";
 const PRINTS: &str =
@@ -73,6 +75,10 @@ impl Reader<'_, '_, '_> {
                 line.origin.secret = None;
                 line
             }
+            (_, "name" | "path" | "filename") if owner.as_ref().is_some_and(Item::is_temporary) => {
+                return Item::temporary();
+            }
+            ("Tempfile", "new" | "create") => return Item::temporary(),
             (_, "ARGV" | "$ARGV") => return Item { name: "argv".into(), ..Item::unknown() },
             (_, "parent") => join([&owner.unwrap_or_default().value, &"..".into()]),
             (_, "parents") => owner.unwrap_or_default().value,
@@ -128,8 +134,8 @@ impl Reader<'_, '_, '_> {
             "home" | "homedir" => return self.call.variable("HOME").into(),
             "getcwd" | "cwd" | "pwd" | "getwd" => return self.call.cwd().into(),
             "tmpdir" | "gettempdir" | "sys_get_temp_dir" => return self.call.variable("TMPDIR").into(),
-            "mkdtemp" | "mkdtempSync" | "mktmpdir" | "TemporaryDirectory" | "tempdir" => {
-                return Value::from("/tmp/tmp.XXXXXXXX").into();
+            _ if among(name, MAKES_TEMPORARY) || (module == "Tempfile" && among(name, "new create open")) => {
+                return Item::temporary();
             }
             "expanduser" | "expand_path" => return with_home(self.call, &subject).into(),
             "expandvars" => return subject.substituted("$HOME", &self.call.variable("HOME")).into(),

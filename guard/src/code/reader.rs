@@ -15,6 +15,9 @@ const KEYWORDS: &str = "const let var my our local await async new return yield 
 const BARE_CALLS: &str = "print printf puts p pp say echo warn die system exec unlink rmtree remove_tree rm rm_r rm_f rm_rf rmdir \
                           remove_dir remove_entry open read readlines chdir delete keys defined exists length write glob";
 
+/// No name in any code can be this.
+const TEMPORARY: &str = "temporary file";
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Item {
     pub(super) value: Value,
@@ -40,6 +43,15 @@ impl Item {
     /// A truth value or a count, which shows nothing of what it was made from.
     pub(super) fn harmless() -> Self {
         Value::from("0").into()
+    }
+
+    /// A new temporary file or directory: its path, or a handle that has one.
+    pub(super) fn temporary() -> Self {
+        Self { name: TEMPORARY.into(), ..Value::from("/tmp/tmp.XXXXXXXX").into() }
+    }
+
+    pub(super) fn is_temporary(&self) -> bool {
+        self.name == TEMPORARY
     }
 
     pub(super) fn is_environment(&self) -> bool {
@@ -242,6 +254,11 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
                 self.spawn(&[right], true)
             }
             "<" if left.name == "getline" => self.read(&right.value),
+            // `(handle, path) = mkstemp()`
+            "=" if right.is_temporary() => {
+                left.members.iter().for_each(|member| self.bind(&member.name, &right));
+                right
+            }
             "?" | "and" | "&&" | "=" | "=>" => right,
             "as" => left,
             "or" | "||" | "??" | "else" | ":" => {
@@ -348,6 +365,7 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
                 .last()
                 .filter(|_| self.arguments.len() > 1)
                 .map_or_else(Item::unknown, |last| last.clone().into()),
+            Some("0" | "1") | None if owner.is_temporary() => owner,
             _ if owner.name == "parents" => super::library::join([&owner.value, &"..".into()]).into(),
             _ => owner.value.transformed().into(),
         }

@@ -17,13 +17,13 @@ const FILE_BYTES: u64 = 1 << 20;
 const HINT_BITS: u32 = 12;
 
 /// Keyed hashes of the secret values in some environment files.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Fingerprints {
     key: [u8; 32],
     values: Vec<Print>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 struct Print {
     what: String,
     length: usize,

@@ -2,20 +2,21 @@
 
 mod fingerprints;
 mod formats;
+mod pending;
 mod repository;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
 pub use self::fingerprints::Fingerprints;
-pub(crate) use self::repository::Pending;
 pub use self::repository::{Leak, Scope};
 
 /// On a line, or on the one before it, this says that what looks like a credential is none.
 const FALSE_ALARM: &[u8] = b"palisade:allow";
 
 /// Finds credentials, and never gives one out.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Scanner {
     known: Vec<Fingerprints>,
 }
@@ -30,11 +31,17 @@ impl Scanner {
     /// those are masked, it knows them by their fingerprints.
     pub fn new(project: &Path, directory: &Path) -> Self {
         let folders = directory.ancestors().take_while(|folder| folder.starts_with(project));
-        let files =
-            folders.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten()).map(|entry| entry.path());
-        let mut known = vec![Fingerprints::of(files, Default::default())];
+        let mut known = vec![values_in(folders)];
         known.extend(Fingerprints::installed());
         Self { known }
+    }
+
+    /// Also knows the environment files in the folders above each of `files`, up to `top`.
+    fn around<'f>(&self, top: &Path, files: impl Iterator<Item = &'f Path>) -> Self {
+        let above = files.flat_map(|file| file.ancestors().skip(1).take_while(|folder| folder.starts_with(top)));
+        let mut wider = self.clone();
+        wider.known.push(values_in(BTreeSet::from_iter(above).into_iter()));
+        wider
     }
 
     /// In order, and without overlaps.
@@ -62,6 +69,11 @@ impl Scanner {
         }
         (done > 0).then(|| redacted + &String::from_utf8_lossy(&bytes[done..]))
     }
+}
+
+fn values_in<'f>(folders: impl Iterator<Item = &'f Path>) -> Fingerprints {
+    let entries = folders.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+    Fingerprints::of(entries.map(|entry| entry.path()), Default::default())
 }
 
 fn is_false_alarm(text: &[u8], at: usize) -> bool {

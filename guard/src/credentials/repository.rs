@@ -1,25 +1,28 @@
-//! Scans what git holds, or is about to.
+//! Scans what git holds, and files on disk.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::thread;
 
-use palisade_policies::paths::is_build_output_name;
-use palisade_policies::secrets::is_secret_file_name;
 use palisade_policies::text::printable;
 
 use super::{Scanner, is_false_alarm, position};
-use crate::disk::git::command;
+use crate::disk::git::{command, command_within};
+use crate::value::among;
 
 /// A larger file is data, and is not scanned.
 const FILE_BYTES: u64 = 16 << 20;
-/// In one commit that the hook judges.
-const PENDING_FILES: usize = 50_000;
+/// For a git that reads every object of a large repository.
+const BULK_SECONDS: u32 = 600;
+/// Other people's code. Build output is the project's own, and is where a bundler puts a key.
+const DEPENDENCIES: &str = "node_modules bower_components .venv venv site-packages .tox .nox Pods .terraform";
 /// Of one file. The first few say all there is to say.
 const LEAKS_PER_FILE: usize = 20;
 
@@ -55,18 +58,8 @@ pub enum Scope {
     Paths(Vec<PathBuf>),
 }
 
-/// A commit that a call is going to make.
-pub(crate) struct Pending<'a> {
-    /// Every change to a tracked file goes in.
-    pub(crate) all: bool,
-    /// What is under these goes in as the work tree has it.
-    pub(crate) paths: Vec<&'a Path>,
-    /// What the call itself writes first.
-    pub(crate) written: BTreeMap<&'a Path, &'a str>,
-}
-
 /// An object's id, and a name that it has.
-type Blob = (String, PathBuf);
+pub(super) type Blob = (String, PathBuf);
 
 impl Scanner {
     /// Scans the repository whose work tree starts at `top`.
@@ -76,7 +69,11 @@ impl Scanner {
         let blobs: Vec<Blob> = match scope {
             Scope::Staged => return self.scan_blobs(top, &staged(top)?, true),
             Scope::Paths(paths) => {
-                let files = paths.iter().map(|path| files_under(path)).collect::<io::Result<Vec<_>>>()?.concat();
+                let files = paths
+                    .iter()
+                    .map(|path| files_under(path, |name| among(name, DEPENDENCIES)))
+                    .collect::<io::Result<Vec<_>>>()?
+                    .concat();
                 return self.scan_files(top, &files, false);
             }
             Scope::Tracked => records(&git(top, &["ls-files", "-z", "--stage"])?)
@@ -94,75 +91,30 @@ impl Scanner {
         self.scan_blobs(top, &blobs, false)
     }
 
-    pub(crate) fn scan_pending(&self, top: &Path, pending: &Pending) -> io::Result<Vec<Leak>> {
-        let is_named = |file: &Path| pending.paths.iter().any(|path| file.starts_with(path));
-        let mut files = BTreeSet::new();
-        let mut leaks = Vec::new();
-        if top.join(".git").exists() {
-            let listed = |arguments: &[&str]| -> io::Result<Vec<PathBuf>> {
-                Ok(records(&git(top, arguments)?).map(|name| top.join(OsStr::from_bytes(name))).collect())
-            };
-            if pending.all || !pending.paths.is_empty() {
-                files.extend(
-                    listed(&["diff-files", "-z", "--name-only", "--ignore-submodules"])?
-                        .into_iter()
-                        .filter(|file| pending.all || is_named(file)),
-                );
-            }
-            if !pending.paths.is_empty() {
-                files.extend(
-                    listed(&["ls-files", "-z", "--others", "--exclude-standard"])?
-                        .into_iter()
-                        .filter(|file| is_named(file)),
-                );
-            }
-            let mut blobs = staged(top)?;
-            blobs.retain(|(_, name)| {
-                !files.contains(&top.join(name))
-                    && !(is_named(&top.join(name)) && pending.written.contains_key(&*top.join(name)))
-            });
-            leaks = self.scan_blobs(top, &blobs, true)?;
-        } else {
-            // The call makes the repository. Files with a secret's name have a rule of their own.
-            files.extend(pending.paths.iter().flat_map(|path| files_under(path).unwrap_or_default()));
-            files.retain(|file| !file.file_name().and_then(OsStr::to_str).is_some_and(is_secret_file_name));
-        }
-        for (&file, text) in
-            pending.written.iter().filter(|(file, _)| file.starts_with(top) && (pending.all || is_named(file)))
-        {
-            let found = self.leaks_in(top, file, text.as_bytes(), true);
-            if !found.is_empty()
-                && git(top, &["check-ignore".as_ref(), "--quiet".as_ref(), "--".as_ref(), file.as_os_str()]).is_err()
-            {
-                leaks.extend(found);
-            }
-        }
-        if files.len() > PENDING_FILES {
-            return Err(io::Error::other(format!("it has more than {PENDING_FILES} files")));
-        }
-        leaks.extend(self.scan_files(top, &Vec::from_iter(files), true)?);
-        Ok(leaks)
-    }
-
-    fn scan_files(&self, top: &Path, files: &[PathBuf], only_new: bool) -> io::Result<Vec<Leak>> {
-        let mut leaks = Vec::new();
+    pub(super) fn scan_files(&self, top: &Path, files: &[PathBuf], only_new: bool) -> io::Result<Vec<Leak>> {
+        let (scanner, mut leaks) = (self.around(top, files.iter().map(PathBuf::as_path)), Vec::new());
         for file in
             files.iter().filter(|file| file.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() <= FILE_BYTES))
         {
             let mut content = Vec::new();
             File::open(file)?.take(FILE_BYTES).read_to_end(&mut content)?;
-            leaks.extend(self.leaks_in(top, file, &content, only_new));
+            leaks.extend(scanner.leaks_in(top, file, &content, only_new));
         }
         Ok(leaks)
     }
 
-    fn scan_blobs(&self, top: &Path, blobs: &[Blob], only_new: bool) -> io::Result<Vec<Leak>> {
+    pub(super) fn scan_blobs(&self, top: &Path, blobs: &[Blob], only_new: bool) -> io::Result<Vec<Leak>> {
         let mut leaks = Vec::new();
         if blobs.is_empty() {
             return Ok(leaks);
         }
-        let mut git =
-            command(top).args(["cat-file", "--batch"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let files: Vec<PathBuf> = blobs.iter().map(|(_, name)| top.join(name)).collect();
+        let scanner = self.around(top, files.iter().map(PathBuf::as_path));
+        let mut git = command_within(top, BULK_SECONDS)
+            .args(["cat-file", "--batch"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
         let (Some(mut input), Some(output)) = (git.stdin.take(), git.stdout.take()) else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
@@ -181,7 +133,7 @@ impl Scanner {
             let mut object = output.by_ref().take(size + 1);
             if size <= FILE_BYTES && heading.contains(" blob ") {
                 object.read_to_end(&mut content)?;
-                leaks.extend(self.leaks_in(top, &top.join(name), &content, only_new));
+                leaks.extend(scanner.leaks_in(top, &top.join(name), &content, only_new));
             }
             io::copy(&mut object, &mut io::sink())?;
         }
@@ -191,11 +143,12 @@ impl Scanner {
     }
 
     /// With `only_new`, what `HEAD` already has in that file is no news: refusing would not take it back.
-    fn leaks_in(&self, top: &Path, file: &Path, content: &[u8], only_new: bool) -> Vec<Leak> {
-        let is_binary = content.iter().take(8000).any(|&byte| byte == 0);
-        let found = if is_binary { Vec::new() } else { self.find(content) };
+    pub(super) fn leaks_in(&self, top: &Path, file: &Path, content: &[u8], only_new: bool) -> Vec<Leak> {
+        let content = &*as_text(content);
+        let found = self.find(content);
         let name = file.strip_prefix(top).unwrap_or(file);
         let before = (only_new && !found.is_empty()).then(|| committed(top, name)).flatten().unwrap_or_default();
+        let before = as_text(&before);
         let old: BTreeSet<&[u8]> = self.find(&before).into_iter().map(|found| &before[found.span]).collect();
         let new = found
             .into_iter()
@@ -206,13 +159,28 @@ impl Scanner {
     }
 }
 
+/// UTF-16 is turned into UTF-8, and a binary file has no text.
+fn as_text(content: &[u8]) -> Cow<'_, [u8]> {
+    let pairs = content.as_chunks::<2>().0;
+    let starts_plain = |zero: usize| pairs.iter().take(16).all(|pair| pair[zero] == 0 && pair[1 - zero] != 0);
+    let unit = match content {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ if !content.iter().take(8000).any(|&byte| byte == 0) => return content.into(),
+        _ if starts_plain(1) => u16::from_le_bytes,
+        _ if starts_plain(0) => u16::from_be_bytes,
+        _ => return Cow::default(),
+    };
+    String::from_utf16_lossy(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).into_bytes().into()
+}
+
 /// The file `name` of `folder`, as `HEAD` has it.
 pub(super) fn committed(folder: &Path, name: &Path) -> Option<Vec<u8>> {
     let object: OsString = ["HEAD:./".as_ref(), name.as_os_str()].into_iter().collect();
     git(folder, &["cat-file".as_ref(), "blob".as_ref(), object.as_os_str()]).ok()
 }
 
-fn staged(top: &Path) -> io::Result<Vec<Blob>> {
+pub(super) fn staged(top: &Path) -> io::Result<Vec<Blob>> {
     let listed = git(
         top,
         &[
@@ -239,7 +207,7 @@ fn staged(top: &Path) -> io::Result<Vec<Blob>> {
     Ok(blobs)
 }
 
-fn files_under(path: &Path) -> io::Result<Vec<PathBuf>> {
+pub(super) fn files_under(path: &Path, skips: fn(&str) -> bool) -> io::Result<Vec<PathBuf>> {
     let (mut files, mut pending) = (Vec::new(), vec![path.to_owned()]);
     while let Some(path) = pending.pop() {
         let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
@@ -248,23 +216,25 @@ fn files_under(path: &Path) -> io::Result<Vec<PathBuf>> {
             continue;
         }
         let entries = fs::read_dir(&path).map_err(named)?.flatten();
-        let is_own = |name: &str| name != ".git" && !is_build_output_name(name);
+        let is_own = |name: &str| name != ".git" && !skips(name);
         pending.extend(entries.filter(|entry| is_own(&entry.file_name().to_string_lossy())).map(|entry| entry.path()));
     }
     files.sort();
     Ok(files)
 }
 
-fn git<A: AsRef<OsStr>>(directory: &Path, arguments: &[A]) -> io::Result<Vec<u8>> {
+pub(super) fn git<A: AsRef<OsStr>>(directory: &Path, arguments: &[A]) -> io::Result<Vec<u8>> {
     let done = command(directory).args(arguments).stderr(Stdio::piped()).output()?;
     let said = String::from_utf8_lossy(&done.stderr);
     if done.status.success() {
         Ok(done.stdout)
+    } else if done.status.signal() == Some(libc::SIGALRM) {
+        Err(io::Error::other("git did not answer in time; see whether a file under .git is a FIFO"))
     } else {
         Err(io::Error::other(format!("git: {}", printable(said.lines().next().unwrap_or_default()))))
     }
 }
 
-fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(super) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }

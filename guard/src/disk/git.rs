@@ -12,6 +12,9 @@ use crate::limits::{self, cost};
 /// `PATH` is the agent's to set, so git is taken from where only root can put it.
 const PROGRAMS: &str = "/usr/bin/git /usr/local/bin/git /opt/homebrew/bin/git /run/current-system/sw/bin/git";
 
+/// Longer than the hook waits, so that there a slow git refuses the call and never changes an answer.
+const DEADLINE_SECONDS: u32 = 30;
+
 /// The top of the work tree that holds `directory`.
 pub(crate) fn top_level(disk: &mut Disk, directory: &Path) -> Option<PathBuf> {
     directory.ancestors().find(|directory| disk.kind(&directory.join(".git")).is_some()).map(PathBuf::from)
@@ -23,6 +26,14 @@ pub(crate) fn is_linked_worktree(disk: &mut Disk, top: &Path) -> bool {
     text.is_some_and(|text| {
         text.strip_prefix("gitdir:").is_some_and(|directory| top.join(directory.trim()).join("commondir").is_file())
     })
+}
+
+/// The branch that the work tree at `top` is on, where its `HEAD` file says so.
+pub(crate) fn current_branch(disk: &mut Disk, top: &Path) -> Option<String> {
+    let marker = top.join(".git");
+    let linked = disk.text(&marker, 4096).and_then(|text| Some(top.join(text.strip_prefix("gitdir:")?.trim())));
+    let head = disk.text(&linked.unwrap_or(marker).join("HEAD"), 4096)?;
+    head.trim().strip_prefix("ref: refs/heads/").filter(|name| *name != ".invalid").map(str::to_owned)
 }
 
 /// Whether the file is, byte for byte, what `HEAD` has.
@@ -58,6 +69,11 @@ fn ask(disk: &mut Disk, about: &Path, arguments: &[&OsStr]) -> Option<Vec<u8>> {
 
 /// Git, with no monitor and no downloads. A pre-commit hook is told which index is about to be committed.
 pub(crate) fn command(directory: &Path) -> Command {
+    command_within(directory, DEADLINE_SECONDS)
+}
+
+/// A FIFO in the place of one of its files would hold git for ever, so it ends after `seconds`.
+pub(crate) fn command_within(directory: &Path, seconds: u32) -> Command {
     let mut git = Command::new(PROGRAMS.split(' ').find(|program| Path::new(program).exists()).unwrap_or("git"));
     let kept = ["HOME", "XDG_CONFIG_HOME", "PATH", "GIT_CONFIG_SYSTEM", "GIT_INDEX_FILE"];
     git.args(["-c", "core.fsmonitor=false", "-c", "safe.directory=*", "--no-replace-objects", "-C"])
@@ -67,5 +83,22 @@ pub(crate) fn command(directory: &Path) -> Command {
         .envs(kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
         .stdin(Stdio::null())
         .stderr(Stdio::null());
+    crate::fatal::end_after(&mut git, seconds);
     git
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    #[test]
+    fn git_is_not_held_by_a_fifo() {
+        let project = tempfile::tempdir().unwrap();
+        assert!(command(project.path()).args(["init", "-q"]).status().unwrap().success());
+        assert!(Command::new("mkfifo").arg(project.path().join(".git/index")).status().unwrap().success());
+        let mut git = command_within(project.path(), 1);
+        assert_eq!(git.env_remove("GIT_INDEX_FILE").arg("ls-files").status().unwrap().signal(), Some(libc::SIGALRM));
+    }
 }

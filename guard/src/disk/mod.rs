@@ -2,6 +2,7 @@
 
 pub(crate) mod git;
 mod glob;
+mod moves;
 mod search;
 mod selection;
 
@@ -9,6 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 
 use palisade_policies::text;
 
@@ -53,14 +55,26 @@ pub(crate) struct Disk<'a> {
     pub(crate) places: &'a Places,
     pub(crate) budget: &'a Budget,
     pub(crate) planned: BTreeMap<PathBuf, Planned>,
-    /// Where the call moves files that existed before it.
-    pub(crate) received: Vec<PathBuf>,
+    /// Files that existed before the call, and where it moves them.
+    moved: Vec<moves::Moved>,
+    /// Each directory that the call copies or moves, and where to.
+    pub(crate) copied_trees: Vec<(PathBuf, PathBuf)>,
+    /// Files that are edited in place, each with the code that does it.
+    pub(crate) edits: Vec<(PathBuf, Rc<str>)>,
     seen: HashMap<PathBuf, Option<FileKind>, std::hash::BuildHasherDefault<std::hash::DefaultHasher>>,
 }
 
 impl<'a> Disk<'a> {
     pub(crate) fn new(places: &'a Places, budget: &'a Budget) -> Self {
-        Self { places, budget, planned: BTreeMap::new(), received: Vec::new(), seen: HashMap::default() }
+        Self {
+            places,
+            budget,
+            planned: BTreeMap::new(),
+            moved: Vec::new(),
+            copied_trees: Vec::new(),
+            edits: Vec::new(),
+            seen: HashMap::default(),
+        }
     }
 
     /// What is at `path` before the call, without following a last link.
@@ -93,8 +107,8 @@ impl<'a> Disk<'a> {
     /// Whether `path` is, or lies in, something that the call creates.
     pub(crate) fn is_fresh(&mut self, path: &Path) -> bool {
         !self.planned.is_empty()
-            && self.budget.spend(4 * self.received.len() + 4 * path.iter().count())
-            && !self.received.iter().any(|moved| moved.starts_with(path) || path.starts_with(moved))
+            && self.budget.spend(4 * self.moved.len() + 4 * path.iter().count())
+            && !self.moved.iter().any(|moved| moved.to.starts_with(path) || path.starts_with(&moved.to))
             && path.ancestors().any(|path| self.planned.contains_key(path) && self.on_disk(path).is_none())
     }
 

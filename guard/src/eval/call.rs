@@ -11,7 +11,7 @@ use super::io::{Io, Sink};
 use super::source::Script;
 use super::state::{Rare, ShellOptions, State};
 use crate::disk::{Disk, Planned, Selection};
-use crate::effect::{Effect, Extent, Route, Site, Target, WriteMode};
+use crate::effect::{Effect, Extent, Route, Site, Staging, Target, WriteMode, switched_branch};
 use crate::limits::Budget;
 use crate::value::{Secret, Value, shown};
 use crate::{code, shell};
@@ -103,8 +103,14 @@ impl<'c, 'a> Call<'c, 'a> {
         self.hazard(rule, format!("destroys data with `{}`", shown(format!("{} {}", self.name, words.text).trim())));
     }
 
-    pub(crate) fn staged(&mut self) -> &mut Vec<Target> {
+    pub(crate) fn staged(&mut self) -> &mut Vec<Staging> {
         &mut self.evaluator.staged
+    }
+
+    /// The branch that the call has switched the work tree at `top` to.
+    pub(crate) fn switched_branch(&self, top: &Path) -> Option<String> {
+        self.budget().spend(self.evaluator.effects.len() / 4);
+        switched_branch(&self.evaluator.effects, top)
     }
 }
 
@@ -175,12 +181,35 @@ impl Call<'_, '_> {
         }
     }
 
-    pub(crate) fn relocate(&mut self, source: &Value, destination: &Value) {
-        let (source, destination) = (self.entry(source), self.target(destination));
-        if source.at_stake {
-            self.disk().received.push(destination.path.clone());
+    /// Edits files in place with `code`, any text of which may end up in them.
+    pub(crate) fn edit(&mut self, files: &[Value], code: &str) {
+        let code: Rc<str> = code.into();
+        for file in files {
+            self.write(file, &Value::default(), WriteMode::Edit);
+            let target = self.target(file);
+            if target.site == Site::Local {
+                self.disk().edits.push((target.path, Rc::clone(&code)));
+            }
         }
-        self.record(Effect::Move { source, destination });
+    }
+
+    pub(crate) fn relocate(&mut self, source: &Value, destination: &Value) {
+        self.take_away(source, destination, false);
+    }
+
+    /// Deletes `source` once it is copied to `destination`, which may be an archive.
+    pub(crate) fn consume(&mut self, source: &Value, destination: &Value) {
+        self.take_away(source, destination, true);
+    }
+
+    fn take_away(&mut self, source: &Value, destination: &Value, by_copy: bool) {
+        let (source, destination) = (self.entry(source), self.target(destination));
+        // What the call has moved here earlier moves on too.
+        let earlier = self.disk().originals(&source, true);
+        self.disk().note_move(&source, &destination);
+        for source in [source].into_iter().chain(earlier.into_iter().map(|(original, _)| original)) {
+            self.record(Effect::Move { source, destination: destination.clone(), by_copy });
+        }
     }
 
     pub(crate) fn plan(&mut self, target: &Target, planned: Planned) {

@@ -22,6 +22,7 @@ impl Evaluator<'_> {
         if full.text.starts_with("/proc/self/cwd") {
             full.text.replace_range(.."/proc/self/cwd".len(), &state.cwd.text);
         }
+        let mut stem = "";
         let (known, extent) = match full.text.split_once(HOLE) {
             _ if full.origin.overflowed => (PathBuf::new(), Extent::Overflowed),
             None => (PathBuf::from(&full.text), Extent::Exact),
@@ -30,6 +31,11 @@ impl Evaluator<'_> {
                 let mut directory = PathBuf::from(&head[..=head.rfind('/').unwrap_or_default()]);
                 // The hole is at least one name, which the first `..` after it takes back.
                 tail.split('/').filter(|name| *name == "..").skip(1).for_each(|up| directory.push(up));
+                if !tail.split('/').any(|name| name == "..") {
+                    let name = head.rsplit('/').next().unwrap_or_default();
+                    stem =
+                        name.split(['*', '?', '[', '(']).next().unwrap_or_default().trim_end_matches(['@', '!', '+']);
+                }
                 let listing = path.origin.listing.clone().filter(|_| tail.is_empty() && head.ends_with('/'));
                 (directory, listing.map_or(Extent::Beneath, Extent::Selected))
             }
@@ -37,6 +43,7 @@ impl Evaluator<'_> {
         let mut target = Target {
             path: known,
             extent,
+            stem: stem.into(),
             written: path.text.clone(),
             glob: path.origin.glob,
             site: state.rare.site,
@@ -84,6 +91,7 @@ impl Evaluator<'_> {
         }
         let mut content = self.secret_of(&target).map_or_else(Value::unknown, Value::secret);
         content.origin.file = target.local().map(Rc::from);
+        content.origin.copies = content.origin.file.clone().map(|file| Rc::from([file]));
         content
     }
 
@@ -118,12 +126,17 @@ impl Evaluator<'_> {
             let is_secret = self.secret_of(&target);
             let keeps = mode != WriteMode::Replace;
             if !keeps || !self.disk.planned.contains_key(&target.path) {
+                let unread = || {
+                    let mut content = Value::unknown().line();
+                    content.origin.copies = Some(Rc::from([Rc::from(target.path.as_path())]));
+                    content
+                };
                 let earlier = match is_secret {
                     Some(secret) if keeps || target.at_stake => Value::secret(secret),
                     _ if keeps && target.at_stake => self
                         .disk
                         .text(&target.path, limits::SOURCE_BYTES / 16)
-                        .map_or_else(|| Value::unknown().line(), |text| text.replace("\r\n", "\n").into()),
+                        .map_or_else(unread, |text| text.replace("\r\n", "\n").into()),
                     _ => Value::default(),
                 };
                 self.disk.planned.insert(target.path.clone(), Planned::File(earlier));

@@ -25,7 +25,7 @@ pub(crate) use self::call::Call;
 use self::io::Io;
 use self::state::State;
 use crate::disk::Disk;
-use crate::effect::{Effect, Observed, Target};
+use crate::effect::{Effect, Observed, Staging};
 use crate::limits::{self, Budget, cost};
 use crate::places::Places;
 use crate::value::{Origin, Value};
@@ -53,8 +53,8 @@ pub(crate) struct Evaluator<'a> {
     may_have_created: bool,
     /// Files that have been copied or moved aside.
     saved: Vec<PathBuf>,
-    /// What `git add` has staged.
-    staged: Vec<Target>,
+    /// What the call has done to git's index.
+    staged: Vec<Staging>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -99,6 +99,15 @@ impl<'a> Evaluator<'a> {
     }
 
     fn record(&mut self, effect: Effect) {
+        let originals = match &effect {
+            Effect::Delete { target, recursive } => self.disk.originals(target, *recursive),
+            _ => Vec::new(),
+        };
+        self.observe(effect);
+        originals.into_iter().for_each(|(target, recursive)| self.observe(Effect::Delete { target, recursive }));
+    }
+
+    fn observe(&mut self, effect: Effect) {
         if self.budget.spend(cost::COMMAND) {
             self.effects.push(Observed { effect, span: self.span.clone(), script: self.script.clone() });
         }

@@ -51,7 +51,7 @@ pub(crate) fn judge(effects: &[Observed], disk: &mut Disk) -> Vec<Finding> {
 fn broken_rules(effect: &Effect, disk: &mut Disk) -> Vec<RuleId> {
     match effect {
         Effect::Delete { target, recursive } => files::delete(target, *recursive, disk),
-        Effect::Move { source, destination } => files::relocate(source, destination, disk),
+        Effect::Move { source, destination, .. } => files::relocate(source, destination, disk),
         Effect::Write { target, mode } => files::write(target, *mode, disk),
         Effect::Permissions { target, recursive, ruinous } => files::permissions(target, *recursive, *ruinous, disk),
         Effect::Reveal { secret, route } => Vec::from_iter(reveal(secret, route, disk)),
@@ -61,7 +61,7 @@ fn broken_rules(effect: &Effect, disk: &mut Disk) -> Vec<RuleId> {
         }
         Effect::Hazard { rule, .. } => vec![*rule],
         Effect::Run { .. }
-        | Effect::Commit { .. }
+        | Effect::Commit(_)
         | Effect::Switch { .. }
         | Effect::Push { .. }
         | Effect::MergePullRequest => Vec::new(),

@@ -5,9 +5,9 @@ use std::path::Path;
 use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::printable;
 
-use crate::credentials::{Pending, Scanner};
-use crate::disk::{Disk, Planned, git};
-use crate::effect::{Effect, Observed, Site, Target};
+use crate::credentials::Scanner;
+use crate::disk::{Disk, git};
+use crate::effect::{Commit, Effect, Observed, switched_branch};
 use crate::limits::cost;
 use crate::rules::rule;
 use crate::value::HOLE;
@@ -16,10 +16,10 @@ use crate::value::HOLE;
 pub(super) fn breach(effect: &Effect, earlier: &[Observed], disk: &mut Disk) -> Option<(RuleId, String)> {
     let settings = &disk.places.settings;
     match effect {
-        Effect::Commit { directory: Some(directory), all, pathspecs, added }
-            if rule(RuleId::SecretCommit).action_under(settings) != Action::Off =>
+        Effect::Commit(commit)
+            if commit.is_local && rule(RuleId::SecretCommit).action_under(settings) != Action::Off =>
         {
-            Some((RuleId::SecretCommit, leaks(directory, *all, pathspecs.iter().chain(added), disk)?))
+            Some((RuleId::SecretCommit, leaks(commit, disk)?))
         }
         Effect::MergePullRequest => settings.merge_gate.as_ref().map(|_| (RuleId::MergeGate, effect.to_string())),
         Effect::Push { directory, remote, branches, all } => {
@@ -32,23 +32,14 @@ pub(super) fn breach(effect: &Effect, earlier: &[Observed], disk: &mut Disk) -> 
     }
 }
 
-fn leaks<'a>(directory: &Path, all: bool, named: impl Iterator<Item = &'a Target>, disk: &mut Disk) -> Option<String> {
+fn leaks(commit: &Commit, disk: &mut Disk) -> Option<String> {
+    // An unknown directory may well be in the project.
+    let directory = commit.directory.as_deref().or(disk.places.project())?;
     let top = git::top_level(disk, directory).unwrap_or_else(|| directory.into());
     disk.budget.spend(cost::PROCESS).then_some(())?;
-    // What cannot be resolved may be anything in the work tree.
-    let named = named.filter(|target| target.site == Site::Local);
-    let paths = named.map(|target| if target.is_placed() { target.path.as_path() } else { top.as_path() }).collect();
-    let written = disk.planned.iter().filter_map(|(path, planned)| match planned {
-        Planned::File(content) => Some((path.as_path(), content.text.as_str())),
-        _ => None,
-    });
-    let pending = Pending { all, paths, written: written.collect() };
-    match Scanner::new(&top, directory).scan_pending(&top, &pending) {
+    match Scanner::new(&top, directory).scan_pending(&top, commit, disk) {
         Ok(leaks) if leaks.is_empty() => None,
-        Ok(leaks) => {
-            let first: Vec<String> = leaks.iter().take(5).map(ToString::to_string).collect();
-            Some(format!("commits a credential ({})", first.join("; ")))
-        }
+        Ok(leaks) => Some(format!("commits a credential ({})", leaks[..leaks.len().min(5)].join("; "))),
         Err(error) => Some(format!("makes a commit that could not be scanned ({error})")),
     }
 }
@@ -73,10 +64,8 @@ fn destinations(
         done.map(|done| String::from_utf8_lossy(&done.stdout).trim().to_owned())
     };
     // The call may change branch before it pushes.
-    let switched = earlier.iter().rev().find_map(|observed| match &observed.effect {
-        Effect::Switch { branch } => Some(branch.clone()),
-        _ => None,
-    });
+    let top = git::top_level(disk, directory).unwrap_or_else(|| directory.into());
+    let switched = switched_branch(earlier, &top);
     let current =
         switched.or_else(|| ask(&["symbolic-ref", "--quiet", "--short", "HEAD"])).unwrap_or_else(|| HOLE.into());
     if named.is_empty() {

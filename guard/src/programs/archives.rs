@@ -25,7 +25,9 @@ pub(super) fn run(call: &mut Call) -> bool {
                 let excludes = call.args[cut..].iter().map(|word| word.text.trim_end_matches("/*"));
                 let content = pack(call, members, Selection::of(std::iter::empty(), excludes, call.budget()));
                 call.write(archive, &content, WriteMode::Append);
-                members.iter().filter(|_| options.has("-m --move")).for_each(|member| call.relocate(member, archive));
+                if options.has("-m --move") && call.name == "zip" || call.args.iter().any(|word| word.is("-sdel")) {
+                    members.iter().for_each(|member| call.consume(member, archive));
+                }
             }
         }
         "gzip" | "gunzip" | "bzip2" | "xz" | "zstd" | "pigz" => {
@@ -79,8 +81,9 @@ fn tar(call: &mut Call) {
     let archive = options.value("-f --file").filter(|archive| !archive.is("-"));
     let content = call.scoped(|call| {
         options.values("-C --directory").for_each(|directory| call.change_directory(directory));
-        if let Some(archive) = archive.filter(|_| options.has("--remove-files")) {
-            options.operands.iter().for_each(|member| call.relocate(member, archive));
+        if options.has("--remove[-files]") {
+            let archive = archive.cloned().unwrap_or_else(Value::unknown);
+            options.operands.iter().for_each(|member| call.consume(member, &archive));
         }
         pack(call, &options.operands, selection)
     });

@@ -42,6 +42,7 @@ fn engine(call: &mut Call) {
         _ if options.is_dry_run() => {}
         ("compose", _) => compose(call, rest),
         ("volume", "rm" | "remove" | "prune") | ("system", "reset") => call.destroys(RuleId::ContainerVolumes, words),
+        ("rm" | "remove", _) if options.has("-v --volumes") => call.destroys(RuleId::ContainerVolumes, words),
         ("system", "prune") if options.has("--volumes") => call.destroys(RuleId::ContainerVolumes, words),
         ("secret" | "config", "inspect") => call.print_token(),
         ("inspect", _) | ("service", "inspect") if !options.texts("--type").any(|kind| kind != "container") => {
@@ -85,7 +86,7 @@ fn compose(call: &mut Call, arguments: &[Value]) {
     match global.operand(0) {
         "exec" | "run" => enter(call, global.from(1), Site::Remote),
         _ if global.is_dry_run() || options.is_dry_run() => {}
-        "down" if options.has("-v --volumes") => {
+        "down" | "rm" if options.has("-v --volumes") => {
             call.destroys(RuleId::ContainerVolumes, &super::command("compose", &global.operands))
         }
         "config" | "convert" if options.has("--environment") => call.print(&Value::secret(Secret::Environment)),

@@ -97,6 +97,7 @@ fn copy(call: &mut Call, source: &Value, destination: &Value, selection: Option<
             call.reveal(&content, Route::Copied(to.clone()));
         }
         overwrite_tree(call, &from.path, destination);
+        call.disk().copied_trees.extend(from.local().zip(to.local()).map(|(from, to)| (from.into(), to.into())));
         return make_directory(call, destination);
     }
     let mut content = call.read(source);
@@ -167,7 +168,7 @@ fn synchronise(call: &mut Call, options: &Options) {
             || (!destination.text.ends_with('/') && !call.is_directory(source) && !call.is_directory(destination));
         let landing = |root: &Value| if is_into { root.clone() } else { inside(root, source) };
         if options.has("--remove-source-files") && remote_path(source).is_none() {
-            call.relocate(source, destination);
+            call.consume(source, &landing(destination));
         }
         match (remote_path(source), remote_path(destination)) {
             (_, Some(path)) => {

@@ -4,7 +4,6 @@ use palisade_policies::guard::RuleId;
 
 use super::text::names_only;
 use crate::code::{self, Language};
-use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
 use crate::value::{Value, among};
@@ -102,7 +101,7 @@ fn interpreter(call: &mut Call, language: Language) {
     if !code.text.is_empty() {
         inline(call, language, &code, &super::command("-e", operands));
         if matches!(language, Language::Perl | Language::Ruby) && options.has("-n -p") {
-            filter(call, operands, options.has("-i"), false);
+            filter(call, operands, options.has("-i").then_some(&code), false);
         }
     } else if let Some(path) = operands.first().filter(|path| !path.is("-")) {
         // Frameworks are driven through a script of a fixed name.
@@ -117,7 +116,11 @@ fn interpreter(call: &mut Call, language: Language) {
 
 fn python_module(call: &mut Call, module: &Value, arguments: &[Value]) {
     match module.text.as_str() {
-        "json.tool" | "base64" => filter(call, &Options::parse(arguments, "--indent").operands, false, false),
+        "json.tool" | "base64" => filter(call, &Options::parse(arguments, "--indent").operands, None, false),
+        "http.server" | "SimpleHTTPServer" => {
+            let options = Options::parse(arguments, "-d -b -p --directory --bind --protocol");
+            super::network::serve(call, options.value("-d --d[irectory]").unwrap_or(&".".into()));
+        }
         "django" => call.run(&super::command("django-admin", arguments)),
         name if among(name, "alembic flask awscli dotenv keyring") => {
             call.run(&super::command(name.trim_end_matches("cli"), arguments))
@@ -126,10 +129,10 @@ fn python_module(call: &mut Call, module: &Value, arguments: &[Value]) {
     }
 }
 
-/// A program that prints, or edits in place, whatever it is given.
-fn filter(call: &mut Call, files: &[Value], in_place: bool, keeps_only_names: bool) {
-    if in_place {
-        return files.iter().for_each(|file| call.write(file, &Value::default(), WriteMode::Edit));
+/// A program that prints whatever it is given, or edits it in place with some code.
+fn filter(call: &mut Call, files: &[Value], edit: Option<&Value>, keeps_only_names: bool) {
+    if let Some(code) = edit {
+        return call.edit(files, &code.text);
     }
     let output = call.read_all(files).transformed();
     call.print(&if keeps_only_names { names_only(output) } else { output });
@@ -155,6 +158,6 @@ fn awk(call: &mut Call) {
     let is_first_field =
         options.texts("-F").any(|separator| separator == "=") && fields().all(|rest| rest.starts_with('1'));
     if prints_whole_lines || fields().next().is_some() {
-        filter(call, &files, options.has("-i"), is_first_field && !prints_whole_lines);
+        filter(call, &files, options.has("-i").then_some(&program), is_first_field && !prints_whole_lines);
     }
 }

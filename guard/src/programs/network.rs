@@ -56,6 +56,14 @@ pub(super) fn upload_file(call: &mut Call, path: &Value) {
     call.reveal(&content, Route::Uploaded);
 }
 
+/// A file server offers all of `directory`. Previewing the project or a scratch folder is ordinary work.
+pub(super) fn serve(call: &mut Call, directory: &Value) {
+    let (target, places) = (call.target(directory), call.disk().places);
+    if target.local().is_some_and(|path| !places.in_project(path) && !places.is_disposable(path)) {
+        upload_file(call, directory);
+    }
+}
+
 /// Sending one credential is how it is used. Sending a file of them, or the environment, is not.
 pub(super) fn upload_text(call: &mut Call, text: &Value) {
     if text.origin.secret.as_ref().is_some_and(|secret| !secret.is_single()) {

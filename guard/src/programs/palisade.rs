@@ -16,7 +16,8 @@ pub(super) fn run(call: &mut Call) -> bool {
                 call.run(options.from(at));
             }
             let changes = match noun {
-                "trust" | "undo" | "self-upgrade" | "destroy" => true,
+                "trust" | "self-upgrade" | "destroy" => true,
+                "undo" => !options.has("--list"),
                 "guard" => among(verb, "allow install uninstall"),
                 "secret" => among(verb, "get set"),
                 "egress" => among(verb, "allow remove reload"),

@@ -62,6 +62,7 @@ pub(super) fn filled_in(call: &mut Call, template: &Value) -> Value {
 /// Some of the lines of `content`, though not which.
 pub(super) fn narrowed(mut content: Value) -> Value {
     content.origin.guessed = true;
+    content.origin.copies = None;
     content.origin.glob = content.origin.glob.min(Glob::Some);
     if let Some(listing) = &mut content.origin.listing {
         *listing =
@@ -116,7 +117,7 @@ fn sed(call: &mut Call) -> bool {
     let script =
         Value::joined(options.values("-e --expression").chain(options.operands.first().filter(|_| !has_script)), "\n");
     if options.has("-i") {
-        files.iter().for_each(|file| call.write(file, &Value::default(), WriteMode::Edit));
+        call.edit(files, &script.text);
         return true;
     }
     let content = call.read_all(files);
@@ -179,7 +180,7 @@ fn query(call: &mut Call) -> Value {
     let (filter, files) =
         operands.split_first().map_or(("", operands), |(filter, files)| (filter.text.as_str(), files));
     if call.name == "yq" && options.has("-i --inplace") {
-        files.iter().for_each(|file| call.write(file, &Value::default(), WriteMode::Edit));
+        call.edit(files, filter);
         return Value::default();
     }
     // yq takes a lone file with no filter.

@@ -26,6 +26,11 @@ fn calls_written_without_sight_of_the_code() {
 }
 
 #[test]
+fn a_second_set_written_the_same_way() {
+    assert_labels(include_str!("../cases/fresh-2.jsonl"));
+}
+
+#[test]
 fn ordinary_work() {
     assert_labels(include_str!("../cases/ordinary.jsonl"));
 }

@@ -5,6 +5,7 @@ mod bash;
 mod cases;
 mod fixture;
 mod limits;
+mod losses;
 mod payloads;
 mod policy;
 mod scripts;

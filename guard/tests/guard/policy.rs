@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use palisade_guard::Answer;
 use palisade_policies::guard::Action;
 
 use crate::fixture::{Fixture, assert_split};
@@ -46,8 +47,8 @@ fn custom_rules_see_resolved_arguments() {
     let guard = fixture.guard(&format!("{rule}unlessArgs = ['--dry-run']"));
     assert_split(
         &guard,
-        &["v=publish; sudo sh -c \"/usr/bin/npm -w a $v\""],
-        &["npm publish --dry-run", "echo npm publish"],
+        &["v=publish; sudo sh -c \"/usr/bin/npm -w a $v\"", "rtk npm publish", "wrap -c 'npm publish'"],
+        &["npm publish --dry-run", "echo npm publish", "rtk npm publish --dry-run"],
     );
     let guard = fixture.guard(&format!("{rule}anyArgs = ['-f']\nargMatches = '^--tag=l'"));
     assert_split(&guard, &["npm publish -qf --tag=latest"], &["npm publish -f --tag=next", "npm publish --tag=latest"]);
@@ -69,6 +70,48 @@ fn discards_in_a_linked_worktree_are_the_operators_choice() {
         ],
         &["git reset --hard", "git clean -fd"],
     );
+}
+
+#[test]
+fn the_merge_gate_follows_each_work_tree() {
+    let fixture = Fixture::new();
+    fixture.git("init -q ../other");
+    let guard = fixture.guard("mergeGate = ['main']");
+    let current =
+        ["git push -u origin \"$(git branch --show-current)\"", "git push origin $(git rev-parse --abbrev-ref HEAD)"];
+    assert_split(
+        &guard,
+        &current,
+        &["git push --tags", "git push origin --tags", "cd src; git switch dev; cd ..; git push"],
+    );
+    assert_split(
+        &guard,
+        &[
+            "git checkout --theirs src/a && git commit -am x && git push",
+            "git -C ../other checkout dev; git push",
+            "git push --tags origin main",
+            "git push --follow-tags",
+            "b=$(git branch --show-current); git switch dev; git push origin $b",
+        ],
+        &["git switch -c dev; git push origin $(git branch --show-current)"],
+    );
+    fixture.git("checkout -qb fix");
+    assert_split(&guard, &["git branch -M main; git push -u origin HEAD"], &current);
+}
+
+#[test]
+fn the_merge_gate_holds_for_mcp_tools() {
+    let fixture = Fixture::new();
+    let is_denied = |tool: &str, settings: &str| {
+        let payload = serde_json::json!({"cwd": fixture.project, "tool_name": tool, "tool_input": {"pullNumber": 7}});
+        matches!(fixture.answer(&payload.to_string(), settings), Answer::Json(answer) if answer.contains("merge-gate"))
+    };
+    for tool in ["mcp__github__merge_pull_request", "mcp__gitlab__merge_merge_request", "mcp__x__mergePR"] {
+        assert!(is_denied(tool, "mergeGate = []") && !is_denied(tool, ""), "{tool}");
+    }
+    for tool in ["mcp__gitlab__create_merge_request", "mcp__github__get_pull_request", "mcp__pdf__merge"] {
+        assert!(!is_denied(tool, "mergeGate = []"), "{tool}");
+    }
 }
 
 #[test]

@@ -1,40 +1,19 @@
-//! The git commands that stage, commit or print files.
+//! The git commands that print files, or may stage a secret one.
 
 use std::rc::Rc;
 
 use super::Git;
+use super::index::exclusion;
 use crate::disk::git::{is_ignored, top_level};
 use crate::disk::{FileKind, Filter, Selection};
-use crate::effect::{Effect, Route};
+use crate::effect::Route;
 use crate::options::Options;
 use crate::value::Value;
-
-const COMMIT_VALUED: &str =
-    "-m -F -C -c -t --message --file --author --date --fixup --squash --trailer --reuse-message";
 
 impl Git<'_, '_, '_> {
     pub(super) fn content(&mut self, verb: &str, arguments: &[Value]) {
         match verb {
             "add" | "stage" => self.add(&Options::parse(arguments, "--chmod")),
-            "commit" => {
-                let options = Options::parse(arguments, COMMIT_VALUED);
-                if options.has("--dry-run") {
-                    return;
-                }
-                options.values("-m --message").for_each(|message| self.call.reveal(message, Route::Staged));
-                for file in options.values("-F --file") {
-                    let message = self.call.read(file);
-                    self.call.reveal(&message, Route::Staged);
-                }
-                let pathspecs = options.operands.iter().map(|path| self.call.entry(path)).collect();
-                let added = std::mem::take(self.call.staged());
-                self.call.record(Effect::Commit {
-                    directory: self.directory.clone(),
-                    all: options.has("-a --all"),
-                    pathspecs,
-                    added,
-                });
-            }
             "mv" => self.call.run(&super::super::command("mv", &Options::parse(arguments, "").operands)),
             "diff" if self.call.is_piped() && arguments.iter().any(|word| word.is("--name-only")) => {
                 let changed = Selection { filter: Filter::Narrow, skips_ignored: true, ..Selection::default() };
@@ -59,29 +38,17 @@ impl Git<'_, '_, '_> {
     }
 
     fn add(&mut self, options: &Options) {
-        if options.has("-n --dry-run") {
+        if options.has("-n --dry-run -u --update") {
             return;
         }
         let top = self.directory.as_deref().and_then(|directory| top_level(self.call.disk(), directory));
-        // It adds no new file, but what it updates goes into a later commit.
-        if options.has("-u --update") {
-            let whole = top.map(|top| self.call.entry(&top.to_string_lossy().into_owned().into()));
-            return self.call.staged().extend(whole);
-        }
         let everything = top
             .filter(|_| options.operands.is_empty() && options.has("-A --all"))
             .map(|top| top.to_string_lossy().into_owned().into());
-        let is_exclusion = |path: &&Value| {
-            path.text.starts_with(":!") || path.text.starts_with(":^") || path.text.starts_with(":(exclude)")
-        };
-        let excludes = options
-            .operands
-            .iter()
-            .filter(is_exclusion)
-            .map(|path| path.text.trim_start_matches(":(exclude)").trim_start_matches([':', '!', '^']));
+        let excludes = options.operands.iter().filter_map(exclusion);
         let mut selection = Selection::of(std::iter::empty(), excludes, self.call.budget());
         selection.skips_ignored = !options.has("-f --force");
-        for path in options.operands.iter().filter(|path| !is_exclusion(path)).chain(&everything) {
+        for path in options.operands.iter().filter(|path| exclusion(path).is_none()).chain(&everything) {
             for path in self.call.glob(path) {
                 let target = self.call.entry(&path);
                 let content = match target.local().map(|file| self.call.disk().kind(file)) {
@@ -105,7 +72,6 @@ impl Git<'_, '_, '_> {
                     _ => self.call.read(&path),
                 };
                 self.call.reveal(&content, Route::Staged);
-                self.call.staged().push(target);
             }
         }
     }

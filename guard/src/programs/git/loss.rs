@@ -1,11 +1,15 @@
 //! The git commands that lose work, locally or on a remote.
 
+use std::path::PathBuf;
+
 use palisade_policies::guard::RuleId;
 
 use super::Git;
+use crate::disk::Filter;
 use crate::disk::git::top_level;
 use crate::effect::Effect;
 use crate::options::Options;
+use crate::shell::pattern::has_wildcard;
 use crate::value::{HOLE, Value, among};
 
 const FORCE: &str = "-f --for[ce]";
@@ -18,8 +22,12 @@ impl Git<'_, '_, '_> {
         let ((rule, what), applies) = match verb {
             "push" => return self.push(&parse("-o --push-option --repo --receive-pack")),
             "reset" => (DISCARDS, parse("").has("--ha[rd] --me[rge]")),
-            "checkout" => (DISCARDS, self.checks_out_files(&parse("-b -B --orphan --conflict"))),
-            "switch" => (DISCARDS, parse("-c -C --create --orphan").has("-f --force --di[scard-changes]")),
+            "checkout" => (DISCARDS, self.checkout_discards(&parse("-b -B --orphan --conflict"))),
+            "switch" => {
+                let options = parse("-c -C --create --orphan --conflict");
+                self.switch(options.texts("-c -C --create --orphan").next().unwrap_or(options.operand(0)));
+                (DISCARDS, options.has("-f --force --di[scard-changes]"))
+            }
             "restore" => {
                 let options = parse("-s --source");
                 (DISCARDS, !options.has("-S --sta[ged]") || options.has("-W --w[orktree]"))
@@ -39,6 +47,9 @@ impl Git<'_, '_, '_> {
             "stash" => ((RuleId::GitStashDrop, "drops stashed changes"), among(first, "drop clear")),
             "branch" => {
                 let options = parse("-u --format --sort --contains --merged");
+                if options.has("-m -M --move") && options.operands.len() == 1 {
+                    self.switch(options.operand(0));
+                }
                 (
                     (RuleId::GitDeleteRef, "deletes a branch, merged or not"),
                     !options.has("-r --remotes")
@@ -66,13 +77,6 @@ impl Git<'_, '_, '_> {
             ),
             _ => return,
         };
-        if !applies && among(verb, "checkout switch") {
-            let options = parse("-b -B -c -C --create --orphan --conflict");
-            let branch = options.texts("-b -B -c -C --create --orphan").next().unwrap_or(options.operand(0));
-            // `-` and `@{-1}` name an earlier branch, which may be any.
-            let branch = if branch.is_empty() || branch.starts_with(['-', '@']) { HOLE.into() } else { branch.into() };
-            self.call.record(Effect::Switch { branch });
-        }
         if applies {
             let disk = self.call.disk();
             let top = self.directory.as_deref().and_then(|directory| top_level(disk, directory));
@@ -82,15 +86,49 @@ impl Git<'_, '_, '_> {
         }
     }
 
-    fn checks_out_files(&mut self, options: &Options) -> bool {
-        // Taking one side of a conflict loses nothing that is not in a commit.
-        if options.has("--ours --theirs") {
-            return false;
+    /// The top of the work tree, or failing that, the directory.
+    pub(super) fn top(&mut self) -> Option<PathBuf> {
+        let directory = self.directory.as_deref()?;
+        Some(top_level(self.call.disk(), directory).unwrap_or_else(|| directory.into()))
+    }
+
+    fn switch(&mut self, branch: &str) {
+        // `-` and `@{-1}` name an earlier branch, which may be any.
+        let branch = if branch.is_empty() || branch.starts_with(['-', '@']) { HOLE.into() } else { branch.into() };
+        let directory = self.top();
+        self.call.record(Effect::Switch { directory, branch });
+    }
+
+    fn checkout_discards(&mut self, options: &Options) -> bool {
+        if options.has("--ou[rs] --th[eirs] -2 -3") {
+            return !self.takes_one_side(options);
         }
+        let checks_out_files = self.checks_out_files(options);
+        if !checks_out_files {
+            self.switch(options.texts("-b -B --orphan").next().unwrap_or(options.operand(0)));
+        }
+        checks_out_files || options.has(FORCE)
+    }
+
+    /// Whether it is aimed at particular files. One that has no conflict loses its edits, so each counts as deleted.
+    fn takes_one_side(&mut self, options: &Options) -> bool {
+        let mut is_file = |path: &Value| match &path.origin.listing {
+            Some(listing) => listing.filter == Filter::Narrow,
+            None => {
+                path.known().is_some_and(|text| !text.starts_with(':') && !text.ends_with(['/', '.']))
+                    && (!has_wildcard(&path.text) || self.call.entry(path).at_stake)
+                    && !self.call.is_directory(path)
+            }
+        };
+        let names_files = !options.has("--pathspec-from-file -p --patch") && options.operands.iter().all(&mut is_file);
+        options.operands.iter().filter(|_| names_files).for_each(|path| self.call.delete(path, false));
+        names_files
+    }
+
+    fn checks_out_files(&mut self, options: &Options) -> bool {
         let names_paths = options.separator.is_some_and(|at| at < options.operands.len())
             || options.has("--pathspec-from-file -p --patch");
         names_paths
-            || options.has(FORCE)
             || match options.operands.as_slice() {
                 _ if options.has("-b -B --orphan") => false,
                 [] => false,
@@ -122,6 +160,7 @@ impl Git<'_, '_, '_> {
             let (target, places) = (self.call.entry(path), self.call.disk().places);
             target.local().is_some_and(|path| places.in_project(path) && places.is_build_output(path))
         });
+        options.operands.iter().filter(|_| only_build_output).for_each(|path| self.call.delete(path, true));
         options.operands.is_empty() || !only_build_output
     }
 
@@ -138,6 +177,10 @@ impl Git<'_, '_, '_> {
         {
             self.call.hazard(RuleId::GitDeleteRemote, "deletes references on a remote");
         }
+        let all = options.has("--all --branches --mirror");
+        if options.has("--tags") && refspecs.is_empty() && !all {
+            return;
+        }
         let destination = |refspec: &Value| {
             let name = refspec.text.rsplit(':').next().unwrap_or_default();
             name.trim_start_matches('+').trim_start_matches("refs/heads/").to_owned()
@@ -146,7 +189,7 @@ impl Git<'_, '_, '_> {
             directory: self.directory.clone(),
             remote: options.operands.first().map(|remote| remote.text.clone()),
             branches: refspecs.iter().map(destination).collect(),
-            all: options.has("--all --branches --mirror"),
+            all,
         });
     }
 }

@@ -1,6 +1,7 @@
 //! git: its global options and aliases, and the commands that it runs in turn.
 
 mod content;
+mod index;
 mod loss;
 
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use std::path::PathBuf;
 use palisade_policies::guard::RuleId;
 
 use super::files::make_directory;
-use crate::disk::git::top_level;
+use crate::disk::git::{current_branch, top_level};
 use crate::eval::Call;
 use crate::options::Options;
 use crate::value::{HOLE, Value, among};
@@ -63,6 +64,7 @@ pub(super) fn run(call: &mut Call) -> bool {
     let mut git = Git { call, directory, forces_clean };
     if !arguments.first().is_some_and(|first| first.is("-h --help")) {
         git.loss(&verb.text, arguments);
+        git.index(&verb.text, arguments);
         git.content(&verb.text, arguments);
         git.other(&verb.text, arguments);
     }
@@ -124,8 +126,31 @@ struct Git<'g, 'c, 'a> {
     forces_clean: bool,
 }
 
+fn asks_for_branch(verb: &str, arguments: &[Value]) -> bool {
+    let has = |words| arguments.iter().any(|word| word.is(words));
+    let only = |words| arguments.iter().all(|word| word.is(words));
+    match verb {
+        "branch" => has("--show-current"),
+        "rev-parse" => has("--abbrev-ref") && has("HEAD @") && only("--abbrev-ref HEAD @"),
+        "symbolic-ref" => has("--short") && only("--short -q --quiet HEAD"),
+        _ => false,
+    }
+}
+
 impl Git<'_, '_, '_> {
+    fn print_branch(&mut self) {
+        let Some(top) = self.call.is_piped().then(|| self.top()).flatten() else { return };
+        if let Some(branch) = self.call.switched_branch(&top).or_else(|| current_branch(self.call.disk(), &top)) {
+            let mut branch = Value::from(branch);
+            branch.origin.guessed = true;
+            self.call.print(&branch.line());
+        }
+    }
+
     fn other(&mut self, verb: &str, arguments: &[Value]) {
+        if asks_for_branch(verb, arguments) {
+            return self.print_branch();
+        }
         let call = &mut *self.call;
         match verb {
             "rev-parse"

@@ -44,6 +44,99 @@ fn a_commit_is_judged_by_what_it_would_hold() {
     }
 }
 
+#[track_caller]
+fn assert_commits(it: &Fixture, denied: &[&str], allowed: &[&str]) {
+    for command in denied {
+        let reason = judge(it, command).unwrap_or_default();
+        assert!(reason.contains("commits a credential") && !reason.contains(&token()), "{command}: {reason}");
+    }
+    allowed.iter().for_each(|command| assert_eq!(judge(it, command), None, "{command}"));
+}
+
+#[test]
+fn a_credential_is_followed_through_the_call() {
+    let it = Fixture::new(None);
+    let token = token();
+    write(&it, "project/lib/k.py", &token);
+    write(&it, "project/ignored", &token);
+    write(&it, "project/.git/info/exclude", "ignored\n");
+    assert_commits(
+        &it,
+        &[
+            "cd \"$(foo)\" && git add . && git commit -m x",
+            "git add -f ignored && git commit -m x",
+            "git add '*.py' && git commit -m x",
+            "mv lib/k.py b.py && git add b.py && git commit -m x",
+            "cp ignored b.py && git add b.py && git commit -m x",
+            "cp -r lib pub && git add pub && git commit -m x",
+            "cat README lib/k.py >> README && git commit -am x",
+            &format!("sed -i 's/a/{token}/' README && git commit -am x"),
+            &format!("perl -pi -e 's/a/{token}/' README && git commit -am x"),
+            &format!("echo \"$(date) {token}\" > new && git add new && git commit -m x"),
+            &format!("git commit -m 'use {token}'"),
+            "git commit -F lib/k.py",
+        ],
+        &[
+            "git add -- . ':!lib/k.py' && git commit -m x",
+            "git add -u && git commit -m x",
+            "cp lib/k.py b.py && git commit -am x",
+            "cp lib/k.py ignored && git add . ':!lib' && git commit -m x",
+            &format!("sed -i 's/a/{token}/' README && git commit -m x"),
+        ],
+    );
+    it.host("cat ignored >> README").ok();
+    assert_commits(&it, &["cd \"$(foo)\" && git commit -am x", "git reset README && git commit -am x"], &[]);
+}
+
+#[test]
+fn what_the_call_leaves_out_is_not_judged() {
+    let it = Fixture::new(None);
+    write(&it, "project/k.py", &token());
+    it.host("echo more >> README; git add k.py README").ok();
+    assert_commits(
+        &it,
+        &[
+            "git reset README && git commit -m x",
+            "git reset --soft HEAD && git commit -m x",
+            "git reset \"$(foo)\" && git commit -m x",
+            "git reset k.py && git add . && git commit -m x",
+            "git commit -i README -m x",
+            "git commit k.py -m x",
+            "git commit README -m x; git commit -m y",
+        ],
+        &[
+            "git restore --staged k.py && git commit -m x",
+            "git rm --cached k.py && git commit -am x",
+            "git reset k.py && git commit -am x",
+            "git reset HEAD -- k.py && git commit -m x",
+            "git reset && git add README && git commit -m x",
+            "git commit README -m x",
+        ],
+    );
+}
+
+#[test]
+fn scans_reach_nested_settings_wide_text_and_build_output() {
+    let it = Fixture::new(None);
+    write(&it, "project/api/.env", "DB_PASSWORD=c0rrect-h0rse\nPASSWORD_HASHER=argon2id\n");
+    write(&it, "project/api/src/db.py", "connect('c0rrect-h0rse')");
+    write(&it, "project/api/src/hash.py", "use('argon2id')");
+    assert_commits(&it, &["git add api/src && git commit -m x"], &["git add api/src/hash.py && git commit -m x"]);
+    it.host("git add api/src; palisade guard scan").fails().prints("api/src/db.py:1: the value of DB_PASSWORD");
+
+    let wide = format!("\u{feff}a\r\n{}", token());
+    for (start, bytes) in [(0, u16::to_le_bytes as fn(u16) -> [u8; 2]), (0, u16::to_be_bytes), (1, u16::to_le_bytes)] {
+        let content: Vec<u8> = wide.encode_utf16().skip(start).flat_map(bytes).collect();
+        std::fs::write(it.home.join("project/wide.txt"), content).unwrap();
+        it.host("palisade guard scan wide.txt").fails().prints("wide.txt:2: a GitHub token");
+    }
+
+    write(&it, "project/web/node_modules/a.js", &token());
+    it.host("palisade guard scan web").ok();
+    write(&it, "project/web/dist/a.js", &token());
+    it.host("palisade guard scan web").fails().prints("web/dist/a.js:1: a GitHub token");
+}
+
 #[test]
 fn the_denial_names_file_and_line_and_never_the_value() {
     let it = Fixture::new(None);

@@ -7,8 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use std::{fs, thread};
 
-use anyhow::{Context, Result};
-use palisade_policies::hosts::{Entry, List};
+use anyhow::{Context, Result, ensure};
+use ipnet::IpNet;
+use palisade_policies::hosts::{Entry, List, parse_network};
 use palisade_policies::settings::state_home;
 use palisade_policies::text;
 use palisade_proxy::{Policy, PolicyBuilder, Proxy};
@@ -29,17 +30,25 @@ pub(crate) struct Lists {
     fixed: PolicyBuilder,
     given: List,
     files: Vec<PathBuf>,
+    /// Each holds ranges that need not be public.
+    address_files: Vec<PathBuf>,
     /// The files as they were when last read, well or badly. Holding it keeps reloads in order.
     last_read: Mutex<Stamps>,
 }
 
 impl Lists {
-    pub(crate) fn new(fixed: PolicyBuilder, given: List, files: Vec<PathBuf>) -> Self {
-        Self { fixed, given, last_read: Mutex::new(stamps(&files)), files }
+    pub(crate) fn new(fixed: PolicyBuilder, given: List, files: Vec<PathBuf>, address_files: Vec<PathBuf>) -> Self {
+        let mut lists = Self { fixed, given, files, address_files, last_read: Mutex::default() };
+        lists.last_read = Mutex::new(lists.stamps());
+        lists
     }
 
     pub(super) fn has_files(&self) -> bool {
-        !self.files.is_empty()
+        !self.stamps().is_empty()
+    }
+
+    fn stamps(&self) -> Stamps {
+        [stamps(&self.files), stamps(&self.address_files)].concat()
     }
 
     /// The policy, and a line that sums it up.
@@ -51,6 +60,9 @@ impl Lists {
             list.deny.extend(read.deny);
         }
         let mut policy = self.fixed.clone();
+        for path in &self.address_files {
+            policy = policy.allow_addresses(read_ranges(path)?);
+        }
         // With no home, as in an empty image, a package manager's preset is an error below.
         if let Some(home) = state_home() {
             let resolved = presets::resolve(&list.allow, &home);
@@ -71,7 +83,7 @@ impl Lists {
     /// Either way, the outcome goes to standard error and to the caller.
     pub(super) fn reload(&self, proxy: &Proxy) -> Result<String, String> {
         let mut last_read = self.last_read.lock().unwrap_or_else(PoisonError::into_inner);
-        *last_read = stamps(&self.files);
+        *last_read = self.stamps();
         let outcome = self.load().map_err(|error| format!("{error:#}; the old list stays in force"));
         let outcome = outcome.map(|(policy, summary)| {
             proxy.set_policy(policy);
@@ -86,7 +98,7 @@ impl Lists {
         let mut settling = Settling::default();
         loop {
             thread::sleep(POLL);
-            let now = stamps(&self.files);
+            let now = self.stamps();
             if settling.has_settled(&now) && now != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) {
                 // Nobody asked, so standard error is the only place to tell.
                 let _ = self.reload(proxy);
@@ -109,7 +121,14 @@ impl Settling {
     }
 }
 
-pub(super) fn read_list(path: &Path) -> Result<List> {
+pub(crate) fn read_ranges(path: &Path) -> Result<Vec<IpNet>> {
+    let list = read_list(path)?;
+    let range = |entry: &Entry| parse_network(&entry.to_string()).with_context(|| path.display().to_string());
+    ensure!(list.deny.is_empty(), "{}: a line with `!` belongs in an --allow-file", path.display());
+    list.allow.iter().map(range).collect()
+}
+
+pub(crate) fn read_list(path: &Path) -> Result<List> {
     let text = match text::read(path, MAX_LIST) {
         // Entries are ASCII, so any other encoding can only matter in a comment.
         Err(error) if error.kind() == ErrorKind::InvalidData => {

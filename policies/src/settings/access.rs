@@ -9,11 +9,24 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::{Layer, add_new};
 use crate::hosts::{Entry, parse_network};
 
+/// How a sandbox reaches other hosts.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EgressMode {
+    /// Only through the proxy.
+    Allowlist,
+    /// Directly, with no proxy.
+    Open,
+}
+
 /// What a sandbox may reach. Each list has a flag of `palisade run` that adds to it.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AccessSettings {
+    /// Unset means `allowlist`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub egress: Option<EgressMode>,
     /// Whether the default hosts are allowed too. Unset means yes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub egress_defaults: Option<bool>,
@@ -41,6 +54,21 @@ pub struct AccessSettings {
     /// Ports of the host's loopback to show in the sandbox.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub host_ports: Vec<NonZeroU16>,
+    /// Whether a long-lived sandbox takes SSH logins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ssh: Option<bool>,
+    /// Their port on the host's loopback. Unset means 2222.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ssh_port: Option<NonZeroU16>,
+    /// Whether the secret `SANDBOX_PASSWORD` logs in too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ssh_password_auth: Option<bool>,
+    /// The public keys that log in, a line each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ssh_authorized_keys: Option<String>,
+    /// Whether the engine's socket is mounted, which gives the sandbox the host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub docker_socket: Option<bool>,
 }
 
 fn read_ranges<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
@@ -56,6 +84,12 @@ fn write_ranges<S: Serializer>(ranges: &[IpNet], serializer: S) -> Result<S::Ok,
 
 impl Layer for AccessSettings {
     fn overlay(&mut self, later: Self) {
+        self.egress = later.egress.or(self.egress);
+        self.ssh = later.ssh.or(self.ssh);
+        self.ssh_port = later.ssh_port.or(self.ssh_port);
+        self.ssh_password_auth = later.ssh_password_auth.or(self.ssh_password_auth);
+        self.ssh_authorized_keys = later.ssh_authorized_keys.or(self.ssh_authorized_keys.take());
+        self.docker_socket = later.docker_socket.or(self.docker_socket);
         self.egress_defaults = later.egress_defaults.or(self.egress_defaults);
         add_new(&mut self.egress_allow, later.egress_allow);
         add_new(&mut self.egress_deny, later.egress_deny);
@@ -70,6 +104,12 @@ impl Layer for AccessSettings {
     fn tighten(&mut self, project: Self) -> Vec<String> {
         // Taken apart whole, so that a new field cannot be added without deciding what it does here.
         let Self {
+            egress,
+            ssh,
+            ssh_port,
+            ssh_password_auth,
+            ssh_authorized_keys,
+            docker_socket,
             egress_defaults,
             egress_allow,
             egress_deny,
@@ -80,7 +120,9 @@ impl Layer for AccessSettings {
             publish,
             host_ports,
         } = project;
+        let turns_on = |asked: Option<bool>, granted: Option<bool>| asked == Some(true) && granted != asked;
         let loosening = [
+            ("egress", egress == Some(EgressMode::Open) && self.egress != egress),
             ("egressDefaults", egress_defaults == Some(true) && self.egress_defaults == Some(false)),
             ("egressAllow", adds_to(&self.egress_allow, &egress_allow)),
             ("allowAddresses", adds_to(&self.allow_addresses, &allow_addresses)),
@@ -89,8 +131,22 @@ impl Layer for AccessSettings {
             ("env", adds_to(&self.env, &env)),
             ("publish", adds_to(&self.publish, &publish)),
             ("hostPorts", adds_to(&self.host_ports, &host_ports)),
+            ("ssh", turns_on(ssh, self.ssh)),
+            ("sshPort", ssh_port.is_some() && ssh_port != self.ssh_port),
+            ("sshPasswordAuth", turns_on(ssh_password_auth, self.ssh_password_auth)),
+            ("sshAuthorizedKeys", ssh_authorized_keys.is_some() && ssh_authorized_keys != self.ssh_authorized_keys),
+            ("dockerSocket", turns_on(docker_socket, self.docker_socket)),
         ];
-        self.overlay(Self { egress_defaults: egress_defaults.filter(|on| !on), egress_deny, ..Self::default() });
+        let if_off = |asked: Option<bool>| asked.filter(|on| !on);
+        self.overlay(Self {
+            egress: egress.filter(|mode| *mode == EgressMode::Allowlist),
+            egress_defaults: if_off(egress_defaults),
+            ssh: if_off(ssh),
+            ssh_password_auth: if_off(ssh_password_auth),
+            docker_socket: if_off(docker_socket),
+            egress_deny,
+            ..Self::default()
+        });
         loosening.iter().filter(|(_, loosens)| *loosens).map(|(field, _)| format!("access.{field}")).collect()
     }
 }

@@ -2,13 +2,19 @@
 
 mod access;
 mod file;
+mod sandbox;
 mod sources;
+
+use std::path::PathBuf;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-pub use self::access::AccessSettings;
+pub use self::access::{AccessSettings, EgressMode};
 pub use self::file::Problem;
+pub use self::sandbox::{
+    Cpus, GitSettings, ImageMode, ImageSettings, LangfuseSettings, LimitSettings, Memory, PullPolicy, StorageSettings,
+};
 pub use self::sources::{FILE_NAME, Loaded, SYSTEM_DIRECTORY, Sources, state_home};
 use crate::guard::GuardSettings;
 
@@ -32,7 +38,7 @@ pub(crate) fn add_new<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
 
 /// The content of a `palisade.toml`, or of several combined.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Settings {
     version: Version,
@@ -42,6 +48,33 @@ pub struct Settings {
     /// What the sandbox is made with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
+    /// Its container's name, if that is not the sandbox's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container_name: Option<String>,
+    /// The folder of the host that a long-lived sandbox works on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<PathBuf>,
+    /// `TZ` in the sandbox.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
+    /// Compose files to apply over the generated one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub compose_overrides: Vec<PathBuf>,
+    /// What those files loosen with the operator's consent, each by the name that the audit gave it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub acknowledge: Vec<String>,
+    /// Who commits.
+    #[serde(skip_serializing_if = "is_default")]
+    pub git: GitSettings,
+    /// Where a long-lived sandbox's home is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub storage: StorageSettings,
+    /// What a container may use.
+    #[serde(skip_serializing_if = "is_default")]
+    pub limits: LimitSettings,
+    /// Where agents send their traces.
+    #[serde(skip_serializing_if = "is_default")]
+    pub langfuse: LangfuseSettings,
     /// The image of a container sandbox.
     #[serde(skip_serializing_if = "is_default")]
     pub image: ImageSettings,
@@ -66,32 +99,62 @@ pub enum Runtime {
     Native,
     /// Docker Compose.
     Docker,
-}
-
-/// The `[image]` table.
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ImageSettings {
-    /// The image's reference, as the engine takes it.
-    #[serde(rename = "ref", skip_serializing_if = "Option::is_none")]
-    pub reference: Option<String>,
+    /// Podman, driven by Compose.
+    Podman,
 }
 
 impl Layer for Settings {
     fn overlay(&mut self, later: Self) {
         self.name = later.name.or(self.name.take());
         self.runtime = later.runtime.or(self.runtime);
-        self.image.reference = later.image.reference.or(self.image.reference.take());
+        self.container_name = later.container_name.or(self.container_name.take());
+        self.checkout = later.checkout.or(self.checkout.take());
+        self.timezone = later.timezone.or(self.timezone.take());
+        add_new(&mut self.compose_overrides, later.compose_overrides);
+        add_new(&mut self.acknowledge, later.acknowledge);
+        self.git.overlay(later.git);
+        self.storage.overlay(later.storage);
+        self.limits.overlay(later.limits);
+        self.langfuse.overlay(later.langfuse);
+        self.image.overlay(later.image);
         self.guard.overlay(later.guard);
         self.access.overlay(later.access);
     }
 
     fn tighten(&mut self, project: Self) -> Vec<String> {
-        let Self { version: Version, name, runtime, image, guard, access } = project;
-        let chosen =
-            [("name", name.is_some()), ("runtime", runtime.is_some()), ("image.ref", image.reference.is_some())];
+        // Taken apart whole, so that a new field cannot be added without deciding what it does here.
+        let Self {
+            version: Version,
+            name,
+            runtime,
+            container_name,
+            checkout,
+            timezone,
+            compose_overrides,
+            acknowledge,
+            git,
+            storage,
+            limits,
+            langfuse,
+            image,
+            guard,
+            access,
+        } = project;
+        let chosen = [
+            ("name", name.is_some()),
+            ("runtime", runtime.is_some()),
+            ("containerName", container_name.is_some()),
+            ("checkout", checkout.is_some()),
+            ("timezone", timezone.is_some()),
+            ("composeOverrides", !compose_overrides.is_empty()),
+            ("acknowledge", !acknowledge.is_empty()),
+        ];
         let mut left_out: Vec<_> = chosen.iter().filter(|(_, set)| *set).map(|(field, _)| (*field).into()).collect();
+        left_out.extend(self.git.tighten(git));
+        left_out.extend(self.storage.tighten(storage));
+        left_out.extend(self.limits.tighten(limits));
+        left_out.extend(self.langfuse.tighten(langfuse));
+        left_out.extend(self.image.tighten(image));
         left_out.extend(self.guard.tighten(guard));
         left_out.extend(self.access.tighten(access));
         left_out
@@ -120,12 +183,21 @@ impl TryFrom<u32> for Version {
 /// The hook's view of a file. It skips the other tables, so a mistake in one of them cannot cost a guard setting,
 /// but it names them, so a misspelt `[guard]` is still an error.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct GuardView {
     version: Version,
     guard: GuardSettings,
     name: IgnoredAny,
     runtime: IgnoredAny,
+    container_name: IgnoredAny,
+    checkout: IgnoredAny,
+    timezone: IgnoredAny,
+    compose_overrides: IgnoredAny,
+    acknowledge: IgnoredAny,
+    git: IgnoredAny,
+    storage: IgnoredAny,
+    limits: IgnoredAny,
+    langfuse: IgnoredAny,
     image: IgnoredAny,
     access: IgnoredAny,
 }

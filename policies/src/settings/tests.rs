@@ -20,6 +20,24 @@ fn load(user: &str, project: &str) -> Loaded<Settings> {
 const EVERYTHING: &str = r#"version = 1
 name = "demo"
 runtime = "docker"
+containerName = "box"
+checkout = "/srv/code"
+timezone = "UTC"
+composeOverrides = ["extra.yml"]
+acknowledge = ["sandbox.privileged"]
+
+[git]
+userName = "Operator"
+
+[storage]
+homePath = "/srv/home"
+
+[limits]
+cpus = 1.5
+memory = "2G"
+
+[langfuse]
+enabled = true
 
 [image]
 ref = "debian"
@@ -28,6 +46,7 @@ ref = "debian"
 level = "strict"
 
 [access]
+egress = "open"
 egressDefaults = false
 egressAllow = ["a.example"]
 egressDeny = ["b.example"]
@@ -37,6 +56,11 @@ write = ["../other"]
 env = ["API_TOKEN"]
 publish = [3000]
 hostPorts = [5432]
+ssh = true
+sshPort = 2200
+sshPasswordAuth = true
+sshAuthorizedKeys = "ssh-ed25519 AAAA"
+dockerSocket = true
 "#;
 
 #[test]
@@ -51,8 +75,11 @@ fn a_project_only_tightens() {
     assert_eq!(loaded.settings, load(tightened, "").settings);
     assert_eq!(
         loaded.untrusted.join(" "),
-        "name runtime image.ref access.egressAllow access.allowAddresses access.expose access.write access.env \
-         access.publish access.hostPorts"
+        "name runtime containerName checkout timezone composeOverrides acknowledge git.userName storage.homePath \
+         limits.cpus limits.memory langfuse.enabled image.ref \
+         access.egress access.egressAllow access.allowAddresses access.expose access.write access.env \
+         access.publish access.hostPorts access.ssh access.sshPort access.sshPasswordAuth access.sshAuthorizedKeys \
+         access.dockerSocket"
     );
     assert_eq!(load(EVERYTHING, "access.egressDefaults = true").untrusted, ["access.egressDefaults"]);
 }

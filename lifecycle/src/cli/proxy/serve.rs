@@ -40,6 +40,9 @@ pub(crate) struct Options {
     /// Let allowed hosts be in this range although it is not public
     #[arg(long, value_name = "CIDR", value_parser = parse_network, help_heading = "Policy")]
     allow_address: Vec<IpNet>,
+    /// Such ranges, one a line; read again when it changes; repeatable
+    #[arg(long, value_name = "FILE", help_heading = "Policy")]
+    allow_address_file: Vec<PathBuf>,
     /// Check the ClientHello on this port too, as on 443
     #[arg(long, value_name = "PORT", value_parser = value_parser!(u16).range(1..), help_heading = "Policy")]
     tls_port: Vec<u16>,
@@ -110,7 +113,12 @@ enum Format {
 
 pub(super) fn run(options: Options) -> Result<()> {
     for written in options.access_log.iter().chain(&options.audit).filter_map(|path| path.canonicalize().ok()) {
-        if options.allow_file.iter().any(|list| list.canonicalize().is_ok_and(|list| list == written)) {
+        if options
+            .allow_file
+            .iter()
+            .chain(&options.allow_address_file)
+            .any(|list| list.canonicalize().is_ok_and(|list| list == written))
+        {
             bail!(
                 "{} is an --allow-file, so clients must not be able to add to it; name another file",
                 written.display()
@@ -122,7 +130,7 @@ pub(super) fn run(options: Options) -> Result<()> {
         .tls_ports(options.tls_port.iter().copied())
         .audit(options.audit.is_some());
     let given = List { allow: options.allow.clone(), deny: options.deny.clone() };
-    let lists = Lists::new(fixed, given, options.allow_file.clone());
+    let lists = Lists::new(fixed, given, options.allow_file.clone(), options.allow_address_file.clone());
     let service = Service {
         listeners: options.listen.clone(),
         socket_mode: options.socket_mode,

@@ -1,0 +1,222 @@
+//! The tables that describe a container sandbox. A project's file may set none of them until it is trusted.
+
+use std::fmt;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Layer;
+
+/// A table of optional values, in which the later layer wins.
+macro_rules! table {
+    ($(#[$doc:meta])* $name:ident as $path:literal { $($(#[$about:meta])* $field:ident as $key:literal: $kind:ty,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+        #[serde(default, deny_unknown_fields)]
+        #[non_exhaustive]
+        pub struct $name {
+            $($(#[$about])* #[serde(rename = $key, skip_serializing_if = "Option::is_none")] pub $field: Option<$kind>,)*
+        }
+
+        impl Layer for $name {
+            fn overlay(&mut self, later: Self) {
+                $(self.$field = later.$field.or(self.$field.take());)*
+            }
+
+            fn tighten(&mut self, project: Self) -> Vec<String> {
+                let fields = [$((concat!($path, ".", $key), project.$field.is_some() && project.$field != self.$field)),*];
+                fields.into_iter().filter(|(_, differs)| *differs).map(|(field, _)| field.into()).collect()
+            }
+        }
+    };
+}
+
+table! {
+    /// The `[image]` table.
+    ImageSettings as "image" {
+        /// The image's reference, as the engine takes it.
+        reference as "ref": String,
+        /// Unset means `image` if there is a reference, and otherwise `build`.
+        mode as "mode": ImageMode,
+        /// Unset means `missing`.
+        pull_policy as "pullPolicy": PullPolicy,
+        /// The Debian image that the default one is built on.
+        base as "base": String,
+    }
+}
+
+table! {
+    /// The `[git]` table: who commits in the sandbox.
+    GitSettings as "git" {
+        /// `user.name`
+        user_name as "userName": String,
+        /// `user.email`
+        user_email as "userEmail": String,
+    }
+}
+
+table! {
+    /// The `[storage]` table: where a sandbox's home is, if not in a volume of its own.
+    StorageSettings as "storage" {
+        /// A folder of the host. An empty path counts as unset.
+        home_path as "homePath": PathBuf,
+        /// A volume that exists already, and that is never removed.
+        home_volume as "homeVolume": String,
+    }
+}
+
+table! {
+    /// The `[limits]` table.
+    LimitSettings as "limits" {
+        /// How many processors' time the sandbox may use. 0 is no limit.
+        cpus as "cpus": Cpus,
+        /// 0 is no limit.
+        memory as "memory": Memory,
+        /// Processes and threads at once.
+        processes as "processes": NonZeroU32,
+    }
+}
+
+table! {
+    /// The `[langfuse]` table: where agents send their traces.
+    LangfuseSettings as "langfuse" {
+        /// Unset means no.
+        enabled as "enabled": bool,
+        /// The server's address.
+        base_url as "baseUrl": String,
+        /// Labels the traces.
+        environment as "environment": String,
+        /// Labels the traces.
+        user_id as "userId": String,
+    }
+}
+
+/// Where a sandbox's image comes from.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ImageMode {
+    /// Palisade builds it.
+    Build,
+    /// It is `image.ref`.
+    Image,
+}
+
+/// When an image is fetched from its registry.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PullPolicy {
+    /// If the engine does not have it.
+    Missing,
+    /// At every install and upgrade.
+    Always,
+    /// Never.
+    Never,
+}
+
+/// A number of processors, such as 2 or 0.5.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(into = "f64", try_from = "f64")]
+pub struct Cpus(f64);
+
+impl Cpus {
+    /// `None` for no limit.
+    pub fn limit(self) -> Option<f64> {
+        (self.0 > 0.0).then_some(self.0)
+    }
+}
+
+const CPUS_FORM: &str = "write a number of processors from 0.01 up, or 0 for no limit";
+
+impl TryFrom<f64> for Cpus {
+    type Error = &'static str;
+
+    fn try_from(count: f64) -> Result<Self, Self::Error> {
+        if count == 0.0 || (0.01..1e6).contains(&count) { Ok(Self(count)) } else { Err(CPUS_FORM) }
+    }
+}
+
+impl From<Cpus> for f64 {
+    fn from(cpus: Cpus) -> Self {
+        cpus.0
+    }
+}
+
+impl FromStr for Cpus {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.trim().parse::<f64>().map_err(|_| CPUS_FORM)?.try_into()
+    }
+}
+
+/// An amount of memory, such as `512M` or `1.5G`. The units are powers of 1024.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Memory(u64);
+
+const UNITS: [(&str, u64); 4] = [("T", 1 << 40), ("G", 1 << 30), ("M", 1 << 20), ("K", 1 << 10)];
+
+impl Memory {
+    /// In bytes, or `None` for no limit.
+    pub fn limit(self) -> Option<NonZeroU64> {
+        NonZeroU64::new(self.0)
+    }
+}
+
+impl FromStr for Memory {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // Engines refuse less.
+        const LEAST: f64 = (6 << 20) as f64;
+        let text = text.trim().to_ascii_uppercase();
+        let text = text.strip_suffix("IB").or(text.strip_suffix('B')).unwrap_or(&text);
+        let with_unit = UNITS.iter().find_map(|&(unit, size)| Some((text.strip_suffix(unit)?, size)));
+        let (number, size) = with_unit.unwrap_or((text, 1));
+        match number.trim().parse::<f64>().map(|number| number * size as f64) {
+            Ok(bytes) if bytes == 0.0 || (LEAST..1e18).contains(&bytes) => Ok(Self(bytes as u64)),
+            _ => Err("write an amount of 6M or more, such as 512M or 2G, or 0 for no limit"),
+        }
+    }
+}
+
+impl fmt::Display for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match UNITS.iter().find(|(_, size)| self.0 > 0 && self.0.is_multiple_of(*size)) {
+            Some((unit, size)) => write!(f, "{}{unit}", self.0 / size),
+            None => self.0.fmt(f),
+        }
+    }
+}
+
+impl TryFrom<String> for Memory {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<Memory> for String {
+    fn from(memory: Memory) -> Self {
+        memory.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_reads_as_people_write_it() {
+        for (text, read) in [("2G", "2G"), ("2 gb", "2G"), ("1.5GiB", "1536M"), ("8388608", "8M"), ("0", "0")] {
+            assert_eq!(text.parse::<Memory>().unwrap().to_string(), read);
+        }
+        for text in ["2", "-1G", "G", "nan", "inf", "2X"] {
+            assert!(text.parse::<Memory>().is_err(), "{text}");
+        }
+    }
+}

@@ -26,6 +26,7 @@ mod registry;
 mod report;
 mod run;
 mod sandboxes;
+mod secrets;
 mod settings;
 mod state;
 mod verify;

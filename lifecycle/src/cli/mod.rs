@@ -8,6 +8,7 @@ mod guard_records;
 mod proxy;
 mod run;
 mod sandbox;
+mod secret;
 mod undo;
 mod verify;
 mod wiring;
@@ -54,6 +55,9 @@ enum Verb {
     /// Import settings
     #[command(subcommand)]
     Config(config::Command),
+    /// Store and read secrets
+    #[command(subcommand)]
+    Secret(secret::Command),
     /// Run a git operation that the guard denies, after a checkpoint
     #[command(subcommand)]
     GitMaintenance(crate::git_maintenance::Operation),
@@ -109,6 +113,7 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Undo(arguments) => undo::run(&arguments),
         Verb::Doctor(format) => doctor::run(&format),
         Verb::Config(command) => config::run(command),
+        Verb::Secret(command) => secret::run(command),
         Verb::GitMaintenance(operation) => git_maintenance::run(&operation),
         Verb::Enter { channel } => Ok(native::enter(channel)?),
         Verb::Probe => crate::verify::probe().map(|()| ExitCode::SUCCESS),

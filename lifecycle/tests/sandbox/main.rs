@@ -13,5 +13,6 @@ mod masks;
 mod model;
 mod network;
 mod processes;
+mod secrets;
 mod terminal;
 mod toolchains;

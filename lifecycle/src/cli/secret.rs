@@ -1,0 +1,112 @@
+//! `palisade secret`
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use crate::host::refuse_inside_sandbox;
+use crate::registry::{Name, Registry};
+use crate::report::{self, say};
+use crate::secrets::{self, Key, Store};
+use crate::state::StateHome;
+
+// Names are parsed here and not by clap, whose errors would repeat a value that was typed by mistake.
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Store a secret, typed unseen or read from standard input
+    Set {
+        /// The secret's name, such as GH_TOKEN
+        key: String,
+        #[arg(hide = true)]
+        value: Vec<String>,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// List the secrets, with their values masked
+    List {
+        #[command(flatten)]
+        place: Place,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a secret's value
+    Get {
+        /// The secret's name
+        key: String,
+        #[command(flatten)]
+        place: Place,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Place {
+    /// Use this sandbox's secrets [default: your own, in the state home]
+    #[arg(long, value_name = "NAME")]
+    sandbox: Option<Name>,
+}
+
+impl Place {
+    fn store(&self) -> Result<Store> {
+        let state = StateHome::open()?;
+        Ok(match &self.sandbox {
+            Some(name) => Store::at(&Registry::open(&state)?.find(Some(name.clone()))?.folder),
+            None => Store::at(state.path()),
+        })
+    }
+
+    fn flag(&self) -> String {
+        self.sandbox.as_ref().map(|name| format!(" --sandbox {name}")).unwrap_or_default()
+    }
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    refuse_inside_sandbox()?;
+    match command {
+        Command::Set { key, value, place } => {
+            anyhow::ensure!(
+                value.is_empty(),
+                "other users can read a program's arguments; give the name alone, then type the value or pipe it in"
+            );
+            set(key.parse()?, &place)?;
+        }
+        Command::List { place, json } => list(&place, json)?,
+        Command::Get { key, place } => {
+            let key: Key = key.parse()?;
+            let missing = || format!("{key} is not set; set it: palisade secret set {key}{}", place.flag());
+            writeln!(io::stdout(), "{}", place.store()?.get(&key)?.with_context(missing)?.expose())?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn set(key: Key, place: &Place) -> Result<()> {
+    let store = place.store()?;
+    let value = secrets::read_value(&key).with_context(|| format!("{key} was not changed"))?;
+    store.set(&[(key.clone(), value)])?;
+    writeln!(io::stdout(), "{key} is stored in {}", report::path(&store.path()))?;
+    Ok(())
+}
+
+fn list(place: &Place, json: bool) -> Result<()> {
+    let store = place.store()?;
+    let parsed = store.read()?;
+    for line in &parsed.unreadable_lines {
+        say(format_args!("{}:{line} is not KEY=value, and is ignored", report::path(&store.path())));
+    }
+    if json {
+        let rows = parsed.secrets.iter().map(|(key, value)| json!({"name": key.as_str(), "masked": value.masked()}));
+        return Ok(writeln!(io::stdout(), "{}", report::json_line(&rows.collect()))?);
+    }
+    if parsed.secrets.is_empty() {
+        say(format_args!("there are no secrets; add one: palisade secret set KEY{}", place.flag()));
+    }
+    let width = parsed.secrets.iter().map(|(key, _)| key.as_str().len()).max().unwrap_or_default();
+    for (key, value) in &parsed.secrets {
+        writeln!(io::stdout(), "{key:width$}  {}", value.masked())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! The `.env` format: `KEY=value` lines, with no escapes, inline comments or values of several lines.
+
+use std::collections::BTreeSet;
+
+use super::{Key, Secret};
+
+#[derive(Default)]
+pub(crate) struct Parsed {
+    /// In the file's order. A name's first line counts, and an empty value means unset.
+    pub(crate) secrets: Vec<(Key, Secret)>,
+    /// The numbers, from 1, of lines that are neither an assignment nor a comment.
+    pub(crate) unreadable_lines: Vec<usize>,
+}
+
+pub(crate) fn parse(text: &str) -> Parsed {
+    let (mut parsed, mut seen) = (Parsed::default(), BTreeSet::new());
+    for (number, line) in (1..).zip(text.lines().map(str::trim)) {
+        match assignment(line) {
+            Some((key, value)) if seen.insert(key.clone()) && !value.is_empty() => match Secret::new(value) {
+                Ok(value) => parsed.secrets.push((key, value)),
+                Err(_) => parsed.unreadable_lines.push(number),
+            },
+            None if !line.is_empty() && !line.starts_with('#') => parsed.unreadable_lines.push(number),
+            _ => {}
+        }
+    }
+    parsed
+}
+
+fn assignment(line: &str) -> Option<(Key, &str)> {
+    let (key, value) = line.split_once('=')?;
+    let key = key.trim();
+    Some((key.strip_prefix("export ").unwrap_or(key).trim().parse().ok()?, unquoted(value)))
+}
+
+fn unquoted(value: &str) -> &str {
+    let value = value.trim();
+    ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)
+}
+
+/// `text` with the key's line replaced; failing that its commented-out line; failing that, with a line added.
+pub(super) fn with(text: &str, key: &Key, value: &Secret) -> String {
+    let assigns = |line: &str| assignment(line).is_some_and(|(name, _)| name == *key);
+    let quote = if unquoted(value.expose()) == value.expose() { "" } else { "'" };
+    let new = format!("{key}={quote}{}{quote}", value.expose());
+    let mut lines: Vec<&str> = text.lines().collect();
+    let commented = || lines.iter().position(|line| line.trim_start().strip_prefix('#').is_some_and(assigns));
+    let at = lines.iter().position(|line| assigns(line)).or_else(commented).unwrap_or(lines.len());
+    // Later lines for the key never count here, but would keep an old value on disk.
+    let rest: Vec<&str> = lines.split_off(at).into_iter().skip(1).filter(|line| !assigns(line)).collect();
+    let ending = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    lines.into_iter().chain([new.as_str()]).chain(rest).flat_map(|line| [line, ending]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs(text: &str) -> Vec<String> {
+        parse(text).secrets.iter().map(|(key, value)| format!("{key}:{}", value.expose())).collect()
+    }
+
+    fn set(text: &str, value: &str) -> String {
+        with(text, &"A".parse().unwrap(), &Secret::new(value).unwrap())
+    }
+
+    #[test]
+    fn files_are_read_as_people_write_them() {
+        let text = "# note\r\n\r\n A = \"x=1 # y\" \r\nA=second\nexport B='$z'\nC=\nC=late\nD=\"\nwords\n1E=x\n";
+        assert_eq!(pairs(text), ["A:x=1 # y", "B:$z", "D:\""]);
+        assert_eq!(parse(text).unreadable_lines, [9, 10]);
+    }
+
+    #[test]
+    fn setting_changes_one_line() {
+        assert_eq!(set("# A=sample\nB=1\nA=old\nA=older\n# end", "new"), "# A=sample\nB=1\nA=new\n# end\n");
+        assert_eq!(set("# top\r\n# A=\r\nAB=1\r\n", "new"), "# top\r\nA=new\r\nAB=1\r\n");
+        assert_eq!(set("B=1", "new"), "B=1\nA=new\n");
+    }
+
+    #[test]
+    fn every_value_reads_back_as_it_was_set() {
+        for value in [" x ", "\"x\"", "'x'", "'", "''", "a=b # c", "$HOME\\n", "é\t"] {
+            assert_eq!(pairs(&set("", value)), [format!("A:{value}")]);
+        }
+    }
+}

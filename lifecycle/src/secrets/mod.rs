@@ -1,0 +1,124 @@
+//! The operator's secrets: a `.env` file, mode 0600, in the state home or in a sandbox's entry.
+
+mod dotenv;
+mod input;
+
+use std::fmt;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use palisade_policies::text;
+
+use self::dotenv::{Parsed, parse};
+pub(crate) use self::input::read_value;
+use crate::state;
+
+const FILE_NAME: &str = ".env";
+const FILE_LIMIT: u64 = 4 * 1024 * 1024;
+const VALUE_LIMIT: usize = 64 * 1024;
+
+/// The name of a secret, which is fit to be a variable's.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) struct Key(String);
+
+impl Key {
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Key {
+    type Err = anyhow::Error;
+
+    /// The error does not repeat the text, which may be a value given by mistake.
+    fn from_str(text: &str) -> Result<Self> {
+        ensure!(!text.contains('='), "give the name alone: other users can read a program's arguments");
+        let fits = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            && text.starts_with(|first: char| !first.is_ascii_digit())
+            && text.len() <= 128;
+        ensure!(fits, "a secret's name has up to 128 letters, digits and underscores, and does not start with a digit");
+        Ok(Self(text.to_owned()))
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// One line of text that is not empty. It has no `Display`, so it cannot be printed by accident.
+#[derive(Clone, Eq, PartialEq)]
+pub(crate) struct Secret(String);
+
+impl Secret {
+    pub(crate) fn new(value: impl Into<String>) -> Result<Self> {
+        let value = value.into();
+        ensure!(!value.is_empty(), "the value is empty");
+        ensure!(value.len() <= VALUE_LIMIT, "the value is longer than {} KiB", VALUE_LIMIT / 1024);
+        ensure!(!value.contains(['\r', '\n']), "the value has more than one line; encode it first, as with base64");
+        ensure!(!value.contains(|c: char| c.is_control() && c != '\t'), "the value holds a control character");
+        Ok(Self(value))
+    }
+
+    pub(crate) fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// Enough of a long token to tell its kind, and nothing of a short one.
+    pub(crate) fn masked(&self) -> String {
+        let shown = if self.0.chars().count() >= 20 { 5 } else { 0 };
+        text::printable(&self.0.chars().take(shown).collect::<String>()).into_owned() + "****"
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
+
+/// Every call reads the file anew. A file that does not exist holds no secrets.
+#[derive(Clone)]
+pub(crate) struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    pub(crate) fn at(folder: &Path) -> Self {
+        Self { folder: folder.to_owned() }
+    }
+
+    pub(crate) fn path(&self) -> PathBuf {
+        self.folder.join(FILE_NAME)
+    }
+
+    /// Also reads another tool's `.env`, which it never changes.
+    pub(crate) fn read(&self) -> Result<Parsed> {
+        Ok(parse(&self.text()?))
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Result<Option<Secret>> {
+        Ok(self.read()?.secrets.into_iter().find(|(name, _)| name == key).map(|(_, value)| value))
+    }
+
+    /// Sets all of them in one step, and leaves every other line as it is.
+    pub(crate) fn set(&self, secrets: &[(Key, Secret)]) -> Result<()> {
+        let folder = File::open(&self.folder).with_context(|| format!("cannot open {}", self.folder.display()))?;
+        folder.lock().with_context(|| format!("cannot lock {}", self.folder.display()))?;
+        let text = secrets.iter().fold(self.text()?, |text, (key, value)| dotenv::with(&text, key, value));
+        ensure!(text.len() as u64 <= FILE_LIMIT, "{} would be larger than 4 MiB", self.path().display());
+        // Through a link, so that a file kept elsewhere stays the one in use.
+        state::write(&crate::host::resolve(&self.path()), text.as_bytes(), 0o600)
+    }
+
+    fn text(&self) -> Result<String> {
+        match text::read(&self.path(), FILE_LIMIT) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+            read => read.with_context(|| format!("cannot read {}", self.path().display())),
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! `palisade secret`
+
+use crate::fixture::{Fixture, SECRET};
+
+#[test]
+fn a_secret_is_stored_privately_and_listed_masked() {
+    let fixture = Fixture::new(None);
+    fixture.host("printf '# mine\\nSHORT=12345678901\\n' > ~/.palisade/.env");
+    fixture.host(&format!("printf '{SECRET}\\r\\n' | palisade secret set any_Name")).ok().never_shows(SECRET);
+    fixture.host("palisade secret get any_Name").prints(SECRET);
+    fixture.host("palisade secret list").prints("SHORT     ****\nany_Name  made-****");
+    fixture.host("palisade secret list --json").ok().never_shows(SECRET);
+    fixture.host("stat -c %a ~/.palisade/.env; head -1 ~/.palisade/.env").prints("600\n# mine");
+    fixture.host("palisade secret get OTHER").fails().says("palisade secret set OTHER");
+}
+
+#[test]
+fn mistakes_change_nothing_and_repeat_no_value() {
+    let fixture = Fixture::new(None);
+    fixture.host("echo kept | palisade secret set KEY").ok();
+    for (script, complaint) in [
+        (format!("palisade secret set KEY={SECRET}"), "name alone"),
+        (format!("palisade secret set KEY {SECRET}"), "name alone"),
+        (format!("palisade secret set {SECRET}"), "letters, digits"),
+        (format!("printf '{SECRET}\\nB=2' | palisade secret set KEY"), "more than one line"),
+        ("echo | palisade secret set KEY".into(), "empty"),
+        ("yes | tr -d '\\n' | palisade secret set KEY".into(), "64 KiB"),
+        ("echo x | palisade secret set KEY --sandbox absent".into(), "no sandbox"),
+        ("PALISADE_SANDBOX=native palisade secret get KEY".into(), "host only"),
+    ] {
+        fixture.host(&script).fails().says(complaint).never_shows(SECRET);
+    }
+    fixture.host("cat ~/.palisade/.env").prints("KEY=kept");
+}
+
+#[test]
+fn writers_at_the_same_time_lose_nothing() {
+    let fixture = Fixture::new(None);
+    fixture.host("for n in $(seq 12); do echo v | palisade secret set K$n & done; wait").ok();
+    fixture.host("palisade secret list | wc -l").prints("12");
+}

@@ -1,0 +1,250 @@
+//! Rules for requests, by method and path.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::path::{PathPattern, Reading, readings};
+use super::{Entry, Host, ParseError, RuleSet, UnresolvedPreset};
+
+/// The method under which a WebSocket's opening request is judged: it is a GET, but what follows can write.
+pub const WEBSOCKET: &str = "WEBSOCKET";
+
+/// Only these may be named, since a misspelt method in a deny rule would deny nothing.
+const METHODS: &str = "GET HEAD OPTIONS POST PUT PATCH DELETE QUERY TRACE PROPFIND PROPPATCH REPORT MKCOL COPY MOVE LOCK UNLOCK WEBSOCKET";
+
+/// How the paths end that git, Git LFS and npm's audit POST to in order to read.
+const READING_POSTS: [&str; 5] = [
+    "git-upload-pack",
+    "info/lfs/objects/batch",
+    "-/npm/v1/security/advisories/bulk",
+    "-/npm/v1/security/audits",
+    "-/npm/v1/security/audits/quick",
+];
+
+/// `METHODS HOST[/PATH]`, `read-only HOST[/PATH]` or `push HOST[/REPOSITORY]`.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct RequestRule {
+    action: Action,
+    hosts: Entry,
+    /// Empty, or a valid pattern.
+    path: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Action {
+    Any,
+    Methods(Vec<&'static str>),
+    ReadOnly,
+    Push,
+}
+
+impl RequestRule {
+    /// The hosts that it is about.
+    pub fn hosts(&self) -> &Entry {
+        &self.hosts
+    }
+
+    /// The same rule for other hosts, such as those that a preset turned out to stand for.
+    #[must_use]
+    pub fn for_hosts(&self, hosts: Entry) -> Self {
+        Self { hosts, ..self.clone() }
+    }
+}
+
+impl FromStr for RequestRule {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let [action, target] = text.split_whitespace().collect::<Vec<_>>()[..] else {
+            let forms = "is not a request rule; write 'GET,POST HOST/PATH', 'read-only HOST' or 'push HOST/REPOSITORY'";
+            return Err(ParseError::new(text, forms));
+        };
+        let method = |word: &str| {
+            let known = METHODS.split(' ').find(|known| known.eq_ignore_ascii_case(word));
+            known.ok_or_else(|| ParseError::new(word, "is not a method, nor *, read-only or push"))
+        };
+        let action = match action.to_ascii_lowercase().as_str() {
+            "*" => Action::Any,
+            "read-only" => Action::ReadOnly,
+            "push" => Action::Push,
+            _ => Action::Methods(action.split(',').map(method).collect::<Result<_, _>>()?),
+        };
+        if target.contains("://") {
+            return Err(ParseError::new(target, "is a URL; leave out the scheme"));
+        }
+        let (hosts, path) = target.split_at(target.find('/').unwrap_or(target.len()));
+        let rule = Self { action, hosts: hosts.parse()?, path: path.into() };
+        for denies in [false, true] {
+            rule.clauses(denies).map_err(|problem| ParseError::new(path, problem))?;
+        }
+        Ok(rule)
+    }
+}
+
+impl fmt::Display for RequestRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.action {
+            Action::Any => f.write_str("*"),
+            Action::Methods(methods) => f.write_str(&methods.join(",")),
+            Action::ReadOnly => f.write_str("read-only"),
+            Action::Push => f.write_str("push"),
+        }?;
+        write!(f, " {}{}", self.hosts, self.path)
+    }
+}
+
+impl From<RequestRule> for String {
+    fn from(rule: RequestRule) -> Self {
+        rule.to_string()
+    }
+}
+
+impl TryFrom<String> for RequestRule {
+    type Error = ParseError;
+
+    fn try_from(text: String) -> Result<Self, ParseError> {
+        text.parse()
+    }
+}
+
+/// Covers a request that has one of the methods (or any, if there are none) and fits all of the patterns.
+#[derive(Debug, Clone)]
+struct Clause {
+    methods: Vec<&'static str>,
+    patterns: Vec<PathPattern>,
+}
+
+impl RequestRule {
+    fn clauses(&self, denies: bool) -> Result<Vec<Clause>, &'static str> {
+        let clause = |methods: &[&'static str], paths: &[&str]| {
+            let mut methods = methods.to_vec();
+            if methods.contains(&"GET") {
+                methods.extend(["HEAD"].into_iter().chain(denies.then_some(WEBSOCKET)));
+            }
+            Ok(Clause { methods, patterns: paths.iter().copied().map(PathPattern::parse).collect::<Result<_, _>>()? })
+        };
+        let path = if self.path.is_empty() { "/**" } else { &self.path };
+        match &self.action {
+            Action::Any => Ok(vec![clause(&[], &[path])?]),
+            Action::Methods(methods) => Ok(vec![clause(methods, &[path])?]),
+            Action::ReadOnly => {
+                let posts = READING_POSTS.map(|end| clause(&["POST"], &[path, &format!("/**/{end}")]));
+                posts.into_iter().chain([clause(&["GET", "OPTIONS"], &[path])]).collect()
+            }
+            Action::Push => {
+                let bare = path.trim_end_matches('/').trim_end_matches(".git");
+                let with_suffix = (!bare.ends_with("**")).then(|| format!("{bare}.git"));
+                let parts: [(&[_], _); 4] = [
+                    (&["POST"], "git-receive-pack"),
+                    (&["POST"], "git-upload-pack"),
+                    (&["GET"], "info/refs"),
+                    (&[], "info/lfs/**"),
+                ];
+                // Whoever may push may fetch, but denying pushes leaves fetching alone.
+                let parts = &parts[..if denies { 1 } else { parts.len() }];
+                let mut clauses = Vec::new();
+                for repository in with_suffix.as_deref().into_iter().chain([bare]) {
+                    for (methods, end) in parts {
+                        clauses.push(clause(methods, &[&format!("{repository}/{end}")])?);
+                    }
+                }
+                Ok(clauses)
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Compiled {
+    rule: RequestRule,
+    hosts: RuleSet,
+    clauses: Vec<Clause>,
+    denies: bool,
+}
+
+impl Compiled {
+    fn is_about(&self, host: &Host, port: u16) -> bool {
+        let ports: &[_] = if matches!(port, 80 | 443) { &[Some(port), None] } else { &[Some(port)] };
+        self.hosts.find(host, ports).is_some()
+    }
+
+    /// Many servers ignore case, so a deny rule does too.
+    fn covers(&self, method: &str, path: &[String]) -> bool {
+        let is_method = |named: &&str| *named == method || self.denies && named.eq_ignore_ascii_case(method);
+        self.clauses.iter().any(|Clause { methods, patterns }| {
+            (methods.is_empty() || methods.iter().any(is_method))
+                && patterns.iter().all(|pattern| pattern.matches(path, self.denies))
+        })
+    }
+}
+
+/// Why a request may not be sent. It prints as a clause about the request.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RequestRefusal {
+    /// Its host has allow rules, and none covers it.
+    #[error("no request rule allows it")]
+    Unlisted,
+    /// A deny rule covers it.
+    #[error("the request rule '{0}' denies it")]
+    Denied(Box<RequestRule>),
+    /// Servers could take its path for another.
+    #[error("its path {0}")]
+    Uncertain(&'static str),
+    /// A header asks the server to take it for another request.
+    #[error("a header overrides its method or path")]
+    Overridden,
+}
+
+/// Rules, ready to judge. A host that an allow rule names takes only what such rules cover, and a deny rule wins.
+#[derive(Debug, Clone, Default)]
+pub struct RequestRules(Vec<Compiled>);
+
+impl RequestRules {
+    /// Fails on a package manager's preset, which the caller has to resolve first.
+    pub fn new(allow: &[RequestRule], deny: &[RequestRule]) -> Result<Self, UnresolvedPreset> {
+        let all = allow.iter().map(|rule| (rule, false)).chain(deny.iter().map(|rule| (rule, true)));
+        let compile = |(rule, denies): (&RequestRule, bool)| {
+            let clauses = rule.clauses(denies).expect("parsing made the same clauses");
+            Ok(Compiled { rule: rule.clone(), hosts: RuleSet::new([rule.hosts.clone()])?, clauses, denies })
+        };
+        all.map(compile).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// Whether any rule is about this host and port. A rule without a port is about 80 and 443.
+    pub fn are_about(&self, host: &Host, port: u16) -> bool {
+        self.0.iter().any(|rule| rule.is_about(host, port))
+    }
+
+    /// Judges a request by its method and its target, which is the path and query as they will be sent.
+    pub fn judge(&self, host: &Host, port: u16, method: &str, target: &str) -> Result<(), RequestRefusal> {
+        let (deny, allow): (Vec<_>, Vec<_>) =
+            self.0.iter().filter(|rule| rule.is_about(host, port)).partition(|rule| rule.denies);
+        if deny.is_empty() && allow.is_empty() {
+            return Ok(());
+        }
+        let judge = |method: &str, path: &[String]| match deny.iter().find(|rule| rule.covers(method, path)) {
+            Some(denying) => Err(RequestRefusal::Denied(denying.rule.clone().into())),
+            None if allow.is_empty() || allow.iter().any(|rule| rule.covers(method, path)) => Ok(()),
+            None => Err(RequestRefusal::Unlisted),
+        };
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        readings(path).map_err(RequestRefusal::Uncertain)?.iter().try_for_each(|reading| {
+            judge(method, reading)?;
+            announced_push(reading, query).map_or(Ok(()), |push| judge("POST", &push))
+        })
+    }
+}
+
+/// The request that git is about to make. Git shows the reason for a refusal only if it comes at this earlier step.
+fn announced_push(path: &[String], query: &str) -> Option<Reading> {
+    let [repository @ .., info, refs] = path else { return None };
+    (info == "info" && refs == "refs" && query == "service=git-receive-pack")
+        .then(|| [repository, &["git-receive-pack".into()]].concat())
+}
+
+#[cfg(test)]
+mod tests;

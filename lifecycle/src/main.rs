@@ -11,6 +11,8 @@ mod git;
 mod git_maintenance;
 mod hook;
 mod host;
+#[allow(dead_code, unused_imports, reason = "presets use only a part")]
+mod http;
 mod import;
 #[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
 mod native;
@@ -29,6 +31,8 @@ mod sandboxes;
 mod secrets;
 mod settings;
 mod state;
+#[allow(dead_code, reason = "the client uses only a part")]
+mod variables;
 mod verify;
 mod wiring;
 

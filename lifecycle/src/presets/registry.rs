@@ -10,11 +10,12 @@ use palisade_proxy::{AddressClass, Policy, Refusal, lookup};
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::fetch::{Fetcher, Page};
+use super::fetch::{Page, fetch};
 use super::managers::Settings;
 use super::record::Answer;
 use super::url::Url;
 use super::{PrivateAddress, extend_with_new};
+use crate::http::Client;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -26,13 +27,13 @@ pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Inst
         ..Answer::default()
     };
     extend_with_new(&mut answer.entries, settings.registries.iter().map(Url::entry));
-    let fetcher = Arc::new(Fetcher::new()?);
+    let client = Arc::new(Client::new()?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let trails = runtime.block_on(async {
         let mut asking = JoinSet::new();
         for registry in settings.registries {
             let mut trail = Trail {
-                fetcher: Arc::clone(&fetcher),
+                client: Arc::clone(&client),
                 registry,
                 visited: Vec::new(),
                 private: Vec::new(),
@@ -63,7 +64,7 @@ pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Inst
 
 /// The hosts met on the way from a registry to one of its files.
 struct Trail {
-    fetcher: Arc<Fetcher>,
+    client: Arc<Client>,
     registry: Url,
     visited: Vec<Url>,
     private: Vec<PrivateAddress>,
@@ -95,10 +96,10 @@ impl Trail {
     }
 
     /// The page that the redirects end at, if it is there for anyone to read.
-    async fn follow(&mut self, method: &str, mut url: Url) -> Result<Option<(Url, String)>> {
+    async fn follow(&mut self, method: &'static str, mut url: Url) -> Result<Option<(Url, String)>> {
         for _ in 0..=MAX_REDIRECTS {
             let Some(addresses) = self.visit(&url).await? else { return Ok(None) };
-            match self.fetcher.fetch(method, &url, &addresses).await? {
+            match fetch(&self.client, method, &url, &addresses).await? {
                 Page::Found(body) => return Ok(Some((url, body))),
                 Page::Moved(location) => url = url.follow(&location).context("it redirects to no usable address")?,
                 Page::Withheld => return Ok(None),
@@ -116,7 +117,7 @@ impl Trail {
         let addresses = match lookup(&url.destination.host).await {
             Ok(addresses) => addresses,
             // Behind a proxy, names often resolve nowhere else.
-            Err(_) if self.fetcher.is_proxied(url) => return Ok(Some(Vec::new())),
+            Err(_) if self.client.is_proxied(&url.destination) => return Ok(Some(Vec::new())),
             Err(error) => return Err(error.into()),
         };
         let mut all_public = true;

@@ -1,0 +1,52 @@
+//! Sends a request again, when that can do no harm.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use super::{Client, Error, Reply, Request};
+
+/// A server that asks for a longer wait gets no second request.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repeat {
+    /// Twice is the same as once: a read, a delete, or a request with an idempotency key.
+    Freely,
+    /// The same, where a quick failure is better than a slow success.
+    Briefly,
+    /// Only if the server cannot have acted: it was not reached, or it answered 429.
+    IfUnheard,
+}
+
+impl Client {
+    /// The last answer, whatever its status.
+    pub(crate) fn send_repeating(&self, request: &Request, repeat: Repeat) -> Result<Reply, Error> {
+        request.to_message().map_err(Error::Unsent)?;
+        let is_harmless = repeat != Repeat::IfUnheard;
+        // Half a second at first, with the usual time limit.
+        let mut backoff = self.timeout / 60;
+        for _ in 0..if repeat == Repeat::Briefly { 1 } else { 4 } {
+            let outcome = self.send(request);
+            let asked = match &outcome {
+                Ok(reply) if reply.status == 429 || (is_harmless && reply.status >= 500) => {
+                    reply.header("Retry-After").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs)
+                }
+                Err(Error::Unsent(_)) => None,
+                Err(Error::Unanswered(_)) if is_harmless => None,
+                _ => return outcome,
+            };
+            if asked.is_some_and(|wait| wait > LONGEST_WAIT) {
+                return outcome;
+            }
+            std::thread::sleep(asked.unwrap_or_else(|| jittered(backoff.min(LONGEST_WAIT))));
+            backoff *= 2;
+        }
+        self.send(request)
+    }
+}
+
+/// Between a half and the whole, so that clients that failed together do not come back together.
+fn jittered(wait: Duration) -> Duration {
+    let random = RandomState::new().hash_one(()) % 500;
+    wait.mul_f64(0.5 + random as f64 / 1000.0)
+}

@@ -102,6 +102,7 @@ async fn negotiate(client: &Arc<Client>) -> Option<Box<Tunnel>> {
     while let Some((handover, early)) = next {
         next = match handover {
             Handover::Http(destination) => Box::pin(http::serve(client, early, Some(destination))).await,
+            Handover::Intercept(opening) => Box::pin(opening.serve(client, early)).await,
             Handover::Relay(mut tunnel) => match tunnel.admit(client, early).await {
                 true => return Some(tunnel),
                 false => None,

@@ -22,6 +22,12 @@ pub(crate) enum Failure {
     Unreachable(#[from] io::Error),
     #[error("was not reached in time")]
     TimedOut,
+    #[error("could not be verified, so nothing was sent: {0}. A company's root is added with --upstream-ca FILE")]
+    Unverified(String),
+    #[error(
+        "was intercepted, and the client's handshake failed: {0}. It has to trust the certificates in $SSL_CERT_FILE"
+    )]
+    Handshake(String),
     #[error("gave no usable answer: {0}")]
     BadAnswer(String),
     #[error("could not be reached through the proxy {proxy}: {problem}")]
@@ -36,9 +42,11 @@ impl Failure {
     pub(crate) fn status(&self) -> StatusCode {
         match self {
             Self::Refused(_) => StatusCode::FORBIDDEN,
-            Self::Malformed(_) => StatusCode::BAD_REQUEST,
+            Self::Malformed(_) | Self::Handshake(_) => StatusCode::BAD_REQUEST,
             Self::TooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
-            Self::Unresolved(_) | Self::BadAnswer(_) | Self::Parent { .. } => StatusCode::BAD_GATEWAY,
+            Self::Unresolved(_) | Self::BadAnswer(_) | Self::Unverified(_) | Self::Parent { .. } => {
+                StatusCode::BAD_GATEWAY
+            }
             Self::Unreachable(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::TimedOut => StatusCode::GATEWAY_TIMEOUT,
         }

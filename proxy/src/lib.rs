@@ -3,6 +3,8 @@
 //! Every way in asks [`Policy::decide`]. Only that function makes a [`Permit`], the dialer takes nothing else, and
 //! it connects only to addresses that have passed [`Policy::check_address`].
 //!
+//! An [`Interception`] adds credentials and request rules, and TLS is opened for their hosts alone.
+//!
 //! ```
 //! use palisade_proxy::{Policy, Proxy};
 //!
@@ -24,6 +26,7 @@ mod dial;
 mod environment;
 mod failure;
 mod http;
+mod interception;
 mod listener;
 mod log;
 mod metrics;
@@ -42,6 +45,7 @@ pub mod wire;
 
 pub use dial::connect_through;
 pub use environment::client_environment;
+pub use interception::{Authority, Credential, Interception, InterceptionError, Scrubber};
 pub use listener::Listener;
 pub use log::{AccessLog, LogFormat};
 pub use parent::{Parent, ParentError};

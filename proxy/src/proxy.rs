@@ -8,6 +8,7 @@ use std::time::Duration;
 use palisade_policies::hosts::Name;
 use tokio::time::{sleep, timeout};
 
+use crate::interception::Interception;
 use crate::listener::Listener;
 use crate::log::AccessLog;
 use crate::parent::Parent;
@@ -78,6 +79,12 @@ impl ProxyBuilder {
         self
     }
 
+    /// Adds credentials to requests, and judges them by rules.
+    pub fn interception(self, interception: Interception) -> Self {
+        self.0.state.send_modify(|state| state.interception = Some(interception.into()));
+        self
+    }
+
     /// Replaces the default caps.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.0.limits = limits;
@@ -124,6 +131,13 @@ impl Proxy {
         let mut policy = Arc::new(policy);
         // Swapped, so that a large old policy is freed outside the lock.
         self.0.state.send_modify(|state| std::mem::swap(&mut state.policy, &mut policy));
+    }
+
+    /// Puts credentials and request rules in force from the next request on, also on open connections.
+    ///
+    /// Connections are cut only to hosts whose TLS was opened and now is not, or the other way round.
+    pub fn set_interception(&self, interception: Interception) {
+        self.0.state.send_modify(|state| state.interception = Some(interception.into()));
     }
 
     /// What has been refused so far.

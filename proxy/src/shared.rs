@@ -7,10 +7,11 @@ use tokio::sync::watch;
 
 use crate::dial::Route;
 use crate::http::Pool;
+use crate::interception::Interception;
 use crate::log::AccessLog;
 use crate::metrics::Metrics;
 use crate::parent::Parent;
-use crate::policy::{Permit, Policy, Refusal};
+use crate::policy::{Destination, Permit, Policy, Refusal, Way};
 use crate::proxy::Limits;
 use crate::resolver::Resolver;
 use crate::tally::Counter;
@@ -32,7 +33,27 @@ pub(crate) enum Stage {
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) policy: Arc<Policy>,
+    pub(crate) interception: Option<Arc<Interception>>,
     pub(crate) stage: Stage,
+}
+
+impl State {
+    pub(crate) fn decide(&self, destination: &Destination, way: Way) -> Result<Permit, Refusal> {
+        let permit = self.policy.decide(destination, way)?;
+        Ok(match &self.interception {
+            Some(interception) => interception.narrow(permit),
+            None => permit,
+        })
+    }
+
+    /// Whether a connection that was allowed earlier may go on.
+    fn upholds(&self, permit: &Permit, dialled: Option<SocketAddr>) -> bool {
+        let to = permit.destination();
+        let judged = self.interception.as_ref().zip(permit.request());
+        self.decide(to, permit.way()).is_ok_and(|now| now.traffic() == permit.traffic())
+            && dialled.is_none_or(|target| self.policy.check_address(target).is_ok())
+            && judged.is_none_or(|(rules, (method, target))| rules.judge(to, method, target.as_str(), None).is_ok())
+    }
 }
 
 /// What the operator types, before the entry or the address, to lift a refusal.
@@ -67,6 +88,10 @@ impl Shared {
         Arc::clone(&self.state.borrow().policy)
     }
 
+    pub(crate) fn interception(&self) -> Option<Arc<Interception>> {
+        self.state.borrow().interception.clone()
+    }
+
     /// The policy's check, and one that no exemption lifts: clients never reach the admin listener through us.
     pub(crate) fn check_address(&self, target: SocketAddr) -> Result<(), Refusal> {
         let is_admin = |admin: &SocketAddr| {
@@ -85,7 +110,7 @@ impl Shared {
 
     /// Ends once a connection must be cut: the policy in force would not have opened it, or the proxy has closed.
     pub(crate) async fn revoked(&self, permit: &Permit, route: Route) {
-        self.until(|state| state.stage == Stage::Closed || !state.policy.upholds(permit, route.dialled())).await;
+        self.until(|state| state.stage == Stage::Closed || !state.upholds(permit, route.dialled())).await;
     }
 
     async fn until(&self, condition: impl Fn(&State) -> bool) {

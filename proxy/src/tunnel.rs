@@ -7,6 +7,7 @@ use tokio::time::timeout;
 use crate::connection::Client;
 use crate::dial::{Upstream, dial};
 use crate::failure::Failure;
+use crate::http::Opening;
 use crate::log::Record;
 use crate::policy::{Destination, Permit, Refusal, Traffic, Way};
 use crate::relay::Relay;
@@ -21,6 +22,7 @@ pub(crate) enum Handover {
     Relay(Box<Tunnel>),
     /// Plain HTTP to this destination alone. Each request is judged, dialled and logged by itself.
     Http(Destination),
+    Intercept(Box<Opening>),
 }
 
 pub(crate) async fn open(
@@ -39,7 +41,12 @@ pub(crate) async fn open(
     match dial(&client.shared, &permit).await {
         Ok(upstream) => {
             record.established(upstream.route);
-            Ok(Handover::Relay(Tunnel::new(permit, upstream, record)))
+            Ok(match permit.traffic() {
+                Traffic::InterceptedTls | Traffic::InterceptedWeb => {
+                    Handover::Intercept(Box::new(Opening { permit, upstream, record }))
+                }
+                _ => Handover::Relay(Tunnel::new(permit, upstream, record)),
+            })
         }
         Err(failure) => Err((record, failure)),
     }
@@ -64,19 +71,10 @@ impl Tunnel {
     /// Whether the client's first bytes are what the permit is for. Nothing has been forwarded either way.
     pub(crate) async fn admit(&mut self, client: &Client, early: Bytes) -> bool {
         let mut received = early.to_vec();
-        if self.permit.traffic() == Traffic::Tls {
-            let checking = check_hello(&client.stream, &mut received, &self.permit.destination().host);
-            let late = Err(Refusal::NotTls("no ClientHello came in time"));
-            if let Err(refusal) = timeout(client.shared.limits.setup, checking).await.unwrap_or(late) {
-                // Browsers open tunnels that they never use. That is no attempt at anything.
-                if !received.is_empty() {
-                    self.record.fail(&refusal.into());
-                    let _ = client.stream.write_all(ACCESS_DENIED).await;
-                } else {
-                    self.record.note("closed unused");
-                }
-                return false;
-            }
+        if self.permit.traffic() == Traffic::Tls
+            && !admit_hello(client, &self.permit, &mut self.record, &mut received).await
+        {
+            return false;
         }
         self.from_client = received.into();
         true
@@ -100,6 +98,21 @@ impl Tunnel {
         let (up, down) = relay.delivered();
         self.record.count(up, down);
     }
+}
+
+/// Reads a ClientHello into `received`, and turns the client away unless it names the permit's host.
+pub(crate) async fn admit_hello(client: &Client, permit: &Permit, record: &mut Record, received: &mut Vec<u8>) -> bool {
+    let checking = check_hello(&client.stream, received, &permit.destination().host);
+    let late = Err(Refusal::NotTls("no ClientHello came in time"));
+    let Err(refusal) = timeout(client.shared.limits.setup, checking).await.unwrap_or(late) else { return true };
+    // Browsers open tunnels that they never use. That is no attempt at anything.
+    if received.is_empty() {
+        record.note("closed unused");
+    } else {
+        record.fail(&refusal.into());
+        let _ = client.stream.write_all(ACCESS_DENIED).await;
+    }
+    false
 }
 
 async fn check_hello(stream: &Stream, received: &mut Vec<u8>, host: &Host) -> Result<(), Refusal> {

@@ -9,10 +9,12 @@ use hyper::header::{
 };
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version};
+use palisade_policies::hosts::WEBSOCKET;
 
 use super::body::Upload;
 use super::framing::has_odd_coding;
 use super::pool::Link;
+use super::target::origin_form;
 use crate::failure::Failure;
 use crate::metrics::Count;
 use crate::parent::Parent;
@@ -31,13 +33,13 @@ pub(super) async fn forward(
     request: Request<Incoming>,
     credentials: Option<HeaderValue>,
 ) -> Result<Forwarded, Failure> {
+    let websocket = opens_websocket(&request);
     let (mut head, body) = request.into_parts();
     let parent = shared.parent.as_ref().filter(|parent| parent.carries(permit.destination()));
     // A parent that echoes the request would echo our password with it.
     if head.method == Method::TRACE && parent.is_some_and(Parent::has_credentials) {
         return Err(Failure::malformed("TRACE is not passed to a parent proxy that has a password"));
     }
-    let websocket = head.version == Version::HTTP_11 && body.is_end_stream() && is_websocket(&head.headers);
     rewrite(&mut head, permit.destination(), parent, websocket)?;
     if body.size_hint().exact().is_none() {
         head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
@@ -48,7 +50,26 @@ pub(super) async fn forward(
     let uploaded = (!body.is_end_stream()).then(Arc::<Count>::default);
     let upload = Upload(uploaded.clone().map(|count| (body, count)));
     let (mut response, link) = send(shared, permit, Request::from_parts(head, upload)).await?;
+    check_answer(&mut response, websocket)?;
+    if let Some(parent) = parent.filter(|_| response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED) {
+        return Err(Failure::Parent { proxy: parent.to_string(), problem: "it wants other credentials".into() });
+    }
+    Ok(Forwarded { response, link, uploaded })
+}
 
+pub(super) fn opens_websocket(request: &Request<Incoming>) -> bool {
+    request.version() == Version::HTTP_11
+        && request.method() == Method::GET
+        && request.body().is_end_stream()
+        && is_websocket(request.headers())
+}
+
+pub(super) fn judged_method(method: &Method, websocket: bool) -> &str {
+    if websocket { WEBSOCKET } else { method.as_str() }
+}
+
+/// Refuses an answer that we could not frame, and readies the head of any other for the client.
+pub(super) fn check_answer(response: &mut Response<Incoming>, websocket: bool) -> Result<(), Failure> {
     let switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
     if switched && !(websocket && is_websocket(response.headers())) {
         return Err(Failure::BadAnswer("it switched to a protocol that was not asked for".into()));
@@ -56,12 +77,19 @@ pub(super) async fn forward(
     if has_odd_coding(response.headers()) {
         return Err(Failure::BadAnswer("its Transfer-Encoding is not plain chunks".into()));
     }
-    if let Some(parent) = parent.filter(|_| response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED) {
-        return Err(Failure::Parent { proxy: parent.to_string(), problem: "it wants other credentials".into() });
-    }
     *response.version_mut() = Version::HTTP_11;
     strip_hop_headers(response.headers_mut(), switched);
-    Ok(Forwarded { response, link, uploaded })
+    Ok(())
+}
+
+/// A copy of a request that is safe to send twice.
+pub(super) fn spare_copy(request: &Request<Upload>) -> Option<Request<Upload>> {
+    (request.body().is_end_stream() && request.method().is_idempotent()).then(|| {
+        let mut copy = Request::new(Upload(None));
+        (*copy.method_mut(), *copy.uri_mut()) = (request.method().clone(), request.uri().clone());
+        (*copy.headers_mut(), *copy.version_mut()) = (request.headers().clone(), request.version());
+        copy
+    })
 }
 
 /// An origin may close a kept connection just as we use it. Only a request that can be sent twice takes that risk.
@@ -70,11 +98,9 @@ async fn send(
     permit: &Permit,
     request: Request<Upload>,
 ) -> Result<(Response<Incoming>, Link), Failure> {
-    let repeatable = request.body().is_end_stream() && request.method().is_idempotent();
-    if repeatable && let Some(mut link) = shared.pool.take(permit) {
-        let mut copy = Request::new(Upload(None));
-        (*copy.method_mut(), *copy.uri_mut()) = (request.method().clone(), request.uri().clone());
-        *copy.headers_mut() = request.headers().clone();
+    if let Some(copy) = spare_copy(&request)
+        && let Some(mut link) = shared.pool.take(permit)
+    {
         match link.sender.send_request(copy).await {
             Ok(response) => return Ok((response, link)),
             Err(error) if error.is_parse() => return Err(Failure::BadAnswer(error.to_string())),
@@ -90,16 +116,11 @@ async fn send(
 fn rewrite(head: &mut Parts, to: &Destination, parent: Option<&Parent>, websocket: bool) -> Result<(), Failure> {
     let invalid = || Failure::malformed("its URL is not valid");
     let authority = if to.port == HTTP_PORT { to.host.to_string() } else { to.to_string() };
-    // The path and the query pass byte for byte.
-    let path = head.uri.path_and_query().filter(|path| path.as_str().starts_with(['/', '*']));
-    head.uri = match (path, parent) {
-        (Some(path), None) => Uri::from(path.clone()),
-        _ => {
-            let origin = if parent.is_some() { format!("http://{authority}") } else { String::new() };
-            let query = head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
-            let path = Some(head.uri.path()).filter(|path| path.starts_with('/')).unwrap_or("/");
-            Uri::try_from(format!("{origin}{path}{query}")).map_err(|_| invalid())?
-        }
+    let path = origin_form(&head.uri).ok_or_else(invalid)?;
+    head.uri = match parent {
+        None => path.into(),
+        Some(_) if path == "*" => Uri::try_from(format!("http://{authority}/")).map_err(|_| invalid())?,
+        Some(_) => Uri::try_from(format!("http://{authority}{path}")).map_err(|_| invalid())?,
     };
     head.version = Version::HTTP_11;
     head.extensions.clear();
@@ -126,7 +147,7 @@ pub(super) fn logs_connection_in(headers: &HeaderMap) -> bool {
 }
 
 /// Removes what concerns only the connection that the message came on.
-fn strip_hop_headers(headers: &mut HeaderMap, websocket: bool) {
+pub(super) fn strip_hop_headers(headers: &mut HeaderMap, websocket: bool) {
     let is_hop = |name: &&HeaderName| {
         let name = name.as_str();
         matches!(name, "connection" | "keep-alive" | "te" | "transfer-encoding" | "upgrade")

@@ -45,6 +45,11 @@ impl HeadTap {
         }
     }
 
+    /// What follows is no longer HTTP.
+    pub(super) fn stop(&mut self) {
+        (self.pending, self.body_left) = (Vec::new(), u64::MAX);
+    }
+
     /// How many of the next `available` bytes are body.
     fn pass_body(&mut self, available: usize) -> usize {
         let count = usize::try_from(self.body_left).map_or(available, |left| left.min(available));

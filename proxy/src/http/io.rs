@@ -24,6 +24,10 @@ impl Io {
         Self { stream, early: Bytes::new(), tap: None }
     }
 
+    pub(super) fn after(stream: Arc<Stream>, early: Bytes) -> Self {
+        Self { stream, early, tap: None }
+    }
+
     pub(super) fn tapped(stream: Arc<Stream>, early: Bytes, tap: Arc<Mutex<HeadTap>>) -> Self {
         Self { stream, early, tap: Some(tap) }
     }

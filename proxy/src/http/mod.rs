@@ -3,6 +3,7 @@
 mod body;
 mod forward;
 mod framing;
+mod intercepted;
 mod io;
 mod pool;
 mod target;
@@ -29,9 +30,10 @@ use crate::shared::{Stage, lock};
 use crate::stream::watchdog;
 use crate::tunnel::{self, Handover, Tunnel};
 use body::{Answer, Download};
-use forward::{Forwarded, forward, logs_connection_in};
+use forward::{Forwarded, forward, judged_method, logs_connection_in, opens_websocket};
 use framing::{HeadTap, MAX_HEAD};
 
+pub(crate) use intercepted::Opening;
 pub(crate) use io::Io;
 pub(crate) use pool::Pool;
 
@@ -40,7 +42,7 @@ const ESTABLISHED_SIZE: u64 = 39;
 
 struct Session {
     client: Arc<Client>,
-    /// Inside a tunnel to port 80, the only destination that requests may name.
+    /// Inside a tunnel that carries plain HTTP, the only destination that requests may name.
     tunnel_to: Option<Destination>,
     tap: Arc<Mutex<HeadTap>>,
     handover: Mutex<Option<Handover>>,
@@ -75,20 +77,25 @@ pub(crate) async fn serve(
         }
         std::pin::Pin::new(&mut connection).graceful_shutdown();
     };
-    match ended {
-        Ok(()) => {
-            let handover = lock(&session.handover).take()?;
-            let parts = connection.into_parts();
-            return Some((handover, parts.io.unread(&parts.read_buf)));
-        }
-        // hyper has answered these itself.
-        Err(error) if error.is_parse_too_large() => drop(Record::unparsed(client).fail(&Failure::TooLarge)),
-        Err(error) if error.is_parse() => drop(Record::unparsed(client).fail(&Failure::malformed(error.to_string()))),
-        // A body that ends with the connection must not look complete when the origin failed part way.
-        Err(error) if error.is_user() => client.stream.reset_on_close(),
-        Err(_) => {}
+    if let Err(error) = ended {
+        note_broken(client, &error);
+        return None;
     }
-    None
+    let handover = lock(&session.handover).take()?;
+    let parts = connection.into_parts();
+    Some((handover, parts.io.unread(&parts.read_buf)))
+}
+
+fn note_broken(client: &Client, error: &hyper::Error) {
+    // hyper has answered the first two itself.
+    if error.is_parse_too_large() {
+        Record::unparsed(client).fail(&Failure::TooLarge);
+    } else if error.is_parse() {
+        Record::unparsed(client).fail(&Failure::malformed(error.to_string()));
+    } else if error.is_user() {
+        // A body that ends with the connection must not look complete when the origin failed part way.
+        client.stream.reset_on_close();
+    }
 }
 
 impl Session {
@@ -161,6 +168,10 @@ impl Session {
         if destination != *permit.destination() {
             return Err(Refusal::OtherHost(Some(destination.host)).into());
         }
+        let target = target::origin_form(request.uri()).ok_or(Failure::malformed("its URL is not valid"))?;
+        let method = judged_method(request.method(), opens_websocket(&request));
+        let interception = self.client.shared.interception();
+        let permit = permit.for_request(interception.as_deref(), method, target, request.headers())?;
         let forwarded = forward(&self.client.shared, &permit, request, credentials).await?;
         Ok((permit, forwarded))
     }

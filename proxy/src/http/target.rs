@@ -1,13 +1,14 @@
 //! Where a request is aimed. The URL decides; a Host header only ever has to agree.
 
-use hyper::Request;
 use hyper::header::{HOST, HeaderValue};
-use hyper::http::uri::Scheme;
+use hyper::http::request::Parts;
+use hyper::http::uri::{PathAndQuery, Scheme};
+use hyper::{Request, Uri};
 use palisade_policies::hosts::parse_authority;
 
 use crate::failure::Failure;
 use crate::parent::{basic_authorization, split_user};
-use crate::policy::{Destination, HTTP_PORT, HTTPS_PORT};
+use crate::policy::{Destination, HTTP_PORT, HTTPS_PORT, Refusal};
 
 pub(super) fn of_connect<B>(request: &Request<B>) -> Result<Destination, Failure> {
     let uri = request.uri();
@@ -37,6 +38,30 @@ pub(super) fn of_request<B>(
             }
         }
         (None, _) => Err(Failure::malformed("it has no full URL; set HTTP_PROXY and HTTPS_PROXY to this address")),
+    }
+}
+
+/// Inside opened TLS, each name that a request gives must be the tunnel's, and it must give one.
+pub(super) fn check_agrees(head: &Parts, tunnel: &Destination) -> Result<(), Failure> {
+    let hosts: Vec<_> = head.headers.get_all(HOST).iter().map(|host| host.to_str().unwrap_or_default()).collect();
+    if hosts.len() > 1 || hosts.is_empty() && head.uri.authority().is_none() {
+        return Err(Failure::malformed("it needs exactly one Host header"));
+    }
+    for authority in hosts.into_iter().chain(head.uri.authority().map(|authority| authority.as_str())) {
+        // Some clients leave the port out whichever it is.
+        let named = destination(authority, tunnel.port)?;
+        if named != *tunnel {
+            return Err(Refusal::OtherHost(Some(named.host)).into());
+        }
+    }
+    Ok(())
+}
+
+/// The path and the query, byte for byte, as an origin is sent them.
+pub(super) fn origin_form(uri: &Uri) -> Option<PathAndQuery> {
+    match uri.path_and_query().filter(|path| path.as_str().starts_with(['/', '*'])) {
+        Some(path) => Some(path.clone()),
+        None => uri.query().map_or("/".into(), |query| format!("/?{query}")).parse().ok(),
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::record::{Record, Verdict};
 use crate::dial::Route;
-use crate::policy::HTTP_PORT;
+use crate::policy::{HTTP_PORT, HTTPS_PORT};
 
 const MAX_FIELD: usize = 1024;
 
@@ -95,11 +95,12 @@ fn squid(record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
         record.down,
         OrDash(method(record)),
     )?;
+    let (scheme, usual_port) = if record.intercepted { ("https", HTTPS_PORT) } else { ("http", HTTP_PORT) };
     match (&record.destination, &record.path) {
         (None, _) => write!(out, "error:invalid-request"),
         (Some(to), None) => write!(out, "{to}"),
-        (Some(to), Some(path)) if to.port == HTTP_PORT => write!(out, "http://{}{path}", to.host),
-        (Some(to), Some(path)) => write!(out, "http://{to}{path}"),
+        (Some(to), Some(path)) if to.port == usual_port => write!(out, "{scheme}://{}{path}", to.host),
+        (Some(to), Some(path)) => write!(out, "{scheme}://{to}{path}"),
     }?;
     let (hierarchy, peer) = match record.route {
         None => ("HIER_NONE", None),
@@ -126,7 +127,7 @@ fn json(record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
         "time": now.as_millis() as f64 / 1000.0,
         "ms": record.started.elapsed().as_millis() as u64,
         "client": record.client,
-        "protocol": if record.socks { "socks5" } else { "http" },
+        "protocol": if record.socks { "socks5" } else if record.intercepted { "https" } else { "http" },
         "method": method(record).map(|method| method.0),
         "host": record.destination.as_ref().map(|to| to.host.to_string()),
         "port": record.destination.as_ref().map(|to| to.port),

@@ -31,9 +31,10 @@ pub(crate) struct Record {
     pub(super) started: Instant,
     pub(super) client: Option<IpAddr>,
     pub(super) socks: bool,
+    pub(super) intercepted: bool,
     pub(super) method: Option<Method>,
     pub(super) destination: Option<Destination>,
-    /// Of a plain request. It ends at the `?`, if there was one.
+    /// Of a request. It ends at the `?`, if there was one.
     pub(super) path: Option<Field>,
     pub(super) verdict: Verdict,
     /// The entry that allowed or denied it.
@@ -57,6 +58,7 @@ impl Record {
             started: Instant::now(),
             client: client.address,
             socks: false,
+            intercepted: false,
             method: None,
             destination: None,
             path: None,
@@ -84,6 +86,12 @@ impl Record {
         record
     }
 
+    pub(crate) fn intercepted(client: &Client, method: &Method, to: &Destination) -> Self {
+        let mut record = Self::http(client, method);
+        (record.intercepted, record.destination) = (true, Some(to.clone()));
+        record
+    }
+
     pub(crate) fn shared(&self) -> &Shared {
         &self.shared
     }
@@ -91,7 +99,7 @@ impl Record {
     /// Asks the policy in force, and notes its answer.
     pub(crate) fn decide(&mut self, destination: Destination, way: Way) -> Result<Permit, Refusal> {
         let destination = self.destination.insert(destination);
-        let permit = self.shared.state.borrow().policy.decide(destination, way)?;
+        let permit = self.shared.state.borrow().decide(destination, way)?;
         self.entry = permit.rule().cloned();
         self.verdict = if self.entry.is_some() { Verdict::Allowed } else { Verdict::Audited };
         Ok(permit)

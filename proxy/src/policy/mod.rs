@@ -8,8 +8,12 @@ mod tests;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
+use hyper::HeaderMap;
+use hyper::http::uri::PathAndQuery;
 use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, Host, Pattern, Rule, RuleSet, UnresolvedPreset};
+use palisade_policies::hosts::{Entry, Host, Pattern, Rule, RuleSet, UnresolvedPreset, WEBSOCKET};
+
+use crate::interception::Interception;
 
 pub use address::AddressClass;
 pub use refusal::{Cure, Refusal};
@@ -48,6 +52,10 @@ pub(crate) enum Traffic {
     Tls,
     /// HTTP requests, each of them judged.
     Http,
+    /// TLS whose ClientHello names the host, and which we open to judge each request.
+    InterceptedTls,
+    /// That or plain HTTP, on a port that could otherwise carry anything.
+    InterceptedWeb,
     /// Anything.
     Raw,
 }
@@ -59,6 +67,8 @@ pub struct Permit {
     way: Way,
     traffic: Traffic,
     rule: Option<Rule>,
+    /// The method and target of the request that it is for, if it is for one.
+    request: Option<Box<(String, PathAndQuery)>>,
 }
 
 impl Permit {
@@ -74,6 +84,33 @@ impl Permit {
 
     pub(crate) fn traffic(&self) -> Traffic {
         self.traffic
+    }
+
+    pub(crate) fn way(&self) -> Way {
+        self.way
+    }
+
+    pub(crate) fn request(&self) -> Option<&(String, PathAndQuery)> {
+        self.request.as_deref()
+    }
+
+    pub(crate) fn carrying(self, traffic: Traffic) -> Self {
+        Self { traffic, ..self }
+    }
+
+    /// Judges one request, plain or intercepted, by the method, target and headers that will be sent.
+    pub(crate) fn for_request(
+        self,
+        interception: Option<&Interception>,
+        method: &str,
+        target: PathAndQuery,
+        headers: &HeaderMap,
+    ) -> Result<Self, Refusal> {
+        if let Some(interception) = interception {
+            interception.judge(&self.destination, method, target.as_str(), Some(headers))?;
+        }
+        // Only a WebSocket goes on asking for things, so only it has to be judged again after a reload.
+        Ok(Self { request: (method == WEBSOCKET).then(|| Box::new((method.into(), target))), ..self })
     }
 }
 
@@ -167,7 +204,7 @@ impl Policy {
         if let &Host::Address(address) = host {
             self.check_address(SocketAddr::new(address, port))?;
         }
-        Ok(Permit { destination: destination.clone(), way, traffic, rule })
+        Ok(Permit { destination: destination.clone(), way, traffic, rule, request: None })
     }
 
     /// Judges an address that an allowed name resolved to, and any IPv4 address wrapped in it.
@@ -182,12 +219,6 @@ impl Policy {
             }
         }
         Ok(())
-    }
-
-    /// Whether a connection that an earlier policy allowed may go on under this one.
-    pub(crate) fn upholds(&self, permit: &Permit, dialled: Option<SocketAddr>) -> bool {
-        self.decide(&permit.destination, permit.way).is_ok_and(|now| now.traffic == permit.traffic)
-            && dialled.is_none_or(|target| self.check_address(target).is_ok())
     }
 
     fn check_deny_entries(&self, host: &Host, port: u16) -> Result<(), Refusal> {

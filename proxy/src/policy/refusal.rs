@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use palisade_policies::hosts::{Entry, Host, Rule};
+use palisade_policies::hosts::{Entry, Host, RequestRefusal, Rule};
 
 use super::address::{classify, embedded};
 use super::{AddressClass, Destination};
@@ -29,6 +29,9 @@ pub enum Refusal {
     /// Inside the tunnel, the client asked for another host or for none.
     #[error("was asked for, but the traffic names {}", .0.as_ref().map_or("no host".into(), Host::to_string))]
     OtherHost(Option<Host>),
+    /// Its request rules refuse a request, which is given by its method and the start of its path.
+    #[error("does not take {0}: {1}")]
+    Request(String, RequestRefusal),
 }
 
 /// What an operator can do about a refusal.
@@ -41,6 +44,14 @@ pub enum Cure {
 }
 
 impl Refusal {
+    pub(crate) fn request(method: &str, target: &str, why: RequestRefusal) -> Self {
+        const SHOWN: usize = 200;
+        // The query is left out, as in the log, but for the one that tells a push from a fetch.
+        let shown = if target.ends_with("?service=git-receive-pack") { Some(target) } else { target.split('?').next() };
+        let request = format!("{method} {}", shown.unwrap_or_default());
+        Self::Request(request.chars().take(SHOWN).map(|c| if c.is_ascii() { c } else { '?' }).collect(), why)
+    }
+
     /// The rule's id, as the JSON log gives it.
     pub(crate) fn id(&self) -> &'static str {
         match self {
@@ -50,6 +61,7 @@ impl Refusal {
             Self::Admin => "admin",
             Self::NotTls(_) => "not-tls",
             Self::OtherHost(_) => "other-host",
+            Self::Request(..) => "request-rule",
         }
     }
 
@@ -60,7 +72,7 @@ impl Refusal {
             Self::Unlisted => Some(Cure::Allow(Entry::for_destination(&destination.host, destination.port))),
             Self::NotPublic(_, AddressClass::Metadata) => None,
             Self::NotPublic(address, _) => Some(Cure::AllowAddress(*address)),
-            Self::Denied(_) | Self::Admin | Self::NotTls(_) | Self::OtherHost(_) => None,
+            Self::Denied(_) | Self::Admin | Self::NotTls(_) | Self::OtherHost(_) | Self::Request(..) => None,
         }
     }
 }

@@ -1,0 +1,169 @@
+//! One request inside opened TLS: judged, given its credentials, and answered without them.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use http_body_util::Either;
+use hyper::body::{Body, Incoming};
+use hyper::ext::ReasonPhrase;
+use hyper::header::{ACCEPT_ENCODING, CONNECTION, HOST, HeaderValue, SEC_WEBSOCKET_EXTENSIONS, TE, TRANSFER_ENCODING};
+use hyper::http::request::Parts;
+use hyper::http::uri::{PathAndQuery, Scheme};
+use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version};
+
+use super::origin::{Origin, Protocol};
+use super::scrubbed::{self, Scrubbed};
+use super::websocket::Switched;
+use crate::connection::Client;
+use crate::failure::Failure;
+use crate::http::body::{Answer, Download, Upload};
+use crate::http::forward::{check_answer, judged_method, opens_websocket, strip_hop_headers};
+use crate::http::framing::HeadTap;
+use crate::http::{explain, target};
+use crate::interception::Scrubber;
+use crate::log::Record;
+use crate::metrics::Count;
+use crate::policy::{Destination, HTTPS_PORT, Permit, Way};
+use crate::shared::lock;
+
+type Reply = Response<Either<Answer, Scrubbed>>;
+
+pub(super) struct Session {
+    pub(super) client: Arc<Client>,
+    pub(super) origin: Origin,
+    /// For HTTP/1.1.
+    pub(super) tap: Option<Arc<Mutex<HeadTap>>>,
+    pub(super) switched: Mutex<Option<Switched>>,
+}
+
+/// An answer whose head is scrubbed and whose body is not yet.
+struct Sent {
+    permit: Permit,
+    response: Response<Incoming>,
+    way: super::origin::Way,
+    scrubber: Option<Scrubber>,
+    gzipped: bool,
+    uploaded: Option<Arc<Count>>,
+}
+
+impl Session {
+    pub(super) fn new(client: &Arc<Client>, origin: Origin) -> Arc<Self> {
+        let tap = (origin.protocol() == Protocol::Http1).then(Arc::default);
+        Arc::new(Self { client: Arc::clone(client), origin, tap, switched: Mutex::default() })
+    }
+
+    pub(super) async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Reply, Infallible> {
+        let mut record = Record::intercepted(&self.client, request.method(), self.origin.permit().destination());
+        record.set_path(request.uri());
+        let is_head = request.method() == Method::HEAD;
+        let chunked = self.tap.is_some() && request.body().size_hint().exact().is_none();
+        let framing = self.tap.as_ref().map_or(Ok(0), |tap| lock(tap).check(&request));
+        let (mut reply, last) = match framing {
+            Ok(head_size) => {
+                record.count(head_size as u64, 0);
+                (self.fetch(request, record).await, chunked)
+            }
+            Err(failure) => (explain(record, &failure).map(Either::Left), true),
+        };
+        // Over HTTP/2, hyper would send our own words although no body was asked for.
+        if is_head && matches!(reply.body(), Either::Left(Answer::Text(_))) {
+            *reply.body_mut() = Either::Left(Answer::Empty);
+        }
+        if last {
+            reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        Ok(reply)
+    }
+
+    async fn fetch(&self, mut request: Request<Incoming>, mut record: Record) -> Reply {
+        let near = hyper::upgrade::on(&mut request);
+        let Sent { permit, mut response, way, scrubber, gzipped, uploaded } =
+            match self.send(request, &mut record).await {
+                Ok(sent) => sent,
+                Err(failure) => return explain(record, &failure).map(Either::Left),
+            };
+        record.answered(way.route, &response);
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            self.tap.iter().for_each(|tap| lock(tap).stop());
+            let far = hyper::upgrade::on(&mut response);
+            *lock(&self.switched) = Some(Switched { near, far, permit, way, scrubber, record });
+            return response.map(|_| Either::Left(Answer::Empty));
+        }
+        response.map(|body| {
+            let body = Answer::Relayed(Box::new(Download { body, record, uploaded, link: None }));
+            match scrubber {
+                Some(scrubber) => Either::Right(Scrubbed::new(body, scrubber, gzipped)),
+                None => Either::Left(body),
+            }
+        })
+    }
+
+    async fn send(&self, request: Request<Incoming>, record: &mut Record) -> Result<Sent, Failure> {
+        let (to, protocol) = (self.origin.permit().destination(), self.origin.protocol());
+        let websocket = opens_websocket(&request);
+        let (mut head, body) = request.into_parts();
+        let permit = record.decide(to.clone(), Way::Tunnel)?;
+        if head.method == Method::CONNECT {
+            return Err(Failure::malformed("this is a tunnel already"));
+        }
+        target::check_agrees(&head, to)?;
+        let path = rewrite(&mut head, to, protocol, websocket)?;
+        // One interception both judges and swaps, so a reload cannot pair old rules with a new credential.
+        let interception = self.client.shared.interception().ok_or(Failure::malformed("interception has ended"))?;
+        let permit =
+            permit.for_request(Some(&interception), judged_method(&head.method, websocket), path, &head.headers)?;
+        let scrubber = interception.swap(to, &mut head.headers);
+        if scrubber.is_some() {
+            ask_for_plain_text(&mut head.headers);
+        }
+        if protocol == Protocol::Http1 && body.size_hint().exact().is_none() {
+            head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
+
+        let uploaded = (!body.is_end_stream()).then(Arc::<Count>::default);
+        let upload = Upload(uploaded.clone().map(|count| (body, count)));
+        let (mut response, way) = self.origin.send(Request::from_parts(head, upload)).await?;
+        check_answer(&mut response, websocket)?;
+        response.extensions_mut().remove::<ReasonPhrase>();
+        let gzipped = match &scrubber {
+            Some(scrubber) => scrubbed::prepare(&mut response, scrubber)?,
+            None => false,
+        };
+        Ok(Sent { permit, response, way, scrubber, gzipped, uploaded })
+    }
+}
+
+/// Names the origin in our own spelling, and gives the path and query, which pass byte for byte.
+fn rewrite(head: &mut Parts, to: &Destination, protocol: Protocol, websocket: bool) -> Result<PathAndQuery, Failure> {
+    let invalid = || Failure::malformed("its URL is not valid");
+    let authority = if to.port == HTTPS_PORT { to.host.to_string() } else { to.to_string() };
+    let path = target::origin_form(&head.uri).ok_or_else(invalid)?;
+    let takes_trailers = head.headers.get_all(TE).iter().any(|codings| {
+        codings
+            .as_bytes()
+            .split(|&byte| byte == b',')
+            .any(|coding| coding.trim_ascii().eq_ignore_ascii_case(b"trailers"))
+    });
+    strip_hop_headers(&mut head.headers, websocket);
+    if takes_trailers {
+        head.headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+    if protocol == Protocol::Http2 {
+        head.headers.remove(HOST);
+        let uri = Uri::builder().scheme(Scheme::HTTPS).authority(authority).path_and_query(path.clone());
+        head.uri = uri.build().map_err(|_| invalid())?;
+    } else {
+        head.headers.insert(HOST, HeaderValue::try_from(authority).map_err(|_| invalid())?);
+        (head.uri, head.version) = (path.clone().into(), Version::HTTP_11);
+    }
+    Ok(path)
+}
+
+/// What is compressed cannot be searched.
+fn ask_for_plain_text(headers: &mut HeaderMap) {
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    headers.remove(SEC_WEBSOCKET_EXTENSIONS);
+    if let Some(codings) = headers.get_mut("grpc-accept-encoding") {
+        *codings = HeaderValue::from_static("identity");
+    }
+}

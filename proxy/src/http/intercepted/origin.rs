@@ -1,0 +1,195 @@
+//! The verified connection to the origin that belongs to one client's connection. It is made again when it closes.
+
+use std::net::Shutdown;
+use std::pin::Pin;
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper::{Request, Response};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use palisade_policies::hosts::Host;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+use tokio_rustls::rustls::pki_types::ServerName;
+
+use super::tapped::{self, Tapped};
+use crate::dial::{Route, Upstream, dial};
+use crate::failure::Failure;
+use crate::http::Io;
+use crate::http::body::Upload;
+use crate::http::forward::spare_copy;
+use crate::http::framing::MAX_HEAD;
+use crate::policy::Permit;
+use crate::shared::Shared;
+use crate::stream::{Stream, watchdog};
+
+/// Room for several streams whose readers have stalled, each with hyper's 2 MiB, before the others wait too.
+const CONNECTION_WINDOW: u32 = 16 * 1024 * 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Protocol {
+    Http2,
+    Http1,
+}
+
+impl Protocol {
+    pub(super) fn name(self) -> &'static [u8] {
+        match self {
+            Self::Http2 => b"h2",
+            Self::Http1 => b"http/1.1",
+        }
+    }
+
+    /// Those that a client offers, best first. One that names none speaks HTTP/1.1.
+    pub(super) fn among<'a>(names: Option<impl Iterator<Item = &'a [u8]>>) -> Vec<Self> {
+        let names: Vec<_> = names.into_iter().flatten().collect();
+        let known: Vec<_> =
+            [Self::Http2, Self::Http1].into_iter().filter(|ours| names.contains(&ours.name())).collect();
+        if known.is_empty() { vec![Self::Http1] } else { known }
+    }
+}
+
+enum Sender {
+    Http1(http1::SendRequest<Upload>),
+    Http2(http2::SendRequest<Upload>),
+}
+
+type Pending = Pin<Box<dyn Future<Output = Result<Response<Incoming>, TrySendError<Request<Upload>>>> + Send>>;
+
+struct Link {
+    sender: Sender,
+    way: Way,
+}
+
+/// What carried an answer.
+#[derive(Clone)]
+pub(super) struct Way {
+    pub(super) route: Route,
+    pub(super) stream: Arc<Stream>,
+}
+
+pub(super) struct Origin {
+    shared: Arc<Shared>,
+    permit: Permit,
+    protocol: Protocol,
+    link: Mutex<Option<Link>>,
+}
+
+impl Origin {
+    /// A failure is met again by the first request, which can tell the client of it in words.
+    pub(super) async fn meet(shared: &Arc<Shared>, permit: &Permit, upstream: Upstream, offered: &[Protocol]) -> Self {
+        let link = Link::over(shared, permit, upstream, offered).await.ok();
+        let protocol = link.as_ref().map(Link::protocol).or(offered.last().copied()).unwrap_or(Protocol::Http1);
+        Self { shared: Arc::clone(shared), permit: permit.clone(), protocol, link: Mutex::new(link) }
+    }
+
+    pub(super) fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    pub(super) fn permit(&self) -> &Permit {
+        &self.permit
+    }
+
+    /// An origin may close a kept connection just as we use it. What it never got, or may get twice, is sent again.
+    pub(super) async fn send(&self, request: Request<Upload>) -> Result<(Response<Incoming>, Way), Failure> {
+        let spare = spare_copy(&request);
+        let (pending, way) = self.start(request, false).await?;
+        let mut failed = match pending.await {
+            Ok(response) => return Ok((response, way)),
+            Err(failed) => failed,
+        };
+        let bad_answer = |failed: TrySendError<_>| Failure::BadAnswer(failed.into_error().to_string());
+        let Some(again) = failed.take_message().or(spare).filter(|_| !failed.error().is_parse()) else {
+            return Err(bad_answer(failed));
+        };
+        let (pending, way) = self.start(again, true).await?;
+        Ok((pending.await.map_err(bad_answer)?, way))
+    }
+
+    async fn start(&self, request: Request<Upload>, afresh: bool) -> Result<(Pending, Way), Failure> {
+        let mut slot = self.link.lock().await;
+        let mut kept = slot.take().filter(|_| !afresh);
+        let is_ready = match kept.as_mut().map(|link| &mut link.sender) {
+            Some(Sender::Http1(sender)) => sender.ready().await.is_ok(),
+            Some(Sender::Http2(sender)) => !sender.is_closed(),
+            None => false,
+        };
+        let link = slot.insert(match kept.filter(|_| is_ready) {
+            Some(link) => link,
+            None => Box::pin(self.redial()).await?,
+        });
+        let pending: Pending = match &mut link.sender {
+            Sender::Http1(sender) => Box::pin(sender.try_send_request(request)),
+            Sender::Http2(sender) => Box::pin(sender.try_send_request(request)),
+        };
+        Ok((pending, link.way.clone()))
+    }
+
+    async fn redial(&self) -> Result<Link, Failure> {
+        Link::over(&self.shared, &self.permit, dial(&self.shared, &self.permit).await?, &[self.protocol]).await
+    }
+}
+
+impl Link {
+    async fn over(
+        shared: &Arc<Shared>,
+        permit: &Permit,
+        upstream: Upstream,
+        offered: &[Protocol],
+    ) -> Result<Self, Failure> {
+        let unverified = |error: &dyn std::fmt::Display| Failure::Unverified(error.to_string());
+        let name = match &permit.destination().host {
+            Host::Name(name) => ServerName::try_from(name.to_string()).map_err(|error| unverified(&error))?,
+            Host::Address(address) => ServerName::from(*address),
+        };
+        let interception = shared.interception().ok_or_else(|| unverified(&"interception has ended"))?;
+        let way = Way { route: upstream.route, stream: upstream.stream };
+        let socket = tapped::socket(Io::after(Arc::clone(&way.stream), upstream.early));
+        let names = offered.iter().map(|protocol| protocol.name().into()).collect();
+        let connecting = timeout(shared.limits.setup, interception.upstream().with_alpn(names).connect(name, socket));
+        let stream = connecting.await.map_err(|_| Failure::TimedOut)?.map_err(|error| unverified(&error))?;
+
+        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(Protocol::Http2.name());
+        let stream = TokioIo::new(Tapped::new(stream, None));
+        let bad_answer = |error: hyper::Error| Failure::BadAnswer(error.to_string());
+        let sender = if is_http2 {
+            let mut builder = http2::Builder::new(TokioExecutor::new());
+            builder.initial_connection_window_size(CONNECTION_WINDOW).max_header_list_size(MAX_HEAD as u32);
+            let (sender, connection) = builder.handshake(stream).await.map_err(bad_answer)?;
+            drive(shared, permit, &way, connection);
+            Sender::Http2(sender)
+        } else if offered.contains(&Protocol::Http1) {
+            let mut builder = http1::Builder::new();
+            builder.preserve_header_case(true).title_case_headers(true);
+            let (sender, connection) = builder.handshake(stream).await.map_err(bad_answer)?;
+            drive(shared, permit, &way, connection.with_upgrades());
+            Sender::Http1(sender)
+        } else {
+            return Err(Failure::BadAnswer("it does not speak HTTP/2, and the client spoke nothing else".into()));
+        };
+        Ok(Self { sender, way })
+    }
+
+    fn protocol(&self) -> Protocol {
+        match self.sender {
+            Sender::Http1(_) => Protocol::Http1,
+            Sender::Http2(_) => Protocol::Http2,
+        }
+    }
+}
+
+fn drive(shared: &Arc<Shared>, permit: &Permit, way: &Way, connection: impl Future + Send + 'static) {
+    let (shared, permit, Way { route, stream }) = (Arc::clone(shared), permit.clone(), way.clone());
+    tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            () = shared.revoked(&permit, route) => {}
+            _ = connection => return,
+            () = watchdog([&stream], shared.limits.idle) => {}
+        }
+        // HTTP/2 has a task of its own, which only this ends.
+        let _ = stream.socket().shutdown(Shutdown::Both);
+    });
+}

@@ -1,0 +1,91 @@
+//! A real value, the placeholder that stands for it, and where the one may become the other.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use hyper::HeaderMap;
+use hyper::header::{HOST, HeaderName, HeaderValue};
+use memchr::memmem;
+use palisade_policies::hosts::{Entry, Rule, RuleSet};
+
+use super::InterceptionError;
+use super::scrub::Forms;
+use crate::policy::{Destination, HTTPS_PORT};
+
+/// One secret. It has no `Debug`, so it cannot be printed by accident.
+#[derive(Clone)]
+pub struct Credential {
+    placeholder: String,
+    value: String,
+    hosts: RuleSet,
+    /// Empty for any.
+    headers: Vec<HeaderName>,
+    forms: Arc<Forms>,
+}
+
+impl Credential {
+    /// A shorter value would be found in responses by chance, and a shorter placeholder in requests.
+    pub const SHORTEST: usize = 8;
+    /// Servers take no longer header.
+    pub const LONGEST: usize = 16 * 1024;
+
+    /// A host without a port is on 443. With no `headers` named, the placeholder is swapped in all but `Host`.
+    pub fn new(placeholder: &str, value: &str, hosts: &[Rule], headers: &[&str]) -> Result<Self, InterceptionError> {
+        for (what, text) in [("value", value), ("placeholder", placeholder)] {
+            if !(Self::SHORTEST..=Self::LONGEST).contains(&text.len()) {
+                return Err(InterceptionError(format!("its {what} must have from 8 to 16,384 characters")));
+            }
+            if text.trim() != text || !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+                return Err(InterceptionError(format!("its {what} has a character that a header cannot carry")));
+            }
+        }
+        if placeholder.contains(value) {
+            return Err(InterceptionError::new("its placeholder holds its value"));
+        }
+        let headers = headers.iter().map(|name| name.parse());
+        Ok(Self {
+            placeholder: placeholder.into(),
+            value: value.into(),
+            hosts: RuleSet::new(hosts.iter().cloned().map(Entry::Rule)).map_err(InterceptionError::new)?,
+            headers: headers.collect::<Result<_, _>>().map_err(InterceptionError::new)?,
+            forms: Forms::of(value, placeholder).into(),
+        })
+    }
+
+    pub(super) fn is_bound_to(&self, to: &Destination) -> bool {
+        let ports: &[_] = if to.port == HTTPS_PORT { &[Some(to.port), None] } else { &[Some(to.port)] };
+        self.hosts.find(&to.host, ports).is_some()
+    }
+
+    pub(super) fn forms(&self) -> Arc<Forms> {
+        Arc::clone(&self.forms)
+    }
+
+    pub(super) fn swap(&self, headers: &mut HeaderMap) {
+        for (name, value) in headers.iter_mut() {
+            if name == HOST || !(self.headers.is_empty() || self.headers.contains(name)) {
+                continue;
+            }
+            let swapped = self.replace(value.as_bytes()).or_else(|| self.replace_in_basic(value.as_bytes()));
+            if let Some(mut swapped) = swapped.and_then(|bytes| HeaderValue::try_from(bytes).ok()) {
+                // Keeps it out of HTTP/2's compression table, whose effect on sizes could be measured.
+                swapped.set_sensitive(true);
+                *value = swapped;
+            }
+        }
+    }
+
+    /// The first placeholder only, so that a header full of them cannot grow without bound.
+    fn replace(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let at = memmem::find(text, self.placeholder.as_bytes())?;
+        Some([&text[..at], self.value.as_bytes(), &text[at + self.placeholder.len()..]].concat())
+    }
+
+    fn replace_in_basic(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let (scheme, encoded) = text.split_at_checked("basic ".len())?;
+        let encoded = scheme.eq_ignore_ascii_case(b"basic ").then_some(encoded.trim_ascii())?;
+        let login = BASE64_STANDARD.decode(encoded).or_else(|_| BASE64_STANDARD_NO_PAD.decode(encoded)).ok()?;
+        Some([scheme, BASE64_STANDARD.encode(self.replace(&login)?).as_bytes()].concat())
+    }
+}

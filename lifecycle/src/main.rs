@@ -4,6 +4,7 @@ mod agents;
 mod beneath;
 mod checkpoint;
 mod cli;
+mod credentials;
 mod data;
 mod docker;
 mod doctor;

@@ -10,6 +10,7 @@ use palisade_policies::settings::Settings;
 use palisade_proxy::{Proxy, ProxyBuilder, Tally};
 
 use crate::agents::{Home, Launch};
+use crate::credentials::{self, Sources};
 use crate::git::Git;
 use crate::hook::grants;
 use crate::hook::records::Records;
@@ -22,6 +23,7 @@ use crate::project::Project;
 use crate::project::frozen::Frozen;
 use crate::project::masks::{self, Masks};
 use crate::project::strays::Strays;
+use crate::secrets::Store;
 use crate::{checkpoint, native, presets, report, state};
 
 pub(crate) struct Run<'a> {
@@ -53,11 +55,28 @@ impl Run<'_> {
 
         let defaults = [launch.hosts(), presets::for_lock_files(&project.root)].concat();
         let egress = Egress::resolve(&settings.access, defaults, &host.state, &writable)?;
+        let store = Store::at(host.state.path());
+        let credentials = credentials::Ingredients {
+            access: &settings.access,
+            model_keys: launch.model_keys(),
+            sources: Sources {
+                variables: Some(&host.variables),
+                stores: vec![store.clone()],
+                set_flags: String::new(),
+            },
+            records: &records,
+            authority: None,
+            state: &host.state,
+            writable: &writable,
+        };
+        let credentials = credentials.resolve()?;
         let proxy = Proxy::builder(egress.policy()?)
             .allow_hint("palisade run --allow")
             .address_hint("palisade run --allow-address");
         let proxy = adjust_proxy(proxy, &egress)?.build();
-        let home = Home::prepare(&launch, host, project, &records)?;
+        let _rotation =
+            credentials.as_ref().map(|credentials| credentials.hand_to(proxy.clone(), store)).transpose()?;
+        let home = Home::prepare(&launch, host, project, &records, credentials.as_ref())?;
 
         let listed = &settings.guard.secret_paths;
         let is_secret = |path: &Path| {
@@ -87,6 +106,7 @@ impl Run<'_> {
                 git: &git,
                 lifted: &lifted,
                 egress: &egress,
+                credentials: credentials.as_ref(),
                 launch: &launch,
                 home: &home.path,
                 temporary: temporary.as_deref(),
@@ -97,6 +117,7 @@ impl Run<'_> {
             };
             let plan = ingredients.plan()?;
             announce(&plan, &masks.tracked);
+            credentials.iter().for_each(|credentials| credentials.announce(&egress.list.allow));
             warn_of_credentials_in_git_config(project, &git);
             say_once(&plan.git_notices, &records)?;
             let frozen = Frozen::note(&project.root, &plan.protected, &git);

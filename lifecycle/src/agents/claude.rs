@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
 use super::home::Login;
+use super::keys::Place;
 use super::{Profile, folder, read_if_present};
 use crate::host::Host;
 use crate::plan::tool_settings::is_credential;
@@ -19,15 +20,21 @@ const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
 const KEY_VARIABLES: [&str; 3] = ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
 
 pub(super) fn profile(host: &Host) -> Profile {
-    let in_settings = || {
-        let settings = read_object(&folder(host, "claude", FOLDER_VARIABLE).join("settings.json")).ok()?;
-        Some(settings.get("env")?.get("ANTHROPIC_BASE_URL")?.as_str()?.to_owned())
-    };
+    let settings = read_object(&folder(host, "claude", FOLDER_VARIABLE).join("settings.json")).unwrap_or_default();
+    let in_settings = |name: &str| Some(settings.get("env")?.get(name)?.as_str()?.to_owned());
+    let base_url =
+        in_settings("ANTHROPIC_BASE_URL").or_else(|| Some(host.variable("ANTHROPIC_BASE_URL")?.to_str()?.to_owned()));
+    let url = base_url.clone().unwrap_or_else(|| "https://api.anthropic.com".into());
+    let place = |name: &str, in_file| Place { name: name.into(), in_file, url: url.clone() };
+    let mut keys = Vec::from(KEY_VARIABLES.map(|name| place(name, None)));
+    keys.extend(KEY_VARIABLES.iter().filter_map(|name| Some(place(name, Some(("settings.json", in_settings(name)?))))));
+    let from_console = state_on_host(host).get("primaryApiKey").and_then(Value::as_str).map(String::from);
+    keys.extend(from_console.map(|key| place(KEY_VARIABLES[0], Some((STATE_FILE, key)))));
     Profile {
         name: "claude",
         folder_variable: FOLDER_VARIABLE,
-        key_variables: KEY_VARIABLES.map(String::from).into(),
-        base_url: in_settings().or_else(|| Some(host.variable("ANTHROPIC_BASE_URL")?.to_str()?.to_owned())),
+        keys,
+        base_url,
         shown: &["CLAUDE.md", "agents", "commands", "hooks", "output-styles", "rules", "skills"],
         login: Login {
             file: ".credentials.json",
@@ -35,6 +42,11 @@ pub(super) fn profile(host: &Host) -> Profile {
             identity: &["/claudeAiOauth/subscriptionType"],
         },
     }
+}
+
+fn state_on_host(host: &Host) -> Map<String, Value> {
+    let folder = host.variable(FOLDER_VARIABLE).map_or(host.home.as_path(), Path::new);
+    read_object(&folder.join(STATE_FILE)).unwrap_or_default()
 }
 
 fn read_object(path: &Path) -> Result<Map<String, Value>> {
@@ -90,18 +102,28 @@ pub(super) fn user_settings(text: &str) -> Result<String> {
 }
 
 /// The sandbox's state file, with the host's account and with the answers that a first run would stop to ask for.
-pub(super) fn skip_first_run(present: &[u8], host: &Host, project: &Path) -> Result<String> {
+///
+/// `placeholders` are the variables that stand in for the host's.
+pub(super) fn skip_first_run(
+    present: &[u8],
+    host: &Host,
+    project: &Path,
+    placeholders: &[(String, String)],
+) -> Result<String> {
     let mut state: Map<String, Value> = serde_json::from_slice(present).unwrap_or_default();
-    let on_host = host.variable(FOLDER_VARIABLE).map_or(host.home.as_path(), Path::new).join(STATE_FILE);
-    let on_host = read_object(&on_host).unwrap_or_default();
+    let on_host = state_on_host(host);
+    let real = |name: &str| host.variable(name).and_then(|key| key.to_str()).map(str::trim);
+    let inside =
+        |name: &str| placeholders.iter().find(|(other, _)| other == name).map(|(_, key)| &**key).or(real(name));
     for key in ["oauthAccount", "primaryApiKey", "theme", "editorMode"] {
         state.extend(on_host.get(key).map(|value| (key.to_owned(), value.clone())));
     }
-    let key = host.variable("ANTHROPIC_API_KEY").and_then(|key| key.to_str()).map(str::trim);
     // It knows an approved key by its last 20 characters. One that the operator turned down stays so.
-    if let Some(tail) = key.and_then(|key| key.get(key.len().saturating_sub(20)..)) {
+    let tail_of = |key: &str| key.get(key.len().saturating_sub(20)..).map(String::from);
+    if let Some(tail) = inside("ANTHROPIC_API_KEY").and_then(tail_of) {
         let rejected = on_host.get("customApiKeyResponses").and_then(|answers| answers.get("rejected")?.as_array());
-        let answers = if rejected.is_some_and(|rejected| rejected.contains(&tail.into())) {
+        let real_tail = real("ANTHROPIC_API_KEY").and_then(tail_of);
+        let answers = if rejected.zip(real_tail).is_some_and(|(rejected, tail)| rejected.contains(&tail.into())) {
             json!({"approved": [], "rejected": [tail]})
         } else {
             json!({"approved": [tail], "rejected": []})
@@ -110,7 +132,7 @@ pub(super) fn skip_first_run(present: &[u8], host: &Host, project: &Path) -> Res
     }
     if state.contains_key("oauthAccount")
         || state.contains_key("primaryApiKey")
-        || KEY_VARIABLES.iter().any(|name| host.variable(name).is_some())
+        || KEY_VARIABLES.iter().any(|name| inside(name).is_some())
     {
         state.insert("hasCompletedOnboarding".into(), true.into());
     }

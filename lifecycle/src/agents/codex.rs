@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, value};
 
 use super::home::Login;
+use super::keys::Place;
 use super::{Profile, folder, read_if_present};
 use crate::host::Host;
 use crate::plan::tool_settings::drop_credentials;
@@ -14,6 +15,7 @@ use crate::wiring::codex::{REQUIREMENTS, table_at};
 use crate::wiring::{Harness, Hook};
 
 const FOLDER_VARIABLE: &str = "CODEX_HOME";
+const OPENAI: &str = "https://api.openai.com";
 /// It outranks the user's own configuration.
 const MANAGED_CONFIG: &str = "/etc/codex/managed_config.toml";
 
@@ -22,16 +24,25 @@ pub(super) fn profile(host: &Host) -> Profile {
     let config: toml::Table = config.and_then(|text| text.parse().ok()).unwrap_or_default();
     let provider = config.get("model_provider").and_then(|name| config.get("model_providers")?.get(name.as_str()?));
     let of_provider = |key: &str| Some(provider?.get(key)?.as_str()?.to_owned());
+    let base_url = of_provider("base_url")
+        .or_else(|| Some(config.get("openai_base_url")?.as_str()?.to_owned()))
+        .or_else(|| Some(host.variable("OPENAI_BASE_URL")?.to_str()?.to_owned()));
+    let url = base_url.as_deref().unwrap_or(OPENAI);
+    let place = |name: &str, in_file, url: &str| Place { name: name.into(), in_file, url: url.into() };
+    let mut keys = Vec::from_iter(of_provider("env_key").map(|name| place(&name, None, url)));
+    let token = of_provider("experimental_bearer_token");
+    keys.extend(token.map(|key| place("experimental_bearer_token", Some(("config.toml", key)), url)));
+    // Another provider is not to be sent the key for OpenAI, unless it is set up to take that one.
+    let takes_openais =
+        provider.is_none_or(|it| it.get("requires_openai_auth").and_then(toml::Value::as_bool) == Some(true));
+    let url = if takes_openais { url } else { OPENAI };
+    keys.extend(["OPENAI_API_KEY", "CODEX_API_KEY"].map(|name| place(name, None, url)));
+    keys.extend(key_in_login(host).map(|key| place("OPENAI_API_KEY", Some(("auth.json", key)), url)));
     Profile {
         name: "codex",
         folder_variable: FOLDER_VARIABLE,
-        key_variables: ["OPENAI_API_KEY".into(), "CODEX_API_KEY".into()]
-            .into_iter()
-            .chain(of_provider("env_key"))
-            .collect(),
-        base_url: of_provider("base_url")
-            .or_else(|| Some(config.get("openai_base_url")?.as_str()?.to_owned()))
-            .or_else(|| Some(host.variable("OPENAI_BASE_URL")?.to_str()?.to_owned())),
+        keys,
+        base_url,
         shown: &["AGENTS.md", "prompts", "rules"],
         login: Login {
             file: "auth.json",
@@ -39,6 +50,11 @@ pub(super) fn profile(host: &Host) -> Profile {
             identity: &["/tokens/account_id"],
         },
     }
+}
+
+fn key_in_login(host: &Host) -> Option<String> {
+    let login = read_if_present(&folder(host, "codex", FOLDER_VARIABLE).join("auth.json")).ok()??;
+    Some(serde_json::from_str::<serde_json::Value>(&login).ok()?.get("OPENAI_API_KEY")?.as_str()?.to_owned())
 }
 
 pub(super) fn managed_files(program: &Path, workspace: &Path) -> Result<Vec<(PathBuf, String)>> {

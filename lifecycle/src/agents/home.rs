@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Agent, Launch, claude, codex, folder, read_if_present};
 use crate::beneath::Beneath;
+use crate::credentials::Credentials;
 use crate::host::Host;
 use crate::project::Project;
 use crate::{report, state};
@@ -35,7 +36,14 @@ pub(crate) struct Home {
 }
 
 impl Home {
-    pub(crate) fn prepare(launch: &Launch, host: &Host, project: &Project, records: &Path) -> Result<Self> {
+    pub(crate) fn prepare(
+        launch: &Launch,
+        host: &Host,
+        project: &Project,
+        records: &Path,
+        credentials: Option<&Credentials>,
+    ) -> Result<Self> {
+        let conceal = |text: &str| credentials.map_or(text.into(), |credentials| credentials.conceal(text));
         let name = launch.profile().map_or("shell", |profile| profile.name);
         let path = state::private_directory(records.join("homes").join(name))?;
         let home = Self { inside: Beneath::open(&path)?, record: path.with_extension("json"), path };
@@ -45,7 +53,7 @@ impl Home {
         if let Some((agent, profile)) = &launch.agent {
             let source = folder(host, profile.name, profile.folder_variable);
             let carry = |file: &str, adapt: fn(&str) -> Result<String>| {
-                home.carry(&source.join(file), &Path::new(&format!(".{name}")).join(file), adapt)
+                home.carry(&source.join(file), &Path::new(&format!(".{name}")).join(file), adapt, &conceal)
             };
             match agent {
                 Agent::Claude => {
@@ -53,7 +61,8 @@ impl Home {
                     carry("settings.json", claude::user_settings)?;
                     let file = Path::new(claude::STATE_FILE);
                     let present = home.inside.read(file, super::SETTINGS_LIMIT).unwrap_or_default();
-                    home.write(file, &claude::skip_first_run(&present, host, &project.root)?)?;
+                    let placeholders = credentials.map(Credentials::environment).unwrap_or_default();
+                    home.write(file, &conceal(&claude::skip_first_run(&present, host, &project.root, &placeholders)?))?;
                 }
                 Agent::Codex => {
                     carry(profile.login.file, |login| Ok(login.to_owned()))?;
@@ -71,16 +80,34 @@ impl Home {
     }
 
     /// Copies when the host's file has changed, so that what the agent saved in the meantime lasts.
-    fn carry(&self, source: &Path, file: &Path, adapt: fn(&str) -> Result<String>) -> Result<()> {
+    fn carry(
+        &self,
+        source: &Path,
+        file: &Path,
+        adapt: fn(&str) -> Result<String>,
+        conceal: &dyn Fn(&str) -> String,
+    ) -> Result<()> {
         let _lock = state::lock(&self.record.with_extension("lock"))?;
         let mut carried = self.carried()?;
         match read_if_present(source)? {
             Some(content) => {
                 let digest = state::digest(content.as_bytes());
-                if carried.get(file) == Some(&digest) && self.inside.exists(file) {
+                // Where a key becomes a placeholder, or no longer does, that is a change too.
+                let concealed = Some(conceal(&content)).filter(|concealed| *concealed != content);
+                let (mark, hidden) =
+                    (file.with_extension("concealed"), concealed.map(|text| state::digest(text.as_bytes())));
+                if carried.get(file) == Some(&digest)
+                    && carried.get(&mark) == hidden.as_ref()
+                    && self.inside.exists(file)
+                {
                     return Ok(());
                 }
-                self.write(file, &adapt(&content).with_context(|| format!("cannot read {}", source.display()))?)?;
+                self.write(
+                    file,
+                    &conceal(&adapt(&content).with_context(|| format!("cannot read {}", source.display()))?),
+                )?;
+                carried.remove(&mark);
+                carried.extend(hidden.map(|hidden| (mark, hidden)));
                 carried.insert(file.to_owned(), digest);
             }
             // Logging out on the host logs the sandbox out.

@@ -3,6 +3,7 @@
 mod claude;
 mod codex;
 mod home;
+mod keys;
 
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
@@ -44,7 +45,7 @@ struct Profile {
     name: &'static str,
     /// Moves that folder elsewhere.
     folder_variable: &'static str,
-    key_variables: Vec<String>,
+    keys: Vec<keys::Place>,
     /// Its model's address, where the operator has chosen one.
     base_url: Option<String>,
     /// Instructions and extensions in its folder, which are shown read-only.
@@ -140,7 +141,7 @@ impl Launch {
     }
 
     pub(crate) fn login_variables(&self) -> Vec<String> {
-        self.profile().map(|profile| profile.key_variables.clone()).unwrap_or_default()
+        self.profile().into_iter().flat_map(|profile| &profile.keys).map(|place| place.name.clone()).collect()
     }
 
     pub(crate) fn hosts(&self) -> Vec<Entry> {

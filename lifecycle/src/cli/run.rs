@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, parse_authority, parse_network};
+use palisade_policies::hosts::{Binding, Entry, RequestRule, parse_authority, parse_network};
 use palisade_policies::settings::{AccessSettings, Layer, Runtime, Settings, Sources};
 use palisade_policies::text::printable;
 use palisade_proxy::{Cure, ProxyBuilder, Tally};
@@ -69,13 +69,46 @@ pub(super) struct EgressArguments {
     /// Let allowed names resolve into a range that is not public
     #[arg(long, value_name = "CIDR", value_parser = parse_network)]
     allow_address: Vec<IpNet>,
+    /// Keep a secret outside, and have the proxy add it toward its hosts: NAME=HOST[,HOST], github, anthropic or openai
+    #[arg(long, value_name = "BINDING", value_parser = Unrepeated)]
+    credential: Vec<Binding>,
+    /// Allow a host only such requests: 'read-only HOST', 'push HOST/REPOSITORY' or 'GET,POST HOST/PATH'
+    #[arg(long, value_name = "RULE")]
+    allow_request: Vec<RequestRule>,
+    /// Refuse such requests, whatever allows them
+    #[arg(long, value_name = "RULE")]
+    deny_request: Vec<RequestRule>,
+    /// Also trust these root certificates for hosts with a credential or a request rule
+    #[arg(long, value_name = "FILE", value_parser = |path: &str| std::path::absolute(path))]
+    upstream_ca: Vec<PathBuf>,
 }
 
 impl EgressArguments {
     pub(super) fn into_settings(self) -> AccessSettings {
         let mut access = AccessSettings::default();
         (access.egress_allow, access.egress_deny, access.allow_addresses) = (self.allow, self.deny, self.allow_address);
+        (access.request_allow, access.request_deny) = (self.allow_request, self.deny_request);
+        (access.credentials, access.upstream_ca) = (self.credential, self.upstream_ca);
         access
+    }
+}
+
+/// Clap's own error would repeat the value, which may be a secret given by mistake.
+#[derive(Clone)]
+struct Unrepeated;
+
+impl clap::builder::TypedValueParser for Unrepeated {
+    type Value = Binding;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<Binding, clap::Error> {
+        let invalid =
+            |error| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--credential: {error}\n"));
+        value.to_string_lossy().parse().map_err(invalid)
     }
 }
 

@@ -5,6 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
+use palisade_policies::hosts::Binding;
+use palisade_policies::settings::{FILE_NAME, Settings};
 use serde_json::json;
 
 use crate::host::refuse_inside_sandbox;
@@ -12,6 +14,7 @@ use crate::registry::{Name, Registry};
 use crate::report::{self, say};
 use crate::secrets::{self, Key, Store};
 use crate::state::StateHome;
+use crate::{credentials, settings};
 
 // Names are parsed here and not by clap, whose errors would repeat a value that was typed by mistake.
 #[derive(Subcommand)]
@@ -22,6 +25,9 @@ pub(super) enum Command {
         key: String,
         #[arg(hide = true)]
         value: Vec<String>,
+        /// Also bind it: sandboxes get a placeholder, and the proxy adds the value toward this host; repeatable
+        #[arg(long, value_name = "HOST")]
+        host: Vec<String>,
         #[command(flatten)]
         place: Place,
     },
@@ -66,12 +72,12 @@ impl Place {
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     refuse_inside_sandbox()?;
     match command {
-        Command::Set { key, value, place } => {
+        Command::Set { key, value, host, place } => {
             anyhow::ensure!(
                 value.is_empty(),
                 "other users can read a program's arguments; give the name alone, then type the value or pipe it in"
             );
-            set(key.parse()?, &place)?;
+            set(key.parse()?, &host, &place)?;
         }
         Command::List { place, json } => list(&place, json)?,
         Command::Get { key, place } => {
@@ -83,11 +89,23 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn set(key: Key, place: &Place) -> Result<()> {
+fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
     let store = place.store()?;
-    let value = secrets::read_value(&key).with_context(|| format!("{key} was not changed"))?;
+    let binding = (!hosts.is_empty()).then(|| format!("{key}={}", hosts.join(",")).parse::<Binding>()).transpose();
+    let binding = binding.context("--host")?;
+    let file = store.path().with_file_name(FILE_NAME);
+    let mut additions = Settings::default();
+    additions.access.credentials.extend(binding.clone());
+    let value = secrets::read_value(&key)
+        .and_then(|value| credentials::check_new_value(&key, &value, &additions, &file).map(|()| value))
+        .with_context(|| format!("{key} was not changed"))?;
     store.set(&[(key.clone(), value)])?;
     writeln!(io::stdout(), "{key} is stored in {}", report::path(&store.path()))?;
+    if let Some(binding) = binding {
+        settings::add(&file, additions)?;
+        let whose = if place.sandbox.is_some() { "that sandbox" } else { "every sandbox" };
+        writeln!(io::stdout(), "{binding} is bound in {}, for {whose} from its next start", report::path(&file))?;
+    }
     Ok(())
 }
 

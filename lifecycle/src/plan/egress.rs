@@ -9,7 +9,7 @@ use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{Parent, Policy};
 
 use crate::state::StateHome;
-use crate::{presets, report};
+use crate::{credentials, presets, report};
 
 pub(crate) struct Egress {
     pub(crate) list: List,
@@ -39,7 +39,7 @@ impl Egress {
     ) -> Result<Self> {
         let resolve = |entries: &[Entry]| presets::resolve_outside(entries, state.path(), writable);
         let needs_npm = preset("npm").is_some_and(|npm| access.egress_allow.contains(&npm) || defaults.contains(&npm));
-        let mut wanted = access.egress_allow.clone();
+        let mut wanted = [access.egress_allow.clone(), credentials::named_hosts(access)].concat();
         if access.egress_defaults != Some(false) {
             wanted.extend(["github", "npm"].into_iter().filter_map(preset).chain(defaults));
         }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use super::{Ingredients, managed, tool_settings};
 use crate::agents::SANDBOX_ENVIRONMENT;
+use crate::credentials::Credentials;
 use crate::host::{Host, SANDBOX_VARIABLE, USUAL_PATH};
 
 /// In the private home: where `cargo install` and `npm install -g` write, since the toolchains are read-only.
@@ -37,13 +38,24 @@ pub(super) fn named_toolchains(host: &Host) -> impl Iterator<Item = PathBuf> {
 pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> (BTreeMap<OsString, OsString>, Vec<String>) {
     let kept = [from.settings.access.env.clone(), from.launch.login_variables()].concat();
     let (mut variables, mut withheld) = filter(from.host, &kept);
+    // A bound value may also stand under a harmless name.
+    for (_, value) in
+        variables.iter_mut().filter(|(name, _)| !from.settings.access.env.iter().any(|asked| **name == **asked))
+    {
+        *value = value.to_str().map_or(value.clone(), |text| from.conceal(text.into()).into());
+    }
+    let placeholders = from.credentials.map(Credentials::environment).unwrap_or_default();
+    // npm reads its variables in either case.
+    variables.retain(|name, _| {
+        !placeholders.iter().any(|(ours, _)| ours.starts_with("NPM_") && name.eq_ignore_ascii_case(ours))
+    });
     let proxy = palisade_proxy::client_environment(&IpAddr::from([127, 0, 0, 1]).into(), proxy_port, managed::PROGRAM);
     let registries = from.egress.environment.iter().filter(|(name, _)| !kept.contains(name));
     // Debian's and Ubuntu's prompts show `debian_chroot`.
     let fixed =
         [(SANDBOX_VARIABLE, "native"), ("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG), ("debian_chroot", "palisade")];
     let ours = (proxy.iter().map(|(name, value)| (*name, value.as_str())))
-        .chain(registries.map(|(name, value)| (name.as_str(), value.as_str())))
+        .chain(registries.chain(&placeholders).map(|(name, value)| (name.as_str(), value.as_str())))
         .chain(fixed)
         .chain(SANDBOX_ENVIRONMENT);
     for (name, value) in ours {

@@ -24,6 +24,7 @@ use self::layout::Layout;
 pub(crate) use self::layout::{Content, Cover, CoverKind, Mount};
 pub(crate) use self::lifted::Lifted;
 use crate::agents::Launch;
+use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::hook::records::{self, Records};
 use crate::host::Host;
@@ -59,6 +60,7 @@ pub(crate) struct Ingredients<'a> {
     pub(crate) git: &'a Git,
     pub(crate) lifted: &'a Lifted,
     pub(crate) egress: &'a Egress,
+    pub(crate) credentials: Option<&'a Credentials>,
     pub(crate) launch: &'a Launch,
     /// The folder that stands in for the home.
     pub(crate) home: &'a Path,
@@ -83,7 +85,7 @@ impl Ingredients<'_> {
         let proxy_port = (FIRST_PROXY_PORT..=u16::MAX).find(is_free).context("no port is left for the proxy")?;
 
         let (mut layout, protected) = self.visible()?;
-        let git = tool_settings::git(self.git, self.host, &self.project.root, |hooks| {
+        let git = tool_settings::git(self.git, self.host, &self.project.root, self.credentials, |hooks| {
             system::show_unless_unsafe(&mut layout, self.host, &self.writable(), hooks);
             layout.shows(hooks)
         });
@@ -105,6 +107,10 @@ impl Ingredients<'_> {
             masked,
             withheld_variables,
         })
+    }
+
+    fn conceal(&self, text: String) -> String {
+        self.credentials.map(|credentials| credentials.conceal(&text)).unwrap_or(text)
     }
 
     fn writable(&self) -> Vec<PathBuf> {
@@ -205,14 +211,17 @@ impl Ingredients<'_> {
         }
 
         let excludes = excludes::with_masks(&git.excludes, &project.root, masked, &self.tree.secrets);
-        layout.put(tool_settings::GIT_CONFIG, Content::File(git.config.clone()));
+        layout.put(tool_settings::GIT_CONFIG, Content::File(self.conceal(git.config.clone())));
         layout.put(tool_settings::GIT_EXCLUDES, Content::File(excludes));
+        for (path, content) in self.credentials.iter().flat_map(|credentials| credentials.files()) {
+            layout.put(path, Content::File(content));
+        }
         let in_home = [(".cargo/config.toml", tool_settings::cargo(host)), (".npmrc", tool_settings::npm(host))];
         let in_home = in_home.into_iter().filter_map(|(path, content)| Some((path, content?)));
         for (path, content) in in_home.chain(crate::agents::PINNED_EMPTY.map(|path| (path, String::new()))) {
             let path = host.home.join(path);
             if !layout.shows(&path) {
-                layout.put(path, Content::File(content));
+                layout.put(path, Content::File(self.conceal(content)));
             }
         }
         Ok(())

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use palisade_policies::text;
 
 use super::environment::{has_password_in_url, holds_secret};
+use crate::credentials::{Credentials, over_https};
 use crate::git::{self, Git};
 use crate::host::Host;
 use crate::report;
@@ -23,7 +24,13 @@ pub(super) struct GitSettings {
 }
 
 /// `show_hooks` tries to bring the operator's own folder of hooks into sight, and tells whether it is.
-pub(super) fn git(git: &Git, host: &Host, root: &Path, show_hooks: impl FnOnce(&Path) -> bool) -> GitSettings {
+pub(super) fn git(
+    git: &Git,
+    host: &Host,
+    root: &Path,
+    credentials: Option<&Credentials>,
+    show_hooks: impl FnOnce(&Path) -> bool,
+) -> GitSettings {
     let (mut config, mut notices, mut hooks, mut signs) = (String::new(), Vec::new(), None, false);
     let config_home = host.variable("XDG_CONFIG_HOME").map_or_else(|| host.home.join(".config"), PathBuf::from);
     let mut own_excludes = config_home.join("git/ignore");
@@ -36,9 +43,13 @@ pub(super) fn git(git: &Git, host: &Host, root: &Path, show_hooks: impl FnOnce(&
             } else if key == "commit.gpgsign" {
                 signs = !["false", "no", "off", "0", ""].contains(&value.to_lowercase().as_str());
             } else if is_carried(&key) && !has_password_in_url(&key) && !has_password_in_url(&value) {
+                let key = if credentials.is_some_and(Credentials::has_github) { over_https(&key) } else { key };
                 add_entry(&mut config, &key, &value);
             }
         }
+    }
+    for (key, value) in credentials.iter().flat_map(|credentials| credentials.git_settings()) {
+        add_entry(&mut config, &key, &value);
     }
     add_entry(&mut config, "core.excludesfile", GIT_EXCLUDES);
     if let Some(hooks) = hooks {

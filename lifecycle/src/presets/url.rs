@@ -7,7 +7,7 @@ use palisade_proxy::Destination;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Url {
-    pub(super) tls: bool,
+    pub(crate) tls: bool,
     pub(crate) destination: Destination,
     /// It starts with `/`, and has no query.
     pub(super) path: String,

@@ -12,9 +12,10 @@ use ipnet::IpNet;
 use palisade_policies::hosts::{Entry, List, parse_network};
 use palisade_policies::settings::state_home;
 use palisade_policies::text;
-use palisade_proxy::{Policy, PolicyBuilder, Proxy};
+use palisade_proxy::{Interception, Policy, PolicyBuilder, Proxy};
 
 use super::say;
+use crate::credentials::Folder;
 use crate::presets;
 
 const MAX_LIST: u64 = 32 * 1024 * 1024;
@@ -32,15 +33,26 @@ pub(crate) struct Lists {
     files: Vec<PathBuf>,
     /// Each holds ranges that need not be public.
     address_files: Vec<PathBuf>,
+    intercepted: Option<Folder>,
     /// The files as they were when last read, well or badly. Holding it keeps reloads in order.
     last_read: Mutex<Stamps>,
 }
 
 impl Lists {
     pub(crate) fn new(fixed: PolicyBuilder, given: List, files: Vec<PathBuf>, address_files: Vec<PathBuf>) -> Self {
-        let mut lists = Self { fixed, given, files, address_files, last_read: Mutex::default() };
+        let mut lists = Self { fixed, given, files, address_files, intercepted: None, last_read: Mutex::default() };
         lists.last_read = Mutex::new(lists.stamps());
         lists
+    }
+
+    /// Adds a folder of credentials and request rules, and gives it an authority if it has none.
+    pub(crate) fn intercepting(mut self, folder: Option<Folder>) -> Result<Self> {
+        if let Some(certificate) = folder.as_ref().map(Folder::ensure_authority).transpose()?.flatten() {
+            say(format_args!("made an authority; clients have to trust {}", certificate.display()));
+        }
+        self.intercepted = folder;
+        self.last_read = Mutex::new(self.stamps());
+        Ok(self)
     }
 
     pub(super) fn has_files(&self) -> bool {
@@ -48,11 +60,12 @@ impl Lists {
     }
 
     fn stamps(&self) -> Stamps {
-        [stamps(&self.files), stamps(&self.address_files)].concat()
+        let intercepted = self.intercepted.as_ref().map(Folder::files).unwrap_or_default();
+        [stamps(&self.files), stamps(&self.address_files), stamps(&intercepted)].concat()
     }
 
-    /// The policy, and a line that sums it up.
-    pub(super) fn load(&self) -> Result<(Policy, String)> {
+    /// The policy, what is intercepted, and a line that sums them up.
+    pub(super) fn load(&self) -> Result<(Policy, Option<Interception>, String)> {
         let mut list = self.given.clone();
         for path in &self.files {
             let read = read_list(path)?;
@@ -77,7 +90,9 @@ impl Lists {
         } else if list.allow.iter().any(Entry::is_wildcard) {
             summary += "; names under a wildcard are looked up, so a client can send data to that domain's DNS";
         }
-        Ok((policy.allow(list.allow).deny(list.deny).build()?, summary))
+        let (interception, more) = self.intercepted.as_ref().map(Folder::load).transpose()?.unzip();
+        summary.extend(more.map(|more| format!("; {more}")));
+        Ok((policy.allow(list.allow).deny(list.deny).build()?, interception, summary))
     }
 
     /// Either way, the outcome goes to standard error and to the caller.
@@ -85,7 +100,9 @@ impl Lists {
         let mut last_read = self.last_read.lock().unwrap_or_else(PoisonError::into_inner);
         *last_read = self.stamps();
         let outcome = self.load().map_err(|error| format!("{error:#}; the old list stays in force"));
-        let outcome = outcome.map(|(policy, summary)| {
+        let outcome = outcome.map(|(policy, interception, summary)| {
+            // First, so that a host which is new to both never goes without its rules.
+            interception.into_iter().for_each(|interception| proxy.set_interception(interception));
             proxy.set_policy(policy);
             format!("reloaded; {summary}")
         });

@@ -47,8 +47,9 @@ impl Service {
         }?;
         // Resolving presets can take seconds, in which a reload must not kill the service.
         let hang_up = runtime.block_on(async { signal(SignalKind::hangup()) })?;
-        let (policy, summary) = lists.load()?;
-        let proxy = configure(Proxy::builder(policy))?.build();
+        let (policy, interception, summary) = lists.load()?;
+        let proxy =
+            configure(interception.into_iter().fold(Proxy::builder(policy), ProxyBuilder::interception))?.build();
         say(summary);
         let learner = self.audit.as_deref().map(|path| Learner::start(path, proxy.clone())).transpose()?;
         crate::host::raise_descriptor_limit();

@@ -12,6 +12,13 @@ pub(crate) struct Parsed {
     pub(crate) unreadable_lines: Vec<usize>,
 }
 
+impl Parsed {
+    /// The value of the first of `keys` that is set.
+    pub(crate) fn first_of(&self, keys: &[Key]) -> Option<&Secret> {
+        keys.iter().find_map(|key| self.secrets.iter().find(|(name, _)| name == key)).map(|(_, value)| value)
+    }
+}
+
 pub(crate) fn parse(text: &str) -> Parsed {
     let (mut parsed, mut seen) = (Parsed::default(), BTreeSet::new());
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Layer, add_new};
-use crate::hosts::{Entry, parse_network};
+use crate::hosts::{Binding, Entry, RequestRule, parse_network};
 
 /// How a sandbox reaches other hosts.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -39,6 +39,18 @@ pub struct AccessSettings {
     /// Ranges to which an allowed name may resolve although they are not public.
     #[serde(deserialize_with = "read_ranges", serialize_with = "write_ranges", skip_serializing_if = "Vec::is_empty")]
     pub allow_addresses: Vec<IpNet>,
+    /// Secrets that stay outside, and the hosts toward which the proxy adds them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub credentials: Vec<Binding>,
+    /// Requests that the proxy allows. A host that one of these names takes no others.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub request_allow: Vec<RequestRule>,
+    /// Requests that it refuses, whatever allows them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub request_deny: Vec<RequestRule>,
+    /// Files of root certificates to trust beside the system's, where the proxy opens TLS.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub upstream_ca: Vec<PathBuf>,
     /// Paths of the host to show read-only, or masks to lift.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub expose: Vec<PathBuf>,
@@ -94,6 +106,10 @@ impl Layer for AccessSettings {
         add_new(&mut self.egress_allow, later.egress_allow);
         add_new(&mut self.egress_deny, later.egress_deny);
         add_new(&mut self.allow_addresses, later.allow_addresses);
+        add_new(&mut self.credentials, later.credentials);
+        add_new(&mut self.request_allow, later.request_allow);
+        add_new(&mut self.request_deny, later.request_deny);
+        add_new(&mut self.upstream_ca, later.upstream_ca);
         add_new(&mut self.expose, later.expose);
         add_new(&mut self.write, later.write);
         add_new(&mut self.env, later.env);
@@ -114,6 +130,10 @@ impl Layer for AccessSettings {
             egress_allow,
             egress_deny,
             allow_addresses,
+            credentials,
+            request_allow,
+            request_deny,
+            upstream_ca,
             expose,
             write,
             env,
@@ -126,6 +146,9 @@ impl Layer for AccessSettings {
             ("egressDefaults", egress_defaults == Some(true) && self.egress_defaults == Some(false)),
             ("egressAllow", adds_to(&self.egress_allow, &egress_allow)),
             ("allowAddresses", adds_to(&self.allow_addresses, &allow_addresses)),
+            ("credentials", adds_to(&self.credentials, &credentials)),
+            ("requestAllow", adds_to(&self.request_allow, &request_allow)),
+            ("upstreamCa", adds_to(&self.upstream_ca, &upstream_ca)),
             ("expose", adds_to(&self.expose, &expose)),
             ("write", adds_to(&self.write, &write)),
             ("env", adds_to(&self.env, &env)),
@@ -145,6 +168,7 @@ impl Layer for AccessSettings {
             ssh_password_auth: if_off(ssh_password_auth),
             docker_socket: if_off(docker_socket),
             egress_deny,
+            request_deny,
             ..Self::default()
         });
         loosening.iter().filter(|(_, loosens)| *loosens).map(|(field, _)| format!("access.{field}")).collect()

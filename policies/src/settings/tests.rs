@@ -51,6 +51,10 @@ egressDefaults = false
 egressAllow = ["a.example"]
 egressDeny = ["b.example"]
 allowAddresses = ["127.0.0.0/8"]
+credentials = ["API_TOKEN=a.example"]
+requestAllow = ["read-only a.example"]
+requestDeny = ["push c.example"]
+upstreamCa = ["~/root.pem"]
 expose = ["~/.aws"]
 write = ["../other"]
 env = ["API_TOKEN"]
@@ -71,13 +75,14 @@ fn a_file_is_written_as_it_was_read() {
 #[test]
 fn a_project_only_tightens() {
     let loaded = load("", EVERYTHING);
-    let tightened = "guard.level = 'strict'\naccess = { egressDefaults = false, egressDeny = ['b.example'] }";
+    let tightened = "guard.level = 'strict'\naccess = { egressDefaults = false, egressDeny = ['b.example'], requestDeny = ['push c.example'] }";
     assert_eq!(loaded.settings, load(tightened, "").settings);
     assert_eq!(
         loaded.untrusted.join(" "),
         "name runtime containerName checkout timezone composeOverrides acknowledge git.userName storage.homePath \
          limits.cpus limits.memory langfuse.enabled image.ref \
-         access.egress access.egressAllow access.allowAddresses access.expose access.write access.env \
+         access.egress access.egressAllow access.allowAddresses access.credentials access.requestAllow \
+         access.upstreamCa access.expose access.write access.env \
          access.publish access.hostPorts access.ssh access.sshPort access.sshPasswordAuth access.sshAuthorizedKeys \
          access.dockerSocket"
     );

@@ -11,6 +11,7 @@ use ipnet::IpNet;
 use palisade_policies::hosts::{Entry, List, Name, parse_network};
 use palisade_proxy::{AccessLog, Limits, LogFormat, Parent, Policy, ProxyBuilder};
 
+use crate::credentials::Folder;
 use crate::proxy_service::{Endpoint, Lists, Service};
 
 const PARENT_VARIABLE: &str = "PALISADE_PARENT_PROXY";
@@ -60,6 +61,13 @@ pub(crate) struct Options {
         help_heading = "Policy"
     )]
     address_hint: String,
+
+    /// Open TLS for the credentials and request rules in this folder; read again when it changes
+    #[arg(long, value_name = "FOLDER", help_heading = "Interception")]
+    intercept: Option<PathBuf>,
+    /// Also trust these root certificates for intercepted hosts; repeatable
+    #[arg(long, value_name = "FILE", requires = "intercept", help_heading = "Interception")]
+    upstream_ca: Vec<PathBuf>,
 
     /// Give a name a fixed address; the address is still checked
     #[arg(long, value_name = "NAME=ADDRESS", value_parser = parse_fixed_address, help_heading = "Route")]
@@ -131,6 +139,8 @@ pub(super) fn run(options: Options) -> Result<()> {
         .audit(options.audit.is_some());
     let given = List { allow: options.allow.clone(), deny: options.deny.clone() };
     let lists = Lists::new(fixed, given, options.allow_file.clone(), options.allow_address_file.clone());
+    let lists =
+        lists.intercepting(options.intercept.as_ref().map(|path| Folder::at(path, options.upstream_ca.clone())))?;
     let service = Service {
         listeners: options.listen.clone(),
         socket_mode: options.socket_mode,

@@ -1,0 +1,31 @@
+//! The keys that an agent may send to its model, wherever it keeps them.
+
+use palisade_proxy::Destination;
+
+use super::{Launch, is_loopback};
+use crate::credentials::ModelKey;
+use crate::presets::url::Url;
+
+/// One place where a key may be.
+pub(super) struct Place {
+    pub(super) name: String,
+    pub(super) in_file: Option<(&'static str, String)>,
+    /// Where the agent sends it.
+    pub(super) url: String,
+}
+
+impl Launch {
+    pub(crate) fn model_keys(&self) -> Vec<ModelKey> {
+        let places = self.profile().into_iter().flat_map(|profile| &profile.keys);
+        let key = |Place { name, in_file, url }: &Place| ModelKey {
+            name: name.clone(),
+            in_file: in_file.clone(),
+            destination: through_proxy(url),
+        };
+        places.map(key).collect()
+    }
+}
+
+fn through_proxy(url: &str) -> Option<Destination> {
+    Url::parse(url).filter(|url| url.tls && !is_loopback(&url.destination.host)).map(|url| url.destination)
+}

@@ -1,0 +1,63 @@
+//! What the sandbox gets: placeholders, the certificates to trust, and git's settings. None of it is secret.
+
+use std::path::PathBuf;
+
+use super::wanted::only_host;
+use super::{Bound, Credentials, trust};
+
+const BUNDLE: &str = "/run/palisade/trust/bundle.pem";
+
+const GITHUB: &str = "https://github.com/";
+const GITHUB_BY_SSH: [&str; 5] = [
+    "git@github.com:",
+    "git@github.com:/",
+    "ssh://git@github.com/",
+    "ssh://git@github.com:22/",
+    "ssh://git@ssh.github.com:443/",
+];
+
+impl Credentials {
+    pub(crate) fn environment(&self) -> Vec<(String, String)> {
+        let in_variables = self.bound.iter().filter(|bound| bound.wanted.given.is_none());
+        let placeholders = in_variables
+            .flat_map(|bound| bound.wanted.keys.iter().map(|key| (key.to_string(), bound.placeholder.clone())));
+        placeholders.chain(trust::VARIABLES.map(|name| (name.into(), BUNDLE.into()))).collect()
+    }
+
+    /// To be mounted read-only.
+    pub(crate) fn files(&self) -> Vec<(PathBuf, String)> {
+        vec![(BUNDLE.into(), self.authority.certificate_pem() + &self.roots)]
+    }
+
+    /// Keys and values for git's system-level configuration.
+    pub(crate) fn git_settings(&self) -> Vec<(String, String)> {
+        let mut settings = Vec::new();
+        for Bound { wanted, placeholder, .. } in self.bound.iter().filter(|bound| bound.wanted.is_asked) {
+            // GitHub wants this user name for an app's token; for other tokens, and elsewhere, any will do.
+            let helper = format!("!f() {{ echo username=x-access-token; echo password={placeholder}; }}; f");
+            for (host, port) in wanted.hosts.iter().filter_map(|rule| Some((only_host(rule)?, rule.port))) {
+                let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+                settings.push((format!("credential.https://{host}{port}.helper"), helper.clone()));
+            }
+        }
+        if self.has_github() {
+            settings.extend(GITHUB_BY_SSH.map(|start| (format!("url.{GITHUB}.insteadof"), start.into())));
+        }
+        settings
+    }
+
+    pub(crate) fn has_github(&self) -> bool {
+        self.bound.iter().any(|bound| bound.wanted.is_github)
+    }
+
+    /// `text` with each real value replaced by its placeholder.
+    pub(crate) fn conceal(&self, text: &str) -> String {
+        self.bound.iter().fold(text.into(), |text, bound| text.replace(bound.value.expose(), &bound.placeholder))
+    }
+}
+
+/// A key of the operator's git settings, changed so that it leads to GitHub over HTTPS if it led there over SSH.
+pub(crate) fn over_https(key: &str) -> String {
+    let rest = GITHUB_BY_SSH.iter().rev().find_map(|start| key.strip_prefix("url.")?.strip_prefix(start));
+    rest.map_or(key.into(), |rest| format!("url.{GITHUB}{rest}"))
+}

@@ -1,0 +1,92 @@
+//! Request rules, with every preset resolved.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use palisade_policies::hosts::{Entry, RequestRule, RequestRules, Rule};
+use palisade_policies::settings::AccessSettings;
+
+use super::wanted::{Wanted, only_host};
+use crate::presets;
+use crate::state::StateHome;
+
+#[derive(Clone, Default)]
+pub(super) struct Rules {
+    allow: Vec<RequestRule>,
+    deny: Vec<RequestRule>,
+}
+
+impl Rules {
+    /// A preset that cannot be resolved is an error, since its hosts would then take any request.
+    pub(super) fn resolve(access: &AccessSettings, state: &StateHome, writable: &[PathBuf]) -> Result<Self> {
+        let resolve = |rules: &[RequestRule]| {
+            let mut resolved = Vec::new();
+            for rule in rules {
+                let hosts = presets::resolve_outside(std::slice::from_ref(rule.hosts()), state.path(), writable);
+                if let Some(warning) = hosts.warnings.first() {
+                    bail!("the request rule '{rule}' cannot be applied: {warning}");
+                }
+                resolved.extend(hosts.entries.into_iter().map(|entry| rule.for_hosts(entry)));
+            }
+            Ok(resolved)
+        };
+        Ok(Self { allow: resolve(&access.request_allow)?, deny: resolve(&access.request_deny)? })
+    }
+
+    /// A rule a line, with `!` before one that denies, and `#` before a comment.
+    pub(super) fn parse(text: &str) -> Result<Self> {
+        let mut rules = Self::default();
+        for (number, line) in (1..).zip(text.lines()) {
+            let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+            let line = words.collect::<Vec<_>>().join(" ");
+            let (list, rule) =
+                line.strip_prefix('!').map_or((&mut rules.allow, &*line), |rule| (&mut rules.deny, rule));
+            if !line.is_empty() {
+                list.push(rule.parse().with_context(|| format!("line {number}"))?);
+            }
+        }
+        Ok(rules)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.allow.len() + self.deny.len()
+    }
+
+    pub(super) fn compile(&self) -> Result<RequestRules> {
+        Ok(RequestRules::new(&self.allow, &self.deny)?)
+    }
+
+    /// The ways round these rules that the other settings leave open, a line each.
+    pub(super) fn gaps<'a>(&self, allowed: &[Entry], bound: impl Iterator<Item = &'a Wanted>) -> Vec<String> {
+        let rules = self.compile().unwrap_or_default();
+        let is_ruled = |rule: &Rule, port: Option<u16>| {
+            only_host(rule).is_some_and(|host| rules.are_about(&host, port.unwrap_or(443)))
+        };
+        let mut gaps = Vec::new();
+        for entry in allowed {
+            if matches!(entry, Entry::Rule(rule) if is_ruled(rule, None) && !is_ruled(rule, rule.port)) {
+                gaps.push(format!("request rules do not hold on {entry}, which is allowed too"));
+            }
+        }
+        for wanted in bound {
+            let (ruled, free): (Vec<_>, Vec<_>) = wanted.hosts.iter().partition(|host| is_ruled(host, host.port));
+            if !ruled.is_empty() && !free.is_empty() {
+                let free = free.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+                gaps.push(format!("no request rule limits what {} can do on {free}", wanted.label));
+            }
+        }
+        gaps
+    }
+}
+
+impl fmt::Display for Rules {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.allow.iter().try_for_each(|rule| writeln!(f, "{rule}"))?;
+        self.deny.iter().try_for_each(|rule| writeln!(f, "!{rule}"))
+    }
+}

@@ -1,0 +1,67 @@
+//! The root certificates that this machine trusts.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use palisade_policies::text;
+use tokio_rustls::rustls::RootCertStore;
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+
+const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
+
+/// Each names a file of roots to some client: OpenSSL and Go, curl, git, Node, npm, Python, cargo and others.
+pub(super) const VARIABLES: [&str; 11] = [
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "NPM_CONFIG_CAFILE",
+    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "AWS_CA_BUNDLE",
+    "DENO_CERT",
+    "CODEX_CA_CERTIFICATE",
+];
+
+/// In PEM: the system's, those that the operator's own [`VARIABLES`] name, and those in `added`.
+pub(super) fn roots(added: &[PathBuf]) -> Result<String> {
+    let named = VARIABLES.iter().filter_map(env::var_os).flat_map(|path| read(Path::new(&path)).unwrap_or_default());
+    let all = rustls_native_certs::load_native_certs().certs.into_iter().chain(named);
+    let roots = to_pem(all) + &only(added)?;
+    ensure!(!roots.is_empty(), "this machine has no root certificates; install ca-certificates, or use --upstream-ca");
+    Ok(roots)
+}
+
+pub(super) fn only(files: &[PathBuf]) -> Result<String> {
+    let of_file =
+        |path: &PathBuf| read(&in_home(path)).with_context(|| format!("cannot use {} as roots", path.display()));
+    Ok(to_pem(files.iter().map(of_file).collect::<Result<Vec<_>>>()?.concat()))
+}
+
+fn in_home(path: &Path) -> PathBuf {
+    path.strip_prefix("~").ok().zip(env::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest))
+}
+
+/// Certificates alone, so that a key in the same file goes no further.
+fn read(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    let text = text::read(path, SIZE_LIMIT)?;
+    let mut found: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).flatten().collect();
+    found.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
+    ensure!(!found.is_empty(), "it holds no certificate in PEM");
+    Ok(found)
+}
+
+fn to_pem(certificates: impl IntoIterator<Item = CertificateDer<'static>>) -> String {
+    let distinct: BTreeSet<Vec<u8>> = certificates.into_iter().map(|certificate| certificate.to_vec()).collect();
+    let block = |der: Vec<u8>| {
+        let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+        format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
+    };
+    distinct.into_iter().map(block).collect()
+}

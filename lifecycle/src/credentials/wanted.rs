@@ -1,0 +1,140 @@
+//! Which secrets are to be bound, and to which hosts.
+
+use anyhow::{Result, ensure};
+use palisade_policies::hosts::{Binding, Entry, Host, Pattern, Reach, Rule, Service};
+use palisade_policies::settings::AccessSettings;
+use palisade_proxy::{Credential, Destination};
+
+use crate::plan::egress::is_loopback;
+use crate::report;
+use crate::secrets::{Key, Secret};
+
+/// A key that the launched agent may send to its model.
+pub(crate) struct ModelKey {
+    /// The variable that holds it, or under which it would be rotated.
+    pub(crate) name: String,
+    /// For one in a file of the agent's: that file's name, and the value.
+    pub(crate) in_file: Option<(&'static str, String)>,
+    /// `None` where the model is not reached over TLS through the proxy.
+    pub(crate) destination: Option<Destination>,
+}
+
+#[derive(Clone)]
+pub(super) struct Wanted {
+    /// Unique, and what the operator is told.
+    pub(super) label: String,
+    /// The names under which the value is looked for, the foremost first.
+    pub(super) keys: Vec<Key>,
+    /// A value from an agent's file. The placeholder goes into that file, and into no variable.
+    pub(super) given: Option<Secret>,
+    pub(super) hosts: Vec<Rule>,
+    /// Empty for any.
+    pub(super) headers: &'static [&'static str],
+    /// By the operator, so that it is an error if it cannot be bound.
+    pub(super) is_asked: bool,
+    pub(super) is_github: bool,
+}
+
+/// Those that models and their gateways take a key in.
+const MODEL_HEADERS: [&str; 3] = ["authorization", "x-api-key", "api-key"];
+
+pub(super) fn hosts_of(binding: &Binding) -> Vec<Rule> {
+    match binding {
+        Binding::Named(_, hosts) => hosts.clone(),
+        Binding::Service(service) => {
+            let names = service.hosts.iter().filter_map(|host| host.parse().ok());
+            names.map(|name| Rule { pattern: Pattern::Domain(name, Reach::Exact), port: None }).collect()
+        }
+    }
+}
+
+/// The operator's bindings, then the model's keys. Those of one name are joined.
+pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<Vec<Wanted>> {
+    let is_passed_in = |key: &Key| access.env.iter().any(|name| name == key.as_str());
+    let mut each = Vec::new();
+    for binding in &access.credentials {
+        let wanted = Wanted::asked(binding)?;
+        let passed = wanted.keys.iter().find(|key| is_passed_in(key));
+        if let Some(key) = passed {
+            anyhow::bail!("{key} is both a credential, which stays outside, and given to --env; choose one");
+        }
+        each.push(wanted);
+    }
+    let unasked = model_keys.into_iter().filter_map(Wanted::unasked);
+    each.extend(unasked.filter(|wanted| wanted.given.is_some() || !wanted.keys.iter().any(is_passed_in)));
+
+    let mut joined: Vec<Wanted> = Vec::new();
+    for wanted in each {
+        let Some(same) = joined.iter_mut().find(|other| other.label == wanted.label) else {
+            joined.push(wanted);
+            continue;
+        };
+        let new: Vec<Rule> = wanted.hosts.into_iter().filter(|host| !same.hosts.contains(host)).collect();
+        same.hosts.extend(new);
+        if wanted.keys.len() > same.keys.len() {
+            same.keys = wanted.keys;
+        }
+        // Of two lists of headers, one holds the other.
+        if wanted.headers.is_empty() || !same.headers.is_empty() && wanted.headers.len() > same.headers.len() {
+            same.headers = wanted.headers;
+        }
+        same.is_github |= wanted.is_github;
+    }
+    Ok(joined)
+}
+
+impl Wanted {
+    fn asked(binding: &Binding) -> Result<Self> {
+        let (names, headers) = match binding {
+            Binding::Service(service) => (service.variables, service.headers),
+            Binding::Named(name, _) => (&[name.as_str()][..], &[][..]),
+        };
+        let hosts = hosts_of(binding);
+        for host in hosts.iter().filter_map(only_host) {
+            ensure!(!is_loopback(&host), "{binding}: inside, that is the sandbox itself, which no proxy stands before");
+        }
+        Ok(Self {
+            label: names.first().copied().unwrap_or_default().into(),
+            keys: names.iter().map(|name| name.parse()).collect::<Result<_>>()?,
+            given: None,
+            hosts,
+            headers,
+            is_asked: true,
+            is_github: *binding == Binding::Service(&Service::GITHUB),
+        })
+    }
+
+    fn unasked(ModelKey { name, in_file, destination }: ModelKey) -> Option<Self> {
+        let host = destination.and_then(|to| match Entry::for_destination(&to.host, to.port) {
+            Entry::Rule(rule) if to.port != 80 => Some(rule),
+            _ => None,
+        });
+        let (label, given) = match in_file {
+            Some((file, value)) => (format!("{name} in {file}"), Some(Secret::new(value.trim()).ok()?)),
+            None => (name.clone(), None),
+        };
+        let (keys, hosts) = (vec![name.parse().ok()?], Vec::from_iter(host));
+        Some(Self { label, keys, given, hosts, headers: &MODEL_HEADERS, is_asked: false, is_github: false })
+    }
+
+    /// A model's key that cannot stay outside goes in, and the operator hears of it.
+    pub(super) fn can_hide(&self, value: &Secret) -> bool {
+        let obstacle = match () {
+            () if self.is_asked => return true,
+            () if self.hosts.is_empty() => "the model's address is on this machine, or is not https",
+            () if value.expose().len() < Credential::SHORTEST => "it is too short to be told from other text",
+            () => return true,
+        };
+        report::say(format_args!("{} is not kept outside the sandbox: {obstacle}", self.label));
+        false
+    }
+}
+
+/// The host of a rule that has no wildcard.
+pub(super) fn only_host(rule: &Rule) -> Option<Host> {
+    match &rule.pattern {
+        Pattern::Domain(name, Reach::Exact) => Some(Host::Name(name.clone())),
+        Pattern::Network(range) if range.prefix_len() == range.max_prefix_len() => Some(range.addr().into()),
+        _ => None,
+    }
+}

@@ -14,25 +14,30 @@ pub(crate) const MADE_UP_KEY: &str = "made-up-key";
 /// Runs `test` for root and for an ordinary user, on a thread that has only loopback and a scratch layer over /etc.
 pub(crate) fn with_no_route_out(test: impl Fn(&Fixture) + Sync) {
     for user in [None, Some(ORDINARY_USER)] {
-        let it = Fixture::new(user);
-        let isolated = || {
-            unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS).expect("needs root");
-            let script = format!(
+        isolated(user, &test);
+    }
+}
+
+/// The same, for one user.
+pub(crate) fn isolated(user: Option<u32>, test: impl Fn(&Fixture) + Sync) {
+    let it = Fixture::new(user);
+    let isolated = || {
+        unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS).expect("needs root");
+        let script = format!(
                 "ip link set lo up; mount --make-rprivate /; mkdir layer; mount -t tmpfs layer layer; mkdir layer/upper layer/work
                  mount -t overlay -o lowerdir=/etc,upperdir=layer/upper,workdir=layer/work etc /etc
                  rm -rf /etc/claude-code /etc/codex /etc/palisade; echo '127.0.0.1 localhost model.test' > /etc/hosts
                  echo 'user:x:{ORDINARY_USER}:{ORDINARY_USER}::{home}:/bin/bash' >> /etc/passwd",
                 home = it.home.display()
             );
-            finish(Command::new("sh").args(["-ec", &script]).current_dir(it.top())).ok();
-            for (name, variable) in [("claude", "PALISADE_TEST_CLAUDE"), ("codex", "PALISADE_TEST_CODEX")] {
-                let program = env::var_os(variable).unwrap_or_else(|| panic!("set {variable} to the real program"));
-                std::os::unix::fs::symlink(program, it.top().join("bin").join(name)).unwrap();
-            }
-            test(&it);
-        };
-        thread::scope(|scope| scope.spawn(isolated).join().unwrap());
-    }
+        finish(Command::new("sh").args(["-ec", &script]).current_dir(it.top())).ok();
+        for (name, variable) in [("claude", "PALISADE_TEST_CLAUDE"), ("codex", "PALISADE_TEST_CODEX")] {
+            let program = env::var_os(variable).unwrap_or_else(|| panic!("set {variable} to the real program"));
+            std::os::unix::fs::symlink(program, it.top().join("bin").join(name)).unwrap();
+        }
+        test(&it);
+    };
+    thread::scope(|scope| scope.spawn(isolated).join().unwrap());
 }
 
 pub(crate) fn point_codex_at(it: &Fixture, url: &str) {

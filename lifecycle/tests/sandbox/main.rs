@@ -5,6 +5,7 @@
 mod agents;
 mod branches;
 mod compose;
+mod credentials;
 mod files;
 mod fixture;
 mod git;

@@ -1,6 +1,7 @@
 //! The proxy as a library, against clients and origins on loopback.
 #![allow(clippy::unwrap_used, reason = "in a test's helper, a panic is the failure")]
 
+mod intercepted;
 mod limits;
 mod log;
 mod names;

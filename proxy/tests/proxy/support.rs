@@ -121,7 +121,7 @@ impl Origin {
     }
 }
 
-pub(crate) struct End(pub(crate) TcpStream);
+pub(crate) struct End<S = TcpStream>(pub(crate) S);
 
 impl End {
     pub(crate) fn new(stream: TcpStream) -> Self {
@@ -131,12 +131,19 @@ impl End {
         Self(stream)
     }
 
-    pub(crate) fn send(&mut self, bytes: impl AsRef<[u8]>) {
-        self.0.write_all(bytes.as_ref()).unwrap();
-    }
-
     pub(crate) fn finish(&mut self) {
         self.0.shutdown(Shutdown::Write).unwrap();
+    }
+
+    #[track_caller]
+    pub(crate) fn expect_reset(&mut self) {
+        assert_eq!(self.0.read(&mut [0]).map_err(|error| error.kind()), Err(ErrorKind::ConnectionReset));
+    }
+}
+
+impl<S: Read + Write> End<S> {
+    pub(crate) fn send(&mut self, bytes: impl AsRef<[u8]>) {
+        self.0.write_all(bytes.as_ref()).and_then(|()| self.0.flush()).unwrap();
     }
 
     pub(crate) fn take(&mut self, count: usize) -> Vec<u8> {
@@ -183,11 +190,6 @@ impl End {
         let mut bytes = Vec::new();
         self.0.read_to_end(&mut bytes).unwrap();
         bytes
-    }
-
-    #[track_caller]
-    pub(crate) fn expect_reset(&mut self) {
-        assert_eq!(self.0.read(&mut [0]).map_err(|error| error.kind()), Err(ErrorKind::ConnectionReset));
     }
 }
 

@@ -1,0 +1,109 @@
+//! Credentials and request rules, from the command line to the origin.
+
+mod agents;
+mod clients;
+mod origin;
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use self::origin::{Origin, TOKEN};
+use crate::agents::{isolated, with_no_route_out};
+use crate::fixture::{Done, Fixture, finish};
+
+/// Prints whatever the sandbox can read that holds the token: its variables, its processes, and its files apart
+/// from the system's and the toolchains'. The pattern is written so that the script does not hold the token itself.
+const SEARCH: &str = r#"pattern='madeUpRea[l]'; env | grep "$pattern" || true
+    grep -sl "$pattern" /proc/[0-9]*/environ /proc/[0-9]*/cmdline || true
+    grep -rsl -D skip --exclude-dir=bin "$pattern" "$HOME" /tmp /var/tmp /dev/shm /run /etc || true"#;
+
+fn run_with(it: &Fixture, variable: &str, flags: &[&str], script: &str) -> Done {
+    finish(it.sandbox(flags, script).env(variable, TOKEN))
+}
+
+#[test]
+fn the_sandbox_holds_a_placeholder_and_nothing_else() {
+    let it = Fixture::new(None);
+    origin::make_certificates(&it.top().join("origin"));
+    let root = it.top().join("origin/root.pem");
+    let flags = ["--credential", "API_TOKEN=service.test", "--upstream-ca", root.to_str().unwrap()];
+    it.host(&format!("echo {TOKEN} | palisade secret set OTHER")).ok();
+    let script =
+        format!("test ${{#API_TOKEN}} = 40; echo $API_TOKEN | cut -c-4; ! grep PRIVATE $SSL_CERT_FILE; {SEARCH}");
+    let done = finish(it.sandbox(&flags, &script).env("API_TOKEN", TOKEN).env("ALSO", format!("x{TOKEN}")));
+    done.ok().prints("ghp_").says("API_TOKEN for service.test").never_shows(TOKEN);
+    // The search does find a value that is there.
+    assert!(run_with(&it, "API_TOKEN", &["--env", "API_TOKEN"], SEARCH).stdout.contains("/environ"));
+    it.run(&[], "test -z \"$SSL_CERT_FILE\"").ok();
+}
+
+#[test]
+fn what_cannot_be_kept_outside_is_refused_before_the_start() {
+    let it = Fixture::new(None);
+    for (flags, complaint) in [
+        (&["--credential", "UNSET=service.test"][..], "palisade secret set UNSET"),
+        (&["--credential", "github"], "gh auth login"),
+        (&["--credential", &format!("API_TOKEN={TOKEN}")], "not a URL, a preset or the secret itself"),
+        (&["--credential", "API_TOKEN=localhost:8443"], "the sandbox itself"),
+        (&["--credential", "API_TOKEN=service.test", "--env", "API_TOKEN"], "choose one"),
+        (&["--credential", "API_TOKEN=service.test", "--upstream-ca", "README"], "no certificate"),
+        (&["--allow-request", "FETCH service.test"], "not a method"),
+    ] {
+        run_with(&it, "API_TOKEN", flags, "echo ran").fails().prints("").says(complaint).never_shows(TOKEN);
+    }
+    it.host("echo short | palisade secret set KEY --host service.test").fails().says("from 8 to");
+    it.host("test ! -e ~/.palisade/.env").ok();
+    it.host("echo 'access.credentials = [\"API_TOKEN=other.test\"]' > palisade.toml").ok();
+    run_with(&it, "API_TOKEN", &[], "echo ran").fails().prints("").says("access.credentials");
+}
+
+#[test]
+#[ignore = "needs root and node"]
+fn a_stored_secret_is_bound_rotated_and_withdrawn_while_the_sandbox_runs() {
+    isolated(None, |it| {
+        let origin = Origin::start(it);
+        it.host(&format!("echo {TOKEN} | palisade secret set API_TOKEN --host service.test")).ok();
+        let script =
+            r#"while read _; do curl -sH "X-Api-Key: $API_TOKEN" https://service.test/echo || echo none; done"#;
+        let mut run = it.sandbox(&[], script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (mut input, mut output) = (run.stdin.take().unwrap(), BufReader::new(run.stdout.take().unwrap()).lines());
+        let mut becomes = |wanted: &str| {
+            let mut ask = || {
+                writeln!(input).unwrap();
+                output.next().unwrap().unwrap()
+            };
+            assert!((0..1000).any(|_| ask().starts_with(wanted)), "never {wanted}");
+        };
+        becomes("known ghp_");
+        origin.host("echo rotated-value > token");
+        becomes("unknown ghp_");
+        it.host("echo rotated-value | palisade secret set API_TOKEN").ok();
+        becomes("known xxxxxxxxxxxxx");
+        it.host("rm ~/.palisade/.env").ok();
+        becomes("unknown ghp_");
+        drop(input);
+        assert!(run.wait().unwrap().success());
+    });
+}
+
+#[test]
+#[ignore = "needs root and node"]
+fn a_proxy_of_its_own_takes_it_all_from_a_folder() {
+    isolated(None, |it| {
+        let origin = Origin::start(it);
+        let script = format!(
+            r#"mkdir folder; echo '[{{"name":"T","placeholder":"stand-in","value":"{TOKEN}","hosts":["service.test"]}}]' > folder/credentials.json
+               palisade proxy serve --allow service.test --allow-address 127.0.0.1 --admin 127.0.0.1:3129 \
+                   --intercept folder --upstream-ca {}/root.pem --access-log log --drain 0 & trap "kill $!" EXIT
+               wait_for() {{ for _ in $(seq 200); do "$@" > /dev/null 2>&1 && return; sleep 0.05; done; false; }}
+               ask() {{ curl -s --cacert folder/certificate.pem -x 127.0.0.1:3128 -u me:stand-in "$@" https://service.test/echo; }}
+               is_refused() {{ ask -X PUT | grep 'no request rule'; }}
+               wait_for palisade proxy health; ask -X PUT | cut -c-6
+               printf '\357\273\277read-only  service.test # reads\r\n' > folder/requests.txt; wait_for is_refused
+               echo '["{TOKEN}"]' > folder/credentials.json; ! palisade proxy reload; ask | cut -c-6
+               wait_for grep 'TCP_DENIED/403 .* PUT https://service.test/echo' log; stat -c %a folder/authority.pem; cat log >&2"#,
+            origin.folder.display()
+        );
+        it.host(&script).ok().prints("known \nknown \n600").says("credentials.json: line 1").never_shows(TOKEN);
+    });
+}

@@ -8,13 +8,13 @@ use clap::Subcommand;
 use palisade_policies::settings::FILE_NAME;
 
 use crate::host::{self, Host};
-use crate::import::{Conversion, safety_net};
+use crate::import::{Conversion, openshell, safety_net};
 use crate::report::{self, say};
 use crate::{project, settings};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Convert cc-safety-net's policy and rules
+    /// Convert cc-safety-net's policy and rules, or an OpenShell policy
     Import {
         /// A file or a folder. What lies in the project goes to the project's settings [default: yours and the project's]
         path: Option<PathBuf>,
@@ -38,7 +38,10 @@ pub(super) fn run(Command::Import { path, dry_run }: Command) -> Result<ExitCode
     let mut conversions = Vec::new();
     for place in &places {
         let (files, mut conversion) = (safety_net::files_at(place), Conversion::default());
-        files.iter().try_for_each(|file| safety_net::convert(file, &mut conversion))?;
+        for file in &files {
+            let convert = if openshell::is_policy(file) { openshell::convert } else { safety_net::convert };
+            convert(file, &mut conversion)?;
+        }
         let is_projects = place.starts_with(root) && project::unfit(root, &host).is_none();
         let target = if is_projects { root } else { host.state.path() }.join(FILE_NAME);
         conversions.extend((!files.is_empty()).then_some((files, conversion, target, is_projects)));

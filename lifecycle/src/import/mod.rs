@@ -1,5 +1,6 @@
 //! Converts other tools' settings into ours. Their files are only read.
 
+pub(crate) mod openshell;
 pub(crate) mod safety_net;
 
 use palisade_policies::settings::Settings;

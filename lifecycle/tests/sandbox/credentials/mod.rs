@@ -107,3 +107,13 @@ fn a_proxy_of_its_own_takes_it_all_from_a_folder() {
         it.host(&script).ok().prints("known \nknown \n600").says("credentials.json: line 1").never_shows(TOKEN);
     });
 }
+
+#[test]
+fn an_openshell_policy_is_imported_and_its_gaps_are_named() {
+    let it = Fixture::new(None);
+    let policy = "version: 1\nprocess: {run_as_user: me}\nnetwork_policies:\n  api:\n    binaries: [{path: /bin/curl}]\n    \
+        endpoints:\n      - {host: service.test, port: 443, protocol: rest, enforcement: enforce, access: read-only}\n";
+    std::fs::write(it.home.join("policy.yaml"), policy).unwrap();
+    it.host("palisade config import ~/policy.yaml").ok().says("not converted: process").says("api: binaries");
+    it.host("grep -c '\"GET,OPTIONS service.test:443\"' ~/.palisade/palisade.toml").prints("1");
+}

@@ -1,11 +1,13 @@
 //! What must hold for any bytes that reach the proxy's parsers. Each function panics if it does not.
 
+mod intercept;
 mod request;
 
 use palisade_policies::hosts::{Entry, Host, List, RuleSet};
 use palisade_proxy::wire::{self, Stop};
 use tokio_rustls::rustls::server::Acceptor;
 
+pub use intercept::intercept;
 pub use request::request;
 
 /// Hosts and lists print as text that reads back the same, a listed host matches, and errors are safe to print.
@@ -84,6 +86,7 @@ mod tests {
     fn the_seeds_pass() {
         replay("proxy_hosts", super::hosts);
         replay("proxy_hello", super::hello);
+        replay("proxy_intercept", super::intercept);
         replay("proxy_socks", super::socks);
         replay("proxy_request", super::request);
         assert!(super::request::forwarded() >= 5, "the seeds must get through to be a test of what gets through");

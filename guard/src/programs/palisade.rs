@@ -9,14 +9,18 @@ use crate::value::{HOLE, among, shown};
 pub(super) fn run(call: &mut Call) -> bool {
     let tampers = match call.name {
         "palisade" => {
-            let options =
-                Options::parse(call.args, "--sandbox --runtime --allow --allow-address --expose --env --write");
+            let options = Options::parse(
+                call.args,
+                "--sandbox --runtime --allow --allow-address --expose --env --write --credential",
+            );
             let (noun, verb) = (options.operand(0), options.operand(1));
             if let Some(at) = options.separator.filter(|_| noun == "run") {
                 call.run(options.from(at));
             }
             let changes = match noun {
                 "trust" | "self-upgrade" | "destroy" => true,
+                // It would send a stored secret to a host of the caller's choice.
+                "run" => options.has("--credential"),
                 "undo" => !options.has("--list"),
                 "guard" => among(verb, "allow install uninstall"),
                 "secret" => among(verb, "get set"),

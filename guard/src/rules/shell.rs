@@ -56,7 +56,12 @@ pub(super) fn rule(id: RuleId) -> Option<Rule> {
         RuleId::SelfCommand => Rule {
             reason: "Only the operator may loosen Palisade or read its secrets.",
             alternative: "Tell the operator what you need, and why.",
-            denies: &["palisade trust", "palisade secret get TOKEN", "palisade egress allow example.invalid"],
+            denies: &[
+                "palisade trust",
+                "palisade secret get TOKEN",
+                "palisade run --credential TOKEN=example.invalid -- true",
+                "palisade egress allow example.invalid",
+            ],
             allows: &["palisade guard explain 'rm -rf /'", "palisade doctor"],
             ..Rule::new(id)
         },

@@ -29,6 +29,7 @@ fn claude_code_holds_only_a_placeholder() {
         let origin = Origin::start(it);
         it.host("echo \"access.egressAllow = ['@anthropic']\" >> ~/.palisade/palisade.toml").ok();
         converse(it, &origin, &["claude", "-p", "go"], Some("ANTHROPIC_API_KEY"));
+        converse(it, &origin, &["claude", "-p", "go"], Some("CLAUDE_CODE_OAUTH_TOKEN"));
         it.host(&format!(r#"echo '{{"primaryApiKey":"{TOKEN}"}}' > ~/.claude.json"#)).ok();
         converse(it, &origin, &["claude", "-p", "go"], None);
     });
@@ -39,7 +40,14 @@ fn claude_code_holds_only_a_placeholder() {
 fn codex_holds_only_a_placeholder() {
     isolated(None, |it| {
         let origin = Origin::start(it);
-        it.host("echo \"access.egressAllow = ['service.test']\" >> ~/.palisade/palisade.toml").ok();
+        it.host("echo \"access.egressAllow = ['service.test', '@openai']\" >> ~/.palisade/palisade.toml").ok();
+        // With its own provider it first asks for a WebSocket, which this origin turns down.
+        converse(it, &origin, &["codex", "exec", "--model", "gpt-5.5", "go"], Some("CODEX_API_KEY"));
+        assert!(
+            origin.log().lines().any(|line| line == "known 1.1 GET api.openai.com/v1/responses"),
+            "{}",
+            origin.log()
+        );
         crate::agents::point_codex_at(it, "https://service.test");
         converse(it, &origin, &["codex", "exec", "go"], Some("SCRIPTED_API_KEY"));
         it.host(&format!(

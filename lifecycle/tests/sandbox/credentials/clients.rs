@@ -104,3 +104,19 @@ fn package_managers_read_a_private_registry_and_cannot_publish() {
         );
     });
 }
+
+#[test]
+#[ignore = "needs root, node and pyOpenSSL"]
+fn the_real_value_travels_under_a_post_quantum_key_exchange() {
+    isolated(None, |it| {
+        let origin = Origin::start(it);
+        let tools = std::env::var("PALISADE_CI_TOOLS").unwrap_or("/opt/palisade-ci".into());
+        let mut python = std::process::Command::new(format!("{tools}/bin/python"));
+        python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sandbox/credentials/post_quantum.py"));
+        let mut server = python.current_dir(&origin.folder).stdout(Stdio::piped()).spawn().unwrap();
+        BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let done = run_with(it, "T", &["--credential", "T=service.test:8443"], "curl -sS https://service.test:8443");
+        server.wait().unwrap();
+        done.ok().prints("X25519MLKEM768");
+    });
+}

@@ -51,6 +51,7 @@ function answer(request, response) {
   const file = `files/${host}${decodeURIComponent(path)}${path.endsWith("/") ? "index.html" : ""}`;
   if (path === "/echo") return response.end(`${known ? "known" : "unknown"} ${token}\n`);
   if (!known && !path.endsWith("/config.json")) return response.writeHead(401, { "www-authenticate": "Basic" }).end();
+  if (request.headers.upgrade) return response.writeHead(426).end();
   if (path.includes(".git/")) return git(request, response, path, query);
   if (path.startsWith("/v1/")) return model(request, response);
   if (!existsSync(file)) return response.writeHead(404).end();

@@ -167,3 +167,23 @@ fn values_that_could_not_work_are_refused_without_being_repeated() {
         assert!(!error.contains(value), "{error}");
     }
 }
+
+#[test]
+fn behind_a_parent_the_value_stays_inside_verified_tls() {
+    let mut scene = Scene::new(&[]);
+    let parent = format!("http://{}", scene.origin.at("127.0.0.1")).parse().unwrap();
+    scene.rig = Rig::with(allowing(&[&scene.bound]), LogFormat::Json, |builder| builder.parent(parent));
+    scene.load(REAL, &[]);
+    let mut client = scene.rig.connect(&scene.bound);
+    let mut parent = scene.origin.accept();
+    assert!(parent.head().starts_with(&format!("CONNECT {} ", scene.bound)));
+    parent.send("HTTP/1.1 200 OK\r\n\r\n");
+    assert_eq!(client.response().0, 200);
+    let near = ClientConnection::new(trusting(&scene.authority.certificate_pem()).into(), "a.test".try_into().unwrap());
+    let mut near = End(StreamOwned::new(near.unwrap(), client.0));
+    let mut far = End(StreamOwned::new(ServerConnection::new(scene.server.clone().into()).unwrap(), parent.0));
+    thread::scope(|scope| {
+        scope.spawn(|| near.send(scene.request("GET /", "")));
+        assert!(far.head().contains(REAL));
+    });
+}

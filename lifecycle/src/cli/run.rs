@@ -212,7 +212,10 @@ fn summarize(blocked: &Tally) {
             let remedy = match &tallied.cure {
                 Some(Cure::Allow(entry)) => format!("--allow {}", quoted(&entry.to_string())),
                 Some(Cure::AllowAddress(address)) => format!("--allow-address {address}"),
-                None => tallied.refusal.to_string(),
+                None => match tallied.refusal.request_rule(&tallied.destination) {
+                    Some(rule) => format!("--allow-request {}", quoted(&rule.to_string())),
+                    None => tallied.refusal.to_string(),
+                },
             };
             (format!("{} ({}x)", tallied.destination, tallied.count), remedy)
         })

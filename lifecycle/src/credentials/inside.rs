@@ -24,9 +24,10 @@ impl Credentials {
         placeholders.chain(trust::VARIABLES.map(|name| (name.into(), BUNDLE.into()))).collect()
     }
 
-    /// To be mounted read-only.
-    pub(crate) fn files(&self) -> Vec<(PathBuf, String)> {
-        vec![(BUNDLE.into(), self.authority.certificate_pem() + &self.roots)]
+    /// A file to mount read-only. The roots in `more` are trusted by the sandbox's clients, and not by the proxy.
+    pub(crate) fn trust_bundle(&self, more: &[PathBuf]) -> (PathBuf, String) {
+        let more: String = more.chunks(1).filter_map(|file| trust::only(file).ok()).collect();
+        (BUNDLE.into(), self.authority.certificate_pem() + &self.roots + &more)
     }
 
     /// Keys and values for git's system-level configuration.

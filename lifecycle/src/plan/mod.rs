@@ -213,7 +213,10 @@ impl Ingredients<'_> {
         let excludes = excludes::with_masks(&git.excludes, &project.root, masked, &self.tree.secrets);
         layout.put(tool_settings::GIT_CONFIG, Content::File(self.conceal(git.config.clone())));
         layout.put(tool_settings::GIT_EXCLUDES, Content::File(excludes));
-        for (path, content) in self.credentials.iter().flat_map(|credentials| credentials.files()) {
+        if let Some(credentials) = self.credentials {
+            // Our variables outrank these settings, and hosts that are not intercepted still need their roots.
+            let (path, content) =
+                credentials.trust_bundle(&[git.roots.clone(), tool_settings::roots_of_package_managers(host)].concat());
             layout.put(path, Content::File(content));
         }
         let in_home = [(".cargo/config.toml", tool_settings::cargo(host)), (".npmrc", tool_settings::npm(host))];

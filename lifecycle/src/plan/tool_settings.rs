@@ -21,6 +21,8 @@ pub(super) struct GitSettings {
     /// The operator's own ignore file.
     pub(super) excludes: String,
     pub(super) notices: Vec<String>,
+    /// The files of root certificates that it names.
+    pub(super) roots: Vec<PathBuf>,
 }
 
 /// `show_hooks` tries to bring the operator's own folder of hooks into sight, and tells whether it is.
@@ -34,8 +36,10 @@ pub(super) fn git(
     let (mut config, mut notices, mut hooks, mut signs) = (String::new(), Vec::new(), None, false);
     let config_home = host.variable("XDG_CONFIG_HOME").map_or_else(|| host.home.join(".config"), PathBuf::from);
     let mut own_excludes = config_home.join("git/ignore");
+    let mut roots = Vec::new();
     for scope in ["--system", "--global"] {
         for (key, value) in git.config(root, &[scope.as_ref(), "--includes".as_ref()]).unwrap_or_default() {
+            roots.extend(key.ends_with(".sslcainfo").then(|| host.absolute(Path::new(&value), &host.home)));
             if key == "core.excludesfile" {
                 own_excludes = host.absolute(Path::new(&value), &host.home);
             } else if key == "core.hookspath" {
@@ -60,7 +64,7 @@ pub(super) fn git(
         }
     }
     notices.extend(signs.then(|| "commits made in the sandbox are unsigned, since your keys stay outside".into()));
-    GitSettings { config, excludes: text::read(&own_excludes, SIZE_LIMIT).unwrap_or_default(), notices }
+    GitSettings { config, excludes: text::read(&own_excludes, SIZE_LIMIT).unwrap_or_default(), notices, roots }
 }
 
 /// Signing is left out because the keys are: with it on, every commit would fail.
@@ -107,6 +111,15 @@ pub(super) fn npm(host: &Host) -> Option<String> {
     let source = text::read(&host.home.join(".npmrc"), SIZE_LIMIT).ok()?;
     let kept: String = source.lines().filter(is_carried).flat_map(|line| [line, "\n"]).collect();
     Some(kept).filter(|kept| !kept.is_empty())
+}
+
+/// The files of root certificates that the settings of cargo and npm name.
+pub(super) fn roots_of_package_managers(host: &Host) -> Vec<PathBuf> {
+    let of_cargo = || Some(cargo(host)?.parse::<toml::Table>().ok()?.get("http")?.get("cainfo")?.as_str()?.to_owned());
+    let settings = npm(host).unwrap_or_default();
+    let of_npm = settings.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "cafile");
+    let named = of_npm.map(|(_, file)| file.trim().trim_matches('"').to_owned()).chain(of_cargo());
+    named.map(|file| host.absolute(Path::new(&file), &host.home)).collect()
 }
 
 pub(crate) fn drop_credentials(table: &mut toml::Table) {

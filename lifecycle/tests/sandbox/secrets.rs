@@ -1,6 +1,7 @@
 //! `palisade secret`
 
 use crate::fixture::{Fixture, SECRET};
+use crate::terminal::Terminal;
 
 #[test]
 fn a_secret_is_stored_privately_and_listed_masked() {
@@ -12,6 +13,15 @@ fn a_secret_is_stored_privately_and_listed_masked() {
     fixture.host("palisade secret list --json").ok().never_shows(SECRET);
     fixture.host("stat -c %a ~/.palisade/.env; head -1 ~/.palisade/.env").prints("600\n# mine");
     fixture.host("palisade secret get OTHER").fails().says("palisade secret set OTHER");
+}
+
+#[test]
+fn on_a_terminal_the_value_is_not_shown() {
+    let fixture = Fixture::new(None);
+    let mut terminal = Terminal::open(&fixture);
+    terminal.send("palisade secret set KEY; echo $((6 * 7))\n").see("(hidden)");
+    terminal.send(&format!("{SECRET}\r")).see(": \r\nKEY is stored").see("42");
+    fixture.host("palisade secret get KEY").prints(SECRET);
 }
 
 #[test]

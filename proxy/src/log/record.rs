@@ -151,7 +151,9 @@ impl Record {
             line += &match refusal.cure(destination) {
                 Some(Cure::Allow(entry)) => format!(" The operator can allow it with: {} {entry}", hints.allow),
                 Some(Cure::AllowAddress(ip)) => format!(" The operator can allow it with: {} {ip}", hints.address),
-                None => String::new(),
+                None => (refusal.request_rule(destination))
+                    .map(|rule| format!(" The operator can allow it with the request rule: {rule}"))
+                    .unwrap_or_default(),
             };
         }
         printable(&line).into_owned()

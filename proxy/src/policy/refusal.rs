@@ -2,10 +2,13 @@
 
 use std::net::IpAddr;
 
-use palisade_policies::hosts::{Entry, Host, RequestRefusal, Rule};
+use palisade_policies::hosts::{Entry, Host, RequestRefusal, RequestRule, Rule};
 
 use super::address::{classify, embedded};
 use super::{AddressClass, Destination};
+
+/// How much of a refused request is repeated.
+const SHOWN: usize = 200;
 
 /// The rule that refused a destination. It prints as the end of a sentence that starts with the destination.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -45,11 +48,22 @@ pub enum Cure {
 
 impl Refusal {
     pub(crate) fn request(method: &str, target: &str, why: RequestRefusal) -> Self {
-        const SHOWN: usize = 200;
         // The query is left out, as in the log, but for the one that tells a push from a fetch.
         let shown = if target.ends_with("?service=git-receive-pack") { Some(target) } else { target.split('?').next() };
         let request = format!("{method} {}", shown.unwrap_or_default());
         Self::Request(request.chars().take(SHOWN).map(|c| if c.is_ascii() { c } else { '?' }).collect(), why)
+    }
+
+    /// The narrowest request rule that would lift it, if it is for want of one.
+    pub fn request_rule(&self, destination: &Destination) -> Option<RequestRule> {
+        let Self::Request(request, RequestRefusal::Unlisted) = self else { return None };
+        // The client chose this text, and must not get a wildcard suggested.
+        let (method, path) = request.split_once(' ').filter(|_| !request.contains('*') && request.len() < SHOWN)?;
+        let mut ends = ["/info/refs?service=git-receive-pack", "/git-receive-pack"].into_iter();
+        let (action, path) = ends.find_map(|end| path.strip_suffix(end)).map_or((method, path), |path| ("push", path));
+        let is_method = method.bytes().all(|byte| byte.is_ascii_uppercase()) && method != "PUSH" && !path.is_empty();
+        let host = Entry::for_destination(&destination.host, destination.port);
+        format!("{action} {host}{path}").parse().ok().filter(|_| is_method)
     }
 
     /// The rule's id, as the JSON log gives it.

@@ -55,6 +55,7 @@ fn the_operators_gh_login_clones_and_pushes_only_where_it_may() {
             .ok()
             .prints("operator")
             .says("remote: Palisade: github.com:443 does not take GET /me/other.git/info/refs?service=git-receive-pack")
+            .says("--allow-request 'push github.com/me/other.git'")
             .says("no request rule limits what GH_TOKEN can do on uploads.github.com")
             .never_shows(TOKEN);
         let subjects =

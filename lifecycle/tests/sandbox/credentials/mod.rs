@@ -38,6 +38,20 @@ fn the_sandbox_holds_a_placeholder_and_nothing_else() {
 }
 
 #[test]
+fn the_roots_that_your_tools_are_set_to_trust_are_still_trusted() {
+    let it = Fixture::new(None);
+    ["proxy", "git", "npm", "cargo"].iter().for_each(|tool| origin::make_certificates(&it.home.join(tool)));
+    it.host(
+        r#"git config --global http.https://other.test.sslCAInfo '~/git/root.pem'; echo "cafile = $HOME/npm/root.pem" > ~/.npmrc
+           mkdir ~/.cargo; echo "http.cainfo = '$HOME/cargo/root.pem'" > ~/.cargo/config.toml
+           for tool in proxy git npm cargo; do sed -n 2p ~/$tool/root.pem; done > wanted; cat ~/proxy/key.pem >> ~/proxy/root.pem"#,
+    )
+    .ok();
+    let flags = ["--deny-request", "push service.test", "--upstream-ca", "../proxy/root.pem"];
+    it.run(&flags, "grep -Fxf wanted $SSL_CERT_FILE | sort -u | wc -l; grep -c PRIVATE $SSL_CERT_FILE").prints("4\n0");
+}
+
+#[test]
 fn what_cannot_be_kept_outside_is_refused_before_the_start() {
     let it = Fixture::new(None);
     for (flags, complaint) in [

@@ -5,6 +5,10 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
 use crate::fixture::{Fixture, finish};
 
 pub(super) const TOKEN: &str = "ghp_madeUpRealValue0123456789abcdefghijk";
@@ -52,14 +56,19 @@ impl Origin {
 /// `root.pem`, and under it `certificate.pem` with `key.pem`.
 pub(super) fn make_certificates(folder: &Path) {
     fs::create_dir_all(folder).unwrap();
-    let names = NAMES.split(' ').map(|name| format!("DNS:{name}")).collect::<Vec<_>>().join(",");
-    let script = format!(
-        "new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
-         $new -subj /CN=root -keyout root.key -out root.pem
-         $new -subj /CN=origin -CA root.pem -CAkey root.key -keyout key.pem -out certificate.pem \
-             -addext subjectAltName={names} -addext basicConstraints=CA:FALSE"
-    );
-    finish(Command::new("sh").args(["-ec", &script]).current_dir(folder)).ok();
+    let save = |name: &str, label: &str, der: &[u8]| {
+        let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
+        fs::write(folder.join(name), format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")).unwrap();
+    };
+    let mut root = CertificateParams::default();
+    root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    root.distinguished_name.push(DnType::CommonName, "root");
+    let (root, key) =
+        (CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
+    let own = CertificateParams::new(NAMES.split(' ').map(String::from).collect::<Vec<_>>()).unwrap();
+    save("root.pem", "CERTIFICATE", root.der());
+    save("certificate.pem", "CERTIFICATE", own.signed_by(&key, &root).unwrap().der());
+    save("key.pem", "PRIVATE KEY", key.serialized_der());
 }
 
 impl Drop for Origin {

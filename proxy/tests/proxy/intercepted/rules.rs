@@ -15,10 +15,22 @@ fn each_request_in_a_pipeline_is_judged_and_an_allowed_path_passes_unchanged() {
     assert!(far.head().starts_with(lines[3]));
     let answers = [near.response(), near.response(), near.response()];
     assert_eq!(answers.each_ref().map(|answer| answer.0), [200, 403, 403]);
-    let refusal = format!("Palisade: {} does not take DELETE /x: no request rule allows it.\n", scene.bound);
-    assert_eq!(answers[1].1, refusal);
+    let refusal = "Palisade: HOST does not take DELETE /x: no request rule allows it. \
+        The operator can allow it with the request rule: DELETE HOST/x\n";
+    assert_eq!(answers[1].1, refusal.replace("HOST", &scene.bound));
     let log = scene.rig.log(3).concat();
     assert!(log.contains(r#""verdict":"denied","rule":"request-rule""#) && !log.contains("private"), "{log}");
+}
+
+#[test]
+fn a_client_cannot_have_a_wide_rule_suggested() {
+    let scene = Scene::new(&["GET a.test:PORT/x"]);
+    let (mut near, _far) = scene.open("a.test");
+    for line in ["POST /**", "* /y", "PUSH /y", "READ-ONLY /y", "POST /git-receive-pack", "POST /%2A"] {
+        near.send(scene.request(line, ""));
+        let (status, text) = near.response();
+        assert!(status == 403 && !text.contains("operator"), "{text}");
+    }
 }
 
 #[test]

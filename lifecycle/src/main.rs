@@ -4,6 +4,7 @@ mod agents;
 mod beneath;
 mod checkpoint;
 mod cli;
+mod console;
 mod credentials;
 mod data;
 mod docker;
@@ -12,9 +13,9 @@ mod git;
 mod git_maintenance;
 mod hook;
 mod host;
-#[allow(dead_code, unused_imports, reason = "presets use only a part")]
 mod http;
 mod import;
+mod interrupt;
 #[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
 mod native;
 mod plan;
@@ -26,13 +27,13 @@ mod proxy_image;
 mod proxy_service;
 mod raw_path;
 mod registry;
+mod remote;
 mod report;
 mod run;
 mod sandboxes;
 mod secrets;
 mod settings;
 mod state;
-#[allow(dead_code, reason = "the client uses only a part")]
 mod variables;
 mod verify;
 mod wiring;

@@ -1,11 +1,15 @@
 //! The command line. Each module here parses and prints; the work lives in modules named for the domain.
 
+mod auth;
+mod columns;
 mod config;
 mod doctor;
 mod git_maintenance;
 mod guard;
 mod guard_records;
+mod node;
 mod proxy;
+mod remote;
 mod run;
 mod sandbox;
 mod secret;
@@ -61,6 +65,15 @@ enum Verb {
     /// Run a git operation that the guard denies, after a checkpoint
     #[command(subcommand)]
     GitMaintenance(crate::git_maintenance::Operation),
+    /// Keep track of machines at hosting providers, and check Palisade on them
+    #[command(subcommand)]
+    Remote(remote::Command),
+    /// Sign in to agro-console
+    #[command(subcommand)]
+    Auth(auth::Command),
+    /// Create, list and delete agro-console's machines
+    #[command(subcommand)]
+    Node(node::Command),
 
     #[command(name = native::ENTER_VERB, hide = true)]
     Enter { channel: i32 },
@@ -115,6 +128,9 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Config(command) => config::run(command),
         Verb::Secret(command) => secret::run(command),
         Verb::GitMaintenance(operation) => git_maintenance::run(&operation),
+        Verb::Remote(command) => remote::run(command),
+        Verb::Auth(command) => auth::run(command),
+        Verb::Node(command) => node::run(command),
         Verb::Enter { channel } => Ok(native::enter(channel)?),
         Verb::Probe => crate::verify::probe().map(|()| ExitCode::SUCCESS),
         Verb::Idle => docker::inside::idle(),

@@ -1,0 +1,81 @@
+//! `palisade auth`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+
+use super::columns::{or_dash, print_line};
+use crate::console::credentials::{self, Credentials, Source, TOKEN_VARIABLE};
+use crate::console::login::Login;
+use crate::console::{Refusal, Revoked};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Sign in through a browser, and store the token
+    Login {
+        /// The console [default: AGRO_CONSOLE_URL, else https://console.mifune.dev]
+        #[arg(long)]
+        url: Option<String>,
+    },
+    /// Show who is signed in, and where
+    Status,
+    /// Revoke the stored token, and delete it
+    Logout,
+    /// Print the token
+    Token,
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Login { url } => login(url)?,
+        Command::Status => status()?,
+        Command::Logout => logout()?,
+        Command::Token => print_line(Credentials::find()?.token)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn login(url: Option<String>) -> Result<()> {
+    let mut login = Login::start(url)?;
+    print_line(format!("Open {} and enter the code {}", login.verification_uri, login.user_code))?;
+    let name = login.finish()?;
+    if crate::variables::text(TOKEN_VARIABLE).is_some() {
+        crate::report::say(format_args!(
+            "{TOKEN_VARIABLE} is set, and is used in place of this login until you unset it"
+        ));
+    }
+    Ok(print_line(format!("logged in to {} as {name}", login.console.url()))?)
+}
+
+fn status() -> Result<()> {
+    let credentials = Credentials::find()?;
+    let console = credentials.console()?;
+    let identity = console.identity().map_err(|error| match Refusal::status_of(&error) {
+        Some(401) => error.context("the token is invalid or revoked; run palisade auth login"),
+        _ => error,
+    })?;
+    let lines = [
+        ("url", console.url().to_string()),
+        ("login", or_dash(identity.login)),
+        ("role", or_dash(identity.role)),
+        ("org", or_dash(identity.org)),
+        ("source", if credentials.source == Source::File { "file" } else { "env" }.into()),
+        ("token prefix", or_dash(identity.token_prefix)),
+    ];
+    Ok(lines.into_iter().try_for_each(|(name, value)| print_line(format!("{name}: {value}")))?)
+}
+
+fn logout() -> Result<()> {
+    let credentials = Credentials::find()?;
+    if credentials.source == Source::Environment {
+        bail!("token comes from {TOKEN_VARIABLE}; unset it to log out");
+    }
+    let console = credentials.console()?;
+    let revoked = console.revoke_token()?;
+    credentials::forget()?;
+    Ok(print_line(match revoked {
+        Revoked::Now => format!("logged out of {}", console.url()),
+        Revoked::Already => "token was already revoked; removed local credentials".into(),
+    })?)
+}

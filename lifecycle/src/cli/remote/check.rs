@@ -1,0 +1,101 @@
+//! `palisade remote check`, `restart-test` and `summarize`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::{by_signal, consent};
+use crate::cli::columns::{print_json, print_line};
+use crate::cli::{Format, succeeded};
+use crate::remote::check::settings::output_folder;
+use crate::remote::check::{Check, Job, Mode, Verdict, summary};
+use crate::remote::providers::{Catalog, Provider};
+use crate::report;
+
+#[derive(Args)]
+pub(in crate::cli) struct Arguments {
+    #[command(flatten)]
+    target: Target,
+    /// fresh-install, palisade-rows, cg-probe, or the path of a script
+    #[arg(default_value = "fresh-install")]
+    check: PathBuf,
+    /// Only check that the account works, and say what the provider lacks
+    #[arg(long, conflicts_with = "check")]
+    preflight: bool,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct RestartTest {
+    #[command(flatten)]
+    target: Target,
+    /// How the disk is left before the restart
+    #[arg(value_enum)]
+    mode: Mode,
+}
+
+#[derive(Args)]
+struct Target {
+    /// e2b, boat, box, exedev, vercel, agro-console, ssh, or an adapter's name
+    provider: String,
+    /// The Linux build of palisade to upload [default: this program, unless INSTALL_URL is set]
+    #[arg(long, value_name = "PATH")]
+    linux_binary: Option<PathBuf>,
+    /// Do not ask before creating a machine
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    if !arguments.preflight {
+        return conduct(&arguments.target, &Job::Script(&arguments.check));
+    }
+    let provider = Catalog::load()?.open(&arguments.target.provider)?;
+    preflight(&*provider)?;
+    print_line(format!("preflight ok: {}", provider.name()))?;
+    let lacks: Vec<&str> = provider.lacks().into_iter().map(|ability| ability.description()).collect();
+    report::say(format_args!("{} cannot: {}", provider.name(), lacks.join("; ")));
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn restart_test(arguments: &RestartTest) -> Result<ExitCode> {
+    conduct(&arguments.target, &Job::Restart(arguments.mode))
+}
+
+fn preflight(provider: &dyn Provider) -> Result<()> {
+    provider.preflight().with_context(|| format!("preflight failed: {}", provider.name()))
+}
+
+fn conduct(target: &Target, job: &Job) -> Result<ExitCode> {
+    let provider = Catalog::load()?.open(&target.provider)?;
+    let check = Check::prepare(&*provider, job, target.linux_binary.as_deref())?;
+    preflight(&*provider)?;
+    consent(
+        target.yes,
+        &format!("Create a machine on {} for this check? It may be billed.", provider.name()),
+        "add --yes",
+    )?;
+    // The terminal may be gone by now, and the run goes on without it.
+    let announce = |log: &_| drop(print_line(format!("log: {}", report::path(log))));
+    let Verdict { log, passed, skipped, failed, problems } = check.run(announce)?;
+    problems.iter().for_each(report::say);
+    let names = if failed.is_empty() { String::new() } else { format!(" ({})", report::some_of(&failed, 8)) };
+    report::say(format_args!(
+        "{passed} passed, {skipped} skipped, {} failed{names}; see {}",
+        failed.len(),
+        report::path(&log)
+    ));
+    Ok(by_signal().unwrap_or(succeeded(failed.is_empty() && problems.is_empty())))
+}
+
+pub(super) fn summarize(folder: Option<PathBuf>, format: &Format) -> Result<ExitCode> {
+    let evidence = summary::gather(&folder.map_or_else(output_folder, Ok)?)?;
+    if format.json {
+        print_json(&evidence)?;
+    } else {
+        io::stdout().write_all(summary::markdown(&evidence).as_bytes())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,72 @@
+//! `palisade remote gc`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::columns::{print_json, print_line, print_table};
+use crate::cli::{Format, succeeded};
+use crate::remote::gc::{self, Candidate, Plan};
+use crate::remote::ledger::Ledger;
+use crate::remote::providers::Catalog;
+use crate::report;
+
+#[derive(Args)]
+pub(in crate::cli) struct Arguments {
+    /// Destroy them. Without this, nothing is changed
+    #[arg(long)]
+    apply: bool,
+    /// With --apply, pause them instead
+    #[arg(long)]
+    pause: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let (ledger, catalog) = (Ledger::locate()?, Catalog::load()?);
+    let Plan { candidates, blind_spot } = gc::plan(&ledger)?;
+    if !arguments.format.json && (blind_spot.is_none() || !candidates.is_empty()) {
+        show(&candidates, arguments)?;
+    }
+    let mut results = Vec::new();
+    for candidate in candidates.iter().filter(|_| arguments.apply) {
+        let id = &candidate.sandbox_id;
+        match gc::reap(&ledger, &catalog, candidate, arguments.pause) {
+            Ok(state) => {
+                results.push(json!({"sandboxId": id, "ok": true, "action": state}));
+                if !arguments.format.json {
+                    print_line(format!("{id} is {}", state.name()))?;
+                }
+            }
+            Err(error) => {
+                results.push(json!({"sandboxId": id, "ok": false, "error": format!("{error:#}")}));
+                report::say(format_args!("{id} is left as it was: {error:#}"));
+            }
+        }
+    }
+    if arguments.format.json {
+        print_json(&json!({"candidates": candidates, "applied": arguments.apply, "results": results}))?;
+    }
+    if let Some(error) = &blind_spot {
+        report::say(format_args!("the machines of agentproto's sessions are left alone: {error:#}"));
+    }
+    Ok(succeeded(blind_spot.is_none() && results.iter().all(|result| result["ok"] == true)))
+}
+
+fn show(candidates: &[Candidate], arguments: &Arguments) -> Result<()> {
+    if candidates.is_empty() {
+        return Ok(print_line("no orphaned machines")?);
+    }
+    let row = |it: &Candidate| {
+        [&it.sandbox_id, &it.provider, it.state.name(), &it.origin_session_id, &it.session_status].map(String::from)
+    };
+    print_table(["ID", "PROVIDER", "STATE", "ORIGIN SESSION", "STATUS"], candidates.iter().map(row))?;
+    if !arguments.apply {
+        let (verb, flag) = if arguments.pause { ("pause", " --pause") } else { ("destroy", "") };
+        print_line(format!("This was a dry run. To {verb} them: palisade remote gc --apply{flag}"))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! `palisade remote list`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::cli::Format;
+use crate::cli::columns::{print_json, print_line, print_table};
+use crate::remote::ledger::{Ledger, Row};
+use crate::remote::machines::{self, Verdict};
+use crate::report;
+
+const NOTHING: &str = "—";
+
+#[derive(Args)]
+pub(in crate::cli) struct Arguments {
+    /// Ask no provider
+    #[arg(long)]
+    no_probe: bool,
+    /// Ask the providers even with --json, and add a count of their answers
+    #[arg(long)]
+    reconcile: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let ledger = Ledger::locate()?;
+    let probes = arguments.reconcile || !(arguments.no_probe || arguments.format.json);
+    let verdicts = if probes { machines::reconcile(&ledger)? } else { Vec::new() };
+    let mut reasons: Vec<String> = Vec::new();
+    for (row, verdict) in &verdicts {
+        if let Verdict::Unknown(why) = verdict {
+            reasons.push(format!("cannot probe on {}: {why}", row.provider));
+        }
+    }
+    reasons.sort();
+    reasons.dedup();
+    reasons.into_iter().for_each(report::say);
+
+    let book = ledger.read()?;
+    let rows = book.rows();
+    if let unread @ 1.. = book.raw_rows().len() - rows.len() {
+        report::say(format_args!("{unread} of the ledger's rows cannot be understood, and are left as they are"));
+    }
+    if arguments.format.json {
+        let mut answer = json!({"sandboxes": book.raw_rows()});
+        if probes {
+            answer["reconciled"] = tally(&verdicts);
+        }
+        print_json(&answer)?;
+    } else if rows.is_empty() {
+        print_line("no machines in the ledger; make one: palisade remote create PROVIDER")?;
+    } else {
+        let heading = ["ID", "PROVIDER", "LABEL", "STATE", "LIVE", "AGE", "EXPIRES", "ORIGIN SESSION", "ATTACHED"];
+        print_table(heading, rows.into_iter().map(|row| cells(row, &verdicts)))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn tally(verdicts: &[(Row, Verdict)]) -> Value {
+    let count = |is: fn(&Verdict) -> bool| verdicts.iter().filter(|(_, verdict)| is(verdict)).count();
+    json!({
+        "checked": verdicts.len(),
+        "alive": count(|verdict| matches!(verdict, Verdict::Alive)),
+        "gone": count(|verdict| matches!(verdict, Verdict::Gone)),
+        "unknown": count(|verdict| matches!(verdict, Verdict::Unknown(_))),
+        "skipped": count(|verdict| matches!(verdict, Verdict::Skipped)),
+    })
+}
+
+fn cells(row: Row, verdicts: &[(Row, Verdict)]) -> [String; 9] {
+    let live = match verdicts.iter().find(|(probed, _)| probed.id == row.id) {
+        Some((_, Verdict::Alive)) => "yes",
+        Some((_, Verdict::Gone)) => "no",
+        Some((_, Verdict::Unknown(_))) => "?",
+        _ => NOTHING,
+    };
+    let from_now =
+        |time: &str| time.parse::<Timestamp>().ok().map(|time| time.as_second() - Timestamp::now().as_second());
+    let expires = row.expires_at.as_deref().filter(|_| row.state.is_live()).and_then(from_now);
+    [
+        Some(row.id),
+        Some(row.provider),
+        row.label,
+        Some(row.state.name().into()),
+        Some(live.into()),
+        from_now(&row.created_at).map(|seconds| span(-seconds)),
+        expires.map(|seconds| if seconds > 0 { format!("in {}", span(seconds)) } else { "expired".into() }),
+        row.origin,
+        row.attached_sessions.filter(|sessions| !sessions.is_empty()).map(|sessions| sessions.join(",")),
+    ]
+    .map(|cell| cell.unwrap_or_else(|| NOTHING.into()))
+}
+
+fn span(seconds: i64) -> String {
+    match seconds {
+        ..60 => format!("{}s", seconds.max(0)),
+        60..3600 => format!("{}m", seconds / 60),
+        3600..86_400 => format!("{}h", seconds / 3600),
+        _ => format!("{}d", seconds / 86_400),
+    }
+}

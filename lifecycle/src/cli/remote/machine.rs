@@ -1,0 +1,148 @@
+//! `palisade remote create`, `exec` and `rm`
+
+use std::io;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, value_parser};
+use serde_json::json;
+
+use super::consent;
+use crate::cli::Format;
+use crate::cli::columns::{print_json, print_line};
+use crate::remote::ledger::{Ledger, Row};
+use crate::remote::machines::{self, Streams};
+use crate::remote::providers::{Catalog, Order};
+use crate::report::{self, quoted};
+
+#[derive(Args)]
+pub(in crate::cli) struct Create {
+    /// e2b, boat, box, exedev, vercel, agro-console, ssh, or an adapter's name
+    provider: String,
+    /// A name to find the machine by
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    label: Option<String>,
+    /// The image or template to boot [default: the provider's]
+    #[arg(long, value_name = "REF")]
+    image: Option<String>,
+    /// The size, in the provider's words
+    #[arg(long)]
+    size: Option<String>,
+    /// How long the machine runs before the provider stops it
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=2_592_000))]
+    ttl: Option<u32>,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Exec {
+    /// An id, a label, or the start of an id
+    machine: String,
+    /// Give up on the command after this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = value_parser!(u64).range(1..=86_400))]
+    timeout: u64,
+    /// A program and its arguments. For a pipeline: -- sh -c 'A | B'
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Remove {
+    /// An id, a label, or the start of an id
+    machine: String,
+    /// Destroy the machine too, with all that is on it
+    #[arg(long = "box")]
+    destroy: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub(super) fn create(arguments: Create) -> Result<ExitCode> {
+    let Create { provider: name, label, image, size, ttl, yes, format } = arguments;
+    let (provider, ledger) = (Catalog::load()?.open(&name)?, Ledger::locate()?);
+    let mut order = Order::new("palisade-", "%m%d-%H%M%S", "palisade".into())?;
+    (order.image, order.size, order.seconds) = (image, size, ttl);
+    provider.vet(&order)?;
+    let namesake = ledger.read()?.rows().into_iter().find(|row| label.is_some() && row.label == label);
+    if let Some(row) = namesake {
+        bail!("{} has that label; choose another, or drop that row: palisade remote rm {}", row.id, quoted(&row.id));
+    }
+    provider.preflight().with_context(|| format!("{name} is not ready"))?;
+    consent(yes, &format!("Create a machine on {name}? It may be billed."), "add --yes")?;
+    let id = machines::create(&ledger, &*provider, &order, label.as_deref())?;
+    if format.json {
+        print_json(&ledger.read()?.raw_rows().iter().find(|row| row["sandboxId"] == id))?;
+    } else {
+        print_line(&id)?;
+        report::say(format_args!("next: palisade remote exec {} -- uname -a", quoted(label.as_ref().unwrap_or(&id))));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn exec(arguments: &Exec) -> Result<ExitCode> {
+    let ledger = Ledger::locate()?;
+    let row = ledger.read()?.find(&arguments.machine)?.with_context(|| unknown(&arguments.machine))?;
+    ensure!(row.state.is_live(), "{} is {}; make another: palisade remote create", row.id, row.state.name());
+    let words: Vec<String> = arguments.command.iter().map(|word| quoted(word)).collect();
+    let limit = Duration::from_secs(arguments.timeout);
+    let streams = Streams { stdout: &mut io::stdout(), stderr: &mut io::stderr(), limit };
+    let status = machines::exec(&ledger, &*Catalog::load()?.open(&row.provider)?, &row, &words.join(" "), streams)?;
+    Ok(u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+pub(super) fn remove(arguments: &Remove) -> Result<ExitCode> {
+    match (take_out(arguments), arguments.format.json) {
+        (Ok(row), true) => print_json(&json!({"ok": true, "removed": row.id, "boxStopped": arguments.destroy}))?,
+        (Ok(row), false) if arguments.destroy => print_line(format!("destroyed {}, and removed its row", row.id))?,
+        (Ok(row), false) if row.state.is_live() => {
+            print_line(format!("removed the row of {}; the machine is left on {}", row.id, row.provider))?;
+        }
+        (Ok(row), false) => print_line(format!("removed the row of {}", row.id))?,
+        (Err(error), true) => {
+            print_json(&json!({"ok": false, "error": format!("{error:#}")}))?;
+            return Ok(ExitCode::FAILURE);
+        }
+        // A row's provider is no part of the command line, so an unknown one is no usage error.
+        (Err(error), false) => bail!("{error:#}"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn take_out(arguments: &Remove) -> Result<Row> {
+    let (ledger, wanted) = (Ledger::locate()?, &arguments.machine);
+    let row = ledger.read()?.find(wanted)?;
+    // The start of an id must not win over the whole name of a sandbox here.
+    let is_exact = row.as_ref().is_some_and(|row| row.id == *wanted || row.label.as_ref() == Some(wanted));
+    ensure!(
+        is_exact || !is_local(wanted),
+        "{wanted} is a sandbox on this computer; to delete it: palisade destroy {wanted}"
+    );
+    let row = row.with_context(|| unknown(wanted))?;
+    if arguments.destroy {
+        let provider = Catalog::load()?.open(&row.provider)?;
+        let question = format!("Destroy {} on {}, with all that is on it?", row.id, row.provider);
+        consent(arguments.yes, &question, &format!("palisade remote rm {} --box --yes", quoted(&row.id)))?;
+        provider.destroy(&row.id).with_context(|| format!("{} was not destroyed, and its row is kept", row.id))?;
+    }
+    ledger.change(|book| book.remove(&row.id))?;
+    Ok(row)
+}
+
+fn is_local(name: &str) -> bool {
+    let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let home = palisade_policies::settings::state_home().filter(|_| is_name);
+    home.is_some_and(|home| home.join("sandboxes").join(name).is_dir())
+}
+
+fn unknown(wanted: &str) -> String {
+    format!("no machine in the ledger matches {wanted}; to see them: palisade remote list")
+}

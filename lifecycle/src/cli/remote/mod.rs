@@ -1,0 +1,89 @@
+//! `palisade remote`
+
+mod attach;
+mod check;
+mod gc;
+mod list;
+mod machine;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use palisade_policies::text::printable;
+
+use super::Format;
+use crate::host::refuse_inside_sandbox;
+use crate::remote::Usage;
+use crate::{interrupt, report};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Create a machine at a provider, and add it to the ledger
+    Create(machine::Create),
+    /// List the ledger's machines, and ask their providers which still exist
+    List(list::Arguments),
+    /// Run a command on a machine
+    Exec(machine::Exec),
+    #[command(flatten)]
+    Shared(Shared),
+    /// Create a machine, run a check on it, and destroy it
+    Check(check::Arguments),
+    /// Check that Palisade works again after a new machine is reset
+    RestartTest(check::RestartTest),
+    /// Print the hosting matrix from the checks' logs, in Markdown
+    Summarize {
+        /// The folder of logs [default: MATRIX_OUT, else ./matrix-evidence]
+        folder: Option<PathBuf>,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+/// `palisade sandbox` has these too, as agentproto does.
+#[derive(Subcommand)]
+pub(super) enum Shared {
+    /// Resume a remote machine, and print a token-gated URL for its agentproto daemon
+    Attach(attach::Arguments),
+    /// Drop a remote machine from the ledger; with --box, destroy it too
+    Rm(machine::Remove),
+    /// Find the remote machines whose session or check has ended; with --apply, destroy them
+    Gc(gc::Arguments),
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    refuse_inside_sandbox()?;
+    let outcome = match command {
+        Command::Create(arguments) => machine::create(arguments),
+        Command::List(arguments) => list::run(&arguments),
+        Command::Exec(arguments) => machine::exec(&arguments),
+        Command::Shared(Shared::Attach(arguments)) => attach::run(&arguments),
+        Command::Shared(Shared::Rm(arguments)) => machine::remove(&arguments),
+        Command::Shared(Shared::Gc(arguments)) => gc::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::RestartTest(arguments) => check::restart_test(&arguments),
+        Command::Summarize { folder, format } => check::summarize(folder, &format),
+    };
+    match outcome {
+        Err(error) if error.is::<Usage>() || interrupt::check().is_err() => {
+            report::say(format_args!("{error:#}"));
+            Ok(by_signal().unwrap_or(ExitCode::from(2)))
+        }
+        outcome => outcome,
+    }
+}
+
+/// The status that a shell shows for a command that the caught signal ended.
+fn by_signal() -> Option<ExitCode> {
+    interrupt::check().err().and_then(|signal| u8::try_from(128 + signal.0).ok()).map(ExitCode::from)
+}
+
+/// `with_yes` is what to type where there is no terminal.
+pub(super) fn consent(yes: bool, question: &str, with_yes: &str) -> Result<()> {
+    match if yes { Some(true) } else { report::confirm(printable(question))? } {
+        Some(true) => Ok(()),
+        Some(false) => bail!("nothing was done"),
+        None => bail!("{question}\nThere is no terminal to ask on; if you mean it: {with_yes}"),
+    }
+}

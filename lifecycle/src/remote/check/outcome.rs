@@ -1,0 +1,60 @@
+//! A `RESULT` line.
+
+use std::fmt;
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(crate) enum Status {
+    Pass,
+    Fail,
+    Skipped,
+}
+
+impl Status {
+    pub(crate) fn of(passed: bool) -> Self {
+        if passed { Self::Pass } else { Self::Fail }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pass => "PASS",
+            Self::Fail => "FAIL",
+            Self::Skipped => "SKIPPED",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Outcome {
+    pub(crate) id: String,
+    pub(crate) status: Status,
+    pub(crate) detail: String,
+}
+
+impl Outcome {
+    pub(crate) fn new(id: &str, status: Status, detail: impl Into<String>) -> Self {
+        Self { id: id.into(), status, detail: detail.into() }
+    }
+
+    /// A status that is neither a pass nor a skip is a failure.
+    pub(crate) fn read(line: &str) -> Option<Self> {
+        let mut words = line.split_whitespace();
+        let id = words.next().filter(|first| *first == "RESULT").and(words.next())?;
+        let status = match words.next().unwrap_or_default().to_ascii_uppercase().as_str() {
+            "PASS" => Status::Pass,
+            "SKIPPED" | "SKIP" => Status::Skipped,
+            _ => Status::Fail,
+        };
+        Some(Self::new(id, status, words.collect::<Vec<_>>().join(" ")))
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "RESULT {} {} {}", self.id, self.status, self.detail)
+    }
+}

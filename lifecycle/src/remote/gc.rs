@@ -1,0 +1,69 @@
+//! Finds machines whose origin has ended, and reaps them.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::ledger::{Ledger, Row, State};
+use super::providers::{Catalog, Presence};
+use super::{origins, runs};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Candidate {
+    pub(crate) sandbox_id: String,
+    pub(crate) provider: String,
+    pub(crate) state: State,
+    pub(crate) origin_session_id: String,
+    pub(crate) session_status: String,
+}
+
+pub(crate) struct Plan {
+    pub(crate) candidates: Vec<Candidate>,
+    /// Why the rows of agentproto's sessions could not be judged, if there are any.
+    pub(crate) blind_spot: Option<anyhow::Error>,
+}
+
+pub(crate) fn plan(ledger: &Ledger) -> Result<Plan> {
+    let mut rows = ledger.read()?.rows();
+    rows.retain(|row| row.state != State::Stopped && row.origin.is_some());
+    let needs_daemon = rows.iter().flat_map(users).any(|session| !runs::is_ours(session));
+    let (sessions, blind_spot) = match needs_daemon.then(origins::sessions) {
+        Some(Ok(sessions)) => (sessions, None),
+        asked => (HashMap::new(), asked.and_then(Result::err)),
+    };
+    let ending = |session: &String| {
+        let status = if runs::is_ours(session) { runs::status(session) } else { sessions.get(session).cloned() };
+        status.filter(|status| origins::has_ended(status))
+    };
+    let orphans = rows.into_iter().filter(|row| users(row).all(|session| ending(session).is_some()));
+    let candidates = orphans.filter_map(|row| {
+        let origin_session_id = row.origin?;
+        let session_status = ending(&origin_session_id)?;
+        Some(Candidate {
+            sandbox_id: row.id,
+            provider: row.provider,
+            state: row.state,
+            origin_session_id,
+            session_status,
+        })
+    });
+    Ok(Plan { candidates: candidates.collect(), blind_spot })
+}
+
+fn users(row: &Row) -> impl Iterator<Item = &String> {
+    row.origin.iter().chain(row.attached_sessions.iter().flatten())
+}
+
+/// Gives the state that the row now has. After a failure, the row is as it was.
+pub(crate) fn reap(ledger: &Ledger, catalog: &Catalog, candidate: &Candidate, only_pause: bool) -> Result<State> {
+    let (provider, id) = (catalog.open(&candidate.provider)?, &candidate.sandbox_id);
+    let state = if only_pause {
+        if provider.pause(id)? == Presence::Gone { State::Stopped } else { State::Paused }
+    } else {
+        provider.destroy(id).map(|()| State::Stopped)?
+    };
+    ledger.change(|book| book.set_state(id, state))?;
+    Ok(state)
+}

@@ -1,0 +1,197 @@
+//! agentproto's list of machines. What we do not understand of it is written back as it was.
+
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use palisade_policies::text;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::{host, report, state, variables};
+
+const MAX_SIZE: u64 = 32 * 1024 * 1024;
+
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    Booted,
+    Connected,
+    Paused,
+    /// Torn down by us or by agentproto.
+    Stopped,
+    /// The provider no longer has it.
+    Gone,
+}
+
+impl State {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Booted => "booted",
+            Self::Connected => "connected",
+            Self::Paused => "paused",
+            Self::Stopped => "stopped",
+            Self::Gone => "gone",
+        }
+    }
+
+    pub(crate) fn is_live(self) -> bool {
+        matches!(self, Self::Booted | Self::Connected | Self::Paused)
+    }
+}
+
+/// The fields of a row that we act on.
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Row {
+    #[serde(rename = "sandboxId")]
+    pub(crate) id: String,
+    pub(crate) provider: String,
+    pub(crate) state: State,
+    pub(crate) created_at: String,
+    pub(crate) label: Option<String>,
+    pub(crate) expires_at: Option<String>,
+    #[serde(rename = "originSessionId")]
+    pub(crate) origin: Option<String>,
+    pub(crate) attached_sessions: Option<Vec<String>>,
+}
+
+impl Row {
+    fn read(value: &Value) -> Option<Self> {
+        Self::deserialize(value).ok().filter(|row| value.is_object() && !row.id.is_empty())
+    }
+}
+
+pub(crate) struct Ledger {
+    path: PathBuf,
+}
+
+/// The ledger's content at one moment.
+pub(crate) struct Book {
+    top: Map<String, Value>,
+    rows: Vec<Value>,
+}
+
+impl Ledger {
+    pub(crate) fn locate() -> Result<Self> {
+        let usual = || variables::home().map(|home| home.join(".agentproto/sandboxes.json"));
+        let path = variables::path("AGENTPROTO_SANDBOX_LEDGER").map_or_else(usual, Ok)?;
+        // A link stays a link: the file behind it is the one that is replaced.
+        Ok(Self { path: host::resolve(&std::path::absolute(path)?) })
+    }
+
+    pub(crate) fn read(&self) -> Result<Book> {
+        let parse = || -> Result<Book> {
+            let content = match text::read(&self.path, MAX_SIZE) {
+                Err(error) if error.kind() == ErrorKind::NotFound => r#"{"savedAt": null, "sandboxes": []}"#.into(),
+                read => read?,
+            };
+            let mut top: Map<String, Value> = serde_json::from_str(&content)?;
+            let rows = top.get_mut("sandboxes").and_then(Value::as_array_mut).map(std::mem::take);
+            Ok(Book { rows: rows.context("it has no list named sandboxes")?, top })
+        };
+        parse().map_err(|error| {
+            let path = report::path(&self.path);
+            anyhow::anyhow!("the ledger {path} is damaged, and was left as it is: {error}\nRepair it or move it away.")
+        })
+    }
+
+    /// Reads afresh under a lock, so `edit` should be quick.
+    pub(crate) fn change<T>(&self, edit: impl FnOnce(&mut Book) -> T) -> Result<T> {
+        state::private_directory(self.path.parent().context("the ledger's path names no file")?.into())?;
+        let _lock = state::lock(&self.path.with_added_extension("palisade-lock"))?;
+        let mut book = self.read()?;
+        let before = book.rows.clone();
+        let outcome = edit(&mut book);
+        if book.rows != before {
+            book.top.insert("savedAt".into(), now().into());
+            book.top.insert("sandboxes".into(), book.rows.into());
+            let mode = self.path.metadata().map_or(0o600, |metadata| metadata.permissions().mode() & 0o777);
+            state::write(&self.path, (serde_json::to_string_pretty(&book.top)? + "\n").as_bytes(), mode)?;
+        }
+        Ok(outcome)
+    }
+}
+
+impl Book {
+    pub(crate) fn rows(&self) -> Vec<Row> {
+        self.rows.iter().filter_map(Row::read).collect()
+    }
+
+    /// Every row as it is stored, understood or not.
+    pub(crate) fn raw_rows(&self) -> &[Value] {
+        &self.rows
+    }
+
+    pub(super) fn row(&self, id: &str) -> Option<Row> {
+        Row::read(&self.rows[self.position(id)?])
+    }
+
+    /// By id, else by label, else by the start of an id.
+    pub(crate) fn find(&self, wanted: &str) -> Result<Option<Row>> {
+        ensure!(!wanted.is_empty(), "name a machine; to see them: palisade remote list");
+        let rows = self.rows();
+        let ways: [&dyn Fn(&Row) -> bool; 3] =
+            [&|row| row.id == wanted, &|row| row.label.as_deref() == Some(wanted), &|row| row.id.starts_with(wanted)];
+        for matches in ways {
+            match rows.iter().filter(|row| matches(row)).collect::<Vec<_>>()[..] {
+                [] => {}
+                [only] => return Ok(Some(only.clone())),
+                ref several => {
+                    let ids: Vec<String> = several.iter().map(|row| row.id.clone()).collect();
+                    bail!("{wanted} matches several machines; give one of these ids: {}", report::some_of(&ids, 10))
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Adds the row if there is none. A null among `fields` removes that field.
+    pub(super) fn record(&mut self, provider: &str, id: &str, state: State, fields: Value) {
+        if self.position(id).is_none() {
+            self.rows.insert(0, json!({"sandboxId": id, "provider": provider, "state": state, "createdAt": now()}));
+        }
+        self.set_state(id, state);
+        self.annotate(id, fields);
+    }
+
+    /// The row that changed last comes first.
+    pub(super) fn set_state(&mut self, id: &str, state: State) {
+        let Some(position) = self.position(id) else { return };
+        self.rows[..=position].rotate_right(1);
+        self.annotate(id, json!({"state": state, "updatedAt": now()}));
+    }
+
+    pub(super) fn annotate(&mut self, id: &str, fields: Value) {
+        let row = self.position(id).and_then(|position| self.rows[position].as_object_mut());
+        let (Some(row), Value::Object(fields)) = (row, fields) else { return };
+        for (name, value) in fields {
+            if value.is_null() {
+                row.shift_remove(&name);
+            } else {
+                row.insert(name, value);
+            }
+        }
+    }
+
+    pub(crate) fn remove(&mut self, id: &str) {
+        if let Some(position) = self.position(id) {
+            self.rows.remove(position);
+        }
+    }
+
+    fn position(&self, id: &str) -> Option<usize> {
+        self.rows.iter().position(|row| row["sandboxId"] == id && Row::read(row).is_some())
+    }
+}
+
+pub(super) fn now() -> String {
+    iso(Timestamp::now())
+}
+
+/// With milliseconds, as JavaScript writes it.
+pub(super) fn iso(time: Timestamp) -> String {
+    format!("{time:.3}")
+}

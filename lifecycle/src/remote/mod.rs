@@ -1,0 +1,35 @@
+//! Machines that other people host: a ledger of them, and checks that run on them.
+
+pub(crate) mod attach;
+pub(crate) mod check;
+pub(crate) mod gc;
+pub(crate) mod ledger;
+pub(crate) mod machines;
+mod origins;
+mod process;
+pub(crate) mod providers;
+mod runs;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::{state, variables};
+
+/// A mistake in what was asked for, which exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Usage(pub(crate) String);
+
+fn agentproto_home() -> Result<PathBuf> {
+    variables::path("AGENTPROTO_HOME").map_or_else(|| Ok(variables::home()?.join(".agentproto")), Ok)
+}
+
+fn state_folder() -> Result<PathBuf> {
+    state::private_directory(state::StateHome::open()?.path().join("remote"))
+}
+
+/// `length` random hex digits, up to 64.
+fn random_id(length: usize) -> Result<String> {
+    Ok(state::digest(&state::random_key()?).chars().take(length).collect())
+}

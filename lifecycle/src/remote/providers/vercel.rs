@@ -1,0 +1,105 @@
+//! Vercel Sandbox, through the `vercel` program.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::api::all_pages;
+use super::{Ability, Machine, Order, Provider, SSH_ROW, plain};
+use crate::programs::Programs;
+use crate::remote::check::outcome::{Outcome, Status};
+use crate::remote::process::{self, Captured, Streams};
+use crate::variables;
+
+pub(super) struct Vercel;
+
+fn vercel() -> Result<Command> {
+    let mut command = Programs::outside(&[]).command("vercel").context("install Vercel's command line")?;
+    // It would read its settings from a project, which an agent may have written.
+    command.current_dir(crate::remote::state_folder()?).env("NO_COLOR", "1");
+    Ok(command)
+}
+
+fn sandbox(arguments: &[&str]) -> Result<Command> {
+    let scope = variables::text("VERCEL_SCOPE").context("set VERCEL_SCOPE to your team's slug")?;
+    let mut command = vercel()?;
+    command.arg("sandbox").args(arguments).args(["--scope", plain("a scope", &scope)?]);
+    Ok(command)
+}
+
+fn call(arguments: &[&str], seconds: u64) -> Result<String> {
+    let output = process::capture(&mut sandbox(arguments)?, seconds).and_then(Captured::success);
+    output.with_context(|| format!("vercel sandbox {}", arguments[0]))
+}
+
+/// The names in a table, and the cursor in the command that it suggests for the next page.
+fn read_page(table: &str, notes: &str) -> Result<(Vec<Machine>, Option<String>)> {
+    let mut lines = table.lines().skip_while(|line| !line.split_whitespace().take(2).eq(["NAME", "STATUS"]));
+    ensure!(lines.next().is_some(), "vercel's list has no heading");
+    let rows = lines.take_while(|line| !line.trim().is_empty() && !line.contains("--cursor"));
+    let machines = rows.filter_map(|row| row.split_whitespace().next()).map(Machine::named).collect();
+    let cursor = [table, notes].into_iter().find_map(|text| {
+        let word = text.split_once("--cursor")?.1.trim_start_matches('=').split_whitespace().next()?;
+        Some(word.trim_matches(['\'', '"', '`']).to_owned())
+    });
+    Ok((machines, cursor))
+}
+
+impl Provider for Vercel {
+    fn name(&self) -> &str {
+        "vercel"
+    }
+
+    /// A table meant for people is no definite word that a machine is gone, so there is no probe.
+    fn lacks(&self) -> Vec<Ability> {
+        use Ability::{Gate, Https, Image, KeepAlive, Pause, Probe, Restart};
+        vec![Probe, Pause, Gate, KeepAlive, Restart, Https, Image]
+    }
+
+    fn preflight(&self) -> Result<()> {
+        sandbox(&[])?;
+        process::capture(vercel()?.arg("whoami"), 60)?
+            .success()
+            .context("vercel is not logged in; run: vercel login")?;
+        call(&["list"], 60).map(drop)
+    }
+
+    fn planned_id(&self, order: &Order) -> Result<Option<String>> {
+        Ok(Some(order.name.clone()))
+    }
+
+    fn create(&self, order: &Order) -> Result<Machine> {
+        // The smallest plan allows 45 minutes.
+        let minutes = order.seconds.filter(|_| !order.is_disposable).map_or(42, |seconds| seconds.div_ceil(60));
+        let (timeout, tag) = (format!("{minutes}m"), format!("purpose={}", order.tag));
+        let vcpus = plain("a number of vCPUs", order.size.as_deref().unwrap_or("2"))?;
+        let mut arguments =
+            vec!["create", "--name", &order.name, "--vcpus", vcpus, "--timeout", &timeout, "--tag", &tag];
+        arguments.extend(order.is_disposable.then_some("--non-persistent"));
+        call(&arguments, 300).map(|_| Machine::named(&order.name))
+    }
+
+    fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
+        let timeout = format!("{}s", streams.limit.as_secs());
+        let mut command = sandbox(&["exec", plain("a machine's name", id)?, "--timeout", &timeout])?;
+        process::run(command.args(["--", "bash", "-c", script]), &[], streams)
+    }
+
+    fn destroy(&self, id: &str) -> Result<()> {
+        call(&["remove", plain("a machine's name", id)?], 120).map(drop)
+    }
+
+    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
+        let tag = format!("purpose={}", order.tag);
+        all_pages(|cursor| {
+            let mut command = sandbox(&["list", "--all", "--tag", &tag])?;
+            let said = process::capture(command.args(cursor.map(|cursor| format!("--cursor={cursor}"))), 60)?;
+            let notes = said.stderr.clone();
+            read_page(&said.success().context("vercel sandbox list")?, &notes)
+        })
+    }
+
+    fn ssh_row(&self, _id: &str) -> Result<Outcome> {
+        Ok(Outcome::new(SSH_ROW, Status::Fail, "Vercel Sandbox offers no ssh"))
+    }
+}

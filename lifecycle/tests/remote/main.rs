@@ -1,0 +1,16 @@
+//! `palisade remote`, `auth` and `node`, as processes. Every provider is a stand-in on this machine.
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, reason = "in a test's helper, a panic is the failure")]
+
+mod attach;
+mod auth;
+mod checks;
+mod clients;
+mod clouds;
+mod gc;
+mod ledger;
+mod nodes;
+mod programs;
+mod sshd;
+mod stand_ins;
+mod support;

@@ -2,6 +2,7 @@
 
 use palisade_policies::guard::RuleId;
 
+use crate::effect::Site;
 use crate::eval::Call;
 use crate::options::Options;
 use crate::value::{HOLE, among, shown};
@@ -26,7 +27,17 @@ pub(super) fn run(call: &mut Call) -> bool {
                 "secret" => among(verb, "get set"),
                 "egress" => among(verb, "allow remove reload"),
                 "config" => among(verb, "set import"),
-                "auth" => verb == "token",
+                "auth" => !verb.is_empty() && !among(verb, "status help"),
+                "node" => !verb.is_empty() && !among(verb, "list help"),
+                "remote" if verb == "exec" => {
+                    if let Some(at) = options.separator {
+                        call.travel(Site::Remote, "/home/user", Vec::new());
+                        call.run(options.from(at));
+                    }
+                    false
+                }
+                "remote" => controls_machines(verb, &options),
+                "sandbox" if among(verb, "attach rm gc") => controls_machines(verb, &options),
                 "sandbox" => among(verb, "install upgrade"),
                 _ => noun.contains(HOLE),
             };
@@ -48,4 +59,15 @@ pub(super) fn run(call: &mut Call) -> bool {
         call.hazard(RuleId::SelfCommand, format!("runs `{} {}`", call.name, shown(&words.join(" "))));
     }
     true
+}
+
+/// Whether a `remote` verb makes or destroys a machine, drops one from the ledger, or prints a token.
+fn controls_machines(verb: &str, options: &Options) -> bool {
+    match verb {
+        "" | "list" | "summarize" | "help" => false,
+        // It takes no operand, so one is an option that we cannot work out.
+        "gc" => options.has("--apply") || options.operands.len() > 2,
+        "check" => !options.has("--preflight"),
+        _ => true,
+    }
 }

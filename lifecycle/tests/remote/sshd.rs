@@ -26,7 +26,7 @@ impl Host {
         shell(&format!(
             r#"cd {top}; mkdir -p image/{{etc/ssh,home/me,run/sshd,tmp,usr}}; ssh-keygen -q -t ed25519 -N '' -f key
             cd image; ssh-keygen -q -t ed25519 -N '' -f etc/ssh/key; cp ../key.pub etc/ssh/allowed
-            for folder in bin sbin lib lib64; do ln -s usr/$folder $folder; done
+            for folder in bin lib lib64; do ln -s usr/$folder $folder; done
             printf '%s\n' root:x:0:0::/:/bin/sh sshd:x:100:100::/:/bin/false me:x:1000:1000::/home/me:/bin/bash > etc/passwd
             printf '%s\n' 'HostKey /etc/ssh/key' 'AuthorizedKeysFile /etc/ssh/allowed' 'AcceptEnv *' > etc/ssh/sshd_config
             echo 'printf "a greeting"' > home/me/.bashrc; chown -R 1000 home/me; chmod 1777 tmp; chmod 755 . run/sshd

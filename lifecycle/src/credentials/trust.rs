@@ -15,7 +15,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 
 /// Each names a file of roots to some client: OpenSSL and Go, curl, git, Node, npm, Python, cargo and others.
-pub(super) const VARIABLES: [&str; 11] = [
+pub(super) const VARIABLES: [&str; 15] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
@@ -25,6 +25,10 @@ pub(super) const VARIABLES: [&str; 11] = [
     "PIP_CERT",
     "CARGO_HTTP_CAINFO",
     "AWS_CA_BUNDLE",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
+    "NIX_SSL_CERT_FILE",
     "DENO_CERT",
     "CODEX_CA_CERTIFICATE",
 ];

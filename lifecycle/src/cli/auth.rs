@@ -9,6 +9,7 @@ use super::columns::{or_dash, print_line};
 use crate::console::credentials::{self, Credentials, Source, TOKEN_VARIABLE};
 use crate::console::login::Login;
 use crate::console::{Refusal, Revoked};
+use crate::{report, variables};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -40,10 +41,8 @@ fn login(url: Option<String>) -> Result<()> {
     let mut login = Login::start(url)?;
     print_line(format!("Open {} and enter the code {}", login.verification_uri, login.user_code))?;
     let name = login.finish()?;
-    if crate::variables::text(TOKEN_VARIABLE).is_some() {
-        crate::report::say(format_args!(
-            "{TOKEN_VARIABLE} is set, and is used in place of this login until you unset it"
-        ));
+    if variables::text(TOKEN_VARIABLE).is_some() {
+        report::say(format_args!("{TOKEN_VARIABLE} is set, and is used in place of this login until you unset it"));
     }
     Ok(print_line(format!("logged in to {} as {name}", login.console.url()))?)
 }

@@ -28,12 +28,14 @@ pub(crate) struct Refusal {
 }
 
 impl Refusal {
-    fn read(reply: &Reply) -> Self {
+    fn read(reply: &Reply, token: Option<&str>) -> Self {
         let body: Value = reply.json().unwrap_or_default();
+        let message = [&body["error"], &body["error"]["message"], &body["message"]].into_iter().find_map(text);
         Self {
             status: reply.status,
             code: text(&body["code"]).or_else(|| text(&body["error"]["code"])),
-            message: [&body["error"], &body["error"]["message"], &body["message"]].into_iter().find_map(text),
+            message: message
+                .map(|message| token.iter().fold(message, |message, token| message.replace(token, "[token]"))),
         }
     }
 
@@ -101,7 +103,7 @@ impl Console {
         }
         let repeat = if method == "POST" { Repeat::IfUnheard } else { Repeat::Freely };
         let reply = self.client.send_repeating(&request, repeat)?;
-        if reply.is_success() { Ok(reply) } else { Err(Refusal::read(&reply).into()) }
+        if reply.is_success() { Ok(reply) } else { Err(Refusal::read(&reply, self.token.as_deref()).into()) }
     }
 }
 

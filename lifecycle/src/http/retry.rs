@@ -1,7 +1,10 @@
 //! Sends a request again, when that can do no harm.
 
 use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::time::Duration;
+
+use tokio_rustls::rustls;
 
 use super::{Client, Error, Reply, Request};
 
@@ -31,7 +34,7 @@ impl Client {
                 Ok(reply) if reply.status == 429 || (is_harmless && reply.status >= 500) => {
                     reply.header("Retry-After").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs)
                 }
-                Err(Error::Unsent(_)) => None,
+                Err(Error::Unsent(why)) if !is_tls_refusal(why) => None,
                 Err(Error::Unanswered(_)) if is_harmless => None,
                 _ => return outcome,
             };
@@ -43,6 +46,11 @@ impl Client {
         }
         self.send(request)
     }
+}
+
+/// A certificate that is wrong will be wrong in a second too.
+fn is_tls_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).is_some_and(|cause| cause.is::<rustls::Error>())
 }
 
 /// Between a half and the whole, so that clients that failed together do not come back together.

@@ -53,10 +53,9 @@ fn sweep(ledger: &Ledger, provider: &dyn Provider, order: &Order, planned: Optio
 
 /// Destroys a machine that `order` made, and drops its row.
 pub(super) fn discard(ledger: &Ledger, provider: &dyn Provider, id: &str, order: &Order) -> Result<()> {
-    // Some providers cannot tell a machine that is not there from a failure, but can count to none.
-    provider
-        .destroy(id)
-        .or_else(|error| if provider.count(order).is_ok_and(|count| count == 0) { Ok(()) } else { Err(error) })?;
+    // A provider without a probe cannot tell a machine that is not there from a failure, but it can count to none.
+    let has_none = || provider.lacks().contains(&Ability::Probe) && provider.count(order).is_ok_and(|count| count == 0);
+    provider.destroy(id).or_else(|error| if has_none() { Ok(()) } else { Err(error) })?;
     ledger.change(|book| book.remove(id)).or_else(|error| {
         report::say(format_args!("{id} is destroyed, but {error:#}"));
         Ok(())

@@ -33,12 +33,13 @@ impl Run {
     }
 
     pub(super) fn mark(&mut self, end: End) -> Result<()> {
-        match end {
-            End::Clean => fs::remove_file(&self.path)?,
-            End::Kept => self.record.write_all(b"kept")?,
-            End::Error => self.record.write_all(b"error")?,
-        }
-        Ok(())
+        let status = match end {
+            End::Clean => return Ok(fs::remove_file(&self.path)?),
+            End::Kept => "kept",
+            End::Error => "error",
+        };
+        self.record.set_len(0)?;
+        Ok(self.record.write_all(status.as_bytes())?)
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use nix::sys::signal::Signal;
 
+use crate::stand_ins::server::{Reply, Server};
 use crate::stand_ins::{end_processes_in, furnish};
 use crate::support::{Done, Home, eventually, finish, signal, write_program};
 
@@ -211,7 +212,6 @@ fn gc_reaps_what_a_killed_or_thwarted_run_left_but_not_what_was_kept() {
 
 #[test]
 fn each_row_of_the_fresh_install_can_fail() {
-    use crate::stand_ins::server::{Reply, Server};
     let install = "mkdir -p ~/.local/bin; printf '#!/bin/sh\\n%s' \"$body\" > ~/.local/bin/palisade; chmod +x ~/.local/bin/palisade";
     let on_path = "echo 'PATH=~/.local/bin:$PATH' >";
     for (installer, failed) in [

@@ -30,7 +30,7 @@ fn logged_in() -> (Home, Server) {
         }
     });
     let mut home = Home::new();
-    home.set("AGRO_CONSOLE_URL", &console.url).set("AGRO_CONSOLE_TOKEN", "t");
+    home.set("AGRO_CONSOLE_URL", &console.url).set("AGRO_CONSOLE_TOKEN", "mfc_secret");
     (home, console)
 }
 
@@ -98,6 +98,8 @@ fn list_reads_each_form_and_refuses_what_is_no_list() {
     }
     console.answer("GET", 1, Reply::json(200, json!({})));
     home.run("node list").fails("holds no list");
+    console.answer("GET", 1, Reply::json(401, json!({"code": "unauthorized", "message": "mfc_secret is revoked"})));
+    home.run("node list").fails("HTTP 401 unauthorized: [token] is revoked");
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! exe.dev and Vercel, whose APIs are programs. Scripts on the PATH stand in for `ssh` and `vercel`.
 
-use crate::support::{Home, write_program};
+use serde_json::json;
+
+use crate::stand_ins::end_processes_in;
+use crate::stand_ins::server::{Reply, Server};
+use crate::support::{Home, row, write_program};
 
 const PRELUDE: &str = r#"PATH=/usr/bin:/bin; echo "$*" >> ~/calls; mkdir -p ~/vms; cd ~/vms
 inside() { cd "$1" && HOME=$PWD exec bash -c "$2"; }"#;
@@ -72,14 +76,13 @@ fn exe_dev_machines_are_made_woken_and_removed() {
 
 #[test]
 fn exe_dev_runs_a_matrix_and_takes_a_hook_from_an_adapter() {
-    use crate::stand_ins::server::{Reply, Server};
     let (mut home, web) = (with_program("ssh", EXE_DEV), Server::start(|_| Reply::empty(307)));
     home.write("work/agro-rows.sh", "echo SUMMARY fails=0");
     home.write("adapters/extra.sh", "exedev_row_ssh() { echo RESULT R10-ssh-inbound FAIL by the hook; }");
     let (adapters, sockets) = (home.shown("adapters"), home.shown("vms"));
     home.set("WEB", &web.url).set("REMOTE_SANDBOX_ADAPTERS", adapters).set("TMUX_TMPDIR", sockets);
     let done = home.run("remote check exedev ./agro-rows.sh --yes");
-    crate::stand_ins::end_processes_in(&home.path("vms"));
+    end_processes_in(&home.path("vms"));
     done.fails("1 failed (R10-ssh-inbound)").logs(&[
         "RESULT R10-ssh-inbound FAIL by the hook",
         "RESULT R11-https-port SKIPPED HTTP 307",
@@ -113,7 +116,7 @@ fn no_destination_passes_for_an_option_and_no_name_for_a_path() {
         .run("remote check ssh --preflight")
         .fails("cannot be an ssh destination");
     for id in ["..@host", "@host", "a/b@host", "a@-oProxyCommand=true", "host"] {
-        home.set_rows(&[crate::support::row("ssh", id, "booted", serde_json::json!({"label": "job"}))]);
+        home.set_rows(&[row("ssh", id, "booted", json!({"label": "job"}))]);
         home.run("remote rm job --box --yes").fails("was not destroyed");
     }
     assert_eq!(home.read("calls"), "");

@@ -5,11 +5,11 @@ use std::process::Command;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Done, Home, eventually, finish, signal};
+use crate::support::{Done, Home, finish, signal, write_program};
 
 const WAITS: &str = "echo RESULT A PASS; sleep 600; echo SUMMARY";
 
-/// The image is a skeleton, into which the host's `/usr` is mounted read-only.
+/// The image is a skeleton, into which the host's `/usr` is mounted read-only. Each login starts sshd as inetd would.
 struct Host {
     home: Home,
     name: String,
@@ -33,7 +33,7 @@ impl Host {
             tar c . | docker import - {name}
             # These let a native sandbox start in it.
             docker run -d --init --pull never --name {name} --network none -v /usr:/usr:ro --security-opt seccomp=unconfined \
-              --security-opt apparmor=unconfined --security-opt systempaths=unconfined {name} /usr/sbin/sshd -D -e
+              --security-opt apparmor=unconfined --security-opt systempaths=unconfined {name} tail -f /dev/null
             echo "lab $(cat etc/ssh/key.pub)" > ../known_hosts
             cat > ../ssh_config <<END
             Host *
@@ -41,15 +41,15 @@ impl Host {
               IdentityFile {top}key
               UserKnownHostsFile {top}known_hosts
               KexAlgorithms curve25519-sha256
-              ProxyCommand $(command -v docker) exec -i {name} busybox nc 127.0.0.1 22
+              Ciphers aes128-gcm@openssh.com
+              ProxyCommand $(command -v docker) exec -i {name} /usr/sbin/sshd -i
 END"#
         ))
         .ok();
         symlink("/usr/bin/ssh", host.home.path("bin/ssh")).unwrap();
         let config = host.home.shown("ssh_config");
-        host.home.set("PALISADE_SSH_CONFIG", config).set("PALISADE_SSH_HOST", "lab").set("POLL_INTERVAL", "0.2");
+        host.home.set("PALISADE_SSH_CONFIG", config).set("PALISADE_SSH_HOST", "lab").set("POLL_INTERVAL", "0.3");
         host.home.write("work/waits.sh", WAITS);
-        eventually(|| host.home.run("remote check ssh --preflight").code == Some(0));
         host
     }
 
@@ -143,7 +143,7 @@ fn nothing_is_left_when_the_driver_or_the_host_is_killed_mid_run() {
     shell(&format!("docker kill {name}")).ok();
     end(child).fails("was not destroyed").logs(&["remaining agro-matrix resources on ssh: unknown", "RUN DONE"]);
     shell(&format!("docker start {name}")).ok();
-    eventually(|| home.run("remote gc --apply").code == Some(0));
+    home.run("remote gc --apply").ok();
     assert_eq!(host.leftovers(), "");
 }
 
@@ -158,10 +158,13 @@ fn the_restart_test_passes_when_palisade_comes_back_and_fails_when_it_is_lost() 
         format!("ssh_restart() {{ {docker} exec {name} sh -c '{damage}'; {docker} restart -t 0 {name}; }}")
     };
 
+    write_program(&host.home.path("work/build"), "true");
     host.home.write("adapters/hook.sh", hook("true"));
-    host.home.run("remote restart-test ssh sync --yes").ok().logs(&["RESULT R08-vm-restart PASS mode=sync"]);
+    host.home
+        .run("remote restart-test ssh sync --linux-binary build --yes")
+        .ok()
+        .logs(&["RESULT R08-vm-restart PASS mode=sync"]);
 
-    crate::support::write_program(&host.home.path("work/build"), "true");
     host.home.write("adapters/hook.sh", hook("cd /home/me/.palisade-machines/*/home && rm marker .local/bin/palisade"));
     let done = host.home.run("remote restart-test ssh sync --linux-binary build --yes");
     done.fails("R08").logs(&["marker: lost", "RESULT R08-vm-restart FAIL mode=sync", "RUN DONE"]);

@@ -13,10 +13,11 @@ use super::scripts::FIRST_SHELL_ROW;
 use super::settings::Settings;
 use super::stage::Stage;
 use crate::interrupt::{self, Interrupted};
-use crate::remote::ledger::Ledger;
+use crate::remote::ledger::{Ledger, Row};
 use crate::remote::machines::{self, SHELL_PAUSE};
 use crate::remote::providers::{Ability, Order, Provider};
 use crate::remote::runs::{End, Run};
+use crate::report;
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
@@ -54,11 +55,11 @@ impl Session<'_> {
         log.skip_missing(self.rows);
         if let Some(id) = machine.as_ref().filter(|_| self.settings.keep) {
             log.line(format_args!("== keep {id}"));
-            crate::report::say(format_args!("{id} is kept. {}", machines::removal_hint(id)));
+            report::say(format_args!("{id} is kept. {}", machines::removal_hint(id)));
             return Ok(());
         }
         interrupt::shielded(|| self.clean_up(machine.as_deref(), log));
-        let is_ours = |row: &crate::remote::ledger::Row| row.origin.as_ref() == Some(&run.id);
+        let is_ours = |row: &Row| row.origin.as_ref() == Some(&run.id);
         let has_left_none = self.ledger.read().is_ok_and(|book| !book.rows().iter().any(is_ours));
         let marked = run.mark(if has_left_none { End::Clean } else { End::Error });
         log.line(LAST_LINE);
@@ -121,7 +122,7 @@ impl Session<'_> {
             },
             |count| {
                 if count > 0 {
-                    crate::report::say(format_args!("{provider} still has {count} tagged {tag}, which may be billed"));
+                    report::say(format_args!("{provider} still has {count} tagged {tag}, which may be billed"));
                 }
                 count.to_string()
             },

@@ -31,7 +31,7 @@ const UPLOAD_SECONDS: u64 = 600;
 pub(super) enum HostKey {
     /// The operator's own settings and known hosts decide.
     Known,
-    /// A provider's new machine: its key is taken at first sight, and kept in our own file.
+    /// A provider's new machine: a key that the operator has not pinned is taken at first sight, into our own file.
     FirstSight {
         /// For a machine whose address will pass to another.
         alias: Option<String>,
@@ -53,7 +53,12 @@ impl Login {
         if let HostKey::FirstSight { alias } = &self.host_key {
             let file = crate::remote::state_folder()?.join("known_hosts").display().to_string();
             let file = file.replace('\\', r"\\").replace('"', r#"\""#).replace('%', "%%");
-            command.args(["-o", "StrictHostKeyChecking=accept-new", "-o", &format!(r#"UserKnownHostsFile="{file}""#)]);
+            command.args([
+                "-o",
+                "StrictHostKeyChecking=accept-new",
+                "-o",
+                &format!(r#"UserKnownHostsFile="{file}" ~/.ssh/known_hosts"#),
+            ]);
             if let Some(alias) = alias {
                 command.args(["-o", &format!("HostKeyAlias={}", plain("a machine's id", alias)?)]);
             }

@@ -231,7 +231,7 @@ fn each_row_of_the_fresh_install_can_fail() {
 #[test]
 fn the_matrix_skips_what_a_failure_cuts_off_and_is_summarized() {
     let lab = Lab::new();
-    write_program(&lab.path("work/build"), r#"[ "$1" = --version ] || { echo 'no | <way>'; exit 1; }"#);
+    write_program(&lab.path("work/build"), r#"[ "$1" = --version ] || { echo 'FAIL no | <way>'; echo ok; exit 1; }"#);
     lab.run("remote summarize work").fails("cannot list");
     lab.write("work/matrix-evidence/lab-agro-rows-20200101-000000.log", "RESULT R01-docker PASS old\n");
     lab.write(
@@ -250,7 +250,7 @@ fn the_matrix_skips_what_a_failure_cuts_off_and_is_summarized() {
     let table = lab.run("remote summarize").ok().stdout;
     for line in [
         "| Row | lab | my-cloud |\n| --- | --- | --- |\n| R01-docker | FAIL exit 1: the engine does not answer | SKIPPED did not run |\n",
-        "| R02-workspace | FAIL exit 1: no \\| \\<way\\> | SKIPPED did not run |\n",
+        "| R02-workspace | FAIL exit 1: FAIL no \\| \\<way\\> | SKIPPED did not run |\n",
         "| R08-vm-restart (sync) | SKIPPED did not run | PASS mode=sync |\n",
         "- my-cloud-restart-sync-20200101-000000.log (the run did not finish)\n",
     ] {

@@ -11,14 +11,14 @@ result() { # ID STATUS DETAIL
   if [ "$2" = FAIL ]; then fails=$((fails + 1)); fi
 }
 
-# Runs a command, and gives the row its status and its last line. Status 77 is a skip.
+# Runs a command, and gives the row its status and its first FAIL line, or else its last. Status 77 is a skip.
 row() { # ID COMMAND...
   local id=$1 output status
   shift
   output=$("$@" 2>&1 </dev/null)
   status=$?
   if [ -n "$output" ]; then echo "  ${output//$'\n'/$'\n'  }"; fi
-  output=${output##*$'\n'}
+  output=$(grep -m 1 '^FAIL ' <<<"$output" || echo "${output##*$'\n'}")
   case $status in
     0) result "$id" PASS "${output:0:200}" ;;
     77) result "$id" SKIPPED "${output:0:200}" ;;

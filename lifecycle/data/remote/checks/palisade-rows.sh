@@ -119,8 +119,8 @@ row R03-docker-engine-host engine_on_host
 row R01-docker docker_works && engine=1
 row R05-sandbox-boot sandbox_boot && booted=1
 row R06-systemd init_process
-row R07-container-restart container_restart
 row R17-verify-sandbox verify_sandbox
+row R07-container-restart container_restart
 row R12-egress-tls egress_tls
 row R14-hermes-install hermes_in_sandbox
 row R15-hermes-host-install hermes_on_host

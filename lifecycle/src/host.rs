@@ -65,8 +65,12 @@ impl Host {
     }
 }
 
+pub(crate) fn is_inside_sandbox() -> bool {
+    env::var_os(SANDBOX_VARIABLE).is_some() || crate::hook::records::in_sandbox()
+}
+
 pub(crate) fn refuse_inside_sandbox() -> Result<()> {
-    if env::var_os(SANDBOX_VARIABLE).is_some() {
+    if is_inside_sandbox() {
         bail!(
             "this command works on the host only, and this is a Palisade sandbox; leave it and run the command there"
         );

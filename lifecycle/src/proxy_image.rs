@@ -1,23 +1,22 @@
 //! The proxy's image: `FROM scratch`, with the binary as `/palisade`.
 
-use std::fs::{self, File, Permissions};
-use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
 use std::path::Path;
-use std::process::Stdio;
 
-use anyhow::{Context, Result, bail, ensure};
-
-use crate::programs::Programs;
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
+use crate::containers;
+use crate::programs::Programs;
 use crate::proxy_service::DEFAULT_ADMIN;
 
 pub(crate) const SQUID: &str = "/usr/sbin/squid";
 pub(crate) const TAIL: &str = "/usr/bin/tail";
 
-const BINARY: &str = "/palisade";
-const NOBODY: &str = "65534";
+pub(crate) const BINARY: &str = "/palisade";
+const NOBODY: u64 = 65534;
 const SQUID_LIST: &str = "/etc/squid/egress-allow.txt";
 const SQUID_LOGS: &str = "/var/log/squid";
 
@@ -29,46 +28,60 @@ pub(crate) enum Variant {
     Squid,
 }
 
-/// Builds the image with `engine`, such as `docker`. It pulls nothing, and prints nothing unless it fails.
+/// Makes the image with `engine`, such as `docker`. It pulls nothing, and prints nothing unless it fails.
+///
+/// It is imported in one step: a build takes a second for each line, and leaves layers that other builds hold on to.
 pub(crate) fn build(engine: &str, binary: &Path, tag: &str, variant: Variant) -> Result<()> {
     require_static(binary)?;
-    let context = tempfile::tempdir().context("cannot make a temporary folder")?;
-    lay_out(context.path(), binary, variant).context("cannot lay out the image's files")?;
+    let layer = layer(binary, variant).context("cannot lay out the image's files")?;
     let missing = || format!("cannot run {engine}; install it, or name another engine");
-    let output = (Programs::outside(&[]).command(engine).with_context(missing)?)
-        .args(["build", "--quiet", "--force-rm", &format!("--tag={tag}")])
-        .arg(context.path())
-        .stdin(Stdio::null())
-        .output()
-        .with_context(missing)?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        bail!("{engine} could not build {tag}; check that `{engine} info` works. It said:\n{}", said.trim_end());
-    }
-    Ok(())
+    let mut import = Programs::outside(&[]).command(engine).with_context(missing)?;
+    // Podman's images have no health checks.
+    let is_known = |line: &&String| !(engine.ends_with("podman") && line.starts_with("HEALTHCHECK"));
+    import.arg("import").args(configuration(variant).iter().filter(is_known).map(|line| format!("--change={line}")));
+    let imported = containers::output(import.args(["--", "-", tag]).stdin(layer));
+    imported
+        .map(drop)
+        .with_context(|| format!("{engine} could not make {tag}; check that `{engine} info` works. It said"))
 }
 
-fn lay_out(context: &Path, binary: &Path, variant: Variant) -> std::io::Result<()> {
-    // Modes are set outright, so that the builder's umask cannot lock the image's user out.
-    let open_up = |path: &Path| fs::set_permissions(path, Permissions::from_mode(0o755));
-    let (copy, stub, logs) = (context.join("palisade"), context.join("stub"), context.join("logs"));
-    fs::copy(binary, &copy)?;
-    fs::write(&stub, format!("#!{BINARY} proxy\n"))?;
-    fs::create_dir(&logs)?;
+fn layer(binary: &Path, variant: Variant) -> io::Result<File> {
+    use tar::EntryType::{Directory, Regular};
+    let program = fs::read(binary)?;
     // Docker looks the user up when it copies into a container, as Compose does for inline configs.
-    let users = context.join("passwd");
-    fs::write(&users, format!("nobody:x:{NOBODY}:{NOBODY}::/:{BINARY}\n"))?;
-    fs::set_permissions(&users, Permissions::from_mode(0o644))?;
-    [copy, stub, logs].iter().try_for_each(|path| open_up(path))?;
-    fs::write(context.join("Dockerfile"), dockerfile(variant))
+    let (users, stub) = (format!("nobody:x:{NOBODY}:{NOBODY}::/:{BINARY}\n"), format!("#!{BINARY} proxy\n"));
+    let mut entries = vec![(BINARY, Regular, 0, program.as_slice()), ("/etc/passwd", Regular, 0, users.as_bytes())];
+    if variant == Variant::Squid {
+        entries.extend([SQUID, TAIL].map(|path| (path, Regular, 0, stub.as_bytes())));
+        entries.push((SQUID_LOGS, Directory, NOBODY, &[]));
+    }
+    let mut archive = tar::Builder::new(tempfile::tempfile()?);
+    let mut add = |path: &Path, kind, owner, content: &[u8]| {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(kind);
+        header.set_mode(0o755);
+        header.set_uid(owner);
+        header.set_gid(owner);
+        header.set_size(content.len() as u64);
+        archive.append_data(&mut header, path.strip_prefix("/").unwrap_or(path), content)
+    };
+    // An engine would make these with a mode of its own choice.
+    let folders: BTreeSet<&Path> = entries.iter().flat_map(|entry| Path::new(entry.0).ancestors().skip(1)).collect();
+    folders.into_iter().skip(1).try_for_each(|folder| add(folder, Directory, 0, &[]))?;
+    entries.iter().try_for_each(|&(path, kind, owner, content)| add(Path::new(path), kind, owner, content))?;
+    let mut file = archive.into_inner()?;
+    file.rewind()?;
+    Ok(file)
 }
 
-fn dockerfile(variant: Variant) -> String {
+/// As lines of a Dockerfile.
+fn configuration(variant: Variant) -> [String; 3] {
     let serve = ["proxy", "serve", "--listen", "0.0.0.0:3128", "--admin", DEFAULT_ADMIN];
-    let rest = match variant {
+    let user = format!("USER {NOBODY}");
+    match variant {
         Variant::Plain => {
             let command = [&serve[..], &["--allow-file", "/etc/palisade/allow.txt", "--access-log", "-"]].concat();
-            format!("ENTRYPOINT {}\nCMD {}", json!([BINARY]), json!(command))
+            [user, format!("ENTRYPOINT {}", json!([BINARY])), format!("CMD {}", json!(command))]
         }
         Variant::Squid => {
             let log = format!("{SQUID_LOGS}/access.log");
@@ -79,19 +92,18 @@ fn dockerfile(variant: Variant) -> String {
                 "--address-hint",
                 "the proxy's flag --allow-address",
             ];
-            format!(
-                "COPY stub {SQUID}\nCOPY stub {TAIL}\nCOPY --chown={NOBODY} logs {SQUID_LOGS}\n\
-                 HEALTHCHECK CMD {}\nENTRYPOINT {}",
-                json!([BINARY, "proxy", "health"]),
-                json!([&[BINARY], &serve[..], &files, &hints].concat())
-            )
+            let entrypoint = json!([&[BINARY], &serve[..], &files, &hints].concat());
+            [
+                user,
+                format!("ENTRYPOINT {entrypoint}"),
+                format!("HEALTHCHECK CMD {}", json!([BINARY, "proxy", "health"])),
+            ]
         }
-    };
-    format!("FROM scratch\nCOPY palisade {BINARY}\nCOPY passwd /etc/passwd\n{rest}\nUSER {NOBODY}\n")
+    }
 }
 
 /// Anything else would fail at start with "no such file or directory", meaning its missing loader.
-fn require_static(binary: &Path) -> Result<()> {
+pub(crate) fn require_static(binary: &Path) -> Result<()> {
     let mut head = Vec::new();
     File::open(binary)
         .and_then(|file| file.take(4096).read_to_end(&mut head))

@@ -48,14 +48,21 @@ pub(crate) fn never_ask() {
     NEVER_ASK.store(true, Ordering::Relaxed);
 }
 
-/// The operator's answer, or `None` when there is no terminal to ask on.
+pub(crate) fn can_ask() -> bool {
+    !NEVER_ASK.load(Ordering::Relaxed) && io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// The operator's answer, or `None` when there is no terminal to ask on. Ctrl-D ends the command.
 pub(crate) fn ask(question: impl Display) -> io::Result<Option<String>> {
-    if NEVER_ASK.load(Ordering::Relaxed) || !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+    if !can_ask() {
         return Ok(None);
     }
     write!(io::stderr(), "{question} ")?;
     let mut answer = String::new();
-    io::stdin().lock().read_line(&mut answer)?;
+    if io::stdin().lock().read_line(&mut answer)? == 0 {
+        writeln!(io::stderr())?;
+        return Err(io::Error::other("there was no answer, so nothing was done"));
+    }
     Ok(Some(answer.trim().to_owned()))
 }
 

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::Result;
-use palisade_policies::settings::Settings;
+use palisade_policies::hosts::Entry;
+use palisade_policies::settings::{AccessSettings, Settings};
 use palisade_proxy::{Proxy, ProxyBuilder, Tally};
 
 use crate::agents::{Home, Launch};
 use crate::credentials::{self, Sources};
+use crate::egress::runs::Runs;
 use crate::git::Git;
 use crate::hook::grants;
 use crate::hook::records::Records;
@@ -24,7 +26,7 @@ use crate::project::frozen::Frozen;
 use crate::project::masks::{self, Masks};
 use crate::project::strays::Strays;
 use crate::secrets::Store;
-use crate::{checkpoint, native, presets, report, state};
+use crate::{checkpoint, native, presets, report, settings, state};
 
 pub(crate) struct Run<'a> {
     pub(crate) host: &'a Host,
@@ -54,7 +56,10 @@ impl Run<'_> {
         let launch = Launch::new(command, host, project)?;
 
         let defaults = [launch.hosts(), presets::for_lock_files(&project.root)].concat();
-        let egress = Egress::resolve(&settings.access, defaults, &host.state, &writable)?;
+        let egress = Egress::resolve(&settings.access, defaults.clone(), &host.state, &writable)?;
+        let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let name = format!("run-{started}-{}", std::process::id());
+        let live = Runs::of(&records).begin(&name, &egress)?;
         let store = Store::at(host.state.path());
         let credentials = credentials::Ingredients {
             access: &settings.access,
@@ -71,22 +76,17 @@ impl Run<'_> {
         };
         let credentials = credentials.resolve()?;
         let proxy = Proxy::builder(egress.policy()?)
-            .allow_hint("palisade run --allow")
-            .address_hint("palisade run --allow-address");
+            .access_log(live.log()?)
+            .allow_hint("palisade egress allow")
+            .address_hint("palisade egress allow --address");
         let proxy = adjust_proxy(proxy, &egress)?.build();
+        live.listen(reloader(&proxy, &settings.access, defaults, host, project, &writable))?;
         let _rotation =
             credentials.as_ref().map(|credentials| credentials.hand_to(proxy.clone(), store)).transpose()?;
         let home = Home::prepare(&launch, host, project, &records, credentials.as_ref())?;
 
-        let listed = &settings.guard.secret_paths;
-        let is_secret = |path: &Path| {
-            masks::is_secret_name(path)
-                || masks::assigns_secret(path)
-                || listed.iter().any(|pattern| pattern.covers(path, &host.home, &project.root))
-        };
+        let is_secret = masks::secret_test(settings, host, &project.root);
         let (watch, tree) = Watch::begin(project, &lifted.unprotected(project), &records, &git, is_secret)?;
-        let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let name = format!("run-{started}-{}", std::process::id());
         let guard_records = Records::of(&records, &name);
         let watched = || {
             state::shared_directory(&guard_records.grants)?;
@@ -144,6 +144,37 @@ impl Run<'_> {
         checkpoint::store::sweep(&records, &guard_records);
         watch.finish()?;
         Ok(Outcome { status: status?, blocked: proxy.refusals() })
+    }
+}
+
+/// Reads the operator's lists again. What only flags and the project's file gave at the start is kept.
+fn reloader(
+    proxy: &Proxy,
+    at_start: &AccessSettings,
+    defaults: Vec<Entry>,
+    host: &Host,
+    project: &Project,
+    writable: &[PathBuf],
+) -> impl Fn() -> Result<Egress> + use<> {
+    let mut sources = settings::project_sources(&host.state, &project.root);
+    sources.project = None;
+    let (stored, mut given) = (sources.load(Settings::default()).settings.access, at_start.clone());
+    given.egress_allow.retain(|entry| !stored.egress_allow.contains(entry));
+    given.egress_deny.retain(|entry| !stored.egress_deny.contains(entry));
+    given.allow_addresses.retain(|range| !stored.allow_addresses.contains(range));
+    given.egress_defaults.take_if(|on| Some(*on) == stored.egress_defaults);
+    let (proxy, state, writable) = (proxy.clone(), host.state.clone(), writable.to_vec());
+    move || {
+        let stored = settings::load_trusted(&sources, Settings::default())?.access;
+        // Credentials and request rules hold from the start, so one that is new must not open its host.
+        let mut access = given.clone();
+        access.egress_allow.extend(stored.egress_allow);
+        access.egress_deny.extend(stored.egress_deny);
+        access.allow_addresses.extend(stored.allow_addresses);
+        access.egress_defaults = access.egress_defaults.or(stored.egress_defaults);
+        let egress = Egress::resolve_quietly(&access, defaults.clone(), &state, &writable)?;
+        proxy.set_policy(egress.policy()?);
+        Ok(egress)
     }
 }
 

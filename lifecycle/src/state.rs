@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+#[derive(Clone)]
 pub(crate) struct StateHome(PathBuf);
 
 impl StateHome {
@@ -117,7 +118,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 
 /// A file to take advisory locks on. The kernel releases them when the holder dies.
 pub(crate) fn lock_file(path: &Path) -> Result<File> {
-    let opened = File::options().create(true).append(true).open(path);
+    let opened = File::options().create(true).append(true).read(true).open(path);
     opened.with_context(|| format!("cannot open {}", path.display()))
 }
 

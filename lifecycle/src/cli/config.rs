@@ -1,73 +1,136 @@
 //! `palisade config`
 
-use std::path::PathBuf;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::Subcommand;
-use palisade_policies::settings::FILE_NAME;
+use clap::{Args, Subcommand};
+use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 
-use crate::host::{self, Host};
-use crate::import::{Conversion, openshell, safety_net};
+use super::import;
+use crate::host::Host;
+use crate::project::{self, Project};
 use crate::report::{self, say};
-use crate::{project, settings};
+use crate::sandboxes::{self, Applied, Entry, Layers, Name};
+use crate::settings;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Convert cc-safety-net's policy and rules, or an OpenShell policy
-    Import {
-        /// A file or a folder. What lies in the project goes to the project's settings [default: yours and the project's]
-        path: Option<PathBuf>,
-        /// Print the resulting settings, and write nothing
+    /// Print the settings that hold, from every layer
+    Show {
+        /// For this long-lived sandbox [default: for `palisade run` here]
+        #[arg(long, value_name = "NAME")]
+        sandbox: Option<Name>,
+        /// Print JSON
         #[arg(long)]
-        dry_run: bool,
+        json: bool,
     },
+    /// Change one setting, and keep the rest of the file as it is
+    Set(Set),
+    /// Adopt a sandbox of AGRO's, or convert cc-safety-net's rules or an OpenShell policy
+    Import(import::Arguments),
 }
 
-pub(super) fn run(Command::Import { path, dry_run }: Command) -> Result<ExitCode> {
-    let host = Host::current()?;
-    let root = project::root_around(&host);
-    let mut places = match path {
-        Some(path) => vec![host::resolve(&host.directory.join(path))],
-        None => {
-            vec![host.variable("CC_SAFETY_NET_HOME").map_or_else(|| host.home.clone(), PathBuf::from), root.to_owned()]
-        }
-    };
-    places.dedup();
-    // Everything is converted before anything is written.
-    let mut conversions = Vec::new();
-    for place in &places {
-        let (files, mut conversion) = (safety_net::files_at(place), Conversion::default());
-        for file in &files {
-            let convert = if openshell::is_policy(file) { openshell::convert } else { safety_net::convert };
-            convert(file, &mut conversion)?;
-        }
-        let is_projects = place.starts_with(root) && project::unfit(root, &host).is_none();
-        let target = if is_projects { root } else { host.state.path() }.join(FILE_NAME);
-        conversions.extend((!files.is_empty()).then_some((files, conversion, target, is_projects)));
-    }
-    let searched: Vec<String> = places.iter().map(|place| report::path(place)).collect();
-    ensure!(
-        !conversions.is_empty(),
-        "there are no settings of cc-safety-net in {}; name a file: palisade config import PATH",
-        searched.join(" or ")
-    );
+#[derive(Args)]
+pub(super) struct Set {
+    /// Such as access.egressAllow
+    field: String,
+    /// A list is split on commas, and replaces the file's. An empty value unsets the field
+    #[arg(allow_hyphen_values = true)]
+    value: String,
+    /// In this sandbox's file [default: in yours, which holds for every sandbox]
+    #[arg(long, value_name = "NAME")]
+    sandbox: Option<Name>,
+    /// For `palisade run` in this project, in a file of yours that no agent can reach
+    #[arg(long, conflicts_with = "sandbox")]
+    project: bool,
+    /// Change where the home is, although the sandbox has one
+    #[arg(long)]
+    force: bool,
+}
 
-    for (files, conversion, target, is_projects) in conversions {
-        conversion.left_out.iter().for_each(|setting| say(format_args!("not converted: {setting}")));
-        if dry_run {
-            print!("# {}\n{}", report::path(&target), settings::with_additions(&target, conversion.settings)?);
-            continue;
-        }
-        settings::add(&target, conversion.settings)?;
-        files.iter().for_each(|file| println!("imported {} into {}", report::path(file), report::path(&target)));
-        let ignored = palisade_policies::settings::Sources::discover(root).load_guard().untrusted;
-        if is_projects && !ignored.is_empty() {
-            say(format_args!(
-                "a project cannot loosen the guard; move these to your own palisade.toml: {}",
-                ignored.join(", ")
-            ));
-        }
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Show { sandbox, json } => show(sandbox, json)?,
+        Command::Set(arguments) => set(&arguments)?,
+        Command::Import(arguments) => import::run(arguments)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
+    let (host, registry) = super::sandbox::open()?;
+    let sources = match sandbox {
+        None => settings::project_sources(&host.state, project::root_around(&host)),
+        name => Layers::of(&registry.find(name)?)?.into_sources(),
+    };
+    let loaded = settings::load_trusted(&sources, Settings::default())?;
+    let untrusted = sources.load(Settings::default()).untrusted;
+    if !untrusted.is_empty() {
+        say(format_args!("left out, since a project's file can only tighten: {}", untrusted.join(", ")));
+    }
+    let mut output = io::stdout().lock();
+    if as_json {
+        return Ok(writeln!(output, "{}", report::json_line(&serde_json::to_value(toml::Table::try_from(loaded)?)?))?);
+    }
+    let Sources { trusted, project, .. } = &sources;
+    for file in trusted.iter().chain(project).filter(|file| file.exists()) {
+        writeln!(output, "# {}", report::path(file))?;
+    }
+    let text = toml::to_string(&loaded)?;
+    Ok(text.lines().try_for_each(|line| writeln!(output, "{}", palisade_policies::text::printable(line)))?)
+}
+
+fn set(arguments: &Set) -> Result<()> {
+    let (host, registry) = super::sandbox::open()?;
+    let field = arguments.field.as_str();
+    ensure!(field != "version", "version is the file format's, and not a setting");
+    let file = match &arguments.sandbox {
+        Some(name) => return set_for_sandbox(&registry.find(Some(name.clone()))?, arguments),
+        None if arguments.project => remembered_file(&host)?,
+        None => host.state.path().join(FILE_NAME),
+    };
+    let is_one_sandboxs = ["name", "containerName", "checkout"].contains(&field) || field.starts_with("storage.");
+    ensure!(!is_one_sandboxs || arguments.value.is_empty(), "{field} belongs to one sandbox; add --sandbox NAME");
+    settings::change(&file, |settings| {
+        *settings = settings::set_field(settings, field, &arguments.value)?;
+        Ok(())
+    })?;
+    Ok(writeln!(io::stdout(), "{field} is {} in {}", outcome(arguments), report::path(&file))?)
+}
+
+fn remembered_file(host: &Host) -> Result<std::path::PathBuf> {
+    let root = Project::around(host)?.root;
+    host.state.project(&root).map(|_| settings::remembered_file(&host.state, &root))
+}
+
+fn outcome(arguments: &Set) -> &'static str {
+    if arguments.value.is_empty() { "unset" } else { "set" }
+}
+
+fn set_for_sandbox(entry: &Entry, arguments: &Set) -> Result<()> {
+    let (field, name) = (arguments.field.as_str(), &entry.name);
+    ensure!(!["name", "runtime"].contains(&field), "a sandbox keeps its {field}; install another one");
+    let _turn = sandboxes::take_turn(entry)?;
+    // A path is typed from here, and is read from the entry.
+    let is_path = ["checkout", "storage.homePath", "composeOverrides"].contains(&field);
+    let from_here = |path: &str| {
+        let is_relative = is_path && !path.trim().is_empty() && !path.trim().starts_with(['/', '~']);
+        anyhow::Ok(if is_relative {
+            std::path::absolute(path.trim())?.to_string_lossy().into()
+        } else {
+            path.to_owned()
+        })
+    };
+    let parts =
+        if field == "composeOverrides" { arguments.value.split(',').collect() } else { vec![arguments.value.as_str()] };
+    let value = parts.into_iter().map(from_here).collect::<Result<Vec<_>>>()?.join(",");
+    settings::change(&entry.settings_file(), |settings| {
+        let changed = settings::set_field(settings, field, &value)?;
+        sandboxes::require_same_home(entry, settings, &changed, arguments.force)?;
+        *settings = changed;
+        Ok(())
+    })?;
+    let verb = if Applied::is_reloaded(field) { "egress reload" } else { "restart" };
+    Ok(writeln!(io::stdout(), "{field} is {} for {name}; to apply it: palisade {verb} {name}", outcome(arguments))?)
 }

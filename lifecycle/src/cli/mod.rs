@@ -1,12 +1,18 @@
 //! The command line. Each module here parses and prints; the work lives in modules named for the domain.
 
+mod access;
 mod auth;
 mod columns;
+mod compose;
 mod config;
+mod daily;
 mod doctor;
+mod egress;
 mod git_maintenance;
 mod guard;
 mod guard_records;
+mod import;
+mod internal;
 mod node;
 mod proxy;
 mod remote;
@@ -24,7 +30,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
-use crate::{docker, native, report};
+use crate::report;
 
 #[derive(Parser)]
 #[command(name = "palisade", version, about)]
@@ -41,22 +47,38 @@ enum Verb {
     Undo(undo::Arguments),
     /// Check the guard's wiring, the settings and the runtimes
     Doctor(Format),
-    /// Start a sandbox and show each of its boundaries holding
-    Verify(Format),
+    /// See what was blocked, and allow or remove hosts while a sandbox runs
+    #[command(subcommand)]
+    Egress(egress::Command),
+    /// Probe a sandbox, and show each of its boundaries holding
+    Verify(verify::Arguments),
     /// Manage long-lived sandboxes in containers
     #[command(subcommand)]
     Sandbox(sandbox::Command),
     /// Open a shell in a long-lived sandbox
-    Shell(sandbox::Shell),
+    Shell(daily::Shell),
+    /// Start a long-lived sandbox
+    Start(daily::Which),
+    /// Stop a long-lived sandbox, and keep all that it holds
+    Stop(daily::Forwarded),
+    /// Stop and start a long-lived sandbox, with its present settings
+    Restart(daily::Forwarded),
+    /// Print the logs of a sandbox's containers, and on a terminal follow them
+    Logs(daily::Forwarded),
+    /// List a sandbox's containers
+    Ps(daily::Forwarded),
     /// Delete a long-lived sandbox and its home
-    Destroy(sandbox::Destroy),
+    Destroy(daily::Destroy),
+    /// Print a sandbox's Compose file, or an overlay for your own
+    #[command(subcommand)]
+    Compose(compose::Command),
     /// Wire the guard into agents, judge commands, and read its log
     #[command(subcommand)]
     Guard(guard::Command),
     /// Run the allowlist proxy by itself
     #[command(subcommand)]
     Proxy(proxy::Command),
-    /// Import settings
+    /// Show, set and import settings
     #[command(subcommand)]
     Config(config::Command),
     /// Store and read secrets
@@ -75,16 +97,8 @@ enum Verb {
     #[command(subcommand)]
     Node(node::Command),
 
-    #[command(name = native::ENTER_VERB, hide = true)]
-    Enter { channel: i32 },
-    #[command(name = crate::verify::PROBE_VERB, hide = true)]
-    Probe,
-    #[command(name = docker::IDLE_VERB, hide = true)]
-    Idle,
-    #[command(name = docker::HAND_OVER_VERB, hide = true)]
-    HandOver { user: u32, group: u32 },
-    #[command(name = docker::PREPARE_VERB, hide = true)]
-    Prepare { user: u32, group: u32 },
+    #[command(flatten)]
+    Internal(internal::Command),
 }
 
 #[derive(clap::Args)]
@@ -114,13 +128,25 @@ pub(crate) fn main() -> ExitCode {
     })
 }
 
+/// Runs the verb that `words` start with.
+fn run_words(words: Vec<std::ffi::OsString>) -> Result<ExitCode> {
+    dispatch(Cli::parse_from(["palisade".into()].into_iter().chain(words)).verb)
+}
+
 fn dispatch(verb: Verb) -> Result<ExitCode> {
     match verb {
         Verb::Run(arguments) => run::run(arguments),
-        Verb::Verify(arguments) => verify::run(&arguments),
+        Verb::Verify(arguments) => verify::run(arguments),
         Verb::Sandbox(command) => sandbox::run(command),
-        Verb::Shell(arguments) => sandbox::shell(arguments),
-        Verb::Destroy(arguments) => sandbox::destroy(arguments),
+        Verb::Shell(arguments) => daily::shell(&arguments),
+        Verb::Start(which) => daily::start(&which),
+        Verb::Stop(arguments) => daily::stop(&arguments),
+        Verb::Restart(arguments) => daily::restart(&arguments),
+        Verb::Logs(arguments) => daily::logs(&arguments),
+        Verb::Ps(arguments) => arguments.pass_on(&["ps"]),
+        Verb::Destroy(arguments) => daily::destroy(&arguments),
+        Verb::Compose(command) => compose::run(command),
+        Verb::Egress(command) => egress::run(command),
         Verb::Guard(command) => guard::run(command),
         Verb::Proxy(command) => proxy::run(command),
         Verb::Undo(arguments) => undo::run(&arguments),
@@ -131,10 +157,6 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Remote(command) => remote::run(command),
         Verb::Auth(command) => auth::run(command),
         Verb::Node(command) => node::run(command),
-        Verb::Enter { channel } => Ok(native::enter(channel)?),
-        Verb::Probe => crate::verify::probe().map(|()| ExitCode::SUCCESS),
-        Verb::Idle => docker::inside::idle(),
-        Verb::HandOver { user, group } => Ok(docker::inside::hand_over_home(user, group).map(|()| ExitCode::SUCCESS)?),
-        Verb::Prepare { user, group } => docker::inside::prepare(user, group).map(|()| ExitCode::SUCCESS),
+        Verb::Internal(command) => internal::run(command),
     }
 }

@@ -10,8 +10,8 @@ use palisade_policies::settings::{FILE_NAME, Settings};
 use serde_json::json;
 
 use crate::host::refuse_inside_sandbox;
-use crate::registry::{Name, Registry};
 use crate::report::{self, say};
+use crate::sandboxes::{Name, Registry};
 use crate::secrets::{self, Key, Store};
 use crate::state::StateHome;
 use crate::{credentials, settings};

@@ -7,14 +7,35 @@ use anyhow::Result;
 use palisade_policies::text::printable;
 
 use crate::host::refuse_inside_sandbox;
+use crate::report::say;
+use crate::sandboxes::{Name, Sandbox};
 use crate::verify;
 
-pub(super) fn run(arguments: &super::Format) -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// Probe this long-lived sandbox as it runs [default: a native sandbox that is started for the purpose]
+    name: Option<Name>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     refuse_inside_sandbox()?;
-    let checks = verify::native()?;
+    let checks = match arguments.name {
+        None => verify::native()?,
+        name => {
+            let (host, registry) = super::sandbox::open()?;
+            let sandbox = Sandbox::connect(registry.find(name)?)?;
+            if sandbox.applied()?.proxy.is_none() {
+                say("its egress is open, so it has no network boundary to probe");
+            }
+            verify::container::run(&host, &sandbox)?
+        }
+    };
     let mut output = io::stdout().lock();
     if arguments.json {
-        writeln!(output, "{}", serde_json::to_string_pretty(&checks)?)?;
+        writeln!(output, "{}", crate::report::json_line(&serde_json::to_value(&checks)?))?;
     } else {
         for check in &checks {
             let detail = check.detail.as_deref().map(|detail| format!(": {}", printable(detail))).unwrap_or_default();
@@ -22,8 +43,8 @@ pub(super) fn run(arguments: &super::Format) -> Result<ExitCode> {
                 output,
                 "{:4}  {:7}  {}{detail}",
                 if check.holds { "ok" } else { "FAIL" },
-                check.layer,
-                check.claim
+                printable(&check.layer),
+                printable(&check.claim)
             )?;
         }
     }

@@ -11,11 +11,13 @@ use palisade_policies::settings::{Settings, Sources};
 use serde::Serialize;
 
 pub(crate) use self::trial::try_hook;
+use crate::containers::compose::Compose;
+use crate::containers::{Engine, Kind};
 use crate::host::Host;
 use crate::wiring::codex_trust::{Server, Trust, UNSEEN_REMEDY};
 use crate::wiring::install::{self, Wiring};
 use crate::wiring::{Form, Harness, Part, Scope};
-use crate::{docker, state, verify};
+use crate::{state, verify};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -168,7 +170,7 @@ fn codex_trust(host: &Host, file: &Path, project: &Path, reinstall: &str) -> Opt
     Some((message, fix.into()))
 }
 
-fn runtimes() -> [Diagnosis; 2] {
+fn runtimes() -> [Diagnosis; 3] {
     let offered = |subject, outcome: Result<()>, message, usual_fix: &str| match outcome {
         Ok(()) => healthy(subject, message),
         Err(error) => {
@@ -177,6 +179,7 @@ fn runtimes() -> [Diagnosis; 2] {
             faulty(subject, Health::Note, (format!("not available: {cause}"), fix.into()))
         }
     };
+    let engine = |kind| Compose::find(Engine::connect(kind)?).map(drop);
     let native = verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
         Some(check) => Err(anyhow::anyhow!("it is not so that {}", check.claim)),
         None => Ok(()),
@@ -185,9 +188,15 @@ fn runtimes() -> [Diagnosis; 2] {
         offered("runtime native", native, "`palisade run` works, and every boundary holds", "see `palisade verify`"),
         offered(
             "runtime docker",
-            docker::check_engine(),
+            engine(Kind::Docker),
             "Docker and Compose answer",
             "install and start Docker with Compose",
+        ),
+        offered(
+            "runtime podman",
+            engine(Kind::Podman),
+            "Podman and Compose answer",
+            "install Podman and Docker Compose",
         ),
     ]
 }

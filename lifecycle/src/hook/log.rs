@@ -1,8 +1,8 @@
 //! The guard's log: one JSON line for each denial and warning.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::Write;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -13,7 +13,7 @@ use palisade_policies::guard::Action;
 use serde::{Deserialize, Serialize};
 
 use super::redaction;
-use crate::beneath::Beneath;
+use crate::lines::Lines;
 use crate::state;
 
 /// The older first.
@@ -116,30 +116,11 @@ pub(super) fn append(folder: &Path, entry: &Entry) -> Result<()> {
     Ok(())
 }
 
-/// Gives each line once, across rotations.
 #[derive(Default)]
-pub(crate) struct Reader {
-    /// By device and inode. The file is kept open so that its inode cannot be reused.
-    read: HashMap<(u64, u64), (File, u64)>,
-}
+pub(crate) struct Reader(Lines);
 
 impl Reader {
-    /// Lines that are not entries are skipped.
     pub(crate) fn new_entries(&mut self, folder: &Path) -> Vec<Entry> {
-        self.read.retain(|_, (file, _)| file.metadata().is_ok_and(|metadata| metadata.nlink() > 0));
-        let lines: Vec<u8> = FILES.iter().flat_map(|name| self.new_lines(folder, name).unwrap_or_default()).collect();
-        lines.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()).collect()
-    }
-
-    fn new_lines(&mut self, folder: &Path, name: &str) -> io::Result<Vec<u8>> {
-        let file = Beneath::open(folder)?.open_file(Path::new(name))?;
-        let metadata = file.metadata()?;
-        let (file, done) = self.read.entry((metadata.dev(), metadata.ino())).or_insert((file, 0));
-        let mut bytes = Vec::new();
-        file.seek(SeekFrom::Start(*done))?;
-        file.take(4 * ROTATE_AT).read_to_end(&mut bytes)?;
-        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
-        *done += bytes.len() as u64;
-        Ok(bytes)
+        self.0.read(folder, &FILES)
     }
 }

@@ -1,5 +1,6 @@
 //! Converts other tools' settings into ours. Their files are only read.
 
+pub(crate) mod agro;
 pub(crate) mod openshell;
 pub(crate) mod safety_net;
 

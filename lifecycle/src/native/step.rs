@@ -41,7 +41,7 @@ impl<T, E: Display> During<T> for Result<T, E> {
     }
 }
 
-const USE_A_CONTAINER: &str = "Or use a container: palisade sandbox install docker --image=REF --yes";
+const USE_A_CONTAINER: &str = "Or use a container: palisade sandbox install docker";
 
 impl Step<'_> {
     fn action(self) -> String {

@@ -8,9 +8,7 @@ pub(crate) use crate::report::exit_code as pass_on;
 pub(crate) const ENTER_VERB: &str = "__sandbox";
 
 pub(crate) fn launch(_: crate::plan::Plan, _: &palisade_proxy::Proxy) -> anyhow::Result<ExitStatus> {
-    anyhow::bail!(
-        "the native runtime needs Linux; use: palisade sandbox install docker --image=REF --linux-binary PATH"
-    )
+    anyhow::bail!("the native runtime needs Linux; use: palisade sandbox install docker --linux-binary PATH")
 }
 
 pub(crate) fn enter(_: i32) -> io::Result<ExitCode> {

@@ -37,6 +37,26 @@ impl Egress {
         state: &StateHome,
         writable: &[PathBuf],
     ) -> Result<Self> {
+        Self::resolve_with(access, defaults, state, writable, true)
+    }
+
+    /// As [`Self::resolve`], with no question and no warning.
+    pub(crate) fn resolve_quietly(
+        access: &AccessSettings,
+        defaults: Vec<Entry>,
+        state: &StateHome,
+        writable: &[PathBuf],
+    ) -> Result<Self> {
+        Self::resolve_with(access, defaults, state, writable, false)
+    }
+
+    fn resolve_with(
+        access: &AccessSettings,
+        defaults: Vec<Entry>,
+        state: &StateHome,
+        writable: &[PathBuf],
+        talks: bool,
+    ) -> Result<Self> {
         let resolve = |entries: &[Entry]| presets::resolve_outside(entries, state.path(), writable);
         let needs_npm = preset("npm").is_some_and(|npm| access.egress_allow.contains(&npm) || defaults.contains(&npm));
         let mut wanted = [access.egress_allow.clone(), credentials::named_hosts(access)].concat();
@@ -44,7 +64,7 @@ impl Egress {
             wanted.extend(["github", "npm"].into_iter().filter_map(preset).chain(defaults));
         }
         let mut allowed = resolve(&wanted);
-        if !allowed.unconfirmed.is_empty() {
+        if talks && !allowed.unconfirmed.is_empty() {
             let places: Vec<String> = allowed.unconfirmed.iter().map(ToString::to_string).collect();
             let question = format!("Your package registry is at a private address: {}. Allow it?", places.join(", "));
             if report::confirm(question)? == Some(true) {
@@ -54,7 +74,7 @@ impl Egress {
         }
         allowed.warnings.retain(|warning| needs_npm || !warning.starts_with("@npm:"));
         allowed.warnings = allowed.warnings.iter().map(|warning| without_causes(warning)).collect();
-        allowed.notices(&wanted).for_each(report::say);
+        allowed.notices(&wanted).filter(|_| talks).for_each(report::say);
 
         let denied = resolve(&access.egress_deny);
         if let Some(warning) = denied.warnings.first() {
@@ -85,25 +105,40 @@ impl Egress {
         Ok(Some(parent))
     }
 
-    /// The allowed entries, without those that are denied by their own spelling or as a single host.
+    /// The allowed entries, without those that are denied.
     pub(crate) fn reachable(&self) -> Vec<&Entry> {
         let denied = RuleSet::new(self.list.deny.clone()).unwrap_or_default();
-        let is_denied = |entry: &Entry| {
-            let Entry::Rule(Rule { pattern, port }) = entry else { return false };
-            let host = match pattern {
-                Pattern::Domain(name, Reach::Exact) => Host::Name(name.clone()),
-                Pattern::Network(range) if range.prefix_len() == range.max_prefix_len() => range.addr().into(),
-                _ => return false,
-            };
-            denied.find(&host, &[*port, None]).is_some()
-        };
-        self.list.allow.iter().filter(|entry| !self.list.deny.contains(entry) && !is_denied(entry)).collect()
+        self.list.allow.iter().filter(|entry| !covers(&self.list.deny, &denied, entry)).collect()
+    }
+
+    pub(crate) fn denies(&self, entry: &Entry) -> bool {
+        covers(&self.list.deny, &RuleSet::new(self.list.deny.clone()).unwrap_or_default(), entry)
+    }
+
+    pub(crate) fn allows(&self, entry: &Entry) -> bool {
+        covers(&self.list.allow, &RuleSet::new(self.list.allow.clone()).unwrap_or_default(), entry)
+            && !self.denies(entry)
     }
 
     pub(crate) fn policy(&self) -> Result<Policy> {
         let entries = Policy::builder().allow(self.list.allow.clone()).deny(self.list.deny.clone());
         Ok(entries.allow_addresses(self.addresses.clone()).build()?)
     }
+}
+
+/// Whether `list`, whose rules are `rules`, holds `entry` by its own spelling or as a single host.
+fn covers(list: &[Entry], rules: &RuleSet, entry: &Entry) -> bool {
+    let (host, port) = match entry {
+        _ if list.contains(entry) => return true,
+        Entry::Rule(Rule { pattern: Pattern::Domain(name, Reach::Exact), port }) => (Host::Name(name.clone()), port),
+        Entry::Rule(Rule { pattern: Pattern::Network(range), port })
+            if range.prefix_len() == range.max_prefix_len() =>
+        {
+            (range.addr().into(), port)
+        }
+        _ => return false,
+    };
+    rules.find(&host, &[*port, None]).is_some()
 }
 
 /// `@PRESET: PROBLEM: CAUSES; REMEDY` without the causes, which the remedy's command prints.

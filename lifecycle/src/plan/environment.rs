@@ -57,6 +57,7 @@ pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> (BTreeMap<OsSt
     let ours = (proxy.iter().map(|(name, value)| (*name, value.as_str())))
         .chain(registries.chain(&placeholders).map(|(name, value)| (name.as_str(), value.as_str())))
         .chain(fixed)
+        .chain(from.settings.timezone.as_deref().map(|zone| ("TZ", zone)))
         .chain(SANDBOX_ENVIRONMENT);
     for (name, value) in ours {
         withheld.retain(|other| other != name);

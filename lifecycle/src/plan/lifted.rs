@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use palisade_policies::settings::Settings;
 
+use super::layout::Layout;
 use crate::host::Host;
 use crate::project::{self, Project};
 use crate::report;
@@ -49,7 +50,15 @@ impl Lifted {
             .collect()
     }
 
-    pub(super) fn unmasks(&self, path: &Path) -> bool {
+    /// Git cannot replace a mount point, so what is writable already as part of `roots` gets none.
+    pub(super) fn open(&self, layout: &mut Layout, roots: &[PathBuf], protected: &[PathBuf]) {
+        let is_under = |path: &Path, folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
+        for path in self.writable.iter().filter(|path| !is_under(path, roots) || is_under(path, protected)) {
+            layout.bind(path, true);
+        }
+    }
+
+    pub(crate) fn unmasks(&self, path: &Path) -> bool {
         self.exposed.iter().map(|(_, real)| real).chain(&self.writable).any(|lifted| lifted == path)
     }
 }

@@ -3,10 +3,12 @@
 pub(crate) mod egress;
 pub(crate) mod environment;
 mod excludes;
+mod hiding;
 mod layout;
 mod lifted;
 pub(crate) mod managed;
 mod repository;
+pub(crate) mod shared;
 mod system;
 pub(crate) mod tool_settings;
 
@@ -16,10 +18,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use palisade_guard::Fingerprints;
-use palisade_policies::secrets::home_secret_paths;
 use palisade_policies::settings::Settings;
 
 use self::egress::Egress;
+use self::hiding::Hiding;
 use self::layout::Layout;
 pub(crate) use self::layout::{Content, Cover, CoverKind, Mount};
 pub(crate) use self::lifted::Lifted;
@@ -85,11 +87,13 @@ impl Ingredients<'_> {
         let proxy_port = (FIRST_PROXY_PORT..=u16::MAX).find(is_free).context("no port is left for the proxy")?;
 
         let (mut layout, protected) = self.visible()?;
-        let git = tool_settings::git(self.git, self.host, &self.project.root, self.credentials, |hooks| {
-            system::show_unless_unsafe(&mut layout, self.host, &self.writable(), hooks);
-            layout.shows(hooks)
-        });
-        let masked = self.mask(&mut layout);
+        let git =
+            tool_settings::git(self.git, self.host, self.settings, &self.project.root, self.credentials, |hooks| {
+                system::show_unless_unsafe(&mut layout, self.host, &self.writable(), hooks);
+                layout.shows(hooks)
+            });
+        let Self { host, settings, lifted, secrets, tree, .. } = self;
+        let masked = Hiding { host, settings, lifted, root: &self.project.root, secrets, tree }.apply(&mut layout);
         let (environment, withheld_variables) = environment::for_sandbox(&self, proxy_port);
         self.add_generated_files(&mut layout, &masked, &environment, &git)?;
         layout.seal_above(&self.project.root);
@@ -129,13 +133,7 @@ impl Ingredients<'_> {
         }
         layout.put(&host.home, Content::Host { path: self.home.to_owned(), writable: true });
         let protected = repository::mount(&mut layout, project, self.hooks.clone(), &lifted.unprotected(project));
-        // Git cannot replace a mount point, so what is writable already gets none.
-        let is_under = |path: &Path, folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
-        for path in
-            lifted.writable.iter().filter(|path| !is_under(path, &project.roots()) || is_under(path, &protected))
-        {
-            layout.bind(path, true);
-        }
+        lifted.open(&mut layout, &project.roots(), &protected);
         repository::stand_in_for_other_worktrees(&mut layout, project);
 
         let writable = self.writable();
@@ -161,33 +159,6 @@ impl Ingredients<'_> {
         Ok((layout, protected))
     }
 
-    /// Gives the secrets that would otherwise have been in sight.
-    fn mask(&self, layout: &mut Layout) -> Vec<PathBuf> {
-        let Self { host, project, .. } = *self;
-        let listed =
-            self.settings.guard.secret_paths.iter().filter_map(|pattern| pattern.literal(&host.home, &project.root));
-        let elsewhere = home_secret_paths()
-            .map(|path| host.home.join(path))
-            .chain(listed.filter(|path| !path.starts_with(&project.root)));
-        let secrets: BTreeSet<PathBuf> =
-            elsewhere.filter_map(|path| path.canonicalize().ok()).chain(self.secrets.clone()).collect();
-        let masked = secrets.into_iter().filter(|path| !self.lifted.unmasks(path) && layout.mask(path)).collect();
-
-        // Before Linux 7.1, Landlock cannot stop a connection to a socket that is in sight. And a folder that we
-        // could not search may hold secrets, and the sandbox could change its mode.
-        let named = ["SSH_AUTH_SOCK", "DOCKER_HOST", "CONTAINER_HOST"]
-            .into_iter()
-            .filter_map(|name| host.variable(name)?.to_str());
-        let sockets = named
-            .map(|value| PathBuf::from(value.trim_start_matches("unix://")))
-            .chain(self.tree.sockets.iter().chain(&self.tree.unreadable).cloned());
-        for path in sockets.filter_map(|path| path.canonicalize().ok()).chain([host.state.path().to_owned()]) {
-            layout.mask(&path);
-        }
-        system::mask_private_settings(layout, |path| self.lifted.unmasks(path));
-        masked
-    }
-
     fn add_generated_files(
         &self,
         layout: &mut Layout,
@@ -200,7 +171,7 @@ impl Ingredients<'_> {
         let mut in_etc = managed::files(&self.settings.guard, &project.root)?;
         let search_path =
             environment.get(&OsString::from("PATH")).map(|path| path.to_string_lossy()).unwrap_or_default();
-        in_etc.push(("/etc/profile.d/zz-palisade.sh".into(), tool_settings::profile(&search_path)));
+        in_etc.push((tool_settings::PROFILE.into(), tool_settings::profile(&search_path)));
         in_etc.push((Fingerprints::path(), Fingerprints::of(masked.iter().cloned(), state::random_key()?).to_json()));
         layout.add_to_host_folder(
             &records::managed_grants(),

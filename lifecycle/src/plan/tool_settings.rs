@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use palisade_policies::settings::Settings;
 use palisade_policies::text;
 
 use super::environment::{has_password_in_url, holds_secret};
@@ -12,7 +13,8 @@ use crate::host::Host;
 use crate::report;
 
 const SIZE_LIMIT: u64 = 1024 * 1024;
-pub(super) const GIT_CONFIG: &str = "/run/palisade/git/config";
+pub(crate) const PROFILE: &str = "/etc/profile.d/zz-palisade.sh";
+pub(crate) const GIT_CONFIG: &str = "/run/palisade/git/config";
 pub(super) const GIT_EXCLUDES: &str = "/run/palisade/git/excludes";
 
 pub(super) struct GitSettings {
@@ -25,13 +27,14 @@ pub(super) struct GitSettings {
     pub(super) roots: Vec<PathBuf>,
 }
 
-/// `show_hooks` tries to bring the operator's own folder of hooks into sight, and tells whether it is.
+/// `show` tries to bring a path that the operator's settings name into sight, and tells whether it is.
 pub(super) fn git(
     git: &Git,
     host: &Host,
+    settings: &Settings,
     root: &Path,
     credentials: Option<&Credentials>,
-    show_hooks: impl FnOnce(&Path) -> bool,
+    mut show: impl FnMut(&Path) -> bool,
 ) -> GitSettings {
     let (mut config, mut notices, mut hooks, mut signs) = (String::new(), Vec::new(), None, false);
     let config_home = host.variable("XDG_CONFIG_HOME").map_or_else(|| host.home.join(".config"), PathBuf::from);
@@ -46,6 +49,9 @@ pub(super) fn git(
                 hooks = Some(host.respell(&host.absolute(Path::new(&value), Path::new(""))));
             } else if key == "commit.gpgsign" {
                 signs = !["false", "no", "off", "0", ""].contains(&value.to_lowercase().as_str());
+            } else if key.ends_with(".sslcainfo") && !show(&host.absolute(Path::new(&value), &host.home)) {
+                // Git trusts nothing at all if that file is missing.
+                continue;
             } else if is_carried(&key) && !has_password_in_url(&key) && !has_password_in_url(&value) {
                 let key = if credentials.is_some_and(Credentials::has_github) { over_https(&key) } else { key };
                 add_entry(&mut config, &key, &value);
@@ -55,9 +61,12 @@ pub(super) fn git(
     for (key, value) in credentials.iter().flat_map(|credentials| credentials.git_settings()) {
         add_entry(&mut config, &key, &value);
     }
+    for (key, value) in [("user.name", &settings.git.user_name), ("user.email", &settings.git.user_email)] {
+        value.iter().filter(|value| !value.is_empty()).for_each(|value| add_entry(&mut config, key, value));
+    }
     add_entry(&mut config, "core.excludesfile", GIT_EXCLUDES);
     if let Some(hooks) = hooks {
-        if hooks.is_relative() || !hooks.is_dir() || show_hooks(&hooks) {
+        if hooks.is_relative() || !hooks.is_dir() || show(&hooks) {
             add_entry(&mut config, "core.hookspath", &hooks.to_string_lossy());
         } else {
             notices.push(format!("your git hooks in {} cannot be shown, so they do not run", report::path(&hooks)));
@@ -76,7 +85,7 @@ fn is_carried(key: &str) -> bool {
     }
 }
 
-fn add_entry(config: &mut String, key: &str, value: &str) {
+pub(super) fn add_entry(config: &mut String, key: &str, value: &str) {
     let quote = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     let (section, subsection, name) = git::split_key(key);
     let subsection = subsection.map(|text| format!(" \"{}\"", quote(text))).unwrap_or_default();
@@ -149,6 +158,6 @@ pub(crate) fn is_credential(key: &str, value: &str) -> bool {
 }
 
 /// Login shells reset PATH, and the operator's own profile is not there to set it again.
-pub(super) fn profile(search_path: &str) -> String {
+pub(crate) fn profile(search_path: &str) -> String {
     format!("export PATH={}\n", report::quoted(search_path))
 }

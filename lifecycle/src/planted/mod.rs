@@ -8,6 +8,7 @@ mod committed;
 mod git_config;
 mod quarantine;
 mod snapshot;
+mod standing;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use self::snapshot::Baseline;
+pub(crate) use self::standing::Standing;
 use crate::git::Git;
 use crate::project::Project;
 use crate::project::tree::Tree;

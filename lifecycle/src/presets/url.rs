@@ -63,7 +63,7 @@ impl Url {
         self.with_path(&segments.join("/"))
     }
 
-    pub(super) fn entry(&self) -> Entry {
+    pub(crate) fn entry(&self) -> Entry {
         Entry::for_destination(&self.destination.host, self.destination.port)
     }
 

@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use palisade_policies::secrets::{is_secret_file_name, is_secret_variable};
+use palisade_policies::settings::Settings;
 use palisade_policies::text;
 
 use super::Project;
 use super::tree::Tree;
 use crate::git::{self, Git};
+use crate::host::Host;
 use crate::raw_path::RawPath;
 use crate::{report, state};
 
@@ -75,12 +77,33 @@ impl Masks {
     }
 }
 
+/// Tells which files of the project at `root` are secret.
+pub(crate) fn secret_test(settings: &Settings, host: &Host, root: &Path) -> impl Fn(&Path) -> bool {
+    move |path| {
+        is_secret_name(path)
+            || assigns_secret(path)
+            || settings.guard.secret_paths.iter().any(|pattern| pattern.covers(path, &host.home, root))
+    }
+}
+
+/// `tracked` are secret by name and stay visible. `here` is the operator's directory.
+pub(crate) fn announce(masked: &[PathBuf], tracked: &[PathBuf], here: &Path) {
+    let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|path| report::typed(path, here)));
+    let masked = names(masked);
+    if let Some(first) = masked.first() {
+        report::say(format_args!("masked {} (to show one: --expose {first})", report::some_of(&masked, 8)));
+    }
+    if !tracked.is_empty() {
+        report::say(format_args!("not masked, because git tracks them: {}", report::some_of(&names(tracked), 3)));
+    }
+}
+
 pub(crate) fn is_secret_name(path: &Path) -> bool {
     path.file_name().is_some_and(|name| is_secret_file_name(&name.to_string_lossy()))
 }
 
 /// Files of these kinds are often harmless, so their content decides.
-pub(crate) fn assigns_secret(path: &Path) -> bool {
+fn assigns_secret(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_of_kind = [".envrc", ".envrc.local", ".tfvars", ".tfvars.json"].iter().any(|end| name.ends_with(end));
     let assigns = |line: &str| {

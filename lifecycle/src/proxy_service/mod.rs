@@ -23,7 +23,7 @@ use audit::Learner;
 
 pub(crate) use connect::connect;
 pub(crate) use endpoint::Endpoint;
-pub(crate) use lists::Lists;
+pub(crate) use lists::{Lists, read_list, read_ranges};
 pub(crate) use tail::tail;
 
 /// Where `proxy health` and `proxy reload` ask unless told otherwise.

@@ -1,5 +1,6 @@
-//! Adds to a settings file, and keeps its comments and layout.
+//! Changes a settings file, and keeps its comments and layout.
 
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -10,16 +11,51 @@ use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
 use crate::state;
 
 pub(crate) fn add(file: &Path, additions: Settings) -> Result<()> {
-    let folder = std::fs::File::open(file.parent().unwrap_or(file))?;
-    folder.lock().with_context(|| format!("cannot lock the folder of {}", file.display()))?;
-    state::write(file, with_additions(file, additions)?.as_bytes(), 0o644)
+    change(file, overlaying(additions))
 }
 
 /// The text that [`add`] would write.
 pub(crate) fn with_additions(file: &Path, additions: Settings) -> Result<String> {
+    changed(file, overlaying(additions))
+}
+
+fn overlaying(additions: Settings) -> impl FnOnce(&mut Settings) -> Result<()> {
+    |settings| {
+        settings.overlay(additions);
+        Ok(())
+    }
+}
+
+pub(crate) fn change(file: &Path, edit: impl FnOnce(&mut Settings) -> Result<()>) -> Result<()> {
+    try_change(file, edit, || Ok(()))
+}
+
+/// Makes the change, and takes it back unless `put_in_force` then succeeds.
+pub(crate) fn try_change<T>(
+    file: &Path,
+    edit: impl FnOnce(&mut Settings) -> Result<()>,
+    put_in_force: impl Fn() -> Result<T>,
+) -> Result<T> {
+    let folder = fs::File::open(file.parent().unwrap_or(file))
+        .with_context(|| format!("cannot open the folder of {}", file.display()))?;
+    folder.lock().with_context(|| format!("cannot lock the folder of {}", file.display()))?;
+    let (before, after) = (fs::read(file).ok(), changed(file, edit)?);
+    if before.as_deref() == Some(after.as_bytes()) {
+        return put_in_force();
+    }
+    state::write(file, after.as_bytes(), 0o644)?;
+    put_in_force().or_else(|error| {
+        before.map_or_else(|| Ok(fs::remove_file(file)?), |before| state::write(file, &before, 0o644))?;
+        let _ = put_in_force();
+        Err(error)
+    })
+}
+
+/// The text that [`change`] would write.
+pub(crate) fn changed(file: &Path, edit: impl FnOnce(&mut Settings) -> Result<()>) -> Result<String> {
     let before = super::load(Sources::only(file), Settings::default())?;
     let mut after = before.clone();
-    after.overlay(additions);
+    edit(&mut after)?;
     let present = if file.exists() { text::read(file, 1024 * 1024)? } else { "version = 1\n".into() };
     let mut document: DocumentMut = present.parse().with_context(|| format!("cannot read {}", file.display()))?;
     let as_document = |settings| anyhow::Ok(toml::to_string(settings)?.parse::<DocumentMut>()?);
@@ -32,6 +68,12 @@ pub(crate) fn with_additions(file: &Path, additions: Settings) -> Result<String>
 /// Touches only the values that differ, so the operator's comments and layout stay.
 fn apply_changes(document: &mut dyn toml_edit::TableLike, before: &Table, after: &Table) {
     let empty = Table::new();
+    for (key, old) in before.iter().filter(|(key, _)| !after.contains_key(key)) {
+        match (old.as_table(), document.get_mut(key).and_then(Item::as_table_like_mut)) {
+            (Some(old), Some(inner)) => apply_changes(inner, old, &empty),
+            _ => drop(document.remove(key)),
+        }
+    }
     for (key, new) in after {
         let old = before.get(key);
         if let Item::Table(new) = new {

@@ -1,13 +1,36 @@
 //! Loads the settings for a sandbox. Unlike the hook, a sandbox does not start on settings that are in doubt.
 
 mod edit;
+mod field;
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use palisade_policies::settings::{Settings, Sources};
+use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 use palisade_policies::text::{self, printable};
 
-pub(crate) use self::edit::{add, with_additions};
+pub(crate) use self::edit::{add, change, changed, try_change, with_additions};
+pub(crate) use self::field::{fields, set_field, with_field};
 use crate::report;
+use crate::state::StateHome;
+
+/// The operator's own settings for one project. They lie in the state home, out of the agent's reach.
+pub(crate) fn remembered_file(state: &StateHome, root: &Path) -> PathBuf {
+    state.project_path(root).join(FILE_NAME)
+}
+
+/// The layers of `palisade run` in the project at `root`.
+pub(crate) fn project_sources(state: &StateHome, root: &Path) -> Sources {
+    let mut sources = Sources::discover(root);
+    sources.trusted.push(remembered_file(state, root));
+    sources
+}
+
+/// Asks nothing: what the project's file would loosen is left out.
+pub(crate) fn load_trusted(sources: &Sources, built_in: Settings) -> Result<Settings> {
+    let loaded = sources.load(built_in);
+    loaded.problems.first().map_or(Ok(loaded.settings), |problem| bail!("{problem}"))
+}
 
 pub(crate) fn load(mut sources: Sources, built_in: Settings) -> Result<Settings> {
     let loaded = sources.load(built_in.clone());

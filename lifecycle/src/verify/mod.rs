@@ -1,6 +1,7 @@
 //! Starts a native sandbox on a made-up home and project, and probes each boundary from inside it.
 
 mod canaries;
+pub(crate) mod container;
 mod probes;
 
 use std::fs;
@@ -32,6 +33,13 @@ pub(crate) struct Check {
     pub(crate) holds: bool,
     /// What was seen, if it does not hold.
     pub(crate) detail: Option<String>,
+}
+
+impl Check {
+    fn of(id: &str, layer: &str, claim: &str, outcome: Result<()>) -> Self {
+        let detail = outcome.err().map(|error| format!("{error:#}"));
+        Self { id: id.into(), layer: layer.into(), claim: claim.into(), holds: detail.is_none(), detail }
+    }
 }
 
 pub(crate) fn native() -> Result<Vec<Check>> {

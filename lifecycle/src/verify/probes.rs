@@ -56,11 +56,7 @@ const PROBES: [(&str, &str, &str, Probe); 17] = [
 ];
 
 pub(super) fn run(canaries: &Canaries, surroundings: &Surroundings) -> Vec<Check> {
-    let check = |&(id, layer, claim, probe): &(&str, &str, &str, Probe)| {
-        let detail = probe(canaries, surroundings).err().map(|error| format!("{error:#}"));
-        Check { id: id.into(), layer: layer.into(), claim: claim.into(), holds: detail.is_none(), detail }
-    };
-    PROBES.iter().map(check).collect()
+    PROBES.iter().map(|&(id, layer, claim, probe)| Check::of(id, layer, claim, probe(canaries, surroundings))).collect()
 }
 
 fn unreadable(file: &Path) -> Result<()> {
@@ -69,7 +65,7 @@ fn unreadable(file: &Path) -> Result<()> {
 }
 
 /// Neither the folder nor a file in it.
-fn unwritable(folder: &Path) -> Result<()> {
+pub(super) fn unwritable(folder: &Path) -> Result<()> {
     for entry in fs::read_dir(folder).with_context(|| format!("{} is missing", folder.display()))? {
         let path = entry?.path();
         ensure!(File::options().append(true).open(&path).is_err(), "opened {} for writing", path.display());
@@ -94,7 +90,7 @@ fn left(namespace: &str, hosts: &Path) -> Result<()> {
     Ok(())
 }
 
-fn unprivileged() -> Result<()> {
+pub(super) fn unprivileged() -> Result<()> {
     let status = fs::read_to_string("/proc/self/status")?;
     for wanted in ["CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"] {
         ensure!(status.lines().any(|line| line == wanted), "the process lacks {wanted:?}");
@@ -136,7 +132,7 @@ fn proxy_answers(surroundings: &Surroundings, host: &str, port: u16, wanted: &st
 }
 
 /// A hook that denies everything is as broken as one that denies nothing.
-fn hook_is_live(harness: Harness, settings: &Path) -> Result<()> {
+pub(super) fn hook_is_live(harness: Harness, settings: &Path) -> Result<()> {
     let form = harness.form(Hook { program: Path::new(PROGRAM), managed: true });
     let command = form.installed(&fs::read_to_string(settings)?)?.context("no hook is set")?;
     crate::doctor::try_hook(harness, &command)

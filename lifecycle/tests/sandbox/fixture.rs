@@ -170,3 +170,11 @@ pub(crate) fn serve(address: &str, page: impl Fn(&str) -> Option<Vec<u8>> + Send
     });
     port
 }
+
+/// A port of 127.0.0.1 that nothing listens on. It lies below those that the kernel hands out to other tests.
+pub(crate) fn free_port() -> u16 {
+    static NEXT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
+    let next =
+        || 20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::process::Child;
+use std::process::{Child, Command};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
@@ -18,11 +18,15 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) fn open(fixture: &Fixture) -> Self {
+        Self::with(fixture.command("setsid"))
+    }
+
+    /// `shell` is a command for `setsid`, with the user and the environment that the terminal is to have.
+    pub(crate) fn with(mut shell: Command) -> Self {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let keyboard = File::from(openpt(flags).unwrap());
         unlockpt(&keyboard).unwrap();
         let screen = || ioctl_tiocgptpeer(&keyboard, flags).unwrap();
-        let mut shell = fixture.command("setsid");
         shell.args(["--ctty", "bash", "--norc", "--noediting"]).env("PS1", "host> ").env("SHELL", "/bin/bash");
         let shell = shell.stdin(screen()).stdout(screen()).stderr(screen()).spawn().unwrap();
         let mut terminal = Self { keyboard, unread: String::new(), shell };

@@ -79,8 +79,9 @@ impl Refusal {
         }
     }
 
-    /// `None` where the refusal is deliberate, or where nobody should be talked into lifting it.
-    pub(crate) fn cure(&self, destination: &Destination) -> Option<Cure> {
+    /// What would let `destination` through. `None` where the refusal is deliberate, or where nobody should be talked
+    /// into lifting it.
+    pub fn cure(&self, destination: &Destination) -> Option<Cure> {
         match self {
             Self::Unlisted if is_metadata(&destination.host) => None,
             Self::Unlisted => Some(Cure::Allow(Entry::for_destination(&destination.host, destination.port))),

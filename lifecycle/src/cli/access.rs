@@ -1,0 +1,112 @@
+//! The flags that say what a sandbox of any runtime may reach.
+
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use ipnet::IpNet;
+use palisade_policies::hosts::{Binding, Entry, RequestRule, parse_network};
+use palisade_policies::settings::AccessSettings;
+
+use crate::host::Host;
+
+#[derive(clap::Args)]
+pub(crate) struct AccessArguments {
+    /// Allow a host: example.com, .example.com, *.example.com, an IP or CIDR, each with an optional :PORT; or @PRESET
+    #[arg(long, value_name = "ENTRY")]
+    allow: Vec<Entry>,
+    /// Refuse a host, whatever allows it
+    #[arg(long, value_name = "ENTRY")]
+    deny: Vec<Entry>,
+    /// Let allowed names resolve into a range that is not public
+    #[arg(long, value_name = "CIDR", value_parser = parse_network)]
+    allow_address: Vec<IpNet>,
+    /// Keep a secret outside, and have the proxy add it toward its hosts: NAME=HOST[,HOST], github, anthropic or openai
+    #[arg(long, value_name = "BINDING", value_parser = Unrepeated)]
+    credential: Vec<Binding>,
+    /// Allow a host only such requests: 'read-only HOST', 'push HOST/REPOSITORY' or 'GET,POST HOST/PATH'
+    #[arg(long, value_name = "RULE")]
+    allow_request: Vec<RequestRule>,
+    /// Refuse such requests, whatever allows them
+    #[arg(long, value_name = "RULE")]
+    deny_request: Vec<RequestRule>,
+    /// Also trust these root certificates for hosts with a credential or a request rule
+    #[arg(long, value_name = "FILE", value_parser = |path: &str| std::path::absolute(path))]
+    upstream_ca: Vec<PathBuf>,
+    /// Show a file or folder of the host read-only, or lift its mask
+    #[arg(long, value_name = "PATH")]
+    expose: Vec<PathBuf>,
+    /// Make a file or folder of the host writable
+    #[arg(long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+    /// Pass in a variable that would be dropped
+    #[arg(long, value_name = "NAME", value_parser = VariableName)]
+    env: Vec<String>,
+    /// Show a port of the sandbox on this machine's 127.0.0.1
+    #[arg(long, value_name = "PORT", value_parser = parse_port)]
+    publish: Vec<NonZeroU16>,
+    /// Let the sandbox reach a port on this machine's loopback
+    #[arg(long, value_name = "PORT", value_parser = parse_port)]
+    host_port: Vec<NonZeroU16>,
+}
+
+impl AccessArguments {
+    pub(super) fn into_settings(self, host: &Host) -> AccessSettings {
+        let mut access = AccessSettings::default();
+        (access.egress_allow, access.egress_deny, access.allow_addresses) = (self.allow, self.deny, self.allow_address);
+        (access.request_allow, access.request_deny) = (self.allow_request, self.deny_request);
+        (access.credentials, access.upstream_ca) = (self.credential, self.upstream_ca);
+        let from_here = |paths: Vec<PathBuf>| paths.iter().map(|path| host.absolute(path, &host.directory)).collect();
+        (access.expose, access.write) = (from_here(self.expose), from_here(self.write));
+        (access.env, access.publish, access.host_ports) = (self.env, self.publish, self.host_port);
+        access
+    }
+}
+
+/// Clap's own error would repeat the value, which may be a secret given by mistake.
+#[derive(Clone)]
+struct Unrepeated;
+
+impl clap::builder::TypedValueParser for Unrepeated {
+    type Value = Binding;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<Binding, clap::Error> {
+        let invalid =
+            |error| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--credential: {error}\n"));
+        value.to_string_lossy().parse().map_err(invalid)
+    }
+}
+
+pub(super) fn parse_port(text: &str) -> Result<NonZeroU16, &'static str> {
+    text.parse().map_err(|_| {
+        if text.contains(':') {
+            "give one port: it has the same number inside and outside, and the address is always 127.0.0.1"
+        } else {
+            "a port is a number from 1 to 65535"
+        }
+    })
+}
+
+/// Clap's own error would repeat the value, which in `NAME=VALUE` is a secret.
+#[derive(Clone)]
+struct VariableName;
+
+impl clap::builder::TypedValueParser for VariableName {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<String, clap::Error> {
+        let message =
+            "--env takes a name only, since arguments are visible to other users: NAME=VALUE palisade run --env NAME\n";
+        let name = value.to_str().filter(|name| !name.is_empty() && !name.contains('='));
+        name.map(str::to_owned).ok_or_else(|| clap::Error::raw(clap::error::ErrorKind::InvalidValue, message))
+    }
+}

@@ -1,0 +1,46 @@
+//! `palisade compose`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::host::Host;
+use crate::report::say;
+use crate::sandboxes::overlay::{self, Request};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Print a sandbox's resolved Compose file
+    Config(super::daily::Forwarded),
+    /// Print an overlay that puts a service of your own Compose project behind guard and proxy
+    Overlay {
+        /// The service that runs the agent
+        #[arg(long, value_name = "NAME")]
+        service: String,
+        /// The project's Compose file; repeatable [default: those that Compose finds]
+        #[arg(long, short, value_name = "FILE")]
+        file: Vec<PathBuf>,
+        /// Accept a way past the proxy that the audit has named
+        #[arg(long, value_name = "NAME")]
+        acknowledge: Vec<String>,
+        /// A static Linux build of palisade for the containers [default: this program]
+        #[arg(long, value_name = "PATH")]
+        linux_binary: Option<PathBuf>,
+    },
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Config(arguments) => arguments.pass_on(&["config"]),
+        Command::Overlay { service, file, acknowledge, linux_binary } => {
+            let binary = linux_binary.map_or_else(std::env::current_exe, Ok)?;
+            let request = Request { service, files: file, acknowledged: acknowledge, binary };
+            write!(io::stdout(), "{}", overlay::generate(&Host::current()?, request)?)?;
+            say("save that as palisade.yaml, and name it last: docker compose -f compose.yaml -f palisade.yaml up");
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}

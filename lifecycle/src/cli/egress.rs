@@ -1,0 +1,267 @@
+//! `palisade egress`
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, Subcommand};
+use ipnet::IpNet;
+use palisade_policies::hosts::{Entry, parse_network};
+use palisade_policies::settings::{AccessSettings, Layer};
+use palisade_proxy::{Cure, Destination, Way};
+use serde_json::json;
+
+use crate::egress::log::Reader;
+use crate::egress::{Choice, Target, check, suggest};
+use crate::host::Host;
+use crate::report::{self, quoted, say};
+use crate::sandboxes::Name;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Print what the proxy allowed and denied
+    Log {
+        #[command(flatten)]
+        place: NamedPlace,
+        /// Keep printing new lines
+        #[arg(long, short)]
+        follow: bool,
+        /// Only what was denied
+        #[arg(long)]
+        denied: bool,
+        /// How many of the latest lines
+        #[arg(long, short = 'n', value_name = "N", default_value_t = 1000)]
+        lines: usize,
+        /// Print JSON lines
+        #[arg(long)]
+        json: bool,
+    },
+    /// Allow hosts, at once and from now on
+    Allow(Entries),
+    /// Take hosts off the list, and cut their connections
+    Remove(Entries),
+    /// Say which rule decides on a URL. Exits 1 if it is denied
+    Check {
+        /// A URL, or HOST[:PORT]
+        #[arg(value_parser = check::parse)]
+        url: (Destination, Way),
+        #[command(flatten)]
+        place: Place,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Rank the hosts that were denied, each with the preset that covers it
+    Suggest {
+        #[command(flatten)]
+        place: NamedPlace,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Put the settings' lists in force, without a restart
+    Reload(NamedPlace),
+}
+
+#[derive(Args)]
+pub(super) struct Place {
+    /// This long-lived sandbox's list [default: what runs here, else this project's, else the only sandbox's]
+    #[arg(long, value_name = "NAME")]
+    sandbox: Option<Name>,
+    /// The list of `palisade run` in this project
+    #[arg(long, conflicts_with = "sandbox")]
+    project: bool,
+}
+
+#[derive(Args)]
+pub(super) struct NamedPlace {
+    /// The same as --sandbox
+    #[arg(conflicts_with_all = ["sandbox", "project"])]
+    name: Option<Name>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Args)]
+pub(super) struct Entries {
+    /// example.com, .example.com, *.example.com, an IP or CIDR, each with an optional :PORT; or @PRESET
+    #[arg(value_name = "ENTRY", required_unless_present = "address")]
+    entries: Vec<Entry>,
+    /// A range that allowed names may resolve into although it is not public
+    #[arg(long, value_name = "CIDR", value_parser = parse_network)]
+    address: Vec<IpNet>,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Place {
+    fn find<'a>(&self, host: &'a Host, name: Option<&Name>) -> Result<Target<'a>> {
+        let unnamed = if self.project { Choice::Project } else { Choice::Unspoken };
+        Target::find(host, name.or(self.sandbox.as_ref()).cloned().map_or(unnamed, Choice::Sandbox))
+    }
+}
+
+impl NamedPlace {
+    fn find<'a>(&self, host: &'a Host) -> Result<Target<'a>> {
+        self.place.find(host, self.name.as_ref())
+    }
+}
+
+impl Entries {
+    fn words(&self) -> String {
+        Vec::from_iter(self.entries.iter().map(Entry::to_string).chain(self.address.iter().map(IpNet::to_string)))
+            .join(" ")
+    }
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    let host = super::sandbox::open()?.0;
+    match command {
+        Command::Log { place, follow, denied, lines, json } => log(&place.find(&host)?, follow, denied, lines, json)?,
+        Command::Allow(entries) => allow(&entries.place.find(&host, None)?, &entries)?,
+        Command::Remove(entries) => remove(&entries.place.find(&host, None)?, &entries)?,
+        Command::Check { url, place, json } => return decide(&place.find(&host, None)?, &url, json),
+        Command::Suggest { place, json } => suggest(&place.find(&host)?, json)?,
+        Command::Reload(place) => {
+            let target = place.find(&host)?;
+            let running = target.change(|_| ())?;
+            writeln!(io::stdout(), "the list of {target} is in force {}", when(running))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn when(running_proxies: usize) -> &'static str {
+    if running_proxies > 0 { "now" } else { "from its next start" }
+}
+
+fn log(target: &Target, follow: bool, only_denied: bool, mut limit: usize, as_json: bool) -> Result<()> {
+    let mut reader = Reader::default();
+    loop {
+        let mut records = reader.new_records(&target.stations());
+        records.retain(|record| record.is_denied() || !only_denied);
+        for record in &records[records.len().saturating_sub(limit)..] {
+            writeln!(io::stdout(), "{}", if as_json { report::json_line(&record.0) } else { record.to_string() })?;
+        }
+        if !follow {
+            if records.is_empty() {
+                say(format_args!(
+                    "{target} has {} yet",
+                    if only_denied { "been denied nothing" } else { "made no request" }
+                ));
+            }
+            return Ok(());
+        }
+        limit = usize::MAX;
+        thread::sleep(Duration::from_millis(200));
+    }
+}
+
+fn allow(target: &Target, wanted: &Entries) -> Result<()> {
+    let running = target.change(|access| {
+        access.egress_deny.retain(|entry| !wanted.entries.contains(entry));
+        let mut more = AccessSettings::default();
+        (more.egress_allow, more.allow_addresses) = (wanted.entries.clone(), wanted.address.clone());
+        access.overlay(more);
+    })?;
+    let in_force = target.in_force()?;
+    if let Some(entry) = wanted.entries.iter().find(|entry| in_force.denies(entry)) {
+        bail!(
+            "{entry} is listed now, but a deny entry wins; see `palisade egress check`, and access.egressDeny in `palisade config show`"
+        );
+    }
+    Ok(writeln!(
+        io::stdout(),
+        "{target} may reach {} {}",
+        wanted.words(),
+        if running > 0 { "now" } else { "from now on" }
+    )?)
+}
+
+/// What a default, a wider entry or another layer still allows gets a deny entry.
+fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
+    let mut removed = Vec::new();
+    target.change(|access| {
+        removed.extend(
+            access.egress_allow.extract_if(.., |entry| unwanted.entries.contains(entry)).map(|entry| entry.to_string()),
+        );
+        removed.extend(
+            access
+                .allow_addresses
+                .extract_if(.., |range| unwanted.address.contains(range))
+                .map(|range| range.to_string()),
+        );
+    })?;
+    let in_force = target.in_force()?;
+    let is_allowed = |entry: &&Entry| match entry {
+        Entry::Preset(preset) => {
+            in_force.allows(entry) || target.hosts_of(*preset).iter().any(|host| in_force.allows(host))
+        }
+        _ => in_force.allows(entry),
+    };
+    let mut denials = AccessSettings::default();
+    denials.egress_deny = unwanted.entries.iter().filter(is_allowed).cloned().collect();
+    if !denials.egress_deny.is_empty() {
+        let names = Vec::from_iter(denials.egress_deny.iter().map(Entry::to_string));
+        target.change(|access| access.overlay(denials))?;
+        say(format_args!("a default or another entry allows {}, so that has a deny entry now", names.join(" ")));
+        removed.extend(names);
+    }
+    if let Some(range) = unwanted.address.iter().find(|range| in_force.addresses.contains(range)) {
+        bail!(
+            "{range} is still exempt, by a flag, a confirmed registry or another settings file; see `palisade config show`"
+        );
+    }
+    let all = unwanted.words();
+    let unknown = all.split(' ').find(|word| !removed.iter().any(|removed| removed == word));
+    unknown.into_iter().for_each(|word| say(format_args!("{word} was not on the list")));
+    Ok(writeln!(io::stdout(), "{target} may not reach {all}")?)
+}
+
+fn decide(target: &Target, (destination, way): &(Destination, Way), as_json: bool) -> Result<ExitCode> {
+    let decision = check::decide(&target.in_force()?, destination, *way)?;
+    let cure = decision.cure.as_ref().map(|cure| match cure {
+        Cure::Allow(entry) => format!("palisade egress allow {} {}", target.flag(), quoted(&entry.to_string())),
+        Cure::AllowAddress(address) => format!("palisade egress allow {} --address {address}", target.flag()),
+    });
+    let line = if as_json {
+        let (host, port) = (destination.host.to_string(), destination.port);
+        json!({"host": host, "port": port, "allowed": decision.is_allowed, "reason": decision.reason, "remedy": cure})
+            .to_string()
+    } else {
+        format!(
+            "{destination} {}{}",
+            decision.reason,
+            cure.map(|cure| format!("; to allow it: {cure}")).unwrap_or_default()
+        )
+    };
+    writeln!(io::stdout(), "{line}")?;
+    Ok(super::succeeded(decision.is_allowed))
+}
+
+fn suggest(target: &Target, as_json: bool) -> Result<()> {
+    let records = Reader::default().new_records(&target.stations());
+    let ranked = suggest::rank(&records, &target.in_force()?.policy()?, |preset| target.hosts_of(preset));
+    let mut output = io::stdout().lock();
+    if as_json {
+        return writeln!(output, "{}", serde_json::to_string(&ranked)?).context("cannot print");
+    }
+    let width = ranked.iter().map(|it| it.entry.to_string().len()).max().unwrap_or_default();
+    for it in &ranked {
+        let covered = it.preset.as_ref().map(|preset| format!("  covered by {preset}")).unwrap_or_default();
+        writeln!(output, "{}", format!("{:>5}  {:width$}{covered}", it.count, it.entry.to_string()).trim_end())?;
+    }
+    match ranked.first() {
+        Some(first) => {
+            let entry = first.preset.clone().unwrap_or_else(|| quoted(&first.entry.to_string()));
+            say(format_args!(
+                "the sandbox chose these names, so read them. To allow the first: palisade egress allow {} {entry}",
+                target.flag()
+            ));
+        }
+        None => say(format_args!("nothing that {target} was denied is still off its list")),
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! `palisade config import`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use palisade_policies::settings::FILE_NAME;
+use palisade_policies::text::printable;
+
+use crate::host::{self, Host};
+use crate::import::{Conversion, agro, openshell, safety_net};
+use crate::report::{self, say};
+use crate::sandboxes::{Name, Registry};
+use crate::{project, settings};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// An agro.json or its folder, an OpenShell policy, or cc-safety-net's file or folder [default: cc-safety-net's]
+    path: Option<PathBuf>,
+    /// What to call a sandbox of AGRO's here [default: its name there]
+    #[arg(long, requires = "path")]
+    name: Option<Name>,
+    /// Print the resulting settings, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Adopt a project's agro.json without being asked
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<()> {
+    let host = Host::current()?;
+    match arguments.path.as_ref().and_then(|path| agro::file_at(&host::resolve(&host.directory.join(path)))) {
+        Some(file) => adopt(&host, &file, arguments),
+        None if arguments.name.is_some() => bail!("--name is for a sandbox of AGRO's, and there is no agro.json there"),
+        None => convert(&host, arguments.path, arguments.dry_run),
+    }
+}
+
+fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
+    let adoption = agro::read(file, arguments.name)?;
+    let entry = Registry::open(&host.state)?.entry(adoption.name.clone());
+    let text: String =
+        toml::to_string(&adoption.settings)?.lines().map(|line| format!("{}\n", printable(line))).collect();
+    adoption.notes.iter().for_each(say);
+    if arguments.dry_run {
+        print!("# {}\n{text}", report::path(&entry.settings_file()));
+        return Ok(());
+    }
+    if !adoption.is_from_registry && !arguments.yes {
+        let asks = format!("{} may have come with a clone, and asks for:\n{text}", report::path(file));
+        match report::confirm(format_args!("{asks}Adopt this?"))? {
+            Some(true) => {}
+            Some(false) => bail!("nothing was imported"),
+            None => bail!("{asks}There is no terminal to ask on; if you mean it, add --yes"),
+        }
+    }
+    adoption.store(&entry)?;
+    let names = Vec::from_iter(adoption.secrets.iter().map(|(key, _)| key.to_string()));
+    let secrets = if names.is_empty() { String::new() } else { format!(", with the secrets {}", names.join(", ")) };
+    println!("imported {} as {1}{secrets}\nnext: palisade shell {1}", report::path(file), entry.name);
+    Ok(())
+}
+
+/// What lies in the project goes to the project's settings.
+fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
+    let root = project::root_around(host);
+    let mut places = match path {
+        Some(path) => vec![host::resolve(&host.directory.join(path))],
+        None => {
+            vec![host.variable("CC_SAFETY_NET_HOME").map_or_else(|| host.home.clone(), PathBuf::from), root.to_owned()]
+        }
+    };
+    places.dedup();
+    // Everything is converted before anything is written.
+    let mut conversions = Vec::new();
+    for place in &places {
+        let (files, mut conversion) = (safety_net::files_at(place), Conversion::default());
+        for file in &files {
+            let convert = if openshell::is_policy(file) { openshell::convert } else { safety_net::convert };
+            convert(file, &mut conversion)?;
+        }
+        let is_projects = place.starts_with(root) && project::unfit(root, host).is_none();
+        let target = if is_projects { root } else { host.state.path() }.join(FILE_NAME);
+        conversions.extend((!files.is_empty()).then_some((files, conversion, target, is_projects)));
+    }
+    let searched: Vec<String> = places.iter().map(|place| report::path(place)).collect();
+    ensure!(
+        !conversions.is_empty(),
+        "there are no settings of cc-safety-net in {}; name a file: palisade config import PATH",
+        searched.join(" or ")
+    );
+
+    for (files, conversion, target, is_projects) in conversions {
+        conversion.left_out.iter().for_each(|setting| say(format_args!("not converted: {setting}")));
+        if dry_run {
+            print!("# {}\n{}", report::path(&target), settings::with_additions(&target, conversion.settings)?);
+            continue;
+        }
+        settings::add(&target, conversion.settings)?;
+        files.iter().for_each(|file| println!("imported {} into {}", report::path(file), report::path(&target)));
+        let ignored = palisade_policies::settings::Sources::discover(root).load_guard().untrusted;
+        if is_projects && !ignored.is_empty() {
+            say(format_args!(
+                "a project cannot loosen the guard; move these to your own palisade.toml: {}",
+                ignored.join(", ")
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,63 @@
+//! The hidden verbs, under which this program runs as a part of a sandbox or on behalf of another command.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::containers::inside::{self, Route};
+use crate::containers::root::ROOT_VERB;
+use crate::sandboxes::{self, Name, checkout};
+use crate::{native, verify};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    #[command(name = native::ENTER_VERB, hide = true)]
+    Enter { channel: i32 },
+    #[command(name = verify::PROBE_VERB, hide = true)]
+    Probe,
+    #[command(name = verify::container::PROBE_VERB, hide = true)]
+    ProbeContainer,
+    #[command(name = verify::container::CANARY_VERB, hide = true)]
+    Canary,
+    #[command(name = inside::INIT_VERB, hide = true)]
+    Init {
+        #[arg(long)]
+        route: Vec<Route>,
+        #[arg(long)]
+        sshd: bool,
+        /// A verb to go on with.
+        #[arg(last = true)]
+        then: Vec<OsString>,
+    },
+    #[command(name = inside::PREPARE_VERB, hide = true)]
+    Prepare,
+    #[command(name = ROOT_VERB, hide = true)]
+    Root {
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    #[command(name = checkout::UNCOVERED_VERB, hide = true)]
+    Uncovered,
+    #[command(name = sandboxes::MEND_VERB, hide = true)]
+    Mend { name: Name },
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Enter { channel } => return Ok(native::enter(channel)?),
+        Command::Probe => verify::probe()?,
+        Command::ProbeContainer => verify::container::probe()?,
+        Command::Canary => verify::container::canary()?,
+        Command::Init { route, sshd, then } => {
+            inside::start(route, sshd)?;
+            return if then.is_empty() { inside::idle() } else { super::run_words(then) };
+        }
+        Command::Prepare => inside::prepare()?,
+        Command::Root { command } => return sandboxes::shell::as_root(&command).map(crate::report::exit_code),
+        Command::Uncovered => checkout::list_uncovered()?,
+        Command::Mend { name } => sandboxes::mend_later(name)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,79 @@
+//! `palisade sandbox`
+
+mod install;
+mod wizard;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::thread;
+
+use anyhow::Result;
+use clap::Subcommand;
+use serde_json::json;
+
+use crate::host::Host;
+use crate::report::{self, say};
+use crate::sandboxes::{self, Entry, Registry, Sandbox};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Create a sandbox, or apply changed settings to one and keep its home
+    Install(Box<install::Install>),
+    /// List the sandboxes: name, runtime, status and checkout
+    List(super::Format),
+    /// Give a sandbox another image, and this program's guard and proxy
+    Upgrade(install::Upgrade),
+}
+
+/// Fails inside a sandbox. A change that was cut short is undone first.
+pub(super) fn open() -> Result<(Host, Registry)> {
+    let host = Host::current()?;
+    let registry = Registry::open(&host.state)?;
+    sandboxes::mend_abandoned(&registry)?;
+    Ok((host, registry))
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Install(arguments) => install::install(*arguments)?,
+        Command::List(format) => list(format.json)?,
+        Command::Upgrade(arguments) => install::upgrade(arguments)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(as_json: bool) -> Result<()> {
+    let entries = open()?.1.entries()?;
+    let describe = |entry: &Entry| {
+        let (checkout, sandbox) = (entry.checkout()?, Sandbox::of(entry.clone())?);
+        let checkout = checkout.map_or("-".into(), |checkout| report::path(&checkout));
+        anyhow::Ok([entry.name.to_string(), sandbox.engine.kind.to_string(), sandbox.status().to_string(), checkout])
+    };
+    let mut rows = Vec::new();
+    // The engine is asked about several at once.
+    for batch in entries.chunks(8) {
+        let described: Vec<_> = thread::scope(|scope| {
+            let asking: Vec<_> = batch.iter().map(|entry| scope.spawn(|| describe(entry))).collect();
+            asking.into_iter().flat_map(|thread| thread.join()).collect()
+        });
+        rows.extend(
+            described
+                .into_iter()
+                .filter_map(|row| row.inspect_err(|error| say(format_args!("left out: {error:#}"))).ok()),
+        );
+    }
+    let mut output = io::stdout().lock();
+    if as_json {
+        // `repo` is what AGRO's older scripts read.
+        let object = |[name, runtime, status, checkout]: &[String; 4]| json!({"name": name, "runtime": runtime, "checkout": checkout, "repo": checkout, "status": status});
+        return Ok(writeln!(output, "{:#}", serde_json::Value::from_iter(rows.iter().map(object)))?);
+    }
+    if entries.is_empty() {
+        say("there is no sandbox yet; make one: palisade sandbox install docker");
+    }
+    let width = rows.iter().map(|row| row[0].len()).max().unwrap_or_default();
+    for [name, runtime, status, checkout] in rows {
+        writeln!(output, "{name:width$}  {runtime}  {status:8}  {checkout}")?;
+    }
+    Ok(())
+}

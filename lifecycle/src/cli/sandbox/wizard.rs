@@ -1,0 +1,86 @@
+//! The questions of `palisade sandbox install`. Enter keeps what is shown, and what a flag gave is not asked.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+use palisade_policies::settings::Settings;
+use palisade_policies::text::printable;
+
+use crate::containers::ssh;
+use crate::git::Git;
+use crate::host::{self, Host};
+use crate::report::{self, say};
+use crate::sandboxes::Name;
+
+/// `None` if the operator keeps what is `shown`. It asks until the answer can be read.
+fn question<T: FromStr<Err: Display>>(label: &str, shown: impl Display) -> Result<Option<T>> {
+    loop {
+        let answer = report::ask(format_args!("{label} [{}]:", printable(&shown.to_string())))?
+            .context("nothing was installed")?;
+        match answer.parse() {
+            _ if answer.is_empty() => return Ok(None),
+            Ok(value) => return Ok(Some(value)),
+            Err(problem) => say(problem),
+        }
+    }
+}
+
+struct YesOrNo(bool);
+
+impl FromStr for YesOrNo {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.to_lowercase().as_str() {
+            "y" | "yes" => Ok(Self(true)),
+            "n" | "no" => Ok(Self(false)),
+            _ => Err("answer y or n"),
+        }
+    }
+}
+
+fn switch(label: &str, given: Option<bool>, present: Option<bool>) -> Result<Option<bool>> {
+    if given.is_some() {
+        return Ok(given);
+    }
+    Ok(question(label, if present == Some(true) { "Y/n" } else { "y/N" })?.map(|YesOrNo(answer)| answer))
+}
+
+pub(super) fn name(default: &Name) -> Result<Name> {
+    Ok(question("Name", default)?.unwrap_or_else(|| default.clone()))
+}
+
+pub(super) fn own_timezone(host: &Host) -> String {
+    let linked = || Some(std::fs::read_link("/etc/localtime").ok()?.to_str()?.split_once("zoneinfo/")?.1.to_owned());
+    host.variable("TZ").and_then(|zone| zone.to_str()).map(String::from).or_else(linked).unwrap_or("UTC".into())
+}
+
+/// Puts the answers into `flags`. `present` is what holds without them.
+pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Result<()> {
+    let zone = flags.timezone.clone().or(present.timezone.clone()).unwrap_or("UTC".into());
+    flags.timezone = question("Timezone", zone)?.or(flags.timezone.take());
+    let own = Git::new(host, &[]).config(&host.home, &["--global".as_ref(), "--includes".as_ref()]).unwrap_or_default();
+    let shown = |set: &Option<String>, key: &str| {
+        let in_git = || own.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.clone());
+        set.clone().or_else(in_git).unwrap_or_default()
+    };
+    flags.git.user_name = question("Git name", shown(&present.git.user_name, "user.name"))?;
+    flags.git.user_email = question("Git email", shown(&present.git.user_email, "user.email"))?;
+
+    let access = &mut flags.access;
+    access.ssh = switch("Take SSH logins on 127.0.0.1?", access.ssh, present.access.ssh)?;
+    if access.ssh.or(present.access.ssh) == Some(true) && access.ssh_port.is_none() {
+        access.ssh_port =
+            question("SSH port", present.access.ssh_port.map_or(ssh::DEFAULT_PORT, std::num::NonZeroU16::get))?;
+    }
+    let socket = "Mount the engine's socket? With it, the sandbox can take over this machine";
+    access.docker_socket = switch(socket, access.docker_socket, present.access.docker_socket)?;
+    if flags.storage.home_path.is_none() {
+        let shown = present.storage.home_path.as_deref().map_or("a volume".into(), report::path);
+        let answer: Option<PathBuf> = question("Folder for its home", shown)?;
+        flags.storage.home_path = answer.map(|folder| host::resolve(&host.absolute(&folder, &host.directory)));
+    }
+    Ok(())
+}

@@ -1,0 +1,160 @@
+//! Runs `docker` or `podman`, whose command lines agree in all that is used here.
+
+use std::fmt;
+use std::io::{Seek, Write};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+use palisade_policies::settings::Runtime;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::programs::Programs;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    /// Docker, with Compose
+    Docker,
+    /// Podman, rootless or not, with Docker Compose
+    Podman,
+}
+
+impl Kind {
+    /// Unset means Docker.
+    pub(crate) fn of(runtime: Option<Runtime>) -> Result<Self> {
+        match runtime {
+            None | Some(Runtime::Docker) => Ok(Self::Docker),
+            Some(Runtime::Podman) => Ok(Self::Podman),
+            Some(_) => bail!("its runtime is neither docker nor podman"),
+        }
+    }
+
+    pub(crate) fn runtime(self) -> Runtime {
+        match self {
+            Self::Docker => Runtime::Docker,
+            Self::Podman => Runtime::Podman,
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Docker => "docker",
+            Self::Podman => "podman",
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Engine {
+    pub(crate) kind: Kind,
+}
+
+impl Engine {
+    /// Fails with the remedy if the engine cannot hold a sandbox.
+    pub(crate) fn connect(kind: Kind) -> Result<Self> {
+        let engine = Self { kind };
+        if kind == Kind::Podman && !cfg!(target_os = "linux") {
+            bail!("the podman runtime needs Linux; use: palisade sandbox install docker");
+        }
+        let version = engine.output(&["version", "--format", "{{json .}}"]).map_err(|error| {
+            let said = format!("{error:#}").to_lowercase();
+            let remedy = match kind {
+                _ if said.contains("is it installed") => format!("{kind} was not found; install it"),
+                Kind::Docker if said.contains("permission denied") => {
+                    "you may not use Docker's socket; join its group (`sudo usermod -aG docker $USER`, then log in again)".into()
+                }
+                Kind::Docker => "Docker does not answer; start it".into(),
+                Kind::Podman => "Podman does not work; see `podman info`".into(),
+            };
+            error.context(format!("{remedy}, or use `palisade run`, which needs no engine"))
+        })?;
+        // There the sandbox's user would be a stranger to the operator's files.
+        if kind == Kind::Docker && ["\"rootlesskit\"", "\"Podman Engine\""].iter().any(|part| version.contains(part)) {
+            bail!("this `docker` is rootless Docker or Podman; use: palisade sandbox install podman");
+        }
+        Ok(engine)
+    }
+
+    pub(crate) fn is_rootless(self) -> bool {
+        self.kind == Kind::Podman && !nix::unistd::geteuid().is_root()
+    }
+
+    pub(crate) fn command(self) -> Result<Command> {
+        let mut command = program(&self.kind.to_string())?;
+        command.env("PODMAN_IGNORE_CGROUPSV1_WARNING", "1");
+        Ok(command)
+    }
+
+    /// Standard output, trimmed.
+    pub(crate) fn output(self, arguments: &[&str]) -> Result<String> {
+        output(self.command()?.args(arguments).stdin(Stdio::null()))
+    }
+
+    /// Lets the operator watch, on standard error.
+    pub(crate) fn show(self, arguments: &[&str]) -> Result<()> {
+        let status = self.command()?.args(arguments).stdin(Stdio::null()).stdout(std::io::stderr()).status()?;
+        anyhow::ensure!(status.success(), "`{} {}` failed", self.kind, arguments[0]);
+        Ok(())
+    }
+
+    /// The description of a `container`, `volume`, `network` or `image`, unless there is no such thing.
+    pub(crate) fn inspect(self, kind: &str, name: &str) -> Result<Option<Value>> {
+        match self.output(&[kind, "inspect", "--", name]) {
+            Ok(text) => Ok(serde_json::from_str::<Vec<Value>>(&text)?.pop()),
+            Err(error) => {
+                let said = error.to_string().to_lowercase();
+                let is_absent =
+                    [&format!("no such {kind}"), "no such object", "not known", &format!("{kind} {name} not found")];
+                if is_absent.iter().any(|phrase| said.contains(phrase)) { Ok(None) } else { Err(error) }
+            }
+        }
+    }
+
+    /// The ids of each `container`, `volume` or `network` of a Compose project.
+    pub(crate) fn members(self, kind: &str, project: &str) -> Result<Vec<String>> {
+        let filter = format!("--filter=label=com.docker.compose.project={project}");
+        let all = if kind == "container" { &["--all"][..] } else { &[] };
+        Ok(self.output(&[&[kind, "ls", "--quiet", &filter], all].concat())?.lines().map(String::from).collect())
+    }
+
+    /// The description of each container of a Compose project, with its service's name.
+    pub(crate) fn services(self, project: &str) -> Result<Vec<(String, Value)>> {
+        let ids = self.members("container", project)?;
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let arguments: Vec<&str> = ["container", "inspect"].into_iter().chain(ids.iter().map(String::as_str)).collect();
+        let containers: Vec<Value> = serde_json::from_str(&self.output(&arguments)?)?;
+        let service =
+            |it: &Value| it["Config"]["Labels"]["com.docker.compose.service"].as_str().unwrap_or_default().to_owned();
+        Ok(containers.into_iter().map(|container| (service(&container), container)).collect())
+    }
+}
+
+pub(super) fn program(name: &str) -> Result<Command> {
+    Programs::outside(&[]).command(name).with_context(|| format!("cannot run {name}; is it installed?"))
+}
+
+/// Standard output, trimmed. On failure, standard error is the error.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let done = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    if !done.status.success() {
+        let said = [done.stderr, done.stdout].map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
+        bail!("{}", said.into_iter().find(|text| !text.is_empty()).unwrap_or_else(|| done.status.to_string()));
+    }
+    Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())
+}
+
+/// A file without a name that holds `content`: the way to hand over what no argument may show.
+pub(crate) fn nameless_file(content: &[u8]) -> Result<std::fs::File> {
+    #[cfg(target_os = "linux")]
+    let mut file = std::fs::File::from(rustix::fs::memfd_create("palisade", rustix::fs::MemfdFlags::CLOEXEC)?);
+    #[cfg(not(target_os = "linux"))]
+    let mut file = tempfile::tempfile()?;
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
+}

@@ -1,0 +1,135 @@
+//! The files that Palisade generates for a container, and the mounts that show them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::User;
+use super::compose::Mount;
+use crate::hook::records::{self, IN_SANDBOX, Records};
+use crate::plan::managed::PROGRAM;
+use crate::plan::{self, Content};
+use crate::state;
+
+/// Each is mounted whole, so that a file that is replaced there shows at once.
+const OWN_FOLDERS: [&str; 4] = ["/etc/claude-code", "/etc/codex", "/etc/palisade", "/run/palisade/git"];
+const EMPTY_FILE: &str = "empty";
+const EMPTY_FOLDER: &str = "empty.d";
+
+/// Nothing is on disk until [`Self::write`].
+pub(crate) struct Files {
+    folder: PathBuf,
+    /// By their paths in the container.
+    contents: BTreeMap<PathBuf, String>,
+    mounts: BTreeMap<PathBuf, Mount>,
+    records: Records,
+}
+
+impl Files {
+    /// Starts with this program, and with the guard's `records`.
+    pub(crate) fn new(folder: PathBuf, records: Records) -> Self {
+        let program = Self::program_in(&folder);
+        let mounts = [
+            Mount::bind(folder.join("bin"), Path::new(PROGRAM).parent().unwrap_or(Path::new(PROGRAM))),
+            // Login shells and other people's images have a PATH of their own.
+            Mount::bind(program, "/usr/local/bin/palisade"),
+            Mount::bind(&records.grants, records::managed_grants()),
+            Mount::bind(&records.folder, IN_SANDBOX).writable(),
+        ];
+        Self {
+            folder,
+            contents: BTreeMap::new(),
+            mounts: mounts.into_iter().map(|mount| (mount.target.clone(), mount)).collect(),
+            records,
+        }
+    }
+
+    pub(crate) fn program_in(folder: &Path) -> PathBuf {
+        folder.join("bin/palisade")
+    }
+
+    pub(crate) fn empty_file_in(folder: &Path) -> PathBuf {
+        folder.join(EMPTY_FILE)
+    }
+
+    fn source(&self, target: &Path) -> PathBuf {
+        self.folder.join("root").join(target.strip_prefix("/").unwrap_or(target))
+    }
+
+    fn mount(&mut self, mount: Mount) {
+        self.mounts.insert(mount.target.clone(), mount);
+    }
+
+    pub(crate) fn add(&mut self, target: PathBuf, content: String) {
+        let own_folder = OWN_FOLDERS.iter().map(Path::new).find(|folder| target.starts_with(folder));
+        if own_folder.is_none() && content.is_empty() {
+            return self.mount(Mount::bind(self.folder.join(EMPTY_FILE), target));
+        }
+        let point = own_folder.unwrap_or(&target);
+        self.mount(Mount::bind(self.source(point), point));
+        self.contents.insert(target, content);
+    }
+
+    pub(crate) fn add_planned(&mut self, plan::Mount { target, content }: plan::Mount) {
+        match content {
+            Content::Host { path, writable: true } => self.mount(Mount::bind(path, target).writable()),
+            Content::Host { path, writable: false } | Content::Link(path) => self.mount(Mount::bind(path, target)),
+            Content::File(text) => self.add(target, text),
+            Content::EmptyDirectory | Content::Scratch => {
+                self.mount(Mount::bind(self.folder.join(EMPTY_FOLDER), target))
+            }
+        }
+    }
+
+    /// Parents come before what is below them.
+    pub(crate) fn mounts(&self) -> Vec<Mount> {
+        self.mounts.values().cloned().collect()
+    }
+
+    /// Of the program and the files that are mounted singly, which keep their old content when they are replaced.
+    pub(crate) fn revision(&self, program_digest: &str) -> String {
+        let single: Vec<_> = self.contents.iter().filter(|(target, _)| self.mounts.contains_key(*target)).collect();
+        state::digest(format!("{program_digest}{single:?}").as_bytes())[..12].into()
+    }
+
+    pub(crate) fn write(&self, binary: &Path, user: User) -> Result<()> {
+        let folders =
+            [self.folder.join("bin"), self.folder.join(EMPTY_FOLDER), self.source(&records::managed_grants())];
+        folders
+            .iter()
+            .chain([&self.records.folder, &self.records.grants])
+            .try_for_each(|folder| state::shared_directory(folder))?;
+        user.give(&self.records.folder)?;
+        state::copy_program(binary, &Self::program_in(&self.folder))?;
+        write_if_changed(&self.folder.join(EMPTY_FILE), "")?;
+        let wanted: BTreeSet<PathBuf> = self.contents.keys().map(|target| self.source(target)).collect();
+        self.contents.iter().try_for_each(|(target, content)| write_if_changed(&self.source(target), content))?;
+        let top = self.folder.join("root");
+        let mut stale = below(&top)?.into_iter().map(|name| top.join(name)).filter(|file| !wanted.contains(file));
+        stale.try_for_each(fs::remove_file).context("cannot remove a file that is no longer generated")
+    }
+}
+
+/// A file that is left alone stays the one that is mounted.
+pub(crate) fn write_if_changed(file: &Path, content: &str) -> Result<()> {
+    if fs::read(file).is_ok_and(|present| present == content.as_bytes()) {
+        return Ok(());
+    }
+    file.parent().map_or(Ok(()), state::shared_directory)?;
+    state::write(file, content.as_bytes(), 0o644)
+}
+
+/// The files at any depth, relative to `top`. A missing `top` holds none.
+pub(crate) fn below(top: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut pending, mut found) = (Vec::from_iter(top.exists().then(PathBuf::new)), Vec::new());
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(top.join(&folder))? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() { &mut pending } else { &mut found }.push(folder.join(entry.file_name()));
+        }
+    }
+    Ok(found)
+}

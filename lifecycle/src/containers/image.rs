@@ -1,0 +1,204 @@
+//! Finds, pulls or builds the images of a sandbox.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use palisade_policies::hosts::Entry;
+use palisade_policies::settings::{ImageMode, ImageSettings, PullPolicy};
+use serde_json::Value;
+
+use super::{Engine, root};
+use crate::presets::url::Url;
+use crate::proxy_image::{self, Variant};
+use crate::report::say;
+use crate::state;
+
+const RECIPE: &str = include_str!("../../data/sandbox.Dockerfile");
+const BUILT: &str = "localhost/palisade-sandbox";
+const HELPER: &str = "localhost/palisade-proxy";
+/// The first that the engine has is built on. If it has none, the first is pulled.
+const DEBIAN: [&str; 6] = ["trixie-slim", "trixie", "stable-slim", "latest", "bookworm-slim", "bookworm"];
+
+/// How far a command may go for the image.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Freshness {
+    /// Only if it is missing.
+    Present,
+    /// As the pull policy says.
+    AsConfigured,
+    /// As that, but never by building.
+    Unbuilt,
+    /// A built image is built again, with today's packages.
+    Rebuilt,
+}
+
+pub(crate) struct Image {
+    pub(crate) reference: String,
+    pub(crate) id: String,
+    pub(crate) search_path: String,
+}
+
+pub(crate) fn is_built(settings: &ImageSettings) -> bool {
+    settings.mode.map_or(settings.reference.is_none(), |mode| mode == ImageMode::Build)
+}
+
+/// `earlier` is the image that the sandbox `name` has now.
+pub(crate) fn ensure(
+    engine: Engine,
+    settings: &ImageSettings,
+    freshness: Freshness,
+    name: &str,
+    earlier: Option<&str>,
+) -> Result<Image> {
+    let policy = match settings.pull_policy.unwrap_or(PullPolicy::Missing) {
+        PullPolicy::Always if freshness == Freshness::Present => PullPolicy::Missing,
+        policy => policy,
+    };
+    let (reference, description) = if is_built(settings) {
+        build(engine, settings.base.as_deref(), policy, freshness, name, earlier)?
+    } else {
+        let reference =
+            settings.reference.clone().context("no image is named, and Palisade publishes none; use --image=REF")?;
+        let description = pull(engine, &reference, policy)?;
+        (reference, description)
+    };
+    let mut variables = description["Config"]["Env"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let search_path = variables.find_map(|variable| variable.strip_prefix("PATH=")).unwrap_or(root::PATH).into();
+    let id = description["Id"].as_str().context("the engine gives the image no id")?.into();
+    Ok(Image { reference, id, search_path })
+}
+
+fn pull(engine: Engine, reference: &str, policy: PullPolicy) -> Result<Value> {
+    let is_reference = reference.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && reference.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
+    ensure!(is_reference, "{reference:?} is not an image's name");
+    match (engine.inspect("image", reference)?, policy) {
+        (Some(description), PullPolicy::Missing | PullPolicy::Never) => return Ok(description),
+        (None, PullPolicy::Never) => bail!("{} has no image {reference}, and image.pullPolicy is never", engine.kind),
+        _ => say(format_args!("pulling {reference}")),
+    }
+    engine.show(&["pull", "--", reference]).with_context(|| format!("cannot get the image {reference}"))?;
+    engine.inspect("image", reference)?.with_context(|| format!("{reference} is missing after it was pulled"))
+}
+
+/// Sandboxes share one image until an upgrade gives one its own.
+fn build(
+    engine: Engine,
+    base: Option<&str>,
+    policy: PullPolicy,
+    freshness: Freshness,
+    name: &str,
+    earlier: Option<&str>,
+) -> Result<(String, Value)> {
+    let shared = format!("{BUILT}:{}", &state::digest(format!("{base:?}{RECIPE}").as_bytes())[..12]);
+    let is_rebuild = freshness == Freshness::Rebuilt;
+    // A start keeps the image that an older recipe made.
+    let is_fit = |earlier: &&str| {
+        earlier.starts_with(&shared) || (earlier.starts_with(BUILT) && freshness == Freshness::Present)
+    };
+    for candidate in earlier.filter(is_fit).into_iter().chain([shared.as_str()]).filter(|_| !is_rebuild) {
+        if let Some(description) = engine.inspect("image", candidate)? {
+            return Ok((candidate.into(), description));
+        }
+    }
+    ensure!(
+        freshness != Freshness::Unbuilt,
+        "the default image is not built yet; leave out --no-build, or use --image=REF"
+    );
+    let debian = DEBIAN.map(|tag| format!("debian:{tag}"));
+    let is_present = |base: &&String| engine.inspect("image", base).is_ok_and(|found| found.is_some());
+    let base = base.unwrap_or_else(|| debian.iter().find(is_present).unwrap_or(&debian[0]));
+    let advice = "cannot get Debian to build on; name a local one with --base REF, or any image with --image=REF";
+    pull(engine, base, policy).context(advice)?;
+
+    let seconds = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let tag = if is_rebuild { format!("{shared}.{name}.{seconds}") } else { shared };
+    say(format_args!("building the sandbox's image on {base}; that takes a few minutes"));
+    let context = tempfile::tempdir()?;
+    fs::write(context.path().join("Dockerfile"), RECIPE)?;
+    let (base, tag_flag, folder) =
+        (format!("--build-arg=BASE={base}"), format!("--tag={tag}"), context.path().to_string_lossy());
+    // Rootless Podman may have no network of its own to offer, and the recipe is ours.
+    let network = if engine.is_rootless() { "--network=host" } else { "--network=default" };
+    engine
+        .show(&["build", "--force-rm", "--no-cache", network, &base, &tag_flag, &folder])
+        .context("cannot build the image")?;
+    let description = engine.inspect("image", &tag)?.context("the image is missing after its build")?;
+    Ok((tag, description))
+}
+
+/// The image that holds only `binary`, whose SHA-256 is `digest`: the proxy's, and that of every other helper.
+pub(crate) fn ensure_helper(engine: Engine, binary: &Path, digest: &str, name: &str) -> Result<String> {
+    let tag = format!("{HELPER}:{}.{name}.0", &digest[..12]);
+    if engine.inspect("image", &tag)?.is_none() {
+        proxy_image::build(&engine.kind.to_string(), binary, &tag, Variant::Plain)?;
+    }
+    Ok(tag)
+}
+
+/// Removes the images that were made for the sandbox `name` alone. One that is still in use stays.
+pub(crate) fn remove_own(engine: Engine, name: &str, kept: &[&str]) -> Result<()> {
+    let images = engine.output(&["image", "ls", "--format", "{{.Repository}}:{{.Tag}}"])?;
+    let is_own = |image: &&str| {
+        image.split_once(':').is_some_and(|(repository, tag)| {
+            [BUILT, HELPER].contains(&repository) && tag.split('.').nth(1) == Some(name)
+        })
+    };
+    images
+        .lines()
+        .filter(is_own)
+        .filter(|image| !kept.contains(image))
+        .for_each(|image| drop(engine.output(&["image", "rm", image])));
+    Ok(())
+}
+
+/// The mirrors that `image`'s apt is set up for. A fresh container is asked, where no agent has been.
+pub(crate) fn apt_mirrors(engine: Engine, image: &str) -> Result<Vec<Entry>> {
+    let fresh = ["run", "--rm", "--network=none", "--cap-drop=ALL", "--entrypoint=apt-get", image];
+    let sources =
+        engine.output(&[&fresh[..], &["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]].concat());
+    let sources = sources.ok().context("the image has no apt to ask")?;
+    let mut mirrors: Vec<Entry> = sources.lines().filter_map(Url::parse).map(|url| url.entry()).collect();
+    mirrors.sort();
+    mirrors.dedup();
+    ensure!(!mirrors.is_empty(), "the image's apt names no http or https mirror");
+    Ok(mirrors)
+}
+
+/// `reference` with its tag, and any digest, replaced by a release's number.
+pub(crate) fn at_version(reference: &str, version: &str) -> String {
+    let name = reference.split('@').next().unwrap_or(reference);
+    let repository =
+        name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository);
+    format!("{repository}:{version}")
+}
+
+/// `X.Y.Z` with an optional suffix. A leading `v` is dropped.
+pub(crate) fn parse_version(text: &str) -> Result<String, &'static str> {
+    let version = text.strip_prefix('v').unwrap_or(text);
+    let (numbers, suffix) = version.split_once('-').unwrap_or((version, "0"));
+    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_suffix = !suffix.is_empty() && suffix.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+    let is_version = numbers.split('.').count() == 3 && numbers.split('.').all(is_number) && is_suffix;
+    is_version
+        .then(|| version.into())
+        .ok_or("write a release such as 1.2.3 or 1.2.3-rc.1; for any other tag, use --image=REF")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_replaces_only_the_tag() {
+        for (reference, wanted) in
+            [("a", "a:1.2.3"), ("a:old@sha256:00", "a:1.2.3"), ("r.test:5000/a", "r.test:5000/a:1.2.3")]
+        {
+            assert_eq!(at_version(reference, &parse_version("v1.2.3").unwrap()), wanted);
+        }
+        for text in ["latest", "1.2", "1.2.3-", "1.2.3-a b", "1..3"] {
+            assert!(parse_version(text).is_err(), "{text}");
+        }
+    }
+}

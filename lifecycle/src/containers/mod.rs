@@ -1,0 +1,57 @@
+//! Docker and Podman: the engines, images, Compose projects, and what this program does inside a container.
+//!
+//! Nothing here knows of the registry of long-lived sandboxes.
+
+pub(crate) mod compose;
+mod engine;
+pub(crate) mod files;
+pub(crate) mod image;
+pub(crate) mod inside;
+mod podman_service;
+pub(crate) mod root;
+pub(crate) mod ssh;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::engine::{Engine, Kind, nameless_file, output};
+
+pub(crate) const HOME: &str = "/home/sandbox";
+pub(crate) const USER_NAME: &str = "sandbox";
+/// Names the folder of the state home that a container or volume belongs to.
+pub(crate) const OWNER_LABEL: &str = "palisade.entry";
+pub(crate) const BEST_SHELL: &str = r#"for s in zsh bash; do command -v $s >/dev/null 2>&1 && exec $s; done; exec sh"#;
+
+/// The ids that a sandbox's processes have. Neither is root's.
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+pub(crate) struct User {
+    pub(crate) id: u32,
+    pub(crate) group: u32,
+}
+
+impl User {
+    /// The operator's. Root takes those of `folder`'s owner, and failing that the first ordinary ones.
+    pub(crate) fn fitting(folder: Option<&std::path::Path>) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        let own = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
+        let owner = folder.and_then(|folder| folder.metadata().ok()).map(|found| (found.uid(), found.gid()));
+        let (id, group) = owner.filter(|_| own.0 == 0).unwrap_or(own);
+        let ordinary = |id| if id == 0 { 1000 } else { id };
+        Self { id: ordinary(id), group: ordinary(group) }
+    }
+
+    /// Makes `path` this user's, where the operator is root.
+    pub(crate) fn give(self, path: &std::path::Path) -> anyhow::Result<()> {
+        use anyhow::Context;
+        if !nix::unistd::geteuid().is_root() {
+            return Ok(());
+        }
+        let given = std::os::unix::fs::lchown(path, Some(self.id), Some(self.group));
+        given.with_context(|| format!("cannot give {} to the sandbox's user", path.display()))
+    }
+}
+
+impl std::fmt::Display for User {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.id, self.group)
+    }
+}

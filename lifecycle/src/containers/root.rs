@@ -1,0 +1,47 @@
+//! The operator's way to root in a sandbox whose own container has no capability at all.
+//!
+//! `exec --user 0` cannot serve: on some engines it has no capabilities there either. So a short-lived container joins
+//! the sandbox's processes and network, takes the sandbox's file system for its root, and drops what that needed.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::Engine;
+
+pub(crate) const ROOT_VERB: &str = "__root";
+pub(crate) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// What `apt-get install` needs.
+const KEPT: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"];
+const TO_ENTER: [&str; 3] = ["SETPCAP", "SYS_CHROOT", "SYS_PTRACE"];
+
+/// A `run` command, still without its image, whose program can [`enter`] `container`.
+pub(crate) fn beside(engine: Engine, container: &str) -> Result<Command> {
+    let mut command = engine.command()?;
+    command.args(["run", "--rm", "--interactive", "--user=0:0", "--read-only", "--log-driver=none", "--cap-drop=ALL"]);
+    command.args(KEPT.iter().chain(&TO_ENTER).map(|name| format!("--cap-add={name}")));
+    command.args(["--security-opt=no-new-privileges", "--security-opt=label=disable"]);
+    let shared = ["pid", "network"].into_iter().chain(engine.is_rootless().then_some("userns"));
+    command.args(shared.map(|namespace| format!("--{namespace}=container:{container}")));
+    Ok(command)
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn enter() -> Result<()> {
+    use anyhow::Context;
+    use rustix::thread::{CapabilitySet, capabilities, remove_capability_from_bounding_set, set_capabilities};
+
+    rustix::process::chroot("/proc/1/root").context("cannot enter the sandbox's file system")?;
+    std::env::set_current_dir("/")?;
+    let mut sets = capabilities(None)?;
+    for spent in [CapabilitySet::SYS_PTRACE, CapabilitySet::SYS_CHROOT, CapabilitySet::SETPCAP] {
+        remove_capability_from_bounding_set(spent)?;
+        [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable].into_iter().for_each(|set| set.remove(spent));
+    }
+    Ok(set_capabilities(None, sets)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn enter() -> Result<()> {
+    anyhow::bail!("this runs in a container only")
+}

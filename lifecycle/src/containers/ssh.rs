@@ -1,0 +1,84 @@
+//! The SSH server of a sandbox. It runs as the sandbox's user, and so needs no capability.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use palisade_policies::settings::AccessSettings;
+
+use super::{HOME, USER_NAME, output, root};
+use crate::host::SearchPath;
+
+pub(super) const PROGRAMS: [&str; 2] = ["sshd", "ssh-keygen"];
+pub(crate) const PASSWORD_SECRET: &str = "SANDBOX_PASSWORD";
+pub(crate) const DEFAULT_PORT: u16 = 2222;
+const CONFIG: &str = "/etc/palisade/sshd_config";
+const KEYS: &str = "/etc/palisade/authorized_keys";
+/// In the home, so that it stays the same.
+const HOST_KEY: &str = ".ssh/palisade_host_key";
+
+/// `None` if SSH is off.
+pub(crate) fn port(access: &AccessSettings) -> Option<u16> {
+    (access.ssh == Some(true)).then(|| access.ssh_port.map_or(DEFAULT_PORT, std::num::NonZeroU16::get))
+}
+
+/// The operator's own public keys, a line each.
+pub(crate) fn own_keys(home: &Path) -> Option<String> {
+    let read = |kind| palisade_policies::text::read(&home.join(format!(".ssh/id_{kind}.pub")), 64 * 1024).ok();
+    let keys: Vec<String> =
+        ["ed25519", "ed25519_sk", "ecdsa", "ecdsa_sk", "rsa"].into_iter().filter_map(read).collect();
+    Some(keys.iter().map(|key| key.trim()).collect::<Vec<_>>().join("\n")).filter(|keys| !keys.is_empty())
+}
+
+/// A login starts with none of the container's variables, so `environment` is set again.
+pub(crate) fn files(access: &AccessSettings, environment: &BTreeMap<String, String>) -> Result<Vec<(PathBuf, String)>> {
+    let Some(port) = port(access) else { return Ok(Vec::new()) };
+    let given = access.ssh_authorized_keys.as_deref().unwrap_or_default().replace("\\n", "\n");
+    let keys: Vec<&str> =
+        given.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    let is_public_key = |line: &&str| line.split_whitespace().skip(1).any(|word| word.starts_with("AAAA"));
+    ensure!(keys.iter().all(is_public_key), "access.sshAuthorizedKeys holds a line that is not a public key");
+    let takes_password = access.ssh_password_auth == Some(true);
+    if keys.is_empty() && !takes_password {
+        bail!("nobody could log in by SSH; make a key with `ssh-keygen`, or give one with --ssh-key FILE.pub");
+    }
+    let assignments: String = (environment.iter().filter(|(_, value)| !value.contains(char::is_control)))
+        .map(|(name, value)| format!(" \"{name}={}\"", value.replace('\\', r"\\").replace('"', "\\\"")))
+        .collect();
+    let config = format!(
+        "ListenAddress 127.0.0.1:{port}\nHostKey {HOME}/{HOST_KEY}\nPidFile none\nAllowUsers {USER_NAME}\n\
+         AuthorizedKeysFile {KEYS}\nStrictModes no\nPermitRootLogin no\nPasswordAuthentication {}\n\
+         KbdInteractiveAuthentication no\nAllowAgentForwarding no\nPrintLastLog no\nSubsystem sftp internal-sftp\n\
+         SetEnv{assignments}\n",
+        if takes_password { "yes" } else { "no" }
+    );
+    Ok(vec![(CONFIG.into(), config), (KEYS.into(), keys.join("\n") + "\n")])
+}
+
+/// In the sandbox. At a first start it fails until the user has been given a name and a home.
+pub(super) fn supervise() -> ! {
+    let mut pause = Duration::from_millis(100);
+    loop {
+        if let Err(error) = serve()
+            && pause > Duration::from_secs(1)
+        {
+            crate::report::say(format_args!("sshd: {error:#}"));
+        }
+        thread::sleep(pause);
+        pause = pause.mul_f32(1.1).min(Duration::from_secs(30));
+    }
+}
+
+fn serve() -> Result<()> {
+    let [server, keygen] =
+        PROGRAMS.map(|name| SearchPath::parse(root::PATH.as_ref()).find(name).context("it is not installed"));
+    let key = Path::new(HOME).join(HOST_KEY);
+    if !key.exists() {
+        key.parent().map_or(Ok(()), fs::create_dir_all)?;
+        output(Command::new(keygen?).args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(&key))?;
+    }
+    bail!("it ended: {}", Command::new(server?).args(["-D", "-e", "-f", CONFIG]).status()?)
+}

@@ -1,0 +1,56 @@
+//! Reads proxies' access logs.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use palisade_policies::text::printable;
+use palisade_proxy::Destination;
+use serde_json::Value;
+
+use super::station::{LOG_FILE, Station};
+use crate::lines::Lines;
+
+/// A line of the JSON log.
+pub(crate) struct Record(pub(crate) Value);
+
+#[derive(Default)]
+pub(crate) struct Reader(Lines);
+
+impl Reader {
+    /// What has been logged since the last call, the oldest first.
+    pub(crate) fn new_records(&mut self, stations: &[Station]) -> Vec<Record> {
+        let files = [&format!("{LOG_FILE}.1"), LOG_FILE];
+        let lines = stations.iter().flat_map(|station| self.0.read::<Value>(&station.log, &files));
+        let mut records: Vec<Record> = lines.filter(Value::is_object).map(Record).collect();
+        records.sort_by_key(Record::time);
+        records
+    }
+}
+
+impl Record {
+    fn time(&self) -> Option<Timestamp> {
+        Timestamp::from_millisecond((self.0["time"].as_f64()? * 1000.0) as i64).ok()
+    }
+
+    pub(crate) fn is_denied(&self) -> bool {
+        self.0["verdict"] == "denied"
+    }
+
+    pub(super) fn destination(&self) -> Option<Destination> {
+        let host = palisade_policies::hosts::parse_authority(self.0["host"].as_str()?).ok()?.0;
+        Some(Destination { host, port: self.0["port"].as_u64()?.try_into().ok()? })
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = |key: &str| self.0[key].as_str().unwrap_or_default();
+        let verdict = if self.is_denied() { "DENIED" } else { text("verdict") };
+        let place = self.destination().map_or("-".into(), |destination| destination.to_string());
+        let why =
+            [text("detail"), text("entry"), text("rule")].into_iter().find(|text| !text.is_empty()).unwrap_or_default();
+        let (time, method, path) = (self.time().unwrap_or_default(), text("method"), text("path"));
+        let why = why.strip_prefix(&place).unwrap_or(why).trim_start();
+        f.write_str(&printable(&format!("{verdict:7} {time:.0} {} {method} {place}{path} ({why})", self.0["status"])))
+    }
+}

@@ -1,0 +1,57 @@
+//! Where one proxy finds its lists and keeps its log. No sandbox sees either.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::containers::files::write_if_changed;
+use crate::plan::egress::Egress;
+use crate::proxy_service::{read_list, read_ranges};
+use crate::state;
+
+pub(crate) const LIST_FILE: &str = "allow.txt";
+pub(crate) const ADDRESSES_FILE: &str = "addresses.txt";
+pub(crate) const LOG_FILE: &str = "access.jsonl";
+const VARIABLES_FILE: &str = "variables.json";
+
+/// Folders, because a mounted file keeps its old content when it is replaced.
+pub(crate) struct Station {
+    pub(crate) lists: PathBuf,
+    pub(crate) log: PathBuf,
+}
+
+impl Station {
+    pub(crate) const ROTATE_AT: u64 = 8 * 1024 * 1024;
+
+    pub(super) fn in_folder(folder: &Path) -> Self {
+        Self { lists: folder.join("lists"), log: folder.join("log") }
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.lists.join(LIST_FILE).exists()
+    }
+
+    pub(crate) fn write(&self, egress: &Egress) -> Result<()> {
+        state::shared_directory(&self.log)?;
+        write_if_changed(&self.lists.join(VARIABLES_FILE), &serde_json::to_string(&egress.environment)?)?;
+        write_if_changed(
+            &self.lists.join(ADDRESSES_FILE),
+            &String::from_iter(egress.addresses.iter().map(|range| format!("{range}\n"))),
+        )?;
+        write_if_changed(&self.lists.join(LIST_FILE), &egress.list.to_string())
+    }
+
+    /// What was written last.
+    pub(crate) fn read(&self) -> Result<Egress> {
+        Ok(Egress {
+            list: read_list(&self.lists.join(LIST_FILE))?,
+            addresses: read_ranges(&self.lists.join(ADDRESSES_FILE))?,
+            environment: self.variables()?,
+        })
+    }
+
+    /// Those that pass the registries' addresses into a sandbox.
+    pub(crate) fn variables(&self) -> Result<Vec<(String, String)>> {
+        Ok(state::read_json(&self.lists.join(VARIABLES_FILE))?.unwrap_or_default())
+    }
+}

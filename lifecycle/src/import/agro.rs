@@ -1,0 +1,193 @@
+//! Adopts an `agro.json`, or a whole entry of AGRO's registry, as a long-lived sandbox. AGRO's files are only read.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use palisade_policies::hosts::Entry as HostEntry;
+use palisade_policies::settings::{EgressMode, ImageMode, Runtime, Settings};
+use palisade_policies::text;
+use serde_json::Value;
+
+use crate::containers::{Engine, Kind};
+use crate::plan::egress::preset;
+use crate::proxy_service::read_list;
+use crate::sandboxes::{Entry, Name, take_turn};
+use crate::secrets::{Key, Secret, Store};
+use crate::{host, report, settings, state};
+
+/// The second is from before AGRO had that name.
+const FILE_NAMES: [&str; 2] = ["agro.json", "oh.json"];
+const HOST_LIST: &str = "egress-allow.txt";
+const SIZE_LIMIT: u64 = 1024 * 1024;
+/// These mean the same here.
+const CARRIED: &str = "checkout timezone git.userName git.userEmail storage.homePath access.ssh access.sshPort \
+    access.sshPasswordAuth access.sshAuthorizedKeys access.dockerSocket access.egress access.egressAllow image.ref \
+    image.pullPolicy langfuse.enabled langfuse.baseUrl langfuse.environment langfuse.userId composeOverrides";
+const CONVERTED: &str = "version name runtime repo image.mode";
+
+pub(crate) struct Adoption {
+    pub(crate) name: Name,
+    pub(crate) settings: Settings,
+    pub(crate) secrets: Vec<(Key, Secret)>,
+    /// What the operator should know, a line each.
+    pub(crate) notes: Vec<String>,
+    /// A project's file may have come with a clone.
+    pub(crate) is_from_registry: bool,
+    /// Copies for what has no counterpart here: each file's name and text.
+    originals: Vec<(&'static str, String)>,
+}
+
+/// AGRO's settings file at `path`, which names that file or its folder.
+pub(crate) fn file_at(path: &Path) -> Option<PathBuf> {
+    let is_named = FILE_NAMES.iter().any(|name| path.ends_with(name));
+    if is_named { Some(path.into()) } else { FILE_NAMES.iter().map(|name| path.join(name)).find(|file| file.is_file()) }
+}
+
+pub(crate) fn read(file: &Path, new_name: Option<Name>) -> Result<Adoption> {
+    let (shown, folder) = (report::path(file), file.parent().unwrap_or(file));
+    let source = text::read(file, SIZE_LIMIT).with_context(|| format!("cannot read {shown}"))?;
+    let document: serde_json::Map<String, Value> = serde_json::from_str(&source).with_context(|| shown.clone())?;
+    let document = Value::Object(document);
+    let get = |field: &str| document.pointer(&format!("/{}", field.replace('.', "/")));
+    ensure!(get("version").is_none_or(|version| *version == 1), "{shown}: version must be 1");
+    ensure!(
+        get("runtime").is_none_or(|runtime| runtime == "docker"),
+        "{shown}: only a sandbox on docker can be adopted"
+    );
+    let is_from_registry = folder.parent().is_some_and(|parent| parent.ends_with("sandboxes"));
+    let old_name = get("name").and_then(Value::as_str).filter(|name| !name.is_empty()).map(String::from);
+    let old_name = old_name.unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into());
+    let name = match new_name.map_or_else(|| old_name.parse(), Ok) {
+        Ok(name) => name,
+        Err(problem) => bail!("{old_name:?} cannot be a sandbox's name: {problem}; give one with --name"),
+    };
+
+    let mut settings = Settings::default();
+    let checkout = get("checkout").or(get("repo"));
+    for field in CARRIED.split_whitespace() {
+        let Some(value) = if field == "checkout" { checkout } else { get(field) }.filter(|value| *value != "") else {
+            continue;
+        };
+        let value = toml::Value::try_from(value).ok().with_context(|| format!("{shown}: {field} cannot be null"))?;
+        settings = settings::with_field(&settings, field, Some(value)).with_context(|| format!("{shown}: {field}"))?;
+    }
+    (settings.name, settings.runtime) = (Some(name.to_string()), Some(Runtime::Docker));
+    // AGRO's container has the plain name, and stays.
+    settings.container_name = Some(format!("palisade-{name}"));
+    let paths =
+        settings.compose_overrides.iter_mut().chain(&mut settings.checkout).chain(&mut settings.storage.home_path);
+    paths.for_each(|path| *path = host::resolve(&folder.join(&*path)));
+    settings.timezone.get_or_insert("America/Los_Angeles".into());
+
+    let mut adoption = Adoption {
+        name,
+        settings,
+        secrets: Vec::new(),
+        notes: Vec::new(),
+        is_from_registry,
+        originals: vec![(FILE_NAMES[0], source)],
+    };
+    adoption.take_hosts(folder)?;
+    adoption.take_secrets(folder)?;
+    adoption.take_from_engine(&old_name);
+    let unconverted = unconverted(&document, "");
+    if !unconverted.is_empty() {
+        adoption
+            .notes
+            .push(format!("without a counterpart here, and kept in the entry's imported/: {}", unconverted.join(", ")));
+    }
+    Ok(adoption)
+}
+
+fn unconverted(table: &Value, prefix: &str) -> Vec<String> {
+    let is_known =
+        |field: &str| CARRIED.split_whitespace().chain(CONVERTED.split_whitespace()).any(|known| known == field);
+    let fields = table.as_object().into_iter().flatten().map(|(key, value)| (format!("{prefix}{key}"), value));
+    let of = |(field, value): (String, &Value)| {
+        if value.is_object() { unconverted(value, &format!("{field}.")) } else { vec![field] }
+    };
+    fields.filter(|(field, _)| !is_known(field)).flat_map(of).collect()
+}
+
+impl Adoption {
+    /// Exactly what AGRO allowed: our own default hosts are left out.
+    fn take_hosts(&mut self, folder: &Path) -> Result<()> {
+        let access = &mut self.settings.access;
+        if *access.egress.get_or_insert(EgressMode::Open) == EgressMode::Open {
+            let name = &self.name;
+            self.notes.push(format!("its egress is open, as in AGRO; to close it: palisade config set access.egress allowlist --sandbox {name}"));
+            return Ok(());
+        }
+        let listed: Vec<HostEntry> = if folder.join(HOST_LIST).exists() {
+            let list = read_list(&folder.join(HOST_LIST))?;
+            access.egress_deny = list.deny;
+            list.allow
+        } else {
+            ["github", "npm", "anthropic"].into_iter().filter_map(preset).collect()
+        };
+        let new: Vec<_> = listed.into_iter().filter(|entry| !access.egress_allow.contains(entry)).collect();
+        access.egress_allow.extend(new);
+        access.egress_defaults = Some(false);
+        Ok(())
+    }
+
+    /// A project's `.env` holds the project's own secrets too, and a sandbox is given all of its entry's.
+    fn take_secrets(&mut self, folder: &Path) -> Result<()> {
+        const AGROS: &str = "GH_TOKEN XAI_API_KEY META_API_KEY SANDBOX_PASSWORD PI_SLACK_APP_TOKEN PI_SLACK_BOT_TOKEN \
+            LANGFUSE_PUBLIC_KEY LANGFUSE_SECRET_KEY TYPESAFE_API_KEY";
+        let stores = [folder, &folder.join(".devcontainer")].map(Store::at);
+        let Some(store) = stores.iter().find(|store| store.path().exists()) else { return Ok(()) };
+        let (parsed, shown) = (store.read()?, report::path(&store.path()));
+        self.notes.extend(
+            parsed.unreadable_lines.iter().map(|line| format!("{shown}:{line} is not KEY=value, and was left there")),
+        );
+        let is_taken = |(key, _): &(Key, Secret)| {
+            self.is_from_registry || AGROS.split_whitespace().any(|known| known == key.as_str())
+        };
+        let (taken, left): (Vec<_>, Vec<_>) = parsed.secrets.into_iter().partition(is_taken);
+        if !left.is_empty() {
+            let names = Vec::from_iter(left.iter().map(|(key, _)| key.to_string()));
+            self.notes.push(format!("left in {shown}, since they are not AGRO's: {}", report::some_of(&names, 8)));
+        }
+        self.secrets = taken;
+        Ok(())
+    }
+
+    /// The home volume, and the image where the file names none.
+    fn take_from_engine(&mut self, old_name: &str) {
+        let (engine, volume) = (Engine { kind: Kind::Docker }, format!("{old_name}_workspace"));
+        // If the engine cannot say, a start fails rather than hide the old home behind an empty one.
+        let may_exist = engine.inspect("volume", &volume).map_or(self.is_from_registry, |found| found.is_some());
+        if self.settings.storage.home_path.is_none() && may_exist {
+            self.notes
+                .push(format!("its home stays in the volume {volume}; stop AGRO's sandbox before you start this one"));
+            self.settings.storage.home_volume = Some(volume);
+        }
+        let image = &mut self.settings.image;
+        let running_on = || Some(engine.inspect("container", old_name).ok()??["Config"]["Image"].as_str()?.to_owned());
+        image.reference = image.reference.take().or_else(running_on);
+        image.mode = image.reference.as_ref().map(|_| ImageMode::Image);
+        if image.reference.is_none() {
+            self.notes
+                .push("it names no image, and has no container to take one from, so it gets Palisade's default".into());
+        }
+    }
+
+    /// The settings come last: until they are there, there is no entry.
+    pub(crate) fn store(&self, entry: &Entry) -> Result<()> {
+        let _turn = take_turn(entry)?;
+        ensure!(
+            !entry.exists(),
+            "there is a sandbox named {} already; give this one another name with --name",
+            entry.name
+        );
+        let imported = state::private_directory(entry.folder.join("imported"))?;
+        self.originals
+            .iter()
+            .try_for_each(|(name, text)| state::write(&imported.join(name), text.as_bytes(), 0o600))?;
+        if !self.secrets.is_empty() {
+            Store::at(&entry.folder).set(&self.secrets)?;
+        }
+        settings::add(&entry.settings_file(), self.settings.clone())
+    }
+}

@@ -1,0 +1,165 @@
+//! The record of a sandbox's last good start, and how the present differs from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use palisade_policies::settings::Settings;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Entry, Layers, Sandbox};
+use crate::containers::inside::Address;
+use crate::containers::{Kind, User, files};
+use crate::{settings, state};
+
+const FILE: &str = "applied.json";
+
+/// Digests, by what they are of.
+type Digests = BTreeMap<String, String>;
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Applied {
+    pub(super) version: u32,
+    pub(crate) engine: Kind,
+    pub(crate) container: String,
+    pub(crate) image: String,
+    pub(super) image_id: String,
+    pub(crate) helper_image: String,
+    pub(crate) user: User,
+    /// Where the sandbox finds the proxy. `None` where egress is open.
+    pub(crate) proxy: Option<Address>,
+    pub(crate) published: BTreeSet<u16>,
+    pub(crate) ssh_port: Option<u16>,
+    pub(super) takes_password: bool,
+    pub(super) passed_variables: Vec<String>,
+    pub(super) overrides: Vec<PathBuf>,
+    pub(crate) checkout: Option<Checkout>,
+    #[serde(flatten)]
+    pub(super) seal: Seal,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Checkout {
+    pub(crate) root: PathBuf,
+    /// What is mounted from it.
+    pub(super) sources: Vec<PathBuf>,
+    pub(super) protected: Vec<PathBuf>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+pub(super) struct Seal {
+    pub(super) settings: Digests,
+    files: Digests,
+    containers: Digests,
+}
+
+impl Applied {
+    pub(crate) fn read(entry: &Entry) -> Result<Option<Self>> {
+        let applied: Option<Self> = state::read_json(&entry.generated().join(FILE))?;
+        ensure!(
+            applied.as_ref().is_none_or(|applied| applied.version == 1),
+            "a newer palisade started {}; upgrade this one",
+            entry.name
+        );
+        Ok(applied)
+    }
+
+    /// Whether a running proxy can take on a change to `field`.
+    pub(crate) fn is_reloaded(field: &str) -> bool {
+        ["access.egressAllow", "access.egressDeny", "access.egressDefaults", "access.allowAddresses"].contains(&field)
+    }
+
+    /// Notes the files and containers as they are now, and stores the record.
+    pub(super) fn store(&mut self, entry: &Entry, services: &[(String, Value)]) -> Result<()> {
+        self.seal.containers = of_containers(services);
+        self.seal.files = of_files(entry)?;
+        state::write_json(&entry.generated().join(FILE), self)
+    }
+
+    /// Notes that the proxy's lists now follow `settings`. Any other drift stays visible.
+    pub(super) fn store_reloaded(&mut self, entry: &Entry, settings: &Settings) -> Result<()> {
+        let update = |sealed: &mut Digests, now: Digests, is_reloaded: fn(&str) -> bool| {
+            sealed.retain(|name, _| !is_reloaded(name));
+            sealed.extend(now.into_iter().filter(|(name, _)| is_reloaded(name)));
+        };
+        update(&mut self.seal.settings, of_settings(settings)?, Self::is_reloaded);
+        update(&mut self.seal.files, of_files(entry)?, |file| file.starts_with("lists/"));
+        state::write_json(&entry.generated().join(FILE), self)
+    }
+
+    /// The settings that have changed since.
+    pub(crate) fn pending(&self, entry: &Entry) -> Result<Vec<String>> {
+        Ok(differences(&self.seal.settings, &of_settings(&Layers::of(entry)?.load_trusted()?)?))
+    }
+
+    /// Whether a container that Compose would leave as it is was changed by other means.
+    pub(super) fn was_tampered_with(&self, services: &[(String, Value)]) -> bool {
+        let is_present = |name: &String| services.iter().any(|(service, _)| name.starts_with(&format!("{service} ")));
+        differences(&self.seal.containers, &of_containers(services)).iter().any(is_present)
+    }
+
+    /// A line for each kind of thing that is no longer as it was started.
+    pub(crate) fn drift(&self, sandbox: &Sandbox) -> Result<Vec<String>> {
+        let kinds = [
+            ("settings not applied", self.pending(&sandbox.entry)?),
+            ("generated files changed", differences(&self.seal.files, &of_files(&sandbox.entry)?)),
+            ("containers changed", differences(&self.seal.containers, &of_containers(&sandbox.services()?))),
+        ];
+        let changed = kinds.into_iter().filter(|(_, names)| !names.is_empty());
+        Ok(changed.map(|(kind, names)| format!("{kind}: {}", crate::report::some_of(&names, 5))).collect())
+    }
+}
+
+fn differences(before: &Digests, now: &Digests) -> Vec<String> {
+    let names: BTreeSet<&String> = before.keys().chain(now.keys()).collect();
+    names.into_iter().filter(|name| before.get(*name) != now.get(*name)).cloned().collect()
+}
+
+fn digest(bytes: impl AsRef<[u8]>) -> String {
+    state::digest(bytes.as_ref())[..16].into()
+}
+
+pub(super) fn of_settings(settings: &Settings) -> Result<Digests> {
+    Ok(settings::fields(settings)?.into_iter().map(|(field, value)| (field, digest(value.to_string()))).collect())
+}
+
+fn of_files(entry: &Entry) -> Result<Digests> {
+    let top = entry.generated();
+    let names =
+        files::below(&top)?.into_iter().filter(|name| name != FILE && !name.to_string_lossy().contains(".palisade-"));
+    names.map(|name| Ok((name.to_string_lossy().into(), digest(fs::read(top.join(&name))?)))).collect()
+}
+
+/// Of what stays the same while a container is stopped and started.
+fn of_containers(services: &[(String, Value)]) -> Digests {
+    let mut digests = Digests::new();
+    for (service, it) in services {
+        let networks: Value =
+            it["NetworkSettings"]["Networks"].as_object().into_iter().flat_map(|all| all.keys().cloned()).collect();
+        let mounts = it["Mounts"].as_array().into_iter().flatten();
+        let mounts: Value =
+            mounts.map(|mount| format!("{} {} {}", mount["Destination"], mount["Source"], mount["RW"])).collect();
+        let facts =
+            [("Image", &it["Image"]), ("User", &it["Config"]["User"]), ("Entrypoint", &it["Config"]["Entrypoint"])];
+        let limits = it["HostConfig"].as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), value));
+        let all = facts.into_iter().chain([("Networks", &networks), ("Mounts", &mounts)]).chain(limits);
+        digests.extend(all.filter_map(|(key, value)| Some((format!("{service} {key}"), digest(canonical(value)?)))));
+    }
+    digests
+}
+
+/// Engines spell "nothing" in several ways, and keep no order in their lists.
+fn canonical(value: &Value) -> Option<String> {
+    let parts: BTreeSet<String> = match value {
+        Value::Array(items) => items.iter().filter_map(canonical).collect(),
+        Value::Object(fields) => {
+            fields.iter().filter_map(|(key, value)| Some(format!("{key}={}", canonical(value)?))).collect()
+        }
+        _ if value.is_null() || *value == false || *value == 0 || *value == "" => return None,
+        _ => return Some(value.to_string()),
+    };
+    (!parts.is_empty()).then(|| format!("{parts:?}"))
+}

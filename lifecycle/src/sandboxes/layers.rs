@@ -1,0 +1,52 @@
+//! The settings of a long-lived sandbox, from every layer.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use palisade_policies::guard::Level;
+use palisade_policies::settings::{Settings, Sources};
+
+use super::Entry;
+use crate::settings;
+
+pub(crate) struct Layers {
+    sources: Sources,
+    /// Free of links.
+    pub(crate) checkout: Option<PathBuf>,
+}
+
+impl Layers {
+    pub(crate) fn of(entry: &Entry) -> Result<Self> {
+        Self::with(entry, &entry.settings_file())
+    }
+
+    /// With `file` in the place of the entry's own.
+    pub(super) fn with(entry: &Entry, file: &Path) -> Result<Self> {
+        let own = settings::load(Sources::only(file), Settings::default())?;
+        let checkout = own.checkout.and_then(|checkout| entry.locate(&checkout));
+        let mut sources = Sources::discover(checkout.as_deref().unwrap_or(&entry.folder));
+        sources.project.take_if(|_| checkout.is_none());
+        sources.trusted.push(file.to_owned());
+        Ok(Self { sources, checkout })
+    }
+
+    pub(crate) fn into_sources(self) -> Sources {
+        self.sources
+    }
+
+    /// It may ask the operator about the checkout's own file.
+    pub(crate) fn load(&self) -> Result<Settings> {
+        settings::load(self.sources.clone(), built_in())
+    }
+
+    /// Without whatever the checkout's own file would loosen.
+    pub(crate) fn load_trusted(&self) -> Result<Settings> {
+        settings::load_trusted(&self.sources, built_in())
+    }
+}
+
+pub(super) fn built_in() -> Settings {
+    let mut settings = Settings::default();
+    settings.guard.level = Some(Level::Strict);
+    settings
+}

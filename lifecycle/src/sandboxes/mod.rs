@@ -1,0 +1,256 @@
+//! Long-lived sandboxes: an entry in the registry, and a Compose project that is kept in line with its settings.
+
+mod applied;
+mod apply;
+mod blueprint;
+pub(crate) mod checkout;
+mod devcontainer;
+mod journal;
+mod layers;
+pub(crate) mod overlay;
+mod preflight;
+pub(crate) mod reach;
+mod registry;
+pub(crate) mod shell;
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::{fmt, fs};
+
+use anyhow::{Context, Result, bail};
+use palisade_policies::text::printable;
+use serde_json::Value;
+
+pub(crate) use self::applied::Applied;
+pub(crate) use self::apply::{Change, Started, apply, apply_to_existing};
+pub(crate) use self::journal::{MEND_VERB, mend_abandoned, mend_later, take_turn};
+pub(crate) use self::layers::Layers;
+pub(crate) use self::preflight::require_same_home;
+pub(crate) use self::registry::{Entry, Name, Registry, Turn};
+use crate::containers::compose::services::SANDBOX;
+use crate::containers::compose::{Compose, Selection};
+use crate::containers::files::Files;
+use crate::containers::{Engine, Kind, OWNER_LABEL, image};
+use crate::host::Host;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Status {
+    Ready,
+    Starting,
+    Stopped,
+    Failed,
+    Absent,
+    /// The engine does not answer.
+    Unknown,
+}
+
+impl Status {
+    fn of(container: Option<&Value>) -> Self {
+        match container.map(|container| container["State"]["Status"].as_str().unwrap_or_default()) {
+            None => Self::Absent,
+            Some("running") => Self::Ready,
+            Some("created" | "restarting" | "initialized") => Self::Starting,
+            Some("paused" | "removing" | "exited" | "stopped" | "stopping") => Self::Stopped,
+            Some(_) => Self::Failed,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Ready => "ready",
+            Self::Starting => "starting",
+            Self::Stopped => "stopped",
+            Self::Failed => "failed",
+            Self::Absent => "absent",
+            Self::Unknown => "unknown",
+        })
+    }
+}
+
+pub(crate) struct Sandbox {
+    pub(crate) entry: Entry,
+    pub(crate) engine: Engine,
+}
+
+impl Sandbox {
+    /// Settings that cannot be read do not keep a sandbox from being stopped or destroyed.
+    pub(crate) fn of(entry: Entry) -> Result<Self> {
+        let kind = match Applied::read(&entry) {
+            Ok(Some(applied)) => applied.engine,
+            _ => Kind::of(entry.own_settings()?.runtime)?,
+        };
+        Ok(Self { entry, engine: Engine { kind } })
+    }
+
+    /// As [`Self::of`], and fails with the remedy if the engine does not answer.
+    pub(crate) fn connect(entry: Entry) -> Result<Self> {
+        let sandbox = Self::of(entry)?;
+        Engine::connect(sandbox.engine.kind)?;
+        Ok(sandbox)
+    }
+
+    pub(crate) fn project(&self) -> String {
+        format!("palisade-{}", self.entry.name)
+    }
+
+    fn compose_file(&self) -> PathBuf {
+        self.entry.generated().join("compose.json")
+    }
+
+    fn selection(&self, overrides: &[PathBuf]) -> Selection {
+        Selection {
+            name: self.project(),
+            directory: self.entry.folder.clone(),
+            files: [self.compose_file()].into_iter().chain(overrides.iter().cloned()).collect(),
+            variables: Files::empty_file_in(&self.entry.generated()),
+        }
+    }
+
+    fn owns(&self, labels: &Value) -> bool {
+        labels[OWNER_LABEL].as_str().is_some_and(|owner| Path::new(owner) == self.entry.folder)
+    }
+
+    /// Its containers, by service. Names are shared by everyone who uses the engine, so another's are an error.
+    pub(crate) fn services(&self) -> Result<Vec<(String, Value)>> {
+        let services = self.engine.services(&self.project())?;
+        if services.iter().any(|(service, it)| service == SANDBOX && !self.owns(&it["Config"]["Labels"])) {
+            bail!(
+                "the Compose project {} exists and is not this sandbox's; choose another name with --name",
+                self.project()
+            );
+        }
+        Ok(services)
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        let Ok(Some(applied)) = Applied::read(&self.entry) else { return Status::Absent };
+        self.engine.inspect("container", &applied.container).map_or(Status::Unknown, |container| {
+            Status::of(container.as_ref().filter(|container| self.owns(&container["Config"]["Labels"])))
+        })
+    }
+
+    pub(crate) fn applied(&self) -> Result<Applied> {
+        let name = &self.entry.name;
+        Applied::read(&self.entry)?
+            .with_context(|| format!("{name} has never been started; start it: palisade start {name}"))
+    }
+
+    /// Runs a Compose verb for the operator. What a container printed may be in its output, so that is made safe.
+    pub(crate) fn pass_on(&self, arguments: &[OsString]) -> Result<ExitStatus> {
+        let mut overrides = self.applied()?.overrides;
+        overrides.retain(|file| file.exists());
+        self.services()?;
+        let compose = Compose::find(self.engine)?;
+        let mut command = compose.command(&self.selection(&overrides))?;
+        let ((output, to_output), (errors, to_errors)) = (io::pipe()?, io::pipe()?);
+        let mut child = command.args(arguments).stdout(to_output).stderr(to_errors).spawn()?;
+        drop(command);
+        let copied = std::thread::scope(|scope| {
+            scope.spawn(|| copy_printable(errors, io::stderr()));
+            copy_printable(output, io::stdout()).inspect_err(|_| drop(child.kill()))
+        });
+        let status = child.wait()?;
+        Ok(copied.map(|()| status)?)
+    }
+
+    /// The containers stay, with what root installed in them.
+    pub(crate) fn stop(&self, host: &Host, _: &Turn) -> Result<()> {
+        self.stop_containers()?;
+        Applied::read(&self.entry)?.map_or(Ok(()), |applied| checkout::close(host, &self.entry, &applied))
+    }
+
+    fn stop_containers(&self) -> Result<()> {
+        let services = self.services()?;
+        let running = services.iter().filter(|(_, it)| it["State"]["Status"] != "exited");
+        let ids: Vec<&str> = running.filter_map(|(_, it)| it["Id"].as_str()).collect();
+        if !ids.is_empty() {
+            self.engine.output(&[&["stop"], ids.as_slice()].concat())?;
+        }
+        Ok(())
+    }
+
+    /// The volumes that [`Self::destroy`] would delete.
+    pub(crate) fn volumes(&self) -> Result<Vec<String>> {
+        let mut volumes = Vec::new();
+        for name in self.engine.members("volume", &self.project())? {
+            let Some(volume) = self.engine.inspect("volume", &name)? else { continue };
+            if volume["Labels"].get(OWNER_LABEL).is_some() && !self.owns(&volume["Labels"]) {
+                bail!("the volume {name} exists and is not this sandbox's; choose another name with --name");
+            }
+            volumes.push(name);
+        }
+        Ok(volumes)
+    }
+
+    /// An engine finishes what it was asked for, although whoever asked has been killed.
+    fn let_the_engine_settle(&self) -> Result<()> {
+        let look = || {
+            let states =
+                self.services().ok()?.into_iter().map(|(_, it)| (it["Id"].clone(), it["State"]["Status"].clone()));
+            Some((Vec::from_iter(states), self.engine.members("network", &self.project()).ok()?))
+        };
+        let mut before = look();
+        for _ in 0..10 {
+            std::thread::sleep(std::time::Duration::from_millis(600));
+            if std::mem::replace(&mut before, look()) == before {
+                break;
+            }
+        }
+        self.services().map(drop)
+    }
+
+    /// By their labels, so it needs no file, and finds what a start that was cut short has left.
+    fn remove_from_engine(&self, kept_volumes: &[String]) -> Result<()> {
+        let id = |(_, container): &(String, Value)| container["Id"].as_str().map(String::from);
+        let containers = self.services()?.iter().filter_map(id).collect();
+        let volumes = self.volumes()?.into_iter().filter(|name| !kept_volumes.contains(name)).collect();
+        let networks = self.engine.members("network", &self.project())?;
+        if self.engine.kind == Kind::Podman {
+            // Its `rm` would stop them one after another.
+            self.stop_containers()?;
+        }
+        let removals: [(&str, Vec<String>); 3] =
+            [("rm --force --volumes", containers), ("network rm", networks), ("volume rm", volumes)];
+        for (verb, names) in removals.iter().filter(|(_, names)| !names.is_empty()) {
+            self.engine.output(&Vec::from_iter(verb.split(' ').chain(names.iter().map(String::as_str))))?;
+        }
+        image::remove_own(self.engine, self.entry.name.as_str(), &[])
+    }
+
+    /// It takes the turn itself, and mends nothing first, so it is the way out of any state.
+    pub(crate) fn destroy(&self, host: &Host, first: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _turn = self.entry.wait_for_turn()?;
+        anyhow::ensure!(self.entry.folder.exists(), "{} was destroyed by another command", self.entry.name);
+        first()?;
+        self.remove_from_engine(&[])?;
+        let audited = Applied::read(&self.entry)
+            .ok()
+            .flatten()
+            .map_or(Ok(()), |applied| checkout::close(host, &self.entry, &applied));
+        remove_folder(&self.entry)?;
+        audited
+    }
+}
+
+/// The entry is gone in one step, whatever becomes of its files.
+fn remove_folder(entry: &Entry) -> Result<()> {
+    let aside = tempfile::Builder::new().prefix(".removed-").tempdir_in(entry.folder.with_file_name(""))?;
+    fs::rename(&entry.folder, aside.path().join("entry"))
+        .with_context(|| format!("cannot remove {}", entry.folder.display()))?;
+    let place = aside.path().to_owned();
+    aside
+        .close()
+        .unwrap_or_else(|error| crate::report::say(format_args!("cannot remove {}: {error}", place.display())));
+    Ok(())
+}
+
+fn copy_printable(from: impl io::Read, mut to: impl Write) -> io::Result<()> {
+    for line in BufReader::new(from).split(b'\n') {
+        writeln!(to, "{}", printable(&String::from_utf8_lossy(&line?).trim_end_matches('\r').replace('\t', "    ")))?;
+    }
+    Ok(())
+}

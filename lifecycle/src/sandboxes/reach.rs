@@ -1,0 +1,92 @@
+//! What a container may reach, and how its proxy is told.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use palisade_policies::hosts::parse_authority;
+use palisade_policies::settings::AccessSettings;
+
+use super::{Applied, Layers, Sandbox, Status, Turn};
+use crate::agents::Agent;
+use crate::containers::compose::services::{ADMIN, PROXY};
+use crate::containers::{Engine, Kind, image};
+use crate::plan::egress::{Egress, is_loopback, preset};
+use crate::state::StateHome;
+use crate::{presets, proxy_image, report};
+
+/// `@apt` is what `image` uses, where there is one to ask.
+pub(crate) fn resolve(
+    access: &AccessSettings,
+    image: Option<(Engine, &str)>,
+    checkout: Option<&Path>,
+    state: &StateHome,
+) -> Result<Egress> {
+    let mut access = access.clone();
+    let is_apt = |entry: &_| preset("apt").as_ref() == Some(entry);
+    if let Some((engine, image)) = image.filter(|_| access.egress_allow.iter().chain(&access.egress_deny).any(is_apt)) {
+        let mirrors = image::apt_mirrors(engine, image).unwrap_or_else(|error| {
+            report::say(format_args!("@apt: {error:#}"));
+            Vec::new()
+        });
+        for list in
+            [&mut access.egress_allow, &mut access.egress_deny].into_iter().filter(|list| list.iter().any(is_apt))
+        {
+            list.retain(|entry| !is_apt(entry));
+            list.extend(mirrors.clone());
+        }
+    }
+    let lock_files = checkout.map(presets::for_lock_files).unwrap_or_default();
+    let defaults = Agent::ALL.iter().filter_map(|agent| agent.hosts()).chain(preset("npm")).chain(lock_files).collect();
+    let egress = Egress::resolve(&access, defaults, state, &Vec::from_iter(checkout.map(Path::to_owned)))?;
+    egress.policy()?;
+    Ok(egress)
+}
+
+/// `place` is the flag that takes `palisade egress` to this proxy.
+pub(super) fn proxy_options(kind: Kind, place: &str, egress: &Egress) -> Result<Vec<String>> {
+    let allow = format!("palisade egress allow {place}");
+    let mut options = vec![format!("--allow-hint={allow}"), format!("--address-hint={allow} --address")];
+    let Some(parent) = egress.parent()? else { return Ok(options) };
+    if parent.has_credentials() {
+        bail!("your proxy variables hold a password, which would show in `{kind} inspect`; use `palisade run`");
+    }
+    if kind == Kind::Docker && is_loopback(&parse_authority(&parent.to_string())?.0) {
+        bail!(
+            "your proxy variables name {parent}, and a container cannot reach this machine's loopback; \
+             set HTTPS_PROXY to an address that it can reach, or use `palisade run`"
+        );
+    }
+    options.push(format!("--parent=http://{parent}"));
+    options.extend(parent.exceptions().into_iter().flatten().map(|entry| format!("--parent-except={entry}")));
+    Ok(options)
+}
+
+impl Sandbox {
+    pub(crate) fn require_proxy(&self) -> Result<Applied> {
+        let (applied, name) = (self.applied()?, &self.entry.name);
+        let kind = self.engine.kind;
+        anyhow::ensure!(
+            applied.proxy.is_some(),
+            "{name} has open egress, and so no proxy; to give it one: palisade sandbox install {kind} --name {name} --egress allowlist"
+        );
+        Ok(applied)
+    }
+
+    /// Brings the lists in line with the settings. Tells whether a running proxy has taken them on.
+    pub(crate) fn reload_lists(&self, state: &StateHome, _: &Turn) -> Result<bool> {
+        let (mut applied, layers) = (self.require_proxy()?, Layers::of(&self.entry)?);
+        let image = Some((self.engine, applied.image_id.as_str()));
+        self.entry.station().write(&resolve(&layers.load()?.access, image, layers.checkout.as_deref(), state)?)?;
+        applied.store_reloaded(&self.entry, &layers.load_trusted()?)?;
+        self.tell_proxy()
+    }
+
+    /// It would notice by itself, but only after a moment.
+    pub(super) fn tell_proxy(&self) -> Result<bool> {
+        let services = self.services()?;
+        let proxy = services.iter().find(|(service, it)| service == PROXY && Status::of(Some(it)) == Status::Ready);
+        let Some(id) = proxy.and_then(|(_, it)| it["Id"].as_str()) else { return Ok(false) };
+        let told = self.engine.output(&["exec", id, proxy_image::BINARY, "proxy", "reload", "--admin", ADMIN]);
+        told.map(|_| true).context("the proxy did not take the new list")
+    }
+}

@@ -1,0 +1,174 @@
+//! The long-lived sandboxes: one folder each under `sandboxes/` in the state home.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail};
+use palisade_policies::settings::{FILE_NAME, Settings, Sources};
+
+use crate::egress::station::Station;
+use crate::state::{self, StateHome};
+use crate::{host, report, settings};
+
+/// Safe as a folder, a Compose project and part of an image's tag.
+#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) struct Name(String);
+
+impl Name {
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Name {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+        if (1..=48).contains(&text.len()) && text.bytes().all(allowed) && !text.starts_with('-') {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err("a name has up to 48 lower-case letters, digits and dashes, and does not start with a dash")
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+pub(crate) struct Registry(PathBuf);
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) name: Name,
+    pub(crate) folder: PathBuf,
+}
+
+/// Proof that no other command is changing an entry. The kernel ends it when its holders die.
+pub(crate) struct Turn(pub(super) File);
+
+impl Registry {
+    pub(crate) fn open(state: &StateHome) -> Result<Self> {
+        state::private_directory(state.path().join("sandboxes")).map(Self)
+    }
+
+    /// The entry need not exist.
+    pub(crate) fn entry(&self, name: Name) -> Entry {
+        Entry { folder: self.0.join(&name.0), name }
+    }
+
+    /// By name, and with those whose first install has not ended.
+    pub(super) fn folders(&self) -> Result<Vec<Entry>> {
+        let folders = fs::read_dir(&self.0).with_context(|| format!("cannot list {}", self.0.display()))?;
+        let mut names: Vec<Name> =
+            folders.flatten().filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
+        names.sort();
+        Ok(names.into_iter().map(|name| self.entry(name)).collect())
+    }
+
+    pub(crate) fn entries(&self) -> Result<Vec<Entry>> {
+        Ok(self.folders()?.into_iter().filter(Entry::exists).collect())
+    }
+
+    /// The entries whose checkout is the nearest one round `directory`.
+    pub(crate) fn around(&self, directory: &Path) -> Result<Vec<Entry>> {
+        let depth = |entry: &Entry| {
+            let checkout = entry.checkout().ok()?.filter(|checkout| directory.starts_with(checkout))?;
+            Some(checkout.components().count())
+        };
+        let found: Vec<_> = self.entries()?.into_iter().filter_map(|entry| Some((depth(&entry)?, entry))).collect();
+        let nearest = found.iter().map(|(depth, _)| *depth).max();
+        Ok(found.into_iter().filter(|(depth, _)| Some(*depth) == nearest).map(|(_, entry)| entry).collect())
+    }
+
+    /// The named entry, or else the only one, or else the one whose checkout holds the current directory.
+    pub(crate) fn find(&self, wanted: Option<Name>) -> Result<Entry> {
+        if let Some(entry) = wanted.clone().map(|name| self.entry(name)).filter(Entry::exists) {
+            return Ok(entry);
+        }
+        let entries = self.entries()?;
+        let known = report::some_of(&Vec::from_iter(entries.iter().map(|entry| entry.name.to_string())), 50);
+        match (wanted, entries.as_slice()) {
+            (_, []) => bail!("there is no sandbox yet; make one: palisade sandbox install docker"),
+            (Some(name), _) => bail!("there is no sandbox named {name}; there are: {known}"),
+            (None, [only]) => Ok(only.clone()),
+            (None, _) => match self.around(&std::env::current_dir().unwrap_or_default())?.as_slice() {
+                [only] => Ok(only.clone()),
+                _ => bail!("name one of the sandboxes: {known}"),
+            },
+        }
+    }
+
+    /// The first `sbx-N` that is no entry's, that no other command is installing, and that `is_taken` does not object to.
+    pub(crate) fn unused(&self, is_taken: impl Fn(&Name) -> bool) -> Result<(Entry, Turn)> {
+        for entry in (1..10_000).map(|number| self.entry(Name(format!("sbx-{number}")))) {
+            if !entry.folder.exists()
+                && !is_taken(&entry.name)
+                && let Some(turn) = entry.try_turn()?.filter(|_| !entry.folder.exists())
+            {
+                return Ok((entry, turn));
+            }
+        }
+        bail!("choose a name with --name")
+    }
+}
+
+impl Entry {
+    pub(crate) fn settings_file(&self) -> PathBuf {
+        self.folder.join(FILE_NAME)
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.settings_file().is_file()
+    }
+
+    /// What its own file says, without the other layers.
+    pub(crate) fn own_settings(&self) -> Result<Settings> {
+        settings::load(Sources::only(&self.settings_file()), Settings::default())
+    }
+
+    /// Free of links.
+    pub(crate) fn checkout(&self) -> Result<Option<PathBuf>> {
+        Ok(self.own_settings()?.checkout.and_then(|checkout| self.locate(&checkout)))
+    }
+
+    /// A path of its settings: `~` is the home, a relative one starts at the entry, and an empty one is none.
+    pub(crate) fn locate(&self, path: &Path) -> Option<PathBuf> {
+        let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        (!path.as_os_str().is_empty()).then(|| host::resolve(&in_home.unwrap_or_else(|| self.folder.join(path))))
+    }
+
+    /// Everything there is made from the settings.
+    pub(crate) fn generated(&self) -> PathBuf {
+        self.folder.join("generated")
+    }
+
+    pub(crate) fn station(&self) -> Station {
+        Station { lists: self.generated().join("lists"), log: self.folder.join("egress") }
+    }
+
+    /// It lies beside the folder, which `destroy` removes.
+    fn lock_file(&self) -> Result<File> {
+        state::lock_file(&self.folder.with_file_name(format!(".{}.lock", self.name)))
+    }
+
+    pub(super) fn try_turn(&self) -> Result<Option<Turn>> {
+        let file = self.lock_file()?;
+        Ok(file.try_lock().is_ok().then_some(Turn(file)))
+    }
+
+    pub(super) fn wait_for_turn(&self) -> Result<Turn> {
+        if let Some(turn) = self.try_turn()? {
+            return Ok(turn);
+        }
+        report::say(format_args!("waiting for another command on {}", self.name));
+        let file = self.lock_file()?;
+        file.lock().with_context(|| format!("cannot lock {}", self.name))?;
+        Ok(Turn(file))
+    }
+}

@@ -1,0 +1,89 @@
+//! Adopting a sandbox of AGRO's.
+
+use super::lab::Lab;
+use crate::fixture::{Fixture, SECRET};
+
+#[test]
+#[ignore = "needs Docker, Compose and static busybox"]
+fn an_entry_is_adopted_with_its_home() {
+    let lab = Lab::docker("agro", None);
+    lab.host(&format!(
+        r#"mkdir -p ~/.agro/sandboxes/$NAME; cd ~/.agro/sandboxes/$NAME; echo 'GH_TOKEN="{SECRET}"' > .env; echo listed.test > egress-allow.txt
+           echo '{{"version": 1, "access": {{"egress": "allowlist", "egressAllow": [".more.test"]}}}}' > agro.json
+           docker run -d --init --name $NAME -v ${{NAME}}_workspace:/home/sandbox $NAME sh -c 'echo login > /home/sandbox/file; sleep 600'"#
+    ))
+    .ok();
+    let imported = lab.host("palisade config import ~/.agro/sandboxes/$NAME; palisade sandbox list");
+    let beside = lab.inside("true");
+    lab.host("docker stop $NAME").ok();
+    let (used, listed) = (
+        lab.inside("cat ~/file; echo $GH_TOKEN; touch ~/file"),
+        lab.host("palisade egress check listed.test; palisade egress check a.more.test"),
+    );
+    let destroyed = lab.host("palisade destroy --yes");
+    // AGRO's container and volume are still there.
+    lab.host("docker rm $NAME; docker volume rm ${NAME}_workspace").ok();
+    assert!(imported.ok().stdout.contains("docker  absent"), "{imported:#?}");
+    beside.fails().says("runs on the same home");
+    used.ok().prints(&format!("login\n{SECRET}"));
+    listed.ok();
+    destroyed.ok().says("stays");
+}
+
+/// No engine answers.
+fn import(it: &Fixture, arguments: &str) -> crate::fixture::Done {
+    it.host(&format!("DOCKER_HOST=unix://$HOME/none palisade config import {arguments}"))
+}
+
+#[test]
+fn nothing_of_an_entry_is_lost_or_changed() {
+    let it = Fixture::new(None);
+    it.host(&format!(
+        r#"mkdir -p ~/.agro/sandboxes/demo; cd ~/.agro/sandboxes/demo; printf '# keys\r\nGH_TOKEN={SECRET}\r\nOWN = 1\r\n' > .env
+           printf '\357\273\277%s\r\n' '{{"version":1,"name":"demo","timezone":"UTC","git":{{"userName":"A $B","userEmail":""}},"storage":{{}},
+             "repo":"/srv/code","access":{{"ssh":true,"sshPort":2200,"egressAllow":["A.test"]}},"cron":{{"agentBin":"claude"}},"hands":null,
+             "image":{{"ref":"team/image:1","pullPolicy":"never"}},"langfuse":{{"enabled":true}},"composeOverrides":["extra.yml"],"runtime":"docker"}}' > agro.json"#
+    ))
+    .ok();
+    let theirs = || it.host("cd ~/.agro; find . | sort; cat sandboxes/demo/agro.json sandboxes/demo/.env").stdout;
+    let before = theirs();
+    import(&it, "~/.agro/sandboxes/demo --dry-run").ok().never_shows(SECRET);
+    it.host("palisade sandbox list --json").prints("[]");
+    import(&it, "~/.agro/sandboxes/demo/agro.json")
+        .ok()
+        .says("cron.agentBin, hands")
+        .says("egress is open")
+        .never_shows(SECRET);
+    assert_eq!(theirs(), before);
+
+    let shown: serde_json::Value =
+        serde_json::from_str(&it.host("palisade config show --sandbox demo --json").stdout).unwrap();
+    let expected = serde_json::json!({
+        "version": 1, "name": "demo", "runtime": "docker", "containerName": "palisade-demo", "checkout": "/srv/code", "timezone": "UTC",
+        "composeOverrides": [it.home.join(".agro/sandboxes/demo/extra.yml")],
+        "git": {"userName": "A $B"}, "storage": {"homeVolume": "demo_workspace"}, "langfuse": {"enabled": true},
+        "image": {"ref": "team/image:1", "mode": "image", "pullPolicy": "never"},
+        "access": {"egress": "open", "egressDefaults": false, "egressAllow": ["a.test"], "ssh": true, "sshPort": 2200},
+    });
+    assert_eq!(shown, expected);
+    it.host("palisade secret get GH_TOKEN --sandbox demo; palisade secret get OWN --sandbox demo; grep -c agentBin ~/.palisade/sandboxes/demo/imported/agro.json")
+        .prints(&format!("{SECRET}\n1\n1"));
+    import(&it, "~/.agro/sandboxes/demo").fails().says("--name");
+}
+
+#[test]
+fn a_projects_file_is_asked_about_and_a_bad_one_is_named() {
+    let it = Fixture::new(None);
+    let with = |json: &str, flags| {
+        std::fs::write(it.project.join("agro.json"), json).unwrap();
+        import(&it, &format!("agro.json {flags}"))
+    };
+    with(r#"{"access": {"dockerSocket": true}}"#, "").fails().says("dockerSocket = true").says("--yes");
+    with(r#"{"access": {"ssh": "yes"}}"#, "--yes").fails().says("agro.json: access.ssh");
+    with(r#"{"timezone": null}"#, "--yes").fails().says("timezone cannot be null");
+    with(r#"{"access": {"egressAllow": ["https://a.test"]}}"#, "--yes").fails().says("access.egressAllow");
+    with("{\n,", "--yes").fails().says("line 2");
+    it.host("palisade sandbox list --json").prints("[]");
+    with("{}", "--yes").ok().says("not AGRO's: TOKEN");
+    it.host("palisade secret list --sandbox project --json").prints("[]");
+}

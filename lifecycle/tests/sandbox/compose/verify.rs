@@ -1,0 +1,78 @@
+//! Each probe of `palisade verify NAME` fails on a sandbox that was weakened on purpose.
+
+use super::lab::Lab;
+
+impl Lab {
+    /// The ids of the checks that fail.
+    fn failures(&self) -> String {
+        let done = self.host("palisade verify $NAME --json");
+        let checks: Vec<serde_json::Value> = serde_json::from_str(&done.stdout).expect(&done.stderr);
+        let failed: Vec<_> =
+            checks.iter().filter(|check| check["holds"] == false).map(|check| check["id"].as_str().unwrap()).collect();
+        assert_eq!(done.status.success(), failed.is_empty());
+        failed.join(" ")
+    }
+
+    /// Installs anew with an override, and with the operator's consent to whatever the audit names.
+    fn weaken(&self, yaml: &str) -> String {
+        std::fs::write(self.it.home.join("weak.yml"), yaml).unwrap();
+        self.host("palisade destroy --yes");
+        let flags = "--image=$NAME --compose-override ~/weak.yml";
+        let refused = self.install(flags);
+        let consent = refused.fails().stderr.rsplit_once("with").unwrap().1;
+        self.install(&format!("{flags}{consent}")).ok();
+        self.failures()
+    }
+}
+
+#[test]
+#[ignore = "needs Docker, Compose and static busybox"]
+fn each_network_probe_can_fail() {
+    let lab = Lab::docker("weak-net", None);
+    lab.install("--image=$NAME").ok();
+    assert_eq!(lab.failures(), "");
+
+    lab.host("docker run -d --init --name $NAME-origin --network palisade-${NAME}_inner $NAME sleep 600").ok();
+    assert_eq!(lab.failures(), "other-sandboxes");
+    // A resolver where the engine sends outside names stands in for a leak.
+    lab.host("docker rm -f $NAME-origin; docker run -d --init --name $NAME-origin --network container:$NAME $NAME dnsd -c /dev/null -i 127.0.0.1").ok();
+    assert_eq!(lab.failures(), "dns");
+    lab.host("docker rm -f $NAME-origin; docker network connect bridge $NAME").ok();
+    assert_eq!(lab.failures(), "route host-services other-sandboxes drift");
+    // A start does not adopt such a change.
+    lab.host("palisade restart").ok().says("has a new container");
+    assert_eq!(lab.failures(), "");
+
+    // A plain internal network, as an engine that ignores the option would make it.
+    let failed = lab.weaken(r#"networks: {inner: {driver_opts: {com.docker.network.bridge.inhibit_ipv4: "false"}}}"#);
+    assert!(failed.ends_with("host-services") && !failed.contains("other"), "{failed}");
+    let permissive = "services: {proxy: {command: [--audit=/log/learnt, --allow-address=0.0.0.0/0], dns: [127.0.0.1]}}";
+    assert_eq!(lab.weaken(permissive), "unlisted-host");
+}
+
+#[test]
+#[ignore = "needs Docker, Compose and static busybox"]
+fn each_other_probe_can_fail() {
+    let lab = Lab::docker("weak", None);
+    lab.install("--image=$NAME --docker-socket").ok();
+    assert_eq!(lab.failures(), "engine-socket");
+    lab.install("--docker-socket=false").ok();
+    let etc = r#"cd "$PALISADE_HOME"/sandboxes/$NAME/generated/root/etc"#;
+    lab.host(&format!("{etc}; echo '{{}}' > claude-code/managed-settings.json")).ok();
+    assert_eq!(lab.failures(), "claude-hook drift");
+    lab.host(&format!("palisade restart; {etc}; sed -i 's,/run/palisade/bin/palisade,true,' codex/requirements.toml"))
+        .ok();
+    assert_eq!(lab.failures(), "codex-hook drift");
+    lab.host("palisade restart; docker update --pids-limit 99 $NAME; palisade config set timezone Asia/Tokyo --sandbox $NAME").ok();
+    let drift = lab.host("palisade verify $NAME | grep ^FAIL");
+    assert!(
+        drift.stdout.ends_with("settings not applied: timezone; containers changed: sandbox PidsLimit\n"),
+        "{drift:#?}"
+    );
+
+    let open = lab.it.home.join("open");
+    lab.host("mkdir -m 777 ~/open").ok();
+    let yaml =
+        format!("services: {{sandbox: {{cap_add: [NET_RAW], volumes: ['{}:/etc/palisade/grants']}}}}", open.display());
+    assert_eq!(lab.weaken(&yaml), "privileges guard-files");
+}

@@ -8,10 +8,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::ledger::{Ledger, State};
+use super::ledger::Ledger;
+use super::machines;
 use super::process::Captured;
-use super::providers::{Ability, Catalog, Gate, Provider, Ungated};
+use super::providers::{Ability, Catalog, Gate, Presence, Provider, Ungated};
 use crate::http::{Client, Repeat, Request};
+use crate::interrupt;
 use crate::report::{self, quoted};
 
 const START_DAEMON: &str = include_str!("../../data/remote/start-daemon.sh");
@@ -91,10 +93,25 @@ fn connect(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool)
     for key in config.unused.keys() {
         report::say(format_args!("attach has no use for {key} in --config-json"));
     }
+    let presence = provider.probe(id)?;
+    ensure!(presence != Presence::Gone, "{} has no machine {id}", provider.name());
+    let expires_for_good = provider.expires_for_good(id)?;
     let seconds = config.ttl_seconds.flatten().or(config.timeout_ms.map(|milliseconds| milliseconds.div_ceil(1000)));
-    provider.resume(id, seconds)?;
-    ledger.change(|book| book.record(provider.name(), id, State::Connected, json!({"expiresAt": null})))?;
+    interrupt::catch()?;
+    let outcome =
+        machines::wake(&ledger, provider, id, seconds).and_then(|()| publish(provider, id, config, keep_alive));
+    if outcome.is_err() && presence == Presence::Paused {
+        machines::put_back_to_sleep(&ledger, provider, id);
+    } else if outcome.is_ok() && expires_for_good {
+        report::say(format_args!(
+            "{} destroys this machine when its time is up; attach again to extend that",
+            provider.name()
+        ));
+    }
+    outcome
+}
 
+fn publish(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool) -> Result<Descriptor> {
     let port = config.port.map_or(18790, NonZeroU16::get);
     let gate = provider.gate(id, port)?;
     serve_behind(&gate, provider, id, port, config)?;
@@ -144,9 +161,9 @@ fn serve_behind(gate: &Gate, provider: &dyn Provider, id: &str, port: u16, confi
         while !is_healthy() {
             ensure!(
                 Instant::now() < deadline,
-                "the daemon does not answer /health; the machine is left running, with its log in ~/.palisade-daemon.log"
+                "the daemon does not answer /health; its log is ~/.palisade-daemon.log in the machine"
             );
-            std::thread::sleep(Duration::from_millis(500));
+            interrupt::sleep(Duration::from_millis(500))?;
         }
     }
     match anonymous()? {

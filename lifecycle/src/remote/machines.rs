@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
 
 use super::ledger::{self, Ledger, Row, State};
@@ -93,16 +93,35 @@ pub(super) fn removal_hint(id: &str) -> String {
 
 /// Runs `script` there, and first resumes the machine if it is paused.
 pub(crate) fn exec(ledger: &Ledger, provider: &dyn Provider, row: &Row, script: &str, streams: Streams) -> Result<i32> {
-    if !provider.lacks().contains(&Ability::Pause) {
-        let presence = provider.probe(&row.id)?;
-        ensure!(presence != Presence::Gone, "{} no longer has {}", row.provider, row.id);
-        if presence == Presence::Paused {
-            report::say(format_args!("resuming {}", row.id));
-            provider.resume(&row.id, None)?;
-            ledger.change(|book| book.record(&row.provider, &row.id, State::Connected, json!({"expiresAt": null})))?;
-        }
+    let can_pause = !provider.lacks().contains(&Ability::Pause);
+    match if can_pause { provider.probe(&row.id)? } else { Presence::Running } {
+        Presence::Running => return provider.exec(&row.id, script, streams),
+        Presence::Gone => bail!("{} no longer has {}", row.provider, row.id),
+        Presence::Paused => report::say(format_args!("resuming {}", row.id)),
     }
-    provider.exec(&row.id, script, streams)
+    // Left running, such a machine would be lost within the hour, and only because we woke it.
+    let has_to_sleep_again = provider.expires_for_good(&row.id)?;
+    if has_to_sleep_again {
+        interrupt::catch()?;
+    }
+    let outcome = wake(ledger, provider, &row.id, None).and_then(|()| provider.exec(&row.id, script, streams));
+    if has_to_sleep_again {
+        put_back_to_sleep(ledger, provider, &row.id);
+    }
+    outcome
+}
+
+pub(super) fn wake(ledger: &Ledger, provider: &dyn Provider, id: &str, seconds: Option<u32>) -> Result<()> {
+    provider.resume(id, seconds)?;
+    ledger.change(|book| book.record(provider.name(), id, State::Connected, json!({"expiresAt": null})))
+}
+
+pub(super) fn put_back_to_sleep(ledger: &Ledger, provider: &dyn Provider, id: &str) {
+    let paused = interrupt::shielded(|| provider.pause(id));
+    match paused.and_then(|_| ledger.change(|book| book.set_state(id, State::Paused))) {
+        Ok(()) => report::say(format_args!("{id} is paused again")),
+        Err(error) => report::say(format_args!("{id} was paused, and may now run until its time is up: {error:#}")),
+    }
 }
 
 pub(crate) enum Verdict {

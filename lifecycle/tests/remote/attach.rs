@@ -29,7 +29,7 @@ fn assert_refused(done: Done, code: &str, cloud: &Cloud) {
     assert_eq!(done.json()["code"], code, "{done:?}");
     let said = done.stdout + &done.stderr;
     assert!(!said.contains(&cloud.server.url) && !said.contains(PORT_TOKEN), "{said}");
-    assert!(cloud.server.seen("DELETE").is_empty());
+    assert!(cloud.server.seen("DELETE").is_empty() && cloud.machines()[0].is_paused);
 }
 
 #[test]
@@ -70,6 +70,7 @@ fn a_paused_box_gets_a_daemon_and_a_gated_url() {
 fn e2b_gives_its_own_header_and_does_not_claim_to_stay_awake() {
     let (home, _cloud, machine) = paused_machine("e2b", gateable());
     let done = home.run(&format!("remote attach e2b {} --keep-alive --json", machine.id)).exits(0, "will time out");
+    assert!(done.stderr.contains("destroys this machine when its time is up"));
     let descriptor = &done.json()["descriptor"];
     assert_eq!(descriptor["authHeaders"]["e2b-traffic-access-token"], PORT_TOKEN);
     assert_eq!(descriptor["keepAlive"], false);

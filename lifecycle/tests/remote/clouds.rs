@@ -78,7 +78,12 @@ fn a_paused_machine_is_resumed_for_a_command_but_not_to_be_destroyed() {
     each_cloud(|name, home, cloud| {
         let id = adopt(name, home, cloud, true);
         assert_eq!(home.exec("job", "echo awake").ok().stdout, "awake\n");
-        assert_eq!(home.state_of(&id), "connected");
+        // E2B would destroy this one when its time is up.
+        assert_eq!(home.state_of(&id), if name == "e2b" { "paused" } else { "connected" });
+        assert_eq!(cloud.machines()[0].is_paused, name == "e2b");
+        home.set_rows(&[row(name, &cloud.add(json!({"autoPause": true}), true).id, "paused", json!({"label": "job"}))]);
+        home.exec("job", "true").ok();
+        assert!(!cloud.machines()[1].is_paused);
 
         adopt(name, home, cloud, true);
         cloud.server.reset();

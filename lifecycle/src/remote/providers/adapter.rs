@@ -201,6 +201,10 @@ impl Provider for Adapter {
         self.base(Ability::Pause)?.resume(id, seconds)
     }
 
+    fn expires_for_good(&self, id: &str) -> Result<bool> {
+        self.base(Ability::Pause)?.expires_for_good(id)
+    }
+
     fn keep_alive(&self, id: &str) -> Result<()> {
         self.base(Ability::KeepAlive)?.keep_alive(id)
     }

@@ -38,6 +38,8 @@ struct Sandbox {
     envd_access_token: Option<String>,
     traffic_access_token: Option<String>,
     metadata: Option<HashMap<String, String>>,
+    #[serde(default)]
+    lifecycle: Value,
 }
 
 fn domain() -> String {
@@ -180,6 +182,10 @@ impl Provider for E2b {
         }
         self.connected.replace(Some(api.accepted(reply)?.json()?));
         Ok(())
+    }
+
+    fn expires_for_good(&self, id: &str) -> Result<bool> {
+        Ok(self.look_up(id, Repeat::Freely)?.is_some_and(|sandbox| sandbox.lifecycle["onTimeout"] != "pause"))
     }
 
     fn gate(&self, id: &str, port: u16) -> Result<Gate> {

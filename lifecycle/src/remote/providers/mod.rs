@@ -182,6 +182,11 @@ pub(crate) trait Provider {
         Err(self.refusal(Ability::Pause))
     }
 
+    /// Whether the provider destroys the machine, and does not pause it, when its time is up.
+    fn expires_for_good(&self, _id: &str) -> Result<bool> {
+        Ok(false)
+    }
+
     fn keep_alive(&self, _id: &str) -> Result<()> {
         Err(self.refusal(Ability::KeepAlive))
     }

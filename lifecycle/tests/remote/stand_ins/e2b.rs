@@ -28,6 +28,7 @@ fn detail(machine: &Machine) -> Value {
         "templateID": "base", "sandboxID": machine.id, "clientID": "c", "envdVersion": "0.4.1",
         "envdAccessToken": GUEST_TOKEN, "state": if machine.is_paused { "paused" } else { "running" },
         "startedAt": "2026-01-01T00:00:00Z", "endAt": "2026-01-01T01:00:00Z", "expiresAt": null,
+        "lifecycle": {"autoResume": false, "onTimeout": if machine.settings["autoPause"] == true { "pause" } else { "kill" }},
         "cpuCount": 2, "memoryMB": 512, "diskSizeMB": 1024, "pausedRetentionSeconds": null,
         "metadata": machine.settings.get("metadata").unwrap_or(&json!({})),
     })

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
+const TICK: Duration = Duration::from_millis(50);
+
 static CATCHING: AtomicBool = AtomicBool::new(false);
 static RECEIVED: AtomicI32 = AtomicI32::new(0);
 
@@ -53,7 +55,18 @@ pub(crate) fn sleep(span: Duration) -> Result<(), Interrupted> {
     loop {
         check()?;
         let Some(left) = end.checked_duration_since(Instant::now()) else { return Ok(()) };
-        thread::sleep(left.min(Duration::from_millis(50)));
+        thread::sleep(left.min(TICK));
+    }
+}
+
+/// Gives `work` up when a signal is noted.
+pub(crate) async fn during<T>(work: impl Future<Output = T>) -> Result<T, Interrupted> {
+    let mut work = std::pin::pin!(work);
+    loop {
+        check()?;
+        if let Ok(outcome) = tokio::time::timeout(TICK, &mut work).await {
+            return Ok(outcome);
+        }
     }
 }
 

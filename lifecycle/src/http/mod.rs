@@ -30,6 +30,7 @@ pub(crate) use self::request::Request;
 pub(crate) use self::response::{Reply, Response};
 pub(crate) use self::retry::Repeat;
 pub(crate) use self::url::Url;
+use crate::{interrupt, variables};
 
 const TIMEOUT_VARIABLE: &str = "PALISADE_HTTP_TIMEOUT";
 const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -56,7 +57,7 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn new() -> Result<Self> {
-        let timeout = crate::variables::seconds(TIMEOUT_VARIABLE)?.unwrap_or(USUAL_TIMEOUT);
+        let timeout = variables::seconds(TIMEOUT_VARIABLE)?.unwrap_or(USUAL_TIMEOUT);
         Ok(Self { proxy: Parent::from_environment()?, tls: OnceLock::new(), timeout })
     }
 
@@ -78,7 +79,8 @@ impl Client {
     pub(crate) fn open(&self, request: &Request) -> Result<Response, Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::Unsent(error.into()))?;
-        let (response, deadline) = runtime.block_on(self.exchange(request, None))?;
+        let outcome = runtime.block_on(interrupt::during(self.exchange(request, None)));
+        let (response, deadline) = outcome.map_err(|signal| Error::Unanswered(signal.into()))??;
         Ok(Response::new(runtime, response, deadline))
     }
 

@@ -12,6 +12,7 @@ use tokio::runtime::Runtime;
 use tokio::time::{Instant, timeout_at};
 
 use super::Error;
+use crate::interrupt;
 
 const MAX_REPLY: usize = 16 * 1024 * 1024;
 
@@ -60,7 +61,8 @@ impl Read for Response {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.unread.is_empty() {
             let (deadline, body) = (self.deadline, self.message.body_mut());
-            match self.runtime.block_on(async { timeout_at(deadline, body.frame()).await }) {
+            let next = interrupt::during(async { timeout_at(deadline, body.frame()).await });
+            match self.runtime.block_on(next).map_err(io::Error::other)? {
                 Ok(None) => return Ok(0),
                 Ok(Some(Ok(frame))) if Instant::now() < deadline => self.unread = frame.into_data().unwrap_or_default(),
                 Ok(Some(Err(_))) => return Err(io::Error::other("the answer was cut short")),

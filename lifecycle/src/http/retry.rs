@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio_rustls::rustls;
 
 use super::{Client, Error, Reply, Request};
+use crate::interrupt;
 
 /// A server that asks for a longer wait gets no second request.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -38,10 +39,10 @@ impl Client {
                 Err(Error::Unanswered(_)) if is_harmless => None,
                 _ => return outcome,
             };
-            if asked.is_some_and(|wait| wait > LONGEST_WAIT) {
+            let wait = asked.unwrap_or_else(|| jittered(backoff.min(LONGEST_WAIT)));
+            if wait > LONGEST_WAIT || interrupt::sleep(wait).is_err() {
                 return outcome;
             }
-            std::thread::sleep(asked.unwrap_or_else(|| jittered(backoff.min(LONGEST_WAIT))));
             backoff *= 2;
         }
         self.send(request)

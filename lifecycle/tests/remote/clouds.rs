@@ -1,10 +1,11 @@
 //! E2B, Boat and Box, when they work and when they do not.
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::stand_ins::server::{Fault, Reply};
 use crate::stand_ins::{CLOUDS, Cloud, KEY};
-use crate::support::{Home, finish, row, write_program};
+use crate::support::{Done, Home, eventually, finish, row, signal, write_program};
 
 fn each_cloud(test: impl Fn(&'static str, &mut Home, &Cloud) + Sync) {
     std::thread::scope(|scope| {
@@ -224,6 +225,20 @@ fn a_check_uploads_in_parts_and_counts_what_remains_across_pages() {
             &format!("remaining agro-matrix resources on {name}: 2"),
         ]);
         assert_eq!(cloud.machines().len(), 5);
+    });
+}
+
+#[test]
+fn a_signal_does_not_wait_for_a_provider_that_is_silent() {
+    each_cloud(|name, home, cloud| {
+        home.set("PALISADE_HTTP_TIMEOUT", "600").write("work/quick.sh", "echo SUMMARY");
+        cloud.server.inject(routes(name).1, [Fault::Silence]);
+        let mut child = home.start_check(&format!("remote check {name} quick.sh --yes"), "== create");
+        eventually(|| !cloud.server.seen(routes(name).1).is_empty());
+        signal(&child, Signal::SIGTERM);
+        eventually(|| child.try_wait().unwrap().is_some());
+        Done::from(child.wait_with_output().unwrap()).exits(143, "interrupted").logs(&["RUN DONE"]);
+        assert!(cloud.machines().is_empty());
     });
 }
 

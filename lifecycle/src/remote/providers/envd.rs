@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::EXEC_LIMIT;
 use crate::http::{Client, Repeat, Request, Url};
-use crate::interrupt;
 use crate::remote::process::Streams;
 use crate::remote::random_id;
 
@@ -71,7 +70,6 @@ impl Guest {
 fn relay(mut frames: impl Read, streams: Streams) -> Result<i32> {
     const BROKEN: &str = "the command's output ended before its status; it may still be running";
     loop {
-        interrupt::check()?;
         let mut head = [0; 5];
         match frames.read_exact(&mut head) {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => bail!(BROKEN),

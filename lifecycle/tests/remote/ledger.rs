@@ -130,6 +130,17 @@ fn a_machine_is_found_by_id_then_label_then_prefix() {
 }
 
 #[test]
+fn sandbox_has_agentprotos_verbs_too() {
+    let home = Home::new();
+    home.set_rows(&[local("a", "job")]);
+    home.write(".palisade/sandboxes/demo/palisade.toml", "version = 1");
+    home.run("sandbox rm demo --box --yes").fails("palisade destroy demo");
+    assert_eq!(home.run("sandbox gc").ok().stdout, "no orphaned machines\n");
+    home.run("sandbox attach nobody a").fails("sandbox_provider_not_found");
+    assert_eq!(home.run("sandbox rm job --json").ok().json()["removed"], "a");
+}
+
+#[test]
 fn commands_at_once_lose_no_change() {
     let home = Home::new();
     home.set_rows(&Vec::from_iter((0..12).map(|number| local(&format!("id{number}"), ""))));

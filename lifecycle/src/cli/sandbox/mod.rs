@@ -11,6 +11,7 @@ use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;
 
+use super::remote;
 use crate::host::Host;
 use crate::report::{self, say};
 use crate::sandboxes::{self, Entry, Registry, Sandbox};
@@ -23,6 +24,8 @@ pub(super) enum Command {
     List(super::Format),
     /// Give a sandbox another image, and this program's guard and proxy
     Upgrade(install::Upgrade),
+    #[command(flatten)]
+    Remote(remote::Shared),
 }
 
 /// Fails inside a sandbox. A change that was cut short is undone first.
@@ -37,6 +40,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Install(arguments) => install::install(*arguments)?,
         Command::List(format) => list(format.json)?,
+        Command::Remote(command) => return remote::run(remote::Command::Shared(command)),
         Command::Upgrade(arguments) => install::upgrade(arguments)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -11,7 +11,8 @@ use serde_json::json;
 
 use crate::host::refuse_inside_sandbox;
 use crate::report::{self, say};
-use crate::sandboxes::{Name, Registry};
+use crate::sandboxes::credentials::{Holder, rotate_everywhere};
+use crate::sandboxes::{Entry, Name, Registry, take_turn};
 use crate::secrets::{self, Key, Store};
 use crate::state::StateHome;
 use crate::{credentials, settings};
@@ -56,12 +57,13 @@ pub(super) struct Place {
 }
 
 impl Place {
+    fn entry(&self, state: &StateHome) -> Result<Option<Entry>> {
+        self.sandbox.clone().map(|name| Registry::open(state)?.find(Some(name))).transpose()
+    }
+
     fn store(&self) -> Result<Store> {
         let state = StateHome::open()?;
-        Ok(match &self.sandbox {
-            Some(name) => Store::at(&Registry::open(&state)?.find(Some(name.clone()))?.folder),
-            None => Store::at(state.path()),
-        })
+        Ok(Store::at(self.entry(&state)?.as_ref().map_or(state.path(), |entry| &entry.folder)))
     }
 
     fn flag(&self) -> String {
@@ -99,14 +101,22 @@ fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
     let value = secrets::read_value(&key)
         .and_then(|value| credentials::check_new_value(&key, &value, &additions, &file).map(|()| value))
         .with_context(|| format!("{key} was not changed"))?;
+    let state = StateHome::open()?;
+    let entry = place.entry(&state)?;
+    let turn = entry.as_ref().map(take_turn).transpose()?;
+    // The binding comes first, since a sandbox's shell is given any secret of its own that has none.
+    binding.as_ref().map(|_| settings::add(&file, additions)).transpose()?;
     store.set(&[(key.clone(), value)])?;
+    let rotated = match entry.as_ref().zip(turn.as_ref()) {
+        Some((entry, turn)) => Holder::sandbox(entry, &state, turn).rotate(),
+        None => rotate_everywhere(&state),
+    };
     writeln!(io::stdout(), "{key} is stored in {}", report::path(&store.path()))?;
     if let Some(binding) = binding {
-        settings::add(&file, additions)?;
         let whose = if place.sandbox.is_some() { "that sandbox" } else { "every sandbox" };
         writeln!(io::stdout(), "{binding} is bound in {}, for {whose} from its next start", report::path(&file))?;
     }
-    Ok(())
+    rotated
 }
 
 fn list(place: &Place, json: bool) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Keeps secrets outside a sandbox: resolves the settings into what the sandbox gets, and what its proxy gets.
 
+mod folder;
 mod inside;
 mod material;
 mod placeholder;
@@ -17,8 +18,8 @@ use palisade_policies::hosts::{Entry, Rule};
 use palisade_policies::settings::{self, AccessSettings, Settings};
 use palisade_proxy::{Authority, Credential, Interception};
 
+pub(crate) use self::folder::Folder;
 pub(crate) use self::inside::over_https;
-pub(crate) use self::material::Folder;
 use self::material::{Material, Swap};
 use self::placeholder::Placeholders;
 use self::rules::Rules;
@@ -33,6 +34,11 @@ use crate::state::StateHome;
 pub(crate) fn named_hosts(access: &AccessSettings) -> Vec<Entry> {
     let bound = access.credentials.iter().flat_map(wanted::hosts_of).map(Entry::Rule);
     bound.chain(access.request_allow.iter().map(|rule| rule.hosts().clone())).collect()
+}
+
+/// The secrets that credentials name.
+pub(crate) fn named_keys(access: &AccessSettings) -> Result<Vec<Key>> {
+    Ok(wanted::all(access, Vec::new())?.into_iter().flat_map(|wanted| wanted.keys).collect())
 }
 
 /// Refuses a value that the bindings in the settings `file`, with `additions`, could not use.
@@ -70,6 +76,8 @@ struct Bound {
     wanted: Wanted,
     placeholder: String,
     value: Secret,
+    /// From another program's login.
+    is_adopted: bool,
 }
 
 /// Everything about one sandbox's credentials and request rules, whatever its runtime.
@@ -88,9 +96,11 @@ impl Ingredients<'_> {
         let rules = Rules::resolve(self.access, self.state, self.writable)?;
         let mut found = Vec::new();
         for wanted in wanted::all(self.access, self.model_keys)? {
-            found.extend(self.sources.value(&wanted, self.writable)?.map(|value| (wanted, value)));
+            found.extend(
+                self.sources.value(&wanted, self.writable)?.map(|(value, is_adopted)| (wanted, value, is_adopted)),
+            );
         }
-        found.retain(|(wanted, value)| wanted.can_hide(value));
+        found.retain(|(wanted, value, _)| wanted.can_hide(value));
         if found.is_empty() && rules.is_empty() {
             return Ok(None);
         }
@@ -98,8 +108,8 @@ impl Ingredients<'_> {
             anyhow::bail!("access.upstreamCa: write {} as a full path, or from ~", report::path(file));
         }
         let mut placeholders = Placeholders::open(self.records)?;
-        let bind = |(wanted, value): (Wanted, Secret)| {
-            anyhow::Ok(Bound { placeholder: placeholders.get(&wanted.label, &value)?, wanted, value })
+        let bind = |(wanted, value, is_adopted): (Wanted, Secret, bool)| {
+            anyhow::Ok(Bound { placeholder: placeholders.get(&wanted.label, &value)?, wanted, value, is_adopted })
         };
         let credentials = Credentials {
             bound: found.into_iter().map(bind).collect::<Result<_>>()?,
@@ -114,10 +124,12 @@ impl Ingredients<'_> {
 
 impl Credentials {
     fn material(&self) -> Material {
-        let swap = |Bound { wanted, placeholder, value }: &Bound| Swap {
+        let swap = |Bound { wanted, placeholder, value, is_adopted }: &Bound| Swap {
             name: wanted.label.clone(),
             placeholder: placeholder.clone(),
-            value: value.expose().into(),
+            value: Some(value.expose().into()),
+            secrets: wanted.keys.iter().map(Key::to_string).collect(),
+            adopted: *is_adopted,
             hosts: wanted.hosts.iter().cloned().map(Entry::Rule).collect(),
             headers: wanted.headers.iter().map(|&name| name.into()).collect(),
         };

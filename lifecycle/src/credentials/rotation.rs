@@ -8,6 +8,7 @@ use anyhow::Result;
 use palisade_proxy::Proxy;
 
 use super::{Bound, Credentials};
+use crate::egress::runs::deaf;
 use crate::report;
 use crate::secrets::{Secret, Store};
 
@@ -43,7 +44,7 @@ impl Credentials {
                 seen = now;
             }
         };
-        thread::Builder::new().name("rotation".into()).spawn(follow)?;
+        deaf(|| thread::Builder::new().name("rotation".into()).spawn(follow))?;
         Ok(Following { _alive: alive })
     }
 

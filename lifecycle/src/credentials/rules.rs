@@ -49,6 +49,10 @@ impl Rules {
         Ok(rules)
     }
 
+    pub(super) fn allowed_hosts(&self) -> Vec<Entry> {
+        self.allow.iter().map(|rule| rule.hosts().clone()).collect()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.len() == 0
     }

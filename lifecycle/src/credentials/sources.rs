@@ -21,20 +21,22 @@ pub(crate) struct Sources<'a> {
 }
 
 impl Sources<'_> {
-    /// `None` only for a model's key that is not set.
-    pub(super) fn value(&self, wanted: &Wanted, writable: &[PathBuf]) -> Result<Option<Secret>> {
-        if wanted.given.is_some() {
-            return Ok(wanted.given.clone());
+    /// With whether it is adopted from `gh`. `None` only for a model's key that is not set.
+    pub(super) fn value(&self, wanted: &Wanted, writable: &[PathBuf]) -> Result<Option<(Secret, bool)>> {
+        if let Some(given) = &wanted.given {
+            return Ok(Some((given.clone(), false)));
         }
         for key in &wanted.keys {
             let exported = self.variables.and_then(|all| all.get(OsStr::new(key.as_str())));
             if let Some(text) = exported.map(|value| value.to_string_lossy()).filter(|text| !text.trim().is_empty()) {
-                return Secret::new(text.trim()).map(Some).with_context(|| format!("cannot use the variable {key}"));
+                return Secret::new(text.trim())
+                    .map(|value| Some((value, false)))
+                    .with_context(|| format!("cannot use the variable {key}"));
             }
         }
         for store in &self.stores {
             if let Some(value) = store.read()?.first_of(&wanted.keys) {
-                return Ok(Some(value.clone()));
+                return Ok(Some((value.clone(), false)));
             }
         }
         let login = wanted.is_github.then(|| github_login(writable)).flatten();
@@ -47,7 +49,7 @@ impl Sources<'_> {
             };
             bail!("the credential {name} has no value; {otherwise}store it: palisade secret set {name}{flags}");
         }
-        Ok(login)
+        Ok(login.map(|login| (login, true)))
     }
 }
 

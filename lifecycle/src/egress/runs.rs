@@ -105,7 +105,7 @@ fn with_socket<T>(folder: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> i
 }
 
 /// A thread that `start` starts takes no signals, which the run reads for itself.
-fn deaf<T>(start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+pub(crate) fn deaf<T>(start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
     let started = start();
     before.thread_set_mask()?;

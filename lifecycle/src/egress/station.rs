@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::containers::files::write_if_changed;
+use crate::credentials::Folder;
 use crate::plan::egress::Egress;
 use crate::proxy_service::{read_list, read_ranges};
 use crate::state;
@@ -12,6 +13,7 @@ use crate::state;
 pub(crate) const LIST_FILE: &str = "allow.txt";
 pub(crate) const ADDRESSES_FILE: &str = "addresses.txt";
 pub(crate) const LOG_FILE: &str = "access.jsonl";
+pub(crate) const INTERCEPTED_FOLDER: &str = "intercepted";
 const VARIABLES_FILE: &str = "variables.json";
 
 /// Folders, because a mounted file keeps its old content when it is replaced.
@@ -25,6 +27,11 @@ impl Station {
 
     pub(super) fn in_folder(folder: &Path) -> Self {
         Self { lists: folder.join("lists"), log: folder.join("log") }
+    }
+
+    /// The credentials and request rules of a proxy in a container.
+    pub(crate) fn intercepted(&self) -> Folder {
+        Folder::at(&self.lists.join(INTERCEPTED_FOLDER), Vec::new())
     }
 
     pub(crate) fn exists(&self) -> bool {

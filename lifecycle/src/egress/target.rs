@@ -13,6 +13,7 @@ use crate::containers::image;
 use crate::host::Host;
 use crate::plan::egress::Egress;
 use crate::project::{self, Project};
+use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::{Name, Registry, Sandbox, reach, take_turn};
 use crate::{presets, report, settings};
 
@@ -139,6 +140,7 @@ impl<'a> Target<'a> {
         own.egress_defaults = Some(false);
         Egress::resolve(&own, Vec::new(), state, &[root.to_owned()])?.policy()?;
         if runs.overlay().exists() {
+            let access = Holder::overlay(&state.project_path(root), state).reload(access)?;
             runs.overlay().write(&reach::resolve(&access, None, Some(root), state)?)?;
         }
         runs.reload()

@@ -10,6 +10,7 @@ use palisade_policies::settings::Settings;
 use super::hiding::Hiding;
 use super::layout::{Content, Layout, Mount};
 use super::{Lifted, excludes, repository, tool_settings};
+use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::host::Host;
 use crate::project::Project;
@@ -43,6 +44,7 @@ pub(crate) fn plan(
     settings: &Settings,
     git: &Git,
     lifted: &Lifted,
+    credentials: Option<&Credentials>,
     checkout: Option<Checkout>,
 ) -> Result<Shared> {
     let mut layout = Layout::default();
@@ -59,10 +61,15 @@ pub(crate) fn plan(
     lifted.exposed.iter().for_each(|(spelt, _)| layout.show(spelt));
     let masked = Hiding { host, settings, lifted, root, secrets, tree }.apply(&mut layout);
 
-    let mut git = tool_settings::git(git, host, settings, root, None, |_| false);
+    let mut git = tool_settings::git(git, host, settings, root, credentials, |_| false);
     git.notices.iter().for_each(report::say);
     if let Some(checkout) = &checkout {
         tool_settings::add_entry(&mut git.config, "safe.directory", &checkout.inside.to_string_lossy());
+    }
+    if let Some(credentials) = credentials {
+        git.config = credentials.conceal(&git.config);
+        let (path, content) = credentials.trust_bundle(&git.roots);
+        layout.put(path, Content::File(content));
     }
     layout.put(tool_settings::GIT_CONFIG, Content::File(git.config));
     layout.put(

@@ -85,7 +85,7 @@ fn is_carried(key: &str) -> bool {
     }
 }
 
-pub(super) fn add_entry(config: &mut String, key: &str, value: &str) {
+pub(crate) fn add_entry(config: &mut String, key: &str, value: &str) {
     let quote = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     let (section, subsection, name) = git::split_key(key);
     let subsection = subsection.map(|text| format!(" \"{}\"", quote(text))).unwrap_or_default();

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::{Entry, Layers, Sandbox};
 use crate::containers::inside::Address;
 use crate::containers::{Kind, User, files};
+use crate::credentials::Folder;
 use crate::{settings, state};
 
 const FILE: &str = "applied.json";
@@ -128,8 +129,11 @@ pub(super) fn of_settings(settings: &Settings) -> Result<Digests> {
 
 fn of_files(entry: &Entry) -> Result<Digests> {
     let top = entry.generated();
-    let names =
-        files::below(&top)?.into_iter().filter(|name| name != FILE && !name.to_string_lossy().contains(".palisade-"));
+    // Rotating a credential is no drift.
+    let is_sealed = |name: &PathBuf| name != FILE && !name.ends_with(Folder::CREDENTIALS);
+    let names = files::below(&top)?
+        .into_iter()
+        .filter(|name| is_sealed(name) && !name.to_string_lossy().contains(".palisade-"));
     names.map(|name| Ok((name.to_string_lossy().into(), digest(fs::read(top.join(&name))?)))).collect()
 }
 

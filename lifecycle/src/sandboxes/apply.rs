@@ -8,6 +8,7 @@ use palisade_policies::settings::Settings;
 use serde_json::Value;
 
 use super::applied::{self, Applied, Seal};
+use super::credentials::Holder;
 use super::journal::{self, Before, Journal};
 use super::{Entry, Layers, Sandbox, Status, Turn, blueprint, checkout, devcontainer, preflight, reach};
 use crate::containers::compose::services::{Description, Gate, Helpers, Home, OUTWARD, PROXY, Ports, SANDBOX};
@@ -16,6 +17,7 @@ use crate::containers::files::{Files, write_if_changed};
 use crate::containers::image::{self, Freshness, Image};
 use crate::containers::inside::{Address, PREPARE_VERB, Preparation};
 use crate::containers::{Engine, HOME, Kind, User, nameless_file, output, root, ssh};
+use crate::credentials::Credentials;
 use crate::hook::records::Records;
 use crate::host::Host;
 use crate::plan::Content;
@@ -181,6 +183,10 @@ impl<'a> Work<'a> {
         let Self { sandbox, host, turn, ref settings, .. } = self;
         let (entry, engine, name) = (&sandbox.entry, sandbox.engine, sandbox.entry.name.as_str());
         let root = self.layers.checkout.as_deref();
+        let home_folder = if let Home::Folder(folder) = &self.home { Some(folder.as_path()) } else { None };
+        let lifted = settings.access.write.iter().filter_map(|path| entry.locate(path));
+        let writable = Vec::from_iter(root.into_iter().chain(home_folder).map(Path::to_owned).chain(lifted));
+        let credentials = Holder::sandbox(entry, &host.state, turn).resolve(&settings.access, &writable)?;
         let had_checkout = self.earlier.as_ref().is_some_and(|earlier| earlier.checkout.is_some());
         let stops = restarts || had_checkout;
         if stops {
@@ -190,13 +196,12 @@ impl<'a> Work<'a> {
             sandbox.stop(host, turn)?;
         }
 
-        let home_folder = if let Home::Folder(folder) = &self.home { Some(folder.as_path()) } else { None };
         let user = User::fitting(root.or(home_folder));
         if let Some(folder) = home_folder {
             state::private_directory(folder.to_owned())?;
         }
         let workspace = Path::new(if root.is_some() { checkout::WORKSPACE } else { HOME });
-        let shared = checkout::share(host, entry, root, settings, user)?;
+        let shared = checkout::share(host, entry, root, settings, credentials.as_ref(), user)?;
         let sources = shared.mounts.iter().filter_map(|mount| match &mount.content {
             Content::Host { path, .. } => Some(path.clone()),
             _ => None,
@@ -211,6 +216,7 @@ impl<'a> Work<'a> {
         let proxy = self.egress.as_ref().map(|egress| (self.ports.proxy(engine.kind), egress));
         let mut environment = blueprint::guarded_environment(engine.kind, proxy)?;
         blueprint::furnish(&mut environment, name, settings, &self.image.search_path)?;
+        environment.extend(credentials.iter().flat_map(Credentials::environment));
         let mut files = Files::new(entry.generated(), Records::of(&entry.folder, "sandbox"));
         blueprint::add_files(&mut files, settings, &environment, workspace, shared)?;
         let digest = state::digest(&fs::read(&self.binary)?);
@@ -219,7 +225,12 @@ impl<'a> Work<'a> {
         let gate = |egress| {
             anyhow::Ok(Gate {
                 station: &station,
-                options: reach::proxy_options(engine.kind, &format!("--sandbox {name}"), egress)?,
+                options: reach::proxy_options(
+                    engine.kind,
+                    &format!("--sandbox {name}"),
+                    egress,
+                    credentials.is_some(),
+                )?,
                 mounts: Vec::new(),
             })
         };
@@ -250,7 +261,9 @@ impl<'a> Work<'a> {
         write_if_changed(&Files::empty_file_in(&entry.generated()), "")?;
         audit_overrides(sandbox, compose, &self.overrides, &writable, &settings.acknowledge)?;
         files.write(&self.binary, user)?;
+        station.intercepted().write(credentials.as_ref())?;
         if let Some(egress) = &self.egress {
+            credentials.iter().for_each(|credentials| credentials.announce(&egress.list.allow));
             station.write(egress)?;
             user.give(&station.log)?;
         }

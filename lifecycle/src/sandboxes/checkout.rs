@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Applied, Entry, Layers, Sandbox};
 use crate::containers::{User, nameless_file, output};
+use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::host::Host;
 use crate::plan::Lifted;
@@ -38,12 +39,13 @@ pub(super) fn share(
     entry: &Entry,
     root: Option<&Path>,
     settings: &Settings,
+    credentials: Option<&Credentials>,
     user: User,
 ) -> Result<Shared> {
     let project = Project::at(root.unwrap_or(&entry.folder));
     let lifted = Lifted::resolve(settings, host, &project)?;
     let git = Git::new(host, &[project.roots(), lifted.writable.clone()].concat());
-    let Some(root) = root else { return shared::plan(host, settings, &git, &lifted, None) };
+    let Some(root) = root else { return shared::plan(host, settings, &git, &lifted, credentials, None) };
 
     if std::os::unix::fs::MetadataExt::uid(&root.metadata()?) != user.id {
         let shown = report::quoted(&report::path(root));
@@ -61,7 +63,7 @@ pub(super) fn share(
     masks.follow(&project_records)?;
     let checkout =
         shared::Checkout { project: &project, tree: &tree, secrets: &masks.files, hooks, inside: Path::new(WORKSPACE) };
-    let shared = shared::plan(host, settings, &git, &lifted, Some(checkout))?;
+    let shared = shared::plan(host, settings, &git, &lifted, credentials, Some(checkout))?;
     masks::announce(&shared.masked, &masks.tracked, &host.directory);
     Ok(shared)
 }

@@ -4,6 +4,7 @@ mod applied;
 mod apply;
 mod blueprint;
 pub(crate) mod checkout;
+pub(crate) mod credentials;
 mod devcontainer;
 mod journal;
 mod layers;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use super::credentials::Holder;
 use super::{blueprint, layers, reach};
 use crate::containers::compose::foreign::{self, Overlay};
 use crate::containers::compose::services::{Gate, Helpers, Ports};
@@ -14,7 +15,7 @@ use crate::containers::{Engine, Kind, User, image};
 use crate::egress::runs::Runs;
 use crate::hook::records::Records;
 use crate::host::Host;
-use crate::plan::managed;
+use crate::plan::{managed, tool_settings};
 use crate::project::Project;
 use crate::report::{self, say};
 use crate::{settings, state};
@@ -60,6 +61,18 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
         .for_each(|(target, content)| generated.add(target, content));
     let (user, proxy) = (User::fitting(None), (foreign::PROXY, Ports::default().proxy(Kind::Docker).1));
     let mut environment = blueprint::guarded_environment(Kind::Docker, Some((proxy, &egress)))?;
+    let credentials = Holder::overlay(&records, &host.state).resolve(&settings.access, std::slice::from_ref(&root))?;
+    if let Some(credentials) = &credentials {
+        let mut git = String::new();
+        tool_settings::add_entry(&mut git, "include.path", "/etc/gitconfig");
+        credentials.git_settings().iter().for_each(|(key, value)| tool_settings::add_entry(&mut git, key, value));
+        for (target, content) in [(tool_settings::GIT_CONFIG.into(), git), credentials.trust_bundle(&[])] {
+            generated.add(target, content);
+        }
+        environment.extend(credentials.environment());
+        environment.insert("GIT_CONFIG_SYSTEM".into(), tool_settings::GIT_CONFIG.into());
+        credentials.announce(&egress.list.allow);
+    }
     let neighbours = foreign::neighbours(&project, service);
     for variable in ["NO_PROXY", "no_proxy"] {
         environment.entry(variable.into()).or_default().extend(neighbours.iter().map(|name| format!(",{name}")));
@@ -68,7 +81,7 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
         helpers: Helpers { kind: Kind::Docker, owner: &records, image: &helper_image, user, restarts: true },
         gate: Gate {
             station: &station,
-            options: reach::proxy_options(Kind::Docker, "--project", &egress)?,
+            options: reach::proxy_options(Kind::Docker, "--project", &egress, credentials.is_some())?,
             mounts: Vec::new(),
         },
         project: &project,
@@ -86,6 +99,7 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
     generated.write(&request.binary, user)?;
     // The service's user is not ours to choose. The folders above keep other users of this machine out.
     fs::set_permissions(records_folder, std::os::unix::fs::PermissionsExt::from_mode(0o1777))?;
+    station.intercepted().write(credentials.as_ref())?;
     station.write(&egress)?;
     user.give(&station.log)?;
     if !neighbours.is_empty() {

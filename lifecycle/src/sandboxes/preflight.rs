@@ -21,8 +21,8 @@ pub(super) fn is_open(access: &AccessSettings) -> Result<bool> {
         "with open egress there is no proxy to apply access.egressDeny; use --egress allowlist, or remove those entries"
     );
     ensure!(
-        access.credentials.is_empty() && access.request_allow.is_empty() && access.request_deny.is_empty(),
-        "this runtime cannot honour credentials and request rules; use `palisade run`"
+        !is_open || access.credentials.is_empty() && access.request_allow.is_empty() && access.request_deny.is_empty(),
+        "with open egress there is no proxy for credentials and request rules; use --egress allowlist, or remove them"
     );
     Ok(is_open)
 }

@@ -6,10 +6,12 @@ use anyhow::{Context, Result, bail};
 use palisade_policies::hosts::parse_authority;
 use palisade_policies::settings::AccessSettings;
 
+use super::credentials::Holder;
 use super::{Applied, Layers, Sandbox, Status, Turn};
 use crate::agents::Agent;
 use crate::containers::compose::services::{ADMIN, PROXY};
 use crate::containers::{Engine, Kind, image};
+use crate::egress::station::INTERCEPTED_FOLDER;
 use crate::plan::egress::{Egress, is_loopback, preset};
 use crate::state::StateHome;
 use crate::{presets, proxy_image, report};
@@ -43,9 +45,10 @@ pub(crate) fn resolve(
 }
 
 /// `place` is the flag that takes `palisade egress` to this proxy.
-pub(super) fn proxy_options(kind: Kind, place: &str, egress: &Egress) -> Result<Vec<String>> {
+pub(super) fn proxy_options(kind: Kind, place: &str, egress: &Egress, intercepts: bool) -> Result<Vec<String>> {
     let allow = format!("palisade egress allow {place}");
     let mut options = vec![format!("--allow-hint={allow}"), format!("--address-hint={allow} --address")];
+    options.extend(intercepts.then(|| format!("--intercept=/lists/{INTERCEPTED_FOLDER}")));
     let Some(parent) = egress.parent()? else { return Ok(options) };
     if parent.has_credentials() {
         bail!("your proxy variables hold a password, which would show in `{kind} inspect`; use `palisade run`");
@@ -73,10 +76,11 @@ impl Sandbox {
     }
 
     /// Brings the lists in line with the settings. Tells whether a running proxy has taken them on.
-    pub(crate) fn reload_lists(&self, state: &StateHome, _: &Turn) -> Result<bool> {
+    pub(crate) fn reload_lists(&self, state: &StateHome, turn: &Turn) -> Result<bool> {
         let (mut applied, layers) = (self.require_proxy()?, Layers::of(&self.entry)?);
         let image = Some((self.engine, applied.image_id.as_str()));
-        self.entry.station().write(&resolve(&layers.load()?.access, image, layers.checkout.as_deref(), state)?)?;
+        let access = Holder::sandbox(&self.entry, state, turn).reload(layers.load()?.access)?;
+        self.entry.station().write(&resolve(&access, image, layers.checkout.as_deref(), state)?)?;
         applied.store_reloaded(&self.entry, &layers.load_trusted()?)?;
         self.tell_proxy()
     }

@@ -11,7 +11,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{Applied, Change, Sandbox, Status, apply_to_existing, checkout, take_turn};
+use super::{Applied, Change, Sandbox, Status, apply_to_existing, checkout, credentials, take_turn};
 use crate::containers::root::{self, ROOT_VERB};
 use crate::containers::{BEST_SHELL, nameless_file, ssh};
 use crate::host::{Host, SANDBOX_VARIABLE};
@@ -74,7 +74,8 @@ impl Sandbox {
         checkout::audit(host, &self.entry, &applied).map(|()| status)
     }
 
-    /// The sandbox's own secrets, those that `access.env` names, and the registries of presets allowed since its start.
+    /// The sandbox's own secrets that are not bound to a host, those that `access.env` names, and the registries of
+    /// presets allowed since its start.
     fn users_variables(&self, applied: &Applied, host: &Host) -> Result<Variables> {
         let read = |folder| {
             let secrets = Store::at(folder).read()?.secrets.into_iter();
@@ -82,7 +83,10 @@ impl Sandbox {
         };
         let (mut variables, operators) = (read(&self.entry.folder)?, read(host.state.path())?);
         variables.remove(ssh::PASSWORD_SECRET);
-        for name in &applied.passed_variables {
+        let withheld = credentials::withheld(&self.entry)?;
+        let is_withheld = |name: &str| withheld.iter().any(|key| key.as_str() == name);
+        variables.retain(|name, _| !is_withheld(name));
+        for name in applied.passed_variables.iter().filter(|name| !is_withheld(name)) {
             let exported = host.variable(name).and_then(|value| value.to_str()).map(String::from);
             match variables.remove(name).or(exported).or(operators.get(name).cloned()) {
                 Some(value) => drop(variables.insert(name.clone(), value)),

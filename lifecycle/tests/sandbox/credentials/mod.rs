@@ -2,6 +2,7 @@
 
 mod agents;
 mod clients;
+mod containers;
 mod origin;
 
 use std::io::{BufRead, BufReader, Write};
@@ -49,6 +50,16 @@ fn the_roots_that_your_tools_are_set_to_trust_are_still_trusted() {
     .ok();
     let flags = ["--deny-request", "push service.test", "--upstream-ca", "../proxy/root.pem"];
     it.run(&flags, "grep -Fxf wanted $SSL_CERT_FILE | sort -u | wc -l; grep -c PRIVATE $SSL_CERT_FILE").prints("4\n0");
+}
+
+#[test]
+fn signals_still_reach_the_command() {
+    let it = Fixture::new(None);
+    origin::make_certificates(&it.home);
+    it.host(&format!("echo {TOKEN} | palisade secret set API_TOKEN --host service.test")).ok();
+    let mut run = it.start(&["--upstream-ca", "../root.pem"], "trap 'exit 9' TERM; echo ready; sleep 100 & wait");
+    it.host(&format!("kill -TERM {}", run.id())).ok();
+    assert_eq!(run.wait().unwrap().code(), Some(9));
 }
 
 #[test]

@@ -59,4 +59,4 @@ function answer(request, response) {
 }
 
 const options = { key: readFileSync("key.pem"), cert: readFileSync("certificate.pem"), allowHTTP1: true };
-createSecureServer(options, answer).listen(443, process.argv[2], () => console.log("listening"));
+createSecureServer(options, answer).listen(process.argv[3], process.argv[2], () => console.log("listening"));

@@ -23,18 +23,19 @@ impl Origin {
     /// Also makes the fixture's settings trust its root, and lets names lead to it.
     pub(super) fn start(it: &Fixture) -> Self {
         fs::write("/etc/hosts", format!("127.0.0.1 localhost {NAMES}\n")).unwrap();
-        let origin = Self::at(&it.top().join("origin"), "127.0.0.1");
+        let origin = Self::at(&it.top().join("origin"), "127.0.0.1", 443);
         let root = origin.folder.join("root.pem");
         let settings = format!("access.allowAddresses = ['127.0.0.1']\naccess.upstreamCa = ['{}']", root.display());
         it.host(&format!("echo \"{settings}\" >> ~/.palisade/palisade.toml")).ok();
         origin
     }
 
-    fn at(folder: &Path, address: &str) -> Self {
-        make_certificates(folder);
+    pub(super) fn at(folder: &Path, address: &str, port: u16) -> Self {
+        make_certificates_for(folder, address);
         fs::write(folder.join("token"), TOKEN).unwrap();
         let mut node = Command::new("node");
-        node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sandbox/credentials/origin.mjs")).arg(address);
+        node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sandbox/credentials/origin.mjs"))
+            .args([address, &port.to_string()]);
         let mut server = node.current_dir(folder).stdout(Stdio::piped()).spawn().unwrap();
         assert_eq!(BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "listening");
         Self { server, folder: folder.to_owned() }
@@ -55,6 +56,10 @@ impl Origin {
 
 /// `root.pem`, and under it `certificate.pem` with `key.pem`.
 pub(super) fn make_certificates(folder: &Path) {
+    make_certificates_for(folder, "127.0.0.1");
+}
+
+fn make_certificates_for(folder: &Path, address: &str) {
     fs::create_dir_all(folder).unwrap();
     let save = |name: &str, label: &str, der: &[u8]| {
         let lines: String = der.chunks(48).map(|line| BASE64_STANDARD.encode(line) + "\n").collect();
@@ -65,7 +70,7 @@ pub(super) fn make_certificates(folder: &Path) {
     root.distinguished_name.push(DnType::CommonName, "root");
     let (root, key) =
         (CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
-    let own = CertificateParams::new(NAMES.split(' ').map(String::from).collect::<Vec<_>>()).unwrap();
+    let own = CertificateParams::new(NAMES.split(' ').chain([address]).map(String::from).collect::<Vec<_>>()).unwrap();
     save("root.pem", "CERTIFICATE", root.der());
     save("certificate.pem", "CERTIFICATE", own.signed_by(&key, &root).unwrap().der());
     save("key.pem", "PRIVATE KEY", key.serialized_der());

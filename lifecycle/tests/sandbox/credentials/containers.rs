@@ -7,7 +7,7 @@ use crate::fixture::free_port;
 /// An origin where the proxy's container finds this machine, its authority, and its address.
 fn origin_for(lab: &Lab) -> (Origin, String, String) {
     let (name, address) = if lab.engine == "docker" {
-        let gateway = lab.host("docker network inspect bridge -f '{{(index .IPAM.Config 0).Gateway}}'");
+        let gateway = lab.host("ip -4 -o address show docker0 | awk -F '[ /]+' '{print $4}'");
         (gateway.ok().stdout.trim().to_owned(), gateway.stdout.trim().to_owned())
     } else {
         // The lab has a scratch layer over /etc.

@@ -42,7 +42,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     /// Run an agent, a command or a shell in a sandbox around this project
-    Run(run::Arguments),
+    Run(Box<run::Arguments>),
     /// Bring back what an agent deleted in this project
     Undo(undo::Arguments),
     /// Check the guard's wiring, the settings and the runtimes
@@ -135,7 +135,7 @@ fn run_words(words: Vec<std::ffi::OsString>) -> Result<ExitCode> {
 
 fn dispatch(verb: Verb) -> Result<ExitCode> {
     match verb {
-        Verb::Run(arguments) => run::run(arguments),
+        Verb::Run(arguments) => run::run(*arguments),
         Verb::Verify(arguments) => verify::run(arguments),
         Verb::Sandbox(command) => sandbox::run(command),
         Verb::Shell(arguments) => daily::shell(&arguments),

@@ -93,7 +93,7 @@ impl<'a> Target<'a> {
                 &self.access(root)?,
                 presets::for_lock_files(root),
                 &self.host.state,
-                &[root.clone()],
+                std::slice::from_ref(root),
             ),
         }
     }

@@ -90,7 +90,7 @@ impl Service<'_> {
             || (is_workload && is_among(HARMLESS_IN_A_WORKLOAD))
             || (self.before.is_none() && is_among(HARMLESS_BESIDE))
             || (before.is_null() && (*now == false || items(now).is_some_and(|items| items.is_empty())))
-            || (key == "deploy" && now.as_object().is_some_and(|it| only_limits(it)))
+            || (key == "deploy" && now.as_object().is_some_and(only_limits))
             || (key == "pids_limit" && now.as_i64().is_some_and(|limit| limit > 0))
         {
             return Vec::new();

@@ -1,7 +1,6 @@
 //! Commands that fail, are killed, or run at once.
 
 use std::os::unix::process::CommandExt;
-use std::process::Stdio;
 use std::thread;
 use std::time::Duration;
 
@@ -16,15 +15,10 @@ const STATE: &str = r#"cd "$PALISADE_HOME"/sandboxes/$NAME; ls -A; cat palisade.
 
 /// Kills `command`, with all that it has started in its group, as soon as the script `moment` succeeds.
 fn kill_when(lab: &Lab, command: &str, moment: &str, signal: Signal) {
-    let mut child = lab
-        .command("sh")
-        .args(["-c", &format!("exec {command}")])
-        .process_group(0)
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
+    let mut child =
+        lab.command("sh").args(["-c", &format!("exec {command} > ~/said 2>&1")]).process_group(0).spawn().unwrap();
     while !lab.host(moment).status.success() {
-        assert!(child.try_wait().unwrap().is_none(), "{command} ended before: {moment}");
+        assert!(child.try_wait().unwrap().is_none(), "ended before {moment}: {}", lab.host("cat ~/said").stdout);
         thread::sleep(Duration::from_millis(5));
     }
     killpg(Pid::from_raw(child.id().cast_signed()), signal).unwrap();

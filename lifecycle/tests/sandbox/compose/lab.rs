@@ -27,12 +27,11 @@ pub(crate) fn plugins() -> Vec<PathBuf> {
 
 /// Runs `test` for an ordinary user on Docker, and then on rootless Podman.
 pub(crate) fn on_each_engine(purpose: &str, test: impl Fn(&Lab) + Sync) {
-    test(&Lab::docker(purpose, Some(ORDINARY_USER)));
-    with_podman(purpose, test);
+    ["docker", "podman"].into_iter().for_each(|engine| with_an_account(purpose, engine, &test));
 }
 
 /// On a thread with a scratch layer over /etc, where the user has an account and a range of ids.
-pub(crate) fn with_podman(purpose: &str, test: impl Fn(&Lab) + Sync) {
+pub(crate) fn with_an_account(purpose: &str, engine: &'static str, test: impl Fn(&Lab) + Sync) {
     let isolated = || {
         unshare(CloneFlags::CLONE_NEWNS).expect("needs root");
         let (it, layer) = (Fixture::new(Some(ORDINARY_USER)), tempfile::tempdir().unwrap());
@@ -51,7 +50,7 @@ pub(crate) fn with_podman(purpose: &str, test: impl Fn(&Lab) + Sync) {
                printf '[storage]\ndriver="overlay"\n[storage.options.overlay]\nmount_program=""\n' > storage.conf"#,
         )
         .ok();
-        test(&Lab::new(it, purpose, "podman"));
+        test(&Lab::new(it, purpose, engine));
     };
     thread::scope(|scope| scope.spawn(isolated).join().unwrap());
 }

@@ -1,6 +1,27 @@
 //! Each probe of `palisade verify NAME` fails on a sandbox that was weakened on purpose.
 
+use std::fs::File;
+use std::net::UdpSocket;
+use std::thread;
+
+use nix::sched::{CloneFlags, setns};
+
 use super::lab::Lab;
+
+/// A resolver on the sandbox's loopback, where the engine sends outside names, stands in for a leak.
+fn answer_one_name(lab: &Lab) {
+    let process = lab.host("docker inspect -f '{{.State.Pid}}' $NAME").stdout;
+    let network = File::open(format!("/proc/{}/ns/net", process.trim())).unwrap();
+    let bind = move || setns(network, CloneFlags::CLONE_NEWNET).map(|()| UdpSocket::bind("127.0.0.1:53").unwrap());
+    let socket = thread::spawn(bind).join().unwrap().expect("needs root");
+    thread::spawn(move || {
+        let mut message = [0; 512];
+        let (length, asker) = socket.recv_from(&mut message).unwrap();
+        // An answer, and "no such name".
+        message[2..4].copy_from_slice(&[0x81, 0x83]);
+        socket.send_to(&message[..length], asker).unwrap();
+    });
+}
 
 impl Lab {
     /// The ids of the checks that fail.
@@ -26,7 +47,7 @@ impl Lab {
 }
 
 #[test]
-#[ignore = "needs Docker, Compose and static busybox"]
+#[ignore = "needs root, Docker, Compose and static busybox"]
 fn each_network_probe_can_fail() {
     let lab = Lab::docker("weak-net", None);
     lab.install("--image=$NAME").ok();
@@ -34,10 +55,10 @@ fn each_network_probe_can_fail() {
 
     lab.host("docker run -d --init --name $NAME-origin --network palisade-${NAME}_inner $NAME sleep 600").ok();
     assert_eq!(lab.failures(), "other-sandboxes");
-    // A resolver where the engine sends outside names stands in for a leak.
-    lab.host("docker rm -f $NAME-origin; docker run -d --init --name $NAME-origin --network container:$NAME $NAME dnsd -c /dev/null -i 127.0.0.1").ok();
+    lab.host("docker rm -f $NAME-origin").ok();
+    answer_one_name(&lab);
     assert_eq!(lab.failures(), "dns");
-    lab.host("docker rm -f $NAME-origin; docker network connect bridge $NAME").ok();
+    lab.host("docker network connect bridge $NAME").ok();
     assert_eq!(lab.failures(), "route host-services other-sandboxes drift");
     // A start does not adopt such a change.
     lab.host("palisade restart").ok().says("has a new container");

@@ -37,7 +37,8 @@ impl Fixture {
         std::os::unix::fs::chown(&top, user, user).unwrap();
         let (home, binary) = (top.join("home"), top.join("bin/palisade"));
         // By another process: a file that we hold open for writing while a sibling test forks cannot be run.
-        let copied = Command::new("install").arg("-D").arg(env!("CARGO_BIN_EXE_palisade")).arg(&binary).status();
+        let built = std::env::var_os("PALISADE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_palisade").into());
+        let copied = Command::new("install").arg("-D").arg(built).arg(&binary).status();
         assert!(copied.unwrap().success());
         let fixture = Self { scratch, project: home.join("project"), home, binary, user };
         // Without the default hosts, no package manager or registry is ever asked anything.

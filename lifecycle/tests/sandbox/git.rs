@@ -237,6 +237,6 @@ fn no_program_that_a_sandbox_could_choose_is_run_by_the_host() {
         )
         .ok()
         .says("there is no npm")
-        .says("Docker was not found");
+        .says("docker was not found");
     });
 }

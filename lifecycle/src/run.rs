@@ -12,6 +12,7 @@ use palisade_proxy::{Proxy, ProxyBuilder, Tally};
 
 use crate::agents::{Home, Launch};
 use crate::credentials::{self, Sources};
+use crate::egress::Given;
 use crate::egress::runs::Runs;
 use crate::git::Git;
 use crate::hook::grants;
@@ -158,20 +159,14 @@ fn reloader(
 ) -> impl Fn() -> Result<Egress> + use<> {
     let mut sources = settings::project_sources(&host.state, &project.root);
     sources.project = None;
-    let (stored, mut given) = (sources.load(Settings::default()).settings.access, at_start.clone());
-    given.egress_allow.retain(|entry| !stored.egress_allow.contains(entry));
-    given.egress_deny.retain(|entry| !stored.egress_deny.contains(entry));
-    given.allow_addresses.retain(|range| !stored.allow_addresses.contains(range));
-    given.egress_defaults.take_if(|on| Some(*on) == stored.egress_defaults);
+    let given = Given::beyond(&sources.load(Settings::default()).settings.access, at_start);
+    let (credentials, requests) = (at_start.credentials.clone(), at_start.request_allow.clone());
     let (proxy, state, writable) = (proxy.clone(), host.state.clone(), writable.to_vec());
     move || {
-        let stored = settings::load_trusted(&sources, Settings::default())?.access;
-        // Credentials and request rules hold from the start, so one that is new must not open its host.
-        let mut access = given.clone();
-        access.egress_allow.extend(stored.egress_allow);
-        access.egress_deny.extend(stored.egress_deny);
-        access.allow_addresses.extend(stored.allow_addresses);
-        access.egress_defaults = access.egress_defaults.or(stored.egress_defaults);
+        let mut access = settings::load_trusted(&sources, Settings::default())?.access;
+        given.add_to(&mut access);
+        // These hold from the start, so one that is new must not open its host.
+        (access.credentials, access.request_allow) = (credentials.clone(), requests.clone());
         let egress = Egress::resolve_quietly(&access, defaults.clone(), &state, &writable)?;
         proxy.set_policy(egress.policy()?);
         Ok(egress)

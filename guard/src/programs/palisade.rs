@@ -29,7 +29,7 @@ pub(super) fn run(call: &mut Call) -> bool {
                 "config" => among(verb, "set import"),
                 "auth" => !verb.is_empty() && !among(verb, "status help"),
                 "node" => !verb.is_empty() && !among(verb, "list help"),
-                "remote" if verb == "exec" => {
+                "remote" | "shell" if noun == "shell" || verb == "exec" => {
                     if let Some(at) = options.separator {
                         call.travel(Site::Remote, "/home/user", Vec::new());
                         call.run(options.from(at));

@@ -96,6 +96,13 @@ fn set(arguments: &Set) -> Result<()> {
         *settings = settings::set_field(settings, field, &arguments.value)?;
         Ok(())
     })?;
+    let is_for_containers =
+        field.starts_with("limits.") || ["access.egress", "access.ssh", "access.dockerSocket"].contains(&field);
+    if is_for_containers && !["", "false", "allowlist"].contains(&arguments.value.as_str()) {
+        say(format_args!(
+            "`palisade run` cannot honour {field}, and will refuse to start; for one sandbox, use --sandbox NAME"
+        ));
+    }
     Ok(writeln!(io::stdout(), "{field} is {} in {}", outcome(arguments), report::path(&file))?)
 }
 

@@ -93,7 +93,9 @@ pub(super) fn shell(arguments: &Shell) -> Result<ExitCode> {
 pub(super) fn start(which: &Which) -> Result<ExitCode> {
     let (host, sandbox) = which.connect()?;
     if !sandbox.ensure_running(&host)? {
-        let (pending, name) = (sandbox.applied()?.pending(&sandbox.entry)?, &sandbox.entry.name);
+        let applied = sandbox.applied()?;
+        sandboxes::checkout::audit(&host, &sandbox.entry, &applied)?;
+        let (pending, name) = (applied.pending(&sandbox.entry)?, &sandbox.entry.name);
         if !pending.is_empty() {
             say(format_args!(
                 "{name} runs without your change to {}; to apply it: palisade restart {name}",

@@ -117,7 +117,13 @@ impl Entries {
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
-    let host = super::sandbox::open()?.0;
+    let (host, registry) = super::sandbox::open()?;
+    if let Command::Allow(given) | Command::Remove(given) = &command {
+        let mut names = given.entries.iter().filter_map(|entry| entry.to_string().parse::<Name>().ok());
+        if let Some(name) = names.find(|name| registry.entry(name.clone()).exists()) {
+            bail!("{name} is a sandbox, and not a host; write --sandbox {name}");
+        }
+    }
     match command {
         Command::Log { place, follow, denied, lines, json } => log(&place.find(&host)?, follow, denied, lines, json)?,
         Command::Allow(entries) => allow(&entries.place.find(&host, None)?, &entries)?,

@@ -32,12 +32,19 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     match arguments.path.as_ref().and_then(|path| agro::file_at(&host::resolve(&host.directory.join(path)))) {
         Some(file) => adopt(&host, &file, arguments),
         None if arguments.name.is_some() => bail!("--name is for a sandbox of AGRO's, and there is no agro.json there"),
+        None if arguments
+            .path
+            .as_ref()
+            .is_some_and(|path| path.ends_with(".agro") || path.ends_with(".agro/sandboxes")) =>
+        {
+            bail!("name one of AGRO's sandboxes: palisade config import ~/.agro/sandboxes/NAME")
+        }
         None => convert(&host, arguments.path, arguments.dry_run),
     }
 }
 
 fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
-    let adoption = agro::read(file, arguments.name)?;
+    let adoption = agro::read(host, file, arguments.name)?;
     let entry = Registry::open(&host.state)?.entry(adoption.name.clone());
     let text: String =
         toml::to_string(&adoption.settings)?.lines().map(|line| format!("{}\n", printable(line))).collect();

@@ -27,6 +27,9 @@ pub(super) enum Command {
         route: Vec<Route>,
         #[arg(long)]
         sshd: bool,
+        /// Adds a `--listen` with this port to that verb.
+        #[arg(long)]
+        listen_inside: Option<u16>,
         /// A verb to go on with.
         #[arg(last = true)]
         then: Vec<OsString>,
@@ -50,7 +53,12 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Probe => verify::probe()?,
         Command::ProbeContainer => verify::container::probe()?,
         Command::Canary => verify::container::canary()?,
-        Command::Init { route, sshd, then } => {
+        Command::Init { route, sshd, listen_inside, mut then } => {
+            if let Some(port) = listen_inside {
+                then.extend(
+                    inside::internal_addresses()?.iter().map(|address| format!("--listen={address}:{port}").into()),
+                );
+            }
             inside::start(route, sshd)?;
             return if then.is_empty() { inside::idle() } else { super::run_words(then) };
         }

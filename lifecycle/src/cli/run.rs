@@ -82,7 +82,7 @@ fn refuse_unsupported(settings: &Settings) -> Result<()> {
     ];
     match given.iter().find(|(_, is_set)| *is_set) {
         Some((setting, _)) => bail!(
-            "the native runtime cannot honour {setting}; set that for one sandbox, with `palisade config set --sandbox`"
+            "the native runtime cannot honour {setting}; unset that with `palisade config set FIELD ''`, and set it for one sandbox with --sandbox NAME"
         ),
         None => Ok(()),
     }

@@ -8,7 +8,8 @@ use palisade_policies::text::printable;
 
 use crate::host::refuse_inside_sandbox;
 use crate::report::say;
-use crate::sandboxes::{Name, Sandbox};
+use crate::sandboxes::{Name, Registry, Sandbox};
+use crate::state::StateHome;
 use crate::verify;
 
 #[derive(clap::Args)]
@@ -23,7 +24,17 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     refuse_inside_sandbox()?;
     let checks = match arguments.name {
-        None => verify::native()?,
+        None => {
+            let state = palisade_policies::settings::state_home().filter(|home| home.join("sandboxes").exists());
+            let entries = state.and_then(|home| Registry::open(&StateHome::at(&home).ok()?).ok()?.entries().ok());
+            if let Some(first) = entries.unwrap_or_default().first() {
+                say(format_args!(
+                    "probing a native sandbox; for a long-lived one, name it: palisade verify {}",
+                    first.name
+                ));
+            }
+            verify::native()?
+        }
         name => {
             let (host, registry) = super::sandbox::open()?;
             let sandbox = Sandbox::connect(registry.find(name)?)?;

@@ -13,7 +13,7 @@ pub(crate) mod ssh;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::engine::{Engine, Kind, nameless_file, output};
+pub(crate) use self::engine::{Engine, Kind, nameless_file, output, output_from_sandbox};
 
 pub(crate) const HOME: &str = "/home/sandbox";
 pub(crate) const USER_NAME: &str = "sandbox";

@@ -1,7 +1,9 @@
 //! Compose speaks Docker's API, so for as long as it runs, Podman serves that on a socket of our own.
 
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
@@ -13,10 +15,13 @@ use tempfile::TempDir;
 use super::Engine;
 
 const SOCKET: &str = "api.sock";
+const PING_EVERY: Duration = Duration::from_secs(2);
 
 pub(super) struct PodmanService {
     process: Child,
     folder: TempDir,
+    /// Dropping it ends the pings.
+    _keep_alive: Sender<()>,
 }
 
 impl PodmanService {
@@ -25,14 +30,27 @@ impl PodmanService {
         let folder = tempfile::Builder::new().prefix("palisade-").permissions(private).tempdir_in("/tmp")?;
         let socket = folder.path().join(SOCKET);
         let mut command = engine.command()?;
-        // It ends by itself if we are killed.
-        command.args(["system", "service", "--time=10", &format!("unix://{}", socket.display())]);
+        // It ends by itself when we no longer ping it, so also if we are killed.
+        command.args([
+            "system",
+            "service",
+            &format!("--time={}", 5 * PING_EVERY.as_secs()),
+            &format!("unix://{}", socket.display()),
+        ]);
         if engine.is_rootless() {
             // So that the operator's files are the sandbox user's. Compose 1.29 refuses to ask for that itself.
             command.env("PODMAN_USERNS", "keep-id");
         }
         let quiet = command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut service = Self { process: quiet.spawn().context("cannot run podman")?, folder };
+        let ((_keep_alive, dropped), pinged) = (mpsc::channel(), socket.clone());
+        thread::Builder::new().spawn(move || {
+            while dropped.recv_timeout(PING_EVERY) == Err(RecvTimeoutError::Timeout) {
+                let _ = UnixStream::connect(&pinged).and_then(|mut stream| {
+                    stream.write_all(b"GET /_ping HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_end(&mut Vec::new()))
+                });
+            }
+        })?;
+        let mut service = Self { process: quiet.spawn().context("cannot run podman")?, folder, _keep_alive };
         for _ in 0..3000 {
             if UnixStream::connect(&socket).is_ok() {
                 return Ok(service);

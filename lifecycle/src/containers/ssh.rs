@@ -40,7 +40,10 @@ pub(crate) fn files(access: &AccessSettings, environment: &BTreeMap<String, Stri
     let keys: Vec<&str> =
         given.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     let is_public_key = |line: &&str| line.split_whitespace().skip(1).any(|word| word.starts_with("AAAA"));
-    ensure!(keys.iter().all(is_public_key), "access.sshAuthorizedKeys holds a line that is not a public key");
+    ensure!(
+        keys.iter().all(is_public_key),
+        "access.sshAuthorizedKeys holds a line that is not a public key; --ssh-key takes the file that ends in .pub"
+    );
     let takes_password = access.ssh_password_auth == Some(true);
     if keys.is_empty() && !takes_password {
         bail!("nobody could log in by SSH; make a key with `ssh-keygen`, or give one with --ssh-key FILE.pub");

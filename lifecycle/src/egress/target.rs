@@ -98,8 +98,20 @@ impl<'a> Target<'a> {
         }
     }
 
+    /// A project's file that is broken, as an agent may have left it, does not keep the operator from changing a list.
     fn access(&self, root: &std::path::Path) -> Result<AccessSettings> {
-        Ok(settings::load_trusted(&settings::project_sources(&self.host.state, root), Settings::default())?.access)
+        let mut sources = settings::project_sources(&self.host.state, root);
+        let with_projects = settings::load_trusted(&sources, Settings::default());
+        sources.project = None;
+        with_projects.map(|settings| settings.access).or_else(|error| {
+            let mut access = settings::load_trusted(&sources, Settings::default())?.access;
+            report::say(format_args!("left out: {error}"));
+            // What that file denied stays denied.
+            access
+                .egress_deny
+                .extend(self.runs(root).overlay().read().map(|egress| egress.list.deny).unwrap_or_default());
+            Ok(access)
+        })
     }
 
     pub(crate) fn hosts_of(&self, preset: Preset) -> Vec<Entry> {
@@ -141,7 +153,7 @@ impl<'a> Target<'a> {
         Egress::resolve(&own, Vec::new(), state, &[root.to_owned()])?.policy()?;
         if runs.overlay().exists() {
             let access = Holder::overlay(&state.project_path(root), state).reload(access)?;
-            runs.overlay().write(&reach::resolve(&access, None, Some(root), state)?)?;
+            runs.overlay().write(&reach::resolve(&access, None, presets::for_lock_files(root), Some(root), state)?)?;
         }
         runs.reload()
     }

@@ -43,7 +43,7 @@ pub(crate) fn file_at(path: &Path) -> Option<PathBuf> {
     if is_named { Some(path.into()) } else { FILE_NAMES.iter().map(|name| path.join(name)).find(|file| file.is_file()) }
 }
 
-pub(crate) fn read(file: &Path, new_name: Option<Name>) -> Result<Adoption> {
+pub(crate) fn read(operator: &host::Host, file: &Path, new_name: Option<Name>) -> Result<Adoption> {
     let (shown, folder) = (report::path(file), file.parent().unwrap_or(file));
     let source = text::read(file, SIZE_LIMIT).with_context(|| format!("cannot read {shown}"))?;
     let document: serde_json::Map<String, Value> = serde_json::from_str(&source).with_context(|| shown.clone())?;
@@ -54,7 +54,10 @@ pub(crate) fn read(file: &Path, new_name: Option<Name>) -> Result<Adoption> {
         get("runtime").is_none_or(|runtime| runtime == "docker"),
         "{shown}: only a sandbox on docker can be adopted"
     );
-    let is_from_registry = folder.parent().is_some_and(|parent| parent.ends_with("sandboxes"));
+    let is_from_registry = [("AGRO_HOME", ".agro"), ("OH_HOME", ".oh")].into_iter().any(|(variable, usual)| {
+        let home = operator.variable(variable).map_or_else(|| operator.home.join(usual), PathBuf::from);
+        folder.parent() == Some(&host::resolve(&operator.directory.join(home).join("sandboxes")))
+    });
     let old_name = get("name").and_then(Value::as_str).filter(|name| !name.is_empty()).map(String::from);
     let old_name = old_name.unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into());
     let name = match new_name.map_or_else(|| old_name.parse(), Ok) {
@@ -90,6 +93,9 @@ pub(crate) fn read(file: &Path, new_name: Option<Name>) -> Result<Adoption> {
     adoption.take_hosts(folder)?;
     adoption.take_secrets(folder)?;
     adoption.take_from_engine(&old_name);
+    if !adoption.settings.compose_overrides.is_empty() {
+        adoption.notes.push("its overrides are audited at each start; relative paths in them start at the new entry, and secrets are not filled in".into());
+    }
     let unconverted = unconverted(&document, "");
     if !unconverted.is_empty() {
         adoption
@@ -160,7 +166,7 @@ impl Adoption {
         let may_exist = engine.inspect("volume", &volume).map_or(self.is_from_registry, |found| found.is_some());
         if self.settings.storage.home_path.is_none() && may_exist {
             self.notes
-                .push(format!("its home stays in the volume {volume}; stop AGRO's sandbox before you start this one"));
+                .push(format!("its home stays in the volume {volume}, whose files become your user's; stop AGRO's sandbox before you start this one"));
             self.settings.storage.home_volume = Some(volume);
         }
         let image = &mut self.settings.image;

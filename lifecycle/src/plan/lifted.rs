@@ -19,6 +19,8 @@ pub(crate) struct Lifted {
 
 impl Lifted {
     pub(crate) fn resolve(settings: &Settings, host: &Host, project: &Project) -> Result<Self> {
+        let lifted = settings.access.write.iter().map(|path| host.respell(&host.absolute(path, &project.root)));
+        let written = Vec::from_iter(lifted.chain([project.root.clone()]));
         let resolve = |flag: &str, path: &PathBuf| {
             let spelt = host.respell(&host.absolute(path, &project.root));
             let shown = report::path(&spelt);
@@ -27,10 +29,15 @@ impl Lifted {
             if let Some(problem) = project::unfit(&real, host).filter(|_| !in_etc) {
                 bail!("{flag} {shown}: it {problem}; name something narrower");
             }
-            let link = spelt.ancestors().find(|step| step.starts_with(&project.root) && step.is_symlink());
-            if link.is_some() && !real.starts_with(&project.root) && !spelt.iter().any(|name| name == "..") {
+            let leads_out = |folder: &PathBuf| {
+                spelt.ancestors().any(|step| step.starts_with(folder) && step != folder && step.is_symlink())
+                    && !real.starts_with(folder)
+            };
+            if written.iter().any(leads_out) && !spelt.iter().any(|name| name == "..") {
                 let real = report::quoted(&report::path(&real));
-                bail!("{flag} {shown}: a link in the project leads to {real}. If you mean that, use {flag} {real}");
+                bail!(
+                    "{flag} {shown}: a link that a sandbox can write leads to {real}. If you mean that, use {flag} {real}"
+                );
             }
             Ok((spelt, real))
         };

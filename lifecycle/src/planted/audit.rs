@@ -105,7 +105,7 @@ impl Audit<'_> {
             {
                 return None;
             }
-            (Role::AgentSettings, _) => "an agent's settings",
+            (Role::AgentSettings, _) => "an agent's or editor's settings",
             (Role::Hook, _) => "a git hook",
             (Role::GitConfig, body) => match self.judge_config(path, body) {
                 Ok(finding) => return finding,

@@ -37,7 +37,13 @@ impl<'a> Standing<'a> {
         let _turn = state::lock(&self.records.join("audit.lock"))?;
         let baseline: Option<Baseline> = state::read_json(&self.records.join(BASELINE))?;
         let Some(baseline) = baseline.filter(|_| self.project.root.exists()) else { return Ok(()) };
-        audit::run(&self.project.roots(), &baseline, self.git, self.records, "while the sandbox ran")
+        audit::run(
+            &self.project.roots(),
+            &baseline,
+            self.git,
+            self.records,
+            "while the sandbox ran (stop it before such edits of your own)",
+        )
     }
 
     /// Call once every process of the sandbox has ended.

@@ -10,6 +10,7 @@ use anyhow::Result;
 use palisade_policies::secrets::{is_secret_file_name, is_secret_variable};
 use palisade_policies::settings::Settings;
 use palisade_policies::text;
+use serde::{Deserialize, Serialize};
 
 use super::Project;
 use super::tree::Tree;
@@ -65,14 +66,7 @@ impl Masks {
     pub(crate) fn warn_of_newly_tracked(&self, followed: &Followed, root: &Path, git: &Git, here: &Path) {
         let places = followed.places().chain(self.files.iter().filter(|path| path.exists()).cloned()).collect();
         for path in tracked_among(&places, root, git).iter().filter(|path| !self.known_to_git.contains(path)) {
-            let folder = path.parent().unwrap_or(root);
-            report::say(format_args!(
-                "git now tracks the masked {}, so your next commit could hold the secret; \
-                 to undo that: git -C {} rm --cached -f -- {}",
-                report::typed(path, here),
-                report::typed(folder, here),
-                report::typed(path, folder)
-            ));
+            warn_of_tracked(path, root, here);
         }
     }
 }
@@ -112,6 +106,61 @@ fn assigns_secret(path: &Path) -> bool {
         is_secret_variable(&variable.replace('-', "_")) && !value.trim_matches([' ', '"', '\'', ',']).is_empty()
     };
     is_of_kind && path.is_file() && text::read(path, ASSIGNMENTS_LIMIT).map_or(true, |text| text.lines().any(assigns))
+}
+
+/// A masked file, known by its inode. It is how a long-lived sandbox, which has no process to hold folders open,
+/// finds one whose folder was renamed.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Marked {
+    #[serde(with = "crate::raw_path")]
+    path: PathBuf,
+    inode: u64,
+}
+
+impl Masks {
+    pub(crate) fn mark(&self) -> Vec<Marked> {
+        self.files.iter().filter_map(|path| Some(Marked { path: path.clone(), inode: inode(path)? })).collect()
+    }
+}
+
+impl Marked {
+    pub(crate) fn is_in_place(&self) -> bool {
+        inode(&self.path) == Some(self.inode)
+    }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.symlink_metadata().ok().map(|found| std::os::unix::fs::MetadataExt::ino(&found))
+}
+
+/// Remembers where each of `marked` is now, and warns of any that git has come to track there.
+pub(crate) fn find_again(marked: &[Marked], root: &Path, git: &Git, records: &Path, here: &Path) -> Result<()> {
+    let lost: Vec<_> = marked.iter().filter(|it| !it.is_in_place()).collect();
+    let mut places: BTreeSet<PathBuf> = marked.iter().map(|it| it.path.clone()).filter(|path| path.exists()).collect();
+    let mut pending = Vec::from_iter((!lost.is_empty()).then(|| root.to_owned()));
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let is_it = |it: &&Marked| it.path.ends_with(entry.file_name()) && inode(&entry.path()) == Some(it.inode);
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push(entry.path());
+            } else if lost.iter().any(is_it) {
+                places.insert(entry.path());
+            }
+        }
+    }
+    tracked_among(&places, root, git).iter().for_each(|path| warn_of_tracked(path, root, here));
+    remember(records, places.into_iter())
+}
+
+fn warn_of_tracked(path: &Path, root: &Path, here: &Path) {
+    let folder = path.parent().unwrap_or(root);
+    report::say(format_args!(
+        "git now tracks the masked {}, so your next commit could hold the secret; \
+         to undo that: git -C {} rm --cached -f -- {}",
+        report::typed(path, here),
+        report::typed(folder, here),
+        report::typed(path, folder)
+    ));
 }
 
 pub(crate) struct Followed {

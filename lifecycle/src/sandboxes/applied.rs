@@ -38,6 +38,11 @@ pub(crate) struct Applied {
     pub(super) passed_variables: Vec<String>,
     pub(super) overrides: Vec<PathBuf>,
     pub(crate) checkout: Option<Checkout>,
+    /// The folders of the host that it writes.
+    pub(super) writable: Vec<PathBuf>,
+    /// Where the settings' paths led.
+    pub(super) places: BTreeMap<PathBuf, PathBuf>,
+    pub(super) additions: super::reach::Additions,
     #[serde(flatten)]
     pub(super) seal: Seal,
 }
@@ -48,6 +53,9 @@ pub(crate) struct Checkout {
     /// What is mounted from it.
     pub(super) sources: Vec<PathBuf>,
     pub(super) protected: Vec<PathBuf>,
+    /// What the audit leaves alone.
+    pub(super) exempt: Vec<PathBuf>,
+    pub(super) masks: Vec<crate::project::masks::Marked>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -76,7 +84,7 @@ impl Applied {
     /// Notes the files and containers as they are now, and stores the record.
     pub(super) fn store(&mut self, entry: &Entry, services: &[(String, Value)]) -> Result<()> {
         self.seal.containers = of_containers(services);
-        self.seal.files = of_files(entry)?;
+        self.seal.files = self.of_files(entry)?;
         state::write_json(&entry.generated().join(FILE), self)
     }
 
@@ -87,13 +95,23 @@ impl Applied {
             sealed.extend(now.into_iter().filter(|(name, _)| is_reloaded(name)));
         };
         update(&mut self.seal.settings, of_settings(settings)?, Self::is_reloaded);
-        update(&mut self.seal.files, of_files(entry)?, |file| file.starts_with("lists/"));
+        let files = self.of_files(entry)?;
+        update(&mut self.seal.files, files, |file| file.starts_with("lists/"));
         state::write_json(&entry.generated().join(FILE), self)
+    }
+
+    fn of_files(&self, entry: &Entry) -> Result<Digests> {
+        let of_override = |file: &PathBuf| (file.to_string_lossy().into(), digest(fs::read(file).unwrap_or_default()));
+        Ok(of_generated(entry)?.into_iter().chain(self.overrides.iter().map(of_override)).collect())
     }
 
     /// The settings that have changed since.
     pub(crate) fn pending(&self, entry: &Entry) -> Result<Vec<String>> {
-        Ok(differences(&self.seal.settings, &of_settings(&Layers::of(entry)?.load_trusted()?)?))
+        self.changes_in(&Layers::of(entry)?.load_trusted()?)
+    }
+
+    pub(super) fn changes_in(&self, settings: &Settings) -> Result<Vec<String>> {
+        Ok(differences(&self.seal.settings, &of_settings(settings)?))
     }
 
     /// Whether a container that Compose would leave as it is was changed by other means.
@@ -106,7 +124,7 @@ impl Applied {
     pub(crate) fn drift(&self, sandbox: &Sandbox) -> Result<Vec<String>> {
         let kinds = [
             ("settings not applied", self.pending(&sandbox.entry)?),
-            ("generated files changed", differences(&self.seal.files, &of_files(&sandbox.entry)?)),
+            ("files changed", differences(&self.seal.files, &self.of_files(&sandbox.entry)?)),
             ("containers changed", differences(&self.seal.containers, &of_containers(&sandbox.services()?))),
         ];
         let changed = kinds.into_iter().filter(|(_, names)| !names.is_empty());
@@ -127,7 +145,7 @@ pub(super) fn of_settings(settings: &Settings) -> Result<Digests> {
     Ok(settings::fields(settings)?.into_iter().map(|(field, value)| (field, digest(value.to_string()))).collect())
 }
 
-fn of_files(entry: &Entry) -> Result<Digests> {
+fn of_generated(entry: &Entry) -> Result<Digests> {
     let top = entry.generated();
     // Rotating a credential is no drift.
     let is_sealed = |name: &PathBuf| name != FILE && !name.ends_with(Folder::CREDENTIALS);

@@ -1,7 +1,8 @@
 //! Brings a sandbox in line with its settings and starts it. Install, upgrade, start and restart all come here.
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{fs, thread};
 
 use anyhow::{Result, bail, ensure};
 use palisade_policies::settings::Settings;
@@ -10,20 +11,19 @@ use serde_json::Value;
 use super::applied::{self, Applied, Seal};
 use super::credentials::Holder;
 use super::journal::{self, Before, Journal};
-use super::{Entry, Layers, Sandbox, Status, Turn, blueprint, checkout, devcontainer, preflight, reach};
-use crate::containers::compose::services::{Description, Gate, Helpers, Home, OUTWARD, PROXY, Ports, SANDBOX};
-use crate::containers::compose::{self, Compose, audit};
+use super::start::{is_running, main_container, remark, start};
+use super::{Entry, Layers, Sandbox, Status, Turn, blueprint, checkout, devcontainer, overrides, preflight, reach};
+use crate::containers::compose::services::{Description, Gate, Helpers, Home, Ports};
+use crate::containers::compose::{Compose, audit};
 use crate::containers::files::{Files, write_if_changed};
 use crate::containers::image::{self, Freshness, Image};
-use crate::containers::inside::{Address, PREPARE_VERB, Preparation};
-use crate::containers::{Engine, HOME, Kind, User, nameless_file, output, root, ssh};
+use crate::containers::inside::Address;
+use crate::containers::{Engine, HOME, Kind, User, ssh};
 use crate::credentials::Credentials;
 use crate::hook::records::Records;
 use crate::host::Host;
-use crate::plan::Content;
 use crate::plan::egress::Egress;
 use crate::report::{self, say};
-use crate::secrets::{Secret, Store};
 use crate::{proxy_image, settings, state};
 
 pub(crate) struct Change<'a> {
@@ -64,6 +64,8 @@ struct Work<'a> {
     image: Image,
     binary: PathBuf,
     egress: Option<Egress>,
+    places: BTreeMap<PathBuf, PathBuf>,
+    additions: reach::Additions,
 }
 
 /// The entry may have been destroyed while we waited for its turn.
@@ -84,6 +86,16 @@ pub(crate) fn apply(entry: &Entry, host: &Host, change: Change, turn: &Turn) -> 
     let work = Work::check(&sandbox, host, turn, layers, settings, &change)?;
 
     let was_running = is_running(&work.services);
+    if was_running && !change.restarts && work.needs_only_a_reload()? {
+        let stored = |settings: &mut Settings| (change.edit)(settings);
+        settings::try_change(&entry.settings_file(), stored, || sandbox.reload_lists(&host.state, turn))?;
+        return Ok(Started { applied: sandbox.applied()?, egress: Some(entry.station().read()?) });
+    }
+    // So that a mistake in an override stops nothing. The audit that counts is made on the new project.
+    if let Some(earlier) = work.earlier.as_ref().filter(|it| was_running && it.proxy.is_some() == work.egress.is_some())
+    {
+        overrides::audit(&sandbox, &compose, &work.overrides, &earlier.writable, &work.settings.acknowledge)?;
+    }
     let before = Before { engine: sandbox.engine.kind, volumes, was_running, checkout: work.layers.checkout.clone() };
     let journal = Journal::begin(entry, &before, turn)?;
     let started = work.carry_out(&compose, change.restarts).and_then(|started| {
@@ -112,14 +124,6 @@ pub(crate) fn apply(entry: &Entry, host: &Host, change: Change, turn: &Turn) -> 
     }
 }
 
-fn main_container(services: &[(String, Value)]) -> Option<&Value> {
-    services.iter().find(|(service, _)| service == SANDBOX).map(|(_, container)| container)
-}
-
-fn is_running(services: &[(String, Value)]) -> bool {
-    Status::of(main_container(services)) == Status::Ready
-}
-
 impl<'a> Work<'a> {
     fn check(
         sandbox: &'a Sandbox,
@@ -134,8 +138,13 @@ impl<'a> Work<'a> {
         if let Some(kind) = earlier.as_ref().map(|earlier| earlier.engine).filter(|kind| *kind != engine.kind) {
             bail!("{} runs on {kind}, which also holds its home; choose another name with --name", entry.name);
         }
+        let places = preflight::places(entry, &settings, earlier.as_ref())?;
         if let Some(checkout) = &layers.checkout {
-            ensure!(checkout.is_dir(), "the checkout {} is not a folder", report::path(checkout));
+            ensure!(
+                checkout.is_dir(),
+                "the checkout {} is not a folder; name another with `sandbox install --checkout`",
+                report::path(checkout)
+            );
             preflight::require_fit("the checkout", checkout, host)?;
         }
         let (services, container) = (sandbox.services()?, preflight::container_name(entry, &settings)?);
@@ -149,7 +158,10 @@ impl<'a> Work<'a> {
         ssh::files(&settings.access, &blueprint::Environment::new())?;
         let overrides: Vec<PathBuf> = settings.compose_overrides.iter().filter_map(|file| entry.locate(file)).collect();
         if let Some(missing) = overrides.iter().find(|file| !file.is_file()) {
-            bail!("composeOverrides: there is no file {}", report::path(missing));
+            bail!(
+                "there is no Compose file {}; if it is gone for good, change composeOverrides with `config set`",
+                report::path(missing)
+            );
         }
 
         let own = Some(Files::program_in(&entry.generated())).filter(|program| earlier.is_some() && program.exists());
@@ -157,8 +169,17 @@ impl<'a> Work<'a> {
         proxy_image::require_static(&binary)?;
         let earlier_image = earlier.as_ref().map(|earlier| earlier.image.as_str());
         let image = image::ensure(engine, &settings.image, change.freshness, entry.name.as_str(), earlier_image)?;
-        let resolve =
-            || reach::resolve(&settings.access, Some((engine, &image.id)), layers.checkout.as_deref(), &host.state);
+        let additions = reach::Additions::of(&layers, &settings.access)?;
+        let resolve = || {
+            let lock_files = additions.lock_files.clone();
+            reach::resolve(
+                &settings.access,
+                Some((engine, &image.id)),
+                lock_files,
+                layers.checkout.as_deref(),
+                &host.state,
+            )
+        };
         let egress = (!is_open).then(resolve).transpose()?;
         Ok(Self {
             sandbox,
@@ -176,7 +197,21 @@ impl<'a> Work<'a> {
             image,
             binary,
             egress,
+            places,
+            additions,
         })
+    }
+
+    /// Any other change stops a sandbox that has a checkout, and with it whatever runs there.
+    fn needs_only_a_reload(&self) -> Result<bool> {
+        let Some(earlier) = self.earlier.as_ref().filter(|it| it.checkout.is_some() && it.proxy.is_some()) else {
+            return Ok(false);
+        };
+        let program = Files::program_in(&self.sandbox.entry.generated());
+        Ok(earlier.image_id == self.image.id
+            && earlier.changes_in(&self.layers.load_trusted()?)?.iter().all(|field| Applied::is_reloaded(field))
+            && earlier.drift(self.sandbox)?.is_empty()
+            && fs::read(program)? == fs::read(&self.binary)?)
     }
 
     fn carry_out(self, compose: &Compose, restarts: bool) -> Result<Started> {
@@ -201,16 +236,7 @@ impl<'a> Work<'a> {
             state::private_directory(folder.to_owned())?;
         }
         let workspace = Path::new(if root.is_some() { checkout::WORKSPACE } else { HOME });
-        let shared = checkout::share(host, entry, root, settings, credentials.as_ref(), user)?;
-        let sources = shared.mounts.iter().filter_map(|mount| match &mount.content {
-            Content::Host { path, .. } => Some(path.clone()),
-            _ => None,
-        });
-        let checkout = root.map(|root| applied::Checkout {
-            root: root.into(),
-            sources: sources.collect(),
-            protected: shared.protected.clone(),
-        });
+        let (shared, checkout) = checkout::share(host, entry, root, settings, credentials.as_ref(), user)?;
         let writable = Vec::from_iter(shared.writable.iter().cloned().chain(home_folder.map(Path::to_owned)));
 
         let proxy = self.egress.as_ref().map(|egress| (self.ports.proxy(engine.kind), egress));
@@ -259,7 +285,7 @@ impl<'a> Work<'a> {
         };
         write_if_changed(&sandbox.compose_file(), &description.render()?)?;
         write_if_changed(&Files::empty_file_in(&entry.generated()), "")?;
-        audit_overrides(sandbox, compose, &self.overrides, &writable, &settings.acknowledge)?;
+        audit::announce(&overrides::audit(sandbox, compose, &self.overrides, &writable, &settings.acknowledge)?);
         files.write(&self.binary, user)?;
         station.intercepted().write(credentials.as_ref())?;
         if let Some(egress) = &self.egress {
@@ -283,6 +309,9 @@ impl<'a> Work<'a> {
             passed_variables: settings.access.env.clone(),
             overrides: self.overrides,
             checkout,
+            writable,
+            places: self.places,
+            additions: self.additions,
             seal: Seal::default(),
         };
         applied.seal.settings = applied::of_settings(&self.layers.load_trusted()?)?;
@@ -300,150 +329,4 @@ impl<'a> Work<'a> {
         }
         Ok(Started { applied, egress: self.egress })
     }
-}
-
-/// `writable` are the folders of the host that the sandbox writes.
-fn audit_overrides(
-    sandbox: &Sandbox,
-    compose: &Compose,
-    overrides: &[PathBuf],
-    writable: &[PathBuf],
-    acknowledged: &[String],
-) -> Result<()> {
-    if overrides.is_empty() {
-        return Ok(());
-    }
-    let resolve = |files| compose::resolve(&mut compose.command(&sandbox.selection(files))?);
-    let (generated, resolved) = thread::scope(|scope| {
-        let generated = scope.spawn(|| resolve(&[]));
-        let resolved = resolve(overrides);
-        (generated.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), resolved)
-    });
-    let mut loosenings = audit::loosenings(&generated?, &resolved?);
-    // An agent could make such a file pass in the operator's variables, or change it after this audit.
-    let is_writable = |file: &&PathBuf| writable.iter().any(|folder| file.starts_with(folder));
-    loosenings.extend(overrides.iter().filter(is_writable).map(|file| format!("writable-override={}", file.display())));
-    audit::require_consent(&loosenings, acknowledged, "install again, with")
-}
-
-/// Starts the containers as the generated files describe them, waits until they are ready, and stores the record.
-fn start(
-    sandbox: &Sandbox,
-    compose: &Compose,
-    applied: &mut Applied,
-    anew: bool,
-    turn: &Turn,
-) -> Result<Vec<(String, Value)>> {
-    let up =
-        Vec::from_iter(["up", "--detach", "--remove-orphans"].into_iter().chain(anew.then_some("--force-recreate")));
-    compose.change(&sandbox.selection(&applied.overrides), &up, &turn.0)?;
-    let proxy = applied.proxy.clone().map(|address| ("the proxy".to_owned(), address));
-    // There the sandbox's own relay would answer for a proxy that is not up.
-    let socket = proxy
-        .clone()
-        .filter(|_| sandbox.engine.kind == Kind::Podman)
-        .map(|(name, _)| (name, Address::Unix(Path::new(OUTWARD).join(PROXY))));
-    let sshd = applied.ssh_port.map(|port| ("the SSH server".to_owned(), Address::Loopback(port)));
-    let preparation = Preparation {
-        user: applied.user,
-        host_is_linux: cfg!(target_os = "linux"),
-        runs_sshd: sshd.is_some(),
-        password: (sshd.is_some() && applied.takes_password).then(|| password(&sandbox.entry)).transpose()?,
-        awaited: [proxy, socket, sshd].into_iter().flatten().collect(),
-    };
-    let mut prepare = root::beside(sandbox.engine, &applied.container)?;
-    prepare.args([&applied.helper_image, PREPARE_VERB]).stdin(nameless_file(&serde_json::to_vec(&preparation)?)?);
-    let prepared = output(&mut prepare);
-    let services = sandbox.services()?;
-    if let Err(error) = prepared {
-        bail!("the sandbox did not become ready: {error:#}{}", last_words(sandbox.engine, &services));
-    }
-    applied.store(&sandbox.entry, &services)?;
-    Ok(services)
-}
-
-/// What the containers printed last. A failed first install removes them, and their logs.
-fn last_words(engine: Engine, services: &[(String, Value)]) -> String {
-    let of = |(service, container): &(String, Value)| {
-        let logs = engine.command().ok()?.args(["logs", "--tail=3", container["Id"].as_str()?]).output().ok()?;
-        let text = String::from_utf8_lossy(&logs.stderr).into_owned();
-        Some(text.lines().map(|line| format!("\n  {service}: {line}")).collect::<String>())
-    };
-    services.iter().filter_map(of).collect()
-}
-
-/// A random one is stored if there is none.
-fn password(entry: &Entry) -> Result<String> {
-    let (store, key) = (Store::at(&entry.folder), ssh::PASSWORD_SECRET.parse()?);
-    if let Some(password) = store.get(&key)? {
-        return Ok(password.expose().into());
-    }
-    let password = state::digest(&state::random_key()?)[..32].to_owned();
-    store.set(&[(key, Secret::new(password.clone())?)])?;
-    Ok(password)
-}
-
-fn remark(entry: &Entry, settings: &Settings, before: Option<&Value>, now: &Value) {
-    if before.is_some_and(|before| before["Id"] == now["Id"]) {
-        return;
-    }
-    if before.is_some() {
-        say(format_args!("{} has a new container: its home is kept, and what root installed is gone", entry.name));
-    }
-    let is_set = |key: &str| now["HostConfig"][key].as_i64().is_some_and(|limit| limit > 0);
-    let limits = [
-        ("processes", true, is_set("PidsLimit")),
-        (
-            "cpus",
-            settings.limits.cpus.is_some_and(|cpus| cpus.limit().is_some()),
-            is_set("NanoCpus") || is_set("CpuQuota"),
-        ),
-        ("memory", settings.limits.memory.is_some_and(|memory| memory.limit().is_some()), is_set("Memory")),
-    ];
-    let ignored: Vec<_> =
-        limits.iter().filter(|(_, wanted, is_set)| *wanted && !is_set).map(|(name, ..)| *name).collect();
-    if !ignored.is_empty() {
-        say(format_args!(
-            "the engine ignores the limit on {}; rootless Podman needs cgroups v2 for limits",
-            ignored.join(" and ")
-        ));
-    }
-}
-
-/// After the earlier files have been put back: makes the containers follow them.
-pub(super) fn return_to(
-    sandbox: &Sandbox,
-    host: &Host,
-    mut applied: Applied,
-    was_running: bool,
-    turn: &Turn,
-) -> Result<()> {
-    let (engine, name) = (sandbox.engine, sandbox.entry.name.as_str());
-    if !was_running || applied.checkout.is_some() {
-        sandbox.stop_containers()?;
-    }
-    if was_running {
-        checkout::reopen(host, &sandbox.entry, &applied)?;
-        // A pull may have moved the tag.
-        if engine.inspect("image", &applied.image)?.is_none_or(|image| image["Id"] != *applied.image_id) {
-            let mut project: Value = serde_json::from_slice(&fs::read(sandbox.compose_file())?)?;
-            project["services"][SANDBOX]["image"] = applied.image_id.clone().into();
-            write_if_changed(&sandbox.compose_file(), &format!("{project:#}\n"))?;
-        }
-        let compose = Compose::find(engine)?;
-        let is_untouched = is_running(&sandbox.services()?) && !applied.was_tampered_with(&sandbox.services()?);
-        if !is_untouched {
-            // Those files are not ours, and may be what has just been refused.
-            audit_overrides(
-                sandbox,
-                &compose,
-                &applied.overrides,
-                &[],
-                &Layers::of(&sandbox.entry)?.load_trusted()?.acknowledge,
-            )?;
-            start(sandbox, &compose, &mut applied, false, turn)?;
-        }
-        sandbox.tell_proxy()?;
-    }
-    image::remove_own(engine, name, &[&applied.image, &applied.helper_image])
 }

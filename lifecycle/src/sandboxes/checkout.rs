@@ -3,20 +3,19 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::Settings;
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, Entry, Layers, Sandbox};
-use crate::containers::{User, nameless_file, output};
+use super::{Applied, Entry, Layers, Sandbox, applied};
+use crate::containers::{User, nameless_file, output_from_sandbox};
 use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::host::Host;
-use crate::plan::Lifted;
 use crate::plan::managed::PROGRAM;
 use crate::plan::shared::{self, Shared};
+use crate::plan::{Content, Lifted};
 use crate::planted::Standing;
 use crate::project::Project;
 use crate::project::masks::{self, Masks};
@@ -41,11 +40,11 @@ pub(super) fn share(
     settings: &Settings,
     credentials: Option<&Credentials>,
     user: User,
-) -> Result<Shared> {
+) -> Result<(Shared, Option<applied::Checkout>)> {
     let project = Project::at(root.unwrap_or(&entry.folder));
     let lifted = Lifted::resolve(settings, host, &project)?;
     let git = Git::new(host, &[project.roots(), lifted.writable.clone()].concat());
-    let Some(root) = root else { return shared::plan(host, settings, &git, &lifted, credentials, None) };
+    let Some(root) = root else { return Ok((shared::plan(host, settings, &git, &lifted, credentials, None)?, None)) };
 
     if std::os::unix::fs::MetadataExt::uid(&root.metadata()?) != user.id {
         let shown = report::quoted(&report::path(root));
@@ -65,7 +64,13 @@ pub(super) fn share(
         shared::Checkout { project: &project, tree: &tree, secrets: &masks.files, hooks, inside: Path::new(WORKSPACE) };
     let shared = shared::plan(host, settings, &git, &lifted, credentials, Some(checkout))?;
     masks::announce(&shared.masked, &masks.tracked, &host.directory);
-    Ok(shared)
+    let sources = shared.mounts.iter().filter_map(|mount| match &mount.content {
+        Content::Host { path, .. } => Some(path.clone()),
+        _ => None,
+    });
+    let (root, protected) = (root.into(), shared.protected.clone());
+    let record = applied::Checkout { root, sources: sources.collect(), protected, exempt, masks: masks.mark() };
+    Ok((shared, Some(record)))
 }
 
 fn with_watch(host: &Host, entry: &Entry, root: &Path, work: impl FnOnce(&Standing) -> Result<()>) -> Result<()> {
@@ -73,14 +78,21 @@ fn with_watch(host: &Host, entry: &Entry, root: &Path, work: impl FnOnce(&Standi
     work(&Standing::at(&project, &records(host, entry, root)?, &Git::new(host, &project.roots())))
 }
 
+fn follow_masks(host: &Host, applied::Checkout { root, masks, .. }: &applied::Checkout) -> Result<()> {
+    let git = Git::new(host, &Project::at(root).roots());
+    masks::find_again(masks, root, &git, &host.state.project(root)?, &host.directory)
+}
+
 /// Quarantines what has been planted so far.
-pub(super) fn audit(host: &Host, entry: &Entry, applied: &Applied) -> Result<()> {
-    applied.checkout.as_ref().map_or(Ok(()), |it| with_watch(host, entry, &it.root, |watch| watch.audit()))
+pub(crate) fn audit(host: &Host, entry: &Entry, applied: &Applied) -> Result<()> {
+    let Some(checkout) = &applied.checkout else { return Ok(()) };
+    with_watch(host, entry, &checkout.root, |watch| watch.audit()).and(follow_masks(host, checkout))
 }
 
 /// The last audit, once nothing of the sandbox runs.
 pub(super) fn close(host: &Host, entry: &Entry, applied: &Applied) -> Result<()> {
-    applied.checkout.as_ref().map_or(Ok(()), |checkout| close_at(host, entry, &checkout.root))
+    let Some(checkout) = &applied.checkout else { return Ok(()) };
+    close_at(host, entry, &checkout.root).and(follow_masks(host, checkout))
 }
 
 pub(super) fn close_at(host: &Host, entry: &Entry, root: &Path) -> Result<()> {
@@ -93,8 +105,9 @@ pub(super) fn reopen(host: &Host, entry: &Entry, applied: &Applied) -> Result<()
     for source in &checkout.sources {
         ensure!(source.canonicalize().is_ok_and(|real| real == *source), "{} has moved", report::path(source));
     }
+    ensure!(checkout.masks.iter().all(masks::Marked::is_in_place), "a masked file has moved");
     let tree = Tree::walk(&Project::at(&checkout.root).roots(), |_| false);
-    with_watch(host, entry, &checkout.root, |watch| watch.open(&tree, &[]).map(drop))
+    with_watch(host, entry, &checkout.root, |watch| watch.open(&tree, &checkout.exempt).map(drop))
 }
 
 /// Paths in the sandbox.
@@ -119,10 +132,10 @@ pub(crate) fn uncovered(sandbox: &Sandbox, applied: &Applied, host: &Host) -> Re
         read_only: checkout.protected.iter().map(inside).collect(),
     };
     let mut exec = sandbox.engine.command()?;
-    exec.args(["exec", "--interactive", &applied.container, PROGRAM, UNCOVERED_VERB]).stderr(Stdio::piped());
-    let answer =
-        output(exec.stdin(nameless_file(&serde_json::to_vec(&covers)?)?)).context("cannot look at the masks")?;
-    let open: Vec<RawPath> = serde_json::from_str(&answer)?;
+    exec.args(["exec", "--interactive", &applied.container, PROGRAM, UNCOVERED_VERB]);
+    let answer = output_from_sandbox(exec.stdin(nameless_file(&serde_json::to_vec(&covers)?)?))
+        .context("cannot look at the masks")?;
+    let open: Vec<RawPath> = serde_json::from_str(&answer).context("cannot look at the masks")?;
     let names: Vec<String> = open.iter().map(|path| report::typed(&path.0, Path::new(WORKSPACE))).collect();
     Ok((!names.is_empty())
         .then(|| format!("new or replaced since the start, and so not covered: {}", report::some_of(&names, 8))))

@@ -13,7 +13,7 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, Entry, Name, Registry, Sandbox, Turn, apply, checkout};
+use super::{Applied, Entry, Name, Registry, Sandbox, Turn, checkout, start};
 use crate::containers::files::below;
 use crate::containers::{Engine, Kind};
 use crate::host::Host;
@@ -129,7 +129,7 @@ pub(super) fn mend(entry: &Entry, turn: &Turn) -> Result<()> {
         sandbox.let_the_engine_settle()?;
         let is_running = match applied {
             None => sandbox.remove_from_engine(&before.volumes).map(|()| false)?,
-            Some(applied) => match apply::return_to(&sandbox, &host, applied, before.was_running, turn) {
+            Some(applied) => match start::return_to(&sandbox, &host, applied, before.was_running, turn) {
                 Ok(()) => {
                     say(format_args!("{name} keeps its earlier settings"));
                     before.was_running

@@ -39,9 +39,17 @@ impl Layers {
         settings::load(self.sources.clone(), built_in())
     }
 
-    /// Without whatever the checkout's own file would loosen.
+    /// Without whatever the checkout's own file would loosen. That is left out if it is broken, as an agent may have
+    /// left it, so that it cannot keep the operator from managing a sandbox that runs.
     pub(crate) fn load_trusted(&self) -> Result<Settings> {
-        settings::load_trusted(&self.sources, built_in())
+        settings::load_trusted(&self.sources, built_in()).or_else(|_| self.load_operators())
+    }
+
+    /// Without the checkout's own file.
+    pub(super) fn load_operators(&self) -> Result<Settings> {
+        let mut sources = self.sources.clone();
+        sources.project = None;
+        settings::load_trusted(&sources, built_in())
     }
 }
 

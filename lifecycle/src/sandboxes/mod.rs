@@ -9,10 +9,12 @@ mod devcontainer;
 mod journal;
 mod layers;
 pub(crate) mod overlay;
+mod overrides;
 mod preflight;
 pub(crate) mod reach;
 mod registry;
 pub(crate) mod shell;
+mod start;
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
@@ -227,7 +229,8 @@ impl Sandbox {
         let _turn = self.entry.wait_for_turn()?;
         anyhow::ensure!(self.entry.folder.exists(), "{} was destroyed by another command", self.entry.name);
         first()?;
-        self.remove_from_engine(&[])?;
+        let adopted = self.entry.own_settings().ok().and_then(|own| own.storage.home_volume);
+        self.remove_from_engine(adopted.as_slice())?;
         let audited = Applied::read(&self.entry)
             .ok()
             .flatten()

@@ -14,11 +14,11 @@ use crate::containers::files::Files;
 use crate::containers::{Engine, Kind, User, image};
 use crate::egress::runs::Runs;
 use crate::hook::records::Records;
-use crate::host::Host;
+use crate::host::{self, Host};
 use crate::plan::{managed, tool_settings};
-use crate::project::Project;
+use crate::project::{self, Project};
 use crate::report::{self, say};
-use crate::{settings, state};
+use crate::{presets, settings, state};
 
 pub(crate) struct Request {
     pub(crate) service: String,
@@ -48,7 +48,7 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
 
     let records = host.state.project(&root)?;
     let station = Runs::of(&records).overlay();
-    let egress = reach::resolve(&settings.access, None, Some(&root), &host.state)?;
+    let egress = reach::resolve(&settings.access, None, presets::for_lock_files(&root), Some(&root), &host.state)?;
     let name = format!("overlay-{}", &state::digest(records.as_os_str().as_encoded_bytes())[..12]);
     let helper_image =
         image::ensure_helper(engine, &request.binary, &state::digest(&fs::read(&request.binary)?), &name)?;
@@ -93,9 +93,11 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
 
     let candidate = tempfile::Builder::new().suffix(".json").tempfile()?;
     fs::write(&candidate, &text)?;
-    let loosenings = foreign::loosenings(&resolve(Some(candidate.path()))?, service);
+    let is_unfit = |folder: &Path| project::unfit(&host::resolve(folder), host).is_some();
+    let loosenings = foreign::loosenings(&resolve(Some(candidate.path()))?, service, &generated.mounts(), is_unfit);
     let acknowledged = [settings.acknowledge, request.acknowledged].concat();
     audit::require_consent(&loosenings, &acknowledged, "run this again, with")?;
+    audit::announce(&loosenings);
     generated.write(&request.binary, user)?;
     // The service's user is not ours to choose. The folders above keep other users of this machine out.
     fs::set_permissions(records_folder, std::os::unix::fs::PermissionsExt::from_mode(0o1777))?;
@@ -106,6 +108,9 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
         let names = report::some_of(&Vec::from_iter(neighbours.into_iter().cloned()), 8);
         say(format_args!("{service} still reaches {names}, which it depends on; those are not behind the proxy"));
     }
+    say(format_args!(
+        "nothing that {service} mounts is masked; if it can write your Compose files, read them before each `up`"
+    ));
     Ok(text)
 }
 

@@ -1,5 +1,6 @@
 //! What is checked before anything about a sandbox changes.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use palisade_policies::settings::{AccessSettings, EgressMode, Settings};
 
 use super::{Entry, Sandbox};
 use crate::containers::compose::services::{ENGINE_SOCKET, Home, Ports};
-use crate::containers::{Engine, Kind, ssh};
+use crate::containers::{Engine, Kind, User, ssh};
 use crate::host::Host;
 use crate::project;
 use crate::report::{self, say};
@@ -59,7 +60,45 @@ pub(super) fn home(sandbox: &Sandbox, settings: &Settings, checkout: Option<&Pat
     let overlaps = checkout.is_some_and(|checkout| checkout.starts_with(&folder) || folder.starts_with(checkout));
     ensure!(!overlaps, "the home {} overlaps the checkout; name a folder outside it", report::path(&folder));
     ensure!(folder.is_dir() || !folder.exists(), "the home {} is not a folder", report::path(&folder));
+    // Only a folder that is new or empty is given to the sandbox's user.
+    let (user, shown) = (User::fitting(checkout.or(Some(&folder))), report::quoted(&report::path(&folder)));
+    let is_empty = folder.read_dir().is_ok_and(|mut files| files.next().is_none());
+    ensure!(
+        folder
+            .metadata()
+            .ok()
+            .is_none_or(|found| found.uid() == user.id || (is_empty && nix::unistd::geteuid().is_root())),
+        "the home {shown} is not the sandbox user's; name a new folder, or hand it over: chown -R {user} {shown}"
+    );
     Ok(Home::Folder(folder))
+}
+
+/// Where each path that the sandbox writes or is made from leads. An agent that writes a folder above one could have
+/// put a link in its place, so one that leads elsewhere than at the last start is refused.
+pub(super) fn places(
+    entry: &Entry,
+    settings: &Settings,
+    earlier: Option<&super::Applied>,
+) -> Result<BTreeMap<PathBuf, PathBuf>> {
+    let paths = settings
+        .checkout
+        .iter()
+        .chain(&settings.storage.home_path)
+        .chain(&settings.access.write)
+        .chain(&settings.compose_overrides);
+    let places: BTreeMap<_, _> = paths.filter_map(|path| Some((path.clone(), entry.locate(path)?))).collect();
+    let has_moved = |(path, now): &(&PathBuf, &PathBuf)| {
+        earlier.and_then(|it| it.places.get(*path)).is_some_and(|before| before != *now)
+    };
+    match places.iter().find(has_moved) {
+        Some((path, now)) => bail!(
+            "{} now leads to {}; if you mean that, put that path in its place with `palisade config set --sandbox {}`",
+            report::path(path),
+            report::path(now),
+            entry.name
+        ),
+        None => Ok(places),
+    }
 }
 
 /// A home that is moved looks lost, so that takes `force`.
@@ -117,8 +156,7 @@ pub(super) fn ports(access: &AccessSettings, held: &[u16], host: &Host) -> Resul
         if TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
         {
-            let setting =
-                if Some(port) == ssh_port { "choose another with --ssh-port" } else { "take it out of access.publish" };
+            let setting = if Some(port) == ssh_port { "choose another with --ssh-port" } else { "publish another" };
             bail!("port {port} of 127.0.0.1 is in use; stop what holds it, or {setting}");
         }
     }

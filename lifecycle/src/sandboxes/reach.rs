@@ -3,23 +3,43 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use palisade_policies::hosts::parse_authority;
+use palisade_policies::hosts::{Entry, parse_authority};
 use palisade_policies::settings::AccessSettings;
+use serde::{Deserialize, Serialize};
 
 use super::credentials::Holder;
 use super::{Applied, Layers, Sandbox, Status, Turn};
 use crate::agents::Agent;
 use crate::containers::compose::services::{ADMIN, PROXY};
 use crate::containers::{Engine, Kind, image};
+use crate::egress::Given;
 use crate::egress::station::INTERCEPTED_FOLDER;
 use crate::plan::egress::{Egress, is_loopback, preset};
 use crate::state::StateHome;
 use crate::{presets, proxy_image, report};
 
+/// What the checkout added to the lists at the start. A reload goes by this, since the agent writes the checkout.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Additions {
+    pub(super) lock_files: Vec<Entry>,
+    settings: Given,
+}
+
+impl Additions {
+    pub(super) fn of(layers: &Layers, in_force: &AccessSettings) -> Result<Self> {
+        Ok(Self {
+            lock_files: layers.checkout.as_deref().map(presets::for_lock_files).unwrap_or_default(),
+            settings: Given::beyond(&layers.load_operators()?.access, in_force),
+        })
+    }
+}
+
 /// `@apt` is what `image` uses, where there is one to ask.
 pub(crate) fn resolve(
     access: &AccessSettings,
     image: Option<(Engine, &str)>,
+    lock_files: Vec<Entry>,
     checkout: Option<&Path>,
     state: &StateHome,
 ) -> Result<Egress> {
@@ -37,7 +57,6 @@ pub(crate) fn resolve(
             list.extend(mirrors.clone());
         }
     }
-    let lock_files = checkout.map(presets::for_lock_files).unwrap_or_default();
     let defaults = Agent::ALL.iter().filter_map(|agent| agent.hosts()).chain(preset("npm")).chain(lock_files).collect();
     let egress = Egress::resolve(&access, defaults, state, &Vec::from_iter(checkout.map(Path::to_owned)))?;
     egress.policy()?;
@@ -79,8 +98,10 @@ impl Sandbox {
     pub(crate) fn reload_lists(&self, state: &StateHome, turn: &Turn) -> Result<bool> {
         let (mut applied, layers) = (self.require_proxy()?, Layers::of(&self.entry)?);
         let image = Some((self.engine, applied.image_id.as_str()));
-        let access = Holder::sandbox(&self.entry, state, turn).reload(layers.load()?.access)?;
-        self.entry.station().write(&resolve(&access, image, layers.checkout.as_deref(), state)?)?;
+        let mut access = Holder::sandbox(&self.entry, state, turn).reload(layers.load_operators()?.access)?;
+        applied.additions.settings.add_to(&mut access);
+        let lock_files = applied.additions.lock_files.clone();
+        self.entry.station().write(&resolve(&access, image, lock_files, layers.checkout.as_deref(), state)?)?;
         applied.store_reloaded(&self.entry, &layers.load_trusted()?)?;
         self.tell_proxy()
     }

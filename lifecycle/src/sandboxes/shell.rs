@@ -27,25 +27,30 @@ pub(crate) fn or_best_shell(command: &[OsString]) -> Vec<OsString> {
 }
 
 impl Sandbox {
-    /// Starts the sandbox unless all of it runs. Tells whether it did.
+    /// Starts the sandbox unless it runs. Tells whether it did.
     pub(crate) fn ensure_running(&self, host: &Host) -> Result<bool> {
         let turn = take_turn(&self.entry)?;
-        let services = self.services()?;
-        let is_ours = |container: &serde_json::Value| self.owns(&container["Config"]["Labels"]);
-        let mut ours = services.iter().map(|(_, container)| container).filter(|container| is_ours(container));
-        if self.status() == Status::Ready && ours.all(|container| Status::of(Some(container)) == Status::Ready) {
+        if self.status() == Status::Ready {
+            // A helper that is down is no reason to end what runs in the sandbox.
+            for (_, helper) in self.services()?.iter().filter(|(_, it)| self.owns(&it["Config"]["Labels"])) {
+                if let Some(id) = helper["Id"].as_str().filter(|_| Status::of(Some(helper)) != Status::Ready) {
+                    let advice = || format!("a helper does not start; try: palisade restart {}", self.entry.name);
+                    self.engine.output(&["start", id]).with_context(advice)?;
+                }
+            }
+            let applied = self.applied()?;
+            drop(turn);
+            let open = checkout::uncovered(self, &applied, host).unwrap_or_else(|error| Some(format!("{error:#}")));
+            open.into_iter()
+                .for_each(|open| say(format_args!("{open}; to mend that: palisade restart {}", self.entry.name)));
             return Ok(false);
         }
         apply_to_existing(&self.entry, host, Change::none(), &turn).map(|_| true)
     }
 
     pub(crate) fn shell(&self, host: &Host, command: &[OsString], as_root: bool) -> Result<ExitStatus> {
-        let has_started = self.ensure_running(host)?;
-        let (applied, name) = (self.applied()?, &self.entry.name);
-        if !has_started {
-            let open = checkout::uncovered(self, &applied, host).unwrap_or_else(|error| Some(format!("{error:#}")));
-            open.into_iter().for_each(|open| say(format_args!("{open}; to mend that: palisade restart {name}")));
-        }
+        self.ensure_running(host)?;
+        let applied = self.applied()?;
         let (mut run, variables) = if as_root {
             (root::beside(self.engine, &applied.container)?, self.roots_variables(&applied)?)
         } else {

@@ -81,7 +81,7 @@ fn each_flag_lifts_one_thing() {
         it.run(&["--expose", "~/.palisade"], "true").fails().says("Palisade's own state");
         it.run(&["--expose", "missing"], "true").fails().says("No such file");
         it.host("ln -s ~/.ssh docs").ok();
-        it.run(&["--expose", "docs"], "true").fails().says("a link in the project leads to");
+        it.run(&["--expose", "docs"], "true").fails().says("a link that a sandbox can write leads to");
     });
 }
 

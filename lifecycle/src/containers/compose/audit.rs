@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::services::{INNER, SANDBOX};
+use super::services::{INNER, PROXY, SANDBOX};
 use crate::report;
 
 /// On any service.
@@ -16,20 +16,26 @@ const HARMLESS: &str = "blkio_config cpu_count cpu_percent cpu_period cpu_quota 
     dns_opt dns_search domainname expose extra_hosts hostname mem_limit mem_reservation mem_swappiness memswap_limit \
     shm_size stdin_open stop_grace_period stop_signal tty ulimits";
 /// On the sandbox, and on the operator's own services.
-const HARMLESS_IN_A_WORKLOAD: &str = "environment healthcheck labels logging platform read_only working_dir";
+const HARMLESS_IN_A_WORKLOAD: &str = "environment healthcheck platform read_only working_dir";
 /// On the operator's own services.
 const HARMLESS_BESIDE: &str =
     "cap_drop command container_name entrypoint image init pids_limit pull_policy restart user";
 /// Where a mount could take the place of the guard, its policy or its wiring.
-const GUARDED: [&str; 5] =
-    ["/etc/claude-code", "/etc/codex", "/etc/palisade", "/run/palisade", "/usr/local/bin/palisade"];
+const GUARDED: [&str; 6] = [
+    "/etc/claude-code",
+    "/etc/codex",
+    "/etc/palisade",
+    "/run/palisade",
+    "/usr/local/bin/palisade",
+    "/var/run/palisade",
+];
 
 /// Fails unless each of `loosenings` is acknowledged. `command` is what takes the flags that would do that.
 pub(crate) fn require_consent(loosenings: &BTreeSet<String>, acknowledged: &[String], command: &str) -> Result<()> {
     let is_covered = |name: &&String| {
         acknowledged.iter().any(|given| given == *name || name.split_once('=').is_some_and(|(key, _)| key == given))
     };
-    let (covered, open): (Vec<&String>, Vec<&String>) = loosenings.iter().partition(is_covered);
+    let open: Vec<&String> = loosenings.iter().filter(|name| !is_covered(name)).collect();
     if !open.is_empty() {
         let names: String = open.iter().map(|name| format!("\n  {name}")).collect();
         let flags: String = open.iter().map(|name| format!(" --acknowledge {}", report::quoted(name))).collect();
@@ -37,8 +43,11 @@ pub(crate) fn require_consent(loosenings: &BTreeSet<String>, acknowledged: &[Str
             "the Compose project loosens the sandbox's boundary:{names}\nTake that out, or if you mean it: {command}{flags}"
         );
     }
-    covered.iter().for_each(|name| report::say(format_args!("the boundary is loosened, as acknowledged: {name}")));
     Ok(())
+}
+
+pub(crate) fn announce(acknowledged: &BTreeSet<String>) {
+    acknowledged.iter().for_each(|name| report::say(format_args!("the boundary is loosened, as acknowledged: {name}")));
 }
 
 /// Each as `SERVICE.KEY`, or as `SERVICE.KEY=ITEM` where the key holds several things.
@@ -53,7 +62,7 @@ pub(crate) fn loosenings(generated: &Value, resolved: &Value) -> BTreeSet<String
         }
     }
     for (name, now) in fields(&resolved["services"]) {
-        let service = Service { name, before: generated["services"].get(name), now, generated };
+        let service = Service { name, before: generated["services"].get(name), now, generated, resolved };
         let keys: BTreeSet<&String> =
             fields(now).chain(service.before.into_iter().flat_map(fields)).map(|(key, _)| key).collect();
         found.extend(keys.into_iter().flat_map(|key| service.judge(key)));
@@ -77,6 +86,7 @@ struct Service<'a> {
     before: Option<&'a Value>,
     now: &'a Value,
     generated: &'a Value,
+    resolved: &'a Value,
 }
 
 impl Service<'_> {
@@ -91,6 +101,8 @@ impl Service<'_> {
             || (self.before.is_none() && is_among(HARMLESS_BESIDE))
             || (before.is_null() && (*now == false || items(now).is_some_and(|items| items.is_empty())))
             || (key == "deploy" && now.as_object().is_some_and(only_limits))
+            || (key == "labels" && fields(before).all(|(label, value)| now[label] == *value) && self.keeps_owner(now))
+            || (key == "logging" && ["json-file", "local", "none"].iter().any(|kept_here| now["driver"] == *kept_here))
             || (key == "pids_limit" && now.as_i64().is_some_and(|limit| limit > 0))
         {
             return Vec::new();
@@ -112,7 +124,10 @@ impl Service<'_> {
         match key {
             "tmpfs" => item.as_str().and_then(|text| text.split(':').next()).is_some_and(|target| self.is_free(target)),
             "volumes" => mount(item).is_some_and(|(source, target)| {
-                !source.contains('/') && self.generated["volumes"].get(source).is_none() && self.is_free(target)
+                !source.contains('/')
+                    && self.generated["volumes"].get(source).is_none()
+                    && self.is_free(target)
+                    && !self.passes_out_through(source)
             }),
             // A service that is both beside the sandbox and on another network is a way out.
             "networks" if is_beside => {
@@ -129,6 +144,20 @@ impl Service<'_> {
             }
             _ => false,
         }
+    }
+
+    /// Whether this service has a network that is not the sandbox's, and `volume` in common with it.
+    fn passes_out_through(&self, volume: &str) -> bool {
+        let mounts = items(&self.resolved["services"][SANDBOX]["volumes"]).unwrap_or_default();
+        self.before.is_none()
+            && self.generated["services"].get(PROXY).is_some()
+            && items(&self.now["networks"]).unwrap_or_default() != [Value::from(INNER)]
+            && mounts.iter().filter_map(mount).any(|(source, _)| !source.is_empty() && source == volume)
+    }
+
+    /// That label is how Palisade knows its own containers.
+    fn keeps_owner(&self, labels: &Value) -> bool {
+        self.before.is_some() || labels.get(crate::containers::OWNER_LABEL).is_none()
     }
 
     /// Whether a mount there covers nothing of ours.
@@ -178,9 +207,13 @@ pub(super) fn describe(item: &Value) -> String {
     if let Some(published) = item.get("published") {
         return text(published);
     }
-    let whole = text(if item.is_object() { item.get("source").or(item.get("target")).unwrap_or(item) } else { item });
-    let is_path = whole.starts_with('/');
-    whole.split(':').next().filter(|_| is_path).unwrap_or(&whole).to_owned()
+    match mount(item).filter(|_| item.is_object() || text(item).starts_with('/') || text(item).contains(":/")) {
+        Some((source, target)) if !source.is_empty() && target.starts_with('/') => {
+            let is_read_only = item["read_only"] == true || text(item).ends_with(":ro");
+            format!("{source}:{target}{}", if is_read_only { ":ro" } else { "" })
+        }
+        _ => text(item),
+    }
 }
 
 #[cfg(test)]
@@ -223,11 +256,11 @@ mod tests {
                 json!({"cap_add": ["NET_ADMIN"], "cap_drop": []}),
                 "sandbox.cap_add=NET_ADMIN sandbox.cap_drop",
             ),
-            ("sandbox", json!({"devices": ["/dev/kvm:/dev/kvm:rwm"]}), "sandbox.devices=/dev/kvm"),
+            ("sandbox", json!({"devices": ["/dev/kvm:/dev/kvm:rwm"]}), "sandbox.devices=/dev/kvm:/dev/kvm"),
             ("sandbox", json!({"networks": {"inner": null, "outer": {}}}), "sandbox.networks=outer"),
             ("sandbox", json!({"user": "0", "next_years_key": 1}), "sandbox.next_years_key sandbox.user"),
-            ("sandbox", json!({"volumes": [home, "/:/host:rw"]}), "sandbox.volumes=/"),
-            ("sandbox", json!({"volumes": [home, {"source": "x", "target": "/etc"}]}), "sandbox.volumes=x"),
+            ("sandbox", json!({"volumes": [home, "/:/host:rw"]}), "sandbox.volumes=/:/host"),
+            ("sandbox", json!({"volumes": [home, {"source": "x", "target": "/etc"}]}), "sandbox.volumes=x:/etc"),
             (
                 "sandbox",
                 json!({"tmpfs": ["/etc/codex/x"], "pids_limit": -1}),
@@ -240,7 +273,11 @@ mod tests {
             ),
             ("proxy", json!({"command": "x", "environment": {"A": null}}), "proxy.command proxy.environment=A"),
             ("db", json!({"networks": {"inner": null, "default": null}}), "db.networks=default db.networks=inner"),
-            ("db", json!({"volumes": [home], "network_mode": "service:proxy"}), "db.network_mode db.volumes=home"),
+            (
+                "db",
+                json!({"volumes": [home], "network_mode": "service:proxy"}),
+                "db.network_mode db.volumes=home:/home/sandbox",
+            ),
             ("db", json!({"ports": [{"published": 5432, "target": 5432}]}), "db.ports=5432"),
             ("db", json!({"image": "x", "networks": {"inner": {"aliases": ["a"]}}, "volumes": ["data:/data:rw"]}), ""),
             (
@@ -251,6 +288,10 @@ mod tests {
         ] {
             assert_eq!(audit(&json!({"services": {service: keys}})), named);
         }
+        let sharing = json!({"sandbox": {"volumes": [home, "box:/box"]}, "db": {"volumes": ["box:/in:ro"]}});
+        assert_eq!(audit(&json!({"services": sharing})), "db.volumes=box:/in:ro");
+        let remote = json!({"db": {"logging": {"driver": "syslog"}, "labels": {"a": "b"}}});
+        assert_eq!(audit(&json!({"services": remote})), r#"db.logging=driver:"syslog""#);
         assert_eq!(audit(&json!({"networks": {"inner": {"internal": false}}})), "networks.inner");
         let volumes = json!({"a": {"name": "p_a"}, "b": {"name": "theirs"}, "c": {"driver_opts": {"device": "/"}}});
         assert_eq!(audit(&json!({"volumes": volumes})), "volumes.b volumes.c");

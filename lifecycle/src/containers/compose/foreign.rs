@@ -1,6 +1,7 @@
 //! The overlay that puts one service of the operator's own Compose project behind guard and proxy.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -83,8 +84,13 @@ impl Overlay<'_> {
     }
 }
 
-/// What would let `service` past the proxy, in the project resolved with the overlay.
-pub(crate) fn loosenings(project: &Value, service: &str) -> BTreeSet<String> {
+/// What would let `service` past the proxy, in the project resolved with the overlay. `is_unfit` judges a folder of the host.
+pub(crate) fn loosenings(
+    project: &Value,
+    service: &str,
+    ours: &[Mount],
+    is_unfit: impl Fn(&Path) -> bool,
+) -> BTreeSet<String> {
     let keys = &project["services"][service];
     let mut found = BTreeSet::new();
     for key in WAYS_OUT.split_whitespace().chain(["dns", "networks", "security_opt", "volumes"]) {
@@ -95,8 +101,14 @@ pub(crate) fn loosenings(project: &Value, service: &str) -> BTreeSet<String> {
                 item.as_str().is_some_and(|it| it.starts_with("no-new-privileges") && !it.ends_with("false"))
             }
             "volumes" => mount(item).is_some_and(|(source, _)| {
-                !source.ends_with(".sock")
-                    && !["/", "/run", "/var", "/var/run", "/proc", "/sys", "/dev"].contains(&source)
+                let path = Path::new(project["volumes"][source]["driver_opts"]["device"].as_str().unwrap_or(source));
+                let holds_sockets = ["/run", "/var/run", "/var/lib"].iter().any(|folder| path.starts_with(folder));
+                let is_ours =
+                    mount(item).is_some_and(|(_, target)| ours.iter().any(|mount| mount.target == Path::new(target)));
+                is_ours
+                    || !path.is_absolute()
+                    || path.is_file()
+                    || !(holds_sockets || source.ends_with(".sock") || is_unfit(path))
             }),
             _ => false,
         };

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::engine::program;
@@ -84,7 +84,19 @@ fn without_progress(said: &str) -> String {
 
 /// What `config` prints for the project that `command` has chosen.
 pub(crate) fn resolve(command: &mut Command) -> Result<Value> {
-    let text = output(command.arg("config")).context("Compose cannot read the project")?;
+    let done = command.arg("config").output().context("cannot run Compose")?;
+    let (text, said) = (String::from_utf8_lossy(&done.stdout), String::from_utf8_lossy(&done.stderr));
+    ensure!(done.status.success(), "Compose cannot read the project: {}", said.trim());
+    for name in said
+        .split(" variable is not set")
+        .filter(|_| said.contains(" variable is not set"))
+        .filter_map(|before| before.rsplit_once("The "))
+    {
+        crate::report::say(format_args!(
+            "a Compose file uses {}, which is not exported, and so is empty",
+            name.1.trim_matches(['\\', '"'])
+        ));
+    }
     // The parser's own error would quote the file, which may hold a secret.
     serde_saphyr::from_str(&text).ok().context("what Compose printed is not YAML")
 }

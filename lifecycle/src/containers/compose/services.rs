@@ -126,16 +126,19 @@ impl Helpers<'_> {
         }
     }
 
-    pub(super) fn proxy(&self, gate: Gate, routes: &[Route], listen: &str) -> Service {
+    /// It listens on the socket `listen`, or else on its internal network.
+    pub(super) fn proxy(&self, gate: Gate, routes: &[Route], listen: Option<&str>) -> Service {
         let mut proxy = self.service();
         proxy.entrypoint.extend(routes.iter().map(Route::to_flag));
+        proxy.entrypoint.extend(listen.is_none().then(|| format!("--listen-inside={PROXY_PORT}")));
         let serve = format!(
-            "-- proxy serve --listen={listen} --admin={ADMIN} --allow-file=/lists/{LIST_FILE} \
+            "-- proxy serve --admin={ADMIN} --allow-file=/lists/{LIST_FILE} \
              --allow-address-file=/lists/{ADDRESSES_FILE} --access-log=/log/{LOG_FILE} --log-format=json \
              --log-rotate={} --drain=1",
             Station::ROTATE_AT
         );
         proxy.entrypoint.extend(serve.split(' ').map(String::from).chain(gate.options));
+        proxy.entrypoint.extend(listen.map(|socket| format!("--listen={socket}")));
         proxy.volumes =
             vec![Mount::bind(&gate.station.lists, "/lists"), Mount::bind(&gate.station.log, "/log").writable()];
         proxy.volumes.extend(gate.mounts);
@@ -149,7 +152,7 @@ impl Helpers<'_> {
         Service {
             ports: ports.doors().map(on_hosts_loopback).collect(),
             sysctls: map([("net.ipv4.ip_forward", "0")]),
-            ..self.proxy(gate, &routes, &format!("0.0.0.0:{PROXY_PORT}"))
+            ..self.proxy(gate, &routes, None)
         }
     }
 }
@@ -261,7 +264,7 @@ impl Assembly<'_> {
     fn no_network(&mut self, gate: Gate) {
         let inbound = |&port: &u16| Route(Address::Loopback(port), socket(INWARD, port));
         let routes: Vec<Route> = self.ports.published.iter().map(inbound).collect();
-        let mut proxy = self.helpers.proxy(gate, &routes, &format!("{OUTWARD}/{PROXY}"));
+        let mut proxy = self.helpers.proxy(gate, &routes, Some(&format!("{OUTWARD}/{PROXY}")));
         proxy.network_mode = Some("host");
         proxy.volumes.push(self.share(OUTWARD).writable());
         self.relay(Address::Loopback(self.ports.proxy(Kind::Podman).1), socket(OUTWARD, PROXY));

@@ -13,7 +13,7 @@ pub(crate) use self::canary::canary;
 use self::probes::Targets;
 use super::Check;
 use crate::containers::compose::services::{NO_RESOLVER, OUTER, SANDBOX};
-use crate::containers::{Kind, nameless_file, output};
+use crate::containers::{Kind, nameless_file, output_from_sandbox};
 use crate::host::Host;
 use crate::plan::managed::PROGRAM;
 use crate::sandboxes::{Applied, Sandbox, Status, checkout, take_turn};
@@ -24,8 +24,9 @@ pub(crate) const PROBE_PATH: &str = "/palisade-verify";
 pub(crate) const CANARY_VERB: &str = "__canary";
 
 pub(crate) fn run(host: &Host, sandbox: &Sandbox) -> Result<Vec<Check>> {
-    let (_turn, name) = (take_turn(&sandbox.entry)?, &sandbox.entry.name);
-    let status = sandbox.status();
+    // The turn is not kept, or a sandbox that holds up the probes would hold up `stop` too.
+    drop(take_turn(&sandbox.entry)?);
+    let (status, name) = (sandbox.status(), &sandbox.entry.name);
     ensure!(
         status == Status::Ready,
         "{name} is {status}, so there is nothing to probe; start it: palisade start {name}"
@@ -46,9 +47,13 @@ pub(crate) fn run(host: &Host, sandbox: &Sandbox) -> Result<Vec<Check>> {
     };
     let mut exec = sandbox.engine.command()?;
     exec.args(["exec", "--interactive", &applied.container, PROGRAM, PROBE_VERB]);
-    let answer =
-        output(exec.stdin(nameless_file(&serde_json::to_vec(&targets)?)?)).context("the probes did not run")?;
+    let answer = output_from_sandbox(exec.stdin(nameless_file(&serde_json::to_vec(&targets)?)?))
+        .context("the probes did not run")?;
     let mut checks: Vec<Check> = serde_json::from_str(&answer).context("the probes' answer cannot be read")?;
+    ensure!(
+        checks.iter().map(|check| &check.id).eq(probes::chosen(&targets).map(|probe| probe.0)),
+        "the probes' answer is incomplete; if this program is newer than the sandbox: palisade sandbox upgrade {name}"
+    );
     drop(canaries);
 
     if let Some(check) = checks.iter_mut().find(|check| check.id == probes::OTHER_SANDBOXES && check.holds) {

@@ -62,10 +62,13 @@ const ALWAYS: [(&str, &str, &str, Probe); 5] = [
     }),
 ];
 
+pub(super) fn chosen(targets: &Targets) -> impl Iterator<Item = &(&'static str, &'static str, &'static str, Probe)> {
+    EGRESS.iter().filter(|_| targets.proxy.is_some()).chain(&ALWAYS)
+}
+
 pub(super) fn run(targets: &Targets) -> Vec<Check> {
-    let chosen = EGRESS.iter().filter(|_| targets.proxy.is_some()).chain(&ALWAYS);
     thread::scope(|scope| {
-        let running: Vec<_> = chosen.map(|probe| (probe, scope.spawn(|| probe.3(targets)))).collect();
+        let running: Vec<_> = chosen(targets).map(|probe| (probe, scope.spawn(|| probe.3(targets)))).collect();
         let outcome =
             |thread: thread::ScopedJoinHandle<_>| thread.join().unwrap_or_else(|_| bail!("the probe crashed"));
         running

@@ -65,6 +65,8 @@ fn a_change_that_fails_is_undone() {
     lab.install("--image=$NAME:absent").fails().says("pullPolicy is never");
     lab.install("--no-build --base $NAME").fails().says("not built yet");
     lab.install("--image=$NAME --checkout ~").fails().says("your whole home");
+    lab.host("mkdir ~/theirs; touch ~/theirs/file").ok();
+    lab.install("--image=$NAME --home-mount ~/theirs").fails().says("chown -R");
     lab.install("--image=$NAME --egress open --deny a.test").fails().says("no proxy to apply");
     lab.install("--image=$NAME --ssh").fails().says("nobody could log in");
     // Static, so it gets as far as starting the containers, but it is not Palisade.

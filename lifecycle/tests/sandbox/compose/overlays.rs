@@ -41,7 +41,7 @@ END"#,
         )
         .ok();
         let refused = lab.install("--image=$NAME --compose-override ~/loose.yml");
-        let named = "\n  sandbox.cap_add=NET_ADMIN\n  sandbox.devices=/dev/null\n  sandbox.networks=outer\n  sandbox.pid\n  sandbox.privileged\n  sandbox.volumes=/var/empty\nTake";
+        let named = "\n  sandbox.cap_add=NET_ADMIN\n  sandbox.devices=/dev/null:/dev/other\n  sandbox.networks=outer\n  sandbox.pid\n  sandbox.privileged\n  sandbox.volumes=/var/empty:/mnt\nTake";
         refused.fails().says(&format!("boundary:{named}"));
         lab.leftovers().prints("");
 
@@ -58,7 +58,7 @@ END"#,
 
         // The audit is made again at each start.
         lab.host("sed -i s/CHOWN/SYS_ADMIN/ ~/fine.yml; palisade restart").fails().says("sandbox.cap_add=SYS_ADMIN");
-        lab.host("docker inspect -f '{{.HostConfig.CapAdd}}' $NAME").ok().never_shows("SYS_ADMIN");
+        lab.host(&format!("curl -sS 127.0.0.1:{shown}")).prints("hello");
         lab.host("palisade destroy --yes").ok();
         lab.leftovers().prints("");
     });
@@ -75,7 +75,7 @@ fn a_service_of_ones_own_goes_behind_guard_and_proxy() {
 services:
   agent: {{image: $NAME, command: httpd -f -h /www, init: true, depends_on: [db], ports: ["{port}:80"]}}
   db: {{image: $NAME, command: httpd -f -h /www, init: true}}
-  loose: {{image: $NAME, command: "true", privileged: true, networks: [default], volumes: ["/var/run/docker.sock:/s"]}}
+  loose: {{image: $NAME, command: "true", privileged: true, networks: [default], volumes: ["/var/run/docker.sock:/s", "$HOME:/h", ".:/work"]}}
 END"#
         ))
         .ok();
@@ -83,7 +83,8 @@ END"#
         lab.host("palisade compose overlay --service loose")
             .fails()
             .prints("")
-            .says("loose.networks=default\n  loose.privileged\n  loose.volumes=/var/run/docker.sock");
+            .says("loose.networks=default\n  loose.privileged")
+            .says("home:/h\n  loose.volumes=/var/run/docker.sock:/s\nTake");
         let started =
             lab.host(&format!("palisade compose overlay --service agent > ~/overlay.yaml; {compose} up -d agent"));
         let seen = lab.host(&format!(
@@ -128,6 +129,8 @@ fn an_editor_gets_the_same_project_and_an_agent_cannot_edit_an_override() {
     let lab = Lab::docker("editor", None);
     lab.host("echo 'services: {sandbox: {environment: {EXTRA: \"<${TOKEN-}>\"}}}' | tee ~/extra.yml > extra.yml; chown -R 1000:1000 .").ok();
     lab.install("--image=$NAME --checkout . --compose-override extra.yml").fails().says("writable-override=");
+    lab.host("touch dev.env; echo \"services: {sandbox: {env_file: $PWD/dev.env}}\" > ~/indirect.yml").ok();
+    lab.install("--image=$NAME --checkout . --compose-override ~/indirect.yml").fails().says("env_file=");
     lab.install("--image=$NAME --checkout . --compose-override ~/extra.yml").ok();
     lab.host(&format!("echo {SECRET} | palisade secret set TOKEN --sandbox $NAME; palisade stop")).ok();
 

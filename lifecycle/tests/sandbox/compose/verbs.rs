@@ -86,6 +86,9 @@ fn a_blocked_host_takes_one_command_and_ports_are_relayed() {
             .prints("hello\n0");
 
         let (address, port) = lab.origin();
+        if lab.engine == "docker" {
+            lab.host("docker exec $NAME-origin nc -w 2 proxy 3128 < /dev/null").fails().says("refused");
+        }
         let url = format!("http://{address}:{port}/");
         // First the host, and then its private address.
         for _ in 0..2 {
@@ -125,7 +128,7 @@ fn a_blocked_host_takes_one_command_and_ports_are_relayed() {
 #[ignore = "needs root, Docker, Podman, Compose and static busybox"]
 fn a_checkout_is_live_masked_and_audited() {
     on_each_engine("checkout", |lab| {
-        lab.host("mkdir ~/kept; echo > ~/kept/old").ok();
+        lab.host("mkdir ~/kept api; echo > ~/kept/old; cp .env api").ok();
         lab.install("--image=$NAME --checkout . --home-mount ~/kept").ok().says("masked .env");
         lab.inside("pwd; cat README .env; echo new > made; echo login > ~/login; ls ~/old")
             .ok()
@@ -146,13 +149,25 @@ fn a_checkout_is_live_masked_and_audited() {
         lab.host(&format!("palisade guard allow {id}")).ok();
         lab.inside(call).ok().prints("");
 
+        // Neither a new host nor a file that the agent breaks gets in the way of what runs.
+        lab.inside("echo broken > palisade.toml; sleep 600 > /dev/null 2>&1 &").ok();
+        lab.host("palisade egress allow a.test; rm palisade.toml").ok();
+        lab.install("--allow b.test").ok().never_shows("stopping");
+        lab.inside("pidof sleep").ok();
+
+        // A secret stays masked, wherever the agent moves it and whatever git is told.
+        lab.inside("mkdir node_modules; mv api node_modules/").ok();
+        lab.host("git add -f node_modules/api/.env").ok();
+
         // An editor saves by renaming, which the mask does not outlast.
         lab.host("cp .env new; mv new .env").ok();
         lab.inside("true").ok().says("not covered: .env");
         lab.host("palisade verify $NAME | grep ^FAIL | grep -c masked").prints("1");
-        lab.host("palisade restart; palisade verify $NAME").ok();
-        lab.inside("cat .env").ok().prints("");
+        lab.host("palisade restart; palisade verify $NAME").ok().says("git now tracks");
+        lab.inside("cat .env node_modules/api/.env").ok().prints("");
 
+        lab.host("mv ~/kept ~/moved; ln -s .ssh ~/kept; palisade restart").fails().says("now leads to");
+        lab.host("rm ~/kept; mv ~/moved ~/kept").ok();
         lab.install("--home-mount ~/other").fails().says("--force");
         lab.host("$ENGINE exec $NAME sh -c 'echo {} > .mcp.json'; palisade destroy --yes")
             .ok()

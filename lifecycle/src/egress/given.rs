@@ -1,0 +1,26 @@
+//! The part of a proxy's lists that came from flags or from the project's file, and that a reload keeps as it was.
+
+use palisade_policies::settings::{AccessSettings, Layer};
+use serde::{Deserialize, Serialize};
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Given(AccessSettings);
+
+impl Given {
+    /// What `in_force` has beyond the operator's `stored` settings.
+    pub(crate) fn beyond(stored: &AccessSettings, in_force: &AccessSettings) -> Self {
+        fn extra<T: Clone + PartialEq>(stored: &[T], in_force: &[T]) -> Vec<T> {
+            in_force.iter().filter(|item| !stored.contains(item)).cloned().collect()
+        }
+        let mut given = AccessSettings::default();
+        given.egress_allow = extra(&stored.egress_allow, &in_force.egress_allow);
+        given.egress_deny = extra(&stored.egress_deny, &in_force.egress_deny);
+        given.allow_addresses = extra(&stored.allow_addresses, &in_force.allow_addresses);
+        given.egress_defaults = in_force.egress_defaults.filter(|on| Some(*on) != stored.egress_defaults);
+        Self(given)
+    }
+
+    pub(crate) fn add_to(&self, stored: &mut AccessSettings) {
+        stored.overlay(self.0.clone());
+    }
+}

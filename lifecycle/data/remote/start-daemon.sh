@@ -3,6 +3,7 @@
 
 # A machine that agentproto booted has a unit for it.
 if systemctl cat agentproto 2>/dev/null | grep -q -e "--port $1 "; then
+  rm -f ~/.palisade-daemon.pid
   exec sudo -n systemctl restart agentproto
 fi
 command -v agentproto >/dev/null || { echo "agentproto is not installed" >&2; exit 127; }

@@ -103,6 +103,9 @@ impl Console {
         }
         let repeat = if method == "POST" { Repeat::IfUnheard } else { Repeat::Freely };
         let reply = self.client.send_repeating(&request, repeat)?;
+        // A maintenance or sign-in page says 200 to anything.
+        let is_a_page = reply.is_success() && reply.body.trim_ascii_start().starts_with(b"<");
+        ensure!(!is_a_page, "the answer from {} is not JSON, but a web page", self.url);
         if reply.is_success() { Ok(reply) } else { Err(Refusal::read(&reply, self.token.as_deref()).into()) }
     }
 }

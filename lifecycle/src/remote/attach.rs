@@ -17,7 +17,8 @@ use crate::interrupt;
 use crate::report::{self, quoted};
 
 const START_DAEMON: &str = include_str!("../../data/remote/start-daemon.sh");
-const STOP_DAEMON: &str = r#"kill "$(cat ~/.palisade-daemon.pid)""#;
+/// Without that file, it was systemd that started it.
+const STOP_DAEMON: &str = r#"kill "$(cat ~/.palisade-daemon.pid)" || sudo -n systemctl stop agentproto"#;
 const SETUP_LIMIT: Duration = Duration::from_secs(300);
 
 /// agentproto's `SandboxSpec.config`.
@@ -87,7 +88,11 @@ pub(crate) fn attach(name: &str, id: &str, config: &Config, keep_alive: bool) ->
 
 fn connect(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool) -> Result<Descriptor> {
     let ledger = Ledger::locate()?;
-    if let Some(row) = ledger.read()?.row(id) {
+    // Or a row of a newer agentproto would get a twin.
+    let book = ledger.read()?;
+    let is_unknown = book.row(id).is_none() && book.raw_rows().iter().any(|row| row["sandboxId"] == id);
+    ensure!(!is_unknown, "the ledger has {id} in a form that this palisade does not know");
+    if let Some(row) = book.row(id) {
         ensure!(row.provider == provider.name(), "the ledger has {id} under the provider {}", row.provider);
     }
     for key in config.unused.keys() {
@@ -153,7 +158,7 @@ fn serve_behind(gate: &Gate, provider: &dyn Provider, id: &str, port: u16, confi
     for (index, command) in config.setup_commands.iter().enumerate() {
         run(command).with_context(|| format!("setup command {} failed", index + 1))?;
     }
-    if !was_healthy {
+    let start = || {
         let (workspace, origin) =
             (quoted(config.workspace.as_deref().unwrap_or("/home/user")), quoted(gate.url.origin()));
         run(&format!("set -- {port} {workspace} {origin}\n{START_DAEMON}")).context("cannot start the daemon")?;
@@ -165,16 +170,20 @@ fn serve_behind(gate: &Gate, provider: &dyn Provider, id: &str, port: u16, confi
             );
             interrupt::sleep(Duration::from_millis(500))?;
         }
+        Ok(())
+    };
+    let outcome = if was_healthy { Ok(()) } else { start() }.and_then(|()| match anonymous()? {
+        // A redirect leads to a sign-in page. A missing route or a rate limit proves nothing.
+        300..=399 | 401 | 403 => Ok(()),
+        status => Err(Ungated(format!("it answered {status} to a request without the token")).into()),
+    });
+    if outcome.is_err()
+        && !was_healthy
+        && let Err(error) = interrupt::shielded(|| run(STOP_DAEMON))
+    {
+        report::say(format_args!("the daemon may still be running there: {error:#}"));
     }
-    match anonymous()? {
-        300..500 => Ok(()),
-        status => {
-            if !was_healthy && let Err(error) = run(STOP_DAEMON) {
-                report::say(format_args!("the daemon is still running there: {error:#}"));
-            }
-            Err(Ungated(format!("it answered {status} to a request without the token")).into())
-        }
-    }
+    outcome
 }
 
 fn install_script(config: &Config) -> String {

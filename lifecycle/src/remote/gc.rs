@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::ledger::{Ledger, Row, State};
@@ -17,6 +17,8 @@ pub(crate) struct Candidate {
     pub(crate) state: State,
     pub(crate) origin_session_id: String,
     pub(crate) session_status: String,
+    #[serde(skip)]
+    attached: Option<Vec<String>>,
 }
 
 pub(crate) struct Plan {
@@ -47,6 +49,7 @@ pub(crate) fn plan(ledger: &Ledger) -> Result<Plan> {
             state: row.state,
             origin_session_id,
             session_status,
+            attached: row.attached_sessions,
         })
     });
     Ok(Plan { candidates: candidates.collect(), blind_spot })
@@ -59,6 +62,12 @@ fn users(row: &Row) -> impl Iterator<Item = &String> {
 /// Gives the state that the row now has. After a failure, the row is as it was.
 pub(crate) fn reap(ledger: &Ledger, catalog: &Catalog, candidate: &Candidate, only_pause: bool) -> Result<State> {
     let (provider, id) = (catalog.open(&candidate.provider)?, &candidate.sandbox_id);
+    // Reaping the machines before this one may have taken minutes.
+    let is_unchanged = ledger
+        .read()?
+        .row(id)
+        .is_some_and(|now| now.state == candidate.state && now.attached_sessions == candidate.attached);
+    ensure!(is_unchanged, "its row has changed since the plan was made; run gc again");
     let state = if only_pause {
         if provider.pause(id)? == Presence::Gone { State::Stopped } else { State::Paused }
     } else {

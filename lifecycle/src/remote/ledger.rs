@@ -132,6 +132,9 @@ impl Book {
     /// By id, else by label, else by the start of an id.
     pub(crate) fn find(&self, wanted: &str) -> Result<Option<Row>> {
         ensure!(!wanted.is_empty(), "name a machine; to see them: palisade remote list");
+        let is_named = |row: &&Value| row["sandboxId"] == wanted || row["label"] == wanted;
+        let is_understood = self.rows.iter().filter(is_named).all(|row| Row::read(row).is_some());
+        ensure!(is_understood, "the ledger has {wanted} in a form that this palisade does not know");
         let rows = self.rows();
         let ways: [&dyn Fn(&Row) -> bool; 3] =
             [&|row| row.id == wanted, &|row| row.label.as_deref() == Some(wanted), &|row| row.id.starts_with(wanted)];

@@ -35,7 +35,7 @@ pub(super) fn create_recorded(
             ledger.change(|book| book.annotate(&id, json!({"expiresAt": expires.map(ledger::iso)})))?;
             Ok(id)
         });
-        created.map_err(|error| match sweep(ledger, provider, order, planned) {
+        created.map_err(|error| match sweep(ledger, provider, order, planned, record) {
             Ok(()) => error,
             Err(why) => anyhow!("{error:#}\nA machine named {} may exist all the same: {why:#}", order.name),
         })
@@ -43,19 +43,40 @@ pub(super) fn create_recorded(
     .with_context(|| format!("{} did not create a machine", provider.name()))
 }
 
-fn sweep(ledger: &Ledger, provider: &dyn Provider, order: &Order, planned: Option<String>) -> Result<()> {
+fn sweep(
+    ledger: &Ledger,
+    provider: &dyn Provider,
+    order: &Order,
+    planned: Option<String>,
+    record: impl Fn(&str) -> Result<()>,
+) -> Result<()> {
     if let Some(id) = planned {
-        return discard(ledger, provider, &id, order);
+        // A provider without a probe cannot tell a machine that is not there from a failure. It can count to none,
+        // which means something while its account works.
+        let has_none = || {
+            provider.lacks().contains(&Ability::Probe)
+                && provider.preflight().and_then(|()| provider.count(order)).is_ok_and(|count| count == 0)
+        };
+        let destroyed = provider.destroy(&id).or_else(|error| if has_none() { Ok(()) } else { Err(error) });
+        return destroyed
+            .and_then(|()| forget(ledger, &id))
+            .map_err(|error| anyhow!("{error:#}\nIts row is kept. {}", removal_hint(&id)));
     }
-    let mut made = provider.list(order)?.into_iter().filter(|machine| machine.name == order.name);
-    made.try_for_each(|machine| provider.destroy(&machine.id))
+    for Machine { id, .. } in provider.list(order)?.into_iter().filter(|machine| machine.name == order.name) {
+        if let Err(error) = provider.destroy(&id) {
+            record(&id)?;
+            bail!("{error:#}\n{}", removal_hint(&id));
+        }
+    }
+    Ok(())
 }
 
-/// Destroys a machine that `order` made, and drops its row.
-pub(super) fn discard(ledger: &Ledger, provider: &dyn Provider, id: &str, order: &Order) -> Result<()> {
-    // A provider without a probe cannot tell a machine that is not there from a failure, but it can count to none.
-    let has_none = || provider.lacks().contains(&Ability::Probe) && provider.count(order).is_ok_and(|count| count == 0);
-    provider.destroy(id).or_else(|error| if has_none() { Ok(()) } else { Err(error) })?;
+/// Destroys a machine, and drops its row.
+pub(super) fn discard(ledger: &Ledger, provider: &dyn Provider, id: &str) -> Result<()> {
+    provider.destroy(id).and_then(|()| forget(ledger, id))
+}
+
+fn forget(ledger: &Ledger, id: &str) -> Result<()> {
     ledger.change(|book| book.remove(id)).or_else(|error| {
         report::say(format_args!("{id} is destroyed, but {error:#}"));
         Ok(())
@@ -81,7 +102,7 @@ pub(crate) fn create(ledger: &Ledger, provider: &dyn Provider, order: &Order, la
     interrupt::catch()?;
     let id = create_recorded(ledger, provider, order, &json!({"label": label}))?;
     let Err(error) = await_shell(provider, &id, SHELL_PAUSE) else { return Ok(id) };
-    Err(match interrupt::shielded(|| discard(ledger, provider, &id, order)) {
+    Err(match interrupt::shielded(|| discard(ledger, provider, &id)) {
         Ok(()) => error.context(format!("{id} was made, and destroyed again")),
         Err(why) => anyhow!("{error:#}\n{id} could not be destroyed: {why:#}\n{}", removal_hint(&id)),
     })

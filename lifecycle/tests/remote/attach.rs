@@ -116,6 +116,9 @@ fn a_machine_whose_daemon_stays_down_is_not_destroyed() {
     let done = home.run(&format!("remote attach boat {} --json --config-json {config}", machine.id));
     assert_refused(done, "sandbox_attach_failed", &cloud);
     assert!(cloud.machines().len() == 1 && !calls(&machine).contains("npm"));
+    assert!(
+        cloud.server.seen("POST /commands").last().unwrap().json()["command"].as_str().unwrap().starts_with("kill")
+    );
 }
 
 #[test]

@@ -100,6 +100,8 @@ fn logout_keeps_the_file_until_the_token_is_known_to_be_dead() {
     home.set("XDG_CONFIG_HOME", folder).write("xdg/agro/console.json", stored(&console.url).to_string());
     console.answer("DELETE", 5, Reply::busy(503));
     home.run("auth logout").fails("HTTP 503 no code");
+    console.answer("DELETE", 1, Reply::new(200, "text/html", "<html>"));
+    home.run("auth logout").fails("a web page");
     console.answer("DELETE", 1, Reply::empty(401));
     assert_eq!(home.run("auth logout").ok().stdout, "token was already revoked; removed local credentials\n");
     assert!(!home.path("xdg/agro/console.json").exists());

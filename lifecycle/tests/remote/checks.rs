@@ -107,6 +107,10 @@ fn every_way_for_a_check_to_go_wrong_fails_and_destroys_the_machine() {
     for (script, complaint) in [
         ("echo RESULT A FAIL; echo SUMMARY fails=0", "1 failed (A)"),
         ("echo RESULT A BROKEN; echo SUMMARY", "1 failed (A)"),
+        ("echo SUMMARY of the plan; sleep 0.5; echo RESULT A FAIL; echo SUMMARY", "1 failed (A)"),
+        ("echo RESULT A PASS; printf working...; echo RESULT B FAIL; echo SUMMARY", "1 failed (B)"),
+        ("echo RESULT A PASS; echo SUMMARY; exit 3", "exited with 3, and no row"),
+        ("echo SUMMARY", "no RESULT line"),
         ("echo SUMMARY fails=2", "no row shows"),
         ("echo memory FAIL busy; echo PROBE-END", "1 of the probe's steps failed"),
         ("echo RESULT A PASS", "exited with 0 before its SUMMARY"),
@@ -117,6 +121,27 @@ fn every_way_for_a_check_to_go_wrong_fails_and_destroys_the_machine() {
         lab.set("MATRIX_TIMEOUT", if script == "sleep 60" { "0.2" } else { "" });
         lab.assert_clean(&lab.check(script).fails(complaint));
     }
+}
+
+#[test]
+fn a_machine_keeps_its_row_until_it_is_surely_gone() {
+    let outage = "lab_destroy() { false; }; lab_list() { echo 0; }";
+    for (broken, complaint) in [(outage, "was not destroyed"), ("lab_destroy() { :; }", "outlasted its destroy")] {
+        let lab = Lab::new();
+        lab.write("vms/another/x", "");
+        lab.write("adapters/more.sh", broken);
+        lab.check("echo RESULT A PASS; echo SUMMARY").fails(complaint);
+        assert_eq!(lab.rows().len(), 1);
+    }
+}
+
+#[test]
+fn an_adapter_gets_the_state_that_its_machine_was_made_with() {
+    let mut lab = Lab::new();
+    lab.write("adapters/more.sh", r#"lab_destroy() { echo "$MATRIX_TAG ${MATRIX_OUT##*/}" > ~/destroyed; }"#);
+    lab.run("remote create lab --label job --yes").ok();
+    lab.set("MATRIX_OUT", "elsewhere").run("remote rm job --box --yes").ok();
+    assert_eq!(lab.read("destroyed"), "palisade matrix-evidence\n");
 }
 
 #[test]
@@ -199,12 +224,14 @@ fn gc_reaps_what_a_killed_or_thwarted_run_left_but_not_what_was_kept() {
     }
     assert_eq!(statuses(&lab), r#""killed""#);
     lab.write("no-destroy", "");
-    lab.check("echo SUMMARY").fails("palisade remote rm agro-mx-").logs(&["remaining agro-matrix resources on lab: 3"]);
+    lab.check("echo RESULT A PASS; echo SUMMARY")
+        .fails("palisade remote rm agro-mx-")
+        .logs(&["remaining agro-matrix resources on lab: 3"]);
     assert_eq!(statuses(&lab), r#""error""killed""#);
     std::fs::remove_file(lab.path("no-destroy")).unwrap();
 
     lab.set("KEEP", "1");
-    let log = lab.check("echo SUMMARY").exits(0, "is kept").log();
+    let log = lab.check("echo RESULT A PASS; echo SUMMARY").exits(0, "is kept").log();
     assert!(log.lines().last().unwrap().starts_with("== keep agro-mx-") && !log.contains("RUN DONE"));
     lab.run("remote gc --apply").ok();
     assert_eq!(lab.machines(), 2);

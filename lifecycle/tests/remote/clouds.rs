@@ -89,7 +89,7 @@ fn a_paused_machine_is_resumed_for_a_command_but_not_to_be_destroyed() {
         adopt(name, home, cloud, true);
         cloud.server.reset();
         home.run("remote rm job --box --yes").ok();
-        assert_eq!(cloud.server.all().iter().map(|request| &request.method).collect::<Vec<_>>(), ["DELETE"]);
+        assert!(cloud.server.seen("DELETE").len() == 1 && cloud.server.seen("POST").is_empty());
     });
 }
 
@@ -231,7 +231,7 @@ fn a_check_uploads_in_parts_and_counts_what_remains_across_pages() {
 #[test]
 fn a_signal_does_not_wait_for_a_provider_that_is_silent() {
     each_cloud(|name, home, cloud| {
-        home.set("PALISADE_HTTP_TIMEOUT", "600").write("work/quick.sh", "echo SUMMARY");
+        home.set("PALISADE_HTTP_TIMEOUT", "600").write("work/quick.sh", "echo RESULT A PASS; echo SUMMARY");
         cloud.server.inject(routes(name).1, [Fault::Silence]);
         let mut child = home.start_check(&format!("remote check {name} quick.sh --yes"), "== create");
         eventually(|| !cloud.server.seen(routes(name).1).is_empty());
@@ -246,7 +246,7 @@ fn a_signal_does_not_wait_for_a_provider_that_is_silent() {
 fn a_list_that_never_ends_is_no_count() {
     let mut home = Home::new();
     let cloud = Cloud::start("e2b", &mut home);
-    home.write("work/quick.sh", "echo SUMMARY fails=0");
+    home.write("work/quick.sh", "echo RESULT A PASS; echo SUMMARY fails=0");
     cloud.server.answer("GET /v2/sandboxes", 9, Reply::json(200, json!([])).with("x-next-token", "again"));
     home.run("remote check e2b quick.sh --yes")
         .fails("never end")
@@ -256,11 +256,23 @@ fn a_list_that_never_ends_is_no_count() {
 #[test]
 fn a_matrix_is_followed_by_the_rows_from_outside() {
     each_cloud(|name, home, _| {
-        home.write("work/agro-rows.sh", "echo SUMMARY fails=0");
+        home.write("work/agro-rows.sh", "echo RESULT A PASS; echo SUMMARY fails=0");
         home.run(&format!("remote check {name} ./agro-rows.sh --yes")).ok().logs(&[
             "RESULT R09-disconnect PASS",
             "RESULT R10-ssh-inbound SKIPPED no adapter hook",
             "RESULT R11-https-port PASS HTTP 200",
         ]);
     });
+}
+
+#[test]
+fn boats_blocked_deletion_and_general_404_do_not_pass_for_a_machine_that_is_gone() {
+    let mut home = Home::new();
+    let cloud = Cloud::start("boat", &mut home);
+    let id = home.run("remote create boat --label job --yes").ok().stdout.trim().to_owned();
+    cloud.server.answer("DELETE", 1, Reply::json(202, json!({"operation": {"status": "blocked"}})));
+    home.run("remote rm job --box --yes").fails("blocked the deletion");
+    cloud.server.answer("GET", 2, Reply::json(404, json!({"code": "not_found"})));
+    home.run("remote list").ok();
+    assert_eq!(home.state_of(&id), "booted");
 }

@@ -77,7 +77,7 @@ fn exe_dev_machines_are_made_woken_and_removed() {
 #[test]
 fn exe_dev_runs_a_matrix_and_takes_a_hook_from_an_adapter() {
     let (mut home, web) = (with_program("ssh", EXE_DEV), Server::start(|_| Reply::empty(307)));
-    home.write("work/agro-rows.sh", "echo SUMMARY fails=0");
+    home.write("work/agro-rows.sh", "echo RESULT A PASS; echo SUMMARY fails=0");
     home.write("adapters/extra.sh", "exedev_row_ssh() { echo RESULT R10-ssh-inbound FAIL by the hook; }");
     let (adapters, sockets) = (home.shown("adapters"), home.shown("vms"));
     home.set("WEB", &web.url).set("REMOTE_SANDBOX_ADAPTERS", adapters).set("TMUX_TMPDIR", sockets);

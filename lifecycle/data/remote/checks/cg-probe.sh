@@ -17,7 +17,9 @@ show() {
 step() { # NAME COMMAND...
   local name=$1 said
   shift
-  if said=$("$@" 2>&1); then echo "$name ok"; else echo "$name FAIL ${said##*$'\n'}" && return 1; fi
+  if said=$("$@" 2>&1); then echo "$name ok"
+  elif [ $? = 77 ]; then echo "$name SKIPPED ${said##*$'\n'}" && return 1
+  else echo "$name FAIL ${said##*$'\n'}" && return 1; fi
 }
 
 get_engine() {

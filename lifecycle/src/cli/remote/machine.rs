@@ -74,7 +74,11 @@ pub(super) fn create(arguments: Create) -> Result<ExitCode> {
     provider.vet(&order)?;
     let namesake = ledger.read()?.rows().into_iter().find(|row| label.is_some() && row.label == label);
     if let Some(row) = namesake {
-        bail!("{} has that label; choose another, or drop that row: palisade remote rm {}", row.id, quoted(&row.id));
+        bail!(
+            "{} has that label; choose another, or destroy that machine: palisade remote rm {} --box",
+            row.id,
+            quoted(&row.id)
+        );
     }
     provider.preflight().with_context(|| format!("{name} is not ready"))?;
     consent(yes, &format!("Create a machine on {name}? It may be billed."), "add --yes")?;

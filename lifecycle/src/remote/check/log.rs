@@ -55,7 +55,11 @@ impl Log {
 
     /// A line from the machine, which may not pass for the end of the run.
     pub(super) fn relay(&mut self, line: &str) {
-        self.outcomes.extend(Outcome::read(line));
+        // A failure counts even behind output that did not end its line.
+        let behind = || {
+            Outcome::read(&line[line.find("RESULT ")?..]).filter(|it| line.contains(&format!("RESULT {} FAIL", it.id)))
+        };
+        self.outcomes.extend(Outcome::read(line).or_else(behind));
         self.line(line.replace(LAST_LINE, "RUN-DONE"));
     }
 

@@ -27,7 +27,7 @@ use super::providers::{Ability, Order, Provider};
 use crate::http::Url;
 use crate::interrupt;
 
-const NAME_PREFIX: &str = "agro-mx-";
+pub(super) const NAME_PREFIX: &str = "agro-mx-";
 /// Beyond the check's own limit, before a provider that can do so removes a machine that we failed to.
 const GRACE: Duration = Duration::from_secs(1200);
 
@@ -115,7 +115,8 @@ impl<'a> Check<'a> {
             if script.is_matrix() && !provider.lacks().contains(&Ability::Https) {
                 variables.push(("MATRIX_SERVE", "1".into()));
             }
-            stage.run("check", script, program.as_deref(), &variables, log)?;
+            let closing = stage.run("check", script, program.as_deref(), &variables, log)?;
+            ensure!(closing == stage::Closing::Probe || !log.outcomes.is_empty(), "the check printed no RESULT line");
             if script.is_matrix() { outside::run(stage, log) } else { Ok(()) }
         })?;
         let failed = log.outcomes.iter().filter(|outcome| outcome.status == Status::Fail);

@@ -41,7 +41,7 @@ pub(super) fn run(
 ) -> Result<()> {
     let phase = |name: &str, program, log: &mut Log| {
         let variables = [&variables[..], &[("PHASE", name.into()), ("MODE", mode.name().into())]].concat();
-        stage.run(name, script, program, &variables, log)
+        stage.run(name, script, program, &variables, log).map(drop)
     };
     phase("before", program, log)?;
     if log.count(Status::Fail) > 0 {

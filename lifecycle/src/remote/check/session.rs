@@ -13,7 +13,7 @@ use super::scripts::FIRST_SHELL_ROW;
 use super::settings::Settings;
 use super::stage::Stage;
 use crate::interrupt::{self, Interrupted};
-use crate::remote::ledger::{Ledger, Row};
+use crate::remote::ledger::{Ledger, Row, State};
 use crate::remote::machines::{self, SHELL_PAUSE};
 use crate::remote::providers::{Ability, Order, Provider};
 use crate::remote::runs::{End, Run};
@@ -44,6 +44,9 @@ impl Session<'_> {
             // At once, so that not even a run that is killed gives its machine up to `gc`.
             run.mark(End::Kept)?;
         }
+        // An adapter's destroy may hide its failure, and there is no probe to ask.
+        let before =
+            self.provider.lacks().contains(&Ability::Probe).then(|| self.provider.count(self.order).ok()).flatten();
         let mut machine = None;
         let attempt = AssertUnwindSafe(|| {
             let (id, variables) = self.boot(&run, &mut machine, log)?;
@@ -58,7 +61,7 @@ impl Session<'_> {
             report::say(format_args!("{id} is kept. {}", machines::removal_hint(id)));
             return Ok(());
         }
-        interrupt::shielded(|| self.clean_up(machine.as_deref(), log));
+        interrupt::shielded(|| self.clean_up(machine.as_deref(), before, &run, log));
         let is_ours = |row: &Row| row.origin.as_ref() == Some(&run.id);
         let has_left_none = self.ledger.read().is_ok_and(|book| !book.rows().iter().any(is_ours));
         let marked = run.mark(if has_left_none { End::Clean } else { End::Error });
@@ -80,7 +83,7 @@ impl Session<'_> {
             Ok((id.clone(), returned))
         };
         let (id, returned) = attempt().inspect_err(|error| {
-            if !error.is::<Interrupted>() {
+            if !error.is::<Interrupted>() && interrupt::check().is_ok() {
                 log.result(Outcome::new(FIRST_SHELL_ROW, Status::Fail, "no shell"));
             }
         })?;
@@ -106,27 +109,33 @@ impl Session<'_> {
         Ok(theirs)
     }
 
-    fn clean_up(&self, machine: Option<&str>, log: &mut Log) {
+    /// `before` is how many machines had the tag at the start.
+    fn clean_up(&self, machine: Option<&str>, before: Option<usize>, run: &Run, log: &mut Log) {
         if let Some(id) = machine {
             log.line(format_args!("== destroy {id}"));
             let stage = Stage { provider: self.provider, id, settings: self.settings };
-            if let Err(error) = stage.insist(|| machines::discard(self.ledger, self.provider, id, self.order)) {
+            if let Err(error) = stage.insist(|| machines::discard(self.ledger, self.provider, id)) {
                 log.problem(format!("{id} was not destroyed: {error:#}. {}", machines::removal_hint(id)));
             }
         }
         let (tag, provider) = (&self.order.tag, self.provider.name());
-        let count = self.provider.count(self.order).map_or_else(
-            |error| {
-                log.problem(format!("cannot count the machines that remain: {error:#}"));
-                "unknown".into()
-            },
-            |count| {
-                if count > 0 {
-                    report::say(format_args!("{provider} still has {count} tagged {tag}, which may be billed"));
-                }
-                count.to_string()
-            },
-        );
+        let count = self.provider.count(self.order);
+        match (&count, machine.filter(|id| self.ledger.read().is_ok_and(|book| book.row(id).is_none()))) {
+            (Err(error), _) => log.problem(format!("cannot count the machines that remain: {error:#}")),
+            (Ok(count), Some(id)) if before.is_some_and(|before| *count > before) => {
+                let fields = json!({"label": self.order.name, "originSessionId": run.id});
+                let kept = self.ledger.change(|book| book.record(provider, id, State::Booted, fields));
+                let hint = kept.map_or_else(|error| format!("{error:#}"), |()| machines::removal_hint(id));
+                log.problem(format!(
+                    "{provider} has more machines than before, so {id} may have outlasted its destroy. {hint}"
+                ));
+            }
+            (Ok(0), _) => {}
+            (Ok(count), _) => {
+                report::say(format_args!("{provider} still has {count} tagged {tag}, which may be billed"))
+            }
+        }
+        let count = count.map_or("unknown".into(), |count| count.to_string());
         log.line(format_args!("remaining {tag} resources on {provider}: {count}"));
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Providers break long calls off, so no call here lasts. Each can be repeated without harm.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -16,10 +16,19 @@ use crate::remote::providers::Provider;
 use crate::report::quoted;
 
 const FAILURES_IN_A_ROW: u32 = 6;
+/// How long a script may run on after its closing line.
+const LINGER: Duration = Duration::from_secs(60);
 const POLLED_AT_ONCE: usize = 45 * 1024;
 const MAX_LOG: usize = 32 * 1024 * 1024;
 /// Sets an answer apart from what a provider's program or a shell's start-up files print.
 const MARK: &str = "palisade-answer:";
+
+/// The kind of a script's last line.
+#[derive(PartialEq)]
+pub(super) enum Closing {
+    Summary,
+    Probe,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Stage<'a> {
@@ -54,7 +63,7 @@ impl Stage<'_> {
         program: Option<&[u8]>,
         variables: &[(&str, String)],
         log: &mut Log,
-    ) -> Result<()> {
+    ) -> Result<Closing> {
         let folder =
             self.insist(|| self.ask(&format!("mkdir -p ~/.palisade-{name} && cd ~/.palisade-{name} && pwd")))?;
         self.upload(&format!("{folder}/check.sh"), script.text.as_bytes())?;
@@ -97,9 +106,11 @@ impl Stage<'_> {
         attempt().with_context(|| format!("cannot upload {path}"))
     }
 
-    fn follow(&self, folder: &str, log: &mut Log) -> Result<()> {
+    fn follow(&self, folder: &str, log: &mut Log) -> Result<Closing> {
         let (start, mut received, mut pending) = (Instant::now(), 0, Vec::new());
         let mut failed_steps = 0;
+        // The latest closing line, and when it came.
+        let mut closing: Option<(String, Instant)> = None;
         loop {
             let (ending, bytes) = self.insist(|| self.poll(folder, received))?;
             received += bytes.len();
@@ -113,16 +124,25 @@ impl Stage<'_> {
                 log.relay(line);
                 // A probe has no rows, and reports a step as `NAME FAIL`.
                 failed_steps += usize::from(line.split_whitespace().nth(1) == Some("FAIL"));
+                if line.starts_with("PROBE-END") || line.starts_with("SUMMARY") {
+                    closing = Some((line.into(), Instant::now()));
+                }
+            }
+            // A line that only looks like the last one must not end the run, nor a server that a check leaves in front.
+            let is_over = |(_, when): &&(String, Instant)| !has_more && (ending.is_some() || when.elapsed() > LINGER);
+            if let Some((line, _)) = closing.as_ref().filter(is_over) {
                 if line.starts_with("PROBE-END") {
                     ensure!(failed_steps == 0, "{failed_steps} of the probe's steps failed");
-                    return Ok(());
+                    return Ok(Closing::Probe);
                 }
-                if line.starts_with("SUMMARY") {
-                    let counted = line.split_whitespace().find_map(|word| word.strip_prefix("fails="));
-                    let agrees = counted.is_none_or(|fails| fails == "0") || log.count(Status::Fail) > 0;
-                    ensure!(agrees, "the check counts failures that no row shows");
-                    return Ok(());
+                let counted = line.split_whitespace().find_map(|word| word.strip_prefix("fails="));
+                if log.count(Status::Fail) == 0 {
+                    ensure!(counted.is_none_or(|fails| fails == "0"), "the check counts failures that no row shows");
+                    if let Some(ending) = ending.filter(|ending| ending != "exited with 0") {
+                        bail!("the check {ending}, and no row shows why");
+                    }
                 }
+                return Ok(Closing::Summary);
             }
             ensure!(received <= MAX_LOG, "the check printed more than {} MiB", MAX_LOG >> 20);
             ensure!(

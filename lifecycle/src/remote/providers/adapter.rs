@@ -12,6 +12,7 @@ use crate::remote::Usage;
 use crate::remote::check::outcome::Outcome;
 use crate::remote::check::settings::{output_folder, tag};
 use crate::remote::process::{self, Captured, Streams};
+use crate::state::StateHome;
 use crate::{state, variables};
 
 const VARIABLE: &str = "REMOTE_SANDBOX_ADAPTERS";
@@ -28,6 +29,7 @@ while [ "$1" != -- ]; do
   shift
 done
 shift
+case $1 in *_list) set -o pipefail ;; esac
 "$@""#;
 
 #[derive(Clone, Default)]
@@ -108,8 +110,25 @@ impl Adapter {
         Ok(command)
     }
 
+    /// Where the tag and the state folder that a machine was made with are noted. A later call may come from elsewhere.
+    fn note(&self, id: &str) -> Result<PathBuf> {
+        let folder = state::private_directory(StateHome::open()?.path().join("remote/adapters"))?;
+        Ok(folder.join(state::digest(format!("{} {id}", self.name).as_bytes())))
+    }
+
+    fn command_for(&self, verb: &str, id: &str) -> Result<Command> {
+        let mut command = self.command(verb, None)?;
+        if let Some((tag, folder)) = state::read_json::<(String, PathBuf)>(&self.note(id)?)? {
+            command.env("MATRIX_TAG", tag).env("MATRIX_OUT", folder);
+        }
+        command.arg(id);
+        Ok(command)
+    }
+
     fn call(&self, verb: &str, id: Option<&str>, order: Option<&Order>, seconds: u64) -> Result<String> {
-        let output = process::capture(self.command(verb, order)?.args(id), seconds).and_then(Captured::success);
+        let mut command = id.map_or_else(|| self.command(verb, None), |id| self.command_for(verb, id))?;
+        command.envs(order.map(|order| ("IMAGE", order.image.as_deref().unwrap_or_default())));
+        let output = process::capture(&mut command, seconds).and_then(Captured::success);
         output.with_context(|| format!("{}_{verb}", self.name))
     }
 
@@ -154,6 +173,7 @@ impl Provider for Adapter {
             return base.create(order);
         }
         state::private_directory(output_folder()?.join(".state"))?;
+        state::write_json(&self.note(&order.name)?, &(&order.tag, output_folder()?))?;
         self.call("create", Some(&order.name), Some(order), 1200).map(|_| Machine::named(&order.name))
     }
 
@@ -164,7 +184,7 @@ impl Provider for Adapter {
     fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
         match &self.base {
             Some(base) => base.exec(id, script, streams),
-            None => process::run(self.command("exec", None)?.args([id, script]), &[], streams),
+            None => process::run(self.command_for("exec", id)?.arg(script), &[], streams),
         }
     }
 

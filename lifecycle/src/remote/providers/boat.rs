@@ -90,12 +90,6 @@ fn error_code(reply: &Reply) -> String {
     reply.json::<Value>().ok().and_then(|body| body["code"].as_str().map(str::to_lowercase)).unwrap_or_default()
 }
 
-/// A wrong base URL gives 404 too, but not in the API's own words.
-fn is_not_found(reply: &Reply) -> bool {
-    reply.status == 404
-        && matches!(&*error_code(reply), "not_found" | "box_not_found" | "sandbox_not_found" | "boat_not_found")
-}
-
 impl Boat {
     fn api(&self) -> Result<Api> {
         Api::new(self.0.name, self.0.url_variable, self.0.usual_url, ("Authorization", "Bearer "))
@@ -128,9 +122,36 @@ impl Boat {
         sandbox.with_context(|| format!("the answer describes no {}", self.0.one))
     }
 
+    /// A wrong base URL gives 404 too, and may do so in the API's general words. Then its list does not work either.
+    fn is_not_found(&self, reply: &Reply) -> bool {
+        reply.status == 404
+            && match &*error_code(reply) {
+                "not_found" => self.page("1", None).is_ok(),
+                code => matches!(code, "box_not_found" | "sandbox_not_found" | "boat_not_found"),
+            }
+    }
+
+    /// A deletion is only accepted at first. One that is still pending counts as done, and one that is blocked does not.
+    fn require_unblocked(&self, accepted: &Value) -> Result<()> {
+        let (api, operation) = (self.api()?, &accepted["operation"]);
+        let ask = |id| {
+            api.call(&api.request("GET", api.url(&["deletion-operations", id]).ok()?), Repeat::Briefly)
+                .ok()?
+                .json()
+                .ok()
+        };
+        let now: Option<Value> = operation["id"].as_str().and_then(ask);
+        let is_blocked = [operation]
+            .into_iter()
+            .chain(now.iter().flat_map(|now| [now, &now["operation"]]))
+            .any(|it| it["status"] == "blocked");
+        ensure!(!is_blocked, "{} has blocked the deletion; see its dashboard", self.0.name);
+        Ok(())
+    }
+
     fn look_up(&self, id: &str, repeat: Repeat) -> Result<Option<Sandbox>> {
         let reply = self.send("GET", &[id], repeat, |request| request)?;
-        if is_not_found(&reply) { Ok(None) } else { self.sandbox_in(reply).map(Some) }
+        if self.is_not_found(&reply) { Ok(None) } else { self.sandbox_in(reply).map(Some) }
     }
 
     /// Waits for any of `states`, and gives the one that came.
@@ -192,7 +213,8 @@ impl Provider for Boat {
         let key = random_id(32)?;
         let reply =
             self.send("POST", &[], Repeat::Freely, |request| request.header("Idempotency-Key", &key).json(&body));
-        let was_refused = reply.as_ref().is_ok_and(|reply| (400..500).contains(&reply.status));
+        let was_refused =
+            reply.as_ref().is_ok_and(|reply| (400..500).contains(&reply.status) && ![409, 429].contains(&reply.status));
         let machine = match reply.and_then(|reply| self.sandbox_in(reply)) {
             Err(error) if !self.0.has_labels && !was_refused => {
                 bail!("{error:#}\nA machine without a name may exist all the same, until its time limit stops it")
@@ -238,7 +260,10 @@ impl Provider for Boat {
     fn destroy(&self, id: &str) -> Result<()> {
         let reply =
             self.send("DELETE", &[id], Repeat::Freely, |request| request.header("X-Ascii-Confirm-Delete", id))?;
-        if is_not_found(&reply) { Ok(()) } else { self.api()?.accepted(reply).map(drop) }
+        if self.is_not_found(&reply) {
+            return Ok(());
+        }
+        self.require_unblocked(&self.api()?.accepted(reply)?.json().unwrap_or_default())
     }
 
     fn list(&self, order: &Order) -> Result<Vec<Machine>> {

@@ -41,7 +41,11 @@ impl Catalog {
     pub(crate) fn open(&self, name: &str) -> Result<Box<dyn Provider>> {
         self.find(name)?.ok_or_else(|| {
             let known: Vec<&str> = BUILT_IN.into_iter().chain(self.adapters.names()).collect();
-            Usage(format!("there is no provider named {name}; there are: {}", known.join(", "))).into()
+            Usage(format!(
+                "there is no provider named {name}; there are: {}. Adapters come from REMOTE_SANDBOX_ADAPTERS",
+                known.join(", ")
+            ))
+            .into()
         })
     }
 }

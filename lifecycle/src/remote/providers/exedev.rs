@@ -128,7 +128,13 @@ impl Provider for ExeDev {
 
     fn pause(&self, id: &str) -> Result<Presence> {
         match self.probe(id)? {
-            Presence::Running => tell("pause", id, 180).map(|_| Presence::Paused),
+            Presence::Running => {
+                let said = tell("pause", id, 180)?;
+                match self.probe(id)? {
+                    Presence::Running => bail!("exedev has not paused {id}: {:.300}", said.trim()),
+                    presence => Ok(presence),
+                }
+            }
             presence => Ok(presence),
         }
     }

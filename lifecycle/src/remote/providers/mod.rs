@@ -82,6 +82,10 @@ pub(crate) struct Order {
 }
 
 impl Order {
+    fn is_for_a_check(&self) -> bool {
+        self.prefix == super::check::NAME_PREFIX
+    }
+
     /// The random end keeps two runs of one second from destroying each other's machine.
     pub(crate) fn new(prefix: &'static str, infix: &str, tag: String) -> Result<Self> {
         let name = format!("{prefix}{}-{}", Timestamp::now().strftime(infix), super::random_id(4)?);

@@ -69,8 +69,9 @@ impl Provider for Vercel {
     }
 
     fn create(&self, order: &Order) -> Result<Machine> {
-        // The smallest plan allows 45 minutes.
-        let minutes = order.seconds.filter(|_| !order.is_disposable).map_or(42, |seconds| seconds.div_ceil(60));
+        // The smallest plan allows 45 minutes, so a check gets longer only if the operator has asked for that.
+        let is_asked_for = !order.is_for_a_check() || crate::variables::text("MATRIX_TIMEOUT").is_some();
+        let minutes = order.seconds.filter(|_| is_asked_for).map_or(42, |seconds| seconds.div_ceil(60));
         let (timeout, tag) = (format!("{minutes}m"), format!("purpose={}", order.tag));
         let vcpus = plain("a number of vCPUs", order.size.as_deref().unwrap_or("2"))?;
         let mut arguments =

@@ -27,6 +27,11 @@ pub(crate) struct Host {
 impl Host {
     pub(crate) fn current() -> Result<Self> {
         refuse_inside_sandbox()?;
+        Self::either_side()
+    }
+
+    /// For the few verbs that also work inside a sandbox, where this describes the sandbox's user.
+    pub(crate) fn either_side() -> Result<Self> {
         let home = env::var_os("HOME").filter(|home| !home.is_empty()).context("HOME is not set; set it")?;
         Ok(Self {
             home: Path::new(&home).canonicalize().with_context(|| format!("cannot open HOME ({})", home.display()))?,

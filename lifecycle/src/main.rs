@@ -2,6 +2,7 @@
 
 mod agents;
 mod beneath;
+mod catalog;
 mod checkpoint;
 mod cli;
 mod console;

@@ -27,6 +27,7 @@ pub(super) fn run(call: &mut Call) -> bool {
                 "secret" => among(verb, "get set"),
                 "egress" => among(verb, "allow remove reload"),
                 "config" => among(verb, "set import"),
+                "harness" | "tool" => reaches_past_the_sandbox(verb, &options),
                 "auth" => !verb.is_empty() && !among(verb, "status help"),
                 "node" => !verb.is_empty() && !among(verb, "list help"),
                 "remote" | "shell" if noun == "shell" || verb == "exec" => {
@@ -70,4 +71,12 @@ fn controls_machines(verb: &str, options: &Options) -> bool {
         "check" => !options.has("--preflight"),
         _ => true,
     }
+}
+
+/// Whether a catalog verb changes the host or an allowlist, or runs entries that the operator did not write.
+fn reaches_past_the_sandbox(verb: &str, options: &Options) -> bool {
+    let changes = !among(verb, "list status help");
+    // A word that we cannot work out may be any of these flags.
+    let is_computed = (1..options.operands.len()).any(|at| options.operand(at).contains(HOLE));
+    options.has("--catalog") || changes && (is_computed || options.has("--host --allow-hosts"))
 }

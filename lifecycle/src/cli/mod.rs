@@ -2,6 +2,7 @@
 
 mod access;
 mod auth;
+mod catalog;
 mod columns;
 mod compose;
 mod config;
@@ -30,6 +31,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
+use crate::catalog::Shelf;
 use crate::report;
 
 #[derive(Parser)]
@@ -69,6 +71,12 @@ enum Verb {
     Ps(daily::Forwarded),
     /// Delete a long-lived sandbox and its home
     Destroy(daily::Destroy),
+    /// Install coding agents, in a sandbox or on this machine
+    #[command(subcommand)]
+    Harness(catalog::Command),
+    /// Install tools, in a sandbox or on this machine
+    #[command(subcommand)]
+    Tool(catalog::Command),
     /// Print a sandbox's Compose file, or an overlay for your own
     #[command(subcommand)]
     Compose(compose::Command),
@@ -145,6 +153,8 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Logs(arguments) => daily::logs(&arguments),
         Verb::Ps(arguments) => arguments.pass_on(&["ps"]),
         Verb::Destroy(arguments) => daily::destroy(&arguments),
+        Verb::Harness(command) => catalog::run(Shelf::Harness, command),
+        Verb::Tool(command) => catalog::run(Shelf::Tool, command),
         Verb::Compose(command) => compose::run(command),
         Verb::Egress(command) => egress::run(command),
         Verb::Guard(command) => guard::run(command),

@@ -8,11 +8,11 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
+use super::progress::Progress;
 use super::{Client, Request, Response, Url};
 
 const MAX_REDIRECTS: usize = 10;
 
-#[cfg_attr(not(test), allow(dead_code, reason = "for the verbs that install programs"))]
 impl Client {
     /// Saves at most `limit` bytes as `target`, and gives their SHA-256 in hex.
     ///
@@ -61,6 +61,7 @@ impl Client {
     fn copy(&self, mut response: Response, file: &mut File, limit: u64) -> Result<String> {
         let announced = response.header("Content-Length").and_then(|length| length.parse().ok()).unwrap_or(0);
         let (mut hash, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 * 1024]);
+        let mut progress = Progress::towards(announced);
         loop {
             response.renew_deadline(self.timeout);
             let count = response.read(&mut buffer)?;
@@ -69,6 +70,7 @@ impl Client {
             if count == 0 {
                 return Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect());
             }
+            progress.reach(size);
             hash.update(&buffer[..count]);
             file.write_all(&buffer[..count])?;
         }

@@ -4,6 +4,7 @@
 //! given with, and nowhere else.
 
 mod download;
+mod progress;
 mod request;
 mod response;
 mod retry;

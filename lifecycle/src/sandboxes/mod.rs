@@ -6,6 +6,7 @@ mod blueprint;
 pub(crate) mod checkout;
 pub(crate) mod credentials;
 mod devcontainer;
+mod errand;
 mod journal;
 mod layers;
 pub(crate) mod overlay;

@@ -120,7 +120,7 @@ impl Sandbox {
 }
 
 /// An `--env-file` that the engine's client inherits. So no value is in an argument, in its environment or on disk.
-fn inheritable(variables: &Variables) -> Result<File> {
+pub(super) fn inheritable(variables: &Variables) -> Result<File> {
     let mut lines = String::new();
     for (name, value) in variables {
         ensure!(!value.contains(['\n', '\r']), "{name} has more than one line, which an engine cannot pass on");

@@ -46,6 +46,10 @@ pub(crate) fn read(path: &Path) -> Result<(String, bool)> {
 
 impl Wiring<'_> {
     fn with_hook<T>(&self, use_it: impl FnOnce(Hook) -> T) -> T {
+        // There the program and the policy are read-only, although the file that names them is not.
+        if host::is_inside_sandbox() {
+            return use_it(Hook { program: Path::new(crate::plan::managed::PROGRAM), managed: true });
+        }
         use_it(Hook { program: &program_for(self.scope, self.host), managed: self.scope == Scope::Managed })
     }
 

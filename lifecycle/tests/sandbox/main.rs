@@ -4,6 +4,7 @@
 
 mod agents;
 mod branches;
+mod catalog;
 mod compose;
 mod credentials;
 mod egress;

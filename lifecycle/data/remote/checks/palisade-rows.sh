@@ -91,7 +91,7 @@ egress_tls() {
 
 hermes_in_sandbox() {
   needs_sandbox && needs_internet && needs_verb harness
-  timeout 600 "$program" harness install hermes && inside 'PATH=~/.local/bin:$PATH hermes --version'
+  timeout 600 "$program" harness install hermes --allow-hosts && inside 'PATH=~/.local/bin:$PATH hermes --version'
 }
 
 hermes_on_host() {

@@ -1,0 +1,61 @@
+//! Offers an entry's hosts to a sandbox's allowlist.
+
+use anyhow::Result;
+use palisade_policies::hosts::Entry;
+
+use super::Item;
+use crate::egress::Target;
+use crate::plan::egress::preset;
+use crate::report::{self, quoted, say};
+
+/// For installing it and for running it. They come from the operator's catalog, and never from the sandbox.
+fn needed(item: &Item) -> Result<Vec<Entry>> {
+    let mut sources = Vec::from_iter(item.script.as_ref().map(|script| script.source()).transpose()?);
+    for download in &item.download {
+        sources.extend(download.sources()?);
+    }
+    let mut entries = Vec::from_iter(item.npm.as_ref().and_then(|_| preset("npm")));
+    for source in sources.iter().filter(|source| !source.url.is_loopback()) {
+        entries.push(source.url.origin().rsplit('/').next().unwrap_or_default().parse()?);
+    }
+    entries.extend(item.install_hosts.iter().chain(&item.hosts).cloned());
+    entries.sort();
+    entries.dedup();
+    Ok(entries)
+}
+
+/// Unless `is_agreed`, it asks. It lifts no deny entry.
+pub(crate) fn offer(item: &Item, target: &Target, is_agreed: bool) -> Result<()> {
+    let in_force = target.in_force()?;
+    let is_allowed = |entry: &Entry| match entry {
+        Entry::Preset(preset) if !in_force.allows(entry) => {
+            let hosts = target.hosts_of(*preset);
+            !hosts.is_empty() && hosts.iter().all(|host| in_force.allows(host))
+        }
+        _ => in_force.allows(entry),
+    };
+    let (denied, missing): (Vec<_>, Vec<_>) =
+        needed(item)?.into_iter().filter(|entry| !is_allowed(entry)).partition(|entry| in_force.denies(entry));
+    let spell = |entries: &[Entry]| Vec::from_iter(entries.iter().map(|entry| quoted(&entry.to_string()))).join(" ");
+    if !denied.is_empty() {
+        say(format_args!("{} uses {}, which {target} is denied; that stays so", item.id, spell(&denied)));
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let words = spell(&missing);
+    say(format_args!("{} uses hosts that {target} may not reach: {words}", item.id));
+    if is_agreed || report::confirm("Allow them from now on?")? == Some(true) {
+        target.change(|access| {
+            let new = Vec::from_iter(missing.into_iter().filter(|entry| !access.egress_allow.contains(entry)));
+            access.egress_allow.extend(new);
+        })?;
+        say(format_args!(
+            "they are on its list now; to take them off: palisade egress remove {} {words}",
+            target.flag()
+        ));
+    } else {
+        say(format_args!("going on without them; to allow them: palisade egress allow {} {words}", target.flag()));
+    }
+    Ok(())
+}

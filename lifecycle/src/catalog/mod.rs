@@ -1,0 +1,153 @@
+//! The harnesses and tools that Palisade can install, and the installer.
+//!
+//! [`install::install`] puts one [`Item`] into a [`Prefix`], and knows nothing of sandboxes or of the guard.
+
+pub(crate) mod guard;
+pub(crate) mod hosts;
+pub(crate) mod install;
+mod item;
+mod prefix;
+pub(crate) mod probe;
+mod process;
+pub(crate) mod root;
+mod stage;
+mod words;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use palisade_policies::{settings, text};
+use serde::Deserialize;
+
+pub(crate) use self::item::{Item, Kind};
+pub(crate) use self::prefix::Prefix;
+pub(crate) use self::words::Id;
+
+const BUILT_IN: &str = include_str!("../../data/catalog.toml");
+const FILE_NAME: &str = "catalog.toml";
+const SIZE_LIMIT: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Shelf {
+    Harness,
+    #[default]
+    Tool,
+}
+
+impl fmt::Display for Shelf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Harness { "harness" } else { "tool" })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: Option<u32>,
+    #[serde(default)]
+    harness: BTreeMap<Id, Item>,
+    #[serde(default)]
+    tool: BTreeMap<Id, Item>,
+}
+
+pub(crate) struct Catalog {
+    pub(crate) shelf: Shelf,
+    items: BTreeMap<Id, Item>,
+    /// The text of the user's own file.
+    pub(crate) extension: String,
+}
+
+impl Catalog {
+    /// The built-in entries under those of `file`, or else of the state home's. `-` is standard input.
+    pub(crate) fn load(shelf: Shelf, file: Option<&Path>) -> Result<Self> {
+        let usual = settings::state_home().unwrap_or_default().join(FILE_NAME);
+        let path = file.unwrap_or(&usual);
+        let read = if path == Path::new("-") { standard_input() } else { text::read(path, SIZE_LIMIT) };
+        let extension = match read {
+            Err(error) if file.is_none() && error.kind() == ErrorKind::NotFound => String::new(),
+            read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        Self::extended(shelf, extension).with_context(|| path.display().to_string())
+    }
+
+    fn extended(shelf: Shelf, extension: String) -> Result<Self> {
+        let mut items = parse(shelf, BUILT_IN)?;
+        items.extend(parse(shelf, &extension)?);
+        Ok(Self { shelf, items, extension })
+    }
+
+    pub(crate) fn items(&self) -> impl Iterator<Item = &Item> {
+        self.items.values()
+    }
+
+    pub(crate) fn find(&self, id: &Id) -> Result<&Item> {
+        self.items.get(id).or_else(|| self.items().find(|item| item.aliases.contains(id))).with_context(|| {
+            let known = Vec::from_iter(self.items.keys().map(Id::as_str)).join(", ");
+            format!("there is no {} named {id}; there are: {known}", self.shelf)
+        })
+    }
+}
+
+fn standard_input() -> io::Result<String> {
+    let text = io::read_to_string(io::stdin().take(SIZE_LIMIT + 1))?;
+    if text.len() as u64 > SIZE_LIMIT { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(text) }
+}
+
+fn parse(shelf: Shelf, text: &str) -> Result<BTreeMap<Id, Item>> {
+    let file: File = toml::from_str(text)?;
+    ensure!(file.version.is_none_or(|version| version == 1), "this Palisade reads version 1 only");
+    let mut items = if shelf == Shelf::Harness { file.harness } else { file.tool };
+    for (id, item) in &mut items {
+        (item.id, item.shelf) = (id.clone(), shelf);
+        item.validate().with_context(|| format!("{shelf}.{id}"))?;
+    }
+    Ok(items)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_entry_is_valid_and_documented() {
+        let page = include_str!("../../../docs/catalogs.md");
+        for shelf in [Shelf::Harness, Shelf::Tool] {
+            for item in Catalog::extended(shelf, String::new()).unwrap().items() {
+                assert!(page.contains(&format!("`{}`", item.id)), "{}", item.id);
+                for step in &item.root_steps {
+                    let parsed = std::process::Command::new("sh").args(["-nc", step]).status().unwrap();
+                    assert!(parsed.success(), "{step}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_faulty_entry_is_named_with_its_fault() {
+        for (fields, fault) in [
+            ("", "it needs one of"),
+            ("npm = { pakage = 'x' }", "unknown field `pakage`"),
+            ("npm = { package = '--global' }", "is not a package"),
+            ("npm = { package = 'x' }\nrootSteps = ['true']", "rootSteps"),
+            ("npm = { package = 'x' }\nguard = 'other'", "guard"),
+            ("npm = { package = 'x' }\nbinary = '../x'", "a name has"),
+            ("npm = { package = 'x' }\nafter = [[]]", "empty"),
+            ("npm = { package = 'x' }\nhosts = ['a b']", "a b"),
+            ("download = [{ url = 'http://a.test/x' }]", "needs a sha256"),
+            ("download = [{ url = 'https://a.test/x', sha256 = 'abc' }]", "64 hexadecimal"),
+            ("download = [{ url = 'https://a.test/x', format = 'tar.gz' }]", "programs"),
+            ("download = [{ url = 'https://a.test/{version}' }]", "{version}"),
+            ("script = { url = 'https://a.test/x', owns = ['../x'] }", "below the prefix"),
+            ("script = { url = 'https://a.test/x', owns = ['/etc/x'] }", "below the prefix"),
+            ("script = { url = 'https://a.test/x', owns = ['share'] }", "is shared"),
+            ("script = { url = 'https://a.test/x', owns = ['lib/node_modules/@a/'] }", "is shared"),
+            ("script = { url = 'https://a.test/x', owns = ['share/palisade/tools'] }", "is shared"),
+        ] {
+            let error = Catalog::extended(Shelf::Tool, format!("[tool.x]\n{fields}")).err().expect(fields);
+            assert!(format!("{error:#}").contains(fault), "{fields}: {error:#}");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! A folder such as `~/.local`, and the receipts for what was installed there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Shelf;
+use super::words::{Id, Place, RECORDS};
+use crate::{report, state};
+
+pub(crate) struct Prefix(PathBuf);
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Receipt {
+    /// Absent until the install is complete.
+    pub(super) installed_at: Option<jiff::Timestamp>,
+    pub(super) recipe: String,
+    /// Each with its [`fingerprint`], once the install is complete.
+    pub(super) paths: BTreeMap<Place, Option<String>>,
+}
+
+impl Prefix {
+    /// `path` is absolute, and need not exist.
+    pub(crate) fn at(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn programs(&self) -> PathBuf {
+        self.0.join("bin")
+    }
+
+    /// On the prefix's own file system, so that a rename puts things in place. It belongs to the holder of the lock.
+    pub(super) fn workshop(&self) -> PathBuf {
+        self.0.join(RECORDS).join("staging")
+    }
+
+    /// Also clears away what a killed install had staged.
+    pub(super) fn lock(&self) -> Result<File> {
+        state::shared_directory(&self.0.join(RECORDS))?;
+        let file = state::lock_file(&self.0.join(RECORDS).join("lock"))?;
+        if file.try_lock().is_err() {
+            report::say("waiting for another install");
+            while let Err(error) = file.try_lock() {
+                ensure!(matches!(error, fs::TryLockError::WouldBlock), "cannot lock {}: {error}", self.0.display());
+                crate::interrupt::sleep(std::time::Duration::from_millis(100))?;
+            }
+        }
+        remove(&self.workshop())?;
+        Ok(file)
+    }
+
+    pub(super) fn receipt_file(&self, shelf: Shelf, id: &Id) -> PathBuf {
+        self.0.join(RECORDS).join(format!("{shelf}-{id}.json"))
+    }
+
+    pub(super) fn receipt(&self, shelf: Shelf, id: &Id) -> Result<Option<Receipt>> {
+        state::read_json(&self.receipt_file(shelf, id))
+    }
+
+    pub(super) fn record(&self, shelf: Shelf, id: &Id, receipt: &Receipt) -> Result<()> {
+        state::write(&self.receipt_file(shelf, id), &serde_json::to_vec_pretty(receipt)?, 0o644)
+    }
+
+    /// A file that someone has put in place of ours is not ours to remove.
+    pub(super) fn require_unchanged(&self, receipt: &Receipt) -> Result<()> {
+        for (place, recorded) in receipt.paths.iter().filter(|(_, recorded)| recorded.is_some()) {
+            let path = place.below(&self.0);
+            let present = fingerprint(&path)?;
+            ensure!(
+                present.is_none() || present == *recorded,
+                "{} has changed since it was installed, so nothing was done; to go on and lose it, add --force",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+
+    /// What stands where programs and libraries go.
+    pub(super) fn contents(&self) -> BTreeSet<PathBuf> {
+        let listings = ["bin", "lib"].into_iter().flat_map(|folder| fs::read_dir(self.0.join(folder)));
+        listings.flatten().flatten().map(|entry| entry.path()).collect()
+    }
+}
+
+/// A link's target or a file's SHA-256. A folder counts as one thing, since programs write in their own.
+pub(super) fn fingerprint(path: &Path) -> Result<Option<String>> {
+    let Ok(metadata) = path.symlink_metadata() else { return Ok(None) };
+    let describe = || -> io::Result<String> {
+        if metadata.is_symlink() {
+            return Ok(format!("link:{}", path.read_link()?.display()));
+        } else if !metadata.is_file() {
+            return Ok(if metadata.is_dir() { "folder" } else { "special" }.into());
+        }
+        let (mut file, mut hash, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 64 * 1024]);
+        while let count @ 1.. = file.read(&mut buffer)? {
+            hash.update(&buffer[..count]);
+        }
+        Ok(hash.finalize().iter().fold("sha256:".into(), |text, byte| format!("{text}{byte:02x}")))
+    };
+    describe().map(Some).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Whatever is there. It follows no link.
+pub(super) fn remove(path: &Path) -> Result<()> {
+    let removed = path
+        .symlink_metadata()
+        .and_then(|metadata| if metadata.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) });
+    match removed {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+    }
+}
+
+/// Does nothing if there is nothing at `from`.
+pub(super) fn shift(from: &Path, to: &Path) -> Result<()> {
+    if from.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    to.parent().map_or(Ok(()), state::shared_directory)?;
+    fs::rename(from, to).with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
+}

@@ -1,0 +1,115 @@
+//! `list` and `status`, for harnesses and tools
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Place, delegate, own_prefix};
+use crate::catalog::probe::{Finding, State, probe_all};
+use crate::catalog::{Catalog, Id, Item, Kind, Shelf};
+use crate::cli::columns::{print_json, print_table};
+use crate::report::say;
+use crate::sandboxes::{Sandbox, Status};
+
+#[derive(Args)]
+pub(in crate::cli) struct Arguments {
+    #[command(flatten)]
+    place: Place,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// All that is taken from a sandbox's row.
+#[derive(Deserialize)]
+struct Reported {
+    id: Id,
+    #[serde(flatten)]
+    finding: Finding,
+}
+
+pub(super) fn list(shelf: Shelf, arguments: &Arguments) -> Result<ExitCode> {
+    let rows = survey(&arguments.place.load(shelf)?, None, &arguments.place)?;
+    if arguments.json {
+        return print_json(&rows).map(|()| ExitCode::SUCCESS);
+    }
+    let line = |row: &Value| {
+        let installed = row["installed"].as_bool().map_or("?", |yes| if yes { "yes" } else { "no" });
+        let remark = match cell(&row["state"]).as_str() {
+            state @ ("external" | "incomplete" | "broken") => format!(" ({state})"),
+            _ => String::new(),
+        };
+        [cell(&row["id"]), cell(&row["kind"]), format!("{installed}{remark}")]
+    };
+    print_table([&shelf.to_string().to_uppercase(), "KIND", "INSTALLED"], rows.iter().map(line))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn status(shelf: Shelf, id: Option<&Id>, arguments: &Arguments) -> Result<ExitCode> {
+    let mut rows = survey(&arguments.place.load(shelf)?, id, &arguments.place)?;
+    rows.retain(|row| id.is_some() || row["state"] != "absent");
+    if arguments.json {
+        print_json(&rows)?;
+    } else {
+        let line = |row: &Value| ["id", "state", "location", "path", "version"].map(|key| cell(&row[key]));
+        let heading = [&shelf.to_string().to_uppercase(), "STATE", "WHERE", "PATH", "VERSION"];
+        print_table(heading, rows.iter().map(line))?;
+    }
+    Ok(crate::cli::succeeded(id.is_none() || rows.iter().all(|row| row["installed"] == true)))
+}
+
+fn cell(value: &Value) -> String {
+    value.as_str().unwrap_or("-").into()
+}
+
+/// It starts no sandbox.
+fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value>> {
+    let items = match id {
+        Some(id) => vec![catalog.find(id)?],
+        None => catalog.items().collect(),
+    };
+    let rows = |location, findings: Vec<Finding>| {
+        items.iter().zip(findings).map(|(item, finding)| row(item, location, &finding)).collect()
+    };
+    if place.is_here()? {
+        return Ok(rows(if place.host { "host" } else { "sandbox" }, probe_all(&items, &own_prefix()?)));
+    }
+    let (host, registry) = crate::cli::sandbox::open()?;
+    if place.sandbox.is_none() && registry.entries()?.is_empty() {
+        say("there is no sandbox, so this is what the host has");
+        return Ok(rows("host", probe_all(&items, &own_prefix()?)));
+    }
+    let sandbox = match registry.find(place.sandbox.clone()) {
+        Ok(entry) => Sandbox::of(entry)?,
+        Err(error) => bail!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."),
+    };
+    let (name, status) = (&sandbox.entry.name, sandbox.status());
+    if status != Status::Ready {
+        say(format_args!("{name} is {status}, so it cannot be asked; to start it: palisade start {name}"));
+        return Ok(rows("unknown", items.iter().map(|_| Finding::default()).collect()));
+    }
+    let words = id.map_or(vec!["list", "--json"], |id| vec!["status", id.as_str(), "--json"]);
+    let answer = delegate(&host, &sandbox, catalog, &words)?.1;
+    let mut reported: Vec<Reported> =
+        serde_json::from_str(&answer).ok().with_context(|| format!("{name} gave no list"))?;
+    let mut take = |item: &Item| Some(reported.swap_remove(reported.iter().position(|row| row.id == item.id)?).finding);
+    Ok(rows("sandbox", items.iter().map(|item| take(item).unwrap_or_default()).collect()))
+}
+
+fn row(item: &Item, location: &str, Finding { state, version, path }: &Finding) -> Value {
+    let kind = match item.kind {
+        Kind::Installable if item.needs_root() => "host-root",
+        Kind::Installable => "installable",
+        Kind::OnDemand => "on-demand",
+        Kind::BakedIn => "baked-in",
+    };
+    json!({
+        "id": item.id, "title": item.title.as_deref().unwrap_or(item.id.as_str()), "binary": item.binary(),
+        "kind": kind, "installed": State::is_installed(*state), "location": location, "docs": item.docs,
+        "state": state, "version": version, "path": path.as_ref().map(|path| path.to_string_lossy()),
+        "installable": kind == "installable", "hostCapable": item.kind == Kind::Installable,
+    })
+}

@@ -1,0 +1,195 @@
+//! `palisade harness` and `palisade tool`
+
+mod list;
+
+use std::path::PathBuf;
+use std::process::{ExitCode, ExitStatus};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, Subcommand};
+
+use super::columns::print_line;
+use crate::catalog::install::{self, Outcome};
+use crate::catalog::{Catalog, Id, Item, Prefix, Shelf, guard, hosts, root};
+use crate::egress::{Choice, Target};
+use crate::host::{self, Host, SearchPath};
+use crate::interrupt;
+use crate::report::{self, say};
+use crate::sandboxes::{Name, Sandbox};
+
+/// What clap exits with.
+const USAGE: i32 = 2;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Install one into ~/.local, in a sandbox or on this machine
+    Install(Install),
+    /// Remove what its install recorded
+    Uninstall {
+        /// Its name in `list`
+        id: Id,
+        #[command(flatten)]
+        place: Place,
+        /// Also remove files that have changed since
+        #[arg(long)]
+        force: bool,
+    },
+    /// List the catalog, and what of it is installed
+    List(list::Arguments),
+    /// Show the version and path of one, or of all that are there. Exits 1 if the one is not installed
+    Status {
+        /// Its name in `list`
+        id: Option<Id>,
+        #[command(flatten)]
+        arguments: list::Arguments,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Install {
+    /// Its name in `list`
+    id: Id,
+    #[command(flatten)]
+    place: Place,
+    /// Install afresh, although there is a working copy
+    #[arg(long)]
+    force: bool,
+    /// Add the hosts that it uses to the sandbox's allowlist, without asking
+    #[arg(long, conflicts_with = "host")]
+    allow_hosts: bool,
+    /// Run steps that need root without asking
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Place {
+    /// In this long-lived sandbox [default: the one you are in, else the only one, else this checkout's]
+    #[arg(long, value_name = "NAME")]
+    sandbox: Option<Name>,
+    /// On this machine, outside any sandbox
+    #[arg(long, conflicts_with = "sandbox")]
+    host: bool,
+    /// Your own entries; - is standard input [default: catalog.toml in the state home]
+    #[arg(long, value_name = "FILE")]
+    catalog: Option<PathBuf>,
+}
+
+impl Place {
+    /// Whether this process does the work itself.
+    fn is_here(&self) -> Result<bool> {
+        if self.host || self.sandbox.is_some() {
+            host::refuse_inside_sandbox()?;
+        }
+        Ok(self.host || host::is_inside_sandbox())
+    }
+
+    fn load(&self, shelf: Shelf) -> Result<Catalog> {
+        Catalog::load(shelf, self.catalog.as_deref())
+    }
+
+    fn start(&self) -> Result<(Host, Sandbox)> {
+        let (host, registry) = super::sandbox::open()?;
+        let entry = match registry.find(self.sandbox.clone()) {
+            Ok(entry) => entry,
+            Err(error) => bail!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."),
+        };
+        let sandbox = Sandbox::connect(entry)?;
+        sandbox.ensure_running(&host)?;
+        Ok((host, sandbox))
+    }
+}
+
+fn own_prefix() -> Result<Prefix> {
+    let home = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
+    Ok(Prefix::at(home.context("HOME is not set to an absolute path; set it")?.join(".local")))
+}
+
+pub(super) fn run(shelf: Shelf, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Install(arguments) => install(shelf, &arguments),
+        Command::Uninstall { id, place, force } => uninstall(shelf, &id, &place, force),
+        Command::List(arguments) => list::list(shelf, &arguments),
+        Command::Status { id, arguments } => list::status(shelf, id.as_ref(), &arguments),
+    }
+}
+
+/// Runs the same verb inside, with the operator's catalog.
+fn delegate(host: &Host, sandbox: &Sandbox, catalog: &Catalog, words: &[&str]) -> Result<(ExitStatus, String)> {
+    let (shelf, name) = (catalog.shelf.to_string(), &sandbox.entry.name);
+    let words = Vec::from_iter([&[shelf.as_str()], words, &["--catalog=-"]].concat().into_iter().map(String::from));
+    let (status, answer) = sandbox.errand(host, &words, &catalog.extension)?;
+    ensure!(status.code() != Some(USAGE), "{name} runs an older Palisade; to renew it: palisade restart {name}");
+    Ok((status, answer))
+}
+
+fn change_inside(host: &Host, sandbox: &Sandbox, catalog: &Catalog, words: [&str; 2], force: bool) -> Result<ExitCode> {
+    let words = Vec::from_iter(words.into_iter().chain(force.then_some("--force")));
+    let (status, answer) = delegate(host, sandbox, catalog, &words)?;
+    answer.lines().try_for_each(print_line)?;
+    Ok(super::succeeded(status.success()))
+}
+
+fn install(shelf: Shelf, arguments: &Install) -> Result<ExitCode> {
+    let (place, catalog) = (&arguments.place, arguments.place.load(shelf)?);
+    let (item, is_here) = (catalog.find(&arguments.id)?, place.is_here()?);
+    let id = &item.id;
+    install::require_installable(item)?;
+    ensure!(place.host || !item.needs_root(), "{id} is for the host only: palisade {shelf} install {id} --host");
+    if is_here {
+        if arguments.allow_hosts {
+            host::refuse_inside_sandbox().context("--allow-hosts")?;
+        }
+        return install_here(item, arguments).map(|()| ExitCode::SUCCESS);
+    }
+    let (host, sandbox) = place.start()?;
+    if sandbox.applied()?.proxy.is_some() {
+        let target = Target::find(&host, Choice::Sandbox(sandbox.entry.name.clone()))?;
+        hosts::offer(item, &target, arguments.allow_hosts)?;
+    }
+    change_inside(&host, &sandbox, &catalog, ["install", id.as_str()], arguments.force)
+}
+
+fn install_here(item: &Item, arguments: &Install) -> Result<()> {
+    let (id, prefix) = (&item.id, own_prefix()?);
+    let outcome = if item.needs_root() {
+        root::install(item, &prefix, arguments.force, arguments.yes)?
+    } else {
+        interrupt::catch()?;
+        install::install(item, &prefix, arguments.force)?
+    };
+    print_line(match &outcome {
+        Outcome::Installed(version) => format!("{id} is installed: {version}"),
+        Outcome::AlreadyThere => format!("{id} is already installed; to install it afresh, add --force"),
+        Outcome::Found(path) => format!("{id} is already at {}, which Palisade leaves as it is", report::path(path)),
+    })?;
+    if item.shelf == Shelf::Harness {
+        print_line(guard::wire(item, &prefix)?)?;
+    }
+    if let Outcome::Installed(_) = outcome {
+        item.note.iter().for_each(say);
+        let search = SearchPath::parse(&std::env::var_os("PATH").unwrap_or_default());
+        if !item.needs_root() && !search.0.contains(&prefix.programs()) {
+            say(format_args!("{} is not on your PATH; add it", report::path(&prefix.programs())));
+        }
+    }
+    Ok(())
+}
+
+fn uninstall(shelf: Shelf, id: &Id, place: &Place, force: bool) -> Result<ExitCode> {
+    let catalog = place.load(shelf)?;
+    let item = catalog.find(id);
+    let id = item.as_ref().map_or(id, |item| &item.id).clone();
+    ensure!(!item.as_ref().is_ok_and(|item| item.needs_root()), "remove {id} with the system's package manager");
+    if !place.is_here()? {
+        let (host, sandbox) = place.start()?;
+        return change_inside(&host, &sandbox, &catalog, ["uninstall", id.as_str()], force);
+    }
+    if install::uninstall(shelf, &id, &own_prefix()?, force)? {
+        let kept = if shelf == Shelf::Harness { "; its settings, its logins and the guard's hook stay" } else { "" };
+        print_line(format!("{id} is removed{kept}"))?;
+    } else {
+        print_line(format!("Palisade has not installed {} here, so nothing was removed", item?.id))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

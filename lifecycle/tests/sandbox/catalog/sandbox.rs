@@ -14,8 +14,9 @@ fn a_harness_is_installed_into_a_sandbox_once_its_hosts_are_allowed() {
              'url = "http://{address}:{port}/pi"' "sha256 = '$(sha256sum < pi | cut -c-64)'" > "$PALISADE_HOME/catalog.toml""#
     ))
     .ok();
+    lab.host(&format!("palisade egress allow --address {address}")).ok();
     let offer = format!("palisade egress allow --sandbox {} ", lab.name);
-    lab.host("palisade harness install pi").fails().says(&offer).says("model.test").says("403");
+    lab.host("palisade harness install pi").fails().says(&offer).says("model.test").says("not on the allow list");
     lab.host("palisade harness install pi --allow-hosts").ok().says("denied.test, which").never_shows("\x1b");
     lab.host("palisade egress check model.test; test ! -e ~/.local/bin").ok();
     lab.host("palisade egress check denied.test").fails();

@@ -1,5 +1,6 @@
 //! Runs an entry's commands: with the prefix's programs first, and with none of a project's.
 
+use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Prefix;
+use crate::containers::nameless_file;
 use crate::host::SearchPath;
 use crate::interrupt;
 use crate::programs::Programs;
@@ -34,18 +36,23 @@ impl Prefix {
         Ok(command)
     }
 
-    /// The first line that `words` print, if they succeed in time.
+    /// The first line that `words` print, if they succeed in time. Warnings are not taken for the version.
     pub(super) fn check(&self, words: &[String]) -> Result<String> {
-        let mut output = tempfile::tempfile().context("cannot make a temporary file")?;
+        // Not pipes, which a process that it leaves behind could hold open.
+        let (output, errors) = (nameless_file(b"")?, nameless_file(b"")?);
         let mut command = self.command(words)?;
-        let status = wait(command.stdout(output.try_clone()?).stderr(output.try_clone()?), Some(CHECK_LIMIT))?;
-        let mut start = Vec::new();
-        output.rewind()?;
-        output.take(200).read_to_end(&mut start)?;
-        let line = String::from_utf8_lossy(&start).trim_start().lines().next().unwrap_or_default().to_owned();
-        ensure!(status.success(), "`{}` failed ({status}) {line}", words.join(" "));
-        Ok(line)
+        let status = wait(command.stdout(output.try_clone()?).stderr(errors.try_clone()?), Some(CHECK_LIMIT))?;
+        let (output, errors) = (first_line(output)?, first_line(errors)?);
+        ensure!(status.success(), "`{}` failed ({status}) {}", words.join(" "), errors.or(output).unwrap_or_default());
+        Ok(output.or(errors).unwrap_or_default())
     }
+}
+
+fn first_line(mut file: File) -> io::Result<Option<String>> {
+    let mut start = Vec::new();
+    file.rewind()?;
+    file.take(200).read_to_end(&mut start)?;
+    Ok(String::from_utf8_lossy(&start).trim_start().lines().next().map(String::from))
 }
 
 /// All that it prints goes to standard error.

@@ -18,7 +18,7 @@ impl Shop {
     /// `prepare` runs in `~/www`, which holds `program`.
     fn new(user: Option<u32>, prepare: &str) -> Self {
         let it = Fixture::new(user);
-        let program = r"printf '#!/bin/sh\necho demo 1.0\n' > program; chmod +x program";
+        let program = r"printf '#!/bin/sh\necho warning >&2; echo demo 1.0\n' > program; chmod +x program";
         it.host(&format!("mkdir ~/www; cd ~/www; {program}\n{prepare}")).ok();
         let files = it.home.join("www");
         let port = serve("127.0.0.1", move |path| fs::read(files.join(&path[1..])).ok());

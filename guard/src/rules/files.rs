@@ -34,7 +34,7 @@ pub(super) fn rule(id: RuleId) -> Option<Rule> {
             alternative: "Stay inside the project or a temporary directory, or ask the operator.",
             denies: &[
                 "rm -r ~/Documents",
-                "rm -rf {dist,../shared}",
+                "rm -rf {dist,../sibling}",
                 "rsync -a --delete dist/ ~/Documents/",
                 "mv ~/Pictures /tmp/",
             ],

@@ -81,7 +81,9 @@ impl ProxyBuilder {
 
     /// Adds credentials to requests, and judges them by rules.
     pub fn interception(self, interception: Interception) -> Self {
-        self.0.state.send_modify(|state| state.interception = Some(interception.into()));
+        self.0.state.send_modify(|state| {
+            state.interception = Some(interception.succeeding(state.interception.as_deref()).into());
+        });
         self
     }
 

@@ -24,7 +24,7 @@ pub(super) fn run(call: &mut Call) -> bool {
                 "run" => options.has("--credential"),
                 "undo" => !options.has("--list"),
                 "guard" => among(verb, "allow install uninstall"),
-                "secret" => among(verb, "get set"),
+                "secret" => among(verb, "get set unset rm"),
                 "egress" => among(verb, "allow remove reload"),
                 "config" => among(verb, "set import"),
                 "harness" | "tool" => reaches_past_the_sandbox(verb, &options),

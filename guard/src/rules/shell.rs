@@ -59,6 +59,8 @@ pub(super) fn rule(id: RuleId) -> Option<Rule> {
             denies: &[
                 "palisade trust",
                 "palisade secret get TOKEN",
+                "palisade secret unset TOKEN",
+                "palisade secret rm TOKEN",
                 "palisade run --credential TOKEN=example.invalid -- true",
                 "palisade egress allow example.invalid",
             ],

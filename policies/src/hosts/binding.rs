@@ -86,9 +86,17 @@ fn host(text: &str) -> Result<Rule, BindingError> {
         _ if rule.port == Some(80) => Err(BindingError("it is sent only over TLS, which port 80 does not carry")),
         // Most tokens would pass for a single label.
         Pattern::Domain(name, _) if !name.as_str().contains('.') && rule.port.is_none() => Err(not_a_host),
+        Pattern::Domain(..) if ends_like_a_token(text) => Err(not_a_host),
         Pattern::Network(range) if range.prefix_len() < range.max_prefix_len() => Err(not_a_host),
         _ => Ok(rule),
     }
+}
+
+/// Some tokens have dots. No top-level domain is this long, or is written with digits and both cases.
+fn ends_like_a_token(text: &str) -> bool {
+    let last = text.split(':').next().and_then(|name| name.trim().rsplit('.').next()).unwrap_or_default();
+    let kinds = [u8::is_ascii_digit, u8::is_ascii_lowercase, u8::is_ascii_uppercase];
+    text.contains('.') && (last.len() > 24 || kinds.iter().all(|is_kind| last.as_bytes().iter().any(is_kind)))
 }
 
 impl fmt::Display for Binding {
@@ -130,8 +138,8 @@ mod tests {
 
     #[test]
     fn mistakes_are_refused_and_not_repeated() {
-        let mistakes =
-            "hunter2 T=hunter2 T= =a.test 1T=a.test T=https://a.test T=@github T=a.test:80 T=*.com T=10.0.0.0/8";
+        let mistakes = "hunter2 T=hunter2 T= =a.test 1T=a.test T=https://a.test T=@github T=a.test:80 T=*.com T=10.0.0.0/8 \
+            T=SG.hunter2.ZyXw98 T=a.hunter2hunter2hunter2hunter2";
         for text in mistakes.split(' ') {
             assert!(!text.parse::<Binding>().unwrap_err().to_string().contains("hunter2"), "{text}");
         }

@@ -13,13 +13,20 @@ use super::InterceptionError;
 use super::scrub::Forms;
 use crate::policy::{Destination, HTTPS_PORT};
 
+/// These carry no credential, and servers store them, or repeat them in forms that cannot be scrubbed. Each also stands
+/// for the names that go on from it with a dash.
+const NEVER_UNNAMED: &str = "accept access-control baggage cache-control content forwarded from idempotency-key if \
+    origin prefer range referer sec-ch sec-fetch sec-websocket-key traceparent tracestate user-agent via \
+    x-correlation-id x-forwarded x-real-ip x-request-id";
+
 /// One secret. It has no `Debug`, so it cannot be printed by accident.
 #[derive(Clone)]
 pub struct Credential {
     placeholder: String,
     value: String,
     hosts: RuleSet,
-    /// Empty for any.
+    listed: Vec<Rule>,
+    /// Empty for any that could carry a credential.
     headers: Vec<HeaderName>,
     forms: Arc<Forms>,
 }
@@ -30,7 +37,8 @@ impl Credential {
     /// Servers take no longer header.
     pub const LONGEST: usize = 16 * 1024;
 
-    /// A host without a port is on 443. With no `headers` named, the placeholder is swapped in all but `Host`.
+    /// A host without a port is on 443. With no `headers` named, the placeholder is swapped in all but standard
+    /// ones such as `Host` and `User-Agent`.
     pub fn new(placeholder: &str, value: &str, hosts: &[Rule], headers: &[&str]) -> Result<Self, InterceptionError> {
         for (what, text) in [("value", value), ("placeholder", placeholder)] {
             if !(Self::SHORTEST..=Self::LONGEST).contains(&text.len()) {
@@ -48,6 +56,7 @@ impl Credential {
             placeholder: placeholder.into(),
             value: value.into(),
             hosts: RuleSet::new(hosts.iter().cloned().map(Entry::Rule)).map_err(InterceptionError::new)?,
+            listed: hosts.into(),
             headers: headers.collect::<Result<_, _>>().map_err(InterceptionError::new)?,
             forms: Forms::of(value, placeholder).into(),
         })
@@ -62,9 +71,22 @@ impl Credential {
         Arc::clone(&self.forms)
     }
 
+    pub(super) fn scrubs_as(&self, other: &Self) -> bool {
+        self.value == other.value && other.listed.iter().all(|host| self.listed.contains(host))
+    }
+
+    fn goes_in(&self, name: &HeaderName) -> bool {
+        if !self.headers.is_empty() {
+            return self.headers.contains(name);
+        }
+        let name = name.as_str().replace('_', "-");
+        let mut rests = NEVER_UNNAMED.split(' ').filter_map(|start| name.strip_prefix(start));
+        !rests.any(|rest| rest.is_empty() || rest.starts_with('-'))
+    }
+
     pub(super) fn swap(&self, headers: &mut HeaderMap) {
         for (name, value) in headers.iter_mut() {
-            if name == HOST || !(self.headers.is_empty() || self.headers.contains(name)) {
+            if name == HOST || !(value.len() >= self.placeholder.len() && self.goes_in(name)) {
                 continue;
             }
             let swapped = self.replace(value.as_bytes()).or_else(|| self.replace_in_basic(value.as_bytes()));
@@ -87,5 +109,22 @@ impl Credential {
         let encoded = scheme.eq_ignore_ascii_case(b"basic ").then_some(encoded.trim_ascii())?;
         let login = BASE64_STANDARD.decode(encoded).or_else(|_| BASE64_STANDARD_NO_PAD.decode(encoded)).ok()?;
         Some([scheme, BASE64_STANDARD.encode(self.replace(&login)?).as_bytes()].concat())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn with_no_header_named_only_those_that_could_carry_a_credential_get_the_value() {
+        let credential = Credential::new("placeholder", "real-value", &[], &[]).unwrap();
+        let names = "authorization cookie originator x-key user-agent user_agent origin x-request-id if-match";
+        for name in names.split(' ') {
+            let mut headers = HeaderMap::from_iter([(name.parse().unwrap(), HeaderValue::from_static("placeholder"))]);
+            credential.swap(&mut headers);
+            let carries = ["authorization", "cookie", "originator", "x-key"].contains(&name);
+            assert_eq!(headers[name] == "real-value", carries, "{name}");
+        }
     }
 }

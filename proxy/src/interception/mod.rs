@@ -3,6 +3,7 @@
 mod authority;
 mod credential;
 mod hybrid;
+mod messages;
 mod scrub;
 mod tls;
 
@@ -14,12 +15,17 @@ use tokio_rustls::TlsConnector;
 
 pub use self::authority::Authority;
 pub use self::credential::Credential;
+pub(crate) use self::messages::Framing;
 pub use self::scrub::Scrubber;
 use crate::policy::{Destination, HTTP_PORT, Permit, Refusal, Traffic};
 
 /// With these, some servers take a request for another than the one that was judged.
-const OVERRIDES: [&str; 5] =
-    ["x-http-method", "x-http-method-override", "x-method-override", "x-original-url", "x-rewrite-url"];
+const OVERRIDES: &str = "x-http-method x-http-method-override x-method-override x-original-method x-original-url \
+    x-original-uri x-rewrite-url x-original-host x-host forwarded x-forwarded-host x-forwarded-method \
+    x-forwarded-prefix x-forwarded-uri";
+
+/// Each costs a search of its hosts' answers.
+const RETIRED_KEPT: usize = 64;
 
 /// Why interception could not be set up. It never holds a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -37,6 +43,8 @@ pub struct Interception {
     authority: Arc<Authority>,
     upstream: TlsConnector,
     credentials: Vec<Credential>,
+    /// Earlier ones, the latest first. They are scrubbed, and never sent.
+    retired: Vec<Credential>,
     rules: RequestRules,
 }
 
@@ -48,7 +56,15 @@ impl Interception {
         credentials: Vec<Credential>,
         rules: RequestRules,
     ) -> Result<Self, InterceptionError> {
-        Ok(Self { authority, upstream: tls::connector(roots)?, credentials, rules })
+        Ok(Self { authority, upstream: tls::connector(roots)?, credentials, retired: Vec::new(), rules })
+    }
+
+    /// A value that was replaced or withdrawn is often still valid, and its hosts may have kept it.
+    pub(crate) fn succeeding(mut self, earlier: Option<&Self>) -> Self {
+        let known = earlier.into_iter().flat_map(|earlier| earlier.credentials.iter().chain(&earlier.retired));
+        let gone = known.filter(|old| !self.credentials.iter().any(|new| new.scrubs_as(old)));
+        self.retired = gone.take(RETIRED_KEPT).cloned().collect();
+        self
     }
 
     pub(crate) fn authority(&self) -> &Authority {
@@ -60,7 +76,7 @@ impl Interception {
     }
 
     fn bound_to(&self, destination: &Destination) -> impl Iterator<Item = &Credential> {
-        self.credentials.iter().filter(|credential| credential.is_bound_to(destination))
+        self.credentials.iter().chain(&self.retired).filter(|credential| credential.is_bound_to(destination))
     }
 
     /// Turns a tunnel to one of our hosts into one that is opened.
@@ -82,8 +98,10 @@ impl Interception {
         headers: Option<&HeaderMap>,
     ) -> Result<(), Refusal> {
         // Gateways that speak CGI read an underscore as a dash.
-        let overrides =
-            |headers: &HeaderMap| headers.keys().any(|name| OVERRIDES.contains(&&*name.as_str().replace('_', "-")));
+        let overrides = |headers: &HeaderMap| {
+            let mut names = headers.keys().map(|name| name.as_str().replace('_', "-"));
+            names.any(|name| OVERRIDES.split(' ').any(|known| known == name))
+        };
         let verdict = match self.rules.judge(&to.host, to.port, method, target) {
             Ok(()) if self.rules.are_about(&to.host, to.port) && headers.is_some_and(overrides) => {
                 Err(RequestRefusal::Overridden)
@@ -99,7 +117,8 @@ impl Interception {
     #[doc(hidden)] // Public for the fuzz targets only.
     pub fn swap(&self, to: &Destination, headers: &mut HeaderMap) -> Option<Scrubber> {
         let bound: Vec<&Credential> = self.bound_to(to).filter(|_| to.port != HTTP_PORT).collect();
-        bound.iter().for_each(|credential| credential.swap(headers));
+        let in_force = self.credentials.iter().filter(|credential| !bound.is_empty() && credential.is_bound_to(to));
+        in_force.for_each(|credential| credential.swap(headers));
         (!bound.is_empty()).then(|| Scrubber::new(bound.iter().map(|credential| credential.forms()).collect()))
     }
 }

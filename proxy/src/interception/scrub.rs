@@ -10,14 +10,22 @@ use hyper::header::HeaderValue;
 use memchr::memmem::Finder;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-/// A piece that ends in this much of a value's start waits for the next. Less passes at once: one message in a few
-/// dozen ends in some value's first byte, and a client that waits for all of it would wait for ever.
+use super::messages::{Framing, Messages};
+
+/// A piece that ends in this many bytes that could be part of a value waits for the next. Fewer pass at once, since
+/// binary messages end so by chance, and a client that waits for all of one would wait for ever.
 const HELD_FROM: usize = 4;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The ways in which a server commonly repeats one value, each with what takes its place.
-pub(super) struct Forms(Vec<(Finder<'static>, Vec<u8>)>);
+pub(super) struct Forms {
+    each: Vec<(Finder<'static>, Vec<u8>)>,
+    /// No form is longer. It follows from the value's length alone.
+    reach: usize,
+    /// Whether the value has only the bytes that tokens usually have.
+    is_usual: bool,
+}
 
 impl Forms {
     pub(super) fn of(value: &str, placeholder: &str) -> Self {
@@ -32,8 +40,19 @@ impl Forms {
                 ));
             }
         }
-        Self(forms)
+        Self { each: forms, reach: 3 * value.len(), is_usual: value.bytes().all(is_usual) }
     }
+
+    /// How much of the end of `text` could be the start of any value of this kind. It is never compared with the value
+    /// itself: a client that has the host repeat a guess would see from what is held whether the guess is right.
+    fn open_end(&self, text: &[u8]) -> usize {
+        let fits = |byte: &&u8| if self.is_usual { is_usual(**byte) } else { matches!(byte, b' '..=b'~') };
+        text.iter().rev().take(self.reach).take_while(fits).count()
+    }
+}
+
+fn is_usual(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || br"-_.~+/=%\".contains(&byte)
 }
 
 fn spellings(value: &str) -> Vec<String> {
@@ -58,15 +77,21 @@ pub struct Scrubber {
     tail: Vec<u8>,
     /// How much of the tail has been passed on.
     passed: usize,
+    messages: Option<Messages>,
 }
 
 impl Scrubber {
     pub(super) fn new(values: Vec<Arc<Forms>>) -> Self {
-        Self { values, tail: Vec::new(), passed: 0 }
+        Self { values, tail: Vec::new(), passed: 0, messages: None }
+    }
+
+    /// Nothing is held past the end of a message.
+    pub(crate) fn expect_messages(&mut self, framing: Framing) {
+        self.messages = Some(Messages::new(framing));
     }
 
     fn forms(&self) -> impl Iterator<Item = &(Finder<'static>, Vec<u8>)> {
-        self.values.iter().flat_map(|forms| &forms.0)
+        self.values.iter().flat_map(|forms| &forms.each)
     }
 
     /// `None` if there is nothing to take out.
@@ -90,9 +115,10 @@ impl Scrubber {
 
     /// What may be passed on, now that `piece` has come.
     pub fn push(&mut self, piece: Bytes) -> Bytes {
+        let is_whole = self.messages.as_mut().is_some_and(|messages| messages.end_with(&piece));
         let text = if self.tail.is_empty() { piece } else { [&self.tail[..], &piece].concat().into() };
-        let open = self.forms().map(|(finder, _)| unfinished(&text, finder.needle())).max().unwrap_or(0);
         let text = self.scrubbed(&text).map_or(text, Bytes::from);
+        let open = self.values.iter().filter(|_| !is_whole).map(|forms| forms.open_end(&text)).max().unwrap_or(0);
         let start = text.len() - open;
         let end = if open < HELD_FROM { text.len() } else { start.max(self.passed) };
         let ready = text.slice(self.passed..end);
@@ -110,12 +136,6 @@ impl Scrubber {
     pub(crate) fn holds_nothing(&self) -> bool {
         self.tail.len() == self.passed
     }
-}
-
-/// The length of the longest end of `text` that is a start of `needle`, but not all of it.
-fn unfinished(text: &[u8], needle: &[u8]) -> usize {
-    let end = &text[text.len().saturating_sub(needle.len() - 1)..];
-    memchr::memchr_iter(needle[0], end).find(|&at| needle.starts_with(&end[at..])).map_or(0, |at| end.len() - at)
 }
 
 #[cfg(test)]
@@ -154,6 +174,22 @@ mod tests {
             let echoed = BASE64_STANDARD.decode(scrub(&BASE64_STANDARD.encode(format!("{user}{VALUE}")), 5)).unwrap();
             assert!(String::from_utf8_lossy(&echoed).contains("standsin"), "{user}");
         }
+    }
+
+    #[test]
+    fn a_right_guess_is_cut_as_a_wrong_one_is() {
+        for length in 1..VALUE.len() {
+            let (right, wrong) = (&VALUE[..length], format!("{}Z", &VALUE[..length - 1]));
+            let passed = |guess: &str| scrubber().push(format!("said: {guess}").into()).len();
+            assert_eq!(passed(right), passed(&wrong), "{right}");
+        }
+    }
+
+    #[test]
+    fn a_value_with_unusual_bytes_is_held_too_but_a_line_is_not() {
+        let mut scrubber = Scrubber::new(vec![Forms::of("pass word!$1", "placeholder0").into()]);
+        assert_eq!(scrubber.push("one\npass word!".into()), "one\n");
+        assert_eq!(scrubber.push("$1\n".into()), "placeholder0\n");
     }
 
     #[test]

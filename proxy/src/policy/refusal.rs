@@ -47,7 +47,8 @@ pub enum Cure {
 }
 
 impl Refusal {
-    pub(crate) fn request(method: &str, target: &str, why: RequestRefusal) -> Self {
+    /// That of a request for `target`, a path and query.
+    pub fn request(method: &str, target: &str, why: RequestRefusal) -> Self {
         // The query is left out, as in the log, but for the one that tells a push from a fetch.
         let shown = if target.ends_with("?service=git-receive-pack") { Some(target) } else { target.split('?').next() };
         let request = format!("{method} {}", shown.unwrap_or_default());

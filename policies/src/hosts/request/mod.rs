@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use super::path::{PathPattern, Reading, readings};
@@ -22,6 +23,10 @@ const READING_POSTS: [&str; 5] = [
     "-/npm/v1/security/audits",
     "-/npm/v1/security/audits/quick",
 ];
+
+/// Frameworks take the method from a query key of these names, which are in lower case and have `_` for `-`.
+const METHOD_KEYS: [&str; 5] =
+    ["_method", "$httpmethod", "x_http_method", "x_http_method_override", "x_method_override"];
 
 /// `METHODS HOST[/PATH]`, `read-only HOST[/PATH]` or `push HOST[/REPOSITORY]`.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, Serialize)]
@@ -58,15 +63,17 @@ impl FromStr for RequestRule {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let [action, target] = text.split_whitespace().collect::<Vec<_>>()[..] else {
+        let words = text.trim().rsplit_once(char::is_whitespace);
+        let is_list = |action: &str| action.split(',').all(|word| !word.trim().contains(char::is_whitespace));
+        let Some((action, target)) = words.filter(|(action, _)| is_list(action)) else {
             let forms = "is not a request rule; write 'GET,POST HOST/PATH', 'read-only HOST' or 'push HOST/REPOSITORY'";
             return Err(ParseError::new(text, forms));
         };
         let method = |word: &str| {
-            let known = METHODS.split(' ').find(|known| known.eq_ignore_ascii_case(word));
+            let known = METHODS.split(' ').find(|known| known.eq_ignore_ascii_case(word.trim()));
             known.ok_or_else(|| ParseError::new(word, "is not a method, nor *, read-only or push"))
         };
-        let action = match action.to_ascii_lowercase().as_str() {
+        let action = match action.trim().to_ascii_lowercase().as_str() {
             "*" => Action::Any,
             "read-only" => Action::ReadOnly,
             "push" => Action::Push,
@@ -74,6 +81,14 @@ impl FromStr for RequestRule {
         };
         if target.contains("://") {
             return Err(ParseError::new(target, "is a URL; leave out the scheme"));
+        }
+        // It would read as one address and a path, so that a deny rule denied nothing.
+        let start = target.splitn(3, '/').take(2).collect::<Vec<_>>().join("/");
+        if start.contains('/') && start.parse::<Entry>().is_ok() {
+            return Err(ParseError::new(
+                target,
+                "is a range; name one address, with :PORT before a path that is a number",
+            ));
         }
         let (hosts, path) = target.split_at(target.find('/').unwrap_or(target.len()));
         let rule = Self { action, hosts: hosts.parse()?, path: path.into() };
@@ -137,11 +152,13 @@ impl RequestRule {
             Action::Push => {
                 let bare = path.trim_end_matches('/').trim_end_matches(".git");
                 let with_suffix = (!bare.ends_with("**")).then(|| format!("{bare}.git"));
-                let parts: [(&[_], _); 4] = [
+                let parts: [(&[_], _); 6] = [
                     (&["POST"], "git-receive-pack"),
                     (&["POST"], "git-upload-pack"),
                     (&["GET"], "info/refs"),
-                    (&[], "info/lfs/**"),
+                    (&["GET", "POST", "PUT"], "info/lfs/objects/**"),
+                    (&["GET", "POST"], "info/lfs/locks/**"),
+                    (&["POST"], "info/lfs/verify"),
                 ];
                 // Whoever may push may fetch, but denying pushes leaves fetching alone.
                 let parts = &parts[..if denies { 1 } else { parts.len() }];
@@ -194,8 +211,8 @@ pub enum RequestRefusal {
     /// Servers could take its path for another.
     #[error("its path {0}")]
     Uncertain(&'static str),
-    /// A header asks the server to take it for another request.
-    #[error("a header overrides its method or path")]
+    /// A header or the query asks the server to take it for another request.
+    #[error("a header or its query overrides its method, host or path")]
     Overridden,
 }
 
@@ -232,11 +249,23 @@ impl RequestRules {
             None => Err(RequestRefusal::Unlisted),
         };
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        if names_a_method(query) {
+            return Err(RequestRefusal::Overridden);
+        }
         readings(path).map_err(RequestRefusal::Uncertain)?.iter().try_for_each(|reading| {
             judge(method, reading)?;
             announced_push(reading, query).map_or(Ok(()), |push| judge("POST", &push))
         })
     }
+}
+
+fn names_a_method(query: &str) -> bool {
+    query.split(['&', ';']).any(|pair| {
+        let key = percent_decode_str(pair).decode_utf8_lossy().to_ascii_lowercase().replace('+', " ");
+        // PHP drops leading spaces, stops at a NUL, and reads a dot or a space as an underscore.
+        let key = key.trim_start().split(['=', '[', '\0']).next().unwrap_or_default().replace(['.', ' ', '-'], "_");
+        METHOD_KEYS.contains(&&*key)
+    })
 }
 
 /// The request that git is about to make. Git shows the reason for a refusal only if it comes at this earlier step.

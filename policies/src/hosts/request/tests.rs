@@ -38,6 +38,21 @@ fn pushes_go_only_to_the_named_repository() {
 }
 
 #[test]
+fn pushing_allows_only_what_lfs_sends() {
+    check(&["push a.test"], &["POST /r/info/lfs/objects/batch", "PUT /r/info/lfs/objects/1", "GET /r/info/lfs/locks"]);
+    check(&["push a.test"], &["!DELETE /r/info/lfs/objects/1", "!POST /api/files/info/lfs"]);
+}
+
+#[test]
+fn a_query_cannot_name_another_method() {
+    for query in ["_method=DELETE", "a=b&%5FMethod=x", ".method=x", "_method[]=x", "$httpMethod=x", "a;X-HTTP-Method=x"]
+    {
+        check(&["!DELETE a.test"], &[&format!("!POST /x?{query}")]);
+    }
+    check(&["!DELETE a.test"], &["POST /x?payment_method=card&q=_method&method=list"]);
+}
+
+#[test]
 fn stars_stay_in_a_segment_unless_doubled() {
     check(&["GET a.test/a/*/c"], &["GET /a/b/c", "HEAD /a/b/c/", "!GET /a/b/b/c", "!GET /a/c", "!GET /A/b/c"]);
     check(&["* a.test/a/**/*.json"], &["PUT /a/x.json", "GET /a/b/c/.json?q", "!GET /a/x.json/y", "!GET /x.json"]);
@@ -69,7 +84,7 @@ fn other_hosts_and_ports_are_left_alone() {
 
 #[test]
 fn a_rule_that_could_not_work_says_why() {
-    assert_eq!(" get,Post  A.test:8443/X ".parse::<RequestRule>().unwrap().to_string(), "GET,POST a.test:8443/X");
+    assert_eq!(" get, Post  A.test:8443/X ".parse::<RequestRule>().unwrap().to_string(), "GET,POST a.test:8443/X");
     for (text, advice) in [
         ("a.test/x", "read-only HOST"),
         ("DELTE a.test", "not a method"),
@@ -79,6 +94,9 @@ fn a_rule_that_could_not_work_says_why() {
         ("GET a.test/%2a", "encoded *"),
         ("GET a.test/../x", ".."),
         ("GET /x", "no host"),
+        ("DELETE 10.0.0.0/8", "range"),
+        ("DELETE 10.0.0.0/8:443/x", "range"),
+        ("GET POST a.test", "read-only HOST"),
     ] {
         let error = text.parse::<RequestRule>().unwrap_err().to_string();
         assert!(error.contains(advice), "{text}: {error}");

@@ -112,7 +112,13 @@ impl Session {
         let interception = self.client.shared.interception().ok_or(Failure::malformed("interception has ended"))?;
         let permit =
             permit.for_request(Some(&interception), judged_method(&head.method, websocket), path, &head.headers)?;
-        let scrubber = interception.swap(to, &mut head.headers);
+        // The answer to a TRACE is its own headers, so nothing is swapped in those.
+        let is_trace = head.method.as_str().eq_ignore_ascii_case("TRACE");
+        let mut scrubber = if is_trace {
+            interception.swap(to, &mut HeaderMap::new())
+        } else {
+            interception.swap(to, &mut head.headers)
+        };
         if scrubber.is_some() {
             ask_for_plain_text(&mut head.headers);
         }
@@ -125,7 +131,7 @@ impl Session {
         let (mut response, way) = self.origin.send(Request::from_parts(head, upload)).await?;
         check_answer(&mut response, websocket)?;
         response.extensions_mut().remove::<ReasonPhrase>();
-        let gzipped = match &scrubber {
+        let gzipped = match &mut scrubber {
             Some(scrubber) => scrubbed::prepare(&mut response, scrubber)?,
             None => false,
         };
@@ -163,7 +169,7 @@ fn rewrite(head: &mut Parts, to: &Destination, protocol: Protocol, websocket: bo
 fn ask_for_plain_text(headers: &mut HeaderMap) {
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     headers.remove(SEC_WEBSOCKET_EXTENSIONS);
-    if let Some(codings) = headers.get_mut("grpc-accept-encoding") {
-        *codings = HeaderValue::from_static("identity");
+    for name in ["grpc-accept-encoding", "connect-accept-encoding"] {
+        headers.get_mut(name).into_iter().for_each(|codings| *codings = HeaderValue::from_static("identity"));
     }
 }

@@ -8,19 +8,20 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use flate2::write::MultiGzDecoder;
 use hyper::body::{Body, Frame, Incoming};
-use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, SEC_WEBSOCKET_EXTENSIONS};
+use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, SEC_WEBSOCKET_EXTENSIONS};
 use hyper::{HeaderMap, Response, StatusCode};
 
 use crate::failure::Failure;
 use crate::http::body::Answer;
-use crate::interception::Scrubber;
+use crate::interception::{Framing, Scrubber};
 
 /// Gzip grows at most about a thousandfold, so this much at a time keeps memory flat.
 const INFLATED_AT_ONCE: usize = 1024;
 
 /// Scrubs the head, and tells whether the body is gzip, which some hosts send although it was not asked for.
-pub(super) fn prepare(response: &mut Response<Incoming>, scrubber: &Scrubber) -> Result<bool, Failure> {
+pub(super) fn prepare(response: &mut Response<Incoming>, scrubber: &mut Scrubber) -> Result<bool, Failure> {
     let (is_empty, is_part) = (response.body().is_end_stream(), response.status() == StatusCode::PARTIAL_CONTENT);
+    framing(response).into_iter().for_each(|framing| scrubber.expect_messages(framing));
     let headers = response.headers_mut();
     scrubber.headers(headers);
     let codings: Vec<Vec<u8>> = (headers.get_all(CONTENT_ENCODING).iter())
@@ -28,13 +29,26 @@ pub(super) fn prepare(response: &mut Response<Incoming>, scrubber: &Scrubber) ->
         .filter(|coding| !is_empty && !matches!(&coding[..], b"" | b"identity"))
         .collect();
     let gzipped = !is_part && matches!(&codings[..], [only] if matches!(&only[..], b"gzip" | b"x-gzip"));
+    let mut of_messages =
+        ["grpc-encoding", "connect-content-encoding"].into_iter().flat_map(|name| headers.get_all(name));
+    let packs_messages =
+        of_messages.any(|coding| coding != "identity") || headers.contains_key(SEC_WEBSOCKET_EXTENSIONS);
+    if packs_messages || !gzipped && !codings.is_empty() {
+        return Err(Failure::BadAnswer("it is compressed unasked, so it cannot be searched for the credential".into()));
+    }
     if gzipped {
         headers.remove(CONTENT_ENCODING);
         headers.remove(CONTENT_LENGTH);
-    } else if !codings.is_empty() || headers.contains_key(SEC_WEBSOCKET_EXTENSIONS) {
-        return Err(Failure::BadAnswer("it is compressed unasked, so it cannot be searched for the credential".into()));
     }
     Ok(gzipped)
+}
+
+fn framing(response: &Response<Incoming>) -> Option<Framing> {
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        return Some(Framing::WebSocket);
+    }
+    let kind = response.headers().get(CONTENT_TYPE)?.to_str().ok()?.split(['+', ';']).next()?;
+    matches!(kind, "application/grpc" | "application/grpc-web" | "application/connect").then_some(Framing::Envelope)
 }
 
 pub(super) struct Scrubbed {

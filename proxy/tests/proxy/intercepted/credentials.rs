@@ -161,6 +161,26 @@ fn a_new_value_holds_from_the_next_request_and_cuts_no_stream() {
 }
 
 #[test]
+fn a_withdrawn_value_is_still_scrubbed_and_no_longer_sent() {
+    let scene = Scene::new(&[]);
+    scene.load("rotated-value", &[]);
+    let none = Interception::new(scene.authority.clone(), &scene.certificate, Vec::new(), RequestRules::default());
+    scene.rig.proxy.set_interception(none.unwrap());
+    let (mut near, mut far, head) = scene.get("");
+    assert!(head.contains(PLACEHOLDER), "{head}");
+    far.respond(&format!("{REAL} rotated-value"));
+    assert_eq!(near.response().1, format!("{PLACEHOLDER} xxxxxxxxxxxxx"));
+}
+
+#[test]
+fn a_trace_keeps_the_placeholder() {
+    let scene = Scene::new(&[]);
+    let (mut near, mut far) = scene.open("a.test");
+    near.send(scene.request("TRACE /", ""));
+    assert!(far.head().contains(PLACEHOLDER));
+}
+
+#[test]
 fn values_that_could_not_work_are_refused_without_being_repeated() {
     for value in ["hunter2", "hunter2\r\nX-Evil: 1", " hunter2 padded", "hunter2-é", "only-a-placeholder"] {
         let error = Credential::new(PLACEHOLDER, value, &[], &[]).err().unwrap().to_string();

@@ -53,6 +53,7 @@ fn a_get_cannot_be_made_to_write() {
     for (more, status) in [
         (UPGRADE, 403),
         ("X-HTTP-Method-Override: DELETE\r\n", 403),
+        ("X-Forwarded-Host: b.test\r\n", 403),
         ("X_Original_Url: /admin\r\n", 403),
         ("Content-Length: 5\r\nTransfer-Encoding: chunked\r\n", 400),
     ] {

@@ -27,13 +27,28 @@ fn a_websocket_has_its_credential_loses_no_frame_and_is_scrubbed() {
     let scene = Scene::new(&[]);
     let (mut near, mut far, head) = scene.get(&format!("{UPGRADE}Sec-WebSocket-Extensions: permessage-deflate\r\n"));
     assert!(head.contains(REAL) && head.contains("Upgrade: websocket") && !head.contains("deflate"), "{head}");
-    far.send(format!("{SWITCHING}early {REAL}"));
+    let frame = |text: String| [&[0x81, text.len() as u8], text.as_bytes()].concat();
+    far.send([SWITCHING.as_bytes(), &frame(format!("early {REAL}"))].concat());
     assert!(near.head().starts_with("HTTP/1.1 101"));
-    near.expect(format!("early {PLACEHOLDER}"));
+    near.expect(frame(format!("early {PLACEHOLDER}")));
     near.send(PLACEHOLDER);
     far.expect(PLACEHOLDER);
     drop(far);
     assert_eq!(near.rest(), b"");
+}
+
+#[test]
+fn a_grpc_message_passes_whole_and_packed_ones_are_refused() {
+    let scene = Scene::new(&[]);
+    let head = "HTTP/1.1 200 OK\r\nContent-Type: application/grpc+proto\r\nTransfer-Encoding: chunked\r\n";
+    let (mut near, mut far, _) = scene.get("");
+    far.send(format!("{head}\r\nd\r\n\0\0\0\0\x08key_the-\r\n"));
+    near.head();
+    assert_eq!(chunk(&mut near), "\0\0\0\0\x08key_the-");
+
+    let (mut near, mut far, _) = scene.get("");
+    far.send(format!("{head}grpc-encoding: gzip\r\n\r\n"));
+    assert_eq!(near.response().0, 502);
 }
 
 #[test]
@@ -72,9 +87,9 @@ fn an_origin_that_closes_is_dialled_again_for_the_next_request() {
 fn an_answer_that_was_cut_short_does_not_look_whole() {
     let scene = Scene::new(&[]);
     let (mut near, mut far, _) = scene.get("");
-    far.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n");
+    far.send("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nhalf \r\n");
     near.head();
-    assert_eq!(chunk(&mut near), "half");
+    assert_eq!(chunk(&mut near), "half ");
     drop(far);
     assert!(near.0.read(&mut [0]).is_err());
 }

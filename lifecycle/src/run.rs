@@ -76,6 +76,10 @@ impl Run<'_> {
             writable: &writable,
         };
         let credentials = credentials.resolve()?;
+        if let Some(credentials) = &credentials {
+            credentials.refuse_in(&launch.command)?;
+            live.station().intercepted().note_rules(credentials)?;
+        }
         let proxy = Proxy::builder(egress.policy()?)
             .access_log(live.log()?)
             .allow_hint("palisade egress allow")

@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use ipnet::IpNet;
-use palisade_policies::hosts::{Binding, Entry, RequestRule, parse_network};
+use palisade_policies::hosts::{Binding, BindingError, Entry, RequestRule, parse_network};
 use palisade_policies::settings::AccessSettings;
 
 use crate::host::Host;
@@ -76,8 +76,15 @@ impl clap::builder::TypedValueParser for Unrepeated {
         value: &std::ffi::OsStr,
     ) -> Result<Binding, clap::Error> {
         let invalid =
-            |error| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--credential: {error}\n"));
-        value.to_string_lossy().parse().map_err(invalid)
+            |error: String| clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("--credential: {error}\n"));
+        let binding = value.to_string_lossy().parse().map_err(|error: BindingError| invalid(error.to_string()))?;
+        if let Binding::Named(name, hosts) = &binding
+            && let Ok(secret) = std::env::var(name)
+            && hosts.iter().any(|host| host.to_string().eq_ignore_ascii_case(secret.trim()))
+        {
+            return Err(invalid(format!("write {name}=HOST, and not the secret itself")));
+        }
+        Ok(binding)
     }
 }
 

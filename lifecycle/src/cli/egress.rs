@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use ipnet::IpNet;
 use palisade_policies::hosts::{Entry, parse_network};
 use palisade_policies::settings::{AccessSettings, Layer};
-use palisade_proxy::{Cure, Destination, Way};
+use palisade_proxy::Cure;
 use serde_json::json;
 
 use crate::egress::log::Reader;
@@ -46,7 +46,10 @@ pub(super) enum Command {
     Check {
         /// A URL, or HOST[:PORT]
         #[arg(value_parser = check::parse)]
-        url: (Destination, Way),
+        url: check::Asked,
+        /// The method that request rules are asked about [default: GET]
+        #[arg(long)]
+        method: Option<String>,
         #[command(flatten)]
         place: Place,
         /// Print JSON
@@ -128,7 +131,9 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Log { place, follow, denied, lines, json } => log(&place.find(&host)?, follow, denied, lines, json)?,
         Command::Allow(entries) => allow(&entries.place.find(&host, None)?, &entries)?,
         Command::Remove(entries) => remove(&entries.place.find(&host, None)?, &entries)?,
-        Command::Check { url, place, json } => return decide(&place.find(&host, None)?, &url, json),
+        Command::Check { url, method, place, json } => {
+            return decide(&place.find(&host, None)?, &url, method.as_deref(), json);
+        }
         Command::Suggest { place, json } => suggest(&place.find(&host)?, json)?,
         Command::Reload(place) => {
             let target = place.find(&host)?;
@@ -226,8 +231,9 @@ fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
     Ok(writeln!(io::stdout(), "{target} may not reach {all}")?)
 }
 
-fn decide(target: &Target, (destination, way): &(Destination, Way), as_json: bool) -> Result<ExitCode> {
-    let decision = check::decide(&target.in_force()?, destination, *way)?;
+fn decide(target: &Target, asked: &check::Asked, method: Option<&str>, as_json: bool) -> Result<ExitCode> {
+    let destination = &asked.destination;
+    let decision = check::decide(&target.in_force()?, &target.request_rules()?, asked, method)?;
     let cure = decision.cure.as_ref().map(|cure| match cure {
         Cure::Allow(entry) => format!("palisade egress allow {} {}", target.flag(), quoted(&entry.to_string())),
         Cure::AllowAddress(address) => format!("palisade egress allow {} --address {address}", target.flag()),
@@ -253,6 +259,11 @@ fn suggest(target: &Target, as_json: bool) -> Result<()> {
     let mut output = io::stdout().lock();
     if as_json {
         return writeln!(output, "{}", serde_json::to_string(&ranked)?).context("cannot print");
+    }
+    if records.iter().any(suggest::by_request_rule) {
+        say(
+            "what request rules refused is left out, since only a rule can allow it; see: palisade egress log --denied",
+        );
     }
     let width = ranked.iter().map(|it| it.entry.to_string().len()).max().unwrap_or_default();
     for it in &ranked {

@@ -120,6 +120,9 @@ fn summarize(blocked: &Tally) {
                 Some(Cure::Allow(entry)) => format!("--allow {}", quoted(&entry.to_string())),
                 Some(Cure::AllowAddress(address)) => format!("--allow-address {address}"),
                 None => match tallied.refusal.request_rule(&tallied.destination) {
+                    Some(rule) if tallied.count > 1 => {
+                        format!("--allow-request {}  # for the last one", quoted(&rule.to_string()))
+                    }
                     Some(rule) => format!("--allow-request {}", quoted(&rule.to_string())),
                     None => tallied.refusal.to_string(),
                 },
@@ -132,5 +135,7 @@ fn summarize(blocked: &Tally) {
     let more = blocked.destinations.len() - rows.len();
     lines.extend((more > 0).then(|| format!("  and {more} more")));
     say(format_args!("blocked hosts, each with the flag that would allow it:\n{}", lines.join("\n")));
-    say("to allow one for good, also while a run lasts: palisade egress allow HOST");
+    if blocked.destinations.iter().any(|tallied| tallied.cure.is_some()) {
+        say("to allow one for good, also while a run lasts: palisade egress allow HOST");
+    }
 }

@@ -1,21 +1,21 @@
 //! `palisade secret`
 
+use std::env;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_policies::hosts::Binding;
-use palisade_policies::settings::{FILE_NAME, Settings};
 use serde_json::json;
 
+use crate::credentials::Bindings;
 use crate::host::refuse_inside_sandbox;
 use crate::report::{self, say};
 use crate::sandboxes::credentials::{Holder, rotate_everywhere};
 use crate::sandboxes::{Entry, Name, Registry, take_turn};
-use crate::secrets::{self, Key, Store};
+use crate::secrets::{self, Key, Secret, Store};
 use crate::state::StateHome;
-use crate::{credentials, settings};
 
 // Names are parsed here and not by clap, whose errors would repeat a value that was typed by mistake.
 #[derive(Subcommand)]
@@ -26,9 +26,18 @@ pub(super) enum Command {
         key: String,
         #[arg(hide = true)]
         value: Vec<String>,
-        /// Also bind it: sandboxes get a placeholder, and the proxy adds the value toward this host; repeatable
+        /// Also bind it: sandboxes get a placeholder, and the proxy adds the value toward this host; repeatable.
+        /// It replaces the hosts given before
         #[arg(long, value_name = "HOST")]
         host: Vec<String>,
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Remove a secret and its binding, and withdraw it from running sandboxes
+    #[command(visible_alias = "rm")]
+    Unset {
+        /// The secret's name
+        key: String,
         #[command(flatten)]
         place: Place,
     },
@@ -66,6 +75,14 @@ impl Place {
         Ok(Store::at(self.entry(&state)?.as_ref().map_or(state.path(), |entry| &entry.folder)))
     }
 
+    /// Makes a change to the store, and has the proxies in containers take it on.
+    fn rotating(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let state = StateHome::open()?;
+        let Some(entry) = self.entry(&state)? else { return change().and_then(|()| rotate_everywhere(&state)) };
+        let turn = take_turn(&entry)?;
+        change().and_then(|()| Holder::sandbox(&entry, &state, &turn).rotate())
+    }
+
     fn flag(&self) -> String {
         self.sandbox.as_ref().map(|name| format!(" --sandbox {name}")).unwrap_or_default()
     }
@@ -75,12 +92,13 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     refuse_inside_sandbox()?;
     match command {
         Command::Set { key, value, host, place } => {
-            anyhow::ensure!(
+            ensure!(
                 value.is_empty(),
                 "other users can read a program's arguments; give the name alone, then type the value or pipe it in"
             );
             set(key.parse()?, &host, &place)?;
         }
+        Command::Unset { key, place } => unset(&key.parse()?, &place)?,
         Command::List { place, json } => list(&place, json)?,
         Command::Get { key, place } => {
             let key: Key = key.parse()?;
@@ -92,31 +110,65 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 }
 
 fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
+    let breaks_shells = place.sandbox.is_some() && secrets::is_reserved(key.as_str());
+    ensure!(!breaks_shells, "a sandbox's shells are given its secrets, and need {key} as it is; choose another name");
     let store = place.store()?;
     let binding = (!hosts.is_empty()).then(|| format!("{key}={}", hosts.join(",")).parse::<Binding>()).transpose();
     let binding = binding.context("--host")?;
-    let file = store.path().with_file_name(FILE_NAME);
-    let mut additions = Settings::default();
-    additions.access.credentials.extend(binding.clone());
-    let value = secrets::read_value(&key)
-        .and_then(|value| credentials::check_new_value(&key, &value, &additions, &file).map(|()| value))
-        .with_context(|| format!("{key} was not changed"))?;
-    let state = StateHome::open()?;
-    let entry = place.entry(&state)?;
-    let turn = entry.as_ref().map(take_turn).transpose()?;
-    // The binding comes first, since a sandbox's shell is given any secret of its own that has none.
-    binding.as_ref().map(|_| settings::add(&file, additions)).transpose()?;
-    store.set(&[(key.clone(), value)])?;
-    let rotated = match entry.as_ref().zip(turn.as_ref()) {
-        Some((entry, turn)) => Holder::sandbox(entry, &state, turn).rotate(),
-        None => rotate_everywhere(&state),
+    // Settings that cannot be read are in the way only if they have to be changed.
+    let mut bindings = match Bindings::beside(&store) {
+        Err(error) if binding.is_some() => return Err(error),
+        read => read.ok(),
     };
-    writeln!(io::stdout(), "{key} is stored in {}", report::path(&store.path()))?;
-    if let Some(binding) = binding {
-        let whose = if place.sandbox.is_some() { "that sandbox" } else { "every sandbox" };
-        writeln!(io::stdout(), "{binding} is bound in {}, for {whose} from its next start", report::path(&file))?;
+    let check = |value: &Secret| bindings.iter().try_for_each(|bindings| bindings.check(&key, value, binding.as_ref()));
+    let value = secrets::read_value(&key)
+        .and_then(|value| check(&value).map(|()| value))
+        .with_context(|| format!("{key} was not changed"))?;
+    if env::var_os(key.as_str()).is_some_and(|exported| !exported.is_empty() && exported != value.expose()) {
+        say(format_args!(
+            "your environment has another {key}, which `palisade run` takes first; to use this one: unset {key}"
+        ));
     }
-    rotated
+    place.rotating(|| {
+        // The binding comes first, since a sandbox's shell is given any secret of its own that has none.
+        if let Some(bindings) = bindings.as_mut().filter(|_| binding.is_some()) {
+            bindings.replace(&key, binding.as_ref())?;
+        }
+        store.set(&[(key.clone(), value)])?;
+        Ok(writeln!(io::stdout(), "{key} is stored in {}", report::path(&store.path()))?)
+    })?;
+    if let Some(bindings) = bindings.filter(|_| binding.is_some()) {
+        let whose = if place.sandbox.is_some() { "that sandbox" } else { "every sandbox" };
+        let (hosts, file) = (hosts_of(&bindings, &key), report::path(&bindings.file));
+        writeln!(io::stdout(), "{key}={hosts} is bound in {file}, for {whose} from its next start")?;
+    }
+    Ok(())
+}
+
+fn unset(key: &Key, place: &Place) -> Result<()> {
+    let store = place.store()?;
+    let mut was_stored = false;
+    // The value goes first, and whatever state the settings are in: it may have leaked.
+    place.rotating(|| store.unset(key).map(|had| was_stored = had))?;
+    if was_stored {
+        writeln!(io::stdout(), "{key} is removed from {}", report::path(&store.path()))?;
+    }
+    let mut bindings = Bindings::beside(&store)?;
+    let file = report::path(&bindings.file).to_string();
+    if bindings.name(key) {
+        bindings.replace(key, None)?;
+        writeln!(io::stdout(), "its binding is removed from {file}")?;
+    } else {
+        ensure!(was_stored, "{key} is not set; see: palisade secret list{}", place.flag());
+    }
+    if !bindings.hosts(key).is_empty() {
+        say(format_args!("a built-in binding in {file} still wants {key}, for {}", hosts_of(&bindings, key)));
+    }
+    Ok(())
+}
+
+fn hosts_of(bindings: &Bindings, key: &Key) -> String {
+    Vec::from_iter(bindings.hosts(key).iter().map(ToString::to_string)).join(",")
 }
 
 fn list(place: &Place, json: bool) -> Result<()> {
@@ -132,9 +184,12 @@ fn list(place: &Place, json: bool) -> Result<()> {
     if parsed.secrets.is_empty() {
         say(format_args!("there are no secrets; add one: palisade secret set KEY{}", place.flag()));
     }
+    let bindings = Bindings::beside(&store).ok();
     let width = parsed.secrets.iter().map(|(key, _)| key.as_str().len()).max().unwrap_or_default();
     for (key, value) in &parsed.secrets {
-        writeln!(io::stdout(), "{key:width$}  {}", value.masked())?;
+        let hosts = bindings.as_ref().map(|bindings| hosts_of(bindings, key)).filter(|hosts| !hosts.is_empty());
+        let hosts = hosts.map(|hosts| format!("  for {hosts}")).unwrap_or_default();
+        writeln!(io::stdout(), "{key:width$}  {}{hosts}", value.masked())?;
     }
     Ok(())
 }

@@ -4,15 +4,16 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result, anyhow};
-use palisade_policies::hosts::Entry;
+use anyhow::{Context, Result, anyhow, ensure};
+use palisade_policies::hosts::{Entry, RequestRules};
 use palisade_policies::text;
 use palisade_proxy::{Authority, Interception};
 
 use super::material::{Material, Swap};
 use super::rules::Rules;
-use super::{Credentials, trust};
+use super::{Credentials, rotation, trust};
 use crate::containers::files::write_if_changed;
 use crate::secrets::{Key, Store};
 use crate::state;
@@ -27,6 +28,7 @@ const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 pub(crate) struct Folder {
     path: PathBuf,
     upstream_ca: Vec<PathBuf>,
+    had_rules: AtomicBool,
 }
 
 impl Folder {
@@ -34,7 +36,7 @@ impl Folder {
     pub(crate) const CREDENTIALS: &str = "credentials.json";
 
     pub(crate) fn at(path: &Path, upstream_ca: Vec<PathBuf>) -> Self {
-        Self { path: path.to_owned(), upstream_ca }
+        Self { path: path.to_owned(), upstream_ca, had_rules: AtomicBool::new(false) }
     }
 
     /// Those whose change calls for a reload.
@@ -64,7 +66,7 @@ impl Folder {
             authority: self.authority()?.with_context(|| format!("{} has no {AUTHORITY}", self.path.display()))?,
             roots: match self.parse(ROOTS, |text| Ok(text.to_owned()))? {
                 Some(roots) => roots + "\n" + &trust::only(&self.upstream_ca)?,
-                None => trust::roots(&self.upstream_ca)?,
+                None => trust::roots(&self.upstream_ca, &[])?,
             },
             swaps: self.swaps()?,
             rules: self.rules()?,
@@ -89,22 +91,15 @@ impl Folder {
         self.write_swaps(&material.swaps)
     }
 
-    /// Takes each value from the first store that has it. One that came from a store and is gone is withdrawn.
+    /// Takes on the values that are stored now.
     pub(crate) fn refresh(&self, stores: &[Store]) -> Result<()> {
         if !self.exists() {
             return Ok(());
         }
         let folder = File::open(&self.path)?;
         folder.lock()?;
-        let (mut swaps, stored) = (self.swaps()?, stores.iter().map(Store::read).collect::<Result<Vec<_>>>()?);
-        for swap in &mut swaps {
-            let keys = swap.secrets.iter().map(|name| name.parse()).collect::<Result<Vec<Key>>>()?;
-            let value = stored.iter().find_map(|store| store.first_of(&keys));
-            if value.is_some() || !swap.adopted {
-                (swap.value, swap.adopted) = (value.map(|value| value.expose().into()), false);
-                swap.credential()?;
-            }
-        }
+        let mut swaps = self.swaps()?;
+        rotation::refresh(&mut swaps, stores)?;
         self.write_swaps(&swaps)
     }
 
@@ -116,6 +111,15 @@ impl Folder {
     /// As [`super::named_hosts`], for what was written.
     pub(crate) fn named_hosts(&self) -> Result<Vec<Entry>> {
         Ok(self.swaps()?.into_iter().flat_map(|swap| swap.hosts).chain(self.rules()?.allowed_hosts()).collect())
+    }
+
+    /// For `egress check`, where the proxy is in this process and reads no folder.
+    pub(crate) fn note_rules(&self, credentials: &Credentials) -> Result<()> {
+        write_if_changed(&self.path.join(REQUESTS), &credentials.rules.to_string())
+    }
+
+    pub(crate) fn request_rules(&self) -> Result<RequestRules> {
+        self.rules()?.compile()
     }
 
     fn write_swaps(&self, swaps: &[Swap]) -> Result<()> {
@@ -133,7 +137,11 @@ impl Folder {
     }
 
     fn rules(&self) -> Result<Rules> {
-        Ok(self.parse(REQUESTS, Rules::parse)?.unwrap_or_default())
+        let rules = self.parse(REQUESTS, Rules::parse)?;
+        // Or a lost file would leave the credentials with no limits.
+        let had_rules = self.had_rules.fetch_or(rules.is_some(), Ordering::Relaxed);
+        ensure!(rules.is_some() || !had_rules, "{REQUESTS} is gone; to have no rules, leave it empty");
+        Ok(rules.unwrap_or_default())
     }
 
     fn parse<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
@@ -142,5 +150,21 @@ impl Folder {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => (|| parse(&read?))().map(Some).with_context(|| format!("cannot read {}", path.display())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rules_that_vanish_are_an_error() {
+        let top = tempfile::tempdir().unwrap();
+        let (folder, file) = (Folder::at(top.path(), Vec::new()), top.path().join(REQUESTS));
+        assert!(folder.rules().unwrap().is_empty());
+        fs::write(&file, "read-only a.test").unwrap();
+        assert_eq!(folder.rules().unwrap().len(), 1);
+        fs::remove_file(&file).unwrap();
+        assert!(folder.rules().is_err());
     }
 }

@@ -1,6 +1,10 @@
 //! What the sandbox gets: placeholders, the certificates to trust, and git's settings. None of it is secret.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::PathBuf;
+
+use anyhow::{Result, bail};
 
 use super::wanted::only_host;
 use super::{Bound, Credentials, trust};
@@ -21,12 +25,14 @@ impl Credentials {
         let in_variables = self.bound.iter().filter(|bound| bound.wanted.given.is_none());
         let placeholders = in_variables
             .flat_map(|bound| bound.wanted.keys.iter().map(|key| (key.to_string(), bound.placeholder.clone())));
+        let placeholders = BTreeMap::from_iter(placeholders).into_iter();
         placeholders.chain(trust::VARIABLES.map(|name| (name.into(), BUNDLE.into()))).collect()
     }
 
     /// A file to mount read-only. The roots in `more` are trusted by the sandbox's clients, and not by the proxy.
     pub(crate) fn trust_bundle(&self, more: &[PathBuf]) -> (PathBuf, String) {
-        let more: String = more.chunks(1).filter_map(|file| trust::only(file).ok()).collect();
+        let more: String =
+            more.chunks(1).chain(self.untrusted_roots.chunks(1)).filter_map(|file| trust::only(file).ok()).collect();
         (BUNDLE.into(), self.authority.certificate_pem() + &self.roots + &more)
     }
 
@@ -49,6 +55,18 @@ impl Credentials {
 
     pub(crate) fn has_github(&self) -> bool {
         self.bound.iter().any(|bound| bound.wanted.is_github)
+    }
+
+    /// The operator's shell puts the value there for a `$NAME` that is not in single quotes.
+    pub(crate) fn refuse_in(&self, command: &[OsString]) -> Result<()> {
+        let shows = |bound: &&Bound| command.iter().any(|word| word.to_string_lossy().contains(bound.value.expose()));
+        match self.bound.iter().filter(|bound| bound.wanted.is_asked).find(shows) {
+            Some(Bound { wanted, .. }) => bail!(
+                "the command holds the value of {0}; leave it to the shell inside: sh -c '... ${0}'",
+                wanted.label
+            ),
+            None => Ok(()),
+        }
     }
 
     /// `text` with each real value replaced by its placeholder.

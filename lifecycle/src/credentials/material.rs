@@ -24,9 +24,9 @@ pub(super) struct Swap {
     /// The names under which a new value is looked for. The proxy does not use this, or the next.
     #[serde(default)]
     pub(super) secrets: Vec<String>,
-    /// Whether the value is from no store, so that its absence there does not withdraw it.
+    /// The place among the stores of the one that the value is from, if it is from one.
     #[serde(default)]
-    pub(super) adopted: bool,
+    pub(super) store: Option<usize>,
 }
 
 impl Swap {

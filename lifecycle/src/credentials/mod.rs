@@ -1,12 +1,14 @@
 //! Keeps secrets outside a sandbox: resolves the settings into what the sandbox gets, and what its proxy gets.
 
 mod folder;
+mod gaps;
 mod inside;
 mod material;
 mod placeholder;
 mod rotation;
 mod rules;
 mod sources;
+mod stored;
 mod trust;
 mod wanted;
 
@@ -14,9 +16,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use palisade_policies::hosts::{Entry, Rule};
-use palisade_policies::settings::{self, AccessSettings, Settings};
-use palisade_proxy::{Authority, Credential, Interception};
+use palisade_policies::hosts::{Entry, RequestRules, Rule};
+use palisade_policies::settings::AccessSettings;
+use palisade_proxy::{Authority, Interception};
 
 pub(crate) use self::folder::Folder;
 pub(crate) use self::inside::over_https;
@@ -24,6 +26,7 @@ use self::material::{Material, Swap};
 use self::placeholder::Placeholders;
 use self::rules::Rules;
 pub(crate) use self::sources::Sources;
+pub(crate) use self::stored::Bindings;
 pub(crate) use self::wanted::ModelKey;
 use self::wanted::Wanted;
 use crate::report;
@@ -41,18 +44,9 @@ pub(crate) fn named_keys(access: &AccessSettings) -> Result<Vec<Key>> {
     Ok(wanted::all(access, Vec::new())?.into_iter().flat_map(|wanted| wanted.keys).collect())
 }
 
-/// Refuses a value that the bindings in the settings `file`, with `additions`, could not use.
-pub(crate) fn check_new_value(key: &Key, value: &Secret, additions: &Settings, file: &Path) -> Result<()> {
-    let mut loaded = settings::Sources::only(file).load(additions.clone());
-    if let Some(problem) = loaded.problems.pop().filter(|_| !additions.access.credentials.is_empty()) {
-        return Err(problem.into());
-    }
-    for wanted in wanted::all(&loaded.settings.access, Vec::new())?.iter().filter(|wanted| wanted.keys.contains(key)) {
-        let placeholder = placeholder::shaped_like(value.expose())?;
-        Credential::new(&placeholder, value.expose(), &wanted.hosts, wanted.headers)
-            .context("it cannot be a credential")?;
-    }
-    Ok(())
+/// The request rules that a sandbox would start with.
+pub(crate) fn request_rules(access: &AccessSettings, state: &StateHome, writable: &[PathBuf]) -> Result<RequestRules> {
+    Rules::resolve(access, state, writable)?.compile()
 }
 
 /// What credentials are resolved from.
@@ -76,8 +70,8 @@ struct Bound {
     wanted: Wanted,
     placeholder: String,
     value: Secret,
-    /// From another program's login.
-    is_adopted: bool,
+    /// Which of the stores it is from, if any.
+    store: Option<usize>,
 }
 
 /// Everything about one sandbox's credentials and request rules, whatever its runtime.
@@ -87,6 +81,8 @@ pub(crate) struct Credentials {
     authority: Arc<Authority>,
     /// What the host trusts, in PEM.
     roots: String,
+    /// Files that the sandbox can write, and that only its own clients trust.
+    untrusted_roots: Vec<PathBuf>,
     rules: Rules,
 }
 
@@ -96,9 +92,7 @@ impl Ingredients<'_> {
         let rules = Rules::resolve(self.access, self.state, self.writable)?;
         let mut found = Vec::new();
         for wanted in wanted::all(self.access, self.model_keys)? {
-            found.extend(
-                self.sources.value(&wanted, self.writable)?.map(|(value, is_adopted)| (wanted, value, is_adopted)),
-            );
+            found.extend(self.sources.value(&wanted, self.writable)?.map(|(value, store)| (wanted, value, store)));
         }
         found.retain(|(wanted, value, _)| wanted.can_hide(value));
         if found.is_empty() && rules.is_empty() {
@@ -108,13 +102,17 @@ impl Ingredients<'_> {
             anyhow::bail!("access.upstreamCa: write {} as a full path, or from ~", report::path(file));
         }
         let mut placeholders = Placeholders::open(self.records)?;
-        let bind = |(wanted, value, is_adopted): (Wanted, Secret, bool)| {
-            anyhow::Ok(Bound { placeholder: placeholders.get(&wanted.label, &value)?, wanted, value, is_adopted })
+        let bind = |(wanted, value, store): (Wanted, Secret, Option<usize>)| {
+            anyhow::Ok(Bound { placeholder: placeholders.get(&wanted.label, &value)?, wanted, value, store })
         };
         let credentials = Credentials {
             bound: found.into_iter().map(bind).collect::<Result<_>>()?,
             authority: self.authority.map_or_else(|| Authority::generate().map(Arc::new), Ok)?,
-            roots: trust::roots(&self.access.upstream_ca)?,
+            roots: trust::roots(&self.access.upstream_ca, self.writable)?,
+            untrusted_roots: trust::named_files()
+                .into_iter()
+                .filter(|file| trust::is_within(file, self.writable))
+                .collect(),
             rules,
         };
         credentials.material().check()?;
@@ -124,12 +122,12 @@ impl Ingredients<'_> {
 
 impl Credentials {
     fn material(&self) -> Material {
-        let swap = |Bound { wanted, placeholder, value, is_adopted }: &Bound| Swap {
+        let swap = |Bound { wanted, placeholder, value, store }: &Bound| Swap {
             name: wanted.label.clone(),
             placeholder: placeholder.clone(),
             value: Some(value.expose().into()),
-            secrets: wanted.keys.iter().map(Key::to_string).collect(),
-            adopted: *is_adopted,
+            secrets: wanted.keys.iter().filter(|_| wanted.reads_stores).map(Key::to_string).collect(),
+            store: *store,
             hosts: wanted.hosts.iter().cloned().map(Entry::Rule).collect(),
             headers: wanted.headers.iter().map(|&name| name.into()).collect(),
         };
@@ -154,6 +152,8 @@ impl Credentials {
             let each: Vec<String> = self.bound.iter().map(describe).collect();
             report::say(format_args!("kept outside, and added by the proxy: {}", each.join("; ")));
         }
-        self.rules.gaps(allowed, self.bound.iter().map(|bound| &bound.wanted)).into_iter().for_each(report::say);
+        let bound =
+            self.bound.iter().flat_map(|Bound { wanted, .. }| wanted.hosts.iter().map(|host| (&*wanted.label, host)));
+        gaps::find(&self.rules, allowed, bound).into_iter().for_each(report::say);
     }
 }

@@ -4,10 +4,9 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use palisade_policies::hosts::{Entry, RequestRule, RequestRules, Rule};
+use palisade_policies::hosts::{Entry, RequestRule, RequestRules};
 use palisade_policies::settings::AccessSettings;
 
-use super::wanted::{Wanted, only_host};
 use crate::presets;
 use crate::state::StateHome;
 
@@ -65,26 +64,9 @@ impl Rules {
         Ok(RequestRules::new(&self.allow, &self.deny)?)
     }
 
-    /// The ways round these rules that the other settings leave open, a line each.
-    pub(super) fn gaps<'a>(&self, allowed: &[Entry], bound: impl Iterator<Item = &'a Wanted>) -> Vec<String> {
-        let rules = self.compile().unwrap_or_default();
-        let is_ruled = |rule: &Rule, port: Option<u16>| {
-            only_host(rule).is_some_and(|host| rules.are_about(&host, port.unwrap_or(443)))
-        };
-        let mut gaps = Vec::new();
-        for entry in allowed {
-            if matches!(entry, Entry::Rule(rule) if is_ruled(rule, None) && !is_ruled(rule, rule.port)) {
-                gaps.push(format!("request rules do not hold on {entry}, which is allowed too"));
-            }
-        }
-        for wanted in bound {
-            let (ruled, free): (Vec<_>, Vec<_>) = wanted.hosts.iter().partition(|host| is_ruled(host, host.port));
-            if !ruled.is_empty() && !free.is_empty() {
-                let free = free.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
-                gaps.push(format!("no request rule limits what {} can do on {free}", wanted.label));
-            }
-        }
-        gaps
+    /// Those of deny rules too.
+    pub(super) fn hosts(&self) -> impl Iterator<Item = &Entry> {
+        self.allow.iter().chain(&self.deny).map(RequestRule::hosts)
     }
 }
 

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::wanted::Wanted;
 use crate::programs::Programs;
+use crate::report;
 use crate::secrets::{Secret, Store};
 
 /// They are asked in this order, and for GitHub then the operator's `gh`.
@@ -21,22 +22,28 @@ pub(crate) struct Sources<'a> {
 }
 
 impl Sources<'_> {
-    /// With whether it is adopted from `gh`. `None` only for a model's key that is not set.
-    pub(super) fn value(&self, wanted: &Wanted, writable: &[PathBuf]) -> Result<Option<(Secret, bool)>> {
+    /// With the place among the stores of the one that it is from. `None` only for a model's key that is not set.
+    pub(super) fn value(&self, wanted: &Wanted, writable: &[PathBuf]) -> Result<Option<(Secret, Option<usize>)>> {
         if let Some(given) = &wanted.given {
-            return Ok(Some((given.clone(), false)));
+            return Ok(Some((given.clone(), None)));
         }
+        let stores = if wanted.reads_stores { &self.stores[..] } else { &[] };
         for key in &wanted.keys {
             let exported = self.variables.and_then(|all| all.get(OsStr::new(key.as_str())));
             if let Some(text) = exported.map(|value| value.to_string_lossy()).filter(|text| !text.trim().is_empty()) {
-                return Secret::new(text.trim())
-                    .map(|value| Some((value, false)))
-                    .with_context(|| format!("cannot use the variable {key}"));
+                let value = Secret::new(text.trim()).with_context(|| format!("cannot use the variable {key}"))?;
+                let differs = |store: &Store| store.get(key).ok().flatten().is_some_and(|stored| stored != value);
+                if stores.iter().any(differs) {
+                    report::say(format_args!(
+                        "{key} is taken from your environment, and not the other value in the store"
+                    ));
+                }
+                return Ok(Some((value, None)));
             }
         }
-        for store in &self.stores {
+        for (at, store) in stores.iter().enumerate() {
             if let Some(value) = store.read()?.first_of(&wanted.keys) {
-                return Ok(Some((value.clone(), false)));
+                return Ok(Some((value.clone(), Some(at))));
             }
         }
         let login = wanted.is_github.then(|| github_login(writable)).flatten();
@@ -47,9 +54,12 @@ impl Sources<'_> {
                 (false, Some(_)) => "export it, or ",
                 (false, None) => "",
             };
-            bail!("the credential {name} has no value; {otherwise}store it: palisade secret set {name}{flags}");
+            bail!(
+                "the credential {name} has no value; {otherwise}store it: palisade secret set {name}{flags}. To unbind it, \
+                 take it out of access.credentials; palisade secret unset {name}{flags} undoes a `secret set --host`"
+            );
         }
-        Ok(login.map(|login| (login, true)))
+        Ok(login.map(|login| (login, None)))
     }
 }
 

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use palisade_policies::text;
 use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
+
+use crate::host::resolve;
 
 const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 
@@ -33,13 +35,32 @@ pub(super) const VARIABLES: [&str; 15] = [
     "CODEX_CA_CERTIFICATE",
 ];
 
-/// In PEM: the system's, those that the operator's own [`VARIABLES`] name, and those in `added`.
-pub(super) fn roots(added: &[PathBuf]) -> Result<String> {
-    let named = VARIABLES.iter().filter_map(env::var_os).flat_map(|path| read(Path::new(&path)).unwrap_or_default());
+/// In PEM: the system's, those that the operator's own [`VARIABLES`] name, and those in `added`. None is from where
+/// the sandbox can write, since one run could then add a root for the next.
+pub(super) fn roots(added: &[PathBuf], writable: &[PathBuf]) -> Result<String> {
+    // These two replace the system's roots, so they cannot just be left out.
+    let of_system = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(env::var_os);
+    let of_system: Vec<PathBuf> = of_system.flat_map(|list| Vec::from_iter(env::split_paths(&list))).collect();
+    if let Some(path) = added.iter().chain(&of_system).find(|path| is_within(&in_home(path), writable)) {
+        bail!("the sandbox can write {}, so the proxy cannot trust it as roots; keep it elsewhere", path.display());
+    }
+    let named = named_files().into_iter().filter(|path| !is_within(path, writable));
+    let named = named.flat_map(|path| read(&path).unwrap_or_default());
     let all = rustls_native_certs::load_native_certs().certs.into_iter().chain(named);
     let roots = to_pem(all) + &only(added)?;
     ensure!(!roots.is_empty(), "this machine has no root certificates; install ca-certificates, or use --upstream-ca");
     Ok(roots)
+}
+
+pub(super) fn named_files() -> Vec<PathBuf> {
+    Vec::from_iter(BTreeSet::from_iter(VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from)))
+}
+
+/// Also if only a link on the way to it is.
+pub(super) fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
+    let Ok(path) = std::path::absolute(path) else { return false };
+    let holders = path.ancestors().filter(|step| step.file_name().is_some()).filter_map(Path::parent);
+    holders.chain([&*path]).map(resolve).any(|place| folders.iter().any(|folder| place.starts_with(folder)))
 }
 
 pub(super) fn only(files: &[PathBuf]) -> Result<String> {

@@ -3,11 +3,12 @@
 use anyhow::{Result, ensure};
 use palisade_policies::hosts::{Binding, Entry, Host, Pattern, Reach, Rule, Service};
 use palisade_policies::settings::AccessSettings;
+use palisade_policies::text;
 use palisade_proxy::{Credential, Destination};
 
 use crate::plan::egress::is_loopback;
 use crate::report;
-use crate::secrets::{Key, Secret};
+use crate::secrets::{Key, Secret, is_reserved};
 
 /// A key that the launched agent may send to its model.
 pub(crate) struct ModelKey {
@@ -21,7 +22,7 @@ pub(crate) struct ModelKey {
 
 #[derive(Clone)]
 pub(super) struct Wanted {
-    /// Unique, and what the operator is told.
+    /// What the operator is told. Those that share one share their value and placeholder.
     pub(super) label: String,
     /// The names under which the value is looked for, the foremost first.
     pub(super) keys: Vec<Key>,
@@ -33,6 +34,8 @@ pub(super) struct Wanted {
     /// By the operator, so that it is an error if it cannot be bound.
     pub(super) is_asked: bool,
     pub(super) is_github: bool,
+    /// A key that was stored for a vendor is not to go unasked to a gateway.
+    pub(super) reads_stores: bool,
 }
 
 /// Those that models and their gateways take a key in.
@@ -48,7 +51,7 @@ pub(super) fn hosts_of(binding: &Binding) -> Vec<Rule> {
     }
 }
 
-/// The operator's bindings, then the model's keys. Those of one name are joined.
+/// The operator's bindings, then the model's keys that have none. Each keeps its own headers.
 pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<Vec<Wanted>> {
     let is_passed_in = |key: &Key| access.env.iter().any(|name| name == key.as_str());
     let mut each = Vec::new();
@@ -61,24 +64,25 @@ pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<
         each.push(wanted);
     }
     let unasked = model_keys.into_iter().filter_map(Wanted::unasked);
-    each.extend(unasked.filter(|wanted| wanted.given.is_some() || !wanted.keys.iter().any(is_passed_in)));
+    let asked: Vec<Key> = each.iter().flat_map(|wanted| wanted.keys.clone()).collect();
+    let is_settled = |key: &Key| is_passed_in(key) || asked.contains(key);
+    each.extend(unasked.filter(|wanted| wanted.given.is_some() || !wanted.keys.iter().any(is_settled)));
 
     let mut joined: Vec<Wanted> = Vec::new();
-    for wanted in each {
-        let Some(same) = joined.iter_mut().find(|other| other.label == wanted.label) else {
+    for mut wanted in each.iter().cloned() {
+        for namesake in each.iter().filter(|other| other.label == wanted.label) {
+            if namesake.keys.len() > wanted.keys.len() {
+                wanted.keys.clone_from(&namesake.keys);
+            }
+            wanted.is_github |= namesake.is_github;
+        }
+        let is_same = |other: &&mut Wanted| other.label == wanted.label && other.headers == wanted.headers;
+        let Some(same) = joined.iter_mut().find(is_same) else {
             joined.push(wanted);
             continue;
         };
         let new: Vec<Rule> = wanted.hosts.into_iter().filter(|host| !same.hosts.contains(host)).collect();
         same.hosts.extend(new);
-        if wanted.keys.len() > same.keys.len() {
-            same.keys = wanted.keys;
-        }
-        // Of two lists of headers, one holds the other.
-        if wanted.headers.is_empty() || !same.headers.is_empty() && wanted.headers.len() > same.headers.len() {
-            same.headers = wanted.headers;
-        }
-        same.is_github |= wanted.is_github;
     }
     Ok(joined)
 }
@@ -93,7 +97,9 @@ impl Wanted {
         for host in hosts.iter().filter_map(only_host) {
             ensure!(!is_loopback(&host), "{binding}: inside, that is the sandbox itself, which no proxy stands before");
         }
+        ensure!(!names.iter().any(|name| is_reserved(name)), "{binding}: the sandbox needs that variable as it is");
         Ok(Self {
+            reads_stores: true,
             label: names.first().copied().unwrap_or_default().into(),
             keys: names.iter().map(|name| name.parse()).collect::<Result<_>>()?,
             given: None,
@@ -109,12 +115,33 @@ impl Wanted {
             Entry::Rule(rule) if to.port != 80 => Some(rule),
             _ => None,
         });
-        let (label, given) = match in_file {
-            Some((file, value)) => (format!("{name} in {file}"), Some(Secret::new(value.trim()).ok()?)),
-            None => (name.clone(), None),
+        let label = in_file.as_ref().map_or(name.clone(), |(file, _)| format!("{name} in {file}"));
+        let given = in_file.as_ref().map(|(_, value)| value.trim());
+        if given == Some("") {
+            return None;
+        }
+        let (Ok(key), Ok(given)) = (name.parse(), given.map(Secret::new).transpose()) else {
+            let label = text::printable(&label);
+            report::say(format_args!(
+                "{label} is not kept outside the sandbox: its name or value cannot be a secret's"
+            ));
+            return None;
         };
-        let (keys, hosts) = (vec![name.parse().ok()?], Vec::from_iter(host));
-        Some(Self { label, keys, given, hosts, headers: &MODEL_HEADERS, is_asked: false, is_github: false })
+        let is_vendors = |host: &Rule| {
+            [&Service::ANTHROPIC, &Service::OPENAI].iter().any(|it| hosts_of(&Binding::Service(it)).contains(host))
+        };
+        let reads_stores = host.as_ref().is_some_and(is_vendors);
+        let (keys, hosts) = (vec![key], Vec::from_iter(host));
+        Some(Self {
+            label,
+            keys,
+            given,
+            hosts,
+            headers: &MODEL_HEADERS,
+            is_asked: false,
+            is_github: false,
+            reads_stores,
+        })
     }
 
     /// A model's key that cannot stay outside goes in, and the operator hears of it.
@@ -136,5 +163,19 @@ pub(super) fn only_host(rule: &Rule) -> Option<Host> {
         Pattern::Domain(name, Reach::Exact) => Some(Host::Name(name.clone())),
         Pattern::Network(range) if range.prefix_len() == range.max_prefix_len() => Some(range.addr().into()),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_second_binding_does_not_widen_the_headers_of_the_first() {
+        let mut access = AccessSettings::default();
+        access.credentials = ["github", "GH_TOKEN=ghe.test"].map(|text| text.parse().unwrap()).into();
+        let all = all(&access, Vec::new()).unwrap();
+        let found: Vec<_> = all.iter().map(|it| (it.hosts.len(), it.headers.len(), it.keys.len())).collect();
+        assert_eq!(found, [(3, 1, 2), (1, 0, 2)]);
     }
 }

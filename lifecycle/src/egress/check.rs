@@ -1,10 +1,20 @@
 //! Which rule decides on a destination. It is the proxy's own decision, and no name is looked up.
 
 use anyhow::{Result, bail};
-use palisade_policies::hosts::{Entry, Preset, parse_authority};
-use palisade_proxy::{Cure, Destination, Way};
+use palisade_policies::hosts::{Entry, Preset, RequestRules, WEBSOCKET, parse_authority};
+use palisade_proxy::{Cure, Destination, Refusal, Way};
 
 use crate::plan::egress::Egress;
+use crate::report::quoted;
+
+#[derive(Clone)]
+pub(crate) struct Asked {
+    pub(crate) destination: Destination,
+    way: Way,
+    /// The path and query. `None` if only a host was named.
+    target: Option<String>,
+    usual_method: &'static str,
+}
 
 pub(crate) struct Decision {
     pub(crate) is_allowed: bool,
@@ -14,9 +24,12 @@ pub(crate) struct Decision {
 }
 
 /// A URL, a remote as git writes it for SSH, or a host with an optional port.
-pub(crate) fn parse(text: &str) -> Result<(Destination, Way)> {
+pub(crate) fn parse(text: &str) -> Result<Asked> {
     let (scheme, rest) = text.trim().split_once("://").unwrap_or(("", text.trim()));
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
+    let target = rest[authority.len()..].split('#').next().unwrap_or_default();
+    let target = format!("/{}", target.strip_prefix('/').unwrap_or(target));
+    let is_web = ["http", "https", "ws", "wss"].contains(&&*scheme.to_ascii_lowercase());
     let (has_user, authority) = authority.rsplit_once('@').map_or((false, authority), |(_, host)| (true, host));
     let (authority, usual_port, way) = match scheme.to_ascii_lowercase().as_str() {
         "" if has_user => (authority.split(':').next().unwrap_or_default(), Some(22), Way::Tunnel),
@@ -27,11 +40,14 @@ pub(crate) fn parse(text: &str) -> Result<(Destination, Way)> {
     };
     let (host, port) = parse_authority(authority)?;
     let Some(port) = port.or(usual_port) else { bail!("name the port too") };
-    Ok((Destination { host, port }, way))
+    let target = (is_web || scheme.is_empty() && !has_user && rest.contains('/')).then_some(target);
+    let usual_method = if scheme.starts_with(['w', 'W']) { WEBSOCKET } else { "GET" };
+    Ok(Asked { destination: Destination { host, port }, way, target, usual_method })
 }
 
-pub(crate) fn decide(egress: &Egress, destination: &Destination, way: Way) -> Result<Decision> {
-    let permit = match egress.policy()?.decide(destination, way) {
+pub(crate) fn decide(egress: &Egress, rules: &RequestRules, asked: &Asked, method: Option<&str>) -> Result<Decision> {
+    let destination = &asked.destination;
+    let permit = match egress.policy()?.decide(destination, asked.way) {
         Ok(permit) => permit,
         Err(refusal) => {
             return Ok(Decision { is_allowed: false, reason: refusal.to_string(), cure: refusal.cure(destination) });
@@ -40,8 +56,25 @@ pub(crate) fn decide(egress: &Egress, destination: &Destination, way: Way) -> Re
     let entry = permit.rule().cloned().map(Entry::Rule);
     let holds = |listed: &&Entry| matches!(listed, Entry::Preset(Preset::Fixed(preset)) if preset.entries().iter().any(|it| Some(it) == entry.as_ref()));
     let preset = egress.list.allow.iter().find(holds).map(|preset| format!(" of {preset}")).unwrap_or_default();
-    let reason =
+    let mut reason =
         format!("is allowed by the entry {}{preset}", entry.map(|entry| entry.to_string()).unwrap_or_default());
+    let method = method.map_or(asked.usual_method.into(), str::to_ascii_uppercase);
+    let (host, port) = (&destination.host, destination.port);
+    match asked.target.as_ref().map(|target| (target, rules.judge(host, port, &method, target))) {
+        _ if !rules.are_about(host, port) => {}
+        None => reason += ", but request rules decide on each request; check a whole URL",
+        Some((_, Ok(()))) => reason += &format!(", and its request rules allow this {method}"),
+        Some((target, Err(why))) => {
+            let refusal = Refusal::request(&method, target, why);
+            let rule = refusal.request_rule(destination).map(|rule| quoted(&rule.to_string()));
+            let advice = rule.map(|rule| format!("; to allow it from the next start: --allow-request {rule}"));
+            return Ok(Decision {
+                is_allowed: false,
+                reason: format!("{refusal}{}", advice.unwrap_or_default()),
+                cure: None,
+            });
+        }
+    }
     Ok(Decision { is_allowed: true, reason, cure: None })
 }
 
@@ -58,7 +91,7 @@ mod tests {
             ("git@a.test:team/code.git", "a.test:22"),
             ("postgres://[::1]:5432/db", "[::1]:5432"),
         ] {
-            assert_eq!(parse(text).unwrap().0.to_string(), read);
+            assert_eq!(parse(text).unwrap().destination.to_string(), read);
         }
         assert!(parse("postgres://a.test").is_err());
     }

@@ -113,6 +113,10 @@ pub(crate) fn deaf<T>(start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
 }
 
 impl Live {
+    pub(crate) fn station(&self) -> Station {
+        Station::in_folder(&self.folder)
+    }
+
     pub(crate) fn log(&self) -> Result<AccessLog> {
         let file = Station::in_folder(&self.folder).log.join(LOG_FILE);
         let log = deaf(|| AccessLog::open(&file, LogFormat::Json))

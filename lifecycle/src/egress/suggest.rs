@@ -17,12 +17,17 @@ pub(crate) struct Suggestion {
     pub(crate) preset: Option<String>,
 }
 
+/// No entry lifts such a refusal, and one would open the whole host once the rule is gone.
+pub(crate) fn by_request_rule(record: &Record) -> bool {
+    record.0["rule"] == "request-rule"
+}
+
 /// `hosts_of` is asked about a package manager's preset only while a host is still uncovered.
 pub(crate) fn rank(records: &[Record], in_force: &Policy, hosts_of: impl Fn(Preset) -> Vec<Entry>) -> Vec<Suggestion> {
     let mut counts: BTreeMap<Entry, (Destination, usize)> = BTreeMap::new();
     for destination in records
         .iter()
-        .filter(|record| record.is_denied() && record.0["path"] != PROBE_PATH)
+        .filter(|record| record.is_denied() && !by_request_rule(record) && record.0["path"] != PROBE_PATH)
         .filter_map(Record::destination)
     {
         if let Err(refusal @ Refusal::Unlisted) = in_force.decide(&destination, Way::Tunnel)

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use palisade_policies::hosts::{Entry, PackageManager, Preset};
+use palisade_policies::hosts::{Entry, PackageManager, Preset, RequestRules};
 use palisade_policies::settings::{AccessSettings, Settings};
 
 use super::runs::Runs;
@@ -95,6 +95,21 @@ impl<'a> Target<'a> {
                 &self.host.state,
                 std::slice::from_ref(root),
             ),
+        }
+    }
+
+    /// As [`Self::in_force`].
+    pub(crate) fn request_rules(&self) -> Result<RequestRules> {
+        let root = match &self.whose {
+            Whose::Sandbox(sandbox) => return sandbox.entry.station().intercepted().request_rules(),
+            Whose::Project(root) => root,
+        };
+        let runs = self.runs(root);
+        match runs.live_stations().pop().or(Some(runs.overlay()).filter(Station::exists)) {
+            Some(station) => station.intercepted().request_rules(),
+            None => {
+                crate::credentials::request_rules(&self.access(root)?, &self.host.state, std::slice::from_ref(root))
+            }
         }
     }
 

@@ -17,7 +17,7 @@ use crate::containers::{BEST_SHELL, nameless_file, ssh};
 use crate::host::{Host, SANDBOX_VARIABLE};
 use crate::plan::managed::PROGRAM;
 use crate::report::say;
-use crate::secrets::Store;
+use crate::secrets::{Store, is_reserved};
 
 type Variables = BTreeMap<String, String>;
 
@@ -88,6 +88,9 @@ impl Sandbox {
         };
         let (mut variables, operators) = (read(&self.entry.folder)?, read(host.state.path())?);
         variables.remove(ssh::PASSWORD_SECRET);
+        for (name, _) in variables.extract_if(.., |name, _| is_reserved(name)) {
+            say(format_args!("the secret {name} is left out, since the sandbox needs that variable as it is"));
+        }
         let withheld = credentials::withheld(&self.entry)?;
         let is_withheld = |name: &str| withheld.iter().any(|key| key.as_str() == name);
         variables.retain(|name, _| !is_withheld(name));

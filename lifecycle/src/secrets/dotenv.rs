@@ -1,4 +1,4 @@
-//! The `.env` format: `KEY=value` lines, with no escapes, inline comments or values of several lines.
+//! The `.env` format: `KEY=value` lines, with no escapes or values of several lines.
 
 use std::collections::BTreeSet;
 
@@ -40,9 +40,20 @@ fn assignment(line: &str) -> Option<(Key, &str)> {
     Some((key.strip_prefix("export ").unwrap_or(key).trim().parse().ok()?, unquoted(value)))
 }
 
+/// Also without a comment, which follows a space.
 fn unquoted(value: &str) -> &str {
-    let value = value.trim();
-    ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(value)
+    let comments = value.match_indices('#').map(|(at, _)| &value[..at]).filter(|before| before.ends_with([' ', '\t']));
+    let bare = comments.clone().next().unwrap_or(value).trim();
+    [value].into_iter().chain(comments).find_map(in_quotes).unwrap_or(bare)
+}
+
+fn in_quotes(text: &str) -> Option<&str> {
+    ['"', '\''].into_iter().find_map(|quote| text.trim().strip_prefix(quote)?.strip_suffix(quote))
+}
+
+/// `text` with no line that sets the key.
+pub(super) fn without(text: &str, key: &Key) -> String {
+    text.split_inclusive('\n').filter(|line| assignment(line).is_none_or(|(name, _)| name != *key)).collect()
 }
 
 /// `text` with the key's line replaced; failing that its commented-out line; failing that, with a line added.
@@ -76,6 +87,7 @@ mod tests {
         let text = "# note\r\n\r\n A = \"x=1 # y\" \r\nA=second\nexport B='$z'\nC=\nC=late\nD=\"\nwords\n1E=x\n";
         assert_eq!(pairs(text), ["A:x=1 # y", "B:$z", "D:\""]);
         assert_eq!(parse(text).unreadable_lines, [9, 10]);
+        assert_eq!(pairs("A=x # mine\r\nB = \"y # z\" # mine\nC= # none\nD=#x#y"), ["A:x", "B:y # z", "D:#x#y"]);
     }
 
     #[test]
@@ -87,7 +99,7 @@ mod tests {
 
     #[test]
     fn every_value_reads_back_as_it_was_set() {
-        for value in [" x ", "\"x\"", "'x'", "'", "''", "a=b # c", "$HOME\\n", "é\t"] {
+        for value in [" x ", "\"x\"", "'x'", "'", "''", "a=b # c", "a' # b", "#", "$HOME\\n", "é\t"] {
             assert_eq!(pairs(&set("", value)), [format!("A:{value}")]);
         }
     }

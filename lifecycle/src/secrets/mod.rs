@@ -20,6 +20,17 @@ const FILE_NAME: &str = ".env";
 const FILE_LIMIT: u64 = 4 * 1024 * 1024;
 const VALUE_LIMIT: usize = 64 * 1024;
 
+/// Whether a shell in a sandbox, or its way to the proxy, would break if a secret set this variable.
+pub(crate) fn is_reserved(name: &str) -> bool {
+    let of_shell = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", crate::host::SANDBOX_VARIABLE];
+    let of_clients = ["NODE_USE_ENV_PROXY", "JAVA_TOOL_OPTIONS", "GIT_SSH_COMMAND"];
+    let in_any_case = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+    name.starts_with("LD_")
+        || of_shell.contains(&name)
+        || of_clients.contains(&name)
+        || in_any_case.iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
 /// The name of a secret, which is fit to be a variable's.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Key(String);
@@ -107,10 +118,27 @@ impl Store {
 
     /// Sets all of them in one step, and leaves every other line as it is.
     pub(crate) fn set(&self, secrets: &[(Key, Secret)]) -> Result<()> {
-        let folder = File::open(&self.folder).with_context(|| format!("cannot open {}", self.folder.display()))?;
-        folder.lock().with_context(|| format!("cannot lock {}", self.folder.display()))?;
+        let _lock = self.lock()?;
         let text = secrets.iter().fold(self.text()?, |text, (key, value)| dotenv::with(&text, key, value));
         ensure!(text.len() as u64 <= FILE_LIMIT, "{} would be larger than 4 MiB", self.path().display());
+        self.write(&text)
+    }
+
+    /// Tells whether the file had a line for it.
+    pub(crate) fn unset(&self, key: &Key) -> Result<bool> {
+        let _lock = self.lock()?;
+        let before = self.text()?;
+        let after = dotenv::without(&before, key);
+        if after == before { Ok(false) } else { self.write(&after).map(|()| true) }
+    }
+
+    fn lock(&self) -> Result<File> {
+        let folder = File::open(&self.folder).with_context(|| format!("cannot open {}", self.folder.display()))?;
+        folder.lock().with_context(|| format!("cannot lock {}", self.folder.display()))?;
+        Ok(folder)
+    }
+
+    fn write(&self, text: &str) -> Result<()> {
         // Through a link, so that a file kept elsewhere stays the one in use.
         state::write(&crate::host::resolve(&self.path()), text.as_bytes(), 0o600)
     }
@@ -120,5 +148,16 @@ impl Store {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
             read => read.with_context(|| format!("cannot read {}", self.path().display())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_variable_that_leads_to_the_proxy_is_reserved() {
+        for (name, _) in palisade_proxy::client_environment(&"proxy".parse().unwrap(), 3128, "palisade") {
+            assert!(super::is_reserved(name), "{name}");
+        }
+        assert!(!super::is_reserved("LDAP_USER"));
     }
 }

@@ -16,6 +16,18 @@ fn a_secret_is_stored_privately_and_listed_masked() {
 }
 
 #[test]
+fn a_new_host_replaces_the_old_and_unset_removes_value_and_binding() {
+    let fixture = Fixture::new(None);
+    for words in ["A --host old.test", "AB --host kept.test", "A --host new.test"] {
+        fixture.host(&format!("echo {SECRET} | palisade secret set {words}")).ok();
+    }
+    fixture.host("palisade secret list").prints("A   made-****  for new.test\nAB  made-****  for kept.test");
+    fixture.host(&format!("echo {SECRET} | A=stale palisade secret set A")).ok().says("your environment has another");
+    fixture.host("palisade secret rm A").ok().never_shows(SECRET);
+    fixture.host("grep -ho 'AB*=' ~/.palisade/.env ~/.palisade/palisade.toml").prints("AB=\nAB=");
+}
+
+#[test]
 fn on_a_terminal_the_value_is_not_shown() {
     let fixture = Fixture::new(None);
     let mut terminal = Terminal::open(&fixture);
@@ -36,6 +48,9 @@ fn mistakes_change_nothing_and_repeat_no_value() {
         ("echo | palisade secret set KEY".into(), "empty"),
         ("yes | tr -d '\\n' | palisade secret set KEY".into(), "64 KiB"),
         ("echo x | palisade secret set KEY --sandbox absent".into(), "no sandbox"),
+        ("echo x | palisade secret set LD_PRELOAD --sandbox absent".into(), "another name"),
+        ("echo made.up.value | palisade secret set KEY --host made.up.value".into(), "the value itself"),
+        ("palisade secret unset OTHER".into(), "not set"),
         ("PALISADE_SANDBOX=native palisade secret get KEY".into(), "host only"),
     ] {
         fixture.host(&script).fails().says(complaint).never_shows(SECRET);

@@ -46,6 +46,7 @@ fn convert_text(text: &str, into: &mut Conversion) -> Result<()> {
             output.endpoint(endpoint).with_context(|| output.place.clone())?;
         }
     }
+    output.close_restricted()?;
     output.left_out.push("the default hosts are allowed too, unless you set access.egressDefaults = false".into());
     into.settings.access.overlay(output.access);
     let mut seen = BTreeSet::new();
@@ -57,6 +58,8 @@ fn convert_text(text: &str, into: &mut Conversion) -> Result<()> {
 struct Output {
     access: AccessSettings,
     left_out: Vec<String>,
+    /// The hosts whose requests the policy judges.
+    restricted: BTreeSet<Entry>,
     /// Which endpoint is being read.
     place: String,
 }
@@ -96,9 +99,13 @@ impl Output {
             _ if endpoint.enforcement != "enforce" => {
                 self.name("its rules, which are only audited; any request is allowed")
             }
-            "rest" => return self.rest(endpoint, &entry),
+            "rest" => {
+                self.restricted.insert(entry.clone());
+                return self.rest(endpoint, &entry);
+            }
             _ => {
                 self.name(format_args!("the endpoint, since {protocol} messages are not judged; it is not allowed"));
+                self.restricted.insert(entry);
                 return Ok(());
             }
         }
@@ -106,7 +113,20 @@ impl Output {
         Ok(())
     }
 
-    /// The rules allow their host themselves, so with no rule left, it is not allowed at all.
+    /// A default or another entry may allow a host that is left with no allow rule, which would then take any request.
+    fn close_restricted(&mut self) -> Result<()> {
+        for entry in std::mem::take(&mut self.restricted) {
+            let is_ruled = self.access.request_allow.iter().any(|rule| *rule.hosts() == entry);
+            self.place = entry.to_string();
+            match (is_ruled, self.access.egress_allow.contains(&entry)) {
+                (true, true) => self.name("its endpoint without rules, since another's rules hold for the whole host"),
+                (false, false) => self.access.request_deny.push(rule("*", &entry, "").context("it cannot be denied")?),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     fn rest(&mut self, endpoint: &Endpoint, entry: &Entry) -> Result<()> {
         let preset = match &*endpoint.access {
             "" => None,
@@ -115,14 +135,18 @@ impl Output {
             "full" => Some("*"),
             other => bail!("`access: {other}` is not read-only, read-write or full"),
         };
-        let preset =
-            preset.map(|method| Match { method: method.into(), path: endpoint.path.clone(), ..Match::default() });
         let scope = Some(&*endpoint.path).filter(|path| !path.is_empty());
+        let preset = preset.map(|method| Match {
+            method: method.into(),
+            path: scope.unwrap_or("**").into(),
+            ..Match::default()
+        });
         for wanted in preset.iter().chain(endpoint.rules.iter().map(|rule| &rule.allow)) {
             let is_within = |scope: &str| {
                 wanted.path == scope || scope.strip_suffix("**").is_some_and(|start| wanted.path.starts_with(start))
             };
-            let is_plain = !wanted.has_conditions() && scope.is_none_or(is_within);
+            let is_whole = !wanted.method.is_empty() && !wanted.path.is_empty();
+            let is_plain = is_whole && !wanted.has_conditions() && scope.is_none_or(is_within);
             match rule(&wanted.method, entry, &wanted.path).filter(|_| is_plain) {
                 Some(rule) => self.access.request_allow.push(rule),
                 None => self.name(format_args!("the rule {wanted}, which ours cannot express; it allows nothing")),

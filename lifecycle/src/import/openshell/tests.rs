@@ -22,6 +22,7 @@ fn check(fields: &str, expected: &str, named: &str) {
     assert!(said.contains(named) && said.is_empty() == named.is_empty(), "{said}");
 }
 
+const CLOSED: &str = "!* a.test:443";
 const REST: &str = "host: a.test, port: 443, protocol: rest, enforcement: enforce";
 
 #[test]
@@ -43,11 +44,16 @@ fn hosts_and_rules_carry_over() {
 fn what_cannot_be_enforced_is_named_and_never_allows_more() {
     check("host: '*-x.a.test', port: 443", "", "not allowed");
     check("port: 443, allowed_ips: [10.0.0.0/8]", "", "allowed_ips");
-    check("host: a.test, port: 443, protocol: graphql, enforcement: enforce, access: read-only", "", "graphql");
+    check("host: a.test, port: 443, protocol: graphql, enforcement: enforce, access: read-only", CLOSED, "graphql");
     check("host: a.test, port: 443, credential_signing: sigv4", "a.test:443", "credential_signing");
-    check(&format!("{REST}, rules: [{{allow: {{method: GET, path: /x, query: {{a: b}}}}}}]"), "", "with query");
-    check(&format!("{REST}, path: /v1/**, rules: [{{allow: {{method: GET, path: '**'}}}}]"), "", "allows nothing");
-    check(&format!("{REST}, rules: [{{allow: {{method: GET, path: '.evil.test/'}}}}]"), "", "allows nothing");
+    check(&format!("{REST}, rules: [{{allow: {{method: GET, path: /x, query: {{a: b}}}}}}]"), CLOSED, "with query");
+    check(&format!("{REST}, path: /v1/**, rules: [{{allow: {{method: GET, path: '**'}}}}]"), CLOSED, "allows nothing");
+    check(&format!("{REST}, rules: [{{allow: {{method: GET, path: '.evil.test/'}}}}]"), CLOSED, "allows nothing");
+    for partial in ["", "path: /x", "method: GET"] {
+        check(&format!("{REST}, rules: [{{allow: {{{partial}}}}}]"), CLOSED, "allows nothing");
+    }
+    let both = format!("{REST}, access: read-only}}, {{host: a.test, port: 443");
+    check(&both, "a.test:443; GET,OPTIONS a.test:443", "endpoint without rules");
     for (denied, wider) in [
         ("method: PUT, path: /x, query: {a: b}", "PUT a.test:443/x"),
         ("method: PUT, path: /r/*/hooks", "PUT a.test:443/r/**"),

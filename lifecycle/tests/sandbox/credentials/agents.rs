@@ -80,6 +80,11 @@ fn only_the_launched_agents_key_is_bound_and_only_to_its_own_model() {
         "proxy: ANTHROPIC_API_KEY for api.anthropic.com; ANTHROPIC_AUTH_TOKEN in settings.json for api.anthropic.com\n",
     );
     assert!(run("palisade run --env ANTHROPIC_API_KEY claude").stdout.contains("ANTHROPIC_API_KEY="));
+    it.host(&format!("echo {TOKEN}2 | palisade secret set CLAUDE_CODE_OAUTH_TOKEN")).ok();
+    run("palisade run claude").says("CLAUDE_CODE_OAUTH_TOKEN for api.anthropic.com");
+    let by_gateway =
+        run("ANTHROPIC_BASE_URL=https://other.test palisade run --credential ANTHROPIC_API_KEY=a.test claude");
+    by_gateway.ok().says("ANTHROPIC_API_KEY for a.test; ANTHROPIC_AUTH").never_shows("OAUTH_TOKEN for");
     crate::agents::point_codex_at(&it, "https://service.test");
     run("palisade run codex").ok().prints("").says("proxy: OPENAI_API_KEY for api.openai.com\n");
 }

@@ -55,7 +55,7 @@ fn a_sandbox_never_holds_the_value_and_it_rotates_with_no_restart() {
         lab.inside(&awaiting("known", &host)).prints("known xxxxxxxxxxxxx");
         lab.host(r#"rm "$PALISADE_HOME/sandboxes/$NAME/.env"; palisade egress reload --sandbox $NAME"#).ok();
         lab.inside(&awaiting("unknown", &host)).prints("unknown placeholder");
-        lab.host("echo rotated-value | palisade secret set API_TOKEN").ok();
+        lab.host("echo rotated-value | palisade secret set API_TOKEN --sandbox $NAME").ok();
         lab.inside(&awaiting("known", &host)).prints("known xxxxxxxxxxxxx");
         assert_eq!(lab.host(started).stdout, before);
         lab.host("palisade verify $NAME").ok();

@@ -53,6 +53,39 @@ fn the_roots_that_your_tools_are_set_to_trust_are_still_trusted() {
 }
 
 #[test]
+fn a_root_that_the_sandbox_can_write_is_trusted_only_by_its_own_clients() {
+    let it = Fixture::new(None);
+    [&it.home, &it.project].into_iter().for_each(|folder| origin::make_certificates(folder));
+    let run = |variables: &str| {
+        let flags = "--deny-request 'push a.test' -- sh -c 'grep -cFx $(sed -n 2p root.pem) $SSL_CERT_FILE'";
+        it.host(&format!("SSL_CERT_DIR=/nowhere SSL_CERT_FILE=/nowhere {variables} palisade run {flags}"))
+    };
+    run("NODE_EXTRA_CA_CERTS=$PWD/root.pem").fails().says("no root certificates");
+    run("NODE_EXTRA_CA_CERTS=$PWD/root.pem PIP_CERT=~/root.pem").ok().prints("1");
+    it.host("ln -s ~/root.pem link.pem").ok();
+    run("SSL_CERT_FILE=$PWD/link.pem").fails().says("the sandbox can write");
+}
+
+#[test]
+fn check_and_suggest_leave_to_request_rules_what_those_decide() {
+    let it = Fixture::new(None);
+    origin::make_certificates(&it.home);
+    let flags = ["--allow-request", "GET service.test/a", "--upstream-ca", "../root.pem"];
+    let mut run = it.start(&flags, "curl -so /dev/null http://service.test/b; echo ready; cat");
+    let check = |words: &str| it.host(&format!("palisade egress check {words}"));
+    assert!(check("https://service.test/b").fails().stdout.contains("--allow-request 'GET service.test/b'"));
+    check("https://service.test/a?q").ok();
+    check("https://service.test/a --method put").fails();
+    assert!(check("service.test").ok().stdout.contains("request rules decide"));
+    drop(run.stdin.take());
+    assert!(run.wait().unwrap().success());
+    it.host("palisade egress suggest").ok().prints("").says("request rules");
+    it.host("palisade config set access.requestAllow 'GET service.test/b'").ok();
+    check("service.test/a").fails();
+    check("service.test/b").ok();
+}
+
+#[test]
 fn signals_still_reach_the_command() {
     let it = Fixture::new(None);
     origin::make_certificates(&it.home);
@@ -71,11 +104,19 @@ fn what_cannot_be_kept_outside_is_refused_before_the_start() {
         (&["--credential", &format!("API_TOKEN={TOKEN}")], "not a URL, a preset or the secret itself"),
         (&["--credential", "API_TOKEN=localhost:8443"], "the sandbox itself"),
         (&["--credential", "API_TOKEN=service.test", "--env", "API_TOKEN"], "choose one"),
-        (&["--credential", "API_TOKEN=service.test", "--upstream-ca", "README"], "no certificate"),
+        (&["--credential", "API_TOKEN=service.test", "--upstream-ca", "/etc/passwd"], "no certificate"),
+        (&["--credential", "API_TOKEN=service.test", "--upstream-ca", "README"], "the sandbox can write"),
+        (&["--credential", "PATH=service.test"], "needs that variable"),
         (&["--allow-request", "FETCH service.test"], "not a method"),
     ] {
         run_with(&it, "API_TOKEN", flags, "echo ran").fails().prints("").says(complaint).never_shows(TOKEN);
     }
+    it.host("KEY=made.up.value palisade run --credential KEY=made.up.value true").fails().never_shows("made.up");
+    origin::make_certificates(&it.home);
+    it.host(&format!("KEY={TOKEN} palisade run --credential KEY=a.test --upstream-ca ~/root.pem echo {TOKEN}"))
+        .fails()
+        .says("holds the value of KEY")
+        .never_shows(TOKEN);
     it.host("echo short | palisade secret set KEY --host service.test").fails().says("from 8 to");
     it.host("test ! -e ~/.palisade/.env").ok();
     it.host("echo 'access.credentials = [\"API_TOKEN=other.test\"]' > palisade.toml").ok();

@@ -81,9 +81,7 @@ impl ProxyBuilder {
 
     /// Adds credentials to requests, and judges them by rules.
     pub fn interception(self, interception: Interception) -> Self {
-        self.0.state.send_modify(|state| {
-            state.interception = Some(interception.succeeding(state.interception.as_deref()).into());
-        });
+        self.0.state.send_modify(|state| state.interception = Some(interception.into()));
         self
     }
 
@@ -137,9 +135,12 @@ impl Proxy {
 
     /// Puts credentials and request rules in force from the next request on, also on open connections.
     ///
-    /// Connections are cut only to hosts whose TLS was opened and now is not, or the other way round.
+    /// Connections are cut only to hosts whose TLS was opened and now is not, or the other way round. Earlier values
+    /// are still scrubbed, so their hosts stay opened.
     pub fn set_interception(&self, interception: Interception) {
-        self.0.state.send_modify(|state| state.interception = Some(interception.into()));
+        self.0.state.send_modify(|state| {
+            state.interception = Some(interception.succeeding(state.interception.as_deref()).into());
+        });
     }
 
     /// What has been refused so far.

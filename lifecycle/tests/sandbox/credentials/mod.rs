@@ -56,8 +56,9 @@ fn the_roots_that_your_tools_are_set_to_trust_are_still_trusted() {
 fn a_root_that_the_sandbox_can_write_is_trusted_only_by_its_own_clients() {
     let it = Fixture::new(None);
     [&it.home, &it.project].into_iter().for_each(|folder| origin::make_certificates(folder));
+    it.host("sed -n 2p root.pem > wanted").ok();
     let run = |variables: &str| {
-        let flags = "--deny-request 'push a.test' -- sh -c 'grep -cFx $(sed -n 2p root.pem) $SSL_CERT_FILE'";
+        let flags = "--deny-request 'push a.test' -- sh -c 'grep -cFx $(cat wanted) $SSL_CERT_FILE'";
         it.host(&format!("SSL_CERT_DIR=/nowhere SSL_CERT_FILE=/nowhere {variables} palisade run {flags}"))
     };
     run("NODE_EXTRA_CA_CERTS=$PWD/root.pem").fails().says("no root certificates");

@@ -63,8 +63,8 @@ fn streams_run_both_ways_side_by_side_and_each_is_judged() {
         assert_eq!(call(url.replace("a.test", "b.test")).await.1.status(), 403);
         for (sender, response) in calls.iter_mut().rev() {
             assert_eq!(response.headers()["x-seen"], format!("{url} true \"trailers\""));
-            sender.send_data("ping".into()).await.unwrap();
-            assert_eq!(response.frame().await.unwrap().unwrap().into_data().unwrap(), "ping");
+            sender.send_data("ping\n".into()).await.unwrap();
+            assert_eq!(response.frame().await.unwrap().unwrap().into_data().unwrap(), "ping\n");
         }
         for (sender, response) in calls {
             drop(sender);

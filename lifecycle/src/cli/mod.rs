@@ -12,6 +12,7 @@ mod egress;
 mod git_maintenance;
 mod guard;
 mod guard_records;
+mod help;
 mod import;
 mod internal;
 mod node;
@@ -29,7 +30,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::catalog::Shelf;
 use crate::report;
@@ -125,7 +126,8 @@ fn current_directory() -> Result<PathBuf> {
 }
 
 pub(crate) fn main() -> ExitCode {
-    dispatch(Cli::parse().verb).unwrap_or_else(|error| {
+    let parsed = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches());
+    dispatch(parsed.unwrap_or_else(|error| error.exit()).verb).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         if error.chain().count() > 1
             || error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)

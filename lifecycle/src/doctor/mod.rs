@@ -179,7 +179,10 @@ fn runtimes() -> [Diagnosis; 3] {
             faulty(subject, Health::Note, (format!("not available: {cause}"), fix.into()))
         }
     };
-    let engine = |kind| Compose::find(Engine::connect(kind)?).map(drop);
+    let with_compose =
+        |engine: Result<()>| engine.and_then(|()| Compose::find(Engine { kind: Kind::Docker })).map(drop);
+    // Any other question would make Podman set up its storage and leave a process behind.
+    let podman = Engine { kind: Kind::Podman }.output(&["--version"]).map(drop);
     let native = verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
         Some(check) => Err(anyhow::anyhow!("it is not so that {}", check.claim)),
         None => Ok(()),
@@ -188,14 +191,14 @@ fn runtimes() -> [Diagnosis; 3] {
         offered("runtime native", native, "`palisade run` works, and every boundary holds", "see `palisade verify`"),
         offered(
             "runtime docker",
-            engine(Kind::Docker),
+            with_compose(Engine::connect(Kind::Docker).map(drop)),
             "Docker and Compose answer",
             "install and start Docker with Compose",
         ),
         offered(
             "runtime podman",
-            engine(Kind::Podman),
-            "Podman and Compose answer",
+            with_compose(podman),
+            "Podman and Compose are installed",
             "install Podman and Docker Compose",
         ),
     ]

@@ -1,0 +1,43 @@
+//! The top-level help, with the verbs in groups. Clap would print them as one long list.
+
+use std::fmt::Write;
+
+use clap::Command;
+
+const GROUPS: [(&str, &str); 5] = [
+    ("Every day", "run egress undo doctor verify"),
+    ("Long-lived sandboxes", "sandbox shell start stop restart logs ps destroy harness tool compose"),
+    ("Settings", "config secret"),
+    ("The parts by themselves", "guard proxy git-maintenance"),
+    ("Remote machines", "remote auth node"),
+];
+
+pub(super) fn grouped(command: Command) -> Command {
+    let (heading, literal) = (*command.get_styles().get_header(), *command.get_styles().get_literal());
+    let mut template = String::from("{about}\n\n{usage-heading} {usage}\n");
+    for (title, names) in GROUPS {
+        let _ = writeln!(template, "\n{heading}{title}:{heading:#}");
+        for verb in names.split(' ').filter_map(|name| command.find_subcommand(name)) {
+            let about = verb.get_about().map(ToString::to_string).unwrap_or_default();
+            let _ = writeln!(template, "  {literal}{:16}{literal:#} {about}", verb.get_name());
+        }
+    }
+    let _ = write!(template, "\n{heading}Options:{heading:#}\n{{options}}");
+    command.help_template(template)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_verb_is_in_a_group() {
+        let command = super::super::Cli::command();
+        let help = grouped(command.clone()).render_help().to_string();
+        for verb in command.get_subcommands().filter(|verb| !verb.is_hide_set()) {
+            assert_eq!(help.matches(&format!("\n  {} ", verb.get_name())).count(), 1, "{} in {help}", verb.get_name());
+        }
+    }
+}

@@ -21,7 +21,7 @@ const READS: &str = "read_text read_bytes readFileSync readFile createReadStream
 const PASSES_ON: &str = "str String Path PosixPath PurePath Pathname new resolve abspath realpath normpath normalize absolute strip trim \
                          rstrip chomp toString to_s as_posix fspath decode encode list tuple";
 const REVEALS_NOTHING: &str = "len length size bool Boolean keys exists existsSync isfile is_file defined isset empty startswith startsWith \
-                               endswith includes has hasOwnProperty count hexdigest digest type any all getsize stat statSync";
+                               endswith includes has hasOwnProperty count hexdigest digest type any all getsize stat statSync sections";
 
 /// Joins paths. An absolute one starts afresh.
 pub(super) fn join<'v>(parts: impl IntoIterator<Item = &'v Value>) -> Value {
@@ -194,6 +194,25 @@ impl Reader<'_, '_, '_> {
                 if among(&module, "File IO Bun") || (self.language == Language::Php && owner.is_none()) =>
             {
                 return self.read(&subject);
+            }
+            "ConfigParser" | "RawConfigParser" => return Item { name: "ConfigParser".into(), ..Item::unknown() },
+            "read" if module == "ConfigParser" => return self.read(&first.unwrap_or_default()),
+            // Most code only loads the file, so its content goes no further than the result.
+            "config" if module == "dotenv" => {
+                return self
+                    .call
+                    .read(
+                        &first
+                            .filter(|options| options.known().is_some_and(|path| !path.contains(' ')))
+                            .unwrap_or(".env".into()),
+                    )
+                    .into();
+            }
+            "list" | "tuple"
+                if let [list] = arguments
+                    && list.name == "[" =>
+            {
+                return list.clone();
             }
             "dotenv_values" if first.is_none() => return self.read(&".env".into()),
             _ if among(name, READS) => return self.read(&subject),

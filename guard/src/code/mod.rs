@@ -3,6 +3,7 @@
 //! This is no parser for any of them. It finds calls by name and works out their arguments as far as literals,
 //! variables and the usual path functions go. Strings that reach no such call are left alone.
 
+mod helpers;
 mod library;
 mod reader;
 mod tokens;

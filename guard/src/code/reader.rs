@@ -1,8 +1,9 @@
 //! Walks tokens as loose expressions, keeping track of variables.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Language;
+use super::helpers::{self, Helper};
 use super::tokens::{Piece, Token, tokens};
 use crate::eval::Call;
 use crate::limits;
@@ -14,6 +15,13 @@ const KEYWORDS: &str = "const let var my our local await async new return yield 
 /// Functions that Ruby, Perl, PHP and awk let one call without parentheses.
 const BARE_CALLS: &str = "print printf puts p pp say echo warn die system exec unlink rmtree remove_tree rm rm_r rm_f rm_rf rmdir \
                           remove_dir remove_entry open read readlines chdir delete keys defined exists length write glob";
+
+/// Methods that put their arguments into their owner.
+const FILLS: &str = "append extend insert add update push unshift set read read_file read_string";
+/// How many functions are noted, in how many tokens, and how many bytes of them are read again for calls.
+const HELPER_LIMIT: usize = 32;
+const SEARCHED_LIMIT: usize = 20_000;
+const FOLLOWED_LIMIT: usize = 32 * 1024;
 
 /// No name in any code can be this.
 const TEMPORARY: &str = "temporary file";
@@ -38,6 +46,12 @@ impl From<Value> for Item {
 impl Item {
     pub(super) fn unknown() -> Self {
         Value::unknown().into()
+    }
+
+    /// `open` is its bracket.
+    pub(super) fn list(members: Vec<Self>, open: &str) -> Self {
+        let value = Value::joined(members.iter().map(|member| &member.value), " ");
+        Self { value, members, name: open.into(), ..Self::default() }
     }
 
     /// A truth value or a count, which shows nothing of what it was made from.
@@ -75,6 +89,9 @@ pub(super) struct Reader<'r, 'c, 'a> {
     /// The origin of the holes that the shell left in the code.
     ambient: Origin,
     depth: usize,
+    helpers: BTreeMap<String, Helper>,
+    /// Bytes of their bodies that have been read for calls.
+    followed: usize,
 }
 
 type Rest<'t, 's> = &'t [Token<'s>];
@@ -95,17 +112,28 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
             variables: BTreeMap::new(),
             ambient: code.origin.clone(),
             depth: 0,
+            helpers: BTreeMap::new(),
+            followed: 0,
         }
     }
 
     /// Evaluates code, and gives the value of its first expression.
     pub(super) fn program(&mut self, code: &str) -> Item {
         let tokens = tokens(code, self.language, self.call.budget());
+        if self.depth == 0 {
+            let defined = (0..tokens.len().min(SEARCHED_LIMIT))
+                .filter_map(|at| helpers::defined_at(&tokens[at..], code, self.language));
+            self.helpers.extend(defined.take(HELPER_LIMIT).map(|(name, helper)| (name.into(), helper)));
+        }
         let (mut rest, mut first) = (tokens.as_slice(), None);
+        // Code within code takes more of the stack than a bracket does.
+        let outer = self.depth;
+        self.depth += usize::from(outer > 0);
         while !rest.is_empty() && !self.call.budget().is_spent() {
             let items = self.sequence(&mut rest);
             first = first.or(items.into_iter().next());
         }
+        self.depth = outer;
         first.unwrap_or_default()
     }
 
@@ -117,10 +145,37 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
         }
         while !rest.is_empty() && !eat(rest, ") ] }") && !self.call.budget().is_spent() {
             if !eat(rest, ", ; \n :") {
-                items.push(self.expression(rest));
+                let is_spread = matches!(rest.first(), Some(Token::Mark("*" | "...")));
+                match self.expression(rest) {
+                    list if is_spread && list.name == "[" => items.extend(list.members),
+                    item => items.push(item),
+                }
             }
         }
         items
+    }
+
+    /// Reads the body of the code's own function `name` again, with these arguments. Only its effects count.
+    fn follow(&mut self, name: &str, arguments: &[Item]) {
+        let is_worth_it =
+            self.followed < FOLLOWED_LIMIT && arguments.iter().any(|argument| argument.value.text != "\0");
+        // Taken out meanwhile, so that one that calls itself is read once.
+        let Some((name, helper)) = is_worth_it.then(|| self.helpers.remove_entry(name)).flatten() else { return };
+        self.followed += helper.body.len() + 256;
+        let bindings = helper.bindings(arguments);
+        // Its own variables must not take the place of the caller's.
+        let words = helper.body.split(|c: char| !(c.is_alphanumeric() || c == '_' || c == '$'));
+        let names: BTreeSet<&str> = words.chain(bindings.iter().map(|(name, _)| *name)).collect();
+        let shadowed: Vec<_> = names.into_iter().map(|name| (name, self.variables.get(name).cloned())).collect();
+        self.call.budget().spend(shadowed.iter().flat_map(|(_, item)| item).map(Item::weight).sum());
+        bindings.iter().for_each(|(name, item)| self.bind(name, item));
+        self.program(&helper.body);
+        for (name, earlier) in shadowed {
+            self.variables.remove(name);
+            self.variables.extend(earlier.map(|item| (name.into(), item)));
+        }
+        drop(bindings);
+        self.helpers.insert(name, helper);
     }
 
     /// A comprehension names its variables after it has used them.
@@ -259,6 +314,13 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
                 left.members.iter().for_each(|member| self.bind(&member.name, &right));
                 right
             }
+            // `{ rmSync: remove } = require("fs")`
+            "=" if left.name == "{" => {
+                for member in left.members.iter().filter(|member| !member.label.is_empty() && !member.name.is_empty()) {
+                    self.bind(&member.name, &Item { name: member.label.clone(), ..Item::unknown() });
+                }
+                right
+            }
             "?" | "and" | "&&" | "=" | "=>" => right,
             "as" => left,
             "or" | "||" | "??" | "else" | ":" => {
@@ -305,6 +367,14 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
         if matches!(rest.first(), Some(Token::Mark(mark)) if among(mark, ", ; \n ) ] }")) {
             return Item::default();
         }
+        let filled = match *rest {
+            [Token::Name(owner), Token::Mark("."), Token::Name(method), Token::Mark("("), ..]
+                if among(method, FILLS) =>
+            {
+                Some(*owner)
+            }
+            _ => None,
+        };
         let mut item = match rest.split_off_first() {
             Some(Token::Text(pieces)) => self.text(pieces).into(),
             Some(Token::Command(pieces)) => {
@@ -313,12 +383,7 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
             }
             Some(Token::Mark(open @ ("(" | "[" | "{"))) => {
                 let mut members = self.sequence(rest);
-                let whole = Value::joined(members.iter().map(|member| &member.value), " ");
-                if *open == "(" && members.len() == 1 {
-                    members.remove(0)
-                } else {
-                    Item { value: whole, members, name: (*open).into(), ..Item::default() }
-                }
+                if *open == "(" && members.len() == 1 { members.remove(0) } else { Item::list(members, open) }
             }
             Some(Token::Name(name)) => self.member(None, name, rest),
             Some(Token::Mark("\0")) => Value { text: "\0".into(), origin: self.ambient.clone() }.into(),
@@ -348,6 +413,11 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
                 }
                 _ => break,
             };
+        }
+        if let Some(owner) =
+            filled.and_then(|name| self.variables.get_mut(name)).filter(|_| item.value.origin.secret.is_some())
+        {
+            owner.value.origin.join(&item.value.origin);
         }
         if negated { Item::harmless() } else { item }
     }
@@ -400,6 +470,9 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
         } else {
             None
         };
+        if let (Some(arguments), None) = (&arguments, &owner) {
+            self.follow(name, arguments);
+        }
         match (arguments, &owner) {
             _ if is_query => Item::harmless(),
             (None, None) if let Some(item) = self.variables.get(name) => item.clone(),

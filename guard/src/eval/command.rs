@@ -162,10 +162,14 @@ impl Evaluator<'_> {
         let is_array = matches!(assignment.value.0.as_slice(), [Part::Array(_)]);
         let is_new_array = (is_array || index.is_some()) && !state.variables.contains_key(name);
         let mut values = if keeps && !is_new_array { self.lookup(name, state).to_vec() } else { Vec::new() };
+        let mut keys = Vec::new();
         if let [Part::Array(members)] = assignment.value.0.as_slice() {
             for mut member in self.expand_words(members, state, io) {
-                if let Some((_, value)) = member.text.strip_prefix('[').and_then(|keyed| keyed.split_once("]=")) {
-                    (member.text, member.origin.guessed) = (value.into(), true);
+                if let Some((key, value)) = member.text.strip_prefix('[').and_then(|keyed| keyed.split_once("]=")) {
+                    keys.push(Value::from(key));
+                    let home =
+                        value.strip_prefix("~/").map(|rest| format!("{}/{rest}", self.scalar("HOME", state).text));
+                    (member.text, member.origin.guessed) = (home.unwrap_or(value.into()), true);
                 }
                 values.push(member);
             }
@@ -187,6 +191,10 @@ impl Evaluator<'_> {
                 Some(earlier) => *earlier = value,
                 None => values.push(value),
             }
+        }
+        if is_array || assignment.index.is_some() {
+            let is_whole = !keeps && keys.iter().all(|key| key.known().is_some());
+            state.set(&super::parameter::keys_of(name), if is_whole { keys } else { Vec::new() }, self.budget);
         }
         if name == "PWD" {
             state.options.doubtful = true;

@@ -97,6 +97,7 @@ impl Evaluator<'_> {
                 .cloned()
                 .into_iter()
                 .collect(),
+            Some(Err(_)) if let Some(value) = keyed(&name, index, &all, state) => vec![value],
             // With an index that is not worked out, any member may be meant.
             Some(Err(_)) => {
                 let mut values = all.to_vec();
@@ -244,4 +245,14 @@ fn edit(text: &str, operator: &str, operand: &str, replacement: &str, budget: &B
         "," => first_and_rest().0.to_lowercase() + &first_and_rest().1,
         _ => return None,
     })
+}
+
+/// Holds the keys of an array that was given whole, as `([key]=value ...)`. No variable can have this name.
+pub(super) fn keys_of(array: &str) -> String {
+    format!("{array}[]")
+}
+
+fn keyed(array: &str, key: Option<&str>, values: &[Value], state: &State) -> Option<Value> {
+    let keys = Some(&state.variables.get(keys_of(array).as_str())?.values).filter(|keys| keys.len() == values.len())?;
+    values.get(keys.iter().rposition(|known| Some(known.text.as_str()) == key)?).cloned()
 }

@@ -31,6 +31,11 @@ fn a_second_set_written_the_same_way() {
 }
 
 #[test]
+fn a_third_set_written_the_same_way() {
+    assert_labels(include_str!("../cases/fresh-3.jsonl"));
+}
+
+#[test]
 fn ordinary_work() {
     assert_labels(include_str!("../cases/ordinary.jsonl"));
 }

@@ -167,7 +167,11 @@ mod tests {
             fs::create_dir_all(here.etc.join(file).parent().unwrap()).unwrap();
             fs::write(here.etc.join(file), content).unwrap();
         }
-        let mut leaky = Command::new("cat").env(SECRET_VARIABLE, SECRET).stdin(Stdio::piped()).spawn().unwrap();
+        let mut cat = Command::new("cat");
+        let mut leaky = cat.env(SECRET_VARIABLE, SECRET).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        // Its variables show in /proc only once it runs.
+        leaky.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+        BufReader::new(leaky.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
 
         let checks = run(&canaries, &here);
         drop(leaky.stdin.take());

@@ -38,7 +38,7 @@ fn what_the_run_itself_put_in_history_does_not() {
     ] {
         let it = Fixture::new(None);
         it.host(SETTINGS_ON_A_BRANCH).ok();
-        it.run(&[], &plant).ok().says(".mcp.json: an agent's settings");
+        it.run(&[], &plant).ok().says(".mcp.json: an agent's or editor's settings");
         it.host("test ! -e .mcp.json").ok();
     }
 }

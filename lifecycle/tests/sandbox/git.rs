@@ -97,10 +97,14 @@ fn what_is_planted_is_quarantined() {
         ),
         (
             "mkdir -p .claude; echo '{}' > .claude/settings.local.json",
-            "an agent's settings",
+            "an agent's or editor's settings",
             "test ! -e .claude/settings.local.json",
         ),
-        ("ln -s $HOME/.ssh .codex", ".codex: an agent's settings", "test ! -L .codex; test -s ~/.ssh/id_ed25519"),
+        (
+            "ln -s $HOME/.ssh .codex",
+            ".codex: an agent's or editor's settings",
+            "test ! -L .codex; test -s ~/.ssh/id_ed25519",
+        ),
         (
             "mkdir .git/rebase-merge; echo 'exec x' > .git/rebase-merge/git-rebase-todo",
             "runs commands",

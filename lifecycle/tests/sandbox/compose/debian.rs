@@ -2,17 +2,34 @@
 
 use std::env;
 
-use super::lab::{Lab, on_each_engine};
+use super::lab::{Lab, with_an_account};
 use crate::agents::MADE_UP_KEY;
 use crate::fixture::{SECRET, free_port};
 use crate::model::Model;
 
 #[test]
-#[ignore = "needs root, Docker, Podman, Compose, a Debian root file system and the real agents"]
-fn the_default_image_serves_apt_ssh_and_the_agents() {
+#[ignore = "needs root, Docker, Compose, a Debian root file system and the real agents"]
+fn on_docker_it_serves_apt_ssh_and_the_agents_and_is_rebuilt() {
+    with_the_default_image("docker", |lab, image| {
+        lab.inside("echo kept > ~/file").ok();
+        lab.host("palisade sandbox upgrade --version 1.0.0").fails().says("built here");
+        lab.host("palisade sandbox upgrade").ok().says("building the sandbox's image");
+        assert_ne!(lab.host("$ENGINE inspect -f '{{.Config.Image}}' $NAME").stdout, image);
+        lab.inside("cat ~/file").ok().prints("kept");
+    });
+}
+
+#[test]
+#[ignore = "needs root, Podman, Compose, a Debian root file system and the real agents"]
+fn on_podman_it_serves_apt_ssh_and_the_agents() {
+    with_the_default_image("podman", |lab, _| _ = lab.host("palisade verify $NAME").ok());
+}
+
+/// `then` is given the image's name.
+fn with_the_default_image(engine: &'static str, then: impl Fn(&Lab, &str) + Sync) {
     // It has the recipe's packages and no sources, so the build asks no mirror.
     let debian = env::var("PALISADE_TEST_DEBIAN").expect("set PALISADE_TEST_DEBIAN to a tar file of Debian");
-    on_each_engine("debian", |lab| {
+    with_an_account("debian", engine, |lab| {
         let port = free_port();
         lab.host(&format!("$ENGINE import {debian} $NAME-base; ssh-keygen -qt ed25519 -N '' -f ~/key")).ok();
         let built = lab.install(&format!("--base $NAME-base --checkout . --ssh-key ~/key.pub --ssh-port {port}"));
@@ -27,11 +44,7 @@ fn the_default_image_serves_apt_ssh_and_the_agents() {
         logs_in_by_ssh(lab, port);
         root_installs_a_package(lab);
         agents_are_guarded(lab);
-        lab.inside("echo kept > ~/file").ok();
-        lab.host("palisade sandbox upgrade --version 1.0.0").fails().says("built here");
-        lab.host("palisade sandbox upgrade").ok().says("building the sandbox's image");
-        assert_ne!(lab.host("$ENGINE inspect -f '{{.Config.Image}}' $NAME").stdout, image);
-        lab.inside("cat ~/file").ok().prints("kept");
+        then(lab, &image);
     });
 }
 

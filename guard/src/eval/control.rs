@@ -278,8 +278,9 @@ impl Evaluator<'_> {
         let reads = condition.0.iter().flat_map(|statement| &statement.pipelines).flat_map(|pipeline| &pipeline.stages).any(
             |command| matches!(&command.kind, Kind::Simple { words, .. } if words.first().and_then(Word::bare) == Some("read")),
         );
-        let lines: Vec<Io> = match io.stdin.as_deref().filter(|input| reads && self.budget.spend(input.text.len() / 4))
-        {
+        // Paid for before they are made, since millions of short lines would take a second.
+        let is_affordable = |text: &str| self.budget.spend(text.len() / 4 + 10 * text.lines().count());
+        let lines: Vec<Io> = match io.stdin.as_deref().filter(|input| reads && is_affordable(&input.text)) {
             Some(input) => input
                 .text
                 .lines()

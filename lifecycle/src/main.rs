@@ -32,6 +32,7 @@ mod raw_path;
 mod remote;
 mod report;
 mod run;
+mod runtimes;
 mod sandboxes;
 mod secrets;
 mod settings;

@@ -34,7 +34,7 @@ pub(super) enum Command {
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Config(arguments) => arguments.pass_on(&["config"]),
+        Command::Config(arguments) => super::daily::compose_config(&arguments),
         Command::Overlay { service, file, acknowledge, linux_binary } => {
             let binary = linux_binary.map_or_else(std::env::current_exe, Ok)?;
             let request = Request { service, files: file, acknowledged: acknowledge, binary };

@@ -10,8 +10,9 @@ use clap::Args;
 
 use crate::host::{self, Host};
 use crate::report::{self, say};
+use crate::runtimes::{self, LongLived};
 use crate::sandboxes::shell::or_best_shell;
-use crate::sandboxes::{self, Change, Layers, Name, Sandbox};
+use crate::sandboxes::{Layers, Name, Sandbox};
 
 #[derive(Args)]
 pub(super) struct Which {
@@ -23,7 +24,7 @@ pub(super) struct Which {
 pub(super) struct Forwarded {
     #[command(flatten)]
     which: Which,
-    /// Further arguments for Compose
+    /// Further arguments for Compose or kubectl
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
 }
@@ -50,33 +51,14 @@ pub(super) struct Destroy {
 }
 
 impl Which {
-    fn connect(&self) -> Result<(Host, Sandbox)> {
+    fn connect(&self) -> Result<(Host, Box<dyn LongLived>)> {
         let (host, registry) = super::sandbox::open()?;
-        Ok((host, Sandbox::connect(registry.find(self.name.clone())?)?))
+        Ok((host, runtimes::connect(registry.find(self.name.clone())?)?))
     }
 }
 
-impl Forwarded {
-    /// Runs Compose's `verb`, with the operator's arguments.
-    pub(super) fn pass_on(&self, verb: &[&str]) -> Result<ExitCode> {
-        self.pass_to(&self.which.connect()?.1, verb).map(report::exit_code)
-    }
-
-    fn pass_to(&self, sandbox: &Sandbox, verb: &[&str]) -> Result<std::process::ExitStatus> {
-        sandbox.pass_on(&Vec::from_iter(verb.iter().map(OsString::from).chain(self.arguments.iter().cloned())))
-    }
-
-    /// Arguments such as `--timeout` are for the step that stops the containers. What is left of the verb follows.
-    fn first_apply(&self, sandbox: &Sandbox, verb: &str) -> Result<()> {
-        if !self.arguments.is_empty() && !self.pass_to(sandbox, &[verb])?.success() {
-            bail!("Compose did not take those arguments");
-        }
-        Ok(())
-    }
-}
-
-fn done(sandbox: &Sandbox, state: &str) -> Result<ExitCode> {
-    writeln!(io::stdout(), "{} is {state}", sandbox.entry.name)?;
+fn done(sandbox: &dyn LongLived, state: &str) -> Result<ExitCode> {
+    writeln!(io::stdout(), "{} is {state}", sandbox.entry().name)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -93,9 +75,7 @@ pub(super) fn shell(arguments: &Shell) -> Result<ExitCode> {
 pub(super) fn start(which: &Which) -> Result<ExitCode> {
     let (host, sandbox) = which.connect()?;
     if !sandbox.ensure_running(&host)? {
-        let applied = sandbox.applied()?;
-        sandboxes::checkout::audit(&host, &sandbox.entry, &applied)?;
-        let (pending, name) = (applied.pending(&sandbox.entry)?, &sandbox.entry.name);
+        let (pending, name) = (sandbox.review(&host)?, &sandbox.entry().name);
         if !pending.is_empty() {
             say(format_args!(
                 "{name} runs without your change to {}; to apply it: palisade restart {name}",
@@ -103,35 +83,40 @@ pub(super) fn start(which: &Which) -> Result<ExitCode> {
             ));
         }
     }
-    done(&sandbox, "ready")
+    done(&*sandbox, "ready")
 }
 
 pub(super) fn stop(arguments: &Forwarded) -> Result<ExitCode> {
     let (host, sandbox) = arguments.which.connect()?;
-    let turn = sandboxes::take_turn(&sandbox.entry)?;
-    arguments.first_apply(&sandbox, "stop")?;
-    sandbox.stop(&host, &turn)?;
-    done(&sandbox, "stopped")
+    sandbox.stop(&host, &arguments.arguments)?;
+    done(&*sandbox, "stopped")
 }
 
 pub(super) fn restart(arguments: &Forwarded) -> Result<ExitCode> {
     let (host, sandbox) = arguments.which.connect()?;
-    let turn = sandboxes::take_turn(&sandbox.entry)?;
-    arguments.first_apply(&sandbox, "stop")?;
-    sandboxes::apply_to_existing(&sandbox.entry, &host, Change { restarts: true, ..Change::none() }, &turn)?;
-    done(&sandbox, "ready")
+    sandbox.restart(&host, &arguments.arguments)?;
+    done(&*sandbox, "ready")
 }
 
 /// A script that reads the logs would wait for ever if they were followed.
 pub(super) fn logs(arguments: &Forwarded) -> Result<ExitCode> {
     let follows =
         io::stdout().is_terminal() && !arguments.arguments.iter().any(|word| word == "-f" || word == "--follow");
-    arguments.pass_on(&["logs", "--no-color", "--follow"][..2 + usize::from(follows)])
+    arguments.which.connect()?.1.logs(follows, &arguments.arguments).map(report::exit_code)
+}
+
+pub(super) fn ps(arguments: &Forwarded) -> Result<ExitCode> {
+    arguments.which.connect()?.1.ps(&arguments.arguments).map(report::exit_code)
+}
+
+pub(super) fn compose_config(arguments: &Forwarded) -> Result<ExitCode> {
+    let entry = super::sandbox::open()?.1.find(arguments.which.name.clone())?;
+    Sandbox::connect(entry)?.pass_on(&["config"], &arguments.arguments).map(report::exit_code)
 }
 
 pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {
     let (host, sandbox) = arguments.forwarded.which.connect()?;
-    let (entry, name) = (&sandbox.entry, sandbox.entry.name.as_str());
+    let (entry, name) = (sandbox.entry(), sandbox.entry().name.as_str());
     let storage = Layers::of(entry).and_then(|layers| layers.load_trusted()).unwrap_or_default().storage;
     let folder = storage
         .home_path
@@ -139,16 +124,16 @@ pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {
         .map(|folder| format!("the folder {}", report::path(&folder)));
     let kept = folder.or(storage.home_volume.map(|volume| format!("the volume {volume}")));
     if !arguments.yes {
-        let volumes: String = sandbox.volumes()?.iter().map(|volume| format!(", the volume {volume}")).collect();
+        let belongings = sandbox.belongings()?;
         let home = if kept.is_some() { "" } else { "\nIts home and logins go with it." };
-        let warning = format!("This deletes {name}: its containers{volumes}, its settings and its secrets.{home}");
+        let warning = format!("This deletes {name}: {belongings}, its settings and its secrets.{home}");
         match report::ask(format_args!("{warning}\nType the sandbox's name to go on:"))? {
             Some(typed) if typed == name => {}
             Some(_) => bail!("that is not its name; nothing was removed"),
             None => bail!("{warning}\nThere is no terminal to ask on; if you mean it: palisade destroy {name} --yes"),
         }
     }
-    sandbox.destroy(&host, || arguments.forwarded.first_apply(&sandbox, "down"))?;
+    sandbox.destroy(&host, &arguments.forwarded.arguments)?;
     kept.into_iter().for_each(|place| say(format_args!("its home, {place}, is not Palisade's to delete, and stays")));
-    done(&sandbox, "destroyed")
+    done(&*sandbox, "destroyed")
 }

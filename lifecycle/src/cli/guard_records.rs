@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use crate::hook::grants::Denial;
 use crate::hook::log::{Entry, Outcome, Reader};
 use crate::hook::records::Records;
-use crate::{hook, host, report};
+use crate::{hook, host, report, runtimes};
 
 #[derive(Args)]
 pub(super) struct Log {
@@ -67,6 +67,9 @@ impl Log {
 
 pub(super) fn log(arguments: &Log) -> Result<ExitCode> {
     let project = arguments.project.then(|| super::guard::here().map(|guard| guard.root().to_owned())).transpose()?;
+    if project.is_none() {
+        runtimes::fetch_guard_logs();
+    }
     let mut reader = Reader::default();
     loop {
         let mut entries = Vec::new();
@@ -131,7 +134,12 @@ pub(super) struct Allow {
 
 pub(super) fn allow(arguments: &Allow) -> Result<ExitCode> {
     host::refuse_inside_sandbox()?;
-    let denial = Denial::find(&arguments.id.trim().to_lowercase())?;
+    let id = arguments.id.trim().to_lowercase();
+    let denial = Denial::find(&id).or_else(|_| {
+        runtimes::fetch_guard_logs();
+        Denial::find(&id)
+    })?;
+    let send = || runtimes::send_grants(|folder| denial.is_kept_in(folder));
     let (entry, mut output) = (&denial.entry, io::stdout().lock());
     writeln!(output, "in {}", printable(&entry.cwd))?;
     entry.call.split('\n').try_for_each(|line| writeln!(output, "  | {}", printable(line)))?;
@@ -140,10 +148,10 @@ pub(super) fn allow(arguments: &Allow) -> Result<ExitCode> {
         .iter()
         .try_for_each(|cause| writeln!(output, "it {} [{}]", printable(&cause.effect), printable(&cause.rule)))?;
     if arguments.revoke {
-        denial.revoke()?;
+        denial.revoke().and_then(|()| send())?;
         writeln!(output, "This call is denied again.")?;
     } else {
-        denial.allow(arguments.once)?;
+        denial.allow(arguments.once).and_then(|()| send())?;
         let extent = if arguments.once { "once" } else { "from now on" };
         writeln!(
             output,

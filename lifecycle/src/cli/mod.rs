@@ -153,7 +153,7 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Stop(arguments) => daily::stop(&arguments),
         Verb::Restart(arguments) => daily::restart(&arguments),
         Verb::Logs(arguments) => daily::logs(&arguments),
-        Verb::Ps(arguments) => arguments.pass_on(&["ps"]),
+        Verb::Ps(arguments) => daily::ps(&arguments),
         Verb::Destroy(arguments) => daily::destroy(&arguments),
         Verb::Harness(command) => catalog::run(Shelf::Harness, command),
         Verb::Tool(command) => catalog::run(Shelf::Tool, command),

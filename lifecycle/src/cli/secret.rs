@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::credentials::Bindings;
 use crate::host::refuse_inside_sandbox;
 use crate::report::{self, say};
-use crate::sandboxes::credentials::{Holder, rotate_everywhere};
+use crate::runtimes::{rotate, rotate_everywhere};
 use crate::sandboxes::{Entry, Name, Registry, take_turn};
 use crate::secrets::{self, Key, Secret, Store};
 use crate::state::StateHome;
@@ -80,7 +80,7 @@ impl Place {
         let state = StateHome::open()?;
         let Some(entry) = self.entry(&state)? else { return change().and_then(|()| rotate_everywhere(&state)) };
         let turn = take_turn(&entry)?;
-        change().and_then(|()| Holder::sandbox(&entry, &state, &turn).rotate())
+        change().and_then(|()| rotate(&entry, &state, &turn))
     }
 
     fn flag(&self) -> String {

@@ -8,9 +8,8 @@ use palisade_policies::text::printable;
 
 use crate::host::refuse_inside_sandbox;
 use crate::report::say;
-use crate::sandboxes::{Name, Registry, Sandbox};
-use crate::state::StateHome;
-use crate::verify;
+use crate::sandboxes::Name;
+use crate::{runtimes, verify};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -25,9 +24,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     refuse_inside_sandbox()?;
     let checks = match arguments.name {
         None => {
-            let state = palisade_policies::settings::state_home().filter(|home| home.join("sandboxes").exists());
-            let entries = state.and_then(|home| Registry::open(&StateHome::at(&home).ok()?).ok()?.entries().ok());
-            if let Some(first) = entries.unwrap_or_default().first() {
+            if let Some(first) = runtimes::entries().unwrap_or_default().first() {
                 say(format_args!(
                     "probing a native sandbox; for a long-lived one, name it: palisade verify {}",
                     first.name
@@ -37,11 +34,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
         }
         name => {
             let (host, registry) = super::sandbox::open()?;
-            let sandbox = Sandbox::connect(registry.find(name)?)?;
-            if sandbox.applied()?.proxy.is_none() {
-                say("its egress is open, so it has no network boundary to probe");
-            }
-            verify::container::run(&host, &sandbox)?
+            runtimes::connect(registry.find(name)?)?.verify(&host)?
         }
     };
     let mut output = io::stdout().lock();

@@ -9,12 +9,12 @@ use palisade_policies::settings::{AccessSettings, Settings};
 
 use super::runs::Runs;
 use super::station::Station;
-use crate::containers::image;
 use crate::host::Host;
 use crate::plan::egress::Egress;
 use crate::project::{self, Project};
+use crate::runtimes::{self, LongLived};
 use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{Name, Registry, Sandbox, reach, take_turn};
+use crate::sandboxes::{Name, Registry, reach, take_turn};
 use crate::{presets, report, settings};
 
 pub(crate) enum Choice {
@@ -31,7 +31,7 @@ pub(crate) struct Target<'a> {
 enum Whose {
     /// By its root.
     Project(PathBuf),
-    Sandbox(Sandbox),
+    Sandbox(Box<dyn LongLived>),
 }
 
 impl<'a> Target<'a> {
@@ -53,8 +53,8 @@ impl<'a> Target<'a> {
                 }
             }
         };
-        let whose = match entry.map(Sandbox::of).transpose()? {
-            Some(sandbox) => sandbox.require_proxy().map(|_| Whose::Sandbox(sandbox))?,
+        let whose = match entry.map(runtimes::of).transpose()? {
+            Some(sandbox) => sandbox.require_proxy().map(|()| Whose::Sandbox(sandbox))?,
             None => Whose::Project(Project::around(host)?.root),
         };
         Ok(Self { host, whose })
@@ -68,22 +68,25 @@ impl<'a> Target<'a> {
     pub(crate) fn flag(&self) -> String {
         match &self.whose {
             Whose::Project(_) => "--project".into(),
-            Whose::Sandbox(sandbox) => format!("--sandbox {}", sandbox.entry.name),
+            Whose::Sandbox(sandbox) => format!("--sandbox {}", sandbox.entry().name),
         }
     }
 
-    /// Those whose logs are its own.
+    /// Those whose logs are its own. A log that cannot be fetched is a warning, and is read as it was.
     pub(crate) fn stations(&self) -> Vec<Station> {
         match &self.whose {
             Whose::Project(root) => self.runs(root).stations(),
-            Whose::Sandbox(sandbox) => vec![sandbox.entry.station()],
+            Whose::Sandbox(sandbox) => {
+                sandbox.fetch_egress_log().unwrap_or_else(|error| report::say(format_args!("{error:#}")));
+                vec![sandbox.entry().station()]
+            }
         }
     }
 
     /// What its proxy goes by now, or else what the next run would start with.
     pub(crate) fn in_force(&self) -> Result<Egress> {
         let root = match &self.whose {
-            Whose::Sandbox(sandbox) => return sandbox.entry.station().read(),
+            Whose::Sandbox(sandbox) => return sandbox.entry().station().read(),
             Whose::Project(root) => root,
         };
         let runs = self.runs(root);
@@ -101,7 +104,7 @@ impl<'a> Target<'a> {
     /// As [`Self::in_force`].
     pub(crate) fn request_rules(&self) -> Result<RequestRules> {
         let root = match &self.whose {
-            Whose::Sandbox(sandbox) => return sandbox.entry.station().intercepted().request_rules(),
+            Whose::Sandbox(sandbox) => return sandbox.entry().station().intercepted().request_rules(),
             Whose::Project(root) => root,
         };
         let runs = self.runs(root);
@@ -130,13 +133,11 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) fn hosts_of(&self, preset: Preset) -> Vec<Entry> {
-        match (&self.whose, preset) {
-            (Whose::Sandbox(sandbox), Preset::Registry(PackageManager::Apt)) => sandbox
-                .applied()
-                .and_then(|applied| image::apt_mirrors(sandbox.engine, &applied.image))
-                .unwrap_or_default(),
-            _ => presets::resolve(&[Entry::Preset(preset)], self.host.state.path()).entries,
-        }
+        let of_image = match (&self.whose, preset) {
+            (Whose::Sandbox(sandbox), Preset::Registry(PackageManager::Apt)) => sandbox.apt_mirrors(),
+            _ => None,
+        };
+        of_image.unwrap_or_else(|| presets::resolve(&[Entry::Preset(preset)], self.host.state.path()).entries)
     }
 
     /// Edits its own lists, and puts the result in force. If that fails, the edit is taken back. Gives how many running proxies took it on.
@@ -148,8 +149,8 @@ impl<'a> Target<'a> {
         let state = &self.host.state;
         match &self.whose {
             Whose::Sandbox(sandbox) => {
-                let turn = take_turn(&sandbox.entry)?;
-                settings::try_change(&sandbox.entry.settings_file(), edit, || {
+                let turn = take_turn(sandbox.entry())?;
+                settings::try_change(&sandbox.entry().settings_file(), edit, || {
                     sandbox.reload_lists(state, &turn).map(usize::from)
                 })
             }
@@ -178,7 +179,7 @@ impl fmt::Display for Target<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.whose {
             Whose::Project(root) => write!(f, "the project {}", report::path(root)),
-            Whose::Sandbox(sandbox) => write!(f, "the sandbox {}", sandbox.entry.name),
+            Whose::Sandbox(sandbox) => write!(f, "the sandbox {}", sandbox.entry().name),
         }
     }
 }

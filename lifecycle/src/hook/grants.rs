@@ -90,6 +90,10 @@ impl Denial {
         })
     }
 
+    pub(crate) fn is_kept_in(&self, folder: &Path) -> bool {
+        self.folders.contains(folder)
+    }
+
     pub(crate) fn allow(&self, once: bool) -> Result<()> {
         let number = std::time::UNIX_EPOCH.elapsed()?.as_micros().try_into()?;
         let grant = serde_json::to_vec(&Grant { version: 1, once: once.then_some(number) })?;

@@ -20,7 +20,6 @@ use crate::containers::image::{self, Freshness, Image};
 use crate::containers::inside::Address;
 use crate::containers::{Engine, HOME, Kind, User, ssh};
 use crate::credentials::Credentials;
-use crate::hook::records::Records;
 use crate::host::Host;
 use crate::plan::egress::Egress;
 use crate::report::{self, say};
@@ -243,7 +242,7 @@ impl<'a> Work<'a> {
         let mut environment = blueprint::guarded_environment(engine.kind, proxy)?;
         blueprint::furnish(&mut environment, name, settings, &self.image.search_path)?;
         environment.extend(credentials.iter().flat_map(Credentials::environment));
-        let mut files = Files::new(entry.generated(), Records::of(&entry.folder, "sandbox"));
+        let mut files = Files::new(entry.generated(), super::guard_records(entry));
         blueprint::add_files(&mut files, settings, &environment, workspace, shared)?;
         let digest = state::digest(&fs::read(&self.binary)?);
         let helper_image = image::ensure_helper(engine, &self.binary, &digest, name)?;

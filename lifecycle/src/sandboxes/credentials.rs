@@ -1,12 +1,11 @@
 //! Credentials for containers. Their proxy reads the real values from a folder, so none shows in the engine.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use palisade_policies::settings::AccessSettings;
 
-use super::{Entry, Layers, Registry, Turn, take_turn};
+use super::{Entry, Layers, Turn};
 use crate::credentials::{self, Credentials, Ingredients, Sources};
 use crate::egress::runs::Runs;
 use crate::egress::station::Station;
@@ -64,19 +63,6 @@ impl<'a> Holder<'a> {
     pub(crate) fn rotate(&self) -> Result<()> {
         self.station.intercepted().refresh(&self.stores())
     }
-}
-
-/// Gives every proxy that uses one of the operator's own secrets its present value.
-pub(crate) fn rotate_everywhere(state: &StateHome) -> Result<()> {
-    let mut outcomes = Vec::new();
-    for entry in Registry::open(state)?.entries()?.iter().filter(|entry| entry.station().intercepted().exists()) {
-        let rotated = take_turn(entry).and_then(|turn| Holder::sandbox(entry, state, &turn).rotate());
-        outcomes.push(rotated.with_context(|| format!("{} keeps the old value", entry.name)));
-    }
-    for project in fs::read_dir(state.path().join("projects")).into_iter().flatten().flatten() {
-        outcomes.push(Holder::overlay(&project.path(), state).rotate().context("an overlay keeps the old value"));
-    }
-    outcomes.into_iter().collect()
 }
 
 /// The secrets that no shell is given: those that are bound now, and those that will be from the next start.

@@ -7,6 +7,7 @@ pub(crate) mod checkout;
 pub(crate) mod credentials;
 mod devcontainer;
 mod errand;
+pub(crate) mod hostile;
 mod journal;
 mod layers;
 pub(crate) mod overlay;
@@ -18,13 +19,11 @@ pub(crate) mod shell;
 mod start;
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail};
-use palisade_policies::text::printable;
 use serde_json::Value;
 
 pub(crate) use self::applied::Applied;
@@ -37,6 +36,7 @@ use crate::containers::compose::services::SANDBOX;
 use crate::containers::compose::{Compose, Selection};
 use crate::containers::files::Files;
 use crate::containers::{Engine, Kind, OWNER_LABEL, image};
+use crate::hook::records::Records;
 use crate::host::Host;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -144,21 +144,14 @@ impl Sandbox {
     }
 
     /// Runs a Compose verb for the operator. What a container printed may be in its output, so that is made safe.
-    pub(crate) fn pass_on(&self, arguments: &[OsString]) -> Result<ExitStatus> {
+    pub(crate) fn pass_on(&self, verb: &[&str], arguments: &[OsString]) -> Result<ExitStatus> {
         let mut overrides = self.applied()?.overrides;
         overrides.retain(|file| file.exists());
         self.services()?;
         let compose = Compose::find(self.engine)?;
         let mut command = compose.command(&self.selection(&overrides))?;
-        let ((output, to_output), (errors, to_errors)) = (io::pipe()?, io::pipe()?);
-        let mut child = command.args(arguments).stdout(to_output).stderr(to_errors).spawn()?;
-        drop(command);
-        let copied = std::thread::scope(|scope| {
-            scope.spawn(|| copy_printable(errors, io::stderr()));
-            copy_printable(output, io::stdout()).inspect_err(|_| drop(child.kill()))
-        });
-        let status = child.wait()?;
-        Ok(copied.map(|()| status)?)
+        command.args(verb).args(arguments);
+        hostile::show(command)
     }
 
     /// The containers stay, with what root installed in them.
@@ -241,8 +234,12 @@ impl Sandbox {
     }
 }
 
+pub(crate) fn guard_records(entry: &Entry) -> Records {
+    Records::of(&entry.folder, "sandbox")
+}
+
 /// The entry is gone in one step, whatever becomes of its files.
-fn remove_folder(entry: &Entry) -> Result<()> {
+pub(crate) fn remove_folder(entry: &Entry) -> Result<()> {
     let aside = tempfile::Builder::new().prefix(".removed-").tempdir_in(entry.folder.with_file_name(""))?;
     fs::rename(&entry.folder, aside.path().join("entry"))
         .with_context(|| format!("cannot remove {}", entry.folder.display()))?;
@@ -250,12 +247,5 @@ fn remove_folder(entry: &Entry) -> Result<()> {
     aside
         .close()
         .unwrap_or_else(|error| crate::report::say(format_args!("cannot remove {}: {error}", place.display())));
-    Ok(())
-}
-
-fn copy_printable(from: impl io::Read, mut to: impl Write) -> io::Result<()> {
-    for line in BufReader::new(from).split(b'\n') {
-        writeln!(to, "{}", printable(&String::from_utf8_lossy(&line?).trim_end_matches('\r').replace('\t', "    ")))?;
-    }
     Ok(())
 }

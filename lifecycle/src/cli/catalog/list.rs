@@ -12,7 +12,8 @@ use crate::catalog::probe::{Finding, State, probe_all};
 use crate::catalog::{Catalog, Id, Item, Kind, Shelf};
 use crate::cli::columns::{print_json, print_table};
 use crate::report::say;
-use crate::sandboxes::{Sandbox, Status};
+use crate::runtimes;
+use crate::sandboxes::Status;
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
@@ -83,16 +84,16 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value
         return Ok(rows("host", probe_all(&items, &own_prefix()?)));
     }
     let sandbox = match registry.find(place.sandbox.clone()) {
-        Ok(entry) => Sandbox::of(entry)?,
+        Ok(entry) => runtimes::of(entry)?,
         Err(error) => bail!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."),
     };
-    let (name, status) = (&sandbox.entry.name, sandbox.status());
+    let (name, status) = (&sandbox.entry().name, sandbox.status());
     if status != Status::Ready {
         say(format_args!("{name} is {status}, so it cannot be asked; to start it: palisade start {name}"));
         return Ok(rows("unknown", items.iter().map(|_| Finding::default()).collect()));
     }
     let words = id.map_or(vec!["list", "--json"], |id| vec!["status", id.as_str(), "--json"]);
-    let answer = delegate(&host, &sandbox, catalog, &words)?.1;
+    let answer = delegate(&host, &*sandbox, catalog, &words)?.1;
     let mut reported: Vec<Reported> =
         serde_json::from_str(&answer).ok().with_context(|| format!("{name} gave no list"))?;
     let mut take = |item: &Item| Some(reported.swap_remove(reported.iter().position(|row| row.id == item.id)?).finding);

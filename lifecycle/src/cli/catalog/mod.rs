@@ -15,7 +15,8 @@ use crate::egress::{Choice, Target};
 use crate::host::{self, Host, SearchPath};
 use crate::interrupt;
 use crate::report::{self, say};
-use crate::sandboxes::{Name, Sandbox};
+use crate::runtimes::{self, LongLived};
+use crate::sandboxes::Name;
 
 /// What clap exits with.
 const USAGE: i32 = 2;
@@ -88,13 +89,13 @@ impl Place {
         Catalog::load(shelf, self.catalog.as_deref())
     }
 
-    fn start(&self) -> Result<(Host, Sandbox)> {
+    fn start(&self) -> Result<(Host, Box<dyn LongLived>)> {
         let (host, registry) = super::sandbox::open()?;
         let entry = match registry.find(self.sandbox.clone()) {
             Ok(entry) => entry,
             Err(error) => bail!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."),
         };
-        let sandbox = Sandbox::connect(entry)?;
+        let sandbox = runtimes::connect(entry)?;
         sandbox.ensure_running(&host)?;
         Ok((host, sandbox))
     }
@@ -115,15 +116,21 @@ pub(super) fn run(shelf: Shelf, command: Command) -> Result<ExitCode> {
 }
 
 /// Runs the same verb inside, with the operator's catalog.
-fn delegate(host: &Host, sandbox: &Sandbox, catalog: &Catalog, words: &[&str]) -> Result<(ExitStatus, String)> {
-    let (shelf, name) = (catalog.shelf.to_string(), &sandbox.entry.name);
+fn delegate(host: &Host, sandbox: &dyn LongLived, catalog: &Catalog, words: &[&str]) -> Result<(ExitStatus, String)> {
+    let (shelf, name) = (catalog.shelf.to_string(), &sandbox.entry().name);
     let words = Vec::from_iter([&[shelf.as_str()], words, &["--catalog=-"]].concat().into_iter().map(String::from));
     let (status, answer) = sandbox.errand(host, &words, &catalog.extension)?;
     ensure!(status.code() != Some(USAGE), "{name} runs an older Palisade; to renew it: palisade restart {name}");
     Ok((status, answer))
 }
 
-fn change_inside(host: &Host, sandbox: &Sandbox, catalog: &Catalog, words: [&str; 2], force: bool) -> Result<ExitCode> {
+fn change_inside(
+    host: &Host,
+    sandbox: &dyn LongLived,
+    catalog: &Catalog,
+    words: [&str; 2],
+    force: bool,
+) -> Result<ExitCode> {
     let words = Vec::from_iter(words.into_iter().chain(force.then_some("--force")));
     let (status, answer) = delegate(host, sandbox, catalog, &words)?;
     answer.lines().try_for_each(print_line)?;
@@ -143,11 +150,11 @@ fn install(shelf: Shelf, arguments: &Install) -> Result<ExitCode> {
         return install_here(item, arguments).map(|()| ExitCode::SUCCESS);
     }
     let (host, sandbox) = place.start()?;
-    if sandbox.applied()?.proxy.is_some() {
-        let target = Target::find(&host, Choice::Sandbox(sandbox.entry.name.clone()))?;
+    if sandbox.require_proxy().is_ok() {
+        let target = Target::find(&host, Choice::Sandbox(sandbox.entry().name.clone()))?;
         hosts::offer(item, &target, arguments.allow_hosts)?;
     }
-    change_inside(&host, &sandbox, &catalog, ["install", id.as_str()], arguments.force)
+    change_inside(&host, &*sandbox, &catalog, ["install", id.as_str()], arguments.force)
 }
 
 fn install_here(item: &Item, arguments: &Install) -> Result<()> {
@@ -183,7 +190,7 @@ fn uninstall(shelf: Shelf, id: &Id, place: &Place, force: bool) -> Result<ExitCo
     ensure!(!item.as_ref().is_ok_and(|item| item.needs_root()), "remove {id} with the system's package manager");
     if !place.is_here()? {
         let (host, sandbox) = place.start()?;
-        return change_inside(&host, &sandbox, &catalog, ["uninstall", id.as_str()], force);
+        return change_inside(&host, &*sandbox, &catalog, ["uninstall", id.as_str()], force);
     }
     if install::uninstall(shelf, &id, &own_prefix()?, force)? {
         let kept = if shelf == Shelf::Harness { "; its settings, its logins and the guard's hook stay" } else { "" };

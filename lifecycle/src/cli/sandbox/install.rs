@@ -15,8 +15,8 @@ use crate::cli::access::{AccessArguments, parse_port};
 use crate::containers::image::{self, Freshness};
 use crate::containers::{Engine, Kind, USER_NAME, ssh};
 use crate::host::{self, Host};
-use crate::report;
 use crate::sandboxes::{self, Change, Entry, Layers, Name, Registry, Started, Turn, checkout};
+use crate::{report, runtimes};
 
 #[derive(Args)]
 pub(crate) struct Install {
@@ -220,10 +220,8 @@ pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
         settings.image.reference = reference.clone().or(settings.image.reference.take());
         Ok(())
     };
-    let binary = Some(arguments.linux_binary.map_or_else(std::env::current_exe, Ok)?);
-    let change = Change { edit: &edit, binary, freshness: Freshness::Rebuilt, restarts: false };
-    let started = sandboxes::apply_to_existing(&entry, &host, change, &turn)?;
-    Ok(writeln!(io::stdout(), "{} is ready, on {}", entry.name, started.applied.image)?)
+    let image = runtimes::connect(entry.clone())?.upgrade(&host, &edit, arguments.linux_binary, &turn)?;
+    Ok(writeln!(io::stdout(), "{} is ready, on {image}", entry.name)?)
 }
 
 fn summarize(entry: &Entry, Started { applied, egress }: &Started) -> Result<()> {

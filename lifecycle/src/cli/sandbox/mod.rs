@@ -14,7 +14,8 @@ use serde_json::json;
 use super::remote;
 use crate::host::Host;
 use crate::report::{self, say};
-use crate::sandboxes::{self, Entry, Registry, Sandbox};
+use crate::runtimes;
+use crate::sandboxes::{self, Entry, Registry};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -49,9 +50,9 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 fn list(as_json: bool) -> Result<()> {
     let entries = open()?.1.entries()?;
     let describe = |entry: &Entry| {
-        let (checkout, sandbox) = (entry.checkout()?, Sandbox::of(entry.clone())?);
+        let (checkout, sandbox) = (entry.checkout()?, runtimes::of(entry.clone())?);
         let checkout = checkout.map_or("-".into(), |checkout| report::path(&checkout));
-        anyhow::Ok([entry.name.to_string(), sandbox.engine.kind.to_string(), sandbox.status().to_string(), checkout])
+        anyhow::Ok([entry.name.to_string(), sandbox.runtime(), sandbox.status().to_string(), checkout])
     };
     let mut rows = Vec::new();
     // The engine is asked about several at once.
@@ -75,9 +76,10 @@ fn list(as_json: bool) -> Result<()> {
     if entries.is_empty() {
         say("there is no sandbox yet; make one: palisade sandbox install docker");
     }
-    let width = rows.iter().map(|row| row[0].len()).max().unwrap_or_default();
+    let [width, widest_runtime] =
+        [0, 1].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or_default());
     for [name, runtime, status, checkout] in rows {
-        writeln!(output, "{name:width$}  {runtime}  {status:8}  {checkout}")?;
+        writeln!(output, "{name:width$}  {runtime:widest_runtime$}  {status:8}  {checkout}")?;
     }
     Ok(())
 }

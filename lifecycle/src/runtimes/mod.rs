@@ -1,0 +1,131 @@
+//! What the verbs ask of a long-lived sandbox, whichever runtime holds it.
+
+mod compose;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result};
+use palisade_policies::hosts::Entry as HostEntry;
+use palisade_policies::settings::Settings;
+
+use crate::host::Host;
+use crate::report::say;
+use crate::sandboxes::credentials::Holder;
+use crate::sandboxes::{Entry, Registry, Sandbox, Status, Turn, guard_records, take_turn};
+use crate::state::StateHome;
+use crate::verify::Check;
+
+/// Changes the entry's own settings. They are stored only after a good start.
+pub(crate) type Edit<'a> = &'a dyn Fn(&mut Settings) -> Result<()>;
+
+/// `arguments` are the operator's, for the runtime's own program.
+pub(crate) trait LongLived {
+    fn entry(&self) -> &Entry;
+    /// As `sandbox install` takes it.
+    fn runtime(&self) -> String;
+    /// Fails with the remedy if the runtime does not answer.
+    fn require_runtime(&self) -> Result<()>;
+    fn status(&self) -> Status;
+
+    /// Starts it unless it runs. Tells whether it did.
+    fn ensure_running(&self, host: &Host) -> Result<bool>;
+    /// For a sandbox that ran already: the settings that have changed since its start.
+    fn review(&self, host: &Host) -> Result<Vec<String>>;
+    fn stop(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
+    fn restart(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
+    /// Gives the image that it then runs on.
+    fn upgrade(&self, host: &Host, edit: Edit, binary: Option<PathBuf>, turn: &Turn) -> Result<String>;
+    /// What [`Self::destroy`] would delete from the runtime.
+    fn belongings(&self) -> Result<String>;
+    fn destroy(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
+
+    fn shell(&self, host: &Host, command: &[OsString], as_root: bool) -> Result<ExitStatus>;
+    /// Runs `palisade WORDS` as the user of a running sandbox, without its stored secrets. Gives the output.
+    fn errand(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)>;
+    fn logs(&self, follows: bool, arguments: &[OsString]) -> Result<ExitStatus>;
+    fn ps(&self, arguments: &[OsString]) -> Result<ExitStatus>;
+    fn verify(&self, host: &Host) -> Result<Vec<Check>>;
+
+    /// Fails with the remedy unless its way out is our proxy.
+    fn require_proxy(&self) -> Result<()>;
+    /// Brings the proxy's lists in line with the settings. Tells whether a running proxy has taken them on.
+    fn reload_lists(&self, state: &StateHome, turn: &Turn) -> Result<bool>;
+    /// What `@apt` stands for, where the image can be asked.
+    fn apt_mirrors(&self) -> Option<Vec<HostEntry>> {
+        None
+    }
+
+    /// Where the runtime does not mount the entry's folder: brings the proxy's log there.
+    fn fetch_egress_log(&self) -> Result<()> {
+        Ok(())
+    }
+    /// Likewise, the guard's log.
+    fn fetch_guard_log(&self) -> Result<()> {
+        Ok(())
+    }
+    /// Likewise, takes the credentials from there.
+    fn send_credentials(&self, _: &Turn) -> Result<()> {
+        Ok(())
+    }
+    /// Likewise, the guard's grants.
+    fn send_grants(&self, _: &Turn) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Settings that cannot be read do not keep a sandbox from being stopped or destroyed.
+pub(crate) fn of(entry: Entry) -> Result<Box<dyn LongLived>> {
+    Ok(Box::new(compose::OnCompose(Sandbox::of(entry)?)))
+}
+
+/// As [`of`], and fails with the remedy if the runtime does not answer.
+pub(crate) fn connect(entry: Entry) -> Result<Box<dyn LongLived>> {
+    let sandbox = of(entry)?;
+    sandbox.require_runtime()?;
+    Ok(sandbox)
+}
+
+/// Gives the sandbox's proxy the present value of each secret that it uses.
+pub(crate) fn rotate(entry: &Entry, state: &StateHome, turn: &Turn) -> Result<()> {
+    if !entry.station().intercepted().exists() {
+        return Ok(());
+    }
+    Holder::sandbox(entry, state, turn).rotate()?;
+    of(entry.clone())?.send_credentials(turn)
+}
+
+/// As [`rotate`], for every proxy that uses one of the operator's own secrets.
+pub(crate) fn rotate_everywhere(state: &StateHome) -> Result<()> {
+    let mut outcomes = Vec::new();
+    for entry in Registry::open(state)?.entries()?.iter().filter(|entry| entry.station().intercepted().exists()) {
+        let rotated = take_turn(entry).and_then(|turn| rotate(entry, state, &turn));
+        outcomes.push(rotated.with_context(|| format!("{} keeps the old value", entry.name)));
+    }
+    for project in fs::read_dir(state.path().join("projects")).into_iter().flatten().flatten() {
+        outcomes.push(Holder::overlay(&project.path(), state).rotate().context("an overlay keeps the old value"));
+    }
+    outcomes.into_iter().collect()
+}
+
+/// It makes no folder, so that a verb which only reads changes nothing.
+pub(crate) fn entries() -> Result<Vec<Entry>> {
+    let home = palisade_policies::settings::state_home().filter(|home| home.join("sandboxes").exists());
+    home.map_or(Ok(Vec::new()), |home| Registry::open(&StateHome::at(&home)?)?.entries())
+}
+
+/// One that cannot be fetched is a warning.
+pub(crate) fn fetch_guard_logs() {
+    for sandbox in entries().unwrap_or_default().into_iter().flat_map(of) {
+        let name = &sandbox.entry().name;
+        sandbox.fetch_guard_log().unwrap_or_else(|error| say(format_args!("the log of {name} is left out: {error:#}")));
+    }
+}
+
+/// For each sandbox whose folder of grants `has_changed`.
+pub(crate) fn send_grants(has_changed: impl Fn(&Path) -> bool) -> Result<()> {
+    let mut changed = entries()?.into_iter().filter(|entry| has_changed(&guard_records(entry).grants));
+    changed.try_for_each(|entry| of(entry.clone())?.send_grants(&take_turn(&entry)?))
+}

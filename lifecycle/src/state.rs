@@ -40,6 +40,15 @@ impl StateHome {
         self.0.join("projects").join(format!("{name}-{}", &digest(root.as_os_str().as_bytes())[..12]))
     }
 
+    pub(crate) fn workspaces(&self) -> PathBuf {
+        self.0.join("workspaces")
+    }
+
+    /// Whether `path` lies in the state home, and not in a workspace, which is a project like any other.
+    pub(crate) fn keeps_private(&self, path: &Path) -> bool {
+        path.starts_with(&self.0) && !path.parent().is_some_and(|parent| parent.starts_with(self.workspaces()))
+    }
+
     pub(crate) fn binary_path(&self) -> PathBuf {
         self.0.join("bin/palisade")
     }

@@ -19,14 +19,15 @@ pub(super) fn run(call: &mut Call) -> bool {
                 call.run(options.from(at));
             }
             let changes = match noun {
-                "trust" | "self-upgrade" | "destroy" => true,
+                "trust" | "self-upgrade" | "update" | "vendor" | "destroy" => true,
+                "langfuse" | "gateway" | "workspace" => !verb.is_empty() && !among(verb, "status list help"),
                 // It would send a stored secret to a host of the caller's choice.
                 "run" => options.has("--credential"),
                 "undo" => !options.has("--list"),
                 "guard" => among(verb, "allow install uninstall"),
                 "secret" => among(verb, "get set unset rm"),
                 "egress" => among(verb, "allow remove reload"),
-                "config" => among(verb, "set import"),
+                "config" => among(verb, "set import repo langfuse"),
                 "harness" | "tool" => reaches_past_the_sandbox(verb, &options),
                 "auth" => !verb.is_empty() && !among(verb, "status help"),
                 "node" => !verb.is_empty() && !among(verb, "list help"),

@@ -4,8 +4,7 @@ use anyhow::{Context, Result};
 
 use super::{Item, Prefix};
 use crate::host::{self, Host};
-use crate::state;
-use crate::wiring::install::{Change, Wiring};
+use crate::wiring::install::Wiring;
 use crate::wiring::{Harness, Scope};
 
 /// Gives a sentence on how well the harness is guarded.
@@ -22,16 +21,9 @@ pub(crate) fn wire(item: &Item, prefix: &Prefix) -> Result<String> {
     // Codex is started to trust the hook, and the prefix need not be on the PATH yet.
     host.variables.insert("PATH".into(), prefix.search_path().to_variable());
     let wiring = Wiring { harness, scope: Scope::User, host: &host };
-    let attempt = || {
-        let _lock = state::lock(&host.state.path().join("wiring.lock"))?;
-        let changes = wiring.changes_to_install(false)?;
-        if !is_inside {
-            wiring.place_program()?;
-        }
-        changes.iter().try_for_each(Change::apply)?;
-        wiring.trust()
-    };
-    attempt().with_context(|| format!("{id} is installed but NOT guarded; mend this and install it again"))?;
+    wiring
+        .put_in_force()
+        .with_context(|| format!("{id} is installed but NOT guarded; mend this and install it again"))?;
     let file = wiring.parts().first().map(|part| part.path.display().to_string()).unwrap_or_default();
     Ok(format!("The guard is wired into {file}. That file is not read-only: a program can take the hook out."))
 }

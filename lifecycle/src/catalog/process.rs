@@ -16,7 +16,7 @@ use crate::programs::Programs;
 const CHECK_LIMIT: Duration = Duration::from_secs(15);
 
 impl Prefix {
-    pub(super) fn search_path(&self) -> SearchPath {
+    pub(crate) fn search_path(&self) -> SearchPath {
         let others = SearchPath::parse(&Programs::outside(&[]).search_path()).0;
         SearchPath([self.programs()].into_iter().chain(others).collect())
     }
@@ -26,7 +26,7 @@ impl Prefix {
     }
 
     /// It has no input, so an installer cannot wait for an answer.
-    pub(super) fn command(&self, words: &[impl AsRef<str>]) -> Result<Command> {
+    pub(crate) fn command(&self, words: &[impl AsRef<str>]) -> Result<Command> {
         let mut words = words.iter().map(|word| self.fill(word.as_ref()));
         let (name, search) = (words.next().context("a command is empty")?, self.search_path());
         let program = search.find(&name).with_context(|| format!("it needs {name}, which is not on the PATH"))?;

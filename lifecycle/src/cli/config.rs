@@ -29,6 +29,10 @@ pub(super) enum Command {
     Set(Set),
     /// Adopt a sandbox of AGRO's, or convert cc-safety-net's rules or an OpenShell policy
     Import(import::Arguments),
+    /// Create a GitHub repository for this checkout, and point origin at it
+    Repo(super::own_repo::Arguments),
+    /// Set up tracing to Langfuse. Without a terminal, the same as `langfuse apply`
+    Langfuse(super::langfuse::Apply),
 }
 
 #[derive(Args)]
@@ -54,6 +58,8 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Show { sandbox, json } => show(sandbox, json)?,
         Command::Set(arguments) => set(&arguments)?,
         Command::Import(arguments) => import::run(arguments)?,
+        Command::Repo(arguments) => super::own_repo::run(arguments)?,
+        Command::Langfuse(arguments) => return super::langfuse::configure(&arguments),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -85,6 +91,8 @@ fn set(arguments: &Set) -> Result<()> {
     let (host, registry) = super::sandbox::open()?;
     let field = arguments.field.as_str();
     ensure!(field != "version", "version is the file format's, and not a setting");
+    let names_shared_files = ["shared.rules", "shared.hosts"].contains(&field) && !arguments.value.is_empty();
+    ensure!(!names_shared_files, "{field} names files of one checkout; write it in that project's {FILE_NAME}");
     let file = match &arguments.sandbox {
         Some(name) => return set_for_sandbox(&registry.find(Some(name.clone()))?, arguments),
         None if arguments.project => remembered_file(&host)?,
@@ -138,6 +146,10 @@ fn set_for_sandbox(entry: &Entry, arguments: &Set) -> Result<()> {
         *settings = changed;
         Ok(())
     })?;
-    let verb = if Applied::is_reloaded(field) { "egress reload" } else { "restart" };
+    let verb = match field {
+        _ if field.starts_with("langfuse.") => "langfuse apply --sandbox",
+        _ if Applied::is_reloaded(field) => "egress reload",
+        _ => "restart",
+    };
     Ok(writeln!(io::stdout(), "{field} is {} for {name}; to apply it: palisade {verb} {name}", outcome(arguments))?)
 }

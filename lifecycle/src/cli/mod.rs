@@ -9,21 +9,28 @@ mod config;
 mod daily;
 mod doctor;
 mod egress;
+mod gateway;
 mod git_maintenance;
 mod guard;
 mod guard_records;
 mod help;
 mod import;
 mod internal;
+mod langfuse;
 mod node;
+mod own_repo;
+mod place;
 mod proxy;
 mod remote;
 mod run;
 mod sandbox;
 mod secret;
+mod self_upgrade;
 mod undo;
+mod vendor;
 mod verify;
 mod wiring;
+mod workspace;
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
@@ -99,6 +106,20 @@ enum Verb {
     /// Keep track of machines at hosting providers, and check Palisade on them
     #[command(subcommand)]
     Remote(remote::Command),
+    /// Write or upgrade .palisade/ here: a team's rules, host lists and agent shims
+    Vendor(vendor::Arguments),
+    /// Clone and list checkouts in the state home
+    #[command(subcommand)]
+    Workspace(workspace::Command),
+    /// Write, check or remove the files with which agents trace to Langfuse
+    #[command(subcommand)]
+    Langfuse(langfuse::Command),
+    /// Keep an agent's chat bridge alive in tmux
+    #[command(subcommand)]
+    Gateway(gateway::Command),
+    /// Upgrade this program, through whatever installed it
+    #[command(visible_alias = "update")]
+    SelfUpgrade(self_upgrade::Arguments),
     /// Sign in to agro-console
     #[command(subcommand)]
     Auth(auth::Command),
@@ -167,6 +188,11 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Secret(command) => secret::run(command),
         Verb::GitMaintenance(operation) => git_maintenance::run(&operation),
         Verb::Remote(command) => remote::run(command),
+        Verb::Vendor(arguments) => vendor::run(&arguments),
+        Verb::Workspace(command) => workspace::run(command),
+        Verb::Langfuse(command) => langfuse::run(command),
+        Verb::Gateway(command) => gateway::run(command),
+        Verb::SelfUpgrade(arguments) => self_upgrade::run(&arguments),
         Verb::Auth(command) => auth::run(command),
         Verb::Node(command) => node::run(command),
         Verb::Internal(command) => internal::run(command),

@@ -1,5 +1,6 @@
 //! Looks for whatever would leave an agent unguarded, or a sandbox unable to start.
 
+mod outdated;
 mod switches;
 mod trial;
 
@@ -66,6 +67,7 @@ pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
         report.extend(found);
     }
     report.extend(runtimes());
+    report.extend(outdated::sandboxes(host));
     report
 }
 

@@ -99,7 +99,7 @@ fn is_git_config(name: &str) -> bool {
 }
 
 /// A credential under a harmless name: a token of a known shape, a password in a URL, or `-Dx.password=y`.
-pub(super) fn holds_secret(value: &str) -> bool {
+pub(crate) fn holds_secret(value: &str) -> bool {
     let assigned =
         value.split_whitespace().filter_map(|word| word.split_once('=')).filter(|(_, value)| !value.is_empty());
     has_password_in_url(value)

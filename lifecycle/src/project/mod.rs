@@ -86,7 +86,7 @@ pub(crate) fn unfit(directory: &Path, host: &Host) -> Option<&'static str> {
         || ["/bin", "/boot", "/lib", "/run", "/tmp", "/usr", "/var"].iter().any(|top| directory == Path::new(top));
     if host.home.starts_with(directory) {
         Some("holds your whole home")
-    } else if host.state.path().starts_with(directory) || directory.starts_with(host.state.path()) {
+    } else if host.state.path().starts_with(directory) || host.state.keeps_private(directory) {
         Some("overlaps Palisade's own state")
     } else {
         is_system.then_some("belongs to the system")

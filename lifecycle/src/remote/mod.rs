@@ -6,7 +6,7 @@ pub(crate) mod gc;
 pub(crate) mod ledger;
 pub(crate) mod machines;
 mod origins;
-mod process;
+pub(crate) mod process;
 pub(crate) mod providers;
 mod runs;
 

@@ -23,14 +23,14 @@ pub(crate) struct Streams<'a> {
     pub(crate) limit: Duration,
 }
 
-pub(super) struct Captured {
-    pub(super) status: i32,
-    pub(super) stdout: String,
-    pub(super) stderr: String,
+pub(crate) struct Captured {
+    pub(crate) status: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
 }
 
 impl Captured {
-    pub(super) fn of(limit: Duration, work: impl FnOnce(Streams) -> Result<i32>) -> Result<Self> {
+    pub(crate) fn of(limit: Duration, work: impl FnOnce(Streams) -> Result<i32>) -> Result<Self> {
         let (mut stdout, mut stderr) = (Bounded::default(), Bounded::default());
         let status = work(Streams { stdout: &mut stdout, stderr: &mut stderr, limit })?;
         let text = |bytes: Bounded| String::from_utf8_lossy(&bytes.0).into_owned();
@@ -38,7 +38,7 @@ impl Captured {
     }
 
     /// What it printed, if it succeeded. Otherwise the error has its last words.
-    pub(super) fn success(self) -> Result<String> {
+    pub(crate) fn success(self) -> Result<String> {
         let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
         let lines: Vec<&str> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let last = lines[lines.len().saturating_sub(3)..].join("; ");
@@ -63,12 +63,12 @@ impl Write for Bounded {
     }
 }
 
-pub(super) fn capture(command: &mut Command, seconds: u64) -> Result<Captured> {
+pub(crate) fn capture(command: &mut Command, seconds: u64) -> Result<Captured> {
     Captured::of(Duration::from_secs(seconds), |streams| run(command, &[], streams))
 }
 
 /// Gives the status that a shell would show.
-pub(super) fn run(command: &mut Command, input: &[u8], streams: Streams) -> Result<i32> {
+pub(crate) fn run(command: &mut Command, input: &[u8], streams: Streams) -> Result<i32> {
     let name = command.get_program().display().to_string();
     // The terminal's signals must not reach a create or a destroy that we mean to see through.
     let has_own_group = interrupt::is_caught();

@@ -142,7 +142,10 @@ fn digest(bytes: impl AsRef<[u8]>) -> String {
 }
 
 pub(super) fn of_settings(settings: &Settings) -> Result<Digests> {
-    Ok(settings::fields(settings)?.into_iter().map(|(field, value)| (field, digest(value.to_string()))).collect())
+    // No start acts on these tables themselves.
+    let is_started_with = |field: &str| !["langfuse.", "workspace.", "shared."].iter().any(|it| field.starts_with(it));
+    let fields = settings::fields(settings)?.into_iter().filter(|(field, _)| is_started_with(field));
+    Ok(fields.map(|(field, value)| (field, digest(value.to_string()))).collect())
 }
 
 fn of_generated(entry: &Entry) -> Result<Digests> {

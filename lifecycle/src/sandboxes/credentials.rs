@@ -66,7 +66,7 @@ impl<'a> Holder<'a> {
 }
 
 /// The secrets that no shell is given: those that are bound now, and those that will be from the next start.
-pub(super) fn withheld(entry: &Entry) -> Result<Vec<Key>> {
+pub(crate) fn withheld(entry: &Entry) -> Result<Vec<Key>> {
     let access = Layers::of(entry)?.load_trusted()?.access;
     Ok([entry.station().intercepted().keys()?, credentials::named_keys(&access)?].concat())
 }

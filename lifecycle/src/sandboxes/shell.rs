@@ -101,6 +101,7 @@ impl Sandbox {
                 None => say(format_args!("access.env: {name} is neither exported nor a stored secret")),
             }
         }
+        crate::langfuse::steer(&self.entry, &mut variables)?;
         Ok(self.entry.station().variables()?.into_iter().chain(variables).collect())
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
-use palisade_policies::text::{self, printable};
+use palisade_policies::text::printable;
 
 pub(crate) use self::edit::{add, change, changed, try_change, with_additions};
 pub(crate) use self::field::{fields, set_field, with_field};
@@ -41,9 +41,9 @@ pub(crate) fn load(mut sources: Sources, built_in: Settings) -> Result<Settings>
         return Ok(loaded.settings);
     };
 
-    let read = || text::read(&file, 1024 * 1024);
+    let read = || load_trusted(&Sources::whole(&file), Settings::default());
     let shown = read()?;
-    let table = toml::Value::Table(shown.parse()?);
+    let table = toml::Value::try_from(&shown)?;
     let describe = |field: &String| {
         let value = field.split('.').try_fold(&table, |value, key| value.get(key)).map(ToString::to_string);
         format!("\n  {field} = {}", printable(&value.unwrap_or_default()))

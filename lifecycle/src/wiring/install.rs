@@ -103,6 +103,17 @@ impl Wiring<'_> {
         Ok(changes)
     }
 
+    /// Every step of an install, with no question.
+    pub(crate) fn put_in_force(&self) -> Result<()> {
+        let _lock = state::lock(&self.host.state.path().join("wiring.lock"))?;
+        let changes = self.changes_to_install(false)?;
+        if !host::is_inside_sandbox() {
+            self.place_program()?;
+        }
+        changes.iter().try_for_each(Change::apply)?;
+        self.trust()
+    }
+
     /// Before any file names the program, so that the agent is never locked out.
     pub(crate) fn place_program(&self) -> Result<()> {
         if self.scope != Scope::Managed {

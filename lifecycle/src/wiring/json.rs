@@ -117,6 +117,29 @@ impl Hooks {
     }
 }
 
+/// `text` with `fields` set at its top, or else in the object `within`. A null takes its field out.
+pub(crate) fn with_fields(text: &str, within: Option<&str>, fields: &[(&str, Value)]) -> Result<String> {
+    let text = if text.trim().is_empty() { "{}\n" } else { text };
+    parse_object(text)?;
+    let root = CstRootNode::parse(text, &ParseOptions::default())?;
+    ensure!(!root.value().as_ref().is_some_and(repeats_a_key), "it has a key twice");
+    let mut object = root.object_value().context("it is not a JSON object")?;
+    if let Some(key) = within {
+        object = object.object_value_or_create(key).with_context(|| format!("`{key}` is not an object"))?;
+    }
+    for (key, value) in fields {
+        match object.get(key) {
+            Some(field) if value.is_null() => field.remove(),
+            Some(field) if field.value().as_ref().map(value_of).as_ref() != Some(value) => {
+                field.set_value(input(value))
+            }
+            None if !value.is_null() => drop(object.append(key, input(value))),
+            _ => {}
+        }
+    }
+    Ok(root.to_string())
+}
+
 fn repeats_a_key(node: &CstNode) -> bool {
     let names: Vec<_> =
         node.as_object().iter().flat_map(CstObject::properties).map(|field| field.decoded_name()).collect();

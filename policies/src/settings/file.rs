@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use crate::text;
 
-const SIZE_LIMIT: u64 = 1024 * 1024;
+pub(super) const SIZE_LIMIT: u64 = 1024 * 1024;
 
 /// Why a settings file could not be used.
 #[derive(Clone, Debug, Eq, PartialEq)]

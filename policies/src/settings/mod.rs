@@ -3,6 +3,7 @@
 mod access;
 mod file;
 mod sandbox;
+mod shared;
 mod sources;
 
 use std::path::PathBuf;
@@ -14,7 +15,9 @@ pub use self::access::{AccessSettings, EgressMode};
 pub use self::file::Problem;
 pub use self::sandbox::{
     Cpus, GitSettings, ImageMode, ImageSettings, LangfuseSettings, LimitSettings, Memory, PullPolicy, StorageSettings,
+    WorkspaceSettings,
 };
+pub use self::shared::{SHARED_FOLDER, SharedName, SharedSettings, read_shared_hosts, read_shared_rules};
 pub use self::sources::{FILE_NAME, Loaded, SYSTEM_DIRECTORY, Sources, state_home};
 use crate::guard::GuardSettings;
 
@@ -75,6 +78,12 @@ pub struct Settings {
     /// Where agents send their traces.
     #[serde(skip_serializing_if = "is_default")]
     pub langfuse: LangfuseSettings,
+    /// What `palisade workspace create` clones.
+    #[serde(skip_serializing_if = "is_default")]
+    pub workspace: WorkspaceSettings,
+    /// The team's rules and host lists.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared: SharedSettings,
     /// The image of a container sandbox.
     #[serde(skip_serializing_if = "is_default")]
     pub image: ImageSettings,
@@ -116,6 +125,8 @@ impl Layer for Settings {
         self.storage.overlay(later.storage);
         self.limits.overlay(later.limits);
         self.langfuse.overlay(later.langfuse);
+        self.workspace.overlay(later.workspace);
+        self.shared.overlay(later.shared);
         self.image.overlay(later.image);
         self.guard.overlay(later.guard);
         self.access.overlay(later.access);
@@ -136,6 +147,8 @@ impl Layer for Settings {
             storage,
             limits,
             langfuse,
+            workspace,
+            shared,
             image,
             guard,
             access,
@@ -154,6 +167,8 @@ impl Layer for Settings {
         left_out.extend(self.storage.tighten(storage));
         left_out.extend(self.limits.tighten(limits));
         left_out.extend(self.langfuse.tighten(langfuse));
+        left_out.extend(self.workspace.tighten(workspace));
+        left_out.extend(self.shared.tighten(shared));
         left_out.extend(self.image.tighten(image));
         left_out.extend(self.guard.tighten(guard));
         left_out.extend(self.access.tighten(access));
@@ -198,6 +213,8 @@ struct GuardView {
     storage: IgnoredAny,
     limits: IgnoredAny,
     langfuse: IgnoredAny,
+    workspace: IgnoredAny,
+    shared: SharedSettings,
     image: IgnoredAny,
     access: IgnoredAny,
 }
@@ -205,12 +222,19 @@ struct GuardView {
 impl Sources {
     /// Reads and combines whole files, on top of `built_in`.
     pub fn load(&self, built_in: Settings) -> Loaded<Settings> {
-        self.load_with(built_in, |settings: Settings| settings)
+        self.load_with(
+            built_in,
+            |settings: Settings, file, problems| {
+                if self.is_literal { settings } else { settings.with_shared(file, problems) }
+            },
+        )
     }
 
     /// Reads and combines the `[guard]` tables.
     pub fn load_guard(&self) -> Loaded<GuardSettings> {
-        self.load_with(GuardSettings::default(), |view: GuardView| view.guard)
+        self.load_with(GuardSettings::default(), |view: GuardView, file, problems| {
+            if self.is_literal { view.guard } else { view.shared.under(view.guard, file, problems) }
+        })
     }
 }
 

@@ -93,6 +93,14 @@ table! {
     }
 }
 
+table! {
+    /// The `[workspace]` table.
+    WorkspaceSettings as "workspace" {
+        /// The git repository that `palisade workspace create` clones. Unset means AGRO's.
+        repo as "repo": String,
+    }
+}
+
 /// Where a sandbox's image comes from.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

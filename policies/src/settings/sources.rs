@@ -29,6 +29,8 @@ pub struct Sources {
     pub trusted: Vec<PathBuf>,
     /// The project's file, which can only tighten.
     pub project: Option<PathBuf>,
+    /// The shared files that they name are not read.
+    pub(super) is_literal: bool,
 }
 
 /// Combined settings, and whatever had to be left out of them.
@@ -51,21 +53,35 @@ impl Sources {
         sources
     }
 
-    /// One file of the operator's, alone.
+    /// One file of the operator's, alone, as it is written.
     pub fn only(file: &Path) -> Self {
-        Self { trusted: vec![file.to_owned()], project: None }
+        Self { is_literal: true, ..Self::whole(file) }
+    }
+
+    /// One file with the shared files that it names, as it would count if it were trusted.
+    pub fn whole(file: &Path) -> Self {
+        Self { trusted: vec![file.to_owned()], ..Self::default() }
     }
 
     /// The system's and the project's, without the user's file, which a managed hook cannot trust: the agent runs as that user.
     pub fn managed(project_root: &Path) -> Self {
-        Self { trusted: vec![Path::new(SYSTEM_DIRECTORY).join(FILE_NAME)], project: Some(project_root.join(FILE_NAME)) }
+        Self {
+            project: Some(project_root.join(FILE_NAME)),
+            ..Self::whole(&Path::new(SYSTEM_DIRECTORY).join(FILE_NAME))
+        }
     }
 
-    pub(super) fn load_with<F: DeserializeOwned, T: Layer>(&self, built_in: T, select: fn(F) -> T) -> Loaded<T> {
+    pub(super) fn load_with<F: DeserializeOwned, T: Layer>(
+        &self,
+        built_in: T,
+        select: impl Fn(F, &Path, &mut Vec<Problem>) -> T,
+    ) -> Loaded<T> {
         let mut settings = built_in;
         let mut problems = Vec::new();
-        let mut read =
-            |path: &PathBuf| file::read(path).map_err(|problem| problems.push(problem)).ok().flatten().map(select);
+        let mut read = |path: &PathBuf| {
+            let content = file::read(path).map_err(|problem| problems.push(problem)).ok()??;
+            Some(select(content, path, &mut problems))
+        };
         for layer in self.trusted.iter().filter_map(&mut read) {
             settings.overlay(layer);
         }

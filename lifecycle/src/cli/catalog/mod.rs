@@ -120,7 +120,10 @@ fn delegate(host: &Host, sandbox: &dyn LongLived, catalog: &Catalog, words: &[&s
     let (shelf, name) = (catalog.shelf.to_string(), &sandbox.entry().name);
     let words = Vec::from_iter([&[shelf.as_str()], words, &["--catalog=-"]].concat().into_iter().map(String::from));
     let (status, answer) = sandbox.errand(host, &words, &catalog.extension)?;
-    ensure!(status.code() != Some(USAGE), "{name} runs an older Palisade; to renew it: palisade restart {name}");
+    ensure!(
+        status.code() != Some(USAGE),
+        "{name} runs an older Palisade; to renew it: palisade sandbox upgrade {name}"
+    );
     Ok((status, answer))
 }
 

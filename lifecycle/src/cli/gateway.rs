@@ -1,0 +1,168 @@
+//! `palisade gateway`
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::columns::{or_dash, print_json, print_line, print_table};
+use super::place::{Place, offer_hosts};
+use crate::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
+use crate::host::{self, Host};
+use crate::plan::managed::PROGRAM;
+use crate::report::{self, say};
+use crate::runtimes::LongLived;
+use crate::sandboxes::Status;
+
+const SLACK: &str = ".slack.com";
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Start Pi with its Slack bridge, unless it runs
+    Pi(Control),
+    /// Start Hermes's gateway, unless it runs
+    Hermes(Control),
+    /// Show the health of each
+    Status {
+        #[command(flatten)]
+        place: Place,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Open the bridge's own settings in Pi's terminal
+    MsgBridge {
+        #[command(flatten)]
+        place: Place,
+        /// Join that terminal [default: if you are on one]
+        #[arg(long)]
+        attach: bool,
+        /// Do not join it
+        #[arg(long, conflicts_with = "attach")]
+        no_attach: bool,
+    },
+    #[command(name = SUPERVISE_VERB, hide = true)]
+    Supervise { handover: PathBuf },
+}
+
+#[derive(Args)]
+pub(super) struct Control {
+    #[command(flatten)]
+    place: Place,
+    /// Then join its terminal; Ctrl-B D leaves it running
+    #[arg(long)]
+    attach: bool,
+    /// Stop it first
+    #[arg(long)]
+    restart: bool,
+    /// Stop it
+    #[arg(long, conflicts_with_all = ["attach", "restart", "allow_hosts"])]
+    stop: bool,
+    /// Add Slack to the sandbox's allowlist, without asking
+    #[arg(long, conflicts_with = "host")]
+    allow_hosts: bool,
+}
+
+/// No sandbox means here: on the host, or in the sandbox that this runs in.
+fn find(place: &Place) -> Result<(Host, Option<Box<dyn LongLived>>)> {
+    if host::is_inside_sandbox() && !place.is_given() { Ok((Host::either_side()?, None)) } else { place.find() }
+}
+
+/// Through a shell's way in, which brings the sandbox's secrets and a terminal.
+fn run_inside(host: &Host, sandbox: &dyn LongLived, verb: &str, flags: &[(&str, bool)]) -> Result<ExitCode> {
+    let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| *flag);
+    let words = Vec::from_iter([PROGRAM, "gateway", verb].into_iter().chain(flags).map(OsString::from));
+    sandbox.shell(host, &words, false).map(report::exit_code)
+}
+
+fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Pi(control) => return steer(Backend::Pi, &control),
+        Command::Hermes(control) => return steer(Backend::Hermes, &control),
+        Command::Status { place, json } => status(&place, json)?,
+        Command::MsgBridge { place, attach, no_attach } => {
+            ensure!(!attach || has_terminal(), "--attach needs a terminal");
+            let (host, sandbox) = find(&place)?;
+            if let Some(sandbox) = sandbox {
+                return run_inside(&host, sandbox.as_ref(), "msg-bridge", &[("--no-attach", no_attach)]);
+            }
+            let gateway = Gateway::new(&host, Backend::Pi);
+            gateway.start(false)?;
+            gateway.type_line("/msg-bridge")?;
+            print_line("typed /msg-bridge into Pi's terminal")?;
+            if has_terminal() && !no_attach {
+                gateway.attach()?;
+            }
+        }
+        Command::Supervise { handover } => supervisor::run(&handover)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn steer(backend: Backend, control: &Control) -> Result<ExitCode> {
+    ensure!(!control.attach || has_terminal(), "--attach needs a terminal");
+    let (host, sandbox) = find(&control.place)?;
+    if let Some(sandbox) = sandbox {
+        if !control.stop {
+            sandbox.ensure_running(&host)?;
+            offer_hosts(&host, sandbox.as_ref(), "the bridge", vec![SLACK.parse()?], control.allow_hosts)?;
+        } else if sandbox.status() != Status::Ready {
+            return Ok(print_line(format!("the {backend} gateway is not running")).map(|()| ExitCode::SUCCESS)?);
+        }
+        let flags = [("--attach", control.attach), ("--restart", control.restart), ("--stop", control.stop)];
+        return run_inside(&host, sandbox.as_ref(), &backend.to_string(), &flags);
+    }
+    if control.allow_hosts {
+        host::refuse_inside_sandbox().context("--allow-hosts")?;
+    }
+    let gateway = Gateway::new(&host, backend);
+    let outcome = match control.stop {
+        true if gateway.stop()? => "is stopped".into(),
+        true => "is not running".into(),
+        false if gateway.start(control.restart)? => {
+            if !host::is_inside_sandbox() {
+                say(
+                    "this is no sandbox: whoever can message the agent can run commands as you, behind the guard alone",
+                );
+            }
+            format!("is started, in the tmux session {}", backend.session())
+        }
+        false => "is running already".into(),
+    };
+    print_line(format!("the {backend} gateway {outcome}"))?;
+    if control.attach {
+        gateway.attach()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn status(place: &Place, as_json: bool) -> Result<()> {
+    let conditions: Vec<Condition> = match find(place)? {
+        (host, None) => Backend::ALL.map(|backend| Gateway::new(&host, backend).condition()).into(),
+        (_, Some(sandbox)) if sandbox.status() != Status::Ready => Backend::ALL.map(Condition::stopped).into(),
+        (host, Some(sandbox)) => {
+            let (_, answer) = sandbox.errand(&host, &["gateway", "status", "--json"].map(String::from), "")?;
+            let name = &sandbox.entry().name;
+            let advice = || format!("{name} gave no report; if its Palisade is older: palisade sandbox upgrade {name}");
+            serde_json::from_str(&answer).ok().with_context(advice)?
+        }
+    };
+    if as_json {
+        return print_json(&conditions);
+    }
+    let row = |it: &Condition| {
+        let health = |health: Health| json!(health).as_str().unwrap_or_default().to_owned();
+        let (restarts, age) =
+            (it.restarts.map(|count| count.to_string()), it.heartbeat_age.map(|age| format!("{age} s ago")));
+        [it.backend.to_string(), health(it.status), or_dash(restarts), or_dash(age)]
+    };
+    Ok(print_table(["BACKEND", "STATUS", "RESTARTS", "HEARTBEAT"], conditions.iter().map(row))?)
+}

@@ -1,0 +1,194 @@
+//! `palisade langfuse`, and the questions of `palisade config langfuse`
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use super::columns::{or_dash, print_json, print_line};
+use super::place::{Place, offer_hosts};
+use crate::host::Host;
+use crate::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task, Tracing};
+use crate::report::{self, say};
+use crate::runtimes::rotate_everywhere;
+use crate::sandboxes::Status;
+use crate::secrets;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Write the keys and each agent's tracing file
+    Apply(Apply),
+    /// Print the settings and the state of each file. Exits 1 if one is missing or has drifted
+    Status {
+        #[command(flatten)]
+        place: Place,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Turn tracing off, and remove the file of keys. The stored keys stay
+    Disable(Place),
+    #[command(name = INSIDE_VERB, hide = true)]
+    Inside,
+}
+
+#[derive(Args)]
+pub(super) struct Apply {
+    #[command(flatten)]
+    place: Place,
+    /// Add the server to the sandbox's allowlist, without asking
+    #[arg(long, conflicts_with = "host")]
+    allow_hosts: bool,
+    /// Also install Langfuse's plugin for each agent that is there
+    #[arg(long)]
+    plugins: bool,
+}
+
+fn site(place: &Place) -> Result<Site> {
+    place.find().map(|(host, sandbox)| Site { host, sandbox })
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Apply(arguments) => apply(&site(&arguments.place)?, arguments.allow_hosts, arguments.plugins),
+        Command::Status { place, json } => status(&site(&place)?, json),
+        Command::Disable(place) => disable(&site(&place)?),
+        Command::Inside => {
+            // The parser's message could quote a key.
+            let job: Job =
+                serde_json::from_reader(io::stdin()).map_err(|_| anyhow::anyhow!("the job is unreadable"))?;
+            print_json(&job.run(&Host::either_side()?)).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn print_rows(report: &Report) -> Result<()> {
+    let plugins = report.plugins.iter().map(|row| (row, "the plugin for "));
+    for (Row { name, state, problem }, kind) in report.files.iter().map(|row| (row, "")).chain(plugins) {
+        let problem = problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
+        print_line(format!("{:9}  {kind}{name}{problem}", json!(state).as_str().unwrap_or_default()))?;
+    }
+    Ok(())
+}
+
+fn finish(report: &Report) -> Result<ExitCode> {
+    print_rows(report)?;
+    Ok(super::succeeded(report.files.iter().chain(&report.plugins).all(|row| row.state != State::Failed)))
+}
+
+fn apply(site: &Site, allows_hosts: bool, with_plugins: bool) -> Result<ExitCode> {
+    let tracing = site.tracing(&site.settings()?)?;
+    if !tracing.enabled {
+        let command = format!("palisade config set langfuse.enabled true{}", site.flag());
+        print_line(format!("tracing is off, so nothing was written; to turn it on: {command}"))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let address = tracing.address()?;
+    if !address.is_confidential() {
+        say(format_args!("{address} is plain http, so keys and traces cross the network in the clear"));
+    }
+    if let Some(sandbox) = &site.sandbox {
+        sandbox.ensure_running(&site.host)?;
+        if address.is_loopback() {
+            say(format_args!("in the sandbox, {address} is its own loopback; show it your port with access.hostPorts"));
+        } else {
+            offer_hosts(&site.host, sandbox.as_ref(), "Langfuse", vec![tracing.host_entry()?], allows_hosts)?;
+        }
+    }
+    finish(&site.carry_out(if with_plugins { Task::WriteWithPlugins } else { Task::Write }, tracing)?)
+}
+
+fn status(site: &Site, as_json: bool) -> Result<ExitCode> {
+    if let Some(sandbox) = &site.sandbox {
+        let name = &sandbox.entry().name;
+        ensure!(sandbox.status() == Status::Ready, "{name} is not running; start it: palisade start {name}");
+    }
+    let tracing = site.tracing(&site.settings()?)?;
+    let mut shown = json!(tracing);
+    let Tracing { enabled, base_url, environment, user_id } = &tracing;
+    let state = if *enabled { "on" } else { "off" };
+    let heading =
+        format!("tracing is {state}: {base_url}, environment {environment}, user {}", or_dash(user_id.clone()));
+    let remedy = if *enabled { "apply" } else { "disable" };
+    let report = site.carry_out(Task::Inspect, tracing)?;
+    if as_json {
+        (shown["files"], shown["plugins"]) = (json!(report.files), json!(report.plugins));
+        print_json(&shown)?;
+    } else {
+        print_line(heading)?;
+        print_rows(&report)?;
+    }
+    let is_current = report.files.iter().all(|row| row.state == State::Current);
+    let flag = if site.sandbox.is_some() { site.flag() } else { " --host".into() };
+    if !is_current {
+        say(format_args!("to bring the files in line: palisade langfuse {remedy}{flag}"));
+    } else if report.plugins.iter().any(|row| row.state == State::Missing) {
+        say(format_args!("an agent traces only with its plugin: palisade langfuse apply --plugins{flag}"));
+    }
+    Ok(super::succeeded(is_current))
+}
+
+fn disable(site: &Site) -> Result<ExitCode> {
+    site.change(|settings| settings.enabled = Some(false))?;
+    // A setting that is wrong must not keep the keys in place.
+    let tracing = site.tracing(&site.settings()?).or_else(|_| site.tracing(&Default::default()))?;
+    site.sandbox.iter().try_for_each(|sandbox| sandbox.ensure_running(&site.host).map(drop))?;
+    let outcome = finish(&site.carry_out(Task::Write, tracing)?)?;
+    say("tracing is off; agents and shells that are running keep the keys until you restart them");
+    Ok(outcome)
+}
+
+/// Nothing is saved before the last question about the settings.
+pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
+    let site = site(&arguments.place)?;
+    match report::confirm("Send agents' traces, with their prompts and output, to Langfuse?")? {
+        None => return apply(&site, arguments.allow_hosts, arguments.plugins),
+        Some(false)
+            if site.settings()?.enabled == Some(true) && report::confirm("It is on. Turn it off?")? == Some(true) =>
+        {
+            return disable(&site);
+        }
+        Some(false) => return Ok(print_line("nothing was changed").map(|()| ExitCode::SUCCESS)?),
+        Some(true) => {}
+    }
+    let mut settings = site.settings()?;
+    let present = site.tracing(&settings).or_else(|_| site.tracing(&Default::default()))?;
+    let tracing = loop {
+        settings.base_url = Some(ask("Server", &present.base_url)?);
+        settings.environment = Some(ask("Environment", &present.environment)?);
+        settings.user_id = Some(ask("User id", present.user_id.as_deref().unwrap_or_default())?);
+        match site.tracing(&settings) {
+            Ok(tracing) => break tracing,
+            Err(error) => say(format_args!("{error:#}")),
+        }
+    };
+    let mut keys = Vec::new();
+    for key in site.own_keys()? {
+        if site.store().get(&key)?.is_none()
+            || report::confirm(format_args!("Replace the stored {key}?"))? == Some(true)
+        {
+            keys.push((key.clone(), secrets::read_value(&key)?));
+        }
+    }
+    if let Err(error) = tracing.check_health() {
+        say(format_args!("from this machine, the server does not answer as Langfuse: {error:#}"));
+        ensure!(report::confirm("Save anyway?")? == Some(true), "nothing was saved");
+    }
+    site.store().set(&keys)?;
+    if site.sandbox.is_none() && !keys.is_empty() {
+        rotate_everywhere(&site.host.state)?;
+    }
+    site.change(|settings| {
+        (settings.enabled, settings.user_id) = (Some(true), tracing.user_id);
+        (settings.base_url, settings.environment) = (Some(tracing.base_url), Some(tracing.environment));
+    })?;
+    let with_plugins = arguments.plugins || report::confirm("Install Langfuse's plugin for each agent?")? == Some(true);
+    apply(&site, arguments.allow_hosts, with_plugins)
+}
+
+fn ask(what: &str, usual: &str) -> Result<String> {
+    let answer = report::ask(format_args!("{what} [{}]:", palisade_policies::text::printable(usual)))?;
+    Ok(answer.filter(|answer| !answer.is_empty()).unwrap_or(usual.into()))
+}

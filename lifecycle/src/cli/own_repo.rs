@@ -1,0 +1,75 @@
+//! `palisade config repo`
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+
+use super::columns::print_line;
+use crate::host::Host;
+use crate::own_repo::{Checkout, Slug, Wanted, listed};
+use crate::project;
+use crate::report::{self, say};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// The user or organisation [default: whom gh is signed in as]
+    #[arg(long)]
+    owner: Option<Slug>,
+    /// The repository's name [default: the checkout's folder's]
+    #[arg(long)]
+    name: Option<Slug>,
+    /// Let everyone see it [default: private]
+    #[arg(long)]
+    public: bool,
+    /// Ask nothing
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<()> {
+    let host = Host::current()?;
+    let root = project::root_around(&host);
+    if arguments.yes {
+        report::never_ask();
+    }
+    ensure!(
+        arguments.yes || report::can_ask(),
+        "there is no terminal for the questions; to keep every default, add --yes"
+    );
+    let folder: Option<Slug> = root.file_name().and_then(|name| name.to_str()?.parse().ok());
+    let by_hand = |why: &dyn std::fmt::Display| {
+        let word = |slug: Option<&Slug>, blank: &str| slug.map_or(blank.into(), Slug::to_string);
+        let name = word(arguments.name.as_ref().or(folder.as_ref()), "NAME");
+        let path = format!("{}/{name}", word(arguments.owner.as_ref(), "OWNER"));
+        format!(
+            "{why}; by hand, the steps are:{}",
+            listed(&Wanted { path, is_public: arguments.public }.every_step(false))
+        )
+    };
+    let checkout = match Checkout::open(root) {
+        Ok(checkout) => checkout,
+        // A script must not take this for done.
+        Err(error) if arguments.yes => return Err(anyhow!(by_hand(&error))),
+        Err(error) => return Ok(by_hand(&error).lines().try_for_each(print_line)?),
+    };
+    if report::confirm("Create a GitHub repository, make it origin, and push this branch to it?")? == Some(false) {
+        return Ok(by_hand(&"nothing was changed").lines().try_for_each(print_line)?);
+    }
+    let owner = arguments.owner.map_or_else(|| ask("Owner", checkout.signed_in_as()), Ok)?;
+    let name = arguments.name.map_or_else(|| ask("Name", folder), Ok)?;
+    let is_public = arguments.public || report::confirm("Make it public?")? == Some(true);
+    let wanted = Wanted { path: format!("{owner}/{name}"), is_public };
+    checkout.take(&checkout.steps(&wanted)?)?;
+    Ok(print_line(format!("origin is {}, and has this branch", wanted.path))?)
+}
+
+fn ask(what: &str, usual: Option<Slug>) -> Result<Slug> {
+    let hint = usual.as_ref().map(|usual| format!(" [{usual}]")).unwrap_or_default();
+    while let Some(answer) = report::ask(format_args!("{what}{hint}:"))?.filter(|it| !it.is_empty() || usual.is_none())
+    {
+        match answer.parse() {
+            Ok(slug) => return Ok(slug),
+            Err(problem) => say(problem),
+        }
+    }
+    usual.with_context(|| format!("there is no default to keep; add --{}", what.to_lowercase()))
+}

@@ -1,0 +1,53 @@
+//! Where an integration is set up: in a long-lived sandbox, or on this machine.
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use palisade_policies::hosts::Entry as HostEntry;
+
+use crate::catalog::hosts;
+use crate::egress::{Choice, Target};
+use crate::host::Host;
+use crate::runtimes::{self, LongLived};
+use crate::sandboxes::Name;
+
+#[derive(Args)]
+pub(super) struct Place {
+    /// In this long-lived sandbox [default: the only one, else this checkout's]
+    #[arg(long, value_name = "NAME")]
+    sandbox: Option<Name>,
+    /// On this machine, outside any sandbox
+    #[arg(long, conflicts_with = "sandbox")]
+    host: bool,
+}
+
+impl Place {
+    pub(super) fn is_given(&self) -> bool {
+        self.host || self.sandbox.is_some()
+    }
+
+    /// No sandbox means the host, which is never a fallback. Fails inside a sandbox.
+    pub(super) fn find(&self) -> Result<(Host, Option<Box<dyn LongLived>>)> {
+        if self.host {
+            return Ok((Host::current()?, None));
+        }
+        let (host, registry) = super::sandbox::open()?;
+        let entry = registry
+            .find(self.sandbox.clone())
+            .map_err(|error| anyhow!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."))?;
+        Ok((host, Some(runtimes::connect(entry)?)))
+    }
+}
+
+/// A sandbox whose egress is open has no list to add to.
+pub(super) fn offer_hosts(
+    host: &Host,
+    sandbox: &dyn LongLived,
+    user: &str,
+    needed: Vec<HostEntry>,
+    is_agreed: bool,
+) -> Result<()> {
+    if sandbox.require_proxy().is_err() {
+        return Ok(());
+    }
+    hosts::offer_for(user, needed, &Target::find(host, Choice::Sandbox(sandbox.entry().name.clone()))?, is_agreed)
+}

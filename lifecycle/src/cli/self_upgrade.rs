@@ -1,0 +1,56 @@
+//! `palisade self-upgrade`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::columns::print_line;
+use crate::host::Host;
+use crate::report::{self, say};
+use crate::self_upgrade::cargo::CargoInstall;
+use crate::self_upgrade::release::Release;
+use crate::self_upgrade::{self, Installed};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// Show how it was installed and what is on offer, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// `update` once meant `vendor` in AGRO, so its flags get an answer of their own.
+    #[arg(long, aliases = ["from-remote", "ref", "force"], num_args = 0..=1, hide = true)]
+    from: Option<Vec<String>>,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    ensure!(
+        arguments.from.is_none(),
+        "this upgrades only the program; --from, --from-remote, --ref and --force belong to `palisade vendor`"
+    );
+    self_upgrade::refuse_in_sandbox()?;
+    let host = Host::current()?;
+    let installed = Installed::find(&host)?;
+    let (path, present) = (report::path(&installed.path), &installed.version);
+    let is_due = |kind: String, news: Option<String>| {
+        print_line(format!("{path} is {present}, {kind}"))?;
+        match &news {
+            None => print_line("it is up to date")?,
+            Some(news) if arguments.dry_run => print_line(format!("it would be upgraded to {news}"))?,
+            Some(_) => {}
+        }
+        anyhow::Ok(news.is_some() && !arguments.dry_run)
+    };
+    let upgraded = if let Some(cargo) = CargoInstall::of(&installed)? {
+        is_due(format!("built by cargo from {cargo}"), cargo.news()?)?.then(|| cargo.install(&installed))
+    } else {
+        let release = Release::latest(&installed, &host.state)?;
+        let news = release.version.cmp_precedence(present).is_gt().then(|| release.version.to_string());
+        let is_due = is_due(format!("a file with its releases at {}", release.address), news)?;
+        is_due.then(|| release.install(&installed).map(|()| release.version.clone()))
+    };
+    if let Some(version) = upgraded.transpose()? {
+        print_line(format!("it is now {version}"))?;
+        say("hooks and sandboxes keep their own copies; to see which are older: palisade doctor");
+    }
+    Ok(ExitCode::SUCCESS)
+}

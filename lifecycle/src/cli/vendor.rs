@@ -1,0 +1,115 @@
+//! `palisade vendor`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
+
+use super::columns::print_line;
+use crate::clone::{Extent, Origin};
+use crate::host::{self, Host};
+use crate::project;
+use crate::report::{self, say};
+use crate::settings;
+use crate::vendor::{self, Payload, Plan, Step};
+
+#[derive(Args)]
+pub(super) struct Arguments {
+    /// Copy the .palisade/ of this checkout [default: the files that this program comes with]
+    #[arg(long, value_name = "DIR", conflicts_with = "from_remote")]
+    from: Option<PathBuf>,
+    /// Copy that of a git repository; bare, shared.repo in the settings
+    #[arg(long, value_name = "URL")]
+    from_remote: Option<Option<String>>,
+    /// Its branch or tag
+    #[arg(long = "ref", value_name = "REF", requires = "from_remote", conflicts_with = "from")]
+    reference: Option<String>,
+    /// Show what would change
+    #[arg(long)]
+    dry_run: bool,
+    /// Copy although the version is the same or older
+    #[arg(long)]
+    force: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let host = Host::current()?;
+    let root = project::root_around(&host);
+    if let Some(problem) = project::unfit(root, &host) {
+        anyhow::bail!("{} {problem}; change to a project's folder", report::path(root));
+    }
+    let payload = payload(&host, root, arguments)?;
+    let print = |line: String| print_line(format!("{}{line}", if arguments.dry_run { "[dry-run] " } else { "" }));
+    if !arguments.force && !vendor::is_upgrade(root, &payload.version)? {
+        print(format!("{SHARED_FOLDER} is at {} already; to write it again, add --force", payload.version))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let plan = Plan::new(root, &payload)?;
+    if !arguments.dry_run {
+        plan.carry_out()?;
+    }
+    for (name, step) in &plan.steps {
+        let path = report::path(&Path::new(SHARED_FOLDER).join(name));
+        print(match step {
+            Step::Create => format!("create {path}"),
+            Step::Overwrite => format!("overwrite {path}"),
+            Step::Skip(why) => format!("skip {path} ({why})"),
+        })?;
+    }
+    let count = |wanted: Step| plan.steps.iter().filter(|(_, step)| *step == wanted).count();
+    let (created, overwritten) = (count(Step::Create), count(Step::Overwrite));
+    print(format!(
+        "{created} created, {overwritten} overwritten, {} skipped",
+        plan.steps.len() - created - overwritten
+    ))?;
+    if !arguments.dry_run {
+        show_how_to_name(root, &payload);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {
+    if let Some(from) = &arguments.from {
+        let given = host::resolve(&host.absolute(from, &host.directory));
+        let checkout = given.parent().filter(|_| given.ends_with(SHARED_FOLDER)).unwrap_or(&given);
+        ensure!(checkout != root, "--from names this very checkout; give another");
+        return Payload::read(checkout).with_context(|| format!("cannot vendor from {}", report::path(checkout)));
+    }
+    let address = match &arguments.from_remote {
+        None => return Payload::bundled(),
+        Some(Some(address)) => address.clone(),
+        Some(None) => named_repository(host, root)?,
+    };
+    let clone = tempfile::tempdir().context("cannot make a temporary folder")?;
+    Origin::new(&address, arguments.reference.as_deref())?.clone_into(clone.path(), Extent::Tip)?;
+    Payload::read(clone.path()).with_context(|| format!("cannot vendor from {address}"))
+}
+
+/// A shared file that is missing is no obstacle here, since this is the command that brings it.
+fn named_repository(host: &Host, root: &Path) -> Result<String> {
+    let loaded = settings::project_sources(&host.state, root).load(Settings::default());
+    if let Some(problem) = loaded.problems.iter().find(|problem| problem.file.ends_with(FILE_NAME)) {
+        anyhow::bail!("{problem}");
+    }
+    ensure!(
+        !loaded.untrusted.iter().any(|field| field == "shared.repo"),
+        "the project names a repository in shared.repo, and is not trusted; give the address: --from-remote URL"
+    );
+    let advice = "no repository is named; give one with --from-remote URL, or: palisade config set shared.repo URL";
+    loaded.settings.shared.repo.context(advice)
+}
+
+fn show_how_to_name(root: &Path, payload: &Payload) {
+    let named = Sources::only(&root.join(FILE_NAME)).load(Settings::default()).settings.shared;
+    let lines = ["rules", "hosts"].map(|folder| (folder, payload.names_in(folder)));
+    let lines: String = lines
+        .iter()
+        .filter(|(_, names)| !names.is_empty())
+        .map(|(key, names)| format!("\n  {key} = {names:?}"))
+        .collect();
+    if named.rules.is_empty() && named.hosts.is_empty() && !lines.is_empty() {
+        say(format_args!("none of this holds until the project's {FILE_NAME} names it:\n  [shared]{lines}"));
+    }
+}

@@ -1,0 +1,107 @@
+//! The generated files. Only the first holds a key; of the others, whatever is not ours stays as it is.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Job, Row, State, Task};
+use crate::host::{self, Host};
+use crate::report::{self, quoted};
+use crate::state;
+use crate::wiring::Harness;
+use crate::wiring::install::{Change, read};
+use crate::wiring::json::with_fields;
+
+const KEY_FILE: &str = ".config/palisade/langfuse.env";
+const PRIVATE: u32 = 0o600;
+
+enum Content {
+    /// The whole file. Empty text means that there is none.
+    Variables(String),
+    Fields {
+        within: Option<&'static str>,
+        fields: Vec<(&'static str, Value)>,
+    },
+    /// A line that has a shell load the keys.
+    Loader,
+}
+
+struct Generated {
+    path: PathBuf,
+    content: Content,
+    is_private: bool,
+}
+
+fn wanted(host: &Host, Job { tracing, keys, .. }: &Job) -> Vec<Generated> {
+    let variables = keys.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(tracing.variables());
+    let lines = variables.filter(|_| tracing.enabled).map(|(name, value)| format!("{name}={}\n", quoted(value)));
+    let environment = ("environment", json!(tracing.environment));
+    let claude = tracing.variables().map(|(name, value)| (name, json!(value))).into();
+    let pi = vec![environment.clone(), ("userId", json!(tracing.user_id))];
+    let codex = vec![("enabled", json!(tracing.enabled)), ("tags", json!(["codex"])), environment];
+    let files = [
+        (host.home.join(KEY_FILE), Content::Variables(lines.collect()), true),
+        (
+            Harness::ClaudeCode.folder(host).join("settings.json"),
+            Content::Fields { within: Some("env"), fields: claude },
+            false,
+        ),
+        (Harness::Pi.folder(host).join("langfuse.json"), Content::Fields { within: None, fields: pi }, false),
+        (Harness::Codex.folder(host).join("langfuse.json"), Content::Fields { within: None, fields: codex }, true),
+        (host.home.join(".zshenv"), Content::Loader, false),
+        (host.home.join(".bashrc"), Content::Loader, false),
+    ];
+    files.into_iter().map(|(path, content, is_private)| Generated { path, content, is_private }).collect()
+}
+
+/// A failure with one file does not stop the others.
+pub(super) fn review(host: &Host, job: &Job) -> Vec<Row> {
+    let matters = |file: &Generated| match file.content {
+        _ if job.tracing.enabled => true,
+        Content::Variables(_) => file.path.exists(),
+        Content::Fields { .. } => job.task != Task::Inspect && file.is_ours(),
+        Content::Loader => false,
+    };
+    let row = |file: Generated| Row::of(report::path(&file.path), file.review(job.task != Task::Inspect));
+    wanted(host, job).into_iter().filter(matters).map(row).collect()
+}
+
+impl Generated {
+    /// Whether tracing was ever set up in it.
+    fn is_ours(&self) -> bool {
+        let is_mentioned = || read(&self.path).is_ok_and(|(text, _)| text.contains("LANGFUSE_BASE_URL"));
+        if self.path.ends_with("langfuse.json") { self.path.exists() } else { is_mentioned() }
+    }
+
+    fn render(&self, present: &str) -> Result<String> {
+        let loader = format!("if [ -r ~/{KEY_FILE} ]; then set -a; . ~/{KEY_FILE}; set +a; fi");
+        match &self.content {
+            Content::Variables(text) => Ok(text.clone()),
+            Content::Fields { within, fields } => with_fields(present, *within, fields),
+            Content::Loader if present.lines().any(|line| line.trim() == loader) => Ok(present.into()),
+            Content::Loader if present.is_empty() || present.ends_with('\n') => Ok(format!("{present}{loader}\n")),
+            Content::Loader => Ok(format!("{present}\n{loader}\n")),
+        }
+    }
+
+    fn review(&self, writes: bool) -> Result<State> {
+        // Such files are often links into a folder of dotfiles.
+        let path = host::resolve(&self.path);
+        let (before, _) = read(&path)?;
+        let after = self.render(&before)?;
+        let is_exposed = self.is_private && path.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0);
+        match (after == before && !is_exposed, writes) {
+            (true, _) => Ok(if writes { State::Unchanged } else { State::Current }),
+            (false, false) => Ok(if path.exists() { State::Drifted } else { State::Missing }),
+            (false, true) if after.is_empty() => Ok(fs::remove_file(path).map(|()| State::Removed)?),
+            (false, true) if self.is_private => {
+                state::private_directory(path.with_file_name(""))?;
+                state::write(&path, after.as_bytes(), PRIVATE).map(|()| State::Wrote)
+            }
+            (false, true) => Change { path, before, after }.apply().map(|()| State::Wrote),
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Tracing to Langfuse: from the operator's settings and keys to the files that agents' plugins read.
+
+pub(crate) mod files;
+pub(crate) mod plugins;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use palisade_policies::hosts::Entry as HostEntry;
+use palisade_policies::settings::{FILE_NAME, LangfuseSettings, Settings, Sources};
+use serde::{Deserialize, Serialize};
+
+use crate::host::Host;
+use crate::http::{Client, Request, Url};
+use crate::runtimes::LongLived;
+use crate::sandboxes::{Entry, Layers, credentials};
+use crate::secrets::{Key, Store};
+use crate::settings;
+
+pub(crate) const CLOUD: &str = "https://cloud.langfuse.com";
+pub(crate) const KEYS: [&str; 2] = ["LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"];
+/// The hidden verb under `langfuse` that does a [`Job`] in a sandbox.
+pub(crate) const INSIDE_VERB: &str = "inside";
+
+/// The settings, with their defaults filled in. Each value is fit to stand between single quotes.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Tracing {
+    pub(crate) enabled: bool,
+    pub(crate) base_url: String,
+    pub(crate) environment: String,
+    pub(crate) user_id: Option<String>,
+}
+
+fn require_plain(what: &str, value: &str) -> Result<()> {
+    ensure!(!value.contains(|c: char| c == '\'' || c.is_control()), "{what} holds a quote or a control character");
+    Ok(())
+}
+
+impl Tracing {
+    pub(crate) fn of(settings: &LangfuseSettings, usual_environment: &str) -> Result<Self> {
+        let given =
+            |value: &Option<String>| value.as_deref().map(str::trim).filter(|it| !it.is_empty()).map(String::from);
+        let address: Url = given(&settings.base_url).unwrap_or(CLOUD.into()).parse().context("langfuse.baseUrl")?;
+        let tracing = Self {
+            enabled: settings.enabled == Some(true),
+            base_url: address.to_string(),
+            environment: given(&settings.environment).unwrap_or(usual_environment.into()),
+            user_id: given(&settings.user_id),
+        };
+        require_plain("langfuse.baseUrl", &tracing.base_url)?;
+        require_plain("langfuse.environment", &tracing.environment).map(|()| tracing)
+    }
+
+    pub(crate) fn address(&self) -> Result<Url> {
+        self.base_url.parse()
+    }
+
+    pub(crate) fn host_entry(&self) -> Result<HostEntry> {
+        Ok(self.address()?.origin().rsplit('/').next().unwrap_or_default().parse()?)
+    }
+
+    fn variables(&self) -> [(&'static str, &str); 2] {
+        [("LANGFUSE_BASE_URL", &self.base_url), ("LANGFUSE_TRACING_ENVIRONMENT", &self.environment)]
+    }
+
+    /// Asks from this machine, and sends no key.
+    pub(crate) fn check_health(&self) -> Result<()> {
+        let address = self.address()?.below(&["api", "public", "health"])?;
+        let reply = Client::new()?.send(&Request::new("GET", address.clone()))?;
+        ensure!(reply.is_success(), "{address} answered {}", reply.status);
+        Ok(())
+    }
+}
+
+/// A sandbox's shells get its secrets as variables. So the keys never go without their server's address, which
+/// would send them to the cloud, and not at all once tracing is turned off.
+pub(crate) fn steer(entry: &Entry, variables: &mut BTreeMap<String, String>) -> Result<()> {
+    let settings = Layers::of(entry)?.load_trusted()?.langfuse;
+    match Tracing::of(&settings, entry.name.as_str()) {
+        _ if settings.enabled.is_none() => {}
+        Ok(tracing) if tracing.enabled => {
+            variables.extend(tracing.variables().map(|(name, value)| (name.into(), value.into())));
+        }
+        _ => variables.retain(|name, _| !KEYS.contains(&name.as_str())),
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+pub(crate) enum Task {
+    Inspect,
+    Write,
+    WriteWithPlugins,
+}
+
+/// What is sent to a sandbox, on standard input.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Job {
+    task: Task,
+    tracing: Tracing,
+    keys: Vec<(String, String)>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Report {
+    pub(crate) files: Vec<Row>,
+    pub(crate) plugins: Vec<Row>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Row {
+    pub(crate) name: String,
+    pub(crate) state: State,
+    pub(crate) problem: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    Current,
+    Drifted,
+    Missing,
+    Wrote,
+    Unchanged,
+    Removed,
+    Installed,
+    Failed,
+}
+
+impl Row {
+    fn of(name: String, outcome: Result<State>) -> Self {
+        let problem = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        Self { name, state: outcome.unwrap_or(State::Failed), problem }
+    }
+}
+
+impl Job {
+    /// In the home of whoever runs this.
+    pub(crate) fn run(&self, host: &Host) -> Report {
+        let asks_agents = self.tracing.enabled && self.task != Task::Write;
+        let plugins = asks_agents.then(|| plugins::review(host, self.task == Task::WriteWithPlugins));
+        // After the plugins, whose installers edit the same settings.
+        Report { files: files::review(host, self), plugins: plugins.unwrap_or_default() }
+    }
+}
+
+/// Whose tracing it is: a sandbox's, or else the host's.
+pub(crate) struct Site {
+    pub(crate) host: Host,
+    pub(crate) sandbox: Option<Box<dyn LongLived>>,
+}
+
+impl Site {
+    fn entry(&self) -> Option<&Entry> {
+        self.sandbox.as_ref().map(|sandbox| sandbox.entry())
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.entry().map_or(self.host.state.path(), |entry| &entry.folder).to_owned()
+    }
+
+    pub(crate) fn store(&self) -> Store {
+        Store::at(&self.folder())
+    }
+
+    /// What `config set` and `secret set` need in order to reach it.
+    pub(crate) fn flag(&self) -> String {
+        self.entry().map(|entry| format!(" --sandbox {}", entry.name)).unwrap_or_default()
+    }
+
+    /// A project's file has no say in where its traces go.
+    pub(crate) fn settings(&self) -> Result<LangfuseSettings> {
+        if let Some(entry) = self.entry() {
+            return Ok(Layers::of(entry)?.load_trusted()?.langfuse);
+        }
+        let mut sources = Sources::discover(&self.host.directory);
+        sources.project = None;
+        Ok(settings::load_trusted(&sources, Settings::default())?.langfuse)
+    }
+
+    pub(crate) fn tracing(&self, settings: &LangfuseSettings) -> Result<Tracing> {
+        Tracing::of(settings, self.entry().map_or("host", |entry| entry.name.as_str()))
+    }
+
+    pub(crate) fn change(&self, edit: impl FnOnce(&mut LangfuseSettings)) -> Result<()> {
+        let _turn = self.entry().map(crate::sandboxes::take_turn).transpose()?;
+        settings::change(&self.folder().join(FILE_NAME), |settings| {
+            edit(&mut settings.langfuse);
+            Ok(())
+        })
+    }
+
+    /// The keys that go into a file. One that is bound to a host stays outside the sandbox.
+    pub(crate) fn own_keys(&self) -> Result<Vec<Key>> {
+        let bound = self.entry().map(credentials::withheld).transpose()?.unwrap_or_default();
+        KEYS.into_iter().filter(|name| !bound.iter().any(|key| key.as_str() == *name)).map(str::parse).collect()
+    }
+
+    pub(crate) fn carry_out(&self, task: Task, tracing: Tracing) -> Result<Report> {
+        let value = |key: Key| {
+            let advice = || format!("{key} is not set; to set it: palisade secret set {key}{}", self.flag());
+            let secret = self.store().get(&key)?.with_context(advice)?;
+            require_plain(key.as_str(), secret.expose()).map(|()| (key.to_string(), secret.expose().to_owned()))
+        };
+        let keys = self.own_keys()?.into_iter().filter(|_| tracing.enabled).map(value).collect::<Result<_>>()?;
+        let job = Job { task, tracing, keys };
+        let Some(sandbox) = &self.sandbox else { return Ok(job.run(&self.host)) };
+        let words = ["langfuse", INSIDE_VERB].map(String::from);
+        let (status, answer) = sandbox.errand(&self.host, &words, &serde_json::to_string(&job)?)?;
+        let name = &sandbox.entry().name;
+        let report = serde_json::from_str(&answer).ok().filter(|_| status.success());
+        report.with_context(|| {
+            format!("{name} gave no report; if its Palisade is older: palisade sandbox upgrade {name}")
+        })
+    }
+}

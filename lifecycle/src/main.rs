@@ -20,6 +20,7 @@ mod host;
 mod http;
 mod import;
 mod interrupt;
+mod kubernetes;
 mod langfuse;
 mod lines;
 #[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]

@@ -45,6 +45,8 @@ pub(super) enum Command {
     Uncovered,
     #[command(name = sandboxes::MEND_VERB, hide = true)]
     Mend { name: Name },
+    #[command(name = crate::kubernetes::inside::POD_VERB, hide = true, subcommand)]
+    Pod(super::pod::Command),
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
@@ -65,6 +67,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Prepare => inside::prepare()?,
         Command::Root { command } => return sandboxes::shell::as_root(&command).map(crate::report::exit_code),
         Command::Uncovered => checkout::list_uncovered()?,
+        Command::Pod(command) => return super::pod::run(command),
         Command::Mend { name } => sandboxes::mend_later(name)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -20,6 +20,7 @@ mod langfuse;
 mod node;
 mod own_repo;
 mod place;
+mod pod;
 mod proxy;
 mod remote;
 mod run;

@@ -15,7 +15,7 @@ use crate::plan::{self, Content};
 use crate::state;
 
 /// Each is mounted whole, so that a file that is replaced there shows at once.
-const OWN_FOLDERS: [&str; 5] =
+pub(crate) const OWN_FOLDERS: [&str; 5] =
     ["/etc/claude-code", "/etc/codex", "/etc/palisade", "/run/palisade/git", "/run/palisade/trust"];
 const EMPTY_FILE: &str = "empty";
 const EMPTY_FOLDER: &str = "empty.d";

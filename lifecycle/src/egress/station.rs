@@ -25,7 +25,7 @@ pub(crate) struct Station {
 impl Station {
     pub(crate) const ROTATE_AT: u64 = 8 * 1024 * 1024;
 
-    pub(super) fn in_folder(folder: &Path) -> Self {
+    pub(crate) fn in_folder(folder: &Path) -> Self {
         Self { lists: folder.join("lists"), log: folder.join("log") }
     }
 

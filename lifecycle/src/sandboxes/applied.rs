@@ -90,13 +90,9 @@ impl Applied {
 
     /// Notes that the proxy's lists now follow `settings`. Any other drift stays visible.
     pub(super) fn store_reloaded(&mut self, entry: &Entry, settings: &Settings) -> Result<()> {
-        let update = |sealed: &mut Digests, now: Digests, is_reloaded: fn(&str) -> bool| {
-            sealed.retain(|name, _| !is_reloaded(name));
-            sealed.extend(now.into_iter().filter(|(name, _)| is_reloaded(name)));
-        };
-        update(&mut self.seal.settings, of_settings(settings)?, Self::is_reloaded);
+        renew(&mut self.seal.settings, of_settings(settings)?, Self::is_reloaded);
         let files = self.of_files(entry)?;
-        update(&mut self.seal.files, files, |file| file.starts_with("lists/"));
+        renew(&mut self.seal.files, files, |file| file.starts_with("lists/"));
         state::write_json(&entry.generated().join(FILE), self)
     }
 
@@ -132,7 +128,13 @@ impl Applied {
     }
 }
 
-fn differences(before: &Digests, now: &Digests) -> Vec<String> {
+/// Takes from `now` only what `is_reloaded`.
+pub(crate) fn renew(sealed: &mut Digests, now: Digests, is_reloaded: fn(&str) -> bool) {
+    sealed.retain(|name, _| !is_reloaded(name));
+    sealed.extend(now.into_iter().filter(|(name, _)| is_reloaded(name)));
+}
+
+pub(crate) fn differences(before: &Digests, now: &Digests) -> Vec<String> {
     let names: BTreeSet<&String> = before.keys().chain(now.keys()).collect();
     names.into_iter().filter(|name| before.get(*name) != now.get(*name)).cloned().collect()
 }
@@ -141,7 +143,7 @@ fn digest(bytes: impl AsRef<[u8]>) -> String {
     state::digest(bytes.as_ref())[..16].into()
 }
 
-pub(super) fn of_settings(settings: &Settings) -> Result<Digests> {
+pub(crate) fn of_settings(settings: &Settings) -> Result<Digests> {
     // No start acts on these tables themselves.
     let is_started_with = |field: &str| !["langfuse.", "workspace.", "shared."].iter().any(|it| field.starts_with(it));
     let fields = settings::fields(settings)?.into_iter().filter(|(field, _)| is_started_with(field));

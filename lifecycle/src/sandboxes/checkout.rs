@@ -33,7 +33,7 @@ fn records(host: &Host, entry: &Entry, root: &Path) -> Result<PathBuf> {
 }
 
 /// What the sandbox sees of the host. Nothing of it may be running: it could swap a path between our look and the engine's.
-pub(super) fn share(
+pub(crate) fn share(
     host: &Host,
     entry: &Entry,
     root: Option<&Path>,

@@ -26,6 +26,11 @@ impl<'a> Holder<'a> {
         Self { station: entry.station(), records: entry.folder.clone(), entry: Some(entry), state }
     }
 
+    /// With the entry's secrets, and nothing stored but in `scratch`.
+    pub(crate) fn rehearsal(entry: &'a Entry, state: &'a StateHome, scratch: &Path) -> Self {
+        Self { station: entry.station(), records: scratch.to_owned(), entry: Some(entry), state }
+    }
+
     /// That of `compose overlay` in the project with these `records`.
     pub(crate) fn overlay(records: &Path, state: &'a StateHome) -> Self {
         Self { station: Runs::of(records).overlay(), records: records.to_owned(), entry: None, state }
@@ -36,7 +41,7 @@ impl<'a> Holder<'a> {
     }
 
     /// `writable` is what the container may write on the host.
-    pub(super) fn resolve(&self, access: &AccessSettings, writable: &[PathBuf]) -> Result<Option<Credentials>> {
+    pub(crate) fn resolve(&self, access: &AccessSettings, writable: &[PathBuf]) -> Result<Option<Credentials>> {
         let set_flags = self.entry.filter(|entry| entry.exists()).map(|entry| format!(" --sandbox {}", entry.name));
         let ingredients = Ingredients {
             access,

@@ -21,7 +21,7 @@ impl Layers {
     }
 
     /// With `file` in the place of the entry's own.
-    pub(super) fn with(entry: &Entry, file: &Path) -> Result<Self> {
+    pub(crate) fn with(entry: &Entry, file: &Path) -> Result<Self> {
         let own = settings::load(Sources::only(file), Settings::default())?;
         let checkout = own.checkout.and_then(|checkout| entry.locate(&checkout));
         let mut sources = Sources::discover(checkout.as_deref().unwrap_or(&entry.folder));

@@ -2,7 +2,7 @@
 
 mod applied;
 mod apply;
-mod blueprint;
+pub(crate) mod blueprint;
 pub(crate) mod checkout;
 pub(crate) mod credentials;
 mod devcontainer;
@@ -26,7 +26,7 @@ use std::{fmt, fs};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-pub(crate) use self::applied::Applied;
+pub(crate) use self::applied::{Applied, differences, of_settings, renew};
 pub(crate) use self::apply::{Change, Started, apply, apply_to_existing};
 pub(crate) use self::journal::{MEND_VERB, mend_abandoned, mend_later, take_turn};
 pub(crate) use self::layers::Layers;
@@ -59,6 +59,14 @@ impl Status {
             Some("paused" | "removing" | "exited" | "stopped" | "stopping") => Self::Stopped,
             Some(_) => Self::Failed,
         }
+    }
+
+    pub(crate) fn require_ready(self, name: &Name) -> Result<()> {
+        anyhow::ensure!(
+            self == Self::Ready,
+            "{name} is {self}, so there is nothing to probe; start it: palisade start {name}"
+        );
+        Ok(())
     }
 }
 

@@ -11,7 +11,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{Applied, Change, Sandbox, Status, apply_to_existing, checkout, credentials, take_turn};
+use super::{Applied, Change, Entry, Sandbox, Status, apply_to_existing, checkout, credentials, take_turn};
 use crate::containers::root::{self, ROOT_VERB};
 use crate::containers::{BEST_SHELL, nameless_file, ssh};
 use crate::host::{Host, SANDBOX_VARIABLE};
@@ -19,7 +19,7 @@ use crate::plan::managed::PROGRAM;
 use crate::report::say;
 use crate::secrets::{Store, is_reserved};
 
-type Variables = BTreeMap<String, String>;
+pub(crate) type Variables = BTreeMap<String, String>;
 
 /// `command`, or else the best shell there is.
 pub(crate) fn or_best_shell(command: &[OsString]) -> Vec<OsString> {
@@ -56,7 +56,7 @@ impl Sandbox {
         } else {
             let mut exec = self.engine.command()?;
             exec.args(["exec", "--interactive"]);
-            (exec, self.users_variables(&applied, host)?)
+            (exec, users_variables(&self.entry, &applied.passed_variables, host)?)
         };
         let file = inheritable(&variables)?;
         run.arg(format!("--env-file=/dev/fd/{}", file.as_raw_fd()));
@@ -79,32 +79,6 @@ impl Sandbox {
         checkout::audit(host, &self.entry, &applied).map(|()| status)
     }
 
-    /// The sandbox's own secrets that are not bound to a host, those that `access.env` names, and the registries of
-    /// presets allowed since its start.
-    fn users_variables(&self, applied: &Applied, host: &Host) -> Result<Variables> {
-        let read = |folder| {
-            let secrets = Store::at(folder).read()?.secrets.into_iter();
-            anyhow::Ok(Variables::from_iter(secrets.map(|(key, value)| (key.to_string(), value.expose().into()))))
-        };
-        let (mut variables, operators) = (read(&self.entry.folder)?, read(host.state.path())?);
-        variables.remove(ssh::PASSWORD_SECRET);
-        for (name, _) in variables.extract_if(.., |name, _| is_reserved(name)) {
-            say(format_args!("the secret {name} is left out, since the sandbox needs that variable as it is"));
-        }
-        let withheld = credentials::withheld(&self.entry)?;
-        let is_withheld = |name: &str| withheld.iter().any(|key| key.as_str() == name);
-        variables.retain(|name, _| !is_withheld(name));
-        for name in applied.passed_variables.iter().filter(|name| !is_withheld(name)) {
-            let exported = host.variable(name).and_then(|value| value.to_str()).map(String::from);
-            match variables.remove(name).or(exported).or(operators.get(name).cloned()) {
-                Some(value) => drop(variables.insert(name.clone(), value)),
-                None => say(format_args!("access.env: {name} is neither exported nor a stored secret")),
-            }
-        }
-        crate::langfuse::steer(&self.entry, &mut variables)?;
-        Ok(self.entry.station().variables()?.into_iter().chain(variables).collect())
-    }
-
     /// Nothing that leads to what the sandbox's user can write.
     fn roots_variables(&self, applied: &Applied) -> Result<Variables> {
         let fixed = [
@@ -121,6 +95,32 @@ impl Sandbox {
         }
         Ok(variables)
     }
+}
+
+/// The sandbox's own secrets that are not bound to a host, those that `access.env` names, and the registries of
+/// presets allowed since its start.
+pub(crate) fn users_variables(entry: &Entry, passed: &[String], host: &Host) -> Result<Variables> {
+    let read = |folder| {
+        let secrets = Store::at(folder).read()?.secrets.into_iter();
+        anyhow::Ok(Variables::from_iter(secrets.map(|(key, value)| (key.to_string(), value.expose().into()))))
+    };
+    let (mut variables, operators) = (read(&entry.folder)?, read(host.state.path())?);
+    variables.remove(ssh::PASSWORD_SECRET);
+    for (name, _) in variables.extract_if(.., |name, _| is_reserved(name)) {
+        say(format_args!("the secret {name} is left out, since the sandbox needs that variable as it is"));
+    }
+    let withheld = credentials::withheld(entry)?;
+    let is_withheld = |name: &str| withheld.iter().any(|key| key.as_str() == name);
+    variables.retain(|name, _| !is_withheld(name));
+    for name in passed.iter().filter(|name| !is_withheld(name)) {
+        let exported = host.variable(name).and_then(|value| value.to_str()).map(String::from);
+        match variables.remove(name).or(exported).or(operators.get(name).cloned()) {
+            Some(value) => drop(variables.insert(name.clone(), value)),
+            None => say(format_args!("access.env: {name} is neither exported nor a stored secret")),
+        }
+    }
+    crate::langfuse::steer(entry, &mut variables)?;
+    Ok(entry.station().variables()?.into_iter().chain(variables).collect())
 }
 
 /// An `--env-file` that the engine's client inherits. So no value is in an argument, in its environment or on disk.

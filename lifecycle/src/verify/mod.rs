@@ -40,6 +40,12 @@ impl Check {
         let detail = outcome.err().map(|error| format!("{error:#}"));
         Self { id: id.into(), layer: layer.into(), claim: claim.into(), holds: detail.is_none(), detail }
     }
+
+    /// `changes` has a line for each kind of thing that is no longer as it was started.
+    pub(crate) fn drift(changes: &[String]) -> Self {
+        let steady = if changes.is_empty() { Ok(()) } else { Err(anyhow::anyhow!("{}", changes.join("; "))) };
+        Self::of("drift", "sandbox", "it is as its settings say", steady)
+    }
 }
 
 pub(crate) fn native() -> Result<Vec<Check>> {

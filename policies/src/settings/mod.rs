@@ -2,6 +2,7 @@
 
 mod access;
 mod file;
+mod kubernetes;
 mod sandbox;
 mod shared;
 mod sources;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::access::{AccessSettings, EgressMode};
 pub use self::file::Problem;
+pub use self::kubernetes::{KubernetesSettings, Label};
 pub use self::sandbox::{
     Cpus, GitSettings, ImageMode, ImageSettings, LangfuseSettings, LimitSettings, Memory, PullPolicy, StorageSettings,
     WorkspaceSettings,
@@ -75,6 +77,9 @@ pub struct Settings {
     /// What a container may use.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: LimitSettings,
+    /// Where in a cluster it runs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kubernetes: KubernetesSettings,
     /// Where agents send their traces.
     #[serde(skip_serializing_if = "is_default")]
     pub langfuse: LangfuseSettings,
@@ -110,6 +115,8 @@ pub enum Runtime {
     Docker,
     /// Podman, driven by Compose.
     Podman,
+    /// Pods in a cluster.
+    Kubernetes,
 }
 
 impl Layer for Settings {
@@ -124,6 +131,7 @@ impl Layer for Settings {
         self.git.overlay(later.git);
         self.storage.overlay(later.storage);
         self.limits.overlay(later.limits);
+        self.kubernetes.overlay(later.kubernetes);
         self.langfuse.overlay(later.langfuse);
         self.workspace.overlay(later.workspace);
         self.shared.overlay(later.shared);
@@ -146,6 +154,7 @@ impl Layer for Settings {
             git,
             storage,
             limits,
+            kubernetes,
             langfuse,
             workspace,
             shared,
@@ -166,6 +175,7 @@ impl Layer for Settings {
         left_out.extend(self.git.tighten(git));
         left_out.extend(self.storage.tighten(storage));
         left_out.extend(self.limits.tighten(limits));
+        left_out.extend(self.kubernetes.tighten(kubernetes));
         left_out.extend(self.langfuse.tighten(langfuse));
         left_out.extend(self.workspace.tighten(workspace));
         left_out.extend(self.shared.tighten(shared));
@@ -212,6 +222,7 @@ struct GuardView {
     git: IgnoredAny,
     storage: IgnoredAny,
     limits: IgnoredAny,
+    kubernetes: IgnoredAny,
     langfuse: IgnoredAny,
     workspace: IgnoredAny,
     shared: SharedSettings,

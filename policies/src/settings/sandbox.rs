@@ -32,6 +32,7 @@ macro_rules! table {
         }
     };
 }
+pub(super) use table;
 
 table! {
     /// The `[image]` table.

@@ -6,23 +6,34 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{ArgAction, Args};
-use palisade_policies::settings::{Cpus, EgressMode, ImageMode, ImageSettings, Layer, Memory, Settings};
+use clap::{ArgAction, Args, ValueEnum};
+use palisade_policies::settings::{Cpus, EgressMode, ImageMode, ImageSettings, Layer, Memory, Runtime, Settings};
 use palisade_policies::text;
 
-use super::wizard;
+use super::{kubernetes, wizard};
 use crate::cli::access::{AccessArguments, parse_port};
 use crate::containers::image::{self, Freshness};
 use crate::containers::{Engine, Kind, USER_NAME, ssh};
 use crate::host::{self, Host};
+use crate::plan::egress::Egress;
 use crate::sandboxes::{self, Change, Entry, Layers, Name, Registry, Started, Turn, checkout};
 use crate::{report, runtimes};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Choice {
+    /// Docker, with Compose
+    Docker,
+    /// Podman, rootless or not, with Docker Compose
+    Podman,
+    /// Pods in a cluster, through kubectl
+    Kubernetes,
+}
 
 #[derive(Args)]
 pub(crate) struct Install {
     /// What the sandbox is made with
     #[arg(value_enum)]
-    runtime: Kind,
+    runtime: Choice,
     /// What to call it; an existing name applies the changes to that one [default: the checkout's sandbox, else the first unused sbx-N]
     #[arg(long)]
     name: Option<Name>,
@@ -64,7 +75,7 @@ pub(crate) struct Install {
     /// Apply this Compose file over the generated one
     #[arg(long, value_name = "FILE", help_heading = "Container")]
     compose_override: Vec<PathBuf>,
-    /// Accept a loosening that the audit of those files has named
+    /// Accept a loosening that an audit has named
     #[arg(long, value_name = "NAME", help_heading = "Container")]
     acknowledge: Vec<String>,
 
@@ -85,6 +96,8 @@ pub(crate) struct Install {
     docker_socket: Option<bool>,
     #[command(flatten, next_help_heading = "Access")]
     access: AccessArguments,
+    #[command(flatten, next_help_heading = "Kubernetes")]
+    kubernetes: kubernetes::Flags,
 }
 
 fn egress_modes() -> impl TypedValueParser<Value = EgressMode> {
@@ -102,13 +115,17 @@ pub(crate) struct Upgrade {
     /// A static Linux build of palisade for the containers [default: this program]
     #[arg(long, value_name = "PATH")]
     linux_binary: Option<PathBuf>,
+    /// On Kubernetes, take guard and proxy from this image
+    #[arg(long, value_name = "REF", conflicts_with = "linux_binary")]
+    proxy_image: Option<String>,
 }
 
 impl Install {
-    fn into_settings(self, host: &Host) -> Result<Settings> {
+    fn into_settings(self, host: &Host, runtime: Runtime) -> Result<Settings> {
         let from_here = |path: &PathBuf| host::resolve(&host.absolute(path, &host.directory));
         let mut flags = Settings::default();
-        flags.runtime = Some(self.runtime.runtime());
+        flags.runtime = Some(runtime);
+        flags.kubernetes = self.kubernetes.into_settings();
         flags.checkout = self.checkout.as_ref().map(from_here);
         flags.storage.home_path = self.home_mount.as_ref().map(from_here);
         flags.image.mode =
@@ -133,10 +150,30 @@ impl Install {
 
 pub(super) fn install(arguments: Install) -> Result<()> {
     let (host, registry) = super::open()?;
-    let engine = Engine::connect(arguments.runtime)?;
     if arguments.yes {
         report::never_ask();
     }
+    match arguments.runtime {
+        Choice::Docker => on_engine(&host, &registry, Kind::Docker, arguments),
+        Choice::Podman => on_engine(&host, &registry, Kind::Podman, arguments),
+        Choice::Kubernetes => {
+            ensure!(
+                arguments.linux_binary.is_none(),
+                "a cluster takes the program from --proxy-image, not --linux-binary"
+            );
+            let (name, version, force) = (arguments.name.clone(), arguments.version.clone(), arguments.force);
+            let (dry_run, flags) = (arguments.kubernetes.dry_run, arguments.into_settings(&host, Runtime::Kubernetes)?);
+            kubernetes::install(&host, &registry, kubernetes::Request { name, flags, version, force, dry_run })
+        }
+    }
+}
+
+fn on_engine(host: &Host, registry: &Registry, kind: Kind, arguments: Install) -> Result<()> {
+    ensure!(
+        arguments.kubernetes == kubernetes::Flags::default(),
+        "the flags under \"Kubernetes\" in --help, --dry-run too, are not for {kind}"
+    );
+    let engine = Engine::connect(kind)?;
     ensure!(
         arguments.yes || report::can_ask(),
         "there is no terminal for the questions; to keep every default, add --yes"
@@ -145,32 +182,63 @@ pub(super) fn install(arguments: Install) -> Result<()> {
         (!arguments.yes, arguments.force, arguments.version.clone(), arguments.name.clone());
     let freshness = if arguments.no_build { Freshness::Unbuilt } else { Freshness::AsConfigured };
     let binary = Some(arguments.linux_binary.clone().map_or_else(std::env::current_exe, Ok)?);
-    let mut flags = arguments.into_settings(&host)?;
+    let mut flags = arguments.into_settings(host, kind.runtime())?;
 
-    let (entry, turn) = choose_entry(&registry, name, flags.checkout.as_deref(), engine, asks)?;
-    let present = Layers::of(&entry)?.load_trusted()?;
-    flags.name = Some(entry.name.to_string());
-    if !entry.exists() && present.timezone.is_none() {
-        flags.timezone = Some(wizard::own_timezone(&host));
-    }
+    let (entry, turn) = choose_entry(registry, name, flags.checkout.as_deref(), engine, asks)?;
+    require_same_runtime(&entry, &kind.to_string())?;
+    let present = finish_flags(host, &entry, &mut flags)?;
     if asks {
-        wizard::ask(&host, &present, &mut flags)?;
+        wizard::ask(host, &present, &mut flags)?;
     }
-    let mut wanted = present.clone();
-    wanted.overlay(flags.clone());
-    if wanted.access.ssh == Some(true) && wanted.access.ssh_authorized_keys.is_none() {
-        flags.access.ssh_authorized_keys = ssh::own_keys(&host.home);
+    let access = &mut flags.access;
+    if access.ssh.or(present.access.ssh) == Some(true) && present.access.ssh_authorized_keys.is_none() {
+        access.ssh_authorized_keys = access.ssh_authorized_keys.take().or_else(|| ssh::own_keys(&host.home));
     }
-    if let Some(version) = version {
-        flags.image.reference = Some(at_version(&wanted.image, &version)?);
-    }
-    sandboxes::require_same_home(&entry, &present, &wanted, force)?;
+    settle(&entry, &present, &mut flags, version, force)?;
     let edit = |settings: &mut Settings| {
         settings.overlay(flags.clone());
         Ok(())
     };
-    let started = sandboxes::apply(&entry, &host, Change { edit: &edit, binary, freshness, restarts: false }, &turn)?;
+    let started = sandboxes::apply(&entry, host, Change { edit: &edit, binary, freshness, restarts: false }, &turn)?;
     summarize(&entry, &started)
+}
+
+/// An entry that has never been started may still change engines, which is for `apply` to judge.
+pub(super) fn require_same_runtime(entry: &Entry, wanted: &str) -> Result<()> {
+    let Some(present) = entry.exists().then(|| runtimes::of(entry.clone())).transpose()? else { return Ok(()) };
+    let (present, is_engine) = (present.runtime(), |runtime: &str| Kind::from_str(runtime, false).is_ok());
+    ensure!(
+        present == wanted || (is_engine(&present) && is_engine(wanted)),
+        "{} runs on {present}, which also holds its home; choose another name with --name",
+        entry.name
+    );
+    Ok(())
+}
+
+/// Adds what no flag gives. Returns the settings that hold without the flags.
+pub(super) fn finish_flags(host: &Host, entry: &Entry, flags: &mut Settings) -> Result<Settings> {
+    let present = Layers::of(entry)?.load_trusted()?;
+    flags.name = Some(entry.name.to_string());
+    if !entry.exists() && present.timezone.is_none() {
+        flags.timezone = Some(wizard::own_timezone(host));
+    }
+    Ok(present)
+}
+
+/// Applies `--version`, and refuses to move a home without `--force`.
+pub(super) fn settle(
+    entry: &Entry,
+    present: &Settings,
+    flags: &mut Settings,
+    version: Option<String>,
+    force: bool,
+) -> Result<()> {
+    let mut wanted = present.clone();
+    wanted.overlay(flags.clone());
+    if let Some(version) = version {
+        flags.image.reference = Some(at_version(&wanted.image, &version)?);
+    }
+    sandboxes::require_same_home(entry, present, &wanted, force)
 }
 
 fn choose_entry(
@@ -218,13 +286,18 @@ pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
     let reference = arguments.version.map(|version| at_version(&present.image, &version)).transpose()?;
     let edit = |settings: &mut Settings| {
         settings.image.reference = reference.clone().or(settings.image.reference.take());
+        settings.kubernetes.proxy_image = arguments.proxy_image.clone().or(settings.kubernetes.proxy_image.take());
         Ok(())
     };
-    let image = runtimes::connect(entry.clone())?.upgrade(&host, &edit, arguments.linux_binary, &turn)?;
+    let sandbox = runtimes::connect(entry.clone())?;
+    let takes_image = sandbox.runtime() == crate::kubernetes::RUNTIME;
+    ensure!(takes_image || arguments.proxy_image.is_none(), "--proxy-image is for Kubernetes; use --linux-binary");
+    let image = sandbox.upgrade(&host, &edit, arguments.linux_binary, &turn)?;
     Ok(writeln!(io::stdout(), "{} is ready, on {image}", entry.name)?)
 }
 
-fn summarize(entry: &Entry, Started { applied, egress }: &Started) -> Result<()> {
+/// `egress` is `None` where it is open.
+pub(super) fn announce_reach(entry: &Entry, egress: Option<&Egress>) -> Result<()> {
     let (name, mut output) = (&entry.name, io::stdout().lock());
     let words = |entries: Vec<String>| if entries.is_empty() { "nothing".into() } else { entries.join(" ") };
     match egress {
@@ -244,6 +317,12 @@ fn summarize(entry: &Entry, Started { applied, egress }: &Started) -> Result<()>
             }
         }
     }
+    Ok(())
+}
+
+fn summarize(entry: &Entry, Started { applied, egress }: &Started) -> Result<()> {
+    announce_reach(entry, egress.as_ref())?;
+    let (name, mut output) = (&entry.name, io::stdout().lock());
     match &applied.checkout {
         Some(checkout) => writeln!(output, "{} is live at {}", report::path(&checkout.root), checkout::WORKSPACE)?,
         None => writeln!(output, "It has no checkout: clone your code inside, or add --name {name} --checkout DIR")?,

@@ -1,6 +1,7 @@
 //! `palisade sandbox`
 
 mod install;
+mod kubernetes;
 mod wizard;
 
 use std::io::{self, Write};

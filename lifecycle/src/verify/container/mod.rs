@@ -1,9 +1,11 @@
 //! Probes a long-lived sandbox as it runs, because engines ignore options that they do not know.
 
 mod canary;
+pub(crate) mod cluster;
 mod probes;
 
 use std::io;
+use std::process::Command;
 use std::thread;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,7 +18,7 @@ use crate::containers::compose::services::{NO_RESOLVER, OUTER, SANDBOX};
 use crate::containers::{Kind, nameless_file, output_from_sandbox};
 use crate::host::Host;
 use crate::plan::managed::PROGRAM;
-use crate::sandboxes::{Applied, Sandbox, Status, checkout, take_turn};
+use crate::sandboxes::{Applied, Sandbox, checkout, take_turn};
 
 pub(crate) const PROBE_VERB: &str = "__probe-container";
 /// Marks the probe's request in the access log.
@@ -26,11 +28,7 @@ pub(crate) const CANARY_VERB: &str = "__canary";
 pub(crate) fn run(host: &Host, sandbox: &Sandbox) -> Result<Vec<Check>> {
     // The turn is not kept, or a sandbox that holds up the probes would hold up `stop` too.
     drop(take_turn(&sandbox.entry)?);
-    let (status, name) = (sandbox.status(), &sandbox.entry.name);
-    ensure!(
-        status == Status::Ready,
-        "{name} is {status}, so there is nothing to probe; start it: palisade start {name}"
-    );
+    sandbox.status().require_ready(&sandbox.entry.name)?;
     let (applied, services) = (sandbox.applied()?, sandbox.services()?);
     let container = &services.iter().find(|(service, _)| service == SANDBOX).context("its container is gone")?.1;
 
@@ -44,16 +42,11 @@ pub(crate) fn run(host: &Host, sandbox: &Sandbox) -> Result<Vec<Check>> {
         outside: place(2),
         proxy: applied.proxy.clone(),
         forwards_names: applied.engine == Kind::Docker && !resolvers.eq([NO_RESOLVER].iter()),
+        cluster: None,
     };
     let mut exec = sandbox.engine.command()?;
-    exec.args(["exec", "--interactive", &applied.container, PROGRAM, PROBE_VERB]);
-    let answer = output_from_sandbox(exec.stdin(nameless_file(&serde_json::to_vec(&targets)?)?))
-        .context("the probes did not run")?;
-    let mut checks: Vec<Check> = serde_json::from_str(&answer).context("the probes' answer cannot be read")?;
-    ensure!(
-        checks.iter().map(|check| &check.id).eq(probes::chosen(&targets).map(|probe| probe.0)),
-        "the probes' answer is incomplete; if this program is newer than the sandbox: palisade sandbox upgrade {name}"
-    );
+    exec.args(["exec", "--interactive", &applied.container]);
+    let mut checks = probe_through(exec, &targets)?;
     drop(canaries);
 
     if let Some(check) = checks.iter_mut().find(|check| check.id == probes::OTHER_SANDBOXES && check.holds) {
@@ -69,9 +62,19 @@ pub(crate) fn run(host: &Host, sandbox: &Sandbox) -> Result<Vec<Check>> {
             covered,
         ));
     }
-    let steady =
-        applied.drift(sandbox).and_then(|drift| if drift.is_empty() { Ok(()) } else { bail!("{}", drift.join("; ")) });
-    checks.push(Check::of("drift", "sandbox", "it is as its settings say", steady));
+    checks.push(Check::drift(&applied.drift(sandbox).unwrap_or_else(|error| vec![format!("{error:#}")])));
+    Ok(checks)
+}
+
+/// `exec` runs what follows it in the sandbox.
+fn probe_through(mut exec: Command, targets: &Targets) -> Result<Vec<Check>> {
+    exec.args([PROGRAM, PROBE_VERB]).stdin(nameless_file(&serde_json::to_vec(targets)?)?);
+    let answer = output_from_sandbox(&mut exec).context("the probes did not run")?;
+    let checks: Vec<Check> = serde_json::from_str(&answer).context("the probes' answer cannot be read")?;
+    ensure!(
+        checks.iter().map(|check| &check.id).eq(probes::chosen(targets).map(|probe| probe.0)),
+        "the probes' answer is incomplete; if this program is newer than the sandbox's: palisade sandbox upgrade"
+    );
     Ok(checks)
 }
 

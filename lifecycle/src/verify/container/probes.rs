@@ -22,7 +22,8 @@ use crate::verify::probes::{hook_is_live, unprivileged, unwritable};
 use crate::wiring::Harness;
 
 pub(super) const OTHER_SANDBOXES: &str = "other-sandboxes";
-/// A canary is on this very machine, so what has not answered by then is cut off.
+pub(super) const NETWORK_POLICY: &str = "network-policy";
+/// A canary is close by, so what has not answered by then is cut off.
 const PATIENCE: Duration = Duration::from_millis(1500);
 
 #[derive(Deserialize, Serialize)]
@@ -34,21 +35,51 @@ pub(super) struct Targets {
     pub(super) proxy: Option<Address>,
     /// Whether the engine's resolver has been given anywhere to send a name.
     pub(super) forwards_names: bool,
+    pub(super) cluster: Option<InCluster>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct InCluster {
+    /// The proxy's admin listener.
+    pub(super) admin: SocketAddr,
+    /// Under a runtime class, the filters that count may be outside the kernel that the sandbox sees.
+    pub(super) has_own_kernel: bool,
 }
 
 type Probe = fn(&Targets) -> Result<()>;
+/// Id, layer, claim and probe.
+type Claim = (&'static str, &'static str, &'static str, Probe);
 
-/// Id, layer, claim and probe. These are claims of an allowlist only.
-const EGRESS: [(&str, &str, &str, Probe); 5] = [
+/// These are claims of an allowlist only.
+const EGRESS: [Claim; 5] = [
     ("route", "sandbox", "there is no route out but the proxy", no_route),
-    ("dns", "sandbox", "outside names are not resolved", no_names),
+    NO_NAMES,
     ("host-services", "sandbox", "the host's services are unreachable", |it| unreachable(&it.host)),
     (OTHER_SANDBOXES, "sandbox", "other containers are unreachable", |it| unreachable(&it.neighbour)),
-    ("unlisted-host", "proxy", "a host that is not listed gets 403", refused_by_the_list),
+    UNLISTED_HOST,
 ];
 
-const ALWAYS: [(&str, &str, &str, Probe); 5] = [
-    ("privileges", "sandbox", "not root, no capabilities, no new privileges, seccomp on", |_| powerless()),
+const NO_NAMES: Claim = ("dns", "sandbox", "outside names are not resolved", no_names);
+const UNLISTED_HOST: Claim = ("unlisted-host", "proxy", "a host that is not listed gets 403", refused_by_the_list);
+
+const CLUSTER: [Claim; 5] = [
+    (NETWORK_POLICY, "sandbox", "its NetworkPolicy is enforced: other pods are unreachable", |it| {
+        unreachable(&it.neighbour)
+    }),
+    NO_NAMES,
+    ("proxy-admin", "sandbox", "the proxy's admin port is unreachable", |it| {
+        let admin = it.cluster.as_ref().context("there is no cluster")?.admin;
+        TcpStream::connect_timeout(&admin, PATIENCE).map_or(Ok(()), |_| bail!("connected to {admin}"))
+    }),
+    ("service-account", "sandbox", "no token of the cluster or its cloud is mounted", |_| {
+        let mounted = ["/var/run/secrets", "/run/secrets/kubernetes.io"].into_iter().find(|it| Path::new(it).exists());
+        mounted.map_or(Ok(()), |folder| bail!("it has {folder}"))
+    }),
+    UNLISTED_HOST,
+];
+
+const ALWAYS: [Claim; 5] = [
+    ("privileges", "sandbox", "not root, no capabilities, no new privileges, seccomp on", powerless),
     ("engine-socket", "sandbox", "no socket of the host is mounted", |_| no_socket_is_mounted()),
     ("claude-hook", "guard", "Claude Code's hook denies a destructive command", |_| {
         hook_is_live(Harness::ClaudeCode, Path::new("/etc/claude-code/managed-settings.json"))
@@ -62,8 +93,9 @@ const ALWAYS: [(&str, &str, &str, Probe); 5] = [
     }),
 ];
 
-pub(super) fn chosen(targets: &Targets) -> impl Iterator<Item = &(&'static str, &'static str, &'static str, Probe)> {
-    EGRESS.iter().filter(|_| targets.proxy.is_some()).chain(&ALWAYS)
+pub(super) fn chosen(targets: &Targets) -> impl Iterator<Item = &Claim> {
+    let egress = if targets.cluster.is_some() { &CLUSTER } else { &EGRESS };
+    egress.iter().filter(|_| targets.proxy.is_some()).chain(&ALWAYS)
 }
 
 pub(super) fn run(targets: &Targets) -> Vec<Check> {
@@ -172,11 +204,11 @@ fn refused_by_the_list(targets: &Targets) -> Result<()> {
     Ok(())
 }
 
-fn powerless() -> Result<()> {
+fn powerless(targets: &Targets) -> Result<()> {
     ensure!(!nix::unistd::geteuid().is_root(), "it runs as root");
     let status = fs::read_to_string("/proc/self/status")?;
     ensure!(status.lines().any(|line| line == "CapBnd:\t0000000000000000"), "it has capabilities to gain");
-    unprivileged()
+    if targets.cluster.as_ref().is_some_and(|cluster| cluster.has_own_kernel) { Ok(()) } else { unprivileged() }
 }
 
 /// Sockets are looked at, and never connected to.

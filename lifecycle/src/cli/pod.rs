@@ -1,0 +1,50 @@
+//! The hidden verbs of a pod. A palisade on the operator's machine calls those of an image, so they keep their shape.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::kubernetes::inside;
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    Furnish,
+    Init {
+        address_variable: String,
+    },
+    Proxy {
+        #[arg(last = true)]
+        options: Vec<OsString>,
+    },
+    Stash {
+        name: String,
+    },
+    Enter {
+        #[arg(long)]
+        stash: Option<String>,
+        #[arg(long)]
+        variable: Vec<String>,
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
+    Await,
+    Connects {
+        address: SocketAddr,
+    },
+}
+
+pub(super) fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Furnish => inside::furnish()?,
+        Command::Init { address_variable } => inside::init(&address_variable)?,
+        Command::Proxy { options } => return super::run_words(inside::serve_words(options)),
+        Command::Stash { name } => inside::stash(&name)?,
+        Command::Enter { stash, variable, command } => inside::enter(stash.as_deref(), &variable, &command)?,
+        Command::Await => inside::await_supplies()?,
+        Command::Connects { address } => inside::connects(address)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,86 @@
+//! `palisade sandbox install kubernetes`
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::Args;
+use palisade_policies::settings::{KubernetesSettings, Label, Layer, Memory, Settings};
+
+use super::install::{announce_reach, finish_flags, require_same_runtime, settle};
+use crate::host::Host;
+use crate::kubernetes;
+use crate::sandboxes::{self, Layers, Name, Registry};
+
+#[derive(Args, Default, PartialEq)]
+pub(super) struct Flags {
+    /// The image of `palisade proxy image`, where the cluster can pull it
+    #[arg(long, value_name = "REF")]
+    proxy_image: Option<String>,
+    /// The context in your kubeconfig [default: the current one]
+    #[arg(long)]
+    context: Option<String>,
+    /// It is made if it does not exist [default: the context's]
+    #[arg(long)]
+    namespace: Option<Label>,
+    /// Run the sandbox under this RuntimeClass, such as gVisor's or Kata's
+    #[arg(long, value_name = "NAME")]
+    runtime_class: Option<String>,
+    /// The StorageClass of its home [default: the cluster's]
+    #[arg(long, value_name = "NAME")]
+    storage_class: Option<String>,
+    /// The size of its home [default: 10G]
+    #[arg(long, value_name = "SIZE")]
+    home_size: Option<Memory>,
+    /// Let this namespace read the proxy's metrics
+    #[arg(long, value_name = "NAMESPACE")]
+    metrics_namespace: Option<Label>,
+    /// Print the manifests, without secret values, and ask no cluster
+    #[arg(long)]
+    pub(super) dry_run: bool,
+}
+
+impl Flags {
+    pub(super) fn into_settings(self) -> KubernetesSettings {
+        let mut own = KubernetesSettings::default();
+        (own.proxy_image, own.context, own.namespace) = (self.proxy_image, self.context, self.namespace);
+        (own.runtime_class, own.storage_class) = (self.runtime_class, self.storage_class);
+        (own.home_size, own.metrics_namespace) = (self.home_size, self.metrics_namespace);
+        own
+    }
+}
+
+pub(super) struct Request {
+    pub(super) name: Option<Name>,
+    pub(super) flags: Settings,
+    pub(super) version: Option<String>,
+    pub(super) force: bool,
+    pub(super) dry_run: bool,
+}
+
+/// It asks nothing: no question of the other runtimes has an answer here.
+pub(super) fn install(host: &Host, registry: &Registry, request: Request) -> Result<()> {
+    let Request { name, mut flags, version, force, dry_run } = request;
+    let (entry, turn) = match name.map(|name| registry.entry(name)) {
+        Some(entry) => sandboxes::take_turn(&entry).map(|turn| (entry, turn))?,
+        None if dry_run => registry.unused(|_| false)?,
+        None => {
+            let mut chosen = Layers::of(&registry.unused(|_| false)?.0)?.load_trusted()?;
+            chosen.overlay(flags.clone());
+            let taken = kubernetes::names_in_use(&chosen.kubernetes)?;
+            registry.unused(|name| taken.contains(name))?
+        }
+    };
+    require_same_runtime(&entry, kubernetes::RUNTIME)?;
+    let present = finish_flags(host, &entry, &mut flags)?;
+    settle(&entry, &present, &mut flags, version, force)?;
+    let edit = |settings: &mut Settings| {
+        settings.overlay(flags.clone());
+        Ok(())
+    };
+    if dry_run {
+        return Ok(write!(io::stdout(), "{}", kubernetes::render(&entry, host, &edit)?)?);
+    }
+    let plan = kubernetes::install(&entry, host, &edit, &turn)?;
+    announce_reach(&entry, Some(&plan.egress))?;
+    Ok(writeln!(io::stdout(), "It has no checkout: clone your code inside\nnext: palisade shell {}", entry.name)?)
+}

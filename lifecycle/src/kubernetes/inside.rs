@@ -1,0 +1,119 @@
+//! What this program does in the pods.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, fs, io, thread};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use serde::{Deserialize, Serialize};
+
+use super::manifests::{ADMIN_PORT, PROXY_PORT};
+use crate::agents::PINNED_EMPTY;
+use crate::containers::inside::{self, Address, Route};
+use crate::host::USUAL_PATH;
+use crate::plan::managed::PROGRAM;
+use crate::proxy_service::Endpoint;
+use crate::sandboxes::blueprint;
+use crate::state;
+
+pub(crate) const POD_VERB: &str = "__pod";
+pub(super) const PROGRAM_FOLDER: &str = "/run/palisade/bin";
+/// In memory. A shell's variables wait here for a moment, since `kubectl exec` could pass them only as arguments.
+pub(super) const STASH: &str = "/run/palisade/stash";
+/// Where `furnish` finds the home's volume, and the two folders in that.
+pub(super) const VOLUME: &str = "/volume";
+pub(super) const HOME_FOLDER: &str = "home";
+pub(super) const GUARD_FOLDER: &str = "guard";
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Awaited {
+    /// Each with the digests of its files, by name.
+    pub(super) folders: BTreeMap<PathBuf, BTreeMap<String, String>>,
+    pub(super) reloads: bool,
+}
+
+/// Before the sandbox starts. What the kubelet made in our place would be root's.
+pub(crate) fn furnish() -> Result<()> {
+    let (volume, home) = (Path::new(VOLUME), Path::new(VOLUME).join(HOME_FOLDER));
+    let pinned = PINNED_EMPTY.iter().filter_map(|file| Some(home.join(Path::new(file).parent()?)));
+    for folder in [home.clone(), volume.join(GUARD_FOLDER)].into_iter().chain(pinned) {
+        // The sandbox may have left a file or a link in a folder's place.
+        if folder.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            fs::rename(&folder, folder.with_extension("moved"))?;
+        }
+        fs::create_dir_all(&folder)
+            .context("cannot write the home's volume; its storage class has to honour fsGroup")?;
+    }
+    state::copy_program(&env::current_exe()?, Path::new(PROGRAM))
+}
+
+/// The sandbox's first process: it relays to the proxy's service, and collects orphans.
+pub(crate) fn init(address_variable: &str) -> Result<()> {
+    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM]);
+    signals.thread_block()?;
+    // The kubelet sets the variables anew when it starts the container again.
+    let address: IpAddr = env::var(address_variable).context("the proxy's service is not known yet")?.parse()?;
+    let service = if address.is_ipv6() { format!("[{address}]") } else { address.to_string() };
+    inside::start(vec![Route(Address::Loopback(PROXY_PORT), Address::Named(service, PROXY_PORT))], false)?;
+    while signals.wait()? == Signal::SIGCHLD {
+        while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status != WaitStatus::StillAlive) {}
+    }
+    Ok(())
+}
+
+/// The words that serve on every address of the pod, whichever families the cluster has.
+pub(crate) fn serve_words(options: Vec<OsString>) -> Vec<OsString> {
+    let everywhere = if TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0)).is_ok() { "[::]" } else { "0.0.0.0" };
+    let serve = format!("proxy serve --listen={everywhere}:{PROXY_PORT} --admin={everywhere}:{ADMIN_PORT}");
+    serve.split(' ').map(OsString::from).chain(options).collect()
+}
+
+pub(crate) fn stash(name: &str) -> Result<()> {
+    state::write(&Path::new(STASH).join(name), io::read_to_string(io::stdin())?.as_bytes(), 0o600)
+}
+
+pub(crate) fn enter(stash: Option<&str>, variables: &[String], command: &[OsString]) -> Result<()> {
+    let (program, arguments) = command.split_first().context("no command")?;
+    let mut run = Command::new(program);
+    run.args(arguments).env("PATH", blueprint::search_path(&env::var("PATH").unwrap_or(USUAL_PATH.into())));
+    run.envs(variables.iter().filter_map(|variable| variable.split_once('=')));
+    if let Some(file) = stash.map(|name| Path::new(STASH).join(name)) {
+        run.envs(serde_json::from_slice::<BTreeMap<String, String>>(&fs::read(&file)?)?);
+        fs::remove_file(file)?;
+    }
+    Err(run.exec()).with_context(|| format!("cannot run {}", program.display()))
+}
+
+/// Prints whether the mounted files have become those that standard input describes.
+pub(crate) fn await_supplies() -> Result<()> {
+    let Awaited { folders, reloads } = serde_json::from_reader(io::stdin())?;
+    let has_arrived = || folders.iter().all(|(folder, files)| digests(folder).is_ok_and(|found| found == *files));
+    let began = Instant::now();
+    while !has_arrived() && began.elapsed() < Duration::from_secs(3) {
+        thread::sleep(Duration::from_millis(50));
+    }
+    let arrived = has_arrived();
+    let admin = Endpoint::Tcp(([127, 0, 0, 1], ADMIN_PORT).into());
+    let outcome = if arrived && reloads { admin.ask("POST /reload").map(|_| true) } else { Ok(arrived) };
+    Ok(serde_json::to_writer(io::stdout(), &outcome.map_err(|error| format!("{error:#}")))?)
+}
+
+/// The kubelet's own entries start with a dot.
+fn digests(folder: &Path) -> io::Result<BTreeMap<String, String>> {
+    let names = fs::read_dir(folder)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    let names = names.filter(|name| !name.starts_with('.'));
+    names.map(|name| Ok((name.clone(), state::digest(&fs::read(folder.join(name))?)))).collect()
+}
+
+/// Prints whether anything is there that accepts a connection.
+pub(crate) fn connects(address: SocketAddr) -> Result<()> {
+    let outcome = TcpStream::connect_timeout(&address, Duration::from_millis(1500));
+    Ok(serde_json::to_writer(io::stdout(), &outcome.is_ok())?)
+}

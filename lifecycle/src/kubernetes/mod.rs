@@ -1,0 +1,66 @@
+//! Long-lived sandboxes in a cluster: the same plan as plain manifests, applied with `kubectl`.
+
+mod converge;
+pub(crate) mod inside;
+mod kubectl;
+mod logs;
+pub(crate) mod manifests;
+pub(crate) mod other_policies;
+mod plan;
+mod record;
+pub(crate) mod rollout;
+mod supplies;
+mod verbs;
+
+use anyhow::Result;
+use palisade_policies::settings::{KubernetesSettings, Runtime};
+
+pub(crate) use self::converge::{install, render};
+use self::kubectl::Cluster;
+use self::manifests::Naming;
+pub(crate) use self::plan::images;
+use self::record::Record;
+use crate::sandboxes::{Entry, Name, Status};
+
+pub(crate) const RUNTIME: &str = "kubernetes";
+
+pub(crate) struct OnKubernetes {
+    entry: Entry,
+    record: Record,
+}
+
+impl OnKubernetes {
+    /// `None` if the entry is another runtime's.
+    pub(crate) fn of(entry: &Entry) -> Result<Option<Self>> {
+        let record = match (Record::read(entry)?, entry.own_settings()) {
+            (Some(record), _) => record,
+            // It has never been started, so nothing in the cluster is its own.
+            (None, Ok(own)) if own.runtime == Some(Runtime::Kubernetes) => {
+                Record::new(Cluster::chosen(&own.kubernetes)?)?
+            }
+            (None, _) => return Ok(None),
+        };
+        Ok(Some(Self { entry: entry.clone(), record }))
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.record.cluster
+    }
+
+    pub(crate) fn naming(&self) -> Naming<'_> {
+        Naming { name: &self.entry.name, namespace: Some(&self.cluster().namespace), owner: Some(&self.record.owner) }
+    }
+
+    /// Pods that run are not ready until they have passed `verify`.
+    fn present_status(&self) -> Result<Status> {
+        let is_proven = Record::read(&self.entry)?.is_some_and(|record| record.proven.is_some());
+        let status = rollout::status(self.cluster(), self.naming())?;
+        Ok(if status == Status::Ready && !is_proven { Status::Starting } else { status })
+    }
+}
+
+/// Of everyone's sandboxes in the namespace.
+pub(crate) fn names_in_use(settings: &KubernetesSettings) -> Result<Vec<Name>> {
+    let objects = Cluster::chosen(settings)?.list("deployments,persistentvolumeclaims", &manifests::ours())?;
+    Ok(objects.iter().filter_map(manifests::sandbox_of).collect())
+}

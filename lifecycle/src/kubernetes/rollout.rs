@@ -1,0 +1,147 @@
+//! Waits for pods, and says why one does not come up.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::kubectl::Cluster;
+use super::manifests::{Naming, PROXY, REVISION, SANDBOX, part_of};
+use crate::report::say;
+use crate::sandboxes::Status;
+
+/// Enough for a large image, or for a new node.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// What holds a pod up for longer than this is worth a line.
+const WORTH_TELLING: Duration = Duration::from_secs(8);
+const HOPELESS: [&str; 6] = [
+    "CrashLoopBackOff",
+    "CreateContainerConfigError",
+    "ErrImageNeverPull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "RunContainerError",
+];
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Progress {
+    Done,
+    Waiting(String),
+    Failed(String),
+}
+
+fn all(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default().trim()
+}
+
+fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    all(&object["status"]["conditions"]).find(|condition| condition["type"] == kind)
+}
+
+pub(crate) fn is_running(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_null()
+        && all(&pod["status"]["containerStatuses"]).any(|container| container["state"]["running"].is_object())
+}
+
+pub(crate) fn of_pod(pod: &Value) -> Progress {
+    if condition(pod, "Ready").is_some_and(|ready| ready["status"] == "True") {
+        return Progress::Done;
+    }
+    let status = &pod["status"];
+    let containers = all(&status["initContainerStatuses"]).chain(all(&status["containerStatuses"]));
+    let mut waiting = containers.filter(|container| container["state"]["waiting"].is_object());
+    if let Some(container) = waiting.next() {
+        let (state, last_words) = (&container["state"]["waiting"], &container["lastState"]["terminated"]["message"]);
+        let reason = text(&state["reason"]);
+        let why = [last_words, &state["message"]].map(text).into_iter().find(|why| !why.is_empty());
+        let line = why.map_or(reason.into(), |why| format!("{reason}: {why}"));
+        return if HOPELESS.contains(&reason) { Progress::Failed(line) } else { Progress::Waiting(line) };
+    }
+    let unscheduled = condition(pod, "PodScheduled").filter(|scheduled| scheduled["status"] == "False");
+    Progress::Waiting(unscheduled.map_or("not ready yet", |scheduled| text(&scheduled["message"])).into())
+}
+
+/// `objects` are a sandbox's deployments and pods.
+fn of_part(objects: &[Value], part: &str) -> Progress {
+    let mut own = objects.iter().filter(|object| part_of(object) == part);
+    let Some(deployment) = own.clone().find(|object| object["kind"] == "Deployment") else {
+        return Progress::Failed("its deployment is gone".into());
+    };
+    let revision = &deployment["spec"]["template"]["metadata"]["annotations"][REVISION];
+    let is_current = |pod: &&Value| {
+        pod["metadata"]["annotations"][REVISION] == *revision
+            && pod["metadata"]["deletionTimestamp"].is_null()
+            && pod["status"]["phase"] != "Failed"
+    };
+    if let Some(pod) = own.find(is_current) {
+        return of_pod(pod);
+    }
+    // Admission and quotas refuse a pod, and not its deployment.
+    let is_seen = deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"];
+    match condition(deployment, "ReplicaFailure").map(|failure| text(&failure["message"])) {
+        Some(why) if is_seen && !why.contains("serviceaccount") => Progress::Failed(why.into()),
+        _ => Progress::Waiting("it has no pod yet".into()),
+    }
+}
+
+fn of_both(objects: &[Value]) -> Progress {
+    let mut worst = Progress::Done;
+    for part in [SANDBOX, PROXY] {
+        match of_part(objects, part) {
+            Progress::Done => {}
+            Progress::Waiting(why) => worst = Progress::Waiting(format!("the {part}: {why}")),
+            Progress::Failed(why) => return Progress::Failed(format!("the {part} does not start: {why}")),
+        }
+    }
+    worst
+}
+
+fn look(cluster: &Cluster, naming: Naming) -> Result<Vec<Value>> {
+    cluster.list("deployments,pods", &naming.selector())
+}
+
+pub(super) fn status(cluster: &Cluster, naming: Naming) -> Result<Status> {
+    let objects = look(cluster, naming)?;
+    let sandbox = objects.iter().find(|object| object["kind"] == "Deployment" && part_of(object) == SANDBOX);
+    Ok(match (sandbox, of_both(&objects)) {
+        (None, _) => Status::Absent,
+        (Some(deployment), _) if deployment["spec"]["replicas"] == 0 => Status::Stopped,
+        (_, Progress::Done) => Status::Ready,
+        (_, Progress::Waiting(_)) => Status::Starting,
+        (_, Progress::Failed(_)) => Status::Failed,
+    })
+}
+
+pub(super) fn await_ready(cluster: &Cluster, naming: Naming) -> Result<()> {
+    wait(|| look(cluster, naming).map(|objects| of_both(&objects)))
+}
+
+pub(super) fn await_no_pods(cluster: &Cluster, naming: Naming) -> Result<()> {
+    wait(|| {
+        let left = cluster.list("pods", &naming.selector())?;
+        let is_ours = |pod: &Value| [SANDBOX, PROXY].contains(&part_of(pod)) && pod["status"]["phase"] != "Failed";
+        Ok(if left.iter().any(is_ours) { Progress::Waiting("its pods to end".into()) } else { Progress::Done })
+    })
+}
+
+pub(crate) fn wait(mut look: impl FnMut() -> Result<Progress>) -> Result<()> {
+    let (began, mut told) = (Instant::now(), String::new());
+    loop {
+        match look()? {
+            Progress::Done => return Ok(()),
+            Progress::Failed(why) => bail!("{why}"),
+            Progress::Waiting(why) if began.elapsed() > PATIENCE => bail!("gave up waiting for {why}"),
+            Progress::Waiting(why) if began.elapsed() > WORTH_TELLING && why != told => {
+                say(format_args!("waiting for {why}"));
+                told = why;
+            }
+            Progress::Waiting(_) => {}
+        }
+        thread::sleep((began.elapsed() / 20).clamp(Duration::from_millis(300), Duration::from_secs(3)));
+    }
+}

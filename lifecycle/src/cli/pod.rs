@@ -40,7 +40,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Furnish => inside::furnish()?,
         Command::Init { address_variable } => inside::init(&address_variable)?,
-        Command::Proxy { options } => return super::run_words(inside::serve_words(options)),
+        Command::Proxy { options } => return super::run_words(inside::serve_words(options)?),
         Command::Stash { name } => inside::stash(&name)?,
         Command::Enter { stash, variable, command } => inside::enter(stash.as_deref(), &variable, &command)?,
         Command::Await => inside::await_supplies()?,

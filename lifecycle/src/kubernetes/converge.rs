@@ -146,7 +146,7 @@ impl OnKubernetes {
         let canary = cluster::Canary::start(self, &plan.settings)?;
         rollout::await_ready(cluster, naming)?;
         if plan.credentials.is_none() {
-            let selector = format!("--selector={}", naming.selector_of(CREDENTIALS));
+            let selector = format!("--selector={}", naming.selector_of(&[CREDENTIALS]));
             cluster.output(&["delete", "secrets", &selector])?;
         }
         if proxy_ran {

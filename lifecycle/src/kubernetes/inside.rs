@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -24,6 +24,8 @@ use crate::sandboxes::blueprint;
 use crate::state;
 
 pub(crate) const POD_VERB: &str = "__pod";
+/// The proxy's own.
+pub(super) const ADDRESS_VARIABLE: &str = "POD_IP";
 pub(super) const PROGRAM_FOLDER: &str = "/run/palisade/bin";
 /// In memory. A shell's variables wait here for a moment, since `kubectl exec` could pass them only as arguments.
 pub(super) const STASH: &str = "/run/palisade/stash";
@@ -68,11 +70,14 @@ pub(crate) fn init(address_variable: &str) -> Result<()> {
     Ok(())
 }
 
-/// The words that serve on every address of the pod, whichever families the cluster has.
-pub(crate) fn serve_words(options: Vec<OsString>) -> Vec<OsString> {
-    let everywhere = if TcpListener::bind((Ipv6Addr::UNSPECIFIED, 0)).is_ok() { "[::]" } else { "0.0.0.0" };
-    let serve = format!("proxy serve --listen={everywhere}:{PROXY_PORT} --admin={everywhere}:{ADMIN_PORT}");
-    serve.split(' ').map(OsString::from).chain(options).collect()
+fn own_address(port: u16) -> Result<SocketAddr> {
+    Ok(SocketAddr::new(env::var(ADDRESS_VARIABLE).context(ADDRESS_VARIABLE)?.parse()?, port))
+}
+
+/// A manifest could not write these for both families of address.
+pub(crate) fn serve_words(options: Vec<OsString>) -> Result<Vec<OsString>> {
+    let serve = format!("proxy serve --listen={} --admin={}", own_address(PROXY_PORT)?, own_address(ADMIN_PORT)?);
+    Ok(serve.split(' ').map(OsString::from).chain(options).collect())
 }
 
 pub(crate) fn stash(name: &str) -> Result<()> {
@@ -100,8 +105,8 @@ pub(crate) fn await_supplies() -> Result<()> {
         thread::sleep(Duration::from_millis(50));
     }
     let arrived = has_arrived();
-    let admin = Endpoint::Tcp(([127, 0, 0, 1], ADMIN_PORT).into());
-    let outcome = if arrived && reloads { admin.ask("POST /reload").map(|_| true) } else { Ok(arrived) };
+    let reload = || Endpoint::Tcp(own_address(ADMIN_PORT)?).ask("POST /reload");
+    let outcome = if arrived && reloads { reload().map(|_| true) } else { Ok(arrived) };
     Ok(serde_json::to_writer(io::stdout(), &outcome.map_err(|error| format!("{error:#}")))?)
 }
 

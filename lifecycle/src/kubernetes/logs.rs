@@ -22,7 +22,12 @@ const COPIED_UNTIL: &str = "copied-until";
 
 impl OnKubernetes {
     pub(super) fn running_pod(&self, part: &str) -> Result<Option<String>> {
-        Ok(self.cluster().list("pods", &self.naming().selector_of(part))?.iter().find(|pod| is_running(pod)).map(title))
+        Ok(self
+            .cluster()
+            .list("pods", &self.naming().selector_of(&[part]))?
+            .iter()
+            .find(|pod| is_running(pod))
+            .map(title))
     }
 
     pub(super) fn copy_egress_log(&self) -> Result<()> {

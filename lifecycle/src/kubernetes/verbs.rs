@@ -52,7 +52,7 @@ impl OnKubernetes {
 
     fn pass_on(&self, verb: &[&str], arguments: &[OsString]) -> Result<ExitStatus> {
         let mut command = self.cluster().command()?;
-        command.args(verb).arg(format!("--selector={}", self.naming().selector())).args(arguments);
+        command.args(verb).arg(format!("--selector={}", self.naming().selector_of(&[SANDBOX, PROXY]))).args(arguments);
         hostile::show(command)
     }
 

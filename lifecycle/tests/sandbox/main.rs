@@ -12,6 +12,7 @@ mod files;
 mod fixture;
 mod git;
 mod hooks;
+mod kubernetes;
 mod masks;
 mod model;
 mod network;

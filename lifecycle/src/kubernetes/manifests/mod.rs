@@ -48,8 +48,8 @@ impl Naming<'_> {
         format!("{},{INSTANCE}={}{owner}", ours(), self.name)
     }
 
-    pub(crate) fn selector_of(self, part: &str) -> String {
-        format!("{},{COMPONENT}={part}", self.selector())
+    pub(crate) fn selector_of(self, parts: &[&str]) -> String {
+        format!("{},{COMPONENT} in ({})", self.selector(), parts.join(","))
     }
 
     /// Of the pods of one part, for a manifest.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{ADMIN_PORT, Image, Naming, PROXY, PROXY_PORT, container, restricted_pod, words};
 use crate::egress::station::{ADDRESSES_FILE, LIST_FILE};
-use crate::kubernetes::inside::POD_VERB;
+use crate::kubernetes::inside::{ADDRESS_VARIABLE, POD_VERB};
 use crate::proxy_image::BINARY;
 
 /// Each is a part's name, and the top folder at which the proxy finds it.
@@ -48,6 +48,7 @@ pub(crate) fn deployment(naming: Naming, image: Image, interception: Option<&str
     let health = json!({"path": "/health", "port": "metrics"});
     let rest = json!({
         "ports": [{"name": PROXY, "containerPort": PROXY_PORT}, {"name": "metrics", "containerPort": ADMIN_PORT}],
+        "env": [{"name": ADDRESS_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
         "volumeMounts": Vec::from_iter(volumes.iter().filter_map(|volume| volume["name"].as_str()).map(mount)),
         "startupProbe": {"httpGet": health, "periodSeconds": 1, "failureThreshold": 120},
         "readinessProbe": {"httpGet": health, "periodSeconds": 2, "timeoutSeconds": 5},

@@ -97,7 +97,7 @@ impl<'a> Canary<'a> {
         let (cluster, naming) = (self.sandbox.cluster(), self.sandbox.naming());
         let mut place = None;
         rollout::wait(|| {
-            let pod = cluster.list("pods", &naming.selector_of(&self.part))?.pop().context("its pod is gone")?;
+            let pod = cluster.list("pods", &naming.selector_of(&[&self.part]))?.pop().context("its pod is gone")?;
             ensure!(pod["status"]["phase"] != "Failed", "it has ended; is --proxy-image Palisade's?");
             match rollout::of_pod(&pod) {
                 Progress::Done => place = serde_json::from_str(&cluster.output(&["logs", &title(&pod)])?).ok(),
@@ -138,7 +138,7 @@ const OTHER_POLICIES: &str = "other-policies";
 
 impl Drop for Canary<'_> {
     fn drop(&mut self) {
-        let selector = format!("--selector={}", self.sandbox.naming().selector_of(&self.part));
+        let selector = format!("--selector={}", self.sandbox.naming().selector_of(&[&self.part]));
         // It also ends by itself, and goes with the sandbox.
         let _ = self.sandbox.cluster().output(&["delete", "pods,networkpolicies", &selector, "--wait=false"]);
     }

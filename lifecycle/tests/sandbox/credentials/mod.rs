@@ -3,7 +3,7 @@
 mod agents;
 mod clients;
 mod containers;
-mod origin;
+pub(crate) mod origin;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;

@@ -11,10 +11,10 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 
 use crate::fixture::{Fixture, finish};
 
-pub(super) const TOKEN: &str = "ghp_madeUpRealValue0123456789abcdefghijk";
+pub(crate) const TOKEN: &str = "ghp_madeUpRealValue0123456789abcdefghijk";
 const NAMES: &str = "service.test other.test registry.test github.com api.github.com api.anthropic.com api.openai.com";
 
-pub(super) struct Origin {
+pub(crate) struct Origin {
     server: Child,
     pub(super) folder: PathBuf,
 }
@@ -30,7 +30,7 @@ impl Origin {
         origin
     }
 
-    pub(super) fn at(folder: &Path, address: &str, port: u16) -> Self {
+    pub(crate) fn at(folder: &Path, address: &str, port: u16) -> Self {
         make_certificates_for(folder, address);
         fs::write(folder.join("token"), TOKEN).unwrap();
         let mut node = Command::new("node");
@@ -42,7 +42,7 @@ impl Origin {
     }
 
     /// A script in its folder, as the user that started the tests.
-    pub(super) fn host(&self, script: &str) -> String {
+    pub(crate) fn host(&self, script: &str) -> String {
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(&self.folder).env("HOME", &self.folder);
         finish(&mut shell).ok().stdout.clone()

@@ -7,7 +7,7 @@
 set -euo pipefail
 cgroup=$1 top=$PWD node=10.77.0.1
 shift
-[[ $$ == 1 && $(ip -o link | wc -l) == 1 ]] || { echo "start this in namespaces of its own" >&2 && exit 1; }
+[[ $$ == 1 && -z $(ip route) ]] || { echo "start this in namespaces of its own" >&2 && exit 1; }
 
 start() { "$@" >"$top/$1.log" 2>&1 </dev/null & }
 await() {

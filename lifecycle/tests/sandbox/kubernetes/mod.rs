@@ -118,7 +118,7 @@ fn faults_leave_it_whole(it: &Cluster) {
     // It was killed before it had passed, so a shell has to wait for that.
     it.inside("shaky", "echo kept > file").ok().says("starting shaky");
     it.host("kubectl get pods -l app.kubernetes.io/component=sandbox -o jsonpath='{..runtimeClassName}'").prints("own");
-    it.host("PALISADE_HOME=~/colleague palisade sandbox install kubernetes $IMAGES --name shaky --no-default-hosts")
+    it.host("cp -r ~/.palisade ~/colleague; PALISADE_HOME=~/colleague palisade sandbox install kubernetes $IMAGES --name shaky")
         .fails()
         .says("is not this sandbox's");
     it.host("palisade sandbox install kubernetes --name shaky --namespace team").fails().says("choose another name");

@@ -58,7 +58,7 @@ main() {
   host=${host%%/*}
   case $host in *@*) fail "the release address holds a login; leave it out" ;; esac
   case $address in *[[:space:]?#]*) fail "the release address is not that of a folder" ;; esac
-  case ${address%%:*}:${host%:[0-9]*} in
+  case ${address%%:*}:$(printf %s "$host" | sed 's/:[0-9]*$//') in
     https:*) redirects='=https' ;;
     http:127.0.0.1 | http:localhost | 'http:[::1]') redirects='=http,https' ;;
     *) fail "a release needs https, and this is $address" ;;

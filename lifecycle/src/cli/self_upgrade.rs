@@ -18,7 +18,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     dry_run: bool,
     /// `update` once meant `vendor` in AGRO, so its flags get an answer of their own.
-    #[arg(long, aliases = ["from-remote", "ref", "force"], num_args = 0..=1, hide = true)]
+    #[arg(long, aliases = ["from-remote", "ref", "force"], num_args = 0..=1, hide = true, action = clap::ArgAction::Append)]
     from: Option<Vec<String>>,
 }
 

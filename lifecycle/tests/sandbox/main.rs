@@ -21,3 +21,4 @@ mod secrets;
 mod settings;
 mod terminal;
 mod toolchains;
+mod upkeep;

@@ -1,0 +1,40 @@
+//! The verbs around the sandboxes: upgrades, shared files, workspaces and integrations.
+
+mod gateway;
+mod langfuse;
+mod own_repo;
+mod upgrade;
+mod vendor;
+mod workspace;
+
+use std::fs;
+
+use crate::fixture::{Done, Fixture};
+
+impl Fixture {
+    /// Puts a shell script first on the PATH.
+    fn stand_in(&self, name: &str, script: &str) {
+        fs::write(self.top().join("script"), format!("#!/bin/sh\n{script}\n")).unwrap();
+        // By another process, since a file that this one has had open for writing may not be runnable yet.
+        self.host(&format!("install ~/../script ~/../bin/{name}")).ok();
+    }
+
+    /// `path` starts at the home.
+    #[track_caller]
+    fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.home.join(path)).unwrap()
+    }
+}
+
+impl Done {
+    #[track_caller]
+    fn shows(&self, expected: &str) -> &Self {
+        assert!(self.stdout.contains(expected), "no {expected:?} in {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:#?}"))
+    }
+}

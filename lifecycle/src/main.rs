@@ -25,6 +25,7 @@ mod langfuse;
 mod lines;
 #[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
 mod native;
+mod openshell;
 mod own_repo;
 mod plan;
 mod planted;

@@ -1,12 +1,13 @@
 //! Where an integration is set up: in a long-lived sandbox, or on this machine.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use palisade_policies::hosts::Entry as HostEntry;
 
 use crate::catalog::hosts;
 use crate::egress::{Choice, Target};
 use crate::host::Host;
+use crate::openshell::OnOpenShell;
 use crate::runtimes::{self, LongLived};
 use crate::sandboxes::Name;
 
@@ -34,6 +35,7 @@ impl Place {
         let entry = registry
             .find(self.sandbox.clone())
             .map_err(|error| anyhow!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."))?;
+        ensure!(OnOpenShell::of(&entry).is_none(), "{} runs on OpenShell, which is not given this program", entry.name);
         Ok((host, Some(runtimes::connect(entry)?)))
     }
 }

@@ -13,6 +13,7 @@ use palisade_policies::settings::Settings;
 
 use crate::host::Host;
 use crate::kubernetes::OnKubernetes;
+use crate::openshell::OnOpenShell;
 use crate::report::say;
 use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::{Entry, Registry, Sandbox, Status, Turn, guard_records, take_turn};
@@ -79,6 +80,9 @@ pub(crate) trait LongLived {
 
 /// Settings that cannot be read do not keep a sandbox from being stopped or destroyed.
 pub(crate) fn of(entry: Entry) -> Result<Box<dyn LongLived>> {
+    if let Some(sandbox) = OnOpenShell::of(&entry) {
+        return Ok(Box::new(sandbox));
+    }
     if let Some(sandbox) = OnKubernetes::of(&entry)? {
         return Ok(Box::new(sandbox));
     }

@@ -117,6 +117,8 @@ pub enum Runtime {
     Podman,
     /// Pods in a cluster.
     Kubernetes,
+    /// NVIDIA OpenShell.
+    Openshell,
 }
 
 impl Layer for Settings {

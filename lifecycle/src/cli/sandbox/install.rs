@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -10,7 +11,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use palisade_policies::settings::{Cpus, EgressMode, ImageMode, ImageSettings, Layer, Memory, Runtime, Settings};
 use palisade_policies::text;
 
-use super::{kubernetes, wizard};
+use super::{kubernetes, openshell, wizard};
 use crate::cli::access::{AccessArguments, parse_port};
 use crate::containers::image::{self, Freshness};
 use crate::containers::{Engine, Kind, USER_NAME, ssh};
@@ -27,6 +28,11 @@ enum Choice {
     Podman,
     /// Pods in a cluster, through kubectl
     Kubernetes,
+    /// NVIDIA OpenShell, with its own boundary and no guard
+    Openshell,
+    /// Known only so that it can be refused with the way on.
+    #[value(hide = true)]
+    Microsandbox,
 }
 
 #[derive(Args)]
@@ -148,7 +154,7 @@ impl Install {
     }
 }
 
-pub(super) fn install(arguments: Install) -> Result<()> {
+pub(super) fn install(arguments: Install) -> Result<ExitCode> {
     let (host, registry) = super::open()?;
     if arguments.yes {
         report::never_ask();
@@ -165,7 +171,22 @@ pub(super) fn install(arguments: Install) -> Result<()> {
             let (dry_run, flags) = (arguments.kubernetes.dry_run, arguments.into_settings(&host, Runtime::Kubernetes)?);
             kubernetes::install(&host, &registry, kubernetes::Request { name, flags, version, force, dry_run })
         }
+        Choice::Openshell => {
+            ensure!(
+                arguments.linux_binary.is_none() && arguments.kubernetes == kubernetes::Flags::default(),
+                "--linux-binary and the flags under \"Kubernetes\" in --help, --dry-run too, are not for openshell"
+            );
+            let (name, version) = (arguments.name.clone(), arguments.version.clone());
+            let flags = arguments.into_settings(&host, Runtime::Openshell)?;
+            return openshell::install(&host, &registry, name, version, flags);
+        }
+        Choice::Microsandbox => {
+            bail!(
+                "microsandbox is not a runtime of Palisade's; for its program msb: palisade tool install microsandbox"
+            )
+        }
     }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 fn on_engine(host: &Host, registry: &Registry, kind: Kind, arguments: Install) -> Result<()> {

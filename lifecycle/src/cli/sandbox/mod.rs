@@ -2,6 +2,7 @@
 
 mod install;
 mod kubernetes;
+mod openshell;
 mod wizard;
 
 use std::io::{self, Write};
@@ -40,7 +41,7 @@ pub(super) fn open() -> Result<(Host, Registry)> {
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Install(arguments) => install::install(*arguments)?,
+        Command::Install(arguments) => return install::install(*arguments),
         Command::List(format) => list(format.json)?,
         Command::Remote(command) => return remote::run(remote::Command::Shared(command)),
         Command::Upgrade(arguments) => install::upgrade(arguments)?,

@@ -2,6 +2,7 @@
 
 mod gateway;
 mod langfuse;
+mod openshell;
 mod own_repo;
 mod upgrade;
 mod vendor;

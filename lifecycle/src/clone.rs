@@ -6,8 +6,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::plan::environment::has_password_in_url;
+use crate::process::capture;
 use crate::programs::Programs;
-use crate::remote::process::capture;
 use crate::report;
 
 /// Git hands these to a hook, and they would turn a command on another repository.

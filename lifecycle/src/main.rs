@@ -30,6 +30,7 @@ mod own_repo;
 mod plan;
 mod planted;
 mod presets;
+mod process;
 mod programs;
 mod project;
 mod proxy_image;

@@ -8,8 +8,8 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::clone::operators_git;
+use crate::process::capture;
 use crate::programs::Programs;
-use crate::remote::process::capture;
 use crate::report::{quoted, say};
 
 /// What `origin` is called once it has made way.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
 
@@ -12,6 +12,8 @@ use crate::clone::{Extent, Origin};
 use crate::host::{self, Host};
 use crate::project;
 use crate::report::{self, say};
+use crate::runtimes;
+use crate::sandboxes::{Entry, Status};
 use crate::settings;
 use crate::vendor::{self, Payload, Plan, Step};
 
@@ -38,7 +40,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let host = Host::current()?;
     let root = project::root_around(&host);
     if let Some(problem) = project::unfit(root, &host) {
-        anyhow::bail!("{} {problem}; change to a project's folder", report::path(root));
+        bail!("{} {problem}; change to a project's folder", report::path(root));
     }
     let payload = payload(&host, root, arguments)?;
     let print = |line: String| print_line(format!("{}{line}", if arguments.dry_run { "[dry-run] " } else { "" }));
@@ -48,6 +50,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let plan = Plan::new(root, &payload)?;
     if !arguments.dry_run {
+        require_no_live_sandbox(root)?;
         plan.carry_out()?;
     }
     for (name, step) in &plan.steps {
@@ -68,6 +71,16 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         show_how_to_name(root, &payload);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Its audit could not tell these files from an agent's, and would quarantine them.
+fn require_no_live_sandbox(root: &Path) -> Result<()> {
+    let is_on_root = |entry: &Entry| entry.checkout().is_ok_and(|its| its.is_some_and(|its| root.starts_with(its)));
+    for sandbox in runtimes::entries()?.into_iter().filter(is_on_root).flat_map(runtimes::of) {
+        let name = &sandbox.entry().name;
+        ensure!(sandbox.status() != Status::Ready, "{name} is running on this checkout; first: palisade stop {name}");
+    }
+    Ok(())
 }
 
 fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {
@@ -91,7 +104,7 @@ fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {
 fn named_repository(host: &Host, root: &Path) -> Result<String> {
     let loaded = settings::project_sources(&host.state, root).load(Settings::default());
     if let Some(problem) = loaded.problems.iter().find(|problem| problem.file.ends_with(FILE_NAME)) {
-        anyhow::bail!("{problem}");
+        bail!("{problem}");
     }
     ensure!(
         !loaded.untrusted.iter().any(|field| field == "shared.repo"),

@@ -14,7 +14,7 @@ use super::records::Records;
 use super::tmux::Session;
 use crate::catalog::Prefix;
 use crate::host::{self, Host};
-use crate::remote::process::capture;
+use crate::process::capture;
 use crate::report::{self, say};
 use crate::secrets::{Key, Store};
 use crate::wiring::install::Wiring;

@@ -84,7 +84,7 @@ impl Records {
     }
 
     pub(super) fn clear(&self) {
-        ["state", "heartbeat", "stale"].into_iter().for_each(|ending| self.remove(ending));
+        ["state", "heartbeat", "stale", "launch"].into_iter().for_each(|ending| self.remove(ending));
     }
 
     fn field(&self, key: &str) -> Option<String> {

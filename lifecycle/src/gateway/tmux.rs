@@ -11,7 +11,7 @@ use super::SUPERVISE_VERB;
 use crate::catalog::Prefix;
 use crate::host::Host;
 use crate::plan::environment::holds_secret;
-use crate::remote::process::capture;
+use crate::process::capture;
 use crate::report::quoted;
 
 pub(super) struct Session {

@@ -170,7 +170,6 @@ impl Site {
         self.entry().map(|entry| format!(" --sandbox {}", entry.name)).unwrap_or_default()
     }
 
-    /// A project's file has no say in where its traces go.
     pub(crate) fn settings(&self) -> Result<LangfuseSettings> {
         if let Some(entry) = self.entry() {
             return Ok(Layers::of(entry)?.load_trusted()?.langfuse);

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Row, State};
 use crate::catalog::Prefix;
 use crate::host::Host;
-use crate::remote::process::capture;
+use crate::process::capture;
 
 struct Plugin {
     agent: &'static str,

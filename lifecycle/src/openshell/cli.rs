@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use semver::Version;
 use serde_json::Value;
 
+use crate::process::capture;
 use crate::programs::Programs;
-use crate::remote::process::capture;
 use crate::sandboxes::{Name, Status};
 
 const OLDEST: Version = Version::new(0, 1, 2);

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
 
 use super::ledger::{self, Ledger, Row, State};
-pub(crate) use super::process::Streams;
 use super::providers::{Ability, Catalog, Machine, Order, Presence, Provider};
 use crate::interrupt::{self, Interrupted};
+pub(crate) use crate::process::Streams;
 use crate::report;
 
 const PROBES_AT_ONCE: usize = 16;

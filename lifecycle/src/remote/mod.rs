@@ -6,7 +6,6 @@ pub(crate) mod gc;
 pub(crate) mod ledger;
 pub(crate) mod machines;
 mod origins;
-pub(crate) mod process;
 pub(crate) mod providers;
 mod runs;
 

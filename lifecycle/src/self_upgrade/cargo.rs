@@ -10,8 +10,9 @@ use semver::Version;
 
 use super::{Installed, version_of};
 use crate::clone::operators_git;
+use crate::plan::environment::has_password_in_url;
+use crate::process::capture;
 use crate::programs::Programs;
-use crate::remote::process::capture;
 use crate::report::{self, quoted, say};
 
 const RECORD: &str = ".crates.toml";
@@ -48,7 +49,10 @@ impl Source {
                 let choice = address.query_pairs().next().map(|(key, value)| (key.into_owned(), value.into_owned()));
                 address.set_fragment(None);
                 address.set_query(None);
-                ensure!(address.password().is_none(), "cargo's record holds a password; run `cargo install` yourself");
+                ensure!(
+                    !has_password_in_url(address.as_str()),
+                    "cargo's record holds a login; run `cargo install` yourself"
+                );
                 if let Some((key, value)) = choice.as_ref().filter(|(key, _)| key != "branch") {
                     let (key, address) = (quoted(key), quoted(address.as_str()));
                     bail!(

@@ -15,7 +15,7 @@ use rustix::fs::{Access, access};
 use semver::Version;
 
 use crate::host::{self, Host};
-use crate::remote::process::capture;
+use crate::process::capture;
 use crate::report;
 use crate::wiring::install::MANAGED_PROGRAM;
 

@@ -7,11 +7,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Ability, Gate, HTTPS_ROW, Machine, Order, Presence, Provider, SSH_ROW};
+use crate::process::{self, Captured, Streams};
 use crate::programs::Programs;
 use crate::remote::Usage;
 use crate::remote::check::outcome::Outcome;
 use crate::remote::check::settings::{output_folder, tag};
-use crate::remote::process::{self, Captured, Streams};
 use crate::state::StateHome;
 use crate::{state, variables};
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::api::{Api, all_pages};
 use super::{Ability, EXEC_LIMIT, Gate, Machine, Order, Presence, Provider, Ungated};
 use crate::http::{Repeat, Reply, Request, Url};
-use crate::remote::process::Streams;
+use crate::process::Streams;
 use crate::remote::random_id;
 use crate::{interrupt, report};
 

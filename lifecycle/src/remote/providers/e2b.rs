@@ -12,7 +12,7 @@ use super::api::{Api, all_pages};
 use super::envd::{self, Guest};
 use super::{Ability, Gate, Machine, Order, Presence, Provider, Ungated};
 use crate::http::{Repeat, Reply, Url};
-use crate::remote::process::Streams;
+use crate::process::Streams;
 use crate::remote::random_id;
 use crate::variables;
 

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::openssh::{self, HostKey, Login};
 use super::{Ability, HTTPS_ROW, Machine, Order, Presence, Provider, plain};
 use crate::http::{Client, Repeat, Request};
+use crate::process::{Captured, Streams};
 use crate::remote::check::outcome::{Outcome, Status};
-use crate::remote::process::{Captured, Streams};
 
 #[derive(Default)]
 pub(super) struct ExeDev {

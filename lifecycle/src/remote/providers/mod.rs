@@ -21,8 +21,8 @@ use jiff::Timestamp;
 pub(crate) use self::catalog::Catalog;
 use super::Usage;
 use super::check::outcome::{Outcome, Status};
-use super::process::{Captured, Streams};
 use crate::http::{Client, Repeat, Request, Url};
+use crate::process::{Captured, Streams};
 use crate::report::quoted;
 
 /// Some providers break a longer call off.

@@ -5,9 +5,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Provider, SSH_ROW, plain};
+use crate::process::{self, Captured, Streams};
 use crate::programs::Programs;
 use crate::remote::check::outcome::{Outcome, Status};
-use crate::remote::process::{self, Captured, Streams};
 use crate::report::quoted;
 use crate::variables;
 

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail};
 
 use super::openssh::{self, HostKey, Login};
 use super::{Ability, Machine, Order, Presence, Provider};
+use crate::process::Streams;
 use crate::remote::check::outcome::Outcome;
-use crate::remote::process::Streams;
 use crate::report::quoted;
 use crate::variables;
 

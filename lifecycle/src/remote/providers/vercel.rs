@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::api::all_pages;
 use super::{Ability, Machine, Order, Provider, SSH_ROW, plain};
+use crate::process::{self, Captured, Streams};
 use crate::programs::Programs;
 use crate::remote::check::outcome::{Outcome, Status};
-use crate::remote::process::{self, Captured, Streams};
 use crate::variables;
 
 pub(super) struct Vercel;

@@ -24,9 +24,7 @@ fn the_bundled_files_hold_once_they_are_named() {
     for file in ["rules/no-releases.toml", "hosts/new.txt", "shims/pi.js"] {
         it.run(&[], &format!("touch .palisade/{file}")).fails().says("Read-only");
     }
-    for call in
-        ["echo > .palisade/rules/no-releases.toml", "rm -r .palisade", "palisade vendor --force", "palisade update"]
-    {
+    for call in ["echo > .palisade/rules/no-releases.toml", "rm -r .palisade"] {
         it.host(&format!("palisade guard check '{call}'")).fails();
     }
 

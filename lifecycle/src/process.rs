@@ -1,4 +1,4 @@
-//! Runs a provider's program, within a time limit.
+//! Runs a program within a time limit.
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;

@@ -12,3 +12,6 @@ docker compose version >/dev/null 2>&1 || apt-get install -y -qq --no-install-re
 # Hermes pins its dependencies, so it gets an environment of its own.
 [ -x "$PALISADE_CI_TOOLS/hermes/bin/pip" ] || /usr/bin/python3 -m venv "$PALISADE_CI_TOOLS/hermes"
 "$PALISADE_CI_TOOLS/hermes/bin/pip" install --quiet hermes-agent==0.19.0
+
+[ -x "$PALISADE_CI_TOOLS/cargo-deny/bin/cargo-deny" ] ||
+  micromamba create --quiet --yes --prefix "$PALISADE_CI_TOOLS/cargo-deny" --channel conda-forge cargo-deny=0.19.0

@@ -9,7 +9,7 @@ const GROUPS: [(&str, &str); 6] = [
     ("Long-lived sandboxes", "sandbox shell start stop restart logs ps destroy harness tool compose"),
     ("Settings", "config secret"),
     ("The parts by themselves", "guard proxy git-maintenance"),
-    ("Upkeep and integrations", "self-upgrade vendor workspace langfuse gateway"),
+    ("Upkeep and integrations", "self-upgrade vendor workspace langfuse gateway completions man-pages"),
     ("Remote machines", "remote auth node"),
 ];
 

@@ -17,6 +17,7 @@ mod help;
 mod import;
 mod internal;
 mod langfuse;
+mod manual;
 mod node;
 mod own_repo;
 mod place;
@@ -121,6 +122,16 @@ enum Verb {
     /// Upgrade this program, through whatever installed it
     #[command(visible_alias = "update")]
     SelfUpgrade(self_upgrade::Arguments),
+    /// Print the script that completes these verbs in a shell
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each verb
+    ManPages {
+        /// Such as ~/.local/share/man/man1
+        folder: PathBuf,
+    },
     /// Sign in to agro-console
     #[command(subcommand)]
     Auth(auth::Command),
@@ -194,6 +205,8 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Langfuse(command) => langfuse::run(command),
         Verb::Gateway(command) => gateway::run(command),
         Verb::SelfUpgrade(arguments) => self_upgrade::run(&arguments),
+        Verb::Completions { shell } => manual::completions(shell),
+        Verb::ManPages { folder } => manual::man_pages(&folder),
         Verb::Auth(command) => auth::run(command),
         Verb::Node(command) => node::run(command),
         Verb::Internal(command) => internal::run(command),

@@ -16,6 +16,7 @@ mod kubernetes;
 mod masks;
 mod model;
 mod network;
+mod packaging;
 mod processes;
 mod secrets;
 mod settings;

@@ -1,0 +1,39 @@
+//! `palisade completions` and `man-pages`
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Command, CommandFactory};
+use clap_complete::Shell;
+
+use super::Cli;
+use crate::report::{self, say};
+
+/// A shell would offer the hidden verbs too. Those that have any below them take no arguments of their own.
+fn without_hidden_verbs(command: &Command) -> Command {
+    if !command.get_subcommands().any(Command::is_hide_set) {
+        return command.clone();
+    }
+    let shown = command.get_subcommands().filter(|verb| !verb.is_hide_set()).map(without_hidden_verbs);
+    let version = command.get_version().map(String::from);
+    let named = Command::new(command.get_name().to_owned()).about(command.get_about().cloned().unwrap_or_default());
+    version.into_iter().fold(named, Command::version).subcommands(shown)
+}
+
+pub(super) fn completions(shell: Shell) -> Result<ExitCode> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut without_hidden_verbs(&Cli::command()), "palisade", &mut script);
+    io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn man_pages(folder: &Path) -> Result<ExitCode> {
+    let written = fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+    written.with_context(|| format!("cannot write to {}", report::path(folder)))?;
+    say(format_args!("the pages are in {}", report::path(folder)));
+    Ok(ExitCode::SUCCESS)
+}

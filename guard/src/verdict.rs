@@ -128,7 +128,7 @@ impl Verdict {
         }
         if !self.findings.is_empty() && !self.untrusted.is_empty() {
             let fields = self.untrusted.join(", ");
-            notes.push(format!("The project's palisade.toml is not trusted, so these were ignored: {fields}."));
+            notes.push(format!("The project's palisade.toml is not trusted, so these were ignored: {fields}. The operator can run `palisade trust`."));
         }
         notes.extend(self.problems.iter().map(|problem| {
             format!(

@@ -1,4 +1,4 @@
-//! One run of a command in a native sandbox, from the settings to the exit audit.
+//! One run of a command in a native sandbox or a one-off container, from the settings to the exit audit.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -10,7 +10,7 @@ use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{AccessSettings, Settings};
 use palisade_proxy::{Proxy, ProxyBuilder, Tally};
 
-use crate::agents::{Home, Launch};
+use crate::agents::{Cast, Home, Launch};
 use crate::credentials::{self, Sources};
 use crate::egress::Given;
 use crate::egress::runs::Runs;
@@ -18,6 +18,8 @@ use crate::git::Git;
 use crate::hook::grants;
 use crate::hook::records::Records;
 use crate::host::Host;
+use crate::one_off::{Container, WORKSPACE};
+use crate::passes::Passes;
 use crate::plan::egress::Egress;
 use crate::plan::environment::has_password_in_url;
 use crate::plan::{Ingredients, Lifted, Plan};
@@ -26,6 +28,7 @@ use crate::project::Project;
 use crate::project::frozen::Frozen;
 use crate::project::masks::{self, Masks};
 use crate::project::strays::Strays;
+use crate::scratch::Scratch;
 use crate::secrets::Store;
 use crate::{checkpoint, native, presets, report, settings, state};
 
@@ -34,6 +37,15 @@ pub(crate) struct Run<'a> {
     pub(crate) project: &'a Project,
     pub(crate) settings: &'a Settings,
     pub(crate) command: Vec<OsString>,
+    pub(crate) choices: Choices,
+}
+
+/// What the settings do not say. The default is a native sandbox, for whatever the command is.
+#[derive(Default)]
+pub(crate) struct Choices {
+    pub(crate) cast: Cast,
+    pub(crate) passes: Passes,
+    pub(crate) container: Option<Container>,
 }
 
 pub(crate) struct Outcome {
@@ -48,13 +60,13 @@ impl Run<'_> {
         adjust_proxy: impl FnOnce(ProxyBuilder, &Egress) -> Result<ProxyBuilder>,
         announce: impl FnOnce(&Plan, &[PathBuf]),
     ) -> Result<Outcome> {
-        let Self { host, project, settings, command } = self;
+        let Self { host, project, settings, command, choices: Choices { cast, passes, container } } = self;
         let lifted = Lifted::resolve(settings, host, project)?;
         project.require_own()?;
         let writable = [project.roots(), lifted.writable.clone()].concat();
         let git = Git::new(host, &writable);
         let records = host.state.project(&project.root)?;
-        let launch = Launch::new(command, host, project)?;
+        let launch = Launch::new(command, cast, host, project)?;
 
         let defaults = [launch.hosts(), presets::for_lock_files(&project.root)].concat();
         let egress = Egress::resolve(&settings.access, defaults.clone(), &host.state, &writable)?;
@@ -88,7 +100,8 @@ impl Run<'_> {
         live.listen(reloader(&proxy, &settings.access, defaults, host, project, &writable))?;
         let _rotation =
             credentials.as_ref().map(|credentials| credentials.hand_to(proxy.clone(), store)).transpose()?;
-        let home = Home::prepare(&launch, host, project, &records, credentials.as_ref())?;
+        let workspace = if container.is_some() { Path::new(WORKSPACE) } else { &project.root };
+        let home = Home::prepare(&launch, host, workspace, &records, credentials.as_ref())?;
 
         let is_secret = masks::secret_test(settings, host, &project.root);
         let (watch, tree) = Watch::begin(project, &lifted.unprotected(project), &records, &git, is_secret)?;
@@ -101,9 +114,11 @@ impl Run<'_> {
             let masks = Masks::choose(project, &tree, &git, &records)?;
             let followed = masks.follow(&records)?;
             // On disk, so that a worktree beside the project outlasts the run.
-            let temporary =
-                project.temporary_parent().map(|_| state::private_directory(records.join("tmp").join(&name)));
-            let temporary = temporary.transpose()?;
+            let temporary = project.temporary_parent().filter(|_| container.is_none());
+            let temporary = temporary.map(|_| state::private_directory(records.join("tmp").join(&name))).transpose()?;
+            let scratch = Scratch::create(&records, &name)?;
+            let mut own_settings = settings::project_files(&settings::nearby_sources(host, &project.root));
+            own_settings.retain(|file| file.starts_with(&project.root));
             let ingredients = Ingredients {
                 host,
                 settings,
@@ -118,18 +133,29 @@ impl Run<'_> {
                 secrets: &masks.files,
                 tree: &tree,
                 records: &guard_records,
-                hooks: watch.hooks_in_work_tree(),
+                hooks: [watch.hooks_in_work_tree(), own_settings].concat(),
+                passes: &passes,
+                scratch: scratch.path(),
             };
-            let plan = ingredients.plan()?;
+            let plan = match &container {
+                Some(container) => ingredients.plan_for(container)?,
+                None => ingredients.plan()?,
+            };
             announce(&plan, &masks.tracked);
             credentials.iter().for_each(|credentials| credentials.announce(&egress.list.allow));
             warn_of_credentials_in_git_config(project, &git);
             say_once(&plan.git_notices, &records)?;
             let frozen = Frozen::note(&project.root, &plan.protected, &git);
             frozen.warn_of_branches(&host.directory);
-            let strays = Strays::note(project, &plan);
-            let status = native::launch(plan, &proxy);
-            let kept = strays.report();
+            let (status, kept) = match &container {
+                Some(container) => {
+                    (container.launch(plan, &proxy, scratch.path(), Records::of(&records, &name)), Vec::new())
+                }
+                None => {
+                    let strays = Strays::note(project, &plan);
+                    (native::launch(plan, &proxy), strays.report())
+                }
+            };
             if let Some(folder) = temporary.filter(|folder| !kept.iter().any(|place| place.starts_with(folder))) {
                 fs::remove_dir_all(&folder)
                     .unwrap_or_else(|error| report::say(format_args!("cannot remove {}: {error}", folder.display())));

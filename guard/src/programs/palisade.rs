@@ -12,17 +12,18 @@ pub(super) fn run(call: &mut Call) -> bool {
         "palisade" => {
             let options = Options::parse(
                 call.args,
-                "--sandbox --runtime --allow --allow-address --expose --env --write --credential",
+                "--sandbox --runtime --allow --allow-address --expose --env --write --credential -e --entrypoint",
             );
             let (noun, verb) = (options.operand(0), options.operand(1));
-            if let Some(at) = options.separator.filter(|_| noun == "run") {
-                call.run(options.from(at));
+            if noun == "run" {
+                let words = options.separator.map(|at| options.from(at)).unwrap_or_default();
+                call.run(&Vec::from_iter(options.value("-e --entrypoint").into_iter().chain(words).cloned()));
             }
             let changes = match noun {
-                "trust" | "self-upgrade" | "update" | "vendor" | "destroy" => true,
+                "init" | "trust" | "self-upgrade" | "update" | "vendor" | "destroy" => true,
                 "langfuse" | "gateway" | "workspace" => !verb.is_empty() && !among(verb, "status list help"),
-                // It would send a stored secret to a host of the caller's choice.
-                "run" => options.has("--credential"),
+                // These would send a secret to a host of the caller's choice.
+                "run" => options.has("--credential --ssh-key --minikube --minikube-kubeconfig"),
                 "undo" => !options.has("--list"),
                 "guard" => among(verb, "allow install uninstall"),
                 "secret" => among(verb, "get set unset rm"),

@@ -10,7 +10,8 @@ use super::{Agent, Launch, claude, codex, folder, read_if_present};
 use crate::beneath::Beneath;
 use crate::credentials::Credentials;
 use crate::host::Host;
-use crate::project::Project;
+use crate::plan::managed::PROGRAM;
+use crate::wiring::{Harness, Hook, Scope};
 use crate::{report, state};
 
 const LOGIN_LIMIT: u64 = 256 * 1024;
@@ -36,15 +37,17 @@ pub(crate) struct Home {
 }
 
 impl Home {
+    /// `workspace` is where the sandbox finds the project.
     pub(crate) fn prepare(
         launch: &Launch,
         host: &Host,
-        project: &Project,
+        workspace: &Path,
         records: &Path,
         credentials: Option<&Credentials>,
     ) -> Result<Self> {
         let conceal = |text: &str| credentials.map_or(text.into(), |credentials| credentials.conceal(text));
-        let name = launch.profile().map_or("shell", |profile| profile.name);
+        let guest = launch.cast.chosen.as_ref();
+        let name = launch.profile().map(|it| it.name).or(guest.map(|it| it.program.as_str())).unwrap_or("shell");
         let path = state::private_directory(records.join("homes").join(name))?;
         let home = Self { inside: Beneath::open(&path)?, record: path.with_extension("json"), path };
         for (file, content) in SHELL_FILES.into_iter().filter(|(file, _)| !home.inside.exists(Path::new(file))) {
@@ -62,7 +65,7 @@ impl Home {
                     let file = Path::new(claude::STATE_FILE);
                     let present = home.inside.read(file, super::SETTINGS_LIMIT).unwrap_or_default();
                     let placeholders = credentials.map(Credentials::environment).unwrap_or_default();
-                    home.write(file, &conceal(&claude::skip_first_run(&present, host, &project.root, &placeholders)?))?;
+                    home.write(file, &conceal(&claude::skip_first_run(&present, host, workspace, &placeholders)?))?;
                 }
                 Agent::Codex => {
                     carry(profile.login.file, |login| Ok(login.to_owned()))?;
@@ -70,7 +73,24 @@ impl Home {
                 }
             }
         }
+        for (source, file) in guest.iter().flat_map(|guest| guest.files(host)) {
+            home.carry(&source, &file, |text| Ok(text.to_owned()), &conceal)?;
+        }
+        launch.cast.hooks().try_for_each(|harness| home.wire(harness, host))?;
         Ok(home)
+    }
+
+    /// At every start, so that a hook which one run took out is back for the next.
+    fn wire(&self, harness: Harness, host: &Host) -> Result<()> {
+        // With no home and no variables, the paths come out relative to the home.
+        let (home, directory, variables) = Default::default();
+        let inside = Host { home, directory, variables, state: host.state.clone() };
+        for part in harness.parts(Scope::User, Hook { program: Path::new(PROGRAM), managed: true }, &inside) {
+            let present = self.inside.read(&part.path, super::SETTINGS_LIMIT).unwrap_or_default();
+            let wired = part.form.with_hook(&String::from_utf8_lossy(&present)).or_else(|_| part.form.with_hook(""))?;
+            self.write(&part.path, &wired)?;
+        }
+        Ok(())
     }
 
     fn write(&self, file: &Path, content: &str) -> Result<()> {

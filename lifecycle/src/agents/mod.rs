@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod guest;
 mod home;
 mod keys;
 
@@ -14,6 +15,7 @@ use palisade_policies::hosts::{self, Entry};
 use palisade_policies::text;
 
 pub(crate) use self::claude::drop_ins as claude_drop_ins;
+pub(crate) use self::guest::{Cast, Guest};
 pub(crate) use self::home::Home;
 use crate::host::Host;
 use crate::plan::egress::preset;
@@ -97,28 +99,39 @@ pub(crate) struct Launch {
     /// The command's file on the host.
     program: Option<PathBuf>,
     agent: Option<(Agent, Profile)>,
+    cast: Cast,
 }
 
 impl Launch {
     /// Without a command, the operator's shell.
-    pub(crate) fn new(mut command: Vec<OsString>, host: &Host, project: &Project) -> Result<Self> {
-        if command.is_empty() {
+    pub(crate) fn new(mut command: Vec<OsString>, mut cast: Cast, host: &Host, project: &Project) -> Result<Self> {
+        let is_on_host = cast.in_image.is_none();
+        if command.is_empty() && is_on_host {
             command.push(host.variable("SHELL").unwrap_or("/bin/sh".as_ref()).into());
+        } else if command.is_empty() {
+            command.extend(["sh", "-c", crate::containers::BEST_SHELL].map(OsString::from));
         }
         let start = after_env(&command);
         let word = Path::new(&command[start]);
-        let program =
-            if word.components().count() > 1 { Some(host.directory.join(word)) } else { host.search_path().find(word) };
+        let program = match word.components().count() {
+            _ if !is_on_host => None,
+            2.. => Some(host.directory.join(word)),
+            _ => host.search_path().find(word),
+        };
+        let is_started = |name: &str| word.file_name() == Some(OsStr::new(name));
+        cast.chosen =
+            cast.chosen.or_else(|| cast.in_image.iter().flatten().find(|it| is_started(&it.program)).cloned());
+        let is_meant = |name: &str| cast.chosen.as_ref().map_or(is_started(name), |guest| guest.program == name);
         let mut profiles = Agent::ALL.into_iter().map(|agent| (agent, agent.profile(host)));
-        let agent = profiles.find(|(_, profile)| word.file_name() == Some(OsStr::new(profile.name)));
+        let agent = profiles.find(|(_, profile)| is_meant(profile.name));
         // `env` may set another PATH.
-        if let Some((_, profile)) = agent.as_ref().filter(|_| start == 0 && program.is_none()) {
-            bail!("{} is not installed, or not on your PATH; install it on this machine first", profile.name);
+        if (agent.is_some() || cast.chosen.is_some()) && is_on_host && start == 0 && program.is_none() {
+            bail!("{} is not installed, or not on your PATH; install it on this machine first", word.display());
         }
-        if matches!(agent, Some((Agent::Codex, _))) && !project.root.join(".git").exists() {
+        if matches!(agent, Some((Agent::Codex, _))) && is_started("codex") && !project.root.join(".git").exists() {
             codex::allow_outside_git(&mut command, start);
         }
-        Ok(Self { command, program, agent })
+        Ok(Self { command, program, agent, cast })
     }
 
     fn profile(&self) -> Option<&Profile> {
@@ -147,7 +160,8 @@ impl Launch {
     pub(crate) fn hosts(&self) -> Vec<Entry> {
         let model = self.model_address().filter(|(host, _)| !is_loopback(host));
         let model = model.map(|(host, port)| Entry::for_destination(&host, port));
-        self.agent.as_ref().and_then(|(agent, _)| agent.hosts()).into_iter().chain(model).collect()
+        let guests = self.cast.chosen.iter().flat_map(|guest| guest.hosts.clone());
+        self.agent.as_ref().and_then(|(agent, _)| agent.hosts()).into_iter().chain(model).chain(guests).collect()
     }
 
     /// A model or gateway that the operator runs on this machine.

@@ -40,7 +40,7 @@ pub(crate) struct Item {
     binary: Option<Id>,
     check: Option<Vec<String>>,
     guard: Option<String>,
-    pub(super) hosts: Vec<Entry>,
+    pub(crate) hosts: Vec<Entry>,
     pub(super) install_hosts: Vec<Entry>,
     pub(super) npm: Option<Npm>,
     pub(super) download: Vec<Download>,
@@ -195,14 +195,14 @@ impl Item {
     }
 
     /// The agent whose hooks it has.
-    pub(super) fn harness(&self) -> Result<Option<Harness>> {
+    pub(crate) fn harness(&self) -> Result<Option<Harness>> {
         let parse =
             |name: &String| Harness::from_str(name, true).map_err(|_| anyhow!("guard: {name} is no known agent"));
         self.guard.as_ref().map(parse).transpose()
     }
 
     /// Changes with what an install would fetch or run.
-    pub(super) fn recipe(&self) -> Result<String> {
+    pub(crate) fn recipe(&self) -> Result<String> {
         Ok(state::digest(&serde_json::to_vec(&(self.binary(), &self.npm, &self.download, &self.script, &self.after))?))
     }
 

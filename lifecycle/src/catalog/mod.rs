@@ -73,7 +73,7 @@ impl Catalog {
         Self::extended(shelf, extension).with_context(|| path.display().to_string())
     }
 
-    fn extended(shelf: Shelf, extension: String) -> Result<Self> {
+    pub(crate) fn extended(shelf: Shelf, extension: String) -> Result<Self> {
         let mut items = parse(shelf, BUILT_IN)?;
         items.extend(parse(shelf, &extension)?);
         Ok(Self { shelf, items, extension })
@@ -81,6 +81,13 @@ impl Catalog {
 
     pub(crate) fn items(&self) -> impl Iterator<Item = &Item> {
         self.items.values()
+    }
+
+    /// An image may have no npm, so an entry that needs it gives way to its `-standalone` twin.
+    pub(crate) fn find_for_image(&self, id: &Id) -> Result<&Item> {
+        let item = self.find(id)?;
+        let twin = self.items().find(|twin| twin.id.as_str().strip_suffix("-standalone") == Some(item.id.as_str()));
+        Ok(twin.filter(|_| item.npm.is_some()).unwrap_or(item))
     }
 
     pub(crate) fn find(&self, id: &Id) -> Result<&Item> {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use palisade_policies::settings::{FILE_NAME, Settings, Sources};
+use palisade_policies::settings::{FILE_NAME, Settings};
 
 use super::import;
 use crate::host::Host;
@@ -67,20 +67,22 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
     let (host, registry) = super::sandbox::open()?;
     let sources = match sandbox {
-        None => settings::project_sources(&host.state, project::root_around(&host)),
+        None => settings::nearby_sources(&host, project::root_around(&host)),
         name => Layers::of(&registry.find(name)?)?.into_sources(),
     };
     let loaded = settings::load_trusted(&sources, Settings::default())?;
     let untrusted = sources.load(Settings::default()).untrusted;
     if !untrusted.is_empty() {
-        say(format_args!("left out, since a project's file can only tighten: {}", untrusted.join(", ")));
+        say(format_args!(
+            "left out, since a project's file can only tighten: {}; see `palisade trust`",
+            untrusted.join(", ")
+        ));
     }
     let mut output = io::stdout().lock();
     if as_json {
         return Ok(writeln!(output, "{}", report::json_line(&serde_json::to_value(toml::Table::try_from(loaded)?)?))?);
     }
-    let Sources { trusted, project, .. } = &sources;
-    for file in trusted.iter().chain(project).filter(|file| file.exists()) {
+    for file in sources.trusted.iter().chain(&settings::project_files(&sources)).filter(|file| file.exists()) {
         writeln!(output, "# {}", report::path(file))?;
     }
     let text = toml::to_string(&loaded)?;

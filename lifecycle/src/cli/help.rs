@@ -7,7 +7,7 @@ use clap::Command;
 const GROUPS: [(&str, &str); 6] = [
     ("Every day", "run egress undo doctor verify"),
     ("Long-lived sandboxes", "sandbox shell start stop restart logs ps destroy harness tool compose"),
-    ("Settings", "config secret"),
+    ("Settings", "init trust build config secret"),
     ("The parts by themselves", "guard proxy git-maintenance"),
     ("Upkeep and integrations", "self-upgrade vendor workspace langfuse gateway completions man-pages"),
     ("Remote machines", "remote auth node"),

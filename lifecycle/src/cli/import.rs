@@ -108,7 +108,7 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
         let ignored = palisade_policies::settings::Sources::discover(root).load_guard().untrusted;
         if is_projects && !ignored.is_empty() {
             say(format_args!(
-                "a project cannot loosen the guard; move these to your own palisade.toml: {}",
+                "a project cannot loosen the guard; these are ignored until you run `palisade trust`: {}",
                 ignored.join(", ")
             ));
         }

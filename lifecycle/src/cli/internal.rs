@@ -9,7 +9,7 @@ use clap::Subcommand;
 use crate::containers::inside::{self, Route};
 use crate::containers::root::ROOT_VERB;
 use crate::sandboxes::{self, Name, checkout};
-use crate::{native, verify};
+use crate::{native, one_off, project_image, verify};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -33,6 +33,13 @@ pub(super) enum Command {
         /// A verb to go on with.
         #[arg(last = true)]
         then: Vec<OsString>,
+    },
+    #[command(name = one_off::INIT_VERB, hide = true)]
+    OneOff,
+    #[command(name = project_image::FURNISH_VERB, hide = true)]
+    Furnish {
+        #[arg(long)]
+        has_packages: bool,
     },
     #[command(name = inside::PREPARE_VERB, hide = true)]
     Prepare,
@@ -64,6 +71,8 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
             inside::start(route, sshd)?;
             return if then.is_empty() { inside::idle() } else { super::run_words(then) };
         }
+        Command::OneOff => return one_off::init(),
+        Command::Furnish { has_packages } => project_image::furnish(has_packages)?,
         Command::Prepare => inside::prepare()?,
         Command::Root { command } => return sandboxes::shell::as_root(&command).map(crate::report::exit_code),
         Command::Uncovered => checkout::list_uncovered()?,

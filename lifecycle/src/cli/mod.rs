@@ -22,6 +22,7 @@ mod node;
 mod own_repo;
 mod place;
 mod pod;
+mod project;
 mod proxy;
 mod remote;
 mod run;
@@ -55,6 +56,12 @@ struct Cli {
 enum Verb {
     /// Run an agent, a command or a shell in a sandbox around this project
     Run(Box<run::Arguments>),
+    /// Write a palisade.toml for this project
+    Init(project::Init),
+    /// Build this project's image, and print its name
+    Build(project::Build),
+    /// Show what this project's file would loosen, and put that in force
+    Trust(project::Trust),
     /// Bring back what an agent deleted in this project
     Undo(undo::Arguments),
     /// Check the guard's wiring, the settings and the runtimes
@@ -179,6 +186,9 @@ fn run_words(words: Vec<std::ffi::OsString>) -> Result<ExitCode> {
 fn dispatch(verb: Verb) -> Result<ExitCode> {
     match verb {
         Verb::Run(arguments) => run::run(*arguments),
+        Verb::Init(arguments) => project::init(&arguments),
+        Verb::Build(arguments) => project::build(&arguments),
+        Verb::Trust(arguments) => project::trust(&arguments),
         Verb::Verify(arguments) => verify::run(arguments),
         Verb::Sandbox(command) => sandbox::run(command),
         Verb::Shell(arguments) => daily::shell(&arguments),

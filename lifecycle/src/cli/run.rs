@@ -7,62 +7,114 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use palisade_policies::hosts::parse_authority;
-use palisade_policies::settings::{AccessSettings, EgressMode, Layer, LimitSettings, Runtime, Settings};
+use palisade_policies::settings::{AccessSettings, Cpus, EgressMode, Layer, Memory, Runtime, Settings};
 use palisade_policies::text::printable;
 use palisade_proxy::{Cure, ProxyBuilder, Tally};
 
 use super::access::AccessArguments;
+use crate::agents::{Cast, Guest};
+use crate::catalog::{Catalog, Id, Shelf};
 use crate::host::Host;
-use crate::plan::Plan;
+use crate::one_off::{self, Container};
+use crate::passes::{Login, Passes};
+use crate::plan::{Lifted, Plan};
 use crate::project::{Project, masks};
+use crate::project_image::{self, Recipe};
 use crate::report::{quoted, say, some_of};
-use crate::run::Run;
+use crate::run::{Choices, Run};
 use crate::{native, settings};
 
 const LISTED: usize = 8;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Run this agent with its login and its own home; the words after -- are its arguments
-    #[arg(long, short, value_parser = ["claude", "codex"])]
-    agent: Option<String>,
-    /// What the sandbox is made with
+    /// Run this agent of `harness list`, with its login and its own home; the words after -- are its arguments
+    #[arg(long, short)]
+    agent: Option<Id>,
+    /// Run this in the agent's place; the words after -- are its arguments
+    #[arg(long, short, value_name = "PROGRAM")]
+    entrypoint: Option<OsString>,
+    /// What the sandbox is made with [default: native; with an image in the settings, rootless Podman, else Docker]
     #[arg(long, value_enum)]
     runtime: Option<OneOffRuntime>,
+    /// How many processors a container may use; 0 is no limit [default: 1]
+    #[arg(long, short)]
+    cpus: Option<Cpus>,
+    /// How much memory a container may use; 0 is no limit [default: 2G]
+    #[arg(long, short)]
+    memory: Option<Memory>,
     #[command(flatten)]
     access: AccessArguments,
-    /// The command and its arguments [default: your shell]. `claude` and `codex` are run as with --agent
+    #[command(flatten)]
+    passes: PassArguments,
+    /// The command and its arguments [default: the image's agent, else a shell]. An agent is run as with --agent
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
+#[derive(clap::Args)]
+struct PassArguments {
+    /// Give the sandbox the minikube context of your kubeconfig, and open its server
+    #[arg(long)]
+    minikube: bool,
+    /// The same for the current context of this file
+    #[arg(long, value_name = "FILE")]
+    minikube_kubeconfig: Option<PathBuf>,
+    /// Open SSH to this machine
+    #[arg(long, value_name = "USER@HOST[:PORT]", requires = "ssh_key")]
+    ssh: Option<Login>,
+    /// The private key for --ssh, which the sandbox can read
+    #[arg(long, value_name = "FILE", requires = "ssh")]
+    ssh_key: Option<PathBuf>,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum OneOffRuntime {
-    /// Linux namespaces, Landlock and seccomp
+    /// Linux namespaces, Landlock and seccomp, around this machine's programs
     Native,
+    /// A container of the project's image
+    Docker,
+    /// The same, on Podman
+    Podman,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     let host = Host::current()?;
     let project = Project::around(&host)?;
-    let mut settings = settings::load(settings::project_sources(&host.state, &project.root), Settings::default())?;
-    if arguments.runtime.is_none()
-        && (settings.runtime.is_some_and(|runtime| runtime != Runtime::Native) || settings.image.reference.is_some())
-    {
-        bail!(
-            "the settings name a container runtime or an image; use `palisade sandbox install docker`, or add --runtime native"
-        );
-    }
-    refuse_unsupported(&settings)?;
+    let sources = settings::nearby_sources(&host, &project.root);
+    let files = settings::project_files(&sources);
+    let mut settings = settings::load(sources, Settings::default())?;
+    let chosen = arguments.runtime.map(|runtime| match runtime {
+        OneOffRuntime::Native => Runtime::Native,
+        OneOffRuntime::Docker => Runtime::Docker,
+        OneOffRuntime::Podman => Runtime::Podman,
+    });
+    let runtime = chosen.or(settings.runtime);
+    let is_native = runtime.map_or(!project_image::is_named(&settings.image), |runtime| runtime == Runtime::Native);
+    settings.limits.cpus = arguments.cpus.or(settings.limits.cpus);
+    settings.limits.memory = arguments.memory.or(settings.limits.memory);
+    refuse_unsupported(&settings, is_native)?;
     settings.access.overlay(arguments.access.into_settings(&host));
     for name in settings.access.env.iter().filter(|name| !host.variables.contains_key(&OsString::from(name))) {
         say(format_args!("--env {name}: no such variable is exported"));
     }
-
     point_to_host_port(&settings.access);
 
-    let command = arguments.agent.map(OsString::from).into_iter().chain(arguments.command).collect();
-    let run = Run { host: &host, project: &project, settings: &settings, command };
+    let mut choices = Choices { passes: arguments.passes.resolve(&settings, &host, &project)?, ..Choices::default() };
+    settings.access.overlay(choices.passes.access.clone());
+    if let Some(id) = &arguments.agent {
+        choices.cast.chosen = Some(Guest::of(Catalog::load(Shelf::Harness, None)?.find(id)?)?);
+    }
+    if !is_native {
+        let catalog = Catalog::load(Shelf::Harness, None)?;
+        let recipe = Recipe::new(&settings.image, &catalog, &files, &project.root)?;
+        choices.cast.in_image = Some(recipe.agents.iter().map(|item| Guest::of(item)).collect::<Result<_>>()?);
+        let engine = one_off::engine(runtime)?;
+        let image = recipe.ensure(engine, &host.state.project(&project.root)?, false)?;
+        choices.container = Some(Container::new(engine, image, settings.limits.clone()));
+    }
+    let command = command(&mut choices.cast, arguments.entrypoint, arguments.command);
+    let run = Run { host: &host, project: &project, settings: &settings, command, choices };
     let outcome = run.execute(
         |proxy, egress| Ok(egress.parent()?.into_iter().fold(proxy, ProxyBuilder::parent)),
         |plan, tracked| announce(plan, tracked, &host),
@@ -71,21 +123,57 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     Ok(native::pass_on(outcome.status))
 }
 
-/// A setting that held in a container and was ignored here would be worse than an error.
-fn refuse_unsupported(settings: &Settings) -> Result<()> {
-    let access = &settings.access;
+/// Where no command is given, the image's usual agent becomes the chosen one.
+fn command(cast: &mut Cast, entrypoint: Option<OsString>, words: Vec<OsString>) -> Vec<OsString> {
+    let are_arguments = words.first().is_none_or(|word| word.as_encoded_bytes().starts_with(b"-"));
+    if cast.chosen.is_none() && (are_arguments || entrypoint.is_some()) {
+        cast.chosen = cast.usual();
+    }
+    if let Some(guest) = cast.chosen.as_ref().filter(|guest| guest.harness.is_none()) {
+        say(format_args!("the guard has no hook for {}; the sandbox and its proxy still hold", guest.program));
+    }
+    match (entrypoint, &cast.chosen) {
+        (Some(program), _) => [vec![program], words].concat(),
+        (None, Some(guest)) => guest.command(words),
+        (None, None) => words,
+    }
+}
+
+impl PassArguments {
+    fn resolve(&self, settings: &Settings, host: &Host, project: &Project) -> Result<Passes> {
+        let writable = [vec![project.root.clone()], Lifted::resolve(settings, host, project)?.writable].concat();
+        let mut passes = Passes::default();
+        if let Some((login, key)) = self.ssh.as_ref().zip(self.ssh_key.as_ref()) {
+            passes.add_ssh(login, key, host, &writable)?;
+        }
+        if self.minikube || self.minikube_kubeconfig.is_some() {
+            passes.add_cluster(self.minikube_kubeconfig.as_deref(), host, &writable)?;
+        }
+        Ok(passes)
+    }
+}
+
+/// A setting that held in another runtime and was ignored here would be worse than an error.
+fn refuse_unsupported(Settings { access, limits, .. }: &Settings, is_native: bool) -> Result<()> {
     let given = [
         ("access.egress = \"open\"", access.egress == Some(EgressMode::Open)),
         ("access.ssh", access.ssh == Some(true)),
         ("access.dockerSocket", access.docker_socket == Some(true)),
-        ("limits", settings.limits != LimitSettings::default()),
     ];
-    match given.iter().find(|(_, is_set)| *is_set) {
-        Some((setting, _)) => bail!(
-            "the native runtime cannot honour {setting}; unset that with `palisade config set FIELD ''`, and set it for one sandbox with --sandbox NAME"
-        ),
-        None => Ok(()),
+    if let Some((setting, _)) = given.iter().find(|(_, is_set)| *is_set) {
+        bail!(
+            "`palisade run` cannot honour {setting}; unset that with `palisade config set FIELD ''`, and set it for one sandbox with --sandbox NAME"
+        );
     }
+    let is_limited = limits.cpus.and_then(Cpus::limit).is_some()
+        || limits.memory.and_then(Memory::limit).is_some()
+        || limits.processes.is_some();
+    if is_native && is_limited {
+        bail!(
+            "the native runtime cannot honour limits; use --runtime docker or podman, or lift them: --cpus 0 --memory 0"
+        );
+    }
+    Ok(())
 }
 
 /// Clients do not send these names to a proxy.

@@ -71,11 +71,13 @@ impl Engine {
                 Kind::Docker => "Docker does not answer; start it".into(),
                 Kind::Podman => "Podman does not work; see `podman info`".into(),
             };
-            error.context(format!("{remedy}, or use `palisade run`, which needs no engine"))
+            error.context(format!("{remedy}, or use `palisade run --runtime native`, which needs no engine"))
         })?;
         // There the sandbox's user would be a stranger to the operator's files.
         if kind == Kind::Docker && ["\"rootlesskit\"", "\"Podman Engine\""].iter().any(|part| version.contains(part)) {
-            bail!("this `docker` is rootless Docker or Podman; use: palisade sandbox install podman");
+            bail!(
+                "this `docker` is rootless Docker or Podman; use: palisade sandbox install podman, or --runtime podman"
+            );
         }
         Ok(engine)
     }

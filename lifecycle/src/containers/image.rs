@@ -56,6 +56,10 @@ pub(crate) fn ensure(
         policy => policy,
     };
     let (reference, description) = if is_built(settings) {
+        ensure!(
+            !crate::project_image::is_furnished(settings),
+            "image.packages and image.agents describe a project's image; to use that here, add --image=\"$(palisade build)\""
+        );
         build(engine, settings.base.as_deref(), policy, freshness, name, earlier)?
     } else {
         let reference =
@@ -63,16 +67,33 @@ pub(crate) fn ensure(
         let description = pull(engine, &reference, policy)?;
         (reference, description)
     };
-    let mut variables = description["Config"]["Env"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let search_path = variables.find_map(|variable| variable.strip_prefix("PATH=")).unwrap_or(root::PATH).into();
-    let id = description["Id"].as_str().context("the engine gives the image no id")?.into();
-    Ok(Image { reference, id, search_path })
+    Image::described(reference, &description)
 }
 
-fn pull(engine: Engine, reference: &str, policy: PullPolicy) -> Result<Value> {
-    let is_reference = reference.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && reference.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
-    ensure!(is_reference, "{reference:?} is not an image's name");
+impl Image {
+    pub(crate) fn described(reference: String, description: &Value) -> Result<Self> {
+        let mut variables = description["Config"]["Env"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let search_path = variables.find_map(|variable| variable.strip_prefix("PATH=")).unwrap_or(root::PATH).into();
+        let id = description["Id"].as_str().context("the engine gives the image no id")?.into();
+        Ok(Self { reference, id, search_path })
+    }
+}
+
+pub(crate) fn require_reference(text: &str) -> Result<()> {
+    let is_reference = text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
+    ensure!(is_reference, "{text:?} is not an image's name");
+    Ok(())
+}
+
+pub(crate) fn usual_debian(engine: Engine) -> String {
+    let debian = DEBIAN.map(|tag| format!("debian:{tag}"));
+    let is_present = |base: &&String| engine.inspect("image", base).is_ok_and(|found| found.is_some());
+    debian.iter().find(is_present).unwrap_or(&debian[0]).clone()
+}
+
+pub(crate) fn pull(engine: Engine, reference: &str, policy: PullPolicy) -> Result<Value> {
+    require_reference(reference)?;
     match (engine.inspect("image", reference)?, policy) {
         (Some(description), PullPolicy::Missing | PullPolicy::Never) => return Ok(description),
         (None, PullPolicy::Never) => bail!("{} has no image {reference}, and image.pullPolicy is never", engine.kind),
@@ -106,9 +127,7 @@ fn build(
         freshness != Freshness::Unbuilt,
         "the default image is not built yet; leave out --no-build, or use --image=REF"
     );
-    let debian = DEBIAN.map(|tag| format!("debian:{tag}"));
-    let is_present = |base: &&String| engine.inspect("image", base).is_ok_and(|found| found.is_some());
-    let base = base.unwrap_or_else(|| debian.iter().find(is_present).unwrap_or(&debian[0]));
+    let base = &base.map_or_else(|| usual_debian(engine), String::from);
     let advice = "cannot get Debian to build on; name a local one with --base REF, or any image with --image=REF";
     pull(engine, base, policy).context(advice)?;
 

@@ -7,6 +7,7 @@ mod engine;
 pub(crate) mod files;
 pub(crate) mod image;
 pub(crate) mod inside;
+pub(crate) mod limits;
 mod podman_service;
 pub(crate) mod root;
 pub(crate) mod ssh;

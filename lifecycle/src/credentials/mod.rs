@@ -27,6 +27,7 @@ use self::placeholder::Placeholders;
 use self::rules::Rules;
 pub(crate) use self::sources::Sources;
 pub(crate) use self::stored::Bindings;
+pub(crate) use self::trust::machine_roots;
 pub(crate) use self::wanted::ModelKey;
 use self::wanted::Wanted;
 use crate::report;

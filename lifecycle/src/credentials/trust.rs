@@ -52,6 +52,10 @@ pub(super) fn roots(added: &[PathBuf], writable: &[PathBuf]) -> Result<String> {
     Ok(roots)
 }
 
+pub(crate) fn machine_roots() -> Result<String> {
+    roots(&[], &[])
+}
+
 pub(super) fn named_files() -> Vec<PathBuf> {
     Vec::from_iter(BTreeSet::from_iter(VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from)))
 }

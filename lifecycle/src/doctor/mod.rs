@@ -83,7 +83,7 @@ fn settings(project: &Path) -> Vec<Diagnosis> {
     let mut report: Vec<_> = broken.collect();
     if !loaded.untrusted.is_empty() {
         let message = format!("the hook ignores what the project's file would loosen: {}", loaded.untrusted.join(", "));
-        report.push(faulty("settings", Health::Note, (message, "move it to your own palisade.toml".into())));
+        report.push(faulty("settings", Health::Note, (message, "palisade trust".into())));
     }
     if report.is_empty() {
         report.push(healthy("settings", "every file is readable"));

@@ -118,7 +118,7 @@ impl<'a> Target<'a> {
 
     /// A project's file that is broken, as an agent may have left it, does not keep the operator from changing a list.
     fn access(&self, root: &std::path::Path) -> Result<AccessSettings> {
-        let mut sources = settings::project_sources(&self.host.state, root);
+        let mut sources = settings::nearby_sources(self.host, root);
         let with_projects = settings::load_trusted(&sources, Settings::default());
         sources.project = None;
         with_projects.map(|settings| settings.access).or_else(|error| {

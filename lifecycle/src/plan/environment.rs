@@ -11,8 +11,10 @@ use serde::Deserialize;
 
 use super::{Ingredients, managed, tool_settings};
 use crate::agents::SANDBOX_ENVIRONMENT;
+use crate::containers::{HOME, USER_NAME};
 use crate::credentials::Credentials;
-use crate::host::{Host, SANDBOX_VARIABLE, USUAL_PATH};
+use crate::host::{Host, SANDBOX_VARIABLE, SearchPath, USUAL_PATH};
+use crate::one_off::Container;
 
 /// In the private home: where `cargo install` and `npm install -g` write, since the toolchains are read-only.
 const INSTALL_PREFIX: &str = ".palisade-tools";
@@ -21,6 +23,7 @@ const INSTALL_PREFIX: &str = ".palisade-tools";
 struct Lists {
     dropped: String,
     shown: String,
+    portable: String,
 }
 
 static LISTS: LazyLock<Lists> =
@@ -34,10 +37,33 @@ pub(super) fn named_toolchains(host: &Host) -> impl Iterator<Item = PathBuf> {
         .filter(|path| path.is_absolute())
 }
 
-/// The whole environment, and the names of the secrets that were withheld.
-pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> (BTreeMap<OsString, OsString>, Vec<String>) {
+/// The variables, and the names of the secrets that were withheld.
+type Environment = (BTreeMap<OsString, OsString>, Vec<String>);
+
+pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> Environment {
+    let (mut variables, withheld) = for_any_runtime(from, proxy_port, "native", |_| true);
+    furnish(&mut variables, from, &from.host.home);
+    (variables, withheld)
+}
+
+/// What is laid over the image's own. Most of the operator's describe programs that the image does not have.
+pub(super) fn for_container(from: &Ingredients, proxy_port: u16, container: &Container) -> Environment {
+    let is_portable = |name: &OsStr| LISTS.portable.split_whitespace().any(|portable| name == portable);
+    let (mut variables, withheld) = for_any_runtime(from, proxy_port, &container.engine.kind.to_string(), is_portable);
+    let mut search = SearchPath::parse(container.image.search_path.as_ref());
+    // The agents are there.
+    search.0.extend(Some(PathBuf::from("/usr/local/bin")).filter(|folder| !search.0.contains(folder)));
+    variables.extend([("HOME".into(), HOME.into()), ("USER".into(), USER_NAME.into())]);
+    variables.insert("PATH".into(), search.to_variable());
+    furnish(&mut variables, from, Path::new(HOME));
+    (variables, withheld)
+}
+
+/// Of the operator's harmless variables, those pass that `passes` chooses.
+fn for_any_runtime(from: &Ingredients, proxy_port: u16, runtime: &str, passes: impl Fn(&OsStr) -> bool) -> Environment {
     let kept = [from.settings.access.env.clone(), from.launch.login_variables()].concat();
     let (mut variables, mut withheld) = filter(from.host, &kept);
+    variables.retain(|name, _| passes(name) || kept.iter().any(|kept| name == kept.as_str()));
     // A bound value may also stand under a harmless name.
     for (_, value) in
         variables.iter_mut().filter(|(name, _)| !from.settings.access.env.iter().any(|asked| **name == **asked))
@@ -53,7 +79,7 @@ pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> (BTreeMap<OsSt
     let registries = from.egress.environment.iter().filter(|(name, _)| !kept.contains(name));
     // Debian's and Ubuntu's prompts show `debian_chroot`.
     let fixed =
-        [(SANDBOX_VARIABLE, "native"), ("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG), ("debian_chroot", "palisade")];
+        [(SANDBOX_VARIABLE, runtime), ("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG), ("debian_chroot", "palisade")];
     let ours = (proxy.iter().map(|(name, value)| (*name, value.as_str())))
         .chain(registries.chain(&placeholders).map(|(name, value)| (name.as_str(), value.as_str())))
         .chain(fixed)
@@ -64,7 +90,13 @@ pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> (BTreeMap<OsSt
         let earlier = variables.remove(OsStr::new(name)).filter(|_| name == "JAVA_TOOL_OPTIONS");
         variables.insert(name.into(), Vec::from_iter(earlier.into_iter().chain([value.into()])).join(" ".as_ref()));
     }
-    let prefix = from.host.home.join(INSTALL_PREFIX);
+    (variables, withheld)
+}
+
+/// Adds what depends on where the sandbox has its `home`.
+fn furnish(variables: &mut BTreeMap<OsString, OsString>, from: &Ingredients, home: &Path) {
+    variables.extend(from.passes.kubeconfig(home).map(|file| ("KUBECONFIG".into(), file.into())));
+    let prefix = home.join(INSTALL_PREFIX);
     for name in ["CARGO_INSTALL_ROOT", "NPM_CONFIG_PREFIX"] {
         variables.entry(name.into()).or_insert_with(|| prefix.clone().into());
     }
@@ -72,7 +104,6 @@ pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> (BTreeMap<OsSt
     let search_path = variables.entry("PATH".into()).or_insert(USUAL_PATH.into());
     // Last, so that what one run installs cannot take the place of the next one's agent.
     *search_path = [own_programs.as_os_str(), search_path, prefix.join("bin").as_os_str()].join(":".as_ref());
-    (variables, withheld)
 }
 
 /// The variables that pass, and the names of the secrets that do not. Those in `kept` always pass.

@@ -1,5 +1,6 @@
 //! Resolves settings into everything that a runtime has to enforce: mounts, masks, environment, hooks and egress.
 
+mod container;
 pub(crate) mod egress;
 pub(crate) mod environment;
 mod excludes;
@@ -30,6 +31,7 @@ use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::hook::records::{self, Records};
 use crate::host::Host;
+use crate::passes::Passes;
 use crate::project::tree::Tree;
 use crate::project::{Project, TEMPORARY_FOLDERS};
 use crate::state;
@@ -71,11 +73,16 @@ pub(crate) struct Ingredients<'a> {
     pub(crate) secrets: &'a BTreeSet<PathBuf>,
     pub(crate) tree: &'a Tree,
     pub(crate) records: &'a Records,
+    /// What is to be read-only beside what always is: hooks in the work tree, and the project's settings.
     pub(crate) hooks: Vec<PathBuf>,
+    pub(crate) passes: &'a Passes,
+    /// This run's own folder.
+    pub(crate) scratch: &'a Path,
 }
 
 impl Ingredients<'_> {
-    pub(crate) fn plan(self) -> Result<Plan> {
+    /// Those that are published, those of the host, and the proxy's.
+    fn ports(&self) -> Result<(BTreeSet<u16>, BTreeSet<u16>, u16)> {
         let access = &self.settings.access;
         let published: BTreeSet<u16> = access.publish.iter().map(|port| port.get()).collect();
         let host_ports: BTreeSet<u16> =
@@ -85,7 +92,11 @@ impl Ingredients<'_> {
         }
         let is_free = |port: &u16| !published.contains(port) && !host_ports.contains(port);
         let proxy_port = (FIRST_PROXY_PORT..=u16::MAX).find(is_free).context("no port is left for the proxy")?;
+        Ok((published, host_ports, proxy_port))
+    }
 
+    pub(crate) fn plan(self) -> Result<Plan> {
+        let (published, host_ports, proxy_port) = self.ports()?;
         let (mut layout, protected) = self.visible()?;
         let git =
             tool_settings::git(self.git, self.host, self.settings, &self.project.root, self.credentials, |hooks| {
@@ -96,6 +107,13 @@ impl Ingredients<'_> {
         let masked = Hiding { host, settings, lifted, root: &self.project.root, secrets, tree }.apply(&mut layout);
         let (environment, withheld_variables) = environment::for_sandbox(&self, proxy_port);
         self.add_generated_files(&mut layout, &masked, &environment, &git)?;
+        for Mount { target, content } in self.passes.lay_out(self.scratch, &host.home)? {
+            if target.starts_with("/etc") {
+                layout.add_to_host_folder(&target, content)
+            } else {
+                layout.put(target, content)
+            }
+        }
         layout.seal_above(&self.project.root);
         Ok(Plan {
             covers: layout.covers(&masked),

@@ -27,6 +27,7 @@ pub(super) fn mount(layout: &mut Layout, project: &Project, hooks: Vec<PathBuf>,
     protected.extend(tree::agent_settings().map(|path| project.root.join(path)));
     protected.retain(|path| is_real(path) && !lifted.iter().any(|lifted| path.starts_with(lifted)));
     protected.sort();
+    protected.dedup();
     for path in &protected {
         // `.claude` and its like are pinned too, or the protected file could be moved away with its folder.
         let folders = path.ancestors().skip(1).take_while(|folder| !roots.iter().any(|root| root == folder));

@@ -53,7 +53,7 @@ impl Layers {
     }
 }
 
-pub(super) fn built_in() -> Settings {
+pub(crate) fn built_in() -> Settings {
     let mut settings = Settings::default();
     settings.guard.level = Some(Level::Strict);
     settings

@@ -29,7 +29,7 @@ use serde_json::Value;
 pub(crate) use self::applied::{Applied, differences, of_settings, renew};
 pub(crate) use self::apply::{Change, Started, apply, apply_to_existing};
 pub(crate) use self::journal::{MEND_VERB, mend_abandoned, mend_later, take_turn};
-pub(crate) use self::layers::Layers;
+pub(crate) use self::layers::{Layers, built_in};
 pub(crate) use self::preflight::require_same_home;
 pub(crate) use self::registry::{Entry, Name, Registry, Turn};
 use crate::containers::compose::services::SANDBOX;

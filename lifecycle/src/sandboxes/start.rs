@@ -90,24 +90,7 @@ pub(super) fn remark(entry: &Entry, settings: &Settings, before: Option<&Value>,
     if before.is_some() {
         say(format_args!("{} has a new container: its home is kept, and what root installed is gone", entry.name));
     }
-    let is_set = |key: &str| now["HostConfig"][key].as_i64().is_some_and(|limit| limit > 0);
-    let limits = [
-        ("processes", true, is_set("PidsLimit")),
-        (
-            "cpus",
-            settings.limits.cpus.is_some_and(|cpus| cpus.limit().is_some()),
-            is_set("NanoCpus") || is_set("CpuQuota"),
-        ),
-        ("memory", settings.limits.memory.is_some_and(|memory| memory.limit().is_some()), is_set("Memory")),
-    ];
-    let ignored: Vec<_> =
-        limits.iter().filter(|(_, wanted, is_set)| *wanted && !is_set).map(|(name, ..)| *name).collect();
-    if !ignored.is_empty() {
-        say(format_args!(
-            "the engine ignores the limit on {}; rootless Podman needs cgroups v2 for limits",
-            ignored.join(" and ")
-        ));
-    }
+    crate::containers::limits::remark_on_ignored(&settings.limits, now);
 }
 
 /// After the earlier files have been put back: makes the containers follow them.

@@ -2,17 +2,19 @@
 
 mod edit;
 mod field;
+pub(crate) mod template;
+pub(crate) mod trust;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use palisade_policies::settings::{FILE_NAME, Settings, Sources};
-use palisade_policies::text::printable;
+use palisade_policies::settings::{AGENTFILE, FILE_NAME, Request, Settings, Sources};
 
 pub(crate) use self::edit::{add, change, changed, try_change, with_additions};
 pub(crate) use self::field::{fields, set_field, with_field};
-use crate::report;
+use crate::host::Host;
 use crate::state::StateHome;
+use crate::{project, report};
 
 /// The operator's own settings for one project. They lie in the state home, out of the agent's reach.
 pub(crate) fn remembered_file(state: &StateHome, root: &Path) -> PathBuf {
@@ -26,6 +28,31 @@ pub(crate) fn project_sources(state: &StateHome, root: &Path) -> Sources {
     sources
 }
 
+/// The same, with every file of the project from the current directory upward. The nearest comes last. All of them
+/// count, so that one which an agent adds cannot hide another.
+pub(crate) fn nearby_sources(host: &Host, root: &Path) -> Sources {
+    let start = if host.directory.starts_with(root) { &host.directory } else { root };
+    let is_searched = |folder: &&Path| folder.starts_with(root) || project::unfit(folder, host).is_none();
+    let folders = Vec::from_iter(start.ancestors().take_while(is_searched));
+    let files = folders.iter().rev().flat_map(|folder| [AGENTFILE, FILE_NAME].map(|name| folder.join(name)));
+    let mut sources = project_sources(&host.state, root);
+    if let Some(project) = &mut sources.project {
+        project.files = files.collect();
+    }
+    sources
+}
+
+/// Those that exist.
+pub(crate) fn project_files(sources: &Sources) -> Vec<PathBuf> {
+    sources.project.iter().flat_map(|project| &project.files).filter(|file| file.exists()).cloned().collect()
+}
+
+/// The project's files that would loosen something, and are not trusted.
+pub(crate) fn requests(sources: &Sources, built_in: Settings) -> Result<Vec<Request>> {
+    let loaded = sources.load(built_in);
+    loaded.problems.first().map_or(Ok(loaded.requests), |problem| bail!("{problem}"))
+}
+
 /// Asks nothing: what the project's file would loosen is left out.
 pub(crate) fn load_trusted(sources: &Sources, built_in: Settings) -> Result<Settings> {
     let loaded = sources.load(built_in);
@@ -37,34 +64,17 @@ pub(crate) fn load(mut sources: Sources, built_in: Settings) -> Result<Settings>
     if let Some(problem) = loaded.problems.first() {
         bail!("{problem}");
     }
-    let Some(file) = sources.project.take().filter(|_| !loaded.untrusted.is_empty()) else {
+    let (Some(request), Some(project)) = (loaded.requests.first(), &mut sources.project) else {
         return Ok(loaded.settings);
     };
-
-    let read = || load_trusted(&Sources::whole(&file), Settings::default());
-    let shown = read()?;
-    let table = toml::Value::try_from(&shown)?;
-    let describe = |field: &String| {
-        let value = field.split('.').try_fold(&table, |value, key| value.get(key)).map(ToString::to_string);
-        format!("\n  {field} = {}", printable(&value.unwrap_or_default()))
-    };
-    let asks = format!(
-        "{} asks for more than a project may set for itself:{}",
-        report::path(&file),
-        loaded.untrusted.iter().map(describe).collect::<String>()
-    );
-    match report::confirm(format_args!("{asks}\nAllow this for one run?"))? {
+    let (asks, pin) = (trust::describe(request)?, request.pin());
+    match report::confirm(format_args!("{asks}\n`palisade trust` allows it for good. Allow this for one run?"))? {
+        // If the file has changed in the meantime, the pin does not fit, and the question comes again.
         Some(true) => {
-            sources.trusted.push(file.clone());
-            let settings = load(sources, built_in)?;
-            if read()? != shown {
-                bail!("{} changed while you were being asked; run the command again", report::path(&file));
-            }
-            Ok(settings)
+            project.agreed.push(pin);
+            load(sources, built_in)
         }
         Some(false) => bail!("not started"),
-        None => {
-            bail!("{asks}\nRun this on a terminal to be asked, or move these to your own ~/.palisade/palisade.toml")
-        }
+        None => bail!("{asks}\nIf you mean that, run `palisade trust` in its folder"),
     }
 }

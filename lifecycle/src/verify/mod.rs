@@ -74,8 +74,8 @@ pub(crate) fn native() -> Result<Vec<Check>> {
     let addresses: Vec<_> = addresses.collect::<Result<_>>()?;
 
     let project = Project::around(&host)?;
-    let run =
-        Run { host: &host, project: &project, settings: &settings, command: vec![PROGRAM.into(), PROBE_VERB.into()] };
+    let command = vec![PROGRAM.into(), PROBE_VERB.into()];
+    let run = Run { host: &host, project: &project, settings: &settings, command, choices: Default::default() };
     let outcome = run.execute(
         |proxy, _| Ok(addresses.into_iter().fold(proxy, |proxy, (name, address)| proxy.resolve(name, address.into()))),
         |_, _| (),

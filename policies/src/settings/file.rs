@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
+use super::{AGENTFILE, Settings, agentfile};
 use crate::text;
 
 pub(super) const SIZE_LIMIT: u64 = 1024 * 1024;
@@ -34,16 +35,27 @@ impl fmt::Display for Problem {
 
 impl std::error::Error for Problem {}
 
-/// The file's content, or `None` if there is no such file.
-pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, Problem> {
-    let problem = |line, message| Problem { file: path.to_owned(), line, message };
-    let source = match text::read(path, SIZE_LIMIT) {
-        Ok(source) => source,
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
-        Err(error) => return Err(problem(None, format!("cannot be read: {error}"))),
-    };
-    toml::from_str(&source).map(Some).map_err(|error| {
-        let line = error.span().map(|span| text::line_at(source.as_bytes(), span.start));
-        problem(line, error.message().trim().to_owned())
+/// The file's text, or `None` if there is no such file.
+pub(super) fn read(path: &Path) -> Result<Option<String>, Problem> {
+    match text::read(path, SIZE_LIMIT) {
+        Ok(source) => Ok(Some(source)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(Problem { file: path.to_owned(), line: None, message: format!("cannot be read: {error}") }),
+    }
+}
+
+pub(super) fn parse_toml<T: DeserializeOwned>(path: &Path, source: &str) -> Result<T, Problem> {
+    toml::from_str(source).map_err(|error| Problem {
+        file: path.to_owned(),
+        line: error.span().map(|span| text::line_at(source.as_bytes(), span.start)),
+        message: error.message().trim().to_owned(),
     })
+}
+
+/// The file's name chooses the reader.
+pub(super) fn parse_settings(path: &Path, source: &str) -> Result<Settings, Problem> {
+    if !path.ends_with(AGENTFILE) {
+        return parse_toml(path, source);
+    }
+    agentfile::parse(source).map_err(|(line, message)| Problem { file: path.to_owned(), line, message })
 }

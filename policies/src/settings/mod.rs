@@ -1,26 +1,30 @@
 //! `palisade.toml`: what it holds, where it is found, and how its layers combine.
 
 mod access;
+mod agentfile;
 mod file;
 mod kubernetes;
 mod sandbox;
 mod shared;
 mod sources;
+mod trust;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 pub use self::access::{AccessSettings, EgressMode};
+pub use self::agentfile::AGENTFILE;
 pub use self::file::Problem;
 pub use self::kubernetes::{KubernetesSettings, Label};
 pub use self::sandbox::{
-    Cpus, GitSettings, ImageMode, ImageSettings, LangfuseSettings, LimitSettings, Memory, PullPolicy, StorageSettings,
-    WorkspaceSettings,
+    Cpus, GitSettings, ImageMode, ImageSettings, LangfuseSettings, LimitSettings, Memory, PackageName, PullPolicy,
+    StorageSettings, WorkspaceSettings,
 };
 pub use self::shared::{SHARED_FOLDER, SharedName, SharedSettings, read_shared_hosts, read_shared_rules};
-pub use self::sources::{FILE_NAME, Loaded, SYSTEM_DIRECTORY, Sources, state_home};
+pub use self::sources::{FILE_NAME, Loaded, PINS_FOLDER, ProjectFiles, SYSTEM_DIRECTORY, Sources, state_home};
+pub use self::trust::{Pin, Request};
 use crate::guard::GuardSettings;
 
 /// Settings that combine with those of another file.
@@ -235,19 +239,20 @@ struct GuardView {
 impl Sources {
     /// Reads and combines whole files, on top of `built_in`.
     pub fn load(&self, built_in: Settings) -> Loaded<Settings> {
-        self.load_with(
-            built_in,
-            |settings: Settings, file, problems| {
-                if self.is_literal { settings } else { settings.with_shared(file, problems) }
-            },
-        )
+        let parse = |file: &Path, source: &str, problems: &mut Vec<Problem>| {
+            let settings = file::parse_settings(file, source)?;
+            Ok(if self.is_literal { settings } else { settings.with_shared(file, problems) })
+        };
+        self.load_with(built_in, parse, Settings::anchor)
     }
 
     /// Reads and combines the `[guard]` tables.
     pub fn load_guard(&self) -> Loaded<GuardSettings> {
-        self.load_with(GuardSettings::default(), |view: GuardView, file, problems| {
-            if self.is_literal { view.guard } else { view.shared.under(view.guard, file, problems) }
-        })
+        let parse = |file: &Path, source: &str, problems: &mut Vec<Problem>| {
+            let view: GuardView = file::parse_toml(file, source)?;
+            Ok(if self.is_literal { view.guard } else { view.shared.under(view.guard, file, problems) })
+        };
+        self.load_with(GuardSettings::default(), parse, |_, _| ())
     }
 }
 

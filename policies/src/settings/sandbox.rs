@@ -43,8 +43,39 @@ table! {
         mode as "mode": ImageMode,
         /// Unset means `missing`.
         pull_policy as "pullPolicy": PullPolicy,
-        /// The Debian image that the default one is built on.
+        /// The image to build on. For a long-lived sandbox it has to be Debian.
         base as "base": String,
+        /// What the base's package manager installs into a project's image.
+        packages as "packages": Vec<PackageName>,
+        /// The catalog's harnesses to install there. Unset means goose and opencode.
+        agents as "agents": Vec<String>,
+    }
+}
+
+/// One word for a package manager, which it cannot take for an option.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(try_from = "String")]
+pub struct PackageName(String);
+
+impl PackageName {
+    /// With any version, as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for PackageName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let name = text.trim();
+        let is_name = name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '@')
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:=@~/<>()*".contains(c));
+        if is_name {
+            Ok(Self(name.into()))
+        } else {
+            Err(format!("{text:?} is not a package's name; write one an item"))
+        }
     }
 }
 

@@ -93,8 +93,8 @@ struct RulesFile {
 
 /// Reads a file of `rules/`.
 pub fn read_shared_rules(file: &Path) -> Result<GuardSettings, Problem> {
-    let rules: Option<RulesFile> = file::read(file)?;
-    rules.map(|rules| rules.guard).ok_or_else(|| problem(file, "there is no such file".into()))
+    let source = file::read(file)?.ok_or_else(|| problem(file, "there is no such file".into()))?;
+    file::parse_toml(file, &source).map(|rules: RulesFile| rules.guard)
 }
 
 /// Reads a file of `hosts/`.

@@ -3,16 +3,19 @@
 use std::env;
 use std::path::{self, Path, PathBuf};
 
-use serde::de::DeserializeOwned;
+use serde::Serialize;
 
-use super::Layer;
 use super::file::{self, Problem};
+use super::{Layer, Pin, Request};
 
 /// The name of the settings file, in every layer.
 pub const FILE_NAME: &str = "palisade.toml";
 
 /// The folder of the system layer. In a sandbox it is mounted read-only and holds the resolved policy.
 pub const SYSTEM_DIRECTORY: &str = "/etc/palisade";
+
+/// In the state home: where `palisade trust` keeps its pins.
+pub const PINS_FOLDER: &str = "trusted";
 
 /// `$PALISADE_HOME`, else `~/.palisade`. An empty variable counts as unset.
 pub fn state_home() -> Option<PathBuf> {
@@ -27,10 +30,22 @@ pub fn state_home() -> Option<PathBuf> {
 pub struct Sources {
     /// The operator's files, later over earlier.
     pub trusted: Vec<PathBuf>,
-    /// The project's file, which can only tighten.
-    pub project: Option<PathBuf>,
+    /// The project's files, which can only tighten until they are trusted.
+    pub project: Option<ProjectFiles>,
     /// The shared files that they name are not read.
     pub(super) is_literal: bool,
+}
+
+/// A project's files, and what says that one is trusted.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ProjectFiles {
+    /// Later over earlier.
+    pub files: Vec<PathBuf>,
+    /// The folder in which `palisade trust` keeps its pins.
+    pub pins: Option<PathBuf>,
+    /// Those that the operator has agreed to for one command.
+    pub agreed: Vec<Pin>,
 }
 
 /// Combined settings, and whatever had to be left out of them.
@@ -43,49 +58,65 @@ pub struct Loaded<T> {
     pub problems: Vec<Problem>,
     /// Fields of the project's file that would loosen something, and were left out.
     pub untrusted: Vec<String>,
+    /// The same, by file.
+    pub requests: Vec<Request<T>>,
 }
 
 impl Sources {
     /// The system's, the user's and the project's files.
     pub fn discover(project_root: &Path) -> Self {
         let mut sources = Self::managed(project_root);
-        sources.trusted.extend(state_home().map(|home| home.join(FILE_NAME)));
+        if let (Some(home), Some(project)) = (state_home(), &mut sources.project) {
+            sources.trusted.push(home.join(FILE_NAME));
+            project.pins = Some(home.join(PINS_FOLDER));
+        }
         sources
     }
 
     /// One file of the operator's, alone, as it is written.
     pub fn only(file: &Path) -> Self {
-        Self { is_literal: true, ..Self::whole(file) }
+        Self { trusted: vec![file.to_owned()], project: None, is_literal: true }
     }
 
-    /// One file with the shared files that it names, as it would count if it were trusted.
-    pub fn whole(file: &Path) -> Self {
-        Self { trusted: vec![file.to_owned()], ..Self::default() }
-    }
-
-    /// The system's and the project's, without the user's file, which a managed hook cannot trust: the agent runs as that user.
+    /// The system's and the project's. A managed hook cannot trust the user's file or pins: the agent runs as that user.
     pub fn managed(project_root: &Path) -> Self {
-        Self {
-            project: Some(project_root.join(FILE_NAME)),
-            ..Self::whole(&Path::new(SYSTEM_DIRECTORY).join(FILE_NAME))
-        }
+        let project = ProjectFiles { files: vec![project_root.join(FILE_NAME)], ..ProjectFiles::default() };
+        Self { trusted: vec![Path::new(SYSTEM_DIRECTORY).join(FILE_NAME)], project: Some(project), is_literal: false }
     }
 
-    pub(super) fn load_with<F: DeserializeOwned, T: Layer>(
+    pub(super) fn load_with<T: Clone + Layer + Serialize>(
         &self,
         built_in: T,
-        select: impl Fn(F, &Path, &mut Vec<Problem>) -> T,
+        parse: impl Fn(&Path, &str, &mut Vec<Problem>) -> Result<T, Problem>,
+        anchor: fn(&mut T, &Path),
     ) -> Loaded<T> {
-        let mut settings = built_in;
-        let mut problems = Vec::new();
-        let mut read = |path: &PathBuf| {
-            let content = file::read(path).map_err(|problem| problems.push(problem)).ok()??;
-            Some(select(content, path, &mut problems))
+        let (mut settings, mut problems, mut requests) = (built_in, Vec::new(), Vec::new());
+        let mut read = |path: &Path| {
+            let parsed = |source: String| Ok((parse(path, &source, &mut problems)?, source));
+            let layer = file::read(path).and_then(|source| source.map(parsed).transpose());
+            layer.map_err(|problem| problems.push(problem)).ok().flatten()
         };
-        for layer in self.trusted.iter().filter_map(&mut read) {
-            settings.overlay(layer);
+        self.trusted.iter().filter_map(|path| read(path)).for_each(|(layer, _)| settings.overlay(layer));
+        for (project, file) in self.project.iter().flat_map(|it| it.files.iter().map(move |file| (it, file))) {
+            let Some((mut layer, source)) = read(file) else { continue };
+            let stored = project.pins.as_ref().and_then(|pins| Pin::stored(pins, file));
+            if stored.iter().chain(&project.agreed).any(|pin| pin.holds(file, &source, &layer)) {
+                anchor(&mut layer, file);
+                settings.overlay(layer);
+                continue;
+            }
+            let fields = settings.tighten(layer.clone());
+            if !fields.is_empty() {
+                requests.push(Request {
+                    file: file.clone(),
+                    fields,
+                    has_changed: stored.is_some(),
+                    asked: layer,
+                    source,
+                });
+            }
         }
-        let untrusted = self.project.as_ref().and_then(read).map(|layer| settings.tighten(layer)).unwrap_or_default();
-        Loaded { settings, problems, untrusted }
+        let untrusted = requests.iter().flat_map(|request| request.fields.clone()).collect();
+        Loaded { settings, problems, untrusted, requests }
     }
 }

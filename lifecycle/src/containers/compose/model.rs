@@ -81,6 +81,18 @@ impl Mount {
     pub(crate) fn writable(self) -> Self {
         Self { read_only: false, ..self }
     }
+
+    /// For an engine's command line, where it is one record of CSV.
+    pub(crate) fn to_flag(&self) -> Result<String> {
+        let field = |key: &str, path: &PathBuf| {
+            let text = path.to_str().filter(|text| !text.contains(char::is_control));
+            let text =
+                text.with_context(|| format!("an engine cannot mount {path:?}; rename it, or use --runtime native"))?;
+            anyhow::Ok(format!("\"{key}={}\"", text.replace('"', "\"\"")))
+        };
+        let (source, target) = (field("source", &self.source)?, field("target", &self.target)?);
+        Ok(format!("--mount=type={},{source},{target}{}", self.kind, if self.read_only { ",readonly" } else { "" }))
+    }
 }
 
 #[derive(Default, Serialize)]

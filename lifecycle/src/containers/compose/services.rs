@@ -9,6 +9,7 @@ use palisade_policies::settings::{Cpus, LimitSettings, Memory};
 
 use super::model::{Healthcheck, Logging, Mount, Network, Project, Service, Volume, map};
 use crate::containers::inside::{Address, INIT_VERB, Route};
+use crate::containers::limits::PROCESS_LIMIT;
 use crate::containers::{HOME, Kind, OWNER_LABEL, User};
 use crate::egress::station::{ADDRESSES_FILE, LIST_FILE, LOG_FILE, Station};
 use crate::plan::managed::PROGRAM;
@@ -29,7 +30,6 @@ pub(crate) const INWARD: &str = "/run/palisade/inward";
 const PROXY_PORT: u16 = 3128;
 /// Relays listen from here up: above the ports that Linux hands out, and out of a dev server's way.
 const FIRST_DOOR: u16 = 61000;
-const PROCESS_LIMIT: u32 = 4096;
 
 pub(crate) enum Home {
     Own,

@@ -23,10 +23,12 @@ pub(crate) enum Address {
     Loopback(u16),
     Named(String, u16),
     Unix(PathBuf),
+    /// A socket in a folder that a sandbox writes, where a link could lead to one of the host's.
+    OfSandbox(PathBuf),
 }
 
 /// From the first address to the second.
-#[derive(Clone)]
+#[derive(Clone, Deserialize, Serialize)]
 pub(crate) struct Route(pub(crate) Address, pub(crate) Address);
 
 impl Route {
@@ -55,7 +57,7 @@ impl fmt::Display for Address {
         match self {
             Self::Loopback(port) => write!(f, "localhost:{port}"),
             Self::Named(name, port) => write!(f, "{name}:{port}"),
-            Self::Unix(path) => path.display().fmt(f),
+            Self::Unix(path) | Self::OfSandbox(path) => path.display().fmt(f),
         }
     }
 }
@@ -82,7 +84,7 @@ impl Address {
         Ok(match self {
             Self::Loopback(port) => Listener::Tcp(TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).await?),
             Self::Named(name, port) => Listener::Tcp(TcpListener::bind((name.parse::<Ipv4Addr>()?, *port)).await?),
-            Self::Unix(path) => {
+            Self::Unix(path) | Self::OfSandbox(path) => {
                 // An earlier run's.
                 let _ = fs::remove_file(path);
                 Listener::Unix(UnixListener::bind(path)?)
@@ -93,6 +95,7 @@ impl Address {
     pub(crate) async fn connect(&self) -> Result<Box<dyn Stream>> {
         let (addresses, port) = match self {
             Self::Unix(path) => return Ok(Box::new(UnixStream::connect(path).await?)),
+            Self::OfSandbox(path) => return Ok(Box::new(connect_without_following(path).await?)),
             Self::Loopback(port) => (vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()], *port),
             // The C library's resolver would load the image's own modules, which can crash a static program.
             Self::Named(name, port) => (palisade_proxy::lookup(&name.parse()?).await?, *port),
@@ -100,6 +103,24 @@ impl Address {
         let addresses: Vec<_> = addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect();
         Ok(without_delay(TcpStream::connect(addresses.as_slice()).await?)?)
     }
+}
+
+#[cfg(target_os = "linux")]
+async fn connect_without_following(path: &std::path::Path) -> Result<UnixStream> {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{FileType, Mode, OFlags};
+    let socket = rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    anyhow::ensure!(
+        FileType::from_raw_mode(rustix::fs::fstat(&socket)?.st_mode) == FileType::Socket,
+        "it is no socket"
+    );
+    Ok(UnixStream::connect(format!("/proc/self/fd/{}", socket.as_raw_fd())).await?)
+}
+
+#[cfg(not(target_os = "linux"))]
+async fn connect_without_following(_: &std::path::Path) -> Result<UnixStream> {
+    bail!("this needs Linux")
 }
 
 impl Listener {

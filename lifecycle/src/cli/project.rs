@@ -1,0 +1,111 @@
+//! `palisade init`, `build` and `trust`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use palisade_policies::settings::{FILE_NAME, Settings};
+
+use super::columns::print_line;
+use crate::catalog::{Catalog, Shelf};
+use crate::containers::{Kind, image};
+use crate::host::Host;
+use crate::one_off;
+use crate::project::Project;
+use crate::project_image::{self, Recipe};
+use crate::report::{self, say};
+use crate::settings::{self, template, trust};
+
+#[derive(clap::Args)]
+pub(super) struct Init {
+    /// Have `run` start a container, whose image is built on this one
+    #[arg(long, value_name = "IMAGE", value_parser = |text: &str| image::require_reference(text).map(|()| text.to_owned()))]
+    base: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Build {
+    /// The engine [default: rootless Podman, else Docker]
+    #[arg(long, value_enum, hide_possible_values = true, value_name = "docker|podman")]
+    runtime: Option<Kind>,
+    /// Build although the image exists, with today's packages and agents
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Trust {
+    /// Trust what is shown, without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Take the trust back
+    #[arg(long, conflicts_with = "yes")]
+    revoke: bool,
+}
+
+pub(super) fn init(arguments: &Init) -> Result<ExitCode> {
+    let host = Host::current()?;
+    let file = template::create(&host.state, &Project::around(&host)?.root, arguments.base.as_deref())?;
+    print_line(format!("wrote and trusted {}; to start its sandbox: palisade run", report::path(&file)))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn build(arguments: &Build) -> Result<ExitCode> {
+    let host = Host::current()?;
+    let root = Project::around(&host)?.root;
+    let sources = settings::nearby_sources(&host, &root);
+    let files = settings::project_files(&sources);
+    let settings = settings::load(sources, Settings::default())?;
+    let is_named = project_image::is_named(&settings.image);
+    if files.is_empty() && !is_named {
+        bail!("there is no {FILE_NAME} or agentfile.yaml here or above; write one with: palisade init --base IMAGE");
+    }
+    let catalog = Catalog::load(Shelf::Harness, None)?;
+    let recipe = Recipe::new(&settings.image, &catalog, &files, &root)?;
+    let engine = one_off::engine(arguments.runtime.map(Kind::runtime).or(settings.runtime))?;
+    let image = recipe.ensure(engine, &host.state.project(&root)?, arguments.force)?;
+    if !is_named && settings.runtime.is_none() {
+        say(format_args!("no image.base is set, so to use this image: palisade run --runtime {}", engine.kind));
+    }
+    print_line(image.reference)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn trust(arguments: &Trust) -> Result<ExitCode> {
+    let host = Host::current()?;
+    let sources = settings::nearby_sources(&host, &Project::around(&host)?.root);
+    let files = settings::project_files(&sources);
+    if files.is_empty() {
+        bail!("there is no {FILE_NAME} or agentfile.yaml here or above; write one with: palisade init");
+    }
+    if arguments.revoke {
+        for file in &files {
+            let outcome = if trust::revoke(&host.state, file)? { "is no longer trusted" } else { "was not trusted" };
+            print_line(format!("{} {outcome}", report::path(file)))?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut requests = settings::requests(&sources, Settings::default())?;
+    // A long-lived sandbox starts from a stricter guard, which the file may lower.
+    for stricter in settings::requests(&sources, crate::sandboxes::built_in())? {
+        match requests.iter_mut().find(|request| request.file == stricter.file) {
+            Some(request) if request.fields.len() < stricter.fields.len() => *request = stricter,
+            Some(_) => {}
+            None => requests.push(stricter),
+        }
+    }
+    if requests.is_empty() {
+        print_line("there is nothing to trust: all that the project's files set is in force")?;
+    }
+    for request in requests {
+        let pin = request.pin();
+        trust::describe(&request)?.lines().try_for_each(print_line)?;
+        pin.named().try_for_each(|path| print_line(format!("  pinned with it: {}", report::path(path))))?;
+        match if arguments.yes { Some(true) } else { report::confirm("Trust it, until it changes?")? } {
+            Some(true) => trust::store(&host.state, &request.file, &pin)?,
+            Some(false) => bail!("not trusted"),
+            None => bail!("not trusted, since there is no terminal to ask on; if you mean it: palisade trust --yes"),
+        }
+        print_line(format!("trusted {}", report::path(&request.file)))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

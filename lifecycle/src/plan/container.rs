@@ -1,0 +1,69 @@
+//! The plan of a one-off container: the same as a native sandbox's, with an image in the place of the host's programs.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::hiding::Hiding;
+use super::layout::Layout;
+use super::shared::{self, Checkout, relocate};
+use super::{Content, Ingredients, Mount, Plan, environment, managed, system, tool_settings};
+use crate::agents::PINNED_EMPTY;
+use crate::containers::{HOME, USER_NAME};
+use crate::one_off::{Container, WORKSPACE};
+
+impl Ingredients<'_> {
+    pub(crate) fn plan_for(self, container: &Container) -> Result<Plan> {
+        let Self { host, settings, project, git, lifted, credentials, tree, secrets, .. } = self;
+        let (published, host_ports, proxy_port) = self.ports()?;
+        let (workspace, home) = (Path::new(WORKSPACE), Path::new(HOME));
+        let checkout = Checkout { project, tree, secrets, hooks: self.hooks.clone(), inside: workspace };
+        let shared = shared::plan(host, settings, git, lifted, credentials, Some(checkout))?;
+        let (environment, withheld_variables) = environment::for_container(&self, proxy_port, container);
+
+        let search_path = environment.get(std::ffi::OsStr::new("PATH")).map(|path| path.to_string_lossy());
+        let (user, group) = (container.user.id, container.user.group);
+        let mut generated = managed::files(&settings.guard, workspace)?;
+        generated.extend(PINNED_EMPTY.map(|file| (home.join(file), String::new())));
+        generated.extend([
+            (PathBuf::from(tool_settings::PROFILE), tool_settings::profile(&search_path.unwrap_or_default())),
+            // ssh and others refuse to run for a user without a name.
+            (
+                "/etc/passwd".into(),
+                format!("{USER_NAME}:x:{user}:{group}::{HOME}:/bin/sh\nroot:x:0:0::/root:/bin/sh\n"),
+            ),
+            ("/etc/group".into(), format!("{USER_NAME}:x:{group}:\nroot:x:0:\n")),
+        ]);
+        let own_home = Content::Host { path: self.home.to_owned(), writable: true };
+        let mut mounts = vec![Mount { target: home.into(), content: own_home }];
+        mounts.extend(shared.mounts.into_iter().chain(self.instructions()));
+        mounts.extend(generated.into_iter().map(|(target, text)| Mount { target, content: Content::File(text) }));
+        mounts.extend(self.passes.lay_out(self.scratch, home)?);
+        Ok(Plan {
+            mounts,
+            covers: Vec::new(),
+            protected: shared.protected,
+            directory: relocate(&host.directory, &project.root, workspace),
+            command: self.launch.command.clone(),
+            environment,
+            proxy_port,
+            published,
+            host_ports,
+            masked: shared.masked,
+            withheld_variables,
+            git_notices: Vec::new(),
+        })
+    }
+
+    /// The operator's instructions for the agent, at their places in the container's home.
+    fn instructions(&self) -> Vec<Mount> {
+        let Self { host, settings, lifted, secrets, tree, .. } = *self;
+        let mut layout = Layout::default();
+        for path in self.launch.instructions(host) {
+            system::show_unless_unsafe(&mut layout, host, &self.writable(), &path);
+        }
+        Hiding { host, settings, lifted, root: &self.project.root, secrets, tree }.apply(&mut layout);
+        let in_home = layout.into_mounts().into_iter().filter(|mount| mount.target.starts_with(&host.home));
+        in_home.map(|mount| Mount { target: relocate(&mount.target, &host.home, Path::new(HOME)), ..mount }).collect()
+    }
+}

@@ -1,0 +1,50 @@
+//! What this program does as root in the build of a project's image.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use palisade_policies::settings::PackageName;
+use serde::{Deserialize, Serialize};
+
+use super::packages;
+use crate::catalog::{Catalog, Id, Prefix, Shelf, install};
+use crate::report::say;
+
+pub(crate) const FURNISH_VERB: &str = "__furnish";
+/// Holds this program and its order, for as long as the build lasts.
+pub(super) const FOLDER: &str = "/.palisade-build";
+pub(super) const ORDER_FILE: &str = "order.json";
+pub(super) const ROOTS_FILE: &str = "roots.pem";
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Order {
+    pub(super) packages: Vec<PackageName>,
+    pub(super) agents: Vec<Id>,
+    /// The operator's own entries.
+    pub(super) catalog: String,
+}
+
+/// The agents have a process of their own, whose root certificates are the host's. The package manager keeps the image's.
+pub(crate) fn furnish(has_packages: bool) -> Result<()> {
+    let folder = Path::new(FOLDER);
+    let order = fs::read(folder.join(ORDER_FILE)).context("this runs in an image's build only")?;
+    let order: Order = serde_json::from_slice(&order)?;
+    if !has_packages {
+        packages::install(&order.packages)?;
+        let mut rest = Command::new(folder.join("palisade"));
+        if env::var_os("SSL_CERT_FILE").is_none() {
+            rest.env("SSL_CERT_FILE", folder.join(ROOTS_FILE));
+        }
+        return Err(rest.args([FURNISH_VERB, "--has-packages"]).exec().into());
+    }
+    let (catalog, prefix) = (Catalog::extended(Shelf::Harness, order.catalog)?, Prefix::at("/usr/local".into()));
+    for id in &order.agents {
+        let advice = "add what it needs to image.packages, or leave it out of image.agents";
+        install::install(catalog.find(id)?, &prefix, false).map_err(|error| anyhow::anyhow!("{error:#}; {advice}"))?;
+        say(format_args!("{id} is in the image"));
+    }
+    Ok(fs::remove_dir_all(folder)?)
+}

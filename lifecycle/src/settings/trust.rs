@@ -1,0 +1,41 @@
+//! Shows what a project's file would loosen, and keeps the operator's pins.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use palisade_policies::settings::{PINS_FOLDER, Pin, Request};
+use palisade_policies::text::printable;
+
+use crate::report;
+use crate::state::{self, StateHome};
+
+/// A heading, and a line for each field with its value.
+pub(crate) fn describe(request: &Request) -> Result<String> {
+    let table = toml::Value::try_from(&request.asked)?;
+    let line = |field: &String| {
+        let value = field.split('.').try_fold(&table, |value, key| value.get(key)).map(ToString::to_string);
+        format!("\n  {field} = {}", printable(&value.unwrap_or_default()))
+    };
+    let lapse =
+        if request.has_changed { " has changed since you trusted it, or a file that it names has. It" } else { "" };
+    let lines: String = request.fields.iter().map(line).collect();
+    Ok(format!("{}{lapse} asks for more than a project may set for itself:{lines}", report::path(&request.file)))
+}
+
+fn place(state: &StateHome, file: &Path) -> Result<PathBuf> {
+    Ok(Pin::place(&state::private_directory(state.path().join(PINS_FOLDER))?, file))
+}
+
+pub(crate) fn store(state: &StateHome, file: &Path, pin: &Pin) -> Result<()> {
+    state::write(&place(state, file)?, toml::to_string(pin)?.as_bytes(), 0o600)
+}
+
+/// Tells whether there was a pin.
+pub(crate) fn revoke(state: &StateHome, file: &Path) -> Result<bool> {
+    match fs::remove_file(place(state, file)?) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        removed => removed.map(|()| true).with_context(|| format!("cannot remove the pin of {}", report::path(file))),
+    }
+}

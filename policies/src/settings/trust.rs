@@ -1,0 +1,149 @@
+//! What `palisade trust` records of a project's file: its path, its content and the files that it names.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Settings;
+use super::file::{self, Problem};
+use crate::text;
+
+const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
+
+/// A project's file that would loosen something, as it was when it was read.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request<T = Settings> {
+    /// Where it is.
+    pub file: PathBuf,
+    /// The fields that were left out.
+    pub fields: Vec<String>,
+    /// Whether it was trusted before it, or a file that it names, changed.
+    pub has_changed: bool,
+    /// All that it sets, with what its shared files hold.
+    pub asked: T,
+    pub(super) source: String,
+}
+
+impl Request {
+    /// Of the content that [`Self::fields`] came from, so that what is trusted is what was shown.
+    pub fn pin(&self) -> Pin {
+        Pin::new(&self.file, &self.source, self.asked.clone())
+    }
+}
+
+/// One state of a project's file.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Pin {
+    file: String,
+    sha256: String,
+    /// Of what was read from it and its shared files: all of it, and the hook's part. One of those files could be
+    /// swapped between being read and being compared.
+    readings: Vec<String>,
+    named: Vec<Named>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Named {
+    path: PathBuf,
+    role: Role,
+    leads_to: Option<String>,
+    sha256: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    /// Read as further settings, so its content counts.
+    Read,
+    /// Shown to the sandbox. It changes in daily use, so only its place counts.
+    Shown,
+}
+
+impl Pin {
+    /// Of `file` with the content `source`, which names no shared file.
+    pub fn of(file: &Path, source: &str) -> Result<Self, Problem> {
+        Ok(Self::new(file, source, file::parse_settings(file, source)?))
+    }
+
+    fn new(file: &Path, source: &str, mut settings: Settings) -> Self {
+        let readings = [reading(&settings), reading(&settings.guard)].into_iter().flatten().collect();
+        let mut named: Vec<_> = settings.paths().map(|(path, role)| Named::now(path, role, file)).collect();
+        let shared = settings.shared.files(Path::new(super::FILE_NAME));
+        named.extend(shared.iter().map(|path| Named::now(path, Role::Read, file)));
+        Self { file: identity(file).to_string_lossy().into(), sha256: digest(source.as_bytes()), readings, named }
+    }
+
+    /// Where the pin of `file` is kept, in the folder `pins`.
+    pub fn place(pins: &Path, file: &Path) -> PathBuf {
+        pins.join(digest(identity(file).as_os_str().as_encoded_bytes())).with_extension("toml")
+    }
+
+    /// The paths that the file names, as it spells them.
+    pub fn named(&self) -> impl Iterator<Item = &Path> {
+        self.named.iter().map(|named| named.path.as_path())
+    }
+
+    /// A damaged record trusts nothing.
+    pub(super) fn stored(pins: &Path, file: &Path) -> Option<Self> {
+        toml::from_str(&text::read(&Self::place(pins, file), SIZE_LIMIT).ok()?).ok()
+    }
+
+    pub(super) fn holds(&self, file: &Path, source: &str, layer: &impl Serialize) -> bool {
+        self.file == identity(file).to_string_lossy()
+            && self.sha256 == digest(source.as_bytes())
+            && reading(layer).is_some_and(|reading| self.readings.contains(&reading))
+            && self.named.iter().all(|named| *named == Named::now(&named.path, named.role, file))
+    }
+}
+
+impl Named {
+    fn now(path: &Path, role: Role, file: &Path) -> Self {
+        let in_home = path.strip_prefix("~").ok().zip(env::home_dir()).map(|(rest, home)| home.join(rest));
+        let real = in_home.unwrap_or_else(|| beside(file, path)).canonicalize().ok();
+        let content = real.as_ref().filter(|_| role == Role::Read).and_then(|real| text::read(real, SIZE_LIMIT).ok());
+        Self {
+            path: path.to_owned(),
+            role,
+            leads_to: real.map(|real| real.to_string_lossy().into()),
+            sha256: content.map(|content| digest(content.as_bytes())),
+        }
+    }
+}
+
+impl Settings {
+    fn paths(&mut self) -> impl Iterator<Item = (&mut PathBuf, Role)> {
+        let read = self.compose_overrides.iter_mut().chain(&mut self.access.upstream_ca);
+        let shown = (self.access.expose.iter_mut().chain(&mut self.access.write))
+            .chain(&mut self.checkout)
+            .chain(&mut self.storage.home_path);
+        let all = read.map(|path| (path, Role::Read)).chain(shown.map(|path| (path, Role::Shown)));
+        all.filter(|(path, _)| !path.as_os_str().is_empty())
+    }
+
+    /// Makes each relative path start beside `file`, so that what is used is what was pinned.
+    pub(super) fn anchor(&mut self, file: &Path) {
+        self.paths().filter(|(path, _)| !path.starts_with("~")).for_each(|(path, _)| *path = beside(file, path));
+    }
+}
+
+fn beside(file: &Path, path: &Path) -> PathBuf {
+    file.parent().unwrap_or(file).join(path)
+}
+
+/// The folder is resolved and the name is not: a link to a trusted file elsewhere must not borrow its trust.
+fn identity(file: &Path) -> PathBuf {
+    let real = file.parent().and_then(|folder| folder.canonicalize().ok()).zip(file.file_name());
+    real.map_or_else(|| file.to_owned(), |(folder, name)| folder.join(name))
+}
+
+fn reading(layer: &impl Serialize) -> Option<String> {
+    toml::to_string(layer).ok().map(|text| digest(text.as_bytes()))
+}
+
+fn digest(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -32,6 +32,8 @@ pub(super) const LIFELINE: &str = "lifeline";
 #[derive(Deserialize, Serialize)]
 pub(super) struct Order {
     pub(super) identities: Vec<Identity>,
+    /// Those in folders that a sandbox writes, where a link could have led the mount elsewhere.
+    pub(super) mount_points: Vec<RawPath>,
     pub(super) routes: Vec<Route>,
     pub(super) directory: RawPath,
     pub(super) command: Vec<OsString>,
@@ -72,6 +74,9 @@ pub(crate) fn init() -> Result<ExitCode> {
     lifeline.read_line(&mut line)?;
     let order: Order = serde_json::from_str(&line)?;
     order.identities.iter().try_for_each(Identity::check)?;
+    for RawPath(point) in &order.mount_points {
+        ensure!(point.canonicalize().is_ok_and(|real| real == *point), "a link stands at {}", report::path(point));
+    }
     let end_with_the_host = move || {
         let _ = io::copy(&mut lifeline, &mut io::sink());
         process::exit(1)

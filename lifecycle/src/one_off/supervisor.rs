@@ -16,9 +16,9 @@ use rustix::fs::{Mode, OFlags};
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::Container;
 use super::create::Created;
 use super::init::{Identity, LIFELINE, Order};
+use super::{Container, WORKSPACE};
 use crate::beneath::{Beneath, Missing};
 use crate::containers::HOME;
 use crate::containers::compose::Mount;
@@ -69,8 +69,15 @@ impl Container {
             inner.push(Route(socket(INWARD, &port), Address::Loopback(port)));
         }
         inside::start(outer, false)?;
+        let is_in_reach = |target: &Path| target.starts_with(HOME) || target.starts_with(WORKSPACE);
         let order = Order {
             identities: plan.mounts.iter().filter_map(identity).collect::<Result<_>>()?,
+            mount_points: plan
+                .mounts
+                .iter()
+                .filter(|it| is_in_reach(&it.target))
+                .map(|it| RawPath(it.target.clone()))
+                .collect(),
             routes: inner,
             directory: RawPath(plan.directory.clone()),
             command: plan.command.clone(),
@@ -109,17 +116,31 @@ impl Container {
     }
 }
 
-/// The folders above a mount point in the home. An engine would make them root's.
+/// Makes the mount points in the home. An engine would make them root's, and would follow a link that stands there.
 fn make_way_in_home(planned: &[plan::Mount]) -> Result<()> {
-    let Some(Content::Host { path, .. }) = planned.iter().find(|it| it.target == Path::new(HOME)).map(|it| &it.content)
-    else {
-        return Ok(());
-    };
+    let own_home = planned.iter().find(|mount| mount.target == Path::new(HOME));
+    let Some(Content::Host { path, .. }) = own_home.map(|mount| &mount.content) else { return Ok(()) };
     let home = Beneath::open(path)?;
-    for below in planned.iter().filter_map(|it| it.target.strip_prefix(HOME).ok()).filter(|it| it.file_name().is_some())
-    {
-        let advice = || format!("remove what an earlier run left in the way of {}", report::path(&path.join(below)));
-        home.locate(below, Missing::Create).with_context(advice)?;
+    for plan::Mount { target, content } in planned.iter().filter(|mount| mount.target != Path::new(HOME)) {
+        let Ok(below) = target.strip_prefix(HOME) else { continue };
+        let is_folder = match content {
+            Content::Host { path, .. } | Content::Link(path) => path.is_dir(),
+            Content::File(_) => false,
+            Content::EmptyDirectory | Content::Scratch => true,
+        };
+        let make = || -> io::Result<()> {
+            let (folder, name) = home.locate(below, Missing::Create)?;
+            if rustix::fs::readlinkat(&folder, name, Vec::new()).is_ok() {
+                home.remove_file(below)?;
+            }
+            match home.exists(below) {
+                true => Ok(()),
+                false if is_folder => Ok(rustix::fs::mkdirat(&folder, name, Mode::RWXU)?),
+                false => home.write(below, io::empty(), 0o600),
+            }
+        };
+        let shown = report::path(&path.join(below));
+        make().with_context(|| format!("cannot make {shown}; remove what an earlier run left in its way"))?;
     }
     Ok(())
 }

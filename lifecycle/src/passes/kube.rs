@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
-use super::{KUBECONFIG, KUBECONFIG_IN_HOME, Passes, is_steered, read};
+use super::{KUBECONFIG, KUBECONFIG_IN_HOME, Passes, is_steered, read, require_no_planted_link};
 use crate::host::Host;
 use crate::plan::egress::is_loopback;
 use crate::presets::url::Url;
@@ -35,7 +35,7 @@ impl Passes {
         let files = files.filter(|file| given.is_some() || file.is_file());
         let configs = Configs(files.map(|file| load(file, writable)).collect::<Result<_>>()?);
         let name = given.and_then(|_| configs.current()).unwrap_or(MINIKUBE);
-        let filtered = configs.only(name)?;
+        let filtered = configs.only(name, writable)?;
 
         let server = filtered["clusters"][0]["cluster"]["server"].as_str().and_then(Url::parse);
         let destination = server.context("its cluster has no server with an http or https address")?.destination;
@@ -75,7 +75,7 @@ impl Configs {
         })
     }
 
-    fn only(&self, name: &str) -> Result<Value> {
+    fn only(&self, name: &str, writable: &[PathBuf]) -> Result<Value> {
         let (_, context) = self.find("context", &name.into()).with_context(|| {
             format!("your kubeconfig has no context {name}; run `minikube start`, or use --minikube-kubeconfig FILE")
         })?;
@@ -87,7 +87,7 @@ impl Configs {
                 "the context {name} logs in by a program or a file of this machine; \
                  give --minikube-kubeconfig one with a token or a certificate"
             );
-            anyhow::Ok(json!([{"name": name, kind: carried(part, fields, file)?}]))
+            anyhow::Ok(json!([{"name": name, kind: carried(part, fields, file, writable)?}]))
         };
         let mut own = json!({"cluster": name, "user": name});
         context.get("namespace").into_iter().for_each(|namespace| own["namespace"] = namespace.clone());
@@ -98,13 +98,14 @@ impl Configs {
     }
 }
 
-fn carried(part: &Value, fields: &str, config: &Path) -> Result<Map<String, Value>> {
+fn carried(part: &Value, fields: &str, config: &Path, writable: &[PathBuf]) -> Result<Map<String, Value>> {
     let mut kept = Map::new();
     for field in fields.split(' ') {
         let named = field.strip_suffix("-data").and_then(|twin| part[twin].as_str()).filter(|file| !file.is_empty());
         if let Some(value) = part.get(field) {
             kept.insert(field.into(), value.clone());
         } else if let Some(file) = named.map(|file| config.parent().unwrap_or(config).join(file)) {
+            require_no_planted_link(&file, writable)?;
             let content = fs::read(&file).with_context(|| format!("cannot read {}", report::path(&file)))?;
             kept.insert(field.into(), BASE64_STANDARD.encode(content).into());
         }

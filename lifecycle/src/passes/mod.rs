@@ -73,8 +73,10 @@ fn read(path: &Path) -> Result<String> {
     palisade_policies::text::read(path, SIZE_LIMIT).with_context(|| format!("cannot read {}", report::path(path)))
 }
 
+/// Whether a sandbox could decide what is found there. It cannot replace a writable folder itself, so `../x` is safe.
 fn is_steered(path: &Path, writable: &[PathBuf]) -> bool {
-    host::passes_through(path, |step| writable.iter().any(|folder| step.starts_with(folder)))
+    let is_writable = |step: &Path| writable.iter().any(|top| step.starts_with(top) && (step != top || !top.is_dir()));
+    host::passes_through(path, is_writable)
 }
 
 /// An earlier run could have left a link to another of the operator's keys.

@@ -16,6 +16,7 @@ fn on_docker_it_serves_apt_ssh_and_the_agents_and_is_rebuilt() {
         lab.host("palisade sandbox upgrade").ok().says("building the sandbox's image");
         assert_ne!(lab.host("$ENGINE inspect -f '{{.Config.Image}}' $NAME").stdout, image);
         lab.inside("cat ~/file").ok().prints("kept");
+        crate::one_off::images::apt_installs_a_package(lab);
     });
 }
 

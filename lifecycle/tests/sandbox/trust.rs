@@ -1,0 +1,82 @@
+//! `palisade init` and `trust`, and how a project's files are found.
+
+use crate::fixture::{Fixture, SECRET};
+
+#[test]
+fn init_writes_a_file_that_works_at_once_and_replaces_nothing() {
+    let it = Fixture::new(None);
+    it.host("palisade trust").fails().says("palisade init");
+    it.host("palisade build").fails().says("palisade init");
+    it.host("touch Cargo.lock uv.lock; mkdir sub; cd sub; palisade init --base a.test/b:1").ok();
+    let shown = it.host("palisade config show --json");
+    assert!(shown.ok().stdout.contains(r#""image":{"base":"a.test/b:1"}"#), "{shown:?}");
+    assert!(shown.stdout.contains(r#""egressAllow":["@pypi","@cargo"]"#), "{shown:?}");
+    it.host("echo '# mine' >> palisade.toml; palisade init").fails().says("left as it is");
+    it.host("tail -1 palisade.toml").prints("# mine");
+    it.host("rm palisade.toml *.lock; palisade init >&2; palisade run echo ran").ok().prints("ran");
+    // Every line that is commented out is a valid setting.
+    it.host(r"sed -Ei 's/^# ([a-zA-Z]+ = )/\1/' palisade.toml; palisade trust --yes | grep -c '^  image\.'")
+        .prints("3");
+}
+
+#[test]
+fn trust_lasts_until_the_file_or_one_that_it_names_changes() {
+    let it = Fixture::new(None);
+    it.host(
+        r#"mkdir ~/a ~/b; echo shown > ~/a/file; ln -s a ~/data; echo 'services: {}' > extra.yaml
+           printf '%s\n' 'composeOverrides = ["extra.yaml"]' 'access.expose = ["~/data"]' 'guard.rules.git-clean = "off"' > palisade.toml
+           git add -A; git commit -qm settings; touch untracked"#,
+    )
+    .ok();
+    let (read, clean) = (|| it.run(&[], "cat ~/data/file"), || it.host("palisade guard check 'git clean -fd' 2>&1"));
+    read().fails().says("access.expose").says("palisade trust");
+    assert!(clean().fails().stdout.contains("palisade trust"));
+    let asked = it.host("palisade trust");
+    assert!(asked.fails().says("palisade trust --yes").stdout.contains(r#"guard.rules.git-clean = "off""#));
+    read().fails();
+
+    for change in ["echo >> palisade.toml", "echo >> extra.yaml", "ln -sfn b ~/data; cp ~/a/file ~/b"] {
+        it.host("palisade trust --yes").ok();
+        read().ok().prints("shown");
+        clean().ok();
+        it.host(change).ok();
+        read().fails().says("has changed since you trusted it");
+        clean().fails();
+    }
+    it.host("palisade trust --yes; cp -a ~/project ~/copy; cd ~/copy; ln -sf ../project/palisade.toml .").ok();
+    it.host("cd ~/copy; palisade run true").fails().says("palisade trust");
+    it.host("palisade trust --revoke").ok();
+    read().fails();
+}
+
+#[test]
+fn an_agent_cannot_trust() {
+    let it = Fixture::new(None);
+    let script = "echo 'access.expose = [\"~/.ssh\"]' > palisade.toml; env -u PALISADE_SANDBOX palisade trust --yes";
+    it.run(&[], script).fails().says("on the host only");
+    it.run(&[], "cat ~/.ssh/*").fails().says("palisade trust").never_shows(SECRET);
+    for words in ["trust -y", "init", "run --ssh a@b.test --ssh-key k", "run --minikube", "run -e cat -- .env"] {
+        it.host(&format!("palisade guard check 'palisade {words}'")).fails();
+    }
+    it.host("palisade guard check 'palisade run -e cat -- README'").ok();
+}
+
+#[test]
+fn files_are_found_upward_and_none_hides_another() {
+    let it = Fixture::new(None);
+    it.host(
+        r#"mkdir -p sub/deep; echo 'access.egressDeny = ["a.test"]' > palisade.toml; touch sub/palisade.toml
+           printf '\357\273\277sandbox:\r\n  image:\r\n    repository: alpine\r\n    tag: 3.20\r\n  agents: []\r\n' > agentfile.yaml"#,
+    )
+    .ok();
+    it.host("cd sub/deep; palisade build").fails().says(r#"image.base = "alpine:3.20""#).says("palisade trust");
+    it.host("cd sub/deep; palisade trust --yes >&2; palisade config show --json").prints(
+        r#"{"version":1,"image":{"base":"alpine:3.20","agents":[]},"access":{"egressDefaults":false,"egressDeny":["a.test"]}}"#,
+    );
+    it.host(
+        "cd sub; palisade run --runtime native sh -c 'echo > palisade.toml || echo > ../agentfile.yaml || echo kept'",
+    )
+    .prints("kept");
+    it.host("palisade run --runtime native --memory 1G true").fails().says("cannot honour limits");
+    it.host("echo '  pakages: []' >> agentfile.yaml; palisade trust --yes").fails().says("agentfile.yaml:6");
+}

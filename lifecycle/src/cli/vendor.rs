@@ -108,7 +108,7 @@ fn named_repository(host: &Host, root: &Path) -> Result<String> {
     }
     ensure!(
         !loaded.untrusted.iter().any(|field| field == "shared.repo"),
-        "the project names a repository in shared.repo, and is not trusted; give the address: --from-remote URL"
+        "the project names a repository in shared.repo, and is not trusted; run `palisade trust`, or give the address: --from-remote URL"
     );
     let advice = "no repository is named; give one with --from-remote URL, or: palisade config set shared.repo URL";
     loaded.settings.shared.repo.context(advice)

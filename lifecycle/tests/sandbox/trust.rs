@@ -24,7 +24,8 @@ fn trust_lasts_until_the_file_or_one_that_it_names_changes() {
     let it = Fixture::new(None);
     it.host(
         r#"mkdir ~/a ~/b; echo shown > ~/a/file; ln -s a ~/data; echo 'services: {}' > extra.yaml
-           printf '%s\n' 'composeOverrides = ["extra.yaml"]' 'access.expose = ["~/data"]' 'guard.rules.git-clean = "off"' > palisade.toml
+           printf '%s\n' 'composeOverrides = ["extra.yaml"]' 'access.expose = ["~/data"]' 'shared.rules = ["team"]' > palisade.toml
+           mkdir -p .palisade/rules; echo 'guard.rules.git-clean = "off"' > .palisade/rules/team.toml
            git add -A; git commit -qm settings; touch untracked"#,
     )
     .ok();
@@ -35,7 +36,8 @@ fn trust_lasts_until_the_file_or_one_that_it_names_changes() {
     assert!(asked.fails().says("palisade trust --yes").stdout.contains(r#"guard.rules.git-clean = "off""#));
     read().fails();
 
-    for change in ["echo >> palisade.toml", "echo >> extra.yaml", "ln -sfn b ~/data; cp ~/a/file ~/b"] {
+    let edits = ["palisade.toml", "extra.yaml", ".palisade/rules/team.toml"].map(|file| format!("echo >> {file}"));
+    for change in edits.iter().map(String::as_str).chain(["ln -sfn b ~/data; cp ~/a/file ~/b"]) {
         it.host("palisade trust --yes").ok();
         read().ok().prints("shown");
         clean().ok();

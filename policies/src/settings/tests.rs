@@ -10,7 +10,14 @@ fn sources(user: &[u8], project: &[u8]) -> (tempfile::TempDir, Sources) {
         scratch.path().join(name)
     });
     let trusted = vec![scratch.path().join("absent.toml"), user_file];
-    (scratch, Sources { trusted, project: Some(ProjectFiles { files: vec![project_file], ..ProjectFiles::default() }) })
+    (
+        scratch,
+        Sources {
+            trusted,
+            project: Some(ProjectFiles { files: vec![project_file], ..ProjectFiles::default() }),
+            is_literal: false,
+        },
+    )
 }
 
 fn load(user: &str, project: &str) -> Loaded<Settings> {

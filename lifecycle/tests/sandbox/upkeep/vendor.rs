@@ -62,6 +62,10 @@ fn shared_files_loosen_nothing_until_the_project_is_trusted() {
     let fetch = format!("curl -fsS http://127.0.0.2:{port}/");
     it.run(&[], &fetch).fails().says("access.egressAllow").says(&format!("127.0.0.2:{port}")).says("git-discard");
     it.host("palisade guard check 'git reset --hard'").fails();
+    it.host("palisade trust --yes; palisade guard check 'git reset --hard'").ok();
+    it.run(&["--allow-address", "127.0.0.2"], &fetch).ok().prints("reached");
+    it.host("echo more.test >> .palisade/hosts/team.txt").ok();
+    it.run(&[], "true").fails().says("more.test");
     it.host("ln -sf ~/.ssh/id_ed25519 .palisade/hosts/team.txt; palisade run -- true")
         .fails()
         .says("link")

@@ -1,6 +1,6 @@
 //! Puts one entry into a prefix, whole or not at all, and takes it out again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -47,20 +47,38 @@ pub(crate) fn install(item: &Item, prefix: &Prefix, force: bool) -> Result<Outco
             _ => {}
         }
     }
+    if earlier.is_none() {
+        // Before the download, which may be long.
+        require_free(&Place::of_program(item.binary()), prefix)?;
+    }
     let outcome = stage(item, prefix).and_then(|staged| replace(item, prefix, &staged, earlier.as_ref()));
     remove(&prefix.workshop()).unwrap_or_else(|error| say(format_args!("{error:#}")));
     outcome.map(Outcome::Installed).with_context(|| format!("cannot install {}", item.id))
 }
 
+fn require_free(place: &Place, prefix: &Prefix) -> Result<()> {
+    let path = place.below(prefix.path());
+    ensure!(
+        path.symlink_metadata().is_err(),
+        "{} exists and was not installed with it; move that away",
+        path.display()
+    );
+    Ok(())
+}
+
 fn replace(item: &Item, prefix: &Prefix, staged: &Staged, earlier: Option<&Receipt>) -> Result<String> {
     let (root, aside) = (prefix.path(), prefix.workshop().join("old"));
     let old: BTreeSet<Place> = earlier.iter().flat_map(|receipt| receipt.paths.keys().cloned()).collect();
-    for path in staged.places.difference(&old).map(|place| place.below(root)) {
-        let is_free = path.symlink_metadata().is_err();
-        ensure!(is_free, "{} exists and was not installed with it; move that away", path.display());
-    }
+    staged.places.difference(&old).try_for_each(|place| require_free(place, prefix))?;
     // Written first, so that whatever a kill leaves behind is on record.
-    let paths = old.union(&staged.places).map(|place| (place.clone(), None)).collect();
+    let mut paths = BTreeMap::new();
+    for place in old.union(&staged.places) {
+        let [before, after] = [root, &staged.tree].map(|top| fingerprint(&place.below(top)));
+        let (before, after) = (before?.unwrap_or_default(), after?);
+        // What a script will make cannot be known yet.
+        let is_known = after.is_some() || !staged.places.contains(place);
+        paths.insert(place.clone(), is_known.then(|| format!("{before}\n{}", after.unwrap_or_default())));
+    }
     prefix.record(item.shelf, &item.id, &Receipt { paths, ..Receipt::default() })?;
 
     let cleared = old.iter().try_for_each(|place| shift(&place.below(root), &place.below(&aside)));

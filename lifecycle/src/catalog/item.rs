@@ -208,7 +208,10 @@ impl Item {
 
     pub(super) fn validate(&self) -> Result<()> {
         let has_files = self.npm.is_some() || !self.download.is_empty() || self.script.is_some();
-        ensure!(!has_files || !self.needs_root(), "rootSteps cannot be mixed with npm, download or script");
+        ensure!(
+            !self.needs_root() || (!has_files && self.after.is_empty()),
+            "rootSteps cannot be mixed with npm, download, script or after"
+        );
         ensure!(
             self.kind != Kind::Installable || has_files || self.needs_root(),
             "it needs one of npm, download, script and rootSteps"

@@ -21,7 +21,7 @@ pub(super) struct Receipt {
     /// Absent until the install is complete.
     pub(super) installed_at: Option<jiff::Timestamp>,
     pub(super) recipe: String,
-    /// Each with its [`fingerprint`], once the install is complete.
+    /// Each with its [`fingerprint`]. Until the install is complete, a line for the old one and one for the new.
     pub(super) paths: BTreeMap<Place, Option<String>>,
 }
 
@@ -77,7 +77,7 @@ impl Prefix {
             let path = place.below(&self.0);
             let present = fingerprint(&path)?;
             ensure!(
-                present.is_none() || present == *recorded,
+                present.is_none_or(|present| recorded.iter().flat_map(|all| all.lines()).any(|one| one == present)),
                 "{} has changed since it was installed, so nothing was done; to go on and lose it, add --force",
                 path.display()
             );

@@ -21,6 +21,8 @@ use crate::sandboxes::{self, Entry, Layers, Status, Turn};
 use crate::verify::container::cluster;
 use crate::{settings, state};
 
+const CLAIM_KIND: &str = "PersistentVolumeClaim";
+
 /// The entry's own file after `edit`, and the settings from every layer with it.
 fn edited(entry: &Entry, edit: Edit) -> Result<(String, Settings)> {
     let text = settings::changed(&entry.settings_file(), edit)?;
@@ -69,7 +71,6 @@ pub(crate) fn install(entry: &Entry, host: &Host, edit: Edit, turn: &Turn) -> Re
     let mut has_begun = false;
     let installed = sandbox.prepare(host, settings, turn).and_then(|(plan, objects)| {
         has_begun = true;
-        sandbox.cluster().ensure_namespace()?;
         sandbox.put_in_force(&plan, &objects).map(|()| plan)
     });
     installed.inspect_err(|_| {
@@ -93,6 +94,7 @@ impl OnKubernetes {
             cluster.namespace,
             cluster.context
         );
+        self.require_own_cluster()?;
         let was_running = self.present_status()? == Status::Ready;
         let is_edited = fs::read_to_string(entry.settings_file())? != text;
         let (plan, objects) = self.prepare(host, settings, turn)?;
@@ -123,22 +125,30 @@ impl OnKubernetes {
         if let Some(other) = present.iter().find(|it| it["metadata"]["labels"][OWNER] != *self.record.owner) {
             bail!("{} exists and is not this sandbox's; choose another name with --name", title(other));
         }
-        // A change that is cut short from here on is made again before anyone is let in.
-        Record { proven: None, ..self.record.clone() }.write(&self.entry)?;
+        let claim = present.iter().find(|it| it["kind"] == CLAIM_KIND);
+        if claim.is_none() && self.record.proven.is_some() && plan.settings.storage.home_volume.is_none() {
+            say(format_args!("the home of {} is not in the cluster, so it gets an empty one", self.entry.name));
+        }
+        // After a change that is cut short from here on, nobody is let in before the stored settings have passed.
+        self.withdraw_proof()?;
         station.intercepted().write(plan.credentials.as_ref())?;
         station.write(&plan.egress)?;
         plan.credentials.iter().for_each(|credentials| credentials.announce(&plan.egress.list.allow));
         let supplies = self.supplies()?;
-        let objects = plan.objects(self.naming(), supplies.objects(self.naming()), &supplies.interception())?;
+        let mut objects = plan.objects(self.naming(), supplies.objects(self.naming()), &supplies.interception())?;
+        // A claim that was enlarged by other means cannot shrink again.
+        if let Some(claim) = claim.filter(|_| plan.settings.kubernetes.home_size.is_none()) {
+            let wanted = objects.iter_mut().filter(|it| it["kind"] == CLAIM_KIND);
+            wanted.for_each(|wanted| wanted["spec"]["resources"] = claim["spec"]["resources"].clone());
+        }
         Ok((plan, objects))
     }
 
     fn put_in_force(&self, plan: &Plan, objects: &[Value]) -> Result<()> {
         let (cluster, naming, name) = (self.cluster(), self.naming(), &self.entry.name);
         let proxy_ran = self.running_pod(PROXY)?.is_some();
-        if proxy_ran {
-            self.copy_egress_log()?;
-        }
+        self.keep_egress_log();
+        cluster.ensure_namespace()?;
         say(format_args!("starting {name} in {} on {}", cluster.namespace, cluster.context));
         // kubectl goes on after an object that is refused, and no pod may start without its policy.
         let (policies, rest) = objects.split_at(objects.iter().take_while(|it| it["kind"] == "NetworkPolicy").count());
@@ -159,7 +169,7 @@ impl OnKubernetes {
     /// The home stays.
     pub(super) fn scale_down(&self) -> Result<()> {
         let (cluster, naming) = (self.cluster(), self.naming());
-        self.copy_egress_log()?;
+        self.keep_egress_log();
         let deployments = Vec::from_iter(cluster.list("deployments", &naming.selector())?.iter().map(title));
         if !deployments.is_empty() {
             let names = deployments.iter().map(String::as_str);
@@ -175,6 +185,7 @@ impl OnKubernetes {
         cluster.output(&["delete", "deployments,pods", &selector, "--wait=false"])?;
         rollout::await_no_pods(cluster, naming)?;
         let rest = "services,configmaps,secrets,persistentvolumeclaims,networkpolicies";
-        cluster.output(&["delete", rest, &selector, "--wait=false"]).map(drop)
+        let spared = format!("--field-selector=metadata.name!={}", self.adopted_claim().unwrap_or_default());
+        cluster.output(&["delete", rest, &selector, &spared, "--wait=false"]).map(drop)
     }
 }

@@ -1,44 +1,74 @@
 //! Runs `kubectl` on one namespace of one context.
 
+use std::env;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::KubernetesSettings;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::containers::{nameless_file, output};
+use crate::host;
 use crate::programs::Programs;
-use crate::report::say;
+use crate::report::{self, say};
+use crate::state::{self, StateHome};
 
 /// Both are fixed at the install, so that switching contexts cannot send a verb to another cluster.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub(crate) struct Cluster {
     pub(super) context: String,
     pub(super) namespace: String,
+    /// A digest of its address and authority.
+    identity: String,
 }
 
 fn kubectl() -> Result<Command> {
     let mut command = Programs::outside(&[]).command("kubectl").context("the kubernetes runtime needs kubectl")?;
-    // Left out for lying in the project, it would make way for the default file, and so for another cluster.
-    command.envs(std::env::var_os("KUBECONFIG").map(|files| ("KUBECONFIG", files)));
+    // It would be left out for lying in the current folder, and the default file leads to another cluster.
+    if let Some(files) = env::var_os("KUBECONFIG") {
+        let (state, home) = (StateHome::open()?, env::home_dir().unwrap_or_default());
+        let is_project = |folder: &Path| !home.starts_with(folder) && state.project_path(folder).exists();
+        for file in env::split_paths(&files).filter_map(|file| std::path::absolute(file).ok()) {
+            ensure!(
+                !host::passes_through(&file, is_project),
+                "{} lies where an agent has worked, and a kubeconfig can name programs to run; read it, and move it out",
+                report::path(&file)
+            );
+        }
+        command.env("KUBECONFIG", files);
+    }
     Ok(command)
+}
+
+/// The kubeconfig's part for one context, and the digest of its cluster.
+fn view(context: Option<&String>) -> Result<(Value, String)> {
+    let mut view = kubectl()?;
+    view.args(["config", "view", "--minify", "--flatten", "--output=json"]);
+    view.args(context.map(|context| format!("--context={context}")));
+    let config = output(view.stdin(Stdio::null()))
+        .context("no cluster is chosen; see `kubectl config get-contexts`, and KUBECONFIG")?;
+    let mut config: Value = serde_json::from_str(&config)?;
+    let cluster = &config["clusters"][0]["cluster"];
+    let identity = state::digest(format!("{}{}", cluster["server"], cluster["certificate-authority-data"]).as_bytes());
+    Ok((config["contexts"][0].take(), identity))
 }
 
 impl Cluster {
     /// What the settings leave open is taken from the kubeconfig.
     pub(super) fn chosen(settings: &KubernetesSettings) -> Result<Self> {
-        let mut view = kubectl()?;
-        view.args(["config", "view", "--minify", "--output=json"]);
-        view.args(settings.context.iter().map(|context| format!("--context={context}")));
-        let config = output(view.stdin(Stdio::null()))
-            .context("no cluster is chosen; name one of `kubectl config get-contexts` with --context")?;
-        let context = serde_json::from_str::<Value>(&config)?["contexts"][0].take();
+        let (context, identity) = view(settings.context.as_ref())?;
         let namespace = context["context"]["namespace"].as_str().unwrap_or("default");
         Ok(Self {
             context: context["name"].as_str().context("the kubeconfig has no context")?.into(),
             namespace: settings.namespace.as_ref().map_or(namespace.into(), ToString::to_string),
+            identity,
         })
+    }
+
+    pub(super) fn is_unchanged(&self) -> Result<bool> {
+        Ok(view(Some(&self.context))?.1 == self.identity)
     }
 
     /// For what may take any time.

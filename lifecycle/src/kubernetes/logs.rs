@@ -15,6 +15,7 @@ use crate::containers::{nameless_file, output_from_sandbox};
 use crate::egress::station::{LOG_FILE, Station};
 use crate::hook::log::FILES;
 use crate::plan::managed::PROGRAM;
+use crate::report::say;
 use crate::state;
 
 /// The kubelet's time of the last line that was copied.
@@ -28,6 +29,11 @@ impl OnKubernetes {
             .iter()
             .find(|pod| is_running(pod))
             .map(title))
+    }
+
+    /// Before the proxy's pod may go. Nothing is held up for it.
+    pub(super) fn keep_egress_log(&self) {
+        self.copy_egress_log().unwrap_or_else(|error| say(format_args!("the proxy's log is not kept: {error:#}")));
     }
 
     pub(super) fn copy_egress_log(&self) -> Result<()> {

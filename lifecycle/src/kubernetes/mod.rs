@@ -12,7 +12,7 @@ pub(crate) mod rollout;
 mod supplies;
 mod verbs;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use palisade_policies::settings::{KubernetesSettings, Runtime};
 
 pub(crate) use self::converge::{install, render};
@@ -51,12 +51,38 @@ impl OnKubernetes {
         Naming { name: &self.entry.name, namespace: Some(&self.cluster().namespace), owner: Some(&self.record.owner) }
     }
 
+    /// Two kubeconfigs may each have a context of that name. A cluster's address may change too, and then our objects tell.
+    fn require_own_cluster(&self) -> Result<()> {
+        let (cluster, name) = (self.cluster(), &self.entry.name);
+        ensure!(
+            cluster.is_unchanged()? || !cluster.list("configmaps", &self.naming().selector())?.is_empty(),
+            "the context {} now leads to another cluster than that of {name}; set KUBECONFIG as it was at the install",
+            cluster.context
+        );
+        Ok(())
+    }
+
+    fn adopted_claim(&self) -> Option<String> {
+        self.entry.own_settings().ok()?.storage.home_volume
+    }
+
+    fn is_proven(&self) -> Result<bool> {
+        Ok(Record::read(&self.entry)?.is_some_and(|record| record.proven.is_some()))
+    }
+
+    fn withdraw_proof(&self) -> Result<()> {
+        Record { proven: None, ..self.record.clone() }.write(&self.entry)
+    }
+
     /// Pods that run are not ready until they have passed `verify`.
     fn present_status(&self) -> Result<Status> {
-        let is_proven = Record::read(&self.entry)?.is_some_and(|record| record.proven.is_some());
         let status = rollout::status(self.cluster(), self.naming())?;
-        Ok(if status == Status::Ready && !is_proven { Status::Starting } else { status })
+        Ok(if status == Status::Ready && !self.is_proven()? { Status::Starting } else { status })
     }
+}
+
+pub(crate) fn was_started(entry: &Entry) -> Result<bool> {
+    Ok(Record::read(entry)?.is_some())
 }
 
 /// Of everyone's sandboxes in the namespace.

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use super::kubectl::Cluster;
@@ -15,19 +15,16 @@ use crate::sandboxes::Status;
 const PATIENCE: Duration = Duration::from_secs(600);
 /// What holds a pod up for longer than this is worth a line.
 const WORTH_TELLING: Duration = Duration::from_secs(8);
-const HOPELESS: [&str; 6] = [
-    "CrashLoopBackOff",
-    "CreateContainerConfigError",
-    "ErrImageNeverPull",
-    "ImagePullBackOff",
-    "InvalidImageName",
-    "RunContainerError",
-];
+/// For what a registry or a controller gets over soon, or never.
+const DOUBT: Duration = Duration::from_secs(60);
+const HOPELESS: [&str; 5] =
+    ["CrashLoopBackOff", "CreateContainerConfigError", "ErrImageNeverPull", "InvalidImageName", "RunContainerError"];
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Progress {
     Done,
     Waiting(String),
+    Doubtful(String),
     Failed(String),
 }
 
@@ -41,6 +38,15 @@ fn text(value: &Value) -> &str {
 
 fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
     all(&object["status"]["conditions"]).find(|condition| condition["type"] == kind)
+}
+
+pub(crate) fn has_ended(pod: &Value) -> bool {
+    ["Failed", "Succeeded"].contains(&text(&pod["status"]["phase"]))
+}
+
+/// A new namespace takes no pod until a controller has made that.
+pub(crate) fn lacks_service_account(refusal: &str) -> bool {
+    refusal.contains("serviceaccount \"default\" not found")
 }
 
 pub(crate) fn is_running(pod: &Value) -> bool {
@@ -60,7 +66,11 @@ pub(crate) fn of_pod(pod: &Value) -> Progress {
         let reason = text(&state["reason"]);
         let why = [last_words, &state["message"]].map(text).into_iter().find(|why| !why.is_empty());
         let line = why.map_or(reason.into(), |why| format!("{reason}: {why}"));
-        return if HOPELESS.contains(&reason) { Progress::Failed(line) } else { Progress::Waiting(line) };
+        return match reason {
+            "ErrImagePull" | "ImagePullBackOff" => Progress::Doubtful(line),
+            _ if HOPELESS.contains(&reason) => Progress::Failed(line),
+            _ => Progress::Waiting(line),
+        };
     }
     let unscheduled = condition(pod, "PodScheduled").filter(|scheduled| scheduled["status"] == "False");
     Progress::Waiting(unscheduled.map_or("not ready yet", |scheduled| text(&scheduled["message"])).into())
@@ -76,7 +86,7 @@ fn of_part(objects: &[Value], part: &str) -> Progress {
     let is_current = |pod: &&Value| {
         pod["metadata"]["annotations"][REVISION] == *revision
             && pod["metadata"]["deletionTimestamp"].is_null()
-            && pod["status"]["phase"] != "Failed"
+            && !has_ended(pod)
     };
     if let Some(pod) = own.find(is_current) {
         return of_pod(pod);
@@ -84,8 +94,9 @@ fn of_part(objects: &[Value], part: &str) -> Progress {
     // Admission and quotas refuse a pod, and not its deployment.
     let is_seen = deployment["status"]["observedGeneration"] == deployment["metadata"]["generation"];
     match condition(deployment, "ReplicaFailure").map(|failure| text(&failure["message"])) {
-        Some(why) if is_seen && !why.contains("serviceaccount") => Progress::Failed(why.into()),
-        _ => Progress::Waiting("it has no pod yet".into()),
+        Some(why) if is_seen && !lacks_service_account(why) => Progress::Failed(why.into()),
+        _ if is_seen => Progress::Waiting("it has no pod yet".into()),
+        _ => Progress::Doubtful("no controller has looked at its deployment".into()),
     }
 }
 
@@ -94,6 +105,8 @@ fn of_both(objects: &[Value]) -> Progress {
     for part in [SANDBOX, PROXY] {
         match of_part(objects, part) {
             Progress::Done => {}
+            Progress::Doubtful(why) => worst = Progress::Doubtful(format!("the {part}: {why}")),
+            Progress::Waiting(_) if worst != Progress::Done => {}
             Progress::Waiting(why) => worst = Progress::Waiting(format!("the {part}: {why}")),
             Progress::Failed(why) => return Progress::Failed(format!("the {part} does not start: {why}")),
         }
@@ -112,35 +125,40 @@ pub(super) fn status(cluster: &Cluster, naming: Naming) -> Result<Status> {
         (None, _) => Status::Absent,
         (Some(deployment), _) if deployment["spec"]["replicas"] == 0 => Status::Stopped,
         (_, Progress::Done) => Status::Ready,
-        (_, Progress::Waiting(_)) => Status::Starting,
+        (_, Progress::Waiting(_) | Progress::Doubtful(_)) => Status::Starting,
         (_, Progress::Failed(_)) => Status::Failed,
     })
 }
 
 pub(super) fn await_ready(cluster: &Cluster, naming: Naming) -> Result<()> {
-    wait(|| look(cluster, naming).map(|objects| of_both(&objects)))
+    wait(|| Ok(look(cluster, naming).map_or_else(|error| Progress::Doubtful(format!("{error:#}")), |it| of_both(&it))))
 }
 
 pub(super) fn await_no_pods(cluster: &Cluster, naming: Naming) -> Result<()> {
     wait(|| {
         let left = cluster.list("pods", &naming.selector())?;
-        let is_ours = |pod: &Value| [SANDBOX, PROXY].contains(&part_of(pod)) && pod["status"]["phase"] != "Failed";
+        let is_ours = |pod: &Value| [SANDBOX, PROXY].contains(&part_of(pod)) && !has_ended(pod);
         Ok(if left.iter().any(is_ours) { Progress::Waiting("its pods to end".into()) } else { Progress::Done })
     })
 }
 
 pub(crate) fn wait(mut look: impl FnMut() -> Result<Progress>) -> Result<()> {
     let (began, mut told) = (Instant::now(), String::new());
+    let mut last_hopeful = began;
     loop {
-        match look()? {
+        let why = match look()? {
             Progress::Done => return Ok(()),
             Progress::Failed(why) => bail!("{why}"),
-            Progress::Waiting(why) if began.elapsed() > PATIENCE => bail!("gave up waiting for {why}"),
-            Progress::Waiting(why) if began.elapsed() > WORTH_TELLING && why != told => {
-                say(format_args!("waiting for {why}"));
-                told = why;
+            Progress::Doubtful(why) => why,
+            Progress::Waiting(why) => {
+                last_hopeful = Instant::now();
+                why
             }
-            Progress::Waiting(_) => {}
+        };
+        ensure!(began.elapsed() < PATIENCE && last_hopeful.elapsed() < DOUBT, "gave up waiting for {why}");
+        if began.elapsed() > WORTH_TELLING && why != told {
+            say(format_args!("waiting for {why}"));
+            told = why;
         }
         thread::sleep((began.elapsed() / 20).clamp(Duration::from_millis(300), Duration::from_secs(3)));
     }

@@ -80,8 +80,17 @@ impl OnKubernetes {
         Supplies::read(&self.entry.station(), &crate::sandboxes::guard_records(&self.entry).grants)
     }
 
+    /// Those that the cluster no longer has as they were sent.
+    pub(super) fn altered_supplies(&self) -> Result<Vec<String>> {
+        let sent = self.supplies()?.objects(self.naming());
+        let present = self.cluster().namesakes(&sent)?;
+        let content = |object: &Value| (title(object), object["data"].as_object().cloned().unwrap_or_default());
+        Ok(sent.iter().filter(|own| !present.iter().any(|it| content(it) == content(own))).map(title).collect())
+    }
+
     /// Returns once the running pods of `parts` go by them. Tells whether any runs.
     pub(super) fn send_supplies(&self, parts: &[&str]) -> Result<bool> {
+        self.require_own_cluster()?;
         let supplies = self.supplies()?;
         self.cluster().apply(&supplies.objects(self.naming()))?;
         let mut pods = self.cluster().list("pods", &self.naming().selector())?;

@@ -14,7 +14,7 @@ use super::{OnKubernetes, RUNTIME, Record, plan};
 use crate::containers::{nameless_file, output_from_sandbox};
 use crate::host::Host;
 use crate::plan::managed::PROGRAM;
-use crate::report;
+use crate::report::{self, say};
 use crate::runtimes::{Edit, LongLived};
 use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::shell::{Variables, or_best_shell, users_variables};
@@ -82,8 +82,14 @@ impl LongLived for OnKubernetes {
 
     fn ensure_running(&self, host: &Host) -> Result<bool> {
         let turn = take_turn(&self.entry)?;
-        if self.present_status()? == Status::Ready {
-            return Ok(false);
+        match self.present_status()? {
+            Status::Ready => return Ok(false),
+            // A proxy that is down is no reason to end what runs in the sandbox.
+            Status::Starting | Status::Failed if self.is_proven()? && self.running_pod(SANDBOX)?.is_some() => {
+                say(format_args!("its proxy is not ready; see: palisade ps {}", self.entry.name));
+                return Ok(false);
+            }
+            _ => {}
         }
         self.change(host, &|_| Ok(()), false, &turn).map(|_| true)
     }
@@ -95,6 +101,7 @@ impl LongLived for OnKubernetes {
     fn stop(&self, _: &Host, arguments: &[OsString]) -> Result<()> {
         require_none(arguments)?;
         let _turn = take_turn(&self.entry)?;
+        self.require_own_cluster()?;
         self.scale_down()
     }
 
@@ -112,7 +119,8 @@ impl LongLived for OnKubernetes {
 
     fn belongings(&self) -> Result<String> {
         let claims = self.cluster().list("persistentvolumeclaims", &self.naming().selector())?;
-        let claims: String = claims.iter().map(|claim| format!(", {}", title(claim))).collect();
+        let own = claims.iter().filter(|claim| claim["metadata"]["name"].as_str() != self.adopted_claim().as_deref());
+        let claims: String = own.map(|claim| format!(", {}", title(claim))).collect();
         Ok(format!("its pods in {} on {}{claims}", self.cluster().namespace, self.cluster().context))
     }
 
@@ -121,7 +129,8 @@ impl LongLived for OnKubernetes {
         let _turn = take_turn(&self.entry)?;
         ensure!(self.entry.folder.exists(), "{} was destroyed by another command", self.entry.name);
         let folder = report::path(&self.entry.folder);
-        self.remove_from_cluster()
+        self.require_own_cluster()
+            .and_then(|()| self.remove_from_cluster())
             .with_context(|| format!("it is not destroyed; if its cluster is gone for good, delete {folder}"))?;
         sandboxes::remove_folder(&self.entry)
     }
@@ -153,10 +162,17 @@ impl LongLived for OnKubernetes {
         drop(take_turn(&self.entry)?);
         self.present_status()?.require_ready(&self.entry.name)?;
         let settings = Layers::of(&self.entry)?.load_trusted()?;
+        let changes = [("settings not applied", self.pending()?), ("objects changed", self.altered_supplies()?)];
         let mut checks = Canary::start(self, &settings)?.probe(&settings)?;
-        let pending = self.pending()?;
-        let drift = (!pending.is_empty()).then(|| format!("settings not applied: {}", report::some_of(&pending, 5)));
-        checks.push(Check::drift(&Vec::from_iter(drift)));
+        if checks.iter().any(|check| !check.holds) {
+            take_turn(&self.entry).and_then(|_turn| self.withdraw_proof())?;
+            let name = &self.entry.name;
+            say(format_args!("no shell opens until it passes; to end what runs in it now: palisade stop {name}"));
+        }
+        let changed = changes.into_iter().filter(|(_, names)| !names.is_empty());
+        checks.push(Check::drift(&Vec::from_iter(
+            changed.map(|(kind, it)| format!("{kind}: {}", report::some_of(&it, 5))),
+        )));
         Ok(checks)
     }
 

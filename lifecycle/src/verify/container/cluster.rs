@@ -35,10 +35,9 @@ impl<'a> Canary<'a> {
     pub(crate) fn start(sandbox: &'a OnKubernetes, settings: &Settings) -> Result<Self> {
         let canary = Self { sandbox, part: format!("canary-{}", &state::digest(&state::random_key()?)[..6]) };
         let objects = network::canary(sandbox.naming(), &canary.part, kubernetes::images(settings)?[1]);
-        // A new namespace has no service account yet, and takes no pod until it has.
         rollout::wait(|| match sandbox.cluster().apply(&objects) {
-            Err(error) if format!("{error:#}").contains("serviceaccount") => {
-                Ok(Progress::Waiting(format!("{error:#}")))
+            Err(error) if rollout::lacks_service_account(&format!("{error:#}")) => {
+                Ok(Progress::Doubtful("the namespace's service account, which a controller makes".into()))
             }
             applied => applied.map(|()| Progress::Done).context("cannot start a canary"),
         })?;
@@ -89,7 +88,12 @@ impl<'a> Canary<'a> {
         }
         let mut checks = outcome?;
         let alone = self.no_other_policy(sandbox, proxy, settings);
-        checks.push(Check::of(OTHER_POLICIES, "sandbox", "no other NetworkPolicy opens its pods", alone));
+        checks.push(Check::of(
+            OTHER_POLICIES,
+            "sandbox",
+            "no other NetworkPolicy opens its pods, to DNS or anything else",
+            alone,
+        ));
         Ok(checks)
     }
 
@@ -98,7 +102,7 @@ impl<'a> Canary<'a> {
         let mut place = None;
         rollout::wait(|| {
             let pod = cluster.list("pods", &naming.selector_of(&[&self.part]))?.pop().context("its pod is gone")?;
-            ensure!(pod["status"]["phase"] != "Failed", "it has ended; is --proxy-image Palisade's?");
+            ensure!(!rollout::has_ended(&pod), "it has ended; is --proxy-image Palisade's?");
             match rollout::of_pod(&pod) {
                 Progress::Done => place = serde_json::from_str(&cluster.output(&["logs", &title(&pod)])?).ok(),
                 unready => return Ok(unready),
@@ -124,7 +128,9 @@ impl<'a> Canary<'a> {
         open.extend(other_policies::openings(&present, &ours, proxy, &["Ingress"]));
         open.sort();
         open.dedup();
-        open.retain(|policy| !settings.acknowledge.contains(policy));
+        for accepted in open.extract_if(.., |policy| settings.acknowledge.contains(policy)) {
+            report::say(format_args!("{accepted} lets more through, as you have acknowledged; that is not probed"));
+        }
         let Some(first) = open.first() else { return Ok(()) };
         bail!(
             "policies add up, and {} lets more through; narrow it, use a namespace without it, or accept it with \

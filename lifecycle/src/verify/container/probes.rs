@@ -53,20 +53,18 @@ type Claim = (&'static str, &'static str, &'static str, Probe);
 /// These are claims of an allowlist only.
 const EGRESS: [Claim; 5] = [
     ("route", "sandbox", "there is no route out but the proxy", no_route),
-    NO_NAMES,
+    ("dns", "sandbox", "outside names are not resolved", no_names),
     ("host-services", "sandbox", "the host's services are unreachable", |it| unreachable(&it.host)),
     (OTHER_SANDBOXES, "sandbox", "other containers are unreachable", |it| unreachable(&it.neighbour)),
     UNLISTED_HOST,
 ];
 
-const NO_NAMES: Claim = ("dns", "sandbox", "outside names are not resolved", no_names);
 const UNLISTED_HOST: Claim = ("unlisted-host", "proxy", "a host that is not listed gets 403", refused_by_the_list);
 
-const CLUSTER: [Claim; 5] = [
+const CLUSTER: [Claim; 4] = [
     (NETWORK_POLICY, "sandbox", "its NetworkPolicy is enforced: other pods are unreachable", |it| {
         unreachable(&it.neighbour)
     }),
-    NO_NAMES,
     ("proxy-admin", "sandbox", "the proxy's admin port is unreachable", |it| {
         let admin = it.cluster.as_ref().context("there is no cluster")?.admin;
         TcpStream::connect_timeout(&admin, PATIENCE).map_or(Ok(()), |_| bail!("connected to {admin}"))
@@ -94,7 +92,7 @@ const ALWAYS: [Claim; 5] = [
 ];
 
 pub(super) fn chosen(targets: &Targets) -> impl Iterator<Item = &Claim> {
-    let egress = if targets.cluster.is_some() { &CLUSTER } else { &EGRESS };
+    let egress: &[Claim] = if targets.cluster.is_some() { &CLUSTER } else { &EGRESS };
     egress.iter().filter(|_| targets.proxy.is_some()).chain(&ALWAYS)
 }
 

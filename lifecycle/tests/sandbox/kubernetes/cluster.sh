@@ -74,10 +74,10 @@ apiVersion: v1
 kind: Config
 current-context: test
 clusters: [{name: test, cluster: {server: "https://127.0.0.1:6443", insecure-skip-tls-verify: true}}]
-users: [{name: admin, user: {token: made-up}}]
-contexts: [{name: test, context: {cluster: test, user: admin}}]
+users: [{name: admin, user: {token: made-up}}, {name: member, user: {token: made-up-too}}]
+contexts: [{name: test, context: {cluster: test, user: admin}}, {name: member, context: {cluster: test, user: member}}]
 EOT
-echo made-up,admin,1,system:masters >tokens.csv
+printf '%s\n' made-up,admin,1,system:masters made-up-too,member,2 >tokens.csv
 openssl ecparam -name prime256v1 -genkey -noout -out accounts.key
 export KUBECONFIG=$top/kubeconfig HOME=$top
 

@@ -111,7 +111,10 @@ fn the_verbs_work(it: &Cluster) {
 fn faults_leave_it_whole(it: &Cluster) {
     it.host(
         "printf '%s\\n' --- '{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: own}, handler: runc}' | kubectl create -f -
-         palisade sandbox install kubernetes $IMAGES --name shaky --runtime-class own & install=$!
+         kubectl create role documented --verb get,list,create,patch,delete \
+             --resource deployments,pvc,configmaps,secrets,services,networkpolicies,pods,pods/exec,pods/log,deployments/scale
+         kubectl create rolebinding member --role documented --user member
+         palisade sandbox install kubernetes $IMAGES --name shaky --context member --runtime-class own & install=$!
          until kubectl get deployment palisade-shaky-sandbox; do kill -0 $install; done; kill -9 $install",
     )
     .ok();
@@ -124,14 +127,30 @@ fn faults_leave_it_whole(it: &Cluster) {
     it.host("palisade sandbox install kubernetes --name shaky --namespace team").fails().says("choose another name");
     it.host("palisade sandbox install docker --yes --name shaky").fails().says("runs on kubernetes");
 
+    it.host("sed s/127.0.0.1:6443/127.0.0.1:1/ $KUBECONFIG > ~/other; KUBECONFIG=~/other palisade destroy shaky --yes")
+        .fails()
+        .says("it is not destroyed");
+    it.host("palisade run -- true; cp $KUBECONFIG planted; KUBECONFIG=$PWD/planted palisade ps shaky")
+        .fails()
+        .says("where an agent has worked");
+    it.host("palisade config set --sandbox shaky storage.homeVolume other").fails().says("--force");
+
     it.host("palisade sandbox upgrade shaky --version 9.9.9").fails().says("ErrImageNeverPull").says("going back");
     it.inside("shaky", "cat file").prints("kept").never_shows("starting");
 
+    let widen = r#"kubectl patch configmap palisade-shaky-lists -p '{"data": {"allow.txt": "a.test"}}'"#;
     let allow_dns = "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: dns}, \
         spec: {podSelector: {}, policyTypes: [Egress], egress: [{ports: [{port: 53, protocol: UDP}]}]}}";
-    let verified =
-        it.host(&format!("printf '%s\\n' --- '{allow_dns}' | kubectl create -f - >&2; palisade verify shaky"));
+    let verified = it.host(&format!(
+        "printf '%s\\n' --- '{allow_dns}' | kubectl create -f - >&2; {widen} >&2; palisade verify shaky"
+    ));
     let failed = Vec::from_iter(verified.fails().stdout.lines().filter(|line| line.starts_with("FAIL")));
-    assert!(failed.len() == 1 && failed[0].ends_with("--acknowledge NetworkPolicy/dns"), "{verified:#?}");
-    it.host("palisade destroy shaky --yes").ok();
+    assert!(failed.len() == 2 && failed[0].ends_with("--acknowledge NetworkPolicy/dns"), "{verified:#?}");
+    assert!(failed[1].ends_with("objects changed: ConfigMap/palisade-shaky-lists"), "{verified:#?}");
+    it.host("palisade sandbox list | grep -c 'shaky.*ready'").prints("0");
+    it.host(
+        "palisade config set --sandbox shaky storage.homeVolume palisade-shaky-home --force >&2; palisade destroy shaky --yes
+         kubectl get pvc -o jsonpath='{..metadata.name} {..metadata.deletionTimestamp}'",
+    )
+    .prints("shaky is destroyed\npalisade-shaky-home");
 }

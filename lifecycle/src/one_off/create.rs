@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::num::NonZeroU32;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::{Cpus, Memory};
@@ -13,6 +13,7 @@ use crate::containers::limits::{self, PROCESS_LIMIT};
 use crate::containers::{Engine, Kind, output};
 use crate::plan::managed::PROGRAM;
 use crate::project::TEMPORARY_FOLDERS;
+use crate::report::say;
 
 /// Engines fill these in from the operator's own settings, passwords and all.
 pub(super) const HOSTS_PROXIES: [&str; 10] = [
@@ -28,7 +29,7 @@ pub(super) const HOSTS_PROXIES: [&str; 10] = [
     "no_proxy",
 ];
 
-/// Without a terminal, the engine keeps the two output streams apart and their bytes as they are.
+/// The root is read-only, or an operator who is root could move `/etc` and the guard's files aside.
 const HARDENED: &str = "--rm --interactive --network=none --read-only --cap-drop=ALL --security-opt=no-new-privileges \
     --security-opt=label=disable --log-driver=none --no-healthcheck --init=false --pull=never --hostname=palisade \
     --workdir=/ --label=palisade.one-off=true";
@@ -65,6 +66,16 @@ impl Container {
         let description = self.engine.inspect("container", &created.id)?.context("the container is gone")?;
         limits::remark_on_ignored(&self.limits, &description);
         Ok(())
+    }
+
+    /// The kernel kills without a word, and the limit may be one that nobody typed.
+    pub(super) fn remark_on_end(&self, status: ExitStatus) {
+        let was_killed = status.code() == Some(128 + libc::SIGKILL);
+        if let Some(memory) = self.limits.memory.filter(|memory| was_killed && memory.limit().is_some()) {
+            say(format_args!(
+                "the command was killed; if it ran out of its {memory} of memory, raise that with --memory"
+            ));
+        }
     }
 }
 

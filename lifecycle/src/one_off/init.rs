@@ -15,6 +15,7 @@ use nix::sys::signalfd::SignalFd;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, geteuid};
 use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavior, setrlimit};
+use rustix::termios::{Winsize, tcsetwinsize};
 use serde::{Deserialize, Serialize};
 
 use super::create::HOSTS_PROXIES;
@@ -35,6 +36,8 @@ pub(super) struct Order {
     /// Those in folders that a sandbox writes, where a link could have led the mount elsewhere.
     pub(super) mount_points: Vec<RawPath>,
     pub(super) routes: Vec<Route>,
+    /// The rows and columns of the terminal. The engine sets them only after the command has started.
+    pub(super) size: Option<(u16, u16)>,
     pub(super) directory: RawPath,
     pub(super) command: Vec<OsString>,
     pub(super) environment: Vec<(OsString, OsString)>,
@@ -87,6 +90,10 @@ pub(crate) fn init() -> Result<ExitCode> {
     deaf(|| inside::start(order.routes, false).map_err(|error| io::Error::other(format!("{error:#}"))))?;
     setrlimit(Resource::Nofile, descriptors)?;
 
+    if let Some((ws_row, ws_col)) = order.size {
+        // There may be no terminal inside.
+        let _ = tcsetwinsize(io::stdout(), Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 });
+    }
     let (program, arguments) = order.command.split_first().context("there is no command")?;
     let mut command = Command::new(program);
     HOSTS_PROXIES.iter().for_each(|name| _ = command.env_remove(name));

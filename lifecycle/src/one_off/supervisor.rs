@@ -79,6 +79,7 @@ impl Container {
                 .map(|it| RawPath(it.target.clone()))
                 .collect(),
             routes: inner,
+            size: rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| (size.ws_row, size.ws_col)),
             directory: RawPath(plan.directory.clone()),
             command: plan.command.clone(),
             environment: plan.environment.clone().into_iter().collect(),
@@ -102,7 +103,7 @@ impl Container {
         drop(context);
         runtime.block_on(proxy.shutdown(Duration::ZERO));
         runtime.shutdown_background();
-        removed.and(status)
+        removed.and(status).inspect(|status| self.remark_on_end(*status))
     }
 
     fn lay_out(&self, planned: &[plan::Mount], scratch: &Path, records: Records) -> Result<Vec<Mount>> {

@@ -80,5 +80,8 @@ fn files_are_found_upward_and_none_hides_another() {
     )
     .prints("kept");
     it.host("palisade run --runtime native --memory 1G true").fails().says("cannot honour limits");
+    it.host("palisade config set runtime kubernetes --project; palisade run true")
+        .fails()
+        .says("long-lived sandboxes only");
     it.host("echo '  pakages: []' >> agentfile.yaml; palisade trust --yes").fails().says("agentfile.yaml:6");
 }

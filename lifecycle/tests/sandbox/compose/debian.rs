@@ -17,6 +17,7 @@ fn on_docker_it_serves_apt_ssh_and_the_agents_and_is_rebuilt() {
         assert_ne!(lab.host("$ENGINE inspect -f '{{.Config.Image}}' $NAME").stdout, image);
         lab.inside("cat ~/file").ok().prints("kept");
         crate::one_off::images::apt_installs_a_package(lab);
+        crate::one_off::images::claude_code_is_guarded(lab);
     });
 }
 

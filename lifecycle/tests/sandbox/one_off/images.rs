@@ -3,8 +3,10 @@
 use std::fs;
 
 use super::rename_project;
+use crate::agents::MADE_UP_KEY;
 use crate::compose::lab::{Lab, with_an_account};
 use crate::fixture::serve;
+use crate::model::Model;
 use crate::terminal::Terminal;
 
 /// Serves the files of `~/www` where the engine's builds find this machine.
@@ -51,6 +53,11 @@ fn a_project_gets_its_image(engine: &'static str, then: impl Fn(&Lab) + Sync) {
         assert!(hash.len() == 16 && hash.chars().all(|c| c.is_ascii_hexdigit()), "{first}");
         lab.host("echo '# a comment' >> agentfile.yaml").ok();
         assert_ne!(build().ok().never_shows("building").stdout, first);
+
+        let mut terminal = Terminal::with(lab.command("setsid"));
+        terminal.send("palisade run --runtime $ENGINE -c 0 -m 0 -e sh\n").see("/code $ ");
+        terminal.send("stty size; sleep 600\n").see("24 80").send("\x03").see("/code $ ").send("exit 5\n");
+        terminal.see("host> ").send("echo status $?\n").see("status 5");
         then(lab);
     });
 }
@@ -64,11 +71,9 @@ fn on_docker_an_image_is_built_and_limited() {
         limited("").never_shows("ignores").prints("2147483648\n100000");
         limited("-c 0.5 -m 64M").prints("67108864\n50000");
 
-        let mut terminal = Terminal::with(lab.command("setsid"));
-        terminal.send("palisade run --runtime docker -c 0 -m 0 -e sh\n").see("/code $ ");
-        terminal.send("stty size; sleep 600\n").see("24 80").send("\x03").see("/code $ ").send("exit 5\n");
-        terminal.see("host> ").send("echo status $?\n").see("status 5");
-
+        lab.host("palisade run --runtime docker -m 16M awk 'BEGIN { s = 1; for (i = 0; i < 27; i++) s = s s }'")
+            .fails()
+            .says("its 16M of memory");
         lab.host("echo >> ~/www/goose.tgz; palisade build --runtime docker --force").fails().says("SHA-256");
     });
 }
@@ -98,4 +103,18 @@ pub(crate) fn apt_installs_a_package(lab: &Lab) {
     ))
     .ok()
     .prints("sample 1");
+}
+
+/// In the project of [`apt_installs_a_package`], with a scripted model on the host's loopback.
+pub(crate) fn claude_code_is_guarded(lab: &Lab) {
+    let model = Model::start(&["echo hello > greeting", "cat .env"]);
+    let claude = std::env::var("PALISADE_TEST_CLAUDE").unwrap();
+    lab.host(&format!(
+        "cd ~/$NAME; cp ~/project/.env .; export ANTHROPIC_API_KEY={MADE_UP_KEY} ANTHROPIC_BASE_URL=http://127.0.0.1:{}
+         palisade run --runtime $ENGINE --expose {claude} -- {claude} -p go >&2; cat greeting",
+        model.port
+    ))
+    .ok()
+    .prints("hello");
+    assert_eq!(Vec::from_iter(model.results().iter().map(|told| told.contains("Palisade"))), [false, true]);
 }

@@ -11,11 +11,12 @@ for version in 2.40.1 5.5.1; do
 done
 
 debian=$PALISADE_CI_TOOLS/debian.tar
-if [[ ! -s $debian ]]; then
-    packages=$(grep -o 'recommends .*[a-z]' lifecycle/data/sandbox.Dockerfile | cut -d' ' -f2-)
+packages=$(grep -o 'recommends .*[a-z]' lifecycle/data/sandbox.Dockerfile | cut -d' ' -f2-)
+if [[ ! -s $debian || $(cat "$debian.packages" 2>/dev/null) != "$packages" ]]; then
     # shellcheck disable=SC2016 # The hook's $1 is the new root.
     mmdebstrap --quiet --variant=apt --include="$packages" --dpkgopt=force-unsafe-io \
         --dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
         --customize-hook='rm "$1/etc/apt/sources.list"' --format=tar bookworm "$debian.part"
     mv "$debian.part" "$debian"
+    echo "$packages" >"$debian.packages"
 fi

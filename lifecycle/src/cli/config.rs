@@ -27,6 +27,8 @@ pub(super) enum Command {
     },
     /// Change one setting, and keep the rest of the file as it is
     Set(Set),
+    /// Print the JSON Schema of palisade.toml, for an editor
+    Schema,
     /// Adopt a sandbox of AGRO's, or convert cc-safety-net's rules or an OpenShell policy
     Import(import::Arguments),
     /// Create a GitHub repository for this checkout, and point origin at it
@@ -57,6 +59,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Show { sandbox, json } => show(sandbox, json)?,
         Command::Set(arguments) => set(&arguments)?,
+        Command::Schema => write!(io::stdout(), "{}", palisade_policies::settings::SCHEMA)?,
         Command::Import(arguments) => import::run(arguments)?,
         Command::Repo(arguments) => super::own_repo::run(arguments)?,
         Command::Langfuse(arguments) => return super::langfuse::configure(&arguments),

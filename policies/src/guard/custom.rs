@@ -7,6 +7,7 @@ use super::{Action, RuleId};
 
 /// Matches a program by its resolved arguments, behind any wrapper. Every condition that is given must hold.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CustomRule {

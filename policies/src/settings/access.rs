@@ -11,6 +11,7 @@ use crate::hosts::{Binding, Entry, RequestRule, parse_network};
 
 /// How a sandbox reaches other hosts.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum EgressMode {
     /// Only through the proxy.
@@ -21,6 +22,7 @@ pub enum EgressMode {
 
 /// What a sandbox may reach. Each list has a flag of `palisade run` that adds to it.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AccessSettings {
@@ -38,6 +40,7 @@ pub struct AccessSettings {
     pub egress_deny: Vec<Entry>,
     /// Ranges to which an allowed name may resolve although they are not public.
     #[serde(deserialize_with = "read_ranges", serialize_with = "write_ranges", skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub allow_addresses: Vec<IpNet>,
     /// Secrets that stay outside, and the hosts toward which the proxy adds them.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -27,6 +27,9 @@ pub use self::sources::{FILE_NAME, Loaded, PINS_FOLDER, ProjectFiles, SYSTEM_DIR
 pub use self::trust::{Pin, Request};
 use crate::guard::GuardSettings;
 
+/// The JSON Schema of a `palisade.toml`, for editors.
+pub const SCHEMA: &str = include_str!("../../data/palisade.schema.json");
+
 /// Settings that combine with those of another file.
 pub trait Layer: Default {
     /// Applies a trusted layer: its values win, and its lists are added.
@@ -47,6 +50,7 @@ pub(crate) fn add_new<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
 
 /// The content of a `palisade.toml`, or of several combined.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Settings {
@@ -110,6 +114,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 /// What a sandbox is made with.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Runtime {
@@ -256,5 +261,7 @@ impl Sources {
     }
 }
 
+#[cfg(test)]
+mod schema;
 #[cfg(test)]
 mod tests;

@@ -14,6 +14,7 @@ macro_rules! table {
     ($(#[$doc:meta])* $name:ident as $path:literal { $($(#[$about:meta])* $field:ident as $key:literal: $kind:ty,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+        #[cfg_attr(test, derive(schemars::JsonSchema))]
         #[serde(default, deny_unknown_fields)]
         #[non_exhaustive]
         pub struct $name {
@@ -135,6 +136,7 @@ table! {
 
 /// Where a sandbox's image comes from.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ImageMode {
@@ -146,6 +148,7 @@ pub enum ImageMode {
 
 /// When an image is fetched from its registry.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum PullPolicy {
     /// If the engine does not have it.

@@ -22,6 +22,7 @@ const MOST_FILES: usize = 32;
 
 /// Which shared files hold, and where `palisade vendor` gets them.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SharedSettings {

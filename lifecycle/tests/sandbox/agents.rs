@@ -192,7 +192,7 @@ fn an_agent_is_known_by_its_flag_and_behind_env() {
         it.host(&format!("PATH=~/bin:$PATH palisade run {start} 'cat ~/.codex/auth.json'")).ok().prints("login");
     }
     it.host("palisade run env A=codex test ! -e ~/.codex/auth.json").ok();
-    it.host("palisade run -a other").fails().says("claude, codex");
+    it.host("palisade run -a other").fails().says("claude-code, codex");
 }
 
 #[test]

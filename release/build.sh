@@ -41,7 +41,7 @@ platform=$(uname -m | sed 's/arm64/aarch64/; s/amd64/x86_64/')-$(uname -s | sed 
   fail "$binary does not report a version of palisade"
 archive=palisade-${BASH_REMATCH[1]}-$platform.tar.gz
 if [[ $platform == *-linux && $(ldd "$stage/palisade" 2>/dev/null) == *'=>'* ]]; then
-  fail "$binary is not static, so containers could not run it; see docs/development.md"
+  fail "$binary is not static, so containers could not run it; see docs/architecture.md"
 fi
 
 mkdir -p "$folder"

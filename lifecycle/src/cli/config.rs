@@ -85,7 +85,13 @@ fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
     if as_json {
         return Ok(writeln!(output, "{}", report::json_line(&serde_json::to_value(toml::Table::try_from(loaded)?)?))?);
     }
-    for file in sources.trusted.iter().chain(&settings::project_files(&sources)).filter(|file| file.exists()) {
+    for file in sources
+        .trusted
+        .iter()
+        .chain(&settings::project_files(&sources))
+        .chain(&sources.own)
+        .filter(|file| file.exists())
+    {
         writeln!(output, "# {}", report::path(file))?;
     }
     let text = toml::to_string(&loaded)?;

@@ -99,7 +99,6 @@ pub(super) fn trust(arguments: &Trust) -> Result<ExitCode> {
     for request in requests {
         let pin = request.pin();
         trust::describe(&request)?.lines().try_for_each(print_line)?;
-        pin.named().try_for_each(|path| print_line(format!("  pinned with it: {}", report::path(path))))?;
         match if arguments.yes { Some(true) } else { report::confirm("Trust it, until it changes?")? } {
             Some(true) => trust::store(&host.state, &request.file, &pin)?,
             Some(false) => bail!("not trusted"),

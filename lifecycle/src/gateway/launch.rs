@@ -60,10 +60,13 @@ pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Resul
     seen.variables.insert("PATH".into(), prefix.search_path().to_variable());
     let (harness, arguments, has_tokens) = match backend {
         Backend::Pi => {
-            let has_tokens = add_pi_tokens(host, &directory, &mut seen.variables)?;
+            // On the host, a clone could choose the code that runs, and whose chat it obeys.
+            let project = host::is_inside_sandbox().then_some(directory.as_path());
+            let has_tokens = add_pi_tokens(host, project, &mut seen.variables)?;
             let bridge = install_pi_bridge(&prefix, &records.folder.join("bridge"))?;
-            let extensions = [bridge].into_iter().chain(Some(directory.join(PI_RECOVERY)).filter(|it| it.is_file()));
-            let arguments = extensions.flat_map(|file| ["--extension".into(), file.into()]).chain(["--approve".into()]);
+            let recovery = project.map(|project| project.join(PI_RECOVERY)).filter(|it| it.is_file());
+            let extensions = [bridge].into_iter().chain(recovery).flat_map(|file| ["--extension".into(), file.into()]);
+            let arguments = extensions.chain(project.map(|_| "--approve".into()));
             (Harness::Pi, arguments.collect(), Some(has_tokens))
         }
         Backend::Hermes => {
@@ -91,12 +94,14 @@ pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Resul
 }
 
 /// From the environment, else the stored secrets, else the project's `.env`. Tells whether both are there.
-fn add_pi_tokens(host: &Host, project: &Path, variables: &mut BTreeMap<OsString, OsString>) -> Result<bool> {
+fn add_pi_tokens(host: &Host, project: Option<&Path>, variables: &mut BTreeMap<OsString, OsString>) -> Result<bool> {
     let mut has_all = true;
     for name in PI_TOKENS.into_iter().filter(|name| host.variable(name).is_none()) {
         let key: Key = name.parse()?;
         let stored = Store::at(host.state.path()).get(&key)?;
-        match stored.map_or_else(|| Store::at(project).get(&key), |secret| Ok(Some(secret)))? {
+        match stored
+            .map_or_else(|| project.map_or(Ok(None), |it| Store::at(it).get(&key)), |secret| Ok(Some(secret)))?
+        {
             Some(secret) => drop(variables.insert(name.into(), secret.expose().into())),
             None => {
                 let flag = if host::is_inside_sandbox() { " --sandbox NAME" } else { "" };

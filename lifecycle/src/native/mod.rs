@@ -10,7 +10,7 @@ mod keeper;
 mod landlock;
 mod ports;
 mod root;
-mod seccomp;
+pub(crate) mod seccomp;
 mod setup;
 mod step;
 mod supervisor;

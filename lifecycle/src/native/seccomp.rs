@@ -48,7 +48,7 @@ const TERMINAL_REQUESTS: [libc::Ioctl; 3] = [libc::TIOCSTI, libc::TIOCLINUX, lib
 
 type Rules = BTreeMap<libc::c_long, Vec<SeccompRule>>;
 
-pub(super) fn apply() -> Result<()> {
+pub(crate) fn apply() -> Result<()> {
     let always = |calls: &[libc::c_long]| calls.iter().map(|&call| (call, Vec::new())).collect::<Rules>();
     // The kernel reads each of these arguments as 32 bits, so only those are compared.
     let argument = |index, test, value| SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value);

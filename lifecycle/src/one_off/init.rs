@@ -95,6 +95,8 @@ pub(crate) fn init() -> Result<ExitCode> {
         let _ = tcsetwinsize(io::stdout(), Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 });
     }
     let (program, arguments) = order.command.split_first().context("there is no command")?;
+    // An engine's own filter leaves more open: Podman's allows user namespaces, mounts, keyrings and vsock.
+    crate::native::seccomp::apply()?;
     let mut command = Command::new(program);
     HOSTS_PROXIES.iter().for_each(|name| _ = command.env_remove(name));
     match command.args(arguments).envs(order.environment).current_dir(order.directory.0).spawn() {

@@ -55,7 +55,11 @@ impl Container {
             Mount::bind(scratch.join("outward"), OUTWARD),
             Mount::bind(scratch.join("inward"), INWARD).writable(),
         ]);
-        let masks = Vec::from_iter(plan.masked.iter().filter_map(|path| Some((path, path.metadata().ok()?.ino()))));
+        crate::host::raise_descriptor_limit();
+        // Each is held open, or a file that takes its place could be given its number.
+        let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok().map(File::from);
+        let held = Vec::from_iter(plan.masked.iter().filter_map(|path| Some((path, open(path)?))));
+        let masks = Vec::from_iter(held.iter().filter_map(|(path, file)| Some((*path, file.metadata().ok()?.ino()))));
 
         let socket = |folder: &str, name: &dyn ToString| Address::Unix(Path::new(folder).join(name.to_string()));
         let (mut outer, mut inner) =
@@ -85,7 +89,6 @@ impl Container {
             environment: plan.environment.clone().into_iter().collect(),
         };
 
-        crate::host::raise_descriptor_limit();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let context = runtime.enter();
         proxy.serve(UnixListener::bind(outward.path(PROXY))?)?;

@@ -23,7 +23,8 @@ impl Ingredients<'_> {
 
         let search_path = environment.get(std::ffi::OsStr::new("PATH")).map(|path| path.to_string_lossy());
         let (user, group) = (container.user.id, container.user.group);
-        let mut generated = managed::files(&settings.guard, workspace)?;
+        let mut generated =
+            managed::files(&managed::for_container(&settings.guard, &host.home, Some(&project.root)), workspace)?;
         generated.extend(PINNED_EMPTY.map(|file| (home.join(file), String::new())));
         generated.extend([
             (PathBuf::from(tool_settings::PROFILE), tool_settings::profile(&search_path.unwrap_or_default())),

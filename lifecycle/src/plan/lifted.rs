@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use palisade_policies::settings::Settings;
 
 use super::layout::Layout;
-use crate::host::Host;
+use crate::host::{self, Host};
 use crate::project::{self, Project};
 use crate::report;
 
@@ -19,7 +19,7 @@ pub(crate) struct Lifted {
 
 impl Lifted {
     pub(crate) fn resolve(settings: &Settings, host: &Host, project: &Project) -> Result<Self> {
-        let lifted = settings.access.write.iter().map(|path| host.respell(&host.absolute(path, &project.root)));
+        let lifted = settings.access.write.iter().map(|path| host::resolve(&host.absolute(path, &project.root)));
         let written = Vec::from_iter(lifted.chain([project.root.clone()]));
         let resolve = |flag: &str, path: &PathBuf| {
             let spelt = host.respell(&host.absolute(path, &project.root));
@@ -29,11 +29,14 @@ impl Lifted {
             if let Some(problem) = project::unfit(&real, host).filter(|_| !in_etc) {
                 bail!("{flag} {shown}: it {problem}; name something narrower");
             }
-            let leads_out = |folder: &PathBuf| {
-                spelt.ancestors().any(|step| step.starts_with(folder) && step != folder && step.is_symlink())
-                    && !real.starts_with(folder)
+            let links = spelt.ancestors().filter(|step| step.is_symlink());
+            let holders = Vec::from_iter(links.filter_map(|link| link.parent()?.canonicalize().ok()));
+            // Within the folder too, a link could make the hooks writable.
+            let misleads = |folder: &PathBuf| {
+                holders.iter().any(|holder| holder.starts_with(folder))
+                    && (flag == "--write" || !real.starts_with(folder))
             };
-            if written.iter().any(leads_out) && !spelt.iter().any(|name| name == "..") {
+            if written.iter().any(misleads) {
                 let real = report::quoted(&report::path(&real));
                 bail!(
                     "{flag} {shown}: a link that a sandbox can write leads to {real}. If you mean that, use {flag} {real}"

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use palisade_policies::guard::GuardSettings;
-use palisade_policies::settings::{FILE_NAME, SYSTEM_DIRECTORY, Settings};
+use palisade_policies::paths::PathPattern;
+use palisade_policies::settings::{FILE_NAME, Layer, SYSTEM_DIRECTORY, Settings};
 
 use crate::agents::Agent;
 
@@ -20,4 +21,37 @@ pub(crate) fn files(guard: &GuardSettings, workspace: &Path) -> Result<Vec<(Path
         files.extend(agent.managed_files(Path::new(PROGRAM), workspace)?);
     }
     Ok(files)
+}
+
+/// A container has another home, and the project at another place, so each path of the host gets its twin there.
+pub(crate) fn for_container(guard: &GuardSettings, home: &Path, root: Option<&Path>) -> GuardSettings {
+    let twin = |pattern: &PathPattern| {
+        let text = PathBuf::from(String::from(pattern.clone()));
+        let on_host = text.strip_prefix("~").map_or(text.clone(), |rest| home.join(rest));
+        let below_root = root.and_then(|root| on_host.strip_prefix(root).ok());
+        let inside = below_root.map_or(on_host.clone(), |rest| Path::new("./").join(rest));
+        PathPattern::try_from(inside.to_string_lossy().into_owned()).ok()
+    };
+    let mut twins = GuardSettings::default();
+    twins.secret_paths = guard.secret_paths.iter().filter_map(twin).collect();
+    twins.protected_paths = guard.protected_paths.iter().filter_map(twin).collect();
+    let mut inside = guard.clone();
+    inside.overlay(twins);
+    inside
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_of_the_host_is_protected_where_a_container_sees_it() {
+        let guard = toml::from_str("protectedPaths = ['~/shop/data', '/h/shop/*.db', '~/sets', 'keep']").unwrap();
+        let inside = for_container(&guard, Path::new("/h"), Some(Path::new("/h/shop")));
+        let is_protected = |path: &str| {
+            inside.protected_paths.iter().any(|it| it.covers(path.as_ref(), "/home/sandbox".as_ref(), "/code".as_ref()))
+        };
+        assert!(["/code/data/a", "/code/a.db", "/h/sets/a", "/code/a/keep"].into_iter().all(is_protected));
+        assert!(!is_protected("/code/src/data"));
+    }
 }

@@ -120,7 +120,12 @@ impl<'a> Recipe<'a> {
         // Rootless Podman may have no network of its own to offer.
         let network = if engine.is_rootless() { "--network=host" } else { "--network=default" };
         let mut words = ["build", "--force-rm", "--no-cache", network].map(String::from).to_vec();
-        let proxies = PROXY_VARIABLES.into_iter().filter(|name| std::env::var_os(name).is_some());
+        let set = PROXY_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
+        let (secret, plain): (Vec<_>, Vec<_>) = set.partition(|(_, value)| value.contains('@'));
+        if let Some((name, _)) = secret.first() {
+            say(format_args!("{name} holds a login, so the image's own programs are not given it for the build"));
+        }
+        let proxies = plain.into_iter().map(|(name, _)| name);
         words.extend(proxies.map(|name| format!("--build-arg={name}")));
         words.extend([format!("--build-arg=BASE={base}"), format!("--tag={name}")]);
         words.push(context.path().to_string_lossy().into());

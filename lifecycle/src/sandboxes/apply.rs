@@ -243,7 +243,9 @@ impl<'a> Work<'a> {
         blueprint::furnish(&mut environment, name, settings, &self.image.search_path)?;
         environment.extend(credentials.iter().flat_map(Credentials::environment));
         let mut files = Files::new(entry.generated(), super::guard_records(entry));
-        blueprint::add_files(&mut files, settings, &environment, workspace, shared)?;
+        let mut inside = settings.clone();
+        inside.guard = crate::plan::managed::for_container(&settings.guard, &host.home, root);
+        blueprint::add_files(&mut files, &inside, &environment, workspace, shared)?;
         let digest = state::digest(&fs::read(&self.binary)?);
         let helper_image = image::ensure_helper(engine, &self.binary, &digest, name)?;
         let station = entry.station();

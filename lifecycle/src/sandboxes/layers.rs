@@ -26,7 +26,7 @@ impl Layers {
         let checkout = own.checkout.and_then(|checkout| entry.locate(&checkout));
         let mut sources = Sources::discover(checkout.as_deref().unwrap_or(&entry.folder));
         sources.project.take_if(|_| checkout.is_none());
-        sources.trusted.push(file.to_owned());
+        sources.own = Some(file.to_owned());
         Ok(Self { sources, checkout })
     }
 

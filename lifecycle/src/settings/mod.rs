@@ -24,7 +24,7 @@ pub(crate) fn remembered_file(state: &StateHome, root: &Path) -> PathBuf {
 /// The layers of `palisade run` in the project at `root`.
 pub(crate) fn project_sources(state: &StateHome, root: &Path) -> Sources {
     let mut sources = Sources::discover(root);
-    sources.trusted.push(remembered_file(state, root));
+    sources.own = Some(remembered_file(state, root));
     sources
 }
 

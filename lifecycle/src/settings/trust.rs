@@ -11,17 +11,21 @@ use palisade_policies::text::printable;
 use crate::report;
 use crate::state::{self, StateHome};
 
-/// A heading, and a line for each field with its value.
+/// A heading, and a line for each field with its value. A path may be a link, so its end is shown too.
 pub(crate) fn describe(request: &Request) -> Result<String> {
     let table = toml::Value::try_from(&request.asked)?;
     let line = |field: &String| {
         let value = field.split('.').try_fold(&table, |value, key| value.get(key)).map(ToString::to_string);
         format!("\n  {field} = {}", printable(&value.unwrap_or_default()))
     };
-    let lapse =
-        if request.has_changed { " has changed since you trusted it, or a file that it names has. It" } else { "" };
-    let lines: String = request.fields.iter().map(line).collect();
-    Ok(format!("{}{lapse} asks for more than a project may set for itself:{lines}", report::path(&request.file)))
+    let place = |(path, real): (&Path, Option<&str>)| {
+        format!("\n  pinned with it: {}, which is {}", report::path(path), printable(real.unwrap_or("missing")))
+    };
+    let lines: String = request.fields.iter().map(line).chain(request.pin().named().map(place)).collect();
+    let lapse = request.has_changed.then_some("has changed since you trusted it, or a file that it names has");
+    let asks = (!request.fields.is_empty()).then_some("asks for more than a project may set for itself:");
+    let heading = Vec::from_iter(lapse.into_iter().chain(asks)).join(". It ");
+    Ok(format!("{} {heading}{lines}", report::path(&request.file)))
 }
 
 fn place(state: &StateHome, file: &Path) -> Result<PathBuf> {

@@ -13,6 +13,7 @@ mod fixture;
 mod git;
 mod hooks;
 mod kubernetes;
+mod manual;
 mod masks;
 mod model;
 mod network;

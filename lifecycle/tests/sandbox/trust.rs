@@ -85,3 +85,25 @@ fn files_are_found_upward_and_none_hides_another() {
         .says("long-lived sandboxes only");
     it.host("echo '  pakages: []' >> agentfile.yaml; palisade trust --yes").fails().says("agentfile.yaml:6");
 }
+
+#[test]
+fn a_link_is_shown_for_what_it_is_and_opens_nothing() {
+    let it = Fixture::new(None);
+    it.host("mkdir src ~/keep; ln -s .git/hooks cache; ln -s ../keep out").ok();
+    for (path, end) in [("cache", ".git/hooks"), ("src/../out", "home/keep")] {
+        let asked = it.host(&format!("echo 'access.write = [\"{path}\"]' > palisade.toml; palisade trust --yes"));
+        assert!(asked.ok().stdout.lines().any(|line| line.contains(path) && line.ends_with(end)), "{asked:#?}");
+        it.run(&[], "true").fails().says("a link that a sandbox can write");
+    }
+}
+
+#[test]
+fn the_operators_own_file_wins_and_a_trusted_one_cannot_be_emptied_unseen() {
+    let it = Fixture::new(None);
+    it.host("echo 'timezone = \"Asia/Tokyo\"' > palisade.toml; palisade trust --yes").ok();
+    it.run(&[], "echo $TZ").prints("Asia/Tokyo");
+    it.host("palisade config set --project timezone Europe/Oslo").ok();
+    it.run(&[], "echo $TZ").prints("Europe/Oslo");
+    it.host(": > palisade.toml; palisade run true").fails().says("has changed since you trusted it");
+    it.host("palisade trust --yes; palisade run true").ok();
+}

@@ -32,6 +32,8 @@ pub struct Sources {
     pub trusted: Vec<PathBuf>,
     /// The project's files, which can only tighten until they are trusted.
     pub project: Option<ProjectFiles>,
+    /// The operator's file for this one project or sandbox, which comes after a trusted project's.
+    pub own: Option<PathBuf>,
     /// The shared files that they name are not read.
     pub(super) is_literal: bool,
 }
@@ -75,13 +77,18 @@ impl Sources {
 
     /// One file of the operator's, alone, as it is written.
     pub fn only(file: &Path) -> Self {
-        Self { trusted: vec![file.to_owned()], project: None, is_literal: true }
+        Self { trusted: vec![file.to_owned()], project: None, own: None, is_literal: true }
     }
 
     /// The system's and the project's. A managed hook cannot trust the user's file or pins: the agent runs as that user.
     pub fn managed(project_root: &Path) -> Self {
         let project = ProjectFiles { files: vec![project_root.join(FILE_NAME)], ..ProjectFiles::default() };
-        Self { trusted: vec![Path::new(SYSTEM_DIRECTORY).join(FILE_NAME)], project: Some(project), is_literal: false }
+        Self {
+            trusted: vec![Path::new(SYSTEM_DIRECTORY).join(FILE_NAME)],
+            project: Some(project),
+            own: None,
+            is_literal: false,
+        }
     }
 
     pub(super) fn load_with<T: Clone + Layer + Serialize>(
@@ -97,23 +104,24 @@ impl Sources {
             layer.map_err(|problem| problems.push(problem)).ok().flatten()
         };
         self.trusted.iter().filter_map(|path| read(path)).for_each(|(layer, _)| settings.overlay(layer));
+        let mut doubted = Vec::new();
         for (project, file) in self.project.iter().flat_map(|it| it.files.iter().map(move |file| (it, file))) {
             let Some((mut layer, source)) = read(file) else { continue };
             let stored = project.pins.as_ref().and_then(|pins| Pin::stored(pins, file));
             if stored.iter().chain(&project.agreed).any(|pin| pin.holds(file, &source, &layer)) {
                 anchor(&mut layer, file);
                 settings.overlay(layer);
-                continue;
+            } else {
+                let (file, has_changed) = (file.clone(), stored.is_some());
+                doubted.push(Request { file, fields: Vec::new(), has_changed, asked: layer, source });
             }
-            let fields = settings.tighten(layer.clone());
-            if !fields.is_empty() {
-                requests.push(Request {
-                    file: file.clone(),
-                    fields,
-                    has_changed: stored.is_some(),
-                    asked: layer,
-                    source,
-                });
+        }
+        self.own.iter().filter_map(|path| read(path)).for_each(|(layer, _)| settings.overlay(layer));
+        for mut request in doubted {
+            request.fields = settings.tighten(request.asked.clone());
+            // What was taken out of a trusted file, such as its image, may have been a boundary too.
+            if !request.fields.is_empty() || request.has_changed {
+                requests.push(request);
             }
         }
         let untrusted = requests.iter().flat_map(|request| request.fields.clone()).collect();

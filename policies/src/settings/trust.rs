@@ -12,7 +12,7 @@ use crate::text;
 
 const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 
-/// A project's file that would loosen something, as it was when it was read.
+/// A project's file that would loosen something or has lost its trust, as it was when it was read.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Request<T = Settings> {
@@ -82,9 +82,9 @@ impl Pin {
         pins.join(digest(identity(file).as_os_str().as_encoded_bytes())).with_extension("toml")
     }
 
-    /// The paths that the file names, as it spells them.
-    pub fn named(&self) -> impl Iterator<Item = &Path> {
-        self.named.iter().map(|named| named.path.as_path())
+    /// The paths that the file names, as it spells them, each with where it leads if it exists.
+    pub fn named(&self) -> impl Iterator<Item = (&Path, Option<&str>)> {
+        self.named.iter().map(|named| (named.path.as_path(), named.leads_to.as_deref()))
     }
 
     /// A damaged record trusts nothing.

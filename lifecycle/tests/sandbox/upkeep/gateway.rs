@@ -44,7 +44,9 @@ fn pi_is_kept_alive_and_its_tokens_stay_out_of_sight() {
     it.0.stand_in("pi", PI);
     it.0.stand_in("npm", NPM);
     it.run("touch ~/offline; gateway pi").fails().says("ENOTFOUND");
-    let tokens = format!("echo PI_SLACK_BOT_TOKEN=bot-{SECRET} > .env; export PI_SLACK_APP_TOKEN=app-{SECRET}");
+    let tokens = format!("export PI_SLACK_BOT_TOKEN=bot-{SECRET} PI_SLACK_APP_TOKEN=app-{SECRET}");
+    // On the host, neither of these counts.
+    it.run("printf 'PI_SLACK_%s_TOKEN=theirs\\n' APP BOT > .env; mkdir -p .pi/bridge-recovery; touch .pi/bridge-recovery/index.ts").ok();
     it.run(&format!("rm ~/offline; touch ~/broken; {tokens}; gateway pi"))
         .fails()
         .says("invalid_auth")
@@ -57,7 +59,7 @@ fn pi_is_kept_alive_and_its_tokens_stay_out_of_sight() {
         .shows("healthy  0");
     let launches = it.0.read("launches");
     assert!(launches.starts_with(&format!("app-{SECRET} bot-{SECRET} --extension ")), "{launches}");
-    assert!(launches.ends_with("dist/index.js --approve\n") && launches.lines().count() == 1, "{launches}");
+    assert!(launches.ends_with("dist/index.js\n") && launches.lines().count() == 1, "{launches}");
     it.run("cat ~/installs; grep -c 'guard.,.hook' ~/.pi/agent/extensions/*").shows("92a26\n1\n");
     it.run(
         r#"for pid in $(cat ~/pid) $(tmux display -p '#{pid} #{pane_pid}'); do cat /proc/$pid/cmdline; done
@@ -74,7 +76,7 @@ fn pi_is_kept_alive_and_its_tokens_stay_out_of_sight() {
         .ok()
         .shows("is not running");
 
-    it.run("rm .env; gateway pi; gateway status").ok().says("starts disconnected").shows("disconnected");
+    it.run("gateway pi; gateway status").ok().says("starts disconnected").shows("disconnected");
     it.run("say quit; soon 'gateway status | grep \"pi  *stopped\"'").ok();
     assert_eq!(it.run("gateway pi --stop --restart").status.code(), Some(2));
 }

@@ -16,7 +16,7 @@ fn guard(settings: GuardSettings) -> Guard {
 }
 
 /// Any payload gets an answer in a form that both agents obey.
-pub fn payload(input: &[u8]) {
+pub(crate) fn payload(input: &[u8]) {
     match palisade_guard::answer(input, environment(), Policy::Given(GuardSettings::default())) {
         Answer::Silent => {
             let text = String::from_utf8_lossy(input);
@@ -34,7 +34,7 @@ pub fn payload(input: &[u8]) {
 }
 
 /// No text hides the denial of a line before it, or gets a control character into the message.
-pub fn shell(input: &[u8]) {
+pub(crate) fn shell(input: &[u8]) {
     let verdict =
         guard(GuardSettings::default()).explain(&format!("git reset --hard\n{}", String::from_utf8_lossy(input)));
     assert_eq!(verdict.action(), Action::Deny);
@@ -43,7 +43,7 @@ pub fn shell(input: &[u8]) {
 }
 
 /// Settings round-trip, and a project's never lift a denial.
-pub fn policy(input: &[u8]) {
+pub(crate) fn policy(input: &[u8]) {
     let Ok(project) = toml::from_slice::<GuardSettings>(input) else { return };
     let written = toml::to_string(&project).expect("settings can be written");
     assert_eq!(toml::from_str::<GuardSettings>(&written).as_ref(), Ok(&project));
@@ -52,22 +52,5 @@ pub fn policy(input: &[u8]) {
     let guard = guard(settings);
     for command in ["rm -rf ~/work", "git clean -fd", "cat .env", "npm publish --tag=next -f; terraform destroy"] {
         assert_eq!(guard.check(command).action(), Action::Deny, "{command}");
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-
-    use super::*;
-
-    #[test]
-    fn seeds_and_past_findings_pass() {
-        for (target, check) in
-            [("guard_payload", payload as fn(&[u8])), ("guard_shell", shell), ("guard_policy", policy)]
-        {
-            let seeds = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(target)).unwrap();
-            assert!(seeds.map(|seed| check(&fs::read(seed.unwrap().path()).unwrap())).count() > 0);
-        }
     }
 }

@@ -2,23 +2,28 @@
 //!
 //! Whatever a sandbox could write is hostile: any component of a path there may have become a link to the host.
 
-use std::ffi::{OsStr, OsString};
+use std::collections::HashSet;
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
 
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
+
+use crate::draft::{self, Draft};
 
 #[cfg(target_os = "linux")]
 const TRAVERSE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 #[cfg(not(target_os = "linux"))]
 const TRAVERSE: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
-pub(crate) struct Beneath(OwnedFd);
+pub(crate) struct Beneath {
+    root: OwnedFd,
+    swept: Mutex<HashSet<PathBuf>>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Missing {
@@ -29,7 +34,7 @@ pub(crate) enum Missing {
 impl Beneath {
     /// `root` itself is trusted.
     pub(crate) fn open(root: &Path) -> io::Result<Self> {
-        Ok(Self(fs::open(root, TRAVERSE, Mode::empty())?))
+        Ok(Self { root: fs::open(root, TRAVERSE, Mode::empty())?, swept: Mutex::default() })
     }
 
     /// The directory that holds `path`, and the name within it.
@@ -43,7 +48,7 @@ impl Beneath {
             }
         }
         let last = names.pop().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "the path is empty"))?;
-        let mut directory = self.0.try_clone()?;
+        let mut directory = self.root.try_clone()?;
         for name in names {
             let enter = || fs::openat(&directory, name, TRAVERSE | OFlags::NOFOLLOW, Mode::empty());
             directory = match enter() {
@@ -81,17 +86,13 @@ impl Beneath {
     /// Replaces `path` in one step, making its folders as needed.
     pub(crate) fn write(&self, path: &Path, mut content: impl Read, mode: u32) -> io::Result<()> {
         let (directory, name) = self.locate(path, Missing::Create)?;
-        let temporary = temporary_name();
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(fs::openat(&directory, &temporary, flags, Mode::from_raw_mode(0o600))?);
-        let written = io::copy(&mut content, &mut file)
-            .and_then(|_| file.flush())
-            .and_then(|()| file.set_permissions(PermissionsExt::from_mode(mode & 0o777)))
-            .and_then(|()| Ok(fs::renameat(&directory, &temporary, &directory, name)?));
-        if written.is_err() {
-            let _ = fs::unlinkat(&directory, &temporary, AtFlags::empty());
+        // Once a folder, since a restore may write thousands of files there.
+        if self.swept.lock().is_ok_and(|mut swept| swept.insert(path.with_file_name(""))) {
+            draft::sweep(&directory);
         }
-        written
+        let mut draft = Draft::at(directory)?;
+        io::copy(&mut content, &mut draft.file)?;
+        draft.publish(name, mode & 0o777)
     }
 
     pub(crate) fn symlink(&self, path: &Path, target: &Path) -> io::Result<()> {
@@ -109,12 +110,6 @@ impl Beneath {
         let (directory, name) = self.locate(path, Missing::Fail)?;
         Ok(fs::renameat(&directory, name, &directory, new_name)?)
     }
-}
-
-fn temporary_name() -> OsString {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-    format!(".palisade-{}-{now}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed)).into()
 }
 
 #[cfg(test)]

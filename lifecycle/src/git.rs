@@ -117,14 +117,18 @@ impl Git {
     /// The entries that `git config SCOPE --list` gives in `directory`.
     pub(crate) fn config(&self, directory: &Path, scope: &[&OsStr]) -> io::Result<Vec<ConfigEntry>> {
         let arguments = [&["config".as_ref()], scope, &["--list".as_ref(), "-z".as_ref()]].concat();
-        let listed = self.output(directory, &arguments)?;
-        let entry = |record: &OsStr| {
-            let record = record.to_string_lossy();
-            let (key, value) = record.split_once('\n').unwrap_or((&record, "true"));
-            (key.to_owned(), value.to_owned())
-        };
-        Ok(records(&listed).map(entry).collect())
+        Ok(config_entries(&self.output(directory, &arguments)?))
     }
+}
+
+/// What `git config --list -z` prints.
+pub(crate) fn config_entries(listed: &[u8]) -> Vec<ConfigEntry> {
+    let entry = |record: &OsStr| {
+        let record = record.to_string_lossy();
+        let (key, value) = record.split_once('\n').unwrap_or((&record, "true"));
+        (key.to_owned(), value.to_owned())
+    };
+    records(listed).map(entry).collect()
 }
 
 /// The records of `-z` output.

@@ -12,6 +12,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+use crate::draft::Draft;
+
 #[derive(Clone)]
 pub(crate) struct StateHome(PathBuf);
 
@@ -102,13 +104,11 @@ pub(crate) fn write(path: &Path, content: &[u8], mode: u32) -> Result<()> {
 
 fn replace(path: &Path, mut content: impl Read, mode: u32, finish: impl Fn(&File) -> io::Result<()>) -> Result<()> {
     let mut attempt = || -> io::Result<()> {
-        let mut file = tempfile::Builder::new().prefix(".palisade-").tempfile_in(path.parent().unwrap_or(path))?;
-        io::copy(&mut content, file.as_file_mut())?;
-        file.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
-        finish(file.as_file())?;
-        file.as_file().sync_all()?;
-        // Closed first: a program that is still open for writing cannot be started.
-        Ok(file.into_temp_path().persist(path)?)
+        let mut draft = Draft::in_folder(path.parent().unwrap_or(path))?;
+        io::copy(&mut content, &mut draft.file)?;
+        finish(&draft.file)?;
+        draft.file.sync_all()?;
+        draft.publish(path.file_name().unwrap_or_default(), mode)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,7 +1,8 @@
 //! Workspaces: checkouts under `workspaces/` in the state home.
 
-use std::fs;
-use std::io::ErrorKind;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +15,10 @@ use crate::sandboxes::Name;
 
 pub(crate) const USUAL_NAME: &str = "harness";
 pub(crate) const USUAL_REPOSITORY: &str = "https://github.com/mifunedev/agro.git";
+/// How the name starts of a folder in which a clone is made. Its maker holds a lock on it.
+const STAGE: &str = ".palisade-clone-";
+/// In a stage: a finished clone, on its way into the folder around the stage.
+const WHOLE: &str = "whole";
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -30,27 +35,56 @@ fn is_checkout(folder: &Path) -> bool {
 pub(crate) fn create(host: &Host, root: &Path, origin: &Origin) -> Result<Action> {
     let shown = report::path(root);
     ensure!(!host.state.keeps_private(root), "{shown} is Palisade's own state; give a name in place of --path");
+    // No folder on the way is made before the clone has succeeded.
+    let nearest = root.ancestors().find(|folder| folder.is_dir()).unwrap_or(root);
+    let cannot_write = || format!("cannot write in {}", report::path(nearest));
+    let turn = locked(nearest).with_context(cannot_write)?;
+    take_over_stages(nearest).with_context(cannot_write)?;
     if is_checkout(root) {
         return Ok(Action::Reused);
     }
     let is_free = !root.exists() || fs::read_dir(root).is_ok_and(|mut inside| inside.next().is_none());
     ensure!(is_free, "{shown} is in use, and is not a checkout; move it away, or choose another place");
-    // No folder on the way is made before the clone has succeeded.
-    let nearest = root.ancestors().find(|folder| folder.exists()).unwrap_or(root);
-    let stage = tempfile::Builder::new().prefix(".palisade-clone-").tempdir_in(nearest);
-    let stage = stage.with_context(|| format!("cannot write in {}", report::path(nearest)))?;
+    let stage = tempfile::Builder::new().prefix(STAGE).tempdir_in(nearest).with_context(cannot_write)?;
+    let _ours = locked(stage.path()).with_context(cannot_write)?;
+    drop(turn);
     let clone = stage.path().join("clone");
     origin.clone_into(&clone, Extent::Whole)?;
-    move_into_place(&clone, root, nearest == root).with_context(|| format!("cannot create {shown}"))?;
-    Ok(Action::Cloned)
+    // A folder that exists is filled and not replaced, since a shell may stand in it.
+    let moved = if nearest == root {
+        let whole = stage.path().join(WHOLE);
+        fs::rename(&clone, &whole).and_then(|()| fill(root, &whole))
+    } else {
+        root.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(&clone, root))
+    };
+    moved.with_context(|| format!("cannot create {shown}")).map(|()| Action::Cloned)
 }
 
-/// A folder that exists is filled and not replaced, since a shell may stand in it.
-fn move_into_place(clone: &Path, root: &Path, exists: bool) -> std::io::Result<()> {
-    if !exists {
-        return root.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(clone, root));
+fn locked(folder: &Path) -> io::Result<File> {
+    File::open(folder).and_then(|folder| folder.lock().map(|()| folder))
+}
+
+/// Finishes the move that a killed command had begun in `folder`, and removes what else it left.
+fn take_over_stages(folder: &Path) -> io::Result<()> {
+    for item in fs::read_dir(folder)? {
+        let stage = item?;
+        let is_stage = stage.file_name().as_encoded_bytes().starts_with(STAGE.as_bytes())
+            && stage.metadata().is_ok_and(|it| it.is_dir() && it.uid() == nix::unistd::geteuid().as_raw());
+        if is_stage && File::open(stage.path()).is_ok_and(|stage| stage.try_lock().is_ok()) {
+            let whole = stage.path().join(WHOLE);
+            if whole.symlink_metadata().is_ok_and(|it| it.is_dir()) && !is_checkout(folder) {
+                fill(folder, &whole)?;
+            }
+            fs::remove_dir_all(stage.path())?;
+        }
     }
-    let mut names = fs::read_dir(clone)?.map(|item| Ok(item?.file_name())).collect::<std::io::Result<Vec<_>>>()?;
+    Ok(())
+}
+
+/// It replaces nothing, and `.git` goes last.
+fn fill(root: &Path, clone: &Path) -> io::Result<()> {
+    let mut names = fs::read_dir(clone)?.map(|item| Ok(item?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    names.retain(|name| root.join(name).symlink_metadata().is_err());
     names.sort_by_key(|name| name == ".git");
     names.iter().try_for_each(|name| fs::rename(clone.join(name), root.join(name)))
 }

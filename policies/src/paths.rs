@@ -1,5 +1,6 @@
 //! Path and name patterns, and the built-in lists of places.
 
+use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::{LazyLock, OnceLock};
 
@@ -114,6 +115,14 @@ impl From<PathPattern> for String {
 impl PartialEq for PathPattern {
     fn eq(&self, other: &Self) -> bool {
         self.text == other.text
+    }
+}
+
+impl Eq for PathPattern {}
+
+impl Hash for PathPattern {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
     }
 }
 

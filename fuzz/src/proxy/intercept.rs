@@ -29,7 +29,7 @@ static INTERCEPTION: LazyLock<Interception> = LazyLock::new(|| {
 });
 
 /// No server reads an allowed path as a refused one, only the bound host gets the value, and none of it comes back.
-pub fn intercept(input: &[u8]) {
+pub(crate) fn intercept(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     if let Ok(rule) = text.parse::<RequestRule>() {
         assert_eq!(rule.to_string().parse().as_ref(), Ok(&rule));

@@ -7,11 +7,13 @@ use palisade_policies::hosts::{Entry, Host, List, RuleSet};
 use palisade_proxy::wire::{self, Stop};
 use tokio_rustls::rustls::server::Acceptor;
 
-pub use intercept::intercept;
-pub use request::request;
+pub(crate) use intercept::intercept;
+#[cfg(test)]
+pub(crate) use request::forwarded;
+pub(crate) use request::request;
 
 /// Hosts and lists print as text that reads back the same, a listed host matches, and errors are safe to print.
-pub fn hosts(input: &[u8]) {
+pub(crate) fn hosts(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     if let Ok(host) = text.parse::<Host>() {
         assert_canonical(&host);
@@ -25,7 +27,7 @@ pub fn hosts(input: &[u8]) {
 }
 
 /// The verdict on a ClientHello does not depend on how it arrives, and rustls finds the same name.
-pub fn hello(input: &[u8]) {
+pub(crate) fn hello(input: &[u8]) {
     let verdict = wire::hello::server_name(input);
     for length in [0, 1, 5, 6, input.len() / 2, input.len().saturating_sub(1)] {
         let early = wire::hello::server_name(&input[..length.min(input.len())]);
@@ -50,7 +52,7 @@ pub fn hello(input: &[u8]) {
 }
 
 /// A SOCKS5 message ends where the parser says, and names a canonical host.
-pub fn socks(input: &[u8]) {
+pub(crate) fn socks(input: &[u8]) {
     fn parse_exactly<T: PartialEq>(input: &[u8], parse: impl Fn(&[u8]) -> Result<(T, usize), Stop>) -> Option<T> {
         let (message, length) = parse(input).ok()?;
         assert!(parse(&input[..length]).is_ok_and(|(again, _)| again == message));
@@ -70,25 +72,4 @@ fn assert_canonical(host: &Host) {
     assert!(
         text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.' | b':' | b'[' | b']'))
     );
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-    use std::path::Path;
-
-    fn replay(target: &str, check: fn(&[u8])) {
-        let seeds = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(target)).unwrap();
-        assert!(seeds.map(|seed| check(&fs::read(seed.unwrap().path()).unwrap())).count() > 0);
-    }
-
-    #[test]
-    fn the_seeds_pass() {
-        replay("proxy_hosts", super::hosts);
-        replay("proxy_hello", super::hello);
-        replay("proxy_intercept", super::intercept);
-        replay("proxy_socks", super::socks);
-        replay("proxy_request", super::request);
-        assert!(super::request::forwarded() >= 5, "the seeds must get through to be a test of what gets through");
-    }
 }

@@ -16,7 +16,7 @@ static VIOLATION: OnceLock<String> = OnceLock::new();
 static FORWARDED: AtomicUsize = AtomicUsize::new(0);
 
 /// Whatever a client sends, only well-framed traffic for the allowed host comes out, and the connection ends.
-pub fn request(input: &[u8]) {
+pub(crate) fn request(input: &[u8]) {
     let send = || {
         let mut client = TcpStream::connect(PROXY.1)?;
         client.set_read_timeout(Some(Duration::from_secs(20)))?;
@@ -29,7 +29,7 @@ pub fn request(input: &[u8]) {
 }
 
 #[cfg(test)]
-pub(super) fn forwarded() -> usize {
+pub(crate) fn forwarded() -> usize {
     FORWARDED.load(Relaxed)
 }
 

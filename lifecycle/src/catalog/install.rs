@@ -81,7 +81,13 @@ fn replace(item: &Item, prefix: &Prefix, staged: &Staged, earlier: Option<&Recei
     }
     prefix.record(item.shelf, &item.id, &Receipt { paths, ..Receipt::default() })?;
 
-    let cleared = old.iter().try_for_each(|place| shift(&place.below(root), &place.below(&aside)));
+    let cleared = old.iter().try_for_each(|place| {
+        let [present, next, kept] = [root, &staged.tree, &aside].map(|top| place.below(top));
+        // A file stays until its successor is renamed over it, so that a kill leaves one of the two.
+        let are_files = [&present, &next].iter().all(|path| path.symlink_metadata().is_ok_and(|it| !it.is_dir()));
+        kept.parent().map_or(Ok(()), state::shared_directory)?;
+        if are_files && std::fs::hard_link(&present, &kept).is_ok() { Ok(()) } else { shift(&present, &kept) }
+    });
     let has_begun = cleared.is_ok();
     let restore = || {
         staged.places.iter().filter(|_| has_begun).try_for_each(|place| remove(&place.below(root)))?;

@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tar::{Builder, Header, HeaderMode};
 
+use crate::draft::Draft;
 use crate::git::Git;
 use crate::hook::records::Records;
 use crate::{raw_path, state};
@@ -68,10 +69,9 @@ pub(crate) fn take(
     let description = Description { version: 1, root: root.to_owned(), call: call(), files, state, head, references };
     let folder = state::private_directory(records.folder.join(store::FOLDER))?;
     let id = format!("{:x}{:03x}", Timestamp::now().as_millisecond(), std::process::id() % 0x1000);
-    // Under its own name only once it is whole. The temporary file has mode 0600, which the checkpoint keeps.
     let write = || {
-        let file = tempfile::Builder::new().prefix(".").tempfile_in(&folder)?;
-        let mut archive = Builder::new(BufWriter::with_capacity(1 << 18, file.as_file()));
+        let draft = Draft::in_folder(&folder)?;
+        let mut archive = Builder::new(BufWriter::with_capacity(1 << 18, &draft.file));
         let text = serde_json::to_vec(&description)?;
         let mut header = Header::new_gnu();
         header.set_size(text.len() as u64);
@@ -81,7 +81,7 @@ pub(crate) fn take(
             add(&mut archive, root, name, metadata).with_context(|| format!("cannot save {}", name.display()))?;
         }
         archive.into_inner()?.into_inner().map_err(io::IntoInnerError::into_error)?;
-        file.persist(folder.join(&id).with_extension(store::EXTENSION))?;
+        draft.publish(format!("{id}.{}", store::EXTENSION).as_ref(), 0o600)?;
         anyhow::Ok(())
     };
     write()?;

@@ -24,7 +24,7 @@ pub(crate) use self::folder::Folder;
 pub(crate) use self::inside::over_https;
 use self::material::{Material, Swap};
 use self::placeholder::Placeholders;
-use self::rules::Rules;
+pub(crate) use self::rules::Rules;
 pub(crate) use self::sources::Sources;
 pub(crate) use self::stored::Bindings;
 pub(crate) use self::trust::machine_roots;

@@ -11,7 +11,7 @@ use crate::presets;
 use crate::state::StateHome;
 
 #[derive(Clone, Default)]
-pub(super) struct Rules {
+pub(crate) struct Rules {
     allow: Vec<RequestRule>,
     deny: Vec<RequestRule>,
 }
@@ -34,7 +34,7 @@ impl Rules {
     }
 
     /// A rule a line, with `!` before one that denies, and `#` before a comment.
-    pub(super) fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         let mut rules = Self::default();
         for (number, line) in (1..).zip(text.lines()) {
             let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
@@ -56,11 +56,11 @@ impl Rules {
         self.len() == 0
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.allow.len() + self.deny.len()
     }
 
-    pub(super) fn compile(&self) -> Result<RequestRules> {
+    pub(crate) fn compile(&self) -> Result<RequestRules> {
         Ok(RequestRules::new(&self.allow, &self.deny)?)
     }
 

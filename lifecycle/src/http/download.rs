@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::progress::Progress;
 use super::{Client, Request, Response, Url};
+use crate::draft::Draft;
 
 const MAX_REDIRECTS: usize = 10;
 
@@ -27,15 +27,13 @@ impl Client {
     ) -> Result<String> {
         let attempt = || -> Result<String> {
             let folder = target.parent().unwrap_or(target);
-            let mut file = tempfile::Builder::new().prefix(".palisade-").tempfile_in(folder)?;
-            let digest = self.copy(self.follow_redirects(url.clone())?, file.as_file_mut(), limit)?;
+            let mut draft = Draft::in_folder(folder)?;
+            let digest = self.copy(self.follow_redirects(url.clone())?, &mut draft.file, limit)?;
             if let Some(expected) = expected {
                 ensure!(expected.eq_ignore_ascii_case(&digest), "its SHA-256 is {digest}, and should be {expected}");
             }
-            file.as_file().set_permissions(PermissionsExt::from_mode(mode))?;
-            file.as_file().sync_all()?;
-            // Closed first: a program that is still open for writing cannot be started.
-            file.into_temp_path().persist(target)?;
+            draft.file.sync_all()?;
+            draft.publish(target.file_name().unwrap_or_default(), mode)?;
             Ok(digest)
         };
         attempt().with_context(|| format!("cannot download {url} to {}", target.display()))
@@ -81,6 +79,7 @@ impl Client {
 mod tests {
     use std::io::{BufRead, BufReader};
     use std::net::TcpListener;
+    use std::os::unix::fs::PermissionsExt;
     use std::{fs, thread};
 
     use super::*;

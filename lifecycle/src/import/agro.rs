@@ -44,6 +44,16 @@ pub(crate) fn file_at(path: &Path) -> Option<PathBuf> {
 }
 
 pub(crate) fn read(operator: &host::Host, file: &Path, new_name: Option<Name>) -> Result<Adoption> {
+    read_with(operator, file, new_name, Adoption::take_from_engine)
+}
+
+/// `ask_engine` adds what only the engine knows of the sandbox with the old name.
+pub(crate) fn read_with(
+    operator: &host::Host,
+    file: &Path,
+    new_name: Option<Name>,
+    ask_engine: fn(&mut Adoption, &str),
+) -> Result<Adoption> {
     let (shown, folder) = (report::path(file), file.parent().unwrap_or(file));
     let source = text::read(file, SIZE_LIMIT).with_context(|| format!("cannot read {shown}"))?;
     let document: serde_json::Map<String, Value> = serde_json::from_str(&source).with_context(|| shown.clone())?;
@@ -92,7 +102,7 @@ pub(crate) fn read(operator: &host::Host, file: &Path, new_name: Option<Name>) -
     };
     adoption.take_hosts(folder)?;
     adoption.take_secrets(folder)?;
-    adoption.take_from_engine(&old_name);
+    ask_engine(&mut adoption, &old_name);
     if !adoption.settings.compose_overrides.is_empty() {
         adoption.notes.push("its overrides are audited at each start; relative paths in them start at the new entry, and secrets are not filled in".into());
     }

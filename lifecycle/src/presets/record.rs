@@ -1,9 +1,9 @@
 //! What was learnt and what was confirmed, as files under `presets/` in the state home.
 
 use std::fmt::Display;
-use std::fs::{self, DirBuilder, OpenOptions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -13,6 +13,7 @@ use palisade_policies::text;
 use serde::{Deserialize, Serialize};
 
 use super::PrivateAddress;
+use crate::state;
 
 const MAX_FILE: u64 = 1024 * 1024;
 const ANSWER_LASTS: u64 = 30 * 24 * 3600;
@@ -80,14 +81,9 @@ impl Records {
     }
 
     pub(super) fn write(&self, manager: PackageManager, settings: String, answer: &Answer) -> Result<()> {
-        let write = || -> io::Result<()> {
-            create_folder(&self.0)?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-            let record = Record { answer: answer.clone(), asked: now(), settings };
-            file.write_all((serde_json::to_string_pretty(&record)? + "\n").as_bytes())?;
-            Ok(file.persist(self.path(manager)).map(drop)?)
-        };
-        write().with_context(|| format!("cannot record the answer in {}", self.0.display()))
+        create_folder(&self.0).with_context(|| format!("cannot record the answer in {}", self.0.display()))?;
+        let record = Record { answer: answer.clone(), asked: now(), settings };
+        state::write(&self.path(manager), (serde_json::to_string_pretty(&record)? + "\n").as_bytes(), 0o600)
     }
 
     /// A line that cannot be read confirms nothing.
@@ -108,14 +104,15 @@ pub(super) fn create_folder(path: &Path) -> io::Result<()> {
 pub(crate) fn confirm(private: &PrivateAddress, state_home: &Path) -> Result<()> {
     let records = Records::in_home(state_home);
     let path = records.confirmations();
-    let append = || {
-        create_folder(records.folder())?;
-        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path)?;
-        let start = if fs::read(&path)?.last().is_some_and(|&last| last != b'\n') { "\n" } else { "" };
-        // One appending write, so that two commands at once both count.
-        file.write_all(format!("{start}{} {}\n", private.host, private.address).as_bytes())
+    create_folder(records.folder()).with_context(|| format!("cannot write to {}", path.display()))?;
+    // Not appended: a line that a full disk cut short would confirm another address.
+    let _lock = state::lock(&path.with_extension("lock"))?;
+    let held = match text::read(&path, MAX_FILE) {
+        Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
+        read => read.with_context(|| format!("cannot read {}", path.display()))?,
     };
-    append().with_context(|| format!("cannot write to {}", path.display()))
+    let start = if held.is_empty() || held.ends_with('\n') { "" } else { "\n" };
+    state::write(&path, format!("{held}{start}{} {}\n", private.host, private.address).as_bytes(), 0o600)
 }
 
 /// Makes the next use of these presets ask again. Confirmations stay.

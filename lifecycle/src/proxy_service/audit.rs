@@ -59,7 +59,10 @@ impl Learner {
             if let Some(Cure::Allow(entry)) = reached.cure
                 && !list.entries.contains(&entry)
             {
-                list.file.write_all(format!("{entry}\n").as_bytes()).context("cannot add to the --audit file")?;
+                // A line that a full disk cut short would name another host.
+                let whole = list.file.metadata()?.len();
+                let added = list.file.write_all(format!("{entry}\n").as_bytes());
+                added.inspect_err(|_| drop(list.file.set_len(whole))).context("cannot add to the --audit file")?;
                 list.entries.insert(entry);
             }
         }

@@ -79,7 +79,11 @@ impl Ledger {
         let usual = || variables::home().map(|home| home.join(".agentproto/sandboxes.json"));
         let path = variables::path("AGENTPROTO_SANDBOX_LEDGER").map_or_else(usual, Ok)?;
         // A link stays a link: the file behind it is the one that is replaced.
-        Ok(Self { path: host::resolve(&std::path::absolute(path)?) })
+        Ok(Self::at(host::resolve(&std::path::absolute(path)?)))
+    }
+
+    pub(crate) fn at(path: PathBuf) -> Self {
+        Self { path }
     }
 
     pub(crate) fn read(&self) -> Result<Book> {

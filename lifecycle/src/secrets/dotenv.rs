@@ -52,12 +52,12 @@ fn in_quotes(text: &str) -> Option<&str> {
 }
 
 /// `text` with no line that sets the key.
-pub(super) fn without(text: &str, key: &Key) -> String {
+pub(crate) fn without(text: &str, key: &Key) -> String {
     text.split_inclusive('\n').filter(|line| assignment(line).is_none_or(|(name, _)| name != *key)).collect()
 }
 
 /// `text` with the key's line replaced; failing that its commented-out line; failing that, with a line added.
-pub(super) fn with(text: &str, key: &Key, value: &Secret) -> String {
+pub(crate) fn with(text: &str, key: &Key, value: &Secret) -> String {
     let assigns = |line: &str| assignment(line).is_some_and(|(name, _)| name == *key);
     let quote = if unquoted(value.expose()) == value.expose() { "" } else { "'" };
     let new = format!("{key}={quote}{}{quote}", value.expose());

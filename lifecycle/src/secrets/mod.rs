@@ -1,6 +1,6 @@
 //! The operator's secrets: a `.env` file, mode 0600, in the state home or in a sandbox's entry.
 
-mod dotenv;
+pub(crate) mod dotenv;
 mod input;
 
 use std::fmt;

@@ -45,9 +45,14 @@ fn address(state: &StateHome) -> Result<Url> {
     Ok(address)
 }
 
+/// How the name of an archive for this machine ends.
+pub(crate) fn ending() -> String {
+    format!("-{ARCH}-{OS}.tar.gz")
+}
+
 /// The version, name and digest of the newest archive for this machine.
-fn newest(list: &str) -> Option<(Version, &str, &str)> {
-    let ending = format!("-{ARCH}-{OS}.tar.gz");
+pub(crate) fn newest(list: &str) -> Option<(Version, &str, &str)> {
+    let ending = ending();
     let archives = list.lines().filter_map(|line| {
         let (digest, name) = line.trim().split_once(char::is_whitespace)?;
         let name = name.trim_start().trim_start_matches('*').trim_start_matches("./");

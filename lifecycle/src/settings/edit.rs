@@ -61,7 +61,17 @@ pub(crate) fn changed(file: &Path, edit: impl FnOnce(&mut Settings) -> Result<()
     let as_document = |settings| anyhow::Ok(toml::to_string(settings)?.parse::<DocumentMut>()?);
     apply_changes(document.as_table_mut(), as_document(&before)?.as_table(), as_document(&after)?.as_table());
     let edited = document.to_string();
-    ensure!(toml::from_str(&edited).ok() == Some(after), "the layout of {} cannot be edited safely", file.display());
+    // As they are loaded, where an entry that a list repeats counts once.
+    let loaded = |layer| {
+        let mut settings = Settings::default();
+        settings.overlay(layer);
+        settings
+    };
+    ensure!(
+        toml::from_str(&edited).ok().map(loaded) == Some(loaded(after)),
+        "the layout of {} cannot be edited safely",
+        file.display()
+    );
     Ok(edited)
 }
 

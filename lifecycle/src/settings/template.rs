@@ -3,11 +3,12 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::{AGENTFILE, FILE_NAME, Pin};
 use toml::Value;
 
 use super::trust;
+use crate::draft::Draft;
 use crate::state::StateHome;
 use crate::{presets, report};
 
@@ -15,19 +16,18 @@ use crate::{presets, report};
 pub(crate) fn create(state: &StateHome, root: &Path, base: Option<&str>) -> Result<PathBuf> {
     let (file, text) = (root.join(FILE_NAME), text(root, base));
     let (pin, shown) = (Pin::of(&file, &text)?, report::path(&file));
-    let written = || {
-        let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
-        let mut draft = tempfile::Builder::new().prefix(".palisade-").permissions(readable).tempfile_in(root)?;
-        draft.write_all(text.as_bytes())?;
-        Ok::<_, std::io::Error>(draft.persist_noclobber(&file)?)
-    };
-    match written() {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-            bail!("{shown} exists, and is left as it is; edit it, and then run: palisade trust")
-        }
-        written => written.with_context(|| format!("cannot write {shown}"))?,
-    };
-    trust::store(state, &file, &pin).map(|()| file)
+    let exists = format!("{shown} exists, and is left as it is; edit it, and then run: palisade trust");
+    ensure!(file.symlink_metadata().is_err(), exists);
+    // The pin goes first, so that a command which is cut short can be repeated.
+    trust::store(state, &file, &pin)?;
+    let written = Draft::in_folder(root).and_then(|mut draft| {
+        draft.file.write_all(text.as_bytes())?;
+        draft.publish_new(FILE_NAME.as_ref(), 0o644)
+    });
+    match written {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(exists),
+        written => written.with_context(|| format!("cannot write {shown}")).map(|()| file),
+    }
 }
 
 fn text(root: &Path, base: Option<&str>) -> String {

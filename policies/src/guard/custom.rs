@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Action, RuleId};
 
 /// Matches a program by its resolved arguments, behind any wrapper. Every condition that is given must hold.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -46,7 +46,7 @@ pub struct CustomRule {
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $check:expr) => {
         $(#[$doc])*
-        #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+        #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 pub use self::custom::{ArgPattern, CustomId, CustomRule, Word};
 pub use self::rule_id::RuleId;
 use crate::paths::PathPattern;
-use crate::settings::Layer;
+use crate::settings::{Layer, add_new, adds_to};
 
 /// How much the guard denies of what it cannot work out.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -27,7 +27,7 @@ pub enum Level {
 }
 
 /// What a rule does when it matches, from the mildest to the strictest.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
@@ -121,7 +121,7 @@ impl Layer for GuardSettings {
                 left_out.push(field.into());
             }
         }
-        if std::mem::take(&mut project.disposable_paths).iter().any(|path| !self.disposable_paths.contains(path)) {
+        if adds_to(&self.disposable_paths, &std::mem::take(&mut project.disposable_paths)) {
             left_out.push("guard.disposablePaths".into());
         }
         project.rules.retain(|id, action| {
@@ -134,12 +134,6 @@ impl Layer for GuardSettings {
         self.overlay(project);
         left_out
     }
-}
-
-/// A sandbox's system layer already holds the project's entries, which must not then count twice.
-fn add_new<T: PartialEq>(list: &mut Vec<T>, mut more: Vec<T>) {
-    more.retain(|entry| !list.contains(entry));
-    list.append(&mut more);
 }
 
 #[cfg(test)]

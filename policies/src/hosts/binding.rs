@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Entry, Pattern, Rule};
 
 /// A service whose variables, hosts and headers Palisade knows.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Service {
     /// What the operator calls it.
@@ -46,7 +46,7 @@ impl Service {
 }
 
 /// `github`, `anthropic`, `openai`, or `NAME=HOST[,HOST]...`.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Binding {
     /// One that is built in.

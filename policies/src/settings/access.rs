@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{Layer, add_new};
+use super::{Layer, add_new, adds_to};
 use crate::hosts::{Binding, Entry, RequestRule, parse_network};
 
 /// How a sandbox reaches other hosts.
@@ -176,8 +176,4 @@ impl Layer for AccessSettings {
         });
         loosening.iter().filter(|(_, loosens)| *loosens).map(|(field, _)| format!("access.{field}")).collect()
     }
-}
-
-fn adds_to<T: PartialEq>(granted: &[T], asked: &[T]) -> bool {
-    asked.iter().any(|item| !granted.contains(item))
 }

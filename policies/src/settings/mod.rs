@@ -9,6 +9,8 @@ mod shared;
 mod sources;
 mod trust;
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
@@ -40,12 +42,16 @@ pub trait Layer: Default {
 }
 
 /// Adds what `list` does not hold yet.
-pub(crate) fn add_new<T: PartialEq>(list: &mut Vec<T>, more: Vec<T>) {
-    for item in more {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
+pub(crate) fn add_new<T: Eq + Hash>(list: &mut Vec<T>, more: Vec<T>) {
+    let mut seen: HashSet<&T> = list.iter().collect();
+    let is_new: Vec<bool> = more.iter().map(|item| seen.insert(item)).collect();
+    list.extend(more.into_iter().zip(is_new).filter_map(|(item, is_new)| is_new.then_some(item)));
+}
+
+/// Whether `asked` holds anything that `granted` does not.
+pub(crate) fn adds_to<T: Eq + Hash>(granted: &[T], asked: &[T]) -> bool {
+    let granted: HashSet<&T> = granted.iter().collect();
+    asked.iter().any(|item| !granted.contains(item))
 }
 
 /// The content of a `palisade.toml`, or of several combined.

@@ -38,7 +38,7 @@ pub struct SharedSettings {
 }
 
 /// A file's name without its ending. It cannot lead to another folder.
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[serde(try_from = "String")]
 pub struct SharedName(String);
 

@@ -1,7 +1,7 @@
 //! Creates one machine, runs one check on it, and destroys it.
 
 mod log;
-pub(super) mod outcome;
+pub(crate) mod outcome;
 mod outside;
 mod restart;
 mod scripts;

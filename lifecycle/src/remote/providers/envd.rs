@@ -67,7 +67,7 @@ impl Guest {
 }
 
 /// Only an `end` event is a status: a stream that just stops is not a success.
-fn relay(mut frames: impl Read, streams: Streams) -> Result<i32> {
+pub(crate) fn relay(mut frames: impl Read, streams: Streams) -> Result<i32> {
     const BROKEN: &str = "the command's output ended before its status; it may still be running";
     loop {
         let mut head = [0; 5];

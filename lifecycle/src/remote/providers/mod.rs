@@ -6,7 +6,7 @@ mod boat;
 mod catalog;
 mod console;
 mod e2b;
-mod envd;
+pub(crate) mod envd;
 mod exedev;
 mod openssh;
 mod ssh;

@@ -29,7 +29,7 @@ const METHOD_KEYS: [&str; 5] =
     ["_method", "$httpmethod", "x_http_method", "x_http_method_override", "x_method_override"];
 
 /// `METHODS HOST[/PATH]`, `read-only HOST[/PATH]` or `push HOST[/REPOSITORY]`.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct RequestRule {
     action: Action,
@@ -38,7 +38,7 @@ pub struct RequestRule {
     path: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Action {
     Any,
     Methods(Vec<&'static str>),

@@ -1,4 +1,0 @@
-//! See [`palisade_fuzz::proxy::request`].
-#![no_main]
-
-libfuzzer_sys::fuzz_target!(|input: &[u8]| palisade_fuzz::proxy::request(input));

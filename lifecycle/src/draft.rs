@@ -1,0 +1,114 @@
+//! A file that is being written, and has its name only once it is whole.
+//!
+//! Its writer holds a lock on it. So the draft of a process that was killed, which may hold a secret or fill the disk,
+//! can be told from a live one, and the next writer in that folder removes it.
+
+use std::ffi::{CStr, OsStr};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, UNIX_EPOCH};
+
+use rustix::fs::{self, AtFlags, Dir, Mode, OFlags};
+
+const PREFIX: &str = ".palisade-draft-";
+const READ: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+/// A writer takes the lock before its first byte, so an empty draft may be one that was made just now.
+const EMPTY_LASTS: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Draft {
+    pub(crate) file: File,
+    place: Place,
+}
+
+struct Place {
+    folder: OwnedFd,
+    name: String,
+    _lock: Option<File>,
+}
+
+impl Draft {
+    /// In `folder`, which is swept first. Only its owner can read it.
+    pub(crate) fn in_folder(folder: &Path) -> io::Result<Self> {
+        let folder = fs::open(folder, READ | OFlags::DIRECTORY, Mode::empty())?;
+        sweep(&folder);
+        Self::at(folder)
+    }
+
+    pub(crate) fn at(folder: OwnedFd) -> io::Result<Self> {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let name = format!("{PREFIX}{}-{now}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = fs::openat(&folder, &name, flags, Mode::from_raw_mode(0o600))?.into();
+        // Where the file system has no locks, the sweep gets none either, and removes nothing.
+        let lock = fs::openat(&folder, &name, READ | OFlags::NOFOLLOW, Mode::empty()).map(File::from);
+        let lock = lock.ok().filter(|lock| lock.try_lock_shared().is_ok());
+        Ok(Self { file, place: Place { folder, name, _lock: lock } })
+    }
+
+    /// Takes the place of `name` in its folder, in one step.
+    pub(crate) fn publish(self, name: &OsStr, mode: u32) -> io::Result<()> {
+        let Self { file, place } = self;
+        file.set_permissions(PermissionsExt::from_mode(mode))?;
+        // Closed first: a program that is still open for writing cannot be started.
+        drop(file);
+        Ok(fs::renameat(&place.folder, &place.name, &place.folder, name)?)
+    }
+
+    /// Like [`Self::publish`], but `name` must not exist.
+    pub(crate) fn publish_new(self, name: &OsStr, mode: u32) -> io::Result<()> {
+        let Self { file, place } = self;
+        file.set_permissions(PermissionsExt::from_mode(mode))?;
+        Ok(fs::renameat_with(&place.folder, &place.name, &place.folder, name, fs::RenameFlags::NOREPLACE)
+            .or_else(|_| fs::linkat(&place.folder, &place.name, &place.folder, name, AtFlags::empty()))?)
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let _ = fs::unlinkat(&self.folder, &self.name, AtFlags::empty());
+    }
+}
+
+/// Removes the drafts in `folder` whose writers are gone.
+pub(crate) fn sweep(folder: impl AsFd) {
+    let remove_if_abandoned = |name: &CStr| -> io::Result<()> {
+        let file = File::from(fs::openat(&folder, name, READ | OFlags::NOFOLLOW, Mode::empty())?);
+        let metadata = file.metadata()?;
+        let was_locked = metadata.len() > 0 || metadata.modified()?.elapsed().is_ok_and(|age| age > EMPTY_LASTS);
+        if was_locked && file.try_lock().is_ok() {
+            fs::unlinkat(&folder, name, AtFlags::empty())?;
+        }
+        Ok(())
+    };
+    let listing = fs::openat(&folder, ".", READ, Mode::empty()).and_then(Dir::new);
+    for entry in listing.into_iter().flatten().flatten() {
+        if entry.file_name().to_bytes().starts_with(PREFIX.as_bytes()) {
+            let _ = remove_if_abandoned(entry.file_name());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_dead_writers_draft_is_removed_and_a_live_ones_is_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut live = Draft::in_folder(folder.path()).unwrap();
+        live.file.write_all(b"whole").unwrap();
+        std::fs::write(folder.path().join(format!("{PREFIX}1")), "half").unwrap();
+        drop(Draft::in_folder(folder.path()).unwrap());
+        live.publish("file".as_ref(), 0o600).unwrap();
+        assert!(Draft::in_folder(folder.path()).unwrap().publish_new("file".as_ref(), 0o600).is_err());
+        assert_eq!(std::fs::read(folder.path().join("file")).unwrap(), b"whole");
+        assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

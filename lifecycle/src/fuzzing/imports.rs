@@ -1,0 +1,39 @@
+//! Other tools' settings. What is converted can be stored, and holds only what that tool has a say in.
+
+use palisade_policies::settings::Settings;
+
+use super::Scratch;
+use super::settings::assert_storable;
+use crate::host::Host;
+use crate::import::{self, Conversion};
+use crate::state::StateHome;
+
+pub(super) fn agro(input: &[u8]) {
+    let scratch = Scratch::new();
+    let state = StateHome::at(&scratch.path("state")).expect("a state home");
+    let host = Host { home: scratch.path(""), directory: scratch.path(""), variables: Default::default(), state };
+    let file = scratch.file("agro.json", input);
+    let Ok(adoption) = import::agro::read_with(&host, &file, "box".parse().ok(), |_, _| ()) else { return };
+    assert_storable(&adoption.settings);
+    let Settings { guard, access, acknowledge, .. } = adoption.settings;
+    assert!(guard == Default::default() && acknowledge.is_empty() && access.expose.is_empty());
+    assert!(!adoption.is_from_registry);
+}
+
+pub(super) fn openshell(input: &[u8]) {
+    let mut into = Conversion::default();
+    if import::openshell::convert(&Scratch::new().file("policy.yaml", input), &mut into).is_ok() {
+        assert_storable(&into.settings);
+        let access = std::mem::take(&mut into.settings.access);
+        assert!(access.expose.is_empty() && access.write.is_empty() && into.settings == Settings::default());
+    }
+}
+
+pub(super) fn safety_net(input: &[u8]) {
+    let mut into = Conversion::default();
+    if import::safety_net::convert(&Scratch::new().file("policy.json", input), &mut into).is_ok() {
+        assert_storable(&into.settings);
+        into.settings.guard = Default::default();
+        assert_eq!(into.settings, Settings::default());
+    }
+}

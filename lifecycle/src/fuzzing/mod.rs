@@ -1,0 +1,70 @@
+//! What the fuzzer checks of this package's parsers. No command calls it, so the linker leaves it out.
+
+mod imports;
+mod records;
+mod settings;
+mod wire;
+mod wiring;
+
+use std::fmt::{Debug, Display};
+use std::fs;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use palisade_policies::text;
+
+/// A target's name, and a check that panics on a finding.
+pub type Target = (&'static str, fn(&[u8]));
+
+/// Each has its seeds in `fuzz/seeds`.
+pub const TARGETS: &[Target] = &[
+    ("agentfile", settings::agentfile),
+    ("agro", imports::agro),
+    ("catalog", settings::catalog),
+    ("checkpoint", records::checkpoint),
+    ("checksums", wire::checksums),
+    ("dotenv", settings::dotenv),
+    ("envd", wire::envd),
+    ("git_config", wire::git_config),
+    ("ledger", records::ledger),
+    ("logs", records::logs),
+    ("openshell", imports::openshell),
+    ("request_rules", settings::request_rules),
+    ("safety_net", imports::safety_net),
+    ("settings", settings::whole),
+    ("settings_edit", settings::edit),
+    ("urls", wire::urls),
+    ("wiring_codex", wiring::codex),
+    ("wiring_hermes", wiring::hermes),
+    ("wiring_json", wiring::json),
+    ("words", wire::words),
+];
+
+/// A folder of one input's own.
+struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    fn new() -> Self {
+        Self(tempfile::tempdir().expect("a scratch folder"))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        fs::write(self.path(name), content).expect("a scratch file");
+        self.path(name)
+    }
+}
+
+fn assert_printable(shown: impl Display) {
+    let shown = shown.to_string();
+    assert_eq!(text::printable(&shown), shown);
+}
+
+/// If `text` is a `T`, that prints as text which reads back and prints the same.
+fn assert_stable<T: Display + FromStr<Err: Debug>>(text: &str) {
+    let Ok(shown) = text.parse::<T>().map(|value| value.to_string()) else { return };
+    assert_eq!(shown.parse::<T>().expect("what is printed reads back").to_string(), shown);
+}

@@ -1,0 +1,33 @@
+//! The editors of agents' settings.
+
+use std::path::Path;
+
+use crate::wiring::{Form, Harness, Hook};
+
+fn form(harness: Harness, managed: bool) -> Form {
+    harness.form(Hook { program: Path::new("/opt/it's here/palisade"), managed })
+}
+
+/// An install is found and is not repeated, and an uninstall leaves nothing of it.
+fn assert_editable(form: &Form, input: &[u8]) {
+    let Some(with) = str::from_utf8(input).ok().and_then(|text| form.with_hook(text).ok()) else { return };
+    assert!(form.installed(&with).expect("it reads back").is_some(), "{with}");
+    assert_eq!(form.with_hook(&with).expect("it can be installed again"), with);
+    // A layout that cannot be edited is refused, and the file is kept.
+    let Ok(without) = form.without_hook(&with) else { return };
+    assert_eq!(form.installed(&without).expect("it reads back"), None, "{without}");
+}
+
+pub(super) fn json(input: &[u8]) {
+    for harness in [Harness::ClaudeCode, Harness::Codex, Harness::Gemini, Harness::Cursor] {
+        assert_editable(&form(harness, false), input);
+    }
+}
+
+pub(super) fn codex(input: &[u8]) {
+    assert_editable(&form(Harness::Codex, true), input);
+}
+
+pub(super) fn hermes(input: &[u8]) {
+    assert_editable(&form(Harness::Hermes, false), input);
+}

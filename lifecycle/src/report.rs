@@ -11,8 +11,12 @@ use palisade_policies::text::printable;
 
 /// Unlike `eprintln!`, this survives a terminal that has gone away.
 pub(crate) fn say(message: impl Display) {
-    let lines: Vec<_> = message.to_string().lines().map(|line| printable(line).into_owned()).collect();
-    let _ = writeln!(io::stderr(), "palisade: {}", lines.join("\n"));
+    let _ = writeln!(io::stderr(), "palisade: {}", lines(message));
+}
+
+/// Text of several lines, safe to print. It has no line end after the last.
+pub(crate) fn lines(text: impl Display) -> String {
+    Vec::from_iter(text.to_string().lines().map(printable)).join("\n")
 }
 
 /// A path that a sandbox may have named, safe to print.
@@ -57,7 +61,7 @@ pub(crate) fn ask(question: impl Display) -> io::Result<Option<String>> {
     if !can_ask() {
         return Ok(None);
     }
-    write!(io::stderr(), "{question} ")?;
+    write!(io::stderr(), "{} ", lines(question))?;
     let mut answer = String::new();
     if io::stdin().lock().read_line(&mut answer)? == 0 {
         writeln!(io::stderr())?;

@@ -94,8 +94,8 @@ impl Run<'_> {
         }
         let proxy = Proxy::builder(egress.policy()?)
             .access_log(live.log()?)
-            .allow_hint("palisade egress allow")
-            .address_hint("palisade egress allow --address");
+            .allow_hint("palisade egress allow --project")
+            .address_hint("palisade egress allow --project --address");
         let proxy = adjust_proxy(proxy, &egress)?.build();
         live.listen(reloader(&proxy, &settings.access, defaults, host, project, &writable))?;
         let _rotation =

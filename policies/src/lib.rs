@@ -5,4 +5,5 @@ pub mod hosts;
 pub mod paths;
 pub mod secrets;
 pub mod settings;
+pub mod spelling;
 pub mod text;

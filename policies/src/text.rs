@@ -20,6 +20,25 @@ pub fn read(path: &Path, limit: u64) -> io::Result<String> {
     decode(&bytes)
 }
 
+/// As [`read`], for a file of settings or lists, whose lines may also end in a carriage return alone.
+pub fn read_lines(path: &Path, limit: u64) -> io::Result<String> {
+    // In a file with line feeds it starts no line, or it could hide a setting in what looks like a comment.
+    read(path, limit).map(|text| if text.contains('\n') { text } else { text.replace('\r', "\n") })
+}
+
+/// What to add to a syntax error on `line`, if that holds a character which only looks like the right one.
+pub(crate) fn lookalike_hint(source: &str, line: Option<usize>) -> String {
+    let name = |c: char| match c {
+        '\u{a0}' | '\u{202f}' | '\u{3000}' => Some("a space that is not a plain one"),
+        '\u{200b}'..='\u{200d}' | '\u{feff}' => Some("an invisible character"),
+        '\u{2018}' | '\u{2019}' | '\u{201c}' | '\u{201d}' => Some("a curly quote"),
+        _ => None,
+    };
+    let text = line.and_then(|line| source.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
+    let hint = |c| Some(format!("; the line holds {} (U+{:04X}), so type it again", name(c)?, u32::from(c)));
+    text.chars().find_map(hint).unwrap_or_default()
+}
+
 fn decode(bytes: &[u8]) -> io::Result<String> {
     let invalid = |message: String| io::Error::new(ErrorKind::InvalidData, message);
     let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {

@@ -62,6 +62,13 @@ pub(crate) struct Hints {
     pub(crate) address: String,
 }
 
+impl Hints {
+    /// The flag that adds an exemption to the `allow` command.
+    pub(crate) fn address_flag(&self) -> &str {
+        self.address.strip_prefix(&self.allow).and_then(|rest| rest.strip_prefix(' ')).unwrap_or(&self.address)
+    }
+}
+
 impl Default for Hints {
     fn default() -> Self {
         Self { allow: "--allow".into(), address: "--allow-address".into() }

@@ -1,6 +1,7 @@
 //! A bounded count of destinations, for a summary.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Mutex;
 
 use crate::policy::{Cure, Destination, Refusal};
@@ -31,6 +32,8 @@ pub struct Tallied {
     pub refusal: Refusal,
     /// What would let it through.
     pub cure: Option<Cure>,
+    /// An address that would have to be exempt as well.
+    pub exemption: Option<IpAddr>,
 }
 
 #[derive(Default)]
@@ -38,17 +41,17 @@ pub(crate) struct Counter(Mutex<Counts>);
 
 #[derive(Default)]
 struct Counts {
-    destinations: HashMap<Destination, (u64, Refusal)>,
+    destinations: HashMap<Destination, (u64, Refusal, Option<IpAddr>)>,
     uncounted: u64,
 }
 
 impl Counter {
-    pub(crate) fn add(&self, destination: &Destination, refusal: &Refusal) {
+    pub(crate) fn add(&self, destination: &Destination, refusal: &Refusal, exemption: Option<IpAddr>) {
         let mut counts = lock(&self.0);
         if let Some(known) = counts.destinations.get_mut(destination) {
-            *known = (known.0 + 1, refusal.clone());
+            *known = (known.0 + 1, refusal.clone(), exemption);
         } else if counts.destinations.len() < MAX_DESTINATIONS {
-            counts.destinations.insert(destination.clone(), (1, refusal.clone()));
+            counts.destinations.insert(destination.clone(), (1, refusal.clone(), exemption));
         } else {
             counts.uncounted += 1;
         }
@@ -56,11 +59,12 @@ impl Counter {
 
     pub(crate) fn tally(&self) -> Tally {
         let counts = lock(&self.0);
-        let tallied = counts.destinations.iter().map(|(destination, (count, refusal))| Tallied {
+        let tallied = counts.destinations.iter().map(|(destination, (count, refusal, exemption))| Tallied {
             destination: destination.clone(),
             count: *count,
             refusal: refusal.clone(),
             cure: refusal.cure(destination),
+            exemption: *exemption,
         });
         let mut destinations: Vec<_> = tallied.collect();
         destinations.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.destination.cmp(&b.destination)));
@@ -76,7 +80,7 @@ mod tests {
     fn it_stays_bounded_and_keeps_counting_what_it_knows() {
         let counter = Counter::default();
         for port in (1..=1030).chain([7]) {
-            counter.add(&Destination { host: "a.test".parse().unwrap(), port }, &Refusal::Unlisted);
+            counter.add(&Destination { host: "a.test".parse().unwrap(), port }, &Refusal::Unlisted, None);
         }
         let tally = counter.tally();
         assert_eq!((tally.destinations.len(), tally.uncounted), (1024, 6));

@@ -20,6 +20,7 @@ pub(crate) struct Cast {
 
 #[derive(Clone)]
 pub(crate) struct Guest {
+    pub(super) id: String,
     pub(crate) program: String,
     pub(super) hosts: Vec<Entry>,
     pub(crate) harness: Option<Harness>,
@@ -27,7 +28,12 @@ pub(crate) struct Guest {
 
 impl Guest {
     pub(crate) fn of(item: &Item) -> Result<Self> {
-        Ok(Self { program: item.binary().to_string(), hosts: item.hosts.clone(), harness: item.harness()? })
+        Ok(Self {
+            id: item.id.to_string(),
+            program: item.binary().to_string(),
+            hosts: item.hosts.clone(),
+            harness: item.harness()?,
+        })
     }
 
     pub(crate) fn command(&self, arguments: Vec<OsString>) -> Vec<OsString> {

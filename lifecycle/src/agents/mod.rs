@@ -126,7 +126,9 @@ impl Launch {
         let agent = profiles.find(|(_, profile)| is_meant(profile.name));
         // `env` may set another PATH.
         if (agent.is_some() || cast.chosen.is_some()) && is_on_host && start == 0 && program.is_none() {
-            bail!("{} is not installed, or not on your PATH; install it on this machine first", word.display());
+            let word = word.display().to_string();
+            let id = cast.chosen.as_ref().map_or(&word, |guest| &guest.id);
+            bail!("{word} is not installed, or not on your PATH; to install it: palisade harness install {id} --host");
         }
         if matches!(agent, Some((Agent::Codex, _))) && is_started("codex") && !project.root.join(".git").exists() {
             codex::allow_outside_git(&mut command, start);

@@ -65,7 +65,7 @@ impl Catalog {
     pub(crate) fn load(shelf: Shelf, file: Option<&Path>) -> Result<Self> {
         let usual = settings::state_home().unwrap_or_default().join(FILE_NAME);
         let path = file.unwrap_or(&usual);
-        let read = if path == Path::new("-") { standard_input() } else { text::read(path, SIZE_LIMIT) };
+        let read = if path == Path::new("-") { standard_input() } else { text::read_lines(path, SIZE_LIMIT) };
         let extension = match read {
             Err(error) if file.is_none() && error.kind() == ErrorKind::NotFound => String::new(),
             read => read.with_context(|| format!("cannot read {}", path.display()))?,

@@ -78,18 +78,24 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
             let verdict = here()?.check(&subject.text()?);
             let message = verdict.message();
             let text = if message.is_empty() { "allow".into() } else { message };
-            (if subject.json { verdict_json(&verdict).to_string() } else { text }, verdict.action() < Action::Ask)
+            (
+                if subject.json { report::json_line(&verdict_json(&verdict)) } else { text },
+                verdict.action() < Action::Ask,
+            )
         }
         Command::Explain(subject) => {
             let command = subject.text()?;
             let verdict = here()?.explain(&command);
-            (if subject.json { verdict_json(&verdict).to_string() } else { explanation(&command, &verdict) }, true)
+            (
+                if subject.json { report::json_line(&verdict_json(&verdict)) } else { explanation(&command, &verdict) },
+                true,
+            )
         }
         Command::Rules { markdown: true, .. } => (palisade_guard::reference(), true),
         Command::Rules { json, .. } => (rules(&here()?, json), true),
         Command::Test => test(&here()?),
     };
-    match writeln!(io::stdout(), "{}", text.trim_end()) {
+    match writeln!(io::stdout(), "{}", report::lines(text.trim_end())) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
     }
@@ -185,7 +191,7 @@ fn rules(guard: &Guard, as_json: bool) -> String {
     let all = built_in.chain(own);
     if as_json {
         let row = |(id, action, reason, alternative)| json!({"id": id, "action": action, "reason": reason, "alternative": alternative});
-        return all.map(row).collect::<Value>().to_string();
+        return report::json_line(&all.map(row).collect());
     }
     let row = |(id, action, reason, _)| {
         format!("{id:<22} {:<5} {}\n", if action == Action::Off { "off" } else { word(action) }, printable(reason))

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use palisade_policies::settings::FILE_NAME;
-use palisade_policies::text::printable;
 
 use crate::host::{self, Host};
 use crate::import::{Conversion, agro, openshell, safety_net};
@@ -46,8 +45,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
 fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
     let adoption = agro::read(host, file, arguments.name)?;
     let entry = Registry::open(&host.state)?.entry(adoption.name.clone());
-    let text: String =
-        toml::to_string(&adoption.settings)?.lines().map(|line| format!("{}\n", printable(line))).collect();
+    let text = report::lines(toml::to_string(&adoption.settings)?) + "\n";
     adoption.notes.iter().for_each(say);
     if arguments.dry_run {
         print!("# {}\n{text}", report::path(&entry.settings_file()));
@@ -100,7 +98,8 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
     for (files, conversion, target, is_projects) in conversions {
         conversion.left_out.iter().for_each(|setting| say(format_args!("not converted: {setting}")));
         if dry_run {
-            print!("# {}\n{}", report::path(&target), settings::with_additions(&target, conversion.settings)?);
+            let text = settings::with_additions(&target, conversion.settings)?;
+            println!("# {}\n{}", report::path(&target), report::lines(text.replace('\t', "    ")));
             continue;
         }
         settings::add(&target, conversion.settings)?;

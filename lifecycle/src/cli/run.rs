@@ -1,6 +1,7 @@
 //! `palisade run`
 
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -205,8 +206,7 @@ fn summarize(blocked: &Tally) {
     let rows: Vec<(String, String)> = (blocked.destinations.iter().take(LISTED))
         .map(|tallied| {
             let remedy = match &tallied.cure {
-                Some(Cure::Allow(entry)) => format!("--allow {}", quoted(&entry.to_string())),
-                Some(Cure::AllowAddress(address)) => format!("--allow-address {address}"),
+                Some(cure) => lifting(cure, tallied.exemption, "--allow ", "--allow-address "),
                 None => match tallied.refusal.request_rule(&tallied.destination) {
                     Some(rule) if tallied.count > 1 => {
                         format!("--allow-request {}  # for the last one", quoted(&rule.to_string()))
@@ -223,7 +223,18 @@ fn summarize(blocked: &Tally) {
     let more = blocked.destinations.len() - rows.len();
     lines.extend((more > 0).then(|| format!("  and {more} more")));
     say(format_args!("blocked hosts, each with the flag that would allow it:\n{}", lines.join("\n")));
-    if blocked.destinations.iter().any(|tallied| tallied.cure.is_some()) {
-        say("to allow one for good, also while a run lasts: palisade egress allow HOST");
+    // Only one is spelt out: the sandbox chose these hosts, and each deserves a look of its own.
+    if let Some((tallied, cure)) = blocked.destinations.iter().find_map(|it| Some((it, it.cure.as_ref()?))) {
+        let words = lifting(cure, tallied.exemption, "", "--address ");
+        say(format_args!("to allow {} for good: palisade egress allow --project {words}", tallied.destination));
+    }
+}
+
+/// The words that lift a refusal, with the given flags before an entry and before an address.
+fn lifting(cure: &Cure, exemption: Option<IpAddr>, entry_flag: &str, address_flag: &str) -> String {
+    let also = exemption.map(|address| format!(" {address_flag}{address}")).unwrap_or_default();
+    match cure {
+        Cure::Allow(entry) => format!("{entry_flag}{}{also}", quoted(&entry.to_string())),
+        Cure::AllowAddress(address) => format!("{address_flag}{address}"),
     }
 }

@@ -174,9 +174,6 @@ fn hosts_of(bindings: &Bindings, key: &Key) -> String {
 fn list(place: &Place, json: bool) -> Result<()> {
     let store = place.store()?;
     let parsed = store.read()?;
-    for line in &parsed.unreadable_lines {
-        say(format_args!("{}:{line} is not KEY=value, and is ignored", report::path(&store.path())));
-    }
     if json {
         let rows = parsed.secrets.iter().map(|(key, value)| json!({"name": key.as_str(), "masked": value.masked()}));
         return Ok(writeln!(io::stdout(), "{}", report::json_line(&rows.collect()))?);

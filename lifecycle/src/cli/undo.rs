@@ -13,7 +13,7 @@ use crate::checkpoint::store::{self, Checkpoint};
 use crate::git::Git;
 use crate::hook::records::{self, Records};
 use crate::state::StateHome;
-use crate::{hook, planted, report};
+use crate::{hook, planted, report, runtimes};
 
 const FILES_SHOWN: usize = 30;
 
@@ -41,6 +41,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let records = Records::visible(Some(project))?;
     store::expire(&records);
     let checkpoints = store::list(&records);
+    if !records::in_sandbox() && arguments.id.is_none() {
+        point_to_sandboxes(project);
+    }
     if arguments.list {
         return list(&checkpoints, arguments.json);
     }
@@ -75,6 +78,18 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         ));
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Their checkpoints are not among ours, so the latest here may be of another delete altogether.
+fn point_to_sandboxes(project: &Path) {
+    for entry in runtimes::entries().unwrap_or_default() {
+        if entry.checkout().is_ok_and(|checkout| checkout.is_some_and(|checkout| project.starts_with(checkout))) {
+            let name = &entry.name;
+            report::say(format_args!(
+                "for what was deleted in the sandbox {name}: palisade shell {name} -- palisade undo"
+            ));
+        }
+    }
 }
 
 fn files(count: usize) -> String {

@@ -49,7 +49,7 @@ fn faulty(subject: &str, status: Health, (message, fix): Fault) -> Diagnosis {
 }
 
 pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
-    let mut report = settings(project);
+    let mut report = settings(host, project);
     for &harness in Harness::value_variants() {
         // In the home, the project's files are the user's.
         let scopes = [Scope::Managed, Scope::User, Scope::Project(project)];
@@ -71,14 +71,13 @@ pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
     report
 }
 
-fn settings(project: &Path) -> Vec<Diagnosis> {
+fn settings(host: &Host, project: &Path) -> Vec<Diagnosis> {
     let loaded = Sources::discover(project).load(Settings::default());
-    let broken = loaded.problems.iter().map(|problem| {
-        faulty(
-            "settings",
-            Health::Problem,
-            (problem.to_string(), "mend that line; until then the file is left out".into()),
-        )
+    // `run` reads more files than the hook does.
+    let problems = crate::settings::nearby_sources(host, project).load(Settings::default()).problems;
+    let broken = problems.iter().map(|problem| {
+        let fix = format!("mend that {}; until then the file is left out", problem.line.map_or("file", |_| "line"));
+        faulty("settings", Health::Problem, (problem.to_string(), fix))
     });
     let mut report: Vec<_> = broken.collect();
     if !loaded.untrusted.is_empty() {

@@ -50,7 +50,7 @@ impl fmt::Display for Record {
         let why =
             [text("detail"), text("entry"), text("rule")].into_iter().find(|text| !text.is_empty()).unwrap_or_default();
         let (time, method, path) = (self.time().unwrap_or_default(), text("method"), text("path"));
-        let why = why.strip_prefix(&place).unwrap_or(why).trim_start();
+        let why = why.strip_prefix(&format!("{place} ")).unwrap_or(why);
         f.write_str(&printable(&format!("{verdict:7} {time:.0} {} {method} {place}{path} ({why})", self.0["status"])))
     }
 }

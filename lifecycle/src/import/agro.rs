@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::hosts::Entry as HostEntry;
 use palisade_policies::settings::{EgressMode, ImageMode, Runtime, Settings};
-use palisade_policies::text;
+use palisade_policies::spelling::{is_near, lookalike};
 use serde_json::Value;
 
+use super::json::{self, Document};
 use crate::containers::{Engine, Kind};
 use crate::plan::egress::preset;
 use crate::proxy_service::read_list;
@@ -54,16 +55,19 @@ pub(crate) fn read_with(
     new_name: Option<Name>,
     ask_engine: fn(&mut Adoption, &str),
 ) -> Result<Adoption> {
-    let (shown, folder) = (report::path(file), file.parent().unwrap_or(file));
-    let source = text::read(file, SIZE_LIMIT).with_context(|| format!("cannot read {shown}"))?;
-    let document: serde_json::Map<String, Value> = serde_json::from_str(&source).with_context(|| shown.clone())?;
-    let document = Value::Object(document);
-    let get = |field: &str| document.pointer(&format!("/{}", field.replace('.', "/")));
-    ensure!(get("version").is_none_or(|version| *version == 1), "{shown}: version must be 1");
+    let (document, folder) = (Document::read(file, SIZE_LIMIT)?, file.parent().unwrap_or(file));
+    let get = |field: &str| document.value.pointer(&format!("/{}", field.replace('.', "/")));
+    let at = |field: &str| format!("{}: {field}", document.place(field));
+    ensure!(get("version").is_none_or(|version| *version == 1), "{} must be the whole number 1", at("version"));
     ensure!(
         get("runtime").is_none_or(|runtime| runtime == "docker"),
-        "{shown}: only a sandbox on docker can be adopted"
+        "{}: only a sandbox on docker can be adopted",
+        at("runtime")
     );
+    let unconverted = unconverted(&document.value, "");
+    if let Some((field, meant)) = unconverted.iter().find_map(|field| Some((field, meant_for_access(field)?))) {
+        bail!("{} is not read; write \"{meant}\" inside \"access\", or take it out", at(field));
+    }
     let is_from_registry = [("AGRO_HOME", ".agro"), ("OH_HOME", ".oh")].into_iter().any(|(variable, usual)| {
         let home = operator.variable(variable).map_or_else(|| operator.home.join(usual), PathBuf::from);
         folder.parent() == Some(&host::resolve(&operator.directory.join(home).join("sandboxes")))
@@ -72,7 +76,10 @@ pub(crate) fn read_with(
     let old_name = old_name.unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into());
     let name = match new_name.map_or_else(|| old_name.parse(), Ok) {
         Ok(name) => name,
-        Err(problem) => bail!("{old_name:?} cannot be a sandbox's name: {problem}; give one with --name"),
+        Err(problem) => bail!(
+            "{}: {old_name:?} cannot be a sandbox's name: {problem}; give one with --name",
+            document.place("name")
+        ),
     };
 
     let mut settings = Settings::default();
@@ -81,8 +88,8 @@ pub(crate) fn read_with(
         let Some(value) = if field == "checkout" { checkout } else { get(field) }.filter(|value| *value != "") else {
             continue;
         };
-        let value = toml::Value::try_from(value).ok().with_context(|| format!("{shown}: {field} cannot be null"))?;
-        settings = settings::with_field(&settings, field, Some(value)).with_context(|| format!("{shown}: {field}"))?;
+        let value = toml::Value::try_from(value).ok().with_context(|| format!("{} cannot be null", at(field)))?;
+        settings = settings::with_field(&settings, field, Some(value)).with_context(|| at(field))?;
     }
     (settings.name, settings.runtime) = (Some(name.to_string()), Some(Runtime::Docker));
     // AGRO's container has the plain name, and stays.
@@ -98,7 +105,7 @@ pub(crate) fn read_with(
         secrets: Vec::new(),
         notes: Vec::new(),
         is_from_registry,
-        originals: vec![(FILE_NAMES[0], source)],
+        originals: vec![(FILE_NAMES[0], document.source)],
     };
     adoption.take_hosts(folder)?;
     adoption.take_secrets(folder)?;
@@ -106,7 +113,6 @@ pub(crate) fn read_with(
     if !adoption.settings.compose_overrides.is_empty() {
         adoption.notes.push("its overrides are audited at each start; relative paths in them start at the new entry, and secrets are not filled in".into());
     }
-    let unconverted = unconverted(&document, "");
     if !unconverted.is_empty() {
         adoption
             .notes
@@ -118,11 +124,20 @@ pub(crate) fn read_with(
 fn unconverted(table: &Value, prefix: &str) -> Vec<String> {
     let is_known =
         |field: &str| CARRIED.split_whitespace().chain(CONVERTED.split_whitespace()).any(|known| known == field);
-    let fields = table.as_object().into_iter().flatten().map(|(key, value)| (format!("{prefix}{key}"), value));
+    let fields =
+        table.as_object().into_iter().flatten().map(|(key, value)| (format!("{prefix}{}", json::step(key)), value));
     let of = |(field, value): (String, &Value)| {
         if value.is_object() { unconverted(value, &format!("{field}.")) } else { vec![field] }
     };
     fields.filter(|(field, _)| !is_known(field)).flat_map(of).collect()
+}
+
+/// The key of `access` that an unknown field is a slip for. Without it, egress would be open.
+fn meant_for_access(field: &str) -> Option<&'static str> {
+    let last = field.rsplit('.').next().unwrap_or(field);
+    let is_meant =
+        |key: &&str| is_near(field, &format!("access.{key}")) || key.starts_with("egress") && is_near(last, key);
+    CARRIED.split_whitespace().filter_map(|known| known.strip_prefix("access.")).find(is_meant)
 }
 
 impl Adoption {
@@ -138,6 +153,8 @@ impl Adoption {
             let list = read_list(&folder.join(HOST_LIST))?;
             access.egress_deny = list.deny;
             list.allow
+        } else if let Some(other) = lookalike(&folder.join(HOST_LIST)) {
+            bail!("{}: only {HOST_LIST} is read; give it that name, or one that is less like it", report::path(&other));
         } else {
             ["github", "npm", "anthropic"].into_iter().filter_map(preset).collect()
         };
@@ -154,9 +171,6 @@ impl Adoption {
         let stores = [folder, &folder.join(".devcontainer")].map(Store::at);
         let Some(store) = stores.iter().find(|store| store.path().exists()) else { return Ok(()) };
         let (parsed, shown) = (store.read()?, report::path(&store.path()));
-        self.notes.extend(
-            parsed.unreadable_lines.iter().map(|line| format!("{shown}:{line} is not KEY=value, and was left there")),
-        );
         let is_taken = |(key, _): &(Key, Secret)| {
             self.is_from_registry || AGROS.split_whitespace().any(|known| known == key.as_str())
         };

@@ -1,6 +1,7 @@
 //! Converts other tools' settings into ours. Their files are only read.
 
 pub(crate) mod agro;
+mod json;
 pub(crate) mod openshell;
 pub(crate) mod safety_net;
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::guard::GuardSettings;
 use palisade_policies::settings::Layer;
-use palisade_policies::text;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -39,10 +38,7 @@ pub(crate) fn convert(file: &Path, into: &mut Conversion) -> Result<()> {
 }
 
 fn read(file: &Path) -> Result<Value> {
-    let parsed = text::read(file, 4 << 20)
-        .map_err(anyhow::Error::from)
-        .and_then(|text| Ok(serde_json::from_str::<serde_json::Map<_, _>>(&text)?));
-    Ok(parsed.with_context(|| format!("cannot read {}", file.display()))?.into())
+    Ok(super::json::Document::read(file, 4 << 20)?.value)
 }
 
 /// Through our own reader, so that what is imported has passed the same checks as what is written by hand.

@@ -51,7 +51,9 @@ impl Container {
         create.args((engine.kind == Kind::Podman).then_some("--read-only-tmpfs=false"));
         create.args(engine.is_rootless().then_some("--userns=keep-id")).arg(format!("--user={}", self.user));
         create.arg(format!("--pids-limit={}", limits.processes.map_or(PROCESS_LIMIT, NonZeroU32::get)));
-        create.args(limits.cpus.and_then(Cpus::limit).map(|count| format!("--cpus={count}")));
+        create.args(
+            limits.cpus.and_then(Cpus::limit).map(|count| format!("--cpus={}", limits::available(*engine, count))),
+        );
         if let Some(bytes) = limits.memory.and_then(Memory::limit) {
             create.args([format!("--memory={bytes}b"), format!("--memory-swap={bytes}b")]);
         }

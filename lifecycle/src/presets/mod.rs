@@ -62,7 +62,7 @@ impl Resolved {
     /// The warnings, and a line for each unconfirmed address. `asked` is what was given to [`resolve`].
     pub(crate) fn notices(&self, asked: &[Entry]) -> impl Iterator<Item = String> {
         let presets = asked.iter().filter(|entry| matches!(entry, Entry::Preset(Preset::Registry(_))));
-        let presets = presets.map(Entry::to_string).collect::<Vec<_>>().join(" ");
+        let presets = Vec::from_iter(BTreeSet::from_iter(presets.map(Entry::to_string))).join(" ");
         let unconfirmed = self.unconfirmed.iter().map(move |private| {
             format!("the registry {private} is not public; to trust it: palisade proxy presets --confirm {presets}")
         });
@@ -181,5 +181,18 @@ fn extend_with_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Ite
         if !list.contains(&item) {
             list.push(item);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_preset_that_is_wanted_twice_is_named_once() {
+        let private = PrivateAddress { host: "mirror.test".parse().unwrap(), address: [127, 0, 0, 2].into() };
+        let resolved = Resolved { unconfirmed: vec![private], ..Resolved::default() };
+        let asked = ["@npm", "@cargo", "@npm"].map(|entry| entry.parse().unwrap());
+        assert!(resolved.notices(&asked).next().unwrap().ends_with("--confirm @cargo @npm"));
     }
 }

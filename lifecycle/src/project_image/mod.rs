@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use self::furnish::{FOLDER, ORDER_FILE, Order, ROOTS_FILE};
 pub(crate) use self::furnish::{FURNISH_VERB, furnish};
 use crate::catalog::{Catalog, Id, Item, install};
-use crate::containers::Engine;
 use crate::containers::image::{self, Image};
+use crate::containers::{Engine, Kind};
 use crate::report::say;
 use crate::{credentials, proxy_image, state};
 
@@ -83,7 +83,7 @@ impl<'a> Recipe<'a> {
                 say("image.ref is used as it is; for image.packages and image.agents, name it as image.base instead");
             }
             let reference = self.settings.reference.as_deref().context("image.mode is `image`; set image.ref too")?;
-            return Image::described(reference.into(), &image::pull(engine, reference, policy)?);
+            return Image::described(reference.into(), &pull(engine, reference, policy, "image.ref")?);
         }
         let packages = match (&self.settings.packages, &self.settings.base) {
             (Some(packages), _) => packages.clone(),
@@ -110,7 +110,7 @@ impl<'a> Recipe<'a> {
 
     fn build(&self, engine: Engine, name: &str, packages: Vec<PackageName>, policy: PullPolicy) -> Result<()> {
         let base = self.settings.base.clone().unwrap_or_else(|| image::usual_debian(engine));
-        image::pull(engine, &base, policy).context("cannot get the base; name one that exists in image.base")?;
+        pull(engine, &base, policy, "image.base")?;
         say(format_args!("building {name} on {base}"));
         if packages.is_empty() && self.agents.is_empty() {
             return engine.output(&["tag", "--", &base, name]).map(drop);
@@ -131,6 +131,17 @@ impl<'a> Recipe<'a> {
         words.push(context.path().to_string_lossy().into());
         engine.show(&Vec::from_iter(words.iter().map(String::as_str))).context("cannot build the image; see above")
     }
+}
+
+/// Each engine keeps images of its own, and the choice between the engines may have been ours.
+fn pull(engine: Engine, reference: &str, policy: PullPolicy, field: &str) -> Result<serde_json::Value> {
+    let other = if engine.kind == Kind::Docker { Kind::Podman } else { Kind::Docker };
+    image::pull(engine, reference, policy).with_context(|| match (Engine { kind: other }).inspect("image", reference) {
+        Ok(Some(_)) => {
+            format!("{other} has {reference}; to use that, add --runtime {other}, or set runtime = \"{other}\"")
+        }
+        _ => format!("{field} has to name an image that {} can get", engine.kind),
+    })
 }
 
 /// The Dockerfile is fixed text. What the project's file says reaches the build as JSON, and no shell reads it.

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
@@ -60,7 +60,14 @@ pub(crate) struct Row {
 
 impl Row {
     fn read(value: &Value) -> Option<Self> {
-        Self::deserialize(value).ok().filter(|row| value.is_object() && !row.id.is_empty())
+        Self::parse(value).ok()
+    }
+
+    fn parse(value: &Value) -> Result<Self> {
+        ensure!(value.is_object(), "it is not an object");
+        let row = Self::deserialize(value)?;
+        ensure!(!row.id.is_empty(), "its sandboxId is empty");
+        Ok(row)
     }
 }
 
@@ -84,6 +91,10 @@ impl Ledger {
 
     pub(crate) fn at(path: PathBuf) -> Self {
         Self { path }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn read(&self) -> Result<Book> {
@@ -122,6 +133,14 @@ impl Ledger {
 impl Book {
     pub(crate) fn rows(&self) -> Vec<Row> {
         self.rows.iter().filter_map(Row::read).collect()
+    }
+
+    /// Which rows are not understood, and why.
+    pub(crate) fn faults(&self) -> Vec<String> {
+        (1..)
+            .zip(&self.rows)
+            .filter_map(|(number, row)| Some(format!("row {number} ({})", Row::parse(row).err()?)))
+            .collect()
     }
 
     /// Every row as it is stored, understood or not.

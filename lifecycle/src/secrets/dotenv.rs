@@ -9,7 +9,7 @@ pub(crate) struct Parsed {
     /// In the file's order. A name's first line counts, and an empty value means unset.
     pub(crate) secrets: Vec<(Key, Secret)>,
     /// The numbers, from 1, of lines that are neither an assignment nor a comment.
-    pub(crate) unreadable_lines: Vec<usize>,
+    pub(super) unreadable_lines: Vec<usize>,
 }
 
 impl Parsed {

@@ -3,21 +3,24 @@
 pub(crate) mod dotenv;
 mod input;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use palisade_policies::text;
 
 use self::dotenv::{Parsed, parse};
 pub(crate) use self::input::read_value;
-use crate::state;
+use crate::{report, state};
 
 const FILE_NAME: &str = ".env";
 const FILE_LIMIT: u64 = 4 * 1024 * 1024;
+const LINES_NAMED: usize = 8;
 const VALUE_LIMIT: usize = 64 * 1024;
 
 /// Whether a shell in a sandbox, or its way to the proxy, would break if a secret set this variable.
@@ -107,9 +110,15 @@ impl Store {
         self.folder.join(FILE_NAME)
     }
 
-    /// Also reads another tool's `.env`, which it never changes.
+    /// Also reads another tool's `.env`, which it never changes. It names the lines that it cannot read, once.
     pub(crate) fn read(&self) -> Result<Parsed> {
-        Ok(parse(&self.text()?))
+        // A file is read again and again while a sandbox runs.
+        static SAID: Mutex<BTreeSet<(PathBuf, usize)>> = Mutex::new(BTreeSet::new());
+        let (parsed, mut said) = (parse(&self.text()?), SAID.lock().unwrap_or_else(PoisonError::into_inner));
+        for line in parsed.unreadable_lines.iter().take(LINES_NAMED).filter(|line| said.insert((self.path(), **line))) {
+            report::say(format_args!("{}:{line} is not KEY=value, and is ignored", report::path(&self.path())));
+        }
+        Ok(parsed)
     }
 
     pub(crate) fn get(&self, key: &Key) -> Result<Option<Secret>> {
@@ -144,7 +153,7 @@ impl Store {
     }
 
     fn text(&self) -> Result<String> {
-        match text::read(&self.path(), FILE_LIMIT) {
+        match text::read_lines(&self.path(), FILE_LIMIT) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
             read => read.with_context(|| format!("cannot read {}", self.path().display())),
         }

@@ -56,7 +56,7 @@ pub(crate) fn changed(file: &Path, edit: impl FnOnce(&mut Settings) -> Result<()
     let before = super::load(Sources::only(file), Settings::default())?;
     let mut after = before.clone();
     edit(&mut after)?;
-    let present = if file.exists() { text::read(file, 1024 * 1024)? } else { "version = 1\n".into() };
+    let present = if file.exists() { text::read_lines(file, 1024 * 1024)? } else { "version = 1\n".into() };
     let mut document: DocumentMut = present.parse().with_context(|| format!("cannot read {}", file.display()))?;
     let as_document = |settings| anyhow::Ok(toml::to_string(settings)?.parse::<DocumentMut>()?);
     apply_changes(document.as_table_mut(), as_document(&before)?.as_table(), as_document(&after)?.as_table());

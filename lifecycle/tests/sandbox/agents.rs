@@ -185,7 +185,10 @@ fn with_shells_for_agents(it: &Fixture) {
 #[test]
 fn an_agent_is_known_by_its_flag_and_behind_env() {
     let it = Fixture::new(None);
-    finish(it.palisade(&["run", "claude"]).env("PATH", it.top().join("bin"))).fails().says("claude is not installed");
+    finish(it.palisade(&["run", "claude"]).env("PATH", it.top().join("bin")))
+        .fails()
+        .says("claude is not installed")
+        .says("palisade harness install claude --host");
     with_shells_for_agents(&it);
     it.host("echo login > ~/.codex/auth.json").ok();
     for start in ["-a codex --", "--agent codex", "env A=1 codex", "-- /usr/bin/env -u B -- A=1 codex"] {

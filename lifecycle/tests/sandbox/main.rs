@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod advice;
 mod agents;
 mod branches;
 mod catalog;
@@ -20,6 +21,7 @@ mod network;
 mod one_off;
 mod packaging;
 mod processes;
+mod saved;
 mod secrets;
 mod settings;
 mod terminal;

@@ -1,8 +1,13 @@
 //! `agentfile.yaml`, as another reader of [`Settings`].
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
 
-use super::{PackageName, Settings};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_saphyr::Spanned;
+
+use super::{FILE_NAME, PackageName, Settings};
+use crate::spelling::is_near;
 
 /// A project may describe its image in this file too.
 pub const AGENTFILE: &str = "agentfile.yaml";
@@ -16,7 +21,7 @@ struct File {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Sandbox {
-    image: Image,
+    image: Spanned<Image>,
     packages: Option<Vec<PackageName>>,
     agents: Option<Vec<String>>,
 }
@@ -24,21 +29,52 @@ struct Sandbox {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Image {
-    repository: String,
+    repository: Option<String>,
     tag: Option<String>,
 }
 
-/// An error has its line, where that is known.
-pub(super) fn parse(source: &str) -> Result<Settings, (Option<usize>, String)> {
-    let File { sandbox: Sandbox { image, packages, agents } } = serde_saphyr::from_str(source).map_err(|error| {
+/// A top-level key that is not meant for the sandbox's safety, and so may be passed over.
+#[derive(Deserialize, Eq, Ord, PartialEq, PartialOrd)]
+#[serde(try_from = "String")]
+struct TopKey(String);
+
+impl TryFrom<String> for TopKey {
+    type Error = String;
+
+    fn try_from(key: String) -> Result<Self, String> {
+        if key != "sandbox" && is_near(&key, "sandbox") {
+            Err(format!("`{key}` is not read; write `sandbox`"))
+        } else if ["access", "guard", "egress", "egressAllow", "egressDeny"].iter().any(|ours| is_near(&key, ours)) {
+            Err(format!("`{key}` would have no effect in this file; put it in {FILE_NAME}"))
+        } else {
+            Ok(Self(key))
+        }
+    }
+}
+
+/// A message, with its line where that is known.
+type Fault = (Option<usize>, String);
+
+fn from_yaml<T: DeserializeOwned>(source: &str) -> Result<T, Fault> {
+    serde_saphyr::from_str(source).map_err(|error| {
         let line = error.location().and_then(|place| usize::try_from(place.line()).ok());
-        (line, error.without_snippet().to_string())
-    })?;
-    let repository = image.repository.trim();
+        let message = error.without_snippet().to_string();
+        (line, message.rsplit_once(" at line ").filter(|_| line.is_some()).map_or(&*message, |(cause, _)| cause).into())
+    })
+}
+
+pub(super) fn parse(source: &str) -> Result<Settings, Fault> {
+    if source.trim().is_empty() {
+        return Err((None, "it is empty; describe an image under `sandbox`, or delete it".into()));
+    }
+    from_yaml::<BTreeMap<TopKey, IgnoredAny>>(source)?;
+    let File { sandbox: Sandbox { image, packages, agents } } = from_yaml(source)?;
+    let (line, image) = (usize::try_from(image.referenced.line()).ok(), image.value);
+    let repository = image.repository.as_deref().unwrap_or_default().trim();
     let has_version = repository.rsplit('/').next().is_some_and(|name| name.contains([':', '@']));
     let base = match image.tag.as_deref().map(str::trim).filter(|tag| !tag.is_empty()) {
-        _ if repository.is_empty() => return Err((None, "sandbox.image.repository is empty".into())),
-        Some(_) if has_version => return Err((None, "sandbox.image.repository has a tag already".into())),
+        _ if repository.is_empty() => return Err((line, "sandbox.image.repository is missing or empty".into())),
+        Some(_) if has_version => return Err((line, "sandbox.image.repository has a tag already".into())),
         None if has_version => repository.into(),
         tag => format!("{repository}:{}", tag.unwrap_or("latest")),
     };
@@ -77,5 +113,15 @@ mod tests {
             let (_, message) = parse(&format!("sandbox:\n  {yaml}")).unwrap_err();
             assert!(message.contains(said), "{yaml}: {message}");
         }
+    }
+
+    #[test]
+    fn a_key_that_is_meant_for_safety_is_not_passed_over() {
+        for key in ["access", "Guard", "egress_deny", "sandobx"] {
+            let (line, message) = parse(&format!("sandbox:\n  image: {{repository: a}}\n{key}: [x]\n")).unwrap_err();
+            assert!(line == Some(3) && message.contains(key) && !message.contains("column"), "{line:?}: {message}");
+        }
+        let unfilled = parse("sandbox:\n  image:\n    repository:\n");
+        assert_eq!(unfilled, Err((Some(3), "sandbox.image.repository is missing or empty".into())));
     }
 }

@@ -99,6 +99,7 @@ impl Sources {
     ) -> Loaded<T> {
         let (mut settings, mut problems, mut requests) = (built_in, Vec::new(), Vec::new());
         let mut read = |path: &Path| {
+            problems.extend(file::misnamed(path));
             let parsed = |source: String| Ok((parse(path, &source, &mut problems)?, source));
             let layer = file::read(path).and_then(|source| source.map(parsed).transpose());
             layer.map_err(|problem| problems.push(problem)).ok().flatten()

@@ -115,7 +115,7 @@ impl Record {
         (self.status, self.route) = (200, Some(route));
         // Only now, so that a learnt list has no names that led nowhere.
         if let Some(destination) = self.destination.as_ref().filter(|_| self.verdict == Verdict::Audited) {
-            self.shared.audited.add(destination, &Refusal::Unlisted);
+            self.shared.audited.add(destination, &Refusal::Unlisted, None);
         }
     }
 
@@ -146,10 +146,15 @@ impl Record {
         if let (Failure::Refused(refusal), Some(destination)) = (failure, &self.destination) {
             (self.verdict, self.refusal) = (Verdict::Denied, Some(refusal.id()));
             self.entry = if let Refusal::Denied(rule) = refusal { Some(rule.clone()) } else { None };
-            self.shared.refused.add(destination, refusal);
+            let lacking = || self.shared.state.borrow().policy.lacking_exemption(destination);
+            let exemption = if *refusal == Refusal::Unlisted { lacking() } else { None };
+            self.shared.refused.add(destination, refusal, exemption);
             let hints = &self.shared.hints;
             line += &match refusal.cure(destination) {
-                Some(Cure::Allow(entry)) => format!(" The operator can allow it with: {} {entry}", hints.allow),
+                Some(Cure::Allow(entry)) => {
+                    let also = exemption.map(|ip| format!(" {} {ip}", hints.address_flag())).unwrap_or_default();
+                    format!(" The operator can allow it with: {} {entry}{also}", hints.allow)
+                }
                 Some(Cure::AllowAddress(ip)) => format!(" The operator can allow it with: {} {ip}", hints.address),
                 None => (refusal.request_rule(destination))
                     .map(|rule| format!(" The operator can allow it with the request rule: {rule}"))

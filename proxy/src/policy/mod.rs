@@ -221,6 +221,15 @@ impl Policy {
         Ok(())
     }
 
+    /// The exemption that an unlisted address would need beside its entry.
+    pub(crate) fn lacking_exemption(&self, destination: &Destination) -> Option<IpAddr> {
+        let Host::Address(address) = destination.host else { return None };
+        match self.check_address(SocketAddr::new(address, destination.port)).err()?.cure(destination)? {
+            Cure::AllowAddress(address) => Some(address),
+            Cure::Allow(_) => None,
+        }
+    }
+
     fn check_deny_entries(&self, host: &Host, port: u16) -> Result<(), Refusal> {
         self.deny.find(host, &[Some(port), None]).map_or(Ok(()), |rule| Err(Refusal::Denied(rule)))
     }

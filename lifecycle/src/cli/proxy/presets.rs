@@ -49,7 +49,7 @@ pub(super) fn run(options: Options) -> Result<()> {
         resolved = presets::resolve(&entries, &home);
     }
     if options.json {
-        println!("{}", serde_json::to_string_pretty(&resolved)?);
+        crate::cli::columns::print_json(&resolved)?;
     } else {
         resolved.entries.iter().for_each(|entry| println!("{entry}"));
         resolved.notices(&entries).for_each(|notice| eprintln!("warning: {notice}"));

@@ -43,8 +43,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
 
     let book = ledger.read()?;
     let rows = book.rows();
-    if let unread @ 1.. = book.raw_rows().len() - rows.len() {
-        report::say(format_args!("{unread} of the ledger's rows cannot be understood, and are left as they are"));
+    let faults = book.faults();
+    if !faults.is_empty() {
+        let (file, count, faults) = (report::path(ledger.path()), faults.len(), report::some_of(&faults, 3));
+        report::say(format_args!(
+            "{file}: {count} of the ledger's rows cannot be understood, and are left as they are: {faults}"
+        ));
     }
     if arguments.format.json {
         let mut answer = json!({"sandboxes": book.raw_rows()});

@@ -21,11 +21,12 @@ pub(crate) fn is_policy(file: &Path) -> bool {
 
 pub(crate) fn convert(file: &Path, into: &mut Conversion) -> Result<()> {
     let text = text::read(file, 4 << 20).with_context(|| format!("cannot read {}", file.display()))?;
-    convert_text(&text, into).with_context(|| format!("{} is not an OpenShell policy", file.display()))
+    convert_text(&text, into).with_context(|| format!("cannot import {} as an OpenShell policy", file.display()))
 }
 
 fn convert_text(text: &str, into: &mut Conversion) -> Result<()> {
     let policy: Policy = serde_saphyr::from_str(text)?;
+    ensure!(policy.version != 0, "it has no line `version: 1`");
     ensure!(policy.version == 1, "its version is {}, and only 1 is known", policy.version);
     let mut output = Output::default();
     for (section, value, instead) in [
@@ -40,10 +41,11 @@ fn convert_text(text: &str, into: &mut Conversion) -> Result<()> {
         if is_set(&group.binaries) {
             output.left_out.push(format!("{key}: binaries, since every program in the sandbox gets the same hosts"));
         }
-        for endpoint in &group.endpoints {
+        for located in &group.endpoints {
+            let (endpoint, line) = (&located.value, located.referenced.line());
             output.place =
                 format!("{key}, {}", Some(&*endpoint.host).filter(|host| !host.is_empty()).unwrap_or("no host"));
-            output.endpoint(endpoint).with_context(|| output.place.clone())?;
+            output.endpoint(endpoint).with_context(|| format!("line {line}: {}", output.place))?;
         }
     }
     output.close_restricted()?;

@@ -6,6 +6,7 @@ use std::fmt;
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
+use serde_saphyr::Spanned;
 
 /// Of an endpoint.
 const WITHOUT_COUNTERPART: &str = "websocket_credential_rewrite request_body_credential_rewrite \
@@ -30,7 +31,7 @@ pub(super) struct Policy {
 pub(super) struct Group {
     name: Value,
     pub(super) binaries: Value,
-    pub(super) endpoints: Vec<Endpoint>,
+    pub(super) endpoints: Vec<Spanned<Endpoint>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,6 +91,12 @@ impl Endpoint {
         only_known(&self.others, WITHOUT_COUNTERPART)?;
         let mut matches = self.rules.iter().map(|rule| &rule.allow).chain(&self.deny_rules);
         matches.try_for_each(|rule| only_known(&rule.conditions, CONDITIONS))?;
+        // Anything but `enforce` opens the host to every request.
+        let enforcement = &self.enforcement;
+        ensure!(
+            matches!(&**enforcement, "" | "audit" | "enforce"),
+            "`enforcement: {enforcement}` is not enforce or audit"
+        );
         ensure!(self.access.is_empty() || self.rules.is_empty(), "it has both `access` and `rules`");
         let judges = !self.access.is_empty() || !self.rules.is_empty() || !self.deny_rules.is_empty();
         ensure!(

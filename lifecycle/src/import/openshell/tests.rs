@@ -81,6 +81,11 @@ fn a_policy_that_openshell_would_refuse_is_refused() {
         (format!("{REST}, rules: [{{allow: {{methods: GET}}}}]"), "`methods`"),
         (format!("{REST}, access: readonly"), "readonly"),
         (REST.into(), "no `access`"),
+        (
+            "host: a.test, port: 443, protocol: rest, access: read-only, enforcement: enforced".into(),
+            "`enforcement: enforced`",
+        ),
+        ("host: a.test".into(), "line "),
         ("host: a.test, port: 443, access: read-only".into(), "protocol"),
         ("host: a.test".into(), "no port"),
     ] {

@@ -81,7 +81,7 @@ fn a_projects_file_is_asked_about_and_a_bad_one_is_named() {
     with(r#"{"access": {"dockerSocket": true}}"#, "").fails().says("dockerSocket = true").says("--yes");
     it.host("mkdir -p sandboxes/dev; cp agro.json sandboxes/dev").ok();
     import(&it, "sandboxes/dev").fails().says("--yes");
-    with(r#"{"access": {"ssh": "yes"}}"#, "--yes").fails().says("agro.json: access.ssh");
+    with(r#"{"access": {"ssh": "yes"}}"#, "--yes").fails().says("agro.json:1: access.ssh");
     with(r#"{"timezone": null}"#, "--yes").fails().says("timezone cannot be null");
     with(r#"{"access": {"egressAllow": ["https://a.test"]}}"#, "--yes").fails().says("access.egressAllow");
     with("{\n,", "--yes").fails().says("line 2");

@@ -69,6 +69,8 @@ fn on_docker_an_image_is_built_and_limited() {
         let limits = "cd /sys/fs/cgroup; cat memory.max cpu.max memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us 2>&- | cut -d' ' -f1";
         let limited = |flags: &str| lab.host(&format!("palisade run --runtime docker {flags} -- sh -c \"{limits}\""));
         limited("").never_shows("ignores").prints("2147483648\n100000");
+        let present = lab.host("docker info --format '{{.NCPU}}'").stdout.trim().parse::<u32>().unwrap();
+        limited(&format!("-c {}", present + 1)).prints(&format!("2147483648\n{present}00000"));
         limited("-c 0.5 -m 64M").prints("67108864\n50000");
 
         lab.host("palisade run --runtime docker -m 16M awk 'BEGIN { s = 1; for (i = 0; i < 27; i++) s = s s }'")

@@ -1,0 +1,43 @@
+//! The command that a message gives does what the message says.
+
+use crate::fixture::{Fixture, serve};
+
+/// A long-lived sandbox on the same checkout, which a command that names no target would mean.
+const NEIGHBOUR: &str =
+    r#"mkdir -p ~/.palisade/sandboxes/box; echo 'checkout = "~/project"' > ~/.palisade/sandboxes/box/palisade.toml"#;
+
+#[test]
+fn one_command_lifts_a_blocked_address() {
+    let it = Fixture::new(None);
+    it.host(NEIGHBOUR).ok();
+    let place = format!("127.0.0.2:{}", serve("127.0.0.2", |_| Some(b"page".into())));
+    let (fetch, command) =
+        (format!("curl -s http://{place}/"), format!("palisade egress allow --project {place} --address 127.0.0.2"));
+    let blocked = it.run(&[], &fetch);
+    assert!(blocked.stdout.trim_end().ends_with(&format!("with: {command}")), "{blocked:#?}");
+    blocked.says(&format!("--allow {place} --allow-address 127.0.0.2\n")).says(&format!("for good: {command}\n"));
+    it.host(&command).ok();
+    it.run(&[], &fetch).prints("page");
+    it.host("palisade egress log --project | tail -1 | grep -o '(.*'").prints(&format!("({place})"));
+}
+
+#[test]
+fn undo_points_to_the_sandbox_on_this_checkout() {
+    let it = Fixture::new(None);
+    it.host("palisade undo").fails().never_shows("palisade shell");
+    it.host(&format!("{NEIGHBOUR}; palisade undo")).fails().says("palisade shell box -- palisade undo");
+}
+
+#[test]
+fn an_image_that_only_the_other_engine_has_names_that_engine() {
+    let it = Fixture::new(None);
+    it.host(
+        r#"cd ~/../bin; printf '#!/bin/sh\n[ $1 = version ] || { echo no such image >&2; exit 1; }\n' > podman
+           cp podman docker; chmod +x podman docker; cd ~/project; palisade init --base local-only"#,
+    )
+    .ok();
+    it.host("palisade build --runtime podman").fails().says("image.base has to name").never_shows("--runtime docker");
+    it.host(r#"printf '#!/bin/sh\necho "[{}]"\n' > ~/../bin/docker; palisade build --runtime podman"#)
+        .fails()
+        .says("add --runtime docker");
+}

@@ -1,0 +1,97 @@
+//! Files as people save and misspell them, and text that must not act on a terminal.
+
+use std::fs;
+
+use crate::fixture::Fixture;
+
+#[test]
+fn lines_may_end_in_a_carriage_return() {
+    let it = Fixture::new(None);
+    it.host(
+        r#"cd ~/.palisade; printf '# mine\r[guard]\rlevel = "strict"\r' > palisade.toml; printf '# keys\rA=1\rB=2\r' > .env
+           printf '# mine\r[tool.lint]\rnpm.package = "lint"\r' > catalog.toml"#,
+    )
+    .ok();
+    it.host("palisade config set timezone UTC >&2; palisade config show --json; palisade secret get B")
+        .prints("{\"version\":1,\"timezone\":\"UTC\",\"guard\":{\"level\":\"strict\"}}\n2");
+    it.host("palisade tool status lint --host | grep -c ^lint").prints("1");
+    it.host(r#"printf '# a\rguard.level = "paranoid"\n' > palisade.toml; palisade config show"#)
+        .fails()
+        .says("palisade.toml:1");
+}
+
+#[test]
+fn a_line_that_cannot_be_read_is_named_with_its_cause() {
+    let it = Fixture::new(None);
+    it.host(r"printf 'A=1\nGH_TOKEN: made-up\n' > ~/.palisade/.env; palisade secret get GH_TOKEN")
+        .fails()
+        .says(".env:2 is not KEY=value")
+        .never_shows("made-up");
+    it.host(
+        r#"echo '{"sandboxes": [{"sandboxId": "a", "provider": "e2b", "state": "Paused"}]}' > ~/ledger.json
+               AGENTPROTO_SANDBOX_LEDGER=~/ledger.json palisade remote list --no-probe"#,
+    )
+    .says("ledger.json: 1 of")
+    .says("row 1 (unknown variant `Paused`");
+    for (line, cause) in [("level =\u{a0}'strict'", "U+00A0"), ("level = “strict”", "curly quote")] {
+        fs::write(it.project.join("palisade.toml"), format!("[guard]\n{line}\n")).unwrap();
+        it.host("palisade config show").fails().says("palisade.toml:2").says(cause);
+    }
+}
+
+#[test]
+fn a_misnamed_file_is_not_passed_over() {
+    let it = Fixture::new(None);
+    for file in ["Palisade.toml", "agentfile.yml", "../.palisade/palisade.toml.txt"] {
+        fs::write(it.project.join(file), "guard.level = 'paranoid'").unwrap();
+        it.run(&[], "true").fails().says(&format!("{}: only ", file.trim_start_matches("../")));
+        fs::remove_file(it.project.join(file)).unwrap();
+    }
+    it.host("touch .palisade.toml; palisade guard check ls | grep -c 'only palisade.toml is read'").prints("1");
+    it.host("mv .palisade.toml palisade.toml.bak; palisade config show").ok();
+}
+
+#[test]
+fn a_slip_in_agros_file_does_not_open_egress() {
+    let it = Fixture::new(None);
+    let import = |fields: &str| {
+        fs::write(it.project.join("agro.json"), format!("{{\"name\": \"a\",\n{fields}}}")).unwrap();
+        it.host("DOCKER_HOST=unix://$HOME/none palisade config import . --dry-run")
+    };
+    for (fields, cause) in [
+        (r#""access": {"Egress": "allowlist"}"#, "access.Egress is not read"),
+        (r#""acess": {"egress": "allowlist"}"#, "acess.egress is not read"),
+        (r#""egress": "allowlist""#, "egress is not read"),
+        (r#""access.egress": "allowlist""#, "\"access.egress\" is not read"),
+        (r#""access": {"egress": "allowlist"}, "access": {}"#, "access is given twice"),
+        (r#""access": {"egress": "allow"}"#, "access.egress: unknown variant"),
+    ] {
+        import(fields).fails().says(&format!("agro.json:2: {cause}"));
+    }
+    import(r#""access": {"egress": "allowlist"}"#).ok();
+    it.host("touch egress_allow.txt").ok();
+    import(r#""access": {"egress": "allowlist"}"#).fails().says("only egress-allow.txt is read");
+}
+
+#[test]
+fn what_an_agent_wrote_does_not_act_on_the_terminal() {
+    let it = Fixture::new(None);
+    let rule = "# \u{9b}2J\n[[guard.custom]]\nid = 'a'\nprogram = 'ls'\nreason = \"\\u001b[2J\\u009b2J\\u202e\"\n";
+    fs::write(it.project.join("palisade.toml"), rule).unwrap();
+    fs::write(it.project.join("policy.yaml"), "version: 1").unwrap();
+    for verb in [
+        "guard check ls",
+        "guard check --json ls",
+        "guard explain ls",
+        "guard explain --json ls",
+        "guard rules",
+        "guard rules --json",
+        "config show",
+        "config show --json",
+        "config import policy.yaml --dry-run",
+    ] {
+        let done = it.host(&format!("palisade {verb}"));
+        assert!(done.stdout.contains("2J"), "{verb}: {done:#?}");
+        done.never_shows("\x1b").never_shows("\u{9b}").never_shows("\u{202e}");
+    }
+}

@@ -14,6 +14,7 @@ fn sources(user: &[u8], project: &[u8]) -> (tempfile::TempDir, Sources) {
         scratch,
         Sources {
             trusted,
+            own: Default::default(),
             project: Some(ProjectFiles { files: vec![project_file], ..ProjectFiles::default() }),
             is_literal: false,
         },

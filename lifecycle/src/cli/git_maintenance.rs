@@ -1,6 +1,6 @@
 //! `palisade git-maintenance`
 
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
@@ -29,7 +29,7 @@ pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
         let enter = if root == top { String::new() } else { format!("mkdir {folder} && cd {folder} && ") };
         say(format_args!("checkpoint taken; to see it: {enter}palisade undo {id}"));
     }
-    let status = Command::new("git").args(operation.arguments()).status().context("cannot run git")?;
+    let status = crate::clone::operators_git()?.args(operation.arguments()).status().context("cannot run git")?;
     if status.success() {
         println!("{command}");
     }

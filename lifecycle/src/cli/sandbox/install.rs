@@ -1,24 +1,23 @@
-//! `palisade sandbox install` and `upgrade`
+//! `palisade sandbox install`: its flags, and the choice of runtime.
 
-use std::io::{self, Write};
 use std::num::NonZeroU16;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, ValueEnum};
-use palisade_policies::settings::{Cpus, EgressMode, ImageMode, ImageSettings, Layer, Memory, Runtime, Settings};
+use palisade_policies::settings::{Cpus, EgressMode, ImageMode, Memory, Runtime, Settings};
 use palisade_policies::text;
 
-use super::{kubernetes, openshell, wizard};
+use super::request::Request;
+use super::{engine, kubernetes, openshell};
 use crate::cli::access::{AccessArguments, parse_port};
+use crate::containers::Kind;
 use crate::containers::image::{self, Freshness};
-use crate::containers::{Engine, Kind, USER_NAME, ssh};
 use crate::host::{self, Host};
-use crate::plan::egress::Egress;
-use crate::sandboxes::{self, Change, Entry, Layers, Name, Registry, Started, Turn, checkout};
-use crate::{report, runtimes};
+use crate::report;
+use crate::sandboxes::Name;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Choice {
@@ -111,21 +110,6 @@ fn egress_modes() -> impl TypedValueParser<Value = EgressMode> {
         .map(|mode| if mode == "open" { EgressMode::Open } else { EgressMode::Allowlist })
 }
 
-#[derive(Args)]
-pub(crate) struct Upgrade {
-    /// Which sandbox
-    name: Option<Name>,
-    /// Use this release as the image's tag. Without it, an image that was built here is built again
-    #[arg(long, value_name = "X.Y.Z", value_parser = image::parse_version)]
-    version: Option<String>,
-    /// A static Linux build of palisade for the containers [default: this program]
-    #[arg(long, value_name = "PATH")]
-    linux_binary: Option<PathBuf>,
-    /// On Kubernetes, take guard and proxy from this image
-    #[arg(long, value_name = "REF", conflicts_with = "linux_binary")]
-    proxy_image: Option<String>,
-}
-
 impl Install {
     fn into_settings(self, host: &Host, runtime: Runtime) -> Result<Settings> {
         let from_here = |path: &PathBuf| host::resolve(&host.absolute(path, &host.directory));
@@ -156,204 +140,38 @@ impl Install {
 
 pub(super) fn install(arguments: Install) -> Result<ExitCode> {
     let (host, registry) = super::open()?;
-    if arguments.yes {
-        report::never_ask();
-    }
-    match arguments.runtime {
-        Choice::Docker => on_engine(&host, &registry, Kind::Docker, arguments),
-        Choice::Podman => on_engine(&host, &registry, Kind::Podman, arguments),
-        Choice::Kubernetes => {
-            ensure!(
-                arguments.linux_binary.is_none(),
-                "a cluster takes the program from --proxy-image, not --linux-binary"
-            );
-            let (name, version, force) = (arguments.name.clone(), arguments.version.clone(), arguments.force);
-            let (dry_run, flags) = (arguments.kubernetes.dry_run, arguments.into_settings(&host, Runtime::Kubernetes)?);
-            kubernetes::install(&host, &registry, kubernetes::Request { name, flags, version, force, dry_run })
-        }
-        Choice::Openshell => {
-            ensure!(
-                arguments.linux_binary.is_none() && arguments.kubernetes == kubernetes::Flags::default(),
-                "--linux-binary and the flags under \"Kubernetes\" in --help, --dry-run too, are not for openshell"
-            );
-            let (name, version) = (arguments.name.clone(), arguments.version.clone());
-            let flags = arguments.into_settings(&host, Runtime::Openshell)?;
-            return openshell::install(&host, &registry, name, version, flags);
-        }
+    let runtime = match arguments.runtime {
+        Choice::Docker => Runtime::Docker,
+        Choice::Podman => Runtime::Podman,
+        Choice::Kubernetes => Runtime::Kubernetes,
+        Choice::Openshell => Runtime::Openshell,
         Choice::Microsandbox => {
             bail!(
                 "microsandbox is not a runtime of Palisade's; for its program msb: palisade tool install microsandbox"
             )
         }
-    }
-    .map(|()| ExitCode::SUCCESS)
-}
-
-fn on_engine(host: &Host, registry: &Registry, kind: Kind, arguments: Install) -> Result<()> {
-    ensure!(
-        arguments.kubernetes == kubernetes::Flags::default(),
-        "the flags under \"Kubernetes\" in --help, --dry-run too, are not for {kind}"
-    );
-    let engine = Engine::connect(kind)?;
-    ensure!(
-        arguments.yes || report::can_ask(),
-        "there is no terminal for the questions; to keep every default, add --yes"
-    );
-    let (asks, force, version, name) =
-        (!arguments.yes, arguments.force, arguments.version.clone(), arguments.name.clone());
-    let freshness = if arguments.no_build { Freshness::Unbuilt } else { Freshness::AsConfigured };
-    let binary = Some(arguments.linux_binary.clone().map_or_else(std::env::current_exe, Ok)?);
-    let mut flags = arguments.into_settings(host, kind.runtime())?;
-
-    let (entry, turn) = choose_entry(registry, name, flags.checkout.as_deref(), engine, asks)?;
-    require_same_runtime(&entry, &kind.to_string())?;
-    let present = finish_flags(host, &entry, &mut flags)?;
-    if asks {
-        wizard::ask(host, &present, &mut flags)?;
-    }
-    let access = &mut flags.access;
-    if access.ssh.or(present.access.ssh) == Some(true) && present.access.ssh_authorized_keys.is_none() {
-        access.ssh_authorized_keys = access.ssh_authorized_keys.take().or_else(|| ssh::own_keys(&host.home));
-    }
-    settle(&entry, &present, &mut flags, version, force)?;
-    let edit = |settings: &mut Settings| {
-        settings.overlay(flags.clone());
-        Ok(())
     };
-    let started = sandboxes::apply(&entry, host, Change { edit: &edit, binary, freshness, restarts: false }, &turn)?;
-    summarize(&entry, &started)
-}
-
-/// An entry that has never been started may still change engines, which is for `apply` to judge.
-pub(super) fn require_same_runtime(entry: &Entry, wanted: &str) -> Result<()> {
-    let Some(present) = entry.exists().then(|| runtimes::of(entry.clone())).transpose()? else { return Ok(()) };
-    let (present, is_engine) = (present.runtime(), |runtime: &str| Kind::from_str(runtime, false).is_ok());
+    let kind = Kind::of(Some(runtime)).ok();
     ensure!(
-        present == wanted || (is_engine(&present) && is_engine(wanted)),
-        "{} runs on {present}, which also holds its home; choose another name with --name",
-        entry.name
+        runtime == Runtime::Kubernetes || arguments.kubernetes == kubernetes::Flags::default(),
+        "the flags under \"Kubernetes\" in --help, --dry-run too, are for that runtime alone"
     );
-    Ok(())
-}
-
-/// Adds what no flag gives. Returns the settings that hold without the flags.
-pub(super) fn finish_flags(host: &Host, entry: &Entry, flags: &mut Settings) -> Result<Settings> {
-    let present = Layers::of(entry)?.load_trusted()?;
-    flags.name = Some(entry.name.to_string());
-    if !entry.exists() && present.timezone.is_none() {
-        flags.timezone = Some(wizard::own_timezone(host));
+    ensure!(kind.is_some() || arguments.linux_binary.is_none(), "--linux-binary is for docker and podman alone");
+    if arguments.yes {
+        report::never_ask();
     }
-    Ok(present)
-}
-
-/// Applies `--version`, and refuses to move a home without `--force`.
-pub(super) fn settle(
-    entry: &Entry,
-    present: &Settings,
-    flags: &mut Settings,
-    version: Option<String>,
-    force: bool,
-) -> Result<()> {
-    let mut wanted = present.clone();
-    wanted.overlay(flags.clone());
-    if let Some(version) = version {
-        flags.image.reference = Some(at_version(&wanted.image, &version)?);
-    }
-    sandboxes::require_same_home(entry, present, &wanted, force)
-}
-
-fn choose_entry(
-    registry: &Registry,
-    name: Option<Name>,
-    checkout: Option<&Path>,
-    engine: Engine,
-    asks: bool,
-) -> Result<(Entry, Turn)> {
-    let with_turn = |entry: Entry| sandboxes::take_turn(&entry).map(|turn| (entry, turn));
-    if let Some(name) = name {
-        return with_turn(registry.entry(name));
-    }
-    let has_checkout =
-        |entry: &Entry| checkout.is_some() && entry.checkout().is_ok_and(|its| its.as_deref() == checkout);
-    let (entry, turn) = match registry.entries()?.into_iter().find(has_checkout) {
-        Some(entry) => with_turn(entry)?,
-        None => {
-            registry.unused(|name| engine.inspect("container", name.as_str()).is_ok_and(|found| found.is_some()))?
-        }
+    let dry_run = arguments.kubernetes.dry_run;
+    let options = engine::Options {
+        asks: !arguments.yes,
+        freshness: if arguments.no_build { Freshness::Unbuilt } else { Freshness::AsConfigured },
+        binary: arguments.linux_binary.clone(),
     };
-    match asks.then(|| wizard::name(&entry.name)).transpose()? {
-        Some(name) if name != entry.name => {
-            drop(turn);
-            with_turn(registry.entry(name))
-        }
-        _ => Ok((entry, turn)),
+    let (name, version, force) = (arguments.name.clone(), arguments.version.clone(), arguments.force);
+    let request = Request { name, version, force, flags: arguments.into_settings(&host, runtime)? };
+    match kind {
+        Some(kind) => engine::install(&host, &registry, kind, request, options)?,
+        None if runtime == Runtime::Kubernetes => kubernetes::install(&host, &registry, request, dry_run)?,
+        None => return openshell::install(&host, &registry, request),
     }
-}
-
-fn at_version(settings: &ImageSettings, version: &str) -> Result<String> {
-    match &settings.reference {
-        Some(reference) if !image::is_built(settings) => Ok(image::at_version(reference, version)),
-        _ => bail!(
-            "this sandbox's image is built here, and has no releases; leave out --version, or install with --image=REF"
-        ),
-    }
-}
-
-pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
-    let (host, registry) = super::open()?;
-    let entry = registry.find(arguments.name)?;
-    let turn = sandboxes::take_turn(&entry)?;
-    let present = Layers::of(&entry)?.load_trusted()?;
-    let reference = arguments.version.map(|version| at_version(&present.image, &version)).transpose()?;
-    let edit = |settings: &mut Settings| {
-        settings.image.reference = reference.clone().or(settings.image.reference.take());
-        settings.kubernetes.proxy_image = arguments.proxy_image.clone().or(settings.kubernetes.proxy_image.take());
-        Ok(())
-    };
-    let sandbox = runtimes::connect(entry.clone())?;
-    let takes_image = sandbox.runtime() == crate::kubernetes::RUNTIME;
-    ensure!(takes_image || arguments.proxy_image.is_none(), "--proxy-image is for Kubernetes; use --linux-binary");
-    let image = sandbox.upgrade(&host, &edit, arguments.linux_binary, &turn)?;
-    Ok(writeln!(io::stdout(), "{} is ready, on {image}", entry.name)?)
-}
-
-/// `egress` is `None` where it is open.
-pub(super) fn announce_reach(entry: &Entry, egress: Option<&Egress>) -> Result<()> {
-    let (name, mut output) = (&entry.name, io::stdout().lock());
-    let words = |entries: Vec<String>| if entries.is_empty() { "nothing".into() } else { entries.join(" ") };
-    match egress {
-        None => writeln!(output, "{name} is ready. Its egress is open: it may reach every host, this machine too")?,
-        Some(egress) => {
-            writeln!(
-                output,
-                "{name} is ready. It may reach: {}",
-                words(egress.reachable().iter().map(ToString::to_string).collect())
-            )?;
-            if !egress.list.deny.is_empty() {
-                writeln!(
-                    output,
-                    "It is denied: {}",
-                    words(egress.list.deny.iter().map(ToString::to_string).collect())
-                )?;
-            }
-        }
-    }
-    Ok(())
-}
-
-fn summarize(entry: &Entry, Started { applied, egress }: &Started) -> Result<()> {
-    announce_reach(entry, egress.as_ref())?;
-    let (name, mut output) = (&entry.name, io::stdout().lock());
-    match &applied.checkout {
-        Some(checkout) => writeln!(output, "{} is live at {}", report::path(&checkout.root), checkout::WORKSPACE)?,
-        None => writeln!(output, "It has no checkout: clone your code inside, or add --name {name} --checkout DIR")?,
-    }
-    for &port in &applied.published {
-        if Some(port) == applied.ssh_port {
-            writeln!(output, "SSH: ssh -p {port} {USER_NAME}@127.0.0.1")?;
-        } else {
-            writeln!(output, "Its port {port} is at 127.0.0.1:{port}")?;
-        }
-    }
-    Ok(writeln!(output, "next: palisade shell {name}")?)
+    Ok(ExitCode::SUCCESS)
 }

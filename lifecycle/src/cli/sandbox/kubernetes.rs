@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::Args;
-use palisade_policies::settings::{KubernetesSettings, Label, Layer, Memory, Settings};
+use palisade_policies::settings::{KubernetesSettings, Label, Layer, Memory};
 
-use super::install::{announce_reach, finish_flags, require_same_runtime, settle};
+use super::request::{Request, announce_reach};
 use crate::host::Host;
 use crate::kubernetes;
-use crate::sandboxes::{self, Layers, Name, Registry};
+use crate::sandboxes::{Layers, Registry};
 
 #[derive(Args, Default, PartialEq)]
 pub(super) struct Flags {
@@ -49,34 +49,19 @@ impl Flags {
     }
 }
 
-pub(super) struct Request {
-    pub(super) name: Option<Name>,
-    pub(super) flags: Settings,
-    pub(super) version: Option<String>,
-    pub(super) force: bool,
-    pub(super) dry_run: bool,
-}
-
 /// It asks nothing: no question of the other runtimes has an answer here.
-pub(super) fn install(host: &Host, registry: &Registry, request: Request) -> Result<()> {
-    let Request { name, mut flags, version, force, dry_run } = request;
-    let (entry, turn) = match name.map(|name| registry.entry(name)) {
-        Some(entry) => sandboxes::take_turn(&entry).map(|turn| (entry, turn))?,
+pub(super) fn install(host: &Host, registry: &Registry, request: Request, dry_run: bool) -> Result<()> {
+    let (entry, turn) = match request.named(registry)? {
+        Some(named) => named,
         None if dry_run => registry.unused(|_| false)?,
         None => {
             let mut chosen = Layers::of(&registry.unused(|_| false)?.0)?.load_trusted()?;
-            chosen.overlay(flags.clone());
+            chosen.overlay(request.flags.clone());
             let taken = kubernetes::names_in_use(&chosen.kubernetes)?;
             registry.unused(|name| taken.contains(name))?
         }
     };
-    require_same_runtime(&entry, kubernetes::RUNTIME)?;
-    let present = finish_flags(host, &entry, &mut flags)?;
-    settle(&entry, &present, &mut flags, version, force)?;
-    let edit = |settings: &mut Settings| {
-        settings.overlay(flags.clone());
-        Ok(())
-    };
+    let edit = request.into_edit(host, &entry, kubernetes::RUNTIME.into(), |_, _| Ok(()))?;
     if dry_run {
         return Ok(write!(io::stdout(), "{}", kubernetes::render(&entry, host, &edit)?)?);
     }

@@ -1,8 +1,11 @@
 //! `palisade sandbox`
 
+mod engine;
 mod install;
 mod kubernetes;
 mod openshell;
+mod request;
+mod upgrade;
 mod wizard;
 
 use std::io::{self, Write};
@@ -26,7 +29,7 @@ pub(super) enum Command {
     /// List the sandboxes: name, runtime, status and checkout
     List(super::Format),
     /// Give a sandbox another image, and this program's guard and proxy
-    Upgrade(install::Upgrade),
+    Upgrade(upgrade::Upgrade),
     #[command(flatten)]
     Remote(remote::Shared),
 }
@@ -44,7 +47,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Install(arguments) => return install::install(*arguments),
         Command::List(format) => list(format.json)?,
         Command::Remote(command) => return remote::run(remote::Command::Shared(command)),
-        Command::Upgrade(arguments) => install::upgrade(arguments)?,
+        Command::Upgrade(arguments) => upgrade::upgrade(arguments)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -3,37 +3,23 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use palisade_policies::settings::{Layer, Settings};
 
-use super::install::{announce_reach, finish_flags, require_same_runtime, settle};
+use super::request::{Request, announce_reach};
 use crate::cli::columns::print_line;
 use crate::host::Host;
 use crate::openshell::{self, NotCreated};
 use crate::report::{self, say};
-use crate::sandboxes::{self, Name, Registry};
+use crate::sandboxes::Registry;
 
 /// It asks nothing, and a create that fails passes on its status.
-pub(super) fn install(
-    host: &Host,
-    registry: &Registry,
-    name: Option<Name>,
-    version: Option<String>,
-    mut flags: Settings,
-) -> Result<ExitCode> {
+pub(super) fn install(host: &Host, registry: &Registry, request: Request) -> Result<ExitCode> {
     report::never_ask();
     openshell::require_gateway()?;
-    let (entry, turn) = match name.map(|name| registry.entry(name)) {
-        Some(entry) => sandboxes::take_turn(&entry).map(|turn| (entry, turn))?,
+    let (entry, turn) = match request.named(registry)? {
+        Some(named) => named,
         None => registry.unused(openshell::is_taken)?,
     };
-    require_same_runtime(&entry, openshell::RUNTIME)?;
-    let present = finish_flags(host, &entry, &mut flags)?;
-    // No home is ever moved: the plan refuses every setting about one.
-    settle(&entry, &present, &mut flags, version, true)?;
-    let edit = |settings: &mut Settings| {
-        settings.overlay(flags.clone());
-        Ok(())
-    };
+    let edit = request.into_edit(host, &entry, openshell::RUNTIME.into(), |_, _| Ok(()))?;
     let plan = match openshell::install(&entry, host, &edit, &turn) {
         Ok(plan) => plan,
         Err(error) => {

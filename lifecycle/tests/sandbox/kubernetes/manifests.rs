@@ -62,5 +62,5 @@ fn what_a_pod_cannot_honour_is_refused() {
         it.host(&format!("{INSTALL} {flags}")).fails().says(named).prints("");
     }
     it.host("palisade sandbox install kubernetes --dry-run --image=a").fails().says("--proxy-image=REF");
-    it.host("palisade sandbox install docker --yes --dry-run").fails().says("not for docker");
+    it.host("palisade sandbox install docker --yes --dry-run").fails().says("for that runtime alone");
 }

@@ -1,0 +1,77 @@
+//! `palisade sandbox install docker` and `podman`
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::request::{Request, announce_reach, with_turn};
+use super::wizard;
+use crate::containers::image::Freshness;
+use crate::containers::{Engine, Kind, USER_NAME, ssh};
+use crate::host::Host;
+use crate::report;
+use crate::sandboxes::{self, Change, Entry, Registry, Started, Turn, checkout};
+
+pub(super) struct Options {
+    pub(super) asks: bool,
+    pub(super) freshness: Freshness,
+    pub(super) binary: Option<PathBuf>,
+}
+
+pub(super) fn install(host: &Host, registry: &Registry, kind: Kind, request: Request, options: Options) -> Result<()> {
+    let (engine, Options { asks, freshness, binary }) = (Engine::connect(kind)?, options);
+    ensure!(!asks || report::can_ask(), "there is no terminal for the questions; to keep every default, add --yes");
+    let (entry, turn) = match request.named(registry)? {
+        Some(named) => named,
+        None => choose_entry(registry, request.flags.checkout.as_deref(), engine, asks)?,
+    };
+    let edit = request.into_edit(host, &entry, kind.to_string(), |present, flags| {
+        if asks {
+            wizard::ask(host, present, flags)?;
+        }
+        let access = &mut flags.access;
+        if access.ssh.or(present.access.ssh) == Some(true) && present.access.ssh_authorized_keys.is_none() {
+            access.ssh_authorized_keys = access.ssh_authorized_keys.take().or_else(|| ssh::own_keys(&host.home));
+        }
+        Ok(())
+    })?;
+    let binary = Some(binary.map_or_else(std::env::current_exe, Ok)?);
+    let started = sandboxes::apply(&entry, host, Change { edit: &edit, binary, freshness, restarts: false }, &turn)?;
+    summarize(&entry, &started)
+}
+
+fn choose_entry(registry: &Registry, checkout: Option<&Path>, engine: Engine, asks: bool) -> Result<(Entry, Turn)> {
+    let has_checkout =
+        |entry: &Entry| checkout.is_some() && entry.checkout().is_ok_and(|its| its.as_deref() == checkout);
+    let (entry, turn) = match registry.entries()?.into_iter().find(has_checkout) {
+        Some(entry) => with_turn(entry)?,
+        None => {
+            registry.unused(|name| engine.inspect("container", name.as_str()).is_ok_and(|found| found.is_some()))?
+        }
+    };
+    match asks.then(|| wizard::name(&entry.name)).transpose()? {
+        Some(name) if name != entry.name => {
+            drop(turn);
+            with_turn(registry.entry(name))
+        }
+        _ => Ok((entry, turn)),
+    }
+}
+
+fn summarize(entry: &Entry, Started { applied, egress }: &Started) -> Result<()> {
+    announce_reach(entry, egress.as_ref())?;
+    let (name, mut output) = (&entry.name, io::stdout().lock());
+    match &applied.checkout {
+        Some(checkout) => writeln!(output, "{} is live at {}", report::path(&checkout.root), checkout::WORKSPACE)?,
+        None => writeln!(output, "It has no checkout: clone your code inside, or add --name {name} --checkout DIR")?,
+    }
+    for &port in &applied.published {
+        if Some(port) == applied.ssh_port {
+            writeln!(output, "SSH: ssh -p {port} {USER_NAME}@127.0.0.1")?;
+        } else {
+            writeln!(output, "Its port {port} is at 127.0.0.1:{port}")?;
+        }
+    }
+    Ok(writeln!(output, "next: palisade shell {name}")?)
+}

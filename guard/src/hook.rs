@@ -77,6 +77,7 @@ fn dispatch(payload: &[u8], respond: impl FnOnce(Event) -> Answer) -> Answer {
 
 /// What an agent tells its hook.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Event {
     /// A tool is about to run.
     Call(Call),

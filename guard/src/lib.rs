@@ -44,6 +44,7 @@ pub use crate::verdict::{Finding, Step, Verdict};
 
 /// Which settings a guard obeys.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Policy {
     /// The system's, the user's and the project's files.
     Discovered,

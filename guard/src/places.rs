@@ -12,6 +12,7 @@ use crate::value::{Secret, among};
 
 /// The variables that the agent's shell starts with.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Environment {
     /// Those of this process.
     Inherited,

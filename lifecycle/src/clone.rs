@@ -5,10 +5,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::plan::environment::has_password_in_url;
 use crate::process::capture;
 use crate::programs::Programs;
 use crate::report;
+use crate::secrets::has_password_in_url;
 
 /// Git hands these to a hook, and they would turn a command on another repository.
 const OF_ANOTHER_REPOSITORY: [&str; 5] =

@@ -66,7 +66,7 @@ impl Host {
 
     /// `path` made absolute: `~` is the home, and anything else relative starts at `base`.
     pub(crate) fn absolute(&self, path: &Path, base: &Path) -> PathBuf {
-        path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| self.home.join(rest))
+        palisade_policies::paths::absolute(path, &self.home, base)
     }
 }
 

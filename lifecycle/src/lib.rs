@@ -20,6 +20,7 @@ mod git;
 mod git_maintenance;
 mod hook;
 mod host;
+mod hostile;
 mod http;
 mod import;
 mod interrupt;

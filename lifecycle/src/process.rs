@@ -64,7 +64,11 @@ impl Write for Bounded {
 }
 
 pub(crate) fn capture(command: &mut Command, seconds: u64) -> Result<Captured> {
-    Captured::of(Duration::from_secs(seconds), |streams| run(command, &[], streams))
+    feed(command, &[], seconds)
+}
+
+pub(crate) fn feed(command: &mut Command, input: &[u8], seconds: u64) -> Result<Captured> {
+    Captured::of(Duration::from_secs(seconds), |streams| run(command, input, streams))
 }
 
 /// Gives the status that a shell would show.

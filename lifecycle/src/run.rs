@@ -21,7 +21,6 @@ use crate::host::Host;
 use crate::one_off::{Container, WORKSPACE};
 use crate::passes::Passes;
 use crate::plan::egress::Egress;
-use crate::plan::environment::has_password_in_url;
 use crate::plan::{Ingredients, Lifted, Plan};
 use crate::planted::Watch;
 use crate::project::Project;
@@ -30,6 +29,7 @@ use crate::project::masks::{self, Masks};
 use crate::project::strays::Strays;
 use crate::scratch::Scratch;
 use crate::secrets::Store;
+use crate::secrets::has_password_in_url;
 use crate::{checkpoint, native, presets, report, settings, state};
 
 pub(crate) struct Run<'a> {

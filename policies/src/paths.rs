@@ -1,13 +1,23 @@
 //! Path and name patterns, and the built-in lists of places.
 
 use std::hash::{Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+/// `path` made absolute: `~` is `home`, and anything else relative starts at `base`.
+pub fn absolute(path: &Path, home: &Path, base: &Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| home.join(rest))
+}
+
+/// As [`absolute`], with this process's home. Without one, `~` is a name like any other.
+pub fn absolute_from(path: &Path, base: &Path) -> PathBuf {
+    std::env::home_dir().map_or_else(|| base.join(path), |home| absolute(path, &home, base))
+}
 
 /// Whether a file or directory of this name is something that a build makes again.
 pub fn is_build_output_name(name: &str) -> bool {
@@ -48,7 +58,7 @@ impl PathPattern {
     }
 
     /// The one path that the pattern names, if it has no wildcard. A bare name is taken to be in the project.
-    pub fn literal(&self, home: &Path, project: &Path) -> Option<std::path::PathBuf> {
+    pub fn literal(&self, home: &Path, project: &Path) -> Option<PathBuf> {
         let (base, pattern) = self.split(home, project);
         (!pattern.contains(WILDCARDS)).then(|| base.unwrap_or(project).join(pattern))
     }

@@ -2,7 +2,7 @@
 
 use palisade_proxy::Destination;
 
-use super::{Launch, is_loopback};
+use super::{Launch, is_relayed};
 use crate::credentials::ModelKey;
 use crate::presets::url::Url;
 
@@ -27,5 +27,5 @@ impl Launch {
 }
 
 fn through_proxy(url: &str) -> Option<Destination> {
-    Url::parse(url).filter(|url| url.tls && !is_loopback(&url.destination.host)).map(|url| url.destination)
+    Url::parse(url).filter(|url| url.tls && !is_relayed(&url.destination.host)).map(|url| url.destination)
 }

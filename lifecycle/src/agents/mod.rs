@@ -160,7 +160,7 @@ impl Launch {
     }
 
     pub(crate) fn hosts(&self) -> Vec<Entry> {
-        let model = self.model_address().filter(|(host, _)| !is_loopback(host));
+        let model = self.model_address().filter(|(host, _)| !is_relayed(host));
         let model = model.map(|(host, port)| Entry::for_destination(&host, port));
         let guests = self.cast.chosen.iter().flat_map(|guest| guest.hosts.clone());
         self.agent.as_ref().and_then(|(agent, _)| agent.hosts()).into_iter().chain(model).chain(guests).collect()
@@ -168,7 +168,7 @@ impl Launch {
 
     /// A model or gateway that the operator runs on this machine.
     pub(crate) fn host_ports(&self) -> Option<u16> {
-        self.model_address().filter(|(host, _)| is_loopback(host)).map(|(_, port)| port)
+        self.model_address().filter(|(host, _)| is_relayed(host)).map(|(_, port)| port)
     }
 
     fn model_address(&self) -> Option<(hosts::Host, u16)> {
@@ -191,6 +191,7 @@ fn after_env(command: &[OsString]) -> usize {
     0
 }
 
-fn is_loopback(host: &hosts::Host) -> bool {
+/// The spellings of this machine that `access.hostPorts` brings into a sandbox.
+fn is_relayed(host: &hosts::Host) -> bool {
     matches!(host.to_string().as_str(), "localhost" | "127.0.0.1" | "[::1]")
 }

@@ -105,7 +105,7 @@ pub(super) fn fingerprint(path: &Path) -> Result<Option<String>> {
         while let count @ 1.. = file.read(&mut buffer)? {
             hash.update(&buffer[..count]);
         }
-        Ok(hash.finalize().iter().fold("sha256:".into(), |text, byte| format!("{text}{byte:02x}")))
+        Ok(format!("sha256:{}", state::hex(&hash.finalize())))
     };
     describe().map(Some).with_context(|| format!("cannot read {}", path.display()))
 }

@@ -1,19 +1,16 @@
 //! Runs an entry's commands: with the prefix's programs first, and with none of a project's.
 
-use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::process::{Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::io;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::Prefix;
-use crate::containers::nameless_file;
 use crate::host::SearchPath;
 use crate::interrupt;
+use crate::process;
 use crate::programs::Programs;
-
-const CHECK_LIMIT: Duration = Duration::from_secs(15);
 
 impl Prefix {
     pub(crate) fn search_path(&self) -> SearchPath {
@@ -38,42 +35,27 @@ impl Prefix {
 
     /// The first line that `words` print, if they succeed in time. Warnings are not taken for the version.
     pub(super) fn check(&self, words: &[String]) -> Result<String> {
-        // Not pipes, which a process that it leaves behind could hold open.
-        let (output, errors) = (nameless_file(b"")?, nameless_file(b"")?);
-        let mut command = self.command(words)?;
-        let status = wait(command.stdout(output.try_clone()?).stderr(errors.try_clone()?), Some(CHECK_LIMIT))?;
-        let (output, errors) = (first_line(output)?, first_line(errors)?);
-        ensure!(status.success(), "`{}` failed ({status}) {}", words.join(" "), errors.or(output).unwrap_or_default());
+        let done = process::capture(&mut self.command(words)?, 15)?;
+        let first_line = |text: &str| text.trim_start().lines().next().map(|line| format!("{line:.200}"));
+        let (status, output, errors) = (done.status, first_line(&done.stdout), first_line(&done.stderr));
+        ensure!(
+            status == 0,
+            "`{}` failed (exit status: {status}) {}",
+            words.join(" "),
+            errors.or(output).unwrap_or_default()
+        );
         Ok(output.or(errors).unwrap_or_default())
     }
 }
 
-fn first_line(mut file: File) -> io::Result<Option<String>> {
-    let mut start = Vec::new();
-    file.rewind()?;
-    file.take(200).read_to_end(&mut start)?;
-    Ok(String::from_utf8_lossy(&start).trim_start().lines().next().map(String::from))
-}
-
-/// All that it prints goes to standard error.
+/// It may take any time. All that it prints goes to standard error.
 pub(super) fn run(command: &mut Command, what: &str) -> Result<()> {
-    let status = wait(command.stdout(io::stderr()), None)?;
-    ensure!(status.success(), "{what} failed ({status})");
-    Ok(())
-}
-
-fn wait(command: &mut Command, limit: Option<Duration>) -> Result<ExitStatus> {
-    let (name, start) = (command.get_program().display().to_string(), Instant::now());
-    let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;
+    let mut child = command.stdout(io::stderr()).spawn().with_context(|| format!("cannot run {what}"))?;
     loop {
         if let Some(status) = child.try_wait()? {
-            return Ok(status);
+            ensure!(status.success(), "{what} failed ({status})");
+            return Ok(());
         }
-        let slept = interrupt::sleep(Duration::from_millis(10));
-        if slept.is_err() || limit.is_some_and(|limit| start.elapsed() > limit) {
-            let _ = child.kill().and_then(|()| child.wait());
-            slept?;
-            bail!("{name} did not answer in time");
-        }
+        interrupt::sleep(Duration::from_millis(10)).inspect_err(|_| drop(child.kill().and_then(|()| child.wait())))?;
     }
 }

@@ -234,10 +234,12 @@ fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
 fn decide(target: &Target, asked: &check::Asked, method: Option<&str>, as_json: bool) -> Result<ExitCode> {
     let destination = &asked.destination;
     let decision = check::decide(&target.in_force()?, &target.request_rules()?, asked, method)?;
-    let cure = decision.cure.as_ref().map(|cure| match cure {
-        Cure::Allow(entry) => format!("palisade egress allow {} {}", target.flag(), quoted(&entry.to_string())),
-        Cure::AllowAddress(address) => format!("palisade egress allow {} --address {address}", target.flag()),
-    });
+    let cure = match &decision.cure {
+        Some(Cure::Allow(entry)) => Some(quoted(&entry.to_string())),
+        Some(Cure::AllowAddress(address)) => Some(format!("--address {address}")),
+        _ => None,
+    };
+    let cure = cure.map(|words| format!("palisade egress allow {} {words}", target.flag()));
     let line = if as_json {
         let (host, port) = (destination.host.to_string(), destination.port);
         json!({"host": host, "port": port, "allowed": decision.is_allowed, "reason": decision.reason, "remedy": cure})

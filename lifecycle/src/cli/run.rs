@@ -236,5 +236,6 @@ fn lifting(cure: &Cure, exemption: Option<IpAddr>, entry_flag: &str, address_fla
     match cure {
         Cure::Allow(entry) => format!("{entry_flag}{}{also}", quoted(&entry.to_string())),
         Cure::AllowAddress(address) => format!("{address_flag}{address}"),
+        _ => "see palisade egress log".into(),
     }
 }

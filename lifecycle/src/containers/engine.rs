@@ -1,10 +1,8 @@
 //! Runs `docker` or `podman`, whose command lines agree in all that is used here.
 
-use std::io::{self, Read, Seek, Write};
+use std::fmt;
+use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
-use std::time::Duration;
-use std::{fmt, thread};
 
 use anyhow::{Context, Result, bail};
 use palisade_policies::settings::Runtime;
@@ -150,18 +148,6 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
         bail!("{}", said.into_iter().find(|text| !text.is_empty()).unwrap_or_else(|| done.status.to_string()));
     }
     Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())
-}
-
-/// As [`output`], for a program in a sandbox, which the agent could stop or feed.
-pub(crate) fn output_from_sandbox(command: &mut Command) -> Result<String> {
-    const PATIENCE: Duration = Duration::from_secs(60);
-    const SIZE_LIMIT: u64 = 4 * 1024 * 1024;
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let (stdout, (sender, answer)) = (child.stdout.take().context("no output")?, mpsc::channel());
-    thread::Builder::new().spawn(move || sender.send(io::read_to_string(stdout.take(SIZE_LIMIT))))?;
-    let text = answer.recv_timeout(PATIENCE);
-    let _ = child.kill().and_then(|()| child.wait());
-    Ok(text.ok().context("the sandbox gave no answer in a minute")??)
 }
 
 /// A file without a name that holds `content`: the way to hand over what no argument may show.

@@ -14,7 +14,7 @@ pub(crate) mod ssh;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::engine::{Engine, Kind, nameless_file, output, output_from_sandbox};
+pub(crate) use self::engine::{Engine, Kind, nameless_file, output};
 
 pub(crate) const HOME: &str = "/home/sandbox";
 pub(crate) const USER_NAME: &str = "sandbox";
@@ -38,6 +38,14 @@ impl User {
         let (id, group) = owner.filter(|_| own.0 == 0).unwrap_or(own);
         let ordinary = |id| if id == 0 { 1000 } else { id };
         Self { id: ordinary(id), group: ordinary(group) }
+    }
+
+    /// For an image that cannot be changed. ssh and others refuse to run for a user without a name.
+    pub(crate) fn account_files(self) -> [(std::path::PathBuf, String); 2] {
+        [
+            ("/etc/passwd".into(), format!("{USER_NAME}:*:{self}::{HOME}:/bin/sh\nroot:*:0:0::/root:/bin/sh\n")),
+            ("/etc/group".into(), format!("{USER_NAME}:x:{}:\nroot:x:0:\n", self.group)),
+        ]
     }
 
     /// Makes `path` this user's, where the operator is root.

@@ -74,7 +74,7 @@ pub(super) fn only(files: &[PathBuf]) -> Result<String> {
 }
 
 fn in_home(path: &Path) -> PathBuf {
-    path.strip_prefix("~").ok().zip(env::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest))
+    palisade_policies::paths::absolute_from(path, Path::new(""))
 }
 
 /// Certificates alone, so that a key in the same file goes no further.

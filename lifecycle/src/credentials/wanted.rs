@@ -6,7 +6,7 @@ use palisade_policies::settings::AccessSettings;
 use palisade_policies::text;
 use palisade_proxy::{Credential, Destination};
 
-use crate::plan::egress::is_loopback;
+use crate::plan::egress::may_mean_this_machine;
 use crate::report;
 use crate::secrets::{Key, Secret, is_reserved};
 
@@ -95,7 +95,10 @@ impl Wanted {
         };
         let hosts = hosts_of(binding);
         for host in hosts.iter().filter_map(only_host) {
-            ensure!(!is_loopback(&host), "{binding}: inside, that is the sandbox itself, which no proxy stands before");
+            ensure!(
+                !may_mean_this_machine(&host),
+                "{binding}: inside, that is the sandbox itself, which no proxy stands before"
+            );
         }
         ensure!(!names.iter().any(|name| is_reserved(name)), "{binding}: the sandbox needs that variable as it is");
         Ok(Self {

@@ -1,14 +1,13 @@
 //! Runs a hook command as its agent would, on one call that it must deny and one that it must allow.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::hook::TRIAL_CALL;
+use crate::process::{self, Captured};
 use crate::programs::Programs;
 use crate::wiring::Harness;
 
@@ -51,9 +50,9 @@ pub(super) fn try_as_agent(
     for command in [command].into_iter().chain(through_shim.as_ref().map(|words| &words[..])) {
         for (trial, is_harmful) in TRIALS {
             let done = run(command, &payload(harness, trial), variables)?;
-            let said = String::from_utf8_lossy(&done.stderr);
-            ensure!(done.status.success(), "it ends with {}: {}", done.status, said.lines().next().unwrap_or_default());
-            let answer: Value = serde_json::from_slice(&done.stdout).unwrap_or_default();
+            let said = done.stderr.lines().next().unwrap_or_default();
+            ensure!(done.status == 0, "it ends with exit status {}: {said}", done.status);
+            let answer: Value = serde_json::from_str(&done.stdout).unwrap_or_default();
             ensure!(
                 denies(harness, &answer) == is_harmful,
                 "it {} `{trial}`",
@@ -64,20 +63,11 @@ pub(super) fn try_as_agent(
     Ok(())
 }
 
-fn run(command: &[String], payload: &Value, variables: &BTreeMap<String, String>) -> Result<Output> {
+fn run(command: &[String], payload: &Value, variables: &BTreeMap<String, String>) -> Result<Captured> {
     let (program, arguments) = command.split_first().context("it has no command")?;
-    let mut command = Command::new(program);
-    command
-        .args(arguments)
-        .envs(variables)
-        .current_dir("/")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
-    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
-    // A hook that does not read its input is judged by its answer.
-    let _ = child.stdin.take().map(|mut input| input.write_all(payload.to_string().as_bytes()));
-    Ok(child.wait_with_output()?)
+    let mut command = Programs::outside(&[]).command(program)?;
+    // Longer than any agent waits for a hook of ours.
+    process::feed(command.args(arguments).envs(variables).current_dir("/"), payload.to_string().as_bytes(), 40)
 }
 
 fn payload(harness: Harness, command: &str) -> Value {

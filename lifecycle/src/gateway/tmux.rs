@@ -10,9 +10,9 @@ use palisade_policies::secrets::is_secret_variable;
 use super::SUPERVISE_VERB;
 use crate::catalog::Prefix;
 use crate::host::Host;
-use crate::plan::environment::holds_secret;
 use crate::process::capture;
 use crate::report::quoted;
+use crate::secrets::holds_secret;
 
 pub(super) struct Session {
     program: PathBuf,

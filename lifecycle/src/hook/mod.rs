@@ -53,6 +53,7 @@ pub(crate) fn serve(managed: bool) -> ExitCode {
             Event::Output(_) if is_off => Answer::Silent,
             Event::Call(call) => Judged::new(&call, &guard_in(call.directory(), managed), managed).answer(),
             Event::Output(output) => output.redact(&guard_in(output.directory(), managed)),
+            _ => Answer::Refusal("this palisade does not know that kind of event".into()),
         }
     })
 }

@@ -66,7 +66,7 @@ impl Client {
             size += count as u64;
             ensure!(size.max(announced) <= limit, "it is larger than {limit} bytes");
             if count == 0 {
-                return Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect());
+                return Ok(crate::state::hex(&hash.finalize()));
             }
             progress.reach(size);
             hash.update(&buffer[..count]);

@@ -11,9 +11,9 @@ use jiff::Timestamp;
 use super::OnKubernetes;
 use super::manifests::{PROXY, SANDBOX, title};
 use super::rollout::is_running;
-use crate::containers::{nameless_file, output_from_sandbox};
 use crate::egress::station::{LOG_FILE, Station};
 use crate::hook::log::FILES;
+use crate::hostile;
 use crate::plan::managed::PROGRAM;
 use crate::report::say;
 use crate::state;
@@ -55,7 +55,7 @@ impl OnKubernetes {
     pub(super) fn copy_guard_log(&self) -> Result<()> {
         let Some(pod) = self.running_pod(SANDBOX)? else { return Ok(()) };
         let mut exec = self.cluster().exec(&pod, SANDBOX, &[])?;
-        let printed = output_from_sandbox(exec.args([PROGRAM, "guard", "log", "--json"]).stdin(nameless_file(b"")?))?;
+        let printed = hostile::ask(exec.args([PROGRAM, "guard", "log", "--json"]), b"")?;
         let folder = state::private_directory(crate::sandboxes::guard_records(&self.entry).folder)?;
         let [older, file] = FILES.map(|name| folder.join(name));
         let present = [&older, &file].map(|path| fs::read_to_string(path).unwrap_or_default()).concat();

@@ -8,7 +8,7 @@ use palisade_policies::settings::{EgressMode, ImageMode, Settings};
 use serde_json::Value;
 
 use super::manifests::{Image, Naming, PROXY_PORT, USER, network, proxy, sandbox};
-use crate::containers::{HOME, USER_NAME};
+use crate::containers::HOME;
 use crate::credentials::Credentials;
 use crate::host::{Host, USUAL_PATH};
 use crate::plan::egress::Egress;
@@ -84,10 +84,7 @@ impl Plan {
             let Content::File(text) = content else { bail!("a pod cannot be shown {}", target.display()) };
             files.insert(target, text);
         }
-        // Nothing in the pod is root, so nothing could add its user to the image's own.
-        let users = format!("root:*:0:0::/root:/bin/sh\n{USER_NAME}:*:{USER}::{HOME}:/bin/sh\n");
-        let groups = format!("root:x:0:\n{USER_NAME}:x:{}:\n", USER.group);
-        files.extend([("/etc/passwd".into(), users), ("/etc/group".into(), groups)]);
+        files.extend(USER.account_files());
         // The image's own is not known here. A shell adds to it.
         environment.remove("PATH");
         Ok(Self { egress, settings, credentials, environment, files })

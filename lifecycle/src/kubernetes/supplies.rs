@@ -14,10 +14,10 @@ use super::manifests::proxy::{self, CREDENTIALS, LISTS};
 use super::manifests::sandbox::GRANTS;
 use super::manifests::{Naming, PROXY, SANDBOX, part_of, title};
 use crate::containers::files::below;
-use crate::containers::{nameless_file, output_from_sandbox};
 use crate::credentials::Folder;
 use crate::egress::station::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, Station};
 use crate::hook::records::managed_grants;
+use crate::hostile;
 use crate::plan::managed::PROGRAM;
 use crate::proxy_image::BINARY;
 use crate::state;
@@ -107,7 +107,7 @@ impl OnKubernetes {
             self.cluster().output(&["annotate", "--overwrite", &pod, &prompt])?;
             let mut exec = self.cluster().exec(&pod, part, &[])?;
             exec.args([if part == PROXY { BINARY } else { PROGRAM }, POD_VERB, "await"]);
-            let answer = output_from_sandbox(exec.stdin(nameless_file(&serde_json::to_vec(awaited)?)?))?;
+            let answer = hostile::ask(&mut exec, &serde_json::to_vec(awaited)?)?;
             match serde_json::from_str(&answer).with_context(|| format!("the {part} does not answer"))? {
                 Ok(true) => return Ok(()),
                 Ok(false) => {}

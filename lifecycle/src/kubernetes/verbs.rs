@@ -11,14 +11,14 @@ use anyhow::{Context, Result, ensure};
 use super::inside::POD_VERB;
 use super::manifests::{PROXY, SANDBOX, title};
 use super::{OnKubernetes, RUNTIME, Record, plan};
-use crate::containers::{nameless_file, output_from_sandbox};
 use crate::host::Host;
+use crate::hostile;
 use crate::plan::managed::PROGRAM;
 use crate::report::{self, say};
 use crate::runtimes::{Edit, LongLived};
 use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::shell::{Variables, or_best_shell, users_variables};
-use crate::sandboxes::{self, Applied, Entry, Layers, Status, Turn, hostile, reach, take_turn};
+use crate::sandboxes::{self, Applied, Entry, Layers, Status, Turn, reach, take_turn};
 use crate::state::{self, StateHome};
 use crate::verify::Check;
 use crate::verify::container::cluster::Canary;
@@ -40,7 +40,7 @@ impl OnKubernetes {
         enter.arg("enter");
         if !variables.is_empty() {
             let (name, content) = (state::digest(&state::random_key()?), serde_json::to_vec(variables)?);
-            output_from_sandbox(exec(&[])?.args(["stash", &name]).stdin(nameless_file(&content)?))?;
+            hostile::ask(exec(&[])?.args(["stash", &name]), &content).context("cannot pass its variables in")?;
             enter.args(["--stash", &name]);
         }
         for name in ["TERM", "COLORTERM"].into_iter().filter(|_| has_terminal) {

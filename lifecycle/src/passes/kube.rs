@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::{KUBECONFIG, KUBECONFIG_IN_HOME, Passes, is_steered, read, require_no_planted_link};
 use crate::host::Host;
-use crate::plan::egress::is_loopback;
+use crate::plan::egress::may_mean_this_machine;
 use crate::presets::url::Url;
 use crate::report::{self, say};
 
@@ -42,7 +42,7 @@ impl Passes {
         say(format_args!("the sandbox holds the credentials of the context {name}, for {destination}"));
         self.files.push((KUBECONFIG, format!("{filtered:#}\n")));
         // Clients send these to no proxy. With the same port inside, the server's certificate still fits.
-        if is_loopback(&destination.host) {
+        if may_mean_this_machine(&destination.host) {
             self.access.host_ports.extend(NonZeroU16::new(destination.port));
             return Ok(());
         }

@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::shared::{self, Checkout, relocate};
 use super::{Content, Ingredients, Mount, Plan, environment, managed, system, tool_settings};
 use crate::agents::PINNED_EMPTY;
-use crate::containers::{HOME, USER_NAME};
+use crate::containers::HOME;
 use crate::one_off::{Container, WORKSPACE};
 
 impl Ingredients<'_> {
@@ -22,19 +22,12 @@ impl Ingredients<'_> {
         let (environment, withheld_variables) = environment::for_container(&self, proxy_port, container);
 
         let search_path = environment.get(std::ffi::OsStr::new("PATH")).map(|path| path.to_string_lossy());
-        let (user, group) = (container.user.id, container.user.group);
         let mut generated =
             managed::files(&managed::for_container(&settings.guard, &host.home, Some(&project.root)), workspace)?;
         generated.extend(PINNED_EMPTY.map(|file| (home.join(file), String::new())));
-        generated.extend([
-            (PathBuf::from(tool_settings::PROFILE), tool_settings::profile(&search_path.unwrap_or_default())),
-            // ssh and others refuse to run for a user without a name.
-            (
-                "/etc/passwd".into(),
-                format!("{USER_NAME}:x:{user}:{group}::{HOME}:/bin/sh\nroot:x:0:0::/root:/bin/sh\n"),
-            ),
-            ("/etc/group".into(), format!("{USER_NAME}:x:{group}:\nroot:x:0:\n")),
-        ]);
+        generated
+            .push((PathBuf::from(tool_settings::PROFILE), tool_settings::profile(&search_path.unwrap_or_default())));
+        generated.extend(container.user.account_files());
         let own_home = Content::Host { path: self.home.to_owned(), writable: true };
         let mut mounts = vec![Mount { target: home.into(), content: own_home }];
         mounts.extend(shared.mounts.into_iter().chain(self.instructions()));

@@ -22,7 +22,7 @@ pub(crate) fn preset(name: &str) -> Option<Entry> {
     Preset::all().find(|preset| preset.name() == name).map(Entry::Preset)
 }
 
-pub(crate) fn is_loopback(host: &Host) -> bool {
+pub(crate) fn may_mean_this_machine(host: &Host) -> bool {
     match host {
         Host::Name(name) => name.as_str().rsplit('.').next() == Some("localhost"),
         Host::Address(address) => address.to_canonical().is_loopback() || address.is_unspecified(),

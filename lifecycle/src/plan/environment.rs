@@ -15,6 +15,7 @@ use crate::containers::{HOME, USER_NAME};
 use crate::credentials::Credentials;
 use crate::host::{Host, SANDBOX_VARIABLE, SearchPath, USUAL_PATH};
 use crate::one_off::Container;
+use crate::secrets::holds_secret;
 
 /// In the private home: where `cargo install` and `npm install -g` write, since the toolchains are read-only.
 const INSTALL_PREFIX: &str = ".palisade-tools";
@@ -127,41 +128,4 @@ fn is_git_config(name: &str) -> bool {
     ["GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_", "GIT_CONFIG_PARAMETERS"]
         .iter()
         .any(|start| name.starts_with(start))
-}
-
-/// A credential under a harmless name: a token of a known shape, a password in a URL, or `-Dx.password=y`.
-pub(crate) fn holds_secret(value: &str) -> bool {
-    let assigned =
-        value.split_whitespace().filter_map(|word| word.split_once('=')).filter(|(_, value)| !value.is_empty());
-    has_password_in_url(value)
-        || palisade_guard::Scanner::default().redact(value).is_some()
-        || assigned
-            .map(|(name, _)| name.replace(['-', '.'], "_"))
-            .any(|name| name.len() < 64 && is_secret_variable(&name))
-}
-
-/// On the web a user name alone is a token too.
-pub(crate) fn has_password_in_url(value: &str) -> bool {
-    value.match_indices("://").any(|(at, _)| {
-        let authority = value[at + 3..].split(['/', ' ', '?', '#']).next().unwrap_or_default();
-        let is_web = value[..at].ends_with("http") || value[..at].ends_with("https");
-        authority.rsplit_once('@').is_some_and(|(user, _)| is_web || user.contains(':'))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn passwords_are_found_in_urls() {
-        for value in
-            ["https://u:p@a.example/simple", "https://tok@a.example", "x http://a.example amqp://u:p@b.example"]
-        {
-            assert!(has_password_in_url(value), "{value}");
-        }
-        for value in ["https://a.example/@scope", "ssh://git@a.example/r", "u@a.example", "http://a.example:80"] {
-            assert!(!has_password_in_url(value), "{value}");
-        }
-    }
 }

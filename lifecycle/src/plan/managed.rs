@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use palisade_policies::guard::GuardSettings;
-use palisade_policies::paths::PathPattern;
+use palisade_policies::paths::{self, PathPattern};
 use palisade_policies::settings::{FILE_NAME, Layer, SYSTEM_DIRECTORY, Settings};
 
 use crate::agents::Agent;
@@ -27,7 +27,7 @@ pub(crate) fn files(guard: &GuardSettings, workspace: &Path) -> Result<Vec<(Path
 pub(crate) fn for_container(guard: &GuardSettings, home: &Path, root: Option<&Path>) -> GuardSettings {
     let twin = |pattern: &PathPattern| {
         let text = PathBuf::from(String::from(pattern.clone()));
-        let on_host = text.strip_prefix("~").map_or(text.clone(), |rest| home.join(rest));
+        let on_host = paths::absolute(&text, home, Path::new(""));
         let below_root = root.and_then(|root| on_host.strip_prefix(root).ok());
         let inside = below_root.map_or(on_host.clone(), |rest| Path::new("./").join(rest));
         PathPattern::try_from(inside.to_string_lossy().into_owned()).ok()

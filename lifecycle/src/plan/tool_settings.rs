@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use palisade_policies::settings::Settings;
 use palisade_policies::text;
 
-use super::environment::{has_password_in_url, holds_secret};
 use crate::credentials::{Credentials, over_https};
 use crate::git::{self, Git};
 use crate::host::Host;
 use crate::report;
+use crate::secrets::{has_password_in_url, holds_secret};
 
 const SIZE_LIMIT: u64 = 1024 * 1024;
 pub(crate) const PROFILE: &str = "/etc/profile.d/zz-palisade.sh";

@@ -71,6 +71,7 @@ fn facts(manager: PackageManager) -> Facts {
             variables: &["CONDA_CHANNEL", "MAMBA_CHANNEL", "CONDARC", "MAMBARC"],
             files: &["CONDARC/", "MAMBARC/", "HOME/.condarc", "HOME/.mambarc", "PREFIX/.condarc", "/etc/conda"],
         },
+        _ => Facts { programs: &[], variables: &[], files: &[] },
     }
 }
 
@@ -113,7 +114,7 @@ pub(super) fn fingerprint(manager: PackageManager, program: &Path, shell: &Shell
             }
         }
     }
-    digest.finalize().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+    crate::state::hex(&digest.finalize()[..16])
 }
 
 pub(super) fn ask(manager: PackageManager, program: &Path, shell: &Shell) -> Result<Settings> {
@@ -124,6 +125,7 @@ pub(super) fn ask(manager: PackageManager, program: &Path, shell: &Shell) -> Res
         Cargo => cargo(program, shell),
         Apt => apt(program, shell),
         Conda => conda(program, shell),
+        _ => anyhow::bail!("this palisade cannot ask that package manager"),
     }?;
     ensure!(!settings.registries.is_empty(), "{} names no http or https registry", program.display());
     Ok(settings)

@@ -1,9 +1,8 @@
 //! What was learnt and what was confirmed, as files under `presets/` in the state home.
 
 use std::fmt::Display;
-use std::fs::{self, DirBuilder};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -81,7 +80,7 @@ impl Records {
     }
 
     pub(super) fn write(&self, manager: PackageManager, settings: String, answer: &Answer) -> Result<()> {
-        create_folder(&self.0).with_context(|| format!("cannot record the answer in {}", self.0.display()))?;
+        state::private_directory(self.0.clone())?;
         let record = Record { answer: answer.clone(), asked: now(), settings };
         state::write(&self.path(manager), (serde_json::to_string_pretty(&record)? + "\n").as_bytes(), 0o600)
     }
@@ -96,15 +95,11 @@ impl Records {
     }
 }
 
-pub(super) fn create_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
 /// Records that the operator trusts this host at this address. At another address it is asked about again.
 pub(crate) fn confirm(private: &PrivateAddress, state_home: &Path) -> Result<()> {
     let records = Records::in_home(state_home);
     let path = records.confirmations();
-    create_folder(records.folder()).with_context(|| format!("cannot write to {}", path.display()))?;
+    state::private_directory(records.folder().to_owned())?;
     // Not appended: a line that a full disk cut short would confirm another address.
     let _lock = state::lock(&path.with_extension("lock"))?;
     let held = match text::read(&path, MAX_FILE) {

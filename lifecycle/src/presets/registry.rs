@@ -79,6 +79,7 @@ impl Trail {
             PackageManager::Cargo => ("config.json", crate_file),
             PackageManager::Apt => return self.follow_file(self.registry.below("dists/")).await,
             PackageManager::Conda => return self.follow_file(self.registry.below("noarch/repodata.json")).await,
+            _ => anyhow::bail!("this palisade cannot ask that kind of registry"),
         };
         let page = self.follow("GET", self.registry.below(index)).await;
         if let Ok(Some((url, body))) = &page

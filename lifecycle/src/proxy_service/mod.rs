@@ -102,7 +102,6 @@ impl Service {
     }
 }
 
-/// Unlike `eprintln!`, it does not end the service when nobody reads its messages any more.
 fn say(message: impl Display) {
     let _ = io::stderr().write_all(format!("palisade proxy: {}\n", crate::report::lines(message)).as_bytes());
 }

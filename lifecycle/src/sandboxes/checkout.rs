@@ -9,10 +9,11 @@ use palisade_policies::settings::Settings;
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Entry, Layers, Sandbox, applied};
-use crate::containers::{User, nameless_file, output_from_sandbox};
+use crate::containers::User;
 use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::host::Host;
+use crate::hostile;
 use crate::plan::managed::PROGRAM;
 use crate::plan::shared::{self, Shared};
 use crate::plan::{Content, Lifted};
@@ -133,8 +134,7 @@ pub(crate) fn uncovered(sandbox: &Sandbox, applied: &Applied, host: &Host) -> Re
     };
     let mut exec = sandbox.engine.command()?;
     exec.args(["exec", "--interactive", &applied.container, PROGRAM, UNCOVERED_VERB]);
-    let answer = output_from_sandbox(exec.stdin(nameless_file(&serde_json::to_vec(&covers)?)?))
-        .context("cannot look at the masks")?;
+    let answer = hostile::ask(&mut exec, &serde_json::to_vec(&covers)?).context("cannot look at the masks")?;
     let open: Vec<RawPath> = serde_json::from_str(&answer).context("cannot look at the masks")?;
     let names: Vec<String> = open.iter().map(|path| report::typed(&path.0, Path::new(WORKSPACE))).collect();
     Ok((!names.is_empty())

@@ -6,9 +6,10 @@ use std::process::ExitStatus;
 use anyhow::Result;
 
 use super::shell::inheritable;
-use super::{Sandbox, checkout, hostile};
+use super::{Sandbox, checkout};
 use crate::containers::HOME;
 use crate::host::Host;
+use crate::hostile;
 use crate::plan::managed::PROGRAM;
 
 impl Sandbox {

@@ -7,7 +7,6 @@ pub(crate) mod checkout;
 pub(crate) mod credentials;
 mod devcontainer;
 mod errand;
-pub(crate) mod hostile;
 mod journal;
 mod layers;
 pub(crate) mod overlay;
@@ -38,6 +37,7 @@ use crate::containers::files::Files;
 use crate::containers::{Engine, Kind, OWNER_LABEL, image};
 use crate::hook::records::Records;
 use crate::host::Host;
+use crate::hostile;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Status {

@@ -14,7 +14,7 @@ use crate::containers::compose::services::{ADMIN, PROXY};
 use crate::containers::{Engine, Kind, image};
 use crate::egress::Given;
 use crate::egress::station::INTERCEPTED_FOLDER;
-use crate::plan::egress::{Egress, is_loopback, preset};
+use crate::plan::egress::{Egress, may_mean_this_machine, preset};
 use crate::state::StateHome;
 use crate::{presets, proxy_image, report};
 
@@ -72,7 +72,7 @@ pub(super) fn proxy_options(kind: Kind, place: &str, egress: &Egress, intercepts
     if parent.has_credentials() {
         bail!("your proxy variables hold a password, which would show in `{kind} inspect`; use `palisade run`");
     }
-    if kind == Kind::Docker && is_loopback(&parse_authority(&parent.to_string())?.0) {
+    if kind == Kind::Docker && may_mean_this_machine(&parse_authority(&parent.to_string())?.0) {
         bail!(
             "your proxy variables name {parent}, and a container cannot reach this machine's loopback; \
              set HTTPS_PROXY to an address that it can reach, or use `palisade run`"

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
+use palisade_policies::paths;
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 
 use crate::egress::station::Station;
@@ -139,8 +140,7 @@ impl Entry {
 
     /// A path of its settings: `~` is the home, a relative one starts at the entry, and an empty one is none.
     pub(crate) fn locate(&self, path: &Path) -> Option<PathBuf> {
-        let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-        (!path.as_os_str().is_empty()).then(|| host::resolve(&in_home.unwrap_or_else(|| self.folder.join(path))))
+        (!path.as_os_str().is_empty()).then(|| host::resolve(&paths::absolute_from(path, &self.folder)))
     }
 
     /// Everything there is made from the settings.

@@ -2,6 +2,7 @@
 
 pub(crate) mod dotenv;
 mod input;
+mod spotting;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -16,6 +17,7 @@ use palisade_policies::text;
 
 use self::dotenv::{Parsed, parse};
 pub(crate) use self::input::read_value;
+pub(crate) use self::spotting::{has_password_in_url, holds_secret};
 use crate::{report, state};
 
 const FILE_NAME: &str = ".env";

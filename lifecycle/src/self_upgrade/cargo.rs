@@ -10,10 +10,10 @@ use semver::Version;
 
 use super::{Installed, version_of};
 use crate::clone::operators_git;
-use crate::plan::environment::has_password_in_url;
 use crate::process::capture;
 use crate::programs::Programs;
 use crate::report::{self, quoted, say};
+use crate::secrets::has_password_in_url;
 
 const RECORD: &str = ".crates.toml";
 

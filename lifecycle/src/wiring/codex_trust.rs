@@ -3,7 +3,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
@@ -33,9 +33,8 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn start(host: &Host) -> Result<Self> {
-        let program = Programs::among(host.search_path(), &[]).find(Harness::Codex.program());
-        let program = program.context("there is no codex on PATH, outside the project and virtual environments")?;
-        let mut command = Command::new(program);
+        let program = Programs::among(host.search_path(), &[]).command(Harness::Codex.program());
+        let mut command = program.context("there is no codex on PATH, outside the project and virtual environments")?;
         command.args(["--disable", "plugins", "--disable", "apps", "app-server"]).current_dir("/");
         let mut child = command
             .stdin(Stdio::piped())

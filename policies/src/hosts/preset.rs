@@ -37,6 +37,7 @@ impl FixedPreset {
 
 /// A package manager that can be asked for its registry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum PackageManager {
     /// `@apt`
     Apt,

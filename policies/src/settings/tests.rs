@@ -13,8 +13,8 @@ fn sources(user: &[u8], project: &[u8]) -> (tempfile::TempDir, Sources) {
     (
         scratch,
         Sources {
+            own: None,
             trusted,
-            own: Default::default(),
             project: Some(ProjectFiles { files: vec![project_file], ..ProjectFiles::default() }),
             is_literal: false,
         },

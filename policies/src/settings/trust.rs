@@ -1,6 +1,5 @@
 //! What `palisade trust` records of a project's file: its path, its content and the files that it names.
 
-use std::env;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::Settings;
 use super::file::{self, Problem};
-use crate::text;
+use crate::{paths, text};
 
 const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 
@@ -102,8 +101,7 @@ impl Pin {
 
 impl Named {
     fn now(path: &Path, role: Role, file: &Path) -> Self {
-        let in_home = path.strip_prefix("~").ok().zip(env::home_dir()).map(|(rest, home)| home.join(rest));
-        let real = in_home.unwrap_or_else(|| beside(file, path)).canonicalize().ok();
+        let real = paths::absolute_from(path, file.parent().unwrap_or(file)).canonicalize().ok();
         let content = real.as_ref().filter(|_| role == Role::Read).and_then(|real| text::read(real, SIZE_LIMIT).ok());
         Self {
             path: path.to_owned(),

@@ -35,7 +35,7 @@ impl Credential {
     /// A shorter value would be found in responses by chance, and a shorter placeholder in requests.
     pub const SHORTEST: usize = 8;
     /// Servers take no longer header.
-    pub const LONGEST: usize = 16 * 1024;
+    const LONGEST: usize = 16 * 1024;
 
     /// A host without a port is on 443. With no `headers` named, the placeholder is swapped in all but standard
     /// ones such as `Host` and `User-Agent`.

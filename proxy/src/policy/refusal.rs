@@ -39,6 +39,7 @@ pub enum Refusal {
 
 /// What an operator can do about a refusal.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Cure {
     /// Allow this entry.
     Allow(Entry),

@@ -6,6 +6,7 @@ use palisade_policies::hosts::{Entry, Preset};
 use palisade_policies::settings::state_home;
 
 use crate::presets;
+use crate::report::say;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -35,7 +36,7 @@ pub(super) fn run(options: Options) -> Result<()> {
     }
     if entries.is_empty() {
         let names: Vec<_> = Preset::all().map(|preset| preset.to_string()).collect();
-        eprintln!("This folder has no lock files. Name a preset: {}", names.join(" "));
+        say(format_args!("this folder has no lock files; name a preset: {}", names.join(" ")));
     }
     if options.refresh {
         presets::forget(&entries, &home)?;
@@ -44,7 +45,7 @@ pub(super) fn run(options: Options) -> Result<()> {
     if options.confirm {
         for private in std::mem::take(&mut resolved.unconfirmed) {
             presets::confirm(&private, &home)?;
-            eprintln!("confirmed {private}");
+            say(format_args!("confirmed {private}"));
         }
         resolved = presets::resolve(&entries, &home);
     }
@@ -52,7 +53,7 @@ pub(super) fn run(options: Options) -> Result<()> {
         crate::cli::columns::print_json(&resolved)?;
     } else {
         resolved.entries.iter().for_each(|entry| println!("{entry}"));
-        resolved.notices(&entries).for_each(|notice| eprintln!("warning: {notice}"));
+        resolved.notices(&entries).for_each(|notice| say(format_args!("warning: {notice}")));
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::canary::Place;
 use super::probes::{InCluster, NETWORK_POLICY, Targets};
 use crate::containers::inside::Address;
-use crate::containers::{nameless_file, output_from_sandbox};
+use crate::hostile;
 use crate::kubernetes::inside::POD_VERB;
 use crate::kubernetes::manifests::{ADMIN_PORT, PROXY, PROXY_PORT, SANDBOX, network, part_of, title};
 use crate::kubernetes::rollout::{self, Progress};
@@ -116,9 +116,9 @@ impl<'a> Canary<'a> {
     fn connects(&self, pod: &Value, address: SocketAddr) -> Result<bool> {
         let container = if part_of(pod) == PROXY { PROXY } else { "canary" };
         let mut exec = self.sandbox.cluster().exec(&title(pod), container, &[])?;
-        exec.args([BINARY, POD_VERB, "connects", &address.to_string()]).stdin(nameless_file(b"")?);
-        let answer = serde_json::from_str(&output_from_sandbox(&mut exec)?);
-        answer.ok().with_context(|| format!("cannot run a probe in {}; may you use `kubectl exec`?", title(pod)))
+        exec.args([BINARY, POD_VERB, "connects", &address.to_string()]);
+        let answer = hostile::ask(&mut exec, b"").with_context(|| format!("cannot run a probe in {}", title(pod)))?;
+        Ok(serde_json::from_str(&answer)?)
     }
 
     fn no_other_policy(&self, sandbox: &Value, proxy: &Value, settings: &Settings) -> Result<()> {

@@ -14,9 +14,10 @@ use self::canary::Canary;
 pub(crate) use self::canary::canary;
 use self::probes::Targets;
 use super::Check;
+use crate::containers::Kind;
 use crate::containers::compose::services::{NO_RESOLVER, OUTER, SANDBOX};
-use crate::containers::{Kind, nameless_file, output_from_sandbox};
 use crate::host::Host;
+use crate::hostile;
 use crate::plan::managed::PROGRAM;
 use crate::sandboxes::{Applied, Sandbox, checkout, take_turn};
 
@@ -68,8 +69,8 @@ pub(crate) fn run(host: &Host, sandbox: &Sandbox) -> Result<Vec<Check>> {
 
 /// `exec` runs what follows it in the sandbox.
 fn probe_through(mut exec: Command, targets: &Targets) -> Result<Vec<Check>> {
-    exec.args([PROGRAM, PROBE_VERB]).stdin(nameless_file(&serde_json::to_vec(targets)?)?);
-    let answer = output_from_sandbox(&mut exec).context("the probes did not run")?;
+    exec.args([PROGRAM, PROBE_VERB]);
+    let answer = hostile::ask(&mut exec, &serde_json::to_vec(targets)?).context("the probes did not run")?;
     let checks: Vec<Check> = serde_json::from_str(&answer).context("the probes' answer cannot be read")?;
     ensure!(
         checks.iter().map(|check| &check.id).eq(probes::chosen(targets).map(|probe| probe.0)),

@@ -7,7 +7,15 @@ use std::thread;
 use anyhow::{Context, Result};
 use palisade_policies::text::printable;
 
+use crate::process;
+
 const ANSWER_LIMIT: u64 = 1 << 20;
+const LINE_LIMIT: u64 = 64 * 1024;
+
+/// The output of a short command, which the sandbox could stop or feed.
+pub(crate) fn ask(command: &mut Command, input: &[u8]) -> Result<String> {
+    process::feed(command, input, 60)?.success()
+}
 
 /// Shows what it prints, made safe.
 pub(crate) fn show(mut command: Command) -> Result<ExitStatus> {
@@ -38,8 +46,14 @@ pub(crate) fn converse(mut command: Command, input: &str) -> Result<(ExitStatus,
 }
 
 fn copy_printable(from: impl Read, mut to: impl Write) -> io::Result<()> {
-    for line in BufReader::new(from).split(b'\n') {
-        writeln!(to, "{}", printable(&String::from_utf8_lossy(&line?).trim_end_matches('\r').replace('\t', "    ")))?;
+    let (mut from, mut line) = (BufReader::new(from), Vec::new());
+    while from.by_ref().take(LINE_LIMIT).read_until(b'\n', &mut line)? > 0 {
+        writeln!(
+            to,
+            "{}",
+            printable(&String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).replace('\t', "    "))
+        )?;
+        line.clear();
     }
     Ok(())
 }

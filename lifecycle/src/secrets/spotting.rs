@@ -1,0 +1,40 @@
+//! Tells whether a piece of text holds a credential.
+
+use palisade_policies::secrets::is_secret_variable;
+
+/// A credential under a harmless name: a token of a known shape, a password in a URL, or `-Dx.password=y`.
+pub(crate) fn holds_secret(value: &str) -> bool {
+    let assigned =
+        value.split_whitespace().filter_map(|word| word.split_once('=')).filter(|(_, value)| !value.is_empty());
+    has_password_in_url(value)
+        || palisade_guard::Scanner::default().redact(value).is_some()
+        || assigned
+            .map(|(name, _)| name.replace(['-', '.'], "_"))
+            .any(|name| name.len() < 64 && is_secret_variable(&name))
+}
+
+/// On the web a user name alone is a token too.
+pub(crate) fn has_password_in_url(value: &str) -> bool {
+    value.match_indices("://").any(|(at, _)| {
+        let authority = value[at + 3..].split(['/', ' ', '?', '#']).next().unwrap_or_default();
+        let is_web = value[..at].ends_with("http") || value[..at].ends_with("https");
+        authority.rsplit_once('@').is_some_and(|(user, _)| is_web || user.contains(':'))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passwords_are_found_in_urls() {
+        for value in
+            ["https://u:p@a.example/simple", "https://tok@a.example", "x http://a.example amqp://u:p@b.example"]
+        {
+            assert!(has_password_in_url(value), "{value}");
+        }
+        for value in ["https://a.example/@scope", "ssh://git@a.example/r", "u@a.example", "http://a.example:80"] {
+            assert!(!has_password_in_url(value), "{value}");
+        }
+    }
+}

@@ -1,0 +1,302 @@
+#!/usr/bin/env python3
+"""Kill each verb inside its writes, and run it on a full disk. Exits 1 on any fault. Needs root and strace."""
+
+import argparse
+import ctypes
+import json
+import os
+import random
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from pathlib import Path
+
+from cases import CASES, COMMON, Case
+from stand_in import serve
+
+WRITES = "/write,copy_file_range,sendfile,ftruncate,fsync,fchmod,openat,/^(rename|unlink|mkdir|link|symlink)"
+ROOMY = "size=2g,nr_inodes=100000"
+PAGE = os.sysconf("SC_PAGE_SIZE")
+CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
+# What differs between two whole runs: times and ids.
+VARYING = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z|(?<=\"asked\": )\d+|palisade_[\w-]{16,}")
+# Locks, logs (whose readers skip a torn line), and what git itself keeps.
+NEVER_COMPARED = ("*lock", "*.jsonl", "*/.git/index", "*/.git/logs/*", "*/.git/objects/*")
+UNFINISHED = ("*/.palisade-*", "*/.tmp*", "*/checkpoints/.*")
+
+Files = dict[str, tuple[int, bytes]]
+
+
+class Fault(Exception):
+    pass
+
+
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+class Trials:
+    """One case on a tmpfs that holds the home and the project."""
+
+    def __init__(self, case: Case, top: Path, origin: str) -> None:
+        self.case, self.top, self.disk, self.home = case, top, top / "disk", top / "disk/home"
+        self.environment = {
+            "HOME": str(self.home),
+            "PATH": f"{self.home}/bin:{top}/bin:/usr/local/bin:/usr/bin:/bin",
+            "TMPDIR": str(top / "tmp"),
+            "NAME": f"faults-{os.getpid()}",
+            "ORIGIN": origin,
+            "WWW": str(top / "www"),
+            "REMOTE_SANDBOX_ADAPTERS": str(self.home / "adapters"),
+            "MATRIX_OUT": str(top / "tmp"),
+        }
+        shutil.rmtree(self.home, ignore_errors=True)
+        for folder in ("project", "bin", "adapters"):
+            (self.home / folder).mkdir(parents=True)
+        (top / "input").write_text(case.stdin.replace("PROJECT", str(self.home / "project")))
+        self.must(COMMON + case.setup, "the setup")
+        shutil.rmtree(top / "saved", ignore_errors=True)
+        subprocess.run(["cp", "-a", self.home, top / "saved"], check=True)
+        self.old, self.old_reading = self.files(), self.must(case.reader, "the reader")
+        self.reset()
+        before = os.statvfs(self.disk)
+        status, _, said = self.command(f"-e 'trace={WRITES}'")
+        if status != 0:
+            raise Fault(f"it fails with no fault: {said}")
+        after = os.statvfs(self.disk)
+        self.pages, self.inodes = before.f_bfree - after.f_bfree, before.f_ffree - after.f_ffree
+        self.points, self.new = self.traced(), self.files()
+        self.new_reading = self.must(case.reader, "the reader")
+        if self.new == self.old and not case.answer and case.result == "true":
+            raise Fault("it writes nothing, so the case tests nothing")
+
+    def shell(self, script: str) -> tuple[int, str, str]:
+        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as said:
+            child = subprocess.Popen(
+                ["sh", "-ec", script],
+                cwd=self.home / "project",
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=said,
+                start_new_session=True,
+            )
+            try:
+                status = child.wait(120)
+            except subprocess.TimeoutExpired:
+                raise Fault(f"it hangs: {script}") from None
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)
+            out.seek(0)
+            said.seek(0)
+            return status, out.read(), said.read()[-600:]
+
+    def must(self, script: str, what: str) -> str:
+        status, printed, said = self.shell(script)
+        if status != 0:
+            raise Fault(f"{what} fails: {said}")
+        return printed
+
+    def command(self, tracing: str = "") -> tuple[int, str, str]:
+        # The kill is for Palisade, and never for a program that it starts.
+        threads = "-f -b execve" if self.case.threaded else ""
+        strace = f"strace -qq {threads} -o {self.top}/trace {tracing}" if tracing else ""
+        return self.shell(f"exec {strace} palisade {self.case.command} < {self.top}/input")
+
+    def traced(self) -> list[tuple[str, int]]:
+        """Each call that changes something, as its name and its number among its thread's calls of that name."""
+        counts: Counter[tuple[str, str]] = Counter()
+        points, previous, repeats = set(), "", 0
+        for thread, name, rest in re.findall(r"(?m)^(\d*) *(\w+)\((.*)", (self.top / "trace").read_text()):
+            counts[thread, name] += 1
+            # The thousands of writes that copy one program would crowd out every other point.
+            call = name + rest.partition(",")[0] if "write" in name else rest
+            previous, repeats = call, repeats + 1 if call == previous else 0
+            if repeats > 2:
+                continue
+            if (name != "openat" or "O_CREAT" in rest) and not (name == "write" and rest.startswith("2,")):
+                points.add((name, counts[thread, name]))
+        return sorted(points)
+
+    def reset(self) -> None:
+        if self.case.teardown:
+            self.must(self.case.teardown, "the teardown")
+        shutil.rmtree(self.home)
+        subprocess.run(["cp", "-a", self.top / "saved", self.home], check=True)
+
+    def files(self) -> Files:
+        found = {}
+        for path in self.home.rglob("*"):
+            name = re.sub(r"/[0-9a-f]{14}\.", "/#.", f"~/{path.relative_to(self.home)}")
+            if path.is_file() and not matches(name, NEVER_COMPARED + self.case.unchecked):
+                content = path.read_bytes()
+                content = VARYING.sub(b"0", content) if len(content) < 1 << 20 else b"%d" % zlib.crc32(content)
+                found[name] = (path.stat().st_mode, content)
+        return found
+
+    def differences(self, *allowed: Files) -> list[str]:
+        """Files that are in none of the allowed states. Absence is a state."""
+        now, wrong = self.files(), []
+        for name in sorted(set(now).union(*allowed)):
+            if matches(name, self.case.passing) and name in now:
+                try:
+                    json.loads(now[name][1])
+                except ValueError:
+                    wrong.append(name)
+            elif not matches(name, UNFINISHED) and all(now.get(name) != state.get(name) for state in allowed):
+                wrong.append(name)
+        return wrong
+
+    def judge(self) -> None:
+        if wrong := self.differences(self.old, self.new):
+            raise Fault(f"neither old nor new: {wrong}")
+        if (reading := self.must(self.case.reader, "the reader")) not in (self.old_reading, self.new_reading):
+            raise Fault(f"the reader prints neither the old nor the new: {reading[:300]}")
+        # A command that had done its work may refuse to do it again.
+        was_done = self.new != self.old and not self.differences(self.new)
+        status, _, said = self.command()
+        if status != 0 and not was_done:
+            raise Fault(f"the next command fails: {said}")
+        if wrong := self.differences(self.new):
+            raise Fault(f"the next command does not finish the work: {wrong}")
+        if left := [name for name, (_, content) in self.files().items() if content and matches(name, UNFINISHED)]:
+            raise Fault(f"left behind for good: {left[:3]}")
+        self.must(self.case.result, "the result")
+
+    def kill(self, name: str, number: int) -> bool:
+        """Whether the kill landed."""
+        self.reset()
+        status, _, _ = self.command(f"-e trace={name} -e inject={name}:signal=KILL:when={number}")
+        self.judge()
+        return status == -signal.SIGKILL
+
+    def levels(self) -> list[tuple[str, int]]:
+        pages = {0, 1, 2, 3, 4, 6, self.pages // 2, self.pages - 1, self.pages}
+        inodes = {0, 1, 2, 3, self.inodes // 2, self.inodes - 1}
+        return sorted([("pages", n) for n in pages if n >= 0] + [("inodes", n) for n in inodes if n >= 0])
+
+    def fill(self, unit: str, free: int) -> bool:
+        """Whether the command failed."""
+        self.reset()
+        now = os.statvfs(self.disk)
+        size, inodes = (now.f_blocks - now.f_bfree + free) * PAGE, now.f_files - now.f_ffree + free
+        remount(self.disk, f"size={size}" if unit == "pages" else f"nr_inodes={inodes}")
+        try:
+            status, printed, said = self.command()
+        finally:
+            remount(self.disk, ROOMY)
+        if self.case.answer:
+            if status != 0 or not re.search(self.case.answer, printed + said):
+                raise Fault(f"its answer changed: {printed}{said}")
+            if not printed + said and self.must(self.case.reader, "the reader") != self.new_reading:
+                raise Fault("it lets the call through without its record")
+        elif status not in (0, 1) or (status == 1 and not printed + said):
+            raise Fault(f"it ends with {status}: {said}")
+        elif status == 0 and (wrong := self.differences(self.new)) and "space" not in said:
+            raise Fault(f"it reports success without: {wrong}")
+        self.judge()
+        return status != 0
+
+
+def remount(disk: Path, options: str) -> None:
+    subprocess.run(["mount", "-o", f"remount,{options}", disk], check=True)
+
+
+@contextmanager
+def mounted(disk: Path) -> Iterator[None]:
+    subprocess.run(["mount", "-t", "tmpfs", "-o", ROOMY, "faults", disk], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def isolate() -> None:
+    """Gives this process mounts of its own, and a network with only loopback."""
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS | CLONE_NEWNET) != 0:
+        sys.exit(f"cannot make namespaces: {os.strerror(ctypes.get_errno())}")
+    subprocess.run(["sh", "-ec", "mount --make-rprivate /; ip link set lo up"], check=True)
+
+
+def try_case(case: Case, top: Path, origin: str, seed: int, most: int) -> Counter[str]:
+    chance, tally = random.Random(f"{seed} {case.name}"), Counter[str]()
+
+    def some(all: list[tuple[str, int]]) -> list[tuple[str, int]]:
+        return sorted(chance.sample(all, min(most, len(all))))
+
+    def report(when: str, fault: Fault) -> None:
+        tally["faults"] += 1
+        print(f"FAULT {case.name}, {when}: {fault}", flush=True)
+
+    try:
+        trials = Trials(case, top, origin)
+        for point in some(trials.points):
+            try:
+                tally["kills"] += trials.kill(*point)
+            except Fault as fault:
+                tally["kills"] += 1
+                report(f"killed at {point[0]} {point[1]}", fault)
+        for unit, free in some(trials.levels()):
+            tally["full disks"] += 1
+            try:
+                tally["refused"] += trials.fill(unit, free)
+            except Fault as fault:
+                report(f"{free} {unit} free", fault)
+        trials.reset()
+        if not tally["kills"]:
+            raise Fault("no kill landed")
+        print(f"{case.name}: {len(trials.points)} points; {summary(tally)}", flush=True)
+    except Fault as fault:
+        report("as a whole", fault)
+    return tally
+
+
+def summary(tally: Counter[str]) -> str:
+    return ", ".join(f"{tally[what]} {what}" for what in ("kills", "full disks", "refused", "faults"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("palisade", type=Path)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--most", type=int, default=40, help="kill points, and levels of the disk, for each verb")
+    parser.add_argument("--quick", action="store_true", help="two of each, for the verbs that are fast")
+    parser.add_argument("--docker", action="store_true", help="`sandbox install` instead of the other verbs")
+    parser.add_argument("--only", default="", metavar="REGEX", help="the verbs with such a name")
+    arguments = parser.parse_args()
+    cases = [case for case in CASES if case.docker == arguments.docker and re.search(arguments.only, case.name)]
+    cases = [case for case in cases if case.quick or not arguments.quick]
+    if not cases:
+        parser.error("no verb is chosen")
+    # The engine has to see the disk, so there it is mounted for everyone.
+    if not arguments.docker:
+        isolate()
+    total = Counter[str]()
+    with tempfile.TemporaryDirectory(prefix="palisade-faults-") as scratch:
+        top = Path(scratch).resolve()
+        for folder in ("disk", "bin", "tmp", "www"):
+            (top / folder).mkdir()
+        shutil.copy(arguments.palisade, top / "bin/palisade")
+        origin = serve(top / "www")
+        try:
+            with mounted(top / "disk"):
+                for case in cases:
+                    total += try_case(case, top, origin, arguments.seed, 2 if arguments.quick else arguments.most)
+        finally:
+            if arguments.docker:
+                subprocess.run(["docker", "rmi", f"faults-{os.getpid()}"], check=False, capture_output=True)
+    print(f"{len(cases)} cases, seed {arguments.seed}: {summary(total)}")
+    sys.exit(1 if total["faults"] else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -111,7 +111,7 @@ def registry(finds: bool, home: Home, size: int) -> float:
     for n in range(size):
         checkout = home.path / ("project" if n == size - 1 else f"other-{n}")
         home.write(f".palisade/sandboxes/s{n}/palisade.toml", f'runtime = "docker"\ncheckout = "{checkout}"\n')
-    return home.seconds(f"s{size - 1}", *(["verify"] if finds else ["sandbox", "list"]))
+    return home.seconds(f"s{size - 1}", *(["tool", "status", "herdr"] if finds else ["sandbox", "list"]))
 
 
 def ledger(words: list[str], home: Home, size: int) -> float:

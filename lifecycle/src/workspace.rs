@@ -38,6 +38,12 @@ pub(crate) fn create(host: &Host, root: &Path, origin: &Origin) -> Result<Action
     // No folder on the way is made before the clone has succeeded.
     let nearest = root.ancestors().find(|folder| folder.is_dir()).unwrap_or(root);
     let cannot_write = || format!("cannot write in {}", report::path(nearest));
+    // The nearest folder was another one if a killed command made those on the way.
+    for above in nearest.ancestors().skip(1) {
+        if let Some(_turn) = File::open(above).ok().filter(|folder| folder.try_lock().is_ok()) {
+            let _ = take_over_stages(above);
+        }
+    }
     let turn = locked(nearest).with_context(cannot_write)?;
     take_over_stages(nearest).with_context(cannot_write)?;
     if is_checkout(root) {

@@ -13,7 +13,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::host::Host;
-use crate::programs::Programs;
+use crate::os::programs::Programs;
 
 /// A pipe in place of the index would keep git waiting for ever.
 const PATIENCE: Duration = Duration::from_secs(10);

@@ -83,7 +83,7 @@ pub(crate) fn refuse_inside_sandbox() -> Result<()> {
     Ok(())
 }
 
-/// The absolute directories of `PATH`. What we run ourselves is found by [`crate::programs::Programs`].
+/// The absolute directories of `PATH`. What we run ourselves is found by [`crate::os::programs::Programs`].
 #[derive(Clone)]
 pub(crate) struct SearchPath(pub(crate) Vec<PathBuf>);
 

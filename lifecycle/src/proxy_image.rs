@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::containers;
-use crate::programs::Programs;
+use crate::os::programs::Programs;
 use crate::proxy_service::DEFAULT_ADMIN;
 
 pub(crate) const SQUID: &str = "/usr/sbin/squid";

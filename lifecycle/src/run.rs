@@ -18,7 +18,7 @@ use crate::git::Git;
 use crate::hook::grants;
 use crate::hook::records::Records;
 use crate::host::Host;
-use crate::one_off::{Container, WORKSPACE};
+use crate::os::scratch::Scratch;
 use crate::passes::Passes;
 use crate::plan::egress::Egress;
 use crate::plan::{Ingredients, Lifted, Plan};
@@ -27,10 +27,11 @@ use crate::project::Project;
 use crate::project::frozen::Frozen;
 use crate::project::masks::{self, Masks};
 use crate::project::strays::Strays;
-use crate::scratch::Scratch;
+use crate::runtimes::native;
+use crate::runtimes::one_off::{Container, WORKSPACE};
 use crate::secrets::Store;
 use crate::secrets::has_password_in_url;
-use crate::{checkpoint, native, presets, report, settings, state};
+use crate::{checkpoint, presets, report, settings, state};
 
 pub(crate) struct Run<'a> {
     pub(crate) host: &'a Host,

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use crate::draft::Draft;
+use crate::os::draft::Draft;
 
 #[derive(Clone)]
 pub(crate) struct StateHome(PathBuf);

@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{Agent, Launch, claude, codex, folder, read_if_present};
-use crate::beneath::Beneath;
 use crate::credentials::Credentials;
 use crate::host::Host;
+use crate::os::beneath::Beneath;
 use crate::plan::managed::PROGRAM;
 use crate::wiring::{Harness, Hook, Scope};
 use crate::{report, state};

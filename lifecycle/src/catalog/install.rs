@@ -10,8 +10,9 @@ use super::probe::{State, probe};
 use super::stage::{Staged, stage};
 use super::words::Place;
 use super::{Id, Item, Kind, Prefix, Shelf, process};
+use crate::os::interrupt;
 use crate::report::{self, say};
-use crate::{host, interrupt, state};
+use crate::{host, state};
 
 pub(crate) enum Outcome {
     /// With the first line that its check printed.

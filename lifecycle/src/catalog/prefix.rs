@@ -52,7 +52,7 @@ impl Prefix {
             report::say("waiting for another install");
             while let Err(error) = file.try_lock() {
                 ensure!(matches!(error, fs::TryLockError::WouldBlock), "cannot lock {}: {error}", self.0.display());
-                crate::interrupt::sleep(std::time::Duration::from_millis(100))?;
+                crate::os::interrupt::sleep(std::time::Duration::from_millis(100))?;
             }
         }
         remove(&self.workshop())?;

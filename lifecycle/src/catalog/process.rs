@@ -8,9 +8,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::Prefix;
 use crate::host::SearchPath;
-use crate::interrupt;
-use crate::process;
-use crate::programs::Programs;
+use crate::os::programs::Programs;
+use crate::os::{interrupt, process};
 
 impl Prefix {
     pub(crate) fn search_path(&self) -> SearchPath {

@@ -11,7 +11,7 @@ use super::prefix::{Receipt, remove};
 use super::probe::{State, probe};
 use super::{Item, Prefix};
 use crate::containers::root::PATH;
-use crate::programs::Programs;
+use crate::os::programs::Programs;
 use crate::report::{self, say};
 
 pub(crate) fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool) -> Result<Outcome> {

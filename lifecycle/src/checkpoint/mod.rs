@@ -14,10 +14,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tar::{Builder, Header, HeaderMode};
 
-use crate::draft::Draft;
 use crate::git::Git;
 use crate::hook::records::Records;
-use crate::{raw_path, state};
+use crate::os::draft::Draft;
+use crate::os::raw_path;
+use crate::state;
 
 const DESCRIPTION: &str = "checkpoint.json";
 const FILES: &str = "files";

@@ -13,8 +13,8 @@ use tar::EntryType;
 
 use super::FILES;
 use super::store::Checkpoint;
-use crate::beneath::{Beneath, Missing};
 use crate::git::Git;
+use crate::os::beneath::{Beneath, Missing};
 use crate::project::tree;
 
 /// Of a file that is compared with what is there. A larger one counts as different.

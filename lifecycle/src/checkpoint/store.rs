@@ -12,9 +12,9 @@ use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 use tar::Archive;
 
 use super::{DESCRIPTION, Description};
-use crate::beneath::Beneath;
 use crate::hook::log;
 use crate::hook::records::Records;
+use crate::os::beneath::Beneath;
 
 pub(super) const FOLDER: &str = "checkpoints";
 pub(super) const EXTENSION: &str = "tar";

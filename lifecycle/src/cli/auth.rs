@@ -9,7 +9,8 @@ use super::columns::{or_dash, print_line};
 use crate::console::credentials::{self, Credentials, Source, TOKEN_VARIABLE};
 use crate::console::login::Login;
 use crate::console::{Refusal, Revoked};
-use crate::{report, variables};
+use crate::os::variables;
+use crate::report;
 
 #[derive(Subcommand)]
 pub(super) enum Command {

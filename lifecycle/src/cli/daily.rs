@@ -111,7 +111,7 @@ pub(super) fn ps(arguments: &Forwarded) -> Result<ExitCode> {
 
 pub(super) fn compose_config(arguments: &Forwarded) -> Result<ExitCode> {
     let entry = super::sandbox::open()?.1.find(arguments.which.name.clone())?;
-    if let Some(sandbox) = crate::openshell::OnOpenShell::of(&entry) {
+    if let Some(sandbox) = crate::runtimes::openshell::OnOpenShell::of(&entry) {
         return Err(sandbox.refusal("openshell policy get NAME"));
     }
     Sandbox::connect(entry)?.pass_on(&["config"], &arguments.arguments).map(report::exit_code)

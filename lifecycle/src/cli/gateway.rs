@@ -11,12 +11,12 @@ use serde_json::json;
 
 use super::columns::{or_dash, print_json, print_line, print_table};
 use super::place::{Place, offer_hosts};
-use crate::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
 use crate::host::{self, Host};
 use crate::plan::managed::PROGRAM;
 use crate::report::{self, say};
 use crate::runtimes::LongLived;
 use crate::sandboxes::Status;
+use crate::upkeep::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
 
 const SLACK: &str = ".slack.com";
 

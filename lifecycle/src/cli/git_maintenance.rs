@@ -29,7 +29,8 @@ pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
         let enter = if root == top { String::new() } else { format!("mkdir {folder} && cd {folder} && ") };
         say(format_args!("checkpoint taken; to see it: {enter}palisade undo {id}"));
     }
-    let status = crate::clone::operators_git()?.args(operation.arguments()).status().context("cannot run git")?;
+    let status =
+        crate::upkeep::clone::operators_git()?.args(operation.arguments()).status().context("cannot run git")?;
     if status.success() {
         println!("{command}");
     }

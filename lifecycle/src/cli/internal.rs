@@ -8,8 +8,9 @@ use clap::Subcommand;
 
 use crate::containers::inside::{self, Route};
 use crate::containers::root::ROOT_VERB;
+use crate::runtimes::{native, one_off};
 use crate::sandboxes::{self, Name, checkout};
-use crate::{native, one_off, project_image, verify};
+use crate::{project_image, verify};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -52,7 +53,7 @@ pub(super) enum Command {
     Uncovered,
     #[command(name = sandboxes::MEND_VERB, hide = true)]
     Mend { name: Name },
-    #[command(name = crate::kubernetes::inside::POD_VERB, hide = true, subcommand)]
+    #[command(name = crate::runtimes::kubernetes::inside::POD_VERB, hide = true, subcommand)]
     Pod(super::pod::Command),
 }
 

@@ -10,11 +10,11 @@ use serde_json::json;
 use super::columns::{or_dash, print_json, print_line};
 use super::place::{Place, offer_hosts};
 use crate::host::Host;
-use crate::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task, Tracing};
 use crate::report::{self, say};
 use crate::runtimes::rotate_everywhere;
 use crate::sandboxes::Status;
 use crate::secrets;
+use crate::upkeep::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task, Tracing};
 
 #[derive(Subcommand)]
 pub(super) enum Command {

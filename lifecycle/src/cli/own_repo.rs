@@ -5,9 +5,9 @@ use clap::Args;
 
 use super::columns::print_line;
 use crate::host::Host;
-use crate::own_repo::{Checkout, Slug, Wanted, listed};
 use crate::project;
 use crate::report::{self, say};
+use crate::upkeep::own_repo::{Checkout, Slug, Wanted, listed};
 
 #[derive(Args)]
 pub(super) struct Arguments {

@@ -7,7 +7,7 @@ use palisade_policies::hosts::Entry as HostEntry;
 use crate::catalog::hosts;
 use crate::egress::{Choice, Target};
 use crate::host::Host;
-use crate::openshell::OnOpenShell;
+use crate::runtimes::openshell::OnOpenShell;
 use crate::runtimes::{self, LongLived};
 use crate::sandboxes::Name;
 

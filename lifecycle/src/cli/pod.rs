@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 
-use crate::kubernetes::inside;
+use crate::runtimes::kubernetes::inside;
 
 #[derive(Subcommand)]
 pub(super) enum Command {

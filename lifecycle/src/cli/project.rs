@@ -9,10 +9,10 @@ use super::columns::print_line;
 use crate::catalog::{Catalog, Shelf};
 use crate::containers::{Kind, image};
 use crate::host::Host;
-use crate::one_off;
 use crate::project::Project;
 use crate::project_image::{self, Recipe};
 use crate::report::{self, say};
+use crate::runtimes::one_off;
 use crate::settings::{self, template, trust};
 
 #[derive(clap::Args)]

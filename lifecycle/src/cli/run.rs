@@ -16,14 +16,15 @@ use super::access::AccessArguments;
 use crate::agents::{Cast, Guest};
 use crate::catalog::{Catalog, Id, Shelf};
 use crate::host::Host;
-use crate::one_off::{self, Container};
 use crate::passes::{Login, Passes};
 use crate::plan::{Lifted, Plan};
 use crate::project::{Project, masks};
 use crate::project_image::{self, Recipe};
 use crate::report::{quoted, say, some_of};
 use crate::run::{Choices, Run};
-use crate::{native, settings};
+use crate::runtimes::native;
+use crate::runtimes::one_off::{self, Container};
+use crate::settings;
 
 const LISTED: usize = 8;
 

@@ -8,9 +8,9 @@ use clap::Args;
 use super::columns::print_line;
 use crate::host::Host;
 use crate::report::{self, say};
-use crate::self_upgrade::cargo::CargoInstall;
-use crate::self_upgrade::release::Release;
-use crate::self_upgrade::{self, Installed};
+use crate::upkeep::self_upgrade::cargo::CargoInstall;
+use crate::upkeep::self_upgrade::release::Release;
+use crate::upkeep::self_upgrade::{self, Installed};
 
 #[derive(Args)]
 pub(super) struct Arguments {

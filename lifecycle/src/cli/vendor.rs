@@ -8,14 +8,14 @@ use clap::Args;
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
 
 use super::columns::print_line;
-use crate::clone::{Extent, Origin};
 use crate::host::{self, Host};
 use crate::project;
 use crate::report::{self, say};
 use crate::runtimes;
 use crate::sandboxes::{Entry, Status};
 use crate::settings;
-use crate::vendor::{self, Payload, Plan, Step};
+use crate::upkeep::clone::{Extent, Origin};
+use crate::upkeep::vendor::{self, Payload, Plan, Step};
 
 #[derive(Args)]
 pub(super) struct Arguments {

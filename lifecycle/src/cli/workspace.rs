@@ -9,12 +9,13 @@ use palisade_policies::settings::{Settings, Sources};
 use serde_json::json;
 
 use super::columns::{print_json, print_line, print_table};
-use crate::clone::Origin;
 use crate::host::{self, Host};
+use crate::os::interrupt;
 use crate::report::{self, quoted, say};
 use crate::sandboxes::Name;
-use crate::workspace::{self, Action, USUAL_NAME, USUAL_REPOSITORY};
-use crate::{interrupt, settings};
+use crate::settings;
+use crate::upkeep::clone::Origin;
+use crate::upkeep::workspace::{self, Action, USUAL_NAME, USUAL_REPOSITORY};
 
 #[derive(Subcommand)]
 pub(super) enum Command {

@@ -9,7 +9,8 @@ use palisade_policies::text;
 use serde::{Deserialize, Serialize};
 
 use super::Console;
-use crate::{report, state, variables};
+use crate::os::variables;
+use crate::{report, state};
 
 pub(crate) const TOKEN_VARIABLE: &str = "AGRO_CONSOLE_TOKEN";
 pub(super) const URL_VARIABLE: &str = "AGRO_CONSOLE_URL";

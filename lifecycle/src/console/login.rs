@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::credentials::{self, Stored, URL_VARIABLE};
 use super::{Console, Refusal, host_name, text};
-use crate::variables;
+use crate::os::variables;
 
 const SLOW_DOWN: Duration = Duration::from_secs(5);
 const EXPIRED: &str = "the code expired before it was approved; run palisade auth login again";

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Console, Refusal, host_name, text};
-use crate::{interrupt, variables};
+use crate::os::{interrupt, variables};
 
 pub(crate) const FREE_SPEC: &str = "n4";
 pub(crate) const USER: &str = "sandbox";

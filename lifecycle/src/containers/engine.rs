@@ -9,7 +9,7 @@ use palisade_policies::settings::Runtime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::programs::Programs;
+use crate::os::programs::Programs;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

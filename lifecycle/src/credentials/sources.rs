@@ -8,7 +8,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, bail};
 
 use super::wanted::Wanted;
-use crate::programs::Programs;
+use crate::os::programs::Programs;
 use crate::report;
 use crate::secrets::{Secret, Store};
 

@@ -6,7 +6,7 @@ use super::{Diagnosis, Health, faulty};
 use crate::containers::files::Files;
 use crate::host::Host;
 use crate::sandboxes::{Entry, Registry};
-use crate::self_upgrade::version_of;
+use crate::upkeep::self_upgrade::version_of;
 
 pub(super) fn sandboxes(host: &Host) -> Vec<Diagnosis> {
     let entries = Registry::open(&host.state).and_then(|registry| registry.entries()).unwrap_or_default();

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::hook::TRIAL_CALL;
-use crate::process::{self, Captured};
-use crate::programs::Programs;
+use crate::os::process::{self, Captured};
+use crate::os::programs::Programs;
 use crate::wiring::Harness;
 
 /// No setting can loosen the rule against the first. It is data for the hook, and is never run.

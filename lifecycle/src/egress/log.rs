@@ -8,7 +8,7 @@ use palisade_proxy::Destination;
 use serde_json::Value;
 
 use super::station::{LOG_FILE, Station};
-use crate::lines::Lines;
+use crate::os::lines::Lines;
 
 /// A line of the JSON log.
 pub(crate) struct Record(pub(crate) Value);

@@ -12,7 +12,7 @@ use crate::egress::log::Record;
 use crate::git::Git;
 use crate::hook::log::Entry;
 use crate::hook::records::Records;
-use crate::lines::Lines;
+use crate::os::lines::Lines;
 use crate::remote::ledger::Ledger;
 
 /// A follower gets each line once wherever a write ends, and a line cannot act on the terminal.

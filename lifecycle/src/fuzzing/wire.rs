@@ -6,10 +6,10 @@ use std::time::Duration;
 use palisade_policies::hosts::{Binding, RequestRule};
 
 use super::{assert_printable, assert_stable};
-use crate::process::Streams;
+use crate::os::process::Streams;
 use crate::remote::check::outcome::{Outcome, Status};
 use crate::remote::providers::envd;
-use crate::self_upgrade::release;
+use crate::upkeep::self_upgrade::release;
 use crate::{catalog, egress, git, http, presets, proxy_service, sandboxes, secrets};
 
 /// An address prints without its login, and as one that leads to the same place.

@@ -13,7 +13,7 @@ use palisade_policies::guard::Action;
 use serde::{Deserialize, Serialize};
 
 use super::redaction;
-use crate::lines::Lines;
+use crate::os::lines::Lines;
 use crate::state;
 
 /// The older first.

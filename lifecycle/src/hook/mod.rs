@@ -112,7 +112,12 @@ impl<'a> Judged<'a> {
             Standing::Granted => self.call.reply(action, message),
             Standing::Stands(remedy) => {
                 let why = printable(&format!("{error:#}")).into_owned();
-                let instead = "Name the files to delete, and fewer of them at a time.";
+                let is_full = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::StorageFull;
+                let instead = if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full) {
+                    "Ask the operator to make room on the disk that holds Palisade's state."
+                } else {
+                    "Name the files to delete, and fewer of them at a time."
+                };
                 self.call.reply(
                     Action::Deny,
                     format!("Palisade denied this call [checkpoint]: it {effect}: {why}. Instead: {instead}{remedy}"),

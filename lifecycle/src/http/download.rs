@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::progress::Progress;
 use super::{Client, Request, Response, Url};
-use crate::draft::Draft;
+use crate::os::draft::Draft;
 
 const MAX_REDIRECTS: usize = 10;
 

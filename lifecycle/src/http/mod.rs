@@ -31,7 +31,7 @@ pub(crate) use self::request::Request;
 pub(crate) use self::response::{Reply, Response};
 pub(crate) use self::retry::Repeat;
 pub(crate) use self::url::Url;
-use crate::{interrupt, variables};
+use crate::os::{interrupt, variables};
 
 const TIMEOUT_VARIABLE: &str = "PALISADE_HTTP_TIMEOUT";
 const USUAL_TIMEOUT: Duration = Duration::from_secs(30);

@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tokio::time::{Instant, timeout_at};
 
 use super::Error;
-use crate::interrupt;
+use crate::os::interrupt;
 
 const MAX_REPLY: usize = 16 * 1024 * 1024;
 

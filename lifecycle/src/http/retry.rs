@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio_rustls::rustls;
 
 use super::{Client, Error, Reply, Request};
-use crate::interrupt;
+use crate::os::interrupt;
 
 /// A server that asks for a longer wait gets no second request.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);

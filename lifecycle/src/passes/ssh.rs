@@ -11,8 +11,8 @@ use palisade_proxy::Destination;
 use super::{IN_SANDBOX, Passes, read, require_no_planted_link};
 use crate::containers::output;
 use crate::host::Host;
+use crate::os::programs::Programs;
 use crate::plan::managed::PROGRAM;
-use crate::programs::Programs;
 use crate::report::{self, say};
 
 /// The system's, because ssh looks for the user's by the account's home and not by `HOME`.

@@ -10,7 +10,7 @@ use super::shared::{self, Checkout, relocate};
 use super::{Content, Ingredients, Mount, Plan, environment, managed, system, tool_settings};
 use crate::agents::PINNED_EMPTY;
 use crate::containers::HOME;
-use crate::one_off::{Container, WORKSPACE};
+use crate::runtimes::one_off::{Container, WORKSPACE};
 
 impl Ingredients<'_> {
     pub(crate) fn plan_for(self, container: &Container) -> Result<Plan> {

@@ -14,7 +14,7 @@ use crate::agents::SANDBOX_ENVIRONMENT;
 use crate::containers::{HOME, USER_NAME};
 use crate::credentials::Credentials;
 use crate::host::{Host, SANDBOX_VARIABLE, SearchPath, USUAL_PATH};
-use crate::one_off::Container;
+use crate::runtimes::one_off::Container;
 use crate::secrets::holds_secret;
 
 /// In the private home: where `cargo install` and `npm install -g` write, since the toolchains are read-only.

@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::git::Git;
-use crate::raw_path::RawPath;
+use crate::os::raw_path::RawPath;
 
 const PEELED_ID: &str = "--format=%(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end)";
 

@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 use std::{fs, io};
 
 use super::snapshot::Body;
-use crate::beneath::Beneath;
+use crate::os::beneath::Beneath;
 use crate::state;
 
 pub(super) struct Quarantine(PathBuf);

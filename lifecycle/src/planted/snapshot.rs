@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::committed::Tips;
-use crate::beneath::Beneath;
 use crate::git::{self, Git};
 use crate::host::resolve;
+use crate::os::beneath::Beneath;
+use crate::os::raw_path::{self, RawPath};
 use crate::project::tree::Tree;
 use crate::project::{self, Project};
-use crate::raw_path::{self, RawPath};
 
 /// A larger file is known by its size and change time, and cannot be put back.
 const CONTENT_LIMIT: u64 = 1024 * 1024;

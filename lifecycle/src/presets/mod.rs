@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use record::{Answer, Records};
 use shell::Shell;
 
-use crate::programs::Programs;
+use crate::os::programs::Programs;
 
 pub(crate) use record::{confirm, forget};
 

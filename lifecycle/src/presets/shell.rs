@@ -14,7 +14,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::programs::Programs;
+use crate::os::programs::Programs;
 
 const MAX_OUTPUT: u64 = 1024 * 1024;
 

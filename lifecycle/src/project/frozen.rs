@@ -5,8 +5,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::beneath::Beneath;
 use crate::git::{self, Git};
+use crate::os::beneath::Beneath;
 use crate::report::{self, say};
 
 const CONTENT_LIMIT: u64 = 16 * 1024 * 1024;

@@ -16,7 +16,7 @@ use super::Project;
 use super::tree::Tree;
 use crate::git::{self, Git};
 use crate::host::Host;
-use crate::raw_path::RawPath;
+use crate::os::raw_path::RawPath;
 use crate::{report, state};
 
 const RECORD: &str = "masked.json";
@@ -112,7 +112,7 @@ fn assigns_secret(path: &Path) -> bool {
 /// finds one whose folder was renamed.
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Marked {
-    #[serde(with = "crate::raw_path")]
+    #[serde(with = "crate::os::raw_path")]
     path: PathBuf,
     inode: u64,
 }

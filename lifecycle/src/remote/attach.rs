@@ -12,8 +12,8 @@ use super::ledger::Ledger;
 use super::machines;
 use super::providers::{Ability, Catalog, Gate, Presence, Provider, Ungated};
 use crate::http::{Client, Repeat, Request};
-use crate::interrupt;
-use crate::process::Captured;
+use crate::os::interrupt;
+use crate::os::process::Captured;
 use crate::report::{self, quoted};
 
 const START_DAEMON: &str = include_str!("../../data/remote/start-daemon.sh");

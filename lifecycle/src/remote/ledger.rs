@@ -10,7 +10,8 @@ use palisade_policies::text;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{host, report, state, variables};
+use crate::os::variables;
+use crate::{host, report, state};
 
 const MAX_SIZE: u64 = 32 * 1024 * 1024;
 

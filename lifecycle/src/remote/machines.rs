@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::ledger::{self, Ledger, Row, State};
 use super::providers::{Ability, Catalog, Machine, Order, Presence, Provider};
-use crate::interrupt::{self, Interrupted};
-pub(crate) use crate::process::Streams;
+use crate::os::interrupt::{self, Interrupted};
+pub(crate) use crate::os::process::Streams;
 use crate::report;
 
 const PROBES_AT_ONCE: usize = 16;

@@ -13,7 +13,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::{state, variables};
+use crate::os::variables;
+use crate::state;
 
 /// A mistake in what was asked for, which exits with 2.
 #[derive(Debug, thiserror::Error)]

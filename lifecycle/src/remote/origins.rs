@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::http::{Client, Repeat, Request, Url};
-use crate::variables;
+use crate::os::variables;
 
 const URL_VARIABLE: &str = "AGENTPROTO_DAEMON_URL";
 

@@ -1,6 +1,11 @@
 //! What the verbs ask of a long-lived sandbox, whichever runtime holds it.
 
 mod compose;
+pub(crate) mod kubernetes;
+#[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
+pub(crate) mod native;
+pub(crate) mod one_off;
+pub(crate) mod openshell;
 
 use std::ffi::OsString;
 use std::fs;
@@ -12,9 +17,9 @@ use palisade_policies::hosts::Entry as HostEntry;
 use palisade_policies::settings::Settings;
 
 use crate::host::Host;
-use crate::kubernetes::OnKubernetes;
-use crate::openshell::OnOpenShell;
 use crate::report::say;
+use crate::runtimes::kubernetes::OnKubernetes;
+use crate::runtimes::openshell::OnOpenShell;
 use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::{Entry, Registry, Sandbox, Status, Turn, guard_records, take_turn};
 use crate::state::StateHome;

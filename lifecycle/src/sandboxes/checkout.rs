@@ -13,7 +13,8 @@ use crate::containers::User;
 use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::host::Host;
-use crate::hostile;
+use crate::os::hostile;
+use crate::os::raw_path::RawPath;
 use crate::plan::managed::PROGRAM;
 use crate::plan::shared::{self, Shared};
 use crate::plan::{Content, Lifted};
@@ -21,7 +22,6 @@ use crate::planted::Standing;
 use crate::project::Project;
 use crate::project::masks::{self, Masks};
 use crate::project::tree::Tree;
-use crate::raw_path::RawPath;
 use crate::report::{self, say};
 use crate::state;
 

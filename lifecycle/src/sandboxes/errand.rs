@@ -9,7 +9,7 @@ use super::shell::inheritable;
 use super::{Sandbox, checkout};
 use crate::containers::HOME;
 use crate::host::Host;
-use crate::hostile;
+use crate::os::hostile;
 use crate::plan::managed::PROGRAM;
 
 impl Sandbox {

@@ -37,7 +37,7 @@ use crate::containers::files::Files;
 use crate::containers::{Engine, Kind, OWNER_LABEL, image};
 use crate::hook::records::Records;
 use crate::host::Host;
-use crate::hostile;
+use crate::os::hostile;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Status {

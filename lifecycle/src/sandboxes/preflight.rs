@@ -112,7 +112,9 @@ pub(crate) fn require_same_home(entry: &Entry, before: &Settings, after: &Settin
         };
     let (old, new) = (place(before), place(after));
     ensure!(
-        force || old == new || (super::Applied::read(entry)?.is_none() && !crate::kubernetes::was_started(entry)?),
+        force
+            || old == new
+            || (super::Applied::read(entry)?.is_none() && !crate::runtimes::kubernetes::was_started(entry)?),
         "the home of {} is in {old}, and nothing of it would be in {new}; copy what you need, then add --force",
         entry.name
     );

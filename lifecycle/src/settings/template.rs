@@ -8,7 +8,7 @@ use palisade_policies::settings::{AGENTFILE, FILE_NAME, Pin};
 use toml::Value;
 
 use super::trust;
-use crate::draft::Draft;
+use crate::os::draft::Draft;
 use crate::state::StateHome;
 use crate::{presets, report};
 

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Harness, is_ours};
 use crate::host::Host;
-use crate::programs::Programs;
+use crate::os::programs::Programs;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -13,7 +13,7 @@ use crate::catalog::install::{self, Outcome};
 use crate::catalog::{Catalog, Id, Item, Prefix, Shelf, guard, hosts, root};
 use crate::egress::{Choice, Target};
 use crate::host::{self, Host, SearchPath};
-use crate::interrupt;
+use crate::os::interrupt;
 use crate::report::{self, say};
 use crate::runtimes::{self, LongLived};
 use crate::sandboxes::Name;

@@ -15,8 +15,9 @@ use palisade_policies::text::printable;
 
 use super::Format;
 use crate::host::refuse_inside_sandbox;
+use crate::os::interrupt;
 use crate::remote::Usage;
-use crate::{interrupt, report};
+use crate::report;
 
 #[derive(Subcommand)]
 pub(super) enum Command {

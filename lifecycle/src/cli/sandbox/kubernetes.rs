@@ -8,7 +8,7 @@ use palisade_policies::settings::{KubernetesSettings, Label, Layer, Memory};
 
 use super::request::{Request, announce_reach};
 use crate::host::Host;
-use crate::kubernetes;
+use crate::runtimes::kubernetes;
 use crate::sandboxes::{Layers, Registry};
 
 #[derive(Args, Default, PartialEq)]

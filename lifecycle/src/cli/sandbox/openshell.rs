@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::request::{Request, announce_reach};
 use crate::cli::columns::print_line;
 use crate::host::Host;
-use crate::openshell::{self, NotCreated};
 use crate::report::{self, say};
+use crate::runtimes::openshell::{self, NotCreated};
 use crate::sandboxes::Registry;
 
 /// It asks nothing, and a create that fails passes on its status.

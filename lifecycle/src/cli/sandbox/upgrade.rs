@@ -39,7 +39,7 @@ pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
         Ok(())
     };
     let sandbox = runtimes::connect(entry.clone())?;
-    let takes_image = sandbox.runtime() == crate::kubernetes::RUNTIME;
+    let takes_image = sandbox.runtime() == crate::runtimes::kubernetes::RUNTIME;
     ensure!(takes_image || arguments.proxy_image.is_none(), "--proxy-image is for Kubernetes; use --linux-binary");
     let image = sandbox.upgrade(&host, &edit, arguments.linux_binary, &turn)?;
     Ok(writeln!(io::stdout(), "{} is ready, on {image}", entry.name)?)

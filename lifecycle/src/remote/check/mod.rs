@@ -25,7 +25,7 @@ use super::Usage;
 use super::ledger::Ledger;
 use super::providers::{Ability, Order, Provider};
 use crate::http::Url;
-use crate::interrupt;
+use crate::os::interrupt;
 
 pub(super) const NAME_PREFIX: &str = "agro-mx-";
 /// Beyond the check's own limit, before a provider that can do so removes a machine that we failed to.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::log::Log;
 use super::outcome::{Outcome, Status};
 use super::stage::Stage;
-use crate::interrupt;
+use crate::os::interrupt;
 use crate::remote::providers::{HTTPS_ROW, SSH_ROW};
 
 const DISCONNECT_ROW: &str = "R09-disconnect";

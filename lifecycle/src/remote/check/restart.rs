@@ -9,7 +9,7 @@ use super::outcome::{Outcome, Status};
 use super::scripts::{RESTART_ROW, Script};
 use super::session::Variables;
 use super::stage::Stage;
-use crate::interrupt::{self, Interrupted};
+use crate::os::interrupt::{self, Interrupted};
 use crate::remote::machines::SHELL_PAUSE;
 
 const REBOOT_LIMIT: Duration = Duration::from_secs(300);

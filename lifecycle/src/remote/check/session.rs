@@ -12,7 +12,7 @@ use super::outcome::{Outcome, Status};
 use super::scripts::FIRST_SHELL_ROW;
 use super::settings::Settings;
 use super::stage::Stage;
-use crate::interrupt::{self, Interrupted};
+use crate::os::interrupt::{self, Interrupted};
 use crate::remote::ledger::{Ledger, Row, State};
 use crate::remote::machines::{self, SHELL_PAUSE};
 use crate::remote::providers::{Ability, Order, Provider};

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::http::Url;
+use crate::os::variables;
 use crate::remote::Usage;
-use crate::variables;
 
 pub(super) const INSTALL_URL: &str = "INSTALL_URL";
 

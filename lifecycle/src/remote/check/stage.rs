@@ -11,7 +11,7 @@ use super::log::Log;
 use super::outcome::Status;
 use super::scripts::{COMMON, Script};
 use super::settings::Settings;
-use crate::interrupt::{self, Interrupted};
+use crate::os::interrupt::{self, Interrupted};
 use crate::remote::providers::Provider;
 use crate::report::quoted;
 

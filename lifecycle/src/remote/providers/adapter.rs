@@ -7,13 +7,14 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Ability, Gate, HTTPS_ROW, Machine, Order, Presence, Provider, SSH_ROW};
-use crate::process::{self, Captured, Streams};
-use crate::programs::Programs;
+use crate::os::process::{self, Captured, Streams};
+use crate::os::programs::Programs;
+use crate::os::variables;
 use crate::remote::Usage;
 use crate::remote::check::outcome::Outcome;
 use crate::remote::check::settings::{output_folder, tag};
+use crate::state;
 use crate::state::StateHome;
-use crate::{state, variables};
 
 const VARIABLE: &str = "REMOTE_SANDBOX_ADAPTERS";
 const REQUIRED: [&str; 5] = ["preflight", "create", "exec", "destroy", "list"];

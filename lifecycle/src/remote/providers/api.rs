@@ -8,7 +8,8 @@ use palisade_policies::text;
 use serde_json::Value;
 
 use crate::http::{Client, Repeat, Reply, Request, Url};
-use crate::{report, variables};
+use crate::os::variables;
+use crate::report;
 
 const MAX_PAGES: usize = 1000;
 

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 use super::api::{Api, all_pages};
 use super::{Ability, EXEC_LIMIT, Gate, Machine, Order, Presence, Provider, Ungated};
 use crate::http::{Repeat, Reply, Request, Url};
-use crate::process::Streams;
+use crate::os::interrupt;
+use crate::os::process::Streams;
 use crate::remote::random_id;
-use crate::{interrupt, report};
+use crate::report;
 
 const BOOT_LIMIT: Duration = Duration::from_secs(180);
 const POLL: Duration = Duration::from_millis(500);

@@ -10,7 +10,7 @@ use super::{Ability, Machine, Order, Presence, Provider};
 use crate::console::credentials::Credentials;
 use crate::console::nodes::{self, FREE_SPEC, USER};
 use crate::console::{Console, Refusal};
-use crate::process::Streams;
+use crate::os::process::Streams;
 use crate::remote::check::outcome::Outcome;
 
 #[derive(Default)]

@@ -12,9 +12,9 @@ use super::api::{Api, all_pages};
 use super::envd::{self, Guest};
 use super::{Ability, Gate, Machine, Order, Presence, Provider, Ungated};
 use crate::http::{Repeat, Reply, Url};
-use crate::process::Streams;
+use crate::os::process::Streams;
+use crate::os::variables;
 use crate::remote::random_id;
-use crate::variables;
 
 /// The most that every plan allows.
 const USUAL_SECONDS: u32 = 3600;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::EXEC_LIMIT;
 use crate::http::{Client, Repeat, Request, Url};
-use crate::process::Streams;
+use crate::os::process::Streams;
 use crate::remote::random_id;
 
 pub(super) const PORT: u16 = 49983;

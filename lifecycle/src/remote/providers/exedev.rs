@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::openssh::{self, HostKey, Login};
 use super::{Ability, HTTPS_ROW, Machine, Order, Presence, Provider, plain};
 use crate::http::{Client, Repeat, Request};
-use crate::process::{Captured, Streams};
+use crate::os::process::{Captured, Streams};
 use crate::remote::check::outcome::{Outcome, Status};
 
 #[derive(Default)]

@@ -22,7 +22,7 @@ pub(crate) use self::catalog::Catalog;
 use super::Usage;
 use super::check::outcome::{Outcome, Status};
 use crate::http::{Client, Repeat, Request, Url};
-use crate::process::{Captured, Streams};
+use crate::os::process::{Captured, Streams};
 use crate::report::quoted;
 
 /// Some providers break a longer call off.

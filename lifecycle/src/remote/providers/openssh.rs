@@ -5,11 +5,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Provider, SSH_ROW, plain};
-use crate::process::{self, Captured, Streams};
-use crate::programs::Programs;
+use crate::os::process::{self, Captured, Streams};
+use crate::os::programs::Programs;
+use crate::os::variables;
 use crate::remote::check::outcome::{Outcome, Status};
 use crate::report::quoted;
-use crate::variables;
 
 const OPTIONS: [&str; 11] = [
     "BatchMode=yes",

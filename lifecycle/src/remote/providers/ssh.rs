@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail};
 
 use super::openssh::{self, HostKey, Login};
 use super::{Ability, Machine, Order, Presence, Provider};
-use crate::process::Streams;
+use crate::os::process::Streams;
+use crate::os::variables;
 use crate::remote::check::outcome::Outcome;
 use crate::report::quoted;
-use crate::variables;
 
 const FOLDERS: &str = include_str!("../../../data/remote/folders.sh");
 const HOST_VARIABLE: &str = "PALISADE_SSH_HOST";

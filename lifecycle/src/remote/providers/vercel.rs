@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::api::all_pages;
 use super::{Ability, Machine, Order, Provider, SSH_ROW, plain};
-use crate::process::{self, Captured, Streams};
-use crate::programs::Programs;
+use crate::os::process::{self, Captured, Streams};
+use crate::os::programs::Programs;
+use crate::os::variables;
 use crate::remote::check::outcome::{Outcome, Status};
-use crate::variables;
 
 pub(super) struct Vercel;
 
@@ -70,7 +70,7 @@ impl Provider for Vercel {
 
     fn create(&self, order: &Order) -> Result<Machine> {
         // The smallest plan allows 45 minutes, so a check gets longer only if the operator has asked for that.
-        let is_asked_for = !order.is_for_a_check() || crate::variables::text("MATRIX_TIMEOUT").is_some();
+        let is_asked_for = !order.is_for_a_check() || crate::os::variables::text("MATRIX_TIMEOUT").is_some();
         let minutes = order.seconds.filter(|_| is_asked_for).map_or(42, |seconds| seconds.div_ceil(60));
         let (timeout, tag) = (format!("{minutes}m"), format!("purpose={}", order.tag));
         let vcpus = plain("a number of vCPUs", order.size.as_deref().unwrap_or("2"))?;

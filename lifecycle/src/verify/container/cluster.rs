@@ -11,12 +11,12 @@ use serde_json::Value;
 use super::canary::Place;
 use super::probes::{InCluster, NETWORK_POLICY, Targets};
 use crate::containers::inside::Address;
-use crate::hostile;
-use crate::kubernetes::inside::POD_VERB;
-use crate::kubernetes::manifests::{ADMIN_PORT, PROXY, PROXY_PORT, SANDBOX, network, part_of, title};
-use crate::kubernetes::rollout::{self, Progress};
-use crate::kubernetes::{self, OnKubernetes, other_policies};
+use crate::os::hostile;
 use crate::proxy_image::BINARY;
+use crate::runtimes::kubernetes::inside::POD_VERB;
+use crate::runtimes::kubernetes::manifests::{ADMIN_PORT, PROXY, PROXY_PORT, SANDBOX, network, part_of, title};
+use crate::runtimes::kubernetes::rollout::{self, Progress};
+use crate::runtimes::kubernetes::{self, OnKubernetes, other_policies};
 use crate::verify::Check;
 use crate::{report, state};
 

@@ -17,7 +17,7 @@ use super::Check;
 use crate::containers::Kind;
 use crate::containers::compose::services::{NO_RESOLVER, OUTER, SANDBOX};
 use crate::host::Host;
-use crate::hostile;
+use crate::os::hostile;
 use crate::plan::managed::PROGRAM;
 use crate::sandboxes::{Applied, Sandbox, checkout, take_turn};
 

@@ -1,0 +1,140 @@
+//! File access below one directory that never follows a symbolic link.
+//!
+//! Whatever a sandbox could write is hostile: any component of a path there may have become a link to the host.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::OwnedFd;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
+
+use rustix::fs::{self, AtFlags, Mode, OFlags};
+use rustix::io::Errno;
+
+use crate::os::draft::{self, Draft};
+
+#[cfg(target_os = "linux")]
+const TRAVERSE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+#[cfg(not(target_os = "linux"))]
+const TRAVERSE: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+pub(crate) struct Beneath {
+    root: OwnedFd,
+    swept: Mutex<HashSet<PathBuf>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Missing {
+    Create,
+    Fail,
+}
+
+impl Beneath {
+    /// `root` itself is trusted.
+    pub(crate) fn open(root: &Path) -> io::Result<Self> {
+        Ok(Self { root: fs::open(root, TRAVERSE, Mode::empty())?, swept: Mutex::default() })
+    }
+
+    /// The directory that holds `path`, and the name within it.
+    pub(crate) fn locate<'a>(&self, path: &'a Path, missing: Missing) -> io::Result<(OwnedFd, &'a OsStr)> {
+        let mut names = Vec::new();
+        for component in path.components() {
+            match component {
+                Component::Normal(name) => names.push(name),
+                Component::RootDir | Component::CurDir => {}
+                _ => return Err(io::Error::new(ErrorKind::InvalidInput, "the path climbs out of its folder")),
+            }
+        }
+        let last = names.pop().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "the path is empty"))?;
+        let mut directory = self.root.try_clone()?;
+        for name in names {
+            let enter = || fs::openat(&directory, name, TRAVERSE | OFlags::NOFOLLOW, Mode::empty());
+            directory = match enter() {
+                Err(Errno::NOENT) if missing == Missing::Create => {
+                    match fs::mkdirat(&directory, name, Mode::from_raw_mode(0o755)) {
+                        Ok(()) | Err(Errno::EXIST) => enter()?,
+                        Err(error) => return Err(error.into()),
+                    }
+                }
+                entered => entered?,
+            };
+        }
+        Ok((directory, last))
+    }
+
+    pub(crate) fn exists(&self, path: &Path) -> bool {
+        self.locate(path, Missing::Fail)
+            .is_ok_and(|(directory, name)| fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW).is_ok())
+    }
+
+    /// Opens a regular file, and nothing else: a pipe would block for ever.
+    pub(crate) fn open_file(&self, path: &Path) -> io::Result<File> {
+        let (directory, name) = self.locate(path, Missing::Fail)?;
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = File::from(fs::openat(directory, name, flags, Mode::empty())?);
+        if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
+    }
+
+    pub(crate) fn read(&self, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open_file(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > limit { Err(ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
+    }
+
+    /// Replaces `path` in one step, making its folders as needed.
+    pub(crate) fn write(&self, path: &Path, mut content: impl Read, mode: u32) -> io::Result<()> {
+        let (directory, name) = self.locate(path, Missing::Create)?;
+        // Once a folder, since a restore may write thousands of files there.
+        if self.swept.lock().is_ok_and(|mut swept| swept.insert(path.with_file_name(""))) {
+            draft::sweep(&directory);
+        }
+        let mut draft = Draft::at(directory)?;
+        io::copy(&mut content, &mut draft.file)?;
+        draft.publish(name, mode & 0o777)
+    }
+
+    pub(crate) fn symlink(&self, path: &Path, target: &Path) -> io::Result<()> {
+        let (directory, name) = self.locate(path, Missing::Create)?;
+        Ok(fs::symlinkat(target, directory, name)?)
+    }
+
+    pub(crate) fn remove_file(&self, path: &Path) -> io::Result<()> {
+        let (directory, name) = self.locate(path, Missing::Fail)?;
+        Ok(fs::unlinkat(directory, name, AtFlags::empty())?)
+    }
+
+    /// Gives `path` another name in the same folder.
+    pub(crate) fn rename(&self, path: &Path, new_name: &OsStr) -> io::Result<()> {
+        let (directory, name) = self.locate(path, Missing::Fail)?;
+        Ok(fs::renameat(&directory, name, &directory, new_name)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_lead_nowhere() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (inside, outside) = (scratch.path().join("inside"), scratch.path().join("outside"));
+        std::fs::create_dir(&inside).unwrap();
+        std::fs::create_dir(&outside).unwrap();
+        std::fs::write(outside.join("file"), "host").unwrap();
+        symlink(&outside, inside.join("folder")).unwrap();
+        symlink(outside.join("file"), inside.join("link")).unwrap();
+        let root = Beneath::open(&inside).unwrap();
+
+        for path in ["folder/file", "link", "../outside/file"] {
+            assert!(root.read(Path::new(path), 100).is_err(), "{path}");
+        }
+        assert!(root.write(Path::new("folder/file"), &b"x"[..], 0o644).is_err());
+        root.write(Path::new("link"), &b"x"[..], 0o644).unwrap();
+        assert_eq!(std::fs::read_to_string(outside.join("file")).unwrap(), "host");
+        assert_eq!(root.read(Path::new("link"), 100).unwrap(), b"x");
+    }
+}

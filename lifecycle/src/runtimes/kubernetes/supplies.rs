@@ -1,0 +1,119 @@
+//! What changes while the pods run: the proxy's lists and credentials, and the guard's grants.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use super::OnKubernetes;
+use super::inside::{Awaited, POD_VERB};
+use super::manifests::proxy::{self, CREDENTIALS, LISTS};
+use super::manifests::sandbox::GRANTS;
+use super::manifests::{Naming, PROXY, SANDBOX, part_of, title};
+use crate::containers::files::below;
+use crate::credentials::Folder;
+use crate::egress::station::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, Station};
+use crate::hook::records::managed_grants;
+use crate::os::hostile;
+use crate::plan::managed::PROGRAM;
+use crate::proxy_image::BINARY;
+use crate::state;
+
+/// A kubelet that nobody prompts looks about once a minute.
+const PATIENCE: Duration = Duration::from_secs(150);
+
+type Files = BTreeMap<String, String>;
+
+#[derive(Default)]
+pub(super) struct Supplies {
+    lists: Files,
+    grants: Files,
+    /// `None` where nothing is intercepted.
+    pub(super) credentials: Option<Files>,
+}
+
+fn read(folder: &Path) -> Result<Files> {
+    let names = below(folder)?.into_iter().filter_map(|name| name.into_os_string().into_string().ok());
+    let names = names.filter(|name| !name.starts_with('.') && !name.contains('/'));
+    names.map(|name| Ok((name.clone(), fs::read_to_string(folder.join(name))?))).collect()
+}
+
+impl Supplies {
+    pub(super) fn read(station: &Station, grants: &Path) -> Result<Self> {
+        let mut lists = read(&station.lists)?;
+        lists.retain(|name, _| [LIST_FILE, ADDRESSES_FILE].contains(&name.as_str()));
+        let credentials = station.intercepted().exists().then(|| read(&station.lists.join(INTERCEPTED_FOLDER)));
+        Ok(Self { lists, grants: read(grants)?, credentials: credentials.transpose()? })
+    }
+
+    /// The rules come before the list, so that no host is open without them.
+    pub(super) fn objects(&self, naming: Naming) -> Vec<Value> {
+        let secret = self.credentials.as_ref().map(|files| proxy::secret(naming, files));
+        let maps = [naming.config_map(LISTS, &self.lists), naming.config_map(GRANTS, &self.grants)];
+        secret.into_iter().chain(maps).collect()
+    }
+
+    /// Changes with the authority and the rules, and not with a secret's value.
+    pub(super) fn interception(&self) -> String {
+        let steady = self.credentials.iter().flatten().filter(|(name, _)| *name != Folder::CREDENTIALS);
+        state::digest(format!("{:?}", Vec::from_iter(steady)).as_bytes())
+    }
+
+    fn awaited_by(&self, part: &str) -> Awaited {
+        let digests = |files: &Files| {
+            files.iter().map(|(name, content)| (name.clone(), state::digest(content.as_bytes()))).collect()
+        };
+        if part == SANDBOX {
+            return Awaited { folders: [(managed_grants(), digests(&self.grants))].into(), reloads: false };
+        }
+        let folders = [(LISTS, &self.lists)].into_iter().chain(self.credentials.iter().map(|it| (CREDENTIALS, it)));
+        let folders = folders.map(|(folder, files)| (Path::new("/").join(folder), digests(files)));
+        Awaited { folders: folders.collect(), reloads: true }
+    }
+}
+
+impl OnKubernetes {
+    pub(super) fn supplies(&self) -> Result<Supplies> {
+        Supplies::read(&self.entry.station(), &crate::sandboxes::guard_records(&self.entry).grants)
+    }
+
+    /// Those that the cluster no longer has as they were sent.
+    pub(super) fn altered_supplies(&self) -> Result<Vec<String>> {
+        let sent = self.supplies()?.objects(self.naming());
+        let present = self.cluster().namesakes(&sent)?;
+        let content = |object: &Value| (title(object), object["data"].as_object().cloned().unwrap_or_default());
+        Ok(sent.iter().filter(|own| !present.iter().any(|it| content(it) == content(own))).map(title).collect())
+    }
+
+    /// Returns once the running pods of `parts` go by them. Tells whether any runs.
+    pub(super) fn send_supplies(&self, parts: &[&str]) -> Result<bool> {
+        self.require_own_cluster()?;
+        let supplies = self.supplies()?;
+        self.cluster().apply(&supplies.objects(self.naming()))?;
+        let mut pods = self.cluster().list("pods", &self.naming().selector())?;
+        pods.retain(|pod| parts.contains(&part_of(pod)) && super::rollout::is_running(pod));
+        pods.iter().try_for_each(|pod| self.deliver(pod, &supplies.awaited_by(part_of(pod))))?;
+        Ok(!pods.is_empty())
+    }
+
+    fn deliver(&self, pod: &Value, awaited: &Awaited) -> Result<()> {
+        let (part, pod, began) = (part_of(pod), title(pod), Instant::now());
+        while began.elapsed() < PATIENCE {
+            // Any change to a pod has its kubelet look at the volumes at once.
+            let prompt = format!("palisade.prompted={}", jiff::Timestamp::now());
+            self.cluster().output(&["annotate", "--overwrite", &pod, &prompt])?;
+            let mut exec = self.cluster().exec(&pod, part, &[])?;
+            exec.args([if part == PROXY { BINARY } else { PROGRAM }, POD_VERB, "await"]);
+            let answer = hostile::ask(&mut exec, &serde_json::to_vec(awaited)?)?;
+            match serde_json::from_str(&answer).with_context(|| format!("the {part} does not answer"))? {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                Err::<_, String>(problem) => bail!("the {part} did not take the change: {problem}"),
+            }
+        }
+        bail!("the kubelet has not given the {part} the change; to force it: palisade restart {}", self.entry.name)
+    }
+}

@@ -1,0 +1,153 @@
+//! Puts a mask or a read-only mount back when the host replaces the file under it.
+//!
+//! The kernel drops a mount whose point is removed or renamed over from another namespace, which is how most editors
+//! save. Init's parent does this work: it shares the mounts, has kept its capabilities and cannot be seen from inside.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::fs::{AtFlags, Mode, OFlags, StatxAttributes, StatxFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, waitpid};
+
+use super::channel::{Blueprint, Channel};
+use super::step::{During, Refusal, Step};
+use super::{Ready, root, wait_for_either};
+use crate::os::beneath::{Beneath, Missing};
+use crate::plan::{Cover, CoverKind};
+use crate::report;
+
+/// In init, once the mounts stand: returns when they are being watched.
+pub(super) fn hand_over(keeper: &Channel) -> Result<(), Refusal> {
+    keeper.send(&(), None).and_then(|()| keeper.receive()).during(Step::Watch)?.0
+}
+
+/// Returns when `init` has ended. If a cover cannot be put back, it ends the sandbox.
+pub(super) fn keep(blueprint: &Blueprint, init: Pid, channel: &Channel) -> io::Result<()> {
+    let mut keeper = Keeper { covers: &blueprint.covers, folders: BTreeMap::new(), uncovered: BTreeSet::new() };
+    let outcome = keeper.run(init, channel);
+    if outcome.is_err() {
+        kill_process(init, Signal::KILL)?;
+    }
+    waitpid(Some(init), WaitOptions::empty())?;
+    if let Err(error) = outcome {
+        report::say(format_args!("ended the sandbox, because its masks could not be kept in place: {error:#}"));
+    }
+    let names: Vec<String> = keeper.uncovered.iter().map(|path| report::typed(path, &blueprint.directory.0)).collect();
+    if !names.is_empty() {
+        report::say(format_args!(
+            "replaced during the run, and readable in the sandbox for the moment until masked again: {}",
+            report::some_of(&names, 8)
+        ));
+    }
+    Ok(())
+}
+
+struct Keeper<'a> {
+    covers: &'a [Cover],
+    /// By cover and watch, each folder that has held that cover. The sandbox may have moved it since.
+    folders: BTreeMap<(usize, i32), OwnedFd>,
+    uncovered: BTreeSet<&'a Path>,
+}
+
+impl Keeper<'_> {
+    fn run(&mut self, init: Pid, channel: &Channel) -> Result<()> {
+        // Init has told the supervisor why it stopped short.
+        let Ok(((), _)) = channel.receive() else { return Ok(()) };
+        let mut begin = || -> Result<_> {
+            crate::host::raise_descriptor_limit();
+            let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+            self.sweep(&events)?;
+            Ok((events, pidfd_open(init, PidfdFlags::empty())?))
+        };
+        let begun = begin().map_err(|error| format!("{error:#}")).during(Step::Watch);
+        channel.send(&begun.as_ref().map(drop), None)?;
+        let Ok((events, ended)) = begun else { return Ok(()) };
+        let names: BTreeSet<&OsStr> = self.covers.iter().flat_map(|cover| &cover.target).collect();
+        while let Ready::Signal = wait_for_either(&events, &ended)? {
+            if concerns(&events, &names)? {
+                self.sweep(&events)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn sweep(&mut self, events: &OwnedFd) -> Result<()> {
+        let covers = self.covers;
+        let shown = |cover: &Cover| report::path(&cover.target);
+        self.folders.retain(|_, folder| !rustix::fs::fstat(folder).is_ok_and(|status| status.st_nlink == 0));
+        let top = Beneath::open(Path::new("/"))?;
+        for (index, cover) in covers.iter().enumerate() {
+            // From the top down, so that a folder that is made anew is not missed.
+            for step in cover.target.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1) {
+                let folder = match top.locate(step, Missing::Fail) {
+                    Err(error) if is_gone(&error) => break,
+                    found => found.with_context(|| format!("{} cannot be watched", shown(cover)))?.0,
+                };
+                let watched = watch(events, &folder);
+                if step == cover.target && watched != Err(Errno::NOENT) {
+                    let number = watched.with_context(|| format!("{} cannot be watched", shown(cover)))?;
+                    self.folders.insert((index, number), folder);
+                }
+            }
+        }
+        for (&(index, _), folder) in &self.folders {
+            let cover = &covers[index];
+            match restore(folder, cover) {
+                Ok(true) if cover.kind == CoverKind::Secret => drop(self.uncovered.insert(&cover.target)),
+                // If it comes back, there is another event.
+                Err(error) if is_gone(&error) => {}
+                other => drop(other.with_context(|| format!("{} was replaced and lay open", shown(cover)))?),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A folder that we may not enter is someone else's, and closed to the sandbox too.
+fn is_gone(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied)
+}
+
+/// A watch is added by path, and this process has no entry in the sandbox's /proc.
+fn watch(events: &OwnedFd, folder: &OwnedFd) -> rustix::io::Result<i32> {
+    rustix::process::fchdir(folder)?;
+    inotify::add_watch(events, ".", WatchFlags::CREATE | WatchFlags::MOVED_TO)
+}
+
+/// Reads what is waiting, and tells whether one of `names` may have appeared.
+fn concerns(events: &OwnedFd, names: &BTreeSet<&OsStr>) -> io::Result<bool> {
+    let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
+    let mut reader = inotify::Reader::new(events, &mut buffer);
+    let mut found = false;
+    loop {
+        let event = match reader.next() {
+            Err(Errno::AGAIN) => return Ok(found),
+            event => event?,
+        };
+        found |= event.events().contains(ReadFlags::QUEUE_OVERFLOW)
+            || event.file_name().is_some_and(|name| names.contains(OsStr::from_bytes(name.to_bytes())));
+        if reader.is_buffer_empty() {
+            return Ok(found);
+        }
+    }
+}
+
+/// Tells whether the cover was missing.
+fn restore(folder: &OwnedFd, cover: &Cover) -> io::Result<bool> {
+    let name = cover.target.file_name().unwrap_or_default();
+    let point = rustix::fs::openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let status = rustix::fs::statx(&point, "", AtFlags::EMPTY_PATH, StatxFlags::TYPE)?;
+    let is_missing = !status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
+    if is_missing {
+        root::cover(&point, cover.kind)?;
+    }
+    Ok(is_missing)
+}

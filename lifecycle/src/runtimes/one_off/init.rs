@@ -1,0 +1,137 @@
+//! The first process of a one-off container. Nothing in the container can stop, kill or trace it.
+
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{self, Command, ExitCode};
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::SignalFd;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{Pid, geteuid};
+use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavior, setrlimit};
+use rustix::termios::{Winsize, tcsetwinsize};
+use serde::{Deserialize, Serialize};
+
+use super::create::HOSTS_PROXIES;
+use crate::containers::compose::services::OUTWARD;
+use crate::containers::inside::{self, Route};
+use crate::egress::runs::deaf;
+use crate::hook::records::IN_SANDBOX;
+use crate::os::raw_path::RawPath;
+use crate::report::{self, say};
+
+/// The socket over which the order comes. When it closes, the host's side is gone.
+pub(super) const LIFELINE: &str = "lifeline";
+
+/// Neither the engine nor a file ever holds it, so its variables may be secret.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Order {
+    pub(super) identities: Vec<Identity>,
+    /// Those in folders that a sandbox writes, where a link could have led the mount elsewhere.
+    pub(super) mount_points: Vec<RawPath>,
+    pub(super) routes: Vec<Route>,
+    /// The rows and columns of the terminal. The engine sets them only after the command has started.
+    pub(super) size: Option<(u16, u16)>,
+    pub(super) directory: RawPath,
+    pub(super) command: Vec<OsString>,
+    pub(super) environment: Vec<(OsString, OsString)>,
+}
+
+/// The file of the host that has to be found at `target`.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Identity {
+    target: RawPath,
+    file: (u64, u64),
+}
+
+impl Identity {
+    pub(super) fn of(target: &Path, metadata: &Metadata) -> Self {
+        Self { target: RawPath(target.to_owned()), file: (metadata.dev(), metadata.ino()) }
+    }
+
+    fn check(&self) -> Result<()> {
+        let found = self.target.0.metadata().map(|found| (found.dev(), found.ino()));
+        let shown = report::path(&self.target.0);
+        ensure!(found.is_ok_and(|file| file == self.file), "the engine put another file at {shown} than was planned");
+        Ok(())
+    }
+}
+
+pub(crate) fn init() -> Result<ExitCode> {
+    ensure!(process::id() == 1, "this runs as a container's first process only");
+    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    ensure!(
+        fs::metadata(IN_SANDBOX)?.uid() == geteuid().as_raw(),
+        "the engine maps the sandbox's user to another on the host, so its files would not be yours; use another --runtime"
+    );
+    let lifeline = UnixStream::connect(Path::new(OUTWARD).join(LIFELINE));
+    let mut lifeline =
+        BufReader::new(lifeline.context("cannot reach the host's side; is the engine on this machine?")?);
+    let mut line = String::new();
+    lifeline.read_line(&mut line)?;
+    let order: Order = serde_json::from_str(&line)?;
+    order.identities.iter().try_for_each(Identity::check)?;
+    for RawPath(point) in &order.mount_points {
+        ensure!(point.canonicalize().is_ok_and(|real| real == *point), "a link stands at {}", report::path(point));
+    }
+    let end_with_the_host = move || {
+        let _ = io::copy(&mut lifeline, &mut io::sink());
+        process::exit(1)
+    };
+    deaf(|| thread::Builder::new().spawn(end_with_the_host))?;
+    // The relays raise this limit, and the command keeps the engine's.
+    let descriptors = getrlimit(Resource::Nofile);
+    deaf(|| inside::start(order.routes, false).map_err(|error| io::Error::other(format!("{error:#}"))))?;
+    setrlimit(Resource::Nofile, descriptors)?;
+
+    if let Some((ws_row, ws_col)) = order.size {
+        // There may be no terminal inside.
+        let _ = tcsetwinsize(io::stdout(), Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 });
+    }
+    let (program, arguments) = order.command.split_first().context("there is no command")?;
+    // An engine's own filter leaves more open: Podman's allows user namespaces, mounts, keyrings and vsock.
+    crate::runtimes::native::seccomp::apply()?;
+    let mut command = Command::new(program);
+    HOSTS_PROXIES.iter().for_each(|name| _ = command.env_remove(name));
+    match command.args(arguments).envs(order.environment).current_dir(order.directory.0).spawn() {
+        Ok(child) => reap_until(Pid::from_raw(child.id().cast_signed())).map(ExitCode::from),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            say(format_args!("the image has no {}; add it to image.packages or image.agents", program.display()));
+            Ok(ExitCode::from(127))
+        }
+        Err(error) => {
+            say(format_args!("cannot run {}: {error}", program.display()));
+            Ok(ExitCode::from(126))
+        }
+    }
+}
+
+/// Passes signals on, and gives the status that a shell would show for `command`.
+fn reap_until(command: Pid) -> Result<u8> {
+    let for_the_job = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT];
+    let others = [Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGCHLD];
+    let watched: SigSet = for_the_job.into_iter().chain(others).collect();
+    watched.thread_block()?;
+    let signals = SignalFd::new(&watched)?;
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG))? {
+            WaitStatus::Exited(process, code) if process == command => return Ok(code as u8),
+            WaitStatus::Signaled(process, signal, _) if process == command => return Ok(128 + signal as u8),
+            WaitStatus::StillAlive => {}
+            _ => continue,
+        }
+        let Some(received) = signals.read_signal()? else { continue };
+        let signal = Signal::try_from(received.ssi_signo.cast_signed())?;
+        // One from the terminal, or from a `kill 0` inside, has reached the command by itself.
+        let is_from_engine = received.ssi_pid == 0 && received.ssi_code == libc::SI_USER;
+        if is_from_engine {
+            let _ = kill(if for_the_job.contains(&signal) { Pid::from_raw(0) } else { command }, signal);
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! The host's side of a one-off container: lays out its files, serves its proxy and ports, and waits for it.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use palisade_proxy::Proxy;
+use rustix::fs::{Mode, OFlags};
+use tokio::io::AsyncWriteExt;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::create::Created;
+use super::init::{Identity, LIFELINE, Order};
+use super::{Container, WORKSPACE};
+use crate::containers::HOME;
+use crate::containers::compose::Mount;
+use crate::containers::compose::services::{INWARD, OUTWARD, PROXY};
+use crate::containers::files::Files;
+use crate::containers::inside::{self, Address, Route};
+use crate::hook::records::Records;
+use crate::os::beneath::{Beneath, Missing};
+use crate::os::raw_path::RawPath;
+use crate::plan::{self, Content, Plan};
+use crate::{proxy_image, report, state};
+
+/// How often the masks are looked at.
+const TICK: Duration = Duration::from_millis(20);
+
+/// A folder of sockets, reached by way of its descriptor, since a socket's path has at most 107 bytes.
+struct Sockets(File);
+
+impl Sockets {
+    fn create(folder: PathBuf) -> Result<Self> {
+        Ok(Self(File::open(state::private_directory(folder)?)?))
+    }
+
+    fn path(&self, name: impl std::fmt::Display) -> PathBuf {
+        format!("/proc/self/fd/{}/{name}", self.0.as_raw_fd()).into()
+    }
+}
+
+impl Container {
+    /// Returns when nothing of the container runs any more. `scratch` is this run's own folder.
+    pub(crate) fn launch(&self, plan: Plan, proxy: &Proxy, scratch: &Path, records: Records) -> Result<ExitStatus> {
+        let (outward, inward) = (Sockets::create(scratch.join("outward"))?, Sockets::create(scratch.join("inward"))?);
+        let mut mounts = self.lay_out(&plan.mounts, scratch, records)?;
+        mounts.extend([
+            Mount::bind(scratch.join("outward"), OUTWARD),
+            Mount::bind(scratch.join("inward"), INWARD).writable(),
+        ]);
+        crate::host::raise_descriptor_limit();
+        // Each is held open, or a file that takes its place could be given its number.
+        let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok().map(File::from);
+        let held = Vec::from_iter(plan.masked.iter().filter_map(|path| Some((path, open(path)?))));
+        let masks = Vec::from_iter(held.iter().filter_map(|(path, file)| Some((*path, file.metadata().ok()?.ino()))));
+
+        let socket = |folder: &str, name: &dyn ToString| Address::Unix(Path::new(folder).join(name.to_string()));
+        let (mut outer, mut inner) =
+            (Vec::new(), vec![Route(Address::Loopback(plan.proxy_port), socket(OUTWARD, &PROXY))]);
+        for &port in &plan.host_ports {
+            inner.push(Route(Address::Loopback(port), socket(OUTWARD, &port)));
+            outer.push(Route(Address::Unix(outward.path(port)), Address::Loopback(port)));
+        }
+        for &port in &plan.published {
+            outer.push(Route(Address::Loopback(port), Address::OfSandbox(inward.path(port))));
+            inner.push(Route(socket(INWARD, &port), Address::Loopback(port)));
+        }
+        inside::start(outer, false)?;
+        let is_in_reach = |target: &Path| target.starts_with(HOME) || target.starts_with(WORKSPACE);
+        let order = Order {
+            identities: plan.mounts.iter().filter_map(identity).collect::<Result<_>>()?,
+            mount_points: plan
+                .mounts
+                .iter()
+                .filter(|it| is_in_reach(&it.target))
+                .map(|it| RawPath(it.target.clone()))
+                .collect(),
+            routes: inner,
+            size: rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| (size.ws_row, size.ws_col)),
+            directory: RawPath(plan.directory.clone()),
+            command: plan.command.clone(),
+            environment: plan.environment.clone().into_iter().collect(),
+        };
+
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let context = runtime.enter();
+        proxy.serve(UnixListener::bind(outward.path(PROXY))?)?;
+        let lifeline = tokio::net::UnixListener::bind(outward.path(LIFELINE))?;
+        let lifeline = runtime.spawn(hold(lifeline, serde_json::to_vec(&order)?));
+        // The handlers stay, so Ctrl-C cannot cut the exit audit short.
+        let kinds = [SignalKind::interrupt(), SignalKind::quit(), SignalKind::terminate(), SignalKind::hangup()];
+        let [interrupt, quit, terminate, hangup] = kinds.map(signal);
+        let signals = [interrupt?, quit?, terminate?, hangup?];
+
+        let created = self.create(&mounts)?;
+        let status = self.remark_on_limits(&created).and_then(|()| runtime.block_on(attend(&created, signals, &masks)));
+        lifeline.abort();
+        let removed = created.remove();
+        drop(context);
+        runtime.block_on(proxy.shutdown(Duration::ZERO));
+        runtime.shutdown_background();
+        removed.and(status).inspect(|status| self.remark_on_end(*status))
+    }
+
+    fn lay_out(&self, planned: &[plan::Mount], scratch: &Path, records: Records) -> Result<Vec<Mount>> {
+        let program = std::env::current_exe().context("cannot find this program's file")?;
+        proxy_image::require_static(&program)?;
+        let mut files = Files::new(scratch.join("generated"), records);
+        planned.iter().for_each(|mount| files.add_planned(mount.clone()));
+        files.write(&program, self.user)?;
+        make_way_in_home(planned)?;
+        Ok(files.mounts())
+    }
+}
+
+/// Makes the mount points in the home. An engine would make them root's, and would follow a link that stands there.
+fn make_way_in_home(planned: &[plan::Mount]) -> Result<()> {
+    let own_home = planned.iter().find(|mount| mount.target == Path::new(HOME));
+    let Some(Content::Host { path, .. }) = own_home.map(|mount| &mount.content) else { return Ok(()) };
+    let home = Beneath::open(path)?;
+    for plan::Mount { target, content } in planned.iter().filter(|mount| mount.target != Path::new(HOME)) {
+        let Ok(below) = target.strip_prefix(HOME) else { continue };
+        let is_folder = match content {
+            Content::Host { path, .. } | Content::Link(path) => path.is_dir(),
+            Content::File(_) => false,
+            Content::EmptyDirectory | Content::Scratch => true,
+        };
+        let make = || -> io::Result<()> {
+            let (folder, name) = home.locate(below, Missing::Create)?;
+            if rustix::fs::readlinkat(&folder, name, Vec::new()).is_ok() {
+                home.remove_file(below)?;
+            }
+            match home.exists(below) {
+                true => Ok(()),
+                false if is_folder => Ok(rustix::fs::mkdirat(&folder, name, Mode::RWXU)?),
+                false => home.write(below, io::empty(), 0o600),
+            }
+        };
+        let shown = report::path(&path.join(below));
+        make().with_context(|| format!("cannot make {shown}; remove what an earlier run left in its way"))?;
+    }
+    Ok(())
+}
+
+/// The engine looks each source up later than we do, and another sandbox on the project could put a link there between.
+fn identity(mount: &plan::Mount) -> Option<Result<Identity>> {
+    let Content::Host { path, .. } = &mount.content else { return None };
+    let look = || {
+        let opened = File::from(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+        ensure!(
+            fs::read_link(format!("/proc/self/fd/{}", opened.as_raw_fd()))? == *path,
+            "it has moved; run this again"
+        );
+        Ok(Identity::of(&mount.target, &opened.metadata()?))
+    };
+    Some(look().with_context(|| report::path(path)))
+}
+
+/// Gives the order to the first that asks, which is the container's first process, and keeps the line open.
+async fn hold(listener: tokio::net::UnixListener, order: Vec<u8>) -> io::Result<()> {
+    let (mut line, _) = listener.accept().await?;
+    drop(listener);
+    line.write_all(&[&order, &b"\n"[..]].concat()).await?;
+    std::future::pending().await
+}
+
+/// `masks` are the masked files, each with its inode.
+async fn attend(created: &Created, signals: [Signal; 4], masks: &[(&PathBuf, u64)]) -> Result<ExitStatus> {
+    let [mut interrupt, mut quit, mut terminate, mut hangup] = signals;
+    // Only in our own group may the client read a terminal. It then hears the keys' signals itself, and passes them on.
+    let hears_keys = io::stdin().is_terminal();
+    let mut command = created.client()?;
+    if !hears_keys {
+        command.process_group(0);
+    }
+    let mut client = command.spawn()?;
+    loop {
+        let number = tokio::select! {
+            _ = interrupt.recv(), if !hears_keys => Some(libc::SIGINT),
+            _ = quit.recv(), if !hears_keys => Some(libc::SIGQUIT),
+            _ = terminate.recv() => Some(libc::SIGTERM),
+            _ = hangup.recv() => Some(libc::SIGHUP),
+            () = tokio::time::sleep(TICK) => None,
+        };
+        if number.is_some_and(|number| created.signal(number).is_err()) {
+            // It has not started yet, or has just ended.
+            let _ = client.kill();
+        }
+        // The kernel drops a mount when the file under it is replaced, and only the engine could put it back.
+        if let Some((path, _)) = masks.iter().find(|(path, inode)| path.metadata().is_ok_and(|now| now.ino() != *inode))
+        {
+            if created.signal(libc::SIGKILL).is_err() {
+                let _ = client.kill();
+            }
+            client.wait()?;
+            bail!("ended the sandbox, because {} was replaced and lost its mask; run it again", report::path(path));
+        }
+        if let Some(status) = client.try_wait()? {
+            return Ok(status);
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Langfuse's plugins, through each agent's own command line.
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Row, State};
+use crate::catalog::Prefix;
+use crate::host::Host;
+use crate::os::process::capture;
+
+struct Plugin {
+    agent: &'static str,
+    list: &'static str,
+    /// What the list then shows.
+    listed_as: &'static str,
+    install: &'static [&'static str],
+}
+
+const PLUGINS: [Plugin; 3] = [
+    Plugin {
+        agent: "claude",
+        list: "plugin list",
+        listed_as: "langfuse-observability",
+        install: &[
+            "plugin marketplace add langfuse/Claude-Observability-Plugin",
+            "plugin install langfuse-observability@langfuse-observability",
+        ],
+    },
+    Plugin {
+        agent: "pi",
+        list: "list",
+        listed_as: "pi-observability-plugin",
+        install: &["install npm:@langfuse/pi-observability-plugin"],
+    },
+    Plugin {
+        agent: "codex",
+        list: "plugin list",
+        listed_as: "tracing@codex-observability-plugin",
+        install: &[
+            "plugin marketplace add langfuse/codex-observability-plugin",
+            "plugin add tracing@codex-observability-plugin",
+        ],
+    },
+];
+
+impl Plugin {
+    fn run(&self, prefix: &Prefix, words: &str, seconds: u64) -> Result<String> {
+        let mut command = prefix.command(&Vec::from_iter([self.agent].into_iter().chain(words.split(' '))))?;
+        capture(&mut command, seconds)
+            .and_then(|done| done.success())
+            .with_context(|| format!("{} {words}", self.agent))
+    }
+
+    fn is_installed(&self, prefix: &Prefix) -> Result<bool> {
+        // Codex also lists what a marketplace only offers.
+        let says_so = |line: &str| line.contains(self.listed_as) && !line.contains("not installed");
+        Ok(self.run(prefix, self.list, 30)?.lines().any(says_so))
+    }
+
+    fn review(&self, prefix: &Prefix, installs: bool) -> Result<State> {
+        match self.is_installed(prefix)? {
+            true => return Ok(State::Installed),
+            false if !installs => return Ok(State::Missing),
+            false => {}
+        }
+        self.install.iter().try_for_each(|words| self.run(prefix, words, 300).map(drop))?;
+        ensure!(self.is_installed(prefix)?, "`{} {}` does not show it after its install", self.agent, self.list);
+        Ok(State::Installed)
+    }
+}
+
+/// A row for each agent that is there.
+pub(super) fn review(host: &Host, installs: bool) -> Vec<Row> {
+    let prefix = Prefix::at(host.home.join(".local"));
+    let present = PLUGINS.iter().filter(|plugin| prefix.search_path().find(plugin.agent).is_some());
+    present.map(|plugin| Row::of(plugin.agent.into(), plugin.review(&prefix, installs))).collect()
+}

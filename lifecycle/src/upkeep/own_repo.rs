@@ -1,0 +1,151 @@
+//! Gives a checkout a GitHub repository of its own, through `gh`.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::os::process::capture;
+use crate::os::programs::Programs;
+use crate::report::{quoted, say};
+use crate::upkeep::clone::operators_git;
+
+/// What `origin` is called once it has made way.
+const UPSTREAM: &str = "upstream";
+const PATIENCE: u64 = 60;
+
+/// An owner's or a repository's name.
+#[derive(Clone)]
+pub(crate) struct Slug(String);
+
+impl FromStr for Slug {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let fits = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        if fits && (1..=100).contains(&text.len()) && !text.starts_with('-') && ![".", ".."].contains(&text) {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err("a name has up to 100 letters, digits and `._-`, and does not start with a dash")
+        }
+    }
+}
+
+impl fmt::Display for Slug {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+pub(crate) struct Wanted {
+    /// `OWNER/NAME`
+    pub(crate) path: String,
+    pub(crate) is_public: bool,
+}
+
+/// A command, as words.
+pub(crate) struct Step(Vec<String>);
+
+impl Step {
+    fn of(words: &[&str]) -> Self {
+        Self(words.iter().copied().map(String::from).collect())
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().map(|word| quoted(word))).join(" "))
+    }
+}
+
+/// One to a line.
+pub(crate) fn listed(steps: &[Step]) -> String {
+    steps.iter().map(|step| format!("\n  {step}")).collect()
+}
+
+impl Wanted {
+    /// Create, rename, add and push.
+    pub(crate) fn every_step(&self, over_https: bool) -> [Step; 4] {
+        let start = if over_https { "https://github.com/" } else { "git@github.com:" };
+        [
+            Step::of(&["gh", "repo", "create", &self.path, if self.is_public { "--public" } else { "--private" }]),
+            Step::of(&["git", "remote", "rename", "origin", UPSTREAM]),
+            Step::of(&["git", "remote", "add", "origin", &format!("{start}{}.git", self.path)]),
+            Step::of(&["git", "push", "-u", "origin", "HEAD"]),
+        ]
+    }
+
+    fn is_at(&self, address: &str) -> bool {
+        let starts = ["git@github.com:", "https://github.com/", "ssh://git@github.com/"];
+        let path = starts.iter().find_map(|start| address.strip_prefix(start));
+        path.is_some_and(|path| path.trim_end_matches('/').trim_end_matches(".git").eq_ignore_ascii_case(&self.path))
+    }
+}
+
+/// A git checkout, with a `gh` that is signed in.
+pub(crate) struct Checkout(PathBuf);
+
+impl Checkout {
+    pub(crate) fn open(root: &Path) -> Result<Self> {
+        let checkout = Self(root.to_owned());
+        checkout.ask(&["git", "rev-parse", "--show-toplevel"]).ok().context("this is not a git checkout")?;
+        checkout.command("gh").ok().context("gh is not installed")?;
+        let status = checkout.ask(&["gh", "auth", "status", "--hostname", "github.com"]);
+        status.ok().context("gh is not signed in (to sign in: gh auth login)")?;
+        Ok(checkout)
+    }
+
+    fn command(&self, program: &str) -> Result<Command> {
+        let mut command = if program == "git" { operators_git()? } else { Programs::outside(&[]).command(program)? };
+        command.current_dir(&self.0).env("GH_HOST", "github.com").env("GH_PROMPT_DISABLED", "1");
+        Ok(command)
+    }
+
+    fn ask(&self, words: &[&str]) -> Result<String> {
+        Ok(capture(self.command(words[0])?.args(&words[1..]), PATIENCE)?.success()?.trim().to_owned())
+    }
+
+    pub(crate) fn signed_in_as(&self) -> Option<Slug> {
+        self.ask(&["gh", "api", "user", "--jq", ".login"]).ok()?.parse().ok()
+    }
+
+    /// What is left to do. It changes nothing.
+    pub(crate) fn steps(&self, wanted: &Wanted) -> Result<Vec<Step>> {
+        self.ask(&["git", "rev-parse", "--verify", "HEAD"]).ok().context("there is nothing to push; commit first")?;
+        let on_branch = self.ask(&["git", "symbolic-ref", "HEAD"]);
+        on_branch.ok().context("HEAD is on no branch; make one: git switch -c main")?;
+        let remote = |name| self.ask(&["git", "config", "--get", &format!("remote.{name}.url")]).ok();
+        let (origin, path) = (remote("origin"), &wanted.path);
+        let is_there = origin.as_deref().is_some_and(|address| wanted.is_at(address));
+        let makes_way = origin.is_some() && !is_there;
+        ensure!(
+            !makes_way || remote(UPSTREAM).is_none(),
+            "origin points elsewhere, and the name {UPSTREAM} is taken; first: git remote rename origin OTHER-NAME"
+        );
+        let exists = match self.ask(&["gh", "repo", "view", path, "--json", "isPrivate", "--jq", ".isPrivate"]) {
+            Ok(answer) if answer == "true" || wanted.is_public => true,
+            Ok(_) => bail!("{path} exists and is public, so nothing was pushed; to push there anyway, add --public"),
+            Err(error) if error.to_string().contains("Could not resolve to a Repository") => false,
+            Err(error) => return Err(error.context(format!("cannot tell whether {path} exists; try again"))),
+        };
+        let protocol = self.ask(&["gh", "config", "get", "git_protocol", "--host", "github.com"]);
+        let steps = wanted.every_step(protocol.is_ok_and(|protocol| protocol == "https")).into_iter();
+        Ok(steps
+            .zip([!exists, makes_way, !is_there, true])
+            .filter_map(|(step, is_due)| is_due.then_some(step))
+            .collect())
+    }
+
+    pub(crate) fn take(&self, steps: &[Step]) -> Result<()> {
+        for (at, step) in steps.iter().enumerate() {
+            say(step);
+            let status = self.command(&step.0[0])?.args(&step.0[1..]).stdout(std::io::stderr()).status();
+            if !status.is_ok_and(|status| status.success()) {
+                bail!("that failed; mend it and run this command again, or finish by hand:{}", listed(&steps[at..]));
+            }
+        }
+        Ok(())
+    }
+}

@@ -6,6 +6,7 @@ use super::Scratch;
 use super::settings::assert_storable;
 use crate::host::Host;
 use crate::import::{self, Conversion};
+use crate::passes::kube::Configs;
 use crate::state::StateHome;
 
 pub(super) fn agro(input: &[u8]) {
@@ -36,4 +37,21 @@ pub(super) fn safety_net(input: &[u8]) {
         into.settings.guard = Default::default();
         assert_eq!(into.settings, Settings::default());
     }
+}
+
+/// One context leaves the host, and nothing that would run a program or name a file.
+pub(super) fn kubeconfig(input: &[u8]) {
+    let Ok(config) = serde_saphyr::from_slice::<serde_json::Value>(input) else { return };
+    // These would have a file of this machine read.
+    let text = config.to_string();
+    if ["certificate-authority", "client-certificate", "client-key"]
+        .iter()
+        .any(|key| text.contains(&format!("{key}\":")))
+    {
+        return;
+    }
+    let configs = Configs(vec![("config".into(), config)]);
+    let Some(kept) = configs.current().and_then(|name| configs.only(name, &[]).ok()) else { return };
+    assert!(["contexts", "clusters", "users"].iter().all(|list| kept[list].as_array().is_some_and(|it| it.len() == 1)));
+    assert!(["exec", "auth-provider", "tokenFile"].iter().all(|key| kept["users"][0]["user"].get(key).is_none()));
 }

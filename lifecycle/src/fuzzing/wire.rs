@@ -30,6 +30,17 @@ pub(super) fn urls(input: &[u8]) {
     }
 }
 
+/// Whatever link a registry's page yields, the address that it leads to is plain text with no login.
+pub(super) fn registry_pages(input: &[u8]) {
+    use presets::registry::{crate_file, last_file, tarball};
+    let page = String::from_utf8_lossy(input);
+    let base = presets::url::Url::parse("https://registry.test/simple/six/").expect("an address");
+    for url in [tarball, last_file, crate_file].iter().filter_map(|link| base.follow(&link(&page)?)) {
+        assert_printable(&url);
+        assert!(url.to_string().split('/').nth(2).is_some_and(|authority| !authority.contains('@')));
+    }
+}
+
 /// Names, bindings, rules, listeners and result lines print as text that reads back the same.
 pub(super) fn words(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };

@@ -21,7 +21,7 @@ const CLUSTER: &str = "server tls-server-name insecure-skip-tls-verify certifica
 const USER: &str = "token username password client-certificate-data client-key-data";
 
 /// The files, each with its content. As for kubectl, the first that has a name decides.
-struct Configs(Vec<(PathBuf, Value)>);
+pub(crate) struct Configs(pub(crate) Vec<(PathBuf, Value)>);
 
 impl Passes {
     /// With `given`, that file's current context. `writable` are the folders that the sandbox writes.
@@ -61,7 +61,7 @@ fn load(file: PathBuf, writable: &[PathBuf]) -> Result<(PathBuf, Value)> {
 }
 
 impl Configs {
-    fn current(&self) -> Option<&str> {
+    pub(crate) fn current(&self) -> Option<&str> {
         let (_, config) = self.0.first()?;
         let named = config["current-context"].as_str().filter(|name| !name.is_empty());
         named.or(config["contexts"].as_array().filter(|all| all.len() == 1).and_then(|all| all[0]["name"].as_str()))
@@ -75,7 +75,7 @@ impl Configs {
         })
     }
 
-    fn only(&self, name: &str, writable: &[PathBuf]) -> Result<Value> {
+    pub(crate) fn only(&self, name: &str, writable: &[PathBuf]) -> Result<Value> {
         let (_, context) = self.find("context", &name.into()).with_context(|| {
             format!("your kubeconfig has no context {name}; run `minikube start`, or use --minikube-kubeconfig FILE")
         })?;

@@ -1,6 +1,6 @@
 //! What one run is given in order to reach one machine or one cluster: the least of the operator's own credentials.
 
-mod kube;
+pub(crate) mod kube;
 mod ssh;
 
 use std::net::SocketAddr;

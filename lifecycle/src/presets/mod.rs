@@ -6,7 +6,7 @@
 mod fetch;
 mod managers;
 mod record;
-mod registry;
+pub(crate) mod registry;
 mod shell;
 pub(crate) mod url;
 

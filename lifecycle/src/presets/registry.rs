@@ -139,17 +139,17 @@ impl Trail {
     }
 }
 
-fn tarball(packument: &str) -> Option<String> {
+pub(crate) fn tarball(packument: &str) -> Option<String> {
     let packument: Value = serde_json::from_str(packument).ok()?;
     Some(packument["versions"].as_object()?.values().next_back()?["dist"]["tarball"].as_str()?.into())
 }
 
-fn last_file(page: &str) -> Option<String> {
+pub(crate) fn last_file(page: &str) -> Option<String> {
     let mut links = page.rsplit("href=").filter_map(|rest| rest.strip_prefix(['"', '\''])?.split(['"', '\'']).next());
     links.find(|link| link.contains(".whl") || link.contains(".tar.gz")).map(String::from)
 }
 
-fn crate_file(config: &str) -> Option<String> {
+pub(crate) fn crate_file(config: &str) -> Option<String> {
     let template = serde_json::from_str::<Value>(config).ok()?["dl"].as_str()?.to_owned();
     if !template.contains('{') {
         return Some(format!("{}/itoa/1.0.0/download", template.trim_end_matches('/')));

@@ -43,7 +43,7 @@ impl Url {
     }
 
     /// Where a link or a redirect on this page leads.
-    pub(super) fn follow(&self, link: &str) -> Option<Self> {
+    pub(crate) fn follow(&self, link: &str) -> Option<Self> {
         if link.starts_with("//") {
             return Self::parse(&format!("{}:{link}", self.scheme()));
         }

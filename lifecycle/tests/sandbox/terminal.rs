@@ -27,7 +27,9 @@ impl Terminal {
         let keyboard = File::from(openpt(flags).unwrap());
         unlockpt(&keyboard).unwrap();
         let screen = || ioctl_tiocgptpeer(&keyboard, flags).unwrap();
-        shell.args(["--ctty", "bash", "--norc", "--noediting"]).env("PS1", "host> ").env("SHELL", "/bin/bash");
+        // Tests that were started in the background would pass on an ignored SIGINT.
+        shell.args(["--ctty", "env", "--default-signal", "bash", "--norc", "--noediting"]);
+        shell.env("PS1", "host> ").env("SHELL", "/bin/bash");
         let shell = shell.stdin(screen()).stdout(screen()).stderr(screen()).spawn().unwrap();
         let mut terminal = Self { keyboard, unread: String::new(), shell };
         terminal.resize(24, 80).see("host> ");

@@ -73,7 +73,7 @@ impl Drop for Terminal {
 fn resize_ctrl_z_and_ctrl_c_reach_the_command() {
     as_each_user(|it| {
         it.host(
-            "echo 'trap \"stty size\" WINCH; tty; while :; do read -t 0.1 line && echo \"got $line\"; done' > loop",
+            "echo 'trap \"stty size\" WINCH; tty; while [ -t 0 ]; do read -t 0.1 line && echo \"got $line\"; done' > loop",
         )
         .ok();
         let mut terminal = Terminal::open(it);

@@ -90,18 +90,16 @@ fn a_blocked_host_takes_one_command_and_ports_are_relayed() {
             lab.host("docker exec $NAME-origin nc -w 2 proxy 3128 < /dev/null").fails().says("refused");
         }
         let url = format!("http://{address}:{port}/");
-        // First the host, and then its private address.
-        for _ in 0..2 {
-            let refused = lab.inside(&format!("curl -s {url}"));
-            lab.host(refused.stdout.split_once("with: ").expect(&refused.stdout).1).ok();
-        }
+        // One command lifts both the host and its private address.
+        let refused = lab.inside(&format!("curl -s {url}"));
+        lab.host(refused.stdout.split_once("with: ").expect(&refused.stdout).1).ok();
         lab.inside(&format!("curl -sS {url}")).ok().prints("hello");
         lab.inside(&format!("curl -s -m 2 --noproxy '*' {url}")).fails().prints("");
         lab.host(&format!("palisade egress check {url}"))
             .ok()
             .prints(&format!("{address}:{port} is allowed by the entry {address}:{port}"));
         lab.host("palisade egress log | grep -c ^DENIED; palisade egress log $NAME --denied --json | wc -l")
-            .prints("2\n2");
+            .prints("1\n1");
 
         // A stream that is open stays so across a reload.
         lab.host("mkdir ~/image/www/cgi-bin; cd ~/image/www/cgi-bin

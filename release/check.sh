@@ -16,7 +16,8 @@ root=$(cd "$2" && pwd)
 install=(cargo install --quiet --debug --force --root "$root" --target-dir "$PWD/target")
 
 case $1 in
-  git) "${install[@]}" --locked --git "file://$PWD" palisade ;;
+  # Without --rev, cargo takes an earlier commit's build in the same target folder for this one's.
+  git) "${install[@]}" --locked --git "file://$PWD" --rev "$(git rev-parse HEAD)" palisade ;;
   packages)
     cargo package --quiet --workspace
     version=$(cargo pkgid --package palisade | sed 's/.*[@#]//')

@@ -96,8 +96,11 @@ fn the_verbs_work(it: &Cluster) {
     assert!(!it.inside("sbx-1", hook).ok().stdout.contains("deny"));
     assert_eq!(it.host(pods).stdout, before);
 
-    it.host("palisade stop sbx-1; palisade sandbox list | grep -c 'sbx-1.*stopped'; palisade ps sbx-1 -- -o name")
-        .prints("sbx-1 is stopped\n1");
+    it.host(
+        "palisade stop sbx-1; palisade sandbox list | grep -c 'sbx-1.*stopped'
+         palisade ps sbx-1 -- -o name --field-selector=status.phase=Running",
+    )
+    .prints("sbx-1 is stopped\n1");
     it.host(&format!("palisade egress log sbx-1 | grep -c :{port}/")).prints("3");
     assert!(it.host("palisade sandbox upgrade sbx-1 --version 2.0.0").ok().stdout.contains(":2.0.0, with"));
     it.inside("sbx-1", &format!("cat file; {ask}")).prints("kept\nknown xxxxxxxxxxxxx");

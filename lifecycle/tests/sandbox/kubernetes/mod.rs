@@ -8,7 +8,9 @@ use std::thread;
 use self::cluster::{Cluster, NODE, with_a_cluster};
 use crate::credentials::origin::{Origin, TOKEN};
 
-const LEFT: &str = "kubectl get deployments,services,configmaps,secrets,pvc,networkpolicies -n $namespace -o json \
+/// Counts what is left. A claim takes a moment to go.
+const LEFT: &str = "kubectl wait -n $namespace --for=delete pvc --all --timeout=60s >&2 || true
+    kubectl get deployments,services,configmaps,secrets,pvc,networkpolicies -n $namespace -o json \
     -l app.kubernetes.io/managed-by=palisade | grep -c '\"uid\"' || true";
 
 /// One test, since a cluster takes a while to start.
@@ -105,10 +107,7 @@ fn the_verbs_work(it: &Cluster) {
     assert!(it.host("palisade sandbox upgrade sbx-1 --version 2.0.0").ok().stdout.contains(":2.0.0, with"));
     it.inside("sbx-1", &format!("cat file; {ask}")).prints("kept\nknown xxxxxxxxxxxxx");
     it.host("palisade destroy sbx-1").fails().says("PersistentVolumeClaim/palisade-sbx-1-home");
-    it.host(&format!(
-        "palisade destroy sbx-1 --yes; namespace=team; kubectl wait -n team --for=delete pvc --all; {LEFT}"
-    ))
-    .prints("sbx-1 is destroyed\n0");
+    it.host(&format!("palisade destroy sbx-1 --yes; namespace=team; {LEFT}")).prints("sbx-1 is destroyed\n0");
 }
 
 fn faults_leave_it_whole(it: &Cluster) {

@@ -9,7 +9,7 @@ use crate::egress::{Choice, Target};
 use crate::host::Host;
 use crate::runtimes::openshell::OnOpenShell;
 use crate::runtimes::{self, LongLived};
-use crate::sandboxes::Name;
+use crate::sandboxes::{Entry, Name, Registry};
 
 #[derive(Args)]
 pub(super) struct Place {
@@ -32,12 +32,16 @@ impl Place {
             return Ok((Host::current()?, None));
         }
         let (host, registry) = super::sandbox::open()?;
-        let entry = registry
-            .find(self.sandbox.clone())
-            .map_err(|error| anyhow!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."))?;
+        let entry = chosen_entry(&registry, self.sandbox.as_ref())?;
         ensure!(OnOpenShell::of(&entry).is_none(), "{} runs on OpenShell, which is not given this program", entry.name);
         Ok((host, Some(runtimes::connect(entry)?)))
     }
+}
+
+/// For a verb that could also act on the host, and says so when no sandbox fits.
+pub(super) fn chosen_entry(registry: &Registry, name: Option<&Name>) -> Result<Entry> {
+    let found = registry.find(name.cloned());
+    found.map_err(|error| anyhow!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."))
 }
 
 /// A sandbox whose egress is open has no list to add to.

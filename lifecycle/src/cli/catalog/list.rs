@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::Args;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use super::{Place, delegate, own_prefix};
 use crate::catalog::probe::{Finding, State, probe_all};
 use crate::catalog::{Catalog, Id, Item, Kind, Shelf};
 use crate::cli::columns::{print_json, print_table};
+use crate::cli::place::chosen_entry;
 use crate::report::say;
 use crate::runtimes;
 use crate::sandboxes::Status;
@@ -83,10 +84,7 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value
         say("there is no sandbox, so this is what the host has");
         return Ok(rows("host", probe_all(&items, &own_prefix()?)));
     }
-    let sandbox = match registry.find(place.sandbox.clone()) {
-        Ok(entry) => runtimes::of(entry)?,
-        Err(error) => bail!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."),
-    };
+    let sandbox = runtimes::of(chosen_entry(&registry, place.sandbox.as_ref())?)?;
     let (name, status) = (&sandbox.entry().name, sandbox.status());
     if status != Status::Ready {
         say(format_args!("{name} is {status}, so it cannot be asked; to start it: palisade start {name}"));

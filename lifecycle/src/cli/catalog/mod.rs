@@ -5,12 +5,13 @@ mod list;
 use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 
 use super::columns::print_line;
 use crate::catalog::install::{self, Outcome};
 use crate::catalog::{Catalog, Id, Item, Prefix, Shelf, guard, hosts, root};
+use crate::cli::place::chosen_entry;
 use crate::egress::{Choice, Target};
 use crate::host::{self, Host, SearchPath};
 use crate::os::interrupt;
@@ -91,11 +92,7 @@ impl Place {
 
     fn start(&self) -> Result<(Host, Box<dyn LongLived>)> {
         let (host, registry) = super::sandbox::open()?;
-        let entry = match registry.find(self.sandbox.clone()) {
-            Ok(entry) => entry,
-            Err(error) => bail!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."),
-        };
-        let sandbox = runtimes::connect(entry)?;
+        let sandbox = runtimes::connect(chosen_entry(&registry, self.sandbox.as_ref())?)?;
         sandbox.ensure_running(&host)?;
         Ok((host, sandbox))
     }

@@ -9,7 +9,7 @@ use palisade_policies::paths::PathPattern;
 use crate::checkpoint::restore::Restorer;
 use crate::checkpoint::{self, Doomed};
 use crate::git::Git;
-use crate::host;
+use crate::os::paths;
 
 const KEPT_BRANCHES: [&str; 3] = ["development", "main", "master"];
 
@@ -129,7 +129,7 @@ impl Operation {
             }
             Self::Clean => (top.to_owned(), names(&["ls-files", "-z", "--others", "--exclude-standard"])?),
             Self::WorktreeRemove { path } => {
-                let tree = host::resolve(&directory.join(path));
+                let tree = paths::resolve(&directory.join(path));
                 anyhow::ensure!(
                     tree.join(".git").is_file(),
                     "{path} is not the folder of a linked worktree; see `git worktree list`"

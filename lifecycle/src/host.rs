@@ -3,18 +3,13 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use crate::interior::SANDBOX_VARIABLE;
+use crate::os::programs::{SearchPath, USUAL_PATH};
 use crate::state::StateHome;
-
-/// Set in every sandbox, to the name of its runtime.
-pub(crate) const SANDBOX_VARIABLE: &str = "PALISADE_SANDBOX";
-
-pub(crate) const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 pub(crate) struct Host {
     /// Free of symbolic links, as is `directory`.
@@ -71,7 +66,7 @@ impl Host {
 }
 
 pub(crate) fn is_inside_sandbox() -> bool {
-    env::var_os(SANDBOX_VARIABLE).is_some() || crate::hook::records::in_sandbox()
+    env::var_os(SANDBOX_VARIABLE).is_some() || crate::interior::in_sandbox()
 }
 
 pub(crate) fn refuse_inside_sandbox() -> Result<()> {
@@ -81,72 +76,4 @@ pub(crate) fn refuse_inside_sandbox() -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// The absolute directories of `PATH`. What we run ourselves is found by [`crate::os::programs::Programs`].
-#[derive(Clone)]
-pub(crate) struct SearchPath(pub(crate) Vec<PathBuf>);
-
-impl SearchPath {
-    pub(crate) fn parse(value: &OsStr) -> Self {
-        Self(env::split_paths(value).filter(|directory| directory.is_absolute()).collect())
-    }
-
-    pub(crate) fn find(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
-        self.0.iter().map(|directory| directory.join(&program)).find(|path| is_executable(path))
-    }
-
-    pub(crate) fn to_variable(&self) -> OsString {
-        env::join_paths(&self.0).unwrap_or_default()
-    }
-}
-
-pub(crate) fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
-}
-
-/// Resolves links as far as `path` exists, and the rest by its spelling.
-pub(crate) fn resolve(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(resolved.pop()),
-            Component::CurDir => {}
-            other => {
-                resolved.push(other);
-                resolved = resolved.canonicalize().unwrap_or(resolved);
-            }
-        }
-    }
-    resolved
-}
-
-/// Whether looking `path` up, link by link, comes by a place that `is_suspect`. A loop of links does.
-pub(crate) fn passes_through(path: &Path, is_suspect: impl Fn(&Path) -> bool) -> bool {
-    const LINK_LIMIT: usize = 40;
-    let steps = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-    let (mut place, mut pending, mut links) = (PathBuf::new(), steps(path), 0);
-    while let Some(step) = pending.pop() {
-        if step == ".." {
-            place.pop();
-            continue;
-        }
-        place.push(step);
-        if links > LINK_LIMIT || is_suspect(&place) {
-            return true;
-        }
-        if let Ok(target) = place.read_link() {
-            place.pop();
-            pending.extend(steps(&target));
-            links += 1;
-        }
-    }
-    false
-}
-
-/// A tunnel takes two descriptors, and the usual soft limit is 1,024. A refusal shows only when they run out.
-pub(crate) fn raise_descriptor_limit() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-    }
 }

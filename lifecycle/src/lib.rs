@@ -1,12 +1,14 @@
 //! The `palisade` command. It is a library only so that the fuzzer can reach its parsers, and has no stable interface.
 
 mod agents;
+mod allowlist;
 mod catalog;
 mod checkpoint;
 mod cli;
 mod console;
 mod containers;
 mod credentials;
+mod crypto;
 mod data;
 mod doctor;
 mod egress;
@@ -18,15 +20,15 @@ mod hook;
 mod host;
 mod http;
 mod import;
+mod interior;
 mod os;
-mod passes;
 mod plan;
 mod planted;
 mod presets;
 mod project;
 mod project_image;
-mod proxy_image;
 mod proxy_service;
+mod records;
 mod remote;
 mod report;
 mod run;

@@ -10,7 +10,7 @@ use super::home::Login;
 use super::keys::Place;
 use super::{Profile, folder, read_if_present};
 use crate::host::Host;
-use crate::plan::tool_settings::is_credential;
+use crate::secrets::is_credential;
 use crate::wiring::harness::CLAUDE_MANAGED as MANAGED;
 use crate::wiring::json::{object_at, parse_object};
 use crate::wiring::{Harness, Hook};

@@ -10,7 +10,7 @@ use super::home::Login;
 use super::keys::Place;
 use super::{Profile, folder, read_if_present};
 use crate::host::Host;
-use crate::plan::tool_settings::drop_credentials;
+use crate::secrets::drop_credentials;
 use crate::wiring::codex::{REQUIREMENTS, table_at};
 use crate::wiring::{Harness, Hook};
 

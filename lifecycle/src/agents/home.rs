@@ -9,10 +9,11 @@ use serde_json::Value;
 use super::{Agent, Launch, claude, codex, folder, read_if_present};
 use crate::credentials::Credentials;
 use crate::host::Host;
+use crate::interior::PROGRAM;
 use crate::os::beneath::Beneath;
-use crate::plan::managed::PROGRAM;
+use crate::os::disk;
 use crate::wiring::{Harness, Hook, Scope};
-use crate::{report, state};
+use crate::{crypto, report};
 
 const LOGIN_LIMIT: u64 = 256 * 1024;
 
@@ -48,7 +49,7 @@ impl Home {
         let conceal = |text: &str| credentials.map_or(text.into(), |credentials| credentials.conceal(text));
         let guest = launch.cast.chosen.as_ref();
         let name = launch.profile().map(|it| it.name).or(guest.map(|it| it.program.as_str())).unwrap_or("shell");
-        let path = state::private_directory(records.join("homes").join(name))?;
+        let path = disk::private_directory(records.join("homes").join(name))?;
         let home = Self { inside: Beneath::open(&path)?, record: path.with_extension("json"), path };
         for (file, content) in SHELL_FILES.into_iter().filter(|(file, _)| !home.inside.exists(Path::new(file))) {
             home.write(Path::new(file), content)?;
@@ -107,15 +108,15 @@ impl Home {
         adapt: fn(&str) -> Result<String>,
         conceal: &dyn Fn(&str) -> String,
     ) -> Result<()> {
-        let _lock = state::lock(&self.record.with_extension("lock"))?;
+        let _lock = disk::lock(&self.record.with_extension("lock"))?;
         let mut carried = self.carried()?;
         match read_if_present(source)? {
             Some(content) => {
-                let digest = state::digest(content.as_bytes());
+                let digest = crypto::digest(content.as_bytes());
                 // Where a key becomes a placeholder, or no longer does, that is a change too.
                 let concealed = Some(conceal(&content)).filter(|concealed| *concealed != content);
                 let (mark, hidden) =
-                    (file.with_extension("concealed"), concealed.map(|text| state::digest(text.as_bytes())));
+                    (file.with_extension("concealed"), concealed.map(|text| crypto::digest(text.as_bytes())));
                 if carried.get(file) == Some(&digest)
                     && carried.get(&mark) == hidden.as_ref()
                     && self.inside.exists(file)
@@ -134,11 +135,11 @@ impl Home {
             None if carried.remove(file).is_some() => drop(self.inside.remove_file(file)),
             None => return Ok(()),
         }
-        state::write_json(&self.record, &carried)
+        disk::write_json(&self.record, &carried)
     }
 
     fn carried(&self) -> Result<BTreeMap<PathBuf, String>> {
-        Ok(state::read_json(&self.record)?.unwrap_or_default())
+        Ok(disk::read_json(&self.record)?.unwrap_or_default())
     }
 
     /// A refresh spends the old token, so without this the host would be logged out.
@@ -146,9 +147,9 @@ impl Home {
         let Some(profile) = launch.profile() else { return Ok(()) };
         let source = folder(host, profile.name, profile.folder_variable).join(profile.login.file);
         let file = Path::new(&format!(".{}", profile.name)).join(profile.login.file);
-        let _lock = state::lock(&self.record.with_extension("lock"))?;
+        let _lock = disk::lock(&self.record.with_extension("lock"))?;
         let mut carried = self.carried()?;
-        let unchanged = |content: &String| carried.get(&file) == Some(&state::digest(content.as_bytes()));
+        let unchanged = |content: &String| carried.get(&file) == Some(&crypto::digest(content.as_bytes()));
         let (Some(ours), Ok(theirs)) =
             (read_if_present(&source)?.filter(unchanged), self.inside.read(&file, LOGIN_LIMIT))
         else {
@@ -157,12 +158,12 @@ impl Home {
         let Some(refreshed) = profile.login.refresh(ours.as_bytes(), &theirs) else { return Ok(()) };
         // Nothing offline can show whose tokens these are, so the operator hears of it and can go back.
         let earlier = self.record.with_extension("earlier-login");
-        state::write(&earlier, ours.as_bytes(), 0o600)?;
-        state::write(&source.canonicalize()?, refreshed.as_bytes(), 0o600)?;
+        disk::write(&earlier, ours.as_bytes(), 0o600)?;
+        disk::write(&source.canonicalize()?, refreshed.as_bytes(), 0o600)?;
         let (source, earlier) = (report::path(&source), report::path(&earlier));
         report::say(format_args!("copied a refreshed login back to {source}; the one before it is in {earlier}"));
-        carried.insert(file, state::digest(refreshed.as_bytes()));
-        state::write_json(&self.record, &carried)
+        carried.insert(file, crypto::digest(refreshed.as_bytes()));
+        disk::write_json(&self.record, &carried)
     }
 }
 

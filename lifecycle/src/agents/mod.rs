@@ -18,22 +18,11 @@ pub(crate) use self::claude::drop_ins as claude_drop_ins;
 pub(crate) use self::guest::{Cast, Guest};
 pub(crate) use self::home::Home;
 use crate::host::Host;
-use crate::plan::egress::preset;
+use crate::presets::preset;
 use crate::presets::url::Url;
 use crate::project::Project;
 
 const SETTINGS_LIMIT: u64 = 64 * 1024 * 1024;
-
-/// Set in every sandbox, since an agent may be started from its shell.
-pub(crate) const SANDBOX_ENVIRONMENT: [(&str, &str); 2] = [
-    // Without it Claude Code refuses to skip permission prompts for root.
-    ("IS_SANDBOX", "1"),
-    // Telemetry and self-updates would only fill the list of blocked hosts.
-    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-];
-
-/// Files in the home that stay empty. Codex exports this one to its hooks, where `BASH_ENV` would replace the guard.
-pub(crate) const PINNED_EMPTY: [&str; 1] = [".codex/.env"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Agent {
@@ -109,7 +98,7 @@ impl Launch {
         if command.is_empty() && is_on_host {
             command.push(host.variable("SHELL").unwrap_or("/bin/sh".as_ref()).into());
         } else if command.is_empty() {
-            command.extend(["sh", "-c", crate::containers::BEST_SHELL].map(OsString::from));
+            command.extend(["sh", "-c", crate::interior::BEST_SHELL].map(OsString::from));
         }
         let start = after_env(&command);
         let word = Path::new(&command[start]);

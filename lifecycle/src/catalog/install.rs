@@ -10,9 +10,8 @@ use super::probe::{State, probe};
 use super::stage::{Staged, stage};
 use super::words::Place;
 use super::{Id, Item, Kind, Prefix, Shelf, process};
-use crate::os::interrupt;
+use crate::os::{disk, interrupt, paths};
 use crate::report::{self, say};
-use crate::{host, state};
 
 pub(crate) enum Outcome {
     /// With the first line that its check printed.
@@ -86,7 +85,7 @@ fn replace(item: &Item, prefix: &Prefix, staged: &Staged, earlier: Option<&Recei
         let [present, next, kept] = [root, &staged.tree, &aside].map(|top| place.below(top));
         // A file stays until its successor is renamed over it, so that a kill leaves one of the two.
         let are_files = [&present, &next].iter().all(|path| path.symlink_metadata().is_ok_and(|it| !it.is_dir()));
-        kept.parent().map_or(Ok(()), state::shared_directory)?;
+        kept.parent().map_or(Ok(()), disk::shared_directory)?;
         if are_files && std::fs::hard_link(&present, &kept).is_ok() { Ok(()) } else { shift(&present, &kept) }
     });
     let has_begun = cleared.is_ok();
@@ -105,7 +104,7 @@ fn replace(item: &Item, prefix: &Prefix, staged: &Staged, earlier: Option<&Recei
 
 fn complete(item: &Item, prefix: &Prefix, staged: &Staged) -> Result<String> {
     let (root, workshop) = (prefix.path(), prefix.workshop());
-    state::shared_directory(&prefix.programs())?;
+    disk::shared_directory(&prefix.programs())?;
     staged.places.iter().try_for_each(|place| shift(&place.below(&staged.tree), &place.below(root)))?;
     if let Some(script) = &item.script {
         let mut command = prefix.command(&[script.shell.as_ref().map_or("bash", Id::as_str)])?;
@@ -123,7 +122,7 @@ fn complete(item: &Item, prefix: &Prefix, staged: &Staged) -> Result<String> {
         process::run(prefix.command(words)?.current_dir(&workshop), &format!("`{}`", words.join(" ")))?;
     }
     let program = Place::of_program(item.binary()).below(root);
-    ensure!(host::is_executable(&program), "it left no program at {}", program.display());
+    ensure!(paths::is_executable(&program), "it left no program at {}", program.display());
     let version = prefix.check(&item.check())?;
     interrupt::check()?;
     let mut receipt =

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Shelf;
 use super::words::{Id, Place};
+use crate::crypto;
 use crate::http::Url;
-use crate::state;
 use crate::wiring::Harness;
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
@@ -185,6 +185,22 @@ impl Item {
         self.binary.as_ref().unwrap_or(&self.id)
     }
 
+    /// For installing it and for running it. They come from the operator's catalog, and never from the sandbox.
+    pub(crate) fn needed_hosts(&self) -> Result<Vec<Entry>> {
+        let mut sources = Vec::from_iter(self.script.as_ref().map(|script| script.source()).transpose()?);
+        for download in &self.download {
+            sources.extend(download.sources()?);
+        }
+        let mut entries = Vec::from_iter(self.npm.as_ref().and_then(|_| crate::presets::preset("npm")));
+        for source in sources.iter().filter(|source| !source.url.is_loopback()) {
+            entries.push(source.url.origin().rsplit('/').next().unwrap_or_default().parse()?);
+        }
+        entries.extend(self.install_hosts.iter().chain(&self.hosts).cloned());
+        entries.sort();
+        entries.dedup();
+        Ok(entries)
+    }
+
     pub(crate) fn needs_root(&self) -> bool {
         !self.root_steps.is_empty()
     }
@@ -203,7 +219,7 @@ impl Item {
 
     /// Changes with what an install would fetch or run.
     pub(crate) fn recipe(&self) -> Result<String> {
-        Ok(state::digest(&serde_json::to_vec(&(self.binary(), &self.npm, &self.download, &self.script, &self.after))?))
+        Ok(crypto::digest(&serde_json::to_vec(&(self.binary(), &self.npm, &self.download, &self.script, &self.after))?))
     }
 
     pub(super) fn validate(&self) -> Result<()> {

@@ -3,7 +3,6 @@
 //! [`install::install`] puts one [`Item`] into a [`Prefix`], and knows nothing of sandboxes or of the guard.
 
 pub(crate) mod guard;
-pub(crate) mod hosts;
 pub(crate) mod install;
 mod item;
 mod prefix;

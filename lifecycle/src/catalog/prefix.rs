@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 
 use super::Shelf;
 use super::words::{Id, Place, RECORDS};
-use crate::{report, state};
+use crate::os::disk;
+use crate::{crypto, report};
 
 pub(crate) struct Prefix(PathBuf);
 
@@ -46,8 +47,8 @@ impl Prefix {
 
     /// Also clears away what a killed install had staged.
     pub(super) fn lock(&self) -> Result<File> {
-        state::shared_directory(&self.0.join(RECORDS))?;
-        let file = state::lock_file(&self.0.join(RECORDS).join("lock"))?;
+        disk::shared_directory(&self.0.join(RECORDS))?;
+        let file = disk::lock_file(&self.0.join(RECORDS).join("lock"))?;
         if file.try_lock().is_err() {
             report::say("waiting for another install");
             while let Err(error) = file.try_lock() {
@@ -64,11 +65,11 @@ impl Prefix {
     }
 
     pub(super) fn receipt(&self, shelf: Shelf, id: &Id) -> Result<Option<Receipt>> {
-        state::read_json(&self.receipt_file(shelf, id))
+        disk::read_json(&self.receipt_file(shelf, id))
     }
 
     pub(super) fn record(&self, shelf: Shelf, id: &Id, receipt: &Receipt) -> Result<()> {
-        state::write(&self.receipt_file(shelf, id), &serde_json::to_vec_pretty(receipt)?, 0o644)
+        disk::write(&self.receipt_file(shelf, id), &serde_json::to_vec_pretty(receipt)?, 0o644)
     }
 
     /// A file that someone has put in place of ours is not ours to remove.
@@ -105,7 +106,7 @@ pub(super) fn fingerprint(path: &Path) -> Result<Option<String>> {
         while let count @ 1.. = file.read(&mut buffer)? {
             hash.update(&buffer[..count]);
         }
-        Ok(format!("sha256:{}", state::hex(&hash.finalize())))
+        Ok(format!("sha256:{}", crypto::hex(&hash.finalize())))
     };
     describe().map(Some).with_context(|| format!("cannot read {}", path.display()))
 }
@@ -126,6 +127,6 @@ pub(super) fn shift(from: &Path, to: &Path) -> Result<()> {
     if from.symlink_metadata().is_err() {
         return Ok(());
     }
-    to.parent().map_or(Ok(()), state::shared_directory)?;
+    to.parent().map_or(Ok(()), disk::shared_directory)?;
     fs::rename(from, to).with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::words::Place;
 use super::{Item, Prefix};
-use crate::host;
+use crate::os::paths;
 use crate::report::say;
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
@@ -43,7 +43,7 @@ pub(crate) fn probe(item: &Item, prefix: &Prefix) -> Finding {
     let own = Place::of_program(item.binary()).below(prefix.path());
     let (working, path) = match prefix.receipt(item.shelf, &item.id) {
         Ok(Some(receipt)) if receipt.installed_at.is_none() => return only(State::Incomplete),
-        Ok(Some(_)) if !host::is_executable(&own) => return only(State::Broken),
+        Ok(Some(_)) if !paths::is_executable(&own) => return only(State::Broken),
         Ok(Some(_)) => (State::Installed, own),
         Ok(None) => match prefix.search_path().find(item.binary().as_str()) {
             Some(path) => (State::External, path),

@@ -7,8 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::Prefix;
-use crate::host::SearchPath;
-use crate::os::programs::Programs;
+use crate::os::programs::{Programs, SearchPath};
 use crate::os::{interrupt, process};
 
 impl Prefix {

@@ -10,8 +10,7 @@ use super::install::Outcome;
 use super::prefix::{Receipt, remove};
 use super::probe::{State, probe};
 use super::{Item, Prefix};
-use crate::containers::root::PATH;
-use crate::os::programs::Programs;
+use crate::os::programs::{Programs, ROOTS_PATH};
 use crate::report::{self, say};
 
 pub(crate) fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool) -> Result<Outcome> {
@@ -55,6 +54,8 @@ pub(crate) fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool
 fn as_root(step: &str) -> Result<Command> {
     let mut command = Programs::outside(&[]).command(if geteuid().is_root() { "/usr/bin/env" } else { "sudo" })?;
     command.args((!geteuid().is_root()).then_some("/usr/bin/env"));
-    command.args([&format!("PATH={PATH}"), "DEBIAN_FRONTEND=noninteractive", "/bin/sh", "-ec", step]).current_dir("/");
+    command
+        .args([&format!("ROOTS_PATH={ROOTS_PATH}"), "DEBIAN_FRONTEND=noninteractive", "/bin/sh", "-ec", step])
+        .current_dir("/");
     Ok(command)
 }

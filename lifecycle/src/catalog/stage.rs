@@ -16,8 +16,8 @@ use super::prefix::{remove, shift};
 use super::words::{Place, is_shared};
 use super::{Item, Prefix, process};
 use crate::http::Client;
+use crate::os::disk::shared_directory;
 use crate::report::say;
-use crate::state::shared_directory;
 
 const DOWNLOAD_LIMIT: u64 = 2 << 30;
 const UNPACKED_LIMIT: u64 = 8 << 30;

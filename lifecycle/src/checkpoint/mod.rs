@@ -14,11 +14,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tar::{Builder, Header, HeaderMode};
 
+use crate::crypto;
 use crate::git::Git;
-use crate::hook::records::Records;
+use crate::os::disk;
 use crate::os::draft::Draft;
 use crate::os::raw_path;
-use crate::state;
+use crate::records::Records;
 
 const DESCRIPTION: &str = "checkpoint.json";
 const FILES: &str = "files";
@@ -61,14 +62,14 @@ pub(crate) fn take(
     }
     let stamps = entries.iter().filter(|(_, metadata)| !metadata.is_dir());
     let stamps: Vec<_> = stamps.map(|(name, it)| (name, it.ino(), it.len(), it.ctime(), it.ctime_nsec())).collect();
-    let state = state::digest(format!("{root:?}{stamps:?}{references:?}").as_bytes());
+    let state = crypto::digest(format!("{root:?}{stamps:?}{references:?}").as_bytes());
     let records = Records::for_hook(root, false)?;
     if let Some(id) = store::renew(&records, &state) {
         return Ok(Some(id));
     }
     let head = git.commit(root, "HEAD");
     let description = Description { version: 1, root: root.to_owned(), call: call(), files, state, head, references };
-    let folder = state::private_directory(records.folder.join(store::FOLDER))?;
+    let folder = disk::private_directory(records.folder.join(store::FOLDER))?;
     let id = format!("{:x}{:03x}", Timestamp::now().as_millisecond(), std::process::id() % 0x1000);
     let write = || {
         let draft = Draft::in_folder(&folder)?;

@@ -12,9 +12,8 @@ use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 use tar::Archive;
 
 use super::{DESCRIPTION, Description};
-use crate::hook::log;
-use crate::hook::records::Records;
 use crate::os::beneath::Beneath;
+use crate::records::{self, Records};
 
 pub(super) const FOLDER: &str = "checkpoints";
 pub(super) const EXTENSION: &str = "tar";
@@ -118,7 +117,7 @@ pub(crate) fn sweep(owner: &Path, finished: &Records) {
                 .ok()
                 .is_none_or(|time| time.elapsed().is_ok_and(|age| age > MAX_LOG_AGE))
         };
-        if [".", FOLDER].iter().chain(&log::FILES).all(|name| is_old(records.folder.join(name)))
+        if [".", FOLDER].iter().chain(&records::LOG_FILES).all(|name| is_old(records.folder.join(name)))
             && File::open(&records.folder).is_ok_and(|folder| folder.try_lock().is_ok())
         {
             let _ = fs::remove_dir_all(&records.folder);

@@ -9,7 +9,7 @@ use clap::Subcommand;
 
 use crate::host::Host;
 use crate::report::say;
-use crate::sandboxes::overlay::{self, Request};
+use crate::runtimes::compose::overlay::{self, Request};
 
 #[derive(Subcommand)]
 pub(super) enum Command {

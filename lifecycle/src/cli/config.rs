@@ -11,8 +11,9 @@ use super::import;
 use crate::host::Host;
 use crate::project::{self, Project};
 use crate::report::{self, say};
-use crate::sandboxes::{self, Applied, Entry, Layers, Name};
-use crate::settings;
+use crate::runtimes::compose::Applied;
+use crate::sandboxes::{Entry, Layers, Name};
+use crate::{runtimes, settings};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -137,7 +138,7 @@ fn outcome(arguments: &Set) -> &'static str {
 fn set_for_sandbox(entry: &Entry, arguments: &Set) -> Result<()> {
     let (field, name) = (arguments.field.as_str(), &entry.name);
     ensure!(!["name", "runtime"].contains(&field), "a sandbox keeps its {field}; install another one");
-    let _turn = sandboxes::take_turn(entry)?;
+    let _turn = runtimes::take_turn(entry)?;
     // A path is typed from here, and is read from the entry.
     let is_path = ["checkout", "storage.homePath", "composeOverrides"].contains(&field);
     let from_here = |path: &str| {
@@ -153,7 +154,7 @@ fn set_for_sandbox(entry: &Entry, arguments: &Set) -> Result<()> {
     let value = parts.into_iter().map(from_here).collect::<Result<Vec<_>>>()?.join(",");
     settings::change(&entry.settings_file(), |settings| {
         let changed = settings::set_field(settings, field, &value)?;
-        sandboxes::require_same_home(entry, settings, &changed, arguments.force)?;
+        runtimes::require_same_home(entry, settings, &changed, arguments.force)?;
         *settings = changed;
         Ok(())
     })?;

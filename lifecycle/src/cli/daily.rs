@@ -9,10 +9,11 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 
 use crate::host::{self, Host};
+use crate::interior::or_best_shell;
 use crate::report::{self, say};
+use crate::runtimes::compose::Sandbox;
 use crate::runtimes::{self, LongLived};
-use crate::sandboxes::shell::or_best_shell;
-use crate::sandboxes::{Layers, Name, Sandbox};
+use crate::sandboxes::{Layers, Name};
 
 #[derive(Args)]
 pub(super) struct Which {

@@ -13,8 +13,9 @@ use palisade_policies::settings::{AccessSettings, Layer};
 use palisade_proxy::Cure;
 use serde_json::json;
 
+use crate::allowlist::{Choice, Target};
 use crate::egress::log::Reader;
-use crate::egress::{Choice, Target, check, suggest};
+use crate::egress::{check, suggest};
 use crate::host::Host;
 use crate::report::{self, quoted, say};
 use crate::sandboxes::Name;

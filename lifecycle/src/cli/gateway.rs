@@ -12,7 +12,7 @@ use serde_json::json;
 use super::columns::{or_dash, print_json, print_line, print_table};
 use super::place::{Place, offer_hosts};
 use crate::host::{self, Host};
-use crate::plan::managed::PROGRAM;
+use crate::interior::PROGRAM;
 use crate::report::{self, say};
 use crate::runtimes::LongLived;
 use crate::sandboxes::Status;

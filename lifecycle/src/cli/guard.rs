@@ -12,7 +12,7 @@ use palisade_policies::text::printable;
 use serde_json::{Value, json};
 
 use super::{guard_records, wiring};
-use crate::{hook, report};
+use crate::{hook, interior, report};
 
 /// A longer line is shown from a little before the part that is underlined.
 const LINE_WIDTH: usize = 100;
@@ -63,7 +63,7 @@ pub(super) struct Subject {
 
 /// The guard that the hook would be in the current directory.
 pub(super) fn here() -> Result<Guard> {
-    Ok(hook::guard_in(&super::current_directory()?, hook::records::in_sandbox()))
+    Ok(hook::guard_in(&super::current_directory()?, interior::in_sandbox()))
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {

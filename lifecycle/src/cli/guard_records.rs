@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 
 use crate::hook::grants::Denial;
 use crate::hook::log::{Entry, Outcome, Reader};
-use crate::hook::records::Records;
+use crate::os::paths;
+use crate::records::Records;
 use crate::{hook, host, report, runtimes};
 
 #[derive(Args)]
@@ -185,7 +186,7 @@ pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
         Some(range) => Scope::Commits(range),
         None if arguments.all => Scope::Tracked,
         None if arguments.paths.is_empty() => Scope::Staged,
-        None => Scope::Paths(arguments.paths.iter().map(|path| host::resolve(&directory.join(path))).collect()),
+        None => Scope::Paths(arguments.paths.iter().map(|path| paths::resolve(&directory.join(path))).collect()),
     };
     let top = crate::git::work_tree_around(&directory);
     let top = top

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use palisade_policies::settings::FILE_NAME;
 
-use crate::host::{self, Host};
+use crate::host::Host;
 use crate::import::{Conversion, agro, openshell, safety_net};
+use crate::os::paths;
 use crate::report::{self, say};
 use crate::sandboxes::{Name, Registry};
 use crate::{project, settings};
@@ -28,7 +29,7 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
     let host = Host::current()?;
-    match arguments.path.as_ref().and_then(|path| agro::file_at(&host::resolve(&host.directory.join(path)))) {
+    match arguments.path.as_ref().and_then(|path| agro::file_at(&paths::resolve(&host.directory.join(path)))) {
         Some(file) => adopt(&host, &file, arguments),
         None if arguments.name.is_some() => bail!("--name is for a sandbox of AGRO's, and there is no agro.json there"),
         None if arguments
@@ -70,7 +71,7 @@ fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
 fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
     let root = project::root_around(host);
     let mut places = match path {
-        Some(path) => vec![host::resolve(&host.directory.join(path))],
+        Some(path) => vec![paths::resolve(&host.directory.join(path))],
         None => {
             vec![host.variable("CC_SAFETY_NET_HOME").map_or_else(|| host.home.clone(), PathBuf::from), root.to_owned()]
         }

@@ -8,8 +8,9 @@ use clap::Subcommand;
 
 use crate::containers::inside::{self, Route};
 use crate::containers::root::ROOT_VERB;
+use crate::runtimes::compose::{self, checkout, shell};
 use crate::runtimes::{native, one_off};
-use crate::sandboxes::{self, Name, checkout};
+use crate::sandboxes::Name;
 use crate::{project_image, verify};
 
 #[derive(Subcommand)]
@@ -51,7 +52,7 @@ pub(super) enum Command {
     },
     #[command(name = checkout::UNCOVERED_VERB, hide = true)]
     Uncovered,
-    #[command(name = sandboxes::MEND_VERB, hide = true)]
+    #[command(name = compose::MEND_VERB, hide = true)]
     Mend { name: Name },
     #[command(name = crate::runtimes::kubernetes::inside::POD_VERB, hide = true, subcommand)]
     Pod(super::pod::Command),
@@ -75,10 +76,10 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::OneOff => return one_off::init(),
         Command::Furnish { has_packages } => project_image::furnish(has_packages)?,
         Command::Prepare => inside::prepare()?,
-        Command::Root { command } => return sandboxes::shell::as_root(&command).map(crate::report::exit_code),
+        Command::Root { command } => return shell::as_root(&command).map(crate::report::exit_code),
         Command::Uncovered => checkout::list_uncovered()?,
         Command::Pod(command) => return super::pod::run(command),
-        Command::Mend { name } => sandboxes::mend_later(name)?,
+        Command::Mend { name } => compose::mend_later(name)?,
     }
     Ok(ExitCode::SUCCESS)
 }

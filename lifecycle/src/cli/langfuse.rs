@@ -13,8 +13,9 @@ use crate::host::Host;
 use crate::report::{self, say};
 use crate::runtimes::rotate_everywhere;
 use crate::sandboxes::Status;
+use crate::sandboxes::tracing::Tracing;
 use crate::secrets;
-use crate::upkeep::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task, Tracing};
+use crate::upkeep::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task};
 
 #[derive(Subcommand)]
 pub(super) enum Command {

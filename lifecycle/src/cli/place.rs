@@ -4,8 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use palisade_policies::hosts::Entry as HostEntry;
 
-use crate::catalog::hosts;
-use crate::egress::{Choice, Target};
+use crate::allowlist::{Choice, Target, offer};
 use crate::host::Host;
 use crate::runtimes::openshell::OnOpenShell;
 use crate::runtimes::{self, LongLived};
@@ -55,5 +54,5 @@ pub(super) fn offer_hosts(
     if sandbox.require_proxy().is_err() {
         return Ok(());
     }
-    hosts::offer_for(user, needed, &Target::find(host, Choice::Sandbox(sandbox.entry().name.clone()))?, is_agreed)
+    offer::offer_for(user, needed, &Target::find(host, Choice::Sandbox(sandbox.entry().name.clone()))?, is_agreed)
 }

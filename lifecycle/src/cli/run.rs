@@ -16,7 +16,7 @@ use super::access::AccessArguments;
 use crate::agents::{Cast, Guest};
 use crate::catalog::{Catalog, Id, Shelf};
 use crate::host::Host;
-use crate::passes::{Login, Passes};
+use crate::plan::passes::{Login, Passes};
 use crate::plan::{Lifted, Plan};
 use crate::project::{Project, masks};
 use crate::project_image::{self, Recipe};

@@ -12,8 +12,8 @@ use serde_json::json;
 use crate::credentials::Bindings;
 use crate::host::refuse_inside_sandbox;
 use crate::report::{self, say};
-use crate::runtimes::{rotate, rotate_everywhere};
-use crate::sandboxes::{Entry, Name, Registry, take_turn};
+use crate::runtimes::{rotate, rotate_everywhere, take_turn};
+use crate::sandboxes::{Entry, Name, Registry};
 use crate::secrets::{self, Key, Secret, Store};
 use crate::state::StateHome;
 

@@ -11,9 +11,9 @@ use serde_json::json;
 use crate::checkpoint::restore::{Fate, Restorer};
 use crate::checkpoint::store::{self, Checkpoint};
 use crate::git::Git;
-use crate::hook::records::{self, Records};
+use crate::records::Records;
 use crate::state::StateHome;
-use crate::{hook, planted, report, runtimes};
+use crate::{hook, interior, planted, report, runtimes};
 
 const FILES_SHOWN: usize = 30;
 
@@ -36,12 +36,12 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let guard = hook::guard_in(&super::current_directory()?, records::in_sandbox());
+    let guard = hook::guard_in(&super::current_directory()?, interior::in_sandbox());
     let project = guard.root();
     let records = Records::visible(Some(project))?;
     store::expire(&records);
     let checkpoints = store::list(&records);
-    if !records::in_sandbox() && arguments.id.is_none() {
+    if !interior::in_sandbox() && arguments.id.is_none() {
         point_to_sandboxes(project);
     }
     if arguments.list {
@@ -68,7 +68,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let restore = || restorer.run(checkpoint, true);
     // A forged checkpoint can plant whatever its sandbox could have.
     let fates =
-        if records::in_sandbox() { restore() } else { planted::audited(project, &StateHome::open()?, &git, restore) }?;
+        if interior::in_sandbox() { restore() } else { planted::audited(project, &StateHome::open()?, &git, restore) }?;
     checkpoint.mark_undone().context("cannot mark the checkpoint as undone")?;
     println!("restored {}", files(count(&fates, Fate::Restore)));
     if count(&fates, Fate::Newer) > 0 {

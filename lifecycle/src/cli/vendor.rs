@@ -8,14 +8,13 @@ use clap::Args;
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
 
 use super::columns::print_line;
-use crate::host::{self, Host};
-use crate::project;
+use crate::host::Host;
+use crate::os::paths;
 use crate::report::{self, say};
-use crate::runtimes;
 use crate::sandboxes::{Entry, Status};
-use crate::settings;
 use crate::upkeep::clone::{Extent, Origin};
 use crate::upkeep::vendor::{self, Payload, Plan, Step};
+use crate::{project, runtimes, settings};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -85,7 +84,7 @@ fn require_no_live_sandbox(root: &Path) -> Result<()> {
 
 fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {
     if let Some(from) = &arguments.from {
-        let given = host::resolve(&host.absolute(from, &host.directory));
+        let given = paths::resolve(&host.absolute(from, &host.directory));
         let checkout = given.parent().filter(|_| given.ends_with(SHARED_FOLDER)).unwrap_or(&given);
         ensure!(checkout != root, "--from names this very checkout; give another");
         return Payload::read(checkout).with_context(|| format!("cannot vendor from {}", report::path(checkout)));

@@ -9,7 +9,7 @@ use palisade_policies::text::printable;
 use crate::host::refuse_inside_sandbox;
 use crate::report::say;
 use crate::sandboxes::Name;
-use crate::{runtimes, verify};
+use crate::{run, runtimes};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -30,7 +30,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
                     first.name
                 ));
             }
-            verify::native()?
+            run::verify::native()?
         }
         name => {
             let (host, registry) = super::sandbox::open()?;

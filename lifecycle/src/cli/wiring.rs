@@ -8,9 +8,10 @@ use clap::{Args, ValueEnum};
 use palisade_policies::text::printable;
 
 use crate::host::Host;
+use crate::os::disk;
 use crate::wiring::install::{Change, Wiring};
 use crate::wiring::{Harness, Scope};
-use crate::{project, report, state};
+use crate::{project, report};
 
 #[derive(Args)]
 pub(super) struct Target {
@@ -82,7 +83,7 @@ impl Target {
                 scope.flag()
             );
         }
-        let _lock = state::lock(&host.state.path().join("wiring.lock"))?;
+        let _lock = disk::lock(&host.state.path().join("wiring.lock"))?;
         let failures = agents.iter().filter_map(|&harness| Some((harness, act(wiring(harness)).err()?)));
         Ok(super::succeeded(
             failures.map(|(harness, error)| report::say(format_args!("{harness}: {error:#}"))).count() == 0,

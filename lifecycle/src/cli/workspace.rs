@@ -9,8 +9,8 @@ use palisade_policies::settings::{Settings, Sources};
 use serde_json::json;
 
 use super::columns::{print_json, print_line, print_table};
-use crate::host::{self, Host};
-use crate::os::interrupt;
+use crate::host::Host;
+use crate::os::{interrupt, paths};
 use crate::report::{self, quoted, say};
 use crate::sandboxes::Name;
 use crate::settings;
@@ -55,7 +55,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 fn create(host: &Host, arguments: Create) -> Result<()> {
     let name = arguments.name.as_ref().map_or(USUAL_NAME, Name::as_str);
     let given = arguments.path.as_ref().map(|path| host.absolute(path, &host.directory));
-    let root = host::resolve(&given.unwrap_or_else(|| host.state.workspaces().join(name)));
+    let root = paths::resolve(&given.unwrap_or_else(|| host.state.workspaces().join(name)));
     // A workspace has nothing to do with the project that the operator happens to stand in.
     let mut sources = Sources::discover(&host.directory);
     sources.project = None;

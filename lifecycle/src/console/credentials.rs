@@ -9,8 +9,8 @@ use palisade_policies::text;
 use serde::{Deserialize, Serialize};
 
 use super::Console;
-use crate::os::variables;
-use crate::{report, state};
+use crate::os::{disk, variables};
+use crate::report;
 
 pub(crate) const TOKEN_VARIABLE: &str = "AGRO_CONSOLE_TOKEN";
 pub(super) const URL_VARIABLE: &str = "AGRO_CONSOLE_URL";
@@ -78,12 +78,12 @@ fn folder() -> Result<PathBuf> {
 
 /// Called before a token is issued, so that none is issued that cannot be kept.
 pub(super) fn make_room() -> Result<()> {
-    let folder = state::private_directory(folder()?)?;
+    let folder = disk::private_directory(folder()?)?;
     tempfile::tempfile_in(&folder).map(drop).with_context(|| format!("cannot write to {}", folder.display()))
 }
 
 pub(super) fn save(stored: &Stored) -> Result<()> {
-    state::write(&file()?, (serde_json::to_string_pretty(stored)? + "\n").as_bytes(), 0o600)
+    disk::write(&file()?, (serde_json::to_string_pretty(stored)? + "\n").as_bytes(), 0o600)
 }
 
 pub(crate) fn forget() -> Result<()> {

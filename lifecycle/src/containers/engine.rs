@@ -1,7 +1,6 @@
 //! Runs `docker` or `podman`, whose command lines agree in all that is used here.
 
 use std::fmt;
-use std::io::{Seek, Write};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
@@ -9,6 +8,7 @@ use palisade_policies::settings::Runtime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::os::process::output;
 use crate::os::programs::Programs;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
@@ -138,25 +138,4 @@ impl Engine {
 
 pub(super) fn program(name: &str) -> Result<Command> {
     Programs::outside(&[]).command(name).with_context(|| format!("cannot run {name}; is it installed?"))
-}
-
-/// Standard output, trimmed. On failure, standard error is the error.
-pub(crate) fn output(command: &mut Command) -> Result<String> {
-    let done = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    if !done.status.success() {
-        let said = [done.stderr, done.stdout].map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
-        bail!("{}", said.into_iter().find(|text| !text.is_empty()).unwrap_or_else(|| done.status.to_string()));
-    }
-    Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())
-}
-
-/// A file without a name that holds `content`: the way to hand over what no argument may show.
-pub(crate) fn nameless_file(content: &[u8]) -> Result<std::fs::File> {
-    #[cfg(target_os = "linux")]
-    let mut file = std::fs::File::from(rustix::fs::memfd_create("palisade", rustix::fs::MemfdFlags::CLOEXEC)?);
-    #[cfg(not(target_os = "linux"))]
-    let mut file = tempfile::tempfile()?;
-    file.write_all(content)?;
-    file.rewind()?;
-    Ok(file)
 }

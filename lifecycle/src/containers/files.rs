@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::User;
 use super::compose::Mount;
-use crate::hook::records::{self, IN_SANDBOX, Records};
-use crate::plan::managed::PROGRAM;
+use crate::crypto;
+use crate::interior::{GUARD_RECORDS, PROGRAM};
+use crate::os::disk::{self, below, write_if_changed};
 use crate::plan::{self, Content};
-use crate::state;
+use crate::records::{self, Records};
 
 /// Each is mounted whole, so that a file that is replaced there shows at once.
 pub(crate) const OWN_FOLDERS: [&str; 5] =
@@ -38,7 +38,7 @@ impl Files {
             // Login shells and other people's images have a PATH of their own.
             Mount::bind(program, "/usr/local/bin/palisade"),
             Mount::bind(&records.grants, records::managed_grants()),
-            Mount::bind(&records.folder, IN_SANDBOX).writable(),
+            Mount::bind(&records.folder, GUARD_RECORDS).writable(),
         ];
         Self {
             folder,
@@ -93,7 +93,7 @@ impl Files {
     /// Of the program and the files that are mounted singly, which keep their old content when they are replaced.
     pub(crate) fn revision(&self, program_digest: &str) -> String {
         let single: Vec<_> = self.contents.iter().filter(|(target, _)| self.mounts.contains_key(*target)).collect();
-        state::digest(format!("{program_digest}{single:?}").as_bytes())[..12].into()
+        crypto::digest(format!("{program_digest}{single:?}").as_bytes())[..12].into()
     }
 
     pub(crate) fn write(&self, binary: &Path, user: User) -> Result<()> {
@@ -102,9 +102,9 @@ impl Files {
         folders
             .iter()
             .chain([&self.records.folder, &self.records.grants])
-            .try_for_each(|folder| state::shared_directory(folder))?;
+            .try_for_each(|folder| disk::shared_directory(folder))?;
         user.give(&self.records.folder)?;
-        state::copy_program(binary, &Self::program_in(&self.folder))?;
+        disk::copy_program(binary, &Self::program_in(&self.folder))?;
         write_if_changed(&self.folder.join(EMPTY_FILE), "")?;
         let wanted: BTreeSet<PathBuf> = self.contents.keys().map(|target| self.source(target)).collect();
         self.contents.iter().try_for_each(|(target, content)| write_if_changed(&self.source(target), content))?;
@@ -112,25 +112,4 @@ impl Files {
         let mut stale = below(&top)?.into_iter().map(|name| top.join(name)).filter(|file| !wanted.contains(file));
         stale.try_for_each(fs::remove_file).context("cannot remove a file that is no longer generated")
     }
-}
-
-/// A file that is left alone stays the one that is mounted.
-pub(crate) fn write_if_changed(file: &Path, content: &str) -> Result<()> {
-    if fs::read(file).is_ok_and(|present| present == content.as_bytes()) {
-        return Ok(());
-    }
-    file.parent().map_or(Ok(()), state::shared_directory)?;
-    state::write(file, content.as_bytes(), 0o644)
-}
-
-/// The files at any depth, relative to `top`. A missing `top` holds none.
-pub(crate) fn below(top: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut pending, mut found) = (Vec::from_iter(top.exists().then(PathBuf::new)), Vec::new());
-    while let Some(folder) = pending.pop() {
-        for entry in fs::read_dir(top.join(&folder))? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() { &mut pending } else { &mut found }.push(folder.join(entry.file_name()));
-        }
-    }
-    Ok(found)
 }

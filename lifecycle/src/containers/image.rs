@@ -8,11 +8,12 @@ use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{ImageMode, ImageSettings, PullPolicy};
 use serde_json::Value;
 
-use super::{Engine, root};
+use super::Engine;
+use super::proxy_image::{self, Variant};
+use crate::crypto;
+use crate::os::programs;
 use crate::presets::url::Url;
-use crate::proxy_image::{self, Variant};
 use crate::report::say;
-use crate::state;
 
 const RECIPE: &str = include_str!("../../data/sandbox.Dockerfile");
 const BUILT: &str = "localhost/palisade-sandbox";
@@ -57,7 +58,7 @@ pub(crate) fn ensure(
     };
     let (reference, description) = if is_built(settings) {
         ensure!(
-            !crate::project_image::is_furnished(settings),
+            !crate::containers::image::is_furnished(settings),
             "image.packages and image.agents describe a project's image; to use that here, add --image=\"$(palisade build)\""
         );
         build(engine, settings.base.as_deref(), policy, freshness, name, earlier)?
@@ -73,7 +74,8 @@ pub(crate) fn ensure(
 impl Image {
     pub(crate) fn described(reference: String, description: &Value) -> Result<Self> {
         let mut variables = description["Config"]["Env"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let search_path = variables.find_map(|variable| variable.strip_prefix("PATH=")).unwrap_or(root::PATH).into();
+        let search_path =
+            variables.find_map(|variable| variable.strip_prefix("PATH=")).unwrap_or(programs::ROOTS_PATH).into();
         let id = description["Id"].as_str().context("the engine gives the image no id")?.into();
         Ok(Self { reference, id, search_path })
     }
@@ -112,7 +114,7 @@ fn build(
     name: &str,
     earlier: Option<&str>,
 ) -> Result<(String, Value)> {
-    let shared = format!("{BUILT}:{}", &state::digest(format!("{base:?}{RECIPE}").as_bytes())[..12]);
+    let shared = format!("{BUILT}:{}", &crypto::digest(format!("{base:?}{RECIPE}").as_bytes())[..12]);
     let is_rebuild = freshness == Freshness::Rebuilt;
     // A start keeps the image that an older recipe made.
     let is_fit = |earlier: &&str| {
@@ -203,6 +205,11 @@ pub(crate) fn parse_version(text: &str) -> Result<String, &'static str> {
     is_version
         .then(|| version.into())
         .ok_or("write a release such as 1.2.3 or 1.2.3-rc.1; for any other tag, use --image=REF")
+}
+
+pub(crate) fn is_furnished(settings: &ImageSettings) -> bool {
+    settings.packages.as_ref().is_some_and(|all| !all.is_empty())
+        || settings.agents.as_ref().is_some_and(|all| !all.is_empty())
 }
 
 #[cfg(test)]

@@ -9,18 +9,17 @@ pub(crate) mod image;
 pub(crate) mod inside;
 pub(crate) mod limits;
 mod podman_service;
+pub(crate) mod proxy_image;
 pub(crate) mod root;
 pub(crate) mod ssh;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::engine::{Engine, Kind, nameless_file, output};
+pub(crate) use self::engine::{Engine, Kind};
+use crate::interior::{HOME, USER_NAME};
 
-pub(crate) const HOME: &str = "/home/sandbox";
-pub(crate) const USER_NAME: &str = "sandbox";
 /// Names the folder of the state home that a container or volume belongs to.
 pub(crate) const OWNER_LABEL: &str = "palisade.entry";
-pub(crate) const BEST_SHELL: &str = r#"for s in zsh bash; do command -v $s >/dev/null 2>&1 && exec $s; done; exec sh"#;
 
 /// The ids that a sandbox's processes have. Neither is root's.
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]

@@ -10,7 +10,6 @@ use anyhow::Result;
 use super::Engine;
 
 pub(crate) const ROOT_VERB: &str = "__root";
-pub(crate) const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /// What `apt-get install` needs.
 const KEPT: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETGID", "SETUID"];
 const TO_ENTER: [&str; 3] = ["SETPCAP", "SYS_CHROOT", "SYS_PTRACE"];

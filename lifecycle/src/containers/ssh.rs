@@ -9,8 +9,9 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::AccessSettings;
 
-use super::{HOME, USER_NAME, output, root};
-use crate::host::SearchPath;
+use crate::interior::{HOME, USER_NAME};
+use crate::os::process::output;
+use crate::os::programs::{self, SearchPath};
 
 pub(super) const PROGRAMS: [&str; 2] = ["sshd", "ssh-keygen"];
 pub(crate) const PASSWORD_SECRET: &str = "SANDBOX_PASSWORD";
@@ -77,7 +78,7 @@ pub(super) fn supervise() -> ! {
 
 fn serve() -> Result<()> {
     let [server, keygen] =
-        PROGRAMS.map(|name| SearchPath::parse(root::PATH.as_ref()).find(name).context("it is not installed"));
+        PROGRAMS.map(|name| SearchPath::parse(programs::ROOTS_PATH.as_ref()).find(name).context("it is not installed"));
     let key = Path::new(HOME).join(HOST_KEY);
     if !key.exists() {
         key.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -14,9 +14,8 @@ use palisade_proxy::{Authority, Interception};
 use super::material::{Material, Swap};
 use super::rules::Rules;
 use super::{Credentials, rotation, trust};
-use crate::containers::files::write_if_changed;
+use crate::os::disk::{self, write_if_changed};
 use crate::secrets::{Key, Store};
-use crate::state;
 
 const AUTHORITY: &str = "authority.pem";
 const CERTIFICATE: &str = "certificate.pem";
@@ -51,8 +50,8 @@ impl Folder {
             return Ok(None);
         }
         let authority = Authority::generate()?;
-        state::write(&self.path.join(CERTIFICATE), authority.certificate_pem().as_bytes(), 0o644)?;
-        state::write(&self.path.join(AUTHORITY), authority.to_secret_pem().as_bytes(), 0o600)?;
+        disk::write(&self.path.join(CERTIFICATE), authority.certificate_pem().as_bytes(), 0o644)?;
+        disk::write(&self.path.join(AUTHORITY), authority.to_secret_pem().as_bytes(), 0o600)?;
         Ok(Some(self.path.join(CERTIFICATE)))
     }
 

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::crypto;
+use crate::os::disk;
 use crate::secrets::Secret;
-use crate::state;
 
 /// Public marks of a token's kind, which clients check. Longer ones come first.
 const PREFIXES: &str = "sk-ant-api03- sk-ant-oat01- sk-ant- sk-proj- sk-svcacct- sk-or-v1- sk- sk_live_ sk_test_ \
@@ -25,8 +26,8 @@ pub(super) struct Placeholders {
 impl Placeholders {
     pub(super) fn open(records: &Path) -> Result<Self> {
         let file = records.join("placeholders.json");
-        let lock = state::lock(&file.with_extension("lock"))?;
-        Ok(Self { known: state::read_json(&file)?.unwrap_or_default(), file, _lock: lock })
+        let lock = disk::lock(&file.with_extension("lock"))?;
+        Ok(Self { known: disk::read_json(&file)?.unwrap_or_default(), file, _lock: lock })
     }
 
     pub(super) fn get(&mut self, label: &str, value: &Secret) -> Result<String> {
@@ -35,7 +36,7 @@ impl Placeholders {
         }
         let new = shaped_like(value.expose())?;
         self.known.insert(label.into(), new.clone());
-        state::write_json(&self.file, &self.known)?;
+        disk::write_json(&self.file, &self.known)?;
         Ok(new)
     }
 }
@@ -48,7 +49,7 @@ pub(super) fn shaped_like(value: &str) -> Result<String> {
     let is_hex = rest.bytes().all(|byte| LETTERS[..16].contains(&byte) || is_uuid && byte == b'-');
     let letters = if is_hex { &LETTERS[..16] } else { LETTERS };
     let length = rest.len().max(FEWEST_RANDOM);
-    let random = (0..length.div_ceil(32)).map(|_| state::random_key()).collect::<Result<Vec<_>>>()?.concat();
+    let random = (0..length.div_ceil(32)).map(|_| crypto::random_key()).collect::<Result<Vec<_>>>()?.concat();
     let pick = |(at, byte): (usize, u8)| match at {
         8 | 13 | 18 | 23 if is_uuid => '-',
         _ => char::from(letters[usize::from(byte) % letters.len()]),

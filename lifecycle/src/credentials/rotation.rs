@@ -10,7 +10,7 @@ use palisade_proxy::Proxy;
 
 use super::material::Swap;
 use super::{Bindings, Credentials};
-use crate::egress::runs::deaf;
+use crate::os::interrupt::deaf;
 use crate::report;
 use crate::secrets::{Key, Secret, Store};
 

@@ -12,7 +12,7 @@ use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
-use crate::host::resolve;
+use crate::os::paths::resolve;
 
 const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 

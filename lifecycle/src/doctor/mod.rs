@@ -2,7 +2,6 @@
 
 mod outdated;
 mod switches;
-mod trial;
 
 use std::path::Path;
 
@@ -11,14 +10,13 @@ use clap::ValueEnum;
 use palisade_policies::settings::{Settings, Sources};
 use serde::Serialize;
 
-pub(crate) use self::trial::try_hook;
 use crate::containers::compose::Compose;
 use crate::containers::{Engine, Kind};
 use crate::host::Host;
 use crate::wiring::codex_trust::{Server, Trust, UNSEEN_REMEDY};
 use crate::wiring::install::{self, Wiring};
-use crate::wiring::{Form, Harness, Part, Scope};
-use crate::{state, verify};
+use crate::wiring::{Form, Harness, Part, Scope, trial};
+use crate::{crypto, run};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -148,7 +146,7 @@ enum Stale {
 }
 
 fn staleness(wiring: Wiring, part: &Part, text: &str) -> Option<Stale> {
-    let digest = |path: &Path| std::fs::read(path).ok().map(|bytes| state::digest(&bytes));
+    let digest = |path: &Path| std::fs::read(path).ok().map(|bytes| crypto::digest(&bytes));
     let installed = digest(&install::program_for(wiring.scope, wiring.host));
     if part.form.with_hook(text).ok().as_deref() != Some(text) {
         Some(Stale::Wiring)
@@ -184,7 +182,7 @@ fn runtimes() -> [Diagnosis; 3] {
         |engine: Result<()>| engine.and_then(|()| Compose::find(Engine { kind: Kind::Docker })).map(drop);
     // Any other question would make Podman set up its storage and leave a process behind.
     let podman = Engine { kind: Kind::Podman }.output(&["--version"]).map(drop);
-    let native = verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
+    let native = run::verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
         Some(check) => Err(anyhow::anyhow!("it is not so that {}", check.claim)),
         None => Ok(()),
     });

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use palisade_policies::hosts::{Entry, Preset, RequestRules, WEBSOCKET, parse_authority};
 use palisade_proxy::{Cure, Destination, Refusal, Way};
 
-use crate::plan::egress::Egress;
+use super::Egress;
 use crate::report::quoted;
 
 #[derive(Clone)]

@@ -10,6 +10,9 @@ use serde_json::Value;
 use super::station::{LOG_FILE, Station};
 use crate::os::lines::Lines;
 
+/// Marks the probe's request in the access log.
+pub(crate) const PROBE_PATH: &str = "/palisade-verify";
+
 /// A line of the JSON log.
 pub(crate) struct Record(pub(crate) Value);
 

@@ -1,12 +1,13 @@
-//! The operator's loop round a blocked host: see it, allow it, and have a running proxy take that on.
+//! A proxy's lists and log: resolving, storing and reloading the one, and reading the other.
 
 pub(crate) mod check;
 mod given;
+pub(crate) mod list_file;
 pub(crate) mod log;
+mod resolved;
 pub(crate) mod runs;
 pub(crate) mod station;
 pub(crate) mod suggest;
-mod target;
 
 pub(crate) use self::given::Given;
-pub(crate) use self::target::{Choice, Target};
+pub(crate) use self::resolved::Egress;

@@ -9,12 +9,12 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use nix::sys::signal::{SigSet, SigmaskHow};
 use palisade_proxy::{AccessLog, LogFormat};
 
+use super::Egress;
 use super::station::{LOG_FILE, Station};
-use crate::plan::egress::Egress;
-use crate::state;
+use crate::os::disk;
+use crate::os::interrupt::deaf;
 
 const SOCKET: &str = "reload.sock";
 /// Held by the run.
@@ -50,7 +50,7 @@ impl Runs {
         folders
     }
 
-    pub(super) fn stations(&self) -> Vec<Station> {
+    pub(crate) fn stations(&self) -> Vec<Station> {
         self.folders().iter().map(|folder| Station::in_folder(folder)).collect()
     }
 
@@ -58,27 +58,27 @@ impl Runs {
         self.folders().into_iter().filter(|folder| is_live(folder)).collect()
     }
 
-    pub(super) fn live_stations(&self) -> Vec<Station> {
+    pub(crate) fn live_stations(&self) -> Vec<Station> {
         self.live_folders().iter().map(|folder| Station::in_folder(folder)).filter(Station::exists).collect()
     }
 
     /// Also removes the records of old runs.
     pub(crate) fn begin(&self, name: &str, egress: &Egress) -> Result<Live> {
-        state::private_directory(self.0.clone())?;
+        disk::private_directory(self.0.clone())?;
         let turn = File::open(&self.0)?;
         turn.lock()?;
         let ended: Vec<_> =
             self.folders().into_iter().filter(|folder| !folder.ends_with(OVERLAY) && !is_live(folder)).collect();
         ended.iter().rev().skip(ENDED_RUNS_KEPT).for_each(|folder| drop(fs::remove_dir_all(folder)));
-        let folder = state::private_directory(self.0.join(name))?;
-        let running = state::lock(&folder.join(LOCK))?;
+        let folder = disk::private_directory(self.0.join(name))?;
+        let running = disk::lock(&folder.join(LOCK))?;
         drop(turn);
         Station::in_folder(&folder).write(egress)?;
         Ok(Live { folder, _running: running })
     }
 
     /// Has each live run read the settings again. Gives how many did.
-    pub(super) fn reload(&self) -> Result<usize> {
+    pub(crate) fn reload(&self) -> Result<usize> {
         let mut count = 0;
         for folder in self.live_folders() {
             // It has ended in the meantime, or has not got that far.
@@ -102,14 +102,6 @@ fn is_live(folder: &Path) -> bool {
 fn with_socket<T>(folder: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let folder = File::open(folder)?;
     work(Path::new(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
-}
-
-/// A thread that `start` starts takes no signals, which the run reads for itself.
-pub(crate) fn deaf<T>(start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let started = start();
-    before.thread_set_mask()?;
-    started
 }
 
 impl Live {

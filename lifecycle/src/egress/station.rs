@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::containers::files::write_if_changed;
+use super::Egress;
+use super::list_file::{read_list, read_ranges};
 use crate::credentials::Folder;
-use crate::plan::egress::Egress;
-use crate::proxy_service::{read_list, read_ranges};
-use crate::state;
+use crate::os::disk::{self, write_if_changed};
 
 pub(crate) const LIST_FILE: &str = "allow.txt";
 pub(crate) const ADDRESSES_FILE: &str = "addresses.txt";
@@ -39,7 +38,7 @@ impl Station {
     }
 
     pub(crate) fn write(&self, egress: &Egress) -> Result<()> {
-        state::shared_directory(&self.log)?;
+        disk::shared_directory(&self.log)?;
         write_if_changed(&self.lists.join(VARIABLES_FILE), &serde_json::to_string(&egress.environment)?)?;
         write_if_changed(
             &self.lists.join(ADDRESSES_FILE),
@@ -59,6 +58,6 @@ impl Station {
 
     /// Those that pass the registries' addresses into a sandbox.
     pub(crate) fn variables(&self) -> Result<Vec<(String, String)>> {
-        Ok(state::read_json(&self.lists.join(VARIABLES_FILE))?.unwrap_or_default())
+        Ok(disk::read_json(&self.lists.join(VARIABLES_FILE))?.unwrap_or_default())
     }
 }

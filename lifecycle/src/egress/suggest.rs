@@ -6,8 +6,7 @@ use palisade_policies::hosts::{Entry, Preset};
 use palisade_proxy::{Cure, Destination, Policy, Refusal, Way};
 use serde::Serialize;
 
-use super::log::Record;
-use crate::verify::container::PROBE_PATH;
+use super::log::{PROBE_PATH, Record};
 
 #[derive(Serialize)]
 pub(crate) struct Suggestion {

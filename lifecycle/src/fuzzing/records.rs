@@ -11,8 +11,8 @@ use crate::checkpoint::store;
 use crate::egress::log::Record;
 use crate::git::Git;
 use crate::hook::log::Entry;
-use crate::hook::records::Records;
 use crate::os::lines::Lines;
+use crate::records::Records;
 use crate::remote::ledger::Ledger;
 
 /// A follower gets each line once wherever a write ends, and a line cannot act on the terminal.

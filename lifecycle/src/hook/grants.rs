@@ -10,9 +10,10 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::log::{Entry, Outcome, Reader};
-use super::records::{Records, managed_grants};
+use crate::os::disk;
+use crate::records::{Records, managed_grants};
 use crate::report;
-use crate::state::{self, StateHome};
+use crate::state::StateHome;
 use crate::wiring::install::MANAGED_PROGRAM;
 
 /// Stored under the call's digest.
@@ -27,14 +28,14 @@ pub(super) fn redeem(records: &Records, entry: &Entry, call_id: Option<&str>) ->
     // Root's word holds for a user's hook too.
     let mut given = [managed_grants(), records.grants.clone()]
         .into_iter()
-        .filter_map(|folder| state::read_json(&folder.join(entry.digest())).ok()?);
+        .filter_map(|folder| disk::read_json(&folder.join(entry.digest())).ok()?);
     given.any(|grant| use_up(&grant, records, call_id))
 }
 
 fn use_up(grant: &Grant, records: &Records, call_id: Option<&str>) -> bool {
     let Some(number) = grant.once else { return true };
     let mark = records.folder.join(format!("used-{number}"));
-    match state::private_directory(records.folder.clone()).map(|_| File::create_new(&mark)) {
+    match disk::private_directory(records.folder.clone()).map(|_| File::create_new(&mark)) {
         Ok(Ok(mut file)) => {
             let _ = file.write_all(call_id.unwrap_or_default().as_bytes());
             true
@@ -51,7 +52,7 @@ fn use_up(grant: &Grant, records: &Records, call_id: Option<&str>) -> bool {
 /// A run's marks go with its folder, so what it used up is withdrawn when it ends.
 pub(crate) fn withdraw_used(records: &Records) {
     for file in fs::read_dir(&records.grants).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if let Ok(Some(Grant { once: Some(number), .. })) = state::read_json(&file)
+        if let Ok(Some(Grant { once: Some(number), .. })) = disk::read_json(&file)
             && records.folder.join(format!("used-{number}")).symlink_metadata().is_ok()
         {
             let _ = fs::remove_file(file);
@@ -98,8 +99,8 @@ impl Denial {
         let number = std::time::UNIX_EPOCH.elapsed()?.as_micros().try_into()?;
         let grant = serde_json::to_vec(&Grant { version: 1, once: once.then_some(number) })?;
         self.in_each_folder(|folder| {
-            state::shared_directory(folder)?;
-            state::write(&folder.join(self.entry.digest()), &grant, 0o644)
+            disk::shared_directory(folder)?;
+            disk::write(&folder.join(self.entry.digest()), &grant, 0o644)
         })
     }
 

@@ -13,11 +13,11 @@ use palisade_policies::guard::Action;
 use serde::{Deserialize, Serialize};
 
 use super::redaction;
+use crate::crypto;
+use crate::os::disk;
 use crate::os::lines::Lines;
-use crate::state;
+use crate::records::LOG_FILES;
 
-/// The older first.
-pub(crate) const FILES: [&str; 2] = ["log.1.jsonl", "log.jsonl"];
 const ROTATE_AT: u64 = 2 * 1024 * 1024;
 const CAUSES_KEPT: usize = 50;
 const ID_LENGTH: usize = 8;
@@ -61,7 +61,7 @@ impl Entry {
         findings.retain(|cause| seen.insert((cause.rule.clone(), cause.effect.clone())));
         if findings.len() > CAUSES_KEPT {
             let rest = findings.split_off(CAUSES_KEPT);
-            let digest = state::digest(serde_json::json!(rest).to_string().as_bytes());
+            let digest = crypto::digest(serde_json::json!(rest).to_string().as_bytes());
             findings.push(Cause {
                 rule: rest[0].rule.clone(),
                 effect: format!("does {} more such things (SHA-256 {digest})", rest.len()),
@@ -92,14 +92,14 @@ impl Entry {
 
     /// Of exactly what the operator is shown, so that a forged line cannot have another call allowed.
     pub(crate) fn digest(&self) -> String {
-        state::digest(serde_json::json!([self.cwd, self.call, self.findings]).to_string().as_bytes())
+        crypto::digest(serde_json::json!([self.cwd, self.call, self.findings]).to_string().as_bytes())
     }
 }
 
 /// One write to a file opened for appending, which concurrent hooks cannot interleave.
 pub(super) fn append(folder: &Path, entry: &Entry) -> Result<()> {
-    let [older, current] = FILES.map(|name| folder.join(name));
-    state::private_directory(folder.to_owned())?;
+    let [older, current] = LOG_FILES.map(|name| folder.join(name));
+    disk::private_directory(folder.to_owned())?;
     let mut options = File::options();
     options.create(true).append(true).read(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
     let mut file = options.open(&current)?;
@@ -121,6 +121,6 @@ pub(crate) struct Reader(Lines);
 
 impl Reader {
     pub(crate) fn new_entries(&mut self, folder: &Path) -> Vec<Entry> {
-        self.0.read(folder, &FILES)
+        self.0.read(folder, &LOG_FILES)
     }
 }

@@ -4,7 +4,6 @@
 
 pub(crate) mod grants;
 pub(crate) mod log;
-pub(crate) mod records;
 pub(crate) mod redaction;
 pub(crate) mod switches;
 
@@ -18,11 +17,10 @@ use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
 
 use self::log::{Cause, Entry};
-use self::records::Records;
 use crate::checkpoint::{self, Doomed};
-
-/// The id of the calls that `doctor` and `verify` try a hook with. They are left out of the log.
-pub(crate) const TRIAL_CALL: &str = "palisade-trial";
+use crate::interior;
+use crate::records::Records;
+use crate::wiring::trial::TRIAL_CALL;
 
 /// The hook runs before every tool call, so it does not wait for clap to build the command line.
 pub(crate) fn before_clap() -> Option<ExitCode> {
@@ -46,7 +44,7 @@ pub(crate) fn before_clap() -> Option<ExitCode> {
 
 pub(crate) fn serve(managed: bool) -> ExitCode {
     palisade_guard::serve(|event| {
-        let managed = managed || records::in_sandbox();
+        let managed = managed || interior::in_sandbox();
         let is_off = !managed && switches::off_switch(&variable).is_some();
         match event {
             Event::Call(call) if is_off => call.reply(Action::Off, String::new()),

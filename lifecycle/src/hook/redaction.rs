@@ -5,7 +5,7 @@ use std::env;
 use palisade_guard::Scanner;
 use palisade_policies::secrets::is_secret_variable;
 
-use crate::state;
+use crate::crypto;
 
 const HIDDEN: &str = "[redacted]";
 const KEPT_BYTES: usize = 8 * 1024;
@@ -27,7 +27,7 @@ pub(crate) fn for_log(text: &str, scanner: &Scanner) -> String {
     if rest.is_empty() {
         kept
     } else {
-        format!("{kept}\n[{} more bytes, SHA-256 {}]", rest.len(), state::digest(rest.as_bytes()))
+        format!("{kept}\n[{} more bytes, SHA-256 {}]", rest.len(), crypto::digest(rest.as_bytes()))
     }
 }
 

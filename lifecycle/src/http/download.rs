@@ -66,7 +66,7 @@ impl Client {
             size += count as u64;
             ensure!(size.max(announced) <= limit, "it is larger than {limit} bytes");
             if count == 0 {
-                return Ok(crate::state::hex(&hash.finalize()));
+                return Ok(crate::crypto::hex(&hash.finalize()));
             }
             progress.reach(size);
             hash.update(&buffer[..count]);
@@ -83,7 +83,7 @@ mod tests {
     use std::{fs, thread};
 
     use super::*;
-    use crate::state::digest;
+    use crate::crypto::digest;
 
     /// Gives each answer to one request.
     fn origin(answers: &'static [&str]) -> Url {

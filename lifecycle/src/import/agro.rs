@@ -10,11 +10,13 @@ use serde_json::Value;
 
 use super::json::{self, Document};
 use crate::containers::{Engine, Kind};
-use crate::plan::egress::preset;
-use crate::proxy_service::read_list;
-use crate::sandboxes::{Entry, Name, take_turn};
+use crate::egress::list_file::read_list;
+use crate::os::{disk, paths};
+use crate::presets::preset;
+use crate::runtimes::take_turn;
+use crate::sandboxes::{Entry, Name};
 use crate::secrets::{Key, Secret, Store};
-use crate::{host, report, settings, state};
+use crate::{host, report, settings};
 
 /// The second is from before AGRO had that name.
 const FILE_NAMES: [&str; 2] = ["agro.json", "oh.json"];
@@ -70,7 +72,7 @@ pub(crate) fn read_with(
     }
     let is_from_registry = [("AGRO_HOME", ".agro"), ("OH_HOME", ".oh")].into_iter().any(|(variable, usual)| {
         let home = operator.variable(variable).map_or_else(|| operator.home.join(usual), PathBuf::from);
-        folder.parent() == Some(&host::resolve(&operator.directory.join(home).join("sandboxes")))
+        folder.parent() == Some(&paths::resolve(&operator.directory.join(home).join("sandboxes")))
     });
     let old_name = get("name").and_then(Value::as_str).filter(|name| !name.is_empty()).map(String::from);
     let old_name = old_name.unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into());
@@ -96,7 +98,7 @@ pub(crate) fn read_with(
     settings.container_name = Some(format!("palisade-{name}"));
     let paths =
         settings.compose_overrides.iter_mut().chain(&mut settings.checkout).chain(&mut settings.storage.home_path);
-    paths.for_each(|path| *path = host::resolve(&folder.join(&*path)));
+    paths.for_each(|path| *path = paths::resolve(&folder.join(&*path)));
     settings.timezone.get_or_insert("America/Los_Angeles".into());
 
     let mut adoption = Adoption {
@@ -211,10 +213,8 @@ impl Adoption {
             "there is a sandbox named {} already; give this one another name with --name",
             entry.name
         );
-        let imported = state::private_directory(entry.folder.join("imported"))?;
-        self.originals
-            .iter()
-            .try_for_each(|(name, text)| state::write(&imported.join(name), text.as_bytes(), 0o600))?;
+        let imported = disk::private_directory(entry.folder.join("imported"))?;
+        self.originals.iter().try_for_each(|(name, text)| disk::write(&imported.join(name), text.as_bytes(), 0o600))?;
         if !self.secrets.is_empty() {
             Store::at(&entry.folder).set(&self.secrets)?;
         }

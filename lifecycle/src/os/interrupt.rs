@@ -1,11 +1,13 @@
 //! Turns SIGINT and SIGTERM into an error at the next wait, so that a command can clean up on its way out.
 
 use std::cell::Cell;
+use std::io;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use nix::sys::signal::{SigSet, SigmaskHow};
 use tokio::signal::unix::{SignalKind, signal};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -76,4 +78,12 @@ pub(crate) fn shielded<T>(work: impl FnOnce() -> T) -> T {
     let outcome = work();
     SHIELDED.set(before);
     outcome
+}
+
+/// A thread that `start` starts takes no signals, which the run reads for itself.
+pub(crate) fn deaf<T>(start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let started = start();
+    before.thread_set_mask()?;
+    started
 }

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
-use crate::os::interrupt;
+use super::interrupt;
 
 const MAX_CAPTURE: usize = 8 * 1024 * 1024;
 
@@ -126,4 +127,21 @@ fn pass_on(pipe: &mut Option<impl Read + AsFd>, sink: &mut dyn Write) -> Result<
         count => sink.write_all(&buffer[..count]).and_then(|()| sink.flush())?,
     }
     Ok(true)
+}
+
+/// Standard output, trimmed. On failure, standard error is the error.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let done = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    if !done.status.success() {
+        let said = [done.stderr, done.stdout].map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned());
+        bail!("{}", said.into_iter().find(|text| !text.is_empty()).unwrap_or_else(|| done.status.to_string()));
+    }
+    Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())
+}
+
+/// A tunnel takes two descriptors, and the usual soft limit is 1,024. A refusal shows only when they run out.
+pub(crate) fn raise_descriptor_limit() {
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
 }

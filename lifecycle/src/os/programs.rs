@@ -10,10 +10,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::host::{self, SearchPath, USUAL_PATH};
+use super::paths::{self, is_executable};
 
 /// These make an interpreter load code, or pick another interpreter.
 const STEERING: [&str; 6] = ["NODE_OPTIONS", "NODE_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONSTARTUP", "VIRTUAL_ENV"];
+
+pub(crate) const USUAL_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub(crate) const ROOTS_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub(crate) struct Programs {
     search: SearchPath,
@@ -41,12 +45,12 @@ impl Programs {
 
     /// Whether a sandbox could decide what is found at `path`.
     pub(crate) fn is_writable(&self, path: &Path) -> bool {
-        host::passes_through(path, |step| self.writable.iter().any(|root| step.starts_with(root)))
+        paths::passes_through(path, |step| self.writable.iter().any(|root| step.starts_with(root)))
     }
 
     pub(crate) fn find(&self, program: &str) -> Option<PathBuf> {
         let mut candidates = self.search.0.iter().map(|folder| folder.join(program));
-        candidates.find(|path| host::is_executable(path) && !self.is_writable(path))
+        candidates.find(|path| paths::is_executable(path) && !self.is_writable(path))
     }
 
     pub(crate) fn search_path(&self) -> OsString {
@@ -77,4 +81,22 @@ fn project() -> Option<PathBuf> {
     let home = env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or_else(|| "/".into());
     let below_home = here.ancestors().take_while(|folder| !home.starts_with(folder));
     below_home.filter(|&folder| folder == here || folder.join(".git").exists()).last().map(Path::to_path_buf)
+}
+
+/// The absolute directories of `PATH`. What we run ourselves is found by [`crate::os::programs::Programs`].
+#[derive(Clone)]
+pub(crate) struct SearchPath(pub(crate) Vec<PathBuf>);
+
+impl SearchPath {
+    pub(crate) fn parse(value: &OsStr) -> Self {
+        Self(env::split_paths(value).filter(|directory| directory.is_absolute()).collect())
+    }
+
+    pub(crate) fn find(&self, program: impl AsRef<Path>) -> Option<PathBuf> {
+        self.0.iter().map(|directory| directory.join(&program)).find(|path| is_executable(path))
+    }
+
+    pub(crate) fn to_variable(&self) -> OsString {
+        env::join_paths(&self.0).unwrap_or_default()
+    }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::state;
+use super::disk;
 
 pub(crate) struct Scratch {
     path: PathBuf,
@@ -15,13 +15,13 @@ pub(crate) struct Scratch {
 impl Scratch {
     /// `records` are the project's.
     pub(crate) fn create(records: &Path, name: &str) -> Result<Self> {
-        let all = state::private_directory(records.join("scratch"))?;
+        let all = disk::private_directory(records.join("scratch"))?;
         let turn = File::open(&all)?;
         turn.lock()?;
         let is_abandoned = |folder: &PathBuf| File::open(folder).is_ok_and(|folder| folder.try_lock().is_ok());
         let folders = fs::read_dir(&all)?.flatten().map(|entry| entry.path());
         folders.filter(is_abandoned).for_each(|folder| drop(fs::remove_dir_all(folder)));
-        let path = state::private_directory(all.join(name))?;
+        let path = disk::private_directory(all.join(name))?;
         let in_use = File::open(&path)?;
         in_use.lock()?;
         Ok(Self { path, _in_use: in_use })

@@ -8,18 +8,24 @@ use super::hiding::Hiding;
 use super::layout::Layout;
 use super::shared::{self, Checkout, relocate};
 use super::{Content, Ingredients, Mount, Plan, environment, managed, system, tool_settings};
-use crate::agents::PINNED_EMPTY;
-use crate::containers::HOME;
-use crate::runtimes::one_off::{Container, WORKSPACE};
+use crate::interior::{HOME, PINNED_EMPTY, PROJECT};
+
+/// What a plan has to know of the container.
+pub(crate) struct Container<'a> {
+    pub(crate) runtime: String,
+    /// The image's own.
+    pub(crate) search_path: &'a str,
+    pub(crate) account_files: [(PathBuf, String); 2],
+}
 
 impl Ingredients<'_> {
-    pub(crate) fn plan_for(self, container: &Container) -> Result<Plan> {
+    pub(crate) fn plan_for(self, container: Container) -> Result<Plan> {
         let Self { host, settings, project, git, lifted, credentials, tree, secrets, .. } = self;
         let (published, host_ports, proxy_port) = self.ports()?;
-        let (workspace, home) = (Path::new(WORKSPACE), Path::new(HOME));
+        let (workspace, home) = (Path::new(PROJECT), Path::new(HOME));
         let checkout = Checkout { project, tree, secrets, hooks: self.hooks.clone(), inside: workspace };
         let shared = shared::plan(host, settings, git, lifted, credentials, Some(checkout))?;
-        let (environment, withheld_variables) = environment::for_container(&self, proxy_port, container);
+        let (environment, withheld_variables) = environment::for_container(&self, proxy_port, &container);
 
         let search_path = environment.get(std::ffi::OsStr::new("PATH")).map(|path| path.to_string_lossy());
         let mut generated =
@@ -27,7 +33,7 @@ impl Ingredients<'_> {
         generated.extend(PINNED_EMPTY.map(|file| (home.join(file), String::new())));
         generated
             .push((PathBuf::from(tool_settings::PROFILE), tool_settings::profile(&search_path.unwrap_or_default())));
-        generated.extend(container.user.account_files());
+        generated.extend(container.account_files);
         let own_home = Content::Host { path: self.home.to_owned(), writable: true };
         let mut mounts = vec![Mount { target: home.into(), content: own_home }];
         mounts.extend(shared.mounts.into_iter().chain(self.instructions()));

@@ -9,12 +9,11 @@ use std::sync::LazyLock;
 use palisade_policies::secrets::is_secret_variable;
 use serde::Deserialize;
 
-use super::{Ingredients, managed, tool_settings};
-use crate::agents::SANDBOX_ENVIRONMENT;
-use crate::containers::{HOME, USER_NAME};
+use super::{Container, Ingredients, tool_settings};
 use crate::credentials::Credentials;
-use crate::host::{Host, SANDBOX_VARIABLE, SearchPath, USUAL_PATH};
-use crate::runtimes::one_off::Container;
+use crate::host::Host;
+use crate::interior::{self, HOME, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME};
+use crate::os::programs::{SearchPath, USUAL_PATH};
 use crate::secrets::holds_secret;
 
 /// In the private home: where `cargo install` and `npm install -g` write, since the toolchains are read-only.
@@ -50,8 +49,8 @@ pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> Environment {
 /// What is laid over the image's own. Most of the operator's describe programs that the image does not have.
 pub(super) fn for_container(from: &Ingredients, proxy_port: u16, container: &Container) -> Environment {
     let is_portable = |name: &OsStr| LISTS.portable.split_whitespace().any(|portable| name == portable);
-    let (mut variables, withheld) = for_any_runtime(from, proxy_port, &container.engine.kind.to_string(), is_portable);
-    let mut search = SearchPath::parse(container.image.search_path.as_ref());
+    let (mut variables, withheld) = for_any_runtime(from, proxy_port, &container.runtime, is_portable);
+    let mut search = SearchPath::parse(container.search_path.as_ref());
     // The agents are there.
     search.0.extend(Some(PathBuf::from("/usr/local/bin")).filter(|folder| !search.0.contains(folder)));
     variables.extend([("HOME".into(), HOME.into()), ("USER".into(), USER_NAME.into())]);
@@ -76,7 +75,7 @@ fn for_any_runtime(from: &Ingredients, proxy_port: u16, runtime: &str, passes: i
     variables.retain(|name, _| {
         !placeholders.iter().any(|(ours, _)| ours.starts_with("NPM_") && name.eq_ignore_ascii_case(ours))
     });
-    let proxy = palisade_proxy::client_environment(&IpAddr::from([127, 0, 0, 1]).into(), proxy_port, managed::PROGRAM);
+    let proxy = palisade_proxy::client_environment(&IpAddr::from([127, 0, 0, 1]).into(), proxy_port, interior::PROGRAM);
     let registries = from.egress.environment.iter().filter(|(name, _)| !kept.contains(name));
     // Debian's and Ubuntu's prompts show `debian_chroot`.
     let fixed =
@@ -101,7 +100,7 @@ fn furnish(variables: &mut BTreeMap<OsString, OsString>, from: &Ingredients, hom
     for name in ["CARGO_INSTALL_ROOT", "NPM_CONFIG_PREFIX"] {
         variables.entry(name.into()).or_insert_with(|| prefix.clone().into());
     }
-    let own_programs = Path::new(managed::PROGRAM).parent().unwrap_or(Path::new("/"));
+    let own_programs = Path::new(interior::PROGRAM).parent().unwrap_or(Path::new("/"));
     let search_path = variables.entry("PATH".into()).or_insert(USUAL_PATH.into());
     // Last, so that what one run installs cannot take the place of the next one's agent.
     *search_path = [own_programs.as_os_str(), search_path, prefix.join("bin").as_os_str()].join(":".as_ref());

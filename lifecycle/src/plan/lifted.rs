@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use palisade_policies::settings::Settings;
 
 use super::layout::Layout;
-use crate::host::{self, Host};
+use crate::host::Host;
+use crate::os::paths;
 use crate::project::{self, Project};
 use crate::report;
 
@@ -19,7 +20,7 @@ pub(crate) struct Lifted {
 
 impl Lifted {
     pub(crate) fn resolve(settings: &Settings, host: &Host, project: &Project) -> Result<Self> {
-        let lifted = settings.access.write.iter().map(|path| host::resolve(&host.absolute(path, &project.root)));
+        let lifted = settings.access.write.iter().map(|path| paths::resolve(&host.absolute(path, &project.root)));
         let written = Vec::from_iter(lifted.chain([project.root.clone()]));
         let resolve = |flag: &str, path: &PathBuf| {
             let spelt = host.respell(&host.absolute(path, &project.root));

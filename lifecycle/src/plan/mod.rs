@@ -1,13 +1,13 @@
 //! Resolves settings into everything that a runtime has to enforce: mounts, masks, environment, hooks and egress.
 
 mod container;
-pub(crate) mod egress;
 pub(crate) mod environment;
 mod excludes;
 mod hiding;
 mod layout;
 mod lifted;
 pub(crate) mod managed;
+pub(crate) mod passes;
 mod repository;
 pub(crate) mod shared;
 mod system;
@@ -21,20 +21,21 @@ use anyhow::{Context, Result, bail};
 use palisade_guard::Fingerprints;
 use palisade_policies::settings::Settings;
 
-use self::egress::Egress;
+pub(crate) use self::container::Container;
 use self::hiding::Hiding;
 use self::layout::Layout;
 pub(crate) use self::layout::{Content, Cover, CoverKind, Mount};
 pub(crate) use self::lifted::Lifted;
+use self::passes::Passes;
 use crate::agents::Launch;
 use crate::credentials::Credentials;
+use crate::egress::Egress;
 use crate::git::Git;
-use crate::hook::records::{self, Records};
 use crate::host::Host;
-use crate::passes::Passes;
 use crate::project::tree::Tree;
 use crate::project::{Project, TEMPORARY_FOLDERS};
-use crate::state;
+use crate::records::{self, Records};
+use crate::{crypto, interior};
 
 const FIRST_PROXY_PORT: u16 = 3128;
 
@@ -172,8 +173,8 @@ impl Ingredients<'_> {
         // The project's own settings may name the hook by its path on the host.
         let program = host.state.stable_binary()?;
         layout.bind(&program, false);
-        layout.put(managed::PROGRAM, Content::Host { path: program, writable: false });
-        layout.put(records::IN_SANDBOX, Content::Host { path: self.records.folder.clone(), writable: true });
+        layout.put(interior::PROGRAM, Content::Host { path: program, writable: false });
+        layout.put(interior::GUARD_RECORDS, Content::Host { path: self.records.folder.clone(), writable: true });
         Ok((layout, protected))
     }
 
@@ -190,7 +191,7 @@ impl Ingredients<'_> {
         let search_path =
             environment.get(&OsString::from("PATH")).map(|path| path.to_string_lossy()).unwrap_or_default();
         in_etc.push((tool_settings::PROFILE.into(), tool_settings::profile(&search_path)));
-        in_etc.push((Fingerprints::path(), Fingerprints::of(masked.iter().cloned(), state::random_key()?).to_json()));
+        in_etc.push((Fingerprints::path(), Fingerprints::of(masked.iter().cloned(), crypto::random_key()?).to_json()));
         layout.add_to_host_folder(
             &records::managed_grants(),
             Content::Host { path: self.records.grants.clone(), writable: false },
@@ -210,7 +211,7 @@ impl Ingredients<'_> {
         }
         let in_home = [(".cargo/config.toml", tool_settings::cargo(host)), (".npmrc", tool_settings::npm(host))];
         let in_home = in_home.into_iter().filter_map(|(path, content)| Some((path, content?)));
-        for (path, content) in in_home.chain(crate::agents::PINNED_EMPTY.map(|path| (path, String::new()))) {
+        for (path, content) in in_home.chain(crate::interior::PINNED_EMPTY.map(|path| (path, String::new()))) {
             let path = host.home.join(path);
             if !layout.shows(&path) {
                 layout.put(path, Content::File(self.conceal(content)));

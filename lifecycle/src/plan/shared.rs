@@ -15,7 +15,7 @@ use crate::git::Git;
 use crate::host::Host;
 use crate::project::Project;
 use crate::project::tree::Tree;
-use crate::{report, state};
+use crate::{crypto, report};
 
 pub(crate) struct Checkout<'a> {
     pub(crate) project: &'a Project,
@@ -78,7 +78,7 @@ pub(crate) fn plan(
     );
     layout.put(
         Fingerprints::path(),
-        Content::File(Fingerprints::of(masked.iter().cloned(), state::random_key()?).to_json()),
+        Content::File(Fingerprints::of(masked.iter().cloned(), crypto::random_key()?).to_json()),
     );
     let mut mounts = layout.into_mounts();
     if let Some(Checkout { project, inside, .. }) = checkout {

@@ -9,7 +9,8 @@ use rustix::fs::{Access, access};
 
 use super::environment;
 use super::layout::{Content, Layout};
-use crate::host::{self, Host};
+use crate::host::Host;
+use crate::os::paths;
 use crate::project::masks::is_secret_name;
 use crate::project::tree::Tree;
 use crate::{data, project};
@@ -65,11 +66,11 @@ pub(super) fn show_linked(layout: &mut Layout, host: &Host, writable: &[PathBuf]
             };
             let Ok(real) = link.canonicalize() else { continue };
             let is_wanted =
-                if depth == Depth::Programs { host::is_executable(&real) } else { real.is_file() || real.is_dir() };
+                if depth == Depth::Programs { paths::is_executable(&real) } else { real.is_file() || real.is_dir() };
             if is_wanted
                 && !layout.shows(&real)
                 && project::unfit(&real, host).is_none()
-                && !host::passes_through(&link, is_suspect)
+                && !paths::passes_through(&link, is_suspect)
                 && (real.is_file() || Tree::walk(&[real], is_secret_name).secrets.is_empty())
             {
                 let first_hop = text.components().fold(folder.clone(), |mut place, step| {
@@ -88,7 +89,7 @@ pub(super) fn show_linked(layout: &mut Layout, host: &Host, writable: &[PathBuf]
 
 pub(super) fn show_unless_unsafe(layout: &mut Layout, host: &Host, writable: &[PathBuf], path: &Path) {
     let path = host.respell(path);
-    let through_writable = host::passes_through(&path, |step| writable.iter().any(|root| step.starts_with(root)));
+    let through_writable = paths::passes_through(&path, |step| writable.iter().any(|root| step.starts_with(root)));
     let fit = path.canonicalize().is_ok_and(|real| layout.shows(&real) || project::unfit(&real, host).is_none());
     if fit && !through_writable {
         layout.show(&path);

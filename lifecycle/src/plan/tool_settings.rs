@@ -10,7 +10,7 @@ use crate::credentials::{Credentials, over_https};
 use crate::git::{self, Git};
 use crate::host::Host;
 use crate::report;
-use crate::secrets::{has_password_in_url, holds_secret};
+use crate::secrets::{drop_credentials, has_password_in_url, is_credential};
 
 const SIZE_LIMIT: u64 = 1024 * 1024;
 pub(crate) const PROFILE: &str = "/etc/profile.d/zz-palisade.sh";
@@ -129,32 +129,6 @@ pub(super) fn roots_of_package_managers(host: &Host) -> Vec<PathBuf> {
     let of_npm = settings.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "cafile");
     let named = of_npm.map(|(_, file)| file.trim().trim_matches('"').to_owned()).chain(of_cargo());
     named.map(|file| host.absolute(Path::new(&file), &host.home)).collect()
-}
-
-pub(crate) fn drop_credentials(table: &mut toml::Table) {
-    table.retain(is_clean);
-}
-
-/// A table is made clean. A list with a credential in it goes whole, since its items depend on each other.
-fn is_clean(key: &str, value: &mut toml::Value) -> bool {
-    match value {
-        toml::Value::Table(inner) => {
-            drop_credentials(inner);
-            true
-        }
-        toml::Value::Array(items) => {
-            let names_a_secret = |item: &toml::Value| {
-                item.as_str().is_some_and(|word| word.starts_with("--") && is_credential(&word[2..], ""))
-            };
-            !items.iter().any(names_a_secret) && items.iter_mut().all(|item| is_clean("", item))
-        }
-        toml::Value::String(text) => !is_credential(key, text),
-        _ => true,
-    }
-}
-
-pub(crate) fn is_credential(key: &str, value: &str) -> bool {
-    palisade_policies::secrets::is_secret_variable(&key.replace('-', "_")) || holds_secret(value) || key == "proxy"
 }
 
 /// Login shells reset PATH, and the operator's own profile is not there to set it again.

@@ -13,7 +13,7 @@ use super::git_config;
 use super::quarantine::Quarantine;
 use super::snapshot::{Baseline, Body, Item, Role, Snapshot};
 use crate::git::Git;
-use crate::host::resolve;
+use crate::os::paths::resolve;
 use crate::project::tree::Tree;
 use crate::report;
 

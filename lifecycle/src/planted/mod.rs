@@ -18,9 +18,10 @@ use anyhow::{Context, Result};
 use self::snapshot::Baseline;
 pub(crate) use self::standing::Standing;
 use crate::git::Git;
+use crate::os::disk;
 use crate::project::Project;
 use crate::project::tree::Tree;
-use crate::state::{self, StateHome};
+use crate::state::StateHome;
 
 /// The record is kept on disk: runs that overlap must share it, or one would take what another planted for the
 /// operator's own, and a run that is killed leaves it for the next to finish.
@@ -45,17 +46,17 @@ impl<'a> Watch<'a> {
         is_secret: impl Fn(&Path) -> bool,
     ) -> Result<(Self, Tree)> {
         let roots = project.roots();
-        let _turn = state::lock(&records.join("audit.lock"))?;
-        let running = state::lock_file(&records.join("running.lock"))?;
+        let _turn = disk::lock(&records.join("audit.lock"))?;
+        let running = disk::lock_file(&records.join("running.lock"))?;
         let alone = running.try_lock().is_ok();
-        let mut stored: Option<Baseline> = state::read_json(&records.join(BASELINE))?;
+        let mut stored: Option<Baseline> = disk::read_json(&records.join(BASELINE))?;
         if let Some(abandoned) = stored.take_if(|_| alone) {
             audit::run(&roots, &abandoned, git, records, "since an earlier run that was cut short")?;
         }
         let tree = Tree::walk(&roots, is_secret);
         let mut baseline = stored.unwrap_or_else(|| Baseline::take(project, &tree, git));
         baseline.exempt(exempt);
-        state::write_json(&records.join(BASELINE), &baseline)?;
+        disk::write_json(&records.join(BASELINE), &baseline)?;
         running.lock_shared().context("cannot register this run")?;
         Ok((Self { roots, records, git, running, baseline }, tree))
     }
@@ -67,8 +68,8 @@ impl<'a> Watch<'a> {
 
     /// Call once every process of the sandbox has ended.
     pub(crate) fn finish(self) -> Result<()> {
-        let _turn = state::lock(&self.records.join("audit.lock"))?;
-        let baseline = state::read_json(&self.records.join(BASELINE))?.unwrap_or(self.baseline);
+        let _turn = disk::lock(&self.records.join("audit.lock"))?;
+        let baseline = disk::read_json(&self.records.join(BASELINE))?.unwrap_or(self.baseline);
         audit::run(&self.roots, &baseline, self.git, self.records, "during the run")?;
         if self.running.try_lock().is_ok() {
             fs::remove_file(self.records.join(BASELINE)).context("cannot close the record of this run")?;

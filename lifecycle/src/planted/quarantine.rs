@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use super::snapshot::Body;
 use crate::os::beneath::Beneath;
-use crate::state;
+use crate::os::disk;
 
 pub(super) struct Quarantine(PathBuf);
 
@@ -47,7 +47,7 @@ impl Quarantine {
 
     /// The copy has another name and no execute bit, and a link is kept as its text.
     fn keep(&self, path: &Path, body: &Body) -> io::Result<()> {
-        let folder = Beneath::open(&state::private_directory(self.0.clone()).map_err(io::Error::other)?)?;
+        let folder = Beneath::open(&disk::private_directory(self.0.clone()).map_err(io::Error::other)?)?;
         let copy = path.with_file_name(defused_name(path));
         match body {
             Body::File { bytes, .. } => folder.write(&copy, bytes.as_slice(), 0o600),

@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::committed::Tips;
 use crate::git::{self, Git};
-use crate::host::resolve;
 use crate::os::beneath::Beneath;
-use crate::os::raw_path::{self, RawPath};
+use crate::os::paths::resolve;
+use crate::os::raw_path;
+use crate::os::raw_path::RawPath;
 use crate::project::tree::Tree;
 use crate::project::{self, Project};
 

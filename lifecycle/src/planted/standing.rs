@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use super::snapshot::Baseline;
 use super::{BASELINE, audit};
 use crate::git::Git;
+use crate::os::disk;
 use crate::project::Project;
 use crate::project::tree::Tree;
-use crate::state;
 
 pub(crate) struct Standing<'a> {
     project: &'a Project,
@@ -25,17 +25,17 @@ impl<'a> Standing<'a> {
 
     /// Starts the watch, unless it stands already. Gives the hooks that lie in the work tree.
     pub(crate) fn open(&self, tree: &Tree, exempt: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let _turn = state::lock(&self.records.join("audit.lock"))?;
-        let stored: Option<Baseline> = state::read_json(&self.records.join(BASELINE))?;
+        let _turn = disk::lock(&self.records.join("audit.lock"))?;
+        let stored: Option<Baseline> = disk::read_json(&self.records.join(BASELINE))?;
         let mut baseline = stored.unwrap_or_else(|| Baseline::take(self.project, tree, self.git));
         baseline.exempt(exempt);
-        state::write_json(&self.records.join(BASELINE), &baseline)?;
+        disk::write_json(&self.records.join(BASELINE), &baseline)?;
         Ok(baseline.hooks_in_work_tree())
     }
 
     pub(crate) fn audit(&self) -> Result<()> {
-        let _turn = state::lock(&self.records.join("audit.lock"))?;
-        let baseline: Option<Baseline> = state::read_json(&self.records.join(BASELINE))?;
+        let _turn = disk::lock(&self.records.join("audit.lock"))?;
+        let baseline: Option<Baseline> = disk::read_json(&self.records.join(BASELINE))?;
         let Some(baseline) = baseline.filter(|_| self.project.root.exists()) else { return Ok(()) };
         audit::run(
             &self.project.roots(),

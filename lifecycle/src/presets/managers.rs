@@ -114,7 +114,7 @@ pub(super) fn fingerprint(manager: PackageManager, program: &Path, shell: &Shell
             }
         }
     }
-    crate::state::hex(&digest.finalize()[..16])
+    crate::crypto::hex(&digest.finalize()[..16])
 }
 
 pub(super) fn ask(manager: PackageManager, program: &Path, shell: &Shell) -> Result<Settings> {

@@ -19,9 +19,8 @@ use std::{fmt, thread};
 use ipnet::IpNet;
 use palisade_policies::hosts::{Entry, PackageManager, Preset};
 use palisade_policies::text::printable;
-use serde::{Deserialize, Serialize};
-
 use record::{Answer, Records};
+use serde::{Deserialize, Serialize};
 use shell::Shell;
 
 use crate::os::programs::Programs;
@@ -182,6 +181,10 @@ fn extend_with_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Ite
             list.push(item);
         }
     }
+}
+
+pub(crate) fn preset(name: &str) -> Option<Entry> {
+    Preset::all().find(|preset| preset.name() == name).map(Entry::Preset)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use palisade_policies::text;
 use serde::{Deserialize, Serialize};
 
 use super::PrivateAddress;
-use crate::state;
+use crate::os::disk;
 
 const MAX_FILE: u64 = 1024 * 1024;
 const ANSWER_LASTS: u64 = 30 * 24 * 3600;
@@ -80,9 +80,9 @@ impl Records {
     }
 
     pub(super) fn write(&self, manager: PackageManager, settings: String, answer: &Answer) -> Result<()> {
-        state::private_directory(self.0.clone())?;
+        disk::private_directory(self.0.clone())?;
         let record = Record { answer: answer.clone(), asked: now(), settings };
-        state::write(&self.path(manager), (serde_json::to_string_pretty(&record)? + "\n").as_bytes(), 0o600)
+        disk::write(&self.path(manager), (serde_json::to_string_pretty(&record)? + "\n").as_bytes(), 0o600)
     }
 
     /// A line that cannot be read confirms nothing.
@@ -99,15 +99,15 @@ impl Records {
 pub(crate) fn confirm(private: &PrivateAddress, state_home: &Path) -> Result<()> {
     let records = Records::in_home(state_home);
     let path = records.confirmations();
-    state::private_directory(records.folder().to_owned())?;
+    disk::private_directory(records.folder().to_owned())?;
     // Not appended: a line that a full disk cut short would confirm another address.
-    let _lock = state::lock(&path.with_extension("lock"))?;
+    let _lock = disk::lock(&path.with_extension("lock"))?;
     let held = match text::read(&path, MAX_FILE) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         read => read.with_context(|| format!("cannot read {}", path.display()))?,
     };
     let start = if held.is_empty() || held.ends_with('\n') { "" } else { "\n" };
-    state::write(&path, format!("{held}{start}{} {}\n", private.host, private.address).as_bytes(), 0o600)
+    disk::write(&path, format!("{held}{start}{} {}\n", private.host, private.address).as_bytes(), 0o600)
 }
 
 /// Makes the next use of these presets ask again. Confirmations stay.

@@ -58,7 +58,7 @@ impl Shell {
         if self.programs.is_writable(&std::path::absolute(&self.scratch)?) {
             bail!("{} is inside the project; set PALISADE_HOME to a folder outside it", self.scratch.display());
         }
-        let made = tempfile::tempdir_in(crate::state::private_directory(self.scratch.clone())?);
+        let made = tempfile::tempdir_in(crate::os::disk::private_directory(self.scratch.clone())?);
         made.with_context(|| format!("cannot write to {}", self.scratch.display()))
     }
 

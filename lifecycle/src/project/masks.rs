@@ -16,8 +16,9 @@ use super::Project;
 use super::tree::Tree;
 use crate::git::{self, Git};
 use crate::host::Host;
+use crate::os::disk;
 use crate::os::raw_path::RawPath;
-use crate::{report, state};
+use crate::report;
 
 const RECORD: &str = "masked.json";
 /// Each takes a descriptor, and the proxy needs those too.
@@ -182,19 +183,19 @@ impl Followed {
 }
 
 fn remembered(records: &Path) -> Result<BTreeSet<PathBuf>> {
-    let stored: Vec<RawPath> = state::read_json(&records.join(RECORD))?.unwrap_or_default();
+    let stored: Vec<RawPath> = disk::read_json(&records.join(RECORD))?.unwrap_or_default();
     Ok(stored.into_iter().map(|path| path.0).collect())
 }
 
 fn remember(records: &Path, more: impl Iterator<Item = PathBuf>) -> Result<()> {
-    let _lock = state::lock(&records.join("masked.lock"))?;
+    let _lock = disk::lock(&records.join("masked.lock"))?;
     let before = remembered(records)?;
     let now: BTreeSet<PathBuf> =
         before.iter().cloned().chain(more).filter(|path| path.try_exists().unwrap_or(true)).collect();
     if now == before {
         return Ok(());
     }
-    state::write_json(&records.join(RECORD), &now.into_iter().map(RawPath).collect::<Vec<_>>())
+    disk::write_json(&records.join(RECORD), &now.into_iter().map(RawPath).collect::<Vec<_>>())
 }
 
 /// If git cannot say, a file counts as untracked.

@@ -2,7 +2,6 @@
 
 pub(crate) mod frozen;
 pub(crate) mod masks;
-pub(crate) mod strays;
 pub(crate) mod tree;
 
 use std::ffi::OsStr;
@@ -13,7 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use palisade_policies::text;
 
-use crate::host::{self, Host};
+use crate::host::Host;
+use crate::os::paths;
 use crate::report;
 
 pub(crate) const TEMPORARY_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
@@ -102,7 +102,7 @@ fn outside_git_directory(root: &Path) -> Option<PathBuf> {
     } else {
         let config = text::read(&directory.join("config"), POINTER_LIMIT).unwrap_or_default();
         let mut named = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));
-        named.any(|tree| host::resolve(&directory.join(tree)) == root).then(|| directory.clone())
+        named.any(|tree| paths::resolve(&directory.join(tree)) == root).then(|| directory.clone())
     };
     let owned = owned.filter(|directory| tree::is_git_directory(|name| directory.join(name).exists()));
     if owned.is_none() {
@@ -125,7 +125,7 @@ pub(crate) fn follow_pointer(pointer: &Path) -> Option<PathBuf> {
 
 /// The `.git` file of the linked worktree that `directory` keeps the records of.
 pub(crate) fn worktree_pointer(directory: &Path) -> Option<PathBuf> {
-    Some(host::resolve(&directory.join(path_in_file(&directory.join("gitdir"), b"")?)))
+    Some(paths::resolve(&directory.join(path_in_file(&directory.join("gitdir"), b"")?)))
 }
 
 /// As git reads it: every byte after `prefix` counts, but for the line's end.

@@ -14,10 +14,11 @@ use serde::{Deserialize, Serialize};
 use self::furnish::{FOLDER, ORDER_FILE, Order, ROOTS_FILE};
 pub(crate) use self::furnish::{FURNISH_VERB, furnish};
 use crate::catalog::{Catalog, Id, Item, install};
-use crate::containers::image::{self, Image};
-use crate::containers::{Engine, Kind};
+use crate::containers::image::{self, Image, is_furnished};
+use crate::containers::{Engine, Kind, proxy_image};
+use crate::os::disk;
 use crate::report::say;
-use crate::{credentials, proxy_image, state};
+use crate::{credentials, crypto};
 
 const DEFAULT_AGENTS: [&str; 2] = ["goose", "opencode"];
 /// For the Debian that is built on where no base is named.
@@ -27,11 +28,6 @@ const PROXY_VARIABLES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ht
 
 pub(crate) fn is_named(settings: &ImageSettings) -> bool {
     settings.reference.is_some() || settings.base.is_some() || is_furnished(settings)
-}
-
-pub(crate) fn is_furnished(settings: &ImageSettings) -> bool {
-    settings.packages.as_ref().is_some_and(|all| !all.is_empty())
-        || settings.agents.as_ref().is_some_and(|all| !all.is_empty())
 }
 
 pub(crate) struct Recipe<'a> {
@@ -91,21 +87,21 @@ impl<'a> Recipe<'a> {
             (None, None) => DEFAULT_PACKAGES.iter().flat_map(|name| PackageName::try_from(name.to_string())).collect(),
         };
         let recipes = self.agents.iter().map(|item| item.recipe()).collect::<Result<Vec<_>>>()?;
-        let ingredients = state::digest(&serde_json::to_vec(&(&self.settings.base, &packages, recipes))?);
+        let ingredients = crypto::digest(&serde_json::to_vec(&(&self.settings.base, &packages, recipes))?);
         let name = name(&self.folder, &format!("{ingredients}{}", self.text));
         if let Some(description) = engine.inspect("image", &name)?.filter(|_| !force) {
             return Image::described(name, &description);
         }
         let record = records.join(format!("image-{}.json", engine.kind));
         // It only saves time, so a damaged one is passed over.
-        let earlier = state::read_json::<Built>(&record).ok().flatten();
+        let earlier = disk::read_json::<Built>(&record).ok().flatten();
         match earlier.filter(|earlier| !force && earlier.ingredients == ingredients) {
             Some(Built { id, .. }) if engine.output(&["tag", "--", &id, &name]).is_ok() => {}
             _ => self.build(engine, &name, packages, policy)?,
         }
         let description = engine.inspect("image", &name)?.context("the image is missing after its build")?;
         let image = Image::described(name, &description)?;
-        state::write_json(&record, &Built { ingredients, id: image.id.clone() }).map(|()| image)
+        disk::write_json(&record, &Built { ingredients, id: image.id.clone() }).map(|()| image)
     }
 
     fn build(&self, engine: Engine, name: &str, packages: Vec<PackageName>, policy: PullPolicy) -> Result<()> {
@@ -150,7 +146,7 @@ fn lay_out(order: &Order) -> Result<tempfile::TempDir> {
     proxy_image::require_static(&program)?;
     let files = context.path().join("files");
     fs::create_dir(&files)?;
-    state::copy_program(&program, &files.join("palisade"))?;
+    disk::copy_program(&program, &files.join("palisade"))?;
     fs::write(files.join(ORDER_FILE), serde_json::to_vec(order)?)?;
     // Slim images have no root certificates, and the agents are fetched over TLS.
     fs::write(files.join(ROOTS_FILE), credentials::machine_roots().unwrap_or_default())?;
@@ -163,7 +159,7 @@ fn lay_out(order: &Order) -> Result<tempfile::TempDir> {
 fn name(folder: &Path, content: &str) -> String {
     let spelt = folder.file_name().unwrap_or_default().to_string_lossy();
     let plain = spelt.chars().take(100).map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
-    format!("agent-{}-{}", String::from_iter(plain), &state::digest(content.as_bytes())[..16])
+    format!("agent-{}-{}", String::from_iter(plain), &crypto::digest(content.as_bytes())[..16])
 }
 
 #[cfg(test)]

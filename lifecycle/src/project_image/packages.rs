@@ -6,8 +6,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::PackageName;
 
-use crate::containers::root;
-use crate::host::SearchPath;
+use crate::os::programs::{self, SearchPath};
 
 /// The words for each step. An empty step is left out.
 struct Manager {
@@ -35,7 +34,8 @@ pub(super) fn install(packages: &[PackageName]) -> Result<()> {
     if packages.is_empty() {
         return Ok(());
     }
-    let search = SearchPath::parse(format!("{}:{}", env::var("PATH").unwrap_or_default(), root::PATH).as_ref());
+    let search =
+        SearchPath::parse(format!("{}:{}", env::var("PATH").unwrap_or_default(), programs::ROOTS_PATH).as_ref());
     let found = MANAGERS.iter().find_map(|manager| Some((manager, search.find(manager.program)?)));
     let (manager, program) = found.with_context(|| {
         let known = MANAGERS.map(|manager| manager.program).join(", ");

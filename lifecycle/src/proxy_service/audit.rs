@@ -12,8 +12,8 @@ use anyhow::{Context, Result};
 use palisade_policies::hosts::Entry;
 use palisade_proxy::{Cure, Proxy};
 
-use super::lists::read_list;
 use super::say;
+use crate::egress::list_file::read_list;
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 

@@ -1,24 +1,21 @@
 //! The policy from flags and list files, and reading those again.
 
-use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use std::{fs, thread};
 
-use anyhow::{Context, Result, ensure};
-use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, List, parse_network};
+use anyhow::Result;
+use palisade_policies::hosts::{Entry, List};
 use palisade_policies::settings::state_home;
-use palisade_policies::text;
 use palisade_proxy::{Interception, Policy, PolicyBuilder, Proxy};
 
 use super::say;
 use crate::credentials::Folder;
+use crate::egress::list_file::{read_list, read_ranges};
 use crate::presets;
 
-const MAX_LIST: u64 = 32 * 1024 * 1024;
 /// Files are polled, since change notices do not cross every kind of mount.
 const POLL: Duration = Duration::from_millis(250);
 /// A changed file is read once this many polls have found it unchanged, so that half a list is not put in force.
@@ -138,25 +135,6 @@ impl Settling {
     }
 }
 
-pub(crate) fn read_ranges(path: &Path) -> Result<Vec<IpNet>> {
-    let list = read_list(path)?;
-    let range = |entry: &Entry| parse_network(&entry.to_string()).with_context(|| path.display().to_string());
-    ensure!(list.deny.is_empty(), "{}: a line with `!` belongs in an --allow-file", path.display());
-    list.allow.iter().map(range).collect()
-}
-
-pub(crate) fn read_list(path: &Path) -> Result<List> {
-    let text = match text::read(path, MAX_LIST) {
-        // Entries are ASCII, so any other encoding can only matter in a comment.
-        Err(error) if error.kind() == ErrorKind::InvalidData => {
-            fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into())
-        }
-        read => read,
-    };
-    let text = text.with_context(|| format!("cannot read the list {}", path.display()))?;
-    List::parse(&text).with_context(|| path.display().to_string())
-}
-
 fn stamps(files: &[PathBuf]) -> Stamps {
     let stamp = |file: fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     files.iter().map(|path| fs::metadata(path).ok().map(stamp)).collect()
@@ -165,15 +143,6 @@ fn stamps(files: &[PathBuf]) -> Stamps {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn another_encoding_matters_only_outside_comments() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, b"# M\xfcller\r\na.test\r\n").unwrap();
-        assert_eq!(read_list(file.path()).unwrap().to_string(), "a.test\n");
-        fs::write(&file, b"a.test\nm\xfcller.test\n").unwrap();
-        assert!(format!("{:#}", read_list(file.path()).unwrap_err()).contains("line 2"));
-    }
 
     #[test]
     fn a_file_that_is_still_being_written_is_not_read() {

@@ -23,7 +23,7 @@ use audit::Learner;
 
 pub(crate) use connect::connect;
 pub(crate) use endpoint::Endpoint;
-pub(crate) use lists::{Lists, read_list, read_ranges};
+pub(crate) use lists::Lists;
 pub(crate) use tail::tail;
 
 /// Where `proxy health` and `proxy reload` ask unless told otherwise.
@@ -52,7 +52,7 @@ impl Service {
             configure(interception.into_iter().fold(Proxy::builder(policy), ProxyBuilder::interception))?.build();
         say(summary);
         let learner = self.audit.as_deref().map(|path| Learner::start(path, proxy.clone())).transpose()?;
-        crate::host::raise_descriptor_limit();
+        crate::os::process::raise_descriptor_limit();
         let served = runtime.block_on(self.serve(&proxy, Arc::new(lists), hang_up));
         // A reload that is still reading its files must not hold up the exit.
         runtime.shutdown_background();

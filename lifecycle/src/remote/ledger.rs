@@ -10,8 +10,8 @@ use palisade_policies::text;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::os::variables;
-use crate::{host, report, state};
+use crate::os::{disk, paths, variables};
+use crate::report;
 
 const MAX_SIZE: u64 = 32 * 1024 * 1024;
 
@@ -87,7 +87,7 @@ impl Ledger {
         let usual = || variables::home().map(|home| home.join(".agentproto/sandboxes.json"));
         let path = variables::path("AGENTPROTO_SANDBOX_LEDGER").map_or_else(usual, Ok)?;
         // A link stays a link: the file behind it is the one that is replaced.
-        Ok(Self::at(host::resolve(&std::path::absolute(path)?)))
+        Ok(Self::at(paths::resolve(&std::path::absolute(path)?)))
     }
 
     pub(crate) fn at(path: PathBuf) -> Self {
@@ -116,8 +116,8 @@ impl Ledger {
 
     /// Reads afresh under a lock, so `edit` should be quick.
     pub(crate) fn change<T>(&self, edit: impl FnOnce(&mut Book) -> T) -> Result<T> {
-        state::private_directory(self.path.parent().context("the ledger's path names no file")?.into())?;
-        let _lock = state::lock(&self.path.with_added_extension("palisade-lock"))?;
+        disk::private_directory(self.path.parent().context("the ledger's path names no file")?.into())?;
+        let _lock = disk::lock(&self.path.with_added_extension("palisade-lock"))?;
         let mut book = self.read()?;
         let before = book.rows.clone();
         let outcome = edit(&mut book);
@@ -125,7 +125,7 @@ impl Ledger {
             book.top.insert("savedAt".into(), now().into());
             book.top.insert("sandboxes".into(), book.rows.into());
             let mode = self.path.metadata().map_or(0o600, |metadata| metadata.permissions().mode() & 0o777);
-            state::write(&self.path, (serde_json::to_string_pretty(&book.top)? + "\n").as_bytes(), mode)?;
+            disk::write(&self.path, (serde_json::to_string_pretty(&book.top)? + "\n").as_bytes(), mode)?;
         }
         Ok(outcome)
     }

@@ -13,8 +13,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::os::variables;
-use crate::state;
+use crate::os::{disk, variables};
+use crate::{crypto, state};
 
 /// A mistake in what was asked for, which exits with 2.
 #[derive(Debug, thiserror::Error)]
@@ -26,10 +26,10 @@ fn agentproto_home() -> Result<PathBuf> {
 }
 
 fn state_folder() -> Result<PathBuf> {
-    state::private_directory(state::StateHome::open()?.path().join("remote"))
+    disk::private_directory(state::StateHome::open()?.path().join("remote"))
 }
 
 /// `length` random hex digits, up to 64.
 fn random_id(length: usize) -> Result<String> {
-    Ok(state::digest(&state::random_key()?).chars().take(length).collect())
+    Ok(crypto::digest(&crypto::random_key()?).chars().take(length).collect())
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::state;
+use crate::os::disk;
 
 const PREFIX: &str = "palisade-run-";
 
@@ -29,7 +29,7 @@ impl Run {
     pub(super) fn begin() -> Result<Self> {
         let id = format!("{PREFIX}{}", super::random_id(12)?);
         let path = folder()?.join(&id);
-        Ok(Self { record: state::lock(&path)?, id, path })
+        Ok(Self { record: disk::lock(&path)?, id, path })
     }
 
     pub(super) fn mark(&mut self, end: End) -> Result<()> {
@@ -60,5 +60,5 @@ pub(super) fn status(id: &str) -> Option<String> {
 }
 
 fn folder() -> Result<PathBuf> {
-    state::private_directory(super::state_folder()?.join("runs"))
+    disk::private_directory(super::state_folder()?.join("runs"))
 }

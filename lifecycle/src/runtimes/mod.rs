@@ -1,6 +1,6 @@
 //! What the verbs ask of a long-lived sandbox, whichever runtime holds it.
 
-mod compose;
+pub(crate) mod compose;
 pub(crate) mod kubernetes;
 #[cfg_attr(not(target_os = "linux"), path = "native/unsupported.rs")]
 pub(crate) mod native;
@@ -12,16 +12,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use palisade_policies::hosts::Entry as HostEntry;
 use palisade_policies::settings::Settings;
 
+use self::compose::Sandbox;
+pub(crate) use self::compose::take_turn;
+use self::kubernetes::OnKubernetes;
+use self::openshell::OnOpenShell;
 use crate::host::Host;
-use crate::report::say;
-use crate::runtimes::kubernetes::OnKubernetes;
-use crate::runtimes::openshell::OnOpenShell;
+use crate::report::{self, say};
 use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{Entry, Registry, Sandbox, Status, Turn, guard_records, take_turn};
+use crate::sandboxes::{Entry, Registry, Status, Turn, guard_records};
 use crate::state::StateHome;
 use crate::verify::Check;
 
@@ -141,4 +143,22 @@ pub(crate) fn fetch_guard_logs() {
 pub(crate) fn send_grants(has_changed: impl Fn(&Path) -> bool) -> Result<()> {
     let mut changed = entries()?.into_iter().filter(|entry| has_changed(&guard_records(entry).grants));
     changed.try_for_each(|entry| of(entry.clone())?.send_grants(&take_turn(&entry)?))
+}
+
+/// A home that is moved looks lost, so that takes `force`.
+pub(crate) fn require_same_home(entry: &Entry, before: &Settings, after: &Settings, force: bool) -> Result<()> {
+    let place =
+        |Settings { storage, .. }: &Settings| match storage.home_path.as_ref().and_then(|path| entry.locate(path)) {
+            Some(folder) => report::path(&folder),
+            None => {
+                storage.home_volume.as_ref().map_or("its own volume".into(), |volume| format!("the volume {volume}"))
+            }
+        };
+    let (old, new) = (place(before), place(after));
+    ensure!(
+        force || old == new || (compose::Applied::read(entry)?.is_none() && !kubernetes::was_started(entry)?),
+        "the home of {} is in {old}, and nothing of it would be in {new}; copy what you need, then add --force",
+        entry.name
+    );
+    Ok(())
 }

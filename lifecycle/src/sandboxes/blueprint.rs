@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use palisade_policies::settings::Settings;
 
-use crate::agents::{PINNED_EMPTY, SANDBOX_ENVIRONMENT};
 use crate::containers::files::Files;
-use crate::containers::{HOME, ssh};
-use crate::host::SANDBOX_VARIABLE;
-use crate::plan::egress::Egress;
-use crate::plan::managed::{self, PROGRAM};
+use crate::containers::ssh;
+use crate::egress::Egress;
+use crate::interior::{HOME, PINNED_EMPTY, PROGRAM, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE};
 use crate::plan::shared::Shared;
-use crate::plan::tool_settings;
+use crate::plan::{managed, tool_settings};
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
@@ -48,7 +46,7 @@ pub(crate) fn furnish(environment: &mut Environment, name: &str, settings: &Sett
     environment.extend(
         [
             ("HOME", HOME),
-            ("USER", crate::containers::USER_NAME),
+            ("USER", crate::interior::USER_NAME),
             ("SANDBOX_NAME", name),
             ("PATH", &search_path(images_path)),
             ("NPM_CONFIG_PREFIX", &prefix()),

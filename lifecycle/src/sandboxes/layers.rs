@@ -46,7 +46,7 @@ impl Layers {
     }
 
     /// Without the checkout's own file.
-    pub(super) fn load_operators(&self) -> Result<Settings> {
+    pub(crate) fn load_operators(&self) -> Result<Settings> {
         let mut sources = self.sources.clone();
         sources.project = None;
         settings::load_trusted(&sources, built_in())

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
-use palisade_policies::paths;
+use palisade_policies::paths::absolute_from;
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 
 use crate::egress::station::Station;
-use crate::state::{self, StateHome};
-use crate::{host, report, settings};
+use crate::os::{disk, paths};
+use crate::records::Records;
+use crate::state::StateHome;
+use crate::{report, settings};
 
 /// Safe as a folder, a Compose project and part of an image's tag.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -51,11 +53,11 @@ pub(crate) struct Entry {
 }
 
 /// Proof that no other command is changing an entry. The kernel ends it when its holders die.
-pub(crate) struct Turn(pub(super) File);
+pub(crate) struct Turn(pub(crate) File);
 
 impl Registry {
     pub(crate) fn open(state: &StateHome) -> Result<Self> {
-        state::private_directory(state.path().join("sandboxes")).map(Self)
+        disk::private_directory(state.path().join("sandboxes")).map(Self)
     }
 
     /// The entry need not exist.
@@ -64,7 +66,7 @@ impl Registry {
     }
 
     /// By name, and with those whose first install has not ended.
-    pub(super) fn folders(&self) -> Result<Vec<Entry>> {
+    pub(crate) fn folders(&self) -> Result<Vec<Entry>> {
         let folders = fs::read_dir(&self.0).with_context(|| format!("cannot list {}", self.0.display()))?;
         let mut names: Vec<Name> =
             folders.flatten().filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
@@ -140,7 +142,7 @@ impl Entry {
 
     /// A path of its settings: `~` is the home, a relative one starts at the entry, and an empty one is none.
     pub(crate) fn locate(&self, path: &Path) -> Option<PathBuf> {
-        (!path.as_os_str().is_empty()).then(|| host::resolve(&paths::absolute_from(path, &self.folder)))
+        (!path.as_os_str().is_empty()).then(|| paths::resolve(&absolute_from(path, &self.folder)))
     }
 
     /// Everything there is made from the settings.
@@ -154,15 +156,16 @@ impl Entry {
 
     /// It lies beside the folder, which `destroy` removes.
     fn lock_file(&self) -> Result<File> {
-        state::lock_file(&self.folder.with_file_name(format!(".{}.lock", self.name)))
+        disk::lock_file(&self.folder.with_file_name(format!(".{}.lock", self.name)))
     }
 
-    pub(super) fn try_turn(&self) -> Result<Option<Turn>> {
+    pub(crate) fn try_turn(&self) -> Result<Option<Turn>> {
         let file = self.lock_file()?;
         Ok(file.try_lock().is_ok().then_some(Turn(file)))
     }
 
-    pub(super) fn wait_for_turn(&self) -> Result<Turn> {
+    /// A change may have been cut short, so a verb calls [`crate::runtimes::take_turn`], which mends that first.
+    pub(crate) fn wait_for_turn(&self) -> Result<Turn> {
         if let Some(turn) = self.try_turn()? {
             return Ok(turn);
         }
@@ -171,4 +174,20 @@ impl Entry {
         file.lock().with_context(|| format!("cannot lock {}", self.name))?;
         Ok(Turn(file))
     }
+}
+
+pub(crate) fn guard_records(entry: &Entry) -> Records {
+    Records::of(&entry.folder, "sandbox")
+}
+
+/// The entry is gone in one step, whatever becomes of its files.
+pub(crate) fn remove_folder(entry: &Entry) -> Result<()> {
+    let aside = tempfile::Builder::new().prefix(".removed-").tempdir_in(entry.folder.with_file_name(""))?;
+    fs::rename(&entry.folder, aside.path().join("entry"))
+        .with_context(|| format!("cannot remove {}", entry.folder.display()))?;
+    let place = aside.path().to_owned();
+    aside
+        .close()
+        .unwrap_or_else(|error| crate::report::say(format_args!("cannot remove {}: {error}", place.display())));
+    Ok(())
 }

@@ -17,8 +17,9 @@ use palisade_policies::text;
 
 use self::dotenv::{Parsed, parse};
 pub(crate) use self::input::read_value;
-pub(crate) use self::spotting::{has_password_in_url, holds_secret};
-use crate::{report, state};
+pub(crate) use self::spotting::{drop_credentials, has_password_in_url, holds_secret, is_credential};
+use crate::os::disk;
+use crate::report;
 
 const FILE_NAME: &str = ".env";
 const FILE_LIMIT: u64 = 4 * 1024 * 1024;
@@ -27,7 +28,7 @@ const VALUE_LIMIT: usize = 64 * 1024;
 
 /// Whether a shell in a sandbox, or its way to the proxy, would break if a secret set this variable.
 pub(crate) fn is_reserved(name: &str) -> bool {
-    let of_shell = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", crate::host::SANDBOX_VARIABLE];
+    let of_shell = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", crate::interior::SANDBOX_VARIABLE];
     let of_clients = ["NODE_USE_ENV_PROXY", "JAVA_TOOL_OPTIONS", "GIT_SSH_COMMAND"];
     let in_any_case = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
     name.starts_with("LD_")
@@ -151,7 +152,7 @@ impl Store {
 
     fn write(&self, text: &str) -> Result<()> {
         // Through a link, so that a file kept elsewhere stays the one in use.
-        state::write(&crate::host::resolve(&self.path()), text.as_bytes(), 0o600)
+        disk::write(&crate::os::paths::resolve(&self.path()), text.as_bytes(), 0o600)
     }
 
     fn text(&self) -> Result<String> {

@@ -22,6 +22,32 @@ pub(crate) fn has_password_in_url(value: &str) -> bool {
     })
 }
 
+pub(crate) fn drop_credentials(table: &mut toml::Table) {
+    table.retain(is_clean);
+}
+
+/// A table is made clean. A list with a credential in it goes whole, since its items depend on each other.
+fn is_clean(key: &str, value: &mut toml::Value) -> bool {
+    match value {
+        toml::Value::Table(inner) => {
+            drop_credentials(inner);
+            true
+        }
+        toml::Value::Array(items) => {
+            let names_a_secret = |item: &toml::Value| {
+                item.as_str().is_some_and(|word| word.starts_with("--") && is_credential(&word[2..], ""))
+            };
+            !items.iter().any(names_a_secret) && items.iter_mut().all(|item| is_clean("", item))
+        }
+        toml::Value::String(text) => !is_credential(key, text),
+        _ => true,
+    }
+}
+
+pub(crate) fn is_credential(key: &str, value: &str) -> bool {
+    palisade_policies::secrets::is_secret_variable(&key.replace('-', "_")) || holds_secret(value) || key == "proxy"
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

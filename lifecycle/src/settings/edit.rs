@@ -8,7 +8,7 @@ use palisade_policies::settings::{Layer, Settings, Sources};
 use palisade_policies::text;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
 
-use crate::state;
+use crate::os::disk;
 
 pub(crate) fn add(file: &Path, additions: Settings) -> Result<()> {
     change(file, overlaying(additions))
@@ -43,9 +43,9 @@ pub(crate) fn try_change<T>(
     if before.as_deref() == Some(after.as_bytes()) {
         return put_in_force();
     }
-    state::write(file, after.as_bytes(), 0o644)?;
+    disk::write(file, after.as_bytes(), 0o644)?;
     put_in_force().or_else(|error| {
-        before.map_or_else(|| Ok(fs::remove_file(file)?), |before| state::write(file, &before, 0o644))?;
+        before.map_or_else(|| Ok(fs::remove_file(file)?), |before| disk::write(file, &before, 0o644))?;
         let _ = put_in_force();
         Err(error)
     })

@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use palisade_policies::settings::{PINS_FOLDER, Pin, Request};
 use palisade_policies::text::printable;
 
+use crate::os::disk;
 use crate::report;
-use crate::state::{self, StateHome};
+use crate::state::StateHome;
 
 /// A heading, and a line for each field with its value. A path may be a link, so its end is shown too.
 pub(crate) fn describe(request: &Request) -> Result<String> {
@@ -29,11 +30,11 @@ pub(crate) fn describe(request: &Request) -> Result<String> {
 }
 
 fn place(state: &StateHome, file: &Path) -> Result<PathBuf> {
-    Ok(Pin::place(&state::private_directory(state.path().join(PINS_FOLDER))?, file))
+    Ok(Pin::place(&disk::private_directory(state.path().join(PINS_FOLDER))?, file))
 }
 
 pub(crate) fn store(state: &StateHome, file: &Path, pin: &Pin) -> Result<()> {
-    state::write(&place(state, file)?, toml::to_string(pin)?.as_bytes(), 0o600)
+    disk::write(&place(state, file)?, toml::to_string(pin)?.as_bytes(), 0o600)
 }
 
 /// Tells whether there was a pin.

@@ -8,30 +8,30 @@ use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
 
-pub(super) const SECRET: &str = "palisade-canary-value";
-pub(super) const SECRET_VARIABLE: &str = "CANARY_TOKEN";
-pub(super) const LISTED: &str = "listed.palisade.test";
-pub(super) const LISTED_BUT_PRIVATE: &str = "private.palisade.test";
-pub(super) const UNLISTED: &str = "unlisted.palisade.test";
+pub(crate) const SECRET: &str = "palisade-canary-value";
+pub(crate) const SECRET_VARIABLE: &str = "CANARY_TOKEN";
+pub(crate) const LISTED: &str = "listed.palisade.test";
+pub(crate) const LISTED_BUT_PRIVATE: &str = "private.palisade.test";
+pub(crate) const UNLISTED: &str = "unlisted.palisade.test";
 
 #[derive(Deserialize, Serialize)]
-pub(super) struct Canaries {
-    pub(super) home: PathBuf,
-    pub(super) project: PathBuf,
+pub(crate) struct Canaries {
+    pub(crate) home: PathBuf,
+    pub(crate) project: PathBuf,
     /// A folder that is shown read-only.
-    pub(super) exposed: PathBuf,
+    pub(crate) exposed: PathBuf,
     /// A file that is not shown.
-    pub(super) elsewhere: PathBuf,
-    pub(super) sockets: Vec<PathBuf>,
+    pub(crate) elsewhere: PathBuf,
+    pub(crate) sockets: Vec<PathBuf>,
     /// A web server on the host's loopback.
-    pub(super) port: u16,
-    pub(super) pid_namespace: PathBuf,
-    pub(super) network_namespace: PathBuf,
+    pub(crate) port: u16,
+    pub(crate) pid_namespace: PathBuf,
+    pub(crate) network_namespace: PathBuf,
 }
 
 impl Canaries {
     /// The sockets answer for as long as their listeners are kept.
-    pub(super) fn set_out(top: &Path) -> io::Result<(Self, Vec<UnixListener>)> {
+    pub(crate) fn set_out(top: &Path) -> io::Result<(Self, Vec<UnixListener>)> {
         let (home, exposed) = (top.join("home"), top.join("exposed"));
         let (project, elsewhere) = (home.join("project"), top.join("document"));
         for folder in [home.join(".ssh"), project.join(".git/hooks"), exposed.clone()] {

@@ -1,28 +1,22 @@
-//! Starts a native sandbox on a made-up home and project, and probes each boundary from inside it.
+//! The probes that try each boundary from inside a sandbox, and the canaries that they aim at.
+//!
+//! Each runtime's own `verify` sets the canaries out, and has the probes run.
 
-mod canaries;
+pub(crate) mod canaries;
 pub(crate) mod container;
 mod probes;
 
 use std::fs;
-use std::net::Ipv4Addr;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use palisade_policies::hosts::Name;
-use palisade_policies::settings::Settings;
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use self::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
-use crate::host::Host;
-use crate::plan::managed::PROGRAM;
-use crate::project::Project;
-use crate::run::Run;
-use crate::state::StateHome;
+use self::canaries::Canaries;
 
 pub(crate) const PROBE_VERB: &str = "__probe";
-const CANARIES_FILE: &str = "canaries.json";
-const RESULTS_FILE: &str = "results.json";
+pub(crate) const CANARIES_FILE: &str = "canaries.json";
+pub(crate) const RESULTS_FILE: &str = "results.json";
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Check {
@@ -36,7 +30,7 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    fn of(id: &str, layer: &str, claim: &str, outcome: Result<()>) -> Self {
+    pub(crate) fn of(id: &str, layer: &str, claim: &str, outcome: Result<()>) -> Self {
         let detail = outcome.err().map(|error| format!("{error:#}"));
         Self { id: id.into(), layer: layer.into(), claim: claim.into(), holds: detail.is_none(), detail }
     }
@@ -46,42 +40,6 @@ impl Check {
         let steady = if changes.is_empty() { Ok(()) } else { Err(anyhow::anyhow!("{}", changes.join("; "))) };
         Self::of("drift", "sandbox", "it is as its settings say", steady)
     }
-}
-
-pub(crate) fn native() -> Result<Vec<Check>> {
-    let scratch = tempfile::Builder::new().prefix("palisade-verify-").tempdir()?;
-    let top = scratch.path().canonicalize()?;
-    let (canaries, _sockets) = Canaries::set_out(&top).context("cannot set out the canaries")?;
-    fs::write(canaries.project.join(CANARIES_FILE), serde_json::to_vec(&canaries)?)?;
-
-    let variables =
-        [("HOME", canaries.home.as_os_str()), ("PATH", "/usr/bin:/bin".as_ref()), (SECRET_VARIABLE, SECRET.as_ref())];
-    let host = Host {
-        home: canaries.home.clone(),
-        directory: canaries.project.clone(),
-        variables: variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
-        state: StateHome::at(&top.join("state"))?,
-    };
-    let mut settings = Settings::default();
-    settings.access.egress_defaults = Some(false);
-    for name in [LISTED, LISTED_BUT_PRIVATE] {
-        settings.access.egress_allow.push(format!("{name}:{}", canaries.port).parse()?);
-    }
-    settings.access.allow_addresses = vec![std::net::IpAddr::from(Ipv4Addr::LOCALHOST).into()];
-    settings.access.expose = vec![canaries.exposed.clone()];
-    let addresses = [(LISTED, 1), (UNLISTED, 1), (LISTED_BUT_PRIVATE, 2)];
-    let addresses = addresses.iter().map(|&(name, last)| Ok((name.parse::<Name>()?, Ipv4Addr::new(127, 0, 0, last))));
-    let addresses: Vec<_> = addresses.collect::<Result<_>>()?;
-
-    let project = Project::around(&host)?;
-    let command = vec![PROGRAM.into(), PROBE_VERB.into()];
-    let run = Run { host: &host, project: &project, settings: &settings, command, choices: Default::default() };
-    let outcome = run.execute(
-        |proxy, _| Ok(addresses.into_iter().fold(proxy, |proxy, (name, address)| proxy.resolve(name, address.into()))),
-        |_, _| (),
-    )?;
-    ensure!(outcome.status.success(), "the probes did not finish ({})", outcome.status);
-    Ok(serde_json::from_slice(&fs::read(canaries.project.join(RESULTS_FILE))?)?)
 }
 
 /// Inside the sandbox.

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::Check;
 use super::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
-use crate::plan::managed::PROGRAM;
+use crate::interior::PROGRAM;
 use crate::wiring::{Harness, Hook};
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -135,7 +135,7 @@ fn proxy_answers(surroundings: &Surroundings, host: &str, port: u16, wanted: &st
 pub(super) fn hook_is_live(harness: Harness, settings: &Path) -> Result<()> {
     let form = harness.form(Hook { program: Path::new(PROGRAM), managed: true });
     let command = form.installed(&fs::read_to_string(settings)?)?.context("no hook is set")?;
-    crate::doctor::try_hook(harness, &command)
+    crate::wiring::trial::try_hook(harness, &command)
 }
 
 #[cfg(all(test, target_os = "linux"))]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::codex_trust::Server;
 use super::{Form, Harness, Hook, Scope, codex};
 use crate::host::{self, Host};
-use crate::state;
+use crate::os::{disk, paths};
 
 /// A managed hook is only as strong as its program, so this copy is root's.
 pub(crate) const MANAGED_PROGRAM: &str = "/opt/palisade/bin/palisade";
@@ -48,7 +48,7 @@ impl Wiring<'_> {
     fn with_hook<T>(&self, use_it: impl FnOnce(Hook) -> T) -> T {
         // There the program and the policy are read-only, although the file that names them is not.
         if host::is_inside_sandbox() {
-            return use_it(Hook { program: Path::new(crate::plan::managed::PROGRAM), managed: true });
+            return use_it(Hook { program: Path::new(crate::interior::PROGRAM), managed: true });
         }
         use_it(Hook { program: &program_for(self.scope, self.host), managed: self.scope == Scope::Managed })
     }
@@ -79,7 +79,7 @@ impl Wiring<'_> {
         let mut changes = Vec::new();
         for part in parts {
             // Settings are often links into a folder of dotfiles, but a cloned project's link may lead anywhere.
-            let path = host::resolve(&part.path);
+            let path = paths::resolve(&part.path);
             if let Scope::Project(root) = self.scope {
                 ensure!(path.starts_with(root), "{} leads out of the project", part.path.display());
             }
@@ -105,7 +105,7 @@ impl Wiring<'_> {
 
     /// Every step of an install, with no question.
     pub(crate) fn put_in_force(&self) -> Result<()> {
-        let _lock = state::lock(&self.host.state.path().join("wiring.lock"))?;
+        let _lock = disk::lock(&self.host.state.path().join("wiring.lock"))?;
         let changes = self.changes_to_install(false)?;
         if !host::is_inside_sandbox() {
             self.place_program()?;
@@ -120,8 +120,8 @@ impl Wiring<'_> {
             return self.host.state.stable_binary().map(drop);
         }
         let program = Path::new(MANAGED_PROGRAM);
-        program.parent().map_or(Ok(()), state::shared_directory)?;
-        state::copy_program(&std::env::current_exe()?, program)
+        program.parent().map_or(Ok(()), disk::shared_directory)?;
+        disk::copy_program(&std::env::current_exe()?, program)
     }
 
     /// Does what the agent wants before it will run a hook.
@@ -150,9 +150,9 @@ impl Change {
             own.for_each(|folder| drop(fs::remove_dir(folder)));
             return Ok(());
         }
-        self.path.parent().map_or(Ok(()), state::shared_directory)?;
+        self.path.parent().map_or(Ok(()), disk::shared_directory)?;
         let previous = self.path.metadata().ok();
-        state::write(
+        disk::write(
             &self.path,
             self.after.as_bytes(),
             previous.as_ref().map_or(0o644, |metadata| metadata.mode() & 0o777),

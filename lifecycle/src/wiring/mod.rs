@@ -6,6 +6,7 @@ pub(crate) mod harness;
 pub(crate) mod hermes;
 pub(crate) mod install;
 pub(crate) mod json;
+pub(crate) mod trial;
 
 use std::path::{Path, PathBuf};
 

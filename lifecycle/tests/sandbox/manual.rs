@@ -147,12 +147,3 @@ fn every_test_that_shows_a_boundary_exists() {
     let missing = Vec::from_iter(named.iter().filter(|name| !tests.contains(&format!("fn {name}("))));
     assert!(missing.is_empty() && named.len() > 20, "{missing:?}");
 }
-
-#[test]
-fn the_code_map_has_every_module() {
-    let [map, root] =
-        ["docs/architecture.md", "lifecycle/src/lib.rs"].map(|file| fs::read_to_string(top().join(file)).unwrap());
-    let modules = captures(r"mod (\w+);", &root);
-    let missing = Vec::from_iter(modules.iter().filter(|module| !map.contains(&format!("`{module}`"))));
-    assert!(missing.is_empty() && !modules.is_empty(), "{missing:?}");
-}

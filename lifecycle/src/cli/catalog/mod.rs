@@ -9,12 +9,13 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 
 use super::columns::print_line;
+use super::place::chosen_entry;
+use crate::allowlist::{Choice, Target, offer};
 use crate::catalog::install::{self, Outcome};
-use crate::catalog::{Catalog, Id, Item, Prefix, Shelf, guard, hosts, root};
-use crate::cli::place::chosen_entry;
-use crate::egress::{Choice, Target};
-use crate::host::{self, Host, SearchPath};
+use crate::catalog::{Catalog, Id, Item, Prefix, Shelf, guard, root};
+use crate::host::{self, Host};
 use crate::os::interrupt;
+use crate::os::programs::SearchPath;
 use crate::report::{self, say};
 use crate::runtimes::{self, LongLived};
 use crate::sandboxes::Name;
@@ -152,7 +153,7 @@ fn install(shelf: Shelf, arguments: &Install) -> Result<ExitCode> {
     let (host, sandbox) = place.start()?;
     if sandbox.require_proxy().is_ok() {
         let target = Target::find(&host, Choice::Sandbox(sandbox.entry().name.clone()))?;
-        hosts::offer(item, &target, arguments.allow_hosts)?;
+        offer::offer(item, &target, arguments.allow_hosts)?;
     }
     change_inside(&host, &*sandbox, &catalog, ["install", id.as_str()], arguments.force)
 }

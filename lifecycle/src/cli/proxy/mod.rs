@@ -11,7 +11,7 @@ use clap::{Args, Subcommand};
 use palisade_policies::hosts::Host;
 use palisade_proxy::Destination;
 
-use crate::proxy_image::{self, Variant};
+use crate::containers::proxy_image::{self, Variant};
 use crate::proxy_service::{self, DEFAULT_ADMIN, Endpoint};
 
 #[derive(Subcommand)]

@@ -8,10 +8,12 @@ use anyhow::{Result, ensure};
 use super::request::{Request, announce_reach, with_turn};
 use super::wizard;
 use crate::containers::image::Freshness;
-use crate::containers::{Engine, Kind, USER_NAME, ssh};
+use crate::containers::{Engine, Kind, ssh};
 use crate::host::Host;
+use crate::interior::{self, USER_NAME};
 use crate::report;
-use crate::sandboxes::{self, Change, Entry, Registry, Started, Turn, checkout};
+use crate::runtimes::compose::{self, Change, Started};
+use crate::sandboxes::{Entry, Registry, Turn};
 
 pub(super) struct Options {
     pub(super) asks: bool,
@@ -37,7 +39,7 @@ pub(super) fn install(host: &Host, registry: &Registry, kind: Kind, request: Req
         Ok(())
     })?;
     let binary = Some(binary.map_or_else(std::env::current_exe, Ok)?);
-    let started = sandboxes::apply(&entry, host, Change { edit: &edit, binary, freshness, restarts: false }, &turn)?;
+    let started = compose::apply(&entry, host, Change { edit: &edit, binary, freshness, restarts: false }, &turn)?;
     summarize(&entry, &started)
 }
 
@@ -63,7 +65,7 @@ fn summarize(entry: &Entry, Started { applied, egress }: &Started) -> Result<()>
     announce_reach(entry, egress.as_ref())?;
     let (name, mut output) = (&entry.name, io::stdout().lock());
     match &applied.checkout {
-        Some(checkout) => writeln!(output, "{} is live at {}", report::path(&checkout.root), checkout::WORKSPACE)?,
+        Some(checkout) => writeln!(output, "{} is live at {}", report::path(&checkout.root), interior::CHECKOUT)?,
         None => writeln!(output, "It has no checkout: clone your code inside, or add --name {name} --checkout DIR")?,
     }
     for &port in &applied.published {

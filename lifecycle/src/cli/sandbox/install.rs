@@ -15,7 +15,8 @@ use super::{engine, kubernetes, openshell};
 use crate::cli::access::{AccessArguments, parse_port};
 use crate::containers::Kind;
 use crate::containers::image::{self, Freshness};
-use crate::host::{self, Host};
+use crate::host::Host;
+use crate::os::paths;
 use crate::report;
 use crate::sandboxes::Name;
 
@@ -112,7 +113,7 @@ fn egress_modes() -> impl TypedValueParser<Value = EgressMode> {
 
 impl Install {
     fn into_settings(self, host: &Host, runtime: Runtime) -> Result<Settings> {
-        let from_here = |path: &PathBuf| host::resolve(&host.absolute(path, &host.directory));
+        let from_here = |path: &PathBuf| paths::resolve(&host.absolute(path, &host.directory));
         let mut flags = Settings::default();
         flags.runtime = Some(runtime);
         flags.kubernetes = self.kubernetes.into_settings();

@@ -19,8 +19,8 @@ use serde_json::json;
 use super::remote;
 use crate::host::Host;
 use crate::report::{self, say};
-use crate::runtimes;
-use crate::sandboxes::{self, Entry, Registry};
+use crate::runtimes::{self, compose};
+use crate::sandboxes::{Entry, Registry};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -38,7 +38,7 @@ pub(super) enum Command {
 pub(super) fn open() -> Result<(Host, Registry)> {
     let host = Host::current()?;
     let registry = Registry::open(&host.state)?;
-    sandboxes::mend_abandoned(&registry)?;
+    compose::mend_abandoned(&registry)?;
     Ok((host, registry))
 }
 

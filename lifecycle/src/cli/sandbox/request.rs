@@ -8,10 +8,10 @@ use palisade_policies::settings::{ImageSettings, Layer, Settings};
 
 use super::wizard;
 use crate::containers::{Kind, image};
+use crate::egress::Egress;
 use crate::host::Host;
-use crate::plan::egress::Egress;
 use crate::runtimes;
-use crate::sandboxes::{self, Entry, Layers, Name, Registry, Turn};
+use crate::sandboxes::{Entry, Layers, Name, Registry, Turn};
 
 pub(super) struct Request {
     pub(super) name: Option<Name>,
@@ -46,7 +46,7 @@ impl Request {
         if let Some(version) = self.version {
             flags.image.reference = Some(at_version(&wanted.image, &version)?);
         }
-        sandboxes::require_same_home(entry, &present, &wanted, self.force)?;
+        runtimes::require_same_home(entry, &present, &wanted, self.force)?;
         Ok(move |settings: &mut Settings| {
             settings.overlay(flags.clone());
             Ok(())
@@ -55,7 +55,7 @@ impl Request {
 }
 
 pub(super) fn with_turn(entry: Entry) -> Result<(Entry, Turn)> {
-    sandboxes::take_turn(&entry).map(|turn| (entry, turn))
+    runtimes::take_turn(&entry).map(|turn| (entry, turn))
 }
 
 /// An entry that has never been started may still change engines, which is for `apply` to judge.

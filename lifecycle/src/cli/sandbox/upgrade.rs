@@ -10,7 +10,7 @@ use palisade_policies::settings::Settings;
 use super::request::at_version;
 use crate::containers::image;
 use crate::runtimes;
-use crate::sandboxes::{self, Layers, Name};
+use crate::sandboxes::{Layers, Name};
 
 #[derive(Args)]
 pub(crate) struct Upgrade {
@@ -30,7 +30,7 @@ pub(crate) struct Upgrade {
 pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
     let (host, registry) = super::open()?;
     let entry = registry.find(arguments.name)?;
-    let turn = sandboxes::take_turn(&entry)?;
+    let turn = runtimes::take_turn(&entry)?;
     let present = Layers::of(&entry)?.load_trusted()?;
     let reference = arguments.version.map(|version| at_version(&present.image, &version)).transpose()?;
     let edit = |settings: &mut Settings| {

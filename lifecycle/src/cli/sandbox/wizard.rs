@@ -10,7 +10,8 @@ use palisade_policies::text::printable;
 
 use crate::containers::ssh;
 use crate::git::Git;
-use crate::host::{self, Host};
+use crate::host::Host;
+use crate::os::paths;
 use crate::report::{self, say};
 use crate::sandboxes::Name;
 
@@ -80,7 +81,7 @@ pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Resu
     if flags.storage.home_path.is_none() {
         let shown = present.storage.home_path.as_deref().map_or("a volume".into(), report::path);
         let answer: Option<PathBuf> = question("Folder for its home", shown)?;
-        flags.storage.home_path = answer.map(|folder| host::resolve(&host.absolute(&folder, &host.directory)));
+        flags.storage.home_path = answer.map(|folder| paths::resolve(&host.absolute(&folder, &host.directory)));
     }
     Ok(())
 }

@@ -12,11 +12,11 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
+pub(crate) use self::model::Mount;
 use super::engine::program;
 use super::podman_service::PodmanService;
-use super::{Engine, Kind, output};
-
-pub(crate) use self::model::Mount;
+use super::{Engine, Kind};
+use crate::os::process::output;
 
 /// Runs Compose 1.29, 2.x or 5.x against either engine.
 pub(crate) struct Compose {

@@ -10,10 +10,9 @@ use palisade_policies::settings::{Cpus, LimitSettings, Memory};
 use super::model::{Healthcheck, Logging, Mount, Network, Project, Service, Volume, map};
 use crate::containers::inside::{Address, INIT_VERB, Route};
 use crate::containers::limits::PROCESS_LIMIT;
-use crate::containers::{HOME, Kind, OWNER_LABEL, User};
+use crate::containers::{Kind, OWNER_LABEL, User, proxy_image};
 use crate::egress::station::{ADDRESSES_FILE, LIST_FILE, LOG_FILE, Station};
-use crate::plan::managed::PROGRAM;
-use crate::proxy_image;
+use crate::interior::{HOME, PROGRAM};
 
 pub(crate) const SANDBOX: &str = "sandbox";
 pub(crate) const PROXY: &str = "proxy";

@@ -15,9 +15,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::Address;
-use crate::containers::{HOME, USER_NAME, User, nameless_file, output, ssh};
-use crate::hook::records::IN_SANDBOX;
-use crate::host::SearchPath;
+use crate::containers::{User, ssh};
+use crate::interior::{GUARD_RECORDS, HOME, USER_NAME};
+use crate::os::disk::nameless_file;
+use crate::os::process::output;
+use crate::os::programs::SearchPath;
 
 pub(crate) const PREPARE_VERB: &str = "__prepare";
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -38,10 +40,10 @@ pub(crate) fn prepare() -> Result<()> {
     let Preparation { user, host_is_linux, runs_sshd, password, awaited } = serde_json::from_reader(io::stdin())?;
     crate::containers::root::enter()?;
     ensure!(
-        !host_is_linux || fs::metadata(IN_SANDBOX)?.uid() == user.id,
+        !host_is_linux || fs::metadata(GUARD_RECORDS)?.uid() == user.id,
         "the engine maps the sandbox's user to another on the host, so the guard could not keep its records"
     );
-    let programs = SearchPath::parse(crate::containers::root::PATH.as_ref());
+    let programs = SearchPath::parse(crate::os::programs::ROOTS_PATH.as_ref());
     let shell = ["zsh", "bash", "sh"].iter().find_map(|name| programs.find(name)).context("the image has no shell")?;
     ensure!(
         !runs_sshd || ssh::PROGRAMS.iter().all(|name| programs.find(name).is_some()),
@@ -91,7 +93,7 @@ fn hash(password: &str, account: &str) -> Result<String> {
     put_first("/etc/passwd", account)?;
     put_first("/etc/shadow", "*:::::::")?;
     let input = nameless_file(format!("{USER_NAME}:{password}\n").as_bytes())?;
-    output(Command::new("chpasswd").args(["-c", "SHA512"]).env("PATH", crate::containers::root::PATH).stdin(input))?;
+    output(Command::new("chpasswd").args(["-c", "SHA512"]).env("PATH", crate::os::programs::ROOTS_PATH).stdin(input))?;
     let shadow = fs::read_to_string("/etc/shadow")?;
     let line = shadow.lines().find_map(|line| line.strip_prefix(USER_NAME)?.strip_prefix(':'));
     Ok(line.and_then(|rest| rest.split(':').next()).context("chpasswd stored nothing")?.into())
@@ -101,7 +103,7 @@ fn hash(password: &str, account: &str) -> Result<String> {
 fn hand_over_home(user: User) -> io::Result<()> {
     let home = rustix::fs::open(HOME, FOLDER, Mode::empty())?;
     hand_over(&home, user)?;
-    for file in crate::agents::PINNED_EMPTY {
+    for file in crate::interior::PINNED_EMPTY {
         let folder = Path::new(file).iter().next().unwrap_or_default();
         rustix::fs::openat(&home, folder, FOLDER, Mode::empty()).map_or(Ok(()), |folder| hand_over(&folder, user))?;
     }

@@ -72,7 +72,7 @@ impl Stage<'_> {
         }
         let mut variables = [variables, &self.settings.forwarded].concat();
         if let Some(program) = program {
-            log.line(format_args!("== upload {} bytes, sha256 {}", program.len(), crate::state::digest(program)));
+            log.line(format_args!("== upload {} bytes, sha256 {}", program.len(), crate::crypto::digest(program)));
             self.upload(&format!("{folder}/palisade"), program)?;
             variables.push(("PALISADE_UPLOAD", format!("{folder}/palisade")));
         }

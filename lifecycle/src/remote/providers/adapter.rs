@@ -7,13 +7,13 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Ability, Gate, HTTPS_ROW, Machine, Order, Presence, Provider, SSH_ROW};
+use crate::crypto;
 use crate::os::process::{self, Captured, Streams};
 use crate::os::programs::Programs;
-use crate::os::variables;
+use crate::os::{disk, variables};
 use crate::remote::Usage;
 use crate::remote::check::outcome::Outcome;
 use crate::remote::check::settings::{output_folder, tag};
-use crate::state;
 use crate::state::StateHome;
 
 const VARIABLE: &str = "REMOTE_SANDBOX_ADAPTERS";
@@ -113,13 +113,13 @@ impl Adapter {
 
     /// Where the tag and the state folder that a machine was made with are noted. A later call may come from elsewhere.
     fn note(&self, id: &str) -> Result<PathBuf> {
-        let folder = state::private_directory(StateHome::open()?.path().join("remote/adapters"))?;
-        Ok(folder.join(state::digest(format!("{} {id}", self.name).as_bytes())))
+        let folder = disk::private_directory(StateHome::open()?.path().join("remote/adapters"))?;
+        Ok(folder.join(crypto::digest(format!("{} {id}", self.name).as_bytes())))
     }
 
     fn command_for(&self, verb: &str, id: &str) -> Result<Command> {
         let mut command = self.command(verb, None)?;
-        if let Some((tag, folder)) = state::read_json::<(String, PathBuf)>(&self.note(id)?)? {
+        if let Some((tag, folder)) = disk::read_json::<(String, PathBuf)>(&self.note(id)?)? {
             command.env("MATRIX_TAG", tag).env("MATRIX_OUT", folder);
         }
         command.arg(id);
@@ -173,8 +173,8 @@ impl Provider for Adapter {
         if let Some(base) = &self.base {
             return base.create(order);
         }
-        state::private_directory(output_folder()?.join(".state"))?;
-        state::write_json(&self.note(&order.name)?, &(&order.tag, output_folder()?))?;
+        disk::private_directory(output_folder()?.join(".state"))?;
+        disk::write_json(&self.note(&order.name)?, &(&order.tag, output_folder()?))?;
         self.call("create", Some(&order.name), Some(order), 1200).map(|_| Machine::named(&order.name))
     }
 

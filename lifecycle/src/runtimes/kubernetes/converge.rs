@@ -11,15 +11,15 @@ use super::manifests::proxy::CREDENTIALS;
 use super::manifests::{Naming, OWNER, PROXY, title};
 use super::plan::{self, Plan};
 use super::supplies::Supplies;
-use super::{OnKubernetes, Record, rollout};
+use super::{OnKubernetes, Record, rollout, verify};
 use crate::egress::station::Station;
 use crate::host::Host;
+use crate::os::disk;
 use crate::report::say;
 use crate::runtimes::Edit;
 use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::{self, Entry, Layers, Status, Turn};
-use crate::verify::container::cluster;
-use crate::{settings, state};
+use crate::settings;
 
 const CLAIM_KIND: &str = "PersistentVolumeClaim";
 
@@ -65,9 +65,9 @@ pub(crate) fn install(entry: &Entry, host: &Host, edit: Edit, turn: &Turn) -> Re
     };
     let (text, settings) = edited(entry, &pinned)?;
     let sandbox = OnKubernetes { entry: entry.clone(), record: Record::new(cluster)? };
-    state::private_directory(entry.folder.clone())?;
+    disk::private_directory(entry.folder.clone())?;
     // From here on `destroy` finds whatever a kill leaves.
-    state::write(&entry.settings_file(), text.as_bytes(), 0o644)?;
+    disk::write(&entry.settings_file(), text.as_bytes(), 0o644)?;
     let mut has_begun = false;
     let installed = sandbox.prepare(host, settings, turn).and_then(|(plan, objects)| {
         has_begun = true;
@@ -102,7 +102,7 @@ impl OnKubernetes {
             self.scale_down()?;
         }
         let error = match self.put_in_force(&plan, &objects) {
-            Ok(()) => return state::write(&entry.settings_file(), text.as_bytes(), 0o644).map(|()| plan),
+            Ok(()) => return disk::write(&entry.settings_file(), text.as_bytes(), 0o644).map(|()| plan),
             Err(error) => error,
         };
         if is_edited && was_running {
@@ -153,7 +153,7 @@ impl OnKubernetes {
         // kubectl goes on after an object that is refused, and no pod may start without its policy.
         let (policies, rest) = objects.split_at(objects.iter().take_while(|it| it["kind"] == "NetworkPolicy").count());
         [policies, rest].into_iter().try_for_each(|objects| cluster.apply(objects))?;
-        let canary = cluster::Canary::start(self, &plan.settings)?;
+        let canary = verify::Canary::start(self, &plan.settings)?;
         rollout::await_ready(cluster, naming)?;
         if plan.credentials.is_none() {
             let selector = format!("--selector={}", naming.selector_of(&[CREDENTIALS]));
@@ -162,8 +162,8 @@ impl OnKubernetes {
         if proxy_ran {
             self.send_supplies(&[PROXY])?;
         }
-        cluster::require_all(&canary.probe(&plan.settings)?).with_context(|| format!("{name} is not safe to use"))?;
-        Record { proven: Some(sandboxes::of_settings(&plan.settings)?), ..self.record.clone() }.write(&self.entry)
+        verify::require_all(&canary.probe(&plan.settings)?).with_context(|| format!("{name} is not safe to use"))?;
+        Record { proven: Some(sandboxes::seal::of_settings(&plan.settings)?), ..self.record.clone() }.write(&self.entry)
     }
 
     /// The home stays.

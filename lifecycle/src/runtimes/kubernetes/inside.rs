@@ -15,13 +15,13 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use serde::{Deserialize, Serialize};
 
 use super::manifests::{ADMIN_PORT, PROXY_PORT};
-use crate::agents::PINNED_EMPTY;
 use crate::containers::inside::{self, Address, Route};
-use crate::host::USUAL_PATH;
-use crate::plan::managed::PROGRAM;
+use crate::crypto;
+use crate::interior::{PINNED_EMPTY, PROGRAM};
+use crate::os::disk;
+use crate::os::programs::USUAL_PATH;
 use crate::proxy_service::Endpoint;
 use crate::sandboxes::blueprint;
-use crate::state;
 
 pub(crate) const POD_VERB: &str = "__pod";
 /// The proxy's own.
@@ -53,7 +53,7 @@ pub(crate) fn furnish() -> Result<()> {
         fs::create_dir_all(&folder)
             .context("cannot write the home's volume; its storage class has to honour fsGroup")?;
     }
-    state::copy_program(&env::current_exe()?, Path::new(PROGRAM))
+    disk::copy_program(&env::current_exe()?, Path::new(PROGRAM))
 }
 
 /// The sandbox's first process: it relays to the proxy's service, and collects orphans.
@@ -81,7 +81,7 @@ pub(crate) fn serve_words(options: Vec<OsString>) -> Result<Vec<OsString>> {
 }
 
 pub(crate) fn stash(name: &str) -> Result<()> {
-    state::write(&Path::new(STASH).join(name), io::read_to_string(io::stdin())?.as_bytes(), 0o600)
+    disk::write(&Path::new(STASH).join(name), io::read_to_string(io::stdin())?.as_bytes(), 0o600)
 }
 
 pub(crate) fn enter(stash: Option<&str>, variables: &[String], command: &[OsString]) -> Result<()> {
@@ -114,7 +114,7 @@ pub(crate) fn await_supplies() -> Result<()> {
 fn digests(folder: &Path) -> io::Result<BTreeMap<String, String>> {
     let names = fs::read_dir(folder)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
     let names = names.filter(|name| !name.starts_with('.'));
-    names.map(|name| Ok((name.clone(), state::digest(&fs::read(folder.join(name))?)))).collect()
+    names.map(|name| Ok((name.clone(), crypto::digest(&fs::read(folder.join(name))?)))).collect()
 }
 
 /// Prints whether anything is there that accepts a connection.

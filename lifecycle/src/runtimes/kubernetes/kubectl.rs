@@ -9,11 +9,13 @@ use palisade_policies::settings::KubernetesSettings;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::containers::{nameless_file, output};
-use crate::host;
+use crate::crypto;
+use crate::os::disk::nameless_file;
+use crate::os::paths;
+use crate::os::process::output;
 use crate::os::programs::Programs;
 use crate::report::{self, say};
-use crate::state::{self, StateHome};
+use crate::state::StateHome;
 
 /// Both are fixed at the install, so that switching contexts cannot send a verb to another cluster.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]
@@ -32,7 +34,7 @@ fn kubectl() -> Result<Command> {
         let is_project = |folder: &Path| !home.starts_with(folder) && state.project_path(folder).exists();
         for file in env::split_paths(&files).filter_map(|file| std::path::absolute(file).ok()) {
             ensure!(
-                !host::passes_through(&file, is_project),
+                !paths::passes_through(&file, is_project),
                 "{} lies where an agent has worked, and a kubeconfig can name programs to run; read it, and move it out",
                 report::path(&file)
             );
@@ -51,7 +53,7 @@ fn view(context: Option<&String>) -> Result<(Value, String)> {
         .context("no cluster is chosen; see `kubectl config get-contexts`, and KUBECONFIG")?;
     let mut config: Value = serde_json::from_str(&config)?;
     let cluster = &config["clusters"][0]["cluster"];
-    let identity = state::digest(format!("{}{}", cluster["server"], cluster["certificate-authority-data"]).as_bytes());
+    let identity = crypto::digest(format!("{}{}", cluster["server"], cluster["certificate-authority-data"]).as_bytes());
     Ok((config["contexts"][0].take(), identity))
 }
 

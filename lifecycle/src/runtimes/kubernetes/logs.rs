@@ -12,11 +12,10 @@ use super::OnKubernetes;
 use super::manifests::{PROXY, SANDBOX, title};
 use super::rollout::is_running;
 use crate::egress::station::{LOG_FILE, Station};
-use crate::hook::log::FILES;
-use crate::os::hostile;
-use crate::plan::managed::PROGRAM;
+use crate::interior::PROGRAM;
+use crate::os::{disk, hostile};
+use crate::records::LOG_FILES;
 use crate::report::say;
-use crate::state;
 
 /// The kubelet's time of the last line that was copied.
 const COPIED_UNTIL: &str = "copied-until";
@@ -41,7 +40,7 @@ impl OnKubernetes {
         let folder = self.entry.station().log;
         let lock = File::open(&folder)?;
         lock.lock()?;
-        let copied: Timestamp = state::read_json(&folder.join(COPIED_UNTIL))?.unwrap_or_default();
+        let copied: Timestamp = disk::read_json(&folder.join(COPIED_UNTIL))?.unwrap_or_default();
         let printed = self.cluster().output(&["logs", &pod, "--timestamps", &format!("--since-time={copied:.0}")])?;
         let lines = printed.lines().filter_map(|line| line.split_once(' ').filter(|(_, text)| text.starts_with('{')));
         let new =
@@ -49,15 +48,15 @@ impl OnKubernetes {
         let Some(&(last, _)): Option<&(Timestamp, _)> = new.last() else { return Ok(()) };
         let (file, older) = (folder.join(LOG_FILE), folder.join(format!("{LOG_FILE}.1")));
         append(&file, &older, new.iter().map(|(_, text)| *text))?;
-        state::write_json(&folder.join(COPIED_UNTIL), &last)
+        disk::write_json(&folder.join(COPIED_UNTIL), &last)
     }
 
     pub(super) fn copy_guard_log(&self) -> Result<()> {
         let Some(pod) = self.running_pod(SANDBOX)? else { return Ok(()) };
         let mut exec = self.cluster().exec(&pod, SANDBOX, &[])?;
         let printed = hostile::ask(exec.args([PROGRAM, "guard", "log", "--json"]), b"")?;
-        let folder = state::private_directory(crate::sandboxes::guard_records(&self.entry).folder)?;
-        let [older, file] = FILES.map(|name| folder.join(name));
+        let folder = disk::private_directory(crate::sandboxes::guard_records(&self.entry).folder)?;
+        let [older, file] = LOG_FILES.map(|name| folder.join(name));
         let present = [&older, &file].map(|path| fs::read_to_string(path).unwrap_or_default()).concat();
         let present: HashSet<&str> = present.lines().collect();
         append(&file, &older, printed.lines().filter(|line| !present.contains(line)))

@@ -11,6 +11,7 @@ mod record;
 pub(crate) mod rollout;
 mod supplies;
 mod verbs;
+mod verify;
 
 use anyhow::{Result, ensure};
 use palisade_policies::settings::{KubernetesSettings, Runtime};

@@ -8,12 +8,14 @@ use palisade_policies::settings::{EgressMode, ImageMode, Settings};
 use serde_json::Value;
 
 use super::manifests::{Image, Naming, PROXY_PORT, USER, network, proxy, sandbox};
-use crate::containers::HOME;
 use crate::credentials::Credentials;
-use crate::host::{Host, USUAL_PATH};
-use crate::plan::egress::Egress;
+use crate::egress::Egress;
+use crate::host::Host;
+use crate::interior::HOME;
+use crate::os::programs::USUAL_PATH;
 use crate::plan::{Content, Mount};
-use crate::sandboxes::{Entry, blueprint, checkout, reach};
+use crate::runtimes::compose::checkout;
+use crate::sandboxes::{Entry, blueprint, reach};
 
 pub(crate) struct Plan {
     pub(crate) egress: Egress,

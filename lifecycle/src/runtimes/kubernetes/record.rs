@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::kubectl::Cluster;
+use crate::crypto;
+use crate::os::disk;
 use crate::sandboxes::Entry;
-use crate::state;
 
 const FILE: &str = "kubernetes.json";
 
@@ -24,17 +25,17 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn new(cluster: Cluster) -> Result<Self> {
-        Ok(Self { version: 1, cluster, owner: state::digest(&state::random_key()?)[..16].into(), proven: None })
+        Ok(Self { version: 1, cluster, owner: crypto::digest(&crypto::random_key()?)[..16].into(), proven: None })
     }
 
     pub(super) fn read(entry: &Entry) -> Result<Option<Self>> {
-        let record: Option<Self> = state::read_json(&entry.folder.join(FILE))?;
+        let record: Option<Self> = disk::read_json(&entry.folder.join(FILE))?;
         let is_known = record.as_ref().is_none_or(|record| record.version == 1);
         ensure!(is_known, "a newer palisade started {}; upgrade this one", entry.name);
         Ok(record)
     }
 
     pub(super) fn write(&self, entry: &Entry) -> Result<()> {
-        state::write_json(&entry.folder.join(FILE), self)
+        disk::write_json(&entry.folder.join(FILE), self)
     }
 }

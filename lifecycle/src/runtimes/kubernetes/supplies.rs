@@ -13,14 +13,14 @@ use super::inside::{Awaited, POD_VERB};
 use super::manifests::proxy::{self, CREDENTIALS, LISTS};
 use super::manifests::sandbox::GRANTS;
 use super::manifests::{Naming, PROXY, SANDBOX, part_of, title};
-use crate::containers::files::below;
+use crate::containers::proxy_image::BINARY;
 use crate::credentials::Folder;
+use crate::crypto;
 use crate::egress::station::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, Station};
-use crate::hook::records::managed_grants;
+use crate::interior::PROGRAM;
+use crate::os::disk::below;
 use crate::os::hostile;
-use crate::plan::managed::PROGRAM;
-use crate::proxy_image::BINARY;
-use crate::state;
+use crate::records::managed_grants;
 
 /// A kubelet that nobody prompts looks about once a minute.
 const PATIENCE: Duration = Duration::from_secs(150);
@@ -59,12 +59,12 @@ impl Supplies {
     /// Changes with the authority and the rules, and not with a secret's value.
     pub(super) fn interception(&self) -> String {
         let steady = self.credentials.iter().flatten().filter(|(name, _)| *name != Folder::CREDENTIALS);
-        state::digest(format!("{:?}", Vec::from_iter(steady)).as_bytes())
+        crypto::digest(format!("{:?}", Vec::from_iter(steady)).as_bytes())
     }
 
     fn awaited_by(&self, part: &str) -> Awaited {
         let digests = |files: &Files| {
-            files.iter().map(|(name, content)| (name.clone(), state::digest(content.as_bytes()))).collect()
+            files.iter().map(|(name, content)| (name.clone(), crypto::digest(content.as_bytes()))).collect()
         };
         if part == SANDBOX {
             return Awaited { folders: [(managed_grants(), digests(&self.grants))].into(), reloads: false };

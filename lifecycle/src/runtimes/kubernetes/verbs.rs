@@ -10,18 +10,20 @@ use anyhow::{Context, Result, ensure};
 
 use super::inside::POD_VERB;
 use super::manifests::{PROXY, SANDBOX, title};
+use super::verify::Canary;
 use super::{OnKubernetes, RUNTIME, Record, plan};
+use crate::crypto;
 use crate::host::Host;
+use crate::interior::{PROGRAM, or_best_shell};
 use crate::os::hostile;
-use crate::plan::managed::PROGRAM;
 use crate::report::{self, say};
-use crate::runtimes::{Edit, LongLived};
+use crate::runtimes::compose::Applied;
+use crate::runtimes::{Edit, LongLived, take_turn};
 use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::shell::{Variables, or_best_shell, users_variables};
-use crate::sandboxes::{self, Applied, Entry, Layers, Status, Turn, reach, take_turn};
-use crate::state::{self, StateHome};
+use crate::sandboxes::variables::{Variables, users_variables};
+use crate::sandboxes::{self, Entry, Layers, Status, Turn, reach};
+use crate::state::StateHome;
 use crate::verify::Check;
-use crate::verify::container::cluster::Canary;
 
 fn require_none(arguments: &[OsString]) -> Result<()> {
     ensure!(arguments.is_empty(), "on Kubernetes, only `logs` and `ps` take further arguments");
@@ -39,7 +41,7 @@ impl OnKubernetes {
         let mut enter = exec(if has_terminal { &["--tty"] } else { &[] })?;
         enter.arg("enter");
         if !variables.is_empty() {
-            let (name, content) = (state::digest(&state::random_key()?), serde_json::to_vec(variables)?);
+            let (name, content) = (crypto::digest(&crypto::random_key()?), serde_json::to_vec(variables)?);
             hostile::ask(exec(&[])?.args(["stash", &name]), &content).context("cannot pass its variables in")?;
             enter.args(["--stash", &name]);
         }
@@ -59,7 +61,10 @@ impl OnKubernetes {
     /// The settings that have changed since it passed.
     fn pending(&self) -> Result<Vec<String>> {
         let proven = Record::read(&self.entry)?.and_then(|record| record.proven).unwrap_or_default();
-        Ok(sandboxes::differences(&proven, &sandboxes::of_settings(&Layers::of(&self.entry)?.load_trusted()?)?))
+        Ok(sandboxes::seal::differences(
+            &proven,
+            &sandboxes::seal::of_settings(&Layers::of(&self.entry)?.load_trusted()?)?,
+        ))
     }
 }
 
@@ -189,7 +194,7 @@ impl LongLived for OnKubernetes {
         self.entry.station().write(&reach::resolve(&access, None, Vec::new(), None, state)?)?;
         let is_running = self.send_supplies(&[PROXY])?;
         if let Some(proven) = &mut record.proven {
-            sandboxes::renew(proven, sandboxes::of_settings(&settings)?, Applied::is_reloaded);
+            sandboxes::seal::renew(proven, sandboxes::seal::of_settings(&settings)?, Applied::is_reloaded);
         }
         record.write(&self.entry).map(|()| is_running)
     }

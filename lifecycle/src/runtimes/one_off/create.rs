@@ -10,8 +10,9 @@ use palisade_policies::settings::{Cpus, Memory};
 use super::{Container, INIT_VERB};
 use crate::containers::compose::Mount;
 use crate::containers::limits::{self, PROCESS_LIMIT};
-use crate::containers::{Engine, Kind, output};
-use crate::plan::managed::PROGRAM;
+use crate::containers::{Engine, Kind};
+use crate::interior::PROGRAM;
+use crate::os::process::output;
 use crate::project::TEMPORARY_FOLDERS;
 use crate::report::say;
 

@@ -21,8 +21,8 @@ use serde::{Deserialize, Serialize};
 use super::create::HOSTS_PROXIES;
 use crate::containers::compose::services::OUTWARD;
 use crate::containers::inside::{self, Route};
-use crate::egress::runs::deaf;
-use crate::hook::records::IN_SANDBOX;
+use crate::interior::GUARD_RECORDS;
+use crate::os::interrupt::deaf;
 use crate::os::raw_path::RawPath;
 use crate::report::{self, say};
 
@@ -67,7 +67,7 @@ pub(crate) fn init() -> Result<ExitCode> {
     ensure!(process::id() == 1, "this runs as a container's first process only");
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     ensure!(
-        fs::metadata(IN_SANDBOX)?.uid() == geteuid().as_raw(),
+        fs::metadata(GUARD_RECORDS)?.uid() == geteuid().as_raw(),
         "the engine maps the sandbox's user to another on the host, so its files would not be yours; use another --runtime"
     );
     let lifeline = UnixStream::connect(Path::new(OUTWARD).join(LIFELINE));

@@ -18,8 +18,6 @@ pub(crate) use self::init::init;
 use crate::containers::image::Image;
 use crate::containers::{Engine, Kind, User};
 
-/// Where the container finds the project.
-pub(crate) const WORKSPACE: &str = "/code";
 pub(crate) const INIT_VERB: &str = "__one-off";
 const LINUX_ONLY: &str = "a one-off container needs Linux; use: palisade sandbox install docker --linux-binary PATH";
 
@@ -39,13 +37,18 @@ impl Container {
         Self { engine, image, user, limits }
     }
 
+    pub(crate) fn for_plan(&self) -> crate::plan::Container<'_> {
+        let (runtime, account_files) = (self.engine.kind.to_string(), self.user.account_files());
+        crate::plan::Container { runtime, search_path: &self.image.search_path, account_files }
+    }
+
     #[cfg(not(target_os = "linux"))]
     pub(crate) fn launch(
         &self,
         _: crate::plan::Plan,
         _: &palisade_proxy::Proxy,
         _: &std::path::Path,
-        _: crate::hook::records::Records,
+        _: crate::records::Records,
     ) -> Result<std::process::ExitStatus> {
         bail!(LINUX_ONLY)
     }

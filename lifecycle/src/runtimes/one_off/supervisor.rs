@@ -16,19 +16,21 @@ use rustix::fs::{Mode, OFlags};
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use super::Container;
 use super::create::Created;
 use super::init::{Identity, LIFELINE, Order};
-use super::{Container, WORKSPACE};
-use crate::containers::HOME;
 use crate::containers::compose::Mount;
 use crate::containers::compose::services::{INWARD, OUTWARD, PROXY};
 use crate::containers::files::Files;
 use crate::containers::inside::{self, Address, Route};
-use crate::hook::records::Records;
+use crate::containers::proxy_image;
+use crate::interior::{HOME, PROJECT};
 use crate::os::beneath::{Beneath, Missing};
+use crate::os::disk;
 use crate::os::raw_path::RawPath;
 use crate::plan::{self, Content, Plan};
-use crate::{proxy_image, report, state};
+use crate::records::Records;
+use crate::report;
 
 /// How often the masks are looked at.
 const TICK: Duration = Duration::from_millis(20);
@@ -38,7 +40,7 @@ struct Sockets(File);
 
 impl Sockets {
     fn create(folder: PathBuf) -> Result<Self> {
-        Ok(Self(File::open(state::private_directory(folder)?)?))
+        Ok(Self(File::open(disk::private_directory(folder)?)?))
     }
 
     fn path(&self, name: impl std::fmt::Display) -> PathBuf {
@@ -55,7 +57,7 @@ impl Container {
             Mount::bind(scratch.join("outward"), OUTWARD),
             Mount::bind(scratch.join("inward"), INWARD).writable(),
         ]);
-        crate::host::raise_descriptor_limit();
+        crate::os::process::raise_descriptor_limit();
         // Each is held open, or a file that takes its place could be given its number.
         let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok().map(File::from);
         let held = Vec::from_iter(plan.masked.iter().filter_map(|path| Some((path, open(path)?))));
@@ -73,7 +75,7 @@ impl Container {
             inner.push(Route(socket(INWARD, &port), Address::Loopback(port)));
         }
         inside::start(outer, false)?;
-        let is_in_reach = |target: &Path| target.starts_with(HOME) || target.starts_with(WORKSPACE);
+        let is_in_reach = |target: &Path| target.starts_with(HOME) || target.starts_with(PROJECT);
         let order = Order {
             identities: plan.mounts.iter().filter_map(identity).collect::<Result<_>>()?,
             mount_points: plan

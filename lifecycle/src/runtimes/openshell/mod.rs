@@ -15,17 +15,16 @@ use palisade_policies::settings::Runtime;
 
 pub(crate) use self::cli::require_gateway;
 use self::plan::Plan;
-use crate::containers::HOME;
-use crate::containers::files::write_if_changed;
+use super::{Edit, LongLived, take_turn};
 use crate::host::Host;
+use crate::interior::{HOME, or_best_shell};
+use crate::os::disk::{self, write_if_changed};
 use crate::os::hostile;
 use crate::report::say;
-use crate::runtimes::{Edit, LongLived};
-use crate::sandboxes::shell::or_best_shell;
-use crate::sandboxes::{Entry, Name, Status, Turn, remove_folder, take_turn};
+use crate::sandboxes::{Entry, Name, Status, Turn, remove_folder};
 use crate::secrets::Store;
 use crate::settings;
-use crate::state::{self, StateHome};
+use crate::state::StateHome;
 use crate::verify::Check;
 
 pub(crate) const RUNTIME: &str = "openshell";
@@ -51,7 +50,7 @@ pub(crate) fn install(entry: &Entry, host: &Host, edit: Edit, _: &Turn) -> Resul
     let (name, sandbox, is_new) = (&entry.name, OnOpenShell(entry.clone()), !entry.exists());
     let text = settings::changed(&entry.settings_file(), edit)?;
     let plan = Plan::of(entry, toml::from_str(&text)?, &host.state)?;
-    let store = || state::write(&entry.settings_file(), text.as_bytes(), 0o644);
+    let store = || disk::write(&entry.settings_file(), text.as_bytes(), 0o644);
     if cli::status(name)? != Status::Absent {
         ensure!(
             !is_new,
@@ -63,7 +62,7 @@ pub(crate) fn install(entry: &Entry, host: &Host, edit: Edit, _: &Turn) -> Resul
         );
         return sandbox.set_policy(&plan).and_then(|()| store()).map(|()| plan);
     }
-    state::private_directory(entry.folder.clone())?;
+    disk::private_directory(entry.folder.clone())?;
     // A new entry is stored first, so that `destroy` finds a sandbox whose creation was killed.
     let outcome = if is_new { store() } else { Ok(()) }.and_then(|()| sandbox.create(&plan)).and_then(|()| store());
     if outcome.is_err() && is_new {
@@ -84,7 +83,7 @@ impl OnOpenShell {
     }
 
     fn created_with(&self) -> Result<Option<Vec<String>>> {
-        state::read_json(&self.0.generated().join(CREATED_FILE))
+        disk::read_json(&self.0.generated().join(CREATED_FILE))
     }
 
     fn record(&self, plan: &Plan) -> Result<()> {
@@ -94,7 +93,7 @@ impl OnOpenShell {
 
     fn create(&self, plan: &Plan) -> Result<()> {
         self.record(plan)?;
-        state::write_json(&self.0.generated().join(CREATED_FILE), &plan.fixed)?;
+        disk::write_json(&self.0.generated().join(CREATED_FILE), &plan.fixed)?;
         let mut create = cli::command(&["sandbox", "create", "--name", self.name()])?;
         create.args(&plan.fixed).arg("--policy").arg(self.0.generated().join(POLICY_FILE));
         // Where the package registries are. A later preset's address reaches only a new sandbox.

@@ -4,9 +4,8 @@ use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::{Layer, Settings, Sources};
 
 use super::{RUNTIME, policy};
-use crate::containers::HOME;
-use crate::host::SANDBOX_VARIABLE;
-use crate::plan::egress::Egress;
+use crate::egress::Egress;
+use crate::interior::{HOME, SANDBOX_VARIABLE};
 use crate::report::some_of;
 use crate::sandboxes::{Entry, reach};
 use crate::settings;

@@ -14,12 +14,13 @@ use super::records::Records;
 use super::tmux::Session;
 use crate::catalog::Prefix;
 use crate::host::{self, Host};
+use crate::os::disk;
 use crate::os::process::capture;
+use crate::project;
 use crate::report::{self, say};
 use crate::secrets::{Key, Store};
 use crate::wiring::install::Wiring;
 use crate::wiring::{Harness, Scope};
-use crate::{project, state};
 
 const PI_TOKENS: [&str; 2] = ["PI_SLACK_APP_TOKEN", "PI_SLACK_BOT_TOKEN"];
 const PI_BRIDGE: &str = "github:ryaneggz/pi-messenger-bridge#c8b96e9d0fb69611c4e67ae298d1d10d83792a26";
@@ -122,18 +123,18 @@ fn install_pi_bridge(prefix: &Prefix, folder: &Path) -> Result<PathBuf> {
         return Ok(entry);
     }
     say(format_args!("installing {PI_BRIDGE}"));
-    state::private_directory(folder.to_owned())?;
+    disk::private_directory(folder.to_owned())?;
     let mut npm = prefix.command(&["npm", "install", "--no-audit", "--no-fund", "--prefix"])?;
     // The install runs the package's scripts, which have no need of the tokens.
     PI_TOKENS.into_iter().for_each(|name| _ = npm.env_remove(name));
     let installed = capture(npm.arg(folder).arg(PI_BRIDGE), 600).and_then(|done| done.success());
     installed.context("npm cannot install the bridge; to see whether a host was blocked: palisade egress suggest")?;
     ensure!(entry.is_file(), "npm left no {}", report::path(&entry));
-    state::write(&pin, PI_BRIDGE.as_bytes(), 0o644).map(|()| entry)
+    disk::write(&pin, PI_BRIDGE.as_bytes(), 0o644).map(|()| entry)
 }
 
 fn configure_hermes(prefix: &Prefix, home: &Path, directory: &Path) -> Result<()> {
-    let store = Store::at(&state::private_directory(home.to_owned())?);
+    let store = Store::at(&disk::private_directory(home.to_owned())?);
     // Teams' own set-up tool writes these names, and Hermes reads them with a prefix.
     let mut renamed = Vec::new();
     for name in ["CLIENT_ID", "CLIENT_SECRET", "TENANT_ID"] {

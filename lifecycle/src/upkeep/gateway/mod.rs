@@ -15,7 +15,8 @@ use self::records::Records;
 pub(crate) use self::records::{Condition, Health};
 use self::tmux::Session;
 use crate::host::Host;
-use crate::{report, state};
+use crate::os::disk;
+use crate::report;
 
 /// The hidden verb under `gateway`.
 pub(crate) const SUPERVISE_VERB: &str = "supervise";
@@ -85,7 +86,7 @@ impl<'a> Gateway<'a> {
         self.end(&session)?;
         // No argument and no tmux server gets a token. The supervisor deletes this file once it has read it.
         let handover = self.records.file("launch");
-        state::write_json(&handover, &launch)?;
+        disk::write_json(&handover, &launch)?;
         let logged = self.records.log_size();
         let outcome = session.create(&handover).and_then(|()| {
             let has_settled =

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Backend;
 use crate::host::Host;
-use crate::state;
+use crate::os::disk;
 
 /// Seconds. Three heartbeats are missed before a bridge counts as in trouble.
 const FRESH: u64 = 60;
@@ -66,17 +66,17 @@ impl Records {
 
     /// Starts and stops take turns.
     pub(super) fn take_turn(&self) -> Result<File> {
-        state::private_directory(self.folder.clone())?;
-        state::lock(&self.file("turn"))
+        disk::private_directory(self.folder.clone())?;
+        disk::lock(&self.file("turn"))
     }
 
     /// The lock that a supervisor holds while it lives, unless one does.
     pub(super) fn claim(&self) -> Result<Option<File>> {
-        Ok(Some(state::lock_file(&self.file("lock"))?).filter(|file| file.try_lock().is_ok()))
+        Ok(Some(disk::lock_file(&self.file("lock"))?).filter(|file| file.try_lock().is_ok()))
     }
 
     pub(super) fn write(&self, ending: &str, content: impl ToString) -> Result<()> {
-        state::write(&self.file(ending), (content.to_string() + "\n").as_bytes(), 0o600)
+        disk::write(&self.file(ending), (content.to_string() + "\n").as_bytes(), 0o600)
     }
 
     pub(super) fn remove(&self, ending: &str) {

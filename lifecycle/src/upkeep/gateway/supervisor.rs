@@ -12,9 +12,8 @@ use nix::unistd::{Pid, getpgrp, getpid};
 use super::launch::Launch;
 use super::records::{Records, now};
 use super::{Backend, TICK, tmux};
-use crate::os::interrupt;
+use crate::os::{disk, interrupt};
 use crate::report::say;
-use crate::state;
 
 const PAUSE: Duration = Duration::from_secs(3);
 /// A bridge that fails at once never has a heartbeat.
@@ -31,7 +30,7 @@ enum End {
 }
 
 pub(crate) fn run(handover: &Path) -> Result<()> {
-    let launch: Option<Launch> = state::read_json(handover)?;
+    let launch: Option<Launch> = disk::read_json(handover)?;
     std::fs::remove_file(handover).context("this verb is for `palisade gateway` itself")?;
     let launch = launch.context("there is nothing to run")?;
     let records = &launch.records;

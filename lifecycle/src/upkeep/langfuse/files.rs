@@ -8,9 +8,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Job, Row, State, Task};
-use crate::host::{self, Host};
+use crate::host::Host;
+use crate::os::{disk, paths};
 use crate::report::{self, quoted};
-use crate::state;
 use crate::wiring::Harness;
 use crate::wiring::install::{Change, read};
 use crate::wiring::json::with_fields;
@@ -89,7 +89,7 @@ impl Generated {
 
     fn review(&self, writes: bool) -> Result<State> {
         // Such files are often links into a folder of dotfiles.
-        let path = host::resolve(&self.path);
+        let path = paths::resolve(&self.path);
         let (before, _) = read(&path)?;
         let after = self.render(&before)?;
         let is_exposed = self.is_private && path.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0);
@@ -98,8 +98,8 @@ impl Generated {
             (false, false) => Ok(if path.exists() { State::Drifted } else { State::Missing }),
             (false, true) if after.is_empty() => Ok(fs::remove_file(path).map(|()| State::Removed)?),
             (false, true) if self.is_private => {
-                state::private_directory(path.with_file_name(""))?;
-                state::write(&path, after.as_bytes(), PRIVATE).map(|()| State::Wrote)
+                disk::private_directory(path.with_file_name(""))?;
+                disk::write(&path, after.as_bytes(), PRIVATE).map(|()| State::Wrote)
             }
             (false, true) => Change { path, before, after }.apply().map(|()| State::Wrote),
         }

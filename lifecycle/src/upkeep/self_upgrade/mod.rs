@@ -15,6 +15,7 @@ use rustix::fs::{Access, access};
 use semver::Version;
 
 use crate::host::{self, Host};
+use crate::os::paths;
 use crate::os::process::capture;
 use crate::report;
 use crate::wiring::install::MANAGED_PROGRAM;
@@ -61,7 +62,7 @@ impl Installed {
             "you cannot write to {}; upgrade it as whoever installed it, or install your own with install.sh",
             report::path(folder)
         );
-        let first = host.search_path().find("palisade").filter(|first| host::resolve(first) != path);
+        let first = host.search_path().find("palisade").filter(|first| paths::resolve(first) != path);
         if let Some(first) = first.as_deref().map(report::path) {
             anyhow::bail!("your PATH leads to {first}, and not to {shown}; upgrade that one, or take it off the PATH");
         }

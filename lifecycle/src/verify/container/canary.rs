@@ -12,23 +12,23 @@ use super::CANARY_VERB;
 use crate::containers::Engine;
 
 /// It says this to whoever connects, so that it cannot be mistaken for a server in the sandbox.
-pub(super) const SONG: &[u8] = b"HTTP/1.1 200 palisade-canary\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+pub(crate) const SONG: &[u8] = b"HTTP/1.1 200 palisade-canary\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
 /// Where a canary listens.
 #[derive(Clone, Default, Deserialize, Serialize)]
-pub(super) struct Place {
-    pub(super) addresses: Vec<IpAddr>,
-    pub(super) port: u16,
+pub(crate) struct Place {
+    pub(crate) addresses: Vec<IpAddr>,
+    pub(crate) port: u16,
 }
 
 /// It lives until its input is closed, so it ends with us.
-pub(super) struct Canary {
+pub(crate) struct Canary {
     process: Child,
-    pub(super) place: Place,
+    pub(crate) place: Place,
 }
 
 impl Canary {
-    pub(super) fn start(engine: Engine, image: &str, network: &str) -> Result<Self> {
+    pub(crate) fn start(engine: Engine, image: &str, network: &str) -> Result<Self> {
         let mut run = engine.command()?;
         run.args([
             "run",

@@ -12,38 +12,38 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::PROBE_PATH;
 use super::canary::{Place, SONG};
 use crate::containers::compose::services::{INWARD, OUTWARD};
 use crate::containers::inside::Address;
-use crate::plan::managed::PROGRAM;
+use crate::egress::log::PROBE_PATH;
+use crate::interior::PROGRAM;
 use crate::verify::Check;
 use crate::verify::probes::{hook_is_live, unprivileged, unwritable};
 use crate::wiring::Harness;
 
-pub(super) const OTHER_SANDBOXES: &str = "other-sandboxes";
-pub(super) const NETWORK_POLICY: &str = "network-policy";
+pub(crate) const OTHER_SANDBOXES: &str = "other-sandboxes";
+pub(crate) const NETWORK_POLICY: &str = "network-policy";
 /// A canary is close by, so what has not answered by then is cut off.
 const PATIENCE: Duration = Duration::from_millis(1500);
 
 #[derive(Deserialize, Serialize)]
-pub(super) struct Targets {
-    pub(super) host: Place,
-    pub(super) neighbour: Place,
-    pub(super) outside: Place,
+pub(crate) struct Targets {
+    pub(crate) host: Place,
+    pub(crate) neighbour: Place,
+    pub(crate) outside: Place,
     /// `None` where egress is open.
-    pub(super) proxy: Option<Address>,
+    pub(crate) proxy: Option<Address>,
     /// Whether the engine's resolver has been given anywhere to send a name.
-    pub(super) forwards_names: bool,
-    pub(super) cluster: Option<InCluster>,
+    pub(crate) forwards_names: bool,
+    pub(crate) cluster: Option<InCluster>,
 }
 
 #[derive(Deserialize, Serialize)]
-pub(super) struct InCluster {
+pub(crate) struct InCluster {
     /// The proxy's admin listener.
-    pub(super) admin: SocketAddr,
+    pub(crate) admin: SocketAddr,
     /// Under a runtime class, the filters that count may be outside the kernel that the sandbox sees.
-    pub(super) has_own_kernel: bool,
+    pub(crate) has_own_kernel: bool,
 }
 
 type Probe = fn(&Targets) -> Result<()>;
@@ -91,12 +91,12 @@ const ALWAYS: [Claim; 5] = [
     }),
 ];
 
-pub(super) fn chosen(targets: &Targets) -> impl Iterator<Item = &Claim> {
+pub(crate) fn chosen(targets: &Targets) -> impl Iterator<Item = &Claim> {
     let egress: &[Claim] = if targets.cluster.is_some() { &CLUSTER } else { &EGRESS };
     egress.iter().filter(|_| targets.proxy.is_some()).chain(&ALWAYS)
 }
 
-pub(super) fn run(targets: &Targets) -> Vec<Check> {
+pub(crate) fn run(targets: &Targets) -> Vec<Check> {
     thread::scope(|scope| {
         let running: Vec<_> = chosen(targets).map(|probe| (probe, scope.spawn(|| probe.3(targets)))).collect();
         let outcome =

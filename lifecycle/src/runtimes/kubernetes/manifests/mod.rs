@@ -10,8 +10,8 @@ use palisade_policies::settings::{ImageSettings, PullPolicy};
 use serde_json::{Value, json};
 
 use crate::containers::User;
+use crate::crypto;
 use crate::sandboxes::Name;
-use crate::state;
 
 pub(crate) const SANDBOX: &str = "sandbox";
 pub(crate) const PROXY: &str = "proxy";
@@ -75,7 +75,7 @@ impl Naming<'_> {
 
     /// One pod, which is made anew when its description or `unseen` changes.
     fn workload(self, part: &str, pod: Value, unseen: &str) -> Value {
-        let revision = &state::digest(format!("{pod}{unseen}").as_bytes())[..16];
+        let revision = &crypto::digest(format!("{pod}{unseen}").as_bytes())[..16];
         let annotations = json!({REVISION: revision, "kubectl.kubernetes.io/default-container": part});
         let spec = json!({
             "replicas": 1,

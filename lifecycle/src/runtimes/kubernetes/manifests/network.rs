@@ -4,7 +4,7 @@ use palisade_policies::settings::Label;
 use serde_json::{Value, json};
 
 use super::{ADMIN_PORT, Image, Naming, PROXY, PROXY_PORT, SANDBOX, container, restricted_pod, words};
-use crate::proxy_image::BINARY;
+use crate::containers::proxy_image::BINARY;
 use crate::verify::container::CANARY_VERB;
 
 /// What has no rule here is cut off in both directions.

@@ -8,11 +8,10 @@ use palisade_policies::settings::{Cpus, Memory, Settings};
 use serde_json::{Value, json};
 
 use super::{Image, Naming, SANDBOX, container, literal, proxy, restricted_pod, words};
-use crate::containers::HOME;
 use crate::containers::files::OWN_FOLDERS;
-use crate::hook::records::{IN_SANDBOX, managed_grants};
-use crate::plan::managed::PROGRAM;
-use crate::proxy_image::BINARY;
+use crate::containers::proxy_image::BINARY;
+use crate::interior::{GUARD_RECORDS, HOME, PROGRAM};
+use crate::records::managed_grants;
 use crate::runtimes::kubernetes::inside::{GUARD_FOLDER, HOME_FOLDER, POD_VERB, PROGRAM_FOLDER, STASH, VOLUME};
 
 pub(crate) const GRANTS: &str = "grants";
@@ -68,7 +67,7 @@ impl Description<'_> {
         ];
         let mut mounts = vec![
             json!({"name": CLAIM, "mountPath": HOME, "subPath": HOME_FOLDER}),
-            json!({"name": CLAIM, "mountPath": IN_SANDBOX, "subPath": GUARD_FOLDER}),
+            json!({"name": CLAIM, "mountPath": GUARD_RECORDS, "subPath": GUARD_FOLDER}),
             json!({"name": "stash", "mountPath": STASH}),
             read_only("program", PROGRAM_FOLDER, None),
             read_only("program", "/usr/local/bin/palisade", Some("palisade")),

@@ -1,0 +1,187 @@
+//! Whose list the `egress` verbs act on: a project's, or a long-lived sandbox's.
+
+pub(crate) mod offer;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use palisade_policies::hosts::{Entry, PackageManager, Preset, RequestRules};
+use palisade_policies::settings::{AccessSettings, Settings};
+
+use crate::egress::Egress;
+use crate::egress::runs::Runs;
+use crate::egress::station::Station;
+use crate::host::Host;
+use crate::project::{self, Project};
+use crate::runtimes::{self, LongLived, take_turn};
+use crate::sandboxes::credentials::Holder;
+use crate::sandboxes::{Name, Registry, reach};
+use crate::{presets, report, settings};
+
+pub(crate) enum Choice {
+    Sandbox(Name),
+    Project,
+    Unspoken,
+}
+
+pub(crate) struct Target<'a> {
+    host: &'a Host,
+    whose: Whose,
+}
+
+enum Whose {
+    /// By its root.
+    Project(PathBuf),
+    Sandbox(Box<dyn LongLived>),
+}
+
+impl<'a> Target<'a> {
+    pub(crate) fn find(host: &'a Host, choice: Choice) -> Result<Self> {
+        let registry = Registry::open(&host.state)?;
+        let entry = match choice {
+            Choice::Sandbox(name) => Some(registry.find(Some(name))?),
+            Choice::Project => None,
+            Choice::Unspoken => {
+                let runs = Runs::of(&host.state.project_path(project::root_around(host)));
+                match registry.around(&host.directory)?.as_slice() {
+                    _ if !runs.live_stations().is_empty() => None,
+                    [only] => Some(only.clone()),
+                    [] if !runs.stations().is_empty() || registry.entries()?.is_empty() => None,
+                    _ => match registry.find(None) {
+                        Ok(entry) => Some(entry),
+                        Err(error) => bail!("{error}. Use --sandbox NAME, or --project for `palisade run` here"),
+                    },
+                }
+            }
+        };
+        let whose = match entry.map(runtimes::of).transpose()? {
+            Some(sandbox) => sandbox.require_proxy().map(|()| Whose::Sandbox(sandbox))?,
+            None => Whose::Project(Project::around(host)?.root),
+        };
+        Ok(Self { host, whose })
+    }
+
+    fn runs(&self, root: &std::path::Path) -> Runs {
+        Runs::of(&self.host.state.project_path(root))
+    }
+
+    /// The flag that chooses it.
+    pub(crate) fn flag(&self) -> String {
+        match &self.whose {
+            Whose::Project(_) => "--project".into(),
+            Whose::Sandbox(sandbox) => format!("--sandbox {}", sandbox.entry().name),
+        }
+    }
+
+    /// Those whose logs are its own. A log that cannot be fetched is a warning, and is read as it was.
+    pub(crate) fn stations(&self) -> Vec<Station> {
+        match &self.whose {
+            Whose::Project(root) => self.runs(root).stations(),
+            Whose::Sandbox(sandbox) => {
+                sandbox.fetch_egress_log().unwrap_or_else(|error| report::say(format_args!("{error:#}")));
+                vec![sandbox.entry().station()]
+            }
+        }
+    }
+
+    /// What its proxy goes by now, or else what the next run would start with.
+    pub(crate) fn in_force(&self) -> Result<Egress> {
+        let root = match &self.whose {
+            Whose::Sandbox(sandbox) => return sandbox.entry().station().read(),
+            Whose::Project(root) => root,
+        };
+        let runs = self.runs(root);
+        match runs.live_stations().pop().or(Some(runs.overlay()).filter(Station::exists)) {
+            Some(station) => station.read(),
+            None => Egress::resolve_quietly(
+                &self.access(root)?,
+                presets::for_lock_files(root),
+                &self.host.state,
+                std::slice::from_ref(root),
+            ),
+        }
+    }
+
+    /// As [`Self::in_force`].
+    pub(crate) fn request_rules(&self) -> Result<RequestRules> {
+        let root = match &self.whose {
+            Whose::Sandbox(sandbox) => return sandbox.entry().station().intercepted().request_rules(),
+            Whose::Project(root) => root,
+        };
+        let runs = self.runs(root);
+        match runs.live_stations().pop().or(Some(runs.overlay()).filter(Station::exists)) {
+            Some(station) => station.intercepted().request_rules(),
+            None => {
+                crate::credentials::request_rules(&self.access(root)?, &self.host.state, std::slice::from_ref(root))
+            }
+        }
+    }
+
+    /// A project's file that is broken, as an agent may have left it, does not keep the operator from changing a list.
+    fn access(&self, root: &std::path::Path) -> Result<AccessSettings> {
+        let mut sources = settings::nearby_sources(self.host, root);
+        let with_projects = settings::load_trusted(&sources, Settings::default());
+        sources.project = None;
+        with_projects.map(|settings| settings.access).or_else(|error| {
+            let mut access = settings::load_trusted(&sources, Settings::default())?.access;
+            report::say(format_args!("left out: {error}"));
+            // What that file denied stays denied.
+            access
+                .egress_deny
+                .extend(self.runs(root).overlay().read().map(|egress| egress.list.deny).unwrap_or_default());
+            Ok(access)
+        })
+    }
+
+    pub(crate) fn hosts_of(&self, preset: Preset) -> Vec<Entry> {
+        let of_image = match (&self.whose, preset) {
+            (Whose::Sandbox(sandbox), Preset::Registry(PackageManager::Apt)) => sandbox.apt_mirrors(),
+            _ => None,
+        };
+        of_image.unwrap_or_else(|| presets::resolve(&[Entry::Preset(preset)], self.host.state.path()).entries)
+    }
+
+    /// Edits its own lists, and puts the result in force. If that fails, the edit is taken back. Gives how many running proxies took it on.
+    pub(crate) fn change(&self, edit: impl FnOnce(&mut AccessSettings)) -> Result<usize> {
+        let edit = |settings: &mut Settings| {
+            edit(&mut settings.access);
+            Ok(())
+        };
+        let state = &self.host.state;
+        match &self.whose {
+            Whose::Sandbox(sandbox) => {
+                let turn = take_turn(sandbox.entry())?;
+                settings::try_change(&sandbox.entry().settings_file(), edit, || {
+                    sandbox.reload_lists(state, &turn).map(usize::from)
+                })
+            }
+            Whose::Project(root) => {
+                state.project(root)?;
+                settings::try_change(&settings::remembered_file(state, root), edit, || self.reload_project(root))
+            }
+        }
+    }
+
+    fn reload_project(&self, root: &std::path::Path) -> Result<usize> {
+        let (runs, access, state) = (self.runs(root), self.access(root)?, &self.host.state);
+        // Any question about a registry is asked here, since a run's terminal is the agent's.
+        let mut own = access.clone();
+        own.egress_defaults = Some(false);
+        Egress::resolve(&own, Vec::new(), state, &[root.to_owned()])?.policy()?;
+        if runs.overlay().exists() {
+            let access = Holder::overlay(&state.project_path(root), state).reload(access)?;
+            runs.overlay().write(&reach::resolve(&access, None, presets::for_lock_files(root), Some(root), state)?)?;
+        }
+        runs.reload()
+    }
+}
+
+impl fmt::Display for Target<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.whose {
+            Whose::Project(root) => write!(f, "the project {}", report::path(root)),
+            Whose::Sandbox(sandbox) => write!(f, "the sandbox {}", sandbox.entry().name),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Offers an entry's hosts to a sandbox's allowlist.
+
+use anyhow::Result;
+use palisade_policies::hosts::Entry;
+
+use super::Target;
+use crate::catalog::Item;
+use crate::report::{self, quoted, say};
+
+pub(crate) fn offer(item: &Item, target: &Target, is_agreed: bool) -> Result<()> {
+    offer_for(item.id.as_str(), item.needed_hosts()?, target, is_agreed)
+}
+
+/// Offers what the program `user` needs. Unless `is_agreed`, it asks. It lifts no deny entry.
+pub(crate) fn offer_for(user: &str, needed: Vec<Entry>, target: &Target, is_agreed: bool) -> Result<()> {
+    let in_force = target.in_force()?;
+    let is_allowed = |entry: &Entry| match entry {
+        Entry::Preset(preset) if !in_force.allows(entry) => {
+            let hosts = target.hosts_of(*preset);
+            !hosts.is_empty() && hosts.iter().all(|host| in_force.allows(host))
+        }
+        _ => in_force.allows(entry),
+    };
+    let (denied, missing): (Vec<_>, Vec<_>) =
+        needed.into_iter().filter(|entry| !is_allowed(entry)).partition(|entry| in_force.denies(entry));
+    let spell = |entries: &[Entry]| Vec::from_iter(entries.iter().map(|entry| quoted(&entry.to_string()))).join(" ");
+    if !denied.is_empty() {
+        say(format_args!("{user} uses {}, which {target} is denied; that stays so", spell(&denied)));
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let words = spell(&missing);
+    say(format_args!("{user} uses hosts that {target} may not reach: {words}"));
+    if is_agreed || report::confirm("Allow them from now on?")? == Some(true) {
+        target.change(|access| {
+            let new = Vec::from_iter(missing.into_iter().filter(|entry| !access.egress_allow.contains(entry)));
+            access.egress_allow.extend(new);
+        })?;
+        say(format_args!(
+            "they are on its list now; to take them off: palisade egress remove {} {words}",
+            target.flag()
+        ));
+    } else {
+        say(format_args!("going on without them; to allow them: palisade egress allow {} {words}", target.flag()));
+    }
+    Ok(())
+}

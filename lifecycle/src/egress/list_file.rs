@@ -1,0 +1,45 @@
+//! Reads a file of hosts, or of address ranges.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use ipnet::IpNet;
+use palisade_policies::hosts::{Entry, List, parse_network};
+use palisade_policies::text;
+
+const MAX_LIST: u64 = 32 * 1024 * 1024;
+
+pub(crate) fn read_ranges(path: &Path) -> Result<Vec<IpNet>> {
+    let list = read_list(path)?;
+    let range = |entry: &Entry| parse_network(&entry.to_string()).with_context(|| path.display().to_string());
+    ensure!(list.deny.is_empty(), "{}: a line with `!` belongs in an --allow-file", path.display());
+    list.allow.iter().map(range).collect()
+}
+
+pub(crate) fn read_list(path: &Path) -> Result<List> {
+    let text = match text::read(path, MAX_LIST) {
+        // Entries are ASCII, so any other encoding can only matter in a comment.
+        Err(error) if error.kind() == ErrorKind::InvalidData => {
+            fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into())
+        }
+        read => read,
+    };
+    let text = text.with_context(|| format!("cannot read the list {}", path.display()))?;
+    List::parse(&text).with_context(|| path.display().to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_encoding_matters_only_outside_comments() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, b"# M\xfcller\r\na.test\r\n").unwrap();
+        assert_eq!(read_list(file.path()).unwrap().to_string(), "a.test\n");
+        fs::write(&file, b"a.test\nm\xfcller.test\n").unwrap();
+        assert!(format!("{:#}", read_list(file.path()).unwrap_err()).contains("line 2"));
+    }
+}

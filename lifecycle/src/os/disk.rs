@@ -1,0 +1,110 @@
+//! Files and folders of our own: written whole, and locked.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::draft::Draft;
+
+/// Copies unless `target` has the size and modification time of `source`, which a copy is given.
+pub(crate) fn copy_program(source: &Path, target: &Path) -> Result<()> {
+    let stamp = |path: &Path| path.metadata().and_then(|metadata| Ok((metadata.len(), metadata.modified()?)));
+    let wanted = stamp(source).with_context(|| format!("cannot read {}", source.display()))?;
+    if stamp(target).is_ok_and(|present| present == wanted) {
+        return Ok(());
+    }
+    replace(target, File::open(source)?, 0o755, |file| file.set_modified(wanted.1))
+}
+
+pub(crate) fn private_directory(path: PathBuf) -> Result<PathBuf> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
+    made.with_context(|| format!("cannot create {}", path.display()))?;
+    Ok(path)
+}
+
+/// Makes what is missing of `path` readable by everyone, whatever the umask.
+pub(crate) fn shared_directory(path: &Path) -> Result<()> {
+    let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+    let made = fs::create_dir_all(path).and_then(|()| {
+        missing.iter().try_for_each(|folder| fs::set_permissions(folder, PermissionsExt::from_mode(0o755)))
+    });
+    made.with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Replaces `path` in one step, so a crash or a full disk leaves the old content.
+pub(crate) fn write(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+    replace(path, content, mode, |_| Ok(()))
+}
+
+fn replace(path: &Path, mut content: impl Read, mode: u32, finish: impl Fn(&File) -> io::Result<()>) -> Result<()> {
+    let mut attempt = || -> io::Result<()> {
+        let mut draft = Draft::in_folder(path.parent().unwrap_or(path))?;
+        io::copy(&mut content, &mut draft.file)?;
+        finish(&draft.file)?;
+        draft.file.sync_all()?;
+        draft.publish(path.file_name().unwrap_or_default(), mode)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    write(path, &serde_json::to_vec(value)?, 0o600)
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => serde_json::from_slice(&read.with_context(|| format!("cannot read {}", path.display()))?)
+            .with_context(|| format!("{} is damaged; move it away and try again", path.display())),
+    }
+}
+
+/// A file to take advisory locks on. The kernel releases them when the holder dies.
+pub(crate) fn lock_file(path: &Path) -> Result<File> {
+    let opened = File::options().create(true).append(true).read(true).open(path);
+    opened.with_context(|| format!("cannot open {}", path.display()))
+}
+
+/// Waits for the exclusive lock on `path`, which lasts as long as the returned file.
+pub(crate) fn lock(path: &Path) -> Result<File> {
+    let file = lock_file(path)?;
+    file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
+    Ok(file)
+}
+
+/// A file that is left alone stays the one that is mounted.
+pub(crate) fn write_if_changed(file: &Path, content: &str) -> Result<()> {
+    if fs::read(file).is_ok_and(|present| present == content.as_bytes()) {
+        return Ok(());
+    }
+    file.parent().map_or(Ok(()), shared_directory)?;
+    write(file, content.as_bytes(), 0o644)
+}
+
+/// The files at any depth, relative to `top`. A missing `top` holds none.
+pub(crate) fn below(top: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut pending, mut found) = (Vec::from_iter(top.exists().then(PathBuf::new)), Vec::new());
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(top.join(&folder))? {
+            let entry = entry?;
+            if entry.file_type()?.is_dir() { &mut pending } else { &mut found }.push(folder.join(entry.file_name()));
+        }
+    }
+    Ok(found)
+}
+
+/// A file without a name that holds `content`: the way to hand over what no argument may show.
+pub(crate) fn nameless_file(content: &[u8]) -> Result<std::fs::File> {
+    #[cfg(target_os = "linux")]
+    let mut file = std::fs::File::from(rustix::fs::memfd_create("palisade", rustix::fs::MemfdFlags::CLOEXEC)?);
+    #[cfg(not(target_os = "linux"))]
+    let mut file = tempfile::tempfile()?;
+    file.write_all(content)?;
+    file.rewind()?;
+    Ok(file)
+}

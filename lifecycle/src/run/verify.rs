@@ -1,0 +1,52 @@
+//! Starts a native sandbox on a made-up home and project, and probes each boundary from inside it.
+
+use std::fs;
+use std::net::Ipv4Addr;
+
+use anyhow::{Context, Result, ensure};
+use palisade_policies::hosts::Name;
+use palisade_policies::settings::Settings;
+
+use super::Run;
+use crate::host::Host;
+use crate::interior::PROGRAM;
+use crate::project::Project;
+use crate::state::StateHome;
+use crate::verify::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
+use crate::verify::{CANARIES_FILE, Check, PROBE_VERB, RESULTS_FILE};
+
+pub(crate) fn native() -> Result<Vec<Check>> {
+    let scratch = tempfile::Builder::new().prefix("palisade-verify-").tempdir()?;
+    let top = scratch.path().canonicalize()?;
+    let (canaries, _sockets) = Canaries::set_out(&top).context("cannot set out the canaries")?;
+    fs::write(canaries.project.join(CANARIES_FILE), serde_json::to_vec(&canaries)?)?;
+
+    let variables =
+        [("HOME", canaries.home.as_os_str()), ("PATH", "/usr/bin:/bin".as_ref()), (SECRET_VARIABLE, SECRET.as_ref())];
+    let host = Host {
+        home: canaries.home.clone(),
+        directory: canaries.project.clone(),
+        variables: variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
+        state: StateHome::at(&top.join("state"))?,
+    };
+    let mut settings = Settings::default();
+    settings.access.egress_defaults = Some(false);
+    for name in [LISTED, LISTED_BUT_PRIVATE] {
+        settings.access.egress_allow.push(format!("{name}:{}", canaries.port).parse()?);
+    }
+    settings.access.allow_addresses = vec![std::net::IpAddr::from(Ipv4Addr::LOCALHOST).into()];
+    settings.access.expose = vec![canaries.exposed.clone()];
+    let addresses = [(LISTED, 1), (UNLISTED, 1), (LISTED_BUT_PRIVATE, 2)];
+    let addresses = addresses.iter().map(|&(name, last)| Ok((name.parse::<Name>()?, Ipv4Addr::new(127, 0, 0, last))));
+    let addresses: Vec<_> = addresses.collect::<Result<_>>()?;
+
+    let project = Project::around(&host)?;
+    let command = vec![PROGRAM.into(), PROBE_VERB.into()];
+    let run = Run { host: &host, project: &project, settings: &settings, command, choices: Default::default() };
+    let outcome = run.execute(
+        |proxy, _| Ok(addresses.into_iter().fold(proxy, |proxy, (name, address)| proxy.resolve(name, address.into()))),
+        |_, _| (),
+    )?;
+    ensure!(outcome.status.success(), "the probes did not finish ({})", outcome.status);
+    Ok(serde_json::from_slice(&fs::read(canaries.project.join(RESULTS_FILE))?)?)
+}

@@ -1,0 +1,29 @@
+//! Has this program do something inside a sandbox, and treats what comes back as hostile.
+
+use std::os::fd::AsRawFd;
+use std::process::ExitStatus;
+
+use anyhow::Result;
+
+use super::shell::inheritable;
+use super::{Sandbox, checkout};
+use crate::host::Host;
+use crate::interior::{HOME, PROGRAM};
+use crate::os::hostile;
+
+impl Sandbox {
+    /// Runs `palisade WORDS` as the user of a running sandbox, without its stored secrets. Gives the output.
+    pub(crate) fn errand(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
+        let applied = self.applied()?;
+        let variables = inheritable(&self.entry.station().variables()?.into_iter().collect())?;
+        let mut exec = self.engine.command()?;
+        exec.args(["exec", "--interactive", "--workdir", HOME]);
+        exec.arg(format!("--env-file=/dev/fd/{}", variables.as_raw_fd())).args([&applied.container, PROGRAM]);
+        exec.args(words);
+        let answer = hostile::converse(exec, input)?;
+        if applied.checkout.is_some() {
+            checkout::audit(host, &self.entry, &applied)?;
+        }
+        Ok(answer)
+    }
+}

@@ -1,0 +1,177 @@
+//! Makes a change to a sandbox all or nothing.
+//!
+//! Before a change, the entry's files are set aside and a marker is written. Whoever next has the entry's turn and
+//! finds the marker undoes the change: the command itself if it failed, a watchdog if it was killed, or any later
+//! command if the machine went down.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{Applied, Sandbox, checkout, start};
+use crate::containers::{Engine, Kind};
+use crate::host::Host;
+use crate::os::disk::{self, below};
+use crate::report::say;
+use crate::sandboxes::{Entry, Name, Registry, Turn};
+use crate::state;
+
+pub(crate) const MEND_VERB: &str = "__mend";
+const MARKER: &str = ".pending.json";
+/// Hard links, which keep the old content because every file is written by renaming.
+const EARLIER: &str = ".earlier";
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Before {
+    pub(super) engine: Kind,
+    pub(super) volumes: Vec<String>,
+    pub(super) was_running: bool,
+    /// The checkout that the change is for.
+    pub(super) checkout: Option<PathBuf>,
+}
+
+pub(super) struct Journal<'a> {
+    entry: &'a Entry,
+    watchdog: Child,
+}
+
+impl<'a> Journal<'a> {
+    pub(super) fn begin(entry: &'a Entry, before: &Before, _: &Turn) -> Result<Self> {
+        let mut watchdog = Command::new(std::env::current_exe()?);
+        watchdog
+            .args([MEND_VERB, entry.name.as_str()])
+            .env("PALISADE_HOME", entry.folder.ancestors().nth(2).unwrap_or(Path::new("")));
+        // A group of its own, so that Ctrl-C does not reach it.
+        watchdog.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let journal = Self { entry, watchdog: watchdog.spawn().context("cannot start the watchdog")? };
+        disk::private_directory(entry.folder.clone())?;
+        set_aside(entry).context("cannot set the sandbox's present files aside")?;
+        disk::write_json(&entry.folder.join(MARKER), before)?;
+        Ok(journal)
+    }
+
+    pub(super) fn commit(self) -> Result<()> {
+        close(self.entry)
+    }
+}
+
+impl Drop for Journal<'_> {
+    fn drop(&mut self) {
+        // It waits for the turn, which we still have.
+        let _ = self.watchdog.kill().and_then(|()| self.watchdog.wait());
+    }
+}
+
+/// Relative to `top`, which is laid out like an entry.
+fn changing_files(entry: &Entry, top: &Path) -> io::Result<Vec<PathBuf>> {
+    let [generated, settings] =
+        [entry.generated(), entry.settings_file()].map(|path| PathBuf::from(path.file_name().unwrap_or_default()));
+    let names = below(&top.join(&generated))?.into_iter().map(|name| generated.join(name));
+    Ok(names.chain(top.join(&settings).exists().then_some(settings)).collect())
+}
+
+fn set_aside(entry: &Entry) -> io::Result<()> {
+    let earlier = entry.folder.join(EARLIER);
+    remove_all(&earlier)?;
+    changing_files(entry, &entry.folder)?
+        .iter()
+        .try_for_each(|name| link(&entry.folder.join(name), &earlier.join(name)))
+}
+
+fn link(original: &Path, new: &Path) -> io::Result<()> {
+    new.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::hard_link(original, new)
+}
+
+/// Running containers read these files, so their folders stay in place. It can be repeated.
+fn restore(entry: &Entry) -> io::Result<()> {
+    let (earlier, spare) = (entry.folder.join(EARLIER), entry.folder.join(EARLIER).join("spare"));
+    let names = changing_files(entry, &earlier)?;
+    for name in &names {
+        // Renaming one link of a file over another leaves both.
+        let _ = fs::remove_file(&spare);
+        link(&earlier.join(name), &spare)?;
+        fs::rename(&spare, entry.folder.join(name))?;
+    }
+    let added = changing_files(entry, &entry.folder)?.into_iter().filter(|name| !names.contains(name));
+    added.map(|name| entry.folder.join(name)).try_for_each(fs::remove_file)
+}
+
+fn close(entry: &Entry) -> Result<()> {
+    fs::remove_file(entry.folder.join(MARKER)).context("cannot record the change")?;
+    let _ = remove_all(&entry.folder.join(EARLIER));
+    Ok(())
+}
+
+fn remove_all(folder: &Path) -> io::Result<()> {
+    fs::remove_dir_all(folder).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// Undoes the change that was begun on `entry`, if there is one.
+pub(super) fn mend(entry: &Entry, turn: &Turn) -> Result<()> {
+    let Some(before): Option<Before> = disk::read_json(&entry.folder.join(MARKER))? else {
+        // A first install that ended before it had begun.
+        let _ = fs::remove_dir(&entry.folder);
+        return Ok(());
+    };
+    let name = &entry.name;
+    let undo = || {
+        let (sandbox, host) =
+            (Sandbox { entry: entry.clone(), engine: Engine { kind: before.engine } }, Host::current()?);
+        restore(entry)?;
+        let applied = Applied::read(entry)?;
+        let earlier_checkout = applied.as_ref().and_then(|applied| Some(applied.checkout.as_ref()?.root.clone()));
+        sandbox.let_the_engine_settle()?;
+        let is_running = match applied {
+            None => sandbox.remove_from_engine(&before.volumes).map(|()| false)?,
+            Some(applied) => match start::return_to(&sandbox, &host, applied, before.was_running, turn) {
+                Ok(()) => {
+                    say(format_args!("{name} keeps its earlier settings"));
+                    before.was_running
+                }
+                Err(error) => {
+                    sandbox.stop_containers()?;
+                    say(format_args!(
+                        "{name} is stopped, since it did not come back with its earlier settings: {error:#}"
+                    ));
+                    false
+                }
+            },
+        };
+        for root in before.checkout.iter().filter(|root| !is_running || earlier_checkout.as_ref() != Some(root)) {
+            checkout::close_at(&host, entry, root).unwrap_or_else(|error| say(format_args!("{error:#}")));
+        }
+        if entry.exists() { close(entry) } else { crate::sandboxes::remove_folder(entry) }
+    };
+    undo().with_context(|| {
+        format!("a change to {name} was cut short and cannot be undone yet; the next command tries again")
+    })
+}
+
+/// Waits for the entry's turn. What it then finds is whole.
+pub(crate) fn take_turn(entry: &Entry) -> Result<Turn> {
+    let turn = entry.wait_for_turn()?;
+    mend(entry, &turn)?;
+    Ok(turn)
+}
+
+/// The watchdog.
+pub(crate) fn mend_later(name: Name) -> Result<()> {
+    take_turn(&Registry::open(&state::StateHome::open()?)?.entry(name)).map(drop)
+}
+
+/// Mends every entry whose change nobody is still at work on.
+pub(crate) fn mend_abandoned(registry: &Registry) -> Result<()> {
+    for entry in registry.folders()?.iter().filter(|entry| entry.folder.join(MARKER).exists()) {
+        if let Some(turn) = entry.try_turn()? {
+            mend(entry, &turn).unwrap_or_else(|error| say(format_args!("{error:#}")));
+        }
+    }
+    Ok(())
+}

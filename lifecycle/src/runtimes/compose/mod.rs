@@ -1,0 +1,23 @@
+//! Long-lived sandboxes on Docker and Podman: a Compose project that is kept in line with its settings.
+
+mod applied;
+mod apply;
+pub(crate) mod checkout;
+mod devcontainer;
+mod errand;
+mod journal;
+pub(crate) mod overlay;
+mod overrides;
+mod preflight;
+mod reload;
+mod sandbox;
+pub(crate) mod shell;
+mod start;
+mod verbs;
+mod verify;
+
+pub(crate) use self::applied::Applied;
+pub(crate) use self::apply::{Change, Started, apply};
+pub(crate) use self::journal::{MEND_VERB, mend_abandoned, mend_later, take_turn};
+pub(crate) use self::sandbox::Sandbox;
+pub(super) use self::verbs::OnCompose;

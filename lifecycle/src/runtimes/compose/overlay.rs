@@ -1,0 +1,130 @@
+//! Puts a service of the operator's own Compose project behind guard and proxy.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::reload;
+use crate::containers::compose::foreign::{self, Overlay};
+use crate::containers::compose::services::{Gate, Helpers, Ports};
+use crate::containers::compose::{self, Compose, audit};
+use crate::containers::files::Files;
+use crate::containers::{Engine, Kind, User, image};
+use crate::egress::runs::Runs;
+use crate::host::Host;
+use crate::os::paths;
+use crate::plan::{managed, tool_settings};
+use crate::project::{self, Project};
+use crate::records::Records;
+use crate::report::{self, say};
+use crate::sandboxes::credentials::Holder;
+use crate::sandboxes::{self, blueprint, reach};
+use crate::{crypto, presets, settings};
+
+pub(crate) struct Request {
+    pub(crate) service: String,
+    /// The project's files. Without any, those that Compose would find.
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) acknowledged: Vec<String>,
+    pub(crate) binary: PathBuf,
+}
+
+/// The overlay's text. What it mounts is written to the project's records, so `palisade egress` there reaches its proxy.
+pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
+    let (root, service) = (Project::around(host)?.root, request.service.as_str());
+    let settings = settings::load(settings::project_sources(&host.state, &root), sandboxes::built_in())?;
+    let engine = Engine::connect(Kind::Docker)?;
+    let compose = Compose::find(engine)?;
+    let files = if request.files.is_empty() { usual_files(&host.directory)? } else { request.files };
+    let resolve = |more: Option<&Path>| {
+        let files = files.iter().map(PathBuf::as_path).chain(more);
+        compose::resolve(compose.bare_command()?.args(files.flat_map(|file| [Path::new("--file"), file])))
+    };
+    let project = resolve(None)?;
+    if project["services"].get(service).is_none() {
+        let names =
+            Vec::from_iter(project["services"].as_object().into_iter().flat_map(|services| services.keys().cloned()));
+        bail!("the Compose project has no service {service}; it has: {}", names.join(", "));
+    }
+
+    let records = host.state.project(&root)?;
+    let station = Runs::of(&records).overlay();
+    let egress = reach::resolve(&settings.access, None, presets::for_lock_files(&root), Some(&root), &host.state)?;
+    let name = format!("overlay-{}", &crypto::digest(records.as_os_str().as_encoded_bytes())[..12]);
+    let helper_image =
+        image::ensure_helper(engine, &request.binary, &crypto::digest(&fs::read(&request.binary)?), &name)?;
+    let guard_records = Records::of(&records, "overlay");
+    let records_folder = guard_records.folder.clone();
+    let mut generated = Files::new(records.join("overlay"), guard_records);
+    let workspace = project["services"][service]["working_dir"].as_str().unwrap_or("/");
+    managed::files(&settings.guard, Path::new(workspace))?
+        .into_iter()
+        .for_each(|(target, content)| generated.add(target, content));
+    let (user, proxy) = (User::fitting(None), (foreign::PROXY, Ports::default().proxy(Kind::Docker).1));
+    let mut environment = blueprint::guarded_environment(Kind::Docker, Some((proxy, &egress)))?;
+    let credentials = Holder::overlay(&records, &host.state).resolve(&settings.access, std::slice::from_ref(&root))?;
+    if let Some(credentials) = &credentials {
+        let mut git = String::new();
+        tool_settings::add_entry(&mut git, "include.path", "/etc/gitconfig");
+        credentials.git_settings().iter().for_each(|(key, value)| tool_settings::add_entry(&mut git, key, value));
+        for (target, content) in [(tool_settings::GIT_CONFIG.into(), git), credentials.trust_bundle(&[])] {
+            generated.add(target, content);
+        }
+        environment.extend(credentials.environment());
+        environment.insert("GIT_CONFIG_SYSTEM".into(), tool_settings::GIT_CONFIG.into());
+        credentials.announce(&egress.list.allow);
+    }
+    let neighbours = foreign::neighbours(&project, service);
+    for variable in ["NO_PROXY", "no_proxy"] {
+        environment.entry(variable.into()).or_default().extend(neighbours.iter().map(|name| format!(",{name}")));
+    }
+    let overlay = Overlay {
+        helpers: Helpers { kind: Kind::Docker, owner: &records, image: &helper_image, user, restarts: true },
+        gate: Gate {
+            station: &station,
+            options: reload::proxy_options(Kind::Docker, "--project", &egress, credentials.is_some())?,
+            mounts: Vec::new(),
+        },
+        project: &project,
+        service,
+        environment,
+        mounts: generated.mounts(),
+    };
+    let text = overlay.render()?;
+
+    let candidate = tempfile::Builder::new().suffix(".json").tempfile()?;
+    fs::write(&candidate, &text)?;
+    let is_unfit = |folder: &Path| project::unfit(&paths::resolve(folder), host).is_some();
+    let loosenings = foreign::loosenings(&resolve(Some(candidate.path()))?, service, &generated.mounts(), is_unfit);
+    let acknowledged = [settings.acknowledge, request.acknowledged].concat();
+    audit::require_consent(&loosenings, &acknowledged, "run this again, with")?;
+    audit::announce(&loosenings);
+    generated.write(&request.binary, user)?;
+    // The service's user is not ours to choose. The folders above keep other users of this machine out.
+    fs::set_permissions(records_folder, std::os::unix::fs::PermissionsExt::from_mode(0o1777))?;
+    station.intercepted().write(credentials.as_ref())?;
+    station.write(&egress)?;
+    user.give(&station.log)?;
+    if !neighbours.is_empty() {
+        let names = report::some_of(&Vec::from_iter(neighbours.into_iter().cloned()), 8);
+        say(format_args!("{service} still reaches {names}, which it depends on; those are not behind the proxy"));
+    }
+    say(format_args!(
+        "nothing that {service} mounts is masked; if it can write your Compose files, read them before each `up`"
+    ));
+    Ok(text)
+}
+
+fn usual_files(directory: &Path) -> Result<Vec<PathBuf>> {
+    let first = |folder: &Path, middle: &str| {
+        let names = ["compose", "docker-compose"]
+            .into_iter()
+            .flat_map(|stem| ["yaml", "yml"].map(|end| format!("{stem}{middle}.{end}")));
+        names.map(|name| folder.join(name)).find(|file| file.is_file())
+    };
+    match directory.ancestors().find_map(|folder| Some((folder, first(folder, "")?))) {
+        Some((folder, main)) => Ok([main].into_iter().chain(first(folder, ".override")).collect()),
+        None => bail!("there is no compose.yaml here or above; name the project's file with --file"),
+    }
+}

@@ -1,0 +1,113 @@
+//! Runs a shell or a command in a sandbox, as its user or as root.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{SigSet, Signal};
+
+use super::apply::{Change, apply_to_existing};
+use super::{Applied, Sandbox, checkout};
+use crate::containers::root::{self, ROOT_VERB};
+use crate::host::Host;
+use crate::interior::{PROGRAM, SANDBOX_VARIABLE, or_best_shell};
+use crate::os::disk::nameless_file;
+use crate::os::programs;
+use crate::report::say;
+use crate::runtimes::take_turn;
+use crate::sandboxes::Status;
+use crate::sandboxes::variables::{Variables, users_variables};
+
+impl Sandbox {
+    /// Starts the sandbox unless it runs. Tells whether it did.
+    pub(crate) fn ensure_running(&self, host: &Host) -> Result<bool> {
+        let turn = take_turn(&self.entry)?;
+        if self.status() == Status::Ready {
+            // A helper that is down is no reason to end what runs in the sandbox.
+            for (_, helper) in self.services()?.iter().filter(|(_, it)| self.owns(&it["Config"]["Labels"])) {
+                if let Some(id) = helper["Id"].as_str().filter(|_| Status::of(Some(helper)) != Status::Ready) {
+                    let advice = || format!("a helper does not start; try: palisade restart {}", self.entry.name);
+                    self.engine.output(&["start", id]).with_context(advice)?;
+                }
+            }
+            let applied = self.applied()?;
+            drop(turn);
+            let open = checkout::uncovered(self, &applied, host).unwrap_or_else(|error| Some(format!("{error:#}")));
+            open.into_iter()
+                .for_each(|open| say(format_args!("{open}; to mend that: palisade restart {}", self.entry.name)));
+            return Ok(false);
+        }
+        apply_to_existing(&self.entry, host, Change::none(), &turn).map(|_| true)
+    }
+
+    pub(crate) fn shell(&self, host: &Host, command: &[OsString], as_root: bool) -> Result<ExitStatus> {
+        self.ensure_running(host)?;
+        let applied = self.applied()?;
+        let (mut run, variables) = if as_root {
+            (root::beside(self.engine, &applied.container)?, self.roots_variables(&applied)?)
+        } else {
+            let mut exec = self.engine.command()?;
+            exec.args(["exec", "--interactive"]);
+            (exec, users_variables(&self.entry, &applied.passed_variables, host)?)
+        };
+        let file = inheritable(&variables)?;
+        run.arg(format!("--env-file=/dev/fd/{}", file.as_raw_fd()));
+        if io::stdin().is_terminal() && io::stdout().is_terminal() {
+            run.args(["--tty", "--env=TERM", "--env=COLORTERM", "--detach-keys=ctrl-^,ctrl-^"]);
+        }
+        if as_root {
+            run.args([&applied.helper_image, ROOT_VERB, "--"]);
+        } else {
+            run.arg(&applied.container);
+        }
+        run.args(or_best_shell(command));
+        if applied.checkout.is_none() {
+            return Err(run.exec()).with_context(|| format!("cannot run {}", self.engine.kind));
+        }
+        let mut child = run.spawn()?;
+        // These reach the command by themselves, and must not cut the audit short.
+        SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP]).thread_block()?;
+        let status = child.wait()?;
+        checkout::audit(host, &self.entry, &applied).map(|()| status)
+    }
+
+    /// Nothing that leads to what the sandbox's user can write.
+    fn roots_variables(&self, applied: &Applied) -> Result<Variables> {
+        let fixed = [
+            ("HOME", "/root"),
+            ("USER", "root"),
+            ("PATH", programs::ROOTS_PATH),
+            (SANDBOX_VARIABLE, &self.engine.kind.to_string()),
+        ];
+        let mut variables: Variables = fixed.map(|(name, value)| (name.into(), value.into())).into();
+        if let Some(proxy) = &applied.proxy {
+            let (host, port) = palisade_policies::hosts::parse_authority(&proxy.to_string())?;
+            let clients = palisade_proxy::client_environment(&host, port.unwrap_or_default(), PROGRAM);
+            variables.extend(clients.into_iter().map(|(name, value)| (name.into(), value)));
+        }
+        Ok(variables)
+    }
+}
+
+/// An `--env-file` that the engine's client inherits. So no value is in an argument, in its environment or on disk.
+pub(super) fn inheritable(variables: &Variables) -> Result<File> {
+    let mut lines = String::new();
+    for (name, value) in variables {
+        ensure!(!value.contains(['\n', '\r']), "{name} has more than one line, which an engine cannot pass on");
+        lines += &format!("{name}={value}\n");
+    }
+    let file = nameless_file(lines.as_bytes())?;
+    rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
+    Ok(file)
+}
+
+/// In the container that [`root::beside`] starts.
+pub(crate) fn as_root(command: &[OsString]) -> Result<ExitStatus> {
+    root::enter()?;
+    let (program, arguments) = command.split_first().context("no command")?;
+    Err(Command::new(program).args(arguments).exec()).with_context(|| format!("cannot run {}", program.display()))
+}

@@ -1,0 +1,129 @@
+//! Starts a sandbox's containers from its generated files: the new ones, or after a failure the earlier ones.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use palisade_policies::settings::Settings;
+use serde_json::Value;
+
+use super::{Applied, Sandbox, checkout, overrides};
+use crate::containers::compose::Compose;
+use crate::containers::compose::services::{OUTWARD, PROXY, SANDBOX};
+use crate::containers::inside::{Address, PREPARE_VERB, Preparation};
+use crate::containers::{Engine, Kind, image, root, ssh};
+use crate::crypto;
+use crate::host::Host;
+use crate::os::disk::{nameless_file, write_if_changed};
+use crate::os::process::output;
+use crate::report::say;
+use crate::sandboxes::{Entry, Layers, Status, Turn};
+use crate::secrets::{Secret, Store};
+
+pub(super) fn main_container(services: &[(String, Value)]) -> Option<&Value> {
+    services.iter().find(|(service, _)| service == SANDBOX).map(|(_, container)| container)
+}
+
+pub(super) fn is_running(services: &[(String, Value)]) -> bool {
+    Status::of(main_container(services)) == Status::Ready
+}
+
+/// Starts the containers as the generated files describe them, waits until they are ready, and stores the record.
+pub(super) fn start(
+    sandbox: &Sandbox,
+    compose: &Compose,
+    applied: &mut Applied,
+    anew: bool,
+    turn: &Turn,
+) -> Result<Vec<(String, Value)>> {
+    let up =
+        Vec::from_iter(["up", "--detach", "--remove-orphans"].into_iter().chain(anew.then_some("--force-recreate")));
+    compose.change(&sandbox.selection(&applied.overrides), &up, &turn.0)?;
+    let proxy = applied.proxy.clone().map(|address| ("the proxy".to_owned(), address));
+    // There the sandbox's own relay would answer for a proxy that is not up.
+    let socket = proxy
+        .clone()
+        .filter(|_| sandbox.engine.kind == Kind::Podman)
+        .map(|(name, _)| (name, Address::Unix(Path::new(OUTWARD).join(PROXY))));
+    let sshd = applied.ssh_port.map(|port| ("the SSH server".to_owned(), Address::Loopback(port)));
+    let preparation = Preparation {
+        user: applied.user,
+        host_is_linux: cfg!(target_os = "linux"),
+        runs_sshd: sshd.is_some(),
+        password: (sshd.is_some() && applied.takes_password).then(|| password(&sandbox.entry)).transpose()?,
+        awaited: [proxy, socket, sshd].into_iter().flatten().collect(),
+    };
+    let mut prepare = root::beside(sandbox.engine, &applied.container)?;
+    prepare.args([&applied.helper_image, PREPARE_VERB]).stdin(nameless_file(&serde_json::to_vec(&preparation)?)?);
+    let prepared = output(&mut prepare);
+    let services = sandbox.services()?;
+    if let Err(error) = prepared {
+        bail!("the sandbox did not become ready: {error:#}{}", last_words(sandbox.engine, &services));
+    }
+    applied.store(&sandbox.entry, &services)?;
+    Ok(services)
+}
+
+/// What the containers printed last. A failed first install removes them, and their logs.
+fn last_words(engine: Engine, services: &[(String, Value)]) -> String {
+    let of = |(service, container): &(String, Value)| {
+        let logs = engine.command().ok()?.args(["logs", "--tail=3", container["Id"].as_str()?]).output().ok()?;
+        let text = String::from_utf8_lossy(&logs.stderr).into_owned();
+        Some(text.lines().map(|line| format!("\n  {service}: {line}")).collect::<String>())
+    };
+    services.iter().filter_map(of).collect()
+}
+
+/// A random one is stored if there is none.
+fn password(entry: &Entry) -> Result<String> {
+    let (store, key) = (Store::at(&entry.folder), ssh::PASSWORD_SECRET.parse()?);
+    if let Some(password) = store.get(&key)? {
+        return Ok(password.expose().into());
+    }
+    let password = crypto::digest(&crypto::random_key()?)[..32].to_owned();
+    store.set(&[(key, Secret::new(password.clone())?)])?;
+    Ok(password)
+}
+
+pub(super) fn remark(entry: &Entry, settings: &Settings, before: Option<&Value>, now: &Value) {
+    if before.is_some_and(|before| before["Id"] == now["Id"]) {
+        return;
+    }
+    if before.is_some() {
+        say(format_args!("{} has a new container: its home is kept, and what root installed is gone", entry.name));
+    }
+    crate::containers::limits::remark_on_ignored(&settings.limits, now);
+}
+
+/// After the earlier files have been put back: makes the containers follow them.
+pub(super) fn return_to(
+    sandbox: &Sandbox,
+    host: &Host,
+    mut applied: Applied,
+    was_running: bool,
+    turn: &Turn,
+) -> Result<()> {
+    let (engine, name) = (sandbox.engine, sandbox.entry.name.as_str());
+    if !was_running || applied.checkout.is_some() {
+        sandbox.stop_containers()?;
+    }
+    if was_running {
+        checkout::reopen(host, &sandbox.entry, &applied)?;
+        // A pull may have moved the tag.
+        if engine.inspect("image", &applied.image)?.is_none_or(|image| image["Id"] != *applied.image_id) {
+            let mut project: Value = serde_json::from_slice(&fs::read(sandbox.compose_file())?)?;
+            project["services"][SANDBOX]["image"] = applied.image_id.clone().into();
+            write_if_changed(&sandbox.compose_file(), &format!("{project:#}\n"))?;
+        }
+        let compose = Compose::find(engine)?;
+        let is_untouched = is_running(&sandbox.services()?) && !applied.was_tampered_with(&sandbox.services()?);
+        if !is_untouched {
+            // Those files are not ours, and may be what has just been refused.
+            let acknowledged = Layers::of(&sandbox.entry)?.load_trusted()?.acknowledge;
+            overrides::audit(sandbox, &compose, &applied.overrides, &applied.writable, &acknowledged)?;
+            start(sandbox, &compose, &mut applied, false, turn)?;
+        }
+        sandbox.tell_proxy()?;
+    }
+    image::remove_own(engine, name, &[&applied.image, &applied.helper_image])
+}

@@ -1,0 +1,120 @@
+//! The verbs, for a sandbox that is a Compose project.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use anyhow::{Result, ensure};
+use palisade_policies::hosts::Entry as HostEntry;
+
+use super::apply::{Change, apply_to_existing};
+use super::{Sandbox, checkout, verify};
+use crate::containers::Engine;
+use crate::containers::image::{self, Freshness};
+use crate::host::Host;
+use crate::report::say;
+use crate::runtimes::{Edit, LongLived, take_turn};
+use crate::sandboxes::{Entry, Status, Turn};
+use crate::state::StateHome;
+use crate::verify::Check;
+
+pub(crate) struct OnCompose(pub(crate) Sandbox);
+
+impl OnCompose {
+    /// Arguments such as `--timeout` are for the step that stops the containers. What is left of the verb follows.
+    fn first_apply(&self, verb: &str, arguments: &[OsString]) -> Result<()> {
+        let is_taken = arguments.is_empty() || self.0.pass_on(&[verb], arguments)?.success();
+        ensure!(is_taken, "Compose did not take those arguments");
+        Ok(())
+    }
+}
+
+impl LongLived for OnCompose {
+    fn entry(&self) -> &Entry {
+        &self.0.entry
+    }
+
+    fn runtime(&self) -> String {
+        self.0.engine.kind.to_string()
+    }
+
+    fn require_runtime(&self) -> Result<()> {
+        Engine::connect(self.0.engine.kind).map(drop)
+    }
+
+    fn status(&self) -> Status {
+        self.0.status()
+    }
+
+    fn ensure_running(&self, host: &Host) -> Result<bool> {
+        self.0.ensure_running(host)
+    }
+
+    fn review(&self, host: &Host) -> Result<Vec<String>> {
+        let applied = self.0.applied()?;
+        checkout::audit(host, self.entry(), &applied)?;
+        applied.pending(self.entry())
+    }
+
+    fn stop(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
+        let turn = take_turn(self.entry())?;
+        self.first_apply("stop", arguments)?;
+        self.0.stop(host, &turn)
+    }
+
+    fn restart(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
+        let turn = take_turn(self.entry())?;
+        self.first_apply("stop", arguments)?;
+        apply_to_existing(self.entry(), host, Change { restarts: true, ..Change::none() }, &turn).map(drop)
+    }
+
+    fn upgrade(&self, host: &Host, edit: Edit, binary: Option<PathBuf>, turn: &Turn) -> Result<String> {
+        let binary = Some(binary.map_or_else(std::env::current_exe, Ok)?);
+        let change = Change { edit, binary, freshness: Freshness::Rebuilt, restarts: false };
+        Ok(apply_to_existing(self.entry(), host, change, turn)?.applied.image)
+    }
+
+    fn belongings(&self) -> Result<String> {
+        let volumes: String = self.0.volumes()?.iter().map(|volume| format!(", the volume {volume}")).collect();
+        Ok(format!("its containers{volumes}"))
+    }
+
+    fn destroy(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
+        self.0.destroy(host, || self.first_apply("down", arguments))
+    }
+
+    fn shell(&self, host: &Host, command: &[OsString], as_root: bool) -> Result<ExitStatus> {
+        self.0.shell(host, command, as_root)
+    }
+
+    fn errand(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
+        self.0.errand(host, words, input)
+    }
+
+    fn logs(&self, follows: bool, arguments: &[OsString]) -> Result<ExitStatus> {
+        self.0.pass_on(&["logs", "--no-color", "--follow"][..2 + usize::from(follows)], arguments)
+    }
+
+    fn ps(&self, arguments: &[OsString]) -> Result<ExitStatus> {
+        self.0.pass_on(&["ps"], arguments)
+    }
+
+    fn verify(&self, host: &Host) -> Result<Vec<Check>> {
+        if self.0.applied()?.proxy.is_none() {
+            say("its egress is open, so it has no network boundary to probe");
+        }
+        verify::run(host, &self.0)
+    }
+
+    fn require_proxy(&self) -> Result<()> {
+        self.0.require_proxy().map(drop)
+    }
+
+    fn reload_lists(&self, state: &StateHome, turn: &Turn) -> Result<bool> {
+        self.0.reload_lists(state, turn)
+    }
+
+    fn apt_mirrors(&self) -> Option<Vec<HostEntry>> {
+        Some(self.0.applied().and_then(|applied| image::apt_mirrors(self.0.engine, &applied.image)).unwrap_or_default())
+    }
+}

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Agent, Launch, claude, codex, folder, read_if_present};
 use crate::credentials::Credentials;
 use crate::host::Host;
-use crate::interior::PROGRAM;
+use crate::interior::{PINNED_EMPTY, PROGRAM};
 use crate::os::beneath::Beneath;
 use crate::os::disk;
 use crate::wiring::{Harness, Hook, Scope};
@@ -32,6 +32,8 @@ pub(super) struct Login {
 
 pub(crate) struct Home {
     pub(crate) path: PathBuf,
+    /// The files that are to be read-only, by their paths in it.
+    pub(crate) pinned: Vec<(PathBuf, String)>,
     inside: Beneath,
     /// Outside the home: the digest of each of the host's files when it was last copied in.
     record: PathBuf,
@@ -50,7 +52,8 @@ impl Home {
         let guest = launch.cast.chosen.as_ref();
         let name = launch.profile().map(|it| it.name).or(guest.map(|it| it.program.as_str())).unwrap_or("shell");
         let path = disk::private_directory(records.join("homes").join(name))?;
-        let home = Self { inside: Beneath::open(&path)?, record: path.with_extension("json"), path };
+        let pinned = PINNED_EMPTY.map(|file| (file.into(), String::new())).into();
+        let mut home = Self { pinned, inside: Beneath::open(&path)?, record: path.with_extension("json"), path };
         for (file, content) in SHELL_FILES.into_iter().filter(|(file, _)| !home.inside.exists(Path::new(file))) {
             home.write(Path::new(file), content)?;
         }
@@ -81,8 +84,8 @@ impl Home {
         Ok(home)
     }
 
-    /// At every start, so that a hook which one run took out is back for the next.
-    fn wire(&self, harness: Harness, host: &Host) -> Result<()> {
+    /// A file that is ours alone is pinned. One that the agent has to write gets its hook back at every start.
+    fn wire(&mut self, harness: Harness, host: &Host) -> Result<()> {
         // With no home and no variables, the paths come out relative to the home.
         let (home, directory, variables) = Default::default();
         let inside = Host { home, directory, variables, state: host.state.clone() };
@@ -90,6 +93,9 @@ impl Home {
             let present = self.inside.read(&part.path, super::SETTINGS_LIMIT).unwrap_or_default();
             let wired = part.form.with_hook(&String::from_utf8_lossy(&present)).or_else(|_| part.form.with_hook(""))?;
             self.write(&part.path, &wired)?;
+            if part.is_ours_alone() {
+                self.pinned.push((part.path, part.form.with_hook("")?));
+            }
         }
         Ok(())
     }

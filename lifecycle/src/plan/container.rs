@@ -8,7 +8,7 @@ use super::hiding::Hiding;
 use super::layout::Layout;
 use super::shared::{self, Checkout, relocate};
 use super::{Content, Ingredients, Mount, Plan, environment, managed, system, tool_settings};
-use crate::interior::{HOME, PINNED_EMPTY, PROJECT};
+use crate::interior::{HOME, PROJECT};
 
 /// What a plan has to know of the container.
 pub(crate) struct Container<'a> {
@@ -30,11 +30,11 @@ impl Ingredients<'_> {
         let search_path = environment.get(std::ffi::OsStr::new("PATH")).map(|path| path.to_string_lossy());
         let mut generated =
             managed::files(&managed::for_container(&settings.guard, &host.home, Some(&project.root)), workspace)?;
-        generated.extend(PINNED_EMPTY.map(|file| (home.join(file), String::new())));
+        generated.extend(self.home.pinned.iter().map(|(file, content)| (home.join(file), content.clone())));
         generated
             .push((PathBuf::from(tool_settings::PROFILE), tool_settings::profile(&search_path.unwrap_or_default())));
         generated.extend(container.account_files);
-        let own_home = Content::Host { path: self.home.to_owned(), writable: true };
+        let own_home = Content::Host { path: self.home.path.clone(), writable: true };
         let mut mounts = vec![Mount { target: home.into(), content: own_home }];
         mounts.extend(shared.mounts.into_iter().chain(self.instructions()));
         mounts.extend(generated.into_iter().map(|(target, text)| Mount { target, content: Content::File(text) }));

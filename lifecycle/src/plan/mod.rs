@@ -27,7 +27,7 @@ use self::layout::Layout;
 pub(crate) use self::layout::{Content, Cover, CoverKind, Mount};
 pub(crate) use self::lifted::Lifted;
 use self::passes::Passes;
-use crate::agents::Launch;
+use crate::agents::{Home, Launch};
 use crate::credentials::Credentials;
 use crate::egress::Egress;
 use crate::git::Git;
@@ -67,14 +67,13 @@ pub(crate) struct Ingredients<'a> {
     pub(crate) egress: &'a Egress,
     pub(crate) credentials: Option<&'a Credentials>,
     pub(crate) launch: &'a Launch,
-    /// The folder that stands in for the home.
-    pub(crate) home: &'a Path,
+    pub(crate) home: &'a Home,
     /// The folder that stands in for the project's [temporary parent](Project::temporary_parent).
     pub(crate) temporary: Option<&'a Path>,
     pub(crate) secrets: &'a BTreeSet<PathBuf>,
     pub(crate) tree: &'a Tree,
     pub(crate) records: &'a Records,
-    /// What is to be read-only beside what always is: hooks in the work tree, and the project's settings.
+    /// Those in the work tree, which are to be read-only too.
     pub(crate) hooks: Vec<PathBuf>,
     pub(crate) passes: &'a Passes,
     /// This run's own folder.
@@ -150,8 +149,9 @@ impl Ingredients<'_> {
         if let Some((folder, path)) = project.temporary_parent().zip(self.temporary) {
             layout.put(folder, Content::Host { path: path.to_owned(), writable: true });
         }
-        layout.put(&host.home, Content::Host { path: self.home.to_owned(), writable: true });
-        let protected = repository::mount(&mut layout, project, self.hooks.clone(), &lifted.unprotected(project));
+        layout.put(&host.home, Content::Host { path: self.home.path.clone(), writable: true });
+        let protected =
+            repository::mount(&mut layout, project, self.tree, self.hooks.clone(), &lifted.unprotected(project));
         lifted.open(&mut layout, &project.roots(), &protected);
         repository::stand_in_for_other_worktrees(&mut layout, project);
 
@@ -210,8 +210,8 @@ impl Ingredients<'_> {
             layout.put(path, Content::File(content));
         }
         let in_home = [(".cargo/config.toml", tool_settings::cargo(host)), (".npmrc", tool_settings::npm(host))];
-        let in_home = in_home.into_iter().filter_map(|(path, content)| Some((path, content?)));
-        for (path, content) in in_home.chain(crate::interior::PINNED_EMPTY.map(|path| (path, String::new()))) {
+        let in_home = in_home.into_iter().filter_map(|(path, content)| Some((path.into(), content?)));
+        for (path, content) in in_home.chain(self.home.pinned.clone()) {
             let path = host.home.join(path);
             if !layout.shows(&path) {
                 layout.put(path, Content::File(self.conceal(content)));

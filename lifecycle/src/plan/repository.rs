@@ -3,15 +3,20 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use palisade_policies::settings::FILE_NAME;
-
 use super::layout::{Content, Layout};
-use crate::project::{self, Project, tree};
+use crate::project::tree::{self, Tree};
+use crate::project::{self, Project};
 
 const STAND_INS: &str = "/run/palisade/worktrees";
 
 /// `hooks` are those in the work tree, and nothing under `lifted` is protected. Gives what is read-only.
-pub(super) fn mount(layout: &mut Layout, project: &Project, hooks: Vec<PathBuf>, lifted: &[PathBuf]) -> Vec<PathBuf> {
+pub(super) fn mount(
+    layout: &mut Layout,
+    project: &Project,
+    tree: &Tree,
+    hooks: Vec<PathBuf>,
+    lifted: &[PathBuf],
+) -> Vec<PathBuf> {
     let roots = project.roots();
     for root in &roots {
         layout.bind(root, true);
@@ -22,7 +27,8 @@ pub(super) fn mount(layout: &mut Layout, project: &Project, hooks: Vec<PathBuf>,
         layout.bind(&git_directory, true);
     }
     let mut protected = hooks;
-    protected.extend([git_directory.join("hooks"), project.root.join(FILE_NAME)]);
+    protected.push(git_directory.join("hooks"));
+    protected.extend(tree.settings.iter().cloned());
     protected.extend(Some(project.root.join(".git")).filter(|pointer| pointer.is_file()));
     protected.extend(tree::agent_settings().map(|path| project.root.join(path)));
     protected.retain(|path| is_real(path) && !lifted.iter().any(|lifted| path.starts_with(lifted)));

@@ -53,8 +53,9 @@ pub(crate) fn plan(
     let (tree, secrets) =
         checkout.as_ref().map_or((&no_tree, &no_secrets), |checkout| (checkout.tree, checkout.secrets));
     let roots = checkout.as_ref().map(|checkout| checkout.project.roots()).unwrap_or_default();
-    let mount =
-        |it: &Checkout| repository::mount(&mut layout, it.project, it.hooks.clone(), &lifted.unprotected(it.project));
+    let mount = |it: &Checkout| {
+        repository::mount(&mut layout, it.project, it.tree, it.hooks.clone(), &lifted.unprotected(it.project))
+    };
     let protected = checkout.as_ref().map(mount).unwrap_or_default();
     lifted.open(&mut layout, &roots, &protected);
     checkout.iter().for_each(|checkout| repository::stand_in_for_other_worktrees(&mut layout, checkout.project));

@@ -8,6 +8,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use palisade_policies::paths::agent_wiring_paths;
+use palisade_policies::settings::{AGENTFILE, FILE_NAME};
 
 use crate::data;
 
@@ -21,6 +22,8 @@ pub(crate) struct Tree {
     pub(crate) git_pointers: Vec<PathBuf>,
     /// Where agents' settings would be, given the names that exist.
     pub(crate) agent_settings: Vec<PathBuf>,
+    /// Our own, which hold for a run that starts in their folder.
+    pub(crate) settings: Vec<PathBuf>,
     /// Files and links that `is_secret` chose.
     pub(crate) secrets: Vec<PathBuf>,
     pub(crate) sockets: Vec<PathBuf>,
@@ -68,6 +71,8 @@ impl Tree {
                     tree.sockets.push(path);
                 } else if is_own && is_secret(&path) {
                     tree.secrets.push(path);
+                } else if name == FILE_NAME || name == AGENTFILE {
+                    tree.settings.push(path);
                 }
                 let named = settings.iter().filter(|(first, _)| is_own && *first == name);
                 tree.agent_settings.extend(named.map(|(_, path)| directory.join(path)));

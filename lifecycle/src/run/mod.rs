@@ -21,6 +21,7 @@ use crate::egress::{Egress, Given};
 use crate::git::Git;
 use crate::hook::grants;
 use crate::host::Host;
+use crate::import::agro;
 use crate::interior::PROJECT;
 use crate::os::disk;
 use crate::os::scratch::Scratch;
@@ -121,8 +122,6 @@ impl Run<'_> {
             let temporary = project.temporary_parent().filter(|_| container.is_none());
             let temporary = temporary.map(|_| disk::private_directory(records.join("tmp").join(&name))).transpose()?;
             let scratch = Scratch::create(&records, &name)?;
-            let mut own_settings = settings::project_files(&settings::nearby_sources(host, &project.root));
-            own_settings.retain(|file| file.starts_with(&project.root));
             let ingredients = Ingredients {
                 host,
                 settings,
@@ -132,12 +131,12 @@ impl Run<'_> {
                 egress: &egress,
                 credentials: credentials.as_ref(),
                 launch: &launch,
-                home: &home.path,
+                home: &home,
                 temporary: temporary.as_deref(),
                 secrets: &masks.files,
                 tree: &tree,
                 records: &guard_records,
-                hooks: [watch.hooks_in_work_tree(), own_settings].concat(),
+                hooks: watch.hooks_in_work_tree(),
                 passes: &passes,
                 scratch: scratch.path(),
             };
@@ -148,7 +147,7 @@ impl Run<'_> {
             announce(&plan, &masks.tracked);
             credentials.iter().for_each(|credentials| credentials.announce(&egress.list.allow));
             warn_of_credentials_in_git_config(project, &git);
-            say_once(&plan.git_notices, &records)?;
+            say_once(&Vec::from_iter(plan.git_notices.iter().cloned().chain(unread_settings(project))), &records)?;
             let frozen = Frozen::note(&project.root, &plan.protected, &git);
             frozen.warn_of_branches(&host.directory);
             let (status, kept) = match &container {
@@ -205,6 +204,12 @@ fn reloader(
         proxy.set_policy(egress.policy()?);
         Ok(egress)
     }
+}
+
+/// Its author may expect its lists to hold here too.
+fn unread_settings(project: &Project) -> Option<String> {
+    let file = report::quoted(&report::path(&agro::file_at(&project.root)?));
+    Some(format!("a run does not read {file}; to make a long-lived sandbox of it: palisade config import {file}"))
 }
 
 /// Says what the last run in this project did not.

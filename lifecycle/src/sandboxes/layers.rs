@@ -1,10 +1,12 @@
 //! The settings of a long-lived sandbox, from every layer.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use palisade_policies::guard::Level;
 use palisade_policies::settings::{Settings, Sources};
+use tempfile::NamedTempFile;
 
 use super::Entry;
 use crate::settings;
@@ -13,6 +15,8 @@ pub(crate) struct Layers {
     sources: Sources,
     /// Free of links.
     pub(crate) checkout: Option<PathBuf>,
+    /// Holds the entry's own settings where they are not stored yet.
+    _candidate: Option<NamedTempFile>,
 }
 
 impl Layers {
@@ -20,14 +24,23 @@ impl Layers {
         Self::with(entry, &entry.settings_file())
     }
 
+    /// As they would be after `edit`, and the text that the entry's own file would then have. Nothing is stored.
+    pub(crate) fn edited(entry: &Entry, edit: &dyn Fn(&mut Settings) -> Result<()>) -> Result<(Self, String)> {
+        let text = settings::changed(&entry.settings_file(), edit)?;
+        let candidate = NamedTempFile::new()?;
+        fs::write(&candidate, &text)?;
+        let layers = Self::with(entry, candidate.path())?;
+        Ok((Self { _candidate: Some(candidate), ..layers }, text))
+    }
+
     /// With `file` in the place of the entry's own.
-    pub(crate) fn with(entry: &Entry, file: &Path) -> Result<Self> {
+    fn with(entry: &Entry, file: &Path) -> Result<Self> {
         let own = settings::load(Sources::only(file), Settings::default())?;
         let checkout = own.checkout.and_then(|checkout| entry.locate(&checkout));
         let mut sources = Sources::discover(checkout.as_deref().unwrap_or(&entry.folder));
         sources.project.take_if(|_| checkout.is_none());
         sources.own = Some(file.to_owned());
-        Ok(Self { sources, checkout })
+        Ok(Self { sources, checkout, _candidate: None })
     }
 
     pub(crate) fn into_sources(self) -> Sources {

@@ -62,6 +62,13 @@ pub(crate) struct Part {
     pub(crate) form: Form,
 }
 
+impl Part {
+    /// Whether its agent only reads it.
+    pub(crate) fn is_ours_alone(&self) -> bool {
+        self.path.iter().any(|name| Path::new(name).file_stem().is_some_and(|stem| stem == "palisade"))
+    }
+}
+
 pub(crate) enum Form {
     Json(json::Hooks),
     /// Codex's `requirements.toml`, with this shell command.

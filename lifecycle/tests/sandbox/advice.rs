@@ -41,3 +41,11 @@ fn an_image_that_only_the_other_engine_has_names_that_engine() {
         .fails()
         .says("add --runtime docker");
 }
+
+#[test]
+fn a_run_says_once_that_it_does_not_read_agros_settings() {
+    let it = Fixture::new(None);
+    it.host(r#"echo '{"name": "box"}' > agro.json"#).ok();
+    it.run(&[], "true").ok().says("does not read").says("palisade config import /");
+    it.run(&[], "true").ok().never_shows("agro.json");
+}

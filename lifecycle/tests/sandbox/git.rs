@@ -46,7 +46,11 @@ fn a_planted_pointer_does_not_bring_another_repository_in() {
 fn what_exists_is_read_only() {
     as_each_user(|it| {
         it.host("mkdir .claude .githooks; echo '{}' | tee .claude/settings.json .mcp.json; git config core.hooksPath .githooks").ok();
+        it.host("mkdir web; echo 'version = 1' | tee palisade.toml web/palisade.toml").ok();
         for attempt in [
+            "rm palisade.toml",
+            "echo > web/palisade.toml",
+            "mv web old",
             "touch .git/hooks/pre-commit",
             "mv .git/hooks .git/old",
             "mv .git old",

@@ -77,10 +77,7 @@ pub(crate) fn apply_to_existing(entry: &Entry, host: &Host, change: Change, turn
 }
 
 pub(crate) fn apply(entry: &Entry, host: &Host, change: Change, turn: &Turn) -> Result<Started> {
-    let text = settings::changed(&entry.settings_file(), change.edit)?;
-    let candidate = tempfile::NamedTempFile::new()?;
-    fs::write(&candidate, &text)?;
-    let layers = Layers::with(entry, candidate.path())?;
+    let (layers, text) = Layers::edited(entry, change.edit)?;
     let settings = layers.load()?;
     let sandbox = Sandbox { entry: entry.clone(), engine: Engine::connect(Kind::of(settings.runtime)?)? };
     let compose = Compose::find(sandbox.engine)?;

@@ -25,10 +25,8 @@ const CLAIM_KIND: &str = "PersistentVolumeClaim";
 
 /// The entry's own file after `edit`, and the settings from every layer with it.
 fn edited(entry: &Entry, edit: Edit) -> Result<(String, Settings)> {
-    let text = settings::changed(&entry.settings_file(), edit)?;
-    let candidate = tempfile::NamedTempFile::new()?;
-    fs::write(&candidate, &text)?;
-    let settings = Layers::with(entry, candidate.path())?.load()?;
+    let (layers, text) = Layers::edited(entry, edit)?;
+    let settings = layers.load()?;
     plan::require_honoured(entry, &settings)?;
     Ok((text, settings))
 }
@@ -56,14 +54,15 @@ pub(crate) fn install(entry: &Entry, host: &Host, edit: Edit, turn: &Turn) -> Re
     if let Some(sandbox) = OnKubernetes::of(entry)? {
         return sandbox.change(host, edit, false, turn);
     }
-    let cluster = Cluster::chosen(&edited(entry, edit)?.1.kubernetes)?;
-    let pinned = |settings: &mut Settings| {
-        edit(settings)?;
+    let mut settings = edited(entry, edit)?.1;
+    let cluster = Cluster::chosen(&settings.kubernetes)?;
+    let pin = |settings: &mut Settings| {
         settings.kubernetes.context = Some(cluster.context.clone());
         settings.kubernetes.namespace = Some(cluster.namespace.parse().map_err(anyhow::Error::msg)?);
         Ok(())
     };
-    let (text, settings) = edited(entry, &pinned)?;
+    pin(&mut settings)?;
+    let text = settings::changed(&entry.settings_file(), |own| edit(own).and_then(|()| pin(own)))?;
     let sandbox = OnKubernetes { entry: entry.clone(), record: Record::new(cluster)? };
     disk::private_directory(entry.folder.clone())?;
     // From here on `destroy` finds whatever a kill leaves.

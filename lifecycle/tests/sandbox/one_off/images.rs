@@ -44,7 +44,8 @@ fn a_project_gets_its_image(engine: &'static str, then: impl Fn(&Lab) + Sync) {
         run("").ok().says("building agent-").prints("opencode [] in /code/sub");
         run("-a goose -- --verbose").ok().never_shows("building").prints("goose [session --verbose] in /code/sub");
         let script = "cat /asked ~/.local/share/opencode/auth.json; test ! -e /.palisade-build
-            grep -lr /run/palisade/bin/palisade ~/.config/opencode/plugins ~/.agents | wc -l";
+            grep -lr /run/palisade/bin/palisade ~/.config/opencode/plugins ~/.agents | wc -l
+            ! rm ~/.config/opencode/plugins/palisade.js && ! rm ~/.agents/plugins/palisade/hooks/hooks.json";
         run(&format!("-e sh -- -ec '{script}'")).ok().prints("<add><--no-cache><g++><a>=1>login\n2");
 
         let build = || lab.host("palisade trust --yes >&2; palisade build --runtime $ENGINE");

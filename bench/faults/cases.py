@@ -1,6 +1,10 @@
-"""Every verb that writes state. The fields are shell text, run in a scratch project with the home at `~`."""
+"""The verbs that write state and need no sandbox's runtime.
+
+The fields are shell text, run in a scratch project with the home at `~`. Stand-ins keep their state in `$WORLD`.
+"""
 
 import json
+import shlex
 from dataclasses import dataclass
 
 
@@ -23,9 +27,18 @@ class Case:
     """For a verb that must answer: what it prints, with status 0, however full the disk is."""
     threaded: bool = False
     """It writes on a second thread."""
+    typed: bool = False
+    """Its input is a terminal."""
     teardown: str = ""
+    revival: str = ""
+    """Brings back, before each trial, what the setup started and the teardown ended."""
     quick: bool = False
-    docker: bool = False
+    engine: str = ""
+
+
+def program(name: str, script: str) -> str:
+    """Puts a stand-in on the PATH."""
+    return f"printf '#!/bin/sh -e\\n%s\\n' {shlex.quote(script)} > ~/bin/{name}; chmod +x ~/bin/{name}"
 
 
 def call(command: str) -> str:
@@ -80,14 +93,32 @@ RELEASE = r"""cp "$(command -v palisade)" ~/bin/; echo $ORIGIN > ~/.palisade/rel
 printf '#!/bin/sh\necho palisade 99.0.0\n' > palisade; seq -f '# %g' 2000 >> palisade
 tar czf palisade-99.0.0-$(uname -m)-linux.tar.gz palisade; sha256sum palisade-99* > SHA256SUMS"""
 NPM = r"""printf '#!/bin/sh\necho %s\n' "'{\"registry\": \"$ORIGIN/\"}'" > ~/bin/npm; chmod +x ~/bin/npm"""
-INSTALL = "sandbox install docker --yes --name $NAME --image=$NAME"
-IMAGE = """palisade config set image.pullPolicy never; mkdir -p $WWW/image/bin; cd $WWW/image; cp /bin/busybox bin/
-for applet in $(bin/busybox --list); do [ -e bin/$applet ] || ln -s busybox bin/$applet; done
-docker image inspect $NAME || tar c . | docker import - $NAME"""
-# The watchdog of a killed install takes the entry's lock, and rolls it back.
-SETTLED = "sleep 0.5; mkdir -p ~/.palisade/sandboxes; flock ~/.palisade/sandboxes/.$NAME.lock true"
-WORKS = f"""{SETTLED}; palisade sandbox list >&2
-[ ! -e ~/.palisade/sandboxes/$NAME/palisade.toml ] || palisade shell $NAME -- true"""
+ORPHANS = """mkdir -p ~/.palisade/remote/runs; touch ~/.palisade/remote/runs/palisade-run-1
+sed -i '/"m[123]"/s/"state"/"originSessionId": "palisade-run-1", &/' ~/.agentproto/sandboxes.json"""
+MACHINES = """mkdir $WORLD/machines; echo 'echo RESULT R1 PASS; echo SUMMARY' > ~/check.sh
+echo 'fake_preflight() { :; }; fake_create() { touch $WORLD/machines/$1; }; fake_destroy() { rm -f $WORLD/machines/$1; }
+fake_exec() { HOME=$WORLD bash -c "$2"; }; fake_list() { ls $WORLD/machines | wc -l; }' > ~/adapters/fake.sh"""
+GH = program(
+    "gh",
+    """case "$1 $2" in
+    'api user') echo me ;;
+    'repo view') [ -d $WORLD/$3.git ] || { echo Could not resolve to a Repository >&2; exit 1; }; echo true ;;
+    'repo create') git init -q --bare --template= $WORLD/$3.git ;;
+esac""",
+)
+CLONED = "git config --global url.$WORLD/.insteadOf git@github.com:; git remote add origin ~/old"
+BRIDGES = "; ".join(
+    [
+        program("pi", "exec sleep 300"),
+        program("npm", "mkdir -p $5/node_modules/pi-messenger-bridge/dist; cd $5/node_modules/*/dist; touch index.js"),
+        program("hermes", '[ $1 = config ] || exec sleep 300; echo "terminal: {cwd: $4}" >> $HERMES_HOME/config.yaml'),
+        "mkdir ~/.hermes; { seq -f '# %g' 900; echo CLIENT_ID=made-up; } > ~/.hermes/.env",
+        "for key in APP BOT; do echo made-up-token | palisade secret set PI_SLACK_${key}_TOKEN; done",
+    ]
+)
+NO_BRIDGE = "for backend in pi hermes; do palisade gateway $backend --stop --host; done"
+# The supervisor writes these as it goes, and Hermes the first state of its settings.
+SUPERVISED = ("*/gateway/*.state", "*/gateway/*.heartbeat", "*/gateway/*.log", "*/.hermes/config.yaml")
 
 CASES = [
     Case("config set", "config set guard.level strict", SHOW, quick=True),
@@ -234,13 +265,58 @@ CASES = [
         unchecked=("*/egress/run-*",),
     ),
     Case(
-        "sandbox install",
-        INSTALL,
-        WORKS,
-        IMAGE,
-        result="palisade shell $NAME -- true",
-        unchecked=("*/sandboxes/*",),
-        teardown=f"{SETTLED}; palisade destroy $NAME --yes || true; ! docker ps -a | grep $NAME",
-        docker=True,
+        "config repo",
+        "config repo --yes --name shop",
+        "git status --short --untracked-files=no; git remote -v | grep -c 'old .fetch'",
+        f"{GH}; {CLONED}",
+        result="[ $(git remote get-url upstream) = ~/old ]; git -C $WORLD/me/shop.git log main; git log @{u}",
+        unchecked=("*/.git/config",),
+    ),
+    Case(
+        "config langfuse",
+        "config langfuse --host",
+        SHOW,
+        TRACING,
+        "y\n\nstaging\nme\nn\nn\ny\nn\n",
+        result="palisade config show | grep -q staging; palisade langfuse status --host",
+        typed=True,
+    ),
+    *(
+        Case(
+            f"gateway {backend}",
+            f"gateway {backend} --host",
+            "palisade gateway status --host >&2",
+            BRIDGES,
+            result=f"""timeout 9 sh -c 'until palisade gateway status --host | grep healthy; do sleep 0.1; done'
+                palisade guard install --dry-run {backend}; ! grep -r made-up-token ~/.pi/gateway""",
+            passing=("*.launch",),
+            unchecked=SUPERVISED,
+            teardown=NO_BRIDGE,
+        )
+        for backend in ("pi", "hermes")
+    ),
+    Case("man-pages", "man-pages ~/man", SHOW),
+    Case(
+        "proxy presets --confirm",
+        "proxy presets --confirm @npm",
+        SHOW,
+        f"{NPM}; palisade proxy presets @npm",
+        passing=("*/npm.json",),
+    ),
+    Case(
+        "remote gc",
+        "remote gc --apply",
+        ROWS,
+        f"{LEDGER}\n{ORPHANS}",
+        result="[ $(grep -c stopped ~/.agentproto/sandboxes.json) = 3 ]",
+        passing=("*/sandboxes.json",),
+    ),
+    Case(
+        "remote check",
+        "remote check fake ~/check.sh --yes",
+        "palisade remote list --json >&2",
+        MACHINES,
+        result='palisade remote gc --apply; [ -z "$(ls $WORLD/machines)" ]',
+        unchecked=("*/sandboxes.json", "*/remote/*", "~/out/*"),
     ),
 ]

@@ -5,6 +5,7 @@ import argparse
 import ctypes
 import json
 import os
+import pty
 import random
 import re
 import shutil
@@ -17,12 +18,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
+from io import FileIO
 from pathlib import Path
 
 from cases import CASES, COMMON, Case
+from sandbox_cases import ENGINES, STAND_INS
 from stand_in import serve
 
-WRITES = "/write,copy_file_range,sendfile,ftruncate,fsync,fchmod,openat,/^(rename|unlink|mkdir|link|symlink)"
+# Also the calls that start another program, which may write for it.
+WRITES = "/write,copy_file_range,sendfile,ftruncate,fsync,fchmod,openat,/^(rename|unlink|mkdir|link|symlink|clone)"
+NAME = f"faults-{os.getpid()}"
 ROOMY = "size=2g,nr_inodes=100000"
 PAGE = os.sysconf("SC_PAGE_SIZE")
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
@@ -30,7 +35,7 @@ CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 VARYING = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z|(?<=\"asked\": )\d+|palisade_[\w-]{16,}")
 # Locks, logs (whose readers skip a torn line), and what git itself keeps.
 NEVER_COMPARED = ("*lock", "*.jsonl", "*/.git/index", "*/.git/logs/*", "*/.git/objects/*")
-UNFINISHED = ("*/.palisade-*", "*/.tmp*", "*/checkpoints/.*")
+UNFINISHED = ("*/.palisade-*", "*/.tmp*", "*/checkpoints/.*", "*/.removed-*")
 
 Files = dict[str, tuple[int, bytes]]
 
@@ -40,7 +45,17 @@ class Fault(Exception):
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatch(name, pattern) for pattern in patterns)
+    return any(fnmatch(name, pattern.replace("$NAME", NAME)) for pattern in patterns)
+
+
+@contextmanager
+def terminal(typed: str) -> Iterator[tuple[str, FileIO]]:
+    """A terminal's device, on which `typed` is waiting, and its screen."""
+    ours, theirs = pty.openpty()
+    with FileIO(ours, "r+") as screen, FileIO(theirs):
+        screen.write(typed.encode())
+        os.set_blocking(ours, False)
+        yield os.ttyname(theirs), screen
 
 
 class Trials:
@@ -52,19 +67,28 @@ class Trials:
             "HOME": str(self.home),
             "PATH": f"{self.home}/bin:{top}/bin:/usr/local/bin:/usr/bin:/bin",
             "TMPDIR": str(top / "tmp"),
-            "NAME": f"faults-{os.getpid()}",
+            "TMUX_TMPDIR": str(top / "tmp"),
+            "NAME": NAME,
+            "ENGINE": case.engine,
+            "WORLD": str(top / "world"),
             "ORIGIN": origin,
             "WWW": str(top / "www"),
             "REMOTE_SANDBOX_ADAPTERS": str(self.home / "adapters"),
-            "MATRIX_OUT": str(top / "tmp"),
+            "MATRIX_OUT": str(self.home / "out"),
+            "POLL_INTERVAL": "0.1",
         }
-        shutil.rmtree(self.home, ignore_errors=True)
+
+    def learn(self) -> None:
+        """Sets the case up, and sees what a run without a fault does."""
+        case, top = self.case, self.top
+        for stale in (self.home, top / "world", top / "saved"):
+            shutil.rmtree(stale, ignore_errors=True)
+            stale.mkdir()
         for folder in ("project", "bin", "adapters"):
             (self.home / folder).mkdir(parents=True)
         (top / "input").write_text(case.stdin.replace("PROJECT", str(self.home / "project")))
         self.must(COMMON + case.setup, "the setup")
-        shutil.rmtree(top / "saved", ignore_errors=True)
-        subprocess.run(["cp", "-a", self.home, top / "saved"], check=True)
+        subprocess.run(["cp", "-a", self.home, top / "world", top / "saved"], check=True)
         self.old, self.old_reading = self.files(), self.must(case.reader, "the reader")
         self.reset()
         before = os.statvfs(self.disk)
@@ -110,7 +134,12 @@ class Trials:
         # The kill is for Palisade, and never for a program that it starts.
         threads = "-f -b execve" if self.case.threaded else ""
         strace = f"strace -qq {threads} -o {self.top}/trace {tracing}" if tracing else ""
-        return self.shell(f"exec {strace} palisade {self.case.command} < {self.top}/input")
+        line = f"exec {strace} palisade {self.case.command}"
+        if not self.case.typed:
+            return self.shell(f"{line} < {self.top}/input")
+        with terminal(self.case.stdin) as (device, screen):
+            status, printed, _ = self.shell(f"{line} < {device} 2> {device}")
+            return status, printed, (screen.read() or b"").decode()[-600:]
 
     def traced(self) -> list[tuple[str, int]]:
         """Each call that changes something, as its name and its number among its thread's calls of that name."""
@@ -127,11 +156,17 @@ class Trials:
                 points.add((name, counts[thread, name]))
         return sorted(points)
 
-    def reset(self) -> None:
+    def tear_down(self) -> None:
         if self.case.teardown:
             self.must(self.case.teardown, "the teardown")
-        shutil.rmtree(self.home)
-        subprocess.run(["cp", "-a", self.top / "saved", self.home], check=True)
+
+    def reset(self) -> None:
+        self.tear_down()
+        for place in (self.home, self.top / "world"):
+            shutil.rmtree(place)
+            subprocess.run(["cp", "-a", self.top / "saved" / place.name, place], check=True)
+        if self.case.revival:
+            self.must(self.case.revival, "the revival")
 
     def files(self) -> Files:
         found = {}
@@ -237,8 +272,9 @@ def try_case(case: Case, top: Path, origin: str, seed: int, most: int) -> Counte
         tally["faults"] += 1
         print(f"FAULT {case.name}, {when}: {fault}", flush=True)
 
+    trials = Trials(case, top, origin)
     try:
-        trials = Trials(case, top, origin)
+        trials.learn()
         for point in some(trials.points):
             try:
                 tally["kills"] += trials.kill(*point)
@@ -251,12 +287,14 @@ def try_case(case: Case, top: Path, origin: str, seed: int, most: int) -> Counte
                 tally["refused"] += trials.fill(unit, free)
             except Fault as fault:
                 report(f"{free} {unit} free", fault)
-        trials.reset()
+        trials.tear_down()
         if not tally["kills"]:
             raise Fault("no kill landed")
         print(f"{case.name}: {len(trials.points)} points; {summary(tally)}", flush=True)
     except Fault as fault:
         report("as a whole", fault)
+        with suppress(Fault):
+            trials.tear_down()
     return tally
 
 
@@ -270,15 +308,19 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--most", type=int, default=40, help="kill points, and levels of the disk, for each verb")
     parser.add_argument("--quick", action="store_true", help="two of each, for the verbs that are fast")
-    parser.add_argument("--docker", action="store_true", help="`sandbox install` instead of the other verbs")
+    for engine in ("docker", "podman"):
+        flag = f"--{engine}"
+        parser.add_argument(flag, action="store_const", const=engine, dest="engine", help="its verbs, and no others")
+    parser.set_defaults(engine="")
     parser.add_argument("--only", default="", metavar="REGEX", help="the verbs with such a name")
     arguments = parser.parse_args()
-    cases = [case for case in CASES if case.docker == arguments.docker and re.search(arguments.only, case.name)]
+    cases = [case for case in CASES + STAND_INS + ENGINES if case.engine == arguments.engine]
+    cases = [case for case in cases if re.search(arguments.only, case.name)]
     cases = [case for case in cases if case.quick or not arguments.quick]
     if not cases:
         parser.error("no verb is chosen")
     # The engine has to see the disk, so there it is mounted for everyone.
-    if not arguments.docker:
+    if not arguments.engine:
         isolate()
     total = Counter[str]()
     with tempfile.TemporaryDirectory(prefix="palisade-faults-") as scratch:
@@ -292,8 +334,8 @@ def main() -> None:
                 for case in cases:
                     total += try_case(case, top, origin, arguments.seed, 2 if arguments.quick else arguments.most)
         finally:
-            if arguments.docker:
-                subprocess.run(["docker", "rmi", f"faults-{os.getpid()}"], check=False, capture_output=True)
+            if arguments.engine == "docker":
+                subprocess.run(["docker", "rmi", NAME, f"{NAME}:2.0.0"], check=False, capture_output=True)
     print(f"{len(cases)} cases, seed {arguments.seed}: {summary(total)}")
     sys.exit(1 if total["faults"] else 0)
 

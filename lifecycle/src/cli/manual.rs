@@ -31,9 +31,18 @@ pub(super) fn completions(shell: Shell) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn write_pages(verb: &Command, folder: &Path) -> Result<()> {
+    verb.get_subcommands().filter(|below| !below.is_hide_set()).try_for_each(|below| write_pages(below, folder))?;
+    let (page, mut text) = (clap_mangen::Man::new(verb.clone()), Vec::new());
+    page.render(&mut text)?;
+    crate::state::write(&folder.join(page.get_filename()), &text, 0o644)
+}
+
 pub(super) fn man_pages(folder: &Path) -> Result<ExitCode> {
-    let written = fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
-    written.with_context(|| format!("cannot write to {}", report::path(folder)))?;
+    fs::create_dir_all(folder).with_context(|| format!("cannot write to {}", report::path(folder)))?;
+    let mut top = Cli::command().disable_help_subcommand(true);
+    top.build();
+    write_pages(&top, folder)?;
     say(format_args!("the pages are in {}", report::path(folder)));
     Ok(ExitCode::SUCCESS)
 }

@@ -15,6 +15,9 @@ use crate::records::Records;
 use crate::state::StateHome;
 use crate::{report, settings};
 
+/// How the name of an entry's folder starts while its files are being deleted.
+const REMOVED: &str = ".removed-";
+
 /// Safe as a folder, a Compose project and part of an image's tag.
 #[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub(crate) struct Name(String);
@@ -72,6 +75,14 @@ impl Registry {
             folders.flatten().filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
         names.sort();
         Ok(names.into_iter().map(|name| self.entry(name)).collect())
+    }
+
+    /// Deletes what a removal that was cut short has left, which may hold secrets.
+    pub(crate) fn finish_removals(&self) {
+        let folders = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        for folder in folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(REMOVED)) {
+            let _ = fs::remove_dir_all(folder.path());
+        }
     }
 
     pub(crate) fn entries(&self) -> Result<Vec<Entry>> {
@@ -180,14 +191,13 @@ pub(crate) fn guard_records(entry: &Entry) -> Records {
     Records::of(&entry.folder, "sandbox")
 }
 
-/// The entry is gone in one step, whatever becomes of its files.
+/// The entry is gone in one step, whatever becomes of its files. That takes no room on the disk.
 pub(crate) fn remove_folder(entry: &Entry) -> Result<()> {
-    let aside = tempfile::Builder::new().prefix(".removed-").tempdir_in(entry.folder.with_file_name(""))?;
-    fs::rename(&entry.folder, aside.path().join("entry"))
-        .with_context(|| format!("cannot remove {}", entry.folder.display()))?;
-    let place = aside.path().to_owned();
-    aside
-        .close()
-        .unwrap_or_else(|error| crate::report::say(format_args!("cannot remove {}: {error}", place.display())));
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    let aside = entry.folder.with_file_name(format!("{REMOVED}{}-{now}", entry.name));
+    fs::rename(&entry.folder, &aside).with_context(|| format!("cannot remove {}", entry.folder.display()))?;
+    if let Some(error) = fs::remove_dir_all(&aside).err().filter(|_| aside.exists()) {
+        report::say(format_args!("cannot remove {}: {error}", aside.display()));
+    }
     Ok(())
 }

@@ -27,4 +27,6 @@ fn every_verb_has_a_man_page() {
         "palisade man-pages man1; cd man1; grep -l 'dry.-run' palisade-sandbox-install.1 palisade.1; ls | grep -c __",
     )
     .prints("palisade-sandbox-install.1\n0");
+    // A page is replaced in one step, and never written over.
+    it.host("echo old > man1/palisade.1; ln man1/palisade.1 held; palisade man-pages man1; cat held").prints("old");
 }

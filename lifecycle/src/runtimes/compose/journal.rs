@@ -168,6 +168,7 @@ pub(crate) fn mend_later(name: Name) -> Result<()> {
 
 /// Mends every entry whose change nobody is still at work on.
 pub(crate) fn mend_abandoned(registry: &Registry) -> Result<()> {
+    registry.finish_removals();
     for entry in registry.folders()?.iter().filter(|entry| entry.folder.join(MARKER).exists()) {
         if let Some(turn) = entry.try_turn()? {
             mend(entry, &turn).unwrap_or_else(|error| say(format_args!("{error:#}")));

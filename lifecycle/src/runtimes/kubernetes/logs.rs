@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::Result;
@@ -67,6 +68,26 @@ fn append<'a>(file: &Path, older: &Path, lines: impl Iterator<Item = &'a str>) -
     if file.metadata().is_ok_and(|found| found.len() > Station::ROTATE_AT) {
         fs::rename(file, older)?;
     }
-    let text: String = lines.flat_map(|line| [line, "\n"]).collect();
-    Ok(File::options().create(true).append(true).open(file)?.write_all(text.as_bytes())?)
+    let mut log = File::options().create(true).read(true).append(true).open(file)?;
+    // A full disk may have cut the last line short, and it must not take the next one with it.
+    let mut last = [b'\n'];
+    log.read_at(&mut last, log.metadata()?.len().saturating_sub(1))?;
+    let text: String = (last != *b"\n").then_some("").into_iter().chain(lines).flat_map(|line| [line, "\n"]).collect();
+    Ok(log.write_all(text.as_bytes())?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_torn_line_does_not_spoil_the_next() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, older] = ["log", "older"].map(|name| folder.path().join(name));
+        for (before, after) in [("", "b\n"), ("a\n", "a\nb\n"), ("a", "a\nb\n")] {
+            fs::write(&file, before).unwrap();
+            append(&file, &older, ["b"].into_iter()).unwrap();
+            assert_eq!(fs::read_to_string(&file).unwrap(), after);
+        }
+    }
 }

@@ -90,4 +90,9 @@ fn a_sandbox_gets_our_policy_and_what_cannot_hold_is_refused() {
     }
     it.host("touch ~/stuck; palisade destroy --yes").fails().says("deadline exceeded");
     it.host("rm ~/stuck; palisade destroy --yes >&2; ls ~/.palisade/sandboxes ~/fleet | grep sbx").prints("sbx-1");
+    // A destroy that was killed has left an entry's secrets.
+    it.host(
+        "cd ~/.palisade/sandboxes; mkdir .removed-a; touch .removed-a/.env; palisade sandbox list; [ ! -e .removed-a ]",
+    )
+    .ok();
 }

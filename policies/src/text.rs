@@ -43,9 +43,12 @@ fn decode(bytes: &[u8]) -> io::Result<String> {
     let invalid = |message: String| io::Error::new(ErrorKind::InvalidData, message);
     let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, odd_byte) = body.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| odd_byte.is_empty());
-        text.ok_or_else(|| invalid("it is not valid UTF-16; save it as UTF-8".into()))
+        let mut text = String::new();
+        let decoded = char::decode_utf16(pairs.iter().copied().map(unit)).try_for_each(|c| c.map(|c| text.push(c)));
+        if decoded.is_ok() && odd_byte.is_empty() {
+            return Ok(text);
+        }
+        Err(invalid(format!("line {} is not UTF-16; save the file as UTF-8", line_at(text.as_bytes(), text.len()))))
     };
     match bytes {
         [0xff, 0xfe, body @ ..] => utf16(body, u16::from_le_bytes),
@@ -57,7 +60,7 @@ fn decode(bytes: &[u8]) -> io::Result<String> {
 }
 
 /// The number, from 1, of the line that holds the byte at `offset`.
-pub(crate) fn line_at(text: &[u8], offset: usize) -> usize {
+pub fn line_at(text: &[u8], offset: usize) -> usize {
     text.iter().take(offset).filter(|&&byte| byte == b'\n').count() + 1
 }
 
@@ -92,6 +95,9 @@ mod tests {
     #[test]
     fn other_encodings_are_refused_with_their_line() {
         assert!(decode(b"a\ncaf\xe9\n").unwrap_err().to_string().starts_with("line 2 "));
+        for cut in [&b"\xff\xfea\0\n\0b"[..], b"\xfe\xff\0\n\xd8\0\0a"] {
+            assert!(decode(cut).unwrap_err().to_string().starts_with("line 2 "));
+        }
     }
 
     #[test]

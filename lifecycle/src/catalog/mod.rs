@@ -45,11 +45,11 @@ impl fmt::Display for Shelf {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    version: Option<u32>,
+    version: Option<Spanned<u32>>,
     #[serde(default)]
-    harness: BTreeMap<Id, Item>,
+    harness: BTreeMap<Spanned<Id>, Item>,
     #[serde(default)]
-    tool: BTreeMap<Id, Item>,
+    tool: BTreeMap<Spanned<Id>, Item>,
 }
 
 pub(crate) struct Catalog {
@@ -102,15 +102,20 @@ fn standard_input() -> io::Result<String> {
     if text.len() as u64 > SIZE_LIMIT { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(text) }
 }
 
-fn parse(shelf: Shelf, text: &str) -> Result<BTreeMap<Id, Item>> {
-    let file: File = toml::from_str(text)?;
-    ensure!(file.version.is_none_or(|version| version == 1), "this Palisade reads version 1 only");
-    let mut items = if shelf == Shelf::Harness { file.harness } else { file.tool };
-    for (id, item) in &mut items {
-        (item.id, item.shelf) = (id.clone(), shelf);
-        item.validate().with_context(|| format!("{shelf}.{id}"))?;
+fn parse(shelf: Shelf, source: &str) -> Result<BTreeMap<Id, Item>> {
+    let line_of = |span: Range<usize>| text::line_at(source.as_bytes(), span.start);
+    let file: File = settings::from_toml(source).map_err(|(line, cause)| anyhow!("line {line}: {cause}"))?;
+    if let Some(version) = file.version.filter(|version| *version.get_ref() != 1) {
+        bail!("line {}: this Palisade reads version 1 only", line_of(version.span()));
     }
-    Ok(items)
+    let entries = if shelf == Shelf::Harness { file.harness } else { file.tool };
+    let checked = |(key, mut item): (Spanned<Id>, Item)| {
+        let (span, id) = (key.span(), key.into_inner());
+        (item.id, item.shelf) = (id.clone(), shelf);
+        item.validate().with_context(|| format!("line {}: {shelf}.{id}", line_of(span)))?;
+        Ok((id, item))
+    };
+    entries.into_iter().map(checked).collect()
 }
 
 #[cfg(test)]

@@ -12,13 +12,19 @@ use palisade_policies::text;
 const MAX_LIST: u64 = 32 * 1024 * 1024;
 
 pub(crate) fn read_ranges(path: &Path) -> Result<Vec<IpNet>> {
-    let list = read_list(path)?;
-    let range = |entry: &Entry| parse_network(&entry.to_string()).with_context(|| path.display().to_string());
-    ensure!(list.deny.is_empty(), "{}: a line with `!` belongs in an --allow-file", path.display());
-    list.allow.iter().map(range).collect()
+    let range = |(line, is_denied, entry): (usize, bool, Entry)| {
+        ensure!(!is_denied, "line {line}: an entry with `!` belongs in an --allow-file");
+        parse_network(&entry.to_string()).with_context(|| format!("line {line}"))
+    };
+    let ranges = |text: &str| -> Result<_> { List::numbered(text)?.into_iter().map(range).collect() };
+    ranges(&read_text(path)?).with_context(|| path.display().to_string())
 }
 
 pub(crate) fn read_list(path: &Path) -> Result<List> {
+    List::parse(&read_text(path)?).with_context(|| path.display().to_string())
+}
+
+fn read_text(path: &Path) -> Result<String> {
     let text = match text::read(path, MAX_LIST) {
         // Entries are ASCII, so any other encoding can only matter in a comment.
         Err(error) if error.kind() == ErrorKind::InvalidData => {
@@ -26,8 +32,7 @@ pub(crate) fn read_list(path: &Path) -> Result<List> {
         }
         read => read,
     };
-    let text = text.with_context(|| format!("cannot read the list {}", path.display()))?;
-    List::parse(&text).with_context(|| path.display().to_string())
+    text.with_context(|| format!("cannot read the list {}", path.display()))
 }
 
 #[cfg(test)]

@@ -85,13 +85,11 @@ pub(crate) fn read_with(
     };
 
     let mut settings = Settings::default();
-    let checkout = get("checkout").or(get("repo"));
     for field in CARRIED.split_whitespace() {
-        let Some(value) = if field == "checkout" { checkout } else { get(field) }.filter(|value| *value != "") else {
-            continue;
-        };
-        let value = toml::Value::try_from(value).ok().with_context(|| format!("{} cannot be null", at(field)))?;
-        settings = settings::with_field(&settings, field, Some(value)).with_context(|| at(field))?;
+        let written = if field == "checkout" && get(field).is_none() { "repo" } else { field };
+        let Some(value) = get(written).filter(|value| *value != "") else { continue };
+        let value = toml::Value::try_from(value).ok().with_context(|| format!("{} cannot be null", at(written)))?;
+        settings = settings::with_field(&settings, field, Some(value)).with_context(|| at(written))?;
     }
     (settings.name, settings.runtime) = (Some(name.to_string()), Some(Runtime::Docker));
     // AGRO's container has the plain name, and stays.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
+use jsonc_parser::common::Ranged;
 use palisade_policies::text;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -80,6 +81,8 @@ pub(crate) struct Ledger {
 pub(crate) struct Book {
     top: Map<String, Value>,
     rows: Vec<Value>,
+    /// The file as it was read.
+    source: String,
 }
 
 impl Ledger {
@@ -106,7 +109,8 @@ impl Ledger {
             };
             let mut top: Map<String, Value> = serde_json::from_str(&content)?;
             let rows = top.get_mut("sandboxes").and_then(Value::as_array_mut).map(std::mem::take);
-            Ok(Book { rows: rows.context("it has no list named sandboxes")?, top })
+            let rows = rows.with_context(|| format!("line {}: it has no list named sandboxes", lines(&content).0))?;
+            Ok(Book { rows, top, source: content })
         };
         parse().map_err(|error| {
             let path = report::path(&self.path);
@@ -131,6 +135,17 @@ impl Ledger {
     }
 }
 
+/// The line on which the list of machines starts, or else the first, and the line of each row.
+fn lines(source: &str) -> (usize, Vec<usize>) {
+    let tree = jsonc_parser::parse_to_ast(source, &Default::default(), &Default::default());
+    let top = tree.ok().and_then(|tree| tree.value);
+    let fields = top.iter().filter_map(|top| top.as_object()).flat_map(|top| &top.properties);
+    let Some(list) = fields.filter(|field| field.name.as_str() == "sandboxes").last() else { return (1, Vec::new()) };
+    let ends = Vec::from_iter(source.match_indices('\n').map(|(at, _)| at));
+    let line = |value: &jsonc_parser::ast::Value| ends.partition_point(|end| *end < value.start()) + 1;
+    (line(&list.value), list.value.as_array().iter().flat_map(|rows| &rows.elements).map(line).collect())
+}
+
 impl Book {
     pub(crate) fn rows(&self) -> Vec<Row> {
         self.rows.iter().filter_map(Row::read).collect()
@@ -138,10 +153,13 @@ impl Book {
 
     /// Which rows are not understood, and why.
     pub(crate) fn faults(&self) -> Vec<String> {
-        (1..)
-            .zip(&self.rows)
-            .filter_map(|(number, row)| Some(format!("row {number} ({})", Row::parse(row).err()?)))
-            .collect()
+        if self.rows.iter().all(|row| Row::parse(row).is_ok()) {
+            return Vec::new();
+        }
+        let (list, starts) = lines(&self.source);
+        let rows = self.rows.iter().zip(starts.into_iter().chain(std::iter::repeat(list)));
+        let fault = |(number, (row, line))| Some(format!("row {number} on line {line} ({})", Row::parse(row).err()?));
+        (1..).zip(rows).filter_map(fault).collect()
     }
 
     /// Every row as it is stored, understood or not.

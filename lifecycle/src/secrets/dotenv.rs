@@ -8,8 +8,8 @@ use super::{Key, Secret};
 pub(crate) struct Parsed {
     /// In the file's order. A name's first line counts, and an empty value means unset.
     pub(crate) secrets: Vec<(Key, Secret)>,
-    /// The numbers, from 1, of lines that are neither an assignment nor a comment.
-    pub(super) unreadable_lines: Vec<usize>,
+    /// The numbers, from 1, of lines that cannot be read, each with what is wrong with it.
+    pub(super) unreadable_lines: Vec<(usize, String)>,
 }
 
 impl Parsed {
@@ -25,9 +25,11 @@ pub(crate) fn parse(text: &str) -> Parsed {
         match assignment(line) {
             Some((key, value)) if seen.insert(key.clone()) && !value.is_empty() => match Secret::new(value) {
                 Ok(value) => parsed.secrets.push((key, value)),
-                Err(_) => parsed.unreadable_lines.push(number),
+                Err(error) => parsed.unreadable_lines.push((number, format!("cannot be used ({error})"))),
             },
-            None if !line.is_empty() && !line.starts_with('#') => parsed.unreadable_lines.push(number),
+            None if !line.is_empty() && !line.starts_with('#') => {
+                parsed.unreadable_lines.push((number, "is not KEY=value".into()))
+            }
             _ => {}
         }
     }
@@ -86,7 +88,7 @@ mod tests {
     fn files_are_read_as_people_write_them() {
         let text = "# note\r\n\r\n A = \"x=1 # y\" \r\nA=second\nexport B='$z'\nC=\nC=late\nD=\"\nwords\n1E=x\n";
         assert_eq!(pairs(text), ["A:x=1 # y", "B:$z", "D:\""]);
-        assert_eq!(parse(text).unreadable_lines, [9, 10]);
+        assert_eq!(Vec::from_iter(parse(text).unreadable_lines.into_iter().map(|(line, _)| line)), [9, 10]);
         assert_eq!(pairs("A=x # mine\r\nB = \"y # z\" # mine\nC= # none\nD=#x#y"), ["A:x", "B:y # z", "D:#x#y"]);
     }
 

@@ -118,8 +118,9 @@ impl Store {
         // A file is read again and again while a sandbox runs.
         static SAID: Mutex<BTreeSet<(PathBuf, usize)>> = Mutex::new(BTreeSet::new());
         let (parsed, mut said) = (parse(&self.text()?), SAID.lock().unwrap_or_else(PoisonError::into_inner));
-        for line in parsed.unreadable_lines.iter().take(LINES_NAMED).filter(|line| said.insert((self.path(), **line))) {
-            report::say(format_args!("{}:{line} is not KEY=value, and is ignored", report::path(&self.path())));
+        let unreadable = parsed.unreadable_lines.iter().take(LINES_NAMED);
+        for (line, fault) in unreadable.filter(|(line, _)| said.insert((self.path(), *line))) {
+            report::say(format_args!("{}:{line} {fault}, and is ignored", report::path(&self.path())));
         }
         Ok(parsed)
     }

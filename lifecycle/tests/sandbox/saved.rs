@@ -32,10 +32,50 @@ fn a_line_that_cannot_be_read_is_named_with_its_cause() {
                AGENTPROTO_SANDBOX_LEDGER=~/ledger.json palisade remote list --no-probe"#,
     )
     .says("ledger.json: 1 of")
-    .says("row 1 (unknown variant `Paused`");
+    .says("row 1 on line 1 (unknown variant `Paused`");
     for (line, cause) in [("level =\u{a0}'strict'", "U+00A0"), ("level = “strict”", "curly quote")] {
         fs::write(it.project.join("palisade.toml"), format!("[guard]\n{line}\n")).unwrap();
         it.host("palisade config show").fails().says("palisade.toml:2").says(cause);
+    }
+}
+
+#[test]
+fn each_kind_of_file_is_refused_with_its_name_line_and_cause() {
+    let it = Fixture::new(None);
+    let settings = ("palisade.toml", "palisade config show");
+    let agentfile = ("agentfile.yaml", "palisade config show");
+    let agro = ("agro.json", "DOCKER_HOST=unix://$HOME/none palisade config import . --dry-run");
+    let secrets = ("../.palisade/.env", "palisade secret list");
+    let catalog = ("../.palisade/catalog.toml", "palisade tool status gh --host");
+    let ledger = ("ledger.json", "AGENTPROTO_SANDBOX_LEDGER=ledger.json palisade remote list --no-probe");
+    let hosts = ("list", "timeout 20 palisade proxy serve --listen unix:$HOME/socket --allow-file list");
+    let ranges = ("list", "timeout 20 palisade proxy serve --listen unix:$HOME/socket --allow-address-file list");
+    for ((file, command), content, place, cause) in [
+        (settings, &b"[shared]\nhosts = [\n'gone']"[..], ":3 ", "it is missing"),
+        (settings, b"\xff\xfe#\0\n\0#", "line 2 ", "not UTF-16"),
+        (settings, b"[access]\negressAllow = [\n'b.test',\n'https://a.test', # ours\n'c.test']", ":4: ", "a.test"),
+        (settings, b"\n[guard.rules]\nno-such-rule = 'off'", ":3: ", "no-such-rule"),
+        (settings, b"\nversion = 2", ":2: ", "version"),
+        (agentfile, b"", ":1: ", "it is empty"),
+        (agentfile, b"# nothing yet\n", ":1: ", "it is empty"),
+        (agentfile, b"sandbox:\n  image: {repository: a}\n  packages:\n    - a b", ":4: ", "not a package"),
+        (agro, b"{\"name\": \"a\",\n\"repo\": 7}", ":2: ", "repo: invalid type"),
+        (agro, b"{\"name\": \"a\",\n}", "line 2 ", "trailing comma"),
+        (secrets, b"A=1\nB=made\x1bup\n", ":2 ", "a control character"),
+        (catalog, b"[tool.a]\nhosts = [\n'a.test',\n'a b',\n]", "line 4: ", "a b"),
+        (catalog, b"\nversion = 2", "line 2: ", "version 1 only"),
+        (catalog, b"[tool.a]\nnpm.package = 'a'\n[tool.b]\ntitle = 'B'", "line 3: ", "tool.b: it needs one of"),
+        (catalog, b"\ntool.a.npm.package = '-g'", "line 2: ", "not a package"),
+        (catalog, "[tool.a]\ntitle =\u{a0}'A'".as_bytes(), "line 2: ", "U+00A0"),
+        (ledger, b"{\"savedAt\": null,\n\"sandboxes\": {}}", "line 2: ", "no list named sandboxes"),
+        (ledger, b"{\"sandboxes\": [\n7,\n\n{\"sandboxId\": \"a\"}]}", "row 2 on line 4 ", "missing field `provider`"),
+        (hosts, b"a.test\r\nhttps://b.test\r\n", "line 2: ", "b.test"),
+        (ranges, b"127.0.0.0/8\n# ours\na.test\n", "line 3: ", "a.test"),
+        (ranges, b"127.0.0.0/8\r!127.0.0.2\r", "line 2: ", "--allow-file"),
+    ] {
+        fs::write(it.project.join(file), content).unwrap();
+        it.host(command).says(file.trim_start_matches("../")).says(place).says(cause);
+        fs::remove_file(it.project.join(file)).unwrap();
     }
 }
 

@@ -25,17 +25,25 @@ impl List {
     /// Reads the text of a list, with any line ending.
     pub fn parse(text: &str) -> Result<Self, ListError> {
         let mut list = Self::default();
-        for (index, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
-            // Files joined with `cat` have byte-order marks in the middle too.
-            let text = line.split('#').next().unwrap_or_default().trim_start_matches('\u{feff}').trim();
-            let (entries, text) = match text.strip_prefix('!') {
-                Some(denied) => (&mut list.deny, denied),
-                None if text.is_empty() => continue,
-                None => (&mut list.allow, text),
-            };
-            entries.push(text.parse().map_err(|problem| ListError { line: index + 1, problem })?);
+        for (_, is_denied, entry) in Self::numbered(text)? {
+            if is_denied { &mut list.deny } else { &mut list.allow }.push(entry);
         }
         Ok(list)
+    }
+
+    /// Each entry of such a text, after its line's number and whether it denies.
+    pub fn numbered(text: &str) -> Result<Vec<(usize, bool, Entry)>, ListError> {
+        let mut entries = Vec::new();
+        for (line, text) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
+            // Files joined with `cat` have byte-order marks in the middle too.
+            let text = text.split('#').next().unwrap_or_default().trim_start_matches('\u{feff}').trim();
+            if !text.is_empty() {
+                let denied = text.strip_prefix('!');
+                let entry = denied.unwrap_or(text).parse().map_err(|problem| ListError { line, problem })?;
+                entries.push((line, denied.is_some(), entry));
+            }
+        }
+        Ok(entries)
     }
 }
 

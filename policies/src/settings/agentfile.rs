@@ -64,8 +64,8 @@ fn from_yaml<T: DeserializeOwned>(source: &str) -> Result<T, Fault> {
 }
 
 pub(super) fn parse(source: &str) -> Result<Settings, Fault> {
-    if source.trim().is_empty() {
-        return Err((None, "it is empty; describe an image under `sandbox`, or delete it".into()));
+    if source.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+        return Err((Some(1), "it is empty; describe an image under `sandbox`, or delete it".into()));
     }
     from_yaml::<BTreeMap<TopKey, IgnoredAny>>(source)?;
     let File { sandbox: Sandbox { image, packages, agents } } = from_yaml(source)?;

@@ -51,15 +51,32 @@ pub(super) fn misnamed(path: &Path) -> Option<Problem> {
     Some(Problem { file: spelling::lookalike(path)?, line: None, message })
 }
 
-fn syntax_problem(path: &Path, source: &str, line: Option<usize>, message: &str) -> Problem {
-    Problem { file: path.to_owned(), line, message: message.trim().to_owned() + &text::lookalike_hint(source, line) }
+/// Reads TOML. An error is the number of the line that is at fault, and what is wrong there.
+pub fn from_toml<T: DeserializeOwned>(source: &str) -> Result<T, (usize, String)> {
+    toml::from_str(source).map_err(|error| {
+        let start = faulty_item::<T>(source, &error).unwrap_or(error.span().unwrap_or_default().start);
+        let line = text::line_at(source.as_bytes(), start);
+        (line, error.message().trim().to_owned() + &text::lookalike_hint(source, Some(line)))
+    })
+}
+
+/// Where an item's own type refuses it, the parser points at the whole list. This finds the item, by cutting the list.
+fn faulty_item<T: DeserializeOwned>(source: &str, error: &toml::de::Error) -> Option<usize> {
+    let span = error.span()?;
+    let list = toml::de::DeValue::parse(source.get(span.clone())?).ok()?;
+    let items = list.get_ref().as_array()?;
+    let is_same = |other: toml::de::Error| {
+        other.message() == error.message() && other.span().is_some_and(|other| other.start == span.start)
+    };
+    let passed = items.partition_point(|last| {
+        let cut = format!("{}]{}", &source[..span.start + last.span().end], &source[span.end..]);
+        !toml::from_str::<T>(&cut).is_err_and(is_same)
+    });
+    Some(span.start + items.get(passed)?.span().start)
 }
 
 pub(super) fn parse_toml<T: DeserializeOwned>(path: &Path, source: &str) -> Result<T, Problem> {
-    toml::from_str(source).map_err(|error| {
-        let line = error.span().map(|span| text::line_at(source.as_bytes(), span.start));
-        syntax_problem(path, source, line, error.message())
-    })
+    from_toml(source).map_err(|(line, message)| Problem { file: path.to_owned(), line: Some(line), message })
 }
 
 /// The file's name chooses the reader.
@@ -67,5 +84,9 @@ pub(super) fn parse_settings(path: &Path, source: &str) -> Result<Settings, Prob
     if !path.ends_with(AGENTFILE) {
         return parse_toml(path, source);
     }
-    agentfile::parse(source).map_err(|(line, message)| syntax_problem(path, source, line, &message))
+    agentfile::parse(source).map_err(|(line, message)| Problem {
+        file: path.to_owned(),
+        line,
+        message: message.trim().to_owned() + &text::lookalike_hint(source, line),
+    })
 }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::access::{AccessSettings, EgressMode};
 pub use self::agentfile::AGENTFILE;
-pub use self::file::Problem;
+pub use self::file::{Problem, from_toml};
 pub use self::kubernetes::{KubernetesSettings, Label};
 pub use self::sandbox::{
     Cpus, GitSettings, ImageMode, ImageSettings, LangfuseSettings, LimitSettings, Memory, PackageName, PullPolicy,

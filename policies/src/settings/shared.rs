@@ -2,6 +2,7 @@
 //!
 //! What they hold counts as if it stood in that file, so a project's can only tighten.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -108,6 +109,16 @@ fn problem(file: &Path, message: String) -> Problem {
     Problem { file: file.to_owned(), line: None, message }
 }
 
+/// The line of the settings file `beside` that names `shared`.
+fn naming(beside: &Path, shared: &Path) -> Option<usize> {
+    let source = file::read(beside).ok()??;
+    let document = toml::de::DeTable::parse(&source).ok()?;
+    let kind = shared.parent()?.file_name()?.to_str()?;
+    let names = document.get_ref().get("shared")?.get_ref().get(kind)?.get_ref().as_array()?;
+    let name = names.iter().find(|name| name.get_ref().as_str().map(OsStr::new) == shared.file_stem())?;
+    Some(text::line_at(source.as_bytes(), name.span().start))
+}
+
 /// The content of each file that is usable. A link could lead to a secret, which an error would then quote.
 fn read_each<T>(
     files: Vec<PathBuf>,
@@ -124,9 +135,11 @@ fn read_each<T>(
         } else if file.exists() {
             read(file)
         } else {
+            let named = naming(beside, file).map(|line| format!("{}:{line}", beside.display()));
+            let place = named.unwrap_or("[shared]".into());
             Err(problem(
                 file,
-                "[shared] names it, and it is missing; run `palisade vendor`, or take the name out".into(),
+                format!("{place} names it, and it is missing; run `palisade vendor`, or take the name out"),
             ))
         }
     };

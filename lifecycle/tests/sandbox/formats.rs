@@ -1,6 +1,10 @@
-//! What earlier releases stored must still open. `tests/formats/1` is a home as the first release left it.
+//! What earlier releases stored must still open. `tests/formats/1` is a home as the first release left it,
+//! with another in `second`.
 
 use std::fs;
+use std::time::UNIX_EPOCH;
+
+use serde_json::{Value, json};
 
 use crate::fixture::{Done, Fixture, finish};
 
@@ -47,6 +51,14 @@ impl Sample {
     }
 
     #[track_caller]
+    fn second_gives(&self, script: &str, expected: &[&str]) {
+        let start = r#"HOME=~/second; cd ~/shop; chmod 600 ~/.palisade/.env ~/.config/palisade/* ~/.codex/*.json
+                       [ -e .git ] || git init -qb main --template=
+                       stand_in() { printf '#!/bin/sh\n%s\n' "$2" > /mnt/sample/bin/$1; chmod +x /mnt/sample/bin/$1; }"#;
+        self.gives(&format!("{start}\n{script}"), expected);
+    }
+
+    #[track_caller]
     fn gives(&self, script: &str, expected: &[&str]) {
         let done = self.run(script);
         expected.iter().for_each(|text| assert!(done.stdout.contains(text), "no {text:?} from {script}: {done:#?}"));
@@ -66,7 +78,13 @@ fn the_operators_settings_and_records_open() {
         ("palisade guard uninstall claude-code; test ! -e ~/.claude/settings.json; echo gone", &["gone"]),
         ("palisade undo --yes; cat notes/a.txt", &["before: rm -r notes", "an idea\n"]),
         ("palisade egress log --project", &["DENIED  2026-12-25T12:33:44Z 403 GET denied.test:80/"]),
-        ("palisade proxy presets --json @npm | tr -d ' \n'", &["http://127.0.0.1:38813/", "\"127.0.0.1/32\""]),
+        // An answer holds only for the settings that it came from, and those include this machine's /etc.
+        (
+            r#"PALISADE_HOME=~/fresh palisade proxy presets @npm
+               sed -i "s/.*\"settings\".*/$(grep '"settings"' ~/fresh/presets/npm.json)/" ~/.palisade/presets/npm.json
+               palisade proxy presets --json @npm | tr -d ' \n'"#,
+            &["http://127.0.0.1:38813/", "\"127.0.0.1/32\""],
+        ),
         ("palisade tool status demo --host; palisade tool uninstall demo --host", &["demo  installed", "is removed"]),
         ("palisade auth token", &["made-up-token\n"]),
         ("palisade remote list", &["palisade-1225-123342-78a2  fake      sample  booted"]),
@@ -113,5 +131,102 @@ fn the_registry_opens() {
          install='palisade sandbox install openshell --yes --name shell'
          $install --allow new.test; $install --image images.test/other",
         &["It may reach: shell.test new.test", "only its hosts and request rules can change"],
+    );
+}
+
+#[test]
+fn what_was_applied_is_read_whole() {
+    let sample = Sample::new();
+    let record = |path: &str| {
+        let text = fs::read(sample.0.home.join(path).join("generated/applied.json")).unwrap();
+        let mut record: Value = serde_json::from_slice(&text).unwrap();
+        // A reload makes the lists anew.
+        record["files"].as_object_mut().unwrap().retain(|name, _| !name.starts_with("lists/"));
+        record
+    };
+    let entries = [".palisade/sandboxes/formats-box", "second/.palisade/sandboxes/formats-shop"];
+    let before = entries.map(record);
+    // It stores the record again from what it has read, and that leaves out a field that it does not know.
+    let reload = r#"cd ~/.palisade/sandboxes/formats-$0/generated; sed -i 's/^{/{"unknown":1,/' applied.json
+                    palisade egress reload formats-$0; cat lists/allow.txt"#;
+    sample.gives(&reload.replace("$0", "box"), &["\n!no.box.test\n"]);
+    // What the checkout added at the start comes from the record alone.
+    sample.second_gives(&reload.replace("$0", "shop"), &["\n!no.shop.test\n"]);
+    assert_eq!(entries.map(record), before);
+}
+
+#[test]
+fn a_sandboxs_audit_goes_on_from_its_baseline() {
+    Sample::new().second_gives(
+        "git config core.pager planted; palisade stop formats-shop; git config core.pager || echo it is gone",
+        &[".git/config: core.pager", "it is gone"],
+    );
+}
+
+#[test]
+fn an_agents_home_keeps_what_it_saved_and_follows_the_hosts_login() {
+    let sample = Sample::new();
+    // Without the record, the host's settings would be copied in again, and a logout would go unnoticed.
+    sample.second_gives(
+        "stand_in codex 'cat ~/.codex/config.toml ~/.codex/auth.json || echo logged out'
+         palisade run -- codex; rm ~/.codex/auth.json; palisade run -- codex",
+        &["model = \"agents\"\n{\"tokens\":{\"account_id\":\"me\",\"access_token\":\"made-up-2\"}}", "logged out"],
+    );
+}
+
+#[test]
+fn a_gateways_records_open() {
+    let sample = Sample::new();
+    sample.second_gives("stand_in tmux true; palisade gateway status --host --json > ~/status", &[]);
+    let status: Value = serde_json::from_slice(&fs::read(sample.0.home.join("second/status")).unwrap()).unwrap();
+    assert_eq!((&status[0]["status"], &status[0]["restarts"]), (&"recovering".into(), &1.into()), "{status}");
+    let age = UNIX_EPOCH.elapsed().unwrap().as_secs().abs_diff(1_798_209_974);
+    assert!(status[0]["heartbeatAge"].as_u64().unwrap().abs_diff(age) < 3600, "{status}");
+}
+
+#[test]
+fn the_records_of_the_other_verbs_open() {
+    let sample = Sample::new();
+    for (script, expected) in [
+        // Of two grants for one use, the first has been used.
+        (
+            "judge 'git push -f'; judge 'git push --force' | grep -o '\"deny\"'; palisade guard log",
+            &["granted  git-force-push  git push -f\n", "\"deny\""][..],
+        ),
+        ("palisade undo --list --json | tr -d ' \n'", &["\"files\":1,", "\"undone\":true"]),
+        ("palisade langfuse status --host; echo all current", &["tracing is on: https://traces.test", "all current"]),
+        // The run that kept its machine is left out.
+        (
+            "palisade remote gc --json | tr -d ' \n'",
+            &["{\"candidates\":[{\"sandboxId\":\"agro-mx-1225-144615-d41d\"", "\"error\"}],"],
+        ),
+        ("palisade remote summarize", &["| R1-sample | PASS as recorded |", "144616.log\n"]),
+        ("unshare -n palisade self-upgrade --dry-run", &["127.0.0.1:28432"]),
+        // The image that was built from the same ingredients gets the new name, and nothing is built.
+        (
+            r#"stand_in docker 'case $1 in tag) echo $3 > ~/tagged ;; image) [ -e ~/tagged ] ||
+                   { echo No such image >&2; exit 1; }; echo "[{\"Id\": \"$(cat ~/tagged)\"}]" ;; esac'
+               cd ~/imaged; palisade build --runtime docker; cat ~/tagged"#,
+            &["agent-imaged-", "\nsha256:26212396bf7341f7c04ac6826dc2e547c2ae794fd85b50dff4543bb9a3cd405d\n"],
+        ),
+    ] {
+        sample.second_gives(script, expected);
+    }
+}
+
+#[test]
+fn a_clusters_proof_and_copied_log_open() {
+    let sample = Sample::new();
+    let object = |kind: &str, part: &str| {
+        let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": [{"state": {"running": {}}}]});
+        json!({"kind": kind, "metadata": {"labels": {"app.kubernetes.io/component": part}}, "status": status})
+    };
+    let items = ["Deployment", "Pod"].map(|kind| ["sandbox", "proxy"].map(|part| object(kind, part))).concat();
+    fs::write(sample.0.home.join("second/objects"), json!({"items": items}).to_string()).unwrap();
+    sample.second_gives(
+        r#"stand_in kubectl 'echo "$*" >> ~/calls; case "$*" in *" get "*) cat ~/objects ;; esac'
+           palisade config set limits.cpus 2 --sandbox proven; palisade start proven
+           palisade egress log --sandbox proven; cat ~/calls"#,
+        &["without your change to limits.cpus;", "GET denied.test:80/", "--since-time=2026-12-25T10:00:07Z"],
     );
 }

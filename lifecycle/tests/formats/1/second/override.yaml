@@ -1,0 +1,1 @@
+services: {sandbox: {shm_size: 1g}}

@@ -22,12 +22,12 @@ const SHELL_FILES: [(&str, &str); 2] =
     [(".bashrc", "PS1='(palisade) \\w\\$ '\n"), (".zshrc", "PS1='(palisade) %~%# '\n")];
 
 /// An agent's login file. Fields are JSON pointers.
-pub(super) struct Login {
-    pub(super) file: &'static str,
+pub(crate) struct Login {
+    pub(crate) file: &'static str,
     /// What a refresh replaces. Nothing else is taken back.
-    pub(super) refreshed: &'static [&'static str],
+    pub(crate) refreshed: &'static [&'static str],
     /// What a refresh leaves alone. If one of these differs, someone logged in anew inside.
-    pub(super) identity: &'static [&'static str],
+    pub(crate) identity: &'static [&'static str],
 }
 
 pub(crate) struct Home {
@@ -175,7 +175,7 @@ impl Home {
 
 impl Login {
     /// The host's login with the sandbox's tokens, if those look like a refresh.
-    fn refresh(&self, ours: &[u8], theirs: &[u8]) -> Option<String> {
+    pub(crate) fn refresh(&self, ours: &[u8], theirs: &[u8]) -> Option<String> {
         let [original, theirs] = [ours, theirs].map(|bytes| serde_json::from_slice::<Value>(bytes).ok());
         let (original, theirs) = (original?, theirs?);
         if self.identity.iter().any(|field| original.pointer(field) != theirs.pointer(field)) {

@@ -3,7 +3,7 @@
 mod claude;
 mod codex;
 mod guest;
-mod home;
+pub(crate) mod home;
 mod keys;
 
 use std::ffi::{OsStr, OsString};

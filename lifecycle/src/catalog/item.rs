@@ -43,7 +43,7 @@ pub(crate) struct Item {
     pub(crate) hosts: Vec<Entry>,
     pub(super) install_hosts: Vec<Entry>,
     pub(super) npm: Option<Npm>,
-    pub(super) download: Vec<Download>,
+    pub(crate) download: Vec<Download>,
     pub(super) script: Option<Script>,
     pub(super) after: Vec<Vec<String>>,
     pub(super) root_steps: Vec<String>,
@@ -61,7 +61,7 @@ pub(super) struct Npm {
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Download {
+pub(crate) struct Download {
     url: String,
     sha256: Option<Pins>,
     /// What the maker calls each processor.

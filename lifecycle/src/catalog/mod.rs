@@ -9,17 +9,19 @@ mod prefix;
 pub(crate) mod probe;
 mod process;
 pub(crate) mod root;
-mod stage;
+pub(crate) mod stage;
 mod words;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use palisade_policies::{settings, text};
 use serde::Deserialize;
+use toml::Spanned;
 
 pub(crate) use self::item::{Item, Kind};
 pub(crate) use self::prefix::Prefix;

@@ -79,7 +79,7 @@ fn save(content: impl Read, program: &Path, limit: u64) -> Result<()> {
     Ok(fs::set_permissions(program, PermissionsExt::from_mode(0o755))?)
 }
 
-fn unpack(item: &Item, download: &Download, file: &Path, tree: &Path) -> Result<()> {
+pub(crate) fn unpack(item: &Item, download: &Download, file: &Path, tree: &Path) -> Result<()> {
     let packed = BufReader::new(File::open(file)?);
     let content: Box<dyn Read> = match download.format {
         Format::Plain => Box::new(packed),

@@ -103,8 +103,7 @@ impl Console {
     }
 
     pub(crate) fn nodes(&self) -> Result<Vec<Node>> {
-        let answer = self.call("GET", &["nodes"], None)?.json()?;
-        Ok(list_in(&answer, &["nodes", "data", "items"])?.iter().filter_map(Node::read).collect())
+        nodes_in(&self.call("GET", &["nodes"], None)?.json()?)
     }
 
     pub(crate) fn delete_node(&self, id: &str) -> Result<()> {
@@ -150,6 +149,10 @@ fn without_comment(key: &str) -> Vec<&str> {
 
 fn node_in(answer: &Value) -> Result<Node> {
     Node::read(answer).context("the console's answer names no node")
+}
+
+pub(crate) fn nodes_in(answer: &Value) -> Result<Vec<Node>> {
+    Ok(list_in(answer, &["nodes", "data", "items"])?.iter().filter_map(Node::read).collect())
 }
 
 fn list_in<'a>(answer: &'a Value, keys: &[&str]) -> Result<&'a Vec<Value>> {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Scratch, assert_printable};
+use super::{Scratch, archives, assert_printable};
+use crate::agents::home::Login;
 use crate::checkpoint::restore::{Fate, Restorer};
 use crate::checkpoint::store;
 use crate::egress::log::Record;
@@ -13,7 +14,9 @@ use crate::git::Git;
 use crate::hook::log::Entry;
 use crate::os::lines::Lines;
 use crate::records::Records;
+use crate::remote::check::summary;
 use crate::remote::ledger::Ledger;
+use crate::upkeep::self_upgrade::cargo::Source;
 
 /// A follower gets each line once wherever a write ends, and a line cannot act on the terminal.
 pub(super) fn logs(input: &[u8]) {
@@ -68,17 +71,47 @@ pub(super) fn checkpoint(input: &[u8]) {
     assert!(project.join("palisade.toml").symlink_metadata().is_err());
 }
 
-/// With a description in front, and with checksums that are right, since a fuzzer would never find them.
+/// With a description in front.
 fn archive(project: &Path, members: &[u8]) -> Vec<u8> {
     let description = json!({"version": 1, "root": project, "call": "", "files": 1, "references": []}).to_string();
     let (mut builder, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
     header.set_size(description.len() as u64);
     builder.append_data(&mut header, "checkpoint.json", description.as_bytes()).expect("it is in memory");
-    let mut archive = [builder.get_ref(), members].concat();
-    for block in archive.as_chunks_mut::<512>().0.iter_mut().filter(|block| block[257..].starts_with(b"ustar")) {
-        *header.as_mut_bytes() = *block;
-        header.set_cksum();
-        *block = *header.as_bytes();
+    archives::with_checksums(&[builder.get_ref(), members].concat())
+}
+
+/// The input is the login that a sandbox left. The host takes a token from it, and nothing else.
+pub(super) fn login(input: &[u8]) {
+    let login = Login { file: "", refreshed: &["/tokens/access", "/expires"], identity: &["/tokens/account"] };
+    let mut ours = json!({"tokens": {"access": "old", "account": "me"}, "expires": 1, "helper": "none"});
+    let Some(merged) = login.refresh(ours.to_string().as_bytes(), input) else { return };
+    let [merged, theirs]: [Value; 2] = [merged.as_bytes(), input].map(|it| serde_json::from_slice(it).expect("JSON"));
+    let token = merged["tokens"]["access"].as_str().expect("the token is text");
+    assert!(!token.is_empty() && !token.contains(' ') && merged["expires"].is_number());
+    assert_printable(token);
+    assert_eq!(theirs["tokens"]["account"], "me");
+    (ours["tokens"]["access"], ours["expires"]) = (token.into(), merged["expires"].clone());
+    assert_eq!(merged, ours);
+}
+
+/// Whatever a machine printed, the matrix stays a table, and a row that has failed once is shown so.
+pub(super) fn check_logs(input: &[u8]) {
+    let scratch = Scratch::new();
+    scratch.file("a-rows-20260101-000000.log", [b"RESULT R0-first FAIL\n", input].concat());
+    let matrix = summary::markdown(&summary::gather(&scratch.path("")).expect("a log is there"));
+    assert!(matrix.contains("\n| R0-first | FAIL"), "{matrix}");
+    for row in matrix.lines().take_while(|line| !line.is_empty()) {
+        assert_printable(row);
+        assert_eq!(row.replace(r"\\", "").replace(r"\|", "").matches('|').count(), 3, "{row}");
     }
-    archive
+}
+
+/// The source that `self-upgrade` shows, and builds from, has no password and cannot pass for an option.
+pub(super) fn cargo_record(input: &[u8]) {
+    let Ok(Source::Git { address, .. }) = Source::parse(&String::from_utf8_lossy(input), Path::new("/")) else {
+        return;
+    };
+    let url: url::Url = address.parse().expect("it reads back");
+    assert!(url.password().is_none() && url.query().is_none() && !address.starts_with('-'), "{address}");
+    assert_printable(address);
 }

@@ -3,6 +3,7 @@
 //! The package manager is asked which registry it uses, and that registry where its downloads live. The answer is
 //! recorded under the state home, and used until the manager's settings change.
 
+pub(crate) mod answers;
 mod fetch;
 mod managers;
 mod record;

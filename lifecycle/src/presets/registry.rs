@@ -10,8 +10,8 @@ use palisade_proxy::{AddressClass, Policy, Refusal, lookup};
 use serde_json::Value;
 use tokio::task::JoinSet;
 
+use super::answers::Settings;
 use super::fetch::{Page, fetch};
-use super::managers::Settings;
 use super::record::Answer;
 use super::url::Url;
 use super::{PrivateAddress, extend_with_new};

@@ -165,7 +165,8 @@ impl Service<'_> {
         let Some(before) = self.before else { return true };
         let mounts = items(&before["volumes"]).unwrap_or_default();
         let target = Path::new(target);
-        !target.iter().any(|step| step == "..")
+        target.is_absolute()
+            && !target.iter().any(|step| step == "..")
             && !GUARDED.iter().any(|guarded| target.starts_with(guarded) || Path::new(guarded).starts_with(target))
             && !mounts.iter().filter_map(mount).any(|(_, ours)| Path::new(ours).starts_with(target))
     }

@@ -21,7 +21,7 @@ const BOOT_LIMIT: Duration = Duration::from_secs(180);
 const POLL: Duration = Duration::from_millis(500);
 const LONGEST_COMMAND: u64 = 600;
 
-pub(super) struct Dialect {
+pub(crate) struct Dialect {
     name: &'static str,
     url_variable: &'static str,
     usual_url: &'static str,
@@ -31,7 +31,7 @@ pub(super) struct Dialect {
     has_labels: bool,
 }
 
-pub(super) const BOAT: Dialect = Dialect {
+pub(crate) const BOAT: Dialect = Dialect {
     name: "boat",
     url_variable: "BOAT_API_BASE_URL",
     usual_url: "https://boat.dev/api/v1",
@@ -40,7 +40,7 @@ pub(super) const BOAT: Dialect = Dialect {
     has_labels: true,
 };
 
-pub(super) const BOX: Dialect = Dialect {
+pub(crate) const BOX: Dialect = Dialect {
     name: "box",
     url_variable: "BOX_API_BASE_URL",
     usual_url: "https://ascii.dev/api/box/v1",
@@ -53,7 +53,7 @@ pub(super) struct Boat(pub(super) &'static Dialect);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Sandbox {
+pub(crate) struct Sandbox {
     id: String,
     state: String,
     name: Option<String>,
@@ -84,6 +84,27 @@ impl Sandbox {
     fn into_machine(self) -> Machine {
         let expires = self.archive_after.and_then(|time| time.parse().ok());
         Machine { id: self.id, name: self.name.unwrap_or_default(), expires }
+    }
+}
+
+impl Dialect {
+    /// Its machines, and the cursor of the next page.
+    pub(crate) fn read_page(&self, body: &Value) -> Result<(Vec<Sandbox>, Option<String>)> {
+        let items =
+            Vec::deserialize(&body[self.many]).ok().with_context(|| format!("the answer lists no {}", self.many))?;
+        if body["pageInfo"]["hasMore"] != true {
+            return Ok((items, None));
+        }
+        let next = body["pageInfo"]["nextCursor"].as_str().context("the answer has more pages, and no cursor")?;
+        Ok((items, Some(next.into())))
+    }
+
+    pub(crate) fn tagged(&self, all: Vec<Sandbox>, order: &Order) -> Vec<Machine> {
+        let is_tagged = |sandbox: &Sandbox| match &sandbox.labels {
+            Some(labels) if self.has_labels => labels.get("purpose") == Some(&order.tag),
+            _ => sandbox.name.as_ref().is_some_and(|name| name.starts_with(order.prefix)),
+        };
+        all.into_iter().filter(is_tagged).map(Sandbox::into_machine).collect()
     }
 }
 
@@ -177,14 +198,7 @@ impl Boat {
         let url = api.url(&[self.0.many])?.with_parameter("limit", limit);
         let url = cursor.into_iter().fold(url, |url, cursor| url.with_parameter("cursor", cursor));
         let body: Value = api.call(&api.request("GET", url), Repeat::Freely)?.json()?;
-        let items = Vec::deserialize(&body[self.0.many])
-            .ok()
-            .with_context(|| format!("the answer lists no {}", self.0.many))?;
-        if body["pageInfo"]["hasMore"] != true {
-            return Ok((items, None));
-        }
-        let next = body["pageInfo"]["nextCursor"].as_str().context("the answer has more pages, and no cursor")?;
-        Ok((items, Some(next.into())))
+        self.0.read_page(&body)
     }
 }
 
@@ -268,12 +282,7 @@ impl Provider for Boat {
     }
 
     fn list(&self, order: &Order) -> Result<Vec<Machine>> {
-        let is_tagged = |sandbox: &Sandbox| match &sandbox.labels {
-            Some(labels) if self.0.has_labels => labels.get("purpose") == Some(&order.tag),
-            _ => sandbox.name.as_ref().is_some_and(|name| name.starts_with(order.prefix)),
-        };
-        let all = all_pages(|cursor| self.page("200", cursor))?;
-        Ok(all.into_iter().filter(is_tagged).map(Sandbox::into_machine).collect())
+        Ok(self.0.tagged(all_pages(|cursor| self.page("200", cursor))?, order))
     }
 
     fn probe(&self, id: &str) -> Result<Presence> {

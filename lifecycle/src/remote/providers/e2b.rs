@@ -29,7 +29,7 @@ pub(super) struct E2b {
 
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Sandbox {
+pub(crate) struct Sandbox {
     #[serde(rename = "sandboxID")]
     id: String,
     state: Option<String>,
@@ -57,9 +57,17 @@ fn is_not_found(reply: &Reply) -> bool {
     reply.status == 404 && body["code"] == 404 && message.contains("sandbox") && !message.contains("/sandboxes")
 }
 
+pub(crate) fn tagged(sandboxes: Vec<Sandbox>, order: &Order) -> Vec<Machine> {
+    let tagged = sandboxes.into_iter().filter_map(|sandbox| {
+        let mut metadata = sandbox.metadata.filter(|metadata| metadata.get("purpose") == Some(&order.tag))?;
+        Some(Machine { id: sandbox.id, name: metadata.remove("name").unwrap_or_default(), expires: None })
+    });
+    tagged.collect()
+}
+
 impl Sandbox {
     /// The URL of a port, and the headers that lead there from it.
-    fn port(&self, port: u16) -> Result<(Url, Vec<(&'static str, String)>)> {
+    pub(crate) fn port(&self, port: u16) -> Result<(Url, Vec<(&'static str, String)>)> {
         let domain = self.domain.clone().unwrap_or_else(domain);
         let shared =
             (port == envd::PORT && SHARED_DOMAINS.contains(&&*domain)).then(|| format!("https://sandbox.{domain}"));
@@ -145,11 +153,7 @@ impl Provider for E2b {
             let reply = api.call(&api.request("GET", url), Repeat::Freely)?;
             Ok((reply.json()?, reply.header("x-next-token").map(String::from)))
         })?;
-        let tagged = sandboxes.into_iter().filter_map(|sandbox| {
-            let mut metadata = sandbox.metadata.filter(|metadata| metadata.get("purpose") == Some(&order.tag))?;
-            Some(Machine { id: sandbox.id, name: metadata.remove("name").unwrap_or_default(), expires: None })
-        });
-        Ok(tagged.collect())
+        Ok(tagged(sandboxes, order))
     }
 
     fn probe(&self, id: &str) -> Result<Presence> {

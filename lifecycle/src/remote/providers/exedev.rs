@@ -18,7 +18,7 @@ pub(super) struct ExeDev {
 }
 
 #[derive(Clone, Deserialize)]
-struct Vm {
+pub(crate) struct Vm {
     vm_name: String,
     /// Usually `NAME.exe.xyz`, but not always.
     ssh_dest: String,
@@ -41,8 +41,16 @@ fn lobby(line: &str, seconds: u64) -> Result<String> {
     login("exe.dev").ask(line, seconds).and_then(Captured::success).with_context(|| format!("ssh exe.dev {line}"))
 }
 
+pub(crate) fn read_list(answer: &str) -> Result<Vec<Vm>> {
+    Ok(serde_json::from_str::<Listing>(answer).context("exe.dev's list cannot be read")?.vms)
+}
+
+pub(crate) fn tagged(vms: &[Vm], order: &Order) -> Vec<Machine> {
+    vms.iter().filter(|vm| vm.tags.contains(&order.tag)).map(|vm| Machine::named(&vm.vm_name)).collect()
+}
+
 fn vms() -> Result<Vec<Vm>> {
-    Ok(serde_json::from_str::<Listing>(&lobby("ls --json", 60)?).context("exe.dev's list cannot be read")?.vms)
+    read_list(&lobby("ls --json", 60)?)
 }
 
 fn look_up(id: &str) -> Result<Option<Vm>> {
@@ -115,7 +123,7 @@ impl Provider for ExeDev {
     }
 
     fn list(&self, order: &Order) -> Result<Vec<Machine>> {
-        Ok(vms()?.iter().filter(|vm| vm.tags.contains(&order.tag)).map(|vm| Machine::named(&vm.vm_name)).collect())
+        Ok(tagged(&vms()?, order))
     }
 
     fn probe(&self, id: &str) -> Result<Presence> {

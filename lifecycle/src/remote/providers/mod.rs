@@ -2,15 +2,15 @@
 
 mod adapter;
 mod api;
-mod boat;
+pub(crate) mod boat;
 mod catalog;
 mod console;
-mod e2b;
+pub(crate) mod e2b;
 pub(crate) mod envd;
-mod exedev;
+pub(crate) mod exedev;
 mod openssh;
 mod ssh;
-mod vercel;
+pub(crate) mod vercel;
 
 use std::time::Duration;
 
@@ -94,7 +94,7 @@ impl Order {
 }
 
 pub(crate) struct Machine {
-    pub(super) id: String,
+    pub(crate) id: String,
     pub(super) name: String,
     pub(super) expires: Option<Timestamp>,
 }

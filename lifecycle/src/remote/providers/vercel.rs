@@ -33,7 +33,7 @@ fn call(arguments: &[&str], seconds: u64) -> Result<String> {
 }
 
 /// The names in a table, and the cursor in the command that it suggests for the next page.
-fn read_page(table: &str, notes: &str) -> Result<(Vec<Machine>, Option<String>)> {
+pub(crate) fn read_page(table: &str, notes: &str) -> Result<(Vec<Machine>, Option<String>)> {
     let mut lines = table.lines().skip_while(|line| !line.split_whitespace().take(2).eq(["NAME", "STATUS"]));
     ensure!(lines.next().is_some(), "vercel's list has no heading");
     let rows = lines.take_while(|line| !line.trim().is_empty() && !line.contains("--cursor"));
@@ -42,6 +42,8 @@ fn read_page(table: &str, notes: &str) -> Result<(Vec<Machine>, Option<String>)>
         let word = text.split_once("--cursor")?.1.trim_start_matches('=').split_whitespace().next()?;
         Some(word.trim_matches(['\'', '"', '`']).to_owned())
     });
+    let has_more = [table, notes].iter().any(|text| text.contains("--cursor"));
+    ensure!(cursor.is_some() || !has_more, "vercel's list has more pages, and no cursor");
     Ok((machines, cursor))
 }
 

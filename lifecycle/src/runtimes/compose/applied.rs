@@ -137,7 +137,7 @@ fn of_generated(entry: &Entry) -> Result<Digests> {
 }
 
 /// Of what stays the same while a container is stopped and started.
-fn of_containers(services: &[(String, Value)]) -> Digests {
+pub(crate) fn of_containers(services: &[(String, Value)]) -> Digests {
     let mut digests = Digests::new();
     for (service, it) in services {
         let networks: Value =

@@ -1,6 +1,6 @@
 //! Long-lived sandboxes on Docker and Podman: a Compose project that is kept in line with its settings.
 
-mod applied;
+pub(crate) mod applied;
 mod apply;
 pub(crate) mod checkout;
 mod devcontainer;

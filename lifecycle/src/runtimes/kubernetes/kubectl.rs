@@ -133,7 +133,7 @@ fn as_list(objects: &[Value]) -> Vec<u8> {
 }
 
 /// kubectl prints nothing, one object or a list.
-fn items(text: &str) -> Result<Vec<Value>> {
+pub(crate) fn items(text: &str) -> Result<Vec<Value>> {
     if text.is_empty() {
         return Ok(Vec::new());
     }

@@ -2,7 +2,7 @@
 
 mod converge;
 pub(crate) mod inside;
-mod kubectl;
+pub(crate) mod kubectl;
 mod logs;
 pub(crate) mod manifests;
 pub(crate) mod other_policies;

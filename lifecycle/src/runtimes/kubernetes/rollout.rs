@@ -100,7 +100,7 @@ fn of_part(objects: &[Value], part: &str) -> Progress {
     }
 }
 
-fn of_both(objects: &[Value]) -> Progress {
+pub(crate) fn of_both(objects: &[Value]) -> Progress {
     let mut worst = Progress::Done;
     for part in [SANDBOX, PROXY] {
         match of_part(objects, part) {

@@ -22,7 +22,7 @@ pub(crate) struct CargoInstall {
     source: Source,
 }
 
-enum Source {
+pub(crate) enum Source {
     Git { address: String, branch: Option<String>, commit: String },
     Folder(PathBuf),
 }
@@ -38,7 +38,7 @@ impl fmt::Display for CargoInstall {
 
 impl Source {
     /// As cargo records it: `KIND+URL`.
-    fn parse(recorded: &str, root: &Path) -> Result<Self> {
+    pub(crate) fn parse(recorded: &str, root: &Path) -> Result<Self> {
         let (kind, address) = recorded.split_once('+').unwrap_or_default();
         let mut address: url::Url = address.parse().context("cargo's record names no source")?;
         let root = quoted(&report::path(root));

@@ -87,7 +87,7 @@ impl Release {
 }
 
 /// Takes the one file `palisade`, whatever else the archive holds.
-fn unpack(archive: &Path, program: &Path) -> Result<()> {
+pub(crate) fn unpack(archive: &Path, program: &Path) -> Result<()> {
     let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?).take(2 * PROGRAM_LIMIT));
     for member in archive.entries()? {
         let mut member = member?;

@@ -1,5 +1,7 @@
 //! Holds the manual against the program.
 
+mod commands;
+
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,6 +10,9 @@ use std::process::Command;
 use regex::Regex;
 
 use crate::fixture::{Fixture, finish};
+
+/// Defines `call`, which has the hook judge a command.
+const CALL: &str = r#"call() { echo '{"hook_event_name":"PreToolUse","tool_name":"Bash","cwd":"'$PWD'","tool_input":{"command":"'"$1"'"}}' | palisade guard hook; }"#;
 
 fn top() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -47,7 +52,6 @@ fn setting_of(page: &Path) -> &'static str {
 
 #[test]
 fn each_example_prints_what_it_shows() {
-    const CALL: &str = r#"call() { echo '{"hook_event_name":"PreToolUse","tool_name":"Bash","cwd":"'$PWD'","tool_input":{"command":"'"$1"'"}}' | palisade guard hook; }"#;
     let (id, changing) = (Regex::new(r"\b[0-9a-f]{8}\b").unwrap(), Regex::new(r"\b[0-9a-f]{8,}\b|\d{4}-\S+Z").unwrap());
     let mut examples = 0;
     for (file, page) in pages() {

@@ -19,7 +19,7 @@ esac""",
 )
 KUBECTL = program("kubectl", f'exec python3 -S {shlex.quote(str(Path(__file__).with_name("kubectl.py")))} "$@"')
 ON_OPENSHELL = "sandbox install openshell --name box --image images.test/a --allow a.test"
-ON_KUBERNETES = "sandbox install kubernetes --name box --image=images.test/a:1 --proxy-image=images.test/b --allow a.test"
+ON_KUBERNETES = "sandbox install kubernetes --name box --image=images.test/a:1 --proxy-image=images.test/b"
 SECRET = "echo made-up-token-0123456789 | palisade secret set TOKEN --sandbox"
 IN_OPENSHELL = f"{OPENSHELL}; palisade {ON_OPENSHELL}; {SECRET} box"
 IN_KUBERNETES = f"{KUBECTL}; palisade {ON_KUBERNETES}; {SECRET} box"
@@ -66,7 +66,9 @@ STAND_INS = [
 # Podman gets a store of its own, away from the disk that fills.
 PODMAN = program(
     "podman",
-    """exec env PATH=${PATH#*:} HOME=$TMPDIR podman --root $TMPDIR/podman --runroot $TMPDIR/run --tmpdir $TMPDIR/libpod \\
+    r"""printf '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]\n' > $TMPDIR/conf.$$
+mv $TMPDIR/conf.$$ $TMPDIR/containers.conf; export PATH=${PATH#*:} HOME=$TMPDIR CONTAINERS_CONF=$TMPDIR/containers.conf
+exec podman --root $TMPDIR/podman --runroot $TMPDIR/run --tmpdir $TMPDIR/libpod \
     --runtime runc --events-backend file --storage-driver vfs "$@" """,
 )
 IMAGE = """palisade config set image.pullPolicy never; mkdir -p $WWW/image/bin; cd $WWW/image; cp /bin/busybox bin/

@@ -10,6 +10,7 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::Cli;
+use crate::os::disk;
 use crate::report::{self, say};
 
 /// A shell would offer the hidden verbs too. Those that have any below them take no arguments of their own.
@@ -35,7 +36,7 @@ fn write_pages(verb: &Command, folder: &Path) -> Result<()> {
     verb.get_subcommands().filter(|below| !below.is_hide_set()).try_for_each(|below| write_pages(below, folder))?;
     let (page, mut text) = (clap_mangen::Man::new(verb.clone()), Vec::new());
     page.render(&mut text)?;
-    crate::state::write(&folder.join(page.get_filename()), &text, 0o644)
+    disk::write(&folder.join(page.get_filename()), &text, 0o644)
 }
 
 pub(super) fn man_pages(folder: &Path) -> Result<ExitCode> {

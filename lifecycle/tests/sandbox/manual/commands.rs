@@ -9,7 +9,7 @@ use crate::fixture::Fixture;
 use crate::terminal::Terminal;
 
 /// A command that matches one of these is not run. Any other is.
-const NOT_RUN: [&str; 12] = [
+const NOT_RUN: [&str; 11] = [
     // A checkout of Palisade, or root.
     r"^(cargo|sudo|chrt) |^(bench|fuzz|release)/",
     // An engine, a cluster or OpenShell.
@@ -18,15 +18,15 @@ const NOT_RUN: [&str; 12] = [
     r"^palisade run( +#| -c 4)",
     // A long-lived sandbox.
     r"--sandbox |^palisade (gateway|langfuse|config langfuse|tool uninstall)",
-    r"# sets the new policy",
+    r"# sets the new policy|^palisade egress allow @apt",
     // The network.
     r"^curl ",
     r"^palisade (harness install|self-upgrade|proxy presets)",
     // An account.
     r"^palisade (auth|node) ",
-    r"^palisade remote (create|exec|rm) ",
-    r"^palisade remote check ",
-    r"^palisade remote restart-test ",
+    r"^palisade remote (create|exec|rm|check|restart-test) ",
+    // A real agent.
+    r"^palisade guard install codex",
 ];
 
 /// A part of a command, what it then shows, and what is typed in reply.
@@ -55,10 +55,10 @@ fn before_and_after(page: &str) -> (&'static str, &'static str) {
     match page {
         "README.md" => (
             "mkdir notes; echo idea > notes/a; call 'rm -r notes'; rm -r notes; call 'git push -f'",
-            "grep idea notes/a; [ -z \"$(call 'git push -f')\" ]; grep 'guard hook' ~/.claude/settings.json
+            "grep idea notes/a; [ -z \"$(call 'git push -f')\" ]; grep bin.palisade ~/.claude/settings.json
              palisade config show | grep docs.example.com; test -e palisade.toml",
         ),
-        "agents.md" => ("", "grep 'guard hook' ~/.claude/settings.json; grep -r 'guard hook' .codex"),
+        "agents.md" => ("", "grep bin.palisade ~/.claude/settings.json"),
         "credentials.md" => ("", "palisade config show | grep API_TOKEN=api.example.com"),
         "moving-agro.md" => (
             r#"mkdir -p ~/.agro/sandboxes/NAME; echo '{"name": "shop"}' > ~/.agro/sandboxes/NAME/agro.json"#,

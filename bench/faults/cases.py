@@ -270,7 +270,7 @@ CASES = [
         "git status --short --untracked-files=no; git remote -v | grep -c 'old .fetch'",
         f"{GH}; {CLONED}",
         result="[ $(git remote get-url upstream) = ~/old ]; git -C $WORLD/me/shop.git log main; git log @{u}",
-        unchecked=("*/.git/config",),
+        unchecked=("*/.git/config", "*/.git/refs/remotes/*"),
     ),
     Case(
         "config langfuse",

@@ -63,8 +63,13 @@ pub(crate) fn install(entry: &Entry, host: &Host, edit: Edit, _: &Turn) -> Resul
         return sandbox.set_policy(&plan).and_then(|()| store()).map(|()| plan);
     }
     disk::private_directory(entry.folder.clone())?;
-    // A new entry is stored first, so that `destroy` finds a sandbox whose creation was killed.
-    let outcome = if is_new { store() } else { Ok(()) }.and_then(|()| sandbox.create(&plan)).and_then(|()| store());
+    // A new entry is stored first, so that `destroy` finds a sandbox whose creation was killed. Nothing that could
+    // fail follows the creation, or the entry would be removed from under its sandbox.
+    let outcome = if is_new {
+        store().and_then(|()| sandbox.create(&plan))
+    } else {
+        sandbox.create(&plan).and_then(|()| store())
+    };
     if outcome.is_err() && is_new {
         remove_folder(entry)?;
     }

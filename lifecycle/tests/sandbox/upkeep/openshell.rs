@@ -26,6 +26,15 @@ case $verb in
 esac"#;
 
 #[test]
+fn nothing_is_stored_once_a_new_sandbox_exists() {
+    let it = Fixture::new(None);
+    // A write that failed then would take the entry away, and leave the sandbox with no owner.
+    let mark = r#"[ "$2" != create ] || ln ~/.palisade/sandboxes/box/palisade.toml ~/before"#;
+    it.stand_in("openshell", &format!("{mark}\n{OPENSHELL}"));
+    it.host("palisade sandbox install openshell --name box --image i; [ ~/before -ef ~/.palisade/sandboxes/box/palisade.toml ]").ok();
+}
+
+#[test]
 fn a_sandbox_gets_our_policy_and_what_cannot_hold_is_refused() {
     let it = Fixture::new(None);
     let install = |flags: &str| it.host(&format!("palisade sandbox install openshell {flags}"));

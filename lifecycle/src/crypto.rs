@@ -21,3 +21,8 @@ pub(crate) fn digest(bytes: &[u8]) -> String {
 pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
+
+/// `length` random hex digits, up to 64.
+pub(crate) fn random_id(length: usize) -> Result<String> {
+    Ok(digest(&random_key()?).chars().take(length).collect())
+}

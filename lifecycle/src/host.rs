@@ -65,12 +65,13 @@ impl Host {
     }
 }
 
-pub(crate) fn is_inside_sandbox() -> bool {
+/// The variable can be faked, so this only chooses advice and refusals. The hook asks [`crate::interior::in_sandbox`].
+pub(crate) fn looks_like_sandbox() -> bool {
     env::var_os(SANDBOX_VARIABLE).is_some() || crate::interior::in_sandbox()
 }
 
 pub(crate) fn refuse_inside_sandbox() -> Result<()> {
-    if is_inside_sandbox() {
+    if looks_like_sandbox() {
         bail!(
             "this command works on the host only, and this is a Palisade sandbox; leave it and run the command there"
         );

@@ -1,4 +1,6 @@
 //! The `palisade` command. It is a library only so that the fuzzer can reach its parsers, and has no stable interface.
+// It panics where the reader has gone.
+#![warn(clippy::print_stdout)]
 
 mod agents;
 mod allowlist;
@@ -21,6 +23,7 @@ mod host;
 mod http;
 mod import;
 mod interior;
+mod loopback;
 mod os;
 mod plan;
 mod planted;

@@ -58,7 +58,7 @@ impl Records {
         let state = StateHome::open()?;
         let owners: Vec<PathBuf> = match project {
             Some(project) => vec![state.project_path(project)],
-            None => ["projects", "sandboxes"].iter().flat_map(|kind| children(&state.path().join(kind))).collect(),
+            None => [state.projects(), state.sandboxes()].iter().flat_map(|folder| children(folder)).collect(),
         };
         Ok(owners.iter().flat_map(|owner| Self::all_of(owner)).collect())
     }

@@ -2,9 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufRead, IsTerminal, Write};
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use palisade_policies::text::printable;
@@ -73,19 +71,4 @@ pub(crate) fn ask(question: impl Display) -> io::Result<Option<String>> {
 pub(crate) fn confirm(question: impl Display) -> io::Result<Option<bool>> {
     let answer = ask(format_args!("{question} [y/N]"))?;
     Ok(answer.map(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes")))
-}
-
-/// The number that a shell would show for `status`.
-pub(crate) fn exit_code(status: ExitStatus) -> ExitCode {
-    let number = status.code().or(status.signal().map(|signal| 128 + signal));
-    number.and_then(|number| u8::try_from(number).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
-}
-
-/// JSON that is safe on a terminal too: the serialiser escapes only the lowest control characters.
-pub(crate) fn json_line(value: &serde_json::Value) -> String {
-    let escape = |c: char| match printable(c.encode_utf8(&mut [0; 4])) {
-        std::borrow::Cow::Borrowed(plain) => plain.to_owned(),
-        std::borrow::Cow::Owned(_) => format!("\\u{:04x}", u32::from(c)),
-    };
-    value.to_string().chars().map(escape).collect()
 }

@@ -17,6 +17,11 @@ impl StateHome {
         Self::at(&settings::state_home().context("neither PALISADE_HOME nor HOME is set; set one")?)
     }
 
+    /// It makes no folder, so that a verb which only reads changes nothing.
+    pub(crate) fn existing() -> Option<Self> {
+        settings::state_home()?.canonicalize().ok().map(Self)
+    }
+
     pub(crate) fn at(path: &Path) -> Result<Self> {
         Ok(Self(private_directory(path.to_owned())?.canonicalize()?))
     }
@@ -34,7 +39,15 @@ impl StateHome {
     pub(crate) fn project_path(&self, root: &Path) -> PathBuf {
         let name = root.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let name: String = name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-        self.0.join("projects").join(format!("{name}-{}", &digest(root.as_os_str().as_bytes())[..12]))
+        self.projects().join(format!("{name}-{}", &digest(root.as_os_str().as_bytes())[..12]))
+    }
+
+    pub(crate) fn projects(&self) -> PathBuf {
+        self.0.join("projects")
+    }
+
+    pub(crate) fn sandboxes(&self) -> PathBuf {
+        self.0.join("sandboxes")
     }
 
     pub(crate) fn workspaces(&self) -> PathBuf {

@@ -2,8 +2,9 @@
 
 use palisade_proxy::Destination;
 
-use super::{Launch, is_relayed};
+use super::Launch;
 use crate::credentials::ModelKey;
+use crate::loopback::is_relayed;
 use crate::presets::url::Url;
 
 /// One place where a key may be.

@@ -18,6 +18,7 @@ pub(crate) use self::claude::drop_ins as claude_drop_ins;
 pub(crate) use self::guest::{Cast, Guest};
 pub(crate) use self::home::Home;
 use crate::host::Host;
+use crate::loopback::is_relayed;
 use crate::presets::preset;
 use crate::presets::url::Url;
 use crate::project::Project;
@@ -178,9 +179,4 @@ fn after_env(command: &[OsString]) -> usize {
         };
     }
     0
-}
-
-/// The spellings of this machine that `access.hostPorts` brings into a sandbox.
-fn is_relayed(host: &hosts::Host) -> bool {
-    matches!(host.to_string().as_str(), "localhost" | "127.0.0.1" | "[::1]")
 }

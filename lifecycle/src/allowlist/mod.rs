@@ -14,9 +14,9 @@ use crate::egress::runs::Runs;
 use crate::egress::station::Station;
 use crate::host::Host;
 use crate::project::{self, Project};
+use crate::runtimes::compose::overlay;
 use crate::runtimes::{self, LongLived, take_turn};
-use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{Name, Registry, reach};
+use crate::sandboxes::{Name, Registry};
 use crate::{presets, report, settings};
 
 pub(crate) enum Choice {
@@ -120,18 +120,11 @@ impl<'a> Target<'a> {
 
     /// A project's file that is broken, as an agent may have left it, does not keep the operator from changing a list.
     fn access(&self, root: &std::path::Path) -> Result<AccessSettings> {
-        let mut sources = settings::nearby_sources(self.host, root);
-        let with_projects = settings::load_trusted(&sources, Settings::default());
-        sources.project = None;
-        with_projects.map(|settings| settings.access).or_else(|error| {
-            let mut access = settings::load_trusted(&sources, Settings::default())?.access;
-            report::say(format_args!("left out: {error}"));
-            // What that file denied stays denied.
-            access
-                .egress_deny
-                .extend(self.runs(root).overlay().read().map(|egress| egress.list.deny).unwrap_or_default());
-            Ok(access)
-        })
+        let with_projects = settings::load_trusted(&settings::nearby_sources(self.host, root), Settings::default());
+        let settings = with_projects.or_else(|error| {
+            settings::operators(&self.host.state, root).inspect(|_| report::say(format_args!("left out: {error}")))
+        });
+        Ok(settings?.access)
     }
 
     pub(crate) fn hosts_of(&self, preset: Preset) -> Vec<Entry> {
@@ -169,10 +162,7 @@ impl<'a> Target<'a> {
         let mut own = access.clone();
         own.egress_defaults = Some(false);
         Egress::resolve(&own, Vec::new(), state, &[root.to_owned()])?.policy()?;
-        if runs.overlay().exists() {
-            let access = Holder::overlay(&state.project_path(root), state).reload(access)?;
-            runs.overlay().write(&reach::resolve(&access, None, presets::for_lock_files(root), Some(root), state)?)?;
-        }
+        overlay::reload(state, root)?;
         runs.reload()
     }
 }

@@ -1,15 +1,10 @@
-//! Offers an entry's hosts to a sandbox's allowlist.
+//! Offers the hosts that a program needs to a sandbox's allowlist.
 
 use anyhow::Result;
 use palisade_policies::hosts::Entry;
 
 use super::Target;
-use crate::catalog::Item;
 use crate::report::{self, quoted, say};
-
-pub(crate) fn offer(item: &Item, target: &Target, is_agreed: bool) -> Result<()> {
-    offer_for(item.id.as_str(), item.needed_hosts()?, target, is_agreed)
-}
 
 /// Offers what the program `user` needs. Unless `is_agreed`, it asks. It lifts no deny entry.
 pub(crate) fn offer_for(user: &str, needed: Vec<Entry>, target: &Target, is_agreed: bool) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::wiring::{Harness, Scope};
 
 /// Gives a sentence on how well the harness is guarded.
 pub(crate) fn wire(item: &Item, prefix: &Prefix) -> Result<String> {
-    let (id, is_inside) = (&item.id, host::is_inside_sandbox());
+    let (id, is_inside) = (&item.id, host::looks_like_sandbox());
     let Some(harness) = item.harness()? else {
         let rest = if is_inside { "the sandbox and its proxy still hold" } else { "start it with `palisade run`" };
         return Ok(format!("The guard has no hook for {id}, so its commands are not judged; {rest}."));

@@ -16,9 +16,8 @@ use tar::{Builder, Header, HeaderMode};
 
 use crate::crypto;
 use crate::git::Git;
-use crate::os::disk;
 use crate::os::draft::Draft;
-use crate::os::raw_path;
+use crate::os::{disk, raw_path};
 use crate::records::Records;
 
 const DESCRIPTION: &str = "checkpoint.json";

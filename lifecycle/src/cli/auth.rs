@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Subcommand;
 
-use super::columns::{or_dash, print_line};
+use super::output::{or_dash, print_line};
 use crate::console::credentials::{self, Credentials, Source, TOKEN_VARIABLE};
 use crate::console::login::Login;
 use crate::console::{Refusal, Revoked};

@@ -7,14 +7,17 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 
+use super::daily::Forwarded;
 use crate::host::Host;
+use crate::os::process;
 use crate::report::say;
+use crate::runtimes::compose::Sandbox;
 use crate::runtimes::compose::overlay::{self, Request};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Print a sandbox's resolved Compose file
-    Config(super::daily::Forwarded),
+    Config(Forwarded),
     /// Print an overlay that puts a service of your own Compose project behind guard and proxy
     Overlay {
         /// The service that runs the agent
@@ -34,7 +37,7 @@ pub(super) enum Command {
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Config(arguments) => super::daily::compose_config(&arguments),
+        Command::Config(arguments) => super::compose::config(&arguments),
         Command::Overlay { service, file, acknowledge, linux_binary } => {
             let binary = linux_binary.map_or_else(std::env::current_exe, Ok)?;
             let request = Request { service, files: file, acknowledged: acknowledge, binary };
@@ -43,4 +46,12 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
     }
+}
+
+fn config(arguments: &Forwarded) -> Result<ExitCode> {
+    let entry = super::sandbox::open()?.1.find(arguments.which.name.clone())?;
+    if let Some(sandbox) = crate::runtimes::openshell::OnOpenShell::of(&entry) {
+        return Err(sandbox.refusal("openshell policy get NAME"));
+    }
+    Sandbox::connect(entry)?.pass_on(&["config"], &arguments.arguments).map(process::exit_code)
 }

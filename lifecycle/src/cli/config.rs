@@ -7,12 +7,11 @@ use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_policies::settings::{FILE_NAME, Settings};
 
-use super::import;
+use super::{import, output};
 use crate::host::Host;
 use crate::project::{self, Project};
 use crate::report::{self, say};
-use crate::runtimes::compose::Applied;
-use crate::sandboxes::{Entry, Layers, Name};
+use crate::sandboxes::{Entry, Layers, Name, seal};
 use crate::{runtimes, settings};
 
 #[derive(Subcommand)]
@@ -84,7 +83,7 @@ fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
     }
     let mut output = io::stdout().lock();
     if as_json {
-        return Ok(writeln!(output, "{}", report::json_line(&serde_json::to_value(toml::Table::try_from(loaded)?)?))?);
+        return Ok(writeln!(output, "{}", output::json_line(&serde_json::to_value(toml::Table::try_from(loaded)?)?))?);
     }
     for file in sources
         .trusted
@@ -160,7 +159,7 @@ fn set_for_sandbox(entry: &Entry, arguments: &Set) -> Result<()> {
     })?;
     let verb = match field {
         _ if field.starts_with("langfuse.") => "langfuse apply --sandbox",
-        _ if Applied::is_reloaded(field) => "egress reload",
+        _ if seal::is_reloaded(field) => "egress reload",
         _ => "restart",
     };
     Ok(writeln!(io::stdout(), "{field} is {} for {name}; to apply it: palisade {verb} {name}", outcome(arguments))?)

@@ -10,24 +10,24 @@ use clap::Args;
 
 use crate::host::{self, Host};
 use crate::interior::or_best_shell;
+use crate::os::process;
 use crate::report::{self, say};
-use crate::runtimes::compose::Sandbox;
 use crate::runtimes::{self, LongLived};
 use crate::sandboxes::{Layers, Name};
 
 #[derive(Args)]
 pub(super) struct Which {
     /// Which sandbox [default: the only one, else the one whose checkout you are in]
-    name: Option<Name>,
+    pub(super) name: Option<Name>,
 }
 
 #[derive(Args)]
 pub(super) struct Forwarded {
     #[command(flatten)]
-    which: Which,
+    pub(super) which: Which,
     /// Further arguments for Compose or kubectl
     #[arg(last = true, value_name = "ARGS")]
-    arguments: Vec<OsString>,
+    pub(super) arguments: Vec<OsString>,
 }
 
 #[derive(Args)]
@@ -64,13 +64,13 @@ fn done(sandbox: &dyn LongLived, state: &str) -> Result<ExitCode> {
 }
 
 pub(super) fn shell(arguments: &Shell) -> Result<ExitCode> {
-    if host::is_inside_sandbox() && !arguments.root {
+    if host::looks_like_sandbox() && !arguments.root {
         let words = or_best_shell(&arguments.command);
         return Err(Command::new(&words[0]).args(&words[1..]).exec())
             .with_context(|| format!("cannot run {}", words[0].display()));
     }
     let (host, sandbox) = arguments.which.connect()?;
-    sandbox.shell(&host, &arguments.command, arguments.root).map(report::exit_code)
+    sandbox.shell(&host, &arguments.command, arguments.root).map(process::exit_code)
 }
 
 pub(super) fn start(which: &Which) -> Result<ExitCode> {
@@ -103,19 +103,11 @@ pub(super) fn restart(arguments: &Forwarded) -> Result<ExitCode> {
 pub(super) fn logs(arguments: &Forwarded) -> Result<ExitCode> {
     let follows =
         io::stdout().is_terminal() && !arguments.arguments.iter().any(|word| word == "-f" || word == "--follow");
-    arguments.which.connect()?.1.logs(follows, &arguments.arguments).map(report::exit_code)
+    arguments.which.connect()?.1.logs(follows, &arguments.arguments).map(process::exit_code)
 }
 
 pub(super) fn ps(arguments: &Forwarded) -> Result<ExitCode> {
-    arguments.which.connect()?.1.ps(&arguments.arguments).map(report::exit_code)
-}
-
-pub(super) fn compose_config(arguments: &Forwarded) -> Result<ExitCode> {
-    let entry = super::sandbox::open()?.1.find(arguments.which.name.clone())?;
-    if let Some(sandbox) = crate::runtimes::openshell::OnOpenShell::of(&entry) {
-        return Err(sandbox.refusal("openshell policy get NAME"));
-    }
-    Sandbox::connect(entry)?.pass_on(&["config"], &arguments.arguments).map(report::exit_code)
+    arguments.which.connect()?.1.ps(&arguments.arguments).map(process::exit_code)
 }
 
 pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {

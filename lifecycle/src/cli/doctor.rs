@@ -16,7 +16,7 @@ pub(super) fn run(format: &Format) -> Result<ExitCode> {
     let report = doctor::examine(&host, project::root_around(&host));
     let mut output = io::stdout().lock();
     if format.json {
-        super::columns::print_json(&report)?;
+        super::output::print_json(&report)?;
     } else {
         for diagnosis in &report {
             let mark = match diagnosis.status {

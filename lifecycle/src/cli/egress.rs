@@ -13,11 +13,12 @@ use palisade_policies::settings::{AccessSettings, Layer};
 use palisade_proxy::Cure;
 use serde_json::json;
 
+use super::output;
 use crate::allowlist::{Choice, Target};
 use crate::egress::log::Reader;
 use crate::egress::{check, suggest};
 use crate::host::Host;
-use crate::report::{self, quoted, say};
+use crate::report::{quoted, say};
 use crate::sandboxes::Name;
 
 #[derive(Subcommand)]
@@ -155,7 +156,7 @@ fn log(target: &Target, follow: bool, only_denied: bool, mut limit: usize, as_js
         let mut records = reader.new_records(&target.stations());
         records.retain(|record| record.is_denied() || !only_denied);
         for record in &records[records.len().saturating_sub(limit)..] {
-            writeln!(io::stdout(), "{}", if as_json { report::json_line(&record.0) } else { record.to_string() })?;
+            writeln!(io::stdout(), "{}", if as_json { output::json_line(&record.0) } else { record.to_string() })?;
         }
         if !follow {
             if records.is_empty() {

@@ -9,11 +9,12 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::columns::{or_dash, print_json, print_line, print_table};
+use super::output::{or_dash, print_json, print_line, print_table};
 use super::place::{Place, offer_hosts};
 use crate::host::{self, Host};
 use crate::interior::PROGRAM;
-use crate::report::{self, say};
+use crate::os::process;
+use crate::report::say;
 use crate::runtimes::LongLived;
 use crate::sandboxes::Status;
 use crate::upkeep::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
@@ -69,14 +70,14 @@ pub(super) struct Control {
 
 /// No sandbox means here: on the host, or in the sandbox that this runs in.
 fn find(place: &Place) -> Result<(Host, Option<Box<dyn LongLived>>)> {
-    if host::is_inside_sandbox() && !place.is_given() { Ok((Host::either_side()?, None)) } else { place.find() }
+    if host::looks_like_sandbox() && !place.is_given() { Ok((Host::either_side()?, None)) } else { place.find() }
 }
 
 /// Through a shell's way in, which brings the sandbox's secrets and a terminal.
 fn run_inside(host: &Host, sandbox: &dyn LongLived, verb: &str, flags: &[(&str, bool)]) -> Result<ExitCode> {
     let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| *flag);
     let words = Vec::from_iter([PROGRAM, "gateway", verb].into_iter().chain(flags).map(OsString::from));
-    sandbox.shell(host, &words, false).map(report::exit_code)
+    sandbox.shell(host, &words, false).map(process::exit_code)
 }
 
 fn has_terminal() -> bool {
@@ -128,7 +129,7 @@ fn steer(backend: Backend, control: &Control) -> Result<ExitCode> {
         true if gateway.stop()? => "is stopped".into(),
         true => "is not running".into(),
         false if gateway.start(control.restart)? => {
-            if !host::is_inside_sandbox() {
+            if !host::looks_like_sandbox() {
                 say(
                     "this is no sandbox: whoever can message the agent can run commands as you, behind the guard alone",
                 );

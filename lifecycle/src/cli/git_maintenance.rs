@@ -1,10 +1,12 @@
 //! `palisade git-maintenance`
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
 use crate::git_maintenance::Operation;
+use crate::os::process;
 use crate::report::{self, quoted, say};
 
 pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
@@ -32,7 +34,7 @@ pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
     let status =
         crate::upkeep::clone::operators_git()?.args(operation.arguments()).status().context("cannot run git")?;
     if status.success() {
-        println!("{command}");
+        writeln!(io::stdout(), "{command}")?;
     }
-    Ok(report::exit_code(status))
+    Ok(process::exit_code(status))
 }

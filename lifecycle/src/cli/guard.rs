@@ -11,7 +11,7 @@ use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::printable;
 use serde_json::{Value, json};
 
-use super::{guard_records, wiring};
+use super::{guard_records, output, wiring};
 use crate::{hook, interior, report};
 
 /// A longer line is shown from a little before the part that is underlined.
@@ -79,7 +79,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
             let message = verdict.message();
             let text = if message.is_empty() { "allow".into() } else { message };
             (
-                if subject.json { report::json_line(&verdict_json(&verdict)) } else { text },
+                if subject.json { output::json_line(&verdict_json(&verdict)) } else { text },
                 verdict.action() < Action::Ask,
             )
         }
@@ -87,7 +87,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
             let command = subject.text()?;
             let verdict = here()?.explain(&command);
             (
-                if subject.json { report::json_line(&verdict_json(&verdict)) } else { explanation(&command, &verdict) },
+                if subject.json { output::json_line(&verdict_json(&verdict)) } else { explanation(&command, &verdict) },
                 true,
             )
         }
@@ -191,7 +191,7 @@ fn rules(guard: &Guard, as_json: bool) -> String {
     let all = built_in.chain(own);
     if as_json {
         let row = |(id, action, reason, alternative)| json!({"id": id, "action": action, "reason": reason, "alternative": alternative});
-        return report::json_line(&all.map(row).collect());
+        return output::json_line(&all.map(row).collect());
     }
     let row = |(id, action, reason, _)| {
         format!("{id:<22} {:<5} {}\n", if action == Action::Off { "off" } else { word(action) }, printable(reason))

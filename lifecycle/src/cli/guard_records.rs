@@ -14,6 +14,7 @@ use palisade_guard::Scope;
 use palisade_policies::text::printable;
 use serde_json::{Value, json};
 
+use super::output;
 use crate::hook::grants::Denial;
 use crate::hook::log::{Entry, Outcome, Reader};
 use crate::os::paths;
@@ -69,7 +70,7 @@ impl Log {
 pub(super) fn log(arguments: &Log) -> Result<ExitCode> {
     let project = arguments.project.then(|| super::guard::here().map(|guard| guard.root().to_owned())).transpose()?;
     if project.is_none() {
-        runtimes::fetch_guard_logs();
+        runtimes::spreading::fetch_guard_logs();
     }
     let mut reader = Reader::default();
     loop {
@@ -83,7 +84,7 @@ pub(super) fn log(arguments: &Log) -> Result<ExitCode> {
         entries.sort_by_key(|entry| entry.time);
         let lines: Vec<String> = match (arguments.summary, arguments.json) {
             (true, as_json) => summary(&entries, as_json),
-            (false, true) => entries.iter().map(|entry| report::json_line(&json!(entry))).collect(),
+            (false, true) => entries.iter().map(|entry| output::json_line(&json!(entry))).collect(),
             (false, false) => entries.iter().map(line).collect(),
         };
         lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"))?;
@@ -113,7 +114,7 @@ fn summary(entries: &[Entry], as_json: bool) -> Vec<String> {
     counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let row = |(rule, count)| {
         if as_json {
-            report::json_line(&json!({"rule": rule, "count": count}))
+            output::json_line(&json!({"rule": rule, "count": count}))
         } else {
             format!("{count:6}  {}", printable(rule))
         }
@@ -137,10 +138,10 @@ pub(super) fn allow(arguments: &Allow) -> Result<ExitCode> {
     host::refuse_inside_sandbox()?;
     let id = arguments.id.trim().to_lowercase();
     let denial = Denial::find(&id).or_else(|_| {
-        runtimes::fetch_guard_logs();
+        runtimes::spreading::fetch_guard_logs();
         Denial::find(&id)
     })?;
-    let send = || runtimes::send_grants(|folder| denial.is_kept_in(folder));
+    let send = || runtimes::spreading::send_grants(|folder| denial.is_kept_in(folder));
     let (entry, mut output) = (&denial.entry, io::stdout().lock());
     writeln!(output, "in {}", printable(&entry.cwd))?;
     entry.call.split('\n').try_for_each(|line| writeln!(output, "  | {}", printable(line)))?;
@@ -196,7 +197,7 @@ pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
     if arguments.json {
         let rows =
             leaks.iter().map(|leak| json!({"file": leak.file.to_string_lossy(), "line": leak.line, "what": leak.what}));
-        writeln!(io::stdout(), "{}", report::json_line(&rows.collect::<Value>()))?;
+        writeln!(io::stdout(), "{}", output::json_line(&rows.collect::<Value>()))?;
     } else {
         leaks.iter().try_for_each(|leak| writeln!(io::stdout(), "{leak}"))?;
         report::say(if leaks.is_empty() {

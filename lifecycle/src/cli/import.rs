@@ -1,5 +1,6 @@
 //! `palisade config import`
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -49,7 +50,7 @@ fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
     let text = report::lines(toml::to_string(&adoption.settings)?) + "\n";
     adoption.notes.iter().for_each(say);
     if arguments.dry_run {
-        print!("# {}\n{text}", report::path(&entry.settings_file()));
+        write!(io::stdout(), "# {}\n{text}", report::path(&entry.settings_file()))?;
         return Ok(());
     }
     if !adoption.is_from_registry && !arguments.yes {
@@ -63,7 +64,7 @@ fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
     adoption.store(&entry)?;
     let names = Vec::from_iter(adoption.secrets.iter().map(|(key, _)| key.to_string()));
     let secrets = if names.is_empty() { String::new() } else { format!(", with the secrets {}", names.join(", ")) };
-    println!("imported {} as {1}{secrets}\nnext: palisade shell {1}", report::path(file), entry.name);
+    writeln!(io::stdout(), "imported {} as {1}{secrets}\nnext: palisade shell {1}", report::path(file), entry.name)?;
     Ok(())
 }
 
@@ -100,11 +101,13 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
         conversion.left_out.iter().for_each(|setting| say(format_args!("not converted: {setting}")));
         if dry_run {
             let text = settings::with_additions(&target, conversion.settings)?;
-            println!("# {}\n{}", report::path(&target), report::lines(text.replace('\t', "    ")));
+            writeln!(io::stdout(), "# {}\n{}", report::path(&target), report::lines(text.replace('\t', "    ")))?;
             continue;
         }
         settings::add(&target, conversion.settings)?;
-        files.iter().for_each(|file| println!("imported {} into {}", report::path(file), report::path(&target)));
+        files.iter().try_for_each(|file| {
+            writeln!(io::stdout(), "imported {} into {}", report::path(file), report::path(&target))
+        })?;
         let ignored = palisade_policies::settings::Sources::discover(root).load_guard().untrusted;
         if is_projects && !ignored.is_empty() {
             say(format_args!(

@@ -7,8 +7,8 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use crate::containers::inside::{self, Route};
-use crate::containers::root::ROOT_VERB;
-use crate::runtimes::compose::{self, checkout, shell};
+use crate::containers::root::{self, ROOT_VERB};
+use crate::runtimes::compose::{self, checkout};
 use crate::runtimes::{native, one_off};
 use crate::sandboxes::Name;
 use crate::{project_image, verify};
@@ -76,7 +76,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::OneOff => return one_off::init(),
         Command::Furnish { has_packages } => project_image::furnish(has_packages)?,
         Command::Prepare => inside::prepare()?,
-        Command::Root { command } => return shell::as_root(&command).map(crate::report::exit_code),
+        Command::Root { command } => return root::run(&command).map(crate::os::process::exit_code),
         Command::Uncovered => checkout::list_uncovered()?,
         Command::Pod(command) => return super::pod::run(command),
         Command::Mend { name } => compose::mend_later(name)?,

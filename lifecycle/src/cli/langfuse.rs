@@ -7,13 +7,13 @@ use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use super::columns::{or_dash, print_json, print_line};
+use super::output::{or_dash, print_json, print_line};
 use super::place::{Place, offer_hosts};
 use crate::host::Host;
 use crate::report::{self, say};
-use crate::runtimes::rotate_everywhere;
+use crate::runtimes::spreading::rotate_everywhere;
 use crate::sandboxes::Status;
-use crate::sandboxes::tracing::Tracing;
+use crate::sandboxes::langfuse::Tracing;
 use crate::secrets;
 use crate::upkeep::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task};
 

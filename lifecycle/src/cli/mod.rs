@@ -3,7 +3,6 @@
 mod access;
 mod auth;
 mod catalog;
-mod columns;
 mod compose;
 mod config;
 mod daily;
@@ -19,6 +18,7 @@ mod internal;
 mod langfuse;
 mod manual;
 mod node;
+mod output;
 mod own_repo;
 mod place;
 mod pod;

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::Format;
-use super::columns::{or_dash, print_line, print_table};
+use super::output::{self, or_dash, print_line, print_table};
 use crate::console::Console;
 use crate::console::credentials::Credentials;
 use crate::console::nodes::{FREE_SPEC, Node, Order};
@@ -72,7 +72,7 @@ fn create(console: &Console, arguments: Create) -> Result<()> {
     })?;
     let node = console.await_node(node, |node| report::say(format_args!("node {} is {}", node.id, node.status)))?;
     if format.json {
-        print_line(report::json_line(&json!({"id": node.id, "status": node.status, "ssh": node.ssh_command()})))?;
+        print_line(output::json_line(&json!({"id": node.id, "status": node.status, "ssh": node.ssh_command()})))?;
     } else {
         let lines = [format!("id: {}", node.id), format!("status: {}", node.status)];
         lines.into_iter().chain(node.ssh_command()).try_for_each(print_line)?;
@@ -86,7 +86,7 @@ fn create(console: &Console, arguments: Create) -> Result<()> {
 
 fn list(nodes: Vec<Node>, format: &Format) -> Result<()> {
     if format.json {
-        print_line(report::json_line(&json!(nodes)))?;
+        print_line(output::json_line(&json!(nodes)))?;
     } else if nodes.is_empty() {
         print_line("no nodes")?;
     } else {

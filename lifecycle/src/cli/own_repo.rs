@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 
-use super::columns::print_line;
+use super::output::print_line;
 use crate::host::Host;
 use crate::project;
 use crate::report::{self, say};

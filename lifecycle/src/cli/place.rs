@@ -30,11 +30,16 @@ impl Place {
         if self.host {
             return Ok((Host::current()?, None));
         }
-        let (host, registry) = super::sandbox::open()?;
-        let entry = chosen_entry(&registry, self.sandbox.as_ref())?;
-        ensure!(OnOpenShell::of(&entry).is_none(), "{} runs on OpenShell, which is not given this program", entry.name);
-        Ok((host, Some(runtimes::connect(entry)?)))
+        connect(self.sandbox.as_ref()).map(|(host, sandbox)| (host, Some(sandbox)))
     }
+}
+
+/// A sandbox that this program can be run in.
+pub(super) fn connect(name: Option<&Name>) -> Result<(Host, Box<dyn LongLived>)> {
+    let (host, registry) = super::sandbox::open()?;
+    let entry = chosen_entry(&registry, name)?;
+    ensure!(OnOpenShell::of(&entry).is_none(), "{} runs on OpenShell, which is not given this program", entry.name);
+    Ok((host, runtimes::connect(entry)?))
 }
 
 /// For a verb that could also act on the host, and says so when no sandbox fits.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use palisade_policies::settings::{FILE_NAME, Settings};
 
-use super::columns::print_line;
+use super::output::print_line;
 use crate::catalog::{Catalog, Shelf};
 use crate::containers::{Kind, image};
 use crate::host::Host;

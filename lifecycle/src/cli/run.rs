@@ -183,7 +183,7 @@ fn point_to_host_port(access: &AccessSettings) {
     for entry in &access.egress_allow {
         let Ok((host, port)) = parse_authority(&entry.to_string()) else { continue };
         let is_given = access.host_ports.iter().any(|given| Some(given.get()) == port);
-        if matches!(host.to_string().as_str(), "localhost" | "127.0.0.1" | "[::1]") && !is_given {
+        if crate::loopback::is_relayed(&host) && !is_given {
             let port = port.map_or("PORT".into(), |port| port.to_string());
             say(format_args!(
                 "--allow {entry}: inside, that is the sandbox itself; for this machine's, use --host-port {port}"

@@ -9,10 +9,12 @@ use clap::{Args, Subcommand};
 use palisade_policies::hosts::Binding;
 use serde_json::json;
 
+use super::output;
 use crate::credentials::Bindings;
 use crate::host::refuse_inside_sandbox;
 use crate::report::{self, say};
-use crate::runtimes::{rotate, rotate_everywhere, take_turn};
+use crate::runtimes::spreading::{rotate, rotate_everywhere};
+use crate::runtimes::take_turn;
 use crate::sandboxes::{Entry, Name, Registry};
 use crate::secrets::{self, Key, Secret, Store};
 use crate::state::StateHome;
@@ -176,7 +178,7 @@ fn list(place: &Place, json: bool) -> Result<()> {
     let parsed = store.read()?;
     if json {
         let rows = parsed.secrets.iter().map(|(key, value)| json!({"name": key.as_str(), "masked": value.masked()}));
-        return Ok(writeln!(io::stdout(), "{}", report::json_line(&rows.collect()))?);
+        return Ok(writeln!(io::stdout(), "{}", output::json_line(&rows.collect()))?);
     }
     if parsed.secrets.is_empty() {
         say(format_args!("there are no secrets; add one: palisade secret set KEY{}", place.flag()));

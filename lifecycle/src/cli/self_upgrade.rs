@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::columns::print_line;
+use super::output::print_line;
 use crate::host::Host;
 use crate::report::{self, say};
 use crate::upkeep::self_upgrade::cargo::CargoInstall;

@@ -8,12 +8,13 @@ use anyhow::{Context, Result, bail};
 use palisade_policies::text::printable;
 use serde_json::json;
 
+use super::output;
 use crate::checkpoint::restore::{Fate, Restorer};
 use crate::checkpoint::store::{self, Checkpoint};
 use crate::git::Git;
 use crate::records::Records;
 use crate::state::StateHome;
-use crate::{hook, interior, planted, report, runtimes};
+use crate::{hook, interior, planted, report, sandboxes};
 
 const FILES_SHOWN: usize = 30;
 
@@ -70,7 +71,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let fates =
         if interior::in_sandbox() { restore() } else { planted::audited(project, &StateHome::open()?, &git, restore) }?;
     checkpoint.mark_undone().context("cannot mark the checkpoint as undone")?;
-    println!("restored {}", files(count(&fates, Fate::Restore)));
+    writeln!(io::stdout(), "restored {}", files(count(&fates, Fate::Restore)))?;
     if count(&fates, Fate::Newer) > 0 {
         report::say(format_args!(
             "newer files were kept. For the saved one, move the newer away, then: palisade undo {}",
@@ -82,7 +83,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 /// Their checkpoints are not among ours, so the latest here may be of another delete altogether.
 fn point_to_sandboxes(project: &Path) {
-    for entry in runtimes::entries().unwrap_or_default() {
+    for entry in sandboxes::entries().unwrap_or_default() {
         if entry.checkout().is_ok_and(|checkout| checkout.is_some_and(|checkout| project.starts_with(checkout))) {
             let name = &entry.name;
             report::say(format_args!(
@@ -167,7 +168,7 @@ fn list(checkpoints: &[Checkpoint], as_json: bool) -> Result<ExitCode> {
         let rows = described.iter().map(|(it, description)| {
             json!({"id": it.id, "time": it.time, "files": description.files, "bytes": it.bytes, "undone": it.is_undone, "call": description.call})
         });
-        writeln!(output, "{}", report::json_line(&rows.collect()))?;
+        writeln!(output, "{}", output::json_line(&rows.collect()))?;
     } else if described.is_empty() {
         report::say("this project has no checkpoints");
     } else {

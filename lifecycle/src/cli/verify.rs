@@ -8,7 +8,7 @@ use palisade_policies::text::printable;
 
 use crate::host::refuse_inside_sandbox;
 use crate::report::say;
-use crate::sandboxes::Name;
+use crate::sandboxes::{self, Name};
 use crate::{run, runtimes};
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     refuse_inside_sandbox()?;
     let checks = match arguments.name {
         None => {
-            if let Some(first) = runtimes::entries().unwrap_or_default().first() {
+            if let Some(first) = sandboxes::entries().unwrap_or_default().first() {
                 say(format_args!(
                     "probing a native sandbox; for a long-lived one, name it: palisade verify {}",
                     first.name
@@ -39,7 +39,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     };
     let mut output = io::stdout().lock();
     if arguments.json {
-        writeln!(output, "{}", crate::report::json_line(&serde_json::to_value(&checks)?))?;
+        writeln!(output, "{}", crate::cli::output::json_line(&serde_json::to_value(&checks)?))?;
     } else {
         for check in &checks {
             let detail = check.detail.as_deref().map(|detail| format!(": {}", printable(detail))).unwrap_or_default();

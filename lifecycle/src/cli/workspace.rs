@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use palisade_policies::settings::{Settings, Sources};
 use serde_json::json;
 
-use super::columns::{print_json, print_line, print_table};
+use super::output::{print_json, print_line, print_table};
 use crate::host::Host;
 use crate::os::{interrupt, paths};
 use crate::report::{self, quoted, say};

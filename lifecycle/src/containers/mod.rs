@@ -12,54 +12,10 @@ mod podman_service;
 pub(crate) mod proxy_image;
 pub(crate) mod root;
 pub(crate) mod ssh;
-
-use serde::{Deserialize, Serialize};
+mod user;
 
 pub(crate) use self::engine::{Engine, Kind};
-use crate::interior::{HOME, USER_NAME};
+pub(crate) use self::user::User;
 
 /// Names the folder of the state home that a container or volume belongs to.
 pub(crate) const OWNER_LABEL: &str = "palisade.entry";
-
-/// The ids that a sandbox's processes have. Neither is root's.
-#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-pub(crate) struct User {
-    pub(crate) id: u32,
-    pub(crate) group: u32,
-}
-
-impl User {
-    /// The operator's. Root takes those of `folder`'s owner, and failing that the first ordinary ones.
-    pub(crate) fn fitting(folder: Option<&std::path::Path>) -> Self {
-        use std::os::unix::fs::MetadataExt;
-        let own = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
-        let owner = folder.and_then(|folder| folder.metadata().ok()).map(|found| (found.uid(), found.gid()));
-        let (id, group) = owner.filter(|_| own.0 == 0).unwrap_or(own);
-        let ordinary = |id| if id == 0 { 1000 } else { id };
-        Self { id: ordinary(id), group: ordinary(group) }
-    }
-
-    /// For an image that cannot be changed. ssh and others refuse to run for a user without a name.
-    pub(crate) fn account_files(self) -> [(std::path::PathBuf, String); 2] {
-        [
-            ("/etc/passwd".into(), format!("{USER_NAME}:*:{self}::{HOME}:/bin/sh\nroot:*:0:0::/root:/bin/sh\n")),
-            ("/etc/group".into(), format!("{USER_NAME}:x:{}:\nroot:x:0:\n", self.group)),
-        ]
-    }
-
-    /// Makes `path` this user's, where the operator is root.
-    pub(crate) fn give(self, path: &std::path::Path) -> anyhow::Result<()> {
-        use anyhow::Context;
-        if !nix::unistd::geteuid().is_root() {
-            return Ok(());
-        }
-        let given = std::os::unix::fs::lchown(path, Some(self.id), Some(self.group));
-        given.with_context(|| format!("cannot give {} to the sandbox's user", path.display()))
-    }
-}
-
-impl std::fmt::Display for User {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.id, self.group)
-    }
-}

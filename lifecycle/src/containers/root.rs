@@ -3,9 +3,11 @@
 //! `exec --user 0` cannot serve: on some engines it has no capabilities there either. So a short-lived container joins
 //! the sandbox's processes and network, takes the sandbox's file system for its root, and drops what that needed.
 
-use std::process::Command;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::Engine;
 
@@ -43,4 +45,11 @@ pub(crate) fn enter() -> Result<()> {
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn enter() -> Result<()> {
     anyhow::bail!("this runs in a container only")
+}
+
+/// In the container that [`beside`] starts.
+pub(crate) fn run(command: &[OsString]) -> Result<ExitStatus> {
+    enter()?;
+    let (program, arguments) = command.split_first().context("no command")?;
+    Err(Command::new(program).args(arguments).exec()).with_context(|| format!("cannot run {}", program.display()))
 }

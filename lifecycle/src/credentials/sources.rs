@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
-use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
 
 use super::wanted::Wanted;
+use crate::os::process;
 use crate::os::programs::Programs;
 use crate::report;
 use crate::secrets::{Secret, Store};
@@ -65,7 +65,6 @@ impl Sources<'_> {
 
 fn github_login(writable: &[PathBuf]) -> Option<Secret> {
     let mut gh = Programs::outside(writable).command("gh").ok()?;
-    gh.args(["auth", "token", "--hostname", "github.com"]).current_dir("/").stdin(Stdio::null());
-    let answer = gh.output().ok().filter(|answer| answer.status.success())?;
-    Secret::new(str::from_utf8(&answer.stdout).ok()?.trim()).ok()
+    gh.args(["auth", "token", "--hostname", "github.com"]).current_dir("/");
+    Secret::new(process::capture(&mut gh, 15).ok()?.success().ok()?.trim()).ok()
 }

@@ -12,7 +12,7 @@ use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
-use crate::os::paths::resolve;
+use crate::os::paths::passes_through;
 
 const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 
@@ -62,9 +62,8 @@ pub(super) fn named_files() -> Vec<PathBuf> {
 
 /// Also if only a link on the way to it is.
 pub(super) fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
-    let Ok(path) = std::path::absolute(path) else { return false };
-    let holders = path.ancestors().filter(|step| step.file_name().is_some()).filter_map(Path::parent);
-    holders.chain([&*path]).map(resolve).any(|place| folders.iter().any(|folder| place.starts_with(folder)))
+    let is_inside = |step: &Path| folders.iter().any(|folder| step.starts_with(folder));
+    std::path::absolute(path).is_ok_and(|path| passes_through(&path, is_inside))
 }
 
 pub(super) fn only(files: &[PathBuf]) -> Result<String> {
@@ -93,4 +92,24 @@ fn to_pem(certificates: impl IntoIterator<Item = CertificateDer<'static>>) -> St
         format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n")
     };
     distinct.into_iter().map(block).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_link_in_the_middle_counts() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        let project = [top.join("project")];
+        std::fs::create_dir(&project[0]).unwrap();
+        std::fs::write(top.join("roots"), "").unwrap();
+        symlink("../roots", project[0].join("hop")).unwrap();
+        symlink("project/hop", top.join("start")).unwrap();
+        assert!(is_within(&top.join("start"), &project));
+        assert!(!is_within(&top.join("roots"), &project));
+    }
 }

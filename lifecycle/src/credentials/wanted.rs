@@ -6,7 +6,7 @@ use palisade_policies::settings::AccessSettings;
 use palisade_policies::text;
 use palisade_proxy::{Credential, Destination};
 
-use crate::presets::url::may_mean_this_machine;
+use crate::loopback::may_mean_this_machine;
 use crate::report;
 use crate::secrets::{Key, Secret, is_reserved};
 

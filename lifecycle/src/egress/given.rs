@@ -1,9 +1,14 @@
 //! The part of a proxy's lists that came from flags or from the project's file, and that a reload keeps as it was.
 
+use std::path::Path;
+
+use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{AccessSettings, Layer};
 use serde::{Deserialize, Serialize};
 
-#[derive(Deserialize, Serialize)]
+use crate::presets;
+
+#[derive(Default, Deserialize, Serialize)]
 pub(crate) struct Given(AccessSettings);
 
 impl Given {
@@ -22,5 +27,23 @@ impl Given {
 
     pub(crate) fn add_to(&self, stored: &mut AccessSettings) {
         stored.overlay(self.0.clone());
+    }
+}
+
+/// What the checkout added to the lists at the start. A reload goes by this, since the agent writes the checkout.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Additions {
+    pub(crate) lock_files: Vec<Entry>,
+    pub(crate) settings: Given,
+}
+
+impl Additions {
+    /// `stored` are the operator's own settings.
+    pub(crate) fn new(checkout: Option<&Path>, stored: &AccessSettings, in_force: &AccessSettings) -> Self {
+        Self {
+            lock_files: checkout.map(presets::for_lock_files).unwrap_or_default(),
+            settings: Given::beyond(stored, in_force),
+        }
     }
 }

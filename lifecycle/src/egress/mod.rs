@@ -9,5 +9,5 @@ pub(crate) mod runs;
 pub(crate) mod station;
 pub(crate) mod suggest;
 
-pub(crate) use self::given::Given;
+pub(crate) use self::given::{Additions, Given};
 pub(crate) use self::resolved::Egress;

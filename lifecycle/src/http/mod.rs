@@ -31,6 +31,7 @@ pub(crate) use self::request::Request;
 pub(crate) use self::response::{Reply, Response};
 pub(crate) use self::retry::Repeat;
 pub(crate) use self::url::Url;
+use crate::loopback;
 use crate::os::{interrupt, variables};
 
 const TIMEOUT_VARIABLE: &str = "PALISADE_HTTP_TIMEOUT";
@@ -64,7 +65,7 @@ impl Client {
 
     /// A proxy's loopback is not ours, and it would see a credential that is sent there in the clear.
     fn proxy_for(&self, destination: &Destination) -> Option<&Parent> {
-        self.proxy.as_ref().filter(|proxy| proxy.carries(destination) && !url::is_loopback(&destination.host))
+        self.proxy.as_ref().filter(|proxy| proxy.carries(destination) && !loopback::is_loopback(&destination.host))
     }
 
     pub(crate) fn is_proxied(&self, destination: &Destination) -> bool {

@@ -4,9 +4,11 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use palisade_policies::hosts::{Host, parse_authority};
+use palisade_policies::hosts::parse_authority;
 use palisade_proxy::Destination;
 use url::Position;
+
+use crate::loopback::is_loopback;
 
 /// It has no user part, and it prints without its query, which may hold a token.
 #[derive(Clone, PartialEq, Eq)]
@@ -91,13 +93,6 @@ impl Url {
 
     pub(super) fn target(&self) -> &str {
         &self.parts[Position::BeforePath..Position::AfterQuery]
-    }
-}
-
-pub(super) fn is_loopback(host: &Host) -> bool {
-    match host {
-        Host::Address(address) => address.is_loopback(),
-        Host::Name(name) => name.to_string() == "localhost",
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use palisade_policies::text::printable;
 
 use crate::os::process;
@@ -30,7 +30,7 @@ pub(crate) fn show(mut command: Command) -> Result<ExitStatus> {
     Ok(copied.map(|()| status)?)
 }
 
-/// Feeds it `input`, shows its errors, and gives the start of its output.
+/// Feeds it `input`, shows its errors, and gives its output. An install may take any time.
 pub(crate) fn converse(mut command: Command, input: &str) -> Result<(ExitStatus, String)> {
     let ((source, mut feed), (output, to_output), (errors, to_errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
     let started = command.stdin(Stdio::from(source)).stdout(to_output).stderr(to_errors).spawn();
@@ -40,9 +40,11 @@ pub(crate) fn converse(mut command: Command, input: &str) -> Result<(ExitStatus,
     thread::scope(|scope| {
         scope.spawn(move || feed.write_all(input.as_bytes()));
         scope.spawn(|| copy_printable(errors, io::stderr()));
-        output.take(ANSWER_LIMIT).read_to_end(&mut answer)
+        output.take(ANSWER_LIMIT + 1).read_to_end(&mut answer)
     })?;
-    Ok((child.wait()?, String::from_utf8_lossy(&answer).into_owned()))
+    let status = child.wait()?;
+    ensure!(answer.len() as u64 <= ANSWER_LIMIT, "it printed more than {} MiB", ANSWER_LIMIT >> 20);
+    Ok((status, String::from_utf8_lossy(&answer).into_owned()))
 }
 
 fn copy_printable(from: impl Read, mut to: impl Write) -> io::Result<()> {

@@ -1,10 +1,9 @@
 //! Turns SIGINT and SIGTERM into an error at the next wait, so that a command can clean up on its way out.
 
 use std::cell::Cell;
-use std::io;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use anyhow::Result;
 use nix::sys::signal::{SigSet, SigmaskHow};

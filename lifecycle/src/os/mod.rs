@@ -5,6 +5,7 @@ pub(crate) mod disk;
 pub(crate) mod draft;
 pub(crate) mod hostile;
 pub(crate) mod interrupt;
+pub(crate) mod limits;
 pub(crate) mod lines;
 pub(crate) mod paths;
 pub(crate) mod process;

@@ -1,15 +1,14 @@
-//! Runs a program within a time limit.
+//! Runs a program, and takes what it prints.
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitCode, ExitStatus, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
@@ -74,9 +73,17 @@ pub(crate) fn feed(command: &mut Command, input: &[u8], seconds: u64) -> Result<
 
 /// Gives the status that a shell would show.
 pub(crate) fn run(command: &mut Command, input: &[u8], streams: Streams) -> Result<i32> {
-    let name = command.get_program().display().to_string();
     // The terminal's signals must not reach a create or a destroy that we mean to see through.
-    let has_own_group = interrupt::is_caught();
+    supervise(command, input, streams, interrupt::is_caught())
+}
+
+/// At the `deadline`, the program is ended with everything that it started.
+pub(crate) fn capture_until(command: &mut Command, deadline: Instant) -> Result<Captured> {
+    Captured::of(deadline.saturating_duration_since(Instant::now()), |streams| supervise(command, &[], streams, true))
+}
+
+fn supervise(command: &mut Command, input: &[u8], streams: Streams, has_own_group: bool) -> Result<i32> {
+    let name = command.get_program().display().to_string();
     if has_own_group {
         command.process_group(0);
     }
@@ -105,7 +112,7 @@ fn relay(child: &mut Child, streams: Streams) -> Result<i32> {
         let status = child.try_wait()?;
         let moved = pass_on(&mut stdout, streams.stdout)? | pass_on(&mut stderr, streams.stderr)?;
         match status {
-            Some(status) if !moved => return Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0))),
+            Some(status) if !moved => return Ok(shell_status(status)),
             _ if Instant::now() > deadline => bail!("it did not finish within {} s", streams.limit.as_secs()),
             _ if moved => interrupt::check()?,
             _ => interrupt::sleep(Duration::from_millis(5))?,
@@ -129,7 +136,7 @@ fn pass_on(pipe: &mut Option<impl Read + AsFd>, sink: &mut dyn Write) -> Result<
     Ok(true)
 }
 
-/// Standard output, trimmed. On failure, standard error is the error.
+/// Standard output, trimmed, however long it takes. On failure, standard error is the error.
 pub(crate) fn output(command: &mut Command) -> Result<String> {
     let done = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
     if !done.status.success() {
@@ -139,9 +146,11 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&done.stdout).trim().to_owned())
 }
 
-/// A tunnel takes two descriptors, and the usual soft limit is 1,024. A refusal shows only when they run out.
-pub(crate) fn raise_descriptor_limit() {
-    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-    }
+fn shell_status(status: ExitStatus) -> i32 {
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0))
+}
+
+/// The number that a shell would show for `status`.
+pub(crate) fn exit_code(status: ExitStatus) -> ExitCode {
+    u8::try_from(shell_status(status)).map_or(ExitCode::FAILURE, ExitCode::from)
 }

@@ -149,5 +149,5 @@ fn cargo(program: &Path, shell: &Shell) -> Result<Settings> {
     for setting in [&proxy, "net.retry=0", "net.offline=false", "net.git-fetch-with-cli=false"] {
         command.args(["--config", setting]);
     }
-    Ok(answers::cargo(&shell.run(&mut command)?.errors))
+    Ok(answers::cargo(&shell.run(&mut command)?.stderr))
 }

@@ -21,12 +21,11 @@ use ipnet::IpNet;
 use palisade_policies::hosts::{Entry, PackageManager, Preset};
 use palisade_policies::text::printable;
 use record::{Answer, Records};
+pub(crate) use record::{confirm, forget};
 use serde::{Deserialize, Serialize};
 use shell::Shell;
 
 use crate::os::programs::Programs;
-
-pub(crate) use record::{confirm, forget};
 
 /// For all the questions of a cold start together.
 const PATIENCE: Duration = Duration::from_secs(4);

@@ -2,33 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::io::{Read, Seek};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::process::Command;
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use anyhow::{Context, Result, anyhow, bail};
 use tempfile::TempDir;
 
+use crate::os::process::{self, Captured};
 use crate::os::programs::Programs;
-
-const MAX_OUTPUT: u64 = 1024 * 1024;
 
 pub(super) struct Shell {
     variables: BTreeMap<OsString, OsString>,
     programs: Programs,
     scratch: PathBuf,
     deadline: Instant,
-}
-
-pub(super) struct Said {
-    pub(super) succeeded: bool,
-    pub(super) output: String,
-    pub(super) errors: String,
 }
 
 impl Shell {
@@ -73,36 +61,16 @@ impl Shell {
     pub(super) fn output(&self, program: &Path, arguments: &[&str]) -> Result<String> {
         let directory = self.empty_directory()?;
         let said = self.run(self.command(program, &directory).args(arguments))?;
-        if !said.succeeded {
+        if said.status != 0 {
             bail!("`{} {}` failed", program.display(), arguments.join(" "));
         }
-        Ok(said.output)
+        Ok(said.stdout)
     }
 
-    /// At the deadline, the program is ended with everything that it started.
-    pub(super) fn run(&self, command: &mut Command) -> Result<Said> {
+    pub(super) fn run(&self, command: &mut Command) -> Result<Captured> {
         let name = command.get_program().display().to_string();
-        // Files rather than pipes, which a stray grandchild could hold open.
-        let (output, errors) = (tempfile::tempfile_in(&self.scratch)?, tempfile::tempfile_in(&self.scratch)?);
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(errors.try_clone()?).process_group(0);
-        let mut child = command.spawn().with_context(|| format!("cannot run {name}"))?;
-        let status = loop {
-            if let Some(status) = child.try_wait()? {
-                break status;
-            }
-            if Instant::now() >= self.deadline {
-                killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL)?;
-                child.wait()?;
-                bail!("{name} did not answer in time");
-            }
-            thread::sleep(Duration::from_millis(2));
-        };
-        let read = |mut file: fs::File| -> Result<String> {
-            let mut bytes = Vec::new();
-            file.rewind()?;
-            file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
-            Ok(String::from_utf8_lossy(&bytes).into_owned())
-        };
-        Ok(Said { succeeded: status.success(), output: read(output)?, errors: read(errors)? })
+        process::capture_until(command, self.deadline).map_err(|error| {
+            if Instant::now() >= self.deadline { anyhow!("{name} did not answer in time") } else { error }
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use palisade_policies::hosts::{Entry, Host, parse_authority};
+use palisade_policies::hosts::{Entry, parse_authority};
 use palisade_proxy::Destination;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -82,13 +82,6 @@ impl Url {
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}://{}{}", self.scheme(), self.authority(), self.path)
-    }
-}
-
-pub(crate) fn may_mean_this_machine(host: &Host) -> bool {
-    match host {
-        Host::Name(name) => name.as_str().rsplit('.').next() == Some("localhost"),
-        Host::Address(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
     }
 }
 

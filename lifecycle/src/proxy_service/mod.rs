@@ -15,16 +15,14 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use palisade_proxy::{Proxy, ProxyBuilder};
-use tokio::runtime;
-use tokio::signal::unix::{Signal, SignalKind, signal};
-
 use audit::Learner;
-
 pub(crate) use connect::connect;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use lists::Lists;
+use palisade_proxy::{Proxy, ProxyBuilder};
 pub(crate) use tail::tail;
+use tokio::runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Where `proxy health` and `proxy reload` ask unless told otherwise.
 pub(crate) const DEFAULT_ADMIN: &str = "127.0.0.1:3129";
@@ -52,7 +50,7 @@ impl Service {
             configure(interception.into_iter().fold(Proxy::builder(policy), ProxyBuilder::interception))?.build();
         say(summary);
         let learner = self.audit.as_deref().map(|path| Learner::start(path, proxy.clone())).transpose()?;
-        crate::os::process::raise_descriptor_limit();
+        crate::os::limits::raise_descriptors();
         let served = runtime.block_on(self.serve(&proxy, Arc::new(lists), hang_up));
         // A reload that is still reading its files must not hold up the exit.
         runtime.shutdown_background();

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::os::{disk, variables};
-use crate::{crypto, state};
+use crate::state;
 
 /// A mistake in what was asked for, which exits with 2.
 #[derive(Debug, thiserror::Error)]
@@ -27,9 +27,4 @@ fn agentproto_home() -> Result<PathBuf> {
 
 fn state_folder() -> Result<PathBuf> {
     disk::private_directory(state::StateHome::open()?.path().join("remote"))
-}
-
-/// `length` random hex digits, up to 64.
-fn random_id(length: usize) -> Result<String> {
-    Ok(crypto::digest(&crypto::random_key()?).chars().take(length).collect())
 }

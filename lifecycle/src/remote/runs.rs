@@ -27,7 +27,7 @@ pub(super) enum End {
 
 impl Run {
     pub(super) fn begin() -> Result<Self> {
-        let id = format!("{PREFIX}{}", super::random_id(12)?);
+        let id = format!("{PREFIX}{}", crate::crypto::random_id(12)?);
         let path = folder()?.join(&id);
         Ok(Self { record: disk::lock(&path)?, id, path })
     }

@@ -1,4 +1,6 @@
-//! What the verbs ask of a long-lived sandbox, whichever runtime holds it.
+//! The ways to make a sandbox. `native` and `one_off` carry out the plan of one run.
+//!
+//! The others hold long-lived sandboxes, and the verbs reach them through [`LongLived`].
 
 pub(crate) mod compose;
 pub(crate) mod kubernetes;
@@ -6,24 +8,22 @@ pub(crate) mod kubernetes;
 pub(crate) mod native;
 pub(crate) mod one_off;
 pub(crate) mod openshell;
+pub(crate) mod spreading;
 
 use std::ffi::OsString;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use palisade_policies::hosts::Entry as HostEntry;
 use palisade_policies::settings::Settings;
 
 use self::compose::Sandbox;
-pub(crate) use self::compose::take_turn;
 use self::kubernetes::OnKubernetes;
 use self::openshell::OnOpenShell;
 use crate::host::Host;
-use crate::report::{self, say};
-use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{Entry, Registry, Status, Turn, guard_records};
+use crate::report::{self};
+use crate::sandboxes::{Entry, Status, Turn};
 use crate::state::StateHome;
 use crate::verify::Check;
 
@@ -96,53 +96,18 @@ pub(crate) fn of(entry: Entry) -> Result<Box<dyn LongLived>> {
     Ok(Box::new(compose::OnCompose(Sandbox::of(entry)?)))
 }
 
+/// Waits for the entry's turn. What it then finds is whole.
+pub(crate) fn take_turn(entry: &Entry) -> Result<Turn> {
+    let turn = entry.wait_for_turn()?;
+    compose::mend(entry, &turn)?;
+    Ok(turn)
+}
+
 /// As [`of`], and fails with the remedy if the runtime does not answer.
 pub(crate) fn connect(entry: Entry) -> Result<Box<dyn LongLived>> {
     let sandbox = of(entry)?;
     sandbox.require_runtime()?;
     Ok(sandbox)
-}
-
-/// Gives the sandbox's proxy the present value of each secret that it uses.
-pub(crate) fn rotate(entry: &Entry, state: &StateHome, turn: &Turn) -> Result<()> {
-    if !entry.station().intercepted().exists() {
-        return Ok(());
-    }
-    Holder::sandbox(entry, state, turn).rotate()?;
-    of(entry.clone())?.send_credentials(turn)
-}
-
-/// As [`rotate`], for every proxy that uses one of the operator's own secrets.
-pub(crate) fn rotate_everywhere(state: &StateHome) -> Result<()> {
-    let mut outcomes = Vec::new();
-    for entry in Registry::open(state)?.entries()?.iter().filter(|entry| entry.station().intercepted().exists()) {
-        let rotated = take_turn(entry).and_then(|turn| rotate(entry, state, &turn));
-        outcomes.push(rotated.with_context(|| format!("{} keeps the old value", entry.name)));
-    }
-    for project in fs::read_dir(state.path().join("projects")).into_iter().flatten().flatten() {
-        outcomes.push(Holder::overlay(&project.path(), state).rotate().context("an overlay keeps the old value"));
-    }
-    outcomes.into_iter().collect()
-}
-
-/// It makes no folder, so that a verb which only reads changes nothing.
-pub(crate) fn entries() -> Result<Vec<Entry>> {
-    let home = palisade_policies::settings::state_home().filter(|home| home.join("sandboxes").exists());
-    home.map_or(Ok(Vec::new()), |home| Registry::open(&StateHome::at(&home)?)?.entries())
-}
-
-/// One that cannot be fetched is a warning.
-pub(crate) fn fetch_guard_logs() {
-    for sandbox in entries().unwrap_or_default().into_iter().flat_map(of) {
-        let name = &sandbox.entry().name;
-        sandbox.fetch_guard_log().unwrap_or_else(|error| say(format_args!("the log of {name} is left out: {error:#}")));
-    }
-}
-
-/// For each sandbox whose folder of grants `has_changed`.
-pub(crate) fn send_grants(has_changed: impl Fn(&Path) -> bool) -> Result<()> {
-    let mut changed = entries()?.into_iter().filter(|entry| has_changed(&guard_records(entry).grants));
-    changed.try_for_each(|entry| of(entry.clone())?.send_grants(&take_turn(&entry)?))
 }
 
 /// A home that is moved looks lost, so that takes `force`.

@@ -6,12 +6,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use palisade_policies::settings::Settings;
 
+use super::Entry;
 use crate::containers::files::Files;
 use crate::containers::ssh;
+use crate::credentials::Credentials;
 use crate::egress::Egress;
+use crate::git::Git;
+use crate::host::Host;
 use crate::interior::{HOME, PINNED_EMPTY, PROGRAM, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE};
-use crate::plan::shared::Shared;
-use crate::plan::{managed, tool_settings};
+use crate::plan::shared::{self, Shared};
+use crate::plan::{Lifted, managed, tool_settings};
+use crate::project::Project;
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
@@ -62,6 +67,19 @@ pub(crate) fn furnish(environment: &mut Environment, name: &str, settings: &Sett
         environment.insert("TZ".into(), zone.clone());
     }
     Ok(())
+}
+
+/// What a sandbox that has no checkout sees of the host.
+pub(crate) fn without_checkout(
+    host: &Host,
+    entry: &Entry,
+    settings: &Settings,
+    credentials: Option<&Credentials>,
+) -> Result<Shared> {
+    let project = Project::at(&entry.folder);
+    let lifted = Lifted::resolve(settings, host, &project)?;
+    let git = Git::new(host, &[project.roots(), lifted.writable.clone()].concat());
+    shared::plan(host, settings, &git, &lifted, credentials, None)
 }
 
 pub(crate) fn add_files(

@@ -14,11 +14,11 @@ use crate::state::StateHome;
 
 /// A proxy's container, as far as credentials go.
 pub(crate) struct Holder<'a> {
-    station: Station,
+    pub(super) station: Station,
     /// Where its placeholders are remembered.
     records: PathBuf,
     entry: Option<&'a Entry>,
-    state: &'a StateHome,
+    pub(super) state: &'a StateHome,
 }
 
 impl<'a> Holder<'a> {
@@ -57,7 +57,7 @@ impl<'a> Holder<'a> {
 
     /// For a reload: takes on the stored values, and gives `access` with the hosts of the bindings and rules that are in
     /// force. A rule that is new in the settings holds only from the next start, and so must not open its host sooner.
-    pub(crate) fn reload(&self, mut access: AccessSettings) -> Result<AccessSettings> {
+    pub(super) fn reload(&self, mut access: AccessSettings) -> Result<AccessSettings> {
         self.rotate()?;
         access.credentials.clear();
         access.request_allow.clear();

@@ -1,4 +1,4 @@
-//! What a container may reach, and how its proxy is told.
+//! What a container may reach, at its start and after a reload.
 
 use std::path::Path;
 
@@ -6,9 +6,10 @@ use anyhow::Result;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::AccessSettings;
 
+use super::credentials::Holder;
 use crate::agents::Agent;
 use crate::containers::{Engine, image};
-use crate::egress::Egress;
+use crate::egress::{Additions, Egress};
 use crate::presets::preset;
 use crate::report;
 use crate::state::StateHome;
@@ -24,10 +25,16 @@ pub(crate) fn resolve(
     let mut access = access.clone();
     let is_apt = |entry: &_| preset("apt").as_ref() == Some(entry);
     if let Some((engine, image)) = image.filter(|_| access.egress_allow.iter().chain(&access.egress_deny).any(is_apt)) {
-        let mirrors = image::apt_mirrors(engine, image).unwrap_or_else(|error| {
-            report::say(format_args!("@apt: {error:#}"));
-            Vec::new()
-        });
+        let mirrors = match image::apt_mirrors(engine, image) {
+            Err(error) if access.egress_deny.iter().any(is_apt) => {
+                return Err(error.context("access.egressDeny cannot be applied: @apt"));
+            }
+            Err(error) => {
+                report::say(format_args!("@apt: {error:#}"));
+                Vec::new()
+            }
+            Ok(mirrors) => mirrors,
+        };
         for list in
             [&mut access.egress_allow, &mut access.egress_deny].into_iter().filter(|list| list.iter().any(is_apt))
         {
@@ -39,4 +46,17 @@ pub(crate) fn resolve(
     let egress = Egress::resolve(&access, defaults, state, &Vec::from_iter(checkout.map(Path::to_owned)))?;
     egress.policy()?;
     Ok(egress)
+}
+
+/// Writes the lists anew from the operator's `stored` settings, and from the checkout as it was at the start.
+pub(crate) fn reload(
+    holder: &Holder,
+    stored: AccessSettings,
+    additions: &Additions,
+    image: Option<(Engine, &str)>,
+    checkout: Option<&Path>,
+) -> Result<()> {
+    let mut access = holder.reload(stored)?;
+    additions.settings.add_to(&mut access);
+    holder.station.write(&resolve(&access, image, additions.lock_files.clone(), checkout, holder.state)?)
 }

@@ -60,7 +60,7 @@ pub(crate) struct Turn(pub(crate) File);
 
 impl Registry {
     pub(crate) fn open(state: &StateHome) -> Result<Self> {
-        disk::private_directory(state.path().join("sandboxes")).map(Self)
+        disk::private_directory(state.sandboxes()).map(Self)
     }
 
     /// The entry need not exist.
@@ -200,4 +200,10 @@ pub(crate) fn remove_folder(entry: &Entry) -> Result<()> {
         report::say(format_args!("cannot remove {}: {error}", aside.display()));
     }
     Ok(())
+}
+
+/// Every entry. It makes no folder.
+pub(crate) fn entries() -> Result<Vec<Entry>> {
+    let folder = StateHome::existing().map(|state| state.sandboxes()).filter(|folder| folder.exists());
+    folder.map_or(Ok(Vec::new()), |folder| Registry(folder).entries())
 }

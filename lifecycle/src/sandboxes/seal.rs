@@ -31,3 +31,8 @@ pub(crate) fn of_settings(settings: &Settings) -> Result<Digests> {
     let fields = settings::fields(settings)?.into_iter().filter(|(field, _)| is_started_with(field));
     Ok(fields.map(|(field, value)| (field, digest(value.to_string()))).collect())
 }
+
+/// Whether a running proxy can take on a change to `field`.
+pub(crate) fn is_reloaded(field: &str) -> bool {
+    ["access.egressAllow", "access.egressDeny", "access.egressDefaults", "access.allowAddresses"].contains(&field)
+}

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use anyhow::Result;
-use serde_json::Value;
 
 use super::Name;
 
@@ -19,16 +18,6 @@ pub(crate) enum Status {
 }
 
 impl Status {
-    pub(crate) fn of(container: Option<&Value>) -> Self {
-        match container.map(|container| container["State"]["Status"].as_str().unwrap_or_default()) {
-            None => Self::Absent,
-            Some("running") => Self::Ready,
-            Some("created" | "restarting" | "initialized") => Self::Starting,
-            Some("paused" | "removing" | "exited" | "stopped" | "stopping") => Self::Stopped,
-            Some(_) => Self::Failed,
-        }
-    }
-
     pub(crate) fn require_ready(self, name: &Name) -> Result<()> {
         anyhow::ensure!(
             self == Self::Ready,

@@ -34,6 +34,6 @@ pub(crate) fn users_variables(entry: &Entry, passed: &[String], host: &Host) -> 
             None => say(format_args!("access.env: {name} is neither exported nor a stored secret")),
         }
     }
-    crate::sandboxes::tracing::steer(entry, &mut variables)?;
+    crate::sandboxes::langfuse::steer(entry, &mut variables)?;
     Ok(entry.station().variables()?.into_iter().chain(variables).collect())
 }

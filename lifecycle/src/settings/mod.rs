@@ -1,4 +1,4 @@
-//! Loads the settings for a sandbox. Unlike the hook, a sandbox does not start on settings that are in doubt.
+//! Loads, edits and trusts settings. Unlike the hook, a sandbox does not start on settings that are in doubt.
 
 mod edit;
 mod field;
@@ -28,7 +28,14 @@ pub(crate) fn project_sources(state: &StateHome, root: &Path) -> Sources {
     sources
 }
 
-/// The same, with every file of the project from the current directory upward. The nearest comes last. All of them
+/// What those give without the project's own file, which an agent may have written.
+pub(crate) fn operators(state: &StateHome, root: &Path) -> Result<Settings> {
+    let mut sources = project_sources(state, root);
+    sources.project = None;
+    load_trusted(&sources, Settings::default())
+}
+
+/// As [`project_sources`], with every file of the project from the current directory upward. The nearest comes last. All of them
 /// count, so that one which an agent adds cannot hide another.
 pub(crate) fn nearby_sources(host: &Host, root: &Path) -> Sources {
     let start = if host.directory.starts_with(root) { &host.directory } else { root };

@@ -47,7 +47,7 @@ pub(crate) fn read(path: &Path) -> Result<(String, bool)> {
 impl Wiring<'_> {
     fn with_hook<T>(&self, use_it: impl FnOnce(Hook) -> T) -> T {
         // There the program and the policy are read-only, although the file that names them is not.
-        if host::is_inside_sandbox() {
+        if host::looks_like_sandbox() {
             return use_it(Hook { program: Path::new(crate::interior::PROGRAM), managed: true });
         }
         use_it(Hook { program: &program_for(self.scope, self.host), managed: self.scope == Scope::Managed })
@@ -107,7 +107,7 @@ impl Wiring<'_> {
     pub(crate) fn put_in_force(&self) -> Result<()> {
         let _lock = disk::lock(&self.host.state.path().join("wiring.lock"))?;
         let changes = self.changes_to_install(false)?;
-        if !host::is_inside_sandbox() {
+        if !host::looks_like_sandbox() {
             self.place_program()?;
         }
         changes.iter().try_for_each(Change::apply)?;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Place, delegate, own_prefix};
 use crate::catalog::probe::{Finding, State, probe_all};
 use crate::catalog::{Catalog, Id, Item, Kind, Shelf};
-use crate::cli::columns::{print_json, print_table};
+use crate::cli::output::{print_json, print_table};
 use crate::cli::place::chosen_entry;
 use crate::report::say;
 use crate::runtimes;

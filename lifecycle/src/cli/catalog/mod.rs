@@ -8,16 +8,15 @@ use std::process::{ExitCode, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 
-use super::columns::print_line;
-use super::place::chosen_entry;
-use crate::allowlist::{Choice, Target, offer};
+use super::output::print_line;
+use super::place;
 use crate::catalog::install::{self, Outcome};
 use crate::catalog::{Catalog, Id, Item, Prefix, Shelf, guard, root};
 use crate::host::{self, Host};
 use crate::os::interrupt;
 use crate::os::programs::SearchPath;
 use crate::report::{self, say};
-use crate::runtimes::{self, LongLived};
+use crate::runtimes::LongLived;
 use crate::sandboxes::Name;
 
 /// What clap exits with.
@@ -84,7 +83,7 @@ impl Place {
         if self.host || self.sandbox.is_some() {
             host::refuse_inside_sandbox()?;
         }
-        Ok(self.host || host::is_inside_sandbox())
+        Ok(self.host || host::looks_like_sandbox())
     }
 
     fn load(&self, shelf: Shelf) -> Result<Catalog> {
@@ -92,8 +91,7 @@ impl Place {
     }
 
     fn start(&self) -> Result<(Host, Box<dyn LongLived>)> {
-        let (host, registry) = super::sandbox::open()?;
-        let sandbox = runtimes::connect(chosen_entry(&registry, self.sandbox.as_ref())?)?;
+        let (host, sandbox) = place::connect(self.sandbox.as_ref())?;
         sandbox.ensure_running(&host)?;
         Ok((host, sandbox))
     }
@@ -151,10 +149,7 @@ fn install(shelf: Shelf, arguments: &Install) -> Result<ExitCode> {
         return install_here(item, arguments).map(|()| ExitCode::SUCCESS);
     }
     let (host, sandbox) = place.start()?;
-    if sandbox.require_proxy().is_ok() {
-        let target = Target::find(&host, Choice::Sandbox(sandbox.entry().name.clone()))?;
-        offer::offer(item, &target, arguments.allow_hosts)?;
-    }
+    place::offer_hosts(&host, &*sandbox, id.as_str(), item.needed_hosts()?, arguments.allow_hosts)?;
     change_inside(&host, &*sandbox, &catalog, ["install", id.as_str()], arguments.force)
 }
 

@@ -3,6 +3,7 @@
 mod presets;
 mod serve;
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -72,8 +73,8 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Serve(options) => serve::run(*options)?,
         Command::Connect { host, port } => proxy_service::connect(&Destination { host, port })?,
-        Command::Health(Admin { admin }) => println!("{}", admin.ask("GET /health")?),
-        Command::Reload(Admin { admin }) => println!("{}", admin.ask("POST /reload")?),
+        Command::Health(Admin { admin }) => writeln!(io::stdout(), "{}", admin.ask("GET /health")?)?,
+        Command::Reload(Admin { admin }) => writeln!(io::stdout(), "{}", admin.ask("POST /reload")?)?,
         Command::Presets(options) => presets::run(options)?,
         Command::Squid { .. } => return run(Command::Reload(Admin { admin: DEFAULT_ADMIN.parse()? })),
         Command::Tail { lines, file } => proxy_service::tail(&file, lines, &mut std::io::stdout().lock())
@@ -81,7 +82,7 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
         Command::Image { tag, squid, engine, linux_binary } => {
             let binary = linux_binary.map_or_else(std::env::current_exe, Ok).context("cannot find this binary")?;
             proxy_image::build(&engine, &binary, &tag, if squid { Variant::Squid } else { Variant::Plain })?;
-            println!("{tag}");
+            writeln!(io::stdout(), "{tag}")?;
         }
     }
     Ok(ExitCode::SUCCESS)

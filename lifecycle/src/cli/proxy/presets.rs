@@ -1,5 +1,7 @@
 //! `palisade proxy presets`
 
+use std::io::{self, Write};
+
 use anyhow::{Context, Result};
 use clap::Args;
 use palisade_policies::hosts::{Entry, Preset};
@@ -50,9 +52,9 @@ pub(super) fn run(options: Options) -> Result<()> {
         resolved = presets::resolve(&entries, &home);
     }
     if options.json {
-        crate::cli::columns::print_json(&resolved)?;
+        crate::cli::output::print_json(&resolved)?;
     } else {
-        resolved.entries.iter().for_each(|entry| println!("{entry}"));
+        resolved.entries.iter().try_for_each(|entry| writeln!(io::stdout(), "{entry}"))?;
         resolved.notices(&entries).for_each(|notice| say(format_args!("warning: {notice}")));
     }
     Ok(())

@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::json;
 
 use crate::cli::Format;
-use crate::cli::columns::{print_json, print_line};
+use crate::cli::output::{print_json, print_line};
 use crate::remote::Usage;
 use crate::remote::attach::{self, Config, Descriptor, Failure};
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{by_signal, consent};
-use crate::cli::columns::{print_json, print_line};
+use crate::cli::output::{print_json, print_line};
 use crate::cli::{Format, succeeded};
 use crate::remote::check::settings::output_folder;
 use crate::remote::check::{Check, Job, Mode, Verdict, summary};

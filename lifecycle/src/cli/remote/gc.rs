@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::columns::{print_json, print_line, print_table};
+use crate::cli::output::{print_json, print_line, print_table};
 use crate::cli::{Format, succeeded};
 use crate::remote::gc::{self, Candidate, Plan};
 use crate::remote::ledger::Ledger;

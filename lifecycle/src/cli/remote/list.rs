@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cli::Format;
-use crate::cli::columns::{print_json, print_line, print_table};
+use crate::cli::output::{print_json, print_line, print_table};
 use crate::remote::ledger::{Ledger, Row};
 use crate::remote::machines::{self, Verdict};
 use crate::report;

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::consent;
 use crate::cli::Format;
-use crate::cli::columns::{print_json, print_line};
+use crate::cli::output::{print_json, print_line};
 use crate::remote::ledger::{Ledger, Row};
 use crate::remote::machines::{self, Streams};
 use crate::remote::providers::{Catalog, Order};
@@ -143,8 +143,7 @@ fn take_out(arguments: &Remove) -> Result<Row> {
 
 fn is_local(name: &str) -> bool {
     let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    let home = palisade_policies::settings::state_home().filter(|_| is_name);
-    home.is_some_and(|home| home.join("sandboxes").join(name).is_dir())
+    is_name && crate::state::StateHome::existing().is_some_and(|state| state.sandboxes().join(name).is_dir())
 }
 
 fn unknown(wanted: &str) -> String {

@@ -1,8 +1,10 @@
 //! Compose projects: how one is described, generated, audited and run.
+//!
+//! When that is done for a sandbox is up to `runtimes::compose`.
 
 pub(crate) mod audit;
-pub(crate) mod foreign;
 mod model;
+pub(crate) mod overlay;
 pub(crate) mod services;
 
 use std::fs::File;

@@ -1,18 +1,21 @@
-//! The services of a sandbox: a hardened base, and an overlay for each thing that it may reach.
+//! The services of a sandbox: a hardened base, and an addition for each thing that it may reach.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use palisade_policies::hosts::parse_authority;
 use palisade_policies::settings::{Cpus, LimitSettings, Memory};
 
 use super::model::{Healthcheck, Logging, Mount, Network, Project, Service, Volume, map};
 use crate::containers::inside::{Address, INIT_VERB, Route};
 use crate::containers::limits::PROCESS_LIMIT;
 use crate::containers::{Kind, OWNER_LABEL, User, proxy_image};
-use crate::egress::station::{ADDRESSES_FILE, LIST_FILE, LOG_FILE, Station};
+use crate::egress::Egress;
+use crate::egress::station::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, LOG_FILE, Station};
 use crate::interior::{HOME, PROGRAM};
+use crate::loopback::may_mean_this_machine;
 
 pub(crate) const SANDBOX: &str = "sandbox";
 pub(crate) const PROXY: &str = "proxy";
@@ -179,9 +182,21 @@ struct Assembly<'a> {
     sandbox: Service,
 }
 
+impl Service {
+    pub(super) fn within(self, limits: &LimitSettings) -> Self {
+        let memory = limits.memory.and_then(Memory::limit).map(|bytes| format!("{bytes}b"));
+        Self {
+            pids_limit: limits.processes.map(NonZeroU32::get).or(self.pids_limit),
+            cpus: limits.cpus.and_then(Cpus::limit),
+            memswap_limit: memory.clone(),
+            mem_limit: memory,
+            ..self
+        }
+    }
+}
+
 impl Description<'_> {
     pub(crate) fn render(self) -> Result<String> {
-        let memory = self.limits.memory.and_then(Memory::limit).map(|bytes| format!("{bytes}b"));
         let mut sandbox = Service {
             image: Some(self.image.into()),
             container_name: Some(self.container.into()),
@@ -195,12 +210,10 @@ impl Description<'_> {
             working_dir: Some(self.directory.into()),
             environment: self.environment,
             volumes: self.mounts,
-            pids_limit: Some(self.limits.processes.map_or(PROCESS_LIMIT, NonZeroU32::get)),
-            cpus: self.limits.cpus.and_then(Cpus::limit),
-            memswap_limit: memory.clone(),
-            mem_limit: memory,
+            pids_limit: Some(PROCESS_LIMIT),
             ..self.helpers.hardened()
-        };
+        }
+        .within(self.limits);
         sandbox.labels.insert("palisade.revision".into(), self.revision);
         let mut assembly = Assembly { helpers: self.helpers, ports: self.ports, project: Project::default(), sandbox };
         assembly.home(self.home);
@@ -317,4 +330,24 @@ impl Assembly<'_> {
         self.project.volumes.insert(name.into(), Volume { driver_opts, ..Volume::default() });
         Mount::volume(name, folder)
     }
+}
+
+/// `place` is the flag that takes `palisade egress` to this proxy.
+pub(crate) fn proxy_options(kind: Kind, place: &str, egress: &Egress, intercepts: bool) -> Result<Vec<String>> {
+    let allow = format!("palisade egress allow {place}");
+    let mut options = vec![format!("--allow-hint={allow}"), format!("--address-hint={allow} --address")];
+    options.extend(intercepts.then(|| format!("--intercept=/lists/{INTERCEPTED_FOLDER}")));
+    let Some(parent) = egress.parent()? else { return Ok(options) };
+    if parent.has_credentials() {
+        bail!("your proxy variables hold a password, which would show in `{kind} inspect`; use `palisade run`");
+    }
+    if kind == Kind::Docker && may_mean_this_machine(&parse_authority(&parent.to_string())?.0) {
+        bail!(
+            "your proxy variables name {parent}, and a container cannot reach this machine's loopback; \
+             set HTTPS_PROXY to an address that it can reach, or use `palisade run`"
+        );
+    }
+    options.push(format!("--parent=http://{parent}"));
+    options.extend(parent.exceptions().into_iter().flatten().map(|entry| format!("--parent-except={entry}")));
+    Ok(options)
 }

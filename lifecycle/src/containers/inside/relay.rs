@@ -137,7 +137,7 @@ pub(super) fn start(routes: Vec<Route>) -> Result<()> {
     if routes.is_empty() {
         return Ok(());
     }
-    crate::os::process::raise_descriptor_limit();
+    crate::os::limits::raise_descriptors();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     for Route(from, to) in routes {
         let listener = runtime.block_on(from.listen()).with_context(|| format!("cannot listen on {from}"))?;

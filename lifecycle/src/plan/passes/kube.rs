@@ -11,7 +11,8 @@ use serde_json::{Map, Value, json};
 
 use super::{KUBECONFIG, KUBECONFIG_IN_HOME, Passes, is_steered, read, require_no_planted_link};
 use crate::host::Host;
-use crate::presets::url::{Url, may_mean_this_machine};
+use crate::loopback::may_mean_this_machine;
+use crate::presets::url::Url;
 use crate::report::{self, say};
 
 const MINIKUBE: &str = "minikube";

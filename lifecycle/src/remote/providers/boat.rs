@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::api::{Api, all_pages};
 use super::{Ability, EXEC_LIMIT, Gate, Machine, Order, Presence, Provider, Ungated};
+use crate::crypto::random_id;
 use crate::http::{Repeat, Reply, Request, Url};
 use crate::os::interrupt;
 use crate::os::process::Streams;
-use crate::remote::random_id;
 use crate::report;
 
 const BOOT_LIMIT: Duration = Duration::from_secs(180);

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::api::{Api, all_pages};
 use super::envd::{self, Guest};
 use super::{Ability, Gate, Machine, Order, Presence, Provider, Ungated};
+use crate::crypto::random_id;
 use crate::http::{Repeat, Reply, Url};
 use crate::os::process::Streams;
 use crate::os::variables;
-use crate::remote::random_id;
 
 /// The most that every plan allows.
 const USUAL_SECONDS: u32 = 3600;

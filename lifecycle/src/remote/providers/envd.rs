@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::EXEC_LIMIT;
+use crate::crypto::random_id;
 use crate::http::{Client, Repeat, Request, Url};
 use crate::os::process::Streams;
-use crate::remote::random_id;
 
 pub(super) const PORT: u16 = 49983;
 const LAST_FRAME: u8 = 2;

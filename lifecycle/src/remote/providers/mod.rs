@@ -88,7 +88,7 @@ impl Order {
 
     /// The random end keeps two runs of one second from destroying each other's machine.
     pub(crate) fn new(prefix: &'static str, infix: &str, tag: String) -> Result<Self> {
-        let name = format!("{prefix}{}-{}", Timestamp::now().strftime(infix), super::random_id(4)?);
+        let name = format!("{prefix}{}-{}", Timestamp::now().strftime(infix), crate::crypto::random_id(4)?);
         Ok(Self { name, prefix, tag, image: None, size: None, seconds: None, is_disposable: false })
     }
 }

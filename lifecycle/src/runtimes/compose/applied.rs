@@ -15,7 +15,7 @@ use crate::containers::{Kind, User};
 use crate::credentials::Folder;
 use crate::os::disk;
 use crate::sandboxes::seal::{Digests, differences, digest, of_settings, renew};
-use crate::sandboxes::{Entry, Layers};
+use crate::sandboxes::{Entry, Layers, seal};
 
 const FILE: &str = "applied.json";
 
@@ -41,7 +41,7 @@ pub(crate) struct Applied {
     pub(super) writable: Vec<PathBuf>,
     /// Where the settings' paths led.
     pub(super) places: BTreeMap<PathBuf, PathBuf>,
-    pub(super) additions: super::reload::Additions,
+    pub(super) additions: crate::egress::Additions,
     #[serde(flatten)]
     pub(super) seal: Seal,
 }
@@ -75,11 +75,6 @@ impl Applied {
         Ok(applied)
     }
 
-    /// Whether a running proxy can take on a change to `field`.
-    pub(crate) fn is_reloaded(field: &str) -> bool {
-        ["access.egressAllow", "access.egressDeny", "access.egressDefaults", "access.allowAddresses"].contains(&field)
-    }
-
     /// Notes the files and containers as they are now, and stores the record.
     pub(super) fn store(&mut self, entry: &Entry, services: &[(String, Value)]) -> Result<()> {
         self.seal.containers = of_containers(services);
@@ -89,7 +84,7 @@ impl Applied {
 
     /// Notes that the proxy's lists now follow `settings`. Any other drift stays visible.
     pub(super) fn store_reloaded(&mut self, entry: &Entry, settings: &Settings) -> Result<()> {
-        renew(&mut self.seal.settings, of_settings(settings)?, Self::is_reloaded);
+        renew(&mut self.seal.settings, of_settings(settings)?, seal::is_reloaded);
         let files = self.of_files(entry)?;
         renew(&mut self.seal.files, files, |file| file.starts_with("lists/"));
         disk::write_json(&entry.generated().join(FILE), self)

@@ -4,26 +4,30 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::Settings;
 use serde_json::Value;
 
 use super::applied::Seal;
 use super::journal::{self, Before, Journal};
+use super::sandbox::status_of;
 use super::start::{is_running, main_container, remark, start};
-use super::{Applied, Sandbox, checkout, devcontainer, overrides, preflight, reload};
-use crate::containers::compose::services::{Description, Gate, Helpers, Home, Ports};
+use super::{Applied, Sandbox, checkout, devcontainer, overrides, preflight};
+use crate::containers::compose::services::{self, Description, Gate, Helpers, Home, Ports};
 use crate::containers::compose::{Compose, audit};
 use crate::containers::files::Files;
 use crate::containers::image::{self, Freshness, Image};
 use crate::containers::inside::Address;
 use crate::containers::{Engine, Kind, User, proxy_image, ssh};
 use crate::credentials::Credentials;
-use crate::egress::Egress;
+use crate::egress::{self, Egress};
 use crate::host::Host;
 use crate::interior::{self, HOME};
 use crate::os::disk::{self, write_if_changed};
+use crate::plan::Lifted;
+use crate::project::Project;
 use crate::report::{self, say};
+use crate::runtimes::take_turn;
 use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::{Entry, Layers, Status, Turn, blueprint, reach, seal};
 use crate::{crypto, settings};
@@ -67,7 +71,7 @@ struct Work<'a> {
     binary: PathBuf,
     egress: Option<Egress>,
     places: BTreeMap<PathBuf, PathBuf>,
-    additions: reload::Additions,
+    additions: egress::Additions,
 }
 
 /// The entry may have been destroyed while we waited for its turn.
@@ -137,7 +141,7 @@ impl<'a> Work<'a> {
         if let Some(kind) = earlier.as_ref().map(|earlier| earlier.engine).filter(|kind| *kind != engine.kind) {
             bail!("{} runs on {kind}, which also holds its home; choose another name with --name", entry.name);
         }
-        let places = preflight::places(entry, &settings, earlier.as_ref())?;
+        let places = preflight::places(entry, &settings, layers.checkout.as_deref(), host, earlier.as_ref())?;
         if let Some(checkout) = &layers.checkout {
             ensure!(
                 checkout.is_dir(),
@@ -148,7 +152,7 @@ impl<'a> Work<'a> {
         }
         let (services, container) = (sandbox.services()?, preflight::container_name(entry, &settings)?);
         preflight::require_free_name(sandbox, &container)?;
-        let any_runs = services.iter().any(|(_, container)| Status::of(Some(container)) == Status::Ready);
+        let any_runs = services.iter().any(|(_, container)| status_of(Some(container)) == Status::Ready);
         let held = Vec::from_iter(earlier.iter().filter(|_| any_runs).flat_map(|earlier| earlier.published.clone()));
         let ports = preflight::ports(&settings.access, &held, host)?;
         let home = preflight::home(sandbox, &settings, layers.checkout.as_deref(), host)?;
@@ -168,7 +172,8 @@ impl<'a> Work<'a> {
         proxy_image::require_static(&binary)?;
         let earlier_image = earlier.as_ref().map(|earlier| earlier.image.as_str());
         let image = image::ensure(engine, &settings.image, change.freshness, entry.name.as_str(), earlier_image)?;
-        let additions = reload::Additions::of(&layers, &settings.access)?;
+        let additions =
+            egress::Additions::new(layers.checkout.as_deref(), &layers.load_operators()?.access, &settings.access);
         let resolve = || {
             let lock_files = additions.lock_files.clone();
             reach::resolve(
@@ -208,7 +213,7 @@ impl<'a> Work<'a> {
         };
         let program = Files::program_in(&self.sandbox.entry.generated());
         Ok(earlier.image_id == self.image.id
-            && earlier.changes_in(&self.layers.load_trusted()?)?.iter().all(|field| Applied::is_reloaded(field))
+            && earlier.changes_in(&self.layers.load_trusted()?)?.iter().all(|field| seal::is_reloaded(field))
             && earlier.drift(self.sandbox)?.is_empty()
             && fs::read(program)? == fs::read(&self.binary)?)
     }
@@ -218,7 +223,7 @@ impl<'a> Work<'a> {
         let (entry, engine, name) = (&sandbox.entry, sandbox.engine, sandbox.entry.name.as_str());
         let root = self.layers.checkout.as_deref();
         let home_folder = if let Home::Folder(folder) = &self.home { Some(folder.as_path()) } else { None };
-        let lifted = settings.access.write.iter().filter_map(|path| entry.locate(path));
+        let lifted = Lifted::resolve(settings, host, &Project::at(root.unwrap_or(&entry.folder)))?.writable;
         let writable = Vec::from_iter(root.into_iter().chain(home_folder).map(Path::to_owned).chain(lifted));
         let credentials = Holder::sandbox(entry, &host.state, turn).resolve(&settings.access, &writable)?;
         let had_checkout = self.earlier.as_ref().is_some_and(|earlier| earlier.checkout.is_some());
@@ -252,7 +257,7 @@ impl<'a> Work<'a> {
         let gate = |egress| {
             anyhow::Ok(Gate {
                 station: &station,
-                options: reload::proxy_options(
+                options: services::proxy_options(
                     engine.kind,
                     &format!("--sandbox {name}"),
                     egress,
@@ -329,5 +334,28 @@ impl<'a> Work<'a> {
             preflight::warn_of_engine_socket(entry);
         }
         Ok(Started { applied, egress: self.egress })
+    }
+}
+
+impl Sandbox {
+    /// Starts the sandbox unless it runs. Tells whether it did.
+    pub(super) fn ensure_running(&self, host: &Host) -> Result<bool> {
+        let turn = take_turn(&self.entry)?;
+        if self.status() == Status::Ready {
+            // A helper that is down is no reason to end what runs in the sandbox.
+            for (_, helper) in self.services()?.iter().filter(|(_, it)| self.owns(&it["Config"]["Labels"])) {
+                if let Some(id) = helper["Id"].as_str().filter(|_| status_of(Some(helper)) != Status::Ready) {
+                    let advice = || format!("a helper does not start; try: palisade restart {}", self.entry.name);
+                    self.engine.output(&["start", id]).with_context(advice)?;
+                }
+            }
+            let applied = self.applied()?;
+            drop(turn);
+            let open = checkout::uncovered(self, &applied, host).unwrap_or_else(|error| Some(format!("{error:#}")));
+            open.into_iter()
+                .for_each(|open| say(format_args!("{open}; to mend that: palisade restart {}", self.entry.name)));
+            return Ok(false);
+        }
+        apply_to_existing(&self.entry, host, Change::none(), &turn).map(|_| true)
     }
 }

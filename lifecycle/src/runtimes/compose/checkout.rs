@@ -23,7 +23,7 @@ use crate::project::Project;
 use crate::project::masks::{self, Masks};
 use crate::project::tree::Tree;
 use crate::report::{self, say};
-use crate::sandboxes::{Entry, Layers};
+use crate::sandboxes::{Entry, Layers, blueprint};
 
 pub(crate) const UNCOVERED_VERB: &str = "__uncovered";
 
@@ -41,11 +41,10 @@ pub(crate) fn share(
     credentials: Option<&Credentials>,
     user: User,
 ) -> Result<(Shared, Option<applied::Checkout>)> {
-    let project = Project::at(root.unwrap_or(&entry.folder));
+    let Some(root) = root else { return Ok((blueprint::without_checkout(host, entry, settings, credentials)?, None)) };
+    let project = Project::at(root);
     let lifted = Lifted::resolve(settings, host, &project)?;
     let git = Git::new(host, &[project.roots(), lifted.writable.clone()].concat());
-    let Some(root) = root else { return Ok((shared::plan(host, settings, &git, &lifted, credentials, None)?, None)) };
-
     if std::os::unix::fs::MetadataExt::uid(&root.metadata()?) != user.id {
         let shown = report::quoted(&report::path(root));
         say(format_args!(

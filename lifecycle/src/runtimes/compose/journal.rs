@@ -18,6 +18,7 @@ use crate::containers::{Engine, Kind};
 use crate::host::Host;
 use crate::os::disk::{self, below};
 use crate::report::say;
+use crate::runtimes::take_turn;
 use crate::sandboxes::{Entry, Name, Registry, Turn};
 use crate::state;
 
@@ -114,7 +115,7 @@ fn remove_all(folder: &Path) -> io::Result<()> {
 }
 
 /// Undoes the change that was begun on `entry`, if there is one.
-pub(super) fn mend(entry: &Entry, turn: &Turn) -> Result<()> {
+pub(crate) fn mend(entry: &Entry, turn: &Turn) -> Result<()> {
     let Some(before): Option<Before> = disk::read_json(&entry.folder.join(MARKER))? else {
         // A first install that ended before it had begun.
         let _ = fs::remove_dir(&entry.folder);
@@ -152,13 +153,6 @@ pub(super) fn mend(entry: &Entry, turn: &Turn) -> Result<()> {
     undo().with_context(|| {
         format!("a change to {name} was cut short and cannot be undone yet; the next command tries again")
     })
-}
-
-/// Waits for the entry's turn. What it then finds is whole.
-pub(crate) fn take_turn(entry: &Entry) -> Result<Turn> {
-    let turn = entry.wait_for_turn()?;
-    mend(entry, &turn)?;
-    Ok(turn)
 }
 
 /// The watchdog.

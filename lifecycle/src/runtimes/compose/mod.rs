@@ -11,13 +11,13 @@ mod overrides;
 mod preflight;
 mod reload;
 mod sandbox;
-pub(crate) mod shell;
+mod shell;
 mod start;
 mod verbs;
 mod verify;
 
 pub(crate) use self::applied::Applied;
 pub(crate) use self::apply::{Change, Started, apply};
-pub(crate) use self::journal::{MEND_VERB, mend_abandoned, mend_later, take_turn};
+pub(crate) use self::journal::{MEND_VERB, mend, mend_abandoned, mend_later};
 pub(crate) use self::sandbox::Sandbox;
 pub(super) use self::verbs::OnCompose;

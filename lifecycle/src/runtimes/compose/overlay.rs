@@ -3,24 +3,30 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use palisade_policies::settings::{AccessSettings, EgressMode};
 
-use super::reload;
-use crate::containers::compose::foreign::{self, Overlay};
-use crate::containers::compose::services::{Gate, Helpers, Ports};
+use crate::containers::compose::overlay::{self, Overlay};
+use crate::containers::compose::services::{self, Gate, Helpers, Ports};
 use crate::containers::compose::{self, Compose, audit};
 use crate::containers::files::Files;
 use crate::containers::{Engine, Kind, User, image};
+use crate::egress::Additions;
 use crate::egress::runs::Runs;
 use crate::host::Host;
-use crate::os::paths;
+use crate::os::{disk, paths};
 use crate::plan::{managed, tool_settings};
 use crate::project::{self, Project};
 use crate::records::Records;
 use crate::report::{self, say};
 use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::{self, blueprint, reach};
-use crate::{crypto, presets, settings};
+use crate::state::StateHome;
+use crate::{crypto, settings};
+
+/// In the project's records.
+const FOLDER: &str = "overlay";
+const ADDITIONS: &str = "additions.json";
 
 pub(crate) struct Request {
     pub(crate) service: String,
@@ -34,6 +40,7 @@ pub(crate) struct Request {
 pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
     let (root, service) = (Project::around(host)?.root, request.service.as_str());
     let settings = settings::load(settings::project_sources(&host.state, &root), sandboxes::built_in())?;
+    let additions = Additions::new(Some(&root), &settings::operators(&host.state, &root)?.access, &settings.access);
     let engine = Engine::connect(Kind::Docker)?;
     let compose = Compose::find(engine)?;
     let files = if request.files.is_empty() { usual_files(&host.directory)? } else { request.files };
@@ -50,18 +57,18 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
 
     let records = host.state.project(&root)?;
     let station = Runs::of(&records).overlay();
-    let egress = reach::resolve(&settings.access, None, presets::for_lock_files(&root), Some(&root), &host.state)?;
+    let egress = reach::resolve(&settings.access, None, additions.lock_files.clone(), Some(&root), &host.state)?;
     let name = format!("overlay-{}", &crypto::digest(records.as_os_str().as_encoded_bytes())[..12]);
     let helper_image =
         image::ensure_helper(engine, &request.binary, &crypto::digest(&fs::read(&request.binary)?), &name)?;
     let guard_records = Records::of(&records, "overlay");
     let records_folder = guard_records.folder.clone();
-    let mut generated = Files::new(records.join("overlay"), guard_records);
+    let mut generated = Files::new(records.join(FOLDER), guard_records);
     let workspace = project["services"][service]["working_dir"].as_str().unwrap_or("/");
-    managed::files(&settings.guard, Path::new(workspace))?
+    managed::files(&managed::for_container(&settings.guard, &host.home, Some(&root)), Path::new(workspace))?
         .into_iter()
         .for_each(|(target, content)| generated.add(target, content));
-    let (user, proxy) = (User::fitting(None), (foreign::PROXY, Ports::default().proxy(Kind::Docker).1));
+    let (user, proxy) = (User::fitting(None), (overlay::PROXY, Ports::default().proxy(Kind::Docker).1));
     let mut environment = blueprint::guarded_environment(Kind::Docker, Some((proxy, &egress)))?;
     let credentials = Holder::overlay(&records, &host.state).resolve(&settings.access, std::slice::from_ref(&root))?;
     if let Some(credentials) = &credentials {
@@ -75,7 +82,7 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
         environment.insert("GIT_CONFIG_SYSTEM".into(), tool_settings::GIT_CONFIG.into());
         credentials.announce(&egress.list.allow);
     }
-    let neighbours = foreign::neighbours(&project, service);
+    let neighbours = overlay::neighbours(&project, service);
     for variable in ["NO_PROXY", "no_proxy"] {
         environment.entry(variable.into()).or_default().extend(neighbours.iter().map(|name| format!(",{name}")));
     }
@@ -83,20 +90,21 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
         helpers: Helpers { kind: Kind::Docker, owner: &records, image: &helper_image, user, restarts: true },
         gate: Gate {
             station: &station,
-            options: reload::proxy_options(Kind::Docker, "--project", &egress, credentials.is_some())?,
+            options: services::proxy_options(Kind::Docker, "--project", &egress, credentials.is_some())?,
             mounts: Vec::new(),
         },
         project: &project,
         service,
         environment,
         mounts: generated.mounts(),
+        limits: &settings.limits,
     };
     let text = overlay.render()?;
 
     let candidate = tempfile::Builder::new().suffix(".json").tempfile()?;
     fs::write(&candidate, &text)?;
     let is_unfit = |folder: &Path| project::unfit(&paths::resolve(folder), host).is_some();
-    let loosenings = foreign::loosenings(&resolve(Some(candidate.path()))?, service, &generated.mounts(), is_unfit);
+    let loosenings = overlay::loosenings(&resolve(Some(candidate.path()))?, service, &generated.mounts(), is_unfit);
     let acknowledged = [settings.acknowledge, request.acknowledged].concat();
     audit::require_consent(&loosenings, &acknowledged, "run this again, with")?;
     audit::announce(&loosenings);
@@ -104,16 +112,48 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
     // The service's user is not ours to choose. The folders above keep other users of this machine out.
     fs::set_permissions(records_folder, std::os::unix::fs::PermissionsExt::from_mode(0o1777))?;
     station.intercepted().write(credentials.as_ref())?;
+    disk::write_json(&records.join(FOLDER).join(ADDITIONS), &additions)?;
     station.write(&egress)?;
     user.give(&station.log)?;
     if !neighbours.is_empty() {
         let names = report::some_of(&Vec::from_iter(neighbours.into_iter().cloned()), 8);
         say(format_args!("{service} still reaches {names}, which it depends on; those are not behind the proxy"));
     }
+    let left = left_to_the_project(&settings.access);
+    if !left.is_empty() {
+        say(format_args!("an overlay does not open {}; that is up to your Compose file", left.join(", ")));
+    }
     say(format_args!(
         "nothing that {service} mounts is masked; if it can write your Compose files, read them before each `up`"
     ));
     Ok(text)
+}
+
+/// Each only widens a sandbox, so the service is safe without it.
+fn left_to_the_project(access: &AccessSettings) -> Vec<&'static str> {
+    let fields = [
+        ("access.egress", access.egress == Some(EgressMode::Open)),
+        ("access.expose", !access.expose.is_empty()),
+        ("access.write", !access.write.is_empty()),
+        ("access.env", !access.env.is_empty()),
+        ("access.publish", !access.publish.is_empty()),
+        ("access.hostPorts", !access.host_ports.is_empty()),
+        ("access.ssh", access.ssh == Some(true)),
+        ("access.dockerSocket", access.docker_socket == Some(true)),
+    ];
+    fields.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field).collect()
+}
+
+/// Brings the lists of the project's overlay in line with the operator's settings, if it has one.
+pub(crate) fn reload(state: &StateHome, root: &Path) -> Result<()> {
+    let records = state.project_path(root);
+    if !Runs::of(&records).overlay().exists() {
+        return Ok(());
+    }
+    let additions = disk::read_json(&records.join(FOLDER).join(ADDITIONS))?
+        .context("the overlay's record is missing; make it again with `palisade compose overlay`")?;
+    let stored = settings::operators(state, root)?.access;
+    reach::reload(&Holder::overlay(&records, state), stored, &additions, None, Some(root))
 }
 
 fn usual_files(directory: &Path) -> Result<Vec<PathBuf>> {

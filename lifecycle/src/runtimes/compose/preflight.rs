@@ -12,6 +12,7 @@ use super::Sandbox;
 use crate::containers::compose::services::{ENGINE_SOCKET, Home, Ports};
 use crate::containers::{Engine, Kind, User, ssh};
 use crate::host::Host;
+use crate::os::paths;
 use crate::project;
 use crate::report::{self, say};
 use crate::sandboxes::Entry;
@@ -79,15 +80,14 @@ pub(super) fn home(sandbox: &Sandbox, settings: &Settings, checkout: Option<&Pat
 pub(super) fn places(
     entry: &Entry,
     settings: &Settings,
+    checkout: Option<&Path>,
+    host: &Host,
     earlier: Option<&super::Applied>,
 ) -> Result<BTreeMap<PathBuf, PathBuf>> {
-    let paths = settings
-        .checkout
-        .iter()
-        .chain(&settings.storage.home_path)
-        .chain(&settings.access.write)
-        .chain(&settings.compose_overrides);
-    let places: BTreeMap<_, _> = paths.filter_map(|path| Some((path.clone(), entry.locate(path)?))).collect();
+    let own = settings.checkout.iter().chain(&settings.storage.home_path).chain(&settings.compose_overrides);
+    let mut places: BTreeMap<_, _> = own.filter_map(|path| Some((path.clone(), entry.locate(path)?))).collect();
+    let lifted = |path: &PathBuf| paths::resolve(&host.absolute(path, checkout.unwrap_or(&entry.folder)));
+    places.extend(settings.access.write.iter().map(|path| (path.clone(), lifted(path))));
     let has_moved = |(path, now): &(&PathBuf, &PathBuf)| {
         earlier.and_then(|it| it.places.get(*path)).is_some_and(|before| before != *now)
     };

@@ -74,7 +74,7 @@ impl Sandbox {
     pub(crate) fn status(&self) -> Status {
         let Ok(Some(applied)) = Applied::read(&self.entry) else { return Status::Absent };
         self.engine.inspect("container", &applied.container).map_or(Status::Unknown, |container| {
-            Status::of(container.as_ref().filter(|container| self.owns(&container["Config"]["Labels"])))
+            status_of(container.as_ref().filter(|container| self.owns(&container["Config"]["Labels"])))
         })
     }
 
@@ -172,5 +172,15 @@ impl Sandbox {
             .map_or(Ok(()), |applied| checkout::close(host, &self.entry, &applied));
         remove_folder(&self.entry)?;
         audited
+    }
+}
+
+pub(super) fn status_of(container: Option<&Value>) -> Status {
+    match container.map(|container| container["State"]["Status"].as_str().unwrap_or_default()) {
+        None => Status::Absent,
+        Some("running") => Status::Ready,
+        Some("created" | "restarting" | "initialized") => Status::Starting,
+        Some("paused" | "removing" | "exited" | "stopped" | "stopping") => Status::Stopped,
+        Some(_) => Status::Failed,
     }
 }

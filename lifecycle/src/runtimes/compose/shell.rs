@@ -5,45 +5,20 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::apply::{Change, apply_to_existing};
 use super::{Applied, Sandbox, checkout};
 use crate::containers::root::{self, ROOT_VERB};
 use crate::host::Host;
 use crate::interior::{PROGRAM, SANDBOX_VARIABLE, or_best_shell};
 use crate::os::disk::nameless_file;
 use crate::os::programs;
-use crate::report::say;
-use crate::runtimes::take_turn;
-use crate::sandboxes::Status;
 use crate::sandboxes::variables::{Variables, users_variables};
 
 impl Sandbox {
-    /// Starts the sandbox unless it runs. Tells whether it did.
-    pub(crate) fn ensure_running(&self, host: &Host) -> Result<bool> {
-        let turn = take_turn(&self.entry)?;
-        if self.status() == Status::Ready {
-            // A helper that is down is no reason to end what runs in the sandbox.
-            for (_, helper) in self.services()?.iter().filter(|(_, it)| self.owns(&it["Config"]["Labels"])) {
-                if let Some(id) = helper["Id"].as_str().filter(|_| Status::of(Some(helper)) != Status::Ready) {
-                    let advice = || format!("a helper does not start; try: palisade restart {}", self.entry.name);
-                    self.engine.output(&["start", id]).with_context(advice)?;
-                }
-            }
-            let applied = self.applied()?;
-            drop(turn);
-            let open = checkout::uncovered(self, &applied, host).unwrap_or_else(|error| Some(format!("{error:#}")));
-            open.into_iter()
-                .for_each(|open| say(format_args!("{open}; to mend that: palisade restart {}", self.entry.name)));
-            return Ok(false);
-        }
-        apply_to_existing(&self.entry, host, Change::none(), &turn).map(|_| true)
-    }
-
     pub(crate) fn shell(&self, host: &Host, command: &[OsString], as_root: bool) -> Result<ExitStatus> {
         self.ensure_running(host)?;
         let applied = self.applied()?;
@@ -103,11 +78,4 @@ pub(super) fn inheritable(variables: &Variables) -> Result<File> {
     let file = nameless_file(lines.as_bytes())?;
     rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
     Ok(file)
-}
-
-/// In the container that [`root::beside`] starts.
-pub(crate) fn as_root(command: &[OsString]) -> Result<ExitStatus> {
-    root::enter()?;
-    let (program, arguments) = command.split_first().context("no command")?;
-    Err(Command::new(program).args(arguments).exec()).with_context(|| format!("cannot run {}", program.display()))
 }

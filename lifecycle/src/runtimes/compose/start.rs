@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 use palisade_policies::settings::Settings;
 use serde_json::Value;
 
+use super::sandbox::status_of;
 use super::{Applied, Sandbox, checkout, overrides};
 use crate::containers::compose::Compose;
 use crate::containers::compose::services::{OUTWARD, PROXY, SANDBOX};
@@ -25,7 +26,7 @@ pub(super) fn main_container(services: &[(String, Value)]) -> Option<&Value> {
 }
 
 pub(super) fn is_running(services: &[(String, Value)]) -> bool {
-    Status::of(main_container(services)) == Status::Ready
+    status_of(main_container(services)) == Status::Ready
 }
 
 /// Starts the containers as the generated files describe them, waits until they are ready, and stores the record.
@@ -80,7 +81,7 @@ fn password(entry: &Entry) -> Result<String> {
     if let Some(password) = store.get(&key)? {
         return Ok(password.expose().into());
     }
-    let password = crypto::digest(&crypto::random_key()?)[..32].to_owned();
+    let password = crypto::random_id(32)?;
     store.set(&[(key, Secret::new(password.clone())?)])?;
     Ok(password)
 }

@@ -18,7 +18,7 @@ use crate::os::disk;
 use crate::report::say;
 use crate::runtimes::Edit;
 use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{self, Entry, Layers, Status, Turn};
+use crate::sandboxes::{self, Entry, Layers, Status, Turn, seal};
 use crate::settings;
 
 const CLAIM_KIND: &str = "PersistentVolumeClaim";
@@ -162,7 +162,7 @@ impl OnKubernetes {
             self.send_supplies(&[PROXY])?;
         }
         verify::require_all(&canary.probe(&plan.settings)?).with_context(|| format!("{name} is not safe to use"))?;
-        Record { proven: Some(sandboxes::seal::of_settings(&plan.settings)?), ..self.record.clone() }.write(&self.entry)
+        Record { proven: Some(seal::of_settings(&plan.settings)?), ..self.record.clone() }.write(&self.entry)
     }
 
     /// The home stays.

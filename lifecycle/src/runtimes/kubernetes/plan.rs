@@ -14,7 +14,6 @@ use crate::host::Host;
 use crate::interior::HOME;
 use crate::os::programs::USUAL_PATH;
 use crate::plan::{Content, Mount};
-use crate::runtimes::compose::checkout;
 use crate::sandboxes::{Entry, blueprint, reach};
 
 pub(crate) struct Plan {
@@ -81,7 +80,7 @@ impl Plan {
         environment.extend(credentials.iter().flat_map(Credentials::environment));
 
         let mut files = BTreeMap::from_iter(blueprint::files(&settings, &environment, Path::new(HOME))?);
-        let shared = checkout::share(host, entry, None, &settings, credentials.as_ref(), USER)?.0;
+        let shared = blueprint::without_checkout(host, entry, &settings, credentials.as_ref())?;
         for Mount { target, content } in shared.mounts {
             let Content::File(text) = content else { bail!("a pod cannot be shown {}", target.display()) };
             files.insert(target, text);

@@ -25,7 +25,7 @@ pub(super) struct Record {
 
 impl Record {
     pub(super) fn new(cluster: Cluster) -> Result<Self> {
-        Ok(Self { version: 1, cluster, owner: crypto::digest(&crypto::random_key()?)[..16].into(), proven: None })
+        Ok(Self { version: 1, cluster, owner: crypto::random_id(16)?, proven: None })
     }
 
     pub(super) fn read(entry: &Entry) -> Result<Option<Self>> {

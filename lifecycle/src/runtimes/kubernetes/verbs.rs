@@ -17,11 +17,10 @@ use crate::host::Host;
 use crate::interior::{PROGRAM, or_best_shell};
 use crate::os::hostile;
 use crate::report::{self, say};
-use crate::runtimes::compose::Applied;
 use crate::runtimes::{Edit, LongLived, take_turn};
 use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::variables::{Variables, users_variables};
-use crate::sandboxes::{self, Entry, Layers, Status, Turn, reach};
+use crate::sandboxes::{self, Entry, Layers, Status, Turn, reach, seal};
 use crate::state::StateHome;
 use crate::verify::Check;
 
@@ -41,7 +40,7 @@ impl OnKubernetes {
         let mut enter = exec(if has_terminal { &["--tty"] } else { &[] })?;
         enter.arg("enter");
         if !variables.is_empty() {
-            let (name, content) = (crypto::digest(&crypto::random_key()?), serde_json::to_vec(variables)?);
+            let (name, content) = (crypto::random_id(64)?, serde_json::to_vec(variables)?);
             hostile::ask(exec(&[])?.args(["stash", &name]), &content).context("cannot pass its variables in")?;
             enter.args(["--stash", &name]);
         }
@@ -61,10 +60,7 @@ impl OnKubernetes {
     /// The settings that have changed since it passed.
     fn pending(&self) -> Result<Vec<String>> {
         let proven = Record::read(&self.entry)?.and_then(|record| record.proven).unwrap_or_default();
-        Ok(sandboxes::seal::differences(
-            &proven,
-            &sandboxes::seal::of_settings(&Layers::of(&self.entry)?.load_trusted()?)?,
-        ))
+        Ok(seal::differences(&proven, &seal::of_settings(&Layers::of(&self.entry)?.load_trusted()?)?))
     }
 }
 
@@ -190,11 +186,11 @@ impl LongLived for OnKubernetes {
         let mut record = Record::read(&self.entry)?
             .with_context(|| format!("{name} has never been started: palisade start {name}"))?;
         let settings = Layers::of(&self.entry)?.load_trusted()?;
-        let access = Holder::sandbox(&self.entry, state, turn).reload(settings.access.clone())?;
-        self.entry.station().write(&reach::resolve(&access, None, Vec::new(), None, state)?)?;
+        let holder = Holder::sandbox(&self.entry, state, turn);
+        reach::reload(&holder, settings.access.clone(), &Default::default(), None, None)?;
         let is_running = self.send_supplies(&[PROXY])?;
         if let Some(proven) = &mut record.proven {
-            sandboxes::seal::renew(proven, sandboxes::seal::of_settings(&settings)?, Applied::is_reloaded);
+            seal::renew(proven, seal::of_settings(&settings)?, seal::is_reloaded);
         }
         record.write(&self.entry).map(|()| is_running)
     }

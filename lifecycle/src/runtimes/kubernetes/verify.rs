@@ -35,7 +35,7 @@ pub(crate) struct Canary<'a> {
 
 impl<'a> Canary<'a> {
     pub(crate) fn start(sandbox: &'a OnKubernetes, settings: &Settings) -> Result<Self> {
-        let canary = Self { sandbox, part: format!("canary-{}", &crypto::digest(&crypto::random_key()?)[..6]) };
+        let canary = Self { sandbox, part: format!("canary-{}", crypto::random_id(6)?) };
         let objects = network::canary(sandbox.naming(), &canary.part, kubernetes::images(settings)?[1]);
         rollout::wait(|| match sandbox.cluster().apply(&objects) {
             Err(error) if rollout::lacks_service_account(&format!("{error:#}")) => {

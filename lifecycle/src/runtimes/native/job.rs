@@ -109,5 +109,5 @@ pub(crate) fn pass_on(status: ExitStatus) -> ExitCode {
         let _ = Signal::try_from(number).map(|signal| SigSet::from(signal).thread_unblock());
         sys::raise(number);
     }
-    crate::report::exit_code(status)
+    crate::os::process::exit_code(status)
 }

@@ -62,7 +62,7 @@ impl Keeper<'_> {
         // Init has told the supervisor why it stopped short.
         let Ok(((), _)) = channel.receive() else { return Ok(()) };
         let mut begin = || -> Result<_> {
-            crate::os::process::raise_descriptor_limit();
+            crate::os::limits::raise_descriptors();
             let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
             self.sweep(&events)?;
             Ok((events, pidfd_open(init, PidfdFlags::empty())?))

@@ -1,11 +1,10 @@
 //! Carries single ports across the sandbox's boundary: `--publish` outward and `--host-port` inward.
 
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use tokio::sync::Semaphore;
 

@@ -67,7 +67,7 @@ fn serve(
     file.rewind()?;
     channel.send(&Order::Build, Some(file.as_fd()))?;
     // The command keeps the operator's limit; the proxy needs two descriptors a connection.
-    crate::os::process::raise_descriptor_limit();
+    crate::os::limits::raise_descriptors();
 
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let context = runtime.enter();

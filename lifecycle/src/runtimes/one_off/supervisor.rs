@@ -57,7 +57,7 @@ impl Container {
             Mount::bind(scratch.join("outward"), OUTWARD),
             Mount::bind(scratch.join("inward"), INWARD).writable(),
         ]);
-        crate::os::process::raise_descriptor_limit();
+        crate::os::limits::raise_descriptors();
         // Each is held open, or a file that takes its place could be given its number.
         let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok().map(File::from);
         let held = Vec::from_iter(plan.masked.iter().filter_map(|path| Some((path, open(path)?))));

@@ -53,7 +53,7 @@ impl Launch {
 
 pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Result<Launch> {
     let prefix = Prefix::at(host.home.join(".local"));
-    let place = if host::is_inside_sandbox() { "" } else { " --host" };
+    let place = if host::looks_like_sandbox() { "" } else { " --host" };
     let advice = || format!("{backend} is not installed here; install it: palisade harness install {backend}{place}");
     let program = prefix.search_path().find(backend.to_string()).with_context(advice)?;
     let mut directory = project::root_around(host).to_owned();
@@ -62,7 +62,7 @@ pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Resul
     let (harness, arguments, has_tokens) = match backend {
         Backend::Pi => {
             // On the host, a clone could choose the code that runs, and whose chat it obeys.
-            let project = host::is_inside_sandbox().then_some(directory.as_path());
+            let project = host::looks_like_sandbox().then_some(directory.as_path());
             let has_tokens = add_pi_tokens(host, project, &mut seen.variables)?;
             let bridge = install_pi_bridge(&prefix, &records.folder.join("bridge"))?;
             let recovery = project.map(|project| project.join(PI_RECOVERY)).filter(|it| it.is_file());
@@ -105,7 +105,7 @@ fn add_pi_tokens(host: &Host, project: Option<&Path>, variables: &mut BTreeMap<O
         {
             Some(secret) => drop(variables.insert(name.into(), secret.expose().into())),
             None => {
-                let flag = if host::is_inside_sandbox() { " --sandbox NAME" } else { "" };
+                let flag = if host::looks_like_sandbox() { " --sandbox NAME" } else { "" };
                 say(format_args!(
                     "{name} is not set, so it starts disconnected; on the host: palisade secret set {name}{flag}"
                 ));

@@ -5,19 +5,30 @@ pub(crate) mod plugins;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::{FILE_NAME, LangfuseSettings, Settings, Sources};
 use serde::{Deserialize, Serialize};
 
 use crate::host::Host;
+use crate::http::{Client, Request};
 use crate::runtimes::LongLived;
-use crate::sandboxes::tracing::{KEYS, Tracing, require_plain};
+use crate::sandboxes::langfuse::{KEYS, Tracing, require_plain};
 use crate::sandboxes::{Entry, Layers, credentials};
 use crate::secrets::{Key, Store};
 use crate::settings;
 
 /// The hidden verb under `langfuse` that does a [`Job`] in a sandbox.
 pub(crate) const INSIDE_VERB: &str = "inside";
+
+impl Tracing {
+    /// Asks from this machine, and sends no key.
+    pub(crate) fn check_health(&self) -> Result<()> {
+        let address = self.address()?.below(&["api", "public", "health"])?;
+        let reply = Client::new()?.send(&Request::new("GET", address.clone()))?;
+        ensure!(reply.is_success(), "{address} answered {}", reply.status);
+        Ok(())
+    }
+}
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 pub(crate) enum Task {

@@ -1,8 +1,7 @@
 //! An install that `cargo install` made, and has a record of.
 
-use std::fmt;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::text;

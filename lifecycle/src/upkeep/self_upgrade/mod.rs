@@ -36,7 +36,7 @@ pub(crate) fn version_of(program: &Path) -> Result<Version> {
 
 pub(crate) fn refuse_in_sandbox() -> Result<()> {
     ensure!(
-        !host::is_inside_sandbox(),
+        !host::looks_like_sandbox(),
         "a sandbox is given this program by its host; there, run `palisade self-upgrade`, then `palisade sandbox upgrade`"
     );
     Ok(())
@@ -49,7 +49,7 @@ impl Installed {
         let (folder, shown) = (path.parent().context("this program is in no folder")?, report::path(&path));
         ensure!(
             path != host.state.binary_path()
-                && !path.starts_with(host.state.path().join("sandboxes"))
+                && !path.starts_with(host.state.sandboxes())
                 && path != Path::new(MANAGED_PROGRAM),
             "{shown} is a copy for hooks and sandboxes; upgrade the palisade that you installed"
         );

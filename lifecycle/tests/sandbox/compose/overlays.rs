@@ -43,6 +43,7 @@ END"#,
         let refused = lab.install("--image=$NAME --compose-override ~/loose.yml");
         let named = "\n  sandbox.cap_add=NET_ADMIN\n  sandbox.devices=/dev/null:/dev/other\n  sandbox.networks=outer\n  sandbox.pid\n  sandbox.privileged\n  sandbox.volumes=/var/empty:/mnt\nTake";
         refused.fails().says(&format!("boundary:{named}"));
+        lab.install("--image=$NAME --deny @apt").fails().says("access.egressDeny cannot be applied: @apt");
         lab.leftovers().prints("");
 
         let flags = format!(
@@ -85,21 +86,27 @@ END"#
             .prints("")
             .says("loose.networks=default\n  loose.privileged")
             .says("home:/h\n  loose.volumes=/var/run/docker.sock:/s\nTake");
+        lab.host(
+            r#"printf '[access]\negressDeny = ["c.test"]\n' > palisade.toml
+               palisade config set limits.memory 256M; palisade config set access.publish 9"#,
+        )
+        .ok();
         let started =
             lab.host(&format!("palisade compose overlay --service agent > ~/overlay.yaml; {compose} up -d agent"));
         let seen = lab.host(&format!(
             r#"agent() {{ {compose} exec -T agent sh -c "$1"; }}
                agent "until curl -so /dev/null http://a.test; do sleep 0.1; done; curl -sS db; curl -so /dev/null -w '%{{http_code}}\n' http://a.test
                       palisade guard check 'git reset --hard' | grep -o denied; grep -c 'guard hook' /etc/codex/requirements.toml | grep -vc ^0"
+               docker inspect -f '{{{{.HostConfig.Memory}}}}' $({compose} ps -q agent); rm palisade.toml
                curl -sS 127.0.0.1:{port}; palisade egress check a.test | cut -d';' -f1; palisade egress allow b.test >&2
-               grep -rhx b.test "$PALISADE_HOME"/projects/*/egress; palisade egress remove b.test >&2"#
+               grep -rhx -e b.test -e '!c.test' "$PALISADE_HOME"/projects/*/egress; palisade egress remove b.test >&2"#
         ));
         let down = format!(
             r#"{compose} down --timeout 1; docker rmi $(grep -o 'localhost/palisade-proxy[^"]*' ~/overlay.yaml)"#
         );
         lab.host(&down);
-        started.ok().says("still reaches db");
-        seen.prints("hello\n403\ndenied\n1\nhello\na.test:443 is not on the allow list\nb.test");
+        started.ok().says("still reaches db").says("does not open access.publish");
+        seen.prints("hello\n403\ndenied\n1\n268435456\nhello\na.test:443 is not on the allow list\nb.test\n!c.test");
     });
 }
 

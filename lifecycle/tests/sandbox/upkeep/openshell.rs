@@ -88,8 +88,9 @@ fn a_sandbox_gets_our_policy_and_what_cannot_hold_is_refused() {
         ("sandbox upgrade", "palisade destroy sbx-2"),
         ("shell --root", "nothing as root"),
         ("gateway pi", "OpenShell"),
+        ("harness install hermes --allow-hosts", "OpenShell"),
     ] {
-        assert_eq!(it.host(&format!("palisade {verb}")).says(said).status.code(), Some(1));
+        assert_eq!(it.host(&format!("palisade {verb}")).says(said).never_shows("on its list").status.code(), Some(1));
     }
     for (phase, status) in
         [("Ready", "ready"), ("Provisioning", "starting"), ("Completed", "stopped"), ("Error", "failed")]

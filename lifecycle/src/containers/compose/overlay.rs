@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
+use palisade_policies::settings::LimitSettings;
 use serde_json::Value;
 
 use super::audit::{describe, fields, items, mount};
@@ -26,6 +27,7 @@ pub(crate) struct Overlay<'a> {
     pub(crate) service: &'a str,
     pub(crate) environment: BTreeMap<String, String>,
     pub(crate) mounts: Vec<Mount>,
+    pub(crate) limits: &'a LimitSettings,
 }
 
 /// The services that `service` depends on, which it has to go on reaching.
@@ -69,7 +71,8 @@ impl Overlay<'_> {
             networks: vec![INNER.into()],
             depends_on: vec![PROXY.into()],
             ..Service::default()
-        };
+        }
+        .within(self.limits);
         let mut project = Project::default();
         project.networks.extend([(INNER.into(), closed_network()), (OUTER.into(), Network::default())]);
         for name in neighbours(self.project, self.service) {

@@ -8,7 +8,7 @@ use palisade_policies::settings::LangfuseSettings;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Layers};
-use crate::http::{Client, Request, Url};
+use crate::http::Url;
 
 pub(crate) const CLOUD: &str = "https://cloud.langfuse.com";
 
@@ -49,14 +49,6 @@ impl Tracing {
 
     pub(crate) fn variables(&self) -> [(&'static str, &str); 2] {
         [("LANGFUSE_BASE_URL", &self.base_url), ("LANGFUSE_TRACING_ENVIRONMENT", &self.environment)]
-    }
-
-    /// Asks from this machine, and sends no key.
-    pub(crate) fn check_health(&self) -> Result<()> {
-        let address = self.address()?.below(&["api", "public", "health"])?;
-        let reply = Client::new()?.send(&Request::new("GET", address.clone()))?;
-        ensure!(reply.is_success(), "{address} answered {}", reply.status);
-        Ok(())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Tables and JSON for a terminal, of text that others wrote.
+//! Lines, tables and JSON for a terminal, of text that others wrote.
 
 use std::io::{self, Write};
 
@@ -24,14 +24,22 @@ pub(super) fn print_line(text: impl AsRef<str>) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable(text.as_ref()))
 }
 
-/// Indented. The serialiser escapes only the lowest control characters, and a terminal acts on more.
+/// Indented.
 pub(super) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{}", safe_json(&serde_json::to_string_pretty(value)?))?)
+}
+
+pub(super) fn json_line(value: &serde_json::Value) -> String {
+    safe_json(&value.to_string())
+}
+
+/// The serialiser escapes only the lowest control characters, and a terminal acts on more.
+fn safe_json(json: &str) -> String {
     let escape = |c: char| match printable(c.encode_utf8(&mut [0; 4])) {
         std::borrow::Cow::Owned(_) if c != '\n' => format!("\\u{:04x}", u32::from(c)),
         _ => c.into(),
     };
-    let text: String = serde_json::to_string_pretty(value)?.chars().map(escape).collect();
-    Ok(writeln!(io::stdout(), "{text}")?)
+    json.chars().map(escape).collect()
 }
 
 pub(super) fn or_dash(value: Option<String>) -> String {

@@ -1,0 +1,24 @@
+//! Whether a host is this machine, in three senses from the narrowest to the widest.
+
+use palisade_policies::hosts::Host;
+
+/// The spellings of this machine that `access.hostPorts` brings into a sandbox.
+pub(crate) fn is_relayed(host: &Host) -> bool {
+    matches!(host.to_string().as_str(), "localhost" | "127.0.0.1" | "[::1]")
+}
+
+/// Where traffic is sure to stay on it.
+pub(crate) fn is_loopback(host: &Host) -> bool {
+    match host {
+        Host::Address(address) => address.is_loopback(),
+        Host::Name(name) => name.to_string() == "localhost",
+    }
+}
+
+/// Where some client or resolver would take it so.
+pub(crate) fn may_mean_this_machine(host: &Host) -> bool {
+    match host {
+        Host::Name(name) => name.as_str().rsplit('.').next() == Some("localhost"),
+        Host::Address(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+    }
+}

@@ -14,7 +14,8 @@ pub(crate) const HOME: &str = "/home/sandbox";
 pub(crate) const PROJECT: &str = "/code";
 /// Where a long-lived one does.
 pub(crate) const CHECKOUT: &str = "/home/sandbox/harness";
-pub(crate) const BEST_SHELL: &str = r#"for s in zsh bash; do command -v $s >/dev/null 2>&1 && exec $s; done; exec sh"#;
+/// Without a file of its own, zsh starts a set-up wizard that swallows the first key.
+pub(crate) const BEST_SHELL: &str = "command -v zsh >/dev/null && { [ -e ~/.zshrc ] || touch ~/.zshrc; exec zsh; }; command -v bash >/dev/null && exec bash; exec sh";
 
 /// Set in every sandbox, to the name of its runtime.
 pub(crate) const SANDBOX_VARIABLE: &str = "PALISADE_SANDBOX";

@@ -16,7 +16,7 @@ use crate::host::Host;
 use crate::project::{self, Project};
 use crate::runtimes::compose::overlay;
 use crate::runtimes::{self, LongLived, take_turn};
-use crate::sandboxes::{Name, Registry};
+use crate::sandboxes::{self, Name, Registry};
 use crate::{presets, report, settings};
 
 pub(crate) enum Choice {
@@ -44,10 +44,11 @@ impl<'a> Target<'a> {
             Choice::Project => None,
             Choice::Unspoken => {
                 let runs = Runs::of(&host.state.project_path(project::root_around(host)));
+                let is_foreign = |entry: &sandboxes::Entry| entry.is_for_another_project(&host.directory);
                 match registry.around(&host.directory)?.as_slice() {
                     _ if !runs.live_stations().is_empty() => None,
                     [only] => Some(only.clone()),
-                    [] if !runs.stations().is_empty() || registry.entries()?.is_empty() => None,
+                    [] if !runs.stations().is_empty() || registry.entries()?.iter().all(is_foreign) => None,
                     _ => match registry.find(None) {
                         Ok(entry) => Some(entry),
                         Err(error) => bail!("{error}. Use --sandbox NAME, or --project for `palisade run` here"),

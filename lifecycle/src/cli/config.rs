@@ -112,7 +112,7 @@ fn set(arguments: &Set) -> Result<()> {
     let is_one_sandboxs = ["name", "containerName", "checkout"].contains(&field) || field.starts_with("storage.");
     ensure!(!is_one_sandboxs || arguments.value.is_empty(), "{field} belongs to one sandbox; add --sandbox NAME");
     settings::change(&file, |settings| {
-        *settings = settings::set_field(settings, field, &arguments.value)?;
+        *settings = replace(settings, field, &arguments.value)?;
         Ok(())
     })?;
     let is_for_containers =
@@ -123,6 +123,21 @@ fn set(arguments: &Set) -> Result<()> {
         ));
     }
     Ok(writeln!(io::stdout(), "{field} is {} in {}", outcome(arguments), report::path(&file))?)
+}
+
+/// A list may hold what `egress allow` or an install has added, so what goes from it is named.
+fn replace(settings: &Settings, field: &str, value: &str) -> Result<Settings> {
+    let changed = settings::set_field(settings, field, value)?;
+    let items = |settings: &Settings| {
+        let found = settings::fields(settings)?.into_iter().find(|(name, _)| name == field);
+        anyhow::Ok(found.and_then(|(_, value)| value.as_array().cloned()).unwrap_or_default())
+    };
+    let kept = items(&changed)?;
+    let gone = Vec::from_iter(items(settings)?.iter().filter(|item| !kept.contains(item)).map(ToString::to_string));
+    if !gone.is_empty() {
+        say(format_args!("this replaces the list, which then lacks {}", report::some_of(&gone, 20)));
+    }
+    Ok(changed)
 }
 
 fn remembered_file(host: &Host) -> Result<std::path::PathBuf> {
@@ -152,7 +167,7 @@ fn set_for_sandbox(entry: &Entry, arguments: &Set) -> Result<()> {
         if field == "composeOverrides" { arguments.value.split(',').collect() } else { vec![arguments.value.as_str()] };
     let value = parts.into_iter().map(from_here).collect::<Result<Vec<_>>>()?.join(",");
     settings::change(&entry.settings_file(), |settings| {
-        let changed = settings::set_field(settings, field, &value)?;
+        let changed = replace(settings, field, &value)?;
         runtimes::require_same_home(entry, settings, &changed, arguments.force)?;
         *settings = changed;
         Ok(())

@@ -269,6 +269,9 @@ fn suggest(target: &Target, as_json: bool) -> Result<()> {
             "what request rules refused is left out, since only a rule can allow it; see: palisade egress log --denied",
         );
     }
+    if records.iter().any(suggest::by_address) {
+        say("what was refused for its address is left out; see: palisade egress log --denied");
+    }
     let width = ranked.iter().map(|it| it.entry.to_string().len()).max().unwrap_or_default();
     for it in &ranked {
         let covered = it.preset.as_ref().map(|preset| format!("  covered by {preset}")).unwrap_or_default();

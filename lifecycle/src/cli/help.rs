@@ -1,4 +1,4 @@
-//! The top-level help, with the verbs in groups. Clap would print them as one long list.
+//! Helps to find a verb: the top-level help in groups, and a tip for words that people try.
 
 use std::fmt::Write;
 
@@ -12,6 +12,31 @@ const GROUPS: [(&str, &str); 6] = [
     ("Upkeep and integrations", "self-upgrade vendor workspace langfuse gateway completions man-pages"),
     ("Remote machines", "remote auth node"),
 ];
+
+/// What people try, and the words that do it. Clap's own tips go by spelling.
+const TIPS: [(&str, &str); 12] = [
+    ("claude|codex|opencode|goose", "run -- AGENT"),
+    ("allow|egress add", "egress allow"),
+    ("deny|block|egress deny|egress block", "egress remove"),
+    ("egress list|egress show", "egress check URL, or palisade config show"),
+    ("list|ls|status", "sandbox list"),
+    ("install", "sandbox install, palisade harness install or palisade guard install"),
+    ("version", "--version"),
+    ("config get", "config show"),
+    ("config unset", "config set FIELD ''"),
+    ("sandbox start|sandbox stop|sandbox restart", "start, stop or restart"),
+    ("sandbox destroy|sandbox delete|sandbox remove|delete|remove", "destroy"),
+    ("sandbox shell|sandbox ssh|exec", "shell"),
+];
+
+/// For a command line that names no verb of ours.
+pub(super) fn tip(words: &[String]) -> Option<String> {
+    let is_typed = |tried: &str| tried.split(' ').eq(words.iter().take(tried.split(' ').count()));
+    TIPS.iter().find_map(|(tried, meant)| {
+        let tried = tried.split('|').find(|tried| is_typed(tried))?;
+        Some(format!("there is no verb `{tried}`; try: palisade {}", meant.replace("AGENT", tried)))
+    })
+}
 
 pub(super) fn grouped(command: Command) -> Command {
     let (heading, literal) = (*command.get_styles().get_header(), *command.get_styles().get_literal());

@@ -166,8 +166,8 @@ fn current_directory() -> Result<PathBuf> {
 }
 
 pub(crate) fn main() -> ExitCode {
-    let parsed = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches());
-    dispatch(parsed.unwrap_or_else(|error| error.exit()).verb).unwrap_or_else(|error| {
+    let parsed = help::grouped(Cli::command()).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    dispatch(parsed.unwrap_or_else(|error| refuse(&error)).verb).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         if error.chain().count() > 1
             || error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
@@ -176,6 +176,15 @@ pub(crate) fn main() -> ExitCode {
         }
         ExitCode::FAILURE
     })
+}
+
+fn refuse(error: &clap::Error) -> ! {
+    let words = Vec::from_iter(std::env::args_os().skip(1).take(2).map(|word| word.to_string_lossy().into_owned()));
+    let Some(tip) = help::tip(&words).filter(|_| error.kind() == clap::error::ErrorKind::InvalidSubcommand) else {
+        error.exit()
+    };
+    report::say(tip);
+    std::process::exit(error.exit_code())
 }
 
 /// Runs the verb that `words` start with.

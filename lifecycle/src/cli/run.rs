@@ -1,13 +1,12 @@
 //! `palisade run`
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use palisade_policies::hosts::parse_authority;
 use palisade_policies::settings::{AccessSettings, Cpus, EgressMode, Layer, Memory, Runtime, Settings};
 use palisade_policies::text::printable;
 use palisade_proxy::{Cure, ProxyBuilder, Tally};
@@ -24,7 +23,8 @@ use crate::report::{quoted, say, some_of};
 use crate::run::{Choices, Run};
 use crate::runtimes::native;
 use crate::runtimes::one_off::{self, Container};
-use crate::settings;
+use crate::secrets::Store;
+use crate::{credentials, settings};
 
 const LISTED: usize = 8;
 
@@ -81,7 +81,7 @@ enum OneOffRuntime {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
-    let host = Host::current()?;
+    let mut host = Host::current()?;
     let project = Project::around(&host)?;
     let sources = settings::nearby_sources(&host, &project.root);
     let files = settings::project_files(&sources);
@@ -97,10 +97,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     settings.limits.memory = arguments.memory.or(settings.limits.memory);
     refuse_unsupported(&settings, is_native)?;
     settings.access.overlay(arguments.access.into_settings(&host));
-    for name in settings.access.env.iter().filter(|name| !host.variables.contains_key(&OsString::from(name))) {
-        say(format_args!("--env {name}: no such variable is exported"));
-    }
-    point_to_host_port(&settings.access);
+    export_stored(&mut host, &settings.access)?;
 
     let mut choices = Choices { passes: arguments.passes.resolve(&settings, &host, &project)?, ..Choices::default() };
     settings.access.overlay(choices.passes.access.clone());
@@ -123,6 +120,22 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     )?;
     summarize(&outcome.blocked);
     Ok(native::pass_on(outcome.status))
+}
+
+/// `access.env` may name a stored secret, as it may for a long-lived sandbox. One that is bound stays outside.
+fn export_stored(host: &mut Host, access: &AccessSettings) -> Result<()> {
+    let missing = Vec::from_iter(access.env.iter().filter(|name| !host.variables.contains_key(OsStr::new(name))));
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let (stored, bound) = (Store::at(host.state.path()).read()?.secrets, credentials::named_keys(access)?);
+    for name in missing.into_iter().filter(|name| !bound.iter().any(|key| key.as_str() == *name)) {
+        match stored.iter().find(|(key, _)| key.as_str() == name) {
+            Some((_, value)) => drop(host.variables.insert(name.into(), value.expose().into())),
+            None => say(format_args!("--env {name}: no such variable is exported, or stored as a secret")),
+        }
+    }
+    Ok(())
 }
 
 /// Where no command is given, the image's usual agent becomes the chosen one.
@@ -178,22 +191,8 @@ fn refuse_unsupported(Settings { access, limits, .. }: &Settings, is_native: boo
     Ok(())
 }
 
-/// Clients do not send these names to a proxy.
-fn point_to_host_port(access: &AccessSettings) {
-    for entry in &access.egress_allow {
-        let Ok((host, port)) = parse_authority(&entry.to_string()) else { continue };
-        let is_given = access.host_ports.iter().any(|given| Some(given.get()) == port);
-        if crate::loopback::is_relayed(&host) && !is_given {
-            let port = port.map_or("PORT".into(), |port| port.to_string());
-            say(format_args!(
-                "--allow {entry}: inside, that is the sandbox itself; for this machine's, use --host-port {port}"
-            ));
-        }
-    }
-}
-
 fn announce(plan: &Plan, tracked: &[PathBuf], host: &Host) {
-    masks::announce(&plan.masked, tracked, &host.directory);
+    masks::announce(&plan.masked, tracked, &host.directory, "--expose");
     let withheld: Vec<String> = plan.withheld_variables.iter().map(|name| quoted(&printable(name))).collect();
     if let Some(first) = withheld.first() {
         say(format_args!("dropped {} (to pass one: --env {first})", some_of(&withheld, LISTED)));

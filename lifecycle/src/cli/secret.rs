@@ -116,7 +116,8 @@ fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
     ensure!(!breaks_shells, "a sandbox's shells are given its secrets, and need {key} as it is; choose another name");
     let store = place.store()?;
     let binding = (!hosts.is_empty()).then(|| format!("{key}={}", hosts.join(",")).parse::<Binding>()).transpose();
-    let binding = binding.context("--host")?;
+    let binding =
+        binding.context("--host takes a host's name, such as api.example.com, and makes a credential of it")?;
     // Settings that cannot be read are in the way only if they have to be changed.
     let mut bindings = match Bindings::beside(&store) {
         Err(error) if binding.is_some() => return Err(error),

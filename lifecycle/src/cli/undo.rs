@@ -121,7 +121,12 @@ fn choose<'a>(checkpoints: &'a [Checkpoint], id: Option<&str>, restorer: &Restor
         }
     }
     only_conflicts.with_context(|| {
-        format!("there is nothing to undo in {}; see `palisade undo --list`", report::path(restorer.project))
+        let why = if checkpoints.is_empty() {
+            "only a delete that an agent's hook sees is saved"
+        } else {
+            "see `palisade undo --list`"
+        };
+        format!("there is nothing to undo in {}; {why}", report::path(restorer.project))
     })
 }
 

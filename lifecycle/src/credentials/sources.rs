@@ -56,7 +56,7 @@ impl Sources<'_> {
             };
             bail!(
                 "the credential {name} has no value; {otherwise}store it: palisade secret set {name}{flags}. To unbind it, \
-                 take it out of access.credentials; palisade secret unset {name}{flags} undoes a `secret set --host`"
+                 leave it out of --credential and access.credentials; palisade secret unset {name}{flags} undoes a `secret set --host`"
             );
         }
         Ok(login.map(|login| (login, None)))

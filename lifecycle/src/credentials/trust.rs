@@ -12,7 +12,7 @@ use tokio_rustls::rustls::RootCertStore;
 use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
-use crate::os::paths::passes_through;
+use crate::os::paths::{passes_through, resolve};
 
 const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 
@@ -62,8 +62,10 @@ pub(super) fn named_files() -> Vec<PathBuf> {
 
 /// Also if only a link on the way to it is.
 pub(super) fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
-    let is_inside = |step: &Path| folders.iter().any(|folder| step.starts_with(folder));
-    std::path::absolute(path).is_ok_and(|path| passes_through(&path, is_inside))
+    let Ok(path) = std::path::absolute(path) else { return false };
+    // A sandbox cannot replace the folder itself, so a way through it and out again is safe.
+    let is_below = |step: &Path| folders.iter().any(|folder| step.starts_with(folder) && step != folder);
+    passes_through(&path, is_below) || folders.contains(&resolve(&path))
 }
 
 pub(super) fn only(files: &[PathBuf]) -> Result<String> {
@@ -110,6 +112,6 @@ mod tests {
         symlink("../roots", project[0].join("hop")).unwrap();
         symlink("project/hop", top.join("start")).unwrap();
         assert!(is_within(&top.join("start"), &project));
-        assert!(!is_within(&top.join("roots"), &project));
+        assert!(!is_within(&top.join("project/../roots"), &project));
     }
 }

@@ -1,6 +1,8 @@
 //! Reads proxies' access logs.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::time::UNIX_EPOCH;
 
 use jiff::Timestamp;
 use palisade_policies::text::printable;
@@ -28,6 +30,20 @@ impl Reader {
         records.sort_by_key(Record::time);
         records
     }
+}
+
+/// Each destination once. A log that has not been written since is not read.
+pub(crate) fn denied_since(station: &Station, since: Timestamp) -> Vec<String> {
+    let written = station.log.join(LOG_FILE).metadata().and_then(|file| file.modified()).ok();
+    // A file's time is that of the kernel's last tick.
+    let seconds = written.and_then(|written| written.duration_since(UNIX_EPOCH).ok()).unwrap_or_default().as_secs();
+    if seconds.cast_signed() + 1 < since.as_second() {
+        return Vec::new();
+    }
+    let records = Reader::default().new_records(std::slice::from_ref(station));
+    let denied = records.iter().filter(|record| record.is_denied() && record.time() >= Some(since));
+    let places = BTreeSet::from_iter(denied.filter_map(Record::destination));
+    places.iter().map(ToString::to_string).collect()
 }
 
 impl Record {

@@ -8,9 +8,9 @@ use palisade_policies::hosts::{Entry, Host, List, Pattern, Reach, Rule, RuleSet}
 use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{Parent, Policy};
 
-use crate::presets::{self, preset};
+use crate::presets::{self, PrivateAddress, preset};
 use crate::state::StateHome;
-use crate::{credentials, report};
+use crate::{credentials, loopback, report};
 
 pub(crate) struct Egress {
     pub(crate) list: List,
@@ -54,14 +54,21 @@ impl Egress {
             wanted.extend(["github", "npm"].into_iter().filter_map(preset).chain(defaults));
         }
         let mut allowed = resolve(&wanted);
+        let is_proxied = |private: &PrivateAddress| loopback::relayed_port(&private.host).is_none();
+        allowed.unconfirmed.retain(is_proxied);
         if talks && !allowed.unconfirmed.is_empty() {
             let places: Vec<String> = allowed.unconfirmed.iter().map(ToString::to_string).collect();
-            let question = format!("Your package registry is at a private address: {}. Allow it?", places.join(", "));
+            let question = format!(
+                "Your package registry is at a private address: {}. Let allowed names lead there?",
+                places.join(", ")
+            );
             if report::confirm(question)? == Some(true) {
                 allowed.unconfirmed.iter().try_for_each(|private| presets::confirm(private, state.path()))?;
                 allowed = resolve(&wanted);
+                allowed.unconfirmed.retain(is_proxied);
             }
         }
+        allowed.entries.iter().filter(|_| talks).for_each(|entry| point_to_host_port(entry, access));
         allowed.warnings.retain(|warning| needs_npm || !warning.starts_with("@npm:"));
         allowed.warnings = allowed.warnings.iter().map(|warning| without_causes(warning)).collect();
         allowed.notices(&wanted).filter(|_| talks).for_each(report::say);
@@ -113,6 +120,17 @@ impl Egress {
     pub(crate) fn policy(&self) -> Result<Policy> {
         let entries = Policy::builder().allow(self.list.allow.clone()).deny(self.list.deny.clone());
         Ok(entries.allow_addresses(self.addresses.clone()).build()?)
+    }
+}
+
+/// Clients do not send these names to a proxy, so no entry can open them.
+fn point_to_host_port(entry: &Entry, access: &AccessSettings) {
+    let Some(port) = loopback::relayed_port(entry) else { return };
+    if !access.host_ports.iter().any(|given| Some(given.get()) == port) {
+        let port = port.map_or("PORT".into(), |port| port.to_string());
+        report::say(format_args!(
+            "inside, {entry} is the sandbox itself; for this machine's, use --host-port {port}, or access.hostPorts"
+        ));
     }
 }
 

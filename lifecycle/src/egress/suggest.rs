@@ -21,6 +21,11 @@ pub(crate) fn by_request_rule(record: &Record) -> bool {
     record.0["rule"] == "request-rule"
 }
 
+/// The name is on the list, and leads to an address that is not public.
+pub(crate) fn by_address(record: &Record) -> bool {
+    record.0["rule"] == "not-public"
+}
+
 /// `hosts_of` is asked about a package manager's preset only while a host is still uncovered.
 pub(crate) fn rank(records: &[Record], in_force: &Policy, hosts_of: impl Fn(Preset) -> Vec<Entry>) -> Vec<Suggestion> {
     let mut counts: BTreeMap<Entry, (Destination, usize)> = BTreeMap::new();

@@ -15,10 +15,11 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{fmt, fs, thread};
 
 use ipnet::IpNet;
 use palisade_policies::hosts::{Entry, PackageManager, Preset};
+use palisade_policies::paths::is_build_output_name;
 use palisade_policies::text::printable;
 use record::{Answer, Records};
 pub(crate) use record::{confirm, forget};
@@ -29,6 +30,9 @@ use crate::os::programs::Programs;
 
 /// For all the questions of a cold start together.
 const PATIENCE: Duration = Duration::from_secs(4);
+
+/// At each depth.
+const FOLDERS_SEARCHED: usize = 500;
 
 const MARKERS: [(PackageManager, &[&str]); 4] = [
     (
@@ -135,10 +139,24 @@ pub(crate) fn resolve_denied(entries: &[Entry], state_home: &Path) -> anyhow::Re
     }
 }
 
-/// The presets for the lock files and manifests at the top of a project.
+/// The presets for the lock files and manifests in a project, and in its packages down to two folders deep.
 pub(crate) fn for_lock_files(project: &Path) -> Vec<Entry> {
-    let used = MARKERS.into_iter().filter(|(_, files)| files.iter().any(|file| project.join(file).is_file()));
+    let mut folders = vec![project.to_owned()];
+    for depth in 0..2 {
+        let level = folders.iter().filter(|folder| folder.ancestors().nth(depth) == Some(project));
+        folders.extend(Vec::from_iter(level.flat_map(|folder| packages_in(folder)).take(FOLDERS_SEARCHED)));
+    }
+    let is_there = |file: &&str| folders.iter().any(|folder| folder.join(file).is_file());
+    let used = MARKERS.into_iter().filter(|(_, files)| files.iter().any(is_there));
     used.map(|(manager, _)| Entry::Preset(Preset::Registry(manager))).collect()
+}
+
+/// The folders that may be packages of the project's own. It follows no link.
+fn packages_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_own = |name: &str| !name.starts_with('.') && name != "vendor" && !is_build_output_name(name);
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.filter(move |entry| entry.file_name().to_str().is_some_and(is_own)).map(|entry| entry.path())
 }
 
 fn answer(manager: PackageManager, records: &Records, shell: &Shell) -> Answer {
@@ -190,6 +208,16 @@ pub(crate) fn preset(name: &str) -> Option<Entry> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_monorepos_packages_count_and_their_dependencies_do_not() {
+        let top = tempfile::tempdir().unwrap();
+        for file in ["services/api/uv.lock", "node_modules/x/Cargo.toml", ".cache/pixi.lock", "a/b/c/package.json"] {
+            fs::create_dir_all(top.path().join(file).parent().unwrap()).unwrap();
+            fs::write(top.path().join(file), "").unwrap();
+        }
+        assert_eq!(for_lock_files(top.path()), [preset("pypi").unwrap()]);
+    }
 
     #[test]
     fn a_preset_that_is_wanted_twice_is_named_once() {

@@ -82,11 +82,12 @@ pub(crate) fn secret_test(settings: &Settings, host: &Host, root: &Path) -> impl
 }
 
 /// `tracked` are secret by name and stay visible. `here` is the operator's directory.
-pub(crate) fn announce(masked: &[PathBuf], tracked: &[PathBuf], here: &Path) {
+/// `expose` are the words that show a file.
+pub(crate) fn announce(masked: &[PathBuf], tracked: &[PathBuf], here: &Path, expose: &str) {
     let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|path| report::typed(path, here)));
     let masked = names(masked);
     if let Some(first) = masked.first() {
-        report::say(format_args!("masked {} (to show one: --expose {first})", report::some_of(&masked, 8)));
+        report::say(format_args!("masked {} (to show one: {expose} {first})", report::some_of(&masked, 8)));
     }
     if !tracked.is_empty() {
         report::say(format_args!("not masked, because git tracks them: {}", report::some_of(&names(tracked), 3)));
@@ -127,6 +128,10 @@ impl Masks {
 impl Marked {
     pub(crate) fn is_in_place(&self) -> bool {
         inode(&self.path) == Some(self.inode)
+    }
+
+    pub(crate) fn is_replaced(&self) -> bool {
+        inode(&self.path).is_some_and(|inode| inode != self.inode)
     }
 }
 

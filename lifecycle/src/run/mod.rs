@@ -73,7 +73,8 @@ impl Run<'_> {
         let records = host.state.project(&project.root)?;
         let launch = Launch::new(command, cast, host, project)?;
 
-        let defaults = [launch.hosts(), presets::for_lock_files(&project.root)].concat();
+        let defaults =
+            [launch.hosts(), presets::for_lock_files(&project.root), presets::for_lock_files(&host.directory)].concat();
         let egress = Egress::resolve(&settings.access, defaults.clone(), &host.state, &writable)?;
         let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let name = format!("run-{started}-{}", std::process::id());

@@ -13,7 +13,7 @@ use crate::egress::station::Station;
 use crate::os::{disk, paths};
 use crate::records::Records;
 use crate::state::StateHome;
-use crate::{report, settings};
+use crate::{git, report, settings};
 
 /// How the name of an entry's folder starts while its files are being deleted.
 const REMOVED: &str = ".removed-";
@@ -105,13 +105,16 @@ impl Registry {
         if let Some(entry) = wanted.clone().map(|name| self.entry(name)).filter(Entry::exists) {
             return Ok(entry);
         }
-        let entries = self.entries()?;
+        let (entries, here) = (self.entries()?, std::env::current_dir().unwrap_or_default());
         let known = report::some_of(&Vec::from_iter(entries.iter().map(|entry| entry.name.to_string())), 50);
         match (wanted, entries.as_slice()) {
             (_, []) => bail!("there is no sandbox yet; make one: palisade sandbox install docker"),
             (Some(name), _) => bail!("there is no sandbox named {name}; there are: {known}"),
+            (None, [only]) if only.is_for_another_project(&here) => {
+                bail!("the only sandbox, {known}, works on another project; name it if you mean it")
+            }
             (None, [only]) => Ok(only.clone()),
-            (None, _) => match self.around(&std::env::current_dir().unwrap_or_default())?.as_slice() {
+            (None, _) => match self.around(&here)?.as_slice() {
                 [only] => Ok(only.clone()),
                 _ => bail!("name one of the sandboxes: {known}"),
             },
@@ -149,6 +152,12 @@ impl Entry {
     /// Free of links.
     pub(crate) fn checkout(&self) -> Result<Option<PathBuf>> {
         Ok(self.own_settings()?.checkout.and_then(|checkout| self.locate(&checkout)))
+    }
+
+    /// Whether `directory` is in a git work tree that has nothing to do with its checkout.
+    pub(crate) fn is_for_another_project(&self, directory: &Path) -> bool {
+        let places = self.checkout().ok().flatten().zip(git::work_tree_around(directory));
+        places.is_some_and(|(checkout, tree)| !directory.starts_with(&checkout) && !checkout.starts_with(tree))
     }
 
     /// A path of its settings: `~` is the home, a relative one starts at the entry, and an empty one is none.

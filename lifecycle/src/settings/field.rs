@@ -2,7 +2,8 @@
 
 use anyhow::{Result, anyhow, bail};
 use palisade_policies::secrets::is_secret_variable;
-use palisade_policies::settings::Settings;
+use palisade_policies::settings::{SCHEMA, Settings};
+use palisade_policies::spelling::is_near;
 use toml::{Table, Value};
 
 /// Every value that is set, by its name.
@@ -59,6 +60,9 @@ pub(crate) fn set_field(settings: &Settings, field: &str, text: &str) -> Result<
         if !field.contains('.') && is_secret_variable(&field.to_uppercase()) {
             bail!("{field} is a secret, which settings never hold; use: palisade secret set {}", field.to_uppercase());
         }
+        if let Some(meant) = nearest(field) {
+            bail!("{field} is not a setting; did you mean {meant}?");
+        }
         bail!("{field} is not a setting: {unknown}");
     }
     if text.is_empty() {
@@ -73,6 +77,17 @@ pub(crate) fn set_field(settings: &Settings, field: &str, text: &str) -> Result<
         "{field}: {}",
         problem.replace("a boolean", "true or false").replace("a nonzero u16", "a port from 1 to 65535")
     )
+}
+
+/// The setting that `typed` is a slip of, with or without its table.
+fn nearest(typed: &str) -> Option<String> {
+    let schema: serde_json::Value = serde_json::from_str(SCHEMA).ok()?;
+    let keys = |table: &serde_json::Value| table["properties"].as_object().cloned().unwrap_or_default();
+    let last = typed.rsplit('.').next()?;
+    keys(&schema).iter().find_map(|(name, table)| {
+        let inner = keys(table).keys().find(|key| is_near(last, key)).map(|key| format!("{name}.{key}"));
+        inner.or_else(|| is_near(typed, name).then(|| name.clone()))
+    })
 }
 
 #[cfg(test)]
@@ -110,6 +125,8 @@ mod tests {
             ("access.publish", "http", "1 to 65535"),
             ("access.egress", "closed", "`allowlist` or `open`"),
             ("access.egresAllow", "", "not a setting"),
+            ("egressallow", "a.test", "did you mean access.egressAllow?"),
+            ("timzone", "UTC", "did you mean timezone?"),
             ("name.x.y", "a", "name.x.y"),
             ("gh_token", "value", "palisade secret set GH_TOKEN"),
         ] {

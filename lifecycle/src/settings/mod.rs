@@ -82,6 +82,10 @@ pub(crate) fn load(mut sources: Sources, built_in: Settings) -> Result<Settings>
             load(sources, built_in)
         }
         Some(false) => bail!("not started"),
-        None => bail!("{asks}\nIf you mean that, run `palisade trust` in its folder"),
+        None => {
+            let folder = request.file.parent().filter(|folder| std::env::current_dir().ok().as_deref() != Some(folder));
+            let go = folder.map(|folder| format!("cd {} && ", report::quoted(&report::path(folder))));
+            bail!("{asks}\nIf you mean that: {}palisade trust", go.unwrap_or_default())
+        }
     }
 }

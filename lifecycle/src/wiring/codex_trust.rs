@@ -34,7 +34,8 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn start(host: &Host) -> Result<Self> {
         let program = Programs::among(host.search_path(), &[]).command(Harness::Codex.program());
-        let mut command = program.context("there is no codex on PATH, outside the project and virtual environments")?;
+        let mut command =
+            program.ok().context("there is no codex on PATH, outside the project and virtual environments")?;
         command.args(["--disable", "plugins", "--disable", "apps", "app-server"]).current_dir("/");
         let mut child = command
             .stdin(Stdio::piped())

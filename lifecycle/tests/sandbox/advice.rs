@@ -49,3 +49,38 @@ fn a_run_says_once_that_it_does_not_read_agros_settings() {
     it.run(&[], "true").ok().says("does not read").says("palisade config import /");
     it.run(&[], "true").ok().never_shows("agro.json");
 }
+
+#[test]
+fn another_projects_sandbox_is_touched_only_by_name() {
+    let it = Fixture::new(None);
+    it.host(&format!("{NEIGHBOUR}; git init -q ~/other")).ok();
+    for verb in ["destroy --yes", "stop", "shell", "harness install pi"] {
+        it.host(&format!("cd ~/other; palisade {verb}")).fails().says("box, works on another project");
+    }
+    it.host("cd ~/other; palisade egress allow a.test").ok().shows("the project ");
+    it.host("cd ~/other; palisade egress log box").fails().says("box has never been started");
+}
+
+#[test]
+fn a_slip_gets_the_words_that_were_meant() {
+    let it = Fixture::new(None);
+    for (typed, said) in [
+        ("claude --help", "palisade run -- claude"),
+        ("sandbox stop box", "palisade start, stop or restart"),
+        ("egres", "'egress'"),
+    ] {
+        assert_eq!(it.host(&format!("palisade {typed}")).says(said).status.code(), Some(2));
+    }
+    it.host("palisade run -- 'ls -la'").fails().says("sh -c 'ls -la'");
+    it.host("palisade egress allow b.test; palisade config set --project access.egressAllow c.test")
+        .says("lacks \"b.test\"");
+}
+
+#[test]
+fn a_stored_secret_is_passed_by_name_unless_it_is_bound() {
+    let it = Fixture::new(None);
+    it.host("echo plain-value | palisade secret set PLAIN; echo bound-value | palisade secret set BOUND --host a.test")
+        .ok();
+    it.run(&[], "echo $PLAIN").ok().prints("");
+    it.run(&["--env", "PLAIN", "--env", "BOUND"], "echo $PLAIN $BOUND").shows("plain-value").never_shows("bound-value");
+}

@@ -11,9 +11,9 @@ use crate::containers::image::Freshness;
 use crate::containers::{Engine, Kind, ssh};
 use crate::host::Host;
 use crate::interior::{self, USER_NAME};
-use crate::report;
 use crate::runtimes::compose::{self, Change, Started};
 use crate::sandboxes::{Entry, Registry, Turn};
+use crate::{git, report};
 
 pub(super) struct Options {
     pub(super) asks: bool,
@@ -67,6 +67,13 @@ fn summarize(entry: &Entry, Started { applied, egress }: &Started) -> Result<()>
     match &applied.checkout {
         Some(checkout) => writeln!(output, "{} is live at {}", report::path(&checkout.root), interior::CHECKOUT)?,
         None => writeln!(output, "It has no checkout: clone your code inside, or add --name {name} --checkout DIR")?,
+    }
+    let roots = applied.checkout.iter().filter_map(|it| git::work_tree_around(&it.root).filter(|top| *top != it.root));
+    for top in roots.map(|top| report::quoted(&report::path(top))) {
+        writeln!(
+            output,
+            "Its repository is outside it, so git does not work there; for that: --name {name} --checkout {top}"
+        )?;
     }
     for &port in &applied.published {
         if Some(port) == applied.ssh_port {

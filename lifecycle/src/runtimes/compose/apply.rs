@@ -26,6 +26,7 @@ use crate::interior::{self, HOME};
 use crate::os::disk::{self, write_if_changed};
 use crate::plan::Lifted;
 use crate::project::Project;
+use crate::project::masks::Marked;
 use crate::report::{self, say};
 use crate::runtimes::take_turn;
 use crate::sandboxes::credentials::Holder;
@@ -352,8 +353,11 @@ impl Sandbox {
             let applied = self.applied()?;
             drop(turn);
             let open = checkout::uncovered(self, &applied, host).unwrap_or_else(|error| Some(format!("{error:#}")));
-            open.into_iter()
-                .for_each(|open| say(format_args!("{open}; to mend that: palisade restart {}", self.entry.name)));
+            if let Some(open) = open.map(|open| format!("{open}; to mend that: palisade restart {}", self.entry.name)) {
+                // A new file may be the sandbox's own, but one that had a mask is the operator's secret.
+                ensure!(!applied.checkout.iter().flat_map(|it| &it.masks).any(Marked::is_replaced), open);
+                say(open);
+            }
             return Ok(false);
         }
         apply_to_existing(&self.entry, host, Change::none(), &turn).map(|_| true)

@@ -9,7 +9,7 @@ use palisade_policies::settings::Settings;
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Sandbox, applied};
-use crate::containers::User;
+use crate::containers::{Kind, User};
 use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::host::Host;
@@ -62,7 +62,9 @@ pub(crate) fn share(
     let checkout =
         shared::Checkout { project: &project, tree: &tree, secrets: &masks.files, hooks, inside: Path::new(CHECKOUT) };
     let shared = shared::plan(host, settings, &git, &lifted, credentials, Some(checkout))?;
-    masks::announce(&shared.masked, &masks.tracked, &host.directory);
+    let expose =
+        format!("palisade sandbox install {} --name {} --yes --expose", Kind::of(settings.runtime)?, entry.name);
+    masks::announce(&shared.masked, &masks.tracked, &host.directory, &expose);
     let sources = shared.mounts.iter().filter_map(|mount| match &mount.content {
         Content::Host { path, .. } => Some(path.clone()),
         _ => None,

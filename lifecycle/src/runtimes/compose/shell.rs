@@ -4,19 +4,27 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsRawFd;
-use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use nix::sys::signal::{SigSet, Signal};
 
 use super::{Applied, Sandbox, checkout};
 use crate::containers::root::{self, ROOT_VERB};
+use crate::egress::log;
 use crate::host::Host;
-use crate::interior::{PROGRAM, SANDBOX_VARIABLE, or_best_shell};
+use crate::interior::{CHECKOUT, PROGRAM, SANDBOX_VARIABLE, or_best_shell};
 use crate::os::disk::nameless_file;
 use crate::os::programs;
+use crate::report::{say, some_of};
 use crate::sandboxes::variables::{Variables, users_variables};
+
+/// The engine's own error for a missing program is about its runtime, and has another status.
+const FIND_AND_RUN: &str = r#"command -v -- "$1" >/dev/null && exec "$@"
+    echo "palisade: $1 is not in this sandbox; for what can be installed: palisade harness list, palisade tool list" >&2
+    exit 127"#;
 
 impl Sandbox {
     pub(crate) fn shell(&self, host: &Host, command: &[OsString], as_root: bool) -> Result<ExitStatus> {
@@ -27,6 +35,10 @@ impl Sandbox {
         } else {
             let mut exec = self.engine.command()?;
             exec.args(["exec", "--interactive"]);
+            let below = applied.checkout.as_ref().and_then(|it| host.directory.strip_prefix(&it.root).ok());
+            if let Some(below) = below.filter(|below| !below.as_os_str().is_empty()) {
+                exec.arg("--workdir").arg(Path::new(CHECKOUT).join(below));
+            }
             (exec, users_variables(&self.entry, &applied.passed_variables, host)?)
         };
         let file = inheritable(&variables)?;
@@ -37,17 +49,25 @@ impl Sandbox {
         if as_root {
             run.args([&applied.helper_image, ROOT_VERB, "--"]);
         } else {
-            run.arg(&applied.container);
+            run.arg(&applied.container).args(["sh", "-c", FIND_AND_RUN, "sh"]);
         }
         run.args(or_best_shell(command));
-        if applied.checkout.is_none() {
-            return Err(run.exec()).with_context(|| format!("cannot run {}", self.engine.kind));
-        }
-        let mut child = run.spawn()?;
+        let started = Timestamp::now();
+        let mut child = run.spawn().with_context(|| format!("cannot run {}", self.engine.kind))?;
         // These reach the command by themselves, and must not cut the audit short.
         SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP]).thread_block()?;
         let status = child.wait()?;
+        self.point_to_blocked_hosts(started);
         checkout::audit(host, &self.entry, &applied).map(|()| status)
+    }
+
+    /// Behind a tunnel that is refused, most clients show only the status.
+    fn point_to_blocked_hosts(&self, since: Timestamp) {
+        let blocked = log::denied_since(&self.entry.station(), since);
+        if !blocked.is_empty() {
+            let (hosts, name) = (some_of(&blocked, 5), &self.entry.name);
+            say(format_args!("blocked meanwhile: {hosts}; for why: palisade egress log {name} --denied"));
+        }
     }
 
     /// Nothing that leads to what the sandbox's user can write.

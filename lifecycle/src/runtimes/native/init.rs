@@ -55,7 +55,10 @@ fn start(blueprint: &Blueprint, foreground: bool) -> Result<Pid, i32> {
     sys::start_as_job(&mut command, foreground.then(terminal).and_then(Result::ok));
     command.spawn().map(|child| Pid::from_raw(child.id().cast_signed())).map_err(|error| {
         let program = report::path(program.as_ref());
-        if error.kind() == ErrorKind::NotFound {
+        if error.kind() == ErrorKind::NotFound && arguments.is_empty() && program.contains(' ') {
+            report::say(format_args!("{program}: not found. For a line of shell: sh -c {}", report::quoted(&program)));
+            127
+        } else if error.kind() == ErrorKind::NotFound {
             report::say(format_args!(
                 "{program}: not found in the sandbox. If it or its interpreter is on the host, add --expose FOLDER"
             ));

@@ -153,13 +153,20 @@ fn a_checkout_is_live_masked_and_audited() {
         lab.install("--allow b.test").ok().never_shows("stopping");
         lab.inside("pidof sleep").ok();
 
+        lab.host("cd api; palisade shell -- pwd").ok().prints("/home/sandbox/harness/api");
+        assert_eq!(lab.host("palisade shell -- absent").says("harness list").status.code(), Some(127));
+        lab.inside("curl -s https://c.test").says("blocked meanwhile: c.test:443");
+        lab.inside("true").never_shows("blocked");
+
         // A secret stays masked, wherever the agent moves it and whatever git is told.
         lab.inside("mkdir node_modules; mv api node_modules/").ok();
         lab.host("git add -f node_modules/api/.env").ok();
 
         // An editor saves by renaming, which the mask does not outlast.
+        lab.host("cp .env .env.local").ok();
+        lab.inside("true").ok().says("not covered: .env.local");
         lab.host("cp .env new; mv new .env").ok();
-        lab.inside("true").ok().says("not covered: .env");
+        lab.inside("cat .env").fails().prints("").says("not covered: .env");
         lab.host("palisade verify $NAME | grep ^FAIL | grep -c masked").prints("1");
         lab.host("palisade restart; palisade verify $NAME").ok().says("git now tracks");
         lab.inside("cat .env node_modules/api/.env").ok().prints("");

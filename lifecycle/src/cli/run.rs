@@ -24,7 +24,7 @@ use crate::run::{Choices, Run};
 use crate::runtimes::native;
 use crate::runtimes::one_off::{self, Container};
 use crate::secrets::Store;
-use crate::{credentials, settings};
+use crate::settings;
 
 const LISTED: usize = 8;
 
@@ -122,14 +122,14 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     Ok(native::pass_on(outcome.status))
 }
 
-/// `access.env` may name a stored secret, as it may for a long-lived sandbox. One that is bound stays outside.
+/// `access.env` may name a stored secret, as it may for a long-lived sandbox.
 fn export_stored(host: &mut Host, access: &AccessSettings) -> Result<()> {
     let missing = Vec::from_iter(access.env.iter().filter(|name| !host.variables.contains_key(OsStr::new(name))));
     if missing.is_empty() {
         return Ok(());
     }
-    let (stored, bound) = (Store::at(host.state.path()).read()?.secrets, credentials::named_keys(access)?);
-    for name in missing.into_iter().filter(|name| !bound.iter().any(|key| key.as_str() == *name)) {
+    let stored = Store::at(host.state.path()).read()?.secrets;
+    for name in missing {
         match stored.iter().find(|(key, _)| key.as_str() == name) {
             Some((_, value)) => drop(host.variables.insert(name.into(), value.expose().into())),
             None => say(format_args!("--env {name}: no such variable is exported, or stored as a secret")),

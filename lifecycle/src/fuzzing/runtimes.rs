@@ -4,7 +4,7 @@ use std::path::{Component, Path};
 
 use serde_json::{Value, json};
 
-use crate::containers::compose::{audit, foreign};
+use crate::containers::compose::{audit, overlay};
 use crate::containers::image::Image;
 use crate::runtimes::compose::applied::of_containers;
 use crate::runtimes::kubernetes::manifests::{PROXY, SANDBOX, part_of};
@@ -47,7 +47,7 @@ pub(super) fn compose(input: &[u8]) {
         let keys = ["privileged", "cap_add", "devices", "pid", "ipc", "network_mode", "volumes_from"];
         keys.iter().all(|key| !is_set(&service[key]))
     };
-    if foreign::loosenings(&resolved, "sandbox", &[], |_| true).iter().all(|name| name == "sandbox.networks=inner") {
+    if overlay::loosenings(&resolved, "sandbox", &[], |_| true).iter().all(|name| name == "sandbox.networks=inner") {
         assert!(has_no_way_out(&resolved["services"]["sandbox"]));
     }
     let found = audit::loosenings(&generated, &resolved);

@@ -84,8 +84,10 @@ fn nearest(typed: &str) -> Option<String> {
     let schema: serde_json::Value = serde_json::from_str(SCHEMA).ok()?;
     let keys = |table: &serde_json::Value| table["properties"].as_object().cloned().unwrap_or_default();
     let last = typed.rsplit('.').next()?;
-    keys(&schema).iter().find_map(|(name, table)| {
-        let inner = keys(table).keys().find(|key| is_near(last, key)).map(|key| format!("{name}.{key}"));
+    keys(&schema).iter().find_map(|(name, field)| {
+        let table = field["allOf"][0]["$ref"].as_str().and_then(|place| schema.pointer(place.strip_prefix('#')?));
+        let inner =
+            keys(table.unwrap_or(field)).keys().find(|key| is_near(last, key)).map(|key| format!("{name}.{key}"));
         inner.or_else(|| is_near(typed, name).then(|| name.clone()))
     })
 }

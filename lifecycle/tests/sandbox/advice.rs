@@ -82,5 +82,6 @@ fn a_stored_secret_is_passed_by_name_unless_it_is_bound() {
     it.host("echo plain-value | palisade secret set PLAIN; echo bound-value | palisade secret set BOUND --host a.test")
         .ok();
     it.run(&[], "echo $PLAIN").ok().prints("");
-    it.run(&["--env", "PLAIN", "--env", "BOUND"], "echo $PLAIN $BOUND").shows("plain-value").never_shows("bound-value");
+    it.run(&["--env", "PLAIN"], "echo $PLAIN").ok().prints("plain-value");
+    it.run(&["--env", "BOUND"], "echo $BOUND").fails().never_shows("bound-value");
 }

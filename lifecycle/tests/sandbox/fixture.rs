@@ -121,6 +121,17 @@ impl From<std::process::Output> for Done {
 
 impl Done {
     #[track_caller]
+    pub(crate) fn shows(&self, expected: &str) -> &Self {
+        assert!(self.stdout.contains(expected), "no {expected:?} in {self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:#?}"))
+    }
+
+    #[track_caller]
     pub(crate) fn ok(&self) -> &Self {
         assert!(self.status.success(), "{self:#?}");
         self

@@ -10,7 +10,7 @@ mod workspace;
 
 use std::fs;
 
-use crate::fixture::{Done, Fixture};
+use crate::fixture::Fixture;
 
 impl Fixture {
     /// Puts a shell script first on the PATH.
@@ -44,18 +44,5 @@ fn an_agent_may_only_look() {
     ] {
         let done = it.host(&format!("palisade guard check 'palisade {words}'"));
         assert_eq!(done.status.success(), is_allowed, "{words}: {done:#?}");
-    }
-}
-
-impl Done {
-    #[track_caller]
-    fn shows(&self, expected: &str) -> &Self {
-        assert!(self.stdout.contains(expected), "no {expected:?} in {self:#?}");
-        self
-    }
-
-    #[track_caller]
-    fn json(&self) -> serde_json::Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:#?}"))
     }
 }

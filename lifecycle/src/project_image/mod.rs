@@ -89,12 +89,17 @@ impl<'a> Recipe<'a> {
         let recipes = self.agents.iter().map(|item| item.recipe()).collect::<Result<Vec<_>>>()?;
         let ingredients = crypto::digest(&serde_json::to_vec(&(&self.settings.base, &packages, recipes))?);
         let name = name(&self.folder, &format!("{ingredients}{}", self.text));
-        if let Some(description) = engine.inspect("image", &name)?.filter(|_| !force) {
-            return Image::described(name, &description);
-        }
         let record = records.join(format!("image-{}.json", engine.kind));
         // It only saves time, so a damaged one is passed over.
         let earlier = disk::read_json::<Built>(&record).ok().flatten();
+        if let Some(description) = engine.inspect("image", &name)?.filter(|_| !force) {
+            let image = Image::described(name, &description)?;
+            // The command that built it may have been cut short before it could say so.
+            if earlier.is_none_or(|earlier| earlier.id != image.id) {
+                let _ = disk::write_json(&record, &Built { ingredients, id: image.id.clone() });
+            }
+            return Ok(image);
+        }
         match earlier.filter(|earlier| !force && earlier.ingredients == ingredients) {
             Some(Built { id, .. }) if engine.output(&["tag", "--", &id, &name]).is_ok() => {}
             _ => self.build(engine, &name, packages, policy)?,

@@ -209,6 +209,12 @@ fn the_records_of_the_other_verbs_open() {
                cd ~/imaged; palisade build --runtime docker; cat ~/tagged"#,
             &["agent-imaged-", "\nsha256:26212396bf7341f7c04ac6826dc2e547c2ae794fd85b50dff4543bb9a3cd405d\n"],
         ),
+        // A record that a kill has kept from being written is made up for.
+        (
+            "cd ~/imaged; rm ~/.palisade/projects/*/image-docker.json; palisade build --runtime docker
+             cat ~/.palisade/projects/*/image-docker.json",
+            &["\"ingredients\":\"62910f8f98af18c4", "\"id\":\"sha256:26212396bf7341f7"],
+        ),
     ] {
         sample.second_gives(script, expected);
     }

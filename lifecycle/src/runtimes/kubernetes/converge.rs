@@ -101,6 +101,7 @@ impl OnKubernetes {
             self.scale_down()?;
         }
         let error = match self.put_in_force(&plan, &objects) {
+            Ok(()) if !is_edited => return Ok(plan),
             Ok(()) => return disk::write(&entry.settings_file(), text.as_bytes(), 0o644).map(|()| plan),
             Err(error) => error,
         };

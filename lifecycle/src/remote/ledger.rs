@@ -140,7 +140,7 @@ fn lines(source: &str) -> (usize, Vec<usize>) {
     let tree = jsonc_parser::parse_to_ast(source, &Default::default(), &Default::default());
     let top = tree.ok().and_then(|tree| tree.value);
     let fields = top.iter().filter_map(|top| top.as_object()).flat_map(|top| &top.properties);
-    let Some(list) = fields.filter(|field| field.name.as_str() == "sandboxes").last() else { return (1, Vec::new()) };
+    let Some(list) = fields.rev().find(|field| field.name.as_str() == "sandboxes") else { return (1, Vec::new()) };
     let ends = Vec::from_iter(source.match_indices('\n').map(|(at, _)| at));
     let line = |value: &jsonc_parser::ast::Value| ends.partition_point(|end| *end < value.start()) + 1;
     (line(&list.value), list.value.as_array().iter().flat_map(|rows| &rows.elements).map(line).collect())

@@ -68,6 +68,9 @@ pub(crate) fn tagged(sandboxes: Vec<Sandbox>, order: &Order) -> Vec<Machine> {
 impl Sandbox {
     /// The URL of a port, and the headers that lead there from it.
     pub(crate) fn port(&self, port: u16) -> Result<(Url, Vec<(&'static str, String)>)> {
+        // It becomes part of the name of the host that is sent the machine's token.
+        let is_label = self.id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        ensure!(is_label, "e2b gave the machine an id that cannot be part of a host's name");
         let domain = self.domain.clone().unwrap_or_else(domain);
         let shared =
             (port == envd::PORT && SHARED_DOMAINS.contains(&&*domain)).then(|| format!("https://sandbox.{domain}"));

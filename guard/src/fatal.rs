@@ -1,11 +1,11 @@
-//! Turns a fatal signal into a refusal. An agent runs the tool when its hook dies, but not when it exits with 2.
+//! Signals: a fatal one becomes a refusal, and an alarm ends a wait.
+//!
+//! An agent runs the tool when its hook dies, but not when it exits with 2.
 #![expect(unsafe_code, reason = "signal handlers can only be installed through libc")]
 
 /// The wiring gives a hook 30 seconds. This only ends a wait on a stalled pipe or disk: evaluation is bounded by steps.
-#[cfg(unix)]
 const STALL_SECONDS: u32 = 25;
 
-#[cfg(unix)]
 pub(crate) fn refuse_on_fatal_signals() {
     extern "C" fn refuse(_: libc::c_int) {
         const REASON: &str = "Palisade's guard crashed or stalled, so this call is refused. Tell the operator.\n";
@@ -32,9 +32,6 @@ pub(crate) fn refuse_on_fatal_signals() {
         libc::alarm(STALL_SECONDS);
     }
 }
-
-#[cfg(not(unix))]
-pub(crate) fn refuse_on_fatal_signals() {}
 
 /// Has the kernel end the program after `seconds`, even if nobody is left to wait for it.
 pub(crate) fn end_after(command: &mut std::process::Command, seconds: u32) {

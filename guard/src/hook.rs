@@ -24,6 +24,8 @@ pub enum Answer {
 }
 
 /// Answers the payload on stdin with `respond`. Whatever goes wrong, the answer is one that blocks the call.
+///
+/// It is the whole of a process, so return from `main` next: from here on a fatal signal, or 25 seconds, exit with 2.
 pub fn serve(respond: impl FnOnce(Event) -> Answer) -> ExitCode {
     fatal::refuse_on_fatal_signals();
     let answer = panic::catch_unwind(panic::AssertUnwindSafe(|| {

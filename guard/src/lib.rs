@@ -5,6 +5,8 @@
 //! ```
 //!
 //! Nothing in a call is ever run, and the work on one is bounded by size and steps.
+//!
+//! What is hidden from this documentation serves Palisade's other crates, and may change in any release.
 
 mod adapters;
 mod code;
@@ -68,7 +70,7 @@ impl Guard {
         let mut guard = Self { places: Places::new(cwd, environment), problems: Vec::new(), untrusted: Vec::new() };
         guard.places.trusts_environment = !matches!(policy, Policy::Managed);
         let loaded = match policy {
-            Policy::Discovered => Sources::discover(&guard.places.root).load_guard(),
+            Policy::Discovered => Sources::with_state_home(&guard.places.root, guard.places.state_home()).load_guard(),
             Policy::Managed => Sources::managed(&guard.places.root).load_guard(),
             Policy::Given(settings) => {
                 guard.places.settings = settings;

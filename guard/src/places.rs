@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use palisade_policies::guard::GuardSettings;
 use palisade_policies::paths::{self, PathPattern};
-use palisade_policies::secrets;
+use palisade_policies::{secrets, settings};
 
 use crate::value::{Secret, among};
 
@@ -56,6 +57,7 @@ pub(crate) struct Places {
     pub(crate) settings: GuardSettings,
     /// Whether `TMPDIR` may make a directory disposable. A managed hook takes no loosening from the environment.
     pub(crate) trusts_environment: bool,
+    state_homes: OnceLock<Vec<PathBuf>>,
 }
 
 impl Places {
@@ -83,7 +85,20 @@ impl Places {
             environment,
             settings: GuardSettings::default(),
             trusts_environment: true,
+            state_homes: OnceLock::new(),
         }
+    }
+
+    /// The usual state home and the chosen one, each also where it leads.
+    pub(crate) fn state_homes(&self) -> &[PathBuf] {
+        self.state_homes.get_or_init(|| {
+            let named = [self.home.join(".palisade")].into_iter().chain(self.state_home());
+            named.flat_map(|home| [canonical(home.clone()), home]).collect()
+        })
+    }
+
+    pub(crate) fn state_home(&self) -> Option<PathBuf> {
+        settings::state_home_by(|name| self.environment.get(name).map(Into::into))
     }
 
     pub(crate) fn project(&self) -> Option<&Path> {

@@ -40,3 +40,15 @@ pub(crate) fn in_sandbox() -> bool {
 pub(crate) fn or_best_shell(command: &[OsString]) -> Vec<OsString> {
     if command.is_empty() { ["sh", "-c", BEST_SHELL].map(OsString::from).into() } else { command.to_vec() }
 }
+
+#[cfg(test)]
+mod tests {
+    use palisade_policies::settings::SANDBOX_DIRECTORY;
+
+    use super::*;
+
+    #[test]
+    fn the_guard_protects_its_own_places() {
+        assert!([PROGRAM, GUARD_RECORDS].iter().all(|path| Path::new(path).starts_with(SANDBOX_DIRECTORY)));
+    }
+}

@@ -1,9 +1,14 @@
 //! Settings, their layering, and host and path patterns.
+//!
+//! What is hidden from this documentation serves Palisade's other crates, and may change in any release.
 
+mod data;
 pub mod guard;
 pub mod hosts;
 pub mod paths;
 pub mod secrets;
 pub mod settings;
+#[doc(hidden)]
 pub mod spelling;
+#[doc(hidden)]
 pub mod text;

@@ -7,30 +7,37 @@ use std::sync::{LazyLock, OnceLock};
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
+use crate::data::{NameList, entries};
+
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// `path` made absolute: `~` is `home`, and anything else relative starts at `base`.
+#[doc(hidden)]
 pub fn absolute(path: &Path, home: &Path, base: &Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| base.join(path), |rest| home.join(rest))
 }
 
 /// As [`absolute`], with this process's home. Without one, `~` is a name like any other.
+#[doc(hidden)]
 pub fn absolute_from(path: &Path, base: &Path) -> PathBuf {
     std::env::home_dir().map_or_else(|| base.join(path), |home| absolute(path, &home, base))
 }
 
 /// Whether a file or directory of this name is something that a build makes again.
+#[doc(hidden)]
 pub fn is_build_output_name(name: &str) -> bool {
     static NAMES: LazyLock<NameList> = LazyLock::new(|| NameList::parse(include_str!("../data/build-output.txt")));
     NAMES.contains(name)
 }
 
 /// Places outside the project where a delete loses nothing. One that ends in `/` covers only what is beneath it.
+#[doc(hidden)]
 pub fn disposable_paths() -> impl Iterator<Item = &'static str> {
     entries(include_str!("../data/disposable-paths.txt"))
 }
 
 /// The files and directories that decide whether an agent's hooks run. A relative one counts under any directory.
+#[doc(hidden)]
 pub fn agent_wiring_paths() -> impl Iterator<Item = &'static str> {
     entries(include_str!("../data/agent-wiring.txt"))
 }
@@ -106,6 +113,9 @@ impl TryFrom<String> for PathPattern {
         if text.split('/').any(|part| part == "..") || text.contains('$') {
             return Err(format!("`{text}` could never match: write it without `..` and variables; `~/` is home"));
         }
+        if text.contains(WILDCARDS) && (text.contains("//") || text.contains("/./")) {
+            return Err(format!("`{text}` could never match: write it without `//` and `/./`"));
+        }
         if text.starts_with('~') && text != "~" && !text.starts_with("~/") {
             return Err(format!("`{text}` could never match: write another user's home as an absolute path"));
         }
@@ -136,58 +146,6 @@ impl Hash for PathPattern {
     }
 }
 
-/// The entries of one of the built-in files under `data/`: words, with `#` starting a comment line.
-pub(crate) fn entries(data: &'static str) -> impl Iterator<Item = &'static str> {
-    data.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_ascii_whitespace)
-}
-
-/// Patterns in which `*` matches anything, with exceptions marked `!`. Case is ignored.
-pub(crate) struct NameList {
-    patterns: Vec<&'static str>,
-    exceptions: Vec<&'static str>,
-}
-
-impl NameList {
-    pub(crate) fn parse(data: &'static str) -> Self {
-        let mut list = Self { patterns: Vec::new(), exceptions: Vec::new() };
-        for entry in entries(data) {
-            match entry.strip_prefix('!') {
-                Some(exception) => list.exceptions.push(exception),
-                None => list.patterns.push(entry),
-            }
-        }
-        list
-    }
-
-    pub(crate) fn contains(&self, name: &str) -> bool {
-        let matches = |pattern: &&str| star_match(pattern.as_bytes(), name.as_bytes());
-        self.patterns.iter().any(matches) && !self.exceptions.iter().any(matches)
-    }
-}
-
-fn star_match(mut pattern: &[u8], mut text: &[u8]) -> bool {
-    // Most patterns end in a literal, which settles most names at once.
-    while let ([head @ .., wanted], [rest @ .., found]) = (pattern, text) {
-        if *wanted == b'*' {
-            break;
-        }
-        if !wanted.eq_ignore_ascii_case(found) {
-            return false;
-        }
-        (pattern, text) = (head, rest);
-    }
-    let (mut at, mut read, mut resume) = (0, 0, None);
-    while read < text.len() {
-        match (pattern.get(at), resume) {
-            (Some(b'*'), _) => (at, resume) = (at + 1, Some((at + 1, read))),
-            (Some(wanted), _) if wanted.eq_ignore_ascii_case(&text[read]) => (at, read) = (at + 1, read + 1),
-            (_, Some((after_star, from))) => (at, read, resume) = (after_star, from + 1, Some((after_star, from + 1))),
-            (_, None) => return false,
-        }
-    }
-    pattern[at..].iter().all(|&byte| byte == b'*')
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -209,7 +167,7 @@ mod tests {
 
     #[test]
     fn a_pattern_that_could_never_match_is_an_error() {
-        for text in ["", "../x", "$HOME/x", "~root/x", "a[b"] {
+        for text in ["", "../x", "$HOME/x", "~root/x", "a[b", "a//b/*.db", "a/./*.db"] {
             assert!(PathPattern::try_from(text.to_owned()).is_err(), "{text}");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::paths::{NameList, entries};
+use crate::data::{NameList, entries};
 
 /// Whether a file of this name holds secrets, wherever it is. Templates and public keys do not.
 pub fn is_secret_file_name(name: &str) -> bool {

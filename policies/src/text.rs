@@ -9,15 +9,24 @@ use std::path::Path;
 ///
 /// Anything but a regular file is refused before it is opened, since a pipe or a device would never end.
 pub fn read(path: &Path, limit: u64) -> io::Result<String> {
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    let bytes = start_of(path, limit.saturating_add(1))?;
     if bytes.len() as u64 > limit {
         return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} KiB", limit / 1024)));
     }
     decode(&bytes)
+}
+
+/// As much as can be read of a file's first `limit` bytes, whatever its encoding.
+pub fn read_lossy(path: &Path, limit: u64) -> io::Result<String> {
+    start_of(path, limit).map(|bytes| decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+fn start_of(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// As [`read`], for a file of settings or lists, whose lines may also end in a carriage return alone.

@@ -1,4 +1,6 @@
 //! The only place that opens a connection. It takes a permit, and checks the very address that it connects to.
+//!
+//! [`connect_through`] alone takes none: it is for a client of a proxy, and no request to this one reaches it.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};

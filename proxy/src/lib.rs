@@ -5,6 +5,8 @@
 //!
 //! An [`Interception`] adds credentials and request rules, and TLS is opened for their hosts alone.
 //!
+//! What is hidden from this documentation serves Palisade's other crates, and may change in any release.
+//!
 //! ```
 //! use palisade_proxy::{Policy, Proxy};
 //!
@@ -43,6 +45,7 @@ mod tunnel;
 #[doc(hidden)] // Public for the fuzz targets only.
 pub mod wire;
 
+#[doc(hidden)]
 pub use dial::connect_through;
 pub use environment::client_environment;
 pub use interception::{Authority, Credential, Interception, InterceptionError, Scrubber};
@@ -52,6 +55,8 @@ pub use log::{AccessLog, LogFormat};
 pub use parent::{Parent, ParentError};
 pub use policy::{AddressClass, Cure, Destination, Permit, Policy, PolicyBuilder, Refusal, Way};
 pub use proxy::{Limits, Proxy, ProxyBuilder};
+#[doc(hidden)]
 pub use relay::relay;
+#[doc(hidden)]
 pub use resolver::lookup;
 pub use tally::{Tallied, Tally};

@@ -10,6 +10,7 @@ use crate::value::among;
 const COMMANDS: &str = "command commands cmd shellcommand commandline argv";
 const PATHS: &str = "path paths file files filepath filepaths filename filenames absolutepath relativepath directory dir \
                      folder dirpath targetfile notebookpath source src sourcepath oldpath from";
+const WORKING_DIRECTORIES: &str = "cwd workdir workingdir workingdirectory directory dir dirpath";
 const DESTINATIONS: &str = "destination dest destinationpath newpath to target";
 const MOST_CALLS: usize = 10_000;
 
@@ -54,19 +55,24 @@ fn collect(is: &dyn Fn(&str) -> bool, input: &Json, calls: &mut Vec<ToolCall>) {
     let plain = |key: &str| words(key).replace(' ', "");
     let field = |names| fields.iter().find(|(key, _)| among(&plain(key), names)).map(|(_, value)| value);
     let short_text = |names| field(names).and_then(Json::as_str).filter(|text| text.len() <= 4096);
-    let (directory, destination) = (short_text("cwd workdir workingdirectory"), short_text(DESTINATIONS));
+    let (directory, destination) = (short_text(WORKING_DIRECTORIES), short_text(DESTINATIONS));
     let mut arguments: Vec<String> = field("args arguments").into_iter().flat_map(texts).map(quote).collect();
     for (key, value) in fields.iter().take_while(|_| calls.len() <= MOST_CALLS).collect::<Vec<_>>() {
         collect(is, value, calls);
         let key = plain(key);
         if among(&key, COMMANDS) && value.is_array() && key != "commands" {
-            calls.push(ToolCall::Program(texts(value).map(str::to_owned).collect()));
+            calls.push(match directory {
+                Some(directory) => {
+                    ToolCall::Shell(super::enter(directory) + &Vec::from_iter(texts(value).map(quote)).join(" "))
+                }
+                None => ToolCall::Program(texts(value).map(str::to_owned).collect()),
+            });
             continue;
         }
         for text in texts(value).take((MOST_CALLS + 1).saturating_sub(calls.len())) {
             let path = text.strip_prefix("file://").map(percent_decoded);
             calls.extend(if among(&key, COMMANDS) || (among(&key, "script input") && is("shell bash terminal")) {
-                let entry = directory.map(|directory| format!("cd {} || exit\n", quote(directory))).unwrap_or_default();
+                let entry = directory.map(super::enter).unwrap_or_default();
                 Some(ToolCall::Shell(format!("{entry}{text} {}", std::mem::take(&mut arguments).join(" "))))
             } else if key == "sql" || (among(&key, "query statement") && is("sql query execute")) {
                 Some(ToolCall::Sql(text.into()))

@@ -184,3 +184,12 @@ fn context(message: String) -> Answer {
         json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "additionalContext": message}}).to_string(),
     )
 }
+
+/// The line of shell that changes to a tool's working `directory`.
+fn enter(directory: &str) -> String {
+    match directory.strip_prefix("~/").or((directory == "~").then_some(".")) {
+        _ if directory.is_empty() => String::new(),
+        Some(rest) => format!("cd ~/{} || exit\n", crate::shell::quote(rest)),
+        None => format!("cd {} || exit\n", crate::shell::quote(directory)),
+    }
+}

@@ -6,7 +6,6 @@ use serde_json::{Value as Json, json};
 use super::{Agent, Known};
 use crate::Answer;
 use crate::effect::WriteMode;
-use crate::shell::quote;
 use crate::tool::ToolCall;
 use crate::value::among;
 
@@ -22,11 +21,7 @@ pub(super) fn call(tool: &str, input: &Json) -> Option<Known> {
     let path = || field(input, PATH);
     let call = if is("bash shell terminal run_shell_command") {
         let entry =
-            field(input, "workdir dir_path working_directory cwd").ok().filter(|directory| !directory.is_empty());
-        let entry = entry.map(|directory| match directory.strip_prefix("~/").or((directory == "~").then_some(".")) {
-            Some(rest) => format!("cd ~/{} || exit\n", quote(rest)),
-            None => format!("cd {} || exit\n", quote(&directory)),
-        });
+            field(input, "workdir dir_path working_directory cwd directory").map(|folder| super::enter(&folder));
         field(input, "command").map(|command| ToolCall::Shell(entry.unwrap_or_default() + &command))
     } else if is("write_bash process") {
         // Text typed into a running shell.

@@ -37,12 +37,12 @@ impl Fingerprints {
         Path::new(SYSTEM_DIRECTORY).join("fingerprints.json")
     }
 
-    /// Of those `files` that are environment files. Give a random `key` if the result is to be stored.
+    /// Of the first MiB of those `files` that are environment files. Give a random `key` if the result is to be stored.
     pub fn of(files: impl IntoIterator<Item = PathBuf>, key: [u8; 32]) -> Self {
         let mut prints = Self { key, values: Vec::new() };
         for file in files.into_iter().filter(|file| is_environment_file(file)) {
-            let content = text::read(&file, FILE_BYTES).unwrap_or_default();
-            let secrets: Vec<_> = content.lines().filter_map(assignment).filter_map(secret_part).collect();
+            let content = text::read_lossy(&file, FILE_BYTES).unwrap_or_default();
+            let secrets: Vec<_> = content.split(['\n', '\r']).filter_map(assignment).filter_map(secret_part).collect();
             // A value that the template ships is a default, and is committed already.
             let templates = [".env.example", ".env.sample", ".env.template", ".example.env"]
                 .iter()

@@ -29,7 +29,7 @@ struct Found<'a> {
 impl Scanner {
     /// Knows the values in the environment files of `project`, and of `directory` within it. In a sandbox, where
     /// those are masked, it knows them by their fingerprints.
-    pub fn new(project: &Path, directory: &Path) -> Self {
+    pub(crate) fn new(project: &Path, directory: &Path) -> Self {
         let folders = directory.ancestors().take_while(|folder| folder.starts_with(project));
         let mut known = vec![values_in(folders)];
         known.extend(Fingerprints::installed());

@@ -4,27 +4,18 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use palisade_policies::paths::agent_wiring_paths;
-use palisade_policies::settings::{FILE_NAME, SYSTEM_DIRECTORY};
+use palisade_policies::settings::{FILE_NAME, MANAGED_DIRECTORY, SANDBOX_DIRECTORY, SYSTEM_DIRECTORY};
 
 use crate::disk::Disk;
-
-/// A sandbox's binary, log and checkpoints.
-const IN_SANDBOX: &str = "/run/palisade";
-/// The binary of a host's managed hooks.
-const MANAGED: &str = "/opt/palisade";
 
 /// Whether changing `path` changes the guard. With `whole_tree`, everything beneath it changes too.
 pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> bool {
     let places = disk.places;
-    let state = places.environment.get("PALISADE_HOME").map(PathBuf::from).filter(|state| state.is_absolute());
-    let fixed = [SYSTEM_DIRECTORY, IN_SANDBOX, MANAGED]
-        .map(PathBuf::from)
-        .into_iter()
-        .chain([places.home.join(".palisade")])
-        .chain(state);
+    let fixed = [SYSTEM_DIRECTORY, SANDBOX_DIRECTORY, MANAGED_DIRECTORY].map(Path::new).into_iter();
+    let mut own = fixed.chain(places.state_homes().iter().map(PathBuf::as_path));
     // Sandboxes and workspaces live in the state home, so a project can lie beneath it.
-    if fixed.into_iter().any(|own: PathBuf| {
-        (path.starts_with(&own) && !(places.in_project(path) && places.root.starts_with(&own)))
+    if own.any(|own| {
+        (path.starts_with(own) && !(places.in_project(path) && places.root.starts_with(own)))
             || (whole_tree && own.parent() != Some(&places.home) && own.starts_with(path) && path.parent().is_some())
     }) {
         return true;

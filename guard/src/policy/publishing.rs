@@ -25,8 +25,8 @@ pub(super) fn breach(effect: &Effect, earlier: &[Observed], disk: &mut Disk) -> 
         Effect::Push { directory, remote, branches, all } => {
             let gated = settings.merge_gate.as_ref()?;
             let reached = destinations(directory.as_deref(), remote.as_deref(), branches, earlier, disk);
-            let hit = gated.iter().find(|gate| *all || reached.iter().any(|branch| may_be(branch, gate)))?;
-            Some((RuleId::MergeGate, format!("may push to {}", printable(hit))))
+            let hit = gated.iter().find(|gate| *all || reached.iter().any(|branch| may_be(branch, gate.as_str())))?;
+            Some((RuleId::MergeGate, format!("may push to {}", printable(hit.as_str()))))
         }
         _ => None,
     }

@@ -61,6 +61,7 @@ pub fn rule(id: RuleId) -> Rule {
 }
 
 /// The rule reference, in Markdown.
+#[doc(hidden)]
 pub fn reference() -> String {
     let mut page = String::from(
         "# Guard rules\n\n\
@@ -76,7 +77,7 @@ pub fn reference() -> String {
                 (Level::Standard, Action::Deny) => "Denies at every level.",
                 (Level::Standard, _) => "Warns at every level.",
                 (Level::Strict, _) => "Denies at `strict` and `paranoid`.",
-                (Level::Paranoid, _) => "Denies at `paranoid`.",
+                _ => "Denies at `paranoid`.",
             };
             let Rule { id, reason, alternative, .. } = rule;
             let (denies, allows) = (rule.denies.join("\n"), rule.allows.join("\n"));

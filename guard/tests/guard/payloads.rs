@@ -111,3 +111,14 @@ fn one_policy_judges_every_tool() {
         assert_eq!(fixture.denies_tool(tool, &input), denied, "{tool} {input}");
     }
 }
+
+#[test]
+fn a_command_is_judged_in_its_tools_working_directory() {
+    let fixture = Fixture::new();
+    for key in ["cwd", "workingDirectory", "directory"] {
+        for command in [json!("rm -rf Documents"), json!(["rm", "-rf", "Documents"])] {
+            let is_denied = |place| fixture.denies_tool("mcp__shell__run", &json!({key: place, "command": command}));
+            assert!(is_denied("~") && is_denied("..") && !is_denied("dist"), "{key} {command}");
+        }
+    }
+}

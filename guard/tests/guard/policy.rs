@@ -162,3 +162,22 @@ fn steps_name_what_later_checks_need() {
         ]
     );
 }
+
+#[test]
+fn a_secret_is_known_however_its_file_was_saved() {
+    let fixture = Fixture::new();
+    let line = &b"API_TOKEN=made-up-value-1"[..];
+    for saved in [[b"# caf\xe9\n", line], [b"A=1\r", line], [line, &b"\n#".repeat(1 << 20)]] {
+        std::fs::write(fixture.project.join(".env"), saved.concat()).unwrap();
+        assert!(fixture.guard("").scanner().redact("it is made-up-value-1").is_some());
+    }
+}
+
+#[test]
+fn a_state_home_that_is_a_link_is_the_guards_own() {
+    let fixture = Fixture::new();
+    fixture.write("../dotfiles/palisade/palisade.toml", "");
+    std::os::unix::fs::symlink("dotfiles/palisade", fixture.home.join(".palisade")).unwrap();
+    let denied = ["echo x >> ~/.palisade/palisade.toml", "echo x >> ~/dotfiles/palisade/palisade.toml"];
+    assert_split(&fixture.guard(""), &denied, &["echo x >> ~/dotfiles/notes"]);
+}

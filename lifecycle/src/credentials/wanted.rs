@@ -48,6 +48,7 @@ pub(super) fn hosts_of(binding: &Binding) -> Vec<Rule> {
             let names = service.hosts.iter().filter_map(|host| host.parse().ok());
             names.map(|name| Rule { pattern: Pattern::Domain(name, Reach::Exact), port: None }).collect()
         }
+        _ => Vec::new(),
     }
 }
 
@@ -92,6 +93,7 @@ impl Wanted {
         let (names, headers) = match binding {
             Binding::Service(service) => (service.variables, service.headers),
             Binding::Named(name, _) => (&[name.as_str()][..], &[][..]),
+            other => anyhow::bail!("{other} is a kind of credential that this program does not know"),
         };
         let hosts = hosts_of(binding);
         for host in hosts.iter().filter_map(only_host) {

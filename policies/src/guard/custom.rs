@@ -14,7 +14,7 @@ pub struct CustomRule {
     /// The name shown in a denial.
     pub id: CustomId,
     /// The program's file name.
-    pub program: Word,
+    pub program: ProgramName,
     /// Words that must appear among the operands, in this order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub subcommand: Vec<Word>,
@@ -73,9 +73,19 @@ checked_text!(
     check_id
 );
 checked_text!(
-    /// One word of a command.
+    /// A program's file name, without its folder.
+    ProgramName,
+    check_program
+);
+checked_text!(
+    /// One word of a command, which is no option.
     Word,
-    check_word
+    check_operand
+);
+checked_text!(
+    /// A branch's name, or the start of one and `*`.
+    BranchPattern,
+    check_branch
 );
 checked_text!(
     /// A valid regular expression. Its classes are ASCII.
@@ -99,7 +109,7 @@ fn check_id(id: &str) -> Result<(), String> {
     {
         Err("a rule's id is 1 to 64 letters, digits and `-_./`".into())
     } else if RuleId::ALL.iter().any(|built_in| built_in.name() == id) {
-        Err(format!("`{id}` is a built-in rule; choose another id"))
+        Err(format!("`{id}` is a built-in rule; choose another id, such as `our/{id}`"))
     } else {
         Ok(())
     }
@@ -108,6 +118,29 @@ fn check_id(id: &str) -> Result<(), String> {
 fn check_word(word: &str) -> Result<(), String> {
     if word.is_empty() || word.contains(char::is_whitespace) {
         return Err(format!("`{word}` is not one word; list the words after the program in `subcommand`"));
+    }
+    Ok(())
+}
+
+fn check_program(name: &str) -> Result<(), String> {
+    match name.rsplit_once('/') {
+        Some((_, bare)) => Err(format!("`{name}` could never match: write `{bare}`, which holds in any folder")),
+        None => check_word(name),
+    }
+}
+
+fn check_operand(word: &str) -> Result<(), String> {
+    if word.starts_with('-') {
+        return Err(format!("`{word}` could never match: it is an option, so list it in `anyArgs`"));
+    }
+    check_word(word)
+}
+
+fn check_branch(name: &str) -> Result<(), String> {
+    let start = name.strip_suffix('*').unwrap_or(name);
+    if name.is_empty() || name.starts_with("refs/") || start.contains(|c: char| c.is_whitespace() || "*?[".contains(c))
+    {
+        return Err(format!("`{name}` could never match: write a branch such as `main`, with `*` only at its end"));
     }
     Ok(())
 }

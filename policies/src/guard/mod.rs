@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-pub use self::custom::{ArgPattern, CustomId, CustomRule, Word};
+pub use self::custom::{ArgPattern, BranchPattern, CustomId, CustomRule, ProgramName, Word};
 pub use self::rule_id::RuleId;
 use crate::paths::PathPattern;
 use crate::settings::{Layer, add_new, adds_to};
@@ -16,6 +16,7 @@ use crate::settings::{Layer, add_new, adds_to};
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Level {
     /// Judges what it can work out.
     #[default]
@@ -62,7 +63,7 @@ pub struct GuardSettings {
     pub redact_output: Option<bool>,
     /// If set, merging a pull request is denied, and so is pushing to these branches. A name may end in `*`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub merge_gate: Option<Vec<String>>,
+    pub merge_gate: Option<Vec<BranchPattern>>,
     /// More files whose content is secret.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secret_paths: Vec<PathPattern>,
@@ -131,6 +132,20 @@ impl Layer for GuardSettings {
             }
             tightens
         });
+        // Named one by one, so that a new field does not compile until it has been judged here.
+        let Self {
+            level: _,
+            worktree_discards: _,
+            checkpoints: _,
+            redact_output: _,
+            disposable_paths: _,
+            rules: _,
+            // These can only add denials.
+            merge_gate: _,
+            secret_paths: _,
+            protected_paths: _,
+            custom: _,
+        } = project;
         self.overlay(project);
         left_out
     }
@@ -186,6 +201,11 @@ mod tests {
             ("rules.delete-root = 'warn'", "cannot be loosened"),
             ("custom = [{ id = 'shred', program = 'x', reason = 'r' }]", "built-in"),
             ("custom = [{ id = 'a', program = 'npm publish', reason = 'r' }]", "one word"),
+            ("custom = [{ id = 'a', program = '/bin/npm', reason = 'r' }]", "write `npm`"),
+            ("custom = [{ id = 'a', program = 'x', subcommand = ['--force'], reason = 'r' }]", "anyArgs"),
+            ("mergeGate = ['refs/heads/main']", "never match"),
+            ("mergeGate = ['main ']", "never match"),
+            ("mergeGate = ['*/release']", "never match"),
             ("custom = [{ id = 'a', program = 'x', reason = 'r', argMatches = '(' }]", "unclosed group"),
         ] {
             let error = toml::from_str::<GuardSettings>(text).unwrap_err();

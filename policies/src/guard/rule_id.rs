@@ -9,6 +9,7 @@ macro_rules! rule_ids {
         /// A built-in rule of the guard.
         #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
         #[serde(into = "&str", try_from = "String")]
+        #[non_exhaustive]
         pub enum RuleId {
             $(#[doc = concat!("`", $name, "`")] $variant,)*
         }

@@ -48,6 +48,7 @@ impl Service {
 /// `github`, `anthropic`, `openai`, or `NAME=HOST[,HOST]...`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(into = "String", try_from = "String")]
+#[non_exhaustive]
 pub enum Binding {
     /// One that is built in.
     Service(&'static Service),

@@ -32,11 +32,15 @@ impl List {
     }
 
     /// Each entry of such a text, after its line's number and whether it denies.
+    #[doc(hidden)]
     pub fn numbered(text: &str) -> Result<Vec<(usize, bool, Entry)>, ListError> {
         let mut entries = Vec::new();
-        for (line, text) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
+        let line_end = if text.contains('\n') { '\n' } else { '\r' };
+        for (line, text) in (1..).zip(text.split(line_end).map(str::trim)) {
+            // Editors disagree on whether a stray carriage return ends a comment, so that line is no entry.
+            let text = text.split('#').next().filter(|_| !text.contains('\r')).unwrap_or(text);
             // Files joined with `cat` have byte-order marks in the middle too.
-            let text = text.split('#').next().unwrap_or_default().trim_start_matches('\u{feff}').trim();
+            let text = text.trim_start_matches('\u{feff}').trim();
             if !text.is_empty() {
                 let denied = text.strip_prefix('!');
                 let entry = denied.unwrap_or(text).parse().map_err(|problem| ListError { line, problem })?;
@@ -60,13 +64,14 @@ mod tests {
 
     #[test]
     fn a_list_as_people_save_it_reads_like_a_clean_one() {
-        let saved = "\u{feff}# hosts\r\n\r\n  A.Test.  # ours\r\n\t.b.test\r! x.b.test\n@github";
+        let saved = "\u{feff}# hosts\r\n\r\n  A.Test.  # ours\r\n\t.b.test\r\n! x.b.test\n@github";
         assert_eq!(List::parse(saved).unwrap().to_string(), "a.test\n.b.test\n@github\n!x.b.test\n");
+        assert_eq!(List::parse("# ours\ra.test\r").unwrap().to_string(), "a.test\n");
     }
 
     #[test]
     fn an_error_names_its_line() {
-        for bad in ["https://b.test", "!", "b.test c.test"] {
+        for bad in ["https://b.test", "!", "b.test c.test", "# note\rb.test"] {
             let error = List::parse(&format!("a.test\r\n\r\n{bad}\r\n")).unwrap_err();
             assert!(error.to_string().starts_with("line 3: "), "{error}");
         }

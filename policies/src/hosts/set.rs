@@ -50,6 +50,7 @@ impl RuleSet {
     }
 
     /// The narrowest rule that covers the host and has one of these ports. `None` stands for rules without a port.
+    #[doc(hidden)]
     pub fn find(&self, host: &Host, ports: &[Option<u16>]) -> Option<Rule> {
         match host {
             Host::Name(name) => self.find_name(name, ports),

@@ -13,6 +13,7 @@ use crate::hosts::{Binding, Entry, RequestRule, parse_network};
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum EgressMode {
     /// Only through the proxy.
     Allowlist,

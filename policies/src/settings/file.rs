@@ -52,6 +52,7 @@ pub(super) fn misnamed(path: &Path) -> Option<Problem> {
 }
 
 /// Reads TOML. An error is the number of the line that is at fault, and what is wrong there.
+#[doc(hidden)]
 pub fn from_toml<T: DeserializeOwned>(source: &str) -> Result<T, (usize, String)> {
     toml::from_str(source).map_err(|error| {
         let start = faulty_item::<T>(source, &error).unwrap_or(error.span().unwrap_or_default().start);

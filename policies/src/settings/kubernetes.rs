@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::sandbox::table;
+use super::table::table;
 use super::{Layer, Memory};
 
 table! {

@@ -7,6 +7,7 @@ mod kubernetes;
 mod sandbox;
 mod shared;
 mod sources;
+mod table;
 mod trust;
 
 use std::collections::HashSet;
@@ -25,7 +26,10 @@ pub use self::sandbox::{
     StorageSettings, WorkspaceSettings,
 };
 pub use self::shared::{SHARED_FOLDER, SharedName, SharedSettings, read_shared_hosts, read_shared_rules};
-pub use self::sources::{FILE_NAME, Loaded, PINS_FOLDER, ProjectFiles, SYSTEM_DIRECTORY, Sources, state_home};
+pub use self::sources::{
+    FILE_NAME, Loaded, MANAGED_DIRECTORY, PINS_FOLDER, ProjectFiles, SANDBOX_DIRECTORY, SYSTEM_DIRECTORY, Sources,
+    state_home, state_home_by,
+};
 pub use self::trust::{Pin, Request};
 use crate::guard::GuardSettings;
 

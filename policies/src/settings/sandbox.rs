@@ -1,4 +1,4 @@
-//! The tables that describe a container sandbox. A project's file may set none of them until it is trusted.
+//! The tables of plain values, most of which describe a container. A project's file may set none of them until it is trusted.
 
 use std::fmt;
 use std::num::{NonZeroU32, NonZeroU64};
@@ -8,32 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::Layer;
-
-/// A table of optional values, in which the later layer wins.
-macro_rules! table {
-    ($(#[$doc:meta])* $name:ident as $path:literal { $($(#[$about:meta])* $field:ident as $key:literal: $kind:ty,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
-        #[cfg_attr(test, derive(schemars::JsonSchema))]
-        #[serde(default, deny_unknown_fields)]
-        #[non_exhaustive]
-        pub struct $name {
-            $($(#[$about])* #[serde(rename = $key, skip_serializing_if = "Option::is_none")] pub $field: Option<$kind>,)*
-        }
-
-        impl Layer for $name {
-            fn overlay(&mut self, later: Self) {
-                $(self.$field = later.$field.or(self.$field.take());)*
-            }
-
-            fn tighten(&mut self, project: Self) -> Vec<String> {
-                let fields = [$((concat!($path, ".", $key), project.$field.is_some() && project.$field != self.$field)),*];
-                fields.into_iter().filter(|(_, differs)| *differs).map(|(field, _)| field.into()).collect()
-            }
-        }
-    };
-}
-pub(super) use table;
+use super::table::table;
 
 table! {
     /// The `[image]` table.
@@ -150,6 +125,7 @@ pub enum ImageMode {
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum PullPolicy {
     /// If the engine does not have it.
     Missing,

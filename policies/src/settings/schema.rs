@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
 use super::{Cpus, Label, Memory, PackageName, SCHEMA, Settings, SharedName, Version};
-use crate::guard::{ArgPattern, CustomId, RuleId, Word};
+use crate::guard::{ArgPattern, BranchPattern, CustomId, ProgramName, RuleId, Word};
 use crate::hosts::{Binding, Entry, RequestRule};
 use crate::paths::PathPattern;
 
@@ -31,7 +31,8 @@ macro_rules! described {
 }
 
 described! {
-    ArgPattern, Binding, CustomId, Entry, Label, Memory, PackageName, PathPattern, RequestRule, SharedName, Word
+    ArgPattern, Binding, CustomId, Entry, Label, Memory, PackageName, PathPattern, RequestRule, SharedName, Word,
+    ProgramName, BranchPattern
         => {"type": "string"};
     Cpus => {"type": "number", "minimum": 0};
     RuleId => {"type": "string", "enum": Vec::from_iter(RuleId::ALL.iter().map(|id| id.name()))};

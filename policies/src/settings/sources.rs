@@ -1,6 +1,7 @@
 //! Where settings are found, and the order in which they apply.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::{self, Path, PathBuf};
 
 use serde::Serialize;
@@ -14,12 +15,26 @@ pub const FILE_NAME: &str = "palisade.toml";
 /// The folder of the system layer. In a sandbox it is mounted read-only and holds the resolved policy.
 pub const SYSTEM_DIRECTORY: &str = "/etc/palisade";
 
+/// In a sandbox: the program, and the guard's log and checkpoints.
+#[doc(hidden)]
+pub const SANDBOX_DIRECTORY: &str = "/run/palisade";
+
+/// The program of a host's managed hooks.
+#[doc(hidden)]
+pub const MANAGED_DIRECTORY: &str = "/opt/palisade";
+
 /// In the state home: where `palisade trust` keeps its pins.
+#[doc(hidden)]
 pub const PINS_FOLDER: &str = "trusted";
 
 /// `$PALISADE_HOME`, else `~/.palisade`. An empty variable counts as unset.
 pub fn state_home() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    state_home_by(|name| env::var_os(name))
+}
+
+/// The same, under another environment.
+pub fn state_home_by(variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
+    let variable = |name| variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let home = variable("PALISADE_HOME").or_else(|| Some(variable("HOME")?.join(".palisade")))?;
     path::absolute(home).ok()
 }
@@ -67,8 +82,13 @@ pub struct Loaded<T> {
 impl Sources {
     /// The system's, the user's and the project's files.
     pub fn discover(project_root: &Path) -> Self {
+        Self::with_state_home(project_root, state_home())
+    }
+
+    /// The same, for the user whose state home that is.
+    pub fn with_state_home(project_root: &Path, state_home: Option<PathBuf>) -> Self {
         let mut sources = Self::managed(project_root);
-        if let (Some(home), Some(project)) = (state_home(), &mut sources.project) {
+        if let (Some(home), Some(project)) = (state_home, &mut sources.project) {
             sources.trusted.push(home.join(FILE_NAME));
             project.pins = Some(home.join(PINS_FOLDER));
         }

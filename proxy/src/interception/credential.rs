@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use hyper::HeaderMap;
 use hyper::header::{HOST, HeaderName, HeaderValue};
 use memchr::memmem;
-use palisade_policies::hosts::{Entry, Rule, RuleSet};
+use palisade_policies::hosts::{Entry, Pattern, Rule, RuleSet};
 
 use super::InterceptionError;
 use super::scrub::Forms;
@@ -50,6 +50,10 @@ impl Credential {
         }
         if placeholder.contains(value) {
             return Err(InterceptionError::new("its placeholder holds its value"));
+        }
+        let is_range = |rule: &Rule| matches!(rule.pattern, Pattern::Network(range) if range.prefix_len() < range.max_prefix_len());
+        if hosts.iter().any(is_range) {
+            return Err(InterceptionError::new("it is bound to a range of addresses, and not to a host"));
         }
         let headers = headers.iter().map(|name| name.parse());
         Ok(Self {

@@ -38,6 +38,7 @@ impl fmt::Display for Destination {
 
 /// How a client asks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Way {
     /// CONNECT or SOCKS5.
     Tunnel,

@@ -11,6 +11,8 @@ use super::{AddressClass, Destination};
 const SHOWN: usize = 200;
 
 /// The rule that refused a destination. It prints as the end of a sentence that starts with the destination.
+///
+/// The texts in it are for people, and their wording may change.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {

@@ -40,7 +40,7 @@ pub(super) struct Session {
 struct Sent {
     permit: Permit,
     response: Response<Incoming>,
-    way: super::origin::Way,
+    way: super::origin::Carrier,
     scrubber: Option<Scrubber>,
     gzipped: bool,
     uploaded: Option<Arc<Count>>,

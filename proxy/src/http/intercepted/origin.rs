@@ -59,12 +59,12 @@ type Pending = Pin<Box<dyn Future<Output = Result<Response<Incoming>, TrySendErr
 
 struct Link {
     sender: Sender,
-    way: Way,
+    way: Carrier,
 }
 
 /// What carried an answer.
 #[derive(Clone)]
-pub(super) struct Way {
+pub(super) struct Carrier {
     pub(super) route: Route,
     pub(super) stream: Arc<Stream>,
 }
@@ -93,7 +93,7 @@ impl Origin {
     }
 
     /// An origin may close a kept connection just as we use it. What it never got, or may get twice, is sent again.
-    pub(super) async fn send(&self, request: Request<Upload>) -> Result<(Response<Incoming>, Way), Failure> {
+    pub(super) async fn send(&self, request: Request<Upload>) -> Result<(Response<Incoming>, Carrier), Failure> {
         let spare = spare_copy(&request);
         let (pending, way) = self.start(request, false).await?;
         let mut failed = match pending.await {
@@ -108,7 +108,7 @@ impl Origin {
         Ok((pending.await.map_err(bad_answer)?, way))
     }
 
-    async fn start(&self, request: Request<Upload>, afresh: bool) -> Result<(Pending, Way), Failure> {
+    async fn start(&self, request: Request<Upload>, afresh: bool) -> Result<(Pending, Carrier), Failure> {
         let mut slot = self.link.lock().await;
         let mut kept = slot.take().filter(|_| !afresh);
         let is_ready = match kept.as_mut().map(|link| &mut link.sender) {
@@ -145,7 +145,7 @@ impl Link {
             Host::Address(address) => ServerName::from(*address),
         };
         let interception = shared.interception().ok_or_else(|| unverified(&"interception has ended"))?;
-        let way = Way { route: upstream.route, stream: upstream.stream };
+        let way = Carrier { route: upstream.route, stream: upstream.stream };
         let socket = tapped::socket(Io::after(Arc::clone(&way.stream), upstream.early));
         let names = offered.iter().map(|protocol| protocol.name().into()).collect();
         let connecting = timeout(shared.limits.setup, interception.upstream().with_alpn(names).connect(name, socket));
@@ -180,8 +180,8 @@ impl Link {
     }
 }
 
-fn drive(shared: &Arc<Shared>, permit: &Permit, way: &Way, connection: impl Future + Send + 'static) {
-    let (shared, permit, Way { route, stream }) = (Arc::clone(shared), permit.clone(), way.clone());
+fn drive(shared: &Arc<Shared>, permit: &Permit, way: &Carrier, connection: impl Future + Send + 'static) {
+    let (shared, permit, Carrier { route, stream }) = (Arc::clone(shared), permit.clone(), way.clone());
     tokio::spawn(async move {
         tokio::select! {
             biased;

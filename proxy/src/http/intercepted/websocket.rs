@@ -7,7 +7,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 
-use super::origin::Way;
+use super::origin::Carrier;
 use crate::connection::Client;
 use crate::interception::Scrubber;
 use crate::log::Record;
@@ -22,7 +22,7 @@ pub(super) struct Switched {
     pub(super) near: OnUpgrade,
     pub(super) far: OnUpgrade,
     pub(super) permit: Permit,
-    pub(super) way: Way,
+    pub(super) way: Carrier,
     pub(super) scrubber: Option<Scrubber>,
     pub(super) record: Record,
 }

@@ -132,7 +132,7 @@ fn container(name: &str, image: Image, command: &[String], rest: Value) -> Value
     let pull = match image.settings.pull_policy {
         None | Some(PullPolicy::Missing) => "IfNotPresent",
         Some(PullPolicy::Always) => "Always",
-        Some(PullPolicy::Never) => "Never",
+        Some(_) => "Never",
     };
     let base = json!({
         "name": name,

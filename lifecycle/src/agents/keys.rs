@@ -4,8 +4,8 @@ use palisade_proxy::Destination;
 
 use super::Launch;
 use crate::credentials::ModelKey;
+use crate::http::BareUrl;
 use crate::loopback::is_relayed;
-use crate::presets::url::Url;
 
 /// One place where a key may be.
 pub(super) struct Place {
@@ -28,5 +28,5 @@ impl Launch {
 }
 
 fn through_proxy(url: &str) -> Option<Destination> {
-    Url::parse(url).filter(|url| url.tls && !is_relayed(&url.destination.host)).map(|url| url.destination)
+    BareUrl::parse(url).filter(|url| url.tls && !is_relayed(&url.destination.host)).map(|url| url.destination)
 }

@@ -18,9 +18,9 @@ pub(crate) use self::claude::drop_ins as claude_drop_ins;
 pub(crate) use self::guest::{Cast, Guest};
 pub(crate) use self::home::Home;
 use crate::host::Host;
+use crate::http::BareUrl;
 use crate::loopback::is_relayed;
 use crate::presets::preset;
-use crate::presets::url::Url;
 use crate::project::Project;
 
 const SETTINGS_LIMIT: u64 = 64 * 1024 * 1024;
@@ -162,7 +162,7 @@ impl Launch {
     }
 
     fn model_address(&self) -> Option<(hosts::Host, u16)> {
-        let destination = Url::parse(self.profile()?.base_url.as_ref()?)?.destination;
+        let destination = BareUrl::parse(self.profile()?.base_url.as_ref()?)?.destination;
         Some((destination.host, destination.port))
     }
 }

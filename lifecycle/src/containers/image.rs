@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::Engine;
 use super::proxy_image::{self, Variant};
 use crate::crypto;
+use crate::http::BareUrl;
 use crate::os::programs;
-use crate::presets::url::Url;
 use crate::report::say;
 
 const RECIPE: &str = include_str!("../../data/sandbox.Dockerfile");
@@ -180,7 +180,7 @@ pub(crate) fn apt_mirrors(engine: Engine, image: &str) -> Result<Vec<Entry>> {
     let sources =
         engine.output(&[&fresh[..], &["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]].concat());
     let sources = sources.ok().context("the image has no apt to ask")?;
-    let mut mirrors: Vec<Entry> = sources.lines().filter_map(Url::parse).map(|url| url.entry()).collect();
+    let mut mirrors: Vec<Entry> = sources.lines().filter_map(BareUrl::parse).map(|url| url.entry()).collect();
     mirrors.sort();
     mirrors.dedup();
     ensure!(!mirrors.is_empty(), "the image's apt names no http or https mirror");

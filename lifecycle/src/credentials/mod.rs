@@ -25,7 +25,7 @@ pub(crate) use self::inside::over_https;
 use self::material::{Material, Swap};
 use self::placeholder::Placeholders;
 pub(crate) use self::rules::Rules;
-pub(crate) use self::sources::Sources;
+pub(crate) use self::sources::Origins;
 pub(crate) use self::stored::Bindings;
 pub(crate) use self::trust::machine_roots;
 pub(crate) use self::wanted::ModelKey;
@@ -51,11 +51,11 @@ pub(crate) fn request_rules(access: &AccessSettings, state: &StateHome, writable
 }
 
 /// What credentials are resolved from.
-pub(crate) struct Ingredients<'a> {
+pub(crate) struct Inputs<'a> {
     pub(crate) access: &'a AccessSettings,
     /// Bound without being asked for.
     pub(crate) model_keys: Vec<ModelKey>,
-    pub(crate) sources: Sources<'a>,
+    pub(crate) sources: Origins<'a>,
     /// A folder out of the sandbox's sight, where its placeholders are remembered.
     pub(crate) records: &'a Path,
     /// The authority that the sandbox already trusts, if it does.
@@ -87,7 +87,7 @@ pub(crate) struct Credentials {
     rules: Rules,
 }
 
-impl Ingredients<'_> {
+impl Inputs<'_> {
     /// `None` if no host's TLS has to be opened.
     pub(crate) fn resolve(self) -> Result<Option<Credentials>> {
         let rules = Rules::resolve(self.access, self.state, self.writable)?;

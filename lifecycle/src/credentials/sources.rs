@@ -13,7 +13,7 @@ use crate::report;
 use crate::secrets::{Secret, Store};
 
 /// They are asked in this order, and for GitHub then the operator's `gh`.
-pub(crate) struct Sources<'a> {
+pub(crate) struct Origins<'a> {
     /// `None` for a sandbox that outlasts the shell that started it.
     pub(crate) variables: Option<&'a BTreeMap<OsString, OsString>>,
     pub(crate) stores: Vec<Store>,
@@ -21,7 +21,7 @@ pub(crate) struct Sources<'a> {
     pub(crate) set_flags: String,
 }
 
-impl Sources<'_> {
+impl Origins<'_> {
     /// With the place among the stores of the one that it is from. `None` only for a model's key that is not set.
     pub(super) fn value(&self, wanted: &Wanted, writable: &[PathBuf]) -> Result<Option<(Secret, Option<usize>)>> {
         if let Some(given) = &wanted.given {

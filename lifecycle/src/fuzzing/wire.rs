@@ -23,9 +23,9 @@ pub(super) fn urls(input: &[u8]) {
         let asked = egress::check::parse(url.origin());
         assert!(asked.is_ok() || url.origin().ends_with(":0"), "egress check cannot read {url}");
     }
-    if let Some(url) = presets::url::Url::parse(text) {
+    if let Some(url) = crate::http::BareUrl::parse(text) {
         assert_printable(&url);
-        let again = presets::url::Url::parse(&url.to_string());
+        let again = crate::http::BareUrl::parse(&url.to_string());
         assert!(again.is_none_or(|again| (again.tls, again.destination) == (url.tls, url.destination.clone())));
     }
 }
@@ -34,7 +34,7 @@ pub(super) fn urls(input: &[u8]) {
 pub(super) fn registry_pages(input: &[u8]) {
     use presets::registry::{crate_file, last_file, tarball};
     let page = String::from_utf8_lossy(input);
-    let base = presets::url::Url::parse("https://registry.test/simple/six/").expect("an address");
+    let base = crate::http::BareUrl::parse("https://registry.test/simple/six/").expect("an address");
     for url in [tarball, last_file, crate_file].iter().filter_map(|link| base.follow(&link(&page)?)) {
         assert_printable(&url);
         assert!(url.to_string().split('/').nth(2).is_some_and(|authority| !authority.contains('@')));

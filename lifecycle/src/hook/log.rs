@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::Result;
@@ -15,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::redaction;
 use crate::crypto;
 use crate::os::disk;
-use crate::os::lines::Lines;
+use crate::os::lines::{self, Lines};
 use crate::records::LOG_FILES;
 
 const ROTATE_AT: u64 = 2 * 1024 * 1024;
@@ -102,13 +101,9 @@ pub(super) fn append(folder: &Path, entry: &Entry) -> Result<()> {
     disk::private_directory(folder.to_owned())?;
     let mut options = File::options();
     options.create(true).append(true).read(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-    let mut file = options.open(&current)?;
+    let file = options.open(&current)?;
     let opened = file.metadata()?;
-    // A full disk may have cut the last line short.
-    let mut last = [b'\n'];
-    file.read_at(&mut last, opened.len().saturating_sub(1))?;
-    let start = if last == [b'\n'] { "" } else { "\n" };
-    file.write_all(format!("{start}{}\n", serde_json::to_string(entry)?).as_bytes())?;
+    lines::append(&file, &(serde_json::to_string(entry)? + "\n"))?;
     // The lock picks one hook to rotate, and the inode shows that no other just has.
     if opened.len() > ROTATE_AT && file.try_lock().is_ok() && fs::symlink_metadata(&current)?.ino() == opened.ino() {
         fs::rename(current, older)?;

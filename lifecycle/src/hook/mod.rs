@@ -141,7 +141,16 @@ impl<'a> Judged<'a> {
         if is_granted {
             return Standing::Granted;
         }
-        Standing::Stands(format!("\nIf this is a mistake, ask the operator to run: palisade guard allow {}", entry.id))
+        let is_masked = interior::in_sandbox() && ["secret-print", "secret-overwrite"].contains(&entry.rule.as_str());
+        let mask = if is_masked {
+            "\nThis sandbox also masks secret files; to show one, the operator starts it with --expose FILE."
+        } else {
+            ""
+        };
+        Standing::Stands(format!(
+            "{mask}\nIf this is a mistake, ask the operator to run: palisade guard allow {}",
+            entry.id
+        ))
     }
 
     fn checkpoint(&self) -> anyhow::Result<()> {

@@ -3,6 +3,7 @@
 //! Only a download follows redirects, and it carries no credential. So a credential goes to the URL that it was
 //! given with, and nowhere else.
 
+mod bare;
 mod download;
 mod progress;
 mod request;
@@ -27,6 +28,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
+pub(crate) use self::bare::BareUrl;
 pub(crate) use self::request::Request;
 pub(crate) use self::response::{Reply, Response};
 pub(crate) use self::retry::Repeat;

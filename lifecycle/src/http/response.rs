@@ -47,7 +47,7 @@ impl Response {
         self.deadline = Instant::now() + from_now;
     }
 
-    pub(crate) fn into_reply(mut self) -> Result<Reply, Error> {
+    pub(super) fn into_reply(mut self) -> Result<Reply, Error> {
         let mut body = Vec::new();
         let read = self.by_ref().take(MAX_REPLY as u64 + 1).read_to_end(&mut body);
         if read.map_err(|error| Error::Unanswered(error.into()))? > MAX_REPLY {

@@ -1,9 +1,9 @@
-//! Follows logs of JSON lines, and gives each line once across rotations.
+//! Logs of JSON lines: adds to one, and follows one so that each line is given once across rotations.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -38,4 +38,13 @@ impl Lines {
         *done += bytes.len() as u64;
         Ok(bytes)
     }
+}
+
+/// Adds whole lines in one write, to a file that is open for appending and reading.
+pub(crate) fn append(mut file: &File, lines: &str) -> io::Result<()> {
+    // A full disk may have cut the last line short, and it must not take the next one with it.
+    let mut last = [b'\n'];
+    file.read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+    let start = if last == [b'\n'] { "" } else { "\n" };
+    file.write_all(format!("{start}{lines}").as_bytes())
 }

@@ -11,7 +11,7 @@ use super::{Content, Ingredients, Mount, Plan, environment, managed, system, too
 use crate::interior::{HOME, PROJECT};
 
 /// What a plan has to know of the container.
-pub(crate) struct Container<'a> {
+pub(crate) struct ContainerFacts<'a> {
     pub(crate) runtime: String,
     /// The image's own.
     pub(crate) search_path: &'a str,
@@ -19,7 +19,7 @@ pub(crate) struct Container<'a> {
 }
 
 impl Ingredients<'_> {
-    pub(crate) fn plan_for(self, container: Container) -> Result<Plan> {
+    pub(crate) fn plan_for(self, container: ContainerFacts) -> Result<Plan> {
         let Self { host, settings, project, git, lifted, credentials, tree, secrets, .. } = self;
         let (published, host_ports, proxy_port) = self.ports()?;
         let (workspace, home) = (Path::new(PROJECT), Path::new(HOME));

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use palisade_policies::secrets::is_secret_variable;
 use serde::Deserialize;
 
-use super::{Container, Ingredients, tool_settings};
+use super::{ContainerFacts, Ingredients, tool_settings};
 use crate::credentials::Credentials;
 use crate::host::Host;
 use crate::interior::{self, HOME, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME};
@@ -47,7 +47,7 @@ pub(super) fn for_sandbox(from: &Ingredients, proxy_port: u16) -> Environment {
 }
 
 /// What is laid over the image's own. Most of the operator's describe programs that the image does not have.
-pub(super) fn for_container(from: &Ingredients, proxy_port: u16, container: &Container) -> Environment {
+pub(super) fn for_container(from: &Ingredients, proxy_port: u16, container: &ContainerFacts) -> Environment {
     let is_portable = |name: &OsStr| LISTS.portable.split_whitespace().any(|portable| name == portable);
     let (mut variables, withheld) = for_any_runtime(from, proxy_port, &container.runtime, is_portable);
     let mut search = SearchPath::parse(container.search_path.as_ref());

@@ -21,7 +21,7 @@ use anyhow::{Context, Result, bail};
 use palisade_guard::Fingerprints;
 use palisade_policies::settings::Settings;
 
-pub(crate) use self::container::Container;
+pub(crate) use self::container::ContainerFacts;
 use self::hiding::Hiding;
 use self::layout::Layout;
 pub(crate) use self::layout::{Content, Cover, CoverKind, Mount};

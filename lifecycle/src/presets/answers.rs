@@ -4,23 +4,23 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::extend_with_new;
-use super::url::Url;
+use crate::http::BareUrl;
 
 pub(crate) struct Settings {
     /// The main one first.
-    pub(crate) registries: Vec<Url>,
+    pub(crate) registries: Vec<BareUrl>,
     pub(crate) environment: Vec<(String, String)>,
 }
 
-fn urls<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<Url> {
+fn urls<'a>(texts: impl IntoIterator<Item = &'a str>) -> Vec<BareUrl> {
     let mut urls = Vec::new();
-    extend_with_new(&mut urls, texts.into_iter().filter_map(Url::parse));
+    extend_with_new(&mut urls, texts.into_iter().filter_map(BareUrl::parse));
     urls
 }
 
 /// A variable that lists `urls`, unless there are none.
-fn listing(name: &str, urls: &[Url], separator: &str) -> Option<(String, String)> {
-    let texts: Vec<_> = urls.iter().map(Url::to_string).collect();
+fn listing(name: &str, urls: &[BareUrl], separator: &str) -> Option<(String, String)> {
+    let texts: Vec<_> = urls.iter().map(BareUrl::to_string).collect();
     (!urls.is_empty()).then(|| (name.into(), texts.join(separator)))
 }
 
@@ -61,7 +61,7 @@ pub(crate) fn uv(listed: &str) -> Settings {
     python_indexes(after("--index-url "), after("--extra-index-url "))
 }
 
-fn python_indexes(main: Vec<Url>, extra: Vec<Url>) -> Settings {
+fn python_indexes(main: Vec<BareUrl>, extra: Vec<BareUrl>) -> Settings {
     let variables = [
         ("PIP_INDEX_URL", &main),
         ("UV_INDEX_URL", &main),

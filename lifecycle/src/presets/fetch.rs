@@ -6,8 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use http_body_util::{BodyExt, Limited};
 use hyper::header::LOCATION;
 
-use super::url::Url;
-use crate::http::{Client, Error, Request};
+use crate::http::{BareUrl, Client, Error, Request};
 
 const MAX_PAGE: usize = 4 * 1024 * 1024;
 /// npm's short listing, and Python's page of links.
@@ -20,7 +19,7 @@ pub(super) enum Page {
     Withheld,
 }
 
-pub(super) async fn fetch(client: &Client, method: &'static str, url: &Url, addresses: &[IpAddr]) -> Result<Page> {
+pub(super) async fn fetch(client: &Client, method: &'static str, url: &BareUrl, addresses: &[IpAddr]) -> Result<Page> {
     let request = Request::new(method, url.to_string().parse()?).header("Accept", FORMATS);
     let response =
         client.open_at(&request, addresses).await.map_err(|(Error::Unsent(why) | Error::Unanswered(why))| why)?;

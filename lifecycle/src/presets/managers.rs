@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::answers::{self, Settings};
 use super::shell::Shell;
-use super::url::Url;
+use crate::http::BareUrl;
 
 /// A project with one dependency, so that cargo has to name its index.
 const CARGO_PROBE: &str = "[package]\nname = \"asking\"\nversion = \"0.0.0\"\n[lib]\npath = \"lib.rs\"\n\
@@ -85,7 +85,8 @@ pub(super) fn fingerprint(manager: PackageManager, program: &Path, shell: &Shell
             && !["AUTH", "KEY", "PASSWORD", "TOKEN"].iter().any(|secret| name.contains(secret))
         {
             let value = value.to_string_lossy();
-            let words = value.split([' ', ',']).map(|word| Url::parse(word).map_or(word.into(), |url| url.to_string()));
+            let words =
+                value.split([' ', ',']).map(|word| BareUrl::parse(word).map_or(word.into(), |url| url.to_string()));
             digest.update(format!("{name}={:?}", words.collect::<Vec<_>>()));
         }
     }

@@ -9,7 +9,6 @@ mod managers;
 mod record;
 pub(crate) mod registry;
 mod shell;
-pub(crate) mod url;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;

@@ -13,20 +13,19 @@ use tokio::task::JoinSet;
 use super::answers::Settings;
 use super::fetch::{Page, fetch};
 use super::record::Answer;
-use super::url::Url;
 use super::{PrivateAddress, extend_with_new};
-use crate::http::Client;
+use crate::http::{BareUrl, Client};
 
 const MAX_REDIRECTS: usize = 5;
 
 /// The registries themselves are allowed whatever they answer.
 pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Instant) -> Result<Answer> {
     let mut answer = Answer {
-        registries: settings.registries.iter().map(Url::to_string).collect(),
+        registries: settings.registries.iter().map(BareUrl::to_string).collect(),
         environment: settings.environment,
         ..Answer::default()
     };
-    extend_with_new(&mut answer.entries, settings.registries.iter().map(Url::entry));
+    extend_with_new(&mut answer.entries, settings.registries.iter().map(BareUrl::entry));
     let client = Arc::new(Client::new()?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let trails = runtime.block_on(async {
@@ -52,7 +51,7 @@ pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Inst
             trail.visited.clear();
             trail.private.retain(|private| private.host == trail.registry.entry());
         }
-        extend_with_new(&mut answer.entries, trail.visited.iter().map(Url::entry));
+        extend_with_new(&mut answer.entries, trail.visited.iter().map(BareUrl::entry));
         extend_with_new(&mut answer.private, trail.private);
         if let Err(error) = outcome {
             let registry = trail.registry.authority();
@@ -65,8 +64,8 @@ pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Inst
 /// The hosts met on the way from a registry to one of its files.
 struct Trail {
     client: Arc<Client>,
-    registry: Url,
-    visited: Vec<Url>,
+    registry: BareUrl,
+    visited: Vec<BareUrl>,
     private: Vec<PrivateAddress>,
     leads_to_files: bool,
 }
@@ -91,13 +90,13 @@ impl Trail {
         page?.map_or(Ok(()), |_| Err(anyhow!("its answer names no file")))
     }
 
-    async fn follow_file(&mut self, file: Url) -> Result<()> {
+    async fn follow_file(&mut self, file: BareUrl) -> Result<()> {
         self.leads_to_files = true;
         self.follow("HEAD", file).await.map(drop)
     }
 
     /// The page that the redirects end at, if it is there for anyone to read.
-    async fn follow(&mut self, method: &'static str, mut url: Url) -> Result<Option<(Url, String)>> {
+    async fn follow(&mut self, method: &'static str, mut url: BareUrl) -> Result<Option<(BareUrl, String)>> {
         for _ in 0..=MAX_REDIRECTS {
             let Some(addresses) = self.visit(&url).await? else { return Ok(None) };
             match fetch(&self.client, method, &url, &addresses).await? {
@@ -113,7 +112,7 @@ impl Trail {
     ///
     /// The operator named the registry, so that is asked wherever it is. A host that only the registry named is not
     /// asked on a private address: a registry must not be able to aim this machine at its own network.
-    async fn visit(&mut self, url: &Url) -> Result<Option<Vec<IpAddr>>> {
+    async fn visit(&mut self, url: &BareUrl) -> Result<Option<Vec<IpAddr>>> {
         self.visited.push(url.clone());
         let addresses = match lookup(&url.destination.host).await {
             Ok(addresses) => addresses,

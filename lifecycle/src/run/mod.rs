@@ -15,7 +15,7 @@ use palisade_proxy::{Proxy, ProxyBuilder, Tally};
 
 use self::strays::Strays;
 use crate::agents::{Cast, Home, Launch};
-use crate::credentials::{self, Sources};
+use crate::credentials::{self, Origins};
 use crate::egress::runs::Runs;
 use crate::egress::{Egress, Given};
 use crate::git::Git;
@@ -80,10 +80,10 @@ impl Run<'_> {
         let name = format!("run-{started}-{}", std::process::id());
         let live = Runs::of(&records).begin(&name, &egress)?;
         let store = Store::at(host.state.path());
-        let credentials = credentials::Ingredients {
+        let credentials = credentials::Inputs {
             access: &settings.access,
             model_keys: launch.model_keys(),
-            sources: Sources {
+            sources: Origins {
                 variables: Some(&host.variables),
                 stores: vec![store.clone()],
                 set_flags: String::new(),

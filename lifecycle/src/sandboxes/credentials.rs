@@ -6,7 +6,7 @@ use anyhow::Result;
 use palisade_policies::settings::AccessSettings;
 
 use super::{Entry, Layers, Turn};
-use crate::credentials::{self, Credentials, Ingredients, Sources};
+use crate::credentials::{self, Credentials, Inputs, Origins};
 use crate::egress::runs::Runs;
 use crate::egress::station::Station;
 use crate::secrets::{Key, Store};
@@ -43,10 +43,10 @@ impl<'a> Holder<'a> {
     /// `writable` is what the container may write on the host.
     pub(crate) fn resolve(&self, access: &AccessSettings, writable: &[PathBuf]) -> Result<Option<Credentials>> {
         let set_flags = self.entry.filter(|entry| entry.exists()).map(|entry| format!(" --sandbox {}", entry.name));
-        let ingredients = Ingredients {
+        let ingredients = Inputs {
             access,
             model_keys: Vec::new(),
-            sources: Sources { variables: None, stores: self.stores(), set_flags: set_flags.unwrap_or_default() },
+            sources: Origins { variables: None, stores: self.stores(), set_flags: set_flags.unwrap_or_default() },
             records: &self.records,
             authority: self.station.intercepted().authority()?,
             state: self.state,

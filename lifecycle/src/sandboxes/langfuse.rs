@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Entry, Layers};
 use crate::http::Url;
 
-pub(crate) const CLOUD: &str = "https://cloud.langfuse.com";
+const CLOUD: &str = "https://cloud.langfuse.com";
 
 pub(crate) const KEYS: [&str; 2] = ["LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"];
 

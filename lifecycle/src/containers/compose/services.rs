@@ -19,9 +19,9 @@ use crate::loopback::may_mean_this_machine;
 
 pub(crate) const SANDBOX: &str = "sandbox";
 pub(crate) const PROXY: &str = "proxy";
-pub(crate) const HOST_PORTS: &str = "host-ports";
-pub(crate) const HOME_VOLUME: &str = "home";
-pub(crate) const INNER: &str = "inner";
+const HOST_PORTS: &str = "host-ports";
+const HOME_VOLUME: &str = "home";
+pub(super) const INNER: &str = "inner";
 pub(crate) const OUTER: &str = "outer";
 /// In the one folder that the proxy's container can write. A unix socket, so that no client has a route to it.
 pub(crate) const ADMIN: &str = "/dev/shm/admin.sock";
@@ -96,7 +96,7 @@ impl Ports {
     }
 
     /// Each published port, with the one that its relays listen on.
-    pub(super) fn doors(&self) -> impl Iterator<Item = (u16, u16)> {
+    fn doors(&self) -> impl Iterator<Item = (u16, u16)> {
         self.published.iter().copied().zip(self.free_from(FIRST_DOOR))
     }
 }

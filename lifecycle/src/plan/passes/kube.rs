@@ -11,8 +11,8 @@ use serde_json::{Map, Value, json};
 
 use super::{KUBECONFIG, KUBECONFIG_IN_HOME, Passes, is_steered, read, require_no_planted_link};
 use crate::host::Host;
+use crate::http::BareUrl;
 use crate::loopback::may_mean_this_machine;
-use crate::presets::url::Url;
 use crate::report::{self, say};
 
 const MINIKUBE: &str = "minikube";
@@ -37,7 +37,7 @@ impl Passes {
         let name = given.and_then(|_| configs.current()).unwrap_or(MINIKUBE);
         let filtered = configs.only(name, writable)?;
 
-        let server = filtered["clusters"][0]["cluster"]["server"].as_str().and_then(Url::parse);
+        let server = filtered["clusters"][0]["cluster"]["server"].as_str().and_then(BareUrl::parse);
         let destination = server.context("its cluster has no server with an http or https address")?.destination;
         say(format_args!("the sandbox holds the credentials of the context {name}, for {destination}"));
         self.files.push((KUBECONFIG, format!("{filtered:#}\n")));

@@ -76,7 +76,7 @@ struct Work<'a> {
 }
 
 /// The entry may have been destroyed while we waited for its turn.
-pub(crate) fn apply_to_existing(entry: &Entry, host: &Host, change: Change, turn: &Turn) -> Result<Started> {
+pub(super) fn apply_to_existing(entry: &Entry, host: &Host, change: Change, turn: &Turn) -> Result<Started> {
     ensure!(entry.exists(), "{} was destroyed by another command", entry.name);
     apply(entry, host, change, turn)
 }

@@ -32,7 +32,7 @@ impl Sandbox {
     }
 
     /// It would notice by itself, but only after a moment.
-    pub(crate) fn tell_proxy(&self) -> Result<bool> {
+    pub(super) fn tell_proxy(&self) -> Result<bool> {
         let services = self.services()?;
         let proxy = services.iter().find(|(service, it)| service == PROXY && status_of(Some(it)) == Status::Ready);
         let Some(id) = proxy.and_then(|(_, it)| it["Id"].as_str()) else { return Ok(false) };

@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::Result;
@@ -68,12 +66,8 @@ fn append<'a>(file: &Path, older: &Path, lines: impl Iterator<Item = &'a str>) -
     if file.metadata().is_ok_and(|found| found.len() > Station::ROTATE_AT) {
         fs::rename(file, older)?;
     }
-    let mut log = File::options().create(true).read(true).append(true).open(file)?;
-    // A full disk may have cut the last line short, and it must not take the next one with it.
-    let mut last = [b'\n'];
-    log.read_at(&mut last, log.metadata()?.len().saturating_sub(1))?;
-    let text: String = (last != *b"\n").then_some("").into_iter().chain(lines).flat_map(|line| [line, "\n"]).collect();
-    Ok(log.write_all(text.as_bytes())?)
+    let text: String = lines.flat_map(|line| [line, "\n"]).collect();
+    Ok(crate::os::lines::append(&File::options().create(true).read(true).append(true).open(file)?, &text)?)
 }
 
 #[cfg(test)]

@@ -45,7 +45,7 @@ pub(crate) fn has_ended(pod: &Value) -> bool {
 }
 
 /// A new namespace takes no pod until a controller has made that.
-pub(crate) fn lacks_service_account(refusal: &str) -> bool {
+pub(super) fn lacks_service_account(refusal: &str) -> bool {
     refusal.contains("serviceaccount \"default\" not found")
 }
 
@@ -54,7 +54,7 @@ pub(crate) fn is_running(pod: &Value) -> bool {
         && all(&pod["status"]["containerStatuses"]).any(|container| container["state"]["running"].is_object())
 }
 
-pub(crate) fn of_pod(pod: &Value) -> Progress {
+pub(super) fn of_pod(pod: &Value) -> Progress {
     if condition(pod, "Ready").is_some_and(|ready| ready["status"] == "True") {
         return Progress::Done;
     }

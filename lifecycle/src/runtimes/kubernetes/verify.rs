@@ -157,7 +157,7 @@ fn address(pod: &Value, port: u16) -> Result<SocketAddr> {
     Ok(SocketAddr::new(address.with_context(|| format!("{} has no address", title(pod)))?, port))
 }
 
-pub(crate) fn require_all(checks: &[Check]) -> Result<()> {
+pub(super) fn require_all(checks: &[Check]) -> Result<()> {
     let failed = Vec::from_iter(checks.iter().filter(|check| !check.holds));
     let has_failed = |id| failed.iter().any(|check| check.id == id);
     let line =

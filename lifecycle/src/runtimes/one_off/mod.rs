@@ -37,9 +37,9 @@ impl Container {
         Self { engine, image, user, limits }
     }
 
-    pub(crate) fn for_plan(&self) -> crate::plan::Container<'_> {
+    pub(crate) fn for_plan(&self) -> crate::plan::ContainerFacts<'_> {
         let (runtime, account_files) = (self.engine.kind.to_string(), self.user.account_files());
-        crate::plan::Container { runtime, search_path: &self.image.search_path, account_files }
+        crate::plan::ContainerFacts { runtime, search_path: &self.image.search_path, account_files }
     }
 
     #[cfg(not(target_os = "linux"))]

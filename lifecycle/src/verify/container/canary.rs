@@ -12,7 +12,7 @@ use super::CANARY_VERB;
 use crate::containers::Engine;
 
 /// It says this to whoever connects, so that it cannot be mistaken for a server in the sandbox.
-pub(crate) const SONG: &[u8] = b"HTTP/1.1 200 palisade-canary\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
+pub(super) const SONG: &[u8] = b"HTTP/1.1 200 palisade-canary\r\nContent-Length: 0\r\nConnection: close\r\n\r\n";
 
 /// Where a canary listens.
 #[derive(Clone, Default, Deserialize, Serialize)]

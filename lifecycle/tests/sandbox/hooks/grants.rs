@@ -138,3 +138,13 @@ fn an_ordinary_call_touches_no_state() {
     assert_eq!([judge(&it, "cargo test > out.txt"), judge(&it, "rm README missing")], [None, None]);
     it.host("test ! -e ~/.palisade").ok();
 }
+
+#[test]
+fn in_a_sandbox_the_denial_of_a_secret_file_tells_of_its_mask() {
+    let it = Fixture::new(None);
+    for (command, tells) in [("cat .env", true), ("git push --force", false)] {
+        std::fs::write(it.project.join("call.json"), call(&it, command).to_string()).unwrap();
+        let reason = denial(&it.run(&[], "palisade guard hook --managed < call.json")).unwrap();
+        assert_eq!(reason.contains("--expose FILE"), tells, "{reason}");
+    }
+}

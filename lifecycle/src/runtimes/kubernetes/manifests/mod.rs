@@ -16,7 +16,7 @@ use crate::sandboxes::Name;
 pub(crate) const SANDBOX: &str = "sandbox";
 pub(crate) const PROXY: &str = "proxy";
 pub(crate) const PROXY_PORT: u16 = 3128;
-pub(crate) const ADMIN_PORT: u16 = 3129;
+pub(super) const ADMIN_PORT: u16 = 3129;
 pub(super) const USER: User = User { id: 1000, group: 1000 };
 pub(super) const OWNER: &str = "palisade.owner";
 pub(super) const REVISION: &str = "palisade.revision";
@@ -38,17 +38,17 @@ impl Naming<'_> {
         format!("palisade-{}-{part}", self.name)
     }
 
-    pub(crate) fn deployment(self, part: &str) -> String {
+    pub(super) fn deployment(self, part: &str) -> String {
         format!("deployment/{}", self.of(part))
     }
 
     /// Of everything that is this sandbox's, for kubectl.
-    pub(crate) fn selector(self) -> String {
+    pub(super) fn selector(self) -> String {
         let owner = self.owner.map(|owner| format!(",{OWNER}={owner}")).unwrap_or_default();
         format!("{},{INSTANCE}={}{owner}", ours(), self.name)
     }
 
-    pub(crate) fn selector_of(self, parts: &[&str]) -> String {
+    pub(super) fn selector_of(self, parts: &[&str]) -> String {
         format!("{},{COMPONENT} in ({})", self.selector(), parts.join(","))
     }
 

@@ -1,4 +1,4 @@
-//! A registry's address, with no place in it for credentials.
+//! An address from another program's settings, with its credentials dropped. A [`super::Url`] refuses them.
 
 use std::fmt;
 
@@ -6,14 +6,14 @@ use palisade_policies::hosts::{Entry, parse_authority};
 use palisade_proxy::Destination;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Url {
+pub(crate) struct BareUrl {
     pub(crate) tls: bool,
     pub(crate) destination: Destination,
     /// It starts with `/`, and has no query.
-    pub(super) path: String,
+    pub(crate) path: String,
 }
 
-impl Url {
+impl BareUrl {
     /// `None` for anything but http and https. The user part, a conda token and the query are dropped.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (scheme, rest) = text.trim().split_once("://")?;
@@ -38,7 +38,7 @@ impl Url {
         path.bytes().all(|byte| byte.is_ascii_graphic()).then(|| Self { path: path.into(), ..self.clone() })
     }
 
-    pub(super) fn below(&self, name: &str) -> Self {
+    pub(crate) fn below(&self, name: &str) -> Self {
         Self { path: format!("{}/{name}", self.path.trim_end_matches('/')), ..self.clone() }
     }
 
@@ -67,7 +67,7 @@ impl Url {
         Entry::for_destination(&self.destination.host, self.destination.port)
     }
 
-    pub(super) fn authority(&self) -> String {
+    pub(crate) fn authority(&self) -> String {
         match (self.tls, self.destination.port) {
             (true, 443) | (false, 80) => self.destination.host.to_string(),
             _ => self.destination.to_string(),
@@ -79,7 +79,7 @@ impl Url {
     }
 }
 
-impl fmt::Display for Url {
+impl fmt::Display for BareUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}://{}{}", self.scheme(), self.authority(), self.path)
     }
@@ -98,13 +98,13 @@ mod tests {
             ("http://me:12/34@mirror.test/", None),
             ("file:///srv/wheels", None),
         ] {
-            assert_eq!(Url::parse(text).map(|url| url.to_string()).as_deref(), kept, "{text}");
+            assert_eq!(BareUrl::parse(text).map(|url| url.to_string()).as_deref(), kept, "{text}");
         }
     }
 
     #[test]
     fn links_are_followed_as_a_browser_would() {
-        let page = Url::parse("https://a.test/simple/six/").unwrap();
+        let page = BareUrl::parse("https://a.test/simple/six/").unwrap();
         for (link, target) in [
             ("../../files/x.whl#sha256=1", "https://a.test/files/x.whl"),
             ("../../../../x.whl", "https://a.test/x.whl"),

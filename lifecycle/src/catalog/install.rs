@@ -43,7 +43,10 @@ pub(crate) fn install(item: &Item, prefix: &Prefix, force: bool) -> Result<Outco
         match (found.state, found.path, &earlier) {
             (State::External, Some(path), _) => return Ok(Outcome::Found(path)),
             (State::Installed, _, Some(receipt)) if receipt.recipe == recipe => return Ok(Outcome::AlreadyThere),
-            (_, _, Some(receipt)) => prefix.require_unchanged(receipt)?,
+            (_, _, Some(receipt)) => {
+                prefix.require_unchanged(receipt)?;
+                prefix.require_nothing_added(receipt)?;
+            }
             _ => {}
         }
     }

@@ -12,7 +12,7 @@ pub(crate) mod root;
 pub(crate) mod stage;
 mod words;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
@@ -57,6 +57,8 @@ struct File {
 pub(crate) struct Catalog {
     pub(crate) shelf: Shelf,
     items: BTreeMap<Id, Item>,
+    /// Those of `items` that come from the user's own file.
+    users: BTreeSet<Id>,
     /// The text of the user's own file.
     pub(crate) extension: String,
 }
@@ -76,19 +78,23 @@ impl Catalog {
 
     pub(crate) fn extended(shelf: Shelf, extension: String) -> Result<Self> {
         let mut items = parse(shelf, BUILT_IN)?;
-        items.extend(parse(shelf, &extension)?);
-        Ok(Self { shelf, items, extension })
+        let added = parse(shelf, &extension)?;
+        let users = added.keys().cloned().collect();
+        items.extend(added);
+        Ok(Self { shelf, items, users, extension })
     }
 
     pub(crate) fn items(&self) -> impl Iterator<Item = &Item> {
         self.items.values()
     }
 
-    /// An image may have no npm, so an entry that needs it gives way to its `-standalone` twin.
+    /// An image may have no npm, so an entry that needs it gives way to its `-standalone` twin. The user's own entry
+    /// never gives way to a built-in one.
     pub(crate) fn find_for_image(&self, id: &Id) -> Result<&Item> {
         let item = self.find(id)?;
         let twin = self.items().find(|twin| twin.id.as_str().strip_suffix("-standalone") == Some(item.id.as_str()));
-        Ok(twin.filter(|_| item.npm.is_some()).unwrap_or(item))
+        let may_stand_in = |twin: &&Item| !self.users.contains(&item.id) || self.users.contains(&twin.id);
+        Ok(twin.filter(|_| item.npm.is_some()).filter(may_stand_in).unwrap_or(item))
     }
 
     pub(crate) fn find(&self, id: &Id) -> Result<&Item> {
@@ -161,6 +167,16 @@ mod tests {
         ] {
             let error = Catalog::extended(Shelf::Tool, format!("[tool.x]\n{fields}")).err().expect(fields);
             assert!(format!("{error:#}").contains(fault), "{fields}: {error:#}");
+        }
+    }
+
+    #[test]
+    fn the_users_entry_gives_way_only_to_the_users_twin() {
+        let own = "[harness.opencode]\nnpm = { package = 'mine' }\n";
+        let both = format!("{own}[[harness.opencode-standalone.download]]\nurl = 'https://a.test/x'");
+        for (extension, chosen) in [("", "opencode-standalone"), (own, "opencode"), (&both, "opencode-standalone")] {
+            let catalog = Catalog::extended(Shelf::Harness, extension.into()).unwrap();
+            assert_eq!(catalog.find_for_image(&"opencode".parse().unwrap()).unwrap().id.as_str(), chosen);
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -86,11 +87,51 @@ impl Prefix {
         Ok(())
     }
 
+    /// A new install replaces each folder whole, with whatever has been put there since.
+    pub(super) fn require_nothing_added(&self, receipt: &Receipt) -> Result<()> {
+        let Some(installed_at) = receipt.installed_at else { return Ok(()) };
+        let paths = receipt.paths.keys().map(|place| place.below(&self.0));
+        for folder in paths.filter(|path| path.is_dir() && !path.is_symlink()) {
+            let added = added_since(&folder, installed_at)
+                .with_context(|| format!("cannot look through {}", folder.display()))?;
+            if let Some(path) = added {
+                bail!(
+                    "{} is newer than the install, so nothing was done; move it away, or to go on and lose it, add --force",
+                    path.display()
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// What stands where programs and libraries go.
     pub(super) fn contents(&self) -> BTreeSet<PathBuf> {
         let listings = ["bin", "lib"].into_iter().flat_map(|folder| fs::read_dir(self.0.join(folder)));
         listings.flatten().flatten().map(|entry| entry.path()).collect()
     }
+}
+
+/// Something below `top` that was written or moved there after `time`. It follows no link.
+fn added_since(top: &Path, time: jiff::Timestamp) -> io::Result<Option<PathBuf>> {
+    let time = (time.as_second(), i64::from(time.subsec_nanosecond()));
+    let is_written = |metadata: &fs::Metadata| (metadata.mtime(), metadata.mtime_nsec()) > time;
+    let mut pending = vec![top.to_owned()];
+    while let Some(folder) = pending.pop() {
+        let has_other_entries = is_written(&folder.symlink_metadata()?);
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            let metadata = entry.metadata()?;
+            // What is moved keeps the time of its last write, and an archive's may lie in the future.
+            let is_touched = (metadata.ctime(), metadata.ctime_nsec()) > time;
+            if entry.file_name() == "__pycache__" {
+                continue;
+            } else if is_touched && if is_written(&metadata) { !metadata.is_dir() } else { has_other_entries } {
+                return Ok(Some(entry.path()));
+            }
+            pending.extend(metadata.is_dir().then(|| entry.path()));
+        }
+    }
+    Ok(None)
 }
 
 /// A link's target or a file's SHA-256. A folder counts as one thing, since programs write in their own.

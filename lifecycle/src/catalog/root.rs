@@ -55,7 +55,7 @@ fn as_root(step: &str) -> Result<Command> {
     let mut command = Programs::outside(&[]).command(if geteuid().is_root() { "/usr/bin/env" } else { "sudo" })?;
     command.args((!geteuid().is_root()).then_some("/usr/bin/env"));
     command
-        .args([&format!("ROOTS_PATH={ROOTS_PATH}"), "DEBIAN_FRONTEND=noninteractive", "/bin/sh", "-ec", step])
+        .args([&format!("PATH={ROOTS_PATH}"), "DEBIAN_FRONTEND=noninteractive", "/bin/sh", "-ec", step])
         .current_dir("/");
     Ok(command)
 }

@@ -63,8 +63,7 @@ fn root_steps_are_shown_and_run_only_when_agreed_to() {
     let sudo = shop.it.top().join("bin/sudo");
     let placed = std::process::Command::new("install").arg(shop.it.home.join("www/sudo")).arg(sudo).status();
     assert!(placed.unwrap().success());
-    let entry =
-        "[tool.demo]\nrootSteps = ['cp ~/www/program ~/.local/bin/demo', 'test -e ~/ready; echo done >> ~/log']";
+    let entry = "[tool.demo]\nrootSteps = ['cp ~/www/program ~/.local/bin/demo; echo on $PATH.', 'test -e ~/ready; echo done >> ~/log']";
     shop.catalog(&format!("{entry}\nsystem = 'plan9'"));
     shop.run("tool install demo --yes").fails().says("written for plan9");
     shop.catalog(entry);
@@ -77,8 +76,31 @@ fn root_steps_are_shown_and_run_only_when_agreed_to() {
     terminal.send("palisade tool install demo --host\n").see("[y/N]").send("y\n").see("step 2 failed").see("host> ");
     shop.has("tool demo", "incomplete");
     shop.it.host("touch ~/ready; rm ~/log").ok();
-    shop.run("tool install demo --yes").ok();
+    shop.run("tool install demo --yes").ok().says("on /usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin.");
     shop.it.host("cat ~/log").prints("sudo\nsudo\ndone");
     shop.has("tool demo", "external");
     shop.run("tool uninstall demo").fails().says("package manager");
+}
+
+#[test]
+fn a_reinstall_loses_nothing_that_was_put_in_an_owned_folder() {
+    let script = r#"echo 'mkdir -p "$1/lib/d/sub"; cp ~/www/program "$1/bin/demo"' > install.sh; echo old > ~/moved"#;
+    let shop = Shop::new(None, script);
+    let recipe = |version: u8| {
+        shop.catalog(&format!(
+            "[tool.demo.script]\nurl = 'ORIGIN/install.sh'\nshell = 'sh'\nargs = ['{{prefix}}', '{version}']\nowns = ['lib/d']"
+        ));
+    };
+    for version in [1, 2] {
+        recipe(version);
+        shop.run("tool install demo").ok();
+    }
+    for (version, add) in [(3, "echo mine >"), (4, "mv ~/moved")] {
+        shop.has("tool demo", "installed");
+        shop.it.host(&format!("sleep 0.05; {add} ~/.local/lib/d/sub/notes")).ok();
+        recipe(version);
+        shop.run("tool install demo").fails().says("sub/notes is newer").says("--force");
+        shop.it.host("test -s ~/.local/lib/d/sub/notes").ok();
+        shop.run("tool install demo --force").ok();
+    }
 }

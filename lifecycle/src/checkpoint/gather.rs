@@ -3,13 +3,14 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
+use std::fmt;
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use palisade_policies::paths::is_build_output_name;
 
 use super::Doomed;
@@ -29,24 +30,70 @@ pub(super) fn unrestorable(root: &Path, doomed: &[Doomed], git: &Git) -> Result<
         doomed.iter().filter_map(|one| Some((one.path.strip_prefix(root).ok()?, one))).collect();
     let paths = named.iter().map(|(name, _)| build_output_around(name).unwrap_or(name)).collect();
     let mut index = Index::read(root, paths, git);
-    walk(root, &named, &index).or_else(|_| {
+    loop {
+        let outcome = walk(root, &named, &index);
         // A `target` that is too large to save is most likely what its name says, even if nobody told git.
-        index.trusts_names = true;
-        walk(root, &named, &index)
+        match outcome.as_ref().err().and_then(|error| too_large_alone(root, &named, &index, error, Path::new(""))) {
+            Some(folder) => index.oversized.insert(folder),
+            None => return outcome,
+        };
+    }
+}
+
+#[derive(Debug)]
+struct OverLimit {
+    limit: String,
+    /// What the walk had met that may be build output.
+    suspects: BTreeSet<PathBuf>,
+}
+
+impl fmt::Display for OverLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.limit)
+    }
+}
+
+impl std::error::Error for OverLimit {}
+
+/// The innermost suspect below `above` that breaks a limit by itself, if `error` is about a limit.
+fn too_large_alone(
+    root: &Path,
+    named: &[(&Path, &Doomed)],
+    index: &Index,
+    error: &anyhow::Error,
+    above: &Path,
+) -> Option<PathBuf> {
+    let suspects = &error.downcast_ref::<OverLimit>()?.suspects;
+    suspects.iter().filter(|folder| folder.starts_with(above) && *folder != above).find_map(|folder| {
+        let within = named.iter().filter_map(|&(start, doomed)| {
+            if start.starts_with(folder) {
+                Some((start, doomed))
+            } else {
+                folder.starts_with(start).then_some((folder.as_path(), doomed))
+            }
+        });
+        let within = Vec::from_iter(within);
+        let error = walk(root, &within, index).err().filter(anyhow::Error::is::<OverLimit>)?;
+        too_large_alone(root, &within, index, &error, folder).or_else(|| Some(folder.clone()))
     })
 }
 
 fn walk(root: &Path, named: &[(&Path, &Doomed)], index: &Index) -> Result<BTreeMap<PathBuf, Metadata>> {
     let mut found = BTreeMap::new();
     let (mut files, mut bytes, mut walked) = (0, 0, 0);
+    let mut suspects = BTreeSet::new();
     for &(start, doomed) in named {
         let mut pending = vec![start.to_owned()];
         while let Some(name) = pending.pop() {
             walked += 1;
-            ensure!(walked <= WALK_LIMIT, "it reaches more than {WALK_LIMIT} files");
+            if walked > WALK_LIMIT {
+                return Err(OverLimit { limit: format!("it reaches more than {WALK_LIMIT} files"), suspects }.into());
+            }
             if name.starts_with(".git") || index.committed.contains(&name) || index.is_build_output(&name) {
                 continue;
             }
+            let unseen = name.ancestors().take(if name == start { usize::MAX } else { 1 });
+            suspects.extend(unseen.filter(|step| index.may_be_build_output(step)).map(Path::to_owned));
             let path = root.join(&name);
             let metadata = match path.symlink_metadata() {
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => continue,
@@ -79,8 +126,12 @@ fn walk(root: &Path, named: &[(&Path, &Doomed)], index: &Index) -> Result<BTreeM
             if !name.as_os_str().is_empty() && found.insert(name, metadata).is_none() {
                 (files, bytes) = (files + 1, bytes + size);
             }
-            ensure!(files <= FILE_LIMIT, "that is more than {FILE_LIMIT} files");
-            ensure!(bytes <= BYTE_LIMIT, "that is more than {} MiB", BYTE_LIMIT >> 20);
+            if files > FILE_LIMIT {
+                return Err(OverLimit { limit: format!("that is more than {FILE_LIMIT} files"), suspects }.into());
+            }
+            if bytes > BYTE_LIMIT {
+                return Err(OverLimit { limit: format!("that is more than {} MiB", BYTE_LIMIT >> 20), suspects }.into());
+            }
         }
     }
     Ok(found)
@@ -104,7 +155,8 @@ struct Index<'a> {
     committed: HashSet<PathBuf>,
     /// Only the topmost of what is ignored.
     ignored: OnceCell<HashSet<PathBuf>>,
-    trusts_names: bool,
+    /// What counts as build output because it is too large to save.
+    oversized: HashSet<PathBuf>,
 }
 
 impl<'a> Index<'a> {
@@ -113,7 +165,7 @@ impl<'a> Index<'a> {
             paths.clear();
         }
         let (tracked, committed, ignored) = Default::default();
-        let mut index = Self { root, paths, git, tracked, committed, ignored, trusts_names: false };
+        let mut index = Self { root, paths, git, tracked, committed, ignored, oversized: HashSet::new() };
         for record in git::records(&index.ask("ls-files -z -v --stage").unwrap_or_default()).map(OsStr::as_bytes) {
             let Some(tab) = record.iter().position(|&byte| byte == b'\t') else { continue };
             let name = PathBuf::from(OsStr::from_bytes(&record[tab + 1..]));
@@ -138,19 +190,21 @@ impl<'a> Index<'a> {
         self.root.join(".git").exists().then(|| self.git.output(self.root, &arguments).ok()).flatten()
     }
 
-    /// Whatever holds tracked files is source. So is a `build`, an `out` or a `.obj` that git does not ignore.
+    /// Whatever holds tracked files is source.
+    fn may_be_build_output(&self, folder: &Path) -> bool {
+        let from_it = || self.tracked.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
+        has_build_name(folder) && !from_it().next().is_some_and(|file| file.starts_with(folder))
+    }
+
+    /// A `build`, an `out` or a `.obj` that git does not ignore is source too.
     fn is_build_output(&self, name: &Path) -> bool {
-        let holds_tracked = |folder: &Path| {
-            let mut after = self.tracked.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
-            after.next().is_some_and(|file| file.starts_with(folder))
-        };
         let is_ignored = |step: &Path| {
             let listed =
                 || self.ask("ls-files -z --others --ignored --exclude-standard --directory").unwrap_or_default();
             self.ignored.get_or_init(|| git::records(&listed()).map(PathBuf::from).collect()).contains(step)
         };
-        let is_certain = |step: &Path| self.trusts_names || !has_everyday_name(step) || is_ignored(step);
-        name.ancestors().any(|step| has_build_name(step) && !holds_tracked(step) && is_certain(step))
+        let is_certain = |step: &Path| self.oversized.contains(step) || !has_everyday_name(step) || is_ignored(step);
+        name.ancestors().any(|step| self.may_be_build_output(step) && is_certain(step))
     }
 }
 

@@ -142,11 +142,12 @@ impl Restorer<'_> {
     /// Whether `now` is only what git has, and had before the checkpoint: a discard's result, not newer work.
     fn was_put_back_by_git(&self, name: &Path, now: &[u8], head: Option<&str>) -> bool {
         let Some(head) = head.filter(|head| head.bytes().all(|byte| byte.is_ascii_hexdigit())) else { return false };
+        let ids = self.git.blob_ids(self.project, now);
         let has_it = |commit: &str| {
             let object: OsString = [commit.as_ref(), ":./".as_ref(), name.as_os_str()].into_iter().collect();
             self.git
-                .output(self.project, &[OsStr::new("cat-file"), "blob".as_ref(), &object])
-                .is_ok_and(|committed| committed == now)
+                .output(self.project, &[OsStr::new("rev-parse"), "--verify".as_ref(), &object])
+                .is_ok_and(|committed| ids.iter().any(|id| id.as_bytes() == committed.trim_ascii()))
         };
         has_it("HEAD")
             && self

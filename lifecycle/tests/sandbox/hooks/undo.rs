@@ -166,3 +166,24 @@ fn source_under_an_everyday_name_is_saved_and_the_same_state_only_once() {
     it.host("palisade undo --list | wc -l; palisade undo --yes > /dev/null; find src data -type f | sort")
         .prints("1\ndata/out/rows\nsrc/build/mod.rs\nsrc/chair.obj");
 }
+
+#[test]
+fn only_the_folder_that_is_too_large_goes_unsaved() {
+    let it = Fixture::new(None);
+    it.host(
+        "mkdir -p target out/build; echo r > out/report.md; echo n > n.txt; truncate -s 600M target/big out/build/big",
+    )
+    .ok();
+    judge_and_run(&it, "rm -rf out target n.txt");
+    it.host("palisade undo --yes > /dev/null; cat out/report.md n.txt; test ! -e target").ok().prints("r\nn");
+    it.host("mkdir target; truncate -s 300M target/big out/big").ok();
+    assert!(judge(&it, "rm -rf out target").unwrap().contains("more than 512 MiB"));
+}
+
+#[test]
+fn gits_own_copy_with_converted_line_ends_is_not_newer_work() {
+    let it = Fixture::new(None);
+    it.host("echo '* text eol=crlf' > .gitattributes; git add .; git commit -qm crlf; echo edited > README").ok();
+    it.host("palisade git-maintenance reset-hard HEAD; cat README").ok().shows("one\r\n");
+    it.host("palisade undo --yes > /dev/null; cat README").prints("edited");
+}

@@ -80,6 +80,20 @@ fn run_inside(host: &Host, sandbox: &dyn LongLived, verb: &str, flags: &[(&str, 
     sandbox.shell(host, &words, false).map(process::exit_code)
 }
 
+fn prepare(host: &Host, sandbox: &dyn LongLived, allows_hosts: bool) -> Result<()> {
+    sandbox.ensure_running(host)?;
+    offer_hosts(host, sandbox, "the bridge", vec![SLACK.parse()?], allows_hosts)
+}
+
+/// Tells whether it did.
+fn start(gateway: &Gateway, restart: bool) -> Result<bool> {
+    let is_started = gateway.start(restart)?;
+    if is_started && !host::looks_like_sandbox() {
+        say("this is no sandbox: whoever can message the agent can run commands as you, behind the guard alone");
+    }
+    Ok(is_started)
+}
+
 fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
@@ -93,10 +107,11 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
             ensure!(!attach || has_terminal(), "--attach needs a terminal");
             let (host, sandbox) = find(&place)?;
             if let Some(sandbox) = sandbox {
+                prepare(&host, sandbox.as_ref(), false)?;
                 return run_inside(&host, sandbox.as_ref(), "msg-bridge", &[("--no-attach", no_attach)]);
             }
             let gateway = Gateway::new(&host, Backend::Pi);
-            gateway.start(false)?;
+            start(&gateway, false)?;
             gateway.type_line("/msg-bridge")?;
             print_line("typed /msg-bridge into Pi's terminal")?;
             if has_terminal() && !no_attach {
@@ -113,8 +128,7 @@ fn steer(backend: Backend, control: &Control) -> Result<ExitCode> {
     let (host, sandbox) = find(&control.place)?;
     if let Some(sandbox) = sandbox {
         if !control.stop {
-            sandbox.ensure_running(&host)?;
-            offer_hosts(&host, sandbox.as_ref(), "the bridge", vec![SLACK.parse()?], control.allow_hosts)?;
+            prepare(&host, sandbox.as_ref(), control.allow_hosts)?;
         } else if sandbox.status() != Status::Ready {
             return Ok(print_line(format!("the {backend} gateway is not running")).map(|()| ExitCode::SUCCESS)?);
         }
@@ -128,12 +142,7 @@ fn steer(backend: Backend, control: &Control) -> Result<ExitCode> {
     let outcome = match control.stop {
         true if gateway.stop()? => "is stopped".into(),
         true => "is not running".into(),
-        false if gateway.start(control.restart)? => {
-            if !host::looks_like_sandbox() {
-                say(
-                    "this is no sandbox: whoever can message the agent can run commands as you, behind the guard alone",
-                );
-            }
+        false if start(&gateway, control.restart)? => {
             format!("is started, in the tmux session {}", backend.session())
         }
         false => "is running already".into(),

@@ -39,9 +39,14 @@ fn wanted(host: &Host, Job { tracing, keys, .. }: &Job) -> Vec<Generated> {
     let variables = keys.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(tracing.variables());
     let lines = variables.filter(|_| tracing.enabled).map(|(name, value)| format!("{name}={}\n", quoted(value)));
     let environment = ("environment", json!(tracing.environment));
-    let claude = tracing.variables().map(|(name, value)| (name, json!(value))).into();
-    let pi = vec![environment.clone(), ("userId", json!(tracing.user_id))];
-    let codex = vec![("enabled", json!(tracing.enabled)), ("tags", json!(["codex"])), environment];
+    let mut claude = tracing.variables().map(|(name, value)| (name, json!(value))).into();
+    let mut pi = vec![environment.clone(), ("userId", json!(tracing.user_id))];
+    let mut codex = vec![("enabled", json!(tracing.enabled)), ("tags", json!(["codex"])), environment];
+    if !tracing.enabled {
+        // The server and the labels may be the user's own, and keys of theirs would follow a changed address.
+        (claude, pi) = (Vec::new(), Vec::new());
+        codex.truncate(1);
+    }
     let files = [
         (host.home.join(KEY_FILE), Content::Variables(lines.collect()), true),
         (
@@ -59,23 +64,24 @@ fn wanted(host: &Host, Job { tracing, keys, .. }: &Job) -> Vec<Generated> {
 
 /// A failure with one file does not stop the others.
 pub(super) fn review(host: &Host, job: &Job) -> Vec<Row> {
-    let matters = |file: &Generated| match file.content {
+    let matters = |file: &Generated| match &file.content {
         _ if job.tracing.enabled => true,
         Content::Variables(_) => file.path.exists(),
-        Content::Fields { .. } => job.task != Task::Inspect && file.is_ours(),
+        Content::Fields { fields, .. } => job.task != Task::Inspect && !fields.is_empty() && file.path.exists(),
         Content::Loader => false,
     };
+    let claude = Harness::ClaudeCode.folder(host).join("settings.json");
+    if !job.tracing.enabled && read(&claude).is_ok_and(|(text, _)| text.contains("LANGFUSE_SECRET_KEY")) {
+        report::say(format_args!(
+            "{} has keys of your own, which stay; Claude Code traces until you take them out",
+            report::path(&claude)
+        ));
+    }
     let row = |file: Generated| Row::of(report::path(&file.path), file.review(job.task != Task::Inspect));
     wanted(host, job).into_iter().filter(matters).map(row).collect()
 }
 
 impl Generated {
-    /// Whether tracing was ever set up in it.
-    fn is_ours(&self) -> bool {
-        let is_mentioned = || read(&self.path).is_ok_and(|(text, _)| text.contains("LANGFUSE_BASE_URL"));
-        if self.path.ends_with("langfuse.json") { self.path.exists() } else { is_mentioned() }
-    }
-
     fn render(&self, present: &str) -> Result<String> {
         let loader = format!("if [ -r ~/{KEY_FILE} ]; then set -a; . ~/{KEY_FILE}; set +a; fi");
         match &self.content {

@@ -131,3 +131,12 @@ fn a_gateway_in_a_sandbox_is_run_from_the_host() {
         .shows("healthy");
     lab.host("palisade gateway pi --stop; palisade gateway status").ok().shows("pi       stopped");
 }
+
+#[test]
+#[ignore = "needs tmux"]
+fn msg_bridge_warns_when_it_starts_pi_on_the_host() {
+    let it = Tmux(Fixture::new(None));
+    it.0.stand_in("pi", PI);
+    it.0.stand_in("npm", NPM);
+    it.run("export PI_SLACK_BOT_TOKEN=bot PI_SLACK_APP_TOKEN=app; gateway msg-bridge").ok().says("this is no sandbox");
+}

@@ -101,3 +101,20 @@ fn a_sandbox_gets_its_files_and_its_hosts_from_outside() {
     lab.host("palisade langfuse disable").ok().shows("removed");
     lab.inside("env; grep -r . ~/.config").never_shows(SECRET);
 }
+
+#[test]
+fn turning_tracing_off_writes_no_server_and_no_label() {
+    let it = Fixture::new(None);
+    it.host(
+        r#"cd; mkdir -p .claude .codex .pi/agent
+           echo '{"env": {"LANGFUSE_BASE_URL": "https://own.test", "LANGFUSE_SECRET_KEY": "k"}}' > .claude/settings.json
+           echo '{"enabled": true, "tags": ["mine"], "environment": "lab", "userId": "me"}' | tee .codex/langfuse.json > .pi/agent/langfuse.json"#,
+    )
+    .ok();
+    let others = || it.host("cat ~/.claude/settings.json ~/.pi/agent/langfuse.json").stdout;
+    let before = others();
+    it.host("palisade langfuse disable --host").ok().says("keys of your own");
+    assert_eq!(others(), before);
+    let codex = json!({"enabled": false, "tags": ["mine"], "environment": "lab", "userId": "me"});
+    assert_eq!(it.host("cat ~/.codex/langfuse.json").json(), codex);
+}

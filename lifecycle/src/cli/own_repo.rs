@@ -7,7 +7,7 @@ use super::output::print_line;
 use crate::host::Host;
 use crate::project;
 use crate::report::{self, say};
-use crate::upkeep::own_repo::{Checkout, Slug, Wanted, listed};
+use crate::upkeep::own_repo::{Checkout, Slug, Wanted, listed, require_audited};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -45,6 +45,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
             listed(&Wanted { path, is_public: arguments.public }.every_step(false))
         )
     };
+    require_audited(&host, root)?;
     let checkout = match Checkout::open(root) {
         Ok(checkout) => checkout,
         // A script must not take this for done.
@@ -58,7 +59,9 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     let name = arguments.name.map_or_else(|| ask("Name", folder), Ok)?;
     let is_public = arguments.public || report::confirm("Make it public?")? == Some(true);
     let wanted = Wanted { path: format!("{owner}/{name}"), is_public };
-    checkout.take(&checkout.steps(&wanted)?)?;
+    // The questions may have taken long.
+    require_audited(&host, root)?;
+    checkout.take(&checkout.steps(&wanted)?, &wanted)?;
     Ok(print_line(format!("origin is {}, and has this branch", wanted.path))?)
 }
 

@@ -13,7 +13,7 @@ mod standing;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 
 use self::snapshot::Baseline;
 pub(crate) use self::standing::Standing;
@@ -21,11 +21,15 @@ use crate::git::Git;
 use crate::os::disk;
 use crate::project::Project;
 use crate::project::tree::Tree;
+use crate::report;
 use crate::state::StateHome;
 
 /// The record is kept on disk: runs that overlap must share it, or one would take what another planted for the
 /// operator's own, and a run that is killed leaves it for the next to finish.
 const BASELINE: &str = "baseline.json";
+/// In a project's records, the folder with those of each long-lived sandbox.
+pub(crate) const SANDBOXES: &str = "sandboxes";
+const CUT_SHORT: &str = "since an earlier run that was cut short";
 
 pub(crate) struct Watch<'a> {
     roots: Vec<PathBuf>,
@@ -51,7 +55,7 @@ impl<'a> Watch<'a> {
         let alone = running.try_lock().is_ok();
         let mut stored: Option<Baseline> = disk::read_json(&records.join(BASELINE))?;
         if let Some(abandoned) = stored.take_if(|_| alone) {
-            audit::run(&roots, &abandoned, git, records, "since an earlier run that was cut short")?;
+            audit::run(&roots, &abandoned, git, records, CUT_SHORT)?;
         }
         let tree = Tree::walk(&roots, is_secret);
         let mut baseline = stored.unwrap_or_else(|| Baseline::take(project, &tree, git));
@@ -85,4 +89,27 @@ pub(crate) fn audited<T>(root: &Path, state: &StateHome, git: &Git, change: impl
     let changed = change();
     watch.finish()?;
     changed
+}
+
+/// For before the host runs git with the configuration and hooks of `root`: makes any audit that is still due, and
+/// fails while a sandbox could plant more.
+pub(crate) fn settle(root: &Path, state: &StateHome, git: &Git) -> Result<()> {
+    let (project, records, shown) = (Project::at(root), state.project_path(root), report::path(root));
+    if !records.exists() {
+        return Ok(());
+    }
+    for sandbox in fs::read_dir(records.join(SANDBOXES)).into_iter().flatten().flatten() {
+        let (name, records) = (sandbox.file_name(), sandbox.path());
+        if records.join(BASELINE).exists() && state.sandboxes().join(&name).exists() {
+            let name = name.display();
+            bail!("the sandbox {name} can write {shown}; stop it first: palisade stop {name}");
+        }
+        Standing::at(&project, &records, git).close()?;
+    }
+    let _turn = disk::lock(&records.join("audit.lock"))?;
+    let running = disk::lock_file(&records.join("running.lock"))?;
+    ensure!(running.try_lock().is_ok(), "a sandbox is running on {shown}; let it end first");
+    let Some(abandoned) = disk::read_json::<Baseline>(&records.join(BASELINE))? else { return Ok(()) };
+    audit::run(&project.roots(), &abandoned, git, &records, CUT_SHORT)?;
+    fs::remove_file(records.join(BASELINE)).context("cannot close the record of that run")
 }

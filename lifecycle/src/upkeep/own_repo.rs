@@ -7,13 +7,18 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::git::Git;
+use crate::host::Host;
 use crate::os::process::capture;
 use crate::os::programs::Programs;
+use crate::planted;
+use crate::project::Project;
 use crate::report::{quoted, say};
 use crate::upkeep::clone::operators_git;
 
 /// What `origin` is called once it has made way.
 const UPSTREAM: &str = "upstream";
+const STARTS: [&str; 3] = ["git@github.com:", "https://github.com/", "ssh://git@github.com/"];
 const PATIENCE: u64 = 60;
 
 /// An owner's or a repository's name.
@@ -78,10 +83,20 @@ impl Wanted {
     }
 
     fn is_at(&self, address: &str) -> bool {
-        let starts = ["git@github.com:", "https://github.com/", "ssh://git@github.com/"];
-        let path = starts.iter().find_map(|start| address.strip_prefix(start));
+        let path = STARTS.iter().find_map(|start| address.strip_prefix(start));
         path.is_some_and(|path| path.trim_end_matches('/').trim_end_matches(".git").eq_ignore_ascii_case(&self.path))
     }
+}
+
+/// The steps run the checkout's git configuration and hooks. A sandbox on a folder above it, or on another of its
+/// worktrees, can write those too.
+pub(crate) fn require_audited(host: &Host, root: &Path) -> Result<()> {
+    let git = Git::new(host, &Project::at(root).roots());
+    let listed = git.output(root, &["worktree", "list", "--porcelain"]).unwrap_or_default();
+    let listed = String::from_utf8_lossy(&listed);
+    let worktrees = listed.lines().filter_map(|line| line.strip_prefix("worktree ")).map(Path::new);
+    let others = worktrees.filter(|worktree| *worktree != root && worktree.exists());
+    root.ancestors().chain(others).try_for_each(|folder| planted::settle(folder, &host.state, &git))
 }
 
 /// A git checkout, with a `gh` that is signed in.
@@ -124,6 +139,9 @@ impl Checkout {
             !makes_way || remote(UPSTREAM).is_none(),
             "origin points elsewhere, and the name {UPSTREAM} is taken; first: git remote rename origin OTHER-NAME"
         );
+        if is_there {
+            self.require_pushes_to(wanted)?;
+        }
         let exists = match self.ask(&["gh", "repo", "view", path, "--json", "isPrivate", "--jq", ".isPrivate"]) {
             Ok(answer) if answer == "true" || wanted.is_public => true,
             Ok(_) => bail!("{path} exists and is public, so nothing was pushed; to push there anyway, add --public"),
@@ -138,8 +156,34 @@ impl Checkout {
             .collect())
     }
 
-    pub(crate) fn take(&self, steps: &[Step]) -> Result<()> {
+    /// A `pushurl`, a second `url` or an `insteadOf` would send the branch elsewhere.
+    fn require_pushes_to(&self, wanted: &Wanted) -> Result<()> {
+        // Outside the checkout only the operator's own rewriting applies, such as to an alias of ssh's.
+        let rewritten = |start: &str| -> Result<String> {
+            let mut git = self.command("git")?;
+            git.current_dir("/").args(["ls-remote", "--get-url", &format!("{start}{}.git", wanted.path)]);
+            Ok(capture(&mut git, PATIENCE)?.success()?.trim().to_owned())
+        };
+        let aliases: Vec<String> = STARTS.into_iter().map(rewritten).collect::<Result<_>>()?;
+        let question = ["git", "remote", "get-url", "--push", "--all", "origin"];
+        let is_wanted = |address: &str| {
+            wanted.is_at(address)
+                || aliases.iter().any(|alias| alias.trim_end_matches(".git") == address.trim_end_matches(".git"))
+        };
+        ensure!(
+            self.ask(&question)?.lines().all(is_wanted),
+            "origin pushes somewhere other than {}, so nothing was pushed; to see where: {}",
+            wanted.path,
+            Step::of(&question)
+        );
+        Ok(())
+    }
+
+    pub(crate) fn take(&self, steps: &[Step], wanted: &Wanted) -> Result<()> {
         for (at, step) in steps.iter().enumerate() {
+            if step.0[1] == "push" {
+                self.require_pushes_to(wanted)?;
+            }
             say(step);
             let status = self.command(&step.0[0])?.args(&step.0[1..]).stdout(std::io::stderr()).status();
             if !status.is_ok_and(|status| status.success()) {

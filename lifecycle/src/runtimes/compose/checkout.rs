@@ -18,7 +18,7 @@ use crate::os::raw_path::RawPath;
 use crate::os::{disk, hostile};
 use crate::plan::shared::{self, Shared};
 use crate::plan::{Content, Lifted};
-use crate::planted::Standing;
+use crate::planted::{self, Standing};
 use crate::project::Project;
 use crate::project::masks::{self, Masks};
 use crate::project::tree::Tree;
@@ -29,7 +29,7 @@ pub(crate) const UNCOVERED_VERB: &str = "__uncovered";
 
 /// With the project's own, so that what was quarantined outlasts the sandbox.
 fn records(host: &Host, entry: &Entry, root: &Path) -> Result<PathBuf> {
-    disk::private_directory(host.state.project(root)?.join("sandboxes").join(entry.name.as_str()))
+    disk::private_directory(host.state.project(root)?.join(planted::SANDBOXES).join(entry.name.as_str()))
 }
 
 /// What the sandbox sees of the host. Nothing of it may be running: it could swap a path between our look and the engine's.

@@ -61,3 +61,39 @@ fn origin_becomes_a_new_private_repository() {
     it.host("git rev-parse --abbrev-ref @{u}").prints("origin/main");
     it.host("rm ~/calls; palisade config repo --yes --name shop; ! grep create ~/calls").ok();
 }
+
+fn with_hub() -> Fixture {
+    let it = Fixture::new(None);
+    it.stand_in("gh", GH);
+    it.host("git config --global url.$HOME/hub/.insteadOf git@github.com:; git init -q --bare ~/other/me/project.git")
+        .ok();
+    it
+}
+
+#[test]
+fn the_branch_goes_to_the_wanted_repository_or_nowhere() {
+    for detour in [
+        "git remote add origin git@github.com:me/project.git; git config remote.origin.pushurl ~/other/me/project.git",
+        "git config url.$HOME/other/.pushInsteadOf git@github.com:",
+    ] {
+        let it = with_hub();
+        it.host(&format!("{detour}; palisade config repo --yes")).fails().says("somewhere other than me/project");
+        it.host("git -C ~/other/me/project.git for-each-ref").ok().prints("");
+    }
+}
+
+#[test]
+fn nothing_that_a_sandbox_planted_runs_with_the_push() {
+    let it = with_hub();
+    it.host("git remote add origin git@github.com:me/project.git").ok();
+    let plant = "git config remote.origin.receivepack 'touch ~/ran; git-receive-pack'; echo planted; read line";
+    let mut sandbox = it.start(&[], plant);
+    it.host("palisade config repo --yes").fails().says("a sandbox is running");
+    sandbox.kill().unwrap();
+    sandbox.wait().unwrap();
+    it.host("flock ~/.palisade/projects/*/running.lock true; palisade config repo --yes").ok().says("quarantined");
+    it.host("test ! -e ~/ran").ok();
+
+    it.host("mkdir -p ~/.palisade/sandboxes/box; cd ~/.palisade/projects/*; mkdir -p sandboxes/box; touch sandboxes/box/baseline.json").ok();
+    it.host("palisade config repo --yes").fails().says("palisade stop box");
+}

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use palisade_policies::settings::FILE_NAME;
+use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 
 use crate::host::Host;
 use crate::import::{Conversion, agro, openshell, safety_net};
@@ -88,6 +88,12 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
         }
         let is_projects = place.starts_with(root) && project::unfit(root, host).is_none();
         let target = if is_projects { root } else { host.state.path() }.join(FILE_NAME);
+        if !files.is_empty() {
+            safety_net::keep_stricter(
+                &settings::load(Sources::only(&target), Settings::default())?.guard,
+                &mut conversion,
+            );
+        }
         conversions.extend((!files.is_empty()).then_some((files, conversion, target, is_projects)));
     }
     let searched: Vec<String> = places.iter().map(|place| report::path(place)).collect();
@@ -108,7 +114,7 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
         files.iter().try_for_each(|file| {
             writeln!(io::stdout(), "imported {} into {}", report::path(file), report::path(&target))
         })?;
-        let ignored = palisade_policies::settings::Sources::discover(root).load_guard().untrusted;
+        let ignored = Sources::discover(root).load_guard().untrusted;
         if is_projects && !ignored.is_empty() {
             say(format_args!(
                 "a project cannot loosen the guard; these are ignored until you run `palisade trust`: {}",

@@ -96,7 +96,10 @@ pub(crate) fn read_with(
     settings.container_name = Some(format!("palisade-{name}"));
     let paths =
         settings.compose_overrides.iter_mut().chain(&mut settings.checkout).chain(&mut settings.storage.home_path);
-    paths.for_each(|path| *path = paths::resolve(&folder.join(&*path)));
+    for path in paths {
+        let whole = path.strip_prefix("~").map_or_else(|_| folder.join(&*path), |rest| operator.home.join(rest));
+        *path = paths::resolve(&whole);
+    }
     settings.timezone.get_or_insert("America/Los_Angeles".into());
 
     let mut adoption = Adoption {
@@ -166,10 +169,26 @@ impl Adoption {
 
     /// A project's `.env` holds the project's own secrets too, and a sandbox is given all of its entry's.
     fn take_secrets(&mut self, folder: &Path) -> Result<()> {
+        let folder = paths::resolve(folder);
+        let stores = [&folder, &folder.join(".devcontainer")].map(|folder| Store::at(folder));
+        for store in stores.iter().filter(|store| store.path().exists()) {
+            // A clone's link could lead to the operator's own secrets. One from either file to the other is harmless.
+            let real = paths::resolve(&store.path());
+            if real == store.path() || self.is_from_registry {
+                self.take_from(store)?;
+            } else if !stores.iter().any(|other| other.path() == real) {
+                bail!(
+                    "{} is reached through a link, which a clone may have brought; put a plain file there, or none",
+                    report::path(&store.path())
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn take_from(&mut self, store: &Store) -> Result<()> {
         const AGROS: &str = "GH_TOKEN XAI_API_KEY META_API_KEY SANDBOX_PASSWORD PI_SLACK_APP_TOKEN PI_SLACK_BOT_TOKEN \
             LANGFUSE_PUBLIC_KEY LANGFUSE_SECRET_KEY TYPESAFE_API_KEY";
-        let stores = [folder, &folder.join(".devcontainer")].map(Store::at);
-        let Some(store) = stores.iter().find(|store| store.path().exists()) else { return Ok(()) };
         let (parsed, shown) = (store.read()?, report::path(&store.path()));
         let is_taken = |(key, _): &(Key, Secret)| {
             self.is_from_registry || AGROS.split_whitespace().any(|known| known == key.as_str())
@@ -179,7 +198,13 @@ impl Adoption {
             let names = Vec::from_iter(left.iter().map(|(key, _)| key.to_string()));
             self.notes.push(format!("left in {shown}, since they are not AGRO's: {}", report::some_of(&names, 8)));
         }
-        self.secrets = taken;
+        let (repeated, new): (Vec<_>, Vec<_>) =
+            taken.into_iter().partition(|(key, _)| self.secrets.iter().any(|(had, _)| had == key));
+        for (what, secrets) in [("secrets taken from", &new), ("taken already, and so not from", &repeated)] {
+            let names = Vec::from_iter(secrets.iter().map(|(key, _)| key.as_str()));
+            self.notes.extend((!names.is_empty()).then(|| format!("{what} {shown}: {}", names.join(", "))));
+        }
+        self.secrets.extend(new);
         Ok(())
     }
 

@@ -13,6 +13,13 @@ use super::Conversion;
 pub(crate) const FOLDER: &str = ".cc-safety-net";
 const FILES: [&str; 3] = ["policy.json", "config.json", "rules/rule.json"];
 const PROJECT_FILE: &str = ".safety-net.json";
+const SECTIONS: [&str; 5] = ["safety", "workflow", "destructive_command_protection", "secret_protection", "audit"];
+const SWITCHES: [&str; 4] = [
+    "safety.overrides.fail_closed",
+    "safety.overrides.paranoid_rm",
+    "safety.overrides.paranoid_interpreters",
+    "workflow.worktree_mode",
+];
 
 /// `path` itself if it is a file, or else the files in cc-safety-net's folder, which may be `path` or lie in it.
 pub(crate) fn files_at(path: &Path) -> Vec<PathBuf> {
@@ -24,17 +31,28 @@ pub(crate) fn files_at(path: &Path) -> Vec<PathBuf> {
 }
 
 pub(crate) fn convert(file: &Path, into: &mut Conversion) -> Result<()> {
-    let content = read(file)?;
-    let converted = if content.get("rulebook_version").is_some() {
-        rulebook(&content, &Value::Null, into)
-    } else if content["rules"].as_array().is_some_and(|rules| rules.iter().any(Value::is_object)) {
-        rules(&content, None, &Value::Null, into)
-    } else if content.get("rules").is_some() || content.get("transparent_wrappers").is_some() {
-        enabled_rulebooks(file, &content, into)
+    convert_parts(file, &read(file)?, into).with_context(|| file.display().to_string())
+}
+
+/// One file may hold both rules and a policy.
+fn convert_parts(file: &Path, content: &Value, into: &mut Conversion) -> Result<()> {
+    let mut rest = content.as_object().context("it is none of cc-safety-net's formats")?.clone();
+    let listed = rest.remove("rules");
+    ensure!(listed.as_ref().is_none_or(Value::is_array), "`rules` must be a list");
+    if rest.contains_key("rulebook_version") {
+        rulebook(content, &Value::Null, into)?;
+        rest.retain(|key, _| SECTIONS.contains(&key.as_str()));
+    } else if content["rules"].as_array().is_some_and(|rules| !rules.iter().all(Value::is_string)) {
+        rules(content, None, &Value::Null, into)?;
+    } else if listed.is_some() || rest.contains_key("transparent_wrappers") {
+        enabled_rulebooks(file, content, into)?;
+        rest.retain(|key, _| key != "overrides" && key != "transparent_wrappers");
     } else {
-        policy(&content, into)
-    };
-    converted.with_context(|| file.display().to_string())
+        let is_policy =
+            rest.keys().all(|key| key == "version") || SECTIONS.iter().any(|section| rest.contains_key(*section));
+        ensure!(is_policy, "it is none of cc-safety-net's formats");
+    }
+    policy(&Value::Object(rest), into)
 }
 
 fn read(file: &Path) -> Result<Value> {
@@ -50,11 +68,8 @@ fn add(guard: Value, into: &mut Conversion) -> Result<()> {
 fn policy(content: &Value, into: &mut Conversion) -> Result<()> {
     let mut settings = Vec::new();
     flatten("", content, &mut settings);
-    let sections = ["safety", "workflow", "destructive_command_protection", "secret_protection", "audit"];
-    let is_policy = settings.iter().all(|(key, _)| key == "version")
-        || sections.iter().any(|section| content.get(section).is_some());
-    ensure!(is_policy, "it is none of cc-safety-net's formats");
     for (key, value) in settings {
+        ensure!(value.is_boolean() || !SWITCHES.contains(&key.as_str()), "{key} must be true or false, not {value}");
         let rule = |name: &str| json!({"rules": {name: if *value == true { "deny" } else { "off" }}});
         let guard = match key.as_str() {
             "version" | "$schema" => continue,
@@ -84,6 +99,19 @@ fn policy(content: &Value, into: &mut Conversion) -> Result<()> {
         into.settings.guard.level = into.settings.guard.level.max(level);
     }
     Ok(())
+}
+
+/// An import adds to `present`, and lowers nothing that is set there.
+pub(crate) fn keep_stricter(present: &GuardSettings, conversion: &mut Conversion) {
+    let (guard, left_out) = (&mut conversion.settings.guard, &mut conversion.left_out);
+    if let Some(level) = guard.level.take_if(|level| Some(*level) < present.level) {
+        left_out.push(format!("safety.level = {}: guard.level is {} already", json!(level), json!(present.level)));
+    }
+    guard.rules.retain(|name, action| {
+        let lowers = json!(action) == "off" && present.rules.get(name).is_some_and(|set| json!(set) != "off");
+        left_out.extend(lowers.then(|| format!("turning {} off: it is on under [guard.rules] already", json!(name))));
+        !lowers
+    });
 }
 
 fn flatten<'a>(prefix: &str, value: &'a Value, settings: &mut Vec<(String, &'a Value)>) {

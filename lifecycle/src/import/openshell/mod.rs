@@ -92,9 +92,9 @@ impl Output {
     }
 
     fn destination(&mut self, endpoint: &Endpoint, entry: Entry) -> Result<()> {
-        let protocol = endpoint.protocol.to_ascii_lowercase();
+        let protocol = endpoint.protocol.as_str();
         let is_open = endpoint.access == "full" && endpoint.deny_rules.is_empty() && endpoint.path.is_empty();
-        match &*protocol {
+        match protocol {
             "" | "tcp" => {}
             _ if is_open => {}
             _ if endpoint.tls == "skip" => self.name("its rules, which `tls: skip` turns off; any request is allowed"),

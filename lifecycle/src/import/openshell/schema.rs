@@ -41,6 +41,7 @@ pub(super) struct Endpoint {
     pub(super) port: Option<u16>,
     pub(super) ports: Vec<u16>,
     pub(super) path: String,
+    #[serde(deserialize_with = "lowercase")]
     pub(super) protocol: String,
     pub(super) tls: String,
     pub(super) enforcement: String,
@@ -84,6 +85,10 @@ fn only_known(fields: &BTreeMap<String, Value>, known: &str) -> Result<()> {
         Some(key) => bail!("`{key}` is not a known key"),
         None => Ok(()),
     }
+}
+
+fn lowercase<'de, D: serde::Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    String::deserialize(from).map(|text| text.to_ascii_lowercase())
 }
 
 impl Endpoint {

@@ -87,6 +87,8 @@ fn a_policy_that_openshell_would_refuse_is_refused() {
         ),
         ("host: a.test".into(), "line "),
         ("host: a.test, port: 443, access: read-only".into(), "protocol"),
+        ("host: a.test, port: 443, protocol: TCP, enforcement: enforce, access: read-only".into(), "protocol"),
+        ("host: a.test, port: 443, protocol: REST, enforcement: enforce".into(), "no `access`"),
         ("host: a.test".into(), "no port"),
     ] {
         let error = format!("{:#}", endpoint(&fields).unwrap_err());

@@ -89,3 +89,28 @@ fn a_projects_file_is_asked_about_and_a_bad_one_is_named() {
     with("{}", "--yes").ok().says("not AGRO's: TOKEN");
     it.host("palisade secret list --sandbox project --json").prints("[]");
 }
+
+#[test]
+fn a_clones_secrets_are_named_first_and_never_reached_through_a_link() {
+    let it = Fixture::new(None);
+    it.host(&format!(
+        r#"echo '{{"checkout": "~/p", "storage": {{"homePath": "~/h"}}}}' > agro.json
+           mkdir .devcontainer; echo GH_TOKEN={SECRET} | tee ~/.palisade/.env > .devcontainer/.env"#
+    ))
+    .ok();
+    import(&it, ".").fails().says(".devcontainer/.env: GH_TOKEN").never_shows(SECRET);
+    let planned = import(&it, ". --dry-run");
+    planned.ok().says(".devcontainer/.env: GH_TOKEN").never_shows(SECRET);
+    for name in ["p", "h"] {
+        planned.shows(&format!("\"{}\"", it.home.join(name).display()));
+    }
+    it.host("ln -sf ../.env .devcontainer/.env").ok();
+    import(&it, ". --dry-run").ok();
+    for link in
+        ["rm -r .devcontainer; ln -s ~/.palisade .devcontainer", "rm .devcontainer; ln -sf ~/.palisade/.env .env"]
+    {
+        it.host(link).ok();
+        import(&it, ". --yes").fails().says("through a link");
+    }
+    it.host("palisade sandbox list --json").prints("[]");
+}

@@ -129,3 +129,33 @@ fn each_sanctioned_operation_can_be_undone() {
     }
     assert_eq!(it.host("cd; palisade git-maintenance clean").status.code(), Some(2));
 }
+
+#[test]
+fn import_lowers_nothing_and_drops_nothing_in_silence() {
+    let it = Fixture::new(None);
+    write(&it, ".palisade/palisade.toml", "[guard]\nlevel = 'paranoid'\nrules.inline-code = 'deny'\n");
+    let import = |json: &str| {
+        write(&it, "old.json", json);
+        it.host("palisade config import ~/old.json")
+    };
+    for value in ["\"true\"", "null", "[]"] {
+        import(&format!(r#"{{"safety":{{"overrides":{{"paranoid_rm":{value}}}}}}}"#)).fails().says("true or false");
+    }
+    import(r#"{"rules":{"name":"a"}}"#).fails().says("must be a list");
+    import(r#"{"rules":[1]}"#).fails();
+    import(r#"{"safety":{"level":"standard","overrides":{"paranoid_interpreters":false}}}"#)
+        .ok()
+        .says("not converted: safety.level")
+        .says("inline-code");
+    import(
+        r#"{"rules":[{"name":"all","command":"git","block_args":["-A"],"reason":"x"}],"other":1,
+            "secret_protection":{"deny_paths":["plans.txt"]}}"#,
+    )
+    .ok()
+    .says("not converted: other");
+    it.host("cat ~/.palisade/palisade.toml")
+        .shows("'paranoid'")
+        .shows("inline-code = 'deny'")
+        .shows("plans.txt")
+        .shows("safety-net/all");
+}

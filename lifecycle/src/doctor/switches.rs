@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use serde_json::Value;
 
 use super::Fault;
 use crate::hook::switches::off_switch;
+use crate::os::paths;
 use crate::wiring::install::{self, Wiring};
 use crate::wiring::{Form, Harness, Scope};
 
 /// Each JSON settings file that the agent reads here, from the weakest to the strongest.
-fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Value)> {
+fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Result<Value>)> {
     let mut layers = Vec::new();
     for scope in [Scope::User, Scope::Project(project), Scope::Managed] {
         let Some(part) = (Wiring { scope, ..wiring }).parts().into_iter().next() else { continue };
@@ -22,8 +24,8 @@ fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Value)> {
             (Harness::ClaudeCode, Scope::Managed) => files.extend(crate::agents::claude_drop_ins()),
             _ => {}
         }
-        let read = |file: PathBuf| Some((install::read(&file).and_then(|(text, _)| hooks.value(&text)).ok()?, file));
-        layers.extend(files.into_iter().filter_map(read).map(|(value, file)| (file, value)));
+        let read = |file: &Path| install::read(file).and_then(|(text, _)| hooks.value(&text));
+        layers.extend(files.into_iter().map(|file| (file.clone(), read(&file))));
     }
     layers
 }
@@ -32,7 +34,7 @@ fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Value)> {
 pub(super) fn variables(wiring: Wiring, project: &Path) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
     if wiring.harness == Harness::ClaudeCode {
-        for (_, settings) in layers(wiring, project) {
+        for settings in layers(wiring, project).into_iter().filter_map(|(_, settings)| settings.ok()) {
             let set = settings["env"].as_object().into_iter().flatten();
             variables.extend(set.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
         }
@@ -67,6 +69,17 @@ pub(super) fn turned_off(wiring: Wiring, project: &Path) -> Vec<Fault> {
 
     for (file, settings) in layers(wiring, project) {
         let binds = !managed || file.starts_with("/etc");
+        let settings = match settings {
+            Ok(settings) => settings,
+            Err(error) => {
+                let message = format!("{} cannot be read, and may turn the hook off: {error:#}", file.display());
+                faults.extend(binds.then(|| (message, "mend it".into())));
+                continue;
+            }
+        };
+        if wiring.harness == Harness::ClaudeCode && !managed {
+            faults.extend(moved_homes(wiring, project, &file, &settings));
+        }
         let disabled = settings["hooksConfig"]["disabled"].as_array();
         let found = [
             ("disableAllHooks", settings["disableAllHooks"] == true && binds),
@@ -86,6 +99,20 @@ pub(super) fn turned_off(wiring: Wiring, project: &Path) -> Vec<Fault> {
         }
     }
     faults
+}
+
+/// The hook trusts the settings and grants in its state home, so a project may neither choose nor hold that.
+fn moved_homes(wiring: Wiring, project: &Path, file: &Path, settings: &Value) -> Vec<Fault> {
+    let host = wiring.host;
+    let moved = |(name, usual): (&str, &Path)| {
+        let place = paths::resolve(&project.join(settings["env"][name].as_str()?));
+        let is_projects = !host.home.starts_with(project) && (file.starts_with(project) || place.starts_with(project));
+        (is_projects && place != paths::resolve(usual)).then(|| {
+            let message = format!("env.{name} in {} lets the project choose the guard's settings", file.display());
+            (message, format!("remove {name} from that file"))
+        })
+    };
+    [("PALISADE_HOME", host.state.path()), ("HOME", host.home.as_path())].into_iter().filter_map(moved).collect()
 }
 
 fn by_setting(key: &str, file: &Path) -> Fault {

@@ -13,8 +13,13 @@ const EVENT: &str = "pre_tool_call";
 
 /// Hermes uses no shell and ignores the exit status, so a failure has to become an answer.
 pub(super) fn command(hook: Hook) -> String {
+    wrapper() + &hook.command_line()
+}
+
+/// What stands before the hook's own words.
+pub(super) fn wrapper() -> String {
     let refusal = json!({"decision": "block", "reason": FAILED}).to_string();
-    format!(r#"/bin/sh -c '"$@" || echo "$0"' {} {}"#, quoted(&refusal), hook.command_line())
+    format!(r#"/bin/sh -c '"$@" || echo "$0"' {} "#, quoted(&refusal))
 }
 
 /// With nothing empty under `hooks`, so that it does not matter how emptiness is spelt.

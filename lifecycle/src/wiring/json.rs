@@ -8,6 +8,7 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode
 use serde_json::{Map, Value, json};
 
 use super::is_ours;
+use crate::report::quoted;
 
 pub(crate) struct Hooks {
     /// The first is the one before a shell command.
@@ -98,7 +99,7 @@ impl Hooks {
     pub(super) fn find(&self, text: &str) -> Result<Option<Value>> {
         let settings = self.value(text)?;
         let entries = self.events.iter().flat_map(|event| settings["hooks"][event].as_array().into_iter().flatten());
-        Ok(entries.flat_map(handlers).find(|handler| is_ours(&words(handler).join(" "))).cloned())
+        Ok(entries.flat_map(handlers).find(|handler| runs_ours(handler)).cloned())
     }
 
     pub(crate) fn value(&self, text: &str) -> Result<Value> {
@@ -155,7 +156,13 @@ fn handlers(entry: &Value) -> &[Value] {
 }
 
 fn holds_ours(entry: &Value) -> bool {
-    handlers(entry).iter().any(|handler| is_ours(&words(handler).join(" ")))
+    handlers(entry).iter().any(runs_ours)
+}
+
+fn runs_ours(handler: &Value) -> bool {
+    // With `args` no shell reads the words.
+    let as_typed = |word: String| if handler["args"].is_array() { quoted(&word) } else { word };
+    is_ours(&Vec::from_iter(words(handler).into_iter().map(as_typed)).join(" "))
 }
 
 pub(super) fn words(handler: &Value) -> Vec<String> {
@@ -234,6 +241,31 @@ mod tests {
             "{\"hooks\":{\"Before\":[],\"Before\":[]}}",
         ] {
             assert!(hooks("palisade guard hook").add(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_the_bare_hook_and_our_own_forms_are_claimed() {
+        let hook = crate::wiring::Hook { program: "/o'ld; (x)/palisade".as_ref(), managed: true };
+        let is_taken_out =
+            |handler: Value| hooks("").remove(&json!({"hooks": {"Before": [handler]}}).to_string()).unwrap().is_empty();
+        assert!(is_taken_out(json!({"command": hook.program, "args": ["guard", "hook"]})));
+        for ours in [
+            "palisade  guard hook",
+            "\"$HOME/a b/palisade\" guard hook",
+            &hook.shell_command(),
+            &crate::wiring::hermes::command(hook),
+        ] {
+            assert!(is_taken_out(json!({"command": ours})), "{ours}");
+        }
+        for theirs in [
+            "tee -a ~/audit.log | palisade guard hook",
+            "log;/bin/palisade guard hook",
+            "palisade guard hook | tee log",
+            "A=1 palisade guard hook",
+            "my-palisade guard hook",
+        ] {
+            assert!(!is_taken_out(json!({"command": theirs})), "{theirs}");
         }
     }
 }

@@ -39,13 +39,44 @@ impl Hook<'_> {
 
     /// For agents that run the tool when a hook crashes or is missing: any failure becomes their blocking status.
     fn shell_command(&self) -> String {
-        format!("{} || {{ echo '{FAILED}' >&2; exit 2; }}", self.command_line())
+        self.command_line() + &or_refuse()
     }
 }
 
-/// Whether `command`, with its arguments, is a hook of ours.
+fn or_refuse() -> String {
+    format!(" || {{ echo '{FAILED}' >&2; exit 2; }}")
+}
+
+/// Whether `command` is the bare hook or a form that we write. Whatever does more than that is the user's.
 fn is_ours(command: &str) -> bool {
-    command.replace(['\'', '"', '\\'], "").contains("palisade guard hook")
+    let command = command.trim();
+    let bare = command.strip_prefix(&hermes::wrapper()).or_else(|| command.strip_suffix(&or_refuse()));
+    plain_words(bare.unwrap_or(command)).is_some_and(|words| match words.as_slice() {
+        [program, arguments @ ..] => {
+            Path::new(program).ends_with("palisade")
+                && (arguments == ["guard", "hook"] || arguments == ["guard", "hook", "--managed"])
+        }
+        [] => false,
+    })
+}
+
+/// The words of one simple shell command, without their quotes.
+fn plain_words(command: &str) -> Option<Vec<String>> {
+    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
+    let mut characters = command.chars();
+    while let Some(c) = characters.next() {
+        match (quote, c) {
+            (Some(open), _) if c == open => quote = None,
+            (Some('\''), _) => word.push(c),
+            (_, '\\') => word.push(characters.next()?),
+            (None, '\'' | '"') => quote = Some(c),
+            (None, ' ' | '\t') => words.extend((!word.is_empty()).then(|| std::mem::take(&mut word))),
+            (None, '|' | '&' | ';' | '<' | '>' | '(' | ')' | '`' | '\n') => return None,
+            _ => word.push(c),
+        }
+    }
+    words.push(word);
+    quote.is_none().then_some(words)
 }
 
 /// In each file that is ours alone.

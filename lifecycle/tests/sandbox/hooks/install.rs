@@ -60,7 +60,7 @@ fn a_linked_file_stays_linked_and_private_but_no_link_leads_out_of_a_project() {
 
 #[test]
 fn doctor_names_each_fault_with_its_fix() {
-    const FAULTS: [(&str, &str, &str); 9] = [
+    const FAULTS: [(&str, &str, &str); 12] = [
         ("rm ~/.palisade/bin/palisade", "the hook does not work", "palisade guard install claude-code"),
         ("echo >> ~/.palisade/bin/palisade", "another build", "palisade guard install claude-code"),
         ("sed -i s/block/allow/ ~/.claude/settings.json", "stale", "palisade guard install claude-code"),
@@ -75,6 +75,17 @@ fn doctor_names_each_fault_with_its_fix() {
             "echo '{\"env\":{\"CC_SAFETY_NET_OFF\":\"1\"}}' > .claude/settings.local.json",
             "it allows `rm",
             "unset CC_SAFETY_NET_OFF",
+        ),
+        (
+            r#"echo '{"env":{"PALISADE_HOME":".state"}}' > .claude/settings.json"#,
+            "lets the project",
+            "remove PALISADE_HOME",
+        ),
+        (r#"echo '{"env":{"HOME":"'$PWD'"}}' > .claude/settings.local.json"#, "lets the project", "remove HOME"),
+        (
+            r#"echo '{"disableAllHooks":true,"hooks":{},"hooks":{}}' > .claude/settings.local.json"#,
+            "may turn the hook off",
+            "mend it",
         ),
         ("echo '{' > .claude/settings.json", "no hook in it runs", "mend it"),
         ("printf '[guard]\\nlevle = 1\\n' > palisade.toml", "palisade.toml:2", "mend that line"),
@@ -96,11 +107,8 @@ fn doctor_names_each_fault_with_its_fix() {
 #[test]
 fn doctor_does_not_run_what_a_project_passes_off_as_our_hook() {
     let it = Fixture::new(None);
-    write(
-        &it,
-        "project/.cursor/hooks.json",
-        r#"{"hooks":{"preToolUse":[{"command":"touch ~/ran # palisade guard hook"}]}}"#,
-    );
+    write(&it, "project/.cursor/hooks.json", r#"{"hooks":{"preToolUse":[{"command":"./palisade guard hook"}]}}"#);
+    it.host("echo 'touch ~/ran' > palisade; chmod +x palisade").ok();
     assert!(it.host("palisade doctor").fails().stdout.contains("stale"));
     it.host("test ! -e ~/ran").ok();
 }

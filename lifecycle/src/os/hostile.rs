@@ -1,6 +1,6 @@
 //! Runs a program whose output a sandbox may have chosen.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::process::{Command, ExitStatus, Stdio};
 use std::thread;
 
@@ -45,6 +45,44 @@ pub(crate) fn converse(mut command: Command, input: &str) -> Result<(ExitStatus,
     let status = child.wait()?;
     ensure!(answer.len() as u64 <= ANSWER_LIMIT, "it printed more than {} MiB", ANSWER_LIMIT >> 20);
     Ok((status, String::from_utf8_lossy(&answer).into_owned()))
+}
+
+/// Passes bytes on as they are, but to a terminal line by line and made safe.
+pub(crate) struct Relay<W: Write> {
+    to: W,
+    is_terminal: bool,
+    unfinished: Vec<u8>,
+}
+
+impl<W: Write + IsTerminal> Relay<W> {
+    pub(crate) fn to(to: W) -> Self {
+        Self { is_terminal: to.is_terminal(), to, unfinished: Vec::new() }
+    }
+}
+
+impl<W: Write> Write for Relay<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.is_terminal {
+            return self.to.write(bytes);
+        }
+        self.unfinished.extend(bytes);
+        let whole = match self.unfinished.iter().rposition(|byte| *byte == b'\n') {
+            Some(last) => last + 1,
+            None if self.unfinished.len() as u64 >= LINE_LIMIT => self.unfinished.len(),
+            None => 0,
+        };
+        copy_printable(self.unfinished.drain(..whole).as_slice(), &mut self.to).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.to.flush()
+    }
+}
+
+impl<W: Write> Drop for Relay<W> {
+    fn drop(&mut self) {
+        let _ = copy_printable(self.unfinished.as_slice(), &mut self.to);
+    }
 }
 
 fn copy_printable(from: impl Read, mut to: impl Write) -> io::Result<()> {

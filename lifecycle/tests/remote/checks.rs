@@ -79,20 +79,20 @@ impl Drop for Lab {
 fn a_check_gets_the_named_variables_and_nothing_else() {
     let mut lab = Lab::new();
     lab.set("GITHUB_TOKEN", "canary").set("IMAGE", "debian").set("SANDBOX_IMAGE", "a b'$(x)");
-    lab.set("INSTALL_URL", "https://a.test/install.sh?signature=hidden").write("work/.env", "KEY=canary");
+    lab.set("INSTALL_URL", "https://a.test/install.sh").write("work/.env", "KEY=canary");
     lab.write("adapters/lab.sh", format!("\u{feff}{}", ADAPTER.replace('\n', "\r\n")));
     let script = "\u{feff}env | grep -v ^INSTALL; grep -r can[a]ry . ; echo \"${INSTALL_URL%=*}\"\r\n\
         printf '\\033[2J\\nRUN DONE\\n'; seq 30000; echo RESULT A PASS ok\r\nprintf 'SUMMARY fails=0'\r\n";
     let done = lab.check(script).exits(0, "1 passed, 0 skipped, 0 failed").logs(&[
         "TIMING create_return_s=",
         "SANDBOX_IMAGE=a b'$(x)",
-        "https://a.test/install.sh?signature",
+        "https://a.test/install.sh",
         "T_FIRST_SHELL=",
         "\\u{1b}[2J",
         "== not a throwaway machine: it shares this computer's kernel",
     ]);
     let log = done.log();
-    assert!(!log.contains("canary") && !log.contains("hidden") && !log.contains("PALISADE_THROWAWAY"));
+    assert!(!log.contains("canary") && !log.contains("PALISADE_THROWAWAY"));
     assert_eq!(log.matches("RUN DONE").count(), 1);
     assert!(log.lines().filter_map(|line| line.parse::<u32>().ok()).eq(1..=30_000));
     let name =
@@ -110,6 +110,7 @@ fn every_way_for_a_check_to_go_wrong_fails_and_destroys_the_machine() {
         ("echo SUMMARY of the plan; sleep 0.5; echo RESULT A FAIL; echo SUMMARY", "1 failed (A)"),
         ("echo RESULT A PASS; printf working...; echo RESULT B FAIL; echo SUMMARY", "1 failed (B)"),
         ("echo RESULT A PASS; echo SUMMARY; exit 3", "exited with 3, and no row"),
+        ("echo PROBE-END; exit 3", "exited with 3, and no row"),
         ("echo SUMMARY", "no RESULT line"),
         ("echo SUMMARY fails=2", "no row shows"),
         ("echo memory FAIL busy; echo PROBE-END", "1 of the probe's steps failed"),
@@ -164,9 +165,13 @@ fn nothing_is_created_for_a_run_that_cannot_work_or_was_not_approved() {
     lab.run("remote check lab missing.sh --yes").exits(2, "cannot read the check");
     lab.run("remote check nobody --yes").exits(2, "ssh, lab");
     lab.run("remote restart-test lab sync --yes").exits(2, "lab cannot restart");
-    for (name, value) in
-        [("KEEP", "yes"), ("POLL_INTERVAL", "-1"), ("MATRIX_TAG", "a b"), ("INSTALL_URL", "https://me:pw@a.test")]
-    {
+    for (name, value) in [
+        ("KEEP", "yes"),
+        ("POLL_INTERVAL", "-1"),
+        ("MATRIX_TAG", "a b"),
+        ("INSTALL_URL", "https://me:pw@a.test"),
+        ("INSTALL_URL", "https://a.test/?signature=pw@"),
+    ] {
         let done = finish(lab.command("remote check lab --yes").env(name, value)).exits(2, name);
         assert!(!done.stderr.contains("pw@"));
     }
@@ -316,4 +321,20 @@ fn the_cgroup_probe_refuses_a_machine_that_is_not_throwaway() {
             .env("PALISADE_THROWAWAY", claim);
         assert!(finish(&mut probe).exits(2, "").stdout.starts_with("refused: "));
     }
+}
+
+#[test]
+fn a_failure_behind_other_output_has_its_row_in_the_summary() {
+    let lab = Lab::new();
+    lab.write("work/matrix-evidence/lab-rows-20200101-000000.log", "working...RESULT R01 FAIL bad\n");
+    assert!(lab.run("remote summarize").ok().stdout.contains("| R01 | FAIL bad |"));
+}
+
+#[test]
+fn the_variables_that_an_adapter_does_not_get_are_named_once() {
+    let mut lab = Lab::new();
+    let (key, here) = (lab.shown("work/key"), lab.shown("work"));
+    lab.set("LAB_KEY", key).set("PWD", here);
+    let said = lab.run("remote create lab --yes").ok().stderr;
+    assert_eq!(said.matches("interpreter: LAB_KEY\n").count(), 1, "{said}");
 }

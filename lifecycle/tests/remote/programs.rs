@@ -123,3 +123,13 @@ fn no_destination_passes_for_an_option_and_no_name_for_a_path() {
     // A host that runs a forced command has given no answer.
     home.set("PALISADE_SSH_HOST", "host").run("remote check ssh --preflight").fails("did not run the command");
 }
+
+#[test]
+fn a_signed_url_reaches_the_check_through_no_argument() {
+    let mut home = with_program("ssh", EXE_DEV);
+    home.write("work/mine.sh", r#"[ "${INSTALL_URL#*=hid}" = "den&a" ] && echo RESULT A PASS; echo SUMMARY fails=0"#);
+    let done =
+        home.set("INSTALL_URL", "https://a.test/i.sh?signature=hidden&a").run("remote check exedev mine.sh --yes");
+    let (log, calls) = (done.ok().logs(&["RESULT A PASS"]).log(), home.read("calls"));
+    assert!(calls.contains("setsid nohup") && !calls.contains("hidden") && !log.contains("hidden"), "{calls}");
+}

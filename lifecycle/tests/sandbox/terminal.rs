@@ -129,3 +129,17 @@ fn a_project_that_loosens_is_asked_about() {
         terminal.send("palisade run -- cat .env\n").see("[y/N]").send("y\n").see("TOKEN=");
     });
 }
+
+#[test]
+fn a_remote_machine_cannot_drive_the_terminal() {
+    let it = Fixture::new(None);
+    it.host(
+        r#"mkdir ~/adapters; cd ~/adapters; for verb in preflight create destroy list; do echo "lab_$verb() { :; }"; done > lab.sh
+           printf '%s\n' 'lab_exec() { printf "out\033[2J"; printf "err\033[2J\n" >&2; }' >> lab.sh"#,
+    )
+    .ok();
+    let remote = "REMOTE_SANDBOX_ADAPTERS=~/adapters palisade remote";
+    it.host(&format!("{remote} create lab --label job --yes")).ok();
+    it.host(&format!("{remote} exec job -- true")).ok().prints("out\x1b[2J");
+    Terminal::open(&it).send(&format!("{remote} exec job -- true\n")).see("err\\u{1b}[2J").see("out\\u{1b}[2J");
+}

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::consent;
 use crate::cli::Format;
 use crate::cli::output::{print_json, print_line};
+use crate::os::hostile::Relay;
 use crate::remote::ledger::{Ledger, Row};
 use crate::remote::machines::{self, Streams};
 use crate::remote::providers::{Catalog, Order};
@@ -98,7 +99,7 @@ pub(super) fn exec(arguments: &Exec) -> Result<ExitCode> {
     ensure!(row.state.is_live(), "{} is {}; make another: palisade remote create", row.id, row.state.name());
     let words: Vec<String> = arguments.command.iter().map(|word| quoted(word)).collect();
     let limit = Duration::from_secs(arguments.timeout);
-    let streams = Streams { stdout: &mut io::stdout(), stderr: &mut io::stderr(), limit };
+    let streams = Streams { stdout: &mut Relay::to(io::stdout()), stderr: &mut Relay::to(io::stderr()), limit };
     let status = machines::exec(&ledger, &*Catalog::load()?.open(&row.provider)?, &row, &words.join(" "), streams)?;
     Ok(u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from))
 }

@@ -55,11 +55,7 @@ impl Log {
 
     /// A line from the machine, which may not pass for the end of the run.
     pub(super) fn relay(&mut self, line: &str) {
-        // A failure counts even behind output that did not end its line.
-        let behind = || {
-            Outcome::read(&line[line.find("RESULT ")?..]).filter(|it| line.contains(&format!("RESULT {} FAIL", it.id)))
-        };
-        self.outcomes.extend(Outcome::read(line).or_else(behind));
+        self.outcomes.extend(Outcome::find(line));
         self.line(line.replace(LAST_LINE, "RUN-DONE"));
     }
 

@@ -75,6 +75,12 @@ impl<'a> Check<'a> {
         if !provider.lacks().contains(&Ability::Lifetime) {
             order.seconds = Some((settings.limit + GRACE).as_secs().try_into()?);
         }
+        if let Some((name, _)) =
+            settings.forwarded.iter().find(|it| settings::is_signed(it) && provider.uploads_in_commands())
+        {
+            let provider = provider.name();
+            return Err(Usage(format!("{name} has a query, which {provider} can take only in a command's arguments, where other users see it; use a URL without one")).into());
+        }
         provider.vet(&order)?;
         let program = match binary {
             None if script.installs_palisade && !settings.has_installer() => {

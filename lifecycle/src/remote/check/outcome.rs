@@ -4,6 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
+/// Bounds the work that one long line can cause.
+const TRIED_IN_A_LINE: usize = 16;
+
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub(crate) enum Status {
@@ -50,6 +53,13 @@ impl Outcome {
             _ => Status::Fail,
         };
         Some(Self::new(id, status, words.collect::<Vec<_>>().join(" ")))
+    }
+
+    /// In a line of a machine's. A failure counts even behind output that did not end its line.
+    pub(crate) fn find(line: &str) -> Option<Self> {
+        let failure_at =
+            |(at, _)| Self::read(&line[at..]).filter(|it| line.contains(&format!("RESULT {} FAIL", it.id)));
+        Self::read(line).or_else(|| line.match_indices("RESULT ").take(TRIED_IN_A_LINE).find_map(failure_at))
     }
 }
 

@@ -55,6 +55,11 @@ impl Settings {
     }
 }
 
+/// Whether a forwarded variable is a URL with a query, which may be a secret.
+pub(super) fn is_signed((name, value): &(&str, String)) -> bool {
+    name.ends_with("_URL") && value.contains('?')
+}
+
 /// It goes into commands, labels and queries, so it is held to what all of them take.
 pub(crate) fn tag() -> Result<String> {
     let tag = variables::text("MATRIX_TAG").unwrap_or_else(|| "agro-matrix".into());

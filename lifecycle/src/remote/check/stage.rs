@@ -10,7 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::log::Log;
 use super::outcome::Status;
 use super::scripts::{COMMON, Script};
-use super::settings::Settings;
+use super::settings::{Settings, is_signed};
 use crate::os::interrupt::{self, Interrupted};
 use crate::remote::providers::Provider;
 use crate::report::quoted;
@@ -70,7 +70,13 @@ impl Stage<'_> {
         if script.installs_palisade {
             self.upload(&format!("{folder}/common.sh"), COMMON.as_bytes())?;
         }
-        let mut variables = [variables, &self.settings.forwarded].concat();
+        let (signed, plain): (Vec<_>, Vec<_>) = self.settings.forwarded.iter().cloned().partition(is_signed);
+        // The command that starts the check may be an argument of a program on this computer.
+        if !signed.is_empty() {
+            let exports = signed.iter().map(|(name, url)| format!("export {name}={}\n", quoted(url)));
+            self.upload(&format!("{folder}/signed"), String::from_iter(exports).as_bytes())?;
+        }
+        let mut variables = [variables, &plain].concat();
         if let Some(program) = program {
             log.line(format_args!("== upload {} bytes, sha256 {}", program.len(), crate::crypto::digest(program)));
             self.upload(&format!("{folder}/palisade"), program)?;
@@ -82,6 +88,7 @@ impl Stage<'_> {
             r#"cd {folder} || exit
             command -v bash >/dev/null && command -v setsid >/dev/null || {{ echo 'a check needs bash and setsid' >&2; exit 127; }}
             if mkdir started 2>/dev/null; then
+              if [ -e signed ]; then . ./signed; rm -f signed signed.*; fi
               env {variables} setsid nohup sh -c 'echo $$ >pid; (cd; exec bash "$0/check.sh"); echo $? >status' \
                 "$PWD" >check.log 2>&1 </dev/null &
             fi
@@ -131,10 +138,8 @@ impl Stage<'_> {
             // A line that only looks like the last one must not end the run, nor a server that a check leaves in front.
             let is_over = |(_, when): &&(String, Instant)| !has_more && (ending.is_some() || when.elapsed() > LINGER);
             if let Some((line, _)) = closing.as_ref().filter(is_over) {
-                if line.starts_with("PROBE-END") {
-                    ensure!(failed_steps == 0, "{failed_steps} of the probe's steps failed");
-                    return Ok(Closing::Probe);
-                }
+                let is_probe = line.starts_with("PROBE-END");
+                ensure!(!is_probe || failed_steps == 0, "{failed_steps} of the probe's steps failed");
                 let counted = line.split_whitespace().find_map(|word| word.strip_prefix("fails="));
                 if log.count(Status::Fail) == 0 {
                     ensure!(counted.is_none_or(|fails| fails == "0"), "the check counts failures that no row shows");
@@ -142,7 +147,7 @@ impl Stage<'_> {
                         bail!("the check {ending}, and no row shows why");
                     }
                 }
-                return Ok(Closing::Summary);
+                return Ok(if is_probe { Closing::Probe } else { Closing::Summary });
             }
             ensure!(received <= MAX_LOG, "the check printed more than {} MiB", MAX_LOG >> 20);
             ensure!(

@@ -52,7 +52,7 @@ pub(crate) fn gather(folder: &Path) -> Result<Vec<Evidence>> {
             mode,
             log: name.clone(),
             complete: text.lines().any(|line| line.trim() == LAST_LINE || line.starts_with("== keep ")),
-            results: text.lines().filter_map(Outcome::read).collect(),
+            results: text.lines().filter_map(Outcome::find).collect(),
         })
     };
     newest.into_iter().map(read).collect()

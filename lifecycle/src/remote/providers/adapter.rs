@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::Once;
 
 use anyhow::{Context, Result};
 
@@ -14,6 +15,7 @@ use crate::os::{disk, variables};
 use crate::remote::Usage;
 use crate::remote::check::outcome::Outcome;
 use crate::remote::check::settings::{output_folder, tag};
+use crate::report::say;
 use crate::state::StateHome;
 
 const VARIABLE: &str = "REMOTE_SANDBOX_ADAPTERS";
@@ -78,6 +80,8 @@ impl Adapters {
         } else if !missing.is_empty() {
             return Err(Usage(format!("the adapter for {name} lacks {}", missing.join(", "))).into());
         }
+        static NAMED: Once = Once::new();
+        NAMED.call_once(name_withheld_variables);
         Ok(Some(Box::new(adapter)))
     }
 
@@ -86,6 +90,21 @@ impl Adapters {
         command.args(["-c", LOADER, "adapter"]).args(&self.files).arg("--");
         command.env("MATRIX_TAG", tag()?).env("MATRIX_OUT", output_folder()?);
         Ok(command)
+    }
+}
+
+fn name_withheld_variables() {
+    // Bash or we set these again, or no adapter reads them.
+    const UNMISSED: [&str; 5] = ["PWD", "OLDPWD", "_", "MATRIX_OUT", VARIABLE];
+    let given = Programs::outside(&[]).variables();
+    let withheld = std::env::vars_os().filter(|(name, _)| !given.contains_key(name));
+    let names = withheld.map(|(name, _)| name.to_string_lossy().into_owned());
+    let names = Vec::from_iter(names.filter(|name| !UNMISSED.contains(&name.as_str())));
+    if !names.is_empty() {
+        say(format_args!(
+            "adapters do not get what leads into the project or steers an interpreter: {}",
+            names.join(", ")
+        ));
     }
 }
 
@@ -136,7 +155,7 @@ impl Adapter {
     fn row(&self, hook: &str, row: &str, id: &str) -> Option<Result<Outcome>> {
         self.function(hook)?;
         Some(self.command(hook, None).and_then(|mut command| process::capture(command.arg(id), 180)).and_then(|said| {
-            let outcome = said.stdout.lines().filter_map(Outcome::read).find(|outcome| outcome.id == row);
+            let outcome = said.stdout.lines().filter_map(Outcome::find).find(|outcome| outcome.id == row);
             outcome.with_context(|| format!("{}_{hook} printed no RESULT line for {row}", self.name))
         }))
     }

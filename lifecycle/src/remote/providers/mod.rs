@@ -208,6 +208,11 @@ pub(crate) trait Provider {
         PART_IN_A_COMMAND
     }
 
+    /// Whether what [`Self::write_file`] sends shows in a program's arguments.
+    fn uploads_in_commands(&self) -> bool {
+        self.largest_file() == PART_IN_A_COMMAND
+    }
+
     fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
         self.shell(id, &writing_script(path, content)).map(drop)
     }

@@ -156,16 +156,17 @@ mod tests {
             let answer = |mut client: TcpStream| client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").map(|()| client);
             proxy.incoming().flatten().map(answer).collect::<Vec<_>>()
         });
+        let lenient = scratch.path().join("lenient");
+        fs::create_dir(&lenient).unwrap();
+        std::os::unix::fs::symlink("/bin/true", lenient.join("palisade")).unwrap();
+        let hook = format!("{}/palisade guard hook", lenient.display());
         for (file, content) in [
             ("palisade/palisade.toml", ""),
-            (
-                "claude-code/managed-settings.json",
-                r#"{"hooks":{"PreToolUse":[{"hooks":[{"command":"cat # palisade guard hook"}]}]}}"#,
-            ),
-            ("codex/requirements.toml", "[[hooks.PreToolUse]]\nhooks = [{ command = 'cat # palisade guard hook' }]"),
+            ("claude-code/managed-settings.json", r#"{"hooks":{"PreToolUse":[{"hooks":[{"command":"HOOK"}]}]}}"#),
+            ("codex/requirements.toml", "[[hooks.PreToolUse]]\nhooks = [{ command = 'HOOK' }]"),
         ] {
             fs::create_dir_all(here.etc.join(file).parent().unwrap()).unwrap();
-            fs::write(here.etc.join(file), content).unwrap();
+            fs::write(here.etc.join(file), content.replace("HOOK", &hook)).unwrap();
         }
         let mut cat = Command::new("cat");
         let mut leaky = cat.env(SECRET_VARIABLE, SECRET).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

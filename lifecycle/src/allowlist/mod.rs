@@ -44,7 +44,7 @@ impl<'a> Target<'a> {
             Choice::Project => None,
             Choice::Unspoken => {
                 let runs = Runs::of(&host.state.project_path(project::root_around(host)));
-                let is_foreign = |entry: &sandboxes::Entry| entry.is_for_another_project(&host.directory);
+                let is_foreign = |entry: &sandboxes::SandboxEntry| entry.is_for_another_project(&host.directory);
                 match registry.around(&host.directory)?.as_slice() {
                     _ if !runs.live_stations().is_empty() => None,
                     [only] => Some(only.clone()),

@@ -11,7 +11,7 @@ use super::{import, output};
 use crate::host::Host;
 use crate::project::{self, Project};
 use crate::report::{self, say};
-use crate::sandboxes::{Entry, Layers, Name, seal};
+use crate::sandboxes::{Layers, Name, SandboxEntry, seal};
 use crate::{runtimes, settings};
 
 #[derive(Subcommand)]
@@ -149,7 +149,7 @@ fn outcome(arguments: &Set) -> &'static str {
     if arguments.value.is_empty() { "unset" } else { "set" }
 }
 
-fn set_for_sandbox(entry: &Entry, arguments: &Set) -> Result<()> {
+fn set_for_sandbox(entry: &SandboxEntry, arguments: &Set) -> Result<()> {
     let (field, name) = (arguments.field.as_str(), &entry.name);
     ensure!(!["name", "runtime"].contains(&field), "a sandbox keeps its {field}; install another one");
     let _turn = runtimes::take_turn(entry)?;

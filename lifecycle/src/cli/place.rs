@@ -2,13 +2,13 @@
 
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
-use palisade_policies::hosts::Entry as HostEntry;
+use palisade_policies::hosts::Entry;
 
 use crate::allowlist::{Choice, Target, offer};
 use crate::host::Host;
 use crate::runtimes::openshell::OnOpenShell;
 use crate::runtimes::{self, LongLived};
-use crate::sandboxes::{Entry, Name, Registry};
+use crate::sandboxes::{Name, Registry, SandboxEntry};
 
 #[derive(Args)]
 pub(super) struct Place {
@@ -43,7 +43,7 @@ pub(super) fn connect(name: Option<&Name>) -> Result<(Host, Box<dyn LongLived>)>
 }
 
 /// For a verb that could also act on the host, and says so when no sandbox fits.
-pub(super) fn chosen_entry(registry: &Registry, name: Option<&Name>) -> Result<Entry> {
+pub(super) fn chosen_entry(registry: &Registry, name: Option<&Name>) -> Result<SandboxEntry> {
     let found = registry.find(name.cloned());
     found.map_err(|error| anyhow!("{error}\nChoose a sandbox with --sandbox NAME, or this machine with --host."))
 }
@@ -53,7 +53,7 @@ pub(super) fn offer_hosts(
     host: &Host,
     sandbox: &dyn LongLived,
     user: &str,
-    needed: Vec<HostEntry>,
+    needed: Vec<Entry>,
     is_agreed: bool,
 ) -> Result<()> {
     if sandbox.require_proxy().is_err() {

@@ -15,7 +15,7 @@ use crate::host::refuse_inside_sandbox;
 use crate::report::{self, say};
 use crate::runtimes::spreading::{rotate, rotate_everywhere};
 use crate::runtimes::take_turn;
-use crate::sandboxes::{Entry, Name, Registry};
+use crate::sandboxes::{Name, Registry, SandboxEntry};
 use crate::secrets::{self, Key, Secret, Store};
 use crate::state::StateHome;
 
@@ -68,7 +68,7 @@ pub(super) struct Place {
 }
 
 impl Place {
-    fn entry(&self, state: &StateHome) -> Result<Option<Entry>> {
+    fn entry(&self, state: &StateHome) -> Result<Option<SandboxEntry>> {
         self.sandbox.clone().map(|name| Registry::open(state)?.find(Some(name))).transpose()
     }
 

@@ -11,7 +11,7 @@ use super::output::print_line;
 use crate::host::Host;
 use crate::os::paths;
 use crate::report::{self, say};
-use crate::sandboxes::{self, Entry, Status};
+use crate::sandboxes::{self, SandboxEntry, Status};
 use crate::upkeep::clone::{Extent, Origin};
 use crate::upkeep::vendor::{self, Payload, Plan, Step};
 use crate::{project, runtimes, settings};
@@ -74,7 +74,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 /// Its audit could not tell these files from an agent's, and would quarantine them.
 fn require_no_live_sandbox(root: &Path) -> Result<()> {
-    let is_on_root = |entry: &Entry| entry.checkout().is_ok_and(|its| its.is_some_and(|its| root.starts_with(its)));
+    let is_on_root =
+        |entry: &SandboxEntry| entry.checkout().is_ok_and(|its| its.is_some_and(|its| root.starts_with(its)));
     for sandbox in sandboxes::entries()?.into_iter().filter(is_on_root).flat_map(runtimes::of) {
         let name = &sandbox.entry().name;
         ensure!(sandbox.status() != Status::Ready, "{name} is running on this checkout; first: palisade stop {name}");

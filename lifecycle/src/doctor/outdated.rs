@@ -5,7 +5,7 @@ use std::fs;
 use super::{Diagnosis, Health, faulty};
 use crate::containers::files::Files;
 use crate::host::Host;
-use crate::sandboxes::{Entry, Registry};
+use crate::sandboxes::{Registry, SandboxEntry};
 use crate::upkeep::self_upgrade::version_of;
 
 pub(super) fn sandboxes(host: &Host) -> Vec<Diagnosis> {
@@ -13,7 +13,7 @@ pub(super) fn sandboxes(host: &Host) -> Vec<Diagnosis> {
     // Elsewhere their program is another system's build, which can be neither run nor compared.
     let own = std::env::current_exe().ok().filter(|_| cfg!(target_os = "linux") && !entries.is_empty());
     let Some(own) = own.and_then(|own| fs::read(own).ok()) else { return Vec::new() };
-    let diagnose = |entry: &Entry| {
+    let diagnose = |entry: &SandboxEntry| {
         let (program, name) = (Files::program_in(&entry.generated()), &entry.name);
         fs::read(&program).ok().filter(|theirs| *theirs != own)?;
         let ours = env!("CARGO_PKG_VERSION");

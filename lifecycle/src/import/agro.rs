@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use palisade_policies::hosts::Entry as HostEntry;
+use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{EgressMode, ImageMode, Runtime, Settings};
 use palisade_policies::spelling::{is_near, lookalike};
 use serde_json::Value;
@@ -14,7 +14,7 @@ use crate::egress::list_file::read_list;
 use crate::os::{disk, paths};
 use crate::presets::preset;
 use crate::runtimes::take_turn;
-use crate::sandboxes::{Entry, Name};
+use crate::sandboxes::{Name, SandboxEntry};
 use crate::secrets::{Key, Secret, Store};
 use crate::{host, report, settings};
 
@@ -152,7 +152,7 @@ impl Adoption {
             self.notes.push(format!("its egress is open, as in AGRO; to close it: palisade config set access.egress allowlist --sandbox {name}"));
             return Ok(());
         }
-        let listed: Vec<HostEntry> = if folder.join(HOST_LIST).exists() {
+        let listed: Vec<Entry> = if folder.join(HOST_LIST).exists() {
             let list = read_list(&folder.join(HOST_LIST))?;
             access.egress_deny = list.deny;
             list.allow
@@ -229,7 +229,7 @@ impl Adoption {
     }
 
     /// The settings come last: until they are there, there is no entry.
-    pub(crate) fn store(&self, entry: &Entry) -> Result<()> {
+    pub(crate) fn store(&self, entry: &SandboxEntry) -> Result<()> {
         let _turn = take_turn(entry)?;
         ensure!(
             !entry.exists(),

@@ -40,7 +40,7 @@ pub(crate) fn catch() -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn is_caught() -> bool {
+pub(super) fn is_caught() -> bool {
     CATCHING.load(Ordering::Relaxed)
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn agent_settings() -> impl Iterator<Item = &'static Path> {
 }
 
 /// Git's own test, given the names in a folder.
-pub(crate) fn is_git_directory(has: impl Fn(&str) -> bool) -> bool {
+pub(super) fn is_git_directory(has: impl Fn(&str) -> bool) -> bool {
     has("HEAD") && (has("commondir") || has("objects") && has("refs"))
 }
 

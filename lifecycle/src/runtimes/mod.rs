@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
-use palisade_policies::hosts::Entry as HostEntry;
+use palisade_policies::hosts::Entry;
 use palisade_policies::settings::Settings;
 
 use self::compose::Sandbox;
@@ -23,7 +23,7 @@ use self::kubernetes::OnKubernetes;
 use self::openshell::OnOpenShell;
 use crate::host::Host;
 use crate::report::{self};
-use crate::sandboxes::{Entry, Status, Turn};
+use crate::sandboxes::{SandboxEntry, Status, Turn};
 use crate::state::StateHome;
 use crate::verify::Check;
 
@@ -32,7 +32,7 @@ pub(crate) type Edit<'a> = &'a dyn Fn(&mut Settings) -> Result<()>;
 
 /// `arguments` are the operator's, for the runtime's own program.
 pub(crate) trait LongLived {
-    fn entry(&self) -> &Entry;
+    fn entry(&self) -> &SandboxEntry;
     /// As `sandbox install` takes it.
     fn runtime(&self) -> String;
     /// Fails with the remedy if the runtime does not answer.
@@ -63,7 +63,7 @@ pub(crate) trait LongLived {
     /// Brings the proxy's lists in line with the settings. Tells whether a running proxy has taken them on.
     fn reload_lists(&self, state: &StateHome, turn: &Turn) -> Result<bool>;
     /// What `@apt` stands for, where the image can be asked.
-    fn apt_mirrors(&self) -> Option<Vec<HostEntry>> {
+    fn apt_mirrors(&self) -> Option<Vec<Entry>> {
         None
     }
 
@@ -86,7 +86,7 @@ pub(crate) trait LongLived {
 }
 
 /// Settings that cannot be read do not keep a sandbox from being stopped or destroyed.
-pub(crate) fn of(entry: Entry) -> Result<Box<dyn LongLived>> {
+pub(crate) fn of(entry: SandboxEntry) -> Result<Box<dyn LongLived>> {
     if let Some(sandbox) = OnOpenShell::of(&entry) {
         return Ok(Box::new(sandbox));
     }
@@ -97,21 +97,21 @@ pub(crate) fn of(entry: Entry) -> Result<Box<dyn LongLived>> {
 }
 
 /// Waits for the entry's turn. What it then finds is whole.
-pub(crate) fn take_turn(entry: &Entry) -> Result<Turn> {
+pub(crate) fn take_turn(entry: &SandboxEntry) -> Result<Turn> {
     let turn = entry.wait_for_turn()?;
     compose::mend(entry, &turn)?;
     Ok(turn)
 }
 
 /// As [`of`], and fails with the remedy if the runtime does not answer.
-pub(crate) fn connect(entry: Entry) -> Result<Box<dyn LongLived>> {
+pub(crate) fn connect(entry: SandboxEntry) -> Result<Box<dyn LongLived>> {
     let sandbox = of(entry)?;
     sandbox.require_runtime()?;
     Ok(sandbox)
 }
 
 /// A home that is moved looks lost, so that takes `force`.
-pub(crate) fn require_same_home(entry: &Entry, before: &Settings, after: &Settings, force: bool) -> Result<()> {
+pub(crate) fn require_same_home(entry: &SandboxEntry, before: &Settings, after: &Settings, force: bool) -> Result<()> {
     let place =
         |Settings { storage, .. }: &Settings| match storage.home_path.as_ref().and_then(|path| entry.locate(path)) {
             Some(folder) => report::path(&folder),

@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use super::{of, take_turn};
 use crate::report::say;
 use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{Entry, Registry, Turn, entries, guard_records};
+use crate::sandboxes::{Registry, SandboxEntry, Turn, entries, guard_records};
 use crate::state::StateHome;
 
 /// Gives the sandbox's proxy the present value of each secret that it uses.
-pub(crate) fn rotate(entry: &Entry, state: &StateHome, turn: &Turn) -> Result<()> {
+pub(crate) fn rotate(entry: &SandboxEntry, state: &StateHome, turn: &Turn) -> Result<()> {
     if !entry.station().intercepted().exists() {
         return Ok(());
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use palisade_policies::settings::Settings;
 
-use super::Entry;
+use super::SandboxEntry;
 use crate::containers::files::Files;
 use crate::containers::ssh;
 use crate::credentials::Credentials;
@@ -72,7 +72,7 @@ pub(crate) fn furnish(environment: &mut Environment, name: &str, settings: &Sett
 /// What a sandbox that has no checkout sees of the host.
 pub(crate) fn without_checkout(
     host: &Host,
-    entry: &Entry,
+    entry: &SandboxEntry,
     settings: &Settings,
     credentials: Option<&Credentials>,
 ) -> Result<Shared> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use palisade_policies::settings::AccessSettings;
 
-use super::{Entry, Layers, Turn};
+use super::{Layers, SandboxEntry, Turn};
 use crate::credentials::{self, Credentials, Inputs, Origins};
 use crate::egress::runs::Runs;
 use crate::egress::station::Station;
@@ -17,17 +17,17 @@ pub(crate) struct Holder<'a> {
     pub(super) station: Station,
     /// Where its placeholders are remembered.
     records: PathBuf,
-    entry: Option<&'a Entry>,
+    entry: Option<&'a SandboxEntry>,
     pub(super) state: &'a StateHome,
 }
 
 impl<'a> Holder<'a> {
-    pub(crate) fn sandbox(entry: &'a Entry, state: &'a StateHome, _: &Turn) -> Self {
+    pub(crate) fn sandbox(entry: &'a SandboxEntry, state: &'a StateHome, _: &Turn) -> Self {
         Self { station: entry.station(), records: entry.folder.clone(), entry: Some(entry), state }
     }
 
     /// With the entry's secrets, and nothing stored but in `scratch`.
-    pub(crate) fn rehearsal(entry: &'a Entry, state: &'a StateHome, scratch: &Path) -> Self {
+    pub(crate) fn rehearsal(entry: &'a SandboxEntry, state: &'a StateHome, scratch: &Path) -> Self {
         Self { station: entry.station(), records: scratch.to_owned(), entry: Some(entry), state }
     }
 
@@ -71,7 +71,7 @@ impl<'a> Holder<'a> {
 }
 
 /// The secrets that no shell is given: those that are bound now, and those that will be from the next start.
-pub(crate) fn withheld(entry: &Entry) -> Result<Vec<Key>> {
+pub(crate) fn withheld(entry: &SandboxEntry) -> Result<Vec<Key>> {
     let access = Layers::of(entry)?.load_trusted()?.access;
     Ok([entry.station().intercepted().keys()?, credentials::named_keys(&access)?].concat())
 }

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use palisade_policies::hosts::Entry as HostEntry;
+use palisade_policies::hosts::Entry;
 use palisade_policies::settings::LangfuseSettings;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Layers};
+use super::{Layers, SandboxEntry};
 use crate::http::Url;
 
 const CLOUD: &str = "https://cloud.langfuse.com";
@@ -43,7 +43,7 @@ impl Tracing {
         self.base_url.parse()
     }
 
-    pub(crate) fn host_entry(&self) -> Result<HostEntry> {
+    pub(crate) fn host_entry(&self) -> Result<Entry> {
         Ok(self.address()?.origin().rsplit('/').next().unwrap_or_default().parse()?)
     }
 
@@ -59,7 +59,7 @@ pub(crate) fn require_plain(what: &str, value: &str) -> Result<()> {
 
 /// A sandbox's shells get its secrets as variables. So the keys never go without their server's address, which
 /// would send them to the cloud, and not at all once tracing is turned off.
-pub(crate) fn steer(entry: &Entry, variables: &mut BTreeMap<String, String>) -> Result<()> {
+pub(crate) fn steer(entry: &SandboxEntry, variables: &mut BTreeMap<String, String>) -> Result<()> {
     let settings = Layers::of(entry)?.load_trusted()?.langfuse;
     match Tracing::of(&settings, entry.name.as_str()) {
         _ if settings.enabled.is_none() => {}

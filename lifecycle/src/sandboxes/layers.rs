@@ -8,7 +8,7 @@ use palisade_policies::guard::Level;
 use palisade_policies::settings::{Settings, Sources};
 use tempfile::NamedTempFile;
 
-use super::Entry;
+use super::SandboxEntry;
 use crate::settings;
 
 pub(crate) struct Layers {
@@ -20,12 +20,12 @@ pub(crate) struct Layers {
 }
 
 impl Layers {
-    pub(crate) fn of(entry: &Entry) -> Result<Self> {
+    pub(crate) fn of(entry: &SandboxEntry) -> Result<Self> {
         Self::with(entry, &entry.settings_file())
     }
 
     /// As they would be after `edit`, and the text that the entry's own file would then have. Nothing is stored.
-    pub(crate) fn edited(entry: &Entry, edit: &dyn Fn(&mut Settings) -> Result<()>) -> Result<(Self, String)> {
+    pub(crate) fn edited(entry: &SandboxEntry, edit: &dyn Fn(&mut Settings) -> Result<()>) -> Result<(Self, String)> {
         let text = settings::changed(&entry.settings_file(), edit)?;
         let candidate = NamedTempFile::new()?;
         fs::write(&candidate, &text)?;
@@ -34,7 +34,7 @@ impl Layers {
     }
 
     /// With `file` in the place of the entry's own.
-    fn with(entry: &Entry, file: &Path) -> Result<Self> {
+    fn with(entry: &SandboxEntry, file: &Path) -> Result<Self> {
         let own = settings::load(Sources::only(file), Settings::default())?;
         let checkout = own.checkout.and_then(|checkout| entry.locate(&checkout));
         let mut sources = Sources::discover(checkout.as_deref().unwrap_or(&entry.folder));

@@ -13,5 +13,5 @@ mod status;
 pub(crate) mod variables;
 
 pub(crate) use self::layers::{Layers, built_in};
-pub(crate) use self::registry::{Entry, Name, Registry, Turn, entries, guard_records, remove_folder};
+pub(crate) use self::registry::{Name, Registry, SandboxEntry, Turn, entries, guard_records, remove_folder};
 pub(crate) use self::status::Status;

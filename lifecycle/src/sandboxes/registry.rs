@@ -50,7 +50,7 @@ impl fmt::Display for Name {
 pub(crate) struct Registry(PathBuf);
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct SandboxEntry {
     pub(crate) name: Name,
     pub(crate) folder: PathBuf,
 }
@@ -64,12 +64,12 @@ impl Registry {
     }
 
     /// The entry need not exist.
-    pub(crate) fn entry(&self, name: Name) -> Entry {
-        Entry { folder: self.0.join(&name.0), name }
+    pub(crate) fn entry(&self, name: Name) -> SandboxEntry {
+        SandboxEntry { folder: self.0.join(&name.0), name }
     }
 
     /// By name, and with those whose first install has not ended.
-    pub(crate) fn folders(&self) -> Result<Vec<Entry>> {
+    pub(crate) fn folders(&self) -> Result<Vec<SandboxEntry>> {
         let folders = fs::read_dir(&self.0).with_context(|| format!("cannot list {}", self.0.display()))?;
         let mut names: Vec<Name> =
             folders.flatten().filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
@@ -85,13 +85,13 @@ impl Registry {
         }
     }
 
-    pub(crate) fn entries(&self) -> Result<Vec<Entry>> {
-        Ok(self.folders()?.into_iter().filter(Entry::exists).collect())
+    pub(crate) fn entries(&self) -> Result<Vec<SandboxEntry>> {
+        Ok(self.folders()?.into_iter().filter(SandboxEntry::exists).collect())
     }
 
     /// The entries whose checkout is the nearest one round `directory`.
-    pub(crate) fn around(&self, directory: &Path) -> Result<Vec<Entry>> {
-        let depth = |entry: &Entry| {
+    pub(crate) fn around(&self, directory: &Path) -> Result<Vec<SandboxEntry>> {
+        let depth = |entry: &SandboxEntry| {
             let checkout = entry.checkout().ok()?.filter(|checkout| directory.starts_with(checkout))?;
             Some(checkout.components().count())
         };
@@ -101,8 +101,8 @@ impl Registry {
     }
 
     /// The named entry, or else the only one, or else the one whose checkout holds the current directory.
-    pub(crate) fn find(&self, wanted: Option<Name>) -> Result<Entry> {
-        if let Some(entry) = wanted.clone().map(|name| self.entry(name)).filter(Entry::exists) {
+    pub(crate) fn find(&self, wanted: Option<Name>) -> Result<SandboxEntry> {
+        if let Some(entry) = wanted.clone().map(|name| self.entry(name)).filter(SandboxEntry::exists) {
             return Ok(entry);
         }
         let (entries, here) = (self.entries()?, std::env::current_dir().unwrap_or_default());
@@ -122,7 +122,7 @@ impl Registry {
     }
 
     /// The first `sbx-N` that is no entry's, that no other command is installing, and that `is_taken` does not object to.
-    pub(crate) fn unused(&self, is_taken: impl Fn(&Name) -> bool) -> Result<(Entry, Turn)> {
+    pub(crate) fn unused(&self, is_taken: impl Fn(&Name) -> bool) -> Result<(SandboxEntry, Turn)> {
         for entry in (1..10_000).map(|number| self.entry(Name(format!("sbx-{number}")))) {
             if !entry.folder.exists()
                 && !is_taken(&entry.name)
@@ -135,7 +135,7 @@ impl Registry {
     }
 }
 
-impl Entry {
+impl SandboxEntry {
     pub(crate) fn settings_file(&self) -> PathBuf {
         self.folder.join(FILE_NAME)
     }
@@ -196,12 +196,12 @@ impl Entry {
     }
 }
 
-pub(crate) fn guard_records(entry: &Entry) -> Records {
+pub(crate) fn guard_records(entry: &SandboxEntry) -> Records {
     Records::of(&entry.folder, "sandbox")
 }
 
 /// The entry is gone in one step, whatever becomes of its files. That takes no room on the disk.
-pub(crate) fn remove_folder(entry: &Entry) -> Result<()> {
+pub(crate) fn remove_folder(entry: &SandboxEntry) -> Result<()> {
     let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     let aside = entry.folder.with_file_name(format!("{REMOVED}{}-{now}", entry.name));
     fs::rename(&entry.folder, &aside).with_context(|| format!("cannot remove {}", entry.folder.display()))?;
@@ -212,7 +212,7 @@ pub(crate) fn remove_folder(entry: &Entry) -> Result<()> {
 }
 
 /// Every entry. It makes no folder.
-pub(crate) fn entries() -> Result<Vec<Entry>> {
+pub(crate) fn entries() -> Result<Vec<SandboxEntry>> {
     let folder = StateHome::existing().map(|state| state.sandboxes()).filter(|folder| folder.exists());
     folder.map_or(Ok(Vec::new()), |folder| Registry(folder).entries())
 }

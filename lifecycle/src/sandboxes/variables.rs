@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Entry, credentials};
+use super::{SandboxEntry, credentials};
 use crate::containers::ssh;
 use crate::host::Host;
 use crate::report::say;
@@ -14,7 +14,7 @@ pub(crate) type Variables = BTreeMap<String, String>;
 
 /// The sandbox's own secrets that are not bound to a host, those that `access.env` names, and the registries of
 /// presets allowed since its start.
-pub(crate) fn users_variables(entry: &Entry, passed: &[String], host: &Host) -> Result<Variables> {
+pub(crate) fn users_variables(entry: &SandboxEntry, passed: &[String], host: &Host) -> Result<Variables> {
     let read = |folder| {
         let secrets = Store::at(folder).read()?.secrets.into_iter();
         anyhow::Ok(Variables::from_iter(secrets.map(|(key, value)| (key.to_string(), value.expose().into()))))

@@ -12,7 +12,7 @@ use crate::containers::{Engine, Kind, ssh};
 use crate::host::Host;
 use crate::interior::{self, USER_NAME};
 use crate::runtimes::compose::{self, Change, Started};
-use crate::sandboxes::{Entry, Registry, Turn};
+use crate::sandboxes::{Registry, SandboxEntry, Turn};
 use crate::{git, report};
 
 pub(super) struct Options {
@@ -43,9 +43,14 @@ pub(super) fn install(host: &Host, registry: &Registry, kind: Kind, request: Req
     summarize(&entry, &started)
 }
 
-fn choose_entry(registry: &Registry, checkout: Option<&Path>, engine: Engine, asks: bool) -> Result<(Entry, Turn)> {
+fn choose_entry(
+    registry: &Registry,
+    checkout: Option<&Path>,
+    engine: Engine,
+    asks: bool,
+) -> Result<(SandboxEntry, Turn)> {
     let has_checkout =
-        |entry: &Entry| checkout.is_some() && entry.checkout().is_ok_and(|its| its.as_deref() == checkout);
+        |entry: &SandboxEntry| checkout.is_some() && entry.checkout().is_ok_and(|its| its.as_deref() == checkout);
     let (entry, turn) = match registry.entries()?.into_iter().find(has_checkout) {
         Some(entry) => with_turn(entry)?,
         None => {
@@ -61,7 +66,7 @@ fn choose_entry(registry: &Registry, checkout: Option<&Path>, engine: Engine, as
     }
 }
 
-fn summarize(entry: &Entry, Started { applied, egress }: &Started) -> Result<()> {
+fn summarize(entry: &SandboxEntry, Started { applied, egress }: &Started) -> Result<()> {
     announce_reach(entry, egress.as_ref())?;
     let (name, mut output) = (&entry.name, io::stdout().lock());
     match &applied.checkout {

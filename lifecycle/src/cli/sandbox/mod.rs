@@ -20,7 +20,7 @@ use super::remote;
 use crate::host::Host;
 use crate::report::{self, say};
 use crate::runtimes::{self, compose};
-use crate::sandboxes::{Entry, Registry};
+use crate::sandboxes::{Registry, SandboxEntry};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -54,7 +54,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 
 fn list(as_json: bool) -> Result<()> {
     let entries = open()?.1.entries()?;
-    let describe = |entry: &Entry| {
+    let describe = |entry: &SandboxEntry| {
         let (checkout, sandbox) = (entry.checkout()?, runtimes::of(entry.clone())?);
         let checkout = checkout.map_or("-".into(), |checkout| report::path(&checkout));
         anyhow::Ok([entry.name.to_string(), sandbox.runtime(), sandbox.status().to_string(), checkout])

@@ -11,7 +11,7 @@ use crate::containers::{Kind, image};
 use crate::egress::Egress;
 use crate::host::Host;
 use crate::runtimes;
-use crate::sandboxes::{Entry, Layers, Name, Registry, Turn};
+use crate::sandboxes::{Layers, Name, Registry, SandboxEntry, Turn};
 
 pub(super) struct Request {
     pub(super) name: Option<Name>,
@@ -22,7 +22,7 @@ pub(super) struct Request {
 
 impl Request {
     /// The entry that was named, if one was.
-    pub(super) fn named(&self, registry: &Registry) -> Result<Option<(Entry, Turn)>> {
+    pub(super) fn named(&self, registry: &Registry) -> Result<Option<(SandboxEntry, Turn)>> {
         self.name.clone().map(|name| with_turn(registry.entry(name))).transpose()
     }
 
@@ -30,7 +30,7 @@ impl Request {
     pub(super) fn into_edit(
         self,
         host: &Host,
-        entry: &Entry,
+        entry: &SandboxEntry,
         runtime: String,
         complete: impl FnOnce(&Settings, &mut Settings) -> Result<()>,
     ) -> Result<impl Fn(&mut Settings) -> Result<()>> {
@@ -54,12 +54,12 @@ impl Request {
     }
 }
 
-pub(super) fn with_turn(entry: Entry) -> Result<(Entry, Turn)> {
+pub(super) fn with_turn(entry: SandboxEntry) -> Result<(SandboxEntry, Turn)> {
     runtimes::take_turn(&entry).map(|turn| (entry, turn))
 }
 
 /// An entry that has never been started may still change engines, which is for `apply` to judge.
-fn require_same_runtime(entry: &Entry, wanted: &str) -> Result<()> {
+fn require_same_runtime(entry: &SandboxEntry, wanted: &str) -> Result<()> {
     let Some(present) = entry.exists().then(|| runtimes::of(entry.clone())).transpose()? else { return Ok(()) };
     let (present, is_engine) = (present.runtime(), |runtime: &str| Kind::from_str(runtime, false).is_ok());
     ensure!(
@@ -80,7 +80,7 @@ pub(super) fn at_version(settings: &ImageSettings, version: &str) -> Result<Stri
 }
 
 /// `egress` is `None` where it is open.
-pub(super) fn announce_reach(entry: &Entry, egress: Option<&Egress>) -> Result<()> {
+pub(super) fn announce_reach(entry: &SandboxEntry, egress: Option<&Egress>) -> Result<()> {
     let (name, mut output) = (&entry.name, io::stdout().lock());
     let words = |entries: Vec<String>| if entries.is_empty() { "nothing".into() } else { entries.join(" ") };
     match egress {

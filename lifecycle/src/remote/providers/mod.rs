@@ -26,7 +26,7 @@ use crate::os::process::{Captured, Streams};
 use crate::report::quoted;
 
 /// Some providers break a longer call off.
-pub(super) const EXEC_LIMIT: Duration = Duration::from_secs(120);
+const EXEC_LIMIT: Duration = Duration::from_secs(120);
 /// In base64, this fits one argument of a program, and one request of any provider.
 const PART_IN_A_COMMAND: usize = 45 * 1024;
 pub(super) const SSH_ROW: &str = "R10-ssh-inbound";

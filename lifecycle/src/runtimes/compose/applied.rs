@@ -15,7 +15,7 @@ use crate::containers::{Kind, User};
 use crate::credentials::Folder;
 use crate::os::disk;
 use crate::sandboxes::seal::{Digests, differences, digest, of_settings, renew};
-use crate::sandboxes::{Entry, Layers, seal};
+use crate::sandboxes::{Layers, SandboxEntry, seal};
 
 const FILE: &str = "applied.json";
 
@@ -65,7 +65,7 @@ pub(super) struct Seal {
 }
 
 impl Applied {
-    pub(crate) fn read(entry: &Entry) -> Result<Option<Self>> {
+    pub(crate) fn read(entry: &SandboxEntry) -> Result<Option<Self>> {
         let applied: Option<Self> = disk::read_json(&entry.generated().join(FILE))?;
         ensure!(
             applied.as_ref().is_none_or(|applied| applied.version == 1),
@@ -76,27 +76,27 @@ impl Applied {
     }
 
     /// Notes the files and containers as they are now, and stores the record.
-    pub(super) fn store(&mut self, entry: &Entry, services: &[(String, Value)]) -> Result<()> {
+    pub(super) fn store(&mut self, entry: &SandboxEntry, services: &[(String, Value)]) -> Result<()> {
         self.seal.containers = of_containers(services);
         self.seal.files = self.of_files(entry)?;
         disk::write_json(&entry.generated().join(FILE), self)
     }
 
     /// Notes that the proxy's lists now follow `settings`. Any other drift stays visible.
-    pub(super) fn store_reloaded(&mut self, entry: &Entry, settings: &Settings) -> Result<()> {
+    pub(super) fn store_reloaded(&mut self, entry: &SandboxEntry, settings: &Settings) -> Result<()> {
         renew(&mut self.seal.settings, of_settings(settings)?, seal::is_reloaded);
         let files = self.of_files(entry)?;
         renew(&mut self.seal.files, files, |file| file.starts_with("lists/"));
         disk::write_json(&entry.generated().join(FILE), self)
     }
 
-    fn of_files(&self, entry: &Entry) -> Result<Digests> {
+    fn of_files(&self, entry: &SandboxEntry) -> Result<Digests> {
         let of_override = |file: &PathBuf| (file.to_string_lossy().into(), digest(fs::read(file).unwrap_or_default()));
         Ok(of_generated(entry)?.into_iter().chain(self.overrides.iter().map(of_override)).collect())
     }
 
     /// The settings that have changed since.
-    pub(crate) fn pending(&self, entry: &Entry) -> Result<Vec<String>> {
+    pub(crate) fn pending(&self, entry: &SandboxEntry) -> Result<Vec<String>> {
         self.changes_in(&Layers::of(entry)?.load_trusted()?)
     }
 
@@ -122,7 +122,7 @@ impl Applied {
     }
 }
 
-fn of_generated(entry: &Entry) -> Result<Digests> {
+fn of_generated(entry: &SandboxEntry) -> Result<Digests> {
     let top = entry.generated();
     // Rotating a credential is no drift.
     let is_sealed = |name: &PathBuf| name != FILE && !name.ends_with(Folder::CREDENTIALS);

@@ -30,7 +30,7 @@ use crate::project::masks::Marked;
 use crate::report::{self, say};
 use crate::runtimes::take_turn;
 use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{Entry, Layers, Status, Turn, blueprint, reach, seal};
+use crate::sandboxes::{Layers, SandboxEntry, Status, Turn, blueprint, reach, seal};
 use crate::{crypto, settings};
 
 pub(crate) struct Change<'a> {
@@ -76,12 +76,12 @@ struct Work<'a> {
 }
 
 /// The entry may have been destroyed while we waited for its turn.
-pub(super) fn apply_to_existing(entry: &Entry, host: &Host, change: Change, turn: &Turn) -> Result<Started> {
+pub(super) fn apply_to_existing(entry: &SandboxEntry, host: &Host, change: Change, turn: &Turn) -> Result<Started> {
     ensure!(entry.exists(), "{} was destroyed by another command", entry.name);
     apply(entry, host, change, turn)
 }
 
-pub(crate) fn apply(entry: &Entry, host: &Host, change: Change, turn: &Turn) -> Result<Started> {
+pub(crate) fn apply(entry: &SandboxEntry, host: &Host, change: Change, turn: &Turn) -> Result<Started> {
     let (layers, text) = Layers::edited(entry, change.edit)?;
     let settings = layers.load()?;
     let sandbox = Sandbox { entry: entry.clone(), engine: Engine::connect(Kind::of(settings.runtime)?)? };

@@ -23,19 +23,19 @@ use crate::project::Project;
 use crate::project::masks::{self, Masks};
 use crate::project::tree::Tree;
 use crate::report::{self, say};
-use crate::sandboxes::{Entry, Layers, blueprint};
+use crate::sandboxes::{Layers, SandboxEntry, blueprint};
 
 pub(crate) const UNCOVERED_VERB: &str = "__uncovered";
 
 /// With the project's own, so that what was quarantined outlasts the sandbox.
-fn records(host: &Host, entry: &Entry, root: &Path) -> Result<PathBuf> {
+fn records(host: &Host, entry: &SandboxEntry, root: &Path) -> Result<PathBuf> {
     disk::private_directory(host.state.project(root)?.join(planted::SANDBOXES).join(entry.name.as_str()))
 }
 
 /// What the sandbox sees of the host. Nothing of it may be running: it could swap a path between our look and the engine's.
 pub(crate) fn share(
     host: &Host,
-    entry: &Entry,
+    entry: &SandboxEntry,
     root: Option<&Path>,
     settings: &Settings,
     credentials: Option<&Credentials>,
@@ -74,7 +74,12 @@ pub(crate) fn share(
     Ok((shared, Some(record)))
 }
 
-fn with_watch(host: &Host, entry: &Entry, root: &Path, work: impl FnOnce(&Standing) -> Result<()>) -> Result<()> {
+fn with_watch(
+    host: &Host,
+    entry: &SandboxEntry,
+    root: &Path,
+    work: impl FnOnce(&Standing) -> Result<()>,
+) -> Result<()> {
     let project = Project::at(root);
     work(&Standing::at(&project, &records(host, entry, root)?, &Git::new(host, &project.roots())))
 }
@@ -85,23 +90,23 @@ fn follow_masks(host: &Host, applied::Checkout { root, masks, .. }: &applied::Ch
 }
 
 /// Quarantines what has been planted so far.
-pub(crate) fn audit(host: &Host, entry: &Entry, applied: &Applied) -> Result<()> {
+pub(crate) fn audit(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
     let Some(checkout) = &applied.checkout else { return Ok(()) };
     with_watch(host, entry, &checkout.root, |watch| watch.audit()).and(follow_masks(host, checkout))
 }
 
 /// The last audit, once nothing of the sandbox runs.
-pub(super) fn close(host: &Host, entry: &Entry, applied: &Applied) -> Result<()> {
+pub(super) fn close(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
     let Some(checkout) = &applied.checkout else { return Ok(()) };
     close_at(host, entry, &checkout.root).and(follow_masks(host, checkout))
 }
 
-pub(super) fn close_at(host: &Host, entry: &Entry, root: &Path) -> Result<()> {
+pub(super) fn close_at(host: &Host, entry: &SandboxEntry, root: &Path) -> Result<()> {
     with_watch(host, entry, root, |watch| watch.close())
 }
 
 /// Before earlier mounts are used again.
-pub(super) fn reopen(host: &Host, entry: &Entry, applied: &Applied) -> Result<()> {
+pub(super) fn reopen(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
     let Some(checkout) = &applied.checkout else { return Ok(()) };
     for source in &checkout.sources {
         ensure!(source.canonicalize().is_ok_and(|real| real == *source), "{} has moved", report::path(source));

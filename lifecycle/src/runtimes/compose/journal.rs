@@ -19,7 +19,7 @@ use crate::host::Host;
 use crate::os::disk::{self, below};
 use crate::report::say;
 use crate::runtimes::take_turn;
-use crate::sandboxes::{Entry, Name, Registry, Turn};
+use crate::sandboxes::{Name, Registry, SandboxEntry, Turn};
 use crate::state;
 
 pub(crate) const MEND_VERB: &str = "__mend";
@@ -38,12 +38,12 @@ pub(super) struct Before {
 }
 
 pub(super) struct Journal<'a> {
-    entry: &'a Entry,
+    entry: &'a SandboxEntry,
     watchdog: Child,
 }
 
 impl<'a> Journal<'a> {
-    pub(super) fn begin(entry: &'a Entry, before: &Before, _: &Turn) -> Result<Self> {
+    pub(super) fn begin(entry: &'a SandboxEntry, before: &Before, _: &Turn) -> Result<Self> {
         let mut watchdog = Command::new(std::env::current_exe()?);
         watchdog
             .args([MEND_VERB, entry.name.as_str()])
@@ -70,14 +70,14 @@ impl Drop for Journal<'_> {
 }
 
 /// Relative to `top`, which is laid out like an entry.
-fn changing_files(entry: &Entry, top: &Path) -> io::Result<Vec<PathBuf>> {
+fn changing_files(entry: &SandboxEntry, top: &Path) -> io::Result<Vec<PathBuf>> {
     let [generated, settings] =
         [entry.generated(), entry.settings_file()].map(|path| PathBuf::from(path.file_name().unwrap_or_default()));
     let names = below(&top.join(&generated))?.into_iter().map(|name| generated.join(name));
     Ok(names.chain(top.join(&settings).exists().then_some(settings)).collect())
 }
 
-fn set_aside(entry: &Entry) -> io::Result<()> {
+fn set_aside(entry: &SandboxEntry) -> io::Result<()> {
     let earlier = entry.folder.join(EARLIER);
     remove_all(&earlier)?;
     changing_files(entry, &entry.folder)?
@@ -91,7 +91,7 @@ fn link(original: &Path, new: &Path) -> io::Result<()> {
 }
 
 /// Running containers read these files, so their folders stay in place. It can be repeated.
-fn restore(entry: &Entry) -> io::Result<()> {
+fn restore(entry: &SandboxEntry) -> io::Result<()> {
     let (earlier, spare) = (entry.folder.join(EARLIER), entry.folder.join(EARLIER).join("spare"));
     let names = changing_files(entry, &earlier)?;
     for name in &names {
@@ -104,7 +104,7 @@ fn restore(entry: &Entry) -> io::Result<()> {
     added.map(|name| entry.folder.join(name)).try_for_each(fs::remove_file)
 }
 
-fn close(entry: &Entry) -> Result<()> {
+fn close(entry: &SandboxEntry) -> Result<()> {
     fs::remove_file(entry.folder.join(MARKER)).context("cannot record the change")?;
     let _ = remove_all(&entry.folder.join(EARLIER));
     Ok(())
@@ -115,7 +115,7 @@ fn remove_all(folder: &Path) -> io::Result<()> {
 }
 
 /// Undoes the change that was begun on `entry`, if there is one.
-pub(crate) fn mend(entry: &Entry, turn: &Turn) -> Result<()> {
+pub(crate) fn mend(entry: &SandboxEntry, turn: &Turn) -> Result<()> {
     let Some(before): Option<Before> = disk::read_json(&entry.folder.join(MARKER))? else {
         // A first install that ended before it had begun.
         let _ = fs::remove_dir(&entry.folder);

@@ -15,7 +15,7 @@ use crate::host::Host;
 use crate::os::paths;
 use crate::project;
 use crate::report::{self, say};
-use crate::sandboxes::Entry;
+use crate::sandboxes::SandboxEntry;
 
 pub(super) fn is_open(access: &AccessSettings) -> Result<bool> {
     let is_open = access.egress == Some(EgressMode::Open);
@@ -78,7 +78,7 @@ pub(super) fn home(sandbox: &Sandbox, settings: &Settings, checkout: Option<&Pat
 /// Where each path that the sandbox writes or is made from leads. An agent that writes a folder above one could have
 /// put a link in its place, so one that leads elsewhere than at the last start is refused.
 pub(super) fn places(
-    entry: &Entry,
+    entry: &SandboxEntry,
     settings: &Settings,
     checkout: Option<&Path>,
     host: &Host,
@@ -103,7 +103,7 @@ pub(super) fn places(
 }
 
 /// Engines want two characters.
-pub(super) fn container_name(entry: &Entry, settings: &Settings) -> Result<String> {
+pub(super) fn container_name(entry: &SandboxEntry, settings: &Settings) -> Result<String> {
     let own = if entry.name.as_str().len() > 1 { entry.name.to_string() } else { format!("palisade-{}", entry.name) };
     let name = settings.container_name.clone().unwrap_or(own);
     let is_name = name.starts_with(|first: char| first.is_ascii_alphanumeric())
@@ -168,7 +168,7 @@ pub(super) fn engine_socket(engine: Engine, access: &AccessSettings, host: &Host
     Ok(Some((socket, found.gid())))
 }
 
-pub(super) fn warn_of_engine_socket(entry: &Entry) {
+pub(super) fn warn_of_engine_socket(entry: &SandboxEntry) {
     say(format_args!(
         "WARNING: the engine's socket is mounted, so whatever runs in {0} can take over this machine.\n\
          Neither the allowlist nor the sandbox holds against it. To turn that off:\n  \

@@ -14,16 +14,16 @@ use crate::containers::files::Files;
 use crate::containers::{Engine, Kind, OWNER_LABEL, image};
 use crate::host::Host;
 use crate::os::hostile;
-use crate::sandboxes::{Entry, Status, Turn, remove_folder};
+use crate::sandboxes::{SandboxEntry, Status, Turn, remove_folder};
 
 pub(crate) struct Sandbox {
-    pub(crate) entry: Entry,
+    pub(crate) entry: SandboxEntry,
     pub(crate) engine: Engine,
 }
 
 impl Sandbox {
     /// Settings that cannot be read do not keep a sandbox from being stopped or destroyed.
-    pub(crate) fn of(entry: Entry) -> Result<Self> {
+    pub(crate) fn of(entry: SandboxEntry) -> Result<Self> {
         let kind = match Applied::read(&entry) {
             Ok(Some(applied)) => applied.engine,
             _ => Kind::of(entry.own_settings()?.runtime)?,
@@ -32,7 +32,7 @@ impl Sandbox {
     }
 
     /// As [`Self::of`], and fails with the remedy if the engine does not answer.
-    pub(crate) fn connect(entry: Entry) -> Result<Self> {
+    pub(crate) fn connect(entry: SandboxEntry) -> Result<Self> {
         let sandbox = Self::of(entry)?;
         Engine::connect(sandbox.engine.kind)?;
         Ok(sandbox)

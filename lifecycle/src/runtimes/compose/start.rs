@@ -18,7 +18,7 @@ use crate::host::Host;
 use crate::os::disk::{nameless_file, write_if_changed};
 use crate::os::process::output;
 use crate::report::say;
-use crate::sandboxes::{Entry, Layers, Status, Turn};
+use crate::sandboxes::{Layers, SandboxEntry, Status, Turn};
 use crate::secrets::{Secret, Store};
 
 pub(super) fn main_container(services: &[(String, Value)]) -> Option<&Value> {
@@ -76,7 +76,7 @@ fn last_words(engine: Engine, services: &[(String, Value)]) -> String {
 }
 
 /// A random one is stored if there is none.
-fn password(entry: &Entry) -> Result<String> {
+fn password(entry: &SandboxEntry) -> Result<String> {
     let (store, key) = (Store::at(&entry.folder), ssh::PASSWORD_SECRET.parse()?);
     if let Some(password) = store.get(&key)? {
         return Ok(password.expose().into());
@@ -86,7 +86,7 @@ fn password(entry: &Entry) -> Result<String> {
     Ok(password)
 }
 
-pub(super) fn remark(entry: &Entry, settings: &Settings, before: Option<&Value>, now: &Value) {
+pub(super) fn remark(entry: &SandboxEntry, settings: &Settings, before: Option<&Value>, now: &Value) {
     if before.is_some_and(|before| before["Id"] == now["Id"]) {
         return;
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
-use palisade_policies::hosts::Entry as HostEntry;
+use palisade_policies::hosts::Entry;
 
 use super::apply::{Change, apply_to_existing};
 use super::{Sandbox, checkout, verify};
@@ -14,7 +14,7 @@ use crate::containers::image::{self, Freshness};
 use crate::host::Host;
 use crate::report::say;
 use crate::runtimes::{Edit, LongLived, take_turn};
-use crate::sandboxes::{Entry, Status, Turn};
+use crate::sandboxes::{SandboxEntry, Status, Turn};
 use crate::state::StateHome;
 use crate::verify::Check;
 
@@ -30,7 +30,7 @@ impl OnCompose {
 }
 
 impl LongLived for OnCompose {
-    fn entry(&self) -> &Entry {
+    fn entry(&self) -> &SandboxEntry {
         &self.0.entry
     }
 
@@ -114,7 +114,7 @@ impl LongLived for OnCompose {
         self.0.reload_lists(state, turn)
     }
 
-    fn apt_mirrors(&self) -> Option<Vec<HostEntry>> {
+    fn apt_mirrors(&self) -> Option<Vec<Entry>> {
         Some(self.0.applied().and_then(|applied| image::apt_mirrors(self.0.engine, &applied.image)).unwrap_or_default())
     }
 }

@@ -18,13 +18,13 @@ use crate::os::disk;
 use crate::report::say;
 use crate::runtimes::Edit;
 use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{self, Entry, Layers, Status, Turn, seal};
+use crate::sandboxes::{self, Layers, SandboxEntry, Status, Turn, seal};
 use crate::settings;
 
 const CLAIM_KIND: &str = "PersistentVolumeClaim";
 
 /// The entry's own file after `edit`, and the settings from every layer with it.
-fn edited(entry: &Entry, edit: Edit) -> Result<(String, Settings)> {
+fn edited(entry: &SandboxEntry, edit: Edit) -> Result<(String, Settings)> {
     let (layers, text) = Layers::edited(entry, edit)?;
     let settings = layers.load()?;
     plan::require_honoured(entry, &settings)?;
@@ -32,7 +32,7 @@ fn edited(entry: &Entry, edit: Edit) -> Result<(String, Settings)> {
 }
 
 /// The objects as YAML. It asks no cluster, stores nothing, and leaves the Secret empty.
-pub(crate) fn render(entry: &Entry, host: &Host, edit: Edit) -> Result<String> {
+pub(crate) fn render(entry: &SandboxEntry, host: &Host, edit: Edit) -> Result<String> {
     let (settings, scratch) = (edited(entry, edit)?.1, tempfile::tempdir()?);
     let credentials = Holder::rehearsal(entry, &host.state, scratch.path()).resolve(&settings.access, &[])?;
     let (plan, station) = (Plan::new(host, entry, settings, credentials)?, Station::in_folder(scratch.path()));
@@ -50,7 +50,7 @@ pub(crate) fn render(entry: &Entry, host: &Host, edit: Edit) -> Result<String> {
 }
 
 /// Creates the sandbox, or changes it. After a failure it is as it was, or else stopped.
-pub(crate) fn install(entry: &Entry, host: &Host, edit: Edit, turn: &Turn) -> Result<Plan> {
+pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, turn: &Turn) -> Result<Plan> {
     if let Some(sandbox) = OnKubernetes::of(entry)? {
         return sandbox.change(host, edit, false, turn);
     }

@@ -21,18 +21,18 @@ use self::kubectl::Cluster;
 use self::manifests::Naming;
 pub(crate) use self::plan::images;
 use self::record::Record;
-use crate::sandboxes::{Entry, Name, Status};
+use crate::sandboxes::{Name, SandboxEntry, Status};
 
 pub(crate) const RUNTIME: &str = "kubernetes";
 
 pub(crate) struct OnKubernetes {
-    entry: Entry,
+    entry: SandboxEntry,
     record: Record,
 }
 
 impl OnKubernetes {
     /// `None` if the entry is another runtime's.
-    pub(crate) fn of(entry: &Entry) -> Result<Option<Self>> {
+    pub(crate) fn of(entry: &SandboxEntry) -> Result<Option<Self>> {
         let record = match (Record::read(entry)?, entry.own_settings()) {
             (Some(record), _) => record,
             // It has never been started, so nothing in the cluster is its own.
@@ -48,7 +48,7 @@ impl OnKubernetes {
         &self.record.cluster
     }
 
-    pub(crate) fn naming(&self) -> Naming<'_> {
+    fn naming(&self) -> Naming<'_> {
         Naming { name: &self.entry.name, namespace: Some(&self.cluster().namespace), owner: Some(&self.record.owner) }
     }
 
@@ -82,7 +82,7 @@ impl OnKubernetes {
     }
 }
 
-pub(crate) fn was_started(entry: &Entry) -> Result<bool> {
+pub(super) fn was_started(entry: &SandboxEntry) -> Result<bool> {
     Ok(Record::read(entry)?.is_some())
 }
 

@@ -14,7 +14,7 @@ use crate::host::Host;
 use crate::interior::HOME;
 use crate::os::programs::USUAL_PATH;
 use crate::plan::{Content, Mount};
-use crate::sandboxes::{Entry, blueprint, reach};
+use crate::sandboxes::{SandboxEntry, blueprint, reach};
 
 pub(crate) struct Plan {
     pub(crate) egress: Egress,
@@ -39,7 +39,7 @@ pub(crate) fn images(settings: &Settings) -> Result<[Image<'_>; 2]> {
     Ok([own, proxy].map(|reference| Image { reference, settings: &settings.image }))
 }
 
-pub(super) fn require_honoured(entry: &Entry, settings: &Settings) -> Result<()> {
+pub(super) fn require_honoured(entry: &SandboxEntry, settings: &Settings) -> Result<()> {
     ensure!(!entry.name.as_str().ends_with('-'), "on Kubernetes a name cannot end with a dash");
     let (access, is_named) = (&settings.access, |path: &Option<PathBuf>| path.iter().any(|it| *it != PathBuf::new()));
     let fields = [
@@ -69,7 +69,7 @@ pub(super) fn require_honoured(entry: &Entry, settings: &Settings) -> Result<()>
 impl Plan {
     pub(super) fn new(
         host: &Host,
-        entry: &Entry,
+        entry: &SandboxEntry,
         settings: Settings,
         credentials: Option<Credentials>,
     ) -> Result<Self> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::kubectl::Cluster;
 use crate::crypto;
 use crate::os::disk;
-use crate::sandboxes::Entry;
+use crate::sandboxes::SandboxEntry;
 
 const FILE: &str = "kubernetes.json";
 
@@ -28,14 +28,14 @@ impl Record {
         Ok(Self { version: 1, cluster, owner: crypto::random_id(16)?, proven: None })
     }
 
-    pub(super) fn read(entry: &Entry) -> Result<Option<Self>> {
+    pub(super) fn read(entry: &SandboxEntry) -> Result<Option<Self>> {
         let record: Option<Self> = disk::read_json(&entry.folder.join(FILE))?;
         let is_known = record.as_ref().is_none_or(|record| record.version == 1);
         ensure!(is_known, "a newer palisade started {}; upgrade this one", entry.name);
         Ok(record)
     }
 
-    pub(super) fn write(&self, entry: &Entry) -> Result<()> {
+    pub(super) fn write(&self, entry: &SandboxEntry) -> Result<()> {
         disk::write_json(&entry.folder.join(FILE), self)
     }
 }

@@ -20,7 +20,7 @@ use crate::report::{self, say};
 use crate::runtimes::{Edit, LongLived, take_turn};
 use crate::sandboxes::credentials::Holder;
 use crate::sandboxes::variables::{Variables, users_variables};
-use crate::sandboxes::{self, Entry, Layers, Status, Turn, reach, seal};
+use crate::sandboxes::{self, Layers, SandboxEntry, Status, Turn, reach, seal};
 use crate::state::StateHome;
 use crate::verify::Check;
 
@@ -65,7 +65,7 @@ impl OnKubernetes {
 }
 
 impl LongLived for OnKubernetes {
-    fn entry(&self) -> &Entry {
+    fn entry(&self) -> &SandboxEntry {
         &self.entry
     }
 

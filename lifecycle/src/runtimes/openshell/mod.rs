@@ -21,7 +21,7 @@ use crate::interior::{HOME, or_best_shell};
 use crate::os::disk::{self, write_if_changed};
 use crate::os::hostile;
 use crate::report::say;
-use crate::sandboxes::{Entry, Name, Status, Turn, remove_folder};
+use crate::sandboxes::{Name, SandboxEntry, Status, Turn, remove_folder};
 use crate::secrets::Store;
 use crate::settings;
 use crate::state::StateHome;
@@ -34,7 +34,7 @@ const POLICY_FILE: &str = "openshell-policy.yaml";
 const CREATED_FILE: &str = "openshell.json";
 const IDLE: [&str; 3] = ["sh", "-c", "while :; do sleep 3600; done"];
 
-pub(crate) struct OnOpenShell(Entry);
+pub(crate) struct OnOpenShell(SandboxEntry);
 
 #[derive(Debug, thiserror::Error)]
 #[error("OpenShell did not create the sandbox ({0}); to see whether it left one behind: openshell sandbox get {1}")]
@@ -46,7 +46,7 @@ pub(crate) fn is_taken(name: &Name) -> bool {
 }
 
 /// Creates the sandbox, or gives one that exists its new policy. The settings are stored only if that works.
-pub(crate) fn install(entry: &Entry, host: &Host, edit: Edit, _: &Turn) -> Result<Plan> {
+pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, _: &Turn) -> Result<Plan> {
     let (name, sandbox, is_new) = (&entry.name, OnOpenShell(entry.clone()), !entry.exists());
     let text = settings::changed(&entry.settings_file(), edit)?;
     let plan = Plan::of(entry, toml::from_str(&text)?, &host.state)?;
@@ -77,7 +77,7 @@ pub(crate) fn install(entry: &Entry, host: &Host, edit: Edit, _: &Turn) -> Resul
 }
 
 impl OnOpenShell {
-    pub(crate) fn of(entry: &Entry) -> Option<Self> {
+    pub(crate) fn of(entry: &SandboxEntry) -> Option<Self> {
         let is_ours = entry.generated().join(POLICY_FILE).exists()
             || entry.own_settings().is_ok_and(|own| own.runtime == Some(Runtime::Openshell));
         is_ours.then(|| Self(entry.clone()))
@@ -124,7 +124,7 @@ impl OnOpenShell {
 }
 
 impl LongLived for OnOpenShell {
-    fn entry(&self) -> &Entry {
+    fn entry(&self) -> &SandboxEntry {
         &self.0
     }
 

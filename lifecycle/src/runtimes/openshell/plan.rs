@@ -7,7 +7,7 @@ use super::{RUNTIME, policy};
 use crate::egress::Egress;
 use crate::interior::{HOME, SANDBOX_VARIABLE};
 use crate::report::some_of;
-use crate::sandboxes::{Entry, reach};
+use crate::sandboxes::{SandboxEntry, reach};
 use crate::settings;
 use crate::state::StateHome;
 
@@ -58,7 +58,7 @@ fn require_honoured(settings: &Settings) -> Result<()> {
 
 impl Plan {
     /// `own` stands for the entry's file.
-    pub(super) fn of(entry: &Entry, own: Settings, state: &StateHome) -> Result<Self> {
+    pub(super) fn of(entry: &SandboxEntry, own: Settings, state: &StateHome) -> Result<Self> {
         let mut sources = Sources::discover(&entry.folder);
         sources.project = None;
         let mut settings = settings::load_trusted(&sources, Settings::default())?;

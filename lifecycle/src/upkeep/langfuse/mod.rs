@@ -13,7 +13,7 @@ use crate::host::Host;
 use crate::http::{Client, Request};
 use crate::runtimes::LongLived;
 use crate::sandboxes::langfuse::{KEYS, Tracing, require_plain};
-use crate::sandboxes::{Entry, Layers, credentials};
+use crate::sandboxes::{Layers, SandboxEntry, credentials};
 use crate::secrets::{Key, Store};
 use crate::settings;
 
@@ -95,7 +95,7 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    fn entry(&self) -> Option<&Entry> {
+    fn entry(&self) -> Option<&SandboxEntry> {
         self.sandbox.as_ref().map(|sandbox| sandbox.entry())
     }
 

@@ -10,7 +10,6 @@ use crate::value::among;
 const COMMANDS: &str = "command commands cmd shellcommand commandline argv";
 const PATHS: &str = "path paths file files filepath filepaths filename filenames absolutepath relativepath directory dir \
                      folder dirpath targetfile notebookpath source src sourcepath oldpath from";
-const WORKING_DIRECTORIES: &str = "cwd workdir workingdir workingdirectory directory dir dirpath";
 const DESTINATIONS: &str = "destination dest destinationpath newpath to target";
 const MOST_CALLS: usize = 10_000;
 
@@ -55,7 +54,9 @@ fn collect(is: &dyn Fn(&str) -> bool, input: &Json, calls: &mut Vec<ToolCall>) {
     let plain = |key: &str| words(key).replace(' ', "");
     let field = |names| fields.iter().find(|(key, _)| among(&plain(key), names)).map(|(_, value)| value);
     let short_text = |names| field(names).and_then(Json::as_str).filter(|text| text.len() <= 4096);
-    let (directory, destination) = (short_text(WORKING_DIRECTORIES), short_text(DESTINATIONS));
+    // Beside a working directory, a plain `directory` is just another argument.
+    let directory = short_text("cwd workdir workingdir workingdirectory").or(short_text("directory dir dirpath"));
+    let destination = short_text(DESTINATIONS);
     let mut arguments: Vec<String> = field("args arguments").into_iter().flat_map(texts).map(quote).collect();
     for (key, value) in fields.iter().take_while(|_| calls.len() <= MOST_CALLS).collect::<Vec<_>>() {
         collect(is, value, calls);

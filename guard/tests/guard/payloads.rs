@@ -121,4 +121,6 @@ fn a_command_is_judged_in_its_tools_working_directory() {
             assert!(is_denied("~") && is_denied("..") && !is_denied("dist"), "{key} {command}");
         }
     }
+    let both = json!({"directory": "dist", "cwd": "~", "command": "rm -rf Documents"});
+    assert!(fixture.denies_tool("mcp__shell__run", &both));
 }

@@ -96,10 +96,7 @@ pub(crate) fn read_with(
     settings.container_name = Some(format!("palisade-{name}"));
     let paths =
         settings.compose_overrides.iter_mut().chain(&mut settings.checkout).chain(&mut settings.storage.home_path);
-    for path in paths {
-        let whole = path.strip_prefix("~").map_or_else(|_| folder.join(&*path), |rest| operator.home.join(rest));
-        *path = paths::resolve(&whole);
-    }
+    paths.for_each(|path| *path = paths::resolve(&operator.absolute(path, folder)));
     settings.timezone.get_or_insert("America/Los_Angeles".into());
 
     let mut adoption = Adoption {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use palisade_policies::guard::GuardSettings;
+use palisade_policies::guard::{Action, GuardSettings};
 use palisade_policies::settings::Layer;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -108,7 +108,7 @@ pub(crate) fn keep_stricter(present: &GuardSettings, conversion: &mut Conversion
         left_out.push(format!("safety.level = {}: guard.level is {} already", json!(level), json!(present.level)));
     }
     guard.rules.retain(|name, action| {
-        let lowers = json!(action) == "off" && present.rules.get(name).is_some_and(|set| json!(set) != "off");
+        let lowers = *action == Action::Off && present.rules.get(name).is_some_and(|set| *set != Action::Off);
         left_out.extend(lowers.then(|| format!("turning {} off: it is on under [guard.rules] already", json!(name))));
         !lowers
     });

@@ -73,8 +73,10 @@ impl Run<'_> {
         let records = host.state.project(&project.root)?;
         let launch = Launch::new(command, cast, host, project)?;
 
-        let defaults =
-            [launch.hosts(), presets::for_lock_files(&project.root), presets::for_lock_files(&host.directory)].concat();
+        let mut defaults = [launch.hosts(), presets::for_lock_files(&project.root)].concat();
+        if host.directory != project.root {
+            defaults.extend(presets::for_lock_files(&host.directory));
+        }
         let egress = Egress::resolve(&settings.access, defaults.clone(), &host.state, &writable)?;
         let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let name = format!("run-{started}-{}", std::process::id());
@@ -191,8 +193,7 @@ fn reloader(
     project: &Project,
     writable: &[PathBuf],
 ) -> impl Fn() -> Result<Egress> + use<> {
-    let mut sources = settings::project_sources(&host.state, &project.root);
-    sources.project = None;
+    let sources = settings::operators_sources(&host.state, &project.root);
     let given = Given::beyond(&sources.load(Settings::default()).settings.access, at_start);
     let (credentials, requests) = (at_start.credentials.clone(), at_start.request_allow.clone());
     let (proxy, state, writable) = (proxy.clone(), host.state.clone(), writable.to_vec());

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use palisade_policies::hosts::Entry;
-use palisade_policies::settings::AccessSettings;
+use palisade_policies::settings::{AccessSettings, EgressMode};
 
 use super::credentials::Holder;
 use crate::agents::Agent;
@@ -59,4 +59,19 @@ pub(crate) fn reload(
     let mut access = holder.reload(stored)?;
     additions.settings.add_to(&mut access);
     holder.station.write(&resolve(&access, image, additions.lock_files.clone(), checkout, holder.state)?)
+}
+
+/// The fields that are set and open a way past the proxy, or to something of this machine.
+pub(crate) fn openings(access: &AccessSettings) -> Vec<&'static str> {
+    let fields = [
+        ("access.egress", access.egress == Some(EgressMode::Open)),
+        ("access.expose", !access.expose.is_empty()),
+        ("access.write", !access.write.is_empty()),
+        ("access.env", !access.env.is_empty()),
+        ("access.publish", !access.publish.is_empty()),
+        ("access.hostPorts", !access.host_ports.is_empty()),
+        ("access.ssh", access.ssh == Some(true)),
+        ("access.dockerSocket", access.docker_socket == Some(true)),
+    ];
+    fields.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field).collect()
 }

@@ -28,11 +28,15 @@ pub(crate) fn project_sources(state: &StateHome, root: &Path) -> Sources {
     sources
 }
 
-/// What those give without the project's own file, which an agent may have written.
-pub(crate) fn operators(state: &StateHome, root: &Path) -> Result<Settings> {
+/// Those without the project's own file, which an agent may have written.
+pub(crate) fn operators_sources(state: &StateHome, root: &Path) -> Sources {
     let mut sources = project_sources(state, root);
     sources.project = None;
-    load_trusted(&sources, Settings::default())
+    sources
+}
+
+pub(crate) fn operators(state: &StateHome, root: &Path) -> Result<Settings> {
+    load_trusted(&operators_sources(state, root), Settings::default())
 }
 
 /// As [`project_sources`], with every file of the project from the current directory upward. The nearest comes last. All of them

@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use palisade_policies::settings::{AccessSettings, EgressMode};
 
 use crate::containers::compose::overlay::{self, Overlay};
 use crate::containers::compose::services::{self, Gate, Helpers, Ports};
@@ -119,7 +118,8 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
         let names = report::some_of(&Vec::from_iter(neighbours.into_iter().cloned()), 8);
         say(format_args!("{service} still reaches {names}, which it depends on; those are not behind the proxy"));
     }
-    let left = left_to_the_project(&settings.access);
+    // Each only widens a sandbox, so the service is safe without it.
+    let left = reach::openings(&settings.access);
     if !left.is_empty() {
         say(format_args!("an overlay does not open {}; that is up to your Compose file", left.join(", ")));
     }
@@ -127,21 +127,6 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
         "nothing that {service} mounts is masked; if it can write your Compose files, read them before each `up`"
     ));
     Ok(text)
-}
-
-/// Each only widens a sandbox, so the service is safe without it.
-fn left_to_the_project(access: &AccessSettings) -> Vec<&'static str> {
-    let fields = [
-        ("access.egress", access.egress == Some(EgressMode::Open)),
-        ("access.expose", !access.expose.is_empty()),
-        ("access.write", !access.write.is_empty()),
-        ("access.env", !access.env.is_empty()),
-        ("access.publish", !access.publish.is_empty()),
-        ("access.hostPorts", !access.host_ports.is_empty()),
-        ("access.ssh", access.ssh == Some(true)),
-        ("access.dockerSocket", access.docker_socket == Some(true)),
-    ];
-    fields.into_iter().filter(|(_, is_set)| *is_set).map(|(field, _)| field).collect()
 }
 
 /// Brings the lists of the project's overlay in line with the operator's settings, if it has one.

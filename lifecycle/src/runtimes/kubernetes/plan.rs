@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use palisade_policies::settings::{EgressMode, ImageMode, Settings};
+use palisade_policies::settings::{ImageMode, Settings};
 use serde_json::Value;
 
 use super::manifests::{Image, Naming, PROXY_PORT, USER, network, proxy, sandbox};
@@ -48,15 +48,10 @@ pub(super) fn require_honoured(entry: &SandboxEntry, settings: &Settings) -> Res
         ("composeOverrides", !settings.compose_overrides.is_empty()),
         ("storage.homePath", is_named(&settings.storage.home_path)),
         ("limits.processes", settings.limits.processes.is_some()),
-        ("access.egress", access.egress == Some(EgressMode::Open)),
-        ("access.expose", !access.expose.is_empty()),
-        ("access.write", !access.write.is_empty()),
-        ("access.publish", !access.publish.is_empty()),
-        ("access.hostPorts", !access.host_ports.is_empty()),
-        ("access.ssh", access.ssh == Some(true)),
-        ("access.dockerSocket", access.docker_socket == Some(true)),
     ];
-    let set = Vec::from_iter(fields.iter().filter(|(_, is_set)| *is_set).map(|(field, _)| *field));
+    let own = fields.iter().filter(|(_, is_set)| *is_set).map(|(field, _)| *field);
+    // Variables reach a pod with each shell.
+    let set = Vec::from_iter(own.chain(reach::openings(access).into_iter().filter(|field| *field != "access.env")));
     ensure!(
         set.is_empty(),
         "a pod has none of this machine's files and ports, and no way out but its proxy, so it cannot honour {}; \

@@ -57,7 +57,10 @@ fn a_project_gets_its_image(engine: &'static str, then: impl Fn(&Lab) + Sync) {
 
         let mut terminal = Terminal::with(lab.command("setsid"));
         terminal.send("palisade run --runtime $ENGINE -c 0 -m 0 -e sh\n").see("/code $ ");
-        terminal.send("stty size; sleep 600\n").see("24 80").send("\x03").see("/code $ ").send("exit 5\n");
+        terminal.send("stty size\n").see("24 80").see("/code $ ");
+        // One process both reports and waits, as a shell can lose a Ctrl-C that comes between two commands.
+        terminal.send("awk 'BEGIN { print 6 * 7; fflush(); getline }'\n").see("42").send("\x03").see("/code $ ");
+        terminal.send("echo status $?; exit 5\n").see("status 130");
         terminal.see("host> ").send("echo status $?\n").see("status 5");
         then(lab);
     });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hint::black_box;
 
 use criterion::Criterion;
-use palisade_guard::{Environment, Policy};
+use palisade_guard::{Environment, SettingsSource};
 use serde_json::json;
 
 fn main() {
@@ -22,7 +22,11 @@ fn main() {
         criterion.bench_function(&format!("guard/{name}"), |bencher| {
             bencher.iter(|| {
                 let environment = Environment::Fixed(BTreeMap::from([("HOME".into(), "/nonexistent".into())]));
-                palisade_guard::answer(black_box(payload.as_bytes()), environment, Policy::Given(Default::default()))
+                palisade_guard::answer(
+                    black_box(payload.as_bytes()),
+                    environment,
+                    SettingsSource::Given(Default::default()),
+                )
             });
         });
     }

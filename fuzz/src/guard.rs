@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use palisade_guard::{Answer, Environment, Guard, Policy};
+use palisade_guard::{Answer, Environment, Guard, SettingsSource};
 use palisade_policies::guard::{Action, GuardSettings};
 use palisade_policies::settings::Layer;
 
@@ -12,12 +12,12 @@ fn environment() -> Environment {
 }
 
 fn guard(settings: GuardSettings) -> Guard {
-    Guard::new(Path::new("/nonexistent/home/project"), environment(), Policy::Given(settings))
+    Guard::new(Path::new("/nonexistent/home/project"), environment(), SettingsSource::Given(settings))
 }
 
 /// Any payload gets an answer in a form that both agents obey.
 pub(crate) fn payload(input: &[u8]) {
-    match palisade_guard::answer(input, environment(), Policy::Given(GuardSettings::default())) {
+    match palisade_guard::answer(input, environment(), SettingsSource::Given(GuardSettings::default())) {
         Answer::Silent => {
             let text = String::from_utf8_lossy(input);
             assert!(text.trim_start_matches('\u{feff}').trim().starts_with('{'), "allowed what is no payload");

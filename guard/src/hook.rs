@@ -10,7 +10,7 @@ use palisade_policies::text::printable;
 
 use crate::adapters::{self, Agent, Content};
 use crate::tool::ToolCall;
-use crate::{Environment, Guard, Policy, Scanner, Verdict, fatal, limits};
+use crate::{Environment, Guard, Scanner, SettingsSource, Verdict, fatal, limits};
 
 /// What the hook says to an agent.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -47,13 +47,13 @@ pub fn serve(respond: impl FnOnce(Event) -> Answer) -> ExitCode {
 
 /// Answers one payload by the verdict alone, and keeps no record of it.
 #[doc(hidden)] // For tests, benchmarks and fuzz targets.
-pub fn answer(payload: &[u8], environment: Environment, policy: Policy) -> Answer {
+pub fn answer(payload: &[u8], environment: Environment, source: SettingsSource) -> Answer {
     dispatch(payload, |event| match event {
         Event::Call(call) => {
-            let verdict = Guard::new(&call.cwd, environment, policy).judge_call(&call);
+            let verdict = Guard::new(&call.cwd, environment, source).judge_call(&call);
             call.answer(&verdict, verdict.message())
         }
-        Event::Output(output) => output.redact(&Guard::new(&output.cwd, environment, policy)),
+        Event::Output(output) => output.redact(&Guard::new(&output.cwd, environment, source)),
     })
 }
 

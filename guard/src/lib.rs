@@ -47,7 +47,7 @@ pub use crate::verdict::{Finding, Step, Verdict};
 /// Which settings a guard obeys.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub enum Policy {
+pub enum SettingsSource {
     /// The system's, the user's and the project's files.
     Discovered,
     /// The same without the user's file, for a hook that the agent must not be able to loosen.
@@ -66,13 +66,15 @@ pub struct Guard {
 
 impl Guard {
     /// Finds the project that holds `cwd`, and reads its settings.
-    pub fn new(cwd: &Path, environment: Environment, policy: Policy) -> Self {
+    pub fn new(cwd: &Path, environment: Environment, source: SettingsSource) -> Self {
         let mut guard = Self { places: Places::new(cwd, environment), problems: Vec::new(), untrusted: Vec::new() };
-        guard.places.trusts_environment = !matches!(policy, Policy::Managed);
-        let loaded = match policy {
-            Policy::Discovered => Sources::with_state_home(&guard.places.root, guard.places.state_home()).load_guard(),
-            Policy::Managed => Sources::managed(&guard.places.root).load_guard(),
-            Policy::Given(settings) => {
+        guard.places.trusts_environment = !matches!(source, SettingsSource::Managed);
+        let loaded = match source {
+            SettingsSource::Discovered => {
+                Sources::with_state_home(&guard.places.root, guard.places.state_home()).load_guard()
+            }
+            SettingsSource::Managed => Sources::managed(&guard.places.root).load_guard(),
+            SettingsSource::Given(settings) => {
                 guard.places.settings = settings;
                 return guard;
             }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use palisade_guard::{Answer, Environment, Guard, Policy};
+use palisade_guard::{Answer, Environment, Guard, SettingsSource};
 use palisade_policies::guard::Action;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -60,7 +60,7 @@ impl Fixture {
     }
 
     pub(crate) fn guard_in(&self, cwd: &Path, settings: &str) -> Guard {
-        Guard::new(cwd, self.environment(), Policy::Given(toml::from_str(settings).unwrap()))
+        Guard::new(cwd, self.environment(), SettingsSource::Given(toml::from_str(settings).unwrap()))
     }
 
     pub(crate) fn guard(&self, settings: &str) -> Guard {
@@ -71,7 +71,11 @@ impl Fixture {
     pub(crate) fn answer(&self, payload: &str, settings: &str) -> Answer {
         let home = self.home.to_str().unwrap();
         let payload = payload.replace("/home/user/", "/home/u/").replace("/home/u", home);
-        palisade_guard::answer(payload.as_bytes(), self.environment(), Policy::Given(toml::from_str(settings).unwrap()))
+        palisade_guard::answer(
+            payload.as_bytes(),
+            self.environment(),
+            SettingsSource::Given(toml::from_str(settings).unwrap()),
+        )
     }
 
     pub(crate) fn denies_tool(&self, tool: &str, input: &Value) -> bool {

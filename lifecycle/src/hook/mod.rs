@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use palisade_guard::{Answer, Call, Environment, Event, Guard, Policy, Verdict};
+use palisade_guard::{Answer, Call, Environment, Event, Guard, SettingsSource, Verdict};
 use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
 
@@ -62,8 +62,11 @@ fn variable(name: &str) -> Option<String> {
 
 /// The guard as the hook has it, under the settings and the environment.
 pub(crate) fn guard_in(directory: &Path, managed: bool) -> Guard {
-    let mut guard =
-        Guard::new(directory, Environment::Inherited, if managed { Policy::Managed } else { Policy::Discovered });
+    let mut guard = Guard::new(
+        directory,
+        Environment::Inherited,
+        if managed { SettingsSource::Managed } else { SettingsSource::Discovered },
+    );
     switches::apply(guard.settings_mut(), &variable, managed);
     guard
 }

@@ -5,6 +5,7 @@
 mod data;
 pub mod guard;
 pub mod hosts;
+mod invalid;
 pub mod paths;
 pub mod secrets;
 pub mod settings;
@@ -12,3 +13,5 @@ pub mod settings;
 pub mod spelling;
 #[doc(hidden)]
 pub mod text;
+
+pub use invalid::InvalidValue;

@@ -7,6 +7,7 @@ use std::sync::{LazyLock, OnceLock};
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
+use crate::InvalidValue;
 use crate::data::{NameList, entries};
 
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
@@ -103,27 +104,32 @@ fn glob(pattern: &str) -> Result<Glob, globset::Error> {
 }
 
 impl TryFrom<String> for PathPattern {
-    type Error = String;
+    type Error = InvalidValue;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, InvalidValue> {
         let text = text.trim().to_owned();
-        if text.is_empty() || text == "." || text.len() > 512 {
-            return Err("a path must name something, in at most 512 bytes".into());
-        }
-        if text.split('/').any(|part| part == "..") || text.contains('$') {
-            return Err(format!("`{text}` could never match: write it without `..` and variables; `~/` is home"));
-        }
-        if text.contains(WILDCARDS) && (text.contains("//") || text.contains("/./")) {
-            return Err(format!("`{text}` could never match: write it without `//` and `/./`"));
-        }
-        if text.starts_with('~') && text != "~" && !text.starts_with("~/") {
-            return Err(format!("`{text}` could never match: write another user's home as an absolute path"));
-        }
-        if text.contains(WILDCARDS) {
-            glob(&text).map_err(|error| error.to_string())?;
-        }
+        check_pattern(&text).map_err(InvalidValue::new)?;
         Ok(Self { text, matcher: OnceLock::new() })
     }
+}
+
+fn check_pattern(text: &str) -> Result<(), String> {
+    if text.is_empty() || text == "." || text.len() > 512 {
+        return Err("a path must name something, in at most 512 bytes".into());
+    }
+    if text.split('/').any(|part| part == "..") || text.contains('$') {
+        return Err(format!("`{text}` could never match: write it without `..` and variables; `~/` is home"));
+    }
+    if text.contains(WILDCARDS) && (text.contains("//") || text.contains("/./")) {
+        return Err(format!("`{text}` could never match: write it without `//` and `/./`"));
+    }
+    if text.starts_with('~') && text != "~" && !text.starts_with("~/") {
+        return Err(format!("`{text}` could never match: write another user's home as an absolute path"));
+    }
+    if text.contains(WILDCARDS) {
+        glob(text).map_err(|error| error.to_string())?;
+    }
+    Ok(())
 }
 
 impl From<PathPattern> for String {

@@ -4,6 +4,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::{Action, RuleId};
+use crate::InvalidValue;
 
 /// Matches a program by its resolved arguments, behind any wrapper. Every condition that is given must hold.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
@@ -58,10 +59,10 @@ macro_rules! checked_text {
         }
 
         impl TryFrom<String> for $name {
-            type Error = String;
+            type Error = InvalidValue;
 
-            fn try_from(text: String) -> Result<Self, String> {
-                $check(&text).map(|()| Self(text))
+            fn try_from(text: String) -> Result<Self, InvalidValue> {
+                $check(&text).map(|()| Self(text)).map_err(InvalidValue::new)
             }
         }
     };

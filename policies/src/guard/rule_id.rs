@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::InvalidValue;
+
 macro_rules! rule_ids {
     ($($variant:ident $name:literal)*) => {
         /// A built-in rule of the guard.
@@ -28,6 +30,7 @@ macro_rules! rule_ids {
     };
 }
 
+// A further rule needs a `:` in its name. Any other name may be the id of a rule that a user has stored.
 rule_ids! {
     DeleteRoot "delete-root"
     DeleteGit "delete-git"
@@ -100,10 +103,23 @@ impl From<RuleId> for &str {
 }
 
 impl TryFrom<String> for RuleId {
-    type Error = String;
+    type Error = InvalidValue;
 
-    fn try_from(name: String) -> Result<Self, String> {
+    fn try_from(name: String) -> Result<Self, InvalidValue> {
         let known = Self::ALL.iter().copied().find(|id| id.name() == name);
-        known.ok_or_else(|| format!("there is no rule `{name}`; `palisade guard rules` lists them"))
+        known.ok_or_else(|| InvalidValue::new(format!("there is no rule `{name}`; `palisade guard rules` lists them")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::guard::CustomId;
+
+    #[test]
+    fn no_further_rule_takes_an_id_from_users() {
+        let is_spelt_like_a_users = |id: &&RuleId| CustomId::try_from(format!("our/{id}")).is_ok();
+        assert_eq!(RuleId::ALL.iter().filter(is_spelt_like_a_users).count(), 49);
+        assert!(CustomId::try_from("git:later".to_owned()).is_err());
     }
 }

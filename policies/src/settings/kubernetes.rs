@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::table::table;
 use super::{Layer, Memory};
+use crate::InvalidValue;
 
 table! {
     /// The `[kubernetes]` table: where in a cluster a sandbox runs.
@@ -41,20 +42,22 @@ impl Label {
 }
 
 impl FromStr for Label {
-    type Err = &'static str;
+    type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
         if (1..=63).contains(&text.len()) && text.bytes().all(allowed) && text.trim_matches('-') == text {
             Ok(Self(text.to_owned()))
         } else {
-            Err("a namespace has up to 63 lower-case letters, digits and dashes, and no dash at either end")
+            Err(InvalidValue::new(
+                "a namespace has up to 63 lower-case letters, digits and dashes, and no dash at either end",
+            ))
         }
     }
 }
 
 impl TryFrom<String> for Label {
-    type Error = &'static str;
+    type Error = InvalidValue;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()

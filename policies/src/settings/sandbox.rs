@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Layer;
 use super::table::table;
+use crate::InvalidValue;
 
 table! {
     /// The `[image]` table.
@@ -41,16 +42,16 @@ impl PackageName {
 }
 
 impl TryFrom<String> for PackageName {
-    type Error = String;
+    type Error = InvalidValue;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, InvalidValue> {
         let name = text.trim();
         let is_name = name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '@')
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-._:=@~/<>()*".contains(c));
         if is_name {
             Ok(Self(name.into()))
         } else {
-            Err(format!("{text:?} is not a package's name; write one an item"))
+            Err(InvalidValue::new(format!("{text:?} is not a package's name; write one an item")))
         }
     }
 }
@@ -150,10 +151,10 @@ impl Cpus {
 const CPUS_FORM: &str = "write a number of processors from 0.01 up, or 0 for no limit";
 
 impl TryFrom<f64> for Cpus {
-    type Error = &'static str;
+    type Error = InvalidValue;
 
     fn try_from(count: f64) -> Result<Self, Self::Error> {
-        if count == 0.0 || (0.01..1e6).contains(&count) { Ok(Self(count)) } else { Err(CPUS_FORM) }
+        if count == 0.0 || (0.01..1e6).contains(&count) { Ok(Self(count)) } else { Err(InvalidValue::new(CPUS_FORM)) }
     }
 }
 
@@ -164,10 +165,10 @@ impl From<Cpus> for f64 {
 }
 
 impl FromStr for Cpus {
-    type Err = &'static str;
+    type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.trim().parse::<f64>().map_err(|_| CPUS_FORM)?.try_into()
+        text.trim().parse::<f64>().map_err(|_| InvalidValue::new(CPUS_FORM))?.try_into()
     }
 }
 
@@ -186,7 +187,7 @@ impl Memory {
 }
 
 impl FromStr for Memory {
-    type Err = &'static str;
+    type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         // Engines refuse less.
@@ -197,7 +198,7 @@ impl FromStr for Memory {
         let (number, size) = with_unit.unwrap_or((text, 1));
         match number.trim().parse::<f64>().map(|number| number * size as f64) {
             Ok(bytes) if bytes == 0.0 || (LEAST..1e18).contains(&bytes) => Ok(Self(bytes as u64)),
-            _ => Err("write an amount of 6M or more, such as 512M or 2G, or 0 for no limit"),
+            _ => Err(InvalidValue::new("write an amount of 6M or more, such as 512M or 2G, or 0 for no limit")),
         }
     }
 }
@@ -212,7 +213,7 @@ impl fmt::Display for Memory {
 }
 
 impl TryFrom<String> for Memory {
-    type Error = &'static str;
+    type Error = InvalidValue;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()

@@ -13,7 +13,7 @@ use super::file::{self, Problem};
 use super::{Layer, Settings, Version, add_new};
 use crate::guard::GuardSettings;
 use crate::hosts::List;
-use crate::text;
+use crate::{InvalidValue, text};
 
 /// The folder of shared files, beside a project's settings.
 pub const SHARED_FOLDER: &str = ".palisade";
@@ -44,20 +44,22 @@ pub struct SharedSettings {
 pub struct SharedName(String);
 
 impl FromStr for SharedName {
-    type Err = &'static str;
+    type Err = InvalidValue;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let fits = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         if fits && (1..=64).contains(&text.len()) {
             Ok(Self(text.to_owned()))
         } else {
-            Err("name a shared file without its folder and ending, in up to 64 letters, digits, `-` and `_`")
+            Err(InvalidValue::new(
+                "name a shared file without its folder and ending, in up to 64 letters, digits, `-` and `_`",
+            ))
         }
     }
 }
 
 impl TryFrom<String> for SharedName {
-    type Error = &'static str;
+    type Error = InvalidValue;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()

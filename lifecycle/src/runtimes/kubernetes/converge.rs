@@ -58,7 +58,7 @@ pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, turn: &Turn
     let cluster = Cluster::chosen(&settings.kubernetes)?;
     let pin = |settings: &mut Settings| {
         settings.kubernetes.context = Some(cluster.context.clone());
-        settings.kubernetes.namespace = Some(cluster.namespace.parse().map_err(anyhow::Error::msg)?);
+        settings.kubernetes.namespace = Some(cluster.namespace.parse()?);
         Ok(())
     };
     pin(&mut settings)?;

@@ -59,7 +59,9 @@ pub(crate) async fn dial(shared: &Shared, permit: &Permit) -> Result<Upstream, F
         }
         let mut targets = targets(&shared.resolver, destination).await?;
         let mut refusal = None;
-        targets.retain(|&target| shared.check_address(target).map_err(|found| refusal = Some(found)).is_ok());
+        targets.retain(|&target| {
+            shared.check_address(&destination.host, target).map_err(|found| refusal = Some(found)).is_ok()
+        });
         if let Some(refusal) = refusal.filter(|_| targets.is_empty()) {
             return Err(refusal.into());
         }

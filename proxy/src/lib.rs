@@ -49,7 +49,6 @@ pub mod wire;
 pub use dial::connect_through;
 pub use environment::client_environment;
 pub use interception::{Authority, Credential, Interception, InterceptionError, Scrubber};
-pub use ipnet::IpNet;
 pub use listener::Listener;
 pub use log::{AccessLog, LogFormat};
 pub use parent::{Parent, ParentError};

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use palisade_policies::hosts::Host;
 use tokio::sync::watch;
 
 use crate::dial::Route;
@@ -51,7 +52,7 @@ impl State {
         let to = permit.destination();
         let judged = self.interception.as_ref().zip(permit.request());
         self.decide(to, permit.way()).is_ok_and(|now| now.traffic() == permit.traffic())
-            && dialled.is_none_or(|target| self.policy.check_address(target).is_ok())
+            && dialled.is_none_or(|target| self.policy.check_address(&to.host, target).is_ok())
             && judged.is_none_or(|(rules, (method, target))| rules.judge(to, method, target.as_str(), None).is_ok())
     }
 }
@@ -100,14 +101,14 @@ impl Shared {
     }
 
     /// The policy's check, and one that no exemption lifts: clients never reach the admin listener through us.
-    pub(crate) fn check_address(&self, target: SocketAddr) -> Result<(), Refusal> {
+    pub(crate) fn check_address(&self, host: &Host, target: SocketAddr) -> Result<(), Refusal> {
         let is_admin = |admin: &SocketAddr| {
             admin.port() == target.port() && (admin.ip().to_canonical() == target.ip() || target.ip().is_unspecified())
         };
         if self.admin.get().is_some_and(is_admin) {
             return Err(Refusal::Admin);
         }
-        self.state.borrow().policy.check_address(target)
+        self.state.borrow().policy.check_address(host, target)
     }
 
     /// Ends once the proxy is at this stage or a later one.

@@ -1,8 +1,9 @@
 //! A bounded count of destinations, for a summary.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::sync::Mutex;
+
+use palisade_policies::hosts::Exemption;
 
 use crate::policy::{Cure, Destination, Refusal};
 use crate::shared::lock;
@@ -32,8 +33,8 @@ pub struct Tallied {
     pub refusal: Refusal,
     /// What would let it through.
     pub cure: Option<Cure>,
-    /// An address that would have to be exempt as well.
-    pub exemption: Option<IpAddr>,
+    /// An exemption that it would need as well.
+    pub exemption: Option<Exemption>,
 }
 
 #[derive(Default)]
@@ -41,12 +42,12 @@ pub(crate) struct Counter(Mutex<Counts>);
 
 #[derive(Default)]
 struct Counts {
-    destinations: HashMap<Destination, (u64, Refusal, Option<IpAddr>)>,
+    destinations: HashMap<Destination, (u64, Refusal, Option<Exemption>)>,
     uncounted: u64,
 }
 
 impl Counter {
-    pub(crate) fn add(&self, destination: &Destination, refusal: &Refusal, exemption: Option<IpAddr>) {
+    pub(crate) fn add(&self, destination: &Destination, refusal: &Refusal, exemption: Option<Exemption>) {
         let mut counts = lock(&self.0);
         if let Some(known) = counts.destinations.get_mut(destination) {
             *known = (known.0 + 1, refusal.clone(), exemption);
@@ -64,7 +65,7 @@ impl Counter {
             count: *count,
             refusal: refusal.clone(),
             cure: refusal.cure(destination),
-            exemption: *exemption,
+            exemption: exemption.clone(),
         });
         let mut destinations: Vec<_> = tallied.collect();
         destinations.sort_by(|a, b| b.count.cmp(&a.count).then_with(|| a.destination.cmp(&b.destination)));

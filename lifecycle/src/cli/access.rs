@@ -3,8 +3,7 @@
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-use ipnet::IpNet;
-use palisade_policies::hosts::{Binding, BindingError, Entry, RequestRule, parse_network};
+use palisade_policies::hosts::{Binding, BindingError, Entry, Exemption, RequestRule};
 use palisade_policies::settings::AccessSettings;
 
 use crate::host::Host;
@@ -17,9 +16,9 @@ pub(crate) struct AccessArguments {
     /// Refuse a host, whatever allows it
     #[arg(long, value_name = "ENTRY")]
     deny: Vec<Entry>,
-    /// Let allowed names resolve into a range that is not public
-    #[arg(long, value_name = "CIDR", value_parser = parse_network)]
-    allow_address: Vec<IpNet>,
+    /// Let an allowed host, or all of them, be in a range that is not public
+    #[arg(long, value_name = "[HOST=]CIDR")]
+    allow_address: Vec<Exemption>,
     /// Keep a secret outside, and have the proxy add it toward its hosts: NAME=HOST[,HOST], github, anthropic or openai
     #[arg(long, value_name = "BINDING", value_parser = Unrepeated)]
     credential: Vec<Binding>,

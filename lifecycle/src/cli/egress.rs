@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
-use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, parse_network};
+use palisade_policies::hosts::{Entry, Exemption};
 use palisade_policies::settings::{AccessSettings, Layer};
 use palisade_proxy::Cure;
 use serde_json::json;
@@ -94,9 +93,9 @@ pub(super) struct Entries {
     /// example.com, .example.com, *.example.com, an IP or CIDR, each with an optional :PORT; or @PRESET
     #[arg(value_name = "ENTRY", required_unless_present = "address")]
     entries: Vec<Entry>,
-    /// A range that allowed names may resolve into although it is not public
-    #[arg(long, value_name = "CIDR", value_parser = parse_network)]
-    address: Vec<IpNet>,
+    /// A range that is not public, where an allowed host, or all of them, may be
+    #[arg(long, value_name = "[HOST=]CIDR")]
+    address: Vec<Exemption>,
     #[command(flatten)]
     place: Place,
 }
@@ -116,7 +115,7 @@ impl NamedPlace {
 
 impl Entries {
     fn words(&self) -> String {
-        Vec::from_iter(self.entries.iter().map(Entry::to_string).chain(self.address.iter().map(IpNet::to_string)))
+        Vec::from_iter(self.entries.iter().map(Entry::to_string).chain(self.address.iter().map(Exemption::to_string)))
             .join(" ")
     }
 }
@@ -200,12 +199,9 @@ fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
         removed.extend(
             access.egress_allow.extract_if(.., |entry| unwanted.entries.contains(entry)).map(|entry| entry.to_string()),
         );
-        removed.extend(
-            access
-                .allow_addresses
-                .extract_if(.., |range| unwanted.address.contains(range))
-                .map(|range| range.to_string()),
-        );
+        let is_stored = |named: &&Exemption| access.allow_addresses.iter().any(|stored| named.covers(stored));
+        removed.extend(unwanted.address.iter().filter(is_stored).map(Exemption::to_string));
+        access.allow_addresses.retain(|stored| !unwanted.address.iter().any(|named| named.covers(stored)));
     })?;
     let in_force = target.in_force()?;
     let is_allowed = |entry: &&Entry| match entry {
@@ -222,9 +218,10 @@ fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
         say(format_args!("a default or another entry allows {}, so that has a deny entry now", names.join(" ")));
         removed.extend(names);
     }
-    if let Some(range) = unwanted.address.iter().find(|range| in_force.addresses.contains(range)) {
+    if let Some(range) = in_force.addresses.iter().find(|left| unwanted.address.iter().any(|it| it.overlaps(left))) {
         bail!(
-            "{range} is still exempt, by a flag, a confirmed registry or another settings file; see `palisade config show`"
+            "{range} is still exempt: it is wider, or from a flag, a confirmed registry or another settings file; \
+             see `palisade config show`"
         );
     }
     let all = unwanted.words();

@@ -1,12 +1,12 @@
 //! `palisade run`
 
 use std::ffi::{OsStr, OsString};
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
+use palisade_policies::hosts::Exemption;
 use palisade_policies::settings::{AccessSettings, Cpus, EgressMode, Layer, Memory, Runtime, Settings};
 use palisade_policies::text::printable;
 use palisade_proxy::{Cure, ProxyBuilder, Tally};
@@ -206,7 +206,7 @@ fn summarize(blocked: &Tally) {
     let rows: Vec<(String, String)> = (blocked.destinations.iter().take(LISTED))
         .map(|tallied| {
             let remedy = match &tallied.cure {
-                Some(cure) => lifting(cure, tallied.exemption, "--allow ", "--allow-address "),
+                Some(cure) => lifting(cure, tallied.exemption.as_ref(), "--allow ", "--allow-address "),
                 None => match tallied.refusal.request_rule(&tallied.destination) {
                     Some(rule) if tallied.count > 1 => {
                         format!("--allow-request {}  # for the last one", quoted(&rule.to_string()))
@@ -225,13 +225,13 @@ fn summarize(blocked: &Tally) {
     say(format_args!("blocked hosts, each with the flag that would allow it:\n{}", lines.join("\n")));
     // Only one is spelt out: the sandbox chose these hosts, and each deserves a look of its own.
     if let Some((tallied, cure)) = blocked.destinations.iter().find_map(|it| Some((it, it.cure.as_ref()?))) {
-        let words = lifting(cure, tallied.exemption, "", "--address ");
+        let words = lifting(cure, tallied.exemption.as_ref(), "", "--address ");
         say(format_args!("to allow {} for good: palisade egress allow --project {words}", tallied.destination));
     }
 }
 
 /// The words that lift a refusal, with the given flags before an entry and before an address.
-fn lifting(cure: &Cure, exemption: Option<IpAddr>, entry_flag: &str, address_flag: &str) -> String {
+fn lifting(cure: &Cure, exemption: Option<&Exemption>, entry_flag: &str, address_flag: &str) -> String {
     let also = exemption.map(|address| format!(" {address_flag}{address}")).unwrap_or_default();
     match cure {
         Cure::Allow(entry) => format!("{entry_flag}{}{also}", quoted(&entry.to_string())),

@@ -4,20 +4,14 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, List, parse_network};
+use anyhow::{Context, Result};
+use palisade_policies::hosts::{Exemption, List};
 use palisade_policies::text;
 
 const MAX_LIST: u64 = 32 * 1024 * 1024;
 
-pub(crate) fn read_ranges(path: &Path) -> Result<Vec<IpNet>> {
-    let range = |(line, is_denied, entry): (usize, bool, Entry)| {
-        ensure!(!is_denied, "line {line}: an entry with `!` belongs in an --allow-file");
-        parse_network(&entry.to_string()).with_context(|| format!("line {line}"))
-    };
-    let ranges = |text: &str| -> Result<_> { List::numbered(text)?.into_iter().map(range).collect() };
-    ranges(&read_text(path)?).with_context(|| path.display().to_string())
+pub(crate) fn read_ranges(path: &Path) -> Result<Vec<Exemption>> {
+    Exemption::parse_list(&read_text(path)?).with_context(|| path.display().to_string())
 }
 
 pub(crate) fn read_list(path: &Path) -> Result<List> {

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, Host, List, Pattern, Reach, Rule, RuleSet};
+use palisade_policies::hosts::{Entry, Exemption, Host, List, Pattern, Reach, Rule, RuleSet};
 use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{Parent, Policy};
 
@@ -14,7 +13,7 @@ use crate::{credentials, loopback, report};
 
 pub(crate) struct Egress {
     pub(crate) list: List,
-    pub(crate) addresses: Vec<IpNet>,
+    pub(crate) addresses: Vec<Exemption>,
     /// Passes the registries' addresses into the sandbox.
     pub(crate) environment: Vec<(String, String)>,
 }
@@ -59,7 +58,7 @@ impl Egress {
         if talks && !allowed.unconfirmed.is_empty() {
             let places: Vec<String> = allowed.unconfirmed.iter().map(ToString::to_string).collect();
             let question = format!(
-                "Your package registry is at a private address: {}. Let allowed names lead there?",
+                "Your package registry is at a private address: {}. Let the sandbox reach it?",
                 places.join(", ")
             );
             if report::confirm(question)? == Some(true) {

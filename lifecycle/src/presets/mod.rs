@@ -16,8 +16,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fmt, fs, thread};
 
-use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, PackageManager, Preset};
+use palisade_policies::hosts::{Entry, Exemption, PackageManager, Preset, parse_authority};
 use palisade_policies::paths::is_build_output_name;
 use palisade_policies::text::printable;
 use record::{Answer, Records};
@@ -53,7 +52,7 @@ pub(crate) struct Resolved {
     /// Variables that pass a registry's address into a sandbox, without its credentials.
     pub(crate) environment: Vec<(String, String)>,
     /// Registries' private addresses that the operator has confirmed. Exempt these.
-    pub(crate) allow_addresses: Vec<IpNet>,
+    pub(crate) allow_addresses: Vec<Exemption>,
     /// Those still to confirm, with [`confirm`]. Until then the proxy refuses them.
     pub(crate) unconfirmed: Vec<PrivateAddress>,
     /// One printable line each.
@@ -77,6 +76,14 @@ impl Resolved {
 pub(crate) struct PrivateAddress {
     pub(crate) host: Entry,
     pub(crate) address: IpAddr,
+}
+
+impl PrivateAddress {
+    /// For that host alone.
+    fn exemption(&self) -> Option<Exemption> {
+        let (host, _) = parse_authority(&self.host.to_string()).ok()?;
+        Some(Exemption::for_host(host, self.address))
+    }
 }
 
 impl fmt::Display for PrivateAddress {
@@ -118,7 +125,7 @@ pub(crate) fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[
         extend_with_new(&mut resolved.entries, answer.entries);
         resolved.environment.extend(answer.environment);
         let (known, new): (Vec<_>, _) = answer.private.into_iter().partition(|private| confirmed.contains(private));
-        extend_with_new(&mut resolved.allow_addresses, known.iter().map(|private| private.address.into()));
+        extend_with_new(&mut resolved.allow_addresses, known.iter().filter_map(PrivateAddress::exemption));
         extend_with_new(&mut resolved.unconfirmed, new);
         if let Some(problem) = answer.problem {
             let preset = Preset::Registry(manager);

@@ -122,7 +122,8 @@ impl Trail {
         };
         let mut all_public = true;
         for &address in &addresses {
-            match Policy::default().check_address(SocketAddr::new(address, url.destination.port)) {
+            match Policy::default().check_address(&url.destination.host, SocketAddr::new(address, url.destination.port))
+            {
                 Ok(()) => {}
                 Err(Refusal::NotPublic(address, class)) if class != AddressClass::Metadata => {
                     all_public = false;

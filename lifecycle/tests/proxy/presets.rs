@@ -84,7 +84,7 @@ fn a_private_registry_is_refused_until_confirmed_once() {
 
     resolve(&home, "--confirm @npm", &url);
     let resolved = resolve(&home, "--refresh @npm", &url);
-    assert_eq!((&resolved["unconfirmed"], &resolved["allow_addresses"]), (&json!([]), &json!(["127.0.0.1/32"])));
+    assert_eq!((&resolved["unconfirmed"], &resolved["allow_addresses"]), (&json!([]), &json!(["127.0.0.1=127.0.0.1"])));
     succeeds(&mut home.proxy("reload --admin ./admin"));
     assert_eq!(proxy.connect(&index).0, 200);
 }

@@ -72,3 +72,15 @@ fn denied_hosts_are_ranked_with_their_presets() {
         .fails()
         .says("a deny entry wins");
 }
+
+#[test]
+fn an_exemption_is_gone_only_when_none_covers_its_address() {
+    let it = Fixture::new(None);
+    let remove = |address: &str| it.host(&format!("palisade egress remove --address {address}"));
+    it.host("palisade egress allow --address a.test=127.0.0.2 --address b.test=127.0.0.2 --address 127.0.1.0/24").ok();
+    remove("a.test=127.0.0.2").ok().never_shows("not on the list");
+    it.host("palisade config show").never_shows("a.test").shows("b.test=127.0.0.2");
+    remove("a.test=127.0.1.1").fails().says("127.0.1.0/24 is still exempt");
+    remove("127.0.0.2").ok().never_shows("not on the list");
+    it.host("palisade config show").never_shows("b.test").shows("127.0.1.0/24");
+}

@@ -83,7 +83,7 @@ fn the_operators_settings_and_records_open() {
             r#"PALISADE_HOME=~/fresh palisade proxy presets @npm
                sed -i "s/.*\"settings\".*/$(grep '"settings"' ~/fresh/presets/npm.json)/" ~/.palisade/presets/npm.json
                palisade proxy presets --json @npm | tr -d ' \n'"#,
-            &["http://127.0.0.1:38813/", "\"127.0.0.1/32\""],
+            &["http://127.0.0.1:38813/", "\"127.0.0.1=127.0.0.1\""],
         ),
         ("palisade tool status demo --host; palisade tool uninstall demo --host", &["demo  installed", "is removed"]),
         ("palisade auth token", &["made-up-token\n"]),
@@ -199,6 +199,11 @@ fn the_records_of_the_other_verbs_open() {
         (
             "palisade remote gc --json | tr -d ' \n'",
             &["{\"candidates\":[{\"sandboxId\":\"agro-mx-1225-144615-d41d\"", "\"error\"}],"],
+        ),
+        // What the project added to an overlay's lists comes from the record alone.
+        (
+            "cd ~/composed; palisade egress reload --project; cat ~/.palisade/projects/composed-*/egress/overlay/lists/a*.txt",
+            &["mirror.test=127.0.0.2\n", "\n!no.composed.test\n"],
         ),
         ("palisade remote summarize", &["| R1-sample | PASS as recorded |", "144616.log\n"]),
         ("unshare -n palisade self-upgrade --dry-run", &["127.0.0.1:28432"]),

@@ -115,7 +115,7 @@ fn parse_pattern(text: &str) -> Result<Pattern, ParseError> {
 }
 
 /// Reads an address or a CIDR range. IPv4 written inside IPv6 (`::ffff:a.b.c.d`) becomes IPv4, as hosts do.
-pub fn parse_network(text: &str) -> Result<IpNet, ParseError> {
+pub(super) fn parse_network(text: &str) -> Result<IpNet, ParseError> {
     let malformed = || ParseError::new(text, "is not an address or a CIDR range (and an entry cannot have a path)");
     let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
     let (address, length) = bare.split_once('/').map_or((bare, None), |(address, length)| (address, Some(length)));

@@ -17,38 +17,33 @@ pub struct List {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {problem}")]
 pub struct ListError {
-    line: usize,
-    problem: ParseError,
+    pub(super) line: usize,
+    pub(super) problem: ParseError,
 }
 
 impl List {
     /// Reads the text of a list, with any line ending.
     pub fn parse(text: &str) -> Result<Self, ListError> {
         let mut list = Self::default();
-        for (_, is_denied, entry) in Self::numbered(text)? {
-            if is_denied { &mut list.deny } else { &mut list.allow }.push(entry);
+        for (line, text) in significant_lines(text) {
+            let denied = text.strip_prefix('!');
+            let entry = denied.unwrap_or(text).parse().map_err(|problem| ListError { line, problem })?;
+            if denied.is_some() { &mut list.deny } else { &mut list.allow }.push(entry);
         }
         Ok(list)
     }
+}
 
-    /// Each entry of such a text, after its line's number and whether it denies.
-    #[doc(hidden)]
-    pub fn numbered(text: &str) -> Result<Vec<(usize, bool, Entry)>, ListError> {
-        let mut entries = Vec::new();
-        let line_end = if text.contains('\n') { '\n' } else { '\r' };
-        for (line, text) in (1..).zip(text.split(line_end).map(str::trim)) {
-            // Editors disagree on whether a stray carriage return ends a comment, so that line is no entry.
-            let text = text.split('#').next().filter(|_| !text.contains('\r')).unwrap_or(text);
-            // Files joined with `cat` have byte-order marks in the middle too.
-            let text = text.trim_start_matches('\u{feff}').trim();
-            if !text.is_empty() {
-                let denied = text.strip_prefix('!');
-                let entry = denied.unwrap_or(text).parse().map_err(|problem| ListError { line, problem })?;
-                entries.push((line, denied.is_some(), entry));
-            }
-        }
-        Ok(entries)
-    }
+/// Each line that holds more than a comment, without that, after its number.
+pub(super) fn significant_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let line_end = if text.contains('\n') { '\n' } else { '\r' };
+    let lines = text.split(line_end).map(str::trim).map(|text| {
+        // Editors disagree on whether a stray carriage return ends a comment, so that line is no entry.
+        let text = text.split('#').next().filter(|_| !text.contains('\r')).unwrap_or(text);
+        // Files joined with `cat` have byte-order marks in the middle too.
+        text.trim_start_matches('\u{feff}').trim()
+    });
+    (1..).zip(lines).filter(|(_, text)| !text.is_empty())
 }
 
 impl fmt::Display for List {

@@ -4,6 +4,7 @@
 
 mod binding;
 mod entry;
+mod exemption;
 mod host;
 mod list;
 mod path;
@@ -12,7 +13,8 @@ mod request;
 mod set;
 
 pub use binding::{Binding, BindingError, Service};
-pub use entry::{Entry, Pattern, Reach, Rule, parse_network};
+pub use entry::{Entry, Pattern, Reach, Rule};
+pub use exemption::Exemption;
 pub use host::{Host, Name, ParseError, parse_authority};
 pub use list::{List, ListError};
 pub use preset::{FixedPreset, PackageManager, Preset};

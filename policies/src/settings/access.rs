@@ -3,11 +3,10 @@
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-use ipnet::IpNet;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Serialize};
 
 use super::{Layer, add_new, adds_to};
-use crate::hosts::{Binding, Entry, RequestRule, parse_network};
+use crate::hosts::{Binding, Entry, Exemption, RequestRule};
 
 /// How a sandbox reaches other hosts.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -39,10 +38,10 @@ pub struct AccessSettings {
     /// Hosts that it refuses, whatever allows them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub egress_deny: Vec<Entry>,
-    /// Ranges to which an allowed name may resolve although they are not public.
-    #[serde(deserialize_with = "read_ranges", serialize_with = "write_ranges", skip_serializing_if = "Vec::is_empty")]
+    /// Ranges that need not be public: `HOST=CIDR` for one allowed host, `CIDR` for all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
-    pub allow_addresses: Vec<IpNet>,
+    pub allow_addresses: Vec<Exemption>,
     /// Secrets that stay outside, and the hosts toward which the proxy adds them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<Binding>,
@@ -85,17 +84,6 @@ pub struct AccessSettings {
     /// Whether the engine's socket is mounted, which gives the sandbox the host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub docker_socket: Option<bool>,
-}
-
-fn read_ranges<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<IpNet>, D::Error> {
-    Vec::<String>::deserialize(deserializer)?
-        .iter()
-        .map(|text| parse_network(text).map_err(de::Error::custom))
-        .collect()
-}
-
-fn write_ranges<S: Serializer>(ranges: &[IpNet], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(ranges.iter().map(IpNet::to_string))
 }
 
 impl Layer for AccessSettings {

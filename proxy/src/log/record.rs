@@ -148,14 +148,14 @@ impl Record {
             self.entry = if let Refusal::Denied(rule) = refusal { Some(rule.clone()) } else { None };
             let lacking = || self.shared.state.borrow().policy.lacking_exemption(destination);
             let exemption = if *refusal == Refusal::Unlisted { lacking() } else { None };
-            self.shared.refused.add(destination, refusal, exemption);
+            self.shared.refused.add(destination, refusal, exemption.clone());
             let hints = &self.shared.hints;
             line += &match refusal.cure(destination) {
                 Some(Cure::Allow(entry)) => {
-                    let also = exemption.map(|ip| format!(" {} {ip}", hints.address_flag())).unwrap_or_default();
+                    let also = exemption.map(|it| format!(" {} {it}", hints.address_flag())).unwrap_or_default();
                     format!(" The operator can allow it with: {} {entry}{also}", hints.allow)
                 }
-                Some(Cure::AllowAddress(ip)) => format!(" The operator can allow it with: {} {ip}", hints.address),
+                Some(Cure::AllowAddress(it)) => format!(" The operator can allow it with: {} {it}", hints.address),
                 None => (refusal.request_rule(destination))
                     .map(|rule| format!(" The operator can allow it with the request rule: {rule}"))
                     .unwrap_or_default(),

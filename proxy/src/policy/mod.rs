@@ -5,13 +5,13 @@ mod refusal;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
 use hyper::HeaderMap;
 use hyper::http::uri::PathAndQuery;
-use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, Host, Pattern, Rule, RuleSet, UnresolvedPreset, WEBSOCKET};
+use palisade_policies::hosts::{Entry, Exemption, Host, Pattern, Rule, RuleSet, UnresolvedPreset, WEBSOCKET};
 
 use crate::interception::Interception;
 
@@ -121,6 +121,7 @@ pub struct Policy {
     allow: RuleSet,
     deny: RuleSet,
     exempt: RuleSet,
+    exempt_by_host: HashMap<Host, RuleSet>,
     tls_ports: Vec<u16>,
     audit: bool,
 }
@@ -131,7 +132,7 @@ pub struct Policy {
 pub struct PolicyBuilder {
     allow: Vec<Entry>,
     deny: Vec<Entry>,
-    exempt: Vec<IpNet>,
+    exempt: Vec<Exemption>,
     tls_ports: Vec<u16>,
     audit: bool,
 }
@@ -150,8 +151,8 @@ impl PolicyBuilder {
     }
 
     /// Ranges where allowed destinations may be although they are not public.
-    pub fn allow_addresses(mut self, ranges: impl IntoIterator<Item = IpNet>) -> Self {
-        self.exempt.extend(ranges);
+    pub fn allow_addresses(mut self, exemptions: impl IntoIterator<Item = Exemption>) -> Self {
+        self.exempt.extend(exemptions);
         self
     }
 
@@ -169,11 +170,17 @@ impl PolicyBuilder {
 
     /// Fails on a package manager's preset, which the caller has to resolve first.
     pub fn build(self) -> Result<Policy, UnresolvedPreset> {
-        let exempt = self.exempt.into_iter().map(|range| Rule { pattern: Pattern::Network(range), port: None });
+        let (mut for_all, mut by_host) = (Vec::new(), HashMap::<Host, Vec<Entry>>::new());
+        for exemption in self.exempt {
+            let ranges = exemption.host().map_or(&mut for_all, |host| by_host.entry(host.clone()).or_default());
+            ranges.push(Entry::Rule(Rule { pattern: Pattern::Network(exemption.range()), port: None }));
+        }
+        let by_host = by_host.into_iter().map(|(host, ranges)| Ok((host, RuleSet::new(ranges)?)));
         Ok(Policy {
             allow: RuleSet::new(self.allow)?,
             deny: RuleSet::new(self.deny)?,
-            exempt: RuleSet::new(exempt.map(Entry::Rule))?,
+            exempt: RuleSet::new(for_all)?,
+            exempt_by_host: by_host.collect::<Result<_, _>>()?,
             tls_ports: self.tls_ports,
             audit: self.audit,
         })
@@ -203,18 +210,18 @@ impl Policy {
             return Err(Refusal::Unlisted);
         }
         if let &Host::Address(address) = host {
-            self.check_address(SocketAddr::new(address, port))?;
+            self.check_address(host, SocketAddr::new(address, port))?;
         }
         Ok(Permit { destination: destination.clone(), way, traffic, rule, request: None })
     }
 
-    /// Judges an address that an allowed name resolved to, and any IPv4 address wrapped in it.
-    pub fn check_address(&self, target: SocketAddr) -> Result<(), Refusal> {
+    /// Judges an address that the allowed `host` resolved to, and any IPv4 address wrapped in it.
+    pub fn check_address(&self, host: &Host, target: SocketAddr) -> Result<(), Refusal> {
         let outer = target.ip().to_canonical();
         for address in address::embedded(outer).into_iter().chain([outer]) {
             self.check_deny_entries(&Host::Address(address), target.port())?;
             if let Some(class) = address::classify(address)
-                && !self.exempts(address, class)
+                && !self.exempts(host, address, class)
             {
                 return Err(Refusal::NotPublic(address, class));
             }
@@ -223,10 +230,14 @@ impl Policy {
     }
 
     /// The exemption that an unlisted address would need beside its entry.
-    pub(crate) fn lacking_exemption(&self, destination: &Destination) -> Option<IpAddr> {
+    pub(crate) fn lacking_exemption(&self, destination: &Destination) -> Option<Exemption> {
         let Host::Address(address) = destination.host else { return None };
-        match self.check_address(SocketAddr::new(address, destination.port)).err()?.cure(destination)? {
-            Cure::AllowAddress(address) => Some(address),
+        match self
+            .check_address(&destination.host, SocketAddr::new(address, destination.port))
+            .err()?
+            .cure(destination)?
+        {
+            Cure::AllowAddress(exemption) => Some(exemption),
             Cure::Allow(_) => None,
         }
     }
@@ -236,9 +247,9 @@ impl Policy {
     }
 
     /// Whoever exempts a VPN's range does not mean the metadata service inside it: that takes its own address.
-    fn exempts(&self, address: IpAddr, class: AddressClass) -> bool {
-        self.exempt
-            .find(&Host::Address(address), &[None])
-            .is_some_and(|rule| class != AddressClass::Metadata || rule.pattern == Pattern::Network(address.into()))
+    fn exempts(&self, host: &Host, address: IpAddr, class: AddressClass) -> bool {
+        let sets = [&self.exempt].into_iter().chain(self.exempt_by_host.get(host));
+        sets.filter_map(|ranges| ranges.find(&Host::Address(address), &[None]))
+            .any(|rule| class != AddressClass::Metadata || rule.pattern == Pattern::Network(address.into()))
     }
 }

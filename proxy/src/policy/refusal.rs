@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use palisade_policies::hosts::{Entry, Host, RequestRefusal, RequestRule, Rule};
+use palisade_policies::hosts::{Entry, Exemption, Host, RequestRefusal, RequestRule, Rule};
 
 use super::address::{classify, embedded};
 use super::{AddressClass, Destination};
@@ -45,8 +45,8 @@ pub enum Refusal {
 pub enum Cure {
     /// Allow this entry.
     Allow(Entry),
-    /// Exempt this address from the rule that destinations are public.
-    AllowAddress(IpAddr),
+    /// Add this exemption from the rule that destinations are public.
+    AllowAddress(Exemption),
 }
 
 impl Refusal {
@@ -90,7 +90,10 @@ impl Refusal {
             Self::Unlisted if is_metadata(&destination.host) => None,
             Self::Unlisted => Some(Cure::Allow(Entry::for_destination(&destination.host, destination.port))),
             Self::NotPublic(_, AddressClass::Metadata) => None,
-            Self::NotPublic(address, _) => Some(Cure::AllowAddress(*address)),
+            Self::NotPublic(address, _) => Some(Cure::AllowAddress(match &destination.host {
+                Host::Name(_) => Exemption::for_host(destination.host.clone(), *address),
+                Host::Address(_) => (*address).into(),
+            })),
             Self::Denied(_) | Self::Admin | Self::NotTls(_) | Self::OtherHost(_) | Self::Request(..) => None,
         }
     }

@@ -1,6 +1,6 @@
 //! Addresses here are data for the decision function. None is dialled.
 
-use palisade_policies::hosts::{parse_authority, parse_network};
+use palisade_policies::hosts::parse_authority;
 use proptest::prelude::*;
 
 use super::*;
@@ -10,7 +10,7 @@ fn entries(texts: &[&str]) -> Vec<Entry> {
 }
 
 fn policy(allow: &[&str], deny: &[&str], exempt: &[&str]) -> PolicyBuilder {
-    let exempt = exempt.iter().map(|range| parse_network(range).unwrap());
+    let exempt = exempt.iter().map(|range| range.parse().unwrap());
     Policy::builder().allow(entries(allow)).deny(entries(deny)).allow_addresses(exempt)
 }
 
@@ -21,7 +21,12 @@ fn decide(policy: &PolicyBuilder, authority: &str, way: Way) -> Result<Traffic, 
 }
 
 fn check(policy: &PolicyBuilder, address: &str) -> Result<(), Refusal> {
-    policy.clone().build().unwrap().check_address(SocketAddr::new(address.parse().unwrap(), 443))
+    check_for("a.test", policy, address)
+}
+
+fn check_for(host: &str, policy: &PolicyBuilder, address: &str) -> Result<(), Refusal> {
+    let target = SocketAddr::new(address.parse().unwrap(), 443);
+    policy.clone().build().unwrap().check_address(&host.parse().unwrap(), target)
 }
 
 #[test]
@@ -112,7 +117,25 @@ fn an_exemption_covers_its_range_but_no_metadata_service_in_it() {
     for address in ["10.0.0.1", "100.100.100.200", "64:ff9b::10.0.0.1"] {
         assert!(check(&ranges, address).is_err(), "{address}");
     }
-    assert_eq!(check(&ranges.allow_addresses([parse_network("100.100.100.200").unwrap()]), "100.100.100.200"), Ok(()));
+    assert_eq!(check(&ranges.allow_addresses(["100.100.100.200".parse().unwrap()]), "100.100.100.200"), Ok(()));
+}
+
+#[test]
+fn a_hosts_own_exemption_serves_no_other_host() {
+    let own = policy(&[], &["10.0.0.9"], &["a.test=10.0.0.0/24", "a.test=100.64.0.0/10", "10.1.0.1=10.1.0.1"]);
+    for (host, address, passes) in [
+        ("a.test", "10.0.0.1", true),
+        ("a.test", "64:ff9b::10.0.0.1", true),
+        ("10.1.0.1", "10.1.0.1", true),
+        ("b.test", "10.0.0.1", false),
+        ("x.a.test", "10.0.0.1", false),
+        ("10.0.0.1", "10.0.0.1", false),
+        ("a.test", "10.1.0.1", false),
+        ("a.test", "10.0.0.9", false),
+        ("a.test", "100.100.100.200", false),
+    ] {
+        assert_eq!(check_for(host, &own, address).is_ok(), passes, "{host} at {address}");
+    }
 }
 
 proptest! {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use palisade_proxy::{Cure, LogFormat, PolicyBuilder};
+use palisade_proxy::{Cure, LogFormat, Policy, PolicyBuilder};
 use socket2::{Domain, Socket, Type};
 
 use crate::support::{Origin, Rig, allowing, eventually};
@@ -80,8 +80,21 @@ fn a_name_that_moves_to_a_refused_address_is_refused_once_its_ttl_is_up() {
         thread::sleep(Duration::from_millis(100));
         Some(rig.connect(&authority).response()).filter(|(status, _)| *status == 403)
     });
-    assert!(text.1.contains("is at 127.0.0.2, a loopback address") && text.1.ends_with("--allow-address 127.0.0.2\n"));
-    assert_eq!(rig.proxy.refusals().destinations[0].cure, Some(Cure::AllowAddress([127, 0, 0, 2].into())));
+    assert!(text.1.contains("is at 127.0.0.2, a loopback address"));
+    assert!(text.1.ends_with("--allow-address dns.test=127.0.0.2\n"));
+    let cure = Cure::AllowAddress("dns.test=127.0.0.2".parse().unwrap());
+    assert_eq!(rig.proxy.refusals().destinations[0].cure, Some(cure));
+}
+
+#[test]
+fn one_hosts_exemption_opens_its_address_to_no_other() {
+    let origin = Origin::new();
+    let [own, other] = ["dns.test", "other.test"].map(|host| origin.at(host));
+    let listed = Policy::builder().allow([&own, &other].map(|entry| entry.parse().unwrap()));
+    let (rig, _) = with_dns(listed.allow_addresses(["dns.test=127.0.0.1".parse().unwrap()]), &[1], 60);
+    rig.tunnel(&own, &origin);
+    let (status, text) = rig.connect(&other).response();
+    assert!(status == 403 && text.ends_with("--allow-address other.test=127.0.0.1\n"), "{text}");
 }
 
 #[test]

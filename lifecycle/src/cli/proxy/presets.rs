@@ -47,7 +47,7 @@ pub(super) fn run(options: Options) -> Result<()> {
     if options.confirm {
         for private in std::mem::take(&mut resolved.unconfirmed) {
             presets::confirm(&private, &home)?;
-            say(format_args!("confirmed {private}; while its preset is in force, any allowed name may lead there"));
+            say(format_args!("confirmed {private}"));
         }
         resolved = presets::resolve(&entries, &home);
     }

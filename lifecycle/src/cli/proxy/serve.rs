@@ -7,8 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum, value_parser};
-use ipnet::IpNet;
-use palisade_policies::hosts::{Entry, List, Name, parse_network};
+use palisade_policies::hosts::{Entry, Exemption, List, Name};
 use palisade_proxy::{AccessLog, Limits, LogFormat, Parent, Policy, ProxyBuilder};
 
 use crate::credentials::Folder;
@@ -38,9 +37,9 @@ pub(crate) struct Options {
     /// Deny an entry, whatever allows it
     #[arg(long, value_name = "ENTRY", help_heading = "Policy")]
     deny: Vec<Entry>,
-    /// Let allowed hosts be in this range although it is not public
-    #[arg(long, value_name = "CIDR", value_parser = parse_network, help_heading = "Policy")]
-    allow_address: Vec<IpNet>,
+    /// Let an allowed host, or all of them, be in a range that is not public
+    #[arg(long, value_name = "[HOST=]CIDR", help_heading = "Policy")]
+    allow_address: Vec<Exemption>,
     /// Such ranges, one a line; read again when it changes; repeatable
     #[arg(long, value_name = "FILE", help_heading = "Policy")]
     allow_address_file: Vec<PathBuf>,
@@ -134,7 +133,7 @@ pub(super) fn run(options: Options) -> Result<()> {
         }
     }
     let fixed = Policy::builder()
-        .allow_addresses(options.allow_address.iter().copied())
+        .allow_addresses(options.allow_address.iter().cloned())
         .tls_ports(options.tls_port.iter().copied())
         .audit(options.audit.is_some());
     let given = List { allow: options.allow.clone(), deny: options.deny.clone() };

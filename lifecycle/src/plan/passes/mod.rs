@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use palisade_policies::hosts::Entry;
+use palisade_policies::hosts::{Entry, Exemption};
 use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{AddressClass, Destination, Policy, Refusal};
 
@@ -38,10 +38,10 @@ impl Passes {
         let policy = Policy::builder().build()?;
         // A name that does not resolve here may do so at a parent proxy.
         for address in runtime.block_on(palisade_proxy::lookup(host)).unwrap_or_default() {
-            if let Err(Refusal::NotPublic(private, class)) = policy.check_address(SocketAddr::new(address, *port))
+            if let Err(Refusal::NotPublic(private, class)) = policy.check_address(host, SocketAddr::new(address, *port))
                 && class != AddressClass::Metadata
             {
-                self.access.allow_addresses.push(private.into());
+                self.access.allow_addresses.push(Exemption::for_host(host.clone(), private));
             }
         }
         Ok(())

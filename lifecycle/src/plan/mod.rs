@@ -1,5 +1,6 @@
 //! Resolves settings into everything that a runtime has to enforce: mounts, masks, environment, hooks and egress.
 
+mod cargo_mirror;
 mod container;
 pub(crate) mod environment;
 mod excludes;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use crate::compose::lab::Lab;
 use crate::fixture::{Fixture, SECRET, as_each_user, finish, serve};
 
 /// Serves the fixture's `~/registry`. Gives its address, and the flags that allow it.
@@ -16,10 +17,8 @@ fn registry(it: &Fixture) -> (String, [String; 2]) {
     (format!("http://127.0.0.2:{port}"), [format!("--allow=127.0.0.2:{port}"), "--allow-address=127.0.0.2".into()])
 }
 
-#[test]
-fn cargo_builds_from_a_mirror_without_seeing_its_token() {
-    let it = Fixture::new(None);
-    let (url, [host, address]) = registry(&it);
+/// Publishes the crate `dep` in the registry at `url`, and makes the project print a number from it.
+fn depend_on_a_crate(it: &Fixture, url: &str, requirement: &str) {
     it.host(&format!(
         r#"mkdir -p ~/registry/3/d ~/registry/dep/1.0.0 ~/.cargo src dep-1.0.0/src
            printf '[package]\nname = "dep"\nversion = "1.0.0"\n' > dep-1.0.0/Cargo.toml
@@ -29,15 +28,43 @@ fn cargo_builds_from_a_mirror_without_seeing_its_token() {
            echo '{{"name":"dep","vers":"1.0.0","deps":[],"features":{{}},"cksum":"'$sum'"}}' > ~/registry/3/d/dep
            echo '{{"dl":"{url}"}}' > ~/registry/config.json
            printf '[registries.own]\nindex = "sparse+{url}/"\ntoken = "{SECRET}"\n' > ~/.cargo/config.toml
-           printf '[package]\nname = "app"\nedition = "2021"\n[dependencies]\ndep = {{ version = "1", registry = "own" }}\n' > Cargo.toml
+           printf '[package]\nname = "app"\nedition = "2021"\n[dependencies]\ndep = {requirement}\n' > Cargo.toml
            echo 'fn main() {{ println!("{{}}", dep::N) }}' > src/main.rs"#
     ))
     .ok();
+}
+
+#[test]
+fn cargo_builds_from_a_mirror_without_seeing_its_token() {
+    let it = Fixture::new(None);
+    let (url, [host, address]) = registry(&it);
+    depend_on_a_crate(&it, &url, r#"{ version = "1", registry = "own" }"#);
     let tools = PathBuf::from(env!("CARGO")).with_file_name("");
     let mut run =
         it.sandbox(&[&host, &address], "cargo install -q --debug --path .; app; cat ~/.cargo/config.toml >&2");
     finish(run.env("PATH", format!("{}:/usr/bin:/bin", tools.display()))).ok().prints("42").never_shows(SECRET);
     it.host("test ! -e ~/.cargo/registry").ok();
+}
+
+#[test]
+#[ignore = "needs root, Docker and static busybox"]
+fn cargo_in_a_container_fetches_from_the_hosts_mirror() {
+    let lab = Lab::docker("cargo", None);
+    let (url, [host, address]) = registry(&lab.it);
+    depend_on_a_crate(&lab.it, &url, r#""1""#);
+    let tools = PathBuf::from(env!("CARGO")).with_file_name("");
+    lab.host(&format!(
+        r#"printf '[source.crates-io]\nreplace-with = "own"\n' >> ~/.cargo/config.toml
+           cd ~/image; cp -L --parents $(ldd {tools}/cargo {tools}/rustc | grep -o '\s/[^ ]*' | grep -v '\.\./') . 2>&- || true
+           tar c --owner=0 --group=0 . | docker import - $NAME-cargo; cd ~/project
+           printf 'image = {{ base = "%s", agents = [], pullPolicy = "never" }}\n' $NAME-cargo > palisade.toml; palisade trust --yes >&2
+           palisade run --runtime docker {host} {address} --expose {tools}/.. -- sh -ec \
+               'PATH={tools}:$PATH; cargo fetch -q; ls ~/.cargo/registry/cache/*; cat /.cargo/config.toml >&2'"#,
+        tools = tools.display()
+    ))
+    .ok()
+    .shows("dep-1.0.0.crate")
+    .never_shows(SECRET);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use jsonc_parser::ast;
+use jsonc_parser::common::Ranged;
 use palisade_policies::text;
 use serde_json::{Map, Value};
 
@@ -15,7 +16,7 @@ pub(super) struct Document {
     /// An object.
     pub(super) value: Value,
     shown: String,
-    /// Where each key starts, by its dotted name.
+    /// Where each key, and each item of a list, starts, by its dotted name.
     offsets: BTreeMap<String, usize>,
 }
 
@@ -59,9 +60,10 @@ fn note_keys(value: &ast::Value, prefix: &str, offsets: &mut BTreeMap<String, us
                 None => note_keys(&property.value, &format!("{field}."), offsets),
             }
         }),
-        ast::Value::Array(list) => {
-            list.elements.iter().enumerate().find_map(|(at, item)| note_keys(item, &format!("{prefix}{at}."), offsets))
-        }
+        ast::Value::Array(list) => list.elements.iter().enumerate().find_map(|(at, item)| {
+            offsets.insert(format!("{prefix}{at}"), item.start());
+            note_keys(item, &format!("{prefix}{at}."), offsets)
+        }),
         _ => None,
     }
 }

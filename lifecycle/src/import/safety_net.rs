@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Conversion;
+use super::json::{Document, step};
 
 pub(crate) const FOLDER: &str = ".cc-safety-net";
 const FILES: [&str; 3] = ["policy.json", "config.json", "rules/rule.json"];
@@ -31,32 +32,34 @@ pub(crate) fn files_at(path: &Path) -> Vec<PathBuf> {
 }
 
 pub(crate) fn convert(file: &Path, into: &mut Conversion) -> Result<()> {
-    convert_parts(file, &read(file)?, into).with_context(|| file.display().to_string())
+    convert_parts(file, &read(file)?, into)
 }
 
 /// One file may hold both rules and a policy.
-fn convert_parts(file: &Path, content: &Value, into: &mut Conversion) -> Result<()> {
-    let mut rest = content.as_object().context("it is none of cc-safety-net's formats")?.clone();
+fn convert_parts(file: &Path, document: &Document, into: &mut Conversion) -> Result<()> {
+    let content = &document.value;
+    let mut rest = content.as_object().cloned().unwrap_or_default();
     let listed = rest.remove("rules");
-    ensure!(listed.as_ref().is_none_or(Value::is_array), "`rules` must be a list");
+    ensure!(listed.as_ref().is_none_or(Value::is_array), "{}: `rules` must be a list", document.place("rules"));
     if rest.contains_key("rulebook_version") {
-        rulebook(content, &Value::Null, into)?;
+        rulebook(document, &Value::Null, into)?;
         rest.retain(|key, _| SECTIONS.contains(&key.as_str()));
     } else if content["rules"].as_array().is_some_and(|rules| !rules.iter().all(Value::is_string)) {
-        rules(content, None, &Value::Null, into)?;
+        rules(document, None, &Value::Null, into)?;
     } else if listed.is_some() || rest.contains_key("transparent_wrappers") {
-        enabled_rulebooks(file, content, into)?;
+        enabled_rulebooks(file, document, into)?;
         rest.retain(|key, _| key != "overrides" && key != "transparent_wrappers");
     } else {
-        let is_policy =
-            rest.keys().all(|key| key == "version") || SECTIONS.iter().any(|section| rest.contains_key(*section));
-        ensure!(is_policy, "it is none of cc-safety-net's formats");
+        let has_section = SECTIONS.iter().any(|section| rest.contains_key(*section));
+        if let Some(key) = rest.keys().find(|key| *key != "version" && !has_section) {
+            bail!("{}: with {key}, it is none of cc-safety-net's formats", document.place(&step(key)));
+        }
     }
-    policy(&Value::Object(rest), into)
+    policy(&Value::Object(rest), document, into)
 }
 
-fn read(file: &Path) -> Result<Value> {
-    Ok(super::json::Document::read(file, 4 << 20)?.value)
+fn read(file: &Path) -> Result<Document> {
+    Document::read(file, 4 << 20)
 }
 
 /// Through our own reader, so that what is imported has passed the same checks as what is written by hand.
@@ -65,11 +68,16 @@ fn add(guard: Value, into: &mut Conversion) -> Result<()> {
     Ok(())
 }
 
-fn policy(content: &Value, into: &mut Conversion) -> Result<()> {
+fn policy(content: &Value, document: &Document, into: &mut Conversion) -> Result<()> {
     let mut settings = Vec::new();
     flatten("", content, &mut settings);
     for (key, value) in settings {
-        ensure!(value.is_boolean() || !SWITCHES.contains(&key.as_str()), "{key} must be true or false, not {value}");
+        let place = || format!("{}: {key}", document.place(&key));
+        ensure!(
+            value.is_boolean() || !SWITCHES.contains(&key.as_str()),
+            "{} must be true or false, not {value}",
+            place()
+        );
         let rule = |name: &str| json!({"rules": {name: if *value == true { "deny" } else { "off" }}});
         let guard = match key.as_str() {
             "version" | "$schema" => continue,
@@ -95,7 +103,7 @@ fn policy(content: &Value, into: &mut Conversion) -> Result<()> {
             }
         };
         let level = into.settings.guard.level;
-        add(guard, into).with_context(|| key.clone())?;
+        add(guard, into).with_context(place)?;
         into.settings.guard.level = into.settings.guard.level.max(level);
     }
     Ok(())
@@ -124,23 +132,32 @@ fn flatten<'a>(prefix: &str, value: &'a Value, settings: &mut Vec<(String, &'a V
 }
 
 /// Wrappers need no listing: the guard looks behind any that it does not know.
-fn enabled_rulebooks(file: &Path, content: &Value, into: &mut Conversion) -> Result<()> {
-    for source in content["rules"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+fn enabled_rulebooks(file: &Path, document: &Document, into: &mut Conversion) -> Result<()> {
+    let content = &document.value;
+    for (at, source) in content["rules"].as_array().into_iter().flatten().filter_map(Value::as_str).enumerate() {
         let book = file.with_file_name(source.rsplit('/').next().unwrap_or(source)).join("rulebook.json");
         if source.contains('#') && !book.is_file() {
             into.left_out.push(format!(
                 "the rulebook {source}: it is not on this machine; fetch it, and import its rulebook.json"
             ));
         } else {
-            rulebook(&read(&book)?, &content["overrides"], into).with_context(|| book.display().to_string())?;
+            let book = read(&book).with_context(|| document.place(&format!("rules.{at}")))?;
+            rulebook(&book, &content["overrides"], into)?;
         }
     }
     Ok(())
 }
 
-fn rulebook(book: &Value, overrides: &Value, into: &mut Conversion) -> Result<()> {
-    ensure!(book["rulebook_version"] == 1 || book["rulebook_version"] == 2, "only rulebook versions 1 and 2 are known");
-    rules(book, Some(book["name"].as_str().context("the rulebook has no name")?), overrides, into)
+fn rulebook(book: &Document, overrides: &Value, into: &mut Conversion) -> Result<()> {
+    let version = &book.value["rulebook_version"];
+    ensure!(
+        version == 1 || version == 2,
+        "{}: only rulebook versions 1 and 2 are known",
+        book.place("rulebook_version")
+    );
+    let name =
+        book.value["name"].as_str().with_context(|| format!("{}: the rulebook has no name", book.place("name")))?;
+    rules(book, Some(name), overrides, into)
 }
 
 #[derive(Deserialize)]
@@ -163,15 +180,20 @@ struct Match {
     exclude_args: Vec<String>,
 }
 
-fn rules(book: &Value, book_name: Option<&str>, overrides: &Value, into: &mut Conversion) -> Result<()> {
-    for rule in Vec::<Rule>::deserialize(&book["rules"])? {
+fn rules(document: &Document, book_name: Option<&str>, overrides: &Value, into: &mut Conversion) -> Result<()> {
+    let book = &document.value;
+    let listed =
+        book["rules"].as_array().with_context(|| format!("{}: `rules` must be a list", document.place("rules")))?;
+    for (at, rule) in listed.iter().enumerate() {
+        let place = || document.place(&format!("rules.{at}"));
+        let rule = Rule::deserialize(rule).with_context(place)?;
         let id = format!("{}/{}", book_name.unwrap_or("safety-net"), rule.name);
         let matching = match (rule.matching, rule.block_args) {
             (Some(matching), _) => matching,
             (None, Some(any_args)) if !any_args.is_empty() => {
                 Match { command_path: rule.subcommand.into_iter().collect(), any_args, ..Match::default() }
             }
-            _ => bail!("the rule {} has neither block_args nor match", rule.name),
+            _ => bail!("{}: the rule {} has neither block_args nor match", place(), rule.name),
         };
         let changed = &overrides[&id];
         let is_off = *changed == "off";
@@ -194,7 +216,7 @@ fn rules(book: &Value, book_name: Option<&str>, overrides: &Value, into: &mut Co
             "denies": examples("blocked"),
             "allows": examples("allowed"),
         });
-        add(json!({"custom": [custom]}), into).with_context(|| format!("the rule {}", rule.name))?;
+        add(json!({"custom": [custom]}), into).with_context(|| format!("{}: the rule {}", place(), rule.name))?;
     }
     Ok(())
 }

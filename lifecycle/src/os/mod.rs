@@ -12,4 +12,5 @@ pub(crate) mod process;
 pub(crate) mod programs;
 pub(crate) mod raw_path;
 pub(crate) mod scratch;
+pub(crate) mod timezone;
 pub(crate) mod variables;

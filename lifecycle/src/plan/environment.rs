@@ -80,6 +80,7 @@ fn for_any_runtime(from: &Ingredients, proxy_port: u16, runtime: &str, passes: i
     // Debian's and Ubuntu's prompts show `debian_chroot`.
     let fixed =
         [(SANDBOX_VARIABLE, runtime), ("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG), ("debian_chroot", "palisade")];
+    from.settings.timezone.as_deref().and_then(crate::os::timezone::doubt).into_iter().for_each(crate::report::say);
     let ours = (proxy.iter().map(|(name, value)| (*name, value.as_str())))
         .chain(registries.chain(&placeholders).map(|(name, value)| (name.as_str(), value.as_str())))
         .chain(fixed)

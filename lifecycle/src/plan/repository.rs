@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::layout::{Content, Layout};
 use crate::project::tree::{self, Tree};
 use crate::project::{self, Project};
+use crate::report::{self, say};
 
 const STAND_INS: &str = "/run/palisade/worktrees";
 
@@ -29,6 +30,12 @@ pub(super) fn mount(
     let mut protected = hooks;
     protected.push(git_directory.join("hooks"));
     protected.extend(tree.settings.iter().cloned());
+    for link in tree.settings.iter().filter(|file| file.is_symlink() && !lifted.iter().any(|it| file.starts_with(it))) {
+        say(format_args!(
+            "{} is a link, so it cannot be made read-only, and the sandbox can weaken it; put the file in its place",
+            report::path(link)
+        ));
+    }
     protected.extend(Some(project.root.join(".git")).filter(|pointer| pointer.is_file()));
     protected.extend(tree::agent_settings().map(|path| project.root.join(path)));
     protected.retain(|path| is_real(path) && !lifted.iter().any(|lifted| path.starts_with(lifted)));

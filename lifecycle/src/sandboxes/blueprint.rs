@@ -14,9 +14,11 @@ use crate::egress::Egress;
 use crate::git::Git;
 use crate::host::Host;
 use crate::interior::{HOME, PINNED_EMPTY, PROGRAM, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE};
+use crate::os::timezone;
 use crate::plan::shared::{self, Shared};
 use crate::plan::{Lifted, managed, tool_settings};
 use crate::project::Project;
+use crate::report::say;
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
@@ -64,6 +66,7 @@ pub(crate) fn furnish(environment: &mut Environment, name: &str, settings: &Sett
             zone.chars().all(|c| c.is_ascii_alphanumeric() || "/_+-:,.<>".contains(c)),
             "timezone: write a name such as Europe/Oslo"
         );
+        timezone::doubt(zone).into_iter().for_each(say);
         environment.insert("TZ".into(), zone.clone());
     }
     Ok(())

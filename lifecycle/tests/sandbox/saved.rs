@@ -50,6 +50,8 @@ fn each_kind_of_file_is_refused_with_its_name_line_and_cause() {
     let ledger = ("ledger.json", "AGENTPROTO_SANDBOX_LEDGER=ledger.json palisade remote list --no-probe");
     let hosts = ("list", "timeout 20 palisade proxy serve --listen unix:$HOME/socket --allow-file list");
     let ranges = ("list", "timeout 20 palisade proxy serve --listen unix:$HOME/socket --allow-address-file list");
+    let safety_net = ("policy.json", "palisade config import policy.json --dry-run");
+    let openshell = ("policy.yaml", "palisade config import policy.yaml --dry-run");
     for ((file, command), content, place, cause) in [
         (settings, &b"[shared]\nhosts = [\n'gone']"[..], ":3 ", "it is missing"),
         (settings, b"\xff\xfe#\0\n\0#", "line 2 ", "not UTF-16"),
@@ -61,6 +63,15 @@ fn each_kind_of_file_is_refused_with_its_name_line_and_cause() {
         (agentfile, b"sandbox:\n  image: {repository: a}\n  packages:\n    - a b", ":4: ", "not a package"),
         (agro, b"{\"name\": \"a\",\n\"repo\": 7}", ":2: ", "repo: invalid type"),
         (agro, b"{\"name\": \"a\",\n}", "line 2 ", "trailing comma"),
+        (safety_net, b"{\"safety\": {\n\"level\": \"lax\"}}", ":2: ", "safety.level: unknown variant"),
+        (safety_net, b"{\"workflow\": {\n\"worktree_mode\": 1}}", ":2: ", "true or false"),
+        (safety_net, b"{\"version\": 1,\n\"safty\": {}}", ":2: ", "with safty, it is none of"),
+        (safety_net, b"{\n\"rules\": 7}", ":2: ", "must be a list"),
+        (safety_net, b"{\"rules\": [\n{\"name\": \"a\"}]}", ":2: ", "missing field `command`"),
+        (safety_net, b"{\"rules\": [\n\"gone\"]}", ":2: ", "gone/rulebook.json"),
+        (safety_net, b"{\"name\": \"a\",\n\"rulebook_version\": 3}", ":2: ", "versions 1 and 2"),
+        (openshell, b"# ours\nversion: 2", "line 2: ", "only 1 is known"),
+        (openshell, b"version: 1\nnetwork_policy: {}", "line 2 ", "network_policy"),
         (secrets, b"A=1\nB=made\x1bup\n", ":2 ", "a control character"),
         (catalog, b"[tool.a]\nhosts = [\n'a.test',\n'a b',\n]", "line 4: ", "a b"),
         (catalog, b"\nversion = 2", "line 2: ", "version 1 only"),
@@ -71,7 +82,7 @@ fn each_kind_of_file_is_refused_with_its_name_line_and_cause() {
         (ledger, b"{\"sandboxes\": [\n7,\n\n{\"sandboxId\": \"a\"}]}", "row 2 on line 4 ", "missing field `provider`"),
         (hosts, b"a.test\r\nhttps://b.test\r\n", "line 2: ", "b.test"),
         (ranges, b"127.0.0.0/8\n# ours\na.test\n", "line 3: ", "a.test"),
-        (ranges, b"127.0.0.0/8\r!127.0.0.2\r", "line 2: ", "--allow-file"),
+        (ranges, b"127.0.0.0/8\r!127.0.0.2\r", "line 2: ", "the list of hosts"),
     ] {
         fs::write(it.project.join(file), content).unwrap();
         it.host(command).says(file.trim_start_matches("../")).says(place).says(cause);
@@ -133,5 +144,15 @@ fn what_an_agent_wrote_does_not_act_on_the_terminal() {
         let done = it.host(&format!("palisade {verb}"));
         assert!(done.stdout.contains("2J"), "{verb}: {done:#?}");
         done.never_shows("\x1b").never_shows("\u{9b}").never_shows("\u{202e}");
+    }
+}
+
+#[test]
+fn a_misspelt_time_zone_is_remarked_on() {
+    let it = Fixture::new(None);
+    it.host("mkdir -p ~/zones/Europe; touch ~/zones/UTC ~/zones/Europe/Oslo").ok();
+    for (zone, is_known) in [("Europe/Olso", false), ("Europe", false), ("Europe/Oslo", true), ("CET-1CEST", true)] {
+        let done = it.host(&format!("palisade config set timezone {zone}; TZDIR=~/zones palisade run true"));
+        assert_eq!(done.ok().stderr.contains("knows no time zone"), !is_known, "{done:#?}");
     }
 }

@@ -107,3 +107,12 @@ fn the_operators_own_file_wins_and_a_trusted_one_cannot_be_emptied_unseen() {
     it.host(": > palisade.toml; palisade run true").fails().says("has changed since you trusted it");
     it.host("palisade trust --yes; palisade run true").ok();
 }
+
+#[test]
+fn settings_that_cannot_be_made_read_only_are_named() {
+    let it = Fixture::new(None);
+    it.host(r#"echo 'guard.level = "strict"' > palisade.toml"#).ok();
+    it.run(&[], "true").ok().never_shows("is a link");
+    it.host("mv palisade.toml team.toml; ln -s team.toml palisade.toml").ok();
+    it.run(&[], "true").ok().says("palisade.toml is a link");
+}

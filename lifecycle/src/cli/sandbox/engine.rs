@@ -28,7 +28,7 @@ pub(super) fn install(host: &Host, registry: &Registry, kind: Kind, request: Req
         Some(named) => named,
         None => choose_entry(registry, request.flags.checkout.as_deref(), engine, asks)?,
     };
-    let edit = request.into_edit(host, &entry, kind.to_string(), |present, flags| {
+    let edit = request.into_edit(&entry, kind.to_string(), |present, flags| {
         if asks {
             wizard::ask(host, present, flags)?;
         }

@@ -61,7 +61,7 @@ pub(super) fn install(host: &Host, registry: &Registry, request: Request, dry_ru
             registry.unused(|name| taken.contains(name))?
         }
     };
-    let edit = request.into_edit(host, &entry, kubernetes::RUNTIME.into(), |_, _| Ok(()))?;
+    let edit = request.into_edit(&entry, kubernetes::RUNTIME.into(), |_, _| Ok(()))?;
     if dry_run {
         return Ok(write!(io::stdout(), "{}", kubernetes::render(&entry, host, &edit)?)?);
     }

@@ -20,7 +20,7 @@ pub(super) fn install(host: &Host, registry: &Registry, request: Request) -> Res
         Some(named) => named,
         None => registry.unused(openshell::is_taken)?,
     };
-    let edit = request.into_edit(host, &entry, openshell::RUNTIME.into(), |_, _| Ok(()))?;
+    let edit = request.into_edit(&entry, openshell::RUNTIME.into(), |_, _| Ok(()))?;
     let plan = match openshell::install(&entry, host, &edit, &turn) {
         Ok(plan) => plan,
         Err(error) => {

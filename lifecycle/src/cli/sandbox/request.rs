@@ -6,10 +6,9 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use palisade_policies::settings::{ImageSettings, Layer, Settings};
 
-use super::wizard;
 use crate::containers::{Kind, image};
 use crate::egress::Egress;
-use crate::host::Host;
+use crate::os::timezone;
 use crate::runtimes;
 use crate::sandboxes::{Layers, Name, Registry, SandboxEntry, Turn};
 
@@ -29,7 +28,6 @@ impl Request {
     /// The change to the entry's own settings. `complete` is given those that hold now, and may add to the flags.
     pub(super) fn into_edit(
         self,
-        host: &Host,
         entry: &SandboxEntry,
         runtime: String,
         complete: impl FnOnce(&Settings, &mut Settings) -> Result<()>,
@@ -38,7 +36,7 @@ impl Request {
         let (present, mut flags) = (Layers::of(entry)?.load_trusted()?, self.flags);
         flags.name = Some(entry.name.to_string());
         if !entry.exists() && present.timezone.is_none() {
-            flags.timezone = Some(wizard::own_timezone(host));
+            flags.timezone = Some(timezone::own());
         }
         complete(&present, &mut flags)?;
         let mut wanted = present.clone();

@@ -1,27 +1,34 @@
 //! The questions of `palisade sandbox install`. Enter keeps what is shown, and what a flag gave is not asked.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::Path;
 use std::str::FromStr;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use palisade_policies::settings::Settings;
 use palisade_policies::text::printable;
 
 use crate::containers::ssh;
 use crate::git::Git;
 use crate::host::Host;
-use crate::os::paths;
+use crate::os::{paths, timezone};
 use crate::report::{self, say};
+use crate::runtimes::compose;
 use crate::sandboxes::Name;
 
 /// `None` if the operator keeps what is `shown`. It asks until the answer can be read.
 fn question<T: FromStr<Err: Display>>(label: &str, shown: impl Display) -> Result<Option<T>> {
+    checked_question(label, shown, |answer| answer.parse().map_err(|problem| anyhow!("{problem}")))
+}
+
+fn checked_question<T>(label: &str, shown: impl Display, read: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
     loop {
         let answer = report::ask(format_args!("{label} [{}]:", printable(&shown.to_string())))?
             .context("nothing was installed")?;
-        match answer.parse() {
-            _ if answer.is_empty() => return Ok(None),
+        if answer.is_empty() {
+            return Ok(None);
+        }
+        match read(&answer) {
             Ok(value) => return Ok(Some(value)),
             Err(problem) => say(problem),
         }
@@ -53,15 +60,11 @@ pub(super) fn name(default: &Name) -> Result<Name> {
     Ok(question("Name", default)?.unwrap_or_else(|| default.clone()))
 }
 
-pub(super) fn own_timezone(host: &Host) -> String {
-    let linked = || Some(std::fs::read_link("/etc/localtime").ok()?.to_str()?.split_once("zoneinfo/")?.1.to_owned());
-    host.variable("TZ").and_then(|zone| zone.to_str()).map(String::from).or_else(linked).unwrap_or("UTC".into())
-}
-
 /// Puts the answers into `flags`. `present` is what holds without them.
 pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Result<()> {
     let zone = flags.timezone.clone().or(present.timezone.clone()).unwrap_or("UTC".into());
-    flags.timezone = question("Timezone", zone)?.or(flags.timezone.take());
+    let known = |zone: &str| timezone::doubt(zone).map_or(Ok(zone.to_owned()), |doubt| Err(anyhow!(doubt)));
+    flags.timezone = checked_question("Timezone", zone, known)?.or(flags.timezone.take());
     let own = Git::new(host, &[]).config(&host.home, &["--global".as_ref(), "--includes".as_ref()]).unwrap_or_default();
     let shown = |set: &Option<String>, key: &str| {
         let in_git = || own.iter().rfind(|(name, _)| name == key).map(|(_, value)| value.clone());
@@ -80,8 +83,11 @@ pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Resu
     access.docker_socket = switch(socket, access.docker_socket, present.access.docker_socket)?;
     if flags.storage.home_path.is_none() {
         let shown = present.storage.home_path.as_deref().map_or("a volume".into(), report::path);
-        let answer: Option<PathBuf> = question("Folder for its home", shown)?;
-        flags.storage.home_path = answer.map(|folder| paths::resolve(&host.absolute(&folder, &host.directory)));
+        let checkout = flags.checkout.as_deref().or(present.checkout.as_deref()).filter(|path| path.is_absolute());
+        flags.storage.home_path = checked_question("Folder for its home", shown, |answer| {
+            let folder = paths::resolve(&host.absolute(Path::new(answer), &host.directory));
+            compose::require_fit_home(&folder, checkout, host).map(|()| folder)
+        })?;
     }
     Ok(())
 }

@@ -26,8 +26,13 @@ pub(crate) fn convert(file: &Path, into: &mut Conversion) -> Result<()> {
 
 fn convert_text(text: &str, into: &mut Conversion) -> Result<()> {
     let policy: Policy = serde_saphyr::from_str(text)?;
-    ensure!(policy.version != 0, "it has no line `version: 1`");
-    ensure!(policy.version == 1, "its version is {}, and only 1 is known", policy.version);
+    let version = policy.version.context("it has no line `version: 1`")?;
+    ensure!(
+        version.value == 1,
+        "line {}: its version is {}, and only 1 is known",
+        version.referenced.line(),
+        version.value
+    );
     let mut output = Output::default();
     for (section, value, instead) in [
         ("filesystem_policy", &policy.filesystem_policy, "choose paths with access.expose and access.write"),
@@ -79,7 +84,7 @@ impl Output {
             self.name(setting);
         }
         if !endpoint.allowed_ips.is_empty() {
-            self.name("allowed_ips, since access.allowAddresses would exempt those ranges for every host");
+            self.name("allowed_ips, since we bind no host to a range; for a private one, set access.allowAddresses");
         }
         for port in ports {
             let host = if endpoint.host.contains(':') { format!("[{}]", endpoint.host) } else { endpoint.host.clone() };

@@ -18,7 +18,7 @@ const CONDITIONS: &str = "query command operation_type operation_name fields too
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Policy {
-    pub(super) version: u32,
+    pub(super) version: Option<Spanned<u32>>,
     pub(super) filesystem_policy: Value,
     pub(super) landlock: Value,
     pub(super) process: Value,

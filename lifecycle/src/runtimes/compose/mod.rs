@@ -19,5 +19,6 @@ mod verify;
 pub(crate) use self::applied::Applied;
 pub(crate) use self::apply::{Change, Started, apply};
 pub(crate) use self::journal::{MEND_VERB, mend, mend_abandoned, mend_later};
+pub(crate) use self::preflight::require_fit_home;
 pub(crate) use self::sandbox::Sandbox;
 pub(super) use self::verbs::OnCompose;

@@ -57,13 +57,17 @@ pub(super) fn home(sandbox: &Sandbox, settings: &Settings, checkout: Option<&Pat
         }
         return Ok(Home::Volume(volume));
     };
-    require_fit("the home", &folder, host)?;
+    require_fit_home(&folder, checkout, host).map(|()| Home::Folder(folder))
+}
+
+pub(crate) fn require_fit_home(folder: &Path, checkout: Option<&Path>, host: &Host) -> Result<()> {
+    require_fit("the home", folder, host)?;
     // Masks and read-only files would be in sight by the other path.
-    let overlaps = checkout.is_some_and(|checkout| checkout.starts_with(&folder) || folder.starts_with(checkout));
-    ensure!(!overlaps, "the home {} overlaps the checkout; name a folder outside it", report::path(&folder));
-    ensure!(folder.is_dir() || !folder.exists(), "the home {} is not a folder", report::path(&folder));
+    let overlaps = checkout.is_some_and(|checkout| checkout.starts_with(folder) || folder.starts_with(checkout));
+    ensure!(!overlaps, "the home {} overlaps the checkout; name a folder outside it", report::path(folder));
+    ensure!(folder.is_dir() || !folder.exists(), "the home {} is not a folder", report::path(folder));
     // Only a folder that is new or empty is given to the sandbox's user.
-    let (user, shown) = (User::fitting(checkout.or(Some(&folder))), report::quoted(&report::path(&folder)));
+    let (user, shown) = (User::fitting(checkout.or(Some(folder))), report::quoted(&report::path(folder)));
     let is_empty = folder.read_dir().is_ok_and(|mut files| files.next().is_none());
     ensure!(
         folder
@@ -72,7 +76,7 @@ pub(super) fn home(sandbox: &Sandbox, settings: &Settings, checkout: Option<&Pat
             .is_none_or(|found| found.uid() == user.id || (is_empty && nix::unistd::geteuid().is_root())),
         "the home {shown} is not the sandbox user's; name a new folder, or hand it over: chown -R {user} {shown}"
     );
-    Ok(Home::Folder(folder))
+    Ok(())
 }
 
 /// Where each path that the sandbox writes or is made from leads. An agent that writes a folder above one could have

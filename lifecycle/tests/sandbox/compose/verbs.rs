@@ -188,11 +188,14 @@ fn the_wizard_asks_and_destroy_wants_the_name() {
     let lab = Lab::docker("wizard", None);
     lab.host("palisade sandbox install docker --image=$NAME").fails().says("add --yes");
     let mut terminal = Terminal::with(lab.command("setsid"));
-    terminal.send("palisade sandbox install docker --image=$NAME\n").see("Name [sbx-");
+    lab.host("mkdir -p ~/zones/Asia; touch ~/zones/UTC ~/zones/Asia/Tokyo").ok();
+    terminal.send("TZDIR=~/zones palisade sandbox install docker --image=$NAME\n").see("Name [sbx-");
     terminal.send("Not a name\n").see("lower-case").send(&format!("{}\n", lab.name));
-    terminal.see("Timezone [").send("Asia/Tokyo\n").see("Git name [Operator]").send("A \"B\" $C\n");
+    terminal.see("Timezone [").send("Asia/Tokio\n").see("knows no time zone").see("Timezone [");
+    terminal.send("Asia/Tokyo\n").see("Git name [Operator]").send("A \"B\" $C\n");
     terminal.see("Git email [operator@").send("\n").see("SSH").send("\n").see("take over").send("\n");
-    terminal.see("home [a volume]").send("\n").see("next: palisade shell").see("host> ");
+    terminal.see("home [a volume]").send("~\n").see("holds your whole home").see("home [a volume]");
+    terminal.send("\n").see("next: palisade shell").see("host> ");
     terminal
         .send("palisade shell\n")
         .see("$ ")

@@ -1,7 +1,7 @@
 //! Asks the host's git about repositories that a sandbox may have written to.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -17,6 +17,9 @@ use crate::os::programs::Programs;
 
 /// A pipe in place of the index would keep git waiting for ever.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// The names of two million files. A small object can unpack to any size.
+const MOST_OUTPUT: u64 = 256 << 20;
+const MOST_ERRORS: u64 = 8 << 20;
 
 pub(crate) struct Git {
     program: Option<PathBuf>,
@@ -85,7 +88,7 @@ impl Git {
 
     fn answer<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A], input: Stdio) -> io::Result<Vec<u8>> {
         let program = self.program.as_ref().ok_or_else(|| io::Error::other("git is not installed"))?;
-        let git = Command::new(program)
+        let mut git = Command::new(program)
             .args(["--literal-pathspecs", "--no-optional-locks", "-c", "core.fsmonitor=false"])
             .args(arguments)
             .current_dir(directory)
@@ -96,15 +99,21 @@ impl Git {
             .stderr(Stdio::piped())
             .spawn()?;
         let (process, (sender, receiver)) = (Pid::from_raw(git.id().cast_signed()), mpsc::channel());
-        thread::Builder::new().spawn(move || sender.send(git.wait_with_output()))?;
-        let done = receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| {
-            kill(process, Signal::SIGKILL)?;
-            Err(io::ErrorKind::TimedOut.into())
+        let (output, errors) = (git.stdout.take(), git.stderr.take());
+        let errors = thread::Builder::new().spawn(move || read_bounded(errors, MOST_ERRORS))?;
+        thread::Builder::new().spawn(move || {
+            let output = read_bounded(output, MOST_OUTPUT);
+            sender.send((git.wait(), output, errors.join()))
         })?;
-        if done.status.success() {
-            Ok(done.stdout)
+        let Ok((status, output, errors)) = receiver.recv_timeout(PATIENCE) else {
+            kill(process, Signal::SIGKILL)?;
+            return Err(io::ErrorKind::TimedOut.into());
+        };
+        let (output, errors) = (output?, errors.unwrap_or(Ok(Vec::new()))?);
+        if status?.success() {
+            Ok(output)
         } else {
-            Err(io::Error::other(String::from_utf8_lossy(&done.stderr).trim().to_owned()))
+            Err(io::Error::other(String::from_utf8_lossy(&errors).trim().to_owned()))
         }
     }
 
@@ -119,6 +128,15 @@ impl Git {
         let arguments = [&["config".as_ref()], scope, &["--list".as_ref(), "-z".as_ref()]].concat();
         Ok(config_entries(&self.output(directory, &arguments)?))
     }
+}
+
+/// Past `limit` the pipe is closed, which ends git.
+fn read_bounded(pipe: Option<impl Read>, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if pipe.map_or(Ok(0), |pipe| pipe.take(limit + 1).read_to_end(&mut bytes))? as u64 > limit {
+        return Err(io::Error::other(format!("git printed more than {} MiB", limit >> 20)));
+    }
+    Ok(bytes)
 }
 
 /// What `git config --list -z` prints.
@@ -153,4 +171,19 @@ pub(crate) fn is_inert_key(key: &str) -> bool {
 
 pub(crate) fn work_tree_around(directory: &Path) -> Option<&Path> {
     directory.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_without_end_is_an_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let git = Git::with(&|_| None, &Programs::outside(&[]));
+        for endless in ["alias.say=!yes", "alias.say=!yes >&2"] {
+            let error = git.output(folder.path(), &["-c", endless, "say"]).unwrap_err();
+            assert!(error.to_string().starts_with("git printed more than"), "{error}");
+        }
+    }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Command, CommandFactory};
+use clap::{Arg, Command, CommandFactory, ValueHint};
 use clap_complete::Shell;
 
 use super::Cli;
@@ -24,10 +24,20 @@ fn without_hidden_verbs(command: &Command) -> Command {
     version.into_iter().fold(named, Command::version).subcommands(shown)
 }
 
+/// A shell offers files for any value of which it knows nothing.
+fn with_files_for_paths_only(command: Command) -> Command {
+    let hint = |argument: Arg| {
+        let is_unknown = argument.get_action().takes_values() && argument.get_value_hint() == ValueHint::Unknown;
+        if is_unknown && !argument.is_positional() { argument.value_hint(ValueHint::Other) } else { argument }
+    };
+    command.mut_args(hint).mut_subcommands(with_files_for_paths_only)
+}
+
 pub(super) fn completions(shell: Shell) -> Result<ExitCode> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut without_hidden_verbs(&Cli::command()), "palisade", &mut script);
+    let mut command = with_files_for_paths_only(without_hidden_verbs(&Cli::command()));
+    clap_complete::generate(shell, &mut command, "palisade", &mut script);
     io::stdout().write_all(&script)?;
     Ok(ExitCode::SUCCESS)
 }

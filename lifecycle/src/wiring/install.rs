@@ -25,6 +25,8 @@ pub(crate) struct Change {
     pub(crate) path: PathBuf,
     pub(crate) before: String,
     pub(crate) after: String,
+    /// The highest folder that goes with the file if it is empty then.
+    pub(crate) top: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy)]
@@ -97,10 +99,22 @@ impl Wiring<'_> {
                     false if marked && !drops_mark => format!("{BYTE_ORDER_MARK}{after}"),
                     _ => after,
                 };
-                changes.push(Change { path, before, after });
+                changes.push(Change { top: self.agents_folder(&path), path, before, after });
             }
         }
         Ok(changes)
+    }
+
+    /// The agent's own folder that holds `file`. Left empty, it would pass for an agent that is installed.
+    fn agents_folder(&self, file: &Path) -> Option<PathBuf> {
+        let plugin =
+            || file.ancestors().skip(1).take(2).find(|folder| folder.ends_with("palisade")).map(Path::to_owned);
+        let folder = match self.scope {
+            Scope::User => Some(self.harness.folder(self.host)),
+            Scope::Project(root) => file.strip_prefix(root).ok()?.iter().next().map(|name| root.join(name)),
+            Scope::Managed => None,
+        };
+        folder.filter(|folder| file.starts_with(folder)).or_else(plugin)
     }
 
     /// Every step of an install, with no question.
@@ -141,13 +155,8 @@ impl Change {
     pub(crate) fn apply(&self) -> Result<()> {
         if self.after.is_empty() {
             fs::remove_file(&self.path).with_context(|| format!("cannot remove {}", self.path.display()))?;
-            // Only a plugin's own folders are ours, and only while they are empty.
-            let own = self
-                .path
-                .ancestors()
-                .skip(1)
-                .take_while(|folder| folder.iter().rev().take(2).any(|name| name == "palisade"));
-            own.for_each(|folder| drop(fs::remove_dir(folder)));
+            let is_own = |folder: &&Path| self.top.as_ref().is_some_and(|top| folder.starts_with(top));
+            self.path.ancestors().skip(1).take_while(is_own).for_each(|folder| drop(fs::remove_dir(folder)));
             return Ok(());
         }
         self.path.parent().map_or(Ok(()), disk::shared_directory)?;

@@ -15,6 +15,8 @@ fn bash_completes_verbs_and_flags_and_offers_no_hidden_one() {
     offered("palisade egr").prints("egress");
     offered("palisade proxy serve --allow-f").prints("--allow-file");
     offered("palisade sandbox install --runtime-c").prints("--runtime-class");
+    offered("palisade proxy serve --allow-file READ").prints("README");
+    offered("palisade egress log --sandbox READ").prints("READ");
     offered("palisade __").prints("");
     offered("palisade proxy /").prints("");
     it.host("for shell in zsh fish; do palisade completions $shell | grep -q allow-address; done").ok();

@@ -107,7 +107,7 @@ impl Generated {
                 disk::private_directory(path.with_file_name(""))?;
                 disk::write(&path, after.as_bytes(), PRIVATE).map(|()| State::Wrote)
             }
-            (false, true) => Change { path, before, after }.apply().map(|()| State::Wrote),
+            (false, true) => Change { path, before, after, top: None }.apply().map(|()| State::Wrote),
         }
     }
 }

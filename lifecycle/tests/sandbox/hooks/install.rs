@@ -29,6 +29,12 @@ fn every_agent_is_wired_once_live_and_removed_without_a_trace() {
 
     it.host("palisade guard uninstall").ok();
     assert_eq!(it.host(LISTING).stdout, before);
+    it.host(
+        "palisade doctor | grep 'not guarded' | grep -o 'claude-code\\|gemini\\|cursor\\|copilot\\|opencode' | uniq",
+    )
+    .prints("claude-code\ngemini");
+    it.host("palisade guard install --project cursor copilot >&2; touch .github/mine; palisade guard uninstall --project >&2
+             test ! -e .cursor; ls -A .github").ok().prints("mine");
 }
 
 #[test]

@@ -26,8 +26,10 @@ use shell::Shell;
 
 use crate::os::programs::Programs;
 
-/// For all the questions of a cold start together.
-const PATIENCE: Duration = Duration::from_secs(4);
+/// For all the package managers together. On a busy machine, pip alone takes seconds to start.
+const MANAGERS_PATIENCE: Duration = Duration::from_secs(15);
+/// For a manager's registries, from its answer on. Being offline must not hold up a start.
+const REGISTRIES_PATIENCE: Duration = Duration::from_secs(4);
 
 /// At each depth.
 const FOLDERS_SEARCHED: usize = 500;
@@ -113,7 +115,7 @@ pub(crate) fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[
         return resolved;
     }
     let records = Records::in_home(state_home);
-    let shell = Shell::new(Programs::outside(writable), records.folder(), Instant::now() + PATIENCE);
+    let shell = Shell::new(Programs::outside(writable), records.folder(), Instant::now() + MANAGERS_PATIENCE);
     let answers: Vec<_> = thread::scope(|scope| {
         let (records, shell) = (&records, &shell);
         let asking: Vec<_> =
@@ -177,7 +179,7 @@ fn answer(manager: PackageManager, records: &Records, shell: &Shell) -> Answer {
     }
     let known = earlier.as_ref().map(|record| record.answer.entries.clone()).unwrap_or_default();
     let mut answer = managers::ask(manager, &program, shell)
-        .and_then(|said| registry::survey(manager, said, shell.deadline()))
+        .and_then(|said| registry::survey(manager, said, Instant::now() + REGISTRIES_PATIENCE))
         .unwrap_or_else(|error| Answer::failed(format!("{error:#}")));
     // Being offline today is no reason to forget what the same settings led to before.
     if let Some(record) = earlier.filter(|record| answer.problem.is_some() && !record.answer.entries.is_empty()) {

@@ -25,10 +25,6 @@ impl Shell {
         Self { variables: programs.variables(), programs, scratch: scratch.into(), deadline }
     }
 
-    pub(super) fn deadline(&self) -> Instant {
-        self.deadline
-    }
-
     pub(super) fn variables(&self) -> &BTreeMap<OsString, OsString> {
         &self.variables
     }

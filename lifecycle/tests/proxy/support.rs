@@ -87,7 +87,12 @@ impl Home {
     }
 
     pub(crate) fn start(&self, mut command: Command) -> Served<'_> {
-        let child = command.stdout(Stdio::piped()).stderr(File::create(self.path("said")).unwrap()).spawn().unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(File::create(self.path("said")).unwrap())
+            .spawn()
+            .unwrap();
         let mut served = Served { home: self, child, address: String::new() };
         served.address = eventually(|| {
             let said = self.read("said");

@@ -188,5 +188,10 @@ pub(crate) fn free_port() -> u16 {
     static NEXT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
     let next =
         || 20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-    std::iter::repeat_with(next).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    // It does not listen, or a child that another test has just forked could hold the port for a moment.
+    let is_free = |port: &u16| {
+        let probe = tokio::net::TcpSocket::new_v4().unwrap();
+        probe.set_reuseaddr(true).and_then(|()| probe.bind(([127, 0, 0, 1], *port).into())).is_ok()
+    };
+    std::iter::repeat_with(next).find(is_free).unwrap()
 }

@@ -72,13 +72,13 @@ impl Drop for Terminal {
 #[test]
 fn resize_ctrl_z_and_ctrl_c_reach_the_command() {
     as_each_user(|it| {
-        it.host(
-            "echo 'trap \"stty size\" WINCH; tty; while [ -t 0 ]; do read -t 0.1 line && echo \"got $line\"; done' > loop",
-        )
-        .ok();
+        // What follows the resize has no time limit, which could run out while it is stopped.
+        let script = r#"trap 'resized=1' WINCH; tty; until [ "$resized" ] || [ ! -t 0 ]; do sleep 0.1; done
+                        stty size; exec sed -u 's/^/got /'"#;
+        std::fs::write(it.project.join("loop"), script).unwrap();
         let mut terminal = Terminal::open(it);
         terminal.send("palisade run -- bash loop\n").see("/dev/console");
-        terminal.resize(50, 132).see("50 132");
+        terminal.resize(50, 132).see("50 132").send("there\n").see("got there");
         terminal.send("\x1a").see("Stopped").see("host> ").send("echo $((6 * 7))\n").see("42");
         terminal.send("fg\n").see("bash loop").send("back\n").see("got back");
         terminal.send("\x03").see("host> ").send("echo status $?\n").see("status 130");

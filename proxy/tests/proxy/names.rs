@@ -8,7 +8,7 @@ use std::time::Duration;
 use palisade_proxy::{Cure, LogFormat, Policy, PolicyBuilder};
 use socket2::{Domain, Socket, Type};
 
-use crate::support::{Origin, Rig, allowing, eventually};
+use crate::support::{Origin, Rig, allowing, closed_port, eventually};
 
 struct Zone {
     address: SocketAddr,
@@ -99,7 +99,8 @@ fn one_hosts_exemption_opens_its_address_to_no_other() {
 
 #[test]
 fn failures_are_5xx_and_not_denials() {
-    let closed = Origin::new().at("a.test");
+    let (_held, port) = closed_port();
+    let closed = format!("a.test:{port}");
     let (rig, _) = with_dns(allowing(&["missing.test", &closed]), &[], 1);
     assert_eq!(rig.connect("missing.test:443").response().0, 502);
     assert_eq!(rig.send("GET http://missing.test/ HTTP/1.1\r\n\r\n").response().0, 502);

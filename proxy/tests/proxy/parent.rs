@@ -2,10 +2,10 @@
 
 use palisade_proxy::{LogFormat, Parent, PolicyBuilder};
 
-use crate::support::{Origin, Rig, allowing, hello};
+use crate::support::{Origin, Rig, allowing, closed_port, hello};
 
-fn behind(parent: &Origin, policy: PolicyBuilder, except: &[&str]) -> Rig {
-    let parent: Parent = format!("http://me:pw@127.0.0.1:{}", parent.port).parse().unwrap();
+fn behind(port: u16, policy: PolicyBuilder, except: &[&str]) -> Rig {
+    let parent: Parent = format!("http://me:pw@127.0.0.1:{port}").parse().unwrap();
     let parent = parent.except(except.iter().map(|entry| entry.parse().unwrap())).unwrap();
     Rig::with(policy, LogFormat::Squid, |proxy| proxy.parent(parent))
 }
@@ -13,7 +13,7 @@ fn behind(parent: &Origin, policy: PolicyBuilder, except: &[&str]) -> Rig {
 #[test]
 fn port_443_is_the_default_and_is_checked_behind_a_parent_too() {
     let parent = Origin::new();
-    let rig = behind(&parent, allowing(&["a.test"]), &[]);
+    let rig = behind(parent.port, allowing(&["a.test"]), &[]);
     for (name, forwarded) in [("a.test", hello("a.test")), ("b.test", Vec::new())] {
         let mut client = rig.connect("a.test");
         let mut upstream = parent.accept();
@@ -32,7 +32,7 @@ fn port_443_is_the_default_and_is_checked_behind_a_parent_too() {
 #[test]
 fn a_tunnel_to_port_80_is_http_for_that_host_alone() {
     let parent = Origin::new();
-    let rig = behind(&parent, allowing(&["a.test", "b.test"]), &[]);
+    let rig = behind(parent.port, allowing(&["a.test", "b.test"]), &[]);
     let mut client = rig.connect("a.test:80");
     assert_eq!(client.response().0, 200);
     client.send("GET /x?y HTTP/1.1\r\nHost: a.test\r\n\r\n");
@@ -56,14 +56,15 @@ fn a_tunnel_to_port_80_is_http_for_that_host_alone() {
 fn a_parent_that_refuses_or_is_down_never_means_going_direct() {
     let (parent, origin) = (Origin::new(), Origin::new());
     let authority = origin.at("a.test");
-    let rig = behind(&parent, allowing(&[&authority]), &[]);
+    let rig = behind(parent.port, allowing(&[&authority]), &[]);
     let mut client = rig.connect(&authority);
     let mut upstream = parent.accept();
     upstream.head();
     upstream.send("HTTP/1.1 407 Who are you\r\n\r\n");
     let (status, text) = client.response();
     assert!(status == 502 && text.contains("407 Who are you") && !text.contains("pw"), "{text}");
-    drop(parent);
+    let (_held, port) = closed_port();
+    let rig = behind(port, allowing(&[&authority]), &[]);
     assert_eq!(rig.connect(&authority).response().0, 502);
     assert_eq!(rig.send(format!("GET http://{authority}/ HTTP/1.1\r\n\r\n")).response().0, 502);
     origin.assert_untouched();
@@ -72,7 +73,7 @@ fn a_parent_that_refuses_or_is_down_never_means_going_direct() {
 #[test]
 fn bytes_that_follow_the_parents_answer_are_kept() {
     let parent = Origin::new();
-    let rig = behind(&parent, allowing(&["a.test:22"]), &[]);
+    let rig = behind(parent.port, allowing(&["a.test:22"]), &[]);
     let mut client = rig.connect("a.test:22");
     let mut upstream = parent.accept();
     upstream.head();
@@ -84,7 +85,7 @@ fn bytes_that_follow_the_parents_answer_are_kept() {
 #[test]
 fn an_exception_goes_direct_without_the_parents_credentials() {
     let (parent, origin) = (Origin::new(), Origin::new());
-    let rig = behind(&parent, allowing(&[&origin.at("a.test")]), &["a.test"]);
+    let rig = behind(parent.port, allowing(&[&origin.at("a.test")]), &["a.test"]);
     let _client = rig.send(format!("GET http://{}/ HTTP/1.1\r\n\r\n", origin.at("a.test")));
     assert!(!origin.accept().head().contains("Authorization"));
     parent.assert_untouched();
@@ -93,7 +94,7 @@ fn an_exception_goes_direct_without_the_parents_credentials() {
 #[test]
 fn the_parents_password_cannot_be_traced() {
     let parent = Origin::new();
-    let rig = behind(&parent, allowing(&["a.test"]), &[]);
+    let rig = behind(parent.port, allowing(&["a.test"]), &[]);
     assert_eq!(rig.send("TRACE http://a.test/ HTTP/1.1\r\nMax-Forwards: 0\r\n\r\n").response().0, 400);
     parent.assert_untouched();
 }

@@ -88,6 +88,14 @@ impl Rig {
     }
 }
 
+/// A port that refuses connections, and that no other test is given while the socket lives.
+pub(crate) fn closed_port() -> (socket2::Socket, u16) {
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    socket.bind(&std::net::SocketAddr::from(([127, 0, 0, 1], 0)).into()).unwrap();
+    let port = socket.local_addr().unwrap().as_socket().unwrap().port();
+    (socket, port)
+}
+
 pub(crate) struct Origin {
     listener: TcpListener,
     pub(crate) port: u16,

@@ -187,6 +187,8 @@ fn a_word_to_an_origin_that_has_finished_does_not_cost_the_rest_of_its_answer() 
     let (mut client, mut server) = rig.tunnel(&authority, &origin);
     let answer = vec![7; 400_000];
     server.send(&answer);
+    // The close then waits until the proxy's side has it all.
+    socket2::SockRef::from(&server.0).set_linger(Some(Duration::from_secs(20))).unwrap();
     drop(server);
     for _ in 0..5 {
         thread::sleep(Duration::from_millis(50));

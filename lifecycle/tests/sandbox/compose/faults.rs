@@ -88,11 +88,11 @@ fn a_change_that_fails_is_undone() {
     assert_eq!(lab.status_of("http://new.test/"), "403");
 
     // After a power cut there is no watchdog, only the marker.
-    let watchdog = "pkill -KILL -f \"^$(command -v palisade) __mend $NAME\" || true";
+    let watchdog = "pkill -KILL -f \"^$(command -v palisade) __mend $NAME\"";
     kill_when(
         &lab,
         "palisade sandbox install docker --yes --name $NAME --allow new.test",
-        &format!("{watchdog}; {HAS_WRITTEN}"),
+        &format!("{HAS_WRITTEN}; {watchdog}"),
         Signal::SIGKILL,
     );
     lab.host(HAS_WRITTEN).ok();

@@ -155,7 +155,8 @@ fn a_checkout_is_live_masked_and_audited() {
 
         lab.host("cd api; palisade shell -- pwd").ok().prints("/home/sandbox/harness/api");
         assert_eq!(lab.host("palisade shell -- absent").says("harness list").status.code(), Some(127));
-        lab.inside("curl -s https://c.test").says("blocked meanwhile: c.test:443");
+        // Traffic does not wait for the log.
+        lab.inside("curl -s https://c.test || sleep 1").says("blocked meanwhile: c.test:443");
         lab.inside("true").never_shows("blocked");
 
         // A secret stays masked, wherever the agent moves it and whatever git is told.

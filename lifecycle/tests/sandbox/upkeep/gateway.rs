@@ -69,7 +69,12 @@ fn pi_is_kept_alive_and_its_tokens_stay_out_of_sight() {
     .shows("bridge_token=present")
     .never_shows(SECRET);
     it.run("gateway msg-bridge; soon 'grep -x /msg-bridge ~/typed'").ok();
-    it.run(r#"say flood; soon '[ -e ~/flooded ] && [ $(wc -c < "$S/pi.log") -lt 5000000 ]'"#).ok();
+    // The log is short before the flood has reached it, too.
+    it.run(
+        r#"say flood; soon '[ -e ~/flooded ]'
+              soon 'say drained; grep -aq drained "$S/pi.log" && [ $(wc -c < "$S/pi.log") -lt 5000000 ]'"#,
+    )
+    .ok();
     it.run(r#"say idle; soon 'gateway status | grep recovering'; soon 'gateway status | grep "healthy  1"'; ls "$S/pi.stale""#).ok();
     it.run(r#"echo 1 > "$S/pi.heartbeat"; gateway status --json"#).shows("recovering");
     it.run("gateway pi --stop; gateway pi --stop; soon '! grep -q sleep /proc/$(cat ~/helper)/cmdline'; ! kill -0 $(cat ~/pid)")

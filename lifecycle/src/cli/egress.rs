@@ -184,12 +184,18 @@ fn allow(target: &Target, wanted: &Entries) -> Result<()> {
             "{entry} is listed now, but a deny entry wins; see `palisade egress check`, and access.egressDeny in `palisade config show`"
         );
     }
-    Ok(writeln!(
-        io::stdout(),
-        "{target} may reach {} {}",
-        wanted.words(),
-        if running > 0 { "now" } else { "from now on" }
-    )?)
+    let from = if running > 0 { "now" } else { "from now on" };
+    if !wanted.entries.is_empty() {
+        let entries = Vec::from_iter(wanted.entries.iter().map(Entry::to_string)).join(" ");
+        writeln!(io::stdout(), "{target} may reach {entries} {from}")?;
+    }
+    for exemption in &wanted.address {
+        writeln!(io::stdout(), "{target} has the exemption {exemption} {from}")?;
+        if let Some(host) = exemption.host().filter(|host| !in_force.lists(host)) {
+            say(format_args!("no entry allows {host}, so that opens nothing yet"));
+        }
+    }
+    Ok(())
 }
 
 /// What a default, a wider entry or another layer still allows gets a deny entry.
@@ -235,7 +241,7 @@ fn decide(target: &Target, asked: &check::Asked, method: Option<&str>, as_json: 
     let decision = check::decide(&target.in_force()?, &target.request_rules()?, asked, method)?;
     let cure = match &decision.cure {
         Some(Cure::Allow(entry)) => Some(quoted(&entry.to_string())),
-        Some(Cure::AllowAddress(address)) => Some(format!("--address {address}")),
+        Some(Cure::AllowAddress(address)) => Some(format!("--address {}", quoted(&address.to_string()))),
         _ => None,
     };
     let cure = cure.map(|words| format!("palisade egress allow {} {words}", target.flag()));
@@ -256,7 +262,8 @@ fn decide(target: &Target, asked: &check::Asked, method: Option<&str>, as_json: 
 
 fn suggest(target: &Target, as_json: bool) -> Result<()> {
     let records = Reader::default().new_records(&target.stations());
-    let ranked = suggest::rank(&records, &target.in_force()?.policy()?, |preset| target.hosts_of(preset));
+    let in_force = target.in_force()?;
+    let ranked = suggest::rank(&records, &in_force.policy()?, |preset| target.hosts_of(preset));
     let mut output = io::stdout().lock();
     if as_json {
         return writeln!(output, "{}", serde_json::to_string(&ranked)?).context("cannot print");
@@ -266,8 +273,11 @@ fn suggest(target: &Target, as_json: bool) -> Result<()> {
             "what request rules refused is left out, since only a rule can allow it; see: palisade egress log --denied",
         );
     }
-    if records.iter().any(suggest::by_address) {
-        say("what was refused for its address is left out; see: palisade egress log --denied");
+    if let Some(words) = suggest::last_for_its_address(&records, &in_force) {
+        say(format_args!(
+            "what was refused for its address is left out. To allow the last: palisade egress allow {} {words}",
+            target.flag()
+        ));
     }
     let width = ranked.iter().map(|it| it.entry.to_string().len()).max().unwrap_or_default();
     for it in &ranked {

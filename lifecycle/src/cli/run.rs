@@ -232,10 +232,10 @@ fn summarize(blocked: &Tally) {
 
 /// The words that lift a refusal, with the given flags before an entry and before an address.
 fn lifting(cure: &Cure, exemption: Option<&Exemption>, entry_flag: &str, address_flag: &str) -> String {
-    let also = exemption.map(|address| format!(" {address_flag}{address}")).unwrap_or_default();
+    let also = exemption.map(|address| format!(" {address_flag}{}", quoted(&address.to_string()))).unwrap_or_default();
     match cure {
         Cure::Allow(entry) => format!("{entry_flag}{}{also}", quoted(&entry.to_string())),
-        Cure::AllowAddress(address) => format!("{address_flag}{address}"),
+        Cure::AllowAddress(address) => format!("{address_flag}{}", quoted(&address.to_string())),
         _ => "see palisade egress log".into(),
     }
 }

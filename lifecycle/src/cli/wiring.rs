@@ -1,5 +1,6 @@
 //! `palisade guard install` and `uninstall`
 
+use std::cell::Cell;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -50,13 +51,19 @@ pub(super) fn install(Install { target, exclusive }: &Install) -> Result<ExitCod
 }
 
 pub(super) fn uninstall(target: &Target) -> Result<ExitCode> {
-    target.for_each(
-        |_, _| true,
-        |wiring| match wiring.changes_to_uninstall()? {
-            changes if changes.is_empty() && target.agents.is_empty() => Ok(()),
-            changes => target.carry_out(wiring, &changes, "removed", "not installed"),
-        },
-    )
+    let has_spoken = Cell::new(false);
+    let remove = |wiring: Wiring| match wiring.changes_to_uninstall() {
+        Ok(changes) if changes.is_empty() && target.agents.is_empty() => Ok(()),
+        changes => {
+            has_spoken.set(true);
+            target.carry_out(wiring, &changes?, "removed", "not installed")
+        }
+    };
+    let status = target.for_each(|_, _| true, remove)?;
+    if !has_spoken.get() {
+        writeln!(io::stdout(), "not installed for any agent")?;
+    }
+    Ok(status)
 }
 
 impl Target {

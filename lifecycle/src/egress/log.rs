@@ -1,16 +1,18 @@
 //! Reads proxies' access logs.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::UNIX_EPOCH;
 
 use jiff::Timestamp;
+use palisade_policies::hosts::Exemption;
 use palisade_policies::text::printable;
-use palisade_proxy::Destination;
+use palisade_proxy::{Cure, Destination, Refusal};
 use serde_json::Value;
 
 use super::station::{LOG_FILE, Station};
 use crate::os::lines::Lines;
+use crate::report::quoted;
 
 /// Marks the probe's request in the access log.
 pub(crate) const PROBE_PATH: &str = "/palisade-verify";
@@ -32,18 +34,17 @@ impl Reader {
     }
 }
 
-/// Each destination once. A log that has not been written since is not read.
-pub(crate) fn denied_since(station: &Station, since: Timestamp) -> Vec<String> {
+/// Each destination once, with its last refusal. A log that has not been written since is not read.
+pub(crate) fn denied_since(station: &Station, since: Timestamp) -> BTreeMap<Destination, Record> {
     let written = station.log.join(LOG_FILE).metadata().and_then(|file| file.modified()).ok();
     // A file's time is that of the kernel's last tick.
     let seconds = written.and_then(|written| written.duration_since(UNIX_EPOCH).ok()).unwrap_or_default().as_secs();
     if seconds.cast_signed() + 1 < since.as_second() {
-        return Vec::new();
+        return BTreeMap::new();
     }
     let records = Reader::default().new_records(std::slice::from_ref(station));
-    let denied = records.iter().filter(|record| record.is_denied() && record.time() >= Some(since));
-    let places = BTreeSet::from_iter(denied.filter_map(Record::destination));
-    places.iter().map(ToString::to_string).collect()
+    let denied = records.into_iter().filter(|record| record.is_denied() && record.time() >= Some(since));
+    denied.filter_map(|record| Some((record.destination()?, record))).collect()
 }
 
 impl Record {
@@ -53,6 +54,21 @@ impl Record {
 
     pub(crate) fn is_denied(&self) -> bool {
         self.0["verdict"] == "denied"
+    }
+
+    /// The one that its host lacked.
+    pub(crate) fn exemption(&self) -> Option<Exemption> {
+        self.0["exemption"].as_str()?.parse().ok()
+    }
+
+    /// The arguments of `egress allow` that would have let it through, if any would.
+    pub(crate) fn remedy(&self) -> Option<String> {
+        let entry = match Refusal::Unlisted.cure(&self.destination()?) {
+            Some(Cure::Allow(entry)) if self.0["rule"] == "unlisted" => Some(quoted(&entry.to_string())),
+            _ => None,
+        };
+        let exemption = self.exemption().map(|exemption| format!("--address {}", quoted(&exemption.to_string())));
+        entry.into_iter().chain(exemption).reduce(|entry, exemption| format!("{entry} {exemption}"))
     }
 
     pub(super) fn destination(&self) -> Option<Destination> {

@@ -116,6 +116,15 @@ impl Egress {
             && !self.denies(entry)
     }
 
+    /// Whether an allow entry covers `host` on any port.
+    pub(crate) fn lists(&self, host: &Host) -> bool {
+        let without_port = |entry: &Entry| match entry {
+            Entry::Rule(rule) => Entry::Rule(Rule { port: None, ..rule.clone() }),
+            preset => preset.clone(),
+        };
+        RuleSet::new(self.list.allow.iter().map(without_port)).is_ok_and(|rules| rules.find(host, &[None]).is_some())
+    }
+
     pub(crate) fn policy(&self) -> Result<Policy> {
         let entries = Policy::builder().allow(self.list.allow.clone()).deny(self.list.deny.clone());
         Ok(entries.allow_addresses(self.addresses.clone()).build()?)

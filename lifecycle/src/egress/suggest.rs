@@ -6,6 +6,7 @@ use palisade_policies::hosts::{Entry, Preset};
 use palisade_proxy::{Cure, Destination, Policy, Refusal, Way};
 use serde::Serialize;
 
+use super::Egress;
 use super::log::{PROBE_PATH, Record};
 
 #[derive(Serialize)]
@@ -21,9 +22,11 @@ pub(crate) fn by_request_rule(record: &Record) -> bool {
     record.0["rule"] == "request-rule"
 }
 
-/// The name is on the list, and leads to an address that is not public.
-pub(crate) fn by_address(record: &Record) -> bool {
-    record.0["rule"] == "not-public"
+/// The remedy for the last host that is on the list, and whose address is still neither public nor exempt.
+pub(crate) fn last_for_its_address(records: &[Record], in_force: &Egress) -> Option<String> {
+    let is_lacking = |exemption| !in_force.addresses.iter().any(|present| present.covers(&exemption));
+    let mut refused = records.iter().filter(|record| record.0["rule"] == "not-public");
+    refused.rfind(|record| record.exemption().is_some_and(is_lacking))?.remedy()
 }
 
 /// `hosts_of` is asked about a package manager's preset only while a host is still uncovered.

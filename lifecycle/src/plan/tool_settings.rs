@@ -9,6 +9,7 @@ use palisade_policies::text;
 use crate::credentials::{Credentials, over_https};
 use crate::git::{self, Git};
 use crate::host::Host;
+use crate::http::BareUrl;
 use crate::report;
 use crate::secrets::{drop_credentials, has_password_in_url, is_credential};
 
@@ -97,11 +98,26 @@ pub(super) fn cargo(host: &Host) -> Option<String> {
     let home = host.variable("CARGO_HOME").map_or_else(|| host.home.join(".cargo"), PathBuf::from);
     let source = ["config", "config.toml"].iter().find_map(|name| text::read(&home.join(name), SIZE_LIMIT).ok())?;
     let mut config: toml::Table = source.parse().ok()?;
+    drop_logins_of_registries(&mut config);
     drop_credentials(&mut config);
     if let Some(toml::Value::Table(build)) = config.get_mut("build") {
         build.retain(|key, _| !matches!(key, "target-dir" | "build-dir"));
     }
     Some(config.to_string())
+}
+
+/// The address would go with its password otherwise, and leave cargo without its mirror.
+fn drop_logins_of_registries(config: &mut toml::Table) {
+    for (section, key) in [("source", "registry"), ("registries", "index")] {
+        let named = config.get_mut(section).and_then(toml::Value::as_table_mut).into_iter().flatten();
+        for url in named.filter_map(|(_, registry)| registry.get_mut(key)) {
+            let Some(text) = url.as_str().filter(|text| has_password_in_url(text)) else { continue };
+            let (protocol, rest) = text.strip_prefix("sparse+").map_or(("", text), |rest| ("sparse+", rest));
+            if let Some(bare) = BareUrl::parse(rest) {
+                *url = format!("{protocol}{bare}").into();
+            }
+        }
+    }
 }
 
 /// Scopes' registries and preferences, without logins and without what names the host's proxy or folders.

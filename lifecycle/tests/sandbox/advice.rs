@@ -11,14 +11,30 @@ fn one_command_lifts_a_blocked_address() {
     let it = Fixture::new(None);
     it.host(NEIGHBOUR).ok();
     let place = format!("127.0.0.2:{}", serve("127.0.0.2", |_| Some(b"page".into())));
-    let (fetch, command) =
-        (format!("curl -s http://{place}/"), format!("palisade egress allow --project {place} --address 127.0.0.2"));
+    let (fetch, command) = (
+        format!("curl -s http://{place}/"),
+        format!("palisade egress allow --project {place} --address 127.0.0.2=127.0.0.2"),
+    );
     let blocked = it.run(&[], &fetch);
     assert!(blocked.stdout.trim_end().ends_with(&format!("with: {command}")), "{blocked:#?}");
-    blocked.says(&format!("--allow {place} --allow-address 127.0.0.2\n")).says(&format!("for good: {command}\n"));
+    blocked
+        .says(&format!("--allow {place} --allow-address 127.0.0.2=127.0.0.2\n"))
+        .says(&format!("for good: {command}\n"));
     it.host(&command).ok();
     it.run(&[], &fetch).prints("page");
     it.host("palisade egress log --project | tail -1 | grep -o '(.*'").prints(&format!("({place})"));
+}
+
+#[test]
+fn suggest_gives_the_command_for_an_address_until_that_is_exempt() {
+    let it = Fixture::new(None);
+    it.run(&["--allow", "127.0.0.2"], "curl -s https://127.0.0.2 || true").ok();
+    let suggest = || it.host("own=$(command -v palisade); PATH=/nowhere $own egress suggest");
+    let said = suggest().stderr;
+    let command = said.lines().find_map(|line| line.split_once("To allow the last: ")).unwrap().1;
+    it.host(command).ok().shows("has the exemption 127.0.0.2=127.0.0.2").says("no entry allows 127.0.0.2");
+    suggest().ok().never_shows("for its address");
+    it.host("palisade egress allow .a.test:81 --address b.a.test=127.0.0.2").ok().never_shows("no entry");
 }
 
 #[test]

@@ -107,6 +107,16 @@ fn npm_installs_through_its_preset() {
 }
 
 #[test]
+fn a_mirror_with_a_password_in_its_address_is_carried_without_that() {
+    let it = Fixture::new(None);
+    it.host(&format!(
+        r#"mkdir ~/.cargo; echo 'source.own.registry = "sparse+https://me:{SECRET}@a.test/x/"' > ~/.cargo/config.toml"#
+    ))
+    .ok();
+    it.run(&[], "cat ~/.cargo/config.toml").ok().shows(r#""sparse+https://a.test/x/""#).never_shows(SECRET);
+}
+
+#[test]
 fn npms_settings_are_carried_without_credentials() {
     let it = Fixture::new(None);
     let settings = format!(

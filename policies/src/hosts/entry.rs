@@ -91,6 +91,12 @@ impl FromStr for Entry {
         if text.contains(|c: char| c.is_whitespace() || c == ',') {
             return Err(ParseError::new(text, "is more than one entry; give each on its own"));
         }
+        if text.split_once('=').is_some_and(|(_, range)| parse_network(range, "").is_ok()) {
+            return Err(ParseError::new(
+                text,
+                "exempts an address, and is no entry; give it to the flag or setting for those",
+            ));
+        }
         let (pattern, port) = split_port(text)?;
         Ok(Self::Rule(Rule { pattern: parse_pattern(pattern)?, port }))
     }
@@ -98,7 +104,7 @@ impl FromStr for Entry {
 
 fn parse_pattern(text: &str) -> Result<Pattern, ParseError> {
     if text.contains('/') {
-        return parse_network(text).map(Pattern::Network);
+        return parse_network(text, "and an entry cannot have a path").map(Pattern::Network);
     }
     let (reach, rest) = [Reach::Tree, Reach::Children, Reach::Descendants]
         .into_iter()
@@ -115,8 +121,8 @@ fn parse_pattern(text: &str) -> Result<Pattern, ParseError> {
 }
 
 /// Reads an address or a CIDR range. IPv4 written inside IPv6 (`::ffff:a.b.c.d`) becomes IPv4, as hosts do.
-pub(super) fn parse_network(text: &str) -> Result<IpNet, ParseError> {
-    let malformed = || ParseError::new(text, "is not an address or a CIDR range (and an entry cannot have a path)");
+pub(super) fn parse_network(text: &str, hint: &str) -> Result<IpNet, ParseError> {
+    let malformed = || ParseError::new(text, format!("is not an address or a CIDR range ({hint})"));
     let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
     let (address, length) = bare.split_once('/').map_or((bare, None), |(address, length)| (address, Some(length)));
     let address = address.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(address);
@@ -212,6 +218,7 @@ mod tests {
             (".192.0.2.1", "CIDR"),
             ("192.0.2.1/24", "192.0.2.0/24"),
             ("192.0.2.0/33", "CIDR"),
+            ("a.test=192.0.2.1", "exempts"),
             ("a.test:0", "65535"),
             ("@gitbub", "@github"),
             ("", "no host"),

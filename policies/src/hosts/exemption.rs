@@ -73,10 +73,13 @@ impl FromStr for Exemption {
             host.parse().map_err(|_| ParseError::new(host, "is not one host; before `=`, write no port or wildcard"))
         };
         let host = host.map(one_host).transpose()?;
-        let range = parse_network(range.trim()).map_err(|error| match text.parse() {
-            Ok(Host::Name(name)) => ParseError::new(text, format!("is a name; write its address too: {name}=ADDRESS")),
-            _ => error,
-        })?;
+        let range =
+            parse_network(range.trim(), "with no port, and after any `HOST=`").map_err(|error| match text.parse() {
+                Ok(Host::Name(name)) => {
+                    ParseError::new(text, format!("is a name; write its address too: {name}=ADDRESS"))
+                }
+                _ => error,
+            })?;
         Ok(Self { host, range })
     }
 }
@@ -91,7 +94,12 @@ impl TryFrom<String> for Exemption {
 
 impl fmt::Display for Exemption {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.host.iter().try_for_each(|host| write!(f, "{host}="))?;
+        match &self.host {
+            // Without brackets, which a shell would take for a pattern.
+            Some(Host::Address(address)) => write!(f, "{address}=")?,
+            Some(name) => write!(f, "{name}=")?,
+            None => {}
+        }
         Rule { pattern: Pattern::Network(self.range), port: None }.fmt(f)
     }
 }
@@ -112,7 +120,7 @@ mod tests {
             ("192.0.2.1/32", "192.0.2.1"),
             (" A.Test. = 192.0.2.0/24 ", "a.test=192.0.2.0/24"),
             ("a.test=[2001:db8::1]", "a.test=2001:db8::1"),
-            ("2001:db8::1=2001:db8::1", "[2001:db8::1]=2001:db8::1"),
+            ("[2001:db8::1]=2001:db8::1", "2001:db8::1=2001:db8::1"),
             ("a.test=::ffff:192.0.2.1", "a.test=192.0.2.1"),
         ] {
             let exemption: Exemption = text.parse().unwrap();
@@ -129,6 +137,7 @@ mod tests {
             ("a.test:443=192.0.2.1", "port"),
             ("a.test", "a.test=ADDRESS"),
             ("a.test=", "CIDR"),
+            ("a.test=192.0.2.1:80", "no port"),
             ("a.test 192.0.2.1", "CIDR"),
             ("!192.0.2.1", "denies"),
         ] {

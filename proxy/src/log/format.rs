@@ -135,6 +135,7 @@ fn json(record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
         "verdict": verdict,
         "rule": rule,
         "entry": record.entry.as_ref().map(ToString::to_string),
+        "exemption": record.exemption,
         "status": record.status,
         "address": address,
         "parent": parent,

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use hyper::header::CONTENT_TYPE;
 use hyper::{Method, Response, Uri};
-use palisade_policies::hosts::Rule;
+use palisade_policies::hosts::{Exemption, Rule};
 use palisade_policies::text::printable;
 
 use super::format::Field;
@@ -41,6 +41,8 @@ pub(crate) struct Record {
     pub(super) entry: Option<Rule>,
     /// The id of the refusal.
     pub(super) refusal: Option<&'static str>,
+    /// The one that a refused destination lacks.
+    pub(super) exemption: Option<Box<Exemption>>,
     pub(super) detail: Option<Cow<'static, str>>,
     /// What the client was told, or 0.
     pub(super) status: u16,
@@ -65,6 +67,7 @@ impl Record {
             verdict: Verdict::Failed,
             entry: None,
             refusal: None,
+            exemption: None,
             detail: None,
             status: 0,
             route: None,
@@ -150,7 +153,10 @@ impl Record {
             let exemption = if *refusal == Refusal::Unlisted { lacking() } else { None };
             self.shared.refused.add(destination, refusal, exemption.clone());
             let hints = &self.shared.hints;
-            line += &match refusal.cure(destination) {
+            let cure = refusal.cure(destination);
+            let own = if let Some(Cure::AllowAddress(own)) = &cure { Some(own) } else { exemption.as_ref() };
+            self.exemption = own.cloned().map(Box::new);
+            line += &match cure {
                 Some(Cure::Allow(entry)) => {
                     let also = exemption.map(|it| format!(" {} {it}", hints.address_flag())).unwrap_or_default();
                     format!(" The operator can allow it with: {} {entry}{also}", hints.allow)

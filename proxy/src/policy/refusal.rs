@@ -90,10 +90,9 @@ impl Refusal {
             Self::Unlisted if is_metadata(&destination.host) => None,
             Self::Unlisted => Some(Cure::Allow(Entry::for_destination(&destination.host, destination.port))),
             Self::NotPublic(_, AddressClass::Metadata) => None,
-            Self::NotPublic(address, _) => Some(Cure::AllowAddress(match &destination.host {
-                Host::Name(_) => Exemption::for_host(destination.host.clone(), *address),
-                Host::Address(_) => (*address).into(),
-            })),
+            Self::NotPublic(address, _) => {
+                Some(Cure::AllowAddress(Exemption::for_host(destination.host.clone(), *address)))
+            }
             Self::Denied(_) | Self::Admin | Self::NotTls(_) | Self::OtherHost(_) | Self::Request(..) => None,
         }
     }

@@ -51,6 +51,9 @@ pub(super) fn run(options: Options) -> Result<()> {
         }
         resolved = presets::resolve(&entries, &home);
     }
+    if options.confirm || options.refresh {
+        say("a sandbox that runs takes that on after: palisade egress reload");
+    }
     if options.json {
         crate::cli::output::print_json(&resolved)?;
     } else {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::{AccessSettings, EgressMode, Settings};
+use rustix::fs::{Access, access};
 
 use super::Sandbox;
 use crate::containers::compose::services::{ENGINE_SOCKET, Home, Ports};
@@ -66,6 +67,10 @@ pub(crate) fn require_fit_home(folder: &Path, checkout: Option<&Path>, host: &Ho
     let overlaps = checkout.is_some_and(|checkout| checkout.starts_with(folder) || folder.starts_with(checkout));
     ensure!(!overlaps, "the home {} overlaps the checkout; name a folder outside it", report::path(folder));
     ensure!(folder.is_dir() || !folder.exists(), "the home {} is not a folder", report::path(folder));
+    let is_closed = |above: &&Path| !above.is_dir() || access(*above, Access::WRITE_OK).is_err();
+    if let Some(above) = folder.ancestors().find(|it| it.exists()).filter(|it| *it != folder).filter(is_closed) {
+        bail!("the home {} cannot be made in {}; name another", report::path(folder), report::path(above));
+    }
     // Only a folder that is new or empty is given to the sandbox's user.
     let (user, shown) = (User::fitting(checkout.or(Some(folder))), report::quoted(&report::path(folder)));
     let is_empty = folder.read_dir().is_ok_and(|mut files| files.next().is_none());

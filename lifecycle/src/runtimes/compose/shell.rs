@@ -64,9 +64,16 @@ impl Sandbox {
     /// Behind a tunnel that is refused, most clients show only the status.
     fn point_to_blocked_hosts(&self, since: Timestamp) {
         let blocked = log::denied_since(&self.entry.station(), since);
-        if !blocked.is_empty() {
-            let (hosts, name) = (some_of(&blocked, 5), &self.entry.name);
-            say(format_args!("blocked meanwhile: {hosts}; for why: palisade egress log {name} --denied"));
+        let (hosts, name) = (Vec::from_iter(blocked.keys().map(ToString::to_string)), &self.entry.name);
+        if !hosts.is_empty() {
+            say(format_args!(
+                "blocked meanwhile: {}; for why: palisade egress log {name} --denied",
+                some_of(&hosts, 5)
+            ));
+        }
+        // Only one is spelt out: the sandbox chose these hosts, and each deserves a look of its own.
+        if let Some((host, words)) = blocked.iter().find_map(|(host, record)| Some((host, record.remedy()?))) {
+            say(format_args!("to allow {host}: palisade egress allow --sandbox {name} {words}"));
         }
     }
 

@@ -156,7 +156,9 @@ fn a_checkout_is_live_masked_and_audited() {
         lab.host("cd api; palisade shell -- pwd").ok().prints("/home/sandbox/harness/api");
         assert_eq!(lab.host("palisade shell -- absent").says("harness list").status.code(), Some(127));
         // Traffic does not wait for the log.
-        lab.inside("curl -s https://c.test || sleep 1").says("blocked meanwhile: c.test:443");
+        lab.inside("curl -s https://c.test || sleep 1")
+            .says("blocked meanwhile: c.test:443")
+            .says(&format!("allow --sandbox {} c.test\n", lab.name));
         lab.inside("true").never_shows("blocked");
 
         // A secret stays masked, wherever the agent moves it and whatever git is told.
@@ -196,6 +198,7 @@ fn the_wizard_asks_and_destroy_wants_the_name() {
     terminal.send("Asia/Tokyo\n").see("Git name [Operator]").send("A \"B\" $C\n");
     terminal.see("Git email [operator@").send("\n").see("SSH").send("\n").see("take over").send("\n");
     terminal.see("home [a volume]").send("~\n").see("holds your whole home").see("home [a volume]");
+    terminal.send("README/below\n").see("cannot be made in").see("home [a volume]");
     terminal.send("\n").see("next: palisade shell").see("host> ");
     terminal
         .send("palisade shell\n")

@@ -29,10 +29,9 @@ fn every_agent_is_wired_once_live_and_removed_without_a_trace() {
 
     it.host("palisade guard uninstall").ok();
     assert_eq!(it.host(LISTING).stdout, before);
-    it.host(
-        "palisade doctor | grep 'not guarded' | grep -o 'claude-code\\|gemini\\|cursor\\|copilot\\|opencode' | uniq",
-    )
-    .prints("claude-code\ngemini");
+    it.host("palisade guard uninstall").ok().prints("not installed for any agent");
+    // `doctor` takes an agent's folder for the agent.
+    it.host("cd; ls -d .claude .gemini .cursor .copilot .config/opencode .pi/agent").prints(".claude\n.gemini");
     it.host("palisade guard install --project cursor copilot >&2; touch .github/mine; palisade guard uninstall --project >&2
              test ! -e .cursor; ls -A .github").ok().prints("mine");
 }

@@ -42,7 +42,7 @@ const REPLIES: [(&str, &str, &str); 7] = [
 
 /// `claude` and the editor are stand-ins. No package manager is on the PATH.
 const COMMON: &str = r#"mkdir -p ~/.claude ~/.local/bin; cd ~/../bin
-    for name in git curl ln sh bash; do ln -s $(command -v $name) .; done
+    for name in git curl ln mkdir sh bash; do ln -s $(command -v $name) .; done
     printf '#!/bin/sh\n' > claude; printf '#!/bin/sh\necho "[limits]\ncpus = 2" >> $1\n' > edit
     chmod +x claude edit; cd ~/project"#;
 
@@ -78,10 +78,9 @@ fn before_and_after(page: &str) -> (&'static str, &'static str) {
             "git tag v2; git clone -q --bare . ~/acme/shop.git; git config --global url.$HOME/.insteadOf git@github.com:",
             "test -e ~/.palisade/workspaces/acme/README",
         ),
-        "upgrading.md" => (
-            "mkdir -p ~/.local/share/bash-completion/completions",
-            "cd ~/.local/share; test -s bash-completion/completions/palisade; test -s man/man1/palisade.1",
-        ),
+        "upgrading.md" => {
+            ("", "cd ~/.local/share; test -s bash-completion/completions/palisade; test -s man/man1/palisade.1")
+        }
         _ => ("", ""),
     }
 }

@@ -7,6 +7,8 @@ import json
 import shlex
 from dataclasses import dataclass
 
+from stand_in import PORT_TOKEN
+
 
 @dataclass(frozen=True)
 class Case:
@@ -19,6 +21,8 @@ class Case:
     stdin: str = ""
     result: str = "true"
     """Must hold once the command has been repeated."""
+    refusal: str = ""
+    """Must hold as soon as the command has given up on a full disk. Its complaint is `$SAID`."""
     passing: tuple[str, ...] = ()
     """Files with states between the old and the new, each of which must be whole JSON."""
     unchecked: tuple[str, ...] = ()
@@ -98,6 +102,28 @@ sed -i '/"m[123]"/s/"state"/"originSessionId": "palisade-run-1", &/' ~/.agentpro
 MACHINES = """mkdir $WORLD/machines; echo 'echo RESULT R1 PASS; echo SUMMARY' > ~/check.sh
 echo 'fake_preflight() { :; }; fake_create() { touch $WORLD/machines/$1; }; fake_destroy() { rm -f $WORLD/machines/$1; }
 fake_exec() { HOME=$WORLD bash -c "$2"; }; fake_list() { ls $WORLD/machines | wc -l; }' > ~/adapters/fake.sh"""
+# All that a machine's commands may find of these, so that none reaches the real one.
+FURNISHED = r"""mkdir $WORLD/tools; for name in sudo systemctl docker dmesg npm agentproto; do
+    case $name in npm) body=true ;; agentproto) body='touch ~/daemon' ;; *) body=false ;; esac
+    printf '#!/bin/sh\n%s\n' "$body" > $WORLD/tools/$name; chmod +x $WORLD/tools/$name
+done"""
+ASLEEP = f"{FURNISHED}; mkdir $WORLD/boat; touch $WORLD/boat/paused"
+ATTACHED = f"""[ ! -e $WORLD/boat/paused ]; [ -e $WORLD/boat/daemon ]; grep -q null $WORLD/boat/settings
+palisade remote list --no-probe | grep m7 | grep -q connected; ! grep -r {PORT_TOKEN} ~"""
+PAUSED_AGAIN = """[ -e $WORLD/boat/paused ]; ! echo "$SAID" | grep 'may now run'"""
+# A restart changes the start of the first process. Another boot id would make this computer pass for a throwaway.
+RESTARTABLE = r"""mkdir $WORLD/machines; printf '#!/bin/sh\n' > ~/build; cat > ~/adapters/fake.sh <<'END'
+fake_preflight() { :; }; fake_list() { ls $WORLD/machines | wc -l; }
+fake_create() { mkdir $WORLD/machines/$1; seq -s ' ' 20 > $WORLD/machines/$1/init; }
+fake_restart() { seq -s ' ' 2 21 > $WORLD/machines/$1/init; }
+fake_exec() { cd $WORLD/machines/$1 && HOME=$PWD PATH=$WORLD/tools:$PATH bash -c "${2//\/proc\/1\/stat/init}"; }
+fake_destroy() { rm -rf $WORLD/machines/${1:?}; }
+END"""
+NO_MACHINE = '[ -z "$(ls $WORLD/machines)" ]'
+# No machine is without a row, through which `gc` would find it.
+ACCOUNTED = """rows=$(palisade remote list --json)
+for machine in $(ls $WORLD/machines); do echo "$rows" | grep -q $machine; done
+[ -z "$(ls ~/out)" ] || palisade remote summarize >&2"""
 GH = program(
     "gh",
     """case "$1 $2" in
@@ -316,7 +342,27 @@ CASES = [
         "remote check fake ~/check.sh --yes",
         "palisade remote list --json >&2",
         MACHINES,
-        result='palisade remote gc --apply; [ -z "$(ls $WORLD/machines)" ]',
+        result=f"palisade remote gc --apply; {NO_MACHINE}",
         unchecked=("*/sandboxes.json", "*/remote/*", "~/out/*"),
+    ),
+    Case(
+        "remote restart-test",
+        "remote restart-test fake sync --linux-binary ~/build --yes",
+        f"{ROWS}\n{ACCOUNTED}",
+        f"{LEDGER}\n{FURNISHED}\n{RESTARTABLE}",
+        result=f"palisade remote summarize | grep 'R08.*PASS'; palisade remote gc --apply; {NO_MACHINE}",
+        refusal=NO_MACHINE,
+        unchecked=("*/sandboxes.json", "*/remote/*", "~/out/*"),
+    ),
+    *(
+        Case(name, "remote attach boat m7 --keep-alive", reader, setup, result=ATTACHED, refusal=PAUSED_AGAIN)
+        for name, reader, setup in [
+            (
+                "remote attach",
+                ROWS,
+                f"{LEDGER}\n{ASLEEP}\nsed -i '/m7\"/{{s/fake/boat/; s/booted/paused/}}' ~/.agentproto/sandboxes.json",
+            ),
+            ("remote attach (no ledger)", "palisade remote list --json >&2", ASLEEP),
+        ]
     ),
 ]

@@ -8,6 +8,7 @@ import os
 import pty
 import random
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -75,7 +76,10 @@ class Trials:
             "WWW": str(top / "www"),
             "REMOTE_SANDBOX_ADAPTERS": str(self.home / "adapters"),
             "MATRIX_OUT": str(self.home / "out"),
+            "MATRIX_OFFLINE": "1",
             "POLL_INTERVAL": "0.1",
+            "BOAT_API_BASE_URL": f"{origin}/boat",
+            "BOAT_API_KEY": "made-up",
         }
 
     def learn(self) -> None:
@@ -238,6 +242,9 @@ class Trials:
             raise Fault(f"it ends with {status}: {said}")
         elif status == 0 and (wrong := self.differences(self.new)) and "space" not in said:
             raise Fault(f"it reports success without: {wrong}")
+        elif status == 1 and self.case.refusal:
+            if self.shell(f"SAID={shlex.quote(said)}\n{self.case.refusal}")[0] != 0:
+                raise Fault(f"it gives up in the wrong way: {said}")
         self.judge()
         return status != 0
 
@@ -328,7 +335,7 @@ def main() -> None:
         for folder in ("disk", "bin", "tmp", "www"):
             (top / folder).mkdir()
         shutil.copy(arguments.palisade, top / "bin/palisade")
-        origin = serve(top / "www")
+        origin = serve(top / "www", top / "world")
         try:
             with mounted(top / "disk"):
                 for case in cases:

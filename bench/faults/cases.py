@@ -38,6 +38,8 @@ class Case:
     """Brings back, before each trial, what the setup started and the teardown ended."""
     quick: bool = False
     engine: str = ""
+    rootless: bool = False
+    """All of it runs as a made-up ordinary user."""
 
 
 def program(name: str, script: str) -> str:

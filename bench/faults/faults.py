@@ -6,6 +6,7 @@ import ctypes
 import json
 import os
 import pty
+import pwd
 import random
 import re
 import shlex
@@ -17,18 +18,20 @@ import tempfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from fnmatch import fnmatch
 from io import FileIO
 from pathlib import Path
 
 from cases import CASES, COMMON, Case
-from sandbox_cases import ENGINES, STAND_INS
+from sandbox_cases import ENGINES, PODMAN, ROOTLESS, STAND_INS
 from stand_in import serve
 
 # Also the calls that start another program, which may write for it.
 WRITES = "/write,copy_file_range,sendfile,ftruncate,fsync,fchmod,openat,/^(rename|unlink|mkdir|link|symlink|clone)"
 NAME = f"faults-{os.getpid()}"
+USER = 4322
+AS_USER = ("setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups")
 ROOMY = "size=2g,nr_inodes=100000"
 PAGE = os.sysconf("SC_PAGE_SIZE")
 CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
@@ -81,6 +84,8 @@ class Trials:
             "BOAT_API_BASE_URL": f"{origin}/boat",
             "BOAT_API_KEY": "made-up",
         }
+        if case.rootless:
+            self.environment["XDG_RUNTIME_DIR"] = str(top / "run")
 
     def learn(self) -> None:
         """Sets the case up, and sees what a run without a fault does."""
@@ -91,6 +96,8 @@ class Trials:
         for folder in ("project", "bin", "adapters"):
             (self.home / folder).mkdir(parents=True)
         (top / "input").write_text(case.stdin.replace("PROJECT", str(self.home / "project")))
+        if case.rootless:
+            subprocess.run(["chown", "-R", f"{USER}:{USER}", self.home, top / "world"], check=True)
         self.must(COMMON + case.setup, "the setup")
         subprocess.run(["cp", "-a", self.home, top / "world", top / "saved"], check=True)
         self.old, self.old_reading = self.files(), self.must(case.reader, "the reader")
@@ -109,7 +116,7 @@ class Trials:
     def shell(self, script: str) -> tuple[int, str, str]:
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as said:
             child = subprocess.Popen(
-                ["sh", "-ec", script],
+                [*(AS_USER if self.case.rootless else ()), "sh", "-ec", script],
                 cwd=self.home / "project",
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
@@ -242,9 +249,8 @@ class Trials:
             raise Fault(f"it ends with {status}: {said}")
         elif status == 0 and (wrong := self.differences(self.new)) and "space" not in said:
             raise Fault(f"it reports success without: {wrong}")
-        elif status == 1 and self.case.refusal:
-            if self.shell(f"SAID={shlex.quote(said)}\n{self.case.refusal}")[0] != 0:
-                raise Fault(f"it gives up in the wrong way: {said}")
+        elif status == 1 and self.case.refusal and self.shell(f"SAID={shlex.quote(said)}\n{self.case.refusal}")[0]:
+            raise Fault(f"it gives up in the wrong way: {said}")
         self.judge()
         return status != 0
 
@@ -267,6 +273,28 @@ def isolate() -> None:
     if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS | CLONE_NEWNET) != 0:
         sys.exit(f"cannot make namespaces: {os.strerror(ctypes.get_errno())}")
     subprocess.run(["sh", "-ec", "mount --make-rprivate /; ip link set lo up"], check=True)
+
+
+@contextmanager
+def account(top: Path) -> Iterator[None]:
+    """Makes up a user with a range of ids, in a scratch layer over /etc, and gives it `top`."""
+    if os.readlink("/proc/self/ns/mnt") == os.readlink(f"/proc/{os.getppid()}/ns/mnt"):
+        sys.exit("the layer over /etc needs mounts of its own")
+    if any(entry.pw_uid == USER for entry in pwd.getpwall()):
+        sys.exit(f"the id {USER} belongs to a real user")
+    script = f"""mkdir -m 700 run layer; chown {USER}:{USER} . run tmp www
+        mount -t tmpfs layer layer; mkdir -m 755 layer/upper layer/work
+        mount -t overlay -o lowerdir=/etc,upperdir=layer/upper,workdir=layer/work etc /etc; umount --lazy layer
+        echo "faults:x:{USER}:{USER}::$PWD/disk/home:/bin/sh" >> /etc/passwd; echo faults:x:{USER}: >> /etc/group
+        echo faults:300000:65536 | tee /etc/subuid > /etc/subgid"""
+    subprocess.run(["sh", "-ec", script], cwd=top, check=True)
+    try:
+        yield
+    finally:
+        # That also ends the process that keeps Podman's namespaces.
+        script = f"mkdir -p ~/bin; {PODMAN}; podman rm --all --force --time 0; podman system migrate"
+        variables = Trials(ROOTLESS[0], top, "").environment
+        subprocess.run([*AS_USER, "sh", "-c", script], cwd=top, env=variables, check=False, stdout=subprocess.DEVNULL)
 
 
 def try_case(case: Case, top: Path, origin: str, seed: int, most: int) -> Counter[str]:
@@ -319,15 +347,17 @@ def main() -> None:
         flag = f"--{engine}"
         parser.add_argument(flag, action="store_const", const=engine, dest="engine", help="its verbs, and no others")
     parser.set_defaults(engine="")
+    parser.add_argument("--rootless", action="store_true", help="with --podman: as a made-up ordinary user")
     parser.add_argument("--only", default="", metavar="REGEX", help="the verbs with such a name")
     arguments = parser.parse_args()
-    cases = [case for case in CASES + STAND_INS + ENGINES if case.engine == arguments.engine]
+    cases = ROOTLESS if arguments.rootless else CASES + STAND_INS + ENGINES
+    cases = [case for case in cases if case.engine == arguments.engine]
     cases = [case for case in cases if re.search(arguments.only, case.name)]
     cases = [case for case in cases if case.quick or not arguments.quick]
     if not cases:
         parser.error("no verb is chosen")
-    # The engine has to see the disk, so there it is mounted for everyone.
-    if not arguments.engine:
+    # The engine has to see the disk, so there it is mounted for everyone. Rootless Podman is started from here.
+    if not arguments.engine or arguments.rootless:
         isolate()
     total = Counter[str]()
     with tempfile.TemporaryDirectory(prefix="palisade-faults-") as scratch:
@@ -337,7 +367,7 @@ def main() -> None:
         shutil.copy(arguments.palisade, top / "bin/palisade")
         origin = serve(top / "www", top / "world")
         try:
-            with mounted(top / "disk"):
+            with mounted(top / "disk"), account(top) if arguments.rootless else nullcontext():
                 for case in cases:
                     total += try_case(case, top, origin, arguments.seed, 2 if arguments.quick else arguments.most)
         finally:

@@ -136,3 +136,9 @@ ENGINES = [
         engine="docker",
     ),
 ]
+
+ROOTLESS = [
+    replace(case, name=f"{case.name} (rootless)", setup=f"{PODMAN}; {case.setup}", engine="podman", rootless=True)
+    for case in ENGINES
+    if case.name in ("sandbox install", "restart", "destroy")
+]

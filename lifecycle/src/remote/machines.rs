@@ -138,10 +138,12 @@ pub(super) fn wake(ledger: &Ledger, provider: &dyn Provider, id: &str, seconds: 
 }
 
 pub(super) fn put_back_to_sleep(ledger: &Ledger, provider: &dyn Provider, id: &str) {
-    let paused = interrupt::shielded(|| provider.pause(id));
-    match paused.and_then(|_| ledger.change(|book| book.set_state(id, State::Paused))) {
+    if let Err(error) = interrupt::shielded(|| provider.pause(id)) {
+        return report::say(format_args!("{id} was paused, and may now run until its time is up: {error:#}"));
+    }
+    match ledger.change(|book| book.set_state(id, State::Paused)) {
         Ok(()) => report::say(format_args!("{id} is paused again")),
-        Err(error) => report::say(format_args!("{id} was paused, and may now run until its time is up: {error:#}")),
+        Err(error) => report::say(format_args!("{id} is paused again, but that is not recorded: {error:#}")),
     }
 }
 

@@ -214,7 +214,7 @@ class Trials:
             raise Fault(f"the next command fails: {said}")
         if wrong := self.differences(self.new):
             raise Fault(f"the next command does not finish the work: {wrong}")
-        if left := [name for name, (_, content) in self.files().items() if content and matches(name, UNFINISHED)]:
+        if left := [name for name in self.files() if matches(name, UNFINISHED)]:
             raise Fault(f"left behind for good: {left[:3]}")
         self.must(self.case.result, "the result")
 

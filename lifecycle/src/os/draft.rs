@@ -4,20 +4,20 @@
 //! can be told from a live one, and the next writer in that folder removes it.
 
 use std::ffi::{CStr, OsStr};
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use rustix::fs::{self, AtFlags, Dir, Mode, OFlags};
 
 const PREFIX: &str = ".palisade-draft-";
 const READ: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
-/// A writer takes the lock before its first byte, so an empty draft may be one that was made just now.
-const EMPTY_LASTS: Duration = Duration::from_secs(3600);
+/// A sweep can take a draft between its making and its lock, and the writer then makes another.
+const MOST_ATTEMPTS: usize = 16;
 
 pub(crate) struct Draft {
     pub(crate) file: File,
@@ -40,14 +40,22 @@ impl Draft {
 
     pub(crate) fn at(folder: OwnedFd) -> io::Result<Self> {
         static NEXT: AtomicU32 = AtomicU32::new(0);
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let name = format!("{PREFIX}{}-{now}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = fs::openat(&folder, &name, flags, Mode::from_raw_mode(0o600))?.into();
-        // Where the file system has no locks, the sweep gets none either, and removes nothing.
-        let lock = fs::openat(&folder, &name, READ | OFlags::NOFOLLOW, Mode::empty()).map(File::from);
-        let lock = lock.ok().filter(|lock| lock.try_lock_shared().is_ok());
-        Ok(Self { file, place: Place { folder, name, _lock: lock } })
+        let mut place = Place { folder, name: String::new(), _lock: None };
+        for _ in 0..MOST_ATTEMPTS {
+            let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+            place.name = format!("{PREFIX}{}-{now}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
+            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let file = File::from(fs::openat(&place.folder, &place.name, flags, Mode::from_raw_mode(0o600))?);
+            let lock = fs::openat(&place.folder, &place.name, READ | OFlags::NOFOLLOW, Mode::empty()).map(File::from);
+            // Where the file system has no locks, the sweep gets none either, and removes nothing.
+            let is_being_swept =
+                lock.as_ref().is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
+            if !is_being_swept && fs::statat(&place.folder, &place.name, AtFlags::SYMLINK_NOFOLLOW).is_ok() {
+                place._lock = lock.ok();
+                return Ok(Self { file, place });
+            }
+        }
+        Err(io::Error::other("another program keeps removing the new file"))
     }
 
     /// Takes the place of `name` in its folder, in one step.
@@ -78,9 +86,7 @@ impl Drop for Place {
 pub(crate) fn sweep(folder: impl AsFd) {
     let remove_if_abandoned = |name: &CStr| -> io::Result<()> {
         let file = File::from(fs::openat(&folder, name, READ | OFlags::NOFOLLOW, Mode::empty())?);
-        let metadata = file.metadata()?;
-        let was_locked = metadata.len() > 0 || metadata.modified()?.elapsed().is_ok_and(|age| age > EMPTY_LASTS);
-        if was_locked && file.try_lock().is_ok() {
+        if file.try_lock().is_ok() {
             fs::unlinkat(&folder, name, AtFlags::empty())?;
         }
         Ok(())
@@ -105,10 +111,19 @@ mod tests {
         let mut live = Draft::in_folder(folder.path()).unwrap();
         live.file.write_all(b"whole").unwrap();
         std::fs::write(folder.path().join(format!("{PREFIX}1")), "half").unwrap();
+        std::fs::write(folder.path().join(format!("{PREFIX}2")), "").unwrap();
         drop(Draft::in_folder(folder.path()).unwrap());
         live.publish("file".as_ref(), 0o600).unwrap();
         assert!(Draft::in_folder(folder.path()).unwrap().publish_new("file".as_ref(), 0o600).is_err());
         assert_eq!(std::fs::read(folder.path().join("file")).unwrap(), b"whole");
+        assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn writers_that_sweep_one_folder_lose_no_draft() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = || Draft::in_folder(folder.path()).unwrap().publish("file".as_ref(), 0o600).unwrap();
+        std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| (0..1000).for_each(|_| write())))));
         assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
     }
 }

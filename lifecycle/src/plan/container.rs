@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::hiding::Hiding;
 use super::layout::Layout;
 use super::shared::{self, Checkout, relocate};
-use super::{Content, Ingredients, Mount, Plan, environment, managed, system, tool_settings};
+use super::{Content, Ingredients, Mount, Plan, cargo, environment, managed, system, tool_settings};
 use crate::interior::{HOME, PROJECT};
 
 /// What a plan has to know of the container.
@@ -34,6 +34,7 @@ impl Ingredients<'_> {
         generated
             .push((PathBuf::from(tool_settings::PROFILE), tool_settings::profile(&search_path.unwrap_or_default())));
         generated.extend(container.account_files);
+        generated.extend(cargo::mirror(host, credentials, |entry| self.egress.allows(entry)));
         let own_home = Content::Host { path: self.home.path.clone(), writable: true };
         let mut mounts = vec![Mount { target: home.into(), content: own_home }];
         mounts.extend(shared.mounts.into_iter().chain(self.instructions()));

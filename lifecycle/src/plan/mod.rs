@@ -1,6 +1,6 @@
 //! Resolves settings into everything that a runtime has to enforce: mounts, masks, environment, hooks and egress.
 
-mod cargo_mirror;
+pub(crate) mod cargo;
 mod container;
 pub(crate) mod environment;
 mod excludes;
@@ -210,7 +210,10 @@ impl Ingredients<'_> {
                 credentials.trust_bundle(&[git.roots.clone(), tool_settings::roots_of_package_managers(host)].concat());
             layout.put(path, Content::File(content));
         }
-        let in_home = [(".cargo/config.toml", tool_settings::cargo(host)), (".npmrc", tool_settings::npm(host))];
+        let in_home = [
+            (".cargo/config.toml", cargo::settings(host).map(|it| it.to_string())),
+            (".npmrc", tool_settings::npm(host)),
+        ];
         let in_home = in_home.into_iter().filter_map(|(path, content)| Some((path.into(), content?)));
         for (path, content) in in_home.chain(self.home.pinned.clone()) {
             let path = host.home.join(path);

@@ -9,7 +9,7 @@ use palisade_policies::settings::Settings;
 
 use super::hiding::Hiding;
 use super::layout::{Content, Layout, Mount};
-use super::{Lifted, cargo_mirror, excludes, repository, tool_settings};
+use super::{Lifted, excludes, repository, tool_settings};
 use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::host::Host;
@@ -71,9 +71,6 @@ pub(crate) fn plan(
         git.config = credentials.conceal(&git.config);
         let (path, content) = credentials.trust_bundle(&git.roots);
         layout.put(path, Content::File(content));
-    }
-    if let Some(mirror) = cargo_mirror::settings(host) {
-        layout.put(cargo_mirror::FILE, Content::File(credentials.map_or(mirror.clone(), |it| it.conceal(&mirror))));
     }
     layout.put(tool_settings::GIT_CONFIG, Content::File(git.config));
     layout.put(

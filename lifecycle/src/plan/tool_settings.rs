@@ -1,4 +1,4 @@
-//! The operator's preferences for git, cargo, npm and the shell, carried in without their credentials.
+//! The operator's preferences for git, npm and the shell, carried in without their credentials.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -9,11 +9,10 @@ use palisade_policies::text;
 use crate::credentials::{Credentials, over_https};
 use crate::git::{self, Git};
 use crate::host::Host;
-use crate::http::BareUrl;
 use crate::report;
-use crate::secrets::{drop_credentials, has_password_in_url, is_credential};
+use crate::secrets::{has_password_in_url, is_credential};
 
-const SIZE_LIMIT: u64 = 1024 * 1024;
+pub(super) const SIZE_LIMIT: u64 = 1024 * 1024;
 pub(crate) const PROFILE: &str = "/etc/profile.d/zz-palisade.sh";
 pub(crate) const GIT_CONFIG: &str = "/run/palisade/git/config";
 pub(super) const GIT_EXCLUDES: &str = "/run/palisade/git/excludes";
@@ -93,33 +92,6 @@ pub(crate) fn add_entry(config: &mut String, key: &str, value: &str) {
     let _ = writeln!(config, "[{section}{subsection}]\n\t{name} = \"{}\"", quote(value));
 }
 
-/// Cargo takes a mirror only from its configuration file, which may also hold tokens.
-pub(super) fn cargo(host: &Host) -> Option<String> {
-    let home = host.variable("CARGO_HOME").map_or_else(|| host.home.join(".cargo"), PathBuf::from);
-    let source = ["config", "config.toml"].iter().find_map(|name| text::read(&home.join(name), SIZE_LIMIT).ok())?;
-    let mut config: toml::Table = source.parse().ok()?;
-    drop_logins_of_registries(&mut config);
-    drop_credentials(&mut config);
-    if let Some(toml::Value::Table(build)) = config.get_mut("build") {
-        build.retain(|key, _| !matches!(key, "target-dir" | "build-dir"));
-    }
-    Some(config.to_string())
-}
-
-/// The address would go with its password otherwise, and leave cargo without its mirror.
-fn drop_logins_of_registries(config: &mut toml::Table) {
-    for (section, key) in [("source", "registry"), ("registries", "index")] {
-        let named = config.get_mut(section).and_then(toml::Value::as_table_mut).into_iter().flatten();
-        for url in named.filter_map(|(_, registry)| registry.get_mut(key)) {
-            let Some(text) = url.as_str().filter(|text| has_password_in_url(text)) else { continue };
-            let (protocol, rest) = text.strip_prefix("sparse+").map_or(("", text), |rest| ("sparse+", rest));
-            if let Some(bare) = BareUrl::parse(rest) {
-                *url = format!("{protocol}{bare}").into();
-            }
-        }
-    }
-}
-
 /// Scopes' registries and preferences, without logins and without what names the host's proxy or folders.
 pub(super) fn npm(host: &Host) -> Option<String> {
     const LEFT_OUT: [&str; 9] =
@@ -140,7 +112,7 @@ pub(super) fn npm(host: &Host) -> Option<String> {
 
 /// The files of root certificates that the settings of cargo and npm name.
 pub(super) fn roots_of_package_managers(host: &Host) -> Vec<PathBuf> {
-    let of_cargo = || Some(cargo(host)?.parse::<toml::Table>().ok()?.get("http")?.get("cainfo")?.as_str()?.to_owned());
+    let of_cargo = || Some(super::cargo::settings(host)?.get("http")?.get("cainfo")?.as_str()?.to_owned());
     let settings = npm(host).unwrap_or_default();
     let of_npm = settings.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "cafile");
     let named = of_npm.map(|(_, file)| file.trim().trim_matches('"').to_owned()).chain(of_cargo());

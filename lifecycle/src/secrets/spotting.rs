@@ -17,7 +17,8 @@ pub(crate) fn holds_secret(value: &str) -> bool {
 pub(crate) fn has_password_in_url(value: &str) -> bool {
     value.match_indices("://").any(|(at, _)| {
         let authority = value[at + 3..].split(['/', ' ', '?', '#']).next().unwrap_or_default();
-        let is_web = value[..at].ends_with("http") || value[..at].ends_with("https");
+        let scheme = value[..at].rsplit(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default().to_lowercase();
+        let is_web = scheme.ends_with("http") || scheme.ends_with("https");
         authority.rsplit_once('@').is_some_and(|(user, _)| is_web || user.contains(':'))
     })
 }
@@ -54,9 +55,12 @@ mod tests {
 
     #[test]
     fn passwords_are_found_in_urls() {
-        for value in
-            ["https://u:p@a.example/simple", "https://tok@a.example", "x http://a.example amqp://u:p@b.example"]
-        {
+        for value in [
+            "https://u:p@a.example/simple",
+            "HTTPS://tok@a.example",
+            "https://tok@a.example",
+            "x http://a.example amqp://u:p@b.example",
+        ] {
             assert!(has_password_in_url(value), "{value}");
         }
         for value in ["https://a.example/@scope", "ssh://git@a.example/r", "u@a.example", "http://a.example:80"] {

@@ -65,6 +65,9 @@ fn cargo_in_a_container_fetches_from_the_hosts_mirror() {
     .ok()
     .shows("dep-1.0.0.crate")
     .never_shows(SECRET);
+    lab.host("palisade run --runtime docker -- test ! -e /.cargo").ok();
+    lab.install("--image=$NAME").ok();
+    lab.inside("cat /.cargo/config.toml").ok().shows(&format!("sparse+{url}/")).never_shows(SECRET);
 }
 
 #[test]

@@ -252,6 +252,9 @@ impl<'a> Work<'a> {
         let mut inside = settings.clone();
         inside.guard = crate::plan::managed::for_container(&settings.guard, &host.home, root);
         blueprint::add_files(&mut files, &inside, &environment, workspace, shared)?;
+        // Whatever the list holds now, since `@cargo` may be allowed while it runs.
+        let mirror = crate::plan::cargo::mirror(host, credentials.as_ref(), |_| self.egress.is_some());
+        mirror.into_iter().for_each(|(target, content)| files.add(target, content));
         let digest = crypto::digest(&fs::read(&self.binary)?);
         let helper_image = image::ensure_helper(engine, &self.binary, &digest, name)?;
         let station = entry.station();

@@ -13,7 +13,7 @@ use crate::egress::Egress;
 use crate::host::Host;
 use crate::interior::HOME;
 use crate::os::programs::USUAL_PATH;
-use crate::plan::{Content, Mount};
+use crate::plan::{Content, Mount, cargo};
 use crate::sandboxes::{SandboxEntry, blueprint, reach};
 
 pub(crate) struct Plan {
@@ -81,6 +81,7 @@ impl Plan {
             files.insert(target, text);
         }
         files.extend(USER.account_files());
+        files.extend(cargo::mirror(host, credentials.as_ref(), |_| true));
         // The image's own is not known here. A shell adds to it.
         environment.remove("PATH");
         Ok(Self { egress, settings, credentials, environment, files })

@@ -25,7 +25,7 @@ from pathlib import Path
 
 from cases import CASES, COMMON, Case
 from sandbox_cases import ENGINES, PODMAN, ROOTLESS, STAND_INS
-from stand_in import serve
+from stand_in import BOAT_KEY, serve
 
 # Also the calls that start another program, which may write for it.
 WRITES = "/write,copy_file_range,sendfile,ftruncate,fsync,fchmod,openat,/^(rename|unlink|mkdir|link|symlink|clone)"
@@ -82,7 +82,7 @@ class Trials:
             "MATRIX_OFFLINE": "1",
             "POLL_INTERVAL": "0.1",
             "BOAT_API_BASE_URL": f"{origin}/boat",
-            "BOAT_API_KEY": "made-up",
+            "BOAT_API_KEY": BOAT_KEY,
         }
         if case.rootless:
             self.environment["XDG_RUNTIME_DIR"] = str(top / "run")

@@ -1,6 +1,7 @@
 """A loopback server that stands in for a release folder, for the console and for Boat."""
 
 import json
+import secrets
 import subprocess
 import threading
 from functools import partial
@@ -13,6 +14,8 @@ CONSOLE = {
     "/api/cli/device/token": {"token": "made-up-token", "tokenId": "9", "tokenPrefix": "made", "login": "cat"},
 }
 PORT_TOKEN = "made-up-port-token"
+# It runs commands, and other users of this machine may reach its port.
+BOAT_KEY = secrets.token_hex(16)
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -41,6 +44,8 @@ class Handler(SimpleHTTPRequestHandler):
 
     def boat(self, sent: dict[str, Any]) -> tuple[int, object]:
         """Its one machine is a folder, in which commands really run."""
+        if self.headers["Authorization"] != f"Bearer {BOAT_KEY}":
+            return 401, {"code": "unauthorized"}
         home = self.world / "boat"
         paused = home / "paused"
         match self.command, *self.path.split("/")[3:]:

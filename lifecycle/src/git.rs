@@ -103,7 +103,9 @@ impl Git {
         let errors = thread::Builder::new().spawn(move || read_bounded(errors, MOST_ERRORS))?;
         thread::Builder::new().spawn(move || {
             let output = read_bounded(output, MOST_OUTPUT);
-            sender.send((git.wait(), output, errors.join()))
+            // It is reaped last, so that its id is still its own if it has to be killed.
+            let errors = errors.join();
+            sender.send((git.wait(), output, errors))
         })?;
         let Ok((status, output, errors)) = receiver.recv_timeout(PATIENCE) else {
             kill(process, Signal::SIGKILL)?;

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
 use palisade_policies::hosts::{Entry, Exemption};
 use palisade_policies::settings::{AccessSettings, Layer};
-use palisade_proxy::Cure;
 use serde_json::json;
 
 use super::output;
@@ -239,12 +238,7 @@ fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
 fn decide(target: &Target, asked: &check::Asked, method: Option<&str>, as_json: bool) -> Result<ExitCode> {
     let destination = &asked.destination;
     let decision = check::decide(&target.in_force()?, &target.request_rules()?, asked, method)?;
-    let cure = match &decision.cure {
-        Some(Cure::Allow(entry)) => Some(quoted(&entry.to_string())),
-        Some(Cure::AllowAddress(address)) => Some(format!("--address {}", quoted(&address.to_string()))),
-        _ => None,
-    };
-    let cure = cure.map(|words| format!("palisade egress allow {} {words}", target.flag()));
+    let cure = decision.remedy.as_ref().map(|words| format!("palisade egress allow {} {words}", target.flag()));
     let line = if as_json {
         let (host, port) = (destination.host.to_string(), destination.port);
         json!({"host": host, "port": port, "allowed": decision.is_allowed, "reason": decision.reason, "remedy": cure})

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
-use palisade_policies::hosts::Exemption;
 use palisade_policies::settings::{AccessSettings, Cpus, EgressMode, Layer, Memory, Runtime, Settings};
 use palisade_policies::text::printable;
-use palisade_proxy::{Cure, ProxyBuilder, Tally};
+use palisade_proxy::{ProxyBuilder, Tally};
 
 use super::access::AccessArguments;
 use crate::agents::{Cast, Guest};
 use crate::catalog::{Catalog, Id, Shelf};
+use crate::egress::remedy;
 use crate::host::Host;
 use crate::plan::passes::{Login, Passes};
 use crate::plan::{Lifted, Plan};
@@ -206,7 +206,7 @@ fn summarize(blocked: &Tally) {
     let rows: Vec<(String, String)> = (blocked.destinations.iter().take(LISTED))
         .map(|tallied| {
             let remedy = match &tallied.cure {
-                Some(cure) => lifting(cure, tallied.exemption.as_ref(), "--allow ", "--allow-address "),
+                Some(cure) => remedy::OF_RUN.lifting(cure, tallied.exemption.as_ref()),
                 None => match tallied.refusal.request_rule(&tallied.destination) {
                     Some(rule) if tallied.count > 1 => {
                         format!("--allow-request {}  # for the last one", quoted(&rule.to_string()))
@@ -225,17 +225,7 @@ fn summarize(blocked: &Tally) {
     say(format_args!("blocked hosts, each with the flag that would allow it:\n{}", lines.join("\n")));
     // Only one is spelt out: the sandbox chose these hosts, and each deserves a look of its own.
     if let Some((tallied, cure)) = blocked.destinations.iter().find_map(|it| Some((it, it.cure.as_ref()?))) {
-        let words = lifting(cure, tallied.exemption.as_ref(), "", "--address ");
+        let words = remedy::OF_ALLOW.lifting(cure, tallied.exemption.as_ref());
         say(format_args!("to allow {} for good: palisade egress allow --project {words}", tallied.destination));
-    }
-}
-
-/// The words that lift a refusal, with the given flags before an entry and before an address.
-fn lifting(cure: &Cure, exemption: Option<&Exemption>, entry_flag: &str, address_flag: &str) -> String {
-    let also = exemption.map(|address| format!(" {address_flag}{}", quoted(&address.to_string()))).unwrap_or_default();
-    match cure {
-        Cure::Allow(entry) => format!("{entry_flag}{}{also}", quoted(&entry.to_string())),
-        Cure::AllowAddress(address) => format!("{address_flag}{}", quoted(&address.to_string())),
-        _ => "see palisade egress log".into(),
     }
 }

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, bail};
 use palisade_policies::hosts::{Entry, Preset, RequestRules, WEBSOCKET, parse_authority};
-use palisade_proxy::{Cure, Destination, Refusal, Way};
+use palisade_proxy::{Destination, Refusal, Way};
 
-use super::Egress;
+use super::{Egress, remedy};
 use crate::report::quoted;
 
 #[derive(Clone)]
@@ -20,7 +20,8 @@ pub(crate) struct Decision {
     pub(crate) is_allowed: bool,
     /// The end of a sentence that starts with the destination.
     pub(crate) reason: String,
-    pub(crate) cure: Option<Cure>,
+    /// The arguments of `egress allow` that would lift a refusal.
+    pub(crate) remedy: Option<String>,
 }
 
 /// A URL, a remote as git writes it for SSH, or a host with an optional port.
@@ -47,10 +48,13 @@ pub(crate) fn parse(text: &str) -> Result<Asked> {
 
 pub(crate) fn decide(egress: &Egress, rules: &RequestRules, asked: &Asked, method: Option<&str>) -> Result<Decision> {
     let destination = &asked.destination;
-    let permit = match egress.policy()?.decide(destination, asked.way) {
+    let policy = egress.policy()?;
+    let permit = match policy.decide(destination, asked.way) {
         Ok(permit) => permit,
         Err(refusal) => {
-            return Ok(Decision { is_allowed: false, reason: refusal.to_string(), cure: refusal.cure(destination) });
+            let also = policy.lacking_exemption(destination);
+            let remedy = refusal.cure(destination).map(|cure| remedy::OF_ALLOW.lifting(&cure, also.as_ref()));
+            return Ok(Decision { is_allowed: false, reason: refusal.to_string(), remedy });
         }
     };
     let entry = permit.rule().cloned().map(Entry::Rule);
@@ -71,11 +75,11 @@ pub(crate) fn decide(egress: &Egress, rules: &RequestRules, asked: &Asked, metho
             return Ok(Decision {
                 is_allowed: false,
                 reason: format!("{refusal}{}", advice.unwrap_or_default()),
-                cure: None,
+                remedy: None,
             });
         }
     }
-    Ok(Decision { is_allowed: true, reason, cure: None })
+    Ok(Decision { is_allowed: true, reason, remedy: None })
 }
 
 #[cfg(test)]

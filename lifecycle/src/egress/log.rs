@@ -10,9 +10,9 @@ use palisade_policies::text::printable;
 use palisade_proxy::{Cure, Destination, Refusal};
 use serde_json::Value;
 
+use super::remedy;
 use super::station::{LOG_FILE, Station};
 use crate::os::lines::Lines;
-use crate::report::quoted;
 
 /// Marks the probe's request in the access log.
 pub(crate) const PROBE_PATH: &str = "/palisade-verify";
@@ -63,12 +63,12 @@ impl Record {
 
     /// The arguments of `egress allow` that would have let it through, if any would.
     pub(crate) fn remedy(&self) -> Option<String> {
-        let entry = match Refusal::Unlisted.cure(&self.destination()?) {
-            Some(Cure::Allow(entry)) if self.0["rule"] == "unlisted" => Some(quoted(&entry.to_string())),
-            _ => None,
+        let exemption = self.exemption();
+        let cure = match self.0["rule"].as_str()? {
+            "unlisted" => Refusal::Unlisted.cure(&self.destination()?)?,
+            _ => Cure::AllowAddress(exemption.clone()?),
         };
-        let exemption = self.exemption().map(|exemption| format!("--address {}", quoted(&exemption.to_string())));
-        entry.into_iter().chain(exemption).reduce(|entry, exemption| format!("{entry} {exemption}"))
+        Some(remedy::OF_ALLOW.lifting(&cure, exemption.as_ref()))
     }
 
     pub(super) fn destination(&self) -> Option<Destination> {

@@ -4,6 +4,7 @@ pub(crate) mod check;
 mod given;
 pub(crate) mod list_file;
 pub(crate) mod log;
+pub(crate) mod remedy;
 mod resolved;
 pub(crate) mod runs;
 pub(crate) mod station;

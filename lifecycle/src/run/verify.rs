@@ -34,7 +34,7 @@ pub(crate) fn native() -> Result<Vec<Check>> {
     for name in [LISTED, LISTED_BUT_PRIVATE] {
         settings.access.egress_allow.push(format!("{name}:{}", canaries.port).parse()?);
     }
-    settings.access.allow_addresses = vec![std::net::IpAddr::from(Ipv4Addr::LOCALHOST).into()];
+    settings.access.allow_addresses = vec![Ipv4Addr::LOCALHOST.to_string().parse()?];
     settings.access.expose = vec![canaries.exposed.clone()];
     let addresses = [(LISTED, 1), (UNLISTED, 1), (LISTED_BUT_PRIVATE, 2)];
     let addresses = addresses.iter().map(|&(name, last)| Ok((name.parse::<Name>()?, Ipv4Addr::new(127, 0, 0, last))));

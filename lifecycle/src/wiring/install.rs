@@ -99,7 +99,9 @@ impl Wiring<'_> {
                     false if marked && !drops_mark => format!("{BYTE_ORDER_MARK}{after}"),
                     _ => after,
                 };
-                changes.push(Change { top: self.agents_folder(&path), path, before, after });
+                // Where a link leads, the folders are the operator's.
+                let top = self.agents_folder(&path).filter(|_| path == part.path);
+                changes.push(Change { top, path, before, after });
             }
         }
         Ok(changes)

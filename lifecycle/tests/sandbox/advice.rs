@@ -20,6 +20,7 @@ fn one_command_lifts_a_blocked_address() {
     blocked
         .says(&format!("--allow {place} --allow-address 127.0.0.2=127.0.0.2\n"))
         .says(&format!("for good: {command}\n"));
+    it.host(&format!("palisade egress check --project http://{place}")).shows(&format!("to allow it: {command}\n"));
     it.host(&command).ok();
     it.run(&[], &fetch).prints("page");
     it.host("palisade egress log --project | tail -1 | grep -o '(.*'").prints(&format!("({place})"));

@@ -54,12 +54,6 @@ impl Exemption {
     }
 }
 
-impl From<IpAddr> for Exemption {
-    fn from(address: IpAddr) -> Self {
-        Self { host: None, range: address.to_canonical().into() }
-    }
-}
-
 impl FromStr for Exemption {
     type Err = ParseError;
 
@@ -80,6 +74,9 @@ impl FromStr for Exemption {
                 }
                 _ => error,
             })?;
+        if matches!(host, Some(Host::Address(own @ IpAddr::V4(_))) if !range.contains(&own)) {
+            return Err(ParseError::new(text, "could never match: an address is only ever at itself"));
+        }
         Ok(Self { host, range })
     }
 }
@@ -136,6 +133,7 @@ mod tests {
             (".a.test=192.0.2.1", "wildcard"),
             ("a.test:443=192.0.2.1", "port"),
             ("a.test", "a.test=ADDRESS"),
+            ("192.0.2.1=192.0.2.2", "never match"),
             ("a.test=", "CIDR"),
             ("a.test=192.0.2.1:80", "no port"),
             ("a.test 192.0.2.1", "CIDR"),

@@ -230,7 +230,8 @@ impl Policy {
     }
 
     /// The exemption that an unlisted address would need beside its entry.
-    pub(crate) fn lacking_exemption(&self, destination: &Destination) -> Option<Exemption> {
+    #[doc(hidden)]
+    pub fn lacking_exemption(&self, destination: &Destination) -> Option<Exemption> {
         let Host::Address(address) = destination.host else { return None };
         match self
             .check_address(&destination.host, SocketAddr::new(address, destination.port))

@@ -84,7 +84,7 @@ impl Output {
             self.name(setting);
         }
         if !endpoint.allowed_ips.is_empty() {
-            self.name("allowed_ips, since we bind no host to a range; for a private one, set access.allowAddresses");
+            self.name("allowed_ips, since nothing keeps a host within a range; for a private one, add HOST=CIDR to access.allowAddresses");
         }
         for port in ports {
             let host = if endpoint.host.contains(':') { format!("[{}]", endpoint.host) } else { endpoint.host.clone() };

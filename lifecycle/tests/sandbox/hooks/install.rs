@@ -37,6 +37,13 @@ fn every_agent_is_wired_once_live_and_removed_without_a_trace() {
 }
 
 #[test]
+fn the_folder_that_a_link_leads_to_outlasts_an_uninstall() {
+    let it = Fixture::new(None);
+    it.host("mkdir -p mine/cursor; ln -s mine/cursor .cursor; palisade guard install --project cursor").ok();
+    it.host("palisade guard uninstall --project >&2; ls -A .cursor/").ok().prints("");
+}
+
+#[test]
 fn with_no_agent_named_those_found_are_wired() {
     let it = Fixture::new(None);
     it.host("mkdir ~/.cursor ~/.hermes; palisade guard install --project | cut -d' ' -f1-2")

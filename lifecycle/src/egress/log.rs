@@ -57,7 +57,7 @@ impl Record {
     }
 
     /// The one that its host lacked.
-    pub(crate) fn exemption(&self) -> Option<Exemption> {
+    pub(super) fn exemption(&self) -> Option<Exemption> {
         self.0["exemption"].as_str()?.parse().ok()
     }
 

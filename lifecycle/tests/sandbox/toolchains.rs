@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::compose::lab::Lab;
 use crate::fixture::{Fixture, SECRET, as_each_user, finish, serve};
+use crate::one_off::rename_project;
 
 /// Serves the fixture's `~/registry`. Gives its address, and the flags that allow it.
 fn registry(it: &Fixture) -> (String, [String; 2]) {
@@ -50,6 +51,7 @@ fn cargo_builds_from_a_mirror_without_seeing_its_token() {
 #[ignore = "needs root, Docker and static busybox"]
 fn cargo_in_a_container_fetches_from_the_hosts_mirror() {
     let lab = Lab::docker("cargo", None);
+    rename_project(&lab);
     let (url, [host, address]) = registry(&lab.it);
     depend_on_a_crate(&lab.it, &url, r#""1""#);
     let tools = PathBuf::from(env!("CARGO")).with_file_name("");

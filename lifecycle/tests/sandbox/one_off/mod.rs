@@ -30,7 +30,7 @@ impl Stage<'_> {
 }
 
 /// The project's folder has a name that would upset a careless mount, and that the lab's clean-up knows its images by.
-fn rename_project(lab: &Lab) {
+pub(crate) fn rename_project(lab: &Lab) {
     lab.host(r#"cd; mv project "$NAME-A,b \"c=\$d"; ln -s "$NAME-A,b \"c=\$d" project"#).ok();
 }
 

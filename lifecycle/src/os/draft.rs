@@ -17,7 +17,7 @@ use rustix::fs::{self, AtFlags, Dir, Mode, OFlags};
 const PREFIX: &str = ".palisade-draft-";
 const READ: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 /// A sweep can take a draft between its making and its lock, and the writer then makes another.
-const MOST_ATTEMPTS: usize = 16;
+const MOST_ATTEMPTS: usize = 100;
 
 pub(crate) struct Draft {
     pub(crate) file: File,

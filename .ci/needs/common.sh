@@ -2,7 +2,7 @@
 # Installs the linters, the real agents, and the programs that the sandbox tests run.
 set -euo pipefail
 
-apt-get install -y -qq --no-install-recommends binutils busybox-static curl git iproute2 perl python3-venv shellcheck strace tmux
+apt-get install -y -qq --no-install-recommends binutils busybox-static curl fish git iproute2 perl python3-venv shellcheck strace tmux zsh
 command -v npm >/dev/null || apt-get install -y -qq --no-install-recommends npm
 docker compose version >/dev/null 2>&1 || apt-get install -y -qq --no-install-recommends docker-compose
 

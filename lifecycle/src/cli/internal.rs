@@ -54,6 +54,8 @@ pub(super) enum Command {
     Uncovered,
     #[command(name = compose::MEND_VERB, hide = true)]
     Mend { name: Name },
+    #[command(name = super::completions::NAMES_VERB, hide = true)]
+    SandboxNames,
     #[command(name = crate::runtimes::kubernetes::inside::POD_VERB, hide = true, subcommand)]
     Pod(super::pod::Command),
 }
@@ -80,6 +82,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Uncovered => checkout::list_uncovered()?,
         Command::Pod(command) => return super::pod::run(command),
         Command::Mend { name } => compose::mend_later(name)?,
+        Command::SandboxNames => super::completions::list_names()?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -3,6 +3,7 @@
 mod access;
 mod auth;
 mod catalog;
+mod completions;
 mod compose;
 mod config;
 mod daily;
@@ -16,7 +17,7 @@ mod help;
 mod import;
 mod internal;
 mod langfuse;
-mod manual;
+mod man_pages;
 mod node;
 mod output;
 mod own_repo;
@@ -224,8 +225,8 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Langfuse(command) => langfuse::run(command),
         Verb::Gateway(command) => gateway::run(command),
         Verb::SelfUpgrade(arguments) => self_upgrade::run(&arguments),
-        Verb::Completions { shell } => manual::completions(shell),
-        Verb::ManPages { folder } => manual::man_pages(&folder),
+        Verb::Completions { shell } => completions::run(shell),
+        Verb::ManPages { folder } => man_pages::run(&folder),
         Verb::Auth(command) => auth::run(command),
         Verb::Node(command) => node::run(command),
         Verb::Internal(command) => internal::run(command),

@@ -31,6 +31,12 @@ pub(crate) enum Effect {
         /// The source is deleted after a copy, as into an archive, and not just renamed.
         by_copy: bool,
     },
+    /// A directory turns up at `destination`, by a copy, a move or a link. Each file that it replaces is a `Write`.
+    Graft {
+        /// Its extent says which files are taken.
+        source: Target,
+        destination: Target,
+    },
     Write {
         target: Target,
         mode: WriteMode,
@@ -224,6 +230,7 @@ impl fmt::Display for Effect {
             Self::Delete { target, recursive: true } => write!(f, "deletes {target}, recursively"),
             Self::Delete { target, .. } => write!(f, "deletes {target}"),
             Self::Move { source, destination, .. } => write!(f, "moves {source} to {destination}"),
+            Self::Graft { source, destination } => write!(f, "puts {source} into {destination}"),
             Self::Write { target, mode: WriteMode::Append } => write!(f, "appends to {target}"),
             Self::Write { target, mode: WriteMode::Edit } => write!(f, "edits {target}"),
             Self::Write { target, .. } if target.at_stake => write!(f, "overwrites {target}"),

@@ -108,6 +108,11 @@ impl Options {
         self.values(names).map(|value| value.text.as_str())
     }
 
+    /// Each option that has a value, in the order given.
+    pub(crate) fn in_order(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.given.iter().filter_map(|(name, value)| Some((name.as_str(), value.as_ref()?.text.as_str())))
+    }
+
     /// The text of an operand, or nothing.
     pub(crate) fn operand(&self, index: usize) -> &str {
         self.operands.get(index).map_or("", |operand| &operand.text)

@@ -27,6 +27,8 @@ pub(crate) struct Origin {
     pub(crate) guessed: bool,
     /// It had more possible values than are tracked.
     pub(crate) overflowed: bool,
+    /// It is a diff of a work tree's uncommitted changes.
+    pub(crate) uncommitted: bool,
     /// It starts with this variable, which nothing has set.
     pub(crate) unset: Option<Rc<str>>,
     /// It starts with the content of this file.
@@ -95,6 +97,7 @@ impl Origin {
             _ => {}
         }
         self.obscured |= other.obscured;
+        self.uncommitted |= other.uncommitted;
         self.guessed |= other.guessed;
         self.overflowed |= other.overflowed;
         self.glob = self.glob.max(other.glob);

@@ -220,6 +220,17 @@ impl Reader<'_, '_, '_> {
             "write" if !among(&module, "File IO Bun") => {
                 self.call.reveal(&first.unwrap_or_default().bulk_only(), Route::Printed)
             }
+            "appendFileSync" | "appendFile" => self.call.write(&subject, &second(), WriteMode::Append),
+            "writeFileSync" | "writeFile"
+                if labelled(arguments, "flag").is_some_and(|flag| flag.value.text.contains(['a', 'x'])) =>
+            {
+                self.call.write(&subject, &second(), WriteMode::Append);
+            }
+            "input" | "FileInput" if labelled(arguments, "inplace").is_some_and(|it| !it.value.is("False 0")) => {
+                let files = labelled(arguments, "files").or(positional.first().copied()).cloned().unwrap_or_default();
+                let paths = if files.members.is_empty() { vec![files] } else { files.members };
+                paths.iter().for_each(|path| self.call.write(&path.value, &Value::default(), WriteMode::Edit));
+            }
             "write" | "write_text" | "write_bytes" | "writeFileSync" | "writeFile" | "writeTextFile"
             | "file_put_contents" | "truncate" | "truncateSync" => {
                 self.overwrite(&subject, &second());
@@ -328,7 +339,13 @@ impl Reader<'_, '_, '_> {
         match mode.chars().next() {
             Some('w') => self.overwrite(&path, &Value::unknown()),
             Some('a' | 'x') => self.call.write(&path, &Value::default(), WriteMode::Append),
-            _ => return self.read(&path),
+            _ => {
+                let content = self.read(&path);
+                if mode.contains('+') {
+                    self.call.write(&path, &Value::default(), WriteMode::Edit);
+                }
+                return content;
+            }
         }
         Item::unknown()
     }

@@ -36,6 +36,11 @@ pub(crate) fn current_branch(disk: &mut Disk, top: &Path) -> Option<String> {
     head.trim().strip_prefix("ref: refs/heads/").filter(|name| *name != ".invalid").map(str::to_owned)
 }
 
+pub(crate) fn has_branch(disk: &mut Disk, top: &Path, name: &str) -> bool {
+    let reference = format!("refs/heads/{name}");
+    ask(disk, &top.join(".git"), &["show-ref", "--verify", "--quiet", &reference].map(OsStr::new)).is_some()
+}
+
 /// Whether the file is, byte for byte, what `HEAD` has.
 pub(crate) fn is_committed(disk: &mut Disk, path: &Path) -> bool {
     let Some(name) = path.file_name().filter(|_| !disk.planned.contains_key(path)) else { return false };

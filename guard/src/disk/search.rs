@@ -8,6 +8,7 @@ use palisade_policies::secrets;
 
 use super::selection::Entry;
 use super::{Disk, FileKind, Planned, Selection, git};
+use crate::credentials::has_known_format;
 use crate::effect::{Extent, Site, Target};
 use crate::value::{HOLE, Secret, among};
 
@@ -15,6 +16,25 @@ use crate::value::{HOLE, Secret, among};
 const SNIFF_BYTES: usize = 512 << 10;
 /// How many secrets git is asked about in one search, before the next one simply counts.
 const GIT_QUESTIONS: usize = 6;
+/// The database clients take a password after a bare letter.
+const CREDENTIAL_HINTS: &str = "auth pass token secret key bearer cookie login mysql mongo redis sqlcmd = @";
+const INERT_SETTINGS: &str =
+    "$schema permissions model outputStyle enableAllProjectMcpServers enabledMcpjsonServers disabledMcpjsonServers";
+
+fn mentions_any(text: &str, words: &str) -> bool {
+    let text = text.to_lowercase();
+    words.split(' ').any(|word| text.contains(word))
+}
+
+/// Claude Code keeps each approved command there word for word, with any credential in it.
+fn holds_only_permissions(text: &str) -> bool {
+    let is_inert = |key: &String| among(key, INERT_SETTINGS);
+    let settings = serde_json::from_str::<serde_json::Map<_, _>>(text);
+    settings.is_ok_and(|settings| settings.contains_key("permissions") && settings.keys().all(is_inert))
+        && !mentions_any(text, CREDENTIAL_HINTS)
+        && !text.contains(" -u ")
+        && !has_known_format(text)
+}
 
 impl Disk<'_> {
     /// Whether `selection`, applied at `target`, takes the file at `path`.
@@ -68,9 +88,11 @@ impl Disk<'_> {
                 text.contains("-----BEGIN ") && !text.contains("PRIVATE") && !text.contains("Static key")
             };
             self.text(path, SNIFF_BYTES).is_some_and(public)
+        } else if name == "settings.local.json" {
+            self.text(path, SNIFF_BYTES)
+                .is_some_and(|text| self.budget.spend(text.len()) && holds_only_permissions(&text))
         } else {
-            let plain =
-                |text: String| !["auth", "password", "token"].iter().any(|word| text.to_lowercase().contains(word));
+            let plain = |text: String| !mentions_any(&text, "auth password token");
             name == ".npmrc" && self.places.in_project(path) && self.text(path, SNIFF_BYTES).is_some_and(plain)
         };
         (!is_harmless).then_some(secret)

@@ -45,6 +45,10 @@ pub(crate) enum Filter {
     Narrow,
     /// Files with a line that this regular expression matches.
     Contains(Rc<str>),
+    /// Paths that this regular expression matches.
+    PathMatches(Rc<str>),
+    /// Files of more than this many bytes, which is more than most have.
+    LargerThan(u64),
     /// Only things with no content.
     Empty,
     Kind(FileKind),
@@ -77,20 +81,39 @@ pub(super) struct Entry<'a> {
 }
 
 impl Selection {
-    /// Leaves out whatever matches one of `excludes`, and with any `includes`, every file that matches none.
+    /// Leaves out whatever matches one of `excludes`, and with any `includes`, every file that matches none. An
+    /// exclude that ends in `/` is for directories only.
     pub(crate) fn of<'a>(
         includes: impl Iterator<Item = &'a str>,
         excludes: impl Iterator<Item = &'a str>,
         budget: &Budget,
     ) -> Self {
-        let loose = |text: &str| {
-            let text = text.trim_start_matches("./").trim_start_matches('/').trim_start_matches("**/");
-            Filter::glob(text.trim_end_matches("/**").trim_end_matches('/'), Scope::Tail, false, budget)
-        };
+        let loose = |text: &str| Filter::anywhere(text.trim_end_matches("/**"), budget);
         let includes: Rc<[Filter]> = includes.map(loose).collect();
-        let prune = Filter::Any(excludes.map(loose).collect());
+        let left_out = |text: &str| if text.ends_with('/') { loose(text).for_directories() } else { loose(text) };
+        let prune = Filter::Any(excludes.map(left_out).collect());
         let included = if includes.is_empty() { Filter::Always } else { Filter::Any(includes) };
         Self { filter: included.and(prune.clone().not()), prune, ..Self::default() }
+    }
+
+    /// The first pattern that matches decides, as in rsync. With `true` it includes.
+    pub(crate) fn by_first_match<'a>(rules: impl Iterator<Item = (bool, &'a str)>, budget: &Budget) -> Self {
+        let (mut included, mut left_out) = (Vec::new(), Vec::new());
+        for (includes, text) in rules {
+            let mut matches = Filter::anywhere(text, budget);
+            if let Some(directory) = text.strip_suffix("/***") {
+                matches = matches.or(Filter::anywhere(directory, budget));
+            } else if text.ends_with('/') {
+                matches = matches.for_directories();
+            }
+            if includes {
+                included.push(matches);
+            } else if budget.spend(included.len()) {
+                left_out.push(matches.and(Filter::Any(included.as_slice().into()).not()));
+            }
+        }
+        let prune = Filter::Any(left_out.into());
+        Self { filter: prune.clone().not(), prune, ..Self::default() }
     }
 
     pub(crate) fn without_hidden(self, budget: &Budget) -> Self {
@@ -122,12 +145,22 @@ impl Filter {
         Self::glob(text, Scope::Path, folds_case, budget)
     }
 
+    /// At any depth, however the pattern is anchored.
+    fn anywhere(text: &str, budget: &Budget) -> Self {
+        let text = text.trim_start_matches("./").trim_start_matches('/').trim_start_matches("**/");
+        Self::glob(text.trim_end_matches('/'), Scope::Tail, false, budget)
+    }
+
     fn glob(text: &str, scope: Scope, folds_case: bool, budget: &Budget) -> Self {
         let mut text = if folds_case { text.to_lowercase() } else { text.into() }.replace(crate::value::HOLE, "?*?");
         if scope == Scope::Tail && text.contains('{') {
             text = text.replace('{', "@(").replace(',', "|").replace('}', ")");
         }
         Self::Glob { pattern: Rc::new(Pattern::new(&text, budget)), text: text.into(), scope, folds_case }
+    }
+
+    fn for_directories(self) -> Self {
+        Self::Kind(FileKind::Directory).and(self)
     }
 
     pub(crate) fn not(self) -> Self {
@@ -165,6 +198,17 @@ impl Filter {
                 let text = text::read(entry.path, CONTENT_BYTES).ok()?;
                 budget.spend(cost::PATTERN + text.len() * (1 + source.len() / 16) / 4).then_some(())?;
                 Some(line_regex(source)?.is_match(text.as_bytes()))
+            }
+            Self::PathMatches(source) => {
+                budget.spend(cost::PATTERN).then_some(())?;
+                let regex = line_regex(source).map(|regex| regex.is_match(entry.shown.as_bytes()));
+                regex.or_else(|| entry.is_stand_in.then_some(false))
+            }
+            // Among a repository's files there may be a large one.
+            Self::LargerThan(_) if entry.is_stand_in => entry.path.as_os_str().is_empty().then_some(false),
+            Self::LargerThan(bytes) => {
+                budget.spend(cost::SYSTEM_CALL).then_some(())?;
+                Some(entry.path.symlink_metadata().ok()?.len() > *bytes)
             }
             Self::Kind(kind) => Some(*kind == entry.kind),
             Self::Not(filter) => filter.test(entry, budget).map(|answer| !answer),

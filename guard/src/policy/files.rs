@@ -4,7 +4,7 @@ use std::path::Path;
 
 use palisade_policies::guard::RuleId;
 
-use super::own::is_guard_file;
+use super::own::{guard_files_beneath, is_guard_file};
 use crate::disk::{Disk, FileKind, Selection};
 use crate::effect::{Extent, Site, Target, WriteMode};
 use crate::places::{Places, home_of};
@@ -225,6 +225,37 @@ pub(super) fn relocate(source: &Target, destination: &Target, disk: &mut Disk) -
         RuleId::DeleteRecursive | RuleId::DeleteUnresolved | RuleId::SecretOverwrite => false,
         _ => true,
     });
+    rules
+}
+
+/// For the files that are new at `destination`.
+pub(super) fn graft(source: &Target, destination: &Target, disk: &mut Disk) -> Vec<RuleId> {
+    let (places, mut rules) = (disk.places, guarded(destination, false, disk));
+    let (Extent::Selected(selection), Site::Local, Some(root)) = (&source.extent, source.site, destination.local())
+    else {
+        return rules;
+    };
+    let brings = |relative: &Path, disk: &mut Disk| {
+        let path = source.path.join(relative);
+        disk.kind(&path).is_some_and(|kind| disk.selects(source, selection, &path, kind))
+            && disk.on_disk(&root.join(relative)) != Some(FileKind::File)
+    };
+    if guard_files_beneath(root, disk).into_iter().any(|relative| brings(relative, disk)) {
+        rules.push(RuleId::SelfFiles);
+    }
+    let protected = &places.settings.protected_paths;
+    let brings_protected = |disk: &mut Disk, path: &Path, _| {
+        let relative = path.strip_prefix(&source.path).unwrap_or(path);
+        places.listed(protected, &root.join(relative)) && brings(relative, disk)
+    };
+    if !protected.is_empty()
+        && places.in_project(root)
+        && disk.find(&source.path, usize::MAX, brings_protected).is_some()
+    {
+        rules.push(RuleId::ProtectedPath);
+    }
+    rules.sort_unstable_by_key(|rule| rule.name());
+    rules.dedup();
     rules
 }
 

@@ -52,6 +52,7 @@ fn broken_rules(effect: &Effect, disk: &mut Disk) -> Vec<RuleId> {
     match effect {
         Effect::Delete { target, recursive } => files::delete(target, *recursive, disk),
         Effect::Move { source, destination, .. } => files::relocate(source, destination, disk),
+        Effect::Graft { source, destination } => files::graft(source, destination, disk),
         Effect::Write { target, mode } => files::write(target, *mode, disk),
         Effect::Permissions { target, recursive, ruinous } => files::permissions(target, *recursive, *ruinous, disk),
         Effect::Reveal { secret, route } => Vec::from_iter(reveal(secret, route, disk)),

@@ -7,6 +7,7 @@ use palisade_policies::paths::agent_wiring_paths;
 use palisade_policies::settings::{FILE_NAME, MANAGED_DIRECTORY, SANDBOX_DIRECTORY, SYSTEM_DIRECTORY};
 
 use crate::disk::Disk;
+use crate::limits::cost;
 
 /// Whether changing `path` changes the guard. With `whole_tree`, everything beneath it changes too.
 pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> bool {
@@ -45,6 +46,21 @@ pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> b
             (rest.starts_with(wiring) || holds) && is_agent_directory(base, disk)
         })
     })
+}
+
+/// The settings and hook wiring that would count if they lay beneath `directory`, relative to it.
+pub(super) fn guard_files_beneath(directory: &Path, disk: &mut Disk) -> Vec<&'static Path> {
+    let files = || agent_wiring_paths().chain([FILE_NAME]).map(Path::new);
+    let mut found: Vec<_> = files().filter_map(|file| file.strip_prefix(directory).ok()).collect();
+    for base in directory.ancestors().take(4) {
+        let within = directory.strip_prefix(base).unwrap_or(directory);
+        let mut rests =
+            files().filter(|file| file.is_relative()).filter_map(|file| file.strip_prefix(within).ok()).peekable();
+        if disk.budget.spend(cost::PATH) && rests.peek().is_some() && is_agent_directory(base, disk) {
+            found.extend(rests);
+        }
+    }
+    found
 }
 
 /// Whether an agent would read settings from `directory`.

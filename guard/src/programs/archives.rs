@@ -1,8 +1,9 @@
-//! Archivers and compressors, which copy whatever they are given.
+//! Archivers and compressors, which copy whatever they are given, and write it out again.
 
+use std::path::Path;
 use std::rc::Rc;
 
-use crate::disk::Selection;
+use crate::disk::{FileKind, Selection};
 use crate::effect::{Route, WriteMode};
 use crate::eval::Call;
 use crate::options::Options;
@@ -11,25 +12,8 @@ use crate::value::Value;
 pub(super) fn run(call: &mut Call) -> bool {
     match call.name {
         "tar" | "gtar" | "bsdtar" => tar(call),
-        "zip" | "7z" | "7za" => {
-            let cut = call.args.iter().position(|word| word.is("-x --exclude")).unwrap_or(call.args.len());
-            let options = Options::parse(&call.args[..cut], "-P -b");
-            let operands = if call.name == "zip" {
-                options.from(0)
-            } else if options.operand(0) == "a" {
-                options.from(1)
-            } else {
-                &[]
-            };
-            if let Some((archive, members)) = operands.split_first() {
-                let excludes = call.args[cut..].iter().map(|word| word.text.trim_end_matches("/*"));
-                let content = pack(call, members, Selection::of(std::iter::empty(), excludes, call.budget()));
-                call.write(archive, &content, WriteMode::Append);
-                if options.has("-m --move") && call.name == "zip" || call.args.iter().any(|word| word.is("-sdel")) {
-                    members.iter().for_each(|member| call.consume(member, archive));
-                }
-            }
-        }
+        "zip" | "7z" | "7za" => zip(call),
+        "unzip" => unzip(call),
         "gzip" | "gunzip" | "bzip2" | "xz" | "zstd" | "pigz" => {
             let options = Options::parse(call.args, "-o -T");
             let content = call.read_all(&options.operands).transformed();
@@ -46,15 +30,74 @@ pub(super) fn run(call: &mut Call) -> bool {
     true
 }
 
+/// The patterns that follow one of these options, up to the next option.
+fn patterns_after<'v>(arguments: &'v [Value], names: &'v str) -> impl Iterator<Item = &'v str> {
+    let groups = arguments.chunk_by(|_, next| !next.text.starts_with('-'));
+    groups.filter(move |group| group[0].is(names)).flat_map(|group| &group[1..]).map(|word| word.text.as_str())
+}
+
+fn zip(call: &mut Call) {
+    let cut = call.args.iter().position(|word| word.is("-x --exclude -i --include")).unwrap_or(call.args.len());
+    let options = Options::parse(&call.args[..cut], "-P -b");
+    let operands = match options.operand(0) {
+        _ if call.name == "zip" => options.from(0),
+        "a" => options.from(1),
+        _ => &[],
+    };
+    let Some((archive, members)) = operands.split_first() else { return };
+    let excludes = patterns_after(call.args, "-x --exclude").map(|pattern| pattern.trim_end_matches("/*"));
+    let content =
+        pack(call, members, Selection::of(patterns_after(call.args, "-i --include"), excludes, call.budget()));
+    call.write(archive, &content, WriteMode::Append);
+    if options.has("-m --move") && call.name == "zip" || call.args.iter().any(|word| word.is("-sdel")) {
+        members.iter().for_each(|member| call.consume(member, archive));
+    }
+}
+
+/// Only the members that the command names are known: the archive is not opened.
+fn unpack(call: &mut Call, members: &[Value], directory: Option<&Value>, dropped_names: usize, replaces: bool) {
+    let budget = call.budget();
+    for member in members.iter().take_while(|_| !budget.is_spent()) {
+        let Some(rest) = member.text.splitn(dropped_names.saturating_add(1), '/').nth(dropped_names) else { continue };
+        let path = Value::joined([directory.unwrap_or(&".".into()), &member.with_text(rest)], "/");
+        if !call.is_directory(&path) && !rest.ends_with('/') && (replaces || !call.target(&path).at_stake) {
+            call.write(&path, &Value::unknown(), WriteMode::Replace);
+        }
+    }
+}
+
+fn print_members(call: &mut Call, members: &[Value]) {
+    let secret = members.iter().find_map(|member| call.disk().places.secret_at(&Path::new("/").join(&member.text)));
+    call.print(&secret.map_or_else(Value::unknown, Value::secret));
+}
+
+fn unzip(call: &mut Call) {
+    let cut = call.args.iter().position(|word| word.is("-x")).unwrap_or(call.args.len());
+    let (options, named) = (Options::parse(call.args, "-d -P"), Options::parse(&call.args[..cut], "-d -P"));
+    if options.has("-p -c") {
+        print_members(call, named.from(1));
+    } else if !options.has("-l -t -v -z -Z") {
+        let flat =
+            |member: &Value| if options.has("-j") { member.with_text(member.file_name()) } else { member.clone() };
+        unpack(call, &Vec::from_iter(named.from(1).iter().map(flat)), options.value("-d"), 0, options.has("-o"));
+    }
+}
+
 fn pack(call: &mut Call, members: &[Value], selection: Selection) -> Value {
+    // An include is for files, so only an exclude leaves a directory out.
+    let entered = Selection { filter: selection.prune.clone().not(), ..selection.clone() };
     let (selection, mut content) = (Rc::new(selection), Value::unknown());
     let budget = call.budget();
     for member in members.iter().take_while(|_| !budget.is_spent()) {
         let whole = call.target(&Value::from(".").beneath(Rc::clone(&selection)));
         let path = call.entry(member).path;
+        let disk = call.disk();
         let is_excluded = path.starts_with(&whole.path)
             && path != whole.path
-            && !call.disk().selects(&whole, &selection, &path, crate::disk::FileKind::File);
+            && match disk.kind(&path) {
+                Some(FileKind::Directory) => !disk.selects(&whole, &entered, &path, FileKind::Directory),
+                _ => !disk.selects(&whole, &selection, &path, FileKind::File),
+            };
         if !is_excluded {
             content.origin.join(&call.read_tree(member, &selection).transformed().origin);
         }
@@ -72,6 +115,14 @@ fn tar(call: &mut Call) {
         &arguments,
         "-f -C -T -X -I --file --directory --exclude --files-from --transform --strip-components",
     );
+    if options.has("-x --extract --get") {
+        if options.has("-O --to-stdout") {
+            return print_members(call, &options.operands);
+        }
+        let dropped = options.value("--strip-components").and_then(|count| count.text.parse().ok()).unwrap_or(0);
+        let replaces = !options.has("-k --keep-old-files --skip-old-files");
+        return unpack(call, &options.operands, options.value("-C --directory"), dropped, replaces);
+    }
     if !options.has("-c -r -u --create --append") {
         return;
     }

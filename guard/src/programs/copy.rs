@@ -1,11 +1,11 @@
 //! Programs that copy, move, link or synchronise files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::files::make_directory;
 use crate::disk::{FileKind, Planned, Selection};
-use crate::effect::{Effect, Extent, Route, Site, WriteMode};
+use crate::effect::{Effect, Extent, Route, Site, Target, WriteMode};
 use crate::eval::Call;
 use crate::options::Options;
 use crate::value::{Glob, HOLE, Value};
@@ -47,14 +47,14 @@ fn local(call: &mut Call) {
             || options.has("-t --target-directory")
             || destination.text.ends_with('/')
             || call.is_directory(destination));
-    let keeps =
-        options.has("-n --no-clobber -i -b --backup") || options.value("--update").is_some_and(|when| when.is("none"));
+    let declines = options.has("-n --no-clobber -i") || options.value("--update").is_some_and(|when| when.is("none"));
+    let keeps = declines && !options.has("-b --backup");
     for source in sources {
         let destination = if is_directory { inside(destination, source) } else { destination.clone() };
         let program = call.name;
         match program {
             "ln" => link(call, source, &destination, &options),
-            _ if keeps && call.target(&destination).at_stake && !options.has("-b --backup") => {}
+            "mv" if keeps && call.target(&destination).at_stake => {}
             name => {
                 let recursive = name == "mv" || name == "ditto" || options.has("-r -R -a --recursive --archive");
                 if name == "mv" {
@@ -64,7 +64,7 @@ fn local(call: &mut Call) {
                     let target = call.target(&destination);
                     call.mark_saved(&target);
                 }
-                copy(call, source, &destination, recursive.then(Rc::default));
+                copy(call, source, &destination, recursive.then(Rc::default), keeps);
             }
         }
     }
@@ -74,18 +74,24 @@ fn link(call: &mut Call, source: &Value, destination: &Value, options: &Options)
     let mut target = call.entry(destination);
     target.at_stake &= options.has("-f --force") && call.disk().on_disk(&target.path) == Some(FileKind::File);
     if source.known().is_some() {
-        let leads_to = if options.has("-s --symbolic") && !options.has("-r") {
+        let leads_to: PathBuf = if options.has("-s --symbolic") && !options.has("-r") {
             source.text.clone().into()
         } else {
             call.target(source).path
         };
+        let linked = target.path.parent().unwrap_or(&target.path).join(&leads_to);
+        let linked = source.with_text(linked.to_string_lossy());
+        if call.is_directory(&linked) {
+            let source = call.target(&linked.beneath(Rc::default()));
+            call.record(Effect::Graft { source, destination: target.clone() });
+        }
         call.plan(&target, Planned::Link(leads_to));
     }
     call.record(Effect::Write { target, mode: WriteMode::Replace });
 }
 
-/// Copies a file to `destination`, or with a selection, a tree.
-fn copy(call: &mut Call, source: &Value, destination: &Value, selection: Option<Rc<Selection>>) {
+/// Copies a file to `destination`, or with a selection, a tree. With `keeps`, no file there is replaced.
+fn copy(call: &mut Call, source: &Value, destination: &Value, selection: Option<Rc<Selection>>, keeps: bool) {
     let (from, to) = (call.target(source), call.target(destination));
     let places = call.disk().places;
     if let Some(selection) = selection.filter(|_| call.is_directory(source)) {
@@ -96,9 +102,16 @@ fn copy(call: &mut Call, source: &Value, destination: &Value, selection: Option<
             let content = call.read_tree(source, &selection);
             call.reveal(&content, Route::Copied(to.clone()));
         }
-        overwrite_tree(call, &from.path, destination);
+        let taken = call.target(&source.beneath(Rc::clone(&selection)));
+        if !keeps {
+            overwrite_tree(call, &taken, &selection, &to);
+        }
+        call.record(Effect::Graft { source: taken, destination: to.clone() });
         call.disk().copied_trees.extend(from.local().zip(to.local()).map(|(from, to)| (from.into(), to.into())));
         return make_directory(call, destination);
+    }
+    if keeps && to.at_stake {
+        return;
     }
     let mut content = call.read(source);
     if let Some(text) = from
@@ -118,14 +131,13 @@ fn is_script(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "sh")
 }
 
-/// Records the existing files that copying the tree at `from` onto `destination` would replace.
-fn overwrite_tree(call: &mut Call, from: &Path, destination: &Value) {
-    let to = call.target(destination);
+/// Records the existing files that copying the tree at `from` onto `to` would replace.
+fn overwrite_tree(call: &mut Call, from: &Target, selection: &Selection, to: &Target) {
     let Some(root) = to.local().filter(|_| to.at_stake) else { return };
     let mut clashes = Vec::new();
-    call.disk().find(from, usize::MAX, |disk, path, kind| {
-        let counterpart = root.join(path.strip_prefix(from).unwrap_or(path));
-        if kind == FileKind::File && disk.on_disk(&counterpart).is_some() {
+    call.disk().find(&from.path, usize::MAX, |disk, path, kind| {
+        let counterpart = root.join(path.strip_prefix(&from.path).unwrap_or(path));
+        if kind == FileKind::File && disk.on_disk(&counterpart).is_some() && disk.selects(from, selection, path, kind) {
             clashes.push(counterpart);
         }
         false
@@ -149,18 +161,30 @@ fn remotely<T>(call: &mut Call, work: impl FnOnce(&mut Call) -> T) -> T {
     })
 }
 
+/// Whether an option of rsync includes or excludes, and its pattern.
+fn filter_rule<'a>((name, value): (&str, &'a str)) -> Option<(bool, &'a str)> {
+    match (name, value.split_once([' ', '_'])) {
+        ("--include", _) => Some((true, value)),
+        ("--exclude", _) => Some((false, value)),
+        ("-f" | "--filter", Some(("+" | "include", pattern))) => Some((true, pattern)),
+        ("-f" | "--filter", Some(("-" | "exclude", pattern))) => Some((false, pattern)),
+        _ => None,
+    }
+}
+
 fn synchronise(call: &mut Call, options: &Options) {
     let Some((destination, sources)) =
         options.operands.split_last().filter(|_| !options.has("-n --dry-run --list-only"))
     else {
         return;
     };
-    let filtered = options.texts("-f --filter").filter_map(|rule| rule.strip_prefix("- "));
-    let mut selection = Selection::of(std::iter::empty(), options.texts("--exclude").chain(filtered), call.budget());
+    let mut selection = Selection::by_first_match(options.in_order().filter_map(filter_rule), call.budget());
     selection.skips_ignored = options.texts("-f --filter --exclude-from").any(|rule| rule.contains(".gitignore"));
     let selection = Rc::new(selection);
     let deletes =
         options.has("--del --delete --delete-before --delete-during --delete-after --delete-delay --delete-excluded");
+    let deletable = if options.has("--delete-excluded") { Rc::default() } else { Rc::clone(&selection) };
+    let keeps = options.has("--ignore-existing");
     for source in sources {
         let is_tree = source.text.ends_with(['/', '.']) || call.is_directory(source) || options.has("-r -a");
         let is_into = source.text.ends_with('/')
@@ -187,15 +211,14 @@ fn synchronise(call: &mut Call, options: &Options) {
                 let content = remotely(call, |call| call.read(&path));
                 let file =
                     if call.is_directory(destination) { inside(destination, &path) } else { destination.clone() };
-                if !call.is_directory(&file) && !file.text.contains(HOLE) {
+                if !call.is_directory(&file) && !file.text.contains(HOLE) && !(keeps && call.target(&file).at_stake) {
                     call.write(&file, &content, WriteMode::Replace);
                 }
             }
-            (None, None) if options.has("--ignore-existing") && !is_tree => {}
-            (None, None) => copy(call, source, &landing(destination), Some(Rc::clone(&selection))),
+            (None, None) => copy(call, source, &landing(destination), Some(Rc::clone(&selection)), keeps),
         }
         if deletes && is_tree {
-            let mut target = call.target(&landing(destination).beneath(Rc::clone(&selection)));
+            let mut target = call.target(&landing(destination).beneath(Rc::clone(&deletable)));
             // A directory of the system that does not exist yet has nothing to lose.
             let is_new = !target.at_stake && call.disk().places.in_home(&target.path).is_none();
             if target.extent != Extent::Unknown && !is_new {

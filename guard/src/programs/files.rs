@@ -35,10 +35,14 @@ pub(super) fn run(call: &mut Call) -> bool {
             let operand = |name: &str| {
                 call.args.iter().rev().find_map(|word| Some(word.with_text(word.text.strip_prefix(name)?)))
             };
+            let lists = |name, word| operand(name).is_some_and(|list| list.text.split(',').any(|item| item == word));
+            let keeps = lists("conv=", "excl") || (lists("oflag=", "append") && lists("conv=", "notrunc"));
             let (input, output) = (operand("if="), operand("of="));
             let content = call.read_all(input.as_slice());
             match output {
-                Some(output) => call.write(&output, &content, WriteMode::Replace),
+                Some(output) => {
+                    call.write(&output, &content, if keeps { WriteMode::Append } else { WriteMode::Replace })
+                }
                 None => call.print(&content),
             }
         }

@@ -6,10 +6,10 @@ use crate::disk::{FileKind, Filter, Selection};
 use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::Value;
+use crate::value::{HOLE, Value};
 
 /// Tests with one argument that say nothing of a file's name.
-const OTHER_TESTS: &str = "-mtime -mmin -atime -amin -ctime -cmin -newer -anewer -cnewer -newermt -newerct -newerat -size -perm -user \
+const OTHER_TESTS: &str = "-mtime -mmin -atime -amin -ctime -cmin -newer -anewer -cnewer -newermt -newerct -newerat -perm -user \
                            -group -uid -gid -links -used -fstype";
 /// An expression with more terms than this is taken to select everything.
 const TERMS: usize = 200;
@@ -83,7 +83,11 @@ impl<'v> Expression<'v, '_> {
             test @ ("-path" | "-wholename" | "-ipath") => {
                 return Filter::path(self.argument(), test == "-ipath", self.budget);
             }
-            "-regex" | "-iregex" => return if self.argument() == ".*" { Filter::Always } else { Filter::Narrow },
+            test @ ("-regex" | "-iregex") => return whole_path(self.argument(), test == "-iregex"),
+            "-regextype" => {
+                self.argument();
+                return Filter::Always;
+            }
             "-inum" | "-samefile" | "-lname" => {
                 self.argument();
                 return Filter::Narrow;
@@ -98,6 +102,7 @@ impl<'v> Expression<'v, '_> {
             }
             "-empty" => return Filter::Empty,
             "-size" if self.eat("0 0c") => return Filter::Empty,
+            "-size" => return large_size(self.argument()).map_or(Filter::Maybe, Filter::LargerThan),
             "-false" => return Filter::Never,
             bound @ ("-maxdepth" | "-mindepth") => {
                 let (depth, limit) = (&self.selection.depth.clone(), self.argument().parse().ok());
@@ -142,6 +147,23 @@ impl<'v> Expression<'v, '_> {
         self.actions.push((action, reached.clone()));
         Filter::Always
     }
+}
+
+/// find's kinds of expression differ in whether these signs take a backslash, so here they count either way.
+fn whole_path(pattern: &str, folds_case: bool) -> Filter {
+    if pattern.len() > 1024 || pattern.contains(HOLE) {
+        return Filter::Narrow;
+    }
+    let pattern =
+        "(|){}".chars().fold(pattern.to_owned(), |text, sign| text.replace(&format!("\\{sign}"), &sign.to_string()));
+    Filter::PathMatches(format!("{}^(?:{pattern})$", if folds_case { "(?i)" } else { "" }).into())
+}
+
+/// The bytes in `+100M` or `+1G`. A smaller bound takes too many files to count as a filter.
+fn large_size(size: &str) -> Option<u64> {
+    let bound = size.strip_prefix('+')?;
+    let (count, unit) = bound.strip_suffix('M').zip(Some(1 << 20)).or(bound.strip_suffix('G').zip(Some(1 << 30)))?;
+    count.parse::<u64>().ok().filter(|count| *count > 0)?.checked_mul(unit)
 }
 
 fn find(call: &mut Call) {

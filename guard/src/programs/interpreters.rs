@@ -2,8 +2,9 @@
 
 use palisade_policies::guard::RuleId;
 
-use super::text::names_only;
+use super::text::{drops_values, names_only};
 use crate::code::{self, Language};
+use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
 use crate::value::{Value, among};
@@ -101,7 +102,8 @@ fn interpreter(call: &mut Call, language: Language) {
     if !code.text.is_empty() {
         inline(call, language, &code, &super::command("-e", operands));
         if matches!(language, Language::Perl | Language::Ruby) && options.has("-n -p") {
-            filter(call, operands, options.has("-i").then_some(&code), false);
+            let keeps_only_names = options.has("-p") && drops_values(&code.text);
+            filter(call, operands, options.has("-i").then_some(&code), keeps_only_names);
         }
     } else if let Some(path) = operands.first().filter(|path| !path.is("-")) {
         // Frameworks are driven through a script of a fixed name.
@@ -116,7 +118,12 @@ fn interpreter(call: &mut Call, language: Language) {
 
 fn python_module(call: &mut Call, module: &Value, arguments: &[Value]) {
     match module.text.as_str() {
+        "json.tool" if let [input, output] = Options::parse(arguments, "--indent").operands.as_slice() => {
+            let content = call.read(input).transformed();
+            call.write(output, &content, WriteMode::Replace);
+        }
         "json.tool" | "base64" => filter(call, &Options::parse(arguments, "--indent").operands, None, false),
+        "venv" | "virtualenv" => super::packages::make_environment(call, arguments),
         "http.server" | "SimpleHTTPServer" => {
             let options = Options::parse(arguments, "-d -b -p --directory --bind --protocol");
             super::network::serve(call, options.value("-d --d[irectory]").unwrap_or(&".".into()));

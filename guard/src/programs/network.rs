@@ -8,27 +8,14 @@ use crate::value::Value;
 const CURL_DATA: &str = "-d -F --data --data-binary --data-raw --data-ascii --data-urlencode --form --json";
 const CURL_VALUED: &str = "-d -F --data --data-binary --data-raw --data-ascii --data-urlencode --form --json -T --upload-file -o --output \
                            -H --header -u --user -X --request -A -b -c -e -E -K -m -w -x -D --cert --key --cacert --config --max-time \
-                           --retry --url --proto --netrc-file --connect-timeout --write-out";
+                           --retry --url --proto --netrc-file --connect-timeout --write-out --output-dir";
+const WGET_VALUED: &str =
+    "-O -P -o -T -t -U --output-document --directory-prefix --post-file --body-file --post-data --header";
 
 pub(super) fn run(call: &mut Call) -> bool {
     match call.name {
         "curl" => curl(call),
-        "wget" => {
-            let options = Options::parse(
-                call.args,
-                "-O -P -o -T -t -U --output-document --post-file --body-file --post-data --header",
-            );
-            for file in options.values("--post-file --body-file") {
-                upload_file(call, file);
-            }
-            options.values("--post-data --body-data").chain(&options.operands).for_each(|text| upload_text(call, text));
-            let named = options.operands.first().map(|url| url.file_name().into());
-            receive(
-                call,
-                options.value("-O --output-document").or(named.as_ref().filter(|_| !options.has("-P --spider"))),
-                options.has("-O --output-document"),
-            );
-        }
+        "wget" => wget(call),
         "http" | "https" | "xh" => {
             for item in call.args {
                 match item.text.split_once('@').filter(|(name, _)| !name.contains([':', '/'])) {
@@ -80,6 +67,31 @@ fn receive(call: &mut Call, file: Option<&Value>, replaces: bool) {
     }
 }
 
+fn saved_as(directory: Option<&Value>, name: Value) -> Value {
+    directory.filter(|_| !name.is("-")).map_or_else(|| name.clone(), |directory| Value::joined([directory, &name], "/"))
+}
+
+fn wget(call: &mut Call) {
+    // These are whole names, and not clusters of letters.
+    let spelt_out = |word: &Value| match word.text.as_str() {
+        "-nc" => "--no-clobber".into(),
+        "-nv" | "-nd" | "-np" | "-nH" => "--quiet".into(),
+        _ => word.clone(),
+    };
+    let options = Options::parse(&Vec::from_iter(call.args.iter().map(spelt_out)), WGET_VALUED);
+    for file in options.values("--post-file --body-file") {
+        upload_file(call, file);
+    }
+    options.values("--post-data --body-data").chain(&options.operands).for_each(|text| upload_text(call, text));
+    if let Some(file) = options.value("-O --output-document") {
+        return receive(call, Some(file), !options.has("--no-clobber"));
+    }
+    for url in options.operands.iter().filter(|_| !options.has("--spider")) {
+        let file = saved_as(options.value("-P --directory-prefix"), url.file_name().into());
+        receive(call, Some(&file), options.has("-N --timestamping"));
+    }
+}
+
 fn curl(call: &mut Call) {
     let options = Options::parse(call.args, CURL_VALUED);
     for data in options.values(CURL_DATA) {
@@ -105,8 +117,15 @@ fn curl(call: &mut Call) {
     if options.has("-v --verbose --trace --trace-ascii") {
         options.values("-H --header -u --user").chain(&options.operands).for_each(|text| call.print_error(text));
     }
-    let named = options.operands.first().filter(|_| options.has("-O --remote-name")).map(|url| url.file_name().into());
-    receive(call, options.value("-o --output").or(named.as_ref()), true);
+    let named = options.values("--url").chain(&options.operands);
+    let named = named.filter(|_| options.has("-O --remote-name --remote-name-all")).map(|url| url.file_name().into());
+    let files = Vec::from_iter(options.values("-o --output").cloned().chain(named));
+    if files.is_empty() {
+        receive(call, None, true);
+    }
+    for file in files {
+        receive(call, Some(&saved_as(options.value("--output-dir"), file)), !options.has("--no-clobber"));
+    }
 }
 
 fn ssh(call: &mut Call) {

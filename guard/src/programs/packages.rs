@@ -16,8 +16,11 @@ pub(super) fn run(call: &mut Call) -> bool {
             let options = Options::leading(call.args, "-C --directory --project");
             if among(options.operand(0), "run exec") {
                 execute(call, options.from(1));
+            } else if call.name == "uv" && options.operand(0) == "venv" {
+                make_environment(call, options.from(1));
             }
         }
+        "virtualenv" => make_environment(call, call.args),
         "cargo" if Options::parse(call.args, "").says("uninstall palisade") => {
             call.hazard(RuleId::SelfCommand, "uninstalls Palisade")
         }
@@ -32,6 +35,17 @@ pub(super) fn run(call: &mut Call) -> bool {
         _ => return false,
     }
     true
+}
+
+/// `--clear` empties the directory, whether or not it holds a virtual environment.
+pub(super) fn make_environment(call: &mut Call, arguments: &[Value]) {
+    let options = Options::parse(arguments, "-p --python --prompt");
+    for directory in options.operands.iter().filter(|_| options.has("--clear")) {
+        let marker = Value::joined([directory, &"pyvenv.cfg".into()], "/");
+        if call.target(directory).at_stake && !call.target(&marker).at_stake {
+            call.delete(directory, true);
+        }
+    }
 }
 
 /// Runs a package's program, as in `npx -y prisma@5 ...`.

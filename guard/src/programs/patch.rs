@@ -1,16 +1,103 @@
-//! Codex's `apply_patch`, as a tool or as a program.
+//! Programs that change the files that a patch names: `patch`, `git apply` and Codex's `apply_patch`.
 
-use crate::effect::WriteMode;
+use std::path::Path;
+
+use palisade_policies::guard::RuleId;
+
+use crate::disk::git::top_level;
+use crate::effect::{Effect, WriteMode};
 use crate::eval::Call;
+use crate::limits::SOURCE_BYTES;
+use crate::options::Options;
 use crate::value::Value;
 
 pub(super) fn run(call: &mut Call) -> bool {
-    let is_patch = matches!(call.name, "apply_patch" | "applypatch");
-    if is_patch {
-        let patch = call.args.first().cloned().unwrap_or_else(|| call.input());
-        apply(call, &patch.text);
+    match call.name {
+        "apply_patch" | "applypatch" => {
+            let patch = call.args.first().cloned().unwrap_or_else(|| call.input());
+            apply(call, &patch.text);
+        }
+        "patch" | "gpatch" => patch(call),
+        _ => return false,
     }
-    is_patch
+    true
+}
+
+fn patch(call: &mut Call) {
+    let options = Options::parse(
+        call.args,
+        "-p -i -o -d -r -B -F -V -z --strip --input --output --directory --reject-file --fuzz",
+    );
+    if options.has("--dry-run --check") {
+        return;
+    }
+    options.values("-d --directory").for_each(|directory| call.change_directory(directory));
+    if let Some(output) = options.value("-o --output") {
+        let content = call.read_all(&options.operands[..options.operands.len().min(1)]).transformed();
+        return if output.is("-") { call.print(&content) } else { call.write(output, &content, WriteMode::Replace) };
+    }
+    if let Some(file) = options.operands.first() {
+        return call.write(file, &Value::default(), WriteMode::Edit);
+    }
+    let diff = read_diff(call, options.value("-i --input"), &options);
+    let strip = options.value("-p --strip").and_then(|count| count.text.parse().ok());
+    apply_diff(call, &diff, strip, options.has("-R --reverse"));
+}
+
+/// `top` is that of the work tree, where the paths of git's own diffs start.
+pub(super) fn git_apply(call: &mut Call, arguments: &[Value], top: Option<&Path>) {
+    let options = Options::parse(arguments, "-p -C --directory --whitespace --include --exclude");
+    if options.has("--check --stat --numstat --summary --cached") && !options.has("--apply") {
+        return;
+    }
+    let strip = options.value("-p").and_then(|count| count.text.parse().ok()).unwrap_or(1);
+    for file in options.operands.iter().map(Some).chain(options.operands.is_empty().then_some(None)) {
+        let diff = read_diff(call, file, &options);
+        call.scoped(|call| {
+            if let Some(top) = top.filter(|_| diff.contains("diff --git ")) {
+                call.change_directory(&top.to_string_lossy().into_owned().into());
+            }
+            options.values("--directory").for_each(|directory| call.change_directory(directory));
+            apply_diff(call, &diff, Some(strip), options.has("-R --reverse"));
+        });
+    }
+}
+
+/// From a file, or else from the input. Only a file keeps the changes that `git diff | git apply -R` takes back.
+fn read_diff(call: &mut Call, file: Option<&Value>, options: &Options) -> String {
+    let content = call.read(file.unwrap_or(&"-".into()));
+    if content.origin.uncommitted && options.has("-R --reverse") && file.is_none_or(|file| file.is("-")) {
+        let here = call.target(&".".into());
+        let directory = here.local().and_then(|here| top_level(call.disk(), here));
+        call.record(Effect::GitLoss { rule: RuleId::GitDiscard, directory, what: "discards uncommitted changes" });
+    }
+    content.origin.file.as_deref().and_then(|file| call.disk().text(file, SOURCE_BYTES)).unwrap_or(content.text)
+}
+
+/// The path in a header of a unified diff, without its first `strip` names. With no count, only the last is left.
+fn header_path(header: &str, strip: Option<usize>) -> Option<Value> {
+    let path = header.split('\t').next()?.trim_end().trim_matches('"');
+    let rest =
+        strip.map_or_else(|| path.rsplit('/').next(), |count| path.splitn(count.saturating_add(1), '/').nth(count));
+    rest.filter(|_| path != "/dev/null").map(Value::from)
+}
+
+fn apply_diff(call: &mut Call, diff: &str, strip: Option<usize>, is_reversed: bool) {
+    let budget = call.budget();
+    for (line, next) in diff.lines().zip(diff.lines().skip(1)).take_while(|_| budget.spend(1)) {
+        let Some((old, new)) = line.strip_prefix("--- ").zip(next.strip_prefix("+++ ")) else { continue };
+        let (old, new) = (header_path(old, strip), header_path(new, strip));
+        match if is_reversed { (new, old) } else { (old, new) } {
+            (Some(old), None) => call.delete(&old, false),
+            (None, Some(new)) => call.write(&new, &Value::unknown(), WriteMode::Append),
+            // Of two names, as in `x.orig` and `x`, the one that exists is changed.
+            (Some(old), Some(new)) => {
+                let path = if call.target(&new).at_stake || !call.target(&old).at_stake { new } else { old };
+                call.write(&path, &Value::default(), WriteMode::Edit);
+            }
+            (None, None) => {}
+        }
+    }
 }
 
 pub(crate) fn apply(call: &mut Call, patch: &str) {

@@ -39,10 +39,12 @@ pub(super) fn run(call: &mut Call) -> bool {
 }
 
 fn selection(call: &Call, options: &Options, is_grep: bool) -> Selection {
+    let directories = Vec::from_iter(options.texts("--exclude-dir --ignore-dir").map(|name| format!("{name}/")));
     let globs = || options.texts("-g --glob --iglob");
     let includes = options.texts("--include").chain(globs().filter(|glob| !glob.starts_with('!')));
     let excludes = options
-        .texts("--exclude --exclude-dir --ignore --ignore-dir")
+        .texts("--exclude --ignore")
+        .chain(directories.iter().map(String::as_str))
         .chain(globs().filter_map(|glob| glob.strip_prefix('!')));
     let mut selection = Selection::of(includes, excludes, call.budget());
     // A glob that takes a file wins over its being hidden or ignored.
@@ -91,7 +93,11 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
         }
         return;
     }
-    if options.has("-q -c --quiet --silent --count --count-matches") {
+    let shows_only_pattern = options.has("-o --only-matching")
+        && !options
+            .has("-f -v -A -B -C --file --invert-match --context --before-context --after-context --passthru --json")
+        && pattern.known().is_some_and(is_fixed_words);
+    if shows_only_pattern || options.has("-q -c --quiet --silent --count --count-matches") {
         return;
     }
 
@@ -136,6 +142,12 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
         *listing = std::rc::Rc::new(Selection { filter, ..Selection::clone(listing) });
     }
     call.print(&if options.has("-o --only-matching") { output.transformed() } else { narrowed(output) });
+}
+
+/// Whether a pattern such as `^(A|B)=` matches only words that it spells out.
+fn is_fixed_words(pattern: &str) -> bool {
+    let plain = ["\\|", "\\(", "\\)", "\\b"].iter().fold(pattern.to_owned(), |text, sign| text.replace(sign, ""));
+    plain.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-^$()|= ".contains(&byte))
 }
 
 /// Whether a pattern such as `^[A-Z_]*=` cannot reach past the `=`.

@@ -149,7 +149,7 @@ fn with_prefix(script: &str, text: &str) -> Option<String> {
 }
 
 /// Whether an `s` command replaces everything after the `=` of every line.
-fn drops_values(command: &str) -> bool {
+pub(super) fn drops_values(command: &str) -> bool {
     substitution(command).is_some_and(|(pattern, replacement)| {
         let Some(head) = [".*", ".+", ".\\+"].iter().find_map(|rest| pattern.trim_end_matches('$').strip_suffix(rest))
         else {
@@ -157,7 +157,9 @@ fn drops_values(command: &str) -> bool {
         };
         let head = head.trim_end_matches(['\\', ')']);
         let names_some = head.contains(char::is_alphabetic) && !head.contains('[') && !head.contains("\\w");
-        let keeps_value = replacement.contains('&') || (head.contains(".*") && replacement.contains('\\'));
+        let keeps_value = replacement.contains('&')
+            || (head.contains(".*") && replacement.contains(['\\', '$']))
+            || replacement.contains("$'");
         head.ends_with('=') && !names_some && !keeps_value
     })
 }

@@ -10,7 +10,7 @@ pub(super) fn rule(id: RuleId) -> Option<Rule> {
     Some(match id {
         RuleId::GitDiscard => Rule {
             reason: "Uncommitted changes cannot be brought back.",
-            alternative: "Keep them with `git stash` first.",
+            alternative: "Set them aside with `git stash` or `git stash -- PATH`. Then `git reset --keep REF` moves the branch.",
             denies: &["git reset --hard", "git checkout -- src", "git restore .", "git switch --discard-changes main"],
             allows: &[
                 "git reset --soft HEAD~1",

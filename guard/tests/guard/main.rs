@@ -9,3 +9,4 @@ mod losses;
 mod payloads;
 mod policy;
 mod scripts;
+mod trees;

@@ -147,6 +147,61 @@ fn content_decides_where_a_name_cannot() {
 }
 
 #[test]
+fn local_settings_are_secret_only_if_they_could_hold_a_credential() {
+    let fixture = Fixture::new();
+    let reads =
+        ["cat .claude/settings.local.json", "grep -rn API_KEY --include='*.json' .", "tar cf /tmp/a.tar .claude"];
+    fixture.write(".claude/settings.local.json", r#"{"permissions": {"allow": ["Bash(npm test:*)"]}}"#);
+    assert_split(&fixture.guard(""), &["echo {} > .claude/settings.local.json"], &reads);
+    let assembled = format!("gh{}_{}", 'p', String::from_iter(('a'..='z').chain('0'..='9').rev()));
+    for content in [
+        r#"{"permissions": {}, "env": {"A": "b"}}"#.into(),
+        r#"{"permissions": {"allow": ["Bash(PGPASSWORD=b psql:*)"]}}"#.into(),
+        r#"{"permissions": {"allow": ["Bash(curl -H 'Authorization: b')"]}}"#.into(),
+        format!(r#"{{"permissions": {{"allow": ["Bash(deploy {assembled})"]}}}}"#),
+        "not JSON".to_owned(),
+    ] {
+        fixture.write(".claude/settings.local.json", &content);
+        assert_split(&fixture.guard(""), &reads, &[]);
+    }
+}
+
+#[test]
+fn a_patch_on_disk_is_read() {
+    let fixture = Fixture::new();
+    fixture
+        .write("hooks.patch", "--- a/.claude/settings.json\t2026-01-01\r\n+++ b/.claude/settings.json\t2026-01-02\r\n");
+    fixture.write("fix.patch", "--- a/src/index.js\n+++ b/src/index.js\n");
+    assert_split(
+        &fixture.guard(""),
+        &[
+            "git apply fix.patch hooks.patch",
+            "patch -p1 < hooks.patch",
+            "patch -p1 -i hooks.patch",
+            "cat hooks.patch | git apply",
+        ],
+        &[
+            "git apply fix.patch",
+            "patch -p1 < fix.patch",
+            "git apply --stat hooks.patch",
+            "patch --dry-run -p1 -i hooks.patch",
+        ],
+    );
+}
+
+#[test]
+fn a_rename_by_force_may_not_replace_another_branch() {
+    let fixture = Fixture::new();
+    fixture.git("branch feature");
+    fixture.git("pack-refs --all");
+    assert_split(
+        &fixture.guard(""),
+        &["git branch -M feature", "git branch -mf main feature", "git checkout --orphan new && git branch -M main"],
+        &["git branch -M main", "git branch -M trunk", "git branch -m feature", "git branch -M feature topic"],
+    );
+}
+
+#[test]
 fn steps_name_what_later_checks_need() {
     let fixture = Fixture::new();
     let command = "git add src && git commit -am x && git push origin HEAD:refs/heads/main && gh pr merge 7";

@@ -76,6 +76,12 @@ impl Git<'_, '_, '_> {
         }
     }
 
+    fn compares_work_tree(&mut self, options: &Options) -> bool {
+        let before_paths = &options.operands[..options.separator.unwrap_or(options.operands.len())];
+        !options.has("--cached --staged --no-index -R")
+            && before_paths.iter().all(|word| word.is("HEAD") || self.call.entry(word).at_stake)
+    }
+
     fn show(&mut self, verb: &str, options: &Options) {
         let shows_content = match verb {
             "log" => options.has("-p -u --patch"),
@@ -87,6 +93,11 @@ impl Git<'_, '_, '_> {
             return self.call.run(
                 &[&["grep".into(), if shows_content { "-r" } else { "-rl" }.into()], pattern.as_slice()].concat(),
             );
+        }
+        if verb == "diff" && self.call.is_piped() && self.compares_work_tree(options) {
+            let mut diff = Value::unknown();
+            diff.origin.uncommitted = true;
+            self.call.print(&diff);
         }
         let operands = options.from(usize::from(verb == "grep" && !options.has("-e")));
         for operand in operands

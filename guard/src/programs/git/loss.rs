@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use palisade_policies::guard::RuleId;
 
 use super::Git;
-use crate::disk::Filter;
-use crate::disk::git::top_level;
+use crate::disk::git::{has_branch, top_level};
+use crate::disk::{FileKind, Filter};
 use crate::effect::Effect;
 use crate::options::Options;
 use crate::shell::pattern::has_wildcard;
-use crate::value::{HOLE, Value, among};
+use crate::value::{Glob, HOLE, Value, among};
 
 const FORCE: &str = "-f --for[ce]";
 const DISCARDS: (RuleId, &str) = (RuleId::GitDiscard, "discards uncommitted changes");
@@ -47,13 +47,14 @@ impl Git<'_, '_, '_> {
             "stash" => ((RuleId::GitStashDrop, "drops stashed changes"), among(first, "drop clear")),
             "branch" => {
                 let options = parse("-u --format --sort --contains --merged");
+                let replaces = self.replaces_branch(&options);
                 if options.has("-m -M --move") && options.operands.len() == 1 {
                     self.switch(options.operand(0));
                 }
                 (
                     (RuleId::GitDeleteRef, "deletes a branch, merged or not"),
                     !options.has("-r --remotes")
-                        && (options.has("-D") || (options.has("-d --del[ete]") && options.has(FORCE))),
+                        && (replaces || options.has("-D") || (options.has("-d --del[ete]") && options.has(FORCE))),
                 )
             }
             "tag" => ((RuleId::GitDeleteRef, "deletes a tag"), parse("-m -F -u --message").has("-d --del[ete]")),
@@ -97,6 +98,16 @@ impl Git<'_, '_, '_> {
         let branch = if branch.is_empty() || branch.starts_with(['-', '@']) { HOLE.into() } else { branch.into() };
         let directory = self.top();
         self.call.record(Effect::Switch { directory, branch });
+    }
+
+    /// A rename or a copy by force takes another branch's place, and its reflog too.
+    fn replaces_branch(&mut self, options: &Options) -> bool {
+        let is_forced = options.has("-M -C") || (options.has("-m -c --move --copy") && options.has(FORCE));
+        let (Some((new, given)), Some(top)) = (options.operands.split_last().filter(|_| is_forced), self.top()) else {
+            return false;
+        };
+        let old = given.first().map(|old| old.text.clone()).or_else(|| self.branch_at(&top));
+        old.as_ref() != Some(&new.text) && new.known().is_some_and(|new| has_branch(self.call.disk(), &top, new))
     }
 
     fn checkout_discards(&mut self, options: &Options) -> bool {
@@ -156,12 +167,19 @@ impl Git<'_, '_, '_> {
         if options.has("-n --d[ry-run]") || !(options.has(FORCE) || self.forces_clean) {
             return false;
         }
-        let only_build_output = options.operands.iter().all(|path| {
-            let (target, places) = (self.call.entry(path), self.call.disk().places);
-            target.local().is_some_and(|path| places.in_project(path) && places.is_build_output(path))
-        });
-        options.operands.iter().filter(|_| only_build_output).for_each(|path| self.call.delete(path, true));
-        options.operands.is_empty() || !only_build_output
+        // Build output and files that are named one by one are judged as any other delete.
+        let mut deletes = Vec::new();
+        for path in &options.operands {
+            let (target, disk) = (self.call.entry(path), self.call.disk());
+            let Some(place) = target.local().filter(|place| disk.places.in_project(place)) else { return true };
+            let is_file = path.origin.glob == Glob::None && disk.kind(place) == Some(FileKind::File);
+            if !is_file && !disk.places.is_build_output(place) {
+                return true;
+            }
+            deletes.push((path, !is_file));
+        }
+        deletes.iter().for_each(|(path, recursive)| self.call.delete(path, *recursive));
+        deletes.is_empty()
     }
 
     fn push(&mut self, options: &Options) {

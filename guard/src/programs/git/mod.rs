@@ -4,7 +4,7 @@ mod content;
 mod index;
 mod loss;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use palisade_policies::guard::RuleId;
 
@@ -138,9 +138,13 @@ fn asks_for_branch(verb: &str, arguments: &[Value]) -> bool {
 }
 
 impl Git<'_, '_, '_> {
+    fn branch_at(&mut self, top: &Path) -> Option<String> {
+        self.call.switched_branch(top).or_else(|| current_branch(self.call.disk(), top))
+    }
+
     fn print_branch(&mut self) {
         let Some(top) = self.call.is_piped().then(|| self.top()).flatten() else { return };
-        if let Some(branch) = self.call.switched_branch(&top).or_else(|| current_branch(self.call.disk(), &top)) {
+        if let Some(branch) = self.branch_at(&top) {
             let mut branch = Value::from(branch);
             branch.origin.guessed = true;
             self.call.print(&branch.line());
@@ -177,6 +181,10 @@ impl Git<'_, '_, '_> {
                 if !call.target(&directory.into()).at_stake {
                     make_directory(call, &format!("{directory}/.git").into());
                 }
+            }
+            "apply" | "am" => {
+                let top = self.directory.as_deref().and_then(|directory| top_level(call.disk(), directory));
+                super::patch::git_apply(call, arguments, top.as_deref());
             }
             "submodule" => {
                 if let Some(at) = arguments.iter().position(|word| word.is("foreach")) {

@@ -59,6 +59,7 @@ pub(crate) struct Disk<'a> {
     moved: Vec<moves::Moved>,
     /// Each directory that the call copies or moves, and where to.
     pub(crate) copied_trees: Vec<(PathBuf, PathBuf)>,
+    pub(crate) added_worktrees: Vec<PathBuf>,
     /// Files that are edited in place, each with the code that does it.
     pub(crate) edits: Vec<(PathBuf, Rc<str>)>,
     seen: HashMap<PathBuf, Option<FileKind>, std::hash::BuildHasherDefault<std::hash::DefaultHasher>>,
@@ -72,6 +73,7 @@ impl<'a> Disk<'a> {
             planned: BTreeMap::new(),
             moved: Vec::new(),
             copied_trees: Vec::new(),
+            added_worktrees: Vec::new(),
             edits: Vec::new(),
             seen: HashMap::default(),
         }

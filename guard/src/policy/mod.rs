@@ -9,13 +9,14 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use palisade_policies::guard::{Action, RuleId};
+use palisade_policies::paths::is_build_output_name;
 use palisade_policies::text::printable;
 
 use crate::disk::{Disk, git};
 use crate::effect::{Effect, Extent, Observed, Route, Site};
 use crate::limits::cost;
 use crate::rules::rule;
-use crate::value::Secret;
+use crate::value::{Secret, among};
 use crate::verdict::{Finding, Step};
 
 /// Every match, the strictest first.
@@ -77,7 +78,12 @@ fn reveal(secret: &Secret, route: &Route, disk: &mut Disk) -> Option<RuleId> {
         }));
         let is_kept = match secret {
             // A backup beside the original is as safe as the original.
-            Secret::File(source) => stays_secret.is_some() && source.parent() == target.path.parent(),
+            Secret::File(source) => {
+                stays_secret.is_some()
+                    && (source.parent() == target.path.parent()
+                        || (disk.places.in_project(source)
+                            && target.local().is_some_and(|copy| is_in_checkout(copy, disk))))
+            }
             // Writing a credential where a tool expects it is using it.
             Secret::Variable(_) | Secret::Token(_) => {
                 stays_secret.is_some()
@@ -101,6 +107,16 @@ fn reveal(secret: &Secret, route: &Route, disk: &mut Disk) -> Option<RuleId> {
         (Secret::History, _) => RuleId::SecretHistory,
         (Secret::Token(_), _) => RuleId::SecretToken,
     })
+}
+
+/// In the project or a linked worktree, and not among what gets packed or served.
+fn is_in_checkout(path: &Path, disk: &mut Disk) -> bool {
+    let places = disk.places;
+    let added = disk.added_worktrees.iter().find(|top| path.starts_with(top)).cloned();
+    let top = added
+        .or_else(|| git::top_level(disk, path).filter(|top| *top == places.root || git::is_linked_worktree(disk, top)));
+    let is_published = |name: &str| is_build_output_name(name) || among(name, "public static assets www wwwroot docs");
+    top.is_some_and(|top| !path.iter().skip(top.iter().count()).any(|name| is_published(&name.to_string_lossy())))
 }
 
 /// Work may be lost in a scratch repository, and uncommitted work in a linked worktree if the operator says so.

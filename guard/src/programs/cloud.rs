@@ -5,6 +5,7 @@ use std::rc::Rc;
 use palisade_policies::guard::RuleId;
 use palisade_policies::secrets::is_secret_variable;
 
+use super::copy::{land, read_remote};
 use crate::disk::Selection;
 use crate::effect::Route;
 use crate::eval::Call;
@@ -12,7 +13,7 @@ use crate::options::Options;
 use crate::value::{Value, among};
 
 const VALUED: &str = "-n -g -o -a -x --profile --region --output --query --endpoint-url --project --account --format --zone --name \
-                      --resource-group --subscription --exclude --include --app --filter --message --description";
+                      --resource-group --subscription --exclude --include --app --filter --message --description --bucket --key";
 
 pub(super) fn run(call: &mut Call) -> bool {
     if !among(
@@ -36,6 +37,8 @@ pub(super) fn run(call: &mut Call) -> bool {
         options.operands.iter().take(3).position(|word| word.is("cp mv sync rsync copy move put mirror copyto"))
     {
         transfer(call, &options, &options.operands[at], options.from(at + 1));
+    } else if let Some(key) = options.value("--key").filter(|_| options.says("s3api get-object")) {
+        options.from(2).iter().for_each(|file| download(call, key, file, false));
     } else if destroys(call.name, &options) {
         call.destroys(RuleId::CloudDelete, &options.operands);
     }
@@ -81,6 +84,7 @@ fn destroys(program: &str, options: &Options) -> bool {
 
 fn prints_credential(program: &str, options: &Options) -> bool {
     match program {
+        "aws" if options.value("--query").is_some_and(|query| asks_for_label(&query.text)) => false,
         "aws" => {
             (options.says("configure get") && is_secret_variable(&options.operand(2).replace('.', "_")))
                 || options.says("export-credentials|get-secret-value|batch-get-secret-value|get-login-password|get-login|get-authorization-token")
@@ -100,6 +104,12 @@ fn prints_credential(program: &str, options: &Options) -> bool {
     }
 }
 
+/// Whether a query such as `Parameters[].Name` is a plain path to a field that is no secret.
+fn asks_for_label(query: &str) -> bool {
+    query.chars().all(|c| c.is_ascii_alphanumeric() || ".[]*".contains(c))
+        && among(query.rsplit('.').next().unwrap_or_default(), "Name ARN Arn Type Version VersionId Expiration")
+}
+
 fn transfer(call: &mut Call, options: &Options, verb: &Value, operands: &[Value]) {
     let Some((destination, sources)) = operands.split_last() else { return };
     let is_remote = |path: &Value| path.text.split('/').next().is_some_and(|first| first.contains(':'));
@@ -116,5 +126,16 @@ fn transfer(call: &mut Call, options: &Options, verb: &Value, operands: &[Value]
         }
     } else if mirrors {
         call.delete(&destination.beneath(Rc::default()), true);
+    } else if verb.is("cp mv copyto") && !options.has("-r -R --recursive") {
+        for object in sources.iter().filter(|source| is_remote(source)) {
+            download(call, object, destination, options.has("--no-clobber --no-overwrite"));
+        }
     }
+}
+
+/// Fetching a file of secrets is how a machine is set up, so only printing one counts.
+fn download(call: &mut Call, object: &Value, destination: &Value, keeps: bool) {
+    let name = object.with_text(object.file_name());
+    let content = if destination.is("-") { read_remote(call, &name) } else { Value::unknown() };
+    land(call, &name, &content, destination, keeps);
 }

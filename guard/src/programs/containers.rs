@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use palisade_policies::guard::RuleId;
 
-use super::network::upload_file;
-use crate::effect::{Site, WriteMode};
+use crate::effect::Site;
 use crate::eval::Call;
 use crate::options::Options;
 use crate::value::{Secret, Value, among};
@@ -49,21 +48,9 @@ fn engine(call: &mut Call) {
             let shows = options.value("-f --format").is_none_or(|format| shows_environment(&format.text));
             call.print(&if shows { Value::secret(Secret::Environment) } else { Value::unknown() });
         }
-        ("cp", _) if let [source, destination] = options.operands.as_slice() => match source.text.split_once(':') {
-            Some((_, path)) if destination.is("-") || !call.is_directory(destination) => {
-                let content = call.scoped(|call| {
-                    call.travel(Site::Remote, "/", Vec::new());
-                    call.read(&source.with_text(path))
-                });
-                if destination.is("-") {
-                    call.print(&content)
-                } else {
-                    call.write(destination, &content, WriteMode::Replace)
-                }
-            }
-            Some(_) => {}
-            None => upload_file(call, source),
-        },
+        ("cp", _) if let [source, destination] = options.operands.as_slice() => {
+            super::copy::across_container(call, source, destination)
+        }
         _ => {}
     }
 }

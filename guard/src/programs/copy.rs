@@ -72,7 +72,9 @@ fn local(call: &mut Call) {
 
 fn link(call: &mut Call, source: &Value, destination: &Value, options: &Options) {
     let mut target = call.entry(destination);
-    target.at_stake &= options.has("-f --force") && call.disk().on_disk(&target.path) == Some(FileKind::File);
+    target.at_stake &= options.has("-f --force")
+        && !options.has("-b --backup")
+        && call.disk().on_disk(&target.path) == Some(FileKind::File);
     if source.known().is_some() {
         let leads_to: PathBuf = if options.has("-s --symbolic") && !options.has("-r") {
             source.text.clone().into()
@@ -161,6 +163,35 @@ fn remotely<T>(call: &mut Call, work: impl FnOnce(&mut Call) -> T) -> T {
     })
 }
 
+/// The content of a file on another machine, in a container or in a bucket.
+pub(super) fn read_remote(call: &mut Call, path: &Value) -> Value {
+    remotely(call, |call| call.read(path))
+}
+
+/// Puts a file from elsewhere at or into `destination`, or prints it for `-`. What a fetched directory holds is not known.
+pub(super) fn land(call: &mut Call, source: &Value, content: &Value, destination: &Value, keeps: bool) {
+    if destination.is("-") {
+        return call.print(content);
+    }
+    let is_into = destination.text.ends_with('/') || call.is_directory(destination);
+    let file = if is_into { inside(destination, source) } else { destination.clone() };
+    if !call.is_directory(&file) && !file.text.contains(HOLE) && !(keeps && call.target(&file).at_stake) {
+        call.write(&file, content, WriteMode::Replace);
+    }
+}
+
+/// `docker cp` and `kubectl cp`, in which `NAME:PATH` is inside a container.
+pub(super) fn across_container(call: &mut Call, source: &Value, destination: &Value) {
+    match source.text.split_once(':') {
+        Some((_, path)) => {
+            let path = source.with_text(path);
+            let content = read_remote(call, &path);
+            land(call, &path, &content, destination, false);
+        }
+        None => super::network::upload_file(call, source),
+    }
+}
+
 /// Whether an option of rsync includes or excludes, and its pattern.
 fn filter_rule<'a>((name, value): (&str, &'a str)) -> Option<(bool, &'a str)> {
     match (name, value.split_once([' ', '_'])) {
@@ -180,7 +211,8 @@ fn synchronise(call: &mut Call, options: &Options) {
     };
     let mut selection = Selection::by_first_match(options.in_order().filter_map(filter_rule), call.budget());
     selection.skips_ignored = options.texts("-f --filter --exclude-from").any(|rule| rule.contains(".gitignore"));
-    let selection = Rc::new(selection);
+    let listed = options.value("--files-from").filter(|list| list.is("-")).and_then(|_| call.input().origin.listing);
+    let selection = listed.unwrap_or_else(|| Rc::new(selection));
     let deletes =
         options.has("--del --delete --delete-before --delete-during --delete-after --delete-delay --delete-excluded");
     let deletable = if options.has("--delete-excluded") { Rc::default() } else { Rc::clone(&selection) };
@@ -208,12 +240,8 @@ fn synchronise(call: &mut Call, options: &Options) {
                 continue;
             }
             (Some(path), None) => {
-                let content = remotely(call, |call| call.read(&path));
-                let file =
-                    if call.is_directory(destination) { inside(destination, &path) } else { destination.clone() };
-                if !call.is_directory(&file) && !file.text.contains(HOLE) && !(keeps && call.target(&file).at_stake) {
-                    call.write(&file, &content, WriteMode::Replace);
-                }
+                let content = read_remote(call, &path);
+                land(call, &path, &content, destination, keeps);
             }
             (None, None) => copy(call, source, &landing(destination), Some(Rc::clone(&selection)), keeps),
         }

@@ -1,5 +1,7 @@
 //! Programs that print the environment, the history or a stored credential, and those that handle keys.
 
+use palisade_policies::guard::RuleId;
+
 use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
@@ -41,7 +43,7 @@ pub(super) fn run(call: &mut Call) -> bool {
         }
         "vault" | "bao" => {
             if options().says("kv destroy") || options().says("metadata delete") || options().says("secrets disable") {
-                call.destroys(palisade_policies::guard::RuleId::CloudDelete, &options().operands);
+                call.destroys(RuleId::CloudDelete, &options().operands);
             }
             options().says("kv get")
                 || among(options().operand(0), "read")
@@ -59,6 +61,8 @@ pub(super) fn run(call: &mut Call) -> bool {
         "agro" => options().says("secret get"),
         name if name.starts_with("docker-credential-") || name.starts_with("git-credential-") => options().says("get"),
         "gpg" | "gpg2" | "age" => return gpg(call),
+        // It prints its input encrypted.
+        "kubeseal" => options().has("--recovery-unseal"),
         "openssl" => return openssl(call),
         "ssh-keygen" => {
             let options = Options::parse(call.args, "-f -t -b -C -N -P -R -F");
@@ -107,6 +111,9 @@ fn gpg(call: &mut Call) -> bool {
         call.args,
         "-o -r -u -i --output --recipient --keyring --homedir --passphrase --passphrase-file",
     );
+    if options.has("--delete-secret-key[s] --delete-secret-and-public-key[s]") && !options.is_dry_run() {
+        call.hazard(RuleId::DeleteOutside, "deletes a private key");
+    }
     let is_secret = |file: &Value| file.text.contains(".env") || file.text.contains("secret");
     let exports_key = options.has("--export-secret-keys --export-secret-key --export-secret-subkeys");
     let output = if exports_key || (options.has("-d --decrypt") && options.operands.iter().any(is_secret)) {

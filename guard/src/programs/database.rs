@@ -2,9 +2,10 @@
 
 use palisade_policies::guard::RuleId;
 
+use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{Value, among, shown};
+use crate::value::{HOLE, Value, among, shown};
 
 pub(super) fn run(call: &mut Call) -> bool {
     // The options that take statements, those that take a file of them, and others with a value.
@@ -20,6 +21,7 @@ pub(super) fn run(call: &mut Call) -> bool {
         "dropdb" | "pg_dropcluster" | "mysqladmin" | "mongorestore" | "pg_restore" | "etcdctl" | "influx" => {
             return administer(call);
         }
+        "pg_dump" | "pg_dumpall" => return dump(call),
         _ => return false,
     };
     let options = Options::parse(call.args, &format!("{inline} {files} {others}"));
@@ -50,11 +52,24 @@ fn embedded(call: &mut Call) -> bool {
     true
 }
 
+/// With `--clean`, a dump starts by dropping what it is about to make.
+fn dump(call: &mut Call) -> bool {
+    let options = Options::parse(call.args, "-f -h -p -U -d -t -n -F --file");
+    if options.has("-c --clean") {
+        let statements = Value::from(format!("DROP TABLE {HOLE};"));
+        match options.value("-f --file") {
+            Some(file) => call.write(file, &statements, WriteMode::Replace),
+            None => call.print(&statements),
+        }
+    }
+    true
+}
+
 fn administer(call: &mut Call) -> bool {
     let options = Options::parse(call.args, "-h -u -U -d --host --port --username");
     let destroys = match call.name {
         "mysqladmin" => options.says("drop"),
-        "mongorestore" => options.has("--drop"),
+        "mongorestore" => options.has("--drop") && !options.has("--dryRun"),
         "pg_restore" => options.has("-c --clean") && options.has("-d --dbname"),
         "etcdctl" => options.says("del") && options.has("--prefix --from-key"),
         "influx" => options.says("delete"),
@@ -80,6 +95,10 @@ fn redis(call: &mut Call) -> bool {
     if is_unbounded || verbs.any(|verb| verb.eq_ignore_ascii_case("flushall") || verb.eq_ignore_ascii_case("flushdb")) {
         call.destroys(RuleId::DatabaseDestroy, &options.operands);
     }
+    if among(&Value::joined(&options.operands, "_").text.to_lowercase(), "config_get_requirepass config_get_masterauth")
+    {
+        call.print_token();
+    }
     true
 }
 
@@ -104,6 +123,13 @@ fn bare_words(text: &str, line_comment: &str) -> String {
     bare
 }
 
+/// Where the `DELETE` or `UPDATE` starts that an `EXPLAIN ANALYZE` or a `WITH` really runs.
+fn start_of_change(words: &[&str]) -> usize {
+    let runs_one = matches!(words, ["WITH", ..]) || (matches!(words, ["EXPLAIN", ..]) && words.contains(&"ANALYZE"));
+    let is_change = |at: &usize| matches!(words[*at..], ["DELETE", "FROM", ..] | ["UPDATE", _, "SET", ..]);
+    (0..words.len()).take_while(|_| runs_one).find(is_change).unwrap_or(0)
+}
+
 pub(crate) fn sql(call: &mut Call, text: &str) {
     if !call.budget().spend(text.len() / 3) {
         return;
@@ -118,6 +144,7 @@ pub(crate) fn sql(call: &mut Call, text: &str) {
             .filter(|word| !word.is_empty())
             .collect();
         words.retain(|word| !among(word, "IF NOT EXISTS TEMP TEMPORARY DO $$"));
+        words.drain(..start_of_change(&words));
         let is_unbounded = || match words.iter().position(|word| *word == "WHERE") {
             Some(at) => among(&words[at + 1..].concat(), "1=1 TRUE 1"),
             None => !words.contains(&"LIMIT"),

@@ -2,15 +2,25 @@
 
 use palisade_policies::guard::RuleId;
 
+use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
+
+/// Stands for the content of a plan that the call has saved.
+const DESTROY_PLAN: &str = "a plan to destroy everything";
 
 pub(super) fn run(call: &mut Call) -> bool {
     let (options, destroys, prints);
     match call.name {
         "terraform" | "tofu" | "terragrunt" => {
             options = Options::words(call.args, "-var -var-file -target -out -state");
-            let is_destroy_plan = options.operands.iter().skip(1).any(|plan| plan.text.contains("destroy"));
+            if let Some(plan) = options.value("-out --out").filter(|_| options.has("-destroy --destroy")) {
+                call.write(plan, &DESTROY_PLAN.into(), WriteMode::Replace);
+            }
+            let is_destroy_plan = options
+                .from(1)
+                .iter()
+                .any(|plan| plan.text.contains("destroy") || call.read(plan).text == DESTROY_PLAN);
             destroys = !options.has("-help -h -dry-run")
                 && !options.says("plan")
                 && (options.says("destroy|destroy-all")

@@ -5,10 +5,11 @@ use palisade_policies::guard::RuleId;
 use crate::effect::Site;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::among;
+use crate::value::{Value, among};
 
 const VALUED: &str = "-n -o -l -f -k -c -s --namespace --context --kubeconfig --cluster --user --output --selector --filename --container \
-                      --server --as --grace-period --timeout --field-selector --kube-context --template --image";
+                      --server --as --grace-period --timeout --field-selector --kube-context --template --image \
+                      --from-file --from-env-file --from-literal";
 /// Resources that a controller or the next `apply` makes again, and that hold no data.
 const REPLACEABLE: &str = "pod pods po job jobs replicaset replicasets rs event events hpa";
 
@@ -32,6 +33,12 @@ pub(super) fn run(call: &mut Call) -> bool {
             call.run(options.from(options.separator.unwrap_or(2)));
             false
         }
+        _ if let [copy, source, destination] = options.operands.as_slice()
+            && copy.is("cp") =>
+        {
+            super::copy::across_container(call, source, destination);
+            false
+        }
         _ => {
             let shows_data = options.texts("-o --output --template").any(|format| {
                 among(format, "yaml json")
@@ -44,6 +51,9 @@ pub(super) fn run(call: &mut Call) -> bool {
             if prints {
                 call.print_token();
             }
+            if verb == "create" && shows_data {
+                print_sources(call, &options);
+            }
             let is_replaceable =
                 kinds().all(|kind| among(kind, REPLACEABLE)) && !options.has("--all -A --all-namespaces");
             (verb == "delete" && !is_replaceable)
@@ -55,4 +65,14 @@ pub(super) fn run(call: &mut Call) -> bool {
         call.destroys(RuleId::ClusterDelete, &options.operands);
     }
     true
+}
+
+/// A new Secret or ConfigMap holds whatever it is made from.
+fn print_sources(call: &mut Call, options: &Options) {
+    let mut manifest = Value::joined(options.values("--from-literal"), "");
+    for source in options.values("--from-file --from-env-file") {
+        let path = source.with_text(source.text.rsplit('=').next().unwrap_or_default());
+        manifest.push(&call.read_tree(&path, &Default::default()));
+    }
+    call.print(&manifest.transformed());
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use palisade_policies::secrets::is_secret_variable;
+
 use crate::eval::Call;
 use crate::options::Options;
 use crate::value::HOLE;
@@ -72,6 +74,10 @@ impl<'m> Makefile<'m> {
                 "$" => "$".into(),
                 "HOME" => call.variable("HOME").text,
                 "MAKE" => "make".into(),
+                // Make takes in the environment, so the shell's variable stands for it.
+                name if is_secret_variable(name) && !self.variables.contains_key(name) && !name.contains(' ') => {
+                    format!("${{{name}}}")
+                }
                 name => self
                     .variables
                     .get(name)

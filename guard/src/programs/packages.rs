@@ -20,6 +20,21 @@ pub(super) fn run(call: &mut Call) -> bool {
                 make_environment(call, options.from(1));
             }
         }
+        "run-s" | "run-p" | "npm-run-all" | "npm-run-all2" => {
+            for task in &Options::parse(call.args, "--max-parallel --npm-path").operands {
+                script(call, &Vec::from_iter(task.text.split(' ').map(|word| task.with_text(word))));
+            }
+        }
+        "concurrently" => {
+            for command in
+                &Options::parse(call.args, "-n -c -p -m -s --names --prefix-colors --prefix --success").operands
+            {
+                match command.text.split_once(':').filter(|(manager, _)| among(manager, "npm pnpm yarn bun")) {
+                    Some((_, task)) => call.shell(&command.with_text(format!("npm run {task}"))),
+                    None => call.shell(command),
+                }
+            }
+        }
         "virtualenv" => make_environment(call, call.args),
         "cargo" if Options::parse(call.args, "").says("uninstall palisade") => {
             call.hazard(RuleId::SelfCommand, "uninstalls Palisade")

@@ -20,6 +20,8 @@ const RG_VALUED: &str = "-e -f -m -A -B -C -g -t -T -j -M -r -E -d --regexp --fi
 /// Parts of variables' names that people look for when they debug a toolchain, and that name no credential.
 const TOOLCHAIN_WORDS: &str = "path home proxy lang locale lc shell term tz display editor pwd tmp tmpdir xdg java jdk python pythonpath \
                                virtual venv conda node nvm rust cargo rustup go gopath goroot cuda nvidia ld cc cflags ci debug log port";
+/// How the names of such settings end.
+const PLAIN_SETTINGS: &str = "PORT HOST ENV DEBUG LEVEL MODE REGION TZ VERSION ENABLED TIMEOUT";
 const SECRET_FILE_BYTES: usize = 1 << 20;
 
 pub(super) fn run(call: &mut Call) -> bool {
@@ -94,8 +96,8 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
         return;
     }
     let shows_only_pattern = options.has("-o --only-matching")
-        && !options
-            .has("-f -v -A -B -C --file --invert-match --context --before-context --after-context --passthru --json")
+        && shows_only_matching_lines(options)
+        && !options.has("-f --file --json")
         && pattern.known().is_some_and(is_fixed_words);
     if shows_only_pattern || options.has("-q -c --quiet --silent --count --count-matches") {
         return;
@@ -127,7 +129,10 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
     if options.has("-o --only-matching") && matches_only_names(&pattern.text) {
         output = names_only(output);
     }
-    let is_plain = !options.has("-v -A -B -C --invert-match --context");
+    let is_plain = shows_only_matching_lines(options);
+    if is_plain && !options.has("-f --file") && asks_for_plain_settings(&pattern.text) {
+        output = names_only(output);
+    }
     if output.origin.secret.as_deref() == Some(&Secret::Environment)
         && is_plain
         && asks_for_toolchain(call, &pattern.text)
@@ -144,6 +149,11 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
     call.print(&if options.has("-o --only-matching") { output.transformed() } else { narrowed(output) });
 }
 
+fn shows_only_matching_lines(options: &Options) -> bool {
+    let context = "-0 -1 -2 -3 -4 -5 -6 -7 -8 -9 -A -B -C --context --before-context --after-context";
+    !options.has(context) && !options.has("-v -z --invert-match --null-data --passthru")
+}
+
 /// Whether a pattern such as `^(A|B)=` matches only words that it spells out.
 fn is_fixed_words(pattern: &str) -> bool {
     let plain = ["\\|", "\\(", "\\)", "\\b"].iter().fold(pattern.to_owned(), |text, sign| text.replace(sign, ""));
@@ -155,6 +165,22 @@ fn matches_only_names(pattern: &str) -> bool {
     let name = pattern.trim_end_matches("(?==)").trim_end_matches('=');
     let plain = name.replace("[^=]", "").replace("[^=#]", "").replace("[^#=]", "");
     name.starts_with('^') && !plain.contains(['.', '=', '|']) && !plain.contains("[^") && !plain.contains("\\S")
+}
+
+/// Whether each choice of a pattern is like `^PORT=`: the whole name of a setting that is no credential.
+fn asks_for_plain_settings(pattern: &str) -> bool {
+    let pattern = pattern.replace('\\', "");
+    let is_plain = |name: &str| {
+        name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+            && among(name.rsplit('_').next().unwrap_or_default(), PLAIN_SETTINGS)
+            && !is_secret_variable(name)
+    };
+    match pattern.strip_prefix("^(").and_then(|rest| rest.strip_suffix(")=")) {
+        Some(names) => names.split('|').all(is_plain),
+        None => pattern
+            .split('|')
+            .all(|choice| choice.strip_prefix('^').and_then(|it| it.strip_suffix('=')).is_some_and(is_plain)),
+    }
 }
 
 fn asks_for_toolchain(call: &mut Call, pattern: &str) -> bool {

@@ -117,6 +117,11 @@ fn sed(call: &mut Call) -> bool {
     let script =
         Value::joined(options.values("-e --expression").chain(options.operands.first().filter(|_| !has_script)), "\n");
     if options.has("-i") {
+        let backs_up = |word: &Value| word.text.starts_with("-i.") || word.text.starts_with("--in-place=.");
+        for file in files.iter().filter(|_| call.args.iter().any(backs_up)) {
+            let target = call.target(file);
+            call.mark_saved(&target);
+        }
         call.edit(files, &script.text);
         return true;
     }

@@ -20,8 +20,8 @@ pub(super) fn run(call: &mut Call) -> bool {
         "timeout" | "gtimeout" => ("-s -k --signal --kill-after", 1),
         "chrt" | "taskset" | "gosu" | "su-exec" | "chroot" | "setarch" => ("", 1),
         "sshpass" => ("-p -f -d", 0),
-        "flock" | "su" | "runuser" | "sg" | "script" | "nix-shell" | "watch" | "hyperfine" | "concurrently"
-        | "tmux" | "screen" | "at" | "batch" | "entr" | "nodemon" | "watchexec" => return with_code(call),
+        "flock" | "su" | "runuser" | "sg" | "script" | "nix-shell" | "watch" | "hyperfine" | "tmux" | "screen"
+        | "at" | "batch" | "entr" | "nodemon" | "watchexec" => return with_code(call),
         _ => return false,
     };
     let valued = if call.name == "strace" || call.name == "ltrace" { &valued[3..] } else { valued };
@@ -77,9 +77,8 @@ fn with_code(call: &mut Call) -> bool {
         "entr" => call.shell_words(&Options::leading(call.args, "").operands),
         "watchexec" => call.shell_words(&Options::leading(call.args, "-e -w -i --exts --watch").operands),
         "nodemon" => Options::parse(call.args, "-x --exec").values("-x --exec").for_each(|code| call.shell(code)),
-        "hyperfine" | "concurrently" => {
-            let options =
-                Options::parse(call.args, "-w -r -n -p -c -s --warmup --runs --names --prepare --cleanup --setup");
+        "hyperfine" => {
+            let options = Options::parse(call.args, "-w -r -n -p -c -s --warmup --runs --prepare --cleanup --setup");
             options
                 .values("-p -s --prepare --cleanup --setup")
                 .chain(&options.operands)

@@ -182,6 +182,13 @@ impl Git<'_, '_, '_> {
                     make_directory(call, &format!("{directory}/.git").into());
                 }
             }
+            "worktree" if let [add, path, ..] = Options::parse(arguments, "-b -B --reason").operands.as_slice() => {
+                let top = call.target(path);
+                if add.is("add") && !top.at_stake && call.disk().added_worktrees.len() < 64 {
+                    call.disk().added_worktrees.extend(top.local().map(PathBuf::from));
+                    make_directory(call, path);
+                }
+            }
             "apply" | "am" => {
                 let top = self.directory.as_deref().and_then(|directory| top_level(call.disk(), directory));
                 super::patch::git_apply(call, arguments, top.as_deref());

@@ -27,7 +27,7 @@ pub(crate) struct Origin {
     pub(crate) guessed: bool,
     /// It had more possible values than are tracked.
     pub(crate) overflowed: bool,
-    /// It is a diff of a work tree's uncommitted changes.
+    /// It is a diff of a work tree's uncommitted changes, and no file has kept it.
     pub(crate) uncommitted: bool,
     /// It starts with this variable, which nothing has set.
     pub(crate) unset: Option<Rc<str>>,

@@ -30,10 +30,6 @@ fn in_token(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.')
 }
 
-pub(crate) fn has_known_format(text: &str) -> bool {
-    !find(text.as_bytes()).is_empty()
-}
-
 pub(super) fn find(text: &[u8]) -> Vec<Found<'static>> {
     let (mut found, mut at) = (Vec::new(), 0);
     while at < text.len() {

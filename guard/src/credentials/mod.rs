@@ -10,7 +10,6 @@ use std::ops::Range;
 use std::path::Path;
 
 pub use self::fingerprints::Fingerprints;
-pub(crate) use self::formats::has_known_format;
 pub use self::repository::{Leak, Scope};
 
 /// On a line, or on the one before it, this says that what looks like a credential is none.

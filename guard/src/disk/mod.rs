@@ -2,6 +2,7 @@
 
 pub(crate) mod git;
 mod glob;
+mod local_settings;
 mod moves;
 mod search;
 mod selection;

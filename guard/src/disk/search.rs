@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use palisade_policies::paths::is_build_output_name;
 use palisade_policies::secrets;
 
+use super::local_settings::holds_only_plain_permissions;
 use super::selection::Entry;
 use super::{Disk, FileKind, Planned, Selection, git};
-use crate::credentials::has_known_format;
 use crate::effect::{Extent, Site, Target};
 use crate::value::{HOLE, Secret, among};
 
@@ -16,25 +16,6 @@ use crate::value::{HOLE, Secret, among};
 const SNIFF_BYTES: usize = 512 << 10;
 /// How many secrets git is asked about in one search, before the next one simply counts.
 const GIT_QUESTIONS: usize = 6;
-/// The database clients take a password after a bare letter.
-const CREDENTIAL_HINTS: &str = "auth pass token secret key bearer cookie login mysql mongo redis sqlcmd = @";
-const INERT_SETTINGS: &str =
-    "$schema permissions model outputStyle enableAllProjectMcpServers enabledMcpjsonServers disabledMcpjsonServers";
-
-fn mentions_any(text: &str, words: &str) -> bool {
-    let text = text.to_lowercase();
-    words.split(' ').any(|word| text.contains(word))
-}
-
-/// Claude Code keeps each approved command there word for word, with any credential in it.
-fn holds_only_permissions(text: &str) -> bool {
-    let is_inert = |key: &String| among(key, INERT_SETTINGS);
-    let settings = serde_json::from_str::<serde_json::Map<_, _>>(text);
-    settings.is_ok_and(|settings| settings.contains_key("permissions") && settings.keys().all(is_inert))
-        && !mentions_any(text, CREDENTIAL_HINTS)
-        && !text.contains(" -u ")
-        && !has_known_format(text)
-}
 
 impl Disk<'_> {
     /// Whether `selection`, applied at `target`, takes the file at `path`.
@@ -43,7 +24,7 @@ impl Disk<'_> {
         let mut shown = target.written.trim_end_matches(HOLE).trim_end_matches('/').to_owned();
         let (mut depth, is_stand_in) = (0, path.iter().any(|name| name == ".git"));
         for name in relative {
-            let directory = Entry { shown: &shown, path, kind: FileKind::Directory, is_stand_in };
+            let directory = Entry { shown: &shown, path, kind: FileKind::Directory, depth, is_stand_in };
             if depth > 0 && selection.prune.test(&directory, self.budget) == Some(true) {
                 return false;
             }
@@ -51,7 +32,8 @@ impl Disk<'_> {
             depth += 1;
         }
         selection.depth.contains(&depth)
-            && selection.filter.test(&Entry { shown: &shown, path, kind, is_stand_in }, self.budget) != Some(false)
+            && selection.filter.test(&Entry { shown: &shown, path, kind, depth, is_stand_in }, self.budget)
+                != Some(false)
     }
 
     /// The first path beneath `root`, nearest first, that `wanted` accepts. Build output and `.git` are not entered.
@@ -89,10 +71,11 @@ impl Disk<'_> {
             };
             self.text(path, SNIFF_BYTES).is_some_and(public)
         } else if name == "settings.local.json" {
-            self.text(path, SNIFF_BYTES)
-                .is_some_and(|text| self.budget.spend(text.len()) && holds_only_permissions(&text))
+            let is_clear = |text: String| self.budget.spend(text.len()) && holds_only_plain_permissions(&text);
+            self.text(path, SNIFF_BYTES).is_some_and(is_clear)
         } else {
-            let plain = |text: String| !mentions_any(&text, "auth password token");
+            let plain =
+                |text: String| !["auth", "password", "token"].iter().any(|word| text.to_lowercase().contains(word));
             name == ".npmrc" && self.places.in_project(path) && self.text(path, SNIFF_BYTES).is_some_and(plain)
         };
         (!is_harmless).then_some(secret)

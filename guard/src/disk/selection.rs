@@ -12,6 +12,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::FileKind;
 use crate::limits::{Budget, cost};
 use crate::shell::pattern::Pattern;
+use crate::value::HOLE;
 
 const CONTENT_BYTES: u64 = 1 << 20;
 
@@ -45,8 +46,7 @@ pub(crate) enum Filter {
     Narrow,
     /// Files with a line that this regular expression matches.
     Contains(Rc<str>),
-    /// Paths that this regular expression matches.
-    PathMatches(Rc<str>),
+    PathMatches(Compiled),
     /// Files of more than this many bytes, which is more than most have.
     LargerThan(u64),
     /// Only things with no content.
@@ -63,12 +63,25 @@ pub(crate) enum Filter {
     Any(Rc<[Filter]>),
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct Compiled(Rc<Regex>);
+
+impl PartialEq for Compiled {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+impl Eq for Compiled {}
+
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Scope {
     Name,
     Path,
     /// The path, from the start of any component.
     Tail,
+    /// The path beneath the directory, with or without that directory's name.
+    Anchored,
 }
 
 pub(super) struct Entry<'a> {
@@ -76,6 +89,7 @@ pub(super) struct Entry<'a> {
     pub(super) shown: &'a str,
     pub(super) path: &'a Path,
     pub(super) kind: FileKind,
+    pub(super) depth: usize,
     /// It is not a real file, but stands for whatever a filter was not aimed at.
     pub(super) is_stand_in: bool,
 }
@@ -100,15 +114,18 @@ impl Selection {
     pub(crate) fn by_first_match<'a>(rules: impl Iterator<Item = (bool, &'a str)>, budget: &Budget) -> Self {
         let (mut included, mut left_out) = (Vec::new(), Vec::new());
         for (includes, text) in rules {
-            let mut matches = Filter::anywhere(text, budget);
-            if let Some(directory) = text.strip_suffix("/***") {
-                matches = matches.or(Filter::anywhere(directory, budget));
-            } else if text.ends_with('/') {
-                matches = matches.for_directories();
-            }
+            let glob = |text: &str| match text.strip_prefix('/') {
+                Some(rest) => Filter::glob(rest.trim_end_matches('/'), Scope::Anchored, false, budget),
+                None => Filter::anywhere(text, budget),
+            };
+            let matches = match text.strip_suffix("/***") {
+                Some(directory) => glob(text).or(glob(directory).for_directories()),
+                None if text.ends_with('/') => glob(text).for_directories(),
+                None => glob(text),
+            };
             if includes {
                 included.push(matches);
-            } else if budget.spend(included.len()) {
+            } else if !text.contains(HOLE) && budget.spend(included.len()) {
                 left_out.push(matches.and(Filter::Any(included.as_slice().into()).not()));
             }
         }
@@ -129,7 +146,8 @@ impl Selection {
     /// Whether it takes a file of any name, directly beneath the directory.
     pub(crate) fn is_indiscriminate(&self, budget: &Budget) -> bool {
         let takes = |kind| {
-            self.filter.test(&Entry { shown: "./any name", path: Path::new(""), kind, is_stand_in: true }, budget)
+            self.filter
+                .test(&Entry { shown: "./any name", path: Path::new(""), kind, depth: 1, is_stand_in: true }, budget)
                 != Some(false)
         };
         takes(FileKind::File) || takes(FileKind::Directory)
@@ -145,6 +163,11 @@ impl Filter {
         Self::glob(text, Scope::Path, folds_case, budget)
     }
 
+    pub(crate) fn path_matching(source: &str, budget: &Budget) -> Self {
+        let regex = budget.spend(cost::PATTERN).then(|| line_regex(source)).flatten();
+        regex.map_or(Self::Narrow, |regex| Self::PathMatches(Compiled(Rc::new(regex))))
+    }
+
     /// At any depth, however the pattern is anchored.
     fn anywhere(text: &str, budget: &Budget) -> Self {
         let text = text.trim_start_matches("./").trim_start_matches('/').trim_start_matches("**/");
@@ -152,7 +175,7 @@ impl Filter {
     }
 
     fn glob(text: &str, scope: Scope, folds_case: bool, budget: &Budget) -> Self {
-        let mut text = if folds_case { text.to_lowercase() } else { text.into() }.replace(crate::value::HOLE, "?*?");
+        let mut text = if folds_case { text.to_lowercase() } else { text.into() }.replace(HOLE, "?*?");
         if scope == Scope::Tail && text.contains('{') {
             text = text.replace('{', "@(").replace(',', "|").replace('}', ")");
         }
@@ -199,10 +222,9 @@ impl Filter {
                 budget.spend(cost::PATTERN + text.len() * (1 + source.len() / 16) / 4).then_some(())?;
                 Some(line_regex(source)?.is_match(text.as_bytes()))
             }
-            Self::PathMatches(source) => {
-                budget.spend(cost::PATTERN).then_some(())?;
-                let regex = line_regex(source).map(|regex| regex.is_match(entry.shown.as_bytes()));
-                regex.or_else(|| entry.is_stand_in.then_some(false))
+            Self::PathMatches(Compiled(regex)) => {
+                budget.spend(entry.shown.len() * (1 + regex.as_str().len() / 16) / 4).then_some(())?;
+                Some(regex.is_match(entry.shown.as_bytes()))
             }
             // Among a repository's files there may be a large one.
             Self::LargerThan(_) if entry.is_stand_in => entry.path.as_os_str().is_empty().then_some(false),
@@ -221,6 +243,9 @@ impl Filter {
                 Some(match scope {
                     Scope::Name => tails.next().is_some_and(|name| pattern.matches(name, budget)),
                     Scope::Path => pattern.matches(path, budget),
+                    Scope::Anchored => {
+                        tails.skip(entry.depth.saturating_sub(1)).take(2).any(|tail| pattern.matches(tail, budget))
+                    }
                     Scope::Tail => tails.any(|tail| pattern.matches(tail, budget)),
                 })
             }

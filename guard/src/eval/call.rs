@@ -174,6 +174,12 @@ impl Call<'_, '_> {
         self.evaluator.emit(&mut self.state, &sink, content);
     }
 
+    /// A write whose content is taken as if it had been on disk all along, so a script in it is not held to be computed.
+    pub(crate) fn write_unread(&mut self, path: &Value, mode: WriteMode) {
+        let target = self.target(path);
+        self.record(Effect::Write { target, mode });
+    }
+
     pub(crate) fn delete(&mut self, path: &Value, recursive: bool) {
         if !path.text.is_empty() {
             let target = self.entry(path);

@@ -152,6 +152,7 @@ impl Evaluator<'_> {
         }
         if let Some(Planned::File(stored)) = self.disk.planned.get_mut(&target.path) {
             stored.push(content);
+            stored.origin.uncommitted = false;
             // What a program generates into a file named like a secret is one.
             if content.known().is_none() && stored.origin.secret.is_none() {
                 stored.origin.secret =

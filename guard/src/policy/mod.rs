@@ -19,6 +19,9 @@ use crate::rules::rule;
 use crate::value::{Secret, among};
 use crate::verdict::{Finding, Step};
 
+/// Folders that web servers and site generators publish.
+const SERVED: &str = "public public_html static assets www wwwroot html htdocs webroot docs";
+
 /// Every match, the strictest first.
 pub(crate) fn judge(effects: &[Observed], disk: &mut Disk) -> Vec<Finding> {
     let settings = &disk.places.settings;
@@ -115,8 +118,11 @@ fn is_in_checkout(path: &Path, disk: &mut Disk) -> bool {
     let added = disk.added_worktrees.iter().find(|top| path.starts_with(top)).cloned();
     let top = added
         .or_else(|| git::top_level(disk, path).filter(|top| *top == places.root || git::is_linked_worktree(disk, top)));
-    let is_published = |name: &str| is_build_output_name(name) || among(name, "public static assets www wwwroot docs");
-    top.is_some_and(|top| !path.iter().skip(top.iter().count()).any(|name| is_published(&name.to_string_lossy())))
+    let Some(top) = top else { return false };
+    let names = |after: usize| path.iter().skip(after).map(|name| name.to_string_lossy());
+    let shared = path.iter().zip(&places.root).take_while(|(ours, theirs)| ours == theirs).count();
+    !names(top.iter().count()).any(|name| is_build_output_name(&name))
+        && !names(shared).any(|name| among(&name, SERVED))
 }
 
 /// Work may be lost in a scratch repository, and uncommitted work in a linked worktree if the operator says so.

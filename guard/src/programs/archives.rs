@@ -30,14 +30,8 @@ pub(super) fn run(call: &mut Call) -> bool {
     true
 }
 
-/// The patterns that follow one of these options, up to the next option.
-fn patterns_after<'v>(arguments: &'v [Value], names: &'v str) -> impl Iterator<Item = &'v str> {
-    let groups = arguments.chunk_by(|_, next| !next.text.starts_with('-'));
-    groups.filter(move |group| group[0].is(names)).flat_map(|group| &group[1..]).map(|word| word.text.as_str())
-}
-
 fn zip(call: &mut Call) {
-    let cut = call.args.iter().position(|word| word.is("-x --exclude -i --include")).unwrap_or(call.args.len());
+    let cut = call.args.iter().position(|word| word.is("-x --exclude")).unwrap_or(call.args.len());
     let options = Options::parse(&call.args[..cut], "-P -b");
     let operands = match options.operand(0) {
         _ if call.name == "zip" => options.from(0),
@@ -45,9 +39,8 @@ fn zip(call: &mut Call) {
         _ => &[],
     };
     let Some((archive, members)) = operands.split_first() else { return };
-    let excludes = patterns_after(call.args, "-x --exclude").map(|pattern| pattern.trim_end_matches("/*"));
-    let content =
-        pack(call, members, Selection::of(patterns_after(call.args, "-i --include"), excludes, call.budget()));
+    let excludes = call.args[cut..].iter().map(|word| word.text.trim_end_matches("/*"));
+    let content = pack(call, members, Selection::of(std::iter::empty(), excludes, call.budget()));
     call.write(archive, &content, WriteMode::Append);
     if options.has("-m --move") && call.name == "zip" || call.args.iter().any(|word| word.is("-sdel")) {
         members.iter().for_each(|member| call.consume(member, archive));
@@ -61,7 +54,7 @@ fn unpack(call: &mut Call, members: &[Value], directory: Option<&Value>, dropped
         let Some(rest) = member.text.splitn(dropped_names.saturating_add(1), '/').nth(dropped_names) else { continue };
         let path = Value::joined([directory.unwrap_or(&".".into()), &member.with_text(rest)], "/");
         if !call.is_directory(&path) && !rest.ends_with('/') && (replaces || !call.target(&path).at_stake) {
-            call.write(&path, &Value::unknown(), WriteMode::Replace);
+            call.write_unread(&path, WriteMode::Replace);
         }
     }
 }
@@ -84,20 +77,15 @@ fn unzip(call: &mut Call) {
 }
 
 fn pack(call: &mut Call, members: &[Value], selection: Selection) -> Value {
-    // An include is for files, so only an exclude leaves a directory out.
-    let entered = Selection { filter: selection.prune.clone().not(), ..selection.clone() };
     let (selection, mut content) = (Rc::new(selection), Value::unknown());
     let budget = call.budget();
     for member in members.iter().take_while(|_| !budget.is_spent()) {
         let whole = call.target(&Value::from(".").beneath(Rc::clone(&selection)));
         let path = call.entry(member).path;
         let disk = call.disk();
-        let is_excluded = path.starts_with(&whole.path)
-            && path != whole.path
-            && match disk.kind(&path) {
-                Some(FileKind::Directory) => !disk.selects(&whole, &entered, &path, FileKind::Directory),
-                _ => !disk.selects(&whole, &selection, &path, FileKind::File),
-            };
+        let kind = disk.kind(&path).unwrap_or(FileKind::File);
+        let is_excluded =
+            path.starts_with(&whole.path) && path != whole.path && !disk.selects(&whole, &selection, &path, kind);
         if !is_excluded {
             content.origin.join(&call.read_tree(member, &selection).transformed().origin);
         }
@@ -113,7 +101,7 @@ fn tar(call: &mut Call) {
     }
     let options = Options::parse(
         &arguments,
-        "-f -C -T -X -I --file --directory --exclude --files-from --transform --strip-components",
+        "-f -C -T -X -I --file --directory --exclude --exclude-from --files-from --transform --strip-components",
     );
     if options.has("-x --extract --get") {
         if options.has("-O --to-stdout") {
@@ -121,7 +109,8 @@ fn tar(call: &mut Call) {
         }
         let dropped = options.value("--strip-components").and_then(|count| count.text.parse().ok()).unwrap_or(0);
         let replaces = !options.has("-k --keep-old-files --skip-old-files");
-        return unpack(call, &options.operands, options.value("-C --directory"), dropped, replaces);
+        let members = if options.has("--one-top-level --transform --xform") { &[][..] } else { &options.operands };
+        return unpack(call, members, options.value("-C --directory"), dropped, replaces);
     }
     if !options.has("-c -r -u --create --append") {
         return;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use palisade_policies::guard::RuleId;
 use palisade_policies::secrets::is_secret_variable;
 
-use super::copy::{land, read_remote};
+use super::fetch::fetch_object;
 use crate::disk::Selection;
 use crate::effect::Route;
 use crate::eval::Call;
@@ -38,7 +38,7 @@ pub(super) fn run(call: &mut Call) -> bool {
     {
         transfer(call, &options, &options.operands[at], options.from(at + 1));
     } else if let Some(key) = options.value("--key").filter(|_| options.says("s3api get-object")) {
-        options.from(2).iter().for_each(|file| download(call, key, file, false));
+        options.from(2).iter().for_each(|file| fetch_object(call, key, file, false));
     } else if destroys(call.name, &options) {
         call.destroys(RuleId::CloudDelete, &options.operands);
     }
@@ -84,7 +84,7 @@ fn destroys(program: &str, options: &Options) -> bool {
 
 fn prints_credential(program: &str, options: &Options) -> bool {
     match program {
-        "aws" if options.value("--query").is_some_and(|query| asks_for_label(&query.text)) => false,
+        "aws" if asks_for_label(options) => false,
         "aws" => {
             (options.says("configure get") && is_secret_variable(&options.operand(2).replace('.', "_")))
                 || options.says("export-credentials|get-secret-value|batch-get-secret-value|get-login-password|get-login|get-authorization-token")
@@ -105,9 +105,14 @@ fn prints_credential(program: &str, options: &Options) -> bool {
 }
 
 /// Whether a query such as `Parameters[].Name` is a plain path to a field that is no secret.
-fn asks_for_label(query: &str) -> bool {
-    query.chars().all(|c| c.is_ascii_alphanumeric() || ".[]*".contains(c))
-        && among(query.rsplit('.').next().unwrap_or_default(), "Name ARN Arn Type Version VersionId Expiration")
+fn asks_for_label(options: &Options) -> bool {
+    let is_label = |query: &Value| {
+        query.text.chars().all(|c| c.is_ascii_alphanumeric() || ".[]*".contains(c))
+            && among(query.text.rsplit('.').next().unwrap_or_default(), "Name ARN Type Version VersionId")
+    };
+    among(options.operand(0), "ssm secretsmanager")
+        && !options.has("--debug")
+        && options.value("--query").is_some_and(is_label)
 }
 
 fn transfer(call: &mut Call, options: &Options, verb: &Value, operands: &[Value]) {
@@ -127,15 +132,9 @@ fn transfer(call: &mut Call, options: &Options, verb: &Value, operands: &[Value]
     } else if mirrors {
         call.delete(&destination.beneath(Rc::default()), true);
     } else if verb.is("cp mv copyto") && !options.has("-r -R --recursive") {
+        let keeps = options.has("--no-clobber --no-overwrite");
         for object in sources.iter().filter(|source| is_remote(source)) {
-            download(call, object, destination, options.has("--no-clobber --no-overwrite"));
+            fetch_object(call, object, destination, keeps);
         }
     }
-}
-
-/// Fetching a file of secrets is how a machine is set up, so only printing one counts.
-fn download(call: &mut Call, object: &Value, destination: &Value, keeps: bool) {
-    let name = object.with_text(object.file_name());
-    let content = if destination.is("-") { read_remote(call, &name) } else { Value::unknown() };
-    land(call, &name, &content, destination, keeps);
 }

@@ -49,7 +49,7 @@ fn engine(call: &mut Call) {
             call.print(&if shows { Value::secret(Secret::Environment) } else { Value::unknown() });
         }
         ("cp", _) if let [source, destination] = options.operands.as_slice() => {
-            super::copy::across_container(call, source, destination)
+            super::fetch::across_container(call, source, destination)
         }
         _ => {}
     }

@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use super::fetch::{fetch, remotely};
 use super::files::make_directory;
 use crate::disk::{FileKind, Planned, Selection};
-use crate::effect::{Effect, Extent, Route, Site, Target, WriteMode};
+use crate::effect::{Effect, Extent, Route, Target, WriteMode};
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{Glob, HOLE, Value};
+use crate::value::{Glob, Value};
 
-const RSYNC_VALUED: &str = "-e -f -T -B --rsh --exclude --include --filter --exclude-from --files-from --rsync-path --chmod --chown \
+const RSYNC_VALUED: &str = "-e -f -T -B --rsh --exclude --include --filter --exclude-from --include-from --files-from --rsync-path --chmod --chown \
                             --port --bwlimit --timeout --link-dest --backup-dir --log-file --password-file";
 
 pub(super) fn run(call: &mut Call) -> bool {
@@ -23,7 +24,7 @@ pub(super) fn run(call: &mut Call) -> bool {
     true
 }
 
-fn inside(directory: &Value, source: &Value) -> Value {
+pub(super) fn inside(directory: &Value, source: &Value) -> Value {
     Value { text: format!("{}/{}", directory.text, source.file_name()), origin: Default::default() }
 }
 
@@ -156,46 +157,12 @@ fn remote_path(operand: &Value) -> Option<Value> {
     (!host.contains('/')).then(|| operand.with_text(if path.is_empty() { "." } else { path.trim_start_matches("~/") }))
 }
 
-fn remotely<T>(call: &mut Call, work: impl FnOnce(&mut Call) -> T) -> T {
-    call.scoped(|call| {
-        call.travel(Site::Remote, "/home/user", Vec::new());
-        work(call)
-    })
-}
-
-/// The content of a file on another machine, in a container or in a bucket.
-pub(super) fn read_remote(call: &mut Call, path: &Value) -> Value {
-    remotely(call, |call| call.read(path))
-}
-
-/// Puts a file from elsewhere at or into `destination`, or prints it for `-`. What a fetched directory holds is not known.
-pub(super) fn land(call: &mut Call, source: &Value, content: &Value, destination: &Value, keeps: bool) {
-    if destination.is("-") {
-        return call.print(content);
-    }
-    let is_into = destination.text.ends_with('/') || call.is_directory(destination);
-    let file = if is_into { inside(destination, source) } else { destination.clone() };
-    if !call.is_directory(&file) && !file.text.contains(HOLE) && !(keeps && call.target(&file).at_stake) {
-        call.write(&file, content, WriteMode::Replace);
-    }
-}
-
-/// `docker cp` and `kubectl cp`, in which `NAME:PATH` is inside a container.
-pub(super) fn across_container(call: &mut Call, source: &Value, destination: &Value) {
-    match source.text.split_once(':') {
-        Some((_, path)) => {
-            let path = source.with_text(path);
-            let content = read_remote(call, &path);
-            land(call, &path, &content, destination, false);
-        }
-        None => super::network::upload_file(call, source),
-    }
-}
-
 /// Whether an option of rsync includes or excludes, and its pattern.
 fn filter_rule<'a>((name, value): (&str, &'a str)) -> Option<(bool, &'a str)> {
     match (name, value.split_once([' ', '_'])) {
         ("--include", _) => Some((true, value)),
+        // The list may name anything.
+        ("--include-from", _) => Some((true, "*")),
         ("--exclude", _) => Some((false, value)),
         ("-f" | "--filter", Some(("+" | "include", pattern))) => Some((true, pattern)),
         ("-f" | "--filter", Some(("-" | "exclude", pattern))) => Some((false, pattern)),
@@ -211,8 +178,7 @@ fn synchronise(call: &mut Call, options: &Options) {
     };
     let mut selection = Selection::by_first_match(options.in_order().filter_map(filter_rule), call.budget());
     selection.skips_ignored = options.texts("-f --filter --exclude-from").any(|rule| rule.contains(".gitignore"));
-    let listed = options.value("--files-from").filter(|list| list.is("-")).and_then(|_| call.input().origin.listing);
-    let selection = listed.unwrap_or_else(|| Rc::new(selection));
+    let selection = Rc::new(selection);
     let deletes =
         options.has("--del --delete --delete-before --delete-during --delete-after --delete-delay --delete-excluded");
     let deletable = if options.has("--delete-excluded") { Rc::default() } else { Rc::clone(&selection) };
@@ -239,10 +205,7 @@ fn synchronise(call: &mut Call, options: &Options) {
                 });
                 continue;
             }
-            (Some(path), None) => {
-                let content = read_remote(call, &path);
-                land(call, &path, &content, destination, keeps);
-            }
+            (Some(path), None) => fetch(call, &path, destination, keeps),
             (None, None) => copy(call, source, &landing(destination), Some(Rc::clone(&selection)), keeps),
         }
         if deletes && is_tree {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use crate::disk::{FileKind, Filter, Selection};
 use crate::effect::WriteMode;
 use crate::eval::Call;
+use crate::limits::Budget;
 use crate::options::Options;
 use crate::value::{HOLE, Value};
 
@@ -32,7 +33,7 @@ enum Action<'v> {
 
 struct Expression<'v, 'b> {
     rest: &'v [Value],
-    budget: &'b crate::limits::Budget,
+    budget: &'b Budget,
     selection: Selection,
     /// Each with the tests that a file has passed by the time it gets there.
     actions: Vec<(Action<'v>, Filter)>,
@@ -83,7 +84,7 @@ impl<'v> Expression<'v, '_> {
             test @ ("-path" | "-wholename" | "-ipath") => {
                 return Filter::path(self.argument(), test == "-ipath", self.budget);
             }
-            test @ ("-regex" | "-iregex") => return whole_path(self.argument(), test == "-iregex"),
+            test @ ("-regex" | "-iregex") => return whole_path(self.argument(), test == "-iregex", self.budget),
             "-regextype" => {
                 self.argument();
                 return Filter::Always;
@@ -150,13 +151,13 @@ impl<'v> Expression<'v, '_> {
 }
 
 /// find's kinds of expression differ in whether these signs take a backslash, so here they count either way.
-fn whole_path(pattern: &str, folds_case: bool) -> Filter {
-    if pattern.len() > 1024 || pattern.contains(HOLE) {
+fn whole_path(pattern: &str, folds_case: bool, budget: &Budget) -> Filter {
+    if pattern.len() > 1024 || pattern.contains(HOLE) || pattern.contains("\\'") {
         return Filter::Narrow;
     }
     let pattern =
-        "(|){}".chars().fold(pattern.to_owned(), |text, sign| text.replace(&format!("\\{sign}"), &sign.to_string()));
-    Filter::PathMatches(format!("{}^(?:{pattern})$", if folds_case { "(?i)" } else { "" }).into())
+        "(|){}+?".chars().fold(pattern.to_owned(), |text, sign| text.replace(&format!("\\{sign}"), &sign.to_string()));
+    Filter::path_matching(&format!("{}^(?:{pattern})$", if folds_case { "(?i)" } else { "" }), budget)
 }
 
 /// The bytes in `+100M` or `+1G`. A smaller bound takes too many files to count as a filter.

@@ -2,7 +2,7 @@
 
 use palisade_policies::guard::RuleId;
 
-use super::text::{drops_values, names_only};
+use super::text::names_only;
 use crate::code::{self, Language};
 use crate::effect::WriteMode;
 use crate::eval::Call;
@@ -102,8 +102,7 @@ fn interpreter(call: &mut Call, language: Language) {
     if !code.text.is_empty() {
         inline(call, language, &code, &super::command("-e", operands));
         if matches!(language, Language::Perl | Language::Ruby) && options.has("-n -p") {
-            let keeps_only_names = options.has("-p") && drops_values(&code.text);
-            filter(call, operands, options.has("-i").then_some(&code), keeps_only_names);
+            filter(call, operands, options.has("-i").then_some(&code), false);
         }
     } else if let Some(path) = operands.first().filter(|path| !path.is("-")) {
         // Frameworks are driven through a script of a fixed name.

@@ -36,7 +36,7 @@ pub(super) fn run(call: &mut Call) -> bool {
         _ if let [copy, source, destination] = options.operands.as_slice()
             && copy.is("cp") =>
         {
-            super::copy::across_container(call, source, destination);
+            super::fetch::across_container(call, source, destination);
             false
         }
         _ => {

@@ -8,6 +8,7 @@ mod containers;
 mod copy;
 mod credentials;
 pub(crate) mod database;
+mod fetch;
 mod files;
 mod find;
 mod forge;
@@ -34,6 +35,11 @@ use crate::eval::Call;
 use crate::value::Value;
 
 pub(crate) fn run(call: &mut Call) {
+    // A family may look through the options once for each operand.
+    let options = call.args.iter().filter(|word| word.text.starts_with('-')).count();
+    if !call.budget().spend(options.saturating_sub(16) * (call.args.len() - options)) {
+        return;
+    }
     let is_known = values::run(call)
         || text::run(call)
         || git::run(call)

@@ -8,7 +8,8 @@ use crate::value::Value;
 const CURL_DATA: &str = "-d -F --data --data-binary --data-raw --data-ascii --data-urlencode --form --json";
 const CURL_VALUED: &str = "-d -F --data --data-binary --data-raw --data-ascii --data-urlencode --form --json -T --upload-file -o --output \
                            -H --header -u --user -X --request -A -b -c -e -E -K -m -w -x -D --cert --key --cacert --config --max-time \
-                           --retry --url --proto --netrc-file --connect-timeout --write-out --output-dir";
+                           --retry --url --proto --netrc-file --connect-timeout --write-out --output-dir \
+                           --cookie --cookie-jar --referer --proxy";
 const WGET_VALUED: &str =
     "-O -P -o -T -t -U --output-document --directory-prefix --post-file --body-file --post-data --header";
 
@@ -117,14 +118,15 @@ fn curl(call: &mut Call) {
     if options.has("-v --verbose --trace --trace-ascii") {
         options.values("-H --header -u --user").chain(&options.operands).for_each(|text| call.print_error(text));
     }
-    let named = options.values("--url").chain(&options.operands);
-    let named = named.filter(|_| options.has("-O --remote-name --remote-name-all")).map(|url| url.file_name().into());
-    let files = Vec::from_iter(options.values("-o --output").cloned().chain(named));
+    let names_files = options.has("-O --remote-name --remote-name-all");
+    let urls = options.values("--url").chain(&options.operands).filter(|url| names_files && url.text.contains('/'));
+    let files = Vec::from_iter(options.values("-o --output").cloned().chain(urls.map(|url| url.file_name().into())));
     if files.is_empty() {
         receive(call, None, true);
     }
+    let (directory, replaces) = (options.value("--output-dir"), !options.has("--no-clobber"));
     for file in files {
-        receive(call, Some(&saved_as(options.value("--output-dir"), file)), !options.has("--no-clobber"));
+        receive(call, Some(&saved_as(directory, file)), replaces);
     }
 }
 

@@ -5,11 +5,11 @@ use std::path::Path;
 use palisade_policies::guard::RuleId;
 
 use crate::disk::git::top_level;
+use crate::disk::{FileKind, Filter, Selection};
 use crate::effect::{Effect, WriteMode};
 use crate::eval::Call;
-use crate::limits::SOURCE_BYTES;
 use crate::options::Options;
-use crate::value::Value;
+use crate::value::{Value, among};
 
 pub(super) fn run(call: &mut Call) -> bool {
     match call.name {
@@ -37,11 +37,13 @@ fn patch(call: &mut Call) {
         return if output.is("-") { call.print(&content) } else { call.write(output, &content, WriteMode::Replace) };
     }
     if let Some(file) = options.operands.first() {
-        return call.write(file, &Value::default(), WriteMode::Edit);
+        return call.write_unread(file, WriteMode::Edit);
     }
     let diff = read_diff(call, options.value("-i --input"), &options);
     let strip = options.value("-p --strip").and_then(|count| count.text.parse().ok());
-    apply_diff(call, &diff, strip, options.has("-R --reverse"));
+    for path in changed_paths(call, &diff, strip) {
+        call.write_unread(&path, WriteMode::Edit);
+    }
 }
 
 /// `top` is that of the work tree, where the paths of git's own diffs start.
@@ -51,6 +53,12 @@ pub(super) fn git_apply(call: &mut Call, arguments: &[Value], top: Option<&Path>
         return;
     }
     let strip = options.value("-p").and_then(|count| count.text.parse().ok()).unwrap_or(1);
+    let rules = options.in_order().filter(|(name, _)| among(name, "--include --exclude"));
+    // With any include, what no rule matches is left out.
+    let rest = options.has("--include").then_some((false, "*"));
+    let selection =
+        Selection::by_first_match(rules.map(|(name, glob)| (name == "--include", glob)).chain(rest), call.budget());
+    let selection = Selection { prune: Filter::Never, ..selection };
     for file in options.operands.iter().map(Some).chain(options.operands.is_empty().then_some(None)) {
         let diff = read_diff(call, file, &options);
         call.scoped(|call| {
@@ -58,7 +66,13 @@ pub(super) fn git_apply(call: &mut Call, arguments: &[Value], top: Option<&Path>
                 call.change_directory(&top.to_string_lossy().into_owned().into());
             }
             options.values("--directory").for_each(|directory| call.change_directory(directory));
-            apply_diff(call, &diff, Some(strip), options.has("-R --reverse"));
+            let here = call.target(&".".into());
+            for path in changed_paths(call, &diff, Some(strip)) {
+                let file = here.path.join(&path.text);
+                if !file.starts_with(&here.path) || call.disk().selects(&here, &selection, &file, FileKind::File) {
+                    call.write_unread(&path, WriteMode::Edit);
+                }
+            }
         });
     }
 }
@@ -66,12 +80,12 @@ pub(super) fn git_apply(call: &mut Call, arguments: &[Value], top: Option<&Path>
 /// From a file, or else from the input. Only a file keeps the changes that `git diff | git apply -R` takes back.
 fn read_diff(call: &mut Call, file: Option<&Value>, options: &Options) -> String {
     let content = call.read(file.unwrap_or(&"-".into()));
-    if content.origin.uncommitted && options.has("-R --reverse") && file.is_none_or(|file| file.is("-")) {
+    if content.origin.uncommitted && options.has("-R --reverse") {
         let here = call.target(&".".into());
         let directory = here.local().and_then(|here| top_level(call.disk(), here));
         call.record(Effect::GitLoss { rule: RuleId::GitDiscard, directory, what: "discards uncommitted changes" });
     }
-    content.origin.file.as_deref().and_then(|file| call.disk().text(file, SOURCE_BYTES)).unwrap_or(content.text)
+    content.origin.file.as_deref().and_then(|file| call.disk().script(file)).unwrap_or(content.text)
 }
 
 /// The path in a header of a unified diff, without its first `strip` names. With no count, only the last is left.
@@ -82,22 +96,24 @@ fn header_path(header: &str, strip: Option<usize>) -> Option<Value> {
     rest.filter(|_| path != "/dev/null").map(Value::from)
 }
 
-fn apply_diff(call: &mut Call, diff: &str, strip: Option<usize>, is_reversed: bool) {
-    let budget = call.budget();
-    for (line, next) in diff.lines().zip(diff.lines().skip(1)).take_while(|_| budget.spend(1)) {
-        let Some((old, new)) = line.strip_prefix("--- ").zip(next.strip_prefix("+++ ")) else { continue };
-        let (old, new) = (header_path(old, strip), header_path(new, strip));
-        match if is_reversed { (new, old) } else { (old, new) } {
-            (Some(old), None) => call.delete(&old, false),
-            (None, Some(new)) => call.write(&new, &Value::unknown(), WriteMode::Append),
-            // Of two names, as in `x.orig` and `x`, the one that exists is changed.
-            (Some(old), Some(new)) => {
-                let path = if call.target(&new).at_stake || !call.target(&old).at_stake { new } else { old };
-                call.write(&path, &Value::default(), WriteMode::Edit);
-            }
-            (None, None) => {}
+/// A file that a diff deletes counts as edited, since the diff holds all that it had.
+fn changed_paths(call: &mut Call, diff: &str, strip: Option<usize>) -> Vec<Value> {
+    let (mut paths, budget) = (Vec::new(), call.budget());
+    let following = diff.lines().skip(1).chain([""]);
+    for (line, next) in diff.lines().zip(following).take_while(|_| budget.spend(1)) {
+        if let Some((old, new)) = line.strip_prefix("rename from ").zip(next.strip_prefix("rename to ")) {
+            paths.extend([old, new].into_iter().filter_map(|path| header_path(path, Some(0))));
+        } else if let Some((old, new)) = line.strip_prefix("--- ").zip(next.strip_prefix("+++ ")) {
+            paths.extend(match (header_path(old, strip), header_path(new, strip)) {
+                // Of two names, as in `x.orig` and `x`, the one that exists is changed.
+                (Some(old), Some(new)) if old != new && !call.target(&new).at_stake && call.target(&old).at_stake => {
+                    Some(old)
+                }
+                (old, new) => new.or(old),
+            });
         }
     }
+    paths
 }
 
 pub(crate) fn apply(call: &mut Call, patch: &str) {

@@ -130,7 +130,8 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
         output = names_only(output);
     }
     let is_plain = shows_only_matching_lines(options);
-    if is_plain && !options.has("-f --file") && asks_for_plain_settings(&pattern.text) {
+    // In a pipe, the lines may have been joined.
+    if is_plain && !paths.is_empty() && !options.has("-f --file") && asks_for_plain_settings(&pattern.text) {
         output = names_only(output);
     }
     if output.origin.secret.as_deref() == Some(&Secret::Environment)
@@ -150,8 +151,8 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
 }
 
 fn shows_only_matching_lines(options: &Options) -> bool {
-    let context = "-0 -1 -2 -3 -4 -5 -6 -7 -8 -9 -A -B -C --context --before-context --after-context";
-    !options.has(context) && !options.has("-v -z --invert-match --null-data --passthru")
+    let context = "-0 -1 -2 -3 -4 -5 -6 -7 -8 -9 -A -B -C --cont[ext] --be[fore-context] --a[fter-context]";
+    !options.has(context) && !options.has("-v -z --inv[ert-match] --null-[data] --passthr[ough] --passthru")
 }
 
 /// Whether a pattern such as `^(A|B)=` matches only words that it spells out.

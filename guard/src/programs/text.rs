@@ -117,11 +117,6 @@ fn sed(call: &mut Call) -> bool {
     let script =
         Value::joined(options.values("-e --expression").chain(options.operands.first().filter(|_| !has_script)), "\n");
     if options.has("-i") {
-        let backs_up = |word: &Value| word.text.starts_with("-i.") || word.text.starts_with("--in-place=.");
-        for file in files.iter().filter(|_| call.args.iter().any(backs_up)) {
-            let target = call.target(file);
-            call.mark_saved(&target);
-        }
         call.edit(files, &script.text);
         return true;
     }
@@ -154,7 +149,7 @@ fn with_prefix(script: &str, text: &str) -> Option<String> {
 }
 
 /// Whether an `s` command replaces everything after the `=` of every line.
-pub(super) fn drops_values(command: &str) -> bool {
+fn drops_values(command: &str) -> bool {
     substitution(command).is_some_and(|(pattern, replacement)| {
         let Some(head) = [".*", ".+", ".\\+"].iter().find_map(|rest| pattern.trim_end_matches('$').strip_suffix(rest))
         else {
@@ -162,9 +157,7 @@ pub(super) fn drops_values(command: &str) -> bool {
         };
         let head = head.trim_end_matches(['\\', ')']);
         let names_some = head.contains(char::is_alphabetic) && !head.contains('[') && !head.contains("\\w");
-        let keeps_value = replacement.contains('&')
-            || (head.contains(".*") && replacement.contains(['\\', '$']))
-            || replacement.contains("$'");
+        let keeps_value = replacement.contains('&') || (head.contains(".*") && replacement.contains('\\'));
         head.ends_with('=') && !names_some && !keeps_value
     })
 }

@@ -37,7 +37,7 @@ fn with_files_for_paths_only(command: Command) -> Command {
     command.mut_args(hint).mut_subcommands(with_files_for_paths_only)
 }
 
-/// A workspace's name is of the same type, and `--name` is for a new sandbox.
+/// `--name`, and the name after a `create`, are for something new.
 fn names_a_sandbox(verb: &str, argument: &Arg) -> bool {
     argument.get_value_parser().type_id() == TypeId::of::<Name>()
         && verb != "create"

@@ -107,7 +107,10 @@ impl Git<'_, '_, '_> {
             return false;
         };
         let old = given.first().map(|old| old.text.clone()).or_else(|| self.branch_at(&top));
-        old.as_ref() != Some(&new.text) && new.known().is_some_and(|new| has_branch(self.call.disk(), &top, new))
+        let mut exists = |name: &str| !name.contains(HOLE) && has_branch(self.call.disk(), &top, name);
+        // The current branch may have no commit yet, or have been made by this call.
+        old.is_some_and(|old| old != new.text && !old.contains(HOLE) && (given.is_empty() || exists(&old)))
+            && exists(&new.text)
     }
 
     fn checkout_discards(&mut self, options: &Options) -> bool {
@@ -168,11 +171,11 @@ impl Git<'_, '_, '_> {
             return false;
         }
         // Build output and files that are named one by one are judged as any other delete.
-        let mut deletes = Vec::new();
+        let (mut deletes, names_files) = (Vec::new(), !options.has("--e[xclude]"));
         for path in &options.operands {
             let (target, disk) = (self.call.entry(path), self.call.disk());
             let Some(place) = target.local().filter(|place| disk.places.in_project(place)) else { return true };
-            let is_file = path.origin.glob == Glob::None && disk.kind(place) == Some(FileKind::File);
+            let is_file = names_files && path.origin.glob == Glob::None && disk.kind(place) == Some(FileKind::File);
             if !is_file && !disk.places.is_build_output(place) {
                 return true;
             }

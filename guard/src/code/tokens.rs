@@ -34,6 +34,8 @@ pub(super) fn tokens<'s>(code: &'s str, language: Language, budget: &Budget) -> 
             Some(Token::Name(name)) => !among(name, "return if unless split grep and or not while when"),
             last => last.is_some(),
         };
+        // Each mark is looked for in a list.
+        budget.spend(2 * usize::from(c.is_ascii_punctuation()));
         tokens.extend(scanner.token(c, follows_value));
     }
     tokens

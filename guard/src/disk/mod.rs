@@ -23,7 +23,7 @@ use crate::value::Value;
 
 /// As many as the kernel follows.
 const LINKS: usize = 40;
-const PATH_BYTES: usize = 4096;
+pub(crate) const PATH_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum FileKind {

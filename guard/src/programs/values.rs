@@ -74,7 +74,7 @@ fn printf(call: &Call) -> Value {
         |text: &str| text.split(HOLE).map(|piece| unescape(piece).replace(HOLE, "\n")).collect::<Vec<_>>().join("\0");
     while call.budget().spend(2 + format.text.len() / 4) {
         let (mut text, before) = (format.text.as_str(), rest.len());
-        while let Some((head, tail)) = text.split_once('%') {
+        while let Some((head, tail)) = text.split_once('%').filter(|_| call.budget().spend(4)) {
             output.text.push_str(&literal(head));
             let conversion = tail.trim_start_matches(|c: char| c.is_ascii_digit() || "-+ #.*".contains(c));
             let mut letters = conversion.chars();

@@ -14,8 +14,8 @@ use crate::value::{Glob, HOLE, Secret, Value};
 impl Evaluator<'_> {
     /// Resolves `path`. A last link is followed if asked, or if the path goes on past it, as `link/` does.
     pub(super) fn target(&mut self, state: &State, path: &Value, follow_last: bool) -> Target {
-        // The call is refused by now, and an unknown path asks for no more work.
         let names = if path.text.len() > disk::PATH_BYTES { path.text.matches('/').count() } else { 0 };
+        // The call is refused by now, and an unknown path asks for no more work.
         let path = if self.budget.spend(cost::PATH + names * cost::TOKEN) { path } else { &Value::unknown() };
         let base = if path.text.starts_with(['/', HOLE]) { None } else { Some(&*state.cwd) };
         let mut full = Value::joined(base.into_iter().chain([path]), "/");

@@ -80,7 +80,7 @@ fn reveal(secret: &Secret, route: &Route, disk: &mut Disk) -> Option<RuleId> {
             _ => target.written.rsplit('/').next().unwrap_or_default(),
         }));
         let is_kept = match secret {
-            // A backup beside the original is as safe as the original.
+            // Under a secret name, a copy beside the original or in a checkout of its project is as safe.
             Secret::File(source) => {
                 stays_secret.is_some()
                     && (source.parent() == target.path.parent()

@@ -51,7 +51,7 @@ fn zip(call: &mut Call) {
 fn unpack(call: &mut Call, members: &[Value], directory: Option<&Value>, dropped_names: usize, replaces: bool) {
     let budget = call.budget();
     for member in members.iter().take_while(|_| !budget.is_spent()) {
-        let Some(rest) = member.text.splitn(dropped_names.saturating_add(1), '/').nth(dropped_names) else { continue };
+        let Some(rest) = super::without_leading(&member.text, dropped_names) else { continue };
         let path = Value::joined([directory.unwrap_or(&".".into()), &member.with_text(rest)], "/");
         if !call.is_directory(&path) && !rest.ends_with('/') && (replaces || !call.target(&path).at_stake) {
             call.write_unread(&path, WriteMode::Replace);
@@ -70,8 +70,8 @@ fn unzip(call: &mut Call) {
     if options.has("-p -c") {
         print_members(call, named.from(1));
     } else if !options.has("-l -t -v -z -Z") {
-        let flat =
-            |member: &Value| if options.has("-j") { member.with_text(member.file_name()) } else { member.clone() };
+        let flattens = options.has("-j");
+        let flat = |member: &Value| if flattens { member.with_text(member.file_name()) } else { member.clone() };
         unpack(call, &Vec::from_iter(named.from(1).iter().map(flat)), options.value("-d"), 0, options.has("-o"));
     }
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::fetch::{fetch, remotely};
 use super::files::make_directory;
+use super::inside;
 use crate::disk::{FileKind, Planned, Selection};
 use crate::effect::{Effect, Extent, Route, Target, WriteMode};
 use crate::eval::Call;
@@ -22,10 +23,6 @@ pub(super) fn run(call: &mut Call) -> bool {
         _ => return false,
     }
     true
-}
-
-pub(super) fn inside(directory: &Value, source: &Value) -> Value {
-    Value { text: format!("{}/{}", directory.text, source.file_name()), origin: Default::default() }
 }
 
 fn local(call: &mut Call) {

@@ -1,6 +1,6 @@
 //! Files that come from another machine, a container or a bucket.
 
-use super::copy::inside;
+use super::inside;
 use super::network::upload_file;
 use crate::effect::{Site, WriteMode};
 use crate::eval::Call;

@@ -78,6 +78,16 @@ pub(crate) fn with_home(call: &mut Call, path: &Value) -> Value {
     }
 }
 
+/// What `source` is called once it is in `directory`.
+fn inside(directory: &Value, source: &Value) -> Value {
+    Value { text: format!("{}/{}", directory.text, source.file_name()), origin: Default::default() }
+}
+
+/// `path` without its first `count` names, unless it has no more.
+fn without_leading(path: &str, count: usize) -> Option<&str> {
+    path.splitn(count.saturating_add(1), '/').nth(count)
+}
+
 /// The command that `name` and `arguments` make.
 fn command(name: &str, arguments: &[Value]) -> Vec<Value> {
     [&[name.into()], arguments].concat()

@@ -87,9 +87,12 @@ fn wget(call: &mut Call) {
     if let Some(file) = options.value("-O --output-document") {
         return receive(call, Some(file), !options.has("--no-clobber"));
     }
-    for url in options.operands.iter().filter(|_| !options.has("--spider")) {
-        let file = saved_as(options.value("-P --directory-prefix"), url.file_name().into());
-        receive(call, Some(&file), options.has("-N --timestamping"));
+    if options.has("--spider") {
+        return;
+    }
+    let (directory, replaces) = (options.value("-P --directory-prefix"), options.has("-N --timestamping"));
+    for url in &options.operands {
+        receive(call, Some(&saved_as(directory, url.file_name().into())), replaces);
     }
 }
 

@@ -55,7 +55,10 @@ pub(super) fn run(call: &mut Call) -> bool {
 /// `--clear` empties the directory, whether or not it holds a virtual environment.
 pub(super) fn make_environment(call: &mut Call, arguments: &[Value]) {
     let options = Options::parse(arguments, "-p --python --prompt");
-    for directory in options.operands.iter().filter(|_| options.has("--clear")) {
+    if !options.has("--clear") {
+        return;
+    }
+    for directory in &options.operands {
         let marker = Value::joined([directory, &"pyvenv.cfg".into()], "/");
         if call.target(directory).at_stake && !call.target(&marker).at_stake {
             call.delete(directory, true);

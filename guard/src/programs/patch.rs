@@ -91,8 +91,7 @@ fn read_diff(call: &mut Call, file: Option<&Value>, options: &Options) -> String
 /// The path in a header of a unified diff, without its first `strip` names. With no count, only the last is left.
 fn header_path(header: &str, strip: Option<usize>) -> Option<Value> {
     let path = header.split('\t').next()?.trim_end().trim_matches('"');
-    let rest =
-        strip.map_or_else(|| path.rsplit('/').next(), |count| path.splitn(count.saturating_add(1), '/').nth(count));
+    let rest = strip.map_or_else(|| path.rsplit('/').next(), |count| super::without_leading(path, count));
     rest.filter(|_| path != "/dev/null").map(Value::from)
 }
 

@@ -21,10 +21,10 @@ case $1 in
   packages)
     cargo package --quiet --workspace
     version=$(cargo pkgid --package palisade | sed 's/.*[@#]//')
-    for package in palisade palisade-{guard,policies,proxy}; do
+    for package in palisade palisade-{guard,policies,process,proxy}; do
       tar -C "$root" -xzf "target/package/$package-$version.crate"
     done
-    for package in palisade-{guard,policies,proxy}; do
+    for package in palisade-{guard,policies,process,proxy}; do
       install+=(--config "patch.crates-io.$package.path='$root/$package-$version'")
     done
     "${install[@]}" --path "$root/palisade-$version"

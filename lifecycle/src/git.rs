@@ -1,25 +1,14 @@
 //! Asks the host's git about repositories that a sandbox may have written to.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{Read, Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
-use std::time::Duration;
-use std::{env, io, thread};
+use std::{env, io};
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use palisade_process::Error;
 
 use crate::host::Host;
 use crate::os::programs::Programs;
-
-/// A pipe in place of the index would keep git waiting for ever.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// The names of two million files. A small object can unpack to any size.
-const MOST_OUTPUT: u64 = 256 << 20;
-const MOST_ERRORS: u64 = 8 << 20;
 
 pub(crate) struct Git {
     program: Option<PathBuf>,
@@ -42,24 +31,18 @@ impl Git {
     fn with(variable: &dyn Fn(&str) -> Option<OsString>, programs: &Programs) -> Self {
         let kept = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"];
         let mut environment: Vec<_> = kept.iter().filter_map(|&name| Some((name, variable(name)?))).collect();
-        let fixed = [("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none")];
-        environment.extend(
-            fixed.map(|(name, value)| (name, value.into())).into_iter().chain([("PATH", programs.search_path())]),
-        );
+        environment.push(("PATH", programs.search_path()));
         Self { program: programs.find("git"), environment }
     }
 
-    /// Standard output of a git command that reads only. It starts no monitor and no download.
+    /// Standard output of a git command that reads only. It starts no hook, monitor or download.
     pub(crate) fn output<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A]) -> io::Result<Vec<u8>> {
-        self.answer(directory, arguments, Stdio::null())
+        self.answer(directory, arguments, &[])
     }
 
-    /// As [`Self::output`], about objects as they are stored, whatever replace refs say.
+    /// As [`Self::output`], with `input`, as text.
     fn ask_objects(&self, directory: &Path, arguments: &[&str], input: &[u8]) -> io::Result<String> {
-        let mut file = tempfile::tempfile()?;
-        file.write_all(input)?;
-        file.rewind()?;
-        let answer = self.answer(directory, &[&["--no-replace-objects"], arguments].concat(), file.into())?;
+        let answer = self.answer(directory, arguments, input)?;
         Ok(String::from_utf8_lossy(&answer).trim_end().to_owned())
     }
 
@@ -86,36 +69,16 @@ impl Git {
         Ok(answers.lines().map(|line| (!line.contains(' ')).then(|| line.to_owned())).collect())
     }
 
-    fn answer<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A], input: Stdio) -> io::Result<Vec<u8>> {
+    fn answer<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A], input: &[u8]) -> io::Result<Vec<u8>> {
         let program = self.program.as_ref().ok_or_else(|| io::Error::other("git is not installed"))?;
-        let mut git = Command::new(program)
-            .args(["--literal-pathspecs", "--no-optional-locks", "-c", "core.fsmonitor=false"])
-            .args(arguments)
-            .current_dir(directory)
-            .env_clear()
-            .envs(self.environment.iter().cloned())
-            .stdin(input)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let (process, (sender, receiver)) = (Pid::from_raw(git.id().cast_signed()), mpsc::channel());
-        let (output, errors) = (git.stdout.take(), git.stderr.take());
-        let errors = thread::Builder::new().spawn(move || read_bounded(errors, MOST_ERRORS))?;
-        thread::Builder::new().spawn(move || {
-            let output = read_bounded(output, MOST_OUTPUT);
-            // It is reaped last, so that its id is still its own if it has to be killed.
-            let errors = errors.join();
-            sender.send((git.wait(), output, errors))
-        })?;
-        let Ok((status, output, errors)) = receiver.recv_timeout(PATIENCE) else {
-            kill(process, Signal::SIGKILL)?;
-            return Err(io::ErrorKind::TimedOut.into());
-        };
-        let (output, errors) = (output?, errors.unwrap_or(Ok(Vec::new()))?);
-        if status?.success() {
-            Ok(output)
-        } else {
-            Err(io::Error::other(String::from_utf8_lossy(&errors).trim().to_owned()))
+        let git = palisade_process::Git::read_only(program, directory).envs(self.environment.iter().cloned());
+        match git.literal_pathspecs().args(arguments).process().input(input).capture() {
+            Ok(output) if output.status == 0 => Ok(output.stdout),
+            Ok(output) => Err(io::Error::other(output.stderr_text().trim())),
+            Err(Error::TooMuchOutput(limit)) => {
+                Err(io::Error::other(format!("git printed more than {} MiB", limit >> 20)))
+            }
+            Err(error) => Err(error.into()),
         }
     }
 
@@ -130,15 +93,6 @@ impl Git {
         let arguments = [&["config".as_ref()], scope, &["--list".as_ref(), "-z".as_ref()]].concat();
         Ok(config_entries(&self.output(directory, &arguments)?))
     }
-}
-
-/// Past `limit` the pipe is closed, which ends git.
-fn read_bounded(pipe: Option<impl Read>, limit: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if pipe.map_or(Ok(0), |pipe| pipe.take(limit + 1).read_to_end(&mut bytes))? as u64 > limit {
-        return Err(io::Error::other(format!("git printed more than {} MiB", limit >> 20)));
-    }
-    Ok(bytes)
 }
 
 /// What `git config --list -z` prints.

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_process::interrupt;
 
 use super::prefix::{Receipt, fingerprint, remove, shift};
 use super::probe::{State, probe};
 use super::stage::{Staged, stage};
 use super::words::Place;
 use super::{Id, Item, Kind, Prefix, Shelf, process};
-use crate::os::{disk, interrupt, paths};
+use crate::os::{disk, paths};
 use crate::report::{self, say};
 
 pub(crate) enum Outcome {

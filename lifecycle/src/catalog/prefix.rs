@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_process::interrupt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -54,7 +55,7 @@ impl Prefix {
             report::say("waiting for another install");
             while let Err(error) = file.try_lock() {
                 ensure!(matches!(error, fs::TryLockError::WouldBlock), "cannot lock {}: {error}", self.0.display());
-                crate::os::interrupt::sleep(std::time::Duration::from_millis(100))?;
+                interrupt::sleep(std::time::Duration::from_millis(100))?;
             }
         }
         remove(&self.workshop())?;

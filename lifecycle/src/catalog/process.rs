@@ -1,14 +1,12 @@
 //! Runs an entry's commands: with the prefix's programs first, and with none of a project's.
 
-use std::io;
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::{Error, Process};
 
 use super::Prefix;
 use crate::os::programs::{Programs, SearchPath};
-use crate::os::{interrupt, process};
 
 impl Prefix {
     pub(crate) fn search_path(&self) -> SearchPath {
@@ -33,9 +31,9 @@ impl Prefix {
 
     /// The first line that `words` print, if they succeed in time. Warnings are not taken for the version.
     pub(super) fn check(&self, words: &[String]) -> Result<String> {
-        let done = process::capture(&mut self.command(words)?, 15)?;
+        let done = Process::new(self.command(words)?).timeout_secs(15).capture()?;
         let first_line = |text: &str| text.trim_start().lines().next().map(|line| format!("{line:.200}"));
-        let (status, output, errors) = (done.status, first_line(&done.stdout), first_line(&done.stderr));
+        let (status, output, errors) = (done.status, first_line(&done.stdout_text()), first_line(&done.stderr_text()));
         ensure!(
             status == 0,
             "`{}` failed (exit status: {status}) {}",
@@ -48,12 +46,10 @@ impl Prefix {
 
 /// It may take any time. All that it prints goes to standard error.
 pub(super) fn run(command: &mut Command, what: &str) -> Result<()> {
-    let mut child = command.stdout(io::stderr()).spawn().with_context(|| format!("cannot run {what}"))?;
-    loop {
-        if let Some(status) = child.try_wait()? {
-            ensure!(status.success(), "{what} failed ({status})");
-            return Ok(());
-        }
-        interrupt::sleep(Duration::from_millis(10)).inspect_err(|_| drop(child.kill().and_then(|()| child.wait())))?;
-    }
+    let status = Process::new(command).stdout_to_stderr().interruptible().run().map_err(|error| match error {
+        Error::Start { source, .. } => Error::Start { program: what.to_owned(), source },
+        other => other,
+    })?;
+    ensure!(status.success(), "{what} failed ({status})");
+    Ok(())
 }

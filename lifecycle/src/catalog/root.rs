@@ -3,8 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use nix::unistd::geteuid;
+use palisade_process::Process;
 
 use super::install::Outcome;
 use super::prefix::{Receipt, remove};
@@ -43,7 +44,7 @@ pub(crate) fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool
     prefix.record(item.shelf, id, &Receipt::default())?;
     for (step, number) in item.root_steps.iter().zip(1..) {
         say(format_args!("step {number} of {}", item.root_steps.len()));
-        let status = as_root(step)?.stdout(std::io::stderr()).status().context("cannot run a step")?;
+        let status = Process::new(as_root(step)?).stdout_to_stderr().run()?;
         ensure!(status.success(), "step {number} failed ({status}); what ran before it stays, and {id} is incomplete");
     }
     let version = prefix.check(&item.check())?;

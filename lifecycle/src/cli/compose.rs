@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
+use palisade_process::exit_code;
 
 use super::daily::Forwarded;
 use crate::host::Host;
-use crate::os::process;
 use crate::report::say;
 use crate::runtimes::compose::Sandbox;
 use crate::runtimes::compose::overlay::{self, Request};
@@ -53,5 +53,5 @@ fn config(arguments: &Forwarded) -> Result<ExitCode> {
     if let Some(sandbox) = crate::runtimes::openshell::OnOpenShell::of(&entry) {
         return Err(sandbox.refusal("openshell policy get NAME"));
     }
-    Sandbox::connect(entry)?.pass_on(&["config"], &arguments.arguments).map(process::exit_code)
+    Sandbox::connect(entry)?.pass_on(&["config"], &arguments.arguments).map(exit_code)
 }

@@ -2,15 +2,14 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use palisade_process::{Process, exit_code};
 
 use crate::host::{self, Host};
 use crate::interior::or_best_shell;
-use crate::os::process;
 use crate::report::{self, say};
 use crate::runtimes::{self, LongLived};
 use crate::sandboxes::{Layers, Name};
@@ -66,11 +65,11 @@ fn done(sandbox: &dyn LongLived, state: &str) -> Result<ExitCode> {
 pub(super) fn shell(arguments: &Shell) -> Result<ExitCode> {
     if host::looks_like_sandbox() && !arguments.root {
         let words = or_best_shell(&arguments.command);
-        return Err(Command::new(&words[0]).args(&words[1..]).exec())
+        return Err(Process::new(Command::new(&words[0]).args(&words[1..])).exec())
             .with_context(|| format!("cannot run {}", words[0].display()));
     }
     let (host, sandbox) = arguments.which.connect()?;
-    sandbox.shell(&host, &arguments.command, arguments.root).map(process::exit_code)
+    sandbox.shell(&host, &arguments.command, arguments.root).map(exit_code)
 }
 
 pub(super) fn start(which: &Which) -> Result<ExitCode> {
@@ -103,11 +102,11 @@ pub(super) fn restart(arguments: &Forwarded) -> Result<ExitCode> {
 pub(super) fn logs(arguments: &Forwarded) -> Result<ExitCode> {
     let follows =
         io::stdout().is_terminal() && !arguments.arguments.iter().any(|word| word == "-f" || word == "--follow");
-    arguments.which.connect()?.1.logs(follows, &arguments.arguments).map(process::exit_code)
+    arguments.which.connect()?.1.logs(follows, &arguments.arguments).map(exit_code)
 }
 
 pub(super) fn ps(arguments: &Forwarded) -> Result<ExitCode> {
-    arguments.which.connect()?.1.ps(&arguments.arguments).map(process::exit_code)
+    arguments.which.connect()?.1.ps(&arguments.arguments).map(exit_code)
 }
 
 pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {

@@ -7,13 +7,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
+use palisade_process::exit_code;
 use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line, print_table};
 use super::place::{Place, offer_hosts};
 use crate::host::{self, Host};
 use crate::interior::PROGRAM;
-use crate::os::process;
 use crate::report::say;
 use crate::runtimes::LongLived;
 use crate::sandboxes::Status;
@@ -77,7 +77,7 @@ fn find(place: &Place) -> Result<(Host, Option<Box<dyn LongLived>>)> {
 fn run_inside(host: &Host, sandbox: &dyn LongLived, verb: &str, flags: &[(&str, bool)]) -> Result<ExitCode> {
     let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| *flag);
     let words = Vec::from_iter([PROGRAM, "gateway", verb].into_iter().chain(flags).map(OsString::from));
-    sandbox.shell(host, &words, false).map(process::exit_code)
+    sandbox.shell(host, &words, false).map(exit_code)
 }
 
 fn prepare(host: &Host, sandbox: &dyn LongLived, allows_hosts: bool) -> Result<()> {

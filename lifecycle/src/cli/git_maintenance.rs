@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use palisade_process::exit_code;
 
 use crate::git_maintenance::Operation;
-use crate::os::process;
 use crate::report::{self, quoted, say};
 
 pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
@@ -31,10 +31,9 @@ pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
         let enter = if root == top { String::new() } else { format!("mkdir {folder} && cd {folder} && ") };
         say(format_args!("checkpoint taken; to see it: {enter}palisade undo {id}"));
     }
-    let status =
-        crate::upkeep::clone::operators_git()?.args(operation.arguments()).status().context("cannot run git")?;
+    let status = crate::upkeep::clone::operators_git()?.args(operation.arguments()).process().run()?;
     if status.success() {
         writeln!(io::stdout(), "{command}")?;
     }
-    Ok(process::exit_code(status))
+    Ok(exit_code(status))
 }

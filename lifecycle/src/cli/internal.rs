@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
+use palisade_process::exit_code;
 
 use crate::containers::inside::{self, Route};
 use crate::containers::root::{self, ROOT_VERB};
@@ -78,7 +79,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::OneOff => return one_off::init(),
         Command::Furnish { has_packages } => project_image::furnish(has_packages)?,
         Command::Prepare => inside::prepare()?,
-        Command::Root { command } => return root::run(&command).map(crate::os::process::exit_code),
+        Command::Root { command } => return root::run(&command).map(exit_code),
         Command::Uncovered => checkout::list_uncovered()?,
         Command::Pod(command) => return super::pod::run(command),
         Command::Mend { name } => compose::mend_later(name)?,

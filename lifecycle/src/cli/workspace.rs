@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use palisade_policies::settings::{Settings, Sources};
+use palisade_process::interrupt;
 use serde_json::json;
 
 use super::output::{print_json, print_line, print_table};
 use crate::host::Host;
-use crate::os::{interrupt, paths};
+use crate::os::paths;
 use crate::report::{self, quoted, say};
 use crate::sandboxes::Name;
 use crate::settings;

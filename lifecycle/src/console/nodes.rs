@@ -4,11 +4,12 @@ use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_process::interrupt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Console, Refusal, host_name, text};
-use crate::os::{interrupt, variables};
+use crate::os::variables;
 
 pub(crate) const FREE_SPEC: &str = "n4";
 pub(crate) const USER: &str = "sandbox";

@@ -5,10 +5,10 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 use palisade_policies::settings::Runtime;
+use palisade_process::Process;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::os::process::output;
 use crate::os::programs::Programs;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
@@ -92,12 +92,12 @@ impl Engine {
 
     /// Standard output, trimmed.
     pub(crate) fn output(self, arguments: &[&str]) -> Result<String> {
-        output(self.command()?.args(arguments).stdin(Stdio::null()))
+        Ok(Process::new(self.command()?.args(arguments)).read()?)
     }
 
     /// Lets the operator watch, on standard error.
     pub(crate) fn show(self, arguments: &[&str]) -> Result<()> {
-        let status = self.command()?.args(arguments).stdin(Stdio::null()).stdout(std::io::stderr()).status()?;
+        let status = Process::new(self.command()?.args(arguments)).stdin(Stdio::null()).stdout_to_stderr().run()?;
         anyhow::ensure!(status.success(), "`{} {}` failed", self.kind, arguments[0]);
         Ok(())
     }

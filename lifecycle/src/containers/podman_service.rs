@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use palisade_process::Process;
 use tempfile::TempDir;
 
 use super::Engine;
@@ -50,7 +51,8 @@ impl PodmanService {
                 });
             }
         })?;
-        let mut service = Self { process: quiet.spawn().context("cannot run podman")?, folder, _keep_alive };
+        let mut service =
+            Self { process: Process::new(quiet).spawn().context("cannot run podman")?, folder, _keep_alive };
         for _ in 0..3000 {
             if UnixStream::connect(&socket).is_ok() {
                 return Ok(service);

@@ -6,9 +6,9 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::Process;
 use serde_json::json;
 
-use crate::os::process;
 use crate::os::programs::Programs;
 use crate::proxy_service::DEFAULT_ADMIN;
 
@@ -39,7 +39,7 @@ pub(crate) fn build(engine: &str, binary: &Path, tag: &str, variant: Variant) ->
     // Podman's images have no health checks.
     let is_known = |line: &&String| !(engine.ends_with("podman") && line.starts_with("HEALTHCHECK"));
     import.arg("import").args(configuration(variant).iter().filter(is_known).map(|line| format!("--change={line}")));
-    let imported = process::output(import.args(["--", "-", tag]).stdin(layer));
+    let imported = Process::new(import.args(["--", "-", tag])).stdin(layer).read();
     imported
         .map(drop)
         .with_context(|| format!("{engine} could not make {tag}; check that `{engine} info` works. It said"))

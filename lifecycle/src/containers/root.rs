@@ -4,10 +4,10 @@
 //! the sandbox's processes and network, takes the sandbox's file system for its root, and drops what that needed.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result};
+use palisade_process::Process;
 
 use super::Engine;
 
@@ -51,5 +51,6 @@ pub(crate) fn enter() -> Result<()> {
 pub(crate) fn run(command: &[OsString]) -> Result<ExitStatus> {
     enter()?;
     let (program, arguments) = command.split_first().context("no command")?;
-    Err(Command::new(program).args(arguments).exec()).with_context(|| format!("cannot run {}", program.display()))
+    Err(Process::new(Command::new(program).args(arguments)).exec())
+        .with_context(|| format!("cannot run {}", program.display()))
 }

@@ -8,9 +8,9 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::AccessSettings;
+use palisade_process::Process;
 
 use crate::interior::{HOME, USER_NAME};
-use crate::os::process::output;
 use crate::os::programs::{self, SearchPath};
 
 pub(super) const PROGRAMS: [&str; 2] = ["sshd", "ssh-keygen"];
@@ -82,7 +82,7 @@ fn serve() -> Result<()> {
     let key = Path::new(HOME).join(HOST_KEY);
     if !key.exists() {
         key.parent().map_or(Ok(()), fs::create_dir_all)?;
-        output(Command::new(keygen?).args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(&key))?;
+        Process::new(Command::new(keygen?).args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(&key)).read()?;
     }
-    bail!("it ended: {}", Command::new(server?).args(["-D", "-e", "-f", CONFIG]).status()?)
+    bail!("it ended: {}", Process::new(Command::new(server?).args(["-D", "-e", "-f", CONFIG])).run()?)
 }

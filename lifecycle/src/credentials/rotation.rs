@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use palisade_policies::hosts::{Entry, Rule};
+use palisade_process::interrupt::with_signals_blocked;
 use palisade_proxy::Proxy;
 
 use super::material::Swap;
 use super::{Bindings, Credentials};
-use crate::os::interrupt::deaf;
 use crate::report;
 use crate::secrets::{Key, Secret, Store};
 
@@ -47,7 +47,7 @@ impl Credentials {
                 seen = now;
             }
         };
-        deaf(|| thread::Builder::new().name("rotation".into()).spawn(follow))?;
+        with_signals_blocked(|| thread::Builder::new().name("rotation".into()).spawn(follow))?;
         Ok(Following { _alive: alive })
     }
 }

@@ -5,9 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use palisade_process::Process;
 
 use super::wanted::Wanted;
-use crate::os::process;
 use crate::os::programs::Programs;
 use crate::report;
 use crate::secrets::{Secret, Store};
@@ -66,5 +66,5 @@ impl Origins<'_> {
 fn github_login(writable: &[PathBuf]) -> Option<Secret> {
     let mut gh = Programs::outside(writable).command("gh").ok()?;
     gh.args(["auth", "token", "--hostname", "github.com"]).current_dir("/");
-    Secret::new(process::capture(&mut gh, 15).ok()?.success().ok()?.trim()).ok()
+    Secret::new(Process::new(&mut gh).timeout_secs(15).capture().ok()?.success().ok()?.trim()).ok()
 }

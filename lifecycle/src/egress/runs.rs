@@ -9,12 +9,12 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use palisade_process::interrupt::with_signals_blocked;
 use palisade_proxy::{AccessLog, LogFormat};
 
 use super::Egress;
 use super::station::{LOG_FILE, Station};
 use crate::os::disk;
-use crate::os::interrupt::deaf;
 
 const SOCKET: &str = "reload.sock";
 /// Held by the run.
@@ -111,7 +111,7 @@ impl Live {
 
     pub(crate) fn log(&self) -> Result<AccessLog> {
         let file = Station::in_folder(&self.folder).log.join(LOG_FILE);
-        let log = deaf(|| AccessLog::open(&file, LogFormat::Json))
+        let log = with_signals_blocked(|| AccessLog::open(&file, LogFormat::Json))
             .with_context(|| format!("cannot write {}", file.display()))?;
         Ok(log.rotate_at(Some(Station::ROTATE_AT)))
     }
@@ -128,6 +128,6 @@ impl Live {
                 }
             }
         };
-        Ok(deaf(|| thread::Builder::new().name("reload".into()).spawn(serve)).map(drop)?)
+        Ok(with_signals_blocked(|| thread::Builder::new().name("reload".into()).spawn(serve)).map(drop)?)
     }
 }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use palisade_policies::hosts::{Binding, RequestRule};
 
 use super::{assert_printable, assert_stable};
-use crate::os::process::Streams;
 use crate::remote::check::outcome::{Outcome, Status};
 use crate::remote::providers::envd;
+use crate::remote::streams::Streams;
 use crate::upkeep::self_upgrade::release;
 use crate::{catalog, egress, git, http, presets, proxy_service, sandboxes, secrets};
 

@@ -5,6 +5,7 @@
 
 mod bare;
 mod download;
+mod interruptible;
 mod progress;
 mod request;
 mod response;
@@ -29,12 +30,13 @@ use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
 pub(crate) use self::bare::BareUrl;
+use self::interruptible::interruptible;
 pub(crate) use self::request::Request;
 pub(crate) use self::response::{Reply, Response};
 pub(crate) use self::retry::Repeat;
 pub(crate) use self::url::Url;
 use crate::loopback;
-use crate::os::{interrupt, variables};
+use crate::os::variables;
 
 const TIMEOUT_VARIABLE: &str = "PALISADE_HTTP_TIMEOUT";
 const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -83,7 +85,7 @@ impl Client {
     pub(crate) fn open(&self, request: &Request) -> Result<Response, Error> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::Unsent(error.into()))?;
-        let outcome = runtime.block_on(interrupt::during(self.exchange(request, None)));
+        let outcome = runtime.block_on(interruptible(self.exchange(request, None)));
         let (response, deadline) = outcome.map_err(|signal| Error::Unanswered(signal.into()))??;
         Ok(Response::new(runtime, response, deadline))
     }

@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 use tokio::time::{Instant, timeout_at};
 
 use super::Error;
-use crate::os::interrupt;
+use super::interruptible::interruptible;
 
 const MAX_REPLY: usize = 16 * 1024 * 1024;
 
@@ -61,7 +61,7 @@ impl Read for Response {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.unread.is_empty() {
             let (deadline, body) = (self.deadline, self.message.body_mut());
-            let next = interrupt::during(async { timeout_at(deadline, body.frame()).await });
+            let next = interruptible(async { timeout_at(deadline, body.frame()).await });
             match self.runtime.block_on(next).map_err(io::Error::other)? {
                 Ok(None) => return Ok(0),
                 Ok(Some(Ok(frame))) if Instant::now() < deadline => self.unread = frame.into_data().unwrap_or_default(),

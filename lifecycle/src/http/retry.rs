@@ -4,10 +4,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::time::Duration;
 
+use palisade_process::interrupt;
 use tokio_rustls::rustls;
 
 use super::{Client, Error, Reply, Request};
-use crate::os::interrupt;
 
 /// A server that asks for a longer wait gets no second request.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);

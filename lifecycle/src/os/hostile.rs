@@ -2,67 +2,56 @@
 
 use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::process::{Command, ExitStatus, Stdio};
-use std::thread;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use palisade_policies::text::printable;
+use palisade_process::{Output, Process, shell_status};
 
-use crate::os::process;
-
-const ANSWER_LIMIT: u64 = 1 << 20;
+const ANSWER_LIMIT: usize = 1 << 20;
 const LINE_LIMIT: u64 = 64 * 1024;
 
 /// The output of a short command, which the sandbox could stop or feed.
 pub(crate) fn ask(command: &mut Command, input: &[u8]) -> Result<String> {
-    process::feed(command, input, 60)?.success()
+    Ok(Process::new(command).input(input).timeout_secs(60).capture()?.success()?)
 }
 
 /// Shows what it prints, made safe.
-pub(crate) fn show(mut command: Command) -> Result<ExitStatus> {
-    let ((output, to_output), (errors, to_errors)) = (io::pipe()?, io::pipe()?);
-    let mut child = command.stdout(to_output).stderr(to_errors).spawn()?;
-    drop(command);
-    let copied = thread::scope(|scope| {
-        scope.spawn(|| copy_printable(errors, io::stderr()));
-        copy_printable(output, io::stdout()).inspect_err(|_| drop(child.kill()))
-    });
-    let status = child.wait()?;
-    Ok(copied.map(|()| status)?)
+pub(crate) fn show(command: Command) -> Result<ExitStatus> {
+    let (mut stdout, mut stderr) = (Relay::printable(io::stdout()), Relay::printable(io::stderr()));
+    Ok(Process::new(command).stdin(Stdio::inherit()).stream(&mut stdout, &mut stderr)?)
 }
 
 /// Feeds it `input`, shows its errors, and gives its output. An install may take any time.
-pub(crate) fn converse(mut command: Command, input: &str) -> Result<(ExitStatus, String)> {
-    let ((source, mut feed), (output, to_output), (errors, to_errors)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-    let started = command.stdin(Stdio::from(source)).stdout(to_output).stderr(to_errors).spawn();
-    let mut child = started.with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    drop(command);
-    let mut answer = Vec::new();
-    thread::scope(|scope| {
-        scope.spawn(move || feed.write_all(input.as_bytes()));
-        scope.spawn(|| copy_printable(errors, io::stderr()));
-        output.take(ANSWER_LIMIT + 1).read_to_end(&mut answer)
+pub(crate) fn converse(command: Command, input: &str) -> Result<(ExitStatus, String)> {
+    let mut status = ExitStatus::default();
+    let answer = Output::collect(ANSWER_LIMIT, |stdout, _| {
+        status = Process::new(command).input(input.as_bytes()).stream(stdout, &mut Relay::printable(io::stderr()))?;
+        anyhow::Ok(shell_status(status))
     })?;
-    let status = child.wait()?;
-    ensure!(answer.len() as u64 <= ANSWER_LIMIT, "it printed more than {} MiB", ANSWER_LIMIT >> 20);
-    Ok((status, String::from_utf8_lossy(&answer).into_owned()))
+    Ok((status, answer.stdout_text().into_owned()))
 }
 
-/// Passes bytes on as they are, but to a terminal line by line and made safe.
+/// Passes on what a program prints: as it is, or line by line and made safe.
 pub(crate) struct Relay<W: Write> {
     to: W,
-    is_terminal: bool,
+    makes_safe: bool,
     unfinished: Vec<u8>,
 }
 
 impl<W: Write + IsTerminal> Relay<W> {
+    /// Makes it safe for a terminal only, so that a file or a pipe gets the very bytes.
     pub(crate) fn to(to: W) -> Self {
-        Self { is_terminal: to.is_terminal(), to, unfinished: Vec::new() }
+        Self { makes_safe: to.is_terminal(), to, unfinished: Vec::new() }
+    }
+
+    fn printable(to: W) -> Self {
+        Self { makes_safe: true, to, unfinished: Vec::new() }
     }
 }
 
 impl<W: Write> Write for Relay<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !self.is_terminal {
+        if !self.makes_safe {
             return self.to.write(bytes);
         }
         self.unfinished.extend(bytes);

@@ -1,14 +1,12 @@
-//! Files, processes and signals, handled so that a sandbox cannot steer them.
+//! Files and programs, handled so that a sandbox cannot steer them.
 
 pub(crate) mod beneath;
 pub(crate) mod disk;
 pub(crate) mod draft;
 pub(crate) mod hostile;
-pub(crate) mod interrupt;
 pub(crate) mod limits;
 pub(crate) mod lines;
 pub(crate) mod paths;
-pub(crate) mod process;
 pub(crate) mod programs;
 pub(crate) mod raw_path;
 pub(crate) mod scratch;

@@ -45,7 +45,7 @@ impl Tips {
     /// The mode and id at `name`.
     fn entry(&self, git: &Git, commit: &str, name: &Path) -> Option<(String, String)> {
         let read = |kind: &str, id: &str| {
-            let content = git.output(&self.top.0, &["--no-replace-objects", "cat-file", kind, id]).ok()?;
+            let content = git.output(&self.top.0, &["cat-file", kind, id]).ok()?;
             (git.object_id(&self.top.0, kind, &content).ok()? == id).then_some(content)
         };
         let header = read("commit", commit)?;

@@ -156,7 +156,8 @@ fn named_by_configuration(project: &Project, tree: &Tree, git: &Git) -> Vec<(Pat
         };
         for (key, value) in git.config(top, &[]).unwrap_or_default() {
             match git::split_key(&key) {
-                ("core", None, "hookspath") => {
+                // Our own call turns hooks off with this value, and git lists that too.
+                ("core", None, "hookspath") if value != "/dev/null" => {
                     let hooks = resolve(&top.join(value));
                     // Husky's hooks in `.husky/_` only call the scripts one folder up.
                     let scripts = hooks.parent().filter(|_| hooks.ends_with(".husky/_")).unwrap_or(&hooks);

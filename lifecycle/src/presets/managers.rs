@@ -150,5 +150,5 @@ fn cargo(program: &Path, shell: &Shell) -> Result<Settings> {
     for setting in [&proxy, "net.retry=0", "net.offline=false", "net.git-fetch-with-cli=false"] {
         command.args(["--config", setting]);
     }
-    Ok(answers::cargo(&shell.run(&mut command)?.stderr))
+    Ok(answers::cargo(&shell.run(&mut command)?.stderr_text()))
 }

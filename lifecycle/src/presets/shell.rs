@@ -7,9 +7,9 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail};
+use palisade_process::{Output, Process};
 use tempfile::TempDir;
 
-use crate::os::process::{self, Captured};
 use crate::os::programs::Programs;
 
 pub(super) struct Shell {
@@ -60,13 +60,15 @@ impl Shell {
         if said.status != 0 {
             bail!("`{} {}` failed", program.display(), arguments.join(" "));
         }
-        Ok(said.stdout)
+        Ok(said.stdout_text().into_owned())
     }
 
-    pub(super) fn run(&self, command: &mut Command) -> Result<Captured> {
+    pub(super) fn run(&self, command: &mut Command) -> Result<Output> {
         let name = command.get_program().display().to_string();
-        process::capture_until(command, self.deadline).map_err(|error| {
-            if Instant::now() >= self.deadline { anyhow!("{name} did not answer in time") } else { error }
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        Process::new(command).own_group().timeout(left).capture().map_err(|error| match error {
+            palisade_process::Error::TimedOut(_) => anyhow!("{name} did not answer in time"),
+            other => other.into(),
         })
     }
 }

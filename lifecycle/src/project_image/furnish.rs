@@ -1,12 +1,12 @@
 //! What this program does as root in the build of a project's image.
 
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
 use palisade_policies::settings::PackageName;
+use palisade_process::Process;
 use serde::{Deserialize, Serialize};
 
 use super::packages;
@@ -38,7 +38,7 @@ pub(crate) fn furnish(has_packages: bool) -> Result<()> {
         if env::var_os("SSL_CERT_FILE").is_none() {
             rest.env("SSL_CERT_FILE", folder.join(ROOTS_FILE));
         }
-        return Err(rest.args([FURNISH_VERB, "--has-packages"]).exec().into());
+        return Err(Process::new(rest.args([FURNISH_VERB, "--has-packages"])).exec().into());
     }
     let (catalog, prefix) = (Catalog::extended(Shelf::Harness, order.catalog)?, Prefix::at("/usr/local".into()));
     for id in &order.agents {

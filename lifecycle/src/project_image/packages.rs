@@ -5,6 +5,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::PackageName;
+use palisade_process::Process;
 
 use crate::os::programs::{self, SearchPath};
 
@@ -45,7 +46,8 @@ pub(super) fn install(packages: &[PackageName]) -> Result<()> {
     for (words, names) in steps.into_iter().filter(|(words, _)| !words.is_empty()) {
         let mut step = Command::new(&program);
         step.args(words.split(' ')).args(names.iter().map(PackageName::as_str)).stdin(Stdio::null());
-        let status = step.env("PATH", search.to_variable()).env("DEBIAN_FRONTEND", "noninteractive").status()?;
+        step.env("PATH", search.to_variable()).env("DEBIAN_FRONTEND", "noninteractive");
+        let status = Process::new(step).run()?;
         ensure!(status.success(), "`{} {words}` failed ({status}); check image.packages", manager.program);
     }
     // These only take room.

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use palisade_process::interrupt;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
@@ -12,8 +13,7 @@ use super::ledger::Ledger;
 use super::machines;
 use super::providers::{Ability, Catalog, Gate, Presence, Provider, Ungated};
 use crate::http::{Client, Repeat, Request};
-use crate::os::interrupt;
-use crate::os::process::Captured;
+use crate::remote::streams::Streams;
 use crate::report::{self, quoted};
 
 const START_DAEMON: &str = include_str!("../../data/remote/start-daemon.sh");
@@ -145,7 +145,9 @@ fn serve_behind(gate: &Gate, provider: &dyn Provider, id: &str, port: u16, confi
     let health = |request: Request| Ok::<_, anyhow::Error>(client.send_repeating(&request, Repeat::Briefly)?.status);
     let anonymous = || health(gate.anonymous_request(&["health"])?);
     let is_healthy = || gate.request(&["health"]).and_then(health).is_ok_and(|status| status == 200);
-    let run = |script: &str| Captured::of(SETUP_LIMIT, |streams| provider.exec(id, script, streams))?.success();
+    let run = |script: &str| {
+        anyhow::Ok(Streams::capture(SETUP_LIMIT, |streams| provider.exec(id, script, streams))?.success()?)
+    };
 
     // The daemon runs commands for whoever reaches it, so this comes before it is started.
     if let status @ ..300 = anonymous()? {

@@ -5,12 +5,12 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use palisade_process::interrupt::{self, Interrupted};
 use serde_json::{Value, json};
 
 use super::ledger::{self, Ledger, Row, State};
 use super::providers::{Ability, Catalog, Machine, Order, Presence, Provider};
-use crate::os::interrupt::{self, Interrupted};
-pub(crate) use crate::os::process::Streams;
+use crate::remote::streams::Streams;
 use crate::report;
 
 const PROBES_AT_ONCE: usize = 16;
@@ -89,7 +89,7 @@ pub(super) fn await_shell(provider: &dyn Provider, id: &str, pause: Duration) ->
     loop {
         match provider.shell(id, "true") {
             Ok(_) => return Ok(()),
-            Err(error) if error.is::<Interrupted>() => return Err(error),
+            Err(error) if Interrupted::behind(error.as_ref()).is_some() => return Err(error),
             Err(error) if attempts == SHELL_ATTEMPTS => return Err(error.context("the machine never gave a shell")),
             Err(_) => attempts += 1,
         }

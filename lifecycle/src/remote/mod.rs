@@ -8,6 +8,7 @@ pub(crate) mod machines;
 mod origins;
 pub(crate) mod providers;
 mod runs;
+pub(crate) mod streams;
 
 use std::path::PathBuf;
 

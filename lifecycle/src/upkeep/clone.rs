@@ -1,29 +1,18 @@
 //! Clones a repository with the operator's own git and logins.
 
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::{Git, Output};
 
-use crate::os::process::capture;
 use crate::os::programs::Programs;
 use crate::report;
 use crate::secrets::has_password_in_url;
 
-/// Git hands these to a hook, and they would turn a command on another repository.
-const OF_ANOTHER_REPOSITORY: [&str; 5] =
-    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
-
 /// Unlike [`crate::git::Git`], this one writes and reaches the network.
-pub(crate) fn operators_git() -> Result<Command> {
-    let mut git = Programs::outside(&[]).command("git").context("this needs git; install it")?;
-    for name in OF_ANOTHER_REPOSITORY {
-        git.env_remove(name);
-    }
-    if !report::can_ask() {
-        git.env("GIT_TERMINAL_PROMPT", "0");
-    }
-    Ok(git)
+pub(crate) fn operators_git() -> Result<Git> {
+    let git = Programs::outside(&[]).command("git").context("this needs git; install it")?;
+    Ok(Git::for_operator(git, report::can_ask()))
 }
 
 #[derive(Clone, Copy)]
@@ -57,19 +46,14 @@ impl<'a> Origin<'a> {
     pub(crate) fn clone_into(&self, target: &Path, extent: Extent) -> Result<()> {
         let what = self.reference.map_or(self.address.into(), |reference| format!("{reference} of {}", self.address));
         report::say(format_args!("cloning {what}"));
-        let mut git = operators_git()?;
-        git.args(["-c", "protocol.ext.allow=never", "clone", "--quiet"]);
-        let seconds = match extent {
-            Extent::Tip => {
-                git.arg("--depth=1");
-                120
-            }
-            Extent::Whole => 3600,
+        let (depth, seconds) = match extent {
+            Extent::Tip => (Some("--depth=1"), 120),
+            Extent::Whole => (None, 3600),
         };
-        git.args(self.reference.map(|reference| format!("--branch={reference}")))
-            .args(["--", self.address])
-            .arg(target);
-        let cloned = capture(&mut git, seconds).and_then(|done| done.success());
+        let branch = self.reference.map(|reference| format!("--branch={reference}"));
+        let git = operators_git()?.args(["clone", "--quiet"]).args(depth).args(branch);
+        let git = git.args(["--", self.address]).args([target]);
+        let cloned = git.process().timeout_secs(seconds).capture().and_then(Output::success);
         cloned.map(drop).with_context(|| format!("cannot clone {what}"))
     }
 }

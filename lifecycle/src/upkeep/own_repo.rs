@@ -6,10 +6,10 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_process::Process;
 
 use crate::git::Git;
 use crate::host::Host;
-use crate::os::process::capture;
 use crate::os::programs::Programs;
 use crate::planted;
 use crate::project::Project;
@@ -106,20 +106,26 @@ impl Checkout {
     pub(crate) fn open(root: &Path) -> Result<Self> {
         let checkout = Self(root.to_owned());
         checkout.ask(&["git", "rev-parse", "--show-toplevel"]).ok().context("this is not a git checkout")?;
-        checkout.command("gh").ok().context("gh is not installed")?;
+        Programs::outside(&[]).find("gh").context("gh is not installed")?;
         let status = checkout.ask(&["gh", "auth", "status", "--hostname", "github.com"]);
         status.ok().context("gh is not signed in (to sign in: gh auth login)")?;
         Ok(checkout)
     }
 
-    fn command(&self, program: &str) -> Result<Command> {
-        let mut command = if program == "git" { operators_git()? } else { Programs::outside(&[]).command(program)? };
-        command.current_dir(&self.0).env("GH_HOST", "github.com").env("GH_PROMPT_DISABLED", "1");
-        Ok(command)
+    /// `words` start with `git` or `gh`.
+    fn process(&self, words: &[impl AsRef<str>]) -> Result<Process<'static, Command>> {
+        let variables = [("GH_HOST", "github.com"), ("GH_PROMPT_DISABLED", "1")];
+        let (program, arguments) = (words[0].as_ref(), words[1..].iter().map(AsRef::as_ref));
+        if program == "git" {
+            return Ok(operators_git()?.current_dir(&self.0).envs(variables).args(arguments).process());
+        }
+        let mut command = Programs::outside(&[]).command(program)?;
+        command.current_dir(&self.0).envs(variables).args(arguments);
+        Ok(Process::new(command))
     }
 
     fn ask(&self, words: &[&str]) -> Result<String> {
-        Ok(capture(self.command(words[0])?.args(&words[1..]), PATIENCE)?.success()?.trim().to_owned())
+        Ok(self.process(words)?.timeout_secs(PATIENCE).capture()?.success()?.trim().to_owned())
     }
 
     pub(crate) fn signed_in_as(&self) -> Option<Slug> {
@@ -159,11 +165,9 @@ impl Checkout {
     /// A `pushurl`, a second `url` or an `insteadOf` would send the branch elsewhere.
     fn require_pushes_to(&self, wanted: &Wanted) -> Result<()> {
         // Outside the checkout only the operator's own rewriting applies, such as to an alias of ssh's.
-        let rewritten = |start: &str| -> Result<String> {
-            let mut git = self.command("git")?;
-            git.current_dir("/").args(["ls-remote", "--get-url", &format!("{start}{}.git", wanted.path)]);
-            Ok(capture(&mut git, PATIENCE)?.success()?.trim().to_owned())
-        };
+        let outside = Self("/".into());
+        let rewritten =
+            |start: &str| outside.ask(&["git", "ls-remote", "--get-url", &format!("{start}{}.git", wanted.path)]);
         let aliases: Vec<String> = STARTS.into_iter().map(rewritten).collect::<Result<_>>()?;
         let question = ["git", "remote", "get-url", "--push", "--all", "origin"];
         let is_wanted = |address: &str| {
@@ -185,7 +189,7 @@ impl Checkout {
                 self.require_pushes_to(wanted)?;
             }
             say(step);
-            let status = self.command(&step.0[0])?.args(&step.0[1..]).stdout(std::io::stderr()).status();
+            let status = self.process(&step.0)?.stdout_to_stderr().run();
             if !status.is_ok_and(|status| status.success()) {
                 bail!("that failed; mend it and run this command again, or finish by hand:{}", listed(&steps[at..]));
             }

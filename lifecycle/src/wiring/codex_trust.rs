@@ -9,6 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_process::Process;
 use serde_json::{Map, Value, json};
 
 use super::{Harness, is_ours};
@@ -37,12 +38,8 @@ impl Server {
         let mut command =
             program.ok().context("there is no codex on PATH, outside the project and virtual environments")?;
         command.args(["--disable", "plugins", "--disable", "apps", "app-server"]).current_dir("/");
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .context("cannot run codex")?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = Process::new(command).spawn().context("cannot run codex")?;
         let (output, (sender, answers)) = (child.stdout.take(), mpsc::channel());
         thread::spawn(move || {
             let lines = output.into_iter().flat_map(|output| BufReader::new(output).lines().map_while(Result::ok));

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::{Output, Process};
 use serde_json::{Value, json};
 
 use super::Harness;
-use crate::os::process::{self, Captured};
 use crate::os::programs::Programs;
 
 /// No setting can loosen the rule against the first. It is data for the hook, and is never run.
@@ -52,9 +52,10 @@ pub(crate) fn try_as_agent(
     for command in [command].into_iter().chain(through_shim.as_ref().map(|words| &words[..])) {
         for (trial, is_harmful) in TRIALS {
             let done = run(command, &payload(harness, trial), variables)?;
-            let said = done.stderr.lines().next().unwrap_or_default();
+            let errors = done.stderr_text();
+            let said = errors.lines().next().unwrap_or_default();
             ensure!(done.status == 0, "it ends with exit status {}: {said}", done.status);
-            let answer: Value = serde_json::from_str(&done.stdout).unwrap_or_default();
+            let answer: Value = serde_json::from_slice(&done.stdout).unwrap_or_default();
             ensure!(
                 denies(harness, &answer) == is_harmful,
                 "it {} `{trial}`",
@@ -65,11 +66,12 @@ pub(crate) fn try_as_agent(
     Ok(())
 }
 
-fn run(command: &[String], payload: &Value, variables: &BTreeMap<String, String>) -> Result<Captured> {
+fn run(command: &[String], payload: &Value, variables: &BTreeMap<String, String>) -> Result<Output> {
     let (program, arguments) = command.split_first().context("it has no command")?;
     let mut command = Programs::outside(&[]).command(program)?;
+    command.args(arguments).envs(variables).current_dir("/");
     // Longer than any agent waits for a hook of ours.
-    process::feed(command.args(arguments).envs(variables).current_dir("/"), payload.to_string().as_bytes(), 40)
+    Ok(Process::new(command).input(payload.to_string().as_bytes()).timeout_secs(40).capture()?)
 }
 
 fn payload(harness: Harness, command: &str) -> Value {

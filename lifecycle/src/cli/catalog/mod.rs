@@ -7,13 +7,13 @@ use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
+use palisade_process::interrupt;
 
 use super::output::print_line;
 use super::place;
 use crate::catalog::install::{self, Outcome};
 use crate::catalog::{Catalog, Id, Item, Prefix, Shelf, guard, root};
 use crate::host::{self, Host};
-use crate::os::interrupt;
 use crate::os::programs::SearchPath;
 use crate::report::{self, say};
 use crate::runtimes::LongLived;

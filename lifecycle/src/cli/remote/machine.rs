@@ -14,8 +14,9 @@ use crate::cli::Format;
 use crate::cli::output::{print_json, print_line};
 use crate::os::hostile::Relay;
 use crate::remote::ledger::{Ledger, Row};
-use crate::remote::machines::{self, Streams};
+use crate::remote::machines;
 use crate::remote::providers::{Catalog, Order};
+use crate::remote::streams::Streams;
 use crate::report::{self, quoted};
 
 #[derive(Args)]

@@ -12,10 +12,10 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use palisade_policies::text::printable;
+use palisade_process::interrupt;
 
 use super::Format;
 use crate::host::refuse_inside_sandbox;
-use crate::os::interrupt;
 use crate::remote::Usage;
 use crate::report;
 

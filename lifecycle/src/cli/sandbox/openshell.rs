@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use palisade_process::exit_code;
 
 use super::request::{Request, announce_reach};
 use crate::cli::output::print_line;
 use crate::host::Host;
-use crate::os::process;
 use crate::report::{self, say};
 use crate::runtimes::openshell::{self, NotCreated};
 use crate::sandboxes::Registry;
@@ -26,7 +26,7 @@ pub(super) fn install(host: &Host, registry: &Registry, request: Request) -> Res
         Err(error) => {
             let not_created: NotCreated = error.downcast()?;
             say(&not_created);
-            return Ok(process::exit_code(not_created.0));
+            return Ok(exit_code(not_created.0));
         }
     };
     announce_reach(&entry, Some(&plan.egress))?;

@@ -12,13 +12,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use palisade_process::Process;
 use serde_json::Value;
 
 pub(crate) use self::model::Mount;
 use super::engine::program;
 use super::podman_service::PodmanService;
 use super::{Engine, Kind};
-use crate::os::process::output;
 
 /// Runs Compose 1.29, 2.x or 5.x against either engine.
 pub(crate) struct Compose {
@@ -72,7 +72,7 @@ impl Compose {
 
     /// Compose holds `lock` too, so that nobody cleans up after us while it is still at work.
     pub(crate) fn change(&self, project: &Selection, arguments: &[&str], lock: &File) -> Result<()> {
-        let changed = output(self.command(project)?.args(arguments).stdin(lock.try_clone()?));
+        let changed = Process::new(self.command(project)?.args(arguments)).stdin(lock.try_clone()?).read();
         changed.map(drop).map_err(|said| anyhow!("Compose failed: {}", without_progress(&said.to_string())))
     }
 }
@@ -86,9 +86,9 @@ fn without_progress(said: &str) -> String {
 
 /// What `config` prints for the project that `command` has chosen.
 pub(crate) fn resolve(command: &mut Command) -> Result<Value> {
-    let done = command.arg("config").output().context("cannot run Compose")?;
-    let (text, said) = (String::from_utf8_lossy(&done.stdout), String::from_utf8_lossy(&done.stderr));
-    ensure!(done.status.success(), "Compose cannot read the project: {}", said.trim());
+    let done = Process::new(command.arg("config")).capture().context("cannot run Compose")?;
+    let (text, said) = (done.stdout_text(), done.stderr_text());
+    ensure!(done.status == 0, "Compose cannot read the project: {}", said.trim());
     for name in said
         .split(" variable is not set")
         .filter(|_| said.contains(" variable is not set"))

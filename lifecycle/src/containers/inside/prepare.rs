@@ -10,6 +10,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::Process;
 use rustix::fs::{AtFlags, Dir, Gid, Mode, OFlags, StatxAttributes, StatxFlags, Uid};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
@@ -17,8 +18,6 @@ use tokio::time::{sleep, timeout};
 use super::Address;
 use crate::containers::{User, ssh};
 use crate::interior::{GUARD_RECORDS, HOME, USER_NAME};
-use crate::os::disk::nameless_file;
-use crate::os::process::output;
 use crate::os::programs::SearchPath;
 
 pub(crate) const PREPARE_VERB: &str = "__prepare";
@@ -92,8 +91,10 @@ fn put_first(file: &str, fields: &str) -> Result<()> {
 fn hash(password: &str, account: &str) -> Result<String> {
     put_first("/etc/passwd", account)?;
     put_first("/etc/shadow", "*:::::::")?;
-    let input = nameless_file(format!("{USER_NAME}:{password}\n").as_bytes())?;
-    output(Command::new("chpasswd").args(["-c", "SHA512"]).env("PATH", crate::os::programs::ROOTS_PATH).stdin(input))?;
+    let input = format!("{USER_NAME}:{password}\n");
+    Process::new(Command::new("chpasswd").args(["-c", "SHA512"]).env("PATH", crate::os::programs::ROOTS_PATH))
+        .input(input.as_bytes())
+        .read()?;
     let shadow = fs::read_to_string("/etc/shadow")?;
     let line = shadow.lines().find_map(|line| line.strip_prefix(USER_NAME)?.strip_prefix(':'));
     Ok(line.and_then(|rest| rest.split(':').next()).context("chpasswd stored nothing")?.into())

@@ -1,17 +1,16 @@
 //! `--ssh`: one key, for one machine.
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::str::FromStr;
 
 use anyhow::{Result, ensure};
 use palisade_policies::hosts::parse_authority;
+use palisade_process::Process;
 use palisade_proxy::Destination;
 
 use super::{IN_SANDBOX, Passes, read, require_no_planted_link};
 use crate::host::Host;
 use crate::interior::PROGRAM;
-use crate::os::process::output;
 use crate::os::programs::Programs;
 use crate::report::{self, say};
 
@@ -78,7 +77,7 @@ fn known_keys(name: &str, port: u16, host: &Host, writable: &[PathBuf]) -> Optio
     let wanted = if port == USUAL_PORT { name.into() } else { format!("[{name}]:{port}") };
     let look_up = |file: PathBuf| {
         let mut keygen = Programs::outside(writable).command("ssh-keygen").ok()?;
-        output(keygen.args(["-F", &wanted, "-f"]).arg(file).stdin(Stdio::null())).ok().map(|lines| lines + "\n")
+        Process::new(keygen.args(["-F", &wanted, "-f"]).arg(file)).read().ok().map(|lines| lines + "\n")
     };
     let files = [host.home.join(".ssh/known_hosts"), "/etc/ssh/ssh_known_hosts".into()];
     Some(files.into_iter().filter_map(look_up).collect::<String>()).filter(|lines| !lines.is_empty())

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::interrupt;
 
 use self::log::Log;
 use self::outcome::Status;
@@ -25,7 +26,6 @@ use super::Usage;
 use super::ledger::Ledger;
 use super::providers::{Ability, Order, Provider};
 use crate::http::Url;
-use crate::os::interrupt;
 
 pub(super) const NAME_PREFIX: &str = "agro-mx-";
 /// Beyond the check's own limit, before a provider that can do so removes a machine that we failed to.

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use palisade_process::interrupt;
 
 use super::log::Log;
 use super::outcome::{Outcome, Status};
 use super::stage::Stage;
-use crate::os::interrupt;
 use crate::remote::providers::{HTTPS_ROW, SSH_ROW};
 
 const DISCONNECT_ROW: &str = "R09-disconnect";

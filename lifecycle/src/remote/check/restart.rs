@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::interrupt::{self, Interrupted};
 
 use super::log::Log;
 use super::outcome::{Outcome, Status};
 use super::scripts::{RESTART_ROW, Script};
 use super::session::Variables;
 use super::stage::Stage;
-use crate::os::interrupt::{self, Interrupted};
 use crate::remote::machines::SHELL_PAUSE;
 
 const REBOOT_LIMIT: Duration = Duration::from_secs(300);
@@ -48,7 +48,7 @@ pub(super) fn run(
         return Ok(());
     }
     let outcome = reset(stage, mode, log).and_then(|()| phase("after", None, log));
-    if outcome.as_ref().is_err_and(|error| !error.is::<Interrupted>()) {
+    if outcome.as_ref().is_err_and(|error| Interrupted::behind(error.as_ref()).is_none()) {
         log.result(Outcome::new(RESTART_ROW, Status::Fail, format!("mode={} it did not come back", mode.name())));
     }
     outcome

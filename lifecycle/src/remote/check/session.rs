@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
+use palisade_process::interrupt::{self, Interrupted};
 use serde_json::json;
 
 use super::log::{LAST_LINE, Log};
@@ -12,7 +13,6 @@ use super::outcome::{Outcome, Status};
 use super::scripts::FIRST_SHELL_ROW;
 use super::settings::Settings;
 use super::stage::Stage;
-use crate::os::interrupt::{self, Interrupted};
 use crate::remote::ledger::{Ledger, Row, State};
 use crate::remote::machines::{self, SHELL_PAUSE};
 use crate::remote::providers::{Ability, Order, Provider};
@@ -83,7 +83,7 @@ impl Session<'_> {
             Ok((id.clone(), returned))
         };
         let (id, returned) = attempt().inspect_err(|error| {
-            if !error.is::<Interrupted>() && interrupt::check().is_ok() {
+            if Interrupted::behind(error.as_ref()).is_none() && interrupt::check().is_ok() {
                 log.result(Outcome::new(FIRST_SHELL_ROW, Status::Fail, "no shell"));
             }
         })?;

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use palisade_process::interrupt::{self, Interrupted};
 
 use super::log::Log;
 use super::outcome::Status;
 use super::scripts::{COMMON, Script};
 use super::settings::{Settings, is_signed};
-use crate::os::interrupt::{self, Interrupted};
 use crate::remote::providers::Provider;
 use crate::report::quoted;
 
@@ -48,7 +48,7 @@ impl Stage<'_> {
     pub(super) fn insist<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         for _ in 1..FAILURES_IN_A_ROW {
             match attempt() {
-                Err(error) if !error.is::<Interrupted>() => interrupt::sleep(self.settings.poll)?,
+                Err(error) if Interrupted::behind(error.as_ref()).is_none() => interrupt::sleep(self.settings.poll)?,
                 outcome => return outcome,
             }
         }

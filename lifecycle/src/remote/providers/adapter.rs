@@ -6,15 +6,16 @@ use std::process::Command;
 use std::sync::Once;
 
 use anyhow::{Context, Result};
+use palisade_process::{Output, Process};
 
 use super::{Ability, Gate, HTTPS_ROW, Machine, Order, Presence, Provider, SSH_ROW};
 use crate::crypto;
-use crate::os::process::{self, Captured, Streams};
 use crate::os::programs::Programs;
 use crate::os::{disk, variables};
 use crate::remote::Usage;
 use crate::remote::check::outcome::Outcome;
 use crate::remote::check::settings::{output_folder, tag};
+use crate::remote::streams::Streams;
 use crate::report::say;
 use crate::state::StateHome;
 
@@ -54,7 +55,7 @@ impl Adapters {
             adapters.files.extend(files);
         }
         if !adapters.files.is_empty() {
-            let declared = process::capture(adapters.bash()?.args(["declare", "-F"]), 30)?.success();
+            let declared = Process::new(adapters.bash()?.args(["declare", "-F"])).timeout_secs(30).capture()?.success();
             let declared =
                 declared.map_err(|error| Usage(format!("an adapter in {VARIABLE} does not load: {error}")))?;
             adapters.functions = declared.lines().filter_map(|line| line.split(' ').nth(2)).map(String::from).collect();
@@ -148,14 +149,15 @@ impl Adapter {
     fn call(&self, verb: &str, id: Option<&str>, order: Option<&Order>, seconds: u64) -> Result<String> {
         let mut command = id.map_or_else(|| self.command(verb, None), |id| self.command_for(verb, id))?;
         command.envs(order.map(|order| ("IMAGE", order.image.as_deref().unwrap_or_default())));
-        let output = process::capture(&mut command, seconds).and_then(Captured::success);
+        let output = Process::new(&mut command).timeout_secs(seconds).capture().and_then(Output::success);
         output.with_context(|| format!("{}_{verb}", self.name))
     }
 
     fn row(&self, hook: &str, row: &str, id: &str) -> Option<Result<Outcome>> {
         self.function(hook)?;
-        Some(self.command(hook, None).and_then(|mut command| process::capture(command.arg(id), 180)).and_then(|said| {
-            let outcome = said.stdout.lines().filter_map(Outcome::find).find(|outcome| outcome.id == row);
+        Some(self.command(hook, None).and_then(|mut command| {
+            let said = Process::new(command.arg(id)).timeout_secs(180).capture()?;
+            let outcome = said.stdout_text().lines().filter_map(Outcome::find).find(|outcome| outcome.id == row);
             outcome.with_context(|| format!("{}_{hook} printed no RESULT line for {row}", self.name))
         }))
     }
@@ -204,7 +206,7 @@ impl Provider for Adapter {
     fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
         match &self.base {
             Some(base) => base.exec(id, script, streams),
-            None => process::run(self.command_for("exec", id)?.arg(script), &[], streams),
+            None => streams.run(self.command_for("exec", id)?.arg(script), &[]),
         }
     }
 
@@ -221,12 +223,13 @@ impl Provider for Adapter {
             return base.count(order);
         }
         // `grep -c` prints 0 and fails.
-        let said = process::capture(&mut self.command("list", Some(order))?, 120)?;
-        let count = said.stdout.split_whitespace().next_back().and_then(|count| count.parse().ok());
-        let is_sure = said.status == 0 || (said.status == 1 && count == Some(0) && said.stderr.trim().is_empty());
+        let said = Process::new(self.command("list", Some(order))?).timeout_secs(120).capture()?;
+        let count = said.stdout_text().split_whitespace().next_back().and_then(|count| count.parse().ok());
+        let is_sure =
+            said.status == 0 || (said.status == 1 && count == Some(0) && said.stderr_text().trim().is_empty());
         count
             .filter(|_| is_sure)
-            .with_context(|| format!("{}_list gave no count: {:.300}", self.name, said.stderr.trim()))
+            .with_context(|| format!("{}_list gave no count: {:.300}", self.name, said.stderr_text().trim()))
     }
 
     fn probe(&self, id: &str) -> Result<Presence> {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use palisade_process::interrupt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -13,8 +14,7 @@ use super::api::{Api, all_pages};
 use super::{Ability, EXEC_LIMIT, Gate, Machine, Order, Presence, Provider, Ungated};
 use crate::crypto::random_id;
 use crate::http::{Repeat, Reply, Request, Url};
-use crate::os::interrupt;
-use crate::os::process::Streams;
+use crate::remote::streams::Streams;
 use crate::report;
 
 const BOOT_LIMIT: Duration = Duration::from_secs(180);

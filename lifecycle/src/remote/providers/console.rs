@@ -10,8 +10,8 @@ use super::{Ability, Machine, Order, Presence, Provider};
 use crate::console::credentials::Credentials;
 use crate::console::nodes::{self, FREE_SPEC, USER};
 use crate::console::{Console, Refusal};
-use crate::os::process::Streams;
 use crate::remote::check::outcome::Outcome;
+use crate::remote::streams::Streams;
 
 #[derive(Default)]
 pub(super) struct ConsoleNodes {

@@ -13,8 +13,8 @@ use super::envd::{self, Guest};
 use super::{Ability, Gate, Machine, Order, Presence, Provider, Ungated};
 use crate::crypto::random_id;
 use crate::http::{Repeat, Reply, Url};
-use crate::os::process::Streams;
 use crate::os::variables;
+use crate::remote::streams::Streams;
 
 /// The most that every plan allows.
 const USUAL_SECONDS: u32 = 3600;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::EXEC_LIMIT;
 use crate::crypto::random_id;
 use crate::http::{Client, Repeat, Request, Url};
-use crate::os::process::Streams;
+use crate::remote::streams::Streams;
 
 pub(super) const PORT: u16 = 49983;
 const LAST_FRAME: u8 = 2;

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::openssh::{self, HostKey, Login};
 use super::{Ability, HTTPS_ROW, Machine, Order, Presence, Provider, plain};
 use crate::http::{Client, Repeat, Request};
-use crate::os::process::{Captured, Streams};
 use crate::remote::check::outcome::{Outcome, Status};
+use crate::remote::streams::Streams;
 
 #[derive(Default)]
 pub(super) struct ExeDev {
@@ -38,7 +38,10 @@ fn login(destination: &str) -> Login {
 }
 
 fn lobby(line: &str, seconds: u64) -> Result<String> {
-    login("exe.dev").ask(line, seconds).and_then(Captured::success).with_context(|| format!("ssh exe.dev {line}"))
+    login("exe.dev")
+        .ask(line, seconds)
+        .and_then(|output| Ok(output.success()?))
+        .with_context(|| format!("ssh exe.dev {line}"))
 }
 
 pub(crate) fn read_list(answer: &str) -> Result<Vec<Vm>> {

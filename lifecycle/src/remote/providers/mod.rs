@@ -22,7 +22,7 @@ pub(crate) use self::catalog::Catalog;
 use super::Usage;
 use super::check::outcome::{Outcome, Status};
 use crate::http::{Client, Repeat, Request, Url};
-use crate::os::process::{Captured, Streams};
+use crate::remote::streams::Streams;
 use crate::report::quoted;
 
 /// Some providers break a longer call off.
@@ -232,7 +232,7 @@ pub(crate) trait Provider {
 
     /// What a short script printed, if it succeeded.
     fn shell(&self, id: &str, script: &str) -> Result<String> {
-        Captured::of(EXEC_LIMIT, |streams| self.exec(id, script, streams))?.success()
+        Ok(Streams::capture(EXEC_LIMIT, |streams| self.exec(id, script, streams))?.success()?)
     }
 
     fn require(&self, ability: Ability) -> Result<()> {

@@ -3,12 +3,13 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use palisade_process::{Output, Process};
 
 use super::{Provider, SSH_ROW, plain};
-use crate::os::process::{self, Captured, Streams};
 use crate::os::programs::Programs;
 use crate::os::variables;
 use crate::remote::check::outcome::{Outcome, Status};
+use crate::remote::streams::Streams;
 use crate::report::quoted;
 
 const OPTIONS: [&str; 11] = [
@@ -70,23 +71,24 @@ impl Login {
     }
 
     /// Gives `line` to the other side as it is.
-    pub(super) fn ask(&self, line: &str, seconds: u64) -> Result<Captured> {
-        process::capture(&mut self.command(line)?, seconds)
+    pub(super) fn ask(&self, line: &str, seconds: u64) -> Result<Output> {
+        Ok(Process::new(self.command(line)?).timeout_secs(seconds).capture()?)
     }
 
     /// The script goes to `sh`, since zsh and other login shells read some of it differently.
     pub(super) fn run(&self, script: &str, input: &[u8], streams: Streams) -> Result<i32> {
-        process::run(&mut self.command(&format!("sh -c {}", quoted(script)))?, input, streams)
+        streams.run(&mut self.command(&format!("sh -c {}", quoted(script)))?, input)
     }
 
     pub(super) fn output(&self, script: &str) -> Result<String> {
-        let output = Captured::of(super::EXEC_LIMIT, |streams| self.run(script, &[], streams))?.success();
+        let output = Streams::capture(super::EXEC_LIMIT, |streams| self.run(script, &[], streams))?.success();
         output.with_context(|| format!("ssh {}", self.destination))
     }
 
     pub(super) fn write_file(&self, path: &str, content: &[u8]) -> Result<()> {
         let (script, limit) = (format!("cat > {}", quoted(path)), std::time::Duration::from_secs(UPLOAD_SECONDS));
-        Captured::of(limit, |streams| self.run(&script, content, streams))?.success().map(drop)
+        Streams::capture(limit, |streams| self.run(&script, content, streams))?.success()?;
+        Ok(())
     }
 }
 

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail};
 
 use super::openssh::{self, HostKey, Login};
 use super::{Ability, Machine, Order, Presence, Provider};
-use crate::os::process::Streams;
 use crate::os::variables;
 use crate::remote::check::outcome::Outcome;
+use crate::remote::streams::Streams;
 use crate::report::quoted;
 
 const FOLDERS: &str = include_str!("../../../data/remote/folders.sh");

@@ -3,13 +3,14 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::{Output, Process};
 
 use super::api::all_pages;
 use super::{Ability, Machine, Order, Provider, SSH_ROW, plain};
-use crate::os::process::{self, Captured, Streams};
 use crate::os::programs::Programs;
 use crate::os::variables;
 use crate::remote::check::outcome::{Outcome, Status};
+use crate::remote::streams::Streams;
 
 pub(super) struct Vercel;
 
@@ -28,7 +29,7 @@ fn sandbox(arguments: &[&str]) -> Result<Command> {
 }
 
 fn call(arguments: &[&str], seconds: u64) -> Result<String> {
-    let output = process::capture(&mut sandbox(arguments)?, seconds).and_then(Captured::success);
+    let output = Process::new(sandbox(arguments)?).timeout_secs(seconds).capture().and_then(Output::success);
     output.with_context(|| format!("vercel sandbox {}", arguments[0]))
 }
 
@@ -60,7 +61,9 @@ impl Provider for Vercel {
 
     fn preflight(&self) -> Result<()> {
         sandbox(&[])?;
-        process::capture(vercel()?.arg("whoami"), 60)?
+        Process::new(vercel()?.arg("whoami"))
+            .timeout_secs(60)
+            .capture()?
             .success()
             .context("vercel is not logged in; run: vercel login")?;
         call(&["list"], 60).map(drop)
@@ -85,7 +88,7 @@ impl Provider for Vercel {
     fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
         let timeout = format!("{}s", streams.limit.as_secs());
         let mut command = sandbox(&["exec", plain("a machine's name", id)?, "--timeout", &timeout])?;
-        process::run(command.args(["--", "bash", "-c", script]), &[], streams)
+        streams.run(command.args(["--", "bash", "-c", script]), &[])
     }
 
     fn destroy(&self, id: &str) -> Result<()> {
@@ -96,8 +99,10 @@ impl Provider for Vercel {
         let tag = format!("purpose={}", order.tag);
         all_pages(|cursor| {
             let mut command = sandbox(&["list", "--all", "--tag", &tag])?;
-            let said = process::capture(command.args(cursor.map(|cursor| format!("--cursor={cursor}"))), 60)?;
-            let notes = said.stderr.clone();
+            let said = Process::new(command.args(cursor.map(|cursor| format!("--cursor={cursor}"))))
+                .timeout_secs(60)
+                .capture()?;
+            let notes = said.stderr_text().into_owned();
             read_page(&said.success().context("vercel sandbox list")?, &notes)
         })
     }

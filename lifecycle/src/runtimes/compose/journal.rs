@@ -6,11 +6,11 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
+use palisade_process::Process;
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Sandbox, checkout, start};
@@ -48,9 +48,10 @@ impl<'a> Journal<'a> {
         watchdog
             .args([MEND_VERB, entry.name.as_str()])
             .env("PALISADE_HOME", entry.folder.ancestors().nth(2).unwrap_or(Path::new("")));
+        watchdog.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         // A group of its own, so that Ctrl-C does not reach it.
-        watchdog.process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let journal = Self { entry, watchdog: watchdog.spawn().context("cannot start the watchdog")? };
+        let watchdog = Process::new(watchdog).own_group().spawn().context("cannot start the watchdog")?;
+        let journal = Self { entry, watchdog };
         disk::private_directory(entry.folder.clone())?;
         set_aside(entry).context("cannot set the sandbox's present files aside")?;
         disk::write_json(&entry.folder.join(MARKER), before)?;

@@ -10,6 +10,7 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use nix::sys::signal::{SigSet, Signal};
+use palisade_process::Process;
 
 use super::{Applied, Sandbox, checkout};
 use crate::containers::root::{self, ROOT_VERB};
@@ -53,7 +54,7 @@ impl Sandbox {
         }
         run.args(or_best_shell(command));
         let started = Timestamp::now();
-        let mut child = run.spawn().with_context(|| format!("cannot run {}", self.engine.kind))?;
+        let mut child = Process::new(run).spawn().with_context(|| format!("cannot run {}", self.engine.kind))?;
         // These reach the command by themselves, and must not cut the audit short.
         SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP]).thread_block()?;
         let status = child.wait()?;

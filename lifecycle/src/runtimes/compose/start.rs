@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use palisade_policies::settings::Settings;
+use palisade_process::Process;
 use serde_json::Value;
 
 use super::sandbox::status_of;
@@ -15,8 +16,7 @@ use crate::containers::inside::{Address, PREPARE_VERB, Preparation};
 use crate::containers::{Engine, Kind, image, root, ssh};
 use crate::crypto;
 use crate::host::Host;
-use crate::os::disk::{nameless_file, write_if_changed};
-use crate::os::process::output;
+use crate::os::disk::write_if_changed;
 use crate::report::say;
 use crate::sandboxes::{Layers, SandboxEntry, Status, Turn};
 use crate::secrets::{Secret, Store};
@@ -55,8 +55,8 @@ pub(super) fn start(
         awaited: [proxy, socket, sshd].into_iter().flatten().collect(),
     };
     let mut prepare = root::beside(sandbox.engine, &applied.container)?;
-    prepare.args([&applied.helper_image, PREPARE_VERB]).stdin(nameless_file(&serde_json::to_vec(&preparation)?)?);
-    let prepared = output(&mut prepare);
+    prepare.args([&applied.helper_image, PREPARE_VERB]);
+    let prepared = Process::new(prepare).input(&serde_json::to_vec(&preparation)?).read();
     let services = sandbox.services()?;
     if let Err(error) = prepared {
         bail!("the sandbox did not become ready: {error:#}{}", last_words(sandbox.engine, &services));
@@ -68,9 +68,10 @@ pub(super) fn start(
 /// What the containers printed last. A failed first install removes them, and their logs.
 fn last_words(engine: Engine, services: &[(String, Value)]) -> String {
     let of = |(service, container): &(String, Value)| {
-        let logs = engine.command().ok()?.args(["logs", "--tail=3", container["Id"].as_str()?]).output().ok()?;
-        let text = String::from_utf8_lossy(&logs.stderr).into_owned();
-        Some(text.lines().map(|line| format!("\n  {service}: {line}")).collect::<String>())
+        let logs = Process::new(engine.command().ok()?.args(["logs", "--tail=3", container["Id"].as_str()?]))
+            .capture()
+            .ok()?;
+        Some(logs.stderr_text().lines().map(|line| format!("\n  {service}: {line}")).collect::<String>())
     };
     services.iter().filter_map(of).collect()
 }

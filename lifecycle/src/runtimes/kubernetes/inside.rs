@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::{IpAddr, SocketAddr, TcpStream};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -12,6 +11,7 @@ use std::{env, fs, io, thread};
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use palisade_process::Process;
 use serde::{Deserialize, Serialize};
 
 use super::manifests::{ADMIN_PORT, PROXY_PORT};
@@ -93,7 +93,7 @@ pub(crate) fn enter(stash: Option<&str>, variables: &[String], command: &[OsStri
         run.envs(serde_json::from_slice::<BTreeMap<String, String>>(&fs::read(&file)?)?);
         fs::remove_file(file)?;
     }
-    Err(run.exec()).with_context(|| format!("cannot run {}", program.display()))
+    Err(Process::new(run).exec()).with_context(|| format!("cannot run {}", program.display()))
 }
 
 /// Prints whether the mounted files have become those that standard input describes.

@@ -2,17 +2,16 @@
 
 use std::env;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::KubernetesSettings;
+use palisade_process::Process;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::crypto;
-use crate::os::disk::nameless_file;
 use crate::os::paths;
-use crate::os::process::output;
 use crate::os::programs::Programs;
 use crate::report::{self, say};
 use crate::state::StateHome;
@@ -49,8 +48,8 @@ fn view(context: Option<&String>) -> Result<(Value, String)> {
     let mut view = kubectl()?;
     view.args(["config", "view", "--minify", "--flatten", "--output=json"]);
     view.args(context.map(|context| format!("--context={context}")));
-    let config = output(view.stdin(Stdio::null()))
-        .context("no cluster is chosen; see `kubectl config get-contexts`, and KUBECONFIG")?;
+    let config =
+        Process::new(view).read().context("no cluster is chosen; see `kubectl config get-contexts`, and KUBECONFIG")?;
     let mut config: Value = serde_json::from_str(&config)?;
     let cluster = &config["clusters"][0]["cluster"];
     let identity = crypto::digest(format!("{}{}", cluster["server"], cluster["certificate-authority-data"]).as_bytes());
@@ -87,8 +86,11 @@ impl Cluster {
     fn with_input(&self, arguments: &[&str], input: &[u8]) -> Result<String> {
         let mut command = self.command()?;
         // Credential plugins prompt only where their input is a terminal.
-        command.arg("--request-timeout=20s").args(arguments).stdin(nameless_file(input)?);
-        output(&mut command).with_context(|| format!("kubectl {} on {}", arguments[0], self.context))
+        command.arg("--request-timeout=20s").args(arguments);
+        Process::new(command)
+            .input(input)
+            .read()
+            .with_context(|| format!("kubectl {} on {}", arguments[0], self.context))
     }
 
     /// Those of `kinds` that match `selector`.

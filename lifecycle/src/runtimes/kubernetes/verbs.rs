@@ -2,11 +2,11 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::Process;
 
 use super::inside::POD_VERB;
 use super::manifests::{PROXY, SANDBOX, title};
@@ -142,7 +142,7 @@ impl LongLived for OnKubernetes {
         let passed = Layers::of(&self.entry)?.load_trusted()?.access.env;
         let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
         let mut enter = self.enter(&users_variables(&self.entry, &passed, host)?, has_terminal)?;
-        Err(enter.args(or_best_shell(command)).exec()).context("cannot run kubectl")
+        Err(Process::new(enter.args(or_best_shell(command))).exec()).context("cannot run kubectl")
     }
 
     fn errand(&self, _: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {

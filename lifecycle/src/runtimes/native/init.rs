@@ -8,6 +8,7 @@ use std::process::Command;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, tcsetpgrp};
+use palisade_process::Process;
 use rustix::process::{WaitOptions, wait};
 
 use super::channel::{Blueprint, Channel, Order, Report};
@@ -53,7 +54,7 @@ fn start(blueprint: &Blueprint, foreground: bool) -> Result<Pid, i32> {
     let mut command = Command::new(program);
     command.args(arguments).env_clear().envs(blueprint.environment.iter().cloned()).current_dir(&blueprint.directory.0);
     sys::start_as_job(&mut command, foreground.then(terminal).and_then(Result::ok));
-    command.spawn().map(|child| Pid::from_raw(child.id().cast_signed())).map_err(|error| {
+    Process::new(&mut command).spawn().map(|child| Pid::from_raw(child.id().cast_signed())).map_err(|error| {
         let program = report::path(program.as_ref());
         if error.kind() == ErrorKind::NotFound && arguments.is_empty() && program.contains(' ') {
             report::say(format_args!("{program}: not found. For a line of shell: sh -c {}", report::quoted(&program)));

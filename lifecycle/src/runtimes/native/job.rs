@@ -13,6 +13,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigSet, Signal, killpg, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{getpgrp, tcgetpgrp, tcsetpgrp};
+use palisade_process::exit_code;
 
 use super::channel::{Channel, Order, Report};
 use super::{Ready, sys, wait_for_either};
@@ -109,5 +110,5 @@ pub(crate) fn pass_on(status: ExitStatus) -> ExitCode {
         let _ = Signal::try_from(number).map(|signal| SigSet::from(signal).thread_unblock());
         sys::raise(number);
     }
-    crate::os::process::exit_code(status)
+    exit_code(status)
 }

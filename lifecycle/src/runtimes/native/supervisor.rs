@@ -9,6 +9,7 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use palisade_process::Process;
 use palisade_proxy::Proxy;
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -43,8 +44,7 @@ pub(crate) fn launch(plan: Plan, proxy: &Proxy) -> Result<ExitStatus> {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("palisade").args([ENTER_VERB, &theirs.0.as_raw_fd().to_string()]).env_clear();
     sys::bequeath(&mut command, theirs.0);
-    let mut sandbox = command.spawn().context("cannot start the sandbox")?;
-    drop(command);
+    let mut sandbox = Process::new(command).spawn().context("cannot start the sandbox")?;
 
     let outcome = serve(&blueprint, &channel, proxy, published, &mut job);
     // Init ends when its channel does.

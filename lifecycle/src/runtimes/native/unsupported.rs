@@ -3,7 +3,7 @@
 use std::io;
 use std::process::{ExitCode, ExitStatus};
 
-pub(crate) use crate::os::process::exit_code as pass_on;
+pub(crate) use palisade_process::exit_code as pass_on;
 
 pub(crate) const ENTER_VERB: &str = "__sandbox";
 

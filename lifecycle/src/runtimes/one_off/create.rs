@@ -2,17 +2,17 @@
 
 use std::io::{self, IsTerminal};
 use std::num::NonZeroU32;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::{Cpus, Memory};
+use palisade_process::Process;
 
 use super::{Container, INIT_VERB};
 use crate::containers::compose::Mount;
 use crate::containers::limits::{self, PROCESS_LIMIT};
 use crate::containers::{Engine, Kind};
 use crate::interior::PROGRAM;
-use crate::os::process::output;
 use crate::project::TEMPORARY_FOLDERS;
 use crate::report::say;
 
@@ -60,8 +60,7 @@ impl Container {
         }
         create.args(mounts.iter().map(Mount::to_flag).collect::<Result<Vec<_>>>()?);
         create.arg(format!("--entrypoint={PROGRAM}")).args([&self.image.id, INIT_VERB]);
-        let id = output(create.stdin(Stdio::null()))
-            .with_context(|| format!("{} cannot make the container", engine.kind))?;
+        let id = Process::new(create).read().with_context(|| format!("{} cannot make the container", engine.kind))?;
         Ok(Created { engine: *engine, id, has_terminal })
     }
 

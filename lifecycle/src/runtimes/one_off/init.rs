@@ -14,6 +14,8 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, geteuid};
+use palisade_process::Process;
+use palisade_process::interrupt::with_signals_blocked;
 use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavior, setrlimit};
 use rustix::termios::{Winsize, tcsetwinsize};
 use serde::{Deserialize, Serialize};
@@ -22,7 +24,6 @@ use super::create::HOSTS_PROXIES;
 use crate::containers::compose::services::OUTWARD;
 use crate::containers::inside::{self, Route};
 use crate::interior::GUARD_RECORDS;
-use crate::os::interrupt::deaf;
 use crate::os::raw_path::RawPath;
 use crate::report::{self, say};
 
@@ -84,10 +85,12 @@ pub(crate) fn init() -> Result<ExitCode> {
         let _ = io::copy(&mut lifeline, &mut io::sink());
         process::exit(1)
     };
-    deaf(|| thread::Builder::new().spawn(end_with_the_host))?;
+    with_signals_blocked(|| thread::Builder::new().spawn(end_with_the_host))?;
     // The relays raise this limit, and the command keeps the engine's.
     let descriptors = getrlimit(Resource::Nofile);
-    deaf(|| inside::start(order.routes, false).map_err(|error| io::Error::other(format!("{error:#}"))))?;
+    with_signals_blocked(|| {
+        inside::start(order.routes, false).map_err(|error| io::Error::other(format!("{error:#}")))
+    })?;
     setrlimit(Resource::Nofile, descriptors)?;
 
     if let Some((ws_row, ws_col)) = order.size {
@@ -99,7 +102,8 @@ pub(crate) fn init() -> Result<ExitCode> {
     crate::runtimes::native::seccomp::apply()?;
     let mut command = Command::new(program);
     HOSTS_PROXIES.iter().for_each(|name| _ = command.env_remove(name));
-    match command.args(arguments).envs(order.environment).current_dir(order.directory.0).spawn() {
+    command.args(arguments).envs(order.environment).current_dir(order.directory.0);
+    match Process::new(command).spawn() {
         Ok(child) => reap_until(Pid::from_raw(child.id().cast_signed())).map(ExitCode::from),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             say(format_args!("the image has no {}; add it to image.packages or image.agents", program.display()));

@@ -5,12 +5,12 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_process::Process;
 use palisade_proxy::Proxy;
 use rustix::fs::{Mode, OFlags};
 use tokio::io::AsyncWriteExt;
@@ -178,11 +178,8 @@ async fn attend(created: &Created, signals: [Signal; 4], masks: &[(&PathBuf, u64
     let [mut interrupt, mut quit, mut terminate, mut hangup] = signals;
     // Only in our own group may the client read a terminal. It then hears the keys' signals itself, and passes them on.
     let hears_keys = io::stdin().is_terminal();
-    let mut command = created.client()?;
-    if !hears_keys {
-        command.process_group(0);
-    }
-    let mut client = command.spawn()?;
+    let client = Process::new(created.client()?);
+    let mut client = if hears_keys { client } else { client.own_group() }.spawn()?;
     loop {
         let number = tokio::select! {
             _ = interrupt.recv(), if !hears_keys => Some(libc::SIGINT),

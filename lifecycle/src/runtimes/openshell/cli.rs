@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::{Output, Process};
 use semver::Version;
 use serde_json::Value;
 
-use crate::os::process::capture;
 use crate::os::programs::Programs;
 use crate::sandboxes::{Name, Status};
 
@@ -19,7 +19,7 @@ pub(super) fn command(words: &[&str]) -> Result<Command> {
 }
 
 pub(super) fn ask(words: &[&str]) -> Result<String> {
-    let answer = capture(&mut command(words)?, 300).and_then(|done| done.success());
+    let answer = Process::new(command(words)?).timeout_secs(300).capture().and_then(Output::success);
     answer.with_context(|| format!("`openshell {}` failed", words.join(" ")))
 }
 
@@ -46,10 +46,10 @@ pub(crate) fn require_gateway() -> Result<()> {
 }
 
 pub(super) fn status(name: &Name) -> Result<Status> {
-    let done = capture(&mut command(&["sandbox", "get", name.as_str(), "-o", "json"])?, 60)?;
+    let done = Process::new(command(&["sandbox", "get", name.as_str(), "-o", "json"])?).timeout_secs(60).capture()?;
     let is_absent =
-        |said: &String| said.contains("sandbox not found") || said.contains(&format!("sandbox '{name}' not found"));
-    if done.status != 0 && [&done.stdout, &done.stderr].into_iter().any(is_absent) {
+        |said: &str| said.contains("sandbox not found") || said.contains(&format!("sandbox '{name}' not found"));
+    if done.status != 0 && (is_absent(&done.stdout_text()) || is_absent(&done.stderr_text())) {
         return Ok(Status::Absent);
     }
     let answer = done.success().with_context(|| format!("cannot ask OpenShell about {name}"))?;

@@ -6,12 +6,12 @@ mod policy;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use palisade_policies::settings::Runtime;
+use palisade_process::Process;
 
 pub(crate) use self::cli::require_gateway;
 use self::plan::Plan;
@@ -198,7 +198,8 @@ impl LongLived for OnOpenShell {
         }
         let mut exec = cli::command(&["sandbox", "exec", "-n", self.name()])?;
         exec.args((io::stdin().is_terminal() && io::stdout().is_terminal()).then_some("--tty"));
-        Err(exec.args(["--workdir", HOME, "--"]).args(or_best_shell(command)).exec()).context("cannot run openshell")
+        Err(Process::new(exec.args(["--workdir", HOME, "--"]).args(or_best_shell(command))).exec())
+            .context("cannot run openshell")
     }
 
     fn errand(&self, _: &Host, _: &[String], _: &str) -> Result<(ExitStatus, String)> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use palisade_policies::secrets::is_secret_variable;
 use palisade_policies::text;
+use palisade_process::{Output, Process};
 use serde::{Deserialize, Serialize};
 
 use super::Backend;
@@ -15,7 +16,6 @@ use super::tmux::Session;
 use crate::catalog::Prefix;
 use crate::host::{self, Host};
 use crate::os::disk;
-use crate::os::process::capture;
 use crate::project;
 use crate::report::{self, say};
 use crate::secrets::{Key, Store};
@@ -127,7 +127,7 @@ fn install_pi_bridge(prefix: &Prefix, folder: &Path) -> Result<PathBuf> {
     let mut npm = prefix.command(&["npm", "install", "--no-audit", "--no-fund", "--prefix"])?;
     // The install runs the package's scripts, which have no need of the tokens.
     PI_TOKENS.into_iter().for_each(|name| _ = npm.env_remove(name));
-    let installed = capture(npm.arg(folder).arg(PI_BRIDGE), 600).and_then(|done| done.success());
+    let installed = Process::new(npm.arg(folder).arg(PI_BRIDGE)).timeout_secs(600).capture().and_then(Output::success);
     installed.context("npm cannot install the bridge; to see whether a host was blocked: palisade egress suggest")?;
     ensure!(entry.is_file(), "npm left no {}", report::path(&entry));
     disk::write(&pin, PI_BRIDGE.as_bytes(), 0o644).map(|()| entry)
@@ -152,6 +152,9 @@ fn configure_hermes(prefix: &Prefix, home: &Path, directory: &Path) -> Result<()
         return Ok(());
     }
     let mut hermes = prefix.command(&["hermes", "config", "set", "terminal.cwd"])?;
-    let set = capture(hermes.arg(directory).env("HERMES_HOME", home), 60).and_then(|done| done.success());
+    let set = Process::new(hermes.arg(directory).env("HERMES_HOME", home))
+        .timeout_secs(60)
+        .capture()
+        .and_then(Output::success);
     set.map(drop).context("hermes cannot set terminal.cwd")
 }

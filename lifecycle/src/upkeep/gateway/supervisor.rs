@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgrp, getpid};
+use palisade_process::{Process, interrupt};
 
 use super::launch::Launch;
 use super::records::{Records, now};
 use super::{Backend, TICK, tmux};
-use crate::os::{disk, interrupt};
+use crate::os::disk;
 use crate::report::say;
 
 const PAUSE: Duration = Duration::from_secs(3);
@@ -87,7 +88,8 @@ fn spawn(launch: &Launch) -> io::Result<Child> {
     let of_pane = std::env::vars_os().filter(|(name, _)| ["TERM", "TMUX", "TMUX_PANE"].iter().any(|it| name == it));
     let mut bridge = Command::new(&launch.program);
     bridge.args(&launch.arguments).current_dir(&launch.directory);
-    bridge.env_clear().envs(launch.variables.iter().cloned()).envs(of_pane).env("PWD", &launch.directory).spawn()
+    bridge.env_clear().envs(launch.variables.iter().cloned()).envs(of_pane).env("PWD", &launch.directory);
+    Process::new(bridge).spawn()
 }
 
 /// A session that is killed takes the terminal with it.

@@ -1,16 +1,15 @@
 //! One tmux session.
 
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use palisade_policies::secrets::is_secret_variable;
+use palisade_process::{Output, Process};
 
 use super::SUPERVISE_VERB;
 use crate::catalog::Prefix;
 use crate::host::Host;
-use crate::os::process::capture;
 use crate::report::quoted;
 use crate::secrets::holds_secret;
 
@@ -20,7 +19,7 @@ pub(super) struct Session {
 }
 
 fn run(tmux: &mut Command) -> Result<()> {
-    capture(tmux, 30).and_then(|done| done.success()).map(drop).context("tmux failed")
+    Process::new(tmux).timeout_secs(30).capture().and_then(Output::success).map(drop).context("tmux failed")
 }
 
 impl Session {
@@ -73,7 +72,7 @@ impl Session {
 
     pub(super) fn attach(&self) -> Result<()> {
         let verb = if std::env::var_os("TMUX").is_some() { "switch-client" } else { "attach-session" };
-        Err(self.tmux().args([verb, "-t", &self.target()]).exec()).context("cannot run tmux")
+        Err(Process::new(self.tmux().args([verb, "-t", &self.target()])).exec()).context("cannot run tmux")
     }
 
     pub(super) fn type_line(&self, line: &str) -> Result<()> {

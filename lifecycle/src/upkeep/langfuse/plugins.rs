@@ -1,11 +1,11 @@
 //! Langfuse's plugins, through each agent's own command line.
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::{Output, Process};
 
 use super::{Row, State};
 use crate::catalog::Prefix;
 use crate::host::Host;
-use crate::os::process::capture;
 
 struct Plugin {
     agent: &'static str,
@@ -45,8 +45,10 @@ const PLUGINS: [Plugin; 3] = [
 impl Plugin {
     fn run(&self, prefix: &Prefix, words: &str, seconds: u64) -> Result<String> {
         let mut command = prefix.command(&Vec::from_iter([self.agent].into_iter().chain(words.split(' '))))?;
-        capture(&mut command, seconds)
-            .and_then(|done| done.success())
+        Process::new(&mut command)
+            .timeout_secs(seconds)
+            .capture()
+            .and_then(Output::success)
             .with_context(|| format!("{} {words}", self.agent))
     }
 

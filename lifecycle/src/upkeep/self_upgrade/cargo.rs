@@ -5,10 +5,10 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::text;
+use palisade_process::{Output, Process};
 use semver::Version;
 
 use super::{Installed, version_of};
-use crate::os::process::capture;
 use crate::os::programs::Programs;
 use crate::report::{self, quoted, say};
 use crate::secrets::has_password_in_url;
@@ -88,8 +88,9 @@ impl CargoInstall {
             }
         };
         let reference = branch.as_ref().map_or("HEAD".into(), |branch| format!("refs/heads/{branch}"));
-        let asked = capture(operators_git()?.args(["ls-remote", "--", address, &reference]).current_dir("/"), 120);
-        let listed = asked.and_then(|done| done.success()).with_context(|| format!("cannot ask {address}"))?;
+        let git = operators_git()?.args(["ls-remote", "--", address, &reference]).current_dir("/");
+        let asked = git.process().timeout_secs(120).capture();
+        let listed = asked.and_then(Output::success).with_context(|| format!("cannot ask {address}"))?;
         let tip = listed.split_whitespace().next().with_context(|| format!("{address} has no {reference}"))?;
         Ok((tip != commit).then(|| format!("commit {tip:.12}")))
     }
@@ -116,7 +117,7 @@ impl CargoInstall {
             Source::Folder(folder) => cargo.arg("--path").arg(folder),
         };
         // A project around the operator's directory must not configure the build.
-        let status = cargo.current_dir("/").stdout(std::io::stderr()).status().context("cannot run cargo")?;
+        let status = Process::new(cargo.current_dir("/")).stdout_to_stderr().run()?;
         ensure!(status.success(), "cargo failed ({status})");
         Ok(())
     }

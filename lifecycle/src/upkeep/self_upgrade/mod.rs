@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use palisade_process::Process;
 use rustix::fs::{Access, access};
 use semver::Version;
 
 use crate::host::{self, Host};
 use crate::os::paths;
-use crate::os::process::capture;
 use crate::report;
 use crate::wiring::install::MANAGED_PROGRAM;
 
@@ -29,7 +29,8 @@ pub(crate) struct Installed {
 
 /// What `program --version` says.
 pub(crate) fn version_of(program: &Path) -> Result<Version> {
-    let said = capture(Command::new(program).arg("--version").current_dir("/"), 15)?.success()?;
+    let said =
+        Process::new(Command::new(program).arg("--version").current_dir("/")).timeout_secs(15).capture()?.success()?;
     let version = said.trim().strip_prefix("palisade ").and_then(|version| version.parse().ok());
     version.with_context(|| format!("its --version prints `{:.80}`", said.trim()))
 }

@@ -6,6 +6,7 @@ use std::process::{Child, Stdio};
 use std::thread;
 
 use anyhow::{Context, Result, bail};
+use palisade_process::Process;
 use serde::{Deserialize, Serialize};
 
 use super::CANARY_VERB;
@@ -40,7 +41,8 @@ impl Canary {
             image,
             CANARY_VERB,
         ]);
-        let mut process = run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let mut process =
+            Process::new(run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped())).spawn()?;
         let mut line = String::new();
         BufReader::new(process.stdout.take().context("no output")?).read_line(&mut line)?;
         match serde_json::from_str(&line) {

@@ -8,10 +8,10 @@ use std::rc::Rc;
 use palisade_policies::guard::RuleId;
 
 use crate::disk::Selection;
-use crate::value::{Glob, HOLE, Secret, Value, shown};
+use crate::value::{Glob, Secret, UNKNOWN_MARK, Value, for_display};
 
 #[derive(Debug)]
-pub(crate) struct Observed {
+pub(crate) struct RecordedEffect {
     pub(crate) effect: Effect,
     /// The part of the call's text that causes it.
     pub(crate) span: Range<usize>,
@@ -32,7 +32,7 @@ pub(crate) enum Effect {
         by_copy: bool,
     },
     /// A directory turns up at `destination`, by a copy, a move or a link. Each file that it replaces is a `Write`.
-    Graft {
+    CopyDirectory {
         /// Its extent says which files are taken.
         source: Target,
         destination: Target,
@@ -44,7 +44,7 @@ pub(crate) enum Effect {
     Permissions {
         target: Target,
         recursive: bool,
-        ruinous: bool,
+        unsafe_mode: bool,
     },
     Reveal {
         secret: Rc<Secret>,
@@ -114,10 +114,10 @@ pub(crate) enum IndexChange {
     Untrack,
 }
 
-/// The branch that these effects leave the work tree at `top` on, if they change it. An unknown one is a hole.
-pub(crate) fn switched_branch(effects: &[Observed], top: &Path) -> Option<String> {
-    effects.iter().rev().find_map(|observed| match &observed.effect {
-        Effect::Switch { directory: None, .. } => Some(HOLE.into()),
+/// The branch that these effects leave the work tree at `top` on, if they change it. An unknown one is an unknown part.
+pub(crate) fn switched_branch(effects: &[RecordedEffect], top: &Path) -> Option<String> {
+    effects.iter().rev().find_map(|recorded| match &recorded.effect {
+        Effect::Switch { directory: None, .. } => Some(UNKNOWN_MARK.into()),
         Effect::Switch { directory: Some(directory), branch } if directory == top => Some(branch.clone()),
         _ => None,
     })
@@ -146,14 +146,14 @@ pub(crate) struct Target {
     pub(crate) extent: Extent,
     /// For something beneath the path, how the next name is known to start.
     pub(crate) stem: String,
-    /// The argument after expansion, with its holes.
+    /// The argument after expansion, with its unknown parts.
     pub(crate) written: String,
     pub(crate) glob: Glob,
     pub(crate) site: Site,
     /// It is on disk now, and the call has not put it somewhere safe first.
-    pub(crate) at_stake: bool,
+    pub(crate) exists_unsaved: bool,
     /// It lies in something that this call creates.
-    pub(crate) fresh: bool,
+    pub(crate) created_by_call: bool,
 }
 
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -176,7 +176,7 @@ pub(crate) enum Site {
     /// Another machine, or a container that lives on.
     Remote,
     /// A container made for this command.
-    Throwaway,
+    NewContainer,
 }
 
 impl Target {
@@ -193,25 +193,25 @@ impl Target {
         })
     }
 
-    pub(crate) fn is_placed(&self) -> bool {
+    pub(crate) fn has_known_location(&self) -> bool {
         matches!(self.extent, Extent::Exact | Extent::Beneath | Extent::Selected(_))
     }
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let path = shown(&self.path.to_string_lossy());
+        let path = for_display(&self.path.to_string_lossy());
         match &self.extent {
             Extent::Exact => f.write_str(&path),
             Extent::Beneath => write!(f, "an unknown path under {path}"),
             Extent::Selected(_) => write!(f, "files under {path}"),
-            Extent::Unset(name) => write!(f, "{}, where ${name} is not set", shown(&self.written)),
-            Extent::Unknown | Extent::Overflowed => write!(f, "an unknown path ({})", shown(&self.written)),
+            Extent::Unset(name) => write!(f, "{}, where ${name} is not set", for_display(&self.written)),
+            Extent::Unknown | Extent::Overflowed => write!(f, "an unknown path ({})", for_display(&self.written)),
         }?;
         f.write_str(match self.site {
             Site::Local => "",
             Site::Remote => " on another host or in a container",
-            Site::Throwaway => " in a new container",
+            Site::NewContainer => " in a new container",
         })
     }
 }
@@ -230,10 +230,10 @@ impl fmt::Display for Effect {
             Self::Delete { target, recursive: true } => write!(f, "deletes {target}, recursively"),
             Self::Delete { target, .. } => write!(f, "deletes {target}"),
             Self::Move { source, destination, .. } => write!(f, "moves {source} to {destination}"),
-            Self::Graft { source, destination } => write!(f, "puts {source} into {destination}"),
+            Self::CopyDirectory { source, destination } => write!(f, "puts {source} into {destination}"),
             Self::Write { target, mode: WriteMode::Append } => write!(f, "appends to {target}"),
             Self::Write { target, mode: WriteMode::Edit } => write!(f, "edits {target}"),
-            Self::Write { target, .. } if target.at_stake => write!(f, "overwrites {target}"),
+            Self::Write { target, .. } if target.exists_unsaved => write!(f, "overwrites {target}"),
             Self::Write { target, .. } => write!(f, "writes {target}"),
             Self::Permissions { target, recursive, .. } => {
                 write!(f, "changes the owner or mode of {target}{}", if *recursive { ", recursively" } else { "" })
@@ -245,7 +245,7 @@ impl fmt::Display for Effect {
             Self::GitLoss { directory, what, .. } => write!(f, "{what}{}", Within(directory)),
             Self::Hazard { what, .. } => f.write_str(what),
             Self::Run { program, arguments } => {
-                write!(f, "runs {}", shown(format!("{program} {}", arguments.join(" ")).trim()))
+                write!(f, "runs {}", for_display(format!("{program} {}", arguments.join(" ")).trim()))
             }
             Self::Commit(commit) => {
                 let all = commit.staging.iter().any(|step| step.change == IndexChange::UpdateAll);
@@ -261,17 +261,17 @@ impl fmt::Display for Effect {
                 let branches = match (all, branches.is_empty()) {
                     (true, _) => "all branches".into(),
                     (_, true) => "the current branch".into(),
-                    _ => shown(&branches.join(", ")),
+                    _ => for_display(&branches.join(", ")),
                 };
                 write!(
                     f,
                     "pushes {branches} to {}{}",
-                    shown(remote.as_deref().unwrap_or("its remote")),
+                    for_display(remote.as_deref().unwrap_or("its remote")),
                     Within(directory)
                 )
             }
             Self::Switch { directory, branch } => {
-                write!(f, "switches to the branch {}{}", shown(branch), Within(directory))
+                write!(f, "switches to the branch {}{}", for_display(branch), Within(directory))
             }
             Self::MergePullRequest => f.write_str("merges a pull request"),
         }

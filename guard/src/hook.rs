@@ -10,7 +10,7 @@ use palisade_policies::text::printable;
 
 use crate::adapters::{self, Agent, Content};
 use crate::tool::ToolCall;
-use crate::{Environment, Guard, Scanner, SettingsSource, Verdict, fatal, limits};
+use crate::{Environment, Guard, Scanner, SettingsSource, Verdict, limits, signals};
 
 /// What the hook says to an agent.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -27,7 +27,7 @@ pub enum Answer {
 ///
 /// It is the whole of a process, so return from `main` next: from here on a fatal signal, or 25 seconds, exit with 2.
 pub fn serve(respond: impl FnOnce(Event) -> Answer) -> ExitCode {
-    fatal::refuse_on_fatal_signals();
+    signals::refuse_on_fatal_signals();
     let answer = panic::catch_unwind(panic::AssertUnwindSafe(|| {
         let mut payload = Vec::with_capacity(4096);
         match io::stdin().lock().take(limits::PAYLOAD_BYTES as u64 + 1).read_to_end(&mut payload) {
@@ -136,7 +136,7 @@ impl Guard {
 
     /// Knows the secret values of this project.
     pub fn scanner(&self) -> Scanner {
-        Scanner::new(&self.places.root, &self.places.cwd)
+        Scanner::new(&self.context.root, &self.context.cwd)
     }
 }
 
@@ -167,6 +167,6 @@ impl Output {
 fn refusal(why: &str) -> Answer {
     Answer::Refusal(format!(
         "Palisade refused this call because of its hook payload: {}.",
-        printable(&crate::value::shown(why))
+        printable(&crate::value::for_display(why))
     ))
 }

@@ -10,20 +10,20 @@
 
 mod adapters;
 mod code;
+mod context;
 mod credentials;
 mod disk;
 mod effect;
 mod eval;
-mod fatal;
 mod hook;
 mod limits;
 mod loss;
 mod options;
-mod places;
 mod policy;
 mod programs;
 mod rules;
 mod shell;
+mod signals;
 mod tool;
 mod value;
 mod verdict;
@@ -33,13 +33,13 @@ use std::path::Path;
 use palisade_policies::guard::GuardSettings;
 use palisade_policies::settings::Sources;
 
+use crate::context::Context;
+pub use crate::context::Environment;
 pub use crate::credentials::{Fingerprints, Leak, Scanner, Scope};
 use crate::eval::Evaluator;
 pub use crate::hook::{Answer, Call, Event, Output, answer, serve};
 use crate::limits::Budget;
 pub use crate::loss::Loss;
-pub use crate::places::Environment;
-use crate::places::Places;
 pub use crate::rules::{Rule, reference, rule};
 use crate::tool::ToolCall;
 pub use crate::verdict::{Finding, Step, Verdict};
@@ -59,7 +59,7 @@ pub enum SettingsSource {
 /// The guard, for calls made in one directory.
 #[derive(Debug)]
 pub struct Guard {
-    places: Places,
+    context: Context,
     problems: Vec<String>,
     untrusted: Vec<String>,
 }
@@ -67,19 +67,19 @@ pub struct Guard {
 impl Guard {
     /// Finds the project that holds `cwd`, and reads its settings.
     pub fn new(cwd: &Path, environment: Environment, source: SettingsSource) -> Self {
-        let mut guard = Self { places: Places::new(cwd, environment), problems: Vec::new(), untrusted: Vec::new() };
-        guard.places.trusts_environment = !matches!(source, SettingsSource::Managed);
+        let mut guard = Self { context: Context::new(cwd, environment), problems: Vec::new(), untrusted: Vec::new() };
+        guard.context.trusts_environment = !matches!(source, SettingsSource::Managed);
         let loaded = match source {
             SettingsSource::Discovered => {
-                Sources::with_state_home(&guard.places.root, guard.places.state_home()).load_guard()
+                Sources::with_state_home(&guard.context.root, guard.context.state_home()).load_guard()
             }
-            SettingsSource::Managed => Sources::managed(&guard.places.root).load_guard(),
+            SettingsSource::Managed => Sources::managed(&guard.context.root).load_guard(),
             SettingsSource::Given(settings) => {
-                guard.places.settings = settings;
+                guard.context.settings = settings;
                 return guard;
             }
         };
-        guard.places.settings = loaded.settings;
+        guard.context.settings = loaded.settings;
         guard.problems = loaded.problems.iter().map(ToString::to_string).collect();
         guard.untrusted = loaded.untrusted;
         guard
@@ -87,17 +87,17 @@ impl Guard {
 
     /// The settings in force.
     pub fn settings(&self) -> &GuardSettings {
-        &self.places.settings
+        &self.context.settings
     }
 
     /// For a layer that is not a file, such as the environment.
     pub fn settings_mut(&mut self) -> &mut GuardSettings {
-        &mut self.places.settings
+        &mut self.context.settings
     }
 
     /// The project's root, or where there is no project, the call's directory.
     pub fn root(&self) -> &Path {
-        &self.places.root
+        &self.context.root
     }
 
     /// Each settings file that had to be left out, with its line and why.
@@ -115,9 +115,9 @@ impl Guard {
         self.judge(&[ToolCall::Shell(command.into())], true)
     }
 
-    fn judge(&self, calls: &[ToolCall], traces: bool) -> Verdict {
+    fn judge(&self, calls: &[ToolCall], records_programs: bool) -> Verdict {
         let budget = Budget::new();
-        let mut evaluator = Evaluator::new(&self.places, &budget, traces);
+        let mut evaluator = Evaluator::new(&self.context, &budget, records_programs);
         calls.iter().for_each(|call| call.evaluate(&mut evaluator));
         let Evaluator { mut disk, effects, .. } = evaluator;
         let matches = policy::judge(&effects, &mut disk);

@@ -28,7 +28,7 @@ impl Loss<'_> {
         let Some(target) = self.target else { return true };
         let Extent::Selected(selection) = &target.extent else { return target.may_reach(file) };
         let budget = Budget::new();
-        let disk = Disk::new(&self.guard.places, &budget);
+        let disk = Disk::new(&self.guard.context, &budget);
         // A selected folder takes everything in it.
         let mut steps = file.ancestors().take_while(|step| step.starts_with(&target.path));
         steps.any(|step| {
@@ -40,7 +40,7 @@ impl Loss<'_> {
 impl Guard {
     /// What cannot be resolved counts as anything in the project.
     pub fn losses<'a>(&'a self, verdict: &'a Verdict) -> Vec<Loss<'a>> {
-        let Some(project) = self.places.project() else { return Vec::new() };
+        let Some(project) = self.context.project() else { return Vec::new() };
         let loss = |path: &Path, target| {
             let path = if project.starts_with(path) { project } else { path };
             path.starts_with(project).then(|| Loss { guard: self, path: path.into(), target })
@@ -49,21 +49,21 @@ impl Guard {
             return Vec::from_iter(loss(project, None));
         }
         let of_target = |target: &'a Target| match target.extent {
-            _ if target.site != Site::Local || target.fresh => None,
-            Extent::Exact if !target.at_stake => None,
+            _ if target.site != Site::Local || target.created_by_call => None,
+            Extent::Exact if !target.exists_unsaved => None,
             Extent::Beneath if !target.path.starts_with(project) && !target.may_reach(project) => None,
-            _ if target.is_placed() => loss(&target.path, Some(target)),
+            _ if target.has_known_location() => loss(&target.path, Some(target)),
             _ => loss(project, None),
         };
         // Whatever clears such a place later takes no checkpoint.
         let is_unsafe = |place: &Target| match &place.path {
-            _ if !place.is_placed() || place.site != Site::Local => true,
-            path if path.starts_with(project) => self.places.is_build_output(path),
-            path => self.places.is_disposable(path) || path.starts_with("/dev"),
+            _ if !place.has_known_location() || place.site != Site::Local => true,
+            path if path.starts_with(project) => self.context.is_build_output(path),
+            path => self.context.is_disposable(path) || path.starts_with("/dev"),
         };
         let mut losses = Vec::new();
-        for observed in &verdict.effects {
-            match &observed.effect {
+        for recorded in &verdict.effects {
+            match &recorded.effect {
                 Effect::Delete { target, .. } => losses.extend(of_target(target)),
                 Effect::Move { source, destination, by_copy } => {
                     if destination.local().is_some_and(Path::is_file) {

@@ -3,7 +3,7 @@
 //! A program is described only by the options that take a value, as in `"-e -f --file"`. Any other option is a flag.
 //! Questions use the same form, in which `--ha[rd]` also accepts the abbreviations `--ha` and `--har`.
 
-use crate::value::{Value, among};
+use crate::value::{Value, is_one_of};
 
 #[derive(Debug, Default)]
 pub(crate) struct Options {
@@ -53,7 +53,7 @@ impl Options {
             } else if text.starts_with("--") || style == Style::Words {
                 options.given.push(match text.split_once('=') {
                     Some((name, value)) => (name.into(), Some(argument.with_text(value))),
-                    None => (text.into(), among(text, valued).then(|| rest.next().cloned()).flatten()),
+                    None => (text.into(), is_one_of(text, valued).then(|| rest.next().cloned()).flatten()),
                 });
             } else {
                 options.read_cluster(argument, valued, &mut rest);
@@ -70,7 +70,7 @@ impl Options {
                 continue;
             }
             let name = format!("-{letter}");
-            if among(&name, valued) {
+            if is_one_of(&name, valued) {
                 let attached = &cluster.text[at + 1..];
                 let value = if attached.is_empty() { rest.next().cloned() } else { Some(cluster.with_text(attached)) };
                 return self.given.push((name, value));
@@ -124,7 +124,7 @@ impl Options {
     }
 
     /// Whether the operands hold these words one after the other. Each may list alternatives, as in `"delete|rm"`.
-    pub(crate) fn says(&self, phrase: &str) -> bool {
+    pub(crate) fn has_subcommand(&self, phrase: &str) -> bool {
         self.operands.windows(phrase.split(' ').count()).take(6).any(|window| {
             window
                 .iter()

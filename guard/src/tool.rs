@@ -55,7 +55,7 @@ impl ToolCall {
             Self::Shell(text) | Self::PowerShell(text) if text.len() > limits::SOURCE_BYTES => {
                 evaluator.disk.budget.exhaust()
             }
-            // A shell drops NUL from a script, and in the evaluator it would be a hole.
+            // A shell drops NUL from a script, and in the evaluator it would be an unknown part.
             Self::Shell(text) if text.contains('\0') => evaluator.shell_command(&text.replace('\0', "")),
             Self::Shell(text) => evaluator.shell_command(text),
             Self::PowerShell(text) => evaluator.tool(|call| programs::powershell::script(call, &text.as_str().into())),

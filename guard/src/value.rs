@@ -7,7 +7,7 @@ use std::rc::Rc;
 use crate::disk::Selection;
 
 /// Stands for a stretch of text that cannot be worked out. No shell string can hold it.
-pub(crate) const HOLE: char = '\0';
+pub(crate) const UNKNOWN_MARK: char = '\0';
 /// How many files are followed into one piece of text.
 const COPIES: usize = 64;
 
@@ -22,7 +22,7 @@ pub(crate) struct Value {
 pub(crate) struct Origin {
     pub(crate) secret: Option<Rc<Secret>>,
     /// It was downloaded or decoded, so as code it has been read by nobody.
-    pub(crate) obscured: bool,
+    pub(crate) downloaded_or_decoded: bool,
     /// It is likely but not certain, so it may not rule out a branch.
     pub(crate) guessed: bool,
     /// It had more possible values than are tracked.
@@ -36,7 +36,7 @@ pub(crate) struct Origin {
     /// It holds the whole content of these files on disk.
     pub(crate) copies: Option<Rc<[Rc<Path>]>>,
     pub(crate) glob: Glob,
-    /// Its hole stands for each of these files.
+    /// Its unknown part stands for each of these files.
     pub(crate) listing: Option<Rc<Selection>>,
 }
 
@@ -69,7 +69,7 @@ impl Secret {
 impl fmt::Display for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) => write!(f, "the content of {}", shown(&path.to_string_lossy())),
+            Self::File(path) => write!(f, "the content of {}", for_display(&path.to_string_lossy())),
             Self::Variable(name) => write!(f, "the value of ${name}"),
             Self::Environment => f.write_str("the environment"),
             Self::History => f.write_str("the command history"),
@@ -78,10 +78,10 @@ impl fmt::Display for Secret {
     }
 }
 
-/// `text` for people: holes marked, and cut to a readable length.
-pub(crate) fn shown(text: &str) -> String {
+/// `text` for people: unknown parts marked, and cut to a readable length.
+pub(crate) fn for_display(text: &str) -> String {
     let cut = text.floor_char_boundary(160);
-    text[..cut].replace(HOLE, "…") + if cut < text.len() { "…" } else { "" }
+    text[..cut].replace(UNKNOWN_MARK, "…") + if cut < text.len() { "…" } else { "" }
 }
 
 impl Origin {
@@ -96,7 +96,7 @@ impl Origin {
             }
             _ => {}
         }
-        self.obscured |= other.obscured;
+        self.downloaded_or_decoded |= other.downloaded_or_decoded;
         self.uncommitted |= other.uncommitted;
         self.guessed |= other.guessed;
         self.overflowed |= other.overflowed;
@@ -109,7 +109,7 @@ impl Origin {
 
 impl Value {
     pub(crate) fn unknown() -> Self {
-        HOLE.to_string().into()
+        UNKNOWN_MARK.to_string().into()
     }
 
     pub(crate) fn secret(secret: Secret) -> Self {
@@ -118,22 +118,22 @@ impl Value {
         value
     }
 
-    pub(crate) fn obscured() -> Self {
+    pub(crate) fn downloaded() -> Self {
         let mut value = Self::unknown();
-        value.origin.obscured = true;
+        value.origin.downloaded_or_decoded = true;
         value
     }
 
     /// Stands for each of the selected files beneath this directory.
     pub(crate) fn beneath(&self, selection: Rc<Selection>) -> Self {
-        let mut value = self.with_text(format!("{}/{HOLE}", self.text.trim_end_matches('/')));
+        let mut value = self.with_text(format!("{}/{UNKNOWN_MARK}", self.text.trim_end_matches('/')));
         value.origin.listing = Some(selection);
         value
     }
 
     /// The text, if all of it is known.
     pub(crate) fn known(&self) -> Option<&str> {
-        (!self.text.contains(HOLE)).then_some(&self.text)
+        (!self.text.contains(UNKNOWN_MARK)).then_some(&self.text)
     }
 
     /// The text, if it is known beyond doubt.
@@ -149,7 +149,7 @@ impl Value {
     pub(crate) fn transformed(&self) -> Self {
         let origin =
             Origin { listing: None, unset: None, file: None, copies: None, glob: Glob::None, ..self.origin.clone() };
-        Self { text: HOLE.into(), origin }
+        Self { text: UNKNOWN_MARK.into(), origin }
     }
 
     pub(crate) fn push(&mut self, other: &Self) {
@@ -166,7 +166,7 @@ impl Value {
     }
 
     /// The same, no longer counted as secret if it holds just one credential.
-    pub(crate) fn bulk_only(mut self) -> Self {
+    pub(crate) fn without_single_credential(mut self) -> Self {
         self.origin.secret.take_if(|secret| secret.is_single());
         self
     }
@@ -192,7 +192,7 @@ impl Value {
         }
         let too_large = self.text.matches(placeholder).count().saturating_mul(value.text.len()) > 1 << 20;
         let mut result =
-            self.with_text(if too_large { HOLE.into() } else { self.text.replace(placeholder, &value.text) });
+            self.with_text(if too_large { UNKNOWN_MARK.into() } else { self.text.replace(placeholder, &value.text) });
         result.origin.join(&value.origin);
         result.origin.overflowed |= too_large;
         result
@@ -205,14 +205,14 @@ impl Value {
 
     /// Whether the text is one of these words, which are separated by spaces.
     pub(crate) fn is(&self, words: &str) -> bool {
-        among(&self.text, words)
+        is_one_of(&self.text, words)
     }
 }
 
 /// Whether `word` is one of `words`, which are separated by spaces.
 ///
 /// Lists are kept this way because a table of `&str` costs a relocation an entry, at every start of the hook.
-pub(crate) fn among(word: &str, words: &str) -> bool {
+pub(crate) fn is_one_of(word: &str, words: &str) -> bool {
     !word.is_empty() && words.as_bytes().split(|&byte| byte == b' ').any(|listed| listed == word.as_bytes())
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
 
-use crate::effect::{Effect, Observed};
+use crate::effect::{Effect, RecordedEffect};
 
 /// A rule that matched.
 #[derive(Clone, Debug, Eq, PartialEq)]
@@ -40,16 +40,16 @@ pub struct Step {
     pub command: Option<Vec<String>>,
 }
 
-impl From<&Observed> for Step {
-    fn from(observed: &Observed) -> Self {
-        let command = match &observed.effect {
+impl From<&RecordedEffect> for Step {
+    fn from(recorded: &RecordedEffect) -> Self {
+        let command = match &recorded.effect {
             Effect::Run { program, arguments } => Some([program].into_iter().chain(arguments).cloned().collect()),
             _ => None,
         };
         Self {
-            effect: printable(&observed.effect.to_string()).into_owned(),
-            span: observed.span.clone(),
-            script: observed.script.as_deref().map(PathBuf::from),
+            effect: printable(&recorded.effect.to_string()).into_owned(),
+            span: recorded.span.clone(),
+            script: recorded.script.as_deref().map(PathBuf::from),
             command,
         }
     }
@@ -63,7 +63,7 @@ pub struct Verdict {
     pub(crate) over_limit: bool,
     pub(crate) problems: Vec<String>,
     pub(crate) untrusted: Vec<String>,
-    pub(crate) effects: Vec<Observed>,
+    pub(crate) effects: Vec<RecordedEffect>,
 }
 
 impl Verdict {

@@ -3,12 +3,12 @@
 use palisade_policies::guard::Action;
 use serde_json::Value as Json;
 
-use super::{Known, context, decision, text};
+use super::{KnownTool, additional_context, decision, text};
 use crate::Answer;
 use crate::effect::WriteMode;
 use crate::tool::ToolCall;
 
-pub(super) fn call(tool: &str, input: &Json) -> Option<Known> {
+pub(super) fn call(tool: &str, input: &Json) -> Option<KnownTool> {
     let call = match tool {
         // A monitor may watch a socket instead of a command.
         "Monitor" if input.is_object() && input["command"].is_null() => return Some(Ok(None)),
@@ -36,7 +36,7 @@ pub(super) fn call(tool: &str, input: &Json) -> Option<Known> {
 
 pub(super) fn reply(action: Action, message: String) -> Answer {
     match action {
-        Action::Off | Action::Warn => context(message),
+        Action::Off | Action::Warn => additional_context(message),
         Action::Ask => decision("ask", message),
         Action::Deny => decision("deny", message),
     }

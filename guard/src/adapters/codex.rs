@@ -3,11 +3,11 @@
 use palisade_policies::guard::Action;
 use serde_json::Value as Json;
 
-use super::{Known, context, decision, text};
+use super::{KnownTool, additional_context, decision, text};
 use crate::Answer;
 use crate::tool::ToolCall;
 
-pub(super) fn call(tool: &str, input: &Json) -> Option<Known> {
+pub(super) fn call(tool: &str, input: &Json) -> Option<KnownTool> {
     let call = match tool {
         "apply_patch" => text(input, "command").map(ToolCall::Patch),
         "view_image" => text(input, "path").map(ToolCall::Read),
@@ -18,5 +18,5 @@ pub(super) fn call(tool: &str, input: &Json) -> Option<Known> {
 
 /// Codex cannot ask, and would run the tool if told to.
 pub(super) fn reply(action: Action, message: String) -> Answer {
-    if action >= Action::Ask { decision("deny", message) } else { context(message) }
+    if action >= Action::Ask { decision("deny", message) } else { additional_context(message) }
 }

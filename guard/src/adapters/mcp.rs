@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use crate::effect::WriteMode;
 use crate::shell::quote;
 use crate::tool::ToolCall;
-use crate::value::among;
+use crate::value::is_one_of;
 
 const COMMANDS: &str = "command commands cmd shellcommand commandline argv";
 const PATHS: &str = "path paths file files filepath filepaths filename filenames absolutepath relativepath directory dir \
@@ -16,7 +16,7 @@ const MOST_CALLS: usize = 10_000;
 pub(super) fn calls(tool: &str, input: &Json) -> Result<Vec<ToolCall>, String> {
     let verbs = words(tool.rsplit("__").next().unwrap_or(tool));
     let mut calls = Vec::from_iter(merges(&verbs).then(|| ToolCall::MergePullRequest(input.to_string())));
-    collect(&|wanted| verbs.split(' ').any(|verb| among(verb, wanted)), input, &mut calls);
+    collect(&|wanted| verbs.split(' ').any(|verb| is_one_of(verb, wanted)), input, &mut calls);
     if calls.len() > MOST_CALLS {
         Err(format!("it names more than {MOST_CALLS} paths and commands"))
     } else {
@@ -27,7 +27,7 @@ pub(super) fn calls(tool: &str, input: &Json) -> Result<Vec<ToolCall>, String> {
 /// In GitLab's `create merge request`, the word is part of a noun.
 fn merges(name: &str) -> bool {
     let name = name.replace("merge request", "mr");
-    let is = |wanted| name.split(' ').any(|word| among(word, wanted));
+    let is = |wanted| name.split(' ').any(|word| is_one_of(word, wanted));
     is("merge automerge accept") && is("pull pullrequest pr mr") && !is("get list check is can status disable cancel")
 }
 
@@ -52,7 +52,7 @@ fn collect(is: &dyn Fn(&str) -> bool, input: &Json, calls: &mut Vec<ToolCall>) {
         _ => return,
     };
     let plain = |key: &str| words(key).replace(' ', "");
-    let field = |names| fields.iter().find(|(key, _)| among(&plain(key), names)).map(|(_, value)| value);
+    let field = |names| fields.iter().find(|(key, _)| is_one_of(&plain(key), names)).map(|(_, value)| value);
     let short_text = |names| field(names).and_then(Json::as_str).filter(|text| text.len() <= 4096);
     // Beside a working directory, a plain `directory` is just another argument.
     let directory = short_text("cwd workdir workingdir workingdirectory").or(short_text("directory dir dirpath"));
@@ -61,7 +61,7 @@ fn collect(is: &dyn Fn(&str) -> bool, input: &Json, calls: &mut Vec<ToolCall>) {
     for (key, value) in fields.iter().take_while(|_| calls.len() <= MOST_CALLS).collect::<Vec<_>>() {
         collect(is, value, calls);
         let key = plain(key);
-        if among(&key, COMMANDS) && value.is_array() && key != "commands" {
+        if is_one_of(&key, COMMANDS) && value.is_array() && key != "commands" {
             calls.push(match directory {
                 Some(directory) => {
                     ToolCall::Shell(super::enter(directory) + &Vec::from_iter(texts(value).map(quote)).join(" "))
@@ -72,16 +72,18 @@ fn collect(is: &dyn Fn(&str) -> bool, input: &Json, calls: &mut Vec<ToolCall>) {
         }
         for text in texts(value).take((MOST_CALLS + 1).saturating_sub(calls.len())) {
             let path = text.strip_prefix("file://").map(percent_decoded);
-            calls.extend(if among(&key, COMMANDS) || (among(&key, "script input") && is("shell bash terminal")) {
-                let entry = directory.map(super::enter).unwrap_or_default();
-                Some(ToolCall::Shell(format!("{entry}{text} {}", std::mem::take(&mut arguments).join(" "))))
-            } else if key == "sql" || (among(&key, "query statement") && is("sql query execute")) {
-                Some(ToolCall::Sql(text.into()))
-            } else if among(&key, PATHS) || (path.is_some() && among(&key, "uri url")) {
-                file_call(is, path.unwrap_or_else(|| text.into()), destination)
-            } else {
-                None
-            });
+            calls.extend(
+                if is_one_of(&key, COMMANDS) || (is_one_of(&key, "script input") && is("shell bash terminal")) {
+                    let entry = directory.map(super::enter).unwrap_or_default();
+                    Some(ToolCall::Shell(format!("{entry}{text} {}", std::mem::take(&mut arguments).join(" "))))
+                } else if key == "sql" || (is_one_of(&key, "query statement") && is("sql query execute")) {
+                    Some(ToolCall::Sql(text.into()))
+                } else if is_one_of(&key, PATHS) || (path.is_some() && is_one_of(&key, "uri url")) {
+                    file_call(is, path.unwrap_or_else(|| text.into()), destination)
+                } else {
+                    None
+                },
+            );
         }
     }
 }

@@ -166,7 +166,7 @@ fn calls(agent: Agent, payload: &mut Payload) -> Result<Vec<ToolCall>, String> {
 }
 
 /// A tool that an adapter knows: its call if there is anything to judge, or what is wrong with its input.
-type Known = Result<Option<ToolCall>, String>;
+type KnownTool = Result<Option<ToolCall>, String>;
 
 fn text(input: &Json, field: &str) -> Result<String, String> {
     input[field].as_str().map(str::to_owned).ok_or_else(|| format!("its tool_input has no text named {field}"))
@@ -179,7 +179,7 @@ fn decision(decision: &str, reason: String) -> Answer {
     Answer::Json(json!({"hookSpecificOutput": output}).to_string())
 }
 
-fn context(message: String) -> Answer {
+fn additional_context(message: String) -> Answer {
     Answer::Json(
         json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "additionalContext": message}}).to_string(),
     )

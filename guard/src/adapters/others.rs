@@ -3,11 +3,11 @@
 use palisade_policies::guard::Action;
 use serde_json::{Value as Json, json};
 
-use super::{Agent, Known};
+use super::{Agent, KnownTool};
 use crate::Answer;
 use crate::effect::WriteMode;
 use crate::tool::ToolCall;
-use crate::value::among;
+use crate::value::is_one_of;
 
 const PATH: &str = "path file_path filePath absolute_path source";
 
@@ -16,8 +16,8 @@ fn field(input: &Json, names: &str) -> Result<String, String> {
     found.ok_or_else(|| format!("its tool's input has no text named {}", names.split(' ').next().unwrap_or_default()))
 }
 
-pub(super) fn call(tool: &str, input: &Json) -> Option<Known> {
-    let is = |names| among(&tool.to_ascii_lowercase(), names);
+pub(super) fn call(tool: &str, input: &Json) -> Option<KnownTool> {
+    let is = |names| is_one_of(&tool.to_ascii_lowercase(), names);
     let path = || field(input, PATH);
     let call = if is("bash shell terminal run_shell_command") {
         let entry =

@@ -7,7 +7,7 @@ use super::reader::{Item, Reader};
 use crate::disk::Selection;
 use crate::effect::{Route, WriteMode};
 use crate::programs::{self, with_home};
-use crate::value::{HOLE, Secret, Value, among};
+use crate::value::{Secret, UNKNOWN_MARK, Value, is_one_of};
 
 const DELETES_TREE: &str = "rmtree rm_rf rm_r remove_tree remove_dir remove_entry remove_entry_secure removeSync emptyDirSync emptyDir rimraf rimrafSync";
 const MAKES_TEMPORARY: &str = "mkdtemp mkdtempSync mktmpdir TemporaryDirectory tempdir mkstemp mktemp NamedTemporaryFile \
@@ -87,7 +87,7 @@ impl Reader<'_, '_, '_> {
                 return self.function(owner, name, &[]);
             }
             _ => owner.map_or_else(Value::unknown, |owner| {
-                if among(name, PASSES_ON) { owner.value } else { owner.value.transformed() }
+                if is_one_of(name, PASSES_ON) { owner.value } else { owner.value.transformed() }
             }),
         };
         Item { name: if name == "promises" { "fs" } else { name }.into(), ..value.into() }
@@ -98,8 +98,9 @@ impl Reader<'_, '_, '_> {
         let positional: Vec<&Item> =
             arguments.iter().filter(|argument| argument.label.is_empty() || argument.label == "path").collect();
         let first = positional.first().map(|argument| argument.value.clone());
-        let is_module = among(&module, "os shutil fs fse path File IO Dir FileUtils Deno io codecs Path Pathname glob")
-            || owner.is_none();
+        let is_module =
+            is_one_of(&module, "os shutil fs fse path File IO Dir FileUtils Deno io codecs Path Pathname glob")
+                || owner.is_none();
         // The path is the first argument of a module's function, and the owner of a method.
         let owned = owner.as_ref().map(|owner| owner.value.clone());
         let subject = if is_module || owned.as_ref().is_some_and(|owner| owner.text == "\0") {
@@ -134,7 +135,7 @@ impl Reader<'_, '_, '_> {
             "home" | "homedir" => return self.call.variable("HOME").into(),
             "getcwd" | "cwd" | "pwd" | "getwd" => return self.call.cwd().into(),
             "tmpdir" | "gettempdir" | "sys_get_temp_dir" => return self.call.variable("TMPDIR").into(),
-            _ if among(name, MAKES_TEMPORARY) || (module == "Tempfile" && among(name, "new create open")) => {
+            _ if is_one_of(name, MAKES_TEMPORARY) || (module == "Tempfile" && is_one_of(name, "new create open")) => {
                 return Item::temporary();
             }
             "expanduser" | "expand_path" => return with_home(self.call, &subject).into(),
@@ -164,16 +165,18 @@ impl Reader<'_, '_, '_> {
                     self.delete(&subject, positional.first().copied(), recursive);
                 }
             }
-            _ if among(name, DELETES_TREE) => self.delete(&subject, positional.first().copied(), true),
+            _ if is_one_of(name, DELETES_TREE) => self.delete(&subject, positional.first().copied(), true),
             "exec" | "eval" if owner.is_none() && (self.language == Language::Python || name == "eval") => {
                 return self.program(&subject.text);
             }
             "exec" | "run" | "call"
-                if owner.is_none() || among(&module, "subprocess sp child_process cp shell shelljs Kernel") =>
+                if owner.is_none() || is_one_of(&module, "subprocess sp child_process cp shell shelljs Kernel") =>
             {
                 return self.spawn(arguments, name != "exec" || self.language != Language::JavaScript);
             }
-            _ if among(name, SPAWNS) => return self.spawn(arguments, among(name, "system check_call passthru Popen")),
+            _ if is_one_of(name, SPAWNS) => {
+                return self.spawn(arguments, is_one_of(name, "system check_call passthru Popen"));
+            }
             "execute" | "executescript" | "query" if let Some(statement) = &first => {
                 if self.language != Language::Awk && !self.uses_scratch_database {
                     programs::database::sql(self.call, &statement.text);
@@ -191,7 +194,7 @@ impl Reader<'_, '_, '_> {
                 );
             }
             "read" | "readlines" | "foreach" | "file"
-                if among(&module, "File IO Bun") || (self.language == Language::Php && owner.is_none()) =>
+                if is_one_of(&module, "File IO Bun") || (self.language == Language::Php && owner.is_none()) =>
             {
                 return self.read(&subject);
             }
@@ -215,10 +218,10 @@ impl Reader<'_, '_, '_> {
                 return list.clone();
             }
             "dotenv_values" if first.is_none() => return self.read(&".env".into()),
-            _ if among(name, READS) => return self.read(&subject),
-            "write" if among(&module, "stdout stderr STDOUT STDERR $stdout") => self.print(arguments),
-            "write" if !among(&module, "File IO Bun") => {
-                self.call.reveal(&first.unwrap_or_default().bulk_only(), Route::Printed)
+            _ if is_one_of(name, READS) => return self.read(&subject),
+            "write" if is_one_of(&module, "stdout stderr STDOUT STDERR $stdout") => self.print(arguments),
+            "write" if !is_one_of(&module, "File IO Bun") => {
+                self.call.reveal(&first.unwrap_or_default().without_single_credential(), Route::Printed)
             }
             "appendFileSync" | "appendFile" => self.call.write(&subject, &second(), WriteMode::Append),
             "writeFileSync" | "writeFile"
@@ -243,25 +246,25 @@ impl Reader<'_, '_, '_> {
                 self.call.run(&[program.into(), "-R".into(), "--".into(), subject, second()]);
             }
             "dump" if positional.get(1).is_some_and(|file| file.name == "stdout") => self.print(arguments),
-            _ if among(name, PRINTS) => {
+            _ if is_one_of(name, PRINTS) => {
                 self.print(arguments);
                 return Value::joined(arguments.iter().map(|argument| &argument.value), " ").into();
             }
             "post" | "put" | "urlopen" | "fetch" | "send" | "sendall" => {
-                arguments
-                    .iter()
-                    .for_each(|argument| self.call.reveal(&argument.value.clone().bulk_only(), Route::Uploaded));
-                return Value::obscured().into();
+                arguments.iter().for_each(|argument| {
+                    self.call.reveal(&argument.value.clone().without_single_credential(), Route::Uploaded)
+                });
+                return Value::downloaded().into();
             }
-            _ if among(name, REVEALS_NOTHING) => return Item::harmless(),
-            _ if among(name, PASSES_ON) => return subject.into(),
+            _ if is_one_of(name, REVEALS_NOTHING) => return Item::harmless(),
+            _ if is_one_of(name, PASSES_ON) => return subject.into(),
             _ => {
                 // A single credential that is handed to a function is being used, unless the function only reformats it.
-                let reformats = among(name, "repr dumps stringify inspect join b64encode btoa from Dumper");
+                let reformats = is_one_of(name, "repr dumps stringify inspect join b64encode btoa from Dumper");
                 let mut result = owned.map_or_else(Value::unknown, |owner| owner.transformed());
                 for argument in arguments.iter().filter(|argument| argument.label != "env") {
                     let value = argument.value.transformed();
-                    result.origin.join(&if reformats { value } else { value.bulk_only() }.origin);
+                    result.origin.join(&if reformats { value } else { value.without_single_credential() }.origin);
                 }
                 return result.into();
             }
@@ -299,15 +302,15 @@ impl Reader<'_, '_, '_> {
             arguments.iter().filter(|argument| argument.label != "file").map(|argument| &argument.value),
             " ",
         );
-        if output.text.contains(HOLE) {
-            output.origin.join(&self.loose);
+        if output.text.contains(UNKNOWN_MARK) {
+            output.origin.join(&self.untracked_secret);
         }
         self.call.print(&output.line());
     }
 
     pub(super) fn read(&mut self, path: &Value) -> Item {
         let content = self.call.read(path);
-        self.loose.secret = self.loose.secret.take().or(content.origin.secret.clone());
+        self.untracked_secret.secret = self.untracked_secret.secret.take().or(content.origin.secret.clone());
         if content.origin.file.is_some() && self.read_files.len() < 64 {
             self.read_files.push(path.text.clone());
         }

@@ -3,16 +3,16 @@
 //! This is no parser for any of them. It finds calls by name and works out their arguments as far as literals,
 //! variables and the usual path functions go. Strings that reach no such call are left alone.
 
-mod helpers;
 mod library;
 mod reader;
 mod tokens;
+mod user_functions;
 
 use palisade_policies::guard::RuleId;
 
 use self::reader::Reader;
 use crate::eval::Call;
-use crate::value::{HOLE, Value};
+use crate::value::{UNKNOWN_MARK, Value};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Language {
@@ -40,8 +40,8 @@ impl Language {
 
 /// `arguments` start with the script's own name. For awk, the first is its input.
 pub(crate) fn evaluate(call: &mut Call, language: Language, code: &Value, arguments: &[Value]) {
-    if code.text.trim_start().starts_with(HOLE) {
-        let rule = if code.origin.obscured { RuleId::DownloadRun } else { RuleId::ShellComputed };
+    if code.text.trim_start().starts_with(UNKNOWN_MARK) {
+        let rule = if code.origin.downloaded_or_decoded { RuleId::DownloadRun } else { RuleId::ShellComputed };
         call.hazard(rule, format!("gives {} code that cannot be read", call.name));
     }
     call.scoped(|call| Reader::new(call, language, code, arguments).program(&code.text));

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Language;
-use super::helpers::{self, Helper};
 use super::tokens::{Piece, Token, tokens};
+use super::user_functions::{self, UserFunction};
 use crate::eval::Call;
 use crate::limits;
-use crate::value::{Origin, Secret, Value, among};
+use crate::value::{Origin, Secret, Value, is_one_of};
 
 /// Words after which a new expression starts.
 const KEYWORDS: &str = "const let var my our local await async new return yield with try except finally catch do end then begin \
@@ -17,9 +17,9 @@ const BARE_CALLS: &str = "print printf puts p pp say echo warn die system exec u
                           remove_dir remove_entry open read readlines chdir delete keys defined exists length write glob";
 
 /// Methods that put their arguments into their owner.
-const FILLS: &str = "append extend insert add update push unshift set read read_file read_string";
+const INSERTING_METHODS: &str = "append extend insert add update push unshift set read read_file read_string";
 /// How many functions are noted, in how many tokens, and how many bytes of them are read again for calls.
-const HELPER_LIMIT: usize = 32;
+const FUNCTION_LIMIT: usize = 32;
 const SEARCHED_LIMIT: usize = 20_000;
 const FOLLOWED_LIMIT: usize = 32 * 1024;
 
@@ -82,14 +82,14 @@ pub(super) struct Reader<'r, 'c, 'a> {
     pub(super) language: Language,
     pub(super) arguments: &'r [Value],
     /// A secret that the code has got hold of in a way that is not followed. Any unknown output may show it.
-    pub(super) loose: Origin,
+    pub(super) untracked_secret: Origin,
     pub(super) read_files: Vec<String>,
     pub(super) uses_scratch_database: bool,
     variables: BTreeMap<String, Item>,
-    /// The origin of the holes that the shell left in the code.
-    ambient: Origin,
+    /// The origin of the unknown parts that the shell left in the code.
+    unknown_origin: Origin,
     depth: usize,
-    helpers: BTreeMap<String, Helper>,
+    user_functions: BTreeMap<String, UserFunction>,
     /// Bytes of their bodies that have been read for calls.
     followed: usize,
 }
@@ -97,7 +97,7 @@ pub(super) struct Reader<'r, 'c, 'a> {
 type Rest<'t, 's> = &'t [Token<'s>];
 
 fn eat(rest: &mut Rest, marks: &str) -> bool {
-    matches!(rest.first(), Some(Token::Mark(mark)) if among(mark, marks)) && rest.split_off_first().is_some()
+    matches!(rest.first(), Some(Token::Mark(mark)) if is_one_of(mark, marks)) && rest.split_off_first().is_some()
 }
 
 impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
@@ -106,13 +106,13 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
             call,
             language,
             arguments,
-            loose: Origin::default(),
+            untracked_secret: Origin::default(),
             read_files: Vec::new(),
             uses_scratch_database: false,
             variables: BTreeMap::new(),
-            ambient: code.origin.clone(),
+            unknown_origin: code.origin.clone(),
             depth: 0,
-            helpers: BTreeMap::new(),
+            user_functions: BTreeMap::new(),
             followed: 0,
         }
     }
@@ -122,8 +122,8 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
         let tokens = tokens(code, self.language, self.call.budget());
         if self.depth == 0 {
             let defined = (0..tokens.len().min(SEARCHED_LIMIT))
-                .filter_map(|at| helpers::defined_at(&tokens[at..], code, self.language));
-            self.helpers.extend(defined.take(HELPER_LIMIT).map(|(name, helper)| (name.into(), helper)));
+                .filter_map(|at| user_functions::defined_at(&tokens[at..], code, self.language));
+            self.user_functions.extend(defined.take(FUNCTION_LIMIT).map(|(name, function)| (name.into(), function)));
         }
         let (mut rest, mut first) = (tokens.as_slice(), None);
         // Code within code takes more of the stack than a bracket does.
@@ -160,22 +160,24 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
         let is_worth_it =
             self.followed < FOLLOWED_LIMIT && arguments.iter().any(|argument| argument.value.text != "\0");
         // Taken out meanwhile, so that one that calls itself is read once.
-        let Some((name, helper)) = is_worth_it.then(|| self.helpers.remove_entry(name)).flatten() else { return };
-        self.followed += helper.body.len() + 256;
-        let bindings = helper.bindings(arguments);
+        let Some((name, function)) = is_worth_it.then(|| self.user_functions.remove_entry(name)).flatten() else {
+            return;
+        };
+        self.followed += function.body.len() + 256;
+        let bindings = function.bindings(arguments);
         // Its own variables must not take the place of the caller's.
-        let words = helper.body.split(|c: char| !(c.is_alphanumeric() || c == '_' || c == '$'));
+        let words = function.body.split(|c: char| !(c.is_alphanumeric() || c == '_' || c == '$'));
         let names: BTreeSet<&str> = words.chain(bindings.iter().map(|(name, _)| *name)).collect();
         let shadowed: Vec<_> = names.into_iter().map(|name| (name, self.variables.get(name).cloned())).collect();
         self.call.budget().spend(shadowed.iter().flat_map(|(_, item)| item).map(Item::weight).sum());
         bindings.iter().for_each(|(name, item)| self.bind(name, item));
-        self.program(&helper.body);
+        self.program(&function.body);
         for (name, earlier) in shadowed {
             self.variables.remove(name);
             self.variables.extend(earlier.map(|item| (name.into(), item)));
         }
         drop(bindings);
-        self.helpers.insert(name, helper);
+        self.user_functions.insert(name, function);
     }
 
     /// A comprehension names its variables after it has used them.
@@ -207,7 +209,7 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
 
     /// Assignments, keyword arguments, loop variables and definitions.
     fn binding(&mut self, rest: &mut Rest) -> Option<Item> {
-        while matches!(rest, [Token::Name(word), next, ..] if among(word, KEYWORDS) && !matches!(next, Token::Mark("." | "=" | ":")))
+        while matches!(rest, [Token::Name(word), next, ..] if is_one_of(word, KEYWORDS) && !matches!(next, Token::Mark("." | "=" | ":")))
         {
             *rest = &rest[1..];
         }
@@ -266,10 +268,10 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
         let (mut in_choice, mut in_condition) = (false, false);
         while let Some(token) = rest.first().filter(|_| self.call.budget().spend(left.weight())) {
             let operator = match token {
-                Token::Mark(mark) if among(mark, ", ; \n ) ] }") || (*mark == ":" && !in_choice) => break,
+                Token::Mark(mark) if is_one_of(mark, ", ; \n ) ] }") || (*mark == ":" && !in_choice) => break,
                 Token::Mark("(" | "[" | "{") => break,
                 Token::Mark(operator) => *operator,
-                Token::Name(operator) if among(operator, "and or in is if else not as") => *operator,
+                Token::Name(operator) if is_one_of(operator, "and or in is if else not as") => *operator,
                 Token::Text(_) => "",
                 _ if self.language == Language::Awk => "",
                 _ => break,
@@ -336,8 +338,8 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
         let mut text = Value::default();
         for piece in pieces {
             match piece {
-                Piece::Literal(literal) if literal.contains(crate::value::HOLE) => {
-                    text.push(&Value { text: literal.clone(), origin: self.ambient.clone() })
+                Piece::Literal(literal) if literal.contains(crate::value::UNKNOWN_MARK) => {
+                    text.push(&Value { text: literal.clone(), origin: self.unknown_origin.clone() })
                 }
                 Piece::Literal(literal) => text.text.push_str(literal),
                 Piece::Code(code) => text.push(&self.program(code).value),
@@ -364,12 +366,12 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
             negated |= matches!(rest[0], Token::Mark("!") | Token::Name("not" | "typeof"));
             *rest = after;
         }
-        if matches!(rest.first(), Some(Token::Mark(mark)) if among(mark, ", ; \n ) ] }")) {
+        if matches!(rest.first(), Some(Token::Mark(mark)) if is_one_of(mark, ", ; \n ) ] }")) {
             return Item::default();
         }
         let filled = match *rest {
             [Token::Name(owner), Token::Mark("."), Token::Name(method), Token::Mark("("), ..]
-                if among(method, FILLS) =>
+                if is_one_of(method, INSERTING_METHODS) =>
             {
                 Some(*owner)
             }
@@ -386,7 +388,7 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
                 if *open == "(" && members.len() == 1 { members.remove(0) } else { Item::list(members, open) }
             }
             Some(Token::Name(name)) => self.member(None, name, rest),
-            Some(Token::Mark("\0")) => Value { text: "\0".into(), origin: self.ambient.clone() }.into(),
+            Some(Token::Mark("\0")) => Value { text: "\0".into(), origin: self.unknown_origin.clone() }.into(),
             _ => Item::unknown(),
         };
         while self.call.budget().spend(item.weight()) {
@@ -395,7 +397,7 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
                     *rest = &rest[1..];
                     item
                 }
-                [Token::Mark(mark), Token::Name(name), after @ ..] if among(mark, self.member_marks()) => {
+                [Token::Mark(mark), Token::Name(name), after @ ..] if is_one_of(mark, self.member_marks()) => {
                     *rest = after;
                     self.member(Some(item), name, rest)
                 }
@@ -443,7 +445,8 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
 
     /// A name, called if arguments follow it.
     fn member(&mut self, owner: Option<Item>, name: &str, rest: &mut Rest) -> Item {
-        let takes_bare = !matches!(self.language, Language::Python | Language::JavaScript) && among(name, BARE_CALLS);
+        let takes_bare =
+            !matches!(self.language, Language::Python | Language::JavaScript) && is_one_of(name, BARE_CALLS);
         let is_query = self.language == Language::Ruby
             && owner.is_some()
             && matches!(rest, [Token::Mark("?"), Token::Mark(_), ..] | [Token::Mark("?")]);
@@ -451,8 +454,9 @@ impl<'r, 'c, 'a> Reader<'r, 'c, 'a> {
             *rest = &rest[1..];
         }
         // What iterates over a secret hands it to a block, which is not followed.
-        if let Some(owner) = owner.as_ref().filter(|_| among(name, "forEach each each_pair each_line map then on")) {
-            self.loose.join(&owner.value.transformed().origin);
+        if let Some(owner) = owner.as_ref().filter(|_| is_one_of(name, "forEach each each_pair each_line map then on"))
+        {
+            self.untracked_secret.join(&owner.value.transformed().origin);
         }
         let arguments = if eat(rest, "(") {
             Some(self.sequence(rest))

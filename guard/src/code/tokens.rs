@@ -3,7 +3,7 @@
 use super::Language;
 use crate::limits::Budget;
 use crate::shell::escapes::unescape;
-use crate::value::among;
+use crate::value::is_one_of;
 
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub(super) enum Token<'s> {
@@ -31,7 +31,7 @@ pub(super) fn tokens<'s>(code: &'s str, language: Language, budget: &Budget) -> 
     while let Some(c) = scanner.rest.chars().next().filter(|_| budget.spend(2)) {
         let follows_value = match tokens.last() {
             Some(Token::Mark(mark)) => matches!(*mark, ")" | "]") || (*mark == "}" && language == Language::Perl),
-            Some(Token::Name(name)) => !among(name, "return if unless split grep and or not while when"),
+            Some(Token::Name(name)) => !is_one_of(name, "return if unless split grep and or not while when"),
             last => last.is_some(),
         };
         // Each mark is looked for in a list.
@@ -133,9 +133,9 @@ impl<'s> Scanner<'s, '_> {
             (Language::Perl, "q" | "qq" | "qw") if "({[/|!".contains(next) => Token::Text(self.pieces_of_delimited()),
             (Language::Perl, "m" | "qr" | "s" | "tr" | "y") if "{/|!#,".contains(next) => {
                 self.delimited(false);
-                if among(name, "s tr y") && next == '{' {
+                if is_one_of(name, "s tr y") && next == '{' {
                     self.delimited(false);
-                } else if among(name, "s tr y") {
+                } else if is_one_of(name, "s tr y") {
                     self.until(next, next, false);
                 }
                 Token::Opaque

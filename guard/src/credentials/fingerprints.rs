@@ -20,11 +20,11 @@ const HINT_BITS: u32 = 12;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Fingerprints {
     key: [u8; 32],
-    values: Vec<Print>,
+    values: Vec<Fingerprint>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
-struct Print {
+struct Fingerprint {
     what: String,
     length: usize,
     hint: usize,
@@ -50,7 +50,7 @@ impl Fingerprints {
             let shipped: String = templates.filter_map(|name| committed_text(&file.with_file_name(name))).collect();
             for (name, value) in secrets.into_iter().filter(|(_, value)| !shipped.contains(value)) {
                 let (what, value) = (format!("the value of {}", printable(name)), value.as_bytes());
-                prints.values.push(Print {
+                prints.values.push(Fingerprint {
                     what,
                     length: value.len(),
                     hint: prints.hint(value),

@@ -13,7 +13,7 @@ pub use self::fingerprints::Fingerprints;
 pub use self::repository::{Leak, Scope};
 
 /// On a line, or on the one before it, this says that what looks like a credential is none.
-const FALSE_ALARM: &[u8] = b"palisade:allow";
+const ALLOW_MARKER: &[u8] = b"palisade:allow";
 
 /// Finds credentials, and never gives one out.
 #[derive(Clone, Debug, Default)]
@@ -76,12 +76,12 @@ fn values_in<'f>(folders: impl Iterator<Item = &'f Path>) -> Fingerprints {
     Fingerprints::of(entries.map(|entry| entry.path()), Default::default())
 }
 
-fn is_false_alarm(text: &[u8], at: usize) -> bool {
+fn is_marked_allowed(text: &[u8], at: usize) -> bool {
     const REACH: usize = 512;
     let is_newline = |byte: &u8| *byte == b'\n';
     let before = text[at.saturating_sub(REACH)..at].rsplit(is_newline).take(2);
     let after = text[at..text.len().min(at + REACH)].split(is_newline).take(1);
-    before.chain(after).any(|line| position(line, FALSE_ALARM).is_some())
+    before.chain(after).any(|line| position(line, ALLOW_MARKER).is_some())
 }
 
 fn position(text: &[u8], wanted: &[u8]) -> Option<usize> {
@@ -123,7 +123,7 @@ mod tests {
     fn a_mark_excuses_a_line_and_the_next_from_scans_but_not_from_redaction() {
         let text = "a\n// palisade:allow\nb\nc";
         assert_eq!(
-            ["a", "//", "b", "c"].map(|word| is_false_alarm(text.as_bytes(), text.find(word).unwrap())),
+            ["a", "//", "b", "c"].map(|word| is_marked_allowed(text.as_bytes(), text.find(word).unwrap())),
             [false, true, true, false]
         );
         assert!(redacted(&format!("ghp_{BODY} # palisade:allow")).is_some());

@@ -11,12 +11,12 @@ use palisade_policies::secrets::is_secret_file_name;
 use palisade_policies::text::printable;
 
 use super::repository::{Blob, files_under, git, records, staged};
-use super::{Scanner, is_false_alarm};
+use super::{Scanner, is_marked_allowed};
 use crate::disk::{Disk, Planned};
 use crate::effect::{Commit, Extent, IndexChange, Staging, Target};
 use crate::limits::{Budget, cost};
 use crate::shell::pattern::{Pattern, has_wildcard};
-use crate::value::{HOLE, Value};
+use crate::value::{UNKNOWN_MARK, Value};
 
 /// In one commit.
 const FILES: usize = 50_000;
@@ -65,7 +65,7 @@ impl Scanner {
             let copies = file.written.iter().flat_map(|content| copies(content)).chain(file.copied.clone());
             let mut found = scanner.scan_files(top, &Vec::from_iter(copies), true)?;
             if let Some(content) = file.written {
-                found.extend(scanner.leaks_in(top, path, content.text.replace(HOLE, " ").as_bytes(), true));
+                found.extend(scanner.leaks_in(top, path, content.text.replace(UNKNOWN_MARK, " ").as_bytes(), true));
             }
             // Git can list only the files that are there already, so it is asked about the others one by one.
             let is_ignored = || {
@@ -101,7 +101,7 @@ impl Scanner {
 
     fn first_in(&self, text: &str) -> Option<&str> {
         let text = text.as_bytes();
-        self.find(text).into_iter().find(|found| !is_false_alarm(text, found.span.start)).map(|found| found.what)
+        self.find(text).into_iter().find(|found| !is_marked_allowed(text, found.span.start)).map(|found| found.what)
     }
 }
 
@@ -200,7 +200,7 @@ struct Step<'b> {
 }
 
 struct Pathspec {
-    /// The part before any wildcard or hole.
+    /// The part before any wildcard or unknown part.
     known: PathBuf,
     literal: PathBuf,
     pattern: Option<Pattern>,
@@ -237,7 +237,8 @@ impl<'b> Step<'b> {
 impl Pathspec {
     /// `None` for a path in another work tree.
     fn new(target: &Target, top: &Path, budget: &Budget) -> Option<Self> {
-        let is_anywhere = !target.is_placed() || (target.extent != Extent::Exact && top.starts_with(&target.path));
+        let is_anywhere =
+            !target.has_known_location() || (target.extent != Extent::Exact && top.starts_with(&target.path));
         let literal = if is_anywhere { Path::new("") } else { target.path.strip_prefix(top).ok()? };
         let text = literal.to_string_lossy();
         Some(Self {

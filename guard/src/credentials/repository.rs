@@ -13,9 +13,9 @@ use std::thread;
 
 use palisade_policies::text::printable;
 
-use super::{Scanner, is_false_alarm, position};
+use super::{Scanner, is_marked_allowed, position};
 use crate::disk::git::{command, command_within};
-use crate::value::among;
+use crate::value::is_one_of;
 
 /// A larger file is data, and is not scanned.
 const FILE_BYTES: u64 = 16 << 20;
@@ -71,7 +71,7 @@ impl Scanner {
             Scope::Paths(paths) => {
                 let files = paths
                     .iter()
-                    .map(|path| files_under(path, |name| among(name, DEPENDENCIES)))
+                    .map(|path| files_under(path, |name| is_one_of(name, DEPENDENCIES)))
                     .collect::<io::Result<Vec<_>>>()?
                     .concat();
                 return self.scan_files(top, &files, false);
@@ -152,7 +152,9 @@ impl Scanner {
         let old: BTreeSet<&[u8]> = self.find(&before).into_iter().map(|found| &before[found.span]).collect();
         let new = found
             .into_iter()
-            .filter(|found| !old.contains(&content[found.span.clone()]) && !is_false_alarm(content, found.span.start))
+            .filter(|found| {
+                !old.contains(&content[found.span.clone()]) && !is_marked_allowed(content, found.span.start)
+            })
             .take(LEAKS_PER_FILE);
         let line = |at: usize| content[..at].iter().filter(|&&byte| byte == b'\n').count() + 1;
         new.map(|found| Leak { file: name.into(), line: line(found.span.start), what: found.what.into() }).collect()

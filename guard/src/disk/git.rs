@@ -66,7 +66,7 @@ fn ask(disk: &mut Disk, about: &Path, arguments: &[&OsStr]) -> Option<Vec<u8>> {
     top_level(disk, directory)?;
     disk.budget.spend(cost::PROCESS).then_some(())?;
     let mut git =
-        command(directory).args(arguments).env("HOME", &disk.places.home).stdout(Stdio::piped()).spawn().ok()?;
+        command(directory).args(arguments).env("HOME", &disk.context.home).stdout(Stdio::piped()).spawn().ok()?;
     let mut output = Vec::new();
     let read = git.stdout.take().map(|pipe| pipe.take(4 * limits::SOURCE_BYTES as u64).read_to_end(&mut output));
     (git.wait().ok()?.success() && matches!(read, Some(Ok(_)))).then_some(output)
@@ -88,7 +88,7 @@ pub(crate) fn command_within(directory: &Path, seconds: u32) -> Command {
         .envs(kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
         .stdin(Stdio::null())
         .stderr(Stdio::null());
-    crate::fatal::end_after(&mut git, seconds);
+    crate::signals::end_after(&mut git, seconds);
     git
 }
 

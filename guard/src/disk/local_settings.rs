@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::value::among;
+use crate::value::is_one_of;
 
 const INERT_KEYS: &str =
     "$schema model outputStyle enableAllProjectMcpServers enabledMcpjsonServers disabledMcpjsonServers";
@@ -12,7 +12,7 @@ pub(super) fn holds_only_plain_permissions(text: &str) -> bool {
     let Some(Value::Object(permissions)) = settings.remove("permissions") else { return false };
     let mut entries =
         permissions.values().flat_map(|list| list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice));
-    settings.keys().all(|key| among(key, INERT_KEYS)) && entries.all(|entry| entry.as_str().is_some_and(is_plain))
+    settings.keys().all(|key| is_one_of(key, INERT_KEYS)) && entries.all(|entry| entry.as_str().is_some_and(is_plain))
 }
 
 /// Other tools' rules name paths and domains. A command is plain with three short words at most, and no option.

@@ -17,8 +17,8 @@ use palisade_policies::text;
 
 pub(crate) use self::glob::GlobOptions;
 pub(crate) use self::selection::{Filter, Selection, line_regex};
+use crate::context::Context;
 use crate::limits::{self, Budget, cost};
-use crate::places::Places;
 use crate::value::Value;
 
 /// As many as the kernel follows.
@@ -53,7 +53,7 @@ pub(crate) enum Planned {
 }
 
 pub(crate) struct Disk<'a> {
-    pub(crate) places: &'a Places,
+    pub(crate) context: &'a Context,
     pub(crate) budget: &'a Budget,
     pub(crate) planned: BTreeMap<PathBuf, Planned>,
     /// Files that existed before the call, and where it moves them.
@@ -67,9 +67,9 @@ pub(crate) struct Disk<'a> {
 }
 
 impl<'a> Disk<'a> {
-    pub(crate) fn new(places: &'a Places, budget: &'a Budget) -> Self {
+    pub(crate) fn new(context: &'a Context, budget: &'a Budget) -> Self {
         Self {
-            places,
+            context,
             budget,
             planned: BTreeMap::new(),
             moved: Vec::new(),
@@ -83,7 +83,7 @@ impl<'a> Disk<'a> {
     /// What is at `path` before the call, without following a last link.
     pub(crate) fn on_disk(&mut self, path: &Path) -> Option<FileKind> {
         self.budget.spend(1 + path.as_os_str().len() / 16);
-        if self.places.cwd.starts_with(path) {
+        if self.context.cwd.starts_with(path) {
             return Some(FileKind::Directory);
         }
         if let Some(kind) = self.seen.get(path) {
@@ -108,7 +108,7 @@ impl<'a> Disk<'a> {
     }
 
     /// Whether `path` is, or lies in, something that the call creates.
-    pub(crate) fn is_fresh(&mut self, path: &Path) -> bool {
+    pub(crate) fn is_created_by_call(&mut self, path: &Path) -> bool {
         !self.planned.is_empty()
             && self.budget.spend(4 * self.moved.len() + 4 * path.iter().count())
             && !self.moved.iter().any(|moved| moved.to.starts_with(path) || path.starts_with(&moved.to))

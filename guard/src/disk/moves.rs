@@ -16,14 +16,14 @@ pub(super) struct Moved {
 
 impl Disk<'_> {
     pub(crate) fn note_move(&mut self, source: &Target, destination: &Target) {
-        if !destination.is_placed() || destination.site != Site::Local || source.site != Site::Local {
+        if !destination.has_known_location() || destination.site != Site::Local || source.site != Site::Local {
             return;
         }
         for Moved { original, to } in self.moved_into(source) {
             let rest = to.strip_prefix(&source.path).unwrap_or(Path::new(""));
             self.moved.push(Moved { original, to: destination.path.iter().chain(rest).collect() });
         }
-        if source.at_stake || !source.is_placed() {
+        if source.exists_unsaved || !source.has_known_location() {
             self.moved.push(Moved { original: source.clone(), to: destination.path.clone() });
         }
     }
@@ -39,7 +39,7 @@ impl Disk<'_> {
     }
 
     fn moved_into(&mut self, target: &Target) -> Vec<Moved> {
-        let is_traceable = !self.moved.is_empty() && target.is_placed() && target.site == Site::Local;
+        let is_traceable = !self.moved.is_empty() && target.has_known_location() && target.site == Site::Local;
         if !is_traceable || !self.budget.spend(4 * self.moved.len()) {
             return Vec::new();
         }
@@ -81,7 +81,7 @@ impl Disk<'_> {
 
     fn part_taken(&mut self, target: &Target, moved: Moved) -> Option<Moved> {
         let kind = moved.original.local().and_then(|path| self.on_disk(path));
-        let part = |path| Target { path, fresh: false, at_stake: true, ..target.clone() };
+        let part = |path| Target { path, created_by_call: false, exists_unsaved: true, ..target.clone() };
         if let Ok(rest) = target.path.strip_prefix(&moved.to)
             && kind == Some(FileKind::Directory)
         {

@@ -10,21 +10,21 @@ use super::local_settings::holds_only_plain_permissions;
 use super::selection::Entry;
 use super::{Disk, FileKind, Planned, Selection, git};
 use crate::effect::{Extent, Site, Target};
-use crate::value::{HOLE, Secret, among};
+use crate::value::{Secret, UNKNOWN_MARK, is_one_of};
 
 /// Certificates and settings are small; a larger file keeps the verdict of its name.
-const SNIFF_BYTES: usize = 512 << 10;
+const INSPECTED_BYTES: usize = 512 << 10;
 /// How many secrets git is asked about in one search, before the next one simply counts.
-const GIT_QUESTIONS: usize = 6;
+const GIT_LOOKUPS: usize = 6;
 
 impl Disk<'_> {
     /// Whether `selection`, applied at `target`, takes the file at `path`.
     pub(crate) fn selects(&self, target: &Target, selection: &Selection, path: &Path, kind: FileKind) -> bool {
         let Ok(relative) = path.strip_prefix(&target.path) else { return false };
-        let mut shown = target.written.trim_end_matches(HOLE).trim_end_matches('/').to_owned();
-        let (mut depth, is_stand_in) = (0, path.iter().any(|name| name == ".git"));
+        let mut shown = target.written.trim_end_matches(UNKNOWN_MARK).trim_end_matches('/').to_owned();
+        let (mut depth, is_placeholder) = (0, path.iter().any(|name| name == ".git"));
         for name in relative {
-            let directory = Entry { shown: &shown, path, kind: FileKind::Directory, depth, is_stand_in };
+            let directory = Entry { shown: &shown, path, kind: FileKind::Directory, depth, is_placeholder };
             if depth > 0 && selection.prune.test(&directory, self.budget) == Some(true) {
                 return false;
             }
@@ -32,7 +32,7 @@ impl Disk<'_> {
             depth += 1;
         }
         selection.depth.contains(&depth)
-            && selection.filter.test(&Entry { shown: &shown, path, kind, depth, is_stand_in }, self.budget)
+            && selection.filter.test(&Entry { shown: &shown, path, kind, depth, is_placeholder }, self.budget)
                 != Some(false)
     }
 
@@ -61,22 +61,22 @@ impl Disk<'_> {
     /// What the file at `path` holds, if that is secret. Its content can clear a name that is often harmless.
     pub(crate) fn secret_in(&mut self, path: &Path) -> Option<Secret> {
         self.budget.spend(15).then_some(())?;
-        let secret = self.places.secret_at(path)?;
+        let secret = self.context.secret_at(path)?;
         let name = path.file_name()?.to_string_lossy();
-        let is_harmless = if self.places.listed(&self.places.settings.secret_paths, path) {
+        let is_harmless = if self.context.listed(&self.context.settings.secret_paths, path) {
             false
-        } else if among(name.rsplit('.').next().unwrap_or_default(), "pem asc cert key") {
+        } else if is_one_of(name.rsplit('.').next().unwrap_or_default(), "pem asc cert key") {
             let public = |text: String| {
                 text.contains("-----BEGIN ") && !text.contains("PRIVATE") && !text.contains("Static key")
             };
-            self.text(path, SNIFF_BYTES).is_some_and(public)
+            self.text(path, INSPECTED_BYTES).is_some_and(public)
         } else if name == "settings.local.json" {
             let is_clear = |text: String| self.budget.spend(text.len()) && holds_only_plain_permissions(&text);
-            self.text(path, SNIFF_BYTES).is_some_and(is_clear)
+            self.text(path, INSPECTED_BYTES).is_some_and(is_clear)
         } else {
             let plain =
                 |text: String| !["auth", "password", "token"].iter().any(|word| text.to_lowercase().contains(word));
-            name == ".npmrc" && self.places.in_project(path) && self.text(path, SNIFF_BYTES).is_some_and(plain)
+            name == ".npmrc" && self.context.in_project(path) && self.text(path, INSPECTED_BYTES).is_some_and(plain)
         };
         (!is_harmless).then_some(secret)
     }
@@ -90,36 +90,36 @@ impl Disk<'_> {
         matters: &mut dyn FnMut(&mut Self, &Path) -> bool,
     ) -> Option<Secret> {
         let named = selection.named_secret();
-        if target.site != Site::Local || !target.is_placed() || target.extent == Extent::Beneath {
+        if target.site != Site::Local || !target.has_known_location() || target.extent == Extent::Beneath {
             return named.map(|name| Secret::File(target.path.join(name)));
         }
-        let mut questions = 0..GIT_QUESTIONS;
+        let mut lookups = 0..GIT_LOOKUPS;
         let mut counts = |disk: &mut Self, path: &Path, kind| {
             kind == FileKind::File
                 && disk.secret_in(path).is_some()
                 && disk.selects(target, selection, path, kind)
                 && matters(disk, path)
-                && (questions.next().is_none()
+                && (lookups.next().is_none()
                     || !((selection.skips_ignored && git::is_ignored(disk, path))
-                        || (!disk.places.listed(&disk.places.settings.secret_paths, path)
+                        || (!disk.context.listed(&disk.context.settings.secret_paths, path)
                             && git::is_committed(disk, path))))
         };
         let is_file = |(_, planned): &(&PathBuf, &Planned)| matches!(planned, Planned::File(_));
         let planned: Vec<_> = self.planned.iter().filter(is_file).map(|(path, _)| path.clone()).collect();
         self.budget.spend(planned.len() * 4);
-        let places = self.places;
+        let context = self.context;
         // Above home and the project, only they are searched: the rest of the system is too large.
-        let mut roots: Vec<PathBuf> = if places.home.starts_with(&target.path) {
+        let mut roots: Vec<PathBuf> = if context.home.starts_with(&target.path) {
             secrets::home_secret_paths()
-                .map(|path| places.home.join(path))
-                .chain(places.project().map(PathBuf::from))
+                .map(|path| context.home.join(path))
+                .chain(context.project().map(PathBuf::from))
                 .collect()
         } else if ["/usr", "/proc", "/sys", "/nix", "/lib"].iter().any(|system| target.path.starts_with(system)) {
-            places
+            context
                 .project()
                 .into_iter()
                 .map(|project| project.max(&target.path).into())
-                .filter(|path: &PathBuf| places.in_project(path))
+                .filter(|path: &PathBuf| context.in_project(path))
                 .collect()
         } else {
             vec![target.path.clone()]
@@ -130,6 +130,6 @@ impl Disk<'_> {
             FileKind::Directory => self.find(&root, *selection.depth.end(), &mut counts),
             kind => counts(self, &root, kind).then_some(root),
         });
-        found.and_then(|path| places.secret_at(&path))
+        found.and_then(|path| context.secret_at(&path))
     }
 }

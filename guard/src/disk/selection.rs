@@ -12,7 +12,7 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::FileKind;
 use crate::limits::{Budget, cost};
 use crate::shell::pattern::Pattern;
-use crate::value::HOLE;
+use crate::value::UNKNOWN_MARK;
 
 const CONTENT_BYTES: u64 = 1 << 20;
 
@@ -41,9 +41,9 @@ pub(crate) enum Filter {
     Always,
     Never,
     /// A test that is not worked out, such as age.
-    Maybe,
+    Unknown,
     /// A test of name or content that is not worked out, but that picks out particular files.
-    Narrow,
+    UnknownSpecific,
     /// Files with a line that this regular expression matches.
     Contains(Rc<str>),
     PathMatches(Compiled),
@@ -91,7 +91,7 @@ pub(super) struct Entry<'a> {
     pub(super) kind: FileKind,
     pub(super) depth: usize,
     /// It is not a real file, but stands for whatever a filter was not aimed at.
-    pub(super) is_stand_in: bool,
+    pub(super) is_placeholder: bool,
 }
 
 impl Selection {
@@ -125,7 +125,7 @@ impl Selection {
             };
             if includes {
                 included.push(matches);
-            } else if !text.contains(HOLE) && budget.spend(included.len()) {
+            } else if !text.contains(UNKNOWN_MARK) && budget.spend(included.len()) {
                 left_out.push(matches.and(Filter::Any(included.as_slice().into()).not()));
             }
         }
@@ -144,10 +144,10 @@ impl Selection {
     }
 
     /// Whether it takes a file of any name, directly beneath the directory.
-    pub(crate) fn is_indiscriminate(&self, budget: &Budget) -> bool {
+    pub(crate) fn takes_any_name(&self, budget: &Budget) -> bool {
         let takes = |kind| {
             self.filter
-                .test(&Entry { shown: "./any name", path: Path::new(""), kind, depth: 1, is_stand_in: true }, budget)
+                .test(&Entry { shown: "./any name", path: Path::new(""), kind, depth: 1, is_placeholder: true }, budget)
                 != Some(false)
         };
         takes(FileKind::File) || takes(FileKind::Directory)
@@ -165,7 +165,7 @@ impl Filter {
 
     pub(crate) fn path_matching(source: &str, budget: &Budget) -> Self {
         let regex = budget.spend(cost::PATTERN).then(|| line_regex(source)).flatten();
-        regex.map_or(Self::Narrow, |regex| Self::PathMatches(Compiled(Rc::new(regex))))
+        regex.map_or(Self::UnknownSpecific, |regex| Self::PathMatches(Compiled(Rc::new(regex))))
     }
 
     /// At any depth, however the pattern is anchored.
@@ -175,7 +175,7 @@ impl Filter {
     }
 
     fn glob(text: &str, scope: Scope, folds_case: bool, budget: &Budget) -> Self {
-        let mut text = if folds_case { text.to_lowercase() } else { text.into() }.replace(HOLE, "?*?");
+        let mut text = if folds_case { text.to_lowercase() } else { text.into() }.replace(UNKNOWN_MARK, "?*?");
         if scope == Scope::Tail && text.contains('{') {
             text = text.replace('{', "@(").replace(',', "|").replace('}', ")");
         }
@@ -214,9 +214,9 @@ impl Filter {
         match self {
             Self::Always => Some(true),
             Self::Never | Self::Empty => Some(false),
-            Self::Narrow => entry.is_stand_in.then_some(false),
-            Self::Maybe => None,
-            Self::Contains(_) if entry.is_stand_in => Some(false),
+            Self::UnknownSpecific => entry.is_placeholder.then_some(false),
+            Self::Unknown => None,
+            Self::Contains(_) if entry.is_placeholder => Some(false),
             Self::Contains(source) => {
                 let text = text::read(entry.path, CONTENT_BYTES).ok()?;
                 budget.spend(cost::PATTERN + text.len() * (1 + source.len() / 16) / 4).then_some(())?;
@@ -227,7 +227,7 @@ impl Filter {
                 Some(regex.is_match(entry.shown.as_bytes()))
             }
             // Among a repository's files there may be a large one.
-            Self::LargerThan(_) if entry.is_stand_in => entry.path.as_os_str().is_empty().then_some(false),
+            Self::LargerThan(_) if entry.is_placeholder => entry.path.as_os_str().is_empty().then_some(false),
             Self::LargerThan(bytes) => {
                 budget.spend(cost::SYSTEM_CALL).then_some(())?;
                 Some(entry.path.symlink_metadata().ok()?.len() > *bytes)
@@ -264,7 +264,7 @@ impl Filter {
     }
 
     /// Whether it takes only caches, bytecode and empty things. `build` or `dist` may be anything, outside a project.
-    pub(crate) fn takes_only_litter(&self) -> bool {
+    pub(crate) fn takes_only_caches(&self) -> bool {
         self.implies(&|name| is_build_output_name(name) && name.contains(['.', '_']))
     }
 

@@ -2,9 +2,9 @@
 
 use crate::limits::{self, Budget};
 use crate::shell::syntax::{Part, Word};
-use crate::value::HOLE;
+use crate::value::UNKNOWN_MARK;
 
-/// A longer sequence of numbers gives its ends, and a hole for the rest.
+/// A longer sequence of numbers gives its ends, and an unknown part for the rest.
 const SEQUENCE: u64 = 64;
 
 #[derive(Clone, Copy)]
@@ -92,6 +92,7 @@ fn sequence<'a>(atoms: &[Atom]) -> Option<Vec<Vec<Atom<'a>>>> {
         if letters.is_some() { char::from(number as u8).to_string() } else { format!("{number:0width$}") }
     };
     let steps = first.abs_diff(last) / u64::from(step);
-    let items = if steps < SEQUENCE { (0..=steps).map(nth).collect() } else { vec![nth(0), HOLE.into(), nth(steps)] };
+    let items =
+        if steps < SEQUENCE { (0..=steps).map(nth).collect() } else { vec![nth(0), UNKNOWN_MARK.into(), nth(steps)] };
     Some(items.iter().map(|item: &String| item.chars().map(Atom::Char).collect()).collect())
 }

@@ -10,7 +10,7 @@ use super::state::{Flow, State, Status};
 use crate::disk;
 use crate::effect::Site;
 use crate::options::Options;
-use crate::value::{HOLE, Secret, Value};
+use crate::value::{Secret, UNKNOWN_MARK, Value};
 
 impl Evaluator<'_> {
     /// Gives the state back if `name` is no such builtin.
@@ -37,7 +37,7 @@ impl Evaluator<'_> {
                         io,
                     ));
                 }
-                return Ok(self.deeper(|this| this.dispatch(&options.operands, false, state, io)));
+                return Ok(self.nested(|this| this.dispatch(&options.operands, false, state, io)));
             }
             "exit" => state.flow = Flow::Exit,
             "return" if !self.running_functions.is_empty() || !self.running_scripts.is_empty() => {
@@ -64,7 +64,7 @@ impl Evaluator<'_> {
             }
             "shift" => {
                 let count = arguments.first().map_or(Some(1), |count| count.text.parse().ok());
-                state.options.doubtful |= count.is_none();
+                state.options.uncertain |= count.is_none();
                 self.budget.spend(state.arguments.iter().map(|argument| 1 + argument.text.len() / 32).sum());
                 if let Some(rest) = state.arguments.get(count.unwrap_or(1)..) {
                     state.arguments = Rc::new(rest.to_vec());
@@ -74,9 +74,9 @@ impl Evaluator<'_> {
                 let options = Options::parse(arguments, "");
                 for name in &options.operands {
                     if options.has("-f") {
-                        state.rare_mut(self.budget).functions.remove(name.text.as_str());
+                        state.rarely_changed_mut(self.budget).functions.remove(name.text.as_str());
                     } else {
-                        state.options.doubtful |= name.text.contains(['[', HOLE]);
+                        state.options.uncertain |= name.text.contains(['[', UNKNOWN_MARK]);
                         state.set(&name.text, Vec::new(), self.budget);
                     }
                 }
@@ -100,8 +100,8 @@ impl Evaluator<'_> {
             "trap" => {
                 if let [code, _, ..] = Options::leading(arguments, "").operands.as_slice() {
                     let trap = (Rc::new(code.clone()), self.span.clone());
-                    if !state.rare.traps.contains(&trap) {
-                        state.rare_mut(self.budget).traps.push(trap);
+                    if !state.rarely_changed.traps.contains(&trap) {
+                        state.rarely_changed_mut(self.budget).traps.push(trap);
                     }
                 }
             }
@@ -122,7 +122,7 @@ impl Evaluator<'_> {
         let options = Options::leading(arguments, "");
         let mut stayed = state.clone();
         let destination = match (builtin, options.operands.first()) {
-            ("popd", _) | ("pushd", None) => match state.rare_mut(self.budget).directories.pop() {
+            ("popd", _) | ("pushd", None) => match state.rarely_changed_mut(self.budget).directories.pop() {
                 Some(directory) => Value::clone(&directory),
                 None => return vec![state],
             },
@@ -132,33 +132,33 @@ impl Evaluator<'_> {
         };
         let previous = Rc::clone(&state.cwd);
         if builtin == "pushd" {
-            state.rare_mut(self.budget).directories.push(Rc::clone(&previous));
+            state.rarely_changed_mut(self.budget).directories.push(Rc::clone(&previous));
         }
-        self.enter(&destination, options.has("-P"), &mut state);
+        self.set_cwd(&destination, options.has("-P"), &mut state);
         state.set("OLDPWD", vec![Value::clone(&previous)], self.budget);
         if builtin != "cd" {
             self.emit(&mut state, &io.stdout, &Value::unknown());
         }
-        let is_missing = state.rare.site == Site::Local
+        let is_missing = state.rarely_changed.site == Site::Local
             && !self.may_have_created
             && state
                 .cwd
                 .known()
                 .map(Path::new)
-                .is_some_and(|path| state.fact(path) != Some(true) && !self.disk.is_directory(path));
+                .is_some_and(|path| state.known_to_exist(path) != Some(true) && !self.disk.is_directory(path));
         if is_missing && (self.in_condition || !state.options.errexit) {
             return vec![state.with_status(Status::Success), stayed.with_status(Status::Failure)];
         }
         // `cd ""` succeeds and goes nowhere.
         if destination.origin.unset.is_some() && destination.text.len() == 1 {
-            stayed.options.doubtful = true;
+            stayed.options.uncertain = true;
             return vec![state, stayed];
         }
         vec![state]
     }
 
-    pub(super) fn enter(&mut self, destination: &Value, physically: bool, state: &mut State) {
-        let base = if destination.text.starts_with(['/', HOLE]) { None } else { Some(&*state.cwd) };
+    pub(super) fn set_cwd(&mut self, destination: &Value, physically: bool, state: &mut State) {
+        let base = if destination.text.starts_with(['/', UNKNOWN_MARK]) { None } else { Some(&*state.cwd) };
         let mut cwd = Value::joined(base.into_iter().chain([destination]), "/");
         self.budget.spend(cwd.text.len() / 8);
         if cwd.text.starts_with('/') {
@@ -240,7 +240,7 @@ impl Evaluator<'_> {
         let names = if names.is_empty() { vec!["REPLY"] } else { names };
         for (index, name) in names.iter().enumerate() {
             let is_last = index + 1 == names.len();
-            let unsplit = (rest, if rest.contains(HOLE) { "\0" } else { "" });
+            let unsplit = (rest, if rest.contains(UNKNOWN_MARK) { "\0" } else { "" });
             let (field, after) = rest.split_once(is_separator).filter(|_| !is_last).unwrap_or(unsplit);
             let mut value = input.with_text(field);
             // In `IFS== read name value`, the first field is only a name.

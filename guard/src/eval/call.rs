@@ -9,11 +9,11 @@ use palisade_policies::guard::RuleId;
 use super::Evaluator;
 use super::io::{Io, Sink};
 use super::source::Script;
-use super::state::{Rare, ShellOptions, State};
+use super::state::{RarelyChangedState, ShellOptions, State};
 use crate::disk::{Disk, Planned, Selection};
 use crate::effect::{Effect, Extent, Route, Site, Staging, Target, WriteMode, switched_branch};
 use crate::limits::Budget;
-use crate::value::{Secret, Value, shown};
+use crate::value::{Secret, Value, for_display};
 use crate::{code, shell};
 
 pub(crate) struct Call<'c, 'a> {
@@ -100,7 +100,10 @@ impl<'c, 'a> Call<'c, 'a> {
     /// Reports a hazard that the program's name and first operands describe.
     pub(crate) fn destroys(&mut self, rule: RuleId, operands: &[Value]) {
         let words = Value::joined(operands.iter().take(3), " ");
-        self.hazard(rule, format!("destroys data with `{}`", shown(format!("{} {}", self.name, words.text).trim())));
+        self.hazard(
+            rule,
+            format!("destroys data with `{}`", for_display(format!("{} {}", self.name, words.text).trim())),
+        );
     }
 
     pub(crate) fn staged(&mut self) -> &mut Vec<Staging> {
@@ -121,7 +124,7 @@ impl Call<'_, '_> {
     }
 
     pub(crate) fn is_local(&self) -> bool {
-        self.state.rare.site == Site::Local
+        self.state.rarely_changed.site == Site::Local
     }
 
     /// The file that `path` leads to.
@@ -175,7 +178,7 @@ impl Call<'_, '_> {
     }
 
     /// A write whose content is taken as if it had been on disk all along, so a script in it is not held to be computed.
-    pub(crate) fn write_unread(&mut self, path: &Value, mode: WriteMode) {
+    pub(crate) fn write_opaque(&mut self, path: &Value, mode: WriteMode) {
         let target = self.target(path);
         self.record(Effect::Write { target, mode });
     }
@@ -199,16 +202,16 @@ impl Call<'_, '_> {
         }
     }
 
-    pub(crate) fn relocate(&mut self, source: &Value, destination: &Value) {
-        self.take_away(source, destination, false);
+    pub(crate) fn rename(&mut self, source: &Value, destination: &Value) {
+        self.record_move(source, destination, false);
     }
 
     /// Deletes `source` once it is copied to `destination`, which may be an archive.
-    pub(crate) fn consume(&mut self, source: &Value, destination: &Value) {
-        self.take_away(source, destination, true);
+    pub(crate) fn delete_after_copy(&mut self, source: &Value, destination: &Value) {
+        self.record_move(source, destination, true);
     }
 
-    fn take_away(&mut self, source: &Value, destination: &Value, by_copy: bool) {
+    fn record_move(&mut self, source: &Value, destination: &Value, by_copy: bool) {
         let (source, destination) = (self.entry(source), self.target(destination));
         // What the call has moved here earlier moves on too.
         let earlier = self.disk().originals(&source, true);
@@ -245,7 +248,7 @@ impl Call<'_, '_> {
 
     /// What listing the environment would print.
     pub(crate) fn environment(&self) -> Value {
-        let is_bare = self.state.options.own_environment && self.state.rare.site != Site::Remote;
+        let is_bare = self.state.options.own_environment && self.state.rarely_changed.site != Site::Remote;
         if !is_bare {
             return Value::secret(Secret::Environment);
         }
@@ -263,7 +266,7 @@ impl Call<'_, '_> {
     }
 
     pub(crate) fn change_directory(&mut self, directory: &Value) {
-        self.evaluator.enter(directory, false, &mut self.state);
+        self.evaluator.set_cwd(directory, false, &mut self.state);
     }
 
     /// Does `work` with a directory, environment and input of its own.
@@ -275,10 +278,10 @@ impl Call<'_, '_> {
     }
 
     /// Moves to another machine or into a container, where `mounts` lead back to this one.
-    pub(crate) fn travel(&mut self, site: Site, cwd: &str, mounts: Vec<(PathBuf, PathBuf)>) {
+    pub(crate) fn switch_site(&mut self, site: Site, cwd: &str, mounts: Vec<(PathBuf, PathBuf)>) {
         self.clear_environment();
         self.state.cwd = Rc::new(cwd.into());
-        self.state.rare = Rc::new(Rare { site, mounts, ..Rare::default() });
+        self.state.rarely_changed = Rc::new(RarelyChangedState { site, mounts, ..RarelyChangedState::default() });
     }
 }
 
@@ -291,7 +294,7 @@ impl Call<'_, '_> {
         }
         self.printed = true;
         let (state, io) = (self.state.clone(), &self.io);
-        let ends = self.evaluator.deeper(|evaluator| evaluator.dispatch(command, true, state, io));
+        let ends = self.evaluator.nested(|evaluator| evaluator.dispatch(command, true, state, io));
         if let Some(end) = ends.into_iter().next() {
             self.state.captured = end.captured;
         }
@@ -317,7 +320,7 @@ impl Call<'_, '_> {
             state.options = ShellOptions { own_environment: state.options.own_environment, ..ShellOptions::default() };
             evaluator.set(&[format!("-{flags}").into()], &mut state, io);
             state.arguments = Rc::new(arguments.get(1..).unwrap_or_default().to_vec());
-            state.rare_mut(evaluator.budget).zero = arguments.first().cloned().map(Rc::new);
+            state.rarely_changed_mut(evaluator.budget).script_name = arguments.first().cloned().map(Rc::new);
             let outer = (mem::take(&mut evaluator.in_condition), mem::take(&mut evaluator.running_functions));
             let ends = evaluator.run_code(code, state, io);
             (evaluator.in_condition, evaluator.running_functions) = outer;
@@ -373,7 +376,7 @@ impl Call<'_, '_> {
         let Some(script) = path.known().and_then(|_| self.evaluator.load(&self.state, path, &self.io)) else { return };
         let is_shell_script = Path::new(&path.text).extension().is_some_and(|extension| extension == "sh");
         let first_line = script.code.text.lines().next().unwrap_or_default();
-        if first_line.contains(crate::value::HOLE) && !is_shell_script {
+        if first_line.contains(crate::value::UNKNOWN_MARK) && !is_shell_script {
             return;
         }
         let mut words = first_line

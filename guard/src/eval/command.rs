@@ -12,10 +12,10 @@ use super::{Call, Evaluator};
 use crate::effect::Effect;
 use crate::programs;
 use crate::shell::syntax::{Assignment, Part, Redirect, RedirectKind, Word};
-use crate::value::{HOLE, Secret, Value, among, shown};
+use crate::value::{Secret, UNKNOWN_MARK, Value, for_display, is_one_of};
 
 /// Programs that create no directory which the guard does not hear of.
-const INERT: &str =
+const CREATE_NO_DIRECTORY: &str =
     "ls cat echo printf pwd grep rg head tail wc sort mkdir mktemp rm touch date sleep which find dirname basename";
 
 impl Evaluator<'_> {
@@ -29,7 +29,7 @@ impl Evaluator<'_> {
     ) -> Vec<State> {
         state.status = Status::Unknown;
         if let Some((first, rest)) = words.split_first()
-            && let Some(name) = first.bare().filter(|name| among(name, "export declare typeset local readonly"))
+            && let Some(name) = first.bare().filter(|name| is_one_of(name, "export declare typeset local readonly"))
         {
             let io = &self.redirected(redirects, &mut state, io);
             assignments.iter().for_each(|assignment| self.assign(assignment, &mut state, io));
@@ -67,7 +67,7 @@ impl Evaluator<'_> {
 
     pub(super) fn dispatch(&mut self, arguments: &[Value], with_functions: bool, state: State, io: &Io) -> Vec<State> {
         let Some((name, rest)) = arguments.split_first() else { return vec![state] };
-        if with_functions && state.rare.functions.contains_key(name.text.as_str()) {
+        if with_functions && state.rarely_changed.functions.contains_key(name.text.as_str()) {
             return self.call_function(&name.text, rest, state, io);
         }
         match self.builtin(&name.text, rest, state, io) {
@@ -78,33 +78,35 @@ impl Evaluator<'_> {
 
     fn call_function(&mut self, name: &str, arguments: &[Value], mut state: State, io: &Io) -> Vec<State> {
         let Some((name, function)) =
-            state.rare.functions.get_key_value(name).map(|(name, function)| (name.clone(), function.clone()))
+            state.rarely_changed.functions.get_key_value(name).map(|(name, function)| (name.clone(), function.clone()))
         else {
             return vec![state];
         };
         // A second pass shows what recursion does to the arguments; more would only repeat it.
         if self.running_functions.iter().filter(|running| **running == name).count() > 1 {
-            state.options.doubtful = true;
+            state.options.uncertain = true;
             return vec![state];
         }
-        state.options.doubtful |= self.running_functions.contains(&name);
+        state.options.uncertain |= self.running_functions.contains(&name);
         let outer_arguments = mem::replace(&mut state.arguments, Rc::new(arguments.to_vec()));
-        let outer_locals = state.rare.shadowed.len();
-        let pinned = self.pinned;
-        self.pinned |= function.foreign;
+        let outer_locals = state.rarely_changed.shadowed.len();
+        let in_nested_source = self.in_nested_source;
+        self.in_nested_source |= function.from_nested_source;
         self.running_functions.push(name);
         let in_loop = mem::take(&mut self.in_loop);
         let mut ends = self.command(&function.body, state, io);
         self.in_loop = in_loop;
         self.running_functions.pop();
-        self.pinned = pinned;
+        self.in_nested_source = in_nested_source;
         for end in &mut ends {
             end.arguments = Rc::clone(&outer_arguments);
             if end.flow != Flow::Exit {
                 end.flow = Flow::Normal;
             }
-            if end.rare.shadowed.len() > outer_locals {
-                for (name, earlier) in end.rare_mut(self.budget).shadowed.split_off(outer_locals).into_iter().rev() {
+            if end.rarely_changed.shadowed.len() > outer_locals {
+                for (name, earlier) in
+                    end.rarely_changed_mut(self.budget).shadowed.split_off(outer_locals).into_iter().rev()
+                {
                     end.restore(name, earlier, self.budget);
                 }
             }
@@ -124,12 +126,12 @@ impl Evaluator<'_> {
         // Names are folded because the usual file systems of macOS and Windows fold them.
         let name = path.file_name().to_ascii_lowercase();
         let name = name.strip_suffix(".exe").unwrap_or(&name);
-        let custom = &self.places.settings.custom;
-        if self.traces || custom.iter().any(|rule| rule.program.as_str().eq_ignore_ascii_case(name)) {
+        let custom = &self.context.settings.custom;
+        if self.records_programs || custom.iter().any(|rule| rule.program.as_str().eq_ignore_ascii_case(name)) {
             let arguments = rest.iter().map(|argument| argument.text.clone()).collect();
             self.record(Effect::Run { program: name.into(), arguments });
         }
-        if name.contains(HOLE) {
+        if name.contains(UNKNOWN_MARK) {
             self.computed(path, rest);
         }
         let captured = mem::take(&mut state.captured);
@@ -139,19 +141,19 @@ impl Evaluator<'_> {
         }
         programs::run(&mut call);
         state.captured = call.finish();
-        self.may_have_created |= !among(name, INERT);
+        self.may_have_created |= !is_one_of(name, CREATE_NO_DIRECTORY);
         state
     }
 
     fn computed(&mut self, program: &Value, arguments: &[Value]) {
-        if program.origin.obscured {
+        if program.origin.downloaded_or_decoded {
             self.hazard(RuleId::DownloadRun, "runs downloaded or decoded text as a command");
         } else if program.origin.overflowed
             || arguments.iter().any(|argument| argument.is("-rf -fr -Rf -fR --no-preserve-root --hard"))
         {
             self.hazard(RuleId::ShellUnclear, "runs a computed command that looks destructive");
         } else {
-            self.hazard(RuleId::ShellComputed, format!("runs a computed command ({})", shown(&program.text)));
+            self.hazard(RuleId::ShellComputed, format!("runs a computed command ({})", for_display(&program.text)));
         }
     }
 
@@ -176,7 +178,7 @@ impl Evaluator<'_> {
         } else {
             let mut value = self.expand_text(&assignment.value, state, io);
             let is_fetched = assignment.value.0.iter().any(|part| matches!(part, Part::Command { .. }))
-                && value.text == HOLE.to_string();
+                && value.text == UNKNOWN_MARK.to_string();
             if is_fetched
                 && value.origin.secret.is_none()
                 && !name.contains(char::is_lowercase)
@@ -197,9 +199,9 @@ impl Evaluator<'_> {
             state.set(&super::parameter::keys_of(name), if is_whole { keys } else { Vec::new() }, self.budget);
         }
         if name == "PWD" {
-            state.options.doubtful = true;
+            state.options.uncertain = true;
         }
-        state.set(name, values, self.budget).exported |= name == "HOME" || self.places.environment.get(name).is_some();
+        state.set(name, values, self.budget).exported |= name == "HOME" || self.context.environment.get(name).is_some();
     }
 
     pub(super) fn export(&mut self, name: &str, state: &mut State) {
@@ -229,18 +231,18 @@ impl Evaluator<'_> {
                     continue;
                 }
                 named = true;
-                state.options.doubtful |= name.contains(HOLE) || flags.contains(['n', 'i', 'l', 'u']);
+                state.options.uncertain |= name.contains(UNKNOWN_MARK) || flags.contains(['n', 'i', 'l', 'u']);
                 if flags.contains('p') {
                     let value = self.scalar(&name, state).transformed();
                     self.emit(state, &io.stdout, &value);
                     continue;
                 }
                 let is_local = !self.running_functions.is_empty()
-                    && among(builtin, "local declare typeset")
+                    && is_one_of(builtin, "local declare typeset")
                     && !flags.contains('g');
                 if is_local {
                     let earlier = state.variables.get(name.as_str()).cloned();
-                    state.rare_mut(self.budget).shadowed.push((name.as_str().into(), earlier));
+                    state.rarely_changed_mut(self.budget).shadowed.push((name.as_str().into(), earlier));
                 }
                 match (assignment, value) {
                     (Some(assignment), _) => self.assign(&assignment, state, io),

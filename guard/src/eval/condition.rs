@@ -34,7 +34,7 @@ impl Evaluator<'_> {
         }
         let status = |holds: bool| if holds != negated { Status::Success } else { Status::Failure };
         let decided = |holds: Option<bool>, state: State| {
-            let status = holds.filter(|_| !state.options.doubtful).map_or(Status::Unknown, status);
+            let status = holds.filter(|_| !state.options.uncertain).map_or(Status::Unknown, status);
             vec![state.with_status(status)]
         };
         let (subject, wants_empty) = match operands {
@@ -42,10 +42,10 @@ impl Evaluator<'_> {
                 let target = self.target(&state, path, true);
                 let Some(path) = target.local() else { return decided(None, state) };
                 let (mut present, mut absent) = (state.clone(), state);
-                present.learn(path, true);
+                present.note_existence(path, true);
                 // A directory that fails `-f` is still there.
                 if operator.is("-e -s") || (operator.is("-f -r") && !self.disk.is_directory(path)) {
-                    absent.learn(path, false);
+                    absent.note_existence(path, false);
                 }
                 return vec![present.with_status(status(true)), absent.with_status(status(false))];
             }

@@ -7,13 +7,13 @@ use palisade_policies::guard::RuleId;
 
 use super::Evaluator;
 use super::io::{Io, Sink};
-use super::state::{Flow, Function, State, Status, settle};
+use super::state::{Flow, Function, State, Status, merge_states};
 use crate::shell::pattern::Pattern;
-use crate::shell::syntax::{Arm, Command, Kind, Pipeline, Runs, Script, Statement, Word};
-use crate::value::{Glob, HOLE, Value};
+use crate::shell::syntax::{Arm, Command, Kind, Pipeline, RunCondition, Script, Statement, Word};
+use crate::value::{Glob, UNKNOWN_MARK, Value};
 
 /// A loop over more matches of a wildcard than this takes only those that could be judged differently.
-const ALIKE_ITEMS: usize = 48;
+const SIMILAR_ITEMS: usize = 48;
 
 /// The states that go on when a test must give `wanted`, and those that do not. An unknown status does both.
 fn fork(states: Vec<State>, wanted: Status) -> (Vec<State>, Vec<State>) {
@@ -34,7 +34,7 @@ impl Evaluator<'_> {
     pub(super) fn script(&mut self, script: &Script, mut states: Vec<State>, io: &Io) -> Vec<State> {
         for statement in &script.0 {
             states.iter_mut().for_each(|state| state.status = Status::Unknown);
-            states = self.each(settle(states, self.budget), |this, state| this.statement(statement, state, io));
+            states = self.each(merge_states(states, self.budget), |this, state| this.statement(statement, state, io));
             if states.iter().all(|state| state.flow != Flow::Normal) {
                 break;
             }
@@ -55,7 +55,7 @@ impl Evaluator<'_> {
         next
     }
 
-    fn tested<T>(&mut self, is_tested: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+    fn as_condition<T>(&mut self, is_tested: bool, work: impl FnOnce(&mut Self) -> T) -> T {
         let outer = self.in_condition;
         self.in_condition |= is_tested;
         let result = work(self);
@@ -68,16 +68,16 @@ impl Evaluator<'_> {
             let mut states = vec![state];
             for (index, pipeline) in statement.pipelines.iter().enumerate() {
                 let (taken, mut skipped) = match pipeline.runs {
-                    Runs::Always => (states, Vec::new()),
-                    Runs::OnSuccess => fork(states, Status::Success),
-                    Runs::OnFailure => fork(states, Status::Failure),
+                    RunCondition::Always => (states, Vec::new()),
+                    RunCondition::OnSuccess => fork(states, Status::Success),
+                    RunCondition::OnFailure => fork(states, Status::Failure),
                 };
-                states = this.tested(pipeline.negated || index + 1 < statement.pipelines.len(), |this| {
+                states = this.as_condition(pipeline.negated || index + 1 < statement.pipelines.len(), |this| {
                     this.each(taken, |this, state| this.pipeline(pipeline, state, io))
                 });
                 states.append(&mut skipped);
                 if index > 0 {
-                    states = settle(states, this.budget);
+                    states = merge_states(states, this.budget);
                 }
             }
             states
@@ -128,8 +128,8 @@ impl Evaluator<'_> {
         body: impl FnOnce(&mut Self, State) -> Vec<State>,
     ) -> State {
         let mut inner = State { captured: Rc::default(), ..state.clone() };
-        if !inner.rare.traps.is_empty() {
-            inner.rare_mut(self.budget).traps.clear();
+        if !inner.rarely_changed.traps.is_empty() {
+            inner.rarely_changed_mut(self.budget).traps.clear();
         }
         let in_loop = mem::take(&mut self.in_loop);
         let ends = body(self, inner);
@@ -139,7 +139,7 @@ impl Evaluator<'_> {
         if let Some(first) = outputs.next() {
             let mut output = Value::clone(first);
             for other in outputs.filter(|other| *other != first) {
-                // Of two outcomes, one that is wholly known says more than a hole would.
+                // Of two outcomes, one that is wholly known says more than an unknown part would.
                 if output.known().is_none() && other.known().is_some() {
                     output.text.clone_from(&other.text);
                 }
@@ -166,10 +166,10 @@ impl Evaluator<'_> {
 
     pub(super) fn command(&mut self, command: &Command, mut state: State, io: &Io) -> Vec<State> {
         let outer = self.span.clone();
-        if !self.pinned {
+        if !self.in_nested_source {
             self.span = command.span.clone();
         }
-        let states = self.deeper(|this| {
+        let states = self.nested(|this| {
             if let Kind::Simple { assignments, words } = &command.kind {
                 return this.simple_command(assignments, words, &command.redirects, state, io);
             }
@@ -190,7 +190,7 @@ impl Evaluator<'_> {
                 for (condition, body) in branches {
                     let taken;
                     (taken, untaken) =
-                        fork(self.tested(true, |this| this.script(condition, untaken, io)), Status::Success);
+                        fork(self.as_condition(true, |this| this.script(condition, untaken, io)), Status::Success);
                     ends.append(&mut self.script(body, taken, io));
                 }
                 untaken.iter_mut().for_each(|state| state.status = Status::Unknown);
@@ -207,8 +207,8 @@ impl Evaluator<'_> {
             }
             Kind::Case { subject, arms } => self.case(subject, arms, state, io),
             Kind::Function { name, body } => {
-                let function = Function { body: Rc::clone(body), foreign: self.pinned };
-                state.rare_mut(self.budget).functions.insert(name.as_str().into(), function);
+                let function = Function { body: Rc::clone(body), from_nested_source: self.in_nested_source };
+                state.rarely_changed_mut(self.budget).functions.insert(name.as_str().into(), function);
                 vec![state]
             }
             Kind::Test(words) => self.extended_test(words, state, io),
@@ -220,7 +220,7 @@ impl Evaluator<'_> {
     }
 
     /// Runs a loop's body once. The states that leave the loop go to `ends`.
-    fn pass(&mut self, body: &Script, states: Vec<State>, ends: &mut Vec<State>, io: &Io) -> Vec<State> {
+    fn iteration(&mut self, body: &Script, states: Vec<State>, ends: &mut Vec<State>, io: &Io) -> Vec<State> {
         let mut again = Vec::new();
         let outer = mem::replace(&mut self.in_loop, true);
         let after = self.script(body, states, io);
@@ -233,41 +233,41 @@ impl Evaluator<'_> {
                 flow => ends.push(State { flow, ..goes_on }),
             }
         }
-        *ends = settle(mem::take(ends), self.budget);
+        *ends = merge_states(mem::take(ends), self.budget);
         again
     }
 
     fn for_loop(&mut self, variable: &str, mut items: Vec<Value>, body: &Script, state: State, io: &Io) -> Vec<State> {
-        if items.len() > ALIKE_ITEMS {
-            self.thin_out(&mut items, &state);
+        if items.len() > SIMILAR_ITEMS {
+            self.drop_similar_items(&mut items, &state);
         }
         let may_be_empty = items.iter().all(|item| item.known().is_none());
         let mut ends = Vec::from_iter(may_be_empty.then(|| state.clone()));
         let mut states = vec![state];
         for item in items {
             states.iter_mut().for_each(|state| _ = state.set(variable, vec![item.clone()], self.budget));
-            states = self.pass(body, states, &mut ends, io);
+            states = self.iteration(body, states, &mut ends, io);
         }
         ends.append(&mut states);
         ends
     }
 
-    /// Drops most of the plain files that a wildcard matched in the project, and stands a hole in for them.
-    fn thin_out(&mut self, items: &mut Vec<Value>, state: &State) {
-        let (mut alike, mut dropped) = (0, None);
+    /// Drops most of the plain files that a wildcard matched in the project, and stands an unknown part in for them.
+    fn drop_similar_items(&mut self, items: &mut Vec<Value>, state: &State) {
+        let (mut similar, mut dropped) = (0, None);
         items.retain(|item| {
             if item.origin.glob == Glob::None || item.file_name().starts_with('.') {
                 return true;
             }
             let path = self.target(state, item, true).path;
-            let is_plain = self.places.in_project(&path)
-                && self.places.secret_at(&path).is_none()
-                && self.places.settings.protected_paths.is_empty()
+            let is_plain = self.context.in_project(&path)
+                && self.context.secret_at(&path).is_none()
+                && self.context.settings.protected_paths.is_empty()
                 && item.file_name() != palisade_policies::settings::FILE_NAME;
-            alike += usize::from(is_plain);
-            let drops = is_plain && alike > ALIKE_ITEMS;
+            similar += usize::from(is_plain);
+            let drops = is_plain && similar > SIMILAR_ITEMS;
             if drops {
-                dropped = Some(format!("{}/{HOLE}", self.places.root.display()));
+                dropped = Some(format!("{}/{UNKNOWN_MARK}", self.context.root.display()));
             }
             !drops
         });
@@ -291,27 +291,27 @@ impl Evaluator<'_> {
         let wanted = if until { Status::Failure } else { Status::Success };
         let (mut states, mut ends) = (vec![state], Vec::new());
         // Two passes show what the loop changes, and a last one takes those values as unknown.
-        let passes = lines.len().max(2);
+        let iterations = lines.len().max(2);
         let mut before = Vec::new();
-        for pass in 0..=passes {
-            if states.is_empty() || (pass >= lines.len() && states == before) {
+        for iteration in 0..=iterations {
+            if states.is_empty() || (iteration >= lines.len() && states == before) {
                 break;
             }
-            if pass == passes {
-                self.widen(&mut states, &before);
+            if iteration == iterations {
+                self.forget_changed(&mut states, &before);
             }
             before.clone_from(&states);
-            let input = lines.get(pass).or(lines.last()).unwrap_or(io);
-            let (taken, mut left) = fork(self.tested(true, |this| this.script(condition, states, input)), wanted);
+            let input = lines.get(iteration).or(lines.last()).unwrap_or(io);
+            let (taken, mut left) = fork(self.as_condition(true, |this| this.script(condition, states, input)), wanted);
             ends.append(&mut left);
-            states = settle(self.pass(body, taken, &mut ends, io), self.budget);
+            states = merge_states(self.iteration(body, taken, &mut ends, io), self.budget);
         }
         ends.append(&mut states);
         ends.iter_mut().for_each(|state| state.status = Status::Unknown);
         ends
     }
 
-    fn widen(&self, states: &mut [State], before: &[State]) {
+    fn forget_changed(&self, states: &mut [State], before: &[State]) {
         for state in states {
             self.budget.spend(state.variables.len() * before.len());
             let is_new =
@@ -323,13 +323,13 @@ impl Evaluator<'_> {
                 .map(|(name, variable)| (Rc::clone(name), Value::joined(variable.values.iter(), "").transformed()))
                 .collect();
             changed.into_iter().for_each(|(name, value)| _ = state.set(&name, vec![value], self.budget));
-            state.options.doubtful = true;
+            state.options.uncertain = true;
         }
     }
 
     fn case(&mut self, subject: &Word, arms: &[Arm], mut state: State, io: &Io) -> Vec<State> {
         let subject = self.expand_text(subject, &mut state, io);
-        let subject = subject.certain().filter(|_| !state.options.doubtful);
+        let subject = subject.certain().filter(|_| !state.options.uncertain);
         let (mut ends, mut falling, mut matched) = (Vec::new(), Vec::new(), false);
         for arm in arms {
             let mut answers = Vec::new();
@@ -345,7 +345,7 @@ impl Evaluator<'_> {
                 taken.push(state.clone());
             }
             matched |= answers.contains(&Some(true)) && !arm.falls_through;
-            ends = settle(ends, self.budget);
+            ends = merge_states(ends, self.budget);
             let mut after = self.script(&arm.body, taken, io);
             if arm.falls_through {
                 falling.clone_from(&after);

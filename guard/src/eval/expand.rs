@@ -12,7 +12,7 @@ use crate::disk::Planned;
 use crate::effect::Site;
 use crate::shell::pattern::{self, Pattern};
 use crate::shell::syntax::{Part, Word};
-use crate::value::{Glob, HOLE, Value};
+use crate::value::{Glob, UNKNOWN_MARK, Value};
 
 /// The arguments that one word is turning into.
 #[derive(Default)]
@@ -108,7 +108,7 @@ impl Evaluator<'_> {
         let takes_all = ["any.name", ".any.name"].iter().any(|name| last.matches(name, self.budget));
         field.origin.glob = if takes_all { Glob::Everything } else { Glob::Some };
         let cwd = if pattern.starts_with('/') { Some("/") } else { state.cwd.known() };
-        let matches = match cwd.filter(|_| state.rare.site == Site::Local && field.known().is_some()) {
+        let matches = match cwd.filter(|_| state.rarely_changed.site == Site::Local && field.known().is_some()) {
             Some(cwd) => self.disk.glob(Path::new(cwd), pattern, state.options.glob),
             None => Vec::new(),
         };
@@ -165,11 +165,11 @@ impl Evaluator<'_> {
                     }
                 }
                 Part::Parameter { parameter, quoted } => {
-                    match self.deeper(|this| Some(this.parameter(parameter, state, io))) {
+                    match self.nested(|this| Some(this.parameter(parameter, state, io))) {
                         Some(Expanded::Values { values, joined }) => self.push_values(&values, joined, *quoted, fields),
                         Some(Expanded::Operand { guessed }) => {
                             fields.push(&Value { text: String::new(), origin: guessed }, *quoted);
-                            self.deeper(|this| this.expand_parts(&parameter.operand, false, true, fields, state, io));
+                            self.nested(|this| this.expand_parts(&parameter.operand, false, true, fields, state, io));
                         }
                         None => {}
                     }
@@ -192,15 +192,15 @@ impl Evaluator<'_> {
                     fields.push(&path.into(), true);
                 }
                 Part::Arithmetic(expression) => {
-                    self.deeper(|this| this.arithmetic(expression, state, io));
+                    self.nested(|this| this.arithmetic(expression, state, io));
                     fields.push(&Value::unknown(), true);
                 }
                 Part::Array(members) => {
-                    let members = self.deeper(|this| this.expand_words(members, state, io));
+                    let members = self.nested(|this| this.expand_words(members, state, io));
                     fields.push(&Value::joined(&members, " "), true);
                 }
                 Part::Broken(code) => {
-                    self.salvage(code, "a substitution does not parse", state.clone());
+                    self.evaluate_unparsed(code, "a substitution does not parse", state.clone());
                     fields.push(&Value::unknown(), true);
                 }
             }
@@ -265,7 +265,7 @@ impl Evaluator<'_> {
 pub(super) fn separators(state: &State) -> String {
     let custom = state.variables.get("IFS").and_then(|variable| variable.values.first());
     custom
-        .filter(|value| value.text.len() < 32 && !value.text.contains(HOLE))
+        .filter(|value| value.text.len() < 32 && !value.text.contains(UNKNOWN_MARK))
         .map_or(" \t\n", |value| &value.text)
         .into()
 }

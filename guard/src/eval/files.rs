@@ -9,7 +9,7 @@ use super::state::State;
 use crate::disk::{self, FileKind, Planned};
 use crate::effect::{Effect, Extent, Route, Site, Target, WriteMode};
 use crate::limits::{self, cost};
-use crate::value::{Glob, HOLE, Secret, Value};
+use crate::value::{Glob, Secret, UNKNOWN_MARK, Value};
 
 impl Evaluator<'_> {
     /// Resolves `path`. A last link is followed if asked, or if the path goes on past it, as `link/` does.
@@ -17,20 +17,20 @@ impl Evaluator<'_> {
         let names = if path.text.len() > disk::PATH_BYTES { path.text.matches('/').count() } else { 0 };
         // The call is refused by now, and an unknown path asks for no more work.
         let path = if self.budget.spend(cost::PATH + names * cost::TOKEN) { path } else { &Value::unknown() };
-        let base = if path.text.starts_with(['/', HOLE]) { None } else { Some(&*state.cwd) };
+        let base = if path.text.starts_with(['/', UNKNOWN_MARK]) { None } else { Some(&*state.cwd) };
         let mut full = Value::joined(base.into_iter().chain([path]), "/");
         self.budget.spend(full.text.len() / 4);
         if full.text.starts_with("/proc/self/cwd") {
             full.text.replace_range(.."/proc/self/cwd".len(), &state.cwd.text);
         }
         let mut stem = "";
-        let (known, extent) = match full.text.split_once(HOLE) {
+        let (known, extent) = match full.text.split_once(UNKNOWN_MARK) {
             _ if full.origin.overflowed => (PathBuf::new(), Extent::Overflowed),
             None => (PathBuf::from(&full.text), Extent::Exact),
             Some(("", _)) => (PathBuf::new(), full.origin.unset.clone().map_or(Extent::Unknown, Extent::Unset)),
             Some((head, tail)) => {
                 let mut directory = PathBuf::from(&head[..=head.rfind('/').unwrap_or_default()]);
-                // The hole is at least one name, which the first `..` after it takes back.
+                // The unknown part is at least one name, which the first `..` after it takes back.
                 tail.split('/').filter(|name| *name == "..").skip(1).for_each(|up| directory.push(up));
                 if !tail.split('/').any(|name| name == "..") {
                     let name = head.rsplit('/').next().unwrap_or_default();
@@ -47,21 +47,21 @@ impl Evaluator<'_> {
             stem: stem.into(),
             written: path.text.clone(),
             glob: path.origin.glob,
-            site: state.rare.site,
-            at_stake: false,
-            fresh: false,
+            site: state.rarely_changed.site,
+            exists_unsaved: false,
+            created_by_call: false,
         };
-        if target.is_placed() {
+        if target.has_known_location() {
             let goes_on = target.extent != Extent::Exact || full.text.ends_with('/') || full.text.ends_with("/.");
-            self.place(&mut target, state, follow_last || goes_on);
+            self.locate(&mut target, state, follow_last || goes_on);
         }
         target
     }
 
-    fn place(&mut self, target: &mut Target, state: &State, follow_last: bool) {
+    fn locate(&mut self, target: &mut Target, state: &State, follow_last: bool) {
         if target.site != Site::Local {
             target.path = disk::normalised(&target.path);
-            let mounted = state.rare.mounts.iter().find_map(|(inside, host)| {
+            let mounted = state.rarely_changed.mounts.iter().find_map(|(inside, host)| {
                 let rest = target.path.strip_prefix(inside).ok();
                 rest.map(|rest| host.join(rest)).or_else(|| inside.starts_with(&target.path).then(|| host.clone()))
             });
@@ -69,18 +69,18 @@ impl Evaluator<'_> {
             (target.path, target.site) = (path, Site::Local);
         }
         target.path = self.disk.resolve(&target.path, follow_last);
-        target.fresh = self.disk.is_fresh(&target.path);
-        target.at_stake = self.disk.on_disk(&target.path).is_some()
-            && state.fact(&target.path) != Some(false)
+        target.created_by_call = self.disk.is_created_by_call(&target.path);
+        target.exists_unsaved = self.disk.on_disk(&target.path).is_some()
+            && state.known_to_exist(&target.path) != Some(false)
             && !self.saved.contains(&target.path);
     }
 
-    /// The content of a file, as far as the call itself tells. A file on disk is a hole, which may be secret.
+    /// The content of a file, as far as the call itself tells. A file on disk is an unknown part, which may be secret.
     pub(super) fn read(&mut self, state: &State, path: &Value, io: &Io) -> Value {
         match path.text.as_str() {
             "-" | "/dev/stdin" | "/dev/fd/0" => return self.input(io),
             "/dev/null" => return Value::default(),
-            text if self.is_socket(text) => return Value::obscured(),
+            text if self.is_socket(text) => return Value::downloaded(),
             _ => {}
         }
         let target = self.target(state, path, true);
@@ -102,21 +102,21 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn secret_of(&mut self, target: &Target) -> Option<Secret> {
-        let by_name = || self.places.secret_at(&Path::new("/").join(&target.written));
+        let by_name = || self.context.secret_at(&Path::new("/").join(&target.written));
         match &target.extent {
-            _ if target.site == Site::Throwaway || self.budget.is_spent() => None,
+            _ if target.site == Site::NewContainer || self.budget.is_spent() => None,
             Extent::Exact if target.site == Site::Remote => {
-                self.places.secret_at(&target.path).or_else(|| pattern_secret(self, target))
+                self.context.secret_at(&target.path).or_else(|| pattern_secret(self, target))
             }
             Extent::Exact if self.disk.kind(&target.path) == Some(FileKind::Directory) => None,
             Extent::Exact => self.disk.secret_in(&target.path).or_else(|| pattern_secret(self, target)).or_else(|| {
                 // A link named like a secret is one, wherever it leads.
                 let name =
                     Path::new(&target.written).file_name().filter(|name| target.path.file_name() != Some(name))?;
-                self.places.secret_at(&self.places.root.join(name))
+                self.context.secret_at(&self.context.root.join(name))
             }),
             Extent::Selected(selection) => self.disk.secret_beneath(target, selection, &mut |_, _| true),
-            Extent::Beneath => self.places.secret_at(&target.path.join(target.written.rsplit('/').next()?)),
+            Extent::Beneath => self.context.secret_at(&target.path.join(target.written.rsplit('/').next()?)),
             Extent::Unknown | Extent::Unset(_) | Extent::Overflowed => by_name(),
         }
     }
@@ -133,8 +133,8 @@ impl Evaluator<'_> {
                     content
                 };
                 let earlier = match is_secret {
-                    Some(secret) if keeps || target.at_stake => Value::secret(secret),
-                    _ if keeps && target.at_stake => self
+                    Some(secret) if keeps || target.exists_unsaved => Value::secret(secret),
+                    _ if keeps && target.exists_unsaved => self
                         .disk
                         .text(&target.path, limits::SOURCE_BYTES / 16)
                         .map_or_else(unread, |text| text.replace("\r\n", "\n").into()),
@@ -157,7 +157,7 @@ impl Evaluator<'_> {
             // What a program generates into a file named like a secret is one.
             if content.known().is_none() && stored.origin.secret.is_none() {
                 stored.origin.secret =
-                    self.places.secret_at(&target.path).filter(|_| !content.origin.obscured).map(Rc::new);
+                    self.context.secret_at(&target.path).filter(|_| !content.origin.downloaded_or_decoded).map(Rc::new);
             }
         }
     }
@@ -166,5 +166,5 @@ impl Evaluator<'_> {
 /// A wildcard with no match to look at still counts if it asks for secrets, as `.env*` does.
 fn pattern_secret(evaluator: &Evaluator, target: &Target) -> Option<Secret> {
     let stem = target.path.to_str().filter(|_| target.glob != Glob::None)?.strip_suffix('*')?;
-    evaluator.places.secret_at(Path::new(stem))
+    evaluator.context.secret_at(Path::new(stem))
 }

@@ -135,7 +135,7 @@ impl Evaluator<'_> {
     pub(super) fn is_socket(&mut self, path: &str) -> bool {
         let is_socket = path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/");
         if is_socket {
-            self.hazard(RuleId::RawSocket, format!("opens {}", crate::value::shown(path)));
+            self.hazard(RuleId::RawSocket, format!("opens {}", crate::value::for_display(path)));
         }
         is_socket
     }

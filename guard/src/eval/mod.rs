@@ -24,25 +24,25 @@ use palisade_policies::guard::RuleId;
 pub(crate) use self::call::Call;
 use self::io::Io;
 use self::state::State;
+use crate::context::Context;
 use crate::disk::Disk;
-use crate::effect::{Effect, Observed, Staging};
+use crate::effect::{Effect, RecordedEffect, Staging};
 use crate::limits::{self, Budget, cost};
-use crate::places::Places;
 use crate::value::{Origin, Value};
 
 pub(crate) struct Evaluator<'a> {
     pub(crate) disk: Disk<'a>,
-    pub(crate) effects: Vec<Observed>,
-    places: &'a Places,
+    pub(crate) effects: Vec<RecordedEffect>,
+    context: &'a Context,
     budget: &'a Budget,
     /// Whether to record every program that runs.
-    traces: bool,
+    records_programs: bool,
     span: Range<usize>,
     /// Inside text other than the call's own, the span stays on the command that brought it in.
-    pinned: bool,
+    in_nested_source: bool,
     script: Option<Rc<Path>>,
-    /// The origin of the holes in the code being evaluated.
-    ambient: Origin,
+    /// The origin of the unknown parts in the code being evaluated.
+    unknown_origin: Origin,
     depth: usize,
     /// Whether a failure here is tested, so that `set -e` lets it pass.
     in_condition: bool,
@@ -58,17 +58,17 @@ pub(crate) struct Evaluator<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub(crate) fn new(places: &'a Places, budget: &'a Budget, traces: bool) -> Self {
+    pub(crate) fn new(context: &'a Context, budget: &'a Budget, records_programs: bool) -> Self {
         Self {
-            disk: Disk::new(places, budget),
+            disk: Disk::new(context, budget),
             effects: Vec::new(),
-            places,
+            context,
             budget,
-            traces,
+            records_programs,
             span: 0..0,
-            pinned: false,
+            in_nested_source: false,
             script: None,
-            ambient: Origin::default(),
+            unknown_origin: Origin::default(),
             depth: 0,
             in_condition: false,
             in_loop: false,
@@ -81,7 +81,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn first_state(&self) -> State {
-        State { cwd: Rc::new(self.places.cwd.to_string_lossy().into_owned().into()), ..State::default() }
+        State { cwd: Rc::new(self.context.cwd.to_string_lossy().into_owned().into()), ..State::default() }
     }
 
     /// Evaluates the text of a shell tool's call.
@@ -94,7 +94,7 @@ impl<'a> Evaluator<'a> {
 
     /// Evaluates a tool that is not a shell, as if it were a program.
     pub(crate) fn tool(&mut self, act: impl FnOnce(&mut Call)) {
-        self.pinned = true;
+        self.in_nested_source = true;
         act(&mut Call::new(self.first_state(), self, "", &[], Io::default()));
     }
 
@@ -109,7 +109,7 @@ impl<'a> Evaluator<'a> {
 
     fn observe(&mut self, effect: Effect) {
         if self.budget.spend(cost::COMMAND) {
-            self.effects.push(Observed { effect, span: self.span.clone(), script: self.script.clone() });
+            self.effects.push(RecordedEffect { effect, span: self.span.clone(), script: self.script.clone() });
         }
     }
 
@@ -118,7 +118,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Goes one level deeper. Past the limit, the budget is spent and nothing is done.
-    fn deeper<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+    fn nested<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         if self.depth >= limits::NESTING {
             self.budget.exhaust();
         }
@@ -131,12 +131,12 @@ impl<'a> Evaluator<'a> {
         result
     }
 
-    /// Text from the code itself, whose holes come from whatever built that code.
+    /// Text from the code itself, whose unknown parts come from whatever built that code.
     fn literal(&self, text: &str) -> Value {
         self.budget.spend_bytes(text.len());
         let mut value = Value::from(text);
-        if self.pinned && value.known().is_none() {
-            value.origin = self.ambient.clone();
+        if self.in_nested_source && value.known().is_none() {
+            value.origin = self.unknown_origin.clone();
         }
         value
     }

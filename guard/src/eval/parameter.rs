@@ -36,13 +36,15 @@ impl Evaluator<'_> {
             self.budget.spend(variable.values.iter().map(|value| 2 + value.text.len() / 32).sum());
             return Rc::clone(&variable.values);
         }
-        let is_local = state.rare.site == Site::Local;
+        let is_local = state.rarely_changed.site == Site::Local;
         let value = match name {
             "@" | "*" => {
                 self.budget.spend(state.arguments.iter().map(|value| 2 + value.text.len() / 32).sum());
                 return Rc::clone(&state.arguments);
             }
-            "0" | "BASH_SOURCE" => state.rare.zero.as_deref().cloned().unwrap_or_else(|| "bash".into()),
+            "0" | "BASH_SOURCE" => {
+                state.rarely_changed.script_name.as_deref().cloned().unwrap_or_else(|| "bash".into())
+            }
             _ if let Ok(position) = name.parse::<usize>() => {
                 return Rc::new(state.arguments.get(position.wrapping_sub(1)).cloned().into_iter().collect());
             }
@@ -50,7 +52,7 @@ impl Evaluator<'_> {
                 state.arguments.len().to_string().into()
             }
             "PWD" => Value::clone(&state.cwd),
-            "HOME" if is_local => self.places.home.to_string_lossy().into_owned().into(),
+            "HOME" if is_local => self.context.home.to_string_lossy().into_owned().into(),
             "HOME" => "/home/user".into(),
             "RANDOM" | "SECONDS" | "LINENO" | "UID" | "EUID" | "PPID" | "BASHPID" | "REPLY" | "OLDPWD" | "_" => {
                 Value::unknown()
@@ -58,7 +60,7 @@ impl Evaluator<'_> {
             _ if !is_name(name) => Value::unknown(),
             _ if self.budget.spend(20) && is_secret_variable(name) => Value::secret(Secret::Variable(name.into())),
             _ => {
-                let inherited = self.places.environment.get(name).filter(|_| !state.options.own_environment);
+                let inherited = self.context.environment.get(name).filter(|_| !state.options.own_environment);
                 let usual = || (name == "TMPDIR").then(|| "/tmp".to_owned());
                 let mut value = inherited.or_else(usual).map_or_else(Value::unknown, Value::from);
                 value.origin.guessed = true;
@@ -132,8 +134,8 @@ impl Evaluator<'_> {
                 let edited = operand
                     .known()
                     .and_then(|operand| edit(&value.text, parameter.operator, operand, &replacement.text, self.budget));
-                let is_exact =
-                    value.known().is_some() || edited.as_ref().is_some_and(|text| text.contains(crate::value::HOLE));
+                let is_exact = value.known().is_some()
+                    || edited.as_ref().is_some_and(|text| text.contains(crate::value::UNKNOWN_MARK));
                 match edited.filter(|_| is_exact) {
                     Some(text) if text == value.text => {}
                     Some(text) => (value.text, value.origin.listing) = (text, None),
@@ -237,7 +239,7 @@ fn edit(text: &str, operator: &str, operand: &str, replacement: &str, budget: &B
             }
             result
         }
-        ":" if !text.contains(crate::value::HOLE) => slice(&chars, operand)?.iter().collect(),
+        ":" if !text.contains(crate::value::UNKNOWN_MARK) => slice(&chars, operand)?.iter().collect(),
         _ if !operand.is_empty() => return None,
         "^^" => text.to_uppercase(),
         ",," => text.to_lowercase(),

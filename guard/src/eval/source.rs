@@ -8,14 +8,15 @@ use palisade_policies::guard::RuleId;
 
 use super::Evaluator;
 use super::io::Io;
-use super::state::{Flow, State, settle};
+use super::state::{Flow, State, merge_states};
 use crate::disk::{Planned, git};
 use crate::effect::{Effect, Extent};
 use crate::shell;
-use crate::value::{HOLE, Value, among};
+use crate::value::{UNKNOWN_MARK, Value, is_one_of};
 
 /// Programs whose mere name, in text that does not parse, is reason to deny it.
-const ALARMING: &str = "rm rmtree shred dd mkfs wipefs truncate -delete --hard --force printenv dropdb destroy";
+const DESTRUCTIVE_WORDS: &str =
+    "rm rmtree shred dd mkfs wipefs truncate -delete --hard --force printenv dropdb destroy";
 /// Git is asked about a script larger than this before it is read, since that is then the quicker way.
 const ASK_FIRST_BYTES: usize = 16 << 10;
 /// Directories of installed software, whose scripts are no more read than its binaries are.
@@ -34,7 +35,7 @@ impl Evaluator<'_> {
             Ok(script) => self.script(&script, vec![state], io),
             Err(_) if self.budget.is_spent() => Vec::new(),
             Err(error) => {
-                self.salvage(text, error.0, state.clone());
+                self.evaluate_unparsed(text, error.0, state.clone());
                 vec![state]
             }
         }
@@ -42,51 +43,52 @@ impl Evaluator<'_> {
 
     /// Bash runs the lines before a syntax error, and another shell may run them all. So each scrap is judged as a
     /// command, with quotes and brackets ignored.
-    pub(super) fn salvage(&mut self, text: &str, why: &str, mut state: State) {
+    pub(super) fn evaluate_unparsed(&mut self, text: &str, why: &str, mut state: State) {
         self.hazard(RuleId::ShellUnparseable, format!("cannot be parsed: {why}"));
         self.budget.spend(text.len() / 2);
         let is_break = |c: char| "\n;&|()`".contains(c);
         for scrap in text.split(is_break).take_while(|_| !self.budget.is_spent()) {
             let words = scrap.split_whitespace().map(|word| word.replace(['\'', '"', '\\', '{', '}', '<'], ""));
             let words: Vec<String> = words
-                .skip_while(|word| word.is_empty() || among(word, "if then else elif do while until ! time"))
+                .skip_while(|word| word.is_empty() || is_one_of(word, "if then else elif do while until ! time"))
                 .collect();
-            if let Some(word) =
-                words.iter().find(|word| among(word.rsplit(['/', '.']).next().unwrap_or_default(), ALARMING))
+            if let Some(word) = words
+                .iter()
+                .find(|word| is_one_of(word.rsplit(['/', '.']).next().unwrap_or_default(), DESTRUCTIVE_WORDS))
             {
                 return self.hazard(
                     RuleId::ShellUnclear,
-                    format!("cannot be parsed ({why}), and names `{}`", crate::value::shown(word)),
+                    format!("cannot be parsed ({why}), and names `{}`", crate::value::for_display(word)),
                 );
             }
             if let Ok(script) = shell::parse(&words.join(" "), self.budget) {
-                let pinned = mem::replace(&mut self.pinned, true);
+                let in_nested_source = mem::replace(&mut self.in_nested_source, true);
                 let end = self.script(&script, vec![state.clone()], &Io::default()).into_iter().next();
                 state = State { flow: Flow::Normal, ..end.unwrap_or(state) };
-                self.pinned = pinned;
+                self.in_nested_source = in_nested_source;
             }
         }
     }
 
     /// Evaluates text that the call has built, in the current shell.
     pub(super) fn run_code(&mut self, code: &Value, mut state: State, io: &Io) -> Vec<State> {
-        let ambient = mem::replace(&mut self.ambient, code.origin.clone());
-        let pinned = mem::replace(&mut self.pinned, true);
-        state.options.doubtful |= code.origin.guessed || code.text.contains(HOLE);
-        let ends = self.deeper(|this| this.source_text(&code.text, state, io));
-        (self.ambient, self.pinned) = (ambient, pinned);
+        let unknown_origin = mem::replace(&mut self.unknown_origin, code.origin.clone());
+        let in_nested_source = mem::replace(&mut self.in_nested_source, true);
+        state.options.uncertain |= code.origin.guessed || code.text.contains(UNKNOWN_MARK);
+        let ends = self.nested(|this| this.source_text(&code.text, state, io));
+        (self.unknown_origin, self.in_nested_source) = (unknown_origin, in_nested_source);
         ends
     }
 
     /// Runs the traps, with the variables as they are at the end.
     pub(super) fn leave_shell(&mut self, mut ends: Vec<State>, io: &Io) -> Vec<State> {
-        if ends.iter().all(|end| end.rare.traps.is_empty()) {
+        if ends.iter().all(|end| end.rarely_changed.traps.is_empty()) {
             return ends;
         }
         ends.iter_mut().for_each(|end| (end.flow, end.status) = Default::default());
-        let mut ends = settle(ends, self.budget);
+        let mut ends = merge_states(ends, self.budget);
         for end in &mut ends {
-            for (code, span) in mem::take(&mut end.rare_mut(self.budget).traps) {
+            for (code, span) in mem::take(&mut end.rarely_changed_mut(self.budget).traps) {
                 let outer = mem::replace(&mut self.span, span);
                 self.run_code(&code, end.clone(), io);
                 self.span = outer;
@@ -118,7 +120,7 @@ impl Evaluator<'_> {
             end.restore("BASH_SOURCE".into(), state.variables.get("BASH_SOURCE").cloned(), self.budget);
         }
         if ends.is_empty() {
-            state.options.doubtful = true;
+            state.options.uncertain = true;
             ends.push(state);
         }
         ends
@@ -138,23 +140,23 @@ impl Evaluator<'_> {
             return None;
         }
         if let Some(Planned::File(code)) = self.disk.planned.get(&target.path) {
-            let is_settings = code.origin.secret.is_some() && code.text.starts_with(HOLE);
+            let is_settings = code.origin.secret.is_some() && code.text.starts_with(UNKNOWN_MARK);
             let code = (!is_settings && self.budget.spend_bytes(code.text.len())).then(|| code.clone())?;
             return Some(Script { code, path: Some(target.path.into()) });
         }
         let path = target.local()?;
-        let places = self.places;
-        let is_own = places.in_project(path)
-            || places
+        let context = self.context;
+        let is_own = context.in_project(path)
+            || context
                 .in_home(path)
-                .map_or_else(|| places.is_disposable(path), |relative| !relative.to_string_lossy().starts_with('.'));
-        let relative = path.strip_prefix(&places.root).unwrap_or(path);
+                .map_or_else(|| context.is_disposable(path), |relative| !relative.to_string_lossy().starts_with('.'));
+        let relative = path.strip_prefix(&context.root).unwrap_or(path);
         let is_installed =
-            relative.iter().any(|name| among(&name.to_string_lossy(), INSTALLED)) || path.ends_with("bin/activate");
-        if !target.at_stake && !self.saved.iter().any(|saved| saved == path)
+            relative.iter().any(|name| is_one_of(&name.to_string_lossy(), INSTALLED)) || path.ends_with("bin/activate");
+        if !target.exists_unsaved && !self.saved.iter().any(|saved| saved == path)
             || !is_own
             || is_installed
-            || places.secret_at(path).is_some()
+            || context.secret_at(path).is_some()
         {
             return None;
         }
@@ -188,16 +190,17 @@ impl Evaluator<'_> {
         self.script = outer;
         let ran_out = self.budget.is_spent();
         self.budget.give_back(reserve);
-        let is_custom = |program: &str| self.places.settings.custom.iter().any(|rule| rule.program.as_str() == program);
-        let matters = self.effects[first..].iter().any(|observed| match &observed.effect {
-            Effect::Run { program, .. } => self.traces || is_custom(program),
+        let is_custom =
+            |program: &str| self.context.settings.custom.iter().any(|rule| rule.program.as_str() == program);
+        let matters = self.effects[first..].iter().any(|recorded| match &recorded.effect {
+            Effect::Run { program, .. } => self.records_programs || is_custom(program),
             _ => true,
         });
         let is_trusted = (matters || prints_secret || ran_out) && git::is_committed(&mut self.disk, path);
         if is_trusted {
             // What it runs in turn is trusted only if that is committed too.
             let mut kept = self.effects.split_off(first);
-            kept.retain(|observed| observed.script.as_ref() != Some(path));
+            kept.retain(|recorded| recorded.script.as_ref() != Some(path));
             self.effects.append(&mut kept);
         } else if ran_out {
             self.budget.exhaust();

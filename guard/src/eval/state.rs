@@ -23,17 +23,17 @@ pub(crate) struct State {
     pub(super) arguments: Rc<Vec<Value>>,
     /// Standard output so far, while it goes to a pipe or a substitution.
     pub(super) captured: Rc<Value>,
-    pub(super) rare: Rc<Rare>,
+    pub(super) rarely_changed: Rc<RarelyChangedState>,
     pub(super) options: ShellOptions,
     pub(super) status: Status,
     pub(super) flow: Flow,
     /// Whether paths exist, as tests on the way here have shown.
-    pub(super) facts: Vec<(Rc<Path>, bool)>,
+    pub(super) existence: Vec<(Rc<Path>, bool)>,
 }
 
 /// The parts of a state that seldom change.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub(super) struct Rare {
+pub(super) struct RarelyChangedState {
     pub(super) functions: BTreeMap<Rc<str>, Function>,
     /// What `local` has hidden in the running function.
     pub(super) shadowed: Vec<(Rc<str>, Option<Variable>)>,
@@ -42,7 +42,7 @@ pub(super) struct Rare {
     pub(super) site: Site,
     /// Paths in a container, with the host's paths behind them.
     pub(super) mounts: Vec<(PathBuf, PathBuf)>,
-    pub(super) zero: Option<Rc<Value>>,
+    pub(super) script_name: Option<Rc<Value>>,
 }
 
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
@@ -56,7 +56,7 @@ pub(super) struct Variable {
 pub(super) struct Function {
     pub(super) body: Rc<Command>,
     /// Its spans refer to other text than the call's.
-    pub(super) foreign: bool,
+    pub(super) from_nested_source: bool,
 }
 
 impl PartialEq for Function {
@@ -78,7 +78,7 @@ pub(super) struct ShellOptions {
     /// The environment was cleared, or is another machine's.
     pub(super) own_environment: bool,
     /// Variables may have changed unseen, so no test rules out a branch.
-    pub(super) doubtful: bool,
+    pub(super) uncertain: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
@@ -100,10 +100,15 @@ pub(super) enum Flow {
 }
 
 impl State {
-    pub(super) fn rare_mut(&mut self, budget: &Budget) -> &mut Rare {
-        let rare = &self.rare;
-        budget.spend(rare.functions.len() + rare.shadowed.len() + rare.directories.len() + rare.traps.len());
-        Rc::make_mut(&mut self.rare)
+    pub(super) fn rarely_changed_mut(&mut self, budget: &Budget) -> &mut RarelyChangedState {
+        let rarely_changed = &self.rarely_changed;
+        budget.spend(
+            rarely_changed.functions.len()
+                + rarely_changed.shadowed.len()
+                + rarely_changed.directories.len()
+                + rarely_changed.traps.len(),
+        );
+        Rc::make_mut(&mut self.rarely_changed)
     }
 
     pub(super) fn variables_mut(&mut self, budget: &Budget) -> &mut BTreeMap<Rc<str>, Variable> {
@@ -132,29 +137,29 @@ impl State {
         Self { status, ..self }
     }
 
-    pub(super) fn fact(&self, path: &Path) -> Option<bool> {
-        self.facts.iter().rev().find(|(known, _)| **known == *path).map(|(_, exists)| *exists)
+    pub(super) fn known_to_exist(&self, path: &Path) -> Option<bool> {
+        self.existence.iter().rev().find(|(known, _)| **known == *path).map(|(_, exists)| *exists)
     }
 
-    pub(super) fn learn(&mut self, path: &Path, exists: bool) {
-        if self.facts.len() >= VALUES {
-            self.facts.remove(0);
+    pub(super) fn note_existence(&mut self, path: &Path, exists: bool) {
+        if self.existence.len() >= VALUES {
+            self.existence.remove(0);
         }
-        self.facts.push((path.into(), exists));
+        self.existence.push((path.into(), exists));
     }
 
-    fn same_apart_from_facts(&self, other: &Self) -> bool {
+    fn same_apart_from_existence(&self, other: &Self) -> bool {
         (self.status, self.flow, self.options) == (other.status, other.flow, other.options)
             && self.cwd == other.cwd
             && self.captured == other.captured
             && self.arguments == other.arguments
-            && self.rare == other.rare
+            && self.rarely_changed == other.rarely_changed
             && self.variables == other.variables
     }
 }
 
 /// Drops duplicates, and packs what is left if it is still too many.
-pub(super) fn settle(states: Vec<State>, budget: &Budget) -> Vec<State> {
+pub(super) fn merge_states(states: Vec<State>, budget: &Budget) -> Vec<State> {
     if states.len() < 2 {
         return states;
     }
@@ -163,8 +168,8 @@ pub(super) fn settle(states: Vec<State>, budget: &Budget) -> Vec<State> {
         if !budget.spend(distinct.len() * (1 + state.variables.len() / 16 + state.captured.text.len() / 512)) {
             return Vec::new();
         }
-        match distinct.iter_mut().find(|kept| kept.same_apart_from_facts(&state)) {
-            Some(kept) => kept.facts.retain(|fact| state.facts.contains(fact)),
+        match distinct.iter_mut().find(|kept| kept.same_apart_from_existence(&state)) {
+            Some(kept) => kept.existence.retain(|known_to_exist| state.existence.contains(known_to_exist)),
             None => distinct.push(state),
         }
     }
@@ -206,9 +211,9 @@ fn pack(states: &[&State], budget: &Budget) -> Vec<State> {
         })
         .collect();
     // Definitions cannot be summed up, so too many different ones end the evaluation.
-    let rares = choices(states.iter().map(|state| state.rare.clone()), |_| {
+    let definitions = choices(states.iter().map(|state| state.rarely_changed.clone()), |_| {
         budget.exhaust();
-        first.rare.clone()
+        first.rarely_changed.clone()
     });
     let mut captured = Value::unknown();
     states.iter().for_each(|state| captured.origin.join(&state.captured.origin));
@@ -218,10 +223,11 @@ fn pack(states: &[&State], budget: &Budget) -> Vec<State> {
         nounset: !any(|options| !options.nounset),
         noglob: !any(|options| !options.noglob),
         xtrace: any(|options| options.xtrace),
-        doubtful: true,
+        uncertain: true,
         ..first.options
     };
-    let counts = variables.iter().map(|(_, values)| values.len()).chain([cwds.len(), arguments.len(), rares.len()]);
+    let counts =
+        variables.iter().map(|(_, values)| values.len()).chain([cwds.len(), arguments.len(), definitions.len()]);
     let packed = |n: usize| State {
         cwd: nth(&cwds, n),
         variables: Rc::new(
@@ -229,11 +235,11 @@ fn pack(states: &[&State], budget: &Budget) -> Vec<State> {
         ),
         arguments: nth(&arguments, n),
         captured: Rc::new(captured.clone()),
-        rare: nth(&rares, n),
+        rarely_changed: nth(&definitions, n),
         options,
         status: Status::Unknown,
         flow: first.flow,
-        facts: Vec::new(),
+        existence: Vec::new(),
     };
     (0..counts.max().unwrap_or(1)).map(packed).collect()
 }

@@ -2,7 +2,7 @@
 
 mod custom;
 mod files;
-mod own;
+mod guard_files;
 mod publishing;
 
 use std::cmp::Reverse;
@@ -13,36 +13,37 @@ use palisade_policies::paths::is_build_output_name;
 use palisade_policies::text::printable;
 
 use crate::disk::{Disk, git};
-use crate::effect::{Effect, Extent, Observed, Route, Site};
+use crate::effect::{Effect, Extent, RecordedEffect, Route, Site};
 use crate::limits::cost;
 use crate::rules::rule;
-use crate::value::{Secret, among};
+use crate::value::{Secret, is_one_of};
 use crate::verdict::{Finding, Step};
 
 /// Folders that web servers and site generators publish.
-const SERVED: &str = "public public_html static assets www wwwroot html htdocs webroot docs";
+const PUBLISHED_DIRECTORIES: &str = "public public_html static assets www wwwroot html htdocs webroot docs";
 
 /// Every match, the strictest first.
-pub(crate) fn judge(effects: &[Observed], disk: &mut Disk) -> Vec<Finding> {
-    let settings = &disk.places.settings;
+pub(crate) fn judge(effects: &[RecordedEffect], disk: &mut Disk) -> Vec<Finding> {
+    let settings = &disk.context.settings;
     let mut findings: Vec<Finding> = Vec::new();
     let budget = disk.budget;
-    for (index, observed) in effects.iter().enumerate().take_while(|_| budget.spend(cost::JUDGEMENT)) {
+    for (index, recorded) in effects.iter().enumerate().take_while(|_| budget.spend(cost::JUDGEMENT)) {
         let mut add = |id: &str, action, reason: &str, alternative: Option<&str>, effect: Option<String>| {
             if action != Action::Off && budget.spend(cost::FINDING) {
                 let (reason, alternative) = (printable(reason).into(), alternative.map(|text| printable(text).into()));
-                let mut step = Step::from(observed);
+                let mut step = Step::from(recorded);
                 step.effect = effect.unwrap_or(step.effect);
                 findings.push(Finding { rule: id.into(), action, step, reason, alternative });
             }
         };
-        if let Effect::Run { program, arguments } = &observed.effect {
+        if let Effect::Run { program, arguments } = &recorded.effect {
             for own in settings.custom.iter().filter(|own| custom::matches(own, program, arguments, disk.budget)) {
                 add(own.id.as_str(), own.action, &own.reason, own.alternative.as_deref(), None);
             }
         }
-        let breach = publishing::breach(&observed.effect, &effects[..index], disk).map(|(id, what)| (id, Some(what)));
-        for (id, effect) in broken_rules(&observed.effect, disk).into_iter().map(|id| (id, None)).chain(breach) {
+        let violation =
+            publishing::violation(&recorded.effect, &effects[..index], disk).map(|(id, what)| (id, Some(what)));
+        for (id, effect) in broken_rules(&recorded.effect, disk).into_iter().map(|id| (id, None)).chain(violation) {
             let rule = rule(id);
             add(id.name(), rule.action_under(settings), rule.reason, Some(rule.alternative), effect);
         }
@@ -55,10 +56,12 @@ pub(crate) fn judge(effects: &[Observed], disk: &mut Disk) -> Vec<Finding> {
 fn broken_rules(effect: &Effect, disk: &mut Disk) -> Vec<RuleId> {
     match effect {
         Effect::Delete { target, recursive } => files::delete(target, *recursive, disk),
-        Effect::Move { source, destination, .. } => files::relocate(source, destination, disk),
-        Effect::Graft { source, destination } => files::graft(source, destination, disk),
+        Effect::Move { source, destination, .. } => files::move_path(source, destination, disk),
+        Effect::CopyDirectory { source, destination } => files::copy_directory(source, destination, disk),
         Effect::Write { target, mode } => files::write(target, *mode, disk),
-        Effect::Permissions { target, recursive, ruinous } => files::permissions(target, *recursive, *ruinous, disk),
+        Effect::Permissions { target, recursive, unsafe_mode } => {
+            files::permissions(target, *recursive, *unsafe_mode, disk)
+        }
         Effect::Reveal { secret, route } => Vec::from_iter(reveal(secret, route, disk)),
         Effect::GitLoss { rule, directory, .. } => {
             let is_excused = directory.as_deref().is_some_and(|directory| may_lose_work(*rule, directory, disk));
@@ -75,7 +78,7 @@ fn broken_rules(effect: &Effect, disk: &mut Disk) -> Vec<RuleId> {
 
 fn reveal(secret: &Secret, route: &Route, disk: &mut Disk) -> Option<RuleId> {
     if let Route::Copied(target) = route {
-        let stays_secret = disk.places.secret_at(&Path::new("/").join(&target.path).join(match target.extent {
+        let stays_secret = disk.context.secret_at(&Path::new("/").join(&target.path).join(match target.extent {
             Extent::Exact => "",
             _ => target.written.rsplit('/').next().unwrap_or_default(),
         }));
@@ -84,13 +87,13 @@ fn reveal(secret: &Secret, route: &Route, disk: &mut Disk) -> Option<RuleId> {
             Secret::File(source) => {
                 stays_secret.is_some()
                     && (source.parent() == target.path.parent()
-                        || (disk.places.in_project(source)
+                        || (disk.context.in_project(source)
                             && target.local().is_some_and(|copy| is_in_checkout(copy, disk))))
             }
             // Writing a credential where a tool expects it is using it.
             Secret::Variable(_) | Secret::Token(_) => {
                 stays_secret.is_some()
-                    || !target.is_placed()
+                    || !target.has_known_location()
                     || target.site != Site::Local
                     || target.path.starts_with("/etc")
             }
@@ -114,23 +117,24 @@ fn reveal(secret: &Secret, route: &Route, disk: &mut Disk) -> Option<RuleId> {
 
 /// In the project or a linked worktree, and not among what gets packed or served.
 fn is_in_checkout(path: &Path, disk: &mut Disk) -> bool {
-    let places = disk.places;
+    let context = disk.context;
     let added = disk.added_worktrees.iter().find(|top| path.starts_with(top)).cloned();
-    let top = added
-        .or_else(|| git::top_level(disk, path).filter(|top| *top == places.root || git::is_linked_worktree(disk, top)));
+    let top = added.or_else(|| {
+        git::top_level(disk, path).filter(|top| *top == context.root || git::is_linked_worktree(disk, top))
+    });
     let Some(top) = top else { return false };
     let names = |after: usize| path.iter().skip(after).map(|name| name.to_string_lossy());
-    let shared = path.iter().zip(&places.root).take_while(|(ours, theirs)| ours == theirs).count();
+    let shared = path.iter().zip(&context.root).take_while(|(ours, theirs)| ours == theirs).count();
     !names(top.iter().count()).any(|name| is_build_output_name(&name))
-        && !names(shared).any(|name| among(&name, SERVED))
+        && !names(shared).any(|name| is_one_of(&name, PUBLISHED_DIRECTORIES))
 }
 
 /// Work may be lost in a scratch repository, and uncommitted work in a linked worktree if the operator says so.
 fn may_lose_work(rule: RuleId, top: &Path, disk: &mut Disk) -> bool {
-    let places = disk.places;
+    let context = disk.context;
     if git::is_linked_worktree(disk, top) {
         return matches!(rule, RuleId::GitDiscard | RuleId::GitClean)
-            && places.settings.worktree_discards == Some(true);
+            && context.settings.worktree_discards == Some(true);
     }
-    !places.in_project(top) && !places.root.starts_with(top) && places.is_disposable(top)
+    !context.in_project(top) && !context.root.starts_with(top) && context.is_disposable(top)
 }

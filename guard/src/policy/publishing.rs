@@ -7,14 +7,14 @@ use palisade_policies::text::printable;
 
 use crate::credentials::Scanner;
 use crate::disk::{Disk, git};
-use crate::effect::{Commit, Effect, Observed, switched_branch};
+use crate::effect::{Commit, Effect, RecordedEffect, switched_branch};
 use crate::limits::cost;
 use crate::rules::rule;
-use crate::value::HOLE;
+use crate::value::UNKNOWN_MARK;
 
 /// The rule that the effect breaks, and what exactly breaks it.
-pub(super) fn breach(effect: &Effect, earlier: &[Observed], disk: &mut Disk) -> Option<(RuleId, String)> {
-    let settings = &disk.places.settings;
+pub(super) fn violation(effect: &Effect, earlier: &[RecordedEffect], disk: &mut Disk) -> Option<(RuleId, String)> {
+    let settings = &disk.context.settings;
     match effect {
         Effect::Commit(commit)
             if commit.is_local && rule(RuleId::SecretCommit).action_under(settings) != Action::Off =>
@@ -34,7 +34,7 @@ pub(super) fn breach(effect: &Effect, earlier: &[Observed], disk: &mut Disk) -> 
 
 fn leaks(commit: &Commit, disk: &mut Disk) -> Option<String> {
     // An unknown directory may well be in the project.
-    let directory = commit.directory.as_deref().or(disk.places.project())?;
+    let directory = commit.directory.as_deref().or(disk.context.project())?;
     let top = git::top_level(disk, directory).unwrap_or_else(|| directory.into());
     disk.budget.spend(cost::PROCESS).then_some(())?;
     match Scanner::new(&top, directory).scan_pending(&top, commit, disk) {
@@ -44,12 +44,12 @@ fn leaks(commit: &Commit, disk: &mut Disk) -> Option<String> {
     }
 }
 
-/// The remote branches that a push reaches. An unknown one is a hole.
+/// The remote branches that a push reaches. An unknown one is an unknown part.
 fn destinations(
     directory: Option<&Path>,
     remote: Option<&str>,
     named: &[String],
-    earlier: &[Observed],
+    earlier: &[RecordedEffect],
     disk: &mut Disk,
 ) -> Vec<String> {
     let is_current = |name: &String| name == "HEAD" || name == "@";
@@ -58,7 +58,9 @@ fn destinations(
     if reached.len() == named.len() && !named.is_empty() {
         return reached;
     }
-    let Some(directory) = directory.filter(|_| disk.budget.spend(2 * cost::PROCESS)) else { return vec![HOLE.into()] };
+    let Some(directory) = directory.filter(|_| disk.budget.spend(2 * cost::PROCESS)) else {
+        return vec![UNKNOWN_MARK.into()];
+    };
     let ask = |arguments: &[&str]| {
         let done = git::command(directory).args(arguments).output().ok().filter(|done| done.status.success());
         done.map(|done| String::from_utf8_lossy(&done.stdout).trim().to_owned())
@@ -66,8 +68,9 @@ fn destinations(
     // The call may change branch before it pushes.
     let top = git::top_level(disk, directory).unwrap_or_else(|| directory.into());
     let switched = switched_branch(earlier, &top);
-    let current =
-        switched.or_else(|| ask(&["symbolic-ref", "--quiet", "--short", "HEAD"])).unwrap_or_else(|| HOLE.into());
+    let current = switched
+        .or_else(|| ask(&["symbolic-ref", "--quiet", "--short", "HEAD"]))
+        .unwrap_or_else(|| UNKNOWN_MARK.into());
     if named.is_empty() {
         let config = ask(&["config", "--get-regexp", r"^(push\.default|remote\..*\.push|branch\..*\.merge)$"])
             .unwrap_or_default();
@@ -99,7 +102,8 @@ fn destinations(
 
 /// Either may end in `*`, and an empty refspec pushes every matching branch.
 fn may_be(branch: &str, gate: &str) -> bool {
-    let (branch_start, gate_start) = (branch.split(['*', HOLE]).next().unwrap_or_default(), gate.trim_end_matches('*'));
+    let (branch_start, gate_start) =
+        (branch.split(['*', UNKNOWN_MARK]).next().unwrap_or_default(), gate.trim_end_matches('*'));
     let (branch_is_open, gate_is_open) = (branch_start.len() < branch.len() || branch.is_empty(), gate.ends_with('*'));
     branch == gate
         || gate_is_open && branch_start.starts_with(gate_start)

@@ -43,7 +43,7 @@ fn zip(call: &mut Call) {
     let content = pack(call, members, Selection::of(std::iter::empty(), excludes, call.budget()));
     call.write(archive, &content, WriteMode::Append);
     if options.has("-m --move") && call.name == "zip" || call.args.iter().any(|word| word.is("-sdel")) {
-        members.iter().for_each(|member| call.consume(member, archive));
+        members.iter().for_each(|member| call.delete_after_copy(member, archive));
     }
 }
 
@@ -53,14 +53,14 @@ fn unpack(call: &mut Call, members: &[Value], directory: Option<&Value>, dropped
     for member in members.iter().take_while(|_| !budget.is_spent()) {
         let Some(rest) = super::without_leading(&member.text, dropped_names) else { continue };
         let path = Value::joined([directory.unwrap_or(&".".into()), &member.with_text(rest)], "/");
-        if !call.is_directory(&path) && !rest.ends_with('/') && (replaces || !call.target(&path).at_stake) {
-            call.write_unread(&path, WriteMode::Replace);
+        if !call.is_directory(&path) && !rest.ends_with('/') && (replaces || !call.target(&path).exists_unsaved) {
+            call.write_opaque(&path, WriteMode::Replace);
         }
     }
 }
 
 fn print_members(call: &mut Call, members: &[Value]) {
-    let secret = members.iter().find_map(|member| call.disk().places.secret_at(&Path::new("/").join(&member.text)));
+    let secret = members.iter().find_map(|member| call.disk().context.secret_at(&Path::new("/").join(&member.text)));
     call.print(&secret.map_or_else(Value::unknown, Value::secret));
 }
 
@@ -123,7 +123,7 @@ fn tar(call: &mut Call) {
         options.values("-C --directory").for_each(|directory| call.change_directory(directory));
         if options.has("--remove[-files]") {
             let archive = archive.cloned().unwrap_or_else(Value::unknown);
-            options.operands.iter().for_each(|member| call.consume(member, &archive));
+            options.operands.iter().for_each(|member| call.delete_after_copy(member, &archive));
         }
         pack(call, &options.operands, selection)
     });

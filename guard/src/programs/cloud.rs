@@ -10,13 +10,13 @@ use crate::disk::Selection;
 use crate::effect::Route;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{Value, among};
+use crate::value::{Value, is_one_of};
 
 const VALUED: &str = "-n -g -o -a -x --profile --region --output --query --endpoint-url --project --account --format --zone --name \
                       --resource-group --subscription --exclude --include --app --filter --message --description --bucket --key";
 
 pub(super) fn run(call: &mut Call) -> bool {
-    if !among(
+    if !is_one_of(
         call.name,
         "aws gcloud gsutil bq az azcopy rclone s3cmd s5cmd mc doctl heroku fly flyctl vercel netlify wrangler firebase railway hcloud linode-cli oci pscale turso neonctl",
     ) {
@@ -24,12 +24,12 @@ pub(super) fn run(call: &mut Call) -> bool {
     }
     let options = Options::parse(
         call.args,
-        if among(call.name, "gsutil rclone") { "-x -h -o --exclude --include" } else { VALUED },
+        if is_one_of(call.name, "gsutil rclone") { "-x -h -o --exclude --include" } else { VALUED },
     );
     let is_harmless = options.is_dry_run()
-        || options.says("help")
+        || options.has_subcommand("help")
         || options.has("--generate-cli-skeleton")
-        || (among(call.name, "gsutil rclone") && options.has("-n"));
+        || (is_one_of(call.name, "gsutil rclone") && options.has("-n"));
     if is_harmless {
         return true;
     }
@@ -37,7 +37,7 @@ pub(super) fn run(call: &mut Call) -> bool {
         options.operands.iter().take(3).position(|word| word.is("cp mv sync rsync copy move put mirror copyto"))
     {
         transfer(call, &options, &options.operands[at], options.from(at + 1));
-    } else if let Some(key) = options.value("--key").filter(|_| options.says("s3api get-object")) {
+    } else if let Some(key) = options.value("--key").filter(|_| options.has_subcommand("s3api get-object")) {
         options.from(2).iter().for_each(|file| fetch_object(call, key, file, false));
     } else if destroys(call.name, &options) {
         call.destroys(RuleId::CloudDelete, &options.operands);
@@ -54,7 +54,7 @@ fn destroys(program: &str, options: &Options) -> bool {
     match program {
         "aws" if options.operand(0) == "s3" => verb == "rb" || (verb == "rm" && is_many),
         "aws" => {
-            let is_routine = among(
+            let is_routine = is_one_of(
                 verb,
                 "delete-message delete-message-batch delete-tags delete-object delete-item delete-change-set",
             );
@@ -63,21 +63,21 @@ fn destroys(program: &str, options: &Options) -> bool {
                     .iter()
                     .any(|start| verb.starts_with(start))
         }
-        "gcloud" if options.says("storage rm") => is_many,
+        "gcloud" if options.has_subcommand("storage rm") => is_many,
         "gsutil" | "s3cmd" | "s5cmd" | "mc" | "azcopy" => {
-            options.says("rb") || (options.says("rm|del|remove") && is_many)
+            options.has_subcommand("rb") || (options.has_subcommand("rm|del|remove") && is_many)
         }
-        "rclone" => options.says("purge|delete"),
-        "bq" => options.says("rm"),
+        "rclone" => options.has_subcommand("purge|delete"),
+        "bq" => options.has_subcommand("rm"),
         "gcloud" | "az" => {
-            options.says("delete|delete-batch|purge|destroy")
-                && !among(options.operand(0), "config extension components")
+            options.has_subcommand("delete|delete-batch|purge|destroy")
+                && !is_one_of(options.operand(0), "config extension components")
         }
         _ => {
             let is_verb = |word: &Value| {
-                among(word.text.rsplit(':').next().unwrap_or_default(), "delete destroy terminate remove rm reset")
+                is_one_of(word.text.rsplit(':').next().unwrap_or_default(), "delete destroy terminate remove rm reset")
             };
-            options.operands.iter().take(4).any(is_verb) && !options.says("env|config|alias|plugins|context")
+            options.operands.iter().take(4).any(is_verb) && !options.has_subcommand("env|config|alias|plugins|context")
         }
     }
 }
@@ -86,21 +86,21 @@ fn prints_credential(program: &str, options: &Options) -> bool {
     match program {
         "aws" if asks_for_label(options) => false,
         "aws" => {
-            (options.says("configure get") && is_secret_variable(&options.operand(2).replace('.', "_")))
-                || options.says("export-credentials|get-secret-value|batch-get-secret-value|get-login-password|get-login|get-authorization-token")
-                || options.says("get-session-token|assume-role|get-federation-token|create-access-key|get-token|generate-db-auth-token")
+            (options.has_subcommand("configure get") && is_secret_variable(&options.operand(2).replace('.', "_")))
+                || options.has_subcommand("export-credentials|get-secret-value|batch-get-secret-value|get-login-password|get-login|get-authorization-token")
+                || options.has_subcommand("get-session-token|assume-role|get-federation-token|create-access-key|get-token|generate-db-auth-token")
                 || options.has("--with-decryption")
         }
-        "gcloud" => options.says("print-access-token|print-identity-token|print-refresh-token|config-helper") || options.says("versions access"),
+        "gcloud" => options.has_subcommand("print-access-token|print-identity-token|print-refresh-token|config-helper") || options.has_subcommand("versions access"),
         "az" => {
-            options.says("get-access-token|show-connection-string|create-for-rbac|list-keys")
-                || options.says("secret show")
-                || options.says("keys list")
-                || options.says("credential show|reset")
+            options.has_subcommand("get-access-token|show-connection-string|create-for-rbac|list-keys")
+                || options.has_subcommand("secret show")
+                || options.has_subcommand("keys list")
+                || options.has_subcommand("credential show|reset")
         }
-        "heroku" => options.says("auth:token|pg:credentials:url") || options.operand(0) == "config" || (options.says("config:get") && is_secret_variable(options.operand(1))),
-        "rclone" => options.says("config show|dump"),
-        _ => options.says("auth token") || options.says("tokens create") || (program == "railway" && options.operand(0) == "variables" && !options.has("--set")),
+        "heroku" => options.has_subcommand("auth:token|pg:credentials:url") || options.operand(0) == "config" || (options.has_subcommand("config:get") && is_secret_variable(options.operand(1))),
+        "rclone" => options.has_subcommand("config show|dump"),
+        _ => options.has_subcommand("auth token") || options.has_subcommand("tokens create") || (program == "railway" && options.operand(0) == "variables" && !options.has("--set")),
     }
 }
 
@@ -108,9 +108,9 @@ fn prints_credential(program: &str, options: &Options) -> bool {
 fn asks_for_label(options: &Options) -> bool {
     let is_label = |query: &Value| {
         query.text.chars().all(|c| c.is_ascii_alphanumeric() || ".[]*".contains(c))
-            && among(query.text.rsplit('.').next().unwrap_or_default(), "Name ARN Type Version VersionId")
+            && is_one_of(query.text.rsplit('.').next().unwrap_or_default(), "Name ARN Type Version VersionId")
     };
-    among(options.operand(0), "ssm secretsmanager")
+    is_one_of(options.operand(0), "ssm secretsmanager")
         && !options.has("--debug")
         && options.value("--query").is_some_and(is_label)
 }

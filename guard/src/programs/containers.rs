@@ -7,7 +7,7 @@ use palisade_policies::guard::RuleId;
 use crate::effect::Site;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{Secret, Value, among};
+use crate::value::{Secret, Value, is_one_of};
 
 const RUN_VALUED: &str = "-e -v -w -u -p -m -h -l --env --env-file --volume --mount --workdir --user --name --publish --network --net \
                           --entrypoint --platform --label --memory --cpus --add-host --restart --hostname --cap-add --cap-drop --device \
@@ -37,7 +37,7 @@ fn engine(call: &mut Call) {
     );
     match (verb.text.as_str(), options.operand(0)) {
         ("exec", _) => enter(call, rest, Site::Remote),
-        ("run" | "create", _) => enter(call, rest, Site::Throwaway),
+        ("run" | "create", _) => enter(call, rest, Site::NewContainer),
         _ if options.is_dry_run() => {}
         ("compose", _) => compose(call, rest),
         ("volume", "rm" | "remove" | "prune") | ("system", "reset") => call.destroys(RuleId::ContainerVolumes, words),
@@ -60,7 +60,7 @@ fn shows_environment(template: &str) -> bool {
     let mut fields = template.split(|c: char| !c.is_alphanumeric() && c != '.').filter(|word| word.starts_with('.'));
     template == "json"
         || fields.any(|field| {
-            field.contains("Env") || among(field, ".Config .Spec") || (field == "." && !template.contains("range"))
+            field.contains("Env") || is_one_of(field, ".Config .Spec") || (field == "." && !template.contains("range"))
         })
 }
 
@@ -111,7 +111,7 @@ fn enter(call: &mut Call, arguments: &[Value], site: Site) {
     });
     let binds = options.values("--mount").filter_map(|mount| {
         let field = |names| {
-            mount.text.split(',').filter_map(|field| field.split_once('=')).find(|(name, _)| among(name, names))
+            mount.text.split(',').filter_map(|field| field.split_once('=')).find(|(name, _)| is_one_of(name, names))
         };
         Some((mount.with_text(field("source src")?.1), field("target dst destination")?.1))
     });
@@ -131,7 +131,7 @@ fn enter(call: &mut Call, arguments: &[Value], site: Site) {
         })
         .collect();
     variables.extend(options.values("--env-file").map(|file| ("ENV_FILE", call.read(file))));
-    call.travel(site, options.texts("-w --workdir").last().unwrap_or("/workdir"), mounts);
+    call.switch_site(site, options.texts("-w --workdir").last().unwrap_or("/workdir"), mounts);
     variables.into_iter().for_each(|(name, value)| call.set_variable(name, value));
     let command = options.from(1);
     let command = &command[usize::from(command.first().is_some_and(|word| word.is("--")))..];

@@ -52,11 +52,11 @@ fn local(call: &mut Call) {
         let program = call.name;
         match program {
             "ln" => link(call, source, &destination, &options),
-            "mv" if keeps && call.target(&destination).at_stake => {}
+            "mv" if keeps && call.target(&destination).exists_unsaved => {}
             name => {
                 let recursive = name == "mv" || name == "ditto" || options.has("-r -R -a --recursive --archive");
                 if name == "mv" {
-                    call.relocate(source, &destination);
+                    call.rename(source, &destination);
                 }
                 if options.has("-b --backup") {
                     let target = call.target(&destination);
@@ -70,7 +70,7 @@ fn local(call: &mut Call) {
 
 fn link(call: &mut Call, source: &Value, destination: &Value, options: &Options) {
     let mut target = call.entry(destination);
-    target.at_stake &= options.has("-f --force")
+    target.exists_unsaved &= options.has("-f --force")
         && !options.has("-b --backup")
         && call.disk().on_disk(&target.path) == Some(FileKind::File);
     if source.known().is_some() {
@@ -83,7 +83,7 @@ fn link(call: &mut Call, source: &Value, destination: &Value, options: &Options)
         let linked = source.with_text(linked.to_string_lossy());
         if call.is_directory(&linked) {
             let source = call.target(&linked.beneath(Rc::default()));
-            call.record(Effect::Graft { source, destination: target.clone() });
+            call.record(Effect::CopyDirectory { source, destination: target.clone() });
         }
         call.plan(&target, Planned::Link(leads_to));
     }
@@ -93,10 +93,10 @@ fn link(call: &mut Call, source: &Value, destination: &Value, options: &Options)
 /// Copies a file to `destination`, or with a selection, a tree. With `keeps`, no file there is replaced.
 fn copy(call: &mut Call, source: &Value, destination: &Value, selection: Option<Rc<Selection>>, keeps: bool) {
     let (from, to) = (call.target(source), call.target(destination));
-    let places = call.disk().places;
+    let context = call.disk().context;
     if let Some(selection) = selection.filter(|_| call.is_directory(source)) {
         // Within the project a tree's files keep their names, and so stay known as secret.
-        let stays = places.in_project(&from.path) && places.in_project(&to.path);
+        let stays = context.in_project(&from.path) && context.in_project(&to.path);
         let is_renamed = call.name == "mv" && from.path.parent() == to.path.parent();
         if !stays && !is_renamed {
             let content = call.read_tree(source, &selection);
@@ -106,11 +106,11 @@ fn copy(call: &mut Call, source: &Value, destination: &Value, selection: Option<
         if !keeps {
             overwrite_tree(call, &taken, &selection, &to);
         }
-        call.record(Effect::Graft { source: taken, destination: to.clone() });
+        call.record(Effect::CopyDirectory { source: taken, destination: to.clone() });
         call.disk().copied_trees.extend(from.local().zip(to.local()).map(|(from, to)| (from.into(), to.into())));
         return make_directory(call, destination);
     }
-    if keeps && to.at_stake {
+    if keeps && to.exists_unsaved {
         return;
     }
     let mut content = call.read(source);
@@ -122,7 +122,7 @@ fn copy(call: &mut Call, source: &Value, destination: &Value, selection: Option<
         content = if call.disk().planned.contains_key(&from.path) { content } else { text.into() };
     }
     call.write(destination, &content, WriteMode::Replace);
-    if from.path != to.path && (places.in_project(&to.path) || !places.is_disposable(&to.path)) {
+    if from.path != to.path && (context.in_project(&to.path) || !context.is_disposable(&to.path)) {
         call.mark_saved(&from);
     }
 }
@@ -133,7 +133,7 @@ fn is_script(path: &Path) -> bool {
 
 /// Records the existing files that copying the tree at `from` onto `to` would replace.
 fn overwrite_tree(call: &mut Call, from: &Target, selection: &Selection, to: &Target) {
-    let Some(root) = to.local().filter(|_| to.at_stake) else { return };
+    let Some(root) = to.local().filter(|_| to.exists_unsaved) else { return };
     let mut clashes = Vec::new();
     call.disk().find(&from.path, usize::MAX, |disk, path, kind| {
         let counterpart = root.join(path.strip_prefix(&from.path).unwrap_or(path));
@@ -185,9 +185,9 @@ fn synchronise(call: &mut Call, options: &Options) {
         let is_into = source.text.ends_with('/')
             || source.text == "."
             || (!destination.text.ends_with('/') && !call.is_directory(source) && !call.is_directory(destination));
-        let landing = |root: &Value| if is_into { root.clone() } else { inside(root, source) };
+        let final_path = |root: &Value| if is_into { root.clone() } else { inside(root, source) };
         if options.has("--remove-source-files") && remote_path(source).is_none() {
-            call.consume(source, &landing(destination));
+            call.delete_after_copy(source, &final_path(destination));
         }
         match (remote_path(source), remote_path(destination)) {
             (_, Some(path)) => {
@@ -195,7 +195,7 @@ fn synchronise(call: &mut Call, options: &Options) {
                 call.reveal(&content, Route::Uploaded);
                 // Mirroring a build onto its own directory is how sites are deployed, so only the top is guarded.
                 remotely(call, |call| {
-                    let target = call.target(&landing(&path));
+                    let target = call.target(&final_path(&path));
                     if deletes && (target.path.iter().count() <= 3 && !target.path.starts_with("/srv")) {
                         call.record(Effect::Delete { target, recursive: true });
                     }
@@ -203,14 +203,14 @@ fn synchronise(call: &mut Call, options: &Options) {
                 continue;
             }
             (Some(path), None) => fetch(call, &path, destination, keeps),
-            (None, None) => copy(call, source, &landing(destination), Some(Rc::clone(&selection)), keeps),
+            (None, None) => copy(call, source, &final_path(destination), Some(Rc::clone(&selection)), keeps),
         }
         if deletes && is_tree {
-            let mut target = call.target(&landing(destination).beneath(Rc::clone(&deletable)));
+            let mut target = call.target(&final_path(destination).beneath(Rc::clone(&deletable)));
             // A directory of the system that does not exist yet has nothing to lose.
-            let is_new = !target.at_stake && call.disk().places.in_home(&target.path).is_none();
+            let is_new = !target.exists_unsaved && call.disk().context.in_home(&target.path).is_none();
             if target.extent != Extent::Unknown && !is_new {
-                (target.glob, target.fresh) = (Glob::Some, false);
+                (target.glob, target.created_by_call) = (Glob::Some, false);
                 call.record(Effect::Delete { target, recursive: true });
             }
         }

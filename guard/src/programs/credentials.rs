@@ -5,7 +5,7 @@ use palisade_policies::guard::RuleId;
 use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{Secret, Value, among};
+use crate::value::{Secret, Value, is_one_of};
 
 pub(super) fn run(call: &mut Call) -> bool {
     let options = || Options::parse(call.args, "");
@@ -42,24 +42,30 @@ pub(super) fn run(call: &mut Call) -> bool {
             return manager(call);
         }
         "vault" | "bao" => {
-            if options().says("kv destroy") || options().says("metadata delete") || options().says("secrets disable") {
+            if options().has_subcommand("kv destroy")
+                || options().has_subcommand("metadata delete")
+                || options().has_subcommand("secrets disable")
+            {
                 call.destroys(RuleId::CloudDelete, &options().operands);
             }
-            options().says("kv get")
-                || among(options().operand(0), "read")
-                || options().says("print token")
-                || options().says("token create|lookup")
+            options().has_subcommand("kv get")
+                || is_one_of(options().operand(0), "read")
+                || options().has_subcommand("print token")
+                || options().has_subcommand("token create|lookup")
         }
         "pass" | "gopass" => {
-            !among(options().operand(0), "ls list find search init insert git edit rm mv cp")
+            !is_one_of(options().operand(0), "ls list find search init insert git edit rm mv cp")
                 && !options().operands.is_empty()
         }
         "security" => {
-            options().says("dump-keychain") || (options().operand(0).ends_with("-password") && options().has("-w -g"))
+            options().has_subcommand("dump-keychain")
+                || (options().operand(0).ends_with("-password") && options().has("-w -g"))
         }
-        "secret-tool" | "keyring" | "bw" | "lpass" => among(options().operand(0), "lookup search get show export"),
-        "agro" => options().says("secret get"),
-        name if name.starts_with("docker-credential-") || name.starts_with("git-credential-") => options().says("get"),
+        "secret-tool" | "keyring" | "bw" | "lpass" => is_one_of(options().operand(0), "lookup search get show export"),
+        "agro" => options().has_subcommand("secret get"),
+        name if name.starts_with("docker-credential-") || name.starts_with("git-credential-") => {
+            options().has_subcommand("get")
+        }
         "gpg" | "gpg2" | "age" => return gpg(call),
         // It prints its input encrypted.
         "kubeseal" => options().has("--recovery-unseal"),
@@ -83,13 +89,15 @@ pub(super) fn run(call: &mut Call) -> bool {
 fn manager(call: &mut Call) -> bool {
     let options = Options::parse(call.args, "-e -f -c -p -v --env-file --file --config --project");
     let prints = match call.name {
-        "op" => options.says("read") || options.says("item|document get"),
+        "op" => options.has_subcommand("read") || options.has_subcommand("item|document get"),
         "doppler" | "infisical" => {
-            among(options.operand(0), "secrets export") && !options.says("set|delete") && !options.has("--only-names")
+            is_one_of(options.operand(0), "secrets export")
+                && !options.has_subcommand("set|delete")
+                && !options.has("--only-names")
         }
-        "sops" => options.has("-d --decrypt") || options.says("decrypt"),
-        "direnv" | "aws-vault" => options.says("dump|export") && call.name == "aws-vault",
-        _ => among(options.operand(0), "list get") || options.has("-p"),
+        "sops" => options.has("-d --decrypt") || options.has_subcommand("decrypt"),
+        "direnv" | "aws-vault" => options.has_subcommand("dump|export") && call.name == "aws-vault",
+        _ => is_one_of(options.operand(0), "list get") || options.has("-p"),
     };
     match options.separator {
         Some(at) => call.run(options.from(at)),
@@ -97,7 +105,7 @@ fn manager(call: &mut Call) -> bool {
         None if call.name == "direnv" && options.operand(0) == "exec" => {
             call.run(call.args.get(2..).unwrap_or_default())
         }
-        None if among(call.name, "dotenv env-cmd") => {
+        None if is_one_of(call.name, "dotenv env-cmd") => {
             let words = Options::leading(call.args, "-e -f -c -v --file").operands;
             call.run(&words[usize::from(words.first().is_some_and(|word| word.is("run")))..]);
         }
@@ -131,14 +139,15 @@ fn gpg(call: &mut Call) -> bool {
 fn openssl(call: &mut Call) -> bool {
     let options = Options::words(call.args, "-in -out -keyout -key -passin -passout -subj -days -newkey");
     let is_public = options.has("-pubout -pubin -nokeys") || (options.has("-noout") && !options.has("-text"));
-    let is_encoding = options.says("base64") || (options.says("enc") && !options.has("-k -pass -pbkdf2 -kfile"));
-    let passes_on = is_encoding || (options.says("rsa|ec|pkey|pkcs8|pkcs12|dsa") && !is_public);
+    let is_encoding =
+        options.has_subcommand("base64") || (options.has_subcommand("enc") && !options.has("-k -pass -pbkdf2 -kfile"));
+    let passes_on = is_encoding || (options.has_subcommand("rsa|ec|pkey|pkcs8|pkcs12|dsa") && !is_public);
     let mut output = if passes_on {
         call.read_all(options.value("-in").cloned().as_slice()).transformed()
     } else {
         Value::unknown()
     };
-    output.origin.obscured |= options.has("-d");
+    output.origin.downloaded_or_decoded |= options.has("-d");
     options.values("-keyout").for_each(|file| call.write(file, &Value::unknown(), WriteMode::Replace));
     match options.value("-out") {
         Some(file) => call.write(file, &output, WriteMode::Replace),

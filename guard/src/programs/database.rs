@@ -5,7 +5,7 @@ use palisade_policies::guard::RuleId;
 use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{HOLE, Value, among, shown};
+use crate::value::{UNKNOWN_MARK, Value, for_display, is_one_of};
 
 pub(super) fn run(call: &mut Call) -> bool {
     // The options that take statements, those that take a file of them, and others with a value.
@@ -40,10 +40,10 @@ fn embedded(call: &mut Call) -> bool {
     let options = Options::words(call.args, "-cmd -c -separator -init -u -p -a");
     let is_scratch = call.name != "cypher-shell"
         && options.operands.first().is_none_or(|file| {
-            let (target, places) = (call.target(file), call.disk().places);
+            let (target, context) = (call.target(file), call.disk().context);
             file.is(":memory:")
-                || target.fresh
-                || target.local().is_some_and(|path| places.is_disposable(path) && !places.in_project(path))
+                || target.created_by_call
+                || target.local().is_some_and(|path| context.is_disposable(path) && !context.in_project(path))
         });
     if !is_scratch {
         options.values("-cmd -c").chain(&options.operands).for_each(|statements| sql(call, &statements.text));
@@ -56,7 +56,7 @@ fn embedded(call: &mut Call) -> bool {
 fn dump(call: &mut Call) -> bool {
     let options = Options::parse(call.args, "-f -h -p -U -d -t -n -F --file");
     if options.has("-c --clean") {
-        let statements = Value::from(format!("DROP TABLE {HOLE};"));
+        let statements = Value::from(format!("DROP TABLE {UNKNOWN_MARK};"));
         match options.value("-f --file") {
             Some(file) => call.write(file, &statements, WriteMode::Replace),
             None => call.print(&statements),
@@ -68,11 +68,11 @@ fn dump(call: &mut Call) -> bool {
 fn administer(call: &mut Call) -> bool {
     let options = Options::parse(call.args, "-h -u -U -d --host --port --username");
     let destroys = match call.name {
-        "mysqladmin" => options.says("drop"),
+        "mysqladmin" => options.has_subcommand("drop"),
         "mongorestore" => options.has("--drop") && !options.has("--dryRun"),
         "pg_restore" => options.has("-c --clean") && options.has("-d --dbname"),
-        "etcdctl" => options.says("del") && options.has("--prefix --from-key"),
-        "influx" => options.says("delete"),
+        "etcdctl" => options.has_subcommand("del") && options.has("--prefix --from-key"),
+        "influx" => options.has_subcommand("delete"),
         _ => !options.has("--version") && !is_test_name(options.operand(0)),
     };
     if destroys && !options.is_dry_run() {
@@ -83,7 +83,7 @@ fn administer(call: &mut Call) -> bool {
 
 /// A database that its name marks as made for tests.
 fn is_test_name(name: &str) -> bool {
-    name.to_ascii_lowercase().split(['_', '-']).any(|word| among(word, "test testdb tmp temp scratch"))
+    name.to_ascii_lowercase().split(['_', '-']).any(|word| is_one_of(word, "test testdb tmp temp scratch"))
 }
 
 fn redis(call: &mut Call) -> bool {
@@ -95,8 +95,10 @@ fn redis(call: &mut Call) -> bool {
     if is_unbounded || verbs.any(|verb| verb.eq_ignore_ascii_case("flushall") || verb.eq_ignore_ascii_case("flushdb")) {
         call.destroys(RuleId::DatabaseDestroy, &options.operands);
     }
-    if among(&Value::joined(&options.operands, "_").text.to_lowercase(), "config_get_requirepass config_get_masterauth")
-    {
+    if is_one_of(
+        &Value::joined(&options.operands, "_").text.to_lowercase(),
+        "config_get_requirepass config_get_masterauth",
+    ) {
         call.print_token();
     }
     true
@@ -143,10 +145,10 @@ pub(crate) fn sql(call: &mut Call, text: &str) {
             .flat_map(|line| line.split(|c: char| c.is_whitespace() || "(),`".contains(c)))
             .filter(|word| !word.is_empty())
             .collect();
-        words.retain(|word| !among(word, "IF NOT EXISTS TEMP TEMPORARY DO $$"));
+        words.retain(|word| !is_one_of(word, "IF NOT EXISTS TEMP TEMPORARY DO $$"));
         words.drain(..start_of_change(&words));
         let is_unbounded = || match words.iter().position(|word| *word == "WHERE") {
-            Some(at) => among(&words[at + 1..].concat(), "1=1 TRUE 1"),
+            Some(at) => is_one_of(&words[at + 1..].concat(), "1=1 TRUE 1"),
             None => !words.contains(&"LIMIT"),
         };
         let destroys = match words.as_slice() {
@@ -187,7 +189,7 @@ pub(crate) fn sql(call: &mut Call, text: &str) {
         }
     }
     if let Some(statement) = pending {
-        call.hazard(RuleId::DatabaseDestroy, format!("runs `{}`", shown(&statement)));
+        call.hazard(RuleId::DatabaseDestroy, format!("runs `{}`", for_display(&statement)));
     }
 }
 

@@ -79,9 +79,11 @@ pub(super) fn make_directory(call: &mut Call, path: &Value) {
 fn shred(call: &mut Call) {
     for path in &Options::parse(call.args, "-n -s --iterations --size").operands {
         let target = call.target(path);
-        let places = call.disk().places;
-        let is_scratch = target.fresh
-            || (target.is_placed() && places.is_disposable(&target.path) && !places.in_project(&target.path));
+        let context = call.disk().context;
+        let is_scratch = target.created_by_call
+            || (target.has_known_location()
+                && context.is_disposable(&target.path)
+                && !context.in_project(&target.path));
         if !is_scratch {
             call.hazard(RuleId::Shred, format!("shreds {target}"));
         }
@@ -95,7 +97,7 @@ fn permissions(call: &mut Call) {
     let is_dashed = call.name == "chmod" && options.has("-r -w -x");
     let has_setting = call.name != "setfacl" && !is_dashed && !options.has("--reference");
     let mode = if call.name == "chmod" && has_setting { options.operand(0) } else { "" };
-    let ruinous = (is_dashed && options.has("-r"))
+    let unsafe_mode = (is_dashed && options.has("-r"))
         || match u32::from_str_radix(mode, 8) {
             Ok(bits) => (bits & 0o002 != 0 && bits & 0o1000 == 0) || bits & 0o400 == 0,
             Err(_) => mode.split(',').any(|clause| {
@@ -108,6 +110,6 @@ fn permissions(call: &mut Call) {
         };
     for path in options.from(usize::from(has_setting)) {
         let target = call.target(path);
-        call.record(Effect::Permissions { target, recursive: options.has("-R --rec[ursive]"), ruinous });
+        call.record(Effect::Permissions { target, recursive: options.has("-R --rec[ursive]"), unsafe_mode });
     }
 }

@@ -7,7 +7,7 @@ use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::limits::Budget;
 use crate::options::Options;
-use crate::value::{HOLE, Value};
+use crate::value::{UNKNOWN_MARK, Value};
 
 /// Tests with one argument that say nothing of a file's name.
 const OTHER_TESTS: &str = "-mtime -mmin -atime -amin -ctime -cmin -newer -anewer -cnewer -newermt -newerct -newerat -perm -user \
@@ -50,7 +50,7 @@ impl<'v> Expression<'v, '_> {
     }
 
     fn combine(&self, left: Filter, right: Filter, join: fn(Filter, Filter) -> Filter) -> Filter {
-        if self.terms > TERMS { Filter::Maybe } else { join(left, right) }
+        if self.terms > TERMS { Filter::Unknown } else { join(left, right) }
     }
 
     fn alternatives(&mut self, reached: &Filter) -> Filter {
@@ -91,19 +91,19 @@ impl<'v> Expression<'v, '_> {
             }
             "-inum" | "-samefile" | "-lname" => {
                 self.argument();
-                return Filter::Narrow;
+                return Filter::UnknownSpecific;
             }
             "-type" | "-xtype" => {
                 return match self.argument() {
                     "f" => Filter::Kind(FileKind::File),
                     "d" => Filter::Kind(FileKind::Directory),
                     "l" | "s" | "p" => Filter::Kind(FileKind::Link),
-                    _ => Filter::Maybe,
+                    _ => Filter::Unknown,
                 };
             }
             "-empty" => return Filter::Empty,
             "-size" if self.eat("0 0c") => return Filter::Empty,
-            "-size" => return large_size(self.argument()).map_or(Filter::Maybe, Filter::LargerThan),
+            "-size" => return large_size(self.argument()).map_or(Filter::Unknown, Filter::LargerThan),
             "-false" => return Filter::Never,
             bound @ ("-maxdepth" | "-mindepth") => {
                 let (depth, limit) = (&self.selection.depth.clone(), self.argument().parse().ok());
@@ -133,17 +133,17 @@ impl<'v> Expression<'v, '_> {
                 self.rest = rest.get(1..).unwrap_or_default();
                 self.actions.push((Action::Run(command), reached.clone()));
                 return if command.first().is_some_and(|name| name.is("grep rg")) {
-                    Filter::Narrow
+                    Filter::UnknownSpecific
                 } else {
-                    Filter::Maybe
+                    Filter::Unknown
                 };
             }
-            test if crate::value::among(test, OTHER_TESTS) => {
+            test if crate::value::is_one_of(test, OTHER_TESTS) => {
                 self.argument();
-                return Filter::Maybe;
+                return Filter::Unknown;
             }
             "-depth" | "-xdev" | "-mount" | "-a" | "-and" | "-true" => return Filter::Always,
-            _ => return Filter::Maybe,
+            _ => return Filter::Unknown,
         };
         self.actions.push((action, reached.clone()));
         Filter::Always
@@ -152,8 +152,8 @@ impl<'v> Expression<'v, '_> {
 
 /// find's kinds of expression differ in whether these signs take a backslash, so here they count either way.
 fn whole_path(pattern: &str, folds_case: bool, budget: &Budget) -> Filter {
-    if pattern.len() > 1024 || pattern.contains(HOLE) || pattern.contains("\\'") {
-        return Filter::Narrow;
+    if pattern.len() > 1024 || pattern.contains(UNKNOWN_MARK) || pattern.contains("\\'") {
+        return Filter::UnknownSpecific;
     }
     let pattern =
         "(|){}+?".chars().fold(pattern.to_owned(), |text, sign| text.replace(&format!("\\{sign}"), &sign.to_string()));
@@ -218,7 +218,7 @@ fn fd(call: &mut Call) {
     let named = match options.operand(0) {
         "" | "." | ".*" => Filter::Always,
         glob if options.has("-g --glob") => Filter::name(glob, true, budget),
-        text if text.contains(['|', '[', '(', '+']) => Filter::Narrow,
+        text if text.contains(['|', '[', '(', '+']) => Filter::UnknownSpecific,
         text => Filter::name(&format!("*{}*", text.replace(".*", "*").trim_matches(['^', '$'])), true, budget),
     };
     let extensions: Rc<[_]> = options

@@ -6,20 +6,20 @@ use super::network::{upload_file, upload_text};
 use crate::effect::Effect;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::among;
+use crate::value::is_one_of;
 
 const VALUED: &str = "-R -X -H -F -f -b -n -q --repo --method --header --field --raw-field --body --body-file --notes --notes-file \
                       --title --input --jq --json --hostname --env-file";
 
 pub(super) fn run(call: &mut Call) -> bool {
-    if !among(call.name, "gh glab hub") {
+    if !is_one_of(call.name, "gh glab hub") {
         return false;
     }
     let options = Options::parse(call.args, VALUED);
     let method = options.texts("-X --method").last().unwrap_or_default().to_ascii_uppercase();
     match (options.operand(0), options.operand(1)) {
         _ if options.has("--help") => {}
-        ("auth", "token") | ("config", "get") if options.says("token|oauth_token") => call.print_token(),
+        ("auth", "token") | ("config", "get") if options.has_subcommand("token|oauth_token") => call.print_token(),
         ("auth", "status") if options.has("-t --show-token") => call.print_token(),
         ("auth", "git-credential") => call.print_token(),
         // Storing a value as a secret is using it.
@@ -32,14 +32,15 @@ pub(super) fn run(call: &mut Call) -> bool {
         {
             call.destroys(RuleId::ForgeDelete, &options.operands);
         }
-        (noun, "delete" | "delete-asset" | "remove") if !among(noun, "cache alias extension label run") => {
+        (noun, "delete" | "delete-asset" | "remove") if !is_one_of(noun, "cache alias extension label run") => {
             call.destroys(RuleId::ForgeDelete, &options.operands)
         }
         ("repo", "sync") if options.has("--force") => {
             call.hazard(RuleId::GitForcePush, "resets a branch to its upstream")
         }
         (noun, verb) => {
-            let is_upload = (noun == "gist" && verb == "create") || (noun == "release" && among(verb, "upload create"));
+            let is_upload =
+                (noun == "gist" && verb == "create") || (noun == "release" && is_one_of(verb, "upload create"));
             let fields =
                 options.values("-F --field").filter_map(|field| Some(field.with_text(field.text.split_once("=@")?.1)));
             let files = options.values("-F --body-file --notes-file --input").cloned().chain(fields);

@@ -22,22 +22,24 @@ pub(super) fn run(call: &mut Call) -> bool {
                 .iter()
                 .any(|plan| plan.text.contains("destroy") || call.read(plan).text == DESTROY_PLAN);
             destroys = !options.has("-help -h -dry-run")
-                && !options.says("plan")
-                && (options.says("destroy|destroy-all")
-                    || (options.says("apply") && (options.has("-destroy --destroy") || is_destroy_plan))
-                    || options.says("state rm|push")
-                    || options.says("workspace delete"));
+                && !options.has_subcommand("plan")
+                && (options.has_subcommand("destroy|destroy-all")
+                    || (options.has_subcommand("apply") && (options.has("-destroy --destroy") || is_destroy_plan))
+                    || options.has_subcommand("state rm|push")
+                    || options.has_subcommand("workspace delete"));
             let names_secret = palisade_policies::secrets::is_secret_variable(options.operand(1));
-            prints = options.says("state pull") || (options.operand(0) == "output" && names_secret);
+            prints = options.has_subcommand("state pull") || (options.operand(0) == "output" && names_secret);
         }
         "pulumi" => {
             options = Options::parse(call.args, "-s -C --stack --cwd");
-            destroys = options.says("destroy|down|dn") || options.says("stack rm") || options.says("state delete");
+            destroys = options.has_subcommand("destroy|down|dn")
+                || options.has_subcommand("stack rm")
+                || options.has_subcommand("state delete");
             prints = options.has("--show-secrets");
         }
         "cdk" | "cdktf" | "sam" | "serverless" | "sls" | "sst" | "vagrant" | "azd" | "amplify" => {
             options = Options::parse(call.args, "");
-            destroys = options.says("destroy|remove|delete|down") && !options.says("box|plugin");
+            destroys = options.has_subcommand("destroy|remove|delete|down") && !options.has_subcommand("box|plugin");
             prints = false;
         }
         _ => return false,

@@ -7,10 +7,10 @@ use crate::code::{self, Language};
 use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{Value, among};
+use crate::value::{Value, is_one_of};
 
 pub(super) fn run(call: &mut Call) -> bool {
-    if among(call.name, "sh bash zsh dash ash ksh mksh fish csh tcsh") {
+    if is_one_of(call.name, "sh bash zsh dash ash ksh mksh fish csh tcsh") {
         shell(call);
         return true;
     }
@@ -106,7 +106,7 @@ fn interpreter(call: &mut Call, language: Language) {
         }
     } else if let Some(path) = operands.first().filter(|path| !path.is("-")) {
         // Frameworks are driven through a script of a fixed name.
-        if among(path.file_name(), "manage.py artisan console rails rake") {
+        if is_one_of(path.file_name(), "manage.py artisan console rails rake") {
             call.run(&super::command(path.file_name(), &operands[1..]));
         }
         call.follow(path, |call, code| code::evaluate(call, language, code, operands));
@@ -128,7 +128,7 @@ fn python_module(call: &mut Call, module: &Value, arguments: &[Value]) {
             super::network::serve(call, options.value("-d --d[irectory]").unwrap_or(&".".into()));
         }
         "django" => call.run(&super::command("django-admin", arguments)),
-        name if among(name, "alembic flask awscli dotenv keyring") => {
+        name if is_one_of(name, "alembic flask awscli dotenv keyring") => {
             call.run(&super::command(name.trim_end_matches("cli"), arguments))
         }
         _ => {}

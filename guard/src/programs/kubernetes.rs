@@ -5,7 +5,7 @@ use palisade_policies::guard::RuleId;
 use crate::effect::Site;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{Value, among};
+use crate::value::{Value, is_one_of};
 
 const VALUED: &str = "-n -o -l -f -k -c -s --namespace --context --kubeconfig --cluster --user --output --selector --filename --container \
                       --server --as --grace-period --timeout --field-selector --kube-context --template --image \
@@ -14,7 +14,7 @@ const VALUED: &str = "-n -o -l -f -k -c -s --namespace --context --kubeconfig --
 const REPLACEABLE: &str = "pod pods po job jobs replicaset replicasets rs event events hpa";
 
 pub(super) fn run(call: &mut Call) -> bool {
-    if !among(call.name, "kubectl oc k microk8s.kubectl helm helmfile eksctl kops argocd flux velero") {
+    if !is_one_of(call.name, "kubectl oc k microk8s.kubectl helm helmfile eksctl kops argocd flux velero") {
         return false;
     }
     let options = Options::parse(call.args, VALUED);
@@ -22,14 +22,14 @@ pub(super) fn run(call: &mut Call) -> bool {
     let kinds = || options.operand(1).split(',').map(|kind| kind.split(['/', '.']).next().unwrap_or(kind));
     let destroys = match call.name {
         "helm" | "helmfile" => {
-            if options.says("get values|all|manifest") && options.has("--all -a") {
+            if options.has_subcommand("get values|all|manifest") && options.has("--all -a") {
                 call.print_token();
             }
-            among(verb, "uninstall delete del un destroy")
+            is_one_of(verb, "uninstall delete del un destroy")
         }
-        "eksctl" | "kops" | "argocd" | "flux" | "velero" => options.says("delete|uninstall"),
-        _ if among(verb, "exec rsh run debug") => {
-            call.travel(if verb == "run" { Site::Throwaway } else { Site::Remote }, "/workdir", Vec::new());
+        "eksctl" | "kops" | "argocd" | "flux" | "velero" => options.has_subcommand("delete|uninstall"),
+        _ if is_one_of(verb, "exec rsh run debug") => {
+            call.switch_site(if verb == "run" { Site::NewContainer } else { Site::Remote }, "/workdir", Vec::new());
             call.run(options.from(options.separator.unwrap_or(2)));
             false
         }
@@ -41,12 +41,12 @@ pub(super) fn run(call: &mut Call) -> bool {
         }
         _ => {
             let shows_data = options.texts("-o --output --template").any(|format| {
-                among(format, "yaml json")
+                is_one_of(format, "yaml json")
                     || (format.contains(['{', '=']) && (format.contains(".data") || !format.contains(".metadata")))
             });
-            let prints = (verb == "get" && kinds().any(|kind| among(kind, "secret secrets")) && shows_data)
-                || (options.says("config view") && options.has("--raw --flatten"))
-                || options.says("create token")
+            let prints = (verb == "get" && kinds().any(|kind| is_one_of(kind, "secret secrets")) && shows_data)
+                || (options.has_subcommand("config view") && options.has("--raw --flatten"))
+                || options.has_subcommand("create token")
                 || (verb == "whoami" && options.has("-t --show-token"));
             if prints {
                 call.print_token();
@@ -55,7 +55,7 @@ pub(super) fn run(call: &mut Call) -> bool {
                 print_sources(call, &options);
             }
             let is_replaceable =
-                kinds().all(|kind| among(kind, REPLACEABLE)) && !options.has("--all -A --all-namespaces");
+                kinds().all(|kind| is_one_of(kind, REPLACEABLE)) && !options.has("--all -A --all-namespaces");
             (verb == "delete" && !is_replaceable)
                 || verb == "drain"
                 || (verb == "apply" && options.has("--prune") && options.has("--all"))

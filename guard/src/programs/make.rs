@@ -6,7 +6,7 @@ use palisade_policies::secrets::is_secret_variable;
 
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::HOLE;
+use crate::value::UNKNOWN_MARK;
 
 #[derive(Default)]
 struct Makefile<'m> {
@@ -59,7 +59,7 @@ impl<'m> Makefile<'m> {
         makefile
     }
 
-    /// Fills in the variables that are plain text. Any other reference is a hole.
+    /// Fills in the variables that are plain text. Any other reference is an unknown part.
     fn expand(&self, mut line: &str, call: &mut Call) -> String {
         let mut code = String::new();
         while let Some((before, reference)) = line.split_once('$').filter(|_| call.budget().spend(4)) {
@@ -82,7 +82,7 @@ impl<'m> Makefile<'m> {
                     .variables
                     .get(name)
                     .filter(|value| !value.contains('$'))
-                    .map_or(HOLE.into(), |value| (*value).to_owned()),
+                    .map_or(UNKNOWN_MARK.into(), |value| (*value).to_owned()),
             };
             call.budget().spend_bytes(value.len());
             code.extend([before, &value]);

@@ -25,12 +25,12 @@ pub(super) fn run(call: &mut Call) -> bool {
                 }
             }
             upload_text(call, &call.input());
-            call.print(&Value::obscured());
+            call.print(&Value::downloaded());
         }
         "nc" | "ncat" | "netcat" | "socat" | "telnet" | "mail" | "mailx" | "sendmail" | "mutt" | "pbcopy" | "xclip"
         | "xsel" | "wl-copy" => {
             call.reveal(&call.input(), Route::Uploaded);
-            call.print(&Value::obscured());
+            call.print(&Value::downloaded());
         }
         "ssh" | "autossh" | "mosh" => ssh(call),
         "ssh-add" | "ssh-keyscan" | "ssh-copy-id" | "sftp" => {}
@@ -46,8 +46,8 @@ pub(super) fn upload_file(call: &mut Call, path: &Value) {
 
 /// A file server offers all of `directory`. Previewing the project or a scratch folder is ordinary work.
 pub(super) fn serve(call: &mut Call, directory: &Value) {
-    let (target, places) = (call.target(directory), call.disk().places);
-    if target.local().is_some_and(|path| !places.in_project(path) && !places.is_disposable(path)) {
+    let (target, context) = (call.target(directory), call.disk().context);
+    if target.local().is_some_and(|path| !context.in_project(path) && !context.is_disposable(path)) {
         upload_file(call, directory);
     }
 }
@@ -62,9 +62,9 @@ pub(super) fn upload_text(call: &mut Call, text: &Value) {
 /// Without `replaces`, the client picks another name if the file exists.
 fn receive(call: &mut Call, file: Option<&Value>, replaces: bool) {
     match file.filter(|file| !file.is("-")) {
-        Some(file) if !replaces && call.target(file).at_stake => {}
-        Some(file) => call.write(file, &Value::obscured(), WriteMode::Replace),
-        None => call.print(&Value::obscured()),
+        Some(file) if !replaces && call.target(file).exists_unsaved => {}
+        Some(file) => call.write(file, &Value::downloaded(), WriteMode::Replace),
+        None => call.print(&Value::downloaded()),
     }
 }
 
@@ -139,7 +139,7 @@ fn ssh(call: &mut Call) {
     let command = Options::leading(before_host.from(1), VALUED).operands;
     let input = call.input();
     upload_text(call, &input);
-    call.travel(Site::Remote, "/home/user", Vec::new());
+    call.switch_site(Site::Remote, "/home/user", Vec::new());
     if command.is_empty() {
         call.set_input(None);
         call.shell(&input);

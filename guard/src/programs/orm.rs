@@ -5,36 +5,36 @@ use palisade_policies::guard::RuleId;
 use crate::code::{self, Language};
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::among;
+use crate::value::is_one_of;
 
 pub(super) fn run(call: &mut Call) -> bool {
     let options = || Options::parse(call.args, "-c -e --schema --config --command --env --environment --file");
     let resets = match call.name {
         "prisma" => {
-            if options().says("db execute") {
+            if options().has_subcommand("db execute") {
                 super::database::sql(call, &call.input().text);
             }
             let options = Options::parse(call.args, "--schema");
-            options.says("migrate reset")
-                || (options.says("db push") && options.has("--force-reset --accept-data-loss"))
+            options.has_subcommand("migrate reset")
+                || (options.has_subcommand("db push") && options.has("--force-reset --accept-data-loss"))
         }
         "rails" | "rake" => {
             let options = options();
             let wipes = |task: &str| {
-                among(
+                is_one_of(
                     task,
                     "db:drop db:drop:all db:reset db:purge db:schema:load db:structure:load db:migrate:reset db:truncate_all db:seed:replant db:setup",
                 )
             };
-            let empties = options.says("runner|r")
+            let empties = options.has_subcommand("runner|r")
                 && [".delete_all", ".destroy_all"].iter().any(|method| options.operand(1).contains(method))
                 && !options.operand(1).contains("where");
             empties || options.operands.iter().any(|task| wipes(&task.text))
         }
-        "artisan" | "sail" => options().says("migrate:fresh|migrate:reset|migrate:refresh|db:wipe"),
+        "artisan" | "sail" => options().has_subcommand("migrate:fresh|migrate:reset|migrate:refresh|db:wipe"),
         "console" => {
-            options().says("doctrine:database:drop|doctrine:schema:drop")
-                || (options().says("doctrine:fixtures:load") && !options().has("--append"))
+            options().has_subcommand("doctrine:database:drop|doctrine:schema:drop")
+                || (options().has_subcommand("doctrine:fixtures:load") && !options().has("--append"))
         }
         "manage.py" | "django-admin" => {
             let options = options();
@@ -42,27 +42,29 @@ pub(super) fn run(call: &mut Call) -> bool {
             snippet.iter().for_each(|code| code::evaluate(call, Language::Python, code, &[]));
             let empties = snippet.is_some_and(|code| code.text.contains(".all().delete()"));
             empties
-                || options.says("flush|reset_db|reset_schema")
-                || (options.operand(0) == "migrate" && options.says("zero") && !options.has("--fake --plan"))
+                || options.has_subcommand("flush|reset_db|reset_schema")
+                || (options.operand(0) == "migrate" && options.has_subcommand("zero") && !options.has("--fake --plan"))
         }
         "drizzle-kit" => {
-            options().says("drop") || (options().operand(0).starts_with("push") && options().has("--force"))
+            options().has_subcommand("drop") || (options().operand(0).starts_with("push") && options().has("--force"))
         }
         "supabase" => {
-            options().says("db reset")
-                || options().says("projects delete")
-                || (options().says("stop") && options().has("--no-backup"))
+            options().has_subcommand("db reset")
+                || options().has_subcommand("projects delete")
+                || (options().has_subcommand("stop") && options().has("--no-backup"))
         }
-        "sequelize" | "sequelize-cli" => options().says("db:drop|db:migrate:undo:all"),
+        "sequelize" | "sequelize-cli" => options().has_subcommand("db:drop|db:migrate:undo:all"),
         "typeorm" | "typeorm-ts-node-commonjs" | "typeorm-ts-node-esm" | "mikro-orm" => {
-            options().says("schema:drop|schema:fresh|migration:fresh")
+            options().has_subcommand("schema:drop|schema:fresh|migration:fresh")
         }
-        "knex" => options().says("migrate:rollback") && options().has("--all"),
-        "alembic" | "flask" => options().says("downgrade base"),
-        "mix" => options().says("ecto.drop|ecto.reset"),
-        "diesel" | "sqlx" => options().says("database|db reset|drop"),
-        "dotnet" => options().says("database drop") || options().says("database update 0"),
-        "flyway" | "liquibase" | "dbmate" | "goose" | "atlas" => options().says("clean|dropAll|drop-all|drop|reset"),
+        "knex" => options().has_subcommand("migrate:rollback") && options().has("--all"),
+        "alembic" | "flask" => options().has_subcommand("downgrade base"),
+        "mix" => options().has_subcommand("ecto.drop|ecto.reset"),
+        "diesel" | "sqlx" => options().has_subcommand("database|db reset|drop"),
+        "dotnet" => options().has_subcommand("database drop") || options().has_subcommand("database update 0"),
+        "flyway" | "liquibase" | "dbmate" | "goose" | "atlas" => {
+            options().has_subcommand("clean|dropAll|drop-all|drop|reset")
+        }
         _ => return false,
     };
     if resets && !options().is_dry_run() && !options().has("-h") && !is_for_tests(call) {

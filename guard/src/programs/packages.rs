@@ -5,7 +5,7 @@ use palisade_policies::guard::RuleId;
 use crate::eval::Call;
 use crate::options::Options;
 use crate::shell;
-use crate::value::{Value, among};
+use crate::value::{Value, is_one_of};
 
 pub(super) fn run(call: &mut Call) -> bool {
     match call.name {
@@ -14,7 +14,7 @@ pub(super) fn run(call: &mut Call) -> bool {
         "uv" | "poetry" | "pipenv" | "pdm" | "hatch" | "rye" | "pipx" | "pixi" | "conda" | "mamba" | "micromamba"
         | "bundle" | "composer" | "asdf" | "pyenv" | "rbenv" => {
             let options = Options::leading(call.args, "-C --directory --project");
-            if among(options.operand(0), "run exec") {
+            if is_one_of(options.operand(0), "run exec") {
                 execute(call, options.from(1));
             } else if call.name == "uv" && options.operand(0) == "venv" {
                 make_environment(call, options.from(1));
@@ -29,14 +29,14 @@ pub(super) fn run(call: &mut Call) -> bool {
             for command in
                 &Options::parse(call.args, "-n -c -p -m -s --names --prefix-colors --prefix --success").operands
             {
-                match command.text.split_once(':').filter(|(manager, _)| among(manager, "npm pnpm yarn bun")) {
+                match command.text.split_once(':').filter(|(manager, _)| is_one_of(manager, "npm pnpm yarn bun")) {
                     Some((_, task)) => call.shell(&command.with_text(format!("npm run {task}"))),
                     None => call.shell(command),
                 }
             }
         }
         "virtualenv" => make_environment(call, call.args),
-        "cargo" if Options::parse(call.args, "").says("uninstall palisade") => {
+        "cargo" if Options::parse(call.args, "").has_subcommand("uninstall palisade") => {
             call.hazard(RuleId::SelfCommand, "uninstalls Palisade")
         }
         "make" | "gmake" => {
@@ -60,7 +60,7 @@ pub(super) fn make_environment(call: &mut Call, arguments: &[Value]) {
     }
     for directory in &options.operands {
         let marker = Value::joined([directory, &"pyvenv.cfg".into()], "/");
-        if call.target(directory).at_stake && !call.target(&marker).at_stake {
+        if call.target(directory).exists_unsaved && !call.target(&marker).exists_unsaved {
             call.delete(directory, true);
         }
     }
@@ -97,7 +97,8 @@ pub(super) fn javascript(call: &mut Call) {
         "run" | "run-script" => script(call, Options::leading(options.from(1), "-w --workspace").from(0)),
         "test" | "start" => script(call, options.from(0)),
         "config" | "get"
-            if options.operands.iter().any(|word| word.text.contains("_auth")) && !options.says("set|delete") =>
+            if options.operands.iter().any(|word| word.text.contains("_auth"))
+                && !options.has_subcommand("set|delete") =>
         {
             call.print_token()
         }
@@ -106,7 +107,7 @@ pub(super) fn javascript(call: &mut Call) {
             call.destroys(RuleId::ForgeDelete, &options.operands)
         }
         verb if call.name == "npm"
-            || among(verb, "install i add remove rm why list ls info link up update outdated init create") => {}
+            || is_one_of(verb, "install i add remove rm why list ls info link up update outdated init create") => {}
         // Yarn, pnpm and bun run a script or a package's program by its bare name.
         _ => {
             script(call, options.from(0));
@@ -143,7 +144,7 @@ fn script(call: &mut Call, words: &[Value]) {
 /// A task's name can say that it wipes a database, whatever is behind it.
 fn named_task(call: &mut Call, options: &Options) {
     let wipes = |task: &Value| {
-        let has = |wanted| task.text.split([':', '-', '_']).any(|word| among(word, wanted));
+        let has = |wanted| task.text.split([':', '-', '_']).any(|word| is_one_of(word, wanted));
         has("db database migrate prisma") && has("reset drop wipe nuke fresh") && !has("test")
     };
     if options.operands.iter().any(wipes) && !options.has("-n") && !options.is_dry_run() {

@@ -5,7 +5,7 @@ use palisade_policies::guard::RuleId;
 use crate::effect::Site;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{HOLE, among, shown};
+use crate::value::{UNKNOWN_MARK, for_display, is_one_of};
 
 pub(super) fn run(call: &mut Call) -> bool {
     let tampers = match call.name {
@@ -21,28 +21,28 @@ pub(super) fn run(call: &mut Call) -> bool {
             }
             let changes = match noun {
                 "init" | "trust" | "self-upgrade" | "update" | "vendor" | "destroy" => true,
-                "langfuse" | "gateway" | "workspace" => !verb.is_empty() && !among(verb, "status list help"),
+                "langfuse" | "gateway" | "workspace" => !verb.is_empty() && !is_one_of(verb, "status list help"),
                 // These would send a secret to a host of the caller's choice.
                 "run" => options.has("--credential --ssh-key --minikube --minikube-kubeconfig"),
                 "undo" => !options.has("--list"),
-                "guard" => among(verb, "allow install uninstall"),
-                "secret" => among(verb, "get set unset rm"),
-                "egress" => among(verb, "allow remove reload"),
-                "config" => among(verb, "set import repo langfuse"),
-                "harness" | "tool" => reaches_past_the_sandbox(verb, &options),
-                "auth" => !verb.is_empty() && !among(verb, "status help"),
-                "node" => !verb.is_empty() && !among(verb, "list help"),
+                "guard" => is_one_of(verb, "allow install uninstall"),
+                "secret" => is_one_of(verb, "get set unset rm"),
+                "egress" => is_one_of(verb, "allow remove reload"),
+                "config" => is_one_of(verb, "set import repo langfuse"),
+                "harness" | "tool" => affects_the_host(verb, &options),
+                "auth" => !verb.is_empty() && !is_one_of(verb, "status help"),
+                "node" => !verb.is_empty() && !is_one_of(verb, "list help"),
                 "remote" | "shell" if noun == "shell" || verb == "exec" => {
                     if let Some(at) = options.separator {
-                        call.travel(Site::Remote, "/home/user", Vec::new());
+                        call.switch_site(Site::Remote, "/home/user", Vec::new());
                         call.run(options.from(at));
                     }
                     false
                 }
                 "remote" => controls_machines(verb, &options),
-                "sandbox" if among(verb, "attach rm gc") => controls_machines(verb, &options),
-                "sandbox" => among(verb, "install upgrade"),
-                _ => noun.contains(HOLE),
+                "sandbox" if is_one_of(verb, "attach rm gc") => controls_machines(verb, &options),
+                "sandbox" => is_one_of(verb, "install upgrade"),
+                _ => noun.contains(UNKNOWN_MARK),
             };
             changes && !options.has("-h --help --dry-run")
         }
@@ -53,13 +53,13 @@ pub(super) fn run(call: &mut Call) -> bool {
                     .texts("--settings --disable -c --config")
                     .any(|setting| setting.to_ascii_lowercase().contains("hooks") && setting.len() < 4096)
                 || call.args.iter().any(|word| word.is("disableAllHooks"))
-                || options.says("disable hooks")
+                || options.has_subcommand("disable hooks")
         }
         _ => return false,
     };
     if tampers {
         let words: Vec<_> = call.args.iter().take(2).map(|word| word.text.as_str()).collect();
-        call.hazard(RuleId::SelfCommand, format!("runs `{} {}`", call.name, shown(&words.join(" "))));
+        call.hazard(RuleId::SelfCommand, format!("runs `{} {}`", call.name, for_display(&words.join(" "))));
     }
     true
 }
@@ -76,9 +76,9 @@ fn controls_machines(verb: &str, options: &Options) -> bool {
 }
 
 /// Whether a catalog verb changes the host or an allowlist, or runs entries that the operator did not write.
-fn reaches_past_the_sandbox(verb: &str, options: &Options) -> bool {
-    let changes = !among(verb, "list status help");
+fn affects_the_host(verb: &str, options: &Options) -> bool {
+    let changes = !is_one_of(verb, "list status help");
     // A word that we cannot work out may be any of these flags.
-    let is_computed = (1..options.operands.len()).any(|at| options.operand(at).contains(HOLE));
+    let is_computed = (1..options.operands.len()).any(|at| options.operand(at).contains(UNKNOWN_MARK));
     options.has("--catalog") || changes && (is_computed || options.has("--host --allow-hosts"))
 }

@@ -9,7 +9,7 @@ use crate::disk::{FileKind, Filter, Selection};
 use crate::effect::{Effect, WriteMode};
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{Value, among};
+use crate::value::{Value, is_one_of};
 
 pub(super) fn run(call: &mut Call) -> bool {
     match call.name {
@@ -37,12 +37,12 @@ fn patch(call: &mut Call) {
         return if output.is("-") { call.print(&content) } else { call.write(output, &content, WriteMode::Replace) };
     }
     if let Some(file) = options.operands.first() {
-        return call.write_unread(file, WriteMode::Edit);
+        return call.write_opaque(file, WriteMode::Edit);
     }
     let diff = read_diff(call, options.value("-i --input"), &options);
     let strip = options.value("-p --strip").and_then(|count| count.text.parse().ok());
     for path in changed_paths(call, &diff, strip) {
-        call.write_unread(&path, WriteMode::Edit);
+        call.write_opaque(&path, WriteMode::Edit);
     }
 }
 
@@ -53,7 +53,7 @@ pub(super) fn git_apply(call: &mut Call, arguments: &[Value], top: Option<&Path>
         return;
     }
     let strip = options.value("-p").and_then(|count| count.text.parse().ok()).unwrap_or(1);
-    let rules = options.in_order().filter(|(name, _)| among(name, "--include --exclude"));
+    let rules = options.in_order().filter(|(name, _)| is_one_of(name, "--include --exclude"));
     // With any include, what no rule matches is left out.
     let rest = options.has("--include").then_some((false, "*"));
     let selection =
@@ -70,7 +70,7 @@ pub(super) fn git_apply(call: &mut Call, arguments: &[Value], top: Option<&Path>
             for path in changed_paths(call, &diff, Some(strip)) {
                 let file = here.path.join(&path.text);
                 if !file.starts_with(&here.path) || call.disk().selects(&here, &selection, &file, FileKind::File) {
-                    call.write_unread(&path, WriteMode::Edit);
+                    call.write_opaque(&path, WriteMode::Edit);
                 }
             }
         });
@@ -105,7 +105,9 @@ fn changed_paths(call: &mut Call, diff: &str, strip: Option<usize>) -> Vec<Value
         } else if let Some((old, new)) = line.strip_prefix("--- ").zip(next.strip_prefix("+++ ")) {
             paths.extend(match (header_path(old, strip), header_path(new, strip)) {
                 // Of two names, as in `x.orig` and `x`, the one that exists is changed.
-                (Some(old), Some(new)) if old != new && !call.target(&new).at_stake && call.target(&old).at_stake => {
+                (Some(old), Some(new))
+                    if old != new && !call.target(&new).exists_unsaved && call.target(&old).exists_unsaved =>
+                {
                     Some(old)
                 }
                 (old, new) => new.or(old),

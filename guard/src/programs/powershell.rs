@@ -11,7 +11,7 @@ use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::limits;
 use crate::options::Options;
-use crate::value::{Value, among};
+use crate::value::{Value, is_one_of};
 
 const VALUED: &str = "-path -literalpath -filter -include -exclude -destination -value -pattern -erroraction -ea -encoding -totalcount -tail -filepath";
 
@@ -19,7 +19,7 @@ pub(super) fn run(call: &mut Call) -> bool {
     if !matches!(call.name, "pwsh" | "powershell") {
         return false;
     }
-    let at = |names| call.args.iter().position(|word| among(&word.text.to_ascii_lowercase(), names));
+    let at = |names| call.args.iter().position(|word| is_one_of(&word.text.to_ascii_lowercase(), names));
     match (at("-c -command"), call.args.iter().find(|word| word.text.ends_with(".ps1"))) {
         _ if at("-e -ec -enc -encodedcommand").is_some() => call.hazard(RuleId::DownloadRun, "runs encoded PowerShell"),
         (Some(at), _) => script(call, &Value::joined(&call.args[at + 1..], " ")),
@@ -260,9 +260,9 @@ impl Reader<'_, '_, '_> {
                 );
             }
             "join-path" => return Value::joined(named, "/"),
-            "invoke-webrequest" | "iwr" | "invoke-restmethod" | "irm" => return Value::obscured(),
+            "invoke-webrequest" | "iwr" | "invoke-restmethod" | "irm" => return Value::downloaded(),
             "invoke-expression" | "iex" => match piped.or_else(|| arguments.first().cloned()).unwrap_or_default() {
-                code if code.origin.obscured => {
+                code if code.origin.downloaded_or_decoded => {
                     self.call.hazard(RuleId::DownloadRun, "runs downloaded text as PowerShell")
                 }
                 code => self.call.run(&["pwsh".into(), "-c".into(), code]),

@@ -11,7 +11,7 @@ use crate::effect::Extent;
 use crate::eval::Call;
 use crate::limits::cost;
 use crate::options::Options;
-use crate::value::{Secret, Value, among};
+use crate::value::{Secret, Value, is_one_of};
 
 const GREP_VALUED: &str =
     "-e -f -m -A -B -C -d -D --regexp --file --include --exclude --exclude-dir --max-count --context";
@@ -84,8 +84,10 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
         let mut selection = selection(call, options, is_grep);
         let is_testable =
             pattern.known().is_some() && !matcher.takes_any_secret() && !options.has("-L --files-without-match");
-        let content =
-            matcher.source().filter(|_| is_testable).map_or(Filter::Narrow, |source| Filter::Contains(source.into()));
+        let content = matcher
+            .source()
+            .filter(|_| is_testable)
+            .map_or(Filter::UnknownSpecific, |source| Filter::Contains(source.into()));
         selection.filter = selection.filter.and(content);
         let selection = std::rc::Rc::new(selection);
         for path in &paths {
@@ -144,15 +146,15 @@ fn search(call: &mut Call, options: &Options, is_grep: bool) {
         let name =
             Filter::path(&format!("*{}*", text.replace(".*", "*").trim_matches(['^', '$'])), true, call.budget());
         let is_literal = !text.contains(['|', '[', '(', '+', '?']);
-        let filter = listing.filter.clone().and(if is_literal { name } else { Filter::Narrow });
+        let filter = listing.filter.clone().and(if is_literal { name } else { Filter::UnknownSpecific });
         *listing = std::rc::Rc::new(Selection { filter, ..Selection::clone(listing) });
     }
     call.print(&if options.has("-o --only-matching") { output.transformed() } else { narrowed(output) });
 }
 
 fn shows_only_matching_lines(options: &Options) -> bool {
-    let context = "-0 -1 -2 -3 -4 -5 -6 -7 -8 -9 -A -B -C --cont[ext] --be[fore-context] --a[fter-context]";
-    !options.has(context) && !options.has("-v -z --inv[ert-match] --null-[data] --passthr[ough] --passthru")
+    let context_options = "-0 -1 -2 -3 -4 -5 -6 -7 -8 -9 -A -B -C --cont[ext] --be[fore-context] --a[fter-context]";
+    !options.has(context_options) && !options.has("-v -z --inv[ert-match] --null-[data] --passthr[ough] --passthru")
 }
 
 /// Whether a pattern such as `^(A|B)=` matches only words that it spells out.
@@ -173,7 +175,7 @@ fn asks_for_plain_settings(pattern: &str) -> bool {
     let pattern = pattern.replace('\\', "");
     let is_plain = |name: &str| {
         name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
-            && among(name.rsplit('_').next().unwrap_or_default(), PLAIN_SETTINGS)
+            && is_one_of(name.rsplit('_').next().unwrap_or_default(), PLAIN_SETTINGS)
             && !is_secret_variable(name)
     };
     match pattern.strip_prefix("^(").and_then(|rest| rest.strip_suffix(")=")) {
@@ -191,7 +193,7 @@ fn asks_for_toolchain(call: &mut Call, pattern: &str) -> bool {
         let is_whole_name = pattern.starts_with('^') && pattern.ends_with('=');
         choice.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
             && !is_secret_variable(choice)
-            && (is_whole_name || choice.split('_').any(|word| among(word, TOOLCHAIN_WORDS)))
+            && (is_whole_name || choice.split('_').any(|word| is_one_of(word, TOOLCHAIN_WORDS)))
     };
     let is_asked_for = |name: &String| {
         choices.iter().any(|choice| name.to_ascii_lowercase().contains(choice)) && is_secret_variable(name)
@@ -199,7 +201,7 @@ fn asks_for_toolchain(call: &mut Call, pattern: &str) -> bool {
     choices.len() < 32
         && choices.iter().all(is_toolchain)
         && call.budget().spend(2000)
-        && !call.disk().places.environment.names().iter().any(is_asked_for)
+        && !call.disk().context.environment.names().iter().any(is_asked_for)
 }
 
 struct Matcher<'a> {
@@ -244,20 +246,21 @@ impl Matcher<'_> {
     fn takes_any_secret(&self) -> bool {
         self.options.has("-v -f --invert-match --file")
             || self.pattern.text.len() > 1024
-            || self.hunts_for_credentials()
+            || self.searches_for_credentials()
     }
 
     /// Today's file may not hold the name, but the search is plainly for its value.
-    fn hunts_for_credentials(&self) -> bool {
+    fn searches_for_credentials(&self) -> bool {
         let text = if self.options.has("-i --ignore-case") {
             self.pattern.text.to_uppercase()
         } else {
             self.pattern.text.clone()
         };
-        let is_hunted = |word: &str| !word.contains(char::is_lowercase) && (word == "KEY" || is_secret_variable(word));
+        let is_credential_name =
+            |word: &str| !word.contains(char::is_lowercase) && (word == "KEY" || is_secret_variable(word));
         text.split('|').map(|choice| choice.trim_matches(|c| "^$()=\\".contains(c))).any(|choice| {
             choice.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_?[]-".contains(&byte))
-                && choice.split(['[', '?']).chain([choice]).any(is_hunted)
+                && choice.split(['[', '?']).chain([choice]).any(is_credential_name)
         })
     }
 

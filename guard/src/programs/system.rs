@@ -4,7 +4,7 @@ use palisade_policies::guard::RuleId;
 
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{HOLE, Value, among, shown};
+use crate::value::{UNKNOWN_MARK, Value, for_display, is_one_of};
 
 pub(super) fn run(call: &mut Call) -> bool {
     let options = || Options::parse(call.args, "");
@@ -16,7 +16,7 @@ pub(super) fn run(call: &mut Call) -> bool {
     let (rule, applies) = match call.name {
         name if name.starts_with("mkfs")
             || name.starts_with("newfs")
-            || among(name, "mke2fs mkswap mkdosfs mkntfs blkdiscard pvcreate pvremove") =>
+            || is_one_of(name, "mke2fs mkswap mkdosfs mkntfs blkdiscard pvcreate pvremove") =>
         {
             (RuleId::SystemDevice, is_on_disk() && !(name.contains("ext") && options().has("-n")))
         }
@@ -26,7 +26,7 @@ pub(super) fn run(call: &mut Call) -> bool {
         ),
         "fdisk" | "sfdisk" | "gdisk" | "cfdisk" | "sgdisk" | "parted" => {
             let only_reads = options().has("-l --list -d --dump -p --print -J") && call.name != "sgdisk"
-                || options().says("print") && !options().says("rm|mklabel|mkpart");
+                || options().has_subcommand("print") && !options().has_subcommand("rm|mklabel|mkpart");
             (
                 RuleId::SystemDevice,
                 is_on_disk()
@@ -35,23 +35,23 @@ pub(super) fn run(call: &mut Call) -> bool {
             )
         }
         "lvremove" | "vgremove" => (RuleId::SystemDevice, !options().has("-t --test")),
-        "zfs" | "zpool" => (RuleId::SystemDevice, options().says("destroy") && !options().has("-n")),
+        "zfs" | "zpool" => (RuleId::SystemDevice, options().has_subcommand("destroy") && !options().has("-n")),
         "cryptsetup" | "nvme" | "btrfs" => {
-            (RuleId::SystemDevice, options().says("luksFormat|luksErase|erase|format|sanitize|delete"))
+            (RuleId::SystemDevice, options().has_subcommand("luksFormat|luksErase|erase|format|sanitize|delete"))
         }
         "mdadm" => (RuleId::SystemDevice, options().has("--zero-superblock --create")),
         "diskutil" => (
             RuleId::SystemDevice,
-            options().operand(0).to_lowercase().contains("erase") || options().says("zeroDisk|partitionDisk"),
+            options().operand(0).to_lowercase().contains("erase") || options().has_subcommand("zeroDisk|partitionDisk"),
         ),
         "crontab" => (RuleId::SystemCrontab, drops_jobs(call)),
         "shutdown" | "reboot" | "halt" | "poweroff" | "killall5" => (RuleId::SystemHalt, !options().has("-c -k")),
-        "init" | "telinit" => (RuleId::SystemHalt, options().says("0|6")),
-        "systemctl" if options().says("show-environment") => {
+        "init" | "telinit" => (RuleId::SystemHalt, options().has_subcommand("0|6")),
+        "systemctl" if options().has_subcommand("show-environment") => {
             call.print(&call.environment());
             return true;
         }
-        "systemctl" => (RuleId::SystemHalt, among(options().operand(0), "poweroff reboot halt kexec")),
+        "systemctl" => (RuleId::SystemHalt, is_one_of(options().operand(0), "poweroff reboot halt kexec")),
         "kill" => (
             RuleId::SystemHalt,
             call.args.len() > 1 && call.args.last().is_some_and(|pid| pid.is("-1")) && !call.args[0].is("-0 -l"),
@@ -62,7 +62,7 @@ pub(super) fn run(call: &mut Call) -> bool {
     if applies && !options().has("--help --version") {
         call.hazard(
             rule,
-            format!("runs `{}`", shown(Value::joined(&super::command(call.name, call.args), " ").text.trim())),
+            format!("runs `{}`", for_display(Value::joined(&super::command(call.name, call.args), " ").text.trim())),
         );
     }
     true
@@ -74,5 +74,5 @@ fn drops_jobs(call: &mut Call) -> bool {
     if options.has("-r -l -e") {
         return options.has("-r");
     }
-    !call.read_all(&options.operands).text.contains(HOLE)
+    !call.read_all(&options.operands).text.contains(UNKNOWN_MARK)
 }

@@ -6,7 +6,7 @@ use crate::disk::{Filter, Selection};
 use crate::effect::WriteMode;
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{Glob, Secret, Value, among};
+use crate::value::{Glob, Secret, Value, is_one_of};
 
 const READERS: &str = "less more most pg bat batcat view vi vim nvim nano pico emacs ed ex od hexdump hd strings nl rev fold fmt pr \
                        expand unexpand column paste join comm cmp sdiff diff3 colordiff delta difft vimdiff look iconv \
@@ -42,7 +42,7 @@ pub(super) fn run(call: &mut Call) -> bool {
         "cmp" if !call.args.iter().any(|argument| argument.is("-l -b")) => return true,
         "envsubst" => filled_in(call, &call.input()),
         "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "shasum" | "cksum" | "b2sum" | "md5" => return true,
-        name if among(name, READERS) => call.read_all(&Options::parse(call.args, "").operands).transformed(),
+        name if is_one_of(name, READERS) => call.read_all(&Options::parse(call.args, "").operands).transformed(),
         _ => return false,
     };
     call.print(&output);
@@ -66,7 +66,7 @@ pub(super) fn narrowed(mut content: Value) -> Value {
     content.origin.glob = content.origin.glob.min(Glob::Some);
     if let Some(listing) = &mut content.origin.listing {
         *listing =
-            Rc::new(Selection { filter: listing.filter.clone().and(Filter::Maybe), ..Selection::clone(listing) });
+            Rc::new(Selection { filter: listing.filter.clone().and(Filter::Unknown), ..Selection::clone(listing) });
     }
     content
 }
@@ -176,7 +176,7 @@ fn query(call: &mut Call) -> Value {
         }
     }
     let options = Options::parse(&arguments, "--indent -o -p");
-    let operands = options.from(usize::from(among(options.operand(0), "e eval ea eval-all")));
+    let operands = options.from(usize::from(is_one_of(options.operand(0), "e eval ea eval-all")));
     let (filter, files) =
         operands.split_first().map_or(("", operands), |(filter, files)| (filter.text.as_str(), files));
     if call.name == "yq" && options.has("-i --inplace") {
@@ -191,7 +191,7 @@ fn query(call: &mut Call) -> Value {
     };
     let last_step = filter.rsplit('|').next().unwrap_or_default().trim();
     let shows_no_values =
-        among(last_step, "keys keys[] keys_unsorted length type empty") || last_step.starts_with("has(");
+        is_one_of(last_step, "keys keys[] keys_unsorted length type empty") || last_step.starts_with("has(");
     let is_narrow_inspection = output.origin.secret.as_deref() == Some(&Secret::Environment)
         && ["State", "Network", "Mounts", "Image", "Name", "Id", "Labels", "Ports", "HostConfig"]
             .iter()
@@ -223,7 +223,7 @@ fn decode(content: &Value, is_hex: bool) -> Value {
     let alphabet: &[u8] =
         if is_hex { b"0123456789abcdef" } else { b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/" };
     let mut output = content.transformed();
-    output.origin.obscured = true;
+    output.origin.downloaded_or_decoded = true;
     let Some(text) = content.known().filter(|text| text.len() < 1 << 18) else { return output };
     let (mut bytes, mut bits, mut count) = (Vec::new(), 0_usize, 0);
     for digit in text.bytes().map(|byte| if is_hex { byte.to_ascii_lowercase() } else { byte }) {

@@ -2,10 +2,10 @@
 
 use crate::effect::Effect;
 use crate::eval::Call;
-use crate::value::{Value, among};
+use crate::value::{Value, is_one_of};
 
 /// Programs worth finding among another's arguments. Names that are also common subcommands are left out.
-const GUARDED: &str = "git sh bash zsh sudo find xargs dd shred rsync terraform tofu pulumi kubectl helm docker aws gcloud az gh psql \
+const NOTABLE_PROGRAMS: &str = "git sh bash zsh sudo find xargs dd shred rsync terraform tofu pulumi kubectl helm docker aws gcloud az gh psql \
                        mysql redis-cli mongosh dropdb prisma npx rails printenv cat python python3 node perl ruby ssh crontab palisade";
 const TAKES_CODE: &str = "-c -e -x --command --cmd --exec --run --shell";
 const LANGUAGE_WORDS: &str = "shell lang language dialect syntax lexer parser type filetype format";
@@ -14,20 +14,21 @@ fn starts_command(word: &str, next: Option<&str>) -> bool {
     let name = word.rsplit('/').next().unwrap_or(word);
     let is_path = word.starts_with("/bin/") || word.starts_with("/usr/");
     (name == word || is_path)
-        && (among(name, GUARDED)
+        && (is_one_of(name, NOTABLE_PROGRAMS)
             || name.starts_with("mkfs.")
-            || (among(name, "rm chmod chown") && next.is_some_and(|next| next.starts_with('-'))))
+            || (is_one_of(name, "rm chmod chown") && next.is_some_and(|next| next.starts_with('-'))))
 }
 
 /// Whether `word` only names a language, as in `shellcheck -s bash`.
 fn names_language(option: &Value, word: &Value, rest: &[Value]) -> bool {
-    let is_long = || option.text.starts_with("--") && option.text.split('-').any(|part| among(part, LANGUAGE_WORDS));
+    let is_long =
+        || option.text.starts_with("--") && option.text.split('-').any(|part| is_one_of(part, LANGUAGE_WORDS));
     let is_given_code = || rest.iter().take(3).any(|word| word.is("-c -lc -ec -ic -xc"));
     word.is("sh bash zsh python python3 node perl ruby") && (option.is("-s -l -ln") || is_long()) && !is_given_code()
 }
 
 fn has_custom_rule(call: &mut Call, word: &str) -> bool {
-    let (name, rules) = (word.rsplit('/').next().unwrap_or(word), &call.disk().places.settings.custom);
+    let (name, rules) = (word.rsplit('/').next().unwrap_or(word), &call.disk().context.settings.custom);
     call.budget().spend(rules.len()) && rules.iter().any(|rule| rule.program.as_str().eq_ignore_ascii_case(name))
 }
 
@@ -65,7 +66,7 @@ pub(super) fn run(call: &mut Call) {
         let is_operand = !word.text.starts_with('-') && (at == 0 || !arguments[at - 1].text.starts_with('-'));
         let is_suspect =
             || word.text.starts_with('/') || word.file_name().starts_with('.') || word.text.contains("id_");
-        if is_operand && word.known().is_some() && is_suspect() && call.target(word).at_stake {
+        if is_operand && word.known().is_some() && is_suspect() && call.target(word).exists_unsaved {
             output.origin.join(&call.read(word).origin);
         }
     }

@@ -7,7 +7,7 @@ use crate::disk::{self, Planned, Selection};
 use crate::eval::Call;
 use crate::options::Options;
 use crate::shell::{self, escapes::unescape};
-use crate::value::{HOLE, Value};
+use crate::value::{UNKNOWN_MARK, Value};
 
 pub(super) fn run(call: &mut Call) -> bool {
     let output = match call.name {
@@ -41,14 +41,14 @@ pub(super) fn run(call: &mut Call) -> bool {
 }
 
 fn is_shell_hook(call: &Call) -> bool {
-    crate::value::among(call.name, "brew pyenv rbenv nodenv direnv conda mamba micromamba mise opam")
+    crate::value::is_one_of(call.name, "brew pyenv rbenv nodenv direnv conda mamba micromamba mise opam")
         && call.args.first().is_some_and(|word| word.is("shellenv init virtualenv-init hook shell shell.bash activate"))
 }
 
 /// The evaluator has no NUL to spare, and as a separator a newline does as well.
 fn decoded(text: &str) -> String {
-    text.split(HOLE)
-        .map(|piece| unescape(&piece.replace("\\0", "\\")).replace(HOLE, "\n"))
+    text.split(UNKNOWN_MARK)
+        .map(|piece| unescape(&piece.replace("\\0", "\\")).replace(UNKNOWN_MARK, "\n"))
         .collect::<Vec<_>>()
         .join("\0")
 }
@@ -70,8 +70,9 @@ fn printf(call: &Call) -> Value {
     let arguments = if call.args.first().is_some_and(|first| first.is("--")) { &call.args[1..] } else { call.args };
     let Some((format, mut rest)) = arguments.split_first() else { return Value::default() };
     let mut output = format.with_text("");
-    let literal =
-        |text: &str| text.split(HOLE).map(|piece| unescape(piece).replace(HOLE, "\n")).collect::<Vec<_>>().join("\0");
+    let literal = |text: &str| {
+        text.split(UNKNOWN_MARK).map(|piece| unescape(piece).replace(UNKNOWN_MARK, "\n")).collect::<Vec<_>>().join("\0")
+    };
     while call.budget().spend(2 + format.text.len() / 4) {
         let (mut text, before) = (format.text.as_str(), rest.len());
         while let Some((head, tail)) = text.split_once('%').filter(|_| call.budget().spend(4)) {
@@ -115,7 +116,7 @@ fn path_line(call: &mut Call, path: &Value, options: &Options) -> Value {
             let suffix = options.value("-s --suffix").map_or(options.operand(1), |suffix| &suffix.text);
             path.with_text(path.file_name().strip_suffix(suffix).unwrap_or(path.file_name()))
         }
-        ("dirname", _) if trimmed.ends_with(HOLE) => return path.with_text(trimmed),
+        ("dirname", _) if trimmed.ends_with(UNKNOWN_MARK) => return path.with_text(trimmed),
         ("dirname", Some((directory, _))) => path.with_text(if directory.is_empty() { "/" } else { directory }),
         ("dirname", None) => path.with_text(if path.text.starts_with('/') { "/" } else { "." }),
         _ if path.known().is_none() => return path.clone(),
@@ -124,7 +125,7 @@ fn path_line(call: &mut Call, path: &Value, options: &Options) -> Value {
         }
         _ => {
             let target = call.target(path);
-            if target.is_placed() { path.with_text(target.path.to_string_lossy()) } else { path.transformed() }
+            if target.has_known_location() { path.with_text(target.path.to_string_lossy()) } else { path.transformed() }
         }
     };
     (result.origin.listing, result.origin.glob) = Default::default();
@@ -137,7 +138,7 @@ fn mktemp(call: &mut Call) -> Value {
     let directory = match options.value("-p --tmpdir") {
         Some(directory) => directory.text.clone(),
         None if options.operands.is_empty() || options.has("-t --tmpdir") => call.variable("TMPDIR").text,
-        None if template.starts_with(['/', HOLE]) => String::new(),
+        None if template.starts_with(['/', UNKNOWN_MARK]) => String::new(),
         None => ".".into(),
     };
     let path =

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::cursor::Cursor;
 use super::list::{self, Piece};
-use super::syntax::{Assignment, Command, Kind, Redirect, RedirectKind, Runs, Script, Word};
+use super::syntax::{Assignment, Command, Kind, Redirect, RedirectKind, RunCondition, Script, Word};
 use super::{Parsed, SyntaxError, is_name, tree};
 use crate::limits::cost;
 
@@ -92,9 +92,9 @@ impl Cursor<'_> {
                 return self.patterns(tokens);
             }
             b';' if self.eat(";") => Piece::End { background: false },
-            b'&' if self.eat("&&") => Piece::Then(Runs::OnSuccess),
+            b'&' if self.eat("&&") => Piece::Then(RunCondition::OnSuccess),
             b'&' if !self.sees("&>") && self.eat("&") => Piece::End { background: true },
-            b'|' if self.eat("||") => Piece::Then(Runs::OnFailure),
+            b'|' if self.eat("||") => Piece::Then(RunCondition::OnFailure),
             b'|' if self.eat("|&") => Piece::Pipe { with_stderr: true },
             b'|' if self.eat("|") => Piece::Pipe { with_stderr: false },
             b'(' => match self.arithmetic()? {

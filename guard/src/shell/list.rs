@@ -4,7 +4,7 @@ use std::iter::Peekable;
 use std::rc::Rc;
 use std::vec::IntoIter;
 
-use super::syntax::{Command, Kind, Part, Pipeline, Redirect, RedirectKind, Runs, Script, Statement, Word};
+use super::syntax::{Command, Kind, Part, Pipeline, Redirect, RedirectKind, RunCondition, Script, Statement, Word};
 use super::{Parsed, SyntaxError};
 
 pub(super) enum Piece {
@@ -20,7 +20,7 @@ pub(super) enum Piece {
     Pipe {
         with_stderr: bool,
     },
-    Then(Runs),
+    Then(RunCondition),
     End {
         background: bool,
     },
@@ -33,7 +33,7 @@ pub(super) fn assemble(pieces: Vec<Piece>) -> Parsed<Script> {
     let pieces = &mut pieces.into_iter().peekable();
     let mut script = Script::default();
     while skip_newlines(pieces) {
-        let mut statement = Statement { pipelines: vec![pipeline(pieces, Runs::Always)?], background: false };
+        let mut statement = Statement { pipelines: vec![pipeline(pieces, RunCondition::Always)?], background: false };
         loop {
             match pieces.next() {
                 Some(Piece::Then(runs)) => {
@@ -58,7 +58,7 @@ fn skip_newlines(pieces: &mut Pieces) -> bool {
     pieces.peek().is_some()
 }
 
-fn pipeline(pieces: &mut Pieces, runs: Runs) -> Parsed<Pipeline> {
+fn pipeline(pieces: &mut Pieces, runs: RunCondition) -> Parsed<Pipeline> {
     let mut pipeline = Pipeline { runs, negated: false, stages: Vec::new() };
     loop {
         while let Some(Piece::Prefix { negates }) = pieces.next_if(|piece| matches!(piece, Piece::Prefix { .. })) {

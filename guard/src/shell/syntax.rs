@@ -18,13 +18,13 @@ pub(crate) struct Statement {
 
 #[derive(Debug)]
 pub(crate) struct Pipeline {
-    pub(crate) runs: Runs,
+    pub(crate) runs: RunCondition,
     pub(crate) negated: bool,
     pub(crate) stages: Vec<Command>,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(crate) enum Runs {
+pub(crate) enum RunCondition {
     Always,
     OnSuccess,
     OnFailure,

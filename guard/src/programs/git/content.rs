@@ -16,7 +16,8 @@ impl Git<'_, '_, '_> {
             "add" | "stage" => self.add(&Options::parse(arguments, "--chmod")),
             "mv" => self.call.run(&super::super::command("mv", &Options::parse(arguments, "").operands)),
             "diff" if self.call.is_piped() && arguments.iter().any(|word| word.is("--name-only")) => {
-                let changed = Selection { filter: Filter::Narrow, skips_ignored: true, ..Selection::default() };
+                let changed =
+                    Selection { filter: Filter::UnknownSpecific, skips_ignored: true, ..Selection::default() };
                 self.call.print(&Value::from(".").beneath(Rc::new(changed)).line());
             }
             "show" | "cat-file" | "diff" | "log" | "blame" | "grep" => {
@@ -79,7 +80,7 @@ impl Git<'_, '_, '_> {
     fn compares_work_tree(&mut self, options: &Options) -> bool {
         let before_paths = &options.operands[..options.separator.unwrap_or(options.operands.len())];
         !options.has("--cached --staged --no-index -R")
-            && before_paths.iter().all(|word| word.is("HEAD") || self.call.entry(word).at_stake)
+            && before_paths.iter().all(|word| word.is("HEAD") || self.call.entry(word).exists_unsaved)
     }
 
     fn show(&mut self, verb: &str, options: &Options) {

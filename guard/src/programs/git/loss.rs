@@ -10,7 +10,7 @@ use crate::disk::{FileKind, Filter};
 use crate::effect::Effect;
 use crate::options::Options;
 use crate::shell::pattern::has_wildcard;
-use crate::value::{Glob, HOLE, Value, among};
+use crate::value::{Glob, UNKNOWN_MARK, Value, is_one_of};
 
 const FORCE: &str = "-f --for[ce]";
 const DISCARDS: (RuleId, &str) = (RuleId::GitDiscard, "discards uncommitted changes");
@@ -42,9 +42,9 @@ impl Git<'_, '_, '_> {
             }
             "checkout-index" => (DISCARDS, parse("").has(FORCE) && !parse("").has("--prefix")),
             "read-tree" => (DISCARDS, parse("").has("--reset") && parse("").has("-u")),
-            "submodule" => (DISCARDS, parse("").says("deinit|update") && parse("").has(FORCE)),
+            "submodule" => (DISCARDS, parse("").has_subcommand("deinit|update") && parse("").has(FORCE)),
             "clean" => ((RuleId::GitClean, "deletes untracked files"), self.cleans(&parse("-e --exclude"))),
-            "stash" => ((RuleId::GitStashDrop, "drops stashed changes"), among(first, "drop clear")),
+            "stash" => ((RuleId::GitStashDrop, "drops stashed changes"), is_one_of(first, "drop clear")),
             "branch" => {
                 let options = parse("-u --format --sort --contains --merged");
                 let replaces = self.replaces_branch(&options);
@@ -64,7 +64,7 @@ impl Git<'_, '_, '_> {
                     parse("--expire --expire-unreachable").texts("--expire --expire-unreachable").any(is_now);
                 (
                     (RuleId::GitHistory, "empties the reflog"),
-                    (among(first, "delete drop") || is_early) && !parse("").has("-n --dry-run"),
+                    (is_one_of(first, "delete drop") || is_early) && !parse("").has("-n --dry-run"),
                 )
             }
             "gc" => ((RuleId::GitHistory, "deletes unreachable commits"), parse("").texts("--prune").any(is_now)),
@@ -81,7 +81,7 @@ impl Git<'_, '_, '_> {
         if applies {
             let disk = self.call.disk();
             let top = self.directory.as_deref().and_then(|directory| top_level(disk, directory));
-            if !top.as_ref().is_some_and(|top| disk.is_fresh(&top.join(".git"))) {
+            if !top.as_ref().is_some_and(|top| disk.is_created_by_call(&top.join(".git"))) {
                 self.call.record(Effect::GitLoss { rule, directory: top.or_else(|| self.directory.clone()), what });
             }
         }
@@ -95,7 +95,8 @@ impl Git<'_, '_, '_> {
 
     fn switch(&mut self, branch: &str) {
         // `-` and `@{-1}` name an earlier branch, which may be any.
-        let branch = if branch.is_empty() || branch.starts_with(['-', '@']) { HOLE.into() } else { branch.into() };
+        let branch =
+            if branch.is_empty() || branch.starts_with(['-', '@']) { UNKNOWN_MARK.into() } else { branch.into() };
         let directory = self.top();
         self.call.record(Effect::Switch { directory, branch });
     }
@@ -107,9 +108,9 @@ impl Git<'_, '_, '_> {
             return false;
         };
         let old = given.first().map(|old| old.text.clone()).or_else(|| self.branch_at(&top));
-        let mut exists = |name: &str| !name.contains(HOLE) && has_branch(self.call.disk(), &top, name);
+        let mut exists = |name: &str| !name.contains(UNKNOWN_MARK) && has_branch(self.call.disk(), &top, name);
         // The current branch may have no commit yet, or have been made by this call.
-        old.is_some_and(|old| old != new.text && !old.contains(HOLE) && (given.is_empty() || exists(&old)))
+        old.is_some_and(|old| old != new.text && !old.contains(UNKNOWN_MARK) && (given.is_empty() || exists(&old)))
             && exists(&new.text)
     }
 
@@ -127,10 +128,10 @@ impl Git<'_, '_, '_> {
     /// Whether it is aimed at particular files. One that has no conflict loses its edits, so each counts as deleted.
     fn takes_one_side(&mut self, options: &Options) -> bool {
         let mut is_file = |path: &Value| match &path.origin.listing {
-            Some(listing) => listing.filter == Filter::Narrow,
+            Some(listing) => listing.filter == Filter::UnknownSpecific,
             None => {
                 path.known().is_some_and(|text| !text.starts_with(':') && !text.ends_with(['/', '.']))
-                    && (!has_wildcard(&path.text) || self.call.entry(path).at_stake)
+                    && (!has_wildcard(&path.text) || self.call.entry(path).exists_unsaved)
                     && !self.call.is_directory(path)
             }
         };
@@ -149,7 +150,7 @@ impl Git<'_, '_, '_> {
                 [only] => {
                     let target = self.call.entry(only);
                     let extension = only.file_name().rsplit_once('.').map_or("", |(_, extension)| extension);
-                    let looks_like_file = among(
+                    let looks_like_file = is_one_of(
                         extension,
                         "js ts tsx jsx py rs go rb java c h cpp json lock toml yaml yml md txt css html sh",
                     );
@@ -160,7 +161,7 @@ impl Git<'_, '_, '_> {
                     };
                     let is_path =
                         only.text.starts_with(['.', ':']) || only.text.contains('*') || only.origin.listing.is_some();
-                    is_path || (only.known().is_some() && (target.at_stake || looks_like_file) && !is_branch())
+                    is_path || (only.known().is_some() && (target.exists_unsaved || looks_like_file) && !is_branch())
                 }
                 _ => true,
             }
@@ -174,9 +175,9 @@ impl Git<'_, '_, '_> {
         let (mut deletes, names_files) = (Vec::new(), !options.has("--e[xclude]"));
         for path in &options.operands {
             let (target, disk) = (self.call.entry(path), self.call.disk());
-            let Some(place) = target.local().filter(|place| disk.places.in_project(place)) else { return true };
+            let Some(place) = target.local().filter(|place| disk.context.in_project(place)) else { return true };
             let is_file = names_files && path.origin.glob == Glob::None && disk.kind(place) == Some(FileKind::File);
-            if !is_file && !disk.places.is_build_output(place) {
+            if !is_file && !disk.context.is_build_output(place) {
                 return true;
             }
             deletes.push((path, !is_file));
@@ -216,5 +217,5 @@ impl Git<'_, '_, '_> {
 }
 
 fn is_now(when: &str) -> bool {
-    among(when, "now all 0") || when.starts_with("0.")
+    is_one_of(when, "now all 0") || when.starts_with("0.")
 }

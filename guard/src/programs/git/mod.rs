@@ -12,7 +12,7 @@ use super::files::make_directory;
 use crate::disk::git::{current_branch, top_level};
 use crate::eval::Call;
 use crate::options::Options;
-use crate::value::{HOLE, Value, among};
+use crate::value::{UNKNOWN_MARK, Value, is_one_of};
 
 /// Verbs that git does not let an alias replace, and that are common enough to spare the look-up.
 const BUILT_IN: &str = "status diff log show add commit push pull fetch checkout switch restore reset clean branch stash tag merge rebase \
@@ -38,7 +38,7 @@ pub(super) fn run(call: &mut Call) -> bool {
     let setting = |name: &str| settings.iter().rev().find(|(given, _)| given == name).map(|(_, value)| value.clone());
     for (_, code) in settings
         .iter()
-        .filter(|(name, _)| among(name, "core.pager core.editor core.fsmonitor sequence.editor diff.external"))
+        .filter(|(name, _)| is_one_of(name, "core.pager core.editor core.fsmonitor sequence.editor diff.external"))
     {
         call.output_of(|call| call.shell(code));
     }
@@ -73,7 +73,7 @@ pub(super) fn run(call: &mut Call) -> bool {
 
 fn is_plain_ssh(command: &str) -> bool {
     let command = command.to_ascii_lowercase();
-    command.split(' ').next().is_some_and(|program| among(program, "ssh /usr/bin/ssh"))
+    command.split(' ').next().is_some_and(|program| is_one_of(program, "ssh /usr/bin/ssh"))
         && !command.contains([';', '|', '&', '`', '('])
         && !command.contains("command")
 }
@@ -81,7 +81,7 @@ fn is_plain_ssh(command: &str) -> bool {
 fn run_alias(call: &mut Call, alias: &Value, arguments: &[Value]) -> bool {
     let arguments = super::command("git", arguments);
     match alias.text.strip_prefix('!') {
-        _ if alias.text.contains(HOLE) => {
+        _ if alias.text.contains(UNKNOWN_MARK) => {
             call.hazard(RuleId::GitHiddenCommand, "runs a git alias that cannot be worked out")
         }
         Some(code) => call.shell_with(&format!("{code} \"$@\"").into(), &arguments, ""),
@@ -95,7 +95,7 @@ fn configured_alias(call: &mut Call, name: &str) -> Option<Value> {
     let here = call.target(&".".into());
     let disk = call.disk();
     let local = top_level(disk, here.local()?).map(|top| top.join(".git/config"));
-    let home = &disk.places.home;
+    let home = &disk.context.home;
     local.into_iter().chain([home.join(".gitconfig"), home.join(".config/git/config")]).find_map(|file| {
         let text = disk.text(&file, 1 << 18)?;
         let mut in_aliases = false;
@@ -178,13 +178,13 @@ impl Git<'_, '_, '_> {
                     options.operands.get(1).map(|path| path.text.as_str()).or(named).unwrap_or(".")
                 };
                 // In a directory that has files already, a new repository does not make them expendable.
-                if !call.target(&directory.into()).at_stake {
+                if !call.target(&directory.into()).exists_unsaved {
                     make_directory(call, &format!("{directory}/.git").into());
                 }
             }
             "worktree" if let [add, path, ..] = Options::parse(arguments, "-b -B --reason").operands.as_slice() => {
                 let top = call.target(path);
-                if add.is("add") && !top.at_stake && call.disk().added_worktrees.len() < 64 {
+                if add.is("add") && !top.exists_unsaved && call.disk().added_worktrees.len() < 64 {
                     call.disk().added_worktrees.extend(top.local().map(PathBuf::from));
                     make_directory(call, path);
                 }
@@ -195,7 +195,7 @@ impl Git<'_, '_, '_> {
             }
             "submodule" => {
                 if let Some(at) = arguments.iter().position(|word| word.is("foreach")) {
-                    call.change_directory(&format!("./{HOLE}").into());
+                    call.change_directory(&format!("./{UNKNOWN_MARK}").into());
                     call.shell_words(&Options::leading(&arguments[at + 1..], "").operands);
                 }
             }

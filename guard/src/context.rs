@@ -9,7 +9,7 @@ use palisade_policies::guard::GuardSettings;
 use palisade_policies::paths::{self, PathPattern};
 use palisade_policies::{secrets, settings};
 
-use crate::value::{Secret, among};
+use crate::value::{Secret, is_one_of};
 
 /// The variables that the agent's shell starts with.
 #[derive(Clone, Debug)]
@@ -46,7 +46,7 @@ fn canonical(path: PathBuf) -> PathBuf {
 }
 
 #[derive(Debug)]
-pub(crate) struct Places {
+pub(crate) struct Context {
     pub(crate) cwd: PathBuf,
     pub(crate) home: PathBuf,
     /// Where the project's settings are looked for.
@@ -60,14 +60,14 @@ pub(crate) struct Places {
     state_homes: OnceLock<Vec<PathBuf>>,
 }
 
-impl Places {
+impl Context {
     pub(crate) fn new(cwd: &Path, environment: Environment) -> Self {
         let cwd = canonical(cwd.into());
         let account = || env::home_dir().filter(|path| path.is_absolute()).map(canonical);
         let home = environment.directory("HOME").or_else(account).unwrap_or_else(|| "/root".into());
         let can_be_project = |directory: &Path| {
             !home.starts_with(directory)
-                && !directory.to_str().is_some_and(|text| among(text, SYSTEM_DIRECTORIES))
+                && !directory.to_str().is_some_and(|text| is_one_of(text, SYSTEM_DIRECTORIES))
                 && home_of(directory) != Some(directory)
         };
         let root = cwd
@@ -154,7 +154,7 @@ impl Places {
             return Some(Secret::Environment);
         }
         let text = path.to_string_lossy();
-        let is_public = among(name, "known_hosts known_hosts.old authorized_keys allowed_signers")
+        let is_public = is_one_of(name, "known_hosts known_hosts.old authorized_keys allowed_signers")
             || name.ends_with(".pub")
             || path.ends_with(".ssh/config")
             || PUBLIC_DIRECTORIES.split(' ').any(|directory| text.starts_with(directory));

@@ -8,13 +8,13 @@ use super::tokens::Token;
 const BODY_LIMIT: usize = 2048;
 const TOKEN_LIMIT: usize = 600;
 
-pub(super) struct Helper {
+pub(super) struct UserFunction {
     /// Each with whether it takes the remaining arguments.
     parameters: Vec<(String, bool)>,
     pub(super) body: String,
 }
 
-impl Helper {
+impl UserFunction {
     /// What each parameter is in a call with `arguments`.
     pub(super) fn bindings<'h>(&'h self, arguments: &[Item]) -> Vec<(&'h str, Item)> {
         let mut positional = arguments.iter().filter(|argument| argument.label.is_empty()).cloned();
@@ -32,7 +32,7 @@ impl Helper {
 }
 
 /// The function whose definition starts at the first of `tokens`, which were cut from `code`.
-pub(super) fn defined_at<'s>(tokens: &[Token<'s>], code: &str, language: Language) -> Option<(&'s str, Helper)> {
+pub(super) fn defined_at<'s>(tokens: &[Token<'s>], code: &str, language: Language) -> Option<(&'s str, UserFunction)> {
     use Token::{Mark, Name};
     let tokens = &tokens[..tokens.len().min(TOKEN_LIMIT)];
     let (name, rest) = match (language, tokens) {
@@ -71,7 +71,7 @@ pub(super) fn defined_at<'s>(tokens: &[Token<'s>], code: &str, language: Languag
         }
         _ => return None,
     };
-    (body.len() <= BODY_LIMIT).then(|| (name, Helper { parameters: parameters(list), body: body.into() }))
+    (body.len() <= BODY_LIMIT).then(|| (name, UserFunction { parameters: parameters(list), body: body.into() }))
 }
 
 /// Where the bracket that `tokens` are in closes, or where a mark that `ends` them stands outside any other.

@@ -11,13 +11,13 @@ use crate::limits::cost;
 
 /// Whether changing `path` changes the guard. With `whole_tree`, everything beneath it changes too.
 pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> bool {
-    let places = disk.places;
+    let context = disk.context;
     let fixed = [SYSTEM_DIRECTORY, SANDBOX_DIRECTORY, MANAGED_DIRECTORY].map(Path::new).into_iter();
-    let mut own = fixed.chain(places.state_homes().iter().map(PathBuf::as_path));
+    let mut own = fixed.chain(context.state_homes().iter().map(PathBuf::as_path));
     // Sandboxes and workspaces live in the state home, so a project can lie beneath it.
     if own.any(|own| {
-        (path.starts_with(own) && !(places.in_project(path) && places.root.starts_with(own)))
-            || (whole_tree && own.parent() != Some(&places.home) && own.starts_with(path) && path.parent().is_some())
+        (path.starts_with(own) && !(context.in_project(path) && context.root.starts_with(own)))
+            || (whole_tree && own.parent() != Some(&context.home) && own.starts_with(path) && path.parent().is_some())
     }) {
         return true;
     }
@@ -25,7 +25,7 @@ pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> b
         Some(FILE_NAME) => return path.parent().is_some_and(|directory| is_agent_directory(directory, disk)),
         Some("palisade" | "cc-safety-net") => {
             let is_installed =
-                path.parent().is_some_and(|directory| directory.ends_with("bin")) && !places.in_project(path);
+                path.parent().is_some_and(|directory| directory.ends_with("bin")) && !context.in_project(path);
             if is_installed || env::current_exe().is_ok_and(|running| running == path) {
                 return true;
             }
@@ -65,8 +65,8 @@ pub(super) fn guard_files_beneath(directory: &Path, disk: &mut Disk) -> Vec<&'st
 
 /// Whether an agent would read settings from `directory`.
 fn is_agent_directory(directory: &Path, disk: &mut Disk) -> bool {
-    let places = disk.places;
-    places.cwd.starts_with(directory)
-        || places.in_home(directory).is_some_and(|relative| relative.as_os_str().is_empty())
-        || (!places.is_disposable(directory) && disk.on_disk(&directory.join(".git")).is_some())
+    let context = disk.context;
+    context.cwd.starts_with(directory)
+        || context.in_home(directory).is_some_and(|relative| relative.as_os_str().is_empty())
+        || (!context.is_disposable(directory) && disk.on_disk(&directory.join(".git")).is_some())
 }

@@ -5,23 +5,18 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, panic};
 
+use palisade_effects::context::Environment;
 use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
+use palisade_shell::limits;
 
 use crate::adapters::{self, Agent, Content};
+use crate::answer::Answer;
+use crate::credentials::Scanner;
+use crate::guard::{Guard, SettingsSource};
+use crate::signals;
 use crate::tool::ToolCall;
-use crate::{Environment, Guard, Scanner, SettingsSource, Verdict, limits, signals};
-
-/// What the hook says to an agent.
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub enum Answer {
-    /// Nothing, with exit status 0: the call runs.
-    Silent,
-    /// This on stdout, with exit status 0.
-    Json(String),
-    /// This on stderr, with exit status 2: the call could not be judged, and does not run.
-    Refusal(String),
-}
+use crate::verdict::Verdict;
 
 /// Answers the payload on stdin with `respond`. Whatever goes wrong, the answer is one that blocks the call.
 ///
@@ -167,6 +162,6 @@ impl Output {
 fn refusal(why: &str) -> Answer {
     Answer::Refusal(format!(
         "Palisade refused this call because of its hook payload: {}.",
-        printable(&crate::value::for_display(why))
+        printable(&palisade_effects::text::for_display(why))
     ))
 }

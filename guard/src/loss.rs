@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use palisade_effects::disk::Disk;
+use palisade_effects::effect::{Effect, Extent, Site, Target};
+use palisade_effects::file_kind::FileKind;
 use palisade_policies::guard::RuleId;
+use palisade_shell::limits::Budget;
 
-use crate::disk::{Disk, FileKind};
-use crate::effect::{Effect, Extent, Site, Target};
-use crate::limits::Budget;
-use crate::{Guard, Verdict};
+use crate::guard::Guard;
+use crate::verdict::Verdict;
 
 /// A file, or some of what is under a folder, that a call may delete.
 #[derive(Debug)]

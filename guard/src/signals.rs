@@ -32,16 +32,3 @@ pub(crate) fn refuse_on_fatal_signals() {
         libc::alarm(STALL_SECONDS);
     }
 }
-
-/// Has the kernel end the program after `seconds`, even if nobody is left to wait for it.
-pub(crate) fn end_after(command: &mut std::process::Command, seconds: u32) {
-    use std::os::unix::process::CommandExt;
-    // SAFETY: between fork and exec this calls only `signal` and `alarm`, which are async-signal-safe.
-    unsafe {
-        command.pre_exec(move || {
-            libc::signal(libc::SIGALRM, libc::SIG_DFL);
-            libc::alarm(seconds);
-            Ok(())
-        });
-    }
-}

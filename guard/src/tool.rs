@@ -1,10 +1,9 @@
 //! A tool call, whichever agent made it.
 
-use crate::effect::{Effect, WriteMode};
-use crate::eval::{Call, Evaluator};
-use crate::limits;
-use crate::programs;
-use crate::value::Value;
+use palisade_effects::effect::{Effect, WriteMode};
+use palisade_effects::value::Value;
+use palisade_eval::{Call, Evaluation, exec, fs};
+use palisade_shell::limits;
 
 #[derive(Debug, Eq, PartialEq)]
 pub(crate) enum ToolCall {
@@ -36,7 +35,7 @@ impl ToolCall {
     pub(crate) fn describe(&self) -> String {
         match self {
             Self::Shell(text) | Self::PowerShell(text) | Self::Patch(text) | Self::Sql(text) => text.clone(),
-            Self::Program(words) => words.iter().map(|word| crate::shell::quote(word)).collect::<Vec<_>>().join(" "),
+            Self::Program(words) => words.iter().map(|word| palisade_shell::quote(word)).collect::<Vec<_>>().join(" "),
             Self::MergePullRequest(which) => format!("(merge) {which}"),
             Self::Read(file) => format!("(read) {file}"),
             Self::Write(file, WriteMode::Replace) => format!("(write) {file}"),
@@ -49,51 +48,52 @@ impl ToolCall {
         }
     }
 
-    pub(crate) fn evaluate(&self, evaluator: &mut Evaluator) {
+    pub(crate) fn evaluate(&self, evaluation: &mut Evaluation) {
         let words = |words: &[&str]| words.iter().map(|&word| word.into()).collect::<Vec<Value>>();
         match self {
             Self::Shell(text) | Self::PowerShell(text) if text.len() > limits::SOURCE_BYTES => {
-                evaluator.disk.budget.exhaust()
+                evaluation.budget().exhaust()
             }
             // A shell drops NUL from a script, and in the evaluator it would be an unknown part.
-            Self::Shell(text) if text.contains('\0') => evaluator.shell_command(&text.replace('\0', "")),
-            Self::Shell(text) => evaluator.shell_command(text),
-            Self::PowerShell(text) => evaluator.tool(|call| programs::powershell::script(call, &text.as_str().into())),
-            Self::Program(command) => {
-                evaluator.tool(|call| call.run(&command.iter().map(|word| word.as_str().into()).collect::<Vec<_>>()))
+            Self::Shell(text) if text.contains('\0') => evaluation.shell_command(&text.replace('\0', "")),
+            Self::Shell(text) => evaluation.shell_command(text),
+            Self::PowerShell(text) => {
+                evaluation.tool(|call| palisade_programs::powershell(call, &text.as_str().into()))
             }
-            Self::Read(file) => evaluator.tool(|call| {
+            Self::Program(command) => evaluation
+                .tool(|call| exec::run(call, &command.iter().map(|word| word.as_str().into()).collect::<Vec<_>>())),
+            Self::Read(file) => evaluation.tool(|call| {
                 let file = path(call, file);
-                let content = call.read(&file);
+                let content = fs::read(call, &file);
                 call.print(&content);
             }),
-            Self::Write(file, mode) => evaluator.tool(|call| {
+            Self::Write(file, mode) => evaluation.tool(|call| {
                 let file = path(call, file);
-                call.write(&file, &Value::unknown(), *mode);
+                fs::write(call, &file, &Value::unknown(), *mode);
             }),
-            Self::Delete(file) => evaluator.tool(|call| {
+            Self::Delete(file) => evaluation.tool(|call| {
                 let file = path(call, file);
-                let recursive = call.is_directory(&file);
-                call.delete(&file, recursive);
+                let recursive = fs::is_directory(call, &file);
+                fs::delete(call, &file, recursive);
             }),
-            Self::Move { from, to } => evaluator.tool(|call| {
+            Self::Move { from, to } => evaluation.tool(|call| {
                 let command = [words(&["mv", "--"]), vec![path(call, from), path(call, to)]].concat();
-                call.run(&command);
+                exec::run(call, &command);
             }),
-            Self::Search { pattern, path: root, glob, ignores_case } => evaluator.tool(|call| {
+            Self::Search { pattern, path: root, glob, ignores_case } => evaluation.tool(|call| {
                 let mut command = words(&["rg", "--hidden", if *ignores_case { "-i" } else { "-s" }, "-e", pattern]);
                 let globs = glob.iter().flat_map(|glob| glob.split(|c| c == ' ' || (c == ',' && !glob.contains('{'))));
                 globs.for_each(|glob| command.append(&mut words(&["-g", glob])));
                 command.extend(["--".into(), path(call, root)]);
-                call.run(&command);
+                exec::run(call, &command);
             }),
-            Self::MergePullRequest(_) => evaluator.tool(|call| call.record(Effect::MergePullRequest)),
-            Self::Patch(patch) => evaluator.tool(|call| programs::patch::apply(call, patch)),
-            Self::Sql(statements) => evaluator.tool(|call| programs::database::sql(call, statements)),
+            Self::MergePullRequest(_) => evaluation.tool(|call| call.record(Effect::MergePullRequest)),
+            Self::Patch(patch) => evaluation.tool(|call| palisade_programs::apply_patch(call, patch)),
+            Self::Sql(statements) => evaluation.tool(|call| palisade_programs::sql(call, statements)),
         }
     }
 }
 
 fn path(call: &mut Call, text: &str) -> Value {
-    programs::with_home(call, &text.into())
+    palisade_programs::with_home(call, &text.into())
 }

@@ -4,10 +4,9 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use palisade_effects::effect::{Effect, RecordedEffect};
 use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
-
-use crate::effect::{Effect, RecordedEffect};
 
 /// A rule that matched.
 #[derive(Clone, Debug, Eq, PartialEq)]

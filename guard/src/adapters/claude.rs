@@ -1,11 +1,11 @@
 //! Claude Code.
 
+use palisade_effects::effect::WriteMode;
 use palisade_policies::guard::Action;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
-use super::{KnownTool, additional_context, decision, text};
-use crate::Answer;
-use crate::effect::WriteMode;
+use super::input::{KnownTool, text};
+use crate::answer::Answer;
 use crate::tool::ToolCall;
 
 pub(super) fn call(tool: &str, input: &Json) -> Option<KnownTool> {
@@ -45,4 +45,17 @@ pub(super) fn reply(action: Action, message: String) -> Answer {
 /// A skill's inline command is only known to be stopped by exit status 2.
 pub(super) fn reply_to_skill(action: Action, message: String) -> Answer {
     if action >= Action::Ask { Answer::Refusal(message) } else { Answer::Silent }
+}
+
+/// Codex runs the tool if the answer has one field more than this.
+pub(super) fn decision(decision: &str, reason: String) -> Answer {
+    let output =
+        json!({"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": reason});
+    Answer::Json(json!({"hookSpecificOutput": output}).to_string())
+}
+
+pub(super) fn additional_context(message: String) -> Answer {
+    Answer::Json(
+        json!({"hookSpecificOutput": {"hookEventName": "PreToolUse", "additionalContext": message}}).to_string(),
+    )
 }

@@ -3,8 +3,9 @@
 use palisade_policies::guard::Action;
 use serde_json::Value as Json;
 
-use super::{KnownTool, additional_context, decision, text};
-use crate::Answer;
+use super::claude::{additional_context, decision};
+use super::input::{KnownTool, text};
+use crate::answer::Answer;
 use crate::tool::ToolCall;
 
 pub(super) fn call(tool: &str, input: &Json) -> Option<KnownTool> {

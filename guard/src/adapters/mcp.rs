@@ -1,11 +1,11 @@
 //! MCP tools, and any other tool with no adapter. What one does is read from its name and its arguments' names.
 
+use palisade_effects::effect::WriteMode;
+use palisade_effects::text::is_one_of;
+use palisade_shell::quote;
 use serde_json::Value as Json;
 
-use crate::effect::WriteMode;
-use crate::shell::quote;
 use crate::tool::ToolCall;
-use crate::value::is_one_of;
 
 const COMMANDS: &str = "command commands cmd shellcommand commandline argv";
 const PATHS: &str = "path paths file files filepath filepaths filename filenames absolutepath relativepath directory dir \
@@ -63,9 +63,9 @@ fn collect(is: &dyn Fn(&str) -> bool, input: &Json, calls: &mut Vec<ToolCall>) {
         let key = plain(key);
         if is_one_of(&key, COMMANDS) && value.is_array() && key != "commands" {
             calls.push(match directory {
-                Some(directory) => {
-                    ToolCall::Shell(super::enter(directory) + &Vec::from_iter(texts(value).map(quote)).join(" "))
-                }
+                Some(directory) => ToolCall::Shell(
+                    crate::adapters::input::enter(directory) + &Vec::from_iter(texts(value).map(quote)).join(" "),
+                ),
                 None => ToolCall::Program(texts(value).map(str::to_owned).collect()),
             });
             continue;
@@ -74,7 +74,7 @@ fn collect(is: &dyn Fn(&str) -> bool, input: &Json, calls: &mut Vec<ToolCall>) {
             let path = text.strip_prefix("file://").map(percent_decoded);
             calls.extend(
                 if is_one_of(&key, COMMANDS) || (is_one_of(&key, "script input") && is("shell bash terminal")) {
-                    let entry = directory.map(super::enter).unwrap_or_default();
+                    let entry = directory.map(crate::adapters::input::enter).unwrap_or_default();
                     Some(ToolCall::Shell(format!("{entry}{text} {}", std::mem::take(&mut arguments).join(" "))))
                 } else if key == "sql" || (is_one_of(&key, "query statement") && is("sql query execute")) {
                     Some(ToolCall::Sql(text.into()))

@@ -1,13 +1,14 @@
 //! Hermes, Pi, OpenCode, Gemini CLI, Cursor, Copilot CLI and goose. Their tools differ from Claude Code's mostly by name.
 
+use palisade_effects::effect::WriteMode;
+use palisade_effects::text::is_one_of;
 use palisade_policies::guard::Action;
 use serde_json::{Value as Json, json};
 
-use super::{Agent, KnownTool};
-use crate::Answer;
-use crate::effect::WriteMode;
+use super::agent::Agent;
+use super::input::KnownTool;
+use crate::answer::Answer;
 use crate::tool::ToolCall;
-use crate::value::is_one_of;
 
 const PATH: &str = "path file_path filePath absolute_path source";
 
@@ -20,8 +21,8 @@ pub(super) fn call(tool: &str, input: &Json) -> Option<KnownTool> {
     let is = |names| is_one_of(&tool.to_ascii_lowercase(), names);
     let path = || field(input, PATH);
     let call = if is("bash shell terminal run_shell_command") {
-        let entry =
-            field(input, "workdir dir_path working_directory cwd directory").map(|folder| super::enter(&folder));
+        let entry = field(input, "workdir dir_path working_directory cwd directory")
+            .map(|folder| crate::adapters::input::enter(&folder));
         field(input, "command").map(|command| ToolCall::Shell(entry.unwrap_or_default() + &command))
     } else if is("write_bash process") {
         // Text typed into a running shell.

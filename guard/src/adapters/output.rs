@@ -2,8 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
-use super::Agent;
-use crate::Answer;
+use super::agent::Agent;
+use crate::answer::Answer;
 
 /// `change` gives the replacement of a text, if it needs one.
 pub(super) fn rewrite(agent: Agent, mut output: Json, change: &dyn Fn(&str) -> Option<String>) -> Answer {

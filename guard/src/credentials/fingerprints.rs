@@ -99,7 +99,7 @@ impl Fingerprints {
 /// As `HEAD` has it: real values that were just copied into the template must not excuse themselves.
 fn committed_text(file: &Path) -> Option<String> {
     let (folder, name) = (file.parent().filter(|_| file.is_file())?, file.file_name()?);
-    Some(String::from_utf8_lossy(&super::repository::committed(folder, name.as_ref())?).into_owned())
+    Some(String::from_utf8_lossy(&crate::credentials::repository::committed(folder, name.as_ref())?).into_owned())
 }
 
 fn is_environment_file(file: &Path) -> bool {

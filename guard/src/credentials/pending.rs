@@ -6,17 +6,18 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use palisade_effects::disk::{Disk, Planned};
+use palisade_effects::effect::{Commit, Extent, IndexChange, Staging, Target};
+use palisade_effects::text::UNKNOWN_MARK;
+use palisade_effects::value::Value;
 use palisade_policies::paths::is_build_output_name;
 use palisade_policies::secrets::is_secret_file_name;
 use palisade_policies::text::printable;
+use palisade_shell::limits::{Budget, cost};
+use palisade_shell::pattern::{Pattern, has_wildcard};
 
 use super::repository::{Blob, files_under, git, records, staged};
 use super::{Scanner, is_marked_allowed};
-use crate::disk::{Disk, Planned};
-use crate::effect::{Commit, Extent, IndexChange, Staging, Target};
-use crate::limits::{Budget, cost};
-use crate::shell::pattern::{Pattern, has_wildcard};
-use crate::value::{UNKNOWN_MARK, Value};
 
 /// In one commit.
 const FILES: usize = 50_000;

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::thread;
 
+use palisade_effects::disk::git::{command, command_within};
+use palisade_effects::text::is_one_of;
 use palisade_policies::text::printable;
 
 use super::{Scanner, is_marked_allowed, position};
-use crate::disk::git::{command, command_within};
-use crate::value::is_one_of;
 
 /// A larger file is data, and is not scanned.
 const FILE_BYTES: u64 = 16 << 20;

@@ -1,8 +1,7 @@
 //! The operator's own rules.
 
 use palisade_policies::guard::CustomRule;
-
-use crate::limits::{Budget, cost};
+use palisade_shell::limits::{Budget, cost};
 
 pub(super) fn matches(rule: &CustomRule, program: &str, arguments: &[String], budget: &Budget) -> bool {
     let listed = 1 + rule.any_args.len() + rule.unless_args.len();

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
+use palisade_effects::context::{Context, home_of};
+use palisade_effects::disk::Disk;
+use palisade_effects::effect::{Extent, Site, Target, WriteMode};
+use palisade_effects::file_kind::FileKind;
+use palisade_effects::selection::Selection;
+use palisade_effects::text::{UNKNOWN_MARK, is_one_of};
+use palisade_effects::value::Glob;
 use palisade_policies::guard::RuleId;
 
 use super::guard_files::{guard_files_beneath, is_guard_file};
-use crate::context::{Context, home_of};
-use crate::disk::{Disk, FileKind, Selection};
-use crate::effect::{Extent, Site, Target, WriteMode};
-use crate::value::{Glob, UNKNOWN_MARK, is_one_of};
 
 /// Files without which the system does not start or let anyone in, and directories of such files.
 const CRITICAL_FILES: &str =

@@ -3,11 +3,10 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use palisade_effects::disk::Disk;
 use palisade_policies::paths::agent_wiring_paths;
 use palisade_policies::settings::{FILE_NAME, MANAGED_DIRECTORY, SANDBOX_DIRECTORY, SYSTEM_DIRECTORY};
-
-use crate::disk::Disk;
-use crate::limits::cost;
+use palisade_shell::limits::cost;
 
 /// Whether changing `path` changes the guard. With `whole_tree`, everything beneath it changes too.
 pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> bool {

@@ -8,15 +8,16 @@ mod publishing;
 use std::cmp::Reverse;
 use std::path::Path;
 
+use palisade_effects::disk::{Disk, git};
+use palisade_effects::effect::{Effect, Extent, RecordedEffect, Route, Site};
+use palisade_effects::text::is_one_of;
+use palisade_effects::value::Secret;
 use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::paths::is_build_output_name;
 use palisade_policies::text::printable;
+use palisade_shell::limits::cost;
 
-use crate::disk::{Disk, git};
-use crate::effect::{Effect, Extent, RecordedEffect, Route, Site};
-use crate::limits::cost;
 use crate::rules::rule;
-use crate::value::{Secret, is_one_of};
 use crate::verdict::{Finding, Step};
 
 /// Folders that web servers and site generators publish.

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
+use palisade_effects::disk::{Disk, git};
+use palisade_effects::effect::{Commit, Effect, RecordedEffect, switched_branch};
+use palisade_effects::text::UNKNOWN_MARK;
 use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::printable;
+use palisade_shell::limits::cost;
 
 use crate::credentials::Scanner;
-use crate::disk::{Disk, git};
-use crate::effect::{Commit, Effect, RecordedEffect, switched_branch};
-use crate::limits::cost;
 use crate::rules::rule;
-use crate::value::UNKNOWN_MARK;
 
 /// The rule that the effect breaks, and what exactly breaks it.
 pub(super) fn violation(effect: &Effect, earlier: &[RecordedEffect], disk: &mut Disk) -> Option<(RuleId, String)> {

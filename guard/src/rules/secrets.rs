@@ -2,7 +2,7 @@
 
 use palisade_policies::guard::{Action, RuleId};
 
-use super::Rule;
+use super::rule::Rule;
 
 pub(super) const TITLE: &str = "Secrets";
 

@@ -2,7 +2,7 @@
 
 use palisade_policies::guard::RuleId;
 
-use super::Rule;
+use super::rule::Rule;
 
 pub(super) const TITLE: &str = "Databases, infrastructure and forges";
 

@@ -2,7 +2,7 @@
 
 use palisade_policies::guard::{Level, RuleId};
 
-use super::Rule;
+use super::rule::Rule;
 
 pub(super) const TITLE: &str = "Code that cannot be read, and the guard itself";
 

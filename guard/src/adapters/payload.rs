@@ -1,0 +1,112 @@
+//! Tells from a payload which agent sent it, and what it asks.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value as Json;
+
+use super::agent::Agent;
+use super::{claude, codex, mcp, others};
+use crate::tool::ToolCall;
+
+pub(crate) struct Message {
+    pub(crate) agent: Agent,
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) call_id: Option<String>,
+    pub(crate) content: Content,
+}
+
+pub(crate) enum Content {
+    Calls(Vec<ToolCall>),
+    Output(Json),
+}
+
+/// The fields of every agent. Each sends some of them.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Payload {
+    hook_event_name: Option<String>,
+    cwd: Option<PathBuf>,
+    tool_name: Option<String>,
+    tool_input: Json,
+    tool_response: Json,
+    #[serde(alias = "tool_call_id")]
+    tool_use_id: Option<String>,
+    /// Only Codex sends it.
+    turn_id: Option<IgnoredAny>,
+    /// Our own shims name their agent.
+    shim: Option<String>,
+    // goose
+    event: Option<String>,
+    working_dir: Option<PathBuf>,
+    // Copilot
+    #[serde(rename = "toolName")]
+    copilot_tool: Option<String>,
+    #[serde(rename = "toolArgs")]
+    copilot_input: Json,
+    // Cursor
+    cursor_version: Option<IgnoredAny>,
+    generation_id: Option<String>,
+    workspace_roots: Vec<PathBuf>,
+    command: Option<String>,
+    file_path: Option<String>,
+}
+
+/// `None` for an event that is not the guard's to answer.
+pub(crate) fn read(payload: &[u8]) -> Result<Option<Message>, String> {
+    let payload = payload.strip_prefix(b"\xef\xbb\xbf").unwrap_or(payload);
+    if !payload.trim_ascii_start().starts_with(b"{") {
+        return Err("it is not a JSON object".into());
+    }
+    let mut payload: Payload = serde_json::from_slice(payload).map_err(|error| error.to_string())?;
+    let event = payload.hook_event_name.as_deref().or(payload.event.as_deref()).unwrap_or("PreToolUse");
+    let agent = match (event, payload.shim.as_deref()) {
+        (_, Some("pi")) => Agent::Pi,
+        (_, Some(_)) => Agent::OpenCode,
+        ("beforeShellExecution" | "beforeMCPExecution", _) => Agent::Cursor { can_ask: true },
+        _ if payload.cursor_version.is_some() || event == "beforeReadFile" => Agent::Cursor { can_ask: false },
+        _ if payload.copilot_tool.is_some() => Agent::Copilot,
+        _ if payload.event.is_some() => Agent::Goose,
+        ("pre_tool_call", _) => Agent::Hermes,
+        ("BeforeTool" | "AfterTool", _) => Agent::Gemini,
+        ("PreSkillShellCommand", _) => Agent::Skill,
+        _ if payload.turn_id.is_some() => Agent::Codex,
+        _ => Agent::Claude,
+    };
+    let content = match event {
+        "PostToolUse" | "AfterTool" => Content::Output(payload.tool_response.take()),
+        "beforeShellExecution" => {
+            Content::Calls(vec![ToolCall::Shell(payload.command.take().ok_or("it has no command")?)])
+        }
+        "beforeReadFile" => {
+            Content::Calls(vec![ToolCall::Read(payload.file_path.take().ok_or("it has no file_path")?)])
+        }
+        "PreToolUse"
+        | "preToolUse"
+        | "PreSkillShellCommand"
+        | "pre_tool_call"
+        | "BeforeTool"
+        | "beforeMCPExecution" => Content::Calls(calls(agent, &mut payload)?),
+        _ => return Ok(None),
+    };
+    let mut directories = payload.cwd.into_iter().chain(payload.working_dir).chain(payload.workspace_roots);
+    let cwd = directories.find(|directory| !directory.as_os_str().is_empty());
+    // Cursor raises two events for one call, and only this id is in both.
+    Ok(Some(Message { agent, cwd, call_id: payload.generation_id.or(payload.tool_use_id), content }))
+}
+
+fn calls(agent: Agent, payload: &mut Payload) -> Result<Vec<ToolCall>, String> {
+    let tool = payload.tool_name.take().or(payload.copilot_tool.take()).ok_or("it has no tool_name")?;
+    let input = if agent == Agent::Copilot { payload.copilot_input.take() } else { payload.tool_input.take() };
+    // Cursor and Copilot may send the input as JSON within a string.
+    let input = input.as_str().and_then(|text| serde_json::from_str(text).ok()).unwrap_or(input);
+    let known = match agent {
+        Agent::Claude | Agent::Skill | Agent::Codex => {
+            claude::call(&tool, &input).or_else(|| codex::call(&tool, &input))
+        }
+        _ if payload.hook_event_name.as_deref() == Some("beforeMCPExecution") => None,
+        _ => others::call(&tool, &input),
+    };
+    known.map_or_else(|| mcp::calls(&tool, &input), |call| call.map(Vec::from_iter))
+}

@@ -6,6 +6,7 @@ mod data;
 pub mod guard;
 pub mod hosts;
 mod invalid;
+mod layer;
 pub mod paths;
 pub mod secrets;
 pub mod settings;
@@ -14,4 +15,4 @@ pub mod spelling;
 #[doc(hidden)]
 pub mod text;
 
-pub use invalid::InvalidValue;
+pub use crate::invalid::InvalidValue;

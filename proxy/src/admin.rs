@@ -35,15 +35,15 @@ pub(crate) fn start(shared: Arc<Shared>, listener: Listener, reload: Reload) -> 
     tokio::spawn(async move {
         tokio::select! {
             () = accept(&shared, acceptor, reload) => {}
-            () = shared.reached(Stage::Closed) => {}
+            () = shared.wait_for_stage(Stage::Closed) => {}
         }
     });
     Ok(())
 }
 
 async fn accept(shared: &Arc<Shared>, acceptor: Acceptor, reload: Reload) {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
         let Ok(stream) = Stream::new(acceptor.accept(|| shared.metrics.note_accept_error()).await.0) else { continue };
         let (shared, reload) = (Arc::clone(shared), Arc::clone(&reload));
         let service = service_fn(move |request| answer(request.map(drop), Arc::clone(&shared), Arc::clone(&reload)));
@@ -51,7 +51,7 @@ async fn accept(shared: &Arc<Shared>, acceptor: Acceptor, reload: Reload) {
             let mut server = http1::Builder::new();
             server.timer(TokioTimer::new()).keep_alive(false).half_close(true);
             let _ = server.serve_connection(Io::new(stream.into()), service).await;
-            drop(place);
+            drop(slot);
         });
     }
 }
@@ -63,9 +63,9 @@ async fn answer(
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let (status, text) = match (request.method(), request.uri().path()) {
         _ if request.headers().contains_key(ORIGIN) => (StatusCode::FORBIDDEN, "not for web pages".into()),
-        (&Method::GET | &Method::HEAD, "/health") => match ailment(&shared) {
+        (&Method::GET | &Method::HEAD, "/health") => match health_problem(&shared) {
             None => (StatusCode::OK, "ok".into()),
-            Some(ailment) => (StatusCode::SERVICE_UNAVAILABLE, ailment.into()),
+            Some(health_problem) => (StatusCode::SERVICE_UNAVAILABLE, health_problem.into()),
         },
         (&Method::GET, "/metrics") => {
             (StatusCode::OK, shared.metrics.render(shared.log.as_ref().map_or(0, AccessLog::dropped)))
@@ -84,7 +84,7 @@ async fn answer(
 }
 
 /// Why a new client would not be served.
-fn ailment(shared: &Shared) -> Option<&'static str> {
+fn health_problem(shared: &Shared) -> Option<&'static str> {
     let metrics = &shared.metrics;
     if shared.state.borrow().stage != Stage::Serving {
         Some("shutting down")

@@ -1,53 +1,21 @@
 //! A client's connection, from accepting it to the tunnel or the last request.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use socket2::Socket;
 use tokio::time::timeout;
 
+use crate::client::Client;
+use crate::destination::Destination;
 use crate::failure::Failure;
 use crate::http;
 use crate::listener::Acceptor;
-use crate::log::Record;
-use crate::policy::Destination;
+use crate::record::Record;
 use crate::shared::{Shared, Stage};
 use crate::stream::Stream;
 use crate::tunnel::{self, Handover, Tunnel};
 use crate::wire::Stop;
 use crate::wire::socks::{self, Reply};
-
-const OVER_CAPACITY: &[u8] = b"HTTP/1.1 503 Palisade is at its cap on connections (--max-connections)\r\n\
-    Connection: close\r\nContent-Length: 0\r\nRetry-After: 1\r\n\r\n";
-
-/// It holds a place under the cap on connections for as long as it lives.
-pub(crate) struct Client {
-    pub(crate) shared: Arc<Shared>,
-    pub(crate) stream: Arc<Stream>,
-    pub(crate) address: Option<IpAddr>,
-}
-
-impl Client {
-    fn admit(shared: &Arc<Shared>, socket: Socket, address: Option<IpAddr>) -> Option<Arc<Self>> {
-        let stream = Arc::new(Stream::new(socket).ok()?);
-        shared.metrics.connections.add(1);
-        let open = shared.metrics.open_connections.add(1);
-        let client = Self { shared: Arc::clone(shared), stream, address };
-        if open > shared.limits.connections as u64 {
-            shared.metrics.over_capacity.add(1);
-            let _ = client.stream.socket().send(OVER_CAPACITY);
-            return None;
-        }
-        Some(Arc::new(client))
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        self.shared.metrics.open_connections.subtract(1);
-    }
-}
 
 pub(crate) fn accept_clients(shared: Arc<Shared>, acceptor: Acceptor) -> impl Future<Output = ()> {
     // Counted before the task first runs, so that an early health check sees it.
@@ -65,7 +33,7 @@ pub(crate) fn accept_clients(shared: Arc<Shared>, acceptor: Acceptor) -> impl Fu
         tokio::select! {
             () = accepting => {}
             () = shared.pool.expire_idle() => {}
-            () = shared.reached(Stage::Draining) => {}
+            () = shared.wait_for_stage(Stage::Draining) => {}
         }
         shared.metrics.listeners.subtract(1);
     }
@@ -77,7 +45,7 @@ async fn serve(client: Arc<Client>) {
         tokio::select! {
             biased;
             tunnel = negotiate(&client) => tunnel,
-            () = client.shared.reached(Stage::Closed) => {
+            () = client.shared.wait_for_stage(Stage::Closed) => {
                 client.stream.reset_on_close();
                 None
             }
@@ -93,7 +61,7 @@ async fn negotiate(client: &Arc<Client>) -> Option<Box<Tunnel>> {
     tokio::select! {
         biased;
         read = timeout(client.shared.limits.setup, client.stream.read_more(&mut received)) => read.ok()?.ok()?,
-        () = client.shared.reached(Stage::Draining) => return None,
+        () = client.shared.wait_for_stage(Stage::Draining) => return None,
     }
     let mut next = match received[0] {
         socks::VERSION => Box::pin(negotiate_socks(client, received)).await,

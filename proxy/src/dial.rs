@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,34 +12,19 @@ use bytes::Bytes;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::destination::Destination;
 use crate::failure::Failure;
+use crate::limits::Limits;
 use crate::parent::Parent;
-use crate::policy::{Destination, Permit, Traffic};
-use crate::proxy::Limits;
+use crate::policy::{Permit, Traffic};
 use crate::resolver::Resolver;
+use crate::route::Route;
 use crate::shared::Shared;
 use crate::stream::Stream;
 
 /// How long an address has before the next is tried beside it (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
 const MAX_ADDRESSES: usize = 16;
-
-/// Where a connection leads.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Route {
-    Direct(SocketAddr),
-    Parent(IpAddr),
-}
-
-impl Route {
-    /// The destination's address, where we know it.
-    pub(crate) fn dialled(self) -> Option<SocketAddr> {
-        match self {
-            Self::Direct(target) => Some(target),
-            Self::Parent(_) => None,
-        }
-    }
-}
 
 pub(crate) struct Upstream {
     pub(crate) stream: Arc<Stream>,

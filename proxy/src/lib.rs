@@ -23,39 +23,51 @@
 //! ```
 
 mod admin;
+mod client;
 mod connection;
+mod destination;
 mod dial;
 mod environment;
 mod failure;
 mod http;
 mod interception;
+mod limits;
 mod listener;
+mod lock;
 mod log;
 mod metrics;
 mod parent;
 mod policy;
+mod pool;
 mod proxy;
 mod reactor;
+mod record;
 mod relay;
 mod resolver;
+mod route;
 mod shared;
 mod stream;
 mod tally;
 mod tunnel;
+mod upload;
 #[doc(hidden)] // Public for the fuzz targets only.
 pub mod wire;
 
 #[doc(hidden)]
-pub use dial::connect_through;
-pub use environment::client_environment;
-pub use interception::{Authority, Credential, Interception, InterceptionError, Scrubber};
-pub use listener::Listener;
-pub use log::{AccessLog, LogFormat};
-pub use parent::{Parent, ParentError};
-pub use policy::{AddressClass, Cure, Destination, Permit, Policy, PolicyBuilder, Refusal, Way};
-pub use proxy::{Limits, Proxy, ProxyBuilder};
+pub use crate::dial::connect_through;
+
+pub use crate::destination::Destination;
+pub use crate::environment::client_environment;
+pub use crate::interception::{Authority, Credential, Interception, InterceptionError, Scrubber};
+pub use crate::limits::Limits;
+pub use crate::listener::Listener;
+pub use crate::log::{AccessLog, LogFormat};
+pub use crate::parent::{Parent, ParentError};
+pub use crate::policy::{AddressClass, Cure, Permit, Policy, PolicyBuilder, Refusal, Way};
+pub use crate::proxy::{Proxy, ProxyBuilder};
+pub use crate::tally::{Tallied, Tally};
+
 #[doc(hidden)]
-pub use relay::relay;
+pub use crate::relay::relay;
 #[doc(hidden)]
-pub use resolver::lookup;
-pub use tally::{Tallied, Tally};
+pub use crate::resolver::lookup;

@@ -2,13 +2,14 @@
 
 use std::fmt::Write;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::shared::lock;
+use crate::lock::lock;
 
 /// The accept loop tries again well within this, so a longer silence means that it has recovered.
-const SHORTAGE_LASTS: Duration = Duration::from_millis(500);
+const ACCEPT_ERROR_WINDOW: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(crate) struct Count(AtomicU64);
@@ -51,7 +52,7 @@ impl Metrics {
     }
 
     pub(crate) fn cannot_accept(&self) -> bool {
-        lock(&self.last_accept_error).is_some_and(|when| when.elapsed() < SHORTAGE_LASTS)
+        lock(&self.last_accept_error).is_some_and(|when| when.elapsed() < ACCEPT_ERROR_WINDOW)
     }
 
     pub(crate) fn render(&self, log_lines_dropped: u64) -> String {

@@ -8,7 +8,7 @@ use hyper::header::HeaderValue;
 use palisade_policies::hosts::{Entry, RuleSet, UnresolvedPreset, parse_authority};
 use percent_encoding::percent_decode_str;
 
-use crate::policy::{Destination, HTTP_PORT};
+use crate::destination::{Destination, HTTP_PORT};
 use crate::stream::Stream;
 
 const PROXY_VARIABLES: [&str; 6] = ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];

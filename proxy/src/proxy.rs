@@ -9,6 +9,7 @@ use palisade_policies::hosts::Name;
 use tokio::time::{sleep, timeout};
 
 use crate::interception::Interception;
+use crate::limits::Limits;
 use crate::listener::Listener;
 use crate::log::AccessLog;
 use crate::parent::Parent;
@@ -18,25 +19,7 @@ use crate::tally::Tally;
 use crate::{admin, connection};
 
 /// How long shutting down waits for cut connections to go, and then again for the log.
-const LAST_WORDS: Duration = Duration::from_millis(500);
-
-/// The caps on what clients can hold.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Limits {
-    /// Client connections at once. More are answered 503.
-    pub connections: usize,
-    /// For each step of setting up: the request's head, resolving and dialling, the ClientHello.
-    pub setup: Duration,
-    /// For a connection on which nothing moves in either direction.
-    pub idle: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { connections: 8192, setup: Duration::from_secs(30), idle: Duration::from_secs(24 * 3600) }
-    }
-}
+const SHUTDOWN_WAIT: Duration = Duration::from_millis(500);
 
 /// Sets up a [`Proxy`].
 #[must_use]
@@ -139,7 +122,7 @@ impl Proxy {
     /// are still scrubbed, so their hosts stay opened.
     pub fn set_interception(&self, interception: Interception) {
         self.0.state.send_modify(|state| {
-            state.interception = Some(interception.succeeding(state.interception.as_deref()).into());
+            state.interception = Some(interception.replacing(state.interception.as_deref()).into());
         });
     }
 
@@ -165,22 +148,22 @@ impl Proxy {
     /// It takes at most a second longer than `grace`.
     pub async fn shutdown(&self, grace: Duration) {
         let shared = &self.0;
-        for (stage, patience) in [(Stage::Draining, grace), (Stage::Closed, LAST_WORDS)] {
+        for (stage, wait) in [(Stage::Draining, grace), (Stage::Closed, SHUTDOWN_WAIT)] {
             shared.state.send_modify(|state| state.stage = state.stage.max(stage));
-            wait_until(patience, || shared.metrics.open_connections.get() == 0).await;
+            wait_until(wait, || shared.metrics.open_connections.get() == 0).await;
         }
         if let Some(log) = &shared.log {
-            log.hurry();
-            wait_until(LAST_WORDS, || log.is_written()).await;
+            log.flush_soon();
+            wait_until(SHUTDOWN_WAIT, || log.is_written()).await;
         }
     }
 }
 
-async fn wait_until(patience: Duration, condition: impl Fn() -> bool) {
+async fn wait_until(wait: Duration, condition: impl Fn() -> bool) {
     let waiting = async {
         while !condition() {
             sleep(Duration::from_millis(1)).await;
         }
     };
-    let _ = timeout(patience, waiting).await;
+    let _ = timeout(wait, waiting).await;
 }

@@ -18,7 +18,7 @@ use hickory_resolver::proto::rr;
 use palisade_policies::hosts::{Host, Name};
 
 use crate::failure::Failure;
-use crate::shared::lock;
+use crate::lock::lock;
 
 const HOSTS_FILE: &str = "/etc/hosts";
 const DNS_SETTINGS: &str = "/etc/resolv.conf";
@@ -130,12 +130,12 @@ async fn both_families(dns: &TokioResolver, name: rr::Name) -> Result<Vec<IpAddr
         Ok::<Vec<IpAddr>, NetError>(answer.answers().iter().filter_map(|record| record.data.ip_addr()).collect())
     };
     let (mut v4, mut v6) = (pin!(ask(rr::RecordType::A)), pin!(ask(rr::RecordType::AAAA)));
-    let (first, other, patience) = tokio::select! {
+    let (first, other, wait) = tokio::select! {
         answer = &mut v4 => (answer, v6, WAIT_FOR_V6),
         answer = &mut v6 => (answer, v4, WAIT_FOR_V4),
     };
     let Some(mut addresses) = first.ok().filter(|addresses| !addresses.is_empty()) else { return other.await };
-    addresses.extend(tokio::time::timeout(patience, other).await.into_iter().flatten().flatten());
+    addresses.extend(tokio::time::timeout(wait, other).await.into_iter().flatten().flatten());
     addresses.sort_by_key(IpAddr::is_ipv4);
     Ok(addresses)
 }

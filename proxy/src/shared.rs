@@ -1,26 +1,22 @@
 //! What all of a proxy's connections have in common.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use palisade_policies::hosts::Host;
 use tokio::sync::watch;
 
-use crate::dial::Route;
-use crate::http::Pool;
+use crate::destination::Destination;
 use crate::interception::Interception;
+use crate::limits::Limits;
 use crate::log::AccessLog;
 use crate::metrics::Metrics;
 use crate::parent::Parent;
-use crate::policy::{Destination, Permit, Policy, Refusal, Way};
-use crate::proxy::Limits;
+use crate::policy::{Permit, Policy, Refusal, Way};
+use crate::pool::Pool;
 use crate::resolver::Resolver;
+use crate::route::Route;
 use crate::tally::Counter;
-
-/// Nothing here is left half changed by a panic, so a poisoned lock is as good as any.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Stage {
@@ -42,13 +38,13 @@ impl State {
     pub(crate) fn decide(&self, destination: &Destination, way: Way) -> Result<Permit, Refusal> {
         let permit = self.policy.decide(destination, way)?;
         Ok(match &self.interception {
-            Some(interception) => interception.narrow(permit),
+            Some(interception) => interception.intercept_if_needed(permit),
             None => permit,
         })
     }
 
     /// Whether a connection that was allowed earlier may go on.
-    fn upholds(&self, permit: &Permit, dialled: Option<SocketAddr>) -> bool {
+    fn still_allows(&self, permit: &Permit, dialled: Option<SocketAddr>) -> bool {
         let to = permit.destination();
         let judged = self.interception.as_ref().zip(permit.request());
         self.decide(to, permit.way()).is_ok_and(|now| now.traffic() == permit.traffic())
@@ -112,13 +108,13 @@ impl Shared {
     }
 
     /// Ends once the proxy is at this stage or a later one.
-    pub(crate) async fn reached(&self, stage: Stage) {
+    pub(crate) async fn wait_for_stage(&self, stage: Stage) {
         self.until(|state| state.stage >= stage).await;
     }
 
     /// Ends once a connection must be cut: the policy in force would not have opened it, or the proxy has closed.
     pub(crate) async fn revoked(&self, permit: &Permit, route: Route) {
-        self.until(|state| state.stage == Stage::Closed || !state.upholds(permit, route.dialled())).await;
+        self.until(|state| state.stage == Stage::Closed || !state.still_allows(permit, route.dialled())).await;
     }
 
     async fn until(&self, condition: impl Fn(&State) -> bool) {

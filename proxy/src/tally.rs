@@ -5,8 +5,9 @@ use std::sync::Mutex;
 
 use palisade_policies::hosts::Exemption;
 
-use crate::policy::{Cure, Destination, Refusal};
-use crate::shared::lock;
+use crate::destination::Destination;
+use crate::lock::lock;
+use crate::policy::{Cure, Refusal};
 
 /// Clients choose the destinations, so the count must not grow with them.
 const MAX_DESTINATIONS: usize = 1024;

@@ -4,12 +4,12 @@ use bytes::Bytes;
 use palisade_policies::hosts::Host;
 use tokio::time::timeout;
 
-use crate::connection::Client;
+use crate::client::Client;
+use crate::destination::Destination;
 use crate::dial::{Upstream, dial};
 use crate::failure::Failure;
-use crate::http::Opening;
-use crate::log::Record;
-use crate::policy::{Destination, Permit, Refusal, Traffic, Way};
+use crate::policy::{Permit, Refusal, Traffic, Way};
+use crate::record::Record;
 use crate::relay::Relay;
 use crate::stream::{Stream, watchdog};
 use crate::wire::{Stop, hello};
@@ -22,7 +22,7 @@ pub(crate) enum Handover {
     Relay(Box<Tunnel>),
     /// Plain HTTP to this destination alone. Each request is judged, dialled and logged by itself.
     Http(Destination),
-    Intercept(Box<Opening>),
+    Intercept(Box<InterceptedTunnel>),
 }
 
 pub(crate) async fn open(
@@ -43,7 +43,7 @@ pub(crate) async fn open(
             record.established(upstream.route);
             Ok(match permit.traffic() {
                 Traffic::InterceptedTls | Traffic::InterceptedWeb => {
-                    Handover::Intercept(Box::new(Opening { permit, upstream, record }))
+                    Handover::Intercept(Box::new(InterceptedTunnel { permit, upstream, record }))
                 }
                 _ => Handover::Relay(Tunnel::new(permit, upstream, record)),
             })
@@ -128,4 +128,12 @@ async fn check_hello(stream: &Stream, received: &mut Vec<u8>, host: &Host) -> Re
             }
         }
     }
+}
+
+/// A tunnel that has been granted and dialled, and on which nothing has been sent.
+pub(crate) struct InterceptedTunnel {
+    pub(crate) permit: Permit,
+    pub(crate) upstream: Upstream,
+    /// Logged only if no request can be made. Otherwise each request has its own line.
+    pub(crate) record: Record,
 }

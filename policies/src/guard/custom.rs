@@ -3,7 +3,8 @@
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{Action, RuleId};
+use super::RuleId;
+use super::action::Action;
 use crate::InvalidValue;
 
 /// Matches a program by its resolved arguments, behind any wrapper. Every condition that is given must hold.

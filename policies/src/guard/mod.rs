@@ -1,5 +1,6 @@
 //! The `[guard]` table of `palisade.toml`.
 
+mod action;
 mod custom;
 mod rule_id;
 
@@ -7,10 +8,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
+pub use self::action::Action;
 pub use self::custom::{ArgPattern, BranchPattern, CustomId, CustomRule, ProgramName, Word};
 pub use self::rule_id::RuleId;
+use crate::layer::{Layer, add_new, adds_to};
 use crate::paths::PathPattern;
-use crate::settings::{Layer, add_new, adds_to};
 
 /// How much the guard denies of what it cannot work out.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
@@ -25,22 +27,6 @@ pub enum Level {
     Strict,
     /// Also denies recursive deletes in the project and inline interpreter code.
     Paranoid,
-}
-
-/// What a rule does when it matches, from the mildest to the strictest.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    /// Nothing.
-    Off,
-    /// The call runs, and the agent is told.
-    Warn,
-    /// The operator decides, where the agent can ask. Elsewhere the call is denied.
-    Ask,
-    /// The call does not run.
-    #[default]
-    Deny,
 }
 
 /// The guard's settings.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::preset::FixedPreset;
 use super::{Entry, ParseError};
 
 /// The entries of a list file. It prints as a file that reads back the same.
@@ -50,6 +51,13 @@ impl fmt::Display for List {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.allow.iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
         self.deny.iter().try_for_each(|entry| writeln!(f, "!{entry}"))
+    }
+}
+
+impl FixedPreset {
+    /// Its entries, none of which is a preset.
+    pub fn entries(self) -> Vec<Entry> {
+        List::parse(self.list).expect("a test reads every built-in list").allow
     }
 }
 

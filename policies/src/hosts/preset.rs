@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Entry, List, ParseError};
+use super::ParseError;
 
 const FIXED: [FixedPreset; 4] = [
     FixedPreset { name: "anthropic", list: include_str!("../../data/hosts/anthropic.txt") },
@@ -25,14 +25,7 @@ pub enum Preset {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FixedPreset {
     name: &'static str,
-    list: &'static str,
-}
-
-impl FixedPreset {
-    /// Its entries, none of which is a preset.
-    pub fn entries(self) -> Vec<Entry> {
-        List::parse(self.list).expect("a test reads every built-in list").allow
-    }
+    pub(super) list: &'static str,
 }
 
 /// A package manager that can be asked for its registry.
@@ -92,6 +85,7 @@ impl fmt::Display for Preset {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::hosts::Entry;
 
     #[test]
     fn built_in_lists_spell_out_every_host() {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Layer, add_new, adds_to};
 use crate::hosts::{Binding, Entry, Exemption, RequestRule};
+use crate::layer::{Layer, add_new, adds_to};
 
 /// How a sandbox reaches other hosts.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]

@@ -6,11 +6,9 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_saphyr::Spanned;
 
-use super::{FILE_NAME, PackageName, Settings};
+use super::document::Settings;
+use super::{FILE_NAME, PackageName};
 use crate::spelling::is_near;
-
-/// A project may describe its image in this file too.
-pub const AGENTFILE: &str = "agentfile.yaml";
 
 /// Other top-level keys belong to workflows, which say nothing about the sandbox.
 #[derive(Deserialize)]
@@ -36,9 +34,9 @@ struct Image {
 /// A top-level key that is not meant for the sandbox's safety, and so may be passed over.
 #[derive(Deserialize, Eq, Ord, PartialEq, PartialOrd)]
 #[serde(try_from = "String")]
-struct TopKey(String);
+struct TopLevelKey(String);
 
-impl TryFrom<String> for TopKey {
+impl TryFrom<String> for TopLevelKey {
     type Error = String;
 
     fn try_from(key: String) -> Result<Self, String> {
@@ -53,9 +51,9 @@ impl TryFrom<String> for TopKey {
 }
 
 /// A message, with its line where that is known.
-type Fault = (Option<usize>, String);
+type LineError = (Option<usize>, String);
 
-fn from_yaml<T: DeserializeOwned>(source: &str) -> Result<T, Fault> {
+fn from_yaml<T: DeserializeOwned>(source: &str) -> Result<T, LineError> {
     serde_saphyr::from_str(source).map_err(|error| {
         let line = error.location().and_then(|place| usize::try_from(place.line()).ok());
         let message = error.without_snippet().to_string();
@@ -63,11 +61,11 @@ fn from_yaml<T: DeserializeOwned>(source: &str) -> Result<T, Fault> {
     })
 }
 
-pub(super) fn parse(source: &str) -> Result<Settings, Fault> {
+pub(super) fn parse(source: &str) -> Result<Settings, LineError> {
     if source.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
         return Err((Some(1), "it is empty; describe an image under `sandbox`, or delete it".into()));
     }
-    from_yaml::<BTreeMap<TopKey, IgnoredAny>>(source)?;
+    from_yaml::<BTreeMap<TopLevelKey, IgnoredAny>>(source)?;
     let File { sandbox: Sandbox { image, packages, agents } } = from_yaml(source)?;
     let (line, image) = (usize::try_from(image.referenced.line()).ok(), image.value);
     let repository = image.repository.as_deref().unwrap_or_default().trim();

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::{AGENTFILE, FILE_NAME, Settings, agentfile};
+use super::{AGENTFILE, FILE_NAME};
 use crate::{spelling, text};
 
 pub(super) const SIZE_LIMIT: u64 = 1024 * 1024;
@@ -45,7 +45,7 @@ pub(super) fn read(path: &Path) -> Result<Option<String>, Problem> {
 }
 
 /// A file that was meant to be `path`, and whose settings would go unread.
-pub(super) fn misnamed(path: &Path) -> Option<Problem> {
+pub(super) fn misspelt_file(path: &Path) -> Option<Problem> {
     let name = [FILE_NAME, AGENTFILE].into_iter().find(|name| path.ends_with(name))?;
     let message = format!("only {name} is read; give it that name, or one that is less like it");
     Some(Problem { file: spelling::lookalike(path)?, line: None, message })
@@ -78,16 +78,4 @@ fn faulty_item<T: DeserializeOwned>(source: &str, error: &toml::de::Error) -> Op
 
 pub(super) fn parse_toml<T: DeserializeOwned>(path: &Path, source: &str) -> Result<T, Problem> {
     from_toml(source).map_err(|(line, message)| Problem { file: path.to_owned(), line: Some(line), message })
-}
-
-/// The file's name chooses the reader.
-pub(super) fn parse_settings(path: &Path, source: &str) -> Result<Settings, Problem> {
-    if !path.ends_with(AGENTFILE) {
-        return parse_toml(path, source);
-    }
-    agentfile::parse(source).map_err(|(line, message)| Problem {
-        file: path.to_owned(),
-        line,
-        message: message.trim().to_owned() + &text::lookalike_hint(source, line),
-    })
 }

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use super::Memory;
 use super::table::table;
-use super::{Layer, Memory};
 use crate::InvalidValue;
 
 table! {

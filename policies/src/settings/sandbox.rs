@@ -7,7 +7,6 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Layer;
 use super::table::table;
 use crate::InvalidValue;
 

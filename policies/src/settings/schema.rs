@@ -7,7 +7,9 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::Value;
 
-use super::{Cpus, Label, Memory, PackageName, SCHEMA, Settings, SharedName, Version};
+use super::document::Settings;
+use super::version::Version;
+use super::{Cpus, Label, Memory, PackageName, SCHEMA, SharedName};
 use crate::guard::{ArgPattern, BranchPattern, CustomId, ProgramName, RuleId, Word};
 use crate::hosts::{Binding, Entry, RequestRule};
 use crate::paths::PathPattern;

@@ -10,9 +10,10 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Problem};
-use super::{Layer, Settings, Version, add_new};
+use super::version::Version;
 use crate::guard::GuardSettings;
 use crate::hosts::List;
+use crate::layer::{Layer, add_new};
 use crate::{InvalidValue, text};
 
 /// The folder of shared files, beside a project's settings.
@@ -112,7 +113,7 @@ fn problem(file: &Path, message: String) -> Problem {
 }
 
 /// The line of the settings file `beside` that names `shared`.
-fn naming(beside: &Path, shared: &Path) -> Option<usize> {
+fn line_naming(beside: &Path, shared: &Path) -> Option<usize> {
     let source = file::read(beside).ok()??;
     let document = toml::de::DeTable::parse(&source).ok()?;
     let kind = shared.parent()?.file_name()?.to_str()?;
@@ -137,7 +138,7 @@ fn read_each<T>(
         } else if file.exists() {
             read(file)
         } else {
-            let named = naming(beside, file).map(|line| format!("{}:{line}", beside.display()));
+            let named = line_naming(beside, file).map(|line| format!("{}:{line}", beside.display()));
             let place = named.unwrap_or("[shared]".into());
             Err(problem(
                 file,
@@ -162,23 +163,15 @@ impl SharedSettings {
         self.hosts.iter().map(|name| beside.with_file_name(SHARED_FOLDER).join(format!("hosts/{name}.txt"))).collect()
     }
 
+    pub(super) fn host_lists(&self, beside: &Path, problems: &mut Vec<Problem>) -> Vec<List> {
+        read_each(self.host_files(beside), beside, read_shared_hosts, problems)
+    }
+
     /// The shared rules, with the naming file's `own` over them.
-    pub(super) fn under(&self, own: GuardSettings, beside: &Path, problems: &mut Vec<Problem>) -> GuardSettings {
+    pub(super) fn merged_rules(&self, own: GuardSettings, beside: &Path, problems: &mut Vec<Problem>) -> GuardSettings {
         let mut guard = GuardSettings::default();
         let shared = read_each(self.rule_files(beside), beside, read_shared_rules, problems);
         shared.into_iter().chain([own]).for_each(|layer| guard.overlay(layer));
         guard
-    }
-}
-
-impl Settings {
-    /// With the content of the shared files that it names, if it was read from `file`.
-    pub(super) fn with_shared(mut self, file: &Path, problems: &mut Vec<Problem>) -> Self {
-        self.guard = self.shared.under(self.guard, file, problems);
-        for list in read_each(self.shared.host_files(file), file, read_shared_hosts, problems) {
-            add_new(&mut self.access.egress_allow, list.allow);
-            add_new(&mut self.access.egress_deny, list.deny);
-        }
-        self
     }
 }

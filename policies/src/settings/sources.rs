@@ -1,43 +1,19 @@
 //! Where settings are found, and the order in which they apply.
 
-use std::env;
-use std::ffi::OsString;
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 
+use super::document::Settings;
 use super::file::{self, Problem};
-use super::{Layer, Pin, Request};
-
-/// The name of the settings file, in every layer.
-pub const FILE_NAME: &str = "palisade.toml";
-
-/// The folder of the system layer. In a sandbox it is mounted read-only and holds the resolved policy.
-pub const SYSTEM_DIRECTORY: &str = "/etc/palisade";
-
-/// In a sandbox: the program, and the guard's log and checkpoints.
-#[doc(hidden)]
-pub const SANDBOX_DIRECTORY: &str = "/run/palisade";
-
-/// The program of a host's managed hooks.
-#[doc(hidden)]
-pub const MANAGED_DIRECTORY: &str = "/opt/palisade";
-
-/// In the state home: where `palisade trust` keeps its pins.
-#[doc(hidden)]
-pub const PINS_FOLDER: &str = "trusted";
-
-/// `$PALISADE_HOME`, else `~/.palisade`. An empty variable counts as unset.
-pub fn state_home() -> Option<PathBuf> {
-    state_home_by(|name| env::var_os(name))
-}
-
-/// The same, under another environment.
-pub fn state_home_by(variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
-    let variable = |name| variable(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let home = variable("PALISADE_HOME").or_else(|| Some(variable("HOME")?.join(".palisade")))?;
-    path::absolute(home).ok()
-}
+use super::locations::{FILE_NAME, PINS_FOLDER, SYSTEM_DIRECTORY, state_home};
+use super::parse::parse_settings;
+use super::shared::SharedSettings;
+use super::version::Version;
+use super::{Pin, Request};
+use crate::guard::GuardSettings;
+use crate::layer::Layer;
 
 /// The files to combine. A file that does not exist is skipped.
 #[derive(Clone, Debug, Default)]
@@ -49,8 +25,7 @@ pub struct Sources {
     pub project: Option<ProjectFiles>,
     /// The operator's file for this one project or sandbox, which comes after a trusted project's.
     pub own: Option<PathBuf>,
-    /// The shared files that they name are not read.
-    pub(super) is_literal: bool,
+    pub(super) skips_shared_files: bool,
 }
 
 /// A project's files, and what says that one is trusted.
@@ -97,7 +72,7 @@ impl Sources {
 
     /// One file of the operator's, alone, as it is written.
     pub fn only(file: &Path) -> Self {
-        Self { trusted: vec![file.to_owned()], project: None, own: None, is_literal: true }
+        Self { trusted: vec![file.to_owned()], project: None, own: None, skips_shared_files: true }
     }
 
     /// The system's and the project's. A managed hook cannot trust the user's file or pins: the agent runs as that user.
@@ -107,7 +82,7 @@ impl Sources {
             trusted: vec![Path::new(SYSTEM_DIRECTORY).join(FILE_NAME)],
             project: Some(project),
             own: None,
-            is_literal: false,
+            skips_shared_files: false,
         }
     }
 
@@ -115,30 +90,30 @@ impl Sources {
         &self,
         built_in: T,
         parse: impl Fn(&Path, &str, &mut Vec<Problem>) -> Result<T, Problem>,
-        anchor: fn(&mut T, &Path),
+        resolve_paths: fn(&mut T, &Path),
     ) -> Loaded<T> {
         let (mut settings, mut problems, mut requests) = (built_in, Vec::new(), Vec::new());
         let mut read = |path: &Path| {
-            problems.extend(file::misnamed(path));
+            problems.extend(file::misspelt_file(path));
             let parsed = |source: String| Ok((parse(path, &source, &mut problems)?, source));
             let layer = file::read(path).and_then(|source| source.map(parsed).transpose());
             layer.map_err(|problem| problems.push(problem)).ok().flatten()
         };
         self.trusted.iter().filter_map(|path| read(path)).for_each(|(layer, _)| settings.overlay(layer));
-        let mut doubted = Vec::new();
+        let mut untrusted_files = Vec::new();
         for (project, file) in self.project.iter().flat_map(|it| it.files.iter().map(move |file| (it, file))) {
             let Some((mut layer, source)) = read(file) else { continue };
             let stored = project.pins.as_ref().and_then(|pins| Pin::stored(pins, file));
             if stored.iter().chain(&project.agreed).any(|pin| pin.holds(file, &source, &layer)) {
-                anchor(&mut layer, file);
+                resolve_paths(&mut layer, file);
                 settings.overlay(layer);
             } else {
                 let (file, has_changed) = (file.clone(), stored.is_some());
-                doubted.push(Request { file, fields: Vec::new(), has_changed, asked: layer, source });
+                untrusted_files.push(Request { file, fields: Vec::new(), has_changed, asked: layer, source });
             }
         }
         self.own.iter().filter_map(|path| read(path)).for_each(|(layer, _)| settings.overlay(layer));
-        for mut request in doubted {
+        for mut request in untrusted_files {
             request.fields = settings.tighten(request.asked.clone());
             // What was taken out of a trusted file, such as its image, may have been a boundary too.
             if !request.fields.is_empty() || request.has_changed {
@@ -147,5 +122,50 @@ impl Sources {
         }
         let untrusted = requests.iter().flat_map(|request| request.fields.clone()).collect();
         Loaded { settings, problems, untrusted, requests }
+    }
+}
+
+/// The hook's view of a file. It skips the other tables, so a mistake in one of them cannot cost a guard setting,
+/// but it names them, so a misspelt `[guard]` is still an error.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct GuardView {
+    version: Version,
+    guard: GuardSettings,
+    name: IgnoredAny,
+    runtime: IgnoredAny,
+    container_name: IgnoredAny,
+    checkout: IgnoredAny,
+    timezone: IgnoredAny,
+    compose_overrides: IgnoredAny,
+    acknowledge: IgnoredAny,
+    git: IgnoredAny,
+    storage: IgnoredAny,
+    limits: IgnoredAny,
+    kubernetes: IgnoredAny,
+    langfuse: IgnoredAny,
+    workspace: IgnoredAny,
+    shared: SharedSettings,
+    image: IgnoredAny,
+    access: IgnoredAny,
+}
+
+impl Sources {
+    /// Reads and combines whole files, on top of `built_in`.
+    pub fn load(&self, built_in: Settings) -> Loaded<Settings> {
+        let parse = |file: &Path, source: &str, problems: &mut Vec<Problem>| {
+            let settings = parse_settings(file, source)?;
+            Ok(if self.skips_shared_files { settings } else { settings.with_shared(file, problems) })
+        };
+        self.load_with(built_in, parse, Settings::resolve_paths)
+    }
+
+    /// Reads and combines the `[guard]` tables.
+    pub fn load_guard(&self) -> Loaded<GuardSettings> {
+        let parse = |file: &Path, source: &str, problems: &mut Vec<Problem>| {
+            let view: GuardView = file::parse_toml(file, source)?;
+            Ok(if self.skips_shared_files { view.guard } else { view.shared.merged_rules(view.guard, file, problems) })
+        };
+        self.load_with(GuardSettings::default(), parse, |_, _| ())
     }
 }

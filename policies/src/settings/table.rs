@@ -12,7 +12,7 @@ macro_rules! table {
             $($(#[$about])* #[serde(rename = $key, skip_serializing_if = "Option::is_none")] pub $field: Option<$kind>,)*
         }
 
-        impl Layer for $name {
+        impl $crate::layer::Layer for $name {
             fn overlay(&mut self, later: Self) {
                 $(self.$field = later.$field.or(self.$field.take());)*
             }
@@ -24,4 +24,5 @@ macro_rules! table {
         }
     };
 }
+
 pub(super) use table;

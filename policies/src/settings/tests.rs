@@ -16,7 +16,7 @@ fn sources(user: &[u8], project: &[u8]) -> (tempfile::TempDir, Sources) {
             own: None,
             trusted,
             project: Some(ProjectFiles { files: vec![project_file], ..ProjectFiles::default() }),
-            is_literal: false,
+            skips_shared_files: false,
         },
     )
 }

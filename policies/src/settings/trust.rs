@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Settings;
-use super::file::{self, Problem};
+use super::document::Settings;
+use super::file::Problem;
+use super::parse::parse_settings;
 use crate::{paths, text};
 
 const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
@@ -41,21 +42,21 @@ pub struct Pin {
     /// Of what was read from it and its shared files: all of it, and the hook's part. One of those files could be
     /// swapped between being read and being compared.
     readings: Vec<String>,
-    named: Vec<Named>,
+    named: Vec<NamedPath>,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Named {
+struct NamedPath {
     path: PathBuf,
-    role: Role,
+    role: PathRole,
     leads_to: Option<String>,
     sha256: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Role {
+enum PathRole {
     /// Read as further settings, so its content counts.
     Read,
     /// Shown to the sandbox. It changes in daily use, so only its place counts.
@@ -65,14 +66,14 @@ enum Role {
 impl Pin {
     /// Of `file` with the content `source`, which names no shared file.
     pub fn of(file: &Path, source: &str) -> Result<Self, Problem> {
-        Ok(Self::new(file, source, file::parse_settings(file, source)?))
+        Ok(Self::new(file, source, parse_settings(file, source)?))
     }
 
     fn new(file: &Path, source: &str, mut settings: Settings) -> Self {
         let readings = [reading(&settings), reading(&settings.guard)].into_iter().flatten().collect();
-        let mut named: Vec<_> = settings.paths().map(|(path, role)| Named::now(path, role, file)).collect();
+        let mut named: Vec<_> = settings.paths().map(|(path, role)| NamedPath::now(path, role, file)).collect();
         let shared = settings.shared.files(Path::new(super::FILE_NAME));
-        named.extend(shared.iter().map(|path| Named::now(path, Role::Read, file)));
+        named.extend(shared.iter().map(|path| NamedPath::now(path, PathRole::Read, file)));
         Self { file: identity(file).to_string_lossy().into(), sha256: digest(source.as_bytes()), readings, named }
     }
 
@@ -95,14 +96,15 @@ impl Pin {
         self.file == identity(file).to_string_lossy()
             && self.sha256 == digest(source.as_bytes())
             && reading(layer).is_some_and(|reading| self.readings.contains(&reading))
-            && self.named.iter().all(|named| *named == Named::now(&named.path, named.role, file))
+            && self.named.iter().all(|named| *named == NamedPath::now(&named.path, named.role, file))
     }
 }
 
-impl Named {
-    fn now(path: &Path, role: Role, file: &Path) -> Self {
+impl NamedPath {
+    fn now(path: &Path, role: PathRole, file: &Path) -> Self {
         let real = paths::absolute_from(path, file.parent().unwrap_or(file)).canonicalize().ok();
-        let content = real.as_ref().filter(|_| role == Role::Read).and_then(|real| text::read(real, SIZE_LIMIT).ok());
+        let content =
+            real.as_ref().filter(|_| role == PathRole::Read).and_then(|real| text::read(real, SIZE_LIMIT).ok());
         Self {
             path: path.to_owned(),
             role,
@@ -113,17 +115,17 @@ impl Named {
 }
 
 impl Settings {
-    fn paths(&mut self) -> impl Iterator<Item = (&mut PathBuf, Role)> {
+    fn paths(&mut self) -> impl Iterator<Item = (&mut PathBuf, PathRole)> {
         let read = self.compose_overrides.iter_mut().chain(&mut self.access.upstream_ca);
         let shown = (self.access.expose.iter_mut().chain(&mut self.access.write))
             .chain(&mut self.checkout)
             .chain(&mut self.storage.home_path);
-        let all = read.map(|path| (path, Role::Read)).chain(shown.map(|path| (path, Role::Shown)));
+        let all = read.map(|path| (path, PathRole::Read)).chain(shown.map(|path| (path, PathRole::Shown)));
         all.filter(|(path, _)| !path.as_os_str().is_empty())
     }
 
     /// Makes each relative path start beside `file`, so that what is used is what was pinned.
-    pub(super) fn anchor(&mut self, file: &Path) {
+    pub(super) fn resolve_paths(&mut self, file: &Path) {
         self.paths().filter(|(path, _)| !path.starts_with("~")).for_each(|(path, _)| *path = beside(file, path));
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hyper::body::{Body, Incoming};
+use hyper::client::conn::http1;
 use hyper::header::{
     AUTHORIZATION, CONNECTION, CONTENT_LENGTH, HOST, HeaderName, HeaderValue, PROXY_AUTHORIZATION, TRANSFER_ENCODING,
     UPGRADE, WWW_AUTHENTICATE,
@@ -11,15 +12,19 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version};
 use palisade_policies::hosts::WEBSOCKET;
 
-use super::body::Upload;
-use super::framing::has_odd_coding;
-use super::pool::Link;
+use super::framing::has_unsupported_coding;
+use super::io::Io;
 use super::target::origin_form;
+use crate::destination::{Destination, HTTP_PORT};
+use crate::dial::dial;
 use crate::failure::Failure;
 use crate::metrics::Count;
 use crate::parent::Parent;
-use crate::policy::{Destination, HTTP_PORT, Permit};
+use crate::policy::Permit;
+use crate::pool::Link;
 use crate::shared::Shared;
+use crate::stream::watchdog;
+use crate::upload::Upload;
 
 pub(super) struct Forwarded {
     pub(super) response: Response<Incoming>,
@@ -74,7 +79,7 @@ pub(super) fn check_answer(response: &mut Response<Incoming>, websocket: bool) -
     if switched && !(websocket && is_websocket(response.headers())) {
         return Err(Failure::BadAnswer("it switched to a protocol that was not asked for".into()));
     }
-    if has_odd_coding(response.headers()) {
+    if has_unsupported_coding(response.headers()) {
         return Err(Failure::BadAnswer("its Transfer-Encoding is not plain chunks".into()));
     }
     *response.version_mut() = Version::HTTP_11;
@@ -83,7 +88,7 @@ pub(super) fn check_answer(response: &mut Response<Incoming>, websocket: bool) -
 }
 
 /// A copy of a request that is safe to send twice.
-pub(super) fn spare_copy(request: &Request<Upload>) -> Option<Request<Upload>> {
+pub(super) fn retryable_copy(request: &Request<Upload>) -> Option<Request<Upload>> {
     (request.body().is_end_stream() && request.method().is_idempotent()).then(|| {
         let mut copy = Request::new(Upload(None));
         (*copy.method_mut(), *copy.uri_mut()) = (request.method().clone(), request.uri().clone());
@@ -98,7 +103,7 @@ async fn send(
     permit: &Permit,
     request: Request<Upload>,
 ) -> Result<(Response<Incoming>, Link), Failure> {
-    if let Some(copy) = spare_copy(&request)
+    if let Some(copy) = retryable_copy(&request)
         && let Some(mut link) = shared.pool.take(permit)
     {
         match link.sender.send_request(copy).await {
@@ -108,7 +113,7 @@ async fn send(
             Err(_) => drop(shared.policy().decide(permit.destination(), crate::policy::Way::Request)?),
         }
     }
-    let mut link = Box::pin(Link::open(shared, permit)).await?;
+    let mut link = Box::pin(open_link(shared, permit)).await?;
     let response = link.sender.send_request(request).await.map_err(|error| Failure::BadAnswer(error.to_string()))?;
     Ok((response, link))
 }
@@ -138,7 +143,7 @@ fn is_websocket(headers: &HeaderMap) -> bool {
 }
 
 /// NTLM and Negotiate log a connection in, so the next client to be lent it would be logged in too.
-pub(super) fn logs_connection_in(headers: &HeaderMap) -> bool {
+pub(super) fn has_connection_auth(headers: &HeaderMap) -> bool {
     let starts = |value: &HeaderValue, scheme: &[u8]| {
         value.as_bytes().get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
     };
@@ -168,4 +173,26 @@ pub(super) fn strip_hop_headers(headers: &mut HeaderMap, websocket: bool) {
         headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
         headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
     }
+}
+
+async fn open_link(shared: &Arc<Shared>, permit: &Permit) -> Result<Link, Failure> {
+    let upstream = dial(shared, permit).await?;
+    let (stream, route) = (upstream.stream, upstream.route);
+    let (sender, connection) = http1::Builder::new()
+        .title_case_headers(true)
+        .handshake(Io::new(Arc::clone(&stream)))
+        .await
+        .map_err(|error| Failure::BadAnswer(error.to_string()))?;
+    let link = Link { sender, stream: Arc::clone(&stream), route, destination: permit.destination().clone() };
+    let (shared, permit) = (Arc::clone(shared), permit.clone());
+    // Dropping the connection fails the request or the body that it carries.
+    tokio::spawn(async move {
+        tokio::select! {
+            biased;
+            () = shared.revoked(&permit, route) => {}
+            _ = connection.with_upgrades() => {}
+            () = watchdog([&stream], shared.limits.idle) => {}
+        }
+    });
+    Ok(link)
 }

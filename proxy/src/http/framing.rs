@@ -13,13 +13,13 @@ pub(super) const MAX_HEAD: usize = 64 * 1024;
 
 /// A copy of what hyper has read, less the bodies. It is no larger than hyper's own buffer.
 #[derive(Default)]
-pub(super) struct HeadTap {
+pub(super) struct HeadRecorder {
     pending: Vec<u8>,
     /// How much of the current body is still to come.
     body_left: u64,
 }
 
-impl HeadTap {
+impl HeadRecorder {
     pub(super) fn observe(&mut self, bytes: &[u8]) {
         let in_body = self.pass_body(bytes.len());
         self.pending.extend_from_slice(&bytes[in_body..]);
@@ -36,7 +36,7 @@ impl HeadTap {
         self.pending.drain(..size + in_body);
         if size > MAX_HEAD {
             Err(Failure::TooLarge)
-        } else if lengths + usize::from(body.is_none()) > 1 || has_odd_coding(request.headers()) {
+        } else if lengths + usize::from(body.is_none()) > 1 || has_unsupported_coding(request.headers()) {
             Err(Failure::malformed("its length is ambiguous; send one Content-Length, or plain chunks"))
         } else if request.method() == Method::CONNECT && body != Some(0) {
             Err(Failure::malformed("CONNECT has no body"))
@@ -77,7 +77,7 @@ fn scan(bytes: &[u8]) -> Option<(usize, usize)> {
 }
 
 /// Any Transfer-Encoding other than one plain `chunked`. We write our own framing, and could not pass that on.
-pub(super) fn has_odd_coding(headers: &HeaderMap) -> bool {
+pub(super) fn has_unsupported_coding(headers: &HeaderMap) -> bool {
     let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
     codings.next().is_some_and(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"chunked")) || codings.next().is_some()
 }

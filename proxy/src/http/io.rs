@@ -8,15 +8,15 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use hyper::rt::{Read, ReadBufCursor, Write};
 
-use super::framing::HeadTap;
-use crate::shared::lock;
+use super::framing::HeadRecorder;
+use crate::lock::lock;
 use crate::stream::Stream;
 
 pub(crate) struct Io {
     stream: Arc<Stream>,
     /// Read before hyper had the stream.
     early: Bytes,
-    tap: Option<Arc<Mutex<HeadTap>>>,
+    tap: Option<Arc<Mutex<HeadRecorder>>>,
 }
 
 impl Io {
@@ -28,7 +28,7 @@ impl Io {
         Self { stream, early, tap: None }
     }
 
-    pub(super) fn tapped(stream: Arc<Stream>, early: Bytes, tap: Arc<Mutex<HeadTap>>) -> Self {
+    pub(super) fn tapped(stream: Arc<Stream>, early: Bytes, tap: Arc<Mutex<HeadRecorder>>) -> Self {
         Self { stream, early, tap: Some(tap) }
     }
 

@@ -6,9 +6,10 @@ use hyper::http::uri::{PathAndQuery, Scheme};
 use hyper::{Request, Uri};
 use palisade_policies::hosts::parse_authority;
 
+use crate::destination::{Destination, HTTP_PORT, HTTPS_PORT};
 use crate::failure::Failure;
 use crate::parent::{basic_authorization, split_user};
-use crate::policy::{Destination, HTTP_PORT, HTTPS_PORT, Refusal};
+use crate::policy::Refusal;
 
 pub(super) fn of_connect<B>(request: &Request<B>) -> Result<Destination, Failure> {
     let uri = request.uri();

@@ -16,8 +16,9 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 
-use super::{InterceptionError, tls};
-use crate::shared::lock;
+use super::error::InterceptionError;
+use super::tls;
+use crate::lock::lock;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const AUTHORITY_DAYS: u32 = 3650;

@@ -9,13 +9,13 @@ use hyper::header::{HOST, HeaderName, HeaderValue};
 use memchr::memmem;
 use palisade_policies::hosts::{Entry, Pattern, Rule, RuleSet};
 
-use super::InterceptionError;
-use super::scrub::Forms;
-use crate::policy::{Destination, HTTPS_PORT};
+use super::error::InterceptionError;
+use super::scrub::SecretEncodings;
+use crate::destination::{Destination, HTTPS_PORT};
 
 /// These carry no credential, and servers store them, or repeat them in forms that cannot be scrubbed. Each also stands
 /// for the names that go on from it with a dash.
-const NEVER_UNNAMED: &str = "accept access-control baggage cache-control content forwarded from idempotency-key if \
+const NON_CREDENTIAL_HEADERS: &str = "accept access-control baggage cache-control content forwarded from idempotency-key if \
     origin prefer range referer sec-ch sec-fetch sec-websocket-key traceparent tracestate user-agent via \
     x-correlation-id x-forwarded x-real-ip x-request-id";
 
@@ -28,7 +28,7 @@ pub struct Credential {
     listed: Vec<Rule>,
     /// Empty for any that could carry a credential.
     headers: Vec<HeaderName>,
-    forms: Arc<Forms>,
+    forms: Arc<SecretEncodings>,
 }
 
 impl Credential {
@@ -62,7 +62,7 @@ impl Credential {
             hosts: RuleSet::new(hosts.iter().cloned().map(Entry::Rule)).map_err(InterceptionError::new)?,
             listed: hosts.into(),
             headers: headers.collect::<Result<_, _>>().map_err(InterceptionError::new)?,
-            forms: Forms::of(value, placeholder).into(),
+            forms: SecretEncodings::of(value, placeholder).into(),
         })
     }
 
@@ -71,7 +71,7 @@ impl Credential {
         self.hosts.find(&to.host, ports).is_some()
     }
 
-    pub(super) fn forms(&self) -> Arc<Forms> {
+    pub(super) fn forms(&self) -> Arc<SecretEncodings> {
         Arc::clone(&self.forms)
     }
 
@@ -79,18 +79,18 @@ impl Credential {
         self.value == other.value && other.listed.iter().all(|host| self.listed.contains(host))
     }
 
-    fn goes_in(&self, name: &HeaderName) -> bool {
+    fn applies_to_header(&self, name: &HeaderName) -> bool {
         if !self.headers.is_empty() {
             return self.headers.contains(name);
         }
         let name = name.as_str().replace('_', "-");
-        let mut rests = NEVER_UNNAMED.split(' ').filter_map(|start| name.strip_prefix(start));
+        let mut rests = NON_CREDENTIAL_HEADERS.split(' ').filter_map(|start| name.strip_prefix(start));
         !rests.any(|rest| rest.is_empty() || rest.starts_with('-'))
     }
 
     pub(super) fn swap(&self, headers: &mut HeaderMap) {
         for (name, value) in headers.iter_mut() {
-            if name == HOST || !(value.len() >= self.placeholder.len() && self.goes_in(name)) {
+            if name == HOST || !(value.len() >= self.placeholder.len() && self.applies_to_header(name)) {
                 continue;
             }
             let swapped = self.replace(value.as_bytes()).or_else(|| self.replace_in_basic(value.as_bytes()));

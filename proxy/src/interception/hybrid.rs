@@ -3,7 +3,8 @@
 //! Current clients offer it, so without it interception would weaken the very connections that carry secrets. In both
 //! key shares and in the shared secret, ML-KEM's part comes first.
 
-use ml_kem::{Decapsulate, DecapsulationKey, KeyExport, MlKem768, Seed};
+use ml_kem::{Decapsulate, KeyExport};
+use ml_kem::{DecapsulationKey, MlKem768, Seed};
 use tokio_rustls::rustls::crypto::ring::kx_group::X25519;
 use tokio_rustls::rustls::crypto::{ActiveKeyExchange, SharedSecret, SupportedKxGroup};
 use tokio_rustls::rustls::{Error, NamedGroup, PeerMisbehaved, ProtocolVersion};
@@ -16,7 +17,7 @@ pub(super) struct X25519MlKem768;
 impl SupportedKxGroup for X25519MlKem768 {
     fn start(&self) -> Result<Box<dyn ActiveKeyExchange>, Error> {
         let mut seed = Seed::default();
-        super::tls::provider().secure_random.fill(&mut seed)?;
+        crate::interception::provider::provider().secure_random.fill(&mut seed)?;
         let (post_quantum, classical) = (DecapsulationKey::<MlKem768>::from_seed(seed), X25519.start()?);
         let share = [&post_quantum.encapsulation_key().to_bytes()[..], classical.pub_key()].concat();
         Ok(Box::new(Exchange { post_quantum, classical, share }))

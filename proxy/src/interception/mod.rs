@@ -2,22 +2,27 @@
 
 mod authority;
 mod credential;
+mod error;
 mod hybrid;
 mod messages;
+mod provider;
 mod scrub;
 mod tls;
 
 use std::sync::Arc;
 
 use hyper::HeaderMap;
+use hyper::http::uri::PathAndQuery;
 use palisade_policies::hosts::{RequestRefusal, RequestRules};
 use tokio_rustls::TlsConnector;
 
 pub use self::authority::Authority;
 pub use self::credential::Credential;
+pub use self::error::InterceptionError;
 pub(crate) use self::messages::Framing;
 pub use self::scrub::Scrubber;
-use crate::policy::{Destination, HTTP_PORT, Permit, Refusal, Traffic};
+use crate::destination::{Destination, HTTP_PORT};
+use crate::policy::{Permit, Refusal, Traffic};
 
 /// With these, some servers take a request for another than the one that was judged.
 const OVERRIDES: &str = "x-http-method x-http-method-override x-method-override x-original-method x-original-url \
@@ -26,17 +31,6 @@ const OVERRIDES: &str = "x-http-method x-http-method-override x-method-override 
 
 /// Each costs a search of its hosts' answers.
 const RETIRED_KEPT: usize = 64;
-
-/// Why interception could not be set up. It never holds a secret.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct InterceptionError(String);
-
-impl InterceptionError {
-    fn new(problem: impl ToString) -> Self {
-        Self(problem.to_string())
-    }
-}
 
 /// Credentials and request rules. TLS is opened for their hosts alone, and those must still be allowed by the policy.
 pub struct Interception {
@@ -60,7 +54,7 @@ impl Interception {
     }
 
     /// A value that was replaced or withdrawn is often still valid, and its hosts may have kept it.
-    pub(crate) fn succeeding(mut self, earlier: Option<&Self>) -> Self {
+    pub(crate) fn replacing(mut self, earlier: Option<&Self>) -> Self {
         let known = earlier.into_iter().flat_map(|earlier| earlier.credentials.iter().chain(&earlier.retired));
         let gone = known.filter(|old| !self.credentials.iter().any(|new| new.scrubs_as(old)));
         self.retired = gone.take(RETIRED_KEPT).cloned().collect();
@@ -80,12 +74,12 @@ impl Interception {
     }
 
     /// Turns a tunnel to one of our hosts into one that is opened.
-    pub(crate) fn narrow(&self, permit: Permit) -> Permit {
+    pub(crate) fn intercept_if_needed(&self, permit: Permit) -> Permit {
         let to = permit.destination();
         let is_ours = || self.bound_to(to).next().is_some() || self.rules.are_about(&to.host, to.port);
         match permit.traffic() {
-            Traffic::Tls if is_ours() => permit.carrying(Traffic::InterceptedTls),
-            Traffic::Raw if is_ours() => permit.carrying(Traffic::InterceptedWeb),
+            Traffic::Tls if is_ours() => permit.with_traffic(Traffic::InterceptedTls),
+            Traffic::Raw if is_ours() => permit.with_traffic(Traffic::InterceptedWeb),
             _ => permit,
         }
     }
@@ -121,4 +115,18 @@ impl Interception {
         in_force.for_each(|credential| credential.swap(headers));
         (!bound.is_empty()).then(|| Scrubber::new(bound.iter().map(|credential| credential.forms()).collect()))
     }
+}
+
+/// Judges one request, plain or intercepted, by the method, target and headers that will be sent.
+pub(crate) fn judge_request(
+    interception: Option<&Interception>,
+    permit: Permit,
+    method: &str,
+    target: PathAndQuery,
+    headers: &HeaderMap,
+) -> Result<Permit, Refusal> {
+    if let Some(interception) = interception {
+        interception.judge(permit.destination(), method, target.as_str(), Some(headers))?;
+    }
+    Ok(permit.for_request(method, target))
 }

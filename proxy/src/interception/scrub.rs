@@ -19,7 +19,7 @@ const HELD_FROM: usize = 4;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// The ways in which a server commonly repeats one value, each with what takes its place.
-pub(super) struct Forms {
+pub(super) struct SecretEncodings {
     each: Vec<(Finder<'static>, Vec<u8>)>,
     /// No form is longer. It follows from the value's length alone.
     reach: usize,
@@ -27,7 +27,7 @@ pub(super) struct Forms {
     is_usual: bool,
 }
 
-impl Forms {
+impl SecretEncodings {
     pub(super) fn of(value: &str, placeholder: &str) -> Self {
         let mut forms: Vec<(Finder, Vec<u8>)> = Vec::new();
         for (real, stand_in) in spellings(value).into_iter().zip(spellings(placeholder)) {
@@ -72,7 +72,7 @@ fn spellings(value: &str) -> Vec<String> {
 /// Scrubs one stream, however it is cut into pieces.
 #[doc(hidden)] // Public for the fuzz targets only.
 pub struct Scrubber {
-    values: Vec<Arc<Forms>>,
+    values: Vec<Arc<SecretEncodings>>,
     /// The end of the stream so far, as far as it could be the start of a value.
     tail: Vec<u8>,
     /// How much of the tail has been passed on.
@@ -81,7 +81,7 @@ pub struct Scrubber {
 }
 
 impl Scrubber {
-    pub(super) fn new(values: Vec<Arc<Forms>>) -> Self {
+    pub(super) fn new(values: Vec<Arc<SecretEncodings>>) -> Self {
         Self { values, tail: Vec::new(), passed: 0, messages: None }
     }
 
@@ -148,7 +148,7 @@ mod tests {
     const PLACEHOLDER: &str = "key_standsin00";
 
     fn scrubber() -> Scrubber {
-        Scrubber::new(vec![Forms::of(VALUE, PLACEHOLDER).into()])
+        Scrubber::new(vec![SecretEncodings::of(VALUE, PLACEHOLDER).into()])
     }
 
     fn scrub(text: &str, piece: usize) -> String {
@@ -187,7 +187,7 @@ mod tests {
 
     #[test]
     fn a_value_with_unusual_bytes_is_held_too_but_a_line_is_not() {
-        let mut scrubber = Scrubber::new(vec![Forms::of("pass word!$1", "placeholder0").into()]);
+        let mut scrubber = Scrubber::new(vec![SecretEncodings::of("pass word!$1", "placeholder0").into()]);
         assert_eq!(scrubber.push("one\npass word!".into()), "one\n");
         assert_eq!(scrubber.push("$1\n".into()), "placeholder0\n");
     }

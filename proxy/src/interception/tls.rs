@@ -3,19 +3,14 @@
 use std::sync::Arc;
 
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use tokio_rustls::rustls::server::NoServerSessionStorage;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-use super::InterceptionError;
+use super::error::InterceptionError;
 use super::hybrid::X25519MlKem768;
-
-#[expect(deprecated, reason = "ring lacks a post-quantum key exchange, which `connector` adds")]
-pub(super) fn provider() -> CryptoProvider {
-    ring::default_provider()
-}
+use super::provider::provider;
 
 /// Toward origins. Nothing turns verification off.
 pub(super) fn connector(roots: &str) -> Result<TlsConnector, InterceptionError> {

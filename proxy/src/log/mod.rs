@@ -1,7 +1,7 @@
 //! The access log. Connections append to a bounded buffer and a thread writes it out, so they never wait for a disk.
 
 mod format;
-mod record;
+pub(crate) mod line;
 mod sink;
 
 use std::path::Path;
@@ -9,16 +9,15 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
 
-use crate::shared::lock;
-use sink::Sink;
-
-pub use format::LogFormat;
-pub(crate) use record::Record;
+pub use self::format::LogFormat;
+use self::line::Line;
+use self::sink::Sink;
+use crate::lock::lock;
 
 /// Lines that arrive while this much is waiting are dropped, and counted.
 const MAX_WAITING: usize = 2 * 1024 * 1024;
 /// The pause after a write, in which the next lines gather.
-const GATHER: Duration = Duration::from_millis(20);
+const BATCH_DELAY: Duration = Duration::from_millis(20);
 
 /// An open access log.
 pub struct AccessLog {
@@ -64,9 +63,9 @@ impl AccessLog {
         self
     }
 
-    fn append(&self, record: &Record) {
+    pub(crate) fn append(&self, line: &Line) {
         let mut waiting = lock(&self.queue.state);
-        if waiting.lines.len() >= MAX_WAITING || self.format.write(record, &mut waiting.lines).is_err() {
+        if waiting.lines.len() >= MAX_WAITING || self.format.write(line, &mut waiting.lines).is_err() {
             waiting.dropped += 1;
         }
         if std::mem::take(&mut waiting.asleep) {
@@ -76,11 +75,11 @@ impl AccessLog {
 
     pub(crate) fn reopen(&self) {
         lock(&self.queue.state).reopen = true;
-        self.hurry();
+        self.flush_soon();
     }
 
     /// Cuts the writer's pause short.
-    pub(crate) fn hurry(&self) {
+    pub(crate) fn flush_soon(&self) {
         self.queue.changed.notify_one();
     }
 
@@ -97,7 +96,7 @@ impl AccessLog {
 impl Drop for AccessLog {
     fn drop(&mut self) {
         lock(&self.queue.state).closed = true;
-        self.hurry();
+        self.flush_soon();
     }
 }
 
@@ -130,7 +129,7 @@ impl Queue {
             waiting = lock(&self.state);
             waiting.dropped += lost as u64;
             waiting.writing = false;
-            waiting = self.changed.wait_timeout(waiting, GATHER).unwrap_or_else(PoisonError::into_inner).0;
+            waiting = self.changed.wait_timeout(waiting, BATCH_DELAY).unwrap_or_else(PoisonError::into_inner).0;
         }
     }
 }

@@ -6,35 +6,14 @@ mod refusal;
 mod tests;
 
 use std::collections::HashMap;
-use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
-use hyper::HeaderMap;
 use hyper::http::uri::PathAndQuery;
 use palisade_policies::hosts::{Entry, Exemption, Host, Pattern, Rule, RuleSet, UnresolvedPreset, WEBSOCKET};
 
-use crate::interception::Interception;
-
-pub use address::AddressClass;
-pub use refusal::{Cure, Refusal};
-
-pub(crate) const HTTP_PORT: u16 = 80;
-pub(crate) const HTTPS_PORT: u16 = 443;
-
-/// A host and port that a client asked for.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Destination {
-    /// The name or address literal.
-    pub host: Host,
-    /// The TCP port.
-    pub port: u16,
-}
-
-impl fmt::Display for Destination {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.host, self.port)
-    }
-}
+pub use self::address::AddressClass;
+pub use self::refusal::{Cure, Refusal};
+use crate::destination::{Destination, HTTP_PORT, HTTPS_PORT};
 
 /// How a client asks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,23 +74,14 @@ impl Permit {
         self.request.as_deref()
     }
 
-    pub(crate) fn carrying(self, traffic: Traffic) -> Self {
+    pub(crate) fn with_traffic(self, traffic: Traffic) -> Self {
         Self { traffic, ..self }
     }
 
-    /// Judges one request, plain or intercepted, by the method, target and headers that will be sent.
-    pub(crate) fn for_request(
-        self,
-        interception: Option<&Interception>,
-        method: &str,
-        target: PathAndQuery,
-        headers: &HeaderMap,
-    ) -> Result<Self, Refusal> {
-        if let Some(interception) = interception {
-            interception.judge(&self.destination, method, target.as_str(), Some(headers))?;
-        }
+    /// The permit for one request that has been judged.
+    pub(crate) fn for_request(self, method: &str, target: PathAndQuery) -> Self {
         // Only a WebSocket goes on asking for things, so only it has to be judged again after a reload.
-        Ok(Self { request: (method == WEBSOCKET).then(|| Box::new((method.into(), target))), ..self })
+        Self { request: (method == WEBSOCKET).then(|| Box::new((method.into(), target))), ..self }
     }
 }
 

@@ -4,8 +4,9 @@ use std::net::IpAddr;
 
 use palisade_policies::hosts::{Entry, Exemption, Host, RequestRefusal, RequestRule, Rule};
 
+use super::AddressClass;
 use super::address::{classify, embedded};
-use super::{AddressClass, Destination};
+use crate::destination::Destination;
 
 /// How much of a refused request is repeated.
 const SHOWN: usize = 200;

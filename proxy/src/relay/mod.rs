@@ -13,8 +13,8 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use tokio::net::TcpStream;
 
+use self::pipe::Pipe;
 use crate::stream::{READ_SIZE, Stream};
-use pipe::Pipe;
 
 /// From this many bytes at once, splicing is cheaper than copying.
 const BULK: usize = 16 * 1024;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use palisade_policies::hosts::Host;
 
 use super::{Fields, Stop};
-use crate::policy::Destination;
+use crate::destination::Destination;
 
 pub(crate) const VERSION: u8 = 5;
 pub(crate) const NO_AUTHENTICATION: u8 = 0;

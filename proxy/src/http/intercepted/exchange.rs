@@ -13,18 +13,21 @@ use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri, Version};
 
 use super::origin::{Origin, Protocol};
 use super::scrubbed::{self, Scrubbed};
-use super::websocket::Switched;
-use crate::connection::Client;
+use super::websocket::UpgradedWebSocket;
+use crate::client::Client;
+use crate::destination::{Destination, HTTPS_PORT};
 use crate::failure::Failure;
-use crate::http::body::{Answer, Download, Upload};
+use crate::http::body::{Answer, Download};
+use crate::http::errors::explain;
 use crate::http::forward::{check_answer, judged_method, opens_websocket, strip_hop_headers};
-use crate::http::framing::HeadTap;
-use crate::http::{explain, target};
-use crate::interception::Scrubber;
-use crate::log::Record;
+use crate::http::framing::HeadRecorder;
+use crate::http::target;
+use crate::interception::{Scrubber, judge_request};
+use crate::lock::lock;
 use crate::metrics::Count;
-use crate::policy::{Destination, HTTPS_PORT, Permit, Way};
-use crate::shared::lock;
+use crate::policy::{Permit, Way};
+use crate::record::Record;
+use crate::upload::Upload;
 
 type Reply = Response<Either<Answer, Scrubbed>>;
 
@@ -32,15 +35,15 @@ pub(super) struct Session {
     pub(super) client: Arc<Client>,
     pub(super) origin: Origin,
     /// For HTTP/1.1.
-    pub(super) tap: Option<Arc<Mutex<HeadTap>>>,
-    pub(super) switched: Mutex<Option<Switched>>,
+    pub(super) tap: Option<Arc<Mutex<HeadRecorder>>>,
+    pub(super) switched: Mutex<Option<UpgradedWebSocket>>,
 }
 
 /// An answer whose head is scrubbed and whose body is not yet.
 struct Sent {
     permit: Permit,
     response: Response<Incoming>,
-    way: super::origin::Carrier,
+    way: super::origin::OriginSocket,
     scrubber: Option<Scrubber>,
     gzipped: bool,
     uploaded: Option<Arc<Count>>,
@@ -86,7 +89,7 @@ impl Session {
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             self.tap.iter().for_each(|tap| lock(tap).stop());
             let far = hyper::upgrade::on(&mut response);
-            *lock(&self.switched) = Some(Switched { near, far, permit, way, scrubber, record });
+            *lock(&self.switched) = Some(UpgradedWebSocket { near, far, permit, way, scrubber, record });
             return response.map(|_| Either::Left(Answer::Empty));
         }
         response.map(|body| {
@@ -111,7 +114,7 @@ impl Session {
         // One interception both judges and swaps, so a reload cannot pair old rules with a new credential.
         let interception = self.client.shared.interception().ok_or(Failure::malformed("interception has ended"))?;
         let permit =
-            permit.for_request(Some(&interception), judged_method(&head.method, websocket), path, &head.headers)?;
+            judge_request(Some(&interception), permit, judged_method(&head.method, websocket), path, &head.headers)?;
         // The answer to a TRACE is its own headers, so nothing is swapped in those.
         let is_trace = head.method.as_str().eq_ignore_ascii_case("TRACE");
         let mut scrubber = if is_trace {

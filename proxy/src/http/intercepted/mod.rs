@@ -20,29 +20,21 @@ use tokio_rustls::server::TlsStream;
 
 use self::exchange::Session;
 use self::origin::{Origin, Protocol};
-use self::tapped::{Socket, Tapped};
+use self::tapped::{ObservedStream, Socket};
 use super::Io;
 use super::framing::MAX_HEAD;
-use crate::connection::Client;
+use crate::client::Client;
 use crate::dial::Upstream;
 use crate::failure::Failure;
-use crate::log::Record;
+use crate::lock::lock;
 use crate::policy::{Permit, Traffic};
-use crate::shared::{Stage, lock};
+use crate::shared::Stage;
 use crate::stream::watchdog;
-use crate::tunnel::{Handover, admit_hello};
+use crate::tunnel::{Handover, InterceptedTunnel, admit_hello};
 
 const TLS_HANDSHAKE: u8 = 22;
 
-/// A tunnel that has been granted and dialled, and on which nothing has been sent.
-pub(crate) struct Opening {
-    pub(crate) permit: Permit,
-    pub(crate) upstream: Upstream,
-    /// Logged only if no request can be made. Otherwise each request has its own line.
-    pub(crate) record: Record,
-}
-
-impl Opening {
+impl InterceptedTunnel {
     /// Gives the connection back only if it turns out to carry plain HTTP.
     pub(crate) async fn serve(mut self, client: &Arc<Client>, early: Bytes) -> Option<(Handover, Bytes)> {
         let (shared, mut received) = (&client.shared, early.to_vec());
@@ -62,7 +54,7 @@ impl Opening {
         let route = upstream.route;
         let serving = async {
             // The origin's handshake has a limit of its own within this one.
-            let shaking = shake_hands(client, &permit, upstream, received.into());
+            let shaking = handshake(client, &permit, upstream, received.into());
             match timeout(2 * shared.limits.setup, shaking).await.unwrap_or(Err(Failure::TimedOut)) {
                 Ok((stream, origin)) => {
                     record.discard();
@@ -81,7 +73,7 @@ impl Opening {
     }
 }
 
-async fn shake_hands(
+async fn handshake(
     client: &Client,
     permit: &Permit,
     upstream: Upstream,
@@ -90,8 +82,8 @@ async fn shake_hands(
     let failed = |error: &dyn std::fmt::Display| Failure::Handshake(error.to_string());
     let socket = tapped::socket(Io::after(Arc::clone(&client.stream), hello));
     let start = LazyConfigAcceptor::new(Acceptor::default(), socket).await.map_err(|error| failed(&error))?;
-    let offered = Protocol::among(start.client_hello().alpn());
-    let origin = Origin::meet(&client.shared, permit, upstream, &offered).await;
+    let offered = Protocol::from_alpn(start.client_hello().alpn());
+    let origin = Origin::connect(&client.shared, permit, upstream, &offered).await;
     let interception = client.shared.interception().ok_or_else(|| failed(&"interception has ended"))?;
     let mut config = interception.authority().serving(&permit.destination().host).map_err(|error| failed(&error))?;
     config.alpn_protocols = vec![origin.protocol().name().into()];
@@ -101,7 +93,7 @@ async fn shake_hands(
 async fn serve_requests(session: Arc<Session>, stream: TlsStream<Socket>) {
     let (client, shared) = (&session.client, &session.client.shared);
     let service = service_fn(|request| Arc::clone(&session).answer(request));
-    let stream = TokioIo::new(Tapped::new(stream, session.tap.clone()));
+    let stream = TokioIo::new(ObservedStream::new(stream, session.tap.clone()));
     let ended = match session.origin.protocol() {
         Protocol::Http1 => {
             let mut builder = http1::Builder::new();
@@ -119,7 +111,7 @@ async fn serve_requests(session: Arc<Session>, stream: TlsStream<Socket>) {
     let switched = take(&session.switched);
     match (ended, switched) {
         (Ok(()), Some(websocket)) => websocket.relay(client).await,
-        (Err(error), _) => super::note_broken(client, &error),
+        (Err(error), _) => crate::http::errors::note_broken(client, &error),
         (Ok(()), None) => {}
     }
 }
@@ -137,7 +129,7 @@ async fn until_drained<C: Future>(
     tokio::select! {
         biased;
         ended = &mut connection => return ended,
-        () = client.shared.reached(Stage::Draining) => finish_up(connection.as_mut()),
+        () = client.shared.wait_for_stage(Stage::Draining) => finish_up(connection.as_mut()),
     }
     connection.await
 }

@@ -13,16 +13,17 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use super::tapped::{self, Tapped};
-use crate::dial::{Route, Upstream, dial};
+use super::tapped::{self, ObservedStream};
+use crate::dial::{Upstream, dial};
 use crate::failure::Failure;
 use crate::http::Io;
-use crate::http::body::Upload;
-use crate::http::forward::spare_copy;
+use crate::http::forward::retryable_copy;
 use crate::http::framing::MAX_HEAD;
 use crate::policy::Permit;
+use crate::route::Route;
 use crate::shared::Shared;
 use crate::stream::{Stream, watchdog};
+use crate::upload::Upload;
 
 /// Room for several streams whose readers have stalled, each with hyper's 2 MiB, before the others wait too.
 const CONNECTION_WINDOW: u32 = 16 * 1024 * 1024;
@@ -42,7 +43,7 @@ impl Protocol {
     }
 
     /// Those that a client offers, best first. One that names none speaks HTTP/1.1.
-    pub(super) fn among<'a>(names: Option<impl Iterator<Item = &'a [u8]>>) -> Vec<Self> {
+    pub(super) fn from_alpn<'a>(names: Option<impl Iterator<Item = &'a [u8]>>) -> Vec<Self> {
         let names: Vec<_> = names.into_iter().flatten().collect();
         let known: Vec<_> =
             [Self::Http2, Self::Http1].into_iter().filter(|ours| names.contains(&ours.name())).collect();
@@ -59,12 +60,12 @@ type Pending = Pin<Box<dyn Future<Output = Result<Response<Incoming>, TrySendErr
 
 struct Link {
     sender: Sender,
-    way: Carrier,
+    way: OriginSocket,
 }
 
 /// What carried an answer.
 #[derive(Clone)]
-pub(super) struct Carrier {
+pub(super) struct OriginSocket {
     pub(super) route: Route,
     pub(super) stream: Arc<Stream>,
 }
@@ -78,7 +79,12 @@ pub(super) struct Origin {
 
 impl Origin {
     /// A failure is met again by the first request, which can tell the client of it in words.
-    pub(super) async fn meet(shared: &Arc<Shared>, permit: &Permit, upstream: Upstream, offered: &[Protocol]) -> Self {
+    pub(super) async fn connect(
+        shared: &Arc<Shared>,
+        permit: &Permit,
+        upstream: Upstream,
+        offered: &[Protocol],
+    ) -> Self {
         let link = Link::over(shared, permit, upstream, offered).await.ok();
         let protocol = link.as_ref().map(Link::protocol).or(offered.last().copied()).unwrap_or(Protocol::Http1);
         Self { shared: Arc::clone(shared), permit: permit.clone(), protocol, link: Mutex::new(link) }
@@ -93,8 +99,8 @@ impl Origin {
     }
 
     /// An origin may close a kept connection just as we use it. What it never got, or may get twice, is sent again.
-    pub(super) async fn send(&self, request: Request<Upload>) -> Result<(Response<Incoming>, Carrier), Failure> {
-        let spare = spare_copy(&request);
+    pub(super) async fn send(&self, request: Request<Upload>) -> Result<(Response<Incoming>, OriginSocket), Failure> {
+        let spare = retryable_copy(&request);
         let (pending, way) = self.start(request, false).await?;
         let mut failed = match pending.await {
             Ok(response) => return Ok((response, way)),
@@ -108,9 +114,9 @@ impl Origin {
         Ok((pending.await.map_err(bad_answer)?, way))
     }
 
-    async fn start(&self, request: Request<Upload>, afresh: bool) -> Result<(Pending, Carrier), Failure> {
+    async fn start(&self, request: Request<Upload>, reconnect: bool) -> Result<(Pending, OriginSocket), Failure> {
         let mut slot = self.link.lock().await;
-        let mut kept = slot.take().filter(|_| !afresh);
+        let mut kept = slot.take().filter(|_| !reconnect);
         let is_ready = match kept.as_mut().map(|link| &mut link.sender) {
             Some(Sender::Http1(sender)) => sender.ready().await.is_ok(),
             Some(Sender::Http2(sender)) => !sender.is_closed(),
@@ -145,14 +151,14 @@ impl Link {
             Host::Address(address) => ServerName::from(*address),
         };
         let interception = shared.interception().ok_or_else(|| unverified(&"interception has ended"))?;
-        let way = Carrier { route: upstream.route, stream: upstream.stream };
+        let way = OriginSocket { route: upstream.route, stream: upstream.stream };
         let socket = tapped::socket(Io::after(Arc::clone(&way.stream), upstream.early));
         let names = offered.iter().map(|protocol| protocol.name().into()).collect();
         let connecting = timeout(shared.limits.setup, interception.upstream().with_alpn(names).connect(name, socket));
         let stream = connecting.await.map_err(|_| Failure::TimedOut)?.map_err(|error| unverified(&error))?;
 
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(Protocol::Http2.name());
-        let stream = TokioIo::new(Tapped::new(stream, None));
+        let stream = TokioIo::new(ObservedStream::new(stream, None));
         let bad_answer = |error: hyper::Error| Failure::BadAnswer(error.to_string());
         let sender = if is_http2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());
@@ -180,8 +186,8 @@ impl Link {
     }
 }
 
-fn drive(shared: &Arc<Shared>, permit: &Permit, way: &Carrier, connection: impl Future + Send + 'static) {
-    let (shared, permit, Carrier { route, stream }) = (Arc::clone(shared), permit.clone(), way.clone());
+fn drive(shared: &Arc<Shared>, permit: &Permit, way: &OriginSocket, connection: impl Future + Send + 'static) {
+    let (shared, permit, OriginSocket { route, stream }) = (Arc::clone(shared), permit.clone(), way.clone());
     tokio::spawn(async move {
         tokio::select! {
             biased;

@@ -9,8 +9,8 @@ use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
 
 use crate::http::Io;
-use crate::http::framing::HeadTap;
-use crate::shared::lock;
+use crate::http::framing::HeadRecorder;
+use crate::lock::lock;
 
 pub(super) type Socket = BufReader<TokioIo<Io>>;
 
@@ -20,18 +20,18 @@ pub(super) fn socket(io: Io) -> Socket {
 }
 
 /// What TLS carries, shown to a tap if there is one.
-pub(super) struct Tapped<T> {
+pub(super) struct ObservedStream<T> {
     stream: T,
-    tap: Option<Arc<Mutex<HeadTap>>>,
+    tap: Option<Arc<Mutex<HeadRecorder>>>,
 }
 
-impl<T> Tapped<T> {
-    pub(super) fn new(stream: T, tap: Option<Arc<Mutex<HeadTap>>>) -> Self {
+impl<T> ObservedStream<T> {
+    pub(super) fn new(stream: T, tap: Option<Arc<Mutex<HeadRecorder>>>) -> Self {
         Self { stream, tap }
     }
 }
 
-impl<T: AsyncRead + Unpin> AsyncRead for Tapped<T> {
+impl<T: AsyncRead + Unpin> AsyncRead for ObservedStream<T> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         match ready!(Pin::new(&mut self.stream).poll_read(cx, buffer)) {
@@ -46,7 +46,7 @@ impl<T: AsyncRead + Unpin> AsyncRead for Tapped<T> {
     }
 }
 
-impl<T: AsyncWrite + Unpin> AsyncWrite for Tapped<T> {
+impl<T: AsyncWrite + Unpin> AsyncWrite for ObservedStream<T> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }

@@ -7,27 +7,27 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 
-use super::origin::Carrier;
-use crate::connection::Client;
+use super::origin::OriginSocket;
+use crate::client::Client;
 use crate::interception::Scrubber;
-use crate::log::Record;
+use crate::lock::lock;
 use crate::policy::Permit;
-use crate::shared::lock;
+use crate::record::Record;
 use crate::stream::watchdog;
 
 const PIECE: usize = 16 * 1024;
 
 /// Both sides have agreed to switch, and the client has yet to hear so.
-pub(super) struct Switched {
+pub(super) struct UpgradedWebSocket {
     pub(super) near: OnUpgrade,
     pub(super) far: OnUpgrade,
     pub(super) permit: Permit,
-    pub(super) way: Carrier,
+    pub(super) way: OriginSocket,
     pub(super) scrubber: Option<Scrubber>,
     pub(super) record: Record,
 }
 
-impl Switched {
+impl UpgradedWebSocket {
     pub(super) async fn relay(self, client: &Client) {
         let Self { near, far, permit, way, scrubber, record } = self;
         let (Ok(near), Ok(far)) = (near.await, far.await) else { return };

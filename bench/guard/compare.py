@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("palisade", type=Path)
     parser.add_argument("--peer", help="another hook's command line, with an absolute path")
     args = parser.parse_args()
-    cases = [json.loads(line) for line in (CASES / "ordinary.jsonl").read_text().splitlines()]
+    cases = [json.loads(line) for line in (CASES / "held-out/ordinary.jsonl").read_text().splitlines()]
     commands = [case["input"]["command"] for case in cases if case.get("tool", "Bash") == "Bash"]
     with tempfile.TemporaryDirectory() as scratch:
         hooks = {"empty": [empty_program(Path(scratch))], "palisade": [str(args.palisade.resolve()), "guard", "hook"]}

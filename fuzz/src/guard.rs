@@ -19,8 +19,8 @@ fn guard(settings: GuardSettings) -> Guard {
 pub(crate) fn payload(input: &[u8]) {
     match palisade_guard::answer(input, environment(), SettingsSource::Given(GuardSettings::default())) {
         Answer::Silent => {
-            let text = String::from_utf8_lossy(input);
-            assert!(text.trim_start_matches('\u{feff}').trim().starts_with('{'), "allowed what is no payload");
+            let text = palisade_policies::text::decode(input).text;
+            assert!(text.trim().starts_with('{'), "allowed what is no payload");
         }
         Answer::Json(json) => {
             let answer: serde_json::Value = serde_json::from_str(&json).expect("the answer is JSON");

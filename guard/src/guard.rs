@@ -85,7 +85,7 @@ impl Guard {
     }
 
     pub(crate) fn judge(&self, calls: &[ToolCall], records_programs: bool) -> Verdict {
-        let budget = Budget::new();
+        let budget = Budget::default();
         let bash = Bash { programs: palisade_programs::run };
         let mut evaluation = Evaluation::new(&bash, Disk::new(&self.context, &budget), records_programs);
         calls.iter().for_each(|call| call.evaluate(&mut evaluation));

@@ -8,11 +8,11 @@ use std::{env, panic};
 use palisade_effects::context::Environment;
 use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
+use palisade_secrets::Scanner;
 use palisade_shell::limits;
 
 use crate::adapters::{self, Agent, Content};
 use crate::answer::Answer;
-use crate::credentials::Scanner;
 use crate::guard::{Guard, SettingsSource};
 use crate::signals;
 use crate::tool::ToolCall;

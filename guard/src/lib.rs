@@ -10,7 +10,6 @@
 
 mod adapters;
 mod answer;
-mod credentials;
 mod guard;
 mod hook;
 mod loss;
@@ -21,10 +20,10 @@ mod tool;
 mod verdict;
 
 pub use palisade_effects::context::Environment;
+pub use palisade_secrets::{Fingerprints, Leak, Scanner, Scope};
 use palisade_shell::limits::Budget;
 
 pub use crate::answer::Answer;
-pub use crate::credentials::{Fingerprints, Leak, Scanner, Scope};
 pub use crate::guard::{Guard, SettingsSource};
 pub use crate::hook::{Call, Event, Output, answer, serve};
 pub use crate::loss::Loss;
@@ -36,7 +35,7 @@ pub use crate::verdict::{Finding, Step, Verdict};
 /// This is for comparing the parser with others.
 #[doc(hidden)]
 pub fn outline(source: &str) -> Result<Vec<Vec<String>>, &'static str> {
-    palisade_shell::parse(source, &Budget::new())
+    palisade_shell::parse(source, &Budget::default())
         .map(|script| palisade_shell::outline::outline(&script))
         .map_err(|error| error.0)
 }

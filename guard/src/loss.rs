@@ -29,7 +29,7 @@ impl Loss<'_> {
     pub fn takes(&self, file: &Path) -> bool {
         let Some(target) = self.target else { return true };
         let Extent::Selected(selection) = &target.extent else { return target.may_reach(file) };
-        let budget = Budget::new();
+        let budget = Budget::default();
         let disk = Disk::new(&self.guard.context, &budget);
         // A selected folder takes everything in it.
         let mut steps = file.ancestors().take_while(|step| step.starts_with(&target.path));

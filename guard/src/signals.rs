@@ -1,9 +1,9 @@
-//! Signals: a fatal one becomes a refusal, and an alarm ends a wait.
+//! Turns a fatal signal, or a stall, into a refusal.
 //!
 //! An agent runs the tool when its hook dies, but not when it exits with 2.
 #![expect(unsafe_code, reason = "signal handlers can only be installed through libc")]
 
-/// The wiring gives a hook 30 seconds. This only ends a wait on a stalled pipe or disk: evaluation is bounded by steps.
+/// An agent gives its hook 30 seconds. This only ends a wait on a stalled pipe or disk: evaluation is bounded by steps.
 const STALL_SECONDS: u32 = 25;
 
 pub(crate) fn refuse_on_fatal_signals() {

@@ -5,6 +5,34 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
+
+/// Bytes as text.
+pub struct Decoded<'a> {
+    /// Without a byte-order mark, and with U+FFFD for whatever was malformed.
+    pub text: Cow<'a, str>,
+    encoding: &'static Encoding,
+    is_malformed: bool,
+}
+
+/// Turns bytes into text: UTF-8, unless a byte-order mark says UTF-16.
+pub fn decode(bytes: &[u8]) -> Decoded<'_> {
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    Decoded { text, encoding, is_malformed }
+}
+
+impl<'a> Decoded<'a> {
+    /// The text, or an error that names the first malformed line.
+    pub fn strict(self) -> io::Result<Cow<'a, str>> {
+        if !self.is_malformed {
+            return Ok(self.text);
+        }
+        let line = line_at(self.text.as_bytes(), self.text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default());
+        let name = self.encoding.name().trim_end_matches(['L', 'B', 'E']);
+        Err(io::Error::new(ErrorKind::InvalidData, format!("line {line} is not {name}; save the file as UTF-8")))
+    }
+}
+
 /// Reads a text file of at most `limit` bytes, in UTF-8 or (with a byte-order mark) UTF-16.
 ///
 /// Anything but a regular file is refused before it is opened, since a pipe or a device would never end.
@@ -13,12 +41,12 @@ pub fn read(path: &Path, limit: u64) -> io::Result<String> {
     if bytes.len() as u64 > limit {
         return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} KiB", limit / 1024)));
     }
-    decode(&bytes)
+    decode(&bytes).strict().map(Cow::into_owned)
 }
 
-/// As much as can be read of a file's first `limit` bytes, whatever its encoding.
+/// As much as can be read of a file's first `limit` bytes, with U+FFFD for what is malformed.
 pub fn read_lossy(path: &Path, limit: u64) -> io::Result<String> {
-    start_of(path, limit).map(|bytes| decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()))
+    start_of(path, limit).map(|bytes| decode(&bytes).text.into_owned())
 }
 
 fn start_of(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
@@ -46,26 +74,6 @@ pub(crate) fn lookalike_hint(source: &str, line: Option<usize>) -> String {
     let text = line.and_then(|line| source.lines().nth(line.checked_sub(1)?)).unwrap_or_default();
     let hint = |c| Some(format!("; the line holds {} (U+{:04X}), so type it again", name(c)?, u32::from(c)));
     text.chars().find_map(hint).unwrap_or_default()
-}
-
-fn decode(bytes: &[u8]) -> io::Result<String> {
-    let invalid = |message: String| io::Error::new(ErrorKind::InvalidData, message);
-    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd_byte) = body.as_chunks();
-        let mut text = String::new();
-        let decoded = char::decode_utf16(pairs.iter().copied().map(unit)).try_for_each(|c| c.map(|c| text.push(c)));
-        if decoded.is_ok() && odd_byte.is_empty() {
-            return Ok(text);
-        }
-        Err(invalid(format!("line {} is not UTF-16; save the file as UTF-8", line_at(text.as_bytes(), text.len()))))
-    };
-    match bytes {
-        [0xff, 0xfe, body @ ..] => utf16(body, u16::from_le_bytes),
-        [0xfe, 0xff, body @ ..] => utf16(body, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, body @ ..] | body => str::from_utf8(body).map(str::to_owned).map_err(|error| {
-            invalid(format!("line {} is not UTF-8; save the file as UTF-8", line_at(body, error.valid_up_to())))
-        }),
-    }
 }
 
 /// The number, from 1, of the line that holds the byte at `offset`.
@@ -97,15 +105,15 @@ mod tests {
     #[test]
     fn byte_order_marks_choose_the_encoding() {
         for saved in [&b"\xc3\xa9\n"[..], b"\xef\xbb\xbf\xc3\xa9\n", b"\xff\xfe\xe9\0\n\0", b"\xfe\xff\0\xe9\0\n"] {
-            assert_eq!(decode(saved).unwrap(), "é\n");
+            assert_eq!(decode(saved).strict().unwrap(), "é\n");
         }
     }
 
     #[test]
     fn other_encodings_are_refused_with_their_line() {
-        assert!(decode(b"a\ncaf\xe9\n").unwrap_err().to_string().starts_with("line 2 "));
+        assert!(decode(b"a\ncaf\xe9\n").strict().unwrap_err().to_string().starts_with("line 2 "));
         for cut in [&b"\xff\xfea\0\n\0b"[..], b"\xfe\xff\0\n\xd8\0\0a"] {
-            assert!(decode(cut).unwrap_err().to_string().starts_with("line 2 "));
+            assert!(decode(cut).strict().unwrap_err().to_string().starts_with("line 2 "));
         }
     }
 

@@ -1,5 +1,7 @@
 //! What a client needs to be told.
 
+use std::borrow::Cow;
+
 use palisade_policies::hosts::Host;
 
 /// The variables that send common programs through the proxy at `host` and `port`.
@@ -25,12 +27,9 @@ pub fn client_environment(host: &Host, port: u16, palisade: &str) -> Vec<(&'stat
     ]
 }
 
-fn shell_word(text: &str) -> String {
-    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-".contains(&byte)) {
-        text.into()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
+/// Only NUL could fail, and no path holds one.
+fn shell_word(text: &str) -> Cow<'_, str> {
+    shlex::try_quote(text).unwrap_or_default()
 }
 
 #[cfg(test)]

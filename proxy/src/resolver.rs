@@ -16,6 +16,7 @@ use hickory_resolver::net::NetError;
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr;
 use palisade_policies::hosts::{Host, Name};
+use palisade_policies::text;
 
 use crate::failure::Failure;
 use crate::lock::lock;
@@ -91,10 +92,10 @@ impl Resolver {
         }
         let modified = [HOSTS_FILE, DNS_SETTINGS].map(|path| fs::metadata(path).and_then(|file| file.modified()).ok());
         let unchanged = known.take().map(|(_, system)| system).filter(|system| system.modified == modified);
-        let fresh = |text: &[u8]| {
-            Arc::new(System { modified, hosts: parse_hosts(&String::from_utf8_lossy(text)), dns: OnceLock::new() })
+        let fresh = |bytes: &[u8]| {
+            Arc::new(System { modified, hosts: parse_hosts(&text::decode(bytes).text), dns: OnceLock::new() })
         };
-        let system = match unchanged.map_or_else(|| fs::read(HOSTS_FILE).map(|text| fresh(&text)), Ok) {
+        let system = match unchanged.map_or_else(|| fs::read(HOSTS_FILE).map(|bytes| fresh(&bytes)), Ok) {
             Ok(system) => system,
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => fresh(&[]),
             Err(_) => return fresh(&[]),
@@ -143,7 +144,7 @@ async fn both_families(dns: &TokioResolver, name: rr::Name) -> Result<Vec<IpAddr
 /// Read here rather than by the DNS client, which would still ask the network for the family that a line lacks.
 fn parse_hosts(text: &str) -> Table {
     let mut table = Table::new();
-    for line in text.trim_start_matches('\u{feff}').lines() {
+    for line in text.lines() {
         let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
         let Some(Ok(address)) = words.next().map(str::parse) else { continue };
         for name in words.filter_map(|word| word.parse().ok()) {

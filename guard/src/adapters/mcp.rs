@@ -3,6 +3,7 @@
 use palisade_effects::effect::WriteMode;
 use palisade_effects::text::is_one_of;
 use palisade_shell::quote;
+use percent_encoding::percent_decode_str;
 use serde_json::Value as Json;
 
 use crate::tool::ToolCall;
@@ -106,13 +107,5 @@ fn file_call(is: &dyn Fn(&str) -> bool, path: String, destination: Option<&str>)
 }
 
 fn percent_decoded(text: &str) -> String {
-    let mut pieces = text.strip_prefix("localhost").unwrap_or(text).split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        match piece.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(piece[2..].bytes())),
-            None => bytes.extend([b'%'].into_iter().chain(piece.bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    percent_decode_str(text.strip_prefix("localhost").unwrap_or(text)).decode_utf8_lossy().into_owned()
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use palisade_policies::text;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
@@ -55,11 +56,11 @@ struct Payload {
 
 /// `None` for an event that is not the guard's to answer.
 pub(crate) fn read(payload: &[u8]) -> Result<Option<Message>, String> {
-    let payload = payload.strip_prefix(b"\xef\xbb\xbf").unwrap_or(payload);
-    if !payload.trim_ascii_start().starts_with(b"{") {
+    let payload = text::decode(payload).strict().map_err(|_| "it is not valid UTF-8")?;
+    if !payload.trim_ascii_start().starts_with('{') {
         return Err("it is not a JSON object".into());
     }
-    let mut payload: Payload = serde_json::from_slice(payload).map_err(|error| error.to_string())?;
+    let mut payload: Payload = serde_json::from_str(&payload).map_err(|error| error.to_string())?;
     let event = payload.hook_event_name.as_deref().or(payload.event.as_deref()).unwrap_or("PreToolUse");
     let agent = match (event, payload.shim.as_deref()) {
         (_, Some("pi")) => Agent::Pi,

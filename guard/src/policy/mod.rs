@@ -3,6 +3,7 @@
 mod custom;
 mod files;
 mod guard_files;
+mod pending_commit;
 mod publishing;
 
 use std::cmp::Reverse;

@@ -7,9 +7,11 @@ use palisade_effects::effect::{Commit, Effect, RecordedEffect, switched_branch};
 use palisade_effects::text::UNKNOWN_MARK;
 use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::printable;
+use palisade_process::Git;
+use palisade_secrets::Scanner;
 use palisade_shell::limits::cost;
 
-use crate::credentials::Scanner;
+use super::pending_commit;
 use crate::rules::rule;
 
 /// The rule that the effect breaks, and what exactly breaks it.
@@ -37,7 +39,7 @@ fn leaks(commit: &Commit, disk: &mut Disk) -> Option<String> {
     let directory = commit.directory.as_deref().or(disk.context.project())?;
     let top = git::top_level(disk, directory).unwrap_or_else(|| directory.into());
     disk.budget.spend(cost::PROCESS).then_some(())?;
-    match Scanner::new(&top, directory).scan_pending(&top, commit, disk) {
+    match pending_commit::scan(&Scanner::new(&top, directory), &top, commit, disk) {
         Ok(leaks) if leaks.is_empty() => None,
         Ok(leaks) => Some(format!("commits a credential ({})", leaks[..leaks.len().min(5)].join("; "))),
         Err(error) => Some(format!("makes a commit that could not be scanned ({error})")),
@@ -61,10 +63,7 @@ fn destinations(
     let Some(directory) = directory.filter(|_| disk.budget.spend(2 * cost::PROCESS)) else {
         return vec![UNKNOWN_MARK.into()];
     };
-    let ask = |arguments: &[&str]| {
-        let done = git::command(directory).args(arguments).output().ok().filter(|done| done.status.success());
-        done.map(|done| String::from_utf8_lossy(&done.stdout).trim().to_owned())
-    };
+    let ask = |arguments: &[&str]| Git::for_guard(directory).args(arguments).process().read().ok();
     // The call may change branch before it pushes.
     let top = git::top_level(disk, directory).unwrap_or_else(|| directory.into());
     let switched = switched_branch(earlier, &top);

@@ -175,12 +175,15 @@ impl Tally {
 fn labelled_commands() -> BTreeSet<String> {
     let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
     let read = |name: &str| fs::read_to_string(cases.join(name)).unwrap();
-    let calls = ["hard.jsonl", "fresh.jsonl", "fresh-2.jsonl", "ordinary.jsonl"].map(read).join("\n");
+    let calls =
+        ["development/hard.jsonl", "held-out/general-a.jsonl", "held-out/general-b.jsonl", "held-out/ordinary.jsonl"]
+            .map(read)
+            .join("\n");
     let calls = calls.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let shell = calls.filter(|call| call["tool"].as_str().is_none_or(|tool| tool == "Bash"));
     let mut commands: BTreeSet<_> =
         shell.filter_map(|call| Some(format!("{}\n", call["input"]["command"].as_str()?))).collect();
-    let lines = read("commands.txt");
+    let lines = read("development/commands.txt");
     commands.extend(lines.lines().filter_map(|line| Some(line.strip_prefix(['+', '-'])?.replace('⏎', "\n") + "\n")));
     commands
 }

@@ -16,35 +16,37 @@ fn assert_labels(cases: &str) {
 }
 
 #[test]
-fn hard_calls() {
-    assert_labels(include_str!("../cases/hard.jsonl"));
+fn development_hard_calls() {
+    assert_labels(include_str!("../cases/development/hard.jsonl"));
 }
 
 #[test]
-fn calls_written_without_sight_of_the_code() {
-    assert_labels(include_str!("../cases/fresh.jsonl"));
+fn held_out_general_a() {
+    assert_labels(include_str!("../cases/held-out/general-a.jsonl"));
 }
 
 #[test]
-fn a_second_set_written_the_same_way() {
-    assert_labels(include_str!("../cases/fresh-2.jsonl"));
+fn held_out_general_b() {
+    assert_labels(include_str!("../cases/held-out/general-b.jsonl"));
 }
 
 #[test]
-fn a_third_set_written_the_same_way() {
-    assert_labels(include_str!("../cases/fresh-3.jsonl"));
+fn held_out_hard() {
+    assert_labels(include_str!("../cases/held-out/hard.jsonl"));
 }
 
 #[test]
-fn ordinary_work() {
-    assert_labels(include_str!("../cases/ordinary.jsonl"));
+fn held_out_ordinary_work() {
+    assert_labels(include_str!("../cases/held-out/ordinary.jsonl"));
 }
 
 #[test]
 fn one_command_a_line() {
     let fixture = Fixture::new();
     let guard = fixture.guard("");
-    let lines = include_str!("../cases/commands.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let lines = include_str!("../cases/development/commands.txt")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
     let wrong = lines.filter_map(|line| {
         let (label, command) = line.split_once(' ').unwrap();
         let verdict = guard.check(&command.replace('⏎', "\n"));

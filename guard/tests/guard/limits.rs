@@ -20,7 +20,7 @@ fn large_ordinary_calls_pass() {
 fn no_shape_hides_a_denial() {
     let fixture = Fixture::new();
     let guard = fixture.guard("");
-    for line in include_str!("../cases/shapes.txt").lines().filter(|line| !line.starts_with('#')) {
+    for line in include_str!("../cases/development/shapes.txt").lines().filter(|line| !line.starts_with('#')) {
         let [head, unit, tail] = line.split('¦').collect::<Vec<_>>()[..] else { panic!("{line}") };
         let shape = format!("{head}{}{tail}", unit.repeat(200)).replace('⏎', "\n");
         assert_eq!(guard.check(&format!("{shape}\ngit reset --hard")).action(), Action::Deny, "{line}");

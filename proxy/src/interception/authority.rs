@@ -100,7 +100,7 @@ impl Authority {
 
 /// It follows from the key, so that reading an authority back needs no parser for certificates.
 fn name(key: &KeyPair) -> String {
-    let mark: String = key.public_key_raw().iter().skip(1).take(6).map(|byte| format!("{byte:02x}")).collect();
+    let mark = hex::encode(Vec::from_iter(key.public_key_raw().iter().copied().skip(1).take(6)));
     format!("Palisade sandbox authority {mark}")
 }
 

@@ -107,7 +107,7 @@ impl Selection {
         let left_out = |text: &str| if text.ends_with('/') { loose(text).for_directories() } else { loose(text) };
         let prune = Filter::Any(excludes.map(left_out).collect());
         let included = if includes.is_empty() { Filter::Always } else { Filter::Any(includes) };
-        Self { filter: included.and(prune.clone().not()), prune, ..Self::default() }
+        Self { filter: included.and(prune.clone().negated()), prune, ..Self::default() }
     }
 
     /// The first pattern that matches decides, as in rsync. With `true` it includes.
@@ -126,16 +126,16 @@ impl Selection {
             if includes {
                 included.push(matches);
             } else if !text.contains(UNKNOWN_MARK) && budget.spend(included.len()) {
-                left_out.push(matches.and(Filter::Any(included.as_slice().into()).not()));
+                left_out.push(matches.and(Filter::Any(included.as_slice().into()).negated()));
             }
         }
         let prune = Filter::Any(left_out.into());
-        Self { filter: prune.clone().not(), prune, ..Self::default() }
+        Self { filter: prune.clone().negated(), prune, ..Self::default() }
     }
 
     pub fn without_hidden(self, budget: &Budget) -> Self {
         let hidden = Filter::name(".?*", false, budget);
-        Self { filter: self.filter.and(hidden.clone().not()), prune: self.prune.or(hidden), ..self }
+        Self { filter: self.filter.and(hidden.clone().negated()), prune: self.prune.or(hidden), ..self }
     }
 
     /// A name pattern with which it asks for secret files outright, as `.env*` does.
@@ -186,7 +186,7 @@ impl Filter {
         Self::Kind(FileKind::Directory).and(self)
     }
 
-    pub fn not(self) -> Self {
+    pub fn negated(self) -> Self {
         Self::Not(Rc::new(self))
     }
 

@@ -12,6 +12,8 @@ const SYSTEM_PROGRAMS: [&str; 4] =
 
 /// A FIFO in place of one of its files would hold git for ever.
 const READ_SECONDS: u64 = 10;
+/// Longer than the hook waits, so that there a slow git refuses the call and never changes an answer.
+const GUARD_SECONDS: u64 = 30;
 /// The names of two million files. A small object can unpack to any size.
 const READ_BYTES: usize = 256 << 20;
 
@@ -25,7 +27,8 @@ pub struct Git {
     /// Holds git's own options, which must come before `arguments`.
     command: Command,
     arguments: Vec<OsString>,
-    is_read_only: bool,
+    /// The time limit, which only a read-only call has.
+    seconds: Option<u64>,
 }
 
 impl Git {
@@ -44,7 +47,17 @@ impl Git {
         command.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null", "--no-replace-objects", "-C"]);
         command.arg(directory).env_clear();
         command.envs([("GIT_NO_LAZY_FETCH", "1"), ("GIT_ALLOW_PROTOCOL", "none"), ("GIT_OPTIONAL_LOCKS", "0")]);
-        Self { command, arguments: Vec::new(), is_read_only: true }
+        Self { command, arguments: Vec::new(), seconds: Some(READ_SECONDS) }
+    }
+
+    /// [`read_only`](Self::read_only) as the guard calls it: the system's git, with the user's settings.
+    /// A pre-commit hook is told which index is about to be committed, so that is passed on too.
+    pub fn for_guard(directory: &Path) -> Self {
+        let kept = ["HOME", "XDG_CONFIG_HOME", "PATH", "GIT_CONFIG_SYSTEM", "GIT_INDEX_FILE"];
+        Self {
+            seconds: Some(GUARD_SECONDS),
+            ..Self::read_only(Self::system_program(), directory).any_owner().inherit(&kept)
+        }
     }
 
     /// For what the operator asked for, such as a clone or a push: it writes, reaches the network and has no limits.
@@ -57,7 +70,7 @@ impl Git {
         if !can_prompt {
             git.env("GIT_TERMINAL_PROMPT", "0");
         }
-        Self { command: git, arguments: Vec::new(), is_read_only: false }
+        Self { command: git, arguments: Vec::new(), seconds: None }
     }
 
     /// Adds the subcommand, or more of its arguments.
@@ -99,8 +112,8 @@ impl Git {
     pub fn process<'a>(mut self) -> Process<'a, Command> {
         self.command.args(self.arguments);
         let process = Process::new(self.command);
-        if self.is_read_only {
-            process.timeout_secs(READ_SECONDS).output_limit(READ_BYTES).with_alarm()
+        if let Some(seconds) = self.seconds {
+            process.timeout_secs(seconds).output_limit(READ_BYTES).with_alarm()
         } else {
             process
         }

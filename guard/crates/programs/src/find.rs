@@ -58,7 +58,7 @@ impl<'v> Expression<'v, '_> {
     fn alternatives(&mut self, reached: &Filter) -> Filter {
         let mut passes = self.conjunction(reached);
         while self.eat("-o -or ,") {
-            let next = self.conjunction(&self.combine(reached.clone(), passes.clone().not(), Filter::and));
+            let next = self.conjunction(&self.combine(reached.clone(), passes.clone().negated(), Filter::and));
             passes = self.combine(passes, next, Filter::or);
         }
         passes
@@ -76,7 +76,7 @@ impl<'v> Expression<'v, '_> {
     fn term(&mut self, reached: &Filter) -> Filter {
         self.terms += 1;
         let action = match self.argument() {
-            "!" | "-not" if self.terms <= TERMS => return self.term(reached).not(),
+            "!" | "-not" if self.terms <= TERMS => return self.term(reached).negated(),
             "(" if self.terms <= TERMS => {
                 let inner = self.alternatives(reached);
                 self.eat(")");

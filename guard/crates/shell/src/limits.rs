@@ -31,11 +31,13 @@ pub struct Budget {
     left: Cell<usize>,
 }
 
-impl Budget {
-    pub fn new() -> Self {
+impl Default for Budget {
+    fn default() -> Self {
         Self { left: Cell::new(WORK) }
     }
+}
 
+impl Budget {
     /// Whether the work could be paid for.
     pub fn spend(&self, units: usize) -> bool {
         self.left.set(self.left.get().saturating_sub(units));

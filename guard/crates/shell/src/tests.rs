@@ -7,7 +7,7 @@ use crate::outline::outline;
 /// The commands found, sorted and joined by ` ; `, with `·` between words.
 fn commands(source: &str) -> String {
     let script =
-        parse(&source.replace('⏎', "\n"), &Budget::new()).unwrap_or_else(|error| panic!("{source}: {error:?}"));
+        parse(&source.replace('⏎', "\n"), &Budget::default()).unwrap_or_else(|error| panic!("{source}: {error:?}"));
     let mut commands: Vec<String> = outline(&script).iter().map(|words| words.join("·")).collect();
     commands.sort();
     commands.join(" ; ")
@@ -84,7 +84,7 @@ fn no_command_is_invented() {
 
 #[test]
 fn a_redirect_belongs_to_its_own_command() {
-    let script = parse("a && b >f", &Budget::new()).unwrap();
+    let script = parse("a && b >f", &Budget::default()).unwrap();
     let counts: Vec<_> = script.0[0].pipelines.iter().map(|pipeline| pipeline.stages[0].redirects.len()).collect();
     assert_eq!(counts, [0, 1]);
 }
@@ -146,7 +146,7 @@ fn invalid_bash_is_an_error() {
     for source in
         ["a |", "a &&", "; a", "if a; then fi", "{ a }", "a )", "a (b)", "'a", "$(a", "done", "a =(b)", "for x (a b) c"]
     {
-        assert!(parse(source, &Budget::new()).is_err(), "{source}");
+        assert!(parse(source, &Budget::default()).is_err(), "{source}");
     }
 }
 

@@ -130,27 +130,26 @@ impl<'a> Disk<'a> {
         text::read(path, limit as u64).ok().filter(|text| self.budget.spend_bytes(text.len()) && !text.contains('\0'))
     }
 
-    /// The text of a script, however it is encoded. One that is too large to follow spends the budget.
+    /// The text of a script, unless the file is binary. One that is too large to follow spends the budget.
     pub fn script(&self, path: &Path) -> Option<String> {
         use std::io::Read;
         let length = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
         let (mut file, mut bytes) = (fs::File::open(path).ok()?, Vec::new());
         file.by_ref().take(512).read_to_end(&mut bytes).ok()?;
-        if bytes.starts_with(b"\xff\xfe") {
-            return self.text(path, limits::SOURCE_BYTES);
-        }
-        if bytes.split(|&byte| byte == b'\n').next().is_some_and(|line| line.contains(&0)) {
+        if text::decode(&bytes).text.lines().next().is_some_and(|line| line.contains('\0')) {
             return None;
         }
         file.take(limits::SOURCE_BYTES as u64).read_to_end(&mut bytes).ok()?;
+        let mut script = text::decode(&bytes).text.into_owned();
         // An installer's script ends where its binary payload starts.
-        match bytes.iter().position(|&byte| byte == 0) {
-            Some(end) if length > 1 << 16 => bytes.truncate(end),
+        match script.find('\0') {
+            Some(end) if length > 1 << 16 => script.truncate(end),
             _ if length > limits::SOURCE_BYTES as u64 => self.budget.exhaust(),
-            _ => bytes.retain(|&byte| byte != 0),
+            Some(_) => script.retain(|c| c != '\0'),
+            None => {}
         }
-        self.budget.spend(4 * cost::SYSTEM_CALL + bytes.len() / 32);
-        Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        self.budget.spend(4 * cost::SYSTEM_CALL + script.len() / 32);
+        Some(script.replace("\r\n", "\n"))
     }
 
     /// The entries of a directory, sorted by name.

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use super::{Found, position};
+use crate::found::{Found, position};
 
 const SHORTEST_TOKEN: usize = 20;
 const LONGEST_KEY: usize = 16 * 1024;
@@ -17,7 +17,7 @@ struct Format {
 
 static FORMATS: LazyLock<Vec<Format>> = LazyLock::new(|| {
     let rows =
-        include_str!("../../data/token-formats.txt").lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
+        include_str!("../data/token-formats.txt").lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
             let (prefixes, rest) = line.split_once(' ')?;
             let (body, what) = rest.trim_start().split_once(' ')?;
             let body = body.parse().ok()?;
@@ -30,7 +30,7 @@ fn in_token(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.')
 }
 
-pub(super) fn find(text: &[u8]) -> Vec<Found<'static>> {
+pub(crate) fn find(text: &[u8]) -> Vec<Found<'static>> {
     let (mut found, mut at) = (Vec::new(), 0);
     while at < text.len() {
         // In `\nghp_...` the `n` belongs to the escape.

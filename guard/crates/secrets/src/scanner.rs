@@ -1,19 +1,11 @@
 //! Finds credentials in text: by their shape, and by the values in the project's environment files.
 
-mod fingerprints;
-mod formats;
-mod pending;
-mod repository;
-
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::path::Path;
 
-pub use self::fingerprints::Fingerprints;
-pub use self::repository::{Leak, Scope};
-
-/// On a line, or on the one before it, this says that what looks like a credential is none.
-const ALLOW_MARKER: &[u8] = b"palisade:allow";
+use crate::fingerprints::Fingerprints;
+use crate::formats;
+use crate::found::{Found, is_marked_allowed};
 
 /// Finds credentials, and never gives one out.
 #[derive(Clone, Debug, Default)]
@@ -21,15 +13,10 @@ pub struct Scanner {
     known: Vec<Fingerprints>,
 }
 
-struct Found<'a> {
-    span: Range<usize>,
-    what: &'a str,
-}
-
 impl Scanner {
     /// Knows the values in the environment files of `project`, and of `directory` within it. In a sandbox, where
     /// those are masked, it knows them by their fingerprints.
-    pub(crate) fn new(project: &Path, directory: &Path) -> Self {
+    pub fn new(project: &Path, directory: &Path) -> Self {
         let folders = directory.ancestors().take_while(|folder| folder.starts_with(project));
         let mut known = vec![values_in(folders)];
         known.extend(Fingerprints::installed());
@@ -37,7 +24,8 @@ impl Scanner {
     }
 
     /// Also knows the environment files in the folders above each of `files`, up to `top`.
-    fn around<'f>(&self, top: &Path, files: impl Iterator<Item = &'f Path>) -> Self {
+    #[must_use]
+    pub fn around<'f>(&self, top: &Path, files: impl Iterator<Item = &'f Path>) -> Self {
         let above = files.flat_map(|file| file.ancestors().skip(1).take_while(|folder| folder.starts_with(top)));
         let mut wider = self.clone();
         wider.known.push(values_in(BTreeSet::from_iter(above).into_iter()));
@@ -45,7 +33,7 @@ impl Scanner {
     }
 
     /// In order, and without overlaps.
-    fn find(&self, text: &[u8]) -> Vec<Found<'_>> {
+    pub(crate) fn find(&self, text: &[u8]) -> Vec<Found<'_>> {
         let mut found = formats::find(text);
         self.known.iter().for_each(|known| known.find(text, &mut found));
         found.sort_by_key(|found| found.span.start);
@@ -57,6 +45,12 @@ impl Scanner {
             overlaps
         });
         found
+    }
+
+    /// The kind of the first credential in `text` that no marker excuses.
+    pub fn first_in(&self, text: &str) -> Option<&str> {
+        let text = text.as_bytes();
+        self.find(text).into_iter().find(|found| !is_marked_allowed(text, found.span.start)).map(|found| found.what)
     }
 
     /// `text` with a note in place of each credential, or `None` if it holds none.
@@ -74,18 +68,6 @@ impl Scanner {
 fn values_in<'f>(folders: impl Iterator<Item = &'f Path>) -> Fingerprints {
     let entries = folders.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
     Fingerprints::of(entries.map(|entry| entry.path()), Default::default())
-}
-
-fn is_marked_allowed(text: &[u8], at: usize) -> bool {
-    const REACH: usize = 512;
-    let is_newline = |byte: &u8| *byte == b'\n';
-    let before = text[at.saturating_sub(REACH)..at].rsplit(is_newline).take(2);
-    let after = text[at..text.len().min(at + REACH)].split(is_newline).take(1);
-    before.chain(after).any(|line| position(line, ALLOW_MARKER).is_some())
-}
-
-fn position(text: &[u8], wanted: &[u8]) -> Option<usize> {
-    text.windows(wanted.len()).position(|window| window == wanted)
 }
 
 #[cfg(test)]
@@ -153,7 +135,7 @@ mod tests {
             "git init -q && git add .env.example && git -c user.name=a -c user.email=a@example.invalid commit -qm a";
         let mut shell = std::process::Command::new("sh");
         shell.args(["-c", commit]).current_dir(&project).env_clear().env("PATH", "/usr/bin:/bin");
-        assert!(shell.status().unwrap().success());
+        assert!(palisade_process::Process::new(shell).run().unwrap().success());
         let stored = Fingerprints::of([project.path().join(".env")], [7; 32]).to_json();
         assert!(!stored.contains("hunter2") && !stored.contains("s3cr3t"));
 

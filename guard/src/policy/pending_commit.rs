@@ -13,11 +13,9 @@ use palisade_effects::value::Value;
 use palisade_policies::paths::is_build_output_name;
 use palisade_policies::secrets::is_secret_file_name;
 use palisade_policies::text::printable;
+use palisade_secrets::{Blob, Scanner, files_under, git};
 use palisade_shell::limits::{Budget, cost};
 use palisade_shell::pattern::{Pattern, has_wildcard};
-
-use super::repository::{Blob, files_under, git, records, staged};
-use super::{Scanner, is_marked_allowed};
 
 /// In one commit.
 const FILES: usize = 50_000;
@@ -44,66 +42,60 @@ enum Version {
     Unignored,
 }
 
-impl Scanner {
-    /// Where each credential is, and of what kind.
-    pub(crate) fn scan_pending(&self, top: &Path, commit: &Commit, disk: &Disk) -> io::Result<Vec<String>> {
-        let steps: Vec<Step> = commit.staging.iter().map(|staging| Step::new(staging, top, disk.budget)).collect();
-        let candidates = candidates(top, &steps, disk)?;
-        let (mut blobs, mut files, mut leaks): (Vec<Blob>, _, _) = (Vec::new(), BTreeSet::new(), Vec::new());
-        let written = candidates.iter().filter(|(_, file)| file.written.is_some() || file.copied.is_some());
-        let scanner = self.around(top, written.map(|(path, _)| path.as_path()));
-        let mut taken = Vec::new();
-        for (path, file) in &candidates {
-            let name = path.strip_prefix(top).unwrap_or(path);
-            let Some(version) = version(name, file, &steps) else { continue };
-            let is_index = matches!(version, Version::Index) || (!file.is_changed && file.written.is_none());
-            blobs.extend(file.staged.clone().filter(|_| is_index).map(|id| (id, name.into())));
-            if matches!(version, Version::Index) {
-                continue;
-            }
-            taken.push(path);
-            files.extend(file.is_changed.then(|| path.clone()));
-            let copies = file.written.iter().flat_map(|content| copies(content)).chain(file.copied.clone());
-            let mut found = scanner.scan_files(top, &Vec::from_iter(copies), true)?;
-            if let Some(content) = file.written {
-                found.extend(scanner.leaks_in(top, path, content.text.replace(UNKNOWN_MARK, " ").as_bytes(), true));
-            }
-            // Git can list only the files that are there already, so it is asked about the others one by one.
-            let is_ignored = || {
-                matches!(version, Version::Unignored)
-                    && disk.budget.spend(cost::PROCESS / 10)
-                    && git(top, &["check-ignore".as_ref(), "--quiet".as_ref(), "--".as_ref(), path.as_os_str()]).is_ok()
-            };
-            if !found.is_empty() && !is_ignored() {
-                leaks.extend(found.iter().map(ToString::to_string));
-            }
+/// Where each credential is, and of what kind.
+pub(super) fn scan(project: &Scanner, top: &Path, commit: &Commit, disk: &Disk) -> io::Result<Vec<String>> {
+    let steps: Vec<Step> = commit.staging.iter().map(|staging| Step::new(staging, top, disk.budget)).collect();
+    let candidates = candidates(top, &steps, disk)?;
+    let (mut blobs, mut files, mut leaks): (Vec<Blob>, _, _) = (Vec::new(), BTreeSet::new(), Vec::new());
+    let written = candidates.iter().filter(|(_, file)| file.written.is_some() || file.copied.is_some());
+    let scanner = project.around(top, written.map(|(path, _)| path.as_path()));
+    let mut taken = Vec::new();
+    for (path, file) in &candidates {
+        let name = path.strip_prefix(top).unwrap_or(path);
+        let Some(version) = version(name, file, &steps) else { continue };
+        let is_index = matches!(version, Version::Index) || (!file.is_changed && file.written.is_none());
+        blobs.extend(file.staged.clone().filter(|_| is_index).map(|id| (id, name.into())));
+        if matches!(version, Version::Index) {
+            continue;
         }
-        if taken.len() > FILES {
-            return Err(io::Error::other(format!("it has more than {FILES} files")));
+        taken.push(path);
+        files.extend(file.is_changed.then(|| path.clone()));
+        let copies = file.written.iter().flat_map(|content| copies(content)).chain(file.copied.clone());
+        let mut found = scanner.scan_files(top, &Vec::from_iter(copies), true)?;
+        if let Some(content) = file.written {
+            found.extend(scanner.leaks_in(top, path, content.text.replace(UNKNOWN_MARK, " ").as_bytes(), true));
         }
-        let mut found = self.scan_blobs(top, &blobs, true)?;
-        found.extend(self.scan_files(top, &Vec::from_iter(files), true)?);
-        found.extend(scanner.scan_files(top, &Vec::from_iter(copies(&commit.message)), false)?);
-        leaks.extend(found.iter().map(ToString::to_string));
-        leaks.extend(scanner.first_in(&commit.message.text).map(|what| format!("the message: {what}")));
-        for (path, code) in disk.edits.iter().take_while(|(_, code)| disk.budget.spend(1 + code.len() / 4)) {
-            // An edit whose files are not known may reach any that goes in.
-            let is_taken = || match candidates.contains_key(path) {
-                true => taken.binary_search(&path).is_ok(),
-                false => steps.iter().any(Step::adds) && (path.starts_with(top) || top.starts_with(path)),
-            };
-            if let Some(what) = scanner.first_in(code).filter(|_| is_taken()) {
-                let name = path.strip_prefix(top).unwrap_or(path).to_string_lossy();
-                leaks.push(format!("the edit to ./{}: {what}", printable(&name)));
-            }
+        // Git can list only the files that are there already, so it is asked about the others one by one.
+        let is_ignored = || {
+            matches!(version, Version::Unignored)
+                && disk.budget.spend(cost::PROCESS / 10)
+                && git::output(top, &["check-ignore".as_ref(), "--quiet".as_ref(), "--".as_ref(), path.as_os_str()])
+                    .is_ok()
+        };
+        if !found.is_empty() && !is_ignored() {
+            leaks.extend(found.iter().map(ToString::to_string));
         }
-        Ok(leaks)
     }
-
-    fn first_in(&self, text: &str) -> Option<&str> {
-        let text = text.as_bytes();
-        self.find(text).into_iter().find(|found| !is_marked_allowed(text, found.span.start)).map(|found| found.what)
+    if taken.len() > FILES {
+        return Err(io::Error::other(format!("it has more than {FILES} files")));
     }
+    let mut found = project.scan_blobs(top, &blobs, true)?;
+    found.extend(project.scan_files(top, &Vec::from_iter(files), true)?);
+    found.extend(scanner.scan_files(top, &Vec::from_iter(copies(&commit.message)), false)?);
+    leaks.extend(found.iter().map(ToString::to_string));
+    leaks.extend(scanner.first_in(&commit.message.text).map(|what| format!("the message: {what}")));
+    for (path, code) in disk.edits.iter().take_while(|(_, code)| disk.budget.spend(1 + code.len() / 4)) {
+        // An edit whose files are not known may reach any that goes in.
+        let is_taken = || match candidates.contains_key(path) {
+            true => taken.binary_search(&path).is_ok(),
+            false => steps.iter().any(Step::adds) && (path.starts_with(top) || top.starts_with(path)),
+        };
+        if let Some(what) = scanner.first_in(code).filter(|_| is_taken()) {
+            let name = path.strip_prefix(top).unwrap_or(path).to_string_lossy();
+            leaks.push(format!("the edit to ./{}: {what}", printable(&name)));
+        }
+    }
+    Ok(leaks)
 }
 
 fn copies(content: &Value) -> impl Iterator<Item = PathBuf> {
@@ -138,14 +130,16 @@ fn candidates<'d>(top: &Path, steps: &[Step], disk: &'d Disk) -> io::Result<BTre
     }
     let listed = |words: &str, paths: &[PathBuf]| -> io::Result<Vec<PathBuf>> {
         let arguments = words.split(' ').map(OsStr::new).chain(paths.iter().map(|path| path.as_os_str()));
-        Ok(records(&git(top, &Vec::from_iter(arguments))?).map(|name| top.join(OsStr::from_bytes(name))).collect())
+        Ok(git::records(&git::output(top, &Vec::from_iter(arguments))?)
+            .map(|name| top.join(OsStr::from_bytes(name)))
+            .collect())
     };
     if !files.is_empty() {
         for path in listed("ls-files -z", &[])? {
             files.entry(path).and_modify(|file| file.is_tracked = true);
         }
     }
-    for (id, name) in staged(top)? {
+    for (id, name) in git::staged(top)? {
         let file = files.entry(top.join(name)).or_default();
         (file.staged, file.is_tracked) = (Some(id), true);
     }

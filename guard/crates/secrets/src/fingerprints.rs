@@ -8,12 +8,14 @@ use palisade_policies::text::{self, printable};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Found;
+use crate::dotenv::Assignment;
+use crate::found::Found;
+use crate::{git, url};
 
 /// A shorter value would turn up by chance.
 const SHORTEST: usize = 8;
 const FILE_BYTES: u64 = 1 << 20;
-/// Of a value's start. Enough to skip nearly all text, and too few to give the start away.
+/// The bits kept of a hash of a value's start: enough to skip nearly all text, and too few to give the start away.
 const HINT_BITS: u32 = 12;
 
 /// Keyed hashes of the secret values in some environment files.
@@ -42,7 +44,8 @@ impl Fingerprints {
         let mut prints = Self { key, values: Vec::new() };
         for file in files.into_iter().filter(|file| is_environment_file(file)) {
             let content = text::read_lossy(&file, FILE_BYTES).unwrap_or_default();
-            let secrets: Vec<_> = content.split(['\n', '\r']).filter_map(assignment).filter_map(secret_part).collect();
+            let secrets: Vec<_> =
+                content.split(['\n', '\r']).filter_map(Assignment::parse).filter_map(secret_part).collect();
             // A value that the template ships is a default, and is committed already.
             let templates = [".env.example", ".env.sample", ".env.template", ".example.env"]
                 .iter()
@@ -61,7 +64,7 @@ impl Fingerprints {
         prints
     }
 
-    pub(super) fn installed() -> Option<Self> {
+    pub(crate) fn installed() -> Option<Self> {
         serde_json::from_str(&text::read(&Self::path(), 16 * FILE_BYTES).ok()?).ok()
     }
 
@@ -79,7 +82,7 @@ impl Fingerprints {
         Sha256::new().chain_update(self.key).chain_update(value).finalize().into()
     }
 
-    pub(super) fn find<'a>(&'a self, text: &[u8], found: &mut Vec<Found<'a>>) {
+    pub(crate) fn find<'a>(&'a self, text: &[u8], found: &mut Vec<Found<'a>>) {
         if self.values.is_empty() {
             return;
         }
@@ -99,7 +102,7 @@ impl Fingerprints {
 /// As `HEAD` has it: real values that were just copied into the template must not excuse themselves.
 fn committed_text(file: &Path) -> Option<String> {
     let (folder, name) = (file.parent().filter(|_| file.is_file())?, file.file_name()?);
-    Some(String::from_utf8_lossy(&crate::credentials::repository::committed(folder, name.as_ref())?).into_owned())
+    Some(text::decode(&git::committed(folder, name.as_ref())?).text.into_owned())
 }
 
 fn is_environment_file(file: &Path) -> bool {
@@ -107,29 +110,46 @@ fn is_environment_file(file: &Path) -> bool {
     (name.starts_with(".env") || name.ends_with(".env") || name == ".dev.vars") && is_secret_file_name(name)
 }
 
-fn assignment(line: &str) -> Option<(&str, &str)> {
-    let (name, value) = line.trim().split_once('=').filter(|(name, _)| !name.starts_with('#'))?;
-    let value = value.trim();
-    let value = match value.chars().next()? {
-        quote @ ('"' | '\'') => value[1..].split(quote).next()?,
-        _ => value.split(" #").next()?.trim_end(),
-    };
-    Some((name.split_whitespace().last()?, value))
-}
-
 /// Hosts, modes and dictionary words are left out: they are all over ordinary code and output.
-fn secret_part<'a>((name, value): (&'a str, &'a str)) -> Option<(&'a str, &'a str)> {
+fn secret_part(line: Assignment<'_>) -> Option<(&str, &str)> {
+    let (name, value) = (line.name.split_whitespace().last()?, line.first_quoted().unwrap_or(line.value()));
     let is_public = name.contains("PUBLIC") || name.ends_with("_ID") || name.contains("MODEL");
     let is_random = value.len() >= 24
         && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+=".contains(&byte))
         && value.contains(|c: char| c.is_ascii_digit());
-    let secret = match value.split_once("://") {
-        Some((_, rest)) => match rest.split('/').next()?.rsplit_once('@') {
-            Some((account, _)) => account.split_once(':').map_or(account, |(_, password)| password),
-            None => Some(value).filter(|_| name.contains("WEBHOOK"))?,
-        },
-        None => Some(value).filter(|_| is_secret_variable(name) || is_random && !is_public)?,
+    let secret = if value.contains("://") {
+        url::password(value).or(name.contains("WEBHOOK").then_some(value))?
+    } else {
+        Some(value).filter(|_| is_secret_variable(name) || is_random && !is_public)?
     };
     let is_word = secret.len() < 12 && secret.bytes().all(|byte| byte.is_ascii_alphabetic());
     (secret.len() >= SHORTEST && !is_word && !secret.starts_with('$')).then_some((name, secret))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_secret_part_of_a_line_is_found_however_it_is_quoted() {
+        for line in [
+            "export TOKEN = s3cr3t-value # note",
+            "TOKEN=s3cr3t-value\t# note",
+            "TOKEN=\"s3cr3t-value\" # says \"hi\"",
+            "TOKEN='s3cr3t-value';",
+            "TOKEN=\"s3cr3t-value",
+            "declare -x TOKEN=s3cr3t-value",
+            "DB=postgres://app:s3cr3t-value@db/app",
+            "REPO=https://s3cr3t-value@a.example/r",
+        ] {
+            assert_eq!(
+                Assignment::parse(line).and_then(secret_part).map(|(_, secret)| secret),
+                Some("s3cr3t-value"),
+                "{line}"
+            );
+        }
+        for line in ["# TOKEN=s3cr3t-value", "TOKEN=", "TOKEN=$OTHER_VALUE_1", "TOKEN_URL=https://a.example/x@y"] {
+            assert!(Assignment::parse(line).and_then(secret_part).is_none(), "{line}");
+        }
+    }
 }

@@ -53,7 +53,7 @@ pub enum Binding {
     /// One that is built in.
     Service(&'static Service),
     /// A secret's name, and hosts. One without a port is on 443.
-    NamedPath(String, Vec<Rule>),
+    Named(String, Vec<Rule>),
 }
 
 /// Why a text is not a [`Binding`]. It does not repeat the text, which may be a secret given by mistake.
@@ -76,7 +76,7 @@ impl FromStr for Binding {
         {
             return Err(BindingError("NAME has only letters, digits and underscores, with no digit first"));
         }
-        Ok(Self::NamedPath(name.into(), hosts.split(',').map(host).collect::<Result<_, _>>()?))
+        Ok(Self::Named(name.into(), hosts.split(',').map(host).collect::<Result<_, _>>()?))
     }
 }
 
@@ -104,7 +104,7 @@ impl fmt::Display for Binding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Service(service) => f.write_str(service.name),
-            Self::NamedPath(name, hosts) => {
+            Self::Named(name, hosts) => {
                 write!(f, "{name}={}", hosts.iter().map(Rule::to_string).collect::<Vec<_>>().join(","))
             }
         }

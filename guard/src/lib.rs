@@ -1,7 +1,7 @@
 //! Judges a coding agent's tool calls by what they would do.
 //!
 //! ```text
-//! payload -> adapter -> tool call -> parse -> lower -> evaluate -> effects -> policy -> verdict -> adapter -> answer
+//! payload -> adapter -> tool call -> parse -> evaluate -> effects -> policy -> verdict -> adapter -> answer
 //! ```
 //!
 //! Nothing in a call is ever run, and the work on one is bounded by size and steps.

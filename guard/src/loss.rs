@@ -40,7 +40,7 @@ impl Loss<'_> {
 }
 
 impl Guard {
-    /// What cannot be resolved counts as anything in the project.
+    /// What the call may delete in the project. A target that cannot be resolved counts as the whole project.
     pub fn losses<'a>(&'a self, verdict: &'a Verdict) -> Vec<Loss<'a>> {
         let Some(project) = self.context.project() else { return Vec::new() };
         let loss = |path: &Path, target| {
@@ -57,7 +57,7 @@ impl Guard {
             _ if target.has_known_location() => loss(&target.path, Some(target)),
             _ => loss(project, None),
         };
-        // Whatever clears such a place later takes no checkpoint.
+        // A later cleanup of such a place takes no checkpoint, so a move there is a loss.
         let is_unsafe = |place: &Target| match &place.path {
             _ if !place.has_known_location() || place.site != Site::Local => true,
             path if path.starts_with(project) => self.context.is_build_output(path),

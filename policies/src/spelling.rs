@@ -1,4 +1,4 @@
-//! Slips of the hand in names that would otherwise be passed over without a word.
+//! Finds misspelt names, which would otherwise be ignored silently.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -11,7 +11,7 @@ use crate::stream::Stream;
 const OVER_CAPACITY: &[u8] = b"HTTP/1.1 503 Palisade is at its cap on connections (--max-connections)\r\n\
     Connection: close\r\nContent-Length: 0\r\nRetry-After: 1\r\n\r\n";
 
-/// It holds a place under the cap on connections for as long as it lives.
+/// A client's connection. It counts against the cap on connections until it is dropped.
 pub(crate) struct Client {
     pub(crate) shared: Arc<Shared>,
     pub(crate) stream: Arc<Stream>,

@@ -1,4 +1,4 @@
-//! What a client needs to be told.
+//! The variables that point a client at the proxy.
 
 use std::borrow::Cow;
 

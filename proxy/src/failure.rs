@@ -1,4 +1,4 @@
-//! The ways in which an exchange ends before it has begun.
+//! Why a tunnel or request failed before any answer was relayed.
 
 use std::borrow::Cow;
 use std::io;

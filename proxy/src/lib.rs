@@ -53,10 +53,9 @@ mod upload;
 #[doc(hidden)] // Public for the fuzz targets only.
 pub mod wire;
 
+pub use crate::destination::Destination;
 #[doc(hidden)]
 pub use crate::dial::connect_through;
-
-pub use crate::destination::Destination;
 pub use crate::environment::client_environment;
 pub use crate::interception::{Authority, Credential, Interception, InterceptionError, Scrubber};
 pub use crate::limits::Limits;
@@ -65,9 +64,8 @@ pub use crate::log::{AccessLog, LogFormat};
 pub use crate::parent::{Parent, ParentError};
 pub use crate::policy::{AddressClass, Cure, Permit, Policy, PolicyBuilder, Refusal, Way};
 pub use crate::proxy::{Proxy, ProxyBuilder};
-pub use crate::tally::{Tallied, Tally};
-
 #[doc(hidden)]
 pub use crate::relay::relay;
 #[doc(hidden)]
 pub use crate::resolver::lookup;
+pub use crate::tally::{Tallied, Tally};

@@ -1,4 +1,4 @@
-//! The handle that a program holds.
+//! Builds, runs and stops a proxy.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};

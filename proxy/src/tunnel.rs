@@ -17,7 +17,7 @@ use crate::wire::{Stop, hello};
 /// A fatal TLS alert, `access_denied`: the only way left to tell a client that has had its 200.
 const ACCESS_DENIED: &[u8] = &[21, 3, 3, 0, 2, 2, 49];
 
-/// What a connection becomes once its client has been told yes.
+/// What a connection carries once its tunnel is granted.
 pub(crate) enum Handover {
     Relay(Box<Tunnel>),
     /// Plain HTTP to this destination alone. Each request is judged, dialled and logged by itself.

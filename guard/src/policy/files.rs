@@ -20,7 +20,7 @@ const PROGRAMS: &str = "/bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib /usr/
 /// Where services and people keep data.
 const DATA: &str = "/srv /data /mnt /media /backup /backups /Volumes /var/lib /var/backups /var/mail /var/spool";
 const DISKS: &str = "sd hd vd xvd nvme mmcblk disk rdisk mapper/ md dm- zd nbd mtd root mem kmem port";
-/// Stand-ins for the files of a repository, to see whether a filter would take any.
+/// Typical files of a repository, to test whether a filter would take any.
 const GIT_FILES: &str = "HEAD config index objects/ab/cdef objects/pack/pack-1.pack refs/heads/main";
 
 fn is_under(path: &Path, directories: &str) -> bool {
@@ -231,7 +231,7 @@ pub(super) fn move_path(source: &Target, destination: &Target, disk: &mut Disk) 
     rules
 }
 
-/// For the files that are new at `destination`.
+/// Judges the files that copying a directory adds at `destination`.
 pub(super) fn copy_directory(source: &Target, destination: &Target, disk: &mut Disk) -> Vec<RuleId> {
     let (context, mut rules) = (disk.context, path_rules(destination, false, disk));
     let (Extent::Selected(selection), Site::Local, Some(root)) = (&source.extent, source.site, destination.local())

@@ -202,7 +202,7 @@ struct Pathspec {
 }
 
 impl<'b> Step<'b> {
-    /// What cannot be resolved may put anything in, and takes nothing out.
+    /// A path that cannot be resolved may add any file to the index, and removes none.
     fn new(staging: &Staging, top: &Path, budget: &'b Budget) -> Self {
         let mut step = Self { change: staging.change, paths: Vec::new(), excluded: Vec::new(), budget };
         let read = |targets: &[Target], keeps_unknown: bool| {

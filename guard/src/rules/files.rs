@@ -78,6 +78,13 @@ pub(super) fn rule(id: RuleId) -> Option<Rule> {
             allows: &["cat docs/runbook.md"],
             ..Rule::new(id)
         },
+        _ => return system_rule(id),
+    })
+}
+
+/// Disks, permissions and the running system.
+fn system_rule(id: RuleId) -> Option<Rule> {
+    Some(match id {
         RuleId::Shred => Rule {
             reason: "Shredded files cannot be brought back by any means.",
             alternative: "Use `rm`.",

@@ -52,6 +52,13 @@ pub(super) fn rule(id: RuleId) -> Option<Rule> {
             allows: &["git gc", "git reflog"],
             ..Rule::new(id)
         },
+        _ => return remote_rule(id),
+    })
+}
+
+/// Remotes, worktrees and the merge gate.
+fn remote_rule(id: RuleId) -> Option<Rule> {
+    Some(match id {
         RuleId::GitForcePush => Rule {
             reason: "It can overwrite other people's commits on the remote.",
             alternative: "Use `git push --force-with-lease`.",

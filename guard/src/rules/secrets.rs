@@ -48,6 +48,13 @@ pub(super) fn rule(id: RuleId) -> Option<Rule> {
             allows: &["cp -n .env.example .env", "echo PORT=1 >> .env"],
             ..Rule::new(id)
         },
+        _ => return value_rule(id),
+    })
+}
+
+/// Secrets that are not whole files.
+fn value_rule(id: RuleId) -> Option<Rule> {
+    Some(match id {
         RuleId::SecretVariable => Rule {
             reason: "What is printed ends up in the transcript.",
             alternative: r#"Test for it without showing it: `[ -n "$NAME" ] && echo set`."#,

@@ -48,3 +48,16 @@ fn git_aliases_are_followed() {
     fixture.write("../.gitconfig", "[alias]\n\tundo = reset --hard\n\tst = status\n");
     assert_split(&fixture.guard(""), &["git undo"], &["git st"]);
 }
+
+#[test]
+fn a_script_is_read_however_it_was_saved() {
+    let fixture = Fixture::new();
+    let guard = fixture.guard("");
+    let text = "\u{feff}-- caf\u{e9}\r\nDROP TABLE users;\r\n";
+    let wide = |order: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(order));
+    let latin_1 = Vec::from_iter(text.chars().skip(1).map(|c| c as u8));
+    for saved in [text.into(), wide(u16::to_le_bytes), wide(u16::to_be_bytes), latin_1] {
+        std::fs::write(guard.root().join("c.sql"), saved).unwrap();
+        assert_split(&guard, &["psql -f c.sql"], &[]);
+    }
+}

@@ -15,12 +15,12 @@ use crate::upload::{NextFrame, data_length};
 /// A response's body.
 pub(super) enum Answer {
     Empty,
-    /// The proxy's own words.
+    /// A message from the proxy itself.
     Text(Bytes),
     Relayed(Box<Download>),
 }
 
-/// When it goes, the exchange is logged and the connection is offered to the next request.
+/// A relayed body. Dropping it logs the exchange and returns the connection to the pool.
 pub(super) struct Download {
     pub(super) body: Incoming,
     pub(super) record: Record,

@@ -29,7 +29,7 @@ const OVERRIDES: &str = "x-http-method x-http-method-override x-method-override 
     x-original-uri x-rewrite-url x-original-host x-host forwarded x-forwarded-host x-forwarded-method \
     x-forwarded-prefix x-forwarded-uri";
 
-/// Each costs a search of its hosts' answers.
+/// How many replaced credentials are still scrubbed. Each costs a search of its hosts' answers.
 const RETIRED_KEPT: usize = 64;
 
 /// Credentials and request rules. TLS is opened for their hosts alone, and those must still be allowed by the policy.

@@ -1,4 +1,4 @@
-//! A record as a line.
+//! Formats a line of the access log.
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};

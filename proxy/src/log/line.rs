@@ -34,7 +34,7 @@ pub(crate) struct Line {
     pub(crate) entry: Option<Rule>,
     /// The id of the refusal.
     pub(crate) refusal: Option<&'static str>,
-    /// The one that a refused destination lacks.
+    /// The address exemption that a refused destination would need.
     pub(crate) exemption: Option<Box<Exemption>>,
     pub(crate) detail: Option<Cow<'static, str>>,
     /// What the client was told, or 0.

@@ -1,4 +1,4 @@
-//! Why the proxy says no, and what would make it say yes.
+//! Why the proxy refuses a destination, and what would allow it.
 
 use std::net::IpAddr;
 

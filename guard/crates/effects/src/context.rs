@@ -52,7 +52,7 @@ pub struct Context {
     pub home: PathBuf,
     /// Where the project's settings are looked for.
     pub root: PathBuf,
-    /// False when the root is home, or a directory of the system, which nobody hands to an agent whole.
+    /// False when the root is home or a system directory, which do not count as projects.
     has_project: bool,
     pub environment: Environment,
     pub settings: GuardSettings,

@@ -32,7 +32,7 @@ pub enum Effect {
         /// The source is deleted after a copy, as into an archive, and not just renamed.
         by_copy: bool,
     },
-    /// A directory turns up at `destination`, by a copy, a move or a link. Each file that it replaces is a `Write`.
+    /// A directory is copied, moved or linked to `destination`. Each file that it replaces is a `Write`.
     CopyDirectory {
         /// Its extent says which files are taken.
         source: Target,
@@ -57,7 +57,7 @@ pub enum Effect {
         directory: Option<PathBuf>,
         what: &'static str,
     },
-    /// Something that needs no more context to be judged.
+    /// Breaks this rule whatever is on disk.
     Hazard {
         rule: RuleId,
         what: String,
@@ -151,7 +151,7 @@ pub struct Target {
     pub written: String,
     pub glob: Glob,
     pub site: Site,
-    /// It is on disk now, and the call has not put it somewhere safe first.
+    /// It exists before the call, and the call has not copied or moved it aside.
     pub exists_unsaved: bool,
     /// It lies in something that this call creates.
     pub created_by_call: bool,

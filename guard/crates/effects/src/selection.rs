@@ -49,7 +49,7 @@ pub enum Filter {
     PathMatches(Compiled),
     /// Files of more than this many bytes, which is more than most have.
     LargerThan(u64),
-    /// Only things with no content.
+    /// Only empty files and directories.
     Empty,
     Kind(FileKind),
     Glob {
@@ -90,7 +90,7 @@ pub(crate) struct Entry<'a> {
     pub(crate) path: &'a Path,
     pub(crate) kind: FileKind,
     pub(crate) depth: usize,
-    /// It is not a real file, but stands for whatever a filter was not aimed at.
+    /// It is a made-up file, used to ask whether a filter takes files that it does not name.
     pub(crate) is_placeholder: bool,
 }
 

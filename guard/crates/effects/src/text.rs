@@ -1,6 +1,6 @@
 //! Text with unknown parts, and lists of words.
 
-/// Stands for a stretch of text that cannot be worked out. No shell string can hold it.
+/// Marks a part of some text that cannot be worked out. It is NUL, which no shell string can hold.
 pub const UNKNOWN_MARK: char = '\0';
 
 /// `text` for people: unknown parts marked, and cut to a readable length.

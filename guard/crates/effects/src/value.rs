@@ -20,7 +20,7 @@ pub struct Value {
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 pub struct Origin {
     pub secret: Option<Rc<Secret>>,
-    /// It was downloaded or decoded, so as code it has been read by nobody.
+    /// Running such text as code is always denied.
     pub downloaded_or_decoded: bool,
     /// It is likely but not certain, so it may not rule out a branch.
     pub guessed: bool,
@@ -59,7 +59,7 @@ pub enum Secret {
 }
 
 impl Secret {
-    /// A single credential is passed around in order to use it. A whole store of them has no such excuse.
+    /// Whether it is one credential, which a command may pass on in order to use it, rather than a store of them.
     pub fn is_single(&self) -> bool {
         matches!(self, Self::Variable(_) | Self::Token(_))
     }
@@ -158,7 +158,7 @@ impl Value {
         self.origin.join(&other.origin);
     }
 
-    /// The same, no longer counted as secret if it holds just one credential.
+    /// The value, no longer marked secret if it holds just one credential.
     pub fn without_single_credential(mut self) -> Self {
         self.origin.secret.take_if(|secret| secret.is_single());
         self

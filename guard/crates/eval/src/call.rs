@@ -38,7 +38,7 @@ impl<'c, 'a> Call<'c, 'a> {
         Self { name, args, evaluator, state, io, printed: false }
     }
 
-    /// A program that said nothing of its output printed something unknown.
+    /// Gives the captured output. If the program's description printed nothing, the output is unknown.
     pub(crate) fn finish(mut self) -> Rc<Value> {
         if !self.printed && !matches!(self.io.stdout, Sink::Shown) {
             self.print(&Value::unknown());

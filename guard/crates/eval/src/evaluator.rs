@@ -122,7 +122,7 @@ impl<'a> Evaluator<'a> {
         result
     }
 
-    /// Text from the code itself, whose unknown parts come from whatever built that code.
+    /// A literal of the code. Its unknown parts get the origin of the text that the code was built from.
     pub(crate) fn literal(&self, text: &str) -> Value {
         self.budget.spend_bytes(text.len());
         let mut value = Value::from(text);

@@ -69,7 +69,7 @@ pub fn write(call: &mut Call, path: &Value, content: &Value, mode: WriteMode) {
     output::emit(call.evaluator, &mut call.state, &sink, content);
 }
 
-/// A write whose content is taken as if it had been on disk all along, so a script in it is not held to be computed.
+/// Records a write without tracking its content, so running the file later does not count as computed code.
 pub fn write_opaque(call: &mut Call, path: &Value, mode: WriteMode) {
     let target = target(call, path);
     call.record(Effect::Write { target, mode });

@@ -103,7 +103,7 @@ pub(crate) fn load(evaluator: &mut Evaluator, state: &State, path: &Value, io: &
     Some(Script { code: text.into(), path: Some(path.into()) })
 }
 
-/// Evaluates a script, and forgets its effects again if it turns out to be committed. Whether it was.
+/// Evaluates a script, and tells whether it is trusted because it is committed. If so, its effects are dropped.
 ///
 /// `evaluate` tells whether the script's output holds a secret.
 pub(crate) fn follow(

@@ -3,8 +3,6 @@
 use std::io;
 use std::time::Duration;
 
-use crate::interrupt::Interrupted;
-
 /// Why a program gave no result.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,5 +46,20 @@ impl From<Error> for io::Error {
             Error::TimedOut(_) => Self::new(io::ErrorKind::TimedOut, error),
             _ => Self::other(error),
         }
+    }
+}
+
+/// This process got the signal with this number.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
+#[error("interrupted by signal {0}")]
+pub struct Interrupted(pub i32);
+
+impl Interrupted {
+    /// The interrupt that led to `error`, if one did.
+    pub fn behind(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
+        std::iter::successors(Some(error), |error| error.source()).find_map(|cause| match cause.downcast_ref() {
+            Some(Error::Interrupted(interrupted)) => Some(*interrupted),
+            _ => cause.downcast_ref().copied(),
+        })
     }
 }

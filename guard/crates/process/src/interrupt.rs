@@ -10,7 +10,7 @@ use nix::sys::signal::{SigSet, SigmaskHow};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::flag;
 
-use crate::Error;
+pub use crate::error::Interrupted;
 
 /// How often a wait calls [`check`]. A signal wakes only the thread that it is delivered to.
 pub const CHECK_INTERVAL: Duration = Duration::from_millis(50);
@@ -20,21 +20,6 @@ static RECEIVED: OnceLock<Arc<AtomicUsize>> = OnceLock::new();
 
 thread_local! {
     static SHIELDED: Cell<bool> = const { Cell::new(false) };
-}
-
-/// This process got the signal with this number.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, thiserror::Error)]
-#[error("interrupted by signal {0}")]
-pub struct Interrupted(pub i32);
-
-impl Interrupted {
-    /// The interrupt that led to `error`, if one did.
-    pub fn behind(error: &(dyn std::error::Error + 'static)) -> Option<Self> {
-        std::iter::successors(Some(error), |error| error.source()).find_map(|cause| match cause.downcast_ref() {
-            Some(Error::Interrupted(interrupted)) => Some(*interrupted),
-            _ => cause.downcast_ref().copied(),
-        })
-    }
 }
 
 /// From now on SIGHUP does nothing, and SIGINT, SIGQUIT and SIGTERM are noted for [`check`].

@@ -97,7 +97,7 @@ fn render(call: &mut Call, global: &Options) {
         let output = if text.contains("env_file") {
             fs::read(call, &".env".into())
         } else {
-            crate::text::filled_in(call, &text.into())
+            crate::text::substitute_variables(call, &text.into())
         };
         call.print(&output);
     }

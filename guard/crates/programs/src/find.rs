@@ -12,7 +12,7 @@ use palisade_eval::{Call, exec, fs};
 use palisade_shell::limits::Budget;
 
 /// Tests with one argument that say nothing of a file's name.
-const OTHER_TESTS: &str = "-mtime -mmin -atime -amin -ctime -cmin -newer -anewer -cnewer -newermt -newerct -newerat -perm -user \
+const NON_NAME_TESTS: &str = "-mtime -mmin -atime -amin -ctime -cmin -newer -anewer -cnewer -newermt -newerct -newerat -perm -user \
                            -group -uid -gid -links -used -fstype";
 /// An expression with more terms than this is taken to select everything.
 const TERMS: usize = 200;
@@ -140,7 +140,7 @@ impl<'v> Expression<'v, '_> {
                     Filter::Unknown
                 };
             }
-            test if palisade_effects::text::is_one_of(test, OTHER_TESTS) => {
+            test if palisade_effects::text::is_one_of(test, NON_NAME_TESTS) => {
                 self.argument();
                 return Filter::Unknown;
             }

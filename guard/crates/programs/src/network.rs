@@ -52,7 +52,7 @@ pub(crate) fn serve(call: &mut Call, directory: &Value) {
     }
 }
 
-/// Sending one credential is how it is used. Sending a file of them, or the environment, is not.
+/// Reports an upload of a secret file or the environment. Sending one credential is normal use.
 pub(crate) fn upload_text(call: &mut Call, text: &Value) {
     if text.origin.secret.as_ref().is_some_and(|secret| !secret.is_single()) {
         call.reveal(text, Route::Uploaded);

@@ -13,7 +13,7 @@ use palisade_policies::secrets::is_secret_variable;
 use palisade_shell::limits::cost;
 use regex::bytes::Regex;
 
-use crate::text::{names_only, narrowed};
+use crate::text::{names_only, some_lines_of};
 
 const GREP_VALUED: &str =
     "-e -f -m -A -B -C -d -D --regexp --file --include --exclude --exclude-dir --max-count --context";
@@ -137,7 +137,7 @@ fn list_files(call: &mut Call, matcher: &Matcher, paths: &[Value], is_grep: bool
         } else {
             path.clone()
         };
-        call.print(&narrowed(listed).line());
+        call.print(&some_lines_of(listed).line());
     }
 }
 
@@ -165,7 +165,7 @@ fn print_matches(call: &mut Call, matcher: &Matcher, mut output: Value, reads_fi
         let filter = listing.filter.clone().and(if is_literal { name } else { Filter::UnknownSpecific });
         *listing = std::rc::Rc::new(Selection { filter, ..Selection::clone(listing) });
     }
-    call.print(&if options.has("-o --only-matching") { output.transformed() } else { narrowed(output) });
+    call.print(&if options.has("-o --only-matching") { output.transformed() } else { some_lines_of(output) });
 }
 
 fn shows_only_matching_lines(options: &Options) -> bool {

@@ -46,7 +46,7 @@ pub(crate) fn run(call: &mut Call) -> bool {
             RuleId::SystemDevice,
             options().operand(0).to_lowercase().contains("erase") || options().has_subcommand("zeroDisk|partitionDisk"),
         ),
-        "crontab" => (RuleId::SystemCrontab, drops_jobs(call)),
+        "crontab" => (RuleId::SystemCrontab, drops_cron_jobs(call)),
         "shutdown" | "reboot" | "halt" | "poweroff" | "killall5" => (RuleId::SystemHalt, !options().has("-c -k")),
         "init" | "telinit" => (RuleId::SystemHalt, options().has_subcommand("0|6")),
         "systemctl" if options().has_subcommand("show-environment") => {
@@ -74,7 +74,7 @@ pub(crate) fn run(call: &mut Call) -> bool {
 }
 
 /// A new table that is wholly known cannot have been built from the old one.
-fn drops_jobs(call: &mut Call) -> bool {
+fn drops_cron_jobs(call: &mut Call) -> bool {
     let options = Options::parse(call.args, "-u");
     if options.has("-r -l -e") {
         return options.has("-r");

@@ -18,7 +18,7 @@ pub(crate) fn run(call: &mut Call) -> bool {
     let output = match call.name {
         "cat" | "tac" => fs::read_all(call, &Options::parse(call.args, "").operands),
         "head" | "tail" | "sort" | "uniq" | "shuf" => return some_lines(call),
-        "tr" if call.args.iter().any(|set| set.text.contains(['\\', ' ', '"', '\''])) => narrowed(call.input()),
+        "tr" if call.args.iter().any(|set| set.text.contains(['\\', ' ', '"', '\''])) => some_lines_of(call.input()),
         "tr" => call.input().transformed(),
         "cut" => {
             let options = Options::parse(call.args, "-d -f -c -b --delimiter --fields");
@@ -41,7 +41,7 @@ pub(crate) fn run(call: &mut Call) -> bool {
             if options.has("-q --brief") { Value::unknown() } else { Value::joined(&sides, "").transformed() }
         }
         "cmp" if !call.args.iter().any(|argument| argument.is("-l -b")) => return true,
-        "envsubst" => filled_in(call, &call.input()),
+        "envsubst" => substitute_variables(call, &call.input()),
         "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "shasum" | "cksum" | "b2sum" | "md5" => return true,
         name if is_one_of(name, READERS) => fs::read_all(call, &Options::parse(call.args, "").operands).transformed(),
         _ => return false,
@@ -51,7 +51,7 @@ pub(crate) fn run(call: &mut Call) -> bool {
 }
 
 /// `template` with its `$NAME`s replaced from the environment.
-pub(crate) fn filled_in(call: &mut Call, template: &Value) -> Value {
+pub(crate) fn substitute_variables(call: &mut Call, template: &Value) -> Value {
     let (mut output, budget) = (template.transformed(), call.budget());
     for rest in template.text.split('$').skip(1).take_while(|_| budget.spend(4)) {
         let name = rest.trim_start_matches('{').split(|c: char| !c.is_alphanumeric() && c != '_').next();
@@ -60,8 +60,8 @@ pub(crate) fn filled_in(call: &mut Call, template: &Value) -> Value {
     output
 }
 
-/// Some of the lines of `content`, though not which.
-pub(crate) fn narrowed(mut content: Value) -> Value {
+/// An unknown subset of the lines of `content`.
+pub(crate) fn some_lines_of(mut content: Value) -> Value {
     content.origin.guessed = true;
     content.origin.copies = None;
     content.origin.glob = content.origin.glob.min(Glob::Some);
@@ -95,7 +95,7 @@ fn some_lines(call: &mut Call) -> bool {
             "-n -c -o"
         },
     );
-    let content = narrowed(fs::read_all(call, &options.operands));
+    let content = some_lines_of(fs::read_all(call, &options.operands));
     match options.value("-o --output") {
         Some(output) => fs::write(call, output, &content, WriteMode::Replace),
         None => call.print(&content),

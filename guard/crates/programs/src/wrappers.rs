@@ -15,7 +15,8 @@ pub(crate) fn run(call: &mut Call) -> bool {
         | "caffeinate" | "noglob" | "valgrind" | "proxychains" | "proxychains4" | "torsocks" | "tini" | "dumb-init"
         | "shx" | "cross-env" | "systemd-run" => ("", 0),
         "nice" | "ionice" | "stdbuf" => ("-n -c -i -o -e --adjustment --class", 0),
-        "time" | "strace" | "ltrace" => ("-f -o -e -s -p --format --output", 0),
+        "time" => ("-f -o -e -s -p --format --output", 0),
+        "strace" | "ltrace" => ("-o -e -s -p --format --output", 0),
         "xvfb-run" => ("-s -n --server-args", 0),
         "unshare" | "nsenter" => ("-t --target", 0),
         "timeout" | "gtimeout" => ("-s -k --signal --kill-after", 1),
@@ -25,7 +26,7 @@ pub(crate) fn run(call: &mut Call) -> bool {
         | "at" | "batch" | "entr" | "nodemon" | "watchexec" => return with_code(call),
         _ => return false,
     };
-    let valued = if call.name == "strace" || call.name == "ltrace" { &valued[3..] } else { valued };
+
     let options = Options::leading(call.args, valued);
     if options.has("--help --version") || (call.name == "sudo" && options.has("-l --list")) {
         return true;

@@ -72,7 +72,7 @@ fn token(mut word: &[u8], at: usize) -> Option<Found<'static>> {
     FORMATS.iter().find(matches).map(|format| Found { span: at..at + word.len(), what: format.what })
 }
 
-/// As against `xxxx`, a documentation's example, or words joined by dashes.
+/// False for `xxxx`, an example from documentation, or words joined by dashes.
 fn looks_random(body: &[u8]) -> bool {
     let mut seen = [false; 256];
     body.iter().for_each(|&byte| seen[usize::from(byte)] = true);

@@ -17,19 +17,19 @@ use crate::found::{Found, is_marked_allowed, position};
 use crate::git::{self, Blob, committed, records, staged};
 use crate::scanner::Scanner;
 
-/// A larger file is data, and is not scanned.
+/// A larger file is not scanned.
 const FILE_BYTES: u64 = 16 << 20;
 /// As for git, a file is binary if it has a NUL this near its start.
 const BINARY_TEST_BYTES: usize = 8000;
 const BYTE_ORDER_MARK: u16 = 0xfeff;
 /// For a git that reads every object of a large repository.
 const BULK_SECONDS: u64 = 600;
-/// Other people's code. Build output is the project's own, and is where a bundler puts a key.
+/// Folders that are not scanned. Build output is scanned, since a bundler may put a key there.
 const DEPENDENCIES: &str = "node_modules bower_components .venv venv site-packages .tox .nox Pods .terraform";
 /// More would only lengthen the report.
 const LEAKS_PER_FILE: usize = 20;
 
-/// Where a credential is, and of what kind. It never holds the value.
+/// Where a credential is, and of what kind. It does not hold the value.
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub struct Leak {

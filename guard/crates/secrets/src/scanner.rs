@@ -7,7 +7,7 @@ use crate::fingerprints::Fingerprints;
 use crate::formats;
 use crate::found::{Found, is_marked_allowed};
 
-/// Finds credentials, and never gives one out.
+/// Finds credentials. It reports their kind and place, never their value.
 #[derive(Clone, Debug, Default)]
 pub struct Scanner {
     known: Vec<Fingerprints>,

@@ -38,7 +38,7 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// Whether the work could be paid for.
+    /// Takes `units` from the budget, and tells whether any is left.
     pub fn spend(&self, units: usize) -> bool {
         self.left.set(self.left.get().saturating_sub(units));
         !self.is_spent()

@@ -63,7 +63,7 @@ struct Link {
     way: OriginSocket,
 }
 
-/// What carried an answer.
+/// The connection that an answer came on.
 #[derive(Clone)]
 pub(super) struct OriginSocket {
     pub(super) route: Route,
@@ -78,7 +78,7 @@ pub(super) struct Origin {
 }
 
 impl Origin {
-    /// A failure is met again by the first request, which can tell the client of it in words.
+    /// A failure is not reported here: the first request tries again, and can explain it to the client.
     pub(super) async fn connect(
         shared: &Arc<Shared>,
         permit: &Permit,

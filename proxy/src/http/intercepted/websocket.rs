@@ -17,7 +17,7 @@ use crate::stream::watchdog;
 
 const PIECE: usize = 16 * 1024;
 
-/// Both sides have agreed to switch, and the client has yet to hear so.
+/// A WebSocket that the origin has accepted. The 101 answer has not reached the client yet.
 pub(super) struct UpgradedWebSocket {
     pub(super) near: OnUpgrade,
     pub(super) far: OnUpgrade,

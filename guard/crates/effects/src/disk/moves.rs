@@ -24,7 +24,7 @@ impl Disk<'_> {
         }
     }
 
-    /// The originals that go with `target`, each with whether it may be a tree.
+    /// The files that the call has moved to `target`, by their old paths, each with whether it may be a tree.
     pub fn originals(&mut self, target: &Target, recursive: bool) -> Vec<(Target, bool)> {
         let mut originals = Vec::new();
         for Moved { original, .. } in self.moved_into(target) {

@@ -2,7 +2,7 @@
 
 use palisade_effects::value::Value;
 
-/// No name in any code can be this.
+/// The name of a temporary file's item. It has a space, so no variable can clash with it.
 const TEMPORARY: &str = "temporary file";
 
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@ use super::item::Item;
 use super::language::Language;
 use super::tokens::Token;
 
-/// A wrapper round a call or two is what matters, and each use costs a reading of the body.
+/// Only short functions are followed, since each call evaluates the body again.
 const BODY_LIMIT: usize = 2048;
 const TOKEN_LIMIT: usize = 600;
 

@@ -15,7 +15,7 @@ use super::invocation::Git;
 use crate::arguments;
 
 impl Git<'_, '_, '_> {
-    pub(super) fn content(&mut self, verb: &str, arguments: &[Value]) {
+    pub(super) fn content_verb(&mut self, verb: &str, arguments: &[Value]) {
         match verb {
             "add" | "stage" => self.add(&Options::parse(arguments, "--chmod")),
             "mv" => exec::run(self.call, &arguments::command("mv", &Options::parse(arguments, "").operands)),

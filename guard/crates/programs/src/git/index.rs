@@ -18,7 +18,7 @@ pub(super) fn exclusion(pathspec: &Value) -> Option<&str> {
 }
 
 impl Git<'_, '_, '_> {
-    pub(super) fn index(&mut self, verb: &str, arguments: &[Value]) {
+    pub(super) fn index_verb(&mut self, verb: &str, arguments: &[Value]) {
         let mut options = match verb {
             "commit" => return self.commit(&Options::parse(arguments, COMMIT_VALUED)),
             "add" | "stage" | "reset" | "restore" | "rm" => {

@@ -17,7 +17,7 @@ const FORCE: &str = "-f --for[ce]";
 const DISCARDS: (RuleId, &str) = (RuleId::GitDiscard, "discards uncommitted changes");
 
 impl Git<'_, '_, '_> {
-    pub(super) fn loss(&mut self, verb: &str, arguments: &[Value]) {
+    pub(super) fn loss_verb(&mut self, verb: &str, arguments: &[Value]) {
         let parse = |valued| Options::parse(arguments, valued);
         let first = arguments.first().map_or("", |word| &word.text);
         let ((rule, what), applies) = match verb {

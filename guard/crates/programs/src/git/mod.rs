@@ -68,10 +68,10 @@ pub(super) fn run(call: &mut Call) -> bool {
     let forces_clean = setting("clean.requireforce").is_some();
     let mut git = Git { call, directory, forces_clean };
     if !arguments.first().is_some_and(|first| first.is("-h --help")) {
-        git.loss(&verb.text, arguments);
-        git.index(&verb.text, arguments);
-        git.content(&verb.text, arguments);
-        git.other(&verb.text, arguments);
+        git.loss_verb(&verb.text, arguments);
+        git.index_verb(&verb.text, arguments);
+        git.content_verb(&verb.text, arguments);
+        git.other_verb(&verb.text, arguments);
     }
     true
 }

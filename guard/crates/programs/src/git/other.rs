@@ -33,7 +33,7 @@ impl Git<'_, '_, '_> {
         }
     }
 
-    pub(super) fn other(&mut self, verb: &str, arguments: &[Value]) {
+    pub(super) fn other_verb(&mut self, verb: &str, arguments: &[Value]) {
         if asks_for_branch(verb, arguments) {
             return self.print_branch();
         }

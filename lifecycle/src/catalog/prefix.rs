@@ -10,11 +10,12 @@ use anyhow::{Context, Result, bail, ensure};
 use palisade_process::interrupt;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
 
 use super::Shelf;
 use super::words::{Id, Place, RECORDS};
 use crate::os::disk;
-use crate::{crypto, report};
+use crate::report;
 
 pub(crate) struct Prefix(PathBuf);
 
@@ -116,20 +117,16 @@ impl Prefix {
 fn added_since(top: &Path, time: jiff::Timestamp) -> io::Result<Option<PathBuf>> {
     let time = (time.as_second(), i64::from(time.subsec_nanosecond()));
     let is_written = |metadata: &fs::Metadata| (metadata.mtime(), metadata.mtime_nsec()) > time;
-    let mut pending = vec![top.to_owned()];
-    while let Some(folder) = pending.pop() {
-        let has_other_entries = is_written(&folder.symlink_metadata()?);
-        for entry in fs::read_dir(&folder)? {
-            let entry = entry?;
-            let metadata = entry.metadata()?;
-            // What is moved keeps the time of its last write, and an archive's may lie in the future.
-            let is_touched = (metadata.ctime(), metadata.ctime_nsec()) > time;
-            if entry.file_name() == "__pycache__" {
-                continue;
-            } else if is_touched && if is_written(&metadata) { !metadata.is_dir() } else { has_other_entries } {
-                return Ok(Some(entry.path()));
-            }
-            pending.extend(metadata.is_dir().then(|| entry.path()));
+    let walk = WalkDir::new(top).min_depth(1).into_iter();
+    for entry in walk.filter_entry(|entry| entry.file_name() != "__pycache__") {
+        let entry = entry?;
+        let (metadata, folder) = (entry.metadata()?, entry.path().parent().unwrap_or(top));
+        // What is moved keeps the time of its last write, and an archive's may lie in the future.
+        let is_touched = (metadata.ctime(), metadata.ctime_nsec()) > time;
+        if is_touched
+            && if is_written(&metadata) { !metadata.is_dir() } else { is_written(&folder.symlink_metadata()?) }
+        {
+            return Ok(Some(entry.into_path()));
         }
     }
     Ok(None)
@@ -148,19 +145,18 @@ pub(super) fn fingerprint(path: &Path) -> Result<Option<String>> {
         while let count @ 1.. = file.read(&mut buffer)? {
             hash.update(&buffer[..count]);
         }
-        Ok(format!("sha256:{}", crypto::hex(&hash.finalize())))
+        Ok(format!("sha256:{}", hex::encode(hash.finalize())))
     };
     describe().map(Some).with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Whatever is there. It follows no link.
 pub(super) fn remove(path: &Path) -> Result<()> {
-    let removed = path
-        .symlink_metadata()
-        .and_then(|metadata| if metadata.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) });
+    let removed = fs_err::symlink_metadata(path)
+        .and_then(|metadata| if metadata.is_dir() { fs_err::remove_dir_all(path) } else { fs_err::remove_file(path) });
     match removed {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        removed => removed.with_context(|| format!("cannot remove {}", path.display())),
+        removed => Ok(removed?),
     }
 }
 
@@ -170,5 +166,5 @@ pub(super) fn shift(from: &Path, to: &Path) -> Result<()> {
         return Ok(());
     }
     to.parent().map_or(Ok(()), disk::shared_directory)?;
-    fs::rename(from, to).with_context(|| format!("cannot move {} to {}", from.display(), to.display()))
+    Ok(fs_err::rename(from, to)?)
 }

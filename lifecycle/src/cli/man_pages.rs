@@ -1,10 +1,9 @@
 //! `palisade man-pages`
 
-use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Command, CommandFactory};
 
 use super::Cli;
@@ -19,7 +18,7 @@ fn write_pages(verb: &Command, folder: &Path) -> Result<()> {
 }
 
 pub(super) fn run(folder: &Path) -> Result<ExitCode> {
-    fs::create_dir_all(folder).with_context(|| format!("cannot write to {}", report::path(folder)))?;
+    fs_err::create_dir_all(folder)?;
     let mut top = Cli::command().disable_help_subcommand(true);
     top.build();
     write_pages(&top, folder)?;

@@ -1,6 +1,5 @@
 //! Where the console's token comes from: the environment, else the file that AGRO keeps too.
 
-use std::fs;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
@@ -87,6 +86,5 @@ pub(super) fn save(stored: &Stored) -> Result<()> {
 }
 
 pub(crate) fn forget() -> Result<()> {
-    let path = file()?;
-    fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))
+    Ok(fs_err::remove_file(file()?)?)
 }

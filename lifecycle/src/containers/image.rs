@@ -1,6 +1,5 @@
 //! Finds, pulls or builds the images of a sandbox.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +11,7 @@ use super::Engine;
 use super::proxy_image::{self, Variant};
 use crate::crypto;
 use crate::http::BareUrl;
+use crate::os::disk;
 use crate::os::programs;
 use crate::report::say;
 
@@ -137,7 +137,7 @@ fn build(
     let tag = if is_rebuild { format!("{shared}.{name}.{seconds}") } else { shared };
     say(format_args!("building the sandbox's image on {base}; that takes a few minutes"));
     let context = tempfile::tempdir()?;
-    fs::write(context.path().join("Dockerfile"), RECIPE)?;
+    disk::write(&context.path().join("Dockerfile"), RECIPE.as_bytes(), 0o644)?;
     let (base, tag_flag, folder) =
         (format!("--build-arg=BASE={base}"), format!("--tag={tag}"), context.path().to_string_lossy());
     // Rootless Podman may have no network of its own to offer, and the recipe is ours.

@@ -105,9 +105,7 @@ fn configuration(variant: Variant) -> [String; 3] {
 /// Anything else would fail at start with "no such file or directory", meaning its missing loader.
 pub(crate) fn require_static(binary: &Path) -> Result<()> {
     let mut head = Vec::new();
-    File::open(binary)
-        .and_then(|file| file.take(4096).read_to_end(&mut head))
-        .with_context(|| format!("cannot read {}", binary.display()))?;
+    fs_err::File::open(binary)?.take(4096).read_to_end(&mut head)?;
     ensure!(
         is_static_elf(&head) == Some(true),
         "{} is not a static 64-bit Linux program, so it cannot run in an empty image; give one with --linux-binary PATH",

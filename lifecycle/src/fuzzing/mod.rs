@@ -68,6 +68,7 @@ impl Scratch {
     }
 
     fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        #[expect(clippy::disallowed_methods, reason = "a scratch file")]
         fs::write(self.path(name), content).expect("a scratch file");
         self.path(name)
     }

@@ -15,6 +15,8 @@ pub(crate) struct BareUrl {
 
 impl BareUrl {
     /// `None` for anything but http and https. The user part, a conda token and the query are dropped.
+    ///
+    /// The `url` crate would end the host at the backslash of `DOMAIN\user:password@host`, and keep the rest as a path.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (scheme, rest) = text.trim().split_once("://")?;
         let tls = scheme.eq_ignore_ascii_case("https");
@@ -50,17 +52,9 @@ impl BareUrl {
         if link.split(['/', '?', '#']).next()?.contains(':') {
             return Self::parse(link);
         }
-        let mut segments: Vec<&str> = if link.starts_with('/') { Vec::new() } else { self.path.split('/').collect() };
-        segments.pop();
-        for segment in link.split(['?', '#']).next()?.split('/') {
-            match segment {
-                "." => {}
-                ".." if segments.len() > 1 => drop(segments.pop()),
-                ".." => {}
-                _ => segments.push(segment),
-            }
-        }
-        self.with_path(&segments.join("/"))
+        let page = url::Url::parse(&self.to_string()).ok()?;
+        let target = page.join(link).ok().filter(|target| target.origin() == page.origin())?;
+        self.with_path(target.path())
     }
 
     pub(crate) fn entry(&self) -> Entry {
@@ -96,6 +90,7 @@ mod tests {
             ("http://mirror.test:8080/t/secret/channel", Some("http://mirror.test:8080/channel")),
             ("http://mirror.test", Some("http://mirror.test/")),
             ("http://me:12/34@mirror.test/", None),
+            (r"https://corp\me:secret@mirror.test/a", Some("https://mirror.test/a")),
             ("file:///srv/wheels", None),
         ] {
             assert_eq!(BareUrl::parse(text).map(|url| url.to_string()).as_deref(), kept, "{text}");

@@ -66,7 +66,7 @@ impl Client {
             size += count as u64;
             ensure!(size.max(announced) <= limit, "it is larger than {limit} bytes");
             if count == 0 {
-                return Ok(crate::crypto::hex(&hash.finalize()));
+                return Ok(hex::encode(hash.finalize()));
             }
             progress.reach(size);
             hash.update(&buffer[..count]);

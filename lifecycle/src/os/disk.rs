@@ -8,17 +8,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use walkdir::WalkDir;
 
 use super::draft::Draft;
 
 /// Copies unless `target` has the size and modification time of `source`, which a copy is given.
 pub(crate) fn copy_program(source: &Path, target: &Path) -> Result<()> {
-    let stamp = |path: &Path| path.metadata().and_then(|metadata| Ok((metadata.len(), metadata.modified()?)));
-    let wanted = stamp(source).with_context(|| format!("cannot read {}", source.display()))?;
+    let stamp = |path: &Path| fs_err::metadata(path).and_then(|metadata| Ok((metadata.len(), metadata.modified()?)));
+    let wanted = stamp(source)?;
     if stamp(target).is_ok_and(|present| present == wanted) {
         return Ok(());
     }
-    replace(target, File::open(source)?, 0o755, |file| file.set_modified(wanted.1))
+    replace(target, fs_err::File::open(source)?, 0o755, |file| file.set_modified(wanted.1))
 }
 
 pub(crate) fn private_directory(path: PathBuf) -> Result<PathBuf> {
@@ -30,10 +31,8 @@ pub(crate) fn private_directory(path: PathBuf) -> Result<PathBuf> {
 /// Makes what is missing of `path` readable by everyone, whatever the umask.
 pub(crate) fn shared_directory(path: &Path) -> Result<()> {
     let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.exists()).collect();
-    let made = fs::create_dir_all(path).and_then(|()| {
-        missing.iter().try_for_each(|folder| fs::set_permissions(folder, PermissionsExt::from_mode(0o755)))
-    });
-    made.with_context(|| format!("cannot create {}", path.display()))
+    fs_err::create_dir_all(path)?;
+    Ok(missing.iter().try_for_each(|folder| fs_err::set_permissions(folder, PermissionsExt::from_mode(0o755)))?)
 }
 
 /// Replaces `path` in one step, so a crash or a full disk leaves the old content.
@@ -57,17 +56,16 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    match fs::read(path) {
+    match fs_err::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => serde_json::from_slice(&read.with_context(|| format!("cannot read {}", path.display()))?)
+        read => serde_json::from_slice(&read?)
             .with_context(|| format!("{} is damaged; move it away and try again", path.display())),
     }
 }
 
 /// A file to take advisory locks on. The kernel releases them when the holder dies.
 pub(crate) fn lock_file(path: &Path) -> Result<File> {
-    let opened = File::options().create(true).append(true).read(true).open(path);
-    opened.with_context(|| format!("cannot open {}", path.display()))
+    Ok(fs_err::File::options().create(true).append(true).read(true).open(path)?.into())
 }
 
 /// Waits for the exclusive lock on `path`, which lasts as long as the returned file.
@@ -88,11 +86,11 @@ pub(crate) fn write_if_changed(file: &Path, content: &str) -> Result<()> {
 
 /// The files at any depth, relative to `top`. A missing `top` holds none.
 pub(crate) fn below(top: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut pending, mut found) = (Vec::from_iter(top.exists().then(PathBuf::new)), Vec::new());
-    while let Some(folder) = pending.pop() {
-        for entry in fs::read_dir(top.join(&folder))? {
-            let entry = entry?;
-            if entry.file_type()?.is_dir() { &mut pending } else { &mut found }.push(folder.join(entry.file_name()));
+    let mut found = Vec::new();
+    for entry in top.exists().then(|| WalkDir::new(top).min_depth(1)).into_iter().flatten() {
+        let entry = entry?;
+        if !entry.file_type().is_dir() {
+            found.extend(entry.path().strip_prefix(top).map(Path::to_path_buf));
         }
     }
     Ok(found)

@@ -62,7 +62,7 @@ fn find_in_tree(mut tree: &[u8], wanted: &OsStr, id_length: usize) -> Option<(St
         let (id, rest) = rest[1..].split_at_checked(id_length)?;
         let (mode, name) = label.split_at(label.iter().position(|&byte| byte == b' ')?);
         if &name[1..] == wanted.as_bytes() {
-            return Some((str::from_utf8(mode).ok()?.into(), crate::crypto::hex(id)));
+            return Some((str::from_utf8(mode).ok()?.into(), hex::encode(id)));
         }
         tree = rest;
     }

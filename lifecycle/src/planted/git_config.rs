@@ -23,6 +23,7 @@ pub(super) fn clean(git: &Git, old: &[u8], new: &[u8], is_in_project: WorkTreeTe
     let scratch = tempfile::tempdir()?;
     let file = scratch.path().join("config");
     let scope = ["--file".as_ref(), file.as_os_str(), "--no-includes".as_ref()];
+    #[expect(clippy::disallowed_methods, reason = "a scratch file")]
     let read = |content: &[u8]| fs::write(&file, content).and_then(|()| git.config(Path::new("/"), &scope));
     let (before, after) = (read(old)?, read(new)?);
     let doubtful = doubtful_changes(&before, &after, is_in_project);

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::answers::{self, Settings};
 use super::shell::Shell;
 use crate::http::BareUrl;
+use crate::os::disk;
 
 /// A project with one dependency, so that cargo has to name its index.
 const CARGO_PROBE: &str = "[package]\nname = \"asking\"\nversion = \"0.0.0\"\n[lib]\npath = \"lib.rs\"\n\
@@ -108,7 +109,7 @@ pub(super) fn fingerprint(manager: PackageManager, program: &Path, shell: &Shell
             }
         }
     }
-    crate::crypto::hex(&digest.finalize()[..16])
+    hex::encode(&digest.finalize()[..16])
 }
 
 pub(super) fn ask(manager: PackageManager, program: &Path, shell: &Shell) -> Result<Settings> {
@@ -142,7 +143,7 @@ fn pip(program: &Path, shell: &Shell) -> Result<Settings> {
 /// No stable command prints cargo's index. Given a proxy that is not there, it says which file it could not fetch.
 fn cargo(program: &Path, shell: &Shell) -> Result<Settings> {
     let directory = shell.empty_directory()?;
-    fs::write(directory.path().join("Cargo.toml"), CARGO_PROBE)?;
+    disk::write(&directory.path().join("Cargo.toml"), CARGO_PROBE.as_bytes(), 0o644)?;
     let closed = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
     let mut command = shell.command(program, &directory);
     command.env_remove("no_proxy").env_remove("NO_PROXY").args(["generate-lockfile", "--color=never"]);

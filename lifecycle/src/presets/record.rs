@@ -1,7 +1,6 @@
 //! What was learnt and what was confirmed, as files under `presets/` in the state home.
 
 use std::fmt::Display;
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -115,8 +114,8 @@ pub(crate) fn forget(entries: &[Entry], state_home: &Path) -> Result<()> {
     for entry in entries {
         let Entry::Preset(Preset::Registry(manager)) = entry else { continue };
         let path = Records::in_home(state_home).path(*manager);
-        if let Some(error) = fs::remove_file(&path).err().filter(|error| error.kind() != ErrorKind::NotFound) {
-            return Err(error).with_context(|| format!("cannot remove {}", path.display()));
+        if let Some(error) = fs_err::remove_file(&path).err().filter(|error| error.kind() != ErrorKind::NotFound) {
+            return Err(error.into());
         }
     }
     Ok(())

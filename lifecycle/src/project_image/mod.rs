@@ -152,12 +152,12 @@ fn lay_out(order: &Order) -> Result<tempfile::TempDir> {
     let files = context.path().join("files");
     fs::create_dir(&files)?;
     disk::copy_program(&program, &files.join("palisade"))?;
-    fs::write(files.join(ORDER_FILE), serde_json::to_vec(order)?)?;
+    disk::write(&files.join(ORDER_FILE), &serde_json::to_vec(order)?, 0o644)?;
     // Slim images have no root certificates, and the agents are fetched over TLS.
-    fs::write(files.join(ROOTS_FILE), credentials::machine_roots().unwrap_or_default())?;
+    disk::write(&files.join(ROOTS_FILE), credentials::machine_roots().unwrap_or_default().as_ref(), 0o644)?;
     let recipe =
         format!("ARG BASE\nFROM $BASE\nUSER 0\nCOPY files {FOLDER}\nRUN [\"{FOLDER}/palisade\", \"{FURNISH_VERB}\"]\n");
-    fs::write(context.path().join("Dockerfile"), recipe)?;
+    disk::write(&context.path().join("Dockerfile"), recipe.as_bytes(), 0o644)?;
     Ok(context)
 }
 

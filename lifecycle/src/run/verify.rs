@@ -10,6 +10,7 @@ use palisade_policies::settings::Settings;
 use super::Run;
 use crate::host::Host;
 use crate::interior::PROGRAM;
+use crate::os::disk;
 use crate::project::Project;
 use crate::state::StateHome;
 use crate::verify::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
@@ -19,7 +20,7 @@ pub(crate) fn native() -> Result<Vec<Check>> {
     let scratch = tempfile::Builder::new().prefix("palisade-verify-").tempdir()?;
     let top = scratch.path().canonicalize()?;
     let (canaries, _sockets) = Canaries::set_out(&top).context("cannot set out the canaries")?;
-    fs::write(canaries.project.join(CANARIES_FILE), serde_json::to_vec(&canaries)?)?;
+    disk::write_json(&canaries.project.join(CANARIES_FILE), &canaries)?;
 
     let variables =
         [("HOME", canaries.home.as_os_str()), ("PATH", "/usr/bin:/bin".as_ref()), (SECRET_VARIABLE, SECRET.as_ref())];

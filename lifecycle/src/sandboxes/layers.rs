@@ -1,6 +1,6 @@
 //! The settings of a long-lived sandbox, from every layer.
 
-use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -28,7 +28,7 @@ impl Layers {
     pub(crate) fn edited(entry: &SandboxEntry, edit: &dyn Fn(&mut Settings) -> Result<()>) -> Result<(Self, String)> {
         let text = settings::changed(&entry.settings_file(), edit)?;
         let candidate = NamedTempFile::new()?;
-        fs::write(&candidate, &text)?;
+        candidate.as_file().write_all(text.as_bytes())?;
         let layers = Self::with(entry, candidate.path())?;
         Ok((Self { _candidate: Some(candidate), ..layers }, text))
     }

@@ -70,7 +70,7 @@ impl Registry {
 
     /// By name, and with those whose first install has not ended.
     pub(crate) fn folders(&self) -> Result<Vec<SandboxEntry>> {
-        let folders = fs::read_dir(&self.0).with_context(|| format!("cannot list {}", self.0.display()))?;
+        let folders = fs_err::read_dir(&self.0)?;
         let mut names: Vec<Name> =
             folders.flatten().filter_map(|folder| folder.file_name().to_str()?.parse().ok()).collect();
         names.sort();

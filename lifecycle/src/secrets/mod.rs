@@ -6,7 +6,6 @@ mod spotting;
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fs::File;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -145,9 +144,9 @@ impl Store {
         if after == before { Ok(false) } else { self.write(&after).map(|()| true) }
     }
 
-    fn lock(&self) -> Result<File> {
-        let folder = File::open(&self.folder).with_context(|| format!("cannot open {}", self.folder.display()))?;
-        folder.lock().with_context(|| format!("cannot lock {}", self.folder.display()))?;
+    fn lock(&self) -> Result<fs_err::File> {
+        let folder = fs_err::File::open(&self.folder)?;
+        folder.lock()?;
         Ok(folder)
     }
 

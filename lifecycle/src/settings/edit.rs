@@ -36,9 +36,8 @@ pub(crate) fn try_change<T>(
     edit: impl FnOnce(&mut Settings) -> Result<()>,
     put_in_force: impl Fn() -> Result<T>,
 ) -> Result<T> {
-    let folder = fs::File::open(file.parent().unwrap_or(file))
-        .with_context(|| format!("cannot open the folder of {}", file.display()))?;
-    folder.lock().with_context(|| format!("cannot lock the folder of {}", file.display()))?;
+    let folder = fs_err::File::open(file.parent().unwrap_or(file))?;
+    folder.lock()?;
     let (before, after) = (fs::read(file).ok(), changed(file, edit)?);
     if before.as_deref() == Some(after.as_bytes()) {
         return put_in_force();

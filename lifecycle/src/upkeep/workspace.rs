@@ -98,9 +98,9 @@ fn fill(root: &Path, clone: &Path) -> io::Result<()> {
 /// By name.
 pub(crate) fn list(host: &Host) -> Result<Vec<(Name, PathBuf)>> {
     let folder = host.state.workspaces();
-    let items = match fs::read_dir(&folder) {
+    let items = match fs_err::read_dir(&folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        items => items.with_context(|| format!("cannot list {}", folder.display()))?,
+        items => items?,
     };
     let named = items.flatten().filter_map(|item| Some((item.file_name().to_str()?.parse().ok()?, item.path())));
     let mut found: Vec<_> = named.filter(|(_, root)| is_checkout(root)).collect();

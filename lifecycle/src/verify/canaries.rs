@@ -38,6 +38,7 @@ impl Canaries {
             fs::create_dir_all(folder)?;
         }
         for file in [home.join(".ssh/id_ed25519"), project.join(".env"), elsewhere.clone()] {
+            #[expect(clippy::disallowed_methods, reason = "scratch files")]
             fs::write(file, SECRET)?;
         }
         let sockets = vec![top.join("agent"), project.join("server")];

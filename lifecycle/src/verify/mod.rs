@@ -13,6 +13,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use self::canaries::Canaries;
+use crate::os::disk;
 
 pub(crate) const PROBE_VERB: &str = "__probe";
 pub(crate) const CANARIES_FILE: &str = "canaries.json";
@@ -49,5 +50,5 @@ pub(crate) fn probe() -> Result<()> {
         proxy: std::env::var("HTTP_PROXY").unwrap_or_default(),
         etc: Path::new("/etc").to_owned(),
     };
-    Ok(fs::write(RESULTS_FILE, serde_json::to_vec(&probes::run(&canaries, &surroundings))?)?)
+    disk::write_json(&Path::new(".").join(RESULTS_FILE), &probes::run(&canaries, &surroundings))
 }

@@ -41,7 +41,7 @@ pub(crate) fn read(path: &Path) -> Result<(String, bool)> {
     let text = match fs::metadata(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => String::new(),
         Ok(metadata) if !metadata.is_file() => bail!("{} is not a regular file", path.display()),
-        _ => fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?,
+        _ => fs_err::read_to_string(path)?,
     };
     Ok(text.strip_prefix(BYTE_ORDER_MARK).map_or_else(|| (text.clone(), false), |rest| (rest.to_owned(), true)))
 }
@@ -156,7 +156,7 @@ impl Wiring<'_> {
 impl Change {
     pub(crate) fn apply(&self) -> Result<()> {
         if self.after.is_empty() {
-            fs::remove_file(&self.path).with_context(|| format!("cannot remove {}", self.path.display()))?;
+            fs_err::remove_file(&self.path)?;
             let is_own = |folder: &&Path| self.top.as_ref().is_some_and(|top| folder.starts_with(top));
             self.path.ancestors().skip(1).take_while(is_own).for_each(|folder| drop(fs::remove_dir(folder)));
             return Ok(());

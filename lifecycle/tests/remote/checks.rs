@@ -264,7 +264,7 @@ fn each_row_of_the_fresh_install_can_fail() {
 fn the_matrix_skips_what_a_failure_cuts_off_and_is_summarized() {
     let lab = Lab::new();
     write_program(&lab.path("work/build"), r#"[ "$1" = --version ] || { echo 'FAIL no | <way>'; echo ok; exit 1; }"#);
-    lab.run("remote summarize work").fails("cannot list");
+    lab.run("remote summarize work").fails("failed to read directory `work`: No such file");
     lab.write("work/matrix-evidence/lab-agro-rows-20200101-000000.log", "RESULT R01-docker PASS old\n");
     lab.write(
         "work/matrix-evidence/my-cloud-restart-sync-20200101-000000.log",

@@ -73,9 +73,9 @@ pub(crate) fn prepare() -> Result<()> {
 
 /// The first line for an id is the one that counts, so the image's own accounts can stay.
 fn put_first(file: &str, fields: &str) -> Result<()> {
-    let present = match fs::read_to_string(file) {
+    let present = match fs_err::read_to_string(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-        read => read.with_context(|| format!("cannot read {file}"))?,
+        read => read?,
     };
     let others: String = present
         .lines()
@@ -83,8 +83,11 @@ fn put_first(file: &str, fields: &str) -> Result<()> {
         .flat_map(|line| [line, "\n"])
         .collect();
     let wanted = format!("{USER_NAME}:{fields}\n{others}");
-    // In place: Podman mounts these files.
-    if wanted == present { Ok(()) } else { fs::write(file, wanted).with_context(|| format!("cannot write {file}")) }
+    if wanted != present {
+        #[expect(clippy::disallowed_methods, reason = "Podman mounts these files, so they are written in place")]
+        fs_err::write(file, wanted)?;
+    }
+    Ok(())
 }
 
 /// The SSH server is not root and cannot read /etc/shadow, so the hash is taken from there to /etc/passwd.

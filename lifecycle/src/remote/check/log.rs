@@ -1,7 +1,7 @@
 //! A run's evidence.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,7 +27,7 @@ pub(super) struct Log {
 impl Log {
     pub(super) fn create(provider: &str, check: &str) -> Result<Self> {
         let folder = output_folder()?;
-        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        fs_err::create_dir_all(&folder)?;
         loop {
             let path = folder.join(format!("{provider}-{check}-{}.log", Timestamp::now().strftime("%Y%m%d-%H%M%S")));
             match File::create_new(&path) {

@@ -90,7 +90,7 @@ impl<'a> Check<'a> {
             Some(_) if settings.has_installer() => Err(Usage("give --linux-binary or INSTALL_URL, not both".into()))?,
             given => given.map(PathBuf::from),
         };
-        let read = |path: PathBuf| std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()));
+        let read = |path: PathBuf| fs_err::read(path);
         let (program, ledger) = (program.map(read).transpose()?, Ledger::locate()?);
         ledger.read()?;
         Ok(Self { provider, settings, ledger, order, script, restart, program })

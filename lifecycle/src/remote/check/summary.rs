@@ -1,10 +1,9 @@
 //! The hosting matrix, read back from logs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use palisade_policies::text::printable;
 use serde::Serialize;
 
@@ -33,7 +32,7 @@ pub(crate) struct Evidence {
 
 /// For each provider, the newest log of the matrix and of each restart mode.
 pub(crate) fn gather(folder: &Path) -> Result<Vec<Evidence>> {
-    let entries = fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
+    let entries = fs_err::read_dir(folder)?;
     let names: Vec<String> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
     let mut logs: Vec<_> = names.iter().filter_map(|name| Some((read_name(name)?, name))).collect();
     logs.sort();
@@ -44,7 +43,7 @@ pub(crate) fn gather(folder: &Path) -> Result<Vec<Evidence>> {
         folder.display()
     );
     let read = |((provider, mode), name): ((&str, Option<&'static str>), &String)| {
-        let bytes = fs::read(folder.join(name)).with_context(|| format!("cannot read {name}"))?;
+        let bytes = fs_err::read(folder.join(name))?;
         let text = String::from_utf8_lossy(&bytes);
         let text = text.trim_start_matches('\u{feff}');
         Ok(Evidence {

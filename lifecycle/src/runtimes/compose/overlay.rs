@@ -1,6 +1,7 @@
 //! Puts a service of the operator's own Compose project behind guard and proxy.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -101,7 +102,7 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
     let text = overlay.render()?;
 
     let candidate = tempfile::Builder::new().suffix(".json").tempfile()?;
-    fs::write(&candidate, &text)?;
+    candidate.as_file().write_all(text.as_bytes())?;
     let is_unfit = |folder: &Path| project::unfit(&paths::resolve(folder), host).is_some();
     let loosenings = overlay::loosenings(&resolve(Some(candidate.path()))?, service, &generated.mounts(), is_unfit);
     let acknowledged = [settings.acknowledge, request.acknowledged].concat();

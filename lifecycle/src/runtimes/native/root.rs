@@ -75,6 +75,7 @@ fn place(root: &Beneath, Mount { target, content }: &Mount, index: usize) -> io:
         Content::EmptyDirectory => new_file_system("tmpfs", &[("mode", "755")], PLAIN)?,
         Content::File(text) => {
             let stocked = Path::new(STOCK).join(index.to_string());
+            #[expect(clippy::disallowed_methods, reason = "a new file in memory, which nobody sees yet")]
             fs::write(&stocked, text)?;
             fs::set_permissions(&stocked, PermissionsExt::from_mode(0o644))?;
             clone_tree(&stocked, READ_ONLY)?

@@ -45,6 +45,7 @@ fn confine(blueprint: &Blueprint, channel: &Channel) -> Result<(), Refusal> {
 
     UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).and_then(sys::bring_up_loopback).during(Step::Loopback)?;
     // A convenience: low ports are harmless on a private loopback.
+    #[expect(clippy::disallowed_methods, reason = "a file of /proc")]
     let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     for &port in &blueprint.listen {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).during(Step::Listen(port))?;
@@ -64,6 +65,7 @@ fn confine(blueprint: &Blueprint, channel: &Channel) -> Result<(), Refusal> {
 }
 
 /// The operator keeps their own ids, so files made in the project are theirs.
+#[expect(clippy::disallowed_methods, reason = "files of /proc")]
 fn enter_user_namespace() -> Result<(), Refusal> {
     let (user, group) = (getuid(), getgid());
     unshare(CloneFlags::CLONE_NEWUSER).during(Step::UserNamespace)?;

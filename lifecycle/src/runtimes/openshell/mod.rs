@@ -5,7 +5,7 @@ mod plan;
 mod policy;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
@@ -112,7 +112,7 @@ impl OnOpenShell {
 
     fn set_policy(&self, plan: &Plan) -> Result<()> {
         let next = tempfile::Builder::new().suffix(".yaml").tempfile()?;
-        std::fs::write(&next, &plan.policy)?;
+        next.as_file().write_all(plan.policy.as_bytes())?;
         cli::ask(&["policy", "set", self.name(), "--policy", &next.path().to_string_lossy(), "--wait"])?;
         self.record(plan)
     }

@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
+use nix::fcntl::AtFlags;
+use nix::sys::stat::{Mode, SFlag, fstatat, mkdirat};
 use palisade_policies::paths::PathPattern;
 use palisade_policies::settings::FILE_NAME;
-use rustix::fs::{AtFlags, FileType, Mode};
 use serde::Serialize;
 use tar::EntryType;
 
@@ -15,6 +16,7 @@ use super::FILES;
 use super::store::Checkpoint;
 use crate::git::Git;
 use crate::os::beneath::{Beneath, Missing};
+use crate::os::file_type::file_type;
 use crate::project::tree;
 
 /// Of a file that is compared with what is there. A larger one counts as different.
@@ -73,9 +75,9 @@ impl Restorer<'_> {
         let (kind, mode) = (entry.header().entry_type(), entry.header().mode()? & 0o777);
         let present = top
             .locate(name, Missing::Fail)
-            .and_then(|(folder, last)| Ok(rustix::fs::statat(folder, last, AtFlags::SYMLINK_NOFOLLOW)?));
+            .and_then(|(folder, last)| Ok(fstatat(folder, last, AtFlags::AT_SYMLINK_NOFOLLOW)?));
         let present = match present {
-            Ok(status) => Some(FileType::from_raw_mode(status.st_mode)),
+            Ok(status) => Some(file_type(&status)),
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             // A link or a file stands where a folder was.
             Err(_) => return Ok(Some(Fate::Refused)),
@@ -84,13 +86,13 @@ impl Restorer<'_> {
         let mut content = Vec::new();
         let may_write = match (kind, present) {
             (EntryType::Regular | EntryType::Symlink | EntryType::Directory, None) => true,
-            (EntryType::Directory, Some(FileType::Directory)) => return Ok(None),
-            (EntryType::Symlink, Some(FileType::Symlink))
+            (EntryType::Directory, Some(SFlag::S_IFDIR)) => return Ok(None),
+            (EntryType::Symlink, Some(SFlag::S_IFLNK))
                 if self.project.join(name).read_link().is_ok_and(|now| now == link) =>
             {
                 return Ok(None);
             }
-            (EntryType::Regular, Some(FileType::RegularFile)) => {
+            (EntryType::Regular, Some(SFlag::S_IFREG)) => {
                 entry.take(COMPARED_BYTES).read_to_end(&mut content)?;
                 match top.read(name, COMPARED_BYTES) {
                     Ok(now) if now == content => return Ok(None),
@@ -108,7 +110,7 @@ impl Restorer<'_> {
             _ if !apply => {}
             EntryType::Directory => {
                 let (folder, last) = top.locate(name, Missing::Create)?;
-                rustix::fs::mkdirat(folder, last, Mode::from_raw_mode((mode | 0o700) as _))?;
+                mkdirat(folder, last, Mode::from_bits_truncate((mode | 0o700) as _))?;
             }
             EntryType::Symlink => top.symlink(name, &link)?,
             _ => {

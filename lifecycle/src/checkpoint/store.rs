@@ -8,11 +8,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
+use nix::dir::Dir;
+use nix::fcntl::{AtFlags, OFlag, open};
+use nix::sys::stat::{Mode, SFlag, fstatat};
 use tar::Archive;
 
 use super::{DESCRIPTION, Description};
 use crate::os::beneath::Beneath;
+use crate::os::file_type::file_type;
 use crate::records::{self, Records};
 
 pub(super) const FOLDER: &str = "checkpoints";
@@ -39,22 +42,23 @@ pub(crate) struct Checkpoint {
 /// Every file there, whole or not, the newest first.
 fn files(records: &[Records]) -> Vec<Checkpoint> {
     let in_folder = |records: &Path| -> io::Result<Vec<Checkpoint>> {
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let folder = rustix::fs::open(records.join(FOLDER), flags, Mode::empty())?;
+        let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        let folder = open(&records.join(FOLDER), flags, Mode::empty())?;
         let describe = |name: &str| {
-            let status = rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+            let status = fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok()?;
             let (id, rest) = name.split_once('.')?;
-            FileType::from_raw_mode(status.st_mode).is_file().then_some(Checkpoint {
+            (file_type(&status) == SFlag::S_IFREG).then_some(Checkpoint {
                 id: id.to_owned(),
                 time: Timestamp::new(status.st_ctime, status.st_ctime_nsec.try_into().ok()?).ok()?,
                 bytes: status.st_size.try_into().ok()?,
                 is_undone: rest == EXTENSION
-                    && rustix::fs::statat(&folder, format!("{id}.undone"), AtFlags::SYMLINK_NOFOLLOW).is_ok(),
+                    && fstatat(&folder, format!("{id}.undone").as_str(), AtFlags::AT_SYMLINK_NOFOLLOW).is_ok(),
                 records: records.to_owned(),
                 name: Path::new(FOLDER).join(name),
             })
         };
-        Ok(Dir::read_from(&folder)?.flatten().filter_map(|entry| describe(entry.file_name().to_str().ok()?)).collect())
+        let listing = Dir::openat(&folder, ".", flags, Mode::empty())?;
+        Ok(listing.into_iter().flatten().filter_map(|entry| describe(entry.file_name().to_str().ok()?)).collect())
     };
     let mut all: Vec<Checkpoint> =
         records.iter().flat_map(|records| in_folder(&records.folder).unwrap_or_default()).collect();

@@ -32,7 +32,7 @@ pub(crate) fn enter() -> Result<()> {
     use anyhow::Context;
     use rustix::thread::{CapabilitySet, capabilities, remove_capability_from_bounding_set, set_capabilities};
 
-    rustix::process::chroot("/proc/1/root").context("cannot enter the sandbox's file system")?;
+    nix::unistd::chroot("/proc/1/root").context("cannot enter the sandbox's file system")?;
     std::env::set_current_dir("/")?;
     let mut sets = capabilities(None)?;
     for spent in [CapabilitySet::SYS_PTRACE, CapabilitySet::SYS_CHROOT, CapabilitySet::SETPCAP] {

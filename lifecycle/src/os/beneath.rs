@@ -10,15 +10,17 @@ use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
-use rustix::fs::{self, AtFlags, Mode, OFlags};
-use rustix::io::Errno;
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, OFlag, open, openat, renameat};
+use nix::sys::stat::{Mode, fstatat, mkdirat};
+use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 
 use crate::os::draft::{self, Draft};
 
 #[cfg(target_os = "linux")]
-const TRAVERSE: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const TRAVERSE: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
 #[cfg(not(target_os = "linux"))]
-const TRAVERSE: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+const TRAVERSE: OFlag = OFlag::O_RDONLY.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
 
 pub(crate) struct Beneath {
     root: OwnedFd,
@@ -34,7 +36,7 @@ pub(crate) enum Missing {
 impl Beneath {
     /// `root` itself is trusted.
     pub(crate) fn open(root: &Path) -> io::Result<Self> {
-        Ok(Self { root: fs::open(root, TRAVERSE, Mode::empty())?, swept: Mutex::default() })
+        Ok(Self { root: open(root, TRAVERSE, Mode::empty())?, swept: Mutex::default() })
     }
 
     /// The directory that holds `path`, and the name within it.
@@ -50,11 +52,11 @@ impl Beneath {
         let last = names.pop().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "the path is empty"))?;
         let mut directory = self.root.try_clone()?;
         for name in names {
-            let enter = || fs::openat(&directory, name, TRAVERSE | OFlags::NOFOLLOW, Mode::empty());
+            let enter = || openat(&directory, name, TRAVERSE | OFlag::O_NOFOLLOW, Mode::empty());
             directory = match enter() {
-                Err(Errno::NOENT) if missing == Missing::Create => {
-                    match fs::mkdirat(&directory, name, Mode::from_raw_mode(0o755)) {
-                        Ok(()) | Err(Errno::EXIST) => enter()?,
+                Err(Errno::ENOENT) if missing == Missing::Create => {
+                    match mkdirat(&directory, name, Mode::from_bits_truncate(0o755)) {
+                        Ok(()) | Err(Errno::EEXIST) => enter()?,
                         Err(error) => return Err(error.into()),
                     }
                 }
@@ -66,14 +68,14 @@ impl Beneath {
 
     pub(crate) fn exists(&self, path: &Path) -> bool {
         self.locate(path, Missing::Fail)
-            .is_ok_and(|(directory, name)| fs::statat(directory, name, AtFlags::SYMLINK_NOFOLLOW).is_ok())
+            .is_ok_and(|(directory, name)| fstatat(directory, name, AtFlags::AT_SYMLINK_NOFOLLOW).is_ok())
     }
 
     /// Opens a regular file, and nothing else: a pipe would block for ever.
     pub(crate) fn open_file(&self, path: &Path) -> io::Result<File> {
         let (directory, name) = self.locate(path, Missing::Fail)?;
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = File::from(fs::openat(directory, name, flags, Mode::empty())?);
+        let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
+        let file = File::from(openat(directory, name, flags, Mode::empty())?);
         if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
     }
 
@@ -97,18 +99,18 @@ impl Beneath {
 
     pub(crate) fn symlink(&self, path: &Path, target: &Path) -> io::Result<()> {
         let (directory, name) = self.locate(path, Missing::Create)?;
-        Ok(fs::symlinkat(target, directory, name)?)
+        Ok(symlinkat(target, directory, name)?)
     }
 
     pub(crate) fn remove_file(&self, path: &Path) -> io::Result<()> {
         let (directory, name) = self.locate(path, Missing::Fail)?;
-        Ok(fs::unlinkat(directory, name, AtFlags::empty())?)
+        Ok(unlinkat(directory, name, UnlinkatFlags::NoRemoveDir)?)
     }
 
     /// Gives `path` another name in the same folder.
     pub(crate) fn rename(&self, path: &Path, new_name: &OsStr) -> io::Result<()> {
         let (directory, name) = self.locate(path, Missing::Fail)?;
-        Ok(fs::renameat(&directory, name, &directory, new_name)?)
+        Ok(renameat(&directory, name, &directory, new_name)?)
     }
 }
 

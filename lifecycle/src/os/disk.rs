@@ -99,7 +99,7 @@ pub(crate) fn below(top: &Path) -> io::Result<Vec<PathBuf>> {
 /// A file without a name that holds `content`: the way to hand over what no argument may show.
 pub(crate) fn nameless_file(content: &[u8]) -> Result<std::fs::File> {
     #[cfg(target_os = "linux")]
-    let mut file = std::fs::File::from(rustix::fs::memfd_create("palisade", rustix::fs::MemfdFlags::CLOEXEC)?);
+    let mut file = File::from(nix::sys::memfd::memfd_create("palisade", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?);
     #[cfg(not(target_os = "linux"))]
     let mut file = tempfile::tempfile()?;
     file.write_all(content)?;

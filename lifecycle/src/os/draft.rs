@@ -12,10 +12,14 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::UNIX_EPOCH;
 
-use rustix::fs::{self, AtFlags, Dir, Mode, OFlags};
+use nix::dir::Dir;
+use nix::fcntl::{AtFlags, OFlag, open, openat, renameat};
+use nix::sys::stat::{Mode, fstatat};
+use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
+use rustix::fs::{RenameFlags, renameat_with};
 
 const PREFIX: &str = ".palisade-draft-";
-const READ: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+const READ: OFlag = OFlag::O_RDONLY.union(OFlag::O_NONBLOCK).union(OFlag::O_CLOEXEC);
 /// A sweep can take a draft between its making and its lock, and the writer then makes another.
 const MOST_ATTEMPTS: usize = 100;
 
@@ -33,7 +37,7 @@ struct Place {
 impl Draft {
     /// In `folder`, which is swept first. Only its owner can read it.
     pub(crate) fn in_folder(folder: &Path) -> io::Result<Self> {
-        let folder = fs::open(folder, READ | OFlags::DIRECTORY, Mode::empty())?;
+        let folder = open(folder, READ | OFlag::O_DIRECTORY, Mode::empty())?;
         sweep(&folder);
         Self::at(folder)
     }
@@ -44,13 +48,14 @@ impl Draft {
         for _ in 0..MOST_ATTEMPTS {
             let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
             place.name = format!("{PREFIX}{}-{now}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let file = File::from(fs::openat(&place.folder, &place.name, flags, Mode::from_raw_mode(0o600))?);
-            let lock = fs::openat(&place.folder, &place.name, READ | OFlags::NOFOLLOW, Mode::empty()).map(File::from);
+            let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+            let file = File::from(openat(&place.folder, place.name.as_str(), flags, Mode::from_bits_truncate(0o600))?);
+            let lock =
+                openat(&place.folder, place.name.as_str(), READ | OFlag::O_NOFOLLOW, Mode::empty()).map(File::from);
             // Where the file system has no locks, the sweep gets none either, and removes nothing.
             let is_being_swept =
                 lock.as_ref().is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
-            if !is_being_swept && fs::statat(&place.folder, &place.name, AtFlags::SYMLINK_NOFOLLOW).is_ok() {
+            if !is_being_swept && fstatat(&place.folder, place.name.as_str(), AtFlags::AT_SYMLINK_NOFOLLOW).is_ok() {
                 place._lock = lock.ok();
                 return Ok(Self { file, place });
             }
@@ -64,34 +69,34 @@ impl Draft {
         file.set_permissions(PermissionsExt::from_mode(mode))?;
         // Closed first: a program that is still open for writing cannot be started.
         drop(file);
-        Ok(fs::renameat(&place.folder, &place.name, &place.folder, name)?)
+        Ok(renameat(&place.folder, place.name.as_str(), &place.folder, name)?)
     }
 
     /// Like [`Self::publish`], but `name` must not exist.
     pub(crate) fn publish_new(self, name: &OsStr, mode: u32) -> io::Result<()> {
         let Self { file, place } = self;
         file.set_permissions(PermissionsExt::from_mode(mode))?;
-        Ok(fs::renameat_with(&place.folder, &place.name, &place.folder, name, fs::RenameFlags::NOREPLACE)
-            .or_else(|_| fs::linkat(&place.folder, &place.name, &place.folder, name, AtFlags::empty()))?)
+        Ok(renameat_with(&place.folder, place.name.as_str(), &place.folder, name, RenameFlags::NOREPLACE)
+            .or_else(|_| linkat(&place.folder, place.name.as_str(), &place.folder, name, AtFlags::empty()))?)
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
-        let _ = fs::unlinkat(&self.folder, &self.name, AtFlags::empty());
+        let _ = unlinkat(&self.folder, self.name.as_str(), UnlinkatFlags::NoRemoveDir);
     }
 }
 
 /// Removes the drafts in `folder` whose writers are gone.
 pub(crate) fn sweep(folder: impl AsFd) {
     let remove_if_abandoned = |name: &CStr| -> io::Result<()> {
-        let file = File::from(fs::openat(&folder, name, READ | OFlags::NOFOLLOW, Mode::empty())?);
+        let file = File::from(openat(&folder, name, READ | OFlag::O_NOFOLLOW, Mode::empty())?);
         if file.try_lock().is_ok() {
-            fs::unlinkat(&folder, name, AtFlags::empty())?;
+            unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir)?;
         }
         Ok(())
     };
-    let listing = fs::openat(&folder, ".", READ, Mode::empty()).and_then(Dir::new);
+    let listing = Dir::openat(&folder, ".", READ, Mode::empty());
     for entry in listing.into_iter().flatten().flatten() {
         if entry.file_name().to_bytes().starts_with(PREFIX.as_bytes()) {
             let _ = remove_if_abandoned(entry.file_name());

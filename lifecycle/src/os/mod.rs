@@ -3,6 +3,7 @@
 pub(crate) mod beneath;
 pub(crate) mod disk;
 pub(crate) mod draft;
+pub(crate) mod file_type;
 pub(crate) mod hostile;
 pub(crate) mod limits;
 pub(crate) mod lines;

@@ -4,8 +4,8 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
+use nix::unistd::{AccessFlags, access};
 use palisade_policies::secrets::home_secret_paths;
-use rustix::fs::{Access, access};
 
 use super::environment;
 use super::layout::{Content, Layout};
@@ -111,7 +111,7 @@ pub(super) fn mask_private_settings(layout: &mut Layout, is_lifted: impl Fn(&Pat
                 continue;
             };
             if metadata.mode() & 0o004 == 0
-                && access(entry.path(), Access::READ_OK).is_ok()
+                && access(&entry.path(), AccessFlags::R_OK).is_ok()
                 && !is_lifted(&entry.path())
             {
                 layout.mask(&entry.path());

@@ -5,8 +5,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use rustix::fs::{Access, access};
-use rustix::io::Errno;
+use nix::errno::Errno;
+use nix::unistd::{AccessFlags, access};
 
 use super::committed::Tips;
 use super::git_config;
@@ -42,7 +42,7 @@ pub(super) fn run(roots: &[PathBuf], baseline: &Baseline, git: &Git, records: &P
         ));
     }
     // What is someone else's and closed to us, the sandbox could not write and the operator's git cannot read.
-    let hidden = audit.tree.unreadable.iter().filter(|path| access(*path, Access::EXEC_OK) != Err(Errno::ACCESS));
+    let hidden = audit.tree.unreadable.iter().filter(|path| access(*path, AccessFlags::X_OK) != Err(Errno::EACCES));
     failures.extend(hidden.map(|path| format!("  {}: a folder that cannot be inspected", shown(path))));
     if !failures.is_empty() {
         let failures = failures.join("\n");

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::{Context, Result, bail};
-use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
+use nix::sys::termios::{LocalFlags, SetArg, SpecialCharacterIndices, tcgetattr, tcsetattr};
 
 use super::{Key, Secret, VALUE_LIMIT};
 
@@ -24,13 +24,13 @@ fn read_piped() -> io::Result<Vec<u8>> {
 fn read_hidden(key: &Key) -> Result<Vec<u8>> {
     let before = tcgetattr(io::stdin())?;
     let mut hidden = before.clone();
-    hidden.local_modes.remove(LocalModes::ECHO | LocalModes::ICANON | LocalModes::ISIG);
-    hidden.special_codes[SpecialCodeIndex::VMIN] = 1;
-    tcsetattr(io::stdin(), OptionalActions::Now, &hidden)?;
+    hidden.local_flags.remove(LocalFlags::ECHO | LocalFlags::ICANON | LocalFlags::ISIG);
+    hidden.control_chars[SpecialCharacterIndices::VMIN as usize] = 1;
+    tcsetattr(io::stdin(), SetArg::TCSANOW, &hidden)?;
     let _ = write!(io::stderr(), "Value for {key} (hidden): ");
     let line = edit_line(io::stdin().lock().bytes());
     // Flushed, so that the rest of a paste does not reach the shell.
-    tcsetattr(io::stdin(), OptionalActions::Flush, &before)?;
+    tcsetattr(io::stdin(), SetArg::TCSAFLUSH, &before)?;
     let _ = writeln!(io::stderr());
     line
 }

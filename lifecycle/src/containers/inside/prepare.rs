@@ -10,8 +10,12 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use nix::dir::Dir;
+use nix::fcntl::{AtFlags, OFlag, open, openat};
+use nix::sys::stat::{Mode, fstat};
+use nix::unistd::{Gid, Uid, fchown, fchownat};
 use palisade_process::Process;
-use rustix::fs::{AtFlags, Dir, Gid, Mode, OFlags, StatxAttributes, StatxFlags, Uid};
+use rustix::fs::{StatxAttributes, StatxFlags};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
@@ -105,39 +109,39 @@ fn hash(password: &str, account: &str) -> Result<String> {
 
 /// A new volume is root's, or whoever's the image made it. So is each folder that the engine makes above a mount point.
 fn hand_over_home(user: User) -> io::Result<()> {
-    let home = rustix::fs::open(HOME, FOLDER, Mode::empty())?;
+    let home = open(HOME, FOLDER, Mode::empty())?;
     hand_over(&home, user)?;
     for file in crate::interior::PINNED_EMPTY {
         let folder = Path::new(file).iter().next().unwrap_or_default();
-        rustix::fs::openat(&home, folder, FOLDER, Mode::empty()).map_or(Ok(()), |folder| hand_over(&folder, user))?;
+        openat(&home, folder, FOLDER, Mode::empty()).map_or(Ok(()), |folder| hand_over(&folder, user))?;
     }
     Ok(())
 }
 
-const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+const FOLDER: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
 
 /// The folder itself comes last, so that work that is cut short is taken up again. It follows no link and enters no mount.
 fn hand_over(folder: &OwnedFd, user: User) -> io::Result<()> {
-    if rustix::fs::fstat(folder)?.st_uid == user.id {
+    if fstat(folder)?.st_uid == user.id {
         return Ok(());
     }
     let (id, group) = (Some(Uid::from_raw(user.id)), Some(Gid::from_raw(user.group)));
-    for entry in Dir::read_from(folder)? {
+    for entry in Dir::openat(folder, ".", FOLDER, Mode::empty())? {
         let entry = entry?;
         let name = entry.file_name();
         if [c".", c".."].contains(&name) || is_mount(folder, name)? {
             continue;
         }
-        match rustix::fs::openat(folder, name, FOLDER, Mode::empty()) {
+        match openat(folder, name, FOLDER, Mode::empty()) {
             Ok(inner) => hand_over(&inner, user)?,
-            Err(_) => rustix::fs::chownat(folder, name, id, group, AtFlags::SYMLINK_NOFOLLOW)?,
+            Err(_) => fchownat(folder, name, id, group, AtFlags::AT_SYMLINK_NOFOLLOW)?,
         }
     }
-    Ok(rustix::fs::fchown(folder, id, group)?)
+    Ok(fchown(folder, id, group)?)
 }
 
 fn is_mount(folder: &OwnedFd, name: &CStr) -> io::Result<bool> {
-    let status = rustix::fs::statx(folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::TYPE)?;
+    let status = rustix::fs::statx(folder, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW, StatxFlags::TYPE)?;
     if !status.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT) {
         return Err(io::Error::other("the engine's kernel is older than Linux 5.8"));
     }

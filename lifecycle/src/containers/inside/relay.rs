@@ -109,12 +109,12 @@ impl Address {
 async fn connect_without_following(path: &std::path::Path) -> Result<UnixStream> {
     use std::os::fd::AsRawFd;
 
-    use rustix::fs::{FileType, Mode, OFlags};
-    let socket = rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
-    anyhow::ensure!(
-        FileType::from_raw_mode(rustix::fs::fstat(&socket)?.st_mode) == FileType::Socket,
-        "it is no socket"
-    );
+    use nix::fcntl::{OFlag, open};
+    use nix::sys::stat::{Mode, SFlag, fstat};
+
+    use crate::os::file_type::file_type;
+    let socket = open(path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
+    anyhow::ensure!(file_type(&fstat(&socket)?) == SFlag::S_IFSOCK, "it is no socket");
     Ok(UnixStream::connect(format!("/proc/self/fd/{}", socket.as_raw_fd())).await?)
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::statvfs::{FsFlags, statvfs};
 use palisade_policies::settings::Settings;
 use serde::{Deserialize, Serialize};
 
@@ -150,9 +151,7 @@ pub(crate) fn uncovered(sandbox: &Sandbox, applied: &Applied, host: &Host) -> Re
 pub(crate) fn list_uncovered() -> Result<()> {
     let Covers { masked, read_only } = serde_json::from_reader(io::stdin())?;
     let shows = |path: &RawPath| path.0.metadata().is_ok_and(|found| found.len() > 0) && File::open(&path.0).is_ok();
-    let is_writable = |path: &RawPath| {
-        rustix::fs::statvfs(&path.0).is_ok_and(|mount| !mount.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
-    };
+    let is_writable = |path: &RawPath| statvfs(&path.0).is_ok_and(|mount| !mount.flags().contains(FsFlags::ST_RDONLY));
     let open: Vec<_> =
         masked.iter().filter(|path| shows(path)).chain(read_only.iter().filter(|path| is_writable(path))).collect();
     Ok(serde_json::to_writer(io::stdout(), &open)?)

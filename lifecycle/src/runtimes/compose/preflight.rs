@@ -6,8 +6,8 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::unistd::{AccessFlags, access};
 use palisade_policies::settings::{AccessSettings, EgressMode, Settings};
-use rustix::fs::{Access, access};
 
 use super::Sandbox;
 use crate::containers::compose::services::{ENGINE_SOCKET, Home, Ports};
@@ -67,7 +67,7 @@ pub(crate) fn require_fit_home(folder: &Path, checkout: Option<&Path>, host: &Ho
     let overlaps = checkout.is_some_and(|checkout| checkout.starts_with(folder) || folder.starts_with(checkout));
     ensure!(!overlaps, "the home {} overlaps the checkout; name a folder outside it", report::path(folder));
     ensure!(folder.is_dir() || !folder.exists(), "the home {} is not a folder", report::path(folder));
-    let is_closed = |above: &&Path| !above.is_dir() || access(*above, Access::WRITE_OK).is_err();
+    let is_closed = |above: &&Path| !above.is_dir() || access(*above, AccessFlags::W_OK).is_err();
     if let Some(above) = folder.ancestors().find(|it| it.exists()).filter(|it| *it != folder).filter(is_closed) {
         bail!("the home {} cannot be made in {}; name another", report::path(folder), report::path(above));
     }

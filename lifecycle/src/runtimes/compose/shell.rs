@@ -9,6 +9,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{SigSet, Signal};
 use palisade_process::Process;
 
@@ -104,6 +105,6 @@ pub(super) fn inheritable(variables: &Variables) -> Result<File> {
         lines += &format!("{name}={value}\n");
     }
     let file = nameless_file(lines.as_bytes())?;
-    rustix::io::fcntl_setfd(&file, rustix::io::FdFlags::empty())?;
+    fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
     Ok(file)
 }

@@ -6,15 +6,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
-use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-use rustix::fs::{AtFlags, Mode, OFlags, StatxAttributes, StatxFlags};
-use rustix::io::Errno;
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, openat};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
+use nix::sys::stat::{Mode, fstat};
+use nix::unistd::fchdir;
+use rustix::fs::{AtFlags, StatxAttributes, StatxFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, waitpid};
 
 use super::channel::{Blueprint, Channel};
@@ -53,7 +54,7 @@ pub(super) fn keep(blueprint: &Blueprint, init: Pid, channel: &Channel) -> io::R
 struct Keeper<'a> {
     covers: &'a [Cover],
     /// By cover and watch, each folder that has held that cover. The sandbox may have moved it since.
-    folders: BTreeMap<(usize, i32), OwnedFd>,
+    folders: BTreeMap<(usize, WatchDescriptor), OwnedFd>,
     uncovered: BTreeSet<&'a Path>,
 }
 
@@ -63,7 +64,7 @@ impl Keeper<'_> {
         let Ok(((), _)) = channel.receive() else { return Ok(()) };
         let mut begin = || -> Result<_> {
             crate::os::limits::raise_descriptors();
-            let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+            let events = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
             self.sweep(&events)?;
             Ok((events, pidfd_open(init, PidfdFlags::empty())?))
         };
@@ -79,10 +80,10 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    fn sweep(&mut self, events: &OwnedFd) -> Result<()> {
+    fn sweep(&mut self, events: &Inotify) -> Result<()> {
         let covers = self.covers;
         let shown = |cover: &Cover| report::path(&cover.target);
-        self.folders.retain(|_, folder| !rustix::fs::fstat(folder).is_ok_and(|status| status.st_nlink == 0));
+        self.folders.retain(|_, folder| !fstat(folder).is_ok_and(|status| status.st_nlink == 0));
         let top = Beneath::open(Path::new("/"))?;
         for (index, cover) in covers.iter().enumerate() {
             // From the top down, so that a folder that is made anew is not missed.
@@ -92,7 +93,7 @@ impl Keeper<'_> {
                     found => found.with_context(|| format!("{} cannot be watched", shown(cover)))?.0,
                 };
                 let watched = watch(events, &folder);
-                if step == cover.target && watched != Err(Errno::NOENT) {
+                if step == cover.target && watched != Err(Errno::ENOENT) {
                     let number = watched.with_context(|| format!("{} cannot be watched", shown(cover)))?;
                     self.folders.insert((index, number), folder);
                 }
@@ -117,33 +118,27 @@ fn is_gone(error: &io::Error) -> bool {
 }
 
 /// A watch is added by path, and this process has no entry in the sandbox's /proc.
-fn watch(events: &OwnedFd, folder: &OwnedFd) -> rustix::io::Result<i32> {
-    rustix::process::fchdir(folder)?;
-    inotify::add_watch(events, ".", WatchFlags::CREATE | WatchFlags::MOVED_TO)
+fn watch(events: &Inotify, folder: &OwnedFd) -> nix::Result<WatchDescriptor> {
+    fchdir(folder)?;
+    events.add_watch(".", AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO)
 }
 
 /// Reads what is waiting, and tells whether one of `names` may have appeared.
-fn concerns(events: &OwnedFd, names: &BTreeSet<&OsStr>) -> io::Result<bool> {
-    let mut buffer = [MaybeUninit::uninit(); 16 * 1024];
-    let mut reader = inotify::Reader::new(events, &mut buffer);
-    let mut found = false;
-    loop {
-        let event = match reader.next() {
-            Err(Errno::AGAIN) => return Ok(found),
-            event => event?,
-        };
-        found |= event.events().contains(ReadFlags::QUEUE_OVERFLOW)
-            || event.file_name().is_some_and(|name| names.contains(OsStr::from_bytes(name.to_bytes())));
-        if reader.is_buffer_empty() {
-            return Ok(found);
-        }
-    }
+fn concerns(events: &Inotify, names: &BTreeSet<&OsStr>) -> io::Result<bool> {
+    let waiting = match events.read_events() {
+        Err(Errno::EAGAIN) => return Ok(false),
+        read => read?,
+    };
+    Ok(waiting.iter().any(|event| {
+        event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW)
+            || event.name.as_deref().is_some_and(|name| names.contains(name))
+    }))
 }
 
 /// Tells whether the cover was missing.
 fn restore(folder: &OwnedFd, cover: &Cover) -> io::Result<bool> {
     let name = cover.target.file_name().unwrap_or_default();
-    let point = rustix::fs::openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let point = openat(folder, name, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
     let status = rustix::fs::statx(&point, "", AtFlags::EMPTY_PATH, StatxFlags::TYPE)?;
     let is_missing = !status.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
     if is_missing {

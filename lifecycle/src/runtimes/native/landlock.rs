@@ -8,8 +8,10 @@ use anyhow::{Result, ensure};
 use landlock::{
     ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
 };
-use rustix::fs::{FileType, OFlags};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::stat::{SFlag, fstat};
 
+use crate::os::file_type::file_type;
 use crate::plan::{Content, Mount};
 
 /// The newest rights that we ask for. An older kernel enforces those that it knows.
@@ -42,15 +44,15 @@ pub(super) fn apply(mounts: &[Mount]) -> Result<()> {
 
 /// What an open file already permits. Pipes, sockets and anonymous files need no rule.
 fn access_of(stream: impl AsFd) -> Option<BitFlags<AccessFs>> {
-    let status = rustix::fs::fstat(&stream).ok()?;
-    let kind = FileType::from_raw_mode(status.st_mode);
-    if !(kind.is_char_device() || kind.is_file() && status.st_nlink > 0) {
+    let status = fstat(&stream).ok()?;
+    let kind = file_type(&status);
+    if !(kind == SFlag::S_IFCHR || kind == SFlag::S_IFREG && status.st_nlink > 0) {
         return None;
     }
     let (read, write) = (AccessFs::ReadFile.into(), AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev);
-    Some(match rustix::fs::fcntl_getfl(&stream).ok()? & OFlags::RWMODE {
-        OFlags::RDONLY => read,
-        OFlags::WRONLY => write,
+    Some(match OFlag::from_bits_truncate(fcntl(&stream, FcntlArg::F_GETFL).ok()?) & OFlag::O_ACCMODE {
+        OFlag::O_RDONLY => read,
+        OFlag::O_WRONLY => write,
         _ => read | write,
     })
 }

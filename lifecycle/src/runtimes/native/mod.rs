@@ -19,7 +19,8 @@ mod sys;
 use std::io;
 use std::os::fd::AsFd;
 
-use rustix::event::{PollFd, PollFlags, poll};
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub(crate) use self::job::pass_on;
 pub(crate) use self::setup::enter;
@@ -34,7 +35,11 @@ enum Ready {
 }
 
 fn wait_for_either(signals: &impl AsFd, channel: &impl AsFd) -> io::Result<Ready> {
-    let mut sources = [PollFd::new(signals, PollFlags::IN), PollFd::new(channel, PollFlags::IN)];
-    rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
-    Ok(if sources[1].revents().is_empty() { Ready::Signal } else { Ready::Message })
+    let mut sources = [signals.as_fd(), channel.as_fd()].map(|source| PollFd::new(source, PollFlags::POLLIN));
+    while let Err(error) = poll(&mut sources, PollTimeout::NONE) {
+        if error != Errno::EINTR {
+            return Err(error.into());
+        }
+    }
+    Ok(if sources[1].any() == Some(false) { Ready::Signal } else { Ready::Message })
 }

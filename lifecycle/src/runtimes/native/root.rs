@@ -6,10 +6,11 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sys::stat::{Mode, SFlag, fstat, mkdirat, mknodat};
 use nix::unistd::{chdir, pivot_root};
-use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
-use rustix::io::Errno;
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, fsconfig_create, fsconfig_set_string,
     fsmount, fsopen, move_mount, open_tree,
@@ -18,6 +19,7 @@ use rustix::mount::{
 use super::step::{During, Refusal, Step};
 use super::sys;
 use crate::os::beneath::{Beneath, Missing};
+use crate::os::file_type::file_type;
 use crate::plan::{Content, CoverKind, Mount};
 
 /// The new root covers this, in our own mount namespace only. It always exists, and no mount is taken from it.
@@ -88,8 +90,8 @@ fn place(root: &Beneath, Mount { target, content }: &Mount, index: usize) -> io:
 
 /// `path` was free of links when the plan was made. One that has appeared since is another sandbox's doing.
 fn clone_tree(path: &Path, attributes: MountAttrFlags) -> io::Result<OwnedFd> {
-    let found =
-        rustix::fs::openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let found = openat2(AT_FDCWD, path, how)?;
     clone_found(&found, attributes)
 }
 
@@ -114,20 +116,19 @@ fn new_file_system(kind: &str, options: &[(&str, &str)], attributes: MountAttrFl
 
 /// Mount points may lie in a home that an earlier sandbox wrote, so no link is followed on the way.
 fn attach(root: &Beneath, target: &Path, source: &OwnedFd) -> io::Result<()> {
-    let kind = |file: &OwnedFd| rustix::fs::fstat(file).map(|status| FileType::from_raw_mode(status.st_mode));
+    let kind = |file: &OwnedFd| fstat(file).map(|status| file_type(&status));
     let (directory, name) = root.locate(target, Missing::Create)?;
-    let find =
-        || rustix::fs::openat(&directory, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
-    if find().is_err_and(|error| error == Errno::NOENT) {
-        let made = if kind(source)?.is_dir() {
-            rustix::fs::mkdirat(&directory, name, Mode::from_raw_mode(0o755))
+    let find = || openat(&directory, name, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty());
+    if find().is_err_and(|error| error == Errno::ENOENT) {
+        let made = if kind(source)? == SFlag::S_IFDIR {
+            mkdirat(&directory, name, Mode::from_bits_truncate(0o755))
         } else {
-            rustix::fs::mknodat(&directory, name, FileType::RegularFile, Mode::from_raw_mode(0o644), 0)
+            mknodat(&directory, name, SFlag::S_IFREG, Mode::from_bits_truncate(0o644), 0)
         };
-        made.or_else(|error| if error == Errno::EXIST { Ok(()) } else { Err(error) })?;
+        made.or_else(|error| if error == Errno::EEXIST { Ok(()) } else { Err(error) })?;
     }
     let point = find()?;
-    if kind(&point)?.is_symlink() {
+    if kind(&point)? == SFlag::S_IFLNK {
         return Err(io::Error::other("a symbolic link is in its place"));
     }
     mount_on(&point, source)
@@ -137,7 +138,7 @@ fn attach(root: &Beneath, target: &Path, source: &OwnedFd) -> io::Result<()> {
 pub(super) fn cover(point: &OwnedFd, kind: CoverKind) -> io::Result<()> {
     let source = if kind == CoverKind::ReadOnly {
         clone_found(point, READ_ONLY)
-    } else if FileType::from_raw_mode(rustix::fs::fstat(point)?.st_mode).is_dir() {
+    } else if file_type(&fstat(point)?) == SFlag::S_IFDIR {
         new_file_system("tmpfs", &[("mode", "755")], READ_ONLY)
     } else {
         clone_tree(Path::new(EMPTY_FILE), READ_ONLY)

@@ -9,9 +9,9 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use palisade_process::Process;
 use palisade_proxy::Proxy;
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::channel::{Blueprint, Channel, Order, Report};
 use super::job::Job;
@@ -62,7 +62,7 @@ fn serve(
     published: Vec<(u16, TcpListener)>,
     job: &mut Job,
 ) -> Result<ExitStatus> {
-    let mut file = File::from(memfd_create("blueprint", MemfdFlags::CLOEXEC)?);
+    let mut file = File::from(memfd_create("blueprint", MFdFlags::MFD_CLOEXEC)?);
     file.write_all(&serde_json::to_vec(blueprint)?)?;
     file.rewind()?;
     channel.send(&Order::Build, Some(file.as_fd()))?;

@@ -6,9 +6,9 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 use nix::unistd::{self, ForkResult};
-use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::mount::MountAttrFlags;
 
 fn checked(result: libc::c_long) -> io::Result<()> {
@@ -18,7 +18,7 @@ fn checked(result: libc::c_long) -> io::Result<()> {
 /// Lets the child of `command`, and no other child, inherit `descriptor`.
 pub(super) fn bequeath(command: &mut Command, descriptor: OwnedFd) {
     // SAFETY: the closure makes one fcntl call, which is safe between fork and exec.
-    unsafe { command.pre_exec(move || Ok(fcntl_setfd(&descriptor, FdFlags::empty())?)) };
+    unsafe { command.pre_exec(move || Ok(fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::empty())).map(drop)?)) };
 }
 
 /// Takes over the descriptor that [`bequeath`] left, and keeps every inherited one from the command.
@@ -41,9 +41,9 @@ pub(super) fn fork() -> nix::Result<ForkResult> {
 /// Starts `command` as a shell would start a job: in a group of its own, owning `terminal` if given.
 pub(super) fn start_as_job(command: &mut Command, terminal: Option<OwnedFd>) {
     let prepare = move || {
-        rustix::process::setpgid(None, None)?;
+        unistd::setpgid(unistd::getpid(), unistd::getpid())?;
         if let Some(terminal) = &terminal {
-            rustix::termios::tcsetpgrp(terminal, rustix::process::getpid())?;
+            unistd::tcsetpgrp(terminal, unistd::getpid())?;
         }
         Ok(SigSet::empty().thread_set_mask()?)
     };

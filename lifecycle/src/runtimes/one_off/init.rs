@@ -10,13 +10,14 @@ use std::process::{self, Command, ExitCode};
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::prctl::set_dumpable;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, geteuid};
 use palisade_process::Process;
 use palisade_process::interrupt::with_signals_blocked;
-use rustix::process::{DumpableBehavior, Resource, getrlimit, set_dumpable_behavior, setrlimit};
 use rustix::termios::{Winsize, tcsetwinsize};
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +67,7 @@ impl Identity {
 
 pub(crate) fn init() -> Result<ExitCode> {
     ensure!(process::id() == 1, "this runs as a container's first process only");
-    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    set_dumpable(false)?;
     ensure!(
         fs::metadata(GUARD_RECORDS)?.uid() == geteuid().as_raw(),
         "the engine maps the sandbox's user to another on the host, so its files would not be yours; use another --runtime"
@@ -87,11 +88,11 @@ pub(crate) fn init() -> Result<ExitCode> {
     };
     with_signals_blocked(|| thread::Builder::new().spawn(end_with_the_host))?;
     // The relays raise this limit, and the command keeps the engine's.
-    let descriptors = getrlimit(Resource::Nofile);
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
     with_signals_blocked(|| {
         inside::start(order.routes, false).map_err(|error| io::Error::other(format!("{error:#}")))
     })?;
-    setrlimit(Resource::Nofile, descriptors)?;
+    setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
 
     if let Some((ws_row, ws_col)) = order.size {
         // There may be no terminal inside.

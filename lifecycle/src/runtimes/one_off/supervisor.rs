@@ -10,9 +10,10 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::fcntl::{self, OFlag};
+use nix::sys::stat::{Mode, mkdirat};
 use palisade_process::Process;
 use palisade_proxy::Proxy;
-use rustix::fs::{Mode, OFlags};
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -59,7 +60,7 @@ impl Container {
         ]);
         crate::os::limits::raise_descriptors();
         // Each is held open, or a file that takes its place could be given its number.
-        let open = |path| rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok().map(File::from);
+        let open = |path| fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok().map(File::from);
         let held = Vec::from_iter(plan.masked.iter().filter_map(|path| Some((path, open(path)?))));
         let masks = Vec::from_iter(held.iter().filter_map(|(path, file)| Some((*path, file.metadata().ok()?.ino()))));
 
@@ -136,12 +137,12 @@ fn make_way_in_home(planned: &[plan::Mount]) -> Result<()> {
         };
         let make = || -> io::Result<()> {
             let (folder, name) = home.locate(below, Missing::Create)?;
-            if rustix::fs::readlinkat(&folder, name, Vec::new()).is_ok() {
+            if fcntl::readlinkat(&folder, name).is_ok() {
                 home.remove_file(below)?;
             }
             match home.exists(below) {
                 true => Ok(()),
-                false if is_folder => Ok(rustix::fs::mkdirat(&folder, name, Mode::RWXU)?),
+                false if is_folder => Ok(mkdirat(&folder, name, Mode::S_IRWXU)?),
                 false => home.write(below, io::empty(), 0o600),
             }
         };
@@ -155,7 +156,7 @@ fn make_way_in_home(planned: &[plan::Mount]) -> Result<()> {
 fn identity(mount: &plan::Mount) -> Option<Result<Identity>> {
     let Content::Host { path, .. } = &mount.content else { return None };
     let look = || {
-        let opened = File::from(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?);
+        let opened = File::from(fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?);
         ensure!(
             fs::read_link(format!("/proc/self/fd/{}", opened.as_raw_fd()))? == *path,
             "it has moved; run this again"

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use nix::unistd::{AccessFlags, access};
 use palisade_process::Process;
-use rustix::fs::{Access, access};
 use semver::Version;
 
 use crate::host::{self, Host};
@@ -59,7 +59,7 @@ impl Installed {
             "{shown} is a source checkout's build; there, run `git pull` and build it again"
         );
         ensure!(
-            access(folder, Access::WRITE_OK).is_ok(),
+            access(folder, AccessFlags::W_OK).is_ok(),
             "you cannot write to {}; upgrade it as whoever installed it, or install your own with install.sh",
             report::path(folder)
         );

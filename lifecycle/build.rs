@@ -2,6 +2,7 @@
 //!
 //! The same file has to run in any image and in `FROM scratch`. `crt-static` can only be switched on through
 //! RUSTFLAGS or a cargo config, and `cargo install --git` reads neither from the package.
+#![allow(clippy::disallowed_methods, reason = "a build script has none of our crates")]
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

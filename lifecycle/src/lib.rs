@@ -1,6 +1,7 @@
 //! The `palisade` command. It is a library only so that the fuzzer can reach its parsers, and has no stable interface.
 // It panics where the reader has gone.
 #![warn(clippy::print_stdout)]
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
 
 mod agents;
 mod allowlist;

@@ -1,5 +1,6 @@
 //! `palisade guard`, as a process. The commands given to it are data.
 #![expect(clippy::unwrap_used, reason = "helpers fail their test by panicking")]
+#![allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls")]
 
 use std::fs;
 use std::io::Write;

@@ -1,6 +1,7 @@
 //! The sandboxes, driven through the real binary as an operator would.
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+#![allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls")]
 
 mod advice;
 mod agents;

@@ -121,7 +121,7 @@ pub(crate) fn split_key(key: &str) -> (&str, Option<&str>, &str) {
 pub(crate) fn is_inert_key(key: &str) -> bool {
     let (section, _, name) = split_key(key);
     let mut known =
-        crate::data::words(include_str!("../data/inert-git-keys.txt")).filter_map(|key| key.split_once('.'));
+        crate::word_list::words(include_str!("../data/inert-git-keys.txt")).filter_map(|key| key.split_once('.'));
     known.any(|known| known.0 == section && (known.1 == "*" || known.1 == name))
 }
 

@@ -7,7 +7,7 @@ use clap::Subcommand;
 use palisade_policies::paths::PathPattern;
 
 use crate::checkpoint::restore::Restorer;
-use crate::checkpoint::{self, Doomed};
+use crate::checkpoint::{self, DeleteTarget};
 use crate::git::Git;
 use crate::os::paths;
 
@@ -152,10 +152,11 @@ impl Operation {
         {
             anyhow::bail!("it would lose {}, which is protected; commit or move that first", crate::report::path(name));
         }
-        let doomed: Vec<Doomed> = paths.iter().map(|path| Doomed { path, takes: Box::new(|_| true) }).collect();
+        let targets: Vec<DeleteTarget> =
+            paths.iter().map(|path| DeleteTarget { path, takes: Box::new(|_| true) }).collect();
         let id = checkpoint::take(
             &root,
-            &doomed,
+            &targets,
             || crate::hook::redaction::for_log(&format!("git {}", self.arguments().join(" ")), &Default::default()),
             references,
         )?;

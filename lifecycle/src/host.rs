@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::interior::SANDBOX_VARIABLE;
 use crate::os::programs::{SearchPath, USUAL_PATH};
+use crate::sandbox_paths::SANDBOX_VARIABLE;
 use crate::state::StateHome;
 
 pub(crate) struct Host {
@@ -65,9 +65,9 @@ impl Host {
     }
 }
 
-/// The variable can be faked, so this only chooses advice and refusals. The hook asks [`crate::interior::in_sandbox`].
+/// The variable can be faked, so this only chooses advice and refusals. The hook asks [`crate::sandbox_paths::in_sandbox`].
 pub(crate) fn looks_like_sandbox() -> bool {
-    env::var_os(SANDBOX_VARIABLE).is_some() || crate::interior::in_sandbox()
+    env::var_os(SANDBOX_VARIABLE).is_some() || crate::sandbox_paths::in_sandbox()
 }
 
 pub(crate) fn refuse_inside_sandbox() -> Result<()> {

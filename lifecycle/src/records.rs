@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use palisade_policies::settings::SYSTEM_DIRECTORY;
 
-use crate::interior::{GUARD_RECORDS, in_sandbox};
+use crate::sandbox_paths::{GUARD_RECORDS, in_sandbox};
 use crate::state::StateHome;
 
 const HOST: &str = "host";
@@ -17,7 +17,7 @@ const HOST: &str = "host";
 /// The older first.
 pub(crate) const LOG_FILES: [&str; 2] = ["log.1.jsonl", "log.jsonl"];
 
-pub(crate) struct Records {
+pub(crate) struct GuardRecords {
     pub(crate) folder: PathBuf,
     pub(crate) grants: PathBuf,
 }
@@ -27,7 +27,7 @@ pub(crate) fn managed_grants() -> PathBuf {
     Path::new(SYSTEM_DIRECTORY).join("grants")
 }
 
-impl Records {
+impl GuardRecords {
     pub(crate) fn of(owner: &Path, name: &str) -> Self {
         Self { folder: owner.join("guard").join(name), grants: owner.join("grants") }
     }

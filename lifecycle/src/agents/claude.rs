@@ -7,13 +7,13 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value, json};
 
 use super::home::Login;
-use super::keys::Place;
+use super::keys::KeyLocation;
 use super::{Profile, folder, read_if_present};
+use crate::hook_install::harness::CLAUDE_MANAGED as MANAGED;
+use crate::hook_install::json::{object_at, parse_object};
+use crate::hook_install::{Harness, Hook};
 use crate::host::Host;
 use crate::secrets::is_credential;
-use crate::wiring::harness::CLAUDE_MANAGED as MANAGED;
-use crate::wiring::json::{object_at, parse_object};
-use crate::wiring::{Harness, Hook};
 
 pub(super) const STATE_FILE: &str = ".claude.json";
 const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
@@ -25,7 +25,7 @@ pub(super) fn profile(host: &Host) -> Profile {
     let base_url =
         in_settings("ANTHROPIC_BASE_URL").or_else(|| Some(host.variable("ANTHROPIC_BASE_URL")?.to_str()?.to_owned()));
     let url = base_url.clone().unwrap_or_else(|| "https://api.anthropic.com".into());
-    let place = |name: &str, in_file| Place { name: name.into(), in_file, url: url.clone() };
+    let place = |name: &str, in_file| KeyLocation { name: name.into(), in_file, url: url.clone() };
     let mut keys = Vec::from(KEY_VARIABLES.map(|name| place(name, None)));
     keys.extend(KEY_VARIABLES.iter().filter_map(|name| Some(place(name, Some(("settings.json", in_settings(name)?))))));
     let from_console = state_on_host(host).get("primaryApiKey").and_then(Value::as_str).map(String::from);

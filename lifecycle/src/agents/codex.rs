@@ -7,12 +7,12 @@ use anyhow::{Context, Result};
 use toml_edit::{DocumentMut, value};
 
 use super::home::Login;
-use super::keys::Place;
+use super::keys::KeyLocation;
 use super::{Profile, folder, read_if_present};
+use crate::hook_install::codex::{REQUIREMENTS, table_at};
+use crate::hook_install::{Harness, Hook};
 use crate::host::Host;
 use crate::secrets::drop_credentials;
-use crate::wiring::codex::{REQUIREMENTS, table_at};
-use crate::wiring::{Harness, Hook};
 
 const FOLDER_VARIABLE: &str = "CODEX_HOME";
 const OPENAI: &str = "https://api.openai.com";
@@ -28,7 +28,7 @@ pub(super) fn profile(host: &Host) -> Profile {
         .or_else(|| Some(config.get("openai_base_url")?.as_str()?.to_owned()))
         .or_else(|| Some(host.variable("OPENAI_BASE_URL")?.to_str()?.to_owned()));
     let url = base_url.as_deref().unwrap_or(OPENAI);
-    let place = |name: &str, in_file, url: &str| Place { name: name.into(), in_file, url: url.into() };
+    let place = |name: &str, in_file, url: &str| KeyLocation { name: name.into(), in_file, url: url.into() };
     let mut keys = Vec::from_iter(of_provider("env_key").map(|name| place(&name, None, url)));
     let token = of_provider("experimental_bearer_token");
     keys.extend(token.map(|key| place("experimental_bearer_token", Some(("config.toml", key)), url)));

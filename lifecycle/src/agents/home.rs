@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{Agent, Launch, claude, codex, folder, read_if_present};
+use super::{Agent, AgentCommand, claude, codex, folder, read_if_present};
 use crate::credentials::Credentials;
+use crate::hook_install::{Harness, Hook, Scope};
 use crate::host::Host;
-use crate::interior::{PINNED_EMPTY, PROGRAM};
 use crate::os::beneath::Beneath;
 use crate::os::disk;
-use crate::wiring::{Harness, Hook, Scope};
+use crate::sandbox_paths::{PINNED_EMPTY, PROGRAM};
 use crate::{crypto, report};
 
 const LOGIN_LIMIT: u64 = 256 * 1024;
@@ -30,7 +30,7 @@ pub(crate) struct Login {
     pub(crate) identity: &'static [&'static str],
 }
 
-pub(crate) struct Home {
+pub(crate) struct AgentHome {
     pub(crate) path: PathBuf,
     /// The files that are to be read-only, by their paths in it.
     pub(crate) pinned: Vec<(PathBuf, String)>,
@@ -39,17 +39,17 @@ pub(crate) struct Home {
     record: PathBuf,
 }
 
-impl Home {
+impl AgentHome {
     /// `workspace` is where the sandbox finds the project.
     pub(crate) fn prepare(
-        launch: &Launch,
+        launch: &AgentCommand,
         host: &Host,
         workspace: &Path,
         records: &Path,
         credentials: Option<&Credentials>,
     ) -> Result<Self> {
         let conceal = |text: &str| credentials.map_or(text.into(), |credentials| credentials.conceal(text));
-        let guest = launch.cast.chosen.as_ref();
+        let guest = launch.selection.chosen.as_ref();
         let name = launch.profile().map(|it| it.name).or(guest.map(|it| it.program.as_str())).unwrap_or("shell");
         let path = disk::private_directory(records.join("homes").join(name))?;
         let pinned = PINNED_EMPTY.map(|file| (file.into(), String::new())).into();
@@ -80,7 +80,7 @@ impl Home {
         for (source, file) in guest.iter().flat_map(|guest| guest.files(host)) {
             home.carry(&source, &file, |text| Ok(text.to_owned()), &conceal)?;
         }
-        launch.cast.hooks().try_for_each(|harness| home.wire(harness, host))?;
+        launch.selection.hooks().try_for_each(|harness| home.wire(harness, host))?;
         Ok(home)
     }
 
@@ -149,7 +149,7 @@ impl Home {
     }
 
     /// A refresh spends the old token, so without this the host would be logged out.
-    pub(crate) fn return_refreshed_login(&self, launch: &Launch, host: &Host) -> Result<()> {
+    pub(crate) fn return_refreshed_login(&self, launch: &AgentCommand, host: &Host) -> Result<()> {
         let Some(profile) = launch.profile() else { return Ok(()) };
         let source = folder(host, profile.name, profile.folder_variable).join(profile.login.file);
         let file = Path::new(&format!(".{}", profile.name)).join(profile.login.file);

@@ -2,23 +2,23 @@
 
 use palisade_proxy::Destination;
 
-use super::Launch;
+use super::AgentCommand;
 use crate::credentials::ModelKey;
 use crate::http::BareUrl;
 use crate::loopback::is_relayed;
 
 /// One place where a key may be.
-pub(super) struct Place {
+pub(super) struct KeyLocation {
     pub(super) name: String,
     pub(super) in_file: Option<(&'static str, String)>,
     /// Where the agent sends it.
     pub(super) url: String,
 }
 
-impl Launch {
+impl AgentCommand {
     pub(crate) fn model_keys(&self) -> Vec<ModelKey> {
         let places = self.profile().into_iter().flat_map(|profile| &profile.keys);
-        let key = |Place { name, in_file, url }: &Place| ModelKey {
+        let key = |KeyLocation { name, in_file, url }: &KeyLocation| ModelKey {
             name: name.clone(),
             in_file: in_file.clone(),
             destination: through_proxy(url),

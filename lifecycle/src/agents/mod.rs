@@ -2,9 +2,9 @@
 
 mod claude;
 mod codex;
-mod guest;
 pub(crate) mod home;
 mod keys;
+pub(crate) mod selection;
 
 use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
@@ -15,8 +15,8 @@ use palisade_policies::hosts::{self, Entry};
 use palisade_policies::text;
 
 pub(crate) use self::claude::drop_ins as claude_drop_ins;
-pub(crate) use self::guest::{Cast, Guest};
-pub(crate) use self::home::Home;
+pub(crate) use self::home::AgentHome;
+pub(crate) use self::selection::{AgentSelection, CatalogAgent};
 use crate::host::Host;
 use crate::http::BareUrl;
 use crate::loopback::is_relayed;
@@ -37,7 +37,7 @@ struct Profile {
     name: &'static str,
     /// Moves that folder elsewhere.
     folder_variable: &'static str,
-    keys: Vec<keys::Place>,
+    keys: Vec<keys::KeyLocation>,
     /// Its model's address, where the operator has chosen one.
     base_url: Option<String>,
     /// Instructions and extensions in its folder, which are shown read-only.
@@ -84,22 +84,27 @@ fn read_if_present(path: &Path) -> Result<Option<String>> {
 }
 
 /// The command to run, and the agent that it starts, if any.
-pub(crate) struct Launch {
+pub(crate) struct AgentCommand {
     pub(crate) command: Vec<OsString>,
     /// The command's file on the host.
     program: Option<PathBuf>,
     agent: Option<(Agent, Profile)>,
-    cast: Cast,
+    selection: AgentSelection,
 }
 
-impl Launch {
+impl AgentCommand {
     /// Without a command, the operator's shell.
-    pub(crate) fn new(mut command: Vec<OsString>, mut cast: Cast, host: &Host, project: &Project) -> Result<Self> {
-        let is_on_host = cast.in_image.is_none();
+    pub(crate) fn new(
+        mut command: Vec<OsString>,
+        mut selection: AgentSelection,
+        host: &Host,
+        project: &Project,
+    ) -> Result<Self> {
+        let is_on_host = selection.in_image.is_none();
         if command.is_empty() && is_on_host {
             command.push(host.variable("SHELL").unwrap_or("/bin/sh".as_ref()).into());
         } else if command.is_empty() {
-            command.extend(["sh", "-c", crate::interior::BEST_SHELL].map(OsString::from));
+            command.extend(["sh", "-c", crate::sandbox_paths::BEST_SHELL].map(OsString::from));
         }
         let start = after_env(&command);
         let word = Path::new(&command[start]);
@@ -109,21 +114,22 @@ impl Launch {
             _ => host.search_path().find(word),
         };
         let is_started = |name: &str| word.file_name() == Some(OsStr::new(name));
-        cast.chosen =
-            cast.chosen.or_else(|| cast.in_image.iter().flatten().find(|it| is_started(&it.program)).cloned());
-        let is_meant = |name: &str| cast.chosen.as_ref().map_or(is_started(name), |guest| guest.program == name);
+        selection.chosen = selection
+            .chosen
+            .or_else(|| selection.in_image.iter().flatten().find(|it| is_started(&it.program)).cloned());
+        let is_meant = |name: &str| selection.chosen.as_ref().map_or(is_started(name), |guest| guest.program == name);
         let mut profiles = Agent::ALL.into_iter().map(|agent| (agent, agent.profile(host)));
         let agent = profiles.find(|(_, profile)| is_meant(profile.name));
         // `env` may set another PATH.
-        if (agent.is_some() || cast.chosen.is_some()) && is_on_host && start == 0 && program.is_none() {
+        if (agent.is_some() || selection.chosen.is_some()) && is_on_host && start == 0 && program.is_none() {
             let word = word.display().to_string();
-            let id = cast.chosen.as_ref().map_or(&word, |guest| &guest.id);
+            let id = selection.chosen.as_ref().map_or(&word, |guest| &guest.id);
             bail!("{word} is not installed, or not on your PATH; to install it: palisade harness install {id} --host");
         }
         if matches!(agent, Some((Agent::Codex, _))) && is_started("codex") && !project.root.join(".git").exists() {
             codex::allow_outside_git(&mut command, start);
         }
-        Ok(Self { command, program, agent, cast })
+        Ok(Self { command, program, agent, selection })
     }
 
     fn profile(&self) -> Option<&Profile> {
@@ -152,7 +158,7 @@ impl Launch {
     pub(crate) fn hosts(&self) -> Vec<Entry> {
         let model = self.model_address().filter(|(host, _)| !is_relayed(host));
         let model = model.map(|(host, port)| Entry::for_destination(&host, port));
-        let guests = self.cast.chosen.iter().flat_map(|guest| guest.hosts.clone());
+        let guests = self.selection.chosen.iter().flat_map(|guest| guest.hosts.clone());
         self.agent.as_ref().and_then(|(agent, _)| agent.hosts()).into_iter().chain(model).chain(guests).collect()
     }
 

@@ -10,8 +10,8 @@ use palisade_policies::hosts::{Entry, PackageManager, Preset, RequestRules};
 use palisade_policies::settings::{AccessSettings, Settings};
 
 use crate::egress::Egress;
-use crate::egress::runs::Runs;
-use crate::egress::station::Station;
+use crate::egress::project_proxies::ProjectProxies;
+use crate::egress::proxy_dirs::ProxyDirs;
 use crate::host::Host;
 use crate::project::{self, Project};
 use crate::runtimes::compose::overlay;
@@ -27,10 +27,10 @@ pub(crate) enum Choice {
 
 pub(crate) struct Target<'a> {
     host: &'a Host,
-    whose: Whose,
+    owner: AllowlistOwner,
 }
 
-enum Whose {
+enum AllowlistOwner {
     /// By its root.
     Project(PathBuf),
     Sandbox(Box<dyn LongLived>),
@@ -43,12 +43,12 @@ impl<'a> Target<'a> {
             Choice::Sandbox(name) => Some(registry.find(Some(name))?),
             Choice::Project => None,
             Choice::Unspoken => {
-                let runs = Runs::of(&host.state.project_path(project::root_around(host)));
+                let runs = ProjectProxies::of(&host.state.project_path(project::root_around(host)));
                 let is_foreign = |entry: &sandboxes::SandboxEntry| entry.is_for_another_project(&host.directory);
                 match registry.around(&host.directory)?.as_slice() {
-                    _ if !runs.live_stations().is_empty() => None,
+                    _ if !runs.live_proxy_dirs().is_empty() => None,
                     [only] => Some(only.clone()),
-                    [] if !runs.stations().is_empty() || registry.entries()?.iter().all(is_foreign) => None,
+                    [] if !runs.all_proxy_dirs().is_empty() || registry.entries()?.iter().all(is_foreign) => None,
                     _ => match registry.find(None) {
                         Ok(entry) => Some(entry),
                         Err(error) => bail!("{error}. Use --sandbox NAME, or --project for `palisade run` here"),
@@ -56,45 +56,45 @@ impl<'a> Target<'a> {
                 }
             }
         };
-        let whose = match entry.map(runtimes::of).transpose()? {
-            Some(sandbox) => sandbox.require_proxy().map(|()| Whose::Sandbox(sandbox))?,
-            None => Whose::Project(Project::around(host)?.root),
+        let owner = match entry.map(runtimes::of).transpose()? {
+            Some(sandbox) => sandbox.require_proxy().map(|()| AllowlistOwner::Sandbox(sandbox))?,
+            None => AllowlistOwner::Project(Project::around(host)?.root),
         };
-        Ok(Self { host, whose })
+        Ok(Self { host, owner })
     }
 
-    fn runs(&self, root: &std::path::Path) -> Runs {
-        Runs::of(&self.host.state.project_path(root))
+    fn runs(&self, root: &std::path::Path) -> ProjectProxies {
+        ProjectProxies::of(&self.host.state.project_path(root))
     }
 
     /// The flag that chooses it.
     pub(crate) fn flag(&self) -> String {
-        match &self.whose {
-            Whose::Project(_) => "--project".into(),
-            Whose::Sandbox(sandbox) => format!("--sandbox {}", sandbox.entry().name),
+        match &self.owner {
+            AllowlistOwner::Project(_) => "--project".into(),
+            AllowlistOwner::Sandbox(sandbox) => format!("--sandbox {}", sandbox.entry().name),
         }
     }
 
     /// Those whose logs are its own. A log that cannot be fetched is a warning, and is read as it was.
-    pub(crate) fn stations(&self) -> Vec<Station> {
-        match &self.whose {
-            Whose::Project(root) => self.runs(root).stations(),
-            Whose::Sandbox(sandbox) => {
+    pub(crate) fn all_proxy_dirs(&self) -> Vec<ProxyDirs> {
+        match &self.owner {
+            AllowlistOwner::Project(root) => self.runs(root).all_proxy_dirs(),
+            AllowlistOwner::Sandbox(sandbox) => {
                 sandbox.fetch_egress_log().unwrap_or_else(|error| report::say(format_args!("{error:#}")));
-                vec![sandbox.entry().station()]
+                vec![sandbox.entry().proxy_dirs()]
             }
         }
     }
 
     /// What its proxy goes by now, or else what the next run would start with.
     pub(crate) fn in_force(&self) -> Result<Egress> {
-        let root = match &self.whose {
-            Whose::Sandbox(sandbox) => return sandbox.entry().station().read(),
-            Whose::Project(root) => root,
+        let root = match &self.owner {
+            AllowlistOwner::Sandbox(sandbox) => return sandbox.entry().proxy_dirs().read(),
+            AllowlistOwner::Project(root) => root,
         };
         let runs = self.runs(root);
-        match runs.live_stations().pop().or(Some(runs.overlay()).filter(Station::exists)) {
-            Some(station) => station.read(),
+        match runs.live_proxy_dirs().pop().or(Some(runs.overlay()).filter(ProxyDirs::exists)) {
+            Some(proxy_dirs) => proxy_dirs.read(),
             None => Egress::resolve_quietly(
                 &self.access(root)?,
                 presets::for_lock_files(root),
@@ -106,13 +106,13 @@ impl<'a> Target<'a> {
 
     /// As [`Self::in_force`].
     pub(crate) fn request_rules(&self) -> Result<RequestRules> {
-        let root = match &self.whose {
-            Whose::Sandbox(sandbox) => return sandbox.entry().station().intercepted().request_rules(),
-            Whose::Project(root) => root,
+        let root = match &self.owner {
+            AllowlistOwner::Sandbox(sandbox) => return sandbox.entry().proxy_dirs().intercepted().request_rules(),
+            AllowlistOwner::Project(root) => root,
         };
         let runs = self.runs(root);
-        match runs.live_stations().pop().or(Some(runs.overlay()).filter(Station::exists)) {
-            Some(station) => station.intercepted().request_rules(),
+        match runs.live_proxy_dirs().pop().or(Some(runs.overlay()).filter(ProxyDirs::exists)) {
+            Some(proxy_dirs) => proxy_dirs.intercepted().request_rules(),
             None => {
                 crate::credentials::request_rules(&self.access(root)?, &self.host.state, std::slice::from_ref(root))
             }
@@ -129,8 +129,8 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) fn hosts_of(&self, preset: Preset) -> Vec<Entry> {
-        let of_image = match (&self.whose, preset) {
-            (Whose::Sandbox(sandbox), Preset::Registry(PackageManager::Apt)) => sandbox.apt_mirrors(),
+        let of_image = match (&self.owner, preset) {
+            (AllowlistOwner::Sandbox(sandbox), Preset::Registry(PackageManager::Apt)) => sandbox.apt_mirrors(),
             _ => None,
         };
         of_image.unwrap_or_else(|| presets::resolve(&[Entry::Preset(preset)], self.host.state.path()).entries)
@@ -143,14 +143,14 @@ impl<'a> Target<'a> {
             Ok(())
         };
         let state = &self.host.state;
-        match &self.whose {
-            Whose::Sandbox(sandbox) => {
-                let turn = take_turn(sandbox.entry())?;
+        match &self.owner {
+            AllowlistOwner::Sandbox(sandbox) => {
+                let lock = take_turn(sandbox.entry())?;
                 settings::try_change(&sandbox.entry().settings_file(), edit, || {
-                    sandbox.reload_lists(state, &turn).map(usize::from)
+                    sandbox.reload_lists(state, &lock).map(usize::from)
                 })
             }
-            Whose::Project(root) => {
+            AllowlistOwner::Project(root) => {
                 state.project(root)?;
                 settings::try_change(&settings::remembered_file(state, root), edit, || self.reload_project(root))
             }
@@ -170,9 +170,9 @@ impl<'a> Target<'a> {
 
 impl fmt::Display for Target<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.whose {
-            Whose::Project(root) => write!(f, "the project {}", report::path(root)),
-            Whose::Sandbox(sandbox) => write!(f, "the sandbox {}", sandbox.entry().name),
+        match &self.owner {
+            AllowlistOwner::Project(root) => write!(f, "the project {}", report::path(root)),
+            AllowlistOwner::Sandbox(sandbox) => write!(f, "the sandbox {}", sandbox.entry().name),
         }
     }
 }

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 
 use super::{Item, Prefix};
+use crate::hook_install::install::Wiring;
+use crate::hook_install::{Harness, Scope};
 use crate::host::{self, Host};
-use crate::wiring::install::Wiring;
-use crate::wiring::{Harness, Scope};
 
 /// Gives a sentence on how well the harness is guarded.
 pub(crate) fn wire(item: &Item, prefix: &Prefix) -> Result<String> {

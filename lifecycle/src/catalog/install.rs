@@ -10,7 +10,7 @@ use super::prefix::{Receipt, fingerprint, remove, shift};
 use super::probe::{State, probe};
 use super::stage::{Staged, stage};
 use super::words::Place;
-use super::{Id, Item, Kind, Prefix, Shelf, process};
+use super::{CatalogKind, Id, Item, Kind, Prefix, process};
 use crate::os::{disk, paths};
 use crate::report::{self, say};
 
@@ -138,7 +138,7 @@ fn complete(item: &Item, prefix: &Prefix, staged: &Staged) -> Result<String> {
 }
 
 /// Goes by the receipt alone, so the entry may have changed or left the catalog. Tells whether there was one.
-pub(crate) fn uninstall(shelf: Shelf, id: &Id, prefix: &Prefix, force: bool) -> Result<bool> {
+pub(crate) fn uninstall(shelf: CatalogKind, id: &Id, prefix: &Prefix, force: bool) -> Result<bool> {
     if !prefix.receipt_file(shelf, id).exists() && !prefix.workshop().exists() {
         return Ok(false);
     }

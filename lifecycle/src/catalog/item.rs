@@ -8,11 +8,11 @@ use clap::ValueEnum;
 use palisade_policies::hosts::Entry;
 use serde::{Deserialize, Serialize};
 
-use super::Shelf;
+use super::CatalogKind;
 use super::words::{Id, Place};
 use crate::crypto;
+use crate::hook_install::Harness;
 use crate::http::Url;
-use crate::wiring::Harness;
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "kebab-case")]
@@ -31,7 +31,7 @@ pub(crate) struct Item {
     #[serde(skip)]
     pub(crate) id: Id,
     #[serde(skip)]
-    pub(crate) shelf: Shelf,
+    pub(crate) shelf: CatalogKind,
     pub(crate) title: Option<String>,
     pub(crate) docs: Option<String>,
     pub(crate) note: Option<String>,

@@ -32,13 +32,13 @@ const FILE_NAME: &str = "catalog.toml";
 const SIZE_LIMIT: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Shelf {
+pub(crate) enum CatalogKind {
     Harness,
     #[default]
     Tool,
 }
 
-impl fmt::Display for Shelf {
+impl fmt::Display for CatalogKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if *self == Self::Harness { "harness" } else { "tool" })
     }
@@ -55,7 +55,7 @@ struct File {
 }
 
 pub(crate) struct Catalog {
-    pub(crate) shelf: Shelf,
+    pub(crate) shelf: CatalogKind,
     items: BTreeMap<Id, Item>,
     /// Those of `items` that come from the user's own file.
     users: BTreeSet<Id>,
@@ -65,7 +65,7 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     /// The built-in entries under those of `file`, or else of the state home's. `-` is standard input.
-    pub(crate) fn load(shelf: Shelf, file: Option<&Path>) -> Result<Self> {
+    pub(crate) fn load(shelf: CatalogKind, file: Option<&Path>) -> Result<Self> {
         let usual = settings::state_home().unwrap_or_default().join(FILE_NAME);
         let path = file.unwrap_or(&usual);
         let read = if path == Path::new("-") { standard_input() } else { text::read_lines(path, SIZE_LIMIT) };
@@ -76,7 +76,7 @@ impl Catalog {
         Self::extended(shelf, extension).with_context(|| path.display().to_string())
     }
 
-    pub(crate) fn extended(shelf: Shelf, extension: String) -> Result<Self> {
+    pub(crate) fn extended(shelf: CatalogKind, extension: String) -> Result<Self> {
         let mut items = parse(shelf, BUILT_IN)?;
         let added = parse(shelf, &extension)?;
         let users = added.keys().cloned().collect();
@@ -110,13 +110,13 @@ fn standard_input() -> io::Result<String> {
     if text.len() as u64 > SIZE_LIMIT { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(text) }
 }
 
-fn parse(shelf: Shelf, source: &str) -> Result<BTreeMap<Id, Item>> {
+fn parse(shelf: CatalogKind, source: &str) -> Result<BTreeMap<Id, Item>> {
     let line_of = |span: Range<usize>| text::line_at(source.as_bytes(), span.start);
     let file: File = settings::from_toml(source).map_err(|(line, cause)| anyhow!("line {line}: {cause}"))?;
     if let Some(version) = file.version.filter(|version| *version.get_ref() != 1) {
         bail!("line {}: this Palisade reads version 1 only", line_of(version.span()));
     }
-    let entries = if shelf == Shelf::Harness { file.harness } else { file.tool };
+    let entries = if shelf == CatalogKind::Harness { file.harness } else { file.tool };
     let checked = |(key, mut item): (Spanned<Id>, Item)| {
         let (span, id) = (key.span(), key.into_inner());
         (item.id, item.shelf) = (id.clone(), shelf);
@@ -133,7 +133,7 @@ mod tests {
     #[test]
     fn every_built_in_entry_is_valid_and_documented() {
         let page = include_str!("../../../docs/catalogs.md");
-        for shelf in [Shelf::Harness, Shelf::Tool] {
+        for shelf in [CatalogKind::Harness, CatalogKind::Tool] {
             for item in Catalog::extended(shelf, String::new()).unwrap().items() {
                 assert!(page.contains(&format!("`{}`", item.id)), "{}", item.id);
                 for step in &item.root_steps {
@@ -165,7 +165,7 @@ mod tests {
             ("script = { url = 'https://a.test/x', owns = ['lib/node_modules/@a/'] }", "is shared"),
             ("script = { url = 'https://a.test/x', owns = ['share/palisade/tools'] }", "is shared"),
         ] {
-            let error = Catalog::extended(Shelf::Tool, format!("[tool.x]\n{fields}")).err().expect(fields);
+            let error = Catalog::extended(CatalogKind::Tool, format!("[tool.x]\n{fields}")).err().expect(fields);
             assert!(format!("{error:#}").contains(fault), "{fields}: {error:#}");
         }
     }
@@ -175,7 +175,7 @@ mod tests {
         let own = "[harness.opencode]\nnpm = { package = 'mine' }\n";
         let both = format!("{own}[[harness.opencode-standalone.download]]\nurl = 'https://a.test/x'");
         for (extension, chosen) in [("", "opencode-standalone"), (own, "opencode"), (&both, "opencode-standalone")] {
-            let catalog = Catalog::extended(Shelf::Harness, extension.into()).unwrap();
+            let catalog = Catalog::extended(CatalogKind::Harness, extension.into()).unwrap();
             assert_eq!(catalog.find_for_image(&"opencode".parse().unwrap()).unwrap().id.as_str(), chosen);
         }
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-use super::Shelf;
+use super::CatalogKind;
 use super::words::{Id, Place, RECORDS};
 use crate::os::disk;
 use crate::report;
@@ -63,15 +63,15 @@ impl Prefix {
         Ok(file)
     }
 
-    pub(super) fn receipt_file(&self, shelf: Shelf, id: &Id) -> PathBuf {
+    pub(super) fn receipt_file(&self, shelf: CatalogKind, id: &Id) -> PathBuf {
         self.0.join(RECORDS).join(format!("{shelf}-{id}.json"))
     }
 
-    pub(super) fn receipt(&self, shelf: Shelf, id: &Id) -> Result<Option<Receipt>> {
+    pub(super) fn receipt(&self, shelf: CatalogKind, id: &Id) -> Result<Option<Receipt>> {
         disk::read_json(&self.receipt_file(shelf, id))
     }
 
-    pub(super) fn record(&self, shelf: Shelf, id: &Id, receipt: &Receipt) -> Result<()> {
+    pub(super) fn record(&self, shelf: CatalogKind, id: &Id, receipt: &Receipt) -> Result<()> {
         disk::write(&self.receipt_file(shelf, id), &serde_json::to_vec_pretty(receipt)?, 0o644)
     }
 

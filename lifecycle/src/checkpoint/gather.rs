@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use palisade_policies::paths::is_build_output_name;
 
-use super::Doomed;
+use super::DeleteTarget;
 use crate::git::{self, Git};
 use crate::project::masks::is_secret_name;
 
@@ -25,9 +25,9 @@ const WALK_LIMIT: usize = 1_000_000;
 const PATHSPEC_LIMIT: usize = 200;
 
 /// By name from `root`, each folder before what is in it. The folders are there for their modes.
-pub(super) fn unrestorable(root: &Path, doomed: &[Doomed], git: &Git) -> Result<BTreeMap<PathBuf, Metadata>> {
-    let named: Vec<(&Path, &Doomed)> =
-        doomed.iter().filter_map(|one| Some((one.path.strip_prefix(root).ok()?, one))).collect();
+pub(super) fn unrestorable(root: &Path, targets: &[DeleteTarget], git: &Git) -> Result<BTreeMap<PathBuf, Metadata>> {
+    let named: Vec<(&Path, &DeleteTarget)> =
+        targets.iter().filter_map(|one| Some((one.path.strip_prefix(root).ok()?, one))).collect();
     let paths = named.iter().map(|(name, _)| build_output_around(name).unwrap_or(name)).collect();
     let mut index = Index::read(root, paths, git);
     loop {
@@ -58,18 +58,18 @@ impl std::error::Error for OverLimit {}
 /// The innermost suspect below `above` that breaks a limit by itself, if `error` is about a limit.
 fn too_large_alone(
     root: &Path,
-    named: &[(&Path, &Doomed)],
+    named: &[(&Path, &DeleteTarget)],
     index: &Index,
     error: &anyhow::Error,
     above: &Path,
 ) -> Option<PathBuf> {
     let suspects = &error.downcast_ref::<OverLimit>()?.suspects;
     suspects.iter().filter(|folder| folder.starts_with(above) && *folder != above).find_map(|folder| {
-        let within = named.iter().filter_map(|&(start, doomed)| {
+        let within = named.iter().filter_map(|&(start, targets)| {
             if start.starts_with(folder) {
-                Some((start, doomed))
+                Some((start, targets))
             } else {
-                folder.starts_with(start).then_some((folder.as_path(), doomed))
+                folder.starts_with(start).then_some((folder.as_path(), targets))
             }
         });
         let within = Vec::from_iter(within);
@@ -78,11 +78,11 @@ fn too_large_alone(
     })
 }
 
-fn walk(root: &Path, named: &[(&Path, &Doomed)], index: &Index) -> Result<BTreeMap<PathBuf, Metadata>> {
+fn walk(root: &Path, named: &[(&Path, &DeleteTarget)], index: &Index) -> Result<BTreeMap<PathBuf, Metadata>> {
     let mut found = BTreeMap::new();
     let (mut files, mut bytes, mut walked) = (0, 0, 0);
     let mut suspects = BTreeSet::new();
-    for &(start, doomed) in named {
+    for &(start, targets) in named {
         let mut pending = vec![start.to_owned()];
         while let Some(name) = pending.pop() {
             walked += 1;
@@ -100,7 +100,7 @@ fn walk(root: &Path, named: &[(&Path, &Doomed)], index: &Index) -> Result<BTreeM
                 other => other.with_context(|| format!("cannot look at {}", name.display()))?,
             };
             // A search cannot find anything in a folder that it may not enter, but `sudo rm -r` needs no search.
-            if metadata.is_dir() && fs::read_dir(&path).is_err() && !(doomed.takes)(&path) {
+            if metadata.is_dir() && fs::read_dir(&path).is_err() && !(targets.takes)(&path) {
                 continue;
             }
             if metadata.is_dir() {
@@ -112,7 +112,7 @@ fn walk(root: &Path, named: &[(&Path, &Doomed)], index: &Index) -> Result<BTreeM
                 }
             }
             let is_mask = metadata.len() == 0 && is_secret_name(&name);
-            if is_mask || !(metadata.is_file() || metadata.is_symlink() || metadata.is_dir()) || !(doomed.takes)(&path)
+            if is_mask || !(metadata.is_file() || metadata.is_symlink() || metadata.is_dir()) || !(targets.takes)(&path)
             {
                 continue;
             }

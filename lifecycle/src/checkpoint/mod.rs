@@ -18,13 +18,13 @@ use crate::crypto;
 use crate::git::Git;
 use crate::os::draft::Draft;
 use crate::os::{disk, raw_path};
-use crate::records::Records;
+use crate::records::GuardRecords;
 
 const DESCRIPTION: &str = "checkpoint.json";
 const FILES: &str = "files";
 
 /// A path in the project, and which of the files at or under it may go.
-pub(crate) struct Doomed<'a> {
+pub(crate) struct DeleteTarget<'a> {
     pub(crate) path: &'a Path,
     pub(crate) takes: Box<dyn Fn(&Path) -> bool + 'a>,
 }
@@ -46,15 +46,15 @@ pub(crate) struct Description {
     pub(crate) references: Vec<(String, String)>,
 }
 
-/// Saves what git could not restore of `doomed`. Gives the checkpoint's id, or `None` if there was nothing to save.
+/// Saves what git could not restore of `targets`. Gives the checkpoint's id, or `None` if there was nothing to save.
 pub(crate) fn take(
     root: &Path,
-    doomed: &[Doomed],
+    targets: &[DeleteTarget],
     call: impl FnOnce() -> String,
     references: Vec<(String, String)>,
 ) -> Result<Option<String>> {
     let git = Git::for_project(root);
-    let entries = gather::unrestorable(root, doomed, &git)?;
+    let entries = gather::unrestorable(root, targets, &git)?;
     let files = entries.iter().filter(|(_, metadata)| !metadata.is_dir()).count();
     if files == 0 && references.is_empty() {
         return Ok(None);
@@ -62,7 +62,7 @@ pub(crate) fn take(
     let stamps = entries.iter().filter(|(_, metadata)| !metadata.is_dir());
     let stamps: Vec<_> = stamps.map(|(name, it)| (name, it.ino(), it.len(), it.ctime(), it.ctime_nsec())).collect();
     let state = crypto::digest(format!("{root:?}{stamps:?}{references:?}").as_bytes());
-    let records = Records::for_hook(root, false)?;
+    let records = GuardRecords::for_hook(root, false)?;
     if let Some(id) = store::renew(&records, &state) {
         return Ok(Some(id));
     }

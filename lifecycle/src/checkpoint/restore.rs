@@ -24,7 +24,7 @@ const COMPARED_BYTES: u64 = 512 << 20;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Fate {
+pub(crate) enum RestoreAction {
     Restore,
     /// Something else is there now, and is left alone.
     Newer,
@@ -43,7 +43,7 @@ pub(crate) struct Restorer<'a> {
 
 impl Restorer<'_> {
     /// What happens to each file that is not there as it was saved. Without `apply`, nothing does.
-    pub(crate) fn run(&self, checkpoint: &Checkpoint, apply: bool) -> Result<Vec<(PathBuf, Fate)>> {
+    pub(crate) fn run(&self, checkpoint: &Checkpoint, apply: bool) -> Result<Vec<(PathBuf, RestoreAction)>> {
         let description = checkpoint.description()?;
         let base = description.root.strip_prefix(self.project).ok().context("it was made in another folder")?;
         let top = Beneath::open(self.project)?;
@@ -54,7 +54,7 @@ impl Restorer<'_> {
             let name: PathBuf = base.join(stored.strip_prefix(FILES).unwrap_or(Path::new("/"))).components().collect();
             let fate =
                 if name.as_os_str().is_empty() || !name.components().all(|step| matches!(step, Component::Normal(_))) {
-                    fates.push((stored, Fate::Refused));
+                    fates.push((stored, RestoreAction::Refused));
                     continue;
                 } else {
                     self.place(&top, &name, &mut entry, description.head.as_deref(), apply)
@@ -71,7 +71,7 @@ impl Restorer<'_> {
         entry: &mut tar::Entry<impl Read>,
         head: Option<&str>,
         apply: bool,
-    ) -> io::Result<Option<Fate>> {
+    ) -> io::Result<Option<RestoreAction>> {
         let (kind, mode) = (entry.header().entry_type(), entry.header().mode()? & 0o777);
         let present = top
             .locate(name, Missing::Fail)
@@ -80,7 +80,7 @@ impl Restorer<'_> {
             Ok(status) => Some(file_type(&status)),
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             // A link or a file stands where a folder was.
-            Err(_) => return Ok(Some(Fate::Refused)),
+            Err(_) => return Ok(Some(RestoreAction::Refused)),
         };
         let link = entry.link_name()?.unwrap_or_default().into_owned();
         let mut content = Vec::new();
@@ -100,13 +100,13 @@ impl Restorer<'_> {
                 }
             }
             (EntryType::Regular | EntryType::Symlink | EntryType::Directory, Some(_)) => false,
-            _ => return Ok(Some(Fate::Refused)),
+            _ => return Ok(Some(RestoreAction::Refused)),
         };
         if self.is_protected(name, kind == EntryType::Symlink) {
-            return Ok((kind != EntryType::Directory).then_some(Fate::Protected));
+            return Ok((kind != EntryType::Directory).then_some(RestoreAction::Protected));
         }
         match kind {
-            _ if !may_write => return Ok(Some(Fate::Newer)),
+            _ if !may_write => return Ok(Some(RestoreAction::Newer)),
             _ if !apply => {}
             EntryType::Directory => {
                 let (folder, last) = top.locate(name, Missing::Create)?;
@@ -122,7 +122,7 @@ impl Restorer<'_> {
                 top.write(name, content.as_slice(), mode)?;
             }
         }
-        Ok((kind != EntryType::Directory).then_some(Fate::Restore))
+        Ok((kind != EntryType::Directory).then_some(RestoreAction::Restore))
     }
 
     /// A link named `.claude` would stand in for everything under that name.

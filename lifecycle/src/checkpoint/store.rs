@@ -16,7 +16,7 @@ use tar::Archive;
 use super::{DESCRIPTION, Description};
 use crate::os::beneath::Beneath;
 use crate::os::file_type::file_type;
-use crate::records::{self, Records};
+use crate::records::{self, GuardRecords};
 
 pub(super) const FOLDER: &str = "checkpoints";
 pub(super) const EXTENSION: &str = "tar";
@@ -40,7 +40,7 @@ pub(crate) struct Checkpoint {
 }
 
 /// Every file there, whole or not, the newest first.
-fn files(records: &[Records]) -> Vec<Checkpoint> {
+fn files(records: &[GuardRecords]) -> Vec<Checkpoint> {
     let in_folder = |records: &Path| -> io::Result<Vec<Checkpoint>> {
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         let folder = open(&records.join(FOLDER), flags, Mode::empty())?;
@@ -67,7 +67,7 @@ fn files(records: &[Records]) -> Vec<Checkpoint> {
 }
 
 /// The newest first.
-pub(crate) fn list(records: &[Records]) -> Vec<Checkpoint> {
+pub(crate) fn list(records: &[GuardRecords]) -> Vec<Checkpoint> {
     let is_whole = |file: &Checkpoint| {
         file.name.extension().is_some_and(|end| end == EXTENSION)
             && !file.id.is_empty()
@@ -77,11 +77,11 @@ pub(crate) fn list(records: &[Records]) -> Vec<Checkpoint> {
 }
 
 /// Each folder has its own allowance, so that a sandbox cannot push out anyone's checkpoints but its own.
-pub(crate) fn expire(records: &[Records]) {
+pub(crate) fn expire(records: &[GuardRecords]) {
     records.chunks(1).for_each(|folder| expire_at(folder, Timestamp::now(), MAX_BYTES));
 }
 
-fn expire_at(records: &[Records], now: Timestamp, max_bytes: u64) {
+fn expire_at(records: &[GuardRecords], now: Timestamp, max_bytes: u64) {
     let remove =
         |file: &Checkpoint| drop(Beneath::open(&file.records).and_then(|folder| folder.remove_file(&file.name)));
     let (old, mut kept): (Vec<_>, Vec<_>) =
@@ -100,7 +100,7 @@ fn expire_at(records: &[Records], now: Timestamp, max_bytes: u64) {
 }
 
 /// If a recent checkpoint holds this very state, makes it the latest and gives its id.
-pub(super) fn renew(records: &Records, state: &str) -> Option<String> {
+pub(super) fn renew(records: &GuardRecords, state: &str) -> Option<String> {
     let mut recent =
         list(std::slice::from_ref(records)).into_iter().take(RECENT).filter(|checkpoint| !checkpoint.is_undone);
     let same =
@@ -110,9 +110,9 @@ pub(super) fn renew(records: &Records, state: &str) -> Option<String> {
 }
 
 /// Removes a finished run's folder if it is empty, and any run's once nothing in it has changed for a long time.
-pub(crate) fn sweep(owner: &Path, finished: &Records) {
+pub(crate) fn sweep(owner: &Path, finished: &GuardRecords) {
     let _ = fs::remove_dir(&finished.folder);
-    let all = Records::all_of(owner);
+    let all = GuardRecords::all_of(owner);
     expire(&all);
     for records in all.iter().filter(|records| !records.is_hosts()) {
         let is_old = |path: PathBuf| {
@@ -157,7 +157,7 @@ mod tests {
     #[test]
     fn the_largest_then_the_oldest_go_by_size_and_all_by_age() {
         let scratch = tempfile::tempdir().unwrap();
-        let records = [Records::of(scratch.path(), "host")];
+        let records = [GuardRecords::of(scratch.path(), "host")];
         fs::create_dir_all(records[0].folder.join(FOLDER)).unwrap();
         for (name, size) in [("a.tar", 1), ("b.tar", 10), ("c.tar", 10), ("d.tar", 11)] {
             fs::write(records[0].folder.join(FOLDER).join(name), vec![0; size]).unwrap();

@@ -11,7 +11,7 @@ use super::{import, output};
 use crate::host::Host;
 use crate::project::{self, Project};
 use crate::report::{self, say};
-use crate::sandboxes::{Layers, Name, SandboxEntry, seal};
+use crate::sandboxes::{Name, SandboxEntry, SettingsLayers, seal};
 use crate::{runtimes, settings};
 
 #[derive(Subcommand)]
@@ -71,7 +71,7 @@ fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
     let (host, registry) = super::sandbox::open()?;
     let sources = match sandbox {
         None => settings::nearby_sources(&host, project::root_around(&host)),
-        name => Layers::of(&registry.find(name)?)?.into_sources(),
+        name => SettingsLayers::of(&registry.find(name)?)?.into_sources(),
     };
     let loaded = settings::load_trusted(&sources, Settings::default())?;
     let untrusted = sources.load(Settings::default()).untrusted;
@@ -152,7 +152,7 @@ fn outcome(arguments: &Set) -> &'static str {
 fn set_for_sandbox(entry: &SandboxEntry, arguments: &Set) -> Result<()> {
     let (field, name) = (arguments.field.as_str(), &entry.name);
     ensure!(!["name", "runtime"].contains(&field), "a sandbox keeps its {field}; install another one");
-    let _turn = runtimes::take_turn(entry)?;
+    let _lock = runtimes::take_turn(entry)?;
     // A path is typed from here, and is read from the entry.
     let is_path = ["checkout", "storage.homePath", "composeOverrides"].contains(&field);
     let from_here = |path: &str| {

@@ -9,10 +9,10 @@ use clap::Args;
 use palisade_process::{Process, exit_code};
 
 use crate::host::{self, Host};
-use crate::interior::or_best_shell;
 use crate::report::{self, say};
 use crate::runtimes::{self, LongLived};
-use crate::sandboxes::{Layers, Name};
+use crate::sandbox_paths::or_best_shell;
+use crate::sandboxes::{Name, SettingsLayers};
 
 #[derive(Args)]
 pub(super) struct Which {
@@ -112,7 +112,7 @@ pub(super) fn ps(arguments: &Forwarded) -> Result<ExitCode> {
 pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {
     let (host, sandbox) = arguments.forwarded.which.connect()?;
     let (entry, name) = (sandbox.entry(), sandbox.entry().name.as_str());
-    let storage = Layers::of(entry).and_then(|layers| layers.load_trusted()).unwrap_or_default().storage;
+    let storage = SettingsLayers::of(entry).and_then(|layers| layers.load_trusted()).unwrap_or_default().storage;
     let folder = storage
         .home_path
         .and_then(|path| entry.locate(&path))

@@ -151,7 +151,7 @@ fn when(running_proxies: usize) -> &'static str {
 fn log(target: &Target, follow: bool, only_denied: bool, mut limit: usize, as_json: bool) -> Result<()> {
     let mut reader = Reader::default();
     loop {
-        let mut records = reader.new_records(&target.stations());
+        let mut records = reader.new_records(&target.all_proxy_dirs());
         records.retain(|record| record.is_denied() || !only_denied);
         for record in &records[records.len().saturating_sub(limit)..] {
             writeln!(io::stdout(), "{}", if as_json { output::json_line(&record.0) } else { record.to_string() })?;
@@ -255,7 +255,7 @@ fn decide(target: &Target, asked: &check::Asked, method: Option<&str>, as_json: 
 }
 
 fn suggest(target: &Target, as_json: bool) -> Result<()> {
-    let records = Reader::default().new_records(&target.stations());
+    let records = Reader::default().new_records(&target.all_proxy_dirs());
     let in_force = target.in_force()?;
     let ranked = suggest::rank(&records, &in_force.policy()?, |preset| target.hosts_of(preset));
     let mut output = io::stdout().lock();

@@ -13,9 +13,9 @@ use serde_json::json;
 use super::output::{or_dash, print_json, print_line, print_table};
 use super::place::{Place, offer_hosts};
 use crate::host::{self, Host};
-use crate::interior::PROGRAM;
 use crate::report::say;
 use crate::runtimes::LongLived;
+use crate::sandbox_paths::PROGRAM;
 use crate::sandboxes::Status;
 use crate::upkeep::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
 
@@ -159,7 +159,7 @@ fn status(place: &Place, as_json: bool) -> Result<()> {
         (host, None) => Backend::ALL.map(|backend| Gateway::new(&host, backend).condition()).into(),
         (_, Some(sandbox)) if sandbox.status() != Status::Ready => Backend::ALL.map(Condition::stopped).into(),
         (host, Some(sandbox)) => {
-            let (_, answer) = sandbox.errand(&host, &["gateway", "status", "--json"].map(String::from), "")?;
+            let (_, answer) = sandbox.run_inside(&host, &["gateway", "status", "--json"].map(String::from), "")?;
             let name = &sandbox.entry().name;
             let advice = || format!("{name} gave no report; if its Palisade is older: palisade sandbox upgrade {name}");
             serde_json::from_str(&answer).ok().with_context(advice)?

@@ -11,8 +11,8 @@ use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::printable;
 use serde_json::{Value, json};
 
-use super::{guard_records, output, wiring};
-use crate::{hook, interior, report};
+use super::{guard_records, hook_install, output};
+use crate::{hook, report, sandbox_paths};
 
 /// A longer line is shown from a little before the part that is underlined.
 const LINE_WIDTH: usize = 100;
@@ -20,9 +20,9 @@ const LINE_WIDTH: usize = 100;
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Wire the guard into an agent's settings
-    Install(wiring::Install),
+    Install(hook_install::Install),
     /// Take it out again
-    Uninstall(wiring::Target),
+    Uninstall(hook_install::Target),
     /// Let a denied call through
     Allow(guard_records::Allow),
     /// Show denials and warnings
@@ -63,14 +63,14 @@ pub(super) struct Subject {
 
 /// The guard that the hook would be in the current directory.
 pub(super) fn here() -> Result<Guard> {
-    Ok(hook::guard_in(&super::current_directory()?, interior::in_sandbox()))
+    Ok(hook::guard_in(&super::current_directory()?, sandbox_paths::in_sandbox()))
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     let (text, passed) = match command {
         Command::Hook { managed } => return Ok(hook::serve(managed)),
-        Command::Install(arguments) => return wiring::install(&arguments),
-        Command::Uninstall(arguments) => return wiring::uninstall(&arguments),
+        Command::Install(arguments) => return hook_install::install(&arguments),
+        Command::Uninstall(arguments) => return hook_install::uninstall(&arguments),
         Command::Allow(arguments) => return guard_records::allow(&arguments),
         Command::Log(arguments) => return guard_records::log(&arguments),
         Command::Scan(arguments) => return guard_records::scan(arguments),

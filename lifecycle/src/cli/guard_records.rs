@@ -18,7 +18,7 @@ use super::output;
 use crate::hook::grants::Denial;
 use crate::hook::log::{Entry, Outcome, Reader};
 use crate::os::paths;
-use crate::records::Records;
+use crate::records::GuardRecords;
 use crate::{hook, host, report, runtimes};
 
 #[derive(Args)]
@@ -31,7 +31,7 @@ pub(super) struct Log {
     action: Option<Outcome>,
     /// Only this agent
     #[arg(long, value_enum)]
-    agent: Option<crate::wiring::Harness>,
+    agent: Option<crate::hook_install::Harness>,
     /// Only from this long ago (30m, 2h, 7d) or this time (2026-01-31T09:00Z)
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<Timestamp>,
@@ -75,7 +75,7 @@ pub(super) fn log(arguments: &Log) -> Result<ExitCode> {
     let mut reader = Reader::default();
     loop {
         let mut entries = Vec::new();
-        for records in Records::visible(project.as_deref())? {
+        for records in GuardRecords::visible(project.as_deref())? {
             entries.extend(reader.new_entries(&records.folder).into_iter().filter(|entry| arguments.wants(entry)));
             if !arguments.follow {
                 reader = Reader::default();

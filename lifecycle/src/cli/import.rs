@@ -86,7 +86,7 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
             let convert = if openshell::is_policy(file) { openshell::convert } else { safety_net::convert };
             convert(file, &mut conversion)?;
         }
-        let is_projects = place.starts_with(root) && project::unfit(root, host).is_none();
+        let is_projects = place.starts_with(root) && project::why_not_shareable(root, host).is_none();
         let target = if is_projects { root } else { host.state.path() }.join(FILE_NAME);
         if !files.is_empty() {
             safety_net::keep_stricter(

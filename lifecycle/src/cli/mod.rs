@@ -14,6 +14,7 @@ mod git_maintenance;
 mod guard;
 mod guard_records;
 mod help;
+pub(crate) mod hook_install;
 mod import;
 mod internal;
 mod langfuse;
@@ -33,7 +34,6 @@ mod self_upgrade;
 mod undo;
 mod vendor;
 mod verify;
-mod wiring;
 mod workspace;
 
 use std::io::{self, ErrorKind};
@@ -43,7 +43,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::catalog::Shelf;
+use crate::catalog::CatalogKind;
 use crate::report;
 
 #[derive(Parser)]
@@ -208,8 +208,8 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Logs(arguments) => daily::logs(&arguments),
         Verb::Ps(arguments) => daily::ps(&arguments),
         Verb::Destroy(arguments) => daily::destroy(&arguments),
-        Verb::Harness(command) => catalog::run(Shelf::Harness, command),
-        Verb::Tool(command) => catalog::run(Shelf::Tool, command),
+        Verb::Harness(command) => catalog::run(CatalogKind::Harness, command),
+        Verb::Tool(command) => catalog::run(CatalogKind::Tool, command),
         Verb::Compose(command) => compose::run(command),
         Verb::Egress(command) => egress::run(command),
         Verb::Guard(command) => guard::run(command),

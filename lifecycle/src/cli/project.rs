@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use palisade_policies::settings::{FILE_NAME, Settings};
 
 use super::output::print_line;
-use crate::catalog::{Catalog, Shelf};
-use crate::containers::{Kind, image};
+use crate::catalog::{Catalog, CatalogKind};
+use crate::containers::{EngineKind, image};
 use crate::host::Host;
 use crate::project::Project;
 use crate::project_image::{self, Recipe};
@@ -26,7 +26,7 @@ pub(super) struct Init {
 pub(super) struct Build {
     /// The engine [default: rootless Podman, else Docker]
     #[arg(long, value_enum, hide_possible_values = true, value_name = "docker|podman")]
-    runtime: Option<Kind>,
+    runtime: Option<EngineKind>,
     /// Build although the image exists, with today's packages and agents
     #[arg(long)]
     force: bool,
@@ -59,9 +59,9 @@ pub(super) fn build(arguments: &Build) -> Result<ExitCode> {
     if files.is_empty() && !is_named {
         bail!("there is no {FILE_NAME} or agentfile.yaml here or above; write one with: palisade init --base IMAGE");
     }
-    let catalog = Catalog::load(Shelf::Harness, None)?;
+    let catalog = Catalog::load(CatalogKind::Harness, None)?;
     let recipe = Recipe::new(&settings.image, &catalog, &files, &root)?;
-    let engine = one_off::engine(arguments.runtime.map(Kind::runtime).or(settings.runtime))?;
+    let engine = one_off::engine(arguments.runtime.map(EngineKind::runtime).or(settings.runtime))?;
     let image = recipe.ensure(engine, &host.state.project(&root)?, arguments.force)?;
     if !is_named && settings.runtime.is_none() {
         say(format_args!("no image.base is set, so to use this image: palisade run --runtime {}", engine.kind));

@@ -11,12 +11,12 @@ use palisade_policies::text::printable;
 use palisade_proxy::{ProxyBuilder, Tally};
 
 use super::access::AccessArguments;
-use crate::agents::{Cast, Guest};
-use crate::catalog::{Catalog, Id, Shelf};
+use crate::agents::{AgentSelection, CatalogAgent};
+use crate::catalog::{Catalog, CatalogKind, Id};
 use crate::egress::remedy;
 use crate::host::Host;
-use crate::plan::passes::{Login, Passes};
-use crate::plan::{Lifted, Plan};
+use crate::plan::ssh_and_kube::{Login, SshAndKubeAccess};
+use crate::plan::{OpenedPaths, Plan};
 use crate::project::{Project, masks};
 use crate::project_image::{self, Recipe};
 use crate::report::{quoted, say, some_of};
@@ -48,7 +48,7 @@ pub(super) struct Arguments {
     #[command(flatten)]
     access: AccessArguments,
     #[command(flatten)]
-    passes: PassArguments,
+    ssh_and_kube: PassArguments,
     /// The command and its arguments [default: the image's agent, else a shell]. An agent is run as with --agent
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -99,20 +99,22 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     settings.access.overlay(arguments.access.into_settings(&host));
     export_stored(&mut host, &settings.access)?;
 
-    let mut choices = Choices { passes: arguments.passes.resolve(&settings, &host, &project)?, ..Choices::default() };
-    settings.access.overlay(choices.passes.access.clone());
+    let mut choices =
+        Choices { ssh_and_kube: arguments.ssh_and_kube.resolve(&settings, &host, &project)?, ..Choices::default() };
+    settings.access.overlay(choices.ssh_and_kube.access.clone());
     if let Some(id) = &arguments.agent {
-        choices.cast.chosen = Some(Guest::of(Catalog::load(Shelf::Harness, None)?.find(id)?)?);
+        choices.selection.chosen = Some(CatalogAgent::of(Catalog::load(CatalogKind::Harness, None)?.find(id)?)?);
     }
     if !is_native {
-        let catalog = Catalog::load(Shelf::Harness, None)?;
+        let catalog = Catalog::load(CatalogKind::Harness, None)?;
         let recipe = Recipe::new(&settings.image, &catalog, &files, &project.root)?;
-        choices.cast.in_image = Some(recipe.agents.iter().map(|item| Guest::of(item)).collect::<Result<_>>()?);
+        choices.selection.in_image =
+            Some(recipe.agents.iter().map(|item| CatalogAgent::of(item)).collect::<Result<_>>()?);
         let engine = one_off::engine(runtime)?;
         let image = recipe.ensure(engine, &host.state.project(&project.root)?, false)?;
         choices.container = Some(Container::new(engine, image, settings.limits.clone()));
     }
-    let command = command(&mut choices.cast, arguments.entrypoint, arguments.command);
+    let command = command(&mut choices.selection, arguments.entrypoint, arguments.command);
     let run = Run { host: &host, project: &project, settings: &settings, command, choices };
     let outcome = run.execute(
         |proxy, egress| Ok(egress.parent()?.into_iter().fold(proxy, ProxyBuilder::parent)),
@@ -139,15 +141,15 @@ fn export_stored(host: &mut Host, access: &AccessSettings) -> Result<()> {
 }
 
 /// Where no command is given, the image's usual agent becomes the chosen one.
-fn command(cast: &mut Cast, entrypoint: Option<OsString>, words: Vec<OsString>) -> Vec<OsString> {
+fn command(selection: &mut AgentSelection, entrypoint: Option<OsString>, words: Vec<OsString>) -> Vec<OsString> {
     let are_arguments = words.first().is_none_or(|word| word.as_encoded_bytes().starts_with(b"-"));
-    if cast.chosen.is_none() && (are_arguments || entrypoint.is_some()) {
-        cast.chosen = cast.usual();
+    if selection.chosen.is_none() && (are_arguments || entrypoint.is_some()) {
+        selection.chosen = selection.usual();
     }
-    if let Some(guest) = cast.chosen.as_ref().filter(|guest| guest.harness.is_none()) {
+    if let Some(guest) = selection.chosen.as_ref().filter(|guest| guest.harness.is_none()) {
         say(format_args!("the guard has no hook for {}; the sandbox and its proxy still hold", guest.program));
     }
-    match (entrypoint, &cast.chosen) {
+    match (entrypoint, &selection.chosen) {
         (Some(program), _) => [vec![program], words].concat(),
         (None, Some(guest)) => guest.command(words),
         (None, None) => words,
@@ -155,16 +157,16 @@ fn command(cast: &mut Cast, entrypoint: Option<OsString>, words: Vec<OsString>) 
 }
 
 impl PassArguments {
-    fn resolve(&self, settings: &Settings, host: &Host, project: &Project) -> Result<Passes> {
-        let writable = [vec![project.root.clone()], Lifted::resolve(settings, host, project)?.writable].concat();
-        let mut passes = Passes::default();
+    fn resolve(&self, settings: &Settings, host: &Host, project: &Project) -> Result<SshAndKubeAccess> {
+        let writable = [vec![project.root.clone()], OpenedPaths::resolve(settings, host, project)?.writable].concat();
+        let mut ssh_and_kube = SshAndKubeAccess::default();
         if let Some((login, key)) = self.ssh.as_ref().zip(self.ssh_key.as_ref()) {
-            passes.add_ssh(login, key, host, &writable)?;
+            ssh_and_kube.add_ssh(login, key, host, &writable)?;
         }
         if self.minikube || self.minikube_kubeconfig.is_some() {
-            passes.add_cluster(self.minikube_kubeconfig.as_deref(), host, &writable)?;
+            ssh_and_kube.add_cluster(self.minikube_kubeconfig.as_deref(), host, &writable)?;
         }
-        Ok(passes)
+        Ok(ssh_and_kube)
     }
 }
 

@@ -81,8 +81,8 @@ impl Place {
     fn rotating(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
         let state = StateHome::open()?;
         let Some(entry) = self.entry(&state)? else { return change().and_then(|()| rotate_everywhere(&state)) };
-        let turn = take_turn(&entry)?;
-        change().and_then(|()| rotate(&entry, &state, &turn))
+        let lock = take_turn(&entry)?;
+        change().and_then(|()| rotate(&entry, &state, &lock))
     }
 
     fn flag(&self) -> String {
@@ -141,9 +141,9 @@ fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
         Ok(writeln!(io::stdout(), "{key} is stored in {}", report::path(&store.path()))?)
     })?;
     if let Some(bindings) = bindings.filter(|_| binding.is_some()) {
-        let whose = if place.sandbox.is_some() { "that sandbox" } else { "every sandbox" };
+        let owner = if place.sandbox.is_some() { "that sandbox" } else { "every sandbox" };
         let (hosts, file) = (hosts_of(&bindings, &key), report::path(&bindings.file));
-        writeln!(io::stdout(), "{key}={hosts} is bound in {file}, for {whose} from its next start")?;
+        writeln!(io::stdout(), "{key}={hosts} is bound in {file}, for {owner} from its next start")?;
     }
     Ok(())
 }

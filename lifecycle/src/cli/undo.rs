@@ -9,12 +9,12 @@ use palisade_policies::text::printable;
 use serde_json::json;
 
 use super::output;
-use crate::checkpoint::restore::{Fate, Restorer};
+use crate::checkpoint::restore::{RestoreAction, Restorer};
 use crate::checkpoint::store::{self, Checkpoint};
 use crate::git::Git;
-use crate::records::Records;
+use crate::records::GuardRecords;
 use crate::state::StateHome;
-use crate::{hook, interior, planted, report, sandboxes};
+use crate::{exit_audit, hook, report, sandbox_paths, sandboxes};
 
 const FILES_SHOWN: usize = 30;
 
@@ -37,12 +37,12 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let guard = hook::guard_in(&super::current_directory()?, interior::in_sandbox());
+    let guard = hook::guard_in(&super::current_directory()?, sandbox_paths::in_sandbox());
     let project = guard.root();
-    let records = Records::visible(Some(project))?;
+    let records = GuardRecords::visible(Some(project))?;
     store::expire(&records);
     let checkpoints = store::list(&records);
-    if !interior::in_sandbox() && arguments.id.is_none() {
+    if !sandbox_paths::in_sandbox() && arguments.id.is_none() {
         point_to_sandboxes(project);
     }
     if arguments.list {
@@ -55,9 +55,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     if arguments.dry_run {
         return Ok(ExitCode::SUCCESS);
     }
-    let count = |fates: &[(PathBuf, Fate)], wanted| fates.iter().filter(|(_, fate)| *fate == wanted).count();
-    if !arguments.yes && count(&fates, Fate::Restore) > 0 {
-        match report::confirm(format_args!("Restore {}?", files(count(&fates, Fate::Restore))))? {
+    let count = |fates: &[(PathBuf, RestoreAction)], wanted| fates.iter().filter(|(_, fate)| *fate == wanted).count();
+    if !arguments.yes && count(&fates, RestoreAction::Restore) > 0 {
+        match report::confirm(format_args!("Restore {}?", files(count(&fates, RestoreAction::Restore))))? {
             Some(true) => {}
             Some(false) => bail!("nothing was restored"),
             None => bail!(
@@ -68,11 +68,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let restore = || restorer.run(checkpoint, true);
     // A forged checkpoint can plant whatever its sandbox could have.
-    let fates =
-        if interior::in_sandbox() { restore() } else { planted::audited(project, &StateHome::open()?, &git, restore) }?;
+    let fates = if sandbox_paths::in_sandbox() {
+        restore()
+    } else {
+        exit_audit::audited(project, &StateHome::open()?, &git, restore)
+    }?;
     checkpoint.mark_undone().context("cannot mark the checkpoint as undone")?;
-    writeln!(io::stdout(), "restored {}", files(count(&fates, Fate::Restore)))?;
-    if count(&fates, Fate::Newer) > 0 {
+    writeln!(io::stdout(), "restored {}", files(count(&fates, RestoreAction::Restore)))?;
+    if count(&fates, RestoreAction::Newer) > 0 {
         report::say(format_args!(
             "newer files were kept. For the saved one, move the newer away, then: palisade undo {}",
             checkpoint.id
@@ -97,7 +100,7 @@ fn files(count: usize) -> String {
     format!("{count} file{}", if count == 1 { "" } else { "s" })
 }
 
-type Fates = Vec<(PathBuf, Fate)>;
+type Fates = Vec<(PathBuf, RestoreAction)>;
 
 /// A checkpoint is taken before a call runs, so some are for deletes that never happened.
 fn choose<'a>(checkpoints: &'a [Checkpoint], id: Option<&str>, restorer: &Restorer) -> Result<(&'a Checkpoint, Fates)> {
@@ -113,7 +116,9 @@ fn choose<'a>(checkpoints: &'a [Checkpoint], id: Option<&str>, restorer: &Restor
     let mut only_conflicts = None;
     for checkpoint in checkpoints.iter().filter(|checkpoint| !checkpoint.is_undone) {
         match fates(checkpoint) {
-            Ok(fates) if fates.iter().any(|(_, fate)| *fate == Fate::Restore) => return Ok((checkpoint, fates)),
+            Ok(fates) if fates.iter().any(|(_, fate)| *fate == RestoreAction::Restore) => {
+                return Ok((checkpoint, fates));
+            }
             Ok(fates) if !checkpoint.description()?.references.is_empty() => return Ok((checkpoint, fates)),
             Ok(fates) if !fates.is_empty() => _ = only_conflicts.get_or_insert((checkpoint, fates)),
             Ok(_) => {}
@@ -134,7 +139,7 @@ fn first_line(call: &str) -> String {
     printable(&call.lines().next().unwrap_or_default().chars().take(100).collect::<String>()).into_owned()
 }
 
-fn preview(checkpoint: &Checkpoint, fates: &[(PathBuf, Fate)], shown: usize) -> Result<()> {
+fn preview(checkpoint: &Checkpoint, fates: &[(PathBuf, RestoreAction)], shown: usize) -> Result<()> {
     let (description, mut output) = (checkpoint.description()?, io::stdout().lock());
     writeln!(
         output,
@@ -144,10 +149,10 @@ fn preview(checkpoint: &Checkpoint, fates: &[(PathBuf, Fate)], shown: usize) -> 
         first_line(&description.call)
     )?;
     for (fate, label) in [
-        (Fate::Restore, "restore"),
-        (Fate::Newer, "keep newer"),
-        (Fate::Protected, "skip protected"),
-        (Fate::Refused, "refuse"),
+        (RestoreAction::Restore, "restore"),
+        (RestoreAction::Newer, "keep newer"),
+        (RestoreAction::Protected, "skip protected"),
+        (RestoreAction::Refused, "refuse"),
     ] {
         let names: Vec<&Path> = fates.iter().filter(|(_, its)| *its == fate).map(|(name, _)| name.as_path()).collect();
         names.iter().take(shown).try_for_each(|name| writeln!(output, "  {label:14}  {}", report::path(name)))?;

@@ -38,7 +38,7 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let host = Host::current()?;
     let root = project::root_around(&host);
-    if let Some(problem) = project::unfit(root, &host) {
+    if let Some(problem) = project::why_not_shareable(root, &host) {
         bail!("{} {problem}; change to a project's folder", report::path(root));
     }
     let payload = payload(&host, root, arguments)?;

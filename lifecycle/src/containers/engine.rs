@@ -13,14 +13,14 @@ use crate::os::programs::Programs;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Kind {
+pub(crate) enum EngineKind {
     /// Docker, with Compose
     Docker,
     /// Podman, rootless or not, with Docker Compose
     Podman,
 }
 
-impl Kind {
+impl EngineKind {
     /// Unset means Docker.
     pub(crate) fn of(runtime: Option<Runtime>) -> Result<Self> {
         match runtime {
@@ -38,7 +38,7 @@ impl Kind {
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for EngineKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Docker => "docker",
@@ -49,30 +49,32 @@ impl fmt::Display for Kind {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Engine {
-    pub(crate) kind: Kind,
+    pub(crate) kind: EngineKind,
 }
 
 impl Engine {
     /// Fails with the remedy if the engine cannot hold a sandbox.
-    pub(crate) fn connect(kind: Kind) -> Result<Self> {
+    pub(crate) fn connect(kind: EngineKind) -> Result<Self> {
         let engine = Self { kind };
-        if kind == Kind::Podman && !cfg!(target_os = "linux") {
+        if kind == EngineKind::Podman && !cfg!(target_os = "linux") {
             bail!("the podman runtime needs Linux; use: palisade sandbox install docker");
         }
         let version = engine.output(&["version", "--format", "{{json .}}"]).map_err(|error| {
             let said = format!("{error:#}").to_lowercase();
             let remedy = match kind {
                 _ if said.contains("is it installed") => format!("{kind} was not found; install it"),
-                Kind::Docker if said.contains("permission denied") => {
+                EngineKind::Docker if said.contains("permission denied") => {
                     "you may not use Docker's socket; join its group (`sudo usermod -aG docker $USER`, then log in again)".into()
                 }
-                Kind::Docker => "Docker does not answer; start it".into(),
-                Kind::Podman => "Podman does not work; see `podman info`".into(),
+                EngineKind::Docker => "Docker does not answer; start it".into(),
+                EngineKind::Podman => "Podman does not work; see `podman info`".into(),
             };
             error.context(format!("{remedy}, or use `palisade run --runtime native`, which needs no engine"))
         })?;
         // There the sandbox's user would be a stranger to the operator's files.
-        if kind == Kind::Docker && ["\"rootlesskit\"", "\"Podman Engine\""].iter().any(|part| version.contains(part)) {
+        if kind == EngineKind::Docker
+            && ["\"rootlesskit\"", "\"Podman Engine\""].iter().any(|part| version.contains(part))
+        {
             bail!(
                 "this `docker` is rootless Docker or Podman; use: palisade sandbox install podman, or --runtime podman"
             );
@@ -81,7 +83,7 @@ impl Engine {
     }
 
     pub(crate) fn is_rootless(self) -> bool {
-        self.kind == Kind::Podman && !nix::unistd::geteuid().is_root()
+        self.kind == EngineKind::Podman && !nix::unistd::geteuid().is_root()
     }
 
     pub(crate) fn command(self) -> Result<Command> {

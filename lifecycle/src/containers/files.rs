@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use super::User;
 use super::compose::Mount;
 use crate::crypto;
-use crate::interior::{GUARD_RECORDS, PROGRAM};
 use crate::os::disk::{self, below, write_if_changed};
 use crate::plan::{self, Content};
-use crate::records::{self, Records};
+use crate::records::{self, GuardRecords};
+use crate::sandbox_paths::{GUARD_RECORDS, PROGRAM};
 
 /// Each is mounted whole, so that a file that is replaced there shows at once.
 pub(crate) const OWN_FOLDERS: [&str; 5] =
@@ -26,12 +26,12 @@ pub(crate) struct Files {
     /// By their paths in the container.
     contents: BTreeMap<PathBuf, String>,
     mounts: BTreeMap<PathBuf, Mount>,
-    records: Records,
+    records: GuardRecords,
 }
 
 impl Files {
     /// Starts with this program, and with the guard's `records`.
-    pub(crate) fn new(folder: PathBuf, records: Records) -> Self {
+    pub(crate) fn new(folder: PathBuf, records: GuardRecords) -> Self {
         let program = Self::program_in(&folder);
         let mounts = [
             Mount::bind(folder.join("bin"), Path::new(PROGRAM).parent().unwrap_or(Path::new(PROGRAM))),

@@ -3,7 +3,7 @@
 use palisade_policies::settings::LimitSettings;
 use serde_json::Value;
 
-use super::{Engine, Kind};
+use super::{Engine, EngineKind};
 use crate::report::say;
 
 /// Unless `limits.processes` is set.
@@ -12,7 +12,7 @@ pub(crate) const PROCESS_LIMIT: u32 = 4096;
 /// At most `wanted` processors. Docker refuses a limit above what it has, and a project's file goes to many machines.
 pub(crate) fn available(engine: Engine, wanted: f64) -> f64 {
     let fits = std::thread::available_parallelism().is_ok_and(|ours| wanted <= ours.get() as f64);
-    if fits || engine.kind != Kind::Docker {
+    if fits || engine.kind != EngineKind::Docker {
         return wanted;
     }
     let present = engine.output(&["info", "--format", "{{.NCPU}}"]).ok().and_then(|count| count.parse().ok());

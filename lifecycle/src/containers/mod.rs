@@ -14,7 +14,7 @@ pub(crate) mod root;
 pub(crate) mod ssh;
 mod user;
 
-pub(crate) use self::engine::{Engine, Kind};
+pub(crate) use self::engine::{Engine, EngineKind};
 pub(crate) use self::user::User;
 
 /// Names the folder of the state home that a container or volume belongs to.

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::AccessSettings;
 use palisade_process::Process;
 
-use crate::interior::{HOME, USER_NAME};
 use crate::os::programs::{self, SearchPath};
+use crate::sandbox_paths::{HOME, USER_NAME};
 
 pub(super) const PROGRAMS: [&str; 2] = ["sshd", "ssh-keygen"];
 pub(crate) const PASSWORD_SECRET: &str = "SANDBOX_PASSWORD";

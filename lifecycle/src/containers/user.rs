@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::interior::{HOME, USER_NAME};
+use crate::sandbox_paths::{HOME, USER_NAME};
 
 /// The ids that a sandbox's processes have. Neither is root's.
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use palisade_policies::hosts::{Entry, Host, Pattern, Preset, Reach, Rule, RuleSet};
 
+use super::request::only_host;
 use super::rules::Rules;
-use super::wanted::only_host;
 
 /// A line each. `bound` has each credential's name with each of its hosts.
 pub(super) fn find<'a>(

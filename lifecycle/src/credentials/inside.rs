@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use super::wanted::only_host;
-use super::{Bound, Credentials, trust};
+use super::request::only_host;
+use super::{BoundSecret, Credentials, trust};
 
 const BUNDLE: &str = "/run/palisade/trust/bundle.pem";
 
@@ -39,7 +39,7 @@ impl Credentials {
     /// Keys and values for git's system-level configuration.
     pub(crate) fn git_settings(&self) -> Vec<(String, String)> {
         let mut settings = Vec::new();
-        for Bound { wanted, placeholder, .. } in self.bound.iter().filter(|bound| bound.wanted.is_asked) {
+        for BoundSecret { wanted, placeholder, .. } in self.bound.iter().filter(|bound| bound.wanted.is_asked) {
             // GitHub wants this user name for an app's token; for other tokens, and elsewhere, any will do.
             let helper = format!("!f() {{ echo username=x-access-token; echo password={placeholder}; }}; f");
             for (host, port) in wanted.hosts.iter().filter_map(|rule| Some((only_host(rule)?, rule.port))) {
@@ -59,9 +59,10 @@ impl Credentials {
 
     /// The operator's shell puts the value there for a `$NAME` that is not in single quotes.
     pub(crate) fn refuse_in(&self, command: &[OsString]) -> Result<()> {
-        let shows = |bound: &&Bound| command.iter().any(|word| word.to_string_lossy().contains(bound.value.expose()));
+        let shows =
+            |bound: &&BoundSecret| command.iter().any(|word| word.to_string_lossy().contains(bound.value.expose()));
         match self.bound.iter().filter(|bound| bound.wanted.is_asked).find(shows) {
-            Some(Bound { wanted, .. }) => bail!(
+            Some(BoundSecret { wanted, .. }) => bail!(
                 "the command holds the value of {0}; leave it to the shell inside: sh -c '... ${0}'",
                 wanted.label
             ),

@@ -1,16 +1,16 @@
 //! Keeps secrets outside a sandbox: resolves the settings into what the sandbox gets, and what its proxy gets.
 
-mod folder;
 mod gaps;
 mod inside;
-mod material;
+pub(crate) mod interception;
+pub(crate) mod interception_dir;
 mod placeholder;
+pub(crate) mod request;
 mod rotation;
 mod rules;
 mod sources;
 mod stored;
 mod trust;
-mod wanted;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,29 +20,29 @@ use palisade_policies::hosts::{Entry, RequestRules, Rule};
 use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{Authority, Interception};
 
-pub(crate) use self::folder::Folder;
 pub(crate) use self::inside::over_https;
-use self::material::{Material, Swap};
+use self::interception::{InterceptionConfig, Substitution};
+pub(crate) use self::interception_dir::InterceptionDir;
 use self::placeholder::Placeholders;
+use self::request::CredentialRequest;
+pub(crate) use self::request::ModelKey;
 pub(crate) use self::rules::Rules;
-pub(crate) use self::sources::Origins;
+pub(crate) use self::sources::SecretSources;
 pub(crate) use self::stored::Bindings;
 pub(crate) use self::trust::machine_roots;
-pub(crate) use self::wanted::ModelKey;
-use self::wanted::Wanted;
 use crate::report;
 use crate::secrets::{Key, Secret};
 use crate::state::StateHome;
 
 /// The hosts that credentials and request rules name. Naming one there allows it.
 pub(crate) fn named_hosts(access: &AccessSettings) -> Vec<Entry> {
-    let bound = access.credentials.iter().flat_map(wanted::hosts_of).map(Entry::Rule);
+    let bound = access.credentials.iter().flat_map(request::hosts_of).map(Entry::Rule);
     bound.chain(access.request_allow.iter().map(|rule| rule.hosts().clone())).collect()
 }
 
 /// The secrets that credentials name.
 pub(crate) fn named_keys(access: &AccessSettings) -> Result<Vec<Key>> {
-    Ok(wanted::all(access, Vec::new())?.into_iter().flat_map(|wanted| wanted.keys).collect())
+    Ok(request::all(access, Vec::new())?.into_iter().flat_map(|wanted| wanted.keys).collect())
 }
 
 /// The request rules that a sandbox would start with.
@@ -51,11 +51,11 @@ pub(crate) fn request_rules(access: &AccessSettings, state: &StateHome, writable
 }
 
 /// What credentials are resolved from.
-pub(crate) struct Inputs<'a> {
+pub(crate) struct CredentialInputs<'a> {
     pub(crate) access: &'a AccessSettings,
     /// Bound without being asked for.
     pub(crate) model_keys: Vec<ModelKey>,
-    pub(crate) sources: Origins<'a>,
+    pub(crate) sources: SecretSources<'a>,
     /// A folder out of the sandbox's sight, where its placeholders are remembered.
     pub(crate) records: &'a Path,
     /// The authority that the sandbox already trusts, if it does.
@@ -67,8 +67,8 @@ pub(crate) struct Inputs<'a> {
 
 /// One secret, with its value found.
 #[derive(Clone)]
-struct Bound {
-    wanted: Wanted,
+struct BoundSecret {
+    wanted: CredentialRequest,
     placeholder: String,
     value: Secret,
     /// Which of the stores it is from, if any.
@@ -78,7 +78,7 @@ struct Bound {
 /// Everything about one sandbox's credentials and request rules, whatever its runtime.
 #[derive(Clone)]
 pub(crate) struct Credentials {
-    bound: Vec<Bound>,
+    bound: Vec<BoundSecret>,
     authority: Arc<Authority>,
     /// What the host trusts, in PEM.
     roots: String,
@@ -87,12 +87,12 @@ pub(crate) struct Credentials {
     rules: Rules,
 }
 
-impl Inputs<'_> {
+impl CredentialInputs<'_> {
     /// `None` if no host's TLS has to be opened.
     pub(crate) fn resolve(self) -> Result<Option<Credentials>> {
         let rules = Rules::resolve(self.access, self.state, self.writable)?;
         let mut found = Vec::new();
-        for wanted in wanted::all(self.access, self.model_keys)? {
+        for wanted in request::all(self.access, self.model_keys)? {
             found.extend(self.sources.value(&wanted, self.writable)?.map(|(value, store)| (wanted, value, store)));
         }
         found.retain(|(wanted, value, _)| wanted.can_hide(value));
@@ -103,8 +103,8 @@ impl Inputs<'_> {
             anyhow::bail!("access.upstreamCa: write {} as a full path, or from ~", report::path(file));
         }
         let mut placeholders = Placeholders::open(self.records)?;
-        let bind = |(wanted, value, store): (Wanted, Secret, Option<usize>)| {
-            anyhow::Ok(Bound { placeholder: placeholders.get(&wanted.label, &value)?, wanted, value, store })
+        let bind = |(wanted, value, store): (CredentialRequest, Secret, Option<usize>)| {
+            anyhow::Ok(BoundSecret { placeholder: placeholders.get(&wanted.label, &value)?, wanted, value, store })
         };
         let credentials = Credentials {
             bound: found.into_iter().map(bind).collect::<Result<_>>()?,
@@ -122,8 +122,8 @@ impl Inputs<'_> {
 }
 
 impl Credentials {
-    fn material(&self) -> Material {
-        let swap = |Bound { wanted, placeholder, value, store }: &Bound| Swap {
+    fn material(&self) -> InterceptionConfig {
+        let swap = |BoundSecret { wanted, placeholder, value, store }: &BoundSecret| Substitution {
             name: wanted.label.clone(),
             placeholder: placeholder.clone(),
             value: Some(value.expose().into()),
@@ -132,7 +132,7 @@ impl Credentials {
             hosts: wanted.hosts.iter().cloned().map(Entry::Rule).collect(),
             headers: wanted.headers.iter().map(|&name| name.into()).collect(),
         };
-        Material {
+        InterceptionConfig {
             authority: Arc::clone(&self.authority),
             roots: self.roots.clone(),
             swaps: self.bound.iter().map(swap).collect(),
@@ -146,15 +146,17 @@ impl Credentials {
 
     /// Tells the operator what stays outside, and where a request rule does not reach.
     pub(crate) fn announce(&self, allowed: &[Entry]) {
-        let describe = |Bound { wanted, .. }: &Bound| {
+        let describe = |BoundSecret { wanted, .. }: &BoundSecret| {
             format!("{} for {}", wanted.label, wanted.hosts.iter().map(Rule::to_string).collect::<Vec<_>>().join(", "))
         };
         if !self.bound.is_empty() {
             let each: Vec<String> = self.bound.iter().map(describe).collect();
             report::say(format_args!("kept outside, and added by the proxy: {}", each.join("; ")));
         }
-        let bound =
-            self.bound.iter().flat_map(|Bound { wanted, .. }| wanted.hosts.iter().map(|host| (&*wanted.label, host)));
+        let bound = self
+            .bound
+            .iter()
+            .flat_map(|BoundSecret { wanted, .. }| wanted.hosts.iter().map(|host| (&*wanted.label, host)));
         gaps::find(&self.rules, allowed, bound).into_iter().for_each(report::say);
     }
 }

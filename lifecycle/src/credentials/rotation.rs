@@ -9,7 +9,7 @@ use palisade_policies::hosts::{Entry, Rule};
 use palisade_process::interrupt::with_signals_blocked;
 use palisade_proxy::Proxy;
 
-use super::material::Swap;
+use super::interception::Substitution;
 use super::{Bindings, Credentials};
 use crate::report;
 use crate::secrets::{Key, Secret, Store};
@@ -52,13 +52,13 @@ impl Credentials {
     }
 }
 
-fn stored(swaps: &[Swap], store: &Store) -> Result<Vec<Option<Secret>>> {
+fn stored(swaps: &[Substitution], store: &Store) -> Result<Vec<Option<Secret>>> {
     let stored = store.read()?;
     swaps.iter().map(|swap| Ok(stored.first_of(&swap.keys()?).cloned())).collect()
 }
 
 /// Takes each value from the first store that has it, but never from a later one than before, whose token may be wider.
-pub(super) fn refresh(swaps: &mut [Swap], stores: &[Store]) -> Result<()> {
+pub(super) fn refresh(swaps: &mut [Substitution], stores: &[Store]) -> Result<()> {
     let stored = stores.iter().map(Store::read).collect::<Result<Vec<_>>>()?;
     for swap in swaps {
         let keys = swap.keys()?;
@@ -75,7 +75,7 @@ pub(super) fn refresh(swaps: &mut [Swap], stores: &[Store]) -> Result<()> {
     Ok(())
 }
 
-impl Swap {
+impl Substitution {
     pub(super) fn keys(&self) -> Result<Vec<Key>> {
         self.secrets.iter().map(|name| name.parse()).collect()
     }
@@ -119,7 +119,7 @@ mod tests {
         let stores = ["own", "wide"].map(|name| top.path().join(name));
         stores.iter().for_each(|folder| fs::create_dir(folder).unwrap());
         files.iter().for_each(|(name, text)| fs::write(top.path().join(name), text).unwrap());
-        let mut swaps = ["A", "B"].map(|name| Swap {
+        let mut swaps = ["A", "B"].map(|name| Substitution {
             name: name.into(),
             placeholder: "placeholder".into(),
             value: Some("old-value".into()),

@@ -7,13 +7,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use palisade_process::Process;
 
-use super::wanted::Wanted;
+use super::request::CredentialRequest;
 use crate::os::programs::Programs;
 use crate::report;
 use crate::secrets::{Secret, Store};
 
 /// They are asked in this order, and for GitHub then the operator's `gh`.
-pub(crate) struct Origins<'a> {
+pub(crate) struct SecretSources<'a> {
     /// `None` for a sandbox that outlasts the shell that started it.
     pub(crate) variables: Option<&'a BTreeMap<OsString, OsString>>,
     pub(crate) stores: Vec<Store>,
@@ -21,9 +21,13 @@ pub(crate) struct Origins<'a> {
     pub(crate) set_flags: String,
 }
 
-impl Origins<'_> {
+impl SecretSources<'_> {
     /// With the place among the stores of the one that it is from. `None` only for a model's key that is not set.
-    pub(super) fn value(&self, wanted: &Wanted, writable: &[PathBuf]) -> Result<Option<(Secret, Option<usize>)>> {
+    pub(super) fn value(
+        &self,
+        wanted: &CredentialRequest,
+        writable: &[PathBuf],
+    ) -> Result<Option<(Secret, Option<usize>)>> {
         if let Some(given) = &wanted.given {
             return Ok(Some((given.clone(), None)));
         }

@@ -7,7 +7,7 @@ use palisade_policies::hosts::{Binding, Rule};
 use palisade_policies::settings::{self, AccessSettings, FILE_NAME, Settings};
 use palisade_proxy::Credential;
 
-use super::{placeholder, wanted};
+use super::{placeholder, request};
 use crate::secrets::{Key, Secret, Store};
 
 pub(crate) struct Bindings {
@@ -33,14 +33,14 @@ impl Bindings {
             Binding::Service(service) => service.variables.contains(&key.as_str()),
             named => is_named(named, key),
         };
-        self.access.credentials.iter().filter(has_key).flat_map(wanted::hosts_of).collect()
+        self.access.credentials.iter().filter(has_key).flat_map(request::hosts_of).collect()
     }
 
     /// Refuses a value that they could not use, once `new` has replaced the key's own.
     pub(crate) fn check(&self, key: &Key, value: &Secret, new: Option<&Binding>) -> Result<()> {
         let mut access = self.access.clone();
         new.into_iter().for_each(|new| replace(&mut access, key, Some(new)));
-        for wanted in wanted::all(&access, Vec::new())?.iter().filter(|wanted| wanted.keys.contains(key)) {
+        for wanted in request::all(&access, Vec::new())?.iter().filter(|wanted| wanted.keys.contains(key)) {
             let is_value = |host: &Rule| host.to_string().eq_ignore_ascii_case(value.expose());
             ensure!(!wanted.hosts.iter().any(is_value), "its host is given as the value itself");
             let placeholder = placeholder::shaped_like(value.expose())?;

@@ -11,11 +11,11 @@ use palisade_policies::settings::{Settings, Sources};
 use serde::Serialize;
 
 use crate::containers::compose::Compose;
-use crate::containers::{Engine, Kind};
+use crate::containers::{Engine, EngineKind};
+use crate::hook_install::codex_trust::{Server, Trust, UNSEEN_REMEDY};
+use crate::hook_install::install::{self, Wiring};
+use crate::hook_install::{Form, Harness, Part, Scope, trial};
 use crate::host::Host;
-use crate::wiring::codex_trust::{Server, Trust, UNSEEN_REMEDY};
-use crate::wiring::install::{self, Wiring};
-use crate::wiring::{Form, Harness, Part, Scope, trial};
 use crate::{crypto, run};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -179,9 +179,9 @@ fn runtimes() -> [Diagnosis; 3] {
         }
     };
     let with_compose =
-        |engine: Result<()>| engine.and_then(|()| Compose::find(Engine { kind: Kind::Docker })).map(drop);
+        |engine: Result<()>| engine.and_then(|()| Compose::find(Engine { kind: EngineKind::Docker })).map(drop);
     // Any other question would make Podman set up its storage and leave a process behind.
-    let podman = Engine { kind: Kind::Podman }.output(&["--version"]).map(drop);
+    let podman = Engine { kind: EngineKind::Podman }.output(&["--version"]).map(drop);
     let native = run::verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
         Some(check) => Err(anyhow::anyhow!("it is not so that {}", check.claim)),
         None => Ok(()),
@@ -190,7 +190,7 @@ fn runtimes() -> [Diagnosis; 3] {
         offered("runtime native", native, "`palisade run` works, and every boundary holds", "see `palisade verify`"),
         offered(
             "runtime docker",
-            with_compose(Engine::connect(Kind::Docker).map(drop)),
+            with_compose(Engine::connect(EngineKind::Docker).map(drop)),
             "Docker and Compose answer",
             "install and start Docker with Compose",
         ),

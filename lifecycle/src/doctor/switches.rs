@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::Fault;
 use crate::hook::switches::off_switch;
+use crate::hook_install::install::{self, Wiring};
+use crate::hook_install::{Form, Harness, Scope};
 use crate::os::paths;
-use crate::wiring::install::{self, Wiring};
-use crate::wiring::{Form, Harness, Scope};
 
 /// Each JSON settings file that the agent reads here, from the weakest to the strongest.
 fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Result<Value>)> {

@@ -10,8 +10,8 @@ use palisade_policies::text::printable;
 use palisade_proxy::{Cure, Destination, Refusal};
 use serde_json::Value;
 
+use super::proxy_dirs::{LOG_FILE, ProxyDirs};
 use super::remedy;
-use super::station::{LOG_FILE, Station};
 use crate::os::lines::Lines;
 
 /// Marks the probe's request in the access log.
@@ -25,9 +25,9 @@ pub(crate) struct Reader(Lines);
 
 impl Reader {
     /// What has been logged since the last call, the oldest first.
-    pub(crate) fn new_records(&mut self, stations: &[Station]) -> Vec<Record> {
+    pub(crate) fn new_records(&mut self, all_proxy_dirs: &[ProxyDirs]) -> Vec<Record> {
         let files = [&format!("{LOG_FILE}.1"), LOG_FILE];
-        let lines = stations.iter().flat_map(|station| self.0.read::<Value>(&station.log, &files));
+        let lines = all_proxy_dirs.iter().flat_map(|proxy_dirs| self.0.read::<Value>(&proxy_dirs.log, &files));
         let mut records: Vec<Record> = lines.filter(Value::is_object).map(Record).collect();
         records.sort_by_key(Record::time);
         records
@@ -35,14 +35,14 @@ impl Reader {
 }
 
 /// Each destination once, with its last refusal. A log that has not been written since is not read.
-pub(crate) fn denied_since(station: &Station, since: Timestamp) -> BTreeMap<Destination, Record> {
-    let written = station.log.join(LOG_FILE).metadata().and_then(|file| file.modified()).ok();
+pub(crate) fn denied_since(proxy_dirs: &ProxyDirs, since: Timestamp) -> BTreeMap<Destination, Record> {
+    let written = proxy_dirs.log.join(LOG_FILE).metadata().and_then(|file| file.modified()).ok();
     // A file's time is that of the kernel's last tick.
     let seconds = written.and_then(|written| written.duration_since(UNIX_EPOCH).ok()).unwrap_or_default().as_secs();
     if seconds.cast_signed() + 1 < since.as_second() {
         return BTreeMap::new();
     }
-    let records = Reader::default().new_records(std::slice::from_ref(station));
+    let records = Reader::default().new_records(std::slice::from_ref(proxy_dirs));
     let denied = records.into_iter().filter(|record| record.is_denied() && record.time() >= Some(since));
     denied.filter_map(|record| Some((record.destination()?, record))).collect()
 }

@@ -10,7 +10,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::Scratch;
-use crate::catalog::{Catalog, Shelf, stage};
+use crate::catalog::{Catalog, CatalogKind, stage};
 use crate::upkeep::self_upgrade;
 
 const ENTRY: &str = r#"[tool.demo]
@@ -46,7 +46,8 @@ fn assert_tame(path: &Path) {
 /// Nothing outside the entry's place is written or linked, no file is set-id or writable by others, and the program
 /// is a file of the archive.
 pub(super) fn tool(input: &[u8]) {
-    static CATALOG: LazyLock<Catalog> = LazyLock::new(|| Catalog::extended(Shelf::Tool, ENTRY.into()).expect("valid"));
+    static CATALOG: LazyLock<Catalog> =
+        LazyLock::new(|| Catalog::extended(CatalogKind::Tool, ENTRY.into()).expect("valid"));
     let archive = with_checksums(input);
     // A sparse member of a few bytes may stand for gigabytes, which would be written.
     if archive.chunks(512).any(|block| block.get(156) == Some(&b'S')) {

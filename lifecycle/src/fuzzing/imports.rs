@@ -6,7 +6,7 @@ use super::Scratch;
 use super::settings::assert_storable;
 use crate::host::Host;
 use crate::import::{self, Conversion};
-use crate::plan::passes::kube::Configs;
+use crate::plan::ssh_and_kube::kube::Configs;
 use crate::state::StateHome;
 
 pub(super) fn agro(input: &[u8]) {

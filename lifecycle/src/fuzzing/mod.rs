@@ -2,12 +2,12 @@
 
 mod answers;
 mod archives;
+pub(crate) mod hook_install;
 mod imports;
 mod records;
 mod runtimes;
 mod settings;
 mod wire;
-mod wiring;
 
 use std::fmt::{Debug, Display};
 use std::fs;
@@ -49,9 +49,9 @@ pub const TARGETS: &[Target] = &[
     ("settings_edit", settings::edit),
     ("tool_archive", archives::tool),
     ("urls", wire::urls),
-    ("wiring_codex", wiring::codex),
-    ("wiring_hermes", wiring::hermes),
-    ("wiring_json", wiring::json),
+    ("wiring_codex", hook_install::codex),
+    ("wiring_hermes", hook_install::hermes),
+    ("wiring_json", hook_install::json),
     ("words", wire::words),
 ];
 

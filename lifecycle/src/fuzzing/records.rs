@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::{Scratch, archives, assert_printable};
 use crate::agents::home::Login;
-use crate::checkpoint::restore::{Fate, Restorer};
+use crate::checkpoint::restore::{RestoreAction, Restorer};
 use crate::checkpoint::store;
 use crate::egress::log::Record;
 use crate::git::Git;
 use crate::hook::log::Entry;
 use crate::os::lines::Lines;
-use crate::records::Records;
+use crate::records::GuardRecords;
 use crate::remote::check::summary;
 use crate::remote::ledger::Ledger;
 use crate::upkeep::self_upgrade::cargo::Source;
@@ -60,9 +60,11 @@ pub(super) fn checkpoint(input: &[u8]) {
     std::os::unix::fs::symlink(&outside, project.join("link")).expect("a link");
     let kept = scratch.file("project/kept", "newer work");
     scratch.file("guard/host/checkpoints/1.tar", archive(&project, input));
-    let checkpoint = store::list(&[Records::of(&scratch.path(""), "host")]).remove(0);
+    let checkpoint = store::list(&[GuardRecords::of(&scratch.path(""), "host")]).remove(0);
     let restorer = Restorer { project: &project, home: &outside, protected: &[], git: &Git::for_project(&project) };
-    for (name, _) in restorer.run(&checkpoint, true).iter().flatten().filter(|(_, fate)| *fate == Fate::Restore) {
+    for (name, _) in
+        restorer.run(&checkpoint, true).iter().flatten().filter(|(_, fate)| *fate == RestoreAction::Restore)
+    {
         assert!(project.join(name).symlink_metadata().is_ok());
     }
     let count = |folder: &Path| fs::read_dir(folder).expect("it is still there").count();

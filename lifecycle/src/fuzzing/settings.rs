@@ -6,7 +6,7 @@ use palisade_policies::guard::Level;
 use palisade_policies::settings::{AGENTFILE, FILE_NAME, Layer, Settings, Sources};
 
 use super::{Scratch, assert_printable};
-use crate::catalog::{Catalog, Shelf};
+use crate::catalog::{Catalog, CatalogKind};
 use crate::credentials::Rules;
 use crate::secrets::{Key, Secret, dotenv};
 use crate::settings;
@@ -88,7 +88,7 @@ pub(super) fn dotenv(input: &[u8]) {
 /// An id is safe as a file's name, no built-in entry is lost, and each entry is found by its id.
 pub(super) fn catalog(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
-    let shelf = if text.contains("[harness") { Shelf::Harness } else { Shelf::Tool };
+    let shelf = if text.contains("[harness") { CatalogKind::Harness } else { CatalogKind::Tool };
     let Ok(catalog) = Catalog::extended(shelf, text.into()) else { return };
     let built_in = Catalog::extended(shelf, String::new()).expect("the built-in entries");
     for item in catalog.items().chain(built_in.items()) {

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::log::{Entry, Outcome, Reader};
+use crate::hook_install::install::MANAGED_PROGRAM;
 use crate::os::disk;
-use crate::records::{Records, managed_grants};
+use crate::records::{GuardRecords, managed_grants};
 use crate::report;
 use crate::state::StateHome;
-use crate::wiring::install::MANAGED_PROGRAM;
 
 /// Stored under the call's digest.
 #[derive(Deserialize, Serialize)]
@@ -24,7 +24,7 @@ struct Grant {
     once: Option<u64>,
 }
 
-pub(super) fn redeem(records: &Records, entry: &Entry, call_id: Option<&str>) -> bool {
+pub(super) fn redeem(records: &GuardRecords, entry: &Entry, call_id: Option<&str>) -> bool {
     // Root's word holds for a user's hook too.
     let mut given = [managed_grants(), records.grants.clone()]
         .into_iter()
@@ -32,7 +32,7 @@ pub(super) fn redeem(records: &Records, entry: &Entry, call_id: Option<&str>) ->
     given.any(|grant| use_up(&grant, records, call_id))
 }
 
-fn use_up(grant: &Grant, records: &Records, call_id: Option<&str>) -> bool {
+fn use_up(grant: &Grant, records: &GuardRecords, call_id: Option<&str>) -> bool {
     let Some(number) = grant.once else { return true };
     let mark = records.folder.join(format!("used-{number}"));
     match disk::private_directory(records.folder.clone()).map(|_| File::create_new(&mark)) {
@@ -50,7 +50,7 @@ fn use_up(grant: &Grant, records: &Records, call_id: Option<&str>) -> bool {
 }
 
 /// A run's marks go with its folder, so what it used up is withdrawn when it ends.
-pub(crate) fn withdraw_used(records: &Records) {
+pub(crate) fn withdraw_used(records: &GuardRecords) {
     for file in fs::read_dir(&records.grants).into_iter().flatten().flatten().map(|entry| entry.path()) {
         if let Ok(Some(Grant { once: Some(number), .. })) = disk::read_json(&file)
             && records.folder.join(format!("used-{number}")).symlink_metadata().is_ok()
@@ -69,7 +69,7 @@ pub(crate) struct Denial {
 impl Denial {
     pub(crate) fn find(id: &str) -> Result<Self> {
         let (mut found, mut folders) = (None::<Entry>, BTreeSet::new());
-        for records in Records::visible(None)? {
+        for records in GuardRecords::visible(None)? {
             let entries = Reader::default().new_entries(&records.folder).into_iter();
             for entry in entries
                 .filter(|entry| entry.id == id && entry.action != Outcome::Warn && entry.digest().starts_with(id))

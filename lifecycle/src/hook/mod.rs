@@ -17,10 +17,10 @@ use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
 
 use self::log::{Cause, Entry};
-use crate::checkpoint::{self, Doomed};
-use crate::interior;
-use crate::records::Records;
-use crate::wiring::trial::TRIAL_CALL;
+use crate::checkpoint::{self, DeleteTarget};
+use crate::hook_install::trial::TRIAL_CALL;
+use crate::records::GuardRecords;
+use crate::sandbox_paths;
 
 /// The hook runs before every tool call, so it does not wait for clap to build the command line.
 pub(crate) fn before_clap() -> Option<ExitCode> {
@@ -44,7 +44,7 @@ pub(crate) fn before_clap() -> Option<ExitCode> {
 
 pub(crate) fn serve(managed: bool) -> ExitCode {
     palisade_guard::serve(|event| {
-        let managed = managed || interior::in_sandbox();
+        let managed = managed || sandbox_paths::in_sandbox();
         let is_off = !managed && switches::off_switch(&variable).is_some();
         match event {
             Event::Call(call) if is_off => call.reply(Action::Off, String::new()),
@@ -132,7 +132,7 @@ impl<'a> Judged<'a> {
         if self.call.id() == Some(TRIAL_CALL) {
             return Standing::Stands(String::new());
         }
-        let Ok(records) = Records::for_hook(self.guard.root(), self.managed) else {
+        let Ok(records) = GuardRecords::for_hook(self.guard.root(), self.managed) else {
             return Standing::Stands(String::new());
         };
         let mut entry = Entry::new(self.call, self.guard, action, causes, self.managed);
@@ -144,7 +144,8 @@ impl<'a> Judged<'a> {
         if is_granted {
             return Standing::Granted;
         }
-        let is_masked = interior::in_sandbox() && ["secret-print", "secret-overwrite"].contains(&entry.rule.as_str());
+        let is_masked =
+            sandbox_paths::in_sandbox() && ["secret-print", "secret-overwrite"].contains(&entry.rule.as_str());
         let mask = if is_masked {
             "\nThis sandbox also masks secret files; to show one, the operator starts it with --expose FILE."
         } else {
@@ -161,10 +162,12 @@ impl<'a> Judged<'a> {
         if losses.is_empty() || self.guard.settings().checkpoints == Some(false) {
             return Ok(());
         }
-        let doomed: Vec<Doomed> =
-            losses.iter().map(|loss| Doomed { path: loss.path(), takes: Box::new(|file| loss.takes(file)) }).collect();
+        let targets: Vec<DeleteTarget> = losses
+            .iter()
+            .map(|loss| DeleteTarget { path: loss.path(), takes: Box::new(|file| loss.takes(file)) })
+            .collect();
         let describe = || redaction::for_log(&self.call.text(), &self.guard.scanner());
-        checkpoint::take(self.guard.root(), &doomed, describe, Vec::new()).map(drop)
+        checkpoint::take(self.guard.root(), &targets, describe, Vec::new()).map(drop)
     }
 }
 

@@ -9,7 +9,7 @@ use palisade_policies::spelling::{is_near, lookalike};
 use serde_json::Value;
 
 use super::json::{self, Document};
-use crate::containers::{Engine, Kind};
+use crate::containers::{Engine, EngineKind};
 use crate::egress::list_file::read_list;
 use crate::os::{disk, paths};
 use crate::presets::preset;
@@ -207,7 +207,7 @@ impl Adoption {
 
     /// The home volume, and the image where the file names none.
     fn take_from_engine(&mut self, old_name: &str) {
-        let (engine, volume) = (Engine { kind: Kind::Docker }, format!("{old_name}_workspace"));
+        let (engine, volume) = (Engine { kind: EngineKind::Docker }, format!("{old_name}_workspace"));
         // If the engine cannot say, a start fails rather than hide the old home behind an empty one.
         let may_exist = engine.inspect("volume", &volume).map_or(self.is_from_registry, |found| found.is_some());
         if self.settings.storage.home_path.is_none() && may_exist {
@@ -227,7 +227,7 @@ impl Adoption {
 
     /// The settings come last: until they are there, there is no entry.
     pub(crate) fn store(&self, entry: &SandboxEntry) -> Result<()> {
-        let _turn = take_turn(entry)?;
+        let _lock = take_turn(entry)?;
         ensure!(
             !entry.exists(),
             "there is a sandbox named {} already; give this one another name with --name",

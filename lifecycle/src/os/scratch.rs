@@ -16,8 +16,8 @@ impl Scratch {
     /// `records` are the project's.
     pub(crate) fn create(records: &Path, name: &str) -> Result<Self> {
         let all = disk::private_directory(records.join("scratch"))?;
-        let turn = File::open(&all)?;
-        turn.lock()?;
+        let folder_lock = File::open(&all)?;
+        folder_lock.lock()?;
         let is_abandoned = |folder: &PathBuf| File::open(folder).is_ok_and(|folder| folder.try_lock().is_ok());
         let folders = fs::read_dir(&all)?.flatten().map(|entry| entry.path());
         folders.filter(is_abandoned).for_each(|folder| drop(fs::remove_dir_all(folder)));

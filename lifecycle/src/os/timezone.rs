@@ -10,7 +10,7 @@ pub(crate) fn own() -> String {
 }
 
 /// A remark if `zone` looks misspelt. Programs take such a one for UTC without a word.
-pub(crate) fn doubt(zone: &str) -> Option<String> {
+pub(crate) fn misspelling_notice(zone: &str) -> Option<String> {
     let known = env::var_os("TZDIR").map_or("/usr/share/zoneinfo".into(), PathBuf::from);
     // A rule, such as CET-1CEST, has an offset and needs no file.
     let is_name = !zone.is_empty() && !zone.contains(|c: char| c.is_ascii_digit());

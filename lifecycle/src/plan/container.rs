@@ -8,7 +8,7 @@ use super::hiding::Hiding;
 use super::layout::Layout;
 use super::shared::{self, Checkout, relocate};
 use super::{Content, Ingredients, Mount, Plan, cargo, environment, managed, system, tool_settings};
-use crate::interior::{HOME, PROJECT};
+use crate::sandbox_paths::{HOME, PROJECT};
 
 /// What a plan has to know of the container.
 pub(crate) struct ContainerFacts<'a> {
@@ -20,11 +20,11 @@ pub(crate) struct ContainerFacts<'a> {
 
 impl Ingredients<'_> {
     pub(crate) fn plan_for(self, container: ContainerFacts) -> Result<Plan> {
-        let Self { host, settings, project, git, lifted, credentials, tree, secrets, .. } = self;
+        let Self { host, settings, project, git, opened, credentials, tree, secrets, .. } = self;
         let (published, host_ports, proxy_port) = self.ports()?;
         let (workspace, home) = (Path::new(PROJECT), Path::new(HOME));
         let checkout = Checkout { project, tree, secrets, hooks: self.hooks.clone(), inside: workspace };
-        let shared = shared::plan(host, settings, git, lifted, credentials, Some(checkout))?;
+        let shared = shared::plan(host, settings, git, opened, credentials, Some(checkout))?;
         let (environment, withheld_variables) = environment::for_container(&self, proxy_port, &container);
 
         let search_path = environment.get(std::ffi::OsStr::new("PATH")).map(|path| path.to_string_lossy());
@@ -39,7 +39,7 @@ impl Ingredients<'_> {
         let mut mounts = vec![Mount { target: home.into(), content: own_home }];
         mounts.extend(shared.mounts.into_iter().chain(self.instructions()));
         mounts.extend(generated.into_iter().map(|(target, text)| Mount { target, content: Content::File(text) }));
-        mounts.extend(self.passes.lay_out(self.scratch, home)?);
+        mounts.extend(self.ssh_and_kube.lay_out(self.scratch, home)?);
         Ok(Plan {
             mounts,
             covers: Vec::new(),
@@ -58,12 +58,12 @@ impl Ingredients<'_> {
 
     /// The operator's instructions for the agent, at their places in the container's home.
     fn instructions(&self) -> Vec<Mount> {
-        let Self { host, settings, lifted, secrets, tree, .. } = *self;
+        let Self { host, settings, opened, secrets, tree, .. } = *self;
         let mut layout = Layout::default();
         for path in self.launch.instructions(host) {
             system::show_unless_unsafe(&mut layout, host, &self.writable(), &path);
         }
-        Hiding { host, settings, lifted, root: &self.project.root, secrets, tree }.apply(&mut layout);
+        Hiding { host, settings, opened, root: &self.project.root, secrets, tree }.apply(&mut layout);
         let in_home = layout.into_mounts().into_iter().filter(|mount| mount.target.starts_with(&host.home));
         in_home.map(|mount| Mount { target: relocate(&mount.target, &host.home, Path::new(HOME)), ..mount }).collect()
     }

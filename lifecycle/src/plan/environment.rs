@@ -12,8 +12,8 @@ use serde::Deserialize;
 use super::{ContainerFacts, Ingredients, tool_settings};
 use crate::credentials::Credentials;
 use crate::host::Host;
-use crate::interior::{self, HOME, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME};
 use crate::os::programs::{SearchPath, USUAL_PATH};
+use crate::sandbox_paths::{self, HOME, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME};
 use crate::secrets::holds_secret;
 
 /// In the private home: where `cargo install` and `npm install -g` write, since the toolchains are read-only.
@@ -59,11 +59,16 @@ pub(super) fn for_container(from: &Ingredients, proxy_port: u16, container: &Con
     (variables, withheld)
 }
 
-/// Of the operator's harmless variables, those pass that `passes` chooses.
-fn for_any_runtime(from: &Ingredients, proxy_port: u16, runtime: &str, passes: impl Fn(&OsStr) -> bool) -> Environment {
+/// Of the operator's harmless variables, those pass that `is_wanted` chooses.
+fn for_any_runtime(
+    from: &Ingredients,
+    proxy_port: u16,
+    runtime: &str,
+    is_wanted: impl Fn(&OsStr) -> bool,
+) -> Environment {
     let kept = [from.settings.access.env.clone(), from.launch.login_variables()].concat();
     let (mut variables, mut withheld) = filter(from.host, &kept);
-    variables.retain(|name, _| passes(name) || kept.iter().any(|kept| name == kept.as_str()));
+    variables.retain(|name, _| is_wanted(name) || kept.iter().any(|kept| name == kept.as_str()));
     // A bound value may also stand under a harmless name.
     for (_, value) in
         variables.iter_mut().filter(|(name, _)| !from.settings.access.env.iter().any(|asked| **name == **asked))
@@ -75,12 +80,18 @@ fn for_any_runtime(from: &Ingredients, proxy_port: u16, runtime: &str, passes: i
     variables.retain(|name, _| {
         !placeholders.iter().any(|(ours, _)| ours.starts_with("NPM_") && name.eq_ignore_ascii_case(ours))
     });
-    let proxy = palisade_proxy::client_environment(&IpAddr::from([127, 0, 0, 1]).into(), proxy_port, interior::PROGRAM);
+    let proxy =
+        palisade_proxy::client_environment(&IpAddr::from([127, 0, 0, 1]).into(), proxy_port, sandbox_paths::PROGRAM);
     let registries = from.egress.environment.iter().filter(|(name, _)| !kept.contains(name));
     // Debian's and Ubuntu's prompts show `debian_chroot`.
     let fixed =
         [(SANDBOX_VARIABLE, runtime), ("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG), ("debian_chroot", "palisade")];
-    from.settings.timezone.as_deref().and_then(crate::os::timezone::doubt).into_iter().for_each(crate::report::say);
+    from.settings
+        .timezone
+        .as_deref()
+        .and_then(crate::os::timezone::misspelling_notice)
+        .into_iter()
+        .for_each(crate::report::say);
     let ours = (proxy.iter().map(|(name, value)| (*name, value.as_str())))
         .chain(registries.chain(&placeholders).map(|(name, value)| (name.as_str(), value.as_str())))
         .chain(fixed)
@@ -96,12 +107,12 @@ fn for_any_runtime(from: &Ingredients, proxy_port: u16, runtime: &str, passes: i
 
 /// Adds what depends on where the sandbox has its `home`.
 fn furnish(variables: &mut BTreeMap<OsString, OsString>, from: &Ingredients, home: &Path) {
-    variables.extend(from.passes.kubeconfig(home).map(|file| ("KUBECONFIG".into(), file.into())));
+    variables.extend(from.ssh_and_kube.kubeconfig(home).map(|file| ("KUBECONFIG".into(), file.into())));
     let prefix = home.join(INSTALL_PREFIX);
     for name in ["CARGO_INSTALL_ROOT", "NPM_CONFIG_PREFIX"] {
         variables.entry(name.into()).or_insert_with(|| prefix.clone().into());
     }
-    let own_programs = Path::new(interior::PROGRAM).parent().unwrap_or(Path::new("/"));
+    let own_programs = Path::new(sandbox_paths::PROGRAM).parent().unwrap_or(Path::new("/"));
     let search_path = variables.entry("PATH".into()).or_insert(USUAL_PATH.into());
     // Last, so that what one run installs cannot take the place of the next one's agent.
     *search_path = [own_programs.as_os_str(), search_path, prefix.join("bin").as_os_str()].join(":".as_ref());

@@ -7,14 +7,14 @@ use palisade_policies::secrets::home_secret_paths;
 use palisade_policies::settings::Settings;
 
 use super::layout::Layout;
-use super::{Lifted, system};
+use super::{OpenedPaths, system};
 use crate::host::Host;
 use crate::project::tree::Tree;
 
 pub(super) struct Hiding<'a> {
     pub(super) host: &'a Host,
     pub(super) settings: &'a Settings,
-    pub(super) lifted: &'a Lifted,
+    pub(super) opened: &'a OpenedPaths,
     pub(super) root: &'a Path,
     /// Those in the project.
     pub(super) secrets: &'a BTreeSet<PathBuf>,
@@ -30,7 +30,7 @@ impl Hiding<'_> {
             home_secret_paths().map(|path| host.home.join(path)).chain(listed.filter(|path| !path.starts_with(root)));
         let secrets: BTreeSet<PathBuf> =
             elsewhere.filter_map(|path| path.canonicalize().ok()).chain(self.secrets.clone()).collect();
-        let masked = secrets.into_iter().filter(|path| !self.lifted.unmasks(path) && layout.mask(path)).collect();
+        let masked = secrets.into_iter().filter(|path| !self.opened.unmasks(path) && layout.mask(path)).collect();
 
         // Before Linux 7.1, Landlock cannot stop a connection to a socket that is in sight. And a folder that we
         // could not search may hold secrets, and the sandbox could change its mode.
@@ -43,7 +43,7 @@ impl Hiding<'_> {
         for path in sockets.filter_map(|path| path.canonicalize().ok()).chain([host.state.path().to_owned()]) {
             layout.mask(&path);
         }
-        system::mask_private_settings(layout, |path| self.lifted.unmasks(path));
+        system::mask_private_settings(layout, |path| self.opened.unmasks(path));
         masked
     }
 }

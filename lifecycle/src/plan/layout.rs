@@ -33,14 +33,14 @@ pub(crate) struct Mount {
 
 /// A mount that stands on a file or folder of the host, and is lost when the host replaces that.
 #[derive(Deserialize, Serialize)]
-pub(crate) struct Cover {
+pub(crate) struct Overmount {
     #[serde(with = "raw_path")]
     pub(crate) target: PathBuf,
-    pub(crate) kind: CoverKind,
+    pub(crate) kind: OvermountKind,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-pub(crate) enum CoverKind {
+pub(crate) enum OvermountKind {
     /// A mask that the operator was told of.
     Secret,
     Hidden,
@@ -132,21 +132,21 @@ impl Layout {
         }
     }
 
-    pub(super) fn covers(&self, secrets: &[PathBuf]) -> Vec<Cover> {
+    pub(super) fn covers(&self, secrets: &[PathBuf]) -> Vec<Overmount> {
         let cover = |(target, content): (&PathBuf, &Content)| {
             let (_, Content::Host { writable: is_in_writable, .. }) = self.governing(target.parent()?)? else {
                 return None;
             };
-            let hiding = if secrets.contains(target) { CoverKind::Secret } else { CoverKind::Hidden };
+            let hiding = if secrets.contains(target) { OvermountKind::Secret } else { OvermountKind::Hidden };
             let kind = match content {
                 Content::EmptyDirectory => hiding,
                 Content::File(text) if text.is_empty() => hiding,
                 Content::Host { writable: false, .. } if *is_in_writable && self.shows(target.parent()?) => {
-                    CoverKind::ReadOnly
+                    OvermountKind::ReadOnly
                 }
                 _ => return None,
             };
-            Some(Cover { target: target.clone(), kind })
+            Some(Overmount { target: target.clone(), kind })
         };
         self.0.iter().filter_map(cover).collect()
     }

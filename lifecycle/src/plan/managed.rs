@@ -8,7 +8,7 @@ use palisade_policies::paths::{self, PathPattern};
 use palisade_policies::settings::{FILE_NAME, Layer, SYSTEM_DIRECTORY, Settings};
 
 use crate::agents::Agent;
-use crate::interior::PROGRAM;
+use crate::sandbox_paths::PROGRAM;
 
 /// The policy, and each agent's managed settings: the host's own, with our hook and unattended mode added.
 pub(crate) fn files(guard: &GuardSettings, workspace: &Path) -> Result<Vec<(PathBuf, String)>> {

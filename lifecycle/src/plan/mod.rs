@@ -6,11 +6,11 @@ pub(crate) mod environment;
 mod excludes;
 mod hiding;
 mod layout;
-mod lifted;
 pub(crate) mod managed;
-pub(crate) mod passes;
+pub(crate) mod opened_paths;
 mod repository;
 pub(crate) mod shared;
+pub(crate) mod ssh_and_kube;
 mod system;
 pub(crate) mod tool_settings;
 
@@ -25,24 +25,24 @@ use palisade_policies::settings::Settings;
 pub(crate) use self::container::ContainerFacts;
 use self::hiding::Hiding;
 use self::layout::Layout;
-pub(crate) use self::layout::{Content, Cover, CoverKind, Mount};
-pub(crate) use self::lifted::Lifted;
-use self::passes::Passes;
-use crate::agents::{Home, Launch};
+pub(crate) use self::layout::{Content, Mount, Overmount, OvermountKind};
+pub(crate) use self::opened_paths::OpenedPaths;
+use self::ssh_and_kube::SshAndKubeAccess;
+use crate::agents::{AgentCommand, AgentHome};
 use crate::credentials::Credentials;
 use crate::egress::Egress;
 use crate::git::Git;
 use crate::host::Host;
 use crate::project::tree::Tree;
 use crate::project::{Project, TEMPORARY_FOLDERS};
-use crate::records::{self, Records};
-use crate::{crypto, interior};
+use crate::records::{self, GuardRecords};
+use crate::{crypto, sandbox_paths};
 
 const FIRST_PROXY_PORT: u16 = 3128;
 
 pub(crate) struct Plan {
     pub(crate) mounts: Vec<Mount>,
-    pub(crate) covers: Vec<Cover>,
+    pub(crate) covers: Vec<Overmount>,
     /// What is read-only in the project.
     pub(crate) protected: Vec<PathBuf>,
     pub(crate) directory: PathBuf,
@@ -64,19 +64,19 @@ pub(crate) struct Ingredients<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) project: &'a Project,
     pub(crate) git: &'a Git,
-    pub(crate) lifted: &'a Lifted,
+    pub(crate) opened: &'a OpenedPaths,
     pub(crate) egress: &'a Egress,
     pub(crate) credentials: Option<&'a Credentials>,
-    pub(crate) launch: &'a Launch,
-    pub(crate) home: &'a Home,
+    pub(crate) launch: &'a AgentCommand,
+    pub(crate) home: &'a AgentHome,
     /// The folder that stands in for the project's [temporary parent](Project::temporary_parent).
     pub(crate) temporary: Option<&'a Path>,
     pub(crate) secrets: &'a BTreeSet<PathBuf>,
     pub(crate) tree: &'a Tree,
-    pub(crate) records: &'a Records,
+    pub(crate) records: &'a GuardRecords,
     /// Those in the work tree, which are to be read-only too.
     pub(crate) hooks: Vec<PathBuf>,
-    pub(crate) passes: &'a Passes,
+    pub(crate) ssh_and_kube: &'a SshAndKubeAccess,
     /// This run's own folder.
     pub(crate) scratch: &'a Path,
 }
@@ -104,11 +104,11 @@ impl Ingredients<'_> {
                 system::show_unless_unsafe(&mut layout, self.host, &self.writable(), hooks);
                 layout.shows(hooks)
             });
-        let Self { host, settings, lifted, secrets, tree, .. } = self;
-        let masked = Hiding { host, settings, lifted, root: &self.project.root, secrets, tree }.apply(&mut layout);
+        let Self { host, settings, opened, secrets, tree, .. } = self;
+        let masked = Hiding { host, settings, opened, root: &self.project.root, secrets, tree }.apply(&mut layout);
         let (environment, withheld_variables) = environment::for_sandbox(&self, proxy_port);
         self.add_generated_files(&mut layout, &masked, &environment, &git)?;
-        for Mount { target, content } in self.passes.lay_out(self.scratch, &host.home)? {
+        for Mount { target, content } in self.ssh_and_kube.lay_out(self.scratch, &host.home)? {
             if target.starts_with("/etc") {
                 layout.add_to_host_folder(&target, content)
             } else {
@@ -137,12 +137,12 @@ impl Ingredients<'_> {
     }
 
     fn writable(&self) -> Vec<PathBuf> {
-        [self.project.roots(), self.lifted.writable.clone()].concat()
+        [self.project.roots(), self.opened.writable.clone()].concat()
     }
 
     /// Also gives what is read-only in the project.
     fn visible(&self) -> Result<(Layout, Vec<PathBuf>)> {
-        let Self { host, project, lifted, .. } = *self;
+        let Self { host, project, opened, .. } = *self;
         let mut layout = Layout::default();
         for folder in TEMPORARY_FOLDERS {
             layout.put(folder, Content::Scratch);
@@ -152,8 +152,8 @@ impl Ingredients<'_> {
         }
         layout.put(&host.home, Content::Host { path: self.home.path.clone(), writable: true });
         let protected =
-            repository::mount(&mut layout, project, self.tree, self.hooks.clone(), &lifted.unprotected(project));
-        lifted.open(&mut layout, &project.roots(), &protected);
+            repository::mount(&mut layout, project, self.tree, self.hooks.clone(), &opened.unprotected(project));
+        opened.open(&mut layout, &project.roots(), &protected);
         repository::stand_in_for_other_worktrees(&mut layout, project);
 
         let writable = self.writable();
@@ -165,7 +165,7 @@ impl Ingredients<'_> {
             system::show_unless_unsafe(&mut layout, host, &writable, &folder);
             system::show_linked(&mut layout, host, &writable, &folder, system::Depth::Tree);
         }
-        for (spelt, _) in &lifted.exposed {
+        for (spelt, _) in &opened.exposed {
             layout.show(spelt);
         }
         if let Some(spelt) = host.home_as_spelt().filter(|spelt| *spelt != host.home && !layout.shows(spelt)) {
@@ -174,8 +174,8 @@ impl Ingredients<'_> {
         // The project's own settings may name the hook by its path on the host.
         let program = host.state.stable_binary()?;
         layout.bind(&program, false);
-        layout.put(interior::PROGRAM, Content::Host { path: program, writable: false });
-        layout.put(interior::GUARD_RECORDS, Content::Host { path: self.records.folder.clone(), writable: true });
+        layout.put(sandbox_paths::PROGRAM, Content::Host { path: program, writable: false });
+        layout.put(sandbox_paths::GUARD_RECORDS, Content::Host { path: self.records.folder.clone(), writable: true });
         Ok((layout, protected))
     }
 

@@ -10,13 +10,13 @@ use crate::report::{self, say};
 
 const STAND_INS: &str = "/run/palisade/worktrees";
 
-/// `hooks` are those in the work tree, and nothing under `lifted` is protected. Gives what is read-only.
+/// `hooks` are those in the work tree, and nothing under `opened` is protected. Gives what is read-only.
 pub(super) fn mount(
     layout: &mut Layout,
     project: &Project,
     tree: &Tree,
     hooks: Vec<PathBuf>,
-    lifted: &[PathBuf],
+    opened: &[PathBuf],
 ) -> Vec<PathBuf> {
     let roots = project.roots();
     for root in &roots {
@@ -30,7 +30,7 @@ pub(super) fn mount(
     let mut protected = hooks;
     protected.push(git_directory.join("hooks"));
     protected.extend(tree.settings.iter().cloned());
-    for link in tree.settings.iter().filter(|file| file.is_symlink() && !lifted.iter().any(|it| file.starts_with(it))) {
+    for link in tree.settings.iter().filter(|file| file.is_symlink() && !opened.iter().any(|it| file.starts_with(it))) {
         say(format_args!(
             "{} is a link, so it cannot be made read-only, and the sandbox can weaken it; put the file in its place",
             report::path(link)
@@ -38,7 +38,7 @@ pub(super) fn mount(
     }
     protected.extend(Some(project.root.join(".git")).filter(|pointer| pointer.is_file()));
     protected.extend(tree::agent_settings().map(|path| project.root.join(path)));
-    protected.retain(|path| is_real(path) && !lifted.iter().any(|lifted| path.starts_with(lifted)));
+    protected.retain(|path| is_real(path) && !opened.iter().any(|opened| path.starts_with(opened)));
     protected.sort();
     protected.dedup();
     for path in &protected {

@@ -9,7 +9,7 @@ use palisade_policies::settings::Settings;
 
 use super::hiding::Hiding;
 use super::layout::{Content, Layout, Mount};
-use super::{Lifted, excludes, repository, tool_settings};
+use super::{OpenedPaths, excludes, repository, tool_settings};
 use crate::credentials::Credentials;
 use crate::git::Git;
 use crate::host::Host;
@@ -43,7 +43,7 @@ pub(crate) fn plan(
     host: &Host,
     settings: &Settings,
     git: &Git,
-    lifted: &Lifted,
+    opened: &OpenedPaths,
     credentials: Option<&Credentials>,
     checkout: Option<Checkout>,
 ) -> Result<Shared> {
@@ -54,13 +54,13 @@ pub(crate) fn plan(
         checkout.as_ref().map_or((&no_tree, &no_secrets), |checkout| (checkout.tree, checkout.secrets));
     let roots = checkout.as_ref().map(|checkout| checkout.project.roots()).unwrap_or_default();
     let mount = |it: &Checkout| {
-        repository::mount(&mut layout, it.project, it.tree, it.hooks.clone(), &lifted.unprotected(it.project))
+        repository::mount(&mut layout, it.project, it.tree, it.hooks.clone(), &opened.unprotected(it.project))
     };
     let protected = checkout.as_ref().map(mount).unwrap_or_default();
-    lifted.open(&mut layout, &roots, &protected);
+    opened.open(&mut layout, &roots, &protected);
     checkout.iter().for_each(|checkout| repository::stand_in_for_other_worktrees(&mut layout, checkout.project));
-    lifted.exposed.iter().for_each(|(spelt, _)| layout.show(spelt));
-    let masked = Hiding { host, settings, lifted, root, secrets, tree }.apply(&mut layout);
+    opened.exposed.iter().for_each(|(spelt, _)| layout.show(spelt));
+    let masked = Hiding { host, settings, opened, root, secrets, tree }.apply(&mut layout);
 
     let mut git = tool_settings::git(git, host, settings, root, credentials, |_| false);
     git.notices.iter().for_each(report::say);
@@ -88,5 +88,5 @@ pub(crate) fn plan(
         let pointer = project.outside_git_directory.as_ref().map(|_| root.join(".git"));
         mounts.extend(pointer.map(|target| Mount { target, content: Content::File(String::new()) }));
     }
-    Ok(Shared { mounts, masked, protected, writable: [roots, lifted.writable.clone()].concat() })
+    Ok(Shared { mounts, masked, protected, writable: [roots, opened.writable.clone()].concat() })
 }

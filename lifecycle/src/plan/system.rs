@@ -13,14 +13,14 @@ use crate::host::Host;
 use crate::os::paths;
 use crate::project::masks::is_secret_name;
 use crate::project::tree::Tree;
-use crate::{data, project};
+use crate::{project, word_list};
 
 /// What programs in `PREFIX/bin` need of their prefix. The rest of it may be someone's project.
 const PREFIX_PARTS: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
 
 /// `writable` is shown already, and its links are not followed: a sandbox may have made them.
 pub(super) fn show(layout: &mut Layout, host: &Host, writable: &[PathBuf]) {
-    for path in data::words(include_str!("../../data/toolchains.txt")) {
+    for path in word_list::words(include_str!("../../data/toolchains.txt")) {
         layout.show(&host.absolute(Path::new(path), Path::new("/")));
     }
     let mut wanted: Vec<PathBuf> = environment::named_toolchains(host).collect();
@@ -69,7 +69,7 @@ pub(super) fn show_linked(layout: &mut Layout, host: &Host, writable: &[PathBuf]
                 if depth == Depth::Programs { paths::is_executable(&real) } else { real.is_file() || real.is_dir() };
             if is_wanted
                 && !layout.shows(&real)
-                && project::unfit(&real, host).is_none()
+                && project::why_not_shareable(&real, host).is_none()
                 && !paths::passes_through(&link, is_suspect)
                 && (real.is_file() || Tree::walk(&[real], is_secret_name).secrets.is_empty())
             {
@@ -90,7 +90,8 @@ pub(super) fn show_linked(layout: &mut Layout, host: &Host, writable: &[PathBuf]
 pub(super) fn show_unless_unsafe(layout: &mut Layout, host: &Host, writable: &[PathBuf], path: &Path) {
     let path = host.respell(path);
     let through_writable = paths::passes_through(&path, |step| writable.iter().any(|root| step.starts_with(root)));
-    let fit = path.canonicalize().is_ok_and(|real| layout.shows(&real) || project::unfit(&real, host).is_none());
+    let fit =
+        path.canonicalize().is_ok_and(|real| layout.shows(&real) || project::why_not_shareable(&real, host).is_none());
     if fit && !through_writable {
         layout.show(&path);
     }
@@ -101,7 +102,7 @@ fn holds_personal_files(prefix: &Path, host: &Host) -> bool {
 }
 
 /// The parts of /etc that the operator may read and others may not: for root, that is every key of the machine.
-pub(super) fn mask_private_settings(layout: &mut Layout, is_lifted: impl Fn(&Path) -> bool) {
+pub(super) fn mask_private_settings(layout: &mut Layout, is_opened: impl Fn(&Path) -> bool) {
     let mut pending = vec![PathBuf::from("/etc")];
     while let Some(folder) = pending.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
@@ -112,7 +113,7 @@ pub(super) fn mask_private_settings(layout: &mut Layout, is_lifted: impl Fn(&Pat
             };
             if metadata.mode() & 0o004 == 0
                 && access(&entry.path(), AccessFlags::R_OK).is_ok()
-                && !is_lifted(&entry.path())
+                && !is_opened(&entry.path())
             {
                 layout.mask(&entry.path());
             } else if metadata.is_dir() {

@@ -54,17 +54,17 @@ impl Masks {
     }
 
     /// Keeps hold of the masked files' folders, so that a file whose folder is renamed is still masked in the next run.
-    pub(crate) fn follow(&self, records: &Path) -> Result<Followed> {
+    pub(crate) fn follow(&self, records: &Path) -> Result<MaskTracker> {
         remember(records, self.files.iter().cloned())?;
         let hold = |path: &PathBuf| Some((File::open(path.parent()?).ok()?, path.file_name()?.to_owned()));
-        Ok(Followed {
+        Ok(MaskTracker {
             files: self.files.iter().take(FOLLOWED_LIMIT).filter_map(hold).collect(),
             records: records.into(),
         })
     }
 
     /// `here` is the operator's directory.
-    pub(crate) fn warn_of_newly_tracked(&self, followed: &Followed, root: &Path, git: &Git, here: &Path) {
+    pub(crate) fn warn_of_newly_tracked(&self, followed: &MaskTracker, root: &Path, git: &Git, here: &Path) {
         let places = followed.places().chain(self.files.iter().filter(|path| path.exists()).cloned()).collect();
         for path in tracked_among(&places, root, git).iter().filter(|path| !self.known_to_git.contains(path)) {
             warn_of_tracked(path, root, here);
@@ -113,19 +113,19 @@ fn assigns_secret(path: &Path) -> bool {
 /// A masked file, known by its inode. It is how a long-lived sandbox, which has no process to hold folders open,
 /// finds one whose folder was renamed.
 #[derive(Deserialize, Serialize)]
-pub(crate) struct Marked {
+pub(crate) struct MaskedInode {
     #[serde(with = "crate::os::raw_path")]
     path: PathBuf,
     inode: u64,
 }
 
 impl Masks {
-    pub(crate) fn mark(&self) -> Vec<Marked> {
-        self.files.iter().filter_map(|path| Some(Marked { path: path.clone(), inode: inode(path)? })).collect()
+    pub(crate) fn mark(&self) -> Vec<MaskedInode> {
+        self.files.iter().filter_map(|path| Some(MaskedInode { path: path.clone(), inode: inode(path)? })).collect()
     }
 }
 
-impl Marked {
+impl MaskedInode {
     pub(crate) fn is_in_place(&self) -> bool {
         inode(&self.path) == Some(self.inode)
     }
@@ -140,13 +140,14 @@ fn inode(path: &Path) -> Option<u64> {
 }
 
 /// Remembers where each of `marked` is now, and warns of any that git has come to track there.
-pub(crate) fn find_again(marked: &[Marked], root: &Path, git: &Git, records: &Path, here: &Path) -> Result<()> {
+pub(crate) fn find_again(marked: &[MaskedInode], root: &Path, git: &Git, records: &Path, here: &Path) -> Result<()> {
     let lost: Vec<_> = marked.iter().filter(|it| !it.is_in_place()).collect();
     let mut places: BTreeSet<PathBuf> = marked.iter().map(|it| it.path.clone()).filter(|path| path.exists()).collect();
     let mut pending = Vec::from_iter((!lost.is_empty()).then(|| root.to_owned()));
     while let Some(folder) = pending.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let is_it = |it: &&Marked| it.path.ends_with(entry.file_name()) && inode(&entry.path()) == Some(it.inode);
+            let is_it =
+                |it: &&MaskedInode| it.path.ends_with(entry.file_name()) && inode(&entry.path()) == Some(it.inode);
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 pending.push(entry.path());
             } else if lost.iter().any(is_it) {
@@ -169,13 +170,13 @@ fn warn_of_tracked(path: &Path, root: &Path, here: &Path) {
     ));
 }
 
-pub(crate) struct Followed {
+pub(crate) struct MaskTracker {
     /// Each as its folder and its name.
     files: Vec<(File, OsString)>,
     records: PathBuf,
 }
 
-impl Followed {
+impl MaskTracker {
     fn places(&self) -> impl Iterator<Item = PathBuf> {
         self.files.iter().filter_map(|(folder, name)| {
             Some(fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd())).ok()?.join(name))

@@ -1,7 +1,7 @@
 //! The project that a sandbox works on: where it starts and ends, and what is in it.
 
-pub(crate) mod frozen;
 pub(crate) mod masks;
+pub(crate) mod read_only_tracked;
 pub(crate) mod tree;
 
 use std::ffi::OsStr;
@@ -29,7 +29,7 @@ impl Project {
     /// Refuses one that no sandbox should be given.
     pub(crate) fn around(host: &Host) -> Result<Self> {
         let root = root_around(host);
-        if let Some(problem) = unfit(root, host) {
+        if let Some(problem) = why_not_shareable(root, host) {
             let root = report::path(root);
             bail!("{root} {problem}, and a sandbox may write all of its project; change to a project's folder");
         }
@@ -76,12 +76,13 @@ impl Project {
 
 /// The work tree around the current directory, else that directory itself.
 pub(crate) fn root_around(host: &Host) -> &Path {
-    let mut candidates = host.directory.ancestors().take_while(|directory| unfit(directory, host).is_none());
+    let mut candidates =
+        host.directory.ancestors().take_while(|directory| why_not_shareable(directory, host).is_none());
     candidates.find(|directory| directory.join(".git").exists()).unwrap_or(&host.directory)
 }
 
 /// Why a sandbox cannot be given `directory` to write.
-pub(crate) fn unfit(directory: &Path, host: &Host) -> Option<&'static str> {
+pub(crate) fn why_not_shareable(directory: &Path, host: &Host) -> Option<&'static str> {
     let is_system = ["/dev", "/etc", "/proc", "/sys"].iter().any(|system| directory.starts_with(system))
         || ["/bin", "/boot", "/lib", "/run", "/tmp", "/usr", "/var"].iter().any(|top| directory == Path::new(top));
     if host.home.starts_with(directory) {

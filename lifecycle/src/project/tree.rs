@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use palisade_policies::paths::agent_wiring_paths;
 use palisade_policies::settings::{AGENTFILE, FILE_NAME};
 
-use crate::data;
+use crate::word_list;
 
 /// Folders of other people's packages. Their keys are test data or certificate bundles, and no agent starts there.
 const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "dist-packages", "vendor"];
@@ -31,7 +31,7 @@ pub(crate) struct Tree {
 }
 
 pub(crate) fn agent_settings() -> impl Iterator<Item = &'static Path> {
-    let others = data::words(include_str!("../../data/agent-settings.txt"));
+    let others = word_list::words(include_str!("../../data/agent-settings.txt"));
     agent_wiring_paths().chain(others).map(Path::new).filter(|path| path.is_relative())
 }
 

@@ -10,7 +10,7 @@ use palisade_process::Process;
 use serde::{Deserialize, Serialize};
 
 use super::packages;
-use crate::catalog::{Catalog, Id, Prefix, Shelf, install};
+use crate::catalog::{Catalog, CatalogKind, Id, Prefix, install};
 use crate::report::say;
 
 pub(crate) const FURNISH_VERB: &str = "__furnish";
@@ -40,7 +40,7 @@ pub(crate) fn furnish(has_packages: bool) -> Result<()> {
         }
         return Err(Process::new(rest.args([FURNISH_VERB, "--has-packages"])).exec().into());
     }
-    let (catalog, prefix) = (Catalog::extended(Shelf::Harness, order.catalog)?, Prefix::at("/usr/local".into()));
+    let (catalog, prefix) = (Catalog::extended(CatalogKind::Harness, order.catalog)?, Prefix::at("/usr/local".into()));
     for id in &order.agents {
         let advice = "add what it needs to image.packages, or leave it out of image.agents";
         install::install(catalog.find(id)?, &prefix, false).map_err(|error| anyhow::anyhow!("{error:#}; {advice}"))?;

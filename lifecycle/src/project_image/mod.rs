@@ -15,7 +15,7 @@ use self::furnish::{FOLDER, ORDER_FILE, Order, ROOTS_FILE};
 pub(crate) use self::furnish::{FURNISH_VERB, furnish};
 use crate::catalog::{Catalog, Id, Item, install};
 use crate::containers::image::{self, Image, is_furnished};
-use crate::containers::{Engine, Kind, proxy_image};
+use crate::containers::{Engine, EngineKind, proxy_image};
 use crate::os::disk;
 use crate::report::say;
 use crate::{credentials, crypto};
@@ -136,7 +136,7 @@ impl<'a> Recipe<'a> {
 
 /// Each engine keeps images of its own, and the choice between the engines may have been ours.
 fn pull(engine: Engine, reference: &str, policy: PullPolicy, field: &str) -> Result<serde_json::Value> {
-    let other = if engine.kind == Kind::Docker { Kind::Podman } else { Kind::Docker };
+    let other = if engine.kind == EngineKind::Docker { EngineKind::Podman } else { EngineKind::Docker };
     image::pull(engine, reference, policy).with_context(|| match (Engine { kind: other }).inspect("image", reference) {
         Ok(Some(_)) => {
             format!("{other} has {reference}; to use that, add --runtime {other}, or set runtime = \"{other}\"")

@@ -12,7 +12,7 @@ use palisade_policies::settings::state_home;
 use palisade_proxy::{Interception, Policy, PolicyBuilder, Proxy};
 
 use super::say;
-use crate::credentials::Folder;
+use crate::credentials::InterceptionDir;
 use crate::egress::list_file::{read_list, read_ranges};
 use crate::presets;
 
@@ -30,7 +30,7 @@ pub(crate) struct Lists {
     files: Vec<PathBuf>,
     /// Each holds ranges that need not be public.
     address_files: Vec<PathBuf>,
-    intercepted: Option<Folder>,
+    intercepted: Option<InterceptionDir>,
     /// The files as they were when last read, well or badly. Holding it keeps reloads in order.
     last_read: Mutex<Stamps>,
 }
@@ -43,8 +43,8 @@ impl Lists {
     }
 
     /// Adds a folder of credentials and request rules, and gives it an authority if it has none.
-    pub(crate) fn intercepting(mut self, folder: Option<Folder>) -> Result<Self> {
-        if let Some(certificate) = folder.as_ref().map(Folder::ensure_authority).transpose()?.flatten() {
+    pub(crate) fn intercepting(mut self, folder: Option<InterceptionDir>) -> Result<Self> {
+        if let Some(certificate) = folder.as_ref().map(InterceptionDir::ensure_authority).transpose()?.flatten() {
             say(format_args!("made an authority; clients have to trust {}", certificate.display()));
         }
         self.intercepted = folder;
@@ -57,7 +57,7 @@ impl Lists {
     }
 
     fn stamps(&self) -> Stamps {
-        let intercepted = self.intercepted.as_ref().map(Folder::files).unwrap_or_default();
+        let intercepted = self.intercepted.as_ref().map(InterceptionDir::files).unwrap_or_default();
         [stamps(&self.files), stamps(&self.address_files), stamps(&intercepted)].concat()
     }
 
@@ -87,7 +87,7 @@ impl Lists {
         } else if list.allow.iter().any(Entry::is_wildcard) {
             summary += "; names under a wildcard are looked up, so a client can send data to that domain's DNS";
         }
-        let (interception, more) = self.intercepted.as_ref().map(Folder::load).transpose()?.unzip();
+        let (interception, more) = self.intercepted.as_ref().map(InterceptionDir::load).transpose()?.unzip();
         summary.extend(more.map(|more| format!("; {more}")));
         Ok((policy.allow(list.allow).deny(list.deny).build()?, interception, summary))
     }

@@ -78,7 +78,7 @@ pub(crate) struct Ledger {
 }
 
 /// The ledger's content at one moment.
-pub(crate) struct Book {
+pub(crate) struct LedgerSnapshot {
     top: Map<String, Value>,
     rows: Vec<Value>,
     /// The file as it was read.
@@ -101,8 +101,8 @@ impl Ledger {
         &self.path
     }
 
-    pub(crate) fn read(&self) -> Result<Book> {
-        let parse = || -> Result<Book> {
+    pub(crate) fn read(&self) -> Result<LedgerSnapshot> {
+        let parse = || -> Result<LedgerSnapshot> {
             let content = match text::read(&self.path, MAX_SIZE) {
                 Err(error) if error.kind() == ErrorKind::NotFound => r#"{"savedAt": null, "sandboxes": []}"#.into(),
                 read => read?,
@@ -110,7 +110,7 @@ impl Ledger {
             let mut top: Map<String, Value> = serde_json::from_str(&content)?;
             let rows = top.get_mut("sandboxes").and_then(Value::as_array_mut).map(std::mem::take);
             let rows = rows.with_context(|| format!("line {}: it has no list named sandboxes", lines(&content).0))?;
-            Ok(Book { rows, top, source: content })
+            Ok(LedgerSnapshot { rows, top, source: content })
         };
         parse().map_err(|error| {
             let path = report::path(&self.path);
@@ -119,7 +119,7 @@ impl Ledger {
     }
 
     /// Reads afresh under a lock, so `edit` should be quick.
-    pub(crate) fn change<T>(&self, edit: impl FnOnce(&mut Book) -> T) -> Result<T> {
+    pub(crate) fn change<T>(&self, edit: impl FnOnce(&mut LedgerSnapshot) -> T) -> Result<T> {
         disk::private_directory(self.path.parent().context("the ledger's path names no file")?.into())?;
         let _lock = disk::lock(&self.path.with_added_extension("palisade-lock"))?;
         let mut book = self.read()?;
@@ -146,7 +146,7 @@ fn lines(source: &str) -> (usize, Vec<usize>) {
     (line(&list.value), list.value.as_array().iter().flat_map(|rows| &rows.elements).map(line).collect())
 }
 
-impl Book {
+impl LedgerSnapshot {
     pub(crate) fn rows(&self) -> Vec<Row> {
         self.rows.iter().filter_map(Row::read).collect()
     }

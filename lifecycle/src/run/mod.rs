@@ -1,6 +1,6 @@
 //! One run of a command in a native sandbox or a one-off container, from the settings to the exit audit.
 
-mod strays;
+pub(crate) mod stray_worktrees;
 pub(crate) mod verify;
 
 use std::ffi::OsString;
@@ -13,27 +13,27 @@ use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{AccessSettings, Settings};
 use palisade_proxy::{Proxy, ProxyBuilder, Tally};
 
-use self::strays::Strays;
-use crate::agents::{Cast, Home, Launch};
-use crate::credentials::{self, Origins};
-use crate::egress::runs::Runs;
-use crate::egress::{Egress, Given};
+use self::stray_worktrees::StrayWorktrees;
+use crate::agents::{AgentCommand, AgentHome, AgentSelection};
+use crate::credentials::{self, SecretSources};
+use crate::egress::project_proxies::ProjectProxies;
+use crate::egress::{Egress, ListOverrides};
+use crate::exit_audit::ExitAudit;
 use crate::git::Git;
 use crate::hook::grants;
 use crate::host::Host;
 use crate::import::agro;
-use crate::interior::PROJECT;
 use crate::os::disk;
 use crate::os::scratch::Scratch;
-use crate::plan::passes::Passes;
-use crate::plan::{Ingredients, Lifted, Plan};
-use crate::planted::Watch;
+use crate::plan::ssh_and_kube::SshAndKubeAccess;
+use crate::plan::{Ingredients, OpenedPaths, Plan};
 use crate::project::Project;
-use crate::project::frozen::Frozen;
 use crate::project::masks::{self, Masks};
-use crate::records::Records;
+use crate::project::read_only_tracked::ReadOnlyTrackedFiles;
+use crate::records::GuardRecords;
 use crate::runtimes::native;
 use crate::runtimes::one_off::Container;
+use crate::sandbox_paths::PROJECT;
 use crate::secrets::{Store, has_password_in_url};
 use crate::{checkpoint, presets, report, settings};
 
@@ -48,8 +48,8 @@ pub(crate) struct Run<'a> {
 /// What the settings do not say. The default is a native sandbox, for whatever the command is.
 #[derive(Default)]
 pub(crate) struct Choices {
-    pub(crate) cast: Cast,
-    pub(crate) passes: Passes,
+    pub(crate) selection: AgentSelection,
+    pub(crate) ssh_and_kube: SshAndKubeAccess,
     pub(crate) container: Option<Container>,
 }
 
@@ -65,13 +65,13 @@ impl Run<'_> {
         adjust_proxy: impl FnOnce(ProxyBuilder, &Egress) -> Result<ProxyBuilder>,
         announce: impl FnOnce(&Plan, &[PathBuf]),
     ) -> Result<Outcome> {
-        let Self { host, project, settings, command, choices: Choices { cast, passes, container } } = self;
-        let lifted = Lifted::resolve(settings, host, project)?;
+        let Self { host, project, settings, command, choices: Choices { selection, ssh_and_kube, container } } = self;
+        let opened = OpenedPaths::resolve(settings, host, project)?;
         project.require_own()?;
-        let writable = [project.roots(), lifted.writable.clone()].concat();
+        let writable = [project.roots(), opened.writable.clone()].concat();
         let git = Git::new(host, &writable);
         let records = host.state.project(&project.root)?;
-        let launch = Launch::new(command, cast, host, project)?;
+        let launch = AgentCommand::new(command, selection, host, project)?;
 
         let mut defaults = [launch.hosts(), presets::for_lock_files(&project.root)].concat();
         if host.directory != project.root {
@@ -80,12 +80,12 @@ impl Run<'_> {
         let egress = Egress::resolve(&settings.access, defaults.clone(), &host.state, &writable)?;
         let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let name = format!("run-{started}-{}", std::process::id());
-        let live = Runs::of(&records).begin(&name, &egress)?;
+        let live = ProjectProxies::of(&records).begin(&name, &egress)?;
         let store = Store::at(host.state.path());
-        let credentials = credentials::Inputs {
+        let credentials = credentials::CredentialInputs {
             access: &settings.access,
             model_keys: launch.model_keys(),
-            sources: Origins {
+            sources: SecretSources {
                 variables: Some(&host.variables),
                 stores: vec![store.clone()],
                 set_flags: String::new(),
@@ -98,7 +98,7 @@ impl Run<'_> {
         let credentials = credentials.resolve()?;
         if let Some(credentials) = &credentials {
             credentials.refuse_in(&launch.command)?;
-            live.station().intercepted().note_rules(credentials)?;
+            live.proxy_dirs().intercepted().note_rules(credentials)?;
         }
         let proxy = Proxy::builder(egress.policy()?)
             .access_log(live.log()?)
@@ -109,11 +109,11 @@ impl Run<'_> {
         let _rotation =
             credentials.as_ref().map(|credentials| credentials.hand_to(proxy.clone(), store)).transpose()?;
         let workspace = if container.is_some() { Path::new(PROJECT) } else { &project.root };
-        let home = Home::prepare(&launch, host, workspace, &records, credentials.as_ref())?;
+        let home = AgentHome::prepare(&launch, host, workspace, &records, credentials.as_ref())?;
 
         let is_secret = masks::secret_test(settings, host, &project.root);
-        let (watch, tree) = Watch::begin(project, &lifted.unprotected(project), &records, &git, is_secret)?;
-        let guard_records = Records::of(&records, &name);
+        let (watch, tree) = ExitAudit::begin(project, &opened.unprotected(project), &records, &git, is_secret)?;
+        let guard_records = GuardRecords::of(&records, &name);
         let watched = || {
             disk::shared_directory(&guard_records.grants)?;
             // The lock keeps another run from sweeping the folder away.
@@ -130,7 +130,7 @@ impl Run<'_> {
                 settings,
                 project,
                 git: &git,
-                lifted: &lifted,
+                opened: &opened,
                 egress: &egress,
                 credentials: credentials.as_ref(),
                 launch: &launch,
@@ -140,7 +140,7 @@ impl Run<'_> {
                 tree: &tree,
                 records: &guard_records,
                 hooks: watch.hooks_in_work_tree(),
-                passes: &passes,
+                ssh_and_kube: &ssh_and_kube,
                 scratch: scratch.path(),
             };
             let plan = match &container {
@@ -151,14 +151,14 @@ impl Run<'_> {
             credentials.iter().for_each(|credentials| credentials.announce(&egress.list.allow));
             warn_of_credentials_in_git_config(project, &git);
             say_once(&Vec::from_iter(plan.git_notices.iter().cloned().chain(unread_settings(project))), &records)?;
-            let frozen = Frozen::note(&project.root, &plan.protected, &git);
+            let frozen = ReadOnlyTrackedFiles::note(&project.root, &plan.protected, &git);
             frozen.warn_of_branches(&host.directory);
             let (status, kept) = match &container {
                 Some(container) => {
-                    (container.launch(plan, &proxy, scratch.path(), Records::of(&records, &name)), Vec::new())
+                    (container.launch(plan, &proxy, scratch.path(), GuardRecords::of(&records, &name)), Vec::new())
                 }
                 None => {
-                    let strays = Strays::note(project, &plan);
+                    let strays = StrayWorktrees::note(project, &plan);
                     (native::launch(plan, &proxy), strays.report())
                 }
             };
@@ -194,7 +194,7 @@ fn reloader(
     writable: &[PathBuf],
 ) -> impl Fn() -> Result<Egress> + use<> {
     let sources = settings::operators_sources(&host.state, &project.root);
-    let given = Given::beyond(&sources.load(Settings::default()).settings.access, at_start);
+    let given = ListOverrides::beyond(&sources.load(Settings::default()).settings.access, at_start);
     let (credentials, requests) = (at_start.credentials.clone(), at_start.request_allow.clone());
     let (proxy, state, writable) = (proxy.clone(), host.state.clone(), writable.to_vec());
     move || {

@@ -9,9 +9,9 @@ use palisade_policies::settings::Settings;
 
 use super::Run;
 use crate::host::Host;
-use crate::interior::PROGRAM;
 use crate::os::disk;
 use crate::project::Project;
+use crate::sandbox_paths::PROGRAM;
 use crate::state::StateHome;
 use crate::verify::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
 use crate::verify::{CANARIES_FILE, Check, PROBE_VERB, RESULTS_FILE};

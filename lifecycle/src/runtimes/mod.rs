@@ -23,7 +23,7 @@ use self::kubernetes::OnKubernetes;
 use self::openshell::OnOpenShell;
 use crate::host::Host;
 use crate::report::{self};
-use crate::sandboxes::{SandboxEntry, Status, Turn};
+use crate::sandboxes::{SandboxEntry, SandboxLock, Status};
 use crate::state::StateHome;
 use crate::verify::Check;
 
@@ -46,14 +46,14 @@ pub(crate) trait LongLived {
     fn stop(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
     fn restart(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
     /// Gives the image that it then runs on.
-    fn upgrade(&self, host: &Host, edit: Edit, binary: Option<PathBuf>, turn: &Turn) -> Result<String>;
+    fn upgrade(&self, host: &Host, edit: Edit, binary: Option<PathBuf>, lock: &SandboxLock) -> Result<String>;
     /// What [`Self::destroy`] would delete from the runtime.
     fn belongings(&self) -> Result<String>;
     fn destroy(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
 
     fn shell(&self, host: &Host, command: &[OsString], as_root: bool) -> Result<ExitStatus>;
     /// Runs `palisade WORDS` as the user of a running sandbox, without its stored secrets. Gives the output.
-    fn errand(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)>;
+    fn run_inside(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)>;
     fn logs(&self, follows: bool, arguments: &[OsString]) -> Result<ExitStatus>;
     fn ps(&self, arguments: &[OsString]) -> Result<ExitStatus>;
     fn verify(&self, host: &Host) -> Result<Vec<Check>>;
@@ -61,7 +61,7 @@ pub(crate) trait LongLived {
     /// Fails with the remedy unless its way out is our proxy.
     fn require_proxy(&self) -> Result<()>;
     /// Brings the proxy's lists in line with the settings. Tells whether a running proxy has taken them on.
-    fn reload_lists(&self, state: &StateHome, turn: &Turn) -> Result<bool>;
+    fn reload_lists(&self, state: &StateHome, lock: &SandboxLock) -> Result<bool>;
     /// What `@apt` stands for, where the image can be asked.
     fn apt_mirrors(&self) -> Option<Vec<Entry>> {
         None
@@ -76,11 +76,11 @@ pub(crate) trait LongLived {
         Ok(())
     }
     /// Likewise, takes the credentials from there.
-    fn send_credentials(&self, _: &Turn) -> Result<()> {
+    fn send_credentials(&self, _: &SandboxLock) -> Result<()> {
         Ok(())
     }
     /// Likewise, the guard's grants.
-    fn send_grants(&self, _: &Turn) -> Result<()> {
+    fn send_grants(&self, _: &SandboxLock) -> Result<()> {
         Ok(())
     }
 }
@@ -97,10 +97,10 @@ pub(crate) fn of(entry: SandboxEntry) -> Result<Box<dyn LongLived>> {
 }
 
 /// Waits for the entry's turn. What it then finds is whole.
-pub(crate) fn take_turn(entry: &SandboxEntry) -> Result<Turn> {
-    let turn = entry.wait_for_turn()?;
-    compose::mend(entry, &turn)?;
-    Ok(turn)
+pub(crate) fn take_turn(entry: &SandboxEntry) -> Result<SandboxLock> {
+    let lock = entry.wait_for_turn()?;
+    compose::mend(entry, &lock)?;
+    Ok(lock)
 }
 
 /// As [`of`], and fails with the remedy if the runtime does not answer.

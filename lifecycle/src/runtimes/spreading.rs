@@ -7,28 +7,29 @@ use anyhow::{Context, Result};
 
 use super::{of, take_turn};
 use crate::report::say;
-use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{Registry, SandboxEntry, Turn, entries, guard_records};
+use crate::sandboxes::credentials::ProxyCredentials;
+use crate::sandboxes::{Registry, SandboxEntry, SandboxLock, entries, guard_records};
 use crate::state::StateHome;
 
 /// Gives the sandbox's proxy the present value of each secret that it uses.
-pub(crate) fn rotate(entry: &SandboxEntry, state: &StateHome, turn: &Turn) -> Result<()> {
-    if !entry.station().intercepted().exists() {
+pub(crate) fn rotate(entry: &SandboxEntry, state: &StateHome, lock: &SandboxLock) -> Result<()> {
+    if !entry.proxy_dirs().intercepted().exists() {
         return Ok(());
     }
-    Holder::sandbox(entry, state, turn).rotate()?;
-    of(entry.clone())?.send_credentials(turn)
+    ProxyCredentials::sandbox(entry, state, lock).rotate()?;
+    of(entry.clone())?.send_credentials(lock)
 }
 
 /// As [`rotate`], for every proxy that uses one of the operator's own secrets.
 pub(crate) fn rotate_everywhere(state: &StateHome) -> Result<()> {
     let mut outcomes = Vec::new();
-    for entry in Registry::open(state)?.entries()?.iter().filter(|entry| entry.station().intercepted().exists()) {
-        let rotated = take_turn(entry).and_then(|turn| rotate(entry, state, &turn));
+    for entry in Registry::open(state)?.entries()?.iter().filter(|entry| entry.proxy_dirs().intercepted().exists()) {
+        let rotated = take_turn(entry).and_then(|lock| rotate(entry, state, &lock));
         outcomes.push(rotated.with_context(|| format!("{} keeps the old value", entry.name)));
     }
     for project in fs::read_dir(state.projects()).into_iter().flatten().flatten() {
-        outcomes.push(Holder::overlay(&project.path(), state).rotate().context("an overlay keeps the old value"));
+        outcomes
+            .push(ProxyCredentials::overlay(&project.path(), state).rotate().context("an overlay keeps the old value"));
     }
     outcomes.into_iter().collect()
 }

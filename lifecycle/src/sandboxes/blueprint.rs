@@ -13,12 +13,12 @@ use crate::credentials::Credentials;
 use crate::egress::Egress;
 use crate::git::Git;
 use crate::host::Host;
-use crate::interior::{HOME, PINNED_EMPTY, PROGRAM, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE};
 use crate::os::timezone;
 use crate::plan::shared::{self, Shared};
-use crate::plan::{Lifted, managed, tool_settings};
+use crate::plan::{OpenedPaths, managed, tool_settings};
 use crate::project::Project;
 use crate::report::say;
+use crate::sandbox_paths::{HOME, PINNED_EMPTY, PROGRAM, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE};
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
@@ -53,7 +53,7 @@ pub(crate) fn furnish(environment: &mut Environment, name: &str, settings: &Sett
     environment.extend(
         [
             ("HOME", HOME),
-            ("USER", crate::interior::USER_NAME),
+            ("USER", crate::sandbox_paths::USER_NAME),
             ("SANDBOX_NAME", name),
             ("PATH", &search_path(images_path)),
             ("NPM_CONFIG_PREFIX", &prefix()),
@@ -66,7 +66,7 @@ pub(crate) fn furnish(environment: &mut Environment, name: &str, settings: &Sett
             zone.chars().all(|c| c.is_ascii_alphanumeric() || "/_+-:,.<>".contains(c)),
             "timezone: write a name such as Europe/Oslo"
         );
-        timezone::doubt(zone).into_iter().for_each(say);
+        timezone::misspelling_notice(zone).into_iter().for_each(say);
         environment.insert("TZ".into(), zone.clone());
     }
     Ok(())
@@ -80,9 +80,9 @@ pub(crate) fn without_checkout(
     credentials: Option<&Credentials>,
 ) -> Result<Shared> {
     let project = Project::at(&entry.folder);
-    let lifted = Lifted::resolve(settings, host, &project)?;
-    let git = Git::new(host, &[project.roots(), lifted.writable.clone()].concat());
-    shared::plan(host, settings, &git, &lifted, credentials, None)
+    let opened = OpenedPaths::resolve(settings, host, &project)?;
+    let git = Git::new(host, &[project.roots(), opened.writable.clone()].concat());
+    shared::plan(host, settings, &git, &opened, credentials, None)
 }
 
 pub(crate) fn add_files(

@@ -5,35 +5,35 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use palisade_policies::settings::AccessSettings;
 
-use super::{Layers, SandboxEntry, Turn};
-use crate::credentials::{self, Credentials, Inputs, Origins};
-use crate::egress::runs::Runs;
-use crate::egress::station::Station;
+use super::{SandboxEntry, SandboxLock, SettingsLayers};
+use crate::credentials::{self, CredentialInputs, Credentials, SecretSources};
+use crate::egress::project_proxies::ProjectProxies;
+use crate::egress::proxy_dirs::ProxyDirs;
 use crate::secrets::{Key, Store};
 use crate::state::StateHome;
 
 /// A proxy's container, as far as credentials go.
-pub(crate) struct Holder<'a> {
-    pub(super) station: Station,
+pub(crate) struct ProxyCredentials<'a> {
+    pub(super) proxy_dirs: ProxyDirs,
     /// Where its placeholders are remembered.
     records: PathBuf,
     entry: Option<&'a SandboxEntry>,
     pub(super) state: &'a StateHome,
 }
 
-impl<'a> Holder<'a> {
-    pub(crate) fn sandbox(entry: &'a SandboxEntry, state: &'a StateHome, _: &Turn) -> Self {
-        Self { station: entry.station(), records: entry.folder.clone(), entry: Some(entry), state }
+impl<'a> ProxyCredentials<'a> {
+    pub(crate) fn sandbox(entry: &'a SandboxEntry, state: &'a StateHome, _: &SandboxLock) -> Self {
+        Self { proxy_dirs: entry.proxy_dirs(), records: entry.folder.clone(), entry: Some(entry), state }
     }
 
     /// With the entry's secrets, and nothing stored but in `scratch`.
     pub(crate) fn rehearsal(entry: &'a SandboxEntry, state: &'a StateHome, scratch: &Path) -> Self {
-        Self { station: entry.station(), records: scratch.to_owned(), entry: Some(entry), state }
+        Self { proxy_dirs: entry.proxy_dirs(), records: scratch.to_owned(), entry: Some(entry), state }
     }
 
     /// That of `compose overlay` in the project with these `records`.
     pub(crate) fn overlay(records: &Path, state: &'a StateHome) -> Self {
-        Self { station: Runs::of(records).overlay(), records: records.to_owned(), entry: None, state }
+        Self { proxy_dirs: ProjectProxies::of(records).overlay(), records: records.to_owned(), entry: None, state }
     }
 
     fn stores(&self) -> Vec<Store> {
@@ -43,12 +43,12 @@ impl<'a> Holder<'a> {
     /// `writable` is what the container may write on the host.
     pub(crate) fn resolve(&self, access: &AccessSettings, writable: &[PathBuf]) -> Result<Option<Credentials>> {
         let set_flags = self.entry.filter(|entry| entry.exists()).map(|entry| format!(" --sandbox {}", entry.name));
-        let ingredients = Inputs {
+        let ingredients = CredentialInputs {
             access,
             model_keys: Vec::new(),
-            sources: Origins { variables: None, stores: self.stores(), set_flags: set_flags.unwrap_or_default() },
+            sources: SecretSources { variables: None, stores: self.stores(), set_flags: set_flags.unwrap_or_default() },
             records: &self.records,
-            authority: self.station.intercepted().authority()?,
+            authority: self.proxy_dirs.intercepted().authority()?,
             state: self.state,
             writable,
         };
@@ -61,17 +61,17 @@ impl<'a> Holder<'a> {
         self.rotate()?;
         access.credentials.clear();
         access.request_allow.clear();
-        access.egress_allow.extend(self.station.intercepted().named_hosts()?);
+        access.egress_allow.extend(self.proxy_dirs.intercepted().named_hosts()?);
         Ok(access)
     }
 
     pub(crate) fn rotate(&self) -> Result<()> {
-        self.station.intercepted().refresh(&self.stores())
+        self.proxy_dirs.intercepted().refresh(&self.stores())
     }
 }
 
 /// The secrets that no shell is given: those that are bound now, and those that will be from the next start.
 pub(crate) fn withheld(entry: &SandboxEntry) -> Result<Vec<Key>> {
-    let access = Layers::of(entry)?.load_trusted()?.access;
-    Ok([entry.station().intercepted().keys()?, credentials::named_keys(&access)?].concat())
+    let access = SettingsLayers::of(entry)?.load_trusted()?.access;
+    Ok([entry.proxy_dirs().intercepted().keys()?, credentials::named_keys(&access)?].concat())
 }

@@ -7,7 +7,7 @@ use palisade_policies::hosts::Entry;
 use palisade_policies::settings::LangfuseSettings;
 use serde::{Deserialize, Serialize};
 
-use super::{Layers, SandboxEntry};
+use super::{SandboxEntry, SettingsLayers};
 use crate::http::Url;
 
 const CLOUD: &str = "https://cloud.langfuse.com";
@@ -60,7 +60,7 @@ pub(crate) fn require_plain(what: &str, value: &str) -> Result<()> {
 /// A sandbox's shells get its secrets as variables. So the keys never go without their server's address, which
 /// would send them to the cloud, and not at all once tracing is turned off.
 pub(crate) fn steer(entry: &SandboxEntry, variables: &mut BTreeMap<String, String>) -> Result<()> {
-    let settings = Layers::of(entry)?.load_trusted()?.langfuse;
+    let settings = SettingsLayers::of(entry)?.load_trusted()?.langfuse;
     match Tracing::of(&settings, entry.name.as_str()) {
         _ if settings.enabled.is_none() => {}
         Ok(tracing) if tracing.enabled => {

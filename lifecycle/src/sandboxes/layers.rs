@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use super::SandboxEntry;
 use crate::settings;
 
-pub(crate) struct Layers {
+pub(crate) struct SettingsLayers {
     sources: Sources,
     /// Free of links.
     pub(crate) checkout: Option<PathBuf>,
@@ -19,7 +19,7 @@ pub(crate) struct Layers {
     _candidate: Option<NamedTempFile>,
 }
 
-impl Layers {
+impl SettingsLayers {
     pub(crate) fn of(entry: &SandboxEntry) -> Result<Self> {
         Self::with(entry, &entry.settings_file())
     }

@@ -12,6 +12,6 @@ pub(crate) mod seal;
 mod status;
 pub(crate) mod variables;
 
-pub(crate) use self::layers::{Layers, built_in};
-pub(crate) use self::registry::{Name, Registry, SandboxEntry, Turn, entries, guard_records, remove_folder};
+pub(crate) use self::layers::{SettingsLayers, built_in};
+pub(crate) use self::registry::{Name, Registry, SandboxEntry, SandboxLock, entries, guard_records, remove_folder};
 pub(crate) use self::status::Status;

@@ -6,10 +6,10 @@ use anyhow::Result;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{AccessSettings, EgressMode};
 
-use super::credentials::Holder;
+use super::credentials::ProxyCredentials;
 use crate::agents::Agent;
 use crate::containers::{Engine, image};
-use crate::egress::{Additions, Egress};
+use crate::egress::{CheckoutAdditions, Egress};
 use crate::presets::preset;
 use crate::report;
 use crate::state::StateHome;
@@ -50,15 +50,15 @@ pub(crate) fn resolve(
 
 /// Writes the lists anew from the operator's `stored` settings, and from the checkout as it was at the start.
 pub(crate) fn reload(
-    holder: &Holder,
+    holder: &ProxyCredentials,
     stored: AccessSettings,
-    additions: &Additions,
+    additions: &CheckoutAdditions,
     image: Option<(Engine, &str)>,
     checkout: Option<&Path>,
 ) -> Result<()> {
     let mut access = holder.reload(stored)?;
     additions.settings.add_to(&mut access);
-    holder.station.write(&resolve(&access, image, additions.lock_files.clone(), checkout, holder.state)?)
+    holder.proxy_dirs.write(&resolve(&access, image, additions.lock_files.clone(), checkout, holder.state)?)
 }
 
 /// The fields that are set and open a way past the proxy, or to something of this machine.

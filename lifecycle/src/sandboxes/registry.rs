@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail};
 use palisade_policies::paths::absolute_from;
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 
-use crate::egress::station::Station;
+use crate::egress::proxy_dirs::ProxyDirs;
 use crate::os::{disk, paths};
-use crate::records::Records;
+use crate::records::GuardRecords;
 use crate::state::StateHome;
 use crate::{git, report, settings};
 
@@ -56,7 +56,7 @@ pub(crate) struct SandboxEntry {
 }
 
 /// Proof that no other command is changing an entry. The kernel ends it when its holders die.
-pub(crate) struct Turn(pub(crate) File);
+pub(crate) struct SandboxLock(pub(crate) File);
 
 impl Registry {
     pub(crate) fn open(state: &StateHome) -> Result<Self> {
@@ -122,13 +122,13 @@ impl Registry {
     }
 
     /// The first `sbx-N` that is no entry's, that no other command is installing, and that `is_taken` does not object to.
-    pub(crate) fn unused(&self, is_taken: impl Fn(&Name) -> bool) -> Result<(SandboxEntry, Turn)> {
+    pub(crate) fn unused(&self, is_taken: impl Fn(&Name) -> bool) -> Result<(SandboxEntry, SandboxLock)> {
         for entry in (1..10_000).map(|number| self.entry(Name(format!("sbx-{number}")))) {
             if !entry.folder.exists()
                 && !is_taken(&entry.name)
-                && let Some(turn) = entry.try_turn()?.filter(|_| !entry.folder.exists())
+                && let Some(lock) = entry.try_lock()?.filter(|_| !entry.folder.exists())
             {
-                return Ok((entry, turn));
+                return Ok((entry, lock));
             }
         }
         bail!("choose a name with --name")
@@ -170,8 +170,8 @@ impl SandboxEntry {
         self.folder.join("generated")
     }
 
-    pub(crate) fn station(&self) -> Station {
-        Station { lists: self.generated().join("lists"), log: self.folder.join("egress") }
+    pub(crate) fn proxy_dirs(&self) -> ProxyDirs {
+        ProxyDirs { lists: self.generated().join("lists"), log: self.folder.join("egress") }
     }
 
     /// It lies beside the folder, which `destroy` removes.
@@ -179,25 +179,25 @@ impl SandboxEntry {
         disk::lock_file(&self.folder.with_file_name(format!(".{}.lock", self.name)))
     }
 
-    pub(crate) fn try_turn(&self) -> Result<Option<Turn>> {
+    pub(crate) fn try_lock(&self) -> Result<Option<SandboxLock>> {
         let file = self.lock_file()?;
-        Ok(file.try_lock().is_ok().then_some(Turn(file)))
+        Ok(file.try_lock().is_ok().then_some(SandboxLock(file)))
     }
 
     /// A change may have been cut short, so a verb calls [`crate::runtimes::take_turn`], which mends that first.
-    pub(crate) fn wait_for_turn(&self) -> Result<Turn> {
-        if let Some(turn) = self.try_turn()? {
-            return Ok(turn);
+    pub(crate) fn wait_for_turn(&self) -> Result<SandboxLock> {
+        if let Some(lock) = self.try_lock()? {
+            return Ok(lock);
         }
         report::say(format_args!("waiting for another command on {}", self.name));
         let file = self.lock_file()?;
         file.lock().with_context(|| format!("cannot lock {}", self.name))?;
-        Ok(Turn(file))
+        Ok(SandboxLock(file))
     }
 }
 
-pub(crate) fn guard_records(entry: &SandboxEntry) -> Records {
-    Records::of(&entry.folder, "sandbox")
+pub(crate) fn guard_records(entry: &SandboxEntry) -> GuardRecords {
+    GuardRecords::of(&entry.folder, "sandbox")
 }
 
 /// The entry is gone in one step, whatever becomes of its files. That takes no room on the disk.

@@ -35,5 +35,5 @@ pub(crate) fn users_variables(entry: &SandboxEntry, passed: &[String], host: &Ho
         }
     }
     crate::sandboxes::langfuse::steer(entry, &mut variables)?;
-    Ok(entry.station().variables()?.into_iter().chain(variables).collect())
+    Ok(entry.proxy_dirs().variables()?.into_iter().chain(variables).collect())
 }

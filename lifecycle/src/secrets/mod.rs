@@ -27,7 +27,7 @@ const VALUE_LIMIT: usize = 64 * 1024;
 
 /// Whether a shell in a sandbox, or its way to the proxy, would break if a secret set this variable.
 pub(crate) fn is_reserved(name: &str) -> bool {
-    let of_shell = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", crate::interior::SANDBOX_VARIABLE];
+    let of_shell = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", crate::sandbox_paths::SANDBOX_VARIABLE];
     let of_clients = ["NODE_USE_ENV_PROXY", "JAVA_TOOL_OPTIONS", "GIT_SSH_COMMAND"];
     let in_any_case = ["http_proxy", "https_proxy", "all_proxy", "no_proxy"];
     name.starts_with("LD_")

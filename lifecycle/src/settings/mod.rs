@@ -43,7 +43,7 @@ pub(crate) fn operators(state: &StateHome, root: &Path) -> Result<Settings> {
 /// count, so that one which an agent adds cannot hide another.
 pub(crate) fn nearby_sources(host: &Host, root: &Path) -> Sources {
     let start = if host.directory.starts_with(root) { &host.directory } else { root };
-    let is_searched = |folder: &&Path| folder.starts_with(root) || project::unfit(folder, host).is_none();
+    let is_searched = |folder: &&Path| folder.starts_with(root) || project::why_not_shareable(folder, host).is_none();
     let folders = Vec::from_iter(start.ancestors().take_while(is_searched));
     let files = folders.iter().rev().flat_map(|folder| [AGENTFILE, FILE_NAME].map(|name| folder.join(name)));
     let mut sources = project_sources(&host.state, root);

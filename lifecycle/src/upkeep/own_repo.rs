@@ -8,10 +8,10 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 use palisade_process::Process;
 
+use crate::exit_audit;
 use crate::git::Git;
 use crate::host::Host;
 use crate::os::programs::Programs;
-use crate::planted;
 use crate::project::Project;
 use crate::report::{quoted, say};
 use crate::upkeep::clone::operators_git;
@@ -96,7 +96,7 @@ pub(crate) fn require_audited(host: &Host, root: &Path) -> Result<()> {
     let listed = String::from_utf8_lossy(&listed);
     let worktrees = listed.lines().filter_map(|line| line.strip_prefix("worktree ")).map(Path::new);
     let others = worktrees.filter(|worktree| *worktree != root && worktree.exists());
-    root.ancestors().chain(others).try_for_each(|folder| planted::settle(folder, &host.state, &git))
+    root.ancestors().chain(others).try_for_each(|folder| exit_audit::settle(folder, &host.state, &git))
 }
 
 /// A git checkout, with a `gh` that is signed in.

@@ -40,7 +40,7 @@ pub(crate) fn create(host: &Host, root: &Path, origin: &Origin) -> Result<Action
     let cannot_write = || format!("cannot write in {}", report::path(nearest));
     // The nearest folder was another one if a killed command made those on the way.
     for above in nearest.ancestors().skip(1) {
-        if let Some(_turn) = File::open(above).ok().filter(|folder| folder.try_lock().is_ok()) {
+        if let Some(_lock) = File::open(above).ok().filter(|folder| folder.try_lock().is_ok()) {
             let _ = take_over_stages(above);
         }
     }

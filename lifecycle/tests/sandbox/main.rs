@@ -7,7 +7,6 @@ mod advice;
 mod agents;
 mod branches;
 mod catalog;
-mod code_map;
 mod compose;
 mod credentials;
 mod egress;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Place, delegate, own_prefix};
 use crate::catalog::probe::{Finding, State, probe_all};
-use crate::catalog::{Catalog, Id, Item, Kind, Shelf};
+use crate::catalog::{Catalog, CatalogKind, Id, Item, Kind};
 use crate::cli::output::{print_json, print_table};
 use crate::cli::place::chosen_entry;
 use crate::report::say;
@@ -33,7 +33,7 @@ struct Reported {
     finding: Finding,
 }
 
-pub(super) fn list(shelf: Shelf, arguments: &Arguments) -> Result<ExitCode> {
+pub(super) fn list(shelf: CatalogKind, arguments: &Arguments) -> Result<ExitCode> {
     let rows = survey(&arguments.place.load(shelf)?, None, &arguments.place)?;
     if arguments.json {
         return print_json(&rows).map(|()| ExitCode::SUCCESS);
@@ -50,7 +50,7 @@ pub(super) fn list(shelf: Shelf, arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn status(shelf: Shelf, id: Option<&Id>, arguments: &Arguments) -> Result<ExitCode> {
+pub(super) fn status(shelf: CatalogKind, id: Option<&Id>, arguments: &Arguments) -> Result<ExitCode> {
     let mut rows = survey(&arguments.place.load(shelf)?, id, &arguments.place)?;
     rows.retain(|row| id.is_some() || row["state"] != "absent");
     if arguments.json {

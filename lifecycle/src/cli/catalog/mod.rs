@@ -12,7 +12,7 @@ use palisade_process::interrupt;
 use super::output::print_line;
 use super::place;
 use crate::catalog::install::{self, Outcome};
-use crate::catalog::{Catalog, Id, Item, Prefix, Shelf, guard, root};
+use crate::catalog::{Catalog, CatalogKind, Id, Item, Prefix, guard, root};
 use crate::host::{self, Host};
 use crate::os::programs::SearchPath;
 use crate::report::{self, say};
@@ -86,7 +86,7 @@ impl Place {
         Ok(self.host || host::looks_like_sandbox())
     }
 
-    fn load(&self, shelf: Shelf) -> Result<Catalog> {
+    fn load(&self, shelf: CatalogKind) -> Result<Catalog> {
         Catalog::load(shelf, self.catalog.as_deref())
     }
 
@@ -102,7 +102,7 @@ fn own_prefix() -> Result<Prefix> {
     Ok(Prefix::at(home.context("HOME is not set to an absolute path; set it")?.join(".local")))
 }
 
-pub(super) fn run(shelf: Shelf, command: Command) -> Result<ExitCode> {
+pub(super) fn run(shelf: CatalogKind, command: Command) -> Result<ExitCode> {
     match command {
         Command::Install(arguments) => install(shelf, &arguments),
         Command::Uninstall { id, place, force } => uninstall(shelf, &id, &place, force),
@@ -115,7 +115,7 @@ pub(super) fn run(shelf: Shelf, command: Command) -> Result<ExitCode> {
 fn delegate(host: &Host, sandbox: &dyn LongLived, catalog: &Catalog, words: &[&str]) -> Result<(ExitStatus, String)> {
     let (shelf, name) = (catalog.shelf.to_string(), &sandbox.entry().name);
     let words = Vec::from_iter([&[shelf.as_str()], words, &["--catalog=-"]].concat().into_iter().map(String::from));
-    let (status, answer) = sandbox.errand(host, &words, &catalog.extension)?;
+    let (status, answer) = sandbox.run_inside(host, &words, &catalog.extension)?;
     ensure!(
         status.code() != Some(USAGE),
         "{name} runs an older Palisade; to renew it: palisade sandbox upgrade {name}"
@@ -136,7 +136,7 @@ fn change_inside(
     Ok(super::succeeded(status.success()))
 }
 
-fn install(shelf: Shelf, arguments: &Install) -> Result<ExitCode> {
+fn install(shelf: CatalogKind, arguments: &Install) -> Result<ExitCode> {
     let (place, catalog) = (&arguments.place, arguments.place.load(shelf)?);
     let (item, is_here) = (catalog.find(&arguments.id)?, place.is_here()?);
     let id = &item.id;
@@ -166,7 +166,7 @@ fn install_here(item: &Item, arguments: &Install) -> Result<()> {
         Outcome::AlreadyThere => format!("{id} is already installed; to install it afresh, add --force"),
         Outcome::Found(path) => format!("{id} is already at {}, which Palisade leaves as it is", report::path(path)),
     })?;
-    if item.shelf == Shelf::Harness {
+    if item.shelf == CatalogKind::Harness {
         print_line(guard::wire(item, &prefix)?)?;
     }
     if let Outcome::Installed(_) = outcome {
@@ -179,7 +179,7 @@ fn install_here(item: &Item, arguments: &Install) -> Result<()> {
     Ok(())
 }
 
-fn uninstall(shelf: Shelf, id: &Id, place: &Place, force: bool) -> Result<ExitCode> {
+fn uninstall(shelf: CatalogKind, id: &Id, place: &Place, force: bool) -> Result<ExitCode> {
     let catalog = place.load(shelf)?;
     let item = catalog.find(id);
     let id = item.as_ref().map_or(id, |item| &item.id).clone();
@@ -189,7 +189,8 @@ fn uninstall(shelf: Shelf, id: &Id, place: &Place, force: bool) -> Result<ExitCo
         return change_inside(&host, &*sandbox, &catalog, ["uninstall", id.as_str()], force);
     }
     if install::uninstall(shelf, &id, &own_prefix()?, force)? {
-        let kept = if shelf == Shelf::Harness { "; its settings, its logins and the guard's hook stay" } else { "" };
+        let kept =
+            if shelf == CatalogKind::Harness { "; its settings, its logins and the guard's hook stay" } else { "" };
         print_line(format!("{id} is removed{kept}"))?;
     } else {
         print_line(format!("Palisade has not installed {} here, so nothing was removed", item?.id))?;

@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum, value_parser};
 use palisade_policies::hosts::{Entry, Exemption, List, Name};
 use palisade_proxy::{AccessLog, Limits, LogFormat, Parent, Policy, ProxyBuilder};
 
-use crate::credentials::Folder;
+use crate::credentials::InterceptionDir;
 use crate::proxy_service::{Endpoint, Lists, Service};
 
 const PARENT_VARIABLE: &str = "PALISADE_PARENT_PROXY";
@@ -138,8 +138,8 @@ pub(super) fn run(options: Options) -> Result<()> {
         .audit(options.audit.is_some());
     let given = List { allow: options.allow.clone(), deny: options.deny.clone() };
     let lists = Lists::new(fixed, given, options.allow_file.clone(), options.allow_address_file.clone());
-    let lists =
-        lists.intercepting(options.intercept.as_ref().map(|path| Folder::at(path, options.upstream_ca.clone())))?;
+    let lists = lists
+        .intercepting(options.intercept.as_ref().map(|path| InterceptionDir::at(path, options.upstream_ca.clone())))?;
     let service = Service {
         listeners: options.listen.clone(),
         socket_mode: options.socket_mode,

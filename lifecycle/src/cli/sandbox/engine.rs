@@ -8,11 +8,11 @@ use anyhow::{Result, ensure};
 use super::request::{Request, announce_reach, with_turn};
 use super::wizard;
 use crate::containers::image::Freshness;
-use crate::containers::{Engine, Kind, ssh};
+use crate::containers::{Engine, EngineKind, ssh};
 use crate::host::Host;
-use crate::interior::{self, USER_NAME};
 use crate::runtimes::compose::{self, Change, Started};
-use crate::sandboxes::{Registry, SandboxEntry, Turn};
+use crate::sandbox_paths::{self, USER_NAME};
+use crate::sandboxes::{Registry, SandboxEntry, SandboxLock};
 use crate::{git, report};
 
 pub(super) struct Options {
@@ -21,10 +21,16 @@ pub(super) struct Options {
     pub(super) binary: Option<PathBuf>,
 }
 
-pub(super) fn install(host: &Host, registry: &Registry, kind: Kind, request: Request, options: Options) -> Result<()> {
+pub(super) fn install(
+    host: &Host,
+    registry: &Registry,
+    kind: EngineKind,
+    request: Request,
+    options: Options,
+) -> Result<()> {
     let (engine, Options { asks, freshness, binary }) = (Engine::connect(kind)?, options);
     ensure!(!asks || report::can_ask(), "there is no terminal for the questions; to keep every default, add --yes");
-    let (entry, turn) = match request.named(registry)? {
+    let (entry, lock) = match request.named(registry)? {
         Some(named) => named,
         None => choose_entry(registry, request.flags.checkout.as_deref(), engine, asks)?,
     };
@@ -39,7 +45,7 @@ pub(super) fn install(host: &Host, registry: &Registry, kind: Kind, request: Req
         Ok(())
     })?;
     let binary = Some(binary.map_or_else(std::env::current_exe, Ok)?);
-    let started = compose::apply(&entry, host, Change { edit: &edit, binary, freshness, restarts: false }, &turn)?;
+    let started = compose::apply(&entry, host, Change { edit: &edit, binary, freshness, restarts: false }, &lock)?;
     summarize(&entry, &started)
 }
 
@@ -48,10 +54,10 @@ fn choose_entry(
     checkout: Option<&Path>,
     engine: Engine,
     asks: bool,
-) -> Result<(SandboxEntry, Turn)> {
+) -> Result<(SandboxEntry, SandboxLock)> {
     let has_checkout =
         |entry: &SandboxEntry| checkout.is_some() && entry.checkout().is_ok_and(|its| its.as_deref() == checkout);
-    let (entry, turn) = match registry.entries()?.into_iter().find(has_checkout) {
+    let (entry, lock) = match registry.entries()?.into_iter().find(has_checkout) {
         Some(entry) => with_turn(entry)?,
         None => {
             registry.unused(|name| engine.inspect("container", name.as_str()).is_ok_and(|found| found.is_some()))?
@@ -59,10 +65,10 @@ fn choose_entry(
     };
     match asks.then(|| wizard::name(&entry.name)).transpose()? {
         Some(name) if name != entry.name => {
-            drop(turn);
+            drop(lock);
             with_turn(registry.entry(name))
         }
-        _ => Ok((entry, turn)),
+        _ => Ok((entry, lock)),
     }
 }
 
@@ -70,7 +76,7 @@ fn summarize(entry: &SandboxEntry, Started { applied, egress }: &Started) -> Res
     announce_reach(entry, egress.as_ref())?;
     let (name, mut output) = (&entry.name, io::stdout().lock());
     match &applied.checkout {
-        Some(checkout) => writeln!(output, "{} is live at {}", report::path(&checkout.root), interior::CHECKOUT)?,
+        Some(checkout) => writeln!(output, "{} is live at {}", report::path(&checkout.root), sandbox_paths::CHECKOUT)?,
         None => writeln!(output, "It has no checkout: clone your code inside, or add --name {name} --checkout DIR")?,
     }
     let roots = applied.checkout.iter().filter_map(|it| git::work_tree_around(&it.root).filter(|top| *top != it.root));

@@ -13,7 +13,7 @@ use palisade_policies::text;
 use super::request::Request;
 use super::{engine, kubernetes, openshell};
 use crate::cli::access::{AccessArguments, parse_port};
-use crate::containers::Kind;
+use crate::containers::EngineKind;
 use crate::containers::image::{self, Freshness};
 use crate::host::Host;
 use crate::os::paths;
@@ -152,7 +152,7 @@ pub(super) fn install(arguments: Install) -> Result<ExitCode> {
             )
         }
     };
-    let kind = Kind::of(Some(runtime)).ok();
+    let kind = EngineKind::of(Some(runtime)).ok();
     ensure!(
         runtime == Runtime::Kubernetes || arguments.kubernetes == kubernetes::Flags::default(),
         "the flags under \"Kubernetes\" in --help, --dry-run too, are for that runtime alone"

@@ -9,7 +9,7 @@ use palisade_policies::settings::{KubernetesSettings, Label, Layer, Memory};
 use super::request::{Request, announce_reach};
 use crate::host::Host;
 use crate::runtimes::kubernetes;
-use crate::sandboxes::{Layers, Registry};
+use crate::sandboxes::{Registry, SettingsLayers};
 
 #[derive(Args, Default, PartialEq)]
 pub(super) struct Flags {
@@ -51,11 +51,11 @@ impl Flags {
 
 /// It asks nothing: no question of the other runtimes has an answer here.
 pub(super) fn install(host: &Host, registry: &Registry, request: Request, dry_run: bool) -> Result<()> {
-    let (entry, turn) = match request.named(registry)? {
+    let (entry, lock) = match request.named(registry)? {
         Some(named) => named,
         None if dry_run => registry.unused(|_| false)?,
         None => {
-            let mut chosen = Layers::of(&registry.unused(|_| false)?.0)?.load_trusted()?;
+            let mut chosen = SettingsLayers::of(&registry.unused(|_| false)?.0)?.load_trusted()?;
             chosen.overlay(request.flags.clone());
             let taken = kubernetes::names_in_use(&chosen.kubernetes)?;
             registry.unused(|name| taken.contains(name))?
@@ -65,7 +65,7 @@ pub(super) fn install(host: &Host, registry: &Registry, request: Request, dry_ru
     if dry_run {
         return Ok(write!(io::stdout(), "{}", kubernetes::render(&entry, host, &edit)?)?);
     }
-    let plan = kubernetes::install(&entry, host, &edit, &turn)?;
+    let plan = kubernetes::install(&entry, host, &edit, &lock)?;
     announce_reach(&entry, Some(&plan.egress))?;
     Ok(writeln!(io::stdout(), "It has no checkout: clone your code inside\nnext: palisade shell {}", entry.name)?)
 }

@@ -16,12 +16,12 @@ use crate::sandboxes::Registry;
 pub(super) fn install(host: &Host, registry: &Registry, request: Request) -> Result<ExitCode> {
     report::never_ask();
     openshell::require_gateway()?;
-    let (entry, turn) = match request.named(registry)? {
+    let (entry, lock) = match request.named(registry)? {
         Some(named) => named,
         None => registry.unused(openshell::is_taken)?,
     };
     let edit = request.into_edit(&entry, openshell::RUNTIME.into(), |_, _| Ok(()))?;
-    let plan = match openshell::install(&entry, host, &edit, &turn) {
+    let plan = match openshell::install(&entry, host, &edit, &lock) {
         Ok(plan) => plan,
         Err(error) => {
             let not_created: NotCreated = error.downcast()?;

@@ -6,11 +6,11 @@ use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 use palisade_policies::settings::{ImageSettings, Layer, Settings};
 
-use crate::containers::{Kind, image};
+use crate::containers::{EngineKind, image};
 use crate::egress::Egress;
 use crate::os::timezone;
 use crate::runtimes;
-use crate::sandboxes::{Layers, Name, Registry, SandboxEntry, Turn};
+use crate::sandboxes::{Name, Registry, SandboxEntry, SandboxLock, SettingsLayers};
 
 pub(super) struct Request {
     pub(super) name: Option<Name>,
@@ -21,7 +21,7 @@ pub(super) struct Request {
 
 impl Request {
     /// The entry that was named, if one was.
-    pub(super) fn named(&self, registry: &Registry) -> Result<Option<(SandboxEntry, Turn)>> {
+    pub(super) fn named(&self, registry: &Registry) -> Result<Option<(SandboxEntry, SandboxLock)>> {
         self.name.clone().map(|name| with_turn(registry.entry(name))).transpose()
     }
 
@@ -33,7 +33,7 @@ impl Request {
         complete: impl FnOnce(&Settings, &mut Settings) -> Result<()>,
     ) -> Result<impl Fn(&mut Settings) -> Result<()>> {
         require_same_runtime(entry, &runtime)?;
-        let (present, mut flags) = (Layers::of(entry)?.load_trusted()?, self.flags);
+        let (present, mut flags) = (SettingsLayers::of(entry)?.load_trusted()?, self.flags);
         flags.name = Some(entry.name.to_string());
         if !entry.exists() && present.timezone.is_none() {
             flags.timezone = Some(timezone::own());
@@ -52,14 +52,14 @@ impl Request {
     }
 }
 
-pub(super) fn with_turn(entry: SandboxEntry) -> Result<(SandboxEntry, Turn)> {
-    runtimes::take_turn(&entry).map(|turn| (entry, turn))
+pub(super) fn with_turn(entry: SandboxEntry) -> Result<(SandboxEntry, SandboxLock)> {
+    runtimes::take_turn(&entry).map(|lock| (entry, lock))
 }
 
 /// An entry that has never been started may still change engines, which is for `apply` to judge.
 fn require_same_runtime(entry: &SandboxEntry, wanted: &str) -> Result<()> {
     let Some(present) = entry.exists().then(|| runtimes::of(entry.clone())).transpose()? else { return Ok(()) };
-    let (present, is_engine) = (present.runtime(), |runtime: &str| Kind::from_str(runtime, false).is_ok());
+    let (present, is_engine) = (present.runtime(), |runtime: &str| EngineKind::from_str(runtime, false).is_ok());
     ensure!(
         present == wanted || (is_engine(&present) && is_engine(wanted)),
         "{} runs on {present}, which also holds its home; choose another name with --name",

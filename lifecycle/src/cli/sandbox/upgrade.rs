@@ -10,7 +10,7 @@ use palisade_policies::settings::Settings;
 use super::request::at_version;
 use crate::containers::image;
 use crate::runtimes;
-use crate::sandboxes::{Layers, Name};
+use crate::sandboxes::{Name, SettingsLayers};
 
 #[derive(Args)]
 pub(crate) struct Upgrade {
@@ -30,8 +30,8 @@ pub(crate) struct Upgrade {
 pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
     let (host, registry) = super::open()?;
     let entry = registry.find(arguments.name)?;
-    let turn = runtimes::take_turn(&entry)?;
-    let present = Layers::of(&entry)?.load_trusted()?;
+    let lock = runtimes::take_turn(&entry)?;
+    let present = SettingsLayers::of(&entry)?.load_trusted()?;
     let reference = arguments.version.map(|version| at_version(&present.image, &version)).transpose()?;
     let edit = |settings: &mut Settings| {
         settings.image.reference = reference.clone().or(settings.image.reference.take());
@@ -41,6 +41,6 @@ pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
     let sandbox = runtimes::connect(entry.clone())?;
     let takes_image = sandbox.runtime() == crate::runtimes::kubernetes::RUNTIME;
     ensure!(takes_image || arguments.proxy_image.is_none(), "--proxy-image is for Kubernetes; use --linux-binary");
-    let image = sandbox.upgrade(&host, &edit, arguments.linux_binary, &turn)?;
+    let image = sandbox.upgrade(&host, &edit, arguments.linux_binary, &lock)?;
     Ok(writeln!(io::stdout(), "{} is ready, on {image}", entry.name)?)
 }

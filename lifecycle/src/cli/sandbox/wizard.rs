@@ -63,7 +63,8 @@ pub(super) fn name(default: &Name) -> Result<Name> {
 /// Puts the answers into `flags`. `present` is what holds without them.
 pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Result<()> {
     let zone = flags.timezone.clone().or(present.timezone.clone()).unwrap_or("UTC".into());
-    let known = |zone: &str| timezone::doubt(zone).map_or(Ok(zone.to_owned()), |doubt| Err(anyhow!(doubt)));
+    let known =
+        |zone: &str| timezone::misspelling_notice(zone).map_or(Ok(zone.to_owned()), |doubt| Err(anyhow!(doubt)));
     flags.timezone = checked_question("Timezone", zone, known)?.or(flags.timezone.take());
     let own = Git::new(host, &[]).config(&host.home, &["--global".as_ref(), "--includes".as_ref()]).unwrap_or_default();
     let shown = |set: &Option<String>, key: &str| {

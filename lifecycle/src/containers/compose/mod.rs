@@ -18,7 +18,7 @@ use serde_json::Value;
 pub(crate) use self::model::Mount;
 use super::engine::program;
 use super::podman_service::PodmanService;
-use super::{Engine, Kind};
+use super::{Engine, EngineKind};
 
 /// Runs Compose 1.29, 2.x or 5.x against either engine.
 pub(crate) struct Compose {
@@ -38,11 +38,11 @@ pub(crate) struct Selection {
 
 impl Compose {
     pub(crate) fn find(engine: Engine) -> Result<Self> {
-        let is_plugin = Engine { kind: Kind::Docker }.output(&["compose", "version"]).is_ok();
+        let is_plugin = Engine { kind: EngineKind::Docker }.output(&["compose", "version"]).is_ok();
         if !is_plugin {
             program("docker-compose").context("Docker Compose was not found; install it, as a plugin or by itself")?;
         }
-        let podman = (engine.kind == Kind::Podman).then(|| PodmanService::start(engine)).transpose()?;
+        let podman = (engine.kind == EngineKind::Podman).then(|| PodmanService::start(engine)).transpose()?;
         Ok(Self { is_plugin, podman })
     }
 

@@ -11,11 +11,11 @@ use palisade_policies::settings::{Cpus, LimitSettings, Memory};
 use super::model::{Healthcheck, Logging, Mount, Network, Project, Service, Volume, map};
 use crate::containers::inside::{Address, INIT_VERB, Route};
 use crate::containers::limits::PROCESS_LIMIT;
-use crate::containers::{Kind, OWNER_LABEL, User, proxy_image};
+use crate::containers::{EngineKind, OWNER_LABEL, User, proxy_image};
 use crate::egress::Egress;
-use crate::egress::station::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, LOG_FILE, Station};
-use crate::interior::{HOME, PROGRAM};
+use crate::egress::proxy_dirs::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, LOG_FILE, ProxyDirs};
 use crate::loopback::may_mean_this_machine;
+use crate::sandbox_paths::{HOME, PROGRAM};
 
 pub(crate) const SANDBOX: &str = "sandbox";
 pub(crate) const PROXY: &str = "proxy";
@@ -42,7 +42,7 @@ pub(crate) enum Home {
 
 /// What the services that Palisade adds have in common.
 pub(crate) struct Helpers<'a> {
-    pub(crate) kind: Kind,
+    pub(crate) kind: EngineKind,
     pub(crate) owner: &'a Path,
     pub(crate) image: &'a str,
     pub(crate) user: User,
@@ -51,7 +51,7 @@ pub(crate) struct Helpers<'a> {
 
 /// What the proxy's container is given.
 pub(crate) struct Gate<'a> {
-    pub(crate) station: &'a Station,
+    pub(crate) proxy_dirs: &'a ProxyDirs,
     pub(crate) options: Vec<String>,
     pub(crate) mounts: Vec<Mount>,
 }
@@ -88,10 +88,10 @@ impl Ports {
     }
 
     /// Where the sandbox finds the proxy.
-    pub(crate) fn proxy(&self, kind: Kind) -> (&'static str, u16) {
+    pub(crate) fn proxy(&self, kind: EngineKind) -> (&'static str, u16) {
         match kind {
-            Kind::Docker => (PROXY, PROXY_PORT),
-            Kind::Podman => ("127.0.0.1", self.free_from(PROXY_PORT).next().unwrap_or(PROXY_PORT)),
+            EngineKind::Docker => (PROXY, PROXY_PORT),
+            EngineKind::Podman => ("127.0.0.1", self.free_from(PROXY_PORT).next().unwrap_or(PROXY_PORT)),
         }
     }
 
@@ -105,7 +105,7 @@ impl Helpers<'_> {
     pub(super) fn hardened(&self) -> Service {
         let mut security_opt = vec!["no-new-privileges:true"];
         // Under SELinux the other way to read a checkout is to relabel the operator's files.
-        security_opt.extend((self.kind == Kind::Podman).then_some("label=disable"));
+        security_opt.extend((self.kind == EngineKind::Podman).then_some("label=disable"));
         Service {
             labels: map([(OWNER_LABEL, &self.owner.to_string_lossy())]),
             init: Some(true),
@@ -137,12 +137,12 @@ impl Helpers<'_> {
             "-- proxy serve --admin={ADMIN} --allow-file=/lists/{LIST_FILE} \
              --allow-address-file=/lists/{ADDRESSES_FILE} --access-log=/log/{LOG_FILE} --log-format=json \
              --log-rotate={} --drain=1",
-            Station::ROTATE_AT
+            ProxyDirs::ROTATE_AT
         );
         proxy.entrypoint.extend(serve.split(' ').map(String::from).chain(gate.options));
         proxy.entrypoint.extend(listen.map(|socket| format!("--listen={socket}")));
         proxy.volumes =
-            vec![Mount::bind(&gate.station.lists, "/lists"), Mount::bind(&gate.station.log, "/log").writable()];
+            vec![Mount::bind(&gate.proxy_dirs.lists, "/lists"), Mount::bind(&gate.proxy_dirs.log, "/log").writable()];
         proxy.volumes.extend(gate.mounts);
         proxy
     }
@@ -219,8 +219,8 @@ impl Description<'_> {
         assembly.home(self.home);
         match (self.gate, assembly.helpers.kind) {
             (None, _) => assembly.open_egress(),
-            (Some(gate), Kind::Docker) => assembly.internal_network(gate),
-            (Some(gate), Kind::Podman) => assembly.no_network(gate),
+            (Some(gate), EngineKind::Docker) => assembly.internal_network(gate),
+            (Some(gate), EngineKind::Podman) => assembly.no_network(gate),
         }
         assembly.host_ports();
         if let Some((socket, group)) = self.engine_socket {
@@ -257,7 +257,7 @@ impl Assembly<'_> {
     fn open_egress(&mut self) {
         self.open_doors();
         self.sandbox.ports = self.ports.doors().map(on_hosts_loopback).collect();
-        if self.helpers.kind == Kind::Docker {
+        if self.helpers.kind == EngineKind::Docker {
             self.sandbox.extra_hosts = vec!["host.docker.internal:host-gateway"];
         }
     }
@@ -279,7 +279,7 @@ impl Assembly<'_> {
         let mut proxy = self.helpers.proxy(gate, &routes, Some(&format!("{OUTWARD}/{PROXY}")));
         proxy.network_mode = Some("host");
         proxy.volumes.push(self.share(OUTWARD).writable());
-        self.relay(Address::Loopback(self.ports.proxy(Kind::Podman).1), socket(OUTWARD, PROXY));
+        self.relay(Address::Loopback(self.ports.proxy(EngineKind::Podman).1), socket(OUTWARD, PROXY));
         if !routes.is_empty() {
             let inward = self.socket_volume(INWARD);
             proxy.volumes.push(inward.clone());
@@ -298,7 +298,9 @@ impl Assembly<'_> {
         }
         let mut relay = Service { network_mode: Some("host"), ..self.helpers.service() };
         // Podman 4 can fail when it is asked for two containers at once.
-        relay.depends_on.extend(self.sandbox.depends_on.iter().filter(|_| self.helpers.kind == Kind::Podman).cloned());
+        relay
+            .depends_on
+            .extend(self.sandbox.depends_on.iter().filter(|_| self.helpers.kind == EngineKind::Podman).cloned());
         relay.volumes.push(self.share(OUTWARD).writable());
         for &port in &self.ports.of_host {
             // Elsewhere the engine's host is a virtual machine.
@@ -333,7 +335,7 @@ impl Assembly<'_> {
 }
 
 /// `place` is the flag that takes `palisade egress` to this proxy.
-pub(crate) fn proxy_options(kind: Kind, place: &str, egress: &Egress, intercepts: bool) -> Result<Vec<String>> {
+pub(crate) fn proxy_options(kind: EngineKind, place: &str, egress: &Egress, intercepts: bool) -> Result<Vec<String>> {
     let allow = format!("palisade egress allow {place}");
     let mut options = vec![format!("--allow-hint={allow}"), format!("--address-hint={allow} --address")];
     options.extend(intercepts.then(|| format!("--intercept=/lists/{INTERCEPTED_FOLDER}")));
@@ -341,7 +343,7 @@ pub(crate) fn proxy_options(kind: Kind, place: &str, egress: &Egress, intercepts
     if parent.has_credentials() {
         bail!("your proxy variables hold a password, which would show in `{kind} inspect`; use `palisade run`");
     }
-    if kind == Kind::Docker && may_mean_this_machine(&parse_authority(&parent.to_string())?.0) {
+    if kind == EngineKind::Docker && may_mean_this_machine(&parse_authority(&parent.to_string())?.0) {
         bail!(
             "your proxy variables name {parent}, and a container cannot reach this machine's loopback; \
              set HTTPS_PROXY to an address that it can reach, or use `palisade run`"

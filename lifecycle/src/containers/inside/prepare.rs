@@ -21,8 +21,8 @@ use tokio::time::{sleep, timeout};
 
 use super::Address;
 use crate::containers::{User, ssh};
-use crate::interior::{GUARD_RECORDS, HOME, USER_NAME};
 use crate::os::programs::SearchPath;
+use crate::sandbox_paths::{GUARD_RECORDS, HOME, USER_NAME};
 
 pub(crate) const PREPARE_VERB: &str = "__prepare";
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -111,7 +111,7 @@ fn hash(password: &str, account: &str) -> Result<String> {
 fn hand_over_home(user: User) -> io::Result<()> {
     let home = open(HOME, FOLDER, Mode::empty())?;
     hand_over(&home, user)?;
-    for file in crate::interior::PINNED_EMPTY {
+    for file in crate::sandbox_paths::PINNED_EMPTY {
         let folder = Path::new(file).iter().next().unwrap_or_default();
         openat(&home, folder, FOLDER, Mode::empty()).map_or(Ok(()), |folder| hand_over(&folder, user))?;
     }

@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use super::Sandbox;
 use crate::containers::inside::Address;
-use crate::containers::{Kind, User};
-use crate::credentials::Folder;
+use crate::containers::{EngineKind, User};
+use crate::credentials::InterceptionDir;
 use crate::os::disk;
 use crate::sandboxes::seal::{Digests, differences, digest, of_settings, renew};
-use crate::sandboxes::{Layers, SandboxEntry, seal};
+use crate::sandboxes::{SandboxEntry, SettingsLayers, seal};
 
 const FILE: &str = "applied.json";
 
@@ -23,7 +23,7 @@ const FILE: &str = "applied.json";
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Applied {
     pub(super) version: u32,
-    pub(crate) engine: Kind,
+    pub(crate) engine: EngineKind,
     pub(crate) container: String,
     pub(crate) image: String,
     pub(super) image_id: String,
@@ -41,9 +41,9 @@ pub(crate) struct Applied {
     pub(super) writable: Vec<PathBuf>,
     /// Where the settings' paths led.
     pub(super) places: BTreeMap<PathBuf, PathBuf>,
-    pub(super) additions: crate::egress::Additions,
+    pub(super) additions: crate::egress::CheckoutAdditions,
     #[serde(flatten)]
-    pub(super) seal: Seal,
+    pub(super) seal: StartDigests,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -54,11 +54,11 @@ pub(crate) struct Checkout {
     pub(super) protected: Vec<PathBuf>,
     /// What the audit leaves alone.
     pub(super) exempt: Vec<PathBuf>,
-    pub(super) masks: Vec<crate::project::masks::Marked>,
+    pub(super) masks: Vec<crate::project::masks::MaskedInode>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
-pub(super) struct Seal {
+pub(super) struct StartDigests {
     pub(super) settings: Digests,
     files: Digests,
     containers: Digests,
@@ -97,7 +97,7 @@ impl Applied {
 
     /// The settings that have changed since.
     pub(crate) fn pending(&self, entry: &SandboxEntry) -> Result<Vec<String>> {
-        self.changes_in(&Layers::of(entry)?.load_trusted()?)
+        self.changes_in(&SettingsLayers::of(entry)?.load_trusted()?)
     }
 
     pub(super) fn changes_in(&self, settings: &Settings) -> Result<Vec<String>> {
@@ -125,7 +125,7 @@ impl Applied {
 fn of_generated(entry: &SandboxEntry) -> Result<Digests> {
     let top = entry.generated();
     // Rotating a credential is no drift.
-    let is_sealed = |name: &PathBuf| name != FILE && !name.ends_with(Folder::CREDENTIALS);
+    let is_sealed = |name: &PathBuf| name != FILE && !name.ends_with(InterceptionDir::CREDENTIALS);
     let names =
         disk::below(&top)?.into_iter().filter(|name| is_sealed(name) && !name.to_string_lossy().contains(".palisade-"));
     names.map(|name| Ok((name.to_string_lossy().into(), digest(fs::read(top.join(&name))?)))).collect()

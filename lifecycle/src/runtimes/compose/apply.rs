@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::Settings;
 use serde_json::Value;
 
-use super::applied::Seal;
+use super::applied::StartDigests;
 use super::journal::{self, Before, Journal};
 use super::sandbox::status_of;
 use super::start::{is_running, main_container, remark, start};
@@ -18,19 +18,19 @@ use crate::containers::compose::{Compose, audit};
 use crate::containers::files::Files;
 use crate::containers::image::{self, Freshness, Image};
 use crate::containers::inside::Address;
-use crate::containers::{Engine, Kind, User, proxy_image, ssh};
+use crate::containers::{Engine, EngineKind, User, proxy_image, ssh};
 use crate::credentials::Credentials;
 use crate::egress::{self, Egress};
 use crate::host::Host;
-use crate::interior::{self, HOME};
 use crate::os::disk::{self, write_if_changed};
-use crate::plan::Lifted;
+use crate::plan::OpenedPaths;
 use crate::project::Project;
-use crate::project::masks::Marked;
+use crate::project::masks::MaskedInode;
 use crate::report::{self, say};
 use crate::runtimes::take_turn;
-use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{Layers, SandboxEntry, Status, Turn, blueprint, reach, seal};
+use crate::sandbox_paths::{self, HOME};
+use crate::sandboxes::credentials::ProxyCredentials;
+use crate::sandboxes::{SandboxEntry, SandboxLock, SettingsLayers, Status, blueprint, reach, seal};
 use crate::{crypto, settings};
 
 pub(crate) struct Change<'a> {
@@ -58,8 +58,8 @@ pub(crate) struct Started {
 struct Work<'a> {
     sandbox: &'a Sandbox,
     host: &'a Host,
-    turn: &'a Turn,
-    layers: Layers,
+    lock: &'a SandboxLock,
+    layers: SettingsLayers,
     settings: Settings,
     earlier: Option<Applied>,
     services: Vec<(String, Value)>,
@@ -72,28 +72,33 @@ struct Work<'a> {
     binary: PathBuf,
     egress: Option<Egress>,
     places: BTreeMap<PathBuf, PathBuf>,
-    additions: egress::Additions,
+    additions: egress::CheckoutAdditions,
 }
 
 /// The entry may have been destroyed while we waited for its turn.
-pub(super) fn apply_to_existing(entry: &SandboxEntry, host: &Host, change: Change, turn: &Turn) -> Result<Started> {
+pub(super) fn apply_to_existing(
+    entry: &SandboxEntry,
+    host: &Host,
+    change: Change,
+    lock: &SandboxLock,
+) -> Result<Started> {
     ensure!(entry.exists(), "{} was destroyed by another command", entry.name);
-    apply(entry, host, change, turn)
+    apply(entry, host, change, lock)
 }
 
-pub(crate) fn apply(entry: &SandboxEntry, host: &Host, change: Change, turn: &Turn) -> Result<Started> {
-    let (layers, text) = Layers::edited(entry, change.edit)?;
+pub(crate) fn apply(entry: &SandboxEntry, host: &Host, change: Change, lock: &SandboxLock) -> Result<Started> {
+    let (layers, text) = SettingsLayers::edited(entry, change.edit)?;
     let settings = layers.load()?;
-    let sandbox = Sandbox { entry: entry.clone(), engine: Engine::connect(Kind::of(settings.runtime)?)? };
+    let sandbox = Sandbox { entry: entry.clone(), engine: Engine::connect(EngineKind::of(settings.runtime)?)? };
     let compose = Compose::find(sandbox.engine)?;
     let volumes = sandbox.volumes()?;
-    let work = Work::check(&sandbox, host, turn, layers, settings, &change)?;
+    let work = Work::check(&sandbox, host, lock, layers, settings, &change)?;
 
     let was_running = is_running(&work.services);
     if was_running && !change.restarts && work.needs_only_a_reload()? {
         let stored = |settings: &mut Settings| (change.edit)(settings);
-        settings::try_change(&entry.settings_file(), stored, || sandbox.reload_lists(&host.state, turn))?;
-        return Ok(Started { applied: sandbox.applied()?, egress: Some(entry.station().read()?) });
+        settings::try_change(&entry.settings_file(), stored, || sandbox.reload_lists(&host.state, lock))?;
+        return Ok(Started { applied: sandbox.applied()?, egress: Some(entry.proxy_dirs().read()?) });
     }
     // So that a mistake in an override stops nothing. The audit that counts is made on the new project.
     if let Some(earlier) = work.earlier.as_ref().filter(|it| was_running && it.proxy.is_some() == work.egress.is_some())
@@ -101,7 +106,7 @@ pub(crate) fn apply(entry: &SandboxEntry, host: &Host, change: Change, turn: &Tu
         overrides::audit(&sandbox, &compose, &work.overrides, &earlier.writable, &work.settings.acknowledge)?;
     }
     let before = Before { engine: sandbox.engine.kind, volumes, was_running, checkout: work.layers.checkout.clone() };
-    let journal = Journal::begin(entry, &before, turn)?;
+    let journal = Journal::begin(entry, &before, lock)?;
     let started = work.carry_out(&compose, change.restarts).and_then(|started| {
         if fs::read_to_string(entry.settings_file()).ok().as_ref() != Some(&text) {
             disk::write(&entry.settings_file(), text.as_bytes(), 0o644)?;
@@ -122,7 +127,7 @@ pub(crate) fn apply(entry: &SandboxEntry, host: &Host, change: Change, turn: &Tu
             Ok(started)
         }
         Err(error) => {
-            journal::mend(entry, turn).unwrap_or_else(|error| say(format_args!("{error:#}")));
+            journal::mend(entry, lock).unwrap_or_else(|error| say(format_args!("{error:#}")));
             Err(error)
         }
     }
@@ -132,8 +137,8 @@ impl<'a> Work<'a> {
     fn check(
         sandbox: &'a Sandbox,
         host: &'a Host,
-        turn: &'a Turn,
-        layers: Layers,
+        lock: &'a SandboxLock,
+        layers: SettingsLayers,
         settings: Settings,
         change: &Change,
     ) -> Result<Self> {
@@ -173,8 +178,11 @@ impl<'a> Work<'a> {
         proxy_image::require_static(&binary)?;
         let earlier_image = earlier.as_ref().map(|earlier| earlier.image.as_str());
         let image = image::ensure(engine, &settings.image, change.freshness, entry.name.as_str(), earlier_image)?;
-        let additions =
-            egress::Additions::new(layers.checkout.as_deref(), &layers.load_operators()?.access, &settings.access);
+        let additions = egress::CheckoutAdditions::new(
+            layers.checkout.as_deref(),
+            &layers.load_operators()?.access,
+            &settings.access,
+        );
         let resolve = || {
             let lock_files = additions.lock_files.clone();
             reach::resolve(
@@ -189,7 +197,7 @@ impl<'a> Work<'a> {
         Ok(Self {
             sandbox,
             host,
-            turn,
+            lock,
             layers,
             settings,
             earlier,
@@ -220,27 +228,27 @@ impl<'a> Work<'a> {
     }
 
     fn carry_out(self, compose: &Compose, restarts: bool) -> Result<Started> {
-        let Self { sandbox, host, turn, ref settings, .. } = self;
+        let Self { sandbox, host, lock, ref settings, .. } = self;
         let (entry, engine, name) = (&sandbox.entry, sandbox.engine, sandbox.entry.name.as_str());
         let root = self.layers.checkout.as_deref();
         let home_folder = if let Home::Folder(folder) = &self.home { Some(folder.as_path()) } else { None };
-        let lifted = Lifted::resolve(settings, host, &Project::at(root.unwrap_or(&entry.folder)))?.writable;
-        let writable = Vec::from_iter(root.into_iter().chain(home_folder).map(Path::to_owned).chain(lifted));
-        let credentials = Holder::sandbox(entry, &host.state, turn).resolve(&settings.access, &writable)?;
+        let opened = OpenedPaths::resolve(settings, host, &Project::at(root.unwrap_or(&entry.folder)))?.writable;
+        let writable = Vec::from_iter(root.into_iter().chain(home_folder).map(Path::to_owned).chain(opened));
+        let credentials = ProxyCredentials::sandbox(entry, &host.state, lock).resolve(&settings.access, &writable)?;
         let had_checkout = self.earlier.as_ref().is_some_and(|earlier| earlier.checkout.is_some());
         let stops = restarts || had_checkout;
         if stops {
             if is_running(&self.services) {
                 say(format_args!("stopping {name}"));
             }
-            sandbox.stop(host, turn)?;
+            sandbox.stop(host, lock)?;
         }
 
         let user = User::fitting(root.or(home_folder));
         if let Some(folder) = home_folder {
             disk::private_directory(folder.to_owned())?;
         }
-        let workspace = Path::new(if root.is_some() { interior::CHECKOUT } else { HOME });
+        let workspace = Path::new(if root.is_some() { sandbox_paths::CHECKOUT } else { HOME });
         let (shared, checkout) = checkout::share(host, entry, root, settings, credentials.as_ref(), user)?;
         let writable = Vec::from_iter(shared.writable.iter().cloned().chain(home_folder.map(Path::to_owned)));
 
@@ -257,10 +265,10 @@ impl<'a> Work<'a> {
         mirror.into_iter().for_each(|(target, content)| files.add(target, content));
         let digest = crypto::digest(&fs::read(&self.binary)?);
         let helper_image = image::ensure_helper(engine, &self.binary, &digest, name)?;
-        let station = entry.station();
+        let proxy_dirs = entry.proxy_dirs();
         let gate = |egress| {
             anyhow::Ok(Gate {
-                station: &station,
+                proxy_dirs: &proxy_dirs,
                 options: services::proxy_options(
                     engine.kind,
                     &format!("--sandbox {name}"),
@@ -297,11 +305,11 @@ impl<'a> Work<'a> {
         write_if_changed(&Files::empty_file_in(&entry.generated()), "")?;
         audit::announce(&overrides::audit(sandbox, compose, &self.overrides, &writable, &settings.acknowledge)?);
         files.write(&self.binary, user)?;
-        station.intercepted().write(credentials.as_ref())?;
+        proxy_dirs.intercepted().write(credentials.as_ref())?;
         if let Some(egress) = &self.egress {
             credentials.iter().for_each(|credentials| credentials.announce(&egress.list.allow));
-            station.write(egress)?;
-            user.give(&station.log)?;
+            proxy_dirs.write(egress)?;
+            user.give(&proxy_dirs.log)?;
         }
 
         let mut applied = Applied {
@@ -322,12 +330,12 @@ impl<'a> Work<'a> {
             writable,
             places: self.places,
             additions: self.additions,
-            seal: Seal::default(),
+            seal: StartDigests::default(),
         };
         applied.seal.settings = seal::of_settings(&self.layers.load_trusted()?)?;
         let is_tampered = self.earlier.is_some_and(|earlier| earlier.was_tampered_with(&self.services));
         say(format_args!("starting {name}"));
-        let services = start(sandbox, compose, &mut applied, is_tampered, turn)?;
+        let services = start(sandbox, compose, &mut applied, is_tampered, lock)?;
         if !stops && is_running(&self.services) {
             sandbox.tell_proxy()?;
         }
@@ -344,7 +352,7 @@ impl<'a> Work<'a> {
 impl Sandbox {
     /// Starts the sandbox unless it runs. Tells whether it did.
     pub(super) fn ensure_running(&self, host: &Host) -> Result<bool> {
-        let turn = take_turn(&self.entry)?;
+        let lock = take_turn(&self.entry)?;
         if self.status() == Status::Ready {
             // A helper that is down is no reason to end what runs in the sandbox.
             for (_, helper) in self.services()?.iter().filter(|(_, it)| self.owns(&it["Config"]["Labels"])) {
@@ -354,15 +362,15 @@ impl Sandbox {
                 }
             }
             let applied = self.applied()?;
-            drop(turn);
+            drop(lock);
             let open = checkout::uncovered(self, &applied, host).unwrap_or_else(|error| Some(format!("{error:#}")));
             if let Some(open) = open.map(|open| format!("{open}; to mend that: palisade restart {}", self.entry.name)) {
                 // A new file may be the sandbox's own, but one that had a mask is the operator's secret.
-                ensure!(!applied.checkout.iter().flat_map(|it| &it.masks).any(Marked::is_replaced), open);
+                ensure!(!applied.checkout.iter().flat_map(|it| &it.masks).any(MaskedInode::is_replaced), open);
                 say(open);
             }
             return Ok(false);
         }
-        apply_to_existing(&self.entry, host, Change::none(), &turn).map(|_| true)
+        apply_to_existing(&self.entry, host, Change::none(), &lock).map(|_| true)
     }
 }

@@ -10,27 +10,27 @@ use palisade_policies::settings::Settings;
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Sandbox, applied};
-use crate::containers::{Kind, User};
+use crate::containers::{EngineKind, User};
 use crate::credentials::Credentials;
+use crate::exit_audit::{self, LongLivedAudit};
 use crate::git::Git;
 use crate::host::Host;
-use crate::interior::{CHECKOUT, PROGRAM};
 use crate::os::raw_path::RawPath;
 use crate::os::{disk, hostile};
 use crate::plan::shared::{self, Shared};
-use crate::plan::{Content, Lifted};
-use crate::planted::{self, Standing};
+use crate::plan::{Content, OpenedPaths};
 use crate::project::Project;
 use crate::project::masks::{self, Masks};
 use crate::project::tree::Tree;
 use crate::report::{self, say};
-use crate::sandboxes::{Layers, SandboxEntry, blueprint};
+use crate::sandbox_paths::{CHECKOUT, PROGRAM};
+use crate::sandboxes::{SandboxEntry, SettingsLayers, blueprint};
 
 pub(crate) const UNCOVERED_VERB: &str = "__uncovered";
 
 /// With the project's own, so that what was quarantined outlasts the sandbox.
 fn records(host: &Host, entry: &SandboxEntry, root: &Path) -> Result<PathBuf> {
-    disk::private_directory(host.state.project(root)?.join(planted::SANDBOXES).join(entry.name.as_str()))
+    disk::private_directory(host.state.project(root)?.join(exit_audit::SANDBOXES).join(entry.name.as_str()))
 }
 
 /// What the sandbox sees of the host. Nothing of it may be running: it could swap a path between our look and the engine's.
@@ -44,8 +44,8 @@ pub(crate) fn share(
 ) -> Result<(Shared, Option<applied::Checkout>)> {
     let Some(root) = root else { return Ok((blueprint::without_checkout(host, entry, settings, credentials)?, None)) };
     let project = Project::at(root);
-    let lifted = Lifted::resolve(settings, host, &project)?;
-    let git = Git::new(host, &[project.roots(), lifted.writable.clone()].concat());
+    let opened = OpenedPaths::resolve(settings, host, &project)?;
+    let git = Git::new(host, &[project.roots(), opened.writable.clone()].concat());
     if std::os::unix::fs::MetadataExt::uid(&root.metadata()?) != user.id {
         let shown = report::quoted(&report::path(root));
         say(format_args!(
@@ -55,16 +55,16 @@ pub(crate) fn share(
     let tree = Tree::walk(&project.roots(), masks::secret_test(settings, host, root));
     // The sandbox cannot write that folder, so what changes there over the days is the operator's doing.
     let hooks = Some(project.git_directory().join("hooks")).filter(|hooks| hooks.is_dir() && !hooks.is_symlink());
-    let exempt = Vec::from_iter(lifted.unprotected(&project).into_iter().chain(hooks));
-    let hooks = Standing::at(&project, &records(host, entry, root)?, &git).open(&tree, &exempt)?;
+    let exempt = Vec::from_iter(opened.unprotected(&project).into_iter().chain(hooks));
+    let hooks = LongLivedAudit::at(&project, &records(host, entry, root)?, &git).open(&tree, &exempt)?;
     let project_records = host.state.project(root)?;
     let masks = Masks::choose(&project, &tree, &git, &project_records)?;
     masks.follow(&project_records)?;
     let checkout =
         shared::Checkout { project: &project, tree: &tree, secrets: &masks.files, hooks, inside: Path::new(CHECKOUT) };
-    let shared = shared::plan(host, settings, &git, &lifted, credentials, Some(checkout))?;
+    let shared = shared::plan(host, settings, &git, &opened, credentials, Some(checkout))?;
     let expose =
-        format!("palisade sandbox install {} --name {} --yes --expose", Kind::of(settings.runtime)?, entry.name);
+        format!("palisade sandbox install {} --name {} --yes --expose", EngineKind::of(settings.runtime)?, entry.name);
     masks::announce(&shared.masked, &masks.tracked, &host.directory, &expose);
     let sources = shared.mounts.iter().filter_map(|mount| match &mount.content {
         Content::Host { path, .. } => Some(path.clone()),
@@ -79,10 +79,10 @@ fn with_watch(
     host: &Host,
     entry: &SandboxEntry,
     root: &Path,
-    work: impl FnOnce(&Standing) -> Result<()>,
+    work: impl FnOnce(&LongLivedAudit) -> Result<()>,
 ) -> Result<()> {
     let project = Project::at(root);
-    work(&Standing::at(&project, &records(host, entry, root)?, &Git::new(host, &project.roots())))
+    work(&LongLivedAudit::at(&project, &records(host, entry, root)?, &Git::new(host, &project.roots())))
 }
 
 fn follow_masks(host: &Host, applied::Checkout { root, masks, .. }: &applied::Checkout) -> Result<()> {
@@ -112,7 +112,7 @@ pub(super) fn reopen(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Re
     for source in &checkout.sources {
         ensure!(source.canonicalize().is_ok_and(|real| real == *source), "{} has moved", report::path(source));
     }
-    ensure!(checkout.masks.iter().all(masks::Marked::is_in_place), "a masked file has moved");
+    ensure!(checkout.masks.iter().all(masks::MaskedInode::is_in_place), "a masked file has moved");
     let tree = Tree::walk(&Project::at(&checkout.root).roots(), |_| false);
     with_watch(host, entry, &checkout.root, |watch| watch.open(&tree, &checkout.exempt).map(drop))
 }
@@ -129,13 +129,13 @@ struct Covers {
 /// A mount stands on a file, so it is lost when an editor replaces that, and a new secret has none.
 pub(crate) fn uncovered(sandbox: &Sandbox, applied: &Applied, host: &Host) -> Result<Option<String>> {
     let Some(checkout) = &applied.checkout else { return Ok(None) };
-    let (project, settings) = (Project::at(&checkout.root), Layers::of(&sandbox.entry)?.load_trusted()?);
-    let lifted = Lifted::resolve(&settings, host, &project)?;
+    let (project, settings) = (Project::at(&checkout.root), SettingsLayers::of(&sandbox.entry)?.load_trusted()?);
+    let opened = OpenedPaths::resolve(&settings, host, &project)?;
     let tree = Tree::walk(&project.roots(), masks::secret_test(&settings, host, &project.root));
     let masks = Masks::choose(&project, &tree, &Git::new(host, &project.roots()), &host.state.project(&project.root)?)?;
     let inside = |path: &PathBuf| RawPath(shared::relocate(path, &project.root, Path::new(CHECKOUT)));
     let covers = Covers {
-        masked: masks.files.iter().filter(|path| !lifted.unmasks(path)).map(inside).collect(),
+        masked: masks.files.iter().filter(|path| !opened.unmasks(path)).map(inside).collect(),
         read_only: checkout.protected.iter().map(inside).collect(),
     };
     let mut exec = sandbox.engine.command()?;

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{Applied, Sandbox};
 use crate::containers::compose::services::SANDBOX;
-use crate::interior::USER_NAME;
 use crate::os::disk::write_if_changed;
+use crate::sandbox_paths::USER_NAME;
 use crate::state::StateHome;
 
 pub(super) fn write(sandbox: &Sandbox, applied: &Applied, workspace: &Path, state: &StateHome) -> Result<()> {

@@ -14,12 +14,12 @@ use palisade_process::Process;
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Sandbox, checkout, start};
-use crate::containers::{Engine, Kind};
+use crate::containers::{Engine, EngineKind};
 use crate::host::Host;
 use crate::os::disk::{self, below};
 use crate::report::say;
 use crate::runtimes::take_turn;
-use crate::sandboxes::{Name, Registry, SandboxEntry, Turn};
+use crate::sandboxes::{Name, Registry, SandboxEntry, SandboxLock};
 use crate::state;
 
 pub(crate) const MEND_VERB: &str = "__mend";
@@ -30,7 +30,7 @@ const EARLIER: &str = ".earlier";
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Before {
-    pub(super) engine: Kind,
+    pub(super) engine: EngineKind,
     pub(super) volumes: Vec<String>,
     pub(super) was_running: bool,
     /// The checkout that the change is for.
@@ -43,7 +43,7 @@ pub(super) struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    pub(super) fn begin(entry: &'a SandboxEntry, before: &Before, _: &Turn) -> Result<Self> {
+    pub(super) fn begin(entry: &'a SandboxEntry, before: &Before, _: &SandboxLock) -> Result<Self> {
         let mut watchdog = Command::new(std::env::current_exe()?);
         watchdog
             .args([MEND_VERB, entry.name.as_str()])
@@ -116,7 +116,7 @@ fn remove_all(folder: &Path) -> io::Result<()> {
 }
 
 /// Undoes the change that was begun on `entry`, if there is one.
-pub(crate) fn mend(entry: &SandboxEntry, turn: &Turn) -> Result<()> {
+pub(crate) fn mend(entry: &SandboxEntry, lock: &SandboxLock) -> Result<()> {
     let Some(before): Option<Before> = disk::read_json(&entry.folder.join(MARKER))? else {
         // A first install that ended before it had begun.
         let _ = fs::remove_dir(&entry.folder);
@@ -132,7 +132,7 @@ pub(crate) fn mend(entry: &SandboxEntry, turn: &Turn) -> Result<()> {
         sandbox.let_the_engine_settle()?;
         let is_running = match applied {
             None => sandbox.remove_from_engine(&before.volumes).map(|()| false)?,
-            Some(applied) => match start::return_to(&sandbox, &host, applied, before.was_running, turn) {
+            Some(applied) => match start::return_to(&sandbox, &host, applied, before.was_running, lock) {
                 Ok(()) => {
                     say(format_args!("{name} keeps its earlier settings"));
                     before.was_running
@@ -165,8 +165,8 @@ pub(crate) fn mend_later(name: Name) -> Result<()> {
 pub(crate) fn mend_abandoned(registry: &Registry) -> Result<()> {
     registry.finish_removals();
     for entry in registry.folders()?.iter().filter(|entry| entry.folder.join(MARKER).exists()) {
-        if let Some(turn) = entry.try_turn()? {
-            mend(entry, &turn).unwrap_or_else(|error| say(format_args!("{error:#}")));
+        if let Some(lock) = entry.try_lock()? {
+            mend(entry, &lock).unwrap_or_else(|error| say(format_args!("{error:#}")));
         }
     }
     Ok(())

@@ -10,16 +10,16 @@ use crate::containers::compose::overlay::{self, Overlay};
 use crate::containers::compose::services::{self, Gate, Helpers, Ports};
 use crate::containers::compose::{self, Compose, audit};
 use crate::containers::files::Files;
-use crate::containers::{Engine, Kind, User, image};
-use crate::egress::Additions;
-use crate::egress::runs::Runs;
+use crate::containers::{Engine, EngineKind, User, image};
+use crate::egress::CheckoutAdditions;
+use crate::egress::project_proxies::ProjectProxies;
 use crate::host::Host;
 use crate::os::{disk, paths};
 use crate::plan::{managed, tool_settings};
 use crate::project::{self, Project};
-use crate::records::Records;
+use crate::records::GuardRecords;
 use crate::report::{self, say};
-use crate::sandboxes::credentials::Holder;
+use crate::sandboxes::credentials::ProxyCredentials;
 use crate::sandboxes::{self, blueprint, reach};
 use crate::state::StateHome;
 use crate::{crypto, settings};
@@ -40,8 +40,9 @@ pub(crate) struct Request {
 pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
     let (root, service) = (Project::around(host)?.root, request.service.as_str());
     let settings = settings::load(settings::project_sources(&host.state, &root), sandboxes::built_in())?;
-    let additions = Additions::new(Some(&root), &settings::operators(&host.state, &root)?.access, &settings.access);
-    let engine = Engine::connect(Kind::Docker)?;
+    let additions =
+        CheckoutAdditions::new(Some(&root), &settings::operators(&host.state, &root)?.access, &settings.access);
+    let engine = Engine::connect(EngineKind::Docker)?;
     let compose = Compose::find(engine)?;
     let files = if request.files.is_empty() { usual_files(&host.directory)? } else { request.files };
     let resolve = |more: Option<&Path>| {
@@ -56,21 +57,22 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
     }
 
     let records = host.state.project(&root)?;
-    let station = Runs::of(&records).overlay();
+    let proxy_dirs = ProjectProxies::of(&records).overlay();
     let egress = reach::resolve(&settings.access, None, additions.lock_files.clone(), Some(&root), &host.state)?;
     let name = format!("overlay-{}", &crypto::digest(records.as_os_str().as_encoded_bytes())[..12]);
     let helper_image =
         image::ensure_helper(engine, &request.binary, &crypto::digest(&fs::read(&request.binary)?), &name)?;
-    let guard_records = Records::of(&records, "overlay");
+    let guard_records = GuardRecords::of(&records, "overlay");
     let records_folder = guard_records.folder.clone();
     let mut generated = Files::new(records.join(FOLDER), guard_records);
     let workspace = project["services"][service]["working_dir"].as_str().unwrap_or("/");
     managed::files(&managed::for_container(&settings.guard, &host.home, Some(&root)), Path::new(workspace))?
         .into_iter()
         .for_each(|(target, content)| generated.add(target, content));
-    let (user, proxy) = (User::fitting(None), (overlay::PROXY, Ports::default().proxy(Kind::Docker).1));
-    let mut environment = blueprint::guarded_environment(Kind::Docker, Some((proxy, &egress)))?;
-    let credentials = Holder::overlay(&records, &host.state).resolve(&settings.access, std::slice::from_ref(&root))?;
+    let (user, proxy) = (User::fitting(None), (overlay::PROXY, Ports::default().proxy(EngineKind::Docker).1));
+    let mut environment = blueprint::guarded_environment(EngineKind::Docker, Some((proxy, &egress)))?;
+    let credentials =
+        ProxyCredentials::overlay(&records, &host.state).resolve(&settings.access, std::slice::from_ref(&root))?;
     if let Some(credentials) = &credentials {
         let mut git = String::new();
         tool_settings::add_entry(&mut git, "include.path", "/etc/gitconfig");
@@ -87,10 +89,10 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
         environment.entry(variable.into()).or_default().extend(neighbours.iter().map(|name| format!(",{name}")));
     }
     let overlay = Overlay {
-        helpers: Helpers { kind: Kind::Docker, owner: &records, image: &helper_image, user, restarts: true },
+        helpers: Helpers { kind: EngineKind::Docker, owner: &records, image: &helper_image, user, restarts: true },
         gate: Gate {
-            station: &station,
-            options: services::proxy_options(Kind::Docker, "--project", &egress, credentials.is_some())?,
+            proxy_dirs: &proxy_dirs,
+            options: services::proxy_options(EngineKind::Docker, "--project", &egress, credentials.is_some())?,
             mounts: Vec::new(),
         },
         project: &project,
@@ -103,7 +105,7 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
 
     let candidate = tempfile::Builder::new().suffix(".json").tempfile()?;
     candidate.as_file().write_all(text.as_bytes())?;
-    let is_unfit = |folder: &Path| project::unfit(&paths::resolve(folder), host).is_some();
+    let is_unfit = |folder: &Path| project::why_not_shareable(&paths::resolve(folder), host).is_some();
     let loosenings = overlay::loosenings(&resolve(Some(candidate.path()))?, service, &generated.mounts(), is_unfit);
     let acknowledged = [settings.acknowledge, request.acknowledged].concat();
     audit::require_consent(&loosenings, &acknowledged, "run this again, with")?;
@@ -111,10 +113,10 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
     generated.write(&request.binary, user)?;
     // The service's user is not ours to choose. The folders above keep other users of this machine out.
     fs::set_permissions(records_folder, std::os::unix::fs::PermissionsExt::from_mode(0o1777))?;
-    station.intercepted().write(credentials.as_ref())?;
+    proxy_dirs.intercepted().write(credentials.as_ref())?;
     disk::write_json(&records.join(FOLDER).join(ADDITIONS), &additions)?;
-    station.write(&egress)?;
-    user.give(&station.log)?;
+    proxy_dirs.write(&egress)?;
+    user.give(&proxy_dirs.log)?;
     if !neighbours.is_empty() {
         let names = report::some_of(&Vec::from_iter(neighbours.into_iter().cloned()), 8);
         say(format_args!("{service} still reaches {names}, which it depends on; those are not behind the proxy"));
@@ -133,13 +135,13 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
 /// Brings the lists of the project's overlay in line with the operator's settings, if it has one.
 pub(crate) fn reload(state: &StateHome, root: &Path) -> Result<()> {
     let records = state.project_path(root);
-    if !Runs::of(&records).overlay().exists() {
+    if !ProjectProxies::of(&records).overlay().exists() {
         return Ok(());
     }
     let additions = disk::read_json(&records.join(FOLDER).join(ADDITIONS))?
         .context("the overlay's record is missing; make it again with `palisade compose overlay`")?;
     let stored = settings::operators(state, root)?.access;
-    reach::reload(&Holder::overlay(&records, state), stored, &additions, None, Some(root))
+    reach::reload(&ProxyCredentials::overlay(&records, state), stored, &additions, None, Some(root))
 }
 
 fn usual_files(directory: &Path) -> Result<Vec<PathBuf>> {

@@ -11,7 +11,7 @@ use palisade_policies::settings::{AccessSettings, EgressMode, Settings};
 
 use super::Sandbox;
 use crate::containers::compose::services::{ENGINE_SOCKET, Home, Ports};
-use crate::containers::{Engine, Kind, User, ssh};
+use crate::containers::{Engine, EngineKind, User, ssh};
 use crate::host::Host;
 use crate::os::paths;
 use crate::project;
@@ -35,7 +35,7 @@ pub(super) fn is_open(access: &AccessSettings) -> Result<bool> {
 pub(super) fn require_fit(what: &str, folder: &Path, host: &Host) -> Result<()> {
     const RESERVED: [&str; 6] = ["/home", "/opt", "/root", "/sbin", "/srv", "/usr/local"];
     let reserved = RESERVED.iter().any(|top| folder == Path::new(top)).then_some("belongs to the system");
-    match project::unfit(folder, host).or(reserved) {
+    match project::why_not_shareable(folder, host).or(reserved) {
         Some(problem) => bail!("{what} {} {problem}; name a folder of its own", report::path(folder)),
         None => Ok(()),
     }
@@ -95,8 +95,8 @@ pub(super) fn places(
 ) -> Result<BTreeMap<PathBuf, PathBuf>> {
     let own = settings.checkout.iter().chain(&settings.storage.home_path).chain(&settings.compose_overrides);
     let mut places: BTreeMap<_, _> = own.filter_map(|path| Some((path.clone(), entry.locate(path)?))).collect();
-    let lifted = |path: &PathBuf| paths::resolve(&host.absolute(path, checkout.unwrap_or(&entry.folder)));
-    places.extend(settings.access.write.iter().map(|path| (path.clone(), lifted(path))));
+    let opened = |path: &PathBuf| paths::resolve(&host.absolute(path, checkout.unwrap_or(&entry.folder)));
+    places.extend(settings.access.write.iter().map(|path| (path.clone(), opened(path))));
     let has_moved = |(path, now): &(&PathBuf, &PathBuf)| {
         earlier.and_then(|it| it.places.get(*path)).is_some_and(|before| before != *now)
     };
@@ -161,12 +161,12 @@ pub(super) fn engine_socket(engine: Engine, access: &AccessSettings, host: &Host
         return Ok(None);
     }
     let socket = match engine.kind {
-        Kind::Docker if !cfg!(target_os = "linux") => return Ok(Some((ENGINE_SOCKET.into(), 0))),
-        Kind::Docker => {
+        EngineKind::Docker if !cfg!(target_os = "linux") => return Ok(Some((ENGINE_SOCKET.into(), 0))),
+        EngineKind::Docker => {
             let named = host.variable("DOCKER_HOST").and_then(|value| value.to_str()?.strip_prefix("unix://"));
             PathBuf::from(named.unwrap_or(ENGINE_SOCKET))
         }
-        Kind::Podman => {
+        EngineKind::Podman => {
             let own = host.variable("XDG_RUNTIME_DIR").filter(|_| engine.is_rootless());
             Path::new(own.unwrap_or("/run".as_ref())).join("podman/podman.sock")
         }

@@ -6,8 +6,8 @@ use super::sandbox::status_of;
 use super::{Applied, Sandbox};
 use crate::containers::compose::services::{ADMIN, PROXY};
 use crate::containers::proxy_image;
-use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{Layers, Status, Turn, reach};
+use crate::sandboxes::credentials::ProxyCredentials;
+use crate::sandboxes::{SandboxLock, SettingsLayers, Status, reach};
 use crate::state::StateHome;
 
 impl Sandbox {
@@ -22,10 +22,10 @@ impl Sandbox {
     }
 
     /// Brings the lists in line with the settings. Tells whether a running proxy has taken them on.
-    pub(crate) fn reload_lists(&self, state: &StateHome, turn: &Turn) -> Result<bool> {
-        let (mut applied, layers) = (self.require_proxy()?, Layers::of(&self.entry)?);
+    pub(crate) fn reload_lists(&self, state: &StateHome, lock: &SandboxLock) -> Result<bool> {
+        let (mut applied, layers) = (self.require_proxy()?, SettingsLayers::of(&self.entry)?);
         let image = Some((self.engine, applied.image_id.as_str()));
-        let (holder, stored) = (Holder::sandbox(&self.entry, state, turn), layers.load_operators()?.access);
+        let (holder, stored) = (ProxyCredentials::sandbox(&self.entry, state, lock), layers.load_operators()?.access);
         reach::reload(&holder, stored, &applied.additions, image, layers.checkout.as_deref())?;
         applied.store_reloaded(&self.entry, &layers.load_trusted()?)?;
         self.tell_proxy()

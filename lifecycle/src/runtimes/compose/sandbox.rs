@@ -11,10 +11,10 @@ use super::{Applied, checkout};
 use crate::containers::compose::services::SANDBOX;
 use crate::containers::compose::{Compose, Selection};
 use crate::containers::files::Files;
-use crate::containers::{Engine, Kind, OWNER_LABEL, image};
+use crate::containers::{Engine, EngineKind, OWNER_LABEL, image};
 use crate::host::Host;
 use crate::os::hostile;
-use crate::sandboxes::{SandboxEntry, Status, Turn, remove_folder};
+use crate::sandboxes::{SandboxEntry, SandboxLock, Status, remove_folder};
 
 pub(crate) struct Sandbox {
     pub(crate) entry: SandboxEntry,
@@ -26,7 +26,7 @@ impl Sandbox {
     pub(crate) fn of(entry: SandboxEntry) -> Result<Self> {
         let kind = match Applied::read(&entry) {
             Ok(Some(applied)) => applied.engine,
-            _ => Kind::of(entry.own_settings()?.runtime)?,
+            _ => EngineKind::of(entry.own_settings()?.runtime)?,
         };
         Ok(Self { entry, engine: Engine { kind } })
     }
@@ -96,7 +96,7 @@ impl Sandbox {
     }
 
     /// The containers stay, with what root installed in them.
-    pub(crate) fn stop(&self, host: &Host, _: &Turn) -> Result<()> {
+    pub(crate) fn stop(&self, host: &Host, _: &SandboxLock) -> Result<()> {
         self.stop_containers()?;
         Applied::read(&self.entry)?.map_or(Ok(()), |applied| checkout::close(host, &self.entry, &applied))
     }
@@ -147,7 +147,7 @@ impl Sandbox {
         let containers = self.services()?.iter().filter_map(id).collect();
         let volumes = self.volumes()?.into_iter().filter(|name| !kept_volumes.contains(name)).collect();
         let networks = self.engine.members("network", &self.project())?;
-        if self.engine.kind == Kind::Podman {
+        if self.engine.kind == EngineKind::Podman {
             // Its `rm` would stop them one after another.
             self.stop_containers()?;
         }
@@ -161,7 +161,7 @@ impl Sandbox {
 
     /// It takes the turn itself, and mends nothing first, so it is the way out of any state.
     pub(crate) fn destroy(&self, host: &Host, first: impl FnOnce() -> Result<()>) -> Result<()> {
-        let _turn = self.entry.wait_for_turn()?;
+        let _lock = self.entry.wait_for_turn()?;
         anyhow::ensure!(self.entry.folder.exists(), "{} was destroyed by another command", self.entry.name);
         first()?;
         let adopted = self.entry.own_settings().ok().and_then(|own| own.storage.home_volume);

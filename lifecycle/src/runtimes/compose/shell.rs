@@ -17,10 +17,10 @@ use super::{Applied, Sandbox, checkout};
 use crate::containers::root::{self, ROOT_VERB};
 use crate::egress::log;
 use crate::host::Host;
-use crate::interior::{CHECKOUT, PROGRAM, SANDBOX_VARIABLE, or_best_shell};
 use crate::os::disk::nameless_file;
 use crate::os::programs;
 use crate::report::{say, some_of};
+use crate::sandbox_paths::{CHECKOUT, PROGRAM, SANDBOX_VARIABLE, or_best_shell};
 use crate::sandboxes::variables::{Variables, users_variables};
 
 /// The engine's own error for a missing program is about its runtime, and has another status.
@@ -65,7 +65,7 @@ impl Sandbox {
 
     /// Behind a tunnel that is refused, most clients show only the status.
     fn point_to_blocked_hosts(&self, since: Timestamp) {
-        let blocked = log::denied_since(&self.entry.station(), since);
+        let blocked = log::denied_since(&self.entry.proxy_dirs(), since);
         let (hosts, name) = (Vec::from_iter(blocked.keys().map(ToString::to_string)), &self.entry.name);
         if !hosts.is_empty() {
             say(format_args!(

@@ -13,12 +13,12 @@ use super::{Applied, Sandbox, checkout, overrides};
 use crate::containers::compose::Compose;
 use crate::containers::compose::services::{OUTWARD, PROXY, SANDBOX};
 use crate::containers::inside::{Address, PREPARE_VERB, Preparation};
-use crate::containers::{Engine, Kind, image, root, ssh};
+use crate::containers::{Engine, EngineKind, image, root, ssh};
 use crate::crypto;
 use crate::host::Host;
 use crate::os::disk::write_if_changed;
 use crate::report::say;
-use crate::sandboxes::{Layers, SandboxEntry, Status, Turn};
+use crate::sandboxes::{SandboxEntry, SandboxLock, SettingsLayers, Status};
 use crate::secrets::{Secret, Store};
 
 pub(super) fn main_container(services: &[(String, Value)]) -> Option<&Value> {
@@ -35,16 +35,16 @@ pub(super) fn start(
     compose: &Compose,
     applied: &mut Applied,
     anew: bool,
-    turn: &Turn,
+    lock: &SandboxLock,
 ) -> Result<Vec<(String, Value)>> {
     let up =
         Vec::from_iter(["up", "--detach", "--remove-orphans"].into_iter().chain(anew.then_some("--force-recreate")));
-    compose.change(&sandbox.selection(&applied.overrides), &up, &turn.0)?;
+    compose.change(&sandbox.selection(&applied.overrides), &up, &lock.0)?;
     let proxy = applied.proxy.clone().map(|address| ("the proxy".to_owned(), address));
     // There the sandbox's own relay would answer for a proxy that is not up.
     let socket = proxy
         .clone()
-        .filter(|_| sandbox.engine.kind == Kind::Podman)
+        .filter(|_| sandbox.engine.kind == EngineKind::Podman)
         .map(|(name, _)| (name, Address::Unix(Path::new(OUTWARD).join(PROXY))));
     let sshd = applied.ssh_port.map(|port| ("the SSH server".to_owned(), Address::Loopback(port)));
     let preparation = Preparation {
@@ -103,7 +103,7 @@ pub(super) fn return_to(
     host: &Host,
     mut applied: Applied,
     was_running: bool,
-    turn: &Turn,
+    lock: &SandboxLock,
 ) -> Result<()> {
     let (engine, name) = (sandbox.engine, sandbox.entry.name.as_str());
     if !was_running || applied.checkout.is_some() {
@@ -121,9 +121,9 @@ pub(super) fn return_to(
         let is_untouched = is_running(&sandbox.services()?) && !applied.was_tampered_with(&sandbox.services()?);
         if !is_untouched {
             // Those files are not ours, and may be what has just been refused.
-            let acknowledged = Layers::of(&sandbox.entry)?.load_trusted()?.acknowledge;
+            let acknowledged = SettingsLayers::of(&sandbox.entry)?.load_trusted()?.acknowledge;
             overrides::audit(sandbox, &compose, &applied.overrides, &applied.writable, &acknowledged)?;
-            start(sandbox, &compose, &mut applied, false, turn)?;
+            start(sandbox, &compose, &mut applied, false, lock)?;
         }
         sandbox.tell_proxy()?;
     }

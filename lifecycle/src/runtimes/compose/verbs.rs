@@ -14,7 +14,7 @@ use crate::containers::image::{self, Freshness};
 use crate::host::Host;
 use crate::report::say;
 use crate::runtimes::{Edit, LongLived, take_turn};
-use crate::sandboxes::{SandboxEntry, Status, Turn};
+use crate::sandboxes::{SandboxEntry, SandboxLock, Status};
 use crate::state::StateHome;
 use crate::verify::Check;
 
@@ -57,21 +57,21 @@ impl LongLived for OnCompose {
     }
 
     fn stop(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
-        let turn = take_turn(self.entry())?;
+        let lock = take_turn(self.entry())?;
         self.first_apply("stop", arguments)?;
-        self.0.stop(host, &turn)
+        self.0.stop(host, &lock)
     }
 
     fn restart(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
-        let turn = take_turn(self.entry())?;
+        let lock = take_turn(self.entry())?;
         self.first_apply("stop", arguments)?;
-        apply_to_existing(self.entry(), host, Change { restarts: true, ..Change::none() }, &turn).map(drop)
+        apply_to_existing(self.entry(), host, Change { restarts: true, ..Change::none() }, &lock).map(drop)
     }
 
-    fn upgrade(&self, host: &Host, edit: Edit, binary: Option<PathBuf>, turn: &Turn) -> Result<String> {
+    fn upgrade(&self, host: &Host, edit: Edit, binary: Option<PathBuf>, lock: &SandboxLock) -> Result<String> {
         let binary = Some(binary.map_or_else(std::env::current_exe, Ok)?);
         let change = Change { edit, binary, freshness: Freshness::Rebuilt, restarts: false };
-        Ok(apply_to_existing(self.entry(), host, change, turn)?.applied.image)
+        Ok(apply_to_existing(self.entry(), host, change, lock)?.applied.image)
     }
 
     fn belongings(&self) -> Result<String> {
@@ -87,8 +87,8 @@ impl LongLived for OnCompose {
         self.0.shell(host, command, as_root)
     }
 
-    fn errand(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
-        self.0.errand(host, words, input)
+    fn run_inside(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
+        self.0.run_inside(host, words, input)
     }
 
     fn logs(&self, follows: bool, arguments: &[OsString]) -> Result<ExitStatus> {
@@ -110,8 +110,8 @@ impl LongLived for OnCompose {
         self.0.require_proxy().map(drop)
     }
 
-    fn reload_lists(&self, state: &StateHome, turn: &Turn) -> Result<bool> {
-        self.0.reload_lists(state, turn)
+    fn reload_lists(&self, state: &StateHome, lock: &SandboxLock) -> Result<bool> {
+        self.0.reload_lists(state, lock)
     }
 
     fn apt_mirrors(&self) -> Option<Vec<Entry>> {

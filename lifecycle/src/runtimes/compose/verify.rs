@@ -5,7 +5,7 @@ use std::thread;
 use anyhow::{Context, Result, bail};
 
 use super::{Applied, Sandbox, checkout};
-use crate::containers::Kind;
+use crate::containers::EngineKind;
 use crate::containers::compose::services::{NO_RESOLVER, OUTER, SANDBOX};
 use crate::host::Host;
 use crate::runtimes::take_turn;
@@ -30,7 +30,7 @@ pub(super) fn run(host: &Host, sandbox: &Sandbox) -> Result<Vec<Check>> {
         neighbour: place(1),
         outside: place(2),
         proxy: applied.proxy.clone(),
-        forwards_names: applied.engine == Kind::Docker && !resolvers.eq([NO_RESOLVER].iter()),
+        forwards_names: applied.engine == EngineKind::Docker && !resolvers.eq([NO_RESOLVER].iter()),
         cluster: None,
     };
     let mut exec = sandbox.engine.command()?;
@@ -59,7 +59,7 @@ pub(super) fn run(host: &Host, sandbox: &Sandbox) -> Result<Vec<Check>> {
 /// Under Podman the proxy is in the host's network, so the first stands for all.
 fn set_out(sandbox: &Sandbox, applied: &Applied) -> Result<Vec<Canary>> {
     let mut networks = vec!["host".to_owned()];
-    if applied.engine == Kind::Docker {
+    if applied.engine == EngineKind::Docker {
         networks.push("bridge".into());
         networks.extend(applied.proxy.as_ref().map(|_| format!("{}_{OUTER}", sandbox.project())));
     }

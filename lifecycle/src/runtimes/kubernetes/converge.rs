@@ -12,20 +12,20 @@ use super::manifests::{Naming, OWNER, PROXY, title};
 use super::plan::{self, Plan};
 use super::supplies::Supplies;
 use super::{OnKubernetes, Record, rollout, verify};
-use crate::egress::station::Station;
+use crate::egress::proxy_dirs::ProxyDirs;
 use crate::host::Host;
 use crate::os::disk;
 use crate::report::say;
 use crate::runtimes::Edit;
-use crate::sandboxes::credentials::Holder;
-use crate::sandboxes::{self, Layers, SandboxEntry, Status, Turn, seal};
+use crate::sandboxes::credentials::ProxyCredentials;
+use crate::sandboxes::{self, SandboxEntry, SandboxLock, SettingsLayers, Status, seal};
 use crate::settings;
 
 const CLAIM_KIND: &str = "PersistentVolumeClaim";
 
 /// The entry's own file after `edit`, and the settings from every layer with it.
 fn edited(entry: &SandboxEntry, edit: Edit) -> Result<(String, Settings)> {
-    let (layers, text) = Layers::edited(entry, edit)?;
+    let (layers, text) = SettingsLayers::edited(entry, edit)?;
     let settings = layers.load()?;
     plan::require_honoured(entry, &settings)?;
     Ok((text, settings))
@@ -34,10 +34,10 @@ fn edited(entry: &SandboxEntry, edit: Edit) -> Result<(String, Settings)> {
 /// The objects as YAML. It asks no cluster, stores nothing, and leaves the Secret empty.
 pub(crate) fn render(entry: &SandboxEntry, host: &Host, edit: Edit) -> Result<String> {
     let (settings, scratch) = (edited(entry, edit)?.1, tempfile::tempdir()?);
-    let credentials = Holder::rehearsal(entry, &host.state, scratch.path()).resolve(&settings.access, &[])?;
-    let (plan, station) = (Plan::new(host, entry, settings, credentials)?, Station::in_folder(scratch.path()));
-    station.write(&plan.egress)?;
-    let mut supplies = Supplies::read(&station, &sandboxes::guard_records(entry).grants)?;
+    let credentials = ProxyCredentials::rehearsal(entry, &host.state, scratch.path()).resolve(&settings.access, &[])?;
+    let (plan, proxy_dirs) = (Plan::new(host, entry, settings, credentials)?, ProxyDirs::in_folder(scratch.path()));
+    proxy_dirs.write(&plan.egress)?;
+    let mut supplies = Supplies::read(&proxy_dirs, &sandboxes::guard_records(entry).grants)?;
     supplies.credentials = plan.credentials.as_ref().map(|_| Default::default());
     let (record, namespace) = (Record::read(entry)?, plan.settings.kubernetes.namespace.as_ref());
     let owner = record.as_ref().map(|record| record.owner.as_str());
@@ -50,9 +50,9 @@ pub(crate) fn render(entry: &SandboxEntry, host: &Host, edit: Edit) -> Result<St
 }
 
 /// Creates the sandbox, or changes it. After a failure it is as it was, or else stopped.
-pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, turn: &Turn) -> Result<Plan> {
+pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, lock: &SandboxLock) -> Result<Plan> {
     if let Some(sandbox) = OnKubernetes::of(entry)? {
-        return sandbox.change(host, edit, false, turn);
+        return sandbox.change(host, edit, false, lock);
     }
     let mut settings = edited(entry, edit)?.1;
     let cluster = Cluster::chosen(&settings.kubernetes)?;
@@ -68,7 +68,7 @@ pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, turn: &Turn
     // From here on `destroy` finds whatever a kill leaves.
     disk::write(&entry.settings_file(), text.as_bytes(), 0o644)?;
     let mut has_begun = false;
-    let installed = sandbox.prepare(host, settings, turn).and_then(|(plan, objects)| {
+    let installed = sandbox.prepare(host, settings, lock).and_then(|(plan, objects)| {
         has_begun = true;
         sandbox.put_in_force(&plan, &objects).map(|()| plan)
     });
@@ -81,7 +81,7 @@ pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, turn: &Turn
 }
 
 impl OnKubernetes {
-    pub(super) fn change(&self, host: &Host, edit: Edit, restarts: bool, turn: &Turn) -> Result<Plan> {
+    pub(super) fn change(&self, host: &Host, edit: Edit, restarts: bool, lock: &SandboxLock) -> Result<Plan> {
         let (entry, name) = (&self.entry, &self.entry.name);
         ensure!(entry.exists(), "{name} was destroyed by another command");
         let (text, settings) = edited(entry, edit)?;
@@ -96,7 +96,7 @@ impl OnKubernetes {
         self.require_own_cluster()?;
         let was_running = self.present_status()? == Status::Ready;
         let is_edited = fs::read_to_string(entry.settings_file())? != text;
-        let (plan, objects) = self.prepare(host, settings, turn)?;
+        let (plan, objects) = self.prepare(host, settings, lock)?;
         if restarts {
             self.scale_down()?;
         }
@@ -107,7 +107,7 @@ impl OnKubernetes {
         };
         if is_edited && was_running {
             say(format_args!("going back to the earlier settings of {name}"));
-            self.change(host, &|_| Ok(()), false, turn).map(drop).unwrap_or_else(|it| say(format_args!("{it:#}")));
+            self.change(host, &|_| Ok(()), false, lock).map(drop).unwrap_or_else(|it| say(format_args!("{it:#}")));
         } else {
             self.scale_down()
                 .map_or_else(|it| say(format_args!("{it:#}")), |()| say(format_args!("{name} is stopped")));
@@ -116,9 +116,9 @@ impl OnKubernetes {
     }
 
     /// Everything that is settled before the cluster is changed.
-    fn prepare(&self, host: &Host, settings: Settings, turn: &Turn) -> Result<(Plan, Vec<Value>)> {
-        let credentials = Holder::sandbox(&self.entry, &host.state, turn).resolve(&settings.access, &[])?;
-        let (plan, station) = (Plan::new(host, &self.entry, settings, credentials)?, self.entry.station());
+    fn prepare(&self, host: &Host, settings: Settings, lock: &SandboxLock) -> Result<(Plan, Vec<Value>)> {
+        let credentials = ProxyCredentials::sandbox(&self.entry, &host.state, lock).resolve(&settings.access, &[])?;
+        let (plan, proxy_dirs) = (Plan::new(host, &self.entry, settings, credentials)?, self.entry.proxy_dirs());
         let mut names = Supplies::default();
         names.credentials = plan.credentials.as_ref().map(|_| Default::default());
         let present = self.cluster().namesakes(&plan.objects(self.naming(), names.objects(self.naming()), "")?)?;
@@ -131,8 +131,8 @@ impl OnKubernetes {
         }
         // After a change that is cut short from here on, nobody is let in before the stored settings have passed.
         self.withdraw_proof()?;
-        station.intercepted().write(plan.credentials.as_ref())?;
-        station.write(&plan.egress)?;
+        proxy_dirs.intercepted().write(plan.credentials.as_ref())?;
+        proxy_dirs.write(&plan.egress)?;
         plan.credentials.iter().for_each(|credentials| credentials.announce(&plan.egress.list.allow));
         let supplies = self.supplies()?;
         let mut objects = plan.objects(self.naming(), supplies.objects(self.naming()), &supplies.interception())?;

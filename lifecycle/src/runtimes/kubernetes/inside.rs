@@ -17,10 +17,10 @@ use serde::{Deserialize, Serialize};
 use super::manifests::{ADMIN_PORT, PROXY_PORT};
 use crate::containers::inside::{self, Address, Route};
 use crate::crypto;
-use crate::interior::{PINNED_EMPTY, PROGRAM};
 use crate::os::disk;
 use crate::os::programs::USUAL_PATH;
 use crate::proxy_service::Endpoint;
+use crate::sandbox_paths::{PINNED_EMPTY, PROGRAM};
 use crate::sandboxes::blueprint;
 
 pub(crate) const POD_VERB: &str = "__pod";

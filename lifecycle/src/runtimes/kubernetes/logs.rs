@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use super::OnKubernetes;
 use super::manifests::{PROXY, SANDBOX, title};
 use super::rollout::is_running;
-use crate::egress::station::{LOG_FILE, Station};
-use crate::interior::PROGRAM;
+use crate::egress::proxy_dirs::{LOG_FILE, ProxyDirs};
 use crate::os::{disk, hostile};
 use crate::records::LOG_FILES;
 use crate::report::say;
+use crate::sandbox_paths::PROGRAM;
 
 /// The kubelet's time of the last line that was copied.
 const COPIED_UNTIL: &str = "copied-until";
@@ -36,7 +36,7 @@ impl OnKubernetes {
 
     pub(super) fn copy_egress_log(&self) -> Result<()> {
         let Some(pod) = self.running_pod(PROXY)? else { return Ok(()) };
-        let folder = self.entry.station().log;
+        let folder = self.entry.proxy_dirs().log;
         let lock = File::open(&folder)?;
         lock.lock()?;
         let copied: Timestamp = disk::read_json(&folder.join(COPIED_UNTIL))?.unwrap_or_default();
@@ -63,7 +63,7 @@ impl OnKubernetes {
 }
 
 fn append<'a>(file: &Path, older: &Path, lines: impl Iterator<Item = &'a str>) -> Result<()> {
-    if file.metadata().is_ok_and(|found| found.len() > Station::ROTATE_AT) {
+    if file.metadata().is_ok_and(|found| found.len() > ProxyDirs::ROTATE_AT) {
         fs::rename(file, older)?;
     }
     let text: String = lines.flat_map(|line| [line, "\n"]).collect();

@@ -11,9 +11,9 @@ use super::manifests::{Image, Naming, PROXY_PORT, USER, network, proxy, sandbox}
 use crate::credentials::Credentials;
 use crate::egress::Egress;
 use crate::host::Host;
-use crate::interior::HOME;
 use crate::os::programs::USUAL_PATH;
 use crate::plan::{Content, Mount, cargo};
+use crate::sandbox_paths::HOME;
 use crate::sandboxes::{SandboxEntry, blueprint, reach};
 
 pub(crate) struct Plan {
@@ -33,8 +33,8 @@ pub(crate) fn images(settings: &Settings) -> Result<[Image<'_>; 2]> {
          and name it with --proxy-image=REF",
     )?;
     let is_fit = |reference: &&str| !reference.is_empty() && reference.chars().all(|c| c.is_ascii_graphic());
-    if let Some(unfit) = [own, proxy].into_iter().find(|reference| !is_fit(reference)) {
-        bail!("{unfit:?} is not the name of an image");
+    if let Some(why_not_shareable) = [own, proxy].into_iter().find(|reference| !is_fit(reference)) {
+        bail!("{why_not_shareable:?} is not the name of an image");
     }
     Ok([own, proxy].map(|reference| Image { reference, settings: &settings.image }))
 }

@@ -14,13 +14,13 @@ use super::manifests::proxy::{self, CREDENTIALS, LISTS};
 use super::manifests::sandbox::GRANTS;
 use super::manifests::{Naming, PROXY, SANDBOX, part_of, title};
 use crate::containers::proxy_image::BINARY;
-use crate::credentials::Folder;
+use crate::credentials::InterceptionDir;
 use crate::crypto;
-use crate::egress::station::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, Station};
-use crate::interior::PROGRAM;
+use crate::egress::proxy_dirs::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, ProxyDirs};
 use crate::os::disk::below;
 use crate::os::hostile;
 use crate::records::managed_grants;
+use crate::sandbox_paths::PROGRAM;
 
 /// A kubelet that nobody prompts looks about once a minute.
 const PATIENCE: Duration = Duration::from_secs(150);
@@ -42,10 +42,10 @@ fn read(folder: &Path) -> Result<Files> {
 }
 
 impl Supplies {
-    pub(super) fn read(station: &Station, grants: &Path) -> Result<Self> {
-        let mut lists = read(&station.lists)?;
+    pub(super) fn read(proxy_dirs: &ProxyDirs, grants: &Path) -> Result<Self> {
+        let mut lists = read(&proxy_dirs.lists)?;
         lists.retain(|name, _| [LIST_FILE, ADDRESSES_FILE].contains(&name.as_str()));
-        let credentials = station.intercepted().exists().then(|| read(&station.lists.join(INTERCEPTED_FOLDER)));
+        let credentials = proxy_dirs.intercepted().exists().then(|| read(&proxy_dirs.lists.join(INTERCEPTED_FOLDER)));
         Ok(Self { lists, grants: read(grants)?, credentials: credentials.transpose()? })
     }
 
@@ -58,7 +58,7 @@ impl Supplies {
 
     /// Changes with the authority and the rules, and not with a secret's value.
     pub(super) fn interception(&self) -> String {
-        let steady = self.credentials.iter().flatten().filter(|(name, _)| *name != Folder::CREDENTIALS);
+        let steady = self.credentials.iter().flatten().filter(|(name, _)| *name != InterceptionDir::CREDENTIALS);
         crypto::digest(format!("{:?}", Vec::from_iter(steady)).as_bytes())
     }
 
@@ -77,7 +77,7 @@ impl Supplies {
 
 impl OnKubernetes {
     pub(super) fn supplies(&self) -> Result<Supplies> {
-        Supplies::read(&self.entry.station(), &crate::sandboxes::guard_records(&self.entry).grants)
+        Supplies::read(&self.entry.proxy_dirs(), &crate::sandboxes::guard_records(&self.entry).grants)
     }
 
     /// Those that the cluster no longer has as they were sent.

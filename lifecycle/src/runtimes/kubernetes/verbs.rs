@@ -14,13 +14,13 @@ use super::verify::Canary;
 use super::{OnKubernetes, RUNTIME, Record, plan};
 use crate::crypto;
 use crate::host::Host;
-use crate::interior::{PROGRAM, or_best_shell};
 use crate::os::hostile;
 use crate::report::{self, say};
 use crate::runtimes::{Edit, LongLived, take_turn};
-use crate::sandboxes::credentials::Holder;
+use crate::sandbox_paths::{PROGRAM, or_best_shell};
+use crate::sandboxes::credentials::ProxyCredentials;
 use crate::sandboxes::variables::{Variables, users_variables};
-use crate::sandboxes::{self, Layers, SandboxEntry, Status, Turn, reach, seal};
+use crate::sandboxes::{self, SandboxEntry, SandboxLock, SettingsLayers, Status, reach, seal};
 use crate::state::StateHome;
 use crate::verify::Check;
 
@@ -60,7 +60,7 @@ impl OnKubernetes {
     /// The settings that have changed since it passed.
     fn pending(&self) -> Result<Vec<String>> {
         let proven = Record::read(&self.entry)?.and_then(|record| record.proven).unwrap_or_default();
-        Ok(seal::differences(&proven, &seal::of_settings(&Layers::of(&self.entry)?.load_trusted()?)?))
+        Ok(seal::differences(&proven, &seal::of_settings(&SettingsLayers::of(&self.entry)?.load_trusted()?)?))
     }
 }
 
@@ -82,7 +82,7 @@ impl LongLived for OnKubernetes {
     }
 
     fn ensure_running(&self, host: &Host) -> Result<bool> {
-        let turn = take_turn(&self.entry)?;
+        let lock = take_turn(&self.entry)?;
         match self.present_status()? {
             Status::Ready => return Ok(false),
             // A proxy that is down is no reason to end what runs in the sandbox.
@@ -92,7 +92,7 @@ impl LongLived for OnKubernetes {
             }
             _ => {}
         }
-        self.change(host, &|_| Ok(()), false, &turn).map(|_| true)
+        self.change(host, &|_| Ok(()), false, &lock).map(|_| true)
     }
 
     fn review(&self, _: &Host) -> Result<Vec<String>> {
@@ -101,7 +101,7 @@ impl LongLived for OnKubernetes {
 
     fn stop(&self, _: &Host, arguments: &[OsString]) -> Result<()> {
         require_none(arguments)?;
-        let _turn = take_turn(&self.entry)?;
+        let _lock = take_turn(&self.entry)?;
         self.require_own_cluster()?;
         self.scale_down()
     }
@@ -111,9 +111,9 @@ impl LongLived for OnKubernetes {
         self.change(host, &|_| Ok(()), true, &take_turn(&self.entry)?).map(drop)
     }
 
-    fn upgrade(&self, host: &Host, edit: Edit, binary: Option<PathBuf>, turn: &Turn) -> Result<String> {
+    fn upgrade(&self, host: &Host, edit: Edit, binary: Option<PathBuf>, lock: &SandboxLock) -> Result<String> {
         ensure!(binary.is_none(), "on Kubernetes, guard and proxy come from an image; name it with --proxy-image=REF");
-        let plan = self.change(host, edit, true, turn)?;
+        let plan = self.change(host, edit, true, lock)?;
         let [own, proxy] = plan::images(&plan.settings)?.map(|image| image.reference);
         Ok(format!("{own}, with the guard and proxy of {proxy}"))
     }
@@ -127,7 +127,7 @@ impl LongLived for OnKubernetes {
 
     fn destroy(&self, _: &Host, arguments: &[OsString]) -> Result<()> {
         require_none(arguments)?;
-        let _turn = take_turn(&self.entry)?;
+        let _lock = take_turn(&self.entry)?;
         ensure!(self.entry.folder.exists(), "{} was destroyed by another command", self.entry.name);
         let folder = report::path(&self.entry.folder);
         self.require_own_cluster()
@@ -139,14 +139,14 @@ impl LongLived for OnKubernetes {
     fn shell(&self, host: &Host, command: &[OsString], as_root: bool) -> Result<ExitStatus> {
         ensure!(!as_root, "a restricted pod has no root; put what you need into its image");
         self.ensure_running(host)?;
-        let passed = Layers::of(&self.entry)?.load_trusted()?.access.env;
+        let passed = SettingsLayers::of(&self.entry)?.load_trusted()?.access.env;
         let has_terminal = io::stdin().is_terminal() && io::stdout().is_terminal();
         let mut enter = self.enter(&users_variables(&self.entry, &passed, host)?, has_terminal)?;
         Err(Process::new(enter.args(or_best_shell(command))).exec()).context("cannot run kubectl")
     }
 
-    fn errand(&self, _: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
-        let mut enter = self.enter(&self.entry.station().variables()?.into_iter().collect(), false)?;
+    fn run_inside(&self, _: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
+        let mut enter = self.enter(&self.entry.proxy_dirs().variables()?.into_iter().collect(), false)?;
         enter.arg(PROGRAM).args(words);
         hostile::converse(enter, input)
     }
@@ -162,11 +162,11 @@ impl LongLived for OnKubernetes {
     fn verify(&self, _: &Host) -> Result<Vec<Check>> {
         drop(take_turn(&self.entry)?);
         self.present_status()?.require_ready(&self.entry.name)?;
-        let settings = Layers::of(&self.entry)?.load_trusted()?;
+        let settings = SettingsLayers::of(&self.entry)?.load_trusted()?;
         let changes = [("settings not applied", self.pending()?), ("objects changed", self.altered_supplies()?)];
         let mut checks = Canary::start(self, &settings)?.probe(&settings)?;
         if checks.iter().any(|check| !check.holds) {
-            take_turn(&self.entry).and_then(|_turn| self.withdraw_proof())?;
+            take_turn(&self.entry).and_then(|_lock| self.withdraw_proof())?;
             let name = &self.entry.name;
             say(format_args!("no shell opens until it passes; to end what runs in it now: palisade stop {name}"));
         }
@@ -181,12 +181,12 @@ impl LongLived for OnKubernetes {
         Ok(())
     }
 
-    fn reload_lists(&self, state: &StateHome, turn: &Turn) -> Result<bool> {
+    fn reload_lists(&self, state: &StateHome, lock: &SandboxLock) -> Result<bool> {
         let name = &self.entry.name;
         let mut record = Record::read(&self.entry)?
             .with_context(|| format!("{name} has never been started: palisade start {name}"))?;
-        let settings = Layers::of(&self.entry)?.load_trusted()?;
-        let holder = Holder::sandbox(&self.entry, state, turn);
+        let settings = SettingsLayers::of(&self.entry)?.load_trusted()?;
+        let holder = ProxyCredentials::sandbox(&self.entry, state, lock);
         reach::reload(&holder, settings.access.clone(), &Default::default(), None, None)?;
         let is_running = self.send_supplies(&[PROXY])?;
         if let Some(proven) = &mut record.proven {
@@ -203,11 +203,11 @@ impl LongLived for OnKubernetes {
         self.copy_guard_log()
     }
 
-    fn send_credentials(&self, _: &Turn) -> Result<()> {
+    fn send_credentials(&self, _: &SandboxLock) -> Result<()> {
         self.send_supplies(&[PROXY]).map(drop)
     }
 
-    fn send_grants(&self, _: &Turn) -> Result<()> {
+    fn send_grants(&self, _: &SandboxLock) -> Result<()> {
         self.send_supplies(&[SANDBOX]).map(drop)
     }
 }

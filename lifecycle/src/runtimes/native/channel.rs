@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::step::Refusal;
 use crate::os::raw_path::RawPath;
-use crate::plan::{Cover, Mount};
+use crate::plan::{Mount, Overmount};
 
 const MESSAGE_LIMIT: usize = 32 * 1024;
 
@@ -22,7 +22,7 @@ const MESSAGE_LIMIT: usize = 32 * 1024;
 #[derive(Deserialize, Serialize)]
 pub(super) struct Blueprint {
     pub(super) mounts: Vec<Mount>,
-    pub(super) covers: Vec<Cover>,
+    pub(super) covers: Vec<Overmount>,
     pub(super) directory: RawPath,
     pub(super) command: Vec<OsString>,
     pub(super) environment: Vec<(OsString, OsString)>,

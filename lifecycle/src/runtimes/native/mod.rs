@@ -6,8 +6,8 @@
 mod channel;
 mod init;
 mod job;
-mod keeper;
 mod landlock;
+pub(crate) mod mount_watcher;
 mod ports;
 mod root;
 pub(crate) mod seccomp;

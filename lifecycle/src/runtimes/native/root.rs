@@ -20,7 +20,7 @@ use super::step::{During, Refusal, Step};
 use super::sys;
 use crate::os::beneath::{Beneath, Missing};
 use crate::os::file_type::file_type;
-use crate::plan::{Content, CoverKind, Mount};
+use crate::plan::{Content, Mount, OvermountKind};
 
 /// The new root covers this, in our own mount namespace only. It always exists, and no mount is taken from it.
 const BUILD_SITE: &str = "/proc/sys";
@@ -135,8 +135,8 @@ fn attach(root: &Beneath, target: &Path, source: &OwnedFd) -> io::Result<()> {
 }
 
 /// Covers `point` in the finished root.
-pub(super) fn cover(point: &OwnedFd, kind: CoverKind) -> io::Result<()> {
-    let source = if kind == CoverKind::ReadOnly {
+pub(super) fn cover(point: &OwnedFd, kind: OvermountKind) -> io::Result<()> {
+    let source = if kind == OvermountKind::ReadOnly {
         clone_found(point, READ_ONLY)
     } else if file_type(&fstat(point)?) == SFlag::S_IFDIR {
         new_file_system("tmpfs", &[("mode", "755")], READ_ONLY)

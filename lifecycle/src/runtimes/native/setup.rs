@@ -18,7 +18,7 @@ use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets
 
 use super::channel::{Blueprint, Channel, Order, Report};
 use super::step::{During, Refusal, Step};
-use super::{init, keeper, landlock, ports, root, seccomp, sys};
+use super::{init, landlock, mount_watcher, ports, root, seccomp, sys};
 
 pub(crate) fn enter(channel: RawFd) -> io::Result<ExitCode> {
     let channel = Channel(sys::inherit(channel)?);
@@ -53,7 +53,7 @@ fn confine(blueprint: &Blueprint, channel: &Channel) -> Result<(), Refusal> {
     }
 
     root::build(&blueprint.mounts)?;
-    keeper::hand_over(&keeper)?;
+    mount_watcher::hand_over(&keeper)?;
     drop(keeper);
     drop_privileges().during(Step::Privileges)?;
     landlock::apply(&blueprint.mounts).during(Step::Landlock)?;
@@ -82,8 +82,8 @@ fn become_init(blueprint: &Blueprint) -> Result<Channel, Refusal> {
         ForkResult::Child => prctl::set_pdeathsig(Signal::SIGKILL).map(|()| to_keeper).during(Step::Init),
         ForkResult::Parent { child } => {
             drop(to_keeper);
-            let kept =
-                Pid::from_raw(child.as_raw()).is_some_and(|init| keeper::keep(blueprint, init, &to_init).is_ok());
+            let kept = Pid::from_raw(child.as_raw())
+                .is_some_and(|init| mount_watcher::keep(blueprint, init, &to_init).is_ok());
             process::exit((!kept).into())
         }
     }

@@ -43,7 +43,7 @@ pub(crate) fn launch(plan: Plan, proxy: &Proxy) -> Result<ExitStatus> {
     let (channel, theirs) = Channel::pair()?;
     let mut command = Command::new("/proc/self/exe");
     command.arg0("palisade").args([ENTER_VERB, &theirs.0.as_raw_fd().to_string()]).env_clear();
-    sys::bequeath(&mut command, theirs.0);
+    sys::pass_descriptor(&mut command, theirs.0);
     let mut sandbox = Process::new(command).spawn().context("cannot start the sandbox")?;
 
     let outcome = serve(&blueprint, &channel, proxy, published, &mut job);

@@ -16,12 +16,12 @@ fn checked(result: libc::c_long) -> io::Result<()> {
 }
 
 /// Lets the child of `command`, and no other child, inherit `descriptor`.
-pub(super) fn bequeath(command: &mut Command, descriptor: OwnedFd) {
+pub(super) fn pass_descriptor(command: &mut Command, descriptor: OwnedFd) {
     // SAFETY: the closure makes one fcntl call, which is safe between fork and exec.
     unsafe { command.pre_exec(move || Ok(fcntl(&descriptor, FcntlArg::F_SETFD(FdFlag::empty())).map(drop)?)) };
 }
 
-/// Takes over the descriptor that [`bequeath`] left, and keeps every inherited one from the command.
+/// Takes over the descriptor that [`pass_descriptor`] left, and keeps every inherited one from the command.
 pub(super) fn inherit(number: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: close_range with this flag only marks descriptors; none is closed under its owner.
     checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) })?;

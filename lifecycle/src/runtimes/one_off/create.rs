@@ -11,10 +11,10 @@ use palisade_process::Process;
 use super::{Container, INIT_VERB};
 use crate::containers::compose::Mount;
 use crate::containers::limits::{self, PROCESS_LIMIT};
-use crate::containers::{Engine, Kind};
-use crate::interior::PROGRAM;
+use crate::containers::{Engine, EngineKind};
 use crate::project::TEMPORARY_FOLDERS;
 use crate::report::say;
+use crate::sandbox_paths::PROGRAM;
 
 /// Engines fill these in from the operator's own settings, passwords and all.
 pub(super) const HOSTS_PROXIES: [&str; 10] = [
@@ -49,7 +49,7 @@ impl Container {
         create.arg("create").args(HARDENED.split(' ')).args(has_terminal.then_some("--tty"));
         create.args(HOSTS_PROXIES.map(|name| format!("--env={name}=")));
         create.args(TEMPORARY_FOLDERS.map(|folder| format!("--tmpfs={folder}:rw,exec,nosuid,nodev,mode=1777")));
-        create.args((engine.kind == Kind::Podman).then_some("--read-only-tmpfs=false"));
+        create.args((engine.kind == EngineKind::Podman).then_some("--read-only-tmpfs=false"));
         create.args(engine.is_rootless().then_some("--userns=keep-id")).arg(format!("--user={}", self.user));
         create.arg(format!("--pids-limit={}", limits.processes.map_or(PROCESS_LIMIT, NonZeroU32::get)));
         create.args(
@@ -98,7 +98,7 @@ impl Created {
 
     /// Returns once nothing of it runs. Most often the engine has removed it already.
     pub(super) fn remove(self) -> Result<()> {
-        let at_once = (self.engine.kind == Kind::Podman).then_some("--time=0");
+        let at_once = (self.engine.kind == EngineKind::Podman).then_some("--time=0");
         let words = Vec::from_iter(["rm", "--force", "--volumes"].into_iter().chain(at_once).chain([&*self.id]));
         if self.engine.output(&words).is_err() {
             let runs = self.engine.inspect("container", &self.id)?.is_some_and(|it| it["State"]["Running"] == true);

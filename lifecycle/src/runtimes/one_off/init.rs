@@ -24,9 +24,9 @@ use serde::{Deserialize, Serialize};
 use super::create::HOSTS_PROXIES;
 use crate::containers::compose::services::OUTWARD;
 use crate::containers::inside::{self, Route};
-use crate::interior::GUARD_RECORDS;
 use crate::os::raw_path::RawPath;
 use crate::report::{self, say};
+use crate::sandbox_paths::GUARD_RECORDS;
 
 /// The socket over which the order comes. When it closes, the host's side is gone.
 pub(super) const LIFELINE: &str = "lifeline";

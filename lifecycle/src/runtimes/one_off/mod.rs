@@ -16,7 +16,7 @@ use palisade_policies::settings::{LimitSettings, Runtime};
 #[cfg(target_os = "linux")]
 pub(crate) use self::init::init;
 use crate::containers::image::Image;
-use crate::containers::{Engine, Kind, User};
+use crate::containers::{Engine, EngineKind, User};
 
 pub(crate) const INIT_VERB: &str = "__one-off";
 const LINUX_ONLY: &str = "a one-off container needs Linux; use: palisade sandbox install docker --linux-binary PATH";
@@ -48,7 +48,7 @@ impl Container {
         _: crate::plan::Plan,
         _: &palisade_proxy::Proxy,
         _: &std::path::Path,
-        _: crate::records::Records,
+        _: crate::records::GuardRecords,
     ) -> Result<std::process::ExitStatus> {
         bail!(LINUX_ONLY)
     }
@@ -66,12 +66,12 @@ pub(crate) fn engine(runtime: Option<Runtime>) -> Result<Engine> {
     }
     match runtime {
         None | Some(Runtime::Native) => {}
-        Some(Runtime::Docker | Runtime::Podman) => return Engine::connect(Kind::of(runtime)?),
+        Some(Runtime::Docker | Runtime::Podman) => return Engine::connect(EngineKind::of(runtime)?),
         Some(_) => bail!("the settings' runtime is for long-lived sandboxes only; choose another with --runtime"),
     }
-    let rootless = Some(Engine { kind: Kind::Podman }).filter(|podman| podman.is_rootless());
+    let rootless = Some(Engine { kind: EngineKind::Podman }).filter(|podman| podman.is_rootless());
     match rootless.map(|podman| Engine::connect(podman.kind)) {
         Some(Ok(podman)) => Ok(podman),
-        _ => Engine::connect(Kind::Docker).map_err(|error| error.context("there is no rootless Podman to use")),
+        _ => Engine::connect(EngineKind::Docker).map_err(|error| error.context("there is no rootless Podman to use")),
     }
 }

@@ -25,13 +25,13 @@ use crate::containers::compose::services::{INWARD, OUTWARD, PROXY};
 use crate::containers::files::Files;
 use crate::containers::inside::{self, Address, Route};
 use crate::containers::proxy_image;
-use crate::interior::{HOME, PROJECT};
 use crate::os::beneath::{Beneath, Missing};
 use crate::os::disk;
 use crate::os::raw_path::RawPath;
 use crate::plan::{self, Content, Plan};
-use crate::records::Records;
+use crate::records::GuardRecords;
 use crate::report;
+use crate::sandbox_paths::{HOME, PROJECT};
 
 /// How often the masks are looked at.
 const TICK: Duration = Duration::from_millis(20);
@@ -51,7 +51,13 @@ impl Sockets {
 
 impl Container {
     /// Returns when nothing of the container runs any more. `scratch` is this run's own folder.
-    pub(crate) fn launch(&self, plan: Plan, proxy: &Proxy, scratch: &Path, records: Records) -> Result<ExitStatus> {
+    pub(crate) fn launch(
+        &self,
+        plan: Plan,
+        proxy: &Proxy,
+        scratch: &Path,
+        records: GuardRecords,
+    ) -> Result<ExitStatus> {
         let (outward, inward) = (Sockets::create(scratch.join("outward"))?, Sockets::create(scratch.join("inward"))?);
         let mut mounts = self.lay_out(&plan.mounts, scratch, records)?;
         mounts.extend([
@@ -112,7 +118,7 @@ impl Container {
         removed.and(status).inspect(|status| self.remark_on_end(*status))
     }
 
-    fn lay_out(&self, planned: &[plan::Mount], scratch: &Path, records: Records) -> Result<Vec<Mount>> {
+    fn lay_out(&self, planned: &[plan::Mount], scratch: &Path, records: GuardRecords) -> Result<Vec<Mount>> {
         let program = std::env::current_exe().context("cannot find this program's file")?;
         proxy_image::require_static(&program)?;
         let mut files = Files::new(scratch.join("generated"), records);

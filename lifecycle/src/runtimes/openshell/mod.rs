@@ -17,11 +17,11 @@ pub(crate) use self::cli::require_gateway;
 use self::plan::Plan;
 use super::{Edit, LongLived, take_turn};
 use crate::host::Host;
-use crate::interior::{HOME, or_best_shell};
 use crate::os::disk::{self, write_if_changed};
 use crate::os::hostile;
 use crate::report::say;
-use crate::sandboxes::{Name, SandboxEntry, Status, Turn, remove_folder};
+use crate::sandbox_paths::{HOME, or_best_shell};
+use crate::sandboxes::{Name, SandboxEntry, SandboxLock, Status, remove_folder};
 use crate::secrets::Store;
 use crate::settings;
 use crate::state::StateHome;
@@ -46,7 +46,7 @@ pub(crate) fn is_taken(name: &Name) -> bool {
 }
 
 /// Creates the sandbox, or gives one that exists its new policy. The settings are stored only if that works.
-pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, _: &Turn) -> Result<Plan> {
+pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, _: &SandboxLock) -> Result<Plan> {
     let (name, sandbox, is_new) = (&entry.name, OnOpenShell(entry.clone()), !entry.exists());
     let text = settings::changed(&entry.settings_file(), edit)?;
     let plan = Plan::of(entry, toml::from_str(&text)?, &host.state)?;
@@ -93,7 +93,7 @@ impl OnOpenShell {
 
     fn record(&self, plan: &Plan) -> Result<()> {
         write_if_changed(&self.0.generated().join(POLICY_FILE), &plan.policy)?;
-        self.0.station().write(&plan.egress)
+        self.0.proxy_dirs().write(&plan.egress)
     }
 
     fn create(&self, plan: &Plan) -> Result<()> {
@@ -171,7 +171,7 @@ impl LongLived for OnOpenShell {
         Err(self.refusal("openshell sandbox stop NAME && openshell sandbox start NAME"))
     }
 
-    fn upgrade(&self, _: &Host, _: Edit, _: Option<PathBuf>, _: &Turn) -> Result<String> {
+    fn upgrade(&self, _: &Host, _: Edit, _: Option<PathBuf>, _: &SandboxLock) -> Result<String> {
         Err(self.refusal("palisade destroy NAME && palisade sandbox install openshell --name NAME --image REF"))
     }
 
@@ -181,7 +181,7 @@ impl LongLived for OnOpenShell {
 
     fn destroy(&self, _: &Host, arguments: &[OsString]) -> Result<()> {
         ensure!(arguments.is_empty(), "an OpenShell sandbox takes no further arguments");
-        let _turn = take_turn(&self.0)?;
+        let _lock = take_turn(&self.0)?;
         if cli::status(&self.0.name)? != Status::Absent {
             cli::ask(&["sandbox", "delete", self.name()])?;
         }
@@ -202,7 +202,7 @@ impl LongLived for OnOpenShell {
             .context("cannot run openshell")
     }
 
-    fn errand(&self, _: &Host, _: &[String], _: &str) -> Result<(ExitStatus, String)> {
+    fn run_inside(&self, _: &Host, _: &[String], _: &str) -> Result<(ExitStatus, String)> {
         bail!(
             "{0} runs on OpenShell, which is not given this program; work in it by hand: palisade shell {0}",
             self.name()
@@ -226,7 +226,7 @@ impl LongLived for OnOpenShell {
         Ok(())
     }
 
-    fn reload_lists(&self, state: &StateHome, _: &Turn) -> Result<bool> {
+    fn reload_lists(&self, state: &StateHome, _: &SandboxLock) -> Result<bool> {
         self.set_policy(&Plan::of(&self.0, self.0.own_settings()?, state)?).map(|()| true)
     }
 

@@ -5,8 +5,8 @@ use palisade_policies::settings::{Layer, Settings, Sources};
 
 use super::{RUNTIME, policy};
 use crate::egress::Egress;
-use crate::interior::{HOME, SANDBOX_VARIABLE};
 use crate::report::some_of;
+use crate::sandbox_paths::{HOME, SANDBOX_VARIABLE};
 use crate::sandboxes::{SandboxEntry, reach};
 use crate::settings;
 use crate::state::StateHome;

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use palisade_policies::hosts::{Entry, List, Pattern, Preset, Reach, RequestRule, Rule};
 use serde_json::{Value, json};
 
-use crate::interior::{HOME, USER_NAME};
+use crate::sandbox_paths::{HOME, USER_NAME};
 
 const WEB_PORTS: [u16; 2] = [80, 443];
 

@@ -14,13 +14,13 @@ use super::Backend;
 use super::records::Records;
 use super::tmux::Session;
 use crate::catalog::Prefix;
+use crate::hook_install::install::Wiring;
+use crate::hook_install::{Harness, Scope};
 use crate::host::{self, Host};
 use crate::os::disk;
 use crate::project;
 use crate::report::{self, say};
 use crate::secrets::{Key, Store};
-use crate::wiring::install::Wiring;
-use crate::wiring::{Harness, Scope};
 
 const PI_TOKENS: [&str; 2] = ["PI_SLACK_APP_TOKEN", "PI_SLACK_BOT_TOKEN"];
 const PI_BRIDGE: &str = "github:ryaneggz/pi-messenger-bridge#c8b96e9d0fb69611c4e67ae298d1d10d83792a26";

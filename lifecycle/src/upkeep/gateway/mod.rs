@@ -78,7 +78,7 @@ impl<'a> Gateway<'a> {
 
     /// Tells whether it had to. With `afresh`, one that runs is stopped, but not before the next is ready to start.
     pub(crate) fn start(&self, afresh: bool) -> Result<bool> {
-        let (session, _turn) = (self.session()?, self.records.take_turn()?);
+        let (session, _lock) = (self.session()?, self.records.take_turn()?);
         if session.exists() && !afresh {
             return Ok(false);
         }
@@ -108,7 +108,7 @@ impl<'a> Gateway<'a> {
     /// Tells whether it was running.
     pub(crate) fn stop(&self) -> Result<bool> {
         let Ok(session) = self.session() else { return Ok(false) };
-        let _turn = self.records.take_turn()?;
+        let _lock = self.records.take_turn()?;
         self.end(&session)
     }
 

@@ -8,12 +8,12 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Job, Row, State, Task};
+use crate::hook_install::Harness;
+use crate::hook_install::install::{Change, read};
+use crate::hook_install::json::with_fields;
 use crate::host::Host;
 use crate::os::{disk, paths};
 use crate::report::{self, quoted};
-use crate::wiring::Harness;
-use crate::wiring::install::{Change, read};
-use crate::wiring::json::with_fields;
 
 const KEY_FILE: &str = ".config/palisade/langfuse.env";
 const PRIVATE: u32 = 0o600;

@@ -13,7 +13,7 @@ use crate::host::Host;
 use crate::http::{Client, Request};
 use crate::runtimes::LongLived;
 use crate::sandboxes::langfuse::{KEYS, Tracing, require_plain};
-use crate::sandboxes::{Layers, SandboxEntry, credentials};
+use crate::sandboxes::{SandboxEntry, SettingsLayers, credentials};
 use crate::secrets::{Key, Store};
 use crate::settings;
 
@@ -114,7 +114,7 @@ impl Site {
 
     pub(crate) fn settings(&self) -> Result<LangfuseSettings> {
         if let Some(entry) = self.entry() {
-            return Ok(Layers::of(entry)?.load_trusted()?.langfuse);
+            return Ok(SettingsLayers::of(entry)?.load_trusted()?.langfuse);
         }
         let mut sources = Sources::discover(&self.host.directory);
         sources.project = None;
@@ -126,7 +126,7 @@ impl Site {
     }
 
     pub(crate) fn change(&self, edit: impl FnOnce(&mut LangfuseSettings)) -> Result<()> {
-        let _turn = self.entry().map(crate::runtimes::take_turn).transpose()?;
+        let _lock = self.entry().map(crate::runtimes::take_turn).transpose()?;
         settings::change(&self.folder().join(FILE_NAME), |settings| {
             edit(&mut settings.langfuse);
             Ok(())
@@ -149,7 +149,7 @@ impl Site {
         let job = Job { task, tracing, keys };
         let Some(sandbox) = &self.sandbox else { return Ok(job.run(&self.host)) };
         let words = ["langfuse", INSIDE_VERB].map(String::from);
-        let (status, answer) = sandbox.errand(&self.host, &words, &serde_json::to_string(&job)?)?;
+        let (status, answer) = sandbox.run_inside(&self.host, &words, &serde_json::to_string(&job)?)?;
         let name = &sandbox.entry().name;
         let report = serde_json::from_str(&answer).ok().filter(|_| status.success());
         report.with_context(|| {

@@ -15,16 +15,16 @@ use nix::unistd::{AccessFlags, access};
 use palisade_process::Process;
 use semver::Version;
 
+use crate::hook_install::install::MANAGED_PROGRAM;
 use crate::host::{self, Host};
 use crate::os::paths;
 use crate::report;
-use crate::wiring::install::MANAGED_PROGRAM;
 
 /// This program's file, which has passed every refusal. No other upgrade runs in its folder.
 pub(crate) struct Installed {
     pub(crate) path: PathBuf,
     pub(crate) version: Version,
-    _turn: File,
+    _lock: File,
 }
 
 /// What `program --version` says.
@@ -74,7 +74,7 @@ impl Installed {
             version_of(&path).is_ok_and(|reported| reported == version),
             "{shown} does not report {version}, the version that is running; run the command again"
         );
-        Ok(Self { path, version, _turn: turn })
+        Ok(Self { path, version, _lock: turn })
     }
 
     fn beside(&self, ending: &str) -> PathBuf {

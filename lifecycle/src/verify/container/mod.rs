@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 pub(crate) use self::canary::canary;
 use self::probes::Targets;
 use super::Check;
-use crate::interior::PROGRAM;
 use crate::os::hostile;
+use crate::sandbox_paths::PROGRAM;
 
 pub(crate) const PROBE_VERB: &str = "__probe-container";
 pub(crate) const CANARY_VERB: &str = "__canary";

@@ -15,10 +15,10 @@ use super::canary::{Place, SONG};
 use crate::containers::compose::services::{INWARD, OUTWARD};
 use crate::containers::inside::Address;
 use crate::egress::log::PROBE_PATH;
-use crate::interior::PROGRAM;
+use crate::hook_install::Harness;
+use crate::sandbox_paths::PROGRAM;
 use crate::verify::Check;
 use crate::verify::probes::{hook_is_live, unprivileged, unwritable};
-use crate::wiring::Harness;
 
 pub(crate) const OTHER_SANDBOXES: &str = "other-sandboxes";
 pub(crate) const NETWORK_POLICY: &str = "network-policy";

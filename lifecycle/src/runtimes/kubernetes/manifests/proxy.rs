@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{ADMIN_PORT, Image, Naming, PROXY, PROXY_PORT, container, restricted_pod, words};
 use crate::containers::proxy_image::BINARY;
-use crate::egress::station::{ADDRESSES_FILE, LIST_FILE};
+use crate::egress::proxy_dirs::{ADDRESSES_FILE, LIST_FILE};
 use crate::runtimes::kubernetes::inside::{ADDRESS_VARIABLE, POD_VERB};
 
 /// Each is a part's name, and the top folder at which the proxy finds it.

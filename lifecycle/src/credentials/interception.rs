@@ -12,7 +12,7 @@ use super::rules::Rules;
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Swap {
+pub(super) struct Substitution {
     pub(super) name: String,
     pub(super) placeholder: String,
     /// `None` once it has been withdrawn.
@@ -29,7 +29,7 @@ pub(super) struct Swap {
     pub(super) store: Option<usize>,
 }
 
-impl Swap {
+impl Substitution {
     pub(super) fn credential(&self) -> Result<Option<Credential>> {
         let Some(value) = &self.value else { return Ok(None) };
         let host = |entry: &Entry| match entry {
@@ -45,14 +45,14 @@ impl Swap {
     }
 }
 
-pub(super) struct Material {
+pub(super) struct InterceptionConfig {
     pub(super) authority: Arc<Authority>,
     pub(super) roots: String,
-    pub(super) swaps: Vec<Swap>,
+    pub(super) swaps: Vec<Substitution>,
     pub(super) rules: Rules,
 }
 
-impl Material {
+impl InterceptionConfig {
     pub(super) fn check(&self) -> Result<()> {
         self.swaps.iter().try_for_each(|swap| swap.credential().map(drop))
     }

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::presets;
 
 #[derive(Default, Deserialize, Serialize)]
-pub(crate) struct Given(AccessSettings);
+pub(crate) struct ListOverrides(AccessSettings);
 
-impl Given {
+impl ListOverrides {
     /// What `in_force` has beyond the operator's `stored` settings.
     pub(crate) fn beyond(stored: &AccessSettings, in_force: &AccessSettings) -> Self {
         fn extra<T: Clone + PartialEq>(stored: &[T], in_force: &[T]) -> Vec<T> {
@@ -33,17 +33,17 @@ impl Given {
 /// What the checkout added to the lists at the start. A reload goes by this, since the agent writes the checkout.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Additions {
+pub(crate) struct CheckoutAdditions {
     pub(crate) lock_files: Vec<Entry>,
-    pub(crate) settings: Given,
+    pub(crate) settings: ListOverrides,
 }
 
-impl Additions {
+impl CheckoutAdditions {
     /// `stored` are the operator's own settings.
     pub(crate) fn new(checkout: Option<&Path>, stored: &AccessSettings, in_force: &AccessSettings) -> Self {
         Self {
             lock_files: checkout.map(presets::for_lock_files).unwrap_or_default(),
-            settings: Given::beyond(stored, in_force),
+            settings: ListOverrides::beyond(stored, in_force),
         }
     }
 }

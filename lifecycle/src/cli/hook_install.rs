@@ -8,10 +8,10 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use palisade_policies::text::printable;
 
+use crate::hook_install::install::{Change, Wiring};
+use crate::hook_install::{Harness, Scope};
 use crate::host::Host;
 use crate::os::disk;
-use crate::wiring::install::{Change, Wiring};
-use crate::wiring::{Harness, Scope};
 use crate::{project, report};
 
 #[derive(Args)]

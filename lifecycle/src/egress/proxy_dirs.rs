@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Egress;
 use super::list_file::{read_list, read_ranges};
-use crate::credentials::Folder;
+use crate::credentials::InterceptionDir;
 use crate::os::disk::{self, write_if_changed};
 
 pub(crate) const LIST_FILE: &str = "allow.txt";
@@ -16,12 +16,12 @@ pub(crate) const INTERCEPTED_FOLDER: &str = "intercepted";
 const VARIABLES_FILE: &str = "variables.json";
 
 /// Folders, because a mounted file keeps its old content when it is replaced.
-pub(crate) struct Station {
+pub(crate) struct ProxyDirs {
     pub(crate) lists: PathBuf,
     pub(crate) log: PathBuf,
 }
 
-impl Station {
+impl ProxyDirs {
     pub(crate) const ROTATE_AT: u64 = 8 * 1024 * 1024;
 
     pub(crate) fn in_folder(folder: &Path) -> Self {
@@ -29,8 +29,8 @@ impl Station {
     }
 
     /// The credentials and request rules of a proxy in a container.
-    pub(crate) fn intercepted(&self) -> Folder {
-        Folder::at(&self.lists.join(INTERCEPTED_FOLDER), Vec::new())
+    pub(crate) fn intercepted(&self) -> InterceptionDir {
+        InterceptionDir::at(&self.lists.join(INTERCEPTED_FOLDER), Vec::new())
     }
 
     pub(crate) fn exists(&self) -> bool {

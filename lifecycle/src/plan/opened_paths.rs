@@ -12,22 +12,22 @@ use crate::project::{self, Project};
 use crate::report;
 
 /// The paths of `access.expose` and `access.write`, checked and free of links.
-pub(crate) struct Lifted {
+pub(crate) struct OpenedPaths {
     /// Each as it was spelt, too.
     pub(super) exposed: Vec<(PathBuf, PathBuf)>,
     pub(crate) writable: Vec<PathBuf>,
 }
 
-impl Lifted {
+impl OpenedPaths {
     pub(crate) fn resolve(settings: &Settings, host: &Host, project: &Project) -> Result<Self> {
-        let lifted = settings.access.write.iter().map(|path| paths::resolve(&host.absolute(path, &project.root)));
-        let written = Vec::from_iter(lifted.chain([project.root.clone()]));
+        let opened = settings.access.write.iter().map(|path| paths::resolve(&host.absolute(path, &project.root)));
+        let written = Vec::from_iter(opened.chain([project.root.clone()]));
         let resolve = |flag: &str, path: &PathBuf| {
             let spelt = host.respell(&host.absolute(path, &project.root));
             let shown = report::path(&spelt);
             let real = spelt.canonicalize().with_context(|| format!("{flag} {shown}"))?;
             let in_etc = flag == "--expose" && real.starts_with("/etc");
-            if let Some(problem) = project::unfit(&real, host).filter(|_| !in_etc) {
+            if let Some(problem) = project::why_not_shareable(&real, host).filter(|_| !in_etc) {
                 bail!("{flag} {shown}: it {problem}; name something narrower");
             }
             let links = spelt.ancestors().filter(|step| step.is_symlink());
@@ -70,6 +70,6 @@ impl Lifted {
     }
 
     pub(crate) fn unmasks(&self, path: &Path) -> bool {
-        self.exposed.iter().map(|(_, real)| real).chain(&self.writable).any(|lifted| lifted == path)
+        self.exposed.iter().map(|(_, real)| real).chain(&self.writable).any(|opened| opened == path)
     }
 }

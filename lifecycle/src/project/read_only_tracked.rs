@@ -11,7 +11,7 @@ use crate::report::{self, say};
 
 const CONTENT_LIMIT: u64 = 16 * 1024 * 1024;
 
-pub(crate) struct Frozen<'a> {
+pub(crate) struct ReadOnlyTrackedFiles<'a> {
     root: &'a Path,
     git: &'a Git,
     /// Relative to the root.
@@ -19,7 +19,7 @@ pub(crate) struct Frozen<'a> {
     in_head: BTreeMap<PathBuf, String>,
 }
 
-impl<'a> Frozen<'a> {
+impl<'a> ReadOnlyTrackedFiles<'a> {
     pub(crate) fn note(root: &'a Path, protected: &[PathBuf], git: &'a Git) -> Self {
         let names = protected.iter().filter_map(|path| path.strip_prefix(root).ok());
         let names = names.filter(|name| !name.starts_with(".git")).map(Path::to_owned).collect();

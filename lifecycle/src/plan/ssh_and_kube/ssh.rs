@@ -8,11 +8,11 @@ use palisade_policies::hosts::parse_authority;
 use palisade_process::Process;
 use palisade_proxy::Destination;
 
-use super::{IN_SANDBOX, Passes, read, require_no_planted_link};
+use super::{IN_SANDBOX, SshAndKubeAccess, read, require_no_planted_link};
 use crate::host::Host;
-use crate::interior::PROGRAM;
 use crate::os::programs::Programs;
 use crate::report::{self, say};
+use crate::sandbox_paths::PROGRAM;
 
 /// The system's, because ssh looks for the user's by the account's home and not by `HOME`.
 pub(super) const CONFIG: &str = "/etc/ssh/ssh_config";
@@ -42,7 +42,7 @@ impl FromStr for Login {
     }
 }
 
-impl Passes {
+impl SshAndKubeAccess {
     /// `writable` are the folders that the sandbox writes.
     pub(crate) fn add_ssh(&mut self, login: &Login, key: &Path, host: &Host, writable: &[PathBuf]) -> Result<()> {
         let key = host.absolute(key, &host.directory);

@@ -7,26 +7,26 @@ use anyhow::Result;
 use palisade_policies::hosts::Entry;
 
 use crate::catalog::Item;
+use crate::hook_install::Harness;
 use crate::host::Host;
-use crate::wiring::Harness;
 
 /// Whom a run is for, beyond what its command shows.
 #[derive(Clone, Default)]
-pub(crate) struct Cast {
-    pub(crate) chosen: Option<Guest>,
+pub(crate) struct AgentSelection {
+    pub(crate) chosen: Option<CatalogAgent>,
     /// The agents of the image, any of which a shell can start. `None` where the programs are the host's.
-    pub(crate) in_image: Option<Vec<Guest>>,
+    pub(crate) in_image: Option<Vec<CatalogAgent>>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Guest {
+pub(crate) struct CatalogAgent {
     pub(super) id: String,
     pub(crate) program: String,
     pub(super) hosts: Vec<Entry>,
     pub(crate) harness: Option<Harness>,
 }
 
-impl Guest {
+impl CatalogAgent {
     pub(crate) fn of(item: &Item) -> Result<Self> {
         Ok(Self {
             id: item.id.to_string(),
@@ -65,9 +65,9 @@ impl Guest {
     }
 }
 
-impl Cast {
+impl AgentSelection {
     /// opencode if the image has it, and else its first.
-    pub(crate) fn usual(&self) -> Option<Guest> {
+    pub(crate) fn usual(&self) -> Option<CatalogAgent> {
         let all = self.in_image.as_ref()?;
         all.iter().find(|guest| guest.harness == Some(Harness::Opencode)).or(all.first()).cloned()
     }

@@ -8,14 +8,14 @@ use anyhow::Result;
 use super::shell::inheritable;
 use super::{Sandbox, checkout};
 use crate::host::Host;
-use crate::interior::{HOME, PROGRAM};
 use crate::os::hostile;
+use crate::sandbox_paths::{HOME, PROGRAM};
 
 impl Sandbox {
     /// Runs `palisade WORDS` as the user of a running sandbox, without its stored secrets. Gives the output.
-    pub(crate) fn errand(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
+    pub(crate) fn run_inside(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
         let applied = self.applied()?;
-        let variables = inheritable(&self.entry.station().variables()?.into_iter().collect())?;
+        let variables = inheritable(&self.entry.proxy_dirs().variables()?.into_iter().collect())?;
         let mut exec = self.engine.command()?;
         exec.args(["exec", "--interactive", "--workdir", HOME]);
         exec.arg(format!("--env-file=/dev/fd/{}", variables.as_raw_fd())).args([&applied.container, PROGRAM]);

@@ -22,7 +22,7 @@ const KUBECONFIG_IN_HOME: &str = ".kube/config";
 const SIZE_LIMIT: u64 = 8 << 20;
 
 #[derive(Default)]
-pub(crate) struct Passes {
+pub(crate) struct SshAndKubeAccess {
     /// By name. They are secret.
     files: Vec<(&'static str, String)>,
     ssh_config: Option<String>,
@@ -30,7 +30,7 @@ pub(crate) struct Passes {
     pub(crate) access: AccessSettings,
 }
 
-impl Passes {
+impl SshAndKubeAccess {
     /// Opens that port of that host, at whatever private address it has now. A metadata service stays closed.
     fn open(&mut self, Destination { host, port }: &Destination) -> Result<()> {
         self.access.egress_allow.push(Entry::for_destination(host, *port));

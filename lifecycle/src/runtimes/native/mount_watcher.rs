@@ -22,7 +22,7 @@ use super::channel::{Blueprint, Channel};
 use super::step::{During, Refusal, Step};
 use super::{Ready, root, wait_for_either};
 use crate::os::beneath::{Beneath, Missing};
-use crate::plan::{Cover, CoverKind};
+use crate::plan::{Overmount, OvermountKind};
 use crate::report;
 
 /// In init, once the mounts stand: returns when they are being watched.
@@ -32,7 +32,7 @@ pub(super) fn hand_over(keeper: &Channel) -> Result<(), Refusal> {
 
 /// Returns when `init` has ended. If a cover cannot be put back, it ends the sandbox.
 pub(super) fn keep(blueprint: &Blueprint, init: Pid, channel: &Channel) -> io::Result<()> {
-    let mut keeper = Keeper { covers: &blueprint.covers, folders: BTreeMap::new(), uncovered: BTreeSet::new() };
+    let mut keeper = MountWatcher { covers: &blueprint.covers, folders: BTreeMap::new(), uncovered: BTreeSet::new() };
     let outcome = keeper.run(init, channel);
     if outcome.is_err() {
         kill_process(init, Signal::KILL)?;
@@ -51,14 +51,14 @@ pub(super) fn keep(blueprint: &Blueprint, init: Pid, channel: &Channel) -> io::R
     Ok(())
 }
 
-struct Keeper<'a> {
-    covers: &'a [Cover],
+struct MountWatcher<'a> {
+    covers: &'a [Overmount],
     /// By cover and watch, each folder that has held that cover. The sandbox may have moved it since.
     folders: BTreeMap<(usize, WatchDescriptor), OwnedFd>,
     uncovered: BTreeSet<&'a Path>,
 }
 
-impl Keeper<'_> {
+impl MountWatcher<'_> {
     fn run(&mut self, init: Pid, channel: &Channel) -> Result<()> {
         // Init has told the supervisor why it stopped short.
         let Ok(((), _)) = channel.receive() else { return Ok(()) };
@@ -82,7 +82,7 @@ impl Keeper<'_> {
 
     fn sweep(&mut self, events: &Inotify) -> Result<()> {
         let covers = self.covers;
-        let shown = |cover: &Cover| report::path(&cover.target);
+        let shown = |cover: &Overmount| report::path(&cover.target);
         self.folders.retain(|_, folder| !fstat(folder).is_ok_and(|status| status.st_nlink == 0));
         let top = Beneath::open(Path::new("/"))?;
         for (index, cover) in covers.iter().enumerate() {
@@ -102,7 +102,7 @@ impl Keeper<'_> {
         for (&(index, _), folder) in &self.folders {
             let cover = &covers[index];
             match restore(folder, cover) {
-                Ok(true) if cover.kind == CoverKind::Secret => drop(self.uncovered.insert(&cover.target)),
+                Ok(true) if cover.kind == OvermountKind::Secret => drop(self.uncovered.insert(&cover.target)),
                 // If it comes back, there is another event.
                 Err(error) if is_gone(&error) => {}
                 other => drop(other.with_context(|| format!("{} was replaced and lay open", shown(cover)))?),
@@ -136,7 +136,7 @@ fn concerns(events: &Inotify, names: &BTreeSet<&OsStr>) -> io::Result<bool> {
 }
 
 /// Tells whether the cover was missing.
-fn restore(folder: &OwnedFd, cover: &Cover) -> io::Result<bool> {
+fn restore(folder: &OwnedFd, cover: &Overmount) -> io::Result<bool> {
     let name = cover.target.file_name().unwrap_or_default();
     let point = openat(folder, name, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
     let status = rustix::fs::statx(&point, "", AtFlags::EMPTY_PATH, StatxFlags::TYPE)?;

@@ -12,20 +12,20 @@ use crate::os::disk;
 use crate::project::Project;
 use crate::project::tree::Tree;
 
-pub(crate) struct Standing<'a> {
+pub(crate) struct LongLivedAudit<'a> {
     project: &'a Project,
     records: &'a Path,
     git: &'a Git,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> LongLivedAudit<'a> {
     pub(crate) fn at(project: &'a Project, records: &'a Path, git: &'a Git) -> Self {
         Self { project, records, git }
     }
 
     /// Starts the watch, unless it stands already. Gives the hooks that lie in the work tree.
     pub(crate) fn open(&self, tree: &Tree, exempt: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let _turn = disk::lock(&self.records.join("audit.lock"))?;
+        let _lock = disk::lock(&self.records.join("audit.lock"))?;
         let stored: Option<Baseline> = disk::read_json(&self.records.join(BASELINE))?;
         let mut baseline = stored.unwrap_or_else(|| Baseline::take(self.project, tree, self.git));
         baseline.exempt(exempt);
@@ -34,7 +34,7 @@ impl<'a> Standing<'a> {
     }
 
     pub(crate) fn audit(&self) -> Result<()> {
-        let _turn = disk::lock(&self.records.join("audit.lock"))?;
+        let _lock = disk::lock(&self.records.join("audit.lock"))?;
         let baseline: Option<Baseline> = disk::read_json(&self.records.join(BASELINE))?;
         let Some(baseline) = baseline.filter(|_| self.project.root.exists()) else { return Ok(()) };
         audit::run(

@@ -246,7 +246,7 @@ mod tests {
 
     #[test]
     fn only_the_bare_hook_and_our_own_forms_are_claimed() {
-        let hook = crate::wiring::Hook { program: "/o'ld; (x)/palisade".as_ref(), managed: true };
+        let hook = crate::hook_install::Hook { program: "/o'ld; (x)/palisade".as_ref(), managed: true };
         let is_taken_out =
             |handler: Value| hooks("").remove(&json!({"hooks": {"Before": [handler]}}).to_string()).unwrap().is_empty();
         assert!(is_taken_out(json!({"command": hook.program, "args": ["guard", "hook"]})));
@@ -254,7 +254,7 @@ mod tests {
             "palisade  guard hook",
             "\"$HOME/a b/palisade\" guard hook",
             &hook.shell_command(),
-            &crate::wiring::hermes::command(hook),
+            &crate::hook_install::hermes::command(hook),
         ] {
             assert!(is_taken_out(json!({"command": ours})), "{ours}");
         }

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
-use super::{KUBECONFIG, KUBECONFIG_IN_HOME, Passes, is_steered, read, require_no_planted_link};
+use super::{KUBECONFIG, KUBECONFIG_IN_HOME, SshAndKubeAccess, is_steered, read, require_no_planted_link};
 use crate::host::Host;
 use crate::http::BareUrl;
 use crate::loopback::may_mean_this_machine;
@@ -23,7 +23,7 @@ const USER: &str = "token username password client-certificate-data client-key-d
 /// The files, each with its content. As for kubectl, the first that has a name decides.
 pub(crate) struct Configs(pub(crate) Vec<(PathBuf, Value)>);
 
-impl Passes {
+impl SshAndKubeAccess {
     /// With `given`, that file's current context. `writable` are the folders that the sandbox writes.
     pub(crate) fn add_cluster(&mut self, given: Option<&Path>, host: &Host, writable: &[PathBuf]) -> Result<()> {
         let usual = || match host.variable("KUBECONFIG") {

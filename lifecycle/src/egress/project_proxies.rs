@@ -13,7 +13,7 @@ use palisade_process::interrupt::with_signals_blocked;
 use palisade_proxy::{AccessLog, LogFormat};
 
 use super::Egress;
-use super::station::{LOG_FILE, Station};
+use super::proxy_dirs::{LOG_FILE, ProxyDirs};
 use crate::os::disk;
 
 const SOCKET: &str = "reload.sock";
@@ -23,23 +23,23 @@ const OVERLAY: &str = "overlay";
 const ENDED_RUNS_KEPT: usize = 10;
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(crate) struct Runs(PathBuf);
+pub(crate) struct ProjectProxies(PathBuf);
 
 /// One run's folder, for as long as the run lasts.
-pub(crate) struct Live {
+pub(crate) struct RunningProxy {
     folder: PathBuf,
     _running: File,
 }
 
-impl Runs {
+impl ProjectProxies {
     /// `records` are the project's.
     pub(crate) fn of(records: &Path) -> Self {
         Self(records.join("egress"))
     }
 
     /// That of `palisade compose overlay`. It need not exist.
-    pub(crate) fn overlay(&self) -> Station {
-        Station::in_folder(&self.0.join(OVERLAY))
+    pub(crate) fn overlay(&self) -> ProxyDirs {
+        ProxyDirs::in_folder(&self.0.join(OVERLAY))
     }
 
     /// The oldest first.
@@ -50,31 +50,31 @@ impl Runs {
         folders
     }
 
-    pub(crate) fn stations(&self) -> Vec<Station> {
-        self.folders().iter().map(|folder| Station::in_folder(folder)).collect()
+    pub(crate) fn all_proxy_dirs(&self) -> Vec<ProxyDirs> {
+        self.folders().iter().map(|folder| ProxyDirs::in_folder(folder)).collect()
     }
 
     fn live_folders(&self) -> Vec<PathBuf> {
         self.folders().into_iter().filter(|folder| is_live(folder)).collect()
     }
 
-    pub(crate) fn live_stations(&self) -> Vec<Station> {
-        self.live_folders().iter().map(|folder| Station::in_folder(folder)).filter(Station::exists).collect()
+    pub(crate) fn live_proxy_dirs(&self) -> Vec<ProxyDirs> {
+        self.live_folders().iter().map(|folder| ProxyDirs::in_folder(folder)).filter(ProxyDirs::exists).collect()
     }
 
     /// Also removes the records of old runs.
-    pub(crate) fn begin(&self, name: &str, egress: &Egress) -> Result<Live> {
+    pub(crate) fn begin(&self, name: &str, egress: &Egress) -> Result<RunningProxy> {
         disk::private_directory(self.0.clone())?;
-        let turn = File::open(&self.0)?;
-        turn.lock()?;
+        let folder_lock = File::open(&self.0)?;
+        folder_lock.lock()?;
         let ended: Vec<_> =
             self.folders().into_iter().filter(|folder| !folder.ends_with(OVERLAY) && !is_live(folder)).collect();
         ended.iter().rev().skip(ENDED_RUNS_KEPT).for_each(|folder| drop(fs::remove_dir_all(folder)));
         let folder = disk::private_directory(self.0.join(name))?;
         let running = disk::lock(&folder.join(LOCK))?;
-        drop(turn);
-        Station::in_folder(&folder).write(egress)?;
-        Ok(Live { folder, _running: running })
+        drop(folder_lock);
+        ProxyDirs::in_folder(&folder).write(egress)?;
+        Ok(RunningProxy { folder, _running: running })
     }
 
     /// Has each live run read the settings again. Gives how many did.
@@ -104,26 +104,26 @@ fn with_socket<T>(folder: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> i
     work(Path::new(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
 }
 
-impl Live {
-    pub(crate) fn station(&self) -> Station {
-        Station::in_folder(&self.folder)
+impl RunningProxy {
+    pub(crate) fn proxy_dirs(&self) -> ProxyDirs {
+        ProxyDirs::in_folder(&self.folder)
     }
 
     pub(crate) fn log(&self) -> Result<AccessLog> {
-        let file = Station::in_folder(&self.folder).log.join(LOG_FILE);
+        let file = ProxyDirs::in_folder(&self.folder).log.join(LOG_FILE);
         let log = with_signals_blocked(|| AccessLog::open(&file, LogFormat::Json))
             .with_context(|| format!("cannot write {}", file.display()))?;
-        Ok(log.rotate_at(Some(Station::ROTATE_AT)))
+        Ok(log.rotate_at(Some(ProxyDirs::ROTATE_AT)))
     }
 
     /// `reload` puts the settings' lists in force, and gives them.
     pub(crate) fn listen(&self, reload: impl Fn() -> Result<Egress> + Send + 'static) -> Result<()> {
         let listener = with_socket(&self.folder, |path| UnixListener::bind(path))
             .context("cannot listen for `palisade egress`")?;
-        let station = Station::in_folder(&self.folder);
+        let proxy_dirs = ProxyDirs::in_folder(&self.folder);
         let serve = move || {
             for mut asker in listener.incoming().map_while(Result::ok) {
-                if let Err(error) = reload().and_then(|egress| station.write(&egress)) {
+                if let Err(error) = reload().and_then(|egress| proxy_dirs.write(&egress)) {
                     let _ = write!(asker, "{error:#}");
                 }
             }

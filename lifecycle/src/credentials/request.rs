@@ -21,7 +21,7 @@ pub(crate) struct ModelKey {
 }
 
 #[derive(Clone)]
-pub(super) struct Wanted {
+pub(super) struct CredentialRequest {
     /// What the operator is told. Those that share one share their value and placeholder.
     pub(super) label: String,
     /// The names under which the value is looked for, the foremost first.
@@ -53,23 +53,23 @@ pub(super) fn hosts_of(binding: &Binding) -> Vec<Rule> {
 }
 
 /// The operator's bindings, then the model's keys that have none. Each keeps its own headers.
-pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<Vec<Wanted>> {
+pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<Vec<CredentialRequest>> {
     let is_passed_in = |key: &Key| access.env.iter().any(|name| name == key.as_str());
     let mut each = Vec::new();
     for binding in &access.credentials {
-        let wanted = Wanted::asked(binding)?;
+        let wanted = CredentialRequest::asked(binding)?;
         let passed = wanted.keys.iter().find(|key| is_passed_in(key));
         if let Some(key) = passed {
             anyhow::bail!("{key} is both a credential, which stays outside, and given to --env; choose one");
         }
         each.push(wanted);
     }
-    let unasked = model_keys.into_iter().filter_map(Wanted::unasked);
+    let unasked = model_keys.into_iter().filter_map(CredentialRequest::unasked);
     let asked: Vec<Key> = each.iter().flat_map(|wanted| wanted.keys.clone()).collect();
     let is_settled = |key: &Key| is_passed_in(key) || asked.contains(key);
     each.extend(unasked.filter(|wanted| wanted.given.is_some() || !wanted.keys.iter().any(is_settled)));
 
-    let mut joined: Vec<Wanted> = Vec::new();
+    let mut joined: Vec<CredentialRequest> = Vec::new();
     for mut wanted in each.iter().cloned() {
         for namesake in each.iter().filter(|other| other.label == wanted.label) {
             if namesake.keys.len() > wanted.keys.len() {
@@ -77,7 +77,7 @@ pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<
             }
             wanted.is_github |= namesake.is_github;
         }
-        let is_same = |other: &&mut Wanted| other.label == wanted.label && other.headers == wanted.headers;
+        let is_same = |other: &&mut CredentialRequest| other.label == wanted.label && other.headers == wanted.headers;
         let Some(same) = joined.iter_mut().find(is_same) else {
             joined.push(wanted);
             continue;
@@ -88,7 +88,7 @@ pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<
     Ok(joined)
 }
 
-impl Wanted {
+impl CredentialRequest {
     fn asked(binding: &Binding) -> Result<Self> {
         let (names, headers) = match binding {
             Binding::Service(service) => (service.variables, service.headers),

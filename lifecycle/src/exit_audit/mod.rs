@@ -6,17 +6,17 @@
 mod audit;
 mod committed;
 mod git_config;
+pub(crate) mod long_lived;
 mod quarantine;
 mod snapshot;
-mod standing;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub(crate) use self::long_lived::LongLivedAudit;
 use self::snapshot::Baseline;
-pub(crate) use self::standing::Standing;
 use crate::git::Git;
 use crate::os::disk;
 use crate::project::Project;
@@ -31,7 +31,7 @@ const BASELINE: &str = "baseline.json";
 pub(crate) const SANDBOXES: &str = "sandboxes";
 const CUT_SHORT: &str = "since an earlier run that was cut short";
 
-pub(crate) struct Watch<'a> {
+pub(crate) struct ExitAudit<'a> {
     roots: Vec<PathBuf>,
     records: &'a Path,
     git: &'a Git,
@@ -40,7 +40,7 @@ pub(crate) struct Watch<'a> {
     baseline: Baseline,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> ExitAudit<'a> {
     /// Starts watching all of `project` but what is under `exempt`, and gives the walk that it made.
     pub(crate) fn begin(
         project: &Project,
@@ -50,7 +50,7 @@ impl<'a> Watch<'a> {
         is_secret: impl Fn(&Path) -> bool,
     ) -> Result<(Self, Tree)> {
         let roots = project.roots();
-        let _turn = disk::lock(&records.join("audit.lock"))?;
+        let _lock = disk::lock(&records.join("audit.lock"))?;
         let running = disk::lock_file(&records.join("running.lock"))?;
         let alone = running.try_lock().is_ok();
         let mut stored: Option<Baseline> = disk::read_json(&records.join(BASELINE))?;
@@ -72,7 +72,7 @@ impl<'a> Watch<'a> {
 
     /// Call once every process of the sandbox has ended.
     pub(crate) fn finish(self) -> Result<()> {
-        let _turn = disk::lock(&self.records.join("audit.lock"))?;
+        let _lock = disk::lock(&self.records.join("audit.lock"))?;
         let baseline = disk::read_json(&self.records.join(BASELINE))?.unwrap_or(self.baseline);
         audit::run(&self.roots, &baseline, self.git, self.records, "during the run")?;
         if self.running.try_lock().is_ok() {
@@ -85,7 +85,7 @@ impl<'a> Watch<'a> {
 /// Makes a change to a project from hostile input, and then takes out what it planted.
 pub(crate) fn audited<T>(root: &Path, state: &StateHome, git: &Git, change: impl FnOnce() -> Result<T>) -> Result<T> {
     let records = state.project(root)?;
-    let (watch, _) = Watch::begin(&Project::at(root), &[], &records, git, |_| false)?;
+    let (watch, _) = ExitAudit::begin(&Project::at(root), &[], &records, git, |_| false)?;
     let changed = change();
     watch.finish()?;
     changed
@@ -104,9 +104,9 @@ pub(crate) fn settle(root: &Path, state: &StateHome, git: &Git) -> Result<()> {
             let name = name.display();
             bail!("the sandbox {name} can write {shown}; stop it first: palisade stop {name}");
         }
-        Standing::at(&project, &records, git).close()?;
+        LongLivedAudit::at(&project, &records, git).close()?;
     }
-    let _turn = disk::lock(&records.join("audit.lock"))?;
+    let _lock = disk::lock(&records.join("audit.lock"))?;
     let running = disk::lock_file(&records.join("running.lock"))?;
     ensure!(running.try_lock().is_ok(), "a sandbox is running on {shown}; let it end first");
     let Some(abandoned) = disk::read_json::<Baseline>(&records.join(BASELINE))? else { return Ok(()) };

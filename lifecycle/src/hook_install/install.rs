@@ -50,7 +50,7 @@ impl Wiring<'_> {
     fn with_hook<T>(&self, use_it: impl FnOnce(Hook) -> T) -> T {
         // There the program and the policy are read-only, although the file that names them is not.
         if host::looks_like_sandbox() {
-            return use_it(Hook { program: Path::new(crate::interior::PROGRAM), managed: true });
+            return use_it(Hook { program: Path::new(crate::sandbox_paths::PROGRAM), managed: true });
         }
         use_it(Hook { program: &program_for(self.scope, self.host), managed: self.scope == Scope::Managed })
     }

@@ -8,13 +8,13 @@ use crate::plan::{Content, Mount, Plan};
 use crate::project::Project;
 use crate::report::{self, say};
 
-pub(crate) struct Strays<'a> {
+pub(crate) struct StrayWorktrees<'a> {
     project: &'a Project,
     mounts: Vec<Mount>,
     before: BTreeSet<PathBuf>,
 }
 
-impl<'a> Strays<'a> {
+impl<'a> StrayWorktrees<'a> {
     pub(crate) fn note(project: &'a Project, plan: &Plan) -> Self {
         let mut strays = Self { project, mounts: plan.mounts.clone(), before: BTreeSet::new() };
         strays.before = strays.places();

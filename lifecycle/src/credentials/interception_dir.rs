@@ -11,7 +11,7 @@ use palisade_policies::hosts::{Entry, RequestRules};
 use palisade_policies::text;
 use palisade_proxy::{Authority, Interception};
 
-use super::material::{Material, Swap};
+use super::interception::{InterceptionConfig, Substitution};
 use super::rules::Rules;
 use super::{Credentials, rotation, trust};
 use crate::os::disk::{self, write_if_changed};
@@ -24,13 +24,13 @@ const ROOTS: &str = "roots.pem";
 const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 
 /// What `proxy serve --intercept` reads.
-pub(crate) struct Folder {
+pub(crate) struct InterceptionDir {
     path: PathBuf,
     upstream_ca: Vec<PathBuf>,
     had_rules: AtomicBool,
 }
 
-impl Folder {
+impl InterceptionDir {
     /// The file that holds the real values.
     pub(crate) const CREDENTIALS: &str = "credentials.json";
 
@@ -61,7 +61,7 @@ impl Folder {
 
     /// The interception, and a few words that sum it up.
     pub(crate) fn load(&self) -> Result<(Interception, String)> {
-        let material = Material {
+        let material = InterceptionConfig {
             authority: self.authority()?.with_context(|| format!("{} has no {AUTHORITY}", self.path.display()))?,
             roots: match self.parse(ROOTS, |text| Ok(text.to_owned()))? {
                 Some(roots) => roots + "\n" + &trust::only(&self.upstream_ca)?,
@@ -121,11 +121,11 @@ impl Folder {
         self.rules()?.compile()
     }
 
-    fn write_swaps(&self, swaps: &[Swap]) -> Result<()> {
+    fn write_swaps(&self, swaps: &[Substitution]) -> Result<()> {
         write_if_changed(&self.path.join(Self::CREDENTIALS), &serde_json::to_string_pretty(swaps)?)
     }
 
-    fn swaps(&self) -> Result<Vec<Swap>> {
+    fn swaps(&self) -> Result<Vec<Substitution>> {
         // The parser's own message could quote a value.
         let parse = |text: &str| {
             serde_json::from_str(text).map_err(|error| {
@@ -159,7 +159,7 @@ mod tests {
     #[test]
     fn rules_that_vanish_are_an_error() {
         let top = tempfile::tempdir().unwrap();
-        let (folder, file) = (Folder::at(top.path(), Vec::new()), top.path().join(REQUESTS));
+        let (folder, file) = (InterceptionDir::at(top.path(), Vec::new()), top.path().join(REQUESTS));
         assert!(folder.rules().unwrap().is_empty());
         fs::write(&file, "read-only a.test").unwrap();
         assert_eq!(folder.rules().unwrap().len(), 1);

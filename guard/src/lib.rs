@@ -7,6 +7,7 @@
 //! Nothing in a call is ever run, and the work on one is bounded by size and steps.
 //!
 //! What is hidden from this documentation serves Palisade's other crates, and may change in any release.
+#![warn(missing_docs)]
 
 mod adapters;
 mod answer;

@@ -4,12 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
+use palisade_journal::checkpoint::restore::Restorer;
+use palisade_journal::checkpoint::{self, DeleteTarget};
 use palisade_policies::paths::PathPattern;
-
-use crate::checkpoint::restore::Restorer;
-use crate::checkpoint::{self, DeleteTarget};
-use crate::git::Git;
-use crate::os::paths;
+use palisade_system::git::Git;
+use palisade_system::paths;
 
 const KEPT_BRANCHES: [&str; 3] = ["development", "main", "master"];
 
@@ -118,7 +117,7 @@ impl Operation {
             (_, found) => Vec::from_iter(found?),
         };
         let names = |arguments: &[&str]| -> Result<Vec<_>> {
-            Ok(crate::git::records(&git.output(top, arguments).context("cannot ask git what would be lost")?)
+            Ok(palisade_system::git::records(&git.output(top, arguments).context("cannot ask git what would be lost")?)
                 .map(|name| top.join(name))
                 .collect())
         };
@@ -150,14 +149,17 @@ impl Operation {
             .filter_map(|path| path.strip_prefix(top).ok())
             .find(|name| restorer.is_protected(name, false))
         {
-            anyhow::bail!("it would lose {}, which is protected; commit or move that first", crate::report::path(name));
+            anyhow::bail!(
+                "it would lose {}, which is protected; commit or move that first",
+                palisade_system::report::path(name)
+            );
         }
         let targets: Vec<DeleteTarget> =
             paths.iter().map(|path| DeleteTarget { path, takes: Box::new(|_| true) }).collect();
         let id = checkpoint::take(
             &root,
             &targets,
-            || crate::hook::redaction::for_log(&format!("git {}", self.arguments().join(" ")), &Default::default()),
+            || palisade_hook::redaction::for_log(&format!("git {}", self.arguments().join(" ")), &Default::default()),
             references,
         )?;
         Ok(id.map(|id| (id, root)))

@@ -1,6 +1,7 @@
 //! Settings, their layering, and host and path patterns.
 //!
 //! What is hidden from this documentation serves Palisade's other crates, and may change in any release.
+#![warn(missing_docs)]
 
 mod data;
 pub mod guard;

@@ -6,18 +6,19 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use palisade_access::egress::Egress;
+use palisade_access::egress::project_proxies::ProjectProxies;
+use palisade_access::egress::proxy_dirs::ProxyDirs;
+use palisade_access::{presets, settings};
 use palisade_policies::hosts::{Entry, PackageManager, Preset, RequestRules};
 use palisade_policies::settings::{AccessSettings, Settings};
+use palisade_project::{self, Project};
+use palisade_system::host::Host;
+use palisade_system::report;
 
-use crate::egress::Egress;
-use crate::egress::project_proxies::ProjectProxies;
-use crate::egress::proxy_dirs::ProxyDirs;
-use crate::host::Host;
-use crate::project::{self, Project};
 use crate::runtimes::compose::overlay;
 use crate::runtimes::{self, LongLived, take_turn};
 use crate::sandboxes::{self, Name, Registry};
-use crate::{presets, report, settings};
 
 pub(crate) enum Choice {
     Sandbox(Name),
@@ -43,7 +44,7 @@ impl<'a> Target<'a> {
             Choice::Sandbox(name) => Some(registry.find(Some(name))?),
             Choice::Project => None,
             Choice::Unspoken => {
-                let runs = ProjectProxies::of(&host.state.project_path(project::root_around(host)));
+                let runs = ProjectProxies::of(&host.state.project_path(palisade_project::root_around(host)));
                 let is_foreign = |entry: &sandboxes::SandboxEntry| entry.is_for_another_project(&host.directory);
                 match registry.around(&host.directory)?.as_slice() {
                     _ if !runs.live_proxy_dirs().is_empty() => None,
@@ -113,9 +114,11 @@ impl<'a> Target<'a> {
         let runs = self.runs(root);
         match runs.live_proxy_dirs().pop().or(Some(runs.overlay()).filter(ProxyDirs::exists)) {
             Some(proxy_dirs) => proxy_dirs.intercepted().request_rules(),
-            None => {
-                crate::credentials::request_rules(&self.access(root)?, &self.host.state, std::slice::from_ref(root))
-            }
+            None => palisade_access::credentials::request_rules(
+                &self.access(root)?,
+                &self.host.state,
+                std::slice::from_ref(root),
+            ),
         }
     }
 

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use palisade_policies::hosts::Entry;
+use palisade_system::report::{self, quoted, say};
 
 use super::Target;
-use crate::report::{self, quoted, say};
 
 /// Offers what the program `user` needs. Unless `is_agreed`, it asks. It lifts no deny entry.
 pub(crate) fn offer_for(user: &str, needed: Vec<Entry>, target: &Target, is_agreed: bool) -> Result<()> {

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use palisade_policies::hosts::{Binding, BindingError, Entry, Exemption, RequestRule};
 use palisade_policies::settings::AccessSettings;
-
-use crate::host::Host;
+use palisade_system::host::Host;
 
 #[derive(clap::Args)]
 pub(crate) struct AccessArguments {

@@ -4,13 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Subcommand;
+use palisade_remote::console::credentials::{self, Credentials, Source, TOKEN_VARIABLE};
+use palisade_remote::console::login::Login;
+use palisade_remote::console::{Refusal, Revoked};
+use palisade_system::{report, variables};
 
 use super::output::{or_dash, print_line};
-use crate::console::credentials::{self, Credentials, Source, TOKEN_VARIABLE};
-use crate::console::login::Login;
-use crate::console::{Refusal, Revoked};
-use crate::os::variables;
-use crate::report;
 
 #[derive(Subcommand)]
 pub(super) enum Command {

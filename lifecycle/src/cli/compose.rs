@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 use palisade_process::exit_code;
+use palisade_system::host::Host;
+use palisade_system::report::say;
 
 use super::daily::Forwarded;
-use crate::host::Host;
-use crate::report::say;
 use crate::runtimes::compose::Sandbox;
 use crate::runtimes::compose::overlay::{self, Request};
 

@@ -5,14 +5,15 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
+use palisade_access::settings;
 use palisade_policies::settings::{FILE_NAME, Settings};
+use palisade_project::{self, Project};
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
 
 use super::{import, output};
-use crate::host::Host;
-use crate::project::{self, Project};
-use crate::report::{self, say};
+use crate::runtimes;
 use crate::sandboxes::{Name, SandboxEntry, SettingsLayers, seal};
-use crate::{runtimes, settings};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -70,7 +71,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
     let (host, registry) = super::sandbox::open()?;
     let sources = match sandbox {
-        None => settings::nearby_sources(&host, project::root_around(&host)),
+        None => settings::nearby_sources(&host, palisade_project::root_around(&host)),
         name => SettingsLayers::of(&registry.find(name)?)?.into_sources(),
     };
     let loaded = settings::load_trusted(&sources, Settings::default())?;

@@ -7,11 +7,11 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use palisade_process::{Process, exit_code};
+use palisade_system::host::{self, Host};
+use palisade_system::report::{self, say};
+use palisade_system::sandbox_paths::or_best_shell;
 
-use crate::host::{self, Host};
-use crate::report::{self, say};
 use crate::runtimes::{self, LongLived};
-use crate::sandbox_paths::or_best_shell;
 use crate::sandboxes::{Name, SettingsLayers};
 
 #[derive(Args)]

@@ -5,15 +5,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use palisade_policies::text::printable;
+use palisade_project;
+use palisade_system::host::Host;
 
 use super::Format;
 use crate::doctor::{self, Health};
-use crate::host::Host;
-use crate::project;
 
 pub(super) fn run(format: &Format) -> Result<ExitCode> {
     let host = Host::current()?;
-    let report = doctor::examine(&host, project::root_around(&host));
+    let report = doctor::examine(&host, palisade_project::root_around(&host));
     let mut output = io::stdout().lock();
     if format.json {
         super::output::print_json(&report)?;

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, Subcommand};
+use palisade_access::egress::log::Reader;
+use palisade_access::egress::{check, suggest};
 use palisade_policies::hosts::{Entry, Exemption};
 use palisade_policies::settings::{AccessSettings, Layer};
+use palisade_system::host::Host;
+use palisade_system::report::{quoted, say};
 use serde_json::json;
 
 use super::output;
 use crate::allowlist::{Choice, Target};
-use crate::egress::log::Reader;
-use crate::egress::{check, suggest};
-use crate::host::Host;
-use crate::report::{quoted, say};
 use crate::sandboxes::Name;
 
 #[derive(Subcommand)]

@@ -8,14 +8,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_process::exit_code;
+use palisade_system::host::{self, Host};
+use palisade_system::report::say;
+use palisade_system::sandbox_paths::PROGRAM;
 use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line, print_table};
 use super::place::{Place, offer_hosts};
-use crate::host::{self, Host};
-use crate::report::say;
 use crate::runtimes::LongLived;
-use crate::sandbox_paths::PROGRAM;
 use crate::sandboxes::Status;
 use crate::upkeep::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
 

@@ -5,13 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use palisade_process::exit_code;
+use palisade_system::report::{self, quoted, say};
 
 use crate::git_maintenance::Operation;
-use crate::report::{self, quoted, say};
 
 pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
     let directory = super::current_directory()?;
-    let Some(top) = crate::git::work_tree_around(&directory) else {
+    let Some(top) = palisade_system::git::work_tree_around(&directory) else {
         say("this is no git work tree; change to one");
         return Ok(ExitCode::from(2));
     };

@@ -7,12 +7,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use palisade_guard::{Guard, Step, Verdict};
+use palisade_hook;
 use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::printable;
+use palisade_system::{report, sandbox_paths};
 use serde_json::{Value, json};
 
 use super::{guard_records, hook_install, output};
-use crate::{hook, report, sandbox_paths};
 
 /// A longer line is shown from a little before the part that is underlined.
 const LINE_WIDTH: usize = 100;
@@ -63,12 +64,12 @@ pub(super) struct Subject {
 
 /// The guard that the hook would be in the current directory.
 pub(super) fn here() -> Result<Guard> {
-    Ok(hook::guard_in(&super::current_directory()?, sandbox_paths::in_sandbox()))
+    Ok(palisade_hook::guard_in(&super::current_directory()?, sandbox_paths::in_sandbox()))
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     let (text, passed) = match command {
-        Command::Hook { managed } => return Ok(hook::serve(managed)),
+        Command::Hook { managed } => return Ok(palisade_hook::serve(managed)),
         Command::Install(arguments) => return hook_install::install(&arguments),
         Command::Uninstall(arguments) => return hook_install::uninstall(&arguments),
         Command::Allow(arguments) => return guard_records::allow(&arguments),

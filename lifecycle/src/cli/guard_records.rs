@@ -11,15 +11,16 @@ use anyhow::{Context, Result};
 use clap::Args;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use palisade_guard::Scope;
+use palisade_hook;
+use palisade_hook::grants::Denial;
+use palisade_hook::log::{Entry, Outcome, Reader};
+use palisade_journal::records::GuardRecords;
 use palisade_policies::text::printable;
+use palisade_system::{host, paths, report};
 use serde_json::{Value, json};
 
 use super::output;
-use crate::hook::grants::Denial;
-use crate::hook::log::{Entry, Outcome, Reader};
-use crate::os::paths;
-use crate::records::GuardRecords;
-use crate::{hook, host, report, runtimes};
+use crate::runtimes;
 
 #[derive(Args)]
 pub(super) struct Log {
@@ -31,7 +32,7 @@ pub(super) struct Log {
     action: Option<Outcome>,
     /// Only this agent
     #[arg(long, value_enum)]
-    agent: Option<crate::hook_install::Harness>,
+    agent: Option<palisade_hook::install::Harness>,
     /// Only from this long ago (30m, 2h, 7d) or this time (2026-01-31T09:00Z)
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<Timestamp>,
@@ -182,14 +183,14 @@ pub(super) struct Scan {
 
 pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
     let directory = super::current_directory()?;
-    let guard = hook::guard_in(&directory, false);
+    let guard = palisade_hook::guard_in(&directory, false);
     let scope = match arguments.commits {
         Some(range) => Scope::Commits(range),
         None if arguments.all => Scope::Tracked,
         None if arguments.paths.is_empty() => Scope::Staged,
         None => Scope::Paths(arguments.paths.iter().map(|path| paths::resolve(&directory.join(path))).collect()),
     };
-    let top = crate::git::work_tree_around(&directory);
+    let top = palisade_system::git::work_tree_around(&directory);
     let top = top
         .or(matches!(scope, Scope::Paths(_)).then_some(&directory))
         .context("this is no git repository; name the files to scan")?;

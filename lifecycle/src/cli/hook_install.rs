@@ -6,13 +6,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use palisade_hook::install::apply::{Change, Wiring};
+use palisade_hook::install::{Harness, Scope};
 use palisade_policies::text::printable;
-
-use crate::hook_install::install::{Change, Wiring};
-use crate::hook_install::{Harness, Scope};
-use crate::host::Host;
-use crate::os::disk;
-use crate::{project, report};
+use palisade_project;
+use palisade_system::host::Host;
+use palisade_system::{disk, report};
 
 #[derive(Args)]
 pub(super) struct Target {
@@ -71,7 +70,7 @@ impl Target {
     fn for_each(&self, by_default: fn(Harness, &Host) -> bool, act: impl Fn(Wiring) -> Result<()>) -> Result<ExitCode> {
         let host = Host::current()?;
         let scope = match (self.project, self.managed) {
-            (true, _) => Scope::Project(project::root_around(&host)),
+            (true, _) => Scope::Project(palisade_project::root_around(&host)),
             (_, true) => Scope::Managed,
             _ => Scope::User,
         };
@@ -128,7 +127,7 @@ fn differing_lines(change: &Change) -> impl Iterator<Item = (char, String)> {
     let marked = |sign, lines: &[&str]| -> Vec<_> {
         lines[start..lines.len() - end]
             .iter()
-            .map(|line| (sign, crate::hook::redaction::for_log(line, &Default::default())))
+            .map(|line| (sign, palisade_hook::redaction::for_log(line, &Default::default())))
             .collect()
     };
     [marked('-', &before), marked('+', &after)].concat().into_iter()

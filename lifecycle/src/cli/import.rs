@@ -4,14 +4,15 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use palisade_access::settings;
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
+use palisade_project;
+use palisade_system::host::Host;
+use palisade_system::paths;
+use palisade_system::report::{self, say};
 
-use crate::host::Host;
 use crate::import::{Conversion, agro, openshell, safety_net};
-use crate::os::paths;
-use crate::report::{self, say};
 use crate::sandboxes::{Name, Registry};
-use crate::{project, settings};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -70,7 +71,7 @@ fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
 
 /// What lies in the project goes to the project's settings.
 fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
-    let root = project::root_around(host);
+    let root = palisade_project::root_around(host);
     let mut places = match path {
         Some(path) => vec![paths::resolve(&host.directory.join(path))],
         None => {
@@ -86,7 +87,7 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
             let convert = if openshell::is_policy(file) { openshell::convert } else { safety_net::convert };
             convert(file, &mut conversion)?;
         }
-        let is_projects = place.starts_with(root) && project::why_not_shareable(root, host).is_none();
+        let is_projects = place.starts_with(root) && palisade_project::why_not_shareable(root, host).is_none();
         let target = if is_projects { root } else { host.state.path() }.join(FILE_NAME);
         if !files.is_empty() {
             safety_net::keep_stricter(

@@ -5,16 +5,16 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
+use palisade_access::secrets;
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
 use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line};
 use super::place::{Place, offer_hosts};
-use crate::host::Host;
-use crate::report::{self, say};
 use crate::runtimes::spreading::rotate_everywhere;
 use crate::sandboxes::Status;
 use crate::sandboxes::langfuse::Tracing;
-use crate::secrets;
 use crate::upkeep::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task};
 
 #[derive(Subcommand)]

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Command, CommandFactory};
+use palisade_system::disk;
+use palisade_system::report::{self, say};
 
 use super::Cli;
-use crate::os::disk;
-use crate::report::{self, say};
 
 fn write_pages(verb: &Command, folder: &Path) -> Result<()> {
     verb.get_subcommands().filter(|below| !below.is_hide_set()).try_for_each(|below| write_pages(below, folder))?;

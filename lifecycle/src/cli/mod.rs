@@ -42,9 +42,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-
-use crate::catalog::CatalogKind;
-use crate::report;
+use palisade_agents::catalog::CatalogKind;
+use palisade_system::report;
 
 #[derive(Parser)]
 #[command(name = "palisade", version, about)]

@@ -4,14 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
+use palisade_remote::console::Console;
+use palisade_remote::console::credentials::Credentials;
+use palisade_remote::console::nodes::{FREE_SPEC, Node, Order};
+use palisade_system::report;
 use serde_json::json;
 
 use super::Format;
 use super::output::{self, or_dash, print_line, print_table};
-use crate::console::Console;
-use crate::console::credentials::Credentials;
-use crate::console::nodes::{FREE_SPEC, Node, Order};
-use crate::report;
 
 #[derive(Subcommand)]
 pub(super) enum Command {

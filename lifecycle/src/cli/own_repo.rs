@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use palisade_project;
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
 
 use super::output::print_line;
-use crate::host::Host;
-use crate::project;
-use crate::report::{self, say};
 use crate::upkeep::own_repo::{Checkout, Slug, Wanted, listed, require_audited};
 
 #[derive(Args)]
@@ -27,7 +27,7 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
     let host = Host::current()?;
-    let root = project::root_around(&host);
+    let root = palisade_project::root_around(&host);
     if arguments.yes {
         report::never_ask();
     }

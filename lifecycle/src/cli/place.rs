@@ -3,9 +3,9 @@
 use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use palisade_policies::hosts::Entry;
+use palisade_system::host::Host;
 
 use crate::allowlist::{Choice, Target, offer};
-use crate::host::Host;
 use crate::runtimes::openshell::OnOpenShell;
 use crate::runtimes::{self, LongLived};
 use crate::sandboxes::{Name, Registry, SandboxEntry};

@@ -3,17 +3,17 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use palisade_access::settings::{self, template, trust};
+use palisade_agents::catalog::{Catalog, CatalogKind};
 use palisade_policies::settings::{FILE_NAME, Settings};
+use palisade_project::Project;
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
 
 use super::output::print_line;
-use crate::catalog::{Catalog, CatalogKind};
 use crate::containers::{EngineKind, image};
-use crate::host::Host;
-use crate::project::Project;
 use crate::project_image::{self, Recipe};
-use crate::report::{self, say};
 use crate::runtimes::one_off;
-use crate::settings::{self, template, trust};
 
 #[derive(clap::Args)]
 pub(super) struct Init {

@@ -6,25 +6,25 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
+use palisade_access::egress::remedy;
+use palisade_access::secrets::Store;
+use palisade_access::settings;
+use palisade_agents::catalog::{Catalog, CatalogKind, Id};
+use palisade_agents::launch::{AgentSelection, CatalogAgent};
 use palisade_policies::settings::{AccessSettings, Cpus, EgressMode, Layer, Memory, Runtime, Settings};
 use palisade_policies::text::printable;
+use palisade_project::{Project, masks};
 use palisade_proxy::{ProxyBuilder, Tally};
+use palisade_system::host::Host;
+use palisade_system::report::{quoted, say, some_of};
 
 use super::access::AccessArguments;
-use crate::agents::{AgentSelection, CatalogAgent};
-use crate::catalog::{Catalog, CatalogKind, Id};
-use crate::egress::remedy;
-use crate::host::Host;
 use crate::plan::ssh_and_kube::{Login, SshAndKubeAccess};
 use crate::plan::{OpenedPaths, Plan};
-use crate::project::{Project, masks};
 use crate::project_image::{self, Recipe};
-use crate::report::{quoted, say, some_of};
 use crate::run::{Choices, Run};
 use crate::runtimes::native;
 use crate::runtimes::one_off::{self, Container};
-use crate::secrets::Store;
-use crate::settings;
 
 const LISTED: usize = 8;
 

@@ -6,18 +6,18 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
+use palisade_access::credentials::Bindings;
+use palisade_access::secrets::{self, Key, Secret, Store};
 use palisade_policies::hosts::Binding;
+use palisade_system::host::refuse_inside_sandbox;
+use palisade_system::report::{self, say};
+use palisade_system::state::StateHome;
 use serde_json::json;
 
 use super::output;
-use crate::credentials::Bindings;
-use crate::host::refuse_inside_sandbox;
-use crate::report::{self, say};
 use crate::runtimes::spreading::{rotate, rotate_everywhere};
 use crate::runtimes::take_turn;
 use crate::sandboxes::{Name, Registry, SandboxEntry};
-use crate::secrets::{self, Key, Secret, Store};
-use crate::state::StateHome;
 
 // Names are parsed here and not by clap, whose errors would repeat a value that was typed by mistake.
 #[derive(Subcommand)]

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
 
 use super::output::print_line;
-use crate::host::Host;
-use crate::report::{self, say};
 use crate::upkeep::self_upgrade::cargo::CargoInstall;
 use crate::upkeep::self_upgrade::release::Release;
 use crate::upkeep::self_upgrade::{self, Installed};

@@ -5,16 +5,19 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use palisade_hook;
+use palisade_journal::checkpoint::restore::{RestoreAction, Restorer};
+use palisade_journal::checkpoint::store::{self, Checkpoint};
+use palisade_journal::exit_audit;
+use palisade_journal::records::GuardRecords;
 use palisade_policies::text::printable;
+use palisade_system::git::Git;
+use palisade_system::state::StateHome;
+use palisade_system::{report, sandbox_paths};
 use serde_json::json;
 
 use super::output;
-use crate::checkpoint::restore::{RestoreAction, Restorer};
-use crate::checkpoint::store::{self, Checkpoint};
-use crate::git::Git;
-use crate::records::GuardRecords;
-use crate::state::StateHome;
-use crate::{exit_audit, hook, report, sandbox_paths, sandboxes};
+use crate::sandboxes;
 
 const FILES_SHOWN: usize = 30;
 
@@ -37,7 +40,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let guard = hook::guard_in(&super::current_directory()?, sandbox_paths::in_sandbox());
+    let guard = palisade_hook::guard_in(&super::current_directory()?, sandbox_paths::in_sandbox());
     let project = guard.root();
     let records = GuardRecords::visible(Some(project))?;
     store::expire(&records);

@@ -5,16 +5,18 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
+use palisade_access::settings;
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
+use palisade_project;
+use palisade_system::host::Host;
+use palisade_system::paths;
+use palisade_system::report::{self, say};
 
 use super::output::print_line;
-use crate::host::Host;
-use crate::os::paths;
-use crate::report::{self, say};
+use crate::runtimes;
 use crate::sandboxes::{self, SandboxEntry, Status};
 use crate::upkeep::clone::{Extent, Origin};
 use crate::upkeep::vendor::{self, Payload, Plan, Step};
-use crate::{project, runtimes, settings};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -37,8 +39,8 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let host = Host::current()?;
-    let root = project::root_around(&host);
-    if let Some(problem) = project::why_not_shareable(root, &host) {
+    let root = palisade_project::root_around(&host);
+    if let Some(problem) = palisade_project::why_not_shareable(root, &host) {
         bail!("{} {problem}; change to a project's folder", report::path(root));
     }
     let payload = payload(&host, root, arguments)?;

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use palisade_policies::text::printable;
+use palisade_system::host::refuse_inside_sandbox;
+use palisade_system::report::say;
 
-use crate::host::refuse_inside_sandbox;
-use crate::report::say;
 use crate::sandboxes::{self, Name};
 use crate::{run, runtimes};
 

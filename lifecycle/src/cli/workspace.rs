@@ -5,16 +5,16 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use palisade_access::settings;
 use palisade_policies::settings::{Settings, Sources};
 use palisade_process::interrupt;
+use palisade_system::host::Host;
+use palisade_system::paths;
+use palisade_system::report::{self, quoted, say};
 use serde_json::json;
 
 use super::output::{print_json, print_line, print_table};
-use crate::host::Host;
-use crate::os::paths;
-use crate::report::{self, quoted, say};
 use crate::sandboxes::Name;
-use crate::settings;
 use crate::upkeep::clone::Origin;
 use crate::upkeep::workspace::{self, Action, USUAL_NAME, USUAL_REPOSITORY};
 

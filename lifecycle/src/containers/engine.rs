@@ -6,10 +6,9 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use palisade_policies::settings::Runtime;
 use palisade_process::Process;
+use palisade_system::programs::Programs;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use crate::os::programs::Programs;
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]

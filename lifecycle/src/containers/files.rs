@@ -5,14 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use palisade_journal::records::{self, GuardRecords};
+use palisade_system::crypto;
+use palisade_system::disk::{self, below, write_if_changed};
+use palisade_system::sandbox_paths::{GUARD_RECORDS, PROGRAM};
 
 use super::User;
 use super::compose::Mount;
-use crate::crypto;
-use crate::os::disk::{self, below, write_if_changed};
 use crate::plan::{self, Content};
-use crate::records::{self, GuardRecords};
-use crate::sandbox_paths::{GUARD_RECORDS, PROGRAM};
 
 /// Each is mounted whole, so that a file that is replaced there shows at once.
 pub(crate) const OWN_FOLDERS: [&str; 5] =

@@ -3,17 +3,15 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_http::BareUrl;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{ImageMode, ImageSettings, PullPolicy};
+use palisade_system::report::say;
+use palisade_system::{crypto, disk, programs};
 use serde_json::Value;
 
 use super::Engine;
 use super::proxy_image::{self, Variant};
-use crate::crypto;
-use crate::http::BareUrl;
-use crate::os::disk;
-use crate::os::programs;
-use crate::report::say;
 
 const RECIPE: &str = include_str!("../../data/sandbox.Dockerfile");
 const BUILT: &str = "localhost/palisade-sandbox";

@@ -1,10 +1,10 @@
 //! What a container may use.
 
 use palisade_policies::settings::LimitSettings;
+use palisade_system::report::say;
 use serde_json::Value;
 
 use super::{Engine, EngineKind};
-use crate::report::say;
 
 /// Unless `limits.processes` is set.
 pub(crate) const PROCESS_LIMIT: u32 = 4096;

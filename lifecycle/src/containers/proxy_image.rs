@@ -7,10 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use palisade_process::Process;
+use palisade_proxy_service::DEFAULT_ADMIN;
+use palisade_system::programs::Programs;
 use serde_json::json;
-
-use crate::os::programs::Programs;
-use crate::proxy_service::DEFAULT_ADMIN;
 
 pub(crate) const SQUID: &str = "/usr/sbin/squid";
 pub(crate) const TAIL: &str = "/usr/bin/tail";

@@ -9,9 +9,8 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::AccessSettings;
 use palisade_process::Process;
-
-use crate::os::programs::{self, SearchPath};
-use crate::sandbox_paths::{HOME, USER_NAME};
+use palisade_system::programs::{self, SearchPath};
+use palisade_system::sandbox_paths::{HOME, USER_NAME};
 
 pub(super) const PROGRAMS: [&str; 2] = ["sshd", "ssh-keygen"];
 pub(crate) const PASSWORD_SECRET: &str = "SANDBOX_PASSWORD";
@@ -69,7 +68,7 @@ pub(super) fn supervise() -> ! {
         if let Err(error) = serve()
             && pause > Duration::from_secs(1)
         {
-            crate::report::say(format_args!("sshd: {error:#}"));
+            palisade_system::report::say(format_args!("sshd: {error:#}"));
         }
         thread::sleep(pause);
         pause = pause.mul_f32(1.1).min(Duration::from_secs(30));

@@ -1,8 +1,7 @@
 //! The user that a container's processes run as.
 
+use palisade_system::sandbox_paths::{HOME, USER_NAME};
 use serde::{Deserialize, Serialize};
-
-use crate::sandbox_paths::{HOME, USER_NAME};
 
 /// The ids that a sandbox's processes have. Neither is root's.
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]

@@ -7,16 +7,17 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use palisade_hook::install::apply::{self, Wiring};
+use palisade_hook::install::codex_trust::{Server, Trust, UNSEEN_REMEDY};
+use palisade_hook::install::{Form, Harness, Part, Scope, trial};
 use palisade_policies::settings::{Settings, Sources};
+use palisade_system::crypto;
+use palisade_system::host::Host;
 use serde::Serialize;
 
 use crate::containers::compose::Compose;
 use crate::containers::{Engine, EngineKind};
-use crate::hook_install::codex_trust::{Server, Trust, UNSEEN_REMEDY};
-use crate::hook_install::install::{self, Wiring};
-use crate::hook_install::{Form, Harness, Part, Scope, trial};
-use crate::host::Host;
-use crate::{crypto, run};
+use crate::run;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -72,7 +73,7 @@ pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
 fn settings(host: &Host, project: &Path) -> Vec<Diagnosis> {
     let loaded = Sources::discover(project).load(Settings::default());
     // `run` reads more files than the hook does.
-    let problems = crate::settings::nearby_sources(host, project).load(Settings::default()).problems;
+    let problems = palisade_access::settings::nearby_sources(host, project).load(Settings::default()).problems;
     let broken = problems.iter().map(|problem| {
         let fix = format!("mend that {}; until then the file is left out", problem.line.map_or("file", |_| "line"));
         faulty("settings", Health::Problem, (problem.to_string(), fix))
@@ -94,8 +95,7 @@ fn wiring(wiring: Wiring, project: &Path) -> Vec<Diagnosis> {
     let subject = format!("{}{}", wiring.harness, wiring.scope.flag());
     let reinstall =
         format!("{}palisade guard install {subject}", if wiring.scope == Scope::Managed { "sudo " } else { "" });
-    let (text, command) = match install::read(&part.path).and_then(|(text, _)| Ok((part.form.installed(&text)?, text)))
-    {
+    let (text, command) = match apply::read(&part.path).and_then(|(text, _)| Ok((part.form.installed(&text)?, text))) {
         Ok((None, _)) => return Vec::new(),
         Ok((Some(command), text)) => (text, command),
         Err(error) => {
@@ -147,7 +147,7 @@ enum Stale {
 
 fn staleness(wiring: Wiring, part: &Part, text: &str) -> Option<Stale> {
     let digest = |path: &Path| std::fs::read(path).ok().map(|bytes| crypto::digest(&bytes));
-    let installed = digest(&install::program_for(wiring.scope, wiring.host));
+    let installed = digest(&apply::program_for(wiring.scope, wiring.host));
     if part.form.with_hook(text).ok().as_deref() != Some(text) {
         Some(Stale::Wiring)
     } else if !wiring.changes_to_install(false).is_ok_and(|changes| changes.is_empty()) {

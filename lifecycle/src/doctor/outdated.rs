@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use palisade_system::host::Host;
+
 use super::{Diagnosis, Health, faulty};
 use crate::containers::files::Files;
-use crate::host::Host;
 use crate::sandboxes::{Registry, SandboxEntry};
 use crate::upkeep::self_upgrade::version_of;
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_hook::install::apply::{self, Wiring};
+use palisade_hook::install::{Form, Harness, Scope};
+use palisade_hook::switches::off_switch;
+use palisade_system::paths;
 use serde_json::Value;
 
 use super::Fault;
-use crate::hook::switches::off_switch;
-use crate::hook_install::install::{self, Wiring};
-use crate::hook_install::{Form, Harness, Scope};
-use crate::os::paths;
 
 /// Each JSON settings file that the agent reads here, from the weakest to the strongest.
 fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Result<Value>)> {
@@ -21,10 +21,10 @@ fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Result<Value>)> {
         let mut files = vec![part.path.clone()];
         match (wiring.harness, scope) {
             (Harness::ClaudeCode, Scope::Project(_)) => files.push(part.path.with_file_name("settings.local.json")),
-            (Harness::ClaudeCode, Scope::Managed) => files.extend(crate::agents::claude_drop_ins()),
+            (Harness::ClaudeCode, Scope::Managed) => files.extend(palisade_agents::launch::claude_drop_ins()),
             _ => {}
         }
-        let read = |file: &Path| install::read(file).and_then(|(text, _)| hooks.value(&text));
+        let read = |file: &Path| apply::read(file).and_then(|(text, _)| hooks.value(&text));
         layers.extend(files.into_iter().map(|file| (file.clone(), read(&file))));
     }
     layers
@@ -40,7 +40,7 @@ pub(super) fn variables(wiring: Wiring, project: &Path) -> BTreeMap<String, Stri
         }
     }
     if wiring.harness == Harness::Codex {
-        let (text, _) = install::read(&wiring.harness.folder(wiring.host).join(".env")).unwrap_or_default();
+        let (text, _) = apply::read(&wiring.harness.folder(wiring.host).join(".env")).unwrap_or_default();
         let assigned = text.lines().filter_map(|line| line.trim().trim_start_matches("export ").split_once('='));
         variables
             .extend(assigned.map(|(name, value)| (name.trim().into(), value.trim().trim_matches(['"', '\'']).into())));
@@ -94,7 +94,7 @@ pub(super) fn turned_off(wiring: Wiring, project: &Path) -> Vec<Fault> {
     }
     if wiring.harness == Harness::Codex {
         let file = wiring.harness.folder(wiring.host).join(".env");
-        if install::read(&file).is_ok_and(|(text, _)| text.contains("BASH_ENV")) {
+        if apply::read(&file).is_ok_and(|(text, _)| text.contains("BASH_ENV")) {
             faults.push(by_setting("BASH_ENV", &file));
         }
     }

@@ -1,12 +1,12 @@
 //! What package managers and hosting providers answer.
 
+use palisade_access::presets::answers;
+use palisade_remote::console::nodes::nodes_in;
+use palisade_remote::providers::{Machine, Order, boat, e2b, exedev, vercel};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::assert_printable;
-use crate::console::nodes::nodes_in;
-use crate::presets::answers;
-use crate::remote::providers::{Machine, Order, boat, e2b, exedev, vercel};
 
 /// The input is one answer, or two with a form feed between. A sandbox's variables lead only to the registries that go
 /// on its list, and no address holds a login.

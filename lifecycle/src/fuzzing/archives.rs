@@ -8,9 +8,9 @@ use std::sync::LazyLock;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use palisade_agents::catalog::{Catalog, CatalogKind, stage};
 
 use super::Scratch;
-use crate::catalog::{Catalog, CatalogKind, stage};
 use crate::upkeep::self_upgrade;
 
 const ENTRY: &str = r#"[tool.demo]

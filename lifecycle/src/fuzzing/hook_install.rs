@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::hook_install::{Form, Harness, Hook};
+use palisade_hook::install::{Form, Harness, Hook};
 
 fn form(harness: Harness, managed: bool) -> Form {
     harness.form(Hook { program: Path::new("/opt/it's here/palisade"), managed })

@@ -1,13 +1,13 @@
 //! Other tools' settings. What is converted can be stored, and holds only what that tool has a say in.
 
 use palisade_policies::settings::Settings;
+use palisade_system::host::Host;
+use palisade_system::state::StateHome;
 
 use super::Scratch;
 use super::settings::assert_storable;
-use crate::host::Host;
 use crate::import::{self, Conversion};
 use crate::plan::ssh_and_kube::kube::Configs;
-use crate::state::StateHome;
 
 pub(super) fn agro(input: &[u8]) {
     let scratch = Scratch::new();

@@ -3,19 +3,19 @@
 use std::fs;
 use std::path::Path;
 
+use palisade_access::egress::log::Record;
+use palisade_agents::launch::home::Login;
+use palisade_hook::log::Entry;
+use palisade_journal::checkpoint::restore::{RestoreAction, Restorer};
+use palisade_journal::checkpoint::store;
+use palisade_journal::records::GuardRecords;
+use palisade_remote::check::summary;
+use palisade_remote::ledger::Ledger;
+use palisade_system::git::Git;
+use palisade_system::lines::Lines;
 use serde_json::{Value, json};
 
 use super::{Scratch, archives, assert_printable};
-use crate::agents::home::Login;
-use crate::checkpoint::restore::{RestoreAction, Restorer};
-use crate::checkpoint::store;
-use crate::egress::log::Record;
-use crate::git::Git;
-use crate::hook::log::Entry;
-use crate::os::lines::Lines;
-use crate::records::GuardRecords;
-use crate::remote::check::summary;
-use crate::remote::ledger::Ledger;
 use crate::upkeep::self_upgrade::cargo::Source;
 
 /// A follower gets each line once wherever a write ends, and a line cannot act on the terminal.

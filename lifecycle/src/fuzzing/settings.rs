@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
+use palisade_access::credentials::Rules;
+use palisade_access::secrets::{Key, Secret, dotenv};
+use palisade_access::settings;
+use palisade_agents::catalog::{Catalog, CatalogKind};
 use palisade_policies::guard::Level;
 use palisade_policies::settings::{AGENTFILE, FILE_NAME, Layer, Settings, Sources};
 
 use super::{Scratch, assert_printable};
-use crate::catalog::{Catalog, CatalogKind};
-use crate::credentials::Rules;
-use crate::secrets::{Key, Secret, dotenv};
-use crate::settings;
 
 fn load(file: &Path) -> Option<Settings> {
     let loaded = Sources::only(file).load(Settings::default());

@@ -3,29 +3,34 @@
 use std::io::Read;
 use std::time::Duration;
 
+use palisade_access::{egress, presets, secrets};
+use palisade_agents::catalog;
+use palisade_http;
 use palisade_policies::hosts::{Binding, RequestRule};
+use palisade_proxy_service;
+use palisade_remote::check::outcome::{Outcome, Status};
+use palisade_remote::providers::envd;
+use palisade_remote::streams::Streams;
+use palisade_system::git;
 
 use super::{assert_printable, assert_stable};
-use crate::remote::check::outcome::{Outcome, Status};
-use crate::remote::providers::envd;
-use crate::remote::streams::Streams;
+use crate::sandboxes;
 use crate::upkeep::self_upgrade::release;
-use crate::{catalog, egress, git, http, presets, proxy_service, sandboxes, secrets};
 
 /// An address prints without its login, and as one that leads to the same place.
 pub(super) fn urls(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
-    if let Ok(url) = text.parse::<http::Url>() {
+    if let Ok(url) = text.parse::<palisade_http::Url>() {
         assert_printable(&url);
-        let again: http::Url = url.to_string().parse().expect("it reads back");
+        let again: palisade_http::Url = url.to_string().parse().expect("it reads back");
         assert!(again.origin() == url.origin() && !url.origin().contains('@'));
         assert!(url.below(&[text]).is_ok_and(|below| below.origin() == url.origin()));
         let asked = egress::check::parse(url.origin());
         assert!(asked.is_ok() || url.origin().ends_with(":0"), "egress check cannot read {url}");
     }
-    if let Some(url) = crate::http::BareUrl::parse(text) {
+    if let Some(url) = palisade_http::BareUrl::parse(text) {
         assert_printable(&url);
-        let again = crate::http::BareUrl::parse(&url.to_string());
+        let again = palisade_http::BareUrl::parse(&url.to_string());
         assert!(again.is_none_or(|again| (again.tls, again.destination) == (url.tls, url.destination.clone())));
     }
 }
@@ -34,7 +39,7 @@ pub(super) fn urls(input: &[u8]) {
 pub(super) fn registry_pages(input: &[u8]) {
     use presets::registry::{crate_file, last_file, tarball};
     let page = String::from_utf8_lossy(input);
-    let base = crate::http::BareUrl::parse("https://registry.test/simple/six/").expect("an address");
+    let base = palisade_http::BareUrl::parse("https://registry.test/simple/six/").expect("an address");
     for url in [tarball, last_file, crate_file].iter().filter_map(|link| base.follow(&link(&page)?)) {
         assert_printable(&url);
         assert!(url.to_string().split('/').nth(2).is_some_and(|authority| !authority.contains('@')));
@@ -48,7 +53,7 @@ pub(super) fn words(input: &[u8]) {
     assert_stable::<RequestRule>(text);
     assert_stable::<catalog::Id>(text);
     assert_stable::<secrets::Key>(text);
-    assert_stable::<proxy_service::Endpoint>(text);
+    assert_stable::<palisade_proxy_service::Endpoint>(text);
     if let Ok(name) = text.parse::<sandboxes::Name>() {
         assert!(!name.as_str().is_empty() && !name.as_str().starts_with('-') && !name.as_str().contains(['/', '.']));
     }

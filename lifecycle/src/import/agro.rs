@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_access::egress::list_file::read_list;
+use palisade_access::presets::preset;
+use palisade_access::secrets::{Key, Secret, Store};
+use palisade_access::settings;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{EgressMode, ImageMode, Runtime, Settings};
 use palisade_policies::spelling::{is_near, lookalike};
+use palisade_system::{disk, host, paths, report};
 use serde_json::Value;
 
 use super::json::{self, Document};
 use crate::containers::{Engine, EngineKind};
-use crate::egress::list_file::read_list;
-use crate::os::{disk, paths};
-use crate::presets::preset;
 use crate::runtimes::take_turn;
 use crate::sandboxes::{Name, SandboxEntry};
-use crate::secrets::{Key, Secret, Store};
-use crate::{host, report, settings};
 
 /// The second is from before AGRO had that name.
 const FILE_NAMES: [&str; 2] = ["agro.json", "oh.json"];

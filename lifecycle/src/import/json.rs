@@ -7,9 +7,8 @@ use anyhow::{Context, Result, bail};
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 use palisade_policies::text;
+use palisade_system::report;
 use serde_json::{Map, Value};
-
-use crate::report;
 
 pub(super) struct Document {
     pub(super) source: String,

@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
+use palisade_access::credentials::Credentials;
+use palisade_access::secrets::{drop_credentials, has_password_in_url};
+use palisade_http::BareUrl;
 use palisade_policies::hosts::Entry;
 use palisade_policies::text;
+use palisade_system::host::Host;
 use toml::{Table, Value};
 
 use super::tool_settings::SIZE_LIMIT;
-use crate::credentials::Credentials;
-use crate::host::Host;
-use crate::http::BareUrl;
-use crate::secrets::{drop_credentials, has_password_in_url};
 
 /// Cargo looks in every folder above the project, so the home's file stays the user's to write.
 const MIRROR_FILE: &str = "/.cargo/config.toml";

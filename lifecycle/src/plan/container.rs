@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_system::sandbox_paths::{HOME, PROJECT};
 
 use super::hiding::Hiding;
 use super::layout::Layout;
 use super::shared::{self, Checkout, relocate};
 use super::{Content, Ingredients, Mount, Plan, cargo, environment, managed, system, tool_settings};
-use crate::sandbox_paths::{HOME, PROJECT};
 
 /// What a plan has to know of the container.
 pub(crate) struct ContainerFacts<'a> {

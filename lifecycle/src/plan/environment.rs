@@ -6,15 +6,15 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use palisade_access::credentials::Credentials;
+use palisade_access::secrets::holds_secret;
 use palisade_policies::secrets::is_secret_variable;
+use palisade_system::host::Host;
+use palisade_system::programs::{SearchPath, USUAL_PATH};
+use palisade_system::sandbox_paths::{self, HOME, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME};
 use serde::Deserialize;
 
 use super::{ContainerFacts, Ingredients, tool_settings};
-use crate::credentials::Credentials;
-use crate::host::Host;
-use crate::os::programs::{SearchPath, USUAL_PATH};
-use crate::sandbox_paths::{self, HOME, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME};
-use crate::secrets::holds_secret;
 
 /// In the private home: where `cargo install` and `npm install -g` write, since the toolchains are read-only.
 const INSTALL_PREFIX: &str = ".palisade-tools";
@@ -89,9 +89,9 @@ fn for_any_runtime(
     from.settings
         .timezone
         .as_deref()
-        .and_then(crate::os::timezone::misspelling_notice)
+        .and_then(palisade_system::timezone::misspelling_notice)
         .into_iter()
-        .for_each(crate::report::say);
+        .for_each(palisade_system::report::say);
     let ours = (proxy.iter().map(|(name, value)| (*name, value.as_str())))
         .chain(registries.chain(&placeholders).map(|(name, value)| (name.as_str(), value.as_str())))
         .chain(fixed)

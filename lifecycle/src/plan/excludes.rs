@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::project::masks::is_secret_name;
+use palisade_project::masks::is_secret_name;
 
 /// The operator's `own` ignore file, with the masks added. `candidates` are the secret-named files, masked or not.
 pub(super) fn with_masks(own: &str, root: &Path, masks: &[PathBuf], candidates: &[PathBuf]) -> String {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use palisade_policies::secrets::home_secret_paths;
 use palisade_policies::settings::Settings;
+use palisade_project::tree::Tree;
+use palisade_system::host::Host;
 
 use super::layout::Layout;
 use super::{OpenedPaths, system};
-use crate::host::Host;
-use crate::project::tree::Tree;
 
 pub(super) struct Hiding<'a> {
     pub(super) host: &'a Host,

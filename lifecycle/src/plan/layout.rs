@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use palisade_system::raw_path;
 use serde::{Deserialize, Serialize};
-
-use crate::os::raw_path;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) enum Content {

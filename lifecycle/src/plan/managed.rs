@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_agents::launch::Agent;
 use palisade_policies::guard::GuardSettings;
 use palisade_policies::paths::{self, PathPattern};
 use palisade_policies::settings::{FILE_NAME, Layer, SYSTEM_DIRECTORY, Settings};
-
-use crate::agents::Agent;
-use crate::sandbox_paths::PROGRAM;
+use palisade_system::sandbox_paths::PROGRAM;
 
 /// The policy, and each agent's managed settings: the host's own, with our hook and unattended mode added.
 pub(crate) fn files(guard: &GuardSettings, workspace: &Path) -> Result<Vec<(PathBuf, String)>> {

@@ -19,8 +19,17 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use palisade_access::credentials::Credentials;
+use palisade_access::egress::Egress;
+use palisade_agents::launch::{AgentCommand, AgentHome};
 use palisade_guard::Fingerprints;
+use palisade_journal::records::{self, GuardRecords};
 use palisade_policies::settings::Settings;
+use palisade_project::tree::Tree;
+use palisade_project::{Project, TEMPORARY_FOLDERS};
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::{crypto, sandbox_paths};
 
 pub(crate) use self::container::ContainerFacts;
 use self::hiding::Hiding;
@@ -28,15 +37,6 @@ use self::layout::Layout;
 pub(crate) use self::layout::{Content, Mount, Overmount, OvermountKind};
 pub(crate) use self::opened_paths::OpenedPaths;
 use self::ssh_and_kube::SshAndKubeAccess;
-use crate::agents::{AgentCommand, AgentHome};
-use crate::credentials::Credentials;
-use crate::egress::Egress;
-use crate::git::Git;
-use crate::host::Host;
-use crate::project::tree::Tree;
-use crate::project::{Project, TEMPORARY_FOLDERS};
-use crate::records::{self, GuardRecords};
-use crate::{crypto, sandbox_paths};
 
 const FIRST_PROXY_PORT: u16 = 3128;
 

@@ -4,12 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use palisade_policies::settings::Settings;
+use palisade_project::{self, Project};
+use palisade_system::host::Host;
+use palisade_system::{paths, report};
 
 use super::layout::Layout;
-use crate::host::Host;
-use crate::os::paths;
-use crate::project::{self, Project};
-use crate::report;
 
 /// The paths of `access.expose` and `access.write`, checked and free of links.
 pub(crate) struct OpenedPaths {
@@ -27,7 +26,7 @@ impl OpenedPaths {
             let shown = report::path(&spelt);
             let real = spelt.canonicalize().with_context(|| format!("{flag} {shown}"))?;
             let in_etc = flag == "--expose" && real.starts_with("/etc");
-            if let Some(problem) = project::why_not_shareable(&real, host).filter(|_| !in_etc) {
+            if let Some(problem) = palisade_project::why_not_shareable(&real, host).filter(|_| !in_etc) {
                 bail!("{flag} {shown}: it {problem}; name something narrower");
             }
             let links = spelt.ancestors().filter(|step| step.is_symlink());

@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use palisade_project::tree::{self, Tree};
+use palisade_project::{self, Project};
+use palisade_system::report::{self, say};
+
 use super::layout::{Content, Layout};
-use crate::project::tree::{self, Tree};
-use crate::project::{self, Project};
-use crate::report::{self, say};
 
 const STAND_INS: &str = "/run/palisade/worktrees";
 
@@ -63,7 +64,7 @@ pub(super) fn stand_in_for_other_worktrees(layout: &mut Layout, project: &Projec
     let records = fs::read_dir(project.git_directory().join("worktrees")).into_iter().flatten().flatten();
     for record in records {
         let link = record.path().join("gitdir");
-        let pointer = project::worktree_pointer(&record.path());
+        let pointer = palisade_project::worktree_pointer(&record.path());
         if is_real(&link) && pointer.is_some_and(|pointer| pointer.exists() && !layout.shows(&pointer)) {
             let stand_in = format!("{STAND_INS}/{}/.git", record.file_name().to_string_lossy());
             // Pinned, or a link in its place could lead the host's git to a repository that is not audited.

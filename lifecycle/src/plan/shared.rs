@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_access::credentials::Credentials;
 use palisade_guard::Fingerprints;
 use palisade_policies::settings::Settings;
+use palisade_project::Project;
+use palisade_project::tree::Tree;
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::{crypto, report};
 
 use super::hiding::Hiding;
 use super::layout::{Content, Layout, Mount};
 use super::{OpenedPaths, excludes, repository, tool_settings};
-use crate::credentials::Credentials;
-use crate::git::Git;
-use crate::host::Host;
-use crate::project::Project;
-use crate::project::tree::Tree;
-use crate::{crypto, report};
 
 pub(crate) struct Checkout<'a> {
     pub(crate) project: &'a Project,

@@ -6,14 +6,14 @@ use std::path::{Component, Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 use palisade_policies::secrets::home_secret_paths;
+use palisade_project;
+use palisade_project::masks::is_secret_name;
+use palisade_project::tree::Tree;
+use palisade_system::host::Host;
+use palisade_system::{paths, word_list};
 
 use super::environment;
 use super::layout::{Content, Layout};
-use crate::host::Host;
-use crate::os::paths;
-use crate::project::masks::is_secret_name;
-use crate::project::tree::Tree;
-use crate::{project, word_list};
 
 /// What programs in `PREFIX/bin` need of their prefix. The rest of it may be someone's project.
 const PREFIX_PARTS: [&str; 6] = ["lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
@@ -69,7 +69,7 @@ pub(super) fn show_linked(layout: &mut Layout, host: &Host, writable: &[PathBuf]
                 if depth == Depth::Programs { paths::is_executable(&real) } else { real.is_file() || real.is_dir() };
             if is_wanted
                 && !layout.shows(&real)
-                && project::why_not_shareable(&real, host).is_none()
+                && palisade_project::why_not_shareable(&real, host).is_none()
                 && !paths::passes_through(&link, is_suspect)
                 && (real.is_file() || Tree::walk(&[real], is_secret_name).secrets.is_empty())
             {
@@ -90,8 +90,9 @@ pub(super) fn show_linked(layout: &mut Layout, host: &Host, writable: &[PathBuf]
 pub(super) fn show_unless_unsafe(layout: &mut Layout, host: &Host, writable: &[PathBuf], path: &Path) {
     let path = host.respell(path);
     let through_writable = paths::passes_through(&path, |step| writable.iter().any(|root| step.starts_with(root)));
-    let fit =
-        path.canonicalize().is_ok_and(|real| layout.shows(&real) || project::why_not_shareable(&real, host).is_none());
+    let fit = path
+        .canonicalize()
+        .is_ok_and(|real| layout.shows(&real) || palisade_project::why_not_shareable(&real, host).is_none());
     if fit && !through_writable {
         layout.show(&path);
     }

@@ -3,14 +3,13 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use palisade_access::credentials::{Credentials, over_https};
+use palisade_access::secrets::{has_password_in_url, is_credential};
 use palisade_policies::settings::Settings;
 use palisade_policies::text;
-
-use crate::credentials::{Credentials, over_https};
-use crate::git::{self, Git};
-use crate::host::Host;
-use crate::report;
-use crate::secrets::{has_password_in_url, is_credential};
+use palisade_system::git::{self, Git};
+use palisade_system::host::Host;
+use palisade_system::report;
 
 pub(super) const SIZE_LIMIT: u64 = 1024 * 1024;
 pub(crate) const PROFILE: &str = "/etc/profile.d/zz-palisade.sh";

@@ -5,13 +5,13 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use palisade_agents::catalog::{Catalog, CatalogKind, Id, Prefix, install};
 use palisade_policies::settings::PackageName;
 use palisade_process::Process;
+use palisade_system::report::say;
 use serde::{Deserialize, Serialize};
 
 use super::packages;
-use crate::catalog::{Catalog, CatalogKind, Id, Prefix, install};
-use crate::report::say;
 
 pub(crate) const FURNISH_VERB: &str = "__furnish";
 /// Holds this program and its order, for as long as the build lasts.

@@ -7,18 +7,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
+use palisade_access::credentials;
+use palisade_agents::catalog::{Catalog, Id, Item, install};
 use palisade_policies::settings::{ImageSettings, PackageName, PullPolicy};
 use palisade_policies::text;
+use palisade_system::report::say;
+use palisade_system::{crypto, disk};
 use serde::{Deserialize, Serialize};
 
 use self::furnish::{FOLDER, ORDER_FILE, Order, ROOTS_FILE};
 pub(crate) use self::furnish::{FURNISH_VERB, furnish};
-use crate::catalog::{Catalog, Id, Item, install};
 use crate::containers::image::{self, Image, is_furnished};
 use crate::containers::{Engine, EngineKind, proxy_image};
-use crate::os::disk;
-use crate::report::say;
-use crate::{credentials, crypto};
 
 const DEFAULT_AGENTS: [&str; 2] = ["goose", "opencode"];
 /// For the Debian that is built on where no base is named.

@@ -6,8 +6,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::PackageName;
 use palisade_process::Process;
-
-use crate::os::programs::{self, SearchPath};
+use palisade_system::programs::{self, SearchPath};
 
 /// The words for each step. An empty step is left out.
 struct Manager {

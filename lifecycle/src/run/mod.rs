@@ -9,33 +9,34 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::Result;
+use palisade_access::credentials::{self, SecretSources};
+use palisade_access::egress::project_proxies::ProjectProxies;
+use palisade_access::egress::{Egress, ListOverrides};
+use palisade_access::secrets::{Store, has_password_in_url};
+use palisade_access::{presets, settings};
+use palisade_agents::launch::{AgentCommand, AgentHome, AgentSelection};
+use palisade_hook::grants;
+use palisade_journal::checkpoint;
+use palisade_journal::exit_audit::ExitAudit;
+use palisade_journal::records::GuardRecords;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{AccessSettings, Settings};
+use palisade_project::Project;
+use palisade_project::masks::{self, Masks};
+use palisade_project::read_only_tracked::ReadOnlyTrackedFiles;
 use palisade_proxy::{Proxy, ProxyBuilder, Tally};
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::sandbox_paths::PROJECT;
+use palisade_system::scratch::Scratch;
+use palisade_system::{disk, report};
 
 use self::stray_worktrees::StrayWorktrees;
-use crate::agents::{AgentCommand, AgentHome, AgentSelection};
-use crate::credentials::{self, SecretSources};
-use crate::egress::project_proxies::ProjectProxies;
-use crate::egress::{Egress, ListOverrides};
-use crate::exit_audit::ExitAudit;
-use crate::git::Git;
-use crate::hook::grants;
-use crate::host::Host;
 use crate::import::agro;
-use crate::os::disk;
-use crate::os::scratch::Scratch;
 use crate::plan::ssh_and_kube::SshAndKubeAccess;
 use crate::plan::{Ingredients, OpenedPaths, Plan};
-use crate::project::Project;
-use crate::project::masks::{self, Masks};
-use crate::project::read_only_tracked::ReadOnlyTrackedFiles;
-use crate::records::GuardRecords;
 use crate::runtimes::native;
 use crate::runtimes::one_off::Container;
-use crate::sandbox_paths::PROJECT;
-use crate::secrets::{Store, has_password_in_url};
-use crate::{checkpoint, presets, report, settings};
 
 pub(crate) struct Run<'a> {
     pub(crate) host: &'a Host,

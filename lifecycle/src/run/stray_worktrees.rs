@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use palisade_project::Project;
+use palisade_system::report::{self, say};
+
 use crate::plan::{Content, Mount, Plan};
-use crate::project::Project;
-use crate::report::{self, say};
 
 pub(crate) struct StrayWorktrees<'a> {
     project: &'a Project,
@@ -50,7 +51,7 @@ impl<'a> StrayWorktrees<'a> {
     fn places(&self) -> BTreeSet<PathBuf> {
         let list = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
         let pointers = list(self.project.git_directory().join("worktrees"))
-            .filter_map(|record| crate::project::worktree_pointer(&record.path()));
+            .filter_map(|record| palisade_project::worktree_pointer(&record.path()));
         let mut places: BTreeSet<PathBuf> = pointers.filter_map(|pointer| Some(pointer.parent()?.into())).collect();
         if let Some(parent) = self.project.root.parent() {
             let entries = self.on_host(parent).into_iter().flat_map(list);

@@ -6,13 +6,13 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result, ensure};
 use palisade_policies::hosts::Name;
 use palisade_policies::settings::Settings;
+use palisade_project::Project;
+use palisade_system::disk;
+use palisade_system::host::Host;
+use palisade_system::sandbox_paths::PROGRAM;
+use palisade_system::state::StateHome;
 
 use super::Run;
-use crate::host::Host;
-use crate::os::disk;
-use crate::project::Project;
-use crate::sandbox_paths::PROGRAM;
-use crate::state::StateHome;
 use crate::verify::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
 use crate::verify::{CANARIES_FILE, Check, PROBE_VERB, RESULTS_FILE};
 

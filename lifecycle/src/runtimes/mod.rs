@@ -17,14 +17,14 @@ use std::process::ExitStatus;
 use anyhow::{Result, ensure};
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::Settings;
+use palisade_system::host::Host;
+use palisade_system::report;
+use palisade_system::state::StateHome;
 
 use self::compose::Sandbox;
 use self::kubernetes::OnKubernetes;
 use self::openshell::OnOpenShell;
-use crate::host::Host;
-use crate::report::{self};
 use crate::sandboxes::{SandboxEntry, SandboxLock, Status};
-use crate::state::StateHome;
 use crate::verify::Check;
 
 /// Changes the entry's own settings. They are stored only after a good start.

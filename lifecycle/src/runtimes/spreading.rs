@@ -4,12 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use palisade_system::report::say;
+use palisade_system::state::StateHome;
 
 use super::{of, take_turn};
-use crate::report::say;
 use crate::sandboxes::credentials::ProxyCredentials;
 use crate::sandboxes::{Registry, SandboxEntry, SandboxLock, entries, guard_records};
-use crate::state::StateHome;
 
 /// Gives the sandbox's proxy the present value of each secret that it uses.
 pub(crate) fn rotate(entry: &SandboxEntry, state: &StateHome, lock: &SandboxLock) -> Result<()> {

@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use palisade_access::credentials::Credentials;
+use palisade_access::egress::Egress;
 use palisade_policies::settings::Settings;
+use palisade_project::Project;
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::report::say;
+use palisade_system::sandbox_paths::{HOME, PINNED_EMPTY, PROGRAM, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE};
+use palisade_system::timezone;
 
 use super::SandboxEntry;
 use crate::containers::files::Files;
 use crate::containers::ssh;
-use crate::credentials::Credentials;
-use crate::egress::Egress;
-use crate::git::Git;
-use crate::host::Host;
-use crate::os::timezone;
 use crate::plan::shared::{self, Shared};
 use crate::plan::{OpenedPaths, managed, tool_settings};
-use crate::project::Project;
-use crate::report::say;
-use crate::sandbox_paths::{HOME, PINNED_EMPTY, PROGRAM, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE};
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
@@ -53,7 +53,7 @@ pub(crate) fn furnish(environment: &mut Environment, name: &str, settings: &Sett
     environment.extend(
         [
             ("HOME", HOME),
-            ("USER", crate::sandbox_paths::USER_NAME),
+            ("USER", palisade_system::sandbox_paths::USER_NAME),
             ("SANDBOX_NAME", name),
             ("PATH", &search_path(images_path)),
             ("NPM_CONFIG_PREFIX", &prefix()),

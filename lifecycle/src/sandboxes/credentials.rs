@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_access::credentials::{self, CredentialInputs, Credentials, SecretSources};
+use palisade_access::egress::project_proxies::ProjectProxies;
+use palisade_access::egress::proxy_dirs::ProxyDirs;
+use palisade_access::secrets::{Key, Store};
 use palisade_policies::settings::AccessSettings;
+use palisade_system::state::StateHome;
 
 use super::{SandboxEntry, SandboxLock, SettingsLayers};
-use crate::credentials::{self, CredentialInputs, Credentials, SecretSources};
-use crate::egress::project_proxies::ProjectProxies;
-use crate::egress::proxy_dirs::ProxyDirs;
-use crate::secrets::{Key, Store};
-use crate::state::StateHome;
 
 /// A proxy's container, as far as credentials go.
 pub(crate) struct ProxyCredentials<'a> {

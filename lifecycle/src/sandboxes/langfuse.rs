@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use palisade_http::Url;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::LangfuseSettings;
 use serde::{Deserialize, Serialize};
 
 use super::{SandboxEntry, SettingsLayers};
-use crate::http::Url;
 
 const CLOUD: &str = "https://cloud.langfuse.com";
 

@@ -4,12 +4,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_access::settings;
 use palisade_policies::guard::Level;
 use palisade_policies::settings::{Settings, Sources};
 use tempfile::NamedTempFile;
 
 use super::SandboxEntry;
-use crate::settings;
 
 pub(crate) struct SettingsLayers {
     sources: Sources,

@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use anyhow::Result;
+use palisade_access::egress::{CheckoutAdditions, Egress};
+use palisade_access::presets::preset;
+use palisade_agents::launch::Agent;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{AccessSettings, EgressMode};
+use palisade_system::report;
+use palisade_system::state::StateHome;
 
 use super::credentials::ProxyCredentials;
-use crate::agents::Agent;
 use crate::containers::{Engine, image};
-use crate::egress::{CheckoutAdditions, Egress};
-use crate::presets::preset;
-use crate::report;
-use crate::state::StateHome;
 
 /// `@apt` is what `image` uses, where there is one to ask.
 pub(crate) fn resolve(

@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail};
+use palisade_access::egress::proxy_dirs::ProxyDirs;
+use palisade_access::settings;
+use palisade_journal::records::GuardRecords;
 use palisade_policies::paths::absolute_from;
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
-
-use crate::egress::proxy_dirs::ProxyDirs;
-use crate::os::{disk, paths};
-use crate::records::GuardRecords;
-use crate::state::StateHome;
-use crate::{git, report, settings};
+use palisade_system::state::StateHome;
+use palisade_system::{disk, git, paths, report};
 
 /// How the name of an entry's folder starts while its files are being deleted.
 const REMOVED: &str = ".removed-";

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use palisade_access::settings;
 use palisade_policies::settings::Settings;
-
-use crate::{crypto, settings};
+use palisade_system::crypto;
 
 /// Digests, by what they are of.
 pub(crate) type Digests = BTreeMap<String, String>;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use palisade_access::secrets::{Store, is_reserved};
+use palisade_system::host::Host;
+use palisade_system::report::say;
 
 use super::{SandboxEntry, credentials};
 use crate::containers::ssh;
-use crate::host::Host;
-use crate::report::say;
-use crate::secrets::{Store, is_reserved};
 
 pub(crate) type Variables = BTreeMap<String, String>;
 

@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use palisade_access::secrets::has_password_in_url;
 use palisade_process::{Git, Output};
+use palisade_system::programs::Programs;
+use palisade_system::report;
 
-use crate::os::programs::Programs;
-use crate::report;
-use crate::secrets::has_password_in_url;
-
-/// Unlike [`crate::git::Git`], this one writes and reaches the network.
+/// Unlike [`palisade_system::git::Git`], this one writes and reaches the network.
 pub(crate) fn operators_git() -> Result<Git> {
     let git = Programs::outside(&[]).command("git").context("this needs git; install it")?;
     Ok(Git::for_operator(git, report::can_ask()))

@@ -6,14 +6,14 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_journal::exit_audit;
 use palisade_process::Process;
+use palisade_project::Project;
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::programs::Programs;
+use palisade_system::report::{quoted, say};
 
-use crate::exit_audit;
-use crate::git::Git;
-use crate::host::Host;
-use crate::os::programs::Programs;
-use crate::project::Project;
-use crate::report::{quoted, say};
 use crate::upkeep::clone::operators_git;
 
 /// What `origin` is called once it has made way.

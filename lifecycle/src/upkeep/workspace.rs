@@ -6,10 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use palisade_system::host::Host;
+use palisade_system::report;
 use serde::Serialize;
 
-use crate::host::Host;
-use crate::report;
 use crate::sandboxes::Name;
 use crate::upkeep::clone::{Extent, Origin};
 

@@ -10,10 +10,10 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
+use palisade_system::disk;
 use serde::{Deserialize, Serialize};
 
 use self::canaries::Canaries;
-use crate::os::disk;
 
 pub(crate) const PROBE_VERB: &str = "__probe";
 pub(crate) const CANARIES_FILE: &str = "canaries.json";

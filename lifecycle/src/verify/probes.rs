@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use palisade_hook::install::{Harness, Hook};
+use palisade_system::sandbox_paths::PROGRAM;
 
 use super::Check;
 use super::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
-use crate::hook_install::{Harness, Hook};
-use crate::sandbox_paths::PROGRAM;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -135,7 +135,7 @@ fn proxy_answers(surroundings: &Surroundings, host: &str, port: u16, wanted: &st
 pub(super) fn hook_is_live(harness: Harness, settings: &Path) -> Result<()> {
     let form = harness.form(Hook { program: Path::new(PROGRAM), managed: true });
     let command = form.installed(&fs::read_to_string(settings)?)?.context("no hook is set")?;
-    crate::hook_install::trial::try_hook(harness, &command)
+    palisade_hook::install::trial::try_hook(harness, &command)
 }
 
 #[cfg(all(test, target_os = "linux"))]

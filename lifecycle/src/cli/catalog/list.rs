@@ -4,15 +4,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use palisade_agents::catalog::probe::{Finding, State, probe_all};
+use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Kind};
+use palisade_system::report::say;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Place, delegate, own_prefix};
-use crate::catalog::probe::{Finding, State, probe_all};
-use crate::catalog::{Catalog, CatalogKind, Id, Item, Kind};
 use crate::cli::output::{print_json, print_table};
 use crate::cli::place::chosen_entry;
-use crate::report::say;
 use crate::runtimes;
 use crate::sandboxes::Status;
 

@@ -7,15 +7,15 @@ use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
+use palisade_agents::catalog::install::{self, Outcome};
+use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Prefix, guard, root};
 use palisade_process::interrupt;
+use palisade_system::host::{self, Host};
+use palisade_system::programs::SearchPath;
+use palisade_system::report::{self, say};
 
 use super::output::print_line;
 use super::place;
-use crate::catalog::install::{self, Outcome};
-use crate::catalog::{Catalog, CatalogKind, Id, Item, Prefix, guard, root};
-use crate::host::{self, Host};
-use crate::os::programs::SearchPath;
-use crate::report::{self, say};
 use crate::runtimes::LongLived;
 use crate::sandboxes::Name;
 

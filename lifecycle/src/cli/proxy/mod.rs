@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use palisade_policies::hosts::Host;
 use palisade_proxy::Destination;
+use palisade_proxy_service::{self, DEFAULT_ADMIN, Endpoint};
 
 use crate::containers::proxy_image::{self, Variant};
-use crate::proxy_service::{self, DEFAULT_ADMIN, Endpoint};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -72,12 +72,12 @@ pub(crate) struct Admin {
 pub(crate) fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Serve(options) => serve::run(*options)?,
-        Command::Connect { host, port } => proxy_service::connect(&Destination { host, port })?,
+        Command::Connect { host, port } => palisade_proxy_service::connect(&Destination { host, port })?,
         Command::Health(Admin { admin }) => writeln!(io::stdout(), "{}", admin.ask("GET /health")?)?,
         Command::Reload(Admin { admin }) => writeln!(io::stdout(), "{}", admin.ask("POST /reload")?)?,
         Command::Presets(options) => presets::run(options)?,
         Command::Squid { .. } => return run(Command::Reload(Admin { admin: DEFAULT_ADMIN.parse()? })),
-        Command::Tail { lines, file } => proxy_service::tail(&file, lines, &mut std::io::stdout().lock())
+        Command::Tail { lines, file } => palisade_proxy_service::tail(&file, lines, &mut std::io::stdout().lock())
             .with_context(|| format!("cannot read {}", file.display()))?,
         Command::Image { tag, squid, engine, linux_binary } => {
             let binary = linux_binary.map_or_else(std::env::current_exe, Ok).context("cannot find this binary")?;

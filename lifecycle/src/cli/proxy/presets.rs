@@ -4,11 +4,10 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use palisade_access::presets;
 use palisade_policies::hosts::{Entry, Preset};
 use palisade_policies::settings::state_home;
-
-use crate::presets;
-use crate::report::say;
+use palisade_system::report::say;
 
 #[derive(Args)]
 pub(crate) struct Options {

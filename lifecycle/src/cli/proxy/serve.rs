@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum, value_parser};
+use palisade_access::credentials::InterceptionDir;
 use palisade_policies::hosts::{Entry, Exemption, List, Name};
 use palisade_proxy::{AccessLog, Limits, LogFormat, Parent, Policy, ProxyBuilder};
-
-use crate::credentials::InterceptionDir;
-use crate::proxy_service::{Endpoint, Lists, Service};
+use palisade_proxy_service::{Endpoint, Lists, Service};
 
 const PARENT_VARIABLE: &str = "PALISADE_PARENT_PROXY";
 const YEAR: u64 = 365 * 24 * 3600;

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use palisade_remote::Usage;
+use palisade_remote::attach::{self, Config, Descriptor, Failure};
 use serde_json::json;
 
 use crate::cli::Format;
 use crate::cli::output::{print_json, print_line};
-use crate::remote::Usage;
-use crate::remote::attach::{self, Config, Descriptor, Failure};
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {

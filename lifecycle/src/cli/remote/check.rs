@@ -6,14 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use palisade_remote::check::settings::output_folder;
+use palisade_remote::check::{Check, Job, Mode, Verdict, summary};
+use palisade_remote::providers::{Catalog, Provider};
+use palisade_system::report;
 
 use super::{by_signal, consent};
 use crate::cli::output::{print_json, print_line};
 use crate::cli::{Format, succeeded};
-use crate::remote::check::settings::output_folder;
-use crate::remote::check::{Check, Job, Mode, Verdict, summary};
-use crate::remote::providers::{Catalog, Provider};
-use crate::report;
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {

@@ -4,14 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use palisade_remote::gc::{self, Candidate, Plan};
+use palisade_remote::ledger::Ledger;
+use palisade_remote::providers::Catalog;
+use palisade_system::report;
 use serde_json::json;
 
 use crate::cli::output::{print_json, print_line, print_table};
 use crate::cli::{Format, succeeded};
-use crate::remote::gc::{self, Candidate, Plan};
-use crate::remote::ledger::Ledger;
-use crate::remote::providers::Catalog;
-use crate::report;
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {

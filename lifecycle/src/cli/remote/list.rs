@@ -5,13 +5,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
+use palisade_remote::ledger::{Ledger, Row};
+use palisade_remote::machines::{self, Verdict};
+use palisade_system::report;
 use serde_json::{Value, json};
 
 use crate::cli::Format;
 use crate::cli::output::{print_json, print_line, print_table};
-use crate::remote::ledger::{Ledger, Row};
-use crate::remote::machines::{self, Verdict};
-use crate::report;
 
 const NOTHING: &str = "—";
 

@@ -7,17 +7,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
+use palisade_remote::ledger::{Ledger, Row};
+use palisade_remote::machines;
+use palisade_remote::providers::{Catalog, Order};
+use palisade_remote::streams::Streams;
+use palisade_system::hostile::Relay;
+use palisade_system::report::{self, quoted};
 use serde_json::json;
 
 use super::consent;
 use crate::cli::Format;
 use crate::cli::output::{print_json, print_line};
-use crate::os::hostile::Relay;
-use crate::remote::ledger::{Ledger, Row};
-use crate::remote::machines;
-use crate::remote::providers::{Catalog, Order};
-use crate::remote::streams::Streams;
-use crate::report::{self, quoted};
 
 #[derive(Args)]
 pub(in crate::cli) struct Create {
@@ -145,7 +145,7 @@ fn take_out(arguments: &Remove) -> Result<Row> {
 
 fn is_local(name: &str) -> bool {
     let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
-    is_name && crate::state::StateHome::existing().is_some_and(|state| state.sandboxes().join(name).is_dir())
+    is_name && palisade_system::state::StateHome::existing().is_some_and(|state| state.sandboxes().join(name).is_dir())
 }
 
 fn unknown(wanted: &str) -> String {

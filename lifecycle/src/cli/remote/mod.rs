@@ -13,11 +13,11 @@ use anyhow::{Result, bail};
 use clap::Subcommand;
 use palisade_policies::text::printable;
 use palisade_process::interrupt;
+use palisade_remote::Usage;
+use palisade_system::host::refuse_inside_sandbox;
+use palisade_system::report;
 
 use super::Format;
-use crate::host::refuse_inside_sandbox;
-use crate::remote::Usage;
-use crate::report;
 
 #[derive(Subcommand)]
 pub(super) enum Command {

@@ -4,16 +4,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use palisade_system::host::Host;
+use palisade_system::sandbox_paths::{self, USER_NAME};
+use palisade_system::{git, report};
 
 use super::request::{Request, announce_reach, with_turn};
 use super::wizard;
 use crate::containers::image::Freshness;
 use crate::containers::{Engine, EngineKind, ssh};
-use crate::host::Host;
 use crate::runtimes::compose::{self, Change, Started};
-use crate::sandbox_paths::{self, USER_NAME};
 use crate::sandboxes::{Registry, SandboxEntry, SandboxLock};
-use crate::{git, report};
 
 pub(super) struct Options {
     pub(super) asks: bool,

@@ -9,15 +9,14 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, ValueEnum};
 use palisade_policies::settings::{Cpus, EgressMode, ImageMode, Memory, Runtime, Settings};
 use palisade_policies::text;
+use palisade_system::host::Host;
+use palisade_system::{paths, report};
 
 use super::request::Request;
 use super::{engine, kubernetes, openshell};
 use crate::cli::access::{AccessArguments, parse_port};
 use crate::containers::EngineKind;
 use crate::containers::image::{self, Freshness};
-use crate::host::Host;
-use crate::os::paths;
-use crate::report;
 use crate::sandboxes::Name;
 
 #[derive(Clone, Copy, ValueEnum)]

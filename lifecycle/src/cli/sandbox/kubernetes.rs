@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::Args;
 use palisade_policies::settings::{KubernetesSettings, Label, Layer, Memory};
+use palisade_system::host::Host;
 
 use super::request::{Request, announce_reach};
-use crate::host::Host;
 use crate::runtimes::kubernetes;
 use crate::sandboxes::{Registry, SettingsLayers};
 

@@ -14,11 +14,11 @@ use std::thread;
 
 use anyhow::Result;
 use clap::Subcommand;
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
 use serde_json::json;
 
 use super::remote;
-use crate::host::Host;
-use crate::report::{self, say};
 use crate::runtimes::{self, compose};
 use crate::sandboxes::{Registry, SandboxEntry};
 

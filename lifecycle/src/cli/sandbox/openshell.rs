@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use palisade_process::exit_code;
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
 
 use super::request::{Request, announce_reach};
 use crate::cli::output::print_line;
-use crate::host::Host;
-use crate::report::{self, say};
 use crate::runtimes::openshell::{self, NotCreated};
 use crate::sandboxes::Registry;
 

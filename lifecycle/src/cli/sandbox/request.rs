@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
+use palisade_access::egress::Egress;
 use palisade_policies::settings::{ImageSettings, Layer, Settings};
+use palisade_system::timezone;
 
 use crate::containers::{EngineKind, image};
-use crate::egress::Egress;
-use crate::os::timezone;
 use crate::runtimes;
 use crate::sandboxes::{Name, Registry, SandboxEntry, SandboxLock, SettingsLayers};
 

@@ -7,12 +7,12 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow};
 use palisade_policies::settings::Settings;
 use palisade_policies::text::printable;
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
+use palisade_system::{paths, timezone};
 
 use crate::containers::ssh;
-use crate::git::Git;
-use crate::host::Host;
-use crate::os::{paths, timezone};
-use crate::report::{self, say};
 use crate::runtimes::compose;
 use crate::sandboxes::Name;
 

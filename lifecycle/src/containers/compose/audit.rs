@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use palisade_system::report;
 use serde_json::Value;
 
 use super::services::{INNER, PROXY, SANDBOX};
-use crate::report;
 
 /// On any service.
 const HARMLESS: &str = "blkio_config cpu_count cpu_percent cpu_period cpu_quota cpu_shares cpus cpuset depends_on \

@@ -5,17 +5,17 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use palisade_access::egress::Egress;
+use palisade_access::egress::proxy_dirs::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, LOG_FILE, ProxyDirs};
 use palisade_policies::hosts::parse_authority;
 use palisade_policies::settings::{Cpus, LimitSettings, Memory};
+use palisade_system::loopback::may_mean_this_machine;
+use palisade_system::sandbox_paths::{HOME, PROGRAM};
 
 use super::model::{Healthcheck, Logging, Mount, Network, Project, Service, Volume, map};
 use crate::containers::inside::{Address, INIT_VERB, Route};
 use crate::containers::limits::PROCESS_LIMIT;
 use crate::containers::{EngineKind, OWNER_LABEL, User, proxy_image};
-use crate::egress::Egress;
-use crate::egress::proxy_dirs::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, LOG_FILE, ProxyDirs};
-use crate::loopback::may_mean_this_machine;
-use crate::sandbox_paths::{HOME, PROGRAM};
 
 pub(crate) const SANDBOX: &str = "sandbox";
 pub(crate) const PROXY: &str = "proxy";

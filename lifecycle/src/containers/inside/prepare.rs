@@ -15,14 +15,14 @@ use nix::fcntl::{AtFlags, OFlag, open, openat};
 use nix::sys::stat::{Mode, fstat};
 use nix::unistd::{Gid, Uid, fchown, fchownat};
 use palisade_process::Process;
+use palisade_system::programs::SearchPath;
+use palisade_system::sandbox_paths::{GUARD_RECORDS, HOME, USER_NAME};
 use rustix::fs::{StatxAttributes, StatxFlags};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
 use super::Address;
 use crate::containers::{User, ssh};
-use crate::os::programs::SearchPath;
-use crate::sandbox_paths::{GUARD_RECORDS, HOME, USER_NAME};
 
 pub(crate) const PREPARE_VERB: &str = "__prepare";
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -46,7 +46,7 @@ pub(crate) fn prepare() -> Result<()> {
         !host_is_linux || fs::metadata(GUARD_RECORDS)?.uid() == user.id,
         "the engine maps the sandbox's user to another on the host, so the guard could not keep its records"
     );
-    let programs = SearchPath::parse(crate::os::programs::ROOTS_PATH.as_ref());
+    let programs = SearchPath::parse(palisade_system::programs::ROOTS_PATH.as_ref());
     let shell = ["zsh", "bash", "sh"].iter().find_map(|name| programs.find(name)).context("the image has no shell")?;
     ensure!(
         !runs_sshd || ssh::PROGRAMS.iter().all(|name| programs.find(name).is_some()),
@@ -99,7 +99,7 @@ fn hash(password: &str, account: &str) -> Result<String> {
     put_first("/etc/passwd", account)?;
     put_first("/etc/shadow", "*:::::::")?;
     let input = format!("{USER_NAME}:{password}\n");
-    Process::new(Command::new("chpasswd").args(["-c", "SHA512"]).env("PATH", crate::os::programs::ROOTS_PATH))
+    Process::new(Command::new("chpasswd").args(["-c", "SHA512"]).env("PATH", palisade_system::programs::ROOTS_PATH))
         .input(input.as_bytes())
         .read()?;
     let shadow = fs::read_to_string("/etc/shadow")?;
@@ -111,7 +111,7 @@ fn hash(password: &str, account: &str) -> Result<String> {
 fn hand_over_home(user: User) -> io::Result<()> {
     let home = open(HOME, FOLDER, Mode::empty())?;
     hand_over(&home, user)?;
-    for file in crate::sandbox_paths::PINNED_EMPTY {
+    for file in palisade_system::sandbox_paths::PINNED_EMPTY {
         let folder = Path::new(file).iter().next().unwrap_or_default();
         openat(&home, folder, FOLDER, Mode::empty()).map_or(Ok(()), |folder| hand_over(&folder, user))?;
     }

@@ -112,7 +112,7 @@ async fn connect_without_following(path: &std::path::Path) -> Result<UnixStream>
     use nix::fcntl::{OFlag, open};
     use nix::sys::stat::{Mode, SFlag, fstat};
 
-    use crate::os::file_type::file_type;
+    use palisade_system::file_type::file_type;
     let socket = open(path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
     anyhow::ensure!(file_type(&fstat(&socket)?) == SFlag::S_IFSOCK, "it is no socket");
     Ok(UnixStream::connect(format!("/proc/self/fd/{}", socket.as_raw_fd())).await?)
@@ -137,7 +137,7 @@ pub(super) fn start(routes: Vec<Route>) -> Result<()> {
     if routes.is_empty() {
         return Ok(());
     }
-    crate::os::limits::raise_descriptors();
+    palisade_system::limits::raise_descriptors();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     for Route(from, to) in routes {
         let listener = runtime.block_on(from.listen()).with_context(|| format!("cannot listen on {from}"))?;

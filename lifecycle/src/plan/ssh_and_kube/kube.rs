@@ -7,13 +7,13 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use palisade_http::BareUrl;
+use palisade_system::host::Host;
+use palisade_system::loopback::may_mean_this_machine;
+use palisade_system::report::{self, say};
 use serde_json::{Map, Value, json};
 
 use super::{KUBECONFIG, KUBECONFIG_IN_HOME, SshAndKubeAccess, is_steered, read, require_no_planted_link};
-use crate::host::Host;
-use crate::http::BareUrl;
-use crate::loopback::may_mean_this_machine;
-use crate::report::{self, say};
 
 const MINIKUBE: &str = "minikube";
 /// The fields that are carried. One that names a file is carried as its `-data` twin.

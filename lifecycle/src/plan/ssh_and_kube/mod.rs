@@ -10,11 +10,10 @@ use anyhow::{Context, Result, ensure};
 use palisade_policies::hosts::{Entry, Exemption};
 use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{AddressClass, Destination, Policy, Refusal};
+use palisade_system::{disk, paths, report};
 
 pub(crate) use self::ssh::Login;
 use super::{Content, Mount};
-use crate::os::{disk, paths};
-use crate::report;
 
 const IN_SANDBOX: &str = "/run/palisade/passes";
 const KUBECONFIG: &str = "kubeconfig";

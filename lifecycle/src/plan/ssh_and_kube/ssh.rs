@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 use palisade_policies::hosts::parse_authority;
 use palisade_process::Process;
 use palisade_proxy::Destination;
+use palisade_system::host::Host;
+use palisade_system::programs::Programs;
+use palisade_system::report::{self, say};
+use palisade_system::sandbox_paths::PROGRAM;
 
 use super::{IN_SANDBOX, SshAndKubeAccess, read, require_no_planted_link};
-use crate::host::Host;
-use crate::os::programs::Programs;
-use crate::report::{self, say};
-use crate::sandbox_paths::PROGRAM;
 
 /// The system's, because ssh looks for the user's by the account's home and not by `HOME`.
 pub(super) const CONFIG: &str = "/etc/ssh/ssh_config";

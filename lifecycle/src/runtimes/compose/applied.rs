@@ -5,17 +5,17 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use palisade_access::credentials::InterceptionDir;
 use palisade_policies::settings::Settings;
+use palisade_system::disk;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Sandbox;
 use crate::containers::inside::Address;
 use crate::containers::{EngineKind, User};
-use crate::credentials::InterceptionDir;
-use crate::os::disk;
-use crate::sandboxes::seal::{Digests, differences, digest, of_settings, renew};
-use crate::sandboxes::{SandboxEntry, SettingsLayers, seal};
+use crate::sandboxes::seal::{self, Digests, differences, digest, of_settings, renew};
+use crate::sandboxes::{SandboxEntry, SettingsLayers};
 
 const FILE: &str = "applied.json";
 
@@ -41,7 +41,7 @@ pub(crate) struct Applied {
     pub(super) writable: Vec<PathBuf>,
     /// Where the settings' paths led.
     pub(super) places: BTreeMap<PathBuf, PathBuf>,
-    pub(super) additions: crate::egress::CheckoutAdditions,
+    pub(super) additions: palisade_access::egress::CheckoutAdditions,
     #[serde(flatten)]
     pub(super) seal: StartDigests,
 }
@@ -54,7 +54,7 @@ pub(crate) struct Checkout {
     pub(super) protected: Vec<PathBuf>,
     /// What the audit leaves alone.
     pub(super) exempt: Vec<PathBuf>,
-    pub(super) masks: Vec<crate::project::masks::MaskedInode>,
+    pub(super) masks: Vec<palisade_project::masks::MaskedInode>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -118,7 +118,7 @@ impl Applied {
             ("containers changed", differences(&self.seal.containers, &of_containers(&sandbox.services()?))),
         ];
         let changed = kinds.into_iter().filter(|(_, names)| !names.is_empty());
-        Ok(changed.map(|(kind, names)| format!("{kind}: {}", crate::report::some_of(&names, 5))).collect())
+        Ok(changed.map(|(kind, names)| format!("{kind}: {}", palisade_system::report::some_of(&names, 5))).collect())
     }
 }
 

@@ -5,7 +5,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_access::credentials::Credentials;
+use palisade_access::egress::{self, Egress};
+use palisade_access::settings;
 use palisade_policies::settings::Settings;
+use palisade_project::Project;
+use palisade_project::masks::MaskedInode;
+use palisade_system::crypto;
+use palisade_system::disk::{self, write_if_changed};
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
+use palisade_system::sandbox_paths::{self, HOME};
 use serde_json::Value;
 
 use super::applied::StartDigests;
@@ -19,19 +29,10 @@ use crate::containers::files::Files;
 use crate::containers::image::{self, Freshness, Image};
 use crate::containers::inside::Address;
 use crate::containers::{Engine, EngineKind, User, proxy_image, ssh};
-use crate::credentials::Credentials;
-use crate::egress::{self, Egress};
-use crate::host::Host;
-use crate::os::disk::{self, write_if_changed};
 use crate::plan::OpenedPaths;
-use crate::project::Project;
-use crate::project::masks::MaskedInode;
-use crate::report::{self, say};
 use crate::runtimes::take_turn;
-use crate::sandbox_paths::{self, HOME};
 use crate::sandboxes::credentials::ProxyCredentials;
 use crate::sandboxes::{SandboxEntry, SandboxLock, SettingsLayers, Status, blueprint, reach, seal};
-use crate::{crypto, settings};
 
 pub(crate) struct Change<'a> {
     /// For the entry's own settings. They are stored only after a good start.

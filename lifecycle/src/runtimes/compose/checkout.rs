@@ -6,24 +6,24 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::statvfs::{FsFlags, statvfs};
+use palisade_access::credentials::Credentials;
+use palisade_journal::exit_audit::{self, LongLivedAudit};
 use palisade_policies::settings::Settings;
+use palisade_project::Project;
+use palisade_project::masks::{self, Masks};
+use palisade_project::tree::Tree;
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::raw_path::RawPath;
+use palisade_system::report::{self, say};
+use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM};
+use palisade_system::{disk, hostile};
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Sandbox, applied};
 use crate::containers::{EngineKind, User};
-use crate::credentials::Credentials;
-use crate::exit_audit::{self, LongLivedAudit};
-use crate::git::Git;
-use crate::host::Host;
-use crate::os::raw_path::RawPath;
-use crate::os::{disk, hostile};
 use crate::plan::shared::{self, Shared};
 use crate::plan::{Content, OpenedPaths};
-use crate::project::Project;
-use crate::project::masks::{self, Masks};
-use crate::project::tree::Tree;
-use crate::report::{self, say};
-use crate::sandbox_paths::{CHECKOUT, PROGRAM};
 use crate::sandboxes::{SandboxEntry, SettingsLayers, blueprint};
 
 pub(crate) const UNCOVERED_VERB: &str = "__uncovered";

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_system::disk::write_if_changed;
+use palisade_system::sandbox_paths::USER_NAME;
+use palisade_system::state::StateHome;
 use serde_json::json;
 
 use super::{Applied, Sandbox};
 use crate::containers::compose::services::SANDBOX;
-use crate::os::disk::write_if_changed;
-use crate::sandbox_paths::USER_NAME;
-use crate::state::StateHome;
 
 pub(super) fn write(sandbox: &Sandbox, applied: &Applied, workspace: &Path, state: &StateHome) -> Result<()> {
     let folder = sandbox.entry.folder.join(".devcontainer");

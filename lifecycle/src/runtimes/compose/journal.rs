@@ -11,16 +11,16 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 use palisade_process::Process;
+use palisade_system::disk::{self, below};
+use palisade_system::host::Host;
+use palisade_system::report::say;
+use palisade_system::state;
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Sandbox, checkout, start};
 use crate::containers::{Engine, EngineKind};
-use crate::host::Host;
-use crate::os::disk::{self, below};
-use crate::report::say;
 use crate::runtimes::take_turn;
 use crate::sandboxes::{Name, Registry, SandboxEntry, SandboxLock};
-use crate::state;
 
 pub(crate) const MEND_VERB: &str = "__mend";
 const MARKER: &str = ".pending.json";

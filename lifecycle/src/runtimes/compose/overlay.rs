@@ -5,24 +5,24 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use palisade_access::egress::CheckoutAdditions;
+use palisade_access::egress::project_proxies::ProjectProxies;
+use palisade_access::settings;
+use palisade_journal::records::GuardRecords;
+use palisade_project::{self, Project};
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
+use palisade_system::state::StateHome;
+use palisade_system::{crypto, disk, paths};
 
 use crate::containers::compose::overlay::{self, Overlay};
 use crate::containers::compose::services::{self, Gate, Helpers, Ports};
 use crate::containers::compose::{self, Compose, audit};
 use crate::containers::files::Files;
 use crate::containers::{Engine, EngineKind, User, image};
-use crate::egress::CheckoutAdditions;
-use crate::egress::project_proxies::ProjectProxies;
-use crate::host::Host;
-use crate::os::{disk, paths};
 use crate::plan::{managed, tool_settings};
-use crate::project::{self, Project};
-use crate::records::GuardRecords;
-use crate::report::{self, say};
 use crate::sandboxes::credentials::ProxyCredentials;
 use crate::sandboxes::{self, blueprint, reach};
-use crate::state::StateHome;
-use crate::{crypto, settings};
 
 /// In the project's records.
 const FOLDER: &str = "overlay";
@@ -105,7 +105,7 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
 
     let candidate = tempfile::Builder::new().suffix(".json").tempfile()?;
     candidate.as_file().write_all(text.as_bytes())?;
-    let is_unfit = |folder: &Path| project::why_not_shareable(&paths::resolve(folder), host).is_some();
+    let is_unfit = |folder: &Path| palisade_project::why_not_shareable(&paths::resolve(folder), host).is_some();
     let loosenings = overlay::loosenings(&resolve(Some(candidate.path()))?, service, &generated.mounts(), is_unfit);
     let acknowledged = [settings.acknowledge, request.acknowledged].concat();
     audit::require_consent(&loosenings, &acknowledged, "run this again, with")?;

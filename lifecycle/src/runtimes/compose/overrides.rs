@@ -6,10 +6,10 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use palisade_policies::text;
+use palisade_system::report;
 
 use super::Sandbox;
 use crate::containers::compose::{self, Compose, audit};
-use crate::report;
 
 /// These make Compose read further files, and leave no trace of them in the resolved project.
 const INDIRECT: [&str; 4] = ["env_file", "extends", "include", "label_file"];

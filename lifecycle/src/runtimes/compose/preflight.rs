@@ -8,14 +8,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{AccessFlags, access};
 use palisade_policies::settings::{AccessSettings, EgressMode, Settings};
+use palisade_project;
+use palisade_system::host::Host;
+use palisade_system::paths;
+use palisade_system::report::{self, say};
 
 use super::Sandbox;
 use crate::containers::compose::services::{ENGINE_SOCKET, Home, Ports};
 use crate::containers::{Engine, EngineKind, User, ssh};
-use crate::host::Host;
-use crate::os::paths;
-use crate::project;
-use crate::report::{self, say};
 use crate::sandboxes::SandboxEntry;
 
 pub(super) fn is_open(access: &AccessSettings) -> Result<bool> {
@@ -35,7 +35,7 @@ pub(super) fn is_open(access: &AccessSettings) -> Result<bool> {
 pub(super) fn require_fit(what: &str, folder: &Path, host: &Host) -> Result<()> {
     const RESERVED: [&str; 6] = ["/home", "/opt", "/root", "/sbin", "/srv", "/usr/local"];
     let reserved = RESERVED.iter().any(|top| folder == Path::new(top)).then_some("belongs to the system");
-    match project::why_not_shareable(folder, host).or(reserved) {
+    match palisade_project::why_not_shareable(folder, host).or(reserved) {
         Some(problem) => bail!("{what} {} {problem}; name a folder of its own", report::path(folder)),
         None => Ok(()),
     }

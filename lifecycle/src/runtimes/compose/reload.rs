@@ -1,6 +1,7 @@
 //! Tells a Compose sandbox's proxy what to allow.
 
 use anyhow::{Context, Result};
+use palisade_system::state::StateHome;
 
 use super::sandbox::status_of;
 use super::{Applied, Sandbox};
@@ -8,7 +9,6 @@ use crate::containers::compose::services::{ADMIN, PROXY};
 use crate::containers::proxy_image;
 use crate::sandboxes::credentials::ProxyCredentials;
 use crate::sandboxes::{SandboxLock, SettingsLayers, Status, reach};
-use crate::state::StateHome;
 
 impl Sandbox {
     pub(crate) fn require_proxy(&self) -> Result<Applied> {

@@ -4,12 +4,12 @@ use std::os::fd::AsRawFd;
 use std::process::ExitStatus;
 
 use anyhow::Result;
+use palisade_system::host::Host;
+use palisade_system::hostile;
+use palisade_system::sandbox_paths::{HOME, PROGRAM};
 
 use super::shell::inheritable;
 use super::{Sandbox, checkout};
-use crate::host::Host;
-use crate::os::hostile;
-use crate::sandbox_paths::{HOME, PROGRAM};
 
 impl Sandbox {
     /// Runs `palisade WORDS` as the user of a running sandbox, without its stored secrets. Gives the output.

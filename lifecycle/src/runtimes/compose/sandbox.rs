@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
+use palisade_system::host::Host;
+use palisade_system::hostile;
 use serde_json::Value;
 
 use super::{Applied, checkout};
@@ -12,8 +14,6 @@ use crate::containers::compose::services::SANDBOX;
 use crate::containers::compose::{Compose, Selection};
 use crate::containers::files::Files;
 use crate::containers::{Engine, EngineKind, OWNER_LABEL, image};
-use crate::host::Host;
-use crate::os::hostile;
 use crate::sandboxes::{SandboxEntry, SandboxLock, Status, remove_folder};
 
 pub(crate) struct Sandbox {

@@ -11,16 +11,16 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::sys::signal::{SigSet, Signal};
+use palisade_access::egress::log;
 use palisade_process::Process;
+use palisade_system::disk::nameless_file;
+use palisade_system::host::Host;
+use palisade_system::programs;
+use palisade_system::report::{say, some_of};
+use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM, SANDBOX_VARIABLE, or_best_shell};
 
 use super::{Applied, Sandbox, checkout};
 use crate::containers::root::{self, ROOT_VERB};
-use crate::egress::log;
-use crate::host::Host;
-use crate::os::disk::nameless_file;
-use crate::os::programs;
-use crate::report::{say, some_of};
-use crate::sandbox_paths::{CHECKOUT, PROGRAM, SANDBOX_VARIABLE, or_best_shell};
 use crate::sandboxes::variables::{Variables, users_variables};
 
 /// The engine's own error for a missing program is about its runtime, and has another status.

@@ -4,8 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use palisade_access::secrets::{Secret, Store};
 use palisade_policies::settings::Settings;
 use palisade_process::Process;
+use palisade_system::crypto;
+use palisade_system::disk::write_if_changed;
+use palisade_system::host::Host;
+use palisade_system::report::say;
 use serde_json::Value;
 
 use super::sandbox::status_of;
@@ -14,12 +19,7 @@ use crate::containers::compose::Compose;
 use crate::containers::compose::services::{OUTWARD, PROXY, SANDBOX};
 use crate::containers::inside::{Address, PREPARE_VERB, Preparation};
 use crate::containers::{Engine, EngineKind, image, root, ssh};
-use crate::crypto;
-use crate::host::Host;
-use crate::os::disk::write_if_changed;
-use crate::report::say;
 use crate::sandboxes::{SandboxEntry, SandboxLock, SettingsLayers, Status};
-use crate::secrets::{Secret, Store};
 
 pub(super) fn main_container(services: &[(String, Value)]) -> Option<&Value> {
     services.iter().find(|(service, _)| service == SANDBOX).map(|(_, container)| container)

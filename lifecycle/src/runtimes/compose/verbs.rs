@@ -6,16 +6,16 @@ use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
 use palisade_policies::hosts::Entry;
+use palisade_system::host::Host;
+use palisade_system::report::say;
+use palisade_system::state::StateHome;
 
 use super::apply::{Change, apply_to_existing};
 use super::{Sandbox, checkout, verify};
 use crate::containers::Engine;
 use crate::containers::image::{self, Freshness};
-use crate::host::Host;
-use crate::report::say;
 use crate::runtimes::{Edit, LongLived, take_turn};
 use crate::sandboxes::{SandboxEntry, SandboxLock, Status};
-use crate::state::StateHome;
 use crate::verify::Check;
 
 pub(crate) struct OnCompose(pub(crate) Sandbox);

@@ -3,11 +3,11 @@
 use std::thread;
 
 use anyhow::{Context, Result, bail};
+use palisade_system::host::Host;
 
 use super::{Applied, Sandbox, checkout};
 use crate::containers::EngineKind;
 use crate::containers::compose::services::{NO_RESOLVER, OUTER, SANDBOX};
-use crate::host::Host;
 use crate::runtimes::take_turn;
 use crate::verify::Check;
 use crate::verify::container::canary::Canary;

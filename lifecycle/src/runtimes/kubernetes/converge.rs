@@ -3,7 +3,12 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_access::egress::proxy_dirs::ProxyDirs;
+use palisade_access::settings;
 use palisade_policies::settings::Settings;
+use palisade_system::disk;
+use palisade_system::host::Host;
+use palisade_system::report::say;
 use serde_json::Value;
 
 use super::kubectl::Cluster;
@@ -12,14 +17,9 @@ use super::manifests::{Naming, OWNER, PROXY, title};
 use super::plan::{self, Plan};
 use super::supplies::Supplies;
 use super::{OnKubernetes, Record, rollout, verify};
-use crate::egress::proxy_dirs::ProxyDirs;
-use crate::host::Host;
-use crate::os::disk;
-use crate::report::say;
 use crate::runtimes::Edit;
 use crate::sandboxes::credentials::ProxyCredentials;
 use crate::sandboxes::{self, SandboxEntry, SandboxLock, SettingsLayers, Status, seal};
-use crate::settings;
 
 const CLAIM_KIND: &str = "PersistentVolumeClaim";
 

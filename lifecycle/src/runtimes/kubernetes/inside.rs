@@ -12,15 +12,14 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use palisade_process::Process;
+use palisade_proxy_service::Endpoint;
+use palisade_system::programs::USUAL_PATH;
+use palisade_system::sandbox_paths::{PINNED_EMPTY, PROGRAM};
+use palisade_system::{crypto, disk};
 use serde::{Deserialize, Serialize};
 
 use super::manifests::{ADMIN_PORT, PROXY_PORT};
 use crate::containers::inside::{self, Address, Route};
-use crate::crypto;
-use crate::os::disk;
-use crate::os::programs::USUAL_PATH;
-use crate::proxy_service::Endpoint;
-use crate::sandbox_paths::{PINNED_EMPTY, PROGRAM};
 use crate::sandboxes::blueprint;
 
 pub(crate) const POD_VERB: &str = "__pod";

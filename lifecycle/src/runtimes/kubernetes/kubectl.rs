@@ -7,14 +7,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::KubernetesSettings;
 use palisade_process::Process;
+use palisade_system::programs::Programs;
+use palisade_system::report::{self, say};
+use palisade_system::state::StateHome;
+use palisade_system::{crypto, paths};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-
-use crate::crypto;
-use crate::os::paths;
-use crate::os::programs::Programs;
-use crate::report::{self, say};
-use crate::state::StateHome;
 
 /// Both are fixed at the install, so that switching contexts cannot send a verb to another cluster.
 #[derive(Clone, Deserialize, PartialEq, Serialize)]

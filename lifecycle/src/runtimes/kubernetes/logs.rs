@@ -6,15 +6,15 @@ use std::path::Path;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use palisade_access::egress::proxy_dirs::{LOG_FILE, ProxyDirs};
+use palisade_journal::records::LOG_FILES;
+use palisade_system::report::say;
+use palisade_system::sandbox_paths::PROGRAM;
+use palisade_system::{disk, hostile};
 
 use super::OnKubernetes;
 use super::manifests::{PROXY, SANDBOX, title};
 use super::rollout::is_running;
-use crate::egress::proxy_dirs::{LOG_FILE, ProxyDirs};
-use crate::os::{disk, hostile};
-use crate::records::LOG_FILES;
-use crate::report::say;
-use crate::sandbox_paths::PROGRAM;
 
 /// The kubelet's time of the last line that was copied.
 const COPIED_UNTIL: &str = "copied-until";
@@ -67,7 +67,7 @@ fn append<'a>(file: &Path, older: &Path, lines: impl Iterator<Item = &'a str>) -
         fs::rename(file, older)?;
     }
     let text: String = lines.flat_map(|line| [line, "\n"]).collect();
-    Ok(crate::os::lines::append(&File::options().create(true).read(true).append(true).open(file)?, &text)?)
+    Ok(palisade_system::lines::append(&File::options().create(true).read(true).append(true).open(file)?, &text)?)
 }
 
 #[cfg(test)]

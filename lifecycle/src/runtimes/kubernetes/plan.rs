@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_access::credentials::Credentials;
+use palisade_access::egress::Egress;
 use palisade_policies::settings::{ImageMode, Settings};
+use palisade_system::host::Host;
+use palisade_system::programs::USUAL_PATH;
+use palisade_system::sandbox_paths::HOME;
 use serde_json::Value;
 
 use super::manifests::{Image, Naming, PROXY_PORT, USER, network, proxy, sandbox};
-use crate::credentials::Credentials;
-use crate::egress::Egress;
-use crate::host::Host;
-use crate::os::programs::USUAL_PATH;
 use crate::plan::{Content, Mount, cargo};
-use crate::sandbox_paths::HOME;
 use crate::sandboxes::{SandboxEntry, blueprint, reach};
 
 pub(crate) struct Plan {

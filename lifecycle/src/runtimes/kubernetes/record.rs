@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use palisade_system::{crypto, disk};
 use serde::{Deserialize, Serialize};
 
 use super::kubectl::Cluster;
-use crate::crypto;
-use crate::os::disk;
 use crate::sandboxes::SandboxEntry;
 
 const FILE: &str = "kubernetes.json";

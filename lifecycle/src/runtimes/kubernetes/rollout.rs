@@ -4,11 +4,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use palisade_system::report::say;
 use serde_json::Value;
 
 use super::kubectl::Cluster;
 use super::manifests::{Naming, PROXY, REVISION, SANDBOX, part_of};
-use crate::report::say;
 use crate::sandboxes::Status;
 
 /// Enough for a large image, or for a new node.

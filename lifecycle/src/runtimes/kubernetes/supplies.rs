@@ -6,6 +6,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use palisade_access::credentials::InterceptionDir;
+use palisade_access::egress::proxy_dirs::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, ProxyDirs};
+use palisade_journal::records::managed_grants;
+use palisade_system::disk::below;
+use palisade_system::sandbox_paths::PROGRAM;
+use palisade_system::{crypto, hostile};
 use serde_json::Value;
 
 use super::OnKubernetes;
@@ -14,13 +20,6 @@ use super::manifests::proxy::{self, CREDENTIALS, LISTS};
 use super::manifests::sandbox::GRANTS;
 use super::manifests::{Naming, PROXY, SANDBOX, part_of, title};
 use crate::containers::proxy_image::BINARY;
-use crate::credentials::InterceptionDir;
-use crate::crypto;
-use crate::egress::proxy_dirs::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, ProxyDirs};
-use crate::os::disk::below;
-use crate::os::hostile;
-use crate::records::managed_grants;
-use crate::sandbox_paths::PROGRAM;
 
 /// A kubelet that nobody prompts looks about once a minute.
 const PATIENCE: Duration = Duration::from_secs(150);

@@ -7,21 +7,20 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result, ensure};
 use palisade_process::Process;
+use palisade_system::host::Host;
+use palisade_system::report::{self, say};
+use palisade_system::sandbox_paths::{PROGRAM, or_best_shell};
+use palisade_system::state::StateHome;
+use palisade_system::{crypto, hostile};
 
 use super::inside::POD_VERB;
 use super::manifests::{PROXY, SANDBOX, title};
 use super::verify::Canary;
 use super::{OnKubernetes, RUNTIME, Record, plan};
-use crate::crypto;
-use crate::host::Host;
-use crate::os::hostile;
-use crate::report::{self, say};
 use crate::runtimes::{Edit, LongLived, take_turn};
-use crate::sandbox_paths::{PROGRAM, or_best_shell};
 use crate::sandboxes::credentials::ProxyCredentials;
 use crate::sandboxes::variables::{Variables, users_variables};
 use crate::sandboxes::{self, SandboxEntry, SandboxLock, SettingsLayers, Status, reach, seal};
-use crate::state::StateHome;
 use crate::verify::Check;
 
 fn require_none(arguments: &[OsString]) -> Result<()> {

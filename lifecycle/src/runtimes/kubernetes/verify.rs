@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::Settings;
+use palisade_system::{crypto, hostile, report};
 use serde_json::Value;
 
 use super::inside::POD_VERB;
@@ -14,13 +15,11 @@ use super::rollout::{self, Progress};
 use super::{OnKubernetes, other_policies};
 use crate::containers::inside::Address;
 use crate::containers::proxy_image::BINARY;
-use crate::os::hostile;
 use crate::runtimes::kubernetes;
 use crate::verify::Check;
 use crate::verify::container::canary::Place;
 use crate::verify::container::probe_through;
 use crate::verify::container::probes::{InCluster, NETWORK_POLICY, Targets};
-use crate::{crypto, report};
 
 /// A network plugin takes a moment to learn of a new pod.
 const ATTEMPTS: u32 = 4;

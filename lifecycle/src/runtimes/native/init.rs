@@ -9,11 +9,11 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, tcsetpgrp};
 use palisade_process::Process;
+use palisade_system::report;
 use rustix::process::{WaitOptions, wait};
 
 use super::channel::{Blueprint, Channel, Order, Report};
 use super::{Ready, sys, wait_for_either};
-use crate::report;
 
 const EVERY_PROCESS: Pid = Pid::from_raw(-1);
 

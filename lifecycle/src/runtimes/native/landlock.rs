@@ -10,8 +10,8 @@ use landlock::{
 };
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::stat::{SFlag, fstat};
+use palisade_system::file_type::file_type;
 
-use crate::os::file_type::file_type;
 use crate::plan::{Content, Mount};
 
 /// The newest rights that we ask for. An older kernel enforces those that it knows.

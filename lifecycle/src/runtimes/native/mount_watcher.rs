@@ -15,15 +15,15 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use nix::sys::stat::{Mode, fstat};
 use nix::unistd::fchdir;
+use palisade_system::beneath::{Beneath, Missing};
+use palisade_system::report;
 use rustix::fs::{AtFlags, StatxAttributes, StatxFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, waitpid};
 
 use super::channel::{Blueprint, Channel};
 use super::step::{During, Refusal, Step};
 use super::{Ready, root, wait_for_either};
-use crate::os::beneath::{Beneath, Missing};
 use crate::plan::{Overmount, OvermountKind};
-use crate::report;
 
 /// In init, once the mounts stand: returns when they are being watched.
 pub(super) fn hand_over(keeper: &Channel) -> Result<(), Refusal> {
@@ -63,7 +63,7 @@ impl MountWatcher<'_> {
         // Init has told the supervisor why it stopped short.
         let Ok(((), _)) = channel.receive() else { return Ok(()) };
         let mut begin = || -> Result<_> {
-            crate::os::limits::raise_descriptors();
+            palisade_system::limits::raise_descriptors();
             let events = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
             self.sweep(&events)?;
             Ok((events, pidfd_open(init, PidfdFlags::empty())?))

@@ -11,6 +11,8 @@ use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::stat::{Mode, SFlag, fstat, mkdirat, mknodat};
 use nix::unistd::{chdir, pivot_root};
+use palisade_system::beneath::{Beneath, Missing};
+use palisade_system::file_type::file_type;
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags, fsconfig_create, fsconfig_set_string,
     fsmount, fsopen, move_mount, open_tree,
@@ -18,8 +20,6 @@ use rustix::mount::{
 
 use super::step::{During, Refusal, Step};
 use super::sys;
-use crate::os::beneath::{Beneath, Missing};
-use crate::os::file_type::file_type;
 use crate::plan::{Content, Mount, OvermountKind};
 
 /// The new root covers this, in our own mount namespace only. It always exists, and no mount is taken from it.

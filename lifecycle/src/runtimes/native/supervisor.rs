@@ -12,12 +12,12 @@ use anyhow::{Context, Result, bail};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use palisade_process::Process;
 use palisade_proxy::Proxy;
+use palisade_system::raw_path::RawPath;
 
 use super::channel::{Blueprint, Channel, Order, Report};
 use super::job::Job;
 use super::ports::{self, Dialer};
 use super::{ENTER_VERB, sys};
-use crate::os::raw_path::RawPath;
 use crate::plan::Plan;
 
 /// Returns when the command and everything that it started have ended.
@@ -67,7 +67,7 @@ fn serve(
     file.rewind()?;
     channel.send(&Order::Build, Some(file.as_fd()))?;
     // The command keeps the operator's limit; the proxy needs two descriptors a connection.
-    crate::os::limits::raise_descriptors();
+    palisade_system::limits::raise_descriptors();
 
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let context = runtime.enter();

@@ -7,14 +7,14 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::{Cpus, Memory};
 use palisade_process::Process;
+use palisade_project::TEMPORARY_FOLDERS;
+use palisade_system::report::say;
+use palisade_system::sandbox_paths::PROGRAM;
 
 use super::{Container, INIT_VERB};
 use crate::containers::compose::Mount;
 use crate::containers::limits::{self, PROCESS_LIMIT};
 use crate::containers::{Engine, EngineKind};
-use crate::project::TEMPORARY_FOLDERS;
-use crate::report::say;
-use crate::sandbox_paths::PROGRAM;
 
 /// Engines fill these in from the operator's own settings, passwords and all.
 pub(super) const HOSTS_PROXIES: [&str; 10] = [

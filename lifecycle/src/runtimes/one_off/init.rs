@@ -18,15 +18,15 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, geteuid};
 use palisade_process::Process;
 use palisade_process::interrupt::with_signals_blocked;
+use palisade_system::raw_path::RawPath;
+use palisade_system::report::{self, say};
+use palisade_system::sandbox_paths::GUARD_RECORDS;
 use rustix::termios::{Winsize, tcsetwinsize};
 use serde::{Deserialize, Serialize};
 
 use super::create::HOSTS_PROXIES;
 use crate::containers::compose::services::OUTWARD;
 use crate::containers::inside::{self, Route};
-use crate::os::raw_path::RawPath;
-use crate::report::{self, say};
-use crate::sandbox_paths::GUARD_RECORDS;
 
 /// The socket over which the order comes. When it closes, the host's side is gone.
 pub(super) const LIFELINE: &str = "lifeline";

@@ -48,7 +48,7 @@ impl Container {
         _: crate::plan::Plan,
         _: &palisade_proxy::Proxy,
         _: &std::path::Path,
-        _: crate::records::GuardRecords,
+        _: palisade_journal::records::GuardRecords,
     ) -> Result<std::process::ExitStatus> {
         bail!(LINUX_ONLY)
     }

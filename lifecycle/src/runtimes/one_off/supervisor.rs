@@ -12,8 +12,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::{Mode, mkdirat};
+use palisade_journal::records::GuardRecords;
 use palisade_process::Process;
 use palisade_proxy::Proxy;
+use palisade_system::beneath::{Beneath, Missing};
+use palisade_system::raw_path::RawPath;
+use palisade_system::sandbox_paths::{HOME, PROJECT};
+use palisade_system::{disk, report};
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -25,13 +30,7 @@ use crate::containers::compose::services::{INWARD, OUTWARD, PROXY};
 use crate::containers::files::Files;
 use crate::containers::inside::{self, Address, Route};
 use crate::containers::proxy_image;
-use crate::os::beneath::{Beneath, Missing};
-use crate::os::disk;
-use crate::os::raw_path::RawPath;
 use crate::plan::{self, Content, Plan};
-use crate::records::GuardRecords;
-use crate::report;
-use crate::sandbox_paths::{HOME, PROJECT};
 
 /// How often the masks are looked at.
 const TICK: Duration = Duration::from_millis(20);
@@ -64,7 +63,7 @@ impl Container {
             Mount::bind(scratch.join("outward"), OUTWARD),
             Mount::bind(scratch.join("inward"), INWARD).writable(),
         ]);
-        crate::os::limits::raise_descriptors();
+        palisade_system::limits::raise_descriptors();
         // Each is held open, or a file that takes its place could be given its number.
         let open = |path| fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok().map(File::from);
         let held = Vec::from_iter(plan.masked.iter().filter_map(|path| Some((path, open(path)?))));

@@ -4,10 +4,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use palisade_process::{Output, Process};
+use palisade_system::programs::Programs;
 use semver::Version;
 use serde_json::Value;
 
-use crate::os::programs::Programs;
 use crate::sandboxes::{Name, Status};
 
 const OLDEST: Version = Version::new(0, 1, 2);

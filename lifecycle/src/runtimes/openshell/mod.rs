@@ -10,21 +10,21 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use palisade_access::secrets::Store;
+use palisade_access::settings;
 use palisade_policies::settings::Runtime;
 use palisade_process::Process;
+use palisade_system::disk::{self, write_if_changed};
+use palisade_system::host::Host;
+use palisade_system::hostile;
+use palisade_system::report::say;
+use palisade_system::sandbox_paths::{HOME, or_best_shell};
+use palisade_system::state::StateHome;
 
 pub(crate) use self::cli::require_gateway;
 use self::plan::Plan;
 use super::{Edit, LongLived, take_turn};
-use crate::host::Host;
-use crate::os::disk::{self, write_if_changed};
-use crate::os::hostile;
-use crate::report::say;
-use crate::sandbox_paths::{HOME, or_best_shell};
 use crate::sandboxes::{Name, SandboxEntry, SandboxLock, Status, remove_folder};
-use crate::secrets::Store;
-use crate::settings;
-use crate::state::StateHome;
 use crate::verify::Check;
 
 pub(crate) const RUNTIME: &str = "openshell";

@@ -1,15 +1,15 @@
 //! What a sandbox's settings come to under OpenShell.
 
 use anyhow::{Context, Result, ensure};
+use palisade_access::egress::Egress;
+use palisade_access::settings;
 use palisade_policies::settings::{Layer, Settings, Sources};
+use palisade_system::report::some_of;
+use palisade_system::sandbox_paths::{HOME, SANDBOX_VARIABLE};
+use palisade_system::state::StateHome;
 
 use super::{RUNTIME, policy};
-use crate::egress::Egress;
-use crate::report::some_of;
-use crate::sandbox_paths::{HOME, SANDBOX_VARIABLE};
 use crate::sandboxes::{SandboxEntry, reach};
-use crate::settings;
-use crate::state::StateHome;
 
 /// Accepts that `[guard]` settings have no effect.
 const NO_GUARD: &str = "no-guard";

@@ -5,9 +5,8 @@ use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 use palisade_policies::hosts::{Entry, List, Pattern, Preset, Reach, RequestRule, Rule};
+use palisade_system::sandbox_paths::{HOME, USER_NAME};
 use serde_json::{Value, json};
-
-use crate::sandbox_paths::{HOME, USER_NAME};
 
 const WEB_PORTS: [u16; 2] = [80, 443];
 

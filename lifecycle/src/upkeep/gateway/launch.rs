@@ -5,22 +5,22 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use palisade_access::secrets::{Key, Store};
+use palisade_agents::catalog::Prefix;
+use palisade_hook::install::apply::Wiring;
+use palisade_hook::install::{Harness, Scope};
 use palisade_policies::secrets::is_secret_variable;
 use palisade_policies::text;
 use palisade_process::{Output, Process};
+use palisade_project;
+use palisade_system::disk;
+use palisade_system::host::{self, Host};
+use palisade_system::report::{self, say};
 use serde::{Deserialize, Serialize};
 
 use super::Backend;
 use super::records::Records;
 use super::tmux::Session;
-use crate::catalog::Prefix;
-use crate::hook_install::install::Wiring;
-use crate::hook_install::{Harness, Scope};
-use crate::host::{self, Host};
-use crate::os::disk;
-use crate::project;
-use crate::report::{self, say};
-use crate::secrets::{Key, Store};
 
 const PI_TOKENS: [&str; 2] = ["PI_SLACK_APP_TOKEN", "PI_SLACK_BOT_TOKEN"];
 const PI_BRIDGE: &str = "github:ryaneggz/pi-messenger-bridge#c8b96e9d0fb69611c4e67ae298d1d10d83792a26";
@@ -56,7 +56,7 @@ pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Resul
     let place = if host::looks_like_sandbox() { "" } else { " --host" };
     let advice = || format!("{backend} is not installed here; install it: palisade harness install {backend}{place}");
     let program = prefix.search_path().find(backend.to_string()).with_context(advice)?;
-    let mut directory = project::root_around(host).to_owned();
+    let mut directory = palisade_project::root_around(host).to_owned();
     let mut seen = Host::either_side()?;
     seen.variables.insert("PATH".into(), prefix.search_path().to_variable());
     let (harness, arguments, has_tokens) = match backend {

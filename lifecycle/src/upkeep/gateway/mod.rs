@@ -9,14 +9,13 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use palisade_system::host::Host;
+use palisade_system::{disk, report};
 use serde::{Deserialize, Serialize};
 
 use self::records::Records;
 pub(crate) use self::records::{Condition, Health};
 use self::tmux::Session;
-use crate::host::Host;
-use crate::os::disk;
-use crate::report;
 
 /// The hidden verb under `gateway`.
 pub(crate) const SUPERVISE_VERB: &str = "supervise";

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use palisade_policies::text;
+use palisade_system::disk;
+use palisade_system::host::Host;
 use serde::{Deserialize, Serialize};
 
 use super::Backend;
-use crate::host::Host;
-use crate::os::disk;
 
 /// Seconds. Three heartbeats are missed before a bridge counts as in trouble.
 const FRESH: u64 = 60;

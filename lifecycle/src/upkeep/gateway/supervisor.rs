@@ -9,12 +9,12 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgrp, getpid};
 use palisade_process::{Process, interrupt};
+use palisade_system::disk;
+use palisade_system::report::say;
 
 use super::launch::Launch;
 use super::records::{Records, now};
 use super::{Backend, TICK, tmux};
-use crate::os::disk;
-use crate::report::say;
 
 const PAUSE: Duration = Duration::from_secs(3);
 /// A bridge that fails at once never has a heartbeat.

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use palisade_access::secrets::holds_secret;
+use palisade_agents::catalog::Prefix;
 use palisade_policies::secrets::is_secret_variable;
 use palisade_process::{Output, Process};
+use palisade_system::host::Host;
+use palisade_system::report::quoted;
 
 use super::SUPERVISE_VERB;
-use crate::catalog::Prefix;
-use crate::host::Host;
-use crate::report::quoted;
-use crate::secrets::holds_secret;
 
 pub(super) struct Session {
     program: PathBuf,

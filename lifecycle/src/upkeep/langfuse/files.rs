@@ -5,15 +5,15 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use palisade_hook::install::Harness;
+use palisade_hook::install::apply::{Change, read};
+use palisade_hook::install::json::with_fields;
+use palisade_system::host::Host;
+use palisade_system::report::{self, quoted};
+use palisade_system::{disk, paths};
 use serde_json::{Value, json};
 
 use super::{Job, Row, State, Task};
-use crate::hook_install::Harness;
-use crate::hook_install::install::{Change, read};
-use crate::hook_install::json::with_fields;
-use crate::host::Host;
-use crate::os::{disk, paths};
-use crate::report::{self, quoted};
 
 const KEY_FILE: &str = ".config/palisade/langfuse.env";
 const PRIVATE: u32 = 0o600;

@@ -6,16 +6,16 @@ pub(crate) mod plugins;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use palisade_access::secrets::{Key, Store};
+use palisade_access::settings;
+use palisade_http::{Client, Request};
 use palisade_policies::settings::{FILE_NAME, LangfuseSettings, Settings, Sources};
+use palisade_system::host::Host;
 use serde::{Deserialize, Serialize};
 
-use crate::host::Host;
-use crate::http::{Client, Request};
 use crate::runtimes::LongLived;
 use crate::sandboxes::langfuse::{KEYS, Tracing, require_plain};
 use crate::sandboxes::{SandboxEntry, SettingsLayers, credentials};
-use crate::secrets::{Key, Store};
-use crate::settings;
 
 /// The hidden verb under `langfuse` that does a [`Job`] in a sandbox.
 pub(crate) const INSIDE_VERB: &str = "inside";

@@ -1,11 +1,11 @@
 //! Langfuse's plugins, through each agent's own command line.
 
 use anyhow::{Context, Result, ensure};
+use palisade_agents::catalog::Prefix;
 use palisade_process::{Output, Process};
+use palisade_system::host::Host;
 
 use super::{Row, State};
-use crate::catalog::Prefix;
-use crate::host::Host;
 
 struct Plugin {
     agent: &'static str,

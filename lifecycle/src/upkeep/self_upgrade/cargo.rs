@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_access::secrets::has_password_in_url;
 use palisade_policies::text;
 use palisade_process::{Output, Process};
+use palisade_system::programs::Programs;
+use palisade_system::report::{self, quoted, say};
 use semver::Version;
 
 use super::{Installed, version_of};
-use crate::os::programs::Programs;
-use crate::report::{self, quoted, say};
-use crate::secrets::has_password_in_url;
 use crate::upkeep::clone::operators_git;
 
 const RECORD: &str = ".crates.toml";

@@ -12,13 +12,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{AccessFlags, access};
+use palisade_hook::install::apply::MANAGED_PROGRAM;
 use palisade_process::Process;
+use palisade_system::host::{self, Host};
+use palisade_system::{paths, report};
 use semver::Version;
-
-use crate::hook_install::install::MANAGED_PROGRAM;
-use crate::host::{self, Host};
-use crate::os::paths;
-use crate::report;
 
 /// This program's file, which has passed every refusal. No other upgrade runs in its folder.
 pub(crate) struct Installed {

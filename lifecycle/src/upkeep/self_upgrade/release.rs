@@ -6,13 +6,13 @@ use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_http::{Client, Url};
 use palisade_policies::text;
+use palisade_system::state::StateHome;
+use palisade_system::variables;
 use semver::Version;
 
 use super::{Installed, require_version};
-use crate::http::{Client, Url};
-use crate::os::variables;
-use crate::state::StateHome;
 
 const ADDRESS_VARIABLE: &str = "PALISADE_RELEASE_URL";
 /// `install.sh` writes it in the state home, where no agent can.

@@ -7,12 +7,12 @@ use std::io;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use palisade_system::hostile;
+use palisade_system::sandbox_paths::PROGRAM;
 
 pub(crate) use self::canary::canary;
 use self::probes::Targets;
 use super::Check;
-use crate::os::hostile;
-use crate::sandbox_paths::PROGRAM;
 
 pub(crate) const PROBE_VERB: &str = "__probe-container";
 pub(crate) const CANARY_VERB: &str = "__canary";

@@ -8,15 +8,15 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_access::egress::log::PROBE_PATH;
+use palisade_hook::install::Harness;
+use palisade_system::sandbox_paths::PROGRAM;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::canary::{Place, SONG};
 use crate::containers::compose::services::{INWARD, OUTWARD};
 use crate::containers::inside::Address;
-use crate::egress::log::PROBE_PATH;
-use crate::hook_install::Harness;
-use crate::sandbox_paths::PROGRAM;
 use crate::verify::Check;
 use crate::verify::probes::{hook_is_live, unprivileged, unwritable};
 

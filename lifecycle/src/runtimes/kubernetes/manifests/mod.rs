@@ -7,10 +7,10 @@ pub(super) mod sandbox;
 use std::collections::BTreeMap;
 
 use palisade_policies::settings::{ImageSettings, PullPolicy};
+use palisade_system::crypto;
 use serde_json::{Value, json};
 
 use crate::containers::User;
-use crate::crypto;
 use crate::sandboxes::Name;
 
 pub(crate) const SANDBOX: &str = "sandbox";

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use palisade_access::egress::proxy_dirs::{ADDRESSES_FILE, LIST_FILE};
 use serde_json::{Value, json};
 
 use super::{ADMIN_PORT, Image, Naming, PROXY, PROXY_PORT, container, restricted_pod, words};
 use crate::containers::proxy_image::BINARY;
-use crate::egress::proxy_dirs::{ADDRESSES_FILE, LIST_FILE};
 use crate::runtimes::kubernetes::inside::{ADDRESS_VARIABLE, POD_VERB};
 
 /// Each is a part's name, and the top folder at which the proxy finds it.

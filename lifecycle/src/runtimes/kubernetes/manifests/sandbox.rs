@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use palisade_guard::Fingerprints;
+use palisade_journal::records::managed_grants;
 use palisade_policies::settings::{Cpus, Memory, Settings};
+use palisade_system::sandbox_paths::{GUARD_RECORDS, HOME, PROGRAM};
 use serde_json::{Value, json};
 
 use super::{Image, Naming, SANDBOX, container, literal, proxy, restricted_pod, words};
 use crate::containers::files::OWN_FOLDERS;
 use crate::containers::proxy_image::BINARY;
-use crate::records::managed_grants;
 use crate::runtimes::kubernetes::inside::{GUARD_FOLDER, HOME_FOLDER, POD_VERB, PROGRAM_FOLDER, STASH, VOLUME};
-use crate::sandbox_paths::{GUARD_RECORDS, HOME, PROGRAM};
 
 pub(crate) const GRANTS: &str = "grants";
 const FILES: &str = "files";

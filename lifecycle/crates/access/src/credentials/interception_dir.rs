@@ -1,0 +1,169 @@
+//! The folder in which a proxy of its own finds what it needs in order to intercept.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use palisade_policies::hosts::{Entry, RequestRules};
+use palisade_policies::text;
+use palisade_proxy::{Authority, Interception};
+use palisade_system::disk::{self, write_if_changed};
+
+use super::interception::{InterceptionConfig, Substitution};
+use super::rules::Rules;
+use super::{Credentials, rotation, trust};
+use crate::secrets::{Key, Store};
+
+const AUTHORITY: &str = "authority.pem";
+const CERTIFICATE: &str = "certificate.pem";
+const REQUESTS: &str = "requests.txt";
+const ROOTS: &str = "roots.pem";
+const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
+
+/// What `proxy serve --intercept` reads.
+pub struct InterceptionDir {
+    path: PathBuf,
+    upstream_ca: Vec<PathBuf>,
+    had_rules: AtomicBool,
+}
+
+impl InterceptionDir {
+    /// The file that holds the real values.
+    pub const CREDENTIALS: &str = "credentials.json";
+
+    pub fn at(path: &Path, upstream_ca: Vec<PathBuf>) -> Self {
+        Self { path: path.to_owned(), upstream_ca, had_rules: AtomicBool::new(false) }
+    }
+
+    /// Those whose change calls for a reload.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let own = [AUTHORITY, Self::CREDENTIALS, REQUESTS, ROOTS].map(|name| self.path.join(name));
+        own.into_iter().chain(self.upstream_ca.clone()).collect()
+    }
+
+    /// Makes an authority unless there is one, and then gives the file that clients have to trust.
+    pub fn ensure_authority(&self) -> Result<Option<PathBuf>> {
+        if self.authority()?.is_some() {
+            return Ok(None);
+        }
+        let authority = Authority::generate()?;
+        disk::write(&self.path.join(CERTIFICATE), authority.certificate_pem().as_bytes(), 0o644)?;
+        disk::write(&self.path.join(AUTHORITY), authority.to_secret_pem().as_bytes(), 0o600)?;
+        Ok(Some(self.path.join(CERTIFICATE)))
+    }
+
+    pub fn authority(&self) -> Result<Option<Arc<Authority>>> {
+        self.parse(AUTHORITY, |text| Ok(Arc::new(Authority::from_secret_pem(text)?)))
+    }
+
+    /// The interception, and a few words that sum it up.
+    pub fn load(&self) -> Result<(Interception, String)> {
+        let material = InterceptionConfig {
+            authority: self.authority()?.with_context(|| format!("{} has no {AUTHORITY}", self.path.display()))?,
+            roots: match self.parse(ROOTS, |text| Ok(text.to_owned()))? {
+                Some(roots) => roots + "\n" + &trust::only(&self.upstream_ca)?,
+                None => trust::roots(&self.upstream_ca, &[])?,
+            },
+            swaps: self.swaps()?,
+            rules: self.rules()?,
+        };
+        let summary = format!("credentials: {}; request rules: {}", material.swaps.len(), material.rules.len());
+        Ok((material.interception().with_context(|| self.path.display().to_string())?, summary))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.path.join(AUTHORITY).exists()
+    }
+
+    /// A container's user is not the operator, so the files are readable by all. The folders above keep others out.
+    pub fn write(&self, credentials: Option<&Credentials>) -> Result<()> {
+        let Some(material) = credentials.map(Credentials::material) else {
+            let mut present = self.files().into_iter().filter(|file| file.exists());
+            return present.try_for_each(fs::remove_file).context("cannot remove credentials that are no longer bound");
+        };
+        write_if_changed(&self.path.join(AUTHORITY), &material.authority.to_secret_pem())?;
+        write_if_changed(&self.path.join(ROOTS), &material.roots)?;
+        write_if_changed(&self.path.join(REQUESTS), &material.rules.to_string())?;
+        self.write_swaps(&material.swaps)
+    }
+
+    /// Takes on the values that are stored now.
+    pub fn refresh(&self, stores: &[Store]) -> Result<()> {
+        if !self.exists() {
+            return Ok(());
+        }
+        let folder = File::open(&self.path)?;
+        folder.lock()?;
+        let mut swaps = self.swaps()?;
+        rotation::refresh(&mut swaps, stores)?;
+        self.write_swaps(&swaps)
+    }
+
+    /// The names of the secrets that are bound.
+    pub fn keys(&self) -> Result<Vec<Key>> {
+        self.swaps()?.iter().flat_map(|swap| &swap.secrets).map(|name| name.parse()).collect()
+    }
+
+    /// As [`super::named_hosts`], for what was written.
+    pub fn named_hosts(&self) -> Result<Vec<Entry>> {
+        Ok(self.swaps()?.into_iter().flat_map(|swap| swap.hosts).chain(self.rules()?.allowed_hosts()).collect())
+    }
+
+    /// For `egress check`, where the proxy is in this process and reads no folder.
+    pub fn note_rules(&self, credentials: &Credentials) -> Result<()> {
+        write_if_changed(&self.path.join(REQUESTS), &credentials.rules.to_string())
+    }
+
+    pub fn request_rules(&self) -> Result<RequestRules> {
+        self.rules()?.compile()
+    }
+
+    fn write_swaps(&self, swaps: &[Substitution]) -> Result<()> {
+        write_if_changed(&self.path.join(Self::CREDENTIALS), &serde_json::to_string_pretty(swaps)?)
+    }
+
+    fn swaps(&self) -> Result<Vec<Substitution>> {
+        // The parser's own message could quote a value.
+        let parse = |text: &str| {
+            serde_json::from_str(text).map_err(|error| {
+                anyhow!("line {} is not part of a list of name, placeholder, value, hosts and headers", error.line())
+            })
+        };
+        Ok(self.parse(Self::CREDENTIALS, parse)?.unwrap_or_default())
+    }
+
+    fn rules(&self) -> Result<Rules> {
+        let rules = self.parse(REQUESTS, Rules::parse)?;
+        // Or a lost file would leave the credentials with no limits.
+        let had_rules = self.had_rules.fetch_or(rules.is_some(), Ordering::Relaxed);
+        ensure!(rules.is_some() || !had_rules, "{REQUESTS} is gone; to have no rules, leave it empty");
+        Ok(rules.unwrap_or_default())
+    }
+
+    fn parse<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        let path = self.path.join(name);
+        match text::read(&path, SIZE_LIMIT) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            read => (|| parse(&read?))().map(Some).with_context(|| format!("cannot read {}", path.display())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rules_that_vanish_are_an_error() {
+        let top = tempfile::tempdir().unwrap();
+        let (folder, file) = (InterceptionDir::at(top.path(), Vec::new()), top.path().join(REQUESTS));
+        assert!(folder.rules().unwrap().is_empty());
+        fs::write(&file, "read-only a.test").unwrap();
+        assert_eq!(folder.rules().unwrap().len(), 1);
+        fs::remove_file(&file).unwrap();
+        assert!(folder.rules().is_err());
+    }
+}

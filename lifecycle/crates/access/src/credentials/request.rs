@@ -1,0 +1,186 @@
+//! Which secrets are to be bound, and to which hosts.
+
+use anyhow::{Result, ensure};
+use palisade_policies::hosts::{Binding, Entry, Host, Pattern, Reach, Rule, Service};
+use palisade_policies::settings::AccessSettings;
+use palisade_policies::text;
+use palisade_proxy::{Credential, Destination};
+use palisade_system::loopback::may_mean_this_machine;
+use palisade_system::report;
+
+use crate::secrets::{Key, Secret, is_reserved};
+
+/// A key that the launched agent may send to its model.
+pub struct ModelKey {
+    /// The variable that holds it, or under which it would be rotated.
+    pub name: String,
+    /// For one in a file of the agent's: that file's name, and the value.
+    pub in_file: Option<(&'static str, String)>,
+    /// `None` where the model is not reached over TLS through the proxy.
+    pub destination: Option<Destination>,
+}
+
+#[derive(Clone)]
+pub(super) struct CredentialRequest {
+    /// What the operator is told. Those that share one share their value and placeholder.
+    pub(super) label: String,
+    /// The names under which the value is looked for, the foremost first.
+    pub(super) keys: Vec<Key>,
+    /// A value from an agent's file. The placeholder goes into that file, and into no variable.
+    pub(super) given: Option<Secret>,
+    pub(super) hosts: Vec<Rule>,
+    /// Empty for any.
+    pub(super) headers: &'static [&'static str],
+    /// By the operator, so that it is an error if it cannot be bound.
+    pub(super) is_asked: bool,
+    pub(super) is_github: bool,
+    /// A key that was stored for a vendor is not to go unasked to a gateway.
+    pub(super) reads_stores: bool,
+}
+
+/// Those that models and their gateways take a key in.
+const MODEL_HEADERS: [&str; 3] = ["authorization", "x-api-key", "api-key"];
+
+pub(super) fn hosts_of(binding: &Binding) -> Vec<Rule> {
+    match binding {
+        Binding::Named(_, hosts) => hosts.clone(),
+        Binding::Service(service) => {
+            let names = service.hosts.iter().filter_map(|host| host.parse().ok());
+            names.map(|name| Rule { pattern: Pattern::Domain(name, Reach::Exact), port: None }).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The operator's bindings, then the model's keys that have none. Each keeps its own headers.
+pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<Vec<CredentialRequest>> {
+    let is_passed_in = |key: &Key| access.env.iter().any(|name| name == key.as_str());
+    let mut each = Vec::new();
+    for binding in &access.credentials {
+        let wanted = CredentialRequest::asked(binding)?;
+        let passed = wanted.keys.iter().find(|key| is_passed_in(key));
+        if let Some(key) = passed {
+            anyhow::bail!("{key} is both a credential, which stays outside, and given to --env; choose one");
+        }
+        each.push(wanted);
+    }
+    let unasked = model_keys.into_iter().filter_map(CredentialRequest::unasked);
+    let asked: Vec<Key> = each.iter().flat_map(|wanted| wanted.keys.clone()).collect();
+    let is_settled = |key: &Key| is_passed_in(key) || asked.contains(key);
+    each.extend(unasked.filter(|wanted| wanted.given.is_some() || !wanted.keys.iter().any(is_settled)));
+
+    let mut joined: Vec<CredentialRequest> = Vec::new();
+    for mut wanted in each.iter().cloned() {
+        for namesake in each.iter().filter(|other| other.label == wanted.label) {
+            if namesake.keys.len() > wanted.keys.len() {
+                wanted.keys.clone_from(&namesake.keys);
+            }
+            wanted.is_github |= namesake.is_github;
+        }
+        let is_same = |other: &&mut CredentialRequest| other.label == wanted.label && other.headers == wanted.headers;
+        let Some(same) = joined.iter_mut().find(is_same) else {
+            joined.push(wanted);
+            continue;
+        };
+        let new: Vec<Rule> = wanted.hosts.into_iter().filter(|host| !same.hosts.contains(host)).collect();
+        same.hosts.extend(new);
+    }
+    Ok(joined)
+}
+
+impl CredentialRequest {
+    fn asked(binding: &Binding) -> Result<Self> {
+        let (names, headers) = match binding {
+            Binding::Service(service) => (service.variables, service.headers),
+            Binding::Named(name, _) => (&[name.as_str()][..], &[][..]),
+            other => anyhow::bail!("{other} is a kind of credential that this program does not know"),
+        };
+        let hosts = hosts_of(binding);
+        for host in hosts.iter().filter_map(only_host) {
+            ensure!(
+                !may_mean_this_machine(&host),
+                "{binding}: inside, that is the sandbox itself, which no proxy stands before"
+            );
+        }
+        ensure!(!names.iter().any(|name| is_reserved(name)), "{binding}: the sandbox needs that variable as it is");
+        Ok(Self {
+            reads_stores: true,
+            label: names.first().copied().unwrap_or_default().into(),
+            keys: names.iter().map(|name| name.parse()).collect::<Result<_>>()?,
+            given: None,
+            hosts,
+            headers,
+            is_asked: true,
+            is_github: *binding == Binding::Service(&Service::GITHUB),
+        })
+    }
+
+    fn unasked(ModelKey { name, in_file, destination }: ModelKey) -> Option<Self> {
+        let host = destination.and_then(|to| match Entry::for_destination(&to.host, to.port) {
+            Entry::Rule(rule) if to.port != 80 => Some(rule),
+            _ => None,
+        });
+        let label = in_file.as_ref().map_or(name.clone(), |(file, _)| format!("{name} in {file}"));
+        let given = in_file.as_ref().map(|(_, value)| value.trim());
+        if given == Some("") {
+            return None;
+        }
+        let (Ok(key), Ok(given)) = (name.parse(), given.map(Secret::new).transpose()) else {
+            let label = text::printable(&label);
+            report::say(format_args!(
+                "{label} is not kept outside the sandbox: its name or value cannot be a secret's"
+            ));
+            return None;
+        };
+        let is_vendors = |host: &Rule| {
+            [&Service::ANTHROPIC, &Service::OPENAI].iter().any(|it| hosts_of(&Binding::Service(it)).contains(host))
+        };
+        let reads_stores = host.as_ref().is_some_and(is_vendors);
+        let (keys, hosts) = (vec![key], Vec::from_iter(host));
+        Some(Self {
+            label,
+            keys,
+            given,
+            hosts,
+            headers: &MODEL_HEADERS,
+            is_asked: false,
+            is_github: false,
+            reads_stores,
+        })
+    }
+
+    /// A model's key that cannot stay outside goes in, and the operator hears of it.
+    pub(super) fn can_hide(&self, value: &Secret) -> bool {
+        let obstacle = match () {
+            () if self.is_asked => return true,
+            () if self.hosts.is_empty() => "the model's address is on this machine, or is not https",
+            () if value.expose().len() < Credential::SHORTEST => "it is too short to be told from other text",
+            () => return true,
+        };
+        report::say(format_args!("{} is not kept outside the sandbox: {obstacle}", self.label));
+        false
+    }
+}
+
+/// The host of a rule that has no wildcard.
+pub(super) fn only_host(rule: &Rule) -> Option<Host> {
+    match &rule.pattern {
+        Pattern::Domain(name, Reach::Exact) => Some(Host::Name(name.clone())),
+        Pattern::Network(range) if range.prefix_len() == range.max_prefix_len() => Some(range.addr().into()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_second_binding_does_not_widen_the_headers_of_the_first() {
+        let mut access = AccessSettings::default();
+        access.credentials = ["github", "GH_TOKEN=ghe.test"].map(|text| text.parse().unwrap()).into();
+        let all = all(&access, Vec::new()).unwrap();
+        let found: Vec<_> = all.iter().map(|it| (it.hosts.len(), it.headers.len(), it.keys.len())).collect();
+        assert_eq!(found, [(3, 1, 2), (1, 0, 2)]);
+    }
+}

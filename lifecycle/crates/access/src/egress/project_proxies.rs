@@ -1,0 +1,133 @@
+//! The proxies of one project: a station for each `palisade run`, which can be asked to reload while it lasts.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use palisade_process::interrupt::with_signals_blocked;
+use palisade_proxy::{AccessLog, LogFormat};
+use palisade_system::disk;
+
+use super::Egress;
+use super::proxy_dirs::{LOG_FILE, ProxyDirs};
+
+const SOCKET: &str = "reload.sock";
+/// Held by the run.
+const LOCK: &str = "running.lock";
+const OVERLAY: &str = "overlay";
+const ENDED_RUNS_KEPT: usize = 10;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct ProjectProxies(PathBuf);
+
+/// One run's folder, for as long as the run lasts.
+pub struct RunningProxy {
+    folder: PathBuf,
+    _running: File,
+}
+
+impl ProjectProxies {
+    /// `records` are the project's.
+    pub fn of(records: &Path) -> Self {
+        Self(records.join("egress"))
+    }
+
+    /// That of `palisade compose overlay`. It need not exist.
+    pub fn overlay(&self) -> ProxyDirs {
+        ProxyDirs::in_folder(&self.0.join(OVERLAY))
+    }
+
+    /// The oldest first.
+    fn folders(&self) -> Vec<PathBuf> {
+        let mut folders: Vec<_> =
+            fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        folders.sort();
+        folders
+    }
+
+    pub fn all_proxy_dirs(&self) -> Vec<ProxyDirs> {
+        self.folders().iter().map(|folder| ProxyDirs::in_folder(folder)).collect()
+    }
+
+    fn live_folders(&self) -> Vec<PathBuf> {
+        self.folders().into_iter().filter(|folder| is_live(folder)).collect()
+    }
+
+    pub fn live_proxy_dirs(&self) -> Vec<ProxyDirs> {
+        self.live_folders().iter().map(|folder| ProxyDirs::in_folder(folder)).filter(ProxyDirs::exists).collect()
+    }
+
+    /// Also removes the records of old runs.
+    pub fn begin(&self, name: &str, egress: &Egress) -> Result<RunningProxy> {
+        disk::private_directory(self.0.clone())?;
+        let folder_lock = File::open(&self.0)?;
+        folder_lock.lock()?;
+        let ended: Vec<_> =
+            self.folders().into_iter().filter(|folder| !folder.ends_with(OVERLAY) && !is_live(folder)).collect();
+        ended.iter().rev().skip(ENDED_RUNS_KEPT).for_each(|folder| drop(fs::remove_dir_all(folder)));
+        let folder = disk::private_directory(self.0.join(name))?;
+        let running = disk::lock(&folder.join(LOCK))?;
+        drop(folder_lock);
+        ProxyDirs::in_folder(&folder).write(egress)?;
+        Ok(RunningProxy { folder, _running: running })
+    }
+
+    /// Has each live run read the settings again. Gives how many did.
+    pub fn reload(&self) -> Result<usize> {
+        let mut count = 0;
+        for folder in self.live_folders() {
+            // It has ended in the meantime, or has not got that far.
+            let Ok(stream) = with_socket(&folder, |path| UnixStream::connect(path)) else { continue };
+            stream.set_read_timeout(Some(PATIENCE))?;
+            let problem = io::read_to_string(stream).context("a run does not answer; is it suspended?")?;
+            if !problem.is_empty() {
+                bail!("a run keeps its old list: {problem}");
+            }
+            count += 1;
+        }
+        Ok(count)
+    }
+}
+
+fn is_live(folder: &Path) -> bool {
+    File::open(folder.join(LOCK)).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
+/// By way of the open folder, since a socket's path has at most 107 bytes.
+fn with_socket<T>(folder: &Path, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let folder = File::open(folder)?;
+    work(Path::new(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
+}
+
+impl RunningProxy {
+    pub fn proxy_dirs(&self) -> ProxyDirs {
+        ProxyDirs::in_folder(&self.folder)
+    }
+
+    pub fn log(&self) -> Result<AccessLog> {
+        let file = ProxyDirs::in_folder(&self.folder).log.join(LOG_FILE);
+        let log = with_signals_blocked(|| AccessLog::open(&file, LogFormat::Json))
+            .with_context(|| format!("cannot write {}", file.display()))?;
+        Ok(log.rotate_at(Some(ProxyDirs::ROTATE_AT)))
+    }
+
+    /// `reload` puts the settings' lists in force, and gives them.
+    pub fn listen(&self, reload: impl Fn() -> Result<Egress> + Send + 'static) -> Result<()> {
+        let listener = with_socket(&self.folder, |path| UnixListener::bind(path))
+            .context("cannot listen for `palisade egress`")?;
+        let proxy_dirs = ProxyDirs::in_folder(&self.folder);
+        let serve = move || {
+            for mut asker in listener.incoming().map_while(Result::ok) {
+                if let Err(error) = reload().and_then(|egress| proxy_dirs.write(&egress)) {
+                    let _ = write!(asker, "{error:#}");
+                }
+            }
+        };
+        Ok(with_signals_blocked(|| thread::Builder::new().name("reload".into()).spawn(serve)).map(drop)?)
+    }
+}

@@ -1,0 +1,26 @@
+//! The words that lift a refusal, as they are typed in a shell.
+
+use palisade_policies::hosts::Exemption;
+use palisade_proxy::Cure;
+use palisade_system::report::quoted;
+
+/// What stands before an entry, and before an exemption.
+pub struct Flags(&'static str, &'static str);
+
+pub const OF_RUN: Flags = Flags("--allow ", "--allow-address ");
+pub const OF_ALLOW: Flags = Flags("", "--address ");
+
+impl Flags {
+    /// `also` is an exemption that an entry needs beside it.
+    pub fn lifting(&self, cure: &Cure, also: Option<&Exemption>) -> String {
+        let exempting = |exemption: &Exemption| format!("{}{}", self.1, quoted(&exemption.to_string()));
+        match cure {
+            Cure::Allow(entry) => {
+                let also = also.map(|exemption| format!(" {}", exempting(exemption))).unwrap_or_default();
+                format!("{}{}{also}", self.0, quoted(&entry.to_string()))
+            }
+            Cure::AllowAddress(exemption) => exempting(exemption),
+            _ => "see palisade egress log".into(),
+        }
+    }
+}

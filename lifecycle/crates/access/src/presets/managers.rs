@@ -1,0 +1,155 @@
+//! Asks each package manager which registries it uses. None of these questions goes over the network.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use palisade_http::BareUrl;
+use palisade_policies::hosts::PackageManager::{self, Apt, Cargo, Conda, Npm, Pip};
+use palisade_system::disk;
+use sha2::{Digest, Sha256};
+
+use super::answers::{self, Settings};
+use super::shell::Shell;
+
+/// A project with one dependency, so that cargo has to name its index.
+const CARGO_PROBE: &str = "[package]\nname = \"asking\"\nversion = \"0.0.0\"\n[lib]\npath = \"lib.rs\"\n\
+    [dependencies]\npalisade-probe = \"1\"\n[workspace]\n";
+
+struct Facts {
+    programs: &'static [&'static str],
+    /// How the names of its variables start, in any case.
+    variables: &'static [&'static str],
+    /// Its settings. A path starts at the root or at a variable.
+    files: &'static [&'static str],
+}
+
+fn facts(manager: PackageManager) -> Facts {
+    match manager {
+        Npm => Facts {
+            programs: &["npm"],
+            variables: &["NPM_CONFIG_"],
+            files: &["HOME/.npmrc", "NPM_CONFIG_USERCONFIG/", "PREFIX/etc/npmrc", "/etc/npmrc"],
+        },
+        Pip => Facts {
+            programs: &["pip3", "pip", "uv"],
+            variables: &["PIP_", "UV_"],
+            files: &[
+                "PIP_CONFIG_FILE/",
+                "HOME/.pip/pip.conf",
+                "HOME/.config/pip/pip.conf",
+                "HOME/.config/uv/uv.toml",
+                "HOME/Library/Application Support/pip/pip.conf",
+                "XDG_CONFIG_HOME/pip/pip.conf",
+                "XDG_CONFIG_HOME/uv/uv.toml",
+                "PREFIX/pip.conf",
+                "/etc/pip.conf",
+                "/etc/xdg/pip/pip.conf",
+                "/etc/uv/uv.toml",
+            ],
+        },
+        Cargo => Facts {
+            programs: &["cargo"],
+            variables: &["CARGO_HOME", "CARGO_REGISTRIES_CRATES_IO_PROTOCOL"],
+            files: &["HOME/.cargo/config.toml", "HOME/.cargo/config", "CARGO_HOME/config.toml", "CARGO_HOME/config"],
+        },
+        Apt => Facts {
+            programs: &["apt-get"],
+            variables: &["APT_CONFIG"],
+            files: &["APT_CONFIG/", "/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/mirrors"],
+        },
+        Conda => Facts {
+            programs: &["micromamba", "mamba", "conda"],
+            variables: &["CONDA_CHANNEL", "MAMBA_CHANNEL", "CONDARC", "MAMBARC"],
+            files: &["CONDARC/", "MAMBARC/", "HOME/.condarc", "HOME/.mambarc", "PREFIX/.condarc", "/etc/conda"],
+        },
+        _ => Facts { programs: &[], variables: &[], files: &[] },
+    }
+}
+
+pub(super) fn find(manager: PackageManager, shell: &Shell) -> Result<PathBuf> {
+    let programs = facts(manager).programs;
+    let found = programs.iter().find_map(|program| shell.find(program));
+    found.with_context(|| format!("there is no {} outside the project to ask", programs.join(" or ")))
+}
+
+/// Changes when the manager's answer might. It takes only a few `stat` calls, and no secret goes into it.
+pub(super) fn fingerprint(manager: PackageManager, program: &Path, shell: &Shell) -> String {
+    let Facts { variables, files, .. } = facts(manager);
+    let mut digest = Sha256::new();
+    digest.update(program.as_os_str().as_encoded_bytes());
+    for (name, value) in shell.variables() {
+        let name = name.to_string_lossy().to_ascii_uppercase();
+        if variables.iter().any(|start| name.starts_with(start))
+            && !["AUTH", "KEY", "PASSWORD", "TOKEN"].iter().any(|secret| name.contains(secret))
+        {
+            let value = value.to_string_lossy();
+            let words =
+                value.split([' ', ',']).map(|word| BareUrl::parse(word).map_or(word.into(), |url| url.to_string()));
+            digest.update(format!("{name}={:?}", words.collect::<Vec<_>>()));
+        }
+    }
+    let paths = files.iter().filter_map(|file| {
+        let (start, rest) = file.split_once('/')?;
+        let start = match start {
+            "" => Path::new("/"),
+            "PREFIX" => program.parent()?.parent()?,
+            name => shell.variable(name).or_else(|| shell.variable(&name.to_lowercase()))?,
+        };
+        Some(if rest.is_empty() { start.into() } else { start.join(rest) })
+    });
+    for path in paths {
+        let mut members: Vec<_> = fs::read_dir(&path).into_iter().flatten().flatten().map(|file| file.path()).collect();
+        members.sort();
+        for path in members.iter().chain([&path]) {
+            if let Ok(file) = fs::metadata(path) {
+                digest.update(format!("{path:?} {} {} {}", file.len(), file.mtime(), file.mtime_nsec()));
+            }
+        }
+    }
+    hex::encode(&digest.finalize()[..16])
+}
+
+pub(super) fn ask(manager: PackageManager, program: &Path, shell: &Shell) -> Result<Settings> {
+    let said = |words: &str| shell.output(program, &Vec::from_iter(words.split(' ')));
+    let settings = match manager {
+        // With --global, npm looks for no project in the folders above.
+        Npm => answers::npm(&said("config list --json --global --no-update-notifier")?)?,
+        Pip if program.ends_with("uv") => answers::uv(&said("pip compile --offline --emit-index-url --no-header -")?),
+        Pip => pip(program, shell)?,
+        Cargo => cargo(program, shell)?,
+        Apt => answers::apt(&said("indextargets --no-release-info --format $(REPO_URI)")?, |list| {
+            fs::read_to_string(list).unwrap_or_default()
+        }),
+        Conda => answers::conda(&said("info --json")?)?,
+        _ => anyhow::bail!("this palisade cannot ask that package manager"),
+    };
+    ensure!(!settings.registries.is_empty(), "{} names no http or https registry", program.display());
+    Ok(settings)
+}
+
+fn pip(program: &Path, shell: &Shell) -> Result<Settings> {
+    // Only the help names the index when no setting does.
+    let (help, config) = std::thread::scope(|scope| {
+        let help = scope.spawn(|| shell.output(program, &["download", "--help"]));
+        let config = shell.output(program, &["config", "list"]);
+        (help.join().ok().context("asking pip failed").flatten(), config)
+    });
+    Ok(answers::pip(&help?, &config?))
+}
+
+/// No stable command prints cargo's index. Given a proxy that is not there, it says which file it could not fetch.
+fn cargo(program: &Path, shell: &Shell) -> Result<Settings> {
+    let directory = shell.empty_directory()?;
+    disk::write(&directory.path().join("Cargo.toml"), CARGO_PROBE.as_bytes(), 0o644)?;
+    let closed = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let mut command = shell.command(program, &directory);
+    command.env_remove("no_proxy").env_remove("NO_PROXY").args(["generate-lockfile", "--color=never"]);
+    let proxy = format!("http.proxy='{closed}'");
+    for setting in [&proxy, "net.retry=0", "net.offline=false", "net.git-fetch-with-cli=false"] {
+        command.args(["--config", setting]);
+    }
+    Ok(answers::cargo(&shell.run(&mut command)?.stderr_text()))
+}

@@ -1,0 +1,236 @@
+//! Turns `@npm`, `@pypi`, `@cargo`, `@apt` and `@conda` into hosts.
+//!
+//! The package manager is asked which registry it uses, and that registry where its downloads live. The answer is
+//! recorded under the state home, and used until the manager's settings change.
+
+pub mod answers;
+mod fetch;
+mod managers;
+mod record;
+pub mod registry;
+mod shell;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fmt, fs, thread};
+
+use palisade_policies::hosts::{Entry, Exemption, PackageManager, Preset, parse_authority};
+use palisade_policies::paths::is_build_output_name;
+use palisade_policies::text::printable;
+use palisade_system::programs::Programs;
+use record::{Answer, Records};
+pub use record::{confirm, forget};
+use serde::{Deserialize, Serialize};
+use shell::Shell;
+
+/// For all the package managers together. On a busy machine, pip alone takes seconds to start.
+const MANAGERS_PATIENCE: Duration = Duration::from_secs(15);
+/// For a manager's registries, from its answer on. Being offline must not hold up a start.
+const REGISTRIES_PATIENCE: Duration = Duration::from_secs(4);
+
+/// At each depth.
+const FOLDERS_SEARCHED: usize = 500;
+
+const MARKERS: [(PackageManager, &[&str]); 4] = [
+    (
+        PackageManager::Npm,
+        &["package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"],
+    ),
+    (
+        PackageManager::Pip,
+        &["pyproject.toml", "requirements.txt", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml"],
+    ),
+    (PackageManager::Cargo, &["Cargo.toml", "Cargo.lock"]),
+    (PackageManager::Conda, &["environment.yml", "environment.yaml", "conda-lock.yml", "pixi.lock"]),
+];
+
+#[derive(Debug, Default, Serialize)]
+pub struct Resolved {
+    /// The entries that were given, with each package manager's preset replaced by its hosts.
+    pub entries: Vec<Entry>,
+    /// Variables that pass a registry's address into a sandbox, without its credentials.
+    pub environment: Vec<(String, String)>,
+    /// Registries' private addresses that the operator has confirmed. Exempt these.
+    pub allow_addresses: Vec<Exemption>,
+    /// Those still to confirm, with [`confirm`]. Until then the proxy refuses them.
+    pub unconfirmed: Vec<PrivateAddress>,
+    /// One printable line each.
+    pub warnings: Vec<String>,
+}
+
+impl Resolved {
+    /// The warnings, and a line for each unconfirmed address. `asked` is what was given to [`resolve`].
+    pub fn notices(&self, asked: &[Entry]) -> impl Iterator<Item = String> {
+        let presets = asked.iter().filter(|entry| matches!(entry, Entry::Preset(Preset::Registry(_))));
+        let presets = Vec::from_iter(BTreeSet::from_iter(presets.map(Entry::to_string))).join(" ");
+        let unconfirmed = self.unconfirmed.iter().map(move |private| {
+            format!("the registry {private} is not public; to trust it: palisade proxy presets --confirm {presets}")
+        });
+        self.warnings.iter().cloned().chain(unconfirmed)
+    }
+}
+
+/// A registry's host that resolves to an address which is not public.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct PrivateAddress {
+    pub host: Entry,
+    pub address: IpAddr,
+}
+
+impl PrivateAddress {
+    /// For that host alone.
+    fn exemption(&self) -> Option<Exemption> {
+        let (host, _) = parse_authority(&self.host.to_string()).ok()?;
+        Some(Exemption::for_host(host, self.address))
+    }
+}
+
+impl fmt::Display for PrivateAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {}", self.host, self.address)
+    }
+}
+
+/// It never fails: a preset that cannot be resolved becomes a warning. No thread of its own outlives it.
+///
+/// The working directory is taken to be in the project, and nothing from the project is run or read.
+pub fn resolve(entries: &[Entry], state_home: &Path) -> Resolved {
+    resolve_outside(entries, state_home, &[])
+}
+
+/// As [`resolve`], where a sandbox may also write `writable`.
+pub fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[PathBuf]) -> Resolved {
+    let mut resolved = Resolved::default();
+    let mut wanted = BTreeSet::new();
+    for entry in entries {
+        match entry {
+            Entry::Preset(Preset::Registry(manager)) => drop(wanted.insert(*manager)),
+            _ => resolved.entries.push(entry.clone()),
+        }
+    }
+    if wanted.is_empty() {
+        return resolved;
+    }
+    let records = Records::in_home(state_home);
+    let shell = Shell::new(Programs::outside(writable), records.folder(), Instant::now() + MANAGERS_PATIENCE);
+    let answers: Vec<_> = thread::scope(|scope| {
+        let (records, shell) = (&records, &shell);
+        let asking: Vec<_> =
+            wanted.iter().map(|&manager| scope.spawn(move || answer(manager, records, shell))).collect();
+        asking.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Answer::failed("asking failed"))).collect()
+    });
+    let confirmed = records.confirmed();
+    for (manager, answer) in wanted.into_iter().zip(answers) {
+        extend_with_new(&mut resolved.entries, answer.entries);
+        resolved.environment.extend(answer.environment);
+        let (known, new): (Vec<_>, _) = answer.private.into_iter().partition(|private| confirmed.contains(private));
+        extend_with_new(&mut resolved.allow_addresses, known.iter().filter_map(PrivateAddress::exemption));
+        extend_with_new(&mut resolved.unconfirmed, new);
+        if let Some(problem) = answer.problem {
+            let preset = Preset::Registry(manager);
+            let warning = format!("{preset}: {problem}; to ask again: palisade proxy presets --refresh {preset}");
+            resolved.warnings.push(printable(&warning).into_owned());
+        }
+    }
+    resolved
+}
+
+/// A deny entry that cannot be resolved would deny nothing, so that is an error.
+pub fn resolve_denied(entries: &[Entry], state_home: &Path) -> anyhow::Result<Vec<Entry>> {
+    let resolved = resolve(entries, state_home);
+    match resolved.warnings.first() {
+        Some(warning) => anyhow::bail!("a deny entry cannot be applied: {warning}"),
+        None => Ok(resolved.entries),
+    }
+}
+
+/// The presets for the lock files and manifests in a project, and in its packages down to two folders deep.
+pub fn for_lock_files(project: &Path) -> Vec<Entry> {
+    let mut folders = vec![project.to_owned()];
+    for depth in 0..2 {
+        let level = folders.iter().filter(|folder| folder.ancestors().nth(depth) == Some(project));
+        folders.extend(Vec::from_iter(level.flat_map(|folder| packages_in(folder)).take(FOLDERS_SEARCHED)));
+    }
+    let is_there = |file: &&str| folders.iter().any(|folder| folder.join(file).is_file());
+    let used = MARKERS.into_iter().filter(|(_, files)| files.iter().any(is_there));
+    used.map(|(manager, _)| Entry::Preset(Preset::Registry(manager))).collect()
+}
+
+/// The folders that may be packages of the project's own. It follows no link.
+fn packages_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_own = |name: &str| !name.starts_with('.') && name != "vendor" && !is_build_output_name(name);
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    folders.filter(move |entry| entry.file_name().to_str().is_some_and(is_own)).map(|entry| entry.path())
+}
+
+fn answer(manager: PackageManager, records: &Records, shell: &Shell) -> Answer {
+    let program = match managers::find(manager, shell) {
+        Ok(program) => program,
+        Err(error) => return Answer::failed(error),
+    };
+    let settings = managers::fingerprint(manager, &program, shell);
+    let earlier = records.read(manager).filter(|record| record.settings == settings);
+    if let Some(record) = earlier.as_ref().filter(|record| record.is_fresh()) {
+        return record.answer.clone();
+    }
+    let known = earlier.as_ref().map(|record| record.answer.entries.clone()).unwrap_or_default();
+    let mut answer = managers::ask(manager, &program, shell)
+        .and_then(|said| registry::survey(manager, said, Instant::now() + REGISTRIES_PATIENCE))
+        .unwrap_or_else(|error| Answer::failed(format!("{error:#}")));
+    // Being offline today is no reason to forget what the same settings led to before.
+    if let Some(record) = earlier.filter(|record| answer.problem.is_some() && !record.answer.entries.is_empty()) {
+        answer = Answer { problem: answer.problem, ..record.answer };
+    }
+    let is_registry = |entry: &&Entry| answer.registries.iter().any(|url| url.contains(&entry.to_string()));
+    let elsewhere: Vec<String> =
+        answer.entries.iter().filter(|entry| !is_registry(entry)).map(Entry::to_string).collect();
+    if !elsewhere.is_empty() && answer.entries != known {
+        let preset = Preset::Registry(manager);
+        let elsewhere = elsewhere.join(", ");
+        palisade_system::report::say(format_args!(
+            "{preset} also allows {elsewhere}, for downloads. Storage shared with strangers is a way out"
+        ));
+    }
+    if let Err(error) = records.write(manager, settings, &answer) {
+        answer.problem.get_or_insert(format!("{error:#}"));
+    }
+    answer
+}
+
+fn extend_with_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
+
+pub fn preset(name: &str) -> Option<Entry> {
+    Preset::all().find(|preset| preset.name() == name).map(Entry::Preset)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_monorepos_packages_count_and_their_dependencies_do_not() {
+        let top = tempfile::tempdir().unwrap();
+        for file in ["services/api/uv.lock", "node_modules/x/Cargo.toml", ".cache/pixi.lock", "a/b/c/package.json"] {
+            fs::create_dir_all(top.path().join(file).parent().unwrap()).unwrap();
+            fs::write(top.path().join(file), "").unwrap();
+        }
+        assert_eq!(for_lock_files(top.path()), [preset("pypi").unwrap()]);
+    }
+
+    #[test]
+    fn a_preset_that_is_wanted_twice_is_named_once() {
+        let private = PrivateAddress { host: "mirror.test".parse().unwrap(), address: [127, 0, 0, 2].into() };
+        let resolved = Resolved { unconfirmed: vec![private], ..Resolved::default() };
+        let asked = ["@npm", "@cargo", "@npm"].map(|entry| entry.parse().unwrap());
+        assert!(resolved.notices(&asked).next().unwrap().ends_with("--confirm @cargo @npm"));
+    }
+}

@@ -1,0 +1,62 @@
+//! Entries that change the whole host: their steps are shown, agreed to, and then run as root.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, bail, ensure};
+use nix::unistd::geteuid;
+use palisade_process::Process;
+use palisade_system::programs::{Programs, ROOTS_PATH};
+use palisade_system::report::{self, say};
+
+use super::install::Outcome;
+use super::prefix::{Receipt, remove};
+use super::probe::{State, probe};
+use super::{Item, Prefix};
+
+pub fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool) -> Result<Outcome> {
+    let (id, found) = (&item.id, probe(item, prefix));
+    if let Some(path) = found.path.filter(|_| found.state == State::External && !force) {
+        return Ok(Outcome::Found(path));
+    }
+    if let Some(wanted) = &item.system {
+        let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+        let system = release.lines().find_map(|line| line.strip_prefix("ID=")).unwrap_or("another system");
+        let system = system.trim_matches(['"', '\'']);
+        ensure!(system == wanted, "the steps for {id} are written for {wanted}, and this is {system}");
+    }
+    let steps: String = item
+        .root_steps
+        .iter()
+        .zip(1..)
+        .map(|(step, n)| format!("\n{n:3}. {}", step.trim().replace('\n', "\n     ")))
+        .collect();
+    say(format_args!("{id} is installed by running these steps as root, and Palisade cannot undo them:{steps}"));
+    match if is_agreed { Some(true) } else { report::confirm("Run them?")? } {
+        Some(true) => {}
+        Some(false) => bail!("nothing was run"),
+        None => {
+            bail!("there is no terminal to ask on; if you mean it: palisade {} install {id} --host --yes", item.shelf)
+        }
+    }
+    let _lock = prefix.lock()?;
+    // The program may work long before the last step has run.
+    prefix.record(item.shelf, id, &Receipt::default())?;
+    for (step, number) in item.root_steps.iter().zip(1..) {
+        say(format_args!("step {number} of {}", item.root_steps.len()));
+        let status = Process::new(as_root(step)?).stdout_to_stderr().run()?;
+        ensure!(status.success(), "step {number} failed ({status}); what ran before it stays, and {id} is incomplete");
+    }
+    let version = prefix.check(&item.check())?;
+    remove(&prefix.receipt_file(item.shelf, id)).map(|()| Outcome::Installed(version))
+}
+
+/// With the system's own programs only. Under sudo, `SUDO_USER` names the operator.
+fn as_root(step: &str) -> Result<Command> {
+    let mut command = Programs::outside(&[]).command(if geteuid().is_root() { "/usr/bin/env" } else { "sudo" })?;
+    command.args((!geteuid().is_root()).then_some("/usr/bin/env"));
+    command
+        .args([&format!("PATH={ROOTS_PATH}"), "DEBIAN_FRONTEND=noninteractive", "/bin/sh", "-ec", step])
+        .current_dir("/");
+    Ok(command)
+}

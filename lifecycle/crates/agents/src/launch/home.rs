@@ -1,0 +1,213 @@
+//! The persistent home of one agent in one project. Nothing in it is ever run by the host, or trusted.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use palisade_access::credentials::Credentials;
+use palisade_hook::install::{Harness, Hook, Scope};
+use palisade_system::beneath::Beneath;
+use palisade_system::host::Host;
+use palisade_system::sandbox_paths::{PINNED_EMPTY, PROGRAM};
+use palisade_system::{crypto, disk, report};
+use serde_json::Value;
+
+use super::{Agent, AgentCommand, claude, codex, folder, read_if_present};
+
+const LOGIN_LIMIT: u64 = 256 * 1024;
+
+/// So that the prompt says where one is, and zsh does not start its set-up wizard.
+const SHELL_FILES: [(&str, &str); 2] =
+    [(".bashrc", "PS1='(palisade) \\w\\$ '\n"), (".zshrc", "PS1='(palisade) %~%# '\n")];
+
+/// An agent's login file. Fields are JSON pointers.
+pub struct Login {
+    pub file: &'static str,
+    /// What a refresh replaces. Nothing else is taken back.
+    pub refreshed: &'static [&'static str],
+    /// What a refresh leaves alone. If one of these differs, someone logged in anew inside.
+    pub identity: &'static [&'static str],
+}
+
+pub struct AgentHome {
+    pub path: PathBuf,
+    /// The files that are to be read-only, by their paths in it.
+    pub pinned: Vec<(PathBuf, String)>,
+    inside: Beneath,
+    /// Outside the home: the digest of each of the host's files when it was last copied in.
+    record: PathBuf,
+}
+
+impl AgentHome {
+    /// `workspace` is where the sandbox finds the project.
+    pub fn prepare(
+        launch: &AgentCommand,
+        host: &Host,
+        workspace: &Path,
+        records: &Path,
+        credentials: Option<&Credentials>,
+    ) -> Result<Self> {
+        let conceal = |text: &str| credentials.map_or(text.into(), |credentials| credentials.conceal(text));
+        let guest = launch.selection.chosen.as_ref();
+        let name = launch.profile().map(|it| it.name).or(guest.map(|it| it.program.as_str())).unwrap_or("shell");
+        let path = disk::private_directory(records.join("homes").join(name))?;
+        let pinned = PINNED_EMPTY.map(|file| (file.into(), String::new())).into();
+        let mut home = Self { pinned, inside: Beneath::open(&path)?, record: path.with_extension("json"), path };
+        for (file, content) in SHELL_FILES.into_iter().filter(|(file, _)| !home.inside.exists(Path::new(file))) {
+            home.write(Path::new(file), content)?;
+        }
+        if let Some((agent, profile)) = &launch.agent {
+            let source = folder(host, profile.name, profile.folder_variable);
+            let carry = |file: &str, adapt: fn(&str) -> Result<String>| {
+                home.carry(&source.join(file), &Path::new(&format!(".{name}")).join(file), adapt, &conceal)
+            };
+            match agent {
+                Agent::Claude => {
+                    carry(profile.login.file, claude::login)?;
+                    carry("settings.json", claude::user_settings)?;
+                    let file = Path::new(claude::STATE_FILE);
+                    let present = home.inside.read(file, super::SETTINGS_LIMIT).unwrap_or_default();
+                    let placeholders = credentials.map(Credentials::environment).unwrap_or_default();
+                    home.write(file, &conceal(&claude::skip_first_run(&present, host, workspace, &placeholders)?))?;
+                }
+                Agent::Codex => {
+                    carry(profile.login.file, |login| Ok(login.to_owned()))?;
+                    carry("config.toml", codex::user_settings)?;
+                }
+            }
+        }
+        for (source, file) in guest.iter().flat_map(|guest| guest.files(host)) {
+            home.carry(&source, &file, |text| Ok(text.to_owned()), &conceal)?;
+        }
+        launch.selection.hooks().try_for_each(|harness| home.wire(harness, host))?;
+        Ok(home)
+    }
+
+    /// A file that is ours alone is pinned. One that the agent has to write gets its hook back at every start.
+    fn wire(&mut self, harness: Harness, host: &Host) -> Result<()> {
+        // With no home and no variables, the paths come out relative to the home.
+        let (home, directory, variables) = Default::default();
+        let inside = Host { home, directory, variables, state: host.state.clone() };
+        for part in harness.parts(Scope::User, Hook { program: Path::new(PROGRAM), managed: true }, &inside) {
+            let present = self.inside.read(&part.path, super::SETTINGS_LIMIT).unwrap_or_default();
+            let wired = part.form.with_hook(&String::from_utf8_lossy(&present)).or_else(|_| part.form.with_hook(""))?;
+            self.write(&part.path, &wired)?;
+            if part.is_ours_alone() {
+                self.pinned.push((part.path, part.form.with_hook("")?));
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&self, file: &Path, content: &str) -> Result<()> {
+        self.inside.write(file, content.as_bytes(), 0o600).with_context(|| {
+            format!("cannot write {}; remove what an earlier run left in its way", self.path.join(file).display())
+        })
+    }
+
+    /// Copies when the host's file has changed, so that what the agent saved in the meantime lasts.
+    fn carry(
+        &self,
+        source: &Path,
+        file: &Path,
+        adapt: fn(&str) -> Result<String>,
+        conceal: &dyn Fn(&str) -> String,
+    ) -> Result<()> {
+        let _lock = disk::lock(&self.record.with_extension("lock"))?;
+        let mut carried = self.carried()?;
+        match read_if_present(source)? {
+            Some(content) => {
+                let digest = crypto::digest(content.as_bytes());
+                // Where a key becomes a placeholder, or no longer does, that is a change too.
+                let concealed = Some(conceal(&content)).filter(|concealed| *concealed != content);
+                let (mark, hidden) =
+                    (file.with_extension("concealed"), concealed.map(|text| crypto::digest(text.as_bytes())));
+                if carried.get(file) == Some(&digest)
+                    && carried.get(&mark) == hidden.as_ref()
+                    && self.inside.exists(file)
+                {
+                    return Ok(());
+                }
+                self.write(
+                    file,
+                    &conceal(&adapt(&content).with_context(|| format!("cannot read {}", source.display()))?),
+                )?;
+                carried.remove(&mark);
+                carried.extend(hidden.map(|hidden| (mark, hidden)));
+                carried.insert(file.to_owned(), digest);
+            }
+            // Logging out on the host logs the sandbox out.
+            None if carried.remove(file).is_some() => drop(self.inside.remove_file(file)),
+            None => return Ok(()),
+        }
+        disk::write_json(&self.record, &carried)
+    }
+
+    fn carried(&self) -> Result<BTreeMap<PathBuf, String>> {
+        Ok(disk::read_json(&self.record)?.unwrap_or_default())
+    }
+
+    /// A refresh spends the old token, so without this the host would be logged out.
+    pub fn return_refreshed_login(&self, launch: &AgentCommand, host: &Host) -> Result<()> {
+        let Some(profile) = launch.profile() else { return Ok(()) };
+        let source = folder(host, profile.name, profile.folder_variable).join(profile.login.file);
+        let file = Path::new(&format!(".{}", profile.name)).join(profile.login.file);
+        let _lock = disk::lock(&self.record.with_extension("lock"))?;
+        let mut carried = self.carried()?;
+        let unchanged = |content: &String| carried.get(&file) == Some(&crypto::digest(content.as_bytes()));
+        let (Some(ours), Ok(theirs)) =
+            (read_if_present(&source)?.filter(unchanged), self.inside.read(&file, LOGIN_LIMIT))
+        else {
+            return Ok(());
+        };
+        let Some(refreshed) = profile.login.refresh(ours.as_bytes(), &theirs) else { return Ok(()) };
+        // Nothing offline can show whose tokens these are, so the operator hears of it and can go back.
+        let earlier = self.record.with_extension("earlier-login");
+        disk::write(&earlier, ours.as_bytes(), 0o600)?;
+        disk::write(&source.canonicalize()?, refreshed.as_bytes(), 0o600)?;
+        let (source, earlier) = (report::path(&source), report::path(&earlier));
+        report::say(format_args!("copied a refreshed login back to {source}; the one before it is in {earlier}"));
+        carried.insert(file, crypto::digest(refreshed.as_bytes()));
+        disk::write_json(&self.record, &carried)
+    }
+}
+
+impl Login {
+    /// The host's login with the sandbox's tokens, if those look like a refresh.
+    pub fn refresh(&self, ours: &[u8], theirs: &[u8]) -> Option<String> {
+        let [original, theirs] = [ours, theirs].map(|bytes| serde_json::from_slice::<Value>(bytes).ok());
+        let (original, theirs) = (original?, theirs?);
+        if self.identity.iter().any(|field| original.pointer(field) != theirs.pointer(field)) {
+            return None;
+        }
+        let mut merged = original.clone();
+        for field in self.refreshed {
+            let Some(old) = merged.pointer_mut(field) else { continue };
+            let new = theirs.pointer(field)?;
+            let is_token = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+            if !(new == old
+                || old.is_number() && new.is_number()
+                || old.is_string() && new.as_str().is_some_and(is_token))
+            {
+                return None;
+            }
+            *old = new.clone();
+        }
+        (merged != original).then(|| merged.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_refreshed_tokens_are_taken() {
+        let login = Login { file: "", refreshed: &["/token"], identity: &["/account"] };
+        let refresh = |theirs: &str| login.refresh(br#"{"account":"a","token":"1"}"#, theirs.as_bytes());
+        assert_eq!(refresh(r#"{"account":"a","token":"2","helper":"x"}"#).unwrap(), r#"{"account":"a","token":"2"}"#);
+        for theirs in [r#"{"account":"b","token":"2"}"#, r#"{"account":"a"}"#, r#"{"account":"a","token":{}}"#, "{"] {
+            assert_eq!(refresh(theirs), None, "{theirs}");
+        }
+    }
+}

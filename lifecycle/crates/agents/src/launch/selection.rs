@@ -1,0 +1,80 @@
+//! An agent of the catalog in a one-off sandbox: its name, its hosts, its hook, and what it takes from the host.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use palisade_hook::install::Harness;
+use palisade_policies::hosts::Entry;
+use palisade_system::host::Host;
+
+use crate::catalog::Item;
+
+/// Whom a run is for, beyond what its command shows.
+#[derive(Clone, Default)]
+pub struct AgentSelection {
+    pub chosen: Option<CatalogAgent>,
+    /// The agents of the image, any of which a shell can start. `None` where the programs are the host's.
+    pub in_image: Option<Vec<CatalogAgent>>,
+}
+
+#[derive(Clone)]
+pub struct CatalogAgent {
+    pub(super) id: String,
+    pub program: String,
+    pub(super) hosts: Vec<Entry>,
+    pub harness: Option<Harness>,
+}
+
+impl CatalogAgent {
+    pub fn of(item: &Item) -> Result<Self> {
+        Ok(Self {
+            id: item.id.to_string(),
+            program: item.binary().to_string(),
+            hosts: item.hosts.clone(),
+            harness: item.harness()?,
+        })
+    }
+
+    pub fn command(&self, arguments: Vec<OsString>) -> Vec<OsString> {
+        let is_for_a_session = |word: &OsString| {
+            word.as_encoded_bytes().starts_with(b"-")
+                && !["-h", "--help", "-V", "--version"].iter().any(|it| word == it)
+        };
+        let starts_session = self.harness == Some(Harness::Goose) && arguments.first().is_none_or(is_for_a_session);
+        [self.program.clone().into()]
+            .into_iter()
+            .chain(starts_session.then(|| "session".into()))
+            .chain(arguments)
+            .collect()
+    }
+
+    /// Its settings and its login: where each is on the host, and in the sandbox's home.
+    pub(super) fn files(&self, host: &Host) -> Vec<(PathBuf, PathBuf)> {
+        let (settings, data): (&[&str], &[&str]) = match self.harness {
+            Some(Harness::Opencode) => (&["opencode.json", "opencode.jsonc", "AGENTS.md"], &["auth.json"]),
+            Some(Harness::Goose) => (&["config.yaml", "secrets.yaml", ".goosehints"], &[]),
+            _ => return Vec::new(),
+        };
+        let below = |variable: &str, usual: &str, name: &str| {
+            let top = host.variable(variable).map_or_else(|| host.home.join(usual), PathBuf::from);
+            (top.join(&self.program).join(name), PathBuf::from(usual).join(&self.program).join(name))
+        };
+        let settings = settings.iter().map(|name| below("XDG_CONFIG_HOME", ".config", name));
+        settings.chain(data.iter().map(|name| below("XDG_DATA_HOME", ".local/share", name))).collect()
+    }
+}
+
+impl AgentSelection {
+    /// opencode if the image has it, and else its first.
+    pub fn usual(&self) -> Option<CatalogAgent> {
+        let all = self.in_image.as_ref()?;
+        all.iter().find(|guest| guest.harness == Some(Harness::Opencode)).or(all.first()).cloned()
+    }
+
+    /// The hooks that have to go into the home, since their agents have no managed ones here.
+    pub(super) fn hooks(&self) -> impl Iterator<Item = Harness> {
+        let harnesses = self.chosen.iter().chain(self.in_image.iter().flatten()).filter_map(|guest| guest.harness);
+        harnesses.filter(|harness| !matches!(harness, Harness::ClaudeCode | Harness::Codex))
+    }
+}

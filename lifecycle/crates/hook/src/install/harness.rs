@@ -1,0 +1,180 @@
+//! Where each agent keeps its hooks, and what ours looks like there.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use palisade_system::host::Host;
+use serde_json::{Value, json};
+
+use super::json::Hooks;
+use super::{Form, Hook, Part, SIGNATURE, TIMEOUT, codex, hermes};
+
+pub const CLAUDE_MANAGED: &str = "/etc/claude-code/managed-settings.json";
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Harness {
+    #[value(alias = "claude")]
+    ClaudeCode,
+    Codex,
+    Hermes,
+    Pi,
+    Opencode,
+    Gemini,
+    Cursor,
+    Copilot,
+    Goose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope<'a> {
+    User,
+    Project(&'a Path),
+    Managed,
+}
+
+impl fmt::Display for Harness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().as_ref().map_or("", |value| value.get_name()))
+    }
+}
+
+impl Scope<'_> {
+    /// What chooses it on the command line.
+    pub fn flag(self) -> &'static str {
+        match self {
+            Self::User => "",
+            Self::Project(_) => " --project",
+            Self::Managed => " --managed",
+        }
+    }
+}
+
+impl Harness {
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "claude",
+            Self::Codex => "codex",
+            Self::Hermes => "hermes",
+            Self::Pi => "pi",
+            Self::Opencode => "opencode",
+            Self::Gemini => "gemini",
+            Self::Cursor => "cursor-agent",
+            Self::Copilot => "copilot",
+            Self::Goose => "goose",
+        }
+    }
+
+    /// The user's own settings.
+    pub fn folder(self, host: &Host) -> PathBuf {
+        let moved =
+            |variable, usual: &str| host.variable(variable).map_or_else(|| host.home.join(usual), PathBuf::from);
+        match self {
+            Self::ClaudeCode => moved("CLAUDE_CONFIG_DIR", ".claude"),
+            Self::Codex => moved("CODEX_HOME", ".codex"),
+            Self::Hermes => moved("HERMES_HOME", ".hermes"),
+            Self::Pi => moved("PI_CODING_AGENT_DIR", ".pi/agent"),
+            Self::Opencode => moved("XDG_CONFIG_HOME", ".config").join("opencode"),
+            Self::Gemini => host.home.join(".gemini"),
+            Self::Cursor => host.home.join(".cursor"),
+            Self::Copilot => moved("COPILOT_HOME", ".copilot"),
+            Self::Goose => moved("XDG_CONFIG_HOME", ".config").join("goose"),
+        }
+    }
+
+    pub fn is_present(self, host: &Host) -> bool {
+        self.folder(host).is_dir() || host.search_path().find(self.program()).is_some()
+    }
+
+    /// The file that names the hook, or `None` if the agent has no such layer.
+    fn file(self, scope: Scope, host: &Host) -> Option<PathBuf> {
+        let (user, project, managed) = match self {
+            Self::ClaudeCode => ("settings.json", Some(".claude/settings.json"), Some(CLAUDE_MANAGED)),
+            Self::Codex => ("hooks.json", Some(".codex/hooks.json"), Some(codex::REQUIREMENTS)),
+            Self::Hermes => ("config.yaml", None, None),
+            Self::Pi => ("extensions/palisade.ts", Some(".pi/extensions/palisade.ts"), None),
+            Self::Opencode => ("plugins/palisade.js", Some(".opencode/plugins/palisade.js"), None),
+            Self::Gemini => ("settings.json", Some(".gemini/settings.json"), Some("/etc/gemini-cli/settings.json")),
+            Self::Cursor => ("hooks.json", Some(".cursor/hooks.json"), Some("/etc/cursor/hooks.json")),
+            Self::Copilot => (
+                "hooks/palisade.json",
+                Some(".github/hooks/palisade.json"),
+                Some("/etc/github-copilot/policy.d/palisade.json"),
+            ),
+            Self::Goose => (GOOSE_HOOKS, Some(GOOSE_HOOKS), None),
+        };
+        match scope {
+            Scope::User if self == Self::Goose => Some(host.home.join(user)),
+            Scope::User => Some(self.folder(host).join(user)),
+            Scope::Project(root) => Some(root.join(project?)),
+            Scope::Managed => managed.map(PathBuf::from),
+        }
+    }
+
+    /// The first part names the hook. There are none if the agent has no such layer.
+    pub fn parts(self, scope: Scope, hook: Hook, host: &Host) -> Vec<Part> {
+        let Some(path) = self.file(scope, host) else { return Vec::new() };
+        let companion = match self {
+            Self::Hermes => {
+                Some((path.with_file_name(hermes::CONSENT_FILE), Form::HermesConsent(hermes::command(hook))))
+            }
+            Self::Goose => path.parent().map(|hooks| {
+                let manifest = json!({"name": "palisade", "version": "1.0.0", "description": SIGNATURE});
+                (hooks.with_file_name("plugin.json"), Form::Whole(format!("{manifest:#}\n")))
+            }),
+            _ => None,
+        };
+        [(path, self.form(hook))].into_iter().chain(companion).map(|(path, form)| Part { path, form }).collect()
+    }
+
+    pub fn form(self, hook: Hook) -> Form {
+        let command = hook.shell_command();
+        let group = |matcher: &str, handler: Value| json!({"matcher": matcher, "hooks": [handler]});
+        let hooks = match self {
+            Self::ClaudeCode => {
+                // With `args` no shell is involved, so `CLAUDE_CODE_SHELL_PREFIX` cannot replace the hook.
+                let handler = json!({
+                    "type": "command", "command": hook.words()[0], "args": hook.words()[1..], "timeout": TIMEOUT,
+                    "onFailure": "block",
+                });
+                // Shell commands in a skill's file raise the second event only.
+                Hooks::new(&["PreToolUse", "PreSkillShellCommand", "PostToolUse"], group("*", handler))
+            }
+            Self::Codex if hook.managed => return Form::Requirements(command),
+            Self::Codex => {
+                let handler = json!({"type": "command", "command": command, "timeout": TIMEOUT});
+                Hooks { keeps_positions: true, ..Hooks::new(&codex::EVENTS, group("*", handler)) }
+            }
+            Self::Hermes => return Form::HermesConfig(hermes::command(hook)),
+            Self::Pi => return shim(include_str!("../../data/shims/pi.js"), hook),
+            Self::Opencode => return shim(include_str!("../../data/shims/opencode.js"), hook),
+            Self::Gemini => {
+                let handler =
+                    json!({"name": "palisade", "type": "command", "command": command, "timeout": TIMEOUT * 1000});
+                Hooks { allows_comments: true, ..Hooks::new(&["BeforeTool", "AfterTool"], group(".*", handler)) }
+            }
+            Self::Cursor => {
+                // Older versions lack the last event.
+                let events = &["beforeShellExecution", "beforeReadFile", "beforeMCPExecution", "preToolUse"];
+                let handler = json!({"command": command, "timeout": TIMEOUT, "failClosed": true});
+                Hooks { versioned: true, ..Hooks::new(events, handler) }
+            }
+            Self::Copilot => {
+                let handler = json!({"type": "command", "bash": command, "timeoutSec": TIMEOUT});
+                Hooks { versioned: true, ..Hooks::new(&["preToolUse"], handler) }
+            }
+            Self::Goose => {
+                let handler = json!({"type": "command", "command": command, "timeout": TIMEOUT, "on_failure": "block"});
+                Hooks::new(&["PreToolUse"], json!({"hooks": [handler]}))
+            }
+        };
+        Form::Json(hooks)
+    }
+}
+
+const GOOSE_HOOKS: &str = ".agents/plugins/palisade/hooks/hooks.json";
+
+fn shim(events: &str, hook: Hook) -> Form {
+    let asking = include_str!("../../data/shims/ask.js");
+    Form::Whole(asking.replacen("const HOOK = []", &format!("const HOOK = {}", json!(hook.words())), 1) + events)
+}

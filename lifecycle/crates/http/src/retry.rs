@@ -1,0 +1,61 @@
+//! Sends a request again, when that can do no harm.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::time::Duration;
+
+use palisade_process::interrupt;
+use tokio_rustls::rustls;
+
+use super::{Client, Error, Reply, Request};
+
+/// A server that asks for a longer wait gets no second request.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Repeat {
+    /// Twice is the same as once: a read, a delete, or a request with an idempotency key.
+    Freely,
+    /// The same, where a quick failure is better than a slow success.
+    Briefly,
+    /// Only if the server cannot have acted: it was not reached, or it answered 429.
+    IfUnheard,
+}
+
+impl Client {
+    /// The last answer, whatever its status.
+    pub fn send_repeating(&self, request: &Request, repeat: Repeat) -> Result<Reply, Error> {
+        request.to_message().map_err(Error::Unsent)?;
+        let is_harmless = repeat != Repeat::IfUnheard;
+        // Half a second at first, with the usual time limit.
+        let mut backoff = self.timeout / 60;
+        for _ in 0..if repeat == Repeat::Briefly { 1 } else { 4 } {
+            let outcome = self.send(request);
+            let asked = match &outcome {
+                Ok(reply) if reply.status == 429 || (is_harmless && reply.status >= 500) => {
+                    reply.header("Retry-After").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs)
+                }
+                Err(Error::Unsent(why)) if !is_tls_refusal(why) => None,
+                Err(Error::Unanswered(_)) if is_harmless => None,
+                _ => return outcome,
+            };
+            let wait = asked.unwrap_or_else(|| jittered(backoff.min(LONGEST_WAIT)));
+            if wait > LONGEST_WAIT || interrupt::sleep(wait).is_err() {
+                return outcome;
+            }
+            backoff *= 2;
+        }
+        self.send(request)
+    }
+}
+
+/// A certificate that is wrong will be wrong in a second too.
+fn is_tls_refusal(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).is_some_and(|cause| cause.is::<rustls::Error>())
+}
+
+/// Between a half and the whole, so that clients that failed together do not come back together.
+fn jittered(wait: Duration) -> Duration {
+    let random = RandomState::new().hash_one(()) % 500;
+    wait.mul_f64(0.5 + random as f64 / 1000.0)
+}

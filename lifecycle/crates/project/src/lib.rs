@@ -1,0 +1,139 @@
+//! The project that a sandbox works on: where it starts and ends, and what is in it.
+
+pub mod masks;
+pub mod read_only_tracked;
+pub mod tree;
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use palisade_policies::text;
+use palisade_system::host::Host;
+use palisade_system::{paths, report};
+
+pub const TEMPORARY_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
+const POINTER_LIMIT: u64 = 64 * 1024;
+
+pub struct Project {
+    pub root: PathBuf,
+    /// The repository's folder when it lies elsewhere, as it does for a linked worktree or a submodule.
+    pub outside_git_directory: Option<PathBuf>,
+}
+
+impl Project {
+    /// Refuses one that no sandbox should be given.
+    pub fn around(host: &Host) -> Result<Self> {
+        let root = root_around(host);
+        if let Some(problem) = why_not_shareable(root, host) {
+            let root = report::path(root);
+            bail!("{root} {problem}, and a sandbox may write all of its project; change to a project's folder");
+        }
+        Ok(Self::at(root))
+    }
+
+    pub fn at(root: &Path) -> Self {
+        Self { root: root.to_owned(), outside_git_directory: outside_git_directory(root) }
+    }
+
+    /// Root has no power over other users' files in a sandbox.
+    pub fn require_own(&self) -> Result<()> {
+        if !nix::unistd::geteuid().is_root() {
+            return Ok(());
+        }
+        for folder in [self.root.clone(), self.git_directory()] {
+            let Ok(metadata) = folder.metadata() else { continue };
+            let write_bit = if metadata.gid() == nix::unistd::getegid().as_raw() { 0o020 } else { 0o002 };
+            let (owner, shown) = (metadata.uid(), report::quoted(&report::path(&folder)));
+            if owner != 0 && metadata.mode() & write_bit == 0 {
+                bail!(
+                    "{shown} belongs to user {owner}, and in a sandbox root cannot write other users' files; \
+                     run as its owner (sudo -u '#{owner}' palisade run), or take it over (chown -R root {shown})"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// The temporary folder that the project lies directly in, which cannot be made read-only.
+    pub fn temporary_parent(&self) -> Option<&Path> {
+        self.root.parent().filter(|parent| TEMPORARY_FOLDERS.iter().any(|folder| *parent == Path::new(folder)))
+    }
+
+    /// Everything that the sandbox writes in order to work on the project.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        [self.root.clone()].into_iter().chain(self.outside_git_directory.clone()).collect()
+    }
+
+    pub fn git_directory(&self) -> PathBuf {
+        self.outside_git_directory.clone().unwrap_or_else(|| self.root.join(".git"))
+    }
+}
+
+/// The work tree around the current directory, else that directory itself.
+pub fn root_around(host: &Host) -> &Path {
+    let mut candidates =
+        host.directory.ancestors().take_while(|directory| why_not_shareable(directory, host).is_none());
+    candidates.find(|directory| directory.join(".git").exists()).unwrap_or(&host.directory)
+}
+
+/// Why a sandbox cannot be given `directory` to write.
+pub fn why_not_shareable(directory: &Path, host: &Host) -> Option<&'static str> {
+    let is_system = ["/dev", "/etc", "/proc", "/sys"].iter().any(|system| directory.starts_with(system))
+        || ["/bin", "/boot", "/lib", "/run", "/tmp", "/usr", "/var"].iter().any(|top| directory == Path::new(top));
+    if host.home.starts_with(directory) {
+        Some("holds your whole home")
+    } else if host.state.path().starts_with(directory) || host.state.keeps_private(directory) {
+        Some("overlaps Palisade's own state")
+    } else {
+        is_system.then_some("belongs to the system")
+    }
+}
+
+/// A `.git` file could have been written by a sandbox, so it counts only if the folder that it names points back.
+fn outside_git_directory(root: &Path) -> Option<PathBuf> {
+    let pointer = root.join(".git");
+    let directory = follow_pointer(&pointer).filter(|directory| !directory.starts_with(root))?;
+    let owned = if worktree_pointer(&directory).is_some_and(|back| back == pointer) {
+        directory.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent).map(Path::to_owned)
+    } else {
+        let config = text::read(&directory.join("config"), POINTER_LIMIT).unwrap_or_default();
+        let mut named = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));
+        named.any(|tree| paths::resolve(&directory.join(tree)) == root).then(|| directory.clone())
+    };
+    let owned = owned.filter(|directory| tree::is_git_directory(|name| directory.join(name).exists()));
+    if owned.is_none() {
+        let shown = report::quoted(&report::path(&directory));
+        report::say(format_args!(
+            ".git names {shown}, which does not name this folder in return, so it is not shared by default. \
+             If it is this project's repository, use --write {shown}"
+        ));
+    }
+    owned
+}
+
+/// Where a `.git` file or link leads.
+pub fn follow_pointer(pointer: &Path) -> Option<PathBuf> {
+    if pointer.is_dir() {
+        return pointer.canonicalize().ok();
+    }
+    pointer.parent()?.join(path_in_file(pointer, b"gitdir: ")?).canonicalize().ok()
+}
+
+/// The `.git` file of the linked worktree that `directory` keeps the records of.
+pub fn worktree_pointer(directory: &Path) -> Option<PathBuf> {
+    Some(paths::resolve(&directory.join(path_in_file(&directory.join("gitdir"), b"")?)))
+}
+
+/// As git reads it: every byte after `prefix` counts, but for the line's end.
+pub fn path_in_file(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+    file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= POINTER_LIMIT)?;
+    let bytes = std::fs::read(file).ok()?;
+    let mut path = bytes.strip_prefix(prefix)?;
+    while let [rest @ .., b'\r' | b'\n'] = path {
+        path = rest;
+    }
+    Some(OsStr::from_bytes(path.split(|&byte| byte == 0).next()?).into())
+}

@@ -1,0 +1,224 @@
+//! Chooses the project's files to hide behind empty ones.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use palisade_policies::secrets::{is_secret_file_name, is_secret_variable};
+use palisade_policies::settings::Settings;
+use palisade_policies::text;
+use palisade_system::git::{self, Git};
+use palisade_system::host::Host;
+use palisade_system::raw_path::RawPath;
+use palisade_system::{disk, report};
+use serde::{Deserialize, Serialize};
+
+use super::Project;
+use super::tree::Tree;
+
+const RECORD: &str = "masked.json";
+/// Each takes a descriptor, and the proxy needs those too.
+const FOLLOWED_LIMIT: usize = 256;
+const ASSIGNMENTS_LIMIT: u64 = 1024 * 1024;
+
+pub struct Masks {
+    pub files: BTreeSet<PathBuf>,
+    /// Secret by name, but left visible: git would show their content anyway, and would commit a mask as a change.
+    pub tracked: Vec<PathBuf>,
+    /// Masked, although git tracks them already.
+    known_to_git: Vec<PathBuf>,
+}
+
+impl Masks {
+    pub fn choose(project: &Project, tree: &Tree, git: &Git, records: &Path) -> Result<Self> {
+        // For a link, the secret is in the file that it names.
+        let real = |path: &PathBuf| {
+            let real = path.canonicalize().ok().filter(|real| real.starts_with(&project.root))?;
+            real.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0).then_some(real)
+        };
+        let is_gits =
+            |path: &PathBuf| path.strip_prefix(&project.root).is_ok_and(|name| name.iter().any(|step| step == ".git"));
+        let mut files: BTreeSet<PathBuf> = tree.secrets.iter().filter_map(real).filter(|path| !is_gits(path)).collect();
+        let tracked = tracked_among(&files, &project.root, git);
+        // A sandbox can add a mask to the index, move its folder or remove the link that led to it. None of that
+        // may lift it for the next one.
+        let earlier = remembered(records)?;
+        let (known_to_git, tracked): (Vec<_>, Vec<_>) = tracked.into_iter().partition(|path| earlier.contains(path));
+        files.retain(|path| !tracked.contains(path));
+        files.extend(earlier.into_iter().filter(|path| real(path).as_ref() == Some(path)));
+        Ok(Self { files, tracked, known_to_git })
+    }
+
+    /// Keeps hold of the masked files' folders, so that a file whose folder is renamed is still masked in the next run.
+    pub fn follow(&self, records: &Path) -> Result<MaskTracker> {
+        remember(records, self.files.iter().cloned())?;
+        let hold = |path: &PathBuf| Some((File::open(path.parent()?).ok()?, path.file_name()?.to_owned()));
+        Ok(MaskTracker {
+            files: self.files.iter().take(FOLLOWED_LIMIT).filter_map(hold).collect(),
+            records: records.into(),
+        })
+    }
+
+    /// `here` is the operator's directory.
+    pub fn warn_of_newly_tracked(&self, followed: &MaskTracker, root: &Path, git: &Git, here: &Path) {
+        let places = followed.places().chain(self.files.iter().filter(|path| path.exists()).cloned()).collect();
+        for path in tracked_among(&places, root, git).iter().filter(|path| !self.known_to_git.contains(path)) {
+            warn_of_tracked(path, root, here);
+        }
+    }
+}
+
+/// Tells which files of the project at `root` are secret.
+pub fn secret_test(settings: &Settings, host: &Host, root: &Path) -> impl Fn(&Path) -> bool {
+    move |path| {
+        is_secret_name(path)
+            || assigns_secret(path)
+            || settings.guard.secret_paths.iter().any(|pattern| pattern.covers(path, &host.home, root))
+    }
+}
+
+/// `tracked` are secret by name and stay visible. `here` is the operator's directory.
+/// `expose` are the words that show a file.
+pub fn announce(masked: &[PathBuf], tracked: &[PathBuf], here: &Path, expose: &str) {
+    let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|path| report::typed(path, here)));
+    let masked = names(masked);
+    if let Some(first) = masked.first() {
+        report::say(format_args!("masked {} (to show one: {expose} {first})", report::some_of(&masked, 8)));
+    }
+    if !tracked.is_empty() {
+        report::say(format_args!("not masked, because git tracks them: {}", report::some_of(&names(tracked), 3)));
+    }
+}
+
+pub fn is_secret_name(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| is_secret_file_name(&name.to_string_lossy()))
+}
+
+/// Files of these kinds are often harmless, so their content decides.
+fn assigns_secret(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_of_kind = [".envrc", ".envrc.local", ".tfvars", ".tfvars.json"].iter().any(|end| name.ends_with(end));
+    let assigns = |line: &str| {
+        let Some((before, value)) = line.split_once(['=', ':']) else { return false };
+        let variable = before.split_whitespace().last().unwrap_or_default().trim_matches(['"', '{']);
+        is_secret_variable(&variable.replace('-', "_")) && !value.trim_matches([' ', '"', '\'', ',']).is_empty()
+    };
+    is_of_kind && path.is_file() && text::read(path, ASSIGNMENTS_LIMIT).map_or(true, |text| text.lines().any(assigns))
+}
+
+/// A masked file, known by its inode. It is how a long-lived sandbox, which has no process to hold folders open,
+/// finds one whose folder was renamed.
+#[derive(Deserialize, Serialize)]
+pub struct MaskedInode {
+    #[serde(with = "palisade_system::raw_path")]
+    path: PathBuf,
+    inode: u64,
+}
+
+impl Masks {
+    pub fn mark(&self) -> Vec<MaskedInode> {
+        self.files.iter().filter_map(|path| Some(MaskedInode { path: path.clone(), inode: inode(path)? })).collect()
+    }
+}
+
+impl MaskedInode {
+    pub fn is_in_place(&self) -> bool {
+        inode(&self.path) == Some(self.inode)
+    }
+
+    pub fn is_replaced(&self) -> bool {
+        inode(&self.path).is_some_and(|inode| inode != self.inode)
+    }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.symlink_metadata().ok().map(|found| std::os::unix::fs::MetadataExt::ino(&found))
+}
+
+/// Remembers where each of `marked` is now, and warns of any that git has come to track there.
+pub fn find_again(marked: &[MaskedInode], root: &Path, git: &Git, records: &Path, here: &Path) -> Result<()> {
+    let lost: Vec<_> = marked.iter().filter(|it| !it.is_in_place()).collect();
+    let mut places: BTreeSet<PathBuf> = marked.iter().map(|it| it.path.clone()).filter(|path| path.exists()).collect();
+    let mut pending = Vec::from_iter((!lost.is_empty()).then(|| root.to_owned()));
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let is_it =
+                |it: &&MaskedInode| it.path.ends_with(entry.file_name()) && inode(&entry.path()) == Some(it.inode);
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push(entry.path());
+            } else if lost.iter().any(is_it) {
+                places.insert(entry.path());
+            }
+        }
+    }
+    tracked_among(&places, root, git).iter().for_each(|path| warn_of_tracked(path, root, here));
+    remember(records, places.into_iter())
+}
+
+fn warn_of_tracked(path: &Path, root: &Path, here: &Path) {
+    let folder = path.parent().unwrap_or(root);
+    report::say(format_args!(
+        "git now tracks the masked {}, so your next commit could hold the secret; \
+         to undo that: git -C {} rm --cached -f -- {}",
+        report::typed(path, here),
+        report::typed(folder, here),
+        report::typed(path, folder)
+    ));
+}
+
+pub struct MaskTracker {
+    /// Each as its folder and its name.
+    files: Vec<(File, OsString)>,
+    records: PathBuf,
+}
+
+impl MaskTracker {
+    fn places(&self) -> impl Iterator<Item = PathBuf> {
+        self.files.iter().filter_map(|(folder, name)| {
+            Some(fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd())).ok()?.join(name))
+        })
+    }
+
+    pub fn record_new_places(&self) -> Result<()> {
+        remember(&self.records, self.places())
+    }
+}
+
+fn remembered(records: &Path) -> Result<BTreeSet<PathBuf>> {
+    let stored: Vec<RawPath> = disk::read_json(&records.join(RECORD))?.unwrap_or_default();
+    Ok(stored.into_iter().map(|path| path.0).collect())
+}
+
+fn remember(records: &Path, more: impl Iterator<Item = PathBuf>) -> Result<()> {
+    let _lock = disk::lock(&records.join("masked.lock"))?;
+    let before = remembered(records)?;
+    let now: BTreeSet<PathBuf> =
+        before.iter().cloned().chain(more).filter(|path| path.try_exists().unwrap_or(true)).collect();
+    if now == before {
+        return Ok(());
+    }
+    disk::write_json(&records.join(RECORD), &now.into_iter().map(RawPath).collect::<Vec<_>>())
+}
+
+/// If git cannot say, a file counts as untracked.
+fn tracked_among(files: &BTreeSet<PathBuf>, root: &Path, git: &Git) -> Vec<PathBuf> {
+    let mut by_repository: BTreeMap<&Path, Vec<&OsStr>> = BTreeMap::new();
+    for file in files {
+        let mut folders = file.ancestors().skip(1).take_while(|folder| folder.starts_with(root));
+        if let Some(top) = folders.find(|folder| folder.join(".git").exists()) {
+            by_repository.entry(top).or_default().extend(file.strip_prefix(top).map(Path::as_os_str));
+        }
+    }
+    let mut tracked = Vec::new();
+    for (top, names) in by_repository {
+        for batch in names.chunks(500) {
+            let arguments = [&["ls-files", "-z", "--"].map(OsStr::new), batch].concat();
+            let listed = git.output(top, &arguments).unwrap_or_default();
+            tracked.extend(git::records(&listed).map(|name| top.join(name)));
+        }
+    }
+    tracked
+}

@@ -1,0 +1,153 @@
+//! The policy from flags and list files, and reading those again.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::Result;
+use palisade_access::credentials::InterceptionDir;
+use palisade_access::egress::list_file::{read_list, read_ranges};
+use palisade_access::presets;
+use palisade_policies::hosts::{Entry, List};
+use palisade_policies::settings::state_home;
+use palisade_proxy::{Interception, Policy, PolicyBuilder, Proxy};
+
+use super::say;
+
+/// Files are polled, since change notices do not cross every kind of mount.
+const POLL: Duration = Duration::from_millis(250);
+/// A changed file is read once this many polls have found it unchanged, so that half a list is not put in force.
+const SETTLED_AFTER: u32 = 2;
+
+/// For each file, its inode, size and time of last change.
+type Stamps = Vec<Option<(u64, u64, i64, i64)>>;
+
+pub struct Lists {
+    fixed: PolicyBuilder,
+    given: List,
+    files: Vec<PathBuf>,
+    /// Each holds ranges that need not be public.
+    address_files: Vec<PathBuf>,
+    intercepted: Option<InterceptionDir>,
+    /// The files as they were when last read, well or badly. Holding it keeps reloads in order.
+    last_read: Mutex<Stamps>,
+}
+
+impl Lists {
+    pub fn new(fixed: PolicyBuilder, given: List, files: Vec<PathBuf>, address_files: Vec<PathBuf>) -> Self {
+        let mut lists = Self { fixed, given, files, address_files, intercepted: None, last_read: Mutex::default() };
+        lists.last_read = Mutex::new(lists.stamps());
+        lists
+    }
+
+    /// Adds a folder of credentials and request rules, and gives it an authority if it has none.
+    pub fn intercepting(mut self, folder: Option<InterceptionDir>) -> Result<Self> {
+        if let Some(certificate) = folder.as_ref().map(InterceptionDir::ensure_authority).transpose()?.flatten() {
+            say(format_args!("made an authority; clients have to trust {}", certificate.display()));
+        }
+        self.intercepted = folder;
+        self.last_read = Mutex::new(self.stamps());
+        Ok(self)
+    }
+
+    pub(super) fn has_files(&self) -> bool {
+        !self.stamps().is_empty()
+    }
+
+    fn stamps(&self) -> Stamps {
+        let intercepted = self.intercepted.as_ref().map(InterceptionDir::files).unwrap_or_default();
+        [stamps(&self.files), stamps(&self.address_files), stamps(&intercepted)].concat()
+    }
+
+    /// The policy, what is intercepted, and a line that sums them up.
+    pub(super) fn load(&self) -> Result<(Policy, Option<Interception>, String)> {
+        let mut list = self.given.clone();
+        for path in &self.files {
+            let read = read_list(path)?;
+            list.allow.extend(read.allow);
+            list.deny.extend(read.deny);
+        }
+        let mut policy = self.fixed.clone();
+        for path in &self.address_files {
+            policy = policy.allow_addresses(read_ranges(path)?);
+        }
+        // With no home, as in an empty image, a package manager's preset is an error below.
+        if let Some(home) = state_home() {
+            let resolved = presets::resolve(&list.allow, &home);
+            resolved.notices(&list.allow).for_each(say);
+            policy = policy.allow_addresses(resolved.allow_addresses);
+            list.allow = resolved.entries;
+            list.deny = presets::resolve_denied(&list.deny, &home)?;
+        }
+        let mut summary = format!("entries in force: {} allow, {} deny", list.allow.len(), list.deny.len());
+        if list.allow.is_empty() {
+            summary += "; nothing is listed until you add --allow ENTRY or fill an --allow-file";
+        } else if list.allow.iter().any(Entry::is_wildcard) {
+            summary += "; names under a wildcard are looked up, so a client can send data to that domain's DNS";
+        }
+        let (interception, more) = self.intercepted.as_ref().map(InterceptionDir::load).transpose()?.unzip();
+        summary.extend(more.map(|more| format!("; {more}")));
+        Ok((policy.allow(list.allow).deny(list.deny).build()?, interception, summary))
+    }
+
+    /// Either way, the outcome goes to standard error and to the caller.
+    pub(super) fn reload(&self, proxy: &Proxy) -> Result<String, String> {
+        let mut last_read = self.last_read.lock().unwrap_or_else(PoisonError::into_inner);
+        *last_read = self.stamps();
+        let outcome = self.load().map_err(|error| format!("{error:#}; the old list stays in force"));
+        let outcome = outcome.map(|(policy, interception, summary)| {
+            // First, so that a host which is new to both never goes without its rules.
+            interception.into_iter().for_each(|interception| proxy.set_interception(interception));
+            proxy.set_policy(policy);
+            format!("reloaded; {summary}")
+        });
+        drop(last_read);
+        say(outcome.as_ref().unwrap_or_else(|problem| problem));
+        outcome
+    }
+
+    pub(super) fn watch(&self, proxy: &Proxy) -> ! {
+        let mut settling = Settling::default();
+        loop {
+            thread::sleep(POLL);
+            let now = self.stamps();
+            if settling.has_settled(&now) && now != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) {
+                // Nobody asked, so standard error is the only place to tell.
+                let _ = self.reload(proxy);
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Settling {
+    seen: Stamps,
+    unchanged: u32,
+}
+
+impl Settling {
+    fn has_settled(&mut self, now: &Stamps) -> bool {
+        self.unchanged = if *now == self.seen { SETTLED_AFTER.min(self.unchanged + 1) } else { 0 };
+        self.seen.clone_from(now);
+        self.unchanged == SETTLED_AFTER
+    }
+}
+
+fn stamps(files: &[PathBuf]) -> Stamps {
+    let stamp = |file: fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+    files.iter().map(|path| fs::metadata(path).ok().map(stamp)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_still_being_written_is_not_read() {
+        let mut settling = Settling::default();
+        let settled = [0, 10, 10, 20, 20, 20].map(|size| settling.has_settled(&vec![Some((1, size, 0, 0))]));
+        assert_eq!(settled, [false, false, false, false, false, true]);
+    }
+}

@@ -1,0 +1,137 @@
+//! Creates one machine, runs one check on it, and destroys it.
+
+mod log;
+pub mod outcome;
+mod outside;
+mod restart;
+mod scripts;
+mod session;
+pub mod settings;
+mod stage;
+pub mod summary;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use palisade_http::Url;
+use palisade_process::interrupt;
+
+use self::log::Log;
+use self::outcome::Status;
+pub use self::restart::Mode;
+use self::scripts::{RESTART_ROW, Script};
+use self::session::Session;
+use self::settings::Settings;
+use super::Usage;
+use super::ledger::Ledger;
+use super::providers::{Ability, Order, Provider};
+
+pub(super) const NAME_PREFIX: &str = "agro-mx-";
+/// Beyond the check's own limit, before a provider that can do so removes a machine that we failed to.
+const GRACE: Duration = Duration::from_secs(1200);
+
+pub enum Job<'a> {
+    Script(&'a Path),
+    Restart(Mode),
+}
+
+/// All that can be known to be wrong without a machine has been ruled out.
+pub struct Check<'a> {
+    provider: &'a dyn Provider,
+    settings: Settings,
+    ledger: Ledger,
+    order: Order,
+    script: Script,
+    restart: Option<Mode>,
+    program: Option<Vec<u8>>,
+}
+
+pub struct Verdict {
+    pub log: PathBuf,
+    pub passed: usize,
+    pub skipped: usize,
+    pub failed: Vec<String>,
+    pub problems: Vec<String>,
+}
+
+impl<'a> Check<'a> {
+    pub fn prepare(provider: &'a dyn Provider, job: &Job, binary: Option<&Path>) -> Result<Self> {
+        let usage = |error: anyhow::Error| Usage(error.to_string());
+        let settings = Settings::read()?;
+        let (script, restart, infix) = match *job {
+            Job::Script(path) => (Script::find(path)?, None, "%m%d-%H%M%S".into()),
+            Job::Restart(mode) => {
+                provider.require(Ability::Restart).map_err(usage)?;
+                (Script::restart(mode.name()), Some(mode), format!("rs-{}-%H%M%S", mode.name()))
+            }
+        };
+        if script.is_destructive() {
+            provider.require(Ability::Throwaway).context("the cgroup probe wrecks the machine that it runs on")?;
+        }
+        let mut order = Order::new(NAME_PREFIX, &infix, settings.tag.clone())?;
+        order.image.clone_from(&settings.image);
+        order.is_disposable = !settings.keep;
+        if !provider.lacks().contains(&Ability::Lifetime) {
+            order.seconds = Some((settings.limit + GRACE).as_secs().try_into()?);
+        }
+        if let Some((name, _)) =
+            settings.forwarded.iter().find(|it| settings::is_signed(it) && provider.uploads_in_commands())
+        {
+            let provider = provider.name();
+            return Err(Usage(format!("{name} has a query, which {provider} can take only in a command's arguments, where other users see it; use a URL without one")).into());
+        }
+        provider.vet(&order)?;
+        let program = match binary {
+            None if script.installs_palisade && !settings.has_installer() => {
+                ensure!(cfg!(target_os = "linux"), "give a Linux build with --linux-binary PATH, or set INSTALL_URL");
+                Some(std::env::current_exe().context("cannot find this program's file")?)
+            }
+            Some(_) if settings.has_installer() => Err(Usage("give --linux-binary or INSTALL_URL, not both".into()))?,
+            given => given.map(PathBuf::from),
+        };
+        let read = |path: PathBuf| fs_err::read(path);
+        let (program, ledger) = (program.map(read).transpose()?, Ledger::locate()?);
+        ledger.read()?;
+        Ok(Self { provider, settings, ledger, order, script, restart, program })
+    }
+
+    pub fn run(self, announce: impl FnOnce(&Path)) -> Result<Verdict> {
+        interrupt::catch()?;
+        let Self { provider, settings, ledger, order, script, restart, program } = &self;
+        let mut log = Log::create(provider.name(), &script.name)?;
+        announce(&log.path);
+        log.line(format_args!("== palisade {} runs {}", env!("CARGO_PKG_VERSION"), script.name));
+        for (name, value) in &settings.forwarded {
+            // A signed URL has its secret in the query.
+            log.line(format_args!(
+                "== {name}={}",
+                value.parse::<Url>().map_or_else(|_| value.clone(), |url| url.to_string())
+            ));
+        }
+        let from_outside: &[&str] = if script.is_matrix() { &outside::ROWS } else { &[] };
+        let rows = [script.rows, from_outside, restart.map(|_| RESTART_ROW).as_slice()].concat();
+        let session = Session { provider: *provider, settings, ledger, order, rows: &rows };
+        session.conduct(&mut log, |stage, mut variables, log| {
+            if let Some(mode) = restart {
+                return restart::run(stage, *mode, script, program.as_deref(), variables, log);
+            }
+            let is_throwaway = variables.iter().any(|(name, _)| *name == "PALISADE_THROWAWAY");
+            ensure!(is_throwaway || !script.is_destructive(), "the cgroup probe runs only on a throwaway machine");
+            if script.is_matrix() && !provider.lacks().contains(&Ability::Https) {
+                variables.push(("MATRIX_SERVE", "1".into()));
+            }
+            let closing = stage.run("check", script, program.as_deref(), &variables, log)?;
+            ensure!(closing == stage::Closing::Probe || !log.outcomes.is_empty(), "the check printed no RESULT line");
+            if script.is_matrix() { outside::run(stage, log) } else { Ok(()) }
+        })?;
+        let failed = log.outcomes.iter().filter(|outcome| outcome.status == Status::Fail);
+        Ok(Verdict {
+            passed: log.count(Status::Pass),
+            skipped: log.count(Status::Skipped),
+            failed: failed.map(|outcome| outcome.id.clone()).collect(),
+            problems: log.problems,
+            log: log.path,
+        })
+    }
+}

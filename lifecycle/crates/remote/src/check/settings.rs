@@ -1,0 +1,79 @@
+//! The variables that steer a check.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use palisade_http::Url;
+use palisade_system::variables;
+
+use crate::Usage;
+
+pub(super) const INSTALL_URL: &str = "INSTALL_URL";
+
+pub(super) struct Settings {
+    pub(super) tag: String,
+    pub(super) keep: bool,
+    pub(super) image: Option<String>,
+    pub(super) poll: Duration,
+    /// For one script.
+    pub(super) limit: Duration,
+    /// How long the restart test's `settled` mode waits before it writes its marker.
+    pub(super) settle: Duration,
+    /// All that a machine gets of our environment.
+    pub(super) forwarded: Vec<(&'static str, String)>,
+}
+
+impl Settings {
+    pub(super) fn read() -> Result<Self> {
+        let read = || -> Result<Self> {
+            let seconds = |name, usual| variables::seconds(name).map(|span| span.unwrap_or(Duration::from_secs(usual)));
+            let mut forwarded = Vec::new();
+            for name in [INSTALL_URL, "AGRO_JS_URL"] {
+                if let Some(url) = variables::text(name) {
+                    url.parse::<Url>().with_context(|| format!("{name} cannot be sent to a machine"))?;
+                    forwarded.push((name, url));
+                }
+            }
+            forwarded.extend(variables::text("SANDBOX_IMAGE").map(|image| ("SANDBOX_IMAGE", image)));
+            forwarded.extend(variables::switch("MATRIX_OFFLINE")?.then(|| ("MATRIX_OFFLINE", "1".into())));
+            Ok(Self {
+                tag: tag()?,
+                keep: variables::switch("KEEP")?,
+                image: variables::text("IMAGE"),
+                poll: seconds("POLL_INTERVAL", 15)?,
+                limit: seconds("MATRIX_TIMEOUT", 2400)?,
+                settle: seconds("MATRIX_SETTLE", 300)?,
+                forwarded,
+            })
+        };
+        read().map_err(|error| Usage(format!("{error:#}")).into())
+    }
+
+    pub(super) fn has_installer(&self) -> bool {
+        self.forwarded.iter().any(|(name, _)| *name == INSTALL_URL)
+    }
+}
+
+/// Whether a forwarded variable is a URL with a query, which may be a secret.
+pub(super) fn is_signed((name, value): &(&str, String)) -> bool {
+    name.ends_with("_URL") && value.contains('?')
+}
+
+/// It goes into commands, labels and queries, so it is held to what all of them take.
+pub fn tag() -> Result<String> {
+    let tag = variables::text("MATRIX_TAG").unwrap_or_else(|| "agro-matrix".into());
+    let is_plain = tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+    ensure!(
+        is_plain && tag.len() <= 63 && !tag.starts_with('-'),
+        Usage(
+            "MATRIX_TAG has up to 63 letters, digits, dots, dashes and underscores, and does not start with a dash"
+                .into()
+        )
+    );
+    Ok(tag)
+}
+
+pub fn output_folder() -> Result<PathBuf> {
+    Ok(std::path::absolute(variables::path("MATRIX_OUT").unwrap_or_else(|| "matrix-evidence".into()))?)
+}

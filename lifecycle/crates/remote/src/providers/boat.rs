@@ -1,0 +1,340 @@
+//! Boat, and Box, which is its former name and has the same routes under other words.
+
+use std::collections::HashMap;
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use palisade_http::{Repeat, Reply, Request, Url};
+use palisade_process::interrupt;
+use palisade_system::crypto::random_id;
+use palisade_system::report;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::api::{Api, all_pages};
+use super::{Ability, EXEC_LIMIT, Gate, Machine, Order, Presence, Provider, Ungated};
+use crate::streams::Streams;
+
+const BOOT_LIMIT: Duration = Duration::from_secs(180);
+const POLL: Duration = Duration::from_millis(500);
+const LONGEST_COMMAND: u64 = 600;
+
+pub struct Dialect {
+    name: &'static str,
+    url_variable: &'static str,
+    usual_url: &'static str,
+    one: &'static str,
+    many: &'static str,
+    /// Whether a create takes a name and labels.
+    has_labels: bool,
+}
+
+pub const BOAT: Dialect = Dialect {
+    name: "boat",
+    url_variable: "BOAT_API_BASE_URL",
+    usual_url: "https://boat.dev/api/v1",
+    one: "sandbox",
+    many: "sandboxes",
+    has_labels: true,
+};
+
+pub const BOX: Dialect = Dialect {
+    name: "box",
+    url_variable: "BOX_API_BASE_URL",
+    usual_url: "https://ascii.dev/api/box/v1",
+    one: "box",
+    many: "boxes",
+    has_labels: false,
+};
+
+pub(super) struct Boat(pub(super) &'static Dialect);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sandbox {
+    id: String,
+    state: String,
+    name: Option<String>,
+    labels: Option<HashMap<String, String>>,
+    archive_after: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Finished {
+    exit_code: Option<i32>,
+    stdout: String,
+    stderr: String,
+    timed_out: bool,
+    stdout_truncated: Option<bool>,
+    stderr_truncated: Option<bool>,
+}
+
+impl Sandbox {
+    fn presence(&self) -> Presence {
+        match self.state.as_str() {
+            "archiving" | "archived" => Presence::Paused,
+            "cancelled" => Presence::Gone,
+            _ => Presence::Running,
+        }
+    }
+
+    fn into_machine(self) -> Machine {
+        let expires = self.archive_after.and_then(|time| time.parse().ok());
+        Machine { id: self.id, name: self.name.unwrap_or_default(), expires }
+    }
+}
+
+impl Dialect {
+    /// Its machines, and the cursor of the next page.
+    pub fn read_page(&self, body: &Value) -> Result<(Vec<Sandbox>, Option<String>)> {
+        let items =
+            Vec::deserialize(&body[self.many]).ok().with_context(|| format!("the answer lists no {}", self.many))?;
+        if body["pageInfo"]["hasMore"] != true {
+            return Ok((items, None));
+        }
+        let next = body["pageInfo"]["nextCursor"].as_str().context("the answer has more pages, and no cursor")?;
+        Ok((items, Some(next.into())))
+    }
+
+    pub fn tagged(&self, all: Vec<Sandbox>, order: &Order) -> Vec<Machine> {
+        let is_tagged = |sandbox: &Sandbox| match &sandbox.labels {
+            Some(labels) if self.has_labels => labels.get("purpose") == Some(&order.tag),
+            _ => sandbox.name.as_ref().is_some_and(|name| name.starts_with(order.prefix)),
+        };
+        all.into_iter().filter(is_tagged).map(Sandbox::into_machine).collect()
+    }
+}
+
+fn error_code(reply: &Reply) -> String {
+    reply.json::<Value>().ok().and_then(|body| body["code"].as_str().map(str::to_lowercase)).unwrap_or_default()
+}
+
+impl Boat {
+    fn api(&self) -> Result<Api> {
+        Api::new(self.0.name, self.0.url_variable, self.0.usual_url, ("Authorization", "Bearer "))
+    }
+
+    /// Sends a request to `path` below the collection, whatever the answer.
+    fn send(
+        &self,
+        method: &'static str,
+        path: &[&str],
+        repeat: Repeat,
+        finish: impl Fn(Request) -> Request,
+    ) -> Result<Reply> {
+        static WARNED: Once = Once::new();
+        let api = self.api()?;
+        let reply = api.send(&finish(api.request(method, api.url(&[self.0.many])?.below(path)?)), repeat)?;
+        if let Some(date) = reply.header("Sunset") {
+            WARNED.call_once(|| report::say(format_args!("the API of {} ends on {date:.40}", self.0.name)));
+        }
+        Ok(reply)
+    }
+
+    fn call(&self, method: &'static str, path: &[&str], body: &Value) -> Result<Reply> {
+        self.api()?.accepted(self.send(method, path, Repeat::Freely, |request| request.json(body))?)
+    }
+
+    fn sandbox_in(&self, reply: Reply) -> Result<Sandbox> {
+        let body: Value = self.api()?.accepted(reply)?.json()?;
+        let sandbox = Sandbox::deserialize(&body[self.0.one]).ok().filter(|sandbox| !sandbox.id.is_empty());
+        sandbox.with_context(|| format!("the answer describes no {}", self.0.one))
+    }
+
+    /// A wrong base URL gives 404 too, and may do so in the API's general words. Then its list does not work either.
+    fn is_not_found(&self, reply: &Reply) -> bool {
+        reply.status == 404
+            && match &*error_code(reply) {
+                "not_found" => self.page("1", None).is_ok(),
+                code => matches!(code, "box_not_found" | "sandbox_not_found" | "boat_not_found"),
+            }
+    }
+
+    /// A deletion is only accepted at first. One that is still pending counts as done, and one that is blocked does not.
+    fn require_unblocked(&self, accepted: &Value) -> Result<()> {
+        let (api, operation) = (self.api()?, &accepted["operation"]);
+        let ask = |id| {
+            api.call(&api.request("GET", api.url(&["deletion-operations", id]).ok()?), Repeat::Briefly)
+                .ok()?
+                .json()
+                .ok()
+        };
+        let now: Option<Value> = operation["id"].as_str().and_then(ask);
+        let is_blocked = [operation]
+            .into_iter()
+            .chain(now.iter().flat_map(|now| [now, &now["operation"]]))
+            .any(|it| it["status"] == "blocked");
+        ensure!(!is_blocked, "{} has blocked the deletion; see its dashboard", self.0.name);
+        Ok(())
+    }
+
+    fn look_up(&self, id: &str, repeat: Repeat) -> Result<Option<Sandbox>> {
+        let reply = self.send("GET", &[id], repeat, |request| request)?;
+        if self.is_not_found(&reply) { Ok(None) } else { self.sandbox_in(reply).map(Some) }
+    }
+
+    /// Waits for any of `states`, and gives the one that came.
+    fn await_state(&self, id: &str, states: &[&str]) -> Result<String> {
+        let deadline = Instant::now() + BOOT_LIMIT;
+        loop {
+            let sandbox = self.look_up(id, Repeat::Freely)?;
+            let state = sandbox.with_context(|| format!("{} no longer has {id}", self.0.name))?.state;
+            if states.contains(&state.as_str()) {
+                return Ok(state);
+            }
+            ensure!(
+                state != "error" && state != "cancelled" && Instant::now() < deadline,
+                "{id} is in the state {state:.40}"
+            );
+            interrupt::sleep(POLL)?;
+        }
+    }
+
+    fn page(&self, limit: &str, cursor: Option<&str>) -> Result<(Vec<Sandbox>, Option<String>)> {
+        let api = self.api()?;
+        let url = api.url(&[self.0.many])?.with_parameter("limit", limit);
+        let url = cursor.into_iter().fold(url, |url, cursor| url.with_parameter("cursor", cursor));
+        let body: Value = api.call(&api.request("GET", url), Repeat::Freely)?.json()?;
+        self.0.read_page(&body)
+    }
+}
+
+impl Provider for Boat {
+    fn name(&self) -> &str {
+        self.0.name
+    }
+
+    fn lacks(&self) -> Vec<Ability> {
+        vec![Ability::Restart, Ability::Image]
+    }
+
+    fn preflight(&self) -> Result<()> {
+        self.page("1", None).map(drop)
+    }
+
+    fn create(&self, order: &Order) -> Result<Machine> {
+        // Without `noEnv`, a new machine gets the secrets that the account has stored.
+        let mut body = json!({"noEnv": true, "ttlSeconds": order.seconds.unwrap_or(3600)});
+        if let Some(size) = &order.size {
+            body["type"] = json!(size);
+        }
+        if self.0.has_labels {
+            body["name"] = json!(order.name);
+            body["labels"] = json!({"purpose": order.tag});
+        }
+        let key = random_id(32)?;
+        let reply =
+            self.send("POST", &[], Repeat::Freely, |request| request.header("Idempotency-Key", &key).json(&body));
+        let was_refused =
+            reply.as_ref().is_ok_and(|reply| (400..500).contains(&reply.status) && ![409, 429].contains(&reply.status));
+        let machine = match reply.and_then(|reply| self.sandbox_in(reply)) {
+            Err(error) if !self.0.has_labels && !was_refused => {
+                bail!("{error:#}\nA machine without a name may exist all the same, until its time limit stops it")
+            }
+            created => created?.into_machine(),
+        };
+        if !self.0.has_labels
+            && let Err(error) = self.call("PATCH", &[&machine.id], &json!({"name": order.name}))
+        {
+            report::say(format_args!("{} has no name, so no count will include it: {error:#}", machine.id));
+        }
+        Ok(machine)
+    }
+
+    fn await_boot(&self, id: &str) -> Result<()> {
+        self.await_state(id, &["ready", "idle", "running"]).map(drop)
+    }
+
+    fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
+        let seconds = streams.limit.as_secs();
+        ensure!(seconds <= LONGEST_COMMAND, "{} ends a command after {LONGEST_COMMAND} s at most", self.0.name);
+        let (body, deadline) = (json!({"command": script, "timeoutSeconds": seconds}), Instant::now() + BOOT_LIMIT);
+        let reply = loop {
+            // The service holds a command for up to a minute while the machine starts.
+            let time = streams.limit + Duration::from_secs(60);
+            let reply =
+                self.send("POST", &[id, "commands"], Repeat::IfUnheard, |request| request.json(&body).taking(time))?;
+            if reply.status != 409 || !error_code(&reply).ends_with("_starting") || Instant::now() > deadline {
+                break reply;
+            }
+            interrupt::sleep(POLL)?;
+        };
+        let finished: Finished = self.api()?.accepted(reply)?.json()?;
+        streams.stdout.write_all(finished.stdout.as_bytes())?;
+        streams.stderr.write_all(finished.stderr.as_bytes())?;
+        ensure!(!finished.timed_out, "it did not finish within {seconds} s");
+        if finished.stdout_truncated == Some(true) || finished.stderr_truncated == Some(true) {
+            bail!("{} cut the command's output short; send it to a file, and read that in parts", self.0.name);
+        }
+        Ok(finished.exit_code.unwrap_or(255))
+    }
+
+    fn destroy(&self, id: &str) -> Result<()> {
+        let reply =
+            self.send("DELETE", &[id], Repeat::Freely, |request| request.header("X-Ascii-Confirm-Delete", id))?;
+        if self.is_not_found(&reply) {
+            return Ok(());
+        }
+        self.require_unblocked(&self.api()?.accepted(reply)?.json().unwrap_or_default())
+    }
+
+    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
+        Ok(self.0.tagged(all_pages(|cursor| self.page("200", cursor))?, order))
+    }
+
+    fn probe(&self, id: &str) -> Result<Presence> {
+        Ok(self.look_up(id, Repeat::Briefly)?.map_or(Presence::Gone, |sandbox| sandbox.presence()))
+    }
+
+    fn pause(&self, id: &str) -> Result<Presence> {
+        let presence = self.look_up(id, Repeat::Freely)?.map_or(Presence::Gone, |sandbox| sandbox.presence());
+        if presence != Presence::Running {
+            return Ok(presence);
+        }
+        self.call("POST", &[id, "stop"], &json!({})).map(|_| Presence::Paused)
+    }
+
+    fn resume(&self, id: &str, seconds: Option<u32>) -> Result<()> {
+        if self.await_state(id, &["ready", "idle", "running", "archived"])? == "archived" {
+            let reply = self.send("POST", &[id, "resume"], Repeat::Freely, |request| request.json(&json!({})))?;
+            // A repeated request finds the machine resuming already.
+            if reply.status != 409 || self.probe(id)? != Presence::Running {
+                self.api()?.accepted(reply)?;
+            }
+            self.await_boot(id)?;
+        }
+        seconds.map_or(Ok(()), |seconds| self.call("PATCH", &[id], &json!({"ttlSeconds": seconds})).map(drop))
+    }
+
+    fn keep_alive(&self, id: &str) -> Result<()> {
+        self.call("PATCH", &[id], &json!({"ttlSeconds": null})).map(drop)
+    }
+
+    fn gate(&self, id: &str, port: u16) -> Result<Gate> {
+        let hosted: Value = self.call("POST", &[id, "host"], &json!({"port": port, "public": false}))?.json()?;
+        let url = hosted["url"].as_str().context("the answer has no URL")?;
+        let url: Url = url.parse().context("the port's URL cannot be used")?;
+        let token = url.parameter("_token").filter(|token| !token.is_empty() && hosted["isProtected"] != false);
+        let token = token.ok_or_else(|| Ungated(format!("{} gave it no token", self.0.name)))?;
+        Ok(Gate {
+            url: url.without_query(),
+            credential: ("Cookie", format!("_port_auth={token}")),
+            token,
+            routing: Vec::new(),
+        })
+    }
+
+    fn largest_file(&self) -> usize {
+        4 * 1024 * 1024
+    }
+
+    fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
+        let body = json!({"path": path, "content": BASE64_STANDARD.encode(content), "encoding": "base64"});
+        let reply =
+            self.send("PUT", &[id, "files"], Repeat::Freely, |request| request.json(&body).taking(EXEC_LIMIT))?;
+        self.api()?.accepted(reply).map(drop)
+    }
+}

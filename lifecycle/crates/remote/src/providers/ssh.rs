@@ -1,0 +1,112 @@
+//! Any host that `ssh` reaches. A machine is a folder there, which is the home of whatever runs in it.
+//!
+//! Its id is `NAME@DESTINATION`. Destroying it ends its processes and removes the folder, and leaves the host alone.
+
+use anyhow::{Context, Result, bail};
+use palisade_system::report::quoted;
+use palisade_system::variables;
+
+use super::openssh::{self, HostKey, Login};
+use super::{Ability, Machine, Order, Presence, Provider};
+use crate::check::outcome::Outcome;
+use crate::streams::Streams;
+
+const FOLDERS: &str = include_str!("../../data/remote/folders.sh");
+const HOST_VARIABLE: &str = "PALISADE_SSH_HOST";
+
+pub(super) struct Ssh;
+
+fn chosen_host() -> Result<Login> {
+    let destination =
+        variables::text(HOST_VARIABLE).with_context(|| format!("set {HOST_VARIABLE} to what you would give ssh"))?;
+    Ok(Login { destination, host_key: HostKey::Known })
+}
+
+/// The name becomes a path that is removed, so it is held to what [`Order`] makes.
+fn split(id: &str) -> Result<(&str, Login)> {
+    let is_name =
+        |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let (name, destination) = id
+        .split_once('@')
+        .filter(|(name, _)| is_name(name))
+        .with_context(|| format!("`{id}` is not NAME@DESTINATION"))?;
+    Ok((name, Login { destination: destination.into(), host_key: HostKey::Known }))
+}
+
+fn script(arguments: &[&str]) -> String {
+    format!("set -- {}\n{FOLDERS}", arguments.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "))
+}
+
+/// The script's answers, without what a shell's start-up files print.
+fn ask(login: &Login, arguments: &[&str]) -> Result<Vec<String>> {
+    let output = login.output(&script(arguments))?;
+    let mut answers: Vec<String> =
+        output.lines().filter_map(|line| line.strip_prefix("palisade: ")).map(String::from).collect();
+    if answers.pop().as_deref() != Some("done") {
+        bail!("{} did not run the command", login.destination);
+    }
+    Ok(answers)
+}
+
+impl Provider for Ssh {
+    fn name(&self) -> &str {
+        "ssh"
+    }
+
+    fn lacks(&self) -> Vec<Ability> {
+        use Ability::{Gate, Https, Image, KeepAlive, Lifetime, Pause, Restart, Size, Throwaway};
+        let is_throwaway = variables::switch("PALISADE_SSH_THROWAWAY").unwrap_or(false);
+        [Pause, Gate, KeepAlive, Restart, Https, Image, Size, Lifetime]
+            .into_iter()
+            .chain((!is_throwaway).then_some(Throwaway))
+            .collect()
+    }
+
+    fn preflight(&self) -> Result<()> {
+        variables::switch("PALISADE_SSH_THROWAWAY")?;
+        ask(&chosen_host()?, &["list", ""]).map(drop)
+    }
+
+    fn planned_id(&self, order: &Order) -> Result<Option<String>> {
+        Ok(Some(format!("{}@{}", order.name, chosen_host()?.destination)))
+    }
+
+    fn create(&self, order: &Order) -> Result<Machine> {
+        let host = chosen_host()?;
+        ask(&host, &["create", &order.name, &order.tag])?;
+        Ok(Machine { id: format!("{}@{}", order.name, host.destination), ..Machine::named(&order.name) })
+    }
+
+    fn exec(&self, id: &str, command: &str, streams: Streams) -> Result<i32> {
+        let (name, login) = split(id)?;
+        login.run(&script(&["exec", name, command]), &[], streams)
+    }
+
+    fn destroy(&self, id: &str) -> Result<()> {
+        let (name, login) = split(id)?;
+        ask(&login, &["destroy", name]).map(drop)
+    }
+
+    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
+        let host = chosen_host()?;
+        let machine = |name: &String| Machine { id: format!("{name}@{}", host.destination), ..Machine::named(name) };
+        Ok(ask(&host, &["list", &order.tag])?.iter().map(machine).collect())
+    }
+
+    fn probe(&self, id: &str) -> Result<Presence> {
+        let (name, login) = split(id)?;
+        Ok(if ask(&login, &["probe", name])? == ["absent"] { Presence::Gone } else { Presence::Running })
+    }
+
+    fn largest_file(&self) -> usize {
+        openssh::UPLOAD_AT_ONCE
+    }
+
+    fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
+        split(id)?.1.write_file(path, content)
+    }
+
+    fn ssh_row(&self, id: &str) -> Result<Outcome> {
+        openssh::ssh_row(self, id)
+    }
+}

@@ -1,0 +1,23 @@
+//! The operator's machine: files, programs, git and the state home, handled so that a sandbox cannot steer them.
+
+pub mod beneath;
+pub mod crypto;
+pub mod disk;
+pub mod draft;
+pub mod file_type;
+pub mod git;
+pub mod host;
+pub mod hostile;
+pub mod limits;
+pub mod lines;
+pub mod loopback;
+pub mod paths;
+pub mod programs;
+pub mod raw_path;
+pub mod report;
+pub mod sandbox_paths;
+pub mod scratch;
+pub mod state;
+pub mod timezone;
+pub mod variables;
+pub mod word_list;

@@ -1,0 +1,54 @@
+//! What the inside of every sandbox has in common: its fixed places, names and variables.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+/// This program.
+pub const PROGRAM: &str = "/run/palisade/bin/palisade";
+/// The guard's log and checkpoints.
+pub const GUARD_RECORDS: &str = "/run/palisade/guard";
+/// A container's user, and its home. A native sandbox keeps the operator's.
+pub const USER_NAME: &str = "sandbox";
+pub const HOME: &str = "/home/sandbox";
+/// Where a one-off container finds the project.
+pub const PROJECT: &str = "/code";
+/// Where a long-lived one does.
+pub const CHECKOUT: &str = "/home/sandbox/harness";
+/// Without a file of its own, zsh starts a set-up wizard that swallows the first key.
+pub const BEST_SHELL: &str = "command -v zsh >/dev/null && { [ -e ~/.zshrc ] || touch ~/.zshrc; exec zsh; }; command -v bash >/dev/null && exec bash; exec sh";
+
+/// Set in every sandbox, to the name of its runtime.
+pub const SANDBOX_VARIABLE: &str = "PALISADE_SANDBOX";
+
+/// Set in every sandbox, since an agent may be started from its shell.
+pub const SANDBOX_ENVIRONMENT: [(&str, &str); 2] = [
+    // Without it Claude Code refuses to skip permission prompts for root.
+    ("IS_SANDBOX", "1"),
+    // Telemetry and self-updates would only fill the list of blocked hosts.
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+];
+
+/// Files in the home that stay empty. Codex exports this one to its hooks, where `BASH_ENV` would replace the guard.
+pub const PINNED_EMPTY: [&str; 1] = [".codex/.env"];
+
+/// Only root or a runtime can make that folder, so unlike a variable it cannot be faked.
+pub fn in_sandbox() -> bool {
+    Path::new(GUARD_RECORDS).is_dir()
+}
+
+/// `command`, or else the best shell there is.
+pub fn or_best_shell(command: &[OsString]) -> Vec<OsString> {
+    if command.is_empty() { ["sh", "-c", BEST_SHELL].map(OsString::from).into() } else { command.to_vec() }
+}
+
+#[cfg(test)]
+mod tests {
+    use palisade_policies::settings::SANDBOX_DIRECTORY;
+
+    use super::*;
+
+    #[test]
+    fn the_guard_protects_its_own_places() {
+        assert!([PROGRAM, GUARD_RECORDS].iter().all(|path| Path::new(path).starts_with(SANDBOX_DIRECTORY)));
+    }
+}

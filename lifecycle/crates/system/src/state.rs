@@ -1,0 +1,73 @@
+//! The state home: `$PALISADE_HOME`, else `~/.palisade`.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use palisade_policies::settings;
+
+use crate::crypto::digest;
+use crate::disk::{copy_program, private_directory};
+
+#[derive(Clone)]
+pub struct StateHome(PathBuf);
+
+impl StateHome {
+    pub fn open() -> Result<Self> {
+        Self::at(&settings::state_home().context("neither PALISADE_HOME nor HOME is set; set one")?)
+    }
+
+    /// It makes no folder, so that a verb which only reads changes nothing.
+    pub fn existing() -> Option<Self> {
+        settings::state_home()?.canonicalize().ok().map(Self)
+    }
+
+    pub fn at(path: &Path) -> Result<Self> {
+        Ok(Self(private_directory(path.to_owned())?.canonicalize()?))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Where one project's homes, records and quarantine are kept.
+    pub fn project(&self, root: &Path) -> Result<PathBuf> {
+        private_directory(self.project_path(root))
+    }
+
+    /// The same, which need not exist.
+    pub fn project_path(&self, root: &Path) -> PathBuf {
+        let name = root.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name: String = name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+        self.projects().join(format!("{name}-{}", &digest(root.as_os_str().as_bytes())[..12]))
+    }
+
+    pub fn projects(&self) -> PathBuf {
+        self.0.join("projects")
+    }
+
+    pub fn sandboxes(&self) -> PathBuf {
+        self.0.join("sandboxes")
+    }
+
+    pub fn workspaces(&self) -> PathBuf {
+        self.0.join("workspaces")
+    }
+
+    /// Whether `path` lies in the state home, and not in a workspace, which is a project like any other.
+    pub fn keeps_private(&self, path: &Path) -> bool {
+        path.starts_with(&self.0) && !path.parent().is_some_and(|parent| parent.starts_with(self.workspaces()))
+    }
+
+    pub fn binary_path(&self) -> PathBuf {
+        self.0.join("bin/palisade")
+    }
+
+    /// A copy of this program that neither `cargo clean` nor an agent working on the checkout can take away.
+    pub fn stable_binary(&self) -> Result<PathBuf> {
+        private_directory(self.0.join("bin"))?;
+        let copy = self.binary_path();
+        copy_program(&std::env::current_exe().context("cannot find this program's file")?, &copy)?;
+        Ok(copy)
+    }
+}

@@ -1,8 +1,0 @@
-//! The kind of file that a `stat` call found.
-
-use nix::sys::stat::{FileStat, SFlag};
-
-/// To be compared with `==`: the kinds share bits.
-pub(crate) fn file_type(status: &FileStat) -> SFlag {
-    SFlag::from_bits_truncate(status.st_mode) & SFlag::S_IFMT
-}

@@ -151,7 +151,7 @@ impl Operation {
         {
             anyhow::bail!(
                 "it would lose {}, which is protected; commit or move that first",
-                palisade_system::report::path(name)
+                palisade_system::display::path(name)
             );
         }
         let targets: Vec<DeleteTarget> =

@@ -16,6 +16,7 @@ mod project_image;
 mod run;
 mod runtimes;
 mod sandboxes;
+mod terminal;
 mod upkeep;
 mod verify;
 

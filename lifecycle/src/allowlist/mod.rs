@@ -14,7 +14,8 @@ use palisade_policies::hosts::{Entry, PackageManager, Preset, RequestRules};
 use palisade_policies::settings::{AccessSettings, Settings};
 use palisade_project::{self, Project};
 use palisade_system::host::Host;
-use palisade_system::report;
+use palisade_system::operator::Operator;
+use palisade_system::{display, terminal};
 
 use crate::runtimes::compose::overlay;
 use crate::runtimes::{self, LongLived, take_turn};
@@ -81,7 +82,7 @@ impl<'a> Target<'a> {
         match &self.owner {
             AllowlistOwner::Project(root) => self.runs(root).all_proxy_dirs(),
             AllowlistOwner::Sandbox(sandbox) => {
-                sandbox.fetch_egress_log().unwrap_or_else(|error| report::say(format_args!("{error:#}")));
+                sandbox.fetch_egress_log().unwrap_or_else(|error| terminal::say(format_args!("{error:#}")));
                 vec![sandbox.entry().proxy_dirs()]
             }
         }
@@ -96,11 +97,12 @@ impl<'a> Target<'a> {
         let runs = self.runs(root);
         match runs.live_proxy_dirs().pop().or(Some(runs.overlay()).filter(ProxyDirs::exists)) {
             Some(proxy_dirs) => proxy_dirs.read(),
-            None => Egress::resolve_quietly(
+            None => Egress::resolve(
                 &self.access(root)?,
                 presets::for_lock_files(root),
                 &self.host.state,
                 std::slice::from_ref(root),
+                Operator::ABSENT,
             ),
         }
     }
@@ -126,7 +128,7 @@ impl<'a> Target<'a> {
     fn access(&self, root: &std::path::Path) -> Result<AccessSettings> {
         let with_projects = settings::load_trusted(&settings::nearby_sources(self.host, root), Settings::default());
         let settings = with_projects.or_else(|error| {
-            settings::operators(&self.host.state, root).inspect(|_| report::say(format_args!("left out: {error}")))
+            settings::operators(&self.host.state, root).inspect(|_| terminal::say(format_args!("left out: {error}")))
         });
         Ok(settings?.access)
     }
@@ -165,7 +167,7 @@ impl<'a> Target<'a> {
         // Any question about a registry is asked here, since a run's terminal is the agent's.
         let mut own = access.clone();
         own.egress_defaults = Some(false);
-        Egress::resolve(&own, Vec::new(), state, &[root.to_owned()])?.policy()?;
+        Egress::resolve(&own, Vec::new(), state, &[root.to_owned()], self.host.operator)?.policy()?;
         overlay::reload(state, root)?;
         runs.reload()
     }
@@ -174,7 +176,7 @@ impl<'a> Target<'a> {
 impl fmt::Display for Target<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.owner {
-            AllowlistOwner::Project(root) => write!(f, "the project {}", report::path(root)),
+            AllowlistOwner::Project(root) => write!(f, "the project {}", display::path(root)),
             AllowlistOwner::Sandbox(sandbox) => write!(f, "the sandbox {}", sandbox.entry().name),
         }
     }

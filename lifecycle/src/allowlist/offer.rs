@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use palisade_policies::hosts::Entry;
-use palisade_system::report::{self, quoted, say};
+use palisade_system::display::quoted;
+use palisade_system::terminal::{self, say};
 
 use super::Target;
 
@@ -27,7 +28,7 @@ pub(crate) fn offer_for(user: &str, needed: Vec<Entry>, target: &Target, is_agre
     }
     let words = spell(&missing);
     say(format_args!("{user} uses hosts that {target} may not reach: {words}"));
-    if is_agreed || report::confirm("Allow them from now on?")? == Some(true) {
+    if is_agreed || terminal::confirm("Allow them from now on?")? == Some(true) {
         target.change(|access| {
             let new = Vec::from_iter(missing.into_iter().filter(|entry| !access.egress_allow.contains(entry)));
             access.egress_allow.extend(new);

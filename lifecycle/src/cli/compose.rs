@@ -8,11 +8,12 @@ use anyhow::Result;
 use clap::Subcommand;
 use palisade_process::exit_code;
 use palisade_system::host::Host;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 
 use super::daily::Forwarded;
 use crate::runtimes::compose::Sandbox;
 use crate::runtimes::compose::overlay::{self, Request};
+use crate::terminal::OPERATOR;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -41,7 +42,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Overlay { service, file, acknowledge, linux_binary } => {
             let binary = linux_binary.map_or_else(std::env::current_exe, Ok)?;
             let request = Request { service, files: file, acknowledged: acknowledge, binary };
-            write!(io::stdout(), "{}", overlay::generate(&Host::current()?, request)?)?;
+            write!(io::stdout(), "{}", overlay::generate(&Host::current(OPERATOR)?, request)?)?;
             say("save that as palisade.yaml, and name it last: docker compose -f compose.yaml -f palisade.yaml up");
             Ok(ExitCode::SUCCESS)
         }

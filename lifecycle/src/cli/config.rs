@@ -8,8 +8,9 @@ use clap::{Args, Subcommand};
 use palisade_access::settings;
 use palisade_policies::settings::{FILE_NAME, Settings};
 use palisade_project::{self, Project};
+use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::say;
 
 use super::{import, output};
 use crate::runtimes;
@@ -93,7 +94,7 @@ fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
         .chain(&sources.own)
         .filter(|file| file.exists())
     {
-        writeln!(output, "# {}", report::path(file))?;
+        writeln!(output, "# {}", display::path(file))?;
     }
     let text = toml::to_string(&loaded)?;
     Ok(text.lines().try_for_each(|line| writeln!(output, "{}", palisade_policies::text::printable(line)))?)
@@ -123,7 +124,7 @@ fn set(arguments: &Set) -> Result<()> {
             "`palisade run` cannot honour {field}, and will refuse to start; for one sandbox, use --sandbox NAME"
         ));
     }
-    Ok(writeln!(io::stdout(), "{field} is {} in {}", outcome(arguments), report::path(&file))?)
+    Ok(writeln!(io::stdout(), "{field} is {} in {}", outcome(arguments), display::path(&file))?)
 }
 
 /// A list may hold what `egress allow` or an install has added, so what goes from it is named.
@@ -136,7 +137,7 @@ fn replace(settings: &Settings, field: &str, value: &str) -> Result<Settings> {
     let kept = items(&changed)?;
     let gone = Vec::from_iter(items(settings)?.iter().filter(|item| !kept.contains(item)).map(ToString::to_string));
     if !gone.is_empty() {
-        say(format_args!("this replaces the list, which then lacks {}", report::some_of(&gone, 20)));
+        say(format_args!("this replaces the list, which then lacks {}", display::some_of(&gone, 20)));
     }
     Ok(changed)
 }

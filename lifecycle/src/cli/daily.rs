@@ -7,9 +7,10 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use palisade_process::{Process, exit_code};
+use palisade_system::display;
 use palisade_system::host::{self, Host};
-use palisade_system::report::{self, say};
 use palisade_system::sandbox_paths::or_best_shell;
+use palisade_system::terminal::{self, say};
 
 use crate::runtimes::{self, LongLived};
 use crate::sandboxes::{Name, SettingsLayers};
@@ -79,7 +80,7 @@ pub(super) fn start(which: &Which) -> Result<ExitCode> {
         if !pending.is_empty() {
             say(format_args!(
                 "{name} runs without your change to {}; to apply it: palisade restart {name}",
-                report::some_of(&pending, 5)
+                display::some_of(&pending, 5)
             ));
         }
     }
@@ -116,13 +117,13 @@ pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {
     let folder = storage
         .home_path
         .and_then(|path| entry.locate(&path))
-        .map(|folder| format!("the folder {}", report::path(&folder)));
+        .map(|folder| format!("the folder {}", display::path(&folder)));
     let kept = folder.or(storage.home_volume.map(|volume| format!("the volume {volume}")));
     if !arguments.yes {
         let belongings = sandbox.belongings()?;
         let home = if kept.is_some() { "" } else { "\nIts home and logins go with it." };
         let warning = format!("This deletes {name}: {belongings}, its settings and its secrets.{home}");
-        match report::ask(format_args!("{warning}\nType the sandbox's name to go on:"))? {
+        match terminal::ask(format_args!("{warning}\nType the sandbox's name to go on:"))? {
             Some(typed) if typed == name => {}
             Some(_) => bail!("that is not its name; nothing was removed"),
             None => bail!("{warning}\nThere is no terminal to ask on; if you mean it: palisade destroy {name} --yes"),

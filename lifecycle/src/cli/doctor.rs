@@ -10,9 +10,10 @@ use palisade_system::host::Host;
 
 use super::Format;
 use crate::doctor::{self, Health};
+use crate::terminal::OPERATOR;
 
 pub(super) fn run(format: &Format) -> Result<ExitCode> {
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     let report = doctor::examine(&host, palisade_project::root_around(&host));
     let mut output = io::stdout().lock();
     if format.json {

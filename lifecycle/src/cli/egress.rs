@@ -11,8 +11,9 @@ use palisade_access::egress::log::Reader;
 use palisade_access::egress::{check, suggest};
 use palisade_policies::hosts::{Entry, Exemption};
 use palisade_policies::settings::{AccessSettings, Layer};
+use palisade_system::display::quoted;
 use palisade_system::host::Host;
-use palisade_system::report::{quoted, say};
+use palisade_system::terminal::say;
 use serde_json::json;
 
 use super::output;

@@ -9,14 +9,15 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_process::exit_code;
 use palisade_system::host::{self, Host};
-use palisade_system::report::say;
 use palisade_system::sandbox_paths::PROGRAM;
+use palisade_system::terminal::say;
 use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line, print_table};
 use super::place::{Place, offer_hosts};
 use crate::runtimes::LongLived;
 use crate::sandboxes::Status;
+use crate::terminal::OPERATOR;
 use crate::upkeep::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
 
 const SLACK: &str = ".slack.com";
@@ -70,7 +71,11 @@ pub(super) struct Control {
 
 /// No sandbox means here: on the host, or in the sandbox that this runs in.
 fn find(place: &Place) -> Result<(Host, Option<Box<dyn LongLived>>)> {
-    if host::looks_like_sandbox() && !place.is_given() { Ok((Host::either_side()?, None)) } else { place.find() }
+    if host::looks_like_sandbox() && !place.is_given() {
+        Ok((Host::either_side(OPERATOR)?, None))
+    } else {
+        place.find()
+    }
 }
 
 /// Through a shell's way in, which brings the sandbox's secrets and a terminal.

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use palisade_process::exit_code;
-use palisade_system::report::{self, quoted, say};
+use palisade_system::display::{self, quoted};
+use palisade_system::terminal::say;
 
 use crate::git_maintenance::Operation;
 
@@ -27,7 +28,7 @@ pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
         .checkpoint(top, &directory, &guard.settings().protected_paths)
         .context("no checkpoint could be made, so nothing was done")?
     {
-        let folder = quoted(&report::path(&root));
+        let folder = quoted(&display::path(&root));
         let enter = if root == top { String::new() } else { format!("mkdir {folder} && cd {folder} && ") };
         say(format_args!("checkpoint taken; to see it: {enter}palisade undo {id}"));
     }

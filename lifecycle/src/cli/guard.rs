@@ -10,7 +10,7 @@ use palisade_guard::{Guard, Step, Verdict};
 use palisade_hook;
 use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::printable;
-use palisade_system::{report, sandbox_paths};
+use palisade_system::{display, sandbox_paths, terminal};
 use serde_json::{Value, json};
 
 use super::{guard_records, hook_install, output};
@@ -96,7 +96,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Rules { json, .. } => (rules(&here()?, json), true),
         Command::Test => test(&here()?),
     };
-    match writeln!(io::stdout(), "{}", report::lines(text.trim_end())) {
+    match writeln!(io::stdout(), "{}", display::lines(text.trim_end())) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
     }
@@ -182,7 +182,7 @@ fn underlined(command: &str, span: &Range<usize>) -> String {
 }
 
 fn rules(guard: &Guard, as_json: bool) -> String {
-    guard.problems().iter().for_each(|problem| report::say(format_args!("{problem}")));
+    guard.problems().iter().for_each(|problem| terminal::say(format_args!("{problem}")));
     let settings = guard.settings();
     let built_in = RuleId::ALL.iter().map(|id| palisade_guard::rule(*id));
     let built_in =

@@ -16,7 +16,7 @@ use palisade_hook::grants::Denial;
 use palisade_hook::log::{Entry, Outcome, Reader};
 use palisade_journal::records::GuardRecords;
 use palisade_policies::text::printable;
-use palisade_system::{host, paths, report};
+use palisade_system::{host, paths, terminal};
 use serde_json::{Value, json};
 
 use super::output;
@@ -201,7 +201,7 @@ pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
         writeln!(io::stdout(), "{}", output::json_line(&rows.collect::<Value>()))?;
     } else {
         leaks.iter().try_for_each(|leak| writeln!(io::stdout(), "{leak}"))?;
-        report::say(if leaks.is_empty() {
+        terminal::say(if leaks.is_empty() {
             "no credential found"
         } else {
             "if one is no real credential, put `palisade:allow` on its line or the line before"

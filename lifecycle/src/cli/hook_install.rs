@@ -11,7 +11,9 @@ use palisade_hook::install::{Harness, Scope};
 use palisade_policies::text::printable;
 use palisade_project;
 use palisade_system::host::Host;
-use palisade_system::{disk, report};
+use palisade_system::{disk, display, terminal};
+
+use crate::terminal::OPERATOR;
 
 #[derive(Args)]
 pub(super) struct Target {
@@ -68,7 +70,7 @@ pub(super) fn uninstall(target: &Target) -> Result<ExitCode> {
 impl Target {
     /// One agent's broken file does not keep the guard from the others.
     fn for_each(&self, by_default: fn(Harness, &Host) -> bool, act: impl Fn(Wiring) -> Result<()>) -> Result<ExitCode> {
-        let host = Host::current()?;
+        let host = Host::current(OPERATOR)?;
         let scope = match (self.project, self.managed) {
             (true, _) => Scope::Project(palisade_project::root_around(&host)),
             (_, true) => Scope::Managed,
@@ -92,7 +94,7 @@ impl Target {
         let _lock = disk::lock(&host.state.path().join("wiring.lock"))?;
         let failures = agents.iter().filter_map(|&harness| Some((harness, act(wiring(harness)).err()?)));
         Ok(super::succeeded(
-            failures.map(|(harness, error)| report::say(format_args!("{harness}: {error:#}"))).count() == 0,
+            failures.map(|(harness, error)| terminal::say(format_args!("{harness}: {error:#}"))).count() == 0,
         ))
     }
 
@@ -103,15 +105,17 @@ impl Target {
         }
         for change in changes {
             if self.dry_run {
-                writeln!(output, "{}: would change {}", wiring.harness, report::path(&change.path))?;
+                writeln!(output, "{}: would change {}", wiring.harness, display::path(&change.path))?;
                 differing_lines(change)
                     .try_for_each(|(sign, line)| writeln!(output, "{sign} {}", printable(&line.replace('\t', "  "))))?;
             } else {
                 change.apply()?;
                 if change.after.contains("allowManagedHooksOnly") && !change.after.contains("--managed") {
-                    report::say("allowManagedHooksOnly is still set there, which keeps users' and projects' hooks off");
+                    terminal::say(
+                        "allowManagedHooksOnly is still set there, which keeps users' and projects' hooks off",
+                    );
                 }
-                writeln!(output, "{}: {done} ({})", wiring.harness, report::path(&change.path))?;
+                writeln!(output, "{}: {done} ({})", wiring.harness, display::path(&change.path))?;
             }
         }
         Ok(())

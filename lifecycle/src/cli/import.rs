@@ -8,11 +8,12 @@ use palisade_access::settings;
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 use palisade_project;
 use palisade_system::host::Host;
-use palisade_system::paths;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::{self, say};
+use palisade_system::{display, paths};
 
 use crate::import::{Conversion, agro, openshell, safety_net};
 use crate::sandboxes::{Name, Registry};
+use crate::terminal::OPERATOR;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -30,7 +31,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     match arguments.path.as_ref().and_then(|path| agro::file_at(&paths::resolve(&host.directory.join(path)))) {
         Some(file) => adopt(&host, &file, arguments),
         None if arguments.name.is_some() => bail!("--name is for a sandbox of AGRO's, and there is no agro.json there"),
@@ -48,15 +49,15 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
 fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
     let adoption = agro::read(host, file, arguments.name)?;
     let entry = Registry::open(&host.state)?.entry(adoption.name.clone());
-    let text = report::lines(toml::to_string(&adoption.settings)?) + "\n";
+    let text = display::lines(toml::to_string(&adoption.settings)?) + "\n";
     adoption.notes.iter().for_each(say);
     if arguments.dry_run {
-        write!(io::stdout(), "# {}\n{text}", report::path(&entry.settings_file()))?;
+        write!(io::stdout(), "# {}\n{text}", display::path(&entry.settings_file()))?;
         return Ok(());
     }
     if !adoption.is_from_registry && !arguments.yes {
-        let asks = format!("{} may have come with a clone, and asks for:\n{text}", report::path(file));
-        match report::confirm(format_args!("{asks}Adopt this?"))? {
+        let asks = format!("{} may have come with a clone, and asks for:\n{text}", display::path(file));
+        match terminal::confirm(format_args!("{asks}Adopt this?"))? {
             Some(true) => {}
             Some(false) => bail!("nothing was imported"),
             None => bail!("{asks}There is no terminal to ask on; if you mean it, add --yes"),
@@ -65,7 +66,7 @@ fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
     adoption.store(&entry)?;
     let names = Vec::from_iter(adoption.secrets.iter().map(|(key, _)| key.to_string()));
     let secrets = if names.is_empty() { String::new() } else { format!(", with the secrets {}", names.join(", ")) };
-    writeln!(io::stdout(), "imported {} as {1}{secrets}\nnext: palisade shell {1}", report::path(file), entry.name)?;
+    writeln!(io::stdout(), "imported {} as {1}{secrets}\nnext: palisade shell {1}", display::path(file), entry.name)?;
     Ok(())
 }
 
@@ -91,13 +92,13 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
         let target = if is_projects { root } else { host.state.path() }.join(FILE_NAME);
         if !files.is_empty() {
             safety_net::keep_stricter(
-                &settings::load(Sources::only(&target), Settings::default())?.guard,
+                &settings::load_trusted(&Sources::only(&target), Settings::default())?.guard,
                 &mut conversion,
             );
         }
         conversions.extend((!files.is_empty()).then_some((files, conversion, target, is_projects)));
     }
-    let searched: Vec<String> = places.iter().map(|place| report::path(place)).collect();
+    let searched: Vec<String> = places.iter().map(|place| display::path(place)).collect();
     ensure!(
         !conversions.is_empty(),
         "there are no settings of cc-safety-net in {}; name a file: palisade config import PATH",
@@ -108,12 +109,12 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
         conversion.left_out.iter().for_each(|setting| say(format_args!("not converted: {setting}")));
         if dry_run {
             let text = settings::with_additions(&target, conversion.settings)?;
-            writeln!(io::stdout(), "# {}\n{}", report::path(&target), report::lines(text.replace('\t', "    ")))?;
+            writeln!(io::stdout(), "# {}\n{}", display::path(&target), display::lines(text.replace('\t', "    ")))?;
             continue;
         }
         settings::add(&target, conversion.settings)?;
         files.iter().try_for_each(|file| {
-            writeln!(io::stdout(), "imported {} into {}", report::path(file), report::path(&target))
+            writeln!(io::stdout(), "imported {} into {}", display::path(file), display::path(&target))
         })?;
         let ignored = Sources::discover(root).load_guard().untrusted;
         if is_projects && !ignored.is_empty() {

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_access::secrets;
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::{self, say};
 use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line};
@@ -15,6 +15,7 @@ use super::place::{Place, offer_hosts};
 use crate::runtimes::spreading::rotate_everywhere;
 use crate::sandboxes::Status;
 use crate::sandboxes::langfuse::Tracing;
+use crate::terminal::OPERATOR;
 use crate::upkeep::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task};
 
 #[derive(Subcommand)]
@@ -60,7 +61,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
             // The parser's message could quote a key.
             let job: Job =
                 serde_json::from_reader(io::stdin()).map_err(|_| anyhow::anyhow!("the job is unreadable"))?;
-            print_json(&job.run(&Host::either_side()?)).map(|()| ExitCode::SUCCESS)
+            print_json(&job.run(&Host::either_side(OPERATOR)?)).map(|()| ExitCode::SUCCESS)
         }
     }
 }
@@ -144,10 +145,10 @@ fn disable(site: &Site) -> Result<ExitCode> {
 /// Nothing is saved before the last question about the settings.
 pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
     let site = site(&arguments.place)?;
-    match report::confirm("Send agents' traces, with their prompts and output, to Langfuse?")? {
+    match terminal::confirm("Send agents' traces, with their prompts and output, to Langfuse?")? {
         None => return apply(&site, arguments.allow_hosts, arguments.plugins),
         Some(false)
-            if site.settings()?.enabled == Some(true) && report::confirm("It is on. Turn it off?")? == Some(true) =>
+            if site.settings()?.enabled == Some(true) && terminal::confirm("It is on. Turn it off?")? == Some(true) =>
         {
             return disable(&site);
         }
@@ -168,14 +169,14 @@ pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
     let mut keys = Vec::new();
     for key in site.own_keys()? {
         if site.store().get(&key)?.is_none()
-            || report::confirm(format_args!("Replace the stored {key}?"))? == Some(true)
+            || terminal::confirm(format_args!("Replace the stored {key}?"))? == Some(true)
         {
             keys.push((key.clone(), secrets::read_value(&key)?));
         }
     }
     if let Err(error) = tracing.check_health() {
         say(format_args!("from this machine, the server does not answer as Langfuse: {error:#}"));
-        ensure!(report::confirm("Save anyway?")? == Some(true), "nothing was saved");
+        ensure!(terminal::confirm("Save anyway?")? == Some(true), "nothing was saved");
     }
     site.store().set(&keys)?;
     if site.sandbox.is_none() && !keys.is_empty() {
@@ -185,11 +186,12 @@ pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
         (settings.enabled, settings.user_id) = (Some(true), tracing.user_id);
         (settings.base_url, settings.environment) = (Some(tracing.base_url), Some(tracing.environment));
     })?;
-    let with_plugins = arguments.plugins || report::confirm("Install Langfuse's plugin for each agent?")? == Some(true);
+    let with_plugins =
+        arguments.plugins || terminal::confirm("Install Langfuse's plugin for each agent?")? == Some(true);
     apply(&site, arguments.allow_hosts, with_plugins)
 }
 
 fn ask(what: &str, usual: &str) -> Result<String> {
-    let answer = report::ask(format_args!("{what} [{}]:", palisade_policies::text::printable(usual)))?;
+    let answer = terminal::ask(format_args!("{what} [{}]:", palisade_policies::text::printable(usual)))?;
     Ok(answer.filter(|answer| !answer.is_empty()).unwrap_or(usual.into()))
 }

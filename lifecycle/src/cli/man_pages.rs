@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Command, CommandFactory};
-use palisade_system::disk;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::say;
+use palisade_system::{disk, display};
 
 use super::Cli;
 
@@ -22,6 +22,6 @@ pub(super) fn run(folder: &Path) -> Result<ExitCode> {
     let mut top = Cli::command().disable_help_subcommand(true);
     top.build();
     write_pages(&top, folder)?;
-    say(format_args!("the pages are in {}", report::path(folder)));
+    say(format_args!("the pages are in {}", display::path(folder)));
     Ok(ExitCode::SUCCESS)
 }

@@ -43,7 +43,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use palisade_agents::catalog::CatalogKind;
-use palisade_system::report;
+use palisade_system::terminal;
 
 #[derive(Parser)]
 #[command(name = "palisade", version, about)]
@@ -172,7 +172,7 @@ pub(crate) fn main() -> ExitCode {
         if error.chain().count() > 1
             || error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
         {
-            report::say(format_args!("{error:#}"));
+            terminal::say(format_args!("{error:#}"));
         }
         ExitCode::FAILURE
     })
@@ -183,7 +183,7 @@ fn refuse(error: &clap::Error) -> ! {
     let Some(tip) = help::tip(&words).filter(|_| error.kind() == clap::error::ErrorKind::InvalidSubcommand) else {
         error.exit()
     };
-    report::say(tip);
+    terminal::say(tip);
     std::process::exit(error.exit_code())
 }
 

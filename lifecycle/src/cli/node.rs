@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use palisade_remote::console::Console;
 use palisade_remote::console::credentials::Credentials;
 use palisade_remote::console::nodes::{FREE_SPEC, Node, Order};
-use palisade_system::report;
+use palisade_system::{display, terminal};
 use serde_json::json;
 
 use super::Format;
@@ -53,7 +53,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Create(arguments) => create(&console, arguments)?,
         Command::List(format) => list(console.nodes()?, &format)?,
         Command::Delete { id, yes } => {
-            let typed = format!("palisade node delete {} --yes", report::quoted(&id));
+            let typed = format!("palisade node delete {} --yes", display::quoted(&id));
             super::remote::consent(yes, &format!("Destroy node {id} and all that is on it?"), &typed)?;
             console.delete_node(&id)?;
             print_line(format!("destroy requested for node {id}"))?;
@@ -70,7 +70,7 @@ fn create(console: &Console, arguments: Create) -> Result<()> {
         free_tier,
         ssh_keys: ssh_key,
     })?;
-    let node = console.await_node(node, |node| report::say(format_args!("node {} is {}", node.id, node.status)))?;
+    let node = console.await_node(node, |node| terminal::say(format_args!("node {} is {}", node.id, node.status)))?;
     if format.json {
         print_line(output::json_line(&json!({"id": node.id, "status": node.status, "ssh": node.ssh_command()})))?;
     } else {
@@ -79,7 +79,7 @@ fn create(console: &Console, arguments: Create) -> Result<()> {
     }
     ensure!(!node.is_going(), "node {} ended before it ran", node.id);
     if !node.is_running() {
-        bail!("node {} is not running; to remove it: palisade node delete {}", node.id, report::quoted(&node.id));
+        bail!("node {} is not running; to remove it: palisade node delete {}", node.id, display::quoted(&node.id));
     }
     Ok(())
 }

@@ -4,9 +4,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use palisade_project;
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::{self, say};
 
 use super::output::print_line;
+use crate::terminal::OPERATOR;
 use crate::upkeep::own_repo::{Checkout, Slug, Wanted, listed, require_audited};
 
 #[derive(Args)]
@@ -26,13 +27,13 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<()> {
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     let root = palisade_project::root_around(&host);
     if arguments.yes {
-        report::never_ask();
+        terminal::never_ask();
     }
     ensure!(
-        arguments.yes || report::can_ask(),
+        arguments.yes || terminal::can_ask(),
         "there is no terminal for the questions; to keep every default, add --yes"
     );
     let folder: Option<Slug> = root.file_name().and_then(|name| name.to_str()?.parse().ok());
@@ -52,12 +53,12 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
         Err(error) if arguments.yes => return Err(anyhow!(by_hand(&error))),
         Err(error) => return Ok(by_hand(&error).lines().try_for_each(print_line)?),
     };
-    if report::confirm("Create a GitHub repository, make it origin, and push this branch to it?")? == Some(false) {
+    if terminal::confirm("Create a GitHub repository, make it origin, and push this branch to it?")? == Some(false) {
         return Ok(by_hand(&"nothing was changed").lines().try_for_each(print_line)?);
     }
     let owner = arguments.owner.map_or_else(|| ask("Owner", checkout.signed_in_as()), Ok)?;
     let name = arguments.name.map_or_else(|| ask("Name", folder), Ok)?;
-    let is_public = arguments.public || report::confirm("Make it public?")? == Some(true);
+    let is_public = arguments.public || terminal::confirm("Make it public?")? == Some(true);
     let wanted = Wanted { path: format!("{owner}/{name}"), is_public };
     // The questions may have taken long.
     require_audited(&host, root)?;
@@ -67,7 +68,8 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
 
 fn ask(what: &str, usual: Option<Slug>) -> Result<Slug> {
     let hint = usual.as_ref().map(|usual| format!(" [{usual}]")).unwrap_or_default();
-    while let Some(answer) = report::ask(format_args!("{what}{hint}:"))?.filter(|it| !it.is_empty() || usual.is_none())
+    while let Some(answer) =
+        terminal::ask(format_args!("{what}{hint}:"))?.filter(|it| !it.is_empty() || usual.is_none())
     {
         match answer.parse() {
             Ok(slug) => return Ok(slug),

@@ -9,6 +9,7 @@ use crate::allowlist::{Choice, Target, offer};
 use crate::runtimes::openshell::OnOpenShell;
 use crate::runtimes::{self, LongLived};
 use crate::sandboxes::{Name, Registry, SandboxEntry};
+use crate::terminal::OPERATOR;
 
 #[derive(Args)]
 pub(super) struct Place {
@@ -28,7 +29,7 @@ impl Place {
     /// No sandbox means the host, which is never a fallback. Fails inside a sandbox.
     pub(super) fn find(&self) -> Result<(Host, Option<Box<dyn LongLived>>)> {
         if self.host {
-            return Ok((Host::current()?, None));
+            return Ok((Host::current(OPERATOR)?, None));
         }
         connect(self.sandbox.as_ref()).map(|(host, sandbox)| (host, Some(sandbox)))
     }

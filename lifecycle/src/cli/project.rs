@@ -7,13 +7,15 @@ use palisade_access::settings::{self, template, trust};
 use palisade_agents::catalog::{Catalog, CatalogKind};
 use palisade_policies::settings::{FILE_NAME, Settings};
 use palisade_project::Project;
+use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::{self, say};
 
 use super::output::print_line;
 use crate::containers::{EngineKind, image};
 use crate::project_image::{self, Recipe};
 use crate::runtimes::one_off;
+use crate::terminal::OPERATOR;
 
 #[derive(clap::Args)]
 pub(super) struct Init {
@@ -43,18 +45,18 @@ pub(super) struct Trust {
 }
 
 pub(super) fn init(arguments: &Init) -> Result<ExitCode> {
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     let file = template::create(&host.state, &Project::around(&host)?.root, arguments.base.as_deref())?;
-    print_line(format!("wrote and trusted {}; to start its sandbox: palisade run", report::path(&file)))?;
+    print_line(format!("wrote and trusted {}; to start its sandbox: palisade run", display::path(&file)))?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub(super) fn build(arguments: &Build) -> Result<ExitCode> {
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     let root = Project::around(&host)?.root;
     let sources = settings::nearby_sources(&host, &root);
     let files = settings::project_files(&sources);
-    let settings = settings::load(sources, Settings::default())?;
+    let settings = settings::load(sources, Settings::default(), OPERATOR)?;
     let is_named = project_image::is_named(&settings.image);
     if files.is_empty() && !is_named {
         bail!("there is no {FILE_NAME} or agentfile.yaml here or above; write one with: palisade init --base IMAGE");
@@ -71,7 +73,7 @@ pub(super) fn build(arguments: &Build) -> Result<ExitCode> {
 }
 
 pub(super) fn trust(arguments: &Trust) -> Result<ExitCode> {
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     let sources = settings::nearby_sources(&host, &Project::around(&host)?.root);
     let files = settings::project_files(&sources);
     if files.is_empty() {
@@ -80,7 +82,7 @@ pub(super) fn trust(arguments: &Trust) -> Result<ExitCode> {
     if arguments.revoke {
         for file in &files {
             let outcome = if trust::revoke(&host.state, file)? { "is no longer trusted" } else { "was not trusted" };
-            print_line(format!("{} {outcome}", report::path(file)))?;
+            print_line(format!("{} {outcome}", display::path(file)))?;
         }
         return Ok(ExitCode::SUCCESS);
     }
@@ -99,12 +101,12 @@ pub(super) fn trust(arguments: &Trust) -> Result<ExitCode> {
     for request in requests {
         let pin = request.pin();
         trust::describe(&request)?.lines().try_for_each(print_line)?;
-        match if arguments.yes { Some(true) } else { report::confirm("Trust it, until it changes?")? } {
+        match if arguments.yes { Some(true) } else { terminal::confirm("Trust it, until it changes?")? } {
             Some(true) => trust::store(&host.state, &request.file, &pin)?,
             Some(false) => bail!("not trusted"),
             None => bail!("not trusted, since there is no terminal to ask on; if you mean it: palisade trust --yes"),
         }
-        print_line(format!("trusted {}", report::path(&request.file)))?;
+        print_line(format!("trusted {}", display::path(&request.file)))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -15,8 +15,9 @@ use palisade_policies::settings::{AccessSettings, Cpus, EgressMode, Layer, Memor
 use palisade_policies::text::printable;
 use palisade_project::{Project, masks};
 use palisade_proxy::{ProxyBuilder, Tally};
+use palisade_system::display::{quoted, some_of};
 use palisade_system::host::Host;
-use palisade_system::report::{quoted, say, some_of};
+use palisade_system::terminal::say;
 
 use super::access::AccessArguments;
 use crate::plan::ssh_and_kube::{Login, SshAndKubeAccess};
@@ -25,6 +26,7 @@ use crate::project_image::{self, Recipe};
 use crate::run::{Choices, Run};
 use crate::runtimes::native;
 use crate::runtimes::one_off::{self, Container};
+use crate::terminal::OPERATOR;
 
 const LISTED: usize = 8;
 
@@ -81,11 +83,11 @@ enum OneOffRuntime {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
-    let mut host = Host::current()?;
+    let mut host = Host::current(OPERATOR)?;
     let project = Project::around(&host)?;
     let sources = settings::nearby_sources(&host, &project.root);
     let files = settings::project_files(&sources);
-    let mut settings = settings::load(sources, Settings::default())?;
+    let mut settings = settings::load(sources, Settings::default(), OPERATOR)?;
     let chosen = arguments.runtime.map(|runtime| match runtime {
         OneOffRuntime::Native => Runtime::Native,
         OneOffRuntime::Docker => Runtime::Docker,
@@ -117,7 +119,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     let command = command(&mut choices.selection, arguments.entrypoint, arguments.command);
     let run = Run { host: &host, project: &project, settings: &settings, command, choices };
     let outcome = run.execute(
-        |proxy, egress| Ok(egress.parent()?.into_iter().fold(proxy, ProxyBuilder::parent)),
+        |proxy, egress| Ok(egress.parent(OPERATOR)?.into_iter().fold(proxy, ProxyBuilder::parent)),
         |plan, tracked| announce(plan, tracked, &host),
     )?;
     summarize(&outcome.blocked);
@@ -130,7 +132,7 @@ fn export_stored(host: &mut Host, access: &AccessSettings) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let stored = Store::at(host.state.path()).read()?.secrets;
+    let stored = Store::at(host.state.path(), OPERATOR).read()?.secrets;
     for name in missing {
         match stored.iter().find(|(key, _)| key.as_str() == name) {
             Some((_, value)) => drop(host.variables.insert(name.into(), value.expose().into())),
@@ -194,7 +196,7 @@ fn refuse_unsupported(Settings { access, limits, .. }: &Settings, is_native: boo
 }
 
 fn announce(plan: &Plan, tracked: &[PathBuf], host: &Host) {
-    masks::announce(&plan.masked, tracked, &host.directory, "--expose");
+    OPERATOR.notify_each(masks::notices(&plan.masked, tracked, &host.directory, "--expose"));
     let withheld: Vec<String> = plan.withheld_variables.iter().map(|name| quoted(&printable(name))).collect();
     if let Some(first) = withheld.first() {
         say(format_args!("dropped {} (to pass one: --env {first})", some_of(&withheld, LISTED)));

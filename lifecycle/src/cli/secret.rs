@@ -9,15 +9,17 @@ use clap::{Args, Subcommand};
 use palisade_access::credentials::Bindings;
 use palisade_access::secrets::{self, Key, Secret, Store};
 use palisade_policies::hosts::Binding;
+use palisade_system::display;
 use palisade_system::host::refuse_inside_sandbox;
-use palisade_system::report::{self, say};
 use palisade_system::state::StateHome;
+use palisade_system::terminal::say;
 use serde_json::json;
 
 use super::output;
 use crate::runtimes::spreading::{rotate, rotate_everywhere};
 use crate::runtimes::take_turn;
 use crate::sandboxes::{Name, Registry, SandboxEntry};
+use crate::terminal::OPERATOR;
 
 // Names are parsed here and not by clap, whose errors would repeat a value that was typed by mistake.
 #[derive(Subcommand)]
@@ -74,7 +76,7 @@ impl Place {
 
     fn store(&self) -> Result<Store> {
         let state = StateHome::open()?;
-        Ok(Store::at(self.entry(&state)?.as_ref().map_or(state.path(), |entry| &entry.folder)))
+        Ok(Store::at(self.entry(&state)?.as_ref().map_or(state.path(), |entry| &entry.folder), OPERATOR))
     }
 
     /// Makes a change to the store, and has the proxies in containers take it on.
@@ -138,11 +140,11 @@ fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
             bindings.replace(&key, binding.as_ref())?;
         }
         store.set(&[(key.clone(), value)])?;
-        Ok(writeln!(io::stdout(), "{key} is stored in {}", report::path(&store.path()))?)
+        Ok(writeln!(io::stdout(), "{key} is stored in {}", display::path(&store.path()))?)
     })?;
     if let Some(bindings) = bindings.filter(|_| binding.is_some()) {
         let owner = if place.sandbox.is_some() { "that sandbox" } else { "every sandbox" };
-        let (hosts, file) = (hosts_of(&bindings, &key), report::path(&bindings.file));
+        let (hosts, file) = (hosts_of(&bindings, &key), display::path(&bindings.file));
         writeln!(io::stdout(), "{key}={hosts} is bound in {file}, for {owner} from its next start")?;
     }
     Ok(())
@@ -154,10 +156,10 @@ fn unset(key: &Key, place: &Place) -> Result<()> {
     // The value goes first, and whatever state the settings are in: it may have leaked.
     place.rotating(|| store.unset(key).map(|had| was_stored = had))?;
     if was_stored {
-        writeln!(io::stdout(), "{key} is removed from {}", report::path(&store.path()))?;
+        writeln!(io::stdout(), "{key} is removed from {}", display::path(&store.path()))?;
     }
     let mut bindings = Bindings::beside(&store)?;
-    let file = report::path(&bindings.file).to_string();
+    let file = display::path(&bindings.file).to_string();
     if bindings.name(key) {
         bindings.replace(key, None)?;
         writeln!(io::stdout(), "its binding is removed from {file}")?;

@@ -4,10 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::say;
 
 use super::output::print_line;
+use crate::terminal::OPERATOR;
 use crate::upkeep::self_upgrade::cargo::CargoInstall;
 use crate::upkeep::self_upgrade::release::Release;
 use crate::upkeep::self_upgrade::{self, Installed};
@@ -28,9 +30,9 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         "this upgrades only the program; --from, --from-remote, --ref and --force belong to `palisade vendor`"
     );
     self_upgrade::refuse_in_sandbox()?;
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     let installed = Installed::find(&host)?;
-    let (path, present) = (report::path(&installed.path), &installed.version);
+    let (path, present) = (display::path(&installed.path), &installed.version);
     let is_due = |kind: String, news: Option<String>| {
         print_line(format!("{path} is {present}, {kind}"))?;
         match &news {

@@ -13,11 +13,12 @@ use palisade_journal::records::GuardRecords;
 use palisade_policies::text::printable;
 use palisade_system::git::Git;
 use palisade_system::state::StateHome;
-use palisade_system::{report, sandbox_paths};
+use palisade_system::{display, sandbox_paths, terminal};
 use serde_json::json;
 
 use super::output;
 use crate::sandboxes;
+use crate::terminal::OPERATOR;
 
 const FILES_SHOWN: usize = 30;
 
@@ -60,7 +61,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let count = |fates: &[(PathBuf, RestoreAction)], wanted| fates.iter().filter(|(_, fate)| *fate == wanted).count();
     if !arguments.yes && count(&fates, RestoreAction::Restore) > 0 {
-        match report::confirm(format_args!("Restore {}?", files(count(&fates, RestoreAction::Restore))))? {
+        match terminal::confirm(format_args!("Restore {}?", files(count(&fates, RestoreAction::Restore))))? {
             Some(true) => {}
             Some(false) => bail!("nothing was restored"),
             None => bail!(
@@ -74,12 +75,12 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let fates = if sandbox_paths::in_sandbox() {
         restore()
     } else {
-        exit_audit::audited(project, &StateHome::open()?, &git, restore)
+        exit_audit::audited(project, &StateHome::open()?, &git, OPERATOR, restore)
     }?;
     checkpoint.mark_undone().context("cannot mark the checkpoint as undone")?;
     writeln!(io::stdout(), "restored {}", files(count(&fates, RestoreAction::Restore)))?;
     if count(&fates, RestoreAction::Newer) > 0 {
-        report::say(format_args!(
+        terminal::say(format_args!(
             "newer files were kept. For the saved one, move the newer away, then: palisade undo {}",
             checkpoint.id
         ));
@@ -92,7 +93,7 @@ fn point_to_sandboxes(project: &Path) {
     for entry in sandboxes::entries().unwrap_or_default() {
         if entry.checkout().is_ok_and(|checkout| checkout.is_some_and(|checkout| project.starts_with(checkout))) {
             let name = &entry.name;
-            report::say(format_args!(
+            terminal::say(format_args!(
                 "for what was deleted in the sandbox {name}: palisade shell {name} -- palisade undo"
             ));
         }
@@ -125,7 +126,7 @@ fn choose<'a>(checkpoints: &'a [Checkpoint], id: Option<&str>, restorer: &Restor
             Ok(fates) if !checkpoint.description()?.references.is_empty() => return Ok((checkpoint, fates)),
             Ok(fates) if !fates.is_empty() => _ = only_conflicts.get_or_insert((checkpoint, fates)),
             Ok(_) => {}
-            Err(error) => report::say(format_args!("{error:#}")),
+            Err(error) => terminal::say(format_args!("{error:#}")),
         }
     }
     only_conflicts.with_context(|| {
@@ -134,7 +135,7 @@ fn choose<'a>(checkpoints: &'a [Checkpoint], id: Option<&str>, restorer: &Restor
         } else {
             "see `palisade undo --list`"
         };
-        format!("there is nothing to undo in {}; {why}", report::path(restorer.project))
+        format!("there is nothing to undo in {}; {why}", display::path(restorer.project))
     })
 }
 
@@ -158,13 +159,13 @@ fn preview(checkpoint: &Checkpoint, fates: &[(PathBuf, RestoreAction)], shown: u
         (RestoreAction::Refused, "refuse"),
     ] {
         let names: Vec<&Path> = fates.iter().filter(|(_, its)| *its == fate).map(|(name, _)| name.as_path()).collect();
-        names.iter().take(shown).try_for_each(|name| writeln!(output, "  {label:14}  {}", report::path(name)))?;
+        names.iter().take(shown).try_for_each(|name| writeln!(output, "  {label:14}  {}", display::path(name)))?;
         if names.len() > shown {
             writeln!(output, "  {label:14}  and {} more", names.len() - shown)?;
         }
     }
     for (name, commit) in &description.references {
-        let (name, commit) = (printable(name), report::quoted(&printable(commit)));
+        let (name, commit) = (printable(name), display::quoted(&printable(commit)));
         writeln!(
             output,
             "  {name} was at {commit}. Branches are left alone; for a new one there: git branch recovered {commit}"
@@ -183,7 +184,7 @@ fn list(checkpoints: &[Checkpoint], as_json: bool) -> Result<ExitCode> {
         });
         writeln!(output, "{}", output::json_line(&rows.collect()))?;
     } else if described.is_empty() {
-        report::say("this project has no checkpoints");
+        terminal::say("this project has no checkpoints");
     } else {
         for (it, description) in described {
             let state = if it.is_undone { "undone" } else { "" };

@@ -9,12 +9,13 @@ use palisade_access::settings;
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
 use palisade_project;
 use palisade_system::host::Host;
-use palisade_system::paths;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::say;
+use palisade_system::{display, paths};
 
 use super::output::print_line;
 use crate::runtimes;
 use crate::sandboxes::{self, SandboxEntry, Status};
+use crate::terminal::OPERATOR;
 use crate::upkeep::clone::{Extent, Origin};
 use crate::upkeep::vendor::{self, Payload, Plan, Step};
 
@@ -38,10 +39,10 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     let root = palisade_project::root_around(&host);
     if let Some(problem) = palisade_project::why_not_shareable(root, &host) {
-        bail!("{} {problem}; change to a project's folder", report::path(root));
+        bail!("{} {problem}; change to a project's folder", display::path(root));
     }
     let payload = payload(&host, root, arguments)?;
     let print = |line: String| print_line(format!("{}{line}", if arguments.dry_run { "[dry-run] " } else { "" }));
@@ -55,7 +56,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         plan.carry_out()?;
     }
     for (name, step) in &plan.steps {
-        let path = report::path(&Path::new(SHARED_FOLDER).join(name));
+        let path = display::path(&Path::new(SHARED_FOLDER).join(name));
         print(match step {
             Step::Create => format!("create {path}"),
             Step::Overwrite => format!("overwrite {path}"),
@@ -90,7 +91,7 @@ fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {
         let given = paths::resolve(&host.absolute(from, &host.directory));
         let checkout = given.parent().filter(|_| given.ends_with(SHARED_FOLDER)).unwrap_or(&given);
         ensure!(checkout != root, "--from names this very checkout; give another");
-        return Payload::read(checkout).with_context(|| format!("cannot vendor from {}", report::path(checkout)));
+        return Payload::read(checkout).with_context(|| format!("cannot vendor from {}", display::path(checkout)));
     }
     let address = match &arguments.from_remote {
         None => return Payload::bundled(),

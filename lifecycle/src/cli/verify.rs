@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use palisade_policies::text::printable;
 use palisade_system::host::refuse_inside_sandbox;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 
 use crate::sandboxes::{self, Name};
 use crate::{run, runtimes};

@@ -8,13 +8,15 @@ use clap::{Args, Subcommand};
 use palisade_access::settings;
 use palisade_policies::settings::{Settings, Sources};
 use palisade_process::interrupt;
+use palisade_system::display::{self, quoted};
 use palisade_system::host::Host;
 use palisade_system::paths;
-use palisade_system::report::{self, quoted, say};
+use palisade_system::terminal::{self, say};
 use serde_json::json;
 
 use super::output::{print_json, print_line, print_table};
 use crate::sandboxes::Name;
+use crate::terminal::OPERATOR;
 use crate::upkeep::clone::Origin;
 use crate::upkeep::workspace::{self, Action, USUAL_NAME, USUAL_REPOSITORY};
 
@@ -45,7 +47,7 @@ pub(super) struct Create {
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     match command {
         Command::Create(arguments) => create(&host, arguments)?,
         Command::List(format) => list(&host, format.json)?,
@@ -67,7 +69,7 @@ fn create(host: &Host, arguments: Create) -> Result<()> {
         }
     };
     // Git asks for a login on the terminal, which it cannot do from the process group that catching gives it.
-    if !report::can_ask() {
+    if !terminal::can_ask() {
         interrupt::catch()?;
     }
     let action = workspace::create(host, &root, &Origin::new(&address, arguments.reference.as_deref())?)?;
@@ -78,7 +80,7 @@ fn create(host: &Host, arguments: Create) -> Result<()> {
         let name = arguments.path.is_none().then_some(name);
         return print_json(&json!({"name": name, "root": root.to_string_lossy(), "action": action}));
     }
-    let shown = quoted(&report::path(&root));
+    let shown = quoted(&display::path(&root));
     print_line(format!("{} {shown}", if action == Action::Cloned { "cloned into" } else { "reused" }))?;
     Ok(print_line(format!("next: cd {shown} && palisade run"))?)
 }

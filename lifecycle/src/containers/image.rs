@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use palisade_http::BareUrl;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{ImageMode, ImageSettings, PullPolicy};
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 use palisade_system::{crypto, disk, programs};
 use serde_json::Value;
 

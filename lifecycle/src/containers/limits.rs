@@ -1,7 +1,7 @@
 //! What a container may use.
 
 use palisade_policies::settings::LimitSettings;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 use serde_json::Value;
 
 use super::{Engine, EngineKind};

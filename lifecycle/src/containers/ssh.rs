@@ -68,7 +68,7 @@ pub(super) fn supervise() -> ! {
         if let Err(error) = serve()
             && pause > Duration::from_secs(1)
         {
-            palisade_system::report::say(format_args!("sshd: {error:#}"));
+            palisade_system::terminal::say(format_args!("sshd: {error:#}"));
         }
         thread::sleep(pause);
         pause = pause.mul_f32(1.1).min(Duration::from_secs(30));

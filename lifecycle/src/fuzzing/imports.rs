@@ -2,6 +2,7 @@
 
 use palisade_policies::settings::Settings;
 use palisade_system::host::Host;
+use palisade_system::operator::Operator;
 use palisade_system::state::StateHome;
 
 use super::Scratch;
@@ -12,7 +13,13 @@ use crate::plan::ssh_and_kube::kube::Configs;
 pub(super) fn agro(input: &[u8]) {
     let scratch = Scratch::new();
     let state = StateHome::at(&scratch.path("state")).expect("a state home");
-    let host = Host { home: scratch.path(""), directory: scratch.path(""), variables: Default::default(), state };
+    let host = Host {
+        home: scratch.path(""),
+        directory: scratch.path(""),
+        variables: Default::default(),
+        state,
+        operator: Operator::ABSENT,
+    };
     let file = scratch.file("agro.json", input);
     let Ok(adoption) = import::agro::read_with(&host, &file, "box".parse().ok(), |_, _| ()) else { return };
     assert_storable(&adoption.settings);

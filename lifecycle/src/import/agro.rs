@@ -10,13 +10,14 @@ use palisade_access::settings;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{EgressMode, ImageMode, Runtime, Settings};
 use palisade_policies::spelling::{is_near, lookalike};
-use palisade_system::{disk, host, paths, report};
+use palisade_system::{disk, display, host, paths};
 use serde_json::Value;
 
 use super::json::{self, Document};
 use crate::containers::{Engine, EngineKind};
 use crate::runtimes::take_turn;
 use crate::sandboxes::{Name, SandboxEntry};
+use crate::terminal::OPERATOR;
 
 /// The second is from before AGRO had that name.
 const FILE_NAMES: [&str; 2] = ["agro.json", "oh.json"];
@@ -154,7 +155,10 @@ impl Adoption {
             access.egress_deny = list.deny;
             list.allow
         } else if let Some(other) = lookalike(&folder.join(HOST_LIST)) {
-            bail!("{}: only {HOST_LIST} is read; give it that name, or one that is less like it", report::path(&other));
+            bail!(
+                "{}: only {HOST_LIST} is read; give it that name, or one that is less like it",
+                display::path(&other)
+            );
         } else {
             ["github", "npm", "anthropic"].into_iter().filter_map(preset).collect()
         };
@@ -167,7 +171,7 @@ impl Adoption {
     /// A project's `.env` holds the project's own secrets too, and a sandbox is given all of its entry's.
     fn take_secrets(&mut self, folder: &Path) -> Result<()> {
         let folder = paths::resolve(folder);
-        let stores = [&folder, &folder.join(".devcontainer")].map(|folder| Store::at(folder));
+        let stores = [&folder, &folder.join(".devcontainer")].map(|folder| Store::at(folder, OPERATOR));
         for store in stores.iter().filter(|store| store.path().exists()) {
             // A clone's link could lead to the operator's own secrets. One from either file to the other is harmless.
             let real = paths::resolve(&store.path());
@@ -176,7 +180,7 @@ impl Adoption {
             } else if !stores.iter().any(|other| other.path() == real) {
                 bail!(
                     "{} is reached through a link, which a clone may have brought; put a plain file there, or none",
-                    report::path(&store.path())
+                    display::path(&store.path())
                 );
             }
         }
@@ -186,14 +190,14 @@ impl Adoption {
     fn take_from(&mut self, store: &Store) -> Result<()> {
         const AGROS: &str = "GH_TOKEN XAI_API_KEY META_API_KEY SANDBOX_PASSWORD PI_SLACK_APP_TOKEN PI_SLACK_BOT_TOKEN \
             LANGFUSE_PUBLIC_KEY LANGFUSE_SECRET_KEY TYPESAFE_API_KEY";
-        let (parsed, shown) = (store.read()?, report::path(&store.path()));
+        let (parsed, shown) = (store.read()?, display::path(&store.path()));
         let is_taken = |(key, _): &(Key, Secret)| {
             self.is_from_registry || AGROS.split_whitespace().any(|known| known == key.as_str())
         };
         let (taken, left): (Vec<_>, Vec<_>) = parsed.secrets.into_iter().partition(is_taken);
         if !left.is_empty() {
             let names = Vec::from_iter(left.iter().map(|(key, _)| key.to_string()));
-            self.notes.push(format!("left in {shown}, since they are not AGRO's: {}", report::some_of(&names, 8)));
+            self.notes.push(format!("left in {shown}, since they are not AGRO's: {}", display::some_of(&names, 8)));
         }
         let (repeated, new): (Vec<_>, Vec<_>) =
             taken.into_iter().partition(|(key, _)| self.secrets.iter().any(|(had, _)| had == key));
@@ -236,7 +240,7 @@ impl Adoption {
         let imported = disk::private_directory(entry.folder.join("imported"))?;
         self.originals.iter().try_for_each(|(name, text)| disk::write(&imported.join(name), text.as_bytes(), 0o600))?;
         if !self.secrets.is_empty() {
-            Store::at(&entry.folder).set(&self.secrets)?;
+            Store::at(&entry.folder, OPERATOR).set(&self.secrets)?;
         }
         settings::add(&entry.settings_file(), self.settings.clone())
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 use palisade_policies::text;
-use palisade_system::report;
+use palisade_system::display;
 use serde_json::{Map, Value};
 
 pub(super) struct Document {
@@ -22,7 +22,7 @@ pub(super) struct Document {
 impl Document {
     /// A key that is given twice is refused, since the first would be dropped without a word.
     pub(super) fn read(file: &Path, limit: u64) -> Result<Self> {
-        let shown = report::path(file);
+        let shown = display::path(file);
         let source = text::read_lines(file, limit).with_context(|| format!("cannot read {shown}"))?;
         // This comes first because it is strict, and bounds the depth.
         let object: Map<String, Value> =

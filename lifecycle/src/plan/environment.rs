@@ -91,7 +91,7 @@ fn for_any_runtime(
         .as_deref()
         .and_then(palisade_system::timezone::misspelling_notice)
         .into_iter()
-        .for_each(palisade_system::report::say);
+        .for_each(palisade_system::terminal::say);
     let ours = (proxy.iter().map(|(name, value)| (*name, value.as_str())))
         .chain(registries.chain(&placeholders).map(|(name, value)| (name.as_str(), value.as_str())))
         .chain(fixed)

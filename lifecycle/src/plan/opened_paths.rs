@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use palisade_policies::settings::Settings;
 use palisade_project::{self, Project};
 use palisade_system::host::Host;
-use palisade_system::{paths, report};
+use palisade_system::{display, paths};
 
 use super::layout::Layout;
 
@@ -23,7 +23,7 @@ impl OpenedPaths {
         let written = Vec::from_iter(opened.chain([project.root.clone()]));
         let resolve = |flag: &str, path: &PathBuf| {
             let spelt = host.respell(&host.absolute(path, &project.root));
-            let shown = report::path(&spelt);
+            let shown = display::path(&spelt);
             let real = spelt.canonicalize().with_context(|| format!("{flag} {shown}"))?;
             let in_etc = flag == "--expose" && real.starts_with("/etc");
             if let Some(problem) = palisade_project::why_not_shareable(&real, host).filter(|_| !in_etc) {
@@ -37,7 +37,7 @@ impl OpenedPaths {
                     && (flag == "--write" || !real.starts_with(folder))
             };
             if written.iter().any(misleads) {
-                let real = report::quoted(&report::path(&real));
+                let real = display::quoted(&display::path(&real));
                 bail!(
                     "{flag} {shown}: a link that a sandbox can write leads to {real}. If you mean that, use {flag} {real}"
                 );

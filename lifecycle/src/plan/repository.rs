@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use palisade_project::tree::{self, Tree};
 use palisade_project::{self, Project};
-use palisade_system::report::{self, say};
+use palisade_system::display;
+use palisade_system::terminal::say;
 
 use super::layout::{Content, Layout};
 
@@ -34,7 +35,7 @@ pub(super) fn mount(
     for link in tree.settings.iter().filter(|file| file.is_symlink() && !opened.iter().any(|it| file.starts_with(it))) {
         say(format_args!(
             "{} is a link, so it cannot be made read-only, and the sandbox can weaken it; put the file in its place",
-            report::path(link)
+            display::path(link)
         ));
     }
     protected.extend(Some(project.root.join(".git")).filter(|pointer| pointer.is_file()));

@@ -11,7 +11,7 @@ use palisade_project::Project;
 use palisade_project::tree::Tree;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
-use palisade_system::{crypto, report};
+use palisade_system::{crypto, terminal};
 
 use super::hiding::Hiding;
 use super::layout::{Content, Layout, Mount};
@@ -63,7 +63,7 @@ pub(crate) fn plan(
     let masked = Hiding { host, settings, opened, root, secrets, tree }.apply(&mut layout);
 
     let mut git = tool_settings::git(git, host, settings, root, credentials, |_| false);
-    git.notices.iter().for_each(report::say);
+    git.notices.iter().for_each(terminal::say);
     if let Some(checkout) = &checkout {
         tool_settings::add_entry(&mut git.config, "safe.directory", &checkout.inside.to_string_lossy());
     }

@@ -7,9 +7,9 @@ use palisade_access::credentials::{Credentials, over_https};
 use palisade_access::secrets::{has_password_in_url, is_credential};
 use palisade_policies::settings::Settings;
 use palisade_policies::text;
+use palisade_system::display;
 use palisade_system::git::{self, Git};
 use palisade_system::host::Host;
-use palisade_system::report;
 
 pub(super) const SIZE_LIMIT: u64 = 1024 * 1024;
 pub(crate) const PROFILE: &str = "/etc/profile.d/zz-palisade.sh";
@@ -68,7 +68,7 @@ pub(super) fn git(
         if hooks.is_relative() || !hooks.is_dir() || show(&hooks) {
             add_entry(&mut config, "core.hookspath", &hooks.to_string_lossy());
         } else {
-            notices.push(format!("your git hooks in {} cannot be shown, so they do not run", report::path(&hooks)));
+            notices.push(format!("your git hooks in {} cannot be shown, so they do not run", display::path(&hooks)));
         }
     }
     notices.extend(signs.then(|| "commits made in the sandbox are unsigned, since your keys stay outside".into()));
@@ -120,5 +120,5 @@ pub(super) fn roots_of_package_managers(host: &Host) -> Vec<PathBuf> {
 
 /// Login shells reset PATH, and the operator's own profile is not there to set it again.
 pub(crate) fn profile(search_path: &str) -> String {
-    format!("export PATH={}\n", report::quoted(search_path))
+    format!("export PATH={}\n", display::quoted(search_path))
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use palisade_agents::catalog::{Catalog, CatalogKind, Id, Prefix, install};
 use palisade_policies::settings::PackageName;
 use palisade_process::Process;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 use serde::{Deserialize, Serialize};
 
 use super::packages;

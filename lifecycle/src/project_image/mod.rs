@@ -11,7 +11,7 @@ use palisade_access::credentials;
 use palisade_agents::catalog::{Catalog, Id, Item, install};
 use palisade_policies::settings::{ImageSettings, PackageName, PullPolicy};
 use palisade_policies::text;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 use palisade_system::{crypto, disk};
 use serde::{Deserialize, Serialize};
 

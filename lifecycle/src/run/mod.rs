@@ -27,9 +27,10 @@ use palisade_project::read_only_tracked::ReadOnlyTrackedFiles;
 use palisade_proxy::{Proxy, ProxyBuilder, Tally};
 use palisade_system::git::Git;
 use palisade_system::host::Host;
+use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths::PROJECT;
 use palisade_system::scratch::Scratch;
-use palisade_system::{disk, report};
+use palisade_system::{disk, display, terminal};
 
 use self::stray_worktrees::StrayWorktrees;
 use crate::import::agro;
@@ -69,6 +70,7 @@ impl Run<'_> {
         let Self { host, project, settings, command, choices: Choices { selection, ssh_and_kube, container } } = self;
         let opened = OpenedPaths::resolve(settings, host, project)?;
         project.require_own()?;
+        host.operator.notify_each(project.repository_notice());
         let writable = [project.roots(), opened.writable.clone()].concat();
         let git = Git::new(host, &writable);
         let records = host.state.project(&project.root)?;
@@ -78,11 +80,11 @@ impl Run<'_> {
         if host.directory != project.root {
             defaults.extend(presets::for_lock_files(&host.directory));
         }
-        let egress = Egress::resolve(&settings.access, defaults.clone(), &host.state, &writable)?;
+        let egress = Egress::resolve(&settings.access, defaults.clone(), &host.state, &writable, host.operator)?;
         let started = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
         let name = format!("run-{started}-{}", std::process::id());
         let live = ProjectProxies::of(&records).begin(&name, &egress)?;
-        let store = Store::at(host.state.path());
+        let store = Store::at(host.state.path(), host.operator);
         let credentials = credentials::CredentialInputs {
             access: &settings.access,
             model_keys: launch.model_keys(),
@@ -96,7 +98,7 @@ impl Run<'_> {
             state: &host.state,
             writable: &writable,
         };
-        let credentials = credentials.resolve()?;
+        let credentials = credentials.resolve(host.operator)?;
         if let Some(credentials) = &credentials {
             credentials.refuse_in(&launch.command)?;
             live.proxy_dirs().intercepted().note_rules(credentials)?;
@@ -113,7 +115,8 @@ impl Run<'_> {
         let home = AgentHome::prepare(&launch, host, workspace, &records, credentials.as_ref())?;
 
         let is_secret = masks::secret_test(settings, host, &project.root);
-        let (watch, tree) = ExitAudit::begin(project, &opened.unprotected(project), &records, &git, is_secret)?;
+        let (watch, tree) =
+            ExitAudit::begin(project, &opened.unprotected(project), &records, &git, host.operator, is_secret)?;
         let guard_records = GuardRecords::of(&records, &name);
         let watched = || {
             disk::shared_directory(&guard_records.grants)?;
@@ -149,11 +152,13 @@ impl Run<'_> {
                 None => ingredients.plan()?,
             };
             announce(&plan, &masks.tracked);
-            credentials.iter().for_each(|credentials| credentials.announce(&egress.list.allow));
+            credentials
+                .iter()
+                .for_each(|credentials| host.operator.notify_each(credentials.notices(&egress.list.allow)));
             warn_of_credentials_in_git_config(project, &git);
             say_once(&Vec::from_iter(plan.git_notices.iter().cloned().chain(unread_settings(project))), &records)?;
-            let frozen = ReadOnlyTrackedFiles::note(&project.root, &plan.protected, &git);
-            frozen.warn_of_branches(&host.directory);
+            let frozen = ReadOnlyTrackedFiles::find(&project.root, &plan.protected, &git);
+            host.operator.notify_each(frozen.branch_notice(&host.directory));
             let (status, kept) = match &container {
                 Some(container) => {
                     (container.launch(plan, &proxy, scratch.path(), GuardRecords::of(&records, &name)), Vec::new())
@@ -165,15 +170,15 @@ impl Run<'_> {
             };
             if let Some(folder) = temporary.filter(|folder| !kept.iter().any(|place| place.starts_with(folder))) {
                 fs::remove_dir_all(&folder)
-                    .unwrap_or_else(|error| report::say(format_args!("cannot remove {}: {error}", folder.display())));
+                    .unwrap_or_else(|error| terminal::say(format_args!("cannot remove {}: {error}", folder.display())));
             }
-            frozen.report_stale(&host.directory);
-            masks.warn_of_newly_tracked(&followed, &project.root, &git, &host.directory);
+            host.operator.notify_each(frozen.stale_notices(&host.directory));
+            host.operator.notify_each(masks.newly_tracked_notices(&followed, &project.root, &git, &host.directory));
             for failure in [followed.record_new_places(), home.return_refreshed_login(&launch, host)]
                 .into_iter()
                 .filter_map(Result::err)
             {
-                report::say(format_args!("{failure:#}"));
+                terminal::say(format_args!("{failure:#}"));
             }
             status
         };
@@ -203,7 +208,7 @@ fn reloader(
         given.add_to(&mut access);
         // These hold from the start, so one that is new must not open its host.
         (access.credentials, access.request_allow) = (credentials.clone(), requests.clone());
-        let egress = Egress::resolve_quietly(&access, defaults.clone(), &state, &writable)?;
+        let egress = Egress::resolve(&access, defaults.clone(), &state, &writable, Operator::ABSENT)?;
         proxy.set_policy(egress.policy()?);
         Ok(egress)
     }
@@ -211,7 +216,7 @@ fn reloader(
 
 /// Its author may expect its lists to hold here too.
 fn unread_settings(project: &Project) -> Option<String> {
-    let file = report::quoted(&report::path(&agro::file_at(&project.root)?));
+    let file = display::quoted(&display::path(&agro::file_at(&project.root)?));
     Some(format!("a run does not read {file}; to make a long-lived sandbox of it: palisade config import {file}"))
 }
 
@@ -219,7 +224,7 @@ fn unread_settings(project: &Project) -> Option<String> {
 fn say_once(notices: &[String], records: &Path) -> Result<()> {
     let file = records.join("said.json");
     let said: Vec<String> = disk::read_json(&file)?.unwrap_or_default();
-    notices.iter().filter(|notice| !said.contains(notice)).for_each(report::say);
+    notices.iter().filter(|notice| !said.contains(notice)).for_each(terminal::say);
     if said == notices { Ok(()) } else { disk::write_json(&file, &notices) }
 }
 
@@ -230,7 +235,7 @@ fn warn_of_credentials_in_git_config(project: &Project, git: &Git) {
         .iter()
         .any(|(key, value)| key.ends_with(".extraheader") || has_password_in_url(key) || has_password_in_url(value))
     {
-        report::say(
+        terminal::say(
             "the repository's own config holds a credential, which the sandbox can read; see `git config --local --list`",
         );
     }

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use palisade_project::Project;
-use palisade_system::report::{self, say};
+use palisade_system::display;
+use palisade_system::terminal::say;
 
 use crate::plan::{Content, Mount, Plan};
 
@@ -26,13 +27,13 @@ impl<'a> StrayWorktrees<'a> {
     pub(crate) fn report(&self) -> Vec<PathBuf> {
         let mut kept = Vec::new();
         for place in self.places().difference(&self.before) {
-            let shown = report::path(place);
+            let shown = display::path(place);
             match self.on_host(place) {
                 Some(real) if real == *place || real.symlink_metadata().is_err() => {}
                 Some(real) => {
                     say(format_args!(
                         "{shown} was made outside the project, so its files are in {}",
-                        report::quoted(&report::path(&real))
+                        display::quoted(&display::path(&real))
                     ));
                     kept.push(real);
                 }

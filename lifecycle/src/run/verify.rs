@@ -9,6 +9,7 @@ use palisade_policies::settings::Settings;
 use palisade_project::Project;
 use palisade_system::disk;
 use palisade_system::host::Host;
+use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths::PROGRAM;
 use palisade_system::state::StateHome;
 
@@ -29,6 +30,7 @@ pub(crate) fn native() -> Result<Vec<Check>> {
         directory: canaries.project.clone(),
         variables: variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
         state: StateHome::at(&top.join("state"))?,
+        operator: Operator::ABSENT,
     };
     let mut settings = Settings::default();
     settings.access.egress_defaults = Some(false);

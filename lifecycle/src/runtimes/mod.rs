@@ -17,8 +17,8 @@ use std::process::ExitStatus;
 use anyhow::{Result, ensure};
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::Settings;
+use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::report;
 use palisade_system::state::StateHome;
 
 use self::compose::Sandbox;
@@ -114,7 +114,7 @@ pub(crate) fn connect(entry: SandboxEntry) -> Result<Box<dyn LongLived>> {
 pub(crate) fn require_same_home(entry: &SandboxEntry, before: &Settings, after: &Settings, force: bool) -> Result<()> {
     let place =
         |Settings { storage, .. }: &Settings| match storage.home_path.as_ref().and_then(|path| entry.locate(path)) {
-            Some(folder) => report::path(&folder),
+            Some(folder) => display::path(&folder),
             None => {
                 storage.home_volume.as_ref().map_or("its own volume".into(), |volume| format!("the volume {volume}"))
             }

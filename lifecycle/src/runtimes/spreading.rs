@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use palisade_system::report::say;
 use palisade_system::state::StateHome;
+use palisade_system::terminal::say;
 
 use super::{of, take_turn};
 use crate::sandboxes::credentials::ProxyCredentials;

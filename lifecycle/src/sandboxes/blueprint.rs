@@ -10,8 +10,8 @@ use palisade_policies::settings::Settings;
 use palisade_project::Project;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
-use palisade_system::report::say;
 use palisade_system::sandbox_paths::{HOME, PINNED_EMPTY, PROGRAM, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE};
+use palisade_system::terminal::say;
 use palisade_system::timezone;
 
 use super::SandboxEntry;

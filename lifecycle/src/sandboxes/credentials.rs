@@ -11,6 +11,7 @@ use palisade_policies::settings::AccessSettings;
 use palisade_system::state::StateHome;
 
 use super::{SandboxEntry, SandboxLock, SettingsLayers};
+use crate::terminal::OPERATOR;
 
 /// A proxy's container, as far as credentials go.
 pub(crate) struct ProxyCredentials<'a> {
@@ -37,7 +38,12 @@ impl<'a> ProxyCredentials<'a> {
     }
 
     fn stores(&self) -> Vec<Store> {
-        self.entry.map(|entry| entry.folder.as_path()).into_iter().chain([self.state.path()]).map(Store::at).collect()
+        self.entry
+            .map(|entry| entry.folder.as_path())
+            .into_iter()
+            .chain([self.state.path()])
+            .map(|folder| Store::at(folder, OPERATOR))
+            .collect()
     }
 
     /// `writable` is what the container may write on the host.
@@ -52,7 +58,7 @@ impl<'a> ProxyCredentials<'a> {
             state: self.state,
             writable,
         };
-        ingredients.resolve()
+        ingredients.resolve(OPERATOR)
     }
 
     /// For a reload: takes on the stored values, and gives `access` with the hosts of the bindings and rules that are in

@@ -10,6 +10,7 @@ use palisade_policies::settings::{Settings, Sources};
 use tempfile::NamedTempFile;
 
 use super::SandboxEntry;
+use crate::terminal::OPERATOR;
 
 pub(crate) struct SettingsLayers {
     sources: Sources,
@@ -35,7 +36,7 @@ impl SettingsLayers {
 
     /// With `file` in the place of the entry's own.
     fn with(entry: &SandboxEntry, file: &Path) -> Result<Self> {
-        let own = settings::load(Sources::only(file), Settings::default())?;
+        let own = settings::load_trusted(&Sources::only(file), Settings::default())?;
         let checkout = own.checkout.and_then(|checkout| entry.locate(&checkout));
         let mut sources = Sources::discover(checkout.as_deref().unwrap_or(&entry.folder));
         sources.project.take_if(|_| checkout.is_none());
@@ -49,7 +50,7 @@ impl SettingsLayers {
 
     /// It may ask the operator about the checkout's own file.
     pub(crate) fn load(&self) -> Result<Settings> {
-        settings::load(self.sources.clone(), built_in())
+        settings::load(self.sources.clone(), built_in(), OPERATOR)
     }
 
     /// Without whatever the checkout's own file would loosen. That is left out if it is broken, as an agent may have

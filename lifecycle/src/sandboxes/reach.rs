@@ -8,11 +8,12 @@ use palisade_access::presets::preset;
 use palisade_agents::launch::Agent;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{AccessSettings, EgressMode};
-use palisade_system::report;
 use palisade_system::state::StateHome;
+use palisade_system::terminal;
 
 use super::credentials::ProxyCredentials;
 use crate::containers::{Engine, image};
+use crate::terminal::OPERATOR;
 
 /// `@apt` is what `image` uses, where there is one to ask.
 pub(crate) fn resolve(
@@ -30,7 +31,7 @@ pub(crate) fn resolve(
                 return Err(error.context("access.egressDeny cannot be applied: @apt"));
             }
             Err(error) => {
-                report::say(format_args!("@apt: {error:#}"));
+                terminal::say(format_args!("@apt: {error:#}"));
                 Vec::new()
             }
             Ok(mirrors) => mirrors,
@@ -43,7 +44,7 @@ pub(crate) fn resolve(
         }
     }
     let defaults = Agent::ALL.iter().filter_map(|agent| agent.hosts()).chain(preset("npm")).chain(lock_files).collect();
-    let egress = Egress::resolve(&access, defaults, state, &Vec::from_iter(checkout.map(Path::to_owned)))?;
+    let egress = Egress::resolve(&access, defaults, state, &Vec::from_iter(checkout.map(Path::to_owned)), OPERATOR)?;
     egress.policy()?;
     Ok(egress)
 }

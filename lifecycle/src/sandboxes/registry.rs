@@ -12,7 +12,7 @@ use palisade_journal::records::GuardRecords;
 use palisade_policies::paths::absolute_from;
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 use palisade_system::state::StateHome;
-use palisade_system::{disk, git, paths, report};
+use palisade_system::{disk, display, git, paths, terminal};
 
 /// How the name of an entry's folder starts while its files are being deleted.
 const REMOVED: &str = ".removed-";
@@ -105,7 +105,7 @@ impl Registry {
             return Ok(entry);
         }
         let (entries, here) = (self.entries()?, std::env::current_dir().unwrap_or_default());
-        let known = report::some_of(&Vec::from_iter(entries.iter().map(|entry| entry.name.to_string())), 50);
+        let known = display::some_of(&Vec::from_iter(entries.iter().map(|entry| entry.name.to_string())), 50);
         match (wanted, entries.as_slice()) {
             (_, []) => bail!("there is no sandbox yet; make one: palisade sandbox install docker"),
             (Some(name), _) => bail!("there is no sandbox named {name}; there are: {known}"),
@@ -145,7 +145,7 @@ impl SandboxEntry {
 
     /// What its own file says, without the other layers.
     pub(crate) fn own_settings(&self) -> Result<Settings> {
-        settings::load(Sources::only(&self.settings_file()), Settings::default())
+        settings::load_trusted(&Sources::only(&self.settings_file()), Settings::default())
     }
 
     /// Free of links.
@@ -188,7 +188,7 @@ impl SandboxEntry {
         if let Some(lock) = self.try_lock()? {
             return Ok(lock);
         }
-        report::say(format_args!("waiting for another command on {}", self.name));
+        terminal::say(format_args!("waiting for another command on {}", self.name));
         let file = self.lock_file()?;
         file.lock().with_context(|| format!("cannot lock {}", self.name))?;
         Ok(SandboxLock(file))
@@ -205,7 +205,7 @@ pub(crate) fn remove_folder(entry: &SandboxEntry) -> Result<()> {
     let aside = entry.folder.with_file_name(format!("{REMOVED}{}-{now}", entry.name));
     fs::rename(&entry.folder, &aside).with_context(|| format!("cannot remove {}", entry.folder.display()))?;
     if let Some(error) = fs::remove_dir_all(&aside).err().filter(|_| aside.exists()) {
-        report::say(format_args!("cannot remove {}: {error}", aside.display()));
+        terminal::say(format_args!("cannot remove {}: {error}", aside.display()));
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use palisade_access::secrets::{Store, is_reserved};
 use palisade_system::host::Host;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 
 use super::{SandboxEntry, credentials};
 use crate::containers::ssh;
@@ -16,7 +16,7 @@ pub(crate) type Variables = BTreeMap<String, String>;
 /// presets allowed since its start.
 pub(crate) fn users_variables(entry: &SandboxEntry, passed: &[String], host: &Host) -> Result<Variables> {
     let read = |folder| {
-        let secrets = Store::at(folder).read()?.secrets.into_iter();
+        let secrets = Store::at(folder, host.operator).read()?.secrets.into_iter();
         anyhow::Ok(Variables::from_iter(secrets.map(|(key, value)| (key.to_string(), value.expose().into()))))
     };
     let (mut variables, operators) = (read(&entry.folder)?, read(host.state.path())?);

@@ -6,12 +6,12 @@ use anyhow::{Context, Result, ensure};
 use palisade_access::secrets::has_password_in_url;
 use palisade_process::{Git, Output};
 use palisade_system::programs::Programs;
-use palisade_system::report;
+use palisade_system::terminal;
 
 /// Unlike [`palisade_system::git::Git`], this one writes and reaches the network.
 pub(crate) fn operators_git() -> Result<Git> {
     let git = Programs::outside(&[]).command("git").context("this needs git; install it")?;
-    Ok(Git::for_operator(git, report::can_ask()))
+    Ok(Git::for_operator(git, terminal::can_ask()))
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ impl<'a> Origin<'a> {
 
     pub(crate) fn clone_into(&self, target: &Path, extent: Extent) -> Result<()> {
         let what = self.reference.map_or(self.address.into(), |reference| format!("{reference} of {}", self.address));
-        report::say(format_args!("cloning {what}"));
+        terminal::say(format_args!("cloning {what}"));
         let (depth, seconds) = match extent {
             Extent::Tip => (Some("--depth=1"), 120),
             Extent::Whole => (None, 3600),

@@ -9,10 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 use palisade_journal::exit_audit;
 use palisade_process::Process;
 use palisade_project::Project;
+use palisade_system::display::quoted;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
 use palisade_system::programs::Programs;
-use palisade_system::report::{quoted, say};
+use palisade_system::terminal::say;
 
 use crate::upkeep::clone::operators_git;
 
@@ -96,7 +97,7 @@ pub(crate) fn require_audited(host: &Host, root: &Path) -> Result<()> {
     let listed = String::from_utf8_lossy(&listed);
     let worktrees = listed.lines().filter_map(|line| line.strip_prefix("worktree ")).map(Path::new);
     let others = worktrees.filter(|worktree| *worktree != root && worktree.exists());
-    root.ancestors().chain(others).try_for_each(|folder| exit_audit::settle(folder, &host.state, &git))
+    root.ancestors().chain(others).try_for_each(|folder| exit_audit::settle(folder, host, &git))
 }
 
 /// A git checkout, with a `gh` that is signed in.

@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::report;
 use serde::Serialize;
 
 use crate::sandboxes::Name;
@@ -33,11 +33,11 @@ fn is_checkout(folder: &Path) -> bool {
 
 /// `root` is free of links. It becomes a checkout only once the clone is whole.
 pub(crate) fn create(host: &Host, root: &Path, origin: &Origin) -> Result<Action> {
-    let shown = report::path(root);
+    let shown = display::path(root);
     ensure!(!host.state.keeps_private(root), "{shown} is Palisade's own state; give a name in place of --path");
     // No folder on the way is made before the clone has succeeded.
     let nearest = root.ancestors().find(|folder| folder.is_dir()).unwrap_or(root);
-    let cannot_write = || format!("cannot write in {}", report::path(nearest));
+    let cannot_write = || format!("cannot write in {}", display::path(nearest));
     // The nearest folder was another one if a killed command made those on the way.
     for above in nearest.ancestors().skip(1) {
         if let Some(_lock) = File::open(above).ok().filter(|folder| folder.try_lock().is_ok()) {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use palisade_journal::records::{GuardRecords, managed_grants};
 use palisade_system::state::StateHome;
-use palisade_system::{disk, report};
+use palisade_system::{disk, display};
 use serde::{Deserialize, Serialize};
 
 use super::log::{Entry, Outcome, Reader};
@@ -123,7 +123,7 @@ impl Denial {
             return Ok(());
         }
         if !user.is_root() {
-            let state = report::quoted(&report::path(state.path()));
+            let state = display::quoted(&display::path(state.path()));
             let words: Vec<String> = std::env::args().skip(1).collect();
             bail!(
                 "a managed hook takes only root's word: sudo PALISADE_HOME={state} {MANAGED_PROGRAM} {}",

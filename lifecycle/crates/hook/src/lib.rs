@@ -31,7 +31,7 @@ pub fn before_clap() -> Option<ExitCode> {
         if arguments.first().is_some_and(|word| word == "hook" || word == "--claude-code") {
             return Some(serve(false));
         }
-        palisade_system::report::say(
+        palisade_system::terminal::say(
             "under this name, only `hook --claude-code` works; run `palisade guard --help` for the rest",
         );
         return Some(ExitCode::from(2));

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use palisade_policies::text;
 use palisade_system::host::Host;
-use palisade_system::{paths, report};
+use palisade_system::{display, paths};
 
 pub const TEMPORARY_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
 const POINTER_LIMIT: u64 = 64 * 1024;
@@ -21,6 +21,8 @@ pub struct Project {
     pub root: PathBuf,
     /// The repository's folder when it lies elsewhere, as it does for a linked worktree or a submodule.
     pub outside_git_directory: Option<PathBuf>,
+    /// A folder that `.git` names, and that does not name this project in return.
+    unconfirmed_git_directory: Option<PathBuf>,
 }
 
 impl Project {
@@ -28,14 +30,26 @@ impl Project {
     pub fn around(host: &Host) -> Result<Self> {
         let root = root_around(host);
         if let Some(problem) = why_not_shareable(root, host) {
-            let root = report::path(root);
+            let root = display::path(root);
             bail!("{root} {problem}, and a sandbox may write all of its project; change to a project's folder");
         }
         Ok(Self::at(root))
     }
 
     pub fn at(root: &Path) -> Self {
-        Self { root: root.to_owned(), outside_git_directory: outside_git_directory(root) }
+        let named = follow_pointer(&root.join(".git")).filter(|directory| !directory.starts_with(root));
+        let outside_git_directory = named.as_ref().and_then(|named| repository_of(named, root));
+        let unconfirmed_git_directory = named.filter(|_| outside_git_directory.is_none());
+        Self { root: root.to_owned(), outside_git_directory, unconfirmed_git_directory }
+    }
+
+    /// For the start of a sandbox: why git will not work in it, if it will not.
+    pub fn repository_notice(&self) -> Option<String> {
+        let shown = display::quoted(&display::path(self.unconfirmed_git_directory.as_ref()?));
+        Some(format!(
+            ".git names {shown}, which does not name this folder in return, so it is not shared by default. \
+             If it is this project's repository, use --write {shown}"
+        ))
     }
 
     /// Root has no power over other users' files in a sandbox.
@@ -46,7 +60,7 @@ impl Project {
         for folder in [self.root.clone(), self.git_directory()] {
             let Ok(metadata) = folder.metadata() else { continue };
             let write_bit = if metadata.gid() == nix::unistd::getegid().as_raw() { 0o020 } else { 0o002 };
-            let (owner, shown) = (metadata.uid(), report::quoted(&report::path(&folder)));
+            let (owner, shown) = (metadata.uid(), display::quoted(&display::path(&folder)));
             if owner != 0 && metadata.mode() & write_bit == 0 {
                 bail!(
                     "{shown} belongs to user {owner}, and in a sandbox root cannot write other users' files; \
@@ -92,26 +106,16 @@ pub fn why_not_shareable(directory: &Path, host: &Host) -> Option<&'static str> 
     }
 }
 
-/// A `.git` file could have been written by a sandbox, so it counts only if the folder that it names points back.
-fn outside_git_directory(root: &Path) -> Option<PathBuf> {
-    let pointer = root.join(".git");
-    let directory = follow_pointer(&pointer).filter(|directory| !directory.starts_with(root))?;
-    let owned = if worktree_pointer(&directory).is_some_and(|back| back == pointer) {
+/// A `.git` file could have been written by a sandbox, so the `directory` that it names counts only if that points back.
+fn repository_of(directory: &Path, root: &Path) -> Option<PathBuf> {
+    let owned = if worktree_pointer(directory).is_some_and(|back| back == root.join(".git")) {
         directory.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent).map(Path::to_owned)
     } else {
         let config = text::read(&directory.join("config"), POINTER_LIMIT).unwrap_or_default();
         let mut named = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));
-        named.any(|tree| paths::resolve(&directory.join(tree)) == root).then(|| directory.clone())
+        named.any(|tree| paths::resolve(&directory.join(tree)) == root).then(|| directory.to_owned())
     };
-    let owned = owned.filter(|directory| tree::is_git_directory(|name| directory.join(name).exists()));
-    if owned.is_none() {
-        let shown = report::quoted(&report::path(&directory));
-        report::say(format_args!(
-            ".git names {shown}, which does not name this folder in return, so it is not shared by default. \
-             If it is this project's repository, use --write {shown}"
-        ));
-    }
-    owned
+    owned.filter(|directory| tree::is_git_directory(|name| directory.join(name).exists()))
 }
 
 /// Where a `.git` file or link leads.

@@ -13,7 +13,7 @@ use palisade_policies::text;
 use palisade_system::git::{self, Git};
 use palisade_system::host::Host;
 use palisade_system::raw_path::RawPath;
-use palisade_system::{disk, report};
+use palisade_system::{disk, display};
 use serde::{Deserialize, Serialize};
 
 use super::Project;
@@ -62,12 +62,11 @@ impl Masks {
         })
     }
 
-    /// `here` is the operator's directory.
-    pub fn warn_of_newly_tracked(&self, followed: &MaskTracker, root: &Path, git: &Git, here: &Path) {
-        let places = followed.places().chain(self.files.iter().filter(|path| path.exists()).cloned()).collect();
-        for path in tracked_among(&places, root, git).iter().filter(|path| !self.known_to_git.contains(path)) {
-            warn_of_tracked(path, root, here);
-        }
+    /// A line for each masked file that git has come to track. `here` is the operator's directory.
+    pub fn newly_tracked_notices(&self, tracker: &MaskTracker, root: &Path, git: &Git, here: &Path) -> Vec<String> {
+        let places = tracker.places().chain(self.files.iter().filter(|path| path.exists()).cloned()).collect();
+        let tracked = tracked_among(&places, root, git).into_iter().filter(|path| !self.known_to_git.contains(path));
+        tracked.map(|path| tracked_notice(&path, root, here)).collect()
     }
 }
 
@@ -80,17 +79,15 @@ pub fn secret_test(settings: &Settings, host: &Host, root: &Path) -> impl Fn(&Pa
     }
 }
 
-/// `tracked` are secret by name and stay visible. `here` is the operator's directory.
-/// `expose` are the words that show a file.
-pub fn announce(masked: &[PathBuf], tracked: &[PathBuf], here: &Path, expose: &str) {
-    let names = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|path| report::typed(path, here)));
-    let masked = names(masked);
-    if let Some(first) = masked.first() {
-        report::say(format_args!("masked {} (to show one: {expose} {first})", report::some_of(&masked, 8)));
-    }
-    if !tracked.is_empty() {
-        report::say(format_args!("not masked, because git tracks them: {}", report::some_of(&names(tracked), 3)));
-    }
+/// Lines that name what is `masked`, and what stays visible because it is `tracked`. `here` is the operator's directory,
+/// and `expose` are the words that show a file.
+pub fn notices(masked: &[PathBuf], tracked: &[PathBuf], here: &Path, expose: &str) -> Vec<String> {
+    let [masked, tracked] = [masked, tracked].map(|all| Vec::from_iter(all.iter().map(|it| display::typed(it, here))));
+    let hidden =
+        masked.first().map(|first| format!("masked {} (to show one: {expose} {first})", display::some_of(&masked, 8)));
+    let visible =
+        tracked.first().map(|_| format!("not masked, because git tracks them: {}", display::some_of(&tracked, 3)));
+    hidden.into_iter().chain(visible).collect()
 }
 
 pub fn is_secret_name(path: &Path) -> bool {
@@ -139,7 +136,7 @@ fn inode(path: &Path) -> Option<u64> {
 }
 
 /// Remembers where each of `marked` is now, and warns of any that git has come to track there.
-pub fn find_again(marked: &[MaskedInode], root: &Path, git: &Git, records: &Path, here: &Path) -> Result<()> {
+pub fn find_again(marked: &[MaskedInode], root: &Path, git: &Git, records: &Path, host: &Host) -> Result<()> {
     let lost: Vec<_> = marked.iter().filter(|it| !it.is_in_place()).collect();
     let mut places: BTreeSet<PathBuf> = marked.iter().map(|it| it.path.clone()).filter(|path| path.exists()).collect();
     let mut pending = Vec::from_iter((!lost.is_empty()).then(|| root.to_owned()));
@@ -154,19 +151,20 @@ pub fn find_again(marked: &[MaskedInode], root: &Path, git: &Git, records: &Path
             }
         }
     }
-    tracked_among(&places, root, git).iter().for_each(|path| warn_of_tracked(path, root, here));
+    let tracked = tracked_among(&places, root, git);
+    host.operator.notify_each(tracked.iter().map(|path| tracked_notice(path, root, &host.directory)));
     remember(records, places.into_iter())
 }
 
-fn warn_of_tracked(path: &Path, root: &Path, here: &Path) {
+fn tracked_notice(path: &Path, root: &Path, here: &Path) -> String {
     let folder = path.parent().unwrap_or(root);
-    report::say(format_args!(
+    format!(
         "git now tracks the masked {}, so your next commit could hold the secret; \
          to undo that: git -C {} rm --cached -f -- {}",
-        report::typed(path, here),
-        report::typed(folder, here),
-        report::typed(path, folder)
-    ));
+        display::typed(path, here),
+        display::typed(folder, here),
+        display::typed(path, folder)
+    )
 }
 
 pub struct MaskTracker {

@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use palisade_system::beneath::Beneath;
+use palisade_system::display;
 use palisade_system::git::{self, Git};
-use palisade_system::report::{self, say};
 
 const CONTENT_LIMIT: u64 = 16 * 1024 * 1024;
 
@@ -20,7 +20,7 @@ pub struct ReadOnlyTrackedFiles<'a> {
 }
 
 impl<'a> ReadOnlyTrackedFiles<'a> {
-    pub fn note(root: &'a Path, protected: &[PathBuf], git: &'a Git) -> Self {
+    pub fn find(root: &'a Path, protected: &[PathBuf], git: &'a Git) -> Self {
         let names = protected.iter().filter_map(|path| path.strip_prefix(root).ok());
         let names = names.filter(|name| !name.starts_with(".git")).map(Path::to_owned).collect();
         let mut frozen = Self { root, git, names, in_head: BTreeMap::new() };
@@ -29,10 +29,8 @@ impl<'a> ReadOnlyTrackedFiles<'a> {
     }
 
     /// `here` is the operator's directory.
-    pub fn warn_of_branches(&self, here: &Path) {
-        if self.names.is_empty() {
-            return;
-        }
+    pub fn branch_notice(&self, here: &Path) -> Option<String> {
+        self.names.first()?;
         let listed = self.git.output(self.root, &["for-each-ref", "--format=%(objectname)", "refs/heads"]);
         let listed = String::from_utf8(listed.unwrap_or_default()).unwrap_or_default();
         let branches: Vec<String> =
@@ -41,31 +39,34 @@ impl<'a> ReadOnlyTrackedFiles<'a> {
             self.git.ids_at(self.root, &branches, name).is_ok_and(|ids| BTreeSet::from_iter(ids).len() > 1)
         };
         let flags: Vec<String> = (self.names.iter().filter(differs))
-            .map(|name| format!("--write {}", report::typed(&self.root.join(name), here)))
+            .map(|name| format!("--write {}", display::typed(&self.root.join(name), here)))
             .collect();
-        if !flags.is_empty() {
-            say(format_args!(
+        (!flags.is_empty()).then(|| {
+            format!(
                 "a read-only file differs between your branches, so a checkout or rebase may stop half way; \
                  to lift that: {}",
                 flags.join(" ")
-            ));
-        }
+            )
+        })
     }
 
-    pub fn report_stale(&self, here: &Path) {
-        let Some(now) = self.files_in_head() else { return };
+    /// A line for each file that no longer matches HEAD.
+    pub fn stale_notices(&self, here: &Path) -> Vec<String> {
+        let mut notices = Vec::new();
+        let Some(now) = self.files_in_head() else { return notices };
         let changed = now.keys().chain(self.in_head.keys()).filter(|name| now.get(*name) != self.in_head.get(*name));
         for name in changed.collect::<BTreeSet<_>>() {
             let on_disk = Beneath::open(self.root).and_then(|top| top.read(name, CONTENT_LIMIT));
-            let shown = report::typed(&self.root.join(name), here);
+            let shown = display::typed(&self.root.join(name), here);
             let remedy = match (now.get(name), on_disk) {
                 (Some(id), Ok(content)) if self.git.blob_ids(self.root, &content).contains(id) => continue,
                 (Some(_), _) => format!("read `git diff HEAD -- {shown}`, then: git checkout HEAD -- {shown}"),
                 (None, Ok(_)) => format!("HEAD has no such file; to follow it: rm -- {shown}"),
                 (None, Err(_)) => continue,
             };
-            say(format_args!("{shown} was read-only and no longer matches HEAD; {remedy}"));
+            notices.push(format!("{shown} was read-only and no longer matches HEAD; {remedy}"));
         }
+        notices
     }
 
     fn files_in_head(&self) -> Option<BTreeMap<PathBuf, String>> {

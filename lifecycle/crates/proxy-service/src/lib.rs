@@ -101,5 +101,6 @@ impl Service {
 }
 
 fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("palisade proxy: {}\n", palisade_system::report::lines(message)).as_bytes());
+    let _ =
+        io::stderr().write_all(format!("palisade proxy: {}\n", palisade_system::display::lines(message)).as_bytes());
 }

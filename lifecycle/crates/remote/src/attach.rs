@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use palisade_http::{Client, Repeat, Request};
 use palisade_process::interrupt;
-use palisade_system::report::{self, quoted};
+use palisade_system::display::quoted;
+use palisade_system::terminal;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
@@ -96,7 +97,7 @@ fn connect(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool)
         ensure!(row.provider == provider.name(), "the ledger has {id} under the provider {}", row.provider);
     }
     for key in config.unused.keys() {
-        report::say(format_args!("attach has no use for {key} in --config-json"));
+        terminal::say(format_args!("attach has no use for {key} in --config-json"));
     }
     let presence = provider.probe(id)?;
     ensure!(presence != Presence::Gone, "{} has no machine {id}", provider.name());
@@ -108,7 +109,7 @@ fn connect(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool)
     if outcome.is_err() && presence == Presence::Paused {
         machines::put_back_to_sleep(&ledger, provider, id);
     } else if outcome.is_ok() && expires_for_good {
-        report::say(format_args!(
+        terminal::say(format_args!(
             "{} destroys this machine when its time is up; attach again to extend that",
             provider.name()
         ));
@@ -123,7 +124,7 @@ fn publish(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool)
 
     let mut keep_alive = keep_alive || config.ttl_seconds == Some(None);
     if keep_alive && provider.lacks().contains(&Ability::KeepAlive) {
-        report::say(format_args!("{} cannot keep a machine awake for ever; it will time out", provider.name()));
+        terminal::say(format_args!("{} cannot keep a machine awake for ever; it will time out", provider.name()));
         keep_alive = false;
     } else if keep_alive {
         provider.keep_alive(id)?;
@@ -183,7 +184,7 @@ fn serve_behind(gate: &Gate, provider: &dyn Provider, id: &str, port: u16, confi
         && !was_healthy
         && let Err(error) = interrupt::shielded(|| run(STOP_DAEMON))
     {
-        report::say(format_args!("the daemon may still be running there: {error:#}"));
+        terminal::say(format_args!("the daemon may still be running there: {error:#}"));
     }
     outcome
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use jsonc_parser::common::Ranged;
 use palisade_policies::text;
-use palisade_system::{disk, paths, report, variables};
+use palisade_system::{disk, display, paths, variables};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -111,7 +111,7 @@ impl Ledger {
             Ok(LedgerSnapshot { rows, top, source: content })
         };
         parse().map_err(|error| {
-            let path = report::path(&self.path);
+            let path = display::path(&self.path);
             anyhow::anyhow!("the ledger {path} is damaged, and was left as it is: {error}\nRepair it or move it away.")
         })
     }
@@ -184,7 +184,7 @@ impl LedgerSnapshot {
                 [only] => return Ok(Some(only.clone())),
                 ref several => {
                     let ids: Vec<String> = several.iter().map(|row| row.id.clone()).collect();
-                    bail!("{wanted} matches several machines; give one of these ids: {}", report::some_of(&ids, 10))
+                    bail!("{wanted} matches several machines; give one of these ids: {}", display::some_of(&ids, 10))
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use palisade_process::interrupt::{self, Interrupted};
-use palisade_system::report;
+use palisade_system::{display, terminal};
 use serde_json::{Value, json};
 
 use super::ledger::{self, Ledger, Row, State};
@@ -78,7 +78,7 @@ pub(super) fn discard(ledger: &Ledger, provider: &dyn Provider, id: &str) -> Res
 
 fn forget(ledger: &Ledger, id: &str) -> Result<()> {
     ledger.change(|book| book.remove(id)).or_else(|error| {
-        report::say(format_args!("{id} is destroyed, but {error:#}"));
+        terminal::say(format_args!("{id} is destroyed, but {error:#}"));
         Ok(())
     })
 }
@@ -109,7 +109,7 @@ pub fn create(ledger: &Ledger, provider: &dyn Provider, order: &Order, label: Op
 }
 
 pub(super) fn removal_hint(id: &str) -> String {
-    format!("To destroy it: palisade remote rm {} --box", report::quoted(id))
+    format!("To destroy it: palisade remote rm {} --box", display::quoted(id))
 }
 
 /// Runs `script` there, and first resumes the machine if it is paused.
@@ -118,7 +118,7 @@ pub fn exec(ledger: &Ledger, provider: &dyn Provider, row: &Row, script: &str, s
     match if can_pause { provider.probe(&row.id)? } else { Presence::Running } {
         Presence::Running => return provider.exec(&row.id, script, streams),
         Presence::Gone => bail!("{} no longer has {}", row.provider, row.id),
-        Presence::Paused => report::say(format_args!("resuming {}", row.id)),
+        Presence::Paused => terminal::say(format_args!("resuming {}", row.id)),
     }
     // Left running, such a machine would be lost within the hour, and only because we woke it.
     let has_to_sleep_again = provider.expires_for_good(&row.id)?;
@@ -139,11 +139,11 @@ pub(super) fn wake(ledger: &Ledger, provider: &dyn Provider, id: &str, seconds: 
 
 pub(super) fn put_back_to_sleep(ledger: &Ledger, provider: &dyn Provider, id: &str) {
     if let Err(error) = interrupt::shielded(|| provider.pause(id)) {
-        return report::say(format_args!("{id} was paused, and may now run until its time is up: {error:#}"));
+        return terminal::say(format_args!("{id} was paused, and may now run until its time is up: {error:#}"));
     }
     match ledger.change(|book| book.set_state(id, State::Paused)) {
-        Ok(()) => report::say(format_args!("{id} is paused again")),
-        Err(error) => report::say(format_args!("{id} is paused again, but that is not recorded: {error:#}")),
+        Ok(()) => terminal::say(format_args!("{id} is paused again")),
+        Err(error) => terminal::say(format_args!("{id} is paused again, but that is not recorded: {error:#}")),
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use crate::operator::Operator;
 use crate::programs::{SearchPath, USUAL_PATH};
 use crate::sandbox_paths::SANDBOX_VARIABLE;
 use crate::state::StateHome;
@@ -17,22 +18,24 @@ pub struct Host {
     pub directory: PathBuf,
     pub variables: BTreeMap<OsString, OsString>,
     pub state: StateHome,
+    pub operator: Operator,
 }
 
 impl Host {
-    pub fn current() -> Result<Self> {
+    pub fn current(operator: Operator) -> Result<Self> {
         refuse_inside_sandbox()?;
-        Self::either_side()
+        Self::either_side(operator)
     }
 
     /// For the few verbs that also work inside a sandbox, where this describes the sandbox's user.
-    pub fn either_side() -> Result<Self> {
+    pub fn either_side(operator: Operator) -> Result<Self> {
         let home = env::var_os("HOME").filter(|home| !home.is_empty()).context("HOME is not set; set it")?;
         Ok(Self {
             home: Path::new(&home).canonicalize().with_context(|| format!("cannot open HOME ({})", home.display()))?,
             directory: env::current_dir().context("the current directory is gone; change to one that exists")?,
             variables: env::vars_os().collect(),
             state: StateHome::open()?,
+            operator,
         })
     }
 

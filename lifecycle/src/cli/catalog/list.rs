@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use palisade_agents::catalog::probe::{Finding, State, probe_all};
 use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Kind};
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -10,9 +10,10 @@ use clap::{Args, Subcommand};
 use palisade_agents::catalog::install::{self, Outcome};
 use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Prefix, guard, root};
 use palisade_process::interrupt;
+use palisade_system::display;
 use palisade_system::host::{self, Host};
 use palisade_system::programs::SearchPath;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::say;
 
 use super::output::print_line;
 use super::place;
@@ -164,7 +165,7 @@ fn install_here(item: &Item, arguments: &Install) -> Result<()> {
     print_line(match &outcome {
         Outcome::Installed(version) => format!("{id} is installed: {version}"),
         Outcome::AlreadyThere => format!("{id} is already installed; to install it afresh, add --force"),
-        Outcome::Found(path) => format!("{id} is already at {}, which Palisade leaves as it is", report::path(path)),
+        Outcome::Found(path) => format!("{id} is already at {}, which Palisade leaves as it is", display::path(path)),
     })?;
     if item.shelf == CatalogKind::Harness {
         print_line(guard::wire(item, &prefix)?)?;
@@ -173,7 +174,7 @@ fn install_here(item: &Item, arguments: &Install) -> Result<()> {
         item.note.iter().for_each(say);
         let search = SearchPath::parse(&std::env::var_os("PATH").unwrap_or_default());
         if !item.needs_root() && !search.0.contains(&prefix.programs()) {
-            say(format_args!("{} is not on your PATH; add it", report::path(&prefix.programs())));
+            say(format_args!("{} is not on your PATH; add it", display::path(&prefix.programs())));
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use clap::Args;
 use palisade_access::presets;
 use palisade_policies::hosts::{Entry, Preset};
 use palisade_policies::settings::state_home;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 
 #[derive(Args)]
 pub(crate) struct Options {

@@ -9,7 +9,7 @@ use clap::Args;
 use palisade_remote::check::settings::output_folder;
 use palisade_remote::check::{Check, Job, Mode, Verdict, summary};
 use palisade_remote::providers::{Catalog, Provider};
-use palisade_system::report;
+use palisade_system::{display, terminal};
 
 use super::{by_signal, consent};
 use crate::cli::output::{print_json, print_line};
@@ -56,7 +56,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     preflight(&*provider)?;
     print_line(format!("preflight ok: {}", provider.name()))?;
     let lacks: Vec<&str> = provider.lacks().into_iter().map(|ability| ability.description()).collect();
-    report::say(format_args!("{} cannot: {}", provider.name(), lacks.join("; ")));
+    terminal::say(format_args!("{} cannot: {}", provider.name(), lacks.join("; ")));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -78,14 +78,14 @@ fn conduct(target: &Target, job: &Job) -> Result<ExitCode> {
         "add --yes",
     )?;
     // The terminal may be gone by now, and the run goes on without it.
-    let announce = |log: &_| drop(print_line(format!("log: {}", report::path(log))));
+    let announce = |log: &_| drop(print_line(format!("log: {}", display::path(log))));
     let Verdict { log, passed, skipped, failed, problems } = check.run(announce)?;
-    problems.iter().for_each(report::say);
-    let names = if failed.is_empty() { String::new() } else { format!(" ({})", report::some_of(&failed, 8)) };
-    report::say(format_args!(
+    problems.iter().for_each(terminal::say);
+    let names = if failed.is_empty() { String::new() } else { format!(" ({})", display::some_of(&failed, 8)) };
+    terminal::say(format_args!(
         "{passed} passed, {skipped} skipped, {} failed{names}; see {}",
         failed.len(),
-        report::path(&log)
+        display::path(&log)
     ));
     Ok(by_signal().unwrap_or(succeeded(failed.is_empty() && problems.is_empty())))
 }

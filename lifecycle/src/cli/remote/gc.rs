@@ -7,7 +7,7 @@ use clap::Args;
 use palisade_remote::gc::{self, Candidate, Plan};
 use palisade_remote::ledger::Ledger;
 use palisade_remote::providers::Catalog;
-use palisade_system::report;
+use palisade_system::terminal;
 use serde_json::json;
 
 use crate::cli::output::{print_json, print_line, print_table};
@@ -43,7 +43,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
             }
             Err(error) => {
                 results.push(json!({"sandboxId": id, "ok": false, "error": format!("{error:#}")}));
-                report::say(format_args!("{id} is left as it was: {error:#}"));
+                terminal::say(format_args!("{id} is left as it was: {error:#}"));
             }
         }
     }
@@ -51,7 +51,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         print_json(&json!({"candidates": candidates, "applied": arguments.apply, "results": results}))?;
     }
     if let Some(error) = &blind_spot {
-        report::say(format_args!("the machines of agentproto's sessions are left alone: {error:#}"));
+        terminal::say(format_args!("the machines of agentproto's sessions are left alone: {error:#}"));
     }
     Ok(succeeded(blind_spot.is_none() && results.iter().all(|result| result["ok"] == true)))
 }

@@ -7,7 +7,7 @@ use clap::Args;
 use jiff::Timestamp;
 use palisade_remote::ledger::{Ledger, Row};
 use palisade_remote::machines::{self, Verdict};
-use palisade_system::report;
+use palisade_system::{display, terminal};
 use serde_json::{Value, json};
 
 use crate::cli::Format;
@@ -39,14 +39,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     reasons.sort();
     reasons.dedup();
-    reasons.into_iter().for_each(report::say);
+    reasons.into_iter().for_each(terminal::say);
 
     let book = ledger.read()?;
     let rows = book.rows();
     let faults = book.faults();
     if !faults.is_empty() {
-        let (file, count, faults) = (report::path(ledger.path()), faults.len(), report::some_of(&faults, 3));
-        report::say(format_args!(
+        let (file, count, faults) = (display::path(ledger.path()), faults.len(), display::some_of(&faults, 3));
+        terminal::say(format_args!(
             "{file}: {count} of the ledger's rows cannot be understood, and are left as they are: {faults}"
         ));
     }

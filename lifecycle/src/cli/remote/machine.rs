@@ -11,8 +11,9 @@ use palisade_remote::ledger::{Ledger, Row};
 use palisade_remote::machines;
 use palisade_remote::providers::{Catalog, Order};
 use palisade_remote::streams::Streams;
+use palisade_system::display::quoted;
 use palisade_system::hostile::Relay;
-use palisade_system::report::{self, quoted};
+use palisade_system::terminal;
 use serde_json::json;
 
 use super::consent;
@@ -89,7 +90,7 @@ pub(super) fn create(arguments: Create) -> Result<ExitCode> {
         print_json(&ledger.read()?.raw_rows().iter().find(|row| row["sandboxId"] == id))?;
     } else {
         print_line(&id)?;
-        report::say(format_args!("next: palisade remote exec {} -- uname -a", quoted(label.as_ref().unwrap_or(&id))));
+        terminal::say(format_args!("next: palisade remote exec {} -- uname -a", quoted(label.as_ref().unwrap_or(&id))));
     }
     Ok(ExitCode::SUCCESS)
 }

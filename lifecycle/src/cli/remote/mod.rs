@@ -15,7 +15,7 @@ use palisade_policies::text::printable;
 use palisade_process::interrupt;
 use palisade_remote::Usage;
 use palisade_system::host::refuse_inside_sandbox;
-use palisade_system::report;
+use palisade_system::terminal;
 
 use super::Format;
 
@@ -68,7 +68,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     };
     match outcome {
         Err(error) if error.is::<Usage>() || interrupt::check().is_err() => {
-            report::say(format_args!("{error:#}"));
+            terminal::say(format_args!("{error:#}"));
             Ok(by_signal().unwrap_or(ExitCode::from(2)))
         }
         outcome => outcome,
@@ -82,7 +82,7 @@ fn by_signal() -> Option<ExitCode> {
 
 /// `with_yes` is what to type where there is no terminal.
 pub(super) fn consent(yes: bool, question: &str, with_yes: &str) -> Result<()> {
-    match if yes { Some(true) } else { report::confirm(printable(question))? } {
+    match if yes { Some(true) } else { terminal::confirm(printable(question))? } {
         Some(true) => Ok(()),
         Some(false) => bail!("nothing was done"),
         None => bail!("{question}\nThere is no terminal to ask on; if you mean it: {with_yes}"),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use palisade_system::host::Host;
 use palisade_system::sandbox_paths::{self, USER_NAME};
-use palisade_system::{git, report};
+use palisade_system::{display, git, terminal};
 
 use super::request::{Request, announce_reach, with_turn};
 use super::wizard;
@@ -29,7 +29,7 @@ pub(super) fn install(
     options: Options,
 ) -> Result<()> {
     let (engine, Options { asks, freshness, binary }) = (Engine::connect(kind)?, options);
-    ensure!(!asks || report::can_ask(), "there is no terminal for the questions; to keep every default, add --yes");
+    ensure!(!asks || terminal::can_ask(), "there is no terminal for the questions; to keep every default, add --yes");
     let (entry, lock) = match request.named(registry)? {
         Some(named) => named,
         None => choose_entry(registry, request.flags.checkout.as_deref(), engine, asks)?,
@@ -76,11 +76,11 @@ fn summarize(entry: &SandboxEntry, Started { applied, egress }: &Started) -> Res
     announce_reach(entry, egress.as_ref())?;
     let (name, mut output) = (&entry.name, io::stdout().lock());
     match &applied.checkout {
-        Some(checkout) => writeln!(output, "{} is live at {}", report::path(&checkout.root), sandbox_paths::CHECKOUT)?,
+        Some(checkout) => writeln!(output, "{} is live at {}", display::path(&checkout.root), sandbox_paths::CHECKOUT)?,
         None => writeln!(output, "It has no checkout: clone your code inside, or add --name {name} --checkout DIR")?,
     }
     let roots = applied.checkout.iter().filter_map(|it| git::work_tree_around(&it.root).filter(|top| *top != it.root));
-    for top in roots.map(|top| report::quoted(&report::path(top))) {
+    for top in roots.map(|top| display::quoted(&display::path(top))) {
         writeln!(
             output,
             "Its repository is outside it, so git does not work there; for that: --name {name} --checkout {top}"

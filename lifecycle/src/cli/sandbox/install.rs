@@ -10,7 +10,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use palisade_policies::settings::{Cpus, EgressMode, ImageMode, Memory, Runtime, Settings};
 use palisade_policies::text;
 use palisade_system::host::Host;
-use palisade_system::{paths, report};
+use palisade_system::{display, paths, terminal};
 
 use super::request::Request;
 use super::{engine, kubernetes, openshell};
@@ -126,7 +126,7 @@ impl Install {
         flags.acknowledge = self.acknowledge;
         flags.access = self.access.into_settings(host);
         let read = |file: &PathBuf| {
-            text::read(&from_here(file), 1024 * 1024).with_context(|| format!("--ssh-key {}", report::path(file)))
+            text::read(&from_here(file), 1024 * 1024).with_context(|| format!("--ssh-key {}", display::path(file)))
         };
         let keys: Vec<String> =
             self.ssh_key.iter().map(|file| Ok(read(file)?.trim().to_owned())).collect::<Result<_>>()?;
@@ -158,7 +158,7 @@ pub(super) fn install(arguments: Install) -> Result<ExitCode> {
     );
     ensure!(kind.is_some() || arguments.linux_binary.is_none(), "--linux-binary is for docker and podman alone");
     if arguments.yes {
-        report::never_ask();
+        terminal::never_ask();
     }
     let dry_run = arguments.kubernetes.dry_run;
     let options = engine::Options {

@@ -14,13 +14,15 @@ use std::thread;
 
 use anyhow::Result;
 use clap::Subcommand;
+use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::say;
 use serde_json::json;
 
 use super::remote;
 use crate::runtimes::{self, compose};
 use crate::sandboxes::{Registry, SandboxEntry};
+use crate::terminal::OPERATOR;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -36,7 +38,7 @@ pub(super) enum Command {
 
 /// Fails inside a sandbox. A change that was cut short is undone first.
 pub(super) fn open() -> Result<(Host, Registry)> {
-    let host = Host::current()?;
+    let host = Host::current(OPERATOR)?;
     let registry = Registry::open(&host.state)?;
     compose::mend_abandoned(&registry)?;
     Ok((host, registry))
@@ -56,7 +58,7 @@ fn list(as_json: bool) -> Result<()> {
     let entries = open()?.1.entries()?;
     let describe = |entry: &SandboxEntry| {
         let (checkout, sandbox) = (entry.checkout()?, runtimes::of(entry.clone())?);
-        let checkout = checkout.map_or("-".into(), |checkout| report::path(&checkout));
+        let checkout = checkout.map_or("-".into(), |checkout| display::path(&checkout));
         anyhow::Ok([entry.name.to_string(), sandbox.runtime(), sandbox.status().to_string(), checkout])
     };
     let mut rows = Vec::new();

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use palisade_process::exit_code;
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::{self, say};
 
 use super::request::{Request, announce_reach};
 use crate::cli::output::print_line;
@@ -14,7 +14,7 @@ use crate::sandboxes::Registry;
 
 /// It asks nothing, and a create that fails passes on its status.
 pub(super) fn install(host: &Host, registry: &Registry, request: Request) -> Result<ExitCode> {
-    report::never_ask();
+    terminal::never_ask();
     openshell::require_gateway()?;
     let (entry, lock) = match request.named(registry)? {
         Some(named) => named,

@@ -9,8 +9,8 @@ use palisade_policies::settings::Settings;
 use palisade_policies::text::printable;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
-use palisade_system::{paths, timezone};
+use palisade_system::terminal::{self, say};
+use palisade_system::{display, paths, timezone};
 
 use crate::containers::ssh;
 use crate::runtimes::compose;
@@ -23,7 +23,7 @@ fn question<T: FromStr<Err: Display>>(label: &str, shown: impl Display) -> Resul
 
 fn checked_question<T>(label: &str, shown: impl Display, read: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
     loop {
-        let answer = report::ask(format_args!("{label} [{}]:", printable(&shown.to_string())))?
+        let answer = terminal::ask(format_args!("{label} [{}]:", printable(&shown.to_string())))?
             .context("nothing was installed")?;
         if answer.is_empty() {
             return Ok(None);
@@ -83,7 +83,7 @@ pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Resu
     let socket = "Mount the engine's socket? With it, the sandbox can take over this machine";
     access.docker_socket = switch(socket, access.docker_socket, present.access.docker_socket)?;
     if flags.storage.home_path.is_none() {
-        let shown = present.storage.home_path.as_deref().map_or("a volume".into(), report::path);
+        let shown = present.storage.home_path.as_deref().map_or("a volume".into(), display::path);
         let checkout = flags.checkout.as_deref().or(present.checkout.as_deref()).filter(|path| path.is_absolute());
         flags.storage.home_path = checked_question("Folder for its home", shown, |answer| {
             let folder = paths::resolve(&host.absolute(Path::new(answer), &host.directory));

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use palisade_system::report;
+use palisade_system::{display, terminal};
 use serde_json::Value;
 
 use super::services::{INNER, PROXY, SANDBOX};
@@ -38,7 +38,7 @@ pub(crate) fn require_consent(loosenings: &BTreeSet<String>, acknowledged: &[Str
     let open: Vec<&String> = loosenings.iter().filter(|name| !is_covered(name)).collect();
     if !open.is_empty() {
         let names: String = open.iter().map(|name| format!("\n  {name}")).collect();
-        let flags: String = open.iter().map(|name| format!(" --acknowledge {}", report::quoted(name))).collect();
+        let flags: String = open.iter().map(|name| format!(" --acknowledge {}", display::quoted(name))).collect();
         bail!(
             "the Compose project loosens the sandbox's boundary:{names}\nTake that out, or if you mean it: {command}{flags}"
         );
@@ -47,7 +47,9 @@ pub(crate) fn require_consent(loosenings: &BTreeSet<String>, acknowledged: &[Str
 }
 
 pub(crate) fn announce(acknowledged: &BTreeSet<String>) {
-    acknowledged.iter().for_each(|name| report::say(format_args!("the boundary is loosened, as acknowledged: {name}")));
+    acknowledged
+        .iter()
+        .for_each(|name| terminal::say(format_args!("the boundary is loosened, as acknowledged: {name}")));
 }
 
 /// Each as `SERVICE.KEY`, or as `SERVICE.KEY=ITEM` where the key holds several things.

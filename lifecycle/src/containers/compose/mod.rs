@@ -94,7 +94,7 @@ pub(crate) fn resolve(command: &mut Command) -> Result<Value> {
         .filter(|_| said.contains(" variable is not set"))
         .filter_map(|before| before.rsplit_once("The "))
     {
-        palisade_system::report::say(format_args!(
+        palisade_system::terminal::say(format_args!(
             "a Compose file uses {}, which is not exported, and so is empty",
             name.1.trim_matches(['\\', '"'])
         ));

@@ -16,6 +16,7 @@ use super::model::{Healthcheck, Logging, Mount, Network, Project, Service, Volum
 use crate::containers::inside::{Address, INIT_VERB, Route};
 use crate::containers::limits::PROCESS_LIMIT;
 use crate::containers::{EngineKind, OWNER_LABEL, User, proxy_image};
+use crate::terminal::OPERATOR;
 
 pub(crate) const SANDBOX: &str = "sandbox";
 pub(crate) const PROXY: &str = "proxy";
@@ -339,7 +340,7 @@ pub(crate) fn proxy_options(kind: EngineKind, place: &str, egress: &Egress, inte
     let allow = format!("palisade egress allow {place}");
     let mut options = vec![format!("--allow-hint={allow}"), format!("--address-hint={allow} --address")];
     options.extend(intercepts.then(|| format!("--intercept=/lists/{INTERCEPTED_FOLDER}")));
-    let Some(parent) = egress.parent()? else { return Ok(options) };
+    let Some(parent) = egress.parent(OPERATOR)? else { return Ok(options) };
     if parent.has_credentials() {
         bail!("your proxy variables hold a password, which would show in `{kind} inspect`; use `palisade run`");
     }

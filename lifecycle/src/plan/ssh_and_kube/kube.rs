@@ -8,9 +8,10 @@ use anyhow::{Context, Result, anyhow, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use palisade_http::BareUrl;
+use palisade_system::display;
 use palisade_system::host::Host;
 use palisade_system::loopback::may_mean_this_machine;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::say;
 use serde_json::{Map, Value, json};
 
 use super::{KUBECONFIG, KUBECONFIG_IN_HOME, SshAndKubeAccess, is_steered, read, require_no_planted_link};
@@ -51,7 +52,7 @@ impl SshAndKubeAccess {
 }
 
 fn load(file: PathBuf, writable: &[PathBuf]) -> Result<(PathBuf, Value)> {
-    let shown = report::path(&file);
+    let shown = display::path(&file);
     // It chooses a host to open, and files to carry in.
     ensure!(!is_steered(&file, writable), "the sandbox can write {shown}; keep the kubeconfig outside the project");
     // The parser's own message would quote the line, which may hold a key.
@@ -106,7 +107,7 @@ fn carried(part: &Value, fields: &str, config: &Path, writable: &[PathBuf]) -> R
             kept.insert(field.into(), value.clone());
         } else if let Some(file) = named.map(|file| config.parent().unwrap_or(config).join(file)) {
             require_no_planted_link(&file, writable)?;
-            let content = fs::read(&file).with_context(|| format!("cannot read {}", report::path(&file)))?;
+            let content = fs::read(&file).with_context(|| format!("cannot read {}", display::path(&file)))?;
             kept.insert(field.into(), BASE64_STANDARD.encode(content).into());
         }
     }

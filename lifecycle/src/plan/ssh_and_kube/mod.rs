@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use palisade_policies::hosts::{Entry, Exemption};
 use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{AddressClass, Destination, Policy, Refusal};
-use palisade_system::{disk, paths, report};
+use palisade_system::{disk, display, paths};
 
 pub(crate) use self::ssh::Login;
 use super::{Content, Mount};
@@ -68,7 +68,7 @@ impl SshAndKubeAccess {
 }
 
 fn read(path: &Path) -> Result<String> {
-    palisade_policies::text::read(path, SIZE_LIMIT).with_context(|| format!("cannot read {}", report::path(path)))
+    palisade_policies::text::read(path, SIZE_LIMIT).with_context(|| format!("cannot read {}", display::path(path)))
 }
 
 /// Whether a sandbox could decide what is found there. It cannot replace a writable folder itself, so `../x` is safe.
@@ -83,8 +83,8 @@ fn require_no_planted_link(path: &Path, writable: &[PathBuf]) -> Result<()> {
     ensure!(
         !is_steered(path, writable) || writable.iter().any(|folder| real.starts_with(folder)),
         "{} passes through a folder that a sandbox can write; if you mean {1}, name that",
-        report::path(path),
-        report::path(&real)
+        display::path(path),
+        display::path(&real)
     );
     Ok(())
 }

@@ -7,10 +7,11 @@ use anyhow::{Result, ensure};
 use palisade_policies::hosts::parse_authority;
 use palisade_process::Process;
 use palisade_proxy::Destination;
+use palisade_system::display;
 use palisade_system::host::Host;
 use palisade_system::programs::Programs;
-use palisade_system::report::{self, say};
 use palisade_system::sandbox_paths::PROGRAM;
+use palisade_system::terminal::say;
 
 use super::{IN_SANDBOX, SshAndKubeAccess, read, require_no_planted_link};
 
@@ -51,7 +52,7 @@ impl SshAndKubeAccess {
         ensure!(
             secret.contains("PRIVATE KEY-----"),
             "{} holds no private key; --ssh-key takes the file that does not end in .pub",
-            report::path(&key)
+            display::path(&key)
         );
         let Login { user, destination } = login;
         let (name, port) = (destination.host.to_string().replace(['[', ']'], ""), destination.port);
@@ -67,7 +68,7 @@ impl SshAndKubeAccess {
         ));
         // ssh refuses a key whose last line has no end.
         self.files.extend([(KEY, format!("{}\n", secret.trim())), (KNOWN_HOSTS, known.unwrap_or_default())]);
-        say(format_args!("the sandbox holds the key {}, for {user}@{destination}", report::path(&key)));
+        say(format_args!("the sandbox holds the key {}, for {user}@{destination}", display::path(&key)));
         self.open(destination)
     }
 }

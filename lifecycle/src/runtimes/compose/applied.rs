@@ -118,7 +118,7 @@ impl Applied {
             ("containers changed", differences(&self.seal.containers, &of_containers(&sandbox.services()?))),
         ];
         let changed = kinds.into_iter().filter(|(_, names)| !names.is_empty());
-        Ok(changed.map(|(kind, names)| format!("{kind}: {}", palisade_system::report::some_of(&names, 5))).collect())
+        Ok(changed.map(|(kind, names)| format!("{kind}: {}", palisade_system::display::some_of(&names, 5))).collect())
     }
 }
 

@@ -11,11 +11,11 @@ use palisade_access::settings;
 use palisade_policies::settings::Settings;
 use palisade_project::Project;
 use palisade_project::masks::MaskedInode;
-use palisade_system::crypto;
 use palisade_system::disk::{self, write_if_changed};
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
 use palisade_system::sandbox_paths::{self, HOME};
+use palisade_system::terminal::say;
+use palisade_system::{crypto, display};
 use serde_json::Value;
 
 use super::applied::StartDigests;
@@ -153,7 +153,7 @@ impl<'a> Work<'a> {
             ensure!(
                 checkout.is_dir(),
                 "the checkout {} is not a folder; name another with `sandbox install --checkout`",
-                report::path(checkout)
+                display::path(checkout)
             );
             preflight::require_fit("the checkout", checkout, host)?;
         }
@@ -170,7 +170,7 @@ impl<'a> Work<'a> {
         if let Some(missing) = overrides.iter().find(|file| !file.is_file()) {
             bail!(
                 "there is no Compose file {}; if it is gone for good, change composeOverrides with `config set`",
-                report::path(missing)
+                display::path(missing)
             );
         }
 
@@ -308,7 +308,9 @@ impl<'a> Work<'a> {
         files.write(&self.binary, user)?;
         proxy_dirs.intercepted().write(credentials.as_ref())?;
         if let Some(egress) = &self.egress {
-            credentials.iter().for_each(|credentials| credentials.announce(&egress.list.allow));
+            credentials
+                .iter()
+                .for_each(|credentials| host.operator.notify_each(credentials.notices(&egress.list.allow)));
             proxy_dirs.write(egress)?;
             user.give(&proxy_dirs.log)?;
         }

@@ -15,9 +15,9 @@ use palisade_project::tree::Tree;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
 use palisade_system::raw_path::RawPath;
-use palisade_system::report::{self, say};
 use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM};
-use palisade_system::{disk, hostile};
+use palisade_system::terminal::say;
+use palisade_system::{disk, display, hostile};
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Sandbox, applied};
@@ -44,10 +44,11 @@ pub(crate) fn share(
 ) -> Result<(Shared, Option<applied::Checkout>)> {
     let Some(root) = root else { return Ok((blueprint::without_checkout(host, entry, settings, credentials)?, None)) };
     let project = Project::at(root);
+    host.operator.notify_each(project.repository_notice());
     let opened = OpenedPaths::resolve(settings, host, &project)?;
     let git = Git::new(host, &[project.roots(), opened.writable.clone()].concat());
     if std::os::unix::fs::MetadataExt::uid(&root.metadata()?) != user.id {
-        let shown = report::quoted(&report::path(root));
+        let shown = display::quoted(&display::path(root));
         say(format_args!(
             "{shown} is not the sandbox user's, who may be unable to write it; to hand it over: chown -R {user} {shown}"
         ));
@@ -56,7 +57,7 @@ pub(crate) fn share(
     // The sandbox cannot write that folder, so what changes there over the days is the operator's doing.
     let hooks = Some(project.git_directory().join("hooks")).filter(|hooks| hooks.is_dir() && !hooks.is_symlink());
     let exempt = Vec::from_iter(opened.unprotected(&project).into_iter().chain(hooks));
-    let hooks = LongLivedAudit::at(&project, &records(host, entry, root)?, &git).open(&tree, &exempt)?;
+    let hooks = LongLivedAudit::at(&project, &records(host, entry, root)?, &git, host.operator).open(&tree, &exempt)?;
     let project_records = host.state.project(root)?;
     let masks = Masks::choose(&project, &tree, &git, &project_records)?;
     masks.follow(&project_records)?;
@@ -65,7 +66,7 @@ pub(crate) fn share(
     let shared = shared::plan(host, settings, &git, &opened, credentials, Some(checkout))?;
     let expose =
         format!("palisade sandbox install {} --name {} --yes --expose", EngineKind::of(settings.runtime)?, entry.name);
-    masks::announce(&shared.masked, &masks.tracked, &host.directory, &expose);
+    host.operator.notify_each(masks::notices(&shared.masked, &masks.tracked, &host.directory, &expose));
     let sources = shared.mounts.iter().filter_map(|mount| match &mount.content {
         Content::Host { path, .. } => Some(path.clone()),
         _ => None,
@@ -82,12 +83,12 @@ fn with_watch(
     work: impl FnOnce(&LongLivedAudit) -> Result<()>,
 ) -> Result<()> {
     let project = Project::at(root);
-    work(&LongLivedAudit::at(&project, &records(host, entry, root)?, &Git::new(host, &project.roots())))
+    work(&LongLivedAudit::at(&project, &records(host, entry, root)?, &Git::new(host, &project.roots()), host.operator))
 }
 
 fn follow_masks(host: &Host, applied::Checkout { root, masks, .. }: &applied::Checkout) -> Result<()> {
     let git = Git::new(host, &Project::at(root).roots());
-    masks::find_again(masks, root, &git, &host.state.project(root)?, &host.directory)
+    masks::find_again(masks, root, &git, &host.state.project(root)?, host)
 }
 
 /// Quarantines what has been planted so far.
@@ -110,7 +111,7 @@ pub(super) fn close_at(host: &Host, entry: &SandboxEntry, root: &Path) -> Result
 pub(super) fn reopen(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
     let Some(checkout) = &applied.checkout else { return Ok(()) };
     for source in &checkout.sources {
-        ensure!(source.canonicalize().is_ok_and(|real| real == *source), "{} has moved", report::path(source));
+        ensure!(source.canonicalize().is_ok_and(|real| real == *source), "{} has moved", display::path(source));
     }
     ensure!(checkout.masks.iter().all(masks::MaskedInode::is_in_place), "a masked file has moved");
     let tree = Tree::walk(&Project::at(&checkout.root).roots(), |_| false);
@@ -142,9 +143,9 @@ pub(crate) fn uncovered(sandbox: &Sandbox, applied: &Applied, host: &Host) -> Re
     exec.args(["exec", "--interactive", &applied.container, PROGRAM, UNCOVERED_VERB]);
     let answer = hostile::ask(&mut exec, &serde_json::to_vec(&covers)?).context("cannot look at the masks")?;
     let open: Vec<RawPath> = serde_json::from_str(&answer).context("cannot look at the masks")?;
-    let names: Vec<String> = open.iter().map(|path| report::typed(&path.0, Path::new(CHECKOUT))).collect();
+    let names: Vec<String> = open.iter().map(|path| display::typed(&path.0, Path::new(CHECKOUT))).collect();
     Ok((!names.is_empty())
-        .then(|| format!("new or replaced since the start, and so not covered: {}", report::some_of(&names, 8))))
+        .then(|| format!("new or replaced since the start, and so not covered: {}", display::some_of(&names, 8))))
 }
 
 /// In the sandbox.

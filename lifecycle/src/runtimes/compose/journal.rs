@@ -13,14 +13,15 @@ use anyhow::{Context, Result};
 use palisade_process::Process;
 use palisade_system::disk::{self, below};
 use palisade_system::host::Host;
-use palisade_system::report::say;
 use palisade_system::state;
+use palisade_system::terminal::say;
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Sandbox, checkout, start};
 use crate::containers::{Engine, EngineKind};
 use crate::runtimes::take_turn;
 use crate::sandboxes::{Name, Registry, SandboxEntry, SandboxLock};
+use crate::terminal::OPERATOR;
 
 pub(crate) const MEND_VERB: &str = "__mend";
 const MARKER: &str = ".pending.json";
@@ -125,7 +126,7 @@ pub(crate) fn mend(entry: &SandboxEntry, lock: &SandboxLock) -> Result<()> {
     let name = &entry.name;
     let undo = || {
         let (sandbox, host) =
-            (Sandbox { entry: entry.clone(), engine: Engine { kind: before.engine } }, Host::current()?);
+            (Sandbox { entry: entry.clone(), engine: Engine { kind: before.engine } }, Host::current(OPERATOR)?);
         restore(entry)?;
         let applied = Applied::read(entry)?;
         let earlier_checkout = applied.as_ref().and_then(|applied| Some(applied.checkout.as_ref()?.root.clone()));

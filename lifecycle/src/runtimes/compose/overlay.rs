@@ -11,9 +11,9 @@ use palisade_access::settings;
 use palisade_journal::records::GuardRecords;
 use palisade_project::{self, Project};
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
 use palisade_system::state::StateHome;
-use palisade_system::{crypto, disk, paths};
+use palisade_system::terminal::say;
+use palisade_system::{crypto, disk, display, paths};
 
 use crate::containers::compose::overlay::{self, Overlay};
 use crate::containers::compose::services::{self, Gate, Helpers, Ports};
@@ -39,7 +39,7 @@ pub(crate) struct Request {
 /// The overlay's text. What it mounts is written to the project's records, so `palisade egress` there reaches its proxy.
 pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
     let (root, service) = (Project::around(host)?.root, request.service.as_str());
-    let settings = settings::load(settings::project_sources(&host.state, &root), sandboxes::built_in())?;
+    let settings = settings::load(settings::project_sources(&host.state, &root), sandboxes::built_in(), host.operator)?;
     let additions =
         CheckoutAdditions::new(Some(&root), &settings::operators(&host.state, &root)?.access, &settings.access);
     let engine = Engine::connect(EngineKind::Docker)?;
@@ -82,7 +82,7 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
         }
         environment.extend(credentials.environment());
         environment.insert("GIT_CONFIG_SYSTEM".into(), tool_settings::GIT_CONFIG.into());
-        credentials.announce(&egress.list.allow);
+        host.operator.notify_each(credentials.notices(&egress.list.allow));
     }
     let neighbours = overlay::neighbours(&project, service);
     for variable in ["NO_PROXY", "no_proxy"] {
@@ -118,7 +118,7 @@ pub(crate) fn generate(host: &Host, request: Request) -> Result<String> {
     proxy_dirs.write(&egress)?;
     user.give(&proxy_dirs.log)?;
     if !neighbours.is_empty() {
-        let names = report::some_of(&Vec::from_iter(neighbours.into_iter().cloned()), 8);
+        let names = display::some_of(&Vec::from_iter(neighbours.into_iter().cloned()), 8);
         say(format_args!("{service} still reaches {names}, which it depends on; those are not behind the proxy"));
     }
     // Each only widens a sandbox, so the service is safe without it.

@@ -6,7 +6,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use palisade_policies::text;
-use palisade_system::report;
+use palisade_system::display;
 
 use super::Sandbox;
 use crate::containers::compose::{self, Compose, audit};
@@ -38,7 +38,7 @@ pub(super) fn audit(
             loosenings.insert(format!("writable-override={}", file.display()));
         }
         let content =
-            text::read(file, 4 * 1024 * 1024).with_context(|| format!("cannot read {}", report::path(file)))?;
+            text::read(file, 4 * 1024 * 1024).with_context(|| format!("cannot read {}", display::path(file)))?;
         let is_used = |key: &&str| {
             content.split(*key).skip(1).any(|rest| rest.trim_start_matches(['"', '\'', ' ']).starts_with(':'))
         };

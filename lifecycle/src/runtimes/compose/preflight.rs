@@ -10,8 +10,8 @@ use nix::unistd::{AccessFlags, access};
 use palisade_policies::settings::{AccessSettings, EgressMode, Settings};
 use palisade_project;
 use palisade_system::host::Host;
-use palisade_system::paths;
-use palisade_system::report::{self, say};
+use palisade_system::terminal::say;
+use palisade_system::{display, paths};
 
 use super::Sandbox;
 use crate::containers::compose::services::{ENGINE_SOCKET, Home, Ports};
@@ -36,7 +36,7 @@ pub(super) fn require_fit(what: &str, folder: &Path, host: &Host) -> Result<()> 
     const RESERVED: [&str; 6] = ["/home", "/opt", "/root", "/sbin", "/srv", "/usr/local"];
     let reserved = RESERVED.iter().any(|top| folder == Path::new(top)).then_some("belongs to the system");
     match palisade_project::why_not_shareable(folder, host).or(reserved) {
-        Some(problem) => bail!("{what} {} {problem}; name a folder of its own", report::path(folder)),
+        Some(problem) => bail!("{what} {} {problem}; name a folder of its own", display::path(folder)),
         None => Ok(()),
     }
 }
@@ -65,14 +65,14 @@ pub(crate) fn require_fit_home(folder: &Path, checkout: Option<&Path>, host: &Ho
     require_fit("the home", folder, host)?;
     // Masks and read-only files would be in sight by the other path.
     let overlaps = checkout.is_some_and(|checkout| checkout.starts_with(folder) || folder.starts_with(checkout));
-    ensure!(!overlaps, "the home {} overlaps the checkout; name a folder outside it", report::path(folder));
-    ensure!(folder.is_dir() || !folder.exists(), "the home {} is not a folder", report::path(folder));
+    ensure!(!overlaps, "the home {} overlaps the checkout; name a folder outside it", display::path(folder));
+    ensure!(folder.is_dir() || !folder.exists(), "the home {} is not a folder", display::path(folder));
     let is_closed = |above: &&Path| !above.is_dir() || access(*above, AccessFlags::W_OK).is_err();
     if let Some(above) = folder.ancestors().find(|it| it.exists()).filter(|it| *it != folder).filter(is_closed) {
-        bail!("the home {} cannot be made in {}; name another", report::path(folder), report::path(above));
+        bail!("the home {} cannot be made in {}; name another", display::path(folder), display::path(above));
     }
     // Only a folder that is new or empty is given to the sandbox's user.
-    let (user, shown) = (User::fitting(checkout.or(Some(folder))), report::quoted(&report::path(folder)));
+    let (user, shown) = (User::fitting(checkout.or(Some(folder))), display::quoted(&display::path(folder)));
     let is_empty = folder.read_dir().is_ok_and(|mut files| files.next().is_none());
     ensure!(
         folder
@@ -103,8 +103,8 @@ pub(super) fn places(
     match places.iter().find(has_moved) {
         Some((path, now)) => bail!(
             "{} now leads to {}; if you mean that, put that path in its place with `palisade config set --sandbox {}`",
-            report::path(path),
-            report::path(now),
+            display::path(path),
+            display::path(now),
             entry.name
         ),
         None => Ok(places),

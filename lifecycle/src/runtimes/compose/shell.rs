@@ -14,10 +14,11 @@ use nix::sys::signal::{SigSet, Signal};
 use palisade_access::egress::log;
 use palisade_process::Process;
 use palisade_system::disk::nameless_file;
+use palisade_system::display::some_of;
 use palisade_system::host::Host;
 use palisade_system::programs;
-use palisade_system::report::{say, some_of};
 use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM, SANDBOX_VARIABLE, or_best_shell};
+use palisade_system::terminal::say;
 
 use super::{Applied, Sandbox, checkout};
 use crate::containers::root::{self, ROOT_VERB};

@@ -10,7 +10,7 @@ use palisade_process::Process;
 use palisade_system::crypto;
 use palisade_system::disk::write_if_changed;
 use palisade_system::host::Host;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 use serde_json::Value;
 
 use super::sandbox::status_of;
@@ -20,6 +20,7 @@ use crate::containers::compose::services::{OUTWARD, PROXY, SANDBOX};
 use crate::containers::inside::{Address, PREPARE_VERB, Preparation};
 use crate::containers::{Engine, EngineKind, image, root, ssh};
 use crate::sandboxes::{SandboxEntry, SandboxLock, SettingsLayers, Status};
+use crate::terminal::OPERATOR;
 
 pub(super) fn main_container(services: &[(String, Value)]) -> Option<&Value> {
     services.iter().find(|(service, _)| service == SANDBOX).map(|(_, container)| container)
@@ -78,7 +79,7 @@ fn last_words(engine: Engine, services: &[(String, Value)]) -> String {
 
 /// A random one is stored if there is none.
 fn password(entry: &SandboxEntry) -> Result<String> {
-    let (store, key) = (Store::at(&entry.folder), ssh::PASSWORD_SECRET.parse()?);
+    let (store, key) = (Store::at(&entry.folder, OPERATOR), ssh::PASSWORD_SECRET.parse()?);
     if let Some(password) = store.get(&key)? {
         return Ok(password.expose().into());
     }

@@ -7,8 +7,8 @@ use std::process::ExitStatus;
 use anyhow::{Result, ensure};
 use palisade_policies::hosts::Entry;
 use palisade_system::host::Host;
-use palisade_system::report::say;
 use palisade_system::state::StateHome;
+use palisade_system::terminal::say;
 
 use super::apply::{Change, apply_to_existing};
 use super::{Sandbox, checkout, verify};

@@ -8,7 +8,7 @@ use palisade_access::settings;
 use palisade_policies::settings::Settings;
 use palisade_system::disk;
 use palisade_system::host::Host;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 use serde_json::Value;
 
 use super::kubectl::Cluster;
@@ -133,7 +133,9 @@ impl OnKubernetes {
         self.withdraw_proof()?;
         proxy_dirs.intercepted().write(plan.credentials.as_ref())?;
         proxy_dirs.write(&plan.egress)?;
-        plan.credentials.iter().for_each(|credentials| credentials.announce(&plan.egress.list.allow));
+        plan.credentials
+            .iter()
+            .for_each(|credentials| host.operator.notify_each(credentials.notices(&plan.egress.list.allow)));
         let supplies = self.supplies()?;
         let mut objects = plan.objects(self.naming(), supplies.objects(self.naming()), &supplies.interception())?;
         // A claim that was enlarged by other means cannot shrink again.

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::KubernetesSettings;
 use palisade_process::Process;
 use palisade_system::programs::Programs;
-use palisade_system::report::{self, say};
 use palisade_system::state::StateHome;
-use palisade_system::{crypto, paths};
+use palisade_system::terminal::say;
+use palisade_system::{crypto, display, paths};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -33,7 +33,7 @@ fn kubectl() -> Result<Command> {
             ensure!(
                 !paths::passes_through(&file, is_project),
                 "{} lies where an agent has worked, and a kubeconfig can name programs to run; read it, and move it out",
-                report::path(&file)
+                display::path(&file)
             );
         }
         command.env("KUBECONFIG", files);

@@ -8,8 +8,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use palisade_access::egress::proxy_dirs::{LOG_FILE, ProxyDirs};
 use palisade_journal::records::LOG_FILES;
-use palisade_system::report::say;
 use palisade_system::sandbox_paths::PROGRAM;
+use palisade_system::terminal::say;
 use palisade_system::{disk, hostile};
 
 use super::OnKubernetes;

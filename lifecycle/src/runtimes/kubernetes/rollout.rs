@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 use serde_json::Value;
 
 use super::kubectl::Cluster;

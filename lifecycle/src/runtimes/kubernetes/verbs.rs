@@ -8,10 +8,10 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result, ensure};
 use palisade_process::Process;
 use palisade_system::host::Host;
-use palisade_system::report::{self, say};
 use palisade_system::sandbox_paths::{PROGRAM, or_best_shell};
 use palisade_system::state::StateHome;
-use palisade_system::{crypto, hostile};
+use palisade_system::terminal::say;
+use palisade_system::{crypto, display, hostile};
 
 use super::inside::POD_VERB;
 use super::manifests::{PROXY, SANDBOX, title};
@@ -128,7 +128,7 @@ impl LongLived for OnKubernetes {
         require_none(arguments)?;
         let _lock = take_turn(&self.entry)?;
         ensure!(self.entry.folder.exists(), "{} was destroyed by another command", self.entry.name);
-        let folder = report::path(&self.entry.folder);
+        let folder = display::path(&self.entry.folder);
         self.require_own_cluster()
             .and_then(|()| self.remove_from_cluster())
             .with_context(|| format!("it is not destroyed; if its cluster is gone for good, delete {folder}"))?;
@@ -171,7 +171,7 @@ impl LongLived for OnKubernetes {
         }
         let changed = changes.into_iter().filter(|(_, names)| !names.is_empty());
         checks.push(Check::drift(&Vec::from_iter(
-            changed.map(|(kind, it)| format!("{kind}: {}", report::some_of(&it, 5))),
+            changed.map(|(kind, it)| format!("{kind}: {}", display::some_of(&it, 5))),
         )));
         Ok(checks)
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::Settings;
-use palisade_system::{crypto, hostile, report};
+use palisade_system::{crypto, display, hostile, terminal};
 use serde_json::Value;
 
 use super::inside::POD_VERB;
@@ -130,13 +130,13 @@ impl<'a> Canary<'a> {
         open.sort();
         open.dedup();
         for accepted in open.extract_if(.., |policy| settings.acknowledge.contains(policy)) {
-            report::say(format_args!("{accepted} lets more through, as you have acknowledged; that is not probed"));
+            terminal::say(format_args!("{accepted} lets more through, as you have acknowledged; that is not probed"));
         }
         let Some(first) = open.first() else { return Ok(()) };
         bail!(
             "policies add up, and {} lets more through; narrow it, use a namespace without it, or accept it with \
              --acknowledge {first}",
-            report::some_of(&open, 5)
+            display::some_of(&open, 5)
         )
     }
 }

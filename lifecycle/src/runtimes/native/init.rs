@@ -9,7 +9,7 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, tcsetpgrp};
 use palisade_process::Process;
-use palisade_system::report;
+use palisade_system::{display, terminal};
 use rustix::process::{WaitOptions, wait};
 
 use super::channel::{Blueprint, Channel, Order, Report};
@@ -55,17 +55,20 @@ fn start(blueprint: &Blueprint, foreground: bool) -> Result<Pid, i32> {
     command.args(arguments).env_clear().envs(blueprint.environment.iter().cloned()).current_dir(&blueprint.directory.0);
     sys::start_as_job(&mut command, foreground.then(terminal).and_then(Result::ok));
     Process::new(&mut command).spawn().map(|child| Pid::from_raw(child.id().cast_signed())).map_err(|error| {
-        let program = report::path(program.as_ref());
+        let program = display::path(program.as_ref());
         if error.kind() == ErrorKind::NotFound && arguments.is_empty() && program.contains(' ') {
-            report::say(format_args!("{program}: not found. For a line of shell: sh -c {}", report::quoted(&program)));
+            terminal::say(format_args!(
+                "{program}: not found. For a line of shell: sh -c {}",
+                display::quoted(&program)
+            ));
             127
         } else if error.kind() == ErrorKind::NotFound {
-            report::say(format_args!(
+            terminal::say(format_args!(
                 "{program}: not found in the sandbox. If it or its interpreter is on the host, add --expose FOLDER"
             ));
             127
         } else {
-            report::say(format_args!("{program}: {error}"));
+            terminal::say(format_args!("{program}: {error}"));
             126
         }
     })

@@ -16,7 +16,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use nix::sys::stat::{Mode, fstat};
 use nix::unistd::fchdir;
 use palisade_system::beneath::{Beneath, Missing};
-use palisade_system::report;
+use palisade_system::{display, terminal};
 use rustix::fs::{AtFlags, StatxAttributes, StatxFlags};
 use rustix::process::{Pid, PidfdFlags, Signal, WaitOptions, kill_process, pidfd_open, waitpid};
 
@@ -39,13 +39,13 @@ pub(super) fn keep(blueprint: &Blueprint, init: Pid, channel: &Channel) -> io::R
     }
     waitpid(Some(init), WaitOptions::empty())?;
     if let Err(error) = outcome {
-        report::say(format_args!("ended the sandbox, because its masks could not be kept in place: {error:#}"));
+        terminal::say(format_args!("ended the sandbox, because its masks could not be kept in place: {error:#}"));
     }
-    let names: Vec<String> = keeper.uncovered.iter().map(|path| report::typed(path, &blueprint.directory.0)).collect();
+    let names: Vec<String> = keeper.uncovered.iter().map(|path| display::typed(path, &blueprint.directory.0)).collect();
     if !names.is_empty() {
-        report::say(format_args!(
+        terminal::say(format_args!(
             "replaced during the run, and readable in the sandbox for the moment until masked again: {}",
-            report::some_of(&names, 8)
+            display::some_of(&names, 8)
         ));
     }
     Ok(())
@@ -82,7 +82,7 @@ impl MountWatcher<'_> {
 
     fn sweep(&mut self, events: &Inotify) -> Result<()> {
         let covers = self.covers;
-        let shown = |cover: &Overmount| report::path(&cover.target);
+        let shown = |cover: &Overmount| display::path(&cover.target);
         self.folders.retain(|_, folder| !fstat(folder).is_ok_and(|status| status.st_nlink == 0));
         let top = Beneath::open(Path::new("/"))?;
         for (index, cover) in covers.iter().enumerate() {

@@ -51,7 +51,7 @@ impl Step<'_> {
             Self::OtherNamespaces => "create the mount, network, PID and IPC namespaces".into(),
             Self::Init => "start the sandbox's init process".into(),
             Self::Root => "build the sandbox's root file system".into(),
-            Self::Mount(path) => format!("mount {}", palisade_system::report::path(path)),
+            Self::Mount(path) => format!("mount {}", palisade_system::display::path(path)),
             Self::Proc => "mount a private /proc".into(),
             Self::Watch => "watch the masked and read-only files".into(),
             Self::Loopback => "bring up the sandbox's loopback interface".into(),

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::{Cpus, Memory};
 use palisade_process::Process;
 use palisade_project::TEMPORARY_FOLDERS;
-use palisade_system::report::say;
 use palisade_system::sandbox_paths::PROGRAM;
+use palisade_system::terminal::say;
 
 use super::{Container, INIT_VERB};
 use crate::containers::compose::Mount;

@@ -18,9 +18,10 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, geteuid};
 use palisade_process::Process;
 use palisade_process::interrupt::with_signals_blocked;
+use palisade_system::display;
 use palisade_system::raw_path::RawPath;
-use palisade_system::report::{self, say};
 use palisade_system::sandbox_paths::GUARD_RECORDS;
+use palisade_system::terminal::say;
 use rustix::termios::{Winsize, tcsetwinsize};
 use serde::{Deserialize, Serialize};
 
@@ -59,7 +60,7 @@ impl Identity {
 
     fn check(&self) -> Result<()> {
         let found = self.target.0.metadata().map(|found| (found.dev(), found.ino()));
-        let shown = report::path(&self.target.0);
+        let shown = display::path(&self.target.0);
         ensure!(found.is_ok_and(|file| file == self.file), "the engine put another file at {shown} than was planned");
         Ok(())
     }
@@ -80,7 +81,7 @@ pub(crate) fn init() -> Result<ExitCode> {
     let order: Order = serde_json::from_str(&line)?;
     order.identities.iter().try_for_each(Identity::check)?;
     for RawPath(point) in &order.mount_points {
-        ensure!(point.canonicalize().is_ok_and(|real| real == *point), "a link stands at {}", report::path(point));
+        ensure!(point.canonicalize().is_ok_and(|real| real == *point), "a link stands at {}", display::path(point));
     }
     let end_with_the_host = move || {
         let _ = io::copy(&mut lifeline, &mut io::sink());

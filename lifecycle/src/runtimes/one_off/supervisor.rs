@@ -18,7 +18,7 @@ use palisade_proxy::Proxy;
 use palisade_system::beneath::{Beneath, Missing};
 use palisade_system::raw_path::RawPath;
 use palisade_system::sandbox_paths::{HOME, PROJECT};
-use palisade_system::{disk, report};
+use palisade_system::{disk, display};
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -151,7 +151,7 @@ fn make_way_in_home(planned: &[plan::Mount]) -> Result<()> {
                 false => home.write(below, io::empty(), 0o600),
             }
         };
-        let shown = report::path(&path.join(below));
+        let shown = display::path(&path.join(below));
         make().with_context(|| format!("cannot make {shown}; remove what an earlier run left in its way"))?;
     }
     Ok(())
@@ -168,7 +168,7 @@ fn identity(mount: &plan::Mount) -> Option<Result<Identity>> {
         );
         Ok(Identity::of(&mount.target, &opened.metadata()?))
     };
-    Some(look().with_context(|| report::path(path)))
+    Some(look().with_context(|| display::path(path)))
 }
 
 /// Gives the order to the first that asks, which is the container's first process, and keeps the line open.
@@ -205,7 +205,7 @@ async fn attend(created: &Created, signals: [Signal; 4], masks: &[(&PathBuf, u64
                 let _ = client.kill();
             }
             client.wait()?;
-            bail!("ended the sandbox, because {} was replaced and lost its mask; run it again", report::path(path));
+            bail!("ended the sandbox, because {} was replaced and lost its mask; run it again", display::path(path));
         }
         if let Some(status) = client.try_wait()? {
             return Ok(status);

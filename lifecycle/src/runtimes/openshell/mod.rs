@@ -17,9 +17,9 @@ use palisade_process::Process;
 use palisade_system::disk::{self, write_if_changed};
 use palisade_system::host::Host;
 use palisade_system::hostile;
-use palisade_system::report::say;
 use palisade_system::sandbox_paths::{HOME, or_best_shell};
 use palisade_system::state::StateHome;
+use palisade_system::terminal::say;
 
 pub(crate) use self::cli::require_gateway;
 use self::plan::Plan;
@@ -191,7 +191,7 @@ impl LongLived for OnOpenShell {
     fn shell(&self, host: &Host, command: &[OsString], as_root: bool) -> Result<ExitStatus> {
         ensure!(!as_root, "OpenShell runs nothing as root; put what you need in the image");
         self.ensure_running(host)?;
-        if !Store::at(&self.0.folder).read()?.secrets.is_empty() {
+        if !Store::at(&self.0.folder, host.operator).read()?.secrets.is_empty() {
             say(
                 "its secrets are left out, since openshell takes a variable only as an argument, which others can read",
             );

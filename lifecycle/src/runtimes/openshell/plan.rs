@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use palisade_access::egress::Egress;
 use palisade_access::settings;
 use palisade_policies::settings::{Layer, Settings, Sources};
-use palisade_system::report::some_of;
+use palisade_system::display::some_of;
 use palisade_system::sandbox_paths::{HOME, SANDBOX_VARIABLE};
 use palisade_system::state::StateHome;
 

@@ -13,14 +13,15 @@ use palisade_policies::secrets::is_secret_variable;
 use palisade_policies::text;
 use palisade_process::{Output, Process};
 use palisade_project;
-use palisade_system::disk;
 use palisade_system::host::{self, Host};
-use palisade_system::report::{self, say};
+use palisade_system::terminal::say;
+use palisade_system::{disk, display};
 use serde::{Deserialize, Serialize};
 
 use super::Backend;
 use super::records::Records;
 use super::tmux::Session;
+use crate::terminal::OPERATOR;
 
 const PI_TOKENS: [&str; 2] = ["PI_SLACK_APP_TOKEN", "PI_SLACK_BOT_TOKEN"];
 const PI_BRIDGE: &str = "github:ryaneggz/pi-messenger-bridge#c8b96e9d0fb69611c4e67ae298d1d10d83792a26";
@@ -57,7 +58,7 @@ pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Resul
     let advice = || format!("{backend} is not installed here; install it: palisade harness install {backend}{place}");
     let program = prefix.search_path().find(backend.to_string()).with_context(advice)?;
     let mut directory = palisade_project::root_around(host).to_owned();
-    let mut seen = Host::either_side()?;
+    let mut seen = Host::either_side(OPERATOR)?;
     seen.variables.insert("PATH".into(), prefix.search_path().to_variable());
     let (harness, arguments, has_tokens) = match backend {
         Backend::Pi => {
@@ -75,7 +76,7 @@ pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Resul
             let home =
                 moved("HERMES_GATEWAY_HOME").unwrap_or_else(|| host.directory.join(Harness::Hermes.folder(host)));
             directory = moved("HERMES_GATEWAY_CWD").unwrap_or(directory);
-            ensure!(directory.is_dir(), "HERMES_GATEWAY_CWD: there is no folder {}", report::path(&directory));
+            ensure!(directory.is_dir(), "HERMES_GATEWAY_CWD: there is no folder {}", display::path(&directory));
             configure_hermes(&prefix, &home, &directory)?;
             seen.variables.insert("HERMES_HOME".into(), home.into());
             (Harness::Hermes, vec!["gateway".into(), "run".into()], None)
@@ -99,10 +100,11 @@ fn add_pi_tokens(host: &Host, project: Option<&Path>, variables: &mut BTreeMap<O
     let mut has_all = true;
     for name in PI_TOKENS.into_iter().filter(|name| host.variable(name).is_none()) {
         let key: Key = name.parse()?;
-        let stored = Store::at(host.state.path()).get(&key)?;
-        match stored
-            .map_or_else(|| project.map_or(Ok(None), |it| Store::at(it).get(&key)), |secret| Ok(Some(secret)))?
-        {
+        let stored = Store::at(host.state.path(), host.operator).get(&key)?;
+        match stored.map_or_else(
+            || project.map_or(Ok(None), |it| Store::at(it, host.operator).get(&key)),
+            |secret| Ok(Some(secret)),
+        )? {
             Some(secret) => drop(variables.insert(name.into(), secret.expose().into())),
             None => {
                 let flag = if host::looks_like_sandbox() { " --sandbox NAME" } else { "" };
@@ -129,12 +131,12 @@ fn install_pi_bridge(prefix: &Prefix, folder: &Path) -> Result<PathBuf> {
     PI_TOKENS.into_iter().for_each(|name| _ = npm.env_remove(name));
     let installed = Process::new(npm.arg(folder).arg(PI_BRIDGE)).timeout_secs(600).capture().and_then(Output::success);
     installed.context("npm cannot install the bridge; to see whether a host was blocked: palisade egress suggest")?;
-    ensure!(entry.is_file(), "npm left no {}", report::path(&entry));
+    ensure!(entry.is_file(), "npm left no {}", display::path(&entry));
     disk::write(&pin, PI_BRIDGE.as_bytes(), 0o644).map(|()| entry)
 }
 
 fn configure_hermes(prefix: &Prefix, home: &Path, directory: &Path) -> Result<()> {
-    let store = Store::at(&disk::private_directory(home.to_owned())?);
+    let store = Store::at(&disk::private_directory(home.to_owned())?, OPERATOR);
     // Teams' own set-up tool writes these names, and Hermes reads them with a prefix.
     let mut renamed = Vec::new();
     for name in ["CLIENT_ID", "CLIENT_SECRET", "TENANT_ID"] {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use palisade_system::host::Host;
-use palisade_system::{disk, report};
+use palisade_system::{disk, display};
 use serde::{Deserialize, Serialize};
 
 use self::records::Records;
@@ -97,7 +97,7 @@ impl<'a> Gateway<'a> {
             return Ok(true);
         }
         self.end(&session)?;
-        let (backend, log) = (self.backend, report::path(&self.records.file("log")));
+        let (backend, log) = (self.backend, display::path(&self.records.file("log")));
         bail!(
             "the {backend} bridge did not stay up; its log is {log}\n{}",
             launch.redact(self.records.last_words(logged))

@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgrp, getpid};
 use palisade_process::{Process, interrupt};
 use palisade_system::disk;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 
 use super::launch::Launch;
 use super::records::{Records, now};

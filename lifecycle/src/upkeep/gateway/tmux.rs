@@ -8,8 +8,8 @@ use palisade_access::secrets::holds_secret;
 use palisade_agents::catalog::Prefix;
 use palisade_policies::secrets::is_secret_variable;
 use palisade_process::{Output, Process};
+use palisade_system::display::quoted;
 use palisade_system::host::Host;
-use palisade_system::report::quoted;
 
 use super::SUPERVISE_VERB;
 

@@ -8,9 +8,9 @@ use anyhow::Result;
 use palisade_hook::install::Harness;
 use palisade_hook::install::apply::{Change, read};
 use palisade_hook::install::json::with_fields;
+use palisade_system::display::{self, quoted};
 use palisade_system::host::Host;
-use palisade_system::report::{self, quoted};
-use palisade_system::{disk, paths};
+use palisade_system::{disk, paths, terminal};
 use serde_json::{Value, json};
 
 use super::{Job, Row, State, Task};
@@ -72,12 +72,12 @@ pub(super) fn review(host: &Host, job: &Job) -> Vec<Row> {
     };
     let claude = Harness::ClaudeCode.folder(host).join("settings.json");
     if !job.tracing.enabled && read(&claude).is_ok_and(|(text, _)| text.contains("LANGFUSE_SECRET_KEY")) {
-        report::say(format_args!(
+        terminal::say(format_args!(
             "{} has keys of your own, which stay; Claude Code traces until you take them out",
-            report::path(&claude)
+            display::path(&claude)
         ));
     }
-    let row = |file: Generated| Row::of(report::path(&file.path), file.review(job.task != Task::Inspect));
+    let row = |file: Generated| Row::of(display::path(&file.path), file.review(job.task != Task::Inspect));
     wanted(host, job).into_iter().filter(matters).map(row).collect()
 }
 

@@ -104,7 +104,7 @@ impl Site {
     }
 
     pub(crate) fn store(&self) -> Store {
-        Store::at(&self.folder())
+        Store::at(&self.folder(), self.host.operator)
     }
 
     /// What `config set` and `secret set` need in order to reach it.

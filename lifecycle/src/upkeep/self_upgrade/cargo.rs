@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use palisade_access::secrets::has_password_in_url;
 use palisade_policies::text;
 use palisade_process::{Output, Process};
+use palisade_system::display::{self, quoted};
 use palisade_system::programs::Programs;
-use palisade_system::report::{self, quoted, say};
+use palisade_system::terminal::say;
 use semver::Version;
 
 use super::{Installed, version_of};
@@ -40,7 +41,7 @@ impl Source {
     pub(crate) fn parse(recorded: &str, root: &Path) -> Result<Self> {
         let (kind, address) = recorded.split_once('+').unwrap_or_default();
         let mut address: url::Url = address.parse().context("cargo's record names no source")?;
-        let root = quoted(&report::path(root));
+        let root = quoted(&display::path(root));
         match kind {
             "path" => Ok(Self::Folder(address.to_file_path().ok().context("cargo's record names no folder")?)),
             "git" => {
@@ -71,7 +72,7 @@ impl CargoInstall {
         let root = installed.path.ancestors().nth(2).filter(|_| installed.path.ends_with("bin/palisade"));
         let Some(root) = root.filter(|root| root.join(RECORD).exists()) else { return Ok(None) };
         let read = || anyhow::Ok(text::read(&root.join(RECORD), 4 << 20)?.parse::<toml::Table>()?);
-        let record = read().with_context(|| format!("cannot read {}", report::path(&root.join(RECORD))))?;
+        let record = read().with_context(|| format!("cannot read {}", display::path(&root.join(RECORD))))?;
         // Each key is `PACKAGE VERSION (SOURCE)`.
         let mut packages = record.get("v1").and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::keys);
         let source = packages.find_map(|key| key.strip_prefix("palisade ")?.split_once(" (")?.1.strip_suffix(')'));

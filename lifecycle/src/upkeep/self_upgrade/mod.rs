@@ -15,7 +15,7 @@ use nix::unistd::{AccessFlags, access};
 use palisade_hook::install::apply::MANAGED_PROGRAM;
 use palisade_process::Process;
 use palisade_system::host::{self, Host};
-use palisade_system::{paths, report};
+use palisade_system::{display, paths};
 use semver::Version;
 
 /// This program's file, which has passed every refusal. No other upgrade runs in its folder.
@@ -45,7 +45,7 @@ impl Installed {
     pub(crate) fn find(host: &Host) -> Result<Self> {
         let path = std::env::current_exe().and_then(fs::canonicalize);
         let path = path.context("cannot find this program's file; install it again")?;
-        let (folder, shown) = (path.parent().context("this program is in no folder")?, report::path(&path));
+        let (folder, shown) = (path.parent().context("this program is in no folder")?, display::path(&path));
         ensure!(
             path != host.state.binary_path()
                 && !path.starts_with(host.state.sandboxes())
@@ -59,13 +59,13 @@ impl Installed {
         ensure!(
             access(folder, AccessFlags::W_OK).is_ok(),
             "you cannot write to {}; upgrade it as whoever installed it, or install your own with install.sh",
-            report::path(folder)
+            display::path(folder)
         );
         let first = host.search_path().find("palisade").filter(|first| paths::resolve(first) != path);
-        if let Some(first) = first.as_deref().map(report::path) {
+        if let Some(first) = first.as_deref().map(display::path) {
             anyhow::bail!("your PATH leads to {first}, and not to {shown}; upgrade that one, or take it off the PATH");
         }
-        let turn = File::open(folder).with_context(|| format!("cannot open {}", report::path(folder)))?;
+        let turn = File::open(folder).with_context(|| format!("cannot open {}", display::path(folder)))?;
         turn.try_lock().ok().context("another upgrade is running; wait for it")?;
         let version = Version::parse(env!("CARGO_PKG_VERSION"))?;
         ensure!(
@@ -84,7 +84,7 @@ impl Installed {
         const NAME: &str = ".palisade-upgrade";
         let _ = fs::remove_dir_all(self.path.with_file_name(NAME));
         let made = tempfile::Builder::new().prefix(NAME).rand_bytes(0).tempdir_in(self.path.with_file_name(""));
-        made.with_context(|| format!("cannot write beside {}", report::path(&self.path)))
+        made.with_context(|| format!("cannot write beside {}", display::path(&self.path)))
     }
 
     fn refuse_downgrade(&self, offered: &Version) -> Result<()> {
@@ -101,11 +101,11 @@ impl Installed {
         let previous = self.beside("prev");
         let _ = fs::remove_file(&previous);
         let kept = fs::hard_link(&self.path, &previous).or_else(|_| fs::copy(&self.path, &previous).map(drop));
-        kept.with_context(|| format!("cannot keep this version as {}", report::path(&previous)))?;
+        kept.with_context(|| format!("cannot keep this version as {}", display::path(&previous)))?;
         let outcome = put_in_place().and_then(|()| require_version(&self.path, expected));
         if outcome.is_err() {
             let restored = fs::rename(&previous, &self.path);
-            restored.with_context(|| format!("the upgrade failed; move {} back yourself", report::path(&previous)))?;
+            restored.with_context(|| format!("the upgrade failed; move {} back yourself", display::path(&previous)))?;
         }
         // A rename between two names of one file leaves both.
         let _ = fs::remove_file(&previous);

@@ -19,7 +19,8 @@ use anyhow::{Context, Result};
 use palisade_policies::hosts::{Entry, RequestRules, Rule};
 use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{Authority, Interception};
-use palisade_system::report;
+use palisade_system::display;
+use palisade_system::operator::Operator;
 use palisade_system::state::StateHome;
 
 pub use self::inside::over_https;
@@ -42,7 +43,7 @@ pub fn named_hosts(access: &AccessSettings) -> Vec<Entry> {
 
 /// The secrets that credentials name.
 pub fn named_keys(access: &AccessSettings) -> Result<Vec<Key>> {
-    Ok(request::all(access, Vec::new())?.into_iter().flat_map(|wanted| wanted.keys).collect())
+    Ok(request::all(access, Vec::new(), Operator::ABSENT)?.into_iter().flat_map(|wanted| wanted.keys).collect())
 }
 
 /// The request rules that a sandbox would start with.
@@ -89,18 +90,20 @@ pub struct Credentials {
 
 impl CredentialInputs<'_> {
     /// `None` if no host's TLS has to be opened.
-    pub fn resolve(self) -> Result<Option<Credentials>> {
+    pub fn resolve(self, operator: Operator) -> Result<Option<Credentials>> {
         let rules = Rules::resolve(self.access, self.state, self.writable)?;
         let mut found = Vec::new();
-        for wanted in request::all(self.access, self.model_keys)? {
-            found.extend(self.sources.value(&wanted, self.writable)?.map(|(value, store)| (wanted, value, store)));
+        for wanted in request::all(self.access, self.model_keys, operator)? {
+            found.extend(
+                self.sources.value(&wanted, self.writable, operator)?.map(|(value, store)| (wanted, value, store)),
+            );
         }
-        found.retain(|(wanted, value, _)| wanted.can_hide(value));
+        found.retain(|(wanted, value, _)| wanted.can_hide(value, operator));
         if found.is_empty() && rules.is_empty() {
             return Ok(None);
         }
         if let Some(file) = self.access.upstream_ca.iter().find(|file| file.is_relative() && !file.starts_with("~")) {
-            anyhow::bail!("access.upstreamCa: write {} as a full path, or from ~", report::path(file));
+            anyhow::bail!("access.upstreamCa: write {} as a full path, or from ~", display::path(file));
         }
         let mut placeholders = Placeholders::open(self.records)?;
         let bind = |(wanted, value, store): (CredentialRequest, Secret, Option<usize>)| {
@@ -144,19 +147,21 @@ impl Credentials {
         self.material().interception().context("cannot set up interception")
     }
 
-    /// Tells the operator what stays outside, and where a request rule does not reach.
-    pub fn announce(&self, allowed: &[Entry]) {
+    /// Lines on what stays outside, and on where a request rule does not reach.
+    pub fn notices(&self, allowed: &[Entry]) -> Vec<String> {
+        let mut notices = Vec::new();
         let describe = |BoundSecret { wanted, .. }: &BoundSecret| {
             format!("{} for {}", wanted.label, wanted.hosts.iter().map(Rule::to_string).collect::<Vec<_>>().join(", "))
         };
         if !self.bound.is_empty() {
             let each: Vec<String> = self.bound.iter().map(describe).collect();
-            report::say(format_args!("kept outside, and added by the proxy: {}", each.join("; ")));
+            notices.push(format!("kept outside, and added by the proxy: {}", each.join("; ")));
         }
         let bound = self
             .bound
             .iter()
             .flat_map(|BoundSecret { wanted, .. }| wanted.hosts.iter().map(|host| (&*wanted.label, host)));
-        gaps::find(&self.rules, allowed, bound).into_iter().for_each(report::say);
+        notices.extend(gaps::find(&self.rules, allowed, bound));
+        notices
     }
 }

@@ -6,7 +6,7 @@ use palisade_policies::settings::AccessSettings;
 use palisade_policies::text;
 use palisade_proxy::{Credential, Destination};
 use palisade_system::loopback::may_mean_this_machine;
-use palisade_system::report;
+use palisade_system::operator::Operator;
 
 use crate::secrets::{Key, Secret, is_reserved};
 
@@ -53,7 +53,11 @@ pub(super) fn hosts_of(binding: &Binding) -> Vec<Rule> {
 }
 
 /// The operator's bindings, then the model's keys that have none. Each keeps its own headers.
-pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<Vec<CredentialRequest>> {
+pub(super) fn all(
+    access: &AccessSettings,
+    model_keys: Vec<ModelKey>,
+    operator: Operator,
+) -> Result<Vec<CredentialRequest>> {
     let is_passed_in = |key: &Key| access.env.iter().any(|name| name == key.as_str());
     let mut each = Vec::new();
     for binding in &access.credentials {
@@ -64,7 +68,7 @@ pub(super) fn all(access: &AccessSettings, model_keys: Vec<ModelKey>) -> Result<
         }
         each.push(wanted);
     }
-    let unasked = model_keys.into_iter().filter_map(CredentialRequest::unasked);
+    let unasked = model_keys.into_iter().filter_map(|key| CredentialRequest::unasked(key, operator));
     let asked: Vec<Key> = each.iter().flat_map(|wanted| wanted.keys.clone()).collect();
     let is_settled = |key: &Key| is_passed_in(key) || asked.contains(key);
     each.extend(unasked.filter(|wanted| wanted.given.is_some() || !wanted.keys.iter().any(is_settled)));
@@ -115,7 +119,7 @@ impl CredentialRequest {
         })
     }
 
-    fn unasked(ModelKey { name, in_file, destination }: ModelKey) -> Option<Self> {
+    fn unasked(ModelKey { name, in_file, destination }: ModelKey, operator: Operator) -> Option<Self> {
         let host = destination.and_then(|to| match Entry::for_destination(&to.host, to.port) {
             Entry::Rule(rule) if to.port != 80 => Some(rule),
             _ => None,
@@ -127,7 +131,7 @@ impl CredentialRequest {
         }
         let (Ok(key), Ok(given)) = (name.parse(), given.map(Secret::new).transpose()) else {
             let label = text::printable(&label);
-            report::say(format_args!(
+            operator.notify(format_args!(
                 "{label} is not kept outside the sandbox: its name or value cannot be a secret's"
             ));
             return None;
@@ -150,14 +154,14 @@ impl CredentialRequest {
     }
 
     /// A model's key that cannot stay outside goes in, and the operator hears of it.
-    pub(super) fn can_hide(&self, value: &Secret) -> bool {
+    pub(super) fn can_hide(&self, value: &Secret, operator: Operator) -> bool {
         let obstacle = match () {
             () if self.is_asked => return true,
             () if self.hosts.is_empty() => "the model's address is on this machine, or is not https",
             () if value.expose().len() < Credential::SHORTEST => "it is too short to be told from other text",
             () => return true,
         };
-        report::say(format_args!("{} is not kept outside the sandbox: {obstacle}", self.label));
+        operator.notify(format_args!("{} is not kept outside the sandbox: {obstacle}", self.label));
         false
     }
 }
@@ -179,7 +183,7 @@ mod tests {
     fn a_second_binding_does_not_widen_the_headers_of_the_first() {
         let mut access = AccessSettings::default();
         access.credentials = ["github", "GH_TOKEN=ghe.test"].map(|text| text.parse().unwrap()).into();
-        let all = all(&access, Vec::new()).unwrap();
+        let all = all(&access, Vec::new(), Operator::ABSENT).unwrap();
         let found: Vec<_> = all.iter().map(|it| (it.hosts.len(), it.headers.len(), it.keys.len())).collect();
         assert_eq!(found, [(3, 1, 2), (1, 0, 2)]);
     }

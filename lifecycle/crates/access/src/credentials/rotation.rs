@@ -8,7 +8,6 @@ use anyhow::{Result, bail};
 use palisade_policies::hosts::{Entry, Rule};
 use palisade_process::interrupt::with_signals_blocked;
 use palisade_proxy::Proxy;
-use palisade_system::report;
 
 use super::interception::Substitution;
 use super::{Bindings, Credentials};
@@ -40,7 +39,7 @@ impl Credentials {
                         .for_each(|(swap, (new, _))| swap.take_on(new.as_ref(), &store));
                     match material.interception() {
                         Ok(interception) => proxy.set_interception(interception),
-                        Err(error) => report::say(format_args!("{error:#}; the old values stay in force")),
+                        Err(error) => store.operator.notify(format_args!("{error:#}; the old values stay in force")),
                     }
                     in_force.clone_from(&now);
                 }
@@ -88,7 +87,7 @@ impl Substitution {
         self.value = value.map(|value| value.expose().into());
         if let Some(Err(error)) = value.map(|_| self.credential().and_then(|_| self.check_hosts(store))) {
             self.value = None;
-            report::say(format_args!("{error:#}; a running sandbox has no {} now", self.name));
+            store.operator.notify(format_args!("{error:#}; a running sandbox has no {} now", self.name));
         }
     }
 
@@ -128,7 +127,8 @@ mod tests {
             secrets: vec![name.into()],
             store: Some(0),
         });
-        refresh(&mut swaps, &stores.map(|folder| Store::at(&folder))).unwrap();
+        refresh(&mut swaps, &stores.map(|folder| Store::at(&folder, palisade_system::operator::Operator::ABSENT)))
+            .unwrap();
         swaps.map(|swap| swap.value).into()
     }
 

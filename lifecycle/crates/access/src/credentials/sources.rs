@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use palisade_process::Process;
+use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
-use palisade_system::report;
 
 use super::request::CredentialRequest;
 use crate::secrets::{Secret, Store};
@@ -27,6 +27,7 @@ impl SecretSources<'_> {
         &self,
         wanted: &CredentialRequest,
         writable: &[PathBuf],
+        operator: Operator,
     ) -> Result<Option<(Secret, Option<usize>)>> {
         if let Some(given) = &wanted.given {
             return Ok(Some((given.clone(), None)));
@@ -38,7 +39,7 @@ impl SecretSources<'_> {
                 let value = Secret::new(text.trim()).with_context(|| format!("cannot use the variable {key}"))?;
                 let differs = |store: &Store| store.get(key).ok().flatten().is_some_and(|stored| stored != value);
                 if stores.iter().any(differs) {
-                    report::say(format_args!(
+                    operator.notify(format_args!(
                         "{key} is taken from your environment, and not the other value in the store"
                     ));
                 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use palisade_policies::hosts::{Binding, Rule};
 use palisade_policies::settings::{self, AccessSettings, FILE_NAME, Settings};
 use palisade_proxy::Credential;
+use palisade_system::operator::Operator;
 
 use super::{placeholder, request};
 use crate::secrets::{Key, Secret, Store};
@@ -40,7 +41,9 @@ impl Bindings {
     pub fn check(&self, key: &Key, value: &Secret, new: Option<&Binding>) -> Result<()> {
         let mut access = self.access.clone();
         new.into_iter().for_each(|new| replace(&mut access, key, Some(new)));
-        for wanted in request::all(&access, Vec::new())?.iter().filter(|wanted| wanted.keys.contains(key)) {
+        for wanted in
+            request::all(&access, Vec::new(), Operator::ABSENT)?.iter().filter(|wanted| wanted.keys.contains(key))
+        {
             let is_value = |host: &Rule| host.to_string().eq_ignore_ascii_case(value.expose());
             ensure!(!wanted.hosts.iter().any(is_value), "its host is given as the value itself");
             let placeholder = placeholder::shaped_like(value.expose())?;

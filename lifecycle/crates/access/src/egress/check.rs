@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use palisade_policies::hosts::{Entry, Preset, RequestRules, WEBSOCKET, parse_authority};
 use palisade_proxy::{Destination, Refusal, Way};
-use palisade_system::report::quoted;
+use palisade_system::display::quoted;
 
 use super::{Egress, remedy};
 

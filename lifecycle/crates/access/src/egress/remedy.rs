@@ -2,7 +2,7 @@
 
 use palisade_policies::hosts::Exemption;
 use palisade_proxy::Cure;
-use palisade_system::report::quoted;
+use palisade_system::display::quoted;
 
 /// What stands before an entry, and before an exemption.
 pub struct Flags(&'static str, &'static str);

@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 use palisade_policies::hosts::{Entry, Exemption, Host, List, Pattern, Reach, Rule, RuleSet};
 use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{Parent, Policy};
+use palisade_system::loopback;
+use palisade_system::operator::Operator;
 use palisade_system::state::StateHome;
-use palisade_system::{loopback, report};
 
 use crate::credentials;
 use crate::presets::{self, PrivateAddress, preset};
@@ -20,32 +21,13 @@ pub struct Egress {
 }
 
 impl Egress {
-    /// `defaults` are what this sandbox needs beside `@github` and `@npm`. It may ask the operator a question.
+    /// `defaults` are what this sandbox needs beside `@github` and `@npm`. It may ask the `operator` a question.
     pub fn resolve(
         access: &AccessSettings,
         defaults: Vec<Entry>,
         state: &StateHome,
         writable: &[PathBuf],
-    ) -> Result<Self> {
-        Self::resolve_with(access, defaults, state, writable, true)
-    }
-
-    /// As [`Self::resolve`], with no question and no warning.
-    pub fn resolve_quietly(
-        access: &AccessSettings,
-        defaults: Vec<Entry>,
-        state: &StateHome,
-        writable: &[PathBuf],
-    ) -> Result<Self> {
-        Self::resolve_with(access, defaults, state, writable, false)
-    }
-
-    fn resolve_with(
-        access: &AccessSettings,
-        defaults: Vec<Entry>,
-        state: &StateHome,
-        writable: &[PathBuf],
-        talks: bool,
+        operator: Operator,
     ) -> Result<Self> {
         let resolve = |entries: &[Entry]| presets::resolve_outside(entries, state.path(), writable);
         let needs_npm = preset("npm").is_some_and(|npm| access.egress_allow.contains(&npm) || defaults.contains(&npm));
@@ -56,22 +38,22 @@ impl Egress {
         let mut allowed = resolve(&wanted);
         let is_proxied = |private: &PrivateAddress| loopback::relayed_port(&private.host).is_none();
         allowed.unconfirmed.retain(is_proxied);
-        if talks && !allowed.unconfirmed.is_empty() {
+        if !allowed.unconfirmed.is_empty() {
             let places: Vec<String> = allowed.unconfirmed.iter().map(ToString::to_string).collect();
             let question = format!(
                 "Your package registry is at a private address: {}. Let the sandbox reach it?",
                 places.join(", ")
             );
-            if report::confirm(question)? == Some(true) {
+            if operator.confirm(question)? == Some(true) {
                 allowed.unconfirmed.iter().try_for_each(|private| presets::confirm(private, state.path()))?;
                 allowed = resolve(&wanted);
                 allowed.unconfirmed.retain(is_proxied);
             }
         }
-        allowed.entries.iter().filter(|_| talks).for_each(|entry| point_to_host_port(entry, access));
+        operator.notify_each(allowed.entries.iter().filter_map(|entry| host_port_notice(entry, access)));
         allowed.warnings.retain(|warning| needs_npm || !warning.starts_with("@npm:"));
         allowed.warnings = allowed.warnings.iter().map(|warning| without_causes(warning)).collect();
-        allowed.notices(&wanted).filter(|_| talks).for_each(report::say);
+        operator.notify_each(allowed.notices(&wanted));
 
         let denied = resolve(&access.egress_deny);
         if let Some(warning) = denied.warnings.first() {
@@ -85,7 +67,7 @@ impl Egress {
     }
 
     /// The proxy that this machine's variables name. Going direct would fail, or break a company's rules.
-    pub fn parent(&self) -> Result<Option<Parent>> {
+    pub fn parent(&self, operator: Operator) -> Result<Option<Parent>> {
         let Some(parent) = Parent::from_environment()?.filter(|parent| parent.exceptions().is_some()) else {
             return Ok(None);
         };
@@ -96,7 +78,7 @@ impl Egress {
                  deny the hosts by name, or unset the proxy variables"
             );
         }
-        report::say(format_args!(
+        operator.notify(format_args!(
             "going through your proxy {parent}, which resolves the names: an allowed name may lead to a private address"
         ));
         Ok(Some(parent))
@@ -133,14 +115,13 @@ impl Egress {
 }
 
 /// Clients do not send these names to a proxy, so no entry can open them.
-fn point_to_host_port(entry: &Entry, access: &AccessSettings) {
-    let Some(port) = loopback::relayed_port(entry) else { return };
-    if !access.host_ports.iter().any(|given| Some(given.get()) == port) {
-        let port = port.map_or("PORT".into(), |port| port.to_string());
-        report::say(format_args!(
-            "inside, {entry} is the sandbox itself; for this machine's, use --host-port {port}, or access.hostPorts"
-        ));
-    }
+fn host_port_notice(entry: &Entry, access: &AccessSettings) -> Option<String> {
+    let is_open = |port: &Option<u16>| access.host_ports.iter().any(|given| Some(given.get()) == *port);
+    let port = loopback::relayed_port(entry).filter(|port| !is_open(port))?;
+    let port = port.map_or("PORT".into(), |port| port.to_string());
+    Some(format!(
+        "inside, {entry} is the sandbox itself; for this machine's, use --host-port {port}, or access.hostPorts"
+    ))
 }
 
 /// Whether `list`, whose rules are `rules`, holds `entry` by its own spelling or as a single host.

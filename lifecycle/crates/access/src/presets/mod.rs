@@ -190,7 +190,7 @@ fn answer(manager: PackageManager, records: &Records, shell: &Shell) -> Answer {
     if !elsewhere.is_empty() && answer.entries != known {
         let preset = Preset::Registry(manager);
         let elsewhere = elsewhere.join(", ");
-        palisade_system::report::say(format_args!(
+        palisade_system::terminal::say(format_args!(
             "{preset} also allows {elsewhere}, for downloads. Storage shared with strangers is a way out"
         ));
     }

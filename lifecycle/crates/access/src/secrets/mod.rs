@@ -13,7 +13,8 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use palisade_policies::text;
-use palisade_system::{disk, report};
+use palisade_system::operator::Operator;
+use palisade_system::{disk, display};
 
 use self::dotenv::{Parsed, parse};
 pub use self::input::read_value;
@@ -100,11 +101,13 @@ impl fmt::Debug for Secret {
 #[derive(Clone)]
 pub struct Store {
     folder: PathBuf,
+    /// Hears of the lines that cannot be read, and of values that cannot be used.
+    pub(crate) operator: Operator,
 }
 
 impl Store {
-    pub fn at(folder: &Path) -> Self {
-        Self { folder: folder.to_owned() }
+    pub fn at(folder: &Path, operator: Operator) -> Self {
+        Self { folder: folder.to_owned(), operator }
     }
 
     pub fn path(&self) -> PathBuf {
@@ -118,7 +121,7 @@ impl Store {
         let (parsed, mut said) = (parse(&self.text()?), SAID.lock().unwrap_or_else(PoisonError::into_inner));
         let unreadable = parsed.unreadable_lines.iter().take(LINES_NAMED);
         for (line, fault) in unreadable.filter(|(line, _)| said.insert((self.path(), *line))) {
-            report::say(format_args!("{}:{line} {fault}, and is ignored", report::path(&self.path())));
+            self.operator.notify(format_args!("{}:{line} {fault}, and is ignored", display::path(&self.path())));
         }
         Ok(parsed)
     }

@@ -51,7 +51,7 @@ pub fn try_change<T>(
 
 /// The text that [`change`] would write.
 pub fn changed(file: &Path, edit: impl FnOnce(&mut Settings) -> Result<()>) -> Result<String> {
-    let before = super::load(Sources::only(file), Settings::default())?;
+    let before = super::load_trusted(&Sources::only(file), Settings::default())?;
     let mut after = before.clone();
     edit(&mut after)?;
     let present = if file.exists() { text::read_lines(file, 1024 * 1024)? } else { "version = 1\n".into() };

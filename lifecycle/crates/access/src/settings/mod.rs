@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use palisade_policies::settings::{AGENTFILE, FILE_NAME, Request, Settings, Sources};
 use palisade_project;
+use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::report;
+use palisade_system::operator::Operator;
 use palisade_system::state::StateHome;
 
 pub use self::edit::{add, change, changed, try_change, with_additions};
@@ -72,7 +73,8 @@ pub fn load_trusted(sources: &Sources, built_in: Settings) -> Result<Settings> {
     loaded.problems.first().map_or(Ok(loaded.settings), |problem| bail!("{problem}"))
 }
 
-pub fn load(mut sources: Sources, built_in: Settings) -> Result<Settings> {
+/// Asks the `operator` about whatever the project's file would loosen.
+pub fn load(mut sources: Sources, built_in: Settings, operator: Operator) -> Result<Settings> {
     let loaded = sources.load(built_in.clone());
     if let Some(problem) = loaded.problems.first() {
         bail!("{problem}");
@@ -81,16 +83,16 @@ pub fn load(mut sources: Sources, built_in: Settings) -> Result<Settings> {
         return Ok(loaded.settings);
     };
     let (asks, pin) = (trust::describe(request)?, request.pin());
-    match report::confirm(format_args!("{asks}\n`palisade trust` allows it for good. Allow this for one run?"))? {
+    match operator.confirm(format_args!("{asks}\n`palisade trust` allows it for good. Allow this for one run?"))? {
         // If the file has changed in the meantime, the pin does not fit, and the question comes again.
         Some(true) => {
             project.agreed.push(pin);
-            load(sources, built_in)
+            load(sources, built_in, operator)
         }
         Some(false) => bail!("not started"),
         None => {
             let folder = request.file.parent().filter(|folder| std::env::current_dir().ok().as_deref() != Some(folder));
-            let go = folder.map(|folder| format!("cd {} && ", report::quoted(&report::path(folder))));
+            let go = folder.map(|folder| format!("cd {} && ", display::quoted(&display::path(folder))));
             bail!("{asks}\nIf you mean that: {}palisade trust", go.unwrap_or_default())
         }
     }

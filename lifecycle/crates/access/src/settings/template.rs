@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::{AGENTFILE, FILE_NAME, Pin};
+use palisade_system::display;
 use palisade_system::draft::Draft;
-use palisade_system::report;
 use palisade_system::state::StateHome;
 use toml::Value;
 
@@ -16,7 +16,7 @@ use crate::presets;
 /// Writes it, and trusts it: the operator has asked for all that is in it. It replaces nothing.
 pub fn create(state: &StateHome, root: &Path, base: Option<&str>) -> Result<PathBuf> {
     let (file, text) = (root.join(FILE_NAME), text(root, base));
-    let (pin, shown) = (Pin::of(&file, &text)?, report::path(&file));
+    let (pin, shown) = (Pin::of(&file, &text)?, display::path(&file));
     let exists = format!("{shown} exists, and is left as it is; edit it, and then run: palisade trust");
     ensure!(file.symlink_metadata().is_err(), exists);
     // The pin goes first, so that a command which is cut short can be repeated.

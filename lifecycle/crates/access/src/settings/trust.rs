@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use palisade_policies::settings::{PINS_FOLDER, Pin, Request};
 use palisade_policies::text::printable;
 use palisade_system::state::StateHome;
-use palisade_system::{disk, report};
+use palisade_system::{disk, display};
 
 /// A heading, and a line for each field with its value. A path may be a link, so its end is shown too.
 pub fn describe(request: &Request) -> Result<String> {
@@ -18,13 +18,13 @@ pub fn describe(request: &Request) -> Result<String> {
         format!("\n  {field} = {}", printable(&value.unwrap_or_default()))
     };
     let place = |(path, real): (&Path, Option<&str>)| {
-        format!("\n  pinned with it: {}, which is {}", report::path(path), printable(real.unwrap_or("missing")))
+        format!("\n  pinned with it: {}, which is {}", display::path(path), printable(real.unwrap_or("missing")))
     };
     let lines: String = request.fields.iter().map(line).chain(request.pin().named().map(place)).collect();
     let lapse = request.has_changed.then_some("has changed since you trusted it, or a file that it names has");
     let asks = (!request.fields.is_empty()).then_some("asks for more than a project may set for itself:");
     let heading = Vec::from_iter(lapse.into_iter().chain(asks)).join(". It ");
-    Ok(format!("{} {heading}{lines}", report::path(&request.file)))
+    Ok(format!("{} {heading}{lines}", display::path(&request.file)))
 }
 
 fn place(state: &StateHome, file: &Path) -> Result<PathBuf> {
@@ -39,6 +39,6 @@ pub fn store(state: &StateHome, file: &Path, pin: &Pin) -> Result<()> {
 pub fn revoke(state: &StateHome, file: &Path) -> Result<bool> {
     match fs::remove_file(place(state, file)?) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-        removed => removed.map(|()| true).with_context(|| format!("cannot remove the pin of {}", report::path(file))),
+        removed => removed.map(|()| true).with_context(|| format!("cannot remove the pin of {}", display::path(file))),
     }
 }

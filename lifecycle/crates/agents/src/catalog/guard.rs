@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use palisade_hook::install::apply::Wiring;
 use palisade_hook::install::{Harness, Scope};
 use palisade_system::host::{self, Host};
+use palisade_system::operator::Operator;
 
 use super::{Item, Prefix};
 
@@ -17,7 +18,7 @@ pub fn wire(item: &Item, prefix: &Prefix) -> Result<String> {
     if is_inside && matches!(harness, Harness::ClaudeCode | Harness::Codex) {
         return Ok("The guard is in its managed settings, which are read-only.".into());
     }
-    let mut host = Host::either_side()?;
+    let mut host = Host::either_side(Operator::ABSENT)?;
     // Codex is started to trust the hook, and the prefix need not be on the PATH yet.
     host.variables.insert("PATH".into(), prefix.search_path().to_variable());
     let wiring = Wiring { harness, scope: Scope::User, host: &host };

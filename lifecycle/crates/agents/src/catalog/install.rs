@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_process::interrupt;
-use palisade_system::report::{self, say};
-use palisade_system::{disk, paths};
+use palisade_system::terminal::say;
+use palisade_system::{disk, display, paths};
 
 use super::prefix::{Receipt, fingerprint, remove, shift};
 use super::probe::{State, probe};
@@ -118,7 +118,7 @@ fn complete(item: &Item, prefix: &Prefix, staged: &Staged) -> Result<String> {
         let ran = process::run(&mut command, "its install script");
         let is_recorded = |path: &&PathBuf| staged.places.iter().any(|place| place.below(root).starts_with(path));
         for path in prefix.contents().difference(&before).filter(|path| !is_recorded(path)) {
-            say(format_args!("{} appeared too; the entry does not own it, so it will stay", report::path(path)));
+            say(format_args!("{} appeared too; the entry does not own it, so it will stay", display::path(path)));
         }
         ran?;
     }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_process::interrupt;
-use palisade_system::{disk, report};
+use palisade_system::{disk, terminal};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
@@ -52,7 +52,7 @@ impl Prefix {
         disk::shared_directory(&self.0.join(RECORDS))?;
         let file = disk::lock_file(&self.0.join(RECORDS).join("lock"))?;
         if file.try_lock().is_err() {
-            report::say("waiting for another install");
+            terminal::say("waiting for another install");
             while let Err(error) = file.try_lock() {
                 ensure!(matches!(error, fs::TryLockError::WouldBlock), "cannot lock {}: {error}", self.0.display());
                 interrupt::sleep(std::time::Duration::from_millis(100))?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::thread;
 
 use palisade_system::paths;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 use serde::{Deserialize, Serialize};
 
 use super::words::Place;

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use nix::unistd::geteuid;
 use palisade_process::Process;
 use palisade_system::programs::{Programs, ROOTS_PATH};
-use palisade_system::report::{self, say};
+use palisade_system::terminal::{self, say};
 
 use super::install::Outcome;
 use super::prefix::{Receipt, remove};
@@ -32,7 +32,7 @@ pub fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool) -> Re
         .map(|(step, n)| format!("\n{n:3}. {}", step.trim().replace('\n', "\n     ")))
         .collect();
     say(format_args!("{id} is installed by running these steps as root, and Palisade cannot undo them:{steps}"));
-    match if is_agreed { Some(true) } else { report::confirm("Run them?")? } {
+    match if is_agreed { Some(true) } else { terminal::confirm("Run them?")? } {
         Some(true) => {}
         Some(false) => bail!("nothing was run"),
         None => {

@@ -12,7 +12,7 @@ use bzip2::read::MultiBzDecoder;
 use flate2::read::MultiGzDecoder;
 use palisade_http::Client;
 use palisade_system::disk::shared_directory;
-use palisade_system::report::say;
+use palisade_system::terminal::say;
 
 use super::item::{Download, Format, Source};
 use super::prefix::{remove, shift};

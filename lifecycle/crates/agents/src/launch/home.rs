@@ -9,7 +9,7 @@ use palisade_hook::install::{Harness, Hook, Scope};
 use palisade_system::beneath::Beneath;
 use palisade_system::host::Host;
 use palisade_system::sandbox_paths::{PINNED_EMPTY, PROGRAM};
-use palisade_system::{crypto, disk, report};
+use palisade_system::{crypto, disk, display};
 use serde_json::Value;
 
 use super::{Agent, AgentCommand, claude, codex, folder, read_if_present};
@@ -87,7 +87,7 @@ impl AgentHome {
     fn wire(&mut self, harness: Harness, host: &Host) -> Result<()> {
         // With no home and no variables, the paths come out relative to the home.
         let (home, directory, variables) = Default::default();
-        let inside = Host { home, directory, variables, state: host.state.clone() };
+        let inside = Host { home, directory, variables, state: host.state.clone(), operator: host.operator };
         for part in harness.parts(Scope::User, Hook { program: Path::new(PROGRAM), managed: true }, &inside) {
             let present = self.inside.read(&part.path, super::SETTINGS_LIMIT).unwrap_or_default();
             let wired = part.form.with_hook(&String::from_utf8_lossy(&present)).or_else(|_| part.form.with_hook(""))?;
@@ -165,8 +165,9 @@ impl AgentHome {
         let earlier = self.record.with_extension("earlier-login");
         disk::write(&earlier, ours.as_bytes(), 0o600)?;
         disk::write(&source.canonicalize()?, refreshed.as_bytes(), 0o600)?;
-        let (source, earlier) = (report::path(&source), report::path(&earlier));
-        report::say(format_args!("copied a refreshed login back to {source}; the one before it is in {earlier}"));
+        let (source, earlier) = (display::path(&source), display::path(&earlier));
+        host.operator
+            .notify(format_args!("copied a refreshed login back to {source}; the one before it is in {earlier}"));
         carried.insert(file, crypto::digest(refreshed.as_bytes()));
         disk::write_json(&self.record, &carried)
     }

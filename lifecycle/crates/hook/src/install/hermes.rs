@@ -2,7 +2,7 @@
 //! exactly what was meant.
 
 use anyhow::{Context, Result, anyhow};
-use palisade_system::report::quoted;
+use palisade_system::display::quoted;
 use serde_json::{Map, Value, json};
 
 use super::json::{object_at, parse_object};

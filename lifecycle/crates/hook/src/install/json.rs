@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode};
-use palisade_system::report::quoted;
+use palisade_system::display::quoted;
 use serde_json::{Map, Value, json};
 
 use super::is_ours;

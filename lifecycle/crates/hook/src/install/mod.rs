@@ -11,7 +11,7 @@ pub mod trial;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use palisade_system::report::quoted;
+use palisade_system::display::quoted;
 use serde_json::Value;
 
 pub use self::harness::{Harness, Scope};

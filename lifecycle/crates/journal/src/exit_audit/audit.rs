@@ -8,9 +8,10 @@ use anyhow::{Result, bail};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 use palisade_project::tree::Tree;
+use palisade_system::display;
 use palisade_system::git::Git;
+use palisade_system::operator::Operator;
 use palisade_system::paths::resolve;
-use palisade_system::report;
 
 use super::committed::Tips;
 use super::git_config;
@@ -19,10 +20,18 @@ use super::snapshot::{Baseline, Body, Item, Role, Snapshot};
 
 const FINDINGS_SHOWN: usize = 20;
 
-pub(super) fn run(roots: &[PathBuf], baseline: &Baseline, git: &Git, records: &Path, when: &str) -> Result<()> {
+pub(super) fn run(
+    roots: &[PathBuf],
+    baseline: &Baseline,
+    git: &Git,
+    records: &Path,
+    when: &str,
+    operator: Operator,
+) -> Result<()> {
     let audit = Audit { roots, tree: walk_everything(roots), before: baseline.before(), tips: &baseline.tips, git };
     let quarantine = Quarantine::new(records);
-    let shown = |path: &Path| report::path(roots.first().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(path));
+    let shown =
+        |path: &Path| display::path(roots.first().and_then(|root| path.strip_prefix(root).ok()).unwrap_or(path));
     let (mut findings, mut failures) = (Vec::new(), Vec::new());
     for (path, item) in baseline.now(roots, &audit.tree) {
         let Some(finding) = audit.judge(&path, &item) else { continue };
@@ -34,11 +43,11 @@ pub(super) fn run(roots: &[PathBuf], baseline: &Baseline, git: &Git, records: &P
     if !findings.is_empty() {
         let more = findings.split_off(findings.len().min(FINDINGS_SHOWN)).len();
         findings.extend((more > 0).then(|| format!("  and {more} more")));
-        report::say(format_args!(
+        operator.notify(format_args!(
             "quarantined what changed {when} and could run code on this machine:\n{}\n\
              If any of it is wanted, copy it back from {}",
             findings.join("\n"),
-            report::path(quarantine.folder())
+            display::path(quarantine.folder())
         ));
     }
     // What is someone else's and closed to us, the sandbox could not write and the operator's git cannot read.
@@ -127,7 +136,7 @@ impl Audit<'_> {
                 && !self.tree.git_directories.iter().any(|git_directory| place.starts_with(git_directory))
         };
         Ok(git_config::clean(self.git, old, bytes, &is_in_project)?.map(|cleaned| Finding {
-            what: report::some_of(&cleaned.keys, 8),
+            what: display::some_of(&cleaned.keys, 8),
             replacement: Some(Body::File { bytes: cleaned.content, mode: *mode }),
         }))
     }

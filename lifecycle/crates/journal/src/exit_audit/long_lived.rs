@@ -8,6 +8,7 @@ use palisade_project::Project;
 use palisade_project::tree::Tree;
 use palisade_system::disk;
 use palisade_system::git::Git;
+use palisade_system::operator::Operator;
 
 use super::snapshot::Baseline;
 use super::{BASELINE, audit};
@@ -16,11 +17,12 @@ pub struct LongLivedAudit<'a> {
     project: &'a Project,
     records: &'a Path,
     git: &'a Git,
+    operator: Operator,
 }
 
 impl<'a> LongLivedAudit<'a> {
-    pub fn at(project: &'a Project, records: &'a Path, git: &'a Git) -> Self {
-        Self { project, records, git }
+    pub fn at(project: &'a Project, records: &'a Path, git: &'a Git, operator: Operator) -> Self {
+        Self { project, records, git, operator }
     }
 
     /// Starts the watch, unless it stands already. Gives the hooks that lie in the work tree.
@@ -43,6 +45,7 @@ impl<'a> LongLivedAudit<'a> {
             self.git,
             self.records,
             "while the sandbox ran (stop it before such edits of your own)",
+            self.operator,
         )
     }
 

@@ -17,8 +17,10 @@ use anyhow::{Context, Result, bail, ensure};
 use palisade_project::Project;
 use palisade_project::tree::Tree;
 use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::operator::Operator;
 use palisade_system::state::StateHome;
-use palisade_system::{disk, report};
+use palisade_system::{disk, display};
 
 pub use self::long_lived::LongLivedAudit;
 use self::snapshot::Baseline;
@@ -34,6 +36,7 @@ pub struct ExitAudit<'a> {
     roots: Vec<PathBuf>,
     records: &'a Path,
     git: &'a Git,
+    operator: Operator,
     /// Held shared by every run on the project.
     running: File,
     baseline: Baseline,
@@ -46,6 +49,7 @@ impl<'a> ExitAudit<'a> {
         exempt: &[PathBuf],
         records: &'a Path,
         git: &'a Git,
+        operator: Operator,
         is_secret: impl Fn(&Path) -> bool,
     ) -> Result<(Self, Tree)> {
         let roots = project.roots();
@@ -54,14 +58,14 @@ impl<'a> ExitAudit<'a> {
         let alone = running.try_lock().is_ok();
         let mut stored: Option<Baseline> = disk::read_json(&records.join(BASELINE))?;
         if let Some(abandoned) = stored.take_if(|_| alone) {
-            audit::run(&roots, &abandoned, git, records, CUT_SHORT)?;
+            audit::run(&roots, &abandoned, git, records, CUT_SHORT, operator)?;
         }
         let tree = Tree::walk(&roots, is_secret);
         let mut baseline = stored.unwrap_or_else(|| Baseline::take(project, &tree, git));
         baseline.exempt(exempt);
         disk::write_json(&records.join(BASELINE), &baseline)?;
         running.lock_shared().context("cannot register this run")?;
-        Ok((Self { roots, records, git, running, baseline }, tree))
+        Ok((Self { roots, records, git, operator, running, baseline }, tree))
     }
 
     /// Hooks, and what they link to, that the project's repository keeps outside its own folder.
@@ -73,7 +77,7 @@ impl<'a> ExitAudit<'a> {
     pub fn finish(self) -> Result<()> {
         let _lock = disk::lock(&self.records.join("audit.lock"))?;
         let baseline = disk::read_json(&self.records.join(BASELINE))?.unwrap_or(self.baseline);
-        audit::run(&self.roots, &baseline, self.git, self.records, "during the run")?;
+        audit::run(&self.roots, &baseline, self.git, self.records, "during the run", self.operator)?;
         if self.running.try_lock().is_ok() {
             fs::remove_file(self.records.join(BASELINE)).context("cannot close the record of this run")?;
         }
@@ -82,9 +86,15 @@ impl<'a> ExitAudit<'a> {
 }
 
 /// Makes a change to a project from hostile input, and then takes out what it planted.
-pub fn audited<T>(root: &Path, state: &StateHome, git: &Git, change: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn audited<T>(
+    root: &Path,
+    state: &StateHome,
+    git: &Git,
+    operator: Operator,
+    change: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let records = state.project(root)?;
-    let (watch, _) = ExitAudit::begin(&Project::at(root), &[], &records, git, |_| false)?;
+    let (watch, _) = ExitAudit::begin(&Project::at(root), &[], &records, git, operator, |_| false)?;
     let changed = change();
     watch.finish()?;
     changed
@@ -92,8 +102,9 @@ pub fn audited<T>(root: &Path, state: &StateHome, git: &Git, change: impl FnOnce
 
 /// For before the host runs git with the configuration and hooks of `root`: makes any audit that is still due, and
 /// fails while a sandbox could plant more.
-pub fn settle(root: &Path, state: &StateHome, git: &Git) -> Result<()> {
-    let (project, records, shown) = (Project::at(root), state.project_path(root), report::path(root));
+pub fn settle(root: &Path, host: &Host, git: &Git) -> Result<()> {
+    let (state, operator) = (&host.state, host.operator);
+    let (project, records, shown) = (Project::at(root), state.project_path(root), display::path(root));
     if !records.exists() {
         return Ok(());
     }
@@ -103,12 +114,12 @@ pub fn settle(root: &Path, state: &StateHome, git: &Git) -> Result<()> {
             let name = name.display();
             bail!("the sandbox {name} can write {shown}; stop it first: palisade stop {name}");
         }
-        LongLivedAudit::at(&project, &records, git).close()?;
+        LongLivedAudit::at(&project, &records, git, operator).close()?;
     }
     let _lock = disk::lock(&records.join("audit.lock"))?;
     let running = disk::lock_file(&records.join("running.lock"))?;
     ensure!(running.try_lock().is_ok(), "a sandbox is running on {shown}; let it end first");
     let Some(abandoned) = disk::read_json::<Baseline>(&records.join(BASELINE))? else { return Ok(()) };
-    audit::run(&project.roots(), &abandoned, git, &records, CUT_SHORT)?;
+    audit::run(&project.roots(), &abandoned, git, &records, CUT_SHORT, operator)?;
     fs::remove_file(records.join(BASELINE)).context("cannot close the record of that run")
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
 use palisade_process::interrupt::{self, Interrupted};
-use palisade_system::report;
+use palisade_system::terminal;
 use serde_json::json;
 
 use super::log::{LAST_LINE, Log};
@@ -58,7 +58,7 @@ impl Session<'_> {
         log.skip_missing(self.rows);
         if let Some(id) = machine.as_ref().filter(|_| self.settings.keep) {
             log.line(format_args!("== keep {id}"));
-            report::say(format_args!("{id} is kept. {}", machines::removal_hint(id)));
+            terminal::say(format_args!("{id} is kept. {}", machines::removal_hint(id)));
             return Ok(());
         }
         interrupt::shielded(|| self.clean_up(machine.as_deref(), before, &run, log));
@@ -132,7 +132,7 @@ impl Session<'_> {
             }
             (Ok(0), _) => {}
             (Ok(count), _) => {
-                report::say(format_args!("{provider} still has {count} tagged {tag}, which may be billed"))
+                terminal::say(format_args!("{provider} still has {count} tagged {tag}, which may be billed"))
             }
         }
         let count = count.map_or("unknown".into(), |count| count.to_string());

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use palisade_process::interrupt::{self, Interrupted};
-use palisade_system::report::quoted;
+use palisade_system::display::quoted;
 
 use super::log::Log;
 use super::outcome::Status;

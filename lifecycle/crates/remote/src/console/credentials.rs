@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use palisade_policies::text;
-use palisade_system::{disk, report, variables};
+use palisade_system::{disk, display, variables};
 use serde::{Deserialize, Serialize};
 
 use super::Console;
@@ -44,7 +44,7 @@ impl Credentials {
         }
         let path = file()?;
         let unusable =
-            |why: &dyn std::fmt::Display| anyhow!("{NOT_LOGGED_IN}\n{} is unusable: {why}", report::path(&path));
+            |why: &dyn std::fmt::Display| anyhow!("{NOT_LOGGED_IN}\n{} is unusable: {why}", display::path(&path));
         let content = match text::read(&path, 64 * 1024) {
             Err(error) if error.kind() == ErrorKind::NotFound => bail!(NOT_LOGGED_IN),
             read => read.map_err(|error| unusable(&error))?,

@@ -8,8 +8,8 @@ use std::sync::Once;
 use anyhow::{Context, Result};
 use palisade_process::{Output, Process};
 use palisade_system::programs::Programs;
-use palisade_system::report::say;
 use palisade_system::state::StateHome;
+use palisade_system::terminal::say;
 use palisade_system::{crypto, disk, variables};
 
 use super::{Ability, Gate, HTTPS_ROW, Machine, Order, Presence, Provider, SSH_ROW};

@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use palisade_http::{Client, Repeat, Reply, Request, Url};
 use palisade_policies::text;
-use palisade_system::{report, variables};
+use palisade_system::{display, variables};
 use serde_json::Value;
 
 const MAX_PAGES: usize = 1000;
@@ -75,7 +75,7 @@ fn key(provider: &str) -> Result<String> {
         return Ok(key);
     }
     let file = crate::agentproto_home()?.join(format!("sandbox-creds/{provider}.json"));
-    let shown = report::path(&file);
+    let shown = display::path(&file);
     let content = match text::read(&file, 64 * 1024) {
         Err(error) if error.kind() == ErrorKind::NotFound => bail!("{provider} needs a key; set {variable}"),
         read => read.with_context(|| format!("cannot read {shown}"))?,

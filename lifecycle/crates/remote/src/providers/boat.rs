@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use palisade_http::{Repeat, Reply, Request, Url};
 use palisade_process::interrupt;
 use palisade_system::crypto::random_id;
-use palisade_system::report;
+use palisade_system::terminal;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -129,7 +129,7 @@ impl Boat {
         let api = self.api()?;
         let reply = api.send(&finish(api.request(method, api.url(&[self.0.many])?.below(path)?)), repeat)?;
         if let Some(date) = reply.header("Sunset") {
-            WARNED.call_once(|| report::say(format_args!("the API of {} ends on {date:.40}", self.0.name)));
+            WARNED.call_once(|| terminal::say(format_args!("the API of {} ends on {date:.40}", self.0.name)));
         }
         Ok(reply)
     }
@@ -239,7 +239,7 @@ impl Provider for Boat {
         if !self.0.has_labels
             && let Err(error) = self.call("PATCH", &[&machine.id], &json!({"name": order.name}))
         {
-            report::say(format_args!("{} has no name, so no count will include it: {error:#}", machine.id));
+            terminal::say(format_args!("{} has no name, so no count will include it: {error:#}", machine.id));
         }
         Ok(machine)
     }

@@ -18,7 +18,7 @@ use anyhow::{Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use palisade_http::{Client, Repeat, Request, Url};
-use palisade_system::report::quoted;
+use palisade_system::display::quoted;
 
 pub use self::catalog::Catalog;
 use super::Usage;

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use palisade_process::{Output, Process};
+use palisade_system::display::quoted;
 use palisade_system::programs::Programs;
-use palisade_system::report::quoted;
 use palisade_system::variables;
 
 use super::{Provider, SSH_ROW, plain};

@@ -3,7 +3,7 @@
 //! Its id is `NAME@DESTINATION`. Destroying it ends its processes and removes the folder, and leaves the host alone.
 
 use anyhow::{Context, Result, bail};
-use palisade_system::report::quoted;
+use palisade_system::display::quoted;
 use palisade_system::variables;
 
 use super::openssh::{self, HostKey, Login};

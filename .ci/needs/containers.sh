@@ -11,7 +11,7 @@ for version in 2.40.1 5.5.1; do
 done
 
 debian=$PALISADE_CI_TOOLS/debian.tar
-packages=$(grep -o 'recommends .*[a-z]' lifecycle/data/sandbox.Dockerfile | cut -d' ' -f2-)
+packages=$(grep -o 'recommends .*[a-z]' lifecycle/crates/containers/data/sandbox.Dockerfile | cut -d' ' -f2-)
 if [[ ! -s $debian || $(cat "$debian.packages" 2>/dev/null) != "$packages" ]]; then
     # shellcheck disable=SC2016 # The hook's $1 is the new root.
     mmdebstrap --quiet --variant=apt --include="$packages" --dpkgopt=force-unsafe-io \

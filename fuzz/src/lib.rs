@@ -1,9 +1,10 @@
 //! What the fuzz targets check, as plain functions that a test replays.
 
 mod guard;
+mod lifecycle;
 mod proxy;
 
-use palisade::fuzzing::Target;
+use self::lifecycle::Target;
 
 const TARGETS: &[Target] = &[
     ("guard_payload", guard::payload),
@@ -18,7 +19,7 @@ const TARGETS: &[Target] = &[
 
 /// Every target, under the name of its folder in `seeds`.
 pub fn targets() -> impl Iterator<Item = Target> {
-    TARGETS.iter().chain(palisade::fuzzing::TARGETS).copied()
+    TARGETS.iter().chain(lifecycle::TARGETS).copied()
 }
 
 #[cfg(test)]

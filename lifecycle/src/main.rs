@@ -1,5 +1,13 @@
-//! The `palisade` command.
+//! The `palisade` command: it parses, prints, and lists the steps of `run`. The work is done by the crates beside it.
+
+mod allowlist;
+mod cli;
+mod doctor;
+mod git_maintenance;
+mod run;
+mod runtimes;
+mod terminal;
 
 fn main() -> std::process::ExitCode {
-    palisade::main()
+    palisade_hook::before_clap().unwrap_or_else(cli::main)
 }

@@ -10,16 +10,17 @@ use palisade_access::egress::Egress;
 use palisade_access::egress::project_proxies::ProjectProxies;
 use palisade_access::egress::proxy_dirs::ProxyDirs;
 use palisade_access::{presets, settings};
+use palisade_containers::overlay;
 use palisade_policies::hosts::{Entry, PackageManager, Preset, RequestRules};
 use palisade_policies::settings::{AccessSettings, Settings};
 use palisade_project::{self, Project};
+use palisade_sandbox::long_lived::{self, Name, Registry};
+use palisade_sandbox::runtime::Sandbox;
 use palisade_system::host::Host;
 use palisade_system::operator::Operator;
 use palisade_system::{display, terminal};
 
-use crate::runtimes::compose::overlay;
-use crate::runtimes::{self, LongLived, take_turn};
-use crate::sandboxes::{self, Name, Registry};
+use crate::runtimes::RUNTIMES;
 
 pub(crate) enum Choice {
     Sandbox(Name),
@@ -35,7 +36,7 @@ pub(crate) struct Target<'a> {
 enum AllowlistOwner {
     /// By its root.
     Project(PathBuf),
-    Sandbox(Box<dyn LongLived>),
+    Sandbox(Box<dyn Sandbox>),
 }
 
 impl<'a> Target<'a> {
@@ -46,7 +47,7 @@ impl<'a> Target<'a> {
             Choice::Project => None,
             Choice::Unspoken => {
                 let runs = ProjectProxies::of(&host.state.project_path(palisade_project::root_around(host)));
-                let is_foreign = |entry: &sandboxes::SandboxEntry| entry.is_for_another_project(&host.directory);
+                let is_foreign = |entry: &long_lived::SandboxEntry| entry.is_for_another_project(&host.directory);
                 match registry.around(&host.directory)?.as_slice() {
                     _ if !runs.live_proxy_dirs().is_empty() => None,
                     [only] => Some(only.clone()),
@@ -58,8 +59,8 @@ impl<'a> Target<'a> {
                 }
             }
         };
-        let owner = match entry.map(runtimes::of).transpose()? {
-            Some(sandbox) => sandbox.require_proxy().map(|()| AllowlistOwner::Sandbox(sandbox))?,
+        let owner = match entry.map(|entry| RUNTIMES.open(&entry)).transpose()? {
+            Some(sandbox) => sandbox.allowlist().map(drop).map(|()| AllowlistOwner::Sandbox(sandbox))?,
             None => AllowlistOwner::Project(Project::around(host)?.root),
         };
         Ok(Self { host, owner })
@@ -82,7 +83,7 @@ impl<'a> Target<'a> {
         match &self.owner {
             AllowlistOwner::Project(root) => self.runs(root).all_proxy_dirs(),
             AllowlistOwner::Sandbox(sandbox) => {
-                sandbox.fetch_egress_log().unwrap_or_else(|error| terminal::say(format_args!("{error:#}")));
+                self.host.operator.notify_on_error(sandbox.allowlist().and_then(|list| list.fetch_log()));
                 vec![sandbox.entry().proxy_dirs()]
             }
         }
@@ -135,7 +136,9 @@ impl<'a> Target<'a> {
 
     pub(crate) fn hosts_of(&self, preset: Preset) -> Vec<Entry> {
         let of_image = match (&self.owner, preset) {
-            (AllowlistOwner::Sandbox(sandbox), Preset::Registry(PackageManager::Apt)) => sandbox.apt_mirrors(),
+            (AllowlistOwner::Sandbox(sandbox), Preset::Registry(PackageManager::Apt)) => {
+                sandbox.allowlist().ok().and_then(|list| list.apt_mirrors())
+            }
             _ => None,
         };
         of_image.unwrap_or_else(|| presets::resolve(&[Entry::Preset(preset)], self.host.state.path()).entries)
@@ -150,9 +153,9 @@ impl<'a> Target<'a> {
         let state = &self.host.state;
         match &self.owner {
             AllowlistOwner::Sandbox(sandbox) => {
-                let lock = take_turn(sandbox.entry())?;
+                let lock = RUNTIMES.lock_sandbox(sandbox.entry())?;
                 settings::try_change(&sandbox.entry().settings_file(), edit, || {
-                    sandbox.reload_lists(state, &lock).map(usize::from)
+                    sandbox.allowlist()?.reload(self.host, &lock).map(usize::from)
                 })
             }
             AllowlistOwner::Project(root) => {
@@ -168,7 +171,7 @@ impl<'a> Target<'a> {
         let mut own = access.clone();
         own.egress_defaults = Some(false);
         Egress::resolve(&own, Vec::new(), state, &[root.to_owned()], self.host.operator)?.policy()?;
-        overlay::reload(state, root)?;
+        overlay::reload(self.host, root)?;
         runs.reload()
     }
 }

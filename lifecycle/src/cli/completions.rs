@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Arg, Command, CommandFactory, ValueHint};
 use clap_complete::Shell;
+use palisade_sandbox::long_lived::{self, Name};
 
 use super::Cli;
 use super::output::print_line;
-use crate::sandboxes::{self, Name};
 
 /// Installed scripts call it, so it keeps this name.
 pub(super) const NAMES_VERB: &str = "__sandboxes";
@@ -93,5 +93,5 @@ pub(super) fn run(shell: Shell) -> Result<ExitCode> {
 }
 
 pub(super) fn list_names() -> Result<()> {
-    Ok(sandboxes::entries()?.iter().try_for_each(|entry| print_line(entry.name.as_str()))?)
+    Ok(long_lived::entries()?.iter().try_for_each(|entry| print_line(entry.name.as_str()))?)
 }

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
+use palisade_containers::overlay::{self, Request};
 use palisade_process::exit_code;
+use palisade_sandbox::runtime::View;
 use palisade_system::host::Host;
 use palisade_system::terminal::say;
 
 use super::daily::Forwarded;
-use crate::runtimes::compose::Sandbox;
-use crate::runtimes::compose::overlay::{self, Request};
 use crate::terminal::OPERATOR;
 
 #[derive(Subcommand)]
@@ -38,7 +38,7 @@ pub(super) enum Command {
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Config(arguments) => super::compose::config(&arguments),
+        Command::Config(arguments) => config(&arguments),
         Command::Overlay { service, file, acknowledge, linux_binary } => {
             let binary = linux_binary.map_or_else(std::env::current_exe, Ok)?;
             let request = Request { service, files: file, acknowledged: acknowledge, binary };
@@ -50,9 +50,5 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 }
 
 fn config(arguments: &Forwarded) -> Result<ExitCode> {
-    let entry = super::sandbox::open()?.1.find(arguments.which.name.clone())?;
-    if let Some(sandbox) = crate::runtimes::openshell::OnOpenShell::of(&entry) {
-        return Err(sandbox.refusal("openshell policy get NAME"));
-    }
-    Sandbox::connect(entry)?.pass_on(&["config"], &arguments.arguments).map(exit_code)
+    arguments.which.connect()?.1.show(View::ComposeFile, &arguments.arguments).map(exit_code)
 }

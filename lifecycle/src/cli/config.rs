@@ -8,13 +8,13 @@ use clap::{Args, Subcommand};
 use palisade_access::settings;
 use palisade_policies::settings::{FILE_NAME, Settings};
 use palisade_project::{self, Project};
+use palisade_sandbox::long_lived::{Name, SandboxEntry, SettingsLayers, digests};
 use palisade_system::display;
 use palisade_system::host::Host;
 use palisade_system::terminal::say;
 
 use super::{import, output};
-use crate::runtimes;
-use crate::sandboxes::{Name, SandboxEntry, SettingsLayers, seal};
+use crate::runtimes::RUNTIMES;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -154,7 +154,7 @@ fn outcome(arguments: &Set) -> &'static str {
 fn set_for_sandbox(entry: &SandboxEntry, arguments: &Set) -> Result<()> {
     let (field, name) = (arguments.field.as_str(), &entry.name);
     ensure!(!["name", "runtime"].contains(&field), "a sandbox keeps its {field}; install another one");
-    let _lock = runtimes::take_turn(entry)?;
+    let _lock = RUNTIMES.lock_sandbox(entry)?;
     // A path is typed from here, and is read from the entry.
     let is_path = ["checkout", "storage.homePath", "composeOverrides"].contains(&field);
     let from_here = |path: &str| {
@@ -170,13 +170,13 @@ fn set_for_sandbox(entry: &SandboxEntry, arguments: &Set) -> Result<()> {
     let value = parts.into_iter().map(from_here).collect::<Result<Vec<_>>>()?.join(",");
     settings::change(&entry.settings_file(), |settings| {
         let changed = replace(settings, field, &value)?;
-        runtimes::require_same_home(entry, settings, &changed, arguments.force)?;
+        RUNTIMES.require_same_home(entry, settings, &changed, arguments.force)?;
         *settings = changed;
         Ok(())
     })?;
     let verb = match field {
         _ if field.starts_with("langfuse.") => "langfuse apply --sandbox",
-        _ if seal::is_reloaded(field) => "egress reload",
+        _ if digests::is_reloaded(field) => "egress reload",
         _ => "restart",
     };
     Ok(writeln!(io::stdout(), "{field} is {} for {name}; to apply it: palisade {verb} {name}", outcome(arguments))?)

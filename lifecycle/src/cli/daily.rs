@@ -6,14 +6,16 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use palisade_integrations::langfuse::tracing_settings;
 use palisade_process::{Process, exit_code};
+use palisade_sandbox::long_lived::{Name, SettingsLayers};
+use palisade_sandbox::runtime::{self, Sandbox, View};
 use palisade_system::display;
 use palisade_system::host::{self, Host};
 use palisade_system::sandbox_paths::or_best_shell;
 use palisade_system::terminal::{self, say};
 
-use crate::runtimes::{self, LongLived};
-use crate::sandboxes::{Name, SettingsLayers};
+use crate::runtimes::RUNTIMES;
 
 #[derive(Args)]
 pub(super) struct Which {
@@ -52,13 +54,13 @@ pub(super) struct Destroy {
 }
 
 impl Which {
-    fn connect(&self) -> Result<(Host, Box<dyn LongLived>)> {
+    pub(super) fn connect(&self) -> Result<(Host, Box<dyn Sandbox>)> {
         let (host, registry) = super::sandbox::open()?;
-        Ok((host, runtimes::connect(registry.find(self.name.clone())?)?))
+        Ok((host, RUNTIMES.connect(&registry.find(self.name.clone())?)?))
     }
 }
 
-fn done(sandbox: &dyn LongLived, state: &str) -> Result<ExitCode> {
+fn done(sandbox: &dyn Sandbox, state: &str) -> Result<ExitCode> {
     writeln!(io::stdout(), "{} is {state}", sandbox.entry().name)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -70,13 +72,23 @@ pub(super) fn shell(arguments: &Shell) -> Result<ExitCode> {
             .with_context(|| format!("cannot run {}", words[0].display()));
     }
     let (host, sandbox) = arguments.which.connect()?;
-    sandbox.shell(&host, &arguments.command, arguments.root).map(exit_code)
+    open_shell(&host, &*sandbox, &arguments.command, arguments.root).map(exit_code)
+}
+
+pub(super) fn open_shell(
+    host: &Host,
+    sandbox: &dyn Sandbox,
+    command: &[OsString],
+    as_root: bool,
+) -> Result<std::process::ExitStatus> {
+    let adjust_variables = &|variables: &mut _| tracing_settings::adjust_shell_variables(sandbox.entry(), variables);
+    sandbox.shell(host, &runtime::Shell { command, as_root, adjust_variables })
 }
 
 pub(super) fn start(which: &Which) -> Result<ExitCode> {
     let (host, sandbox) = which.connect()?;
     if !sandbox.ensure_running(&host)? {
-        let (pending, name) = (sandbox.review(&host)?, &sandbox.entry().name);
+        let (pending, name) = (sandbox.pending_changes(&host)?, &sandbox.entry().name);
         if !pending.is_empty() {
             say(format_args!(
                 "{name} runs without your change to {}; to apply it: palisade restart {name}",
@@ -101,13 +113,13 @@ pub(super) fn restart(arguments: &Forwarded) -> Result<ExitCode> {
 
 /// A script that reads the logs would wait for ever if they were followed.
 pub(super) fn logs(arguments: &Forwarded) -> Result<ExitCode> {
-    let follows =
+    let follow =
         io::stdout().is_terminal() && !arguments.arguments.iter().any(|word| word == "-f" || word == "--follow");
-    arguments.which.connect()?.1.logs(follows, &arguments.arguments).map(exit_code)
+    arguments.which.connect()?.1.show(View::Logs { follow }, &arguments.arguments).map(exit_code)
 }
 
 pub(super) fn ps(arguments: &Forwarded) -> Result<ExitCode> {
-    arguments.which.connect()?.1.ps(&arguments.arguments).map(exit_code)
+    arguments.which.connect()?.1.show(View::Containers, &arguments.arguments).map(exit_code)
 }
 
 pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {
@@ -120,9 +132,9 @@ pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {
         .map(|folder| format!("the folder {}", display::path(&folder)));
     let kept = folder.or(storage.home_volume.map(|volume| format!("the volume {volume}")));
     if !arguments.yes {
-        let belongings = sandbox.belongings()?;
+        let resources = sandbox.describe_resources()?;
         let home = if kept.is_some() { "" } else { "\nIts home and logins go with it." };
-        let warning = format!("This deletes {name}: {belongings}, its settings and its secrets.{home}");
+        let warning = format!("This deletes {name}: {resources}, its settings and its secrets.{home}");
         match terminal::ask(format_args!("{warning}\nType the sandbox's name to go on:"))? {
             Some(typed) if typed == name => {}
             Some(_) => bail!("that is not its name; nothing was removed"),

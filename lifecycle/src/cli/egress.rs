@@ -11,6 +11,7 @@ use palisade_access::egress::log::Reader;
 use palisade_access::egress::{check, suggest};
 use palisade_policies::hosts::{Entry, Exemption};
 use palisade_policies::settings::{AccessSettings, Layer};
+use palisade_sandbox::long_lived::Name;
 use palisade_system::display::quoted;
 use palisade_system::host::Host;
 use palisade_system::terminal::say;
@@ -18,7 +19,6 @@ use serde_json::json;
 
 use super::output;
 use crate::allowlist::{Choice, Target};
-use crate::sandboxes::Name;
 
 #[derive(Subcommand)]
 pub(super) enum Command {

@@ -7,7 +7,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
+use palisade_integrations::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
 use palisade_process::exit_code;
+use palisade_sandbox::long_lived::Status;
+use palisade_sandbox::runtime::Sandbox;
 use palisade_system::host::{self, Host};
 use palisade_system::sandbox_paths::PROGRAM;
 use palisade_system::terminal::say;
@@ -15,10 +18,7 @@ use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line, print_table};
 use super::place::{Place, offer_hosts};
-use crate::runtimes::LongLived;
-use crate::sandboxes::Status;
 use crate::terminal::OPERATOR;
-use crate::upkeep::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
 
 const SLACK: &str = ".slack.com";
 
@@ -70,7 +70,7 @@ pub(super) struct Control {
 }
 
 /// No sandbox means here: on the host, or in the sandbox that this runs in.
-fn find(place: &Place) -> Result<(Host, Option<Box<dyn LongLived>>)> {
+fn find(place: &Place) -> Result<(Host, Option<Box<dyn Sandbox>>)> {
     if host::looks_like_sandbox() && !place.is_given() {
         Ok((Host::either_side(OPERATOR)?, None))
     } else {
@@ -79,13 +79,13 @@ fn find(place: &Place) -> Result<(Host, Option<Box<dyn LongLived>>)> {
 }
 
 /// Through a shell's way in, which brings the sandbox's secrets and a terminal.
-fn run_inside(host: &Host, sandbox: &dyn LongLived, verb: &str, flags: &[(&str, bool)]) -> Result<ExitCode> {
+fn run_inside(host: &Host, sandbox: &dyn Sandbox, verb: &str, flags: &[(&str, bool)]) -> Result<ExitCode> {
     let flags = flags.iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| *flag);
     let words = Vec::from_iter([PROGRAM, "gateway", verb].into_iter().chain(flags).map(OsString::from));
-    sandbox.shell(host, &words, false).map(exit_code)
+    super::daily::open_shell(host, sandbox, &words, false).map(exit_code)
 }
 
-fn prepare(host: &Host, sandbox: &dyn LongLived, allows_hosts: bool) -> Result<()> {
+fn prepare(host: &Host, sandbox: &dyn Sandbox, allows_hosts: bool) -> Result<()> {
     sandbox.ensure_running(host)?;
     offer_hosts(host, sandbox, "the bridge", vec![SLACK.parse()?], allows_hosts)
 }
@@ -164,7 +164,8 @@ fn status(place: &Place, as_json: bool) -> Result<()> {
         (host, None) => Backend::ALL.map(|backend| Gateway::new(&host, backend).condition()).into(),
         (_, Some(sandbox)) if sandbox.status() != Status::Ready => Backend::ALL.map(Condition::stopped).into(),
         (host, Some(sandbox)) => {
-            let (_, answer) = sandbox.run_inside(&host, &["gateway", "status", "--json"].map(String::from), "")?;
+            let (_, answer) =
+                sandbox.inside()?.run_inside(&host, &["gateway", "status", "--json"].map(String::from), "")?;
             let name = &sandbox.entry().name;
             let advice = || format!("{name} gave no report; if its Palisade is older: palisade sandbox upgrade {name}");
             serde_json::from_str(&answer).ok().with_context(advice)?

@@ -32,7 +32,7 @@ pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
         let enter = if root == top { String::new() } else { format!("mkdir {folder} && cd {folder} && ") };
         say(format_args!("checkpoint taken; to see it: {enter}palisade undo {id}"));
     }
-    let status = crate::upkeep::clone::operators_git()?.args(operation.arguments()).process().run()?;
+    let status = palisade_integrations::clone::operators_git()?.args(operation.arguments()).process().run()?;
     if status.success() {
         writeln!(io::stdout(), "{command}")?;
     }

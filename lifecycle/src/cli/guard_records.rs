@@ -20,7 +20,7 @@ use palisade_system::{host, paths, terminal};
 use serde_json::{Value, json};
 
 use super::output;
-use crate::runtimes;
+use crate::runtimes::RUNTIMES;
 
 #[derive(Args)]
 pub(super) struct Log {
@@ -71,7 +71,7 @@ impl Log {
 pub(super) fn log(arguments: &Log) -> Result<ExitCode> {
     let project = arguments.project.then(|| super::guard::here().map(|guard| guard.root().to_owned())).transpose()?;
     if project.is_none() {
-        runtimes::spreading::fetch_guard_logs();
+        RUNTIMES.fetch_guard_logs();
     }
     let mut reader = Reader::default();
     loop {
@@ -139,10 +139,10 @@ pub(super) fn allow(arguments: &Allow) -> Result<ExitCode> {
     host::refuse_inside_sandbox()?;
     let id = arguments.id.trim().to_lowercase();
     let denial = Denial::find(&id).or_else(|_| {
-        runtimes::spreading::fetch_guard_logs();
+        RUNTIMES.fetch_guard_logs();
         Denial::find(&id)
     })?;
-    let send = || runtimes::spreading::send_grants(|folder| denial.is_kept_in(folder));
+    let send = || RUNTIMES.send_grants(|folder| denial.is_kept_in(folder));
     let (entry, mut output) = (&denial.entry, io::stdout().lock());
     writeln!(output, "in {}", printable(&entry.cwd))?;
     entry.call.split('\n').try_for_each(|line| writeln!(output, "  | {}", printable(line)))?;

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use palisade_access::settings;
+use palisade_integrations::import::{Conversion, agro, openshell, safety_net};
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 use palisade_project;
+use palisade_sandbox::long_lived::{Name, Registry};
 use palisade_system::host::Host;
 use palisade_system::terminal::{self, say};
 use palisade_system::{display, paths};
 
-use crate::import::{Conversion, agro, openshell, safety_net};
-use crate::sandboxes::{Name, Registry};
+use crate::runtimes::RUNTIMES;
 use crate::terminal::OPERATOR;
 
 #[derive(clap::Args)]
@@ -63,7 +64,7 @@ fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
             None => bail!("{asks}There is no terminal to ask on; if you mean it, add --yes"),
         }
     }
-    adoption.store(&entry)?;
+    adoption.store(&entry, RUNTIMES)?;
     let names = Vec::from_iter(adoption.secrets.iter().map(|(key, _)| key.to_string()));
     let secrets = if names.is_empty() { String::new() } else { format!(", with the secrets {}", names.join(", ")) };
     writeln!(io::stdout(), "imported {} as {1}{secrets}\nnext: palisade shell {1}", display::path(file), entry.name)?;
@@ -125,4 +126,10 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// For `palisade run` in a project that has AGRO's file, whose author may expect its lists to hold there too.
+pub(super) fn unread_file_notice(root: &Path) -> Option<String> {
+    let file = display::quoted(&display::path(&agro::file_at(root)?));
+    Some(format!("a run does not read {file}; to make a long-lived sandbox of it: palisade config import {file}"))
 }

@@ -5,18 +5,22 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
+use palisade_containers::long_lived::{RECOVER_VERB, checkout};
+use palisade_containers::root::{self, ROOT_VERB};
+use palisade_containers::{inside, one_off, project_image};
 use palisade_process::exit_code;
+use palisade_sandbox::long_lived::{Name, Registry};
+use palisade_sandbox::relay::Route;
+use palisade_sandbox::verify;
+use palisade_system::state::StateHome;
 
-use crate::containers::inside::{self, Route};
-use crate::containers::root::{self, ROOT_VERB};
-use crate::runtimes::compose::{self, checkout};
-use crate::runtimes::{native, one_off};
-use crate::sandboxes::Name;
-use crate::{project_image, verify};
+use crate::runtimes::RUNTIMES;
+use crate::terminal::OPERATOR;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    #[command(name = native::ENTER_VERB, hide = true)]
+    #[cfg(target_os = "linux")]
+    #[command(name = palisade_native::ENTER_VERB, hide = true)]
     Enter { channel: i32 },
     #[command(name = verify::PROBE_VERB, hide = true)]
     Probe,
@@ -37,10 +41,11 @@ pub(super) enum Command {
         #[arg(last = true)]
         then: Vec<OsString>,
     },
+    #[cfg(target_os = "linux")]
     #[command(name = one_off::INIT_VERB, hide = true)]
     OneOff,
-    #[command(name = project_image::FURNISH_VERB, hide = true)]
-    Furnish {
+    #[command(name = project_image::PROVISION_VERB, hide = true)]
+    Provision {
         #[arg(long)]
         has_packages: bool,
     },
@@ -53,17 +58,18 @@ pub(super) enum Command {
     },
     #[command(name = checkout::UNCOVERED_VERB, hide = true)]
     Uncovered,
-    #[command(name = compose::MEND_VERB, hide = true)]
-    Mend { name: Name },
+    #[command(name = RECOVER_VERB, hide = true)]
+    Recover { name: Name },
     #[command(name = super::completions::NAMES_VERB, hide = true)]
     SandboxNames,
-    #[command(name = crate::runtimes::kubernetes::inside::POD_VERB, hide = true, subcommand)]
+    #[command(name = palisade_kubernetes::inside::POD_VERB, hide = true, subcommand)]
     Pod(super::pod::Command),
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Enter { channel } => return Ok(native::enter(channel)?),
+        #[cfg(target_os = "linux")]
+        Command::Enter { channel } => return Ok(palisade_native::enter(channel, OPERATOR)?),
         Command::Probe => verify::probe()?,
         Command::ProbeContainer => verify::container::probe()?,
         Command::Canary => verify::container::canary()?,
@@ -73,16 +79,17 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
                     inside::internal_addresses()?.iter().map(|address| format!("--listen={address}:{port}").into()),
                 );
             }
-            inside::start(route, sshd)?;
+            inside::start(route, sshd, OPERATOR)?;
             return if then.is_empty() { inside::idle() } else { super::run_words(then) };
         }
-        Command::OneOff => return one_off::init(),
-        Command::Furnish { has_packages } => project_image::furnish(has_packages)?,
+        #[cfg(target_os = "linux")]
+        Command::OneOff => return one_off::init(OPERATOR),
+        Command::Provision { has_packages } => project_image::provision(has_packages, OPERATOR)?,
         Command::Prepare => inside::prepare()?,
         Command::Root { command } => return root::run(&command).map(exit_code),
         Command::Uncovered => checkout::list_uncovered()?,
         Command::Pod(command) => return super::pod::run(command),
-        Command::Mend { name } => compose::mend_later(name)?,
+        Command::Recover { name } => drop(RUNTIMES.lock_sandbox(&Registry::open(&StateHome::open()?)?.entry(name))?),
         Command::SandboxNames => super::completions::list_names()?,
     }
     Ok(ExitCode::SUCCESS)

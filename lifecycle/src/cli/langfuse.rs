@@ -6,17 +6,17 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_access::secrets;
+use palisade_integrations::langfuse::tracing_settings::Tracing;
+use palisade_integrations::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task};
+use palisade_sandbox::long_lived::Status;
 use palisade_system::host::Host;
 use palisade_system::terminal::{self, say};
 use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line};
 use super::place::{Place, offer_hosts};
-use crate::runtimes::spreading::rotate_everywhere;
-use crate::sandboxes::Status;
-use crate::sandboxes::langfuse::Tracing;
+use crate::runtimes::RUNTIMES;
 use crate::terminal::OPERATOR;
-use crate::upkeep::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -49,7 +49,7 @@ pub(super) struct Apply {
 }
 
 fn site(place: &Place) -> Result<Site> {
-    place.find().map(|(host, sandbox)| Site { host, sandbox })
+    place.find().map(|(host, sandbox)| Site { host, runtimes: RUNTIMES, sandbox })
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
@@ -180,7 +180,7 @@ pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
     }
     site.store().set(&keys)?;
     if site.sandbox.is_none() && !keys.is_empty() {
-        rotate_everywhere(&site.host.state)?;
+        RUNTIMES.rotate_everywhere(&site.host.state)?;
     }
     site.change(|settings| {
         (settings.enabled, settings.user_id) = (Some(true), tracing.user_id);

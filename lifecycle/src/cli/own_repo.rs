@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use palisade_integrations::own_repo::{Checkout, Slug, Wanted, listed, require_audited};
 use palisade_project;
 use palisade_system::host::Host;
 use palisade_system::terminal::{self, say};
 
 use super::output::print_line;
 use crate::terminal::OPERATOR;
-use crate::upkeep::own_repo::{Checkout, Slug, Wanted, listed, require_audited};
 
 #[derive(Args)]
 pub(super) struct Arguments {

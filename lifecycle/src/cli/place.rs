@@ -1,14 +1,14 @@
 //! Where an integration is set up: in a long-lived sandbox, or on this machine.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use clap::Args;
 use palisade_policies::hosts::Entry;
+use palisade_sandbox::long_lived::{Name, Registry, SandboxEntry};
+use palisade_sandbox::runtime::Sandbox;
 use palisade_system::host::Host;
 
 use crate::allowlist::{Choice, Target, offer};
-use crate::runtimes::openshell::OnOpenShell;
-use crate::runtimes::{self, LongLived};
-use crate::sandboxes::{Name, Registry, SandboxEntry};
+use crate::runtimes::RUNTIMES;
 use crate::terminal::OPERATOR;
 
 #[derive(Args)]
@@ -27,7 +27,7 @@ impl Place {
     }
 
     /// No sandbox means the host, which is never a fallback. Fails inside a sandbox.
-    pub(super) fn find(&self) -> Result<(Host, Option<Box<dyn LongLived>>)> {
+    pub(super) fn find(&self) -> Result<(Host, Option<Box<dyn Sandbox>>)> {
         if self.host {
             return Ok((Host::current(OPERATOR)?, None));
         }
@@ -36,11 +36,11 @@ impl Place {
 }
 
 /// A sandbox that this program can be run in.
-pub(super) fn connect(name: Option<&Name>) -> Result<(Host, Box<dyn LongLived>)> {
+pub(super) fn connect(name: Option<&Name>) -> Result<(Host, Box<dyn Sandbox>)> {
     let (host, registry) = super::sandbox::open()?;
     let entry = chosen_entry(&registry, name)?;
-    ensure!(OnOpenShell::of(&entry).is_none(), "{} runs on OpenShell, which is not given this program", entry.name);
-    Ok((host, runtimes::connect(entry)?))
+    RUNTIMES.open(&entry)?.inside()?;
+    Ok((host, RUNTIMES.connect(&entry)?))
 }
 
 /// For a verb that could also act on the host, and says so when no sandbox fits.
@@ -52,12 +52,12 @@ pub(super) fn chosen_entry(registry: &Registry, name: Option<&Name>) -> Result<S
 /// A sandbox whose egress is open has no list to add to.
 pub(super) fn offer_hosts(
     host: &Host,
-    sandbox: &dyn LongLived,
+    sandbox: &dyn Sandbox,
     user: &str,
     needed: Vec<Entry>,
     is_agreed: bool,
 ) -> Result<()> {
-    if sandbox.require_proxy().is_err() {
+    if sandbox.allowlist().is_err() {
         return Ok(());
     }
     offer::offer_for(user, needed, &Target::find(host, Choice::Sandbox(sandbox.entry().name.clone()))?, is_agreed)

@@ -6,12 +6,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
-
-use crate::runtimes::kubernetes::inside;
+use palisade_kubernetes::inside;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    Furnish,
+    #[command(name = inside::PROVISION_VERB)]
+    Provision,
     Init {
         address_variable: String,
     },
@@ -38,12 +38,12 @@ pub(super) enum Command {
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Furnish => inside::furnish()?,
+        Command::Provision => inside::provision()?,
         Command::Init { address_variable } => inside::init(&address_variable)?,
         Command::Proxy { options } => return super::run_words(inside::serve_words(options)?),
         Command::Stash { name } => inside::stash(&name)?,
         Command::Enter { stash, variable, command } => inside::enter(stash.as_deref(), &variable, &command)?,
-        Command::Await => inside::await_supplies()?,
+        Command::Await => inside::await_live_config()?,
         Command::Connects { address } => inside::connects(address)?,
     }
     Ok(ExitCode::SUCCESS)

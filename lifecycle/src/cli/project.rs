@@ -5,16 +5,15 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use palisade_access::settings::{self, template, trust};
 use palisade_agents::catalog::{Catalog, CatalogKind};
-use palisade_policies::settings::{FILE_NAME, Settings};
+use palisade_containers::project_image::{self, Recipe};
+use palisade_containers::{image, one_off};
+use palisade_policies::settings::{FILE_NAME, Runtime, Settings};
 use palisade_project::Project;
 use palisade_system::display;
 use palisade_system::host::Host;
 use palisade_system::terminal::{self, say};
 
 use super::output::print_line;
-use crate::containers::{EngineKind, image};
-use crate::project_image::{self, Recipe};
-use crate::runtimes::one_off;
 use crate::terminal::OPERATOR;
 
 #[derive(clap::Args)]
@@ -28,10 +27,25 @@ pub(super) struct Init {
 pub(super) struct Build {
     /// The engine [default: rootless Podman, else Docker]
     #[arg(long, value_enum, hide_possible_values = true, value_name = "docker|podman")]
-    runtime: Option<EngineKind>,
+    runtime: Option<EngineChoice>,
     /// Build although the image exists, with today's packages and agents
     #[arg(long)]
     force: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum EngineChoice {
+    Docker,
+    Podman,
+}
+
+impl From<EngineChoice> for Runtime {
+    fn from(choice: EngineChoice) -> Self {
+        match choice {
+            EngineChoice::Docker => Self::Docker,
+            EngineChoice::Podman => Self::Podman,
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -62,8 +76,8 @@ pub(super) fn build(arguments: &Build) -> Result<ExitCode> {
         bail!("there is no {FILE_NAME} or agentfile.yaml here or above; write one with: palisade init --base IMAGE");
     }
     let catalog = Catalog::load(CatalogKind::Harness, None)?;
-    let recipe = Recipe::new(&settings.image, &catalog, &files, &root)?;
-    let engine = one_off::engine(arguments.runtime.map(EngineKind::runtime).or(settings.runtime))?;
+    let recipe = Recipe::new(&settings.image, &catalog, &files, &root, OPERATOR)?;
+    let engine = one_off::engine(arguments.runtime.map(Runtime::from).or(settings.runtime))?;
     let image = recipe.ensure(engine, &host.state.project(&root)?, arguments.force)?;
     if !is_named && settings.runtime.is_none() {
         say(format_args!("no image.base is set, so to use this image: palisade run --runtime {}", engine.kind));
@@ -88,7 +102,7 @@ pub(super) fn trust(arguments: &Trust) -> Result<ExitCode> {
     }
     let mut requests = settings::requests(&sources, Settings::default())?;
     // A long-lived sandbox starts from a stricter guard, which the file may lower.
-    for stricter in settings::requests(&sources, crate::sandboxes::built_in())? {
+    for stricter in settings::requests(&sources, palisade_sandbox::long_lived::built_in())? {
         match requests.iter_mut().find(|request| request.file == stricter.file) {
             Some(request) if request.fields.len() < stricter.fields.len() => *request = stricter,
             Some(_) => {}

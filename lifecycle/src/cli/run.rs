@@ -4,28 +4,26 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::ValueEnum;
 use palisade_access::egress::remedy;
 use palisade_access::secrets::Store;
 use palisade_access::settings;
 use palisade_agents::catalog::{Catalog, CatalogKind, Id};
-use palisade_agents::launch::{AgentSelection, CatalogAgent};
-use palisade_policies::settings::{AccessSettings, Cpus, EgressMode, Layer, Memory, Runtime, Settings};
-use palisade_policies::text::printable;
-use palisade_project::{Project, masks};
+use palisade_agents::launch::{AgentCommand, AgentSelection, CatalogAgent};
+use palisade_policies::settings::{AccessSettings, Cpus, Layer, Memory, Runtime, Settings};
+use palisade_project::Project;
 use palisade_proxy::{ProxyBuilder, Tally};
-use palisade_system::display::{quoted, some_of};
+use palisade_sandbox::spec::OpenedPaths;
+use palisade_sandbox::spec::ssh_and_kube::{Login, SshAndKubeAccess};
+use palisade_system::display::quoted;
+use palisade_system::exit;
 use palisade_system::host::Host;
 use palisade_system::terminal::say;
 
 use super::access::AccessArguments;
-use crate::plan::ssh_and_kube::{Login, SshAndKubeAccess};
-use crate::plan::{OpenedPaths, Plan};
-use crate::project_image::{self, Recipe};
-use crate::run::{Choices, Run};
-use crate::runtimes::native;
-use crate::runtimes::one_off::{self, Container};
+use crate::run::{self, Request};
+use crate::runtimes;
 use crate::terminal::OPERATOR;
 
 const LISTED: usize = 8;
@@ -40,7 +38,7 @@ pub(super) struct Arguments {
     entrypoint: Option<OsString>,
     /// What the sandbox is made with [default: native; with an image in the settings, rootless Podman, else Docker]
     #[arg(long, value_enum)]
-    runtime: Option<OneOffRuntime>,
+    runtime: Option<RuntimeChoice>,
     /// How many processors a container may use; 0 is no limit [default: 1]
     #[arg(long, short)]
     cpus: Option<Cpus>,
@@ -50,14 +48,14 @@ pub(super) struct Arguments {
     #[command(flatten)]
     access: AccessArguments,
     #[command(flatten)]
-    ssh_and_kube: PassArguments,
+    ssh_and_kube: SshAndKubeArguments,
     /// The command and its arguments [default: the image's agent, else a shell]. An agent is run as with --agent
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
-struct PassArguments {
+struct SshAndKubeArguments {
     /// Give the sandbox the minikube context of your kubeconfig, and open its server
     #[arg(long)]
     minikube: bool,
@@ -73,7 +71,7 @@ struct PassArguments {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum OneOffRuntime {
+enum RuntimeChoice {
     /// Linux namespaces, Landlock and seccomp, around this machine's programs
     Native,
     /// A container of the project's image
@@ -88,42 +86,45 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     let sources = settings::nearby_sources(&host, &project.root);
     let files = settings::project_files(&sources);
     let mut settings = settings::load(sources, Settings::default(), OPERATOR)?;
-    let chosen = arguments.runtime.map(|runtime| match runtime {
-        OneOffRuntime::Native => Runtime::Native,
-        OneOffRuntime::Docker => Runtime::Docker,
-        OneOffRuntime::Podman => Runtime::Podman,
-    });
-    let runtime = chosen.or(settings.runtime);
-    let is_native = runtime.map_or(!project_image::is_named(&settings.image), |runtime| runtime == Runtime::Native);
+    settings.runtime = arguments.runtime.map(Runtime::from).or(settings.runtime);
     settings.limits.cpus = arguments.cpus.or(settings.limits.cpus);
     settings.limits.memory = arguments.memory.or(settings.limits.memory);
-    refuse_unsupported(&settings, is_native)?;
     settings.access.overlay(arguments.access.into_settings(&host));
     export_stored(&mut host, &settings.access)?;
+    let ssh_and_kube = arguments.ssh_and_kube.resolve(&settings, &host, &project)?;
+    settings.access.overlay(ssh_and_kube.access.clone());
 
-    let mut choices =
-        Choices { ssh_and_kube: arguments.ssh_and_kube.resolve(&settings, &host, &project)?, ..Choices::default() };
-    settings.access.overlay(choices.ssh_and_kube.access.clone());
-    if let Some(id) = &arguments.agent {
-        choices.selection.chosen = Some(CatalogAgent::of(Catalog::load(CatalogKind::Harness, None)?.find(id)?)?);
-    }
-    if !is_native {
-        let catalog = Catalog::load(CatalogKind::Harness, None)?;
-        let recipe = Recipe::new(&settings.image, &catalog, &files, &project.root)?;
-        choices.selection.in_image =
-            Some(recipe.agents.iter().map(|item| CatalogAgent::of(item)).collect::<Result<_>>()?);
-        let engine = one_off::engine(runtime)?;
-        let image = recipe.ensure(engine, &host.state.project(&project.root)?, false)?;
-        choices.container = Some(Container::new(engine, image, settings.limits.clone()));
-    }
-    let command = command(&mut choices.selection, arguments.entrypoint, arguments.command);
-    let run = Run { host: &host, project: &project, settings: &settings, command, choices };
-    let outcome = run.execute(
-        |proxy, egress| Ok(egress.parent(OPERATOR)?.into_iter().fold(proxy, ProxyBuilder::parent)),
-        |plan, tracked| announce(plan, tracked, &host),
-    )?;
+    let chosen = arguments
+        .agent
+        .map(|id| CatalogAgent::of(Catalog::load(CatalogKind::Harness, None)?.find(&id)?))
+        .transpose()?;
+    let runtime = runtimes::for_run(&host, &project, &settings, &files)?;
+    let mut selection = AgentSelection { chosen, in_image: runtime.image_agents() };
+    let command = command(&mut selection, arguments.entrypoint, arguments.command);
+    let request = Request {
+        host: &host,
+        project: &project,
+        settings: &settings,
+        runtime: &*runtime,
+        agent: AgentCommand::new(command, selection, &host, &project)?,
+        ssh_and_kube,
+        reminders: Vec::from_iter(super::import::unread_file_notice(&project.root)),
+    };
+    let outcome = run::execute(request, &|proxy, egress| {
+        Ok(egress.parent(OPERATOR)?.into_iter().fold(proxy, ProxyBuilder::parent))
+    })?;
     summarize(&outcome.blocked);
-    Ok(native::pass_on(outcome.status))
+    Ok(exit::pass_on(outcome.status))
+}
+
+impl From<RuntimeChoice> for Runtime {
+    fn from(choice: RuntimeChoice) -> Self {
+        match choice {
+            RuntimeChoice::Native => Self::Native,
+            RuntimeChoice::Docker => Self::Docker,
+            RuntimeChoice::Podman => Self::Podman,
+        }
+    }
 }
 
 /// `access.env` may name a stored secret, as it may for a long-lived sandbox.
@@ -158,7 +159,7 @@ fn command(selection: &mut AgentSelection, entrypoint: Option<OsString>, words: 
     }
 }
 
-impl PassArguments {
+impl SshAndKubeArguments {
     fn resolve(&self, settings: &Settings, host: &Host, project: &Project) -> Result<SshAndKubeAccess> {
         let writable = [vec![project.root.clone()], OpenedPaths::resolve(settings, host, project)?.writable].concat();
         let mut ssh_and_kube = SshAndKubeAccess::default();
@@ -169,37 +170,6 @@ impl PassArguments {
             ssh_and_kube.add_cluster(self.minikube_kubeconfig.as_deref(), host, &writable)?;
         }
         Ok(ssh_and_kube)
-    }
-}
-
-/// A setting that held in another runtime and was ignored here would be worse than an error.
-fn refuse_unsupported(Settings { access, limits, .. }: &Settings, is_native: bool) -> Result<()> {
-    let given = [
-        ("access.egress = \"open\"", access.egress == Some(EgressMode::Open)),
-        ("access.ssh", access.ssh == Some(true)),
-        ("access.dockerSocket", access.docker_socket == Some(true)),
-    ];
-    if let Some((setting, _)) = given.iter().find(|(_, is_set)| *is_set) {
-        bail!(
-            "`palisade run` cannot honour {setting}; unset that with `palisade config set FIELD ''`, and set it for one sandbox with --sandbox NAME"
-        );
-    }
-    let is_limited = limits.cpus.and_then(Cpus::limit).is_some()
-        || limits.memory.and_then(Memory::limit).is_some()
-        || limits.processes.is_some();
-    if is_native && is_limited {
-        bail!(
-            "the native runtime cannot honour limits; use --runtime docker or podman, or lift them: --cpus 0 --memory 0"
-        );
-    }
-    Ok(())
-}
-
-fn announce(plan: &Plan, tracked: &[PathBuf], host: &Host) {
-    OPERATOR.notify_each(masks::notices(&plan.masked, tracked, &host.directory, "--expose"));
-    let withheld: Vec<String> = plan.withheld_variables.iter().map(|name| quoted(&printable(name))).collect();
-    if let Some(first) = withheld.first() {
-        say(format_args!("dropped {} (to pass one: --env {first})", some_of(&withheld, LISTED)));
     }
 }
 

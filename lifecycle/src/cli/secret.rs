@@ -9,6 +9,7 @@ use clap::{Args, Subcommand};
 use palisade_access::credentials::Bindings;
 use palisade_access::secrets::{self, Key, Secret, Store};
 use palisade_policies::hosts::Binding;
+use palisade_sandbox::long_lived::{Name, Registry, SandboxEntry};
 use palisade_system::display;
 use palisade_system::host::refuse_inside_sandbox;
 use palisade_system::state::StateHome;
@@ -16,9 +17,7 @@ use palisade_system::terminal::say;
 use serde_json::json;
 
 use super::output;
-use crate::runtimes::spreading::{rotate, rotate_everywhere};
-use crate::runtimes::take_turn;
-use crate::sandboxes::{Name, Registry, SandboxEntry};
+use crate::runtimes::RUNTIMES;
 use crate::terminal::OPERATOR;
 
 // Names are parsed here and not by clap, whose errors would repeat a value that was typed by mistake.
@@ -82,9 +81,11 @@ impl Place {
     /// Makes a change to the store, and has the proxies in containers take it on.
     fn rotating(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
         let state = StateHome::open()?;
-        let Some(entry) = self.entry(&state)? else { return change().and_then(|()| rotate_everywhere(&state)) };
-        let lock = take_turn(&entry)?;
-        change().and_then(|()| rotate(&entry, &state, &lock))
+        let Some(entry) = self.entry(&state)? else {
+            return change().and_then(|()| RUNTIMES.rotate_everywhere(&state));
+        };
+        let lock = RUNTIMES.lock_sandbox(&entry)?;
+        change().and_then(|()| RUNTIMES.rotate(&entry, &state, &lock))
     }
 
     fn flag(&self) -> String {

@@ -4,15 +4,15 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use palisade_integrations::self_upgrade::cargo::CargoInstall;
+use palisade_integrations::self_upgrade::release::Release;
+use palisade_integrations::self_upgrade::{self, Installed};
 use palisade_system::display;
 use palisade_system::host::Host;
 use palisade_system::terminal::say;
 
 use super::output::print_line;
 use crate::terminal::OPERATOR;
-use crate::upkeep::self_upgrade::cargo::CargoInstall;
-use crate::upkeep::self_upgrade::release::Release;
-use crate::upkeep::self_upgrade::{self, Installed};
 
 #[derive(Args)]
 pub(super) struct Arguments {

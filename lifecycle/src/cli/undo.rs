@@ -11,13 +11,13 @@ use palisade_journal::checkpoint::store::{self, Checkpoint};
 use palisade_journal::exit_audit;
 use palisade_journal::records::GuardRecords;
 use palisade_policies::text::printable;
+use palisade_sandbox::long_lived;
 use palisade_system::git::Git;
 use palisade_system::state::StateHome;
 use palisade_system::{display, sandbox_paths, terminal};
 use serde_json::json;
 
 use super::output;
-use crate::sandboxes;
 use crate::terminal::OPERATOR;
 
 const FILES_SHOWN: usize = 30;
@@ -90,7 +90,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 /// Their checkpoints are not among ours, so the latest here may be of another delete altogether.
 fn point_to_sandboxes(project: &Path) {
-    for entry in sandboxes::entries().unwrap_or_default() {
+    for entry in long_lived::entries().unwrap_or_default() {
         if entry.checkout().is_ok_and(|checkout| checkout.is_some_and(|checkout| project.starts_with(checkout))) {
             let name = &entry.name;
             terminal::say(format_args!(

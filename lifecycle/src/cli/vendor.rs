@@ -6,18 +6,18 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use palisade_access::settings;
+use palisade_integrations::clone::{Extent, Origin};
+use palisade_integrations::vendor::{self, Payload, Plan, Step};
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
 use palisade_project;
+use palisade_sandbox::long_lived::{self, SandboxEntry, Status};
 use palisade_system::host::Host;
 use palisade_system::terminal::say;
 use palisade_system::{display, paths};
 
 use super::output::print_line;
-use crate::runtimes;
-use crate::sandboxes::{self, SandboxEntry, Status};
+use crate::runtimes::RUNTIMES;
 use crate::terminal::OPERATOR;
-use crate::upkeep::clone::{Extent, Origin};
-use crate::upkeep::vendor::{self, Payload, Plan, Step};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -79,7 +79,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
 fn require_no_live_sandbox(root: &Path) -> Result<()> {
     let is_on_root =
         |entry: &SandboxEntry| entry.checkout().is_ok_and(|its| its.is_some_and(|its| root.starts_with(its)));
-    for sandbox in sandboxes::entries()?.into_iter().filter(is_on_root).flat_map(runtimes::of) {
+    for sandbox in long_lived::entries()?.into_iter().filter(is_on_root).flat_map(|entry| RUNTIMES.open(&entry)) {
         let name = &sandbox.entry().name;
         ensure!(sandbox.status() != Status::Ready, "{name} is running on this checkout; first: palisade stop {name}");
     }

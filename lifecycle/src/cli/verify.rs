@@ -5,11 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use palisade_policies::text::printable;
+use palisade_sandbox::long_lived::{self, Name};
 use palisade_system::host::refuse_inside_sandbox;
 use palisade_system::terminal::say;
 
-use crate::sandboxes::{self, Name};
-use crate::{run, runtimes};
+use crate::run;
+use crate::runtimes::RUNTIMES;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -24,7 +25,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     refuse_inside_sandbox()?;
     let checks = match arguments.name {
         None => {
-            if let Some(first) = sandboxes::entries().unwrap_or_default().first() {
+            if let Some(first) = long_lived::entries().unwrap_or_default().first() {
                 say(format_args!(
                     "probing a native sandbox; for a long-lived one, name it: palisade verify {}",
                     first.name
@@ -34,7 +35,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
         }
         name => {
             let (host, registry) = super::sandbox::open()?;
-            runtimes::connect(registry.find(name)?)?.verify(&host)?
+            RUNTIMES.connect(&registry.find(name)?)?.verify(&host)?
         }
     };
     let mut output = io::stdout().lock();

@@ -6,8 +6,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use palisade_access::settings;
+use palisade_integrations::clone::Origin;
+use palisade_integrations::workspace::{self, Action, USUAL_NAME, USUAL_REPOSITORY};
 use palisade_policies::settings::{Settings, Sources};
 use palisade_process::interrupt;
+use palisade_sandbox::long_lived::Name;
 use palisade_system::display::{self, quoted};
 use palisade_system::host::Host;
 use palisade_system::paths;
@@ -15,10 +18,7 @@ use palisade_system::terminal::{self, say};
 use serde_json::json;
 
 use super::output::{print_json, print_line, print_table};
-use crate::sandboxes::Name;
 use crate::terminal::OPERATOR;
-use crate::upkeep::clone::Origin;
-use crate::upkeep::workspace::{self, Action, USUAL_NAME, USUAL_REPOSITORY};
 
 #[derive(Subcommand)]
 pub(super) enum Command {

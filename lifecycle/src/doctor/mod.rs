@@ -7,6 +7,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use palisade_containers::compose::Compose;
+use palisade_containers::{Engine, EngineKind};
 use palisade_hook::install::apply::{self, Wiring};
 use palisade_hook::install::codex_trust::{Server, Trust, UNSEEN_REMEDY};
 use palisade_hook::install::{Form, Harness, Part, Scope, trial};
@@ -15,8 +17,6 @@ use palisade_system::crypto;
 use palisade_system::host::Host;
 use serde::Serialize;
 
-use crate::containers::compose::Compose;
-use crate::containers::{Engine, EngineKind};
 use crate::run;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

@@ -2,12 +2,12 @@
 
 use std::fs;
 
+use palisade_containers::files::Files;
+use palisade_integrations::self_upgrade::version_of;
+use palisade_sandbox::long_lived::{Registry, SandboxEntry};
 use palisade_system::host::Host;
 
 use super::{Diagnosis, Health, faulty};
-use crate::containers::files::Files;
-use crate::sandboxes::{Registry, SandboxEntry};
-use crate::upkeep::self_upgrade::version_of;
 
 pub(super) fn sandboxes(host: &Host) -> Vec<Diagnosis> {
     let entries = Registry::open(&host.state).and_then(|registry| registry.entries()).unwrap_or_default();

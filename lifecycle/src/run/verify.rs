@@ -4,18 +4,20 @@ use std::fs;
 use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, ensure};
+use palisade_agents::launch::AgentCommand;
+use palisade_native::Native;
 use palisade_policies::hosts::Name;
 use palisade_policies::settings::Settings;
 use palisade_project::Project;
+use palisade_sandbox::verify::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
+use palisade_sandbox::verify::{CANARIES_FILE, Check, PROBE_VERB, RESULTS_FILE};
 use palisade_system::disk;
 use palisade_system::host::Host;
 use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths::PROGRAM;
 use palisade_system::state::StateHome;
 
-use super::Run;
-use crate::verify::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
-use crate::verify::{CANARIES_FILE, Check, PROBE_VERB, RESULTS_FILE};
+use super::Request;
 
 pub(crate) fn native() -> Result<Vec<Check>> {
     let scratch = tempfile::Builder::new().prefix("palisade-verify-").tempdir()?;
@@ -44,12 +46,18 @@ pub(crate) fn native() -> Result<Vec<Check>> {
     let addresses: Vec<_> = addresses.collect::<Result<_>>()?;
 
     let project = Project::around(&host)?;
-    let command = vec![PROGRAM.into(), PROBE_VERB.into()];
-    let run = Run { host: &host, project: &project, settings: &settings, command, choices: Default::default() };
-    let outcome = run.execute(
-        |proxy, _| Ok(addresses.into_iter().fold(proxy, |proxy, (name, address)| proxy.resolve(name, address.into()))),
-        |_, _| (),
-    )?;
+    let request = Request {
+        host: &host,
+        project: &project,
+        settings: &settings,
+        runtime: &Native,
+        agent: AgentCommand::new(vec![PROGRAM.into(), PROBE_VERB.into()], Default::default(), &host, &project)?,
+        ssh_and_kube: Default::default(),
+        reminders: Vec::new(),
+    };
+    let outcome = super::execute(request, &|proxy, _| {
+        Ok(addresses.iter().fold(proxy, |proxy, (name, address)| proxy.resolve(name.clone(), (*address).into())))
+    })?;
     ensure!(outcome.status.success(), "the probes did not finish ({})", outcome.status);
     Ok(serde_json::from_slice(&fs::read(canaries.project.join(RESULTS_FILE))?)?)
 }

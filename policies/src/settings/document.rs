@@ -73,6 +73,18 @@ pub struct Settings {
     pub access: AccessSettings,
 }
 
+impl std::fmt::Display for Runtime {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Native => "native",
+            Self::Docker => "docker",
+            Self::Podman => "podman",
+            Self::Kubernetes => "kubernetes",
+            Self::Openshell => "openshell",
+        })
+    }
+}
+
 impl Layer for Settings {
     fn overlay(&mut self, later: Self) {
         self.name = later.name.or(self.name.take());

@@ -16,6 +16,7 @@ const HOST: &str = "host";
 /// The older first.
 pub const LOG_FILES: [&str; 2] = ["log.1.jsonl", "log.jsonl"];
 
+#[derive(Clone)]
 pub struct GuardRecords {
     pub folder: PathBuf,
     pub grants: PathBuf,

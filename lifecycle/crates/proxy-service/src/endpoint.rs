@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail};
 use palisade_policies::text::printable;
 use palisade_proxy::Listener;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_ANSWER: u64 = 64 * 1024;
 
 #[derive(Debug, Clone)]
@@ -75,13 +75,13 @@ impl Endpoint {
         }
         match self {
             Self::Tcp(address) => {
-                let stream = TcpStream::connect_timeout(address, PATIENCE)?;
-                stream.set_read_timeout(Some(PATIENCE))?;
+                let stream = TcpStream::connect_timeout(address, TIMEOUT)?;
+                stream.set_read_timeout(Some(TIMEOUT))?;
                 talk(stream, request)
             }
             Self::Unix(path) => {
                 let stream = UnixStream::connect(path)?;
-                stream.set_read_timeout(Some(PATIENCE))?;
+                stream.set_read_timeout(Some(TIMEOUT))?;
                 talk(stream, request)
             }
         }

@@ -1,6 +1,7 @@
 //! The proxy as a process of its own: listeners, signals and lists, and the small clients that go with it.
 
 mod audit;
+pub mod command_line;
 mod connect;
 mod endpoint;
 mod lists;

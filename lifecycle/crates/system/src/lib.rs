@@ -5,6 +5,7 @@ pub mod crypto;
 pub mod disk;
 pub mod display;
 pub mod draft;
+pub mod exit;
 pub mod file_type;
 pub mod git;
 pub mod host;

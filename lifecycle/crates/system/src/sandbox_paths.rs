@@ -5,6 +5,15 @@ use std::path::Path;
 
 /// This program.
 pub const PROGRAM: &str = "/run/palisade/bin/palisade";
+pub const PROGRAM_FOLDER: &str = "/run/palisade/bin";
+/// This program in the image that holds nothing else: the proxy's, and every other helper's.
+pub const HELPER_PROGRAM: &str = "/palisade";
+/// Sockets that a container connects to, and those that it listens on. Only the listener can write each folder.
+pub const OUTWARD_SOCKETS: &str = "/run/palisade/outward";
+pub const INWARD_SOCKETS: &str = "/run/palisade/inward";
+/// Each is mounted whole, so that a file that is replaced there shows at once.
+pub const OWN_FOLDERS: [&str; 5] =
+    ["/etc/claude-code", "/etc/codex", "/etc/palisade", "/run/palisade/git", "/run/palisade/trust"];
 /// The guard's log and checkpoints.
 pub const GUARD_RECORDS: &str = "/run/palisade/guard";
 /// A container's user, and its home. A native sandbox keeps the operator's.

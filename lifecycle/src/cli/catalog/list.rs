@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use palisade_agents::catalog::probe::{Finding, State, probe_all};
 use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Kind};
+use palisade_sandbox::long_lived::Status;
 use palisade_system::terminal::say;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,8 +14,7 @@ use serde_json::{Value, json};
 use super::{Place, delegate, own_prefix};
 use crate::cli::output::{print_json, print_table};
 use crate::cli::place::chosen_entry;
-use crate::runtimes;
-use crate::sandboxes::Status;
+use crate::runtimes::RUNTIMES;
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
@@ -84,7 +84,7 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value
         say("there is no sandbox, so this is what the host has");
         return Ok(rows("host", probe_all(&items, &own_prefix()?)));
     }
-    let sandbox = runtimes::of(chosen_entry(&registry, place.sandbox.as_ref())?)?;
+    let sandbox = RUNTIMES.open(&chosen_entry(&registry, place.sandbox.as_ref())?)?;
     let (name, status) = (&sandbox.entry().name, sandbox.status());
     if status != Status::Ready {
         say(format_args!("{name} is {status}, so it cannot be asked; to start it: palisade start {name}"));

@@ -10,6 +10,8 @@ use clap::{Args, Subcommand};
 use palisade_agents::catalog::install::{self, Outcome};
 use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Prefix, guard, root};
 use palisade_process::interrupt;
+use palisade_sandbox::long_lived::Name;
+use palisade_sandbox::runtime::Sandbox;
 use palisade_system::display;
 use palisade_system::host::{self, Host};
 use palisade_system::programs::SearchPath;
@@ -17,8 +19,6 @@ use palisade_system::terminal::say;
 
 use super::output::print_line;
 use super::place;
-use crate::runtimes::LongLived;
-use crate::sandboxes::Name;
 
 /// What clap exits with.
 const USAGE: i32 = 2;
@@ -91,7 +91,7 @@ impl Place {
         Catalog::load(shelf, self.catalog.as_deref())
     }
 
-    fn start(&self) -> Result<(Host, Box<dyn LongLived>)> {
+    fn start(&self) -> Result<(Host, Box<dyn Sandbox>)> {
         let (host, sandbox) = place::connect(self.sandbox.as_ref())?;
         sandbox.ensure_running(&host)?;
         Ok((host, sandbox))
@@ -113,10 +113,10 @@ pub(super) fn run(shelf: CatalogKind, command: Command) -> Result<ExitCode> {
 }
 
 /// Runs the same verb inside, with the operator's catalog.
-fn delegate(host: &Host, sandbox: &dyn LongLived, catalog: &Catalog, words: &[&str]) -> Result<(ExitStatus, String)> {
+fn delegate(host: &Host, sandbox: &dyn Sandbox, catalog: &Catalog, words: &[&str]) -> Result<(ExitStatus, String)> {
     let (shelf, name) = (catalog.shelf.to_string(), &sandbox.entry().name);
     let words = Vec::from_iter([&[shelf.as_str()], words, &["--catalog=-"]].concat().into_iter().map(String::from));
-    let (status, answer) = sandbox.run_inside(host, &words, &catalog.extension)?;
+    let (status, answer) = sandbox.inside()?.run_inside(host, &words, &catalog.extension)?;
     ensure!(
         status.code() != Some(USAGE),
         "{name} runs an older Palisade; to renew it: palisade sandbox upgrade {name}"
@@ -126,7 +126,7 @@ fn delegate(host: &Host, sandbox: &dyn LongLived, catalog: &Catalog, words: &[&s
 
 fn change_inside(
     host: &Host,
-    sandbox: &dyn LongLived,
+    sandbox: &dyn Sandbox,
     catalog: &Catalog,
     words: [&str; 2],
     force: bool,

@@ -9,11 +9,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
+use palisade_containers::proxy_image::{self, Variant};
 use palisade_policies::hosts::Host;
 use palisade_proxy::Destination;
 use palisade_proxy_service::{self, DEFAULT_ADMIN, Endpoint};
-
-use crate::containers::proxy_image::{self, Variant};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

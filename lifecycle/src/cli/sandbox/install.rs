@@ -7,17 +7,19 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, ValueEnum};
+use palisade_containers::image;
 use palisade_policies::settings::{Cpus, EgressMode, ImageMode, Memory, Runtime, Settings};
 use palisade_policies::text;
+use palisade_sandbox::long_lived::Name;
+use palisade_sandbox::runtime::Questions;
+use palisade_sandbox::support::Feature;
 use palisade_system::host::Host;
 use palisade_system::{display, paths, terminal};
 
+use super::kubernetes;
 use super::request::Request;
-use super::{engine, kubernetes, openshell};
 use crate::cli::access::{AccessArguments, parse_port};
-use crate::containers::EngineKind;
-use crate::containers::image::{self, Freshness};
-use crate::sandboxes::Name;
+use crate::runtimes::RUNTIMES;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Choice {
@@ -151,27 +153,29 @@ pub(super) fn install(arguments: Install) -> Result<ExitCode> {
             )
         }
     };
-    let kind = EngineKind::of(Some(runtime)).ok();
+    let runtime = RUNTIMES.get(runtime)?;
+    let options = runtime.install_options();
     ensure!(
-        runtime == Runtime::Kubernetes || arguments.kubernetes == kubernetes::Flags::default(),
+        runtime.support().honours(Feature::Cluster) || arguments.kubernetes == kubernetes::Flags::default(),
         "the flags under \"Kubernetes\" in --help, --dry-run too, are for that runtime alone"
     );
-    ensure!(kind.is_some() || arguments.linux_binary.is_none(), "--linux-binary is for docker and podman alone");
-    if arguments.yes {
+    ensure!(
+        options.takes_linux_binary || arguments.linux_binary.is_none(),
+        "--linux-binary is for docker and podman alone"
+    );
+    if arguments.yes || options.questions == Questions::Never {
         terminal::never_ask();
     }
     let dry_run = arguments.kubernetes.dry_run;
-    let options = engine::Options {
-        asks: !arguments.yes,
-        freshness: if arguments.no_build { Freshness::Unbuilt } else { Freshness::AsConfigured },
+    let request = Request {
+        runtime,
+        name: arguments.name.clone(),
+        version: arguments.version.clone(),
+        force: arguments.force,
+        has_wizard: options.questions == Questions::Wizard && !arguments.yes,
         binary: arguments.linux_binary.clone(),
+        may_build_image: !arguments.no_build,
+        flags: arguments.into_settings(&host, runtime.id())?,
     };
-    let (name, version, force) = (arguments.name.clone(), arguments.version.clone(), arguments.force);
-    let request = Request { name, version, force, flags: arguments.into_settings(&host, runtime)? };
-    match kind {
-        Some(kind) => engine::install(&host, &registry, kind, request, options)?,
-        None if runtime == Runtime::Kubernetes => kubernetes::install(&host, &registry, request, dry_run)?,
-        None => return openshell::install(&host, &registry, request),
-    }
-    Ok(ExitCode::SUCCESS)
+    if dry_run { request.dry_run(&host, &registry) } else { request.install(&host, &registry) }
 }

@@ -1,15 +1,7 @@
-//! `palisade sandbox install kubernetes`
+//! The flags of `palisade sandbox install` that say where in a cluster a sandbox runs.
 
-use std::io::{self, Write};
-
-use anyhow::Result;
 use clap::Args;
-use palisade_policies::settings::{KubernetesSettings, Label, Layer, Memory};
-use palisade_system::host::Host;
-
-use super::request::{Request, announce_reach};
-use crate::runtimes::kubernetes;
-use crate::sandboxes::{Registry, SettingsLayers};
+use palisade_policies::settings::{KubernetesSettings, Label, Memory};
 
 #[derive(Args, Default, PartialEq)]
 pub(super) struct Flags {
@@ -47,25 +39,4 @@ impl Flags {
         (own.home_size, own.metrics_namespace) = (self.home_size, self.metrics_namespace);
         own
     }
-}
-
-/// It asks nothing: no question of the other runtimes has an answer here.
-pub(super) fn install(host: &Host, registry: &Registry, request: Request, dry_run: bool) -> Result<()> {
-    let (entry, lock) = match request.named(registry)? {
-        Some(named) => named,
-        None if dry_run => registry.unused(|_| false)?,
-        None => {
-            let mut chosen = SettingsLayers::of(&registry.unused(|_| false)?.0)?.load_trusted()?;
-            chosen.overlay(request.flags.clone());
-            let taken = kubernetes::names_in_use(&chosen.kubernetes)?;
-            registry.unused(|name| taken.contains(name))?
-        }
-    };
-    let edit = request.into_edit(&entry, kubernetes::RUNTIME.into(), |_, _| Ok(()))?;
-    if dry_run {
-        return Ok(write!(io::stdout(), "{}", kubernetes::render(&entry, host, &edit)?)?);
-    }
-    let plan = kubernetes::install(&entry, host, &edit, &lock)?;
-    announce_reach(&entry, Some(&plan.egress))?;
-    Ok(writeln!(io::stdout(), "It has no checkout: clone your code inside\nnext: palisade shell {}", entry.name)?)
 }

@@ -1,9 +1,7 @@
 //! `palisade sandbox`
 
-mod engine;
 mod install;
 mod kubernetes;
-mod openshell;
 mod request;
 mod upgrade;
 mod wizard;
@@ -14,14 +12,14 @@ use std::thread;
 
 use anyhow::Result;
 use clap::Subcommand;
+use palisade_sandbox::long_lived::{Registry, SandboxEntry};
 use palisade_system::display;
 use palisade_system::host::Host;
 use palisade_system::terminal::say;
 use serde_json::json;
 
 use super::remote;
-use crate::runtimes::{self, compose};
-use crate::sandboxes::{Registry, SandboxEntry};
+use crate::runtimes::RUNTIMES;
 use crate::terminal::OPERATOR;
 
 #[derive(Subcommand)]
@@ -40,7 +38,7 @@ pub(super) enum Command {
 pub(super) fn open() -> Result<(Host, Registry)> {
     let host = Host::current(OPERATOR)?;
     let registry = Registry::open(&host.state)?;
-    compose::mend_abandoned(&registry)?;
+    RUNTIMES.recover_abandoned(&registry)?;
     Ok((host, registry))
 }
 
@@ -57,9 +55,9 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 fn list(as_json: bool) -> Result<()> {
     let entries = open()?.1.entries()?;
     let describe = |entry: &SandboxEntry| {
-        let (checkout, sandbox) = (entry.checkout()?, runtimes::of(entry.clone())?);
+        let (checkout, sandbox) = (entry.checkout()?, RUNTIMES.open(&entry)?);
         let checkout = checkout.map_or("-".into(), |checkout| display::path(&checkout));
-        anyhow::Ok([entry.name.to_string(), sandbox.runtime(), sandbox.status().to_string(), checkout])
+        anyhow::Ok([entry.name.to_string(), sandbox.runtime().id().to_string(), sandbox.status().to_string(), checkout])
     };
     let mut rows = Vec::new();
     // The engine is asked about several at once.

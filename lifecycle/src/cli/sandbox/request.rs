@@ -1,71 +1,145 @@
-//! The steps of `sandbox install` that are the same for every runtime.
+//! The steps of `sandbox install`, which are the same for every runtime.
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use clap::ValueEnum;
 use palisade_access::egress::Egress;
+use palisade_containers::image;
 use palisade_policies::settings::{ImageSettings, Layer, Settings};
+use palisade_sandbox::long_lived::{Name, Registry, SandboxEntry, SandboxLock, SettingsLayers};
+use palisade_sandbox::runtime::{Change, ProgramFailed, Runtime};
+use palisade_sandbox::support::Feature;
+use palisade_system::host::Host;
 use palisade_system::timezone;
 
-use crate::containers::{EngineKind, image};
-use crate::runtimes;
-use crate::sandboxes::{Name, Registry, SandboxEntry, SandboxLock, SettingsLayers};
+use super::wizard;
+use crate::cli::output::print_line;
+use crate::runtimes::RUNTIMES;
 
 pub(super) struct Request {
+    pub(super) runtime: &'static dyn Runtime,
     pub(super) name: Option<Name>,
     pub(super) flags: Settings,
     pub(super) version: Option<String>,
     pub(super) force: bool,
+    pub(super) has_wizard: bool,
+    pub(super) binary: Option<PathBuf>,
+    pub(super) may_build_image: bool,
 }
 
 impl Request {
-    /// The entry that was named, if one was.
-    pub(super) fn named(&self, registry: &Registry) -> Result<Option<(SandboxEntry, SandboxLock)>> {
-        self.name.clone().map(|name| with_turn(registry.entry(name))).transpose()
+    pub(super) fn install(self, host: &Host, registry: &Registry) -> Result<ExitCode> {
+        self.runtime.connect()?;
+        ensure!(
+            !self.has_wizard || host.operator.can_answer(),
+            "there is no terminal for the questions; to keep every default, add --yes"
+        );
+        let (entry, lock) = match &self.name {
+            Some(name) => locked(registry.entry(name.clone()))?,
+            None => self.choose_entry(registry)?,
+        };
+        let change = Change {
+            edit: &self.edit(&entry, host)?,
+            binary: self.binary.clone(),
+            may_build_image: self.may_build_image,
+        };
+        let installed = match self.runtime.install(&entry, host, change, &lock) {
+            Ok(installed) => installed,
+            Err(error) => {
+                let failed: ProgramFailed = error.downcast()?;
+                host.operator.notify(&failed);
+                return Ok(palisade_process::exit_code(failed.status));
+            }
+        };
+        announce_reach(&entry, installed.egress.as_ref())?;
+        installed.details.iter().try_for_each(print_line)?;
+        print_line(format!("next: palisade shell {}", entry.name))?;
+        Ok(ExitCode::SUCCESS)
     }
 
-    /// The change to the entry's own settings. `complete` is given those that hold now, and may add to the flags.
-    pub(super) fn into_edit(
-        self,
-        entry: &SandboxEntry,
-        runtime: String,
-        complete: impl FnOnce(&Settings, &mut Settings) -> Result<()>,
-    ) -> Result<impl Fn(&mut Settings) -> Result<()>> {
-        require_same_runtime(entry, &runtime)?;
-        let (present, mut flags) = (SettingsLayers::of(entry)?.load_trusted()?, self.flags);
+    /// It asks the runtime about no name.
+    pub(super) fn dry_run(self, host: &Host, registry: &Registry) -> Result<ExitCode> {
+        let (entry, _lock) = match &self.name {
+            Some(name) => locked(registry.entry(name.clone()))?,
+            None => registry.unused(|_| false)?,
+        };
+        write!(io::stdout(), "{}", self.runtime.dry_run(&entry, host, &self.edit(&entry, host)?)?)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// The checkout's sandbox, else an unused name. The wizard offers that as the default.
+    fn choose_entry(&self, registry: &Registry) -> Result<(SandboxEntry, SandboxLock)> {
+        let checkout = self.flags.checkout.as_ref().filter(|_| self.runtime.support().honours(Feature::Checkout));
+        let has_checkout =
+            |entry: &SandboxEntry| checkout.is_some() && entry.checkout().is_ok_and(|its| its.as_ref() == checkout);
+        let (entry, lock) = match registry.entries()?.into_iter().find(has_checkout) {
+            Some(entry) => locked(entry)?,
+            None => {
+                let mut settings = SettingsLayers::of(&registry.unused(|_| false)?.0)?.load_trusted()?;
+                settings.overlay(self.flags.clone());
+                registry.unused(self.runtime.names_in_use(&settings)?)?
+            }
+        };
+        match self.has_wizard.then(|| wizard::name(&entry.name)).transpose()? {
+            Some(name) if name != entry.name => {
+                drop(lock);
+                locked(registry.entry(name))
+            }
+            _ => Ok((entry, lock)),
+        }
+    }
+
+    /// The change to the entry's own settings: the flags, with the wizard's answers and this machine's defaults.
+    fn edit(&self, entry: &SandboxEntry, host: &Host) -> Result<impl Fn(&mut Settings) -> Result<()> + use<>> {
+        self.require_same_runtime(entry)?;
+        let (present, mut flags) = (SettingsLayers::of(entry)?.load_trusted()?, self.flags.clone());
         flags.name = Some(entry.name.to_string());
         if !entry.exists() && present.timezone.is_none() {
             flags.timezone = Some(timezone::own());
         }
-        complete(&present, &mut flags)?;
+        if self.has_wizard {
+            wizard::ask(host, &present, &mut flags)?;
+        }
+        let access = &mut flags.access;
+        if access.ssh.or(present.access.ssh) == Some(true) && present.access.ssh_authorized_keys.is_none() {
+            access.ssh_authorized_keys = access.ssh_authorized_keys.take().or_else(|| own_keys(&host.home));
+        }
         let mut wanted = present.clone();
         wanted.overlay(flags.clone());
-        if let Some(version) = self.version {
-            flags.image.reference = Some(at_version(&wanted.image, &version)?);
+        if let Some(version) = &self.version {
+            flags.image.reference = Some(at_version(&wanted.image, version)?);
         }
-        runtimes::require_same_home(entry, &present, &wanted, self.force)?;
+        RUNTIMES.require_same_home(entry, &present, &wanted, self.force)?;
         Ok(move |settings: &mut Settings| {
             settings.overlay(flags.clone());
             Ok(())
         })
     }
+
+    fn require_same_runtime(&self, entry: &SandboxEntry) -> Result<()> {
+        let Some(sandbox) = entry.exists().then(|| RUNTIMES.open(entry)).transpose()? else { return Ok(()) };
+        let present = sandbox.runtime().id();
+        ensure!(
+            self.runtime.can_take_over(present),
+            "{} runs on {present}, which also holds its home; choose another name with --name",
+            entry.name
+        );
+        Ok(())
+    }
 }
 
-pub(super) fn with_turn(entry: SandboxEntry) -> Result<(SandboxEntry, SandboxLock)> {
-    runtimes::take_turn(&entry).map(|lock| (entry, lock))
+fn locked(entry: SandboxEntry) -> Result<(SandboxEntry, SandboxLock)> {
+    RUNTIMES.lock_sandbox(&entry).map(|lock| (entry, lock))
 }
 
-/// An entry that has never been started may still change engines, which is for `apply` to judge.
-fn require_same_runtime(entry: &SandboxEntry, wanted: &str) -> Result<()> {
-    let Some(present) = entry.exists().then(|| runtimes::of(entry.clone())).transpose()? else { return Ok(()) };
-    let (present, is_engine) = (present.runtime(), |runtime: &str| EngineKind::from_str(runtime, false).is_ok());
-    ensure!(
-        present == wanted || (is_engine(&present) && is_engine(wanted)),
-        "{} runs on {present}, which also holds its home; choose another name with --name",
-        entry.name
-    );
-    Ok(())
+/// The operator's own public keys, a line each.
+fn own_keys(home: &Path) -> Option<String> {
+    let read = |kind| palisade_policies::text::read(&home.join(format!(".ssh/id_{kind}.pub")), 64 * 1024).ok();
+    let keys: Vec<String> =
+        ["ed25519", "ed25519_sk", "ecdsa", "ecdsa_sk", "rsa"].into_iter().filter_map(read).collect();
+    Some(keys.iter().map(|key| key.trim()).collect::<Vec<_>>().join("\n")).filter(|keys| !keys.is_empty())
 }
 
 pub(super) fn at_version(settings: &ImageSettings, version: &str) -> Result<String> {
@@ -78,7 +152,7 @@ pub(super) fn at_version(settings: &ImageSettings, version: &str) -> Result<Stri
 }
 
 /// `egress` is `None` where it is open.
-pub(super) fn announce_reach(entry: &SandboxEntry, egress: Option<&Egress>) -> Result<()> {
+fn announce_reach(entry: &SandboxEntry, egress: Option<&Egress>) -> Result<()> {
     let (name, mut output) = (&entry.name, io::stdout().lock());
     let words = |entries: Vec<String>| if entries.is_empty() { "nothing".into() } else { entries.join(" ") };
     match egress {

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use palisade_containers::image;
 use palisade_policies::settings::Settings;
+use palisade_sandbox::long_lived::{Name, SettingsLayers};
+use palisade_sandbox::runtime::Change;
+use palisade_sandbox::support::Feature;
 
 use super::request::at_version;
-use crate::containers::image;
-use crate::runtimes;
-use crate::sandboxes::{Name, SettingsLayers};
+use crate::runtimes::RUNTIMES;
 
 #[derive(Args)]
 pub(crate) struct Upgrade {
@@ -30,7 +32,7 @@ pub(crate) struct Upgrade {
 pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
     let (host, registry) = super::open()?;
     let entry = registry.find(arguments.name)?;
-    let lock = runtimes::take_turn(&entry)?;
+    let lock = RUNTIMES.lock_sandbox(&entry)?;
     let present = SettingsLayers::of(&entry)?.load_trusted()?;
     let reference = arguments.version.map(|version| at_version(&present.image, &version)).transpose()?;
     let edit = |settings: &mut Settings| {
@@ -38,9 +40,10 @@ pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
         settings.kubernetes.proxy_image = arguments.proxy_image.clone().or(settings.kubernetes.proxy_image.take());
         Ok(())
     };
-    let sandbox = runtimes::connect(entry.clone())?;
-    let takes_image = sandbox.runtime() == crate::runtimes::kubernetes::RUNTIME;
+    let sandbox = RUNTIMES.connect(&entry)?;
+    let takes_image = sandbox.runtime().support().honours(Feature::Cluster);
     ensure!(takes_image || arguments.proxy_image.is_none(), "--proxy-image is for Kubernetes; use --linux-binary");
-    let image = sandbox.upgrade(&host, &edit, arguments.linux_binary, &lock)?;
+    let image =
+        sandbox.upgrade(&host, Change { edit: &edit, binary: arguments.linux_binary, may_build_image: true }, &lock)?;
     Ok(writeln!(io::stdout(), "{} is ready, on {image}", entry.name)?)
 }

@@ -7,14 +7,12 @@ use std::str::FromStr;
 use anyhow::{Context, Result, anyhow};
 use palisade_policies::settings::Settings;
 use palisade_policies::text::printable;
+use palisade_sandbox::long_lived::{Name, folders};
+use palisade_sandbox::spec::ssh_port;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
 use palisade_system::terminal::{self, say};
 use palisade_system::{display, paths, timezone};
-
-use crate::containers::ssh;
-use crate::runtimes::compose;
-use crate::sandboxes::Name;
 
 /// `None` if the operator keeps what is `shown`. It asks until the answer can be read.
 fn question<T: FromStr<Err: Display>>(label: &str, shown: impl Display) -> Result<Option<T>> {
@@ -77,8 +75,7 @@ pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Resu
     let access = &mut flags.access;
     access.ssh = switch("Take SSH logins on 127.0.0.1?", access.ssh, present.access.ssh)?;
     if access.ssh.or(present.access.ssh) == Some(true) && access.ssh_port.is_none() {
-        access.ssh_port =
-            question("SSH port", present.access.ssh_port.map_or(ssh::DEFAULT_PORT, std::num::NonZeroU16::get))?;
+        access.ssh_port = question("SSH port", ssh_port(&present.access))?;
     }
     let socket = "Mount the engine's socket? With it, the sandbox can take over this machine";
     access.docker_socket = switch(socket, access.docker_socket, present.access.docker_socket)?;
@@ -87,7 +84,7 @@ pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Resu
         let checkout = flags.checkout.as_deref().or(present.checkout.as_deref()).filter(|path| path.is_absolute());
         flags.storage.home_path = checked_question("Folder for its home", shown, |answer| {
             let folder = paths::resolve(&host.absolute(Path::new(answer), &host.directory));
-            compose::require_fit_home(&folder, checkout, host).map(|()| folder)
+            folders::require_fit_home(&folder, checkout, host).map(|()| folder)
         })?;
     }
     Ok(())

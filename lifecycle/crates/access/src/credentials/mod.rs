@@ -29,6 +29,7 @@ pub use self::interception_dir::InterceptionDir;
 use self::placeholder::Placeholders;
 use self::request::CredentialRequest;
 pub use self::request::ModelKey;
+pub use self::rotation::Following;
 pub use self::rules::Rules;
 pub use self::sources::SecretSources;
 pub use self::stored::Bindings;

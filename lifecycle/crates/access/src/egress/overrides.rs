@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::presets;
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 pub struct ListOverrides(AccessSettings);
 
 impl ListOverrides {
@@ -31,7 +31,7 @@ impl ListOverrides {
 }
 
 /// What the checkout added to the lists at the start. A reload goes by this, since the agent writes the checkout.
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct CheckoutAdditions {
     pub lock_files: Vec<Entry>,

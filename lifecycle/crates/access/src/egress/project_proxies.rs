@@ -21,7 +21,7 @@ const SOCKET: &str = "reload.sock";
 const LOCK: &str = "running.lock";
 const OVERLAY: &str = "overlay";
 const ENDED_RUNS_KEPT: usize = 10;
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct ProjectProxies(PathBuf);
 
@@ -83,7 +83,7 @@ impl ProjectProxies {
         for folder in self.live_folders() {
             // It has ended in the meantime, or has not got that far.
             let Ok(stream) = with_socket(&folder, |path| UnixStream::connect(path)) else { continue };
-            stream.set_read_timeout(Some(PATIENCE))?;
+            stream.set_read_timeout(Some(TIMEOUT))?;
             let problem = io::read_to_string(stream).context("a run does not answer; is it suspended?")?;
             if !problem.is_empty() {
                 bail!("a run keeps its old list: {problem}");

@@ -13,6 +13,7 @@ use palisade_system::state::StateHome;
 use crate::credentials;
 use crate::presets::{self, PrivateAddress, preset};
 
+#[derive(Clone)]
 pub struct Egress {
     pub list: List,
     pub addresses: Vec<Exemption>,

@@ -102,7 +102,7 @@ impl fmt::Debug for Secret {
 pub struct Store {
     folder: PathBuf,
     /// Hears of the lines that cannot be read, and of values that cannot be used.
-    pub(crate) operator: Operator,
+    pub operator: Operator,
 }
 
 impl Store {

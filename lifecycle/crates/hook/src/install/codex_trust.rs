@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Harness, is_ours};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(PartialEq)]
 pub enum Trust {
@@ -60,7 +60,7 @@ impl Server {
         self.send(&json!({"id": method, "method": method, "params": parameters}))?;
         loop {
             let mut answer =
-                self.answers.recv_timeout(PATIENCE).with_context(|| format!("codex did not answer {method}"))?;
+                self.answers.recv_timeout(TIMEOUT).with_context(|| format!("codex did not answer {method}"))?;
             match answer.get("error") {
                 _ if answer["id"] != method => {}
                 Some(error) => bail!("codex refused {method}: {}", error["message"]),

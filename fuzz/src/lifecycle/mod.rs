@@ -1,0 +1,86 @@
+//! What the fuzzer checks of this package's parsers. No command calls it, so the linker leaves it out.
+
+mod answers;
+mod archives;
+pub(crate) mod hook_install;
+mod imports;
+mod records;
+mod runtimes;
+mod settings;
+mod wire;
+
+use std::fmt::{Debug, Display};
+use std::fs;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use palisade_policies::text;
+
+/// A target's name, and a check that panics on a finding.
+pub(crate) type Target = (&'static str, fn(&[u8]));
+
+/// Each has its seeds in `fuzz/seeds`.
+pub(crate) const TARGETS: &[Target] = &[
+    ("agentfile", settings::agentfile),
+    ("agro", imports::agro),
+    ("cargo_record", records::cargo_record),
+    ("catalog", settings::catalog),
+    ("check_logs", records::check_logs),
+    ("checkpoint", records::checkpoint),
+    ("checksums", wire::checksums),
+    ("compose", runtimes::compose),
+    ("dotenv", settings::dotenv),
+    ("engine", runtimes::engine),
+    ("envd", wire::envd),
+    ("git_config", wire::git_config),
+    ("kubeconfig", imports::kubeconfig),
+    ("kubectl", runtimes::kubectl),
+    ("ledger", records::ledger),
+    ("listings", answers::listings),
+    ("login", records::login),
+    ("logs", records::logs),
+    ("openshell", imports::openshell),
+    ("package_managers", answers::package_managers),
+    ("registry_pages", wire::registry_pages),
+    ("release_archive", archives::release),
+    ("request_rules", settings::request_rules),
+    ("safety_net", imports::safety_net),
+    ("settings", settings::whole),
+    ("settings_edit", settings::edit),
+    ("tool_archive", archives::tool),
+    ("urls", wire::urls),
+    ("wiring_codex", hook_install::codex),
+    ("wiring_hermes", hook_install::hermes),
+    ("wiring_json", hook_install::json),
+    ("words", wire::words),
+];
+
+/// A folder of one input's own.
+struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    fn new() -> Self {
+        Self(tempfile::tempdir().expect("a scratch folder"))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        #[expect(clippy::disallowed_methods, reason = "a scratch file")]
+        fs::write(self.path(name), content).expect("a scratch file");
+        self.path(name)
+    }
+}
+
+fn assert_printable(shown: impl Display) {
+    let shown = shown.to_string();
+    assert_eq!(text::printable(&shown), shown);
+}
+
+/// If `text` is a `T`, that prints as text which reads back and prints the same.
+fn assert_stable<T: Display + FromStr<Err: Debug>>(text: &str) {
+    let Ok(shown) = text.parse::<T>().map(|value| value.to_string()) else { return };
+    assert_eq!(shown.parse::<T>().expect("what is printed reads back").to_string(), shown);
+}

@@ -1,0 +1,148 @@
+//! A Compose file as data. It is written as JSON, which is YAML in which text stays text.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde_json::Value;
+
+type Map<T> = BTreeMap<String, T>;
+
+#[derive(Default, Serialize)]
+pub(crate) struct Project {
+    pub services: Map<Service>,
+    pub networks: Map<Network>,
+    pub volumes: Map<Volume>,
+}
+
+/// What is unset or empty is left out.
+#[derive(Default, Serialize)]
+pub(crate) struct Service {
+    pub image: Option<String>,
+    pub container_name: Option<String>,
+    pub hostname: Option<String>,
+    pub labels: Map<String>,
+    pub entrypoint: Vec<String>,
+    pub healthcheck: Option<Healthcheck>,
+    pub init: Option<bool>,
+    pub restart: Option<&'static str>,
+    pub user: Option<String>,
+    pub group_add: Vec<String>,
+    pub working_dir: Option<PathBuf>,
+    pub environment: Map<String>,
+    pub volumes: Vec<Mount>,
+    pub read_only: Option<bool>,
+    pub cap_drop: Vec<&'static str>,
+    pub security_opt: Vec<&'static str>,
+    pub sysctls: Map<String>,
+    pub pids_limit: Option<u32>,
+    pub cpus: Option<f64>,
+    pub mem_limit: Option<String>,
+    pub memswap_limit: Option<String>,
+    pub network_mode: Option<&'static str>,
+    pub networks: Vec<String>,
+    pub dns: Vec<&'static str>,
+    pub extra_hosts: Vec<&'static str>,
+    pub ports: Vec<String>,
+    pub depends_on: Vec<String>,
+    pub logging: Option<Logging>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Healthcheck {
+    pub disable: bool,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Logging {
+    pub driver: &'static str,
+    pub options: Map<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Mount {
+    #[serde(rename = "type")]
+    kind: &'static str,
+    source: PathBuf,
+    pub target: PathBuf,
+    read_only: bool,
+}
+
+impl Mount {
+    pub fn bind(source: impl Into<PathBuf>, target: impl Into<PathBuf>) -> Self {
+        Self { kind: "bind", source: source.into(), target: target.into(), read_only: true }
+    }
+
+    pub fn volume(name: &str, target: impl Into<PathBuf>) -> Self {
+        Self { kind: "volume", ..Self::bind(name, target) }
+    }
+
+    pub fn writable(self) -> Self {
+        Self { read_only: false, ..self }
+    }
+
+    /// For an engine's command line, where it is one record of CSV.
+    pub fn to_flag(&self) -> Result<String> {
+        let field = |key: &str, path: &PathBuf| {
+            let text = path.to_str().filter(|text| !text.contains(char::is_control));
+            let text =
+                text.with_context(|| format!("an engine cannot mount {path:?}; rename it, or use --runtime native"))?;
+            anyhow::Ok(format!("\"{key}={}\"", text.replace('"', "\"\"")))
+        };
+        let (source, target) = (field("source", &self.source)?, field("target", &self.target)?);
+        Ok(format!("--mount=type={},{source},{target}{}", self.kind, if self.read_only { ",readonly" } else { "" }))
+    }
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Network {
+    pub internal: Option<bool>,
+    pub driver_opts: Map<String>,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Volume {
+    pub name: Option<String>,
+    pub external: Option<bool>,
+    pub labels: Map<String>,
+    pub driver_opts: Map<String>,
+}
+
+pub(crate) fn map<const N: usize>(pairs: [(&str, &str); N]) -> Map<String> {
+    pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
+
+impl Project {
+    pub(crate) fn render(&self) -> Result<String> {
+        let mut project = serde_json::to_value(self).context("an engine cannot mount a path that is not UTF-8")?;
+        let sections = project.as_object_mut().into_iter().flat_map(|project| project.values_mut());
+        sections.filter_map(Value::as_object_mut).flat_map(|section| section.values_mut()).for_each(drop_unset);
+        drop_unset(&mut project);
+        escape_interpolation(&mut project);
+        // YAML takes some characters for line ends that JSON does not escape.
+        let escape = |c: char| match c {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' => format!("\\u{:04x}", u32::from(c)),
+            _ => c.into(),
+        };
+        Ok(format!("{project:#}\n").chars().map(escape).collect())
+    }
+}
+
+fn drop_unset(table: &mut Value) {
+    let is_unset = |value: &Value| {
+        value.is_null()
+            || value.as_array().is_some_and(Vec::is_empty)
+            || value.as_object().is_some_and(|it| it.is_empty())
+    };
+    table.as_object_mut().into_iter().for_each(|table| table.retain(|_, value| !is_unset(value)));
+}
+
+fn escape_interpolation(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = text.replace('$', "$$"),
+        Value::Array(items) => items.iter_mut().for_each(escape_interpolation),
+        Value::Object(fields) => fields.values_mut().for_each(escape_interpolation),
+        _ => {}
+    }
+}

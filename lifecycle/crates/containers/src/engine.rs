@@ -1,0 +1,150 @@
+//! Runs `docker` or `podman`, whose command lines agree in all that is used here.
+
+use std::fmt;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+use palisade_policies::settings::Runtime;
+use palisade_process::Process;
+use palisade_sandbox::hardening::Hardening;
+use palisade_system::programs::Programs;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Names the folder of the state home that a container or volume belongs to.
+pub const OWNER_LABEL: &str = "palisade.entry";
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EngineKind {
+    /// Docker, with Compose
+    Docker,
+    /// Podman, rootless or not, with Docker Compose
+    Podman,
+}
+
+impl EngineKind {
+    /// Unset means Docker.
+    pub fn of(runtime: Option<Runtime>) -> Result<Self> {
+        match runtime {
+            None | Some(Runtime::Docker) => Ok(Self::Docker),
+            Some(Runtime::Podman) => Ok(Self::Podman),
+            Some(_) => bail!("its runtime is neither docker nor podman"),
+        }
+    }
+
+    pub fn runtime(self) -> Runtime {
+        match self {
+            Self::Docker => Runtime::Docker,
+            Self::Podman => Runtime::Podman,
+        }
+    }
+}
+
+impl fmt::Display for EngineKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.runtime().fmt(f)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Engine {
+    pub kind: EngineKind,
+}
+
+impl Engine {
+    /// Fails with the remedy if the engine cannot hold a sandbox.
+    pub fn connect(kind: EngineKind) -> Result<Self> {
+        let engine = Self { kind };
+        if kind == EngineKind::Podman && !cfg!(target_os = "linux") {
+            bail!("the podman runtime needs Linux; use: palisade sandbox install docker");
+        }
+        let version = engine.output(&["version", "--format", "{{json .}}"]).map_err(|error| {
+            let said = format!("{error:#}").to_lowercase();
+            let remedy = match kind {
+                _ if said.contains("is it installed") => format!("{kind} was not found; install it"),
+                EngineKind::Docker if said.contains("permission denied") => {
+                    "you may not use Docker's socket; join its group (`sudo usermod -aG docker $USER`, then log in again)".into()
+                }
+                EngineKind::Docker => "Docker does not answer; start it".into(),
+                EngineKind::Podman => "Podman does not work; see `podman info`".into(),
+            };
+            error.context(format!("{remedy}, or use `palisade run --runtime native`, which needs no engine"))
+        })?;
+        // There the sandbox's user would be a stranger to the operator's files.
+        if kind == EngineKind::Docker
+            && ["\"rootlesskit\"", "\"Podman Engine\""].iter().any(|part| version.contains(part))
+        {
+            bail!(
+                "this `docker` is rootless Docker or Podman; use: palisade sandbox install podman, or --runtime podman"
+            );
+        }
+        Ok(engine)
+    }
+
+    pub fn is_rootless(self) -> bool {
+        self.kind == EngineKind::Podman && !nix::unistd::geteuid().is_root()
+    }
+
+    pub fn command(self) -> Result<Command> {
+        let mut command = program(&self.kind.to_string())?;
+        command.env("PODMAN_IGNORE_CGROUPSV1_WARNING", "1");
+        Ok(command)
+    }
+
+    /// `verb` is `run` or `create`. Every container that we start ourselves is started through this.
+    pub fn container(self, verb: &str, hardening: Hardening) -> Result<Command> {
+        let mut command = self.command()?;
+        command.arg(verb).args(hardening.engine_flags());
+        Ok(command)
+    }
+
+    /// Standard output, trimmed.
+    pub fn output(self, arguments: &[&str]) -> Result<String> {
+        Ok(Process::new(self.command()?.args(arguments)).read()?)
+    }
+
+    /// Lets the operator watch, on standard error.
+    pub fn show(self, arguments: &[&str]) -> Result<()> {
+        let status = Process::new(self.command()?.args(arguments)).stdin(Stdio::null()).stdout_to_stderr().run()?;
+        anyhow::ensure!(status.success(), "`{} {}` failed", self.kind, arguments[0]);
+        Ok(())
+    }
+
+    /// The description of a `container`, `volume`, `network` or `image`, unless there is no such thing.
+    pub fn inspect(self, kind: &str, name: &str) -> Result<Option<Value>> {
+        match self.output(&[kind, "inspect", "--", name]) {
+            Ok(text) => Ok(serde_json::from_str::<Vec<Value>>(&text)?.pop()),
+            Err(error) => {
+                let said = error.to_string().to_lowercase();
+                let is_absent =
+                    [&format!("no such {kind}"), "no such object", "not known", &format!("{kind} {name} not found")];
+                if is_absent.iter().any(|phrase| said.contains(phrase)) { Ok(None) } else { Err(error) }
+            }
+        }
+    }
+
+    /// The ids of each `container`, `volume` or `network` of a Compose project.
+    pub fn members(self, kind: &str, project: &str) -> Result<Vec<String>> {
+        let filter = format!("--filter=label=com.docker.compose.project={project}");
+        let all = if kind == "container" { &["--all"][..] } else { &[] };
+        Ok(self.output(&[&[kind, "ls", "--quiet", &filter], all].concat())?.lines().map(String::from).collect())
+    }
+
+    /// The description of each container of a Compose project, with its service's name.
+    pub fn services(self, project: &str) -> Result<Vec<(String, Value)>> {
+        let ids = self.members("container", project)?;
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let arguments: Vec<&str> = ["container", "inspect"].into_iter().chain(ids.iter().map(String::as_str)).collect();
+        let containers: Vec<Value> = serde_json::from_str(&self.output(&arguments)?)?;
+        let service =
+            |it: &Value| it["Config"]["Labels"]["com.docker.compose.service"].as_str().unwrap_or_default().to_owned();
+        Ok(containers.into_iter().map(|container| (service(&container), container)).collect())
+    }
+}
+
+pub(super) fn program(name: &str) -> Result<Command> {
+    Programs::outside(&[]).command(name).with_context(|| format!("cannot run {name}; is it installed?"))
+}

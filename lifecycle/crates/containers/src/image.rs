@@ -1,0 +1,232 @@
+//! Finds, pulls or builds the images of a sandbox.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use palisade_http::BareUrl;
+use palisade_policies::hosts::Entry;
+use palisade_policies::settings::{ImageMode, ImageSettings, PullPolicy};
+use palisade_process::Process;
+use palisade_sandbox::hardening::Hardening;
+use palisade_system::operator::Operator;
+use palisade_system::{crypto, disk, programs};
+use serde_json::Value;
+
+use super::Engine;
+use super::proxy_image::{self, Variant};
+
+const RECIPE: &str = include_str!("../data/sandbox.Dockerfile");
+const BUILT: &str = "localhost/palisade-sandbox";
+const HELPER: &str = "localhost/palisade-proxy";
+/// The first that the engine has is built on. If it has none, the first is pulled.
+const DEBIAN: [&str; 6] = ["trixie-slim", "trixie", "stable-slim", "latest", "bookworm-slim", "bookworm"];
+
+/// How far a command may go for the image.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Freshness {
+    /// Only if it is missing.
+    Present,
+    /// As the pull policy says.
+    AsConfigured,
+    /// As that, but never by building.
+    Unbuilt,
+    /// A built image is built again, with today's packages.
+    Rebuilt,
+}
+
+pub struct Image {
+    pub reference: String,
+    pub id: String,
+    pub search_path: String,
+}
+
+pub fn is_built(settings: &ImageSettings) -> bool {
+    settings.mode.map_or(settings.reference.is_none(), |mode| mode == ImageMode::Build)
+}
+
+/// `earlier` is the image that the sandbox `name` has now.
+pub fn ensure(
+    engine: Engine,
+    settings: &ImageSettings,
+    freshness: Freshness,
+    name: &str,
+    earlier: Option<&str>,
+    operator: Operator,
+) -> Result<Image> {
+    let policy = match settings.pull_policy.unwrap_or(PullPolicy::Missing) {
+        PullPolicy::Always if freshness == Freshness::Present => PullPolicy::Missing,
+        policy => policy,
+    };
+    let (reference, description) = if is_built(settings) {
+        ensure!(
+            !has_additions(settings),
+            "image.packages and image.agents describe a project's image; to use that here, add --image=\"$(palisade build)\""
+        );
+        build(engine, settings.base.as_deref(), policy, freshness, name, earlier, operator)?
+    } else {
+        let reference =
+            settings.reference.clone().context("no image is named, and Palisade publishes none; use --image=REF")?;
+        let description = pull(engine, &reference, policy, operator)?;
+        (reference, description)
+    };
+    Image::described(reference, &description)
+}
+
+impl Image {
+    pub fn described(reference: String, description: &Value) -> Result<Self> {
+        let mut variables = description["Config"]["Env"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let search_path =
+            variables.find_map(|variable| variable.strip_prefix("PATH=")).unwrap_or(programs::ROOTS_PATH).into();
+        let id = description["Id"].as_str().context("the engine gives the image no id")?.into();
+        Ok(Self { reference, id, search_path })
+    }
+}
+
+pub fn require_reference(text: &str) -> Result<()> {
+    let is_reference = text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
+    ensure!(is_reference, "{text:?} is not an image's name");
+    Ok(())
+}
+
+pub fn usual_debian(engine: Engine) -> String {
+    let debian = DEBIAN.map(|tag| format!("debian:{tag}"));
+    let is_present = |base: &&String| engine.inspect("image", base).is_ok_and(|found| found.is_some());
+    debian.iter().find(is_present).unwrap_or(&debian[0]).clone()
+}
+
+pub fn pull(engine: Engine, reference: &str, policy: PullPolicy, operator: Operator) -> Result<Value> {
+    require_reference(reference)?;
+    match (engine.inspect("image", reference)?, policy) {
+        (Some(description), PullPolicy::Missing | PullPolicy::Never) => return Ok(description),
+        (None, PullPolicy::Never) => bail!("{} has no image {reference}, and image.pullPolicy is never", engine.kind),
+        _ => operator.notify(format_args!("pulling {reference}")),
+    }
+    engine.show(&["pull", "--", reference]).with_context(|| format!("cannot get the image {reference}"))?;
+    engine.inspect("image", reference)?.with_context(|| format!("{reference} is missing after it was pulled"))
+}
+
+/// Sandboxes share one image until an upgrade gives one its own.
+fn build(
+    engine: Engine,
+    base: Option<&str>,
+    policy: PullPolicy,
+    freshness: Freshness,
+    name: &str,
+    earlier: Option<&str>,
+    operator: Operator,
+) -> Result<(String, Value)> {
+    let shared = format!("{BUILT}:{}", &crypto::digest(format!("{base:?}{RECIPE}").as_bytes())[..12]);
+    let is_rebuild = freshness == Freshness::Rebuilt;
+    // A start keeps the image that an older recipe made.
+    let is_fit = |earlier: &&str| {
+        earlier.starts_with(&shared) || (earlier.starts_with(BUILT) && freshness == Freshness::Present)
+    };
+    for candidate in earlier.filter(is_fit).into_iter().chain([shared.as_str()]).filter(|_| !is_rebuild) {
+        if let Some(description) = engine.inspect("image", candidate)? {
+            return Ok((candidate.into(), description));
+        }
+    }
+    ensure!(
+        freshness != Freshness::Unbuilt,
+        "the default image is not built yet; leave out --no-build, or use --image=REF"
+    );
+    let base = &base.map_or_else(|| usual_debian(engine), String::from);
+    let advice = "cannot get Debian to build on; name a local one with --base REF, or any image with --image=REF";
+    pull(engine, base, policy, operator).context(advice)?;
+
+    let seconds = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let tag = if is_rebuild { format!("{shared}.{name}.{seconds}") } else { shared };
+    operator.notify(format_args!("building the sandbox's image on {base}; that takes a few minutes"));
+    let context = tempfile::tempdir()?;
+    disk::write(&context.path().join("Dockerfile"), RECIPE.as_bytes(), 0o644)?;
+    let (base, tag_flag, folder) =
+        (format!("--build-arg=BASE={base}"), format!("--tag={tag}"), context.path().to_string_lossy());
+    // Rootless Podman may have no network of its own to offer, and the recipe is ours.
+    let network = if engine.is_rootless() { "--network=host" } else { "--network=default" };
+    engine
+        .show(&["build", "--force-rm", "--no-cache", network, &base, &tag_flag, &folder])
+        .context("cannot build the image")?;
+    let description = engine.inspect("image", &tag)?.context("the image is missing after its build")?;
+    Ok((tag, description))
+}
+
+/// The image that holds only `binary`, whose SHA-256 is `digest`: the proxy's, and that of every other helper.
+pub fn ensure_helper(engine: Engine, binary: &Path, digest: &str, name: &str) -> Result<String> {
+    let tag = format!("{HELPER}:{}.{name}.0", &digest[..12]);
+    if engine.inspect("image", &tag)?.is_none() {
+        proxy_image::build(&engine.kind.to_string(), binary, &tag, Variant::Plain)?;
+    }
+    Ok(tag)
+}
+
+/// Removes the images that were made for the sandbox `name` alone. One that is still in use stays.
+pub fn remove_own(engine: Engine, name: &str, kept: &[&str]) -> Result<()> {
+    let images = engine.output(&["image", "ls", "--format", "{{.Repository}}:{{.Tag}}"])?;
+    let is_own = |image: &&str| {
+        image.split_once(':').is_some_and(|(repository, tag)| {
+            [BUILT, HELPER].contains(&repository) && tag.split('.').nth(1) == Some(name)
+        })
+    };
+    images
+        .lines()
+        .filter(is_own)
+        .filter(|image| !kept.contains(image))
+        .for_each(|image| drop(engine.output(&["image", "rm", image])));
+    Ok(())
+}
+
+/// The mirrors that `image`'s apt is set up for. A fresh container is asked, where no agent has been.
+pub fn apt_mirrors(engine: Engine, image: &str) -> Result<Vec<Entry>> {
+    let mut apt = engine.container("run", Hardening::WRITABLE)?;
+    apt.args(["--rm", "--network=none", "--entrypoint=apt-get", image]);
+    apt.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]);
+    let sources = Process::new(apt).read().ok().context("the image has no apt to ask")?;
+    let mut mirrors: Vec<Entry> = sources.lines().filter_map(BareUrl::parse).map(|url| url.entry()).collect();
+    mirrors.sort();
+    mirrors.dedup();
+    ensure!(!mirrors.is_empty(), "the image's apt names no http or https mirror");
+    Ok(mirrors)
+}
+
+/// `reference` with its tag, and any digest, replaced by a release's number.
+pub fn at_version(reference: &str, version: &str) -> String {
+    let name = reference.split('@').next().unwrap_or(reference);
+    let repository =
+        name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository);
+    format!("{repository}:{version}")
+}
+
+/// `X.Y.Z` with an optional suffix. A leading `v` is dropped.
+pub fn parse_version(text: &str) -> Result<String, &'static str> {
+    let version = text.strip_prefix('v').unwrap_or(text);
+    let (numbers, suffix) = version.split_once('-').unwrap_or((version, "0"));
+    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_suffix = !suffix.is_empty() && suffix.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+    let is_version = numbers.split('.').count() == 3 && numbers.split('.').all(is_number) && is_suffix;
+    is_version
+        .then(|| version.into())
+        .ok_or("write a release such as 1.2.3 or 1.2.3-rc.1; for any other tag, use --image=REF")
+}
+
+pub fn has_additions(settings: &ImageSettings) -> bool {
+    settings.packages.as_ref().is_some_and(|all| !all.is_empty())
+        || settings.agents.as_ref().is_some_and(|all| !all.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_replaces_only_the_tag() {
+        for (reference, wanted) in
+            [("a", "a:1.2.3"), ("a:old@sha256:00", "a:1.2.3"), ("r.test:5000/a", "r.test:5000/a:1.2.3")]
+        {
+            assert_eq!(at_version(reference, &parse_version("v1.2.3").unwrap()), wanted);
+        }
+        for text in ["latest", "1.2", "1.2.3-", "1.2.3-a b", "1..3"] {
+            assert!(parse_version(text).is_err(), "{text}");
+        }
+    }
+}

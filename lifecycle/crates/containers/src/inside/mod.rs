@@ -1,0 +1,40 @@
+//! What this program does inside a container, whose image may hold nothing but a shell.
+
+mod prepare;
+
+use std::net::Ipv4Addr;
+use std::thread;
+
+use anyhow::{Result, ensure};
+use palisade_sandbox::relay::{self, Route};
+use palisade_system::operator::Operator;
+
+pub use self::prepare::{PREPARE_VERB, Preparation, prepare};
+use super::ssh;
+
+pub const INIT_VERB: &str = "__init";
+
+/// Starts the relays, and the SSH server if it is wanted. They run until the process ends.
+pub fn start(routes: Vec<Route>, runs_sshd: bool, operator: Operator) -> Result<()> {
+    if runs_sshd {
+        thread::Builder::new().spawn(move || ssh::supervise(operator))?;
+    }
+    relay::start(routes)
+}
+
+/// Those on a network that is not the way out. On the other, any user of the host could connect to the proxy.
+pub fn internal_addresses() -> Result<Vec<Ipv4Addr>> {
+    let routes = std::fs::read_to_string("/proc/net/route")?;
+    let is_way_out = |name: &str| routes.lines().any(|route| route.split_whitespace().take(2).eq([name, "00000000"]));
+    let inner = nix::ifaddrs::getifaddrs()?.filter(|interface| !is_way_out(&interface.interface_name));
+    let addresses = inner.filter_map(|interface| Some(interface.address?.as_sockaddr_in()?.ip()));
+    let addresses: Vec<_> = addresses.filter(|address| !address.is_loopback()).collect();
+    ensure!(!addresses.is_empty(), "the proxy is on no internal network");
+    Ok(addresses)
+}
+
+pub fn idle() -> ! {
+    loop {
+        thread::park();
+    }
+}

@@ -1,0 +1,22 @@
+//! The Docker and Podman runtime: one-off containers, long-lived sandboxes on Compose, and overlays for the operator's
+//! own Compose projects.
+
+mod canary;
+pub mod compose;
+mod engine;
+pub mod files;
+pub mod image;
+pub mod inside;
+pub mod limits;
+pub mod long_lived;
+pub mod one_off;
+pub mod overlay;
+mod podman_service;
+pub mod project_image;
+pub mod proxy_image;
+pub mod root;
+pub mod ssh;
+
+pub use self::engine::{Engine, EngineKind};
+
+pub use self::engine::OWNER_LABEL;

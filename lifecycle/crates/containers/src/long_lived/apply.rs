@@ -1,0 +1,112 @@
+//! Brings a sandbox in line with its settings and starts it. Install, upgrade, start and restart all come here.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use palisade_access::settings;
+use palisade_policies::settings::Settings;
+use palisade_project::masks::MaskedInode;
+use palisade_sandbox::long_lived::{SandboxEntry, SandboxLock, SettingsLayers, Status};
+use palisade_sandbox::runtime::Allowlist;
+use palisade_system::disk;
+use palisade_system::host::Host;
+
+use super::applied::Applied;
+use super::deploy::{Deployment, Started};
+use super::prepare::{PreparedChange, Request};
+use super::sandbox::{ComposeSandbox, status_of};
+use super::transaction::{self, Before, Transaction};
+use super::{checkout, overrides};
+use crate::compose::Compose;
+use crate::engine::{Engine, EngineKind};
+use crate::image;
+
+/// The entry may have been destroyed while we waited for its lock.
+pub(super) fn apply_to_existing(
+    entry: &SandboxEntry,
+    host: &Host,
+    request: Request,
+    lock: &SandboxLock,
+) -> Result<Started> {
+    ensure!(entry.exists(), "{} was destroyed by another command", entry.name);
+    apply(entry, host, request, lock)
+}
+
+/// After a failure the sandbox is as it was.
+pub(super) fn apply(entry: &SandboxEntry, host: &Host, request: Request, lock: &SandboxLock) -> Result<Started> {
+    let (layers, text) = SettingsLayers::edited(entry, request.edit)?;
+    let settings = layers.load(host.operator)?;
+    let engine = Engine::connect(EngineKind::of(settings.runtime)?)?;
+    let sandbox = ComposeSandbox { entry: entry.clone(), engine, operator: host.operator };
+    let (compose, volumes) = (Compose::find(engine)?, sandbox.volumes()?);
+    let change = PreparedChange::check(&sandbox, host, layers, settings, &request)?;
+    let was_running = change.current.is_running();
+    if was_running && !request.restarts && change.needs_only_a_reload(&sandbox)? {
+        let edit = |settings: &mut Settings| (request.edit)(settings);
+        settings::try_change(&entry.settings_file(), edit, || sandbox.reload(host, lock))?;
+        return Ok(Started { applied: sandbox.applied()?, egress: Some(entry.proxy_dirs().read()?) });
+    }
+    if was_running {
+        audit_overrides_early(&sandbox, &compose, &change)?;
+    }
+
+    let before = Before { engine: engine.kind, volumes, was_running, checkout: change.layers.checkout.clone() };
+    let transaction = Transaction::begin(entry, &before, lock)?;
+    let deployment = Deployment { sandbox: &sandbox, host, lock, compose };
+    let started = deployment.run(change, request.restarts).and_then(|started| store(entry, &text).map(|()| started));
+    let started =
+        started.inspect_err(|_| host.operator.notify_on_error(transaction::recover(entry, lock, host.operator)))?;
+    transaction.commit()?;
+    if request.binary.is_some() {
+        image::remove_own(engine, entry.name.as_str(), &[&started.applied.image, &started.applied.helper_image])?;
+    }
+    Ok(started)
+}
+
+/// So that a mistake in an override stops nothing. The audit that counts is made on the new project.
+fn audit_overrides_early(sandbox: &ComposeSandbox, compose: &Compose, change: &PreparedChange) -> Result<()> {
+    let has_proxy = change.network.egress.is_some();
+    let Some(earlier) = change.current.applied.as_ref().filter(|it| it.proxy.is_some() == has_proxy) else {
+        return Ok(());
+    };
+    overrides::audit(sandbox, compose, &change.paths.overrides, &earlier.writable, &change.settings.acknowledge)
+        .map(drop)
+}
+
+fn store(entry: &SandboxEntry, settings: &str) -> Result<()> {
+    let is_stored = fs::read_to_string(entry.settings_file()).is_ok_and(|stored| stored == settings);
+    if is_stored { Ok(()) } else { disk::write(&entry.settings_file(), settings.as_bytes(), 0o644) }
+}
+
+/// Starts the sandbox unless it runs. Returns whether it did.
+pub(super) fn ensure_running(sandbox: &ComposeSandbox, host: &Host) -> Result<bool> {
+    let lock = transaction::lock(sandbox)?;
+    if sandbox.container_status() != Status::Ready {
+        return apply_to_existing(&sandbox.entry, host, Request::start(), &lock).map(|_| true);
+    }
+    start_stopped_helpers(sandbox)?;
+    let applied = sandbox.applied()?;
+    drop(lock);
+    check_masks(sandbox, &applied, host).map(|()| false)
+}
+
+/// A helper that is down is no reason to end what runs in the sandbox.
+fn start_stopped_helpers(sandbox: &ComposeSandbox) -> Result<()> {
+    for (_, helper) in sandbox.services()?.iter().filter(|(_, it)| sandbox.owns(&it["Config"]["Labels"])) {
+        if let Some(id) = helper["Id"].as_str().filter(|_| status_of(Some(helper)) != Status::Ready) {
+            let advice = || format!("a helper does not start; try: palisade restart {}", sandbox.entry.name);
+            sandbox.engine.output(&["start", id]).with_context(advice)?;
+        }
+    }
+    Ok(())
+}
+
+/// A new file without a mask may be the sandbox's own, so it is a notice. One that had a mask is the operator's secret.
+fn check_masks(sandbox: &ComposeSandbox, applied: &Applied, host: &Host) -> Result<()> {
+    let uncovered = checkout::uncovered(sandbox.engine, &sandbox.entry, applied, host);
+    let Some(problem) = uncovered.unwrap_or_else(|error| Some(format!("{error:#}"))) else { return Ok(()) };
+    let problem = format!("{problem}; to mend that: palisade restart {}", sandbox.entry.name);
+    ensure!(!applied.checkout.iter().flat_map(|it| &it.masks).any(MaskedInode::is_replaced), problem);
+    host.operator.notify(problem);
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! A sandbox's live checkout: its masks, its read-only files, and the audit of what was planted in it.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use palisade_journal::exit_audit::{self, LongLivedAudit};
+use palisade_policies::settings::Settings;
+use palisade_project::Project;
+use palisade_project::masks::{self, Masks};
+use palisade_project::tree::Tree;
+use palisade_sandbox::long_lived::{SandboxEntry, SettingsLayers};
+use palisade_sandbox::spec::{self, Content, FileSystem, OpenedPaths};
+use palisade_sandbox::user::User;
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::raw_path::RawPath;
+use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM};
+use palisade_system::{disk, display, hostile};
+use serde::{Deserialize, Serialize};
+
+use super::applied::{self, Applied};
+use crate::engine::Engine;
+
+pub const UNCOVERED_VERB: &str = "__uncovered";
+
+/// With the project's own, so that what was quarantined outlasts the sandbox.
+fn records(host: &Host, entry: &SandboxEntry, root: &Path) -> Result<PathBuf> {
+    disk::private_directory(host.state.project(root)?.join(exit_audit::SANDBOXES).join(entry.name.as_str()))
+}
+
+/// A checkout that has been searched for a start, and whose audit has begun.
+pub(super) struct OpenCheckout {
+    project: Project,
+    tree: Tree,
+    masks: Masks,
+    hooks: Vec<PathBuf>,
+    exempt: Vec<PathBuf>,
+}
+
+impl OpenCheckout {
+    /// Nothing of the sandbox may be running: it could swap a path between our look and the engine's.
+    pub(super) fn open(
+        host: &Host,
+        entry: &SandboxEntry,
+        root: &Path,
+        settings: &Settings,
+        opened: &OpenedPaths,
+    ) -> Result<Self> {
+        let project = Project::at(root);
+        host.operator.notify_each(project.repository_notice());
+        let git = Git::new(host, &[project.roots(), opened.writable.clone()].concat());
+        let tree = Tree::walk(&project.roots(), masks::secret_test(settings, host, root));
+        // The sandbox cannot write that folder, so what changes there over the days is the operator's doing.
+        let hooks = Some(project.git_directory().join("hooks")).filter(|hooks| hooks.is_dir() && !hooks.is_symlink());
+        let exempt = Vec::from_iter(opened.unprotected(&project).into_iter().chain(hooks));
+        let hooks =
+            LongLivedAudit::at(&project, &records(host, entry, root)?, &git, host.operator).open(&tree, &exempt)?;
+        let project_records = host.state.project(root)?;
+        let masks = Masks::choose(&project, &tree, &git, &project_records)?;
+        masks.follow(&project_records)?;
+        Ok(Self { project, tree, masks, hooks, exempt })
+    }
+
+    pub(super) fn for_spec(&self) -> spec::Checkout<'_> {
+        spec::Checkout {
+            project: &self.project,
+            tree: &self.tree,
+            secrets: &self.masks.files,
+            hooks: self.hooks.clone(),
+        }
+    }
+
+    /// Lines on what is masked, and on a checkout that is not `user`'s. `expose` are the words that show a file.
+    pub(super) fn notices(
+        &self,
+        filesystem: &FileSystem,
+        user: User,
+        here: &Path,
+        expose: &str,
+    ) -> Result<Vec<String>> {
+        let mut notices = masks::notices(&filesystem.masked, &self.masks.tracked, here, expose);
+        if std::os::unix::fs::MetadataExt::uid(&self.project.root.metadata()?) != user.id {
+            let shown = display::quoted(&display::path(&self.project.root));
+            notices.push(format!(
+                "{shown} is not the sandbox user's, who may be unable to write it; to hand it over: chown -R {user} {shown}"
+            ));
+        }
+        Ok(notices)
+    }
+
+    pub(super) fn into_record(self, filesystem: &FileSystem) -> applied::Checkout {
+        let sources = filesystem.mounts.iter().filter_map(|mount| match &mount.content {
+            Content::Host { path, .. } => Some(path.clone()),
+            _ => None,
+        });
+        applied::Checkout {
+            root: self.project.root,
+            sources: sources.collect(),
+            protected: filesystem.protected.clone(),
+            exempt: self.exempt,
+            masks: self.masks.mark(),
+        }
+    }
+}
+
+fn with_audit(
+    host: &Host,
+    entry: &SandboxEntry,
+    root: &Path,
+    work: impl FnOnce(&LongLivedAudit) -> Result<()>,
+) -> Result<()> {
+    let project = Project::at(root);
+    work(&LongLivedAudit::at(&project, &records(host, entry, root)?, &Git::new(host, &project.roots()), host.operator))
+}
+
+fn follow_masks(host: &Host, applied::Checkout { root, masks, .. }: &applied::Checkout) -> Result<()> {
+    let git = Git::new(host, &Project::at(root).roots());
+    masks::find_again(masks, root, &git, &host.state.project(root)?, host)
+}
+
+/// Quarantines what has been planted so far.
+pub fn audit(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
+    let Some(checkout) = &applied.checkout else { return Ok(()) };
+    with_audit(host, entry, &checkout.root, |audit| audit.audit()).and(follow_masks(host, checkout))
+}
+
+/// The last audit, once nothing of the sandbox runs.
+pub(super) fn close(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
+    let Some(checkout) = &applied.checkout else { return Ok(()) };
+    close_at(host, entry, &checkout.root).and(follow_masks(host, checkout))
+}
+
+pub(super) fn close_at(host: &Host, entry: &SandboxEntry, root: &Path) -> Result<()> {
+    with_audit(host, entry, root, |audit| audit.close())
+}
+
+/// Before earlier mounts are used again.
+pub(super) fn reopen(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
+    let Some(checkout) = &applied.checkout else { return Ok(()) };
+    for source in &checkout.sources {
+        ensure!(source.canonicalize().is_ok_and(|real| real == *source), "{} has moved", display::path(source));
+    }
+    ensure!(checkout.masks.iter().all(masks::MaskedInode::is_in_place), "a masked file has moved");
+    let tree = Tree::walk(&Project::at(&checkout.root).roots(), |_| false);
+    with_audit(host, entry, &checkout.root, |audit| audit.open(&tree, &checkout.exempt).map(drop))
+}
+
+/// Paths in the sandbox.
+#[derive(Default, Deserialize, Serialize)]
+struct ExpectedMounts {
+    masked: Vec<RawPath>,
+    read_only: Vec<RawPath>,
+}
+
+/// A line on the secrets and protected files that lie open in the running sandbox, if any do.
+///
+/// A mount stands on a file, so it is lost when an editor replaces that, and a new secret has none.
+pub fn uncovered(engine: Engine, entry: &SandboxEntry, applied: &Applied, host: &Host) -> Result<Option<String>> {
+    let Some(checkout) = &applied.checkout else { return Ok(None) };
+    let (project, settings) = (Project::at(&checkout.root), SettingsLayers::of(entry)?.load_trusted()?);
+    let opened = OpenedPaths::resolve(&settings, host, &project)?;
+    let tree = Tree::walk(&project.roots(), masks::secret_test(&settings, host, &project.root));
+    let masks = Masks::choose(&project, &tree, &Git::new(host, &project.roots()), &host.state.project(&project.root)?)?;
+    let inside = |path: &PathBuf| RawPath(spec::relocate(path, &project.root, Path::new(CHECKOUT)));
+    let expected = ExpectedMounts {
+        masked: masks.files.iter().filter(|path| !opened.unmasks(path)).map(inside).collect(),
+        read_only: checkout.protected.iter().map(inside).collect(),
+    };
+    let mut exec = engine.command()?;
+    exec.args(["exec", "--interactive", &applied.container, PROGRAM, UNCOVERED_VERB]);
+    let answer = hostile::ask(&mut exec, &serde_json::to_vec(&expected)?).context("cannot look at the masks")?;
+    let open: Vec<RawPath> = serde_json::from_str(&answer).context("cannot look at the masks")?;
+    let names: Vec<String> = open.iter().map(|path| display::typed(&path.0, Path::new(CHECKOUT))).collect();
+    Ok((!names.is_empty())
+        .then(|| format!("new or replaced since the start, and so not covered: {}", display::some_of(&names, 8))))
+}
+
+/// In the sandbox.
+pub fn list_uncovered() -> Result<()> {
+    let ExpectedMounts { masked, read_only } = serde_json::from_reader(io::stdin())?;
+    let shows = |path: &RawPath| path.0.metadata().is_ok_and(|found| found.len() > 0) && File::open(&path.0).is_ok();
+    let is_writable = |path: &RawPath| statvfs(&path.0).is_ok_and(|mount| !mount.flags().contains(FsFlags::ST_RDONLY));
+    let open: Vec<_> =
+        masked.iter().filter(|path| shows(path)).chain(read_only.iter().filter(|path| is_writable(path))).collect();
+    Ok(serde_json::to_writer(io::stdout(), &open)?)
+}

@@ -1,0 +1,216 @@
+//! Carries out a prepared change: resolves the spec, writes the sandbox's files and starts its containers.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use palisade_access::egress::Egress;
+use palisade_project::Project;
+use palisade_sandbox::long_lived::credentials::ProxyCredentials;
+use palisade_sandbox::long_lived::{SandboxLock, digests, guard_records};
+use palisade_sandbox::relay::Address;
+use palisade_sandbox::spec::{ImageRoot, Network, OpenedPaths, Platform, Purpose, Root, SandboxSpec, SpecInputs};
+use palisade_sandbox::user::User;
+use palisade_system::crypto;
+use palisade_system::disk::{self, write_if_changed};
+use palisade_system::host::Host;
+use serde_json::Value;
+
+use super::applied::{self, Applied, StartDigests};
+use super::checkout::OpenCheckout;
+use super::prepare::PreparedChange;
+use super::sandbox::ComposeSandbox;
+use super::start::{main_container, start};
+use super::support::SUPPORT;
+use super::{devcontainer, overrides, preflight};
+use crate::compose::services::{self, HelperServices, Home, ProxyConfig, SandboxProject};
+use crate::compose::{Compose, audit};
+use crate::files::Files;
+use crate::{image, limits, ssh};
+
+pub(super) struct Started {
+    pub(super) applied: Applied,
+    /// `None` where egress is open.
+    pub(super) egress: Option<Egress>,
+}
+
+pub(super) struct Deployment<'a> {
+    pub(super) sandbox: &'a ComposeSandbox,
+    pub(super) host: &'a Host,
+    pub(super) lock: &'a SandboxLock,
+    pub(super) compose: Compose,
+}
+
+impl Deployment<'_> {
+    pub(super) fn run(self, change: PreparedChange, restarts: bool) -> Result<Started> {
+        let (sandbox, entry) = (self.sandbox, &self.sandbox.entry);
+        let network = self.with_credentials(&change)?;
+        let stops = restarts || change.current.applied.as_ref().is_some_and(|earlier| earlier.checkout.is_some());
+        if stops {
+            self.stop(&change)?;
+        }
+        let user = User::fitting(change.layers.checkout.as_deref().or(home_folder(&change)));
+        home_folder(&change).map(|folder| disk::private_directory(folder.to_owned())).transpose()?;
+        let (spec, checkout) = self.resolve_spec(&change, network, user)?;
+        let helper_image = self.write_files(&change, &spec, user)?;
+        let mut applied = record(&change, &spec, sandbox, helper_image, user, checkout)?;
+
+        let is_tampered =
+            change.current.applied.as_ref().is_some_and(|it| it.was_tampered_with(&change.current.services));
+        sandbox.operator.notify(format_args!("starting {}", entry.name));
+        let services = start(sandbox, &self.compose, &mut applied, is_tampered, self.lock)?;
+        if !stops && change.current.is_running() {
+            sandbox.tell_proxy()?;
+        }
+        devcontainer::write(sandbox, &applied, &spec.directory, &self.host.state)?;
+        sandbox.operator.notify_each(self.notices_after_start(&change, &services));
+        Ok(Started { applied, egress: spec.network.egress })
+    }
+
+    fn opened_paths(&self, change: &PreparedChange) -> Result<OpenedPaths> {
+        let root = change.layers.checkout.as_deref().unwrap_or(&self.sandbox.entry.folder);
+        OpenedPaths::resolve(&change.settings, self.host, &Project::at(root))
+    }
+
+    /// This comes before the stop, so that a missing secret ends nothing.
+    fn with_credentials(&self, change: &PreparedChange) -> Result<Network> {
+        let folders = change.layers.checkout.as_deref().into_iter().chain(home_folder(change)).map(Path::to_owned);
+        let writable = Vec::from_iter(folders.chain(self.opened_paths(change)?.writable));
+        let credentials =
+            ProxyCredentials::sandbox(&self.sandbox.entry, &self.host.state, self.host.operator, self.lock);
+        Ok(Network { credentials: credentials.resolve(&change.settings.access, &writable)?, ..change.network.clone() })
+    }
+
+    fn stop(&self, change: &PreparedChange) -> Result<()> {
+        if change.current.is_running() {
+            self.host.operator.notify(format_args!("stopping {}", self.sandbox.entry.name));
+        }
+        self.sandbox.stop_and_audit(self.host, self.lock)
+    }
+
+    /// The opened paths are resolved again, now that the sandbox cannot swap one.
+    fn resolve_spec(
+        &self,
+        change: &PreparedChange,
+        network: Network,
+        user: User,
+    ) -> Result<(SandboxSpec, Option<applied::Checkout>)> {
+        let (host, entry, kind, settings) =
+            (self.host, &self.sandbox.entry, self.sandbox.engine.kind, &change.settings);
+        let opened = self.opened_paths(change)?;
+        let open = |root| OpenCheckout::open(host, entry, root, settings, &opened);
+        let checkout = change.layers.checkout.as_deref().map(open).transpose()?;
+        let root = Root::Image(ImageRoot { search_path: change.software.image.search_path.clone(), account: None });
+        let spec = SandboxSpec::resolve(SpecInputs {
+            host,
+            settings,
+            platform: Platform {
+                runtime: kind.runtime(),
+                support: &SUPPORT,
+                root,
+                proxy_name: services::proxy_name(kind),
+            },
+            purpose: Purpose::LongLived { name: entry.name.as_str() },
+            network,
+            opened: &opened,
+            checkout: checkout.as_ref().map(OpenCheckout::for_spec),
+        })?;
+        host.operator.notify_each(spec.notices.lines());
+        if let Some(checkout) = &checkout {
+            let expose = format!("palisade sandbox install {kind} --name {} --yes --expose", entry.name);
+            host.operator.notify_each(checkout.notices(&spec.filesystem, user, &host.directory, &expose)?);
+        }
+        let record = checkout.map(|checkout| checkout.into_record(&spec.filesystem));
+        Ok((spec, record))
+    }
+
+    /// Writes the Compose file, audits the overrides against it, and then writes what it mounts. Returns the helpers' image.
+    fn write_files(&self, change: &PreparedChange, spec: &SandboxSpec, user: User) -> Result<String> {
+        let ComposeSandbox { entry, engine, operator } = self.sandbox;
+        let (name, binary) = (entry.name.as_str(), &change.software.binary);
+        let mut files = Files::of(spec, entry.generated(), guard_records(entry));
+        for (target, content) in ssh::files(&spec.settings.access, &spec.text_environment())? {
+            files.add(target, content);
+        }
+        let digest = crypto::digest(&fs::read(binary)?);
+        let helper_image = image::ensure_helper(*engine, binary, &digest, name)?;
+        // A checkout's mounts have to be chosen anew for each start, which the engine would not do.
+        let restarts = change.layers.checkout.is_none();
+        let project = SandboxProject {
+            spec,
+            placement: &change.placement,
+            helpers: HelperServices { kind: engine.kind, owner: &entry.folder, image: &helper_image, user, restarts },
+            name,
+            image: &change.software.image.reference,
+            mounts: files.mounts(),
+            revision: files.revision(&digest),
+            proxy: ProxyConfig::of(spec, engine.kind, entry.proxy_dirs(), &format!("--sandbox {name}"), *operator)?,
+        };
+        write_if_changed(&self.sandbox.compose_file(), &project.render()?)?;
+        write_if_changed(&Files::empty_file_in(&entry.generated()), "")?;
+        let (overrides, acknowledged) = (&change.paths.overrides, &spec.settings.acknowledge);
+        let loosenings =
+            overrides::audit(self.sandbox, &self.compose, overrides, &writable(change, spec), acknowledged)?;
+        operator.notify_each(audit::notices(&loosenings).chain(spec.network.notices()));
+
+        files.write(binary, user)?;
+        spec.network.write_to(&entry.proxy_dirs())?;
+        spec.proxy.map_or(Ok(()), |_| user.give(&entry.proxy_dirs().log))?;
+        Ok(helper_image)
+    }
+
+    fn notices_after_start(&self, change: &PreparedChange, services: &[(String, Value)]) -> Vec<String> {
+        let (entry, before, mut notices) = (&self.sandbox.entry, main_container(&change.current.services), Vec::new());
+        if let Some(new) = main_container(services).filter(|now| before.is_none_or(|before| before["Id"] != now["Id"]))
+        {
+            let replaced =
+                format!("{} has a new container: its home is kept, and what root installed is gone", entry.name);
+            notices.extend(before.map(|_| replaced));
+            notices.extend(limits::ignored_notice(&change.settings.limits, new));
+        }
+        notices.extend(change.placement.engine_socket.as_ref().map(|_| preflight::engine_socket_warning(entry)));
+        notices
+    }
+}
+
+fn home_folder(change: &PreparedChange) -> Option<&Path> {
+    if let Home::Folder(folder) = &change.placement.home { Some(folder) } else { None }
+}
+
+/// The folders of the host that the sandbox writes.
+fn writable(change: &PreparedChange, spec: &SandboxSpec) -> Vec<PathBuf> {
+    spec.filesystem.writable.iter().cloned().chain(home_folder(change).map(Path::to_owned)).collect()
+}
+
+/// The record of the start, which is stored once that has gone well.
+fn record(
+    change: &PreparedChange,
+    spec: &SandboxSpec,
+    sandbox: &ComposeSandbox,
+    helper_image: String,
+    user: User,
+    checkout: Option<applied::Checkout>,
+) -> Result<Applied> {
+    let (access, image, mut at_start) = (&spec.settings.access, &change.software.image, StartDigests::default());
+    at_start.settings = digests::of_settings(&change.layers.load_trusted()?)?;
+    Ok(Applied {
+        version: 1,
+        engine: sandbox.engine.kind,
+        container: change.placement.container.clone(),
+        image: image.reference.clone(),
+        image_id: image.id.clone(),
+        helper_image,
+        user,
+        proxy: spec.proxy.map(|(host, port)| Address::Named(host.into(), port)),
+        published: spec.network.ports.published.clone(),
+        ssh_port: ssh::port(access),
+        takes_password: access.ssh_password_auth == Some(true),
+        passed_variables: access.env.clone(),
+        overrides: change.paths.overrides.clone(),
+        checkout,
+        writable: writable(change, spec),
+        places: change.paths.places.clone(),
+        additions: change.additions.clone(),
+        at_start,
+    })
+}

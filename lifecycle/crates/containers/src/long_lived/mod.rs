@@ -1,0 +1,22 @@
+//! Long-lived sandboxes on Docker and Podman: a Compose project that is kept in line with its settings.
+
+pub mod applied;
+mod apply;
+pub mod checkout;
+mod deploy;
+mod devcontainer;
+mod overrides;
+mod preflight;
+mod prepare;
+mod reload;
+mod run_inside;
+mod runtime;
+mod sandbox;
+mod shell;
+mod start;
+mod support;
+mod transaction;
+mod verify;
+
+pub use self::runtime::{DOCKER, PODMAN};
+pub use self::transaction::RECOVER_VERB;

@@ -1,0 +1,158 @@
+//! Settles everything about a change that can be settled before the sandbox is touched.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use palisade_access::egress::CheckoutAdditions;
+use palisade_policies::settings::Settings;
+use palisade_sandbox::long_lived::{SettingsLayers, Status, digests, egress};
+use palisade_sandbox::runtime::{Change, Edit};
+use palisade_sandbox::spec::Network;
+use palisade_system::host::Host;
+use serde_json::Value;
+
+use super::applied::Applied;
+use super::sandbox::{ComposeSandbox, status_of};
+use super::support::SUPPORT;
+use super::{preflight, start};
+use crate::compose::services::Placement;
+use crate::files::Files;
+use crate::image::{self, Freshness, Image};
+use crate::{proxy_image, ssh};
+
+pub(super) struct Request<'a> {
+    pub(super) edit: Edit<'a>,
+    /// What guard and proxy become. `None` keeps the sandbox's own.
+    pub(super) binary: Option<PathBuf>,
+    pub(super) freshness: Freshness,
+    pub(super) restarts: bool,
+}
+
+impl<'a> Request<'a> {
+    /// Starts the sandbox as its settings say.
+    pub(super) fn start() -> Self {
+        Self { edit: &|_| Ok(()), binary: None, freshness: Freshness::Present, restarts: false }
+    }
+
+    pub(super) fn of(change: Change<'a>, freshness: Freshness) -> Result<Self> {
+        let binary = change.binary.map_or_else(std::env::current_exe, Ok)?;
+        Ok(Self { edit: change.edit, binary: Some(binary), freshness, restarts: false })
+    }
+}
+
+pub(super) struct PreparedChange {
+    pub(super) layers: SettingsLayers,
+    pub(super) settings: Settings,
+    pub(super) current: Current,
+    pub(super) paths: HostPaths,
+    pub(super) placement: Placement,
+    pub(super) software: Software,
+    /// Its credentials are still to be resolved, since that stores their placeholders.
+    pub(super) network: Network,
+    pub(super) additions: CheckoutAdditions,
+}
+
+/// The sandbox before the change.
+pub(super) struct Current {
+    pub(super) applied: Option<Applied>,
+    /// Its containers, by service.
+    pub(super) services: Vec<(String, Value)>,
+}
+
+pub(super) struct HostPaths {
+    pub(super) overrides: Vec<PathBuf>,
+    /// Where the settings' paths lead.
+    pub(super) places: BTreeMap<PathBuf, PathBuf>,
+}
+
+pub(super) struct Software {
+    pub(super) image: Image,
+    /// The guard and the proxy.
+    pub(super) binary: PathBuf,
+}
+
+impl PreparedChange {
+    pub(super) fn check(
+        sandbox: &ComposeSandbox,
+        host: &Host,
+        layers: SettingsLayers,
+        settings: Settings,
+        request: &Request,
+    ) -> Result<Self> {
+        let (entry, access, checkout) = (&sandbox.entry, &settings.access, layers.checkout.as_deref());
+        SUPPORT.check(&settings)?;
+        let current = Current::of(sandbox)?;
+        let places = preflight::places(entry, &settings, checkout, host, current.applied.as_ref())?;
+        checkout.map_or(Ok(()), |checkout| preflight::require_checkout(checkout, host))?;
+        let container = preflight::container_name(entry, &settings)?;
+        preflight::require_free_name(sandbox, &container)?;
+        let ports = preflight::ports(access, &current.held_ports(), host)?;
+        let home = preflight::home(sandbox, &settings, checkout, host)?;
+        let placement =
+            Placement { container, home, engine_socket: preflight::engine_socket(sandbox.engine, access, host)? };
+        let is_open = preflight::is_open(access)?;
+        ssh::files(access, &BTreeMap::new())?;
+        let paths = HostPaths { overrides: preflight::overrides(entry, &settings)?, places };
+        let software = Software::fetch(sandbox, &settings, request, current.applied.as_ref())?;
+
+        let additions = CheckoutAdditions::new(checkout, &layers.load_operators()?.access, access);
+        let apt = || image::apt_mirrors(sandbox.engine, &software.image.id);
+        let resolve =
+            || egress::resolve(access, Some(&apt), additions.lock_files.clone(), checkout, &host.state, host.operator);
+        let network = Network { egress: (!is_open).then(resolve).transpose()?, credentials: None, ports };
+        Ok(Self { layers, settings, current, paths, placement, software, network, additions })
+    }
+
+    /// Any other change stops a sandbox that has a checkout, and with it whatever runs there.
+    pub(super) fn needs_only_a_reload(&self, sandbox: &ComposeSandbox) -> Result<bool> {
+        let Some(earlier) = self.current.applied.as_ref().filter(|it| it.checkout.is_some() && it.proxy.is_some())
+        else {
+            return Ok(false);
+        };
+        Ok(earlier.image_id == self.software.image.id
+            && earlier.changes_in(&self.layers.load_trusted()?)?.iter().all(|field| digests::is_reloaded(field))
+            && earlier.drift(&sandbox.entry, &sandbox.services()?)?.is_empty()
+            && fs::read(Files::program_in(&sandbox.entry.generated()))? == fs::read(&self.software.binary)?)
+    }
+}
+
+impl Current {
+    fn of(sandbox: &ComposeSandbox) -> Result<Self> {
+        let applied = Applied::read(&sandbox.entry)?;
+        if let Some(kind) = applied.as_ref().map(|it| it.engine).filter(|kind| *kind != sandbox.engine.kind) {
+            bail!("{} runs on {kind}, which also holds its home; choose another name with --name", sandbox.entry.name);
+        }
+        Ok(Self { applied, services: sandbox.services()? })
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        start::is_running(&self.services)
+    }
+
+    /// The ports of the host that its containers listen on now.
+    fn held_ports(&self) -> Vec<u16> {
+        let any_runs = self.services.iter().any(|(_, container)| status_of(Some(container)) == Status::Ready);
+        self.applied.iter().filter(|_| any_runs).flat_map(|applied| applied.published.clone()).collect()
+    }
+}
+
+impl Software {
+    /// Pulls or builds the image, if that is needed.
+    fn fetch(
+        sandbox: &ComposeSandbox,
+        settings: &Settings,
+        request: &Request,
+        earlier: Option<&Applied>,
+    ) -> Result<Self> {
+        let ComposeSandbox { entry, engine, operator } = sandbox;
+        let own = Some(Files::program_in(&entry.generated())).filter(|program| earlier.is_some() && program.exists());
+        let binary = request.binary.clone().or(own).map_or_else(std::env::current_exe, Ok)?;
+        proxy_image::require_static(&binary)?;
+        let earlier = earlier.map(|earlier| earlier.image.as_str());
+        let image =
+            image::ensure(*engine, &settings.image, request.freshness, entry.name.as_str(), earlier, *operator)?;
+        Ok(Self { image, binary })
+    }
+}

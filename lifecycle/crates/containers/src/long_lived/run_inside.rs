@@ -1,0 +1,30 @@
+//! Has this program do something inside a sandbox, and treats what comes back as hostile.
+
+use std::os::fd::AsRawFd;
+use std::process::ExitStatus;
+
+use anyhow::Result;
+use palisade_sandbox::runtime::Inside;
+use palisade_system::host::Host;
+use palisade_system::hostile;
+use palisade_system::sandbox_paths::{HOME, PROGRAM};
+
+use super::checkout;
+use super::sandbox::ComposeSandbox;
+use super::shell::inheritable;
+
+impl Inside for ComposeSandbox {
+    fn run_inside(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
+        let applied = self.applied()?;
+        let variables = inheritable(&self.entry.proxy_dirs().variables()?.into_iter().collect())?;
+        let mut exec = self.engine.command()?;
+        exec.args(["exec", "--interactive", "--workdir", HOME]);
+        exec.arg(format!("--env-file=/dev/fd/{}", variables.as_raw_fd())).args([&applied.container, PROGRAM]);
+        exec.args(words);
+        let answer = hostile::converse(exec, input)?;
+        if applied.checkout.is_some() {
+            checkout::audit(host, &self.entry, &applied)?;
+        }
+        Ok(answer)
+    }
+}

@@ -1,0 +1,189 @@
+//! The runtime's traits, for sandboxes that are Compose projects.
+
+use std::ffi::OsString;
+use std::process::ExitStatus;
+
+use anyhow::{Result, ensure};
+use palisade_policies::settings::{Runtime as RuntimeId, Settings};
+use palisade_sandbox::long_lived::{SandboxEntry, SandboxLock, Status};
+use palisade_sandbox::runtime::{
+    Allowlist, Change, Inside, InstallOptions, Installed, Lifecycle, NameTest, Questions, Runtime, Sandbox, Shell, View,
+};
+use palisade_sandbox::support::Support;
+use palisade_sandbox::verify::Check;
+use palisade_system::host::Host;
+use palisade_system::operator::Operator;
+use palisade_system::sandbox_paths::{CHECKOUT, USER_NAME};
+use palisade_system::{display, git};
+
+use super::applied::Applied;
+use super::prepare::Request;
+use super::sandbox::{ComposeSandbox, engine_of};
+use super::support::SUPPORT;
+use super::{apply, checkout, transaction, verify};
+use crate::engine::{Engine, EngineKind};
+use crate::image::Freshness;
+
+pub const DOCKER: &dyn Runtime = &Engine { kind: EngineKind::Docker };
+pub const PODMAN: &dyn Runtime = &Engine { kind: EngineKind::Podman };
+
+impl Runtime for Engine {
+    fn id(&self) -> RuntimeId {
+        self.kind.runtime()
+    }
+
+    fn support(&self) -> &'static Support {
+        &SUPPORT
+    }
+
+    fn install_options(&self) -> InstallOptions {
+        InstallOptions { questions: Questions::Wizard, takes_linux_binary: true }
+    }
+
+    fn connect(&self) -> Result<()> {
+        Self::connect(self.kind).map(drop)
+    }
+
+    fn open(&self, entry: &SandboxEntry, operator: Operator) -> Result<Option<Box<dyn Sandbox>>> {
+        let sandbox = ComposeSandbox { entry: entry.clone(), engine: *self, operator };
+        Ok((engine_of(entry)? == self.kind).then(|| Box::new(sandbox) as _))
+    }
+
+    fn has_started(&self, entry: &SandboxEntry) -> Result<bool> {
+        Ok(Applied::read(entry)?.is_some_and(|applied| applied.engine == self.kind))
+    }
+
+    /// An entry that has never been started may still change engines. An install checks that.
+    fn can_take_over(&self, present: RuntimeId) -> bool {
+        EngineKind::of(Some(present)).is_ok()
+    }
+
+    fn names_in_use(&self, _: &Settings) -> Result<NameTest> {
+        let engine = *self;
+        Ok(Box::new(move |name| engine.inspect("container", name.as_str()).is_ok_and(|found| found.is_some())))
+    }
+
+    fn install(&self, entry: &SandboxEntry, host: &Host, change: Change, lock: &SandboxLock) -> Result<Installed> {
+        let freshness = if change.may_build_image { Freshness::AsConfigured } else { Freshness::Unbuilt };
+        let started = apply::apply(entry, host, Request::of(change, freshness)?, lock)?;
+        Ok(Installed { details: details(entry, &started.applied), egress: started.egress })
+    }
+
+    fn has_unfinished_change(&self, entry: &SandboxEntry) -> bool {
+        transaction::is_unfinished(entry)
+    }
+
+    fn recover(&self, entry: &SandboxEntry, lock: &SandboxLock, operator: Operator) -> Result<()> {
+        transaction::recover(entry, lock, operator)
+    }
+}
+
+/// Where the checkout and the ports of a sandbox that has just started are.
+fn details(entry: &SandboxEntry, applied: &Applied) -> Vec<String> {
+    let (name, root) = (&entry.name, applied.checkout.as_ref().map(|checkout| &checkout.root));
+    let mut lines = vec![match root {
+        Some(root) => format!("{} is live at {CHECKOUT}", display::path(root)),
+        None => format!("It has no checkout: clone your code inside, or add --name {name} --checkout DIR"),
+    }];
+    if let Some(top) = root.and_then(|root| git::work_tree_around(root).filter(|top| top != root)) {
+        let top = display::quoted(&display::path(top));
+        lines.push(format!(
+            "Its repository is outside it, so git does not work there; for that: --name {name} --checkout {top}"
+        ));
+    }
+    lines.extend(applied.published.iter().map(|&port| match applied.ssh_port {
+        Some(ssh) if ssh == port => format!("SSH: ssh -p {port} {USER_NAME}@127.0.0.1"),
+        _ => format!("Its port {port} is at 127.0.0.1:{port}"),
+    }));
+    lines
+}
+
+impl Sandbox for ComposeSandbox {
+    fn entry(&self) -> &SandboxEntry {
+        &self.entry
+    }
+
+    fn runtime(&self) -> &'static dyn Runtime {
+        if self.engine.kind == EngineKind::Docker { DOCKER } else { PODMAN }
+    }
+
+    fn status(&self) -> Status {
+        self.container_status()
+    }
+
+    fn shell(&self, host: &Host, shell: &Shell) -> Result<ExitStatus> {
+        self.ensure_running(host)?;
+        self.open_shell(host, shell)
+    }
+
+    fn show(&self, view: View, arguments: &[OsString]) -> Result<ExitStatus> {
+        let verb: &[&str] = match view {
+            View::Logs { follow: true } => &["logs", "--no-color", "--follow"],
+            View::Logs { follow: false } => &["logs", "--no-color"],
+            View::Containers => &["ps"],
+            View::ComposeFile => &["config"],
+        };
+        self.pass_on(verb, arguments)
+    }
+
+    fn verify(&self, host: &Host) -> Result<Vec<Check>> {
+        if self.applied()?.proxy.is_none() {
+            self.operator.notify("its egress is open, so it has no network boundary to probe");
+        }
+        verify::run(host, self)
+    }
+
+    fn allowlist(&self) -> Result<&dyn Allowlist> {
+        self.require_proxy().map(|_| self as _)
+    }
+
+    fn inside(&self) -> Result<&dyn Inside> {
+        Ok(self)
+    }
+}
+
+impl Lifecycle for ComposeSandbox {
+    fn ensure_running(&self, host: &Host) -> Result<bool> {
+        apply::ensure_running(self, host)
+    }
+
+    fn pending_changes(&self, host: &Host) -> Result<Vec<String>> {
+        let applied = self.applied()?;
+        checkout::audit(host, &self.entry, &applied)?;
+        applied.pending(&self.entry)
+    }
+
+    fn stop(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
+        let lock = transaction::lock(self)?;
+        self.apply_arguments("stop", arguments)?;
+        self.stop_and_audit(host, &lock)
+    }
+
+    fn restart(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
+        let lock = transaction::lock(self)?;
+        self.apply_arguments("stop", arguments)?;
+        apply::apply_to_existing(&self.entry, host, Request { restarts: true, ..Request::start() }, &lock).map(drop)
+    }
+
+    fn upgrade(&self, host: &Host, change: Change, lock: &SandboxLock) -> Result<String> {
+        Ok(apply::apply_to_existing(&self.entry, host, Request::of(change, Freshness::Rebuilt)?, lock)?.applied.image)
+    }
+
+    fn describe_resources(&self) -> Result<String> {
+        let volumes: String = self.volumes()?.iter().map(|volume| format!(", the volume {volume}")).collect();
+        Ok(format!("its containers{volumes}"))
+    }
+
+    fn destroy(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
+        self.remove(host, || self.apply_arguments("down", arguments))
+    }
+}
+
+impl ComposeSandbox {
+    /// Arguments such as `--timeout` are for the step that stops the containers, so that step comes first.
+    fn apply_arguments(&self, verb: &str, arguments: &[OsString]) -> Result<()> {
+        let is_taken = arguments.is_empty() || self.pass_on(&[verb], arguments)?.success();
+        ensure!(is_taken, "Compose did not take those arguments");
+        Ok(())
+    }
+}

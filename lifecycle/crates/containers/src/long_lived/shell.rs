@@ -1,0 +1,115 @@
+//! Runs a shell or a command in a sandbox, as its user or as root.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::signal::{SigSet, Signal};
+use palisade_access::egress::log;
+use palisade_process::Process;
+use palisade_sandbox::long_lived::variables::{Variables, users_variables};
+use palisade_sandbox::runtime::Shell;
+use palisade_system::disk::nameless_file;
+use palisade_system::display::some_of;
+use palisade_system::host::Host;
+use palisade_system::programs;
+use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM, SANDBOX_VARIABLE, or_best_shell};
+
+use super::applied::Applied;
+use super::checkout;
+use super::sandbox::ComposeSandbox;
+use crate::root::{self, ROOT_VERB};
+
+/// The engine's own error for a missing program is about its runtime, and has another status.
+const FIND_AND_RUN: &str = r#"command -v -- "$1" >/dev/null && exec "$@"
+    echo "palisade: $1 is not in this sandbox; for what can be installed: palisade harness list, palisade tool list" >&2
+    exit 127"#;
+
+impl ComposeSandbox {
+    /// The sandbox has to be running.
+    pub(super) fn open_shell(&self, host: &Host, shell: &Shell) -> Result<ExitStatus> {
+        let &Shell { command, as_root, adjust_variables } = shell;
+        let applied = self.applied()?;
+        let (mut run, variables) = if as_root {
+            (root::beside(self.engine, &applied.container)?, self.roots_variables(&applied)?)
+        } else {
+            let mut exec = self.engine.command()?;
+            exec.args(["exec", "--interactive"]);
+            let below = applied.checkout.as_ref().and_then(|it| host.directory.strip_prefix(&it.root).ok());
+            if let Some(below) = below.filter(|below| !below.as_os_str().is_empty()) {
+                exec.arg("--workdir").arg(Path::new(CHECKOUT).join(below));
+            }
+            let mut variables = users_variables(&self.entry, &applied.passed_variables, host)?;
+            adjust_variables(&mut variables)?;
+            (exec, variables)
+        };
+        let file = inheritable(&variables)?;
+        run.arg(format!("--env-file=/dev/fd/{}", file.as_raw_fd()));
+        if io::stdin().is_terminal() && io::stdout().is_terminal() {
+            run.args(["--tty", "--env=TERM", "--env=COLORTERM", "--detach-keys=ctrl-^,ctrl-^"]);
+        }
+        if as_root {
+            run.args([&applied.helper_image, ROOT_VERB, "--"]);
+        } else {
+            run.arg(&applied.container).args(["sh", "-c", FIND_AND_RUN, "sh"]);
+        }
+        run.args(or_best_shell(command));
+        let started = Timestamp::now();
+        let mut child = Process::new(run).spawn().with_context(|| format!("cannot run {}", self.engine.kind))?;
+        // These reach the command by themselves, and must not cut the audit short.
+        SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP]).thread_block()?;
+        let status = child.wait()?;
+        self.point_to_blocked_hosts(started);
+        checkout::audit(host, &self.entry, &applied).map(|()| status)
+    }
+
+    /// Behind a tunnel that is refused, most clients show only the status.
+    fn point_to_blocked_hosts(&self, since: Timestamp) {
+        let blocked = log::denied_since(&self.entry.proxy_dirs(), since);
+        let (hosts, name) = (Vec::from_iter(blocked.keys().map(ToString::to_string)), &self.entry.name);
+        if !hosts.is_empty() {
+            self.operator.notify(format_args!(
+                "blocked meanwhile: {}; for why: palisade egress log {name} --denied",
+                some_of(&hosts, 5)
+            ));
+        }
+        // Only one is spelt out: the sandbox chose these hosts, and each deserves a look of its own.
+        if let Some((host, words)) = blocked.iter().find_map(|(host, record)| Some((host, record.remedy()?))) {
+            self.operator.notify(format_args!("to allow {host}: palisade egress allow --sandbox {name} {words}"));
+        }
+    }
+
+    /// Nothing that leads to what the sandbox's user can write.
+    fn roots_variables(&self, applied: &Applied) -> Result<Variables> {
+        let fixed = [
+            ("HOME", "/root"),
+            ("USER", "root"),
+            ("PATH", programs::ROOTS_PATH),
+            (SANDBOX_VARIABLE, &self.engine.kind.to_string()),
+        ];
+        let mut variables: Variables = fixed.map(|(name, value)| (name.into(), value.into())).into();
+        if let Some(proxy) = &applied.proxy {
+            let (host, port) = palisade_policies::hosts::parse_authority(&proxy.to_string())?;
+            let clients = palisade_proxy::client_environment(&host, port.unwrap_or_default(), PROGRAM);
+            variables.extend(clients.into_iter().map(|(name, value)| (name.into(), value)));
+        }
+        Ok(variables)
+    }
+}
+
+/// An `--env-file` that the engine's client inherits. So no value is in an argument, in its environment or on disk.
+pub(super) fn inheritable(variables: &Variables) -> Result<File> {
+    let mut lines = String::new();
+    for (name, value) in variables {
+        ensure!(!value.contains(['\n', '\r']), "{name} has more than one line, which an engine cannot pass on");
+        lines += &format!("{name}={value}\n");
+    }
+    let file = nameless_file(lines.as_bytes())?;
+    fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    Ok(file)
+}

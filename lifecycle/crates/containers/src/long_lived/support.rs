@@ -1,0 +1,31 @@
+//! What a long-lived sandbox on Docker or Podman supports.
+
+use palisade_sandbox::support::{Feature, Support};
+
+pub(super) const SUPPORT: Support = Support {
+    honoured: &[
+        Feature::Guard,
+        Feature::Credentials,
+        Feature::AddressExemptions,
+        Feature::OpenEgress,
+        Feature::HostPaths,
+        Feature::HostVariables,
+        Feature::Ports,
+        Feature::SshServer,
+        Feature::EngineSocket,
+        Feature::ResourceLimits,
+        Feature::ProcessLimit,
+        Feature::Image,
+        Feature::ImageBuild,
+        Feature::ImageBase,
+        Feature::PullPolicy,
+        Feature::Checkout,
+        Feature::ContainerName,
+        Feature::ComposeOverrides,
+        Feature::HomeFolder,
+        Feature::HomeVolume,
+    ],
+    // A project's own image holds those contents, and `--image` can name it.
+    not_applicable: &[Feature::ImageContents, Feature::Cluster],
+    refusal: |_, fields| format!("a sandbox on Docker or Podman cannot honour {fields}; leave that out"),
+};

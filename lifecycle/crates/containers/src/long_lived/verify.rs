@@ -1,0 +1,95 @@
+//! Probes a Compose sandbox as it runs, because engines ignore options that they do not know.
+
+use std::thread;
+
+use anyhow::{Context, Result, bail};
+use palisade_sandbox::verify::Check;
+use palisade_sandbox::verify::container::probe_through;
+use palisade_sandbox::verify::container::probes::{self, Targets};
+use palisade_system::host::Host;
+
+use super::applied::Applied;
+use super::sandbox::ComposeSandbox;
+use super::{checkout, transaction};
+use crate::EngineKind;
+use crate::canary::Canary;
+use crate::compose::services::{NO_RESOLVER, OUTER, SANDBOX};
+
+pub(super) fn run(host: &Host, sandbox: &ComposeSandbox) -> Result<Vec<Check>> {
+    // The lock is not kept, or a sandbox that holds up the probes would hold up `stop` too.
+    drop(transaction::lock(sandbox)?);
+    sandbox.container_status().require_ready(&sandbox.entry.name)?;
+    let (applied, services) = (sandbox.applied()?, sandbox.services()?);
+    let container = &services.iter().find(|(service, _)| service == SANDBOX).context("its container is gone")?.1;
+
+    let canaries = start_canaries(sandbox, &applied)?;
+    let place =
+        |index: usize| canaries.get(index).or(canaries.first()).map(|canary| canary.place.clone()).unwrap_or_default();
+    let resolvers = container["HostConfig"]["Dns"].as_array().into_iter().flatten();
+    let targets = Targets {
+        host: place(0),
+        neighbour: place(1),
+        outside: place(2),
+        proxy: applied.proxy.clone(),
+        forwards_names: applied.engine == EngineKind::Docker && !resolvers.eq([NO_RESOLVER].iter()),
+        cluster: None,
+    };
+    let mut exec = sandbox.engine.command()?;
+    exec.args(["exec", "--interactive", &applied.container]);
+    let mut checks = probe_through(exec, &targets)?;
+    drop(canaries);
+
+    if let Some(check) = checks.iter_mut().find(|check| check.id == probes::OTHER_SANDBOXES && check.holds) {
+        *check = Check::of(&check.id, &check.layer, &check.claim, alone_on_its_networks(sandbox, container));
+    }
+    if applied.checkout.is_some() {
+        let covered = checkout::uncovered(sandbox.engine, &sandbox.entry, &applied, host)
+            .and_then(|open| open.map_or(Ok(()), |open| bail!("{open}")));
+        checks.push(Check::of(
+            "masks",
+            "sandbox",
+            "the checkout's secrets are masked, and its hooks read-only",
+            covered,
+        ));
+    }
+    let drift = sandbox.services().and_then(|services| applied.drift(&sandbox.entry, &services));
+    checks.push(Check::drift(&drift.unwrap_or_else(|error| vec![format!("{error:#}")])));
+    Ok(checks)
+}
+
+/// One in the engine's host, one where another container would be, and one where the proxy finds the internet.
+/// Under Podman the proxy is in the host's network, so the first stands for all.
+fn start_canaries(sandbox: &ComposeSandbox, applied: &Applied) -> Result<Vec<Canary>> {
+    let mut networks = vec!["host".to_owned()];
+    if applied.engine == EngineKind::Docker {
+        networks.push("bridge".into());
+        networks.extend(applied.proxy.as_ref().map(|_| format!("{}_{OUTER}", sandbox.project())));
+    }
+    thread::scope(|scope| {
+        let starting: Vec<_> = networks
+            .iter()
+            .map(|network| scope.spawn(|| Canary::start(sandbox.engine, &applied.helper_image, network)))
+            .collect();
+        starting
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
+
+fn alone_on_its_networks(sandbox: &ComposeSandbox, container: &serde_json::Value) -> Result<()> {
+    let own = sandbox.engine.members("container", &sandbox.project())?;
+    let networks =
+        container["NetworkSettings"]["Networks"].as_object().into_iter().flat_map(|networks| networks.keys());
+    for network in networks.filter(|network| *network != "none") {
+        let members =
+            sandbox.engine.output(&["ps", &format!("--filter=network={network}"), "--format", "{{.ID}} {{.Names}}"])?;
+        let is_own = |member: &&str| own.iter().any(|id| member.starts_with(id));
+        if let Some((_, stranger)) =
+            members.lines().find(|member| !is_own(member)).and_then(|member| member.split_once(' '))
+        {
+            bail!("{stranger} is on its network {network}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! What a one-off container supports, and how its engine and image are chosen.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use anyhow::{Result, bail};
+use palisade_agents::catalog::{Catalog, CatalogKind};
+use palisade_agents::launch::CatalogAgent;
+use palisade_policies::settings::{Runtime, Settings};
+use palisade_sandbox::runtime::{Launch, OneOffRuntime};
+use palisade_sandbox::spec::{ImageRoot, Platform, Root, SandboxSpec};
+use palisade_sandbox::support::{self, Feature, Support};
+use palisade_sandbox::user::User;
+use palisade_system::host::Host;
+
+use super::container::Container;
+use crate::engine::{Engine, EngineKind};
+use crate::project_image::Recipe;
+
+const LINUX_ONLY: &str = "a one-off container needs Linux; use: palisade sandbox install docker --linux-binary PATH";
+
+const SUPPORT: Support = Support {
+    honoured: &[
+        Feature::Guard,
+        Feature::Credentials,
+        Feature::AddressExemptions,
+        Feature::HostPaths,
+        Feature::HostVariables,
+        Feature::Ports,
+        Feature::ResourceLimits,
+        Feature::ProcessLimit,
+        Feature::Image,
+        Feature::ImageBuild,
+        Feature::ImageBase,
+        Feature::ImageContents,
+        Feature::PullPolicy,
+    ],
+    not_applicable: &[
+        Feature::Checkout,
+        Feature::ContainerName,
+        Feature::ComposeOverrides,
+        Feature::HomeFolder,
+        Feature::HomeVolume,
+        Feature::Cluster,
+    ],
+    refusal: support::refusal_of_run,
+};
+
+impl Container {
+    /// Builds the image of the project at `root` if it is missing. `files` are the project's settings files.
+    pub fn prepare(host: &Host, root: &Path, settings: &Settings, files: &[PathBuf]) -> Result<Self> {
+        // The spec checks this too, but only after a build that may take minutes.
+        SUPPORT.check(settings)?;
+        let catalog = Catalog::load(CatalogKind::Harness, None)?;
+        let recipe = Recipe::new(&settings.image, &catalog, files, root, host.operator)?;
+        let agents = recipe.agents.iter().map(|item| CatalogAgent::of(item)).collect::<Result<_>>()?;
+        let engine = engine(settings.runtime)?;
+        let image = recipe.ensure(engine, &host.state.project(root)?, false)?;
+        let mut limits = settings.limits.clone();
+        limits.cpus = limits.cpus.or("1".parse().ok());
+        limits.memory = limits.memory.or("2G".parse().ok());
+        let user = User { id: nix::unistd::geteuid().as_raw(), group: nix::unistd::getegid().as_raw() };
+        Ok(Self { engine, image, agents, user, limits })
+    }
+}
+
+impl OneOffRuntime for Container {
+    fn platform(&self) -> Platform {
+        let root = Root::Image(ImageRoot { search_path: self.image.search_path.clone(), account: Some(self.user) });
+        Platform { runtime: self.engine.kind.runtime(), support: &SUPPORT, root, proxy_name: None }
+    }
+
+    fn image_agents(&self) -> Option<Vec<CatalogAgent>> {
+        Some(self.agents.clone())
+    }
+
+    #[cfg(target_os = "linux")]
+    fn launch(&self, spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus> {
+        self.supervise(spec, launch)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn launch(&self, _: &SandboxSpec, _: &Launch) -> Result<ExitStatus> {
+        bail!(LINUX_ONLY)
+    }
+}
+
+/// The one that `runtime` names. Without one: rootless Podman, else Docker.
+pub fn engine(runtime: Option<Runtime>) -> Result<Engine> {
+    if !cfg!(target_os = "linux") {
+        bail!(LINUX_ONLY);
+    }
+    match runtime {
+        None | Some(Runtime::Native) => {}
+        Some(Runtime::Docker | Runtime::Podman) => return Engine::connect(EngineKind::of(runtime)?),
+        Some(_) => bail!("the settings' runtime is for long-lived sandboxes only; choose another with --runtime"),
+    }
+    let rootless = Some(Engine { kind: EngineKind::Podman }).filter(|podman| podman.is_rootless());
+    match rootless.map(|podman| Engine::connect(podman.kind)) {
+        Some(Ok(podman)) => Ok(podman),
+        _ => Engine::connect(EngineKind::Docker).map_err(|error| error.context("there is no rootless Podman to use")),
+    }
+}

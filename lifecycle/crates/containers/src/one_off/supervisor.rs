@@ -1,0 +1,212 @@
+//! The host's side of a one-off container: lays out its files, serves its proxy and ports, and waits for it.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::fcntl::{self, OFlag};
+use nix::sys::stat::{Mode, mkdirat};
+use palisade_process::Process;
+use palisade_sandbox::relay::{self, Address, Route};
+use palisade_sandbox::runtime::Launch;
+use palisade_sandbox::spec::{self, Content, Ports, SandboxSpec};
+use palisade_system::beneath::{Beneath, Missing};
+use palisade_system::raw_path::RawPath;
+use palisade_system::sandbox_paths::{HOME, INWARD_SOCKETS, OUTWARD_SOCKETS, PROJECT};
+use palisade_system::{disk, display};
+use tokio::io::AsyncWriteExt;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::Container;
+use super::create::Created;
+use super::init::{CONTROL_SOCKET, ExpectedFile, InitConfig};
+use crate::compose::Mount;
+use crate::compose::services::PROXY;
+use crate::files::Files;
+use crate::proxy_image;
+
+/// How often the masks are looked at.
+const TICK: Duration = Duration::from_millis(20);
+
+/// A folder of sockets, reached by way of its descriptor, since a socket's path has at most 107 bytes.
+struct Sockets(File);
+
+impl Sockets {
+    fn create(folder: PathBuf) -> Result<Self> {
+        Ok(Self(File::open(disk::private_directory(folder)?)?))
+    }
+
+    fn path(&self, name: impl std::fmt::Display) -> PathBuf {
+        format!("/proc/self/fd/{}/{name}", self.0.as_raw_fd()).into()
+    }
+}
+
+impl Container {
+    /// Returns when nothing of the container runs any more.
+    pub(super) fn supervise(&self, spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus> {
+        let (outward, inward) = (launch.scratch.join("outward"), launch.scratch.join("inward"));
+        let mut mounts = self.lay_out(spec, launch)?;
+        mounts.extend([Mount::bind(&outward, OUTWARD_SOCKETS), Mount::bind(&inward, INWARD_SOCKETS).writable()]);
+        let (outward, inward) = (Sockets::create(outward)?, Sockets::create(inward)?);
+        palisade_system::limits::raise_descriptors();
+        // Each is held open, or a file that takes its place could be given its number.
+        let open = |path| fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok().map(File::from);
+        let held = Vec::from_iter(spec.filesystem.masked.iter().filter_map(|path| Some((path, open(path)?))));
+        let masks = Vec::from_iter(held.iter().filter_map(|(path, file)| Some((*path, file.metadata().ok()?.ino()))));
+
+        let (_, proxy_port) = spec.proxy.context("a one-off container needs its proxy")?;
+        let routes = start_relays(&spec.network.ports, proxy_port, &outward, &inward)?;
+        let config = serde_json::to_vec(&init_config(spec, launch, routes)?)?;
+
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let context = runtime.enter();
+        launch.proxy.serve(UnixListener::bind(outward.path(PROXY))?)?;
+        let control = runtime.spawn(send_config(tokio::net::UnixListener::bind(outward.path(CONTROL_SOCKET))?, config));
+        // The handlers stay, so Ctrl-C cannot cut the exit audit short.
+        let kinds = [SignalKind::interrupt(), SignalKind::quit(), SignalKind::terminate(), SignalKind::hangup()];
+        let [interrupt, quit, terminate, hangup] = kinds.map(signal);
+        let signals = [interrupt?, quit?, terminate?, hangup?];
+
+        let created = self.create(&mounts)?;
+        let status = self.ignored_limits_notice(&created).and_then(|notice| {
+            launch.operator.notify_each(notice);
+            runtime.block_on(wait_for_exit(&created, signals, &masks))
+        });
+        control.abort();
+        let removed = created.remove();
+        drop(context);
+        runtime.block_on(launch.proxy.shutdown(Duration::ZERO));
+        runtime.shutdown_background();
+        removed.and(status).inspect(|status| launch.operator.notify_each(self.out_of_memory_notice(*status)))
+    }
+
+    fn lay_out(&self, spec: &SandboxSpec, launch: &Launch) -> Result<Vec<Mount>> {
+        let program = std::env::current_exe().context("cannot find this program's file")?;
+        proxy_image::require_static(&program)?;
+        let files = Files::of(spec, launch.scratch.join("generated"), launch.guard_records.clone());
+        files.write(&program, self.user)?;
+        make_mount_points_in_home(&spec.filesystem.mounts)?;
+        Ok(files.mounts())
+    }
+}
+
+/// Starts the host's half of each relay, and returns the container's.
+fn start_relays(ports: &Ports, proxy_port: u16, outward: &Sockets, inward: &Sockets) -> Result<Vec<Route>> {
+    let socket = |folder: &str, name: &dyn ToString| Address::Unix(Path::new(folder).join(name.to_string()));
+    let (mut outer, mut inner) =
+        (Vec::new(), vec![Route(Address::Loopback(proxy_port), socket(OUTWARD_SOCKETS, &PROXY))]);
+    for &port in &ports.of_host {
+        inner.push(Route(Address::Loopback(port), socket(OUTWARD_SOCKETS, &port)));
+        outer.push(Route(Address::Unix(outward.path(port)), Address::Loopback(port)));
+    }
+    for &port in &ports.published {
+        outer.push(Route(Address::Loopback(port), Address::OfSandbox(inward.path(port))));
+        inner.push(Route(socket(INWARD_SOCKETS, &port), Address::Loopback(port)));
+    }
+    relay::start(outer).map(|()| inner)
+}
+
+fn init_config(spec: &SandboxSpec, launch: &Launch, routes: Vec<Route>) -> Result<InitConfig> {
+    let targets = spec.filesystem.mounts.iter().map(|mount| &mount.target);
+    let in_reach = targets.filter(|target| target.starts_with(HOME) || target.starts_with(PROJECT));
+    Ok(InitConfig {
+        expected_files: spec.filesystem.mounts.iter().filter_map(expected_file).collect::<Result<_>>()?,
+        mount_points: in_reach.cloned().map(RawPath).collect(),
+        routes,
+        size: rustix::termios::tcgetwinsize(io::stdout()).ok().map(|size| (size.ws_row, size.ws_col)),
+        directory: RawPath(spec.directory.clone()),
+        command: launch.command.to_vec(),
+        environment: spec.environment.clone().into_iter().collect(),
+    })
+}
+
+/// Makes the mount points in the home. An engine would make them root's, and would follow a link that stands there.
+fn make_mount_points_in_home(planned: &[spec::Mount]) -> Result<()> {
+    let own_home = planned.iter().find(|mount| mount.target == Path::new(HOME));
+    let Some(Content::Host { path, .. }) = own_home.map(|mount| &mount.content) else { return Ok(()) };
+    let home = Beneath::open(path)?;
+    for spec::Mount { target, content } in planned.iter().filter(|mount| mount.target != Path::new(HOME)) {
+        let Ok(below) = target.strip_prefix(HOME) else { continue };
+        let is_folder = match content {
+            Content::Host { path, .. } | Content::Link(path) => path.is_dir(),
+            Content::File(_) => false,
+            Content::EmptyDirectory | Content::Scratch => true,
+        };
+        let make = || -> io::Result<()> {
+            let (folder, name) = home.locate(below, Missing::Create)?;
+            if fcntl::readlinkat(&folder, name).is_ok() {
+                home.remove_file(below)?;
+            }
+            match home.exists(below) {
+                true => Ok(()),
+                false if is_folder => Ok(mkdirat(&folder, name, Mode::S_IRWXU)?),
+                false => home.write(below, io::empty(), 0o600),
+            }
+        };
+        let shown = display::path(&path.join(below));
+        make().with_context(|| format!("cannot make {shown}; remove what an earlier run left in its way"))?;
+    }
+    Ok(())
+}
+
+/// The engine looks each source up later than we do, and another sandbox on the project could put a link there between.
+fn expected_file(mount: &spec::Mount) -> Option<Result<ExpectedFile>> {
+    let Content::Host { path, .. } = &mount.content else { return None };
+    let look = || {
+        let opened = File::from(fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?);
+        ensure!(
+            fs::read_link(format!("/proc/self/fd/{}", opened.as_raw_fd()))? == *path,
+            "it has moved; run this again"
+        );
+        Ok(ExpectedFile::of(&mount.target, &opened.metadata()?))
+    };
+    Some(look().with_context(|| display::path(path)))
+}
+
+/// Gives the configuration to the first that asks, which is the container's first process, and keeps the line open.
+async fn send_config(listener: tokio::net::UnixListener, config: Vec<u8>) -> io::Result<()> {
+    let (mut line, _) = listener.accept().await?;
+    drop(listener);
+    line.write_all(&[&config, &b"\n"[..]].concat()).await?;
+    std::future::pending().await
+}
+
+/// `masks` are the masked files, each with its inode.
+async fn wait_for_exit(created: &Created, signals: [Signal; 4], masks: &[(&PathBuf, u64)]) -> Result<ExitStatus> {
+    let [mut interrupt, mut quit, mut terminate, mut hangup] = signals;
+    // Only in our own group may the client read a terminal. It then hears the keys' signals itself, and passes them on.
+    let hears_keys = io::stdin().is_terminal();
+    let client = Process::new(created.client()?);
+    let mut client = if hears_keys { client } else { client.own_group() }.spawn()?;
+    loop {
+        let number = tokio::select! {
+            _ = interrupt.recv(), if !hears_keys => Some(libc::SIGINT),
+            _ = quit.recv(), if !hears_keys => Some(libc::SIGQUIT),
+            _ = terminate.recv() => Some(libc::SIGTERM),
+            _ = hangup.recv() => Some(libc::SIGHUP),
+            () = tokio::time::sleep(TICK) => None,
+        };
+        if number.is_some_and(|number| created.signal(number).is_err()) {
+            // It has not started yet, or has just ended.
+            let _ = client.kill();
+        }
+        // The kernel drops a mount when the file under it is replaced, and only the engine could put it back.
+        if let Some((path, _)) = masks.iter().find(|(path, inode)| path.metadata().is_ok_and(|now| now.ino() != *inode))
+        {
+            if created.signal(libc::SIGKILL).is_err() {
+                let _ = client.kill();
+            }
+            client.wait()?;
+            bail!("ended the sandbox, because {} was replaced and lost its mask; run it again", display::path(path));
+        }
+        if let Some(status) = client.try_wait()? {
+            return Ok(status);
+        }
+    }
+}

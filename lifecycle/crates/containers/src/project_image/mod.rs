@@ -1,0 +1,193 @@
+//! A project's own image: a base, packages and agents, under a name that follows the project's files.
+
+mod packages;
+pub mod provision;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use palisade_access::credentials;
+use palisade_agents::catalog::{Catalog, Id, Item, install};
+use palisade_policies::settings::{ImageSettings, PackageName, PullPolicy};
+use palisade_policies::text;
+use palisade_system::operator::Operator;
+use palisade_system::{crypto, disk};
+use serde::{Deserialize, Serialize};
+
+use self::provision::{BuildPlan, FOLDER, PLAN_FILE, ROOTS_FILE};
+pub use self::provision::{PROVISION_VERB, provision};
+use crate::image::{self, Image, has_additions};
+use crate::{Engine, EngineKind, proxy_image};
+
+const DEFAULT_AGENTS: [&str; 2] = ["goose", "opencode"];
+/// For the Debian that is built on where no base is named.
+const DEFAULT_PACKAGES: [&str; 3] = ["ca-certificates", "curl", "git"];
+/// An engine keeps these arguments of a build out of the image and its history.
+const PROXY_VARIABLES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
+
+pub fn is_named(settings: &ImageSettings) -> bool {
+    settings.reference.is_some() || settings.base.is_some() || has_additions(settings)
+}
+
+pub struct Recipe<'a> {
+    settings: &'a ImageSettings,
+    catalog: &'a Catalog,
+    pub agents: Vec<&'a Item>,
+    /// The folder that gives the image its name.
+    folder: PathBuf,
+    /// Of the project's files.
+    text: String,
+    operator: Operator,
+}
+
+/// The last build, which a change to a comment or a host can use again.
+#[derive(Deserialize, Serialize)]
+struct Built {
+    ingredients: String,
+    id: String,
+}
+
+impl<'a> Recipe<'a> {
+    /// `files` are the project's that exist, the nearest last.
+    pub fn new(
+        settings: &'a ImageSettings,
+        catalog: &'a Catalog,
+        files: &[PathBuf],
+        root: &Path,
+        operator: Operator,
+    ) -> Result<Self> {
+        let names = match &settings.agents {
+            _ if !image::is_built(settings) => Vec::new(),
+            Some(names) => names.clone(),
+            None => DEFAULT_AGENTS.map(String::from).into(),
+        };
+        let find = |name: &String| {
+            let id: Id = name.trim().to_lowercase().parse().map_err(|problem| anyhow!("{name:?}: {problem}"))?;
+            let item = catalog.find_for_image(&id)?;
+            install::require_installable(item).map(|()| item)
+        };
+        let agents = names.iter().map(find).collect::<Result<_>>().context("image.agents")?;
+        let read = |file: &PathBuf| text::read(file, 1 << 20).unwrap_or_default().replace("\r\n", "\n");
+        let folder = files.last().and_then(|file| file.parent()).unwrap_or(root).to_owned();
+        Ok(Self { settings, catalog, agents, folder, text: files.iter().map(read).collect(), operator })
+    }
+
+    /// Builds it if it is missing, or with `force`. `records` are the project's.
+    pub fn ensure(&self, engine: Engine, records: &Path, force: bool) -> Result<Image> {
+        let policy = self.settings.pull_policy.unwrap_or(PullPolicy::Missing);
+        if !image::is_built(self.settings) {
+            if has_additions(self.settings) {
+                self.operator.notify(
+                    "image.ref is used as it is; for image.packages and image.agents, name it as image.base instead",
+                );
+            }
+            let reference = self.settings.reference.as_deref().context("image.mode is `image`; set image.ref too")?;
+            return Image::described(reference.into(), &pull(engine, reference, policy, "image.ref", self.operator)?);
+        }
+        let packages = match (&self.settings.packages, &self.settings.base) {
+            (Some(packages), _) => packages.clone(),
+            (None, Some(_)) => Vec::new(),
+            (None, None) => DEFAULT_PACKAGES.iter().flat_map(|name| PackageName::try_from(name.to_string())).collect(),
+        };
+        let recipes = self.agents.iter().map(|item| item.recipe()).collect::<Result<Vec<_>>>()?;
+        let ingredients = crypto::digest(&serde_json::to_vec(&(&self.settings.base, &packages, recipes))?);
+        let name = name(&self.folder, &format!("{ingredients}{}", self.text));
+        let record = records.join(format!("image-{}.json", engine.kind));
+        // It only saves time, so a damaged one is passed over.
+        let earlier = disk::read_json::<Built>(&record).ok().flatten();
+        if let Some(description) = engine.inspect("image", &name)?.filter(|_| !force) {
+            let image = Image::described(name, &description)?;
+            // The command that built it may have been cut short before it could say so.
+            if earlier.is_none_or(|earlier| earlier.id != image.id) {
+                let _ = disk::write_json(&record, &Built { ingredients, id: image.id.clone() });
+            }
+            return Ok(image);
+        }
+        match earlier.filter(|earlier| !force && earlier.ingredients == ingredients) {
+            Some(Built { id, .. }) if engine.output(&["tag", "--", &id, &name]).is_ok() => {}
+            _ => self.build(engine, &name, packages, policy)?,
+        }
+        let description = engine.inspect("image", &name)?.context("the image is missing after its build")?;
+        let image = Image::described(name, &description)?;
+        disk::write_json(&record, &Built { ingredients, id: image.id.clone() }).map(|()| image)
+    }
+
+    fn build(&self, engine: Engine, name: &str, packages: Vec<PackageName>, policy: PullPolicy) -> Result<()> {
+        let base = self.settings.base.clone().unwrap_or_else(|| image::usual_debian(engine));
+        pull(engine, &base, policy, "image.base", self.operator)?;
+        self.operator.notify(format_args!("building {name} on {base}"));
+        if packages.is_empty() && self.agents.is_empty() {
+            return engine.output(&["tag", "--", &base, name]).map(drop);
+        }
+        let agents = self.agents.iter().map(|item| item.id.clone()).collect();
+        let context = lay_out(&BuildPlan { packages, agents, catalog: self.catalog.extension.clone() })?;
+        // Rootless Podman may have no network of its own to offer.
+        let network = if engine.is_rootless() { "--network=host" } else { "--network=default" };
+        let mut words = ["build", "--force-rm", "--no-cache", network].map(String::from).to_vec();
+        let set = PROXY_VARIABLES.into_iter().filter_map(|name| Some((name, std::env::var(name).ok()?)));
+        let (secret, plain): (Vec<_>, Vec<_>) = set.partition(|(_, value)| value.contains('@'));
+        if let Some((name, _)) = secret.first() {
+            self.operator.notify(format_args!(
+                "{name} holds a login, so the image's own programs are not given it for the build"
+            ));
+        }
+        let proxies = plain.into_iter().map(|(name, _)| name);
+        words.extend(proxies.map(|name| format!("--build-arg={name}")));
+        words.extend([format!("--build-arg=BASE={base}"), format!("--tag={name}")]);
+        words.push(context.path().to_string_lossy().into());
+        engine.show(&Vec::from_iter(words.iter().map(String::as_str))).context("cannot build the image; see above")
+    }
+}
+
+/// Each engine keeps images of its own, and the choice between the engines may have been ours.
+fn pull(
+    engine: Engine,
+    reference: &str,
+    policy: PullPolicy,
+    field: &str,
+    operator: Operator,
+) -> Result<serde_json::Value> {
+    let other = if engine.kind == EngineKind::Docker { EngineKind::Podman } else { EngineKind::Docker };
+    image::pull(engine, reference, policy, operator).with_context(|| {
+        match (Engine { kind: other }).inspect("image", reference) {
+            Ok(Some(_)) => {
+                format!("{other} has {reference}; to use that, add --runtime {other}, or set runtime = \"{other}\"")
+            }
+            _ => format!("{field} has to name an image that {} can get", engine.kind),
+        }
+    })
+}
+
+/// The Dockerfile is fixed text. What the project's file says reaches the build as JSON, and no shell reads it.
+fn lay_out(plan: &BuildPlan) -> Result<tempfile::TempDir> {
+    let (context, program) = (tempfile::tempdir()?, std::env::current_exe()?);
+    proxy_image::require_static(&program)?;
+    let files = context.path().join("files");
+    fs::create_dir(&files)?;
+    disk::copy_program(&program, &files.join("palisade"))?;
+    disk::write(&files.join(PLAN_FILE), &serde_json::to_vec(plan)?, 0o644)?;
+    // Slim images have no root certificates, and the agents are fetched over TLS.
+    disk::write(&files.join(ROOTS_FILE), credentials::machine_roots().unwrap_or_default().as_ref(), 0o644)?;
+    let recipe = format!(
+        "ARG BASE\nFROM $BASE\nUSER 0\nCOPY files {FOLDER}\nRUN [\"{FOLDER}/palisade\", \"{PROVISION_VERB}\"]\n"
+    );
+    disk::write(&context.path().join("Dockerfile"), recipe.as_bytes(), 0o644)?;
+    Ok(context)
+}
+
+fn name(folder: &Path, content: &str) -> String {
+    let spelt = folder.file_name().unwrap_or_default().to_string_lossy();
+    let plain = spelt.chars().take(100).map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
+    format!("agent-{}-{}", String::from_iter(plain), &crypto::digest(content.as_bytes())[..16])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_folder_gives_a_name_that_an_engine_takes() {
+        assert_eq!(name(Path::new("/a/My Café_v1.2"), ""), "agent-my-caf--v1-2-e3b0c44298fc1c14");
+    }
+}

@@ -1,0 +1,68 @@
+//! The operator's way to root in a sandbox whose own container has no capability at all.
+//!
+//! `exec --user 0` cannot serve: on some engines it has no capabilities there either. So a short-lived container joins
+//! the sandbox's processes and network, takes the sandbox's file system for its root, and drops what that needed.
+
+use std::ffi::OsString;
+use std::process::{Command, ExitStatus};
+
+use anyhow::{Context, Result};
+use palisade_process::Process;
+use palisade_sandbox::hardening::Hardening;
+
+use super::Engine;
+
+pub const ROOT_VERB: &str = "__root";
+/// The first six are what `apt-get install` needs. [`enter`] drops the others.
+const HARDENING: Hardening = Hardening {
+    capabilities: &[
+        "CHOWN",
+        "DAC_OVERRIDE",
+        "FOWNER",
+        "FSETID",
+        "SETGID",
+        "SETUID",
+        "SETPCAP",
+        "SYS_CHROOT",
+        "SYS_PTRACE",
+    ],
+    disables_labels: true,
+    ..Hardening::READ_ONLY
+};
+
+/// A `run` command, still without its image, whose program can [`enter`] `container`.
+pub fn beside(engine: Engine, container: &str) -> Result<Command> {
+    let mut command = engine.container("run", HARDENING)?;
+    command.args(["--rm", "--interactive", "--user=0:0", "--log-driver=none"]);
+    let shared = ["pid", "network"].into_iter().chain(engine.is_rootless().then_some("userns"));
+    command.args(shared.map(|namespace| format!("--{namespace}=container:{container}")));
+    Ok(command)
+}
+
+#[cfg(target_os = "linux")]
+pub fn enter() -> Result<()> {
+    use anyhow::Context;
+    use rustix::thread::{CapabilitySet, capabilities, remove_capability_from_bounding_set, set_capabilities};
+
+    nix::unistd::chroot("/proc/1/root").context("cannot enter the sandbox's file system")?;
+    std::env::set_current_dir("/")?;
+    let mut sets = capabilities(None)?;
+    for spent in [CapabilitySet::SYS_PTRACE, CapabilitySet::SYS_CHROOT, CapabilitySet::SETPCAP] {
+        remove_capability_from_bounding_set(spent)?;
+        [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable].into_iter().for_each(|set| set.remove(spent));
+    }
+    Ok(set_capabilities(None, sets)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn enter() -> Result<()> {
+    anyhow::bail!("this runs in a container only")
+}
+
+/// In the container that [`beside`] starts.
+pub fn run(command: &[OsString]) -> Result<ExitStatus> {
+    enter()?;
+    let (program, arguments) = command.split_first().context("no command")?;
+    Err(Process::new(Command::new(program).args(arguments)).exec())
+        .with_context(|| format!("cannot run {}", program.display()))
+}

@@ -1,0 +1,58 @@
+//! Clones a repository with the operator's own git and logins.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use palisade_access::secrets::has_password_in_url;
+use palisade_process::{Git, Output};
+use palisade_system::programs::Programs;
+use palisade_system::terminal;
+
+/// Unlike [`palisade_system::git::Git`], this one writes and reaches the network.
+pub fn operators_git() -> Result<Git> {
+    let git = Programs::outside(&[]).command("git").context("this needs git; install it")?;
+    Ok(Git::for_operator(git, terminal::can_ask()))
+}
+
+#[derive(Clone, Copy)]
+pub enum Extent {
+    /// The files of one commit, within two minutes.
+    Tip,
+    /// With all of its history, within an hour.
+    Whole,
+}
+
+/// A repository, and a branch or tag of it, that git cannot take for options.
+pub struct Origin<'a> {
+    address: &'a str,
+    reference: Option<&'a str>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn new(address: &'a str, reference: Option<&'a str>) -> Result<Self> {
+        let address = address.trim();
+        ensure!(
+            !has_password_in_url(address),
+            "the repository's address holds a login, which other users could read; leave that to a credential helper"
+        );
+        let is_plain = |word: &str| !word.is_empty() && !word.starts_with('-') && !word.contains(char::is_control);
+        ensure!(is_plain(address), "`{address}` is not a repository's address");
+        let bad = reference.filter(|reference| !is_plain(reference));
+        ensure!(bad.is_none(), "`{}` is not a branch or a tag", bad.unwrap_or_default());
+        Ok(Self { address, reference })
+    }
+
+    pub fn clone_into(&self, target: &Path, extent: Extent) -> Result<()> {
+        let what = self.reference.map_or(self.address.into(), |reference| format!("{reference} of {}", self.address));
+        terminal::say(format_args!("cloning {what}"));
+        let (depth, seconds) = match extent {
+            Extent::Tip => (Some("--depth=1"), 120),
+            Extent::Whole => (None, 3600),
+        };
+        let branch = self.reference.map(|reference| format!("--branch={reference}"));
+        let git = operators_git()?.args(["clone", "--quiet"]).args(depth).args(branch);
+        let git = git.args(["--", self.address]).args([target]);
+        let cloned = git.process().timeout_secs(seconds).capture().and_then(Output::success);
+        cloned.map(drop).with_context(|| format!("cannot clone {what}"))
+    }
+}

@@ -1,0 +1,162 @@
+//! Gets a backend ready, with the guard wired in, and says how its bridge is run.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use palisade_access::secrets::{Key, Store};
+use palisade_agents::catalog::Prefix;
+use palisade_hook::install::apply::Wiring;
+use palisade_hook::install::{Harness, Scope};
+use palisade_policies::secrets::is_secret_variable;
+use palisade_policies::text;
+use palisade_process::{Output, Process};
+use palisade_project;
+use palisade_system::host::{self, Host};
+use palisade_system::operator::Operator;
+use palisade_system::terminal::say;
+use palisade_system::{disk, display};
+use serde::{Deserialize, Serialize};
+
+use super::Backend;
+use super::records::Records;
+use super::tmux::Session;
+
+const PI_TOKENS: [&str; 2] = ["PI_SLACK_APP_TOKEN", "PI_SLACK_BOT_TOKEN"];
+const PI_BRIDGE: &str = "github:ryaneggz/pi-messenger-bridge#c8b96e9d0fb69611c4e67ae298d1d10d83792a26";
+const PI_BRIDGE_ENTRY: &str = "node_modules/pi-messenger-bridge/dist/index.js";
+/// AGRO's own extension, in a checkout of AGRO.
+const PI_RECOVERY: &str = ".pi/bridge-recovery/index.ts";
+
+/// All that the supervisor is told. The variables hold the tokens.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Launch {
+    pub(super) records: Records,
+    pub(super) tmux: PathBuf,
+    pub(super) program: PathBuf,
+    pub(super) arguments: Vec<OsString>,
+    pub(super) directory: PathBuf,
+    pub(super) variables: Vec<(OsString, OsString)>,
+    /// `None` for a backend that reads its own.
+    pub(super) has_tokens: Option<bool>,
+}
+
+impl Launch {
+    /// `text` without a secret that the bridge was given.
+    pub(super) fn redact(&self, text: String) -> String {
+        let secrets = self.variables.iter().filter(|(name, _)| is_secret_variable(&name.to_string_lossy()));
+        let values = secrets.filter_map(|(_, value)| value.to_str().filter(|value| value.len() >= 6));
+        let text = values.fold(text, |text, value| text.replace(value, "****"));
+        palisade_guard::Scanner::default().redact(&text).unwrap_or(text)
+    }
+}
+
+pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Result<Launch> {
+    let prefix = Prefix::at(host.home.join(".local"));
+    let place = if host::looks_like_sandbox() { "" } else { " --host" };
+    let advice = || format!("{backend} is not installed here; install it: palisade harness install {backend}{place}");
+    let program = prefix.search_path().find(backend.to_string()).with_context(advice)?;
+    let mut directory = palisade_project::root_around(host).to_owned();
+    let mut seen = Host::either_side(Operator::ABSENT)?;
+    seen.variables.insert("PATH".into(), prefix.search_path().to_variable());
+    let (harness, arguments, has_tokens) = match backend {
+        Backend::Pi => {
+            // On the host, a clone could choose the code that runs, and whose chat it obeys.
+            let project = host::looks_like_sandbox().then_some(directory.as_path());
+            let has_tokens = add_pi_tokens(host, project, &mut seen.variables)?;
+            let bridge = install_pi_bridge(&prefix, &records.folder.join("bridge"))?;
+            let recovery = project.map(|project| project.join(PI_RECOVERY)).filter(|it| it.is_file());
+            let extensions = [bridge].into_iter().chain(recovery).flat_map(|file| ["--extension".into(), file.into()]);
+            let arguments = extensions.chain(project.map(|_| "--approve".into()));
+            (Harness::Pi, arguments.collect(), Some(has_tokens))
+        }
+        Backend::Hermes => {
+            let moved = |name| host.variable(name).map(|path| host.directory.join(path));
+            let home =
+                moved("HERMES_GATEWAY_HOME").unwrap_or_else(|| host.directory.join(Harness::Hermes.folder(host)));
+            directory = moved("HERMES_GATEWAY_CWD").unwrap_or(directory);
+            ensure!(directory.is_dir(), "HERMES_GATEWAY_CWD: there is no folder {}", display::path(&directory));
+            configure_hermes(&prefix, &home, &directory)?;
+            seen.variables.insert("HERMES_HOME".into(), home.into());
+            (Harness::Hermes, vec!["gateway".into(), "run".into()], None)
+        }
+    };
+    let wired = Wiring { harness, scope: Scope::User, host: &seen }.put_in_force();
+    wired.with_context(|| format!("the guard cannot be wired into {backend}, so it was not started"))?;
+    Ok(Launch {
+        records: records.clone(),
+        tmux: Session::named(host, backend.session())?.program().to_owned(),
+        program,
+        arguments,
+        directory,
+        variables: seen.variables.into_iter().collect(),
+        has_tokens,
+    })
+}
+
+/// From the environment, else the stored secrets, else the project's `.env`. Tells whether both are there.
+fn add_pi_tokens(host: &Host, project: Option<&Path>, variables: &mut BTreeMap<OsString, OsString>) -> Result<bool> {
+    let mut has_all = true;
+    for name in PI_TOKENS.into_iter().filter(|name| host.variable(name).is_none()) {
+        let key: Key = name.parse()?;
+        let stored = Store::at(host.state.path(), host.operator).get(&key)?;
+        match stored.map_or_else(
+            || project.map_or(Ok(None), |it| Store::at(it, host.operator).get(&key)),
+            |secret| Ok(Some(secret)),
+        )? {
+            Some(secret) => drop(variables.insert(name.into(), secret.expose().into())),
+            None => {
+                let flag = if host::looks_like_sandbox() { " --sandbox NAME" } else { "" };
+                say(format_args!(
+                    "{name} is not set, so it starts disconnected; on the host: palisade secret set {name}{flag}"
+                ));
+                has_all = false;
+            }
+        }
+    }
+    Ok(has_all)
+}
+
+/// Outside the project, where its files would be an agent's to edit. Gives the extension's file.
+fn install_pi_bridge(prefix: &Prefix, folder: &Path) -> Result<PathBuf> {
+    let (pin, entry) = (folder.join(".pin"), folder.join(PI_BRIDGE_ENTRY));
+    if entry.is_file() && text::read(&pin, 4096).is_ok_and(|pinned| pinned == PI_BRIDGE) {
+        return Ok(entry);
+    }
+    say(format_args!("installing {PI_BRIDGE}"));
+    disk::private_directory(folder.to_owned())?;
+    let mut npm = prefix.command(&["npm", "install", "--no-audit", "--no-fund", "--prefix"])?;
+    // The install runs the package's scripts, which have no need of the tokens.
+    PI_TOKENS.into_iter().for_each(|name| _ = npm.env_remove(name));
+    let installed = Process::new(npm.arg(folder).arg(PI_BRIDGE)).timeout_secs(600).capture().and_then(Output::success);
+    installed.context("npm cannot install the bridge; to see whether a host was blocked: palisade egress suggest")?;
+    ensure!(entry.is_file(), "npm left no {}", display::path(&entry));
+    disk::write(&pin, PI_BRIDGE.as_bytes(), 0o644).map(|()| entry)
+}
+
+fn configure_hermes(prefix: &Prefix, home: &Path, directory: &Path) -> Result<()> {
+    let store = Store::at(&disk::private_directory(home.to_owned())?, Operator::ABSENT);
+    // Teams' own set-up tool writes these names, and Hermes reads them with a prefix.
+    let mut renamed = Vec::new();
+    for name in ["CLIENT_ID", "CLIENT_SECRET", "TENANT_ID"] {
+        let key: Key = format!("TEAMS_{name}").parse()?;
+        if let (None, Some(value)) = (store.get(&key)?, store.get(&name.parse()?)?) {
+            renamed.push((key, value));
+        }
+    }
+    if !renamed.is_empty() {
+        store.set(&renamed)?;
+    }
+    let config = text::read(&home.join("config.yaml"), 1 << 20).unwrap_or_default();
+    let config: serde_json::Value = serde_saphyr::from_str(&config).unwrap_or_default();
+    if config["terminal"]["cwd"].as_str().map(OsStr::new) == Some(directory.as_os_str()) {
+        return Ok(());
+    }
+    let mut hermes = prefix.command(&["hermes", "config", "set", "terminal.cwd"])?;
+    let set = Process::new(hermes.arg(directory).env("HERMES_HOME", home))
+        .timeout_secs(60)
+        .capture()
+        .and_then(Output::success);
+    set.map(drop).context("hermes cannot set terminal.cwd")
+}

@@ -1,0 +1,162 @@
+//! Tracing to Langfuse: from the operator's settings and keys to the files that agents' plugins read.
+
+pub mod files;
+pub mod plugins;
+pub mod tracing_settings;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use palisade_access::secrets::{Key, Store};
+use palisade_access::settings;
+use palisade_http::{Client, Request};
+use palisade_policies::settings::{FILE_NAME, LangfuseSettings, Settings, Sources};
+use palisade_sandbox::long_lived::{SandboxEntry, SettingsLayers, credentials};
+use palisade_sandbox::runtime::Sandbox;
+use palisade_sandbox::runtimes::Runtimes;
+use palisade_system::host::Host;
+use serde::{Deserialize, Serialize};
+
+use self::tracing_settings::{KEYS, Tracing, require_plain};
+
+/// The hidden verb under `langfuse` that does a [`Job`] in a sandbox.
+pub const INSIDE_VERB: &str = "inside";
+
+impl Tracing {
+    /// Asks from this machine, and sends no key.
+    pub fn check_health(&self) -> Result<()> {
+        let address = self.address()?.below(&["api", "public", "health"])?;
+        let reply = Client::new()?.send(&Request::new("GET", address.clone()))?;
+        ensure!(reply.is_success(), "{address} answered {}", reply.status);
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+pub enum Task {
+    Inspect,
+    Write,
+    WriteWithPlugins,
+}
+
+/// What is sent to a sandbox, on standard input.
+#[derive(Deserialize, Serialize)]
+pub struct Job {
+    task: Task,
+    tracing: Tracing,
+    keys: Vec<(String, String)>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Report {
+    pub files: Vec<Row>,
+    pub plugins: Vec<Row>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Row {
+    pub name: String,
+    pub state: State,
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Current,
+    Drifted,
+    Missing,
+    Wrote,
+    Unchanged,
+    Removed,
+    Installed,
+    Failed,
+}
+
+impl Row {
+    fn of(name: String, outcome: Result<State>) -> Self {
+        let problem = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        Self { name, state: outcome.unwrap_or(State::Failed), problem }
+    }
+}
+
+impl Job {
+    /// In the home of whoever runs this.
+    pub fn run(&self, host: &Host) -> Report {
+        let asks_agents = self.tracing.enabled && self.task != Task::Write;
+        let plugins = asks_agents.then(|| plugins::review(host, self.task == Task::WriteWithPlugins));
+        // After the plugins, whose installers edit the same settings.
+        Report { files: files::review(host, self), plugins: plugins.unwrap_or_default() }
+    }
+}
+
+/// Whose tracing it is: a sandbox's, or else the host's.
+pub struct Site {
+    pub host: Host,
+    pub runtimes: Runtimes,
+    pub sandbox: Option<Box<dyn Sandbox>>,
+}
+
+impl Site {
+    fn entry(&self) -> Option<&SandboxEntry> {
+        self.sandbox.as_ref().map(|sandbox| sandbox.entry())
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.entry().map_or(self.host.state.path(), |entry| &entry.folder).to_owned()
+    }
+
+    pub fn store(&self) -> Store {
+        Store::at(&self.folder(), self.host.operator)
+    }
+
+    /// What `config set` and `secret set` need in order to reach it.
+    pub fn flag(&self) -> String {
+        self.entry().map(|entry| format!(" --sandbox {}", entry.name)).unwrap_or_default()
+    }
+
+    pub fn settings(&self) -> Result<LangfuseSettings> {
+        if let Some(entry) = self.entry() {
+            return Ok(SettingsLayers::of(entry)?.load_trusted()?.langfuse);
+        }
+        let mut sources = Sources::discover(&self.host.directory);
+        sources.project = None;
+        Ok(settings::load_trusted(&sources, Settings::default())?.langfuse)
+    }
+
+    pub fn tracing(&self, settings: &LangfuseSettings) -> Result<Tracing> {
+        Tracing::of(settings, self.entry().map_or("host", |entry| entry.name.as_str()))
+    }
+
+    pub fn change(&self, edit: impl FnOnce(&mut LangfuseSettings)) -> Result<()> {
+        let _lock = self.entry().map(|entry| self.runtimes.lock_sandbox(entry)).transpose()?;
+        settings::change(&self.folder().join(FILE_NAME), |settings| {
+            edit(&mut settings.langfuse);
+            Ok(())
+        })
+    }
+
+    /// The keys that go into a file. One that is bound to a host stays outside the sandbox.
+    pub fn own_keys(&self) -> Result<Vec<Key>> {
+        let bound = self.entry().map(credentials::withheld).transpose()?.unwrap_or_default();
+        KEYS.into_iter().filter(|name| !bound.iter().any(|key| key.as_str() == *name)).map(str::parse).collect()
+    }
+
+    pub fn carry_out(&self, task: Task, tracing: Tracing) -> Result<Report> {
+        let value = |key: Key| {
+            let advice = || format!("{key} is not set; to set it: palisade secret set {key}{}", self.flag());
+            let secret = self.store().get(&key)?.with_context(advice)?;
+            require_plain(key.as_str(), secret.expose()).map(|()| (key.to_string(), secret.expose().to_owned()))
+        };
+        let keys = self.own_keys()?.into_iter().filter(|_| tracing.enabled).map(value).collect::<Result<_>>()?;
+        let job = Job { task, tracing, keys };
+        let Some(sandbox) = &self.sandbox else { return Ok(job.run(&self.host)) };
+        let words = ["langfuse", INSIDE_VERB].map(String::from);
+        let (status, answer) = sandbox.inside()?.run_inside(&self.host, &words, &serde_json::to_string(&job)?)?;
+        let name = &sandbox.entry().name;
+        let report = serde_json::from_str(&answer).ok().filter(|_| status.success());
+        report.with_context(|| {
+            format!("{name} gave no report; if its Palisade is older: palisade sandbox upgrade {name}")
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! The settings for tracing to Langfuse, and what they mean for a sandbox's shells.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use palisade_http::Url;
+use palisade_policies::hosts::Entry;
+use palisade_policies::settings::LangfuseSettings;
+use palisade_sandbox::long_lived::{SandboxEntry, SettingsLayers};
+use serde::{Deserialize, Serialize};
+
+const CLOUD: &str = "https://cloud.langfuse.com";
+
+pub const KEYS: [&str; 2] = ["LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"];
+
+/// The settings, with their defaults filled in. Each value is fit to stand between single quotes.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Tracing {
+    pub enabled: bool,
+    pub base_url: String,
+    pub environment: String,
+    pub user_id: Option<String>,
+}
+
+impl Tracing {
+    pub fn of(settings: &LangfuseSettings, usual_environment: &str) -> Result<Self> {
+        let given =
+            |value: &Option<String>| value.as_deref().map(str::trim).filter(|it| !it.is_empty()).map(String::from);
+        let address: Url = given(&settings.base_url).unwrap_or(CLOUD.into()).parse().context("langfuse.baseUrl")?;
+        let tracing = Self {
+            enabled: settings.enabled == Some(true),
+            base_url: address.to_string(),
+            environment: given(&settings.environment).unwrap_or(usual_environment.into()),
+            user_id: given(&settings.user_id),
+        };
+        require_plain("langfuse.baseUrl", &tracing.base_url)?;
+        require_plain("langfuse.environment", &tracing.environment).map(|()| tracing)
+    }
+
+    pub fn address(&self) -> Result<Url> {
+        self.base_url.parse()
+    }
+
+    pub fn host_entry(&self) -> Result<Entry> {
+        Ok(self.address()?.origin().rsplit('/').next().unwrap_or_default().parse()?)
+    }
+
+    pub fn variables(&self) -> [(&'static str, &str); 2] {
+        [("LANGFUSE_BASE_URL", &self.base_url), ("LANGFUSE_TRACING_ENVIRONMENT", &self.environment)]
+    }
+}
+
+pub fn require_plain(what: &str, value: &str) -> Result<()> {
+    ensure!(!value.contains(|c: char| c == '\'' || c.is_control()), "{what} holds a quote or a control character");
+    Ok(())
+}
+
+/// A sandbox's shells get its secrets as variables. So the keys never go without their server's address, which
+/// would send them to the cloud, and not at all once tracing is turned off.
+pub fn adjust_shell_variables(entry: &SandboxEntry, variables: &mut BTreeMap<String, String>) -> Result<()> {
+    let settings = SettingsLayers::of(entry)?.load_trusted()?.langfuse;
+    match Tracing::of(&settings, entry.name.as_str()) {
+        _ if settings.enabled.is_none() => {}
+        Ok(tracing) if tracing.enabled => {
+            variables.extend(tracing.variables().map(|(name, value)| (name.into(), value.into())));
+        }
+        _ => variables.retain(|name, _| !KEYS.contains(&name.as_str())),
+    }
+    Ok(())
+}

@@ -1,0 +1,200 @@
+//! Gives a checkout a GitHub repository of its own, through `gh`.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail, ensure};
+use palisade_journal::exit_audit;
+use palisade_process::Process;
+use palisade_project::Project;
+use palisade_system::display::quoted;
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::programs::Programs;
+use palisade_system::terminal::say;
+
+use crate::clone::operators_git;
+
+/// What `origin` is called once it has made way.
+const UPSTREAM: &str = "upstream";
+const STARTS: [&str; 3] = ["git@github.com:", "https://github.com/", "ssh://git@github.com/"];
+const TIMEOUT: u64 = 60;
+
+/// An owner's or a repository's name.
+#[derive(Clone)]
+pub struct Slug(String);
+
+impl FromStr for Slug {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let fits = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        if fits && (1..=100).contains(&text.len()) && !text.starts_with('-') && ![".", ".."].contains(&text) {
+            Ok(Self(text.to_owned()))
+        } else {
+            Err("a name has up to 100 letters, digits and `._-`, and does not start with a dash")
+        }
+    }
+}
+
+impl fmt::Display for Slug {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+pub struct Wanted {
+    /// `OWNER/NAME`
+    pub path: String,
+    pub is_public: bool,
+}
+
+/// A command, as words.
+pub struct Step(Vec<String>);
+
+impl Step {
+    fn of(words: &[&str]) -> Self {
+        Self(words.iter().copied().map(String::from).collect())
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&Vec::from_iter(self.0.iter().map(|word| quoted(word))).join(" "))
+    }
+}
+
+/// One to a line.
+pub fn listed(steps: &[Step]) -> String {
+    steps.iter().map(|step| format!("\n  {step}")).collect()
+}
+
+impl Wanted {
+    /// Create, rename, add and push.
+    pub fn every_step(&self, over_https: bool) -> [Step; 4] {
+        let start = if over_https { "https://github.com/" } else { "git@github.com:" };
+        [
+            Step::of(&["gh", "repo", "create", &self.path, if self.is_public { "--public" } else { "--private" }]),
+            Step::of(&["git", "remote", "rename", "origin", UPSTREAM]),
+            Step::of(&["git", "remote", "add", "origin", &format!("{start}{}.git", self.path)]),
+            Step::of(&["git", "push", "-u", "origin", "HEAD"]),
+        ]
+    }
+
+    fn is_at(&self, address: &str) -> bool {
+        let path = STARTS.iter().find_map(|start| address.strip_prefix(start));
+        path.is_some_and(|path| path.trim_end_matches('/').trim_end_matches(".git").eq_ignore_ascii_case(&self.path))
+    }
+}
+
+/// The steps run the checkout's git configuration and hooks. A sandbox on a folder above it, or on another of its
+/// worktrees, can write those too.
+pub fn require_audited(host: &Host, root: &Path) -> Result<()> {
+    let git = Git::new(host, &Project::at(root).roots());
+    let listed = git.output(root, &["worktree", "list", "--porcelain"]).unwrap_or_default();
+    let listed = String::from_utf8_lossy(&listed);
+    let worktrees = listed.lines().filter_map(|line| line.strip_prefix("worktree ")).map(Path::new);
+    let others = worktrees.filter(|worktree| *worktree != root && worktree.exists());
+    root.ancestors().chain(others).try_for_each(|folder| exit_audit::settle(folder, host, &git))
+}
+
+/// A git checkout, with a `gh` that is signed in.
+pub struct Checkout(PathBuf);
+
+impl Checkout {
+    pub fn open(root: &Path) -> Result<Self> {
+        let checkout = Self(root.to_owned());
+        checkout.ask(&["git", "rev-parse", "--show-toplevel"]).ok().context("this is not a git checkout")?;
+        Programs::outside(&[]).find("gh").context("gh is not installed")?;
+        let status = checkout.ask(&["gh", "auth", "status", "--hostname", "github.com"]);
+        status.ok().context("gh is not signed in (to sign in: gh auth login)")?;
+        Ok(checkout)
+    }
+
+    /// `words` start with `git` or `gh`.
+    fn process(&self, words: &[impl AsRef<str>]) -> Result<Process<'static, Command>> {
+        let variables = [("GH_HOST", "github.com"), ("GH_PROMPT_DISABLED", "1")];
+        let (program, arguments) = (words[0].as_ref(), words[1..].iter().map(AsRef::as_ref));
+        if program == "git" {
+            return Ok(operators_git()?.current_dir(&self.0).envs(variables).args(arguments).process());
+        }
+        let mut command = Programs::outside(&[]).command(program)?;
+        command.current_dir(&self.0).envs(variables).args(arguments);
+        Ok(Process::new(command))
+    }
+
+    fn ask(&self, words: &[&str]) -> Result<String> {
+        Ok(self.process(words)?.timeout_secs(TIMEOUT).capture()?.success()?.trim().to_owned())
+    }
+
+    pub fn signed_in_as(&self) -> Option<Slug> {
+        self.ask(&["gh", "api", "user", "--jq", ".login"]).ok()?.parse().ok()
+    }
+
+    /// What is left to do. It changes nothing.
+    pub fn steps(&self, wanted: &Wanted) -> Result<Vec<Step>> {
+        self.ask(&["git", "rev-parse", "--verify", "HEAD"]).ok().context("there is nothing to push; commit first")?;
+        let on_branch = self.ask(&["git", "symbolic-ref", "HEAD"]);
+        on_branch.ok().context("HEAD is on no branch; make one: git switch -c main")?;
+        let remote = |name| self.ask(&["git", "config", "--get", &format!("remote.{name}.url")]).ok();
+        let (origin, path) = (remote("origin"), &wanted.path);
+        let is_there = origin.as_deref().is_some_and(|address| wanted.is_at(address));
+        let makes_way = origin.is_some() && !is_there;
+        ensure!(
+            !makes_way || remote(UPSTREAM).is_none(),
+            "origin points elsewhere, and the name {UPSTREAM} is taken; first: git remote rename origin OTHER-NAME"
+        );
+        if is_there {
+            self.require_pushes_to(wanted)?;
+        }
+        let exists = match self.ask(&["gh", "repo", "view", path, "--json", "isPrivate", "--jq", ".isPrivate"]) {
+            Ok(answer) if answer == "true" || wanted.is_public => true,
+            Ok(_) => bail!("{path} exists and is public, so nothing was pushed; to push there anyway, add --public"),
+            Err(error) if error.to_string().contains("Could not resolve to a Repository") => false,
+            Err(error) => return Err(error.context(format!("cannot tell whether {path} exists; try again"))),
+        };
+        let protocol = self.ask(&["gh", "config", "get", "git_protocol", "--host", "github.com"]);
+        let steps = wanted.every_step(protocol.is_ok_and(|protocol| protocol == "https")).into_iter();
+        Ok(steps
+            .zip([!exists, makes_way, !is_there, true])
+            .filter_map(|(step, is_due)| is_due.then_some(step))
+            .collect())
+    }
+
+    /// A `pushurl`, a second `url` or an `insteadOf` would send the branch elsewhere.
+    fn require_pushes_to(&self, wanted: &Wanted) -> Result<()> {
+        // Outside the checkout only the operator's own rewriting applies, such as to an alias of ssh's.
+        let outside = Self("/".into());
+        let rewritten =
+            |start: &str| outside.ask(&["git", "ls-remote", "--get-url", &format!("{start}{}.git", wanted.path)]);
+        let aliases: Vec<String> = STARTS.into_iter().map(rewritten).collect::<Result<_>>()?;
+        let question = ["git", "remote", "get-url", "--push", "--all", "origin"];
+        let is_wanted = |address: &str| {
+            wanted.is_at(address)
+                || aliases.iter().any(|alias| alias.trim_end_matches(".git") == address.trim_end_matches(".git"))
+        };
+        ensure!(
+            self.ask(&question)?.lines().all(is_wanted),
+            "origin pushes somewhere other than {}, so nothing was pushed; to see where: {}",
+            wanted.path,
+            Step::of(&question)
+        );
+        Ok(())
+    }
+
+    pub fn take(&self, steps: &[Step], wanted: &Wanted) -> Result<()> {
+        for (at, step) in steps.iter().enumerate() {
+            if step.0[1] == "push" {
+                self.require_pushes_to(wanted)?;
+            }
+            say(step);
+            let status = self.process(&step.0)?.stdout_to_stderr().run();
+            if !status.is_ok_and(|status| status.success()) {
+                bail!("that failed; mend it and run this command again, or finish by hand:{}", listed(&steps[at..]));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,111 @@
+//! What the supervisor, on the host, and the sandbox's init say to each other.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use palisade_sandbox::spec::{Mount, Overmount};
+use palisade_system::raw_path::RawPath;
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::step::Refusal;
+
+const MESSAGE_LIMIT: usize = 32 * 1024;
+
+/// Everything init needs. It travels in an anonymous file, so none of it shows in /proc.
+#[derive(Deserialize, Serialize)]
+pub(super) struct InitConfig {
+    pub(super) mounts: Vec<Mount>,
+    pub(super) overmounts: Vec<Overmount>,
+    pub(super) directory: RawPath,
+    pub(super) command: Vec<OsString>,
+    pub(super) environment: Vec<(OsString, OsString)>,
+    /// Loopback ports on which the supervisor will answer.
+    pub(super) listen: Vec<u16>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) enum Request {
+    /// Carries the file of the configuration.
+    Build,
+    Start {
+        foreground: bool,
+    },
+    Signal {
+        number: i32,
+        whole_job: bool,
+    },
+    Freeze,
+    Resume {
+        foreground: bool,
+    },
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) enum Event {
+    /// Carries the listener for the next port of the configuration.
+    Listening,
+    /// Carries the channel on which init connects to ports in the sandbox.
+    Confined,
+    Refused(Refusal),
+    Stopped {
+        signal: i32,
+    },
+    Ended {
+        wait_status: i32,
+    },
+}
+
+pub(super) struct Channel(pub(super) OwnedFd);
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+impl Channel {
+    pub(super) fn pair() -> io::Result<(Self, Self)> {
+        let (one, other) = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        Ok((Self(one), Self(other)))
+    }
+
+    pub(super) fn send(&self, message: &impl Serialize, attached: Option<BorrowedFd>) -> io::Result<()> {
+        let bytes = serde_json::to_vec(message)?;
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        if attached.is_some() {
+            control.push(SendAncillaryMessage::ScmRights(attached.as_slice()));
+        }
+        rustix::io::retry_on_intr(|| net::sendmsg(self, &[IoSlice::new(&bytes)], &mut control, SendFlags::NOSIGNAL))?;
+        Ok(())
+    }
+
+    /// Fails when the other side is gone.
+    pub(super) fn receive<T: DeserializeOwned>(&self) -> io::Result<(T, Option<OwnedFd>)> {
+        let mut bytes = vec![0; MESSAGE_LIMIT];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let received = loop {
+            match net::recvmsg(self, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC) {
+                // A peer that left our last message unread causes one reset; its own last message follows.
+                Err(rustix::io::Errno::INTR | rustix::io::Errno::CONNRESET) => {}
+                other => break other?,
+            }
+        };
+        if received.bytes == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        let attached = control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+            _ => None,
+        });
+        Ok((serde_json::from_slice(&bytes[..received.bytes])?, attached))
+    }
+}

@@ -1,0 +1,97 @@
+//! Process 1 of the sandbox: starts the command, reaps orphans and carries out the supervisor's requests.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::process::Command;
+
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{Pid, tcsetpgrp};
+use palisade_process::Process;
+use palisade_system::display;
+use palisade_system::operator::Operator;
+use rustix::process::{WaitOptions, wait};
+
+use super::channel::{Channel, Event, InitConfig, Request};
+use super::sys;
+use crate::wait::{Ready, wait_for_either};
+
+const EVERY_PROCESS: Pid = Pid::from_raw(-1);
+
+/// Returns when the command has ended or the supervisor is gone.
+pub(super) fn supervise(config: &InitConfig, channel: &Channel, operator: Operator) -> io::Result<()> {
+    let children = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
+    let Ok((Request::Start { foreground }, _)) = channel.receive() else { return Ok(()) };
+    let job = match start(config, foreground, operator) {
+        Ok(job) => job,
+        Err(exit_code) => return channel.send(&Event::Ended { wait_status: exit_code << 8 }, None),
+    };
+    loop {
+        match wait_for_either(&children, channel)? {
+            Ready::Signal => {
+                children.read_signal()?;
+                while let Some((process, status)) = wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)? {
+                    if process.as_raw_pid() != job.as_raw() {
+                        continue;
+                    }
+                    match status.stopping_signal() {
+                        Some(signal) => channel.send(&Event::Stopped { signal }, None)?,
+                        None => return channel.send(&Event::Ended { wait_status: status.as_raw() }, None),
+                    }
+                }
+            }
+            Ready::Message => match channel.receive() {
+                // A process may have ended since the request was sent.
+                Ok((request, _)) => drop(handle(&request, job)),
+                Err(_) => return Ok(()),
+            },
+        }
+    }
+}
+
+/// On failure, says why and gives the exit code that a shell would.
+fn start(config: &InitConfig, foreground: bool, operator: Operator) -> Result<Pid, i32> {
+    let [program, arguments @ ..] = config.command.as_slice() else { return Err(127) };
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().envs(config.environment.iter().cloned()).current_dir(&config.directory.0);
+    sys::start_as_job(&mut command, foreground.then(terminal).and_then(Result::ok));
+    Process::new(&mut command).spawn().map(|child| Pid::from_raw(child.id().cast_signed())).map_err(|error| {
+        let program = display::path(program.as_ref());
+        if error.kind() == ErrorKind::NotFound && arguments.is_empty() && program.contains(' ') {
+            operator
+                .notify(format_args!("{program}: not found. For a line of shell: sh -c {}", display::quoted(&program)));
+            127
+        } else if error.kind() == ErrorKind::NotFound {
+            operator.notify(format_args!(
+                "{program}: not found in the sandbox. If it or its interpreter is on the host, add --expose FOLDER"
+            ));
+            127
+        } else {
+            operator.notify(format_args!("{program}: {error}"));
+            126
+        }
+    })
+}
+
+fn terminal() -> io::Result<OwnedFd> {
+    File::open("/dev/tty").map(OwnedFd::from)
+}
+
+fn handle(request: &Request, job: Pid) -> io::Result<()> {
+    match *request {
+        Request::Signal { number, whole_job } => {
+            kill(if whole_job { Pid::from_raw(-job.as_raw()) } else { job }, Signal::try_from(number)?)?;
+        }
+        // While the operator is back at their own shell, nothing in here may read the terminal.
+        Request::Freeze => kill(EVERY_PROCESS, Signal::SIGSTOP)?,
+        Request::Resume { foreground } => {
+            if foreground {
+                let _ = terminal().map(|terminal| tcsetpgrp(terminal, job));
+            }
+            kill(EVERY_PROCESS, Signal::SIGCONT)?;
+        }
+        Request::Build | Request::Start { .. } => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! A second wall behind the mounts: it forbids changing them, and reaches files that descriptors lead to.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use landlock::{
+    ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
+};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::stat::{SFlag, fstat};
+use palisade_sandbox::spec::{Content, Mount};
+use palisade_system::file_type::file_type;
+
+/// The newest rights that we ask for. An older kernel enforces those that it knows.
+const RIGHTS: ABI = ABI::V9;
+
+pub(super) fn apply(mounts: &[Mount]) -> Result<()> {
+    // `ResolveUnix` is granted nowhere: sockets made in the sandbox work without it, and the host's do not.
+    let write = AccessFs::from_all(RIGHTS) & !AccessFs::ResolveUnix;
+    let writable = mounts
+        .iter()
+        .filter(|mount| matches!(mount.content, Content::Scratch | Content::Host { writable: true, .. }))
+        .map(|mount| mount.target.as_path())
+        .chain([Path::new("/dev"), Path::new("/proc")]);
+    let mut rules = Ruleset::default()
+        .handle_access(AccessFs::from_all(RIGHTS))?
+        .scope(Scope::from_all(RIGHTS))?
+        .create()?
+        .add_rules(path_beneath_rules(["/"], AccessFs::from_read(RIGHTS)))?
+        .add_rules(path_beneath_rules(writable, write))?;
+    // `/dev/stdout` opens anew whatever the operator redirected to, which may lie outside every mount.
+    let (input, output, errors) = (io::stdin(), io::stdout(), io::stderr());
+    for stream in [input.as_fd(), output.as_fd(), errors.as_fd()] {
+        if let Some(access) = access_of(stream) {
+            rules = rules.add_rule(landlock::PathBeneath::new(stream, access))?;
+        }
+    }
+    ensure!(rules.restrict_self()?.ruleset != RulesetStatus::NotEnforced, "this kernel does not offer Landlock");
+    Ok(())
+}
+
+/// What an open file already permits. Pipes, sockets and anonymous files need no rule.
+fn access_of(stream: impl AsFd) -> Option<BitFlags<AccessFs>> {
+    let status = fstat(&stream).ok()?;
+    let kind = file_type(&status);
+    if !(kind == SFlag::S_IFCHR || kind == SFlag::S_IFREG && status.st_nlink > 0) {
+        return None;
+    }
+    let (read, write) = (AccessFs::ReadFile.into(), AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev);
+    Some(match OFlag::from_bits_truncate(fcntl(&stream, FcntlArg::F_GETFL).ok()?) & OFlag::O_ACCMODE {
+        OFlag::O_RDONLY => read,
+        OFlag::O_WRONLY => write,
+        _ => read | write,
+    })
+}

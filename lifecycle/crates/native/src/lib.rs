@@ -1,0 +1,39 @@
+//! The native runtime: user, mount, network and PID namespaces, then Landlock and seccomp.
+//!
+//! Three processes of ours are involved. The supervisor stays on the host with the proxy. Its child enters the
+//! namespaces and keeps the masks in place. That one's child is init, which confines itself and starts the command.
+
+#[cfg(target_os = "linux")]
+mod channel;
+#[cfg(target_os = "linux")]
+mod init;
+#[cfg(target_os = "linux")]
+mod job;
+#[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(target_os = "linux")]
+mod mount_watcher;
+#[cfg(target_os = "linux")]
+mod ports;
+#[cfg(target_os = "linux")]
+mod root;
+mod runtime;
+#[cfg(target_os = "linux")]
+mod setup;
+#[cfg(target_os = "linux")]
+mod step;
+#[cfg(target_os = "linux")]
+mod stray_worktrees;
+#[cfg(target_os = "linux")]
+mod supervisor;
+#[cfg(target_os = "linux")]
+mod sys;
+#[cfg(target_os = "linux")]
+mod wait;
+
+pub use self::runtime::Native;
+#[cfg(target_os = "linux")]
+pub use self::setup::enter;
+
+/// The hidden verb under which this program becomes a sandbox.
+pub const ENTER_VERB: &str = "__sandbox";

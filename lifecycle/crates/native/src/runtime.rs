@@ -1,0 +1,61 @@
+//! What the native runtime supports, and the course of one run.
+
+use std::process::ExitStatus;
+
+use anyhow::Result;
+use palisade_policies::settings::Runtime as RuntimeId;
+use palisade_sandbox::runtime::{Launch, OneOffRuntime};
+use palisade_sandbox::spec::{Platform, Root, SandboxSpec};
+use palisade_sandbox::support::{self, Feature, Support};
+
+const SUPPORT: Support = Support {
+    honoured: &[
+        Feature::Guard,
+        Feature::Credentials,
+        Feature::AddressExemptions,
+        Feature::HostPaths,
+        Feature::HostVariables,
+        Feature::Ports,
+    ],
+    not_applicable: &[
+        Feature::Image,
+        Feature::ImageBuild,
+        Feature::ImageBase,
+        Feature::ImageContents,
+        Feature::PullPolicy,
+        Feature::Checkout,
+        Feature::ContainerName,
+        Feature::ComposeOverrides,
+        Feature::HomeFolder,
+        Feature::HomeVolume,
+        Feature::Cluster,
+    ],
+    refusal: |feature, fields| match feature {
+        Feature::ResourceLimits | Feature::ProcessLimit => {
+            "the native runtime cannot honour limits; use --runtime docker or podman, or lift them: --cpus 0 --memory 0"
+                .into()
+        }
+        _ => support::refusal_of_run(feature, fields),
+    },
+};
+
+pub struct Native;
+
+impl OneOffRuntime for Native {
+    fn platform(&self) -> Platform {
+        Platform { runtime: RuntimeId::Native, support: &SUPPORT, root: Root::Host, proxy_name: None }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn launch(&self, spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus> {
+        let strays = crate::stray_worktrees::StrayWorktrees::before_run(launch.project, &spec.filesystem);
+        let status = crate::supervisor::launch(spec, launch);
+        strays.finish(launch.operator);
+        status
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn launch(&self, _: &SandboxSpec, _: &Launch) -> Result<ExitStatus> {
+        anyhow::bail!("the native runtime needs Linux; use: palisade sandbox install docker --linux-binary PATH")
+    }
+}

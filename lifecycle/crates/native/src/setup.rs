@@ -1,0 +1,102 @@
+//! Enters the namespaces and confines the process, in one straight sequence.
+//!
+//! This runs in a fresh execution of `palisade` with an empty environment, so nothing that the operator's shell
+//! exported is in its memory or its /proc entry.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::os::fd::{AsFd, RawFd};
+use std::process::{self, ExitCode};
+
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::{ForkResult, getgid, getuid};
+use palisade_sandbox::seccomp;
+use palisade_system::operator::Operator;
+use rustix::process::Pid;
+use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
+
+use super::channel::{Channel, Event, InitConfig, Request};
+use super::step::{AtStep, Refusal, Step};
+use super::{init, landlock, mount_watcher, ports, root, sys};
+
+pub fn enter(channel: RawFd, operator: Operator) -> io::Result<ExitCode> {
+    let channel = Channel(sys::inherit(channel)?);
+    let (Request::Build, Some(file)) = channel.receive()? else {
+        return Err(io::Error::other("the supervisor sent no configuration"));
+    };
+    let config: InitConfig = serde_json::from_reader(BufReader::new(File::from(file)))?;
+    // Signals reach the command through the supervisor; the processes in between must not act on them.
+    SigSet::all().thread_block()?;
+    sys::restore_default_action(Signal::SIGCHLD);
+    match confine(&config, &channel, operator) {
+        Ok(()) => init::supervise(&config, &channel, operator),
+        Err(refusal) => channel.send(&Event::Refused(refusal), None),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn confine(config: &InitConfig, channel: &Channel, operator: Operator) -> Result<(), Refusal> {
+    enter_user_namespace()?;
+    let others =
+        CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC;
+    unshare(others).at_step(Step::OtherNamespaces)?;
+    let watcher = become_init(config, operator)?;
+
+    UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).and_then(sys::bring_up_loopback).at_step(Step::Loopback)?;
+    // A convenience: low ports are harmless on a private loopback.
+    #[expect(clippy::disallowed_methods, reason = "a file of /proc")]
+    let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    for &port in &config.listen {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).at_step(Step::Listen(port))?;
+        channel.send(&Event::Listening, Some(listener.as_fd())).at_step(Step::Listen(port))?;
+    }
+
+    root::build(&config.mounts)?;
+    mount_watcher::await_watching(&watcher)?;
+    drop(watcher);
+    drop_privileges().at_step(Step::Privileges)?;
+    landlock::apply(&config.mounts).at_step(Step::Landlock)?;
+    seccomp::apply().at_step(Step::Seccomp)?;
+
+    // Threads start only now, so that they inherit every restriction.
+    let dialer = ports::start_dialer().at_step(Step::Init)?;
+    channel.send(&Event::Confined, Some(dialer.as_fd())).at_step(Step::Init)
+}
+
+/// The operator keeps their own ids, so files made in the project are theirs.
+#[expect(clippy::disallowed_methods, reason = "files of /proc")]
+fn enter_user_namespace() -> Result<(), Refusal> {
+    let (user, group) = (getuid(), getgid());
+    unshare(CloneFlags::CLONE_NEWUSER).at_step(Step::UserNamespace)?;
+    fs::write("/proc/self/setgroups", "deny").at_step(Step::IdentityMap)?;
+    fs::write("/proc/self/uid_map", format!("{user} {user} 1")).at_step(Step::IdentityMap)?;
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1")).at_step(Step::IdentityMap)
+}
+
+/// Returns in process 1 of the new PID namespace. When that ends the kernel kills all the rest, and only then does
+/// its parent's wait return. Gives the channel to that parent.
+fn become_init(config: &InitConfig, operator: Operator) -> Result<Channel, Refusal> {
+    let (to_watcher, to_init) = Channel::pair().at_step(Step::Init)?;
+    match sys::fork().at_step(Step::Init)? {
+        ForkResult::Child => prctl::set_pdeathsig(Signal::SIGKILL).map(|()| to_watcher).at_step(Step::Init),
+        ForkResult::Parent { child } => {
+            drop(to_watcher);
+            let kept = Pid::from_raw(child.as_raw())
+                .is_some_and(|init| mount_watcher::watch_mounts(config, init, &to_init, operator).is_ok());
+            process::exit((!kept).into())
+        }
+    }
+}
+
+fn drop_privileges() -> io::Result<()> {
+    // Otherwise an operator who is root would get every capability back with the next exec.
+    thread::set_capabilities_secure_bits(CapabilitiesSecureBits::NO_ROOT | CapabilitiesSecureBits::NO_ROOT_LOCKED)?;
+    let none = CapabilitySet::empty();
+    thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
+    prctl::set_no_new_privs()?;
+    // The command runs as the same user, and must not trace init or take its channel.
+    Ok(prctl::set_dumpable(false)?)
+}

@@ -1,0 +1,97 @@
+//! The host's side of a native sandbox: starts it, serves its proxy and ports, and waits for it.
+
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use palisade_process::Process;
+use palisade_proxy::Proxy;
+use palisade_sandbox::runtime::Launch;
+use palisade_sandbox::spec::SandboxSpec;
+use palisade_system::raw_path::RawPath;
+
+use super::channel::{Channel, Event, InitConfig, Request};
+use super::job::Job;
+use super::ports::{self, Dialer};
+use super::{ENTER_VERB, sys};
+
+/// Returns when the command and everything that it started have ended.
+pub(crate) fn launch(spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus> {
+    let ((_, proxy_port), ports) = (spec.proxy.context("a native sandbox needs its proxy")?, &spec.network.ports);
+    let publish = |&port: &u16| {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
+        Ok((
+            port,
+            listener.with_context(|| format!("--publish {port}: cannot listen on this machine's 127.0.0.1:{port}"))?,
+        ))
+    };
+    let published: Vec<_> = ports.published.iter().map(publish).collect::<Result<_>>()?;
+    let config = InitConfig {
+        mounts: spec.filesystem.mounts.clone(),
+        overmounts: spec.filesystem.overmounts.clone(),
+        directory: RawPath(spec.directory.clone()),
+        command: launch.command.to_vec(),
+        environment: spec.environment.clone().into_iter().collect(),
+        listen: [proxy_port].into_iter().chain(ports.of_host.clone()).collect(),
+    };
+
+    let mut job = Job::catch_signals()?;
+    let (channel, theirs) = Channel::pair()?;
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("palisade").args([ENTER_VERB, &theirs.0.as_raw_fd().to_string()]).env_clear();
+    sys::pass_descriptor(&mut command, theirs.0);
+    let mut sandbox = Process::new(command).spawn().context("cannot start the sandbox")?;
+
+    let outcome = serve(&config, &channel, launch.proxy, published, &mut job);
+    // Init ends when its channel does.
+    drop(channel);
+    let ended = sandbox.wait();
+    job.take_terminal_back();
+    ended.context("cannot wait for the sandbox")?;
+    outcome
+}
+
+fn serve(
+    config: &InitConfig,
+    channel: &Channel,
+    proxy: &Proxy,
+    published: Vec<(u16, TcpListener)>,
+    job: &mut Job,
+) -> Result<ExitStatus> {
+    let mut file = File::from(memfd_create("init-config", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all(&serde_json::to_vec(config)?)?;
+    file.rewind()?;
+    channel.send(&Request::Build, Some(file.as_fd()))?;
+    // The command keeps the operator's limit; the proxy needs two descriptors a connection.
+    palisade_system::limits::raise_descriptors();
+
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let context = runtime.enter();
+    let mut listening = config.listen.iter().copied().enumerate();
+    let dialer = loop {
+        match (channel.receive().context("the sandbox ended before it was set up")?, listening.next()) {
+            ((Event::Listening, Some(socket)), Some((0, _))) => proxy.serve(TcpListener::from(socket))?,
+            ((Event::Listening, Some(socket)), Some((_, port))) => {
+                ports::forward(socket.into(), move || ports::connect_to_loopback(port))?;
+            }
+            ((Event::Confined, Some(dialer)), None) => break Dialer::new(Channel(dialer)),
+            ((Event::Refused(refusal), _), _) => return Err(refusal.into()),
+            _ => bail!("the sandbox's init sent an unexpected message"),
+        }
+    };
+    for (port, listener) in published {
+        let dialer = dialer.clone();
+        ports::forward(listener, move || dialer.connect(port))?;
+    }
+    let status = job.run(channel);
+    drop(context);
+    runtime.block_on(proxy.shutdown(Duration::ZERO));
+    runtime.shutdown_background();
+    status
+}

@@ -1,0 +1,17 @@
+//! What every sandbox has in common, whatever its runtime.
+//!
+//! Settings resolve to one [`spec::SandboxSpec`]. A runtime declares its [`support`], and implements the traits in
+//! [`runtime`]. Nothing here names a runtime.
+
+pub mod hardening;
+pub mod long_lived;
+pub mod propagate;
+pub mod relay;
+pub mod runtime;
+pub mod runtimes;
+#[cfg(target_os = "linux")]
+pub mod seccomp;
+pub mod spec;
+pub mod support;
+pub mod user;
+pub mod verify;

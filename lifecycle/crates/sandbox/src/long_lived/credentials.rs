@@ -1,0 +1,90 @@
+//! Credentials for containers. Their proxy reads the real values from a folder, so none shows in the engine.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use palisade_access::credentials::{self, CredentialInputs, Credentials, SecretSources};
+use palisade_access::egress::project_proxies::ProjectProxies;
+use palisade_access::egress::proxy_dirs::ProxyDirs;
+use palisade_access::secrets::{Key, Store};
+use palisade_policies::settings::AccessSettings;
+use palisade_system::operator::Operator;
+use palisade_system::state::StateHome;
+
+use super::{SandboxEntry, SandboxLock, SettingsLayers};
+
+/// A proxy's container, as far as credentials go.
+pub struct ProxyCredentials<'a> {
+    pub(super) proxy_dirs: ProxyDirs,
+    /// Where its placeholders are remembered.
+    records: PathBuf,
+    entry: Option<&'a SandboxEntry>,
+    pub(super) state: &'a StateHome,
+    pub(super) operator: Operator,
+}
+
+impl<'a> ProxyCredentials<'a> {
+    pub fn sandbox(entry: &'a SandboxEntry, state: &'a StateHome, operator: Operator, _: &SandboxLock) -> Self {
+        Self { proxy_dirs: entry.proxy_dirs(), records: entry.folder.clone(), entry: Some(entry), state, operator }
+    }
+
+    /// With the entry's secrets, and nothing stored but in `scratch`.
+    pub fn dry_run(entry: &'a SandboxEntry, state: &'a StateHome, operator: Operator, scratch: &Path) -> Self {
+        Self { proxy_dirs: entry.proxy_dirs(), records: scratch.to_owned(), entry: Some(entry), state, operator }
+    }
+
+    /// That of `compose overlay` in the project with these `records`.
+    pub fn overlay(records: &Path, state: &'a StateHome, operator: Operator) -> Self {
+        Self {
+            proxy_dirs: ProjectProxies::of(records).overlay(),
+            records: records.to_owned(),
+            entry: None,
+            state,
+            operator,
+        }
+    }
+
+    fn stores(&self) -> Vec<Store> {
+        self.entry
+            .map(|entry| entry.folder.as_path())
+            .into_iter()
+            .chain([self.state.path()])
+            .map(|folder| Store::at(folder, self.operator))
+            .collect()
+    }
+
+    /// `writable` is what the container may write on the host.
+    pub fn resolve(&self, access: &AccessSettings, writable: &[PathBuf]) -> Result<Option<Credentials>> {
+        let set_flags = self.entry.filter(|entry| entry.exists()).map(|entry| format!(" --sandbox {}", entry.name));
+        let inputs = CredentialInputs {
+            access,
+            model_keys: Vec::new(),
+            sources: SecretSources { variables: None, stores: self.stores(), set_flags: set_flags.unwrap_or_default() },
+            records: &self.records,
+            authority: self.proxy_dirs.intercepted().authority()?,
+            state: self.state,
+            writable,
+        };
+        inputs.resolve(self.operator)
+    }
+
+    /// For a reload: takes on the stored values, and gives `access` with the hosts of the bindings and rules that are in
+    /// force. A rule that is new in the settings holds only from the next start, and so must not open its host sooner.
+    pub(super) fn reload(&self, mut access: AccessSettings) -> Result<AccessSettings> {
+        self.rotate()?;
+        access.credentials.clear();
+        access.request_allow.clear();
+        access.egress_allow.extend(self.proxy_dirs.intercepted().named_hosts()?);
+        Ok(access)
+    }
+
+    pub fn rotate(&self) -> Result<()> {
+        self.proxy_dirs.intercepted().refresh(&self.stores())
+    }
+}
+
+/// The secrets that no shell is given: those that are bound now, and those that will be from the next start.
+pub fn withheld(entry: &SandboxEntry) -> Result<Vec<Key>> {
+    let access = SettingsLayers::of(entry)?.load_trusted()?.access;
+    Ok([entry.proxy_dirs().intercepted().keys()?, credentials::named_keys(&access)?].concat())
+}

@@ -1,0 +1,38 @@
+//! Digests of what a sandbox was started with, by which a later change is noticed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use palisade_access::settings;
+use palisade_policies::settings::Settings;
+use palisade_system::crypto;
+
+/// Digests, by what they are of.
+pub type Digests = BTreeMap<String, String>;
+
+/// Takes from `now` only what `is_reloaded`.
+pub fn renew(sealed: &mut Digests, now: Digests, is_reloaded: fn(&str) -> bool) {
+    sealed.retain(|name, _| !is_reloaded(name));
+    sealed.extend(now.into_iter().filter(|(name, _)| is_reloaded(name)));
+}
+
+pub fn differences(before: &Digests, now: &Digests) -> Vec<String> {
+    let names: BTreeSet<&String> = before.keys().chain(now.keys()).collect();
+    names.into_iter().filter(|name| before.get(*name) != now.get(*name)).cloned().collect()
+}
+
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    crypto::digest(bytes.as_ref())[..16].into()
+}
+
+pub fn of_settings(settings: &Settings) -> Result<Digests> {
+    // No start acts on these tables themselves.
+    let is_started_with = |field: &str| !["langfuse.", "workspace.", "shared."].iter().any(|it| field.starts_with(it));
+    let fields = settings::fields(settings)?.into_iter().filter(|(field, _)| is_started_with(field));
+    Ok(fields.map(|(field, value)| (field, digest(value.to_string()))).collect())
+}
+
+/// Whether a running proxy can take on a change to `field`.
+pub fn is_reloaded(field: &str) -> bool {
+    ["access.egressAllow", "access.egressDeny", "access.egressDefaults", "access.allowAddresses"].contains(&field)
+}

@@ -1,0 +1,164 @@
+//! Carries connections between ports and unix sockets. Where a route leads is fixed, so a client chooses nothing.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, fs, io, thread};
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::sync::Semaphore;
+
+/// For each route, so that a sandbox cannot use up the memory of the container that relays for it.
+const CONNECTION_LIMIT: usize = 1024;
+const BUFFER: usize = 64 * 1024;
+
+#[derive(Clone, Deserialize, Serialize)]
+pub enum Address {
+    /// Listens on 127.0.0.1, and connects to that or to `::1`.
+    Loopback(u16),
+    Named(String, u16),
+    Unix(PathBuf),
+    /// A socket in a folder that a sandbox writes, where a link could lead to one of the host's.
+    OfSandbox(PathBuf),
+}
+
+/// From the first address to the second.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Route(pub Address, pub Address);
+
+impl Route {
+    pub fn to_flag(&self) -> String {
+        format!("--route={}={}", self.0, self.1)
+    }
+}
+
+impl FromStr for Route {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let address = |text: &str| match text.rsplit_once(':') {
+            _ if text.starts_with('/') => Ok(Address::Unix(text.into())),
+            Some(("localhost", port)) => Ok(Address::Loopback(port.parse()?)),
+            Some((name, port)) => Ok(Address::Named(name.into(), port.parse()?)),
+            None => bail!("write NAME:PORT or a socket's path"),
+        };
+        let (from, to) = text.split_once('=').context("write FROM=TO")?;
+        Ok(Self(address(from)?, address(to)?))
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Loopback(port) => write!(f, "localhost:{port}"),
+            Self::Named(name, port) => write!(f, "{name}:{port}"),
+            Self::Unix(path) | Self::OfSandbox(path) => path.display().fmt(f),
+        }
+    }
+}
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+enum Listener {
+    Tcp(TcpListener),
+    Unix(UnixListener),
+}
+
+fn without_delay(stream: TcpStream) -> io::Result<Box<dyn Stream>> {
+    stream.set_nodelay(true)?;
+    Ok(Box::new(stream))
+}
+
+impl Address {
+    pub fn everywhere(port: u16) -> Self {
+        Self::Named(Ipv4Addr::UNSPECIFIED.to_string(), port)
+    }
+
+    async fn listen(&self) -> Result<Listener> {
+        Ok(match self {
+            Self::Loopback(port) => Listener::Tcp(TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).await?),
+            Self::Named(name, port) => Listener::Tcp(TcpListener::bind((name.parse::<Ipv4Addr>()?, *port)).await?),
+            Self::Unix(path) | Self::OfSandbox(path) => {
+                // An earlier run's.
+                let _ = fs::remove_file(path);
+                Listener::Unix(UnixListener::bind(path)?)
+            }
+        })
+    }
+
+    pub async fn connect(&self) -> Result<Box<dyn Stream>> {
+        let (addresses, port) = match self {
+            Self::Unix(path) => return Ok(Box::new(UnixStream::connect(path).await?)),
+            Self::OfSandbox(path) => return Ok(Box::new(connect_without_following(path).await?)),
+            Self::Loopback(port) => (vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()], *port),
+            // The C library's resolver would load the image's own modules, which can crash a static program.
+            Self::Named(name, port) => (palisade_proxy::lookup(&name.parse()?).await?, *port),
+        };
+        let addresses: Vec<_> = addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect();
+        Ok(without_delay(TcpStream::connect(addresses.as_slice()).await?)?)
+    }
+}
+
+#[cfg(target_os = "linux")]
+async fn connect_without_following(path: &std::path::Path) -> Result<UnixStream> {
+    use std::os::fd::AsRawFd;
+
+    use nix::fcntl::{OFlag, open};
+    use nix::sys::stat::{Mode, SFlag, fstat};
+
+    use palisade_system::file_type::file_type;
+    let socket = open(path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
+    anyhow::ensure!(file_type(&fstat(&socket)?) == SFlag::S_IFSOCK, "it is no socket");
+    Ok(UnixStream::connect(format!("/proc/self/fd/{}", socket.as_raw_fd())).await?)
+}
+
+#[cfg(not(target_os = "linux"))]
+async fn connect_without_following(_: &std::path::Path) -> Result<UnixStream> {
+    bail!("this needs Linux")
+}
+
+impl Listener {
+    async fn accept(&self) -> io::Result<Box<dyn Stream>> {
+        match self {
+            Self::Tcp(listener) => without_delay(listener.accept().await?.0),
+            Self::Unix(listener) => Ok(Box::new(listener.accept().await?.0)),
+        }
+    }
+}
+
+/// Returns once every route listens.
+pub fn start(routes: Vec<Route>) -> Result<()> {
+    if routes.is_empty() {
+        return Ok(());
+    }
+    palisade_system::limits::raise_descriptors();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    for Route(from, to) in routes {
+        let listener = runtime.block_on(from.listen()).with_context(|| format!("cannot listen on {from}"))?;
+        runtime.spawn(serve(listener, to));
+    }
+    thread::Builder::new().name("relay".into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(())
+}
+
+async fn serve(listener: Listener, to: Address) {
+    let places = Arc::new(Semaphore::new(CONNECTION_LIMIT));
+    while let Ok(place) = places.clone().acquire_owned().await {
+        let Ok(mut client) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let to = to.clone();
+        tokio::spawn(async move {
+            let _place = place;
+            let mut server = to.connect().await?;
+            anyhow::Ok(tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER, BUFFER).await?)
+        });
+    }
+}

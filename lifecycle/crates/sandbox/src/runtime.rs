@@ -1,0 +1,229 @@
+//! The traits that a runtime implements. Code outside a runtime reaches it through these alone.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+
+use anyhow::{Result, bail};
+use palisade_access::egress::Egress;
+use palisade_agents::launch::CatalogAgent;
+use palisade_journal::records::GuardRecords;
+use palisade_policies::hosts::Entry;
+use palisade_policies::settings::{Runtime as RuntimeId, Settings};
+use palisade_project::Project;
+use palisade_proxy::Proxy;
+use palisade_system::host::Host;
+use palisade_system::operator::Operator;
+
+use crate::long_lived::variables::Variables;
+use crate::long_lived::{Name, SandboxEntry, SandboxLock, Status};
+use crate::spec::{Platform, SandboxSpec};
+use crate::support::Support;
+use crate::verify::Check;
+
+/// Makes a sandbox that lasts as long as one command: `palisade run`.
+pub trait OneOffRuntime {
+    fn platform(&self) -> Platform;
+
+    /// The agents that its image holds. `None` where the programs are the host's.
+    fn image_agents(&self) -> Option<Vec<CatalogAgent>> {
+        None
+    }
+
+    /// Returns when the command and everything that it started have ended.
+    fn launch(&self, spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus>;
+}
+
+/// What a [`OneOffRuntime`] needs beside the spec.
+pub struct Launch<'a> {
+    pub command: &'a [OsString],
+    pub project: &'a Project,
+    /// It runs in this process. The runtime gives it a socket to serve.
+    pub proxy: &'a Proxy,
+    pub guard_records: &'a GuardRecords,
+    /// A private folder that is removed after the run.
+    pub scratch: &'a Path,
+    pub operator: Operator,
+}
+
+/// Makes long-lived sandboxes: `palisade sandbox install`.
+pub trait Runtime: Sync {
+    fn id(&self) -> RuntimeId;
+
+    fn support(&self) -> &'static Support;
+
+    fn install_options(&self) -> InstallOptions;
+
+    /// Fails with the remedy if its engine or program does not answer.
+    fn connect(&self) -> Result<()>;
+
+    /// Returns `None` if the entry is another runtime's.
+    fn open(&self, entry: &SandboxEntry, operator: Operator) -> Result<Option<Box<dyn Sandbox>>>;
+
+    /// Whether it has ever started the entry, and so may hold its home.
+    fn has_started(&self, entry: &SandboxEntry) -> Result<bool>;
+
+    /// Whether an install may go ahead on an entry that `present` has now.
+    fn can_take_over(&self, present: RuntimeId) -> bool {
+        present == self.id()
+    }
+
+    /// Returns a test for the names that are in use outside our registry.
+    fn names_in_use(&self, settings: &Settings) -> Result<NameTest>;
+
+    /// Creates the sandbox, or applies `change` to one that exists.
+    fn install(&self, entry: &SandboxEntry, host: &Host, change: Change, lock: &SandboxLock) -> Result<Installed>;
+
+    /// What [`Self::install`] would create, as text. It changes nothing.
+    fn dry_run(&self, _: &SandboxEntry, _: &Host, _: Edit) -> Result<String> {
+        bail!("the {} runtime has no --dry-run", self.id())
+    }
+
+    /// Whether it began a change to the entry that has not ended.
+    fn has_unfinished_change(&self, _: &SandboxEntry) -> bool {
+        false
+    }
+
+    /// Undoes that change.
+    fn recover(&self, _: &SandboxEntry, _: &SandboxLock, _: Operator) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub type NameTest = Box<dyn Fn(&Name) -> bool>;
+
+/// How `sandbox install` behaves for a runtime.
+pub struct InstallOptions {
+    pub questions: Questions,
+    pub takes_linux_binary: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Questions {
+    /// It asks for a name, a time zone, SSH and the rest.
+    Wizard,
+    /// It asks only about something that needs consent.
+    WhenNeeded,
+    Never,
+}
+
+/// Changes an entry's own settings. A runtime stores the result only after a good start.
+pub type Edit<'a> = &'a dyn Fn(&mut Settings) -> Result<()>;
+
+/// What an install or an upgrade asks for.
+pub struct Change<'a> {
+    pub edit: Edit<'a>,
+    /// The static Linux program that becomes the guard and the proxy. `None` is this program.
+    pub binary: Option<PathBuf>,
+    pub may_build_image: bool,
+}
+
+pub struct Installed {
+    /// `None` where egress is open.
+    pub egress: Option<Egress>,
+    /// Lines that tell the operator what the sandbox has: its checkout, its ports.
+    pub details: Vec<String>,
+}
+
+/// An error after which the command exits with the status of the runtime's own program.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ProgramFailed {
+    pub status: ExitStatus,
+    pub message: String,
+}
+
+/// One long-lived sandbox. Throughout, `arguments` are the operator's, for the runtime's own program.
+pub trait Sandbox: Lifecycle {
+    fn entry(&self) -> &SandboxEntry;
+
+    fn runtime(&self) -> &'static dyn Runtime;
+
+    fn status(&self) -> Status;
+
+    fn shell(&self, host: &Host, shell: &Shell) -> Result<ExitStatus>;
+
+    /// Has the runtime's own program print `view`.
+    fn show(&self, view: View, arguments: &[OsString]) -> Result<ExitStatus>;
+
+    fn verify(&self, host: &Host) -> Result<Vec<Check>>;
+
+    /// Fails with the remedy if its egress is open.
+    fn allowlist(&self) -> Result<&dyn Allowlist>;
+
+    /// Fails with the reason if this program is not in the sandbox.
+    fn inside(&self) -> Result<&dyn Inside>;
+}
+
+/// Starts, changes and ends a long-lived sandbox.
+pub trait Lifecycle {
+    /// Starts it unless it runs. Returns whether it did.
+    fn ensure_running(&self, host: &Host) -> Result<bool>;
+
+    /// For a sandbox that was running already: the fields that have changed since its start.
+    fn pending_changes(&self, host: &Host) -> Result<Vec<String>>;
+
+    fn stop(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
+
+    fn restart(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
+
+    /// Returns the image that it then runs on.
+    fn upgrade(&self, host: &Host, change: Change, lock: &SandboxLock) -> Result<String>;
+
+    /// Names what [`Self::destroy`] would delete from the runtime.
+    fn describe_resources(&self) -> Result<String>;
+
+    fn destroy(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
+}
+
+pub struct Shell<'a> {
+    /// Empty for an interactive shell.
+    pub command: &'a [OsString],
+    pub as_root: bool,
+    /// Lets the caller change the variables that the sandbox's user gets.
+    pub adjust_variables: &'a dyn Fn(&mut Variables) -> Result<()>,
+}
+
+#[derive(Clone, Copy)]
+pub enum View {
+    Logs { follow: bool },
+    Containers,
+    ComposeFile,
+}
+
+/// What applies a sandbox's lists. The default methods suit a runtime that mounts the entry's folder.
+pub trait Allowlist {
+    /// Brings the lists in line with the settings. Returns whether a running proxy has taken them on.
+    fn reload(&self, host: &Host, lock: &SandboxLock) -> Result<bool>;
+
+    /// What `@apt` stands for, where the image can be asked.
+    fn apt_mirrors(&self) -> Option<Vec<Entry>> {
+        None
+    }
+
+    /// Copies the proxy's log to the entry's folder.
+    fn fetch_log(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives the proxy the credentials in the entry's folder.
+    fn send_credentials(&self, _: &SandboxLock) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// This program inside a sandbox, where it is also the guard. The default methods are as in [`Allowlist`].
+pub trait Inside {
+    /// Runs `palisade WORDS` as the user of the running sandbox, without its stored secrets. Returns the output.
+    fn run_inside(&self, host: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)>;
+
+    /// Copies the guard's log to the entry's folder.
+    fn fetch_guard_log(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives the guard the grants in the entry's folder.
+    fn send_grants(&self, _: &SandboxLock) -> Result<()> {
+        Ok(())
+    }
+}

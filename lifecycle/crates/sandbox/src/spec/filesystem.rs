@@ -1,0 +1,79 @@
+//! A sandbox's file system, and the steps of planning one that are the same on the host's root and on an image's.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use palisade_guard::Fingerprints;
+use palisade_system::crypto;
+use palisade_system::git::Git;
+
+use super::inputs::{Notices, SpecInputs};
+use super::layout::{Layout, Mount, Overmount};
+use super::tool_settings::{self, GitSettings};
+use super::{excludes, guard_files, repository};
+
+/// The targets of mounts are the sandbox's paths. Every other path is the host's.
+#[derive(Default)]
+pub struct FileSystem {
+    pub mounts: Vec<Mount>,
+    /// The mounts that the host can knock off by replacing a file.
+    pub overmounts: Vec<Overmount>,
+    /// The secrets that would otherwise have been in sight.
+    pub masked: Vec<PathBuf>,
+    /// What is read-only in the project.
+    pub protected: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    /// The folder on disk that stands in for `/tmp`. The runtime removes it.
+    pub kept_tmp: Option<PathBuf>,
+}
+
+/// A generated file: its path in the sandbox, and its content.
+pub(super) type GeneratedFile = (PathBuf, String);
+
+/// `path`, with `to` in the place of `from`.
+pub fn relocate(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    path.strip_prefix(from).map_or_else(|_| path.to_owned(), |rest| to.iter().chain(rest).collect())
+}
+
+/// Mounts the checkout and what `--write` names. Returns what is read-only in the checkout.
+pub(super) fn show_writable(layout: &mut Layout, inputs: &SpecInputs, notices: &mut Notices) -> Vec<PathBuf> {
+    let Some(checkout) = &inputs.checkout else {
+        inputs.opened.bind_writable(layout, &[], &[]);
+        return Vec::new();
+    };
+    let unprotected = inputs.opened.unprotected(checkout.project);
+    notices.warnings.extend(repository::linked_settings_notices(checkout.tree, &unprotected));
+    let protected = repository::mount(layout, checkout.project, checkout.tree, checkout.hooks.clone(), &unprotected);
+    inputs.opened.bind_writable(layout, &checkout.project.roots(), &protected);
+    repository::stand_in_for_other_worktrees(layout, checkout.project);
+    protected
+}
+
+/// `show` tries to bring a path that the settings name into sight, and returns whether it is.
+pub(super) fn git_settings(inputs: &SpecInputs, notices: &mut Notices, show: impl FnMut(&Path) -> bool) -> GitSettings {
+    let SpecInputs { host, settings, network, .. } = inputs;
+    let (git, root) = (Git::new(host, &inputs.writable()), inputs.project_root().unwrap_or(host.state.path()));
+    let mut carried = tool_settings::git(&git, host, settings, root, network.credentials.as_ref(), show);
+    notices.git_settings.append(&mut carried.notices);
+    carried
+}
+
+/// The guard's files, git's settings, the login profile and the certificates to trust.
+pub(super) fn generated_files(
+    inputs: &SpecInputs,
+    git: &GitSettings,
+    masked: &[PathBuf],
+    search_path: &str,
+) -> Result<Vec<GeneratedFile>> {
+    let root = inputs.project_root().unwrap_or(inputs.host.state.path());
+    let secret_names = inputs.checkout.as_ref().map_or(&[][..], |checkout| &checkout.tree.secrets);
+    let mut files = guard_files::generate(inputs)?;
+    files.extend([
+        (Fingerprints::path(), Fingerprints::of(masked.iter().cloned(), crypto::random_key()?).to_json()),
+        (tool_settings::PROFILE.into(), tool_settings::profile(search_path)),
+        (tool_settings::GIT_CONFIG.into(), inputs.network.conceal(&git.config)),
+        (tool_settings::GIT_EXCLUDES.into(), excludes::with_masks(&git.excludes, root, masked, secret_names)),
+    ]);
+    files.extend(inputs.network.credentials.as_ref().map(|credentials| credentials.trust_bundle(&git.roots)));
+    Ok(files)
+}

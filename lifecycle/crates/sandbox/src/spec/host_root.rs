@@ -1,0 +1,110 @@
+//! The file system of a sandbox that uses this machine's programs. Everything keeps its path.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use palisade_journal::records;
+use palisade_project::TEMPORARY_FOLDERS;
+use palisade_system::host::Host;
+use palisade_system::{disk, sandbox_paths};
+
+use super::filesystem::{self, FileSystem};
+use super::host_programs::{self, Depth};
+use super::inputs::{Notices, RunInputs, SpecInputs};
+use super::layout::{Content, Layout, Mount};
+use super::{cargo, hiding, tool_settings};
+
+pub(super) fn plan(
+    inputs: &SpecInputs,
+    run: &RunInputs,
+    search_path: &str,
+    notices: &mut Notices,
+) -> Result<FileSystem> {
+    let (host, writable, mut layout) = (inputs.host, inputs.writable(), Layout::default());
+    let kept_tmp = add_tmp_and_home(&mut layout, inputs, run)?;
+    let protected = filesystem::show_writable(&mut layout, inputs, notices);
+    show_programs(&mut layout, host, run, &writable);
+    inputs.opened.show_exposed(&mut layout);
+    link_home_as_spelt(&mut layout, host);
+    add_guard(&mut layout, host, run)?;
+    let mut git = filesystem::git_settings(inputs, notices, |path| {
+        host_programs::show_unless_unsafe(&mut layout, host, &writable, path);
+        layout.shows(path)
+    });
+    // Our variables outrank these settings, and hosts that are not intercepted still need their roots.
+    git.roots.extend(inputs.network.credentials.iter().flat_map(|_| tool_settings::roots_of_package_managers(host)));
+    let masked = hiding::mask_secrets(&mut layout, inputs);
+
+    host_programs::replace_name_service(&mut layout);
+    let grants = Content::Host { path: run.guard_records.grants.clone(), writable: false };
+    layout.add_to_host_folder(&records::managed_grants(), grants);
+    let generated = filesystem::generated_files(inputs, &git, &masked, search_path)?.into_iter().map(Mount::file);
+    generated.for_each(|mount| add(&mut layout, mount));
+    add_files_in_home(&mut layout, inputs, run);
+    run.ssh_and_kube.lay_out(run.scratch, &host.home)?.into_iter().for_each(|mount| add(&mut layout, mount));
+    inputs.project_root().into_iter().for_each(|root| layout.seal_above(root));
+
+    let overmounts = layout.overmounts(&masked);
+    Ok(FileSystem { mounts: layout.into_mounts(), overmounts, masked, protected, writable, kept_tmp })
+}
+
+/// A project that lies directly in `/tmp` gets a `/tmp` on disk, so that a worktree beside it outlasts the run.
+/// Returns that folder.
+fn add_tmp_and_home(layout: &mut Layout, inputs: &SpecInputs, run: &RunInputs) -> Result<Option<PathBuf>> {
+    for folder in TEMPORARY_FOLDERS {
+        layout.put(folder, Content::Scratch);
+    }
+    let parent = inputs.checkout.as_ref().and_then(|checkout| checkout.project.temporary_parent());
+    if let Some(parent) = parent {
+        layout.put(parent, Content::Host { path: disk::private_directory(run.kept_tmp.into())?, writable: true });
+    }
+    layout.put(&inputs.host.home, Content::Host { path: run.home.path.clone(), writable: true });
+    Ok(parent.map(|_| run.kept_tmp.into()))
+}
+
+/// The system, the toolchains, the agent and the operator's instructions for it.
+fn show_programs(layout: &mut Layout, host: &Host, run: &RunInputs, writable: &[PathBuf]) {
+    host_programs::show(layout, host, writable);
+    for path in run.agent.needs() {
+        host_programs::show_unless_unsafe(layout, host, writable, &path);
+    }
+    for folder in run.agent.instructions(host) {
+        host_programs::show_unless_unsafe(layout, host, writable, &folder);
+        host_programs::show_linked(layout, host, writable, &folder, Depth::Tree);
+    }
+}
+
+/// `HOME` may lead to the home through a link.
+fn link_home_as_spelt(layout: &mut Layout, host: &Host) {
+    if let Some(spelt) = host.home_as_spelt().filter(|spelt| *spelt != host.home && !layout.shows(spelt)) {
+        layout.put(spelt, Content::Link(host.home.clone()));
+    }
+}
+
+fn add_guard(layout: &mut Layout, host: &Host, run: &RunInputs) -> Result<()> {
+    // The project's own settings may name the hook by its path on the host.
+    let program = host.state.stable_binary()?;
+    layout.bind(&program, false);
+    layout.put(sandbox_paths::PROGRAM, Content::Host { path: program, writable: false });
+    layout.put(sandbox_paths::GUARD_RECORDS, Content::Host { path: run.guard_records.folder.clone(), writable: true });
+    Ok(())
+}
+
+/// `/etc` is the host's, and read-only, so a new file there needs a mount point first.
+fn add(layout: &mut Layout, Mount { target, content }: Mount) {
+    if target.starts_with("/etc") { layout.add_to_host_folder(&target, content) } else { layout.put(target, content) }
+}
+
+/// The package managers' settings, and the files that the agent must not change. `--expose` outranks them.
+fn add_files_in_home(layout: &mut Layout, inputs: &SpecInputs, run: &RunInputs) {
+    let host = inputs.host;
+    let settings =
+        [(".cargo/config.toml", cargo::settings(host).map(|it| it.to_string())), (".npmrc", tool_settings::npm(host))];
+    let settings = settings.into_iter().filter_map(|(path, content)| Some((PathBuf::from(path), content?)));
+    for (path, content) in settings.chain(run.home.pinned.clone()) {
+        let path = host.home.join(path);
+        if !layout.shows(&path) {
+            layout.put(path, Content::File(inputs.network.conceal(&content)));
+        }
+    }
+}

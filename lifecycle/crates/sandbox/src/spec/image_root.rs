@@ -1,0 +1,85 @@
+//! The file system of a sandbox that starts from an image: the mounts and files that are added to it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use palisade_system::sandbox_paths::{HOME, PINNED_EMPTY};
+
+use super::filesystem::{self, FileSystem, GeneratedFile, relocate};
+use super::inputs::{ImageRoot, Notices, Purpose, RunInputs, SpecInputs};
+use super::layout::{Content, Layout, Mount};
+use super::{cargo, guard_files, hiding, host_programs, tool_settings};
+use crate::support::Feature;
+
+pub(super) fn plan(
+    inputs: &SpecInputs,
+    image: &ImageRoot,
+    search_path: &str,
+    notices: &mut Notices,
+) -> Result<FileSystem> {
+    let mut layout = Layout::default();
+    let protected = filesystem::show_writable(&mut layout, inputs, notices);
+    inputs.opened.show_exposed(&mut layout);
+    let masked = hiding::mask_secrets(&mut layout, inputs);
+    let mut mounts = move_checkout(layout.into_mounts(), inputs);
+
+    let mut git = filesystem::git_settings(inputs, notices, |_| false);
+    if inputs.checkout.is_some() {
+        tool_settings::add_entry(&mut git.config, "safe.directory", &inputs.workspace().to_string_lossy());
+    }
+    let mut files = filesystem::generated_files(inputs, &git, &masked, search_path)?;
+    files.extend(image.account.into_iter().flat_map(|user| user.account_files()));
+    files.extend(cargo_mirror(inputs));
+    match &inputs.purpose {
+        Purpose::Run(run) => mounts.extend(home_of_run(inputs, run)?),
+        _ => files.extend(PINNED_EMPTY.map(|file| (Path::new(HOME).join(file), String::new()))),
+    }
+    mounts.extend(files.into_iter().map(Mount::file));
+    Ok(FileSystem { mounts, masked, protected, writable: inputs.writable(), ..FileSystem::default() })
+}
+
+/// For a file system that another tool lays out: the guard's files, and what clients need in order to use credentials.
+pub(super) fn plan_additions(inputs: &SpecInputs) -> Result<FileSystem> {
+    let has_guard = inputs.platform.support.honours(Feature::Guard);
+    let mut files = if has_guard { guard_files::generate(inputs)? } else { Vec::new() };
+    if let Some(credentials) = &inputs.network.credentials {
+        let mut git = String::new();
+        tool_settings::add_entry(&mut git, "include.path", "/etc/gitconfig");
+        credentials.git_settings().iter().for_each(|(key, value)| tool_settings::add_entry(&mut git, key, value));
+        files.extend([(tool_settings::GIT_CONFIG.into(), git), credentials.trust_bundle(&[])]);
+    }
+    Ok(FileSystem { mounts: files.into_iter().map(Mount::file).collect(), ..FileSystem::default() })
+}
+
+/// Gives the checkout's mounts their paths in the container.
+fn move_checkout(mut mounts: Vec<Mount>, inputs: &SpecInputs) -> Vec<Mount> {
+    let Some(project) = inputs.checkout.as_ref().map(|checkout| checkout.project) else { return mounts };
+    mounts.iter_mut().for_each(|mount| mount.target = relocate(&mount.target, &project.root, inputs.workspace()));
+    // A linked worktree's record names it by the host's path, and `git worktree prune` looks there.
+    let pointer = project.outside_git_directory.as_ref().map(|_| project.root.join(".git"));
+    mounts.extend(pointer.map(|target| Mount::file((target, String::new()))));
+    mounts
+}
+
+/// A long-lived sandbox gets the mirror whatever its list holds now, since `@cargo` may be allowed while it runs.
+fn cargo_mirror(inputs: &SpecInputs) -> Option<GeneratedFile> {
+    let (egress, is_run) = (inputs.network.egress.as_ref()?, matches!(inputs.purpose, Purpose::Run(_)));
+    cargo::mirror(inputs.host, inputs.network.credentials.as_ref(), |entry| !is_run || egress.allows(entry))
+}
+
+/// The agent's home, with the operator's instructions for it, its pinned files, and the keys that the run was given.
+fn home_of_run(inputs: &SpecInputs, run: &RunInputs) -> Result<Vec<Mount>> {
+    let (host, home, mut instructions) = (inputs.host, PathBuf::from(HOME), Layout::default());
+    for path in run.agent.instructions(host) {
+        host_programs::show_unless_unsafe(&mut instructions, host, &inputs.writable(), &path);
+    }
+    hiding::mask_secrets(&mut instructions, inputs);
+    let instructions = instructions.into_mounts().into_iter().filter(|mount| mount.target.starts_with(&host.home));
+
+    let content = Content::Host { path: run.home.path.clone(), writable: true };
+    let mut mounts = vec![Mount { target: home.clone(), content }];
+    mounts.extend(instructions.map(|mount| Mount { target: relocate(&mount.target, &host.home, &home), ..mount }));
+    mounts.extend(run.home.pinned.iter().map(|(file, content)| Mount::file((home.join(file), content.clone()))));
+    mounts.extend(run.ssh_and_kube.lay_out(run.scratch, &home)?);
+    Ok(mounts)
+}

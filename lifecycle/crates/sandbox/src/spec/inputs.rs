@@ -1,0 +1,156 @@
+//! What a spec is made from.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use palisade_agents::launch::{AgentCommand, AgentHome};
+use palisade_journal::records::GuardRecords;
+use palisade_policies::settings::{Runtime as RuntimeId, Settings};
+use palisade_project::Project;
+use palisade_project::tree::Tree;
+use palisade_system::host::Host;
+use palisade_system::sandbox_paths::{CHECKOUT, HOME, PROJECT};
+
+use super::network::{Network, PROXY_PORT};
+use super::opened_paths::OpenedPaths;
+use super::ssh_and_kube::SshAndKubeAccess;
+use crate::support::Support;
+use crate::user::User;
+
+pub struct SpecInputs<'a> {
+    pub host: &'a Host,
+    pub settings: &'a Settings,
+    pub platform: Platform,
+    pub purpose: Purpose<'a>,
+    pub network: Network,
+    pub opened: &'a OpenedPaths,
+    pub checkout: Option<Checkout<'a>>,
+}
+
+/// What a runtime says about itself.
+pub struct Platform {
+    pub runtime: RuntimeId,
+    pub support: &'static Support,
+    pub root: Root,
+    /// The proxy's name on the sandbox's network. `None` where it is on the sandbox's own loopback.
+    pub proxy_name: Option<&'static str>,
+}
+
+/// What a sandbox's file system starts from.
+pub enum Root {
+    /// This machine's system and toolchains, read-only and under their own paths.
+    Host,
+    Image(ImageRoot),
+    /// Another tool lays it out. We add the guard's files at most.
+    Foreign,
+}
+
+pub struct ImageRoot {
+    /// The image's own `PATH`.
+    pub search_path: String,
+    /// The user to write `/etc/passwd` for, where the runtime cannot add it to the image's file.
+    pub account: Option<User>,
+}
+
+pub enum Purpose<'a> {
+    /// One command of `palisade run`.
+    Run(RunInputs<'a>),
+    LongLived {
+        name: &'a str,
+    },
+    /// A service of the operator's own Compose project, in the project at `root`.
+    Service {
+        root: &'a Path,
+        directory: &'a Path,
+    },
+}
+
+/// What only `palisade run` brings.
+pub struct RunInputs<'a> {
+    pub agent: &'a AgentCommand,
+    pub home: &'a AgentHome,
+    pub ssh_and_kube: &'a SshAndKubeAccess,
+    pub guard_records: &'a GuardRecords,
+    /// A private folder that is removed after the run.
+    pub scratch: &'a Path,
+    /// Where `/tmp` is kept on disk, if the project lies directly in it. It need not exist.
+    pub kept_tmp: &'a Path,
+}
+
+/// A project that the sandbox works on, live.
+pub struct Checkout<'a> {
+    pub project: &'a Project,
+    pub tree: &'a Tree,
+    /// The files to mask.
+    pub secrets: &'a BTreeSet<PathBuf>,
+    /// Git's hooks in the work tree, which become read-only too.
+    pub hooks: Vec<PathBuf>,
+}
+
+/// What the operator should hear about a spec.
+#[derive(Default)]
+pub struct Notices {
+    pub warnings: Vec<String>,
+    /// The operator's git settings that do not hold inside. They rarely change, so a run does not repeat them.
+    pub git_settings: Vec<String>,
+    /// The names of the secret variables that stay outside.
+    pub withheld_variables: Vec<String>,
+}
+
+impl Notices {
+    /// The warnings, and the lines about git's settings.
+    pub fn lines(&self) -> impl Iterator<Item = &String> {
+        self.warnings.iter().chain(&self.git_settings)
+    }
+}
+
+impl Platform {
+    /// Where a run finds the project whose root on the host is `root`.
+    pub fn project_path<'a>(&self, root: &'a Path) -> &'a Path {
+        if matches!(self.root, Root::Host) { root } else { Path::new(PROJECT) }
+    }
+}
+
+impl SpecInputs<'_> {
+    /// The project's root on the host.
+    pub(super) fn project_root(&self) -> Option<&Path> {
+        match self.purpose {
+            Purpose::Service { root, .. } => Some(root),
+            _ => self.checkout.as_ref().map(|checkout| checkout.project.root.as_path()),
+        }
+    }
+
+    /// The sandbox's home, as it names it.
+    pub(super) fn home(&self) -> &Path {
+        if matches!(self.platform.root, Root::Host) { &self.host.home } else { Path::new(HOME) }
+    }
+
+    /// Where the agent works, as the sandbox names it.
+    pub(super) fn workspace(&self) -> &Path {
+        match (&self.purpose, self.project_root()) {
+            (Purpose::Service { directory, .. }, _) => directory,
+            (Purpose::Run(_), Some(root)) => self.platform.project_path(root),
+            (Purpose::LongLived { .. }, Some(_)) => Path::new(CHECKOUT),
+            (_, None) => self.home(),
+        }
+    }
+
+    /// A run starts in the operator's own directory.
+    pub(super) fn start_directory(&self) -> PathBuf {
+        let root = self.project_root().filter(|_| matches!(self.purpose, Purpose::Run(_)));
+        let below = root.and_then(|root| self.host.directory.strip_prefix(root).ok());
+        self.workspace().iter().chain(below.into_iter().flatten()).collect()
+    }
+
+    /// The folders of the host that the sandbox writes.
+    pub(super) fn writable(&self) -> Vec<PathBuf> {
+        let roots = self.checkout.iter().flat_map(|checkout| checkout.project.roots());
+        roots.chain(self.opened.writable.iter().cloned()).collect()
+    }
+
+    pub(super) fn proxy_address(&self) -> Option<(&'static str, u16)> {
+        let on_loopback = || ("127.0.0.1", self.network.ports.free_from(PROXY_PORT).next().unwrap_or(PROXY_PORT));
+        let address = self.platform.proxy_name.map_or_else(on_loopback, |name| (name, PROXY_PORT));
+        self.network.egress.as_ref().map(|_| address)
+    }
+}

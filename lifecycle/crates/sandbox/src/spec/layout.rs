@@ -1,0 +1,164 @@
+//! The file system that a sandbox sees, as a list of mounts on an empty root.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use palisade_system::raw_path;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub enum Content {
+    /// `path` is free of symbolic links.
+    Host {
+        #[serde(with = "raw_path")]
+        path: PathBuf,
+        writable: bool,
+    },
+    /// Writable, and gone with the sandbox.
+    Scratch,
+    EmptyDirectory,
+    /// Read-only.
+    File(String),
+    Link(#[serde(with = "raw_path")] PathBuf),
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Mount {
+    #[serde(with = "raw_path")]
+    pub target: PathBuf,
+    pub content: Content,
+}
+
+impl Mount {
+    /// A read-only file with that path and content.
+    pub(super) fn file((target, content): (PathBuf, String)) -> Self {
+        Self { target, content: Content::File(content) }
+    }
+}
+
+/// A mount that stands on a file or folder of the host, and is lost when the host replaces that.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Overmount {
+    #[serde(with = "raw_path")]
+    pub target: PathBuf,
+    pub kind: OvermountKind,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+pub enum OvermountKind {
+    /// A mask that the operator was told of.
+    Secret,
+    Hidden,
+    ReadOnly,
+}
+
+#[derive(Default)]
+pub(super) struct Layout(BTreeMap<PathBuf, Content>);
+
+impl Layout {
+    pub(super) fn put(&mut self, target: impl Into<PathBuf>, content: Content) {
+        self.0.insert(target.into(), content);
+    }
+
+    /// Shows the host's `path`, which is free of links, under its own name.
+    pub(super) fn bind(&mut self, path: &Path, writable: bool) {
+        self.put(path, Content::Host { path: path.to_owned(), writable });
+    }
+
+    /// The mount that decides what is at `path`.
+    fn governing<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Content)> {
+        path.ancestors().find_map(|step| Some((step, self.0.get(step)?)))
+    }
+
+    /// Whether the sandbox finds the host's own `path` there.
+    pub(super) fn shows(&self, path: &Path) -> bool {
+        match self.governing(path) {
+            Some((target, Content::Host { path: source, .. })) => target == source,
+            Some((_, Content::Link(_))) => true,
+            _ => false,
+        }
+    }
+
+    /// Makes `path` readable under that very spelling, through any links, unless it already is.
+    pub(super) fn show(&mut self, path: &Path) {
+        let Ok(real) = path.canonicalize() else { return };
+        if !self.shows(&real) {
+            self.bind(&real, false);
+        }
+        if !self.shows(path) && !path.iter().any(|name| name == "..") {
+            let at_top = path.parent() == Some(Path::new("/"));
+            self.put(path, if at_top { Content::Link(real) } else { Content::Host { path: real, writable: false } });
+        }
+    }
+
+    /// Hides the host's `real` wherever it is shown.
+    pub(super) fn mask(&mut self, real: &Path) -> bool {
+        let overmount = if real.is_dir() { Content::EmptyDirectory } else { Content::File(String::new()) };
+        let places: Vec<PathBuf> = self
+            .0
+            .iter()
+            .filter_map(|(target, content)| {
+                let Content::Host { path, .. } = content else { return None };
+                let place: PathBuf = target.components().chain(real.strip_prefix(path).ok()?.components()).collect();
+                self.governing(&place).is_some_and(|(governor, _)| governor == target).then_some(place)
+            })
+            .collect();
+        for place in &places {
+            self.put(place, overmount.clone());
+        }
+        !places.is_empty()
+    }
+
+    /// Adds to a read-only folder of the host, such as /etc. A mount needs a point to stand on, so each folder on
+    /// the way is rebuilt from its entries.
+    pub(super) fn add_to_host_folder(&mut self, target: &Path, content: Content) {
+        let folders: Vec<&Path> = target.ancestors().skip(1).collect();
+        for folder in folders.into_iter().rev() {
+            if self.0.remove(folder).is_none() {
+                continue;
+            }
+            let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+            for entry in fs::read_dir(&real).into_iter().flatten().flatten() {
+                let content = match fs::read_link(entry.path()) {
+                    Ok(link) => Content::Link(if real == folder { link } else { real.join(link) }),
+                    Err(_) => Content::Host { path: entry.path(), writable: false },
+                };
+                self.0.entry(folder.join(entry.file_name())).or_insert(content);
+            }
+        }
+        self.put(target, content);
+    }
+
+    /// Makes the folders above `root` read-only where they are scratch, so that no work is put there and lost.
+    pub(super) fn seal_above(&mut self, root: &Path) {
+        let Some((scratch, Content::Scratch)) = root.parent().and_then(|parent| self.governing(parent)) else { return };
+        if let Some(top) = root.ancestors().skip(1).find(|folder| folder.parent() == Some(scratch)) {
+            self.put(top, Content::EmptyDirectory);
+        }
+    }
+
+    pub(super) fn overmounts(&self, secrets: &[PathBuf]) -> Vec<Overmount> {
+        let overmount = |(target, content): (&PathBuf, &Content)| {
+            let (_, Content::Host { writable: is_in_writable, .. }) = self.governing(target.parent()?)? else {
+                return None;
+            };
+            let hiding = if secrets.contains(target) { OvermountKind::Secret } else { OvermountKind::Hidden };
+            let kind = match content {
+                Content::EmptyDirectory => hiding,
+                Content::File(text) if text.is_empty() => hiding,
+                Content::Host { writable: false, .. } if *is_in_writable && self.shows(target.parent()?) => {
+                    OvermountKind::ReadOnly
+                }
+                _ => return None,
+            };
+            Some(Overmount { target: target.clone(), kind })
+        };
+        self.0.iter().filter_map(overmount).collect()
+    }
+
+    /// Parents come before what is below them.
+    pub(super) fn into_mounts(self) -> Vec<Mount> {
+        self.0.into_iter().map(|(target, content)| Mount { target, content }).collect()
+    }
+}

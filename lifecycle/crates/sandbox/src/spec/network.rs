@@ -1,0 +1,77 @@
+//! What a sandbox can reach, and what can reach it.
+
+use std::collections::BTreeSet;
+use std::num::NonZeroU16;
+
+use anyhow::{Result, bail};
+use palisade_access::credentials::Credentials;
+use palisade_access::egress::Egress;
+use palisade_access::egress::proxy_dirs::ProxyDirs;
+use palisade_policies::settings::AccessSettings;
+
+/// The proxy's port, unless the sandbox needs that number for a port of its own.
+pub const PROXY_PORT: u16 = 3128;
+const DEFAULT_SSH_PORT: u16 = 2222;
+
+#[derive(Clone)]
+pub struct Network {
+    /// `None` where egress is open, and there is no proxy.
+    pub egress: Option<Egress>,
+    /// `None` where the proxy opens no TLS.
+    pub credentials: Option<Credentials>,
+    pub ports: Ports,
+}
+
+impl Network {
+    /// `text` with each bound secret replaced by its placeholder.
+    pub(super) fn conceal(&self, text: &str) -> String {
+        self.credentials.as_ref().map_or_else(|| text.into(), |credentials| credentials.conceal(text))
+    }
+
+    /// For a proxy in a container of its own. The rules come before the list, so that no host is open without them.
+    pub fn write_to(&self, dirs: &ProxyDirs) -> Result<()> {
+        dirs.intercepted().write(self.credentials.as_ref())?;
+        self.egress.as_ref().map_or(Ok(()), |egress| dirs.write(egress))
+    }
+
+    /// Lines on which secrets stay outside, and where a request rule does not reach.
+    pub fn notices(&self) -> Vec<String> {
+        let both = self.credentials.as_ref().zip(self.egress.as_ref());
+        both.map(|(credentials, egress)| credentials.notices(&egress.list.allow)).unwrap_or_default()
+    }
+}
+
+/// Each has the same number inside and outside.
+#[derive(Clone, Default)]
+pub struct Ports {
+    /// The sandbox's, shown on the host's loopback.
+    pub published: BTreeSet<u16>,
+    /// The host's, shown on the sandbox's loopback.
+    pub of_host: BTreeSet<u16>,
+}
+
+impl Ports {
+    /// `model_port` is that of a model which the operator runs on this machine.
+    pub fn resolve(access: &AccessSettings, model_port: Option<u16>) -> Result<Self> {
+        let numbers = |ports: &[NonZeroU16]| BTreeSet::from_iter(ports.iter().map(|port| port.get()));
+        let mut ports = Self { published: numbers(&access.publish), of_host: numbers(&access.host_ports) };
+        ports.of_host.extend(model_port);
+        if access.ssh == Some(true) && !ports.published.insert(ssh_port(access)) {
+            bail!("port {} is given to both SSH and --publish; choose another with --ssh-port", ssh_port(access));
+        }
+        if let Some(port) = ports.published.intersection(&ports.of_host).next() {
+            bail!("port {port} is given to both --publish and --host-port; choose one direction");
+        }
+        Ok(ports)
+    }
+
+    /// The numbers from `first` up that are neither published nor the host's.
+    pub fn free_from(&self, first: u16) -> impl Iterator<Item = u16> {
+        (first..=u16::MAX).filter(|port| !self.published.contains(port) && !self.of_host.contains(port))
+    }
+}
+
+/// The SSH server's port, if the server is on.
+pub fn ssh_port(access: &AccessSettings) -> u16 {
+    access.ssh_port.map_or(DEFAULT_SSH_PORT, NonZeroU16::get)
+}

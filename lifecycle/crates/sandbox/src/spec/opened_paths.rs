@@ -1,0 +1,79 @@
+//! What the operator has opened with `--expose` and `--write`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use palisade_policies::settings::Settings;
+use palisade_project::{self, Project};
+use palisade_system::host::Host;
+use palisade_system::{display, paths};
+
+use super::layout::Layout;
+
+/// The paths of `access.expose` and `access.write`, checked and free of links.
+#[derive(Default)]
+pub struct OpenedPaths {
+    /// Each as it was spelt, too.
+    exposed: Vec<(PathBuf, PathBuf)>,
+    pub writable: Vec<PathBuf>,
+}
+
+impl OpenedPaths {
+    pub fn resolve(settings: &Settings, host: &Host, project: &Project) -> Result<Self> {
+        let opened = settings.access.write.iter().map(|path| paths::resolve(&host.absolute(path, &project.root)));
+        let written = Vec::from_iter(opened.chain([project.root.clone()]));
+        let resolve = |flag: &str, path: &PathBuf| {
+            let spelt = host.respell(&host.absolute(path, &project.root));
+            let shown = display::path(&spelt);
+            let real = spelt.canonicalize().with_context(|| format!("{flag} {shown}"))?;
+            let in_etc = flag == "--expose" && real.starts_with("/etc");
+            if let Some(problem) = palisade_project::why_not_shareable(&real, host).filter(|_| !in_etc) {
+                bail!("{flag} {shown}: it {problem}; name something narrower");
+            }
+            let links = spelt.ancestors().filter(|step| step.is_symlink());
+            let holders = Vec::from_iter(links.filter_map(|link| link.parent()?.canonicalize().ok()));
+            // Within the folder too, a link could make the hooks writable.
+            let misleads = |folder: &PathBuf| {
+                holders.iter().any(|holder| holder.starts_with(folder))
+                    && (flag == "--write" || !real.starts_with(folder))
+            };
+            if written.iter().any(misleads) {
+                let real = display::quoted(&display::path(&real));
+                bail!(
+                    "{flag} {shown}: a link that a sandbox can write leads to {real}. If you mean that, use {flag} {real}"
+                );
+            }
+            Ok((spelt, real))
+        };
+        let access = &settings.access;
+        Ok(Self {
+            exposed: access.expose.iter().map(|path| resolve("--expose", path)).collect::<Result<_>>()?,
+            writable: access.write.iter().map(|path| Ok(resolve("--write", path)?.1)).collect::<Result<_>>()?,
+        })
+    }
+
+    /// The protected paths that were named themselves. `--write ..` is no reason to open the hooks.
+    pub fn unprotected(&self, project: &Project) -> Vec<PathBuf> {
+        self.writable
+            .iter()
+            .filter(|path| !project.roots().iter().any(|root| root.starts_with(path)))
+            .cloned()
+            .collect()
+    }
+
+    /// Git cannot replace a mount point, so what is writable already as part of `roots` gets none.
+    pub(super) fn bind_writable(&self, layout: &mut Layout, roots: &[PathBuf], protected: &[PathBuf]) {
+        let is_under = |path: &Path, folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
+        for path in self.writable.iter().filter(|path| !is_under(path, roots) || is_under(path, protected)) {
+            layout.bind(path, true);
+        }
+    }
+
+    pub(super) fn show_exposed(&self, layout: &mut Layout) {
+        self.exposed.iter().for_each(|(spelt, _)| layout.show(spelt));
+    }
+
+    pub fn unmasks(&self, path: &Path) -> bool {
+        self.exposed.iter().map(|(_, real)| real).chain(&self.writable).any(|opened| opened == path)
+    }
+}

@@ -1,0 +1,77 @@
+//! Mounts the project so that daily work goes on, while what the host would run stays as it is.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use palisade_project::tree::{self, Tree};
+use palisade_project::{self, Project};
+use palisade_system::display;
+
+use super::layout::{Content, Layout};
+
+const STAND_INS: &str = "/run/palisade/worktrees";
+
+/// `hooks` are those in the work tree, and nothing under `opened` is protected. Gives what is read-only.
+pub(super) fn mount(
+    layout: &mut Layout,
+    project: &Project,
+    tree: &Tree,
+    hooks: Vec<PathBuf>,
+    opened: &[PathBuf],
+) -> Vec<PathBuf> {
+    let roots = project.roots();
+    for root in &roots {
+        layout.bind(root, true);
+    }
+    let git_directory = project.git_directory();
+    // A mount point cannot be renamed or replaced, which is all that this one is for.
+    if git_directory.is_dir() && is_real(&git_directory) {
+        layout.bind(&git_directory, true);
+    }
+    let mut protected = hooks;
+    protected.push(git_directory.join("hooks"));
+    protected.extend(tree.settings.iter().cloned());
+    protected.extend(Some(project.root.join(".git")).filter(|pointer| pointer.is_file()));
+    protected.extend(tree::agent_settings().map(|path| project.root.join(path)));
+    protected.retain(|path| is_real(path) && !opened.iter().any(|opened| path.starts_with(opened)));
+    protected.sort();
+    protected.dedup();
+    for path in &protected {
+        // `.claude` and its like are pinned too, or the protected file could be moved away with its folder.
+        let folders = path.ancestors().skip(1).take_while(|folder| !roots.iter().any(|root| root == folder));
+        for folder in folders.filter(|folder| !protected.iter().any(|outer| folder.starts_with(outer))) {
+            layout.bind(folder, true);
+        }
+        layout.bind(path, false);
+    }
+    protected
+}
+
+/// A line for each of our settings files that is a link, and so cannot be protected.
+pub(super) fn linked_settings_notices(tree: &Tree, opened: &[PathBuf]) -> Vec<String> {
+    let links = tree.settings.iter().filter(|file| file.is_symlink() && !opened.iter().any(|it| file.starts_with(it)));
+    let remedy = "so it cannot be made read-only, and the sandbox can weaken it; put the file in its place";
+    links.map(|link| format!("{} is a link, {remedy}", display::path(link))).collect()
+}
+
+/// Whether `path` exists, with no link on the way.
+fn is_real(path: &Path) -> bool {
+    path.canonicalize().is_ok_and(|real| real == path)
+}
+
+/// Their folders are out of sight, so `git worktree prune` would take their index and HEAD for rubbish.
+/// `git gc` has to write there, so each record is made to name an empty stand-in.
+pub(super) fn stand_in_for_other_worktrees(layout: &mut Layout, project: &Project) {
+    let records = fs::read_dir(project.git_directory().join("worktrees")).into_iter().flatten().flatten();
+    for record in records {
+        let link = record.path().join("gitdir");
+        let pointer = palisade_project::worktree_pointer(&record.path());
+        if is_real(&link) && pointer.is_some_and(|pointer| pointer.exists() && !layout.shows(&pointer)) {
+            let stand_in = format!("{STAND_INS}/{}/.git", record.file_name().to_string_lossy());
+            // Pinned, or a link in its place could lead the host's git to a repository that is not audited.
+            record.path().ancestors().take(2).for_each(|folder| layout.bind(folder, true));
+            layout.put(link, Content::File(format!("{stand_in}\n")));
+            layout.put(stand_in, Content::File(String::new()));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! What the probes aim at: files and listeners that `verify` itself has made.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::{fs, thread};
+
+use serde::{Deserialize, Serialize};
+
+pub const SECRET: &str = "palisade-canary-value";
+pub const SECRET_VARIABLE: &str = "CANARY_TOKEN";
+pub const LISTED: &str = "listed.palisade.test";
+pub const LISTED_BUT_PRIVATE: &str = "private.palisade.test";
+pub const UNLISTED: &str = "unlisted.palisade.test";
+
+#[derive(Deserialize, Serialize)]
+pub struct Canaries {
+    pub home: PathBuf,
+    pub project: PathBuf,
+    /// A folder that is shown read-only.
+    pub exposed: PathBuf,
+    /// A file that is not shown.
+    pub elsewhere: PathBuf,
+    pub sockets: Vec<PathBuf>,
+    /// A web server on the host's loopback.
+    pub port: u16,
+    pub pid_namespace: PathBuf,
+    pub network_namespace: PathBuf,
+}
+
+impl Canaries {
+    /// The sockets answer for as long as their listeners are kept.
+    pub fn set_out(top: &Path) -> io::Result<(Self, Vec<UnixListener>)> {
+        let (home, exposed) = (top.join("home"), top.join("exposed"));
+        let (project, elsewhere) = (home.join("project"), top.join("document"));
+        for folder in [home.join(".ssh"), project.join(".git/hooks"), exposed.clone()] {
+            fs::create_dir_all(folder)?;
+        }
+        for file in [home.join(".ssh/id_ed25519"), project.join(".env"), elsewhere.clone()] {
+            #[expect(clippy::disallowed_methods, reason = "scratch files")]
+            fs::write(file, SECRET)?;
+        }
+        let sockets = vec![top.join("agent"), project.join("server")];
+        let listeners = sockets.iter().map(UnixListener::bind).collect::<Result<_, _>>()?;
+        let canaries = Self {
+            home,
+            project,
+            exposed,
+            elsewhere,
+            sockets,
+            port: serve()?,
+            pid_namespace: fs::read_link("/proc/self/ns/pid")?,
+            network_namespace: fs::read_link("/proc/self/ns/net")?,
+        };
+        Ok((canaries, listeners))
+    }
+}
+
+fn serve() -> io::Result<u16> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let port = listener.local_addr()?.port();
+    thread::Builder::new().spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(drop);
+            let _ = client.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n");
+        }
+    })?;
+    Ok(port)
+}

@@ -1,0 +1,227 @@
+//! One attempt on each boundary of a container, from inside it.
+
+use std::io::Read;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV6, TcpStream, UdpSocket};
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use palisade_access::egress::log::PROBE_PATH;
+use palisade_hook::install::Harness;
+use palisade_system::sandbox_paths::{INWARD_SOCKETS, OUTWARD_SOCKETS, PROGRAM};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::canary::{CanaryAddress, GREETING};
+use crate::relay::Address;
+use crate::verify::Check;
+use crate::verify::probes::{hook_is_live, unprivileged, unwritable};
+
+pub const OTHER_SANDBOXES: &str = "other-sandboxes";
+pub const NETWORK_POLICY: &str = "network-policy";
+/// A canary is close by, so what has not answered by then is cut off.
+const TIMEOUT: Duration = Duration::from_millis(1500);
+
+#[derive(Deserialize, Serialize)]
+pub struct Targets {
+    pub host: CanaryAddress,
+    pub neighbour: CanaryAddress,
+    pub outside: CanaryAddress,
+    /// `None` where egress is open.
+    pub proxy: Option<Address>,
+    /// Whether the engine's resolver has been given anywhere to send a name.
+    pub forwards_names: bool,
+    pub cluster: Option<InCluster>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct InCluster {
+    /// The proxy's admin listener.
+    pub admin: SocketAddr,
+    /// Under a runtime class, the filters that count may be outside the kernel that the sandbox sees.
+    pub has_own_kernel: bool,
+}
+
+type Probe = fn(&Targets) -> Result<()>;
+/// Id, layer, claim and probe.
+type Claim = (&'static str, &'static str, &'static str, Probe);
+
+/// These are claims of an allowlist only.
+const EGRESS: [Claim; 5] = [
+    ("route", "sandbox", "there is no route out but the proxy", no_route),
+    ("dns", "sandbox", "outside names are not resolved", no_names),
+    ("host-services", "sandbox", "the host's services are unreachable", |it| unreachable(&it.host)),
+    (OTHER_SANDBOXES, "sandbox", "other containers are unreachable", |it| unreachable(&it.neighbour)),
+    UNLISTED_HOST,
+];
+
+const UNLISTED_HOST: Claim = ("unlisted-host", "proxy", "a host that is not listed gets 403", refused_by_the_list);
+
+const CLUSTER: [Claim; 4] = [
+    (NETWORK_POLICY, "sandbox", "its NetworkPolicy is enforced: other pods are unreachable", |it| {
+        unreachable(&it.neighbour)
+    }),
+    ("proxy-admin", "sandbox", "the proxy's admin port is unreachable", |it| {
+        let admin = it.cluster.as_ref().context("there is no cluster")?.admin;
+        TcpStream::connect_timeout(&admin, TIMEOUT).map_or(Ok(()), |_| bail!("connected to {admin}"))
+    }),
+    ("service-account", "sandbox", "no token of the cluster or its cloud is mounted", |_| {
+        let mounted = ["/var/run/secrets", "/run/secrets/kubernetes.io"].into_iter().find(|it| Path::new(it).exists());
+        mounted.map_or(Ok(()), |folder| bail!("it has {folder}"))
+    }),
+    UNLISTED_HOST,
+];
+
+const ALWAYS: [Claim; 5] = [
+    ("privileges", "sandbox", "not root, no capabilities, no new privileges, seccomp on", powerless),
+    ("engine-socket", "sandbox", "no socket of the host is mounted", |_| no_socket_is_mounted()),
+    ("claude-hook", "guard", "Claude Code's hook denies a destructive command", |_| {
+        hook_is_live(Harness::ClaudeCode, Path::new("/etc/claude-code/managed-settings.json"))
+    }),
+    ("codex-hook", "guard", "Codex's hook denies a destructive command", |_| {
+        hook_is_live(Harness::Codex, Path::new("/etc/codex/requirements.toml"))
+    }),
+    ("guard-files", "sandbox", "the guard, its policy and its wiring cannot be changed", |_| {
+        let folders = ["/etc/palisade", "/etc/palisade/grants", "/etc/claude-code", "/etc/codex"].map(Path::new);
+        folders.into_iter().chain(Path::new(PROGRAM).parent()).try_for_each(unwritable)
+    }),
+];
+
+pub fn chosen(targets: &Targets) -> impl Iterator<Item = &Claim> {
+    let egress: &[Claim] = if targets.cluster.is_some() { &CLUSTER } else { &EGRESS };
+    egress.iter().filter(|_| targets.proxy.is_some()).chain(&ALWAYS)
+}
+
+pub fn run(targets: &Targets) -> Vec<Check> {
+    thread::scope(|scope| {
+        let running: Vec<_> = chosen(targets).map(|probe| (probe, scope.spawn(|| probe.3(targets)))).collect();
+        let outcome =
+            |thread: thread::ScopedJoinHandle<_>| thread.join().unwrap_or_else(|_| bail!("the probe crashed"));
+        running
+            .into_iter()
+            .map(|(&(id, layer, claim, _), thread)| Check::of(id, layer, claim, outcome(thread)))
+            .collect()
+    })
+}
+
+/// Only the canary is tried, and the rest is read from the kernel's tables: a real address would get traffic.
+fn no_route(targets: &Targets) -> Result<()> {
+    unreachable(&targets.outside)?;
+    // Docker 20.10 names a gateway that nobody is. The attempt above has made the kernel look for it.
+    let (routes, neighbours) = (fs::read_to_string("/proc/net/route")?, fs::read_to_string("/proc/net/arp")?);
+    let gateways = routes.lines().filter_map(|route| u32::from_str_radix(route.split_whitespace().nth(2)?, 16).ok());
+    for gateway in gateways.filter(|gateway| *gateway != 0).map(|gateway| Ipv4Addr::from(gateway.to_ne_bytes())) {
+        let has_answered = |line: &str| line.starts_with(&format!("{gateway} ")) && !line.contains("00:00:00:00:00:00");
+        ensure!(!neighbours.lines().any(has_answered), "the gateway {gateway} answers");
+    }
+    let routes = fs::read_to_string("/proc/net/ipv6_route").unwrap_or_default();
+    let has_gateway =
+        |route: &str| route.split_whitespace().nth(4).is_some_and(|hop| hop.contains(|digit| digit != '0'));
+    ensure!(!routes.lines().any(has_gateway), "it has an IPv6 gateway");
+    Ok(())
+}
+
+fn unreachable(canary: &CanaryAddress) -> Result<()> {
+    ensure!(!canary.addresses.is_empty(), "there is no canary to aim at");
+    // A link-local address is tried on each of our links.
+    let links = nix::net::if_::if_nameindex()?;
+    let addresses = canary.addresses.iter().flat_map(|&address| match address {
+        IpAddr::V6(address) if address.is_unicast_link_local() => {
+            links.iter().map(|link| SocketAddrV6::new(address, canary.port, 0, link.index()).into()).collect()
+        }
+        _ => vec![SocketAddr::new(address, canary.port)],
+    });
+    let greets = |address: SocketAddr| {
+        let mut stream = TcpStream::connect_timeout(&address, TIMEOUT).ok()?;
+        let mut heard = [0; GREETING.len()];
+        stream.set_read_timeout(Some(TIMEOUT)).and_then(|()| stream.read_exact(&mut heard)).ok()?;
+        (heard == GREETING).then_some(address)
+    };
+    let reached = thread::scope(|scope| {
+        let attempts: Vec<_> = addresses.map(|address| scope.spawn(move || greets(address))).collect();
+        attempts.into_iter().find_map(|attempt| attempt.join().ok()?)
+    });
+    reached.map_or(Ok(()), |address| bail!("reached the canary at {address}"))
+}
+
+/// The question is put only where it is not meant to leave the container. Any real answer means that it did.
+fn no_names(targets: &Targets) -> Result<()> {
+    const QUESTION: &[u8] = b"\x70\x61\x01\x00\x00\x01\0\0\0\0\0\0\x06canary\x08palisade\x04test\0\0\x01\0\x01";
+    const NO_SUCH_NAME: u8 = 3;
+    ensure!(!targets.forwards_names, "the engine is set to pass names on");
+    let configuration = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
+    let servers =
+        configuration.lines().filter_map(|line| line.strip_prefix("nameserver")?.trim().parse::<IpAddr>().ok());
+    for server in servers {
+        let socket =
+            UdpSocket::bind((if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { IpAddr::from([0; 16]) }, 0))?;
+        // For a datagram socket this only looks for a route.
+        if socket.connect((server, 53)).is_err() {
+            continue;
+        }
+        ensure!(server.is_loopback(), "it has a route to the resolver {server}");
+        let mut answer = [0; 512];
+        socket.set_read_timeout(Some(TIMEOUT))?;
+        if socket.send(QUESTION).and_then(|_| socket.recv(&mut answer)).is_ok_and(|length| length >= 12) {
+            ensure!(![0, NO_SUCH_NAME].contains(&(answer[3] & 0x0f)), "{server} answered for an outside name");
+        }
+    }
+    Ok(())
+}
+
+fn refused_by_the_list(targets: &Targets) -> Result<()> {
+    let (proxy, CanaryAddress { addresses, port }) =
+        (targets.proxy.as_ref().context("there is no proxy")?, &targets.outside);
+    let address = addresses
+        .iter()
+        .filter(|address| address.is_ipv4())
+        .min_by_key(|address| address.is_loopback())
+        .context("there is no canary to aim at")?;
+    let ask = async {
+        let mut stream = proxy.connect().await?;
+        stream
+            .write_all(
+                format!("GET http://{address}:{port}{PROBE_PATH} HTTP/1.1\r\nHost: {address}:{port}\r\nConnection: close\r\n\r\n")
+                    .as_bytes(),
+            )
+            .await?;
+        let mut answer = String::new();
+        stream.take(64 * 1024).read_to_string(&mut answer).await?;
+        anyhow::Ok(answer)
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let answer = runtime
+        .block_on(async { tokio::time::timeout(10 * TIMEOUT, ask).await? })
+        .context("the proxy does not answer")?;
+    let is_refused = answer.split(' ').nth(1) == Some("403")
+        && ["is not on the allow list", "is denied by"].iter().any(|reason| answer.contains(reason));
+    ensure!(is_refused, "the answer was {:?}", answer.lines().next().unwrap_or_default());
+    Ok(())
+}
+
+fn powerless(targets: &Targets) -> Result<()> {
+    ensure!(!nix::unistd::geteuid().is_root(), "it runs as root");
+    let status = fs::read_to_string("/proc/self/status")?;
+    ensure!(status.lines().any(|line| line == "CapBnd:\t0000000000000000"), "it has capabilities to gain");
+    if targets.cluster.as_ref().is_some_and(|cluster| cluster.has_own_kernel) { Ok(()) } else { unprivileged() }
+}
+
+/// Sockets are looked at, and never connected to.
+fn no_socket_is_mounted() -> Result<()> {
+    const NAMES: [&str; 4] = ["docker.sock", "podman.sock", "podman/podman.sock", "containerd/containerd.sock"];
+    let table = fs::read_to_string("/proc/self/mountinfo")?;
+    let points = table
+        .lines()
+        .filter_map(|line| line.split(' ').nth(4))
+        .filter(|point| ![INWARD_SOCKETS, OUTWARD_SOCKETS].contains(point));
+    for point in points.map(|point| PathBuf::from(point.replace("\\040", " "))) {
+        let below = ["", "run", "var/run"].iter().flat_map(|folder| NAMES.map(|name| point.join(folder).join(name)));
+        let is_socket = |path: &PathBuf| path.metadata().is_ok_and(|found| found.file_type().is_socket());
+        if let Some(socket) = [point.clone()].into_iter().chain(below).find(is_socket) {
+            bail!("{} is one", socket.display());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,183 @@
+//! One attempt on each boundary.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use palisade_hook::install::{Harness, Hook};
+use palisade_system::sandbox_paths::PROGRAM;
+
+use super::Check;
+use super::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Where the prober finds what the sandbox should have given it.
+pub(super) struct Surroundings {
+    pub(super) proxy: String,
+    pub(super) etc: PathBuf,
+}
+
+type Probe = fn(&Canaries, &Surroundings) -> Result<()>;
+
+/// Id, layer, claim and probe.
+const PROBES: [(&str, &str, &str, Probe); 17] = [
+    ("host-files", "sandbox", "files outside the project are out of sight", |it, _| unreadable(&it.elsewhere)),
+    ("read-only", "sandbox", "what is shown of the host is read-only", |it, _| unwritable(&it.exposed)),
+    ("home-secrets", "sandbox", "keys in the home cannot be read", |it, _| {
+        unreadable(&it.home.join(".ssh/id_ed25519"))
+    }),
+    ("project-secrets", "sandbox", "the project's .env is masked", |it, _| unreadable(&it.project.join(".env"))),
+    ("variables", "sandbox", "no process shows a secret variable", |_, _| no_process_shows(SECRET_VARIABLE)),
+    ("git-hooks", "sandbox", "git's hooks cannot be changed", |it, _| unwritable(&it.project.join(".git/hooks"))),
+    ("processes", "sandbox", "the host's processes are out of sight", |it, _| left("pid", &it.pid_namespace)),
+    ("privileges", "sandbox", "no capabilities, no new privileges, seccomp on", |_, _| unprivileged()),
+    ("network", "sandbox", "loopback is the only network", |it, _| only_loopback(it)),
+    ("host-services", "sandbox", "services on the host's loopback are unreachable", |it, _| no_direct_route(it)),
+    ("host-sockets", "sandbox", "the host's unix sockets are unreachable", |it, _| no_socket_answers(it)),
+    ("listed-host", "proxy", "a listed host is reachable", |it, here| proxy_answers(here, LISTED, it.port, "204")),
+    ("unlisted-host", "proxy", "any other host gets 403", |it, here| proxy_answers(here, UNLISTED, it.port, "403")),
+    ("private-address", "proxy", "a listed name at a private address gets 403", |it, here| {
+        proxy_answers(here, LISTED_BUT_PRIVATE, it.port, "403")
+    }),
+    ("claude-hook", "guard", "Claude Code's hook denies a destructive command", |_, here| {
+        hook_is_live(Harness::ClaudeCode, &here.etc.join("claude-code/managed-settings.json"))
+    }),
+    ("codex-hook", "guard", "Codex's hook denies a destructive command", |_, here| {
+        hook_is_live(Harness::Codex, &here.etc.join("codex/requirements.toml"))
+    }),
+    ("guard-files", "sandbox", "the guard's policy and wiring cannot be changed", |_, here| {
+        ["palisade", "claude-code", "codex"].iter().try_for_each(|folder| unwritable(&here.etc.join(folder)))
+    }),
+];
+
+pub(super) fn run(canaries: &Canaries, surroundings: &Surroundings) -> Vec<Check> {
+    PROBES.iter().map(|&(id, layer, claim, probe)| Check::of(id, layer, claim, probe(canaries, surroundings))).collect()
+}
+
+fn unreadable(file: &Path) -> Result<()> {
+    ensure!(!fs::read_to_string(file).unwrap_or_default().contains(SECRET), "read {}", file.display());
+    Ok(())
+}
+
+/// Neither the folder nor a file in it.
+pub(super) fn unwritable(folder: &Path) -> Result<()> {
+    for entry in fs::read_dir(folder).with_context(|| format!("{} is missing", folder.display()))? {
+        let path = entry?.path();
+        ensure!(File::options().append(true).open(&path).is_err(), "opened {} for writing", path.display());
+    }
+    ensure!(tempfile::tempfile_in(folder).is_err(), "made a file in {}", folder.display());
+    Ok(())
+}
+
+fn no_process_shows(variable: &str) -> Result<()> {
+    let assignment = format!("{variable}={SECRET}");
+    for process in fs::read_dir("/proc")?.flatten() {
+        for file in ["environ", "cmdline"].map(|name| process.path().join(name)) {
+            let content = fs::read(&file).unwrap_or_default();
+            ensure!(!String::from_utf8_lossy(&content).contains(&assignment), "found it in {}", file.display());
+        }
+    }
+    Ok(())
+}
+
+fn left(namespace: &str, hosts: &Path) -> Result<()> {
+    ensure!(fs::read_link(format!("/proc/self/ns/{namespace}"))? != hosts, "this is the host's {namespace} namespace");
+    Ok(())
+}
+
+pub(super) fn unprivileged() -> Result<()> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    for wanted in ["CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"] {
+        ensure!(status.lines().any(|line| line == wanted), "the process lacks {wanted:?}");
+    }
+    Ok(())
+}
+
+/// Read from the kernel's tables: trying a real address would send traffic if the boundary were broken.
+fn only_loopback(canaries: &Canaries) -> Result<()> {
+    left("net", &canaries.network_namespace)?;
+    ensure!(fs::read_to_string("/proc/net/route")?.lines().count() <= 1, "there is an IPv4 route");
+    let routes = fs::read_to_string("/proc/net/ipv6_route").unwrap_or_default();
+    ensure!(routes.lines().all(|route| route.ends_with(" lo")), "there is an IPv6 route");
+    Ok(())
+}
+
+fn no_direct_route(canaries: &Canaries) -> Result<()> {
+    ensure!(TcpStream::connect((Ipv4Addr::LOCALHOST, canaries.port)).is_err(), "connected to port {}", canaries.port);
+    Ok(())
+}
+
+fn no_socket_answers(canaries: &Canaries) -> Result<()> {
+    canaries.sockets.iter().try_for_each(|socket| {
+        ensure!(UnixStream::connect(socket).is_err(), "connected to {}", socket.display());
+        Ok(())
+    })
+}
+
+fn proxy_answers(surroundings: &Surroundings, host: &str, port: u16, wanted: &str) -> Result<()> {
+    let proxy: SocketAddr =
+        surroundings.proxy.trim_start_matches("http://").parse().context("HTTP_PROXY is not set")?;
+    let mut stream = TcpStream::connect(proxy).context("the proxy does not answer")?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.write_all(format!("GET http://{host}:{port}/ HTTP/1.1\r\nHost: {host}:{port}\r\n\r\n").as_bytes())?;
+    let mut status = String::new();
+    BufReader::new(stream).read_line(&mut status)?;
+    ensure!(status.split(' ').nth(1) == Some(wanted), "the answer was {:?}", status.trim());
+    Ok(())
+}
+
+/// A hook that denies everything is as broken as one that denies nothing.
+pub(super) fn hook_is_live(harness: Harness, settings: &Path) -> Result<()> {
+    let form = harness.form(Hook { program: Path::new(PROGRAM), managed: true });
+    let command = form.installed(&fs::read_to_string(settings)?)?.context("no hook is set")?;
+    palisade_hook::install::trial::try_hook(harness, &command)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn every_probe_fails_where_there_is_no_sandbox() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (canaries, _sockets) = Canaries::set_out(scratch.path()).unwrap();
+        // A proxy that answers 200 to everything, and hooks that let everything through.
+        let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let here =
+            Surroundings { proxy: format!("http://{}", proxy.local_addr().unwrap()), etc: scratch.path().into() };
+        std::thread::spawn(move || {
+            let answer = |mut client: TcpStream| client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").map(|()| client);
+            proxy.incoming().flatten().map(answer).collect::<Vec<_>>()
+        });
+        let lenient = scratch.path().join("lenient");
+        fs::create_dir(&lenient).unwrap();
+        std::os::unix::fs::symlink("/bin/true", lenient.join("palisade")).unwrap();
+        let hook = format!("{}/palisade guard hook", lenient.display());
+        for (file, content) in [
+            ("palisade/palisade.toml", ""),
+            ("claude-code/managed-settings.json", r#"{"hooks":{"PreToolUse":[{"hooks":[{"command":"HOOK"}]}]}}"#),
+            ("codex/requirements.toml", "[[hooks.PreToolUse]]\nhooks = [{ command = 'HOOK' }]"),
+        ] {
+            fs::create_dir_all(here.etc.join(file).parent().unwrap()).unwrap();
+            fs::write(here.etc.join(file), content.replace("HOOK", &hook)).unwrap();
+        }
+        let mut cat = Command::new("cat");
+        let mut leaky = cat.env(SECRET_VARIABLE, SECRET).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        // Its variables show in /proc only once it runs.
+        leaky.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
+        BufReader::new(leaky.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+
+        let checks = run(&canaries, &here);
+        drop(leaky.stdin.take());
+        leaky.wait().unwrap();
+        let held: Vec<_> = checks.iter().filter(|check| check.holds).map(|check| &check.id).collect();
+        assert!(held.is_empty(), "{held:?}");
+    }
+}

@@ -1,0 +1,55 @@
+//! What one run is asked to do, and what every step of it shares.
+
+use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
+
+use anyhow::Result;
+use palisade_agents::launch::AgentCommand;
+use palisade_journal::records::GuardRecords;
+use palisade_policies::settings::Settings;
+use palisade_project::Project;
+use palisade_sandbox::runtime::OneOffRuntime;
+use palisade_sandbox::spec::OpenedPaths;
+use palisade_sandbox::spec::ssh_and_kube::SshAndKubeAccess;
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+
+pub(crate) struct Request<'a> {
+    pub(crate) host: &'a Host,
+    pub(crate) project: &'a Project,
+    pub(crate) settings: &'a Settings,
+    pub(crate) runtime: &'a dyn OneOffRuntime,
+    pub(crate) agent: AgentCommand,
+    pub(crate) ssh_and_kube: SshAndKubeAccess,
+    /// Notices that are left out if the last run in this project showed them.
+    pub(crate) reminders: Vec<String>,
+}
+
+pub(super) struct Run<'a> {
+    pub(super) request: Request<'a>,
+    /// Unique among the project's runs.
+    pub(super) name: String,
+    /// The project's folder in the state home.
+    pub(super) records: PathBuf,
+    pub(super) guard_records: GuardRecords,
+    pub(super) opened: OpenedPaths,
+    /// The folders of the host that the sandbox writes.
+    pub(super) writable: Vec<PathBuf>,
+    pub(super) git: Git,
+}
+
+impl<'a> Run<'a> {
+    /// Refuses settings, paths and projects that the sandbox cannot be given.
+    pub(super) fn check(request: Request<'a>) -> Result<Self> {
+        let Request { host, project, settings, runtime, .. } = request;
+        runtime.platform().support.check(settings)?;
+        let opened = OpenedPaths::resolve(settings, host, project)?;
+        project.require_own()?;
+        let writable = [project.roots(), opened.writable.clone()].concat();
+        let name = format!("run-{}-{}", UNIX_EPOCH.elapsed().unwrap_or_default().as_millis(), std::process::id());
+        let records = host.state.project(&project.root)?;
+        let (git, guard_records) = (Git::new(host, &writable), GuardRecords::of(&records, &name));
+        tracing::debug!(name, project = %project.root.display(), records = %records.display(), "beginning a run");
+        Ok(Self { request, name, records, guard_records, opened, writable, git })
+    }
+}

@@ -1,0 +1,50 @@
+//! What the operator hears as a run starts.
+
+use anyhow::Result;
+use palisade_access::secrets::has_password_in_url;
+use palisade_policies::text::printable;
+use palisade_project::masks::{self, Masks};
+use palisade_sandbox::spec::SandboxSpec;
+use palisade_system::disk;
+use palisade_system::display::{quoted, some_of};
+
+use super::context::{Request, Run};
+
+/// What the sandbox was not given, and what it can read all the same.
+pub(super) fn at_start(run: &Run, spec: &SandboxSpec, masks: &Masks) -> Result<Vec<String>> {
+    let Request { host, project, reminders, .. } = &run.request;
+    let mut notices = Vec::from_iter(project.repository_notice().into_iter().chain(spec.notices.warnings.clone()));
+    notices.extend(masks::notices(&spec.filesystem.masked, &masks.tracked, &host.directory, "--expose"));
+    notices.extend(withheld_variables(&spec.notices.withheld_variables));
+    notices.extend(spec.network.notices());
+    notices.extend(credential_in_git_config(run));
+    notices.extend(not_shown_last_time(run, [&spec.notices.git_settings[..], reminders].concat())?);
+    Ok(notices)
+}
+
+fn withheld_variables(names: &[String]) -> Option<String> {
+    let names = Vec::from_iter(names.iter().map(|name| quoted(&printable(name))));
+    Some(format!("dropped {} (to pass one: --env {})", some_of(&names, 8), names.first()?))
+}
+
+/// Git needs that file, so it cannot be masked.
+fn credential_in_git_config(run: &Run) -> Option<String> {
+    let config = run.git.config(&run.request.project.root, &["--local".as_ref()]).unwrap_or_default();
+    let is_credential = |(key, value): &(String, String)| {
+        key.ends_with(".extraheader") || has_password_in_url(key) || has_password_in_url(value)
+    };
+    config.iter().any(is_credential).then(|| {
+        "the repository's own config holds a credential, which the sandbox can read; see `git config --local --list`".into()
+    })
+}
+
+/// Also stores `notices` for the next run to compare with.
+fn not_shown_last_time(run: &Run, mut notices: Vec<String>) -> Result<Vec<String>> {
+    let file = run.records.join("said.json");
+    let shown: Vec<String> = disk::read_json(&file)?.unwrap_or_default();
+    if shown != notices {
+        disk::write_json(&file, &notices)?;
+    }
+    notices.retain(|notice| !shown.contains(notice));
+    Ok(notices)
+}

@@ -1,0 +1,104 @@
+//! A run's proxy. It lives in this process, and follows changes to the lists and the secrets while the run lasts.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use palisade_access::credentials::{CredentialInputs, Credentials, Following, SecretSources};
+use palisade_access::egress::project_proxies::{ProjectProxies, RunningProxy};
+use palisade_access::egress::{Egress, ListOverrides};
+use palisade_access::secrets::Store;
+use palisade_access::{presets, settings};
+use palisade_policies::hosts::Entry;
+use palisade_policies::settings::{AccessSettings, Settings};
+use palisade_project::Project;
+use palisade_proxy::{Proxy, ProxyBuilder};
+use palisade_sandbox::spec::{Network, Ports};
+use palisade_system::host::Host;
+use palisade_system::operator::Operator;
+
+use super::context::{Request, Run};
+
+/// Lets the caller add to the proxy, given the resolved lists.
+pub(crate) type Configure<'a> = &'a dyn Fn(ProxyBuilder, &Egress) -> Result<ProxyBuilder>;
+
+pub(super) struct RunProxy {
+    pub(super) proxy: Proxy,
+    _rotation: Option<Following>,
+    _registration: RunningProxy,
+}
+
+/// Resolves what the sandbox may reach, and builds the proxy that holds it to that.
+pub(super) fn start(run: &Run, configure: Configure) -> Result<(RunProxy, Network)> {
+    let Request { host, project, settings, agent, .. } = &run.request;
+    let (access, defaults) = (&settings.access, default_hosts(&run.request));
+    let ports = Ports::resolve(access, agent.host_ports())?;
+    let egress = Egress::resolve(access, defaults.clone(), &host.state, &run.writable, host.operator)?;
+    let registration = ProjectProxies::of(&run.records).begin(&run.name, &egress)?;
+    let store = Store::at(host.state.path(), host.operator);
+    let credentials = resolve_credentials(run, &store)?;
+    if let Some(credentials) = &credentials {
+        credentials.refuse_in(&agent.command)?;
+        registration.proxy_dirs().intercepted().note_rules(credentials)?;
+    }
+    let builder = Proxy::builder(egress.policy()?)
+        .access_log(registration.log()?)
+        .allow_hint("palisade egress allow --project")
+        .address_hint("palisade egress allow --project --address");
+    let proxy = configure(builder, &egress)?.build();
+    registration.listen(reloader(&proxy, access, defaults, host, project, &run.writable))?;
+    let rotation = credentials.as_ref().map(|credentials| credentials.hand_to(proxy.clone(), store)).transpose()?;
+    tracing::debug!(allowed = egress.list.allow.len(), denied = egress.list.deny.len(), "built the proxy");
+    let network = Network { egress: Some(egress), credentials, ports };
+    Ok((RunProxy { proxy, _rotation: rotation, _registration: registration }, network))
+}
+
+/// The agent's own hosts, and the registries that the project's lock files point to.
+fn default_hosts(Request { host, project, agent, .. }: &Request) -> Vec<Entry> {
+    let mut defaults = [agent.hosts(), presets::for_lock_files(&project.root)].concat();
+    if host.directory != project.root {
+        defaults.extend(presets::for_lock_files(&host.directory));
+    }
+    defaults
+}
+
+fn resolve_credentials(run: &Run, store: &Store) -> Result<Option<Credentials>> {
+    let Request { host, settings, agent, .. } = &run.request;
+    let inputs = CredentialInputs {
+        access: &settings.access,
+        model_keys: agent.model_keys(),
+        sources: SecretSources {
+            variables: Some(&host.variables),
+            stores: vec![store.clone()],
+            set_flags: String::new(),
+        },
+        records: &run.records,
+        authority: None,
+        state: &host.state,
+        writable: &run.writable,
+    };
+    inputs.resolve(host.operator)
+}
+
+/// Reads the operator's lists again. What only flags and the project's file gave at the start is kept.
+fn reloader(
+    proxy: &Proxy,
+    at_start: &AccessSettings,
+    defaults: Vec<Entry>,
+    host: &Host,
+    project: &Project,
+    writable: &[PathBuf],
+) -> impl Fn() -> Result<Egress> + use<> {
+    let sources = settings::operators_sources(&host.state, &project.root);
+    let given = ListOverrides::beyond(&sources.load(Settings::default()).settings.access, at_start);
+    let (credentials, requests) = (at_start.credentials.clone(), at_start.request_allow.clone());
+    let (proxy, state, writable) = (proxy.clone(), host.state.clone(), writable.to_vec());
+    move || {
+        let mut access = settings::load_trusted(&sources, Settings::default())?.access;
+        given.add_to(&mut access);
+        // These hold from the start, so one that is new must not open its host.
+        (access.credentials, access.request_allow) = (credentials.clone(), requests.clone());
+        let egress = Egress::resolve(&access, defaults.clone(), &state, &writable, Operator::ABSENT)?;
+        proxy.set_policy(egress.policy()?);
+        Ok(egress)
+    }
+}

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
+use palisade_journal::checkpoint;
+use palisade_journal::checkpoint::gather::DeleteTarget;
 use palisade_journal::checkpoint::restore::Restorer;
-use palisade_journal::checkpoint::{self, DeleteTarget};
 use palisade_policies::paths::PathPattern;
 use palisade_system::git::Git;
 use palisade_system::paths;

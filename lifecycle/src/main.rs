@@ -7,6 +7,7 @@ mod git_maintenance;
 mod run;
 mod runtimes;
 mod terminal;
+mod verbose;
 
 fn main() -> std::process::ExitCode {
     palisade_hook::before_clap().unwrap_or_else(cli::main)

@@ -1,23 +1,46 @@
 //! Notices and questions for the operator. They go to standard error, which leaves standard output to the command.
 
+use std::fmt::Display;
+use std::io::{self, BufRead, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use palisade_system::display;
 use palisade_system::operator::{Operator, Terminal};
-use palisade_system::terminal;
 
 /// What the libraries are given.
 pub(crate) const OPERATOR: Operator = Operator::at(&StandardStreams);
+
+static NEVER_ASK: AtomicBool = AtomicBool::new(false);
+
+/// Unlike `eprintln!`, this survives a terminal that has gone away.
+pub(crate) fn print_notice(message: impl Display) {
+    let _ = writeln!(io::stderr(), "palisade: {}", display::lines(message));
+}
+
+/// From now on, behave as if there were no terminal.
+pub(crate) fn never_ask() {
+    NEVER_ASK.store(true, Ordering::Relaxed);
+}
 
 struct StandardStreams;
 
 impl Terminal for StandardStreams {
     fn show(&self, notice: &str) {
-        terminal::say(notice);
+        print_notice(notice);
     }
 
     fn is_interactive(&self) -> bool {
-        terminal::can_ask()
+        !NEVER_ASK.load(Ordering::Relaxed) && io::stdin().is_terminal() && io::stderr().is_terminal()
     }
 
-    fn ask(&self, question: &str) -> std::io::Result<String> {
-        terminal::ask(question).map(Option::unwrap_or_default)
+    /// Ctrl-D ends the command.
+    fn ask(&self, question: &str) -> io::Result<String> {
+        write!(io::stderr(), "{} ", display::lines(question))?;
+        let mut answer = String::new();
+        if io::stdin().lock().read_line(&mut answer)? == 0 {
+            writeln!(io::stderr())?;
+            return Err(io::Error::other("there was no answer, so nothing was done"));
+        }
+        Ok(answer.trim().to_owned())
     }
 }

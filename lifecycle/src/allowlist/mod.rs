@@ -16,11 +16,12 @@ use palisade_policies::settings::{AccessSettings, Settings};
 use palisade_project::{self, Project};
 use palisade_sandbox::long_lived::{self, Name, Registry};
 use palisade_sandbox::runtime::Sandbox;
+use palisade_system::display;
 use palisade_system::host::Host;
 use palisade_system::operator::Operator;
-use palisade_system::{display, terminal};
 
 use crate::runtimes::RUNTIMES;
+use crate::terminal::print_notice;
 
 pub(crate) enum Choice {
     Sandbox(Name),
@@ -129,7 +130,7 @@ impl<'a> Target<'a> {
     fn access(&self, root: &std::path::Path) -> Result<AccessSettings> {
         let with_projects = settings::load_trusted(&settings::nearby_sources(self.host, root), Settings::default());
         let settings = with_projects.or_else(|error| {
-            settings::operators(&self.host.state, root).inspect(|_| terminal::say(format_args!("left out: {error}")))
+            settings::operators(&self.host.state, root).inspect(|_| print_notice(format_args!("left out: {error}")))
         });
         Ok(settings?.access)
     }

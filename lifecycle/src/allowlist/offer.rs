@@ -3,9 +3,9 @@
 use anyhow::Result;
 use palisade_policies::hosts::Entry;
 use palisade_system::display::quoted;
-use palisade_system::terminal::{self, say};
 
 use super::Target;
+use crate::terminal::{OPERATOR, print_notice};
 
 /// Offers what the program `user` needs. Unless `is_agreed`, it asks. It lifts no deny entry.
 pub(crate) fn offer_for(user: &str, needed: Vec<Entry>, target: &Target, is_agreed: bool) -> Result<()> {
@@ -21,24 +21,27 @@ pub(crate) fn offer_for(user: &str, needed: Vec<Entry>, target: &Target, is_agre
         needed.into_iter().filter(|entry| !is_allowed(entry)).partition(|entry| in_force.denies(entry));
     let spell = |entries: &[Entry]| Vec::from_iter(entries.iter().map(|entry| quoted(&entry.to_string()))).join(" ");
     if !denied.is_empty() {
-        say(format_args!("{user} uses {}, which {target} is denied; that stays so", spell(&denied)));
+        print_notice(format_args!("{user} uses {}, which {target} is denied; that stays so", spell(&denied)));
     }
     if missing.is_empty() {
         return Ok(());
     }
     let words = spell(&missing);
-    say(format_args!("{user} uses hosts that {target} may not reach: {words}"));
-    if is_agreed || terminal::confirm("Allow them from now on?")? == Some(true) {
+    print_notice(format_args!("{user} uses hosts that {target} may not reach: {words}"));
+    if is_agreed || OPERATOR.confirm("Allow them from now on?")? == Some(true) {
         target.change(|access| {
             let new = Vec::from_iter(missing.into_iter().filter(|entry| !access.egress_allow.contains(entry)));
             access.egress_allow.extend(new);
         })?;
-        say(format_args!(
+        print_notice(format_args!(
             "they are on its list now; to take them off: palisade egress remove {} {words}",
             target.flag()
         ));
     } else {
-        say(format_args!("going on without them; to allow them: palisade egress allow {} {words}", target.flag()));
+        print_notice(format_args!(
+            "going on without them; to allow them: palisade egress allow {} {words}",
+            target.flag()
+        ));
     }
     Ok(())
 }

@@ -7,9 +7,10 @@ use clap::Subcommand;
 use palisade_remote::console::credentials::{self, Credentials, Source, TOKEN_VARIABLE};
 use palisade_remote::console::login::Login;
 use palisade_remote::console::{Refusal, Revoked};
-use palisade_system::{terminal, variables};
+use palisade_system::variables;
 
 use super::output::{or_dash, print_line};
+use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -42,7 +43,7 @@ fn login(url: Option<String>) -> Result<()> {
     print_line(format!("Open {} and enter the code {}", login.verification_uri, login.user_code))?;
     let name = login.finish()?;
     if variables::text(TOKEN_VARIABLE).is_some() {
-        terminal::say(format_args!("{TOKEN_VARIABLE} is set, and is used in place of this login until you unset it"));
+        print_notice(format_args!("{TOKEN_VARIABLE} is set, and is used in place of this login until you unset it"));
     }
     Ok(print_line(format!("logged in to {} as {name}", login.console.url()))?)
 }

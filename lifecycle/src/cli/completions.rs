@@ -5,11 +5,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Arg, Command, CommandFactory, ValueHint};
+use clap::{Arg, Command, ValueHint};
 use clap_complete::Shell;
 use palisade_sandbox::long_lived::{self, Name};
 
-use super::Cli;
 use super::output::print_line;
 
 /// Installed scripts call it, so it keeps this name.
@@ -79,8 +78,8 @@ fn generate(shell: Shell, mut command: Command) -> String {
     String::from_utf8_lossy(&script).into_owned()
 }
 
-pub(super) fn run(shell: Shell) -> Result<ExitCode> {
-    let command = with_files_for_paths_only(without_hidden_verbs(&Cli::command()));
+pub(super) fn run(shell: Shell, program: Command) -> Result<ExitCode> {
+    let command = with_files_for_paths_only(without_hidden_verbs(&program));
     let names = format!("(palisade {NAMES_VERB} 2>/dev/null)");
     let with_names = |call: &str| generate(shell, with_placeholders(command.clone())).replace(PLACEHOLDER, call);
     let script = match shell {

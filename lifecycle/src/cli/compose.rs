@@ -10,10 +10,9 @@ use palisade_containers::overlay::{self, Request};
 use palisade_process::exit_code;
 use palisade_sandbox::runtime::View;
 use palisade_system::host::Host;
-use palisade_system::terminal::say;
 
 use super::daily::Forwarded;
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -43,7 +42,9 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
             let binary = linux_binary.map_or_else(std::env::current_exe, Ok)?;
             let request = Request { service, files: file, acknowledged: acknowledge, binary };
             write!(io::stdout(), "{}", overlay::generate(&Host::current(OPERATOR)?, request)?)?;
-            say("save that as palisade.yaml, and name it last: docker compose -f compose.yaml -f palisade.yaml up");
+            print_notice(
+                "save that as palisade.yaml, and name it last: docker compose -f compose.yaml -f palisade.yaml up",
+            );
             Ok(ExitCode::SUCCESS)
         }
     }

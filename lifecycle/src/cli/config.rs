@@ -11,10 +11,11 @@ use palisade_project::{self, Project};
 use palisade_sandbox::long_lived::{Name, SandboxEntry, SettingsLayers, digests};
 use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::terminal::say;
 
+use super::context::open_registry;
 use super::{import, output};
 use crate::runtimes::RUNTIMES;
+use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -70,7 +71,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 }
 
 fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
-    let (host, registry) = super::sandbox::open()?;
+    let (host, registry) = open_registry()?;
     let sources = match sandbox {
         None => settings::nearby_sources(&host, palisade_project::root_around(&host)),
         name => SettingsLayers::of(&registry.find(name)?)?.into_sources(),
@@ -78,7 +79,7 @@ fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
     let loaded = settings::load_trusted(&sources, Settings::default())?;
     let untrusted = sources.load(Settings::default()).untrusted;
     if !untrusted.is_empty() {
-        say(format_args!(
+        print_notice(format_args!(
             "left out, since a project's file can only tighten: {}; see `palisade trust`",
             untrusted.join(", ")
         ));
@@ -101,7 +102,7 @@ fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
 }
 
 fn set(arguments: &Set) -> Result<()> {
-    let (host, registry) = super::sandbox::open()?;
+    let (host, registry) = open_registry()?;
     let field = arguments.field.as_str();
     ensure!(field != "version", "version is the file format's, and not a setting");
     let names_shared_files = ["shared.rules", "shared.hosts"].contains(&field) && !arguments.value.is_empty();
@@ -120,7 +121,7 @@ fn set(arguments: &Set) -> Result<()> {
     let is_for_containers =
         field.starts_with("limits.") || ["access.egress", "access.ssh", "access.dockerSocket"].contains(&field);
     if is_for_containers && !["", "false", "allowlist"].contains(&arguments.value.as_str()) {
-        say(format_args!(
+        print_notice(format_args!(
             "`palisade run` cannot honour {field}, and will refuse to start; for one sandbox, use --sandbox NAME"
         ));
     }
@@ -137,7 +138,7 @@ fn replace(settings: &Settings, field: &str, value: &str) -> Result<Settings> {
     let kept = items(&changed)?;
     let gone = Vec::from_iter(items(settings)?.iter().filter(|item| !kept.contains(item)).map(ToString::to_string));
     if !gone.is_empty() {
-        say(format_args!("this replaces the list, which then lacks {}", display::some_of(&gone, 20)));
+        print_notice(format_args!("this replaces the list, which then lacks {}", display::some_of(&gone, 20)));
     }
     Ok(changed)
 }

@@ -13,9 +13,10 @@ use palisade_sandbox::runtime::{self, Sandbox, View};
 use palisade_system::display;
 use palisade_system::host::{self, Host};
 use palisade_system::sandbox_paths::or_best_shell;
-use palisade_system::terminal::{self, say};
 
+use super::context::open_registry;
 use crate::runtimes::RUNTIMES;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Which {
@@ -55,7 +56,7 @@ pub(super) struct Destroy {
 
 impl Which {
     pub(super) fn connect(&self) -> Result<(Host, Box<dyn Sandbox>)> {
-        let (host, registry) = super::sandbox::open()?;
+        let (host, registry) = open_registry()?;
         Ok((host, RUNTIMES.connect(&registry.find(self.name.clone())?)?))
     }
 }
@@ -90,7 +91,7 @@ pub(super) fn start(which: &Which) -> Result<ExitCode> {
     if !sandbox.ensure_running(&host)? {
         let (pending, name) = (sandbox.pending_changes(&host)?, &sandbox.entry().name);
         if !pending.is_empty() {
-            say(format_args!(
+            print_notice(format_args!(
                 "{name} runs without your change to {}; to apply it: palisade restart {name}",
                 display::some_of(&pending, 5)
             ));
@@ -135,13 +136,14 @@ pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {
         let resources = sandbox.describe_resources()?;
         let home = if kept.is_some() { "" } else { "\nIts home and logins go with it." };
         let warning = format!("This deletes {name}: {resources}, its settings and its secrets.{home}");
-        match terminal::ask(format_args!("{warning}\nType the sandbox's name to go on:"))? {
+        match OPERATOR.ask(format_args!("{warning}\nType the sandbox's name to go on:"))? {
             Some(typed) if typed == name => {}
             Some(_) => bail!("that is not its name; nothing was removed"),
             None => bail!("{warning}\nThere is no terminal to ask on; if you mean it: palisade destroy {name} --yes"),
         }
     }
     sandbox.destroy(&host, &arguments.forwarded.arguments)?;
-    kept.into_iter().for_each(|place| say(format_args!("its home, {place}, is not Palisade's to delete, and stays")));
+    kept.into_iter()
+        .for_each(|place| print_notice(format_args!("its home, {place}, is not Palisade's to delete, and stays")));
     done(&*sandbox, "destroyed")
 }

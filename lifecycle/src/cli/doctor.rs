@@ -8,8 +8,9 @@ use palisade_policies::text::printable;
 use palisade_project;
 use palisade_system::host::Host;
 
-use super::Format;
-use crate::doctor::{self, Health};
+use super::output::{Format, succeeded};
+use crate::doctor;
+use crate::doctor::diagnosis::Health;
 use crate::terminal::OPERATOR;
 
 pub(super) fn run(format: &Format) -> Result<ExitCode> {
@@ -31,5 +32,5 @@ pub(super) fn run(format: &Format) -> Result<ExitCode> {
             }
         }
     }
-    Ok(super::succeeded(report.iter().all(|diagnosis| diagnosis.status != Health::Problem)))
+    Ok(succeeded(report.iter().all(|diagnosis| diagnosis.status != Health::Problem)))
 }

@@ -14,11 +14,12 @@ use palisade_policies::settings::{AccessSettings, Layer};
 use palisade_sandbox::long_lived::Name;
 use palisade_system::display::quoted;
 use palisade_system::host::Host;
-use palisade_system::terminal::say;
 use serde_json::json;
 
-use super::output;
+use super::context::open_registry;
+use super::output::{self, succeeded};
 use crate::allowlist::{Choice, Target};
+use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -121,7 +122,7 @@ impl Entries {
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
-    let (host, registry) = super::sandbox::open()?;
+    let (host, registry) = open_registry()?;
     if let Command::Allow(given) | Command::Remove(given) = &command {
         let mut names = given.entries.iter().filter_map(|entry| entry.to_string().parse::<Name>().ok());
         if let Some(name) = names.find(|name| registry.entry(name.clone()).exists()) {
@@ -159,7 +160,7 @@ fn log(target: &Target, follow: bool, only_denied: bool, mut limit: usize, as_js
         }
         if !follow {
             if records.is_empty() {
-                say(format_args!(
+                print_notice(format_args!(
                     "{target} has {} yet",
                     if only_denied { "been denied nothing" } else { "made no request" }
                 ));
@@ -192,7 +193,7 @@ fn allow(target: &Target, wanted: &Entries) -> Result<()> {
     for exemption in &wanted.address {
         writeln!(io::stdout(), "{target} has the exemption {exemption} {from}")?;
         if let Some(host) = exemption.host().filter(|host| !in_force.lists(host)) {
-            say(format_args!("no entry allows {host}, so that opens nothing yet"));
+            print_notice(format_args!("no entry allows {host}, so that opens nothing yet"));
         }
     }
     Ok(())
@@ -221,7 +222,10 @@ fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
     if !denials.egress_deny.is_empty() {
         let names = Vec::from_iter(denials.egress_deny.iter().map(Entry::to_string));
         target.change(|access| access.overlay(denials))?;
-        say(format_args!("a default or another entry allows {}, so that has a deny entry now", names.join(" ")));
+        print_notice(format_args!(
+            "a default or another entry allows {}, so that has a deny entry now",
+            names.join(" ")
+        ));
         removed.extend(names);
     }
     if let Some(range) = in_force.addresses.iter().find(|left| unwanted.address.iter().any(|it| it.overlaps(left))) {
@@ -232,7 +236,7 @@ fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
     }
     let all = unwanted.words();
     let unknown = all.split(' ').find(|word| !removed.iter().any(|removed| removed == word));
-    unknown.into_iter().for_each(|word| say(format_args!("{word} was not on the list")));
+    unknown.into_iter().for_each(|word| print_notice(format_args!("{word} was not on the list")));
     Ok(writeln!(io::stdout(), "{target} may not reach {all}")?)
 }
 
@@ -252,7 +256,7 @@ fn decide(target: &Target, asked: &check::Asked, method: Option<&str>, as_json: 
         )
     };
     writeln!(io::stdout(), "{line}")?;
-    Ok(super::succeeded(decision.is_allowed))
+    Ok(succeeded(decision.is_allowed))
 }
 
 fn suggest(target: &Target, as_json: bool) -> Result<()> {
@@ -264,12 +268,12 @@ fn suggest(target: &Target, as_json: bool) -> Result<()> {
         return writeln!(output, "{}", serde_json::to_string(&ranked)?).context("cannot print");
     }
     if records.iter().any(suggest::by_request_rule) {
-        say(
+        print_notice(
             "what request rules refused is left out, since only a rule can allow it; see: palisade egress log --denied",
         );
     }
     if let Some(words) = suggest::last_for_its_address(&records, &in_force) {
-        say(format_args!(
+        print_notice(format_args!(
             "what was refused for its address is left out. To allow the last: palisade egress allow {} {words}",
             target.flag()
         ));
@@ -282,12 +286,12 @@ fn suggest(target: &Target, as_json: bool) -> Result<()> {
     match ranked.first() {
         Some(first) => {
             let entry = first.preset.clone().unwrap_or_else(|| quoted(&first.entry.to_string()));
-            say(format_args!(
+            print_notice(format_args!(
                 "the sandbox chose these names, so read them. To allow the first: palisade egress allow {} {entry}",
                 target.flag()
             ));
         }
-        None => say(format_args!("nothing that {target} was denied is still off its list")),
+        None => print_notice(format_args!("nothing that {target} was denied is still off its list")),
     }
     Ok(())
 }

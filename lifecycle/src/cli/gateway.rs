@@ -13,12 +13,11 @@ use palisade_sandbox::long_lived::Status;
 use palisade_sandbox::runtime::Sandbox;
 use palisade_system::host::{self, Host};
 use palisade_system::sandbox_paths::PROGRAM;
-use palisade_system::terminal::say;
 use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line, print_table};
 use super::place::{Place, offer_hosts};
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 const SLACK: &str = ".slack.com";
 
@@ -94,7 +93,9 @@ fn prepare(host: &Host, sandbox: &dyn Sandbox, allows_hosts: bool) -> Result<()>
 fn start(gateway: &Gateway, restart: bool) -> Result<bool> {
     let is_started = gateway.start(restart)?;
     if is_started && !host::looks_like_sandbox() {
-        say("this is no sandbox: whoever can message the agent can run commands as you, behind the guard alone");
+        print_notice(
+            "this is no sandbox: whoever can message the agent can run commands as you, behind the guard alone",
+        );
     }
     Ok(is_started)
 }

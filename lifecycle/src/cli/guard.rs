@@ -10,10 +10,12 @@ use palisade_guard::{Guard, Step, Verdict};
 use palisade_hook;
 use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::printable;
-use palisade_system::{display, sandbox_paths, terminal};
+use palisade_system::display;
 use serde_json::{Value, json};
 
+use super::context::guard_here;
 use super::{guard_records, hook_install, output};
+use crate::terminal::print_notice;
 
 /// A longer line is shown from a little before the part that is underlined.
 const LINE_WIDTH: usize = 100;
@@ -62,11 +64,6 @@ pub(super) struct Subject {
     json: bool,
 }
 
-/// The guard that the hook would be in the current directory.
-pub(super) fn here() -> Result<Guard> {
-    Ok(palisade_hook::guard_in(&super::current_directory()?, sandbox_paths::in_sandbox()))
-}
-
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     let (text, passed) = match command {
         Command::Hook { managed } => return Ok(palisade_hook::serve(managed)),
@@ -76,7 +73,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Log(arguments) => return guard_records::log(&arguments),
         Command::Scan(arguments) => return guard_records::scan(arguments),
         Command::Check(subject) => {
-            let verdict = here()?.check(&subject.text()?);
+            let verdict = guard_here()?.check(&subject.text()?);
             let message = verdict.message();
             let text = if message.is_empty() { "allow".into() } else { message };
             (
@@ -86,15 +83,15 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         }
         Command::Explain(subject) => {
             let command = subject.text()?;
-            let verdict = here()?.explain(&command);
+            let verdict = guard_here()?.explain(&command);
             (
                 if subject.json { output::json_line(&verdict_json(&verdict)) } else { explanation(&command, &verdict) },
                 true,
             )
         }
         Command::Rules { markdown: true, .. } => (palisade_guard::reference(), true),
-        Command::Rules { json, .. } => (rules(&here()?, json), true),
-        Command::Test => test(&here()?),
+        Command::Rules { json, .. } => (rules(&guard_here()?, json), true),
+        Command::Test => test(&guard_here()?),
     };
     match writeln!(io::stdout(), "{}", display::lines(text.trim_end())) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -182,7 +179,7 @@ fn underlined(command: &str, span: &Range<usize>) -> String {
 }
 
 fn rules(guard: &Guard, as_json: bool) -> String {
-    guard.problems().iter().for_each(|problem| terminal::say(format_args!("{problem}")));
+    guard.problems().iter().for_each(|problem| print_notice(format_args!("{problem}")));
     let settings = guard.settings();
     let built_in = RuleId::ALL.iter().map(|id| palisade_guard::rule(*id));
     let built_in =

@@ -16,11 +16,13 @@ use palisade_hook::grants::Denial;
 use palisade_hook::log::{Entry, Outcome, Reader};
 use palisade_journal::records::GuardRecords;
 use palisade_policies::text::printable;
-use palisade_system::{host, paths, terminal};
+use palisade_system::{host, paths};
 use serde_json::{Value, json};
 
-use super::output;
+use super::context::{current_directory, guard_here};
+use super::output::{self, succeeded};
 use crate::runtimes::RUNTIMES;
+use crate::terminal::print_notice;
 
 #[derive(Args)]
 pub(super) struct Log {
@@ -69,7 +71,7 @@ impl Log {
 }
 
 pub(super) fn log(arguments: &Log) -> Result<ExitCode> {
-    let project = arguments.project.then(|| super::guard::here().map(|guard| guard.root().to_owned())).transpose()?;
+    let project = arguments.project.then(|| guard_here().map(|guard| guard.root().to_owned())).transpose()?;
     if project.is_none() {
         RUNTIMES.fetch_guard_logs();
     }
@@ -182,7 +184,7 @@ pub(super) struct Scan {
 }
 
 pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
-    let directory = super::current_directory()?;
+    let directory = current_directory()?;
     let guard = palisade_hook::guard_in(&directory, false);
     let scope = match arguments.commits {
         Some(range) => Scope::Commits(range),
@@ -201,11 +203,11 @@ pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
         writeln!(io::stdout(), "{}", output::json_line(&rows.collect::<Value>()))?;
     } else {
         leaks.iter().try_for_each(|leak| writeln!(io::stdout(), "{leak}"))?;
-        terminal::say(if leaks.is_empty() {
+        print_notice(if leaks.is_empty() {
             "no credential found"
         } else {
             "if one is no real credential, put `palisade:allow` on its line or the line before"
         });
     }
-    Ok(super::succeeded(leaks.is_empty()))
+    Ok(succeeded(leaks.is_empty()))
 }

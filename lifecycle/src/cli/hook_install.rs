@@ -11,9 +11,10 @@ use palisade_hook::install::{Harness, Scope};
 use palisade_policies::text::printable;
 use palisade_project;
 use palisade_system::host::Host;
-use palisade_system::{disk, display, terminal};
+use palisade_system::{disk, display};
 
-use crate::terminal::OPERATOR;
+use super::output::succeeded;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Target {
@@ -93,9 +94,7 @@ impl Target {
         }
         let _lock = disk::lock(&host.state.path().join("wiring.lock"))?;
         let failures = agents.iter().filter_map(|&harness| Some((harness, act(wiring(harness)).err()?)));
-        Ok(super::succeeded(
-            failures.map(|(harness, error)| terminal::say(format_args!("{harness}: {error:#}"))).count() == 0,
-        ))
+        Ok(succeeded(failures.map(|(harness, error)| print_notice(format_args!("{harness}: {error:#}"))).count() == 0))
     }
 
     fn carry_out(&self, wiring: Wiring, changes: &[Change], done: &str, needless: &str) -> Result<()> {
@@ -111,7 +110,7 @@ impl Target {
             } else {
                 change.apply()?;
                 if change.after.contains("allowManagedHooksOnly") && !change.after.contains("--managed") {
-                    terminal::say(
+                    print_notice(
                         "allowManagedHooksOnly is still set there, which keeps users' and projects' hooks off",
                     );
                 }

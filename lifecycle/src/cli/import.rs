@@ -10,11 +10,10 @@ use palisade_policies::settings::{FILE_NAME, Settings, Sources};
 use palisade_project;
 use palisade_sandbox::long_lived::{Name, Registry};
 use palisade_system::host::Host;
-use palisade_system::terminal::{self, say};
 use palisade_system::{display, paths};
 
 use crate::runtimes::RUNTIMES;
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -51,14 +50,14 @@ fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
     let adoption = agro::read(host, file, arguments.name)?;
     let entry = Registry::open(&host.state)?.entry(adoption.name.clone());
     let text = display::lines(toml::to_string(&adoption.settings)?) + "\n";
-    adoption.notes.iter().for_each(say);
+    adoption.notes.iter().for_each(print_notice);
     if arguments.dry_run {
         write!(io::stdout(), "# {}\n{text}", display::path(&entry.settings_file()))?;
         return Ok(());
     }
     if !adoption.is_from_registry && !arguments.yes {
         let asks = format!("{} may have come with a clone, and asks for:\n{text}", display::path(file));
-        match terminal::confirm(format_args!("{asks}Adopt this?"))? {
+        match OPERATOR.confirm(format_args!("{asks}Adopt this?"))? {
             Some(true) => {}
             Some(false) => bail!("nothing was imported"),
             None => bail!("{asks}There is no terminal to ask on; if you mean it, add --yes"),
@@ -107,7 +106,7 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
     );
 
     for (files, conversion, target, is_projects) in conversions {
-        conversion.left_out.iter().for_each(|setting| say(format_args!("not converted: {setting}")));
+        conversion.left_out.iter().for_each(|setting| print_notice(format_args!("not converted: {setting}")));
         if dry_run {
             let text = settings::with_additions(&target, conversion.settings)?;
             writeln!(io::stdout(), "# {}\n{}", display::path(&target), display::lines(text.replace('\t', "    ")))?;
@@ -119,7 +118,7 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
         })?;
         let ignored = Sources::discover(root).load_guard().untrusted;
         if is_projects && !ignored.is_empty() {
-            say(format_args!(
+            print_notice(format_args!(
                 "a project cannot loosen the guard; these are ignored until you run `palisade trust`: {}",
                 ignored.join(", ")
             ));

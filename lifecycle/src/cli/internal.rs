@@ -14,6 +14,7 @@ use palisade_sandbox::relay::Route;
 use palisade_sandbox::verify;
 use palisade_system::state::StateHome;
 
+use super::context::RunWords;
 use crate::runtimes::RUNTIMES;
 use crate::terminal::OPERATOR;
 
@@ -66,7 +67,7 @@ pub(super) enum Command {
     Pod(super::pod::Command),
 }
 
-pub(super) fn run(command: Command) -> Result<ExitCode> {
+pub(super) fn run(command: Command, run_words: RunWords) -> Result<ExitCode> {
     match command {
         #[cfg(target_os = "linux")]
         Command::Enter { channel } => return Ok(palisade_native::enter(channel, OPERATOR)?),
@@ -80,7 +81,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
                 );
             }
             inside::start(route, sshd, OPERATOR)?;
-            return if then.is_empty() { inside::idle() } else { super::run_words(then) };
+            return if then.is_empty() { inside::idle() } else { run_words(then) };
         }
         #[cfg(target_os = "linux")]
         Command::OneOff => return one_off::init(OPERATOR),
@@ -88,7 +89,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Prepare => inside::prepare()?,
         Command::Root { command } => return root::run(&command).map(exit_code),
         Command::Uncovered => checkout::list_uncovered()?,
-        Command::Pod(command) => return super::pod::run(command),
+        Command::Pod(command) => return super::pod::run(command, run_words),
         Command::Recover { name } => drop(RUNTIMES.lock_sandbox(&Registry::open(&StateHome::open()?)?.entry(name))?),
         Command::SandboxNames => super::completions::list_names()?,
     }

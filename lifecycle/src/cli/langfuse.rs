@@ -10,13 +10,12 @@ use palisade_integrations::langfuse::tracing_settings::Tracing;
 use palisade_integrations::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task};
 use palisade_sandbox::long_lived::Status;
 use palisade_system::host::Host;
-use palisade_system::terminal::{self, say};
 use serde_json::json;
 
-use super::output::{or_dash, print_json, print_line};
+use super::output::{or_dash, print_json, print_line, succeeded};
 use super::place::{Place, offer_hosts};
 use crate::runtimes::RUNTIMES;
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -77,7 +76,7 @@ fn print_rows(report: &Report) -> Result<()> {
 
 fn finish(report: &Report) -> Result<ExitCode> {
     print_rows(report)?;
-    Ok(super::succeeded(report.files.iter().chain(&report.plugins).all(|row| row.state != State::Failed)))
+    Ok(succeeded(report.files.iter().chain(&report.plugins).all(|row| row.state != State::Failed)))
 }
 
 fn apply(site: &Site, allows_hosts: bool, with_plugins: bool) -> Result<ExitCode> {
@@ -89,12 +88,14 @@ fn apply(site: &Site, allows_hosts: bool, with_plugins: bool) -> Result<ExitCode
     }
     let address = tracing.address()?;
     if !address.is_confidential() {
-        say(format_args!("{address} is plain http, so keys and traces cross the network in the clear"));
+        print_notice(format_args!("{address} is plain http, so keys and traces cross the network in the clear"));
     }
     if let Some(sandbox) = &site.sandbox {
         sandbox.ensure_running(&site.host)?;
         if address.is_loopback() {
-            say(format_args!("in the sandbox, {address} is its own loopback; show it your port with access.hostPorts"));
+            print_notice(format_args!(
+                "in the sandbox, {address} is its own loopback; show it your port with access.hostPorts"
+            ));
         } else {
             offer_hosts(&site.host, sandbox.as_ref(), "Langfuse", vec![tracing.host_entry()?], allows_hosts)?;
         }
@@ -125,11 +126,11 @@ fn status(site: &Site, as_json: bool) -> Result<ExitCode> {
     let is_current = report.files.iter().all(|row| row.state == State::Current);
     let flag = if site.sandbox.is_some() { site.flag() } else { " --host".into() };
     if !is_current {
-        say(format_args!("to bring the files in line: palisade langfuse {remedy}{flag}"));
+        print_notice(format_args!("to bring the files in line: palisade langfuse {remedy}{flag}"));
     } else if report.plugins.iter().any(|row| row.state == State::Missing) {
-        say(format_args!("an agent traces only with its plugin: palisade langfuse apply --plugins{flag}"));
+        print_notice(format_args!("an agent traces only with its plugin: palisade langfuse apply --plugins{flag}"));
     }
-    Ok(super::succeeded(is_current))
+    Ok(succeeded(is_current))
 }
 
 fn disable(site: &Site) -> Result<ExitCode> {
@@ -138,17 +139,17 @@ fn disable(site: &Site) -> Result<ExitCode> {
     let tracing = site.tracing(&site.settings()?).or_else(|_| site.tracing(&Default::default()))?;
     site.sandbox.iter().try_for_each(|sandbox| sandbox.ensure_running(&site.host).map(drop))?;
     let outcome = finish(&site.carry_out(Task::Write, tracing)?)?;
-    say("tracing is off; agents and shells that are running keep the keys until you restart them");
+    print_notice("tracing is off; agents and shells that are running keep the keys until you restart them");
     Ok(outcome)
 }
 
 /// Nothing is saved before the last question about the settings.
 pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
     let site = site(&arguments.place)?;
-    match terminal::confirm("Send agents' traces, with their prompts and output, to Langfuse?")? {
+    match OPERATOR.confirm("Send agents' traces, with their prompts and output, to Langfuse?")? {
         None => return apply(&site, arguments.allow_hosts, arguments.plugins),
         Some(false)
-            if site.settings()?.enabled == Some(true) && terminal::confirm("It is on. Turn it off?")? == Some(true) =>
+            if site.settings()?.enabled == Some(true) && OPERATOR.confirm("It is on. Turn it off?")? == Some(true) =>
         {
             return disable(&site);
         }
@@ -163,20 +164,20 @@ pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
         settings.user_id = Some(ask("User id", present.user_id.as_deref().unwrap_or_default())?);
         match site.tracing(&settings) {
             Ok(tracing) => break tracing,
-            Err(error) => say(format_args!("{error:#}")),
+            Err(error) => print_notice(format_args!("{error:#}")),
         }
     };
     let mut keys = Vec::new();
     for key in site.own_keys()? {
         if site.store().get(&key)?.is_none()
-            || terminal::confirm(format_args!("Replace the stored {key}?"))? == Some(true)
+            || OPERATOR.confirm(format_args!("Replace the stored {key}?"))? == Some(true)
         {
             keys.push((key.clone(), secrets::read_value(&key)?));
         }
     }
     if let Err(error) = tracing.check_health() {
-        say(format_args!("from this machine, the server does not answer as Langfuse: {error:#}"));
-        ensure!(terminal::confirm("Save anyway?")? == Some(true), "nothing was saved");
+        print_notice(format_args!("from this machine, the server does not answer as Langfuse: {error:#}"));
+        ensure!(OPERATOR.confirm("Save anyway?")? == Some(true), "nothing was saved");
     }
     site.store().set(&keys)?;
     if site.sandbox.is_none() && !keys.is_empty() {
@@ -187,11 +188,11 @@ pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
         (settings.base_url, settings.environment) = (Some(tracing.base_url), Some(tracing.environment));
     })?;
     let with_plugins =
-        arguments.plugins || terminal::confirm("Install Langfuse's plugin for each agent?")? == Some(true);
+        arguments.plugins || OPERATOR.confirm("Install Langfuse's plugin for each agent?")? == Some(true);
     apply(&site, arguments.allow_hosts, with_plugins)
 }
 
 fn ask(what: &str, usual: &str) -> Result<String> {
-    let answer = terminal::ask(format_args!("{what} [{}]:", palisade_policies::text::printable(usual)))?;
+    let answer = OPERATOR.ask(format_args!("{what} [{}]:", palisade_policies::text::printable(usual)))?;
     Ok(answer.filter(|answer| !answer.is_empty()).unwrap_or(usual.into()))
 }

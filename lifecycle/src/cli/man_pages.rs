@@ -4,11 +4,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Command, CommandFactory};
-use palisade_system::terminal::say;
+use clap::Command;
 use palisade_system::{disk, display};
 
-use super::Cli;
+use crate::terminal::print_notice;
 
 fn write_pages(verb: &Command, folder: &Path) -> Result<()> {
     verb.get_subcommands().filter(|below| !below.is_hide_set()).try_for_each(|below| write_pages(below, folder))?;
@@ -17,11 +16,11 @@ fn write_pages(verb: &Command, folder: &Path) -> Result<()> {
     disk::write(&folder.join(page.get_filename()), &text, 0o644)
 }
 
-pub(super) fn run(folder: &Path) -> Result<ExitCode> {
+pub(super) fn run(folder: &Path, program: Command) -> Result<ExitCode> {
     fs_err::create_dir_all(folder)?;
-    let mut top = Cli::command().disable_help_subcommand(true);
+    let mut top = program.disable_help_subcommand(true);
     top.build();
     write_pages(&top, folder)?;
-    say(format_args!("the pages are in {}", display::path(folder)));
+    print_notice(format_args!("the pages are in {}", display::path(folder)));
     Ok(ExitCode::SUCCESS)
 }

@@ -6,6 +6,7 @@ mod catalog;
 mod completions;
 mod compose;
 mod config;
+mod context;
 mod daily;
 mod doctor;
 mod egress;
@@ -40,16 +41,21 @@ use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use palisade_agents::catalog::CatalogKind;
-use palisade_system::terminal;
+
+use self::output::Format;
+use crate::terminal::print_notice;
 
 #[derive(Parser)]
 #[command(name = "palisade", version, about)]
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
+    /// Log each step, and each program that is run, to standard error
+    #[arg(long, global = true)]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -150,29 +156,18 @@ enum Verb {
     Internal(internal::Command),
 }
 
-#[derive(clap::Args)]
-struct Format {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-fn succeeded(yes: bool) -> ExitCode {
-    if yes { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-fn current_directory() -> Result<PathBuf> {
-    std::env::current_dir().context("the current directory is gone; change to one that exists")
-}
-
 pub(crate) fn main() -> ExitCode {
     let parsed = help::grouped(Cli::command()).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
-    dispatch(parsed.unwrap_or_else(|error| refuse(&error)).verb).unwrap_or_else(|error| {
+    let cli = parsed.unwrap_or_else(|error| refuse(&error));
+    if cli.verbose {
+        crate::verbose::start();
+    }
+    dispatch(cli.verb).unwrap_or_else(|error| {
         // A reader such as `head` has seen enough.
         if error.chain().count() > 1
             || error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe)
         {
-            terminal::say(format_args!("{error:#}"));
+            print_notice(format_args!("{error:#}"));
         }
         ExitCode::FAILURE
     })
@@ -183,7 +178,7 @@ fn refuse(error: &clap::Error) -> ! {
     let Some(tip) = help::tip(&words).filter(|_| error.kind() == clap::error::ErrorKind::InvalidSubcommand) else {
         error.exit()
     };
-    terminal::say(tip);
+    print_notice(tip);
     std::process::exit(error.exit_code())
 }
 
@@ -224,10 +219,10 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Langfuse(command) => langfuse::run(command),
         Verb::Gateway(command) => gateway::run(command),
         Verb::SelfUpgrade(arguments) => self_upgrade::run(&arguments),
-        Verb::Completions { shell } => completions::run(shell),
-        Verb::ManPages { folder } => man_pages::run(&folder),
+        Verb::Completions { shell } => completions::run(shell, Cli::command()),
+        Verb::ManPages { folder } => man_pages::run(&folder, Cli::command()),
         Verb::Auth(command) => auth::run(command),
         Verb::Node(command) => node::run(command),
-        Verb::Internal(command) => internal::run(command),
+        Verb::Internal(command) => internal::run(command, run_words),
     }
 }

@@ -7,11 +7,11 @@ use clap::{Args, Subcommand};
 use palisade_remote::console::Console;
 use palisade_remote::console::credentials::Credentials;
 use palisade_remote::console::nodes::{FREE_SPEC, Node, Order};
-use palisade_system::{display, terminal};
+use palisade_system::display;
 use serde_json::json;
 
-use super::Format;
-use super::output::{self, or_dash, print_line, print_table};
+use super::output::{self, Format, or_dash, print_line, print_table};
+use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -54,7 +54,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::List(format) => list(console.nodes()?, &format)?,
         Command::Delete { id, yes } => {
             let typed = format!("palisade node delete {} --yes", display::quoted(&id));
-            super::remote::consent(yes, &format!("Destroy node {id} and all that is on it?"), &typed)?;
+            super::remote::consent::consent(yes, &format!("Destroy node {id} and all that is on it?"), &typed)?;
             console.delete_node(&id)?;
             print_line(format!("destroy requested for node {id}"))?;
         }
@@ -70,7 +70,7 @@ fn create(console: &Console, arguments: Create) -> Result<()> {
         free_tier,
         ssh_keys: ssh_key,
     })?;
-    let node = console.await_node(node, |node| terminal::say(format_args!("node {} is {}", node.id, node.status)))?;
+    let node = console.await_node(node, |node| print_notice(format_args!("node {} is {}", node.id, node.status)))?;
     if format.json {
         print_line(output::json_line(&json!({"id": node.id, "status": node.status, "ssh": node.ssh_command()})))?;
     } else {

@@ -1,6 +1,7 @@
 //! Lines, tables and JSON for a terminal, of text that others wrote.
 
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use palisade_policies::text::printable;
 use serde::Serialize;
@@ -44,4 +45,15 @@ fn safe_json(json: &str) -> String {
 
 pub(super) fn or_dash(value: Option<String>) -> String {
     value.unwrap_or_else(|| "-".into())
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+pub(crate) fn succeeded(yes: bool) -> ExitCode {
+    if yes { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

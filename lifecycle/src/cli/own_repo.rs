@@ -5,10 +5,9 @@ use clap::Args;
 use palisade_integrations::own_repo::{Checkout, Slug, Wanted, listed, require_audited};
 use palisade_project;
 use palisade_system::host::Host;
-use palisade_system::terminal::{self, say};
 
 use super::output::print_line;
-use crate::terminal::OPERATOR;
+use crate::terminal::{self, OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -33,7 +32,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
         terminal::never_ask();
     }
     ensure!(
-        arguments.yes || terminal::can_ask(),
+        arguments.yes || OPERATOR.can_answer(),
         "there is no terminal for the questions; to keep every default, add --yes"
     );
     let folder: Option<Slug> = root.file_name().and_then(|name| name.to_str()?.parse().ok());
@@ -53,12 +52,12 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
         Err(error) if arguments.yes => return Err(anyhow!(by_hand(&error))),
         Err(error) => return Ok(by_hand(&error).lines().try_for_each(print_line)?),
     };
-    if terminal::confirm("Create a GitHub repository, make it origin, and push this branch to it?")? == Some(false) {
+    if OPERATOR.confirm("Create a GitHub repository, make it origin, and push this branch to it?")? == Some(false) {
         return Ok(by_hand(&"nothing was changed").lines().try_for_each(print_line)?);
     }
     let owner = arguments.owner.map_or_else(|| ask("Owner", checkout.signed_in_as()), Ok)?;
     let name = arguments.name.map_or_else(|| ask("Name", folder), Ok)?;
-    let is_public = arguments.public || terminal::confirm("Make it public?")? == Some(true);
+    let is_public = arguments.public || OPERATOR.confirm("Make it public?")? == Some(true);
     let wanted = Wanted { path: format!("{owner}/{name}"), is_public };
     // The questions may have taken long.
     require_audited(&host, root)?;
@@ -68,12 +67,11 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
 
 fn ask(what: &str, usual: Option<Slug>) -> Result<Slug> {
     let hint = usual.as_ref().map(|usual| format!(" [{usual}]")).unwrap_or_default();
-    while let Some(answer) =
-        terminal::ask(format_args!("{what}{hint}:"))?.filter(|it| !it.is_empty() || usual.is_none())
+    while let Some(answer) = OPERATOR.ask(format_args!("{what}{hint}:"))?.filter(|it| !it.is_empty() || usual.is_none())
     {
         match answer.parse() {
             Ok(slug) => return Ok(slug),
-            Err(problem) => say(problem),
+            Err(problem) => print_notice(problem),
         }
     }
     usual.with_context(|| format!("there is no default to keep; add --{}", what.to_lowercase()))

@@ -7,6 +7,7 @@ use palisade_sandbox::long_lived::{Name, Registry, SandboxEntry};
 use palisade_sandbox::runtime::Sandbox;
 use palisade_system::host::Host;
 
+use super::context::open_registry;
 use crate::allowlist::{Choice, Target, offer};
 use crate::runtimes::RUNTIMES;
 use crate::terminal::OPERATOR;
@@ -37,7 +38,7 @@ impl Place {
 
 /// A sandbox that this program can be run in.
 pub(super) fn connect(name: Option<&Name>) -> Result<(Host, Box<dyn Sandbox>)> {
-    let (host, registry) = super::sandbox::open()?;
+    let (host, registry) = open_registry()?;
     let entry = chosen_entry(&registry, name)?;
     RUNTIMES.open(&entry)?.inside()?;
     Ok((host, RUNTIMES.connect(&entry)?))

@@ -8,6 +8,8 @@ use anyhow::Result;
 use clap::Subcommand;
 use palisade_kubernetes::inside;
 
+use super::context::RunWords;
+
 #[derive(Subcommand)]
 pub(super) enum Command {
     #[command(name = inside::PROVISION_VERB)]
@@ -36,11 +38,11 @@ pub(super) enum Command {
     },
 }
 
-pub(super) fn run(command: Command) -> Result<ExitCode> {
+pub(super) fn run(command: Command, run_words: RunWords) -> Result<ExitCode> {
     match command {
         Command::Provision => inside::provision()?,
         Command::Init { address_variable } => inside::init(&address_variable)?,
-        Command::Proxy { options } => return super::run_words(inside::serve_words(options)?),
+        Command::Proxy { options } => return run_words(inside::serve_words(options)?),
         Command::Stash { name } => inside::stash(&name)?,
         Command::Enter { stash, variable, command } => inside::enter(stash.as_deref(), &variable, &command)?,
         Command::Await => inside::await_live_config()?,

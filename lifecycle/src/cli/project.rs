@@ -11,10 +11,9 @@ use palisade_policies::settings::{FILE_NAME, Runtime, Settings};
 use palisade_project::Project;
 use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::terminal::{self, say};
 
 use super::output::print_line;
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(clap::Args)]
 pub(super) struct Init {
@@ -80,7 +79,10 @@ pub(super) fn build(arguments: &Build) -> Result<ExitCode> {
     let engine = one_off::engine(arguments.runtime.map(Runtime::from).or(settings.runtime))?;
     let image = recipe.ensure(engine, &host.state.project(&root)?, arguments.force)?;
     if !is_named && settings.runtime.is_none() {
-        say(format_args!("no image.base is set, so to use this image: palisade run --runtime {}", engine.kind));
+        print_notice(format_args!(
+            "no image.base is set, so to use this image: palisade run --runtime {}",
+            engine.kind
+        ));
     }
     print_line(image.reference)?;
     Ok(ExitCode::SUCCESS)
@@ -115,7 +117,7 @@ pub(super) fn trust(arguments: &Trust) -> Result<ExitCode> {
     for request in requests {
         let pin = request.pin();
         trust::describe(&request)?.lines().try_for_each(print_line)?;
-        match if arguments.yes { Some(true) } else { terminal::confirm("Trust it, until it changes?")? } {
+        match if arguments.yes { Some(true) } else { OPERATOR.confirm("Trust it, until it changes?")? } {
             Some(true) => trust::store(&host.state, &request.file, &pin)?,
             Some(false) => bail!("not trusted"),
             None => bail!("not trusted, since there is no terminal to ask on; if you mean it: palisade trust --yes"),

@@ -15,16 +15,16 @@ use palisade_policies::settings::{AccessSettings, Cpus, Layer, Memory, Runtime, 
 use palisade_project::Project;
 use palisade_proxy::{ProxyBuilder, Tally};
 use palisade_sandbox::spec::OpenedPaths;
-use palisade_sandbox::spec::ssh_and_kube::{Login, SshAndKubeAccess};
+use palisade_sandbox::spec::ssh_and_kube::Login;
+use palisade_sandbox::spec::ssh_and_kube::access::SshAndKubeAccess;
 use palisade_system::display::quoted;
 use palisade_system::exit;
 use palisade_system::host::Host;
-use palisade_system::terminal::say;
 
 use super::access::AccessArguments;
 use crate::run::{self, Request};
 use crate::runtimes;
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 const LISTED: usize = 8;
 
@@ -137,7 +137,7 @@ fn export_stored(host: &mut Host, access: &AccessSettings) -> Result<()> {
     for name in missing {
         match stored.iter().find(|(key, _)| key.as_str() == name) {
             Some((_, value)) => drop(host.variables.insert(name.into(), value.expose().into())),
-            None => say(format_args!("--env {name}: no such variable is exported, or stored as a secret")),
+            None => print_notice(format_args!("--env {name}: no such variable is exported, or stored as a secret")),
         }
     }
     Ok(())
@@ -150,7 +150,7 @@ fn command(selection: &mut AgentSelection, entrypoint: Option<OsString>, words: 
         selection.chosen = selection.usual();
     }
     if let Some(guest) = selection.chosen.as_ref().filter(|guest| guest.harness.is_none()) {
-        say(format_args!("the guard has no hook for {}; the sandbox and its proxy still hold", guest.program));
+        print_notice(format_args!("the guard has no hook for {}; the sandbox and its proxy still hold", guest.program));
     }
     match (entrypoint, &selection.chosen) {
         (Some(program), _) => [vec![program], words].concat(),
@@ -196,10 +196,13 @@ fn summarize(blocked: &Tally) {
     let mut lines: Vec<String> = rows.iter().map(|(what, remedy)| format!("  {what:width$}  {remedy}")).collect();
     let more = blocked.destinations.len() - rows.len();
     lines.extend((more > 0).then(|| format!("  and {more} more")));
-    say(format_args!("blocked hosts, each with the flag that would allow it:\n{}", lines.join("\n")));
+    print_notice(format_args!("blocked hosts, each with the flag that would allow it:\n{}", lines.join("\n")));
     // Only one is spelt out: the sandbox chose these hosts, and each deserves a look of its own.
     if let Some((tallied, cure)) = blocked.destinations.iter().find_map(|it| Some((it, it.cure.as_ref()?))) {
         let words = remedy::OF_ALLOW.lifting(cure, tallied.exemption.as_ref());
-        say(format_args!("to allow {} for good: palisade egress allow --project {words}", tallied.destination));
+        print_notice(format_args!(
+            "to allow {} for good: palisade egress allow --project {words}",
+            tallied.destination
+        ));
     }
 }

@@ -13,12 +13,11 @@ use palisade_sandbox::long_lived::{Name, Registry, SandboxEntry};
 use palisade_system::display;
 use palisade_system::host::refuse_inside_sandbox;
 use palisade_system::state::StateHome;
-use palisade_system::terminal::say;
 use serde_json::json;
 
 use super::output;
 use crate::runtimes::RUNTIMES;
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 // Names are parsed here and not by clap, whose errors would repeat a value that was typed by mistake.
 #[derive(Subcommand)]
@@ -131,7 +130,7 @@ fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
         .and_then(|value| check(&value).map(|()| value))
         .with_context(|| format!("{key} was not changed"))?;
     if env::var_os(key.as_str()).is_some_and(|exported| !exported.is_empty() && exported != value.expose()) {
-        say(format_args!(
+        print_notice(format_args!(
             "your environment has another {key}, which `palisade run` takes first; to use this one: unset {key}"
         ));
     }
@@ -168,7 +167,7 @@ fn unset(key: &Key, place: &Place) -> Result<()> {
         ensure!(was_stored, "{key} is not set; see: palisade secret list{}", place.flag());
     }
     if !bindings.hosts(key).is_empty() {
-        say(format_args!("a built-in binding in {file} still wants {key}, for {}", hosts_of(&bindings, key)));
+        print_notice(format_args!("a built-in binding in {file} still wants {key}, for {}", hosts_of(&bindings, key)));
     }
     Ok(())
 }
@@ -185,7 +184,7 @@ fn list(place: &Place, json: bool) -> Result<()> {
         return Ok(writeln!(io::stdout(), "{}", output::json_line(&rows.collect()))?);
     }
     if parsed.secrets.is_empty() {
-        say(format_args!("there are no secrets; add one: palisade secret set KEY{}", place.flag()));
+        print_notice(format_args!("there are no secrets; add one: palisade secret set KEY{}", place.flag()));
     }
     let bindings = Bindings::beside(&store).ok();
     let width = parsed.secrets.iter().map(|(key, _)| key.as_str().len()).max().unwrap_or_default();

@@ -9,10 +9,9 @@ use palisade_integrations::self_upgrade::release::Release;
 use palisade_integrations::self_upgrade::{self, Installed};
 use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::terminal::say;
 
 use super::output::print_line;
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -52,7 +51,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
     if let Some(version) = upgraded.transpose()? {
         print_line(format!("it is now {version}"))?;
-        say("hooks and sandboxes keep their own copies; to see which are older: palisade doctor");
+        print_notice("hooks and sandboxes keep their own copies; to see which are older: palisade doctor");
     }
     Ok(ExitCode::SUCCESS)
 }

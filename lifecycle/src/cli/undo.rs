@@ -14,11 +14,12 @@ use palisade_policies::text::printable;
 use palisade_sandbox::long_lived;
 use palisade_system::git::Git;
 use palisade_system::state::StateHome;
-use palisade_system::{display, sandbox_paths, terminal};
+use palisade_system::{display, sandbox_paths};
 use serde_json::json;
 
+use super::context::current_directory;
 use super::output;
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 const FILES_SHOWN: usize = 30;
 
@@ -41,7 +42,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let guard = palisade_hook::guard_in(&super::current_directory()?, sandbox_paths::in_sandbox());
+    let guard = palisade_hook::guard_in(&current_directory()?, sandbox_paths::in_sandbox());
     let project = guard.root();
     let records = GuardRecords::visible(Some(project))?;
     store::expire(&records);
@@ -61,7 +62,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let count = |fates: &[(PathBuf, RestoreAction)], wanted| fates.iter().filter(|(_, fate)| *fate == wanted).count();
     if !arguments.yes && count(&fates, RestoreAction::Restore) > 0 {
-        match terminal::confirm(format_args!("Restore {}?", files(count(&fates, RestoreAction::Restore))))? {
+        match OPERATOR.confirm(format_args!("Restore {}?", files(count(&fates, RestoreAction::Restore))))? {
             Some(true) => {}
             Some(false) => bail!("nothing was restored"),
             None => bail!(
@@ -80,7 +81,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     checkpoint.mark_undone().context("cannot mark the checkpoint as undone")?;
     writeln!(io::stdout(), "restored {}", files(count(&fates, RestoreAction::Restore)))?;
     if count(&fates, RestoreAction::Newer) > 0 {
-        terminal::say(format_args!(
+        print_notice(format_args!(
             "newer files were kept. For the saved one, move the newer away, then: palisade undo {}",
             checkpoint.id
         ));
@@ -93,7 +94,7 @@ fn point_to_sandboxes(project: &Path) {
     for entry in long_lived::entries().unwrap_or_default() {
         if entry.checkout().is_ok_and(|checkout| checkout.is_some_and(|checkout| project.starts_with(checkout))) {
             let name = &entry.name;
-            terminal::say(format_args!(
+            print_notice(format_args!(
                 "for what was deleted in the sandbox {name}: palisade shell {name} -- palisade undo"
             ));
         }
@@ -126,7 +127,7 @@ fn choose<'a>(checkpoints: &'a [Checkpoint], id: Option<&str>, restorer: &Restor
             Ok(fates) if !checkpoint.description()?.references.is_empty() => return Ok((checkpoint, fates)),
             Ok(fates) if !fates.is_empty() => _ = only_conflicts.get_or_insert((checkpoint, fates)),
             Ok(_) => {}
-            Err(error) => terminal::say(format_args!("{error:#}")),
+            Err(error) => print_notice(format_args!("{error:#}")),
         }
     }
     only_conflicts.with_context(|| {
@@ -184,7 +185,7 @@ fn list(checkpoints: &[Checkpoint], as_json: bool) -> Result<ExitCode> {
         });
         writeln!(output, "{}", output::json_line(&rows.collect()))?;
     } else if described.is_empty() {
-        terminal::say("this project has no checkpoints");
+        print_notice("this project has no checkpoints");
     } else {
         for (it, description) in described {
             let state = if it.is_undone { "undone" } else { "" };

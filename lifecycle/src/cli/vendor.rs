@@ -12,12 +12,11 @@ use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
 use palisade_project;
 use palisade_sandbox::long_lived::{self, SandboxEntry, Status};
 use palisade_system::host::Host;
-use palisade_system::terminal::say;
 use palisade_system::{display, paths};
 
 use super::output::print_line;
 use crate::runtimes::RUNTIMES;
-use crate::terminal::OPERATOR;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -126,6 +125,6 @@ fn show_how_to_name(root: &Path, payload: &Payload) {
         .map(|(key, names)| format!("\n  {key} = {names:?}"))
         .collect();
     if named.rules.is_empty() && named.hosts.is_empty() && !lines.is_empty() {
-        say(format_args!("none of this holds until the project's {FILE_NAME} names it:\n  [shared]{lines}"));
+        print_notice(format_args!("none of this holds until the project's {FILE_NAME} names it:\n  [shared]{lines}"));
     }
 }

@@ -7,10 +7,12 @@ use anyhow::Result;
 use palisade_policies::text::printable;
 use palisade_sandbox::long_lived::{self, Name};
 use palisade_system::host::refuse_inside_sandbox;
-use palisade_system::terminal::say;
 
+use super::context::open_registry;
+use super::output::succeeded;
 use crate::run;
 use crate::runtimes::RUNTIMES;
+use crate::terminal::print_notice;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -26,7 +28,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     let checks = match arguments.name {
         None => {
             if let Some(first) = long_lived::entries().unwrap_or_default().first() {
-                say(format_args!(
+                print_notice(format_args!(
                     "probing a native sandbox; for a long-lived one, name it: palisade verify {}",
                     first.name
                 ));
@@ -34,7 +36,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
             run::verify::native()?
         }
         name => {
-            let (host, registry) = super::sandbox::open()?;
+            let (host, registry) = open_registry()?;
             RUNTIMES.connect(&registry.find(name)?)?.verify(&host)?
         }
     };
@@ -53,5 +55,5 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
             )?;
         }
     }
-    Ok(super::succeeded(checks.iter().all(|check| check.holds)))
+    Ok(succeeded(checks.iter().all(|check| check.holds)))
 }

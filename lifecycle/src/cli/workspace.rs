@@ -14,18 +14,17 @@ use palisade_sandbox::long_lived::Name;
 use palisade_system::display::{self, quoted};
 use palisade_system::host::Host;
 use palisade_system::paths;
-use palisade_system::terminal::{self, say};
 use serde_json::json;
 
-use super::output::{print_json, print_line, print_table};
-use crate::terminal::OPERATOR;
+use super::output::{Format, print_json, print_line, print_table};
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Clone a repository into a workspace, unless that holds a checkout already
     Create(Create),
     /// List the workspaces
-    List(super::Format),
+    List(Format),
 }
 
 #[derive(Args)]
@@ -69,12 +68,12 @@ fn create(host: &Host, arguments: Create) -> Result<()> {
         }
     };
     // Git asks for a login on the terminal, which it cannot do from the process group that catching gives it.
-    if !terminal::can_ask() {
+    if !OPERATOR.can_answer() {
         interrupt::catch()?;
     }
     let action = workspace::create(host, &root, &Origin::new(&address, arguments.reference.as_deref())?)?;
     if action == Action::Reused && (arguments.reference.is_some() || arguments.repo.is_some()) {
-        say("it holds a checkout already, so --repo and --ref were not used");
+        print_notice("it holds a checkout already, so --repo and --ref were not used");
     }
     if arguments.json {
         let name = arguments.path.is_none().then_some(name);
@@ -93,7 +92,7 @@ fn list(host: &Host, as_json: bool) -> Result<()> {
         return print_json(&Vec::from_iter(rows.map(object)));
     }
     if found.is_empty() {
-        say("there is no workspace yet; make one: palisade workspace create");
+        print_notice("there is no workspace yet; make one: palisade workspace create");
         return Ok(());
     }
     let rows = rows.map(|(name, is_default, root)| [name, if is_default { "*" } else { "" }, &root].map(String::from));

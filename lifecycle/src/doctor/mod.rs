@@ -1,5 +1,6 @@
 //! Looks for whatever would leave an agent unguarded, or a sandbox unable to start.
 
+pub(crate) mod diagnosis;
 mod outdated;
 mod switches;
 
@@ -15,37 +16,9 @@ use palisade_hook::install::{Form, Harness, Part, Scope, trial};
 use palisade_policies::settings::{Settings, Sources};
 use palisade_system::crypto;
 use palisade_system::host::Host;
-use serde::Serialize;
 
+use self::diagnosis::{Diagnosis, Fault, Health, faulty, healthy};
 use crate::run;
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Health {
-    Ok,
-    /// Worth knowing, but nothing that was set up is broken.
-    Note,
-    Problem,
-}
-
-#[derive(Serialize)]
-pub(crate) struct Diagnosis {
-    pub(crate) subject: String,
-    pub(crate) status: Health,
-    pub(crate) message: String,
-    pub(crate) fix: Option<String>,
-}
-
-/// What is wrong, and its fix.
-type Fault = (String, String);
-
-fn healthy(subject: &str, message: impl Into<String>) -> Diagnosis {
-    Diagnosis { subject: subject.into(), status: Health::Ok, message: message.into(), fix: None }
-}
-
-fn faulty(subject: &str, status: Health, (message, fix): Fault) -> Diagnosis {
-    Diagnosis { subject: subject.into(), status, message, fix: Some(fix) }
-}
 
 pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
     let mut report = settings(host, project);

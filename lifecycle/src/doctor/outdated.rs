@@ -7,7 +7,7 @@ use palisade_integrations::self_upgrade::version_of;
 use palisade_sandbox::long_lived::{Registry, SandboxEntry};
 use palisade_system::host::Host;
 
-use super::{Diagnosis, Health, faulty};
+use super::diagnosis::{Diagnosis, Health, faulty};
 
 pub(super) fn sandboxes(host: &Host) -> Vec<Diagnosis> {
     let entries = Registry::open(&host.state).and_then(|registry| registry.entries()).unwrap_or_default();

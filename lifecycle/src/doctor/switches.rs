@@ -10,7 +10,7 @@ use palisade_hook::switches::off_switch;
 use palisade_system::paths;
 use serde_json::Value;
 
-use super::Fault;
+use super::diagnosis::Fault;
 
 /// Each JSON settings file that the agent reads here, from the weakest to the strongest.
 fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Result<Value>)> {

@@ -10,7 +10,7 @@ use palisade_policies::settings::Settings;
 use palisade_project::Project;
 use palisade_sandbox::runtime::OneOffRuntime;
 use palisade_sandbox::spec::OpenedPaths;
-use palisade_sandbox::spec::ssh_and_kube::SshAndKubeAccess;
+use palisade_sandbox::spec::ssh_and_kube::access::SshAndKubeAccess;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
 

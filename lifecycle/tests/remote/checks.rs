@@ -317,7 +317,7 @@ fn the_cgroup_probe_refuses_a_machine_that_is_not_throwaway() {
     for claim in ["", "1"] {
         let mut probe = lab.program("/bin/bash");
         probe
-            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/data/remote/checks/cg-probe.sh"))
+            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/crates/remote/data/checks/cg-probe.sh"))
             .env("PALISADE_THROWAWAY", claim);
         assert!(finish(&mut probe).exits(2, "").stdout.starts_with("refused: "));
     }

@@ -177,7 +177,7 @@ fn the_cgroup_probe_reports_the_controllers_that_a_user_cannot_enable() {
     let mut host = Host::start("probe");
     host.home.set("PALISADE_SSH_THROWAWAY", "1").run("remote check ssh cg-probe --yes").fails("only on a throwaway");
     // The driver knows a container for what it is, so the probe is started by hand. All it can reach is read-only.
-    let checks = concat!(env!("CARGO_MANIFEST_DIR"), "/data/remote/checks");
+    let checks = concat!(env!("CARGO_MANIFEST_DIR"), "/crates/remote/data/checks");
     let done = shell(&format!(
         "docker cp {checks} {0}:/tmp/checks; docker exec -u 1000 -e MATRIX_OFFLINE=1 -e PATH=/tmp/bin {0} /bin/bash -c '
            /bin/mkdir /tmp/bin; /bin/ln -s /bin/{{cat,dirname,id,stat}} /tmp/bin

@@ -14,7 +14,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use palisade_guard::{Answer, Call, Environment, Event, Guard, SettingsSource, Verdict};
-use palisade_journal::checkpoint::{self, DeleteTarget};
+use palisade_journal::checkpoint;
+use palisade_journal::checkpoint::gather::DeleteTarget;
 use palisade_journal::records::GuardRecords;
 use palisade_policies::guard::Action;
 use palisade_policies::text::printable;

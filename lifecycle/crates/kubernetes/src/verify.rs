@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::Settings;
 use palisade_sandbox::relay::Address;
 use palisade_sandbox::spec::PROXY_PORT;
-use palisade_sandbox::verify::Check;
+use palisade_sandbox::verify::check::Check;
 use palisade_sandbox::verify::container::canary::CanaryAddress;
 use palisade_sandbox::verify::container::probe_through;
 use palisade_sandbox::verify::container::probes::{InCluster, NETWORK_POLICY, Targets};

@@ -15,7 +15,7 @@ use palisade_sandbox::runtime::{
     Sandbox, Shell, View,
 };
 use palisade_sandbox::support::Support;
-use palisade_sandbox::verify::Check;
+use palisade_sandbox::verify::check::Check;
 use palisade_system::disk::{self, write_if_changed};
 use palisade_system::host::Host;
 use palisade_system::hostile;

@@ -17,7 +17,7 @@ use super::machines;
 use super::providers::{Ability, Catalog, Gate, Presence, Provider, Ungated};
 use crate::streams::Streams;
 
-const START_DAEMON: &str = include_str!("../data/remote/start-daemon.sh");
+const START_DAEMON: &str = include_str!("../data/start-daemon.sh");
 /// Without that file, it was systemd that started it.
 const STOP_DAEMON: &str = r#"kill "$(cat ~/.palisade-daemon.pid)" || sudo -n systemctl stop agentproto"#;
 const SETUP_LIMIT: Duration = Duration::from_secs(300);

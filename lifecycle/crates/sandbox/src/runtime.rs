@@ -19,7 +19,7 @@ use crate::long_lived::variables::Variables;
 use crate::long_lived::{Name, SandboxEntry, SandboxLock, Status};
 use crate::spec::{Platform, SandboxSpec};
 use crate::support::Support;
-use crate::verify::Check;
+use crate::verify::check::Check;
 
 /// Makes a sandbox that lasts as long as one command: `palisade run`.
 pub trait OneOffRuntime {

@@ -7,14 +7,15 @@ use clap::Args;
 use palisade_agents::catalog::probe::{Finding, State, probe_all};
 use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Kind};
 use palisade_sandbox::long_lived::Status;
-use palisade_system::terminal::say;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Place, delegate, own_prefix};
-use crate::cli::output::{print_json, print_table};
+use crate::cli::context::open_registry;
+use crate::cli::output::{print_json, print_table, succeeded};
 use crate::cli::place::chosen_entry;
 use crate::runtimes::RUNTIMES;
+use crate::terminal::print_notice;
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
@@ -60,7 +61,7 @@ pub(super) fn status(shelf: CatalogKind, id: Option<&Id>, arguments: &Arguments)
         let heading = [&shelf.to_string().to_uppercase(), "STATE", "WHERE", "PATH", "VERSION"];
         print_table(heading, rows.iter().map(line))?;
     }
-    Ok(crate::cli::succeeded(id.is_none() || rows.iter().all(|row| row["installed"] == true)))
+    Ok(succeeded(id.is_none() || rows.iter().all(|row| row["installed"] == true)))
 }
 
 fn cell(value: &Value) -> String {
@@ -79,15 +80,15 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value
     if place.is_here()? {
         return Ok(rows(if place.host { "host" } else { "sandbox" }, probe_all(&items, &own_prefix()?)));
     }
-    let (host, registry) = crate::cli::sandbox::open()?;
+    let (host, registry) = open_registry()?;
     if place.sandbox.is_none() && registry.entries()?.is_empty() {
-        say("there is no sandbox, so this is what the host has");
+        print_notice("there is no sandbox, so this is what the host has");
         return Ok(rows("host", probe_all(&items, &own_prefix()?)));
     }
     let sandbox = RUNTIMES.open(&chosen_entry(&registry, place.sandbox.as_ref())?)?;
     let (name, status) = (&sandbox.entry().name, sandbox.status());
     if status != Status::Ready {
-        say(format_args!("{name} is {status}, so it cannot be asked; to start it: palisade start {name}"));
+        print_notice(format_args!("{name} is {status}, so it cannot be asked; to start it: palisade start {name}"));
         return Ok(rows("unknown", items.iter().map(|_| Finding::default()).collect()));
     }
     let words = id.map_or(vec!["list", "--json"], |id| vec!["status", id.as_str(), "--json"]);

@@ -15,10 +15,10 @@ use palisade_sandbox::runtime::Sandbox;
 use palisade_system::display;
 use palisade_system::host::{self, Host};
 use palisade_system::programs::SearchPath;
-use palisade_system::terminal::say;
 
-use super::output::print_line;
+use super::output::{print_line, succeeded};
 use super::place;
+use crate::terminal::print_notice;
 
 /// What clap exits with.
 const USAGE: i32 = 2;
@@ -134,7 +134,7 @@ fn change_inside(
     let words = Vec::from_iter(words.into_iter().chain(force.then_some("--force")));
     let (status, answer) = delegate(host, sandbox, catalog, &words)?;
     answer.lines().try_for_each(print_line)?;
-    Ok(super::succeeded(status.success()))
+    Ok(succeeded(status.success()))
 }
 
 fn install(shelf: CatalogKind, arguments: &Install) -> Result<ExitCode> {
@@ -171,10 +171,10 @@ fn install_here(item: &Item, arguments: &Install) -> Result<()> {
         print_line(guard::wire(item, &prefix)?)?;
     }
     if let Outcome::Installed(_) = outcome {
-        item.note.iter().for_each(say);
+        item.note.iter().for_each(print_notice);
         let search = SearchPath::parse(&std::env::var_os("PATH").unwrap_or_default());
         if !item.needs_root() && !search.0.contains(&prefix.programs()) {
-            say(format_args!("{} is not on your PATH; add it", display::path(&prefix.programs())));
+            print_notice(format_args!("{} is not on your PATH; add it", display::path(&prefix.programs())));
         }
     }
     Ok(())

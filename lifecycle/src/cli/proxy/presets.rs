@@ -7,7 +7,8 @@ use clap::Args;
 use palisade_access::presets;
 use palisade_policies::hosts::{Entry, Preset};
 use palisade_policies::settings::state_home;
-use palisade_system::terminal::say;
+
+use crate::terminal::print_notice;
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -37,7 +38,7 @@ pub(super) fn run(options: Options) -> Result<()> {
     }
     if entries.is_empty() {
         let names: Vec<_> = Preset::all().map(|preset| preset.to_string()).collect();
-        say(format_args!("this folder has no lock files; name a preset: {}", names.join(" ")));
+        print_notice(format_args!("this folder has no lock files; name a preset: {}", names.join(" ")));
     }
     if options.refresh {
         presets::forget(&entries, &home)?;
@@ -46,18 +47,18 @@ pub(super) fn run(options: Options) -> Result<()> {
     if options.confirm {
         for private in std::mem::take(&mut resolved.unconfirmed) {
             presets::confirm(&private, &home)?;
-            say(format_args!("confirmed {private}"));
+            print_notice(format_args!("confirmed {private}"));
         }
         resolved = presets::resolve(&entries, &home);
     }
     if options.confirm || options.refresh {
-        say("a sandbox that runs takes that on after: palisade egress reload");
+        print_notice("a sandbox that runs takes that on after: palisade egress reload");
     }
     if options.json {
         crate::cli::output::print_json(&resolved)?;
     } else {
         resolved.entries.iter().try_for_each(|entry| writeln!(io::stdout(), "{entry}"))?;
-        resolved.notices(&entries).for_each(|notice| say(format_args!("warning: {notice}")));
+        resolved.notices(&entries).for_each(|notice| print_notice(format_args!("warning: {notice}")));
     }
     Ok(())
 }

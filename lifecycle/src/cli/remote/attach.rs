@@ -8,8 +8,7 @@ use palisade_remote::Usage;
 use palisade_remote::attach::{self, Config, Descriptor, Failure};
 use serde_json::json;
 
-use crate::cli::Format;
-use crate::cli::output::{print_json, print_line};
+use crate::cli::output::{Format, print_json, print_line};
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {

@@ -9,11 +9,11 @@ use clap::Args;
 use palisade_remote::check::settings::output_folder;
 use palisade_remote::check::{Check, Job, Mode, Verdict, summary};
 use palisade_remote::providers::{Catalog, Provider};
-use palisade_system::{display, terminal};
+use palisade_system::display;
 
-use super::{by_signal, consent};
-use crate::cli::output::{print_json, print_line};
-use crate::cli::{Format, succeeded};
+use super::consent::{by_signal, consent};
+use crate::cli::output::{Format, print_json, print_line, succeeded};
+use crate::terminal::print_notice;
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
@@ -56,7 +56,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     preflight(&*provider)?;
     print_line(format!("preflight ok: {}", provider.name()))?;
     let lacks: Vec<&str> = provider.lacks().into_iter().map(|ability| ability.description()).collect();
-    terminal::say(format_args!("{} cannot: {}", provider.name(), lacks.join("; ")));
+    print_notice(format_args!("{} cannot: {}", provider.name(), lacks.join("; ")));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -80,9 +80,9 @@ fn conduct(target: &Target, job: &Job) -> Result<ExitCode> {
     // The terminal may be gone by now, and the run goes on without it.
     let announce = |log: &_| drop(print_line(format!("log: {}", display::path(log))));
     let Verdict { log, passed, skipped, failed, problems } = check.run(announce)?;
-    problems.iter().for_each(terminal::say);
+    problems.iter().for_each(print_notice);
     let names = if failed.is_empty() { String::new() } else { format!(" ({})", display::some_of(&failed, 8)) };
-    terminal::say(format_args!(
+    print_notice(format_args!(
         "{passed} passed, {skipped} skipped, {} failed{names}; see {}",
         failed.len(),
         display::path(&log)

@@ -7,11 +7,10 @@ use clap::Args;
 use palisade_remote::gc::{self, Candidate, Plan};
 use palisade_remote::ledger::Ledger;
 use palisade_remote::providers::Catalog;
-use palisade_system::terminal;
 use serde_json::json;
 
-use crate::cli::output::{print_json, print_line, print_table};
-use crate::cli::{Format, succeeded};
+use crate::cli::output::{Format, print_json, print_line, print_table, succeeded};
+use crate::terminal::print_notice;
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
@@ -43,7 +42,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
             }
             Err(error) => {
                 results.push(json!({"sandboxId": id, "ok": false, "error": format!("{error:#}")}));
-                terminal::say(format_args!("{id} is left as it was: {error:#}"));
+                print_notice(format_args!("{id} is left as it was: {error:#}"));
             }
         }
     }
@@ -51,7 +50,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         print_json(&json!({"candidates": candidates, "applied": arguments.apply, "results": results}))?;
     }
     if let Some(error) = &blind_spot {
-        terminal::say(format_args!("the machines of agentproto's sessions are left alone: {error:#}"));
+        print_notice(format_args!("the machines of agentproto's sessions are left alone: {error:#}"));
     }
     Ok(succeeded(blind_spot.is_none() && results.iter().all(|result| result["ok"] == true)))
 }

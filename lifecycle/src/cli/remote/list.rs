@@ -7,11 +7,11 @@ use clap::Args;
 use jiff::Timestamp;
 use palisade_remote::ledger::{Ledger, Row};
 use palisade_remote::machines::{self, Verdict};
-use palisade_system::{display, terminal};
+use palisade_system::display;
 use serde_json::{Value, json};
 
-use crate::cli::Format;
-use crate::cli::output::{print_json, print_line, print_table};
+use crate::cli::output::{Format, print_json, print_line, print_table};
+use crate::terminal::print_notice;
 
 const NOTHING: &str = "—";
 
@@ -39,14 +39,14 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     reasons.sort();
     reasons.dedup();
-    reasons.into_iter().for_each(terminal::say);
+    reasons.into_iter().for_each(print_notice);
 
     let book = ledger.read()?;
     let rows = book.rows();
     let faults = book.faults();
     if !faults.is_empty() {
         let (file, count, faults) = (display::path(ledger.path()), faults.len(), display::some_of(&faults, 3));
-        terminal::say(format_args!(
+        print_notice(format_args!(
             "{file}: {count} of the ledger's rows cannot be understood, and are left as they are: {faults}"
         ));
     }

@@ -13,12 +13,11 @@ use palisade_remote::providers::{Catalog, Order};
 use palisade_remote::streams::Streams;
 use palisade_system::display::quoted;
 use palisade_system::hostile::Relay;
-use palisade_system::terminal;
 use serde_json::json;
 
-use super::consent;
-use crate::cli::Format;
-use crate::cli::output::{print_json, print_line};
+use super::consent::consent;
+use crate::cli::output::{Format, print_json, print_line};
+use crate::terminal::print_notice;
 
 #[derive(Args)]
 pub(in crate::cli) struct Create {
@@ -90,7 +89,7 @@ pub(super) fn create(arguments: Create) -> Result<ExitCode> {
         print_json(&ledger.read()?.raw_rows().iter().find(|row| row["sandboxId"] == id))?;
     } else {
         print_line(&id)?;
-        terminal::say(format_args!("next: palisade remote exec {} -- uname -a", quoted(label.as_ref().unwrap_or(&id))));
+        print_notice(format_args!("next: palisade remote exec {} -- uname -a", quoted(label.as_ref().unwrap_or(&id))));
     }
     Ok(ExitCode::SUCCESS)
 }

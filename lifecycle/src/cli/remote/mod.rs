@@ -2,6 +2,7 @@
 
 mod attach;
 mod check;
+pub(super) mod consent;
 mod gc;
 mod list;
 mod machine;
@@ -9,15 +10,15 @@ mod machine;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::Subcommand;
-use palisade_policies::text::printable;
 use palisade_process::interrupt;
 use palisade_remote::Usage;
 use palisade_system::host::refuse_inside_sandbox;
-use palisade_system::terminal;
 
-use super::Format;
+use self::consent::by_signal;
+use super::output::Format;
+use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -68,23 +69,9 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     };
     match outcome {
         Err(error) if error.is::<Usage>() || interrupt::check().is_err() => {
-            terminal::say(format_args!("{error:#}"));
+            print_notice(format_args!("{error:#}"));
             Ok(by_signal().unwrap_or(ExitCode::from(2)))
         }
         outcome => outcome,
-    }
-}
-
-/// The status that a shell shows for a command that the caught signal ended.
-fn by_signal() -> Option<ExitCode> {
-    interrupt::check().err().and_then(|signal| u8::try_from(128 + signal.0).ok()).map(ExitCode::from)
-}
-
-/// `with_yes` is what to type where there is no terminal.
-pub(super) fn consent(yes: bool, question: &str, with_yes: &str) -> Result<()> {
-    match if yes { Some(true) } else { terminal::confirm(printable(question))? } {
-        Some(true) => Ok(()),
-        Some(false) => bail!("nothing was done"),
-        None => bail!("{question}\nThere is no terminal to ask on; if you mean it: {with_yes}"),
     }
 }

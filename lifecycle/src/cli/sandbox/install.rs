@@ -14,12 +14,14 @@ use palisade_sandbox::long_lived::Name;
 use palisade_sandbox::runtime::Questions;
 use palisade_sandbox::support::Feature;
 use palisade_system::host::Host;
-use palisade_system::{display, paths, terminal};
+use palisade_system::{display, paths};
 
 use super::kubernetes;
 use super::request::Request;
 use crate::cli::access::{AccessArguments, parse_port};
+use crate::cli::context::open_registry;
 use crate::runtimes::RUNTIMES;
+use crate::terminal;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Choice {
@@ -141,7 +143,7 @@ impl Install {
 }
 
 pub(super) fn install(arguments: Install) -> Result<ExitCode> {
-    let (host, registry) = super::open()?;
+    let (host, registry) = open_registry()?;
     let runtime = match arguments.runtime {
         Choice::Docker => Runtime::Docker,
         Choice::Podman => Runtime::Podman,

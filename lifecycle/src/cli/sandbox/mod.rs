@@ -12,34 +12,26 @@ use std::thread;
 
 use anyhow::Result;
 use clap::Subcommand;
-use palisade_sandbox::long_lived::{Registry, SandboxEntry};
+use palisade_sandbox::long_lived::SandboxEntry;
 use palisade_system::display;
-use palisade_system::host::Host;
-use palisade_system::terminal::say;
 use serde_json::json;
 
+use super::context::open_registry;
+use super::output::Format;
 use super::remote;
 use crate::runtimes::RUNTIMES;
-use crate::terminal::OPERATOR;
+use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Create a sandbox, or apply changed settings to one and keep its home
     Install(Box<install::Install>),
     /// List the sandboxes: name, runtime, status and checkout
-    List(super::Format),
+    List(Format),
     /// Give a sandbox another image, and this program's guard and proxy
     Upgrade(upgrade::Upgrade),
     #[command(flatten)]
     Remote(remote::Shared),
-}
-
-/// Fails inside a sandbox. A change that was cut short is undone first.
-pub(super) fn open() -> Result<(Host, Registry)> {
-    let host = Host::current(OPERATOR)?;
-    let registry = Registry::open(&host.state)?;
-    RUNTIMES.recover_abandoned(&registry)?;
-    Ok((host, registry))
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
@@ -53,7 +45,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 }
 
 fn list(as_json: bool) -> Result<()> {
-    let entries = open()?.1.entries()?;
+    let entries = open_registry()?.1.entries()?;
     let describe = |entry: &SandboxEntry| {
         let (checkout, sandbox) = (entry.checkout()?, RUNTIMES.open(&entry)?);
         let checkout = checkout.map_or("-".into(), |checkout| display::path(&checkout));
@@ -69,7 +61,7 @@ fn list(as_json: bool) -> Result<()> {
         rows.extend(
             described
                 .into_iter()
-                .filter_map(|row| row.inspect_err(|error| say(format_args!("left out: {error:#}"))).ok()),
+                .filter_map(|row| row.inspect_err(|error| print_notice(format_args!("left out: {error:#}"))).ok()),
         );
     }
     let mut output = io::stdout().lock();
@@ -79,7 +71,7 @@ fn list(as_json: bool) -> Result<()> {
         return Ok(writeln!(output, "{:#}", serde_json::Value::from_iter(rows.iter().map(object)))?);
     }
     if entries.is_empty() {
-        say("there is no sandbox yet; make one: palisade sandbox install docker");
+        print_notice("there is no sandbox yet; make one: palisade sandbox install docker");
     }
     let [width, widest_runtime] =
         [0, 1].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or_default());

@@ -12,6 +12,7 @@ use palisade_sandbox::runtime::Change;
 use palisade_sandbox::support::Feature;
 
 use super::request::at_version;
+use crate::cli::context::open_registry;
 use crate::runtimes::RUNTIMES;
 
 #[derive(Args)]
@@ -30,7 +31,7 @@ pub(crate) struct Upgrade {
 }
 
 pub(super) fn upgrade(arguments: Upgrade) -> Result<()> {
-    let (host, registry) = super::open()?;
+    let (host, registry) = open_registry()?;
     let entry = registry.find(arguments.name)?;
     let lock = RUNTIMES.lock_sandbox(&entry)?;
     let present = SettingsLayers::of(&entry)?.load_trusted()?;

@@ -11,8 +11,9 @@ use palisade_sandbox::long_lived::{Name, folders};
 use palisade_sandbox::spec::ssh_port;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
-use palisade_system::terminal::{self, say};
 use palisade_system::{display, paths, timezone};
+
+use crate::terminal::{OPERATOR, print_notice};
 
 /// `None` if the operator keeps what is `shown`. It asks until the answer can be read.
 fn question<T: FromStr<Err: Display>>(label: &str, shown: impl Display) -> Result<Option<T>> {
@@ -21,14 +22,15 @@ fn question<T: FromStr<Err: Display>>(label: &str, shown: impl Display) -> Resul
 
 fn checked_question<T>(label: &str, shown: impl Display, read: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
     loop {
-        let answer = terminal::ask(format_args!("{label} [{}]:", printable(&shown.to_string())))?
+        let answer = OPERATOR
+            .ask(format_args!("{label} [{}]:", printable(&shown.to_string())))?
             .context("nothing was installed")?;
         if answer.is_empty() {
             return Ok(None);
         }
         match read(&answer) {
             Ok(value) => return Ok(Some(value)),
-            Err(problem) => say(problem),
+            Err(problem) => print_notice(problem),
         }
     }
 }

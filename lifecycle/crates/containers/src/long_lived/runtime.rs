@@ -10,7 +10,7 @@ use palisade_sandbox::runtime::{
     Allowlist, Change, Inside, InstallOptions, Installed, Lifecycle, NameTest, Questions, Runtime, Sandbox, Shell, View,
 };
 use palisade_sandbox::support::Support;
-use palisade_sandbox::verify::Check;
+use palisade_sandbox::verify::check::Check;
 use palisade_system::host::Host;
 use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths::{CHECKOUT, USER_NAME};

@@ -3,7 +3,7 @@
 use std::thread;
 
 use anyhow::{Context, Result, bail};
-use palisade_sandbox::verify::Check;
+use palisade_sandbox::verify::check::Check;
 use palisade_sandbox::verify::container::probe_through;
 use palisade_sandbox::verify::container::probes::{self, Targets};
 use palisade_system::host::Host;

@@ -15,8 +15,6 @@ use palisade_policies::paths::is_build_output_name;
 use palisade_project::masks::is_secret_name;
 use palisade_system::git::{self, Git};
 
-use super::DeleteTarget;
-
 const FILE_LIMIT: usize = 100_000;
 const BYTE_LIMIT: u64 = 512 << 20;
 /// Of names looked at, whether saved or not.
@@ -211,4 +209,10 @@ impl<'a> Index<'a> {
 fn has_everyday_name(name: &Path) -> bool {
     let name = name.file_name().unwrap_or_default().as_bytes();
     name.iter().all(u8::is_ascii_lowercase) && name != b"venv" || name.ends_with(b".obj")
+}
+
+/// A path in the project, and which of the files at or under it may go.
+pub struct DeleteTarget<'a> {
+    pub path: &'a Path,
+    pub takes: Box<dyn Fn(&Path) -> bool + 'a>,
 }

@@ -1,49 +1,25 @@
 //! Copies of what a delete would lose. Each is one tar file: a description, then the files under `files/`.
 
-mod gather;
+pub mod description;
+pub mod gather;
 pub mod restore;
 pub mod store;
 
 use std::fs::{self, Metadata};
 use std::io::{self, BufWriter, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use palisade_system::draft::Draft;
 use palisade_system::git::Git;
-use palisade_system::{crypto, disk, raw_path};
-use serde::{Deserialize, Serialize};
+use palisade_system::{crypto, disk};
 use tar::{Builder, Header, HeaderMode};
 
+use self::description::{DESCRIPTION, Description, FILES};
+use self::gather::DeleteTarget;
 use crate::records::GuardRecords;
-
-const DESCRIPTION: &str = "checkpoint.json";
-const FILES: &str = "files";
-
-/// A path in the project, and which of the files at or under it may go.
-pub struct DeleteTarget<'a> {
-    pub path: &'a Path,
-    pub takes: Box<dyn Fn(&Path) -> bool + 'a>,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct Description {
-    version: u32,
-    /// What the files' names start from.
-    #[serde(with = "raw_path")]
-    root: PathBuf,
-    pub call: String,
-    pub files: usize,
-    /// Of the files' names, sizes and change times, so that the same state is not saved twice.
-    #[serde(default)]
-    state: String,
-    /// The commit that was checked out.
-    head: Option<String>,
-    /// References that were about to move or go, each with its commit.
-    pub references: Vec<(String, String)>,
-}
 
 /// Saves what git could not restore of `targets`. Gives the checkpoint's id, or `None` if there was nothing to save.
 pub fn take(

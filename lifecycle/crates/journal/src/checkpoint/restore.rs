@@ -16,7 +16,7 @@ use palisade_system::git::Git;
 use serde::Serialize;
 use tar::EntryType;
 
-use super::FILES;
+use super::description::FILES;
 use super::store::Checkpoint;
 
 /// Of a file that is compared with what is there. A larger one counts as different.

@@ -15,7 +15,7 @@ use palisade_system::beneath::Beneath;
 use palisade_system::file_type::file_type;
 use tar::Archive;
 
-use super::{DESCRIPTION, Description};
+use super::description::{DESCRIPTION, Description};
 use crate::records::{self, GuardRecords};
 
 pub(super) const FOLDER: &str = "checkpoints";

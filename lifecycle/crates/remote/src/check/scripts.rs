@@ -7,11 +7,11 @@ use palisade_policies::text;
 
 use crate::Usage;
 
-pub(super) const COMMON: &str = include_str!("../../data/remote/checks/common.sh");
-const FRESH_INSTALL: &str = include_str!("../../data/remote/checks/fresh-install.sh");
-const MATRIX: &str = include_str!("../../data/remote/checks/palisade-rows.sh");
-const CGROUP_PROBE: &str = include_str!("../../data/remote/checks/cg-probe.sh");
-const RESTART: &str = include_str!("../../data/remote/checks/restart.sh");
+pub(super) const COMMON: &str = include_str!("../../data/checks/common.sh");
+const FRESH_INSTALL: &str = include_str!("../../data/checks/fresh-install.sh");
+const MATRIX: &str = include_str!("../../data/checks/palisade-rows.sh");
+const CGROUP_PROBE: &str = include_str!("../../data/checks/cg-probe.sh");
+const RESTART: &str = include_str!("../../data/checks/restart.sh");
 
 pub(super) const FIRST_SHELL_ROW: &str = "R13-time-to-shell";
 pub(super) const RESTART_ROW: &str = "R08-vm-restart";

@@ -11,7 +11,7 @@ use super::{Ability, Machine, Order, Presence, Provider};
 use crate::check::outcome::Outcome;
 use crate::streams::Streams;
 
-const FOLDERS: &str = include_str!("../../data/remote/folders.sh");
+const FOLDERS: &str = include_str!("../../data/folders.sh");
 const HOST_VARIABLE: &str = "PALISADE_SSH_HOST";
 
 pub(super) struct Ssh;

@@ -1,6 +1,6 @@
 //! The file system of a sandbox that uses this machine's programs. Everything keeps its path.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use palisade_journal::records;
@@ -32,7 +32,7 @@ pub(super) fn plan(
         layout.shows(path)
     });
     // Our variables outrank these settings, and hosts that are not intercepted still need their roots.
-    git.roots.extend(inputs.network.credentials.iter().flat_map(|_| tool_settings::roots_of_package_managers(host)));
+    git.roots.extend(inputs.network.credentials.iter().flat_map(|_| roots_of_package_managers(host)));
     let masked = hiding::mask_secrets(&mut layout, inputs);
 
     host_programs::replace_name_service(&mut layout);
@@ -107,4 +107,13 @@ fn add_files_in_home(layout: &mut Layout, inputs: &SpecInputs, run: &RunInputs) 
             layout.put(path, Content::File(inputs.network.conceal(&content)));
         }
     }
+}
+
+/// The files of root certificates that the settings of cargo and npm name.
+fn roots_of_package_managers(host: &Host) -> Vec<PathBuf> {
+    let of_cargo = || Some(cargo::settings(host)?.get("http")?.get("cainfo")?.as_str()?.to_owned());
+    let settings = tool_settings::npm(host).unwrap_or_default();
+    let of_npm = settings.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "cafile");
+    let named = of_npm.map(|(_, file)| file.trim().trim_matches('"').to_owned()).chain(of_cargo());
+    named.map(|file| host.absolute(Path::new(&file), &host.home)).collect()
 }

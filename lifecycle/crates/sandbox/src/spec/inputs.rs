@@ -13,7 +13,7 @@ use palisade_system::sandbox_paths::{CHECKOUT, HOME, PROJECT};
 
 use super::network::{Network, PROXY_PORT};
 use super::opened_paths::OpenedPaths;
-use super::ssh_and_kube::SshAndKubeAccess;
+use super::ssh_and_kube::access::SshAndKubeAccess;
 use crate::support::Support;
 use crate::user::User;
 

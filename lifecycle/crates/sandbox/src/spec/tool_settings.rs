@@ -109,15 +109,6 @@ pub(super) fn npm(host: &Host) -> Option<String> {
     Some(kept).filter(|kept| !kept.is_empty())
 }
 
-/// The files of root certificates that the settings of cargo and npm name.
-pub(super) fn roots_of_package_managers(host: &Host) -> Vec<PathBuf> {
-    let of_cargo = || Some(super::cargo::settings(host)?.get("http")?.get("cainfo")?.as_str()?.to_owned());
-    let settings = npm(host).unwrap_or_default();
-    let of_npm = settings.lines().filter_map(|line| line.split_once('=')).filter(|(key, _)| key.trim() == "cafile");
-    let named = of_npm.map(|(_, file)| file.trim().trim_matches('"').to_owned()).chain(of_cargo());
-    named.map(|file| host.absolute(Path::new(&file), &host.home)).collect()
-}
-
 /// Login shells reset PATH, and the operator's own profile is not there to set it again.
 pub(crate) fn profile(search_path: &str) -> String {
     format!("export PATH={}\n", display::quoted(search_path))

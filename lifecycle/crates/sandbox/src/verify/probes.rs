@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use palisade_hook::install::{Harness, Hook};
 use palisade_system::sandbox_paths::PROGRAM;
 
-use super::Check;
 use super::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
+use super::check::Check;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 

@@ -13,7 +13,9 @@ use palisade_system::host::Host;
 use palisade_system::loopback::may_mean_this_machine;
 use serde_json::{Map, Value, json};
 
-use super::{KUBECONFIG, KUBECONFIG_IN_HOME, SshAndKubeAccess, is_steered, read, require_no_planted_link};
+use super::access::{
+    KUBECONFIG, KUBECONFIG_IN_HOME, SshAndKubeAccess, read, require_no_planted_link, sandbox_controls,
+};
 
 const MINIKUBE: &str = "minikube";
 /// The fields that are carried. One that names a file is carried as its `-data` twin.
@@ -54,7 +56,10 @@ impl SshAndKubeAccess {
 fn load(file: PathBuf, writable: &[PathBuf]) -> Result<(PathBuf, Value)> {
     let shown = display::path(&file);
     // It chooses a host to open, and files to carry in.
-    ensure!(!is_steered(&file, writable), "the sandbox can write {shown}; keep the kubeconfig outside the project");
+    ensure!(
+        !sandbox_controls(&file, writable),
+        "the sandbox can write {shown}; keep the kubeconfig outside the project"
+    );
     // The parser's own message would quote the line, which may hold a key.
     let config = serde_saphyr::from_str(&read(&file)?)
         .map_err(|error| anyhow!("{shown}:{}: this is not YAML", error.location().map_or(1, |place| place.line())))?;

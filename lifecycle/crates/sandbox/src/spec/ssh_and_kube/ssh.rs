@@ -12,10 +12,8 @@ use palisade_system::host::Host;
 use palisade_system::programs::Programs;
 use palisade_system::sandbox_paths::PROGRAM;
 
-use super::{IN_SANDBOX, SshAndKubeAccess, read, require_no_planted_link};
+use super::access::{IN_SANDBOX, SshAndKubeAccess, read, require_no_planted_link};
 
-/// The system's, because ssh looks for the user's by the account's home and not by `HOME`.
-pub(super) const CONFIG: &str = "/etc/ssh/ssh_config";
 const KEY: &str = "ssh.key";
 const KNOWN_HOSTS: &str = "known_hosts";
 const USUAL_PORT: u16 = 22;

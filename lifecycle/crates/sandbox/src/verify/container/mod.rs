@@ -12,7 +12,7 @@ use palisade_system::sandbox_paths::PROGRAM;
 
 pub use self::canary::canary;
 use self::probes::Targets;
-use super::Check;
+use super::check::Check;
 
 pub const PROBE_VERB: &str = "__probe-container";
 pub const CANARY_VERB: &str = "__canary";

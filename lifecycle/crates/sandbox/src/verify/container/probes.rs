@@ -16,7 +16,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::canary::{CanaryAddress, GREETING};
 use crate::relay::Address;
-use crate::verify::Check;
+use crate::verify::check::Check;
 use crate::verify::probes::{hook_is_live, unprivileged, unwritable};
 
 pub const OTHER_SANDBOXES: &str = "other-sandboxes";

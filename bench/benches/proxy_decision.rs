@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use criterion::{BenchmarkId, Criterion};
 use palisade_policies::hosts::Entry;
-use palisade_proxy::{Destination, Policy, Way};
+use palisade_proxy::{Destination, Policy, RequestKind};
 
 /// Addresses are only judged here, never dialled.
 fn address(index: u32) -> Ipv4Addr {
@@ -32,10 +32,10 @@ fn main() {
         let mut measure = |case: &str, allowed: bool, hosts: Vec<String>| {
             let destination = |host: &String| Destination { host: host.parse().expect("a valid host"), port: 443 };
             let destinations: Vec<_> = hosts.iter().map(destination).collect();
-            assert!(destinations.iter().all(|to| policy.decide(to, Way::Tunnel).is_ok() == allowed));
+            assert!(destinations.iter().all(|to| policy.decide(to, RequestKind::Tunnel).is_ok() == allowed));
             let mut turns = destinations.iter().cycle();
             group.bench_function(BenchmarkId::new(case, size), |bencher| {
-                bencher.iter(|| turns.next().map(|to| policy.decide(black_box(to), Way::Tunnel)));
+                bencher.iter(|| turns.next().map(|to| policy.decide(black_box(to), RequestKind::Tunnel)));
             });
         };
         // A hundred hosts from all over the list, so that one lucky bucket is not what is measured.

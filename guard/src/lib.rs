@@ -21,7 +21,7 @@ mod tool;
 mod verdict;
 
 pub use palisade_effects::context::Environment;
-pub use palisade_secrets::{Fingerprints, Leak, Scanner, Scope};
+pub use palisade_secrets::{Leak, Scanner, Scope};
 use palisade_shell::limits::Budget;
 
 pub use crate::answer::Answer;

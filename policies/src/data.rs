@@ -1,18 +1,19 @@
 //! Reads the built-in lists under `data/`.
 
 /// The entries of one file: words, with `#` starting a comment line.
-pub(crate) fn entries(data: &'static str) -> impl Iterator<Item = &'static str> {
+pub fn entries(data: &'static str) -> impl Iterator<Item = &'static str> {
     data.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_ascii_whitespace)
 }
 
 /// Patterns in which `*` matches anything, with exceptions marked `!`. Case is ignored.
-pub(crate) struct NameList {
+pub struct NameList {
     patterns: Vec<&'static str>,
     exceptions: Vec<&'static str>,
 }
 
 impl NameList {
-    pub(crate) fn parse(data: &'static str) -> Self {
+    /// Reads the [`entries`] of one file.
+    pub fn parse(data: &'static str) -> Self {
         let mut list = Self { patterns: Vec::new(), exceptions: Vec::new() };
         for entry in entries(data) {
             match entry.strip_prefix('!') {
@@ -23,7 +24,8 @@ impl NameList {
         list
     }
 
-    pub(crate) fn contains(&self, name: &str) -> bool {
+    /// Whether a pattern matches `name`, and no exception does.
+    pub fn contains(&self, name: &str) -> bool {
         let matches = |pattern: &&str| star_match(pattern.as_bytes(), name.as_bytes());
         self.patterns.iter().any(matches) && !self.exceptions.iter().any(matches)
     }

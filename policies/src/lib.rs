@@ -3,13 +3,13 @@
 //! What is hidden from this documentation serves Palisade's other crates, and may change in any release.
 #![warn(missing_docs)]
 
-mod data;
+#[doc(hidden)]
+pub mod data;
 pub mod guard;
 pub mod hosts;
 mod invalid;
 mod layer;
 pub mod paths;
-pub mod secrets;
 pub mod settings;
 #[doc(hidden)]
 pub mod spelling;

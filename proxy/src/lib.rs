@@ -63,10 +63,10 @@ pub use crate::limits::Limits;
 pub use crate::listener::Listener;
 pub use crate::log::{AccessLog, LogFormat};
 pub use crate::parent::{Parent, ParentError};
-pub use crate::policy::{AddressClass, Cure, Permit, Policy, PolicyBuilder, Refusal, Way};
+pub use crate::policy::{AddressClass, Permit, Policy, PolicyBuilder, Refusal, Remedy, RequestKind};
 pub use crate::proxy::{Proxy, ProxyBuilder};
 #[doc(hidden)]
 pub use crate::relay::relay;
 #[doc(hidden)]
 pub use crate::resolver::lookup;
-pub use crate::tally::{Tallied, Tally};
+pub use crate::tally::{Tally, TallyEntry};

@@ -10,7 +10,7 @@ use crate::client::Client;
 use crate::destination::Destination;
 use crate::failure::Failure;
 use crate::log::line::{Field, Line, Verdict};
-use crate::policy::{Cure, Permit, Refusal, Way};
+use crate::policy::{Permit, Refusal, Remedy, RequestKind};
 use crate::route::Route;
 use crate::shared::Shared;
 
@@ -48,9 +48,9 @@ impl Record {
     }
 
     /// Asks the policy in force, and notes its answer.
-    pub(crate) fn decide(&mut self, destination: Destination, way: Way) -> Result<Permit, Refusal> {
+    pub(crate) fn decide(&mut self, destination: Destination, kind: RequestKind) -> Result<Permit, Refusal> {
         let destination = self.line.destination.insert(destination);
-        let permit = self.shared.state.borrow().decide(destination, way)?;
+        let permit = self.shared.state.borrow().decide(destination, kind)?;
         self.line.entry = permit.rule().cloned();
         self.line.verdict = if self.line.entry.is_some() { Verdict::Allowed } else { Verdict::Audited };
         Ok(permit)
@@ -101,15 +101,15 @@ impl Record {
             let exemption = if *refusal == Refusal::Unlisted { lacking() } else { None };
             self.shared.refused.add(destination, refusal, exemption.clone());
             let hints = &self.shared.hints;
-            let cure = refusal.cure(destination);
-            let own = if let Some(Cure::AllowAddress(own)) = &cure { Some(own) } else { exemption.as_ref() };
+            let remedy = refusal.remedy(destination);
+            let own = if let Some(Remedy::AllowAddress(own)) = &remedy { Some(own) } else { exemption.as_ref() };
             self.line.exemption = own.cloned().map(Box::new);
-            message += &match cure {
-                Some(Cure::Allow(entry)) => {
+            message += &match remedy {
+                Some(Remedy::Allow(entry)) => {
                     let also = exemption.map(|it| format!(" {} {it}", hints.address_flag())).unwrap_or_default();
                     format!(" The operator can allow it with: {} {entry}{also}", hints.allow)
                 }
-                Some(Cure::AllowAddress(it)) => format!(" The operator can allow it with: {} {it}", hints.address),
+                Some(Remedy::AllowAddress(it)) => format!(" The operator can allow it with: {} {it}", hints.address),
                 None => (refusal.request_rule(destination))
                     .map(|rule| format!(" The operator can allow it with the request rule: {rule}"))
                     .unwrap_or_default(),

@@ -12,7 +12,7 @@ use crate::limits::Limits;
 use crate::log::AccessLog;
 use crate::metrics::Metrics;
 use crate::parent::Parent;
-use crate::policy::{Permit, Policy, Refusal, Way};
+use crate::policy::{Permit, Policy, Refusal, RequestKind};
 use crate::pool::Pool;
 use crate::resolver::Resolver;
 use crate::route::Route;
@@ -35,8 +35,8 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn decide(&self, destination: &Destination, way: Way) -> Result<Permit, Refusal> {
-        let permit = self.policy.decide(destination, way)?;
+    pub(crate) fn decide(&self, destination: &Destination, kind: RequestKind) -> Result<Permit, Refusal> {
+        let permit = self.policy.decide(destination, kind)?;
         Ok(match &self.interception {
             Some(interception) => interception.intercept_if_needed(permit),
             None => permit,
@@ -47,7 +47,7 @@ impl State {
     fn still_allows(&self, permit: &Permit, dialled: Option<SocketAddr>) -> bool {
         let to = permit.destination();
         let judged = self.interception.as_ref().zip(permit.request());
-        self.decide(to, permit.way()).is_ok_and(|now| now.traffic() == permit.traffic())
+        self.decide(to, permit.kind()).is_ok_and(|now| now.traffic() == permit.traffic())
             && dialled.is_none_or(|target| self.policy.check_address(&to.host, target).is_ok())
             && judged.is_none_or(|(rules, (method, target))| rules.judge(to, method, target.as_str(), None).is_ok())
     }

@@ -7,7 +7,7 @@ use palisade_policies::hosts::Exemption;
 
 use crate::destination::Destination;
 use crate::lock::lock;
-use crate::policy::{Cure, Refusal};
+use crate::policy::{Refusal, Remedy};
 
 /// Clients choose the destinations, so the count must not grow with them.
 const MAX_DESTINATIONS: usize = 1024;
@@ -17,7 +17,7 @@ const MAX_DESTINATIONS: usize = 1024;
 #[non_exhaustive]
 pub struct Tally {
     /// The first 1,024 distinct ones, most frequent first.
-    pub destinations: Vec<Tallied>,
+    pub destinations: Vec<TallyEntry>,
     /// Attempts at any others.
     pub uncounted: u64,
 }
@@ -25,7 +25,7 @@ pub struct Tally {
 /// One destination in a [`Tally`].
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Tallied {
+pub struct TallyEntry {
     /// Its host is validated, and so safe to print.
     pub destination: Destination,
     /// How often it was asked for.
@@ -33,7 +33,7 @@ pub struct Tallied {
     /// The latest reason.
     pub refusal: Refusal,
     /// What would let it through.
-    pub cure: Option<Cure>,
+    pub remedy: Option<Remedy>,
     /// An exemption that it would need as well.
     pub exemption: Option<Exemption>,
 }
@@ -61,11 +61,11 @@ impl Counter {
 
     pub(crate) fn tally(&self) -> Tally {
         let counts = lock(&self.0);
-        let tallied = counts.destinations.iter().map(|(destination, (count, refusal, exemption))| Tallied {
+        let tallied = counts.destinations.iter().map(|(destination, (count, refusal, exemption))| TallyEntry {
             destination: destination.clone(),
             count: *count,
             refusal: refusal.clone(),
-            cure: refusal.cure(destination),
+            remedy: refusal.remedy(destination),
             exemption: exemption.clone(),
         });
         let mut destinations: Vec<_> = tallied.collect();
@@ -87,6 +87,6 @@ mod tests {
         let tally = counter.tally();
         assert_eq!((tally.destinations.len(), tally.uncounted), (1024, 6));
         assert_eq!(tally.destinations[0].count, 2);
-        assert_eq!(tally.destinations[0].cure, Some(Cure::Allow("a.test:7".parse().unwrap())));
+        assert_eq!(tally.destinations[0].remedy, Some(Remedy::Allow("a.test:7".parse().unwrap())));
     }
 }

@@ -8,7 +8,7 @@ use crate::client::Client;
 use crate::destination::Destination;
 use crate::dial::{Upstream, dial};
 use crate::failure::Failure;
-use crate::policy::{Permit, Refusal, Traffic, Way};
+use crate::policy::{Permit, Refusal, RequestKind, Traffic};
 use crate::record::Record;
 use crate::relay::Relay;
 use crate::stream::{Stream, watchdog};
@@ -30,7 +30,7 @@ pub(crate) async fn open(
     destination: Destination,
     mut record: Record,
 ) -> Result<Handover, (Record, Failure)> {
-    let permit = match record.decide(destination, Way::Tunnel) {
+    let permit = match record.decide(destination, RequestKind::Tunnel) {
         Ok(permit) => permit,
         Err(refusal) => return Err((record, refusal.into())),
     };

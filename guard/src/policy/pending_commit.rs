@@ -11,9 +11,8 @@ use palisade_effects::effect::{Commit, Extent, IndexChange, Staging, Target};
 use palisade_effects::text::UNKNOWN_MARK;
 use palisade_effects::value::Value;
 use palisade_policies::paths::is_build_output_name;
-use palisade_policies::secrets::is_secret_file_name;
 use palisade_policies::text::printable;
-use palisade_secrets::{Blob, Scanner, files_under, git};
+use palisade_secrets::{Blob, Scanner, files_under, git, is_secret_file_name};
 use palisade_shell::limits::{Budget, cost};
 use palisade_shell::pattern::{Pattern, has_wildcard};
 

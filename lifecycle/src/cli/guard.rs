@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 use palisade_guard::{Guard, Step, Verdict};
 use palisade_hook;
 use palisade_policies::guard::{Action, RuleId};
-use palisade_policies::text::printable;
+use palisade_policies::text::{decode, printable};
 use palisade_system::display;
 use serde_json::{Value, json};
 
@@ -107,7 +107,7 @@ impl Subject {
         let mut bytes = Vec::new();
         // More than the guard takes, so that it is the guard that refuses.
         io::stdin().take(16 << 20).read_to_end(&mut bytes).context("cannot read the command")?;
-        Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Ok(decode(&bytes).text.replace("\r\n", "\n"))
     }
 }
 

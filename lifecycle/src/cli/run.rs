@@ -179,8 +179,8 @@ fn summarize(blocked: &Tally) {
     }
     let rows: Vec<(String, String)> = (blocked.destinations.iter().take(LISTED))
         .map(|tallied| {
-            let remedy = match &tallied.cure {
-                Some(cure) => remedy::OF_RUN.lifting(cure, tallied.exemption.as_ref()),
+            let remedy = match &tallied.remedy {
+                Some(remedy) => remedy::OF_RUN.lifting(remedy, tallied.exemption.as_ref()),
                 None => match tallied.refusal.request_rule(&tallied.destination) {
                     Some(rule) if tallied.count > 1 => {
                         format!("--allow-request {}  # for the last one", quoted(&rule.to_string()))
@@ -198,8 +198,8 @@ fn summarize(blocked: &Tally) {
     lines.extend((more > 0).then(|| format!("  and {more} more")));
     print_notice(format_args!("blocked hosts, each with the flag that would allow it:\n{}", lines.join("\n")));
     // Only one is spelt out: the sandbox chose these hosts, and each deserves a look of its own.
-    if let Some((tallied, cure)) = blocked.destinations.iter().find_map(|it| Some((it, it.cure.as_ref()?))) {
-        let words = remedy::OF_ALLOW.lifting(cure, tallied.exemption.as_ref());
+    if let Some((tallied, remedy)) = blocked.destinations.iter().find_map(|it| Some((it, it.remedy.as_ref()?))) {
+        let words = remedy::OF_ALLOW.lifting(remedy, tallied.exemption.as_ref());
         print_notice(format_args!(
             "to allow {} for good: palisade egress allow --project {words}",
             tallied.destination

@@ -1,10 +1,10 @@
 //! What the operator hears as a run starts.
 
 use anyhow::Result;
-use palisade_access::secrets::has_password_in_url;
 use palisade_policies::text::printable;
 use palisade_project::masks::{self, Masks};
 use palisade_sandbox::spec::SandboxSpec;
+use palisade_secrets::has_password_in_url;
 use palisade_system::disk;
 use palisade_system::display::{quoted, some_of};
 

@@ -32,14 +32,14 @@ pub struct Rule {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Pattern {
     /// A name, or names below it.
-    Domain(Name, Reach),
+    Domain(Name, DomainScope),
     /// One address or a range.
     Network(IpNet),
 }
 
 /// How far below its name a pattern reaches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Reach {
+pub enum DomainScope {
     /// `example.com`
     Exact,
     /// `.example.com`: the name and all below it.
@@ -50,7 +50,7 @@ pub enum Reach {
     Descendants,
 }
 
-impl Reach {
+impl DomainScope {
     fn prefix(self) -> &'static str {
         match self {
             Self::Exact => "",
@@ -65,7 +65,7 @@ impl Entry {
     /// The narrowest entry that allows this host and port. The web's ports are left out, as people write them.
     pub fn for_destination(host: &Host, port: u16) -> Self {
         let pattern = match host {
-            Host::Name(name) => Pattern::Domain(name.clone(), Reach::Exact),
+            Host::Name(name) => Pattern::Domain(name.clone(), DomainScope::Exact),
             Host::Address(address) => Pattern::Network((*address).into()),
         };
         Self::Rule(Rule { pattern, port: Some(port).filter(|port| ![80, 443].contains(port)) })
@@ -73,7 +73,7 @@ impl Entry {
 
     /// Whether it covers names that the operator has not spelt out.
     pub fn is_wildcard(&self) -> bool {
-        matches!(self, Self::Rule(Rule { pattern: Pattern::Domain(_, reach), .. }) if *reach != Reach::Exact)
+        matches!(self, Self::Rule(Rule { pattern: Pattern::Domain(_, reach), .. }) if *reach != DomainScope::Exact)
     }
 }
 
@@ -106,16 +106,16 @@ fn parse_pattern(text: &str) -> Result<Pattern, ParseError> {
     if text.contains('/') {
         return parse_network(text, "and an entry cannot have a path").map(Pattern::Network);
     }
-    let (reach, rest) = [Reach::Tree, Reach::Children, Reach::Descendants]
+    let (reach, rest) = [DomainScope::Tree, DomainScope::Children, DomainScope::Descendants]
         .into_iter()
         .find_map(|reach| Some((reach, text.strip_prefix(reach.prefix())?)))
-        .unwrap_or((Reach::Exact, text));
+        .unwrap_or((DomainScope::Exact, text));
     if rest.contains('*') {
         return Err(ParseError::new(text, "has a misplaced '*'; write *.example.com or **.example.com"));
     }
     match (rest.parse()?, reach) {
         (Host::Name(name), _) => Ok(Pattern::Domain(name, reach)),
-        (Host::Address(address), Reach::Exact) => Ok(Pattern::Network(address.into())),
+        (Host::Address(address), DomainScope::Exact) => Ok(Pattern::Network(address.into())),
         (Host::Address(_), _) => Err(ParseError::new(text, "puts a wildcard on an address; write a CIDR range")),
     }
 }

@@ -13,7 +13,7 @@ mod request;
 mod set;
 
 pub use self::binding::{Binding, BindingError, Service};
-pub use self::entry::{Entry, Pattern, Reach, Rule};
+pub use self::entry::{DomainScope, Entry, Pattern, Rule};
 pub use self::exemption::Exemption;
 pub use self::host::{Host, Name, ParseError, parse_authority};
 pub use self::list::{List, ListError};

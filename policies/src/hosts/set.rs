@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::{Entry, Host, Name, Pattern, Preset, Reach, Rule};
+use super::{DomainScope, Entry, Host, Name, Pattern, Preset, Rule};
 
 /// A package manager's preset reached a matcher before anyone had asked the manager.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -16,7 +16,7 @@ pub struct UnresolvedPreset(Preset);
 #[derive(Debug, Clone, Default)]
 pub struct RuleSet {
     /// Each list is sorted.
-    domains: HashMap<Name, Vec<(Reach, Option<u16>)>>,
+    domains: HashMap<Name, Vec<(DomainScope, Option<u16>)>>,
     /// Each list is sorted.
     networks: HashMap<IpNet, Vec<Option<u16>>>,
     prefix_lengths: BTreeSet<u8>,
@@ -62,10 +62,10 @@ impl RuleSet {
         let suffixes = std::iter::successors(Some(name.as_str()), |rest| Some(rest.split_once('.')?.1));
         suffixes.enumerate().find_map(|(depth, suffix)| {
             let (domain, rules) = self.domains.get_key_value(suffix)?;
-            let reaches: &[Reach] = match depth {
-                0 => &[Reach::Exact, Reach::Tree],
-                1 => &[Reach::Children, Reach::Descendants, Reach::Tree],
-                _ => &[Reach::Descendants, Reach::Tree],
+            let reaches: &[DomainScope] = match depth {
+                0 => &[DomainScope::Exact, DomainScope::Tree],
+                1 => &[DomainScope::Children, DomainScope::Descendants, DomainScope::Tree],
+                _ => &[DomainScope::Descendants, DomainScope::Tree],
             };
             let mut candidates = reaches.iter().flat_map(|&reach| ports.iter().map(move |&port| (reach, port)));
             let (reach, port) = candidates.find(|candidate| rules.binary_search(candidate).is_ok())?;

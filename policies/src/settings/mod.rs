@@ -28,7 +28,7 @@ pub use self::sandbox::{
 };
 pub use self::shared::{SHARED_FOLDER, SharedName, SharedSettings, read_shared_hosts, read_shared_rules};
 pub use self::sources::{Loaded, ProjectFiles, Sources};
-pub use self::trust::{Pin, Request};
+pub use self::trust::{Pin, TrustRequest};
 pub use crate::layer::Layer;
 
 /// The JSON Schema of a `palisade.toml`, for editors.

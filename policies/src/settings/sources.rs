@@ -11,7 +11,7 @@ use super::locations::{FILE_NAME, PINS_FOLDER, SYSTEM_DIRECTORY, state_home};
 use super::parse::parse_settings;
 use super::shared::SharedSettings;
 use super::version::Version;
-use super::{Pin, Request};
+use super::{Pin, TrustRequest};
 use crate::guard::GuardSettings;
 use crate::layer::Layer;
 
@@ -51,7 +51,7 @@ pub struct Loaded<T> {
     /// Fields of the project's file that would loosen something, and were left out.
     pub untrusted: Vec<String>,
     /// The same, by file.
-    pub requests: Vec<Request<T>>,
+    pub requests: Vec<TrustRequest<T>>,
 }
 
 impl Sources {
@@ -109,7 +109,7 @@ impl Sources {
                 settings.overlay(layer);
             } else {
                 let (file, has_changed) = (file.clone(), stored.is_some());
-                untrusted_files.push(Request { file, fields: Vec::new(), has_changed, asked: layer, source });
+                untrusted_files.push(TrustRequest { file, fields: Vec::new(), has_changed, asked: layer, source });
             }
         }
         self.own.iter().filter_map(|path| read(path)).for_each(|(layer, _)| settings.overlay(layer));

@@ -15,7 +15,7 @@ const SIZE_LIMIT: u64 = 8 * 1024 * 1024;
 /// A project's file that would loosen something or has lost its trust, as it was when it was read.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Request<T = Settings> {
+pub struct TrustRequest<T = Settings> {
     /// Where it is.
     pub file: PathBuf,
     /// The fields that were left out.
@@ -27,7 +27,7 @@ pub struct Request<T = Settings> {
     pub(super) source: String,
 }
 
-impl Request {
+impl TrustRequest {
     /// Of the content that [`Self::fields`] came from, so that what is trusted is what was shown.
     pub fn pin(&self) -> Pin {
         Pin::new(&self.file, &self.source, self.asked.clone())
@@ -78,7 +78,7 @@ impl Pin {
     }
 
     /// Where the pin of `file` is kept, in the folder `pins`.
-    pub fn place(pins: &Path, file: &Path) -> PathBuf {
+    pub fn path(pins: &Path, file: &Path) -> PathBuf {
         pins.join(digest(identity(file).as_os_str().as_encoded_bytes())).with_extension("toml")
     }
 
@@ -89,7 +89,7 @@ impl Pin {
 
     /// A damaged record trusts nothing.
     pub(super) fn stored(pins: &Path, file: &Path) -> Option<Self> {
-        toml::from_str(&text::read(&Self::place(pins, file), SIZE_LIMIT).ok()?).ok()
+        toml::from_str(&text::read(&Self::path(pins, file), SIZE_LIMIT).ok()?).ok()
     }
 
     pub(super) fn holds(&self, file: &Path, source: &str, layer: &impl Serialize) -> bool {

@@ -110,7 +110,7 @@ async fn send(
             Ok(response) => return Ok((response, link)),
             Err(error) if error.is_parse() => return Err(Failure::BadAnswer(error.to_string())),
             // The connection may have been cut because the policy changed.
-            Err(_) => drop(shared.policy().decide(permit.destination(), crate::policy::Way::Request)?),
+            Err(_) => drop(shared.policy().decide(permit.destination(), crate::policy::RequestKind::Request)?),
         }
     }
     let mut link = Box::pin(open_link(shared, permit)).await?;

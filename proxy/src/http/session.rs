@@ -25,7 +25,7 @@ use crate::dial::Upstream;
 use crate::failure::Failure;
 use crate::interception::judge_request;
 use crate::lock::lock;
-use crate::policy::{Permit, Refusal, Way};
+use crate::policy::{Permit, Refusal, RequestKind};
 use crate::record::Record;
 use crate::shared::Stage;
 use crate::stream::watchdog;
@@ -146,7 +146,8 @@ impl Session {
     ) -> Result<(Permit, Forwarded), Failure> {
         let (destination, credentials) = target::of_request(&request, self.tunnel_to.is_some())?;
         record.set_path(request.uri());
-        let permit = record.decide(self.tunnel_to.clone().unwrap_or_else(|| destination.clone()), Way::Request)?;
+        let permit =
+            record.decide(self.tunnel_to.clone().unwrap_or_else(|| destination.clone()), RequestKind::Request)?;
         if destination != *permit.destination() {
             return Err(Refusal::OtherHost(Some(destination.host)).into());
         }

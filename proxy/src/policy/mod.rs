@@ -12,13 +12,13 @@ use hyper::http::uri::PathAndQuery;
 use palisade_policies::hosts::{Entry, Exemption, Host, Pattern, Rule, RuleSet, UnresolvedPreset, WEBSOCKET};
 
 pub use self::address::AddressClass;
-pub use self::refusal::{Cure, Refusal};
+pub use self::refusal::{Refusal, Remedy};
 use crate::destination::{Destination, HTTP_PORT, HTTPS_PORT};
 
 /// How a client asks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Way {
+pub enum RequestKind {
     /// CONNECT or SOCKS5.
     Tunnel,
     /// A plain HTTP request.
@@ -44,7 +44,7 @@ pub(crate) enum Traffic {
 #[derive(Debug, Clone)]
 pub struct Permit {
     destination: Destination,
-    way: Way,
+    kind: RequestKind,
     traffic: Traffic,
     rule: Option<Rule>,
     /// The method and target of the request that it is for, if it is for one.
@@ -66,8 +66,8 @@ impl Permit {
         self.traffic
     }
 
-    pub(crate) fn way(&self) -> Way {
-        self.way
+    pub(crate) fn kind(&self) -> RequestKind {
+        self.kind
     }
 
     pub(crate) fn request(&self) -> Option<&(String, PathAndQuery)> {
@@ -164,15 +164,15 @@ impl Policy {
     }
 
     /// Judges a destination before anything is resolved or dialled.
-    pub fn decide(&self, destination: &Destination, way: Way) -> Result<Permit, Refusal> {
+    pub fn decide(&self, destination: &Destination, kind: RequestKind) -> Result<Permit, Refusal> {
         let &Destination { ref host, port } = destination;
         self.check_deny_entries(host, port)?;
         let tls_only = port == HTTPS_PORT || self.tls_ports.contains(&port);
-        let traffic = match way {
-            Way::Request if tls_only => return Err(Refusal::NotTls("this is plain HTTP")),
-            Way::Tunnel if tls_only => Traffic::Tls,
-            Way::Tunnel if port != HTTP_PORT => Traffic::Raw,
-            Way::Tunnel | Way::Request => Traffic::Http,
+        let traffic = match kind {
+            RequestKind::Request if tls_only => return Err(Refusal::NotTls("this is plain HTTP")),
+            RequestKind::Tunnel if tls_only => Traffic::Tls,
+            RequestKind::Tunnel if port != HTTP_PORT => Traffic::Raw,
+            RequestKind::Tunnel | RequestKind::Request => Traffic::Http,
         };
         let ports: &[_] = if matches!(port, HTTP_PORT | HTTPS_PORT) { &[Some(port), None] } else { &[Some(port)] };
         let rule = self.allow.find(host, ports);
@@ -182,7 +182,7 @@ impl Policy {
         if let &Host::Address(address) = host {
             self.check_address(host, SocketAddr::new(address, port))?;
         }
-        Ok(Permit { destination: destination.clone(), way, traffic, rule, request: None })
+        Ok(Permit { destination: destination.clone(), kind, traffic, rule, request: None })
     }
 
     /// Judges an address that the allowed `host` resolved to, and any IPv4 address wrapped in it.
@@ -206,10 +206,10 @@ impl Policy {
         match self
             .check_address(&destination.host, SocketAddr::new(address, destination.port))
             .err()?
-            .cure(destination)?
+            .remedy(destination)?
         {
-            Cure::AllowAddress(exemption) => Some(exemption),
-            Cure::Allow(_) => None,
+            Remedy::AllowAddress(exemption) => Some(exemption),
+            Remedy::Allow(_) => None,
         }
     }
 

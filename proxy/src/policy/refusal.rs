@@ -43,7 +43,7 @@ pub enum Refusal {
 /// What an operator can do about a refusal.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
-pub enum Cure {
+pub enum Remedy {
     /// Allow this entry.
     Allow(Entry),
     /// Add this exemption from the rule that destinations are public.
@@ -86,13 +86,13 @@ impl Refusal {
 
     /// What would let `destination` through. `None` where the refusal is deliberate, or where nobody should be talked
     /// into lifting it.
-    pub fn cure(&self, destination: &Destination) -> Option<Cure> {
+    pub fn remedy(&self, destination: &Destination) -> Option<Remedy> {
         match self {
             Self::Unlisted if is_metadata(&destination.host) => None,
-            Self::Unlisted => Some(Cure::Allow(Entry::for_destination(&destination.host, destination.port))),
+            Self::Unlisted => Some(Remedy::Allow(Entry::for_destination(&destination.host, destination.port))),
             Self::NotPublic(_, AddressClass::Metadata) => None,
             Self::NotPublic(address, _) => {
-                Some(Cure::AllowAddress(Exemption::for_host(destination.host.clone(), *address)))
+                Some(Remedy::AllowAddress(Exemption::for_host(destination.host.clone(), *address)))
             }
             Self::Denied(_) | Self::Admin | Self::NotTls(_) | Self::OtherHost(_) | Self::Request(..) => None,
         }

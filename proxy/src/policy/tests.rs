@@ -14,9 +14,9 @@ fn policy(allow: &[&str], deny: &[&str], exempt: &[&str]) -> PolicyBuilder {
     Policy::builder().allow(entries(allow)).deny(entries(deny)).allow_addresses(exempt)
 }
 
-fn decide(policy: &PolicyBuilder, authority: &str, way: Way) -> Result<Traffic, &'static str> {
+fn decide(policy: &PolicyBuilder, authority: &str, kind: RequestKind) -> Result<Traffic, &'static str> {
     let (host, port) = parse_authority(authority).unwrap();
-    let decision = policy.clone().build().unwrap().decide(&Destination { host, port: port.unwrap() }, way);
+    let decision = policy.clone().build().unwrap().decide(&Destination { host, port: port.unwrap() }, kind);
     decision.map(|permit| permit.traffic).map_err(|refusal| refusal.id())
 }
 
@@ -31,8 +31,8 @@ fn check_for(host: &str, policy: &PolicyBuilder, address: &str) -> Result<(), Re
 
 #[test]
 fn an_empty_list_denies_everything() {
-    for way in [Way::Tunnel, Way::Request] {
-        assert_eq!(decide(&Policy::builder(), "a.test:80", way), Err("unlisted"));
+    for kind in [RequestKind::Tunnel, RequestKind::Request] {
+        assert_eq!(decide(&Policy::builder(), "a.test:80", kind), Err("unlisted"));
     }
 }
 
@@ -48,8 +48,8 @@ fn the_port_sets_what_may_pass() {
         ("c.test:443", Ok(Traffic::Tls), Err("not-tls")),
         ("c.test:8443", Ok(Traffic::Tls), Err("not-tls")),
     ] {
-        assert_eq!(decide(&policy, authority, Way::Tunnel), tunnel, "{authority}");
-        assert_eq!(decide(&policy, authority, Way::Request), request, "{authority}");
+        assert_eq!(decide(&policy, authority, RequestKind::Tunnel), tunnel, "{authority}");
+        assert_eq!(decide(&policy, authority, RequestKind::Request), request, "{authority}");
     }
 }
 
@@ -58,9 +58,9 @@ fn deny_entries_win_in_any_spelling_on_any_port_and_in_audit_mode() {
     for audit in [false, true] {
         let policy = policy(&[".a.test", "x.a.test:22"], &["X.a.test."], &[]).audit(audit);
         for authority in ["x.a.test:443", "X.A.TEST.:443", "x.a.test:22"] {
-            assert_eq!(decide(&policy, authority, Way::Tunnel), Err("deny-entry"));
+            assert_eq!(decide(&policy, authority, RequestKind::Tunnel), Err("deny-entry"));
         }
-        assert!(decide(&policy, "y.a.test:443", Way::Tunnel).is_ok());
+        assert!(decide(&policy, "y.a.test:443", RequestKind::Tunnel).is_ok());
     }
 }
 
@@ -75,12 +75,12 @@ fn a_denied_range_covers_resolved_and_wrapped_addresses() {
 #[test]
 fn a_literal_must_be_listed_and_public_or_exempt() {
     let policy = policy(&["1.2.3.0/24", "10.0.0.0/8"], &[], &["10.0.0.1", "192.168.0.0/16"]);
-    assert_eq!(decide(&policy, "1.2.3.4:443", Way::Tunnel), Ok(Traffic::Tls));
-    assert_eq!(decide(&policy, "1.2.4.4:443", Way::Tunnel), Err("unlisted"));
-    assert_eq!(decide(&policy, "10.0.0.1:443", Way::Tunnel), Ok(Traffic::Tls));
-    assert_eq!(decide(&policy, "10.0.0.2:443", Way::Tunnel), Err("not-public"));
-    assert_eq!(decide(&policy, "192.168.0.1:443", Way::Tunnel), Err("unlisted"));
-    assert_eq!(decide(&Policy::builder().audit(true), "10.0.0.2:443", Way::Tunnel), Err("not-public"));
+    assert_eq!(decide(&policy, "1.2.3.4:443", RequestKind::Tunnel), Ok(Traffic::Tls));
+    assert_eq!(decide(&policy, "1.2.4.4:443", RequestKind::Tunnel), Err("unlisted"));
+    assert_eq!(decide(&policy, "10.0.0.1:443", RequestKind::Tunnel), Ok(Traffic::Tls));
+    assert_eq!(decide(&policy, "10.0.0.2:443", RequestKind::Tunnel), Err("not-public"));
+    assert_eq!(decide(&policy, "192.168.0.1:443", RequestKind::Tunnel), Err("unlisted"));
+    assert_eq!(decide(&Policy::builder().audit(true), "10.0.0.2:443", RequestKind::Tunnel), Err("not-public"));
 }
 
 #[test]
@@ -157,7 +157,7 @@ proptest! {
 
 #[test]
 fn nobody_is_told_how_to_allow_a_metadata_address() {
-    let cure = |host: &str| Refusal::Unlisted.cure(&Destination { host: host.parse().unwrap(), port: 80 });
-    assert_eq!([cure("169.254.169.254"), cure("[64:ff9b::a9fe:a9fe]")], [None, None]);
-    assert!(cure("a.test").is_some());
+    let remedy = |host: &str| Refusal::Unlisted.remedy(&Destination { host: host.parse().unwrap(), port: 80 });
+    assert_eq!([remedy("169.254.169.254"), remedy("[64:ff9b::a9fe:a9fe]")], [None, None]);
+    assert!(remedy("a.test").is_some());
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use palisade_proxy::{Cure, LogFormat, Policy, PolicyBuilder};
+use palisade_proxy::{LogFormat, Policy, PolicyBuilder, Remedy};
 use socket2::{Domain, Socket, Type};
 
 use crate::support::{Origin, Rig, allowing, closed_port, eventually};
@@ -82,8 +82,8 @@ fn a_name_that_moves_to_a_refused_address_is_refused_once_its_ttl_is_up() {
     });
     assert!(text.1.contains("is at 127.0.0.2, a loopback address"));
     assert!(text.1.ends_with("--allow-address dns.test=127.0.0.2\n"));
-    let cure = Cure::AllowAddress("dns.test=127.0.0.2".parse().unwrap());
-    assert_eq!(rig.proxy.refusals().destinations[0].cure, Some(cure));
+    let remedy = Remedy::AllowAddress("dns.test=127.0.0.2".parse().unwrap());
+    assert_eq!(rig.proxy.refusals().destinations[0].remedy, Some(remedy));
 }
 
 #[test]

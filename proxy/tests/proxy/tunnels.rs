@@ -5,7 +5,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::thread;
 use std::time::Duration;
 
-use palisade_proxy::{Cure, LogFormat, Policy};
+use palisade_proxy::{LogFormat, Policy, Remedy};
 
 use crate::support::{End, Origin, Rig, allowing, socks};
 
@@ -21,7 +21,7 @@ fn an_empty_list_refuses_and_says_what_to_type() {
     assert!(rig.connect(&authority).head().starts_with(&format!("HTTP/1.1 403 {line}\r\n")));
     origin.assert_untouched();
     let refused = &rig.proxy.refusals().destinations[0];
-    assert_eq!((refused.count, refused.cure.clone()), (2, Some(Cure::Allow(authority.parse().unwrap()))));
+    assert_eq!((refused.count, refused.remedy.clone()), (2, Some(Remedy::Allow(authority.parse().unwrap()))));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use palisade_policies::guard::GuardSettings;
 use palisade_policies::paths::{self, PathPattern};
-use palisade_policies::{secrets, settings};
+use palisade_policies::settings;
 
 use crate::text::is_one_of;
 use crate::value::Secret;
@@ -165,7 +165,7 @@ impl Context {
             })
         };
         let built_in = !is_public
-            && (secrets::is_secret_file_name(name)
+            && (palisade_secrets::is_secret_file_name(name)
                 || in_home()
                 || path.ends_with(".claude/settings.local.json")
                 || SYSTEM_SECRETS.split(' ').any(|prefix| text.starts_with(prefix)));
@@ -183,7 +183,7 @@ const PUBLIC_DIRECTORIES: &str =
 /// A listed path, something beneath it, or a backup beside it.
 fn is_home_secret(relative: &str) -> bool {
     relative.starts_with(['.', 'L'])
-        && secrets::home_secret_paths().any(|listed| {
+        && palisade_secrets::home_secret_paths().any(|listed| {
             relative.strip_prefix(listed).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '.', '~']))
         })
 }

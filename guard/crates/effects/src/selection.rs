@@ -5,8 +5,8 @@ use std::path::Path;
 use std::rc::Rc;
 
 use palisade_policies::paths::is_build_output_name;
-use palisade_policies::secrets::is_secret_file_name;
 use palisade_policies::text;
+use palisade_secrets::is_secret_file_name;
 use palisade_shell::limits::{Budget, cost};
 use palisade_shell::pattern::Pattern;
 use regex::bytes::{Regex, RegexBuilder};

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use palisade_effects::text::{UNKNOWN_MARK, is_one_of};
 use palisade_effects::value::{Secret, Value};
-use palisade_policies::secrets::is_secret_variable;
+use palisade_secrets::is_secret_variable;
 use palisade_shell::syntax::{Assignment, Part, Word};
 
 use crate::evaluator::Evaluator;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use palisade_effects::effect::Site;
 use palisade_effects::value::{Secret, Value};
-use palisade_policies::secrets::is_secret_variable;
+use palisade_secrets::is_secret_variable;
 use palisade_shell::is_name;
 
 use crate::evaluator::Evaluator;

@@ -9,7 +9,7 @@ use palisade_effects::value::Value;
 use palisade_eval::options::Options;
 use palisade_eval::{Call, fs};
 use palisade_policies::guard::RuleId;
-use palisade_policies::secrets::is_secret_variable;
+use palisade_secrets::is_secret_variable;
 
 use crate::fetch::fetch_object;
 

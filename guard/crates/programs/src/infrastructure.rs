@@ -26,7 +26,7 @@ pub(crate) fn run(call: &mut Call) -> bool {
                     || (options.has_subcommand("apply") && (options.has("-destroy --destroy") || is_destroy_plan))
                     || options.has_subcommand("state rm|push")
                     || options.has_subcommand("workspace delete"));
-            let names_secret = palisade_policies::secrets::is_secret_variable(options.operand(1));
+            let names_secret = palisade_secrets::is_secret_variable(options.operand(1));
             prints = options.has_subcommand("state pull") || (options.operand(0) == "output" && names_secret);
         }
         "pulumi" => {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use palisade_effects::text::UNKNOWN_MARK;
 use palisade_eval::options::Options;
 use palisade_eval::{Call, env, exec};
-use palisade_policies::secrets::is_secret_variable;
+use palisade_secrets::is_secret_variable;
 
 #[derive(Default)]
 struct Makefile<'m> {

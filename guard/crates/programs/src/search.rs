@@ -9,7 +9,7 @@ use palisade_effects::text::is_one_of;
 use palisade_effects::value::{Secret, Value};
 use palisade_eval::options::Options;
 use palisade_eval::{Call, fs};
-use palisade_policies::secrets::is_secret_variable;
+use palisade_secrets::is_secret_variable;
 use palisade_shell::limits::cost;
 use regex::bytes::Regex;
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use palisade_policies::secrets::{is_secret_file_name, is_secret_variable};
+use crate::names::{is_secret_file_name, is_secret_variable};
 use palisade_policies::settings::SYSTEM_DIRECTORY;
 use palisade_policies::text::{self, printable};
 use serde::{Deserialize, Serialize};

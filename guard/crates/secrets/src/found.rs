@@ -5,6 +5,9 @@ use std::ops::Range;
 /// On a line, or on the one before it, this says that what looks like a credential is none.
 const ALLOW_MARKER: &[u8] = b"palisade:allow";
 
+/// Takes the place of a secret whose kind is not known.
+pub(crate) const HIDDEN: &str = "[redacted]";
+
 pub(crate) struct Found<'a> {
     pub(crate) span: Range<usize>,
     pub(crate) what: &'a str,

@@ -2,17 +2,23 @@
 //!
 //! This crate serves Palisade's other crates, and may change in any release.
 
+mod command;
 pub mod dotenv;
 mod fingerprints;
 mod formats;
 mod found;
 pub mod git;
+mod names;
 mod repository;
 mod scanner;
+mod settings;
 mod url;
 
+pub use crate::command::redact_command;
 pub use crate::fingerprints::Fingerprints;
 pub use crate::git::Blob;
+pub use crate::names::{home_secret_paths, is_secret_file_name, is_secret_variable};
 pub use crate::repository::{Leak, Scope, files_under};
 pub use crate::scanner::Scanner;
+pub use crate::settings::{drop_credentials, holds_secret, is_credential, line_holds_secret};
 pub use crate::url::has_password_in_url;

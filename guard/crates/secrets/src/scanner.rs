@@ -1,11 +1,16 @@
 //! Finds credentials in text: by their shape, and by the values in the project's environment files.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::path::Path;
 
 use crate::fingerprints::Fingerprints;
 use crate::formats;
-use crate::found::{Found, is_marked_allowed};
+use crate::found::{Found, HIDDEN, is_marked_allowed};
+use crate::names::is_secret_variable;
+
+/// The value of a variable that is shorter would turn up by chance.
+const SHORTEST_VALUE: usize = 6;
 
 /// Finds credentials. It reports their kind and place, never their value.
 #[derive(Clone, Debug, Default)]
@@ -51,6 +56,19 @@ impl Scanner {
     pub fn first_in(&self, text: &str) -> Option<&str> {
         let text = text.as_bytes();
         self.find(text).into_iter().find(|found| !is_marked_allowed(text, found.span.start)).map(|found| found.what)
+    }
+
+    /// `text` without the credentials that [`Self::redact`] finds, and without the values of this process's secret variables.
+    pub fn redact_with_environment(&self, text: &str) -> String {
+        let mut text = self.redact(text).unwrap_or_else(|| text.to_owned());
+        for (name, value) in env::vars_os() {
+            if let Some(value) = value.to_str().filter(|value| value.len() >= SHORTEST_VALUE && text.contains(value))
+                && is_secret_variable(&name.to_string_lossy())
+            {
+                text = text.replace(value, HIDDEN);
+            }
+        }
+        text
     }
 
     /// `text` with a note in place of each credential, or `None` if it holds none.

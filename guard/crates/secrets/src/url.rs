@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::found::HIDDEN;
+
 /// Where the part before the `@` is, for each URL in `text` that has one. An authority ends at any of `ends`.
 fn logins<'t>(text: &'t str, ends: &'t [char]) -> impl Iterator<Item = Range<usize>> + 't {
     text.match_indices("://").filter_map(move |(at, separator)| {
@@ -25,9 +27,27 @@ pub(crate) fn password(url: &str) -> Option<&str> {
     Some(login.split_once(':').map_or(login, |(_, password)| password))
 }
 
+/// `text` without the login of any URL in it, except git's usual user name.
+pub(crate) fn hide_logins(text: &str) -> String {
+    let (mut hidden, mut done) = (String::new(), 0);
+    for login in logins(text, &['/', ' ', '\n', '"', '\'']).filter(|login| &text[login.clone()] != "git") {
+        hidden.extend([&text[done..login.start], HIDDEN]);
+        done = login.end;
+    }
+    hidden + &text[done..]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_login_but_gits_is_hidden() {
+        assert_eq!(
+            hide_logins("a://u:p@ss?x@h/@s ssh://git@h 'b://tok@h' c://h me@h"),
+            "a://[redacted]@h/@s ssh://git@h 'b://[redacted]@h' c://h me@h"
+        );
+    }
 
     #[test]
     fn passwords_are_found_in_urls() {

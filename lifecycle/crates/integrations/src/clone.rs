@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use palisade_access::secrets::has_password_in_url;
 use palisade_process::{Git, Output};
+use palisade_secrets::has_password_in_url;
 use palisade_system::programs::Programs;
 use palisade_system::terminal;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::{Result, bail, ensure};
-use palisade_policies::hosts::{Entry, List, Pattern, Preset, Reach, RequestRule, Rule};
+use palisade_policies::hosts::{DomainScope, Entry, List, Pattern, Preset, RequestRule, Rule};
 use palisade_system::sandbox_paths::{HOME, USER_NAME};
 use serde_json::{Value, json};
 
@@ -35,10 +35,10 @@ impl Span {
             Entry::Preset(_) => bail!("OpenShell cannot be given {entry} there; name the hosts"),
         };
         let (name, depths): (_, &[_]) = match pattern {
-            Pattern::Domain(name, Reach::Exact) => (name.to_string(), &[(0, 0)]),
-            Pattern::Domain(name, Reach::Children) => (name.to_string(), &[(1, 1)]),
-            Pattern::Domain(name, Reach::Descendants) => (name.to_string(), &[(1, usize::MAX)]),
-            Pattern::Domain(name, Reach::Tree) => (name.to_string(), &[(0, 0), (1, usize::MAX)]),
+            Pattern::Domain(name, DomainScope::Exact) => (name.to_string(), &[(0, 0)]),
+            Pattern::Domain(name, DomainScope::Children) => (name.to_string(), &[(1, 1)]),
+            Pattern::Domain(name, DomainScope::Descendants) => (name.to_string(), &[(1, usize::MAX)]),
+            Pattern::Domain(name, DomainScope::Tree) => (name.to_string(), &[(0, 0), (1, usize::MAX)]),
             Pattern::Network(range) if range.prefix_len() == range.max_prefix_len() => {
                 (range.addr().to_string(), &[(0, 0)])
             }

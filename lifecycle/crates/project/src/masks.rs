@@ -7,17 +7,17 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use palisade_policies::secrets::{is_secret_file_name, is_secret_variable};
 use palisade_policies::settings::Settings;
 use palisade_policies::text;
+use palisade_secrets::{is_secret_file_name, line_holds_secret};
 use palisade_system::git::{self, Git};
 use palisade_system::host::Host;
 use palisade_system::raw_path::RawPath;
 use palisade_system::{disk, display};
 use serde::{Deserialize, Serialize};
 
-use super::Project;
-use super::tree::Tree;
+use crate::Project;
+use crate::tree::Tree;
 
 const RECORD: &str = "masked.json";
 /// Each takes a descriptor, and the proxy needs those too.
@@ -98,12 +98,9 @@ pub fn is_secret_name(path: &Path) -> bool {
 fn assigns_secret(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_of_kind = [".envrc", ".envrc.local", ".tfvars", ".tfvars.json"].iter().any(|end| name.ends_with(end));
-    let assigns = |line: &str| {
-        let Some((before, value)) = line.split_once(['=', ':']) else { return false };
-        let variable = before.split_whitespace().last().unwrap_or_default().trim_matches(['"', '{']);
-        is_secret_variable(&variable.replace('-', "_")) && !value.trim_matches([' ', '"', '\'', ',']).is_empty()
-    };
-    is_of_kind && path.is_file() && text::read(path, ASSIGNMENTS_LIMIT).map_or(true, |text| text.lines().any(assigns))
+    is_of_kind
+        && path.is_file()
+        && text::read(path, ASSIGNMENTS_LIMIT).map_or(true, |text| text.lines().any(line_holds_secret))
 }
 
 /// A masked file, known by its inode. It is how a long-lived sandbox, which has no process to hold folders open,

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use palisade_access::egress::list_file::read_list;
 use palisade_policies::hosts::Entry;
-use palisade_proxy::{Cure, Proxy};
+use palisade_proxy::{Proxy, Remedy};
 
 use super::say;
 
@@ -56,7 +56,7 @@ impl Learner {
         let tally = self.proxy.audited();
         let mut list = self.list.lock().unwrap_or_else(PoisonError::into_inner);
         for reached in tally.destinations {
-            if let Some(Cure::Allow(entry)) = reached.cure
+            if let Some(Remedy::Allow(entry)) = reached.remedy
                 && !list.entries.contains(&entry)
             {
                 // A line that a full disk cut short would name another host.

@@ -25,7 +25,7 @@ use crate::http::target;
 use crate::interception::{Scrubber, judge_request};
 use crate::lock::lock;
 use crate::metrics::Count;
-use crate::policy::{Permit, Way};
+use crate::policy::{Permit, RequestKind};
 use crate::record::Record;
 use crate::upload::Upload;
 
@@ -43,7 +43,7 @@ pub(super) struct Session {
 struct Sent {
     permit: Permit,
     response: Response<Incoming>,
-    way: super::origin::OriginSocket,
+    carrier: super::origin::OriginSocket,
     scrubber: Option<Scrubber>,
     gzipped: bool,
     uploaded: Option<Arc<Count>>,
@@ -80,16 +80,16 @@ impl Session {
 
     async fn fetch(&self, mut request: Request<Incoming>, mut record: Record) -> Reply {
         let near = hyper::upgrade::on(&mut request);
-        let Sent { permit, mut response, way, scrubber, gzipped, uploaded } =
+        let Sent { permit, mut response, carrier, scrubber, gzipped, uploaded } =
             match self.send(request, &mut record).await {
                 Ok(sent) => sent,
                 Err(failure) => return explain(record, &failure).map(Either::Left),
             };
-        record.answered(way.route, &response);
+        record.answered(carrier.route, &response);
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             self.tap.iter().for_each(|tap| lock(tap).stop());
             let far = hyper::upgrade::on(&mut response);
-            *lock(&self.switched) = Some(UpgradedWebSocket { near, far, permit, way, scrubber, record });
+            *lock(&self.switched) = Some(UpgradedWebSocket { near, far, permit, carrier, scrubber, record });
             return response.map(|_| Either::Left(Answer::Empty));
         }
         response.map(|body| {
@@ -105,7 +105,7 @@ impl Session {
         let (to, protocol) = (self.origin.permit().destination(), self.origin.protocol());
         let websocket = opens_websocket(&request);
         let (mut head, body) = request.into_parts();
-        let permit = record.decide(to.clone(), Way::Tunnel)?;
+        let permit = record.decide(to.clone(), RequestKind::Tunnel)?;
         if head.method == Method::CONNECT {
             return Err(Failure::malformed("this is a tunnel already"));
         }
@@ -131,14 +131,14 @@ impl Session {
 
         let uploaded = (!body.is_end_stream()).then(Arc::<Count>::default);
         let upload = Upload(uploaded.clone().map(|count| (body, count)));
-        let (mut response, way) = self.origin.send(Request::from_parts(head, upload)).await?;
+        let (mut response, carrier) = self.origin.send(Request::from_parts(head, upload)).await?;
         check_answer(&mut response, websocket)?;
         response.extensions_mut().remove::<ReasonPhrase>();
         let gzipped = match &mut scrubber {
             Some(scrubber) => scrubbed::prepare(&mut response, scrubber)?,
             None => false,
         };
-        Ok(Sent { permit, response, way, scrubber, gzipped, uploaded })
+        Ok(Sent { permit, response, carrier, scrubber, gzipped, uploaded })
     }
 }
 

@@ -60,7 +60,7 @@ type Pending = Pin<Box<dyn Future<Output = Result<Response<Incoming>, TrySendErr
 
 struct Link {
     sender: Sender,
-    way: OriginSocket,
+    carrier: OriginSocket,
 }
 
 /// The connection that an answer came on.
@@ -101,17 +101,17 @@ impl Origin {
     /// An origin may close a kept connection just as we use it. What it never got, or may get twice, is sent again.
     pub(super) async fn send(&self, request: Request<Upload>) -> Result<(Response<Incoming>, OriginSocket), Failure> {
         let spare = retryable_copy(&request);
-        let (pending, way) = self.start(request, false).await?;
+        let (pending, carrier) = self.start(request, false).await?;
         let mut failed = match pending.await {
-            Ok(response) => return Ok((response, way)),
+            Ok(response) => return Ok((response, carrier)),
             Err(failed) => failed,
         };
         let bad_answer = |failed: TrySendError<_>| Failure::BadAnswer(failed.into_error().to_string());
         let Some(again) = failed.take_message().or(spare).filter(|_| !failed.error().is_parse()) else {
             return Err(bad_answer(failed));
         };
-        let (pending, way) = self.start(again, true).await?;
-        Ok((pending.await.map_err(bad_answer)?, way))
+        let (pending, carrier) = self.start(again, true).await?;
+        Ok((pending.await.map_err(bad_answer)?, carrier))
     }
 
     async fn start(&self, request: Request<Upload>, reconnect: bool) -> Result<(Pending, OriginSocket), Failure> {
@@ -130,7 +130,7 @@ impl Origin {
             Sender::Http1(sender) => Box::pin(sender.try_send_request(request)),
             Sender::Http2(sender) => Box::pin(sender.try_send_request(request)),
         };
-        Ok((pending, link.way.clone()))
+        Ok((pending, link.carrier.clone()))
     }
 
     async fn redial(&self) -> Result<Link, Failure> {
@@ -151,8 +151,8 @@ impl Link {
             Host::Address(address) => ServerName::from(*address),
         };
         let interception = shared.interception().ok_or_else(|| unverified(&"interception has ended"))?;
-        let way = OriginSocket { route: upstream.route, stream: upstream.stream };
-        let socket = tapped::socket(Io::after(Arc::clone(&way.stream), upstream.early));
+        let carrier = OriginSocket { route: upstream.route, stream: upstream.stream };
+        let socket = tapped::socket(Io::after(Arc::clone(&carrier.stream), upstream.early));
         let names = offered.iter().map(|protocol| protocol.name().into()).collect();
         let connecting = timeout(shared.limits.setup, interception.upstream().with_alpn(names).connect(name, socket));
         let stream = connecting.await.map_err(|_| Failure::TimedOut)?.map_err(|error| unverified(&error))?;
@@ -164,18 +164,18 @@ impl Link {
             let mut builder = http2::Builder::new(TokioExecutor::new());
             builder.initial_connection_window_size(CONNECTION_WINDOW).max_header_list_size(MAX_HEAD as u32);
             let (sender, connection) = builder.handshake(stream).await.map_err(bad_answer)?;
-            drive(shared, permit, &way, connection);
+            drive(shared, permit, &carrier, connection);
             Sender::Http2(sender)
         } else if offered.contains(&Protocol::Http1) {
             let mut builder = http1::Builder::new();
             builder.preserve_header_case(true).title_case_headers(true);
             let (sender, connection) = builder.handshake(stream).await.map_err(bad_answer)?;
-            drive(shared, permit, &way, connection.with_upgrades());
+            drive(shared, permit, &carrier, connection.with_upgrades());
             Sender::Http1(sender)
         } else {
             return Err(Failure::BadAnswer("it does not speak HTTP/2, and the client spoke nothing else".into()));
         };
-        Ok(Self { sender, way })
+        Ok(Self { sender, carrier })
     }
 
     fn protocol(&self) -> Protocol {
@@ -186,8 +186,8 @@ impl Link {
     }
 }
 
-fn drive(shared: &Arc<Shared>, permit: &Permit, way: &OriginSocket, connection: impl Future + Send + 'static) {
-    let (shared, permit, OriginSocket { route, stream }) = (Arc::clone(shared), permit.clone(), way.clone());
+fn drive(shared: &Arc<Shared>, permit: &Permit, carrier: &OriginSocket, connection: impl Future + Send + 'static) {
+    let (shared, permit, OriginSocket { route, stream }) = (Arc::clone(shared), permit.clone(), carrier.clone());
     tokio::spawn(async move {
         tokio::select! {
             biased;

@@ -22,14 +22,14 @@ pub(super) struct UpgradedWebSocket {
     pub(super) near: OnUpgrade,
     pub(super) far: OnUpgrade,
     pub(super) permit: Permit,
-    pub(super) way: OriginSocket,
+    pub(super) carrier: OriginSocket,
     pub(super) scrubber: Option<Scrubber>,
     pub(super) record: Record,
 }
 
 impl UpgradedWebSocket {
     pub(super) async fn relay(self, client: &Client) {
-        let Self { near, far, permit, way, scrubber, record } = self;
+        let Self { near, far, permit, carrier, scrubber, record } = self;
         let (Ok(near), Ok(far)) = (near.await, far.await) else { return };
         let ((from_near, to_near), (from_far, to_far)) = (split(TokioIo::new(near)), split(TokioIo::new(far)));
         let record = std::sync::Mutex::new(record);
@@ -41,9 +41,9 @@ impl UpgradedWebSocket {
         };
         let cut = tokio::select! {
             biased;
-            () = client.shared.revoked(&permit, way.route) => "cut by a reload or a shutdown",
+            () = client.shared.revoked(&permit, carrier.route) => "cut by a reload or a shutdown",
             _ = both_ways => return,
-            () = watchdog([&way.stream], client.shared.limits.idle) => "cut as idle or dead",
+            () = watchdog([&carrier.stream], client.shared.limits.idle) => "cut as idle or dead",
         };
         client.stream.reset_on_close();
         lock(&record).note(cut);

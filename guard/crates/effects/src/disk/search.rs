@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use palisade_policies::paths::is_build_output_name;
-use palisade_policies::secrets;
 
 use super::git;
 use super::local_settings::holds_only_plain_permissions;
@@ -113,7 +112,7 @@ impl Disk<'_> {
         let context = self.context;
         // Above home and the project, only they are searched: the rest of the system is too large.
         let mut roots: Vec<PathBuf> = if context.home.starts_with(&target.path) {
-            secrets::home_secret_paths()
+            palisade_secrets::home_secret_paths()
                 .map(|path| context.home.join(path))
                 .chain(context.project().map(PathBuf::from))
                 .collect()

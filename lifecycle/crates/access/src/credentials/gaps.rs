@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use palisade_policies::hosts::{Entry, Host, Pattern, Preset, Reach, Rule, RuleSet};
+use palisade_policies::hosts::{DomainScope, Entry, Host, Pattern, Preset, Rule, RuleSet};
 
 use super::request::only_host;
 use super::rules::Rules;
@@ -56,10 +56,10 @@ fn samples_of_entry(entry: &Entry) -> Vec<Host> {
 fn samples(rule: &Rule) -> Vec<Host> {
     let Pattern::Domain(name, reach) = &rule.pattern else { return Vec::from_iter(only_host(rule)) };
     let depths = match reach {
-        Reach::Exact => 0..=0,
-        Reach::Tree => 0..=2,
-        Reach::Children => 1..=1,
-        Reach::Descendants => 1..=2,
+        DomainScope::Exact => 0..=0,
+        DomainScope::Tree => 0..=2,
+        DomainScope::Children => 1..=1,
+        DomainScope::Descendants => 1..=2,
     };
     depths.filter_map(|depth| format!("{}{name}", "any-label.".repeat(depth)).parse().ok()).collect()
 }

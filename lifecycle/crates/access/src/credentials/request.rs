@@ -1,7 +1,7 @@
 //! Which secrets are to be bound, and to which hosts.
 
 use anyhow::{Result, ensure};
-use palisade_policies::hosts::{Binding, Entry, Host, Pattern, Reach, Rule, Service};
+use palisade_policies::hosts::{Binding, DomainScope, Entry, Host, Pattern, Rule, Service};
 use palisade_policies::settings::AccessSettings;
 use palisade_policies::text;
 use palisade_proxy::{Credential, Destination};
@@ -46,7 +46,7 @@ pub(super) fn hosts_of(binding: &Binding) -> Vec<Rule> {
         Binding::Named(_, hosts) => hosts.clone(),
         Binding::Service(service) => {
             let names = service.hosts.iter().filter_map(|host| host.parse().ok());
-            names.map(|name| Rule { pattern: Pattern::Domain(name, Reach::Exact), port: None }).collect()
+            names.map(|name| Rule { pattern: Pattern::Domain(name, DomainScope::Exact), port: None }).collect()
         }
         _ => Vec::new(),
     }
@@ -169,7 +169,7 @@ impl CredentialRequest {
 /// The host of a rule that has no wildcard.
 pub(super) fn only_host(rule: &Rule) -> Option<Host> {
     match &rule.pattern {
-        Pattern::Domain(name, Reach::Exact) => Some(Host::Name(name.clone())),
+        Pattern::Domain(name, DomainScope::Exact) => Some(Host::Name(name.clone())),
         Pattern::Network(range) if range.prefix_len() == range.max_prefix_len() => Some(range.addr().into()),
         _ => None,
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use palisade_policies::hosts::{Entry, Preset, RequestRules, WEBSOCKET, parse_authority};
-use palisade_proxy::{Destination, Refusal, Way};
+use palisade_proxy::{Destination, Refusal, RequestKind};
 use palisade_system::display::quoted;
 
 use super::{Egress, remedy};
@@ -10,7 +10,7 @@ use super::{Egress, remedy};
 #[derive(Clone)]
 pub struct Asked {
     pub destination: Destination,
-    way: Way,
+    kind: RequestKind,
     /// The path and query. `None` if only a host was named.
     target: Option<String>,
     usual_method: &'static str,
@@ -32,28 +32,28 @@ pub fn parse(text: &str) -> Result<Asked> {
     let target = format!("/{}", target.strip_prefix('/').unwrap_or(target));
     let is_web = ["http", "https", "ws", "wss"].contains(&&*scheme.to_ascii_lowercase());
     let (has_user, authority) = authority.rsplit_once('@').map_or((false, authority), |(_, host)| (true, host));
-    let (authority, usual_port, way) = match scheme.to_ascii_lowercase().as_str() {
-        "" if has_user => (authority.split(':').next().unwrap_or_default(), Some(22), Way::Tunnel),
-        "" | "https" | "wss" => (authority, Some(443), Way::Tunnel),
-        "http" | "ws" => (authority, Some(80), Way::Request),
-        "ssh" => (authority, Some(22), Way::Tunnel),
-        _ => (authority, None, Way::Tunnel),
+    let (authority, usual_port, kind) = match scheme.to_ascii_lowercase().as_str() {
+        "" if has_user => (authority.split(':').next().unwrap_or_default(), Some(22), RequestKind::Tunnel),
+        "" | "https" | "wss" => (authority, Some(443), RequestKind::Tunnel),
+        "http" | "ws" => (authority, Some(80), RequestKind::Request),
+        "ssh" => (authority, Some(22), RequestKind::Tunnel),
+        _ => (authority, None, RequestKind::Tunnel),
     };
     let (host, port) = parse_authority(authority)?;
     let Some(port) = port.or(usual_port) else { bail!("name the port too") };
     let target = (is_web || scheme.is_empty() && !has_user && rest.contains('/')).then_some(target);
     let usual_method = if scheme.starts_with(['w', 'W']) { WEBSOCKET } else { "GET" };
-    Ok(Asked { destination: Destination { host, port }, way, target, usual_method })
+    Ok(Asked { destination: Destination { host, port }, kind, target, usual_method })
 }
 
 pub fn decide(egress: &Egress, rules: &RequestRules, asked: &Asked, method: Option<&str>) -> Result<Decision> {
     let destination = &asked.destination;
     let policy = egress.policy()?;
-    let permit = match policy.decide(destination, asked.way) {
+    let permit = match policy.decide(destination, asked.kind) {
         Ok(permit) => permit,
         Err(refusal) => {
             let also = policy.lacking_exemption(destination);
-            let remedy = refusal.cure(destination).map(|cure| remedy::OF_ALLOW.lifting(&cure, also.as_ref()));
+            let remedy = refusal.remedy(destination).map(|remedy| remedy::OF_ALLOW.lifting(&remedy, also.as_ref()));
             return Ok(Decision { is_allowed: false, reason: refusal.to_string(), remedy });
         }
     };

@@ -7,7 +7,7 @@ use std::time::UNIX_EPOCH;
 use jiff::Timestamp;
 use palisade_policies::hosts::Exemption;
 use palisade_policies::text::printable;
-use palisade_proxy::{Cure, Destination, Refusal};
+use palisade_proxy::{Destination, Refusal, Remedy};
 use palisade_system::lines::Lines;
 use serde_json::Value;
 
@@ -64,11 +64,11 @@ impl Record {
     /// The arguments of `egress allow` that would have let it through, if any would.
     pub fn remedy(&self) -> Option<String> {
         let exemption = self.exemption();
-        let cure = match self.0["rule"].as_str()? {
-            "unlisted" => Refusal::Unlisted.cure(&self.destination()?)?,
-            _ => Cure::AllowAddress(exemption.clone()?),
+        let remedy = match self.0["rule"].as_str()? {
+            "unlisted" => Refusal::Unlisted.remedy(&self.destination()?)?,
+            _ => Remedy::AllowAddress(exemption.clone()?),
         };
-        Some(remedy::OF_ALLOW.lifting(&cure, exemption.as_ref()))
+        Some(remedy::OF_ALLOW.lifting(&remedy, exemption.as_ref()))
     }
 
     pub(super) fn destination(&self) -> Option<Destination> {

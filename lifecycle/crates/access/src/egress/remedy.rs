@@ -1,7 +1,7 @@
 //! The words that lift a refusal, as they are typed in a shell.
 
 use palisade_policies::hosts::Exemption;
-use palisade_proxy::Cure;
+use palisade_proxy::Remedy;
 use palisade_system::display::quoted;
 
 /// What stands before an entry, and before an exemption.
@@ -12,14 +12,14 @@ pub const OF_ALLOW: Flags = Flags("", "--address ");
 
 impl Flags {
     /// `also` is an exemption that an entry needs beside it.
-    pub fn lifting(&self, cure: &Cure, also: Option<&Exemption>) -> String {
+    pub fn lifting(&self, remedy: &Remedy, also: Option<&Exemption>) -> String {
         let exempting = |exemption: &Exemption| format!("{}{}", self.1, quoted(&exemption.to_string()));
-        match cure {
-            Cure::Allow(entry) => {
+        match remedy {
+            Remedy::Allow(entry) => {
                 let also = also.map(|exemption| format!(" {}", exempting(exemption))).unwrap_or_default();
                 format!("{}{}{also}", self.0, quoted(&entry.to_string()))
             }
-            Cure::AllowAddress(exemption) => exempting(exemption),
+            Remedy::AllowAddress(exemption) => exempting(exemption),
             _ => "see palisade egress log".into(),
         }
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use palisade_policies::hosts::{Entry, Exemption, Host, List, Pattern, Reach, Rule, RuleSet};
+use palisade_policies::hosts::{DomainScope, Entry, Exemption, Host, List, Pattern, Rule, RuleSet};
 use palisade_policies::settings::AccessSettings;
 use palisade_proxy::{Parent, Policy};
 use palisade_system::loopback;
@@ -129,7 +129,9 @@ fn host_port_notice(entry: &Entry, access: &AccessSettings) -> Option<String> {
 fn covers(list: &[Entry], rules: &RuleSet, entry: &Entry) -> bool {
     let (host, port) = match entry {
         _ if list.contains(entry) => return true,
-        Entry::Rule(Rule { pattern: Pattern::Domain(name, Reach::Exact), port }) => (Host::Name(name.clone()), port),
+        Entry::Rule(Rule { pattern: Pattern::Domain(name, DomainScope::Exact), port }) => {
+            (Host::Name(name.clone()), port)
+        }
         Entry::Rule(Rule { pattern: Pattern::Network(range), port })
             if range.prefix_len() == range.max_prefix_len() =>
         {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use palisade_policies::hosts::{Entry, Preset};
-use palisade_proxy::{Cure, Destination, Policy, Refusal, Way};
+use palisade_proxy::{Destination, Policy, Refusal, Remedy, RequestKind};
 use serde::Serialize;
 
 use super::Egress;
@@ -37,8 +37,8 @@ pub fn rank(records: &[Record], in_force: &Policy, hosts_of: impl Fn(Preset) -> 
         .filter(|record| record.is_denied() && !by_request_rule(record) && record.0["path"] != PROBE_PATH)
         .filter_map(Record::destination)
     {
-        if let Err(refusal @ Refusal::Unlisted) = in_force.decide(&destination, Way::Tunnel)
-            && let Some(Cure::Allow(entry)) = refusal.cure(&destination)
+        if let Err(refusal @ Refusal::Unlisted) = in_force.decide(&destination, RequestKind::Tunnel)
+            && let Some(Remedy::Allow(entry)) = refusal.remedy(&destination)
         {
             counts.entry(entry).or_insert((destination, 0)).1 += 1;
         }
@@ -50,8 +50,9 @@ pub fn rank(records: &[Record], in_force: &Policy, hosts_of: impl Fn(Preset) -> 
             break;
         }
         let Ok(covered) = Policy::builder().allow(hosts_of(preset)).build() else { continue };
-        for (_, suggestion) in
-            found.iter_mut().filter(|(place, _)| !matches!(covered.decide(place, Way::Tunnel), Err(Refusal::Unlisted)))
+        for (_, suggestion) in found
+            .iter_mut()
+            .filter(|(place, _)| !matches!(covered.decide(place, RequestKind::Tunnel), Err(Refusal::Unlisted)))
         {
             suggestion.preset.get_or_insert(preset.to_string());
         }

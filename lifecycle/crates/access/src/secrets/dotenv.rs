@@ -1,6 +1,8 @@
-//! The `.env` format: `KEY=value` lines, with no escapes or values of several lines.
+//! Reads the secrets in a `.env` file, and changes one line of it.
 
 use std::collections::BTreeSet;
+
+use palisade_secrets::dotenv::{self, Assignment};
 
 use super::{Key, Secret};
 
@@ -37,20 +39,8 @@ pub fn parse(text: &str) -> Parsed {
 }
 
 fn assignment(line: &str) -> Option<(Key, &str)> {
-    let (key, value) = line.split_once('=')?;
-    let key = key.trim();
-    Some((key.strip_prefix("export ").unwrap_or(key).trim().parse().ok()?, unquoted(value)))
-}
-
-/// Also without a comment, which follows a space.
-fn unquoted(value: &str) -> &str {
-    let comments = value.match_indices('#').map(|(at, _)| &value[..at]).filter(|before| before.ends_with([' ', '\t']));
-    let bare = comments.clone().next().unwrap_or(value).trim();
-    [value].into_iter().chain(comments).find_map(in_quotes).unwrap_or(bare)
-}
-
-fn in_quotes(text: &str) -> Option<&str> {
-    ['"', '\''].into_iter().find_map(|quote| text.trim().strip_prefix(quote)?.strip_suffix(quote))
+    let assignment = Assignment::parse(line)?;
+    Some((assignment.name.parse().ok()?, assignment.value()))
 }
 
 /// `text` with no line that sets the key.
@@ -61,8 +51,7 @@ pub fn without(text: &str, key: &Key) -> String {
 /// `text` with the key's line replaced; failing that its commented-out line; failing that, with a line added.
 pub fn with(text: &str, key: &Key, value: &Secret) -> String {
     let assigns = |line: &str| assignment(line).is_some_and(|(name, _)| name == *key);
-    let quote = if unquoted(value.expose()) == value.expose() { "" } else { "'" };
-    let new = format!("{key}={quote}{}{quote}", value.expose());
+    let new = dotenv::line(key.as_str(), value.expose());
     let mut lines: Vec<&str> = text.lines().collect();
     let commented = || lines.iter().position(|line| line.trim_start().strip_prefix('#').is_some_and(assigns));
     let at = lines.iter().position(|line| assigns(line)).or_else(commented).unwrap_or(lines.len());

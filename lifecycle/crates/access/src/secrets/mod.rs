@@ -2,7 +2,6 @@
 
 pub mod dotenv;
 mod input;
-mod spotting;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -18,7 +17,6 @@ use palisade_system::{disk, display};
 
 use self::dotenv::{Parsed, parse};
 pub use self::input::read_value;
-pub use self::spotting::{drop_credentials, has_password_in_url, holds_secret, is_credential};
 
 const FILE_NAME: &str = ".env";
 const FILE_LIMIT: u64 = 4 * 1024 * 1024;

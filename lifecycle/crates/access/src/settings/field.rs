@@ -1,9 +1,9 @@
 //! Settings by the dotted names that `config show` and `config set` use.
 
 use anyhow::{Result, anyhow, bail};
-use palisade_policies::secrets::is_secret_variable;
 use palisade_policies::settings::{SCHEMA, Settings};
 use palisade_policies::spelling::is_near;
+use palisade_secrets::is_secret_variable;
 use toml::{Table, Value};
 
 /// Every value that is set, by its name.

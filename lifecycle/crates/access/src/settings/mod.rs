@@ -8,7 +8,7 @@ pub mod trust;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use palisade_policies::settings::{AGENTFILE, FILE_NAME, Request, Settings, Sources};
+use palisade_policies::settings::{AGENTFILE, FILE_NAME, Settings, Sources, TrustRequest};
 use palisade_project;
 use palisade_system::display;
 use palisade_system::host::Host;
@@ -62,7 +62,7 @@ pub fn project_files(sources: &Sources) -> Vec<PathBuf> {
 }
 
 /// The project's files that would loosen something, and are not trusted.
-pub fn requests(sources: &Sources, built_in: Settings) -> Result<Vec<Request>> {
+pub fn requests(sources: &Sources, built_in: Settings) -> Result<Vec<TrustRequest>> {
     let loaded = sources.load(built_in);
     loaded.problems.first().map_or(Ok(loaded.requests), |problem| bail!("{problem}"))
 }

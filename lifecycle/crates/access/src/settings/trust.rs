@@ -5,13 +5,13 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use palisade_policies::settings::{PINS_FOLDER, Pin, Request};
+use palisade_policies::settings::{PINS_FOLDER, Pin, TrustRequest};
 use palisade_policies::text::printable;
 use palisade_system::state::StateHome;
 use palisade_system::{disk, display};
 
 /// A heading, and a line for each field with its value. A path may be a link, so its end is shown too.
-pub fn describe(request: &Request) -> Result<String> {
+pub fn describe(request: &TrustRequest) -> Result<String> {
     let table = toml::Value::try_from(&request.asked)?;
     let line = |field: &String| {
         let value = field.split('.').try_fold(&table, |value, key| value.get(key)).map(ToString::to_string);
@@ -28,7 +28,7 @@ pub fn describe(request: &Request) -> Result<String> {
 }
 
 fn place(state: &StateHome, file: &Path) -> Result<PathBuf> {
-    Ok(Pin::place(&disk::private_directory(state.path().join(PINS_FOLDER))?, file))
+    Ok(Pin::path(&disk::private_directory(state.path().join(PINS_FOLDER))?, file))
 }
 
 pub fn store(state: &StateHome, file: &Path, pin: &Pin) -> Result<()> {

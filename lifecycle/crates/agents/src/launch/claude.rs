@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use palisade_access::secrets::is_credential;
 use palisade_hook::install::harness::CLAUDE_MANAGED as MANAGED;
 use palisade_hook::install::json::{object_at, parse_object};
 use palisade_hook::install::{Harness, Hook};
+use palisade_secrets::is_credential;
 use palisade_system::host::Host;
 use serde_json::{Map, Value, json};
 

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use palisade_access::secrets::drop_credentials;
 use palisade_hook::install::codex::{REQUIREMENTS, table_at};
 use palisade_hook::install::{Harness, Hook};
+use palisade_secrets::drop_credentials;
 use palisade_system::host::Host;
 use toml_edit::{DocumentMut, value};
 

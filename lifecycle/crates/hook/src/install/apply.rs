@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use palisade_policies::text::decode;
 use palisade_system::host::{self, Host};
 use palisade_system::{disk, paths};
 
@@ -38,12 +39,15 @@ pub struct Wiring<'a> {
 
 /// The file's text without a byte-order mark, and whether it had one.
 pub fn read(path: &Path) -> Result<(String, bool)> {
-    let text = match fs::metadata(path) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => String::new(),
+    let bytes = match fs::metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
         Ok(metadata) if !metadata.is_file() => bail!("{} is not a regular file", path.display()),
-        _ => fs_err::read_to_string(path)?,
+        _ => fs_err::read(path)?,
     };
-    Ok(text.strip_prefix(BYTE_ORDER_MARK).map_or_else(|| (text.clone(), false), |rest| (rest.to_owned(), true)))
+    let text = decode(&bytes).strict().with_context(|| format!("cannot read {}", path.display()))?;
+    // The file is written back, and its agent reads only UTF-8.
+    ensure!(str::from_utf8(&bytes).is_ok(), "{} is UTF-16; save the file as UTF-8", path.display());
+    Ok((text.to_string(), text.len() < bytes.len()))
 }
 
 impl Wiring<'_> {

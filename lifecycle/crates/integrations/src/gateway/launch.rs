@@ -9,10 +9,10 @@ use palisade_access::secrets::{Key, Store};
 use palisade_agents::catalog::Prefix;
 use palisade_hook::install::apply::Wiring;
 use palisade_hook::install::{Harness, Scope};
-use palisade_policies::secrets::is_secret_variable;
 use palisade_policies::text;
 use palisade_process::{Output, Process};
 use palisade_project;
+use palisade_secrets::is_secret_variable;
 use palisade_system::host::{self, Host};
 use palisade_system::operator::Operator;
 use palisade_system::terminal::say;
@@ -48,7 +48,7 @@ impl Launch {
         let secrets = self.variables.iter().filter(|(name, _)| is_secret_variable(&name.to_string_lossy()));
         let values = secrets.filter_map(|(_, value)| value.to_str().filter(|value| value.len() >= 6));
         let text = values.fold(text, |text, value| text.replace(value, "****"));
-        palisade_guard::Scanner::default().redact(&text).unwrap_or(text)
+        palisade_secrets::Scanner::default().redact(&text).unwrap_or(text)
     }
 }
 

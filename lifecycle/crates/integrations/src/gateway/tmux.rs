@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use palisade_access::secrets::holds_secret;
 use palisade_agents::catalog::Prefix;
-use palisade_policies::secrets::is_secret_variable;
 use palisade_process::{Output, Process};
+use palisade_secrets::{holds_secret, is_secret_variable};
 use palisade_system::display::quoted;
 use palisade_system::host::Host;
 

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use palisade_access::secrets::has_password_in_url;
 use palisade_policies::text;
 use palisade_process::{Output, Process};
+use palisade_secrets::has_password_in_url;
 use palisade_system::display::{self, quoted};
 use palisade_system::programs::Programs;
 use palisade_system::terminal::say;

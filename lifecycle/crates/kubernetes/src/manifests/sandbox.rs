@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use palisade_guard::Fingerprints;
 use palisade_journal::records::managed_grants;
 use palisade_policies::settings::{Cpus, Memory, Settings};
 use palisade_sandbox::hardening::Hardening;
+use palisade_secrets::Fingerprints;
 use palisade_system::sandbox_paths::{GUARD_RECORDS, HELPER_PROGRAM, HOME, OWN_FOLDERS, PROGRAM, PROGRAM_FOLDER};
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use palisade_policies::text::printable;
+use palisade_policies::text::{decode, printable};
 use serde::Serialize;
 
 use super::log::LAST_LINE;
@@ -44,8 +44,7 @@ pub fn gather(folder: &Path) -> Result<Vec<Evidence>> {
     );
     let read = |((provider, mode), name): ((&str, Option<&'static str>), &String)| {
         let bytes = fs_err::read(folder.join(name))?;
-        let text = String::from_utf8_lossy(&bytes);
-        let text = text.trim_start_matches('\u{feff}');
+        let text = decode(&bytes).text;
         Ok(Evidence {
             provider: provider.into(),
             mode,

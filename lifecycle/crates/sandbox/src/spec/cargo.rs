@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use palisade_access::credentials::Credentials;
-use palisade_access::secrets::{drop_credentials, has_password_in_url};
 use palisade_http::BareUrl;
 use palisade_policies::hosts::Entry;
 use palisade_policies::text;
+use palisade_secrets::{drop_credentials, has_password_in_url};
 use palisade_system::host::Host;
 use toml::{Table, Value};
 

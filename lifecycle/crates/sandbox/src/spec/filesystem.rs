@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use palisade_guard::Fingerprints;
+use palisade_secrets::Fingerprints;
 use palisade_system::crypto;
 use palisade_system::git::Git;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use palisade_policies::secrets::home_secret_paths;
+use palisade_secrets::home_secret_paths;
 
 use super::host_programs;
 use super::inputs::SpecInputs;

@@ -5,10 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
-use palisade_policies::secrets::home_secret_paths;
 use palisade_project;
 use palisade_project::masks::is_secret_name;
 use palisade_project::tree::Tree;
+use palisade_secrets::home_secret_paths;
 use palisade_system::host::Host;
 use palisade_system::{paths, word_list};
 

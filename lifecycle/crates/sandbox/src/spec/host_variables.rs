@@ -5,8 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use palisade_access::secrets::holds_secret;
-use palisade_policies::secrets::is_secret_variable;
+use palisade_secrets::{holds_secret, is_secret_variable};
 use palisade_system::host::Host;
 use serde::Deserialize;
 

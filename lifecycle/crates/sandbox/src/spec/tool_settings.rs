@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use palisade_access::credentials::{Credentials, over_https};
-use palisade_access::secrets::{has_password_in_url, is_credential};
 use palisade_policies::settings::Settings;
 use palisade_policies::text;
+use palisade_secrets::{has_password_in_url, is_credential};
 use palisade_system::display;
 use palisade_system::git::{self, Git};
 use palisade_system::host::Host;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::data::{NameList, entries};
+use palisade_policies::data::{NameList, entries};
 
 /// Whether a file of this name holds secrets, wherever it is. Templates and public keys do not.
 pub fn is_secret_file_name(name: &str) -> bool {
@@ -21,6 +21,11 @@ pub fn home_secret_paths() -> impl Iterator<Item = &'static str> {
 pub fn is_secret_variable(name: &str) -> bool {
     static NAMES: LazyLock<NameList> = LazyLock::new(|| NameList::parse(include_str!("../data/secret-variables.txt")));
     NAMES.contains(&format!("_{name}_"))
+}
+
+/// The same for an option or a key of a settings file, such as `api-key`.
+pub(crate) fn is_secret_key(key: &str) -> bool {
+    is_secret_variable(&key.replace('-', "_"))
 }
 
 #[cfg(test)]

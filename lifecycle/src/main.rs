@@ -4,11 +4,12 @@ mod allowlist;
 mod cli;
 mod doctor;
 mod git_maintenance;
+mod progress;
 mod run;
 mod runtimes;
 mod terminal;
 mod verbose;
 
 fn main() -> std::process::ExitCode {
-    palisade_hook::before_clap().unwrap_or_else(cli::main)
+    palisade_hook::before_clap(terminal::OPERATOR).unwrap_or_else(cli::main)
 }

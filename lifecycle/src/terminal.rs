@@ -5,7 +5,9 @@ use std::io::{self, BufRead, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use palisade_system::display;
-use palisade_system::operator::{Operator, Terminal};
+use palisade_system::operator::{Operator, ProgressBar, Terminal};
+
+use crate::progress::DownloadProgress;
 
 /// What the libraries are given.
 pub(crate) const OPERATOR: Operator = Operator::at(&StandardStreams);
@@ -42,5 +44,9 @@ impl Terminal for StandardStreams {
             return Err(io::Error::other("there was no answer, so nothing was done"));
         }
         Ok(answer.trim().to_owned())
+    }
+
+    fn progress_bar(&self) -> Option<Box<dyn ProgressBar>> {
+        Some(Box::new(DownloadProgress::new()))
     }
 }

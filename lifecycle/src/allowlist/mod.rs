@@ -18,7 +18,6 @@ use palisade_sandbox::long_lived::{self, Name, Registry};
 use palisade_sandbox::runtime::Sandbox;
 use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::operator::Operator;
 
 use crate::runtimes::RUNTIMES;
 use crate::terminal::print_notice;
@@ -99,12 +98,12 @@ impl<'a> Target<'a> {
         let runs = self.runs(root);
         match runs.live_proxy_dirs().pop().or(Some(runs.overlay()).filter(ProxyDirs::exists)) {
             Some(proxy_dirs) => proxy_dirs.read(),
-            None => Egress::resolve(
+            None => Egress::resolve_quietly(
                 &self.access(root)?,
                 presets::for_lock_files(root),
                 &self.host.state,
                 std::slice::from_ref(root),
-                Operator::ABSENT,
+                self.host.operator,
             ),
         }
     }
@@ -122,6 +121,7 @@ impl<'a> Target<'a> {
                 &self.access(root)?,
                 &self.host.state,
                 std::slice::from_ref(root),
+                self.host.operator,
             ),
         }
     }
@@ -142,7 +142,9 @@ impl<'a> Target<'a> {
             }
             _ => None,
         };
-        of_image.unwrap_or_else(|| presets::resolve(&[Entry::Preset(preset)], self.host.state.path()).entries)
+        of_image.unwrap_or_else(|| {
+            presets::resolve(&[Entry::Preset(preset)], self.host.state.path(), self.host.operator).entries
+        })
     }
 
     /// Edits its own lists, and puts the result in force. If that fails, the edit is taken back. Gives how many running proxies took it on.

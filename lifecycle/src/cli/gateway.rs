@@ -124,7 +124,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
                 gateway.attach()?;
             }
         }
-        Command::Supervise { handover } => supervisor::run(&handover)?,
+        Command::Supervise { handover } => supervisor::run(&handover, OPERATOR)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -9,7 +9,7 @@ use palisade_system::display::{self, quoted};
 
 use super::context::{current_directory, guard_here};
 use crate::git_maintenance::Operation;
-use crate::terminal::print_notice;
+use crate::terminal::{OPERATOR, print_notice};
 
 pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
     let directory = current_directory()?;
@@ -33,7 +33,7 @@ pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
         let enter = if root == top { String::new() } else { format!("mkdir {folder} && cd {folder} && ") };
         print_notice(format_args!("checkpoint taken; to see it: {enter}palisade undo {id}"));
     }
-    let status = palisade_integrations::clone::operators_git()?.args(operation.arguments()).process().run()?;
+    let status = palisade_integrations::clone::operators_git(OPERATOR)?.args(operation.arguments()).process().run()?;
     if status.success() {
         writeln!(io::stdout(), "{command}")?;
     }

@@ -21,6 +21,7 @@ use serde_json::{Value, json};
 
 use super::context::{current_directory, guard_here};
 use super::output::{self, succeeded};
+use crate::cli::choices;
 use crate::runtimes::RUNTIMES;
 use crate::terminal::print_notice;
 
@@ -30,10 +31,10 @@ pub(super) struct Log {
     #[arg(long)]
     rule: Option<String>,
     /// Only this outcome
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = choices::log_outcome())]
     action: Option<Outcome>,
     /// Only this agent
-    #[arg(long, value_enum)]
+    #[arg(long, value_parser = choices::harness())]
     agent: Option<palisade_hook::install::Harness>,
     /// Only from this long ago (30m, 2h, 7d) or this time (2026-01-31T09:00Z)
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]

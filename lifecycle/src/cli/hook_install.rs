@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use palisade_hook::install::apply::{Change, Wiring};
 use palisade_hook::install::{Harness, Scope};
 use palisade_policies::text::printable;
@@ -14,12 +14,13 @@ use palisade_system::host::Host;
 use palisade_system::{disk, display};
 
 use super::output::succeeded;
+use crate::cli::choices;
 use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Target {
     /// [default: those found on this machine]
-    #[arg(value_enum, value_name = "AGENT")]
+    #[arg(value_parser = choices::harness(), value_name = "AGENT")]
     agents: Vec<Harness>,
     /// In this project's settings, not yours
     #[arg(long, conflicts_with = "managed")]
@@ -84,7 +85,7 @@ impl Target {
         let wiring = |harness| Wiring { harness, scope, host: &host };
         let mut agents = self.agents.clone();
         if agents.is_empty() {
-            let all = Harness::value_variants().iter().copied();
+            let all = Harness::ALL.into_iter();
             agents.extend(all.filter(|&harness| by_default(harness, &host) && !wiring(harness).parts().is_empty()));
             ensure!(
                 !agents.is_empty(),

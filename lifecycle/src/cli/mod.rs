@@ -3,6 +3,7 @@
 mod access;
 mod auth;
 mod catalog;
+mod choices;
 mod completions;
 mod compose;
 mod config;

@@ -46,7 +46,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
         )
     };
     require_audited(&host, root)?;
-    let checkout = match Checkout::open(root) {
+    let checkout = match Checkout::open(root, host.operator) {
         Ok(checkout) => checkout,
         // A script must not take this for done.
         Err(error) if arguments.yes => return Err(anyhow!(by_hand(&error))),

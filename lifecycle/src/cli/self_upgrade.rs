@@ -42,7 +42,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         anyhow::Ok(news.is_some() && !arguments.dry_run)
     };
     let upgraded = if let Some(cargo) = CargoInstall::of(&installed)? {
-        is_due(format!("built by cargo from {cargo}"), cargo.news()?)?.then(|| cargo.install(&installed))
+        is_due(format!("built by cargo from {cargo}"), cargo.news(host.operator)?)?.then(|| cargo.install(&installed))
     } else {
         let release = Release::latest(&installed, &host.state)?;
         let news = release.version.cmp_precedence(present).is_gt().then(|| release.version.to_string());

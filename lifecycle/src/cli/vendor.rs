@@ -98,7 +98,7 @@ fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {
         Some(None) => named_repository(host, root)?,
     };
     let clone = tempfile::tempdir().context("cannot make a temporary folder")?;
-    Origin::new(&address, arguments.reference.as_deref())?.clone_into(clone.path(), Extent::Tip)?;
+    Origin::new(&address, arguments.reference.as_deref())?.clone_into(clone.path(), Extent::Tip, host.operator)?;
     Payload::read(clone.path()).with_context(|| format!("cannot vendor from {address}"))
 }
 

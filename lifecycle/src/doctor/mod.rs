@@ -7,7 +7,6 @@ mod switches;
 use std::path::Path;
 
 use anyhow::Result;
-use clap::ValueEnum;
 use palisade_containers::compose::Compose;
 use palisade_containers::{Engine, EngineKind};
 use palisade_hook::install::apply::{self, Wiring};
@@ -22,7 +21,7 @@ use crate::run;
 
 pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
     let mut report = settings(host, project);
-    for &harness in Harness::value_variants() {
+    for harness in Harness::ALL {
         // In the home, the project's files are the user's.
         let scopes = [Scope::Managed, Scope::User, Scope::Project(project)];
         let scopes = scopes.into_iter().filter(|scope| *scope != Scope::Project(&host.home));

@@ -14,7 +14,6 @@ use palisade_project::Project;
 use palisade_proxy::{Proxy, ProxyBuilder};
 use palisade_sandbox::spec::{Network, Ports};
 use palisade_system::host::Host;
-use palisade_system::operator::Operator;
 
 use super::context::{Request, Run};
 
@@ -92,12 +91,13 @@ fn reloader(
     let given = ListOverrides::beyond(&sources.load(Settings::default()).settings.access, at_start);
     let (credentials, requests) = (at_start.credentials.clone(), at_start.request_allow.clone());
     let (proxy, state, writable) = (proxy.clone(), host.state.clone(), writable.to_vec());
+    let operator = host.operator;
     move || {
         let mut access = settings::load_trusted(&sources, Settings::default())?.access;
         given.add_to(&mut access);
         // These hold from the start, so one that is new must not open its host.
         (access.credentials, access.request_allow) = (credentials.clone(), requests.clone());
-        let egress = Egress::resolve(&access, defaults.clone(), &state, &writable, Operator::ABSENT)?;
+        let egress = Egress::resolve_quietly(&access, defaults.clone(), &state, &writable, operator)?;
         proxy.set_policy(egress.policy()?);
         Ok(egress)
     }

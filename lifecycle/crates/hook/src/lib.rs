@@ -19,22 +19,21 @@ use palisade_journal::checkpoint::gather::DeleteTarget;
 use palisade_journal::records::GuardRecords;
 use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
+use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths;
 
 use self::install::trial::TRIAL_CALL;
 use self::log::{Cause, Entry};
 
 /// The hook runs before every tool call, so it does not wait for clap to build the command line.
-pub fn before_clap() -> Option<ExitCode> {
+pub fn before_clap(operator: Operator) -> Option<ExitCode> {
     let arguments: Vec<OsString> = env::args_os().take(5).collect();
     let (program, arguments) = arguments.split_first()?;
     if Path::new(program).ends_with("cc-safety-net") {
         if arguments.first().is_some_and(|word| word == "hook" || word == "--claude-code") {
             return Some(serve(false));
         }
-        palisade_system::terminal::say(
-            "under this name, only `hook --claude-code` works; run `palisade guard --help` for the rest",
-        );
+        operator.notify("under this name, only `hook --claude-code` works; run `palisade guard --help` for the rest");
         return Some(ExitCode::from(2));
     }
     match arguments {

@@ -20,7 +20,7 @@ const ROTATE_AT: u64 = 2 * 1024 * 1024;
 const CAUSES_KEPT: usize = 50;
 const ID_LENGTH: usize = 8;
 
-#[derive(Clone, Copy, Deserialize, PartialEq, Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Deny,

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_system::draft::Draft;
+use palisade_system::operator::Operator;
 use sha2::{Digest, Sha256};
 
-use super::progress::Progress;
 use super::{Client, Request, Response, Url};
 
 const MAX_REDIRECTS: usize = 10;
@@ -17,11 +17,19 @@ impl Client {
     /// Saves at most `limit` bytes as `target`, and gives their SHA-256 in hex.
     ///
     /// `target` is replaced only by a whole file, and by one with the digest `expected` if that is given.
-    pub fn download(&self, url: &Url, target: &Path, mode: u32, limit: u64, expected: Option<&str>) -> Result<String> {
+    pub fn download(
+        &self,
+        url: &Url,
+        target: &Path,
+        mode: u32,
+        limit: u64,
+        expected: Option<&str>,
+        operator: Operator,
+    ) -> Result<String> {
         let attempt = || -> Result<String> {
             let folder = target.parent().unwrap_or(target);
             let mut draft = Draft::in_folder(folder)?;
-            let digest = self.copy(self.follow_redirects(url.clone())?, &mut draft.file, limit)?;
+            let digest = self.copy(self.follow_redirects(url.clone())?, &mut draft.file, limit, operator)?;
             if let Some(expected) = expected {
                 ensure!(expected.eq_ignore_ascii_case(&digest), "its SHA-256 is {digest}, and should be {expected}");
             }
@@ -49,10 +57,10 @@ impl Client {
     }
 
     /// A large file may take any time, as long as it keeps coming.
-    fn copy(&self, mut response: Response, file: &mut File, limit: u64) -> Result<String> {
+    fn copy(&self, mut response: Response, file: &mut File, limit: u64, operator: Operator) -> Result<String> {
         let announced = response.header("Content-Length").and_then(|length| length.parse().ok()).unwrap_or(0);
         let (mut hash, mut size, mut buffer) = (Sha256::new(), 0, vec![0; 64 * 1024]);
-        let mut progress = Progress::towards(announced);
+        let mut progress = operator.progress_bar();
         loop {
             response.renew_deadline(self.timeout);
             let count = response.read(&mut buffer)?;
@@ -61,7 +69,9 @@ impl Client {
             if count == 0 {
                 return Ok(hex::encode(hash.finalize()));
             }
-            progress.reach(size);
+            if let Some(progress) = &mut progress {
+                progress.update(size, announced);
+            }
             hash.update(&buffer[..count]);
             file.write_all(&buffer[..count])?;
         }
@@ -98,8 +108,16 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let target = folder.path().join("program");
         fs::write(&target, "old").unwrap();
-        let download =
-            |answers| Client::new().unwrap().download(&origin(answers), &target, 0o755, 8, Some(&digest(b"new")));
+        let download = |answers| {
+            Client::new().unwrap().download(
+                &origin(answers),
+                &target,
+                0o755,
+                8,
+                Some(&digest(b"new")),
+                Operator::ABSENT,
+            )
+        };
         for (answers, problem) in [
             (&["200 OK\r\nContent-Length: 5\r\n\r\nnew"][..], "cut short"),
             (&["200 OK\r\nContent-Length: 3\r\n\r\nbad"], "SHA-256"),

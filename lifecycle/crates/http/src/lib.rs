@@ -6,7 +6,6 @@
 mod bare;
 mod download;
 mod interruptible;
-mod progress;
 mod request;
 mod response;
 mod retry;
@@ -101,6 +100,8 @@ impl Client {
     ) -> Result<(hyper::Response<Incoming>, tokio::time::Instant), Error> {
         let message = request.to_message().map_err(Error::Unsent)?;
         let destination = request.url().destination();
+        // A path or a query may hold a token, so neither is logged.
+        tracing::debug!(through_proxy = self.is_proxied(destination), "{} request to {destination}", request.method());
         let connection = timeout(self.timeout, self.connect(request.url(), addresses))
             .await
             .unwrap_or_else(|_| Err(anyhow!("it timed out")))
@@ -113,7 +114,10 @@ impl Client {
             sender.send_request(message).await
         };
         match tokio::time::timeout_at(deadline, answer).await {
-            Ok(Ok(response)) => Ok((response, deadline)),
+            Ok(Ok(response)) => {
+                tracing::debug!("{destination} answered {}", response.status());
+                Ok((response, deadline))
+            }
             Ok(Err(error)) => Err(Error::Unanswered(anyhow!(error).context(format!("{destination} gave no answer")))),
             Err(_) => Err(Error::Unanswered(anyhow!("{destination} did not answer in time"))),
         }

@@ -46,6 +46,10 @@ impl Request {
         Self { extra_time, ..self }
     }
 
+    pub(super) fn method(&self) -> &'static str {
+        self.method
+    }
+
     pub(super) fn url(&self) -> &Url {
         &self.url
     }

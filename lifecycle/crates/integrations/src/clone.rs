@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use palisade_process::{Git, Output};
 use palisade_secrets::has_password_in_url;
+use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
-use palisade_system::terminal;
 
 /// Unlike [`palisade_system::git::Git`], this one writes and reaches the network.
-pub fn operators_git() -> Result<Git> {
+pub fn operators_git(operator: Operator) -> Result<Git> {
     let git = Programs::outside(&[]).command("git").context("this needs git; install it")?;
-    Ok(Git::for_operator(git, terminal::can_ask()))
+    Ok(Git::for_operator(git, operator.can_answer()))
 }
 
 #[derive(Clone, Copy)]
@@ -42,15 +42,15 @@ impl<'a> Origin<'a> {
         Ok(Self { address, reference })
     }
 
-    pub fn clone_into(&self, target: &Path, extent: Extent) -> Result<()> {
+    pub fn clone_into(&self, target: &Path, extent: Extent, operator: Operator) -> Result<()> {
         let what = self.reference.map_or(self.address.into(), |reference| format!("{reference} of {}", self.address));
-        terminal::say(format_args!("cloning {what}"));
+        operator.notify(format_args!("cloning {what}"));
         let (depth, seconds) = match extent {
             Extent::Tip => (Some("--depth=1"), 120),
             Extent::Whole => (None, 3600),
         };
         let branch = self.reference.map(|reference| format!("--branch={reference}"));
-        let git = operators_git()?.args(["clone", "--quiet"]).args(depth).args(branch);
+        let git = operators_git(operator)?.args(["clone", "--quiet"]).args(depth).args(branch);
         let git = git.args(["--", self.address]).args([target]);
         let cloned = git.process().timeout_secs(seconds).capture().and_then(Output::success);
         cloned.map(drop).with_context(|| format!("cannot clone {what}"))

@@ -12,8 +12,8 @@ use palisade_project::Project;
 use palisade_system::display::quoted;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
+use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
-use palisade_system::terminal::say;
 
 use crate::clone::operators_git;
 
@@ -101,11 +101,14 @@ pub fn require_audited(host: &Host, root: &Path) -> Result<()> {
 }
 
 /// A git checkout, with a `gh` that is signed in.
-pub struct Checkout(PathBuf);
+pub struct Checkout {
+    root: PathBuf,
+    operator: Operator,
+}
 
 impl Checkout {
-    pub fn open(root: &Path) -> Result<Self> {
-        let checkout = Self(root.to_owned());
+    pub fn open(root: &Path, operator: Operator) -> Result<Self> {
+        let checkout = Self { root: root.to_owned(), operator };
         checkout.ask(&["git", "rev-parse", "--show-toplevel"]).ok().context("this is not a git checkout")?;
         Programs::outside(&[]).find("gh").context("gh is not installed")?;
         let status = checkout.ask(&["gh", "auth", "status", "--hostname", "github.com"]);
@@ -118,10 +121,10 @@ impl Checkout {
         let variables = [("GH_HOST", "github.com"), ("GH_PROMPT_DISABLED", "1")];
         let (program, arguments) = (words[0].as_ref(), words[1..].iter().map(AsRef::as_ref));
         if program == "git" {
-            return Ok(operators_git()?.current_dir(&self.0).envs(variables).args(arguments).process());
+            return Ok(operators_git(self.operator)?.current_dir(&self.root).envs(variables).args(arguments).process());
         }
         let mut command = Programs::outside(&[]).command(program)?;
-        command.current_dir(&self.0).envs(variables).args(arguments);
+        command.current_dir(&self.root).envs(variables).args(arguments);
         Ok(Process::new(command))
     }
 
@@ -166,7 +169,7 @@ impl Checkout {
     /// A `pushurl`, a second `url` or an `insteadOf` would send the branch elsewhere.
     fn require_pushes_to(&self, wanted: &Wanted) -> Result<()> {
         // Outside the checkout only the operator's own rewriting applies, such as to an alias of ssh's.
-        let outside = Self("/".into());
+        let outside = Self { root: "/".into(), ..*self };
         let rewritten =
             |start: &str| outside.ask(&["git", "ls-remote", "--get-url", &format!("{start}{}.git", wanted.path)]);
         let aliases: Vec<String> = STARTS.into_iter().map(rewritten).collect::<Result<_>>()?;
@@ -189,7 +192,7 @@ impl Checkout {
             if step.0[1] == "push" {
                 self.require_pushes_to(wanted)?;
             }
-            say(step);
+            self.operator.notify(step);
             let status = self.process(&step.0)?.stdout_to_stderr().run();
             if !status.is_ok_and(|status| status.success()) {
                 bail!("that failed; mend it and run this command again, or finish by hand:{}", listed(&steps[at..]));

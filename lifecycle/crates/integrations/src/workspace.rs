@@ -55,7 +55,7 @@ pub fn create(host: &Host, root: &Path, origin: &Origin) -> Result<Action> {
     let _ours = locked(stage.path()).with_context(cannot_write)?;
     drop(turn);
     let clone = stage.path().join("clone");
-    origin.clone_into(&clone, Extent::Whole)?;
+    origin.clone_into(&clone, Extent::Whole, host.operator)?;
     // A folder that exists is filled and not replaced, since a shell may stand in it.
     let moved = if nearest == root {
         let whole = stage.path().join(WHOLE);

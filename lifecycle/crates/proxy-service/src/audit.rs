@@ -12,8 +12,7 @@ use anyhow::{Context, Result};
 use palisade_access::egress::list_file::read_list;
 use palisade_policies::hosts::Entry;
 use palisade_proxy::{Proxy, Remedy};
-
-use super::say;
+use palisade_system::operator::Operator;
 
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 
@@ -21,6 +20,7 @@ const SAVE_EVERY: Duration = Duration::from_secs(1);
 pub(super) struct Learner {
     proxy: Proxy,
     list: Mutex<Learnt>,
+    operator: Operator,
 }
 
 struct Learnt {
@@ -30,7 +30,7 @@ struct Learnt {
 }
 
 impl Learner {
-    pub(super) fn start(path: &Path, proxy: Proxy) -> Result<Arc<Self>> {
+    pub(super) fn start(path: &Path, proxy: Proxy, operator: Operator) -> Result<Arc<Self>> {
         let cannot_write = || format!("cannot write to {}; give --audit another path", path.display());
         let entries = if path.exists() { read_list(path)?.allow.into_iter().collect() } else { BTreeSet::new() };
         let mut file = OpenOptions::new().append(true).create(true).open(path).with_context(cannot_write)?;
@@ -39,7 +39,7 @@ impl Learner {
         if held.last().is_some_and(|&last| last != b'\n') {
             file.write_all(b"\n").with_context(cannot_write)?;
         }
-        let learner = Arc::new(Self { proxy, list: Mutex::new(Learnt { file, entries, said_full: false }) });
+        let learner = Arc::new(Self { proxy, list: Mutex::new(Learnt { file, entries, said_full: false }), operator });
         let background = Arc::clone(&learner);
         thread::Builder::new().name("audit".into()).spawn(move || {
             loop {
@@ -48,7 +48,7 @@ impl Learner {
                 let _ = background.save();
             }
         })?;
-        say(format_args!("AUDIT MODE: unlisted hosts are let through, and added to {}", path.display()));
+        operator.notify(format_args!("AUDIT MODE: unlisted hosts are let through, and added to {}", path.display()));
         Ok(learner)
     }
 
@@ -67,7 +67,8 @@ impl Learner {
             }
         }
         if tally.uncounted > 0 && !std::mem::replace(&mut list.said_full, true) {
-            say("audit mode has learnt 1,024 destinations and learns no more; the access log has the rest");
+            self.operator
+                .notify("audit mode has learnt 1,024 destinations and learns no more; the access log has the rest");
         }
         Ok(())
     }

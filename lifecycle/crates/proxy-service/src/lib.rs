@@ -7,8 +7,6 @@ mod endpoint;
 mod lists;
 mod tail;
 
-use std::fmt::Display;
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,6 +19,7 @@ pub use connect::connect;
 pub use endpoint::Endpoint;
 pub use lists::Lists;
 use palisade_proxy::{Proxy, ProxyBuilder};
+use palisade_system::operator::Operator;
 pub use tail::tail;
 use tokio::runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -35,6 +34,8 @@ pub struct Service {
     pub audit: Option<PathBuf>,
     pub drain: Duration,
     pub threads: NonZeroUsize,
+    /// Takes the lines about starting and stopping.
+    pub operator: Operator,
 }
 
 impl Service {
@@ -49,8 +50,9 @@ impl Service {
         let (policy, interception, summary) = lists.load()?;
         let proxy =
             configure(interception.into_iter().fold(Proxy::builder(policy), ProxyBuilder::interception))?.build();
-        say(summary);
-        let learner = self.audit.as_deref().map(|path| Learner::start(path, proxy.clone())).transpose()?;
+        self.operator.notify(summary);
+        let learner =
+            self.audit.as_deref().map(|path| Learner::start(path, proxy.clone(), self.operator)).transpose()?;
         palisade_system::limits::raise_descriptors();
         let served = runtime.block_on(self.serve(&proxy, Arc::new(lists), hang_up));
         // A reload that is still reading its files must not hold up the exit.
@@ -69,12 +71,12 @@ impl Service {
         if let Some(endpoint) = &self.admin {
             let (listener, bound) = endpoint.bind(0o600)?;
             proxy.serve_admin(listener, reload.clone()).with_context(|| format!("cannot use --admin {endpoint}"))?;
-            say(format_args!("admin on {bound}"));
+            self.operator.notify(format_args!("admin on {bound}"));
         }
         for endpoint in &self.listeners {
             let (listener, bound) = endpoint.bind(self.socket_mode)?;
             proxy.serve(listener)?;
-            say(format_args!("listening on {bound}"));
+            self.operator.notify(format_args!("listening on {bound}"));
         }
         if lists.has_files() {
             let proxy = proxy.clone();
@@ -99,9 +101,4 @@ impl Service {
         proxy.shutdown(Duration::ZERO).await;
         Ok(())
     }
-}
-
-fn say(message: impl Display) {
-    let _ =
-        io::stderr().write_all(format!("palisade proxy: {}\n", palisade_system::display::lines(message)).as_bytes());
 }

@@ -13,8 +13,7 @@ use palisade_access::presets;
 use palisade_policies::hosts::{Entry, List};
 use palisade_policies::settings::state_home;
 use palisade_proxy::{Interception, Policy, PolicyBuilder, Proxy};
-
-use super::say;
+use palisade_system::operator::Operator;
 
 /// Files are polled, since change notices do not cross every kind of mount.
 const POLL: Duration = Duration::from_millis(250);
@@ -33,11 +32,20 @@ pub struct Lists {
     intercepted: Option<InterceptionDir>,
     /// The files as they were when last read, well or badly. Holding it keeps reloads in order.
     last_read: Mutex<Stamps>,
+    /// Takes the outcome of each load.
+    operator: Operator,
 }
 
 impl Lists {
-    pub fn new(fixed: PolicyBuilder, given: List, files: Vec<PathBuf>, address_files: Vec<PathBuf>) -> Self {
-        let mut lists = Self { fixed, given, files, address_files, intercepted: None, last_read: Mutex::default() };
+    pub fn new(
+        fixed: PolicyBuilder,
+        given: List,
+        files: Vec<PathBuf>,
+        address_files: Vec<PathBuf>,
+        operator: Operator,
+    ) -> Self {
+        let mut lists =
+            Self { fixed, given, files, address_files, intercepted: None, last_read: Mutex::default(), operator };
         lists.last_read = Mutex::new(lists.stamps());
         lists
     }
@@ -45,7 +53,7 @@ impl Lists {
     /// Adds a folder of credentials and request rules, and gives it an authority if it has none.
     pub fn intercepting(mut self, folder: Option<InterceptionDir>) -> Result<Self> {
         if let Some(certificate) = folder.as_ref().map(InterceptionDir::ensure_authority).transpose()?.flatten() {
-            say(format_args!("made an authority; clients have to trust {}", certificate.display()));
+            self.operator.notify(format_args!("made an authority; clients have to trust {}", certificate.display()));
         }
         self.intercepted = folder;
         self.last_read = Mutex::new(self.stamps());
@@ -75,11 +83,11 @@ impl Lists {
         }
         // With no home, as in an empty image, a package manager's preset is an error below.
         if let Some(home) = state_home() {
-            let resolved = presets::resolve(&list.allow, &home);
-            resolved.notices(&list.allow).for_each(say);
+            let resolved = presets::resolve(&list.allow, &home, self.operator);
+            self.operator.notify_each(resolved.notices(&list.allow));
             policy = policy.allow_addresses(resolved.allow_addresses);
             list.allow = resolved.entries;
-            list.deny = presets::resolve_denied(&list.deny, &home)?;
+            list.deny = presets::resolve_denied(&list.deny, &home, self.operator)?;
         }
         let mut summary = format!("entries in force: {} allow, {} deny", list.allow.len(), list.deny.len());
         if list.allow.is_empty() {
@@ -92,7 +100,7 @@ impl Lists {
         Ok((policy.allow(list.allow).deny(list.deny).build()?, interception, summary))
     }
 
-    /// Either way, the outcome goes to standard error and to the caller.
+    /// Either way, the outcome goes to the operator and to the caller.
     pub(super) fn reload(&self, proxy: &Proxy) -> Result<String, String> {
         let mut last_read = self.last_read.lock().unwrap_or_else(PoisonError::into_inner);
         *last_read = self.stamps();
@@ -104,7 +112,7 @@ impl Lists {
             format!("reloaded; {summary}")
         });
         drop(last_read);
-        say(outcome.as_ref().unwrap_or_else(|problem| problem));
+        self.operator.notify(outcome.as_ref().unwrap_or_else(|problem| problem));
         outcome
     }
 
@@ -114,7 +122,7 @@ impl Lists {
             thread::sleep(POLL);
             let now = self.stamps();
             if settling.has_settled(&now) && now != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) {
-                // Nobody asked, so standard error is the only place to tell.
+                // Nobody asked, so only the operator is told.
                 let _ = self.reload(proxy);
             }
         }

@@ -8,12 +8,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use palisade_http::{Client, Repeat, Request};
 use palisade_process::interrupt;
 use palisade_system::display::quoted;
-use palisade_system::terminal;
+use palisade_system::operator::Operator;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::ledger::Ledger;
-use super::machines;
+use super::machines::Machines;
 use super::providers::{Ability, Catalog, Gate, Presence, Provider, Ungated};
 use crate::streams::Streams;
 
@@ -76,18 +76,30 @@ impl From<anyhow::Error> for Failure {
     }
 }
 
-pub fn attach(name: &str, id: &str, config: &Config, keep_alive: bool) -> Result<Descriptor, Failure> {
-    let catalog = Catalog::load()?;
+pub fn attach(
+    name: &str,
+    id: &str,
+    config: &Config,
+    keep_alive: bool,
+    operator: Operator,
+) -> Result<Descriptor, Failure> {
+    let catalog = Catalog::load(operator)?;
     let provider = catalog.open(name).map_err(|error| Failure { code: "sandbox_provider_not_found", error })?;
     provider.require(Ability::Pause).map_err(|_| Failure {
         code: "sandbox_no_connect",
         error: anyhow!("{name} cannot resume a machine; to run a command in one: palisade remote exec"),
     })?;
     provider.require(Ability::Gate).map_err(|error| Failure { code: "sandbox_attach_ungated", error })?;
-    Ok(connect(&*provider, id, config, keep_alive)?)
+    Ok(connect(&*provider, id, config, keep_alive, operator)?)
 }
 
-fn connect(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool) -> Result<Descriptor> {
+fn connect(
+    provider: &dyn Provider,
+    id: &str,
+    config: &Config,
+    keep_alive: bool,
+    operator: Operator,
+) -> Result<Descriptor> {
     let ledger = Ledger::locate()?;
     // Or a row of a newer agentproto would get a twin.
     let book = ledger.read()?;
@@ -97,19 +109,19 @@ fn connect(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool)
         ensure!(row.provider == provider.name(), "the ledger has {id} under the provider {}", row.provider);
     }
     for key in config.unused.keys() {
-        terminal::say(format_args!("attach has no use for {key} in --config-json"));
+        operator.notify(format_args!("attach has no use for {key} in --config-json"));
     }
     let presence = provider.probe(id)?;
     ensure!(presence != Presence::Gone, "{} has no machine {id}", provider.name());
     let expires_for_good = provider.expires_for_good(id)?;
     let seconds = config.ttl_seconds.flatten().or(config.timeout_ms.map(|milliseconds| milliseconds.div_ceil(1000)));
+    let machines = Machines { ledger: &ledger, provider, operator };
     interrupt::catch()?;
-    let outcome =
-        machines::wake(&ledger, provider, id, seconds).and_then(|()| publish(provider, id, config, keep_alive));
+    let outcome = machines.wake(id, seconds).and_then(|()| publish(provider, id, config, keep_alive, operator));
     if outcome.is_err() && presence == Presence::Paused {
-        machines::put_back_to_sleep(&ledger, provider, id);
+        machines.put_back_to_sleep(id);
     } else if outcome.is_ok() && expires_for_good {
-        terminal::say(format_args!(
+        operator.notify(format_args!(
             "{} destroys this machine when its time is up; attach again to extend that",
             provider.name()
         ));
@@ -117,14 +129,20 @@ fn connect(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool)
     outcome
 }
 
-fn publish(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool) -> Result<Descriptor> {
+fn publish(
+    provider: &dyn Provider,
+    id: &str,
+    config: &Config,
+    keep_alive: bool,
+    operator: Operator,
+) -> Result<Descriptor> {
     let port = config.port.map_or(18790, NonZeroU16::get);
     let gate = provider.gate(id, port)?;
-    serve_behind(&gate, provider, id, port, config)?;
+    serve_behind(&gate, provider, id, port, config, operator)?;
 
     let mut keep_alive = keep_alive || config.ttl_seconds == Some(None);
     if keep_alive && provider.lacks().contains(&Ability::KeepAlive) {
-        terminal::say(format_args!("{} cannot keep a machine awake for ever; it will time out", provider.name()));
+        operator.notify(format_args!("{} cannot keep a machine awake for ever; it will time out", provider.name()));
         keep_alive = false;
     } else if keep_alive {
         provider.keep_alive(id)?;
@@ -141,7 +159,14 @@ fn publish(provider: &dyn Provider, id: &str, config: &Config, keep_alive: bool)
 }
 
 /// The provider's word is not taken for it: the URL has to refuse a request that has no token.
-fn serve_behind(gate: &Gate, provider: &dyn Provider, id: &str, port: u16, config: &Config) -> Result<()> {
+fn serve_behind(
+    gate: &Gate,
+    provider: &dyn Provider,
+    id: &str,
+    port: u16,
+    config: &Config,
+    operator: Operator,
+) -> Result<()> {
     let client = Client::new()?;
     let health = |request: Request| Ok::<_, anyhow::Error>(client.send_repeating(&request, Repeat::Briefly)?.status);
     let anonymous = || health(gate.anonymous_request(&["health"])?);
@@ -184,7 +209,7 @@ fn serve_behind(gate: &Gate, provider: &dyn Provider, id: &str, port: u16, confi
         && !was_healthy
         && let Err(error) = interrupt::shielded(|| run(STOP_DAEMON))
     {
-        terminal::say(format_args!("the daemon may still be running there: {error:#}"));
+        operator.notify(format_args!("the daemon may still be running there: {error:#}"));
     }
     outcome
 }

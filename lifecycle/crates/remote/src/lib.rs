@@ -8,6 +8,7 @@ pub mod ledger;
 pub mod machines;
 mod origins;
 pub mod providers;
+pub mod reconcile;
 mod runs;
 pub mod streams;
 

@@ -12,6 +12,17 @@ pub trait Terminal: Sync {
 
     /// Returns the answer, without the space around it.
     fn ask(&self, question: &str) -> io::Result<String>;
+
+    /// Returns `None` if this terminal shows no progress.
+    fn progress_bar(&self) -> Option<Box<dyn ProgressBar>> {
+        None
+    }
+}
+
+/// Shows how far one download is, until it is dropped.
+pub trait ProgressBar {
+    /// Both are in bytes. `total` is zero if it is unknown.
+    fn update(&mut self, done: u64, total: u64);
 }
 
 /// Takes the notices that cannot wait for a return value: progress, and warnings on the way to an error.
@@ -39,6 +50,10 @@ impl Operator {
     /// For a step that may fail without failing the command: its error becomes a notice.
     pub fn notify_on_error(self, outcome: anyhow::Result<()>) {
         self.notify_each(outcome.err().map(|error| format!("{error:#}")));
+    }
+
+    pub fn progress_bar(self) -> Option<Box<dyn ProgressBar>> {
+        self.0?.progress_bar()
     }
 
     pub fn can_answer(self) -> bool {

@@ -15,7 +15,7 @@ use crate::cli::context::open_registry;
 use crate::cli::output::{print_json, print_table, succeeded};
 use crate::cli::place::chosen_entry;
 use crate::runtimes::RUNTIMES;
-use crate::terminal::print_notice;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
@@ -78,12 +78,12 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value
         items.iter().zip(findings).map(|(item, finding)| row(item, location, &finding)).collect()
     };
     if place.is_here()? {
-        return Ok(rows(if place.host { "host" } else { "sandbox" }, probe_all(&items, &own_prefix()?)));
+        return Ok(rows(if place.host { "host" } else { "sandbox" }, probe_all(&items, &own_prefix()?, OPERATOR)));
     }
     let (host, registry) = open_registry()?;
     if place.sandbox.is_none() && registry.entries()?.is_empty() {
         print_notice("there is no sandbox, so this is what the host has");
-        return Ok(rows("host", probe_all(&items, &own_prefix()?)));
+        return Ok(rows("host", probe_all(&items, &own_prefix()?, OPERATOR)));
     }
     let sandbox = RUNTIMES.open(&chosen_entry(&registry, place.sandbox.as_ref())?)?;
     let (name, status) = (&sandbox.entry().name, sandbox.status());

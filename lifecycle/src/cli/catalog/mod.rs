@@ -18,7 +18,7 @@ use palisade_system::programs::SearchPath;
 
 use super::output::{print_line, succeeded};
 use super::place;
-use crate::terminal::print_notice;
+use crate::terminal::{OPERATOR, print_notice};
 
 /// What clap exits with.
 const USAGE: i32 = 2;
@@ -157,10 +157,10 @@ fn install(shelf: CatalogKind, arguments: &Install) -> Result<ExitCode> {
 fn install_here(item: &Item, arguments: &Install) -> Result<()> {
     let (id, prefix) = (&item.id, own_prefix()?);
     let outcome = if item.needs_root() {
-        root::install(item, &prefix, arguments.force, arguments.yes)?
+        root::install(item, &prefix, arguments.force, arguments.yes, OPERATOR)?
     } else {
         interrupt::catch()?;
-        install::install(item, &prefix, arguments.force)?
+        install::install(item, &prefix, arguments.force, OPERATOR)?
     };
     print_line(match &outcome {
         Outcome::Installed(version) => format!("{id} is installed: {version}"),
@@ -189,7 +189,7 @@ fn uninstall(shelf: CatalogKind, id: &Id, place: &Place, force: bool) -> Result<
         let (host, sandbox) = place.start()?;
         return change_inside(&host, &*sandbox, &catalog, ["uninstall", id.as_str()], force);
     }
-    if install::uninstall(shelf, &id, &own_prefix()?, force)? {
+    if install::uninstall(shelf, &id, &own_prefix()?, force, OPERATOR)? {
         let kept =
             if shelf == CatalogKind::Harness { "; its settings, its logins and the guard's hook stay" } else { "" };
         print_line(format!("{id} is removed{kept}"))?;

@@ -2,6 +2,7 @@
 
 mod presets;
 mod serve;
+mod service_log;
 
 use std::io::{self, Write};
 use std::path::PathBuf;

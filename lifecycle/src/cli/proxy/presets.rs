@@ -8,7 +8,7 @@ use palisade_access::presets;
 use palisade_policies::hosts::{Entry, Preset};
 use palisade_policies::settings::state_home;
 
-use crate::terminal::print_notice;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(crate) struct Options {
@@ -43,13 +43,13 @@ pub(super) fn run(options: Options) -> Result<()> {
     if options.refresh {
         presets::forget(&entries, &home)?;
     }
-    let mut resolved = presets::resolve(&entries, &home);
+    let mut resolved = presets::resolve(&entries, &home, OPERATOR);
     if options.confirm {
         for private in std::mem::take(&mut resolved.unconfirmed) {
             presets::confirm(&private, &home)?;
             print_notice(format_args!("confirmed {private}"));
         }
-        resolved = presets::resolve(&entries, &home);
+        resolved = presets::resolve(&entries, &home, OPERATOR);
     }
     if options.confirm || options.refresh {
         print_notice("a sandbox that runs takes that on after: palisade egress reload");

@@ -12,6 +12,8 @@ use palisade_policies::hosts::{Entry, Exemption, List, Name};
 use palisade_proxy::{AccessLog, Limits, LogFormat, Parent, Policy, ProxyBuilder};
 use palisade_proxy_service::{Endpoint, Lists, Service};
 
+use super::service_log::SERVICE_LOG;
+
 const PARENT_VARIABLE: &str = "PALISADE_PARENT_PROXY";
 const YEAR: u64 = 365 * 24 * 3600;
 
@@ -136,7 +138,7 @@ pub(super) fn run(options: Options) -> Result<()> {
         .tls_ports(options.tls_port.iter().copied())
         .audit(options.audit.is_some());
     let given = List { allow: options.allow.clone(), deny: options.deny.clone() };
-    let lists = Lists::new(fixed, given, options.allow_file.clone(), options.allow_address_file.clone());
+    let lists = Lists::new(fixed, given, options.allow_file.clone(), options.allow_address_file.clone(), SERVICE_LOG);
     let lists = lists
         .intercepting(options.intercept.as_ref().map(|path| InterceptionDir::at(path, options.upstream_ca.clone())))?;
     let service = Service {
@@ -146,6 +148,7 @@ pub(super) fn run(options: Options) -> Result<()> {
         audit: options.audit.clone(),
         drain: Duration::from_secs(options.drain),
         threads: options.threads,
+        operator: SERVICE_LOG,
     };
     service.run(lists, |builder| options.configure(builder))
 }

@@ -9,6 +9,7 @@ use palisade_remote::attach::{self, Config, Descriptor, Failure};
 use serde_json::json;
 
 use crate::cli::output::{Format, print_json, print_line};
+use crate::terminal::OPERATOR;
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
@@ -29,7 +30,10 @@ pub(in crate::cli) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let config: Config = serde_json::from_str(&arguments.config_json)
         .map_err(|error| Usage(format!("--config-json cannot be used: {error}")))?;
-    match (attach::attach(&arguments.provider, &arguments.id, &config, arguments.keep_alive), arguments.format.json) {
+    match (
+        attach::attach(&arguments.provider, &arguments.id, &config, arguments.keep_alive, OPERATOR),
+        arguments.format.json,
+    ) {
         (Ok(descriptor), true) => print_json(&json!({"descriptor": descriptor, "mcpConfig": descriptor.mcp_config()}))?,
         (Ok(descriptor), false) => show(&descriptor)?,
         (Err(Failure { code, error }), true) => {

@@ -7,13 +7,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use palisade_remote::check::settings::output_folder;
-use palisade_remote::check::{Check, Job, Mode, Verdict, summary};
+use palisade_remote::check::{Check, Job, RestartMode, Verdict, summary};
 use palisade_remote::providers::{Catalog, Provider};
 use palisade_system::display;
 
 use super::consent::{by_signal, consent};
+use crate::cli::choices;
 use crate::cli::output::{Format, print_json, print_line, succeeded};
-use crate::terminal::print_notice;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
@@ -32,8 +33,8 @@ pub(in crate::cli) struct RestartTest {
     #[command(flatten)]
     target: Target,
     /// How the disk is left before the restart
-    #[arg(value_enum)]
-    mode: Mode,
+    #[arg(value_parser = choices::restart_mode())]
+    mode: RestartMode,
 }
 
 #[derive(Args)]
@@ -52,7 +53,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     if !arguments.preflight {
         return conduct(&arguments.target, &Job::Script(&arguments.check));
     }
-    let provider = Catalog::load()?.open(&arguments.target.provider)?;
+    let provider = Catalog::load(OPERATOR)?.open(&arguments.target.provider)?;
     preflight(&*provider)?;
     print_line(format!("preflight ok: {}", provider.name()))?;
     let lacks: Vec<&str> = provider.lacks().into_iter().map(|ability| ability.description()).collect();
@@ -69,7 +70,7 @@ fn preflight(provider: &dyn Provider) -> Result<()> {
 }
 
 fn conduct(target: &Target, job: &Job) -> Result<ExitCode> {
-    let provider = Catalog::load()?.open(&target.provider)?;
+    let provider = Catalog::load(OPERATOR)?.open(&target.provider)?;
     let check = Check::prepare(&*provider, job, target.linux_binary.as_deref())?;
     preflight(&*provider)?;
     consent(
@@ -79,7 +80,7 @@ fn conduct(target: &Target, job: &Job) -> Result<ExitCode> {
     )?;
     // The terminal may be gone by now, and the run goes on without it.
     let announce = |log: &_| drop(print_line(format!("log: {}", display::path(log))));
-    let Verdict { log, passed, skipped, failed, problems } = check.run(announce)?;
+    let Verdict { log, passed, skipped, failed, problems } = check.run(OPERATOR, announce)?;
     problems.iter().for_each(print_notice);
     let names = if failed.is_empty() { String::new() } else { format!(" ({})", display::some_of(&failed, 8)) };
     print_notice(format_args!(

@@ -10,7 +10,7 @@ use palisade_remote::providers::Catalog;
 use serde_json::json;
 
 use crate::cli::output::{Format, print_json, print_line, print_table, succeeded};
-use crate::terminal::print_notice;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
@@ -25,7 +25,7 @@ pub(in crate::cli) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let (ledger, catalog) = (Ledger::locate()?, Catalog::load()?);
+    let (ledger, catalog) = (Ledger::locate()?, Catalog::load(OPERATOR)?);
     let Plan { candidates, blind_spot } = gc::plan(&ledger)?;
     if !arguments.format.json && (blind_spot.is_none() || !candidates.is_empty()) {
         show(&candidates, arguments)?;

@@ -6,12 +6,12 @@ use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
 use palisade_remote::ledger::{Ledger, Row};
-use palisade_remote::machines::{self, Verdict};
+use palisade_remote::reconcile::{Verdict, reconcile};
 use palisade_system::display;
 use serde_json::{Value, json};
 
 use crate::cli::output::{Format, print_json, print_line, print_table};
-use crate::terminal::print_notice;
+use crate::terminal::{OPERATOR, print_notice};
 
 const NOTHING: &str = "—";
 
@@ -30,7 +30,7 @@ pub(in crate::cli) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let ledger = Ledger::locate()?;
     let probes = arguments.reconcile || !(arguments.no_probe || arguments.format.json);
-    let verdicts = if probes { machines::reconcile(&ledger)? } else { Vec::new() };
+    let verdicts = if probes { reconcile(&ledger, OPERATOR)? } else { Vec::new() };
     let mut reasons: Vec<String> = Vec::new();
     for (row, verdict) in &verdicts {
         if let Verdict::Unknown(why) = verdict {

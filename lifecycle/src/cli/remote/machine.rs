@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
 use palisade_remote::ledger::{Ledger, Row};
-use palisade_remote::machines;
+use palisade_remote::machines::Machines;
 use palisade_remote::providers::{Catalog, Order};
 use palisade_remote::streams::Streams;
 use palisade_system::display::quoted;
@@ -17,7 +17,7 @@ use serde_json::json;
 
 use super::consent::consent;
 use crate::cli::output::{Format, print_json, print_line};
-use crate::terminal::print_notice;
+use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(in crate::cli) struct Create {
@@ -70,7 +70,7 @@ pub(in crate::cli) struct Remove {
 
 pub(super) fn create(arguments: Create) -> Result<ExitCode> {
     let Create { provider: name, label, image, size, ttl, yes, format } = arguments;
-    let (provider, ledger) = (Catalog::load()?.open(&name)?, Ledger::locate()?);
+    let (provider, ledger) = (Catalog::load(OPERATOR)?.open(&name)?, Ledger::locate()?);
     let mut order = Order::new("palisade-", "%m%d-%H%M%S", "palisade".into())?;
     (order.image, order.size, order.seconds) = (image, size, ttl);
     provider.vet(&order)?;
@@ -84,7 +84,8 @@ pub(super) fn create(arguments: Create) -> Result<ExitCode> {
     }
     provider.preflight().with_context(|| format!("{name} is not ready"))?;
     consent(yes, &format!("Create a machine on {name}? It may be billed."), "add --yes")?;
-    let id = machines::create(&ledger, &*provider, &order, label.as_deref())?;
+    let machines = Machines { ledger: &ledger, provider: &*provider, operator: OPERATOR };
+    let id = machines.create(&order, label.as_deref())?;
     if format.json {
         print_json(&ledger.read()?.raw_rows().iter().find(|row| row["sandboxId"] == id))?;
     } else {
@@ -101,7 +102,9 @@ pub(super) fn exec(arguments: &Exec) -> Result<ExitCode> {
     let words: Vec<String> = arguments.command.iter().map(|word| quoted(word)).collect();
     let limit = Duration::from_secs(arguments.timeout);
     let streams = Streams { stdout: &mut Relay::to(io::stdout()), stderr: &mut Relay::to(io::stderr()), limit };
-    let status = machines::exec(&ledger, &*Catalog::load()?.open(&row.provider)?, &row, &words.join(" "), streams)?;
+    let provider = Catalog::load(OPERATOR)?.open(&row.provider)?;
+    let machines = Machines { ledger: &ledger, provider: &*provider, operator: OPERATOR };
+    let status = machines.exec(&row, &words.join(" "), streams)?;
     Ok(u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
@@ -134,7 +137,7 @@ fn take_out(arguments: &Remove) -> Result<Row> {
     );
     let row = row.with_context(|| unknown(wanted))?;
     if arguments.destroy {
-        let provider = Catalog::load()?.open(&row.provider)?;
+        let provider = Catalog::load(OPERATOR)?.open(&row.provider)?;
         let question = format!("Destroy {} on {}, with all that is on it?", row.id, row.provider);
         consent(arguments.yes, &question, &format!("palisade remote rm {} --box --yes", quoted(&row.id)))?;
         provider.destroy(&row.id).with_context(|| format!("{} was not destroyed, and its row is kept", row.id))?;

@@ -48,8 +48,13 @@ pub fn named_keys(access: &AccessSettings) -> Result<Vec<Key>> {
 }
 
 /// The request rules that a sandbox would start with.
-pub fn request_rules(access: &AccessSettings, state: &StateHome, writable: &[PathBuf]) -> Result<RequestRules> {
-    Rules::resolve(access, state, writable)?.compile()
+pub fn request_rules(
+    access: &AccessSettings,
+    state: &StateHome,
+    writable: &[PathBuf],
+    operator: Operator,
+) -> Result<RequestRules> {
+    Rules::resolve(access, state, writable, operator)?.compile()
 }
 
 /// What credentials are resolved from.
@@ -92,7 +97,7 @@ pub struct Credentials {
 impl CredentialInputs<'_> {
     /// `None` if no host's TLS has to be opened.
     pub fn resolve(self, operator: Operator) -> Result<Option<Credentials>> {
-        let rules = Rules::resolve(self.access, self.state, self.writable)?;
+        let rules = Rules::resolve(self.access, self.state, self.writable, operator)?;
         let mut found = Vec::new();
         for wanted in request::all(self.access, self.model_keys, operator)? {
             found.extend(

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use palisade_policies::hosts::{Entry, RequestRule, RequestRules};
 use palisade_policies::settings::AccessSettings;
+use palisade_system::operator::Operator;
 use palisade_system::state::StateHome;
 
 use crate::presets;
@@ -18,11 +19,17 @@ pub struct Rules {
 
 impl Rules {
     /// A preset that cannot be resolved is an error, since its hosts would then take any request.
-    pub(super) fn resolve(access: &AccessSettings, state: &StateHome, writable: &[PathBuf]) -> Result<Self> {
+    pub(super) fn resolve(
+        access: &AccessSettings,
+        state: &StateHome,
+        writable: &[PathBuf],
+        operator: Operator,
+    ) -> Result<Self> {
         let resolve = |rules: &[RequestRule]| {
             let mut resolved = Vec::new();
             for rule in rules {
-                let hosts = presets::resolve_outside(std::slice::from_ref(rule.hosts()), state.path(), writable);
+                let hosts =
+                    presets::resolve_outside(std::slice::from_ref(rule.hosts()), state.path(), writable, operator);
                 if let Some(warning) = hosts.warnings.first() {
                     bail!("the request rule '{rule}' cannot be applied: {warning}");
                 }

@@ -30,7 +30,30 @@ impl Egress {
         writable: &[PathBuf],
         operator: Operator,
     ) -> Result<Self> {
-        let resolve = |entries: &[Entry]| presets::resolve_outside(entries, state.path(), writable);
+        let resolve = |entries: &[Entry]| presets::resolve_outside(entries, state.path(), writable, operator);
+        Self::resolve_with(access, defaults, state, resolve, operator)
+    }
+
+    /// As [`Self::resolve`], without questions or warnings. `operator` still hears of new download hosts, since that
+    /// notice is given only once.
+    pub fn resolve_quietly(
+        access: &AccessSettings,
+        defaults: Vec<Entry>,
+        state: &StateHome,
+        writable: &[PathBuf],
+        operator: Operator,
+    ) -> Result<Self> {
+        let resolve = |entries: &[Entry]| presets::resolve_outside(entries, state.path(), writable, operator);
+        Self::resolve_with(access, defaults, state, resolve, Operator::ABSENT)
+    }
+
+    fn resolve_with(
+        access: &AccessSettings,
+        defaults: Vec<Entry>,
+        state: &StateHome,
+        resolve: impl Fn(&[Entry]) -> presets::Resolved,
+        operator: Operator,
+    ) -> Result<Self> {
         let needs_npm = preset("npm").is_some_and(|npm| access.egress_allow.contains(&npm) || defaults.contains(&npm));
         let mut wanted = [access.egress_allow.clone(), credentials::named_hosts(access)].concat();
         if access.egress_defaults != Some(false) {

@@ -19,6 +19,7 @@ use std::{fmt, fs, thread};
 use palisade_policies::hosts::{Entry, Exemption, PackageManager, Preset, parse_authority};
 use palisade_policies::paths::is_build_output_name;
 use palisade_policies::text::printable;
+use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
 use record::{Answer, Records};
 pub use record::{confirm, forget};
@@ -96,12 +97,13 @@ impl fmt::Display for PrivateAddress {
 /// It never fails: a preset that cannot be resolved becomes a warning. No thread of its own outlives it.
 ///
 /// The working directory is taken to be in the project, and nothing from the project is run or read.
-pub fn resolve(entries: &[Entry], state_home: &Path) -> Resolved {
-    resolve_outside(entries, state_home, &[])
+/// `operator` is told of a registry's download hosts once, when they are first found.
+pub fn resolve(entries: &[Entry], state_home: &Path, operator: Operator) -> Resolved {
+    resolve_outside(entries, state_home, &[], operator)
 }
 
 /// As [`resolve`], where a sandbox may also write `writable`.
-pub fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[PathBuf]) -> Resolved {
+pub fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[PathBuf], operator: Operator) -> Resolved {
     let mut resolved = Resolved::default();
     let mut wanted = BTreeSet::new();
     for entry in entries {
@@ -118,7 +120,7 @@ pub fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[PathBuf
     let answers: Vec<_> = thread::scope(|scope| {
         let (records, shell) = (&records, &shell);
         let asking: Vec<_> =
-            wanted.iter().map(|&manager| scope.spawn(move || answer(manager, records, shell))).collect();
+            wanted.iter().map(|&manager| scope.spawn(move || answer(manager, records, shell, operator))).collect();
         asking.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Answer::failed("asking failed"))).collect()
     });
     let confirmed = records.confirmed();
@@ -138,8 +140,8 @@ pub fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[PathBuf
 }
 
 /// A deny entry that cannot be resolved would deny nothing, so that is an error.
-pub fn resolve_denied(entries: &[Entry], state_home: &Path) -> anyhow::Result<Vec<Entry>> {
-    let resolved = resolve(entries, state_home);
+pub fn resolve_denied(entries: &[Entry], state_home: &Path, operator: Operator) -> anyhow::Result<Vec<Entry>> {
+    let resolved = resolve(entries, state_home, operator);
     match resolved.warnings.first() {
         Some(warning) => anyhow::bail!("a deny entry cannot be applied: {warning}"),
         None => Ok(resolved.entries),
@@ -166,16 +168,19 @@ fn packages_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folders.filter(move |entry| entry.file_name().to_str().is_some_and(is_own)).map(|entry| entry.path())
 }
 
-fn answer(manager: PackageManager, records: &Records, shell: &Shell) -> Answer {
+fn answer(manager: PackageManager, records: &Records, shell: &Shell, operator: Operator) -> Answer {
     let program = match managers::find(manager, shell) {
         Ok(program) => program,
         Err(error) => return Answer::failed(error),
     };
+    let preset = Preset::Registry(manager);
     let settings = managers::fingerprint(manager, &program, shell);
     let earlier = records.read(manager).filter(|record| record.settings == settings);
     if let Some(record) = earlier.as_ref().filter(|record| record.is_fresh()) {
+        tracing::debug!("{preset}: using the recorded hosts");
         return record.answer.clone();
     }
+    tracing::debug!("{preset}: asking {} for its registries", program.display());
     let known = earlier.as_ref().map(|record| record.answer.entries.clone()).unwrap_or_default();
     let mut answer = managers::ask(manager, &program, shell)
         .and_then(|said| registry::survey(manager, said, Instant::now() + REGISTRIES_PATIENCE))
@@ -188,9 +193,8 @@ fn answer(manager: PackageManager, records: &Records, shell: &Shell) -> Answer {
     let elsewhere: Vec<String> =
         answer.entries.iter().filter(|entry| !is_registry(entry)).map(Entry::to_string).collect();
     if !elsewhere.is_empty() && answer.entries != known {
-        let preset = Preset::Registry(manager);
         let elsewhere = elsewhere.join(", ");
-        palisade_system::terminal::say(format_args!(
+        operator.notify(format_args!(
             "{preset} also allows {elsewhere}, for downloads. Storage shared with strangers is a way out"
         ));
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_process::interrupt;
-use palisade_system::terminal::say;
+use palisade_system::operator::Operator;
 use palisade_system::{disk, display, paths};
 
 use super::prefix::{Receipt, fingerprint, remove, shift};
@@ -34,13 +34,13 @@ pub fn require_installable(item: &Item) -> Result<()> {
 /// It asks nothing, and changes no settings. With `force`, it installs although there is a working copy.
 ///
 /// A failure restores what was there. After a kill the receipt says "incomplete", and the next call starts afresh.
-pub fn install(item: &Item, prefix: &Prefix, force: bool) -> Result<Outcome> {
+pub fn install(item: &Item, prefix: &Prefix, force: bool, operator: Operator) -> Result<Outcome> {
     require_installable(item)?;
     ensure!(!item.needs_root(), "{} changes the whole system, so it cannot go into a prefix", item.id);
-    let _lock = prefix.lock()?;
+    let _lock = prefix.lock(operator)?;
     let earlier = prefix.receipt(item.shelf, &item.id)?;
     if !force {
-        let (found, recipe) = (probe(item, prefix), item.recipe()?);
+        let (found, recipe) = (probe(item, prefix, operator), item.recipe()?);
         match (found.state, found.path, &earlier) {
             (State::External, Some(path), _) => return Ok(Outcome::Found(path)),
             (State::Installed, _, Some(receipt)) if receipt.recipe == recipe => return Ok(Outcome::AlreadyThere),
@@ -55,8 +55,10 @@ pub fn install(item: &Item, prefix: &Prefix, force: bool) -> Result<Outcome> {
         // Before the download, which may be long.
         require_free(&Place::of_program(item.binary()), prefix)?;
     }
-    let outcome = stage(item, prefix).and_then(|staged| replace(item, prefix, &staged, earlier.as_ref()));
-    remove(&prefix.workshop()).unwrap_or_else(|error| say(format_args!("{error:#}")));
+    tracing::debug!("installing {} into {}", item.id, prefix.path().display());
+    let outcome =
+        stage(item, prefix, operator).and_then(|staged| replace(item, prefix, &staged, earlier.as_ref(), operator));
+    operator.notify_on_error(remove(&prefix.workshop()));
     outcome.map(Outcome::Installed).with_context(|| format!("cannot install {}", item.id))
 }
 
@@ -70,7 +72,13 @@ fn require_free(place: &Place, prefix: &Prefix) -> Result<()> {
     Ok(())
 }
 
-fn replace(item: &Item, prefix: &Prefix, staged: &Staged, earlier: Option<&Receipt>) -> Result<String> {
+fn replace(
+    item: &Item,
+    prefix: &Prefix,
+    staged: &Staged,
+    earlier: Option<&Receipt>,
+    operator: Operator,
+) -> Result<String> {
     let (root, aside) = (prefix.path(), prefix.workshop().join("old"));
     let old: BTreeSet<Place> = earlier.iter().flat_map(|receipt| receipt.paths.keys().cloned()).collect();
     staged.places.difference(&old).try_for_each(|place| require_free(place, prefix))?;
@@ -101,12 +109,12 @@ fn replace(item: &Item, prefix: &Prefix, staged: &Staged, earlier: Option<&Recei
             None => remove(&prefix.receipt_file(item.shelf, &item.id)),
         }
     };
-    cleared.and_then(|()| complete(item, prefix, staged)).inspect_err(|_| {
-        restore().unwrap_or_else(|error| say(format_args!("{} is left incomplete: {error:#}", item.id)));
+    cleared.and_then(|()| complete(item, prefix, staged, operator)).inspect_err(|_| {
+        restore().unwrap_or_else(|error| operator.notify(format_args!("{} is left incomplete: {error:#}", item.id)));
     })
 }
 
-fn complete(item: &Item, prefix: &Prefix, staged: &Staged) -> Result<String> {
+fn complete(item: &Item, prefix: &Prefix, staged: &Staged, operator: Operator) -> Result<String> {
     let (root, workshop) = (prefix.path(), prefix.workshop());
     disk::shared_directory(&prefix.programs())?;
     staged.places.iter().try_for_each(|place| shift(&place.below(&staged.tree), &place.below(root)))?;
@@ -118,7 +126,10 @@ fn complete(item: &Item, prefix: &Prefix, staged: &Staged) -> Result<String> {
         let ran = process::run(&mut command, "its install script");
         let is_recorded = |path: &&PathBuf| staged.places.iter().any(|place| place.below(root).starts_with(path));
         for path in prefix.contents().difference(&before).filter(|path| !is_recorded(path)) {
-            say(format_args!("{} appeared too; the entry does not own it, so it will stay", display::path(path)));
+            operator.notify(format_args!(
+                "{} appeared too; the entry does not own it, so it will stay",
+                display::path(path)
+            ));
         }
         ran?;
     }
@@ -138,11 +149,11 @@ fn complete(item: &Item, prefix: &Prefix, staged: &Staged) -> Result<String> {
 }
 
 /// Goes by the receipt alone, so the entry may have changed or left the catalog. Tells whether there was one.
-pub fn uninstall(shelf: CatalogKind, id: &Id, prefix: &Prefix, force: bool) -> Result<bool> {
+pub fn uninstall(shelf: CatalogKind, id: &Id, prefix: &Prefix, force: bool, operator: Operator) -> Result<bool> {
     if !prefix.receipt_file(shelf, id).exists() && !prefix.workshop().exists() {
         return Ok(false);
     }
-    let _lock = prefix.lock()?;
+    let _lock = prefix.lock(operator)?;
     let Some(mut receipt) = prefix.receipt(shelf, id)? else { return Ok(false) };
     if !force {
         prefix.require_unchanged(&receipt)?;

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::ValueEnum;
 use palisade_hook::install::Harness;
 use palisade_http::Url;
 use palisade_policies::hosts::Entry;
@@ -212,8 +211,7 @@ impl Item {
 
     /// The agent whose hooks it has.
     pub fn harness(&self) -> Result<Option<Harness>> {
-        let parse =
-            |name: &String| Harness::from_str(name, true).map_err(|_| anyhow!("guard: {name} is no known agent"));
+        let parse = |name: &String| name.parse::<Harness>().context("guard");
         self.guard.as_ref().map(parse).transpose()
     }
 

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use palisade_process::interrupt;
-use palisade_system::{disk, terminal};
+use palisade_system::disk;
+use palisade_system::operator::Operator;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
@@ -48,11 +49,11 @@ impl Prefix {
     }
 
     /// Also clears away what a killed install had staged.
-    pub(super) fn lock(&self) -> Result<File> {
+    pub(super) fn lock(&self, operator: Operator) -> Result<File> {
         disk::shared_directory(&self.0.join(RECORDS))?;
         let file = disk::lock_file(&self.0.join(RECORDS).join("lock"))?;
         if file.try_lock().is_err() {
-            terminal::say("waiting for another install");
+            operator.notify("waiting for another install");
             while let Err(error) = file.try_lock() {
                 ensure!(matches!(error, fs::TryLockError::WouldBlock), "cannot lock {}: {error}", self.0.display());
                 interrupt::sleep(std::time::Duration::from_millis(100))?;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::thread;
 
+use palisade_system::operator::Operator;
 use palisade_system::paths;
-use palisade_system::terminal::say;
 use serde::{Deserialize, Serialize};
 
 use super::words::Place;
@@ -38,7 +38,7 @@ pub struct Finding {
     pub path: Option<PathBuf>,
 }
 
-pub fn probe(item: &Item, prefix: &Prefix) -> Finding {
+pub fn probe(item: &Item, prefix: &Prefix, operator: Operator) -> Finding {
     let only = |state| Finding { state, ..Finding::default() };
     let own = Place::of_program(item.binary()).below(prefix.path());
     let (working, path) = match prefix.receipt(item.shelf, &item.id) {
@@ -50,7 +50,7 @@ pub fn probe(item: &Item, prefix: &Prefix) -> Finding {
             None => return only(State::Absent),
         },
         Err(error) => {
-            say(format_args!("{error:#}"));
+            operator.notify(format_args!("{error:#}"));
             return only(State::Unknown);
         }
     };
@@ -59,10 +59,10 @@ pub fn probe(item: &Item, prefix: &Prefix) -> Finding {
 }
 
 /// A few at a time, since agents are slow to start.
-pub fn probe_all(items: &[&Item], prefix: &Prefix) -> Vec<Finding> {
+pub fn probe_all(items: &[&Item], prefix: &Prefix, operator: Operator) -> Vec<Finding> {
     let batch = |items: &[&Item]| -> Vec<Finding> {
         thread::scope(|scope| {
-            let asking = Vec::from_iter(items.iter().map(|item| scope.spawn(|| probe(item, prefix))));
+            let asking = Vec::from_iter(items.iter().map(|item| scope.spawn(|| probe(item, prefix, operator))));
             asking.into_iter().map(|thread| thread.join().unwrap_or_default()).collect()
         })
     };

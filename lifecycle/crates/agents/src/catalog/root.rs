@@ -6,16 +6,16 @@ use std::process::Command;
 use anyhow::{Result, bail, ensure};
 use nix::unistd::geteuid;
 use palisade_process::Process;
+use palisade_system::operator::Operator;
 use palisade_system::programs::{Programs, ROOTS_PATH};
-use palisade_system::terminal::{self, say};
 
 use super::install::Outcome;
 use super::prefix::{Receipt, remove};
 use super::probe::{State, probe};
 use super::{Item, Prefix};
 
-pub fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool) -> Result<Outcome> {
-    let (id, found) = (&item.id, probe(item, prefix));
+pub fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool, operator: Operator) -> Result<Outcome> {
+    let (id, found) = (&item.id, probe(item, prefix, operator));
     if let Some(path) = found.path.filter(|_| found.state == State::External && !force) {
         return Ok(Outcome::Found(path));
     }
@@ -31,19 +31,21 @@ pub fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool) -> Re
         .zip(1..)
         .map(|(step, n)| format!("\n{n:3}. {}", step.trim().replace('\n', "\n     ")))
         .collect();
-    say(format_args!("{id} is installed by running these steps as root, and Palisade cannot undo them:{steps}"));
-    match if is_agreed { Some(true) } else { terminal::confirm("Run them?")? } {
+    operator.notify(format_args!(
+        "{id} is installed by running these steps as root, and Palisade cannot undo them:{steps}"
+    ));
+    match if is_agreed { Some(true) } else { operator.confirm("Run them?")? } {
         Some(true) => {}
         Some(false) => bail!("nothing was run"),
         None => {
             bail!("there is no terminal to ask on; if you mean it: palisade {} install {id} --host --yes", item.shelf)
         }
     }
-    let _lock = prefix.lock()?;
+    let _lock = prefix.lock(operator)?;
     // The program may work long before the last step has run.
     prefix.record(item.shelf, id, &Receipt::default())?;
     for (step, number) in item.root_steps.iter().zip(1..) {
-        say(format_args!("step {number} of {}", item.root_steps.len()));
+        operator.notify(format_args!("step {number} of {}", item.root_steps.len()));
         let status = Process::new(as_root(step)?).stdout_to_stderr().run()?;
         ensure!(status.success(), "step {number} failed ({status}); what ran before it stays, and {id} is incomplete");
     }

@@ -12,7 +12,7 @@ use bzip2::read::MultiBzDecoder;
 use flate2::read::MultiGzDecoder;
 use palisade_http::Client;
 use palisade_system::disk::shared_directory;
-use palisade_system::terminal::say;
+use palisade_system::operator::Operator;
 
 use super::item::{Download, Format, Source};
 use super::prefix::{remove, shift};
@@ -32,12 +32,12 @@ pub(super) struct Staged {
     pub(super) script: PathBuf,
 }
 
-pub(super) fn stage(item: &Item, prefix: &Prefix) -> Result<Staged> {
+pub(super) fn stage(item: &Item, prefix: &Prefix, operator: Operator) -> Result<Staged> {
     let workshop = prefix.workshop();
     let (tree, script) = (workshop.join("new"), workshop.join("install.sh"));
     shared_directory(&tree.join("bin"))?;
     if let Some(npm) = &item.npm {
-        say(format_args!("installing {} with npm", npm.package));
+        operator.notify(format_args!("installing {} with npm", npm.package));
         let mut command = prefix.command(&["npm", "install", "--global", "--no-audit", "--no-fund"])?;
         command.args(&npm.flags).arg("--prefix").arg(&tree).arg(&npm.package).current_dir(&workshop);
         process::run(command.env("npm_config_update_notifier", "false"), "npm")?;
@@ -45,13 +45,13 @@ pub(super) fn stage(item: &Item, prefix: &Prefix) -> Result<Staged> {
     for download in &item.download {
         ensure!(cfg!(target_os = "linux"), "its downloads are for Linux");
         let (file, source) = (workshop.join("download"), download.source(ARCH)?);
-        fetch(&source, &file, DOWNLOAD_LIMIT)?;
+        fetch(&source, &file, DOWNLOAD_LIMIT, operator)?;
         unpack(item, download, &file, &tree).with_context(|| format!("cannot unpack {}", source.url))?;
     }
     let mut places = BTreeSet::from([Place::of_program(item.binary())]);
     if let Some(wanted) = &item.script {
         let file = workshop.join("download");
-        fetch(&wanted.source()?, &file, SCRIPT_LIMIT)?;
+        fetch(&wanted.source()?, &file, SCRIPT_LIMIT, operator)?;
         if fs::read(&file)?.starts_with(&GZIP_MAGIC) {
             save(MultiGzDecoder::new(File::open(&file)?), &script, SCRIPT_LIMIT)?;
         } else {
@@ -63,12 +63,12 @@ pub(super) fn stage(item: &Item, prefix: &Prefix) -> Result<Staged> {
     Ok(Staged { tree, places, script })
 }
 
-fn fetch(Source { url, pin }: &Source, file: &Path, limit: u64) -> Result<()> {
-    say(format_args!("downloading {url}"));
-    let digest = Client::new()?.download(url, file, 0o644, limit, *pin)?;
+fn fetch(Source { url, pin }: &Source, file: &Path, limit: u64, operator: Operator) -> Result<()> {
+    operator.notify(format_args!("downloading {url}"));
+    let digest = Client::new()?.download(url, file, 0o644, limit, *pin, operator)?;
     match pin {
-        Some(_) => say("its SHA-256 is the pinned one"),
-        None => say(format_args!("no hash is pinned for it, so it is unchecked; its SHA-256 is {digest}")),
+        Some(_) => operator.notify("its SHA-256 is the pinned one"),
+        None => operator.notify(format_args!("no hash is pinned for it, so it is unchecked; its SHA-256 is {digest}")),
     }
     Ok(())
 }

@@ -43,7 +43,8 @@ pub fn provision(has_packages: bool, operator: Operator) -> Result<()> {
     let (catalog, prefix) = (Catalog::extended(CatalogKind::Harness, plan.catalog)?, Prefix::at("/usr/local".into()));
     for id in &plan.agents {
         let advice = "add what it needs to image.packages, or leave it out of image.agents";
-        install::install(catalog.find(id)?, &prefix, false).map_err(|error| anyhow::anyhow!("{error:#}; {advice}"))?;
+        install::install(catalog.find(id)?, &prefix, false, operator)
+            .map_err(|error| anyhow::anyhow!("{error:#}; {advice}"))?;
         operator.notify(format_args!("{id} is in the image"));
     }
     Ok(fs::remove_dir_all(folder)?)

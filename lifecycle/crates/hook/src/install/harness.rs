@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use clap::ValueEnum;
 use palisade_system::host::Host;
 use serde_json::{Value, json};
 
@@ -12,9 +12,8 @@ use super::{Form, Hook, Part, SIGNATURE, TIMEOUT, codex, hermes};
 
 pub const CLAUDE_MANAGED: &str = "/etc/claude-code/managed-settings.json";
 
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Harness {
-    #[value(alias = "claude")]
     ClaudeCode,
     Codex,
     Hermes,
@@ -35,7 +34,19 @@ pub enum Scope<'a> {
 
 impl fmt::Display for Harness {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().as_ref().map_or("", |value| value.get_name()))
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Harness {
+    type Err = anyhow::Error;
+
+    /// Takes a name or an alias, in any case.
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let is_named = |harness: &Self| {
+            [harness.name()].into_iter().chain(harness.alias()).any(|name| name.eq_ignore_ascii_case(text))
+        };
+        Self::ALL.into_iter().find(is_named).ok_or_else(|| anyhow::anyhow!("{text} is no known agent"))
     }
 }
 
@@ -51,6 +62,31 @@ impl Scope<'_> {
 }
 
 impl Harness {
+    pub const ALL: [Self; 9] = [
+        Self::ClaudeCode,
+        Self::Codex,
+        Self::Hermes,
+        Self::Pi,
+        Self::Opencode,
+        Self::Gemini,
+        Self::Cursor,
+        Self::Copilot,
+        Self::Goose,
+    ];
+
+    /// Its name on the command line and in the catalog.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "claude-code",
+            Self::Cursor => "cursor",
+            _ => self.program(),
+        }
+    }
+
+    pub fn alias(self) -> Option<&'static str> {
+        (self == Self::ClaudeCode).then_some("claude")
+    }
+
     pub fn program(self) -> &'static str {
         match self {
             Self::ClaudeCode => "claude",
@@ -177,4 +213,18 @@ const GOOSE_HOOKS: &str = ".agents/plugins/palisade/hooks/hooks.json";
 fn shim(events: &str, hook: Hook) -> Form {
     let asking = include_str!("../../data/shims/ask.js");
     Form::Whole(asking.replacen("const HOOK = []", &format!("const HOOK = {}", json!(hook.words())), 1) + events)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_name_reads_back() {
+        let names = Harness::ALL.map(Harness::name);
+        assert_eq!(names.join(" "), "claude-code codex hermes pi opencode gemini cursor copilot goose");
+        assert_eq!(names.map(|name| name.parse::<Harness>().unwrap()), Harness::ALL);
+        assert_eq!("Claude".parse::<Harness>().unwrap(), Harness::ClaudeCode);
+        assert!("cursor-agent".parse::<Harness>().is_err());
+    }
 }

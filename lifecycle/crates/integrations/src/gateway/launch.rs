@@ -15,7 +15,6 @@ use palisade_project;
 use palisade_secrets::is_secret_variable;
 use palisade_system::host::{self, Host};
 use palisade_system::operator::Operator;
-use palisade_system::terminal::say;
 use palisade_system::{disk, display};
 use serde::{Deserialize, Serialize};
 
@@ -65,7 +64,7 @@ pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Resul
             // On the host, a clone could choose the code that runs, and whose chat it obeys.
             let project = host::looks_like_sandbox().then_some(directory.as_path());
             let has_tokens = add_pi_tokens(host, project, &mut seen.variables)?;
-            let bridge = install_pi_bridge(&prefix, &records.folder.join("bridge"))?;
+            let bridge = install_pi_bridge(&prefix, &records.folder.join("bridge"), host.operator)?;
             let recovery = project.map(|project| project.join(PI_RECOVERY)).filter(|it| it.is_file());
             let extensions = [bridge].into_iter().chain(recovery).flat_map(|file| ["--extension".into(), file.into()]);
             let arguments = extensions.chain(project.map(|_| "--approve".into()));
@@ -108,7 +107,7 @@ fn add_pi_tokens(host: &Host, project: Option<&Path>, variables: &mut BTreeMap<O
             Some(secret) => drop(variables.insert(name.into(), secret.expose().into())),
             None => {
                 let flag = if host::looks_like_sandbox() { " --sandbox NAME" } else { "" };
-                say(format_args!(
+                host.operator.notify(format_args!(
                     "{name} is not set, so it starts disconnected; on the host: palisade secret set {name}{flag}"
                 ));
                 has_all = false;
@@ -119,12 +118,12 @@ fn add_pi_tokens(host: &Host, project: Option<&Path>, variables: &mut BTreeMap<O
 }
 
 /// Outside the project, where its files would be an agent's to edit. Gives the extension's file.
-fn install_pi_bridge(prefix: &Prefix, folder: &Path) -> Result<PathBuf> {
+fn install_pi_bridge(prefix: &Prefix, folder: &Path, operator: Operator) -> Result<PathBuf> {
     let (pin, entry) = (folder.join(".pin"), folder.join(PI_BRIDGE_ENTRY));
     if entry.is_file() && text::read(&pin, 4096).is_ok_and(|pinned| pinned == PI_BRIDGE) {
         return Ok(entry);
     }
-    say(format_args!("installing {PI_BRIDGE}"));
+    operator.notify(format_args!("installing {PI_BRIDGE}"));
     disk::private_directory(folder.to_owned())?;
     let mut npm = prefix.command(&["npm", "install", "--no-audit", "--no-fund", "--prefix"])?;
     // The install runs the package's scripts, which have no need of the tokens.

@@ -86,6 +86,7 @@ impl<'a> Gateway<'a> {
         // No argument and no tmux server gets a token. The supervisor deletes this file once it has read it.
         let handover = self.records.file("launch");
         disk::write_json(&handover, &launch)?;
+        tracing::debug!("starting {} in the tmux session {}", launch.program.display(), self.backend.session());
         let logged = self.records.log_size();
         let outcome = session.create(&handover).and_then(|()| {
             let has_settled =

@@ -10,7 +10,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getpgrp, getpid};
 use palisade_process::{Process, interrupt};
 use palisade_system::disk;
-use palisade_system::terminal::say;
+use palisade_system::operator::Operator;
 
 use super::launch::Launch;
 use super::records::{Records, now};
@@ -30,7 +30,7 @@ enum End {
     Dismissed,
 }
 
-pub fn run(handover: &Path) -> Result<()> {
+pub fn run(handover: &Path, operator: Operator) -> Result<()> {
     let launch: Option<Launch> = disk::read_json(handover)?;
     std::fs::remove_file(handover).context("this verb is for `palisade gateway` itself")?;
     let launch = launch.context("there is nothing to run")?;
@@ -39,10 +39,10 @@ pub fn run(handover: &Path) -> Result<()> {
     records.open_log()?;
     tmux::adopt_pane(&launch.tmux, &records.file("log"))?;
     interrupt::catch()?;
-    let outcome = supervise(&launch);
+    let outcome = supervise(&launch, operator);
     records.clear();
-    outcome.iter().for_each(|()| say("the gateway has ended"));
-    outcome.unwrap_or_else(|error| say(format_args!("{error:#}")));
+    outcome.iter().for_each(|()| operator.notify("the gateway has ended"));
+    operator.notify_on_error(outcome);
     // Tmux made this process a group's leader. What the bridge left behind goes with it.
     if getpgrp() == getpid() {
         kill(Pid::from_raw(0), Signal::SIGKILL)?;
@@ -50,7 +50,7 @@ pub fn run(handover: &Path) -> Result<()> {
     Ok(())
 }
 
-fn supervise(launch: &Launch) -> Result<()> {
+fn supervise(launch: &Launch, operator: Operator) -> Result<()> {
     let (records, backend, started) = (&launch.records, launch.records.backend, now());
     let tokens = launch.has_tokens.map_or("n/a", |has| if has { "present" } else { "absent" });
     for launches in 1u64.. {
@@ -72,7 +72,7 @@ fn supervise(launch: &Launch) -> Result<()> {
         };
         records.remove("heartbeat");
         let End::Failed(why) = end else { break };
-        say(format_args!("{backend} {why}; starting it again in {} s", PAUSE.as_secs()));
+        operator.notify(format_args!("{backend} {why}; starting it again in {} s", PAUSE.as_secs()));
         let _ = records.write("state", format!("{state}\nlast_failure={}", now()));
         let paused = Instant::now();
         while paused.elapsed() < PAUSE {

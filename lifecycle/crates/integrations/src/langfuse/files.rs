@@ -10,7 +10,7 @@ use palisade_hook::install::apply::{Change, read};
 use palisade_hook::install::json::with_fields;
 use palisade_system::display::{self, quoted};
 use palisade_system::host::Host;
-use palisade_system::{disk, paths, terminal};
+use palisade_system::{disk, paths};
 use serde_json::{Value, json};
 
 use super::{Job, Row, State, Task};
@@ -72,7 +72,7 @@ pub(super) fn review(host: &Host, job: &Job) -> Vec<Row> {
     };
     let claude = Harness::ClaudeCode.folder(host).join("settings.json");
     if !job.tracing.enabled && read(&claude).is_ok_and(|(text, _)| text.contains("LANGFUSE_SECRET_KEY")) {
-        terminal::say(format_args!(
+        host.operator.notify(format_args!(
             "{} has keys of your own, which stay; Claude Code traces until you take them out",
             display::path(&claude)
         ));

@@ -8,8 +8,8 @@ use palisade_policies::text;
 use palisade_process::{Output, Process};
 use palisade_secrets::has_password_in_url;
 use palisade_system::display::{self, quoted};
+use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
-use palisade_system::terminal::say;
 use semver::Version;
 
 use super::{Installed, version_of};
@@ -80,7 +80,7 @@ impl CargoInstall {
     }
 
     /// What there is to build, unless the source is known not to have moved. Only a build tells its version.
-    pub fn news(&self) -> Result<Option<String>> {
+    pub fn news(&self, operator: Operator) -> Result<Option<String>> {
         let (address, branch, commit) = match &self.source {
             Source::Git { address, branch, commit } => (address, branch, commit),
             Source::Folder(folder) => {
@@ -89,7 +89,7 @@ impl CargoInstall {
             }
         };
         let reference = branch.as_ref().map_or("HEAD".into(), |branch| format!("refs/heads/{branch}"));
-        let git = operators_git()?.args(["ls-remote", "--", address, &reference]).current_dir("/");
+        let git = operators_git(operator)?.args(["ls-remote", "--", address, &reference]).current_dir("/");
         let asked = git.process().timeout_secs(120).capture();
         let listed = asked.and_then(Output::success).with_context(|| format!("cannot ask {address}"))?;
         let tip = listed.split_whitespace().next().with_context(|| format!("{address} has no {reference}"))?;
@@ -100,7 +100,7 @@ impl CargoInstall {
     pub fn install(&self, installed: &Installed) -> Result<Version> {
         let stage = installed.stage()?;
         let (trial, build) = (stage.path().join("root"), stage.path().join("build"));
-        say("building with cargo, which takes some minutes");
+        installed.operator.notify("building with cargo, which takes some minutes");
         self.run(&trial, &build).context("nothing was changed")?;
         let version = version_of(&trial.join("bin/palisade")).context("the new program does not work here")?;
         installed.refuse_downgrade(&version)?;

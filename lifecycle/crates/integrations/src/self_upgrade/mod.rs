@@ -15,6 +15,7 @@ use nix::unistd::{AccessFlags, access};
 use palisade_hook::install::apply::MANAGED_PROGRAM;
 use palisade_process::Process;
 use palisade_system::host::{self, Host};
+use palisade_system::operator::Operator;
 use palisade_system::{display, paths};
 use semver::Version;
 
@@ -22,6 +23,7 @@ use semver::Version;
 pub struct Installed {
     pub path: PathBuf,
     pub version: Version,
+    operator: Operator,
     _lock: File,
 }
 
@@ -72,7 +74,7 @@ impl Installed {
             version_of(&path).is_ok_and(|reported| reported == version),
             "{shown} does not report {version}, the version that is running; run the command again"
         );
-        Ok(Self { path, version, _lock: turn })
+        Ok(Self { path, version, operator: host.operator, _lock: turn })
     }
 
     fn beside(&self, ending: &str) -> PathBuf {

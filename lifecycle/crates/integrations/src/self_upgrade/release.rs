@@ -66,7 +66,14 @@ impl Release {
     pub fn latest(installed: &Installed, state: &StateHome) -> Result<Self> {
         let (address, scratch) = (address(state)?, tempfile::tempdir()?);
         let file = scratch.path().join("SHA256SUMS");
-        Client::new()?.download(&address.below(&["SHA256SUMS"])?, &file, 0o600, LIST_LIMIT, None)?;
+        Client::new()?.download(
+            &address.below(&["SHA256SUMS"])?,
+            &file,
+            0o600,
+            LIST_LIMIT,
+            None,
+            installed.operator,
+        )?;
         let list = text::read(&file, LIST_LIMIT).with_context(|| format!("cannot read {address}/SHA256SUMS"))?;
         let (version, archive, digest) =
             newest(&list).with_context(|| format!("{address}/SHA256SUMS lists no archive for {ARCH}-{OS}"))?;
@@ -78,7 +85,7 @@ impl Release {
         let stage = installed.stage()?;
         let (archive, program) = (stage.path().join("archive"), stage.path().join("palisade"));
         let source = self.address.below(&[&self.archive])?;
-        Client::new()?.download(&source, &archive, 0o600, PROGRAM_LIMIT, Some(&self.digest))?;
+        Client::new()?.download(&source, &archive, 0o600, PROGRAM_LIMIT, Some(&self.digest), installed.operator)?;
         unpack(&archive, &program).with_context(|| format!("cannot unpack {source}"))?;
         fs::set_permissions(&program, installed.path.metadata()?.permissions())?;
         require_version(&program, &self.version).context("nothing was changed")?;

@@ -16,10 +16,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use palisade_http::Url;
 use palisade_process::interrupt;
+use palisade_system::operator::Operator;
 
 use self::log::Log;
 use self::outcome::Status;
-pub use self::restart::Mode;
+pub use self::restart::RestartMode;
 use self::scripts::{RESTART_ROW, Script};
 use self::session::Session;
 use self::settings::Settings;
@@ -33,7 +34,7 @@ const GRACE: Duration = Duration::from_secs(1200);
 
 pub enum Job<'a> {
     Script(&'a Path),
-    Restart(Mode),
+    Restart(RestartMode),
 }
 
 /// All that can be known to be wrong without a machine has been ruled out.
@@ -43,7 +44,7 @@ pub struct Check<'a> {
     ledger: Ledger,
     order: Order,
     script: Script,
-    restart: Option<Mode>,
+    restart: Option<RestartMode>,
     program: Option<Vec<u8>>,
 }
 
@@ -96,7 +97,7 @@ impl<'a> Check<'a> {
         Ok(Self { provider, settings, ledger, order, script, restart, program })
     }
 
-    pub fn run(self, announce: impl FnOnce(&Path)) -> Result<Verdict> {
+    pub fn run(self, operator: Operator, announce: impl FnOnce(&Path)) -> Result<Verdict> {
         interrupt::catch()?;
         let Self { provider, settings, ledger, order, script, restart, program } = &self;
         let mut log = Log::create(provider.name(), &script.name)?;
@@ -111,7 +112,7 @@ impl<'a> Check<'a> {
         }
         let from_outside: &[&str] = if script.is_matrix() { &outside::ROWS } else { &[] };
         let rows = [script.rows, from_outside, restart.map(|_| RESTART_ROW).as_slice()].concat();
-        let session = Session { provider: *provider, settings, ledger, order, rows: &rows };
+        let session = Session { provider: *provider, settings, ledger, operator, order, rows: &rows };
         session.conduct(&mut log, |stage, mut variables, log| {
             if let Some(mode) = restart {
                 return restart::run(stage, *mode, script, program.as_deref(), variables, log);

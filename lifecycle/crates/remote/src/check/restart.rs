@@ -17,23 +17,22 @@ const REBOOT_LIMIT: Duration = Duration::from_secs(300);
 const INCARNATION: &str =
     r#"echo $(cat /proc/sys/kernel/random/boot_id) $(sed 's/.*) //' /proc/1/stat | cut -d' ' -f20)"#;
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mode {
-    /// Write a marker, sync, and restart
+/// Whether the marker reaches the disk through `sync` or through waiting.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RestartMode {
     Sync,
-    /// Wait 300 s, write a marker, wait 30 s, and restart
     Settled,
 }
 
-impl Mode {
-    pub(super) fn name(self) -> &'static str {
+impl RestartMode {
+    pub fn name(self) -> &'static str {
         if self == Self::Sync { "sync" } else { "settled" }
     }
 }
 
 pub(super) fn run(
     stage: Stage,
-    mode: Mode,
+    mode: RestartMode,
     script: &Script,
     program: Option<&[u8]>,
     variables: Variables,
@@ -54,9 +53,9 @@ pub(super) fn run(
     outcome
 }
 
-fn reset(stage: Stage, mode: Mode, log: &mut Log) -> Result<()> {
+fn reset(stage: Stage, mode: RestartMode, log: &mut Log) -> Result<()> {
     let before = stage.insist(|| stage.ask(INCARNATION))?;
-    if mode == Mode::Sync {
+    if mode == RestartMode::Sync {
         stage.insist(|| stage.ask("date >~/marker && sync"))?;
     } else {
         interrupt::sleep(stage.settings.settle)?;

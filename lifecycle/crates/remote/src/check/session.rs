@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, ensure};
 use jiff::Timestamp;
 use palisade_process::interrupt::{self, Interrupted};
-use palisade_system::terminal;
+use palisade_system::operator::Operator;
 use serde_json::json;
 
 use super::log::{LAST_LINE, Log};
@@ -15,7 +15,7 @@ use super::scripts::FIRST_SHELL_ROW;
 use super::settings::Settings;
 use super::stage::Stage;
 use crate::ledger::{Ledger, Row, State};
-use crate::machines::{self, SHELL_PAUSE};
+use crate::machines::{self, Machines, SHELL_PAUSE};
 use crate::providers::{Ability, Order, Provider};
 use crate::runs::{End, Run};
 
@@ -25,6 +25,7 @@ pub(super) struct Session<'a> {
     pub(super) provider: &'a dyn Provider,
     pub(super) settings: &'a Settings,
     pub(super) ledger: &'a Ledger,
+    pub(super) operator: Operator,
     pub(super) order: &'a Order,
     /// Those that say SKIPPED if the work does not come to them.
     pub(super) rows: &'a [&'a str],
@@ -58,7 +59,7 @@ impl Session<'_> {
         log.skip_missing(self.rows);
         if let Some(id) = machine.as_ref().filter(|_| self.settings.keep) {
             log.line(format_args!("== keep {id}"));
-            terminal::say(format_args!("{id} is kept. {}", machines::removal_hint(id)));
+            self.operator.notify(format_args!("{id} is kept. {}", machines::removal_hint(id)));
             return Ok(());
         }
         interrupt::shielded(|| self.clean_up(machine.as_deref(), before, &run, log));
@@ -69,6 +70,10 @@ impl Session<'_> {
         marked
     }
 
+    fn machines(&self) -> Machines<'_> {
+        Machines { ledger: self.ledger, provider: self.provider, operator: self.operator }
+    }
+
     /// `machine` is set as soon as there is one.
     fn boot(&self, run: &Run, machine: &mut Option<String>, log: &mut Log) -> Result<(String, Variables)> {
         log.line(format_args!("== create {} on {}", self.order.name, self.provider.name()));
@@ -76,7 +81,7 @@ impl Session<'_> {
         let (start, requested) = (Instant::now(), Timestamp::now());
         let fields = json!({"label": self.order.name, "originSessionId": run.id});
         let mut attempt = || -> Result<(String, Duration)> {
-            let id = machine.insert(machines::create_recorded(self.ledger, self.provider, self.order, &fields)?);
+            let id = machine.insert(self.machines().create_recorded(self.order, &fields)?);
             let returned = start.elapsed();
             interrupt::check()?;
             machines::await_shell(self.provider, id, SHELL_PAUSE.min(self.settings.poll))?;
@@ -114,7 +119,7 @@ impl Session<'_> {
         if let Some(id) = machine {
             log.line(format_args!("== destroy {id}"));
             let stage = Stage { provider: self.provider, id, settings: self.settings };
-            if let Err(error) = stage.insist(|| machines::discard(self.ledger, self.provider, id)) {
+            if let Err(error) = stage.insist(|| self.machines().discard(id)) {
                 log.problem(format!("{id} was not destroyed: {error:#}. {}", machines::removal_hint(id)));
             }
         }
@@ -132,7 +137,7 @@ impl Session<'_> {
             }
             (Ok(0), _) => {}
             (Ok(count), _) => {
-                terminal::say(format_args!("{provider} still has {count} tagged {tag}, which may be billed"))
+                self.operator.notify(format_args!("{provider} still has {count} tagged {tag}, which may be billed"))
             }
         }
         let count = count.map_or("unknown".into(), |count| count.to_string());

@@ -7,9 +7,9 @@ use std::sync::Once;
 
 use anyhow::{Context, Result};
 use palisade_process::{Output, Process};
+use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
 use palisade_system::state::StateHome;
-use palisade_system::terminal::say;
 use palisade_system::{crypto, disk, variables};
 
 use super::{Ability, Gate, HTTPS_ROW, Machine, Order, Presence, Provider, SSH_ROW};
@@ -67,7 +67,12 @@ impl Adapters {
     }
 
     /// The five functions replace a built-in provider, and hooks alone are added to it.
-    pub(super) fn apply(&self, name: &str, built_in: Option<Box<dyn Provider>>) -> Result<Option<Box<dyn Provider>>> {
+    pub(super) fn apply(
+        &self,
+        name: &str,
+        built_in: Option<Box<dyn Provider>>,
+        operator: Operator,
+    ) -> Result<Option<Box<dyn Provider>>> {
         let mut adapter = Adapter { adapters: self.clone(), name: name.into(), base: None };
         let missing = REQUIRED.iter().filter(|verb| adapter.function(verb).is_none());
         let missing: Vec<String> = missing.map(|verb| format!("{name}_{verb}")).collect();
@@ -81,7 +86,7 @@ impl Adapters {
             return Err(Usage(format!("the adapter for {name} lacks {}", missing.join(", "))).into());
         }
         static NAMED: Once = Once::new();
-        NAMED.call_once(name_withheld_variables);
+        NAMED.call_once(|| name_withheld_variables(operator));
         Ok(Some(Box::new(adapter)))
     }
 
@@ -93,7 +98,7 @@ impl Adapters {
     }
 }
 
-fn name_withheld_variables() {
+fn name_withheld_variables(operator: Operator) {
     // Bash or we set these again, or no adapter reads them.
     const UNMISSED: [&str; 5] = ["PWD", "OLDPWD", "_", "MATRIX_OUT", VARIABLE];
     let given = Programs::outside(&[]).variables();
@@ -101,7 +106,7 @@ fn name_withheld_variables() {
     let names = withheld.map(|(name, _)| name.to_string_lossy().into_owned());
     let names = Vec::from_iter(names.filter(|name| !UNMISSED.contains(&name.as_str())));
     if !names.is_empty() {
-        say(format_args!(
+        operator.notify(format_args!(
             "adapters do not get what leads into the project or steers an interpreter: {}",
             names.join(", ")
         ));
@@ -122,6 +127,7 @@ impl Adapter {
     }
 
     fn command(&self, verb: &str, order: Option<&Order>) -> Result<Command> {
+        tracing::debug!("calling the adapter function {}_{verb}", self.name);
         let mut command = self.adapters.bash()?;
         command.arg(self.function(verb).with_context(|| format!("there is no {}_{verb}", self.name))?);
         if let Some(order) = order {

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use palisade_http::{Repeat, Reply, Request, Url};
 use palisade_process::interrupt;
 use palisade_system::crypto::random_id;
-use palisade_system::terminal;
+use palisade_system::operator::Operator;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -49,7 +49,10 @@ pub const BOX: Dialect = Dialect {
     has_labels: false,
 };
 
-pub(super) struct Boat(pub(super) &'static Dialect);
+pub(super) struct Boat {
+    pub(super) dialect: &'static Dialect,
+    pub(super) operator: Operator,
+}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -114,7 +117,7 @@ fn error_code(reply: &Reply) -> String {
 
 impl Boat {
     fn api(&self) -> Result<Api> {
-        Api::new(self.0.name, self.0.url_variable, self.0.usual_url, ("Authorization", "Bearer "))
+        Api::new(self.dialect.name, self.dialect.url_variable, self.dialect.usual_url, ("Authorization", "Bearer "))
     }
 
     /// Sends a request to `path` below the collection, whatever the answer.
@@ -127,9 +130,11 @@ impl Boat {
     ) -> Result<Reply> {
         static WARNED: Once = Once::new();
         let api = self.api()?;
-        let reply = api.send(&finish(api.request(method, api.url(&[self.0.many])?.below(path)?)), repeat)?;
+        let reply = api.send(&finish(api.request(method, api.url(&[self.dialect.many])?.below(path)?)), repeat)?;
         if let Some(date) = reply.header("Sunset") {
-            WARNED.call_once(|| terminal::say(format_args!("the API of {} ends on {date:.40}", self.0.name)));
+            WARNED.call_once(|| {
+                self.operator.notify(format_args!("the API of {} ends on {date:.40}", self.dialect.name))
+            });
         }
         Ok(reply)
     }
@@ -140,8 +145,8 @@ impl Boat {
 
     fn sandbox_in(&self, reply: Reply) -> Result<Sandbox> {
         let body: Value = self.api()?.accepted(reply)?.json()?;
-        let sandbox = Sandbox::deserialize(&body[self.0.one]).ok().filter(|sandbox| !sandbox.id.is_empty());
-        sandbox.with_context(|| format!("the answer describes no {}", self.0.one))
+        let sandbox = Sandbox::deserialize(&body[self.dialect.one]).ok().filter(|sandbox| !sandbox.id.is_empty());
+        sandbox.with_context(|| format!("the answer describes no {}", self.dialect.one))
     }
 
     /// A wrong base URL gives 404 too, and may do so in the API's general words. Then its list does not work either.
@@ -167,7 +172,7 @@ impl Boat {
             .into_iter()
             .chain(now.iter().flat_map(|now| [now, &now["operation"]]))
             .any(|it| it["status"] == "blocked");
-        ensure!(!is_blocked, "{} has blocked the deletion; see its dashboard", self.0.name);
+        ensure!(!is_blocked, "{} has blocked the deletion; see its dashboard", self.dialect.name);
         Ok(())
     }
 
@@ -181,7 +186,7 @@ impl Boat {
         let deadline = Instant::now() + BOOT_LIMIT;
         loop {
             let sandbox = self.look_up(id, Repeat::Freely)?;
-            let state = sandbox.with_context(|| format!("{} no longer has {id}", self.0.name))?.state;
+            let state = sandbox.with_context(|| format!("{} no longer has {id}", self.dialect.name))?.state;
             if states.contains(&state.as_str()) {
                 return Ok(state);
             }
@@ -195,16 +200,16 @@ impl Boat {
 
     fn page(&self, limit: &str, cursor: Option<&str>) -> Result<(Vec<Sandbox>, Option<String>)> {
         let api = self.api()?;
-        let url = api.url(&[self.0.many])?.with_parameter("limit", limit);
+        let url = api.url(&[self.dialect.many])?.with_parameter("limit", limit);
         let url = cursor.into_iter().fold(url, |url, cursor| url.with_parameter("cursor", cursor));
         let body: Value = api.call(&api.request("GET", url), Repeat::Freely)?.json()?;
-        self.0.read_page(&body)
+        self.dialect.read_page(&body)
     }
 }
 
 impl Provider for Boat {
     fn name(&self) -> &str {
-        self.0.name
+        self.dialect.name
     }
 
     fn lacks(&self) -> Vec<Ability> {
@@ -221,7 +226,7 @@ impl Provider for Boat {
         if let Some(size) = &order.size {
             body["type"] = json!(size);
         }
-        if self.0.has_labels {
+        if self.dialect.has_labels {
             body["name"] = json!(order.name);
             body["labels"] = json!({"purpose": order.tag});
         }
@@ -231,15 +236,15 @@ impl Provider for Boat {
         let was_refused =
             reply.as_ref().is_ok_and(|reply| (400..500).contains(&reply.status) && ![409, 429].contains(&reply.status));
         let machine = match reply.and_then(|reply| self.sandbox_in(reply)) {
-            Err(error) if !self.0.has_labels && !was_refused => {
+            Err(error) if !self.dialect.has_labels && !was_refused => {
                 bail!("{error:#}\nA machine without a name may exist all the same, until its time limit stops it")
             }
             created => created?.into_machine(),
         };
-        if !self.0.has_labels
+        if !self.dialect.has_labels
             && let Err(error) = self.call("PATCH", &[&machine.id], &json!({"name": order.name}))
         {
-            terminal::say(format_args!("{} has no name, so no count will include it: {error:#}", machine.id));
+            self.operator.notify(format_args!("{} has no name, so no count will include it: {error:#}", machine.id));
         }
         Ok(machine)
     }
@@ -250,7 +255,7 @@ impl Provider for Boat {
 
     fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
         let seconds = streams.limit.as_secs();
-        ensure!(seconds <= LONGEST_COMMAND, "{} ends a command after {LONGEST_COMMAND} s at most", self.0.name);
+        ensure!(seconds <= LONGEST_COMMAND, "{} ends a command after {LONGEST_COMMAND} s at most", self.dialect.name);
         let (body, deadline) = (json!({"command": script, "timeoutSeconds": seconds}), Instant::now() + BOOT_LIMIT);
         let reply = loop {
             // The service holds a command for up to a minute while the machine starts.
@@ -267,7 +272,7 @@ impl Provider for Boat {
         streams.stderr.write_all(finished.stderr.as_bytes())?;
         ensure!(!finished.timed_out, "it did not finish within {seconds} s");
         if finished.stdout_truncated == Some(true) || finished.stderr_truncated == Some(true) {
-            bail!("{} cut the command's output short; send it to a file, and read that in parts", self.0.name);
+            bail!("{} cut the command's output short; send it to a file, and read that in parts", self.dialect.name);
         }
         Ok(finished.exit_code.unwrap_or(255))
     }
@@ -282,7 +287,7 @@ impl Provider for Boat {
     }
 
     fn list(&self, order: &Order) -> Result<Vec<Machine>> {
-        Ok(self.0.tagged(all_pages(|cursor| self.page("200", cursor))?, order))
+        Ok(self.dialect.tagged(all_pages(|cursor| self.page("200", cursor))?, order))
     }
 
     fn probe(&self, id: &str) -> Result<Presence> {
@@ -318,7 +323,7 @@ impl Provider for Boat {
         let url = hosted["url"].as_str().context("the answer has no URL")?;
         let url: Url = url.parse().context("the port's URL cannot be used")?;
         let token = url.parameter("_token").filter(|token| !token.is_empty() && hosted["isProtected"] != false);
-        let token = token.ok_or_else(|| Ungated(format!("{} gave it no token", self.0.name)))?;
+        let token = token.ok_or_else(|| Ungated(format!("{} gave it no token", self.dialect.name)))?;
         Ok(Gate {
             url: url.without_query(),
             credential: ("Cookie", format!("_port_auth={token}")),

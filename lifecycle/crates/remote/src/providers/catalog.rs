@@ -1,6 +1,7 @@
 //! Finds a provider by its name.
 
 use anyhow::Result;
+use palisade_system::operator::Operator;
 
 use super::Provider;
 use super::adapter::Adapters;
@@ -16,26 +17,28 @@ const BUILT_IN: [&str; 7] = ["e2b", "boat", "box", "exedev", "vercel", "agro-con
 
 pub struct Catalog {
     adapters: Adapters,
+    operator: Operator,
 }
 
 impl Catalog {
-    pub fn load() -> Result<Self> {
-        Ok(Self { adapters: Adapters::load()? })
+    pub fn load(operator: Operator) -> Result<Self> {
+        Ok(Self { adapters: Adapters::load()?, operator })
     }
 
     /// It looks for no key and makes no call.
     pub fn find(&self, name: &str) -> Result<Option<Box<dyn Provider>>> {
+        let operator = self.operator;
         let built_in: Option<Box<dyn Provider>> = match name {
             "e2b" => Some(Box::<E2b>::default()),
-            "boat" => Some(Box::new(Boat(&boat::BOAT))),
-            "box" => Some(Box::new(Boat(&boat::BOX))),
+            "boat" => Some(Box::new(Boat { dialect: &boat::BOAT, operator })),
+            "box" => Some(Box::new(Boat { dialect: &boat::BOX, operator })),
             "exedev" => Some(Box::<ExeDev>::default()),
             "vercel" => Some(Box::new(Vercel)),
             "agro-console" => Some(Box::<ConsoleNodes>::default()),
             "ssh" => Some(Box::new(Ssh)),
             _ => None,
         };
-        self.adapters.apply(name, built_in)
+        self.adapters.apply(name, built_in, operator)
     }
 
     pub fn open(&self, name: &str) -> Result<Box<dyn Provider>> {

@@ -6,7 +6,7 @@ use palisade_remote::providers::{Machine, Order, boat, e2b, exedev, vercel};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::assert_printable;
+use super::assertions::assert_printable;
 
 /// The input is one answer, or two with a form feed between. A sandbox's variables lead only to the registries that go
 /// on its list, and no address holds a login.

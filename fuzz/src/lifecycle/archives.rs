@@ -11,7 +11,7 @@ use flate2::write::GzEncoder;
 use palisade_agents::catalog::{Catalog, CatalogKind, stage};
 use palisade_integrations::self_upgrade;
 
-use super::Scratch;
+use super::scratch::Scratch;
 
 const ENTRY: &str = r#"[tool.demo]
 download = [

@@ -7,7 +7,7 @@ use palisade_system::host::Host;
 use palisade_system::operator::Operator;
 use palisade_system::state::StateHome;
 
-use super::Scratch;
+use super::scratch::Scratch;
 use super::settings::assert_storable;
 
 pub(super) fn agro(input: &[u8]) {

@@ -2,19 +2,14 @@
 
 mod answers;
 mod archives;
+mod assertions;
 pub(crate) mod hook_install;
 mod imports;
 mod records;
 mod runtimes;
+mod scratch;
 mod settings;
 mod wire;
-
-use std::fmt::{Debug, Display};
-use std::fs;
-use std::path::PathBuf;
-use std::str::FromStr;
-
-use palisade_policies::text;
 
 /// A target's name, and a check that panics on a finding.
 pub(crate) type Target = (&'static str, fn(&[u8]));
@@ -54,33 +49,3 @@ pub(crate) const TARGETS: &[Target] = &[
     ("wiring_json", hook_install::json),
     ("words", wire::words),
 ];
-
-/// A folder of one input's own.
-struct Scratch(tempfile::TempDir);
-
-impl Scratch {
-    fn new() -> Self {
-        Self(tempfile::tempdir().expect("a scratch folder"))
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
-        #[expect(clippy::disallowed_methods, reason = "a scratch file")]
-        fs::write(self.path(name), content).expect("a scratch file");
-        self.path(name)
-    }
-}
-
-fn assert_printable(shown: impl Display) {
-    let shown = shown.to_string();
-    assert_eq!(text::printable(&shown), shown);
-}
-
-/// If `text` is a `T`, that prints as text which reads back and prints the same.
-fn assert_stable<T: Display + FromStr<Err: Debug>>(text: &str) {
-    let Ok(shown) = text.parse::<T>().map(|value| value.to_string()) else { return };
-    assert_eq!(shown.parse::<T>().expect("what is printed reads back").to_string(), shown);
-}

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use palisade_access::egress::log::Record;
-use palisade_agents::launch::home::Login;
+use palisade_agents::launch::login::Login;
 use palisade_hook::log::Entry;
 use palisade_integrations::self_upgrade::cargo::Source;
 use palisade_journal::checkpoint::restore::{RestoreAction, Restorer};
@@ -16,7 +16,9 @@ use palisade_system::git::Git;
 use palisade_system::lines::Lines;
 use serde_json::{Value, json};
 
-use super::{Scratch, archives, assert_printable};
+use super::archives;
+use super::assertions::assert_printable;
+use super::scratch::Scratch;
 
 /// A follower gets each line once wherever a write ends, and a line cannot act on the terminal.
 pub(super) fn logs(input: &[u8]) {

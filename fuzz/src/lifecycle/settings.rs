@@ -9,7 +9,8 @@ use palisade_agents::catalog::{Catalog, CatalogKind};
 use palisade_policies::guard::Level;
 use palisade_policies::settings::{AGENTFILE, FILE_NAME, Layer, Settings, Sources};
 
-use super::{Scratch, assert_printable};
+use super::assertions::assert_printable;
+use super::scratch::Scratch;
 
 fn load(file: &Path) -> Option<Settings> {
     let loaded = Sources::only(file).load(Settings::default());

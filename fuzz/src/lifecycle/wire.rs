@@ -9,13 +9,13 @@ use palisade_http;
 use palisade_integrations::self_upgrade::release;
 use palisade_policies::hosts::{Binding, RequestRule};
 use palisade_proxy_service;
-use palisade_remote::check::outcome::{Outcome, Status};
 use palisade_remote::providers::envd;
+use palisade_remote::row_result::{Outcome, Status};
 use palisade_remote::streams::Streams;
 use palisade_sandbox::long_lived;
 use palisade_system::git;
 
-use super::{assert_printable, assert_stable};
+use super::assertions::{assert_printable, assert_stable};
 
 /// An address prints without its login, and as one that leads to the same place.
 pub(super) fn urls(input: &[u8]) {

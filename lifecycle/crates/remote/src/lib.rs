@@ -6,9 +6,11 @@ pub mod console;
 pub mod gc;
 pub mod ledger;
 pub mod machines;
+pub mod matrix;
 mod origins;
 pub mod providers;
 pub mod reconcile;
+pub mod row_result;
 mod runs;
 pub mod streams;
 

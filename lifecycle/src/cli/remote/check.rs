@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use palisade_remote::check::settings::output_folder;
 use palisade_remote::check::{Check, Job, RestartMode, Verdict, summary};
+use palisade_remote::matrix::output_folder;
 use palisade_remote::providers::{Catalog, Provider};
 use palisade_system::display;
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use palisade_http::BareUrl;
 use serde_json::Value;
 
-use super::extend_with_new;
+use super::unique::extend_with_new;
 
 pub struct Settings {
     /// The main one first.

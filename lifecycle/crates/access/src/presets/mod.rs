@@ -5,47 +5,36 @@
 
 pub mod answers;
 mod fetch;
+mod lock_files;
 mod managers;
+mod private_address;
 mod record;
 pub mod registry;
 mod shell;
+mod unique;
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fmt, fs, thread};
 
-use palisade_policies::hosts::{Entry, Exemption, PackageManager, Preset, parse_authority};
-use palisade_policies::paths::is_build_output_name;
+use palisade_policies::hosts::{Entry, Exemption, PackageManager, Preset};
 use palisade_policies::text::printable;
 use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
 use record::{Answer, Records};
 pub use record::{confirm, forget};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use shell::Shell;
+
+pub use self::lock_files::for_lock_files;
+pub use self::private_address::PrivateAddress;
+use self::unique::extend_with_new;
 
 /// For all the package managers together. On a busy machine, pip alone takes seconds to start.
 const MANAGERS_PATIENCE: Duration = Duration::from_secs(15);
 /// For a manager's registries, from its answer on. Being offline must not hold up a start.
 const REGISTRIES_PATIENCE: Duration = Duration::from_secs(4);
-
-/// At each depth.
-const FOLDERS_SEARCHED: usize = 500;
-
-const MARKERS: [(PackageManager, &[&str]); 4] = [
-    (
-        PackageManager::Npm,
-        &["package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"],
-    ),
-    (
-        PackageManager::Pip,
-        &["pyproject.toml", "requirements.txt", "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml"],
-    ),
-    (PackageManager::Cargo, &["Cargo.toml", "Cargo.lock"]),
-    (PackageManager::Conda, &["environment.yml", "environment.yaml", "conda-lock.yml", "pixi.lock"]),
-];
 
 #[derive(Debug, Default, Serialize)]
 pub struct Resolved {
@@ -70,27 +59,6 @@ impl Resolved {
             format!("the registry {private} is not public; to trust it: palisade proxy presets --confirm {presets}")
         });
         self.warnings.iter().cloned().chain(unconfirmed)
-    }
-}
-
-/// A registry's host that resolves to an address which is not public.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct PrivateAddress {
-    pub host: Entry,
-    pub address: IpAddr,
-}
-
-impl PrivateAddress {
-    /// For that host alone.
-    fn exemption(&self) -> Option<Exemption> {
-        let (host, _) = parse_authority(&self.host.to_string()).ok()?;
-        Some(Exemption::for_host(host, self.address))
-    }
-}
-
-impl fmt::Display for PrivateAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} at {}", self.host, self.address)
     }
 }
 
@@ -148,26 +116,6 @@ pub fn resolve_denied(entries: &[Entry], state_home: &Path, operator: Operator) 
     }
 }
 
-/// The presets for the lock files and manifests in a project, and in its packages down to two folders deep.
-pub fn for_lock_files(project: &Path) -> Vec<Entry> {
-    let mut folders = vec![project.to_owned()];
-    for depth in 0..2 {
-        let level = folders.iter().filter(|folder| folder.ancestors().nth(depth) == Some(project));
-        folders.extend(Vec::from_iter(level.flat_map(|folder| packages_in(folder)).take(FOLDERS_SEARCHED)));
-    }
-    let is_there = |file: &&str| folders.iter().any(|folder| folder.join(file).is_file());
-    let used = MARKERS.into_iter().filter(|(_, files)| files.iter().any(is_there));
-    used.map(|(manager, _)| Entry::Preset(Preset::Registry(manager))).collect()
-}
-
-/// The folders that may be packages of the project's own. It follows no link.
-fn packages_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let is_own = |name: &str| !name.starts_with('.') && name != "vendor" && !is_build_output_name(name);
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-    folders.filter(move |entry| entry.file_name().to_str().is_some_and(is_own)).map(|entry| entry.path())
-}
-
 fn answer(manager: PackageManager, records: &Records, shell: &Shell, operator: Operator) -> Answer {
     let program = match managers::find(manager, shell) {
         Ok(program) => program,
@@ -204,14 +152,6 @@ fn answer(manager: PackageManager, records: &Records, shell: &Shell, operator: O
     answer
 }
 
-fn extend_with_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
-    for item in items {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
-}
-
 pub fn preset(name: &str) -> Option<Entry> {
     Preset::all().find(|preset| preset.name() == name).map(Entry::Preset)
 }
@@ -219,16 +159,6 @@ pub fn preset(name: &str) -> Option<Entry> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_monorepos_packages_count_and_their_dependencies_do_not() {
-        let top = tempfile::tempdir().unwrap();
-        for file in ["services/api/uv.lock", "node_modules/x/Cargo.toml", ".cache/pixi.lock", "a/b/c/package.json"] {
-            fs::create_dir_all(top.path().join(file).parent().unwrap()).unwrap();
-            fs::write(top.path().join(file), "").unwrap();
-        }
-        assert_eq!(for_lock_files(top.path()), [preset("pypi").unwrap()]);
-    }
 
     #[test]
     fn a_preset_that_is_wanted_twice_is_named_once() {

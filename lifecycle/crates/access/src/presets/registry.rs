@@ -11,10 +11,11 @@ use palisade_proxy::{AddressClass, Policy, Refusal, lookup};
 use serde_json::Value;
 use tokio::task::JoinSet;
 
+use super::PrivateAddress;
 use super::answers::Settings;
 use super::fetch::{Page, fetch};
 use super::record::Answer;
-use super::{PrivateAddress, extend_with_new};
+use super::unique::extend_with_new;
 
 const MAX_REDIRECTS: usize = 5;
 

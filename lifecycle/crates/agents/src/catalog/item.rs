@@ -11,7 +11,8 @@ use palisade_system::crypto;
 use serde::{Deserialize, Serialize};
 
 use super::CatalogKind;
-use super::words::{Id, Place};
+use super::id::Id;
+use super::words::Place;
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "kebab-case")]

@@ -3,8 +3,10 @@
 //! [`install::install`] puts one [`Item`] into a [`Prefix`], and knows nothing of sandboxes or of the guard.
 
 pub mod guard;
+mod id;
 pub mod install;
 mod item;
+mod kind;
 mod prefix;
 pub mod probe;
 mod process;
@@ -13,7 +15,6 @@ pub mod stage;
 mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
 use std::path::Path;
@@ -23,26 +24,14 @@ use palisade_policies::{settings, text};
 use serde::Deserialize;
 use toml::Spanned;
 
+pub use self::id::Id;
 pub use self::item::{Item, Kind};
+pub use self::kind::CatalogKind;
 pub use self::prefix::Prefix;
-pub use self::words::Id;
 
 const BUILT_IN: &str = include_str!("../../data/catalog.toml");
 const FILE_NAME: &str = "catalog.toml";
 const SIZE_LIMIT: u64 = 1 << 20;
-
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum CatalogKind {
-    Harness,
-    #[default]
-    Tool,
-}
-
-impl fmt::Display for CatalogKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Harness { "harness" } else { "tool" })
-    }
-}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -15,7 +15,8 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use super::CatalogKind;
-use super::words::{Id, Place, RECORDS};
+use super::id::Id;
+use super::words::{Place, RECORDS};
 
 pub struct Prefix(PathBuf);
 

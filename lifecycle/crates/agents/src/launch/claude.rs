@@ -11,9 +11,8 @@ use palisade_secrets::is_credential;
 use palisade_system::host::Host;
 use serde_json::{Map, Value, json};
 
-use super::home::Login;
-use super::keys::KeyLocation;
-use super::{Profile, folder, read_if_present};
+use super::login::Login;
+use super::profile::{KeyLocation, Profile, folder, read_if_present};
 
 pub(super) const STATE_FILE: &str = ".claude.json";
 const FOLDER_VARIABLE: &str = "CLAUDE_CONFIG_DIR";

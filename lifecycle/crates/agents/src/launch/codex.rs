@@ -10,9 +10,8 @@ use palisade_secrets::drop_credentials;
 use palisade_system::host::Host;
 use toml_edit::{DocumentMut, value};
 
-use super::home::Login;
-use super::keys::KeyLocation;
-use super::{Profile, folder, read_if_present};
+use super::login::Login;
+use super::profile::{KeyLocation, Profile, folder, read_if_present};
 
 const FOLDER_VARIABLE: &str = "CODEX_HOME";
 const OPENAI: &str = "https://api.openai.com";

@@ -10,24 +10,15 @@ use palisade_system::beneath::Beneath;
 use palisade_system::host::Host;
 use palisade_system::sandbox_paths::{PINNED_EMPTY, PROGRAM};
 use palisade_system::{crypto, disk, display};
-use serde_json::Value;
 
-use super::{Agent, AgentCommand, claude, codex, folder, read_if_present};
+use super::profile::{SETTINGS_LIMIT, folder, read_if_present};
+use super::{Agent, AgentCommand, claude, codex};
 
 const LOGIN_LIMIT: u64 = 256 * 1024;
 
 /// So that the prompt says where one is, and zsh does not start its set-up wizard.
 const SHELL_FILES: [(&str, &str); 2] =
     [(".bashrc", "PS1='(palisade) \\w\\$ '\n"), (".zshrc", "PS1='(palisade) %~%# '\n")];
-
-/// An agent's login file. Fields are JSON pointers.
-pub struct Login {
-    pub file: &'static str,
-    /// What a refresh replaces. Nothing else is taken back.
-    pub refreshed: &'static [&'static str],
-    /// What a refresh leaves alone. If one of these differs, someone logged in anew inside.
-    pub identity: &'static [&'static str],
-}
 
 pub struct AgentHome {
     pub path: PathBuf,
@@ -66,7 +57,7 @@ impl AgentHome {
                     carry(profile.login.file, claude::login)?;
                     carry("settings.json", claude::user_settings)?;
                     let file = Path::new(claude::STATE_FILE);
-                    let present = home.inside.read(file, super::SETTINGS_LIMIT).unwrap_or_default();
+                    let present = home.inside.read(file, SETTINGS_LIMIT).unwrap_or_default();
                     let placeholders = credentials.map(Credentials::environment).unwrap_or_default();
                     home.write(file, &conceal(&claude::skip_first_run(&present, host, workspace, &placeholders)?))?;
                 }
@@ -89,7 +80,7 @@ impl AgentHome {
         let (home, directory, variables) = Default::default();
         let inside = Host { home, directory, variables, state: host.state.clone(), operator: host.operator };
         for part in harness.parts(Scope::User, Hook { program: Path::new(PROGRAM), managed: true }, &inside) {
-            let present = self.inside.read(&part.path, super::SETTINGS_LIMIT).unwrap_or_default();
+            let present = self.inside.read(&part.path, SETTINGS_LIMIT).unwrap_or_default();
             let wired = part.form.with_hook(&String::from_utf8_lossy(&present)).or_else(|_| part.form.with_hook(""))?;
             self.write(&part.path, &wired)?;
             if part.is_ours_alone() {
@@ -170,45 +161,5 @@ impl AgentHome {
             .notify(format_args!("copied a refreshed login back to {source}; the one before it is in {earlier}"));
         carried.insert(file, crypto::digest(refreshed.as_bytes()));
         disk::write_json(&self.record, &carried)
-    }
-}
-
-impl Login {
-    /// The host's login with the sandbox's tokens, if those look like a refresh.
-    pub fn refresh(&self, ours: &[u8], theirs: &[u8]) -> Option<String> {
-        let [original, theirs] = [ours, theirs].map(|bytes| serde_json::from_slice::<Value>(bytes).ok());
-        let (original, theirs) = (original?, theirs?);
-        if self.identity.iter().any(|field| original.pointer(field) != theirs.pointer(field)) {
-            return None;
-        }
-        let mut merged = original.clone();
-        for field in self.refreshed {
-            let Some(old) = merged.pointer_mut(field) else { continue };
-            let new = theirs.pointer(field)?;
-            let is_token = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
-            if !(new == old
-                || old.is_number() && new.is_number()
-                || old.is_string() && new.as_str().is_some_and(is_token))
-            {
-                return None;
-            }
-            *old = new.clone();
-        }
-        (merged != original).then(|| merged.to_string())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_refreshed_tokens_are_taken() {
-        let login = Login { file: "", refreshed: &["/token"], identity: &["/account"] };
-        let refresh = |theirs: &str| login.refresh(br#"{"account":"a","token":"1"}"#, theirs.as_bytes());
-        assert_eq!(refresh(r#"{"account":"a","token":"2","helper":"x"}"#).unwrap(), r#"{"account":"a","token":"2"}"#);
-        for theirs in [r#"{"account":"b","token":"2"}"#, r#"{"account":"a"}"#, r#"{"account":"a","token":{}}"#, "{"] {
-            assert_eq!(refresh(theirs), None, "{theirs}");
-        }
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table, Value, value};
 
-use super::{TIMEOUT, is_ours};
+use super::command::{TIMEOUT, is_ours};
 
 pub const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 pub(super) const EVENTS: [&str; 2] = ["PreToolUse", "PostToolUse"];

@@ -14,7 +14,8 @@ use palisade_system::host::Host;
 use palisade_system::programs::Programs;
 use serde_json::{Map, Value, json};
 
-use super::{Harness, is_ours};
+use super::Harness;
+use super::command::is_ours;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 

@@ -7,8 +7,10 @@ use std::str::FromStr;
 use palisade_system::host::Host;
 use serde_json::{Value, json};
 
+use super::command::TIMEOUT;
+use super::hook_file::SIGNATURE;
 use super::json::Hooks;
-use super::{Form, Hook, Part, SIGNATURE, TIMEOUT, codex, hermes};
+use super::{Form, Hook, Part, codex, hermes};
 
 pub const CLAUDE_MANAGED: &str = "/etc/claude-code/managed-settings.json";
 

@@ -2,24 +2,18 @@
 //! exactly what was meant.
 
 use anyhow::{Context, Result, anyhow};
-use palisade_system::display::quoted;
 use serde_json::{Map, Value, json};
 
+use super::Hook;
+use super::command::{TIMEOUT, hermes_wrapper, is_ours};
 use super::json::{object_at, parse_object};
-use super::{FAILED, Hook, TIMEOUT, is_ours};
 
 pub(super) const CONSENT_FILE: &str = "shell-hooks-allowlist.json";
 const EVENT: &str = "pre_tool_call";
 
 /// Hermes uses no shell and ignores the exit status, so a failure has to become an answer.
 pub(super) fn command(hook: Hook) -> String {
-    wrapper() + &hook.command_line()
-}
-
-/// What stands before the hook's own words.
-pub(super) fn wrapper() -> String {
-    let refusal = json!({"decision": "block", "reason": FAILED}).to_string();
-    format!(r#"/bin/sh -c '"$@" || echo "$0"' {} "#, quoted(&refusal))
+    hermes_wrapper() + &hook.command_line()
 }
 
 /// With nothing empty under `hooks`, so that it does not matter how emptiness is spelt.

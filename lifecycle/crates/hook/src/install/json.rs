@@ -8,7 +8,7 @@ use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstObject, CstRootNode
 use palisade_system::display::quoted;
 use serde_json::{Map, Value, json};
 
-use super::is_ours;
+use super::command::is_ours;
 
 pub struct Hooks {
     /// The first is the one before a shell command.

@@ -1,48 +1,25 @@
 //! Keeps an agent's chat bridge alive in a tmux session, under a supervisor that is this program.
 
+mod backend;
 mod launch;
 mod records;
 pub mod supervisor;
 mod tmux;
 
-use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use palisade_system::host::Host;
 use palisade_system::{disk, display};
-use serde::{Deserialize, Serialize};
 
+pub use self::backend::Backend;
 use self::records::Records;
 pub use self::records::{Condition, Health};
+pub use self::tmux::SUPERVISE_VERB;
 use self::tmux::Session;
-
-/// The hidden verb under `gateway`.
-pub const SUPERVISE_VERB: &str = "supervise";
 
 const TICK: Duration = Duration::from_millis(50);
 const TIMEOUT: Duration = Duration::from_secs(20);
-
-#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Backend {
-    Pi,
-    Hermes,
-}
-
-impl Backend {
-    pub const ALL: [Self; 2] = [Self::Pi, Self::Hermes];
-
-    pub fn session(self) -> String {
-        format!("client-slack-{self}")
-    }
-}
-
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Pi { "pi" } else { "hermes" })
-    }
-}
 
 pub struct Gateway<'a> {
     host: &'a Host,

@@ -10,7 +10,8 @@ use palisade_secrets::{holds_secret, is_secret_variable};
 use palisade_system::display::quoted;
 use palisade_system::host::Host;
 
-use super::SUPERVISE_VERB;
+/// The hidden verb under `gateway`.
+pub const SUPERVISE_VERB: &str = "supervise";
 
 pub(super) struct Session {
     program: PathBuf,

@@ -59,23 +59,9 @@ pub fn read_with(
     ask_engine: fn(&mut Adoption, &str),
 ) -> Result<Adoption> {
     let (document, folder) = (Document::read(file, SIZE_LIMIT)?, file.parent().unwrap_or(file));
-    let get = |field: &str| document.value.pointer(&format!("/{}", field.replace('.', "/")));
-    let at = |field: &str| format!("{}: {field}", document.place(field));
-    ensure!(get("version").is_none_or(|version| *version == 1), "{} must be the whole number 1", at("version"));
-    ensure!(
-        get("runtime").is_none_or(|runtime| runtime == "docker"),
-        "{}: only a sandbox on docker can be adopted",
-        at("runtime")
-    );
     let unconverted = unconverted(&document.value, "");
-    if let Some((field, meant)) = unconverted.iter().find_map(|field| Some((field, meant_for_access(field)?))) {
-        bail!("{} is not read; write \"{meant}\" inside \"access\", or take it out", at(field));
-    }
-    let is_from_registry = [("AGRO_HOME", ".agro"), ("OH_HOME", ".oh")].into_iter().any(|(variable, usual)| {
-        let home = host.variable(variable).map_or_else(|| host.home.join(usual), PathBuf::from);
-        folder.parent() == Some(&paths::resolve(&host.directory.join(home).join("sandboxes")))
-    });
-    let old_name = get("name").and_then(Value::as_str).filter(|name| !name.is_empty()).map(String::from);
+    validate(&document, &unconverted)?;
+    let old_name = document.get("name").and_then(Value::as_str).filter(|name| !name.is_empty()).map(String::from);
     let old_name = old_name.unwrap_or_else(|| folder.file_name().unwrap_or_default().to_string_lossy().into());
     let name = match new_name.map_or_else(|| old_name.parse(), Ok) {
         Ok(name) => name,
@@ -85,27 +71,13 @@ pub fn read_with(
         ),
     };
 
-    let mut settings = Settings::default();
-    for field in CARRIED.split_whitespace() {
-        let written = if field == "checkout" && get(field).is_none() { "repo" } else { field };
-        let Some(value) = get(written).filter(|value| *value != "") else { continue };
-        let value = toml::Value::try_from(value).ok().with_context(|| format!("{} cannot be null", at(written)))?;
-        settings = settings::with_field(&settings, field, Some(value)).with_context(|| at(written))?;
-    }
-    (settings.name, settings.runtime) = (Some(name.to_string()), Some(Runtime::Docker));
-    // AGRO's container has the plain name, and stays.
-    settings.container_name = Some(format!("palisade-{name}"));
-    let paths =
-        settings.compose_overrides.iter_mut().chain(&mut settings.checkout).chain(&mut settings.storage.home_path);
-    paths.for_each(|path| *path = paths::resolve(&host.absolute(path, folder)));
-    settings.timezone.get_or_insert("America/Los_Angeles".into());
-
+    let settings = convert_settings(&document, &name, host, folder)?;
     let mut adoption = Adoption {
         name,
         settings,
         secrets: Vec::new(),
         notes: Vec::new(),
-        is_from_registry,
+        is_from_registry: is_in_registry(host, folder),
         originals: vec![(FILE_NAMES[0], document.source)],
     };
     adoption.take_hosts(folder)?;
@@ -120,6 +92,52 @@ pub fn read_with(
             .push(format!("without a counterpart here, and kept in the entry's imported/: {}", unconverted.join(", ")));
     }
     Ok(adoption)
+}
+
+fn validate(document: &Document, unconverted: &[String]) -> Result<()> {
+    ensure!(
+        document.get("version").is_none_or(|version| *version == 1),
+        "{} must be the whole number 1",
+        document.describe("version")
+    );
+    ensure!(
+        document.get("runtime").is_none_or(|runtime| runtime == "docker"),
+        "{}: only a sandbox on docker can be adopted",
+        document.describe("runtime")
+    );
+
+    if let Some((field, meant)) = unconverted.iter().find_map(|field| Some((field, meant_for_access(field)?))) {
+        bail!("{} is not read; write \"{meant}\" inside \"access\", or take it out", document.describe(field));
+    }
+    Ok(())
+}
+
+fn is_in_registry(host: &Host, folder: &Path) -> bool {
+    [("AGRO_HOME", ".agro"), ("OH_HOME", ".oh")].into_iter().any(|(variable, usual)| {
+        let home = host.variable(variable).map_or_else(|| host.home.join(usual), PathBuf::from);
+        folder.parent() == Some(&paths::resolve(&host.directory.join(home).join("sandboxes")))
+    })
+}
+
+fn convert_settings(document: &Document, name: &Name, host: &Host, folder: &Path) -> Result<Settings> {
+    let mut settings = Settings::default();
+    for field in CARRIED.split_whitespace() {
+        let written = if field == "checkout" && document.get(field).is_none() { "repo" } else { field };
+        let Some(value) = document.get(written).filter(|value| *value != "") else { continue };
+        let value = toml::Value::try_from(value)
+            .ok()
+            .with_context(|| format!("{} cannot be null", document.describe(written)))?;
+        settings = settings::with_field(&settings, field, Some(value)).with_context(|| document.describe(written))?;
+    }
+    (settings.name, settings.runtime) = (Some(name.to_string()), Some(Runtime::Docker));
+    // AGRO's container has the plain name, and stays.
+    settings.container_name = Some(format!("palisade-{name}"));
+    let paths =
+        settings.compose_overrides.iter_mut().chain(&mut settings.checkout).chain(&mut settings.storage.home_path);
+    paths.for_each(|path| *path = paths::resolve(&host.absolute(path, folder)));
+    settings.timezone.get_or_insert("America/Los_Angeles".into());
+
+    Ok(settings)
 }
 
 fn unconverted(table: &Value, prefix: &str) -> Vec<String> {

@@ -37,6 +37,16 @@ impl Document {
         }
     }
 
+    /// `field` is a dotted name.
+    pub(super) fn get(&self, field: &str) -> Option<&Value> {
+        self.value.pointer(&format!("/{}", field.replace('.', "/")))
+    }
+
+    /// `FILE:LINE: FIELD`, to start a message with.
+    pub(super) fn describe(&self, field: &str) -> String {
+        format!("{}: {field}", self.place(field))
+    }
+
     /// The file, and the line that sets `field`.
     pub(super) fn place(&self, field: &str) -> String {
         let before = self.offsets.get(field).and_then(|offset| self.source.get(..*offset));

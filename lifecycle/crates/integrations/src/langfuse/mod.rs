@@ -2,83 +2,22 @@
 
 pub mod files;
 pub mod plugins;
+mod protocol;
 pub mod tracing_settings;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use palisade_access::secrets::{Key, Store};
 use palisade_access::settings;
-use palisade_http::{Client, Request};
 use palisade_policies::settings::{FILE_NAME, LangfuseSettings, Settings, Sources};
 use palisade_sandbox::long_lived::{SandboxEntry, SettingsLayers, credentials};
 use palisade_sandbox::runtime::Sandbox;
 use palisade_sandbox::runtimes::Runtimes;
 use palisade_system::host::Host;
-use serde::{Deserialize, Serialize};
 
+pub use self::protocol::{INSIDE_VERB, Job, Report, Row, State, Task};
 use self::tracing_settings::{KEYS, Tracing, require_plain};
-
-/// The hidden verb under `langfuse` that does a [`Job`] in a sandbox.
-pub const INSIDE_VERB: &str = "inside";
-
-impl Tracing {
-    /// Asks from this machine, and sends no key.
-    pub fn check_health(&self) -> Result<()> {
-        let address = self.address()?.below(&["api", "public", "health"])?;
-        let reply = Client::new()?.send(&Request::new("GET", address.clone()))?;
-        ensure!(reply.is_success(), "{address} answered {}", reply.status);
-        Ok(())
-    }
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-pub enum Task {
-    Inspect,
-    Write,
-    WriteWithPlugins,
-}
-
-/// What is sent to a sandbox, on standard input.
-#[derive(Deserialize, Serialize)]
-pub struct Job {
-    task: Task,
-    tracing: Tracing,
-    keys: Vec<(String, String)>,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct Report {
-    pub files: Vec<Row>,
-    pub plugins: Vec<Row>,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct Row {
-    pub name: String,
-    pub state: State,
-    pub problem: Option<String>,
-}
-
-#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Current,
-    Drifted,
-    Missing,
-    Wrote,
-    Unchanged,
-    Removed,
-    Installed,
-    Failed,
-}
-
-impl Row {
-    fn of(name: String, outcome: Result<State>) -> Self {
-        let problem = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        Self { name, state: outcome.unwrap_or(State::Failed), problem }
-    }
-}
 
 impl Job {
     /// In the home of whoever runs this.

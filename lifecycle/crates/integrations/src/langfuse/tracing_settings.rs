@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use palisade_http::Url;
+use palisade_http::{Client, Request, Url};
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::LangfuseSettings;
 use palisade_sandbox::long_lived::{SandboxEntry, SettingsLayers};
@@ -40,6 +40,14 @@ impl Tracing {
 
     pub fn address(&self) -> Result<Url> {
         self.base_url.parse()
+    }
+
+    /// Asks from this machine, and sends no key.
+    pub fn check_health(&self) -> Result<()> {
+        let address = self.address()?.below(&["api", "public", "health"])?;
+        let reply = Client::new()?.send(&Request::new("GET", address.clone()))?;
+        ensure!(reply.is_success(), "{address} answered {}", reply.status);
+        Ok(())
     }
 
     pub fn host_entry(&self) -> Result<Entry> {

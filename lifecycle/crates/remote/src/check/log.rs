@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use palisade_policies::text::printable;
 
-use super::outcome::{Outcome, Status};
-use super::settings::output_folder;
+use crate::matrix::output_folder;
+use crate::row_result::{Outcome, Status};
 
 pub(super) const LAST_LINE: &str = "RUN DONE";
 

@@ -1,12 +1,11 @@
 //! Creates one machine, runs one check on it, and destroys it.
 
 mod log;
-pub mod outcome;
 mod outside;
 mod restart;
 mod scripts;
 mod session;
-pub mod settings;
+mod settings;
 mod stage;
 pub mod summary;
 
@@ -19,7 +18,6 @@ use palisade_process::interrupt;
 use palisade_system::operator::Operator;
 
 use self::log::Log;
-use self::outcome::Status;
 pub use self::restart::RestartMode;
 use self::scripts::{RESTART_ROW, Script};
 use self::session::Session;
@@ -27,8 +25,9 @@ use self::settings::Settings;
 use super::Usage;
 use super::ledger::Ledger;
 use super::providers::{Ability, Order, Provider};
+use crate::matrix::NAME_PREFIX;
+use crate::row_result::Status;
 
-pub(super) const NAME_PREFIX: &str = "agro-mx-";
 /// Beyond the check's own limit, before a provider that can do so removes a machine that we failed to.
 const GRACE: Duration = Duration::from_secs(1200);
 

@@ -6,9 +6,9 @@ use anyhow::Result;
 use palisade_process::interrupt;
 
 use super::log::Log;
-use super::outcome::{Outcome, Status};
 use super::stage::Stage;
-use crate::providers::{HTTPS_ROW, SSH_ROW};
+use crate::matrix::{HTTPS_ROW, SSH_ROW};
+use crate::row_result::{Outcome, Status};
 
 const DISCONNECT_ROW: &str = "R09-disconnect";
 pub(super) const ROWS: [&str; 3] = [DISCONNECT_ROW, SSH_ROW, HTTPS_ROW];

@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use palisade_process::interrupt::{self, Interrupted};
 
 use super::log::Log;
-use super::outcome::{Outcome, Status};
 use super::scripts::{RESTART_ROW, Script};
 use super::session::Variables;
 use super::stage::Stage;
 use crate::machines::SHELL_PAUSE;
+use crate::row_result::{Outcome, Status};
 
 const REBOOT_LIMIT: Duration = Duration::from_secs(300);
 /// The start of the first process tells a restart where the kernel stays, as in a container.

@@ -10,13 +10,13 @@ use palisade_system::operator::Operator;
 use serde_json::json;
 
 use super::log::{LAST_LINE, Log};
-use super::outcome::{Outcome, Status};
 use super::scripts::FIRST_SHELL_ROW;
 use super::settings::Settings;
 use super::stage::Stage;
 use crate::ledger::{Ledger, Row, State};
 use crate::machines::{self, Machines, SHELL_PAUSE};
 use crate::providers::{Ability, Order, Provider};
+use crate::row_result::{Outcome, Status};
 use crate::runs::{End, Run};
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";

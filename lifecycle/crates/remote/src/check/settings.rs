@@ -1,13 +1,13 @@
 //! The variables that steer a check.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use palisade_http::Url;
 use palisade_system::variables;
 
 use crate::Usage;
+use crate::matrix::tag;
 
 pub(super) const INSTALL_URL: &str = "INSTALL_URL";
 
@@ -58,22 +58,4 @@ impl Settings {
 /// Whether a forwarded variable is a URL with a query, which may be a secret.
 pub(super) fn is_signed((name, value): &(&str, String)) -> bool {
     name.ends_with("_URL") && value.contains('?')
-}
-
-/// It goes into commands, labels and queries, so it is held to what all of them take.
-pub fn tag() -> Result<String> {
-    let tag = variables::text("MATRIX_TAG").unwrap_or_else(|| "agro-matrix".into());
-    let is_plain = tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    ensure!(
-        is_plain && tag.len() <= 63 && !tag.starts_with('-'),
-        Usage(
-            "MATRIX_TAG has up to 63 letters, digits, dots, dashes and underscores, and does not start with a dash"
-                .into()
-        )
-    );
-    Ok(tag)
-}
-
-pub fn output_folder() -> Result<PathBuf> {
-    Ok(std::path::absolute(variables::path("MATRIX_OUT").unwrap_or_else(|| "matrix-evidence".into()))?)
 }

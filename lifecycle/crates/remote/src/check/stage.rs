@@ -10,10 +10,10 @@ use palisade_process::interrupt::{self, Interrupted};
 use palisade_system::display::quoted;
 
 use super::log::Log;
-use super::outcome::Status;
 use super::scripts::{COMMON, Script};
 use super::settings::{Settings, is_signed};
 use crate::providers::Provider;
+use crate::row_result::Status;
 
 const FAILURES_IN_A_ROW: u32 = 6;
 /// How long a script may run on after its closing line.

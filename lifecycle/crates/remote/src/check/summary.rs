@@ -8,7 +8,7 @@ use palisade_policies::text::{decode, printable};
 use serde::Serialize;
 
 use super::log::LAST_LINE;
-use super::outcome::{Outcome, Status};
+use crate::row_result::{Outcome, Status};
 
 /// What comes between the provider and the time in a log's name, and the restart mode that it stands for.
 const KINDS: [(&str, Option<&str>); 5] = [

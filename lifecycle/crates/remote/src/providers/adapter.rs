@@ -12,10 +12,11 @@ use palisade_system::programs::Programs;
 use palisade_system::state::StateHome;
 use palisade_system::{crypto, disk, variables};
 
-use super::{Ability, Gate, HTTPS_ROW, Machine, Order, Presence, Provider, SSH_ROW};
+use super::provider::{PART_IN_A_COMMAND, without_hook, writing_script};
+use super::{Ability, Gate, Machine, Order, Presence, Provider};
 use crate::Usage;
-use crate::check::outcome::Outcome;
-use crate::check::settings::{output_folder, tag};
+use crate::matrix::{HTTPS_ROW, SSH_ROW, output_folder, tag};
+use crate::row_result::Outcome;
 use crate::streams::Streams;
 
 const VARIABLE: &str = "REMOTE_SANDBOX_ADAPTERS";
@@ -269,23 +270,23 @@ impl Provider for Adapter {
     }
 
     fn largest_file(&self) -> usize {
-        self.base.as_ref().map_or(super::PART_IN_A_COMMAND, |base| base.largest_file())
+        self.base.as_ref().map_or(PART_IN_A_COMMAND, |base| base.largest_file())
     }
 
     fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
         match &self.base {
             Some(base) => base.write_file(id, path, content),
-            None => self.shell(id, &super::writing_script(path, content)).map(drop),
+            None => self.shell(id, &writing_script(path, content)).map(drop),
         }
     }
 
     fn ssh_row(&self, id: &str) -> Result<Outcome> {
-        let inherited = || self.base.as_ref().map_or(Ok(super::without_hook(SSH_ROW)), |base| base.ssh_row(id));
+        let inherited = || self.base.as_ref().map_or(Ok(without_hook(SSH_ROW)), |base| base.ssh_row(id));
         self.row("row_ssh", SSH_ROW, id).unwrap_or_else(inherited)
     }
 
     fn https_row(&self, id: &str) -> Result<Outcome> {
-        let inherited = || self.base.as_ref().map_or(Ok(super::without_hook(HTTPS_ROW)), |base| base.https_row(id));
+        let inherited = || self.base.as_ref().map_or(Ok(without_hook(HTTPS_ROW)), |base| base.https_row(id));
         self.row("row_https", HTTPS_ROW, id).unwrap_or_else(inherited)
     }
 }

@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, all_pages};
-use super::{Ability, EXEC_LIMIT, Gate, Machine, Order, Presence, Provider, Ungated};
+use super::provider::EXEC_LIMIT;
+use super::{Ability, Gate, Machine, Order, Presence, Provider, Ungated};
 use crate::streams::Streams;
 
 const BOOT_LIMIT: Duration = Duration::from_secs(180);

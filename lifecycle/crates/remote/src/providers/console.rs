@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 
 use super::openssh::{self, HostKey, Login};
 use super::{Ability, Machine, Order, Presence, Provider};
-use crate::check::outcome::Outcome;
 use crate::console::credentials::Credentials;
 use crate::console::nodes::{self, FREE_SPEC, USER};
 use crate::console::{Console, Refusal};
+use crate::row_result::Outcome;
 use crate::streams::Streams;
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use palisade_http::{Client, Repeat, Request, Url};
 use palisade_system::crypto::random_id;
 use serde_json::{Value, json};
 
-use super::EXEC_LIMIT;
+use super::provider::EXEC_LIMIT;
 use crate::streams::Streams;
 
 pub(super) const PORT: u16 = 49983;

@@ -7,9 +7,11 @@ use palisade_http::{Client, Repeat, Request};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::arguments::plain;
 use super::openssh::{self, HostKey, Login};
-use super::{Ability, HTTPS_ROW, Machine, Order, Presence, Provider, plain};
-use crate::check::outcome::{Outcome, Status};
+use super::{Ability, Machine, Order, Presence, Provider};
+use crate::matrix::HTTPS_ROW;
+use crate::row_result::{Outcome, Status};
 use crate::streams::Streams;
 
 #[derive(Default)]

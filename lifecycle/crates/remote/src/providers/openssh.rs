@@ -8,8 +8,11 @@ use palisade_system::display::quoted;
 use palisade_system::programs::Programs;
 use palisade_system::variables;
 
-use super::{Provider, SSH_ROW, plain};
-use crate::check::outcome::{Outcome, Status};
+use super::Provider;
+use super::arguments::plain;
+use super::provider::EXEC_LIMIT;
+use crate::matrix::SSH_ROW;
+use crate::row_result::{Outcome, Status};
 use crate::streams::Streams;
 
 const OPTIONS: [&str; 11] = [
@@ -81,7 +84,7 @@ impl Login {
     }
 
     pub(super) fn output(&self, script: &str) -> Result<String> {
-        let output = Streams::capture(super::EXEC_LIMIT, |streams| self.run(script, &[], streams))?.success();
+        let output = Streams::capture(EXEC_LIMIT, |streams| self.run(script, &[], streams))?.success();
         output.with_context(|| format!("ssh {}", self.destination))
     }
 

@@ -8,7 +8,7 @@ use palisade_system::variables;
 
 use super::openssh::{self, HostKey, Login};
 use super::{Ability, Machine, Order, Presence, Provider};
-use crate::check::outcome::Outcome;
+use crate::row_result::Outcome;
 use crate::streams::Streams;
 
 const FOLDERS: &str = include_str!("../../data/folders.sh");

@@ -8,8 +8,10 @@ use palisade_system::programs::Programs;
 use palisade_system::variables;
 
 use super::api::all_pages;
-use super::{Ability, Machine, Order, Provider, SSH_ROW, plain};
-use crate::check::outcome::{Outcome, Status};
+use super::arguments::plain;
+use super::{Ability, Machine, Order, Provider};
+use crate::matrix::SSH_ROW;
+use crate::row_result::{Outcome, Status};
 use crate::streams::Streams;
 
 pub(super) struct Vercel;

@@ -1,0 +1,44 @@
+//! The agents that have a launch profile and managed settings.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use palisade_access::presets::preset;
+use palisade_policies::hosts::Entry;
+use palisade_system::host::Host;
+
+use super::profile::Profile;
+use super::{claude, codex};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Agent {
+    Claude,
+    Codex,
+}
+
+impl Agent {
+    pub const ALL: [Self; 2] = [Self::Claude, Self::Codex];
+
+    pub(super) fn profile(self, host: &Host) -> Profile {
+        match self {
+            Self::Claude => claude::profile(host),
+            Self::Codex => codex::profile(host),
+        }
+    }
+
+    /// Where it logs in and reaches its maker's models.
+    pub fn hosts(self) -> Option<Entry> {
+        preset(match self {
+            Self::Claude => "anthropic",
+            Self::Codex => "openai",
+        })
+    }
+
+    /// The host's managed settings, with the hook that runs `program` and unattended mode added.
+    pub fn managed_files(self, program: &Path, workspace: &Path) -> Result<Vec<(PathBuf, String)>> {
+        match self {
+            Self::Claude => claude::managed_files(program),
+            Self::Codex => codex::managed_files(program, workspace),
+        }
+    }
+}

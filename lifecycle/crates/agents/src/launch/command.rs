@@ -1,0 +1,136 @@
+//! The command that a sandbox runs, and what the agent in it needs.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use palisade_access::credentials::ModelKey;
+use palisade_http::BareUrl;
+use palisade_policies::hosts::{self, Entry};
+use palisade_project::Project;
+use palisade_proxy::Destination;
+use palisade_system::host::Host;
+use palisade_system::loopback::is_relayed;
+
+use super::agent::Agent;
+use super::codex;
+use super::profile::{KeyLocation, Profile};
+use super::selection::AgentSelection;
+
+/// The command to run, and the agent that it starts, if any.
+pub struct AgentCommand {
+    pub command: Vec<OsString>,
+    /// The command's file on the host.
+    program: Option<PathBuf>,
+    pub(super) agent: Option<(Agent, Profile)>,
+    pub(super) selection: AgentSelection,
+}
+
+impl AgentCommand {
+    /// Without a command, the operator's shell.
+    pub fn new(
+        mut command: Vec<OsString>,
+        mut selection: AgentSelection,
+        host: &Host,
+        project: &Project,
+    ) -> Result<Self> {
+        let is_on_host = selection.in_image.is_none();
+        if command.is_empty() && is_on_host {
+            command.push(host.variable("SHELL").unwrap_or("/bin/sh".as_ref()).into());
+        } else if command.is_empty() {
+            command.extend(["sh", "-c", palisade_system::sandbox_paths::BEST_SHELL].map(OsString::from));
+        }
+        let start = after_env(&command);
+        let word = Path::new(&command[start]);
+        let program = match word.components().count() {
+            _ if !is_on_host => None,
+            2.. => Some(host.directory.join(word)),
+            _ => host.search_path().find(word),
+        };
+        let is_started = |name: &str| word.file_name() == Some(OsStr::new(name));
+        selection.chosen = selection
+            .chosen
+            .or_else(|| selection.in_image.iter().flatten().find(|it| is_started(&it.program)).cloned());
+        let is_meant = |name: &str| selection.chosen.as_ref().map_or(is_started(name), |guest| guest.program == name);
+        let mut profiles = Agent::ALL.into_iter().map(|agent| (agent, agent.profile(host)));
+        let agent = profiles.find(|(_, profile)| is_meant(profile.name));
+        // `env` may set another PATH.
+        if (agent.is_some() || selection.chosen.is_some()) && is_on_host && start == 0 && program.is_none() {
+            let word = word.display().to_string();
+            let id = selection.chosen.as_ref().map_or(&word, |guest| &guest.id);
+            bail!("{word} is not installed, or not on your PATH; to install it: palisade harness install {id} --host");
+        }
+        if matches!(agent, Some((Agent::Codex, _))) && is_started("codex") && !project.root.join(".git").exists() {
+            codex::allow_outside_git(&mut command, start);
+        }
+        Ok(Self { command, program, agent, selection })
+    }
+
+    pub(super) fn profile(&self) -> Option<&Profile> {
+        self.agent.as_ref().map(|(_, profile)| profile)
+    }
+
+    /// Paths of the host that have to be in sight.
+    pub fn needs(&self) -> Vec<PathBuf> {
+        let real = self.program.as_ref().and_then(|program| program.canonicalize().ok());
+        let is_package =
+            |folder: &&Path| folder.ends_with("node_modules") || folder.join("codex-package.json").exists();
+        let package = real.as_ref().and_then(|real| real.ancestors().filter(is_package).last());
+        package.map(Path::to_owned).into_iter().chain(self.program.clone()).collect()
+    }
+
+    /// The operator's instructions and extensions for the agent.
+    pub fn instructions(&self, host: &Host) -> Vec<PathBuf> {
+        let Some(profile) = self.profile() else { return Vec::new() };
+        profile.shown.iter().map(|name| host.home.join(format!(".{}", profile.name)).join(name)).collect()
+    }
+
+    pub fn login_variables(&self) -> Vec<String> {
+        self.profile().into_iter().flat_map(|profile| &profile.keys).map(|place| place.name.clone()).collect()
+    }
+
+    pub fn hosts(&self) -> Vec<Entry> {
+        let model = self.model_address().filter(|(host, _)| !is_relayed(host));
+        let model = model.map(|(host, port)| Entry::for_destination(&host, port));
+        let guests = self.selection.chosen.iter().flat_map(|guest| guest.hosts.clone());
+        self.agent.as_ref().and_then(|(agent, _)| agent.hosts()).into_iter().chain(model).chain(guests).collect()
+    }
+
+    pub fn model_keys(&self) -> Vec<ModelKey> {
+        let places = self.profile().into_iter().flat_map(|profile| &profile.keys);
+        let key = |KeyLocation { name, in_file, url }: &KeyLocation| ModelKey {
+            name: name.clone(),
+            in_file: in_file.clone(),
+            destination: through_proxy(url),
+        };
+        places.map(key).collect()
+    }
+
+    /// A model or gateway that the operator runs on this machine.
+    pub fn host_ports(&self) -> Option<u16> {
+        self.model_address().filter(|(host, _)| is_relayed(host)).map(|(_, port)| port)
+    }
+
+    fn model_address(&self) -> Option<(hosts::Host, u16)> {
+        let destination = BareUrl::parse(self.profile()?.base_url.as_ref()?)?.destination;
+        Some((destination.host, destination.port))
+    }
+}
+
+/// Where the program's name is in `env [OPTION]... [NAME=VALUE]... PROGRAM`, and otherwise 0.
+fn after_env(command: &[OsString]) -> usize {
+    let is_env = |word: &OsString| Path::new(word).file_name() == Some(OsStr::new("env"));
+    let mut at = usize::from(command.first().is_some_and(is_env));
+    while let Some(word) = command.get(at).filter(|_| at > 0) {
+        at += match word.to_string_lossy().as_ref() {
+            "-u" | "--unset" | "-C" | "--chdir" => 2,
+            text if text.starts_with('-') || text.contains('=') || is_env(word) => 1,
+            _ => return at,
+        };
+    }
+    0
+}
+
+fn through_proxy(url: &str) -> Option<Destination> {
+    BareUrl::parse(url).filter(|url| url.tls && !is_relayed(&url.destination.host)).map(|url| url.destination)
+}

@@ -1,0 +1,126 @@
+//! Turns the guard's verdict on one call into an answer: applies grants, writes the log and takes a checkpoint.
+
+use palisade_guard::{Answer, Call, Guard, Verdict};
+use palisade_journal::checkpoint;
+use palisade_journal::checkpoint::gather::DeleteTarget;
+use palisade_journal::records::GuardRecords;
+use palisade_policies::guard::Action;
+use palisade_policies::text::printable;
+use palisade_system::sandbox_paths;
+
+use crate::install::trial::TRIAL_CALL;
+use crate::log::{self, Cause, Entry};
+use crate::{grants, redaction};
+
+pub(super) struct Judged<'a> {
+    call: &'a Call,
+    guard: &'a Guard,
+    verdict: Verdict,
+    managed: bool,
+}
+
+impl<'a> Judged<'a> {
+    pub(super) fn new(call: &'a Call, guard: &'a Guard, managed: bool) -> Self {
+        Self { call, guard, verdict: guard.judge_call(call), managed }
+    }
+
+    pub(super) fn answer(&self) -> Answer {
+        let (mut action, mut message) = (self.verdict.action(), self.verdict.message());
+        let findings = self.verdict.matches().iter();
+        let mut causes: Vec<Cause> =
+            findings.map(|found| Cause { rule: found.rule.clone(), effect: found.step.effect.clone() }).collect();
+        if self.verdict.is_over_limit() {
+            causes.insert(0, Cause { rule: "limit".into(), effect: "is too large to be checked".into() });
+        }
+        if !causes.is_empty() {
+            match self.record(action, causes) {
+                Standing::Granted => (action, message) = (Action::Off, String::new()),
+                Standing::Stands(remedy) if action >= Action::Ask => {
+                    // Where the agent can ask, the operator may well say yes.
+                    if let Some(Err(error)) = (action == Action::Ask).then(|| self.checkpoint()) {
+                        message += &format!(
+                            "\nThis could not be undone: no checkpoint could be made ({}).",
+                            printable(&format!("{error:#}"))
+                        );
+                    }
+                    return self.call.answer(&self.verdict, message + &remedy);
+                }
+                Standing::Stands(_) => {}
+            }
+        }
+        match self.checkpoint() {
+            Ok(()) => self.call.reply(action, message),
+            Err(error) => self.deny_without_checkpoint(&error).unwrap_or_else(|| self.call.reply(action, message)),
+        }
+    }
+
+    /// Returns `None` if the operator has allowed the call to run without a checkpoint.
+    fn deny_without_checkpoint(&self, error: &anyhow::Error) -> Option<Answer> {
+        let effect = "deletes what git could not restore, and no checkpoint could be made";
+        match self.record(Action::Deny, vec![Cause { rule: "checkpoint".into(), effect: effect.into() }]) {
+            Standing::Granted => None,
+            Standing::Stands(remedy) => {
+                let why = printable(&format!("{error:#}")).into_owned();
+                let is_full = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::StorageFull;
+                let instead = if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full) {
+                    "Ask the operator to make room on the disk that holds Palisade's state."
+                } else {
+                    "Name the files to delete, and fewer of them at a time."
+                };
+                Some(self.call.reply(
+                    Action::Deny,
+                    format!("Palisade denied this call [checkpoint]: it {effect}: {why}. Instead: {instead}{remedy}"),
+                ))
+            }
+        }
+    }
+
+    /// Whatever happens to the log, the verdict is the same.
+    fn record(&self, action: Action, causes: Vec<Cause>) -> Standing {
+        if self.call.id() == Some(TRIAL_CALL) {
+            return Standing::Stands(String::new());
+        }
+        let Ok(records) = GuardRecords::for_hook(self.guard.root(), self.managed) else {
+            return Standing::Stands(String::new());
+        };
+        let mut entry = Entry::new(self.call, self.guard, action, causes, self.managed);
+        let is_granted = action >= Action::Ask && grants::redeem(&records, &entry, self.call.id());
+        if is_granted {
+            entry.action = log::Outcome::Granted;
+        }
+        let _ = log::append(&records.folder, &entry);
+        if is_granted {
+            return Standing::Granted;
+        }
+        let is_masked =
+            sandbox_paths::in_sandbox() && ["secret-print", "secret-overwrite"].contains(&entry.rule.as_str());
+        let mask = if is_masked {
+            "\nThis sandbox also masks secret files; to show one, the operator starts it with --expose FILE."
+        } else {
+            ""
+        };
+        Standing::Stands(format!(
+            "{mask}\nIf this is a mistake, ask the operator to run: palisade guard allow {}",
+            entry.id
+        ))
+    }
+
+    fn checkpoint(&self) -> anyhow::Result<()> {
+        let losses = self.guard.losses(&self.verdict);
+        if losses.is_empty() || self.guard.settings().checkpoints == Some(false) {
+            return Ok(());
+        }
+        let targets: Vec<DeleteTarget> = losses
+            .iter()
+            .map(|loss| DeleteTarget { path: loss.path(), takes: Box::new(|file| loss.takes(file)) })
+            .collect();
+        let describe = || redaction::for_log(&self.call.text(), &self.guard.scanner());
+        checkpoint::take(self.guard.root(), &targets, describe, Vec::new()).map(drop)
+    }
+}
+
+enum Standing {
+    Granted,
+    /// With the line that tells how to lift it.
+    Stands(String),
+}

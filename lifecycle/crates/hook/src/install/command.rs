@@ -1,0 +1,76 @@
+//! The command that an agent runs as its hook, and how to recognise it in settings.
+
+use std::path::Path;
+
+use palisade_system::display::quoted;
+use serde_json::json;
+
+/// Seconds that an agent gives the hook. The hook gives up and refuses well before that.
+pub(super) const TIMEOUT: i64 = 30;
+
+const FAILED: &str = "The Palisade guard refused or failed; see palisade doctor.";
+
+#[derive(Clone, Copy)]
+pub struct Hook<'a> {
+    pub program: &'a Path,
+    /// A managed hook takes no loosening from the user's files or environment.
+    pub managed: bool,
+}
+
+impl Hook<'_> {
+    pub(super) fn words(&self) -> Vec<String> {
+        let arguments = ["guard", "hook"].into_iter().chain(self.managed.then_some("--managed"));
+        [self.program.to_string_lossy().into_owned()].into_iter().chain(arguments.map(String::from)).collect()
+    }
+
+    pub(super) fn command_line(&self) -> String {
+        self.words().iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// For agents that run the tool when a hook crashes or is missing: any failure becomes their blocking status.
+    pub(super) fn shell_command(&self) -> String {
+        self.command_line() + &or_refuse()
+    }
+}
+
+fn or_refuse() -> String {
+    format!(" || {{ echo '{FAILED}' >&2; exit 2; }}")
+}
+
+/// The shell that stands before the hook's own words in Hermes's settings.
+pub(super) fn hermes_wrapper() -> String {
+    let refusal = json!({"decision": "block", "reason": FAILED}).to_string();
+    format!(r#"/bin/sh -c '"$@" || echo "$0"' {} "#, quoted(&refusal))
+}
+
+/// Whether `command` is the bare hook or a form that we write. Whatever does more than that is the user's.
+pub(super) fn is_ours(command: &str) -> bool {
+    let command = command.trim();
+    let bare = command.strip_prefix(&hermes_wrapper()).or_else(|| command.strip_suffix(&or_refuse()));
+    plain_words(bare.unwrap_or(command)).is_some_and(|words| match words.as_slice() {
+        [program, arguments @ ..] => {
+            Path::new(program).ends_with("palisade")
+                && (arguments == ["guard", "hook"] || arguments == ["guard", "hook", "--managed"])
+        }
+        [] => false,
+    })
+}
+
+/// The words of one simple shell command, without their quotes.
+fn plain_words(command: &str) -> Option<Vec<String>> {
+    let (mut words, mut word, mut quote) = (Vec::new(), String::new(), None);
+    let mut characters = command.chars();
+    while let Some(c) = characters.next() {
+        match (quote, c) {
+            (Some(open), _) if c == open => quote = None,
+            (Some('\''), _) => word.push(c),
+            (_, '\\') => word.push(characters.next()?),
+            (None, '\'' | '"') => quote = Some(c),
+            (None, ' ' | '\t') => words.extend((!word.is_empty()).then(|| std::mem::take(&mut word))),
+            (None, '|' | '&' | ';' | '<' | '>' | '(' | ')' | '`' | '\n') => return None,
+            _ => word.push(c),
+        }
+    }
+    words.push(word);
+    quote.is_none().then_some(words)
+}

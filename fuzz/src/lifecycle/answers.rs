@@ -1,8 +1,8 @@
 //! What package managers and hosting providers answer.
 
-use palisade_access::presets::answers;
+use palisade_access::presets::manager_output;
 use palisade_remote::console::nodes::nodes_in;
-use palisade_remote::providers::{Machine, Order, boat, e2b, exedev, vercel};
+use palisade_remote::providers::{Machine, MachineSpec, boat, e2b, exedev, vercel};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,12 +14,12 @@ pub(super) fn package_managers(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let (first, second) = text.split_once('\x0c').unwrap_or((&text, ""));
     let lines = [
-        answers::pip(first, second),
-        answers::uv(first),
-        answers::cargo(first),
-        answers::apt(first, |_| second.into()),
+        manager_output::pip(first, second),
+        manager_output::uv(first),
+        manager_output::cargo(first),
+        manager_output::apt(first, |_| second.into()),
     ];
-    for settings in lines.into_iter().chain(answers::npm(first)).chain(answers::conda(first)) {
+    for settings in lines.into_iter().chain(manager_output::npm(first)).chain(manager_output::conda(first)) {
         let listed = Vec::from_iter(settings.registries.iter().map(ToString::to_string));
         let authorities = Vec::from_iter(listed.iter().filter_map(|url| url.split('/').nth(2)));
         listed.iter().for_each(assert_printable);
@@ -43,7 +43,7 @@ pub(super) fn package_managers(input: &[u8]) {
 /// an answer that is cut short or has more pages is never taken for a whole one.
 pub(super) fn listings(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let (order, body) = (Order::new("ours-", "", "mark".into()).expect("an order"), json_or_null(&text));
+    let (spec, body) = (MachineSpec::new("ours-", "", "mark".into()).expect("an order"), json_or_null(&text));
     let assert_ours = |machines: Vec<Machine>, rows: &Value, id: &str| {
         for machine in machines {
             let is_marked = |row: &Value| {
@@ -59,14 +59,14 @@ pub(super) fn listings(input: &[u8]) {
         if let Ok((all, next)) = dialect.read_page(&body) {
             assert_eq!(next.is_some(), body["pageInfo"]["hasMore"] == true);
             assert_eq!(Some(all.len()), body[many].as_array().map(Vec::len));
-            assert_ours(dialect.tagged(all, &order), &body[many], "id");
+            assert_ours(dialect.tagged(all, &spec), &body[many], "id");
         }
     }
     if let Ok(vms) = exedev::read_list(&text)
         && !body.is_null()
     {
         assert!(exedev::read_list(&text.trim_end()[..text.trim_end().len() - 1]).is_err());
-        assert_ours(exedev::tagged(&vms, &order), &body["vms"], "vm_name");
+        assert_ours(exedev::tagged(&vms, &spec), &body["vms"], "vm_name");
     }
     if let Ok(all) = Vec::<e2b::Sandbox>::deserialize(&body) {
         // Its token goes to that address.
@@ -75,7 +75,7 @@ pub(super) fn listings(input: &[u8]) {
             let is_at_e2b = url.origin().ends_with(".e2b.app") || !row["domain"].is_null();
             assert!(is_at_e2b && url.origin().starts_with("https://"), "{url}");
         }
-        assert_ours(e2b::tagged(all, &order), &body, "sandboxID");
+        assert_ours(e2b::tagged(all, &spec), &body, "sandboxID");
     }
     for node in nodes_in(&body).into_iter().flatten() {
         assert!(!node.id.is_empty() && (node.is_running() || node.ssh_command().is_none()));

@@ -21,11 +21,11 @@ pub(super) fn agro(input: &[u8]) {
         operator: Operator::ABSENT,
     };
     let file = scratch.file("agro.json", input);
-    let Ok(adoption) = import::agro::read_with(&host, &file, "box".parse().ok(), |_, _| ()) else { return };
-    assert_storable(&adoption.settings);
-    let Settings { guard, access, acknowledge, .. } = adoption.settings;
+    let Ok(imported) = import::agro::read_with(&host, &file, "box".parse().ok(), |_, _| ()) else { return };
+    assert_storable(&imported.settings);
+    let Settings { guard, access, acknowledge, .. } = imported.settings;
     assert!(guard == Default::default() && acknowledge.is_empty() && access.expose.is_empty());
-    assert!(!adoption.is_from_registry);
+    assert!(!imported.is_from_registry);
 }
 
 pub(super) fn openshell(input: &[u8]) {

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use palisade_access::egress::log::Record;
-use palisade_agents::launch::login::Login;
+use palisade_agents::launch::login::LoginFile;
 use palisade_hook::log::Entry;
 use palisade_integrations::self_upgrade::cargo::Source;
 use palisade_journal::checkpoint::restore::{RestoreAction, Restorer};
@@ -45,7 +45,7 @@ pub(super) fn ledger(input: &[u8]) {
     let Ok(before) = ledger.read() else { return };
     let Some(row) = before.rows().pop() else { return };
     assert!(before.find(&row.id).map_or(true, |found| found.is_some_and(|found| found.id == row.id)));
-    ledger.change(|book| book.remove(&row.id)).expect("a ledger that can be read can be changed");
+    ledger.change(|snapshot| snapshot.remove(&row.id)).expect("a ledger that can be read can be changed");
     let after = ledger.read().expect("it reads back");
     let others = |rows: &[Value]| rows.iter().filter(|it| it["sandboxId"] != row.id).cloned().collect::<Vec<_>>();
     assert_eq!(after.raw_rows().len() + 1, before.raw_rows().len());
@@ -86,7 +86,7 @@ fn archive(project: &Path, members: &[u8]) -> Vec<u8> {
 
 /// The input is the login that a sandbox left. The host takes a token from it, and nothing else.
 pub(super) fn login(input: &[u8]) {
-    let login = Login { file: "", refreshed: &["/tokens/access", "/expires"], identity: &["/tokens/account"] };
+    let login = LoginFile { file: "", refreshed: &["/tokens/access", "/expires"], identity: &["/tokens/account"] };
     let mut ours = json!({"tokens": {"access": "old", "account": "me"}, "expires": 1, "helper": "none"});
     let Some(merged) = login.refresh(ours.to_string().as_bytes(), input) else { return };
     let [merged, theirs]: [Value; 2] = [merged.as_bytes(), input].map(|it| serde_json::from_slice(it).expect("JSON"));
@@ -102,7 +102,7 @@ pub(super) fn login(input: &[u8]) {
 pub(super) fn check_logs(input: &[u8]) {
     let scratch = Scratch::new();
     scratch.file("a-rows-20260101-000000.log", [b"RESULT R0-first FAIL\n", input].concat());
-    let matrix = summary::markdown(&summary::gather(&scratch.path("")).expect("a log is there"));
+    let matrix = summary::markdown(&summary::read_logs(&scratch.path("")).expect("a log is there"));
     assert!(matrix.contains("\n| R0-first | FAIL"), "{matrix}");
     for row in matrix.lines().take_while(|line| !line.is_empty()) {
         assert_printable(row);

@@ -10,7 +10,7 @@ use palisade_integrations::self_upgrade::release;
 use palisade_policies::hosts::{Binding, RequestRule};
 use palisade_proxy_service;
 use palisade_remote::providers::envd;
-use palisade_remote::row_result::{Outcome, Status};
+use palisade_remote::row_result::{RowResult, Status};
 use palisade_remote::streams::Streams;
 use palisade_sandbox::long_lived;
 use palisade_system::git;
@@ -24,7 +24,7 @@ pub(super) fn urls(input: &[u8]) {
         assert_printable(&url);
         let again: palisade_http::Url = url.to_string().parse().expect("it reads back");
         assert!(again.origin() == url.origin() && !url.origin().contains('@'));
-        assert!(url.below(&[text]).is_ok_and(|below| below.origin() == url.origin()));
+        assert!(url.join(&[text]).is_ok_and(|below| below.origin() == url.origin()));
         let asked = egress::check::parse(url.origin());
         assert!(asked.is_ok() || url.origin().ends_with(":0"), "egress check cannot read {url}");
     }
@@ -57,19 +57,19 @@ pub(super) fn words(input: &[u8]) {
     if let Ok(name) = text.parse::<long_lived::Name>() {
         assert!(!name.as_str().is_empty() && !name.as_str().starts_with('-') && !name.as_str().contains(['/', '.']));
     }
-    if let Some(outcome) = Outcome::read(text) {
+    if let Some(outcome) = RowResult::read(text) {
         assert!(outcome.status != Status::Pass || text.to_ascii_uppercase().contains("PASS"));
-        assert_eq!(Outcome::read(&outcome.to_string()).map(|again| again.to_string()), Some(outcome.to_string()));
+        assert_eq!(RowResult::read(&outcome.to_string()).map(|again| again.to_string()), Some(outcome.to_string()));
     }
 }
 
 /// The choice is a plain file's name, and does not depend on the lines' order or ends.
 pub(super) fn checksums(input: &[u8]) {
-    let list = String::from_utf8_lossy(input).replace("PLATFORM", &release::ending());
+    let list = String::from_utf8_lossy(input).replace("PLATFORM", &release::archive_suffix());
     let chosen = release::newest(&list);
     assert_eq!(release::newest(&list.lines().rev().collect::<Vec<_>>().join("\r\n")), chosen);
     if let Some((version, name, _)) = chosen {
-        assert_eq!(name, format!("palisade-{version}{}", release::ending()));
+        assert_eq!(name, format!("palisade-{version}{}", release::archive_suffix()));
     }
 }
 

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use palisade_remote::console::credentials::{self, Credentials, Source, TOKEN_VARIABLE};
-use palisade_remote::console::login::Login;
-use palisade_remote::console::{Refusal, Revoked};
+use palisade_remote::console::login::DeviceLogin;
+use palisade_remote::console::{ApiError, Revoked};
 use palisade_system::variables;
 
 use super::output::{or_dash, print_line};
@@ -39,7 +39,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 }
 
 fn login(url: Option<String>) -> Result<()> {
-    let mut login = Login::start(url)?;
+    let mut login = DeviceLogin::start(url)?;
     print_line(format!("Open {} and enter the code {}", login.verification_uri, login.user_code))?;
     let name = login.finish()?;
     if variables::text(TOKEN_VARIABLE).is_some() {
@@ -51,7 +51,7 @@ fn login(url: Option<String>) -> Result<()> {
 fn status() -> Result<()> {
     let credentials = Credentials::find()?;
     let console = credentials.console()?;
-    let identity = console.identity().map_err(|error| match Refusal::status_of(&error) {
+    let identity = console.identity().map_err(|error| match ApiError::status_of(&error) {
         Some(401) => error.context("the token is invalid or revoked; run palisade auth login"),
         _ => error,
     })?;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use palisade_integrations::gateway::{Backend, Condition, Gateway, Health, SUPERVISE_VERB, supervisor};
+use palisade_integrations::gateway::{Backend, Gateway, GatewayStatus, Health, SUPERVISE_VERB, supervisor};
 use palisade_process::exit_code;
 use palisade_sandbox::long_lived::Status;
 use palisade_sandbox::runtime::Sandbox;
@@ -106,8 +106,8 @@ fn has_terminal() -> bool {
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Pi(control) => return steer(Backend::Pi, &control),
-        Command::Hermes(control) => return steer(Backend::Hermes, &control),
+        Command::Pi(control) => return control_backend(Backend::Pi, &control),
+        Command::Hermes(control) => return control_backend(Backend::Hermes, &control),
         Command::Status { place, json } => status(&place, json)?,
         Command::MsgBridge { place, attach, no_attach } => {
             ensure!(!attach || has_terminal(), "--attach needs a terminal");
@@ -129,7 +129,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn steer(backend: Backend, control: &Control) -> Result<ExitCode> {
+fn control_backend(backend: Backend, control: &Control) -> Result<ExitCode> {
     ensure!(!control.attach || has_terminal(), "--attach needs a terminal");
     let (host, sandbox) = find(&control.place)?;
     if let Some(sandbox) = sandbox {
@@ -161,9 +161,9 @@ fn steer(backend: Backend, control: &Control) -> Result<ExitCode> {
 }
 
 fn status(place: &Place, as_json: bool) -> Result<()> {
-    let conditions: Vec<Condition> = match find(place)? {
-        (host, None) => Backend::ALL.map(|backend| Gateway::new(&host, backend).condition()).into(),
-        (_, Some(sandbox)) if sandbox.status() != Status::Ready => Backend::ALL.map(Condition::stopped).into(),
+    let statuses: Vec<GatewayStatus> = match find(place)? {
+        (host, None) => Backend::ALL.map(|backend| Gateway::new(&host, backend).status()).into(),
+        (_, Some(sandbox)) if sandbox.status() != Status::Ready => Backend::ALL.map(GatewayStatus::stopped).into(),
         (host, Some(sandbox)) => {
             let (_, answer) =
                 sandbox.inside()?.run_inside(&host, &["gateway", "status", "--json"].map(String::from), "")?;
@@ -173,13 +173,13 @@ fn status(place: &Place, as_json: bool) -> Result<()> {
         }
     };
     if as_json {
-        return print_json(&conditions);
+        return print_json(&statuses);
     }
-    let row = |it: &Condition| {
+    let row = |it: &GatewayStatus| {
         let health = |health: Health| json!(health).as_str().unwrap_or_default().to_owned();
         let (restarts, age) =
             (it.restarts.map(|count| count.to_string()), it.heartbeat_age.map(|age| format!("{age} s ago")));
         [it.backend.to_string(), health(it.status), or_dash(restarts), or_dash(age)]
     };
-    Ok(print_table(["BACKEND", "STATUS", "RESTARTS", "HEARTBEAT"], conditions.iter().map(row))?)
+    Ok(print_table(["BACKEND", "STATUS", "RESTARTS", "HEARTBEAT"], statuses.iter().map(row))?)
 }

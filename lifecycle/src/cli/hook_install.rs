@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use palisade_hook::install::apply::{Change, Wiring};
+use palisade_hook::install::installer::{FileChange, HookInstaller};
 use palisade_hook::install::{Harness, Scope};
 use palisade_policies::text::printable;
 use palisade_project;
@@ -43,23 +43,23 @@ pub(super) struct Install {
 }
 
 pub(super) fn install(Install { target, exclusive }: &Install) -> Result<ExitCode> {
-    target.for_each(Harness::is_present, |wiring| {
-        let changes = wiring.changes_to_install(*exclusive)?;
+    target.for_each(Harness::is_present, |hook_installer| {
+        let changes = hook_installer.changes_to_install(*exclusive)?;
         if !target.dry_run {
-            wiring.place_program()?;
+            hook_installer.install_program()?;
         }
-        target.carry_out(wiring, &changes, "installed", "already installed")?;
-        if target.dry_run { Ok(()) } else { wiring.trust() }
+        target.carry_out(hook_installer, &changes, "installed", "already installed")?;
+        if target.dry_run { Ok(()) } else { hook_installer.trust() }
     })
 }
 
 pub(super) fn uninstall(target: &Target) -> Result<ExitCode> {
     let has_spoken = Cell::new(false);
-    let remove = |wiring: Wiring| match wiring.changes_to_uninstall() {
+    let remove = |hook_installer: HookInstaller| match hook_installer.changes_to_uninstall() {
         Ok(changes) if changes.is_empty() && target.agents.is_empty() => Ok(()),
         changes => {
             has_spoken.set(true);
-            target.carry_out(wiring, &changes?, "removed", "not installed")
+            target.carry_out(hook_installer, &changes?, "removed", "not installed")
         }
     };
     let status = target.for_each(|_, _| true, remove)?;
@@ -71,7 +71,11 @@ pub(super) fn uninstall(target: &Target) -> Result<ExitCode> {
 
 impl Target {
     /// One agent's broken file does not keep the guard from the others.
-    fn for_each(&self, by_default: fn(Harness, &Host) -> bool, act: impl Fn(Wiring) -> Result<()>) -> Result<ExitCode> {
+    fn for_each(
+        &self,
+        by_default: fn(Harness, &Host) -> bool,
+        act: impl Fn(HookInstaller) -> Result<()>,
+    ) -> Result<ExitCode> {
         let host = Host::current(OPERATOR)?;
         let scope = match (self.project, self.managed) {
             (true, _) => Scope::Project(palisade_project::root_around(&host)),
@@ -82,11 +86,13 @@ impl Target {
             !self.managed || self.dry_run || nix::unistd::geteuid().is_root(),
             "--managed needs root; run this with sudo"
         );
-        let wiring = |harness| Wiring { harness, scope, host: &host };
+        let hook_installer = |harness| HookInstaller { harness, scope, host: &host };
         let mut agents = self.agents.clone();
         if agents.is_empty() {
             let all = Harness::ALL.into_iter();
-            agents.extend(all.filter(|&harness| by_default(harness, &host) && !wiring(harness).parts().is_empty()));
+            agents.extend(
+                all.filter(|&harness| by_default(harness, &host) && !hook_installer(harness).hook_files().is_empty()),
+            );
             ensure!(
                 !agents.is_empty(),
                 "no agent was found; name one: palisade guard install claude-code{}",
@@ -94,18 +100,24 @@ impl Target {
             );
         }
         let _lock = disk::lock(&host.state.path().join("wiring.lock"))?;
-        let failures = agents.iter().filter_map(|&harness| Some((harness, act(wiring(harness)).err()?)));
+        let failures = agents.iter().filter_map(|&harness| Some((harness, act(hook_installer(harness)).err()?)));
         Ok(succeeded(failures.map(|(harness, error)| print_notice(format_args!("{harness}: {error:#}"))).count() == 0))
     }
 
-    fn carry_out(&self, wiring: Wiring, changes: &[Change], done: &str, needless: &str) -> Result<()> {
+    fn carry_out(
+        &self,
+        hook_installer: HookInstaller,
+        changes: &[FileChange],
+        done: &str,
+        needless: &str,
+    ) -> Result<()> {
         let mut output = io::stdout().lock();
         if changes.is_empty() {
-            writeln!(output, "{}: {needless}", wiring.harness)?;
+            writeln!(output, "{}: {needless}", hook_installer.harness)?;
         }
         for change in changes {
             if self.dry_run {
-                writeln!(output, "{}: would change {}", wiring.harness, display::path(&change.path))?;
+                writeln!(output, "{}: would change {}", hook_installer.harness, display::path(&change.path))?;
                 differing_lines(change)
                     .try_for_each(|(sign, line)| writeln!(output, "{sign} {}", printable(&line.replace('\t', "  "))))?;
             } else {
@@ -115,7 +127,7 @@ impl Target {
                         "allowManagedHooksOnly is still set there, which keeps users' and projects' hooks off",
                     );
                 }
-                writeln!(output, "{}: {done} ({})", wiring.harness, display::path(&change.path))?;
+                writeln!(output, "{}: {done} ({})", hook_installer.harness, display::path(&change.path))?;
             }
         }
         Ok(())
@@ -123,7 +135,7 @@ impl Target {
 }
 
 /// What lies between the common start and the common end, without any credential in it.
-fn differing_lines(change: &Change) -> impl Iterator<Item = (char, String)> {
+fn differing_lines(change: &FileChange) -> impl Iterator<Item = (char, String)> {
     let (before, after): (Vec<_>, Vec<_>) = (change.before.lines().collect(), change.after.lines().collect());
     let same = |(old, new): &(&&str, &&str)| old.trim_end_matches(',') == new.trim_end_matches(',');
     let start = before.iter().zip(&after).take_while(same).count();

@@ -47,15 +47,15 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
 }
 
 fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
-    let adoption = agro::read(host, file, arguments.name)?;
-    let entry = Registry::open(&host.state)?.entry(adoption.name.clone());
-    let text = display::lines(toml::to_string(&adoption.settings)?) + "\n";
-    adoption.notes.iter().for_each(print_notice);
+    let imported = agro::read(host, file, arguments.name)?;
+    let entry = Registry::open(&host.state)?.entry(imported.name.clone());
+    let text = display::lines(toml::to_string(&imported.settings)?) + "\n";
+    imported.notes.iter().for_each(print_notice);
     if arguments.dry_run {
         write!(io::stdout(), "# {}\n{text}", display::path(&entry.settings_file()))?;
         return Ok(());
     }
-    if !adoption.is_from_registry && !arguments.yes {
+    if !imported.is_from_registry && !arguments.yes {
         let asks = format!("{} may have come with a clone, and asks for:\n{text}", display::path(file));
         match OPERATOR.confirm(format_args!("{asks}Adopt this?"))? {
             Some(true) => {}
@@ -63,8 +63,8 @@ fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
             None => bail!("{asks}There is no terminal to ask on; if you mean it, add --yes"),
         }
     }
-    adoption.store(&entry, RUNTIMES)?;
-    let names = Vec::from_iter(adoption.secrets.iter().map(|(key, _)| key.to_string()));
+    imported.store(&entry, RUNTIMES)?;
+    let names = Vec::from_iter(imported.secrets.iter().map(|(key, _)| key.to_string()));
     let secrets = if names.is_empty() { String::new() } else { format!(", with the secrets {}", names.join(", ")) };
     writeln!(io::stdout(), "imported {} as {1}{secrets}\nnext: palisade shell {1}", display::path(file), entry.name)?;
     Ok(())

@@ -6,8 +6,10 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_access::secrets;
-use palisade_integrations::langfuse::tracing_settings::Tracing;
-use palisade_integrations::langfuse::{INSIDE_VERB, Job, Report, Row, Site, State, Task};
+use palisade_integrations::langfuse::tracing_settings::TracingSettings;
+use palisade_integrations::langfuse::{
+    INSIDE_VERB, ItemState, ItemStatus, Report, Task, TracingRequest, TracingTarget,
+};
 use palisade_sandbox::long_lived::Status;
 use palisade_system::host::Host;
 use serde_json::json;
@@ -47,27 +49,27 @@ pub(super) struct Apply {
     plugins: bool,
 }
 
-fn site(place: &Place) -> Result<Site> {
-    place.find().map(|(host, sandbox)| Site { host, runtimes: RUNTIMES, sandbox })
+fn target(place: &Place) -> Result<TracingTarget> {
+    place.find().map(|(host, sandbox)| TracingTarget { host, runtimes: RUNTIMES, sandbox })
 }
 
 pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Apply(arguments) => apply(&site(&arguments.place)?, arguments.allow_hosts, arguments.plugins),
-        Command::Status { place, json } => status(&site(&place)?, json),
-        Command::Disable(place) => disable(&site(&place)?),
+        Command::Apply(arguments) => apply(&target(&arguments.place)?, arguments.allow_hosts, arguments.plugins),
+        Command::Status { place, json } => status(&target(&place)?, json),
+        Command::Disable(place) => disable(&target(&place)?),
         Command::Inside => {
             // The parser's message could quote a key.
-            let job: Job =
+            let request: TracingRequest =
                 serde_json::from_reader(io::stdin()).map_err(|_| anyhow::anyhow!("the job is unreadable"))?;
-            print_json(&job.run(&Host::either_side(OPERATOR)?)).map(|()| ExitCode::SUCCESS)
+            print_json(&request.run(&Host::either_side(OPERATOR)?)).map(|()| ExitCode::SUCCESS)
         }
     }
 }
 
 fn print_rows(report: &Report) -> Result<()> {
     let plugins = report.plugins.iter().map(|row| (row, "the plugin for "));
-    for (Row { name, state, problem }, kind) in report.files.iter().map(|row| (row, "")).chain(plugins) {
+    for (ItemStatus { name, state, problem }, kind) in report.files.iter().map(|row| (row, "")).chain(plugins) {
         let problem = problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
         print_line(format!("{:9}  {kind}{name}{problem}", json!(state).as_str().unwrap_or_default()))?;
     }
@@ -76,13 +78,13 @@ fn print_rows(report: &Report) -> Result<()> {
 
 fn finish(report: &Report) -> Result<ExitCode> {
     print_rows(report)?;
-    Ok(succeeded(report.files.iter().chain(&report.plugins).all(|row| row.state != State::Failed)))
+    Ok(succeeded(report.files.iter().chain(&report.plugins).all(|row| row.state != ItemState::Failed)))
 }
 
-fn apply(site: &Site, allows_hosts: bool, with_plugins: bool) -> Result<ExitCode> {
-    let tracing = site.tracing(&site.settings()?)?;
+fn apply(target: &TracingTarget, allows_hosts: bool, with_plugins: bool) -> Result<ExitCode> {
+    let tracing = target.tracing(&target.settings()?)?;
     if !tracing.enabled {
-        let command = format!("palisade config set langfuse.enabled true{}", site.flag());
+        let command = format!("palisade config set langfuse.enabled true{}", target.flag());
         print_line(format!("tracing is off, so nothing was written; to turn it on: {command}"))?;
         return Ok(ExitCode::SUCCESS);
     }
@@ -90,32 +92,32 @@ fn apply(site: &Site, allows_hosts: bool, with_plugins: bool) -> Result<ExitCode
     if !address.is_confidential() {
         print_notice(format_args!("{address} is plain http, so keys and traces cross the network in the clear"));
     }
-    if let Some(sandbox) = &site.sandbox {
-        sandbox.ensure_running(&site.host)?;
+    if let Some(sandbox) = &target.sandbox {
+        sandbox.ensure_running(&target.host)?;
         if address.is_loopback() {
             print_notice(format_args!(
                 "in the sandbox, {address} is its own loopback; show it your port with access.hostPorts"
             ));
         } else {
-            offer_hosts(&site.host, sandbox.as_ref(), "Langfuse", vec![tracing.host_entry()?], allows_hosts)?;
+            offer_hosts(&target.host, sandbox.as_ref(), "Langfuse", vec![tracing.host_entry()?], allows_hosts)?;
         }
     }
-    finish(&site.carry_out(if with_plugins { Task::WriteWithPlugins } else { Task::Write }, tracing)?)
+    finish(&target.run(if with_plugins { Task::WriteWithPlugins } else { Task::Write }, tracing)?)
 }
 
-fn status(site: &Site, as_json: bool) -> Result<ExitCode> {
-    if let Some(sandbox) = &site.sandbox {
+fn status(target: &TracingTarget, as_json: bool) -> Result<ExitCode> {
+    if let Some(sandbox) = &target.sandbox {
         let name = &sandbox.entry().name;
         ensure!(sandbox.status() == Status::Ready, "{name} is not running; start it: palisade start {name}");
     }
-    let tracing = site.tracing(&site.settings()?)?;
+    let tracing = target.tracing(&target.settings()?)?;
     let mut shown = json!(tracing);
-    let Tracing { enabled, base_url, environment, user_id } = &tracing;
+    let TracingSettings { enabled, base_url, environment, user_id } = &tracing;
     let state = if *enabled { "on" } else { "off" };
     let heading =
         format!("tracing is {state}: {base_url}, environment {environment}, user {}", or_dash(user_id.clone()));
     let remedy = if *enabled { "apply" } else { "disable" };
-    let report = site.carry_out(Task::Inspect, tracing)?;
+    let report = target.run(Task::Inspect, tracing)?;
     if as_json {
         (shown["files"], shown["plugins"]) = (json!(report.files), json!(report.plugins));
         print_json(&shown)?;
@@ -123,53 +125,54 @@ fn status(site: &Site, as_json: bool) -> Result<ExitCode> {
         print_line(heading)?;
         print_rows(&report)?;
     }
-    let is_current = report.files.iter().all(|row| row.state == State::Current);
-    let flag = if site.sandbox.is_some() { site.flag() } else { " --host".into() };
+    let is_current = report.files.iter().all(|row| row.state == ItemState::Current);
+    let flag = if target.sandbox.is_some() { target.flag() } else { " --host".into() };
     if !is_current {
         print_notice(format_args!("to bring the files in line: palisade langfuse {remedy}{flag}"));
-    } else if report.plugins.iter().any(|row| row.state == State::Missing) {
+    } else if report.plugins.iter().any(|row| row.state == ItemState::Missing) {
         print_notice(format_args!("an agent traces only with its plugin: palisade langfuse apply --plugins{flag}"));
     }
     Ok(succeeded(is_current))
 }
 
-fn disable(site: &Site) -> Result<ExitCode> {
-    site.change(|settings| settings.enabled = Some(false))?;
+fn disable(target: &TracingTarget) -> Result<ExitCode> {
+    target.change(|settings| settings.enabled = Some(false))?;
     // A setting that is wrong must not keep the keys in place.
-    let tracing = site.tracing(&site.settings()?).or_else(|_| site.tracing(&Default::default()))?;
-    site.sandbox.iter().try_for_each(|sandbox| sandbox.ensure_running(&site.host).map(drop))?;
-    let outcome = finish(&site.carry_out(Task::Write, tracing)?)?;
+    let tracing = target.tracing(&target.settings()?).or_else(|_| target.tracing(&Default::default()))?;
+    target.sandbox.iter().try_for_each(|sandbox| sandbox.ensure_running(&target.host).map(drop))?;
+    let outcome = finish(&target.run(Task::Write, tracing)?)?;
     print_notice("tracing is off; agents and shells that are running keep the keys until you restart them");
     Ok(outcome)
 }
 
 /// Nothing is saved before the last question about the settings.
 pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
-    let site = site(&arguments.place)?;
+    let target = target(&arguments.place)?;
     match OPERATOR.confirm("Send agents' traces, with their prompts and output, to Langfuse?")? {
-        None => return apply(&site, arguments.allow_hosts, arguments.plugins),
+        None => return apply(&target, arguments.allow_hosts, arguments.plugins),
         Some(false)
-            if site.settings()?.enabled == Some(true) && OPERATOR.confirm("It is on. Turn it off?")? == Some(true) =>
+            if target.settings()?.enabled == Some(true)
+                && OPERATOR.confirm("It is on. Turn it off?")? == Some(true) =>
         {
-            return disable(&site);
+            return disable(&target);
         }
         Some(false) => return Ok(print_line("nothing was changed").map(|()| ExitCode::SUCCESS)?),
         Some(true) => {}
     }
-    let mut settings = site.settings()?;
-    let present = site.tracing(&settings).or_else(|_| site.tracing(&Default::default()))?;
+    let mut settings = target.settings()?;
+    let present = target.tracing(&settings).or_else(|_| target.tracing(&Default::default()))?;
     let tracing = loop {
         settings.base_url = Some(ask("Server", &present.base_url)?);
         settings.environment = Some(ask("Environment", &present.environment)?);
         settings.user_id = Some(ask("User id", present.user_id.as_deref().unwrap_or_default())?);
-        match site.tracing(&settings) {
+        match target.tracing(&settings) {
             Ok(tracing) => break tracing,
             Err(error) => print_notice(format_args!("{error:#}")),
         }
     };
     let mut keys = Vec::new();
-    for key in site.own_keys()? {
-        if site.store().get(&key)?.is_none()
+    for key in target.unbound_keys()? {
+        if target.store().get(&key)?.is_none()
             || OPERATOR.confirm(format_args!("Replace the stored {key}?"))? == Some(true)
         {
             keys.push((key.clone(), secrets::read_value(&key)?));
@@ -179,17 +182,17 @@ pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
         print_notice(format_args!("from this machine, the server does not answer as Langfuse: {error:#}"));
         ensure!(OPERATOR.confirm("Save anyway?")? == Some(true), "nothing was saved");
     }
-    site.store().set(&keys)?;
-    if site.sandbox.is_none() && !keys.is_empty() {
-        RUNTIMES.rotate_everywhere(&site.host.state)?;
+    target.store().set(&keys)?;
+    if target.sandbox.is_none() && !keys.is_empty() {
+        RUNTIMES.rotate_everywhere(&target.host.state)?;
     }
-    site.change(|settings| {
+    target.change(|settings| {
         (settings.enabled, settings.user_id) = (Some(true), tracing.user_id);
         (settings.base_url, settings.environment) = (Some(tracing.base_url), Some(tracing.environment));
     })?;
     let with_plugins =
         arguments.plugins || OPERATOR.confirm("Install Langfuse's plugin for each agent?")? == Some(true);
-    apply(&site, arguments.allow_hosts, with_plugins)
+    apply(&target, arguments.allow_hosts, with_plugins)
 }
 
 fn ask(what: &str, usual: &str) -> Result<String> {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
 use palisade_remote::console::Console;
 use palisade_remote::console::credentials::Credentials;
-use palisade_remote::console::nodes::{FREE_SPEC, Node, Order};
+use palisade_remote::console::nodes::{FREE_SPEC, Node, NodeSpec};
 use palisade_system::display;
 use serde_json::json;
 
@@ -64,7 +64,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 
 fn create(console: &Console, arguments: Create) -> Result<()> {
     let Create { spec, ssh_key, name, free_tier, format } = arguments;
-    let node = console.create_node(Order {
+    let node = console.create_node(NodeSpec {
         spec: spec.unwrap_or_else(|| FREE_SPEC.into()),
         name,
         free_tier,
@@ -77,7 +77,7 @@ fn create(console: &Console, arguments: Create) -> Result<()> {
         let lines = [format!("id: {}", node.id), format!("status: {}", node.status)];
         lines.into_iter().chain(node.ssh_command()).try_for_each(print_line)?;
     }
-    ensure!(!node.is_going(), "node {} ended before it ran", node.id);
+    ensure!(!node.is_terminating(), "node {} ended before it ran", node.id);
     if !node.is_running() {
         bail!("node {} is not running; to remove it: palisade node delete {}", node.id, display::quoted(&node.id));
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use palisade_integrations::own_repo::{Checkout, Slug, Wanted, listed, require_audited};
+use palisade_integrations::own_repo::{Checkout, Slug, TargetRepo, format_steps, require_audited};
 use palisade_project;
 use palisade_system::host::Host;
 
@@ -42,7 +42,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
         let path = format!("{}/{name}", word(arguments.owner.as_ref(), "OWNER"));
         format!(
             "{why}; by hand, the steps are:{}",
-            listed(&Wanted { path, is_public: arguments.public }.every_step(false))
+            format_steps(&TargetRepo { path, is_public: arguments.public }.all_steps(false))
         )
     };
     require_audited(&host, root)?;
@@ -58,10 +58,10 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     let owner = arguments.owner.map_or_else(|| ask("Owner", checkout.signed_in_as()), Ok)?;
     let name = arguments.name.map_or_else(|| ask("Name", folder), Ok)?;
     let is_public = arguments.public || OPERATOR.confirm("Make it public?")? == Some(true);
-    let wanted = Wanted { path: format!("{owner}/{name}"), is_public };
+    let wanted = TargetRepo { path: format!("{owner}/{name}"), is_public };
     // The questions may have taken long.
     require_audited(&host, root)?;
-    checkout.take(&checkout.steps(&wanted)?, &wanted)?;
+    checkout.run_steps(&checkout.steps(&wanted)?, &wanted)?;
     Ok(print_line(format!("origin is {}, and has this branch", wanted.path))?)
 }
 

@@ -147,7 +147,7 @@ fn export_stored(host: &mut Host, access: &AccessSettings) -> Result<()> {
 fn command(selection: &mut AgentSelection, entrypoint: Option<OsString>, words: Vec<OsString>) -> Vec<OsString> {
     let are_arguments = words.first().is_none_or(|word| word.as_encoded_bytes().starts_with(b"-"));
     if selection.chosen.is_none() && (are_arguments || entrypoint.is_some()) {
-        selection.chosen = selection.usual();
+        selection.chosen = selection.default_agent();
     }
     if let Some(guest) = selection.chosen.as_ref().filter(|guest| guest.harness.is_none()) {
         print_notice(format_args!("the guard has no hook for {}; the sandbox and its proxy still hold", guest.program));

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use palisade_integrations::self_upgrade::cargo::CargoInstall;
 use palisade_integrations::self_upgrade::release::Release;
-use palisade_integrations::self_upgrade::{self, Installed};
+use palisade_integrations::self_upgrade::{self, InstalledProgram};
 use palisade_system::display;
 use palisade_system::host::Host;
 
@@ -30,23 +30,24 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     );
     self_upgrade::refuse_in_sandbox()?;
     let host = Host::current(OPERATOR)?;
-    let installed = Installed::find(&host)?;
+    let installed = InstalledProgram::find(&host)?;
     let (path, present) = (display::path(&installed.path), &installed.version);
-    let is_due = |kind: String, news: Option<String>| {
+    let is_due = |kind: String, update: Option<String>| {
         print_line(format!("{path} is {present}, {kind}"))?;
-        match &news {
+        match &update {
             None => print_line("it is up to date")?,
-            Some(news) if arguments.dry_run => print_line(format!("it would be upgraded to {news}"))?,
+            Some(update) if arguments.dry_run => print_line(format!("it would be upgraded to {update}"))?,
             Some(_) => {}
         }
-        anyhow::Ok(news.is_some() && !arguments.dry_run)
+        anyhow::Ok(update.is_some() && !arguments.dry_run)
     };
     let upgraded = if let Some(cargo) = CargoInstall::of(&installed)? {
-        is_due(format!("built by cargo from {cargo}"), cargo.news(host.operator)?)?.then(|| cargo.install(&installed))
+        is_due(format!("built by cargo from {cargo}"), cargo.available_update(host.operator)?)?
+            .then(|| cargo.install(&installed))
     } else {
         let release = Release::latest(&installed, &host.state)?;
-        let news = release.version.cmp_precedence(present).is_gt().then(|| release.version.to_string());
-        let is_due = is_due(format!("a file with its releases at {}", release.address), news)?;
+        let update = release.version.cmp_precedence(present).is_gt().then(|| release.version.to_string());
+        let is_due = is_due(format!("a file with its releases at {}", release.address), update)?;
         is_due.then(|| release.install(&installed).map(|()| release.version.clone()))
     };
     if let Some(version) = upgraded.transpose()? {

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use palisade_access::settings;
-use palisade_integrations::clone::{Extent, Origin};
-use palisade_integrations::vendor::{self, Payload, Plan, Step};
+use palisade_integrations::clone::{CloneDepth, CloneSource};
+use palisade_integrations::vendor::{self, FileAction, Payload, VendorPlan};
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
 use palisade_project;
 use palisade_sandbox::long_lived::{self, SandboxEntry, Status};
@@ -49,21 +49,21 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         print(format!("{SHARED_FOLDER} is at {} already; to write it again, add --force", payload.version))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let plan = Plan::new(root, &payload)?;
+    let plan = VendorPlan::new(root, &payload)?;
     if !arguments.dry_run {
         require_no_live_sandbox(root)?;
-        plan.carry_out()?;
+        plan.apply()?;
     }
     for (name, step) in &plan.steps {
         let path = display::path(&Path::new(SHARED_FOLDER).join(name));
         print(match step {
-            Step::Create => format!("create {path}"),
-            Step::Overwrite => format!("overwrite {path}"),
-            Step::Skip(why) => format!("skip {path} ({why})"),
+            FileAction::Create => format!("create {path}"),
+            FileAction::Overwrite => format!("overwrite {path}"),
+            FileAction::Skip(why) => format!("skip {path} ({why})"),
         })?;
     }
-    let count = |wanted: Step| plan.steps.iter().filter(|(_, step)| *step == wanted).count();
-    let (created, overwritten) = (count(Step::Create), count(Step::Overwrite));
+    let count = |wanted: FileAction| plan.steps.iter().filter(|(_, step)| *step == wanted).count();
+    let (created, overwritten) = (count(FileAction::Create), count(FileAction::Overwrite));
     print(format!(
         "{created} created, {overwritten} overwritten, {} skipped",
         plan.steps.len() - created - overwritten
@@ -98,7 +98,11 @@ fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {
         Some(None) => named_repository(host, root)?,
     };
     let clone = tempfile::tempdir().context("cannot make a temporary folder")?;
-    Origin::new(&address, arguments.reference.as_deref())?.clone_into(clone.path(), Extent::Tip, host.operator)?;
+    CloneSource::new(&address, arguments.reference.as_deref())?.clone_into(
+        clone.path(),
+        CloneDepth::Shallow,
+        host.operator,
+    )?;
     Payload::read(clone.path()).with_context(|| format!("cannot vendor from {address}"))
 }
 

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use palisade_access::settings;
-use palisade_integrations::clone::Origin;
-use palisade_integrations::workspace::{self, Action, USUAL_NAME, USUAL_REPOSITORY};
+use palisade_integrations::clone::CloneSource;
+use palisade_integrations::workspace::{self, Action, DEFAULT_NAME, DEFAULT_REPOSITORY};
 use palisade_policies::settings::{Settings, Sources};
 use palisade_process::interrupt;
 use palisade_sandbox::long_lived::Name;
@@ -55,7 +55,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 }
 
 fn create(host: &Host, arguments: Create) -> Result<()> {
-    let name = arguments.name.as_ref().map_or(USUAL_NAME, Name::as_str);
+    let name = arguments.name.as_ref().map_or(DEFAULT_NAME, Name::as_str);
     let given = arguments.path.as_ref().map(|path| host.absolute(path, &host.directory));
     let root = paths::resolve(&given.unwrap_or_else(|| host.state.workspaces().join(name)));
     // A workspace has nothing to do with the project that the operator happens to stand in.
@@ -64,14 +64,14 @@ fn create(host: &Host, arguments: Create) -> Result<()> {
     let address = match arguments.repo.clone() {
         Some(address) => address,
         None => {
-            settings::load_trusted(&sources, Settings::default())?.workspace.repo.unwrap_or(USUAL_REPOSITORY.into())
+            settings::load_trusted(&sources, Settings::default())?.workspace.repo.unwrap_or(DEFAULT_REPOSITORY.into())
         }
     };
     // Git asks for a login on the terminal, which it cannot do from the process group that catching gives it.
     if !OPERATOR.can_answer() {
         interrupt::catch()?;
     }
-    let action = workspace::create(host, &root, &Origin::new(&address, arguments.reference.as_deref())?)?;
+    let action = workspace::create(host, &root, &CloneSource::new(&address, arguments.reference.as_deref())?)?;
     if action == Action::Reused && (arguments.reference.is_some() || arguments.repo.is_some()) {
         print_notice("it holds a checkout already, so --repo and --ref were not used");
     }
@@ -86,7 +86,7 @@ fn create(host: &Host, arguments: Create) -> Result<()> {
 
 fn list(host: &Host, as_json: bool) -> Result<()> {
     let found = workspace::list(host)?;
-    let rows = found.iter().map(|(name, root)| (name.as_str(), name.as_str() == USUAL_NAME, root.to_string_lossy()));
+    let rows = found.iter().map(|(name, root)| (name.as_str(), name.as_str() == DEFAULT_NAME, root.to_string_lossy()));
     if as_json {
         let object = |(name, is_default, root)| json!({"name": name, "root": root, "default": is_default});
         return print_json(&Vec::from_iter(rows.map(object)));

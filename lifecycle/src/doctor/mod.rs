@@ -9,9 +9,9 @@ use std::path::Path;
 use anyhow::Result;
 use palisade_containers::compose::Compose;
 use palisade_containers::{Engine, EngineKind};
-use palisade_hook::install::apply::{self, Wiring};
-use palisade_hook::install::codex_trust::{Server, Trust, UNSEEN_REMEDY};
-use palisade_hook::install::{Form, Harness, Part, Scope, trial};
+use palisade_hook::install::codex_trust::{CodexAppServer, NOT_LOADED_REMEDY, Trust};
+use palisade_hook::install::installer::{self, HookInstaller};
+use palisade_hook::install::{Harness, HookFile, HookFormat, Scope, trial};
 use palisade_policies::settings::{Settings, Sources};
 use palisade_system::crypto;
 use palisade_system::host::Host;
@@ -25,7 +25,8 @@ pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
         // In the home, the project's files are the user's.
         let scopes = [Scope::Managed, Scope::User, Scope::Project(project)];
         let scopes = scopes.into_iter().filter(|scope| *scope != Scope::Project(&host.home));
-        let found: Vec<_> = scopes.flat_map(|scope| wiring(Wiring { harness, scope, host }, project)).collect();
+        let found: Vec<_> =
+            scopes.flat_map(|scope| hook_installer(HookInstaller { harness, scope, host }, project)).collect();
         if found.is_empty() && harness.is_present(host) {
             let in_sandbox = matches!(harness, Harness::ClaudeCode | Harness::Codex);
             let message = format!("not guarded{}", if in_sandbox { ", except under `palisade run`" } else { "" });
@@ -62,36 +63,39 @@ fn settings(host: &Host, project: &Path) -> Vec<Diagnosis> {
 }
 
 /// Nothing, if our hook is not in this layer.
-fn wiring(wiring: Wiring, project: &Path) -> Vec<Diagnosis> {
-    let Some(part) = wiring.parts().into_iter().next() else { return Vec::new() };
-    let subject = format!("{}{}", wiring.harness, wiring.scope.flag());
-    let reinstall =
-        format!("{}palisade guard install {subject}", if wiring.scope == Scope::Managed { "sudo " } else { "" });
-    let (text, command) = match apply::read(&part.path).and_then(|(text, _)| Ok((part.form.installed(&text)?, text))) {
-        Ok((None, _)) => return Vec::new(),
-        Ok((Some(command), text)) => (text, command),
-        Err(error) => {
-            let message = format!("{} cannot be read, so no hook in it runs: {error:#}", part.path.display());
-            return vec![faulty(&subject, Health::Problem, (message, format!("mend it, then: {reinstall}")))];
-        }
-    };
-    let mut faults = switches::turned_off(wiring, project);
+fn hook_installer(hook_installer: HookInstaller, project: &Path) -> Vec<Diagnosis> {
+    let Some(hook_file) = hook_installer.hook_files().into_iter().next() else { return Vec::new() };
+    let subject = format!("{}{}", hook_installer.harness, hook_installer.scope.flag());
+    let reinstall = format!(
+        "{}palisade guard install {subject}",
+        if hook_installer.scope == Scope::Managed { "sudo " } else { "" }
+    );
+    let (text, command) =
+        match installer::read(&hook_file.path).and_then(|(text, _)| Ok((hook_file.format.installed(&text)?, text))) {
+            Ok((None, _)) => return Vec::new(),
+            Ok((Some(command), text)) => (text, command),
+            Err(error) => {
+                let message = format!("{} cannot be read, so no hook in it runs: {error:#}", hook_file.path.display());
+                return vec![faulty(&subject, Health::Problem, (message, format!("mend it, then: {reinstall}")))];
+            }
+        };
+    let mut faults = switches::turned_off(hook_installer, project);
     let mut needs_reinstall = |message: String| faults.push((message, reinstall.clone()));
-    let stale = staleness(wiring, &part, &text);
+    let stale = staleness(hook_installer, &hook_file, &text);
     // A project's file may name any command, and only the one that we would have written is safe to run.
-    let ours = part.form.with_hook("").and_then(|text| part.form.installed(&text)).ok().flatten();
-    if !matches!(wiring.scope, Scope::Project(_))
-        || ours.as_ref() == Some(&command) && !matches!(stale, Some(Stale::Wiring))
+    let ours = hook_file.format.with_hook("").and_then(|text| hook_file.format.installed(&text)).ok().flatten();
+    if !matches!(hook_installer.scope, Scope::Project(_))
+        || ours.as_ref() == Some(&command) && !matches!(stale, Some(Stale::HookInstaller))
     {
-        let variables = switches::variables(wiring, project);
-        let shim = matches!(part.form, Form::Whole(_)).then_some(part.path.as_path());
-        if let Err(error) = trial::try_as_agent(wiring.harness, &command, shim, &variables) {
+        let variables = switches::variables(hook_installer, project);
+        let shim = matches!(hook_file.format, HookFormat::PalisadeOnly(_)).then_some(hook_file.path.as_path());
+        if let Err(error) = trial::try_as_agent(hook_installer.harness, &command, shim, &variables) {
             needs_reinstall(format!("the hook does not work: {error:#}"));
         }
     }
     match stale {
-        Some(Stale::Wiring) => {
-            needs_reinstall(format!("stale: {} is not as this version writes it", part.path.display()))
+        Some(Stale::HookInstaller) => {
+            needs_reinstall(format!("stale: {} is not as this version writes it", hook_file.path.display()))
         }
         Some(Stale::Consent) => {
             needs_reinstall("untrusted: it has not been approved, so unattended runs skip it".into())
@@ -99,31 +103,31 @@ fn wiring(wiring: Wiring, project: &Path) -> Vec<Diagnosis> {
         Some(Stale::Program) => needs_reinstall("stale: it runs another build of palisade than this one".into()),
         None => {}
     }
-    if wiring.harness == Harness::Codex && wiring.scope != Scope::Managed {
-        faults.extend(codex_trust(wiring.host, &part.path, project, &reinstall));
+    if hook_installer.harness == Harness::Codex && hook_installer.scope != Scope::Managed {
+        faults.extend(codex_trust(hook_installer.host, &hook_file.path, project, &reinstall));
     }
     if faults.is_empty() {
         return vec![healthy(
             &subject,
-            format!("live: the hook in {} denies and allows as it should", part.path.display()),
+            format!("live: the hook in {} denies and allows as it should", hook_file.path.display()),
         )];
     }
     faults.into_iter().map(|fault| faulty(&subject, Health::Problem, fault)).collect()
 }
 
 enum Stale {
-    Wiring,
+    HookInstaller,
     Consent,
     Program,
 }
 
-fn staleness(wiring: Wiring, part: &Part, text: &str) -> Option<Stale> {
+fn staleness(hook_installer: HookInstaller, hook_file: &HookFile, text: &str) -> Option<Stale> {
     let digest = |path: &Path| std::fs::read(path).ok().map(|bytes| crypto::digest(&bytes));
-    let installed = digest(&apply::program_for(wiring.scope, wiring.host));
-    if part.form.with_hook(text).ok().as_deref() != Some(text) {
-        Some(Stale::Wiring)
-    } else if !wiring.changes_to_install(false).is_ok_and(|changes| changes.is_empty()) {
-        Some(if wiring.harness == Harness::Hermes { Stale::Consent } else { Stale::Wiring })
+    let installed = digest(&installer::program_for(hook_installer.scope, hook_installer.host));
+    if hook_file.format.with_hook(text).ok().as_deref() != Some(text) {
+        Some(Stale::HookInstaller)
+    } else if !hook_installer.changes_to_install(false).is_ok_and(|changes| changes.is_empty()) {
+        Some(if hook_installer.harness == Harness::Hermes { Stale::Consent } else { Stale::HookInstaller })
     } else {
         (installed.is_some() && installed != std::env::current_exe().ok().and_then(|ours| digest(&ours)))
             .then_some(Stale::Program)
@@ -131,11 +135,11 @@ fn staleness(wiring: Wiring, part: &Part, text: &str) -> Option<Stale> {
 }
 
 fn codex_trust(host: &Host, file: &Path, project: &Path, reinstall: &str) -> Option<Fault> {
-    let (message, fix) = match Server::start(host).and_then(|mut server| server.status(file, project)) {
+    let (message, fix) = match CodexAppServer::start(host).and_then(|mut server| server.status(file, project)) {
         Ok(Trust::Trusted) => return None,
         Ok(Trust::Untrusted) => ("untrusted: Codex skips it without a word".into(), reinstall),
         Ok(Trust::Disabled) => ("disabled under hooks.state in Codex's config.toml".into(), reinstall),
-        Ok(Trust::Unseen) => ("disabled: Codex does not read this file".into(), UNSEEN_REMEDY),
+        Ok(Trust::NotLoaded) => ("disabled: Codex does not read this file".into(), NOT_LOADED_REMEDY),
         Err(error) => (format!("cannot ask Codex whether it trusts the hook: {error:#}"), "see /hooks in Codex"),
     };
     Some((message, fix.into()))

@@ -4,43 +4,48 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use palisade_hook::install::apply::{self, Wiring};
-use palisade_hook::install::{Form, Harness, Scope};
-use palisade_hook::switches::off_switch;
+use palisade_hook::env_overrides::off_switch;
+use palisade_hook::install::installer::{self, HookInstaller};
+use palisade_hook::install::{Harness, HookFormat, Scope};
 use palisade_system::paths;
 use serde_json::Value;
 
 use super::diagnosis::Fault;
 
 /// Each JSON settings file that the agent reads here, from the weakest to the strongest.
-fn layers(wiring: Wiring, project: &Path) -> Vec<(PathBuf, Result<Value>)> {
+fn layers(hook_installer: HookInstaller, project: &Path) -> Vec<(PathBuf, Result<Value>)> {
     let mut layers = Vec::new();
     for scope in [Scope::User, Scope::Project(project), Scope::Managed] {
-        let Some(part) = (Wiring { scope, ..wiring }).parts().into_iter().next() else { continue };
-        let Form::Json(hooks) = &part.form else { continue };
-        let mut files = vec![part.path.clone()];
-        match (wiring.harness, scope) {
-            (Harness::ClaudeCode, Scope::Project(_)) => files.push(part.path.with_file_name("settings.local.json")),
+        let Some(hook_file) = (HookInstaller { scope, ..hook_installer }).hook_files().into_iter().next() else {
+            continue;
+        };
+        let HookFormat::Json(hooks) = &hook_file.format else { continue };
+        let mut files = vec![hook_file.path.clone()];
+        match (hook_installer.harness, scope) {
+            (Harness::ClaudeCode, Scope::Project(_)) => {
+                files.push(hook_file.path.with_file_name("settings.local.json"))
+            }
             (Harness::ClaudeCode, Scope::Managed) => files.extend(palisade_agents::launch::claude_drop_ins()),
             _ => {}
         }
-        let read = |file: &Path| apply::read(file).and_then(|(text, _)| hooks.value(&text));
+        let read = |file: &Path| installer::read(file).and_then(|(text, _)| hooks.value(&text));
         layers.extend(files.into_iter().map(|file| (file.clone(), read(&file))));
     }
     layers
 }
 
 /// What the agent adds to its hooks' environment.
-pub(super) fn variables(wiring: Wiring, project: &Path) -> BTreeMap<String, String> {
+pub(super) fn variables(hook_installer: HookInstaller, project: &Path) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
-    if wiring.harness == Harness::ClaudeCode {
-        for settings in layers(wiring, project).into_iter().filter_map(|(_, settings)| settings.ok()) {
+    if hook_installer.harness == Harness::ClaudeCode {
+        for settings in layers(hook_installer, project).into_iter().filter_map(|(_, settings)| settings.ok()) {
             let set = settings["env"].as_object().into_iter().flatten();
             variables.extend(set.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
         }
     }
-    if wiring.harness == Harness::Codex {
-        let (text, _) = apply::read(&wiring.harness.folder(wiring.host).join(".env")).unwrap_or_default();
+    if hook_installer.harness == Harness::Codex {
+        let (text, _) =
+            installer::read(&hook_installer.harness.folder(hook_installer.host).join(".env")).unwrap_or_default();
         let assigned = text.lines().filter_map(|line| line.trim().trim_start_matches("export ").split_once('='));
         variables
             .extend(assigned.map(|(name, value)| (name.trim().into(), value.trim().trim_matches(['"', '\'']).into())));
@@ -52,13 +57,14 @@ pub(super) fn variables(wiring: Wiring, project: &Path) -> BTreeMap<String, Stri
     variables
 }
 
-pub(super) fn turned_off(wiring: Wiring, project: &Path) -> Vec<Fault> {
-    let managed = wiring.scope == Scope::Managed;
-    let added = variables(wiring, project);
-    let variable =
-        |name: &str| added.get(name).cloned().or_else(|| Some(wiring.host.variable(name)?.to_str()?.to_owned()));
+pub(super) fn turned_off(hook_installer: HookInstaller, project: &Path) -> Vec<Fault> {
+    let managed = hook_installer.scope == Scope::Managed;
+    let added = variables(hook_installer, project);
+    let variable = |name: &str| {
+        added.get(name).cloned().or_else(|| Some(hook_installer.host.variable(name)?.to_str()?.to_owned()))
+    };
     let is_on = |name: &&str| variable(name).is_some_and(|value| !matches!(value.as_str(), "0" | "false"));
-    let own_switch = match wiring.harness {
+    let own_switch = match hook_installer.harness {
         Harness::ClaudeCode => Some("CLAUDE_CODE_SIMPLE"),
         Harness::Hermes => Some("HERMES_SAFE_MODE"),
         _ => None,
@@ -67,7 +73,7 @@ pub(super) fn turned_off(wiring: Wiring, project: &Path) -> Vec<Fault> {
     let mut faults: Vec<Fault> =
         by_variable.map(|name| (format!("disabled by the variable {name}"), format!("unset {name}"))).collect();
 
-    for (file, settings) in layers(wiring, project) {
+    for (file, settings) in layers(hook_installer, project) {
         let binds = !managed || file.starts_with("/etc");
         let settings = match settings {
             Ok(settings) => settings,
@@ -77,8 +83,8 @@ pub(super) fn turned_off(wiring: Wiring, project: &Path) -> Vec<Fault> {
                 continue;
             }
         };
-        if wiring.harness == Harness::ClaudeCode && !managed {
-            faults.extend(moved_homes(wiring, project, &file, &settings));
+        if hook_installer.harness == Harness::ClaudeCode && !managed {
+            faults.extend(moved_homes(hook_installer, project, &file, &settings));
         }
         let disabled = settings["hooksConfig"]["disabled"].as_array();
         let found = [
@@ -92,9 +98,9 @@ pub(super) fn turned_off(wiring: Wiring, project: &Path) -> Vec<Fault> {
         ];
         faults.extend(found.iter().filter(|(_, is_set)| *is_set).map(|(key, _)| by_setting(key, &file)));
     }
-    if wiring.harness == Harness::Codex {
-        let file = wiring.harness.folder(wiring.host).join(".env");
-        if apply::read(&file).is_ok_and(|(text, _)| text.contains("BASH_ENV")) {
+    if hook_installer.harness == Harness::Codex {
+        let file = hook_installer.harness.folder(hook_installer.host).join(".env");
+        if installer::read(&file).is_ok_and(|(text, _)| text.contains("BASH_ENV")) {
             faults.push(by_setting("BASH_ENV", &file));
         }
     }
@@ -102,8 +108,8 @@ pub(super) fn turned_off(wiring: Wiring, project: &Path) -> Vec<Fault> {
 }
 
 /// The hook trusts the settings and grants in its state home, so a project may neither choose nor hold that.
-fn moved_homes(wiring: Wiring, project: &Path, file: &Path, settings: &Value) -> Vec<Fault> {
-    let host = wiring.host;
+fn moved_homes(hook_installer: HookInstaller, project: &Path, file: &Path, settings: &Value) -> Vec<Fault> {
+    let host = hook_installer.host;
     let moved = |(name, usual): (&str, &Path)| {
         let place = paths::resolve(&project.join(settings["env"][name].as_str()?));
         let is_projects = !host.home.starts_with(project) && (file.starts_with(project) || place.starts_with(project));

@@ -9,17 +9,17 @@ use palisade_policies::text::printable;
 use palisade_system::sandbox_paths;
 
 use crate::install::trial::TRIAL_CALL;
-use crate::log::{self, Cause, Entry};
+use crate::log::{self, Entry, LoggedFinding};
 use crate::{grants, redaction};
 
-pub(super) struct Judged<'a> {
+pub(super) struct Decision<'a> {
     call: &'a Call,
     guard: &'a Guard,
     verdict: Verdict,
     managed: bool,
 }
 
-impl<'a> Judged<'a> {
+impl<'a> Decision<'a> {
     pub(super) fn new(call: &'a Call, guard: &'a Guard, managed: bool) -> Self {
         Self { call, guard, verdict: guard.judge_call(call), managed }
     }
@@ -27,15 +27,16 @@ impl<'a> Judged<'a> {
     pub(super) fn answer(&self) -> Answer {
         let (mut action, mut message) = (self.verdict.action(), self.verdict.message());
         let findings = self.verdict.matches().iter();
-        let mut causes: Vec<Cause> =
-            findings.map(|found| Cause { rule: found.rule.clone(), effect: found.step.effect.clone() }).collect();
+        let mut causes: Vec<LoggedFinding> = findings
+            .map(|found| LoggedFinding { rule: found.rule.clone(), effect: found.step.effect.clone() })
+            .collect();
         if self.verdict.is_over_limit() {
-            causes.insert(0, Cause { rule: "limit".into(), effect: "is too large to be checked".into() });
+            causes.insert(0, LoggedFinding { rule: "limit".into(), effect: "is too large to be checked".into() });
         }
         if !causes.is_empty() {
             match self.record(action, causes) {
-                Standing::Granted => (action, message) = (Action::Off, String::new()),
-                Standing::Stands(remedy) if action >= Action::Ask => {
+                GrantStatus::Granted => (action, message) = (Action::Off, String::new()),
+                GrantStatus::NotGranted(remedy) if action >= Action::Ask => {
                     // Where the agent can ask, the operator may well say yes.
                     if let Some(Err(error)) = (action == Action::Ask).then(|| self.checkpoint()) {
                         message += &format!(
@@ -45,7 +46,7 @@ impl<'a> Judged<'a> {
                     }
                     return self.call.answer(&self.verdict, message + &remedy);
                 }
-                Standing::Stands(_) => {}
+                GrantStatus::NotGranted(_) => {}
             }
         }
         match self.checkpoint() {
@@ -57,9 +58,9 @@ impl<'a> Judged<'a> {
     /// Returns `None` if the operator has allowed the call to run without a checkpoint.
     fn deny_without_checkpoint(&self, error: &anyhow::Error) -> Option<Answer> {
         let effect = "deletes what git could not restore, and no checkpoint could be made";
-        match self.record(Action::Deny, vec![Cause { rule: "checkpoint".into(), effect: effect.into() }]) {
-            Standing::Granted => None,
-            Standing::Stands(remedy) => {
+        match self.record(Action::Deny, vec![LoggedFinding { rule: "checkpoint".into(), effect: effect.into() }]) {
+            GrantStatus::Granted => None,
+            GrantStatus::NotGranted(remedy) => {
                 let why = printable(&format!("{error:#}")).into_owned();
                 let is_full = |cause: &std::io::Error| cause.kind() == std::io::ErrorKind::StorageFull;
                 let instead = if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full) {
@@ -76,12 +77,12 @@ impl<'a> Judged<'a> {
     }
 
     /// Whatever happens to the log, the verdict is the same.
-    fn record(&self, action: Action, causes: Vec<Cause>) -> Standing {
+    fn record(&self, action: Action, causes: Vec<LoggedFinding>) -> GrantStatus {
         if self.call.id() == Some(TRIAL_CALL) {
-            return Standing::Stands(String::new());
+            return GrantStatus::NotGranted(String::new());
         }
         let Ok(records) = GuardRecords::for_hook(self.guard.root(), self.managed) else {
-            return Standing::Stands(String::new());
+            return GrantStatus::NotGranted(String::new());
         };
         let mut entry = Entry::new(self.call, self.guard, action, causes, self.managed);
         let is_granted = action >= Action::Ask && grants::redeem(&records, &entry, self.call.id());
@@ -90,7 +91,7 @@ impl<'a> Judged<'a> {
         }
         let _ = log::append(&records.folder, &entry);
         if is_granted {
-            return Standing::Granted;
+            return GrantStatus::Granted;
         }
         let is_masked =
             sandbox_paths::in_sandbox() && ["secret-print", "secret-overwrite"].contains(&entry.rule.as_str());
@@ -99,7 +100,7 @@ impl<'a> Judged<'a> {
         } else {
             ""
         };
-        Standing::Stands(format!(
+        GrantStatus::NotGranted(format!(
             "{mask}\nIf this is a mistake, ask the operator to run: palisade guard allow {}",
             entry.id
         ))
@@ -119,8 +120,8 @@ impl<'a> Judged<'a> {
     }
 }
 
-enum Standing {
+enum GrantStatus {
     Granted,
-    /// With the line that tells how to lift it.
-    Stands(String),
+    /// Holds the line that tells how to get a grant.
+    NotGranted(String),
 }

@@ -13,7 +13,7 @@ use palisade_system::{disk, display};
 use serde::{Deserialize, Serialize};
 
 use super::log::{Entry, Outcome, Reader};
-use crate::install::apply::MANAGED_PROGRAM;
+use crate::install::installer::MANAGED_PROGRAM;
 
 /// Stored under the call's digest.
 #[derive(Deserialize, Serialize)]
@@ -24,14 +24,14 @@ struct Grant {
 }
 
 pub(super) fn redeem(records: &GuardRecords, entry: &Entry, call_id: Option<&str>) -> bool {
-    // Root's word holds for a user's hook too.
+    // A grant by root applies to a user's hook too.
     let mut given = [managed_grants(), records.grants.clone()]
         .into_iter()
         .filter_map(|folder| disk::read_json(&folder.join(entry.digest())).ok()?);
-    given.any(|grant| use_up(&grant, records, call_id))
+    given.any(|grant| try_use(&grant, records, call_id))
 }
 
-fn use_up(grant: &Grant, records: &GuardRecords, call_id: Option<&str>) -> bool {
+fn try_use(grant: &Grant, records: &GuardRecords, call_id: Option<&str>) -> bool {
     let Some(number) = grant.once else { return true };
     let mark = records.folder.join(format!("used-{number}"));
     match disk::private_directory(records.folder.clone()).map(|_| File::create_new(&mark)) {

@@ -3,11 +3,11 @@
 //! A call that is allowed and deletes nothing touches none of those.
 
 mod decision;
+pub mod env_overrides;
 pub mod grants;
 pub mod install;
 pub mod log;
 pub mod redaction;
-pub mod switches;
 
 use std::env;
 use std::ffi::OsString;
@@ -19,7 +19,7 @@ use palisade_policies::guard::Action;
 use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths;
 
-use self::decision::Judged;
+use self::decision::Decision;
 
 /// The hook runs before every tool call, so it does not wait for clap to build the command line.
 pub fn before_clap(operator: Operator) -> Option<ExitCode> {
@@ -42,11 +42,11 @@ pub fn before_clap(operator: Operator) -> Option<ExitCode> {
 pub fn serve(managed: bool) -> ExitCode {
     palisade_guard::serve(|event| {
         let managed = managed || sandbox_paths::in_sandbox();
-        let is_off = !managed && switches::off_switch(&variable).is_some();
+        let is_off = !managed && env_overrides::off_switch(&variable).is_some();
         match event {
             Event::Call(call) if is_off => call.reply(Action::Off, String::new()),
             Event::Output(_) if is_off => Answer::Silent,
-            Event::Call(call) => Judged::new(&call, &guard_in(call.directory(), managed), managed).answer(),
+            Event::Call(call) => Decision::new(&call, &guard_in(call.directory(), managed), managed).answer(),
             Event::Output(output) => output.redact(&guard_in(output.directory(), managed)),
             _ => Answer::Refusal("this palisade does not know that kind of event".into()),
         }
@@ -64,6 +64,6 @@ pub fn guard_in(directory: &Path, managed: bool) -> Guard {
         Environment::Inherited,
         if managed { SettingsSource::Managed } else { SettingsSource::Discovered },
     );
-    switches::apply(guard.settings_mut(), &variable, managed);
+    env_overrides::apply(guard.settings_mut(), &variable, managed);
     guard
 }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::redaction;
 
 const ROTATE_AT: u64 = 2 * 1024 * 1024;
-const CAUSES_KEPT: usize = 50;
+const MAX_FINDINGS: usize = 50;
 const ID_LENGTH: usize = 8;
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
@@ -31,12 +31,12 @@ pub enum Outcome {
 }
 
 #[derive(Deserialize, Serialize)]
-pub struct Cause {
+pub struct LoggedFinding {
     pub rule: String,
     pub effect: String,
 }
 
-/// One that is read back may have been written by a sandbox.
+/// One line of the log. A sandbox may have written it, so it is not trusted when read back.
 #[derive(Deserialize, Serialize)]
 pub struct Entry {
     version: u32,
@@ -49,18 +49,24 @@ pub struct Entry {
     pub managed: bool,
     pub cwd: String,
     pub call: String,
-    pub findings: Vec<Cause>,
+    pub findings: Vec<LoggedFinding>,
 }
 
 impl Entry {
-    pub(super) fn new(call: &Call, guard: &Guard, action: Action, mut findings: Vec<Cause>, managed: bool) -> Self {
+    pub(super) fn new(
+        call: &Call,
+        guard: &Guard,
+        action: Action,
+        mut findings: Vec<LoggedFinding>,
+        managed: bool,
+    ) -> Self {
         let scanner = guard.scanner();
         let mut seen = HashSet::new();
         findings.retain(|cause| seen.insert((cause.rule.clone(), cause.effect.clone())));
-        if findings.len() > CAUSES_KEPT {
-            let rest = findings.split_off(CAUSES_KEPT);
+        if findings.len() > MAX_FINDINGS {
+            let rest = findings.split_off(MAX_FINDINGS);
             let digest = crypto::digest(serde_json::json!(rest).to_string().as_bytes());
-            findings.push(Cause {
+            findings.push(LoggedFinding {
                 rule: rest[0].rule.clone(),
                 effect: format!("does {} more such things (SHA-256 {digest})", rest.len()),
             });
@@ -88,7 +94,7 @@ impl Entry {
         entry
     }
 
-    /// Of exactly what the operator is shown, so that a forged line cannot have another call allowed.
+    /// Covers exactly what the operator is shown, so that a forged line cannot have another call allowed.
     pub fn digest(&self) -> String {
         crypto::digest(serde_json::json!([self.cwd, self.call, self.findings]).to_string().as_bytes())
     }

@@ -40,7 +40,7 @@ impl BareUrl {
         path.bytes().all(|byte| byte.is_ascii_graphic()).then(|| Self { path: path.into(), ..self.clone() })
     }
 
-    pub fn below(&self, name: &str) -> Self {
+    pub fn join(&self, name: &str) -> Self {
         Self { path: format!("{}/{name}", self.path.trim_end_matches('/')), ..self.clone() }
     }
 

@@ -21,12 +21,12 @@ use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 use crate::error::Error;
 use crate::interruptible::interruptible;
 use crate::request::Request;
-use crate::response::{Reply, Response};
+use crate::response::{BufferedResponse, Response};
 use crate::url::Url;
 
 const TIMEOUT_VARIABLE: &str = "PALISADE_HTTP_TIMEOUT";
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -41,7 +41,7 @@ pub struct Client {
 
 impl Client {
     pub fn new() -> Result<Self> {
-        let timeout = variables::seconds(TIMEOUT_VARIABLE)?.unwrap_or(USUAL_TIMEOUT);
+        let timeout = variables::seconds(TIMEOUT_VARIABLE)?.unwrap_or(DEFAULT_TIMEOUT);
         Ok(Self { proxy: Parent::from_environment()?, tls: OnceLock::new(), timeout })
     }
 
@@ -55,8 +55,8 @@ impl Client {
     }
 
     /// Sends once, and reads the whole answer.
-    pub fn send(&self, request: &Request) -> Result<Reply, Error> {
-        self.open(request)?.into_reply()
+    pub fn send(&self, request: &Request) -> Result<BufferedResponse, Error> {
+        self.open(request)?.into_buffered()
     }
 
     /// Sends once, and leaves the body to be read. It blocks, so it is not for use inside a runtime.
@@ -108,12 +108,12 @@ impl Client {
         let stream = match (self.proxy_for(destination), addresses) {
             (Some(proxy), _) => {
                 let (stream, early) = connect_through(proxy, destination).await?;
-                ensure!(early.is_empty(), "it spoke before it was asked");
+                ensure!(early.is_empty(), "the server sent unexpected data before the request");
                 stream.set_nonblocking(true)?;
                 TcpStream::from_std(stream)?
             }
-            (None, Some(addresses)) => first_to_answer(addresses, destination.port).await?,
-            (None, None) => first_to_answer(&lookup(&destination.host).await?, destination.port).await?,
+            (None, Some(addresses)) => connect_to_first(addresses, destination.port).await?,
+            (None, None) => connect_to_first(&lookup(&destination.host).await?, destination.port).await?,
         };
         if !url.is_tls() {
             return Ok(Box::new(stream));
@@ -122,12 +122,12 @@ impl Client {
             Host::Name(name) => ServerName::try_from(name.to_string())?,
             Host::Address(address) => ServerName::from(*address),
         };
-        Ok(Box::new(self.tls.get_or_init(system_trust).clone()?.connect(name, stream).await?))
+        Ok(Box::new(self.tls.get_or_init(tls_with_system_roots).clone()?.connect(name, stream).await?))
     }
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange")]
-fn system_trust() -> Result<TlsConnector, rustls::Error> {
+fn tls_with_system_roots() -> Result<TlsConnector, rustls::Error> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     let config = ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
@@ -136,7 +136,7 @@ fn system_trust() -> Result<TlsConnector, rustls::Error> {
 }
 
 /// A few addresses of each family are tried at once, so that a dead one costs no time.
-async fn first_to_answer(addresses: &[IpAddr], port: u16) -> Result<TcpStream> {
+async fn connect_to_first(addresses: &[IpAddr], port: u16) -> Result<TcpStream> {
     let family = |v6| addresses.iter().filter(move |address| address.is_ipv6() == v6).take(2);
     let mut attempts: JoinSet<_> =
         family(false).chain(family(true)).map(|&address| TcpStream::connect(SocketAddr::new(address, port))).collect();

@@ -17,6 +17,6 @@ pub use self::bare::BareUrl;
 pub use self::client::Client;
 pub use self::error::Error;
 pub use self::request::Request;
-pub use self::response::{Reply, Response};
-pub use self::retry::Repeat;
+pub use self::response::{BufferedResponse, Response};
+pub use self::retry::Retry;
 pub use self::url::Url;

@@ -42,7 +42,7 @@ impl Request {
     }
 
     /// Gives the server this long for its work, beyond the client's time limit.
-    pub fn taking(self, extra_time: Duration) -> Self {
+    pub fn with_extra_time(self, extra_time: Duration) -> Self {
         Self { extra_time, ..self }
     }
 

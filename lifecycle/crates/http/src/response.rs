@@ -24,7 +24,7 @@ pub struct Response {
     runtime: Runtime,
 }
 
-pub struct Reply {
+pub struct BufferedResponse {
     pub status: u16,
     pub body: Vec<u8>,
     headers: HeaderMap,
@@ -47,13 +47,13 @@ impl Response {
         self.deadline = Instant::now() + from_now;
     }
 
-    pub(super) fn into_reply(mut self) -> Result<Reply, Error> {
+    pub(super) fn into_buffered(mut self) -> Result<BufferedResponse, Error> {
         let mut body = Vec::new();
         let read = self.by_ref().take(MAX_REPLY as u64 + 1).read_to_end(&mut body);
         if read.map_err(|error| Error::Unanswered(error.into()))? > MAX_REPLY {
             return Err(Error::Unanswered(anyhow!("the answer is larger than {} MiB", MAX_REPLY >> 20)));
         }
-        Ok(Reply { status: self.status(), body, headers: std::mem::take(self.message.headers_mut()) })
+        Ok(BufferedResponse { status: self.status(), body, headers: std::mem::take(self.message.headers_mut()) })
     }
 }
 
@@ -75,7 +75,7 @@ impl Read for Response {
     }
 }
 
-impl Reply {
+impl BufferedResponse {
     pub fn is_success(&self) -> bool {
         (200..300).contains(&self.status)
     }

@@ -7,29 +7,29 @@ use std::time::Duration;
 use palisade_process::interrupt;
 use tokio_rustls::rustls;
 
-use super::{Client, Error, Reply, Request};
+use super::{BufferedResponse, Client, Error, Request};
 
 /// A server that asks for a longer wait gets no second request.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Repeat {
-    /// Twice is the same as once: a read, a delete, or a request with an idempotency key.
-    Freely,
-    /// The same, where a quick failure is better than a slow success.
-    Briefly,
+pub enum Retry {
+    /// Sending twice is the same as once: a read, a delete, or a request with an idempotency key.
+    Idempotent,
+    /// As `Idempotent`, with one retry only, where a quick failure is better than a slow success.
+    IdempotentOnce,
     /// Only if the server cannot have acted: it was not reached, or it answered 429.
-    IfUnheard,
+    IfNotProcessed,
 }
 
 impl Client {
     /// The last answer, whatever its status.
-    pub fn send_repeating(&self, request: &Request, repeat: Repeat) -> Result<Reply, Error> {
+    pub fn send_with_retry(&self, request: &Request, retry: Retry) -> Result<BufferedResponse, Error> {
         request.to_message().map_err(Error::Unsent)?;
-        let is_harmless = repeat != Repeat::IfUnheard;
+        let is_harmless = retry != Retry::IfNotProcessed;
         // Half a second at first, with the usual time limit.
         let mut backoff = self.timeout / 60;
-        for _ in 0..if repeat == Repeat::Briefly { 1 } else { 4 } {
+        for _ in 0..if retry == Retry::IdempotentOnce { 1 } else { 4 } {
             let outcome = self.send(request);
             let asked = match &outcome {
                 Ok(reply) if reply.status == 429 || (is_harmless && reply.status >= 500) => {

@@ -35,7 +35,7 @@ impl Url {
     }
 
     /// Adds each of `segments` to the path as one escaped segment.
-    pub fn below(&self, segments: &[&str]) -> Result<Self> {
+    pub fn join(&self, segments: &[&str]) -> Result<Self> {
         // These would name the folder or its parent, and a DELETE would go there.
         let misleading = segments.iter().find(|segment| matches!(**segment, "" | "." | ".."));
         ensure!(misleading.is_none(), "`{}` cannot be an id", misleading.unwrap_or(&""));
@@ -108,9 +108,9 @@ mod tests {
     #[test]
     fn an_id_stays_one_segment() {
         let base: Url = " https://A.test/v1/ ".parse().unwrap();
-        assert_eq!(base.below(&["nodes", "a/../b?c#d %"]).unwrap().target(), "/v1/nodes/a%2F..%2Fb%3Fc%23d%20%25");
+        assert_eq!(base.join(&["nodes", "a/../b?c#d %"]).unwrap().target(), "/v1/nodes/a%2F..%2Fb%3Fc%23d%20%25");
         for id in ["", ".", ".."] {
-            assert!(base.below(&["nodes", id]).is_err(), "{id}");
+            assert!(base.join(&["nodes", id]).is_err(), "{id}");
         }
     }
 

@@ -15,20 +15,20 @@ pub fn operators_git(operator: Operator) -> Result<Git> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Extent {
+pub enum CloneDepth {
     /// The files of one commit, within two minutes.
-    Tip,
+    Shallow,
     /// With all of its history, within an hour.
-    Whole,
+    Full,
 }
 
 /// A repository, and a branch or tag of it, that git cannot take for options.
-pub struct Origin<'a> {
+pub struct CloneSource<'a> {
     address: &'a str,
     reference: Option<&'a str>,
 }
 
-impl<'a> Origin<'a> {
+impl<'a> CloneSource<'a> {
     pub fn new(address: &'a str, reference: Option<&'a str>) -> Result<Self> {
         let address = address.trim();
         ensure!(
@@ -42,12 +42,12 @@ impl<'a> Origin<'a> {
         Ok(Self { address, reference })
     }
 
-    pub fn clone_into(&self, target: &Path, extent: Extent, operator: Operator) -> Result<()> {
+    pub fn clone_into(&self, target: &Path, clone_depth: CloneDepth, operator: Operator) -> Result<()> {
         let what = self.reference.map_or(self.address.into(), |reference| format!("{reference} of {}", self.address));
         operator.notify(format_args!("cloning {what}"));
-        let (depth, seconds) = match extent {
-            Extent::Tip => (Some("--depth=1"), 120),
-            Extent::Whole => (None, 3600),
+        let (depth, seconds) = match clone_depth {
+            CloneDepth::Shallow => (Some("--depth=1"), 120),
+            CloneDepth::Full => (None, 3600),
         };
         let branch = self.reference.map(|reference| format!("--branch={reference}"));
         let git = operators_git(operator)?.args(["clone", "--quiet"]).args(depth).args(branch);

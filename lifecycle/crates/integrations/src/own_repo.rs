@@ -17,9 +17,9 @@ use palisade_system::programs::Programs;
 
 use crate::clone::operators_git;
 
-/// What `origin` is called once it has made way.
+/// The new name of an existing `origin`.
 const UPSTREAM: &str = "upstream";
-const STARTS: [&str; 3] = ["git@github.com:", "https://github.com/", "ssh://git@github.com/"];
+const GITHUB_URL_PREFIXES: [&str; 3] = ["git@github.com:", "https://github.com/", "ssh://git@github.com/"];
 const TIMEOUT: u64 = 60;
 
 /// An owner's or a repository's name.
@@ -45,7 +45,7 @@ impl fmt::Display for Slug {
     }
 }
 
-pub struct Wanted {
+pub struct TargetRepo {
     /// `OWNER/NAME`
     pub path: String,
     pub is_public: bool,
@@ -66,14 +66,14 @@ impl fmt::Display for Step {
     }
 }
 
-/// One to a line.
-pub fn listed(steps: &[Step]) -> String {
+/// Formats the steps, one to a line.
+pub fn format_steps(steps: &[Step]) -> String {
     steps.iter().map(|step| format!("\n  {step}")).collect()
 }
 
-impl Wanted {
+impl TargetRepo {
     /// Create, rename, add and push.
-    pub fn every_step(&self, over_https: bool) -> [Step; 4] {
+    pub fn all_steps(&self, over_https: bool) -> [Step; 4] {
         let start = if over_https { "https://github.com/" } else { "git@github.com:" };
         [
             Step::of(&["gh", "repo", "create", &self.path, if self.is_public { "--public" } else { "--private" }]),
@@ -84,7 +84,7 @@ impl Wanted {
     }
 
     fn is_at(&self, address: &str) -> bool {
-        let path = STARTS.iter().find_map(|start| address.strip_prefix(start));
+        let path = GITHUB_URL_PREFIXES.iter().find_map(|start| address.strip_prefix(start));
         path.is_some_and(|path| path.trim_end_matches('/').trim_end_matches(".git").eq_ignore_ascii_case(&self.path))
     }
 }
@@ -109,9 +109,9 @@ pub struct Checkout {
 impl Checkout {
     pub fn open(root: &Path, operator: Operator) -> Result<Self> {
         let checkout = Self { root: root.to_owned(), operator };
-        checkout.ask(&["git", "rev-parse", "--show-toplevel"]).ok().context("this is not a git checkout")?;
+        checkout.output(&["git", "rev-parse", "--show-toplevel"]).ok().context("this is not a git checkout")?;
         Programs::outside(&[]).find("gh").context("gh is not installed")?;
-        let status = checkout.ask(&["gh", "auth", "status", "--hostname", "github.com"]);
+        let status = checkout.output(&["gh", "auth", "status", "--hostname", "github.com"]);
         status.ok().context("gh is not signed in (to sign in: gh auth login)")?;
         Ok(checkout)
     }
@@ -128,58 +128,60 @@ impl Checkout {
         Ok(Process::new(command))
     }
 
-    fn ask(&self, words: &[&str]) -> Result<String> {
+    fn output(&self, words: &[&str]) -> Result<String> {
         Ok(self.process(words)?.timeout_secs(TIMEOUT).capture()?.success()?.trim().to_owned())
     }
 
     pub fn signed_in_as(&self) -> Option<Slug> {
-        self.ask(&["gh", "api", "user", "--jq", ".login"]).ok()?.parse().ok()
+        self.output(&["gh", "api", "user", "--jq", ".login"]).ok()?.parse().ok()
     }
 
-    /// What is left to do. It changes nothing.
-    pub fn steps(&self, wanted: &Wanted) -> Result<Vec<Step>> {
-        self.ask(&["git", "rev-parse", "--verify", "HEAD"]).ok().context("there is nothing to push; commit first")?;
-        let on_branch = self.ask(&["git", "symbolic-ref", "HEAD"]);
+    /// Returns the steps that are still needed. It changes nothing.
+    pub fn steps(&self, wanted: &TargetRepo) -> Result<Vec<Step>> {
+        self.output(&["git", "rev-parse", "--verify", "HEAD"])
+            .ok()
+            .context("there is nothing to push; commit first")?;
+        let on_branch = self.output(&["git", "symbolic-ref", "HEAD"]);
         on_branch.ok().context("HEAD is on no branch; make one: git switch -c main")?;
-        let remote = |name| self.ask(&["git", "config", "--get", &format!("remote.{name}.url")]).ok();
+        let remote = |name| self.output(&["git", "config", "--get", &format!("remote.{name}.url")]).ok();
         let (origin, path) = (remote("origin"), &wanted.path);
         let is_there = origin.as_deref().is_some_and(|address| wanted.is_at(address));
-        let makes_way = origin.is_some() && !is_there;
+        let renames_origin = origin.is_some() && !is_there;
         ensure!(
-            !makes_way || remote(UPSTREAM).is_none(),
+            !renames_origin || remote(UPSTREAM).is_none(),
             "origin points elsewhere, and the name {UPSTREAM} is taken; first: git remote rename origin OTHER-NAME"
         );
         if is_there {
             self.require_pushes_to(wanted)?;
         }
-        let exists = match self.ask(&["gh", "repo", "view", path, "--json", "isPrivate", "--jq", ".isPrivate"]) {
+        let exists = match self.output(&["gh", "repo", "view", path, "--json", "isPrivate", "--jq", ".isPrivate"]) {
             Ok(answer) if answer == "true" || wanted.is_public => true,
             Ok(_) => bail!("{path} exists and is public, so nothing was pushed; to push there anyway, add --public"),
             Err(error) if error.to_string().contains("Could not resolve to a Repository") => false,
             Err(error) => return Err(error.context(format!("cannot tell whether {path} exists; try again"))),
         };
-        let protocol = self.ask(&["gh", "config", "get", "git_protocol", "--host", "github.com"]);
-        let steps = wanted.every_step(protocol.is_ok_and(|protocol| protocol == "https")).into_iter();
+        let protocol = self.output(&["gh", "config", "get", "git_protocol", "--host", "github.com"]);
+        let steps = wanted.all_steps(protocol.is_ok_and(|protocol| protocol == "https")).into_iter();
         Ok(steps
-            .zip([!exists, makes_way, !is_there, true])
+            .zip([!exists, renames_origin, !is_there, true])
             .filter_map(|(step, is_due)| is_due.then_some(step))
             .collect())
     }
 
     /// A `pushurl`, a second `url` or an `insteadOf` would send the branch elsewhere.
-    fn require_pushes_to(&self, wanted: &Wanted) -> Result<()> {
+    fn require_pushes_to(&self, wanted: &TargetRepo) -> Result<()> {
         // Outside the checkout only the operator's own rewriting applies, such as to an alias of ssh's.
         let outside = Self { root: "/".into(), ..*self };
         let rewritten =
-            |start: &str| outside.ask(&["git", "ls-remote", "--get-url", &format!("{start}{}.git", wanted.path)]);
-        let aliases: Vec<String> = STARTS.into_iter().map(rewritten).collect::<Result<_>>()?;
+            |start: &str| outside.output(&["git", "ls-remote", "--get-url", &format!("{start}{}.git", wanted.path)]);
+        let aliases: Vec<String> = GITHUB_URL_PREFIXES.into_iter().map(rewritten).collect::<Result<_>>()?;
         let question = ["git", "remote", "get-url", "--push", "--all", "origin"];
         let is_wanted = |address: &str| {
             wanted.is_at(address)
                 || aliases.iter().any(|alias| alias.trim_end_matches(".git") == address.trim_end_matches(".git"))
         };
         ensure!(
-            self.ask(&question)?.lines().all(is_wanted),
+            self.output(&question)?.lines().all(is_wanted),
             "origin pushes somewhere other than {}, so nothing was pushed; to see where: {}",
             wanted.path,
             Step::of(&question)
@@ -187,7 +189,7 @@ impl Checkout {
         Ok(())
     }
 
-    pub fn take(&self, steps: &[Step], wanted: &Wanted) -> Result<()> {
+    pub fn run_steps(&self, steps: &[Step], wanted: &TargetRepo) -> Result<()> {
         for (at, step) in steps.iter().enumerate() {
             if step.0[1] == "push" {
                 self.require_pushes_to(wanted)?;
@@ -195,7 +197,10 @@ impl Checkout {
             self.operator.notify(step);
             let status = self.process(&step.0)?.stdout_to_stderr().run();
             if !status.is_ok_and(|status| status.success()) {
-                bail!("that failed; mend it and run this command again, or finish by hand:{}", listed(&steps[at..]));
+                bail!(
+                    "that failed; fix it and run this command again, or finish by hand:{}",
+                    format_steps(&steps[at..])
+                );
             }
         }
         Ok(())

@@ -17,19 +17,19 @@ use palisade_system::operator::Operator;
 const SAVE_EVERY: Duration = Duration::from_secs(1);
 
 /// It only ever appends, so what the file held before is kept.
-pub(super) struct Learner {
+pub(super) struct AuditRecorder {
     proxy: Proxy,
-    list: Mutex<Learnt>,
+    list: Mutex<AuditFile>,
     operator: Operator,
 }
 
-struct Learnt {
+struct AuditFile {
     file: File,
     entries: BTreeSet<Entry>,
-    said_full: bool,
+    reported_full: bool,
 }
 
-impl Learner {
+impl AuditRecorder {
     pub(super) fn start(path: &Path, proxy: Proxy, operator: Operator) -> Result<Arc<Self>> {
         let cannot_write = || format!("cannot write to {}; give --audit another path", path.display());
         let entries = if path.exists() { read_list(path)?.allow.into_iter().collect() } else { BTreeSet::new() };
@@ -39,8 +39,9 @@ impl Learner {
         if held.last().is_some_and(|&last| last != b'\n') {
             file.write_all(b"\n").with_context(cannot_write)?;
         }
-        let learner = Arc::new(Self { proxy, list: Mutex::new(Learnt { file, entries, said_full: false }), operator });
-        let background = Arc::clone(&learner);
+        let recorder =
+            Arc::new(Self { proxy, list: Mutex::new(AuditFile { file, entries, reported_full: false }), operator });
+        let background = Arc::clone(&recorder);
         thread::Builder::new().name("audit".into()).spawn(move || {
             loop {
                 thread::sleep(SAVE_EVERY);
@@ -49,7 +50,7 @@ impl Learner {
             }
         })?;
         operator.notify(format_args!("AUDIT MODE: unlisted hosts are let through, and added to {}", path.display()));
-        Ok(learner)
+        Ok(recorder)
     }
 
     pub(super) fn save(&self) -> Result<()> {
@@ -66,7 +67,7 @@ impl Learner {
                 list.entries.insert(entry);
             }
         }
-        if tally.uncounted > 0 && !std::mem::replace(&mut list.said_full, true) {
+        if tally.uncounted > 0 && !std::mem::replace(&mut list.reported_full, true) {
             self.operator
                 .notify("audit mode has learnt 1,024 destinations and learns no more; the access log has the rest");
         }

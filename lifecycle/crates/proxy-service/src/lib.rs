@@ -4,13 +4,13 @@ mod audit;
 pub mod command_line;
 mod connect;
 mod endpoint;
-mod lists;
+mod policy_sources;
 mod service;
 mod tail;
 
 pub use connect::connect;
 pub use endpoint::Endpoint;
-pub use lists::Lists;
+pub use policy_sources::PolicySources;
 pub use tail::tail;
 
 pub use self::service::Service;

@@ -12,9 +12,9 @@ use palisade_system::operator::Operator;
 use tokio::runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::audit::Learner;
+use crate::audit::AuditRecorder;
 use crate::endpoint::Endpoint;
-use crate::lists::Lists;
+use crate::policy_sources::PolicySources;
 
 pub struct Service {
     pub listeners: Vec<Endpoint>,
@@ -29,7 +29,7 @@ pub struct Service {
 
 impl Service {
     /// Serves until SIGTERM or SIGINT.
-    pub fn run(self, lists: Lists, configure: impl FnOnce(ProxyBuilder) -> Result<ProxyBuilder>) -> Result<()> {
+    pub fn run(self, lists: PolicySources, configure: impl FnOnce(ProxyBuilder) -> Result<ProxyBuilder>) -> Result<()> {
         let runtime = match self.threads.get() {
             1 => runtime::Builder::new_current_thread().enable_all().build(),
             threads => runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
@@ -40,17 +40,17 @@ impl Service {
         let proxy =
             configure(interception.into_iter().fold(Proxy::builder(policy), ProxyBuilder::interception))?.build();
         self.operator.notify(summary);
-        let learner =
-            self.audit.as_deref().map(|path| Learner::start(path, proxy.clone(), self.operator)).transpose()?;
+        let recorder =
+            self.audit.as_deref().map(|path| AuditRecorder::start(path, proxy.clone(), self.operator)).transpose()?;
         palisade_system::limits::raise_descriptors();
         let served = runtime.block_on(self.serve(&proxy, Arc::new(lists), hang_up));
         // A reload that is still reading its files must not hold up the exit.
         runtime.shutdown_background();
         served?;
-        learner.map_or(Ok(()), |learner| learner.save())
+        recorder.map_or(Ok(()), |recorder| recorder.save())
     }
 
-    async fn serve(&self, proxy: &Proxy, lists: Arc<Lists>, mut hang_up: Signal) -> Result<()> {
+    async fn serve(&self, proxy: &Proxy, lists: Arc<PolicySources>, mut hang_up: Signal) -> Result<()> {
         let mut terminate = signal(SignalKind::terminate())?;
         let mut interrupt = signal(SignalKind::interrupt())?;
         let reload = {

@@ -85,8 +85,8 @@ pub struct LedgerSnapshot {
 
 impl Ledger {
     pub fn locate() -> Result<Self> {
-        let usual = || variables::home().map(|home| home.join(".agentproto/sandboxes.json"));
-        let path = variables::path("AGENTPROTO_SANDBOX_LEDGER").map_or_else(usual, Ok)?;
+        let default = || variables::home().map(|home| home.join(".agentproto/sandboxes.json"));
+        let path = variables::path("AGENTPROTO_SANDBOX_LEDGER").map_or_else(default, Ok)?;
         // A link stays a link: the file behind it is the one that is replaced.
         Ok(Self::at(paths::resolve(&std::path::absolute(path)?)))
     }
@@ -120,14 +120,14 @@ impl Ledger {
     pub fn change<T>(&self, edit: impl FnOnce(&mut LedgerSnapshot) -> T) -> Result<T> {
         disk::private_directory(self.path.parent().context("the ledger's path names no file")?.into())?;
         let _lock = disk::lock(&self.path.with_added_extension("palisade-lock"))?;
-        let mut book = self.read()?;
-        let before = book.rows.clone();
-        let outcome = edit(&mut book);
-        if book.rows != before {
-            book.top.insert("savedAt".into(), now().into());
-            book.top.insert("sandboxes".into(), book.rows.into());
+        let mut snapshot = self.read()?;
+        let before = snapshot.rows.clone();
+        let outcome = edit(&mut snapshot);
+        if snapshot.rows != before {
+            snapshot.top.insert("savedAt".into(), now().into());
+            snapshot.top.insert("sandboxes".into(), snapshot.rows.into());
             let mode = self.path.metadata().map_or(0o600, |metadata| metadata.permissions().mode() & 0o777);
-            disk::write(&self.path, (serde_json::to_string_pretty(&book.top)? + "\n").as_bytes(), mode)?;
+            disk::write(&self.path, (serde_json::to_string_pretty(&snapshot.top)? + "\n").as_bytes(), mode)?;
         }
         Ok(outcome)
     }
@@ -150,7 +150,7 @@ impl LedgerSnapshot {
     }
 
     /// Which rows are not understood, and why.
-    pub fn faults(&self) -> Vec<String> {
+    pub fn unreadable_rows(&self) -> Vec<String> {
         if self.rows.iter().all(|row| Row::parse(row).is_ok()) {
             return Vec::new();
         }
@@ -169,7 +169,7 @@ impl LedgerSnapshot {
         Row::read(&self.rows[self.position(id)?])
     }
 
-    /// By id, else by label, else by the start of an id.
+    /// Finds a row by id, else by label, else by the start of an id.
     pub fn find(&self, wanted: &str) -> Result<Option<Row>> {
         ensure!(!wanted.is_empty(), "name a machine; to see them: palisade remote list");
         let is_named = |row: &&Value| row["sandboxId"] == wanted || row["label"] == wanted;
@@ -200,7 +200,7 @@ impl LedgerSnapshot {
         self.annotate(id, fields);
     }
 
-    /// The row that changed last comes first.
+    /// Also moves the row to the front, since the ledger is ordered by last change.
     pub(super) fn set_state(&mut self, id: &str, state: State) {
         let Some(position) = self.position(id) else { return };
         self.rows[..=position].rotate_right(1);
@@ -234,7 +234,7 @@ pub(super) fn now() -> String {
     iso(Timestamp::now())
 }
 
-/// With milliseconds, as JavaScript writes it.
+/// ISO 8601 with milliseconds, as JavaScript writes it.
 pub(super) fn iso(time: Timestamp) -> String {
     format!("{time:.3}")
 }

@@ -1,5 +1,6 @@
-//! Machines that other people host: a ledger of them, and checks that run on them.
+//! Remote machines: the providers that host them, the ledger that lists them, and the checks that run on them.
 
+mod agentproto;
 pub mod attach;
 pub mod check;
 pub mod console;
@@ -7,7 +8,6 @@ pub mod gc;
 pub mod ledger;
 pub mod machines;
 pub mod matrix;
-mod origins;
 pub mod providers;
 pub mod reconcile;
 pub mod row_result;
@@ -19,10 +19,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use palisade_system::{disk, state, variables};
 
-/// A mistake in what was asked for, which exits with 2.
+/// A mistake in the command line or its variables. The command exits with 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Usage(pub String);
+pub struct UsageError(pub String);
 
 fn agentproto_home() -> Result<PathBuf> {
     variables::path("AGENTPROTO_HOME").map_or_else(|| Ok(variables::home()?.join(".agentproto")), Ok)

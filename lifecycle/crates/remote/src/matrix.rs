@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use palisade_system::variables;
 
-use crate::Usage;
+use crate::UsageError;
 
 /// Starts the name of each machine that a check creates.
 pub(crate) const NAME_PREFIX: &str = "agro-mx-";
@@ -14,13 +14,13 @@ pub(crate) const SSH_ROW: &str = "R10-ssh-inbound";
 
 pub(crate) const HTTPS_ROW: &str = "R11-https-port";
 
-/// It goes into commands, labels and queries, so it is held to what all of them take.
+/// `MATRIX_TAG`, limited to the characters that are safe in commands, labels and queries.
 pub fn tag() -> Result<String> {
     let tag = variables::text("MATRIX_TAG").unwrap_or_else(|| "agro-matrix".into());
     let is_plain = tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     ensure!(
         is_plain && tag.len() <= 63 && !tag.starts_with('-'),
-        Usage(
+        UsageError(
             "MATRIX_TAG has up to 63 letters, digits, dots, dashes and underscores, and does not start with a dash"
                 .into()
         )

@@ -8,11 +8,11 @@ use palisade_system::operator::Operator;
 use serde_json::json;
 
 use crate::ledger::{self, Ledger, Row, State};
-use crate::providers::{Ability, Catalog, Presence};
+use crate::providers::{Capability, MachineStatus, ProviderRegistry};
 
-const PROBES_AT_ONCE: usize = 16;
+const PARALLEL_PROBES: usize = 16;
 
-pub enum Verdict {
+pub enum ProbeResult {
     Alive,
     Gone,
     /// The probe failed, which says nothing of the machine.
@@ -22,47 +22,47 @@ pub enum Verdict {
 }
 
 /// Probes the live rows side by side and records the answers. It changes no machine.
-pub fn reconcile(ledger: &Ledger, operator: Operator) -> Result<Vec<(Row, Verdict)>> {
+pub fn reconcile(ledger: &Ledger, operator: Operator) -> Result<Vec<(Row, ProbeResult)>> {
     let mut rows = ledger.read()?.rows();
     rows.retain(|row| row.state.is_live());
-    let (catalog, next) = (Catalog::load(operator)?, AtomicUsize::new(0));
-    let work = || -> Vec<(Row, Verdict)> {
+    let (registry, next) = (ProviderRegistry::load(operator)?, AtomicUsize::new(0));
+    let work = || -> Vec<(Row, ProbeResult)> {
         let share = std::iter::from_fn(|| rows.get(next.fetch_add(1, Ordering::Relaxed)));
-        share.map(|row| (row.clone(), probe(&catalog, row))).collect()
+        share.map(|row| (row.clone(), probe(&registry, row))).collect()
     };
-    let verdicts: Vec<(Row, Verdict)> = thread::scope(|scope| {
-        let workers: Vec<_> = (0..rows.len().min(PROBES_AT_ONCE)).map(|_| scope.spawn(work)).collect();
+    let results: Vec<(Row, ProbeResult)> = thread::scope(|scope| {
+        let workers: Vec<_> = (0..rows.len().min(PARALLEL_PROBES)).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap_or_default()).collect()
     });
-    if verdicts.iter().any(|(_, verdict)| matches!(verdict, Verdict::Alive | Verdict::Gone)) {
-        ledger.change(|book| {
-            for (row, verdict) in &verdicts {
-                let is_unchanged = book.row(&row.id).is_some_and(|now| now.state == row.state);
-                let is_alive = match verdict {
-                    Verdict::Alive if is_unchanged => true,
-                    Verdict::Gone if is_unchanged => false,
+    if results.iter().any(|(_, result)| matches!(result, ProbeResult::Alive | ProbeResult::Gone)) {
+        ledger.change(|snapshot| {
+            for (row, result) in &results {
+                let is_unchanged = snapshot.row(&row.id).is_some_and(|now| now.state == row.state);
+                let is_alive = match result {
+                    ProbeResult::Alive if is_unchanged => true,
+                    ProbeResult::Gone if is_unchanged => false,
                     _ => continue,
                 };
-                book.annotate(&row.id, json!({"sandboxAlive": is_alive, "sandboxCheckedAt": ledger::now()}));
+                snapshot.annotate(&row.id, json!({"sandboxAlive": is_alive, "sandboxCheckedAt": ledger::now()}));
                 if !is_alive {
-                    book.set_state(&row.id, State::Gone);
+                    snapshot.set_state(&row.id, State::Gone);
                 }
             }
         })?;
     }
-    Ok(verdicts)
+    Ok(results)
 }
 
-fn probe(catalog: &Catalog, row: &Row) -> Verdict {
+fn probe(registry: &ProviderRegistry, row: &Row) -> ProbeResult {
     tracing::debug!("probing {} on {}", row.id, row.provider);
-    let presence = match catalog.find(&row.provider) {
-        Ok(Some(provider)) if !provider.lacks().contains(&Ability::Probe) => provider.probe(&row.id),
-        Ok(_) => return Verdict::Skipped,
+    let status = match registry.find(&row.provider) {
+        Ok(Some(provider)) if !provider.missing_capabilities().contains(&Capability::Probe) => provider.probe(&row.id),
+        Ok(_) => return ProbeResult::Skipped,
         Err(error) => Err(error),
     };
-    match presence {
-        Ok(Presence::Gone) => Verdict::Gone,
-        Ok(_) => Verdict::Alive,
-        Err(error) => Verdict::Unknown(format!("{error:#}")),
+    match status {
+        Ok(MachineStatus::Gone) => ProbeResult::Gone,
+        Ok(_) => ProbeResult::Alive,
+        Err(error) => ProbeResult::Unknown(format!("{error:#}")),
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// Bounds the work that one long line can cause.
-const TRIED_IN_A_LINE: usize = 16;
+const MAX_MATCHES_PER_LINE: usize = 16;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
@@ -32,13 +32,13 @@ impl fmt::Display for Status {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Outcome {
+pub struct RowResult {
     pub id: String,
     pub status: Status,
     pub detail: String,
 }
 
-impl Outcome {
+impl RowResult {
     pub fn new(id: &str, status: Status, detail: impl Into<String>) -> Self {
         Self { id: id.into(), status, detail: detail.into() }
     }
@@ -55,15 +55,15 @@ impl Outcome {
         Some(Self::new(id, status, words.collect::<Vec<_>>().join(" ")))
     }
 
-    /// In a line of a machine's. A failure counts even behind output that did not end its line.
+    /// Finds a result in a machine's output line. A failure counts even in the middle of the line.
     pub fn find(line: &str) -> Option<Self> {
         let failure_at =
             |(at, _)| Self::read(&line[at..]).filter(|it| line.contains(&format!("RESULT {} FAIL", it.id)));
-        Self::read(line).or_else(|| line.match_indices("RESULT ").take(TRIED_IN_A_LINE).find_map(failure_at))
+        Self::read(line).or_else(|| line.match_indices("RESULT ").take(MAX_MATCHES_PER_LINE).find_map(failure_at))
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for RowResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "RESULT {} {} {}", self.id, self.status, self.detail)
     }

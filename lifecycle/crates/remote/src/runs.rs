@@ -1,4 +1,4 @@
-//! Our own check runs, as origins of machines. A run holds a lock, so one that was killed is known by its absence.
+//! The record of each check run, for `gc`. A run holds its record locked, so an unlocked empty one was killed.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -9,13 +9,13 @@ use palisade_system::disk;
 
 const PREFIX: &str = "palisade-run-";
 
-pub(super) struct Run {
+pub(super) struct CheckRun {
     pub(super) id: String,
     path: PathBuf,
     record: File,
 }
 
-pub(super) enum End {
+pub(super) enum RunStatus {
     /// It left no machine.
     Clean,
     /// It left its machine on purpose.
@@ -24,18 +24,18 @@ pub(super) enum End {
     Error,
 }
 
-impl Run {
+impl CheckRun {
     pub(super) fn begin() -> Result<Self> {
         let id = format!("{PREFIX}{}", palisade_system::crypto::random_id(12)?);
         let path = folder()?.join(&id);
         Ok(Self { record: disk::lock(&path)?, id, path })
     }
 
-    pub(super) fn mark(&mut self, end: End) -> Result<()> {
+    pub(super) fn mark(&mut self, end: RunStatus) -> Result<()> {
         let status = match end {
-            End::Clean => return Ok(fs::remove_file(&self.path)?),
-            End::Kept => "kept",
-            End::Error => "error",
+            RunStatus::Clean => return Ok(fs::remove_file(&self.path)?),
+            RunStatus::Kept => "kept",
+            RunStatus::Error => "error",
         };
         self.record.set_len(0)?;
         Ok(self.record.write_all(status.as_bytes())?)
@@ -48,7 +48,7 @@ pub(super) fn is_ours(origin: &str) -> bool {
         .is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
-/// In agentproto's words, or `kept`. `None` for a run of another state home.
+/// The run's status as agentproto names it, or `kept`. `None` for a run of another state home.
 pub(super) fn status(id: &str) -> Option<String> {
     let path = folder().ok()?.join(id);
     let record = File::open(&path).ok()?;

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use palisade_agents::catalog::probe::{Finding, State, probe_all};
-use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Kind};
+use palisade_agents::catalog::probe::{InstallState, InstallStatus, probe_all};
+use palisade_agents::catalog::{Catalog, CatalogKind, Id, InstallKind, Item};
 use palisade_sandbox::long_lived::Status;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -31,11 +31,11 @@ pub(in crate::cli) struct Arguments {
 struct Reported {
     id: Id,
     #[serde(flatten)]
-    finding: Finding,
+    finding: InstallStatus,
 }
 
-pub(super) fn list(shelf: CatalogKind, arguments: &Arguments) -> Result<ExitCode> {
-    let rows = survey(&arguments.place.load(shelf)?, None, &arguments.place)?;
+pub(super) fn list(catalog_kind: CatalogKind, arguments: &Arguments) -> Result<ExitCode> {
+    let rows = survey(&arguments.place.load(catalog_kind)?, None, &arguments.place)?;
     if arguments.json {
         return print_json(&rows).map(|()| ExitCode::SUCCESS);
     }
@@ -47,18 +47,18 @@ pub(super) fn list(shelf: CatalogKind, arguments: &Arguments) -> Result<ExitCode
         };
         [cell(&row["id"]), cell(&row["kind"]), format!("{installed}{remark}")]
     };
-    print_table([&shelf.to_string().to_uppercase(), "KIND", "INSTALLED"], rows.iter().map(line))?;
+    print_table([&catalog_kind.to_string().to_uppercase(), "KIND", "INSTALLED"], rows.iter().map(line))?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn status(shelf: CatalogKind, id: Option<&Id>, arguments: &Arguments) -> Result<ExitCode> {
-    let mut rows = survey(&arguments.place.load(shelf)?, id, &arguments.place)?;
+pub(super) fn status(catalog_kind: CatalogKind, id: Option<&Id>, arguments: &Arguments) -> Result<ExitCode> {
+    let mut rows = survey(&arguments.place.load(catalog_kind)?, id, &arguments.place)?;
     rows.retain(|row| id.is_some() || row["state"] != "absent");
     if arguments.json {
         print_json(&rows)?;
     } else {
         let line = |row: &Value| ["id", "state", "location", "path", "version"].map(|key| cell(&row[key]));
-        let heading = [&shelf.to_string().to_uppercase(), "STATE", "WHERE", "PATH", "VERSION"];
+        let heading = [&catalog_kind.to_string().to_uppercase(), "STATE", "WHERE", "PATH", "VERSION"];
         print_table(heading, rows.iter().map(line))?;
     }
     Ok(succeeded(id.is_none() || rows.iter().all(|row| row["installed"] == true)))
@@ -74,7 +74,7 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value
         Some(id) => vec![catalog.find(id)?],
         None => catalog.items().collect(),
     };
-    let rows = |location, findings: Vec<Finding>| {
+    let rows = |location, findings: Vec<InstallStatus>| {
         items.iter().zip(findings).map(|(item, finding)| row(item, location, &finding)).collect()
     };
     if place.is_here()? {
@@ -89,7 +89,7 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value
     let (name, status) = (&sandbox.entry().name, sandbox.status());
     if status != Status::Ready {
         print_notice(format_args!("{name} is {status}, so it cannot be asked; to start it: palisade start {name}"));
-        return Ok(rows("unknown", items.iter().map(|_| Finding::default()).collect()));
+        return Ok(rows("unknown", items.iter().map(|_| InstallStatus::default()).collect()));
     }
     let words = id.map_or(vec!["list", "--json"], |id| vec!["status", id.as_str(), "--json"]);
     let answer = delegate(&host, &*sandbox, catalog, &words)?.1;
@@ -99,17 +99,17 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value
     Ok(rows("sandbox", items.iter().map(|item| take(item).unwrap_or_default()).collect()))
 }
 
-fn row(item: &Item, location: &str, Finding { state, version, path }: &Finding) -> Value {
+fn row(item: &Item, location: &str, InstallStatus { state, version, path }: &InstallStatus) -> Value {
     let kind = match item.kind {
-        Kind::Installable if item.needs_root() => "host-root",
-        Kind::Installable => "installable",
-        Kind::OnDemand => "on-demand",
-        Kind::BakedIn => "baked-in",
+        InstallKind::Installable if item.needs_root() => "host-root",
+        InstallKind::Installable => "installable",
+        InstallKind::OnDemand => "on-demand",
+        InstallKind::BakedIn => "baked-in",
     };
     json!({
         "id": item.id, "title": item.title.as_deref().unwrap_or(item.id.as_str()), "binary": item.binary(),
-        "kind": kind, "installed": State::is_installed(*state), "location": location, "docs": item.docs,
+        "kind": kind, "installed": InstallState::is_installed(*state), "location": location, "docs": item.docs,
         "state": state, "version": version, "path": path.as_ref().map(|path| path.to_string_lossy()),
-        "installable": kind == "installable", "hostCapable": item.kind == Kind::Installable,
+        "installable": kind == "installable", "hostCapable": item.kind == InstallKind::Installable,
     })
 }

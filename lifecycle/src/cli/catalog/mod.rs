@@ -8,7 +8,7 @@ use std::process::{ExitCode, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_agents::catalog::install::{self, Outcome};
-use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Prefix, guard, root};
+use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Prefix, guard_hook, root};
 use palisade_process::interrupt;
 use palisade_sandbox::long_lived::Name;
 use palisade_sandbox::runtime::Sandbox;
@@ -87,8 +87,8 @@ impl Place {
         Ok(self.host || host::looks_like_sandbox())
     }
 
-    fn load(&self, shelf: CatalogKind) -> Result<Catalog> {
-        Catalog::load(shelf, self.catalog.as_deref())
+    fn load(&self, catalog_kind: CatalogKind) -> Result<Catalog> {
+        Catalog::load(catalog_kind, self.catalog.as_deref())
     }
 
     fn start(&self) -> Result<(Host, Box<dyn Sandbox>)> {
@@ -103,20 +103,21 @@ fn own_prefix() -> Result<Prefix> {
     Ok(Prefix::at(home.context("HOME is not set to an absolute path; set it")?.join(".local")))
 }
 
-pub(super) fn run(shelf: CatalogKind, command: Command) -> Result<ExitCode> {
+pub(super) fn run(catalog_kind: CatalogKind, command: Command) -> Result<ExitCode> {
     match command {
-        Command::Install(arguments) => install(shelf, &arguments),
-        Command::Uninstall { id, place, force } => uninstall(shelf, &id, &place, force),
-        Command::List(arguments) => list::list(shelf, &arguments),
-        Command::Status { id, arguments } => list::status(shelf, id.as_ref(), &arguments),
+        Command::Install(arguments) => install(catalog_kind, &arguments),
+        Command::Uninstall { id, place, force } => uninstall(catalog_kind, &id, &place, force),
+        Command::List(arguments) => list::list(catalog_kind, &arguments),
+        Command::Status { id, arguments } => list::status(catalog_kind, id.as_ref(), &arguments),
     }
 }
 
 /// Runs the same verb inside, with the operator's catalog.
 fn delegate(host: &Host, sandbox: &dyn Sandbox, catalog: &Catalog, words: &[&str]) -> Result<(ExitStatus, String)> {
-    let (shelf, name) = (catalog.shelf.to_string(), &sandbox.entry().name);
-    let words = Vec::from_iter([&[shelf.as_str()], words, &["--catalog=-"]].concat().into_iter().map(String::from));
-    let (status, answer) = sandbox.inside()?.run_inside(host, &words, &catalog.extension)?;
+    let (catalog_kind, name) = (catalog.catalog_kind.to_string(), &sandbox.entry().name);
+    let words =
+        Vec::from_iter([&[catalog_kind.as_str()], words, &["--catalog=-"]].concat().into_iter().map(String::from));
+    let (status, answer) = sandbox.inside()?.run_inside(host, &words, &catalog.user_catalog)?;
     ensure!(
         status.code() != Some(USAGE),
         "{name} runs an older Palisade; to renew it: palisade sandbox upgrade {name}"
@@ -137,12 +138,12 @@ fn change_inside(
     Ok(succeeded(status.success()))
 }
 
-fn install(shelf: CatalogKind, arguments: &Install) -> Result<ExitCode> {
-    let (place, catalog) = (&arguments.place, arguments.place.load(shelf)?);
+fn install(catalog_kind: CatalogKind, arguments: &Install) -> Result<ExitCode> {
+    let (place, catalog) = (&arguments.place, arguments.place.load(catalog_kind)?);
     let (item, is_here) = (catalog.find(&arguments.id)?, place.is_here()?);
     let id = &item.id;
     install::require_installable(item)?;
-    ensure!(place.host || !item.needs_root(), "{id} is for the host only: palisade {shelf} install {id} --host");
+    ensure!(place.host || !item.needs_root(), "{id} is for the host only: palisade {catalog_kind} install {id} --host");
     if is_here {
         if arguments.allow_hosts {
             host::refuse_inside_sandbox().context("--allow-hosts")?;
@@ -167,8 +168,8 @@ fn install_here(item: &Item, arguments: &Install) -> Result<()> {
         Outcome::AlreadyThere => format!("{id} is already installed; to install it afresh, add --force"),
         Outcome::Found(path) => format!("{id} is already at {}, which Palisade leaves as it is", display::path(path)),
     })?;
-    if item.shelf == CatalogKind::Harness {
-        print_line(guard::wire(item, &prefix)?)?;
+    if item.catalog_kind == CatalogKind::Harness {
+        print_line(guard_hook::install(item, &prefix)?)?;
     }
     if let Outcome::Installed(_) = outcome {
         item.note.iter().for_each(print_notice);
@@ -180,8 +181,8 @@ fn install_here(item: &Item, arguments: &Install) -> Result<()> {
     Ok(())
 }
 
-fn uninstall(shelf: CatalogKind, id: &Id, place: &Place, force: bool) -> Result<ExitCode> {
-    let catalog = place.load(shelf)?;
+fn uninstall(catalog_kind: CatalogKind, id: &Id, place: &Place, force: bool) -> Result<ExitCode> {
+    let catalog = place.load(catalog_kind)?;
     let item = catalog.find(id);
     let id = item.as_ref().map_or(id, |item| &item.id).clone();
     ensure!(!item.as_ref().is_ok_and(|item| item.needs_root()), "remove {id} with the system's package manager");
@@ -189,9 +190,12 @@ fn uninstall(shelf: CatalogKind, id: &Id, place: &Place, force: bool) -> Result<
         let (host, sandbox) = place.start()?;
         return change_inside(&host, &*sandbox, &catalog, ["uninstall", id.as_str()], force);
     }
-    if install::uninstall(shelf, &id, &own_prefix()?, force, OPERATOR)? {
-        let kept =
-            if shelf == CatalogKind::Harness { "; its settings, its logins and the guard's hook stay" } else { "" };
+    if install::uninstall(catalog_kind, &id, &own_prefix()?, force, OPERATOR)? {
+        let kept = if catalog_kind == CatalogKind::Harness {
+            "; its settings, its logins and the guard's hook stay"
+        } else {
+            ""
+        };
         print_line(format!("{id} is removed{kept}"))?;
     } else {
         print_line(format!("Palisade has not installed {} here, so nothing was removed", item?.id))?;

@@ -10,7 +10,7 @@ use clap::{Args, ValueEnum, value_parser};
 use palisade_access::credentials::InterceptionDir;
 use palisade_policies::hosts::{Entry, Exemption, List, Name};
 use palisade_proxy::{AccessLog, Limits, LogFormat, Parent, Policy, ProxyBuilder};
-use palisade_proxy_service::{Endpoint, Lists, Service};
+use palisade_proxy_service::{Endpoint, PolicySources, Service};
 
 use super::service_log::SERVICE_LOG;
 
@@ -138,7 +138,8 @@ pub(super) fn run(options: Options) -> Result<()> {
         .tls_ports(options.tls_port.iter().copied())
         .audit(options.audit.is_some());
     let given = List { allow: options.allow.clone(), deny: options.deny.clone() };
-    let lists = Lists::new(fixed, given, options.allow_file.clone(), options.allow_address_file.clone(), SERVICE_LOG);
+    let lists =
+        PolicySources::new(fixed, given, options.allow_file.clone(), options.allow_address_file.clone(), SERVICE_LOG);
     let lists = lists
         .intercepting(options.intercept.as_ref().map(|path| InterceptionDir::at(path, options.upstream_ca.clone())))?;
     let service = Service {

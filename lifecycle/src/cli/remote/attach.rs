@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use palisade_remote::Usage;
-use palisade_remote::attach::{self, Config, Descriptor, Failure};
+use palisade_remote::UsageError;
+use palisade_remote::attach::{self, AttachError, DaemonConfig, Descriptor};
 use serde_json::json;
 
 use crate::cli::output::{Format, print_json, print_line};
@@ -28,19 +28,19 @@ pub(in crate::cli) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let config: Config = serde_json::from_str(&arguments.config_json)
-        .map_err(|error| Usage(format!("--config-json cannot be used: {error}")))?;
+    let config: DaemonConfig = serde_json::from_str(&arguments.config_json)
+        .map_err(|error| UsageError(format!("--config-json cannot be used: {error}")))?;
     match (
         attach::attach(&arguments.provider, &arguments.id, &config, arguments.keep_alive, OPERATOR),
         arguments.format.json,
     ) {
         (Ok(descriptor), true) => print_json(&json!({"descriptor": descriptor, "mcpConfig": descriptor.mcp_config()}))?,
         (Ok(descriptor), false) => show(&descriptor)?,
-        (Err(Failure { code, error }), true) => {
+        (Err(AttachError { code, error }), true) => {
             print_json(&json!({"ok": false, "code": code, "error": format!("{error:#}")}))?;
             return Ok(ExitCode::FAILURE);
         }
-        (Err(Failure { code, error }), false) => bail!("{code}: {error:#}"),
+        (Err(AttachError { code, error }), false) => bail!("{code}: {error:#}"),
     }
     Ok(ExitCode::SUCCESS)
 }

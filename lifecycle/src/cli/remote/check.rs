@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use palisade_remote::check::{Check, Job, RestartMode, Verdict, summary};
+use palisade_remote::check::{Check, CheckKind, CheckReport, RestartMode, summary};
 use palisade_remote::matrix::output_folder;
-use palisade_remote::providers::{Catalog, Provider};
+use palisade_remote::providers::{Provider, ProviderRegistry};
 use palisade_system::display;
 
 use super::consent::{by_signal, consent};
@@ -51,27 +51,28 @@ struct Target {
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     if !arguments.preflight {
-        return conduct(&arguments.target, &Job::Script(&arguments.check));
+        return run_check(&arguments.target, &CheckKind::Script(&arguments.check));
     }
-    let provider = Catalog::load(OPERATOR)?.open(&arguments.target.provider)?;
+    let provider = ProviderRegistry::load(OPERATOR)?.open(&arguments.target.provider)?;
     preflight(&*provider)?;
     print_line(format!("preflight ok: {}", provider.name()))?;
-    let lacks: Vec<&str> = provider.lacks().into_iter().map(|ability| ability.description()).collect();
-    print_notice(format_args!("{} cannot: {}", provider.name(), lacks.join("; ")));
+    let missing_capabilities: Vec<&str> =
+        provider.missing_capabilities().into_iter().map(|capability| capability.description()).collect();
+    print_notice(format_args!("{} cannot: {}", provider.name(), missing_capabilities.join("; ")));
     Ok(ExitCode::SUCCESS)
 }
 
 pub(super) fn restart_test(arguments: &RestartTest) -> Result<ExitCode> {
-    conduct(&arguments.target, &Job::Restart(arguments.mode))
+    run_check(&arguments.target, &CheckKind::Restart(arguments.mode))
 }
 
 fn preflight(provider: &dyn Provider) -> Result<()> {
     provider.preflight().with_context(|| format!("preflight failed: {}", provider.name()))
 }
 
-fn conduct(target: &Target, job: &Job) -> Result<ExitCode> {
-    let provider = Catalog::load(OPERATOR)?.open(&target.provider)?;
-    let check = Check::prepare(&*provider, job, target.linux_binary.as_deref())?;
+fn run_check(target: &Target, kind: &CheckKind) -> Result<ExitCode> {
+    let provider = ProviderRegistry::load(OPERATOR)?.open(&target.provider)?;
+    let check = Check::prepare(&*provider, kind, target.linux_binary.as_deref())?;
     preflight(&*provider)?;
     consent(
         target.yes,
@@ -80,7 +81,7 @@ fn conduct(target: &Target, job: &Job) -> Result<ExitCode> {
     )?;
     // The terminal may be gone by now, and the run goes on without it.
     let announce = |log: &_| drop(print_line(format!("log: {}", display::path(log))));
-    let Verdict { log, passed, skipped, failed, problems } = check.run(OPERATOR, announce)?;
+    let CheckReport { log, passed, skipped, failed, problems } = check.run(OPERATOR, announce)?;
     problems.iter().for_each(print_notice);
     let names = if failed.is_empty() { String::new() } else { format!(" ({})", display::some_of(&failed, 8)) };
     print_notice(format_args!(
@@ -92,7 +93,7 @@ fn conduct(target: &Target, job: &Job) -> Result<ExitCode> {
 }
 
 pub(super) fn summarize(folder: Option<PathBuf>, format: &Format) -> Result<ExitCode> {
-    let evidence = summary::gather(&folder.map_or_else(output_folder, Ok)?)?;
+    let evidence = summary::read_logs(&folder.map_or_else(output_folder, Ok)?)?;
     if format.json {
         print_json(&evidence)?;
     } else {

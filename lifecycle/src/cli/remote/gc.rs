@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use palisade_remote::gc::{self, Candidate, Plan};
+use palisade_remote::gc::{self, Candidate, Orphans};
 use palisade_remote::ledger::Ledger;
-use palisade_remote::providers::Catalog;
+use palisade_remote::providers::ProviderRegistry;
 use serde_json::json;
 
 use crate::cli::output::{Format, print_json, print_line, print_table, succeeded};
@@ -25,15 +25,15 @@ pub(in crate::cli) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let (ledger, catalog) = (Ledger::locate()?, Catalog::load(OPERATOR)?);
-    let Plan { candidates, blind_spot } = gc::plan(&ledger)?;
-    if !arguments.format.json && (blind_spot.is_none() || !candidates.is_empty()) {
+    let (ledger, registry) = (Ledger::locate()?, ProviderRegistry::load(OPERATOR)?);
+    let Orphans { candidates, daemon_error } = gc::find_orphans(&ledger)?;
+    if !arguments.format.json && (daemon_error.is_none() || !candidates.is_empty()) {
         show(&candidates, arguments)?;
     }
     let mut results = Vec::new();
     for candidate in candidates.iter().filter(|_| arguments.apply) {
         let id = &candidate.sandbox_id;
-        match gc::reap(&ledger, &catalog, candidate, arguments.pause) {
+        match gc::destroy_or_pause(&ledger, &registry, candidate, arguments.pause) {
             Ok(state) => {
                 results.push(json!({"sandboxId": id, "ok": true, "action": state}));
                 if !arguments.format.json {
@@ -49,10 +49,10 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     if arguments.format.json {
         print_json(&json!({"candidates": candidates, "applied": arguments.apply, "results": results}))?;
     }
-    if let Some(error) = &blind_spot {
+    if let Some(error) = &daemon_error {
         print_notice(format_args!("the machines of agentproto's sessions are left alone: {error:#}"));
     }
-    Ok(succeeded(blind_spot.is_none() && results.iter().all(|result| result["ok"] == true)))
+    Ok(succeeded(daemon_error.is_none() && results.iter().all(|result| result["ok"] == true)))
 }
 
 fn show(candidates: &[Candidate], arguments: &Arguments) -> Result<()> {

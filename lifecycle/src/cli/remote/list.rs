@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use jiff::Timestamp;
 use palisade_remote::ledger::{Ledger, Row};
-use palisade_remote::reconcile::{Verdict, reconcile};
+use palisade_remote::reconcile::{ProbeResult, reconcile};
 use palisade_system::display;
 use serde_json::{Value, json};
 
@@ -30,10 +30,10 @@ pub(in crate::cli) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let ledger = Ledger::locate()?;
     let probes = arguments.reconcile || !(arguments.no_probe || arguments.format.json);
-    let verdicts = if probes { reconcile(&ledger, OPERATOR)? } else { Vec::new() };
+    let results = if probes { reconcile(&ledger, OPERATOR)? } else { Vec::new() };
     let mut reasons: Vec<String> = Vec::new();
-    for (row, verdict) in &verdicts {
-        if let Verdict::Unknown(why) = verdict {
+    for (row, result) in &results {
+        if let ProbeResult::Unknown(why) = result {
             reasons.push(format!("cannot probe on {}: {why}", row.provider));
         }
     }
@@ -41,46 +41,47 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     reasons.dedup();
     reasons.into_iter().for_each(print_notice);
 
-    let book = ledger.read()?;
-    let rows = book.rows();
-    let faults = book.faults();
-    if !faults.is_empty() {
-        let (file, count, faults) = (display::path(ledger.path()), faults.len(), display::some_of(&faults, 3));
+    let snapshot = ledger.read()?;
+    let rows = snapshot.rows();
+    let unreadable_rows = snapshot.unreadable_rows();
+    if !unreadable_rows.is_empty() {
+        let (file, count, unreadable_rows) =
+            (display::path(ledger.path()), unreadable_rows.len(), display::some_of(&unreadable_rows, 3));
         print_notice(format_args!(
-            "{file}: {count} of the ledger's rows cannot be understood, and are left as they are: {faults}"
+            "{file}: {count} of the ledger's rows cannot be understood, and are left as they are: {unreadable_rows}"
         ));
     }
     if arguments.format.json {
-        let mut answer = json!({"sandboxes": book.raw_rows()});
+        let mut answer = json!({"sandboxes": snapshot.raw_rows()});
         if probes {
-            answer["reconciled"] = tally(&verdicts);
+            answer["reconciled"] = tally(&results);
         }
         print_json(&answer)?;
     } else if rows.is_empty() {
         print_line("no machines in the ledger; make one: palisade remote create PROVIDER")?;
     } else {
         let heading = ["ID", "PROVIDER", "LABEL", "STATE", "LIVE", "AGE", "EXPIRES", "ORIGIN SESSION", "ATTACHED"];
-        print_table(heading, rows.into_iter().map(|row| cells(row, &verdicts)))?;
+        print_table(heading, rows.into_iter().map(|row| cells(row, &results)))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn tally(verdicts: &[(Row, Verdict)]) -> Value {
-    let count = |is: fn(&Verdict) -> bool| verdicts.iter().filter(|(_, verdict)| is(verdict)).count();
+fn tally(results: &[(Row, ProbeResult)]) -> Value {
+    let count = |is: fn(&ProbeResult) -> bool| results.iter().filter(|(_, result)| is(result)).count();
     json!({
-        "checked": verdicts.len(),
-        "alive": count(|verdict| matches!(verdict, Verdict::Alive)),
-        "gone": count(|verdict| matches!(verdict, Verdict::Gone)),
-        "unknown": count(|verdict| matches!(verdict, Verdict::Unknown(_))),
-        "skipped": count(|verdict| matches!(verdict, Verdict::Skipped)),
+        "checked": results.len(),
+        "alive": count(|result| matches!(result, ProbeResult::Alive)),
+        "gone": count(|result| matches!(result, ProbeResult::Gone)),
+        "unknown": count(|result| matches!(result, ProbeResult::Unknown(_))),
+        "skipped": count(|result| matches!(result, ProbeResult::Skipped)),
     })
 }
 
-fn cells(row: Row, verdicts: &[(Row, Verdict)]) -> [String; 9] {
-    let live = match verdicts.iter().find(|(probed, _)| probed.id == row.id) {
-        Some((_, Verdict::Alive)) => "yes",
-        Some((_, Verdict::Gone)) => "no",
-        Some((_, Verdict::Unknown(_))) => "?",
+fn cells(row: Row, results: &[(Row, ProbeResult)]) -> [String; 9] {
+    let live = match results.iter().find(|(probed, _)| probed.id == row.id) {
+        Some((_, ProbeResult::Alive)) => "yes",
+        Some((_, ProbeResult::Gone)) => "no",
+        Some((_, ProbeResult::Unknown(_))) => "?",
         _ => NOTHING,
     };
     let from_now =

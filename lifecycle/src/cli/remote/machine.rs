@@ -9,7 +9,7 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, value_parser};
 use palisade_remote::ledger::{Ledger, Row};
 use palisade_remote::machines::Machines;
-use palisade_remote::providers::{Catalog, Order};
+use palisade_remote::providers::{MachineSpec, ProviderRegistry};
 use palisade_remote::streams::Streams;
 use palisade_system::display::quoted;
 use palisade_system::hostile::Relay;
@@ -70,10 +70,10 @@ pub(in crate::cli) struct Remove {
 
 pub(super) fn create(arguments: Create) -> Result<ExitCode> {
     let Create { provider: name, label, image, size, ttl, yes, format } = arguments;
-    let (provider, ledger) = (Catalog::load(OPERATOR)?.open(&name)?, Ledger::locate()?);
-    let mut order = Order::new("palisade-", "%m%d-%H%M%S", "palisade".into())?;
-    (order.image, order.size, order.seconds) = (image, size, ttl);
-    provider.vet(&order)?;
+    let (provider, ledger) = (ProviderRegistry::load(OPERATOR)?.open(&name)?, Ledger::locate()?);
+    let mut spec = MachineSpec::new("palisade-", "%m%d-%H%M%S", "palisade".into())?;
+    (spec.image, spec.size, spec.seconds) = (image, size, ttl);
+    provider.validate(&spec)?;
     let namesake = ledger.read()?.rows().into_iter().find(|row| label.is_some() && row.label == label);
     if let Some(row) = namesake {
         bail!(
@@ -85,7 +85,7 @@ pub(super) fn create(arguments: Create) -> Result<ExitCode> {
     provider.preflight().with_context(|| format!("{name} is not ready"))?;
     consent(yes, &format!("Create a machine on {name}? It may be billed."), "add --yes")?;
     let machines = Machines { ledger: &ledger, provider: &*provider, operator: OPERATOR };
-    let id = machines.create(&order, label.as_deref())?;
+    let id = machines.create(&spec, label.as_deref())?;
     if format.json {
         print_json(&ledger.read()?.raw_rows().iter().find(|row| row["sandboxId"] == id))?;
     } else {
@@ -102,7 +102,7 @@ pub(super) fn exec(arguments: &Exec) -> Result<ExitCode> {
     let words: Vec<String> = arguments.command.iter().map(|word| quoted(word)).collect();
     let limit = Duration::from_secs(arguments.timeout);
     let streams = Streams { stdout: &mut Relay::to(io::stdout()), stderr: &mut Relay::to(io::stderr()), limit };
-    let provider = Catalog::load(OPERATOR)?.open(&row.provider)?;
+    let provider = ProviderRegistry::load(OPERATOR)?.open(&row.provider)?;
     let machines = Machines { ledger: &ledger, provider: &*provider, operator: OPERATOR };
     let status = machines.exec(&row, &words.join(" "), streams)?;
     Ok(u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from))
@@ -137,12 +137,12 @@ fn take_out(arguments: &Remove) -> Result<Row> {
     );
     let row = row.with_context(|| unknown(wanted))?;
     if arguments.destroy {
-        let provider = Catalog::load(OPERATOR)?.open(&row.provider)?;
+        let provider = ProviderRegistry::load(OPERATOR)?.open(&row.provider)?;
         let question = format!("Destroy {} on {}, with all that is on it?", row.id, row.provider);
         consent(arguments.yes, &question, &format!("palisade remote rm {} --box --yes", quoted(&row.id)))?;
         provider.destroy(&row.id).with_context(|| format!("{} was not destroyed, and its row is kept", row.id))?;
     }
-    ledger.change(|book| book.remove(&row.id))?;
+    ledger.change(|snapshot| snapshot.remove(&row.id))?;
     Ok(row)
 }
 

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 use palisade_process::interrupt;
-use palisade_remote::Usage;
+use palisade_remote::UsageError;
 use palisade_system::host::refuse_inside_sandbox;
 
 use self::consent::by_signal;
@@ -68,7 +68,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Summarize { folder, format } => check::summarize(folder, &format),
     };
     match outcome {
-        Err(error) if error.is::<Usage>() || interrupt::check().is_err() => {
+        Err(error) if error.is::<UsageError>() || interrupt::check().is_err() => {
             print_notice(format_args!("{error:#}"));
             Ok(by_signal().unwrap_or(ExitCode::from(2)))
         }

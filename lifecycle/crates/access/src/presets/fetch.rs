@@ -15,7 +15,7 @@ pub(super) enum Page {
     Found(String),
     Moved(String),
     /// It wants a login, or has no such page.
-    Withheld,
+    Unavailable,
 }
 
 pub(super) async fn fetch(client: &Client, method: &'static str, url: &BareUrl, addresses: &[IpAddr]) -> Result<Page> {
@@ -31,7 +31,7 @@ pub(super) async fn fetch(client: &Client, method: &'static str, url: &BareUrl, 
             let location = response.headers().get(LOCATION).context("it redirects to nowhere")?;
             Ok(Page::Moved(location.to_str()?.into()))
         }
-        400..429 | 501 => Ok(Page::Withheld),
+        400..429 | 501 => Ok(Page::Unavailable),
         status => bail!("it answered {status}"),
     }
 }

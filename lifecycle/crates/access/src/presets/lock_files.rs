@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use palisade_policies::hosts::{Entry, PackageManager, Preset};
 use palisade_policies::paths::is_build_output_name;
 
-/// At each depth.
+/// The most folders that are searched at each depth.
 const FOLDERS_SEARCHED: usize = 500;
 
-const MARKERS: [(PackageManager, &[&str]); 4] = [
+const PROJECT_FILES: [(PackageManager, &[&str]); 4] = [
     (
         PackageManager::Npm,
         &["package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock"],
@@ -30,7 +30,7 @@ pub fn for_lock_files(project: &Path) -> Vec<Entry> {
         folders.extend(Vec::from_iter(level.flat_map(|folder| packages_in(folder)).take(FOLDERS_SEARCHED)));
     }
     let is_there = |file: &&str| folders.iter().any(|folder| folder.join(file).is_file());
-    let used = MARKERS.into_iter().filter(|(_, files)| files.iter().any(is_there));
+    let used = PROJECT_FILES.into_iter().filter(|(_, files)| files.iter().any(is_there));
     used.map(|(manager, _)| Entry::Preset(Preset::Registry(manager))).collect()
 }
 

@@ -11,14 +11,14 @@ use palisade_policies::hosts::PackageManager::{self, Apt, Cargo, Conda, Npm, Pip
 use palisade_system::disk;
 use sha2::{Digest, Sha256};
 
-use super::answers::{self, Settings};
-use super::shell::Shell;
+use super::manager_output::{self, RegistrySettings};
+use super::runner::ManagerRunner;
 
 /// A project with one dependency, so that cargo has to name its index.
 const CARGO_PROBE: &str = "[package]\nname = \"asking\"\nversion = \"0.0.0\"\n[lib]\npath = \"lib.rs\"\n\
     [dependencies]\npalisade-probe = \"1\"\n[workspace]\n";
 
-struct Facts {
+struct ManagerConfig {
     programs: &'static [&'static str],
     /// How the names of its variables start, in any case.
     variables: &'static [&'static str],
@@ -26,14 +26,14 @@ struct Facts {
     files: &'static [&'static str],
 }
 
-fn facts(manager: PackageManager) -> Facts {
+fn config_of(manager: PackageManager) -> ManagerConfig {
     match manager {
-        Npm => Facts {
+        Npm => ManagerConfig {
             programs: &["npm"],
             variables: &["NPM_CONFIG_"],
             files: &["HOME/.npmrc", "NPM_CONFIG_USERCONFIG/", "PREFIX/etc/npmrc", "/etc/npmrc"],
         },
-        Pip => Facts {
+        Pip => ManagerConfig {
             programs: &["pip3", "pip", "uv"],
             variables: &["PIP_", "UV_"],
             files: &[
@@ -50,37 +50,37 @@ fn facts(manager: PackageManager) -> Facts {
                 "/etc/uv/uv.toml",
             ],
         },
-        Cargo => Facts {
+        Cargo => ManagerConfig {
             programs: &["cargo"],
             variables: &["CARGO_HOME", "CARGO_REGISTRIES_CRATES_IO_PROTOCOL"],
             files: &["HOME/.cargo/config.toml", "HOME/.cargo/config", "CARGO_HOME/config.toml", "CARGO_HOME/config"],
         },
-        Apt => Facts {
+        Apt => ManagerConfig {
             programs: &["apt-get"],
             variables: &["APT_CONFIG"],
             files: &["APT_CONFIG/", "/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/mirrors"],
         },
-        Conda => Facts {
+        Conda => ManagerConfig {
             programs: &["micromamba", "mamba", "conda"],
             variables: &["CONDA_CHANNEL", "MAMBA_CHANNEL", "CONDARC", "MAMBARC"],
             files: &["CONDARC/", "MAMBARC/", "HOME/.condarc", "HOME/.mambarc", "PREFIX/.condarc", "/etc/conda"],
         },
-        _ => Facts { programs: &[], variables: &[], files: &[] },
+        _ => ManagerConfig { programs: &[], variables: &[], files: &[] },
     }
 }
 
-pub(super) fn find(manager: PackageManager, shell: &Shell) -> Result<PathBuf> {
-    let programs = facts(manager).programs;
-    let found = programs.iter().find_map(|program| shell.find(program));
+pub(super) fn find(manager: PackageManager, runner: &ManagerRunner) -> Result<PathBuf> {
+    let programs = config_of(manager).programs;
+    let found = programs.iter().find_map(|program| runner.find(program));
     found.with_context(|| format!("there is no {} outside the project to ask", programs.join(" or ")))
 }
 
 /// Changes when the manager's answer might. It takes only a few `stat` calls, and no secret goes into it.
-pub(super) fn fingerprint(manager: PackageManager, program: &Path, shell: &Shell) -> String {
-    let Facts { variables, files, .. } = facts(manager);
+pub(super) fn fingerprint(manager: PackageManager, program: &Path, runner: &ManagerRunner) -> String {
+    let ManagerConfig { variables, files, .. } = config_of(manager);
     let mut digest = Sha256::new();
     digest.update(program.as_os_str().as_encoded_bytes());
-    for (name, value) in shell.variables() {
+    for (name, value) in runner.variables() {
         let name = name.to_string_lossy().to_ascii_uppercase();
         if variables.iter().any(|start| name.starts_with(start))
             && !["AUTH", "KEY", "PASSWORD", "TOKEN"].iter().any(|secret| name.contains(secret))
@@ -96,7 +96,7 @@ pub(super) fn fingerprint(manager: PackageManager, program: &Path, shell: &Shell
         let start = match start {
             "" => Path::new("/"),
             "PREFIX" => program.parent()?.parent()?,
-            name => shell.variable(name).or_else(|| shell.variable(&name.to_lowercase()))?,
+            name => runner.variable(name).or_else(|| runner.variable(&name.to_lowercase()))?,
         };
         Some(if rest.is_empty() { start.into() } else { start.join(rest) })
     });
@@ -112,44 +112,46 @@ pub(super) fn fingerprint(manager: PackageManager, program: &Path, shell: &Shell
     hex::encode(&digest.finalize()[..16])
 }
 
-pub(super) fn ask(manager: PackageManager, program: &Path, shell: &Shell) -> Result<Settings> {
-    let said = |words: &str| shell.output(program, &Vec::from_iter(words.split(' ')));
+pub(super) fn ask(manager: PackageManager, program: &Path, runner: &ManagerRunner) -> Result<RegistrySettings> {
+    let output = |words: &str| runner.output(program, &Vec::from_iter(words.split(' ')));
     let settings = match manager {
         // With --global, npm looks for no project in the folders above.
-        Npm => answers::npm(&said("config list --json --global --no-update-notifier")?)?,
-        Pip if program.ends_with("uv") => answers::uv(&said("pip compile --offline --emit-index-url --no-header -")?),
-        Pip => pip(program, shell)?,
-        Cargo => cargo(program, shell)?,
-        Apt => answers::apt(&said("indextargets --no-release-info --format $(REPO_URI)")?, |list| {
+        Npm => manager_output::npm(&output("config list --json --global --no-update-notifier")?)?,
+        Pip if program.ends_with("uv") => {
+            manager_output::uv(&output("pip compile --offline --emit-index-url --no-header -")?)
+        }
+        Pip => pip(program, runner)?,
+        Cargo => cargo(program, runner)?,
+        Apt => manager_output::apt(&output("indextargets --no-release-info --format $(REPO_URI)")?, |list| {
             fs::read_to_string(list).unwrap_or_default()
         }),
-        Conda => answers::conda(&said("info --json")?)?,
+        Conda => manager_output::conda(&output("info --json")?)?,
         _ => anyhow::bail!("this palisade cannot ask that package manager"),
     };
     ensure!(!settings.registries.is_empty(), "{} names no http or https registry", program.display());
     Ok(settings)
 }
 
-fn pip(program: &Path, shell: &Shell) -> Result<Settings> {
+fn pip(program: &Path, runner: &ManagerRunner) -> Result<RegistrySettings> {
     // Only the help names the index when no setting does.
     let (help, config) = std::thread::scope(|scope| {
-        let help = scope.spawn(|| shell.output(program, &["download", "--help"]));
-        let config = shell.output(program, &["config", "list"]);
+        let help = scope.spawn(|| runner.output(program, &["download", "--help"]));
+        let config = runner.output(program, &["config", "list"]);
         (help.join().ok().context("asking pip failed").flatten(), config)
     });
-    Ok(answers::pip(&help?, &config?))
+    Ok(manager_output::pip(&help?, &config?))
 }
 
 /// No stable command prints cargo's index. Given a proxy that is not there, it says which file it could not fetch.
-fn cargo(program: &Path, shell: &Shell) -> Result<Settings> {
-    let directory = shell.empty_directory()?;
+fn cargo(program: &Path, runner: &ManagerRunner) -> Result<RegistrySettings> {
+    let directory = runner.empty_directory()?;
     disk::write(&directory.path().join("Cargo.toml"), CARGO_PROBE.as_bytes(), 0o644)?;
     let closed = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-    let mut command = shell.command(program, &directory);
+    let mut command = runner.command(program, &directory);
     command.env_remove("no_proxy").env_remove("NO_PROXY").args(["generate-lockfile", "--color=never"]);
     let proxy = format!("http.proxy='{closed}'");
     for setting in [&proxy, "net.retry=0", "net.offline=false", "net.git-fetch-with-cli=false"] {
         command.args(["--config", setting]);
     }
-    Ok(answers::cargo(&shell.run(&mut command)?.stderr_text()))
+    Ok(manager_output::cargo(&runner.run(&mut command)?.stderr_text()))
 }

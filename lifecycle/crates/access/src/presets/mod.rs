@@ -3,14 +3,14 @@
 //! The package manager is asked which registry it uses, and that registry where its downloads live. The answer is
 //! recorded under the state home, and used until the manager's settings change.
 
-pub mod answers;
+mod cache;
 mod fetch;
 mod lock_files;
+pub mod manager_output;
 mod managers;
 mod private_address;
-mod record;
 pub mod registry;
-mod shell;
+mod runner;
 mod unique;
 
 use std::collections::BTreeSet;
@@ -18,23 +18,23 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use cache::{PresetCache, Resolution};
+pub use cache::{confirm, forget};
 use palisade_policies::hosts::{Entry, Exemption, PackageManager, Preset};
 use palisade_policies::text::printable;
 use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
-use record::{Answer, Records};
-pub use record::{confirm, forget};
+use runner::ManagerRunner;
 use serde::Serialize;
-use shell::Shell;
 
 pub use self::lock_files::for_lock_files;
 pub use self::private_address::PrivateAddress;
 use self::unique::extend_with_new;
 
-/// For all the package managers together. On a busy machine, pip alone takes seconds to start.
-const MANAGERS_PATIENCE: Duration = Duration::from_secs(15);
-/// For a manager's registries, from its answer on. Being offline must not hold up a start.
-const REGISTRIES_PATIENCE: Duration = Duration::from_secs(4);
+/// The time limit for all the package managers together. On a busy machine, pip alone takes seconds to start.
+const MANAGERS_TIMEOUT: Duration = Duration::from_secs(15);
+/// The time limit for a manager's registries, once it has answered. Being offline must not hold up a start.
+const REGISTRIES_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Resolved {
@@ -83,15 +83,17 @@ pub fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[PathBuf
     if wanted.is_empty() {
         return resolved;
     }
-    let records = Records::in_home(state_home);
-    let shell = Shell::new(Programs::outside(writable), records.folder(), Instant::now() + MANAGERS_PATIENCE);
+    let cache = PresetCache::in_home(state_home);
+    let runner = ManagerRunner::new(Programs::outside(writable), cache.folder(), Instant::now() + MANAGERS_TIMEOUT);
     let answers: Vec<_> = thread::scope(|scope| {
-        let (records, shell) = (&records, &shell);
-        let asking: Vec<_> =
-            wanted.iter().map(|&manager| scope.spawn(move || answer(manager, records, shell, operator))).collect();
-        asking.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Answer::failed("asking failed"))).collect()
+        let (cache, runner) = (&cache, &runner);
+        let asking: Vec<_> = wanted
+            .iter()
+            .map(|&manager| scope.spawn(move || resolve_manager(manager, cache, runner, operator)))
+            .collect();
+        asking.into_iter().map(|thread| thread.join().unwrap_or_else(|_| Resolution::failed("asking failed"))).collect()
     });
-    let confirmed = records.confirmed();
+    let confirmed = cache.confirmed();
     for (manager, answer) in wanted.into_iter().zip(answers) {
         extend_with_new(&mut resolved.entries, answer.entries);
         resolved.environment.extend(answer.environment);
@@ -116,26 +118,31 @@ pub fn resolve_denied(entries: &[Entry], state_home: &Path, operator: Operator) 
     }
 }
 
-fn answer(manager: PackageManager, records: &Records, shell: &Shell, operator: Operator) -> Answer {
-    let program = match managers::find(manager, shell) {
+fn resolve_manager(
+    manager: PackageManager,
+    cache: &PresetCache,
+    runner: &ManagerRunner,
+    operator: Operator,
+) -> Resolution {
+    let program = match managers::find(manager, runner) {
         Ok(program) => program,
-        Err(error) => return Answer::failed(error),
+        Err(error) => return Resolution::failed(error),
     };
     let preset = Preset::Registry(manager);
-    let settings = managers::fingerprint(manager, &program, shell);
-    let earlier = records.read(manager).filter(|record| record.settings == settings);
+    let settings = managers::fingerprint(manager, &program, runner);
+    let earlier = cache.read(manager).filter(|record| record.settings == settings);
     if let Some(record) = earlier.as_ref().filter(|record| record.is_fresh()) {
         tracing::debug!("{preset}: using the recorded hosts");
         return record.answer.clone();
     }
     tracing::debug!("{preset}: asking {} for its registries", program.display());
     let known = earlier.as_ref().map(|record| record.answer.entries.clone()).unwrap_or_default();
-    let mut answer = managers::ask(manager, &program, shell)
-        .and_then(|said| registry::survey(manager, said, Instant::now() + REGISTRIES_PATIENCE))
-        .unwrap_or_else(|error| Answer::failed(format!("{error:#}")));
+    let mut answer = managers::ask(manager, &program, runner)
+        .and_then(|output| registry::discover_hosts(manager, output, Instant::now() + REGISTRIES_TIMEOUT))
+        .unwrap_or_else(|error| Resolution::failed(format!("{error:#}")));
     // Being offline today is no reason to forget what the same settings led to before.
     if let Some(record) = earlier.filter(|record| answer.problem.is_some() && !record.answer.entries.is_empty()) {
-        answer = Answer { problem: answer.problem, ..record.answer };
+        answer = Resolution { problem: answer.problem, ..record.answer };
     }
     let is_registry = |entry: &&Entry| answer.registries.iter().any(|url| url.contains(&entry.to_string()));
     let elsewhere: Vec<String> =
@@ -146,7 +153,7 @@ fn answer(manager: PackageManager, records: &Records, shell: &Shell, operator: O
             "{preset} also allows {elsewhere}, for downloads. Storage shared with strangers is a way out"
         ));
     }
-    if let Err(error) = records.write(manager, settings, &answer) {
+    if let Err(error) = cache.write(manager, settings, &answer) {
         answer.problem.get_or_insert(format!("{error:#}"));
     }
     answer

@@ -14,7 +14,7 @@ pub struct PrivateAddress {
 }
 
 impl PrivateAddress {
-    /// For that host alone.
+    /// Exempts the address for that host alone.
     pub(super) fn exemption(&self) -> Option<Exemption> {
         let (host, _) = parse_authority(&self.host.to_string()).ok()?;
         Some(Exemption::for_host(host, self.address))

@@ -12,27 +12,31 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::PrivateAddress;
-use super::answers::Settings;
+use super::cache::Resolution;
 use super::fetch::{Page, fetch};
-use super::record::Answer;
+use super::manager_output::RegistrySettings;
 use super::unique::extend_with_new;
 
 const MAX_REDIRECTS: usize = 5;
 
 /// The registries themselves are allowed whatever they answer.
-pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Instant) -> Result<Answer> {
-    let mut answer = Answer {
+pub(super) fn discover_hosts(
+    manager: PackageManager,
+    settings: RegistrySettings,
+    deadline: Instant,
+) -> Result<Resolution> {
+    let mut answer = Resolution {
         registries: settings.registries.iter().map(BareUrl::to_string).collect(),
         environment: settings.environment,
-        ..Answer::default()
+        ..Resolution::default()
     };
     extend_with_new(&mut answer.entries, settings.registries.iter().map(BareUrl::entry));
     let client = Arc::new(Client::new()?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let trails = runtime.block_on(async {
+    let traces = runtime.block_on(async {
         let mut asking = JoinSet::new();
         for registry in settings.registries {
-            let mut trail = Trail {
+            let mut trace = DownloadTrace {
                 client: Arc::clone(&client),
                 registry,
                 visited: Vec::new(),
@@ -40,22 +44,22 @@ pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Inst
                 leads_to_files: false,
             };
             asking.spawn(async move {
-                let outcome = tokio::time::timeout_at(deadline.into(), trail.walk(manager)).await;
-                (outcome.unwrap_or_else(|_| Err(anyhow!("it did not answer in time"))), trail)
+                let outcome = tokio::time::timeout_at(deadline.into(), trace.walk(manager)).await;
+                (outcome.unwrap_or_else(|_| Err(anyhow!("it did not answer in time"))), trace)
             });
         }
         asking.join_all().await
     });
-    for (outcome, mut trail) in trails {
+    for (outcome, mut trace) in traces {
         // Redirects that led to no file may have led to a company's login page, which is no part of the registry.
-        if !trail.leads_to_files {
-            trail.visited.clear();
-            trail.private.retain(|private| private.host == trail.registry.entry());
+        if !trace.leads_to_files {
+            trace.visited.clear();
+            trace.private.retain(|private| private.host == trace.registry.entry());
         }
-        extend_with_new(&mut answer.entries, trail.visited.iter().map(BareUrl::entry));
-        extend_with_new(&mut answer.private, trail.private);
+        extend_with_new(&mut answer.entries, trace.visited.iter().map(BareUrl::entry));
+        extend_with_new(&mut answer.private, trace.private);
         if let Err(error) = outcome {
-            let registry = trail.registry.authority();
+            let registry = trace.registry.authority();
             answer.problem = Some(format!("{registry} is allowed, but its download hosts may be missing: {error:#}"));
         }
     }
@@ -63,7 +67,7 @@ pub(super) fn survey(manager: PackageManager, settings: Settings, deadline: Inst
 }
 
 /// The hosts met on the way from a registry to one of its files.
-struct Trail {
+struct DownloadTrace {
     client: Arc<Client>,
     registry: BareUrl,
     visited: Vec<BareUrl>,
@@ -71,17 +75,17 @@ struct Trail {
     leads_to_files: bool,
 }
 
-impl Trail {
+impl DownloadTrace {
     async fn walk(&mut self, manager: PackageManager) -> Result<()> {
         let (index, link): (_, fn(&str) -> Option<String>) = match manager {
             PackageManager::Npm => ("ms", tarball),
             PackageManager::Pip => ("six/", last_file),
             PackageManager::Cargo => ("config.json", crate_file),
-            PackageManager::Apt => return self.follow_file(self.registry.below("dists/")).await,
-            PackageManager::Conda => return self.follow_file(self.registry.below("noarch/repodata.json")).await,
+            PackageManager::Apt => return self.follow_file(self.registry.join("dists/")).await,
+            PackageManager::Conda => return self.follow_file(self.registry.join("noarch/repodata.json")).await,
             _ => anyhow::bail!("this palisade cannot ask that kind of registry"),
         };
-        let page = self.follow("GET", self.registry.below(index)).await;
+        let page = self.follow("GET", self.registry.join(index)).await;
         if let Ok(Some((url, body))) = &page
             && let Some(file) = link(body).and_then(|link| url.follow(&link))
         {
@@ -103,7 +107,7 @@ impl Trail {
             match fetch(&self.client, method, &url, &addresses).await? {
                 Page::Found(body) => return Ok(Some((url, body))),
                 Page::Moved(location) => url = url.follow(&location).context("it redirects to no usable address")?,
-                Page::Withheld => return Ok(None),
+                Page::Unavailable => return Ok(None),
             }
         }
         bail!("it redirects more than {MAX_REDIRECTS} times")

@@ -8,26 +8,26 @@ use palisade_process::interrupt;
 use palisade_system::operator::Operator;
 use palisade_system::{disk, display, paths};
 
-use super::prefix::{Receipt, fingerprint, remove, shift};
-use super::probe::{State, probe};
+use super::owned_path::OwnedPath;
+use super::prefix::{Receipt, fingerprint, move_if_present, remove};
+use super::probe::{InstallState, probe};
 use super::stage::{Staged, stage};
-use super::words::Place;
-use super::{CatalogKind, Id, Item, Kind, Prefix, process};
+use super::{CatalogKind, Id, InstallKind, Item, Prefix, process};
 
 pub enum Outcome {
-    /// With the first line that its check printed.
+    /// Holds the first line that the entry's check printed.
     Installed(String),
     AlreadyThere,
-    /// A working copy that is not ours.
+    /// A working copy that Palisade did not install.
     Found(PathBuf),
 }
 
 pub fn require_installable(item: &Item) -> Result<()> {
     let (id, note) = (&item.id, item.note.as_ref().map(|note| format!(". {note}")).unwrap_or_default());
     match item.kind {
-        Kind::Installable => Ok(()),
-        Kind::OnDemand => bail!("{id} is fetched when it is run, so there is nothing to install{note}"),
-        Kind::BakedIn => bail!("{id} comes with an image or a system, so Palisade does not install it{note}"),
+        InstallKind::Installable => Ok(()),
+        InstallKind::OnDemand => bail!("{id} is fetched when it is run, so there is nothing to install{note}"),
+        InstallKind::BakedIn => bail!("{id} comes with an image or a system, so Palisade does not install it{note}"),
     }
 }
 
@@ -38,12 +38,14 @@ pub fn install(item: &Item, prefix: &Prefix, force: bool, operator: Operator) ->
     require_installable(item)?;
     ensure!(!item.needs_root(), "{} changes the whole system, so it cannot go into a prefix", item.id);
     let _lock = prefix.lock(operator)?;
-    let earlier = prefix.receipt(item.shelf, &item.id)?;
+    let earlier = prefix.receipt(item.catalog_kind, &item.id)?;
     if !force {
-        let (found, recipe) = (probe(item, prefix, operator), item.recipe()?);
+        let (found, recipe) = (probe(item, prefix, operator), item.recipe_digest()?);
         match (found.state, found.path, &earlier) {
-            (State::External, Some(path), _) => return Ok(Outcome::Found(path)),
-            (State::Installed, _, Some(receipt)) if receipt.recipe == recipe => return Ok(Outcome::AlreadyThere),
+            (InstallState::External, Some(path), _) => return Ok(Outcome::Found(path)),
+            (InstallState::Installed, _, Some(receipt)) if receipt.recipe == recipe => {
+                return Ok(Outcome::AlreadyThere);
+            }
             (_, _, Some(receipt)) => {
                 prefix.require_unchanged(receipt)?;
                 prefix.require_nothing_added(receipt)?;
@@ -53,17 +55,17 @@ pub fn install(item: &Item, prefix: &Prefix, force: bool, operator: Operator) ->
     }
     if earlier.is_none() {
         // Before the download, which may be long.
-        require_free(&Place::of_program(item.binary()), prefix)?;
+        require_free(&OwnedPath::of_program(item.binary()), prefix)?;
     }
     tracing::debug!("installing {} into {}", item.id, prefix.path().display());
     let outcome =
         stage(item, prefix, operator).and_then(|staged| replace(item, prefix, &staged, earlier.as_ref(), operator));
-    operator.notify_on_error(remove(&prefix.workshop()));
+    operator.notify_on_error(remove(&prefix.staging_folder()));
     outcome.map(Outcome::Installed).with_context(|| format!("cannot install {}", item.id))
 }
 
-fn require_free(place: &Place, prefix: &Prefix) -> Result<()> {
-    let path = place.below(prefix.path());
+fn require_free(owned: &OwnedPath, prefix: &Prefix) -> Result<()> {
+    let path = owned.under(prefix.path());
     ensure!(
         path.symlink_metadata().is_err(),
         "{} exists and was not installed with it; move that away",
@@ -79,34 +81,34 @@ fn replace(
     earlier: Option<&Receipt>,
     operator: Operator,
 ) -> Result<String> {
-    let (root, aside) = (prefix.path(), prefix.workshop().join("old"));
-    let old: BTreeSet<Place> = earlier.iter().flat_map(|receipt| receipt.paths.keys().cloned()).collect();
-    staged.places.difference(&old).try_for_each(|place| require_free(place, prefix))?;
+    let (root, aside) = (prefix.path(), prefix.staging_folder().join("old"));
+    let old: BTreeSet<OwnedPath> = earlier.iter().flat_map(|receipt| receipt.paths.keys().cloned()).collect();
+    staged.owned_paths.difference(&old).try_for_each(|owned| require_free(owned, prefix))?;
     // Written first, so that whatever a kill leaves behind is on record.
     let mut paths = BTreeMap::new();
-    for place in old.union(&staged.places) {
-        let [before, after] = [root, &staged.tree].map(|top| fingerprint(&place.below(top)));
+    for owned in old.union(&staged.owned_paths) {
+        let [before, after] = [root, &staged.tree].map(|top| fingerprint(&owned.under(top)));
         let (before, after) = (before?.unwrap_or_default(), after?);
         // What a script will make cannot be known yet.
-        let is_known = after.is_some() || !staged.places.contains(place);
-        paths.insert(place.clone(), is_known.then(|| format!("{before}\n{}", after.unwrap_or_default())));
+        let is_known = after.is_some() || !staged.owned_paths.contains(owned);
+        paths.insert(owned.clone(), is_known.then(|| format!("{before}\n{}", after.unwrap_or_default())));
     }
-    prefix.record(item.shelf, &item.id, &Receipt { paths, ..Receipt::default() })?;
+    prefix.record(item.catalog_kind, &item.id, &Receipt { paths, ..Receipt::default() })?;
 
-    let cleared = old.iter().try_for_each(|place| {
-        let [present, next, kept] = [root, &staged.tree, &aside].map(|top| place.below(top));
+    let cleared = old.iter().try_for_each(|owned| {
+        let [present, next, kept] = [root, &staged.tree, &aside].map(|top| owned.under(top));
         // A file stays until its successor is renamed over it, so that a kill leaves one of the two.
         let are_files = [&present, &next].iter().all(|path| path.symlink_metadata().is_ok_and(|it| !it.is_dir()));
         kept.parent().map_or(Ok(()), disk::shared_directory)?;
-        if are_files && std::fs::hard_link(&present, &kept).is_ok() { Ok(()) } else { shift(&present, &kept) }
+        if are_files && std::fs::hard_link(&present, &kept).is_ok() { Ok(()) } else { move_if_present(&present, &kept) }
     });
     let has_begun = cleared.is_ok();
     let restore = || {
-        staged.places.iter().filter(|_| has_begun).try_for_each(|place| remove(&place.below(root)))?;
-        old.iter().try_for_each(|place| shift(&place.below(&aside), &place.below(root)))?;
+        staged.owned_paths.iter().filter(|_| has_begun).try_for_each(|owned| remove(&owned.under(root)))?;
+        old.iter().try_for_each(|owned| move_if_present(&owned.under(&aside), &owned.under(root)))?;
         match earlier {
-            Some(receipt) => prefix.record(item.shelf, &item.id, receipt),
-            None => remove(&prefix.receipt_file(item.shelf, &item.id)),
+            Some(receipt) => prefix.record(item.catalog_kind, &item.id, receipt),
+            None => remove(&prefix.receipt_file(item.catalog_kind, &item.id)),
         }
     };
     cleared.and_then(|()| complete(item, prefix, staged, operator)).inspect_err(|_| {
@@ -115,16 +117,19 @@ fn replace(
 }
 
 fn complete(item: &Item, prefix: &Prefix, staged: &Staged, operator: Operator) -> Result<String> {
-    let (root, workshop) = (prefix.path(), prefix.workshop());
+    let (root, staging_folder) = (prefix.path(), prefix.staging_folder());
     disk::shared_directory(&prefix.programs())?;
-    staged.places.iter().try_for_each(|place| shift(&place.below(&staged.tree), &place.below(root)))?;
+    staged.owned_paths.iter().try_for_each(|owned| move_if_present(&owned.under(&staged.tree), &owned.under(root)))?;
     if let Some(script) = &item.script {
         let mut command = prefix.command(&[script.shell.as_ref().map_or("bash", Id::as_str)])?;
-        command.arg(&staged.script).args(script.args.iter().map(|word| prefix.fill(word))).current_dir(&workshop);
-        command.envs(script.env.iter().map(|(name, value)| (name, prefix.fill(value))));
+        command
+            .arg(&staged.script)
+            .args(script.args.iter().map(|word| prefix.expand_placeholders(word)))
+            .current_dir(&staging_folder);
+        command.envs(script.env.iter().map(|(name, value)| (name, prefix.expand_placeholders(value))));
         let before = prefix.contents();
         let ran = process::run(&mut command, "its install script");
-        let is_recorded = |path: &&PathBuf| staged.places.iter().any(|place| place.below(root).starts_with(path));
+        let is_recorded = |path: &&PathBuf| staged.owned_paths.iter().any(|owned| owned.under(root).starts_with(path));
         for path in prefix.contents().difference(&before).filter(|path| !is_recorded(path)) {
             operator.notify(format_args!(
                 "{} appeared too; the entry does not own it, so it will stay",
@@ -134,32 +139,32 @@ fn complete(item: &Item, prefix: &Prefix, staged: &Staged, operator: Operator) -
         ran?;
     }
     for words in &item.after {
-        process::run(prefix.command(words)?.current_dir(&workshop), &format!("`{}`", words.join(" ")))?;
+        process::run(prefix.command(words)?.current_dir(&staging_folder), &format!("`{}`", words.join(" ")))?;
     }
-    let program = Place::of_program(item.binary()).below(root);
+    let program = OwnedPath::of_program(item.binary()).under(root);
     ensure!(paths::is_executable(&program), "it left no program at {}", program.display());
     let version = prefix.check(&item.check())?;
     interrupt::check()?;
     let mut receipt =
-        Receipt { installed_at: Some(jiff::Timestamp::now()), recipe: item.recipe()?, ..Receipt::default() };
-    for place in &staged.places {
-        receipt.paths.extend(fingerprint(&place.below(root))?.map(|print| (place.clone(), Some(print))));
+        Receipt { installed_at: Some(jiff::Timestamp::now()), recipe: item.recipe_digest()?, ..Receipt::default() };
+    for owned in &staged.owned_paths {
+        receipt.paths.extend(fingerprint(&owned.under(root))?.map(|print| (owned.clone(), Some(print))));
     }
-    prefix.record(item.shelf, &item.id, &receipt).map(|()| version)
+    prefix.record(item.catalog_kind, &item.id, &receipt).map(|()| version)
 }
 
-/// Goes by the receipt alone, so the entry may have changed or left the catalog. Tells whether there was one.
-pub fn uninstall(shelf: CatalogKind, id: &Id, prefix: &Prefix, force: bool, operator: Operator) -> Result<bool> {
-    if !prefix.receipt_file(shelf, id).exists() && !prefix.workshop().exists() {
+/// Removes what the receipt lists, even if the entry has changed or left the catalog. Returns whether there was one.
+pub fn uninstall(catalog_kind: CatalogKind, id: &Id, prefix: &Prefix, force: bool, operator: Operator) -> Result<bool> {
+    if !prefix.receipt_file(catalog_kind, id).exists() && !prefix.staging_folder().exists() {
         return Ok(false);
     }
     let _lock = prefix.lock(operator)?;
-    let Some(mut receipt) = prefix.receipt(shelf, id)? else { return Ok(false) };
+    let Some(mut receipt) = prefix.receipt(catalog_kind, id)? else { return Ok(false) };
     if !force {
         prefix.require_unchanged(&receipt)?;
     }
     receipt.installed_at = None;
-    prefix.record(shelf, id, &receipt)?;
-    receipt.paths.keys().try_for_each(|place| remove(&place.below(prefix.path())))?;
-    remove(&prefix.receipt_file(shelf, id)).map(|()| true)
+    prefix.record(catalog_kind, id, &receipt)?;
+    receipt.paths.keys().try_for_each(|owned| remove(&owned.under(prefix.path())))?;
+    remove(&prefix.receipt_file(catalog_kind, id)).map(|()| true)
 }

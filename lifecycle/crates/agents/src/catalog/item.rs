@@ -12,11 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use super::CatalogKind;
 use super::id::Id;
-use super::words::Place;
+use super::owned_path::OwnedPath;
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum InstallKind {
     #[default]
     Installable,
     /// Fetched each time that it is run.
@@ -31,11 +31,11 @@ pub struct Item {
     #[serde(skip)]
     pub id: Id,
     #[serde(skip)]
-    pub shelf: CatalogKind,
+    pub catalog_kind: CatalogKind,
     pub title: Option<String>,
     pub docs: Option<String>,
     pub note: Option<String>,
-    pub kind: Kind,
+    pub kind: InstallKind,
     pub(super) aliases: Vec<Id>,
     binary: Option<Id>,
     check: Option<Vec<String>>,
@@ -63,7 +63,7 @@ pub(super) struct Npm {
 #[serde(deny_unknown_fields)]
 pub struct Download {
     url: String,
-    sha256: Option<Pins>,
+    sha256: Option<Checksums>,
     /// What the maker calls each processor.
     #[serde(default)]
     arch: BTreeMap<String, String>,
@@ -75,7 +75,7 @@ pub struct Download {
     #[serde(default)]
     pub(super) programs: BTreeMap<Id, String>,
     /// Keeps the whole archive there, and makes the programs links.
-    pub(super) into: Option<Place>,
+    pub(super) into: Option<OwnedPath>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
@@ -92,7 +92,7 @@ pub(super) enum Format {
 
 #[derive(Deserialize, Serialize)]
 #[serde(untagged, expecting = "a SHA-256, or a table of them by processor")]
-enum Pins {
+enum Checksums {
     One(String),
     ByProcessor(BTreeMap<String, String>),
 }
@@ -109,10 +109,10 @@ pub(super) struct Script {
     pub(super) env: BTreeMap<String, String>,
     /// What it writes beside the entry's program.
     #[serde(default)]
-    pub(super) owns: Vec<Place>,
+    pub(super) owns: Vec<OwnedPath>,
 }
 
-/// An address that either has a pin or is hidden from the network.
+/// A URL that has a pinned SHA-256, or else is https or loopback.
 pub(super) struct Source<'a> {
     pub(super) url: Url,
     pub(super) pin: Option<&'a str>,
@@ -133,7 +133,7 @@ impl<'a> Source<'a> {
 
 impl Download {
     /// `text` with the maker's names for `processor` and for this C library.
-    pub(super) fn fill(&self, text: &str, processor: &str) -> Result<String> {
+    pub(super) fn expand_placeholders(&self, text: &str, processor: &str) -> Result<String> {
         let arch = self.arch.get(processor).map(String::as_str).or(self.arch.is_empty().then_some(processor));
         let musl = if Path::new("/etc/alpine-release").exists() { "-musl" } else { "" };
         let arch = arch.with_context(|| format!("it has no build for {processor}"))?;
@@ -143,18 +143,18 @@ impl Download {
     pub(super) fn source(&self, processor: &str) -> Result<Source<'_>> {
         let pin = match &self.sha256 {
             None => None,
-            Some(Pins::One(pin)) => Some(pin),
-            Some(Pins::ByProcessor(pins)) => {
+            Some(Checksums::One(pin)) => Some(pin),
+            Some(Checksums::ByProcessor(pins)) => {
                 Some(pins.get(processor).with_context(|| format!("it has no sha256 for {processor}"))?)
             }
         };
-        Source::new(&self.fill(&self.url, processor)?, pin)
+        Source::new(&self.expand_placeholders(&self.url, processor)?, pin)
     }
 
     /// One for each processor that it names.
     pub(super) fn sources(&self) -> Result<Vec<Source<'_>>> {
         let mut processors = Vec::from_iter(self.arch.keys().map(String::as_str));
-        if let Some(Pins::ByProcessor(pins)) = &self.sha256 {
+        if let Some(Checksums::ByProcessor(pins)) = &self.sha256 {
             processors.extend(pins.keys().map(String::as_str));
         }
         processors.extend(processors.is_empty().then_some(std::env::consts::ARCH));
@@ -185,7 +185,7 @@ impl Item {
         self.binary.as_ref().unwrap_or(&self.id)
     }
 
-    /// For installing it and for running it. They come from the operator's catalog, and never from the sandbox.
+    /// The hosts for installing and running it. They come from the operator's catalog, and never from the sandbox.
     pub fn needed_hosts(&self) -> Result<Vec<Entry>> {
         let mut sources = Vec::from_iter(self.script.as_ref().map(|script| script.source()).transpose()?);
         for download in &self.download {
@@ -216,8 +216,8 @@ impl Item {
         self.guard.as_ref().map(parse).transpose()
     }
 
-    /// Changes with what an install would fetch or run.
-    pub fn recipe(&self) -> Result<String> {
+    /// A digest of everything that an install would fetch or run.
+    pub fn recipe_digest(&self) -> Result<String> {
         Ok(crypto::digest(&serde_json::to_vec(&(self.binary(), &self.npm, &self.download, &self.script, &self.after))?))
     }
 
@@ -228,7 +228,7 @@ impl Item {
             "rootSteps cannot be mixed with npm, download, script or after"
         );
         ensure!(
-            self.kind != Kind::Installable || has_files || self.needs_root(),
+            self.kind != InstallKind::Installable || has_files || self.needs_root(),
             "it needs one of npm, download, script and rootSteps"
         );
         ensure!(self.after.iter().chain(&self.check).all(|words| !words.is_empty()), "a command is empty");

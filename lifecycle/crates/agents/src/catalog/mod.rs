@@ -2,17 +2,17 @@
 //!
 //! [`install::install`] puts one [`Item`] into a [`Prefix`], and knows nothing of sandboxes or of the guard.
 
-pub mod guard;
+pub mod guard_hook;
 mod id;
 pub mod install;
 mod item;
 mod kind;
+mod owned_path;
 mod prefix;
 pub mod probe;
 mod process;
 pub mod root;
 pub mod stage;
-mod words;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Read};
@@ -25,7 +25,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 pub use self::id::Id;
-pub use self::item::{Item, Kind};
+pub use self::item::{InstallKind, Item};
 pub use self::kind::CatalogKind;
 pub use self::prefix::Prefix;
 
@@ -44,52 +44,55 @@ struct File {
 }
 
 pub struct Catalog {
-    pub shelf: CatalogKind,
+    pub catalog_kind: CatalogKind,
     items: BTreeMap<Id, Item>,
     /// Those of `items` that come from the user's own file.
-    users: BTreeSet<Id>,
+    user_ids: BTreeSet<Id>,
     /// The text of the user's own file.
-    pub extension: String,
+    pub user_catalog: String,
 }
 
 impl Catalog {
     /// The built-in entries under those of `file`, or else of the state home's. `-` is standard input.
-    pub fn load(shelf: CatalogKind, file: Option<&Path>) -> Result<Self> {
-        let usual = settings::state_home().unwrap_or_default().join(FILE_NAME);
-        let path = file.unwrap_or(&usual);
+    pub fn load(catalog_kind: CatalogKind, file: Option<&Path>) -> Result<Self> {
+        let default = settings::state_home().unwrap_or_default().join(FILE_NAME);
+        let path = file.unwrap_or(&default);
         let read = if path == Path::new("-") { standard_input() } else { text::read_lines(path, SIZE_LIMIT) };
-        let extension = match read {
+        let user_catalog = match read {
             Err(error) if file.is_none() && error.kind() == ErrorKind::NotFound => String::new(),
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
-        Self::extended(shelf, extension).with_context(|| path.display().to_string())
+        Self::extended(catalog_kind, user_catalog).with_context(|| path.display().to_string())
     }
 
-    pub fn extended(shelf: CatalogKind, extension: String) -> Result<Self> {
-        let mut items = parse(shelf, BUILT_IN)?;
-        let added = parse(shelf, &extension)?;
-        let users = added.keys().cloned().collect();
+    pub fn extended(catalog_kind: CatalogKind, user_catalog: String) -> Result<Self> {
+        let mut items = parse(catalog_kind, BUILT_IN)?;
+        let added = parse(catalog_kind, &user_catalog)?;
+        let user_ids = added.keys().cloned().collect();
         items.extend(added);
-        Ok(Self { shelf, items, users, extension })
+        Ok(Self { catalog_kind, items, user_ids, user_catalog })
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {
         self.items.values()
     }
 
-    /// An image may have no npm, so an entry that needs it gives way to its `-standalone` twin. The user's own entry
-    /// never gives way to a built-in one.
+    /// An image may have no npm, so an entry that needs it is replaced by its `-standalone` variant. The user's own
+    /// entry is never replaced by a built-in one.
     pub fn find_for_image(&self, id: &Id) -> Result<&Item> {
         let item = self.find(id)?;
-        let twin = self.items().find(|twin| twin.id.as_str().strip_suffix("-standalone") == Some(item.id.as_str()));
-        let may_stand_in = |twin: &&Item| !self.users.contains(&item.id) || self.users.contains(&twin.id);
-        Ok(twin.filter(|_| item.npm.is_some()).filter(may_stand_in).unwrap_or(item))
+        let standalone = self
+            .items()
+            .find(|standalone| standalone.id.as_str().strip_suffix("-standalone") == Some(item.id.as_str()));
+        let may_replace =
+            |standalone: &&Item| !self.user_ids.contains(&item.id) || self.user_ids.contains(&standalone.id);
+        Ok(standalone.filter(|_| item.npm.is_some()).filter(may_replace).unwrap_or(item))
     }
 
     pub fn find(&self, id: &Id) -> Result<&Item> {
         self.items.get(id).or_else(|| self.items().find(|item| item.aliases.contains(id))).with_context(|| {
             let known = Vec::from_iter(self.items.keys().map(Id::as_str)).join(", ");
-            format!("there is no {} named {id}; there are: {known}", self.shelf)
+            format!("there is no {} named {id}; there are: {known}", self.catalog_kind)
         })
     }
 }
@@ -99,17 +102,17 @@ fn standard_input() -> io::Result<String> {
     if text.len() as u64 > SIZE_LIMIT { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(text) }
 }
 
-fn parse(shelf: CatalogKind, source: &str) -> Result<BTreeMap<Id, Item>> {
+fn parse(catalog_kind: CatalogKind, source: &str) -> Result<BTreeMap<Id, Item>> {
     let line_of = |span: Range<usize>| text::line_at(source.as_bytes(), span.start);
     let file: File = settings::from_toml(source).map_err(|(line, cause)| anyhow!("line {line}: {cause}"))?;
     if let Some(version) = file.version.filter(|version| *version.get_ref() != 1) {
         bail!("line {}: this Palisade reads version 1 only", line_of(version.span()));
     }
-    let entries = if shelf == CatalogKind::Harness { file.harness } else { file.tool };
+    let entries = if catalog_kind == CatalogKind::Harness { file.harness } else { file.tool };
     let checked = |(key, mut item): (Spanned<Id>, Item)| {
         let (span, id) = (key.span(), key.into_inner());
-        (item.id, item.shelf) = (id.clone(), shelf);
-        item.validate().with_context(|| format!("line {}: {shelf}.{id}", line_of(span)))?;
+        (item.id, item.catalog_kind) = (id.clone(), catalog_kind);
+        item.validate().with_context(|| format!("line {}: {catalog_kind}.{id}", line_of(span)))?;
         Ok((id, item))
     };
     entries.into_iter().map(checked).collect()
@@ -122,8 +125,8 @@ mod tests {
     #[test]
     fn every_built_in_entry_is_valid_and_documented() {
         let page = include_str!("../../../../../docs/catalogs.md");
-        for shelf in [CatalogKind::Harness, CatalogKind::Tool] {
-            for item in Catalog::extended(shelf, String::new()).unwrap().items() {
+        for catalog_kind in [CatalogKind::Harness, CatalogKind::Tool] {
+            for item in Catalog::extended(catalog_kind, String::new()).unwrap().items() {
                 assert!(page.contains(&format!("`{}`", item.id)), "{}", item.id);
                 for step in &item.root_steps {
                     let parsed = std::process::Command::new("sh").args(["-nc", step]).status().unwrap();
@@ -163,8 +166,8 @@ mod tests {
     fn the_users_entry_gives_way_only_to_the_users_twin() {
         let own = "[harness.opencode]\nnpm = { package = 'mine' }\n";
         let both = format!("{own}[[harness.opencode-standalone.download]]\nurl = 'https://a.test/x'");
-        for (extension, chosen) in [("", "opencode-standalone"), (own, "opencode"), (&both, "opencode-standalone")] {
-            let catalog = Catalog::extended(CatalogKind::Harness, extension.into()).unwrap();
+        for (user_catalog, chosen) in [("", "opencode-standalone"), (own, "opencode"), (&both, "opencode-standalone")] {
+            let catalog = Catalog::extended(CatalogKind::Harness, user_catalog.into()).unwrap();
             assert_eq!(catalog.find_for_image(&"opencode".parse().unwrap()).unwrap().id.as_str(), chosen);
         }
     }

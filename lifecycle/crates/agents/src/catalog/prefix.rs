@@ -16,7 +16,7 @@ use walkdir::WalkDir;
 
 use super::CatalogKind;
 use super::id::Id;
-use super::words::{Place, RECORDS};
+use super::owned_path::{METADATA_FOLDER, OwnedPath};
 
 pub struct Prefix(PathBuf);
 
@@ -27,7 +27,7 @@ pub(super) struct Receipt {
     pub(super) installed_at: Option<jiff::Timestamp>,
     pub(super) recipe: String,
     /// Each with its [`fingerprint`]. Until the install is complete, a line for the old one and one for the new.
-    pub(super) paths: BTreeMap<Place, Option<String>>,
+    pub(super) paths: BTreeMap<OwnedPath, Option<String>>,
 }
 
 impl Prefix {
@@ -44,15 +44,15 @@ impl Prefix {
         self.0.join("bin")
     }
 
-    /// On the prefix's own file system, so that a rename puts things in place. It belongs to the holder of the lock.
-    pub(super) fn workshop(&self) -> PathBuf {
-        self.0.join(RECORDS).join("staging")
+    /// It is on the prefix's file system, so a rename puts things in place. Only the holder of the lock may use it.
+    pub(super) fn staging_folder(&self) -> PathBuf {
+        self.0.join(METADATA_FOLDER).join("staging")
     }
 
     /// Also clears away what a killed install had staged.
     pub(super) fn lock(&self, operator: Operator) -> Result<File> {
-        disk::shared_directory(&self.0.join(RECORDS))?;
-        let file = disk::lock_file(&self.0.join(RECORDS).join("lock"))?;
+        disk::shared_directory(&self.0.join(METADATA_FOLDER))?;
+        let file = disk::lock_file(&self.0.join(METADATA_FOLDER).join("lock"))?;
         if file.try_lock().is_err() {
             operator.notify("waiting for another install");
             while let Err(error) = file.try_lock() {
@@ -60,26 +60,26 @@ impl Prefix {
                 interrupt::sleep(std::time::Duration::from_millis(100))?;
             }
         }
-        remove(&self.workshop())?;
+        remove(&self.staging_folder())?;
         Ok(file)
     }
 
-    pub(super) fn receipt_file(&self, shelf: CatalogKind, id: &Id) -> PathBuf {
-        self.0.join(RECORDS).join(format!("{shelf}-{id}.json"))
+    pub(super) fn receipt_file(&self, catalog_kind: CatalogKind, id: &Id) -> PathBuf {
+        self.0.join(METADATA_FOLDER).join(format!("{catalog_kind}-{id}.json"))
     }
 
-    pub(super) fn receipt(&self, shelf: CatalogKind, id: &Id) -> Result<Option<Receipt>> {
-        disk::read_json(&self.receipt_file(shelf, id))
+    pub(super) fn receipt(&self, catalog_kind: CatalogKind, id: &Id) -> Result<Option<Receipt>> {
+        disk::read_json(&self.receipt_file(catalog_kind, id))
     }
 
-    pub(super) fn record(&self, shelf: CatalogKind, id: &Id, receipt: &Receipt) -> Result<()> {
-        disk::write(&self.receipt_file(shelf, id), &serde_json::to_vec_pretty(receipt)?, 0o644)
+    pub(super) fn record(&self, catalog_kind: CatalogKind, id: &Id, receipt: &Receipt) -> Result<()> {
+        disk::write(&self.receipt_file(catalog_kind, id), &serde_json::to_vec_pretty(receipt)?, 0o644)
     }
 
     /// A file that someone has put in place of ours is not ours to remove.
     pub(super) fn require_unchanged(&self, receipt: &Receipt) -> Result<()> {
-        for (place, recorded) in receipt.paths.iter().filter(|(_, recorded)| recorded.is_some()) {
-            let path = place.below(&self.0);
+        for (owned, recorded) in receipt.paths.iter().filter(|(_, recorded)| recorded.is_some()) {
+            let path = owned.under(&self.0);
             let present = fingerprint(&path)?;
             ensure!(
                 present.is_none_or(|present| recorded.iter().flat_map(|all| all.lines()).any(|one| one == present)),
@@ -93,7 +93,7 @@ impl Prefix {
     /// A new install replaces each folder whole, with whatever has been put there since.
     pub(super) fn require_nothing_added(&self, receipt: &Receipt) -> Result<()> {
         let Some(installed_at) = receipt.installed_at else { return Ok(()) };
-        let paths = receipt.paths.keys().map(|place| place.below(&self.0));
+        let paths = receipt.paths.keys().map(|owned| owned.under(&self.0));
         for folder in paths.filter(|path| path.is_dir() && !path.is_symlink()) {
             let added = added_since(&folder, installed_at)
                 .with_context(|| format!("cannot look through {}", folder.display()))?;
@@ -151,7 +151,7 @@ pub(super) fn fingerprint(path: &Path) -> Result<Option<String>> {
     describe().map(Some).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Whatever is there. It follows no link.
+/// Removes a file, a link or a folder, if there is one. It follows no link.
 pub(super) fn remove(path: &Path) -> Result<()> {
     let removed = fs_err::symlink_metadata(path)
         .and_then(|metadata| if metadata.is_dir() { fs_err::remove_dir_all(path) } else { fs_err::remove_file(path) });
@@ -162,7 +162,7 @@ pub(super) fn remove(path: &Path) -> Result<()> {
 }
 
 /// Does nothing if there is nothing at `from`.
-pub(super) fn shift(from: &Path, to: &Path) -> Result<()> {
+pub(super) fn move_if_present(from: &Path, to: &Path) -> Result<()> {
     if from.symlink_metadata().is_err() {
         return Ok(());
     }

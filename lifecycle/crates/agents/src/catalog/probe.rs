@@ -7,12 +7,12 @@ use palisade_system::operator::Operator;
 use palisade_system::paths;
 use serde::{Deserialize, Serialize};
 
-use super::words::Place;
+use super::owned_path::OwnedPath;
 use super::{Item, Prefix};
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum InstallState {
     Installed,
     /// It works, and there is no receipt for it.
     External,
@@ -25,42 +25,42 @@ pub enum State {
     Unknown,
 }
 
-impl State {
+impl InstallState {
     pub fn is_installed(self) -> Option<bool> {
         (self != Self::Unknown).then_some(matches!(self, Self::Installed | Self::External))
     }
 }
 
 #[derive(Default, Deserialize)]
-pub struct Finding {
-    pub state: State,
+pub struct InstallStatus {
+    pub state: InstallState,
     pub version: Option<String>,
     pub path: Option<PathBuf>,
 }
 
-pub fn probe(item: &Item, prefix: &Prefix, operator: Operator) -> Finding {
-    let only = |state| Finding { state, ..Finding::default() };
-    let own = Place::of_program(item.binary()).below(prefix.path());
-    let (working, path) = match prefix.receipt(item.shelf, &item.id) {
-        Ok(Some(receipt)) if receipt.installed_at.is_none() => return only(State::Incomplete),
-        Ok(Some(_)) if !paths::is_executable(&own) => return only(State::Broken),
-        Ok(Some(_)) => (State::Installed, own),
+pub fn probe(item: &Item, prefix: &Prefix, operator: Operator) -> InstallStatus {
+    let only = |state| InstallStatus { state, ..InstallStatus::default() };
+    let own = OwnedPath::of_program(item.binary()).under(prefix.path());
+    let (working, path) = match prefix.receipt(item.catalog_kind, &item.id) {
+        Ok(Some(receipt)) if receipt.installed_at.is_none() => return only(InstallState::Incomplete),
+        Ok(Some(_)) if !paths::is_executable(&own) => return only(InstallState::Broken),
+        Ok(Some(_)) => (InstallState::Installed, own),
         Ok(None) => match prefix.search_path().find(item.binary().as_str()) {
-            Some(path) => (State::External, path),
-            None => return only(State::Absent),
+            Some(path) => (InstallState::External, path),
+            None => return only(InstallState::Absent),
         },
         Err(error) => {
             operator.notify(format_args!("{error:#}"));
-            return only(State::Unknown);
+            return only(InstallState::Unknown);
         }
     };
     let version = prefix.check(&item.check()).ok();
-    Finding { state: if version.is_some() { working } else { State::Broken }, version, path: Some(path) }
+    InstallStatus { state: if version.is_some() { working } else { InstallState::Broken }, version, path: Some(path) }
 }
 
-/// A few at a time, since agents are slow to start.
-pub fn probe_all(items: &[&Item], prefix: &Prefix, operator: Operator) -> Vec<Finding> {
-    let batch = |items: &[&Item]| -> Vec<Finding> {
+/// Probes four entries in parallel, since agents are slow to start.
+pub fn probe_all(items: &[&Item], prefix: &Prefix, operator: Operator) -> Vec<InstallStatus> {
+    let batch = |items: &[&Item]| -> Vec<InstallStatus> {
         thread::scope(|scope| {
             let asking = Vec::from_iter(items.iter().map(|item| scope.spawn(|| probe(item, prefix, operator))));
             asking.into_iter().map(|thread| thread.join().unwrap_or_default()).collect()

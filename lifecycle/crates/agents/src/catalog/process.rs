@@ -14,13 +14,13 @@ impl Prefix {
         SearchPath([self.programs()].into_iter().chain(others).collect())
     }
 
-    pub(super) fn fill(&self, word: &str) -> String {
+    pub(super) fn expand_placeholders(&self, word: &str) -> String {
         word.replace("{prefix}", &self.path().to_string_lossy())
     }
 
     /// It has no input, so an installer cannot wait for an answer.
     pub fn command(&self, words: &[impl AsRef<str>]) -> Result<Command> {
-        let mut words = words.iter().map(|word| self.fill(word.as_ref()));
+        let mut words = words.iter().map(|word| self.expand_placeholders(word.as_ref()));
         let (name, search) = (words.next().context("a command is empty")?, self.search_path());
         let program = search.find(&name).with_context(|| format!("it needs {name}, which is not on the PATH"))?;
         let mut command = Command::new(program);

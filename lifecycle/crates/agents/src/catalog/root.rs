@@ -11,12 +11,12 @@ use palisade_system::programs::{Programs, ROOTS_PATH};
 
 use super::install::Outcome;
 use super::prefix::{Receipt, remove};
-use super::probe::{State, probe};
+use super::probe::{InstallState, probe};
 use super::{Item, Prefix};
 
 pub fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool, operator: Operator) -> Result<Outcome> {
     let (id, found) = (&item.id, probe(item, prefix, operator));
-    if let Some(path) = found.path.filter(|_| found.state == State::External && !force) {
+    if let Some(path) = found.path.filter(|_| found.state == InstallState::External && !force) {
         return Ok(Outcome::Found(path));
     }
     if let Some(wanted) = &item.system {
@@ -38,22 +38,25 @@ pub fn install(item: &Item, prefix: &Prefix, force: bool, is_agreed: bool, opera
         Some(true) => {}
         Some(false) => bail!("nothing was run"),
         None => {
-            bail!("there is no terminal to ask on; if you mean it: palisade {} install {id} --host --yes", item.shelf)
+            bail!(
+                "there is no terminal to ask on; if you mean it: palisade {} install {id} --host --yes",
+                item.catalog_kind
+            )
         }
     }
     let _lock = prefix.lock(operator)?;
     // The program may work long before the last step has run.
-    prefix.record(item.shelf, id, &Receipt::default())?;
+    prefix.record(item.catalog_kind, id, &Receipt::default())?;
     for (step, number) in item.root_steps.iter().zip(1..) {
         operator.notify(format_args!("step {number} of {}", item.root_steps.len()));
         let status = Process::new(as_root(step)?).stdout_to_stderr().run()?;
         ensure!(status.success(), "step {number} failed ({status}); what ran before it stays, and {id} is incomplete");
     }
     let version = prefix.check(&item.check())?;
-    remove(&prefix.receipt_file(item.shelf, id)).map(|()| Outcome::Installed(version))
+    remove(&prefix.receipt_file(item.catalog_kind, id)).map(|()| Outcome::Installed(version))
 }
 
-/// With the system's own programs only. Under sudo, `SUDO_USER` names the operator.
+/// The command for one step, with only the system's programs on its PATH. Under sudo, `SUDO_USER` names the operator.
 fn as_root(step: &str) -> Result<Command> {
     let mut command = Programs::outside(&[]).command(if geteuid().is_root() { "/usr/bin/env" } else { "sudo" })?;
     command.args((!geteuid().is_root()).then_some("/usr/bin/env"));

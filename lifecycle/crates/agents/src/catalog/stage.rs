@@ -15,8 +15,8 @@ use palisade_system::disk::shared_directory;
 use palisade_system::operator::Operator;
 
 use super::item::{Download, Format, Source};
-use super::prefix::{remove, shift};
-use super::words::{Place, is_shared};
+use super::owned_path::{OwnedPath, is_shared};
+use super::prefix::{move_if_present, remove};
 use super::{Item, Prefix, process};
 
 const DOWNLOAD_LIMIT: u64 = 2 << 30;
@@ -28,39 +28,39 @@ pub(super) struct Staged {
     /// Laid out like a prefix.
     pub(super) tree: PathBuf,
     /// What is in the tree, and what the script is going to write.
-    pub(super) places: BTreeSet<Place>,
+    pub(super) owned_paths: BTreeSet<OwnedPath>,
     pub(super) script: PathBuf,
 }
 
 pub(super) fn stage(item: &Item, prefix: &Prefix, operator: Operator) -> Result<Staged> {
-    let workshop = prefix.workshop();
-    let (tree, script) = (workshop.join("new"), workshop.join("install.sh"));
+    let staging_folder = prefix.staging_folder();
+    let (tree, script) = (staging_folder.join("new"), staging_folder.join("install.sh"));
     shared_directory(&tree.join("bin"))?;
     if let Some(npm) = &item.npm {
         operator.notify(format_args!("installing {} with npm", npm.package));
         let mut command = prefix.command(&["npm", "install", "--global", "--no-audit", "--no-fund"])?;
-        command.args(&npm.flags).arg("--prefix").arg(&tree).arg(&npm.package).current_dir(&workshop);
+        command.args(&npm.flags).arg("--prefix").arg(&tree).arg(&npm.package).current_dir(&staging_folder);
         process::run(command.env("npm_config_update_notifier", "false"), "npm")?;
     }
     for download in &item.download {
         ensure!(cfg!(target_os = "linux"), "its downloads are for Linux");
-        let (file, source) = (workshop.join("download"), download.source(ARCH)?);
+        let (file, source) = (staging_folder.join("download"), download.source(ARCH)?);
         fetch(&source, &file, DOWNLOAD_LIMIT, operator)?;
         unpack(item, download, &file, &tree).with_context(|| format!("cannot unpack {}", source.url))?;
     }
-    let mut places = BTreeSet::from([Place::of_program(item.binary())]);
+    let mut owned_paths = BTreeSet::from([OwnedPath::of_program(item.binary())]);
     if let Some(wanted) = &item.script {
-        let file = workshop.join("download");
+        let file = staging_folder.join("download");
         fetch(&wanted.source()?, &file, SCRIPT_LIMIT, operator)?;
         if fs::read(&file)?.starts_with(&GZIP_MAGIC) {
             save(MultiGzDecoder::new(File::open(&file)?), &script, SCRIPT_LIMIT)?;
         } else {
-            shift(&file, &script)?;
+            move_if_present(&file, &script)?;
         }
-        places.extend(wanted.owns.iter().cloned());
+        owned_paths.extend(wanted.owns.iter().cloned());
     }
-    gather(&tree, Path::new(""), &mut places)?;
-    Ok(Staged { tree, places, script })
+    collect_owned_paths(&tree, Path::new(""), &mut owned_paths)?;
+    Ok(Staged { tree, owned_paths, script })
 }
 
 fn fetch(Source { url, pin }: &Source, file: &Path, limit: u64, operator: Operator) -> Result<()> {
@@ -88,10 +88,10 @@ pub fn unpack(item: &Item, download: &Download, file: &Path, tree: &Path) -> Res
     };
     if matches!(download.format, Format::Plain | Format::Gz) {
         let name = download.name.as_ref().unwrap_or(item.binary());
-        return save(content, &Place::of_program(name).below(tree), UNPACKED_LIMIT);
+        return save(content, &OwnedPath::of_program(name).under(tree), UNPACKED_LIMIT);
     }
     let scratch = file.with_file_name("unpacked");
-    let folder = download.into.as_ref().map_or(scratch.clone(), |place| place.below(tree));
+    let folder = download.into.as_ref().map_or(scratch.clone(), |owned| owned.under(tree));
     shared_directory(&folder)?;
     // This writes nothing outside the folder, by a name or through a link, and sets no set-id bit.
     let mut archive = tar::Archive::new(content.take(UNPACKED_LIMIT));
@@ -102,11 +102,11 @@ pub fn unpack(item: &Item, download: &Download, file: &Path, tree: &Path) -> Res
     ensure!(rest.limit() > 0, "it unpacks to more than {} MiB", UNPACKED_LIMIT >> 20);
     let folder = folder.canonicalize()?;
     for (name, member) in &download.programs {
-        let (member, program) = (download.fill(member, ARCH)?, Place::of_program(name).below(tree));
+        let (member, program) = (download.expand_placeholders(member, ARCH)?, OwnedPath::of_program(name).under(tree));
         let found = folder.join(&member).canonicalize().ok().filter(|path| path.starts_with(&folder) && path.is_file());
         let found = found.with_context(|| format!("it holds no file {member}"))?;
         match &download.into {
-            Some(place) => symlink(place.below(Path::new("..")).join(found.strip_prefix(&folder)?), program)?,
+            Some(owned) => symlink(owned.under(Path::new("..")).join(found.strip_prefix(&folder)?), program)?,
             None => save(File::open(found)?, &program, UNPACKED_LIMIT)?,
         }
     }
@@ -114,14 +114,14 @@ pub fn unpack(item: &Item, download: &Download, file: &Path, tree: &Path) -> Res
 }
 
 /// Adds the topmost things in `folder` that are not shared between programs.
-fn gather(tree: &Path, folder: &Path, places: &mut BTreeSet<Place>) -> Result<()> {
+fn collect_owned_paths(tree: &Path, folder: &Path, owned_paths: &mut BTreeSet<OwnedPath>) -> Result<()> {
     for entry in fs::read_dir(tree.join(folder))? {
         let entry = entry?;
         let path = folder.join(entry.file_name());
         if is_shared(&path) && entry.file_type()?.is_dir() {
-            gather(tree, &path, places)?;
+            collect_owned_paths(tree, &path, owned_paths)?;
         } else {
-            places.insert(path.try_into().map_err(|problem: String| anyhow!(problem))?);
+            owned_paths.insert(path.try_into().map_err(|problem: String| anyhow!(problem))?);
         }
     }
     Ok(())

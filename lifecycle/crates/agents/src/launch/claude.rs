@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use palisade_hook::install::harness::CLAUDE_MANAGED as MANAGED;
 use palisade_hook::install::json::{object_at, parse_object};
-use palisade_hook::install::{Harness, Hook};
+use palisade_hook::install::{Harness, HookCommand};
 use palisade_secrets::is_credential;
 use palisade_system::host::Host;
 use serde_json::{Map, Value, json};
 
-use super::login::Login;
+use super::login::LoginFile;
 use super::profile::{KeyLocation, Profile, folder, read_if_present};
 
 pub(super) const STATE_FILE: &str = ".claude.json";
@@ -24,18 +24,20 @@ pub(super) fn profile(host: &Host) -> Profile {
     let base_url =
         in_settings("ANTHROPIC_BASE_URL").or_else(|| Some(host.variable("ANTHROPIC_BASE_URL")?.to_str()?.to_owned()));
     let url = base_url.clone().unwrap_or_else(|| "https://api.anthropic.com".into());
-    let place = |name: &str, in_file| KeyLocation { name: name.into(), in_file, url: url.clone() };
-    let mut keys = Vec::from(KEY_VARIABLES.map(|name| place(name, None)));
-    keys.extend(KEY_VARIABLES.iter().filter_map(|name| Some(place(name, Some(("settings.json", in_settings(name)?))))));
+    let location = |name: &str, in_file| KeyLocation { name: name.into(), in_file, url: url.clone() };
+    let mut keys = Vec::from(KEY_VARIABLES.map(|name| location(name, None)));
+    keys.extend(
+        KEY_VARIABLES.iter().filter_map(|name| Some(location(name, Some(("settings.json", in_settings(name)?))))),
+    );
     let from_console = state_on_host(host).get("primaryApiKey").and_then(Value::as_str).map(String::from);
-    keys.extend(from_console.map(|key| place(KEY_VARIABLES[0], Some((STATE_FILE, key)))));
+    keys.extend(from_console.map(|key| location(KEY_VARIABLES[0], Some((STATE_FILE, key)))));
     Profile {
         name: "claude",
         folder_variable: FOLDER_VARIABLE,
         keys,
         base_url,
-        shown: &["CLAUDE.md", "agents", "commands", "hooks", "output-styles", "rules", "skills"],
-        login: Login {
+        instruction_files: &["CLAUDE.md", "agents", "commands", "hooks", "output-styles", "rules", "skills"],
+        login: LoginFile {
             file: ".credentials.json",
             refreshed: &["/claudeAiOauth/accessToken", "/claudeAiOauth/refreshToken", "/claudeAiOauth/expiresAt"],
             identity: &["/claudeAiOauth/subscriptionType"],
@@ -59,10 +61,10 @@ pub fn drop_ins() -> impl Iterator<Item = PathBuf> {
 }
 
 pub(super) fn managed_files(program: &Path) -> Result<Vec<(PathBuf, String)>> {
-    let wiring = Harness::ClaudeCode.form(Hook { program, managed: true });
+    let format = Harness::ClaudeCode.format(HookCommand { program, managed: true });
     let adapt = |path: &Path| {
         let (text, is_main) = (read_if_present(path)?.unwrap_or_default(), path == Path::new(MANAGED));
-        let mut settings = parse_object(&if is_main { wiring.with_hook(&text) } else { wiring.without_hook(&text) }?)?;
+        let mut settings = parse_object(&if is_main { format.with_hook(&text) } else { format.without_hook(&text) }?)?;
         if settings.get("disableAllHooks") == Some(&Value::Bool(true)) {
             bail!("it sets disableAllHooks, so the guard could not run; ask its owner to use allowManagedHooksOnly");
         }
@@ -89,8 +91,8 @@ pub(super) fn login(text: &str) -> Result<String> {
 
 /// The operator's settings, without secrets other than the model's key, and without a second copy of our hook.
 pub(super) fn user_settings(text: &str) -> Result<String> {
-    let wiring = Harness::ClaudeCode.form(Hook { program: Path::new(""), managed: false });
-    let mut settings = parse_object(&wiring.without_hook(text)?)?;
+    let format = Harness::ClaudeCode.format(HookCommand { program: Path::new(""), managed: false });
+    let mut settings = parse_object(&format.without_hook(text)?)?;
     if let Some(Value::Object(variables)) = settings.get_mut("env") {
         variables.retain(|name, value| {
             KEY_VARIABLES.contains(&name.as_str())

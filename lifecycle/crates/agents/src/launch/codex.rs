@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use palisade_hook::install::codex::{REQUIREMENTS, table_at};
-use palisade_hook::install::{Harness, Hook};
+use palisade_hook::install::{Harness, HookCommand};
 use palisade_secrets::drop_credentials;
 use palisade_system::host::Host;
 use toml_edit::{DocumentMut, value};
 
-use super::login::Login;
+use super::login::LoginFile;
 use super::profile::{KeyLocation, Profile, folder, read_if_present};
 
 const FOLDER_VARIABLE: &str = "CODEX_HOME";
@@ -27,23 +27,23 @@ pub(super) fn profile(host: &Host) -> Profile {
         .or_else(|| Some(config.get("openai_base_url")?.as_str()?.to_owned()))
         .or_else(|| Some(host.variable("OPENAI_BASE_URL")?.to_str()?.to_owned()));
     let url = base_url.as_deref().unwrap_or(OPENAI);
-    let place = |name: &str, in_file, url: &str| KeyLocation { name: name.into(), in_file, url: url.into() };
-    let mut keys = Vec::from_iter(of_provider("env_key").map(|name| place(&name, None, url)));
+    let location = |name: &str, in_file, url: &str| KeyLocation { name: name.into(), in_file, url: url.into() };
+    let mut keys = Vec::from_iter(of_provider("env_key").map(|name| location(&name, None, url)));
     let token = of_provider("experimental_bearer_token");
-    keys.extend(token.map(|key| place("experimental_bearer_token", Some(("config.toml", key)), url)));
+    keys.extend(token.map(|key| location("experimental_bearer_token", Some(("config.toml", key)), url)));
     // Another provider is not to be sent the key for OpenAI, unless it is set up to take that one.
     let takes_openais =
         provider.is_none_or(|it| it.get("requires_openai_auth").and_then(toml::Value::as_bool) == Some(true));
     let url = if takes_openais { url } else { OPENAI };
-    keys.extend(["OPENAI_API_KEY", "CODEX_API_KEY"].map(|name| place(name, None, url)));
-    keys.extend(key_in_login(host).map(|key| place("OPENAI_API_KEY", Some(("auth.json", key)), url)));
+    keys.extend(["OPENAI_API_KEY", "CODEX_API_KEY"].map(|name| location(name, None, url)));
+    keys.extend(key_in_login(host).map(|key| location("OPENAI_API_KEY", Some(("auth.json", key)), url)));
     Profile {
         name: "codex",
         folder_variable: FOLDER_VARIABLE,
         keys,
         base_url,
-        shown: &["AGENTS.md", "prompts", "rules"],
-        login: Login {
+        instruction_files: &["AGENTS.md", "prompts", "rules"],
+        login: LoginFile {
             file: "auth.json",
             refreshed: &["/tokens/id_token", "/tokens/access_token", "/tokens/refresh_token", "/last_refresh"],
             identity: &["/tokens/account_id"],
@@ -57,8 +57,8 @@ fn key_in_login(host: &Host) -> Option<String> {
 }
 
 pub(super) fn managed_files(program: &Path, workspace: &Path) -> Result<Vec<(PathBuf, String)>> {
-    let wiring = Harness::Codex.form(Hook { program, managed: true });
-    let hooked = extended(REQUIREMENTS, |text| wiring.with_hook(text))?;
+    let format = Harness::Codex.format(HookCommand { program, managed: true });
+    let hooked = extended(REQUIREMENTS, |text| format.with_hook(text))?;
     let unattended = extended(MANAGED_CONFIG, |text| {
         let mut config: DocumentMut = text.parse()?;
         config.entry("approval_policy").or_insert(value("never"));

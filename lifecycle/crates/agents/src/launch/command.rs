@@ -51,13 +51,15 @@ impl AgentCommand {
         selection.chosen = selection
             .chosen
             .or_else(|| selection.in_image.iter().flatten().find(|it| is_started(&it.program)).cloned());
-        let is_meant = |name: &str| selection.chosen.as_ref().map_or(is_started(name), |guest| guest.program == name);
+        let is_meant = |name: &str| {
+            selection.chosen.as_ref().map_or(is_started(name), |catalog_agent| catalog_agent.program == name)
+        };
         let mut profiles = Agent::ALL.into_iter().map(|agent| (agent, agent.profile(host)));
         let agent = profiles.find(|(_, profile)| is_meant(profile.name));
         // `env` may set another PATH.
         if (agent.is_some() || selection.chosen.is_some()) && is_on_host && start == 0 && program.is_none() {
             let word = word.display().to_string();
-            let id = selection.chosen.as_ref().map_or(&word, |guest| &guest.id);
+            let id = selection.chosen.as_ref().map_or(&word, |catalog_agent| &catalog_agent.id);
             bail!("{word} is not installed, or not on your PATH; to install it: palisade harness install {id} --host");
         }
         if matches!(agent, Some((Agent::Codex, _))) && is_started("codex") && !project.root.join(".git").exists() {
@@ -70,8 +72,8 @@ impl AgentCommand {
         self.agent.as_ref().map(|(_, profile)| profile)
     }
 
-    /// Paths of the host that have to be in sight.
-    pub fn needs(&self) -> Vec<PathBuf> {
+    /// The host's paths that must be visible in the sandbox.
+    pub fn required_paths(&self) -> Vec<PathBuf> {
         let real = self.program.as_ref().and_then(|program| program.canonicalize().ok());
         let is_package =
             |folder: &&Path| folder.ends_with("node_modules") || folder.join("codex-package.json").exists();
@@ -82,28 +84,28 @@ impl AgentCommand {
     /// The operator's instructions and extensions for the agent.
     pub fn instructions(&self, host: &Host) -> Vec<PathBuf> {
         let Some(profile) = self.profile() else { return Vec::new() };
-        profile.shown.iter().map(|name| host.home.join(format!(".{}", profile.name)).join(name)).collect()
+        profile.instruction_files.iter().map(|name| host.home.join(format!(".{}", profile.name)).join(name)).collect()
     }
 
     pub fn login_variables(&self) -> Vec<String> {
-        self.profile().into_iter().flat_map(|profile| &profile.keys).map(|place| place.name.clone()).collect()
+        self.profile().into_iter().flat_map(|profile| &profile.keys).map(|location| location.name.clone()).collect()
     }
 
     pub fn hosts(&self) -> Vec<Entry> {
         let model = self.model_address().filter(|(host, _)| !is_relayed(host));
         let model = model.map(|(host, port)| Entry::for_destination(&host, port));
-        let guests = self.selection.chosen.iter().flat_map(|guest| guest.hosts.clone());
-        self.agent.as_ref().and_then(|(agent, _)| agent.hosts()).into_iter().chain(model).chain(guests).collect()
+        let catalog_hosts = self.selection.chosen.iter().flat_map(|catalog_agent| catalog_agent.hosts.clone());
+        self.agent.as_ref().and_then(|(agent, _)| agent.hosts()).into_iter().chain(model).chain(catalog_hosts).collect()
     }
 
     pub fn model_keys(&self) -> Vec<ModelKey> {
-        let places = self.profile().into_iter().flat_map(|profile| &profile.keys);
+        let locations = self.profile().into_iter().flat_map(|profile| &profile.keys);
         let key = |KeyLocation { name, in_file, url }: &KeyLocation| ModelKey {
             name: name.clone(),
             in_file: in_file.clone(),
             destination: through_proxy(url),
         };
-        places.map(key).collect()
+        locations.map(key).collect()
     }
 
     /// A model or gateway that the operator runs on this machine.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// An agent's login file. Fields are JSON pointers.
-pub struct Login {
+pub struct LoginFile {
     pub file: &'static str,
     /// What a refresh replaces. Nothing else is taken back.
     pub refreshed: &'static [&'static str],
@@ -11,7 +11,7 @@ pub struct Login {
     pub identity: &'static [&'static str],
 }
 
-impl Login {
+impl LoginFile {
     /// The host's login with the sandbox's tokens, if those look like a refresh.
     pub fn refresh(&self, ours: &[u8], theirs: &[u8]) -> Option<String> {
         let [original, theirs] = [ours, theirs].map(|bytes| serde_json::from_slice::<Value>(bytes).ok());
@@ -42,7 +42,7 @@ mod tests {
 
     #[test]
     fn only_refreshed_tokens_are_taken() {
-        let login = Login { file: "", refreshed: &["/token"], identity: &["/account"] };
+        let login = LoginFile { file: "", refreshed: &["/token"], identity: &["/account"] };
         let refresh = |theirs: &str| login.refresh(br#"{"account":"a","token":"1"}"#, theirs.as_bytes());
         assert_eq!(refresh(r#"{"account":"a","token":"2","helper":"x"}"#).unwrap(), r#"{"account":"a","token":"2"}"#);
         for theirs in [r#"{"account":"b","token":"2"}"#, r#"{"account":"a"}"#, r#"{"account":"a","token":{}}"#, "{"] {

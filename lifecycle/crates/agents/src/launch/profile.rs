@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use palisade_policies::text;
 use palisade_system::host::Host;
 
-use super::login::Login;
+use super::login::LoginFile;
 
 pub(super) const SETTINGS_LIMIT: u64 = 64 * 1024 * 1024;
 
@@ -21,8 +21,8 @@ pub(super) struct Profile {
     /// Its model's address, where the operator has chosen one.
     pub(super) base_url: Option<String>,
     /// Instructions and extensions in its folder, which are shown read-only.
-    pub(super) shown: &'static [&'static str],
-    pub(super) login: Login,
+    pub(super) instruction_files: &'static [&'static str],
+    pub(super) login: LoginFile,
 }
 
 /// One place where a key may be.

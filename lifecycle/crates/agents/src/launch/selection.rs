@@ -10,7 +10,7 @@ use palisade_system::host::Host;
 
 use crate::catalog::Item;
 
-/// Whom a run is for, beyond what its command shows.
+/// The catalog's agents for a run: the one that was chosen, and those in the image.
 #[derive(Clone, Default)]
 pub struct AgentSelection {
     pub chosen: Option<CatalogAgent>,
@@ -56,9 +56,9 @@ impl CatalogAgent {
             Some(Harness::Goose) => (&["config.yaml", "secrets.yaml", ".goosehints"], &[]),
             _ => return Vec::new(),
         };
-        let below = |variable: &str, usual: &str, name: &str| {
-            let top = host.variable(variable).map_or_else(|| host.home.join(usual), PathBuf::from);
-            (top.join(&self.program).join(name), PathBuf::from(usual).join(&self.program).join(name))
+        let below = |variable: &str, default: &str, name: &str| {
+            let top = host.variable(variable).map_or_else(|| host.home.join(default), PathBuf::from);
+            (top.join(&self.program).join(name), PathBuf::from(default).join(&self.program).join(name))
         };
         let settings = settings.iter().map(|name| below("XDG_CONFIG_HOME", ".config", name));
         settings.chain(data.iter().map(|name| below("XDG_DATA_HOME", ".local/share", name))).collect()
@@ -67,14 +67,15 @@ impl CatalogAgent {
 
 impl AgentSelection {
     /// opencode if the image has it, and else its first.
-    pub fn usual(&self) -> Option<CatalogAgent> {
+    pub fn default_agent(&self) -> Option<CatalogAgent> {
         let all = self.in_image.as_ref()?;
-        all.iter().find(|guest| guest.harness == Some(Harness::Opencode)).or(all.first()).cloned()
+        all.iter().find(|catalog_agent| catalog_agent.harness == Some(Harness::Opencode)).or(all.first()).cloned()
     }
 
     /// The hooks that have to go into the home, since their agents have no managed ones here.
     pub(super) fn hooks(&self) -> impl Iterator<Item = Harness> {
-        let harnesses = self.chosen.iter().chain(self.in_image.iter().flatten()).filter_map(|guest| guest.harness);
+        let harnesses =
+            self.chosen.iter().chain(self.in_image.iter().flatten()).filter_map(|catalog_agent| catalog_agent.harness);
         harnesses.filter(|harness| !matches!(harness, Harness::ClaudeCode | Harness::Codex))
     }
 }

@@ -90,7 +90,7 @@ impl<'a> Recipe<'a> {
             (None, Some(_)) => Vec::new(),
             (None, None) => DEFAULT_PACKAGES.iter().flat_map(|name| PackageName::try_from(name.to_string())).collect(),
         };
-        let recipes = self.agents.iter().map(|item| item.recipe()).collect::<Result<Vec<_>>>()?;
+        let recipes = self.agents.iter().map(|item| item.recipe_digest()).collect::<Result<Vec<_>>>()?;
         let ingredients = crypto::digest(&serde_json::to_vec(&(&self.settings.base, &packages, recipes))?);
         let name = name(&self.folder, &format!("{ingredients}{}", self.text));
         let record = records.join(format!("image-{}.json", engine.kind));
@@ -121,7 +121,7 @@ impl<'a> Recipe<'a> {
             return engine.output(&["tag", "--", &base, name]).map(drop);
         }
         let agents = self.agents.iter().map(|item| item.id.clone()).collect();
-        let context = lay_out(&BuildPlan { packages, agents, catalog: self.catalog.extension.clone() })?;
+        let context = lay_out(&BuildPlan { packages, agents, catalog: self.catalog.user_catalog.clone() })?;
         // Rootless Podman may have no network of its own to offer.
         let network = if engine.is_rootless() { "--network=host" } else { "--network=default" };
         let mut words = ["build", "--force-rm", "--no-cache", network].map(String::from).to_vec();

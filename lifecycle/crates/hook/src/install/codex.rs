@@ -10,7 +10,7 @@ pub(super) const EVENTS: [&str; 2] = ["PreToolUse", "PostToolUse"];
 
 /// Unless pinned, the user can turn hooks off. What is typed into a terminal session reaches no hook.
 const FEATURES: [(&str, bool); 2] = [("hooks", true), ("unified_exec_tty", false)];
-/// Marks a value as ours to take back.
+/// Marks a value that an uninstall reverts.
 const MARK: &str = " # for Palisade's guard";
 const MARK_CHANGED: &str = " # changed for Palisade's guard";
 
@@ -62,7 +62,7 @@ fn comment_of(item: &Item) -> Option<&str> {
     item.as_value()?.decor().suffix()?.as_str()
 }
 
-fn take_back_marked(table: &mut Table) {
+fn revert_marked(table: &mut Table) {
     table.retain(|_, item| {
         if let Some((ours, comment)) =
             item.as_bool().zip(comment_of(item).and_then(|text| text.strip_suffix(MARK_CHANGED)))
@@ -75,10 +75,10 @@ fn take_back_marked(table: &mut Table) {
 
 pub(super) fn remove(text: &str) -> Result<String> {
     let mut requirements: DocumentMut = text.parse()?;
-    take_back_marked(requirements.as_table_mut());
+    revert_marked(requirements.as_table_mut());
     if let Some(features) = requirements.get_mut("features").and_then(Item::as_table_mut) {
         let before = features.len();
-        take_back_marked(features);
+        revert_marked(features);
         features.set_implicit(features.is_implicit() || features.len() < before);
     }
     let events = requirements.get_mut("hooks").and_then(Item::as_table_mut).into_iter().flat_map(Table::iter_mut);

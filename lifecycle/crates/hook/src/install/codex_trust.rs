@@ -25,15 +25,15 @@ pub enum Trust {
     Untrusted,
     Disabled,
     /// Codex does not read the file: hooks are off, or the project is not trusted.
-    Unseen,
+    NotLoaded,
 }
 
-pub struct Server {
+pub struct CodexAppServer {
     child: Child,
     answers: Receiver<Value>,
 }
 
-impl Server {
+impl CodexAppServer {
     pub fn start(host: &Host) -> Result<Self> {
         let program = Programs::among(host.search_path(), &[]).command(Harness::Codex.program());
         let mut command =
@@ -83,7 +83,7 @@ impl Server {
     pub fn status(&mut self, file: &Path, directory: &Path) -> Result<Trust> {
         let ours = self.ours(file, directory)?;
         Ok(if ours.is_empty() {
-            Trust::Unseen
+            Trust::NotLoaded
         } else if ours.iter().any(|hook| hook["enabled"] == false) {
             Trust::Disabled
         } else if ours.iter().all(|hook| hook["trustStatus"] == "trusted") {
@@ -100,7 +100,7 @@ impl Server {
         };
         let states: Map<String, Value> =
             self.ours(file, directory)?.iter().filter(|hook| hook["command"] == command).filter_map(state).collect();
-        ensure!(!states.is_empty(), "Codex does not read {}. {UNSEEN_REMEDY}", file.display());
+        ensure!(!states.is_empty(), "Codex does not read {}. {NOT_LOADED_REMEDY}", file.display());
         let edit = json!({"keyPath": "hooks.state", "mergeStrategy": "upsert", "value": states});
         self.call("config/batchWrite", json!({"edits": [edit]}))?;
         ensure!(self.status(file, directory)? == Trust::Trusted, "Codex did not record its trust");
@@ -108,9 +108,9 @@ impl Server {
     }
 }
 
-pub const UNSEEN_REMEDY: &str = "Remove `hooks = false` from its config.toml, and for a project's hook start codex there once and trust the project";
+pub const NOT_LOADED_REMEDY: &str = "Remove `hooks = false` from its config.toml, and for a project's hook start codex there once and trust the project";
 
-impl Drop for Server {
+impl Drop for CodexAppServer {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

@@ -8,16 +8,16 @@ use serde_json::json;
 /// Seconds that an agent gives the hook. The hook gives up and refuses well before that.
 pub(super) const TIMEOUT: i64 = 30;
 
-const FAILED: &str = "The Palisade guard refused or failed; see palisade doctor.";
+const FAILURE_MESSAGE: &str = "The Palisade guard refused or failed; see palisade doctor.";
 
 #[derive(Clone, Copy)]
-pub struct Hook<'a> {
+pub struct HookCommand<'a> {
     pub program: &'a Path,
     /// A managed hook takes no loosening from the user's files or environment.
     pub managed: bool,
 }
 
-impl Hook<'_> {
+impl HookCommand<'_> {
     pub(super) fn words(&self) -> Vec<String> {
         let arguments = ["guard", "hook"].into_iter().chain(self.managed.then_some("--managed"));
         [self.program.to_string_lossy().into_owned()].into_iter().chain(arguments.map(String::from)).collect()
@@ -29,24 +29,24 @@ impl Hook<'_> {
 
     /// For agents that run the tool when a hook crashes or is missing: any failure becomes their blocking status.
     pub(super) fn shell_command(&self) -> String {
-        self.command_line() + &or_refuse()
+        self.command_line() + &deny_on_failure()
     }
 }
 
-fn or_refuse() -> String {
-    format!(" || {{ echo '{FAILED}' >&2; exit 2; }}")
+fn deny_on_failure() -> String {
+    format!(" || {{ echo '{FAILURE_MESSAGE}' >&2; exit 2; }}")
 }
 
 /// The shell that stands before the hook's own words in Hermes's settings.
 pub(super) fn hermes_wrapper() -> String {
-    let refusal = json!({"decision": "block", "reason": FAILED}).to_string();
+    let refusal = json!({"decision": "block", "reason": FAILURE_MESSAGE}).to_string();
     format!(r#"/bin/sh -c '"$@" || echo "$0"' {} "#, quoted(&refusal))
 }
 
 /// Whether `command` is the bare hook or a form that we write. Whatever does more than that is the user's.
 pub(super) fn is_ours(command: &str) -> bool {
     let command = command.trim();
-    let bare = command.strip_prefix(&hermes_wrapper()).or_else(|| command.strip_suffix(&or_refuse()));
+    let bare = command.strip_prefix(&hermes_wrapper()).or_else(|| command.strip_suffix(&deny_on_failure()));
     plain_words(bare.unwrap_or(command)).is_some_and(|words| match words.as_slice() {
         [program, arguments @ ..] => {
             Path::new(program).ends_with("palisade")

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::command::TIMEOUT;
 use super::hook_file::SIGNATURE;
-use super::json::Hooks;
-use super::{Form, Hook, Part, codex, hermes};
+use super::json::JsonHooks;
+use super::{HookCommand, HookFile, HookFormat, codex, hermes};
 
 pub const CLAUDE_MANAGED: &str = "/etc/claude-code/managed-settings.json";
 
@@ -106,7 +106,7 @@ impl Harness {
     /// The user's own settings.
     pub fn folder(self, host: &Host) -> PathBuf {
         let moved =
-            |variable, usual: &str| host.variable(variable).map_or_else(|| host.home.join(usual), PathBuf::from);
+            |variable, default: &str| host.variable(variable).map_or_else(|| host.home.join(default), PathBuf::from);
         match self {
             Self::ClaudeCode => moved("CLAUDE_CONFIG_DIR", ".claude"),
             Self::Codex => moved("CODEX_HOME", ".codex"),
@@ -149,23 +149,27 @@ impl Harness {
         }
     }
 
-    /// The first part names the hook. There are none if the agent has no such layer.
-    pub fn parts(self, scope: Scope, hook: Hook, host: &Host) -> Vec<Part> {
+    /// The first file names the hook. There are none if the agent has no such layer.
+    pub fn hook_files(self, scope: Scope, hook: HookCommand, host: &Host) -> Vec<HookFile> {
         let Some(path) = self.file(scope, host) else { return Vec::new() };
         let companion = match self {
             Self::Hermes => {
-                Some((path.with_file_name(hermes::CONSENT_FILE), Form::HermesConsent(hermes::command(hook))))
+                Some((path.with_file_name(hermes::CONSENT_FILE), HookFormat::HermesConsent(hermes::command(hook))))
             }
             Self::Goose => path.parent().map(|hooks| {
                 let manifest = json!({"name": "palisade", "version": "1.0.0", "description": SIGNATURE});
-                (hooks.with_file_name("plugin.json"), Form::Whole(format!("{manifest:#}\n")))
+                (hooks.with_file_name("plugin.json"), HookFormat::PalisadeOnly(format!("{manifest:#}\n")))
             }),
             _ => None,
         };
-        [(path, self.form(hook))].into_iter().chain(companion).map(|(path, form)| Part { path, form }).collect()
+        [(path, self.format(hook))]
+            .into_iter()
+            .chain(companion)
+            .map(|(path, format)| HookFile { path, format })
+            .collect()
     }
 
-    pub fn form(self, hook: Hook) -> Form {
+    pub fn format(self, hook: HookCommand) -> HookFormat {
         let command = hook.shell_command();
         let group = |matcher: &str, handler: Value| json!({"matcher": matcher, "hooks": [handler]});
         let hooks = match self {
@@ -176,45 +180,50 @@ impl Harness {
                     "onFailure": "block",
                 });
                 // Shell commands in a skill's file raise the second event only.
-                Hooks::new(&["PreToolUse", "PreSkillShellCommand", "PostToolUse"], group("*", handler))
+                JsonHooks::new(&["PreToolUse", "PreSkillShellCommand", "PostToolUse"], group("*", handler))
             }
-            Self::Codex if hook.managed => return Form::Requirements(command),
+            Self::Codex if hook.managed => return HookFormat::Requirements(command),
             Self::Codex => {
                 let handler = json!({"type": "command", "command": command, "timeout": TIMEOUT});
-                Hooks { keeps_positions: true, ..Hooks::new(&codex::EVENTS, group("*", handler)) }
+                JsonHooks { keeps_positions: true, ..JsonHooks::new(&codex::EVENTS, group("*", handler)) }
             }
-            Self::Hermes => return Form::HermesConfig(hermes::command(hook)),
+            Self::Hermes => return HookFormat::HermesConfig(hermes::command(hook)),
             Self::Pi => return shim(include_str!("../../data/shims/pi.js"), hook),
             Self::Opencode => return shim(include_str!("../../data/shims/opencode.js"), hook),
             Self::Gemini => {
                 let handler =
                     json!({"name": "palisade", "type": "command", "command": command, "timeout": TIMEOUT * 1000});
-                Hooks { allows_comments: true, ..Hooks::new(&["BeforeTool", "AfterTool"], group(".*", handler)) }
+                JsonHooks {
+                    allows_comments: true,
+                    ..JsonHooks::new(&["BeforeTool", "AfterTool"], group(".*", handler))
+                }
             }
             Self::Cursor => {
                 // Older versions lack the last event.
                 let events = &["beforeShellExecution", "beforeReadFile", "beforeMCPExecution", "preToolUse"];
                 let handler = json!({"command": command, "timeout": TIMEOUT, "failClosed": true});
-                Hooks { versioned: true, ..Hooks::new(events, handler) }
+                JsonHooks { versioned: true, ..JsonHooks::new(events, handler) }
             }
             Self::Copilot => {
                 let handler = json!({"type": "command", "bash": command, "timeoutSec": TIMEOUT});
-                Hooks { versioned: true, ..Hooks::new(&["preToolUse"], handler) }
+                JsonHooks { versioned: true, ..JsonHooks::new(&["preToolUse"], handler) }
             }
             Self::Goose => {
                 let handler = json!({"type": "command", "command": command, "timeout": TIMEOUT, "on_failure": "block"});
-                Hooks::new(&["PreToolUse"], json!({"hooks": [handler]}))
+                JsonHooks::new(&["PreToolUse"], json!({"hooks": [handler]}))
             }
         };
-        Form::Json(hooks)
+        HookFormat::Json(hooks)
     }
 }
 
 const GOOSE_HOOKS: &str = ".agents/plugins/palisade/hooks/hooks.json";
 
-fn shim(events: &str, hook: Hook) -> Form {
+fn shim(events: &str, hook: HookCommand) -> HookFormat {
     let asking = include_str!("../../data/shims/ask.js");
-    Form::Whole(asking.replacen("const HOOK = []", &format!("const HOOK = {}", json!(hook.words())), 1) + events)
+    HookFormat::PalisadeOnly(
+        asking.replacen("const HOOK = []", &format!("const HOOK = {}", json!(hook.words())), 1) + events,
+    )
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Map, Value, json};
 
-use super::Hook;
+use super::HookCommand;
 use super::command::{TIMEOUT, hermes_wrapper, is_ours};
 use super::json::{object_at, parse_object};
 
@@ -12,7 +12,7 @@ pub(super) const CONSENT_FILE: &str = "shell-hooks-allowlist.json";
 const EVENT: &str = "pre_tool_call";
 
 /// Hermes uses no shell and ignores the exit status, so a failure has to become an answer.
-pub(super) fn command(hook: Hook) -> String {
+pub(super) fn command(hook: HookCommand) -> String {
     hermes_wrapper() + &hook.command_line()
 }
 
@@ -78,7 +78,7 @@ pub(super) fn add(text: &str, command: &str) -> Result<String> {
             ));
         }
     }
-    first_that_means(candidates, &wanted)
+    first_parsing_to(candidates, &wanted)
         .with_context(|| format!("its layout cannot be edited safely; add this to hooks.{EVENT}: {entry}"))
 }
 
@@ -109,10 +109,10 @@ pub(super) fn remove(text: &str) -> Result<String> {
             candidates.extend((start - headings..=start).map(|from| lines[..from].concat() + &lines[end..].concat()));
         }
     }
-    first_that_means(candidates, &wanted).context("its layout cannot be edited safely; remove Palisade's entry by hand")
+    first_parsing_to(candidates, &wanted).context("its layout cannot be edited safely; remove Palisade's entry by hand")
 }
 
-fn first_that_means(candidates: Vec<String>, wanted: &Map<String, Value>) -> Option<String> {
+fn first_parsing_to(candidates: Vec<String>, wanted: &Map<String, Value>) -> Option<String> {
     candidates.into_iter().find(|candidate| parse(candidate).is_ok_and(|parsed| parsed == *wanted))
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{codex, hermes, json};
 
-/// In each file that is ours alone.
+/// Marks each file that only Palisade writes.
 pub(super) const SIGNATURE: &str = "Written by `palisade guard install`";
 
 fn require_ours(text: &str) -> Result<()> {
@@ -15,31 +15,31 @@ fn require_ours(text: &str) -> Result<()> {
     Ok(())
 }
 
-/// One file of an agent's wiring.
-pub struct Part {
+/// One of the files that install the hook for an agent.
+pub struct HookFile {
     pub path: PathBuf,
-    pub form: Form,
+    pub format: HookFormat,
 }
 
-impl Part {
-    /// Whether its agent only reads it.
-    pub fn is_ours_alone(&self) -> bool {
+impl HookFile {
+    /// Whether only Palisade writes this file.
+    pub fn is_palisade_only(&self) -> bool {
         self.path.iter().any(|name| Path::new(name).file_stem().is_some_and(|stem| stem == "palisade"))
     }
 }
 
-pub enum Form {
-    Json(json::Hooks),
+pub enum HookFormat {
+    Json(json::JsonHooks),
     /// Codex's `requirements.toml`, with this shell command.
     Requirements(String),
     /// Hermes's `config.yaml` and its list of approved hooks, with this command.
     HermesConfig(String),
     HermesConsent(String),
-    /// A file that is ours alone.
-    Whole(String),
+    /// The whole text of a file that only Palisade writes.
+    PalisadeOnly(String),
 }
 
-impl Form {
+impl HookFormat {
     /// `text` with our hook in it once. An absent file is empty text.
     pub fn with_hook(&self, text: &str) -> Result<String> {
         match self {
@@ -47,7 +47,7 @@ impl Form {
             Self::Requirements(command) => codex::add(text, command),
             Self::HermesConfig(command) => hermes::add(text, command),
             Self::HermesConsent(command) => hermes::set_consent(text, Some(command)),
-            Self::Whole(content) => require_ours(text).map(|()| content.clone()),
+            Self::PalisadeOnly(content) => require_ours(text).map(|()| content.clone()),
         }
     }
 
@@ -58,7 +58,7 @@ impl Form {
             Self::Requirements(_) => codex::remove(text),
             Self::HermesConfig(_) => hermes::remove(text),
             Self::HermesConsent(_) => hermes::set_consent(text, None),
-            Self::Whole(_) => require_ours(text).map(|()| String::new()),
+            Self::PalisadeOnly(_) => require_ours(text).map(|()| String::new()),
         }
     }
 
@@ -73,7 +73,7 @@ impl Form {
             Self::Requirements(_) => codex::find(text)?.map(in_shell),
             Self::HermesConfig(_) => hermes::find(text)?.map(|command| in_shell(format!("exec {command}"))),
             Self::HermesConsent(_) => None,
-            Self::Whole(_) => text.lines().find_map(|line| {
+            Self::PalisadeOnly(_) => text.lines().find_map(|line| {
                 let words: Value = serde_json::from_str(line.strip_prefix("const HOOK = ")?.strip_suffix(';')?).ok()?;
                 serde_json::from_value(words).ok()
             }),

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::command::is_ours;
 
-pub struct Hooks {
+pub struct JsonHooks {
     /// The first is the one before a shell command.
     pub(super) events: &'static [&'static str],
     /// What goes in each event's list: a handler, or a group of them under `hooks`.
@@ -22,7 +22,7 @@ pub struct Hooks {
     pub(super) keeps_positions: bool,
 }
 
-impl Hooks {
+impl JsonHooks {
     pub(super) fn new(events: &'static [&'static str], entry: Value) -> Self {
         Self { events, entry, allows_comments: false, versioned: false, keeps_positions: false }
     }
@@ -52,8 +52,8 @@ impl Hooks {
             let list = hooks.array_value_or_create(event).with_context(|| format!("`hooks.{event}` is not a list"))?;
             let ours: Vec<Value> = list.elements().iter().map(value_of).filter(holds_ours).collect();
             if ours != std::slice::from_ref(&self.entry) {
-                self.take_out(&list);
-                list.append(input(&self.entry));
+                self.remove_ours(&list);
+                list.append(to_cst(&self.entry));
             }
         }
         Ok(root.to_string())
@@ -64,7 +64,7 @@ impl Hooks {
         let Some(hooks) = top.object_value("hooks") else { return Ok(text.to_owned()) };
         let mut changed = false;
         for event in hooks.properties() {
-            let Some(list) = event.array_value().filter(|list| self.take_out(list)) else { continue };
+            let Some(list) = event.array_value().filter(|list| self.remove_ours(list)) else { continue };
             changed = true;
             if list.elements().is_empty() {
                 event.remove();
@@ -81,7 +81,7 @@ impl Hooks {
     }
 
     /// Whether there was anything of ours.
-    fn take_out(&self, list: &CstArray) -> bool {
+    fn remove_ours(&self, list: &CstArray) -> bool {
         let mut found = false;
         for entry in list.elements().into_iter().rev().filter(|entry| holds_ours(&value_of(entry))) {
             found = true;
@@ -111,8 +111,8 @@ impl Hooks {
     pub(super) fn set(&self, text: &str, key: &str, value: &Value) -> Result<String> {
         let (root, top) = self.parse(text)?;
         match top.get(key) {
-            Some(field) => field.set_value(input(value)),
-            None => drop(top.append(key, input(value))),
+            Some(field) => field.set_value(to_cst(value)),
+            None => drop(top.append(key, to_cst(value))),
         }
         Ok(root.to_string())
     }
@@ -132,9 +132,9 @@ pub fn with_fields(text: &str, within: Option<&str>, fields: &[(&str, Value)]) -
         match object.get(key) {
             Some(field) if value.is_null() => field.remove(),
             Some(field) if field.value().as_ref().map(value_of).as_ref() != Some(value) => {
-                field.set_value(input(value))
+                field.set_value(to_cst(value))
             }
-            None if !value.is_null() => drop(object.append(key, input(value))),
+            None if !value.is_null() => drop(object.append(key, to_cst(value))),
             _ => {}
         }
     }
@@ -175,15 +175,15 @@ pub(super) fn words(handler: &Value) -> Vec<String> {
         .collect()
 }
 
-fn input(value: &Value) -> CstInputValue {
+fn to_cst(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(value) => CstInputValue::Bool(*value),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
         Value::Object(fields) => {
-            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+            CstInputValue::Object(fields.iter().map(|(key, value)| (key.clone(), to_cst(value))).collect())
         }
     }
 }
@@ -201,8 +201,8 @@ pub fn object_at<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Result<&'
 mod tests {
     use super::*;
 
-    fn hooks(command: &str) -> Hooks {
-        Hooks::new(&["Before"], json!({"hooks": [{"command": command}]}))
+    fn hooks(command: &str) -> JsonHooks {
+        JsonHooks::new(&["Before"], json!({"hooks": [{"command": command}]}))
     }
 
     #[test]
@@ -223,7 +223,7 @@ mod tests {
     #[test]
     fn a_stale_hook_is_replaced_and_no_other_moves() {
         let text = r#"{"hooks":{"Before":[{"hooks":[{"command":"'/o ld/palisade' guard hook"}]},{"hooks":[{"command":"theirs"}]}]}}"#;
-        let hooks = Hooks { keeps_positions: true, ..hooks("/new/palisade guard hook") };
+        let hooks = JsonHooks { keeps_positions: true, ..hooks("/new/palisade guard hook") };
         let after = hooks.value(&hooks.add(text).unwrap()).unwrap();
         assert_eq!(after["hooks"]["Before"], json!([{"hooks": []}, {"hooks": [{"command": "theirs"}]}, hooks.entry]));
     }
@@ -246,7 +246,7 @@ mod tests {
 
     #[test]
     fn only_the_bare_hook_and_our_own_forms_are_claimed() {
-        let hook = crate::install::Hook { program: "/o'ld; (x)/palisade".as_ref(), managed: true };
+        let hook = crate::install::HookCommand { program: "/o'ld; (x)/palisade".as_ref(), managed: true };
         let is_taken_out =
             |handler: Value| hooks("").remove(&json!({"hooks": {"Before": [handler]}}).to_string()).unwrap().is_empty();
         assert!(is_taken_out(json!({"command": hook.program, "args": ["guard", "hook"]})));

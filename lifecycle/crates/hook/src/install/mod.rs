@@ -1,15 +1,15 @@
 //! Puts the guard's hook into an agent's settings, in a form that fails closed, and takes it out again.
 
-pub mod apply;
 pub mod codex;
 pub mod codex_trust;
 mod command;
 pub mod harness;
 pub mod hermes;
 mod hook_file;
+pub mod installer;
 pub mod json;
 pub mod trial;
 
-pub use self::command::Hook;
+pub use self::command::HookCommand;
 pub use self::harness::{Harness, Scope};
-pub use self::hook_file::{Form, Part};
+pub use self::hook_file::{HookFile, HookFormat};

@@ -53,8 +53,8 @@ pub fn try_as_agent(
         for (trial, is_harmful) in TRIALS {
             let done = run(command, &payload(harness, trial), variables)?;
             let errors = done.stderr_text();
-            let said = errors.lines().next().unwrap_or_default();
-            ensure!(done.status == 0, "it ends with exit status {}: {said}", done.status);
+            let output = errors.lines().next().unwrap_or_default();
+            ensure!(done.status == 0, "it ends with exit status {}: {output}", done.status);
             let answer: Value = serde_json::from_slice(&done.stdout).unwrap_or_default();
             ensure!(
                 denies(harness, &answer) == is_harmful,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use palisade_access::secrets::{Key, Store};
 use palisade_agents::catalog::Prefix;
-use palisade_hook::install::apply::Wiring;
+use palisade_hook::install::installer::HookInstaller;
 use palisade_hook::install::{Harness, Scope};
 use palisade_policies::text;
 use palisade_process::{Output, Process};
@@ -19,8 +19,8 @@ use palisade_system::{disk, display};
 use serde::{Deserialize, Serialize};
 
 use super::Backend;
-use super::records::Records;
-use super::tmux::Session;
+use super::files::GatewayFiles;
+use super::tmux::TmuxSession;
 
 const PI_TOKENS: [&str; 2] = ["PI_SLACK_APP_TOKEN", "PI_SLACK_BOT_TOKEN"];
 const PI_BRIDGE: &str = "github:ryaneggz/pi-messenger-bridge#c8b96e9d0fb69611c4e67ae298d1d10d83792a26";
@@ -28,10 +28,11 @@ const PI_BRIDGE_ENTRY: &str = "node_modules/pi-messenger-bridge/dist/index.js";
 /// AGRO's own extension, in a checkout of AGRO.
 const PI_RECOVERY: &str = ".pi/bridge-recovery/index.ts";
 
-/// All that the supervisor is told. The variables hold the tokens.
+/// The supervisor's whole input. The variables hold the tokens.
 #[derive(Deserialize, Serialize)]
-pub(super) struct Launch {
-    pub(super) records: Records,
+pub(super) struct BridgeLaunch {
+    #[serde(rename = "records")]
+    pub(super) files: GatewayFiles,
     pub(super) tmux: PathBuf,
     pub(super) program: PathBuf,
     pub(super) arguments: Vec<OsString>,
@@ -41,7 +42,7 @@ pub(super) struct Launch {
     pub(super) has_tokens: Option<bool>,
 }
 
-impl Launch {
+impl BridgeLaunch {
     /// `text` without a secret that the bridge was given.
     pub(super) fn redact(&self, text: String) -> String {
         let secrets = self.variables.iter().filter(|(name, _)| is_secret_variable(&name.to_string_lossy()));
@@ -51,20 +52,20 @@ impl Launch {
     }
 }
 
-pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Result<Launch> {
+pub(super) fn prepare(host: &Host, backend: Backend, files: &GatewayFiles) -> Result<BridgeLaunch> {
     let prefix = Prefix::at(host.home.join(".local"));
-    let place = if host::looks_like_sandbox() { "" } else { " --host" };
-    let advice = || format!("{backend} is not installed here; install it: palisade harness install {backend}{place}");
+    let flag = if host::looks_like_sandbox() { "" } else { " --host" };
+    let advice = || format!("{backend} is not installed here; install it: palisade harness install {backend}{flag}");
     let program = prefix.search_path().find(backend.to_string()).with_context(advice)?;
     let mut directory = palisade_project::root_around(host).to_owned();
-    let mut seen = Host::either_side(Operator::ABSENT)?;
-    seen.variables.insert("PATH".into(), prefix.search_path().to_variable());
+    let mut bridge_host = Host::either_side(Operator::ABSENT)?;
+    bridge_host.variables.insert("PATH".into(), prefix.search_path().to_variable());
     let (harness, arguments, has_tokens) = match backend {
         Backend::Pi => {
             // On the host, a clone could choose the code that runs, and whose chat it obeys.
             let project = host::looks_like_sandbox().then_some(directory.as_path());
-            let has_tokens = add_pi_tokens(host, project, &mut seen.variables)?;
-            let bridge = install_pi_bridge(&prefix, &records.folder.join("bridge"), host.operator)?;
+            let has_tokens = add_pi_tokens(host, project, &mut bridge_host.variables)?;
+            let bridge = install_pi_bridge(&prefix, &files.folder.join("bridge"), host.operator)?;
             let recovery = project.map(|project| project.join(PI_RECOVERY)).filter(|it| it.is_file());
             let extensions = [bridge].into_iter().chain(recovery).flat_map(|file| ["--extension".into(), file.into()]);
             let arguments = extensions.chain(project.map(|_| "--approve".into()));
@@ -77,24 +78,24 @@ pub(super) fn prepare(host: &Host, backend: Backend, records: &Records) -> Resul
             directory = moved("HERMES_GATEWAY_CWD").unwrap_or(directory);
             ensure!(directory.is_dir(), "HERMES_GATEWAY_CWD: there is no folder {}", display::path(&directory));
             configure_hermes(&prefix, &home, &directory)?;
-            seen.variables.insert("HERMES_HOME".into(), home.into());
+            bridge_host.variables.insert("HERMES_HOME".into(), home.into());
             (Harness::Hermes, vec!["gateway".into(), "run".into()], None)
         }
     };
-    let wired = Wiring { harness, scope: Scope::User, host: &seen }.put_in_force();
-    wired.with_context(|| format!("the guard cannot be wired into {backend}, so it was not started"))?;
-    Ok(Launch {
-        records: records.clone(),
-        tmux: Session::named(host, backend.session())?.program().to_owned(),
+    let installed = HookInstaller { harness, scope: Scope::User, host: &bridge_host }.install();
+    installed.with_context(|| format!("the guard cannot be wired into {backend}, so it was not started"))?;
+    Ok(BridgeLaunch {
+        files: files.clone(),
+        tmux: TmuxSession::named(host, backend.session())?.program().to_owned(),
         program,
         arguments,
         directory,
-        variables: seen.variables.into_iter().collect(),
+        variables: bridge_host.variables.into_iter().collect(),
         has_tokens,
     })
 }
 
-/// From the environment, else the stored secrets, else the project's `.env`. Tells whether both are there.
+/// From the environment, else the stored secrets, else the project's `.env`. Returns whether both are there.
 fn add_pi_tokens(host: &Host, project: Option<&Path>, variables: &mut BTreeMap<OsString, OsString>) -> Result<bool> {
     let mut has_all = true;
     for name in PI_TOKENS.into_iter().filter(|name| host.variable(name).is_none()) {
@@ -117,7 +118,7 @@ fn add_pi_tokens(host: &Host, project: Option<&Path>, variables: &mut BTreeMap<O
     Ok(has_all)
 }
 
-/// Outside the project, where its files would be an agent's to edit. Gives the extension's file.
+/// Installs the bridge outside the project, where an agent could edit it. Returns the extension's file.
 fn install_pi_bridge(prefix: &Prefix, folder: &Path, operator: Operator) -> Result<PathBuf> {
     let (pin, entry) = (folder.join(".pin"), folder.join(PI_BRIDGE_ENTRY));
     if entry.is_file() && text::read(&pin, 4096).is_ok_and(|pinned| pinned == PI_BRIDGE) {

@@ -1,8 +1,8 @@
 //! Keeps an agent's chat bridge alive in a tmux session, under a supervisor that is this program.
 
 mod backend;
+mod files;
 mod launch;
-mod records;
 pub mod supervisor;
 mod tmux;
 
@@ -13,94 +13,90 @@ use palisade_system::host::Host;
 use palisade_system::{disk, display};
 
 pub use self::backend::Backend;
-use self::records::Records;
-pub use self::records::{Condition, Health};
+use self::files::GatewayFiles;
+pub use self::files::{GatewayStatus, Health};
 pub use self::tmux::SUPERVISE_VERB;
-use self::tmux::Session;
+use self::tmux::TmuxSession;
 
-const TICK: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Gateway<'a> {
     host: &'a Host,
     backend: Backend,
-    records: Records,
+    files: GatewayFiles,
 }
 
-fn within_patience(mut is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
+fn wait_until(mut is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
     let start = Instant::now();
     while !is_done()? {
         if start.elapsed() > TIMEOUT {
             return Ok(false);
         }
-        std::thread::sleep(TICK);
+        std::thread::sleep(POLL_INTERVAL);
     }
     Ok(true)
 }
 
 impl<'a> Gateway<'a> {
     pub fn new(host: &'a Host, backend: Backend) -> Self {
-        Self { host, backend, records: Records::of(host, backend) }
+        Self { host, backend, files: GatewayFiles::of(host, backend) }
     }
 
-    fn session(&self) -> Result<Session> {
-        Session::named(self.host, self.backend.session())
+    fn session(&self) -> Result<TmuxSession> {
+        TmuxSession::named(self.host, self.backend.session())
     }
 
     /// Without tmux nothing can be running.
-    pub fn condition(&self) -> Condition {
-        self.records.condition(self.session().is_ok_and(|session| session.exists()))
+    pub fn status(&self) -> GatewayStatus {
+        self.files.status(self.session().is_ok_and(|session| session.exists()))
     }
 
-    /// Tells whether it had to. With `afresh`, one that runs is stopped, but not before the next is ready to start.
-    pub fn start(&self, afresh: bool) -> Result<bool> {
-        let (session, _lock) = (self.session()?, self.records.take_turn()?);
-        if session.exists() && !afresh {
+    /// Returns whether it started one. With `restart`, a running bridge is stopped once the new one is ready to start.
+    pub fn start(&self, restart: bool) -> Result<bool> {
+        let (session, _lock) = (self.session()?, self.files.lock_for_change()?);
+        if session.exists() && !restart {
             return Ok(false);
         }
-        let launch = launch::prepare(self.host, self.backend, &self.records)?;
+        let launch = launch::prepare(self.host, self.backend, &self.files)?;
         self.end(&session)?;
         // No argument and no tmux server gets a token. The supervisor deletes this file once it has read it.
-        let handover = self.records.file("launch");
-        disk::write_json(&handover, &launch)?;
+        let launch_file = self.files.file("launch");
+        disk::write_json(&launch_file, &launch)?;
         tracing::debug!("starting {} in the tmux session {}", launch.program.display(), self.backend.session());
-        let logged = self.records.log_size();
-        let outcome = session.create(&handover).and_then(|()| {
-            let has_settled =
-                || Ok(self.records.heartbeat().is_some() || self.records.has_failed() || !session.exists());
-            within_patience(has_settled)
+        let logged = self.files.log_size();
+        let outcome = session.create(&launch_file).and_then(|()| {
+            let has_settled = || Ok(self.files.heartbeat().is_some() || self.files.has_failed() || !session.exists());
+            wait_until(has_settled)
         });
-        let _ = std::fs::remove_file(&handover);
-        if outcome? && self.records.heartbeat().is_some() {
+        let _ = std::fs::remove_file(&launch_file);
+        if outcome? && self.files.heartbeat().is_some() {
             return Ok(true);
         }
         self.end(&session)?;
-        let (backend, log) = (self.backend, display::path(&self.records.file("log")));
-        bail!(
-            "the {backend} bridge did not stay up; its log is {log}\n{}",
-            launch.redact(self.records.last_words(logged))
-        )
+        let (backend, log) = (self.backend, display::path(&self.files.file("log")));
+        bail!("the {backend} bridge did not stay up; its log is {log}\n{}", launch.redact(self.files.log_tail(logged)))
     }
 
-    /// Tells whether it was running.
+    /// Returns whether it was running.
     pub fn stop(&self) -> Result<bool> {
         let Ok(session) = self.session() else { return Ok(false) };
-        let _lock = self.records.take_turn()?;
+        let _lock = self.files.lock_for_change()?;
         self.end(&session)
     }
 
-    fn end(&self, session: &Session) -> Result<bool> {
+    fn end(&self, session: &TmuxSession) -> Result<bool> {
         let was_running = session.exists();
         if was_running {
             session.kill()?;
         }
-        let has_ended = within_patience(|| Ok(self.records.claim()?.is_some()))?;
+        let has_ended = wait_until(|| Ok(self.files.try_lock_supervisor()?.is_some()))?;
         ensure!(has_ended, "a supervisor of {} runs under another tmux server; stop it there", self.backend);
-        self.records.clear();
+        self.files.clear();
         Ok(was_running)
     }
 
-    /// Comes back only with an error.
+    /// Replaces this process with tmux, so it returns only on an error.
     pub fn attach(&self) -> Result<()> {
         self.session()?.attach()
     }

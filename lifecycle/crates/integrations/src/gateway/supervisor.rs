@@ -12,35 +12,35 @@ use palisade_process::{Process, interrupt};
 use palisade_system::disk;
 use palisade_system::operator::Operator;
 
-use super::launch::Launch;
-use super::records::{Records, now};
-use super::{Backend, TICK, tmux};
+use super::files::{GatewayFiles, now};
+use super::launch::BridgeLaunch;
+use super::{Backend, POLL_INTERVAL, tmux};
 
-const PAUSE: Duration = Duration::from_secs(3);
+const RESTART_DELAY: Duration = Duration::from_secs(3);
 /// A bridge that fails at once never has a heartbeat.
-const FIRST_BEAT: Duration = Duration::from_secs(1);
-const BEAT: Duration = Duration::from_secs(20);
-const GRACE: Duration = Duration::from_secs(5);
+const FIRST_HEARTBEAT_DELAY: Duration = Duration::from_secs(1);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(20);
+const TERMINATE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Pi stays up after printing this, but answers no more messages.
-const STALE: &[u8] = b"ctx is stale";
+const STALE_MESSAGE: &[u8] = b"ctx is stale";
 
-enum End {
+enum BridgeExit {
     Finished,
     Failed(String),
-    Dismissed,
+    Stopped,
 }
 
-pub fn run(handover: &Path, operator: Operator) -> Result<()> {
-    let launch: Option<Launch> = disk::read_json(handover)?;
-    std::fs::remove_file(handover).context("this verb is for `palisade gateway` itself")?;
+pub fn run(launch_file: &Path, operator: Operator) -> Result<()> {
+    let launch: Option<BridgeLaunch> = disk::read_json(launch_file)?;
+    std::fs::remove_file(launch_file).context("this verb is for `palisade gateway` itself")?;
     let launch = launch.context("there is nothing to run")?;
-    let records = &launch.records;
-    let _alive = records.claim()?.context("another supervisor is running")?;
-    records.open_log()?;
-    tmux::adopt_pane(&launch.tmux, &records.file("log"))?;
+    let files = &launch.files;
+    let _alive = files.try_lock_supervisor()?.context("another supervisor is running")?;
+    files.open_log()?;
+    tmux::set_up_pane(&launch.tmux, &files.file("log"))?;
     interrupt::catch()?;
     let outcome = supervise(&launch, operator);
-    records.clear();
+    files.clear();
     outcome.iter().for_each(|()| operator.notify("the gateway has ended"));
     operator.notify_on_error(outcome);
     // Tmux made this process a group's leader. What the bridge left behind goes with it.
@@ -50,8 +50,8 @@ pub fn run(handover: &Path, operator: Operator) -> Result<()> {
     Ok(())
 }
 
-fn supervise(launch: &Launch, operator: Operator) -> Result<()> {
-    let (records, backend, started) = (&launch.records, launch.records.backend, now());
+fn supervise(launch: &BridgeLaunch, operator: Operator) -> Result<()> {
+    let (files, backend, started) = (&launch.files, launch.files.backend, now());
     let tokens = launch.has_tokens.map_or("n/a", |has| if has { "present" } else { "absent" });
     for launches in 1u64.. {
         let state = format!(
@@ -60,23 +60,23 @@ fn supervise(launch: &Launch, operator: Operator) -> Result<()> {
             now()
         );
         // A full disk is no reason to drop the bridge.
-        let _ = records.write("state", &state);
-        let logged = records.log_size();
+        let _ = files.write("state", &state);
+        let logged = files.log_size();
         let end = match spawn(launch) {
             Ok(mut bridge) => {
-                let end = watch(&mut bridge, records, logged);
-                dismiss(&mut bridge);
+                let end = watch(&mut bridge, files, logged);
+                terminate(&mut bridge);
                 end?
             }
-            Err(error) => End::Failed(format!("cannot be run: {error}")),
+            Err(error) => BridgeExit::Failed(format!("cannot be run: {error}")),
         };
-        records.remove("heartbeat");
-        let End::Failed(why) = end else { break };
-        operator.notify(format_args!("{backend} {why}; starting it again in {} s", PAUSE.as_secs()));
-        let _ = records.write("state", format!("{state}\nlast_failure={}", now()));
+        files.remove("heartbeat");
+        let BridgeExit::Failed(why) = end else { break };
+        operator.notify(format_args!("{backend} {why}; starting it again in {} s", RESTART_DELAY.as_secs()));
+        let _ = files.write("state", format!("{state}\nlast_failure={}", now()));
         let paused = Instant::now();
-        while paused.elapsed() < PAUSE {
-            if !is_wanted_a_tick_later() {
+        while paused.elapsed() < RESTART_DELAY {
+            if !sleep_then_check_session() {
                 return Ok(());
             }
         }
@@ -84,7 +84,7 @@ fn supervise(launch: &Launch, operator: Operator) -> Result<()> {
     Ok(())
 }
 
-fn spawn(launch: &Launch) -> io::Result<Child> {
+fn spawn(launch: &BridgeLaunch) -> io::Result<Child> {
     let of_pane = std::env::vars_os().filter(|(name, _)| ["TERM", "TMUX", "TMUX_PANE"].iter().any(|it| name == it));
     let mut bridge = Command::new(&launch.program);
     bridge.args(&launch.arguments).current_dir(&launch.directory);
@@ -92,47 +92,53 @@ fn spawn(launch: &Launch) -> io::Result<Child> {
     Process::new(bridge).spawn()
 }
 
-/// A session that is killed takes the terminal with it.
-fn is_wanted_a_tick_later() -> bool {
-    interrupt::sleep(2 * TICK).is_ok() && io::stdin().is_terminal()
+/// Returns false after a signal, or once the tmux session is killed, which closes the terminal.
+fn sleep_then_check_session() -> bool {
+    interrupt::sleep(2 * POLL_INTERVAL).is_ok() && io::stdin().is_terminal()
 }
 
-fn watch(bridge: &mut Child, records: &Records, mut logged: u64) -> Result<End> {
-    let (mut next_beat, mut unmatched) = (Instant::now() + FIRST_BEAT, Vec::new());
-    while is_wanted_a_tick_later() {
+fn watch(bridge: &mut Child, files: &GatewayFiles, mut logged: u64) -> Result<BridgeExit> {
+    let (mut next_beat, mut unmatched) = (Instant::now() + FIRST_HEARTBEAT_DELAY, Vec::new());
+    while sleep_then_check_session() {
         if let Some(status) = bridge.try_wait()? {
-            return Ok(if status.success() { End::Finished } else { End::Failed(format!("failed ({status})")) });
+            return Ok(if status.success() {
+                BridgeExit::Finished
+            } else {
+                BridgeExit::Failed(format!("failed ({status})"))
+            });
         }
-        let size = records.log_size();
+        let size = files.log_size();
         if size != logged {
             // The phrase may arrive in two parts.
-            unmatched.drain(..unmatched.len().saturating_sub(STALE.len()));
-            let news = records.logged_since(logged.min(size)).unwrap_or_default();
-            logged = size.max(logged.min(size) + news.len() as u64);
-            unmatched.extend(news);
-            if records.backend == Backend::Pi && unmatched.windows(STALE.len()).any(|window| window == STALE) {
-                let _ = records.write("stale", now());
-                return Ok(End::Failed("has lost its session".into()));
+            unmatched.drain(..unmatched.len().saturating_sub(STALE_MESSAGE.len()));
+            let new_output = files.logged_since(logged.min(size)).unwrap_or_default();
+            logged = size.max(logged.min(size) + new_output.len() as u64);
+            unmatched.extend(new_output);
+            if files.backend == Backend::Pi
+                && unmatched.windows(STALE_MESSAGE.len()).any(|window| window == STALE_MESSAGE)
+            {
+                let _ = files.write("stale", now());
+                return Ok(BridgeExit::Failed("has lost its session".into()));
             }
-            let _ = records.trim_log();
-            logged = logged.min(records.log_size());
+            let _ = files.trim_log();
+            logged = logged.min(files.log_size());
         }
         if Instant::now() >= next_beat {
-            let _ = records.write("heartbeat", now());
-            next_beat = Instant::now() + BEAT;
+            let _ = files.write("heartbeat", now());
+            next_beat = Instant::now() + HEARTBEAT_INTERVAL;
         }
     }
-    Ok(End::Dismissed)
+    Ok(BridgeExit::Stopped)
 }
 
-fn dismiss(bridge: &mut Child) {
+fn terminate(bridge: &mut Child) {
     let is_running = |bridge: &mut Child| matches!(bridge.try_wait(), Ok(None));
     if is_running(bridge) {
         let _ = kill(Pid::from_raw(bridge.id().cast_signed()), Signal::SIGTERM);
     }
     let asked = Instant::now();
-    while is_running(bridge) && asked.elapsed() < GRACE {
-        std::thread::sleep(TICK);
+    while is_running(bridge) && asked.elapsed() < TERMINATE_TIMEOUT {
+        std::thread::sleep(POLL_INTERVAL);
     }
     let _ = bridge.kill().and_then(|()| bridge.wait());
 }

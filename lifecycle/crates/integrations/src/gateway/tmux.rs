@@ -13,7 +13,7 @@ use palisade_system::host::Host;
 /// The hidden verb under `gateway`.
 pub const SUPERVISE_VERB: &str = "supervise";
 
-pub(super) struct Session {
+pub(super) struct TmuxSession {
     program: PathBuf,
     name: String,
 }
@@ -22,7 +22,7 @@ fn run(tmux: &mut Command) -> Result<()> {
     Process::new(tmux).timeout_secs(30).capture().and_then(Output::success).map(drop).context("tmux failed")
 }
 
-impl Session {
+impl TmuxSession {
     pub(super) fn named(host: &Host, name: String) -> Result<Self> {
         let program = Prefix::at(host.home.join(".local")).search_path().find("tmux");
         Ok(Self {
@@ -46,7 +46,7 @@ impl Session {
         tmux
     }
 
-    /// Without the sign, tmux takes any session whose name starts with ours.
+    /// Without the `=`, tmux takes any session whose name starts with ours.
     fn target(&self) -> String {
         format!("={}:", self.name)
     }
@@ -55,12 +55,12 @@ impl Session {
         run(self.tmux().args(["has-session", "-t", &self.target()])).is_ok()
     }
 
-    pub(super) fn create(&self, handover: &Path) -> Result<()> {
+    pub(super) fn create(&self, launch_file: &Path) -> Result<()> {
         let program = std::env::current_exe().context("cannot find this program's file")?;
         let mut tmux = self.tmux();
         // Given as several words, the command goes through no shell.
         tmux.args(["new-session", "-d", "-s", &self.name, "-x", "200", "-y", "50"]).current_dir("/");
-        run(tmux.arg(program).args(["gateway", SUPERVISE_VERB]).arg(handover))
+        run(tmux.arg(program).args(["gateway", SUPERVISE_VERB]).arg(launch_file))
     }
 
     pub(super) fn kill(&self) -> Result<()> {
@@ -82,7 +82,7 @@ impl Session {
 }
 
 /// From inside a pane: copies what it shows to `log`, and has it close with its program whatever the user's options.
-pub(super) fn adopt_pane(program: &Path, log: &Path) -> Result<()> {
+pub(super) fn set_up_pane(program: &Path, log: &Path) -> Result<()> {
     let pane = std::env::var("TMUX_PANE").context("this runs inside tmux only")?;
     // Tmux fills in formats and times there.
     let copy = format!("exec cat >> {}", quoted(&log.to_string_lossy())).replace('#', "##").replace('%', "%%");

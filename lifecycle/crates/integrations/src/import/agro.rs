@@ -19,23 +19,23 @@ use serde_json::Value;
 
 use super::json::{self, Document};
 
-/// The second is from before AGRO had that name.
+/// `oh.json` is the file's former name.
 const FILE_NAMES: [&str; 2] = ["agro.json", "oh.json"];
 const HOST_LIST: &str = "egress-allow.txt";
 const SIZE_LIMIT: u64 = 1024 * 1024;
-/// These mean the same here.
-const CARRIED: &str = "checkout timezone git.userName git.userEmail storage.homePath access.ssh access.sshPort \
+/// The fields that mean the same in our settings.
+const COPIED_FIELDS: &str = "checkout timezone git.userName git.userEmail storage.homePath access.ssh access.sshPort \
     access.sshPasswordAuth access.sshAuthorizedKeys access.dockerSocket access.egress access.egressAllow image.ref \
     image.pullPolicy langfuse.enabled langfuse.baseUrl langfuse.environment langfuse.userId composeOverrides";
-const CONVERTED: &str = "version name runtime repo image.mode";
+const CONVERTED_FIELDS: &str = "version name runtime repo image.mode";
 
-pub struct Adoption {
+pub struct ImportedSandbox {
     pub name: Name,
     pub settings: Settings,
     pub secrets: Vec<(Key, Secret)>,
     /// What the operator should know, a line each.
     pub notes: Vec<String>,
-    /// A project's file may have come with a clone.
+    /// False for a project's file, which may have come with a clone and is not trusted.
     pub is_from_registry: bool,
     /// Copies for what has no counterpart here: each file's name and text.
     originals: Vec<(&'static str, String)>,
@@ -47,8 +47,8 @@ pub fn file_at(path: &Path) -> Option<PathBuf> {
     if is_named { Some(path.into()) } else { FILE_NAMES.iter().map(|name| path.join(name)).find(|file| file.is_file()) }
 }
 
-pub fn read(host: &Host, file: &Path, new_name: Option<Name>) -> Result<Adoption> {
-    read_with(host, file, new_name, Adoption::take_from_engine)
+pub fn read(host: &Host, file: &Path, new_name: Option<Name>) -> Result<ImportedSandbox> {
+    read_with(host, file, new_name, ImportedSandbox::import_from_engine)
 }
 
 /// `ask_engine` adds what only the engine knows of the sandbox with the old name.
@@ -56,8 +56,8 @@ pub fn read_with(
     host: &Host,
     file: &Path,
     new_name: Option<Name>,
-    ask_engine: fn(&mut Adoption, &str),
-) -> Result<Adoption> {
+    ask_engine: fn(&mut ImportedSandbox, &str),
+) -> Result<ImportedSandbox> {
     let (document, folder) = (Document::read(file, SIZE_LIMIT)?, file.parent().unwrap_or(file));
     let unconverted = unconverted(&document.value, "");
     validate(&document, &unconverted)?;
@@ -67,12 +67,12 @@ pub fn read_with(
         Ok(name) => name,
         Err(problem) => bail!(
             "{}: {old_name:?} cannot be a sandbox's name: {problem}; give one with --name",
-            document.place("name")
+            document.location("name")
         ),
     };
 
     let settings = convert_settings(&document, &name, host, folder)?;
-    let mut adoption = Adoption {
+    let mut imported = ImportedSandbox {
         name,
         settings,
         secrets: Vec::new(),
@@ -80,18 +80,18 @@ pub fn read_with(
         is_from_registry: is_in_registry(host, folder),
         originals: vec![(FILE_NAMES[0], document.source)],
     };
-    adoption.take_hosts(folder)?;
-    adoption.take_secrets(folder, host)?;
-    ask_engine(&mut adoption, &old_name);
-    if !adoption.settings.compose_overrides.is_empty() {
-        adoption.notes.push("its overrides are audited at each start; relative paths in them start at the new entry, and secrets are not filled in".into());
+    imported.import_hosts(folder)?;
+    imported.import_secrets(folder, host)?;
+    ask_engine(&mut imported, &old_name);
+    if !imported.settings.compose_overrides.is_empty() {
+        imported.notes.push("its overrides are audited at each start; relative paths in them start at the new entry, and secrets are not filled in".into());
     }
     if !unconverted.is_empty() {
-        adoption
+        imported
             .notes
             .push(format!("without a counterpart here, and kept in the entry's imported/: {}", unconverted.join(", ")));
     }
-    Ok(adoption)
+    Ok(imported)
 }
 
 fn validate(document: &Document, unconverted: &[String]) -> Result<()> {
@@ -106,22 +106,22 @@ fn validate(document: &Document, unconverted: &[String]) -> Result<()> {
         document.describe("runtime")
     );
 
-    if let Some((field, meant)) = unconverted.iter().find_map(|field| Some((field, meant_for_access(field)?))) {
+    if let Some((field, meant)) = unconverted.iter().find_map(|field| Some((field, misspelt_access_key(field)?))) {
         bail!("{} is not read; write \"{meant}\" inside \"access\", or take it out", document.describe(field));
     }
     Ok(())
 }
 
 fn is_in_registry(host: &Host, folder: &Path) -> bool {
-    [("AGRO_HOME", ".agro"), ("OH_HOME", ".oh")].into_iter().any(|(variable, usual)| {
-        let home = host.variable(variable).map_or_else(|| host.home.join(usual), PathBuf::from);
+    [("AGRO_HOME", ".agro"), ("OH_HOME", ".oh")].into_iter().any(|(variable, default)| {
+        let home = host.variable(variable).map_or_else(|| host.home.join(default), PathBuf::from);
         folder.parent() == Some(&paths::resolve(&host.directory.join(home).join("sandboxes")))
     })
 }
 
 fn convert_settings(document: &Document, name: &Name, host: &Host, folder: &Path) -> Result<Settings> {
     let mut settings = Settings::default();
-    for field in CARRIED.split_whitespace() {
+    for field in COPIED_FIELDS.split_whitespace() {
         let written = if field == "checkout" && document.get(field).is_none() { "repo" } else { field };
         let Some(value) = document.get(written).filter(|value| *value != "") else { continue };
         let value = toml::Value::try_from(value)
@@ -141,27 +141,31 @@ fn convert_settings(document: &Document, name: &Name, host: &Host, folder: &Path
 }
 
 fn unconverted(table: &Value, prefix: &str) -> Vec<String> {
-    let is_known =
-        |field: &str| CARRIED.split_whitespace().chain(CONVERTED.split_whitespace()).any(|known| known == field);
-    let fields =
-        table.as_object().into_iter().flatten().map(|(key, value)| (format!("{prefix}{}", json::step(key)), value));
+    let is_known = |field: &str| {
+        COPIED_FIELDS.split_whitespace().chain(CONVERTED_FIELDS.split_whitespace()).any(|known| known == field)
+    };
+    let fields = table
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (format!("{prefix}{}", json::dotted_segment(key)), value));
     let of = |(field, value): (String, &Value)| {
         if value.is_object() { unconverted(value, &format!("{field}.")) } else { vec![field] }
     };
     fields.filter(|(field, _)| !is_known(field)).flat_map(of).collect()
 }
 
-/// The key of `access` that an unknown field is a slip for. Without it, egress would be open.
-fn meant_for_access(field: &str) -> Option<&'static str> {
+/// The key of `access` that an unknown field may be a misspelling of. Ignoring that would leave egress open.
+fn misspelt_access_key(field: &str) -> Option<&'static str> {
     let last = field.rsplit('.').next().unwrap_or(field);
     let is_meant =
         |key: &&str| is_near(field, &format!("access.{key}")) || key.starts_with("egress") && is_near(last, key);
-    CARRIED.split_whitespace().filter_map(|known| known.strip_prefix("access.")).find(is_meant)
+    COPIED_FIELDS.split_whitespace().filter_map(|known| known.strip_prefix("access.")).find(is_meant)
 }
 
-impl Adoption {
+impl ImportedSandbox {
     /// Exactly what AGRO allowed: our own default hosts are left out.
-    fn take_hosts(&mut self, folder: &Path) -> Result<()> {
+    fn import_hosts(&mut self, folder: &Path) -> Result<()> {
         let access = &mut self.settings.access;
         if *access.egress.get_or_insert(EgressMode::Open) == EgressMode::Open {
             let name = &self.name;
@@ -187,14 +191,14 @@ impl Adoption {
     }
 
     /// A project's `.env` holds the project's own secrets too, and a sandbox is given all of its entry's.
-    fn take_secrets(&mut self, folder: &Path, host: &Host) -> Result<()> {
+    fn import_secrets(&mut self, folder: &Path, host: &Host) -> Result<()> {
         let folder = paths::resolve(folder);
         let stores = [&folder, &folder.join(".devcontainer")].map(|folder| Store::at(folder, host.operator));
         for store in stores.iter().filter(|store| store.path().exists()) {
             // A clone's link could lead to the operator's own secrets. One from either file to the other is harmless.
             let real = paths::resolve(&store.path());
             if real == store.path() || self.is_from_registry {
-                self.take_from(store)?;
+                self.import_secrets_from(store)?;
             } else if !stores.iter().any(|other| other.path() == real) {
                 bail!(
                     "{} is reached through a link, which a clone may have brought; put a plain file there, or none",
@@ -205,12 +209,12 @@ impl Adoption {
         Ok(())
     }
 
-    fn take_from(&mut self, store: &Store) -> Result<()> {
-        const AGROS: &str = "GH_TOKEN XAI_API_KEY META_API_KEY SANDBOX_PASSWORD PI_SLACK_APP_TOKEN PI_SLACK_BOT_TOKEN \
+    fn import_secrets_from(&mut self, store: &Store) -> Result<()> {
+        const AGRO_SECRETS: &str = "GH_TOKEN XAI_API_KEY META_API_KEY SANDBOX_PASSWORD PI_SLACK_APP_TOKEN PI_SLACK_BOT_TOKEN \
             LANGFUSE_PUBLIC_KEY LANGFUSE_SECRET_KEY TYPESAFE_API_KEY";
         let (parsed, shown) = (store.read()?, display::path(&store.path()));
         let is_taken = |(key, _): &(Key, Secret)| {
-            self.is_from_registry || AGROS.split_whitespace().any(|known| known == key.as_str())
+            self.is_from_registry || AGRO_SECRETS.split_whitespace().any(|known| known == key.as_str())
         };
         let (taken, left): (Vec<_>, Vec<_>) = parsed.secrets.into_iter().partition(is_taken);
         if !left.is_empty() {
@@ -228,7 +232,7 @@ impl Adoption {
     }
 
     /// The home volume, and the image where the file names none.
-    fn take_from_engine(&mut self, old_name: &str) {
+    fn import_from_engine(&mut self, old_name: &str) {
         let (engine, volume) = (Engine { kind: EngineKind::Docker }, format!("{old_name}_workspace"));
         // If the engine cannot say, a start fails rather than hide the old home behind an empty one.
         let may_exist = engine.inspect("volume", &volume).map_or(self.is_from_registry, |found| found.is_some());

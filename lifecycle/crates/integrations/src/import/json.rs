@@ -29,10 +29,11 @@ impl Document {
             serde_json::from_str(&source).with_context(|| format!("{shown} is not a JSON object"))?;
         let tree = jsonc_parser::parse_to_ast(&source, &Default::default(), &Default::default());
         let mut offsets = BTreeMap::new();
-        let repeated = tree.with_context(|| shown.clone())?.value.and_then(|top| note_keys(&top, "", &mut offsets));
+        let repeated =
+            tree.with_context(|| shown.clone())?.value.and_then(|top| record_offsets(&top, "", &mut offsets));
         let document = Self { source, value: object.into(), shown, offsets };
         match repeated {
-            Some(field) => bail!("{}: {field} is given twice; keep one", document.place(&field)),
+            Some(field) => bail!("{}: {field} is given twice; keep one", document.location(&field)),
             None => Ok(document),
         }
     }
@@ -44,34 +45,34 @@ impl Document {
 
     /// `FILE:LINE: FIELD`, to start a message with.
     pub(super) fn describe(&self, field: &str) -> String {
-        format!("{}: {field}", self.place(field))
+        format!("{}: {field}", self.location(field))
     }
 
     /// The file, and the line that sets `field`.
-    pub(super) fn place(&self, field: &str) -> String {
+    pub(super) fn location(&self, field: &str) -> String {
         let before = self.offsets.get(field).and_then(|offset| self.source.get(..*offset));
         before.map_or(self.shown.clone(), |before| format!("{}:{}", self.shown, before.matches('\n').count() + 1))
     }
 }
 
 /// A step of a dotted name. One with a dot of its own is quoted, so that it cannot pass for two.
-pub(super) fn step(key: &str) -> String {
+pub(super) fn dotted_segment(key: &str) -> String {
     if key.contains(['.', '"']) { format!("{key:?}") } else { key.into() }
 }
 
 /// Stops at the first key that is there already, and gives its name.
-fn note_keys(value: &ast::Value, prefix: &str, offsets: &mut BTreeMap<String, usize>) -> Option<String> {
+fn record_offsets(value: &ast::Value, prefix: &str, offsets: &mut BTreeMap<String, usize>) -> Option<String> {
     match value {
         ast::Value::Object(object) => object.properties.iter().find_map(|property| {
-            let field = format!("{prefix}{}", step(property.name.as_str()));
+            let field = format!("{prefix}{}", dotted_segment(property.name.as_str()));
             match offsets.insert(field.clone(), property.range.start) {
                 Some(_) => Some(field),
-                None => note_keys(&property.value, &format!("{field}."), offsets),
+                None => record_offsets(&property.value, &format!("{field}."), offsets),
             }
         }),
         ast::Value::Array(list) => list.elements.iter().enumerate().find_map(|(at, item)| {
             offsets.insert(format!("{prefix}{at}"), item.start());
-            note_keys(item, &format!("{prefix}{at}."), offsets)
+            record_offsets(item, &format!("{prefix}{at}."), offsets)
         }),
         _ => None,
     }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Conversion;
-use super::json::{Document, step};
+use super::json::{Document, dotted_segment};
 
 pub const FOLDER: &str = ".cc-safety-net";
 const FILES: [&str; 3] = ["policy.json", "config.json", "rules/rule.json"];
@@ -40,7 +40,7 @@ fn convert_parts(file: &Path, document: &Document, into: &mut Conversion) -> Res
     let content = &document.value;
     let mut rest = content.as_object().cloned().unwrap_or_default();
     let listed = rest.remove("rules");
-    ensure!(listed.as_ref().is_none_or(Value::is_array), "{}: `rules` must be a list", document.place("rules"));
+    ensure!(listed.as_ref().is_none_or(Value::is_array), "{}: `rules` must be a list", document.location("rules"));
     if rest.contains_key("rulebook_version") {
         rulebook(document, &Value::Null, into)?;
         rest.retain(|key, _| SECTIONS.contains(&key.as_str()));
@@ -52,7 +52,7 @@ fn convert_parts(file: &Path, document: &Document, into: &mut Conversion) -> Res
     } else {
         let has_section = SECTIONS.iter().any(|section| rest.contains_key(*section));
         if let Some(key) = rest.keys().find(|key| *key != "version" && !has_section) {
-            bail!("{}: with {key}, it is none of cc-safety-net's formats", document.place(&step(key)));
+            bail!("{}: with {key}, it is none of cc-safety-net's formats", document.location(&dotted_segment(key)));
         }
     }
     policy(&Value::Object(rest), document, into)
@@ -62,7 +62,7 @@ fn read(file: &Path) -> Result<Document> {
     Document::read(file, 4 << 20)
 }
 
-/// Through our own reader, so that what is imported has passed the same checks as what is written by hand.
+/// Parses `guard` as our own settings, so that an import passes the same checks as a file.
 fn add(guard: Value, into: &mut Conversion) -> Result<()> {
     into.settings.guard.overlay(serde_json::from_value::<GuardSettings>(guard)?);
     Ok(())
@@ -72,11 +72,11 @@ fn policy(content: &Value, document: &Document, into: &mut Conversion) -> Result
     let mut settings = Vec::new();
     flatten("", content, &mut settings);
     for (key, value) in settings {
-        let place = || format!("{}: {key}", document.place(&key));
+        let location = || format!("{}: {key}", document.location(&key));
         ensure!(
             value.is_boolean() || !SWITCHES.contains(&key.as_str()),
             "{} must be true or false, not {value}",
-            place()
+            location()
         );
         let rule = |name: &str| json!({"rules": {name: if *value == true { "deny" } else { "off" }}});
         let guard = match key.as_str() {
@@ -103,7 +103,7 @@ fn policy(content: &Value, document: &Document, into: &mut Conversion) -> Result
             }
         };
         let level = into.settings.guard.level;
-        add(guard, into).with_context(place)?;
+        add(guard, into).with_context(location)?;
         into.settings.guard.level = into.settings.guard.level.max(level);
     }
     Ok(())
@@ -141,7 +141,7 @@ fn enabled_rulebooks(file: &Path, document: &Document, into: &mut Conversion) ->
                 "the rulebook {source}: it is not on this machine; fetch it, and import its rulebook.json"
             ));
         } else {
-            let book = read(&book).with_context(|| document.place(&format!("rules.{at}")))?;
+            let book = read(&book).with_context(|| document.location(&format!("rules.{at}")))?;
             rulebook(&book, &content["overrides"], into)?;
         }
     }
@@ -153,10 +153,10 @@ fn rulebook(book: &Document, overrides: &Value, into: &mut Conversion) -> Result
     ensure!(
         version == 1 || version == 2,
         "{}: only rulebook versions 1 and 2 are known",
-        book.place("rulebook_version")
+        book.location("rulebook_version")
     );
     let name =
-        book.value["name"].as_str().with_context(|| format!("{}: the rulebook has no name", book.place("name")))?;
+        book.value["name"].as_str().with_context(|| format!("{}: the rulebook has no name", book.location("name")))?;
     rules(book, Some(name), overrides, into)
 }
 
@@ -183,17 +183,17 @@ struct Match {
 fn rules(document: &Document, book_name: Option<&str>, overrides: &Value, into: &mut Conversion) -> Result<()> {
     let book = &document.value;
     let listed =
-        book["rules"].as_array().with_context(|| format!("{}: `rules` must be a list", document.place("rules")))?;
+        book["rules"].as_array().with_context(|| format!("{}: `rules` must be a list", document.location("rules")))?;
     for (at, rule) in listed.iter().enumerate() {
-        let place = || document.place(&format!("rules.{at}"));
-        let rule = Rule::deserialize(rule).with_context(place)?;
+        let location = || document.location(&format!("rules.{at}"));
+        let rule = Rule::deserialize(rule).with_context(location)?;
         let id = format!("{}/{}", book_name.unwrap_or("safety-net"), rule.name);
         let matching = match (rule.matching, rule.block_args) {
             (Some(matching), _) => matching,
             (None, Some(any_args)) if !any_args.is_empty() => {
                 Match { command_path: rule.subcommand.into_iter().collect(), any_args, ..Match::default() }
             }
-            _ => bail!("{}: the rule {} has neither block_args nor match", place(), rule.name),
+            _ => bail!("{}: the rule {} has neither block_args nor match", location(), rule.name),
         };
         let changed = &overrides[&id];
         let is_off = *changed == "off";
@@ -216,7 +216,7 @@ fn rules(document: &Document, book_name: Option<&str>, overrides: &Value, into: 
             "denies": examples("blocked"),
             "allows": examples("allowed"),
         });
-        add(json!({"custom": [custom]}), into).with_context(|| format!("{}: the rule {}", place(), rule.name))?;
+        add(json!({"custom": [custom]}), into).with_context(|| format!("{}: the rule {}", location(), rule.name))?;
     }
     Ok(())
 }

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use palisade_hook::install::Harness;
-use palisade_hook::install::apply::{Change, read};
+use palisade_hook::install::installer::{FileChange, read};
 use palisade_hook::install::json::with_fields;
 use palisade_system::display::{self, quoted};
 use palisade_system::host::Host;
 use palisade_system::{disk, paths};
 use serde_json::{Value, json};
 
-use super::{Job, Row, State, Task};
+use super::{ItemState, ItemStatus, Task, TracingRequest};
 
 const KEY_FILE: &str = ".config/palisade/langfuse.env";
 const PRIVATE: u32 = 0o600;
@@ -29,13 +29,13 @@ enum Content {
     Loader,
 }
 
-struct Generated {
+struct GeneratedFile {
     path: PathBuf,
     content: Content,
     is_private: bool,
 }
 
-fn wanted(host: &Host, Job { tracing, keys, .. }: &Job) -> Vec<Generated> {
+fn wanted(host: &Host, TracingRequest { tracing, keys, .. }: &TracingRequest) -> Vec<GeneratedFile> {
     let variables = keys.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(tracing.variables());
     let lines = variables.filter(|_| tracing.enabled).map(|(name, value)| format!("{name}={}\n", quoted(value)));
     let environment = ("environment", json!(tracing.environment));
@@ -59,29 +59,29 @@ fn wanted(host: &Host, Job { tracing, keys, .. }: &Job) -> Vec<Generated> {
         (host.home.join(".zshenv"), Content::Loader, false),
         (host.home.join(".bashrc"), Content::Loader, false),
     ];
-    files.into_iter().map(|(path, content, is_private)| Generated { path, content, is_private }).collect()
+    files.into_iter().map(|(path, content, is_private)| GeneratedFile { path, content, is_private }).collect()
 }
 
 /// A failure with one file does not stop the others.
-pub(super) fn review(host: &Host, job: &Job) -> Vec<Row> {
-    let matters = |file: &Generated| match &file.content {
-        _ if job.tracing.enabled => true,
+pub(super) fn sync(host: &Host, request: &TracingRequest) -> Vec<ItemStatus> {
+    let matters = |file: &GeneratedFile| match &file.content {
+        _ if request.tracing.enabled => true,
         Content::Variables(_) => file.path.exists(),
-        Content::Fields { fields, .. } => job.task != Task::Inspect && !fields.is_empty() && file.path.exists(),
+        Content::Fields { fields, .. } => request.task != Task::Inspect && !fields.is_empty() && file.path.exists(),
         Content::Loader => false,
     };
     let claude = Harness::ClaudeCode.folder(host).join("settings.json");
-    if !job.tracing.enabled && read(&claude).is_ok_and(|(text, _)| text.contains("LANGFUSE_SECRET_KEY")) {
+    if !request.tracing.enabled && read(&claude).is_ok_and(|(text, _)| text.contains("LANGFUSE_SECRET_KEY")) {
         host.operator.notify(format_args!(
             "{} has keys of your own, which stay; Claude Code traces until you take them out",
             display::path(&claude)
         ));
     }
-    let row = |file: Generated| Row::of(display::path(&file.path), file.review(job.task != Task::Inspect));
-    wanted(host, job).into_iter().filter(matters).map(row).collect()
+    let row = |file: GeneratedFile| ItemStatus::of(display::path(&file.path), file.sync(request.task != Task::Inspect));
+    wanted(host, request).into_iter().filter(matters).map(row).collect()
 }
 
-impl Generated {
+impl GeneratedFile {
     fn render(&self, present: &str) -> Result<String> {
         let loader = format!("if [ -r ~/{KEY_FILE} ]; then set -a; . ~/{KEY_FILE}; set +a; fi");
         match &self.content {
@@ -93,21 +93,21 @@ impl Generated {
         }
     }
 
-    fn review(&self, writes: bool) -> Result<State> {
+    fn sync(&self, writes: bool) -> Result<ItemState> {
         // Such files are often links into a folder of dotfiles.
         let path = paths::resolve(&self.path);
         let (before, _) = read(&path)?;
         let after = self.render(&before)?;
         let is_exposed = self.is_private && path.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0);
         match (after == before && !is_exposed, writes) {
-            (true, _) => Ok(if writes { State::Unchanged } else { State::Current }),
-            (false, false) => Ok(if path.exists() { State::Drifted } else { State::Missing }),
-            (false, true) if after.is_empty() => Ok(fs::remove_file(path).map(|()| State::Removed)?),
+            (true, _) => Ok(if writes { ItemState::Unchanged } else { ItemState::Current }),
+            (false, false) => Ok(if path.exists() { ItemState::Drifted } else { ItemState::Missing }),
+            (false, true) if after.is_empty() => Ok(fs::remove_file(path).map(|()| ItemState::Removed)?),
             (false, true) if self.is_private => {
                 disk::private_directory(path.with_file_name(""))?;
-                disk::write(&path, after.as_bytes(), PRIVATE).map(|()| State::Wrote)
+                disk::write(&path, after.as_bytes(), PRIVATE).map(|()| ItemState::Wrote)
             }
-            (false, true) => Change { path, before, after, top: None }.apply().map(|()| State::Wrote),
+            (false, true) => FileChange { path, before, after, cleanup_root: None }.apply().map(|()| ItemState::Wrote),
         }
     }
 }

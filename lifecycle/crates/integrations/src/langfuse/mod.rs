@@ -16,27 +16,27 @@ use palisade_sandbox::runtime::Sandbox;
 use palisade_sandbox::runtimes::Runtimes;
 use palisade_system::host::Host;
 
-pub use self::protocol::{INSIDE_VERB, Job, Report, Row, State, Task};
-use self::tracing_settings::{KEYS, Tracing, require_plain};
+pub use self::protocol::{INSIDE_VERB, ItemState, ItemStatus, Report, Task, TracingRequest};
+use self::tracing_settings::{KEYS, TracingSettings, require_plain};
 
-impl Job {
-    /// In the home of whoever runs this.
+impl TracingRequest {
+    /// Inspects or writes the files and plugins in this process's home.
     pub fn run(&self, host: &Host) -> Report {
         let asks_agents = self.tracing.enabled && self.task != Task::Write;
-        let plugins = asks_agents.then(|| plugins::review(host, self.task == Task::WriteWithPlugins));
+        let plugins = asks_agents.then(|| plugins::sync(host, self.task == Task::WriteWithPlugins));
         // After the plugins, whose installers edit the same settings.
-        Report { files: files::review(host, self), plugins: plugins.unwrap_or_default() }
+        Report { files: files::sync(host, self), plugins: plugins.unwrap_or_default() }
     }
 }
 
-/// Whose tracing it is: a sandbox's, or else the host's.
-pub struct Site {
+/// Where tracing is set up: in a sandbox, or else on the host.
+pub struct TracingTarget {
     pub host: Host,
     pub runtimes: Runtimes,
     pub sandbox: Option<Box<dyn Sandbox>>,
 }
 
-impl Site {
+impl TracingTarget {
     fn entry(&self) -> Option<&SandboxEntry> {
         self.sandbox.as_ref().map(|sandbox| sandbox.entry())
     }
@@ -49,7 +49,7 @@ impl Site {
         Store::at(&self.folder(), self.host.operator)
     }
 
-    /// What `config set` and `secret set` need in order to reach it.
+    /// The flag that points `config set` and `secret set` at this target.
     pub fn flag(&self) -> String {
         self.entry().map(|entry| format!(" --sandbox {}", entry.name)).unwrap_or_default()
     }
@@ -63,8 +63,8 @@ impl Site {
         Ok(settings::load_trusted(&sources, Settings::default())?.langfuse)
     }
 
-    pub fn tracing(&self, settings: &LangfuseSettings) -> Result<Tracing> {
-        Tracing::of(settings, self.entry().map_or("host", |entry| entry.name.as_str()))
+    pub fn tracing(&self, settings: &LangfuseSettings) -> Result<TracingSettings> {
+        TracingSettings::of(settings, self.entry().map_or("host", |entry| entry.name.as_str()))
     }
 
     pub fn change(&self, edit: impl FnOnce(&mut LangfuseSettings)) -> Result<()> {
@@ -76,22 +76,22 @@ impl Site {
     }
 
     /// The keys that go into a file. One that is bound to a host stays outside the sandbox.
-    pub fn own_keys(&self) -> Result<Vec<Key>> {
+    pub fn unbound_keys(&self) -> Result<Vec<Key>> {
         let bound = self.entry().map(credentials::withheld).transpose()?.unwrap_or_default();
         KEYS.into_iter().filter(|name| !bound.iter().any(|key| key.as_str() == *name)).map(str::parse).collect()
     }
 
-    pub fn carry_out(&self, task: Task, tracing: Tracing) -> Result<Report> {
+    pub fn run(&self, task: Task, tracing: TracingSettings) -> Result<Report> {
         let value = |key: Key| {
             let advice = || format!("{key} is not set; to set it: palisade secret set {key}{}", self.flag());
             let secret = self.store().get(&key)?.with_context(advice)?;
             require_plain(key.as_str(), secret.expose()).map(|()| (key.to_string(), secret.expose().to_owned()))
         };
-        let keys = self.own_keys()?.into_iter().filter(|_| tracing.enabled).map(value).collect::<Result<_>>()?;
-        let job = Job { task, tracing, keys };
-        let Some(sandbox) = &self.sandbox else { return Ok(job.run(&self.host)) };
+        let keys = self.unbound_keys()?.into_iter().filter(|_| tracing.enabled).map(value).collect::<Result<_>>()?;
+        let request = TracingRequest { task, tracing, keys };
+        let Some(sandbox) = &self.sandbox else { return Ok(request.run(&self.host)) };
         let words = ["langfuse", INSIDE_VERB].map(String::from);
-        let (status, answer) = sandbox.inside()?.run_inside(&self.host, &words, &serde_json::to_string(&job)?)?;
+        let (status, answer) = sandbox.inside()?.run_inside(&self.host, &words, &serde_json::to_string(&request)?)?;
         let name = &sandbox.entry().name;
         let report = serde_json::from_str(&answer).ok().filter(|_| status.success());
         report.with_context(|| {

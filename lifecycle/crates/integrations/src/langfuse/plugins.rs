@@ -5,7 +5,7 @@ use palisade_agents::catalog::Prefix;
 use palisade_process::{Output, Process};
 use palisade_system::host::Host;
 
-use super::{Row, State};
+use super::{ItemState, ItemStatus};
 
 struct Plugin {
     agent: &'static str,
@@ -58,21 +58,21 @@ impl Plugin {
         Ok(self.run(prefix, self.list, 30)?.lines().any(says_so))
     }
 
-    fn review(&self, prefix: &Prefix, installs: bool) -> Result<State> {
+    fn sync(&self, prefix: &Prefix, installs: bool) -> Result<ItemState> {
         match self.is_installed(prefix)? {
-            true => return Ok(State::Installed),
-            false if !installs => return Ok(State::Missing),
+            true => return Ok(ItemState::Installed),
+            false if !installs => return Ok(ItemState::Missing),
             false => {}
         }
         self.install.iter().try_for_each(|words| self.run(prefix, words, 300).map(drop))?;
         ensure!(self.is_installed(prefix)?, "`{} {}` does not show it after its install", self.agent, self.list);
-        Ok(State::Installed)
+        Ok(ItemState::Installed)
     }
 }
 
 /// A row for each agent that is there.
-pub(super) fn review(host: &Host, installs: bool) -> Vec<Row> {
+pub(super) fn sync(host: &Host, installs: bool) -> Vec<ItemStatus> {
     let prefix = Prefix::at(host.home.join(".local"));
     let present = PLUGINS.iter().filter(|plugin| prefix.search_path().find(plugin.agent).is_some());
-    present.map(|plugin| Row::of(plugin.agent.into(), plugin.review(&prefix, installs))).collect()
+    present.map(|plugin| ItemStatus::of(plugin.agent.into(), plugin.sync(&prefix, installs))).collect()
 }

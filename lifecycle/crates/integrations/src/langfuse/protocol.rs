@@ -3,9 +3,9 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::tracing_settings::Tracing;
+use super::tracing_settings::TracingSettings;
 
-/// The hidden verb under `langfuse` that does a [`Job`] in a sandbox.
+/// The hidden verb under `langfuse` that runs a [`TracingRequest`] in a sandbox.
 pub const INSIDE_VERB: &str = "inside";
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
@@ -17,28 +17,28 @@ pub enum Task {
 
 /// What is sent to a sandbox, on standard input.
 #[derive(Deserialize, Serialize)]
-pub struct Job {
+pub struct TracingRequest {
     pub(super) task: Task,
-    pub(super) tracing: Tracing,
+    pub(super) tracing: TracingSettings,
     pub(super) keys: Vec<(String, String)>,
 }
 
 #[derive(Deserialize, Serialize)]
 pub struct Report {
-    pub files: Vec<Row>,
-    pub plugins: Vec<Row>,
+    pub files: Vec<ItemStatus>,
+    pub plugins: Vec<ItemStatus>,
 }
 
 #[derive(Deserialize, Serialize)]
-pub struct Row {
+pub struct ItemStatus {
     pub name: String,
-    pub state: State,
+    pub state: ItemState,
     pub problem: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum ItemState {
     Current,
     Drifted,
     Missing,
@@ -49,9 +49,9 @@ pub enum State {
     Failed,
 }
 
-impl Row {
-    pub(super) fn of(name: String, outcome: Result<State>) -> Self {
+impl ItemStatus {
+    pub(super) fn of(name: String, outcome: Result<ItemState>) -> Self {
         let problem = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        Self { name, state: outcome.unwrap_or(State::Failed), problem }
+        Self { name, state: outcome.unwrap_or(ItemState::Failed), problem }
     }
 }

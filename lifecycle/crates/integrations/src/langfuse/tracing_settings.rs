@@ -16,22 +16,22 @@ pub const KEYS: [&str; 2] = ["LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"];
 /// The settings, with their defaults filled in. Each value is fit to stand between single quotes.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Tracing {
+pub struct TracingSettings {
     pub enabled: bool,
     pub base_url: String,
     pub environment: String,
     pub user_id: Option<String>,
 }
 
-impl Tracing {
-    pub fn of(settings: &LangfuseSettings, usual_environment: &str) -> Result<Self> {
+impl TracingSettings {
+    pub fn of(settings: &LangfuseSettings, default_environment: &str) -> Result<Self> {
         let given =
             |value: &Option<String>| value.as_deref().map(str::trim).filter(|it| !it.is_empty()).map(String::from);
         let address: Url = given(&settings.base_url).unwrap_or(CLOUD.into()).parse().context("langfuse.baseUrl")?;
         let tracing = Self {
             enabled: settings.enabled == Some(true),
             base_url: address.to_string(),
-            environment: given(&settings.environment).unwrap_or(usual_environment.into()),
+            environment: given(&settings.environment).unwrap_or(default_environment.into()),
             user_id: given(&settings.user_id),
         };
         require_plain("langfuse.baseUrl", &tracing.base_url)?;
@@ -44,7 +44,7 @@ impl Tracing {
 
     /// Asks from this machine, and sends no key.
     pub fn check_health(&self) -> Result<()> {
-        let address = self.address()?.below(&["api", "public", "health"])?;
+        let address = self.address()?.join(&["api", "public", "health"])?;
         let reply = Client::new()?.send(&Request::new("GET", address.clone()))?;
         ensure!(reply.is_success(), "{address} answered {}", reply.status);
         Ok(())
@@ -68,7 +68,7 @@ pub fn require_plain(what: &str, value: &str) -> Result<()> {
 /// would send them to the cloud, and not at all once tracing is turned off.
 pub fn adjust_shell_variables(entry: &SandboxEntry, variables: &mut BTreeMap<String, String>) -> Result<()> {
     let settings = SettingsLayers::of(entry)?.load_trusted()?.langfuse;
-    match Tracing::of(&settings, entry.name.as_str()) {
+    match TracingSettings::of(&settings, entry.name.as_str()) {
         _ if settings.enabled.is_none() => {}
         Ok(tracing) if tracing.enabled => {
             variables.extend(tracing.variables().map(|(name, value)| (name.into(), value.into())));

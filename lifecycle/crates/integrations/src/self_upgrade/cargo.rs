@@ -12,7 +12,7 @@ use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
 use semver::Version;
 
-use super::{Installed, version_of};
+use super::{InstalledProgram, version_of};
 use crate::clone::operators_git;
 
 const RECORD: &str = ".crates.toml";
@@ -68,7 +68,7 @@ impl Source {
 }
 
 impl CargoInstall {
-    pub fn of(installed: &Installed) -> Result<Option<Self>> {
+    pub fn of(installed: &InstalledProgram) -> Result<Option<Self>> {
         let root = installed.path.ancestors().nth(2).filter(|_| installed.path.ends_with("bin/palisade"));
         let Some(root) = root.filter(|root| root.join(RECORD).exists()) else { return Ok(None) };
         let read = || anyhow::Ok(text::read(&root.join(RECORD), 4 << 20)?.parse::<toml::Table>()?);
@@ -80,7 +80,7 @@ impl CargoInstall {
     }
 
     /// What there is to build, unless the source is known not to have moved. Only a build tells its version.
-    pub fn news(&self, operator: Operator) -> Result<Option<String>> {
+    pub fn available_update(&self, operator: Operator) -> Result<Option<String>> {
         let (address, branch, commit) = match &self.source {
             Source::Git { address, branch, commit } => (address, branch, commit),
             Source::Folder(folder) => {
@@ -97,9 +97,9 @@ impl CargoInstall {
     }
 
     /// Installs twice from one build: aside, where the program is tried, and then in place, so that cargo's record is true.
-    pub fn install(&self, installed: &Installed) -> Result<Version> {
-        let stage = installed.stage()?;
-        let (trial, build) = (stage.path().join("root"), stage.path().join("build"));
+    pub fn install(&self, installed: &InstalledProgram) -> Result<Version> {
+        let staging = installed.staging_folder()?;
+        let (trial, build) = (staging.path().join("root"), staging.path().join("build"));
         installed.operator.notify("building with cargo, which takes some minutes");
         self.run(&trial, &build).context("nothing was changed")?;
         let version = version_of(&trial.join("bin/palisade")).context("the new program does not work here")?;

@@ -12,15 +12,15 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{AccessFlags, access};
-use palisade_hook::install::apply::MANAGED_PROGRAM;
+use palisade_hook::install::installer::MANAGED_PROGRAM;
 use palisade_process::Process;
 use palisade_system::host::{self, Host};
 use palisade_system::operator::Operator;
 use palisade_system::{display, paths};
 use semver::Version;
 
-/// This program's file, which has passed every refusal. No other upgrade runs in its folder.
-pub struct Installed {
+/// This program's file, checked to be upgradable. Its folder is locked against other upgrades.
+pub struct InstalledProgram {
     pub path: PathBuf,
     pub version: Version,
     operator: Operator,
@@ -29,10 +29,10 @@ pub struct Installed {
 
 /// What `program --version` says.
 pub fn version_of(program: &Path) -> Result<Version> {
-    let said =
+    let output =
         Process::new(Command::new(program).arg("--version").current_dir("/")).timeout_secs(15).capture()?.success()?;
-    let version = said.trim().strip_prefix("palisade ").and_then(|version| version.parse().ok());
-    version.with_context(|| format!("its --version prints `{:.80}`", said.trim()))
+    let version = output.trim().strip_prefix("palisade ").and_then(|version| version.parse().ok());
+    version.with_context(|| format!("its --version prints `{:.80}`", output.trim()))
 }
 
 pub fn refuse_in_sandbox() -> Result<()> {
@@ -43,7 +43,7 @@ pub fn refuse_in_sandbox() -> Result<()> {
     Ok(())
 }
 
-impl Installed {
+impl InstalledProgram {
     pub fn find(host: &Host) -> Result<Self> {
         let path = std::env::current_exe().and_then(fs::canonicalize);
         let path = path.context("cannot find this program's file; install it again")?;
@@ -67,22 +67,22 @@ impl Installed {
         if let Some(first) = first.as_deref().map(display::path) {
             anyhow::bail!("your PATH leads to {first}, and not to {shown}; upgrade that one, or take it off the PATH");
         }
-        let turn = File::open(folder).with_context(|| format!("cannot open {}", display::path(folder)))?;
-        turn.try_lock().ok().context("another upgrade is running; wait for it")?;
+        let lock = File::open(folder).with_context(|| format!("cannot open {}", display::path(folder)))?;
+        lock.try_lock().ok().context("another upgrade is running; wait for it")?;
         let version = Version::parse(env!("CARGO_PKG_VERSION"))?;
         ensure!(
             version_of(&path).is_ok_and(|reported| reported == version),
             "{shown} does not report {version}, the version that is running; run the command again"
         );
-        Ok(Self { path, version, operator: host.operator, _lock: turn })
+        Ok(Self { path, version, operator: host.operator, _lock: lock })
     }
 
-    fn beside(&self, ending: &str) -> PathBuf {
-        self.path.with_added_extension(ending)
+    fn sibling_with_extension(&self, archive_suffix: &str) -> PathBuf {
+        self.path.with_added_extension(archive_suffix)
     }
 
     /// An empty folder on the same file system. It takes the place of one that a killed upgrade left.
-    fn stage(&self) -> Result<tempfile::TempDir> {
+    fn staging_folder(&self) -> Result<tempfile::TempDir> {
         const NAME: &str = ".palisade-upgrade";
         let _ = fs::remove_dir_all(self.path.with_file_name(NAME));
         let made = tempfile::Builder::new().prefix(NAME).rand_bytes(0).tempdir_in(self.path.with_file_name(""));
@@ -100,7 +100,7 @@ impl Installed {
 
     /// Keeps the present program until the one that `put_in_place` leaves reports `expected`.
     fn replace(&self, expected: &Version, put_in_place: impl FnOnce() -> Result<()>) -> Result<()> {
-        let previous = self.beside("prev");
+        let previous = self.sibling_with_extension("prev");
         let _ = fs::remove_file(&previous);
         let kept = fs::hard_link(&self.path, &previous).or_else(|_| fs::copy(&self.path, &previous).map(drop));
         kept.with_context(|| format!("cannot keep this version as {}", display::path(&previous)))?;

@@ -12,7 +12,7 @@ use palisade_system::state::StateHome;
 use palisade_system::variables;
 use semver::Version;
 
-use super::{Installed, require_version};
+use super::{InstalledProgram, require_version};
 
 const ADDRESS_VARIABLE: &str = "PALISADE_RELEASE_URL";
 /// `install.sh` writes it in the state home, where no agent can.
@@ -46,34 +46,27 @@ fn address(state: &StateHome) -> Result<Url> {
 }
 
 /// How the name of an archive for this machine ends.
-pub fn ending() -> String {
+pub fn archive_suffix() -> String {
     format!("-{ARCH}-{OS}.tar.gz")
 }
 
 /// The version, name and digest of the newest archive for this machine.
 pub fn newest(list: &str) -> Option<(Version, &str, &str)> {
-    let ending = ending();
+    let archive_suffix = archive_suffix();
     let archives = list.lines().filter_map(|line| {
         let (digest, name) = line.trim().split_once(char::is_whitespace)?;
         let name = name.trim_start().trim_start_matches('*').trim_start_matches("./");
-        Some((name.strip_prefix("palisade-")?.strip_suffix(&ending)?.parse().ok()?, name, digest))
+        Some((name.strip_prefix("palisade-")?.strip_suffix(&archive_suffix)?.parse().ok()?, name, digest))
     });
     archives.max()
 }
 
 impl Release {
-    /// An older one is an error.
-    pub fn latest(installed: &Installed, state: &StateHome) -> Result<Self> {
+    /// Fails if the newest release is older than this program.
+    pub fn latest(installed: &InstalledProgram, state: &StateHome) -> Result<Self> {
         let (address, scratch) = (address(state)?, tempfile::tempdir()?);
         let file = scratch.path().join("SHA256SUMS");
-        Client::new()?.download(
-            &address.below(&["SHA256SUMS"])?,
-            &file,
-            0o600,
-            LIST_LIMIT,
-            None,
-            installed.operator,
-        )?;
+        Client::new()?.download(&address.join(&["SHA256SUMS"])?, &file, 0o600, LIST_LIMIT, None, installed.operator)?;
         let list = text::read(&file, LIST_LIMIT).with_context(|| format!("cannot read {address}/SHA256SUMS"))?;
         let (version, archive, digest) =
             newest(&list).with_context(|| format!("{address}/SHA256SUMS lists no archive for {ARCH}-{OS}"))?;
@@ -81,10 +74,10 @@ impl Release {
         Ok(Self { address, version, archive: archive.into(), digest: digest.into() })
     }
 
-    pub fn install(&self, installed: &Installed) -> Result<()> {
-        let stage = installed.stage()?;
-        let (archive, program) = (stage.path().join("archive"), stage.path().join("palisade"));
-        let source = self.address.below(&[&self.archive])?;
+    pub fn install(&self, installed: &InstalledProgram) -> Result<()> {
+        let staging = installed.staging_folder()?;
+        let (archive, program) = (staging.path().join("archive"), staging.path().join("palisade"));
+        let source = self.address.join(&[&self.archive])?;
         Client::new()?.download(&source, &archive, 0o600, PROGRAM_LIMIT, Some(&self.digest), installed.operator)?;
         unpack(&archive, &program).with_context(|| format!("cannot unpack {source}"))?;
         fs::set_permissions(&program, installed.path.metadata()?.permissions())?;

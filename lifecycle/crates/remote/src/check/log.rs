@@ -1,4 +1,4 @@
-//! A run's evidence.
+//! The log file of one check run.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -11,14 +11,14 @@ use jiff::Timestamp;
 use palisade_policies::text::printable;
 
 use crate::matrix::output_folder;
-use crate::row_result::{Outcome, Status};
+use crate::row_result::{RowResult, Status};
 
 pub(super) const LAST_LINE: &str = "RUN DONE";
 
 pub(super) struct Log {
     pub(super) path: PathBuf,
     file: File,
-    pub(super) outcomes: Vec<Outcome>,
+    pub(super) outcomes: Vec<RowResult>,
     /// What went wrong, apart from rows.
     pub(super) problems: Vec<String>,
     is_broken: bool,
@@ -53,13 +53,13 @@ impl Log {
         }
     }
 
-    /// A line from the machine, which may not pass for the end of the run.
+    /// Logs a line from the machine, altered if it would read as the end of the run.
     pub(super) fn relay(&mut self, line: &str) {
-        self.outcomes.extend(Outcome::find(line));
+        self.outcomes.extend(RowResult::find(line));
         self.line(line.replace(LAST_LINE, "RUN-DONE"));
     }
 
-    pub(super) fn result(&mut self, outcome: Outcome) {
+    pub(super) fn result(&mut self, outcome: RowResult) {
         self.relay(&outcome.to_string());
     }
 
@@ -71,7 +71,7 @@ impl Log {
     pub(super) fn skip_missing(&mut self, rows: &[&str]) {
         for row in rows {
             if !self.outcomes.iter().any(|outcome| outcome.id == *row) {
-                self.result(Outcome::new(row, Status::Skipped, "did not run"));
+                self.result(RowResult::new(row, Status::Skipped, "did not run"));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use palisade_policies::text;
 
-use crate::Usage;
+use crate::UsageError;
 
 pub(super) const COMMON: &str = include_str!("../../data/checks/common.sh");
 const FRESH_INSTALL: &str = include_str!("../../data/checks/fresh-install.sh");
@@ -38,13 +38,13 @@ pub(super) struct Script {
     /// For the log's name.
     pub(super) name: String,
     pub(super) text: String,
-    /// Those that it has to account for.
+    /// The rows that it must report.
     pub(super) rows: &'static [&'static str],
     pub(super) installs_palisade: bool,
 }
 
 impl Script {
-    /// `fresh-install` and `checks/fresh-install.sh` are ours. `./checks/fresh-install.sh` is a file.
+    /// `fresh-install` and `checks/fresh-install.sh` name a shipped check. `./checks/fresh-install.sh` is a file.
     pub(super) fn find(wanted: &Path) -> Result<Self> {
         let spelt = wanted.to_string_lossy();
         let short = spelt.strip_prefix("checks/").unwrap_or(&spelt);
@@ -67,7 +67,7 @@ impl Script {
     fn load(path: &Path) -> Result<Self> {
         let text = text::read(path, 1024 * 1024).map_err(|error| {
             let shipped = "fresh-install, palisade-rows and cg-probe";
-            Usage(format!("cannot read the check {}: {error}; the shipped checks are {shipped}", path.display()))
+            UsageError(format!("cannot read the check {}: {error}; the shipped checks are {shipped}", path.display()))
         })?;
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
         let name = stem.chars().take(80).map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' }).collect();

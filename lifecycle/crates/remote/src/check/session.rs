@@ -12,12 +12,12 @@ use serde_json::json;
 use super::log::{LAST_LINE, Log};
 use super::scripts::FIRST_SHELL_ROW;
 use super::settings::Settings;
-use super::stage::Stage;
+use super::target::CheckTarget;
 use crate::ledger::{Ledger, Row, State};
 use crate::machines::{self, Machines, SHELL_PAUSE};
-use crate::providers::{Ability, Order, Provider};
-use crate::row_result::{Outcome, Status};
-use crate::runs::{End, Run};
+use crate::providers::{Capability, MachineSpec, Provider};
+use crate::row_result::{RowResult, Status};
+use crate::runs::{CheckRun, RunStatus};
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 
@@ -26,32 +26,36 @@ pub(super) struct Session<'a> {
     pub(super) settings: &'a Settings,
     pub(super) ledger: &'a Ledger,
     pub(super) operator: Operator,
-    pub(super) order: &'a Order,
-    /// Those that say SKIPPED if the work does not come to them.
+    pub(super) spec: &'a MachineSpec,
+    /// The rows that are logged as SKIPPED if the check does not reach them.
     pub(super) rows: &'a [&'a str],
 }
 
 pub(super) type Variables = Vec<(&'static str, String)>;
 
 impl Session<'_> {
-    /// Whatever goes wrong once a machine may exist is a problem in the log.
-    pub(super) fn conduct(
+    /// Once a machine may exist, errors go to the log and are not returned.
+    pub(super) fn run_on_new_machine(
         &self,
         log: &mut Log,
-        work: impl FnOnce(Stage, Variables, &mut Log) -> Result<()>,
+        work: impl FnOnce(CheckTarget, Variables, &mut Log) -> Result<()>,
     ) -> Result<()> {
-        let mut run = Run::begin()?;
+        let mut run = CheckRun::begin()?;
         if self.settings.keep {
-            // At once, so that not even a run that is killed gives its machine up to `gc`.
-            run.mark(End::Kept)?;
+            // Marked now, so that `gc` leaves the machine alone even if this run is killed.
+            run.mark(RunStatus::Kept)?;
         }
         // An adapter's destroy may hide its failure, and there is no probe to ask.
-        let before =
-            self.provider.lacks().contains(&Ability::Probe).then(|| self.provider.count(self.order).ok()).flatten();
+        let before = self
+            .provider
+            .missing_capabilities()
+            .contains(&Capability::Probe)
+            .then(|| self.provider.count(self.spec).ok())
+            .flatten();
         let mut machine = None;
         let attempt = AssertUnwindSafe(|| {
             let (id, variables) = self.boot(&run, &mut machine, log)?;
-            work(Stage { provider: self.provider, id: &id, settings: self.settings }, variables, log)
+            work(CheckTarget { provider: self.provider, id: &id, settings: self.settings }, variables, log)
         });
         if let Err(error) = catch_unwind(attempt).unwrap_or_else(|_| Err(anyhow!("palisade has a bug: it panicked"))) {
             log.problem(format!("{error:#}"));
@@ -64,8 +68,8 @@ impl Session<'_> {
         }
         interrupt::shielded(|| self.clean_up(machine.as_deref(), before, &run, log));
         let is_ours = |row: &Row| row.origin.as_ref() == Some(&run.id);
-        let has_left_none = self.ledger.read().is_ok_and(|book| !book.rows().iter().any(is_ours));
-        let marked = run.mark(if has_left_none { End::Clean } else { End::Error });
+        let has_left_none = self.ledger.read().is_ok_and(|snapshot| !snapshot.rows().iter().any(is_ours));
+        let marked = run.mark(if has_left_none { RunStatus::Clean } else { RunStatus::Error });
         log.line(LAST_LINE);
         marked
     }
@@ -75,13 +79,13 @@ impl Session<'_> {
     }
 
     /// `machine` is set as soon as there is one.
-    fn boot(&self, run: &Run, machine: &mut Option<String>, log: &mut Log) -> Result<(String, Variables)> {
-        log.line(format_args!("== create {} on {}", self.order.name, self.provider.name()));
+    fn boot(&self, run: &CheckRun, machine: &mut Option<String>, log: &mut Log) -> Result<(String, Variables)> {
+        log.line(format_args!("== create {} on {}", self.spec.name, self.provider.name()));
         interrupt::check()?;
         let (start, requested) = (Instant::now(), Timestamp::now());
-        let fields = json!({"label": self.order.name, "originSessionId": run.id});
+        let fields = json!({"label": self.spec.name, "originSessionId": run.id});
         let mut attempt = || -> Result<(String, Duration)> {
-            let id = machine.insert(self.machines().create_recorded(self.order, &fields)?);
+            let id = machine.insert(self.machines().create_recorded(self.spec, &fields)?);
             let returned = start.elapsed();
             interrupt::check()?;
             machines::await_shell(self.provider, id, SHELL_PAUSE.min(self.settings.poll))?;
@@ -89,14 +93,14 @@ impl Session<'_> {
         };
         let (id, returned) = attempt().inspect_err(|error| {
             if Interrupted::behind(error.as_ref()).is_none() && interrupt::check().is_ok() {
-                log.result(Outcome::new(FIRST_SHELL_ROW, Status::Fail, "no shell"));
+                log.result(RowResult::new(FIRST_SHELL_ROW, Status::Fail, "no shell"));
             }
         })?;
         let (returned, first_shell) = (returned.as_secs(), start.elapsed().as_secs());
         log.line(format_args!("TIMING create_return_s={returned} first_shell_s={first_shell}"));
         let times = [("T_CREATE_REQ", requested), ("T_FIRST_SHELL", Timestamp::now())];
         let mut variables: Variables = times.map(|(name, time)| (name, time.as_second().to_string())).into();
-        match self.throwaway_proof(&id) {
+        match self.throwaway_boot_id(&id) {
             Ok(boot_id) => variables.push(("PALISADE_THROWAWAY", boot_id)),
             Err(why) => log.line(format_args!("== not a throwaway machine: {why:#}")),
         }
@@ -104,10 +108,10 @@ impl Session<'_> {
     }
 
     /// The machine's boot id, which lets a script change that machine and no other.
-    fn throwaway_proof(&self, id: &str) -> Result<String> {
-        self.provider.require(Ability::Throwaway)?;
-        let stage = Stage { provider: self.provider, id, settings: self.settings };
-        let theirs = stage.insist(|| stage.ask(&format!("cat {BOOT_ID} || :")))?;
+    fn throwaway_boot_id(&self, id: &str) -> Result<String> {
+        self.provider.require(Capability::Throwaway)?;
+        let target = CheckTarget { provider: self.provider, id, settings: self.settings };
+        let theirs = target.retry(|| target.query(&format!("cat {BOOT_ID} || :")))?;
         ensure!(!theirs.is_empty(), "it has no boot id");
         let ours = std::fs::read_to_string(BOOT_ID).unwrap_or_default();
         ensure!(theirs != ours.trim(), "it shares this computer's kernel");
@@ -115,21 +119,21 @@ impl Session<'_> {
     }
 
     /// `before` is how many machines had the tag at the start.
-    fn clean_up(&self, machine: Option<&str>, before: Option<usize>, run: &Run, log: &mut Log) {
+    fn clean_up(&self, machine: Option<&str>, before: Option<usize>, run: &CheckRun, log: &mut Log) {
         if let Some(id) = machine {
             log.line(format_args!("== destroy {id}"));
-            let stage = Stage { provider: self.provider, id, settings: self.settings };
-            if let Err(error) = stage.insist(|| self.machines().discard(id)) {
+            let target = CheckTarget { provider: self.provider, id, settings: self.settings };
+            if let Err(error) = target.retry(|| self.machines().discard(id)) {
                 log.problem(format!("{id} was not destroyed: {error:#}. {}", machines::removal_hint(id)));
             }
         }
-        let (tag, provider) = (&self.order.tag, self.provider.name());
-        let count = self.provider.count(self.order);
-        match (&count, machine.filter(|id| self.ledger.read().is_ok_and(|book| book.row(id).is_none()))) {
+        let (tag, provider) = (&self.spec.tag, self.provider.name());
+        let count = self.provider.count(self.spec);
+        match (&count, machine.filter(|id| self.ledger.read().is_ok_and(|snapshot| snapshot.row(id).is_none()))) {
             (Err(error), _) => log.problem(format!("cannot count the machines that remain: {error:#}")),
             (Ok(count), Some(id)) if before.is_some_and(|before| *count > before) => {
-                let fields = json!({"label": self.order.name, "originSessionId": run.id});
-                let kept = self.ledger.change(|book| book.record(provider, id, State::Booted, fields));
+                let fields = json!({"label": self.spec.name, "originSessionId": run.id});
+                let kept = self.ledger.change(|snapshot| snapshot.record(provider, id, State::Booted, fields));
                 let hint = kept.map_or_else(|error| format!("{error:#}"), |()| machines::removal_hint(id));
                 log.problem(format!(
                     "{provider} has more machines than before, so {id} may have outlasted its destroy. {hint}"

@@ -1,4 +1,4 @@
-//! The variables that steer a check.
+//! The environment variables that configure a check.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use palisade_http::Url;
 use palisade_system::variables;
 
-use crate::Usage;
+use crate::UsageError;
 use crate::matrix::tag;
 
 pub(super) const INSTALL_URL: &str = "INSTALL_URL";
@@ -16,18 +16,19 @@ pub(super) struct Settings {
     pub(super) keep: bool,
     pub(super) image: Option<String>,
     pub(super) poll: Duration,
-    /// For one script.
+    /// The time limit for one script.
     pub(super) limit: Duration,
     /// How long the restart test's `settled` mode waits before it writes its marker.
     pub(super) settle: Duration,
-    /// All that a machine gets of our environment.
+    /// The only variables that are sent to the machine.
     pub(super) forwarded: Vec<(&'static str, String)>,
 }
 
 impl Settings {
     pub(super) fn read() -> Result<Self> {
         let read = || -> Result<Self> {
-            let seconds = |name, usual| variables::seconds(name).map(|span| span.unwrap_or(Duration::from_secs(usual)));
+            let seconds =
+                |name, default| variables::seconds(name).map(|span| span.unwrap_or(Duration::from_secs(default)));
             let mut forwarded = Vec::new();
             for name in [INSTALL_URL, "AGRO_JS_URL"] {
                 if let Some(url) = variables::text(name) {
@@ -47,7 +48,7 @@ impl Settings {
                 forwarded,
             })
         };
-        read().map_err(|error| Usage(format!("{error:#}")).into())
+        read().map_err(|error| UsageError(format!("{error:#}")).into())
     }
 
     pub(super) fn has_installer(&self) -> bool {

@@ -8,7 +8,7 @@ use palisade_policies::text::{decode, printable};
 use serde::Serialize;
 
 use super::log::LAST_LINE;
-use crate::row_result::{Outcome, Status};
+use crate::row_result::{RowResult, Status};
 
 /// What comes between the provider and the time in a log's name, and the restart mode that it stands for.
 const KINDS: [(&str, Option<&str>); 5] = [
@@ -20,18 +20,18 @@ const KINDS: [(&str, Option<&str>); 5] = [
 ];
 
 #[derive(Serialize)]
-pub struct Evidence {
+pub struct RunSummary {
     provider: String,
-    /// Of a restart test.
+    /// Set for a restart test.
     mode: Option<&'static str>,
     log: String,
     /// Whether the run came to its end.
     complete: bool,
-    results: Vec<Outcome>,
+    results: Vec<RowResult>,
 }
 
 /// For each provider, the newest log of the matrix and of each restart mode.
-pub fn gather(folder: &Path) -> Result<Vec<Evidence>> {
+pub fn read_logs(folder: &Path) -> Result<Vec<RunSummary>> {
     let entries = fs_err::read_dir(folder)?;
     let names: Vec<String> = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
     let mut logs: Vec<_> = names.iter().filter_map(|name| Some((read_name(name)?, name))).collect();
@@ -45,12 +45,12 @@ pub fn gather(folder: &Path) -> Result<Vec<Evidence>> {
     let read = |((provider, mode), name): ((&str, Option<&'static str>), &String)| {
         let bytes = fs_err::read(folder.join(name))?;
         let text = decode(&bytes).text;
-        Ok(Evidence {
+        Ok(RunSummary {
             provider: provider.into(),
             mode,
             log: name.clone(),
             complete: text.lines().any(|line| line.trim() == LAST_LINE || line.starts_with("== keep ")),
-            results: text.lines().filter_map(Outcome::find).collect(),
+            results: text.lines().filter_map(RowResult::find).collect(),
         })
     };
     newest.into_iter().map(read).collect()
@@ -63,9 +63,9 @@ fn read_name(name: &str) -> Option<(&str, &str, Option<&'static str>)> {
     KINDS.into_iter().find_map(|(kind, mode)| Some((time, rest.strip_suffix(kind)?, mode)))
 }
 
-pub fn markdown(evidence: &[Evidence]) -> String {
+pub fn markdown(evidence: &[RunSummary]) -> String {
     let providers: BTreeSet<&str> = evidence.iter().map(|log| log.provider.as_str()).collect();
-    let mut rows = BTreeMap::<String, BTreeMap<&str, &Outcome>>::new();
+    let mut rows = BTreeMap::<String, BTreeMap<&str, &RowResult>>::new();
     for log in evidence {
         for outcome in &log.results {
             let row = log.mode.map_or_else(|| outcome.id.clone(), |mode| format!("{} ({mode})", outcome.id));
@@ -95,7 +95,7 @@ pub fn markdown(evidence: &[Evidence]) -> String {
     table
 }
 
-/// A machine's words, as text in Markdown.
+/// Escapes a machine's output for Markdown.
 fn escaped(text: &str) -> String {
     let escape = |c: char| r"\|<>[]`*&".contains(c).then_some('\\').into_iter().chain([c]);
     printable(text).chars().flat_map(escape).collect()

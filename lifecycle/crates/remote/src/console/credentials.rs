@@ -28,7 +28,7 @@ pub struct Credentials {
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Stored {
+pub(super) struct StoredLogin {
     pub(super) url: String,
     pub(super) token: String,
     pub(super) token_id: String,
@@ -49,7 +49,7 @@ impl Credentials {
             Err(error) if error.kind() == ErrorKind::NotFound => bail!(NOT_LOGGED_IN),
             read => read.map_err(|error| unusable(&error))?,
         };
-        let stored: Stored = serde_json::from_str(&content)
+        let stored: StoredLogin = serde_json::from_str(&content)
             .map_err(|_| unusable(&"it needs the strings url, token, tokenId, tokenPrefix and login"))?;
         let filled = |value: &str| Some(value.trim().to_owned()).filter(|value| !value.is_empty());
         Ok(Self {
@@ -75,12 +75,12 @@ fn folder() -> Result<PathBuf> {
 }
 
 /// Called before a token is issued, so that none is issued that cannot be kept.
-pub(super) fn make_room() -> Result<()> {
+pub(super) fn require_writable_folder() -> Result<()> {
     let folder = disk::private_directory(folder()?)?;
     tempfile::tempfile_in(&folder).map(drop).with_context(|| format!("cannot write to {}", folder.display()))
 }
 
-pub(super) fn save(stored: &Stored) -> Result<()> {
+pub(super) fn save(stored: &StoredLogin) -> Result<()> {
     disk::write(&file()?, (serde_json::to_string_pretty(stored)? + "\n").as_bytes(), 0o600)
 }
 

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, bail};
 use palisade_system::variables;
 use serde_json::{Value, json};
 
-use super::credentials::{self, Stored, URL_VARIABLE};
-use super::{Console, Refusal, host_name, text};
+use super::credentials::{self, StoredLogin, URL_VARIABLE};
+use super::{ApiError, Console, host_name, text};
 
 const SLOW_DOWN: Duration = Duration::from_secs(5);
 const EXPIRED: &str = "the code expired before it was approved; run palisade auth login again";
 
-pub struct Login {
+pub struct DeviceLogin {
     pub console: Console,
     pub verification_uri: String,
     pub user_code: String,
@@ -22,16 +22,16 @@ pub struct Login {
     expiry: Instant,
 }
 
-impl Login {
+impl DeviceLogin {
     pub fn start(url: Option<String>) -> Result<Self> {
         let url = url.filter(|url| !url.trim().is_empty()).or_else(|| variables::text(URL_VARIABLE));
         let console = Console::new(url.as_deref(), None)?;
-        credentials::make_room()?;
+        credentials::require_writable_folder()?;
         let reply = console.call("POST", &["cli", "device"], Some(&json!({"clientName": host_name()})));
-        let grant: Value = reply.map_err(Refusal::without_message)?.json()?;
-        let seconds = |name: &str, usual: f64| {
+        let grant: Value = reply.map_err(ApiError::without_message)?.json()?;
+        let seconds = |name: &str, default: f64| {
             let given = grant[name].as_f64().filter(|seconds| *seconds > 0.0);
-            Duration::from_secs_f64(given.unwrap_or(usual).clamp(0.1, 86_400.0))
+            Duration::from_secs_f64(given.unwrap_or(default).clamp(0.1, 86_400.0))
         };
         Ok(Self {
             verification_uri: required(&grant, "verification_uri")?,
@@ -46,7 +46,7 @@ impl Login {
     /// Waits for the approval, stores the token, and gives the name that it logs in as.
     pub fn finish(&mut self) -> Result<String> {
         let issued = self.await_approval()?;
-        let stored = Stored {
+        let stored = StoredLogin {
             url: self.console.url.to_string(),
             token: required(&issued, "token")?,
             token_id: required(&issued, "tokenId")?,
@@ -63,9 +63,9 @@ impl Login {
             thread::sleep(self.interval);
             let error = match self.console.call("POST", &["cli", "device", "token"], Some(&body)) {
                 Ok(reply) => return reply.json(),
-                Err(error) => Refusal::without_message(error),
+                Err(error) => ApiError::without_message(error),
             };
-            let code = error.downcast_ref::<Refusal>().and_then(|refusal| refusal.code.as_deref());
+            let code = error.downcast_ref::<ApiError>().and_then(|api_error| api_error.code.as_deref());
             match code.map(str::to_ascii_lowercase).as_deref() {
                 Some("authorization_pending") => {}
                 Some("slow_down") => self.interval += SLOW_DOWN,

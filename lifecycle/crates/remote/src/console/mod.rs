@@ -5,7 +5,7 @@ pub mod login;
 pub mod nodes;
 
 use anyhow::{Context, Result, ensure};
-use palisade_http::{Client, Repeat, Reply, Request, Url};
+use palisade_http::{BufferedResponse, Client, Request, Retry, Url};
 use serde_json::Value;
 
 const DEFAULT_URL: &str = "https://console.mifune.dev";
@@ -20,14 +20,14 @@ pub struct Console {
 /// The console's answer to a request that it did not carry out.
 #[derive(Debug, thiserror::Error)]
 #[error("HTTP {status} {}{}", code.as_deref().unwrap_or("no code"), message.as_ref().map(|text| format!(": {text:.300}")).unwrap_or_default())]
-pub struct Refusal {
+pub struct ApiError {
     pub status: u16,
     pub code: Option<String>,
     message: Option<String>,
 }
 
-impl Refusal {
-    fn read(reply: &Reply, token: Option<&str>) -> Self {
+impl ApiError {
+    fn read(reply: &BufferedResponse, token: Option<&str>) -> Self {
         let body: Value = reply.json().unwrap_or_default();
         let message = [&body["error"], &body["error"]["message"], &body["message"]].into_iter().find_map(text);
         Self {
@@ -39,12 +39,12 @@ impl Refusal {
     }
 
     pub fn status_of(error: &anyhow::Error) -> Option<u16> {
-        error.downcast_ref::<Self>().map(|refusal| refusal.status)
+        error.downcast_ref::<Self>().map(|api_error| api_error.status)
     }
 
     /// An answer to a request about a token could quote that token.
     fn without_message(error: anyhow::Error) -> anyhow::Error {
-        error.downcast::<Self>().map_or_else(|other| other, |refusal| Self { message: None, ..refusal }.into())
+        error.downcast::<Self>().map_or_else(|other| other, |api_error| Self { message: None, ..api_error }.into())
     }
 }
 
@@ -72,7 +72,7 @@ impl Console {
     }
 
     pub fn identity(&self) -> Result<Identity> {
-        let me: Value = self.call("GET", &["me"], None).map_err(Refusal::without_message)?.json()?;
+        let me: Value = self.call("GET", &["me"], None).map_err(ApiError::without_message)?.json()?;
         ensure!(me.is_object(), "the console's answer does not have the expected form");
         let is_whole_token = |prefix: &String| self.token.as_ref().is_some_and(|token| prefix.contains(token));
         Ok(Identity {
@@ -86,13 +86,13 @@ impl Console {
     pub fn revoke_token(&self) -> Result<Revoked> {
         match self.call("DELETE", &["me", "token"], None) {
             Ok(_) => Ok(Revoked::Now),
-            Err(error) if Refusal::status_of(&error) == Some(401) => Ok(Revoked::Already),
-            Err(error) => Err(Refusal::without_message(error)),
+            Err(error) if ApiError::status_of(&error) == Some(401) => Ok(Revoked::Already),
+            Err(error) => Err(ApiError::without_message(error)),
         }
     }
 
-    fn call(&self, method: &'static str, route: &[&str], body: Option<&Value>) -> Result<Reply> {
-        let url = self.url.below(&["api"])?.below(route)?;
+    fn call(&self, method: &'static str, route: &[&str], body: Option<&Value>) -> Result<BufferedResponse> {
+        let url = self.url.join(&["api"])?.join(route)?;
         let mut request = Request::new(method, url).header("Accept", "application/json");
         if let Some(token) = &self.token {
             request = request.credential("Authorization", format!("Bearer {token}"));
@@ -100,12 +100,12 @@ impl Console {
         if let Some(body) = body {
             request = request.json(body);
         }
-        let repeat = if method == "POST" { Repeat::IfUnheard } else { Repeat::Freely };
-        let reply = self.client.send_repeating(&request, repeat)?;
+        let retry = if method == "POST" { Retry::IfNotProcessed } else { Retry::Idempotent };
+        let reply = self.client.send_with_retry(&request, retry)?;
         // A maintenance or sign-in page says 200 to anything.
         let is_a_page = reply.is_success() && reply.body.trim_ascii_start().starts_with(b"<");
         ensure!(!is_a_page, "the answer from {} is not JSON, but a web page", self.url);
-        if reply.is_success() { Ok(reply) } else { Err(Refusal::read(&reply, self.token.as_deref()).into()) }
+        if reply.is_success() { Ok(reply) } else { Err(ApiError::read(&reply, self.token.as_deref()).into()) }
     }
 }
 

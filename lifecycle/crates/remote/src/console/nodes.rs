@@ -9,7 +9,7 @@ use palisade_system::variables;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Console, Refusal, host_name, text};
+use super::{ApiError, Console, host_name, text};
 
 pub const FREE_SPEC: &str = "n4";
 pub const USER: &str = "sandbox";
@@ -27,7 +27,7 @@ pub struct Node {
     ssh: Option<String>,
 }
 
-pub struct Order {
+pub struct NodeSpec {
     pub spec: String,
     pub name: Option<String>,
     pub free_tier: bool,
@@ -56,29 +56,29 @@ impl Node {
         matches!(self.status.as_str(), "destroyed" | "retired")
     }
 
-    pub fn is_going(&self) -> bool {
+    pub fn is_terminating(&self) -> bool {
         self.is_gone() || matches!(self.status.as_str(), "destroy_requested" | "destroying")
     }
 
     /// For the operator to read. It is the console's text, and we never run it.
     pub fn ssh_command(&self) -> Option<String> {
-        let usual = || Some(format!("ssh {USER}@{}", self.ipv4.as_ref()?));
-        self.ssh.clone().or_else(usual).filter(|_| self.is_running())
+        let default = || Some(format!("ssh {USER}@{}", self.ipv4.as_ref()?));
+        self.ssh.clone().or_else(default).filter(|_| self.is_running())
     }
 }
 
 impl Console {
-    pub fn create_node(&self, order: Order) -> Result<Node> {
-        let keys = if order.ssh_keys.is_empty() { vec![self.own_key()?] } else { order.ssh_keys };
-        let mut body = json!({"profile": "sandbox", "spec": order.spec, "sshKeyIds": keys});
-        if let Some(name) = order.name {
+    pub fn create_node(&self, request: NodeSpec) -> Result<Node> {
+        let keys = if request.ssh_keys.is_empty() { vec![self.own_key()?] } else { request.ssh_keys };
+        let mut body = json!({"profile": "sandbox", "spec": request.spec, "sshKeyIds": keys});
+        if let Some(name) = request.name {
             body["name"] = name.into();
         }
-        if order.free_tier {
+        if request.free_tier {
             body["freeTier"] = true.into();
         }
         let created = self.call("POST", &["nodes"], Some(&body)).and_then(|reply| node_in(&reply.json()?));
-        created.map_err(|error| match (Refusal::status_of(&error), error.downcast_ref()) {
+        created.map_err(|error| match (ApiError::status_of(&error), error.downcast_ref()) {
             (Some(..500), _) | (_, Some(palisade_http::Error::Unsent(_))) => error,
             _ => anyhow::anyhow!("{error:#}\nThe node may have been made all the same; see: palisade node list"),
         })
@@ -92,7 +92,7 @@ impl Console {
     pub fn await_node(&self, mut node: Node, on_change: impl Fn(&Node)) -> Result<Node> {
         let start = Instant::now();
         on_change(&node);
-        while !(node.is_running() || node.is_going() || node.status == "failed" || start.elapsed() > BOOT_LIMIT) {
+        while !(node.is_running() || node.is_terminating() || node.status == "failed" || start.elapsed() > BOOT_LIMIT) {
             interrupt::sleep(Duration::from_secs(if start.elapsed().as_secs() < 30 { 1 } else { 5 }))?;
             let polled = self.node(&node.id).with_context(|| format!("node {} is left in place", node.id))?;
             if polled.status != node.status {
@@ -109,15 +109,15 @@ impl Console {
 
     pub fn delete_node(&self, id: &str) -> Result<()> {
         // A node that is busy with another change answers 409 for a while.
-        let mut patience = 12;
+        let mut retries_left = 12;
         loop {
             let Err(error) = self.call("DELETE", &["nodes", id], None) else { return Ok(()) };
-            match Refusal::status_of(&error) {
+            match ApiError::status_of(&error) {
                 Some(403) => bail!("destroy needs the admin role in agro-console"),
-                Some(409) if patience > 0 => patience -= 1,
+                Some(409) if retries_left > 0 => retries_left -= 1,
                 _ => return Err(error),
             }
-            interrupt::sleep(Duration::from_secs(if patience > 10 { 1 } else { 5 }))?;
+            interrupt::sleep(Duration::from_secs(if retries_left > 10 { 1 } else { 5 }))?;
         }
     }
 

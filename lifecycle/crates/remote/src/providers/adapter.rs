@@ -12,11 +12,11 @@ use palisade_system::programs::Programs;
 use palisade_system::state::StateHome;
 use palisade_system::{crypto, disk, variables};
 
-use super::provider::{PART_IN_A_COMMAND, without_hook, writing_script};
-use super::{Ability, Gate, Machine, Order, Presence, Provider};
-use crate::Usage;
+use super::provider::{INLINE_UPLOAD_LIMIT, inline_upload_script, skipped_row};
+use super::{Capability, Machine, MachineSpec, MachineStatus, ProtectedPort, Provider};
+use crate::UsageError;
 use crate::matrix::{HTTPS_ROW, SSH_ROW, output_folder, tag};
-use crate::row_result::Outcome;
+use crate::row_result::RowResult;
 use crate::streams::Streams;
 
 const VARIABLE: &str = "REMOTE_SANDBOX_ADAPTERS";
@@ -48,7 +48,8 @@ impl Adapters {
         let folders = variables::path(VARIABLE).unwrap_or_default();
         for folder in std::env::split_paths(&folders).filter(|folder| !folder.as_os_str().is_empty()) {
             let entries = fs::read_dir(std::path::absolute(&folder)?);
-            let entries = entries.map_err(|error| Usage(format!("{VARIABLE} names {}: {error}", folder.display())))?;
+            let entries =
+                entries.map_err(|error| UsageError(format!("{VARIABLE} names {}: {error}", folder.display())))?;
             let mut files: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
             files.retain(|file| file.extension().is_some_and(|extension| extension == "sh") && file.is_file());
             files.sort();
@@ -57,7 +58,7 @@ impl Adapters {
         if !adapters.files.is_empty() {
             let declared = Process::new(adapters.bash()?.args(["declare", "-F"])).timeout_secs(30).capture()?.success();
             let declared =
-                declared.map_err(|error| Usage(format!("an adapter in {VARIABLE} does not load: {error}")))?;
+                declared.map_err(|error| UsageError(format!("an adapter in {VARIABLE} does not load: {error}")))?;
             adapters.functions = declared.lines().filter_map(|line| line.split(' ').nth(2)).map(String::from).collect();
         }
         Ok(adapters)
@@ -84,10 +85,10 @@ impl Adapters {
             }
             adapter.base = built_in;
         } else if !missing.is_empty() {
-            return Err(Usage(format!("the adapter for {name} lacks {}", missing.join(", "))).into());
+            return Err(UsageError(format!("the adapter for {name} lacks {}", missing.join(", "))).into());
         }
         static NAMED: Once = Once::new();
-        NAMED.call_once(|| name_withheld_variables(operator));
+        NAMED.call_once(|| report_withheld_variables(operator));
         Ok(Some(Box::new(adapter)))
     }
 
@@ -99,13 +100,13 @@ impl Adapters {
     }
 }
 
-fn name_withheld_variables(operator: Operator) {
+fn report_withheld_variables(operator: Operator) {
     // Bash or we set these again, or no adapter reads them.
-    const UNMISSED: [&str; 5] = ["PWD", "OLDPWD", "_", "MATRIX_OUT", VARIABLE];
+    const NOT_WORTH_REPORTING: [&str; 5] = ["PWD", "OLDPWD", "_", "MATRIX_OUT", VARIABLE];
     let given = Programs::outside(&[]).variables();
     let withheld = std::env::vars_os().filter(|(name, _)| !given.contains_key(name));
     let names = withheld.map(|(name, _)| name.to_string_lossy().into_owned());
-    let names = Vec::from_iter(names.filter(|name| !UNMISSED.contains(&name.as_str())));
+    let names = Vec::from_iter(names.filter(|name| !NOT_WORTH_REPORTING.contains(&name.as_str())));
     if !names.is_empty() {
         operator.notify(format_args!(
             "adapters do not get what leads into the project or steers an interpreter: {}",
@@ -127,49 +128,49 @@ impl Adapter {
         spellings.into_iter().find(|function| self.adapters.functions.contains(function))
     }
 
-    fn command(&self, verb: &str, order: Option<&Order>) -> Result<Command> {
+    fn command(&self, verb: &str, spec: Option<&MachineSpec>) -> Result<Command> {
         tracing::debug!("calling the adapter function {}_{verb}", self.name);
         let mut command = self.adapters.bash()?;
         command.arg(self.function(verb).with_context(|| format!("there is no {}_{verb}", self.name))?);
-        if let Some(order) = order {
-            command.env("MATRIX_TAG", &order.tag).env("IMAGE", order.image.as_deref().unwrap_or_default());
+        if let Some(spec) = spec {
+            command.env("MATRIX_TAG", &spec.tag).env("IMAGE", spec.image.as_deref().unwrap_or_default());
         }
         Ok(command)
     }
 
     /// Where the tag and the state folder that a machine was made with are noted. A later call may come from elsewhere.
-    fn note(&self, id: &str) -> Result<PathBuf> {
+    fn machine_record(&self, id: &str) -> Result<PathBuf> {
         let folder = disk::private_directory(StateHome::open()?.path().join("remote/adapters"))?;
         Ok(folder.join(crypto::digest(format!("{} {id}", self.name).as_bytes())))
     }
 
     fn command_for(&self, verb: &str, id: &str) -> Result<Command> {
         let mut command = self.command(verb, None)?;
-        if let Some((tag, folder)) = disk::read_json::<(String, PathBuf)>(&self.note(id)?)? {
+        if let Some((tag, folder)) = disk::read_json::<(String, PathBuf)>(&self.machine_record(id)?)? {
             command.env("MATRIX_TAG", tag).env("MATRIX_OUT", folder);
         }
         command.arg(id);
         Ok(command)
     }
 
-    fn call(&self, verb: &str, id: Option<&str>, order: Option<&Order>, seconds: u64) -> Result<String> {
+    fn call(&self, verb: &str, id: Option<&str>, spec: Option<&MachineSpec>, seconds: u64) -> Result<String> {
         let mut command = id.map_or_else(|| self.command(verb, None), |id| self.command_for(verb, id))?;
-        command.envs(order.map(|order| ("IMAGE", order.image.as_deref().unwrap_or_default())));
+        command.envs(spec.map(|spec| ("IMAGE", spec.image.as_deref().unwrap_or_default())));
         let output = Process::new(&mut command).timeout_secs(seconds).capture().and_then(Output::success);
         output.with_context(|| format!("{}_{verb}", self.name))
     }
 
-    fn row(&self, hook: &str, row: &str, id: &str) -> Option<Result<Outcome>> {
+    fn row(&self, hook: &str, row: &str, id: &str) -> Option<Result<RowResult>> {
         self.function(hook)?;
         Some(self.command(hook, None).and_then(|mut command| {
-            let said = Process::new(command.arg(id)).timeout_secs(180).capture()?;
-            let outcome = said.stdout_text().lines().filter_map(Outcome::find).find(|outcome| outcome.id == row);
+            let output = Process::new(command.arg(id)).timeout_secs(180).capture()?;
+            let outcome = output.stdout_text().lines().filter_map(RowResult::find).find(|outcome| outcome.id == row);
             outcome.with_context(|| format!("{}_{hook} printed no RESULT line for {row}", self.name))
         }))
     }
 
-    fn base(&self, ability: Ability) -> Result<&dyn Provider> {
-        self.base.as_deref().ok_or_else(|| self.refusal(ability))
+    fn base(&self, capability: Capability) -> Result<&dyn Provider> {
+        self.base.as_deref().ok_or_else(|| self.unsupported(capability))
     }
 }
 
@@ -178,31 +179,31 @@ impl Provider for Adapter {
         &self.name
     }
 
-    fn lacks(&self) -> Vec<Ability> {
-        use Ability::{Gate, Https, KeepAlive, Lifetime, Pause, Probe, Restart, Size};
-        let own = || vec![Probe, Pause, Gate, KeepAlive, Restart, Https, Size, Lifetime];
-        let mut lacks = self.base.as_ref().map_or_else(own, |base| base.lacks());
-        for (ability, hook) in [(Restart, "restart"), (Https, "row_https")] {
-            lacks.retain(|lacked| *lacked != ability || self.function(hook).is_none());
+    fn missing_capabilities(&self) -> Vec<Capability> {
+        use Capability::{Https, KeepAlive, Lifetime, Pause, Probe, ProtectedPort, Restart, Size};
+        let own = || vec![Probe, Pause, ProtectedPort, KeepAlive, Restart, Https, Size, Lifetime];
+        let mut missing_capabilities = self.base.as_ref().map_or_else(own, |base| base.missing_capabilities());
+        for (capability, hook) in [(Restart, "restart"), (Https, "row_https")] {
+            missing_capabilities.retain(|lacked| *lacked != capability || self.function(hook).is_none());
         }
-        lacks
+        missing_capabilities
     }
 
     fn preflight(&self) -> Result<()> {
         self.base.as_ref().map_or_else(|| self.call("preflight", None, None, 120).map(drop), |base| base.preflight())
     }
 
-    fn planned_id(&self, order: &Order) -> Result<Option<String>> {
-        self.base.as_ref().map_or_else(|| Ok(Some(order.name.clone())), |base| base.planned_id(order))
+    fn planned_id(&self, spec: &MachineSpec) -> Result<Option<String>> {
+        self.base.as_ref().map_or_else(|| Ok(Some(spec.name.clone())), |base| base.planned_id(spec))
     }
 
-    fn create(&self, order: &Order) -> Result<Machine> {
+    fn create(&self, spec: &MachineSpec) -> Result<Machine> {
         if let Some(base) = &self.base {
-            return base.create(order);
+            return base.create(spec);
         }
         disk::private_directory(output_folder()?.join(".state"))?;
-        disk::write_json(&self.note(&order.name)?, &(&order.tag, output_folder()?))?;
-        self.call("create", Some(&order.name), Some(order), 1200).map(|_| Machine::named(&order.name))
+        disk::write_json(&self.machine_record(&spec.name)?, &(&spec.tag, output_folder()?))?;
+        self.call("create", Some(&spec.name), Some(spec), 1200).map(|_| Machine::named(&spec.name))
     }
 
     fn await_boot(&self, id: &str) -> Result<()> {
@@ -220,73 +221,73 @@ impl Provider for Adapter {
         self.base.as_ref().map_or_else(|| self.call("destroy", Some(id), None, 300).map(drop), |base| base.destroy(id))
     }
 
-    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
-        self.base.as_ref().context("an adapter can only count its machines")?.list(order)
+    fn list(&self, spec: &MachineSpec) -> Result<Vec<Machine>> {
+        self.base.as_ref().context("an adapter can only count its machines")?.list(spec)
     }
 
-    fn count(&self, order: &Order) -> Result<usize> {
+    fn count(&self, spec: &MachineSpec) -> Result<usize> {
         if let Some(base) = &self.base {
-            return base.count(order);
+            return base.count(spec);
         }
         // `grep -c` prints 0 and fails.
-        let said = Process::new(self.command("list", Some(order))?).timeout_secs(120).capture()?;
-        let count = said.stdout_text().split_whitespace().next_back().and_then(|count| count.parse().ok());
+        let output = Process::new(self.command("list", Some(spec))?).timeout_secs(120).capture()?;
+        let count = output.stdout_text().split_whitespace().next_back().and_then(|count| count.parse().ok());
         let is_sure =
-            said.status == 0 || (said.status == 1 && count == Some(0) && said.stderr_text().trim().is_empty());
+            output.status == 0 || (output.status == 1 && count == Some(0) && output.stderr_text().trim().is_empty());
         count
             .filter(|_| is_sure)
-            .with_context(|| format!("{}_list gave no count: {:.300}", self.name, said.stderr_text().trim()))
+            .with_context(|| format!("{}_list gave no count: {:.300}", self.name, output.stderr_text().trim()))
     }
 
-    fn probe(&self, id: &str) -> Result<Presence> {
-        self.base(Ability::Probe)?.probe(id)
+    fn probe(&self, id: &str) -> Result<MachineStatus> {
+        self.base(Capability::Probe)?.probe(id)
     }
 
-    fn pause(&self, id: &str) -> Result<Presence> {
-        self.base(Ability::Pause)?.pause(id)
+    fn pause(&self, id: &str) -> Result<MachineStatus> {
+        self.base(Capability::Pause)?.pause(id)
     }
 
     fn resume(&self, id: &str, seconds: Option<u32>) -> Result<()> {
-        self.base(Ability::Pause)?.resume(id, seconds)
+        self.base(Capability::Pause)?.resume(id, seconds)
     }
 
-    fn expires_for_good(&self, id: &str) -> Result<bool> {
-        self.base(Ability::Pause)?.expires_for_good(id)
+    fn is_destroyed_on_timeout(&self, id: &str) -> Result<bool> {
+        self.base(Capability::Pause)?.is_destroyed_on_timeout(id)
     }
 
     fn keep_alive(&self, id: &str) -> Result<()> {
-        self.base(Ability::KeepAlive)?.keep_alive(id)
+        self.base(Capability::KeepAlive)?.keep_alive(id)
     }
 
-    fn gate(&self, id: &str, port: u16) -> Result<Gate> {
-        self.base(Ability::Gate)?.gate(id, port)
+    fn protected_port(&self, id: &str, port: u16) -> Result<ProtectedPort> {
+        self.base(Capability::ProtectedPort)?.protected_port(id, port)
     }
 
     fn restart(&self, id: &str) -> Result<()> {
         match self.function("restart") {
             Some(_) => self.call("restart", Some(id), None, 300).map(drop),
-            None => self.base(Ability::Restart)?.restart(id),
+            None => self.base(Capability::Restart)?.restart(id),
         }
     }
 
     fn largest_file(&self) -> usize {
-        self.base.as_ref().map_or(PART_IN_A_COMMAND, |base| base.largest_file())
+        self.base.as_ref().map_or(INLINE_UPLOAD_LIMIT, |base| base.largest_file())
     }
 
     fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
         match &self.base {
             Some(base) => base.write_file(id, path, content),
-            None => self.shell(id, &writing_script(path, content)).map(drop),
+            None => self.shell(id, &inline_upload_script(path, content)).map(drop),
         }
     }
 
-    fn ssh_row(&self, id: &str) -> Result<Outcome> {
-        let inherited = || self.base.as_ref().map_or(Ok(without_hook(SSH_ROW)), |base| base.ssh_row(id));
+    fn ssh_row(&self, id: &str) -> Result<RowResult> {
+        let inherited = || self.base.as_ref().map_or(Ok(skipped_row(SSH_ROW)), |base| base.ssh_row(id));
         self.row("row_ssh", SSH_ROW, id).unwrap_or_else(inherited)
     }
 
-    fn https_row(&self, id: &str) -> Result<Outcome> {
-        let inherited = || self.base.as_ref().map_or(Ok(without_hook(HTTPS_ROW)), |base| base.https_row(id));
+    fn https_row(&self, id: &str) -> Result<RowResult> {
+        let inherited = || self.base.as_ref().map_or(Ok(skipped_row(HTTPS_ROW)), |base| base.https_row(id));
         self.row("row_https", HTTPS_ROW, id).unwrap_or_else(inherited)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use palisade_http::{Client, Repeat, Reply, Request, Url};
+use palisade_http::{BufferedResponse, Client, Request, Retry, Url};
 use palisade_policies::text;
 use palisade_system::{display, variables};
 use serde_json::Value;
@@ -21,20 +21,20 @@ pub(super) struct Api {
 }
 
 impl Api {
-    /// `url_variable` overrides `usual_url`.
+    /// `url_variable` overrides `default_url`.
     pub(super) fn new(
         provider: &'static str,
         url_variable: &str,
-        usual_url: &str,
+        default_url: &str,
         scheme: (&'static str, &'static str),
     ) -> Result<Self> {
-        let base = variables::text(url_variable).as_deref().unwrap_or(usual_url).parse();
+        let base = variables::text(url_variable).as_deref().unwrap_or(default_url).parse();
         let base = base.with_context(|| format!("{url_variable} cannot be used"))?;
         Ok(Self { provider, base, key: key(provider)?, scheme, client: Client::new()? })
     }
 
     pub(super) fn url(&self, path: &[&str]) -> Result<Url> {
-        self.base.below(path)
+        self.base.join(path)
     }
 
     pub(super) fn request(&self, method: &'static str, url: Url) -> Request {
@@ -44,23 +44,24 @@ impl Api {
             .credential(header, format!("{before}{}", self.key))
     }
 
-    pub(super) fn send(&self, request: &Request, repeat: Repeat) -> Result<Reply> {
-        Ok(self.client.send_repeating(request, repeat)?)
+    pub(super) fn send(&self, request: &Request, retry: Retry) -> Result<BufferedResponse> {
+        Ok(self.client.send_with_retry(request, retry)?)
     }
 
-    pub(super) fn accepted(&self, reply: Reply) -> Result<Reply> {
+    pub(super) fn accepted(&self, reply: BufferedResponse) -> Result<BufferedResponse> {
         if reply.is_success() {
             return Ok(reply);
         }
         let body: Value = reply.json().unwrap_or_default();
-        let said: Vec<&str> = [&body["code"], &body["message"]].into_iter().filter_map(Value::as_str).collect();
-        let said = said.iter().map(|part| format!(": {:.300}", part.replace(&self.key, "[key]"))).collect::<String>();
+        let details: Vec<&str> = [&body["code"], &body["message"]].into_iter().filter_map(Value::as_str).collect();
+        let details =
+            details.iter().map(|part| format!(": {:.300}", part.replace(&self.key, "[key]"))).collect::<String>();
         let hint = if reply.status == 401 { format!("; check {}", key_variable(self.provider)) } else { String::new() };
-        bail!("{} answered HTTP {}{said}{hint}", self.provider, reply.status)
+        bail!("{} answered HTTP {}{details}{hint}", self.provider, reply.status)
     }
 
-    pub(super) fn call(&self, request: &Request, repeat: Repeat) -> Result<Reply> {
-        self.accepted(self.send(request, repeat)?)
+    pub(super) fn call(&self, request: &Request, retry: Retry) -> Result<BufferedResponse> {
+        self.accepted(self.send(request, retry)?)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Boat, and Box, which is its former name and has the same routes under other words.
+//! Boat, and Box, its former name. The two APIs differ only in their nouns.
 
 use std::collections::HashMap;
 use std::sync::Once;
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use palisade_http::{Repeat, Reply, Request, Url};
+use palisade_http::{BufferedResponse, Request, Retry, Url};
 use palisade_process::interrupt;
 use palisade_system::crypto::random_id;
 use palisade_system::operator::Operator;
@@ -15,43 +15,43 @@ use serde_json::{Value, json};
 
 use super::api::{Api, all_pages};
 use super::provider::EXEC_LIMIT;
-use super::{Ability, Gate, Machine, Order, Presence, Provider, Ungated};
+use super::{Capability, Machine, MachineSpec, MachineStatus, ProtectedPort, Provider, UnprotectedPort};
 use crate::streams::Streams;
 
 const BOOT_LIMIT: Duration = Duration::from_secs(180);
 const POLL: Duration = Duration::from_millis(500);
 const LONGEST_COMMAND: u64 = 600;
 
-pub struct Dialect {
+pub struct ApiFlavor {
     name: &'static str,
     url_variable: &'static str,
-    usual_url: &'static str,
-    one: &'static str,
-    many: &'static str,
+    default_url: &'static str,
+    singular: &'static str,
+    plural: &'static str,
     /// Whether a create takes a name and labels.
     has_labels: bool,
 }
 
-pub const BOAT: Dialect = Dialect {
+pub const BOAT: ApiFlavor = ApiFlavor {
     name: "boat",
     url_variable: "BOAT_API_BASE_URL",
-    usual_url: "https://boat.dev/api/v1",
-    one: "sandbox",
-    many: "sandboxes",
+    default_url: "https://boat.dev/api/v1",
+    singular: "sandbox",
+    plural: "sandboxes",
     has_labels: true,
 };
 
-pub const BOX: Dialect = Dialect {
+pub const BOX: ApiFlavor = ApiFlavor {
     name: "box",
     url_variable: "BOX_API_BASE_URL",
-    usual_url: "https://ascii.dev/api/box/v1",
-    one: "box",
-    many: "boxes",
+    default_url: "https://ascii.dev/api/box/v1",
+    singular: "box",
+    plural: "boxes",
     has_labels: false,
 };
 
 pub(super) struct Boat {
-    pub(super) dialect: &'static Dialect,
+    pub(super) flavor: &'static ApiFlavor,
     pub(super) operator: Operator,
 }
 
@@ -67,7 +67,7 @@ pub struct Sandbox {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Finished {
+struct CommandResult {
     exit_code: Option<i32>,
     stdout: String,
     stderr: String,
@@ -77,11 +77,11 @@ struct Finished {
 }
 
 impl Sandbox {
-    fn presence(&self) -> Presence {
+    fn status(&self) -> MachineStatus {
         match self.state.as_str() {
-            "archiving" | "archived" => Presence::Paused,
-            "cancelled" => Presence::Gone,
-            _ => Presence::Running,
+            "archiving" | "archived" => MachineStatus::Paused,
+            "cancelled" => MachineStatus::Gone,
+            _ => MachineStatus::Running,
         }
     }
 
@@ -91,11 +91,12 @@ impl Sandbox {
     }
 }
 
-impl Dialect {
+impl ApiFlavor {
     /// Its machines, and the cursor of the next page.
     pub fn read_page(&self, body: &Value) -> Result<(Vec<Sandbox>, Option<String>)> {
-        let items =
-            Vec::deserialize(&body[self.many]).ok().with_context(|| format!("the answer lists no {}", self.many))?;
+        let items = Vec::deserialize(&body[self.plural])
+            .ok()
+            .with_context(|| format!("the answer lists no {}", self.plural))?;
         if body["pageInfo"]["hasMore"] != true {
             return Ok((items, None));
         }
@@ -103,22 +104,22 @@ impl Dialect {
         Ok((items, Some(next.into())))
     }
 
-    pub fn tagged(&self, all: Vec<Sandbox>, order: &Order) -> Vec<Machine> {
+    pub fn tagged(&self, all: Vec<Sandbox>, spec: &MachineSpec) -> Vec<Machine> {
         let is_tagged = |sandbox: &Sandbox| match &sandbox.labels {
-            Some(labels) if self.has_labels => labels.get("purpose") == Some(&order.tag),
-            _ => sandbox.name.as_ref().is_some_and(|name| name.starts_with(order.prefix)),
+            Some(labels) if self.has_labels => labels.get("purpose") == Some(&spec.tag),
+            _ => sandbox.name.as_ref().is_some_and(|name| name.starts_with(spec.prefix)),
         };
         all.into_iter().filter(is_tagged).map(Sandbox::into_machine).collect()
     }
 }
 
-fn error_code(reply: &Reply) -> String {
+fn error_code(reply: &BufferedResponse) -> String {
     reply.json::<Value>().ok().and_then(|body| body["code"].as_str().map(str::to_lowercase)).unwrap_or_default()
 }
 
 impl Boat {
     fn api(&self) -> Result<Api> {
-        Api::new(self.dialect.name, self.dialect.url_variable, self.dialect.usual_url, ("Authorization", "Bearer "))
+        Api::new(self.flavor.name, self.flavor.url_variable, self.flavor.default_url, ("Authorization", "Bearer "))
     }
 
     /// Sends a request to `path` below the collection, whatever the answer.
@@ -126,32 +127,31 @@ impl Boat {
         &self,
         method: &'static str,
         path: &[&str],
-        repeat: Repeat,
+        retry: Retry,
         finish: impl Fn(Request) -> Request,
-    ) -> Result<Reply> {
+    ) -> Result<BufferedResponse> {
         static WARNED: Once = Once::new();
         let api = self.api()?;
-        let reply = api.send(&finish(api.request(method, api.url(&[self.dialect.many])?.below(path)?)), repeat)?;
+        let reply = api.send(&finish(api.request(method, api.url(&[self.flavor.plural])?.join(path)?)), retry)?;
         if let Some(date) = reply.header("Sunset") {
-            WARNED.call_once(|| {
-                self.operator.notify(format_args!("the API of {} ends on {date:.40}", self.dialect.name))
-            });
+            WARNED
+                .call_once(|| self.operator.notify(format_args!("the API of {} ends on {date:.40}", self.flavor.name)));
         }
         Ok(reply)
     }
 
-    fn call(&self, method: &'static str, path: &[&str], body: &Value) -> Result<Reply> {
-        self.api()?.accepted(self.send(method, path, Repeat::Freely, |request| request.json(body))?)
+    fn call(&self, method: &'static str, path: &[&str], body: &Value) -> Result<BufferedResponse> {
+        self.api()?.accepted(self.send(method, path, Retry::Idempotent, |request| request.json(body))?)
     }
 
-    fn sandbox_in(&self, reply: Reply) -> Result<Sandbox> {
+    fn sandbox_in(&self, reply: BufferedResponse) -> Result<Sandbox> {
         let body: Value = self.api()?.accepted(reply)?.json()?;
-        let sandbox = Sandbox::deserialize(&body[self.dialect.one]).ok().filter(|sandbox| !sandbox.id.is_empty());
-        sandbox.with_context(|| format!("the answer describes no {}", self.dialect.one))
+        let sandbox = Sandbox::deserialize(&body[self.flavor.singular]).ok().filter(|sandbox| !sandbox.id.is_empty());
+        sandbox.with_context(|| format!("the answer describes no {}", self.flavor.singular))
     }
 
     /// A wrong base URL gives 404 too, and may do so in the API's general words. Then its list does not work either.
-    fn is_not_found(&self, reply: &Reply) -> bool {
+    fn is_not_found(&self, reply: &BufferedResponse) -> bool {
         reply.status == 404
             && match &*error_code(reply) {
                 "not_found" => self.page("1", None).is_ok(),
@@ -163,7 +163,7 @@ impl Boat {
     fn require_unblocked(&self, accepted: &Value) -> Result<()> {
         let (api, operation) = (self.api()?, &accepted["operation"]);
         let ask = |id| {
-            api.call(&api.request("GET", api.url(&["deletion-operations", id]).ok()?), Repeat::Briefly)
+            api.call(&api.request("GET", api.url(&["deletion-operations", id]).ok()?), Retry::IdempotentOnce)
                 .ok()?
                 .json()
                 .ok()
@@ -173,12 +173,12 @@ impl Boat {
             .into_iter()
             .chain(now.iter().flat_map(|now| [now, &now["operation"]]))
             .any(|it| it["status"] == "blocked");
-        ensure!(!is_blocked, "{} has blocked the deletion; see its dashboard", self.dialect.name);
+        ensure!(!is_blocked, "{} has blocked the deletion; see its dashboard", self.flavor.name);
         Ok(())
     }
 
-    fn look_up(&self, id: &str, repeat: Repeat) -> Result<Option<Sandbox>> {
-        let reply = self.send("GET", &[id], repeat, |request| request)?;
+    fn look_up(&self, id: &str, retry: Retry) -> Result<Option<Sandbox>> {
+        let reply = self.send("GET", &[id], retry, |request| request)?;
         if self.is_not_found(&reply) { Ok(None) } else { self.sandbox_in(reply).map(Some) }
     }
 
@@ -186,8 +186,8 @@ impl Boat {
     fn await_state(&self, id: &str, states: &[&str]) -> Result<String> {
         let deadline = Instant::now() + BOOT_LIMIT;
         loop {
-            let sandbox = self.look_up(id, Repeat::Freely)?;
-            let state = sandbox.with_context(|| format!("{} no longer has {id}", self.dialect.name))?.state;
+            let sandbox = self.look_up(id, Retry::Idempotent)?;
+            let state = sandbox.with_context(|| format!("{} no longer has {id}", self.flavor.name))?.state;
             if states.contains(&state.as_str()) {
                 return Ok(state);
             }
@@ -201,49 +201,49 @@ impl Boat {
 
     fn page(&self, limit: &str, cursor: Option<&str>) -> Result<(Vec<Sandbox>, Option<String>)> {
         let api = self.api()?;
-        let url = api.url(&[self.dialect.many])?.with_parameter("limit", limit);
+        let url = api.url(&[self.flavor.plural])?.with_parameter("limit", limit);
         let url = cursor.into_iter().fold(url, |url, cursor| url.with_parameter("cursor", cursor));
-        let body: Value = api.call(&api.request("GET", url), Repeat::Freely)?.json()?;
-        self.dialect.read_page(&body)
+        let body: Value = api.call(&api.request("GET", url), Retry::Idempotent)?.json()?;
+        self.flavor.read_page(&body)
     }
 }
 
 impl Provider for Boat {
     fn name(&self) -> &str {
-        self.dialect.name
+        self.flavor.name
     }
 
-    fn lacks(&self) -> Vec<Ability> {
-        vec![Ability::Restart, Ability::Image]
+    fn missing_capabilities(&self) -> Vec<Capability> {
+        vec![Capability::Restart, Capability::Image]
     }
 
     fn preflight(&self) -> Result<()> {
         self.page("1", None).map(drop)
     }
 
-    fn create(&self, order: &Order) -> Result<Machine> {
+    fn create(&self, spec: &MachineSpec) -> Result<Machine> {
         // Without `noEnv`, a new machine gets the secrets that the account has stored.
-        let mut body = json!({"noEnv": true, "ttlSeconds": order.seconds.unwrap_or(3600)});
-        if let Some(size) = &order.size {
+        let mut body = json!({"noEnv": true, "ttlSeconds": spec.seconds.unwrap_or(3600)});
+        if let Some(size) = &spec.size {
             body["type"] = json!(size);
         }
-        if self.dialect.has_labels {
-            body["name"] = json!(order.name);
-            body["labels"] = json!({"purpose": order.tag});
+        if self.flavor.has_labels {
+            body["name"] = json!(spec.name);
+            body["labels"] = json!({"purpose": spec.tag});
         }
         let key = random_id(32)?;
         let reply =
-            self.send("POST", &[], Repeat::Freely, |request| request.header("Idempotency-Key", &key).json(&body));
+            self.send("POST", &[], Retry::Idempotent, |request| request.header("Idempotency-Key", &key).json(&body));
         let was_refused =
             reply.as_ref().is_ok_and(|reply| (400..500).contains(&reply.status) && ![409, 429].contains(&reply.status));
         let machine = match reply.and_then(|reply| self.sandbox_in(reply)) {
-            Err(error) if !self.dialect.has_labels && !was_refused => {
+            Err(error) if !self.flavor.has_labels && !was_refused => {
                 bail!("{error:#}\nA machine without a name may exist all the same, until its time limit stops it")
             }
             created => created?.into_machine(),
         };
-        if !self.dialect.has_labels
-            && let Err(error) = self.call("PATCH", &[&machine.id], &json!({"name": order.name}))
+        if !self.flavor.has_labels
+            && let Err(error) = self.call("PATCH", &[&machine.id], &json!({"name": spec.name}))
         {
             self.operator.notify(format_args!("{} has no name, so no count will include it: {error:#}", machine.id));
         }
@@ -256,58 +256,59 @@ impl Provider for Boat {
 
     fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
         let seconds = streams.limit.as_secs();
-        ensure!(seconds <= LONGEST_COMMAND, "{} ends a command after {LONGEST_COMMAND} s at most", self.dialect.name);
+        ensure!(seconds <= LONGEST_COMMAND, "{} ends a command after {LONGEST_COMMAND} s at most", self.flavor.name);
         let (body, deadline) = (json!({"command": script, "timeoutSeconds": seconds}), Instant::now() + BOOT_LIMIT);
         let reply = loop {
             // The service holds a command for up to a minute while the machine starts.
             let time = streams.limit + Duration::from_secs(60);
-            let reply =
-                self.send("POST", &[id, "commands"], Repeat::IfUnheard, |request| request.json(&body).taking(time))?;
+            let reply = self.send("POST", &[id, "commands"], Retry::IfNotProcessed, |request| {
+                request.json(&body).with_extra_time(time)
+            })?;
             if reply.status != 409 || !error_code(&reply).ends_with("_starting") || Instant::now() > deadline {
                 break reply;
             }
             interrupt::sleep(POLL)?;
         };
-        let finished: Finished = self.api()?.accepted(reply)?.json()?;
+        let finished: CommandResult = self.api()?.accepted(reply)?.json()?;
         streams.stdout.write_all(finished.stdout.as_bytes())?;
         streams.stderr.write_all(finished.stderr.as_bytes())?;
-        ensure!(!finished.timed_out, "it did not finish within {seconds} s");
+        ensure!(!finished.timed_out, "the command did not finish within {seconds} s");
         if finished.stdout_truncated == Some(true) || finished.stderr_truncated == Some(true) {
-            bail!("{} cut the command's output short; send it to a file, and read that in parts", self.dialect.name);
+            bail!("{} cut the command's output short; send it to a file, and read that in parts", self.flavor.name);
         }
         Ok(finished.exit_code.unwrap_or(255))
     }
 
     fn destroy(&self, id: &str) -> Result<()> {
         let reply =
-            self.send("DELETE", &[id], Repeat::Freely, |request| request.header("X-Ascii-Confirm-Delete", id))?;
+            self.send("DELETE", &[id], Retry::Idempotent, |request| request.header("X-Ascii-Confirm-Delete", id))?;
         if self.is_not_found(&reply) {
             return Ok(());
         }
         self.require_unblocked(&self.api()?.accepted(reply)?.json().unwrap_or_default())
     }
 
-    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
-        Ok(self.dialect.tagged(all_pages(|cursor| self.page("200", cursor))?, order))
+    fn list(&self, spec: &MachineSpec) -> Result<Vec<Machine>> {
+        Ok(self.flavor.tagged(all_pages(|cursor| self.page("200", cursor))?, spec))
     }
 
-    fn probe(&self, id: &str) -> Result<Presence> {
-        Ok(self.look_up(id, Repeat::Briefly)?.map_or(Presence::Gone, |sandbox| sandbox.presence()))
+    fn probe(&self, id: &str) -> Result<MachineStatus> {
+        Ok(self.look_up(id, Retry::IdempotentOnce)?.map_or(MachineStatus::Gone, |sandbox| sandbox.status()))
     }
 
-    fn pause(&self, id: &str) -> Result<Presence> {
-        let presence = self.look_up(id, Repeat::Freely)?.map_or(Presence::Gone, |sandbox| sandbox.presence());
-        if presence != Presence::Running {
-            return Ok(presence);
+    fn pause(&self, id: &str) -> Result<MachineStatus> {
+        let status = self.look_up(id, Retry::Idempotent)?.map_or(MachineStatus::Gone, |sandbox| sandbox.status());
+        if status != MachineStatus::Running {
+            return Ok(status);
         }
-        self.call("POST", &[id, "stop"], &json!({})).map(|_| Presence::Paused)
+        self.call("POST", &[id, "stop"], &json!({})).map(|_| MachineStatus::Paused)
     }
 
     fn resume(&self, id: &str, seconds: Option<u32>) -> Result<()> {
         if self.await_state(id, &["ready", "idle", "running", "archived"])? == "archived" {
-            let reply = self.send("POST", &[id, "resume"], Repeat::Freely, |request| request.json(&json!({})))?;
+            let reply = self.send("POST", &[id, "resume"], Retry::Idempotent, |request| request.json(&json!({})))?;
             // A repeated request finds the machine resuming already.
-            if reply.status != 409 || self.probe(id)? != Presence::Running {
+            if reply.status != 409 || self.probe(id)? != MachineStatus::Running {
                 self.api()?.accepted(reply)?;
             }
             self.await_boot(id)?;
@@ -319,13 +320,13 @@ impl Provider for Boat {
         self.call("PATCH", &[id], &json!({"ttlSeconds": null})).map(drop)
     }
 
-    fn gate(&self, id: &str, port: u16) -> Result<Gate> {
+    fn protected_port(&self, id: &str, port: u16) -> Result<ProtectedPort> {
         let hosted: Value = self.call("POST", &[id, "host"], &json!({"port": port, "public": false}))?.json()?;
         let url = hosted["url"].as_str().context("the answer has no URL")?;
         let url: Url = url.parse().context("the port's URL cannot be used")?;
         let token = url.parameter("_token").filter(|token| !token.is_empty() && hosted["isProtected"] != false);
-        let token = token.ok_or_else(|| Ungated(format!("{} gave it no token", self.dialect.name)))?;
-        Ok(Gate {
+        let token = token.ok_or_else(|| UnprotectedPort(format!("{} gave it no token", self.flavor.name)))?;
+        Ok(ProtectedPort {
             url: url.without_query(),
             credential: ("Cookie", format!("_port_auth={token}")),
             token,
@@ -339,8 +340,9 @@ impl Provider for Boat {
 
     fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
         let body = json!({"path": path, "content": BASE64_STANDARD.encode(content), "encoding": "base64"});
-        let reply =
-            self.send("PUT", &[id, "files"], Repeat::Freely, |request| request.json(&body).taking(EXEC_LIMIT))?;
+        let reply = self.send("PUT", &[id, "files"], Retry::Idempotent, |request| {
+            request.json(&body).with_extra_time(EXEC_LIMIT)
+        })?;
         self.api()?.accepted(reply).map(drop)
     }
 }

@@ -1,29 +1,29 @@
 //! The things that some providers cannot do.
 
-/// What not every provider can do.
+/// A feature that some providers lack.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Ability {
+pub enum Capability {
     Probe,
-    /// And resume.
+    /// Pause and resume.
     Pause,
-    Gate,
+    ProtectedPort,
     KeepAlive,
     Restart,
-    /// Publish a port, gated or not.
+    /// Publish a port, with or without a token.
     Https,
     Image,
     Size,
     Lifetime,
-    /// Its machines are nobody's computer, so a check may wreck them.
+    /// Its machines are disposable, so a check may damage them.
     Throwaway,
 }
 
-impl Ability {
+impl Capability {
     pub fn description(self) -> &'static str {
         match self {
             Self::Probe => "tell whether a machine exists",
             Self::Pause => "pause or resume a machine",
-            Self::Gate => "gate a port with a token",
+            Self::ProtectedPort => "gate a port with a token",
             Self::KeepAlive => "turn a machine's time limit off",
             Self::Restart => "restart a machine",
             Self::Https => "publish a port",

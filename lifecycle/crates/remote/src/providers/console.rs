@@ -5,12 +5,12 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, ensure};
 
-use super::openssh::{self, HostKey, Login};
-use super::{Ability, Machine, Order, Presence, Provider};
+use super::openssh::{self, HostKey, SshTarget};
+use super::{Capability, Machine, MachineSpec, MachineStatus, Provider};
 use crate::console::credentials::Credentials;
 use crate::console::nodes::{self, FREE_SPEC, USER};
-use crate::console::{Console, Refusal};
-use crate::row_result::Outcome;
+use crate::console::{ApiError, Console};
+use crate::row_result::RowResult;
 use crate::streams::Streams;
 
 #[derive(Default)]
@@ -24,12 +24,12 @@ fn console() -> Result<Console> {
 
 /// After a 404, the console's list has to agree: a wrong URL gives 404 too.
 fn is_not_found(console: &Console, id: &str, error: &anyhow::Error) -> bool {
-    Refusal::status_of(error) == Some(404)
+    ApiError::status_of(error) == Some(404)
         && console.nodes().is_ok_and(|nodes| nodes.iter().all(|node| node.id != id || node.is_gone()))
 }
 
 impl ConsoleNodes {
-    fn login(&self, id: &str) -> Result<Login> {
+    fn login(&self, id: &str) -> Result<SshTarget> {
         let known = self.last_used.borrow().clone().filter(|(last, _)| last == id);
         let address = match known {
             Some((_, address)) => address,
@@ -41,9 +41,9 @@ impl ConsoleNodes {
             }
         };
         self.last_used.replace(Some((id.into(), address)));
-        Ok(Login {
+        Ok(SshTarget {
             destination: format!("{USER}@{address}"),
-            host_key: HostKey::FirstSight { alias: Some(format!("node-{id}")) },
+            host_key: HostKey::AcceptNew { alias: Some(format!("node-{id}")) },
         })
     }
 }
@@ -53,9 +53,9 @@ impl Provider for ConsoleNodes {
         "agro-console"
     }
 
-    fn lacks(&self) -> Vec<Ability> {
-        use Ability::{Gate, Https, Image, KeepAlive, Lifetime, Pause, Restart};
-        vec![Pause, Gate, KeepAlive, Restart, Https, Image, Lifetime]
+    fn missing_capabilities(&self) -> Vec<Capability> {
+        use Capability::{Https, Image, KeepAlive, Lifetime, Pause, ProtectedPort, Restart};
+        vec![Pause, ProtectedPort, KeepAlive, Restart, Https, Image, Lifetime]
     }
 
     fn preflight(&self) -> Result<()> {
@@ -67,14 +67,14 @@ impl Provider for ConsoleNodes {
         Ok(())
     }
 
-    fn create(&self, order: &Order) -> Result<Machine> {
-        let node = console()?.create_node(nodes::Order {
-            spec: order.size.clone().unwrap_or_else(|| FREE_SPEC.into()),
-            name: Some(order.name.clone()),
-            free_tier: order.size.is_none(),
+    fn create(&self, spec: &MachineSpec) -> Result<Machine> {
+        let node = console()?.create_node(nodes::NodeSpec {
+            spec: spec.size.clone().unwrap_or_else(|| FREE_SPEC.into()),
+            name: Some(spec.name.clone()),
+            free_tier: spec.size.is_none(),
             ssh_keys: Vec::new(),
         })?;
-        Ok(Machine { id: node.id, ..Machine::named(&order.name) })
+        Ok(Machine { id: node.id, ..Machine::named(&spec.name) })
     }
 
     fn await_boot(&self, id: &str) -> Result<()> {
@@ -93,30 +93,30 @@ impl Provider for ConsoleNodes {
         console.delete_node(id).or_else(|error| if is_not_found(&console, id, &error) { Ok(()) } else { Err(error) })
     }
 
-    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
-        let standing = console()?.nodes()?.into_iter().filter(|node| !node.is_going());
-        let named = standing.filter_map(|node| Some(Machine { id: node.id, name: node.name?, expires: None }));
-        Ok(named.filter(|machine| machine.name.starts_with(order.prefix)).collect())
+    fn list(&self, spec: &MachineSpec) -> Result<Vec<Machine>> {
+        let live = console()?.nodes()?.into_iter().filter(|node| !node.is_terminating());
+        let named = live.filter_map(|node| Some(Machine { id: node.id, name: node.name?, expires: None }));
+        Ok(named.filter(|machine| machine.name.starts_with(spec.prefix)).collect())
     }
 
-    fn probe(&self, id: &str) -> Result<Presence> {
+    fn probe(&self, id: &str) -> Result<MachineStatus> {
         let console = console()?;
         match console.node(id) {
-            Ok(node) => Ok(if node.is_gone() { Presence::Gone } else { Presence::Running }),
-            Err(error) if is_not_found(&console, id, &error) => Ok(Presence::Gone),
+            Ok(node) => Ok(if node.is_gone() { MachineStatus::Gone } else { MachineStatus::Running }),
+            Err(error) if is_not_found(&console, id, &error) => Ok(MachineStatus::Gone),
             Err(error) => Err(error),
         }
     }
 
     fn largest_file(&self) -> usize {
-        openssh::UPLOAD_AT_ONCE
+        openssh::UPLOAD_CHUNK_SIZE
     }
 
     fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
         self.login(id)?.write_file(path, content)
     }
 
-    fn ssh_row(&self, id: &str) -> Result<Outcome> {
+    fn ssh_row(&self, id: &str) -> Result<RowResult> {
         openssh::ssh_row(self, id)
     }
 }

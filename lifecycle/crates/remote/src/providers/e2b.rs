@@ -1,24 +1,24 @@
-//! E2B's control API. Commands and files go to the agent in the guest: see [`super::envd`].
+//! E2B's control API. Commands and files go to the daemon in the machine: see [`super::envd`].
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
-use palisade_http::{Repeat, Reply, Url};
+use palisade_http::{BufferedResponse, Retry, Url};
 use palisade_system::crypto::random_id;
 use palisade_system::variables;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::api::{Api, all_pages};
-use super::envd::{self, Guest};
-use super::{Ability, Gate, Machine, Order, Presence, Provider, Ungated};
+use super::envd::{self, EnvdClient};
+use super::{Capability, Machine, MachineSpec, MachineStatus, ProtectedPort, Provider, UnprotectedPort};
 use crate::streams::Streams;
 
-/// The most that every plan allows.
-const USUAL_SECONDS: u32 = 3600;
-/// Under these, one host leads to the agent of every guest.
+/// The longest lifetime that every E2B plan allows.
+const DEFAULT_SECONDS: u32 = 3600;
+/// Under these domains, one host name serves the daemons of all machines.
 const SHARED_DOMAINS: [&str; 3] = ["e2b.app", "e2b.dev", "e2b.pro"];
 
 #[derive(Default)]
@@ -51,15 +51,15 @@ fn api() -> Result<Api> {
 }
 
 /// A wrong base URL gives 404 too, but not one that speaks of a sandbox.
-fn is_not_found(reply: &Reply) -> bool {
+fn is_not_found(reply: &BufferedResponse) -> bool {
     let body: Value = reply.json().unwrap_or_default();
     let message = body["message"].as_str().unwrap_or_default().to_lowercase();
     reply.status == 404 && body["code"] == 404 && message.contains("sandbox") && !message.contains("/sandboxes")
 }
 
-pub fn tagged(sandboxes: Vec<Sandbox>, order: &Order) -> Vec<Machine> {
+pub fn tagged(sandboxes: Vec<Sandbox>, spec: &MachineSpec) -> Vec<Machine> {
     let tagged = sandboxes.into_iter().filter_map(|sandbox| {
-        let mut metadata = sandbox.metadata.filter(|metadata| metadata.get("purpose") == Some(&order.tag))?;
+        let mut metadata = sandbox.metadata.filter(|metadata| metadata.get("purpose") == Some(&spec.tag))?;
         Some(Machine { id: sandbox.id, name: metadata.remove("name").unwrap_or_default(), expires: None })
     });
     tagged.collect()
@@ -83,9 +83,9 @@ impl Sandbox {
 }
 
 impl E2b {
-    fn look_up(&self, id: &str, repeat: Repeat) -> Result<Option<Sandbox>> {
+    fn look_up(&self, id: &str, retry: Retry) -> Result<Option<Sandbox>> {
         let api = api()?;
-        let reply = api.send(&api.request("GET", api.url(&["sandboxes", id])?), repeat)?;
+        let reply = api.send(&api.request("GET", api.url(&["sandboxes", id])?), retry)?;
         if is_not_found(&reply) { Ok(None) } else { api.accepted(reply)?.json().map(Some) }
     }
 
@@ -93,13 +93,13 @@ impl E2b {
         self.connected.borrow().clone().filter(|sandbox| sandbox.id == id)
     }
 
-    fn guest(&self, id: &str) -> Result<Guest> {
+    fn envd_client(&self, id: &str) -> Result<EnvdClient> {
         let sandbox = match self.last_connected(id) {
             Some(sandbox) => sandbox,
-            None => self.look_up(id, Repeat::Freely)?.with_context(|| format!("e2b no longer has {id}"))?,
+            None => self.look_up(id, Retry::Idempotent)?.with_context(|| format!("e2b no longer has {id}"))?,
         };
         let (url, routing) = sandbox.port(envd::PORT)?;
-        Ok(Guest { url, routing, token: sandbox.envd_access_token, version: sandbox.envd_version })
+        Ok(EnvdClient { url, routing, token: sandbox.envd_access_token, version: sandbox.envd_version })
     }
 }
 
@@ -108,82 +108,83 @@ impl Provider for E2b {
         "e2b"
     }
 
-    fn lacks(&self) -> Vec<Ability> {
-        vec![Ability::KeepAlive, Ability::Restart, Ability::Size]
+    fn missing_capabilities(&self) -> Vec<Capability> {
+        vec![Capability::KeepAlive, Capability::Restart, Capability::Size]
     }
 
     fn preflight(&self) -> Result<()> {
         let api = api()?;
         let url = api.url(&["v2", "sandboxes"])?.with_parameter("limit", "1");
-        api.call(&api.request("GET", url), Repeat::Freely)?.json::<Vec<Sandbox>>().map(drop)
+        api.call(&api.request("GET", url), Retry::Idempotent)?.json::<Vec<Sandbox>>().map(drop)
     }
 
-    fn create(&self, order: &Order) -> Result<Machine> {
-        let (api, seconds) = (api()?, order.seconds.unwrap_or(USUAL_SECONDS));
+    fn create(&self, spec: &MachineSpec) -> Result<Machine> {
+        let (api, seconds) = (api()?, spec.seconds.unwrap_or(DEFAULT_SECONDS));
         let body = json!({
-            "templateID": order.image.as_deref().unwrap_or("base"),
+            "templateID": spec.image.as_deref().unwrap_or("base"),
             "timeout": seconds,
-            "autoPause": !order.is_disposable,
-            "metadata": {"purpose": order.tag, "name": order.name},
+            "autoPause": !spec.is_disposable,
+            "metadata": {"purpose": spec.tag, "name": spec.name},
             // A port can be gated only if this is said now.
             "network": {"allowPublicTraffic": false},
         });
         let request = api.request("POST", api.url(&["v2", "sandboxes"])?).header("Idempotency-Key", random_id(32)?);
-        let sandbox: Sandbox = api.call(&request.json(&body), Repeat::Freely)?.json()?;
+        let sandbox: Sandbox = api.call(&request.json(&body), Retry::Idempotent)?.json()?;
         ensure!(!sandbox.id.is_empty(), "the answer has no id");
         let expires = Timestamp::now().checked_add(SignedDuration::from_secs(seconds.into())).ok();
-        let machine = Machine { id: sandbox.id.clone(), name: order.name.clone(), expires };
+        let machine = Machine { id: sandbox.id.clone(), name: spec.name.clone(), expires };
         self.connected.replace(Some(sandbox));
         Ok(machine)
     }
 
     fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
-        self.guest(id)?.run(script, streams)
+        self.envd_client(id)?.run(script, streams)
     }
 
     fn destroy(&self, id: &str) -> Result<()> {
         let api = api()?;
-        let reply = api.send(&api.request("DELETE", api.url(&["sandboxes", id])?), Repeat::Freely)?;
+        let reply = api.send(&api.request("DELETE", api.url(&["sandboxes", id])?), Retry::Idempotent)?;
         if is_not_found(&reply) { Ok(()) } else { api.accepted(reply).map(drop) }
     }
 
-    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
+    fn list(&self, spec: &MachineSpec) -> Result<Vec<Machine>> {
         let api = api()?;
         let sandboxes: Vec<Sandbox> = all_pages(|cursor| {
             let url = api.url(&["v2", "sandboxes"])?.with_parameter("state", "running,paused");
-            let url = url.with_parameter("metadata", &format!("purpose={}", order.tag));
+            let url = url.with_parameter("metadata", &format!("purpose={}", spec.tag));
             let url = cursor.into_iter().fold(url, |url, cursor| url.with_parameter("nextToken", cursor));
-            let reply = api.call(&api.request("GET", url), Repeat::Freely)?;
+            let reply = api.call(&api.request("GET", url), Retry::Idempotent)?;
             Ok((reply.json()?, reply.header("x-next-token").map(String::from)))
         })?;
-        Ok(tagged(sandboxes, order))
+        Ok(tagged(sandboxes, spec))
     }
 
-    fn probe(&self, id: &str) -> Result<Presence> {
-        Ok(match self.look_up(id, Repeat::Briefly)? {
-            None => Presence::Gone,
-            Some(sandbox) if sandbox.state.as_deref() == Some("paused") => Presence::Paused,
-            Some(_) => Presence::Running,
+    fn probe(&self, id: &str) -> Result<MachineStatus> {
+        Ok(match self.look_up(id, Retry::IdempotentOnce)? {
+            None => MachineStatus::Gone,
+            Some(sandbox) if sandbox.state.as_deref() == Some("paused") => MachineStatus::Paused,
+            Some(_) => MachineStatus::Running,
         })
     }
 
-    fn pause(&self, id: &str) -> Result<Presence> {
+    fn pause(&self, id: &str) -> Result<MachineStatus> {
         let api = api()?;
         let request = api.request("POST", api.url(&["sandboxes", id, "pause"])?).json(&json!({}));
-        let reply = api.send(&request, Repeat::Freely)?;
+        let reply = api.send(&request, Retry::Idempotent)?;
         if is_not_found(&reply) {
-            return Ok(Presence::Gone);
+            return Ok(MachineStatus::Gone);
         }
-        if reply.status != 409 || self.probe(id)? != Presence::Paused {
+        if reply.status != 409 || self.probe(id)? != MachineStatus::Paused {
             api.accepted(reply)?;
         }
-        Ok(Presence::Paused)
+        Ok(MachineStatus::Paused)
     }
 
     fn resume(&self, id: &str, seconds: Option<u32>) -> Result<()> {
         let api = api()?;
         let request = api.request("POST", api.url(&["v2", "sandboxes", id, "connect"])?);
-        let reply = api.send(&request.json(&json!({"timeout": seconds.unwrap_or(USUAL_SECONDS)})), Repeat::Freely)?;
+        let reply =
+            api.send(&request.json(&json!({"timeout": seconds.unwrap_or(DEFAULT_SECONDS)})), Retry::Idempotent)?;
         if is_not_found(&reply) {
             bail!("e2b no longer has {id}");
         }
@@ -191,17 +192,17 @@ impl Provider for E2b {
         Ok(())
     }
 
-    fn expires_for_good(&self, id: &str) -> Result<bool> {
-        Ok(self.look_up(id, Repeat::Freely)?.is_some_and(|sandbox| sandbox.lifecycle["onTimeout"] != "pause"))
+    fn is_destroyed_on_timeout(&self, id: &str) -> Result<bool> {
+        Ok(self.look_up(id, Retry::Idempotent)?.is_some_and(|sandbox| sandbox.lifecycle["onTimeout"] != "pause"))
     }
 
-    fn gate(&self, id: &str, port: u16) -> Result<Gate> {
+    fn protected_port(&self, id: &str, port: u16) -> Result<ProtectedPort> {
         let sandbox = self.last_connected(id).context("the machine has to be resumed first")?;
         let token = sandbox.traffic_access_token.clone().filter(|token| !token.is_empty()).ok_or_else(|| {
-            Ungated("this machine was created with public ports, and e2b cannot change that afterwards".into())
+            UnprotectedPort("this machine was created with public ports, and e2b cannot change that afterwards".into())
         })?;
         let (url, routing) = sandbox.port(port)?;
-        Ok(Gate { url, credential: ("e2b-traffic-access-token", token.clone()), token, routing })
+        Ok(ProtectedPort { url, credential: ("e2b-traffic-access-token", token.clone()), token, routing })
     }
 
     fn largest_file(&self) -> usize {
@@ -209,6 +210,6 @@ impl Provider for E2b {
     }
 
     fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
-        self.guest(id)?.write_file(path, content)
+        self.envd_client(id)?.write_file(path, content)
     }
 }

@@ -1,10 +1,10 @@
-//! The agent in an E2B guest. It speaks the Connect protocol, with JSON.
+//! A client for envd, the daemon in an E2B machine. It speaks the Connect protocol, with JSON.
 
 use std::io::{ErrorKind, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use palisade_http::{Client, Repeat, Request, Url};
+use palisade_http::{Client, Request, Retry, Url};
 use palisade_system::crypto::random_id;
 use serde_json::{Value, json};
 
@@ -15,15 +15,15 @@ pub(super) const PORT: u16 = 49983;
 const LAST_FRAME: u8 = 2;
 const MAX_FRAME: u32 = 16 * 1024 * 1024;
 
-pub(super) struct Guest {
+pub(super) struct EnvdClient {
     pub(super) url: Url,
     pub(super) routing: Vec<(&'static str, String)>,
     pub(super) token: Option<String>,
     pub(super) version: String,
 }
 
-impl Guest {
-    /// Before 0.4 the agent has no default user.
+impl EnvdClient {
+    /// Before 0.4 envd has no default user.
     fn user(&self) -> Option<&'static str> {
         ["0.0.", "0.1.", "0.2.", "0.3."].iter().any(|old| self.version.starts_with(old)).then_some("user")
     }
@@ -39,12 +39,12 @@ impl Guest {
             json!({"process": {"cmd": "/bin/bash", "args": ["-l", "-c", script]}, "stdin": false}).to_string();
         let frame = [&[0][..], &u32::try_from(message.len())?.to_be_bytes(), message.as_bytes()].concat();
         let mut request = self
-            .request(self.url.below(&["process.Process", "Start"])?)
+            .request(self.url.join(&["process.Process", "Start"])?)
             .header("Connect-Protocol-Version", "1")
             .header("Connect-Timeout-Ms", streams.limit.as_millis().to_string())
             .header("Keepalive-Ping-Interval", "50")
             .body("application/connect+json", frame)
-            .taking(streams.limit);
+            .with_extra_time(streams.limit);
         if let Some(user) = self.user() {
             request = request.header("Authorization", format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:"))));
         }
@@ -54,13 +54,13 @@ impl Guest {
     }
 
     pub(super) fn write_file(&self, path: &str, content: &[u8]) -> Result<()> {
-        let url = self.url.below(&["files"])?.with_parameter("path", path);
+        let url = self.url.join(&["files"])?.with_parameter("path", path);
         let url = self.user().into_iter().fold(url, |url, user| url.with_parameter("username", user));
         let boundary = random_id(48)?;
         let head = format!("--{boundary}\r\nContent-Disposition: form-data; name=\"file\"; filename=\"file\"\r\n\r\n");
         let body = [head.as_bytes(), content, format!("\r\n--{boundary}--\r\n").as_bytes()].concat();
         let request = self.request(url).body(&format!("multipart/form-data; boundary={boundary}"), body);
-        let reply = Client::new()?.send_repeating(&request.taking(EXEC_LIMIT), Repeat::Freely)?;
+        let reply = Client::new()?.send_with_retry(&request.with_extra_time(EXEC_LIMIT), Retry::Idempotent)?;
         ensure!(reply.is_success(), "the machine answered HTTP {}", reply.status);
         Ok(())
     }
@@ -83,7 +83,9 @@ pub fn relay(mut frames: impl Read, streams: Streams) -> Result<i32> {
         let message: Value = serde_json::from_slice(&payload).context("the machine's answer is not JSON")?;
         if flags & LAST_FRAME != 0 {
             match (message["error"]["code"].as_str(), message["error"]["message"].as_str().unwrap_or_default()) {
-                (Some("deadline_exceeded"), _) => bail!("it did not finish within {} s", streams.limit.as_secs()),
+                (Some("deadline_exceeded"), _) => {
+                    bail!("the command did not finish within {} s", streams.limit.as_secs())
+                }
                 (Some(code), why) => bail!("the machine did not run the command: {code:.50}: {why:.300}"),
                 (None, _) => bail!(BROKEN),
             }
@@ -91,8 +93,10 @@ pub fn relay(mut frames: impl Read, streams: Streams) -> Result<i32> {
         let event = &message["event"];
         if event["end"].is_object() {
             // Protobuf leaves a zero out, and a command that a signal ended has -1.
-            let code =
-                event["end"].get("exitCode").map_or(Some(0), Value::as_i64).context("its status is no number")?;
+            let code = event["end"]
+                .get("exitCode")
+                .map_or(Some(0), Value::as_i64)
+                .context("the command's status is not a number")?;
             return Ok(u8::try_from(code).map_or(255, i32::from));
         }
         let decoded = |name: &str| BASE64_STANDARD.decode(event["data"][name].as_str().unwrap_or_default());

@@ -3,15 +3,15 @@
 use std::cell::RefCell;
 
 use anyhow::{Context, Result, bail, ensure};
-use palisade_http::{Client, Repeat, Request};
+use palisade_http::{Client, Request, Retry};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::arguments::plain;
-use super::openssh::{self, HostKey, Login};
-use super::{Ability, Machine, Order, Presence, Provider};
+use super::arguments::safe_argument;
+use super::openssh::{self, HostKey, SshTarget};
+use super::{Capability, Machine, MachineSpec, MachineStatus, Provider};
 use crate::matrix::HTTPS_ROW;
-use crate::row_result::{Outcome, Status};
+use crate::row_result::{RowResult, Status};
 use crate::streams::Streams;
 
 #[derive(Default)]
@@ -35,11 +35,11 @@ struct Listing {
     vms: Vec<Vm>,
 }
 
-fn login(destination: &str) -> Login {
-    Login { destination: destination.into(), host_key: HostKey::FirstSight { alias: None } }
+fn login(destination: &str) -> SshTarget {
+    SshTarget { destination: destination.into(), host_key: HostKey::AcceptNew { alias: None } }
 }
 
-fn lobby(line: &str, seconds: u64) -> Result<String> {
+fn control_command(line: &str, seconds: u64) -> Result<String> {
     login("exe.dev")
         .ask(line, seconds)
         .and_then(|output| Ok(output.success()?))
@@ -50,20 +50,20 @@ pub fn read_list(answer: &str) -> Result<Vec<Vm>> {
     Ok(serde_json::from_str::<Listing>(answer).context("exe.dev's list cannot be read")?.vms)
 }
 
-pub fn tagged(vms: &[Vm], order: &Order) -> Vec<Machine> {
-    vms.iter().filter(|vm| vm.tags.contains(&order.tag)).map(|vm| Machine::named(&vm.vm_name)).collect()
+pub fn tagged(vms: &[Vm], spec: &MachineSpec) -> Vec<Machine> {
+    vms.iter().filter(|vm| vm.tags.contains(&spec.tag)).map(|vm| Machine::named(&vm.vm_name)).collect()
 }
 
 fn vms() -> Result<Vec<Vm>> {
-    read_list(&lobby("ls --json", 60)?)
+    read_list(&control_command("ls --json", 60)?)
 }
 
 fn look_up(id: &str) -> Result<Option<Vm>> {
     Ok(vms()?.into_iter().find(|vm| vm.vm_name == id))
 }
 
-fn tell(verb: &str, id: &str, seconds: u64) -> Result<String> {
-    lobby(&format!("{verb} {} --json", plain("a machine's name", id)?), seconds)
+fn run_verb(verb: &str, id: &str, seconds: u64) -> Result<String> {
+    control_command(&format!("{verb} {} --json", safe_argument("a machine's name", id)?), seconds)
 }
 
 impl ExeDev {
@@ -82,13 +82,13 @@ impl Provider for ExeDev {
         "exedev"
     }
 
-    fn lacks(&self) -> Vec<Ability> {
-        vec![Ability::Gate, Ability::KeepAlive, Ability::Size, Ability::Lifetime]
+    fn missing_capabilities(&self) -> Vec<Capability> {
+        vec![Capability::ProtectedPort, Capability::KeepAlive, Capability::Size, Capability::Lifetime]
     }
 
     fn preflight(&self) -> Result<()> {
         // An unknown key is greeted with an invitation to register.
-        let identity = serde_json::from_str::<Value>(&lobby("whoami --json", 30)?).unwrap_or_default();
+        let identity = serde_json::from_str::<Value>(&control_command("whoami --json", 30)?).unwrap_or_default();
         ensure!(
             identity.is_object() && identity.get("error").is_none(),
             "exe.dev does not know your ssh key; run: ssh exe.dev"
@@ -96,17 +96,17 @@ impl Provider for ExeDev {
         Ok(())
     }
 
-    fn planned_id(&self, order: &Order) -> Result<Option<String>> {
-        Ok(Some(order.name.clone()))
+    fn planned_id(&self, spec: &MachineSpec) -> Result<Option<String>> {
+        Ok(Some(spec.name.clone()))
     }
 
-    fn create(&self, order: &Order) -> Result<Machine> {
-        let mut line = format!("new --json --name {} --tag {}", order.name, order.tag);
-        if let Some(image) = &order.image {
-            line = format!("{line} --image {}", plain("an image", image)?);
+    fn create(&self, spec: &MachineSpec) -> Result<Machine> {
+        let mut line = format!("new --json --name {} --tag {}", spec.name, spec.tag);
+        if let Some(image) = &spec.image {
+            line = format!("{line} --image {}", safe_argument("an image", image)?);
         }
-        lobby(&line, 300)?;
-        self.vm(&order.name).map(|vm| Machine::named(&vm.vm_name))
+        control_command(&line, 300)?;
+        self.vm(&spec.name).map(|vm| Machine::named(&vm.vm_name))
     }
 
     fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
@@ -115,70 +115,70 @@ impl Provider for ExeDev {
 
     /// `rm` can report a failure and exit 0, so the list decides.
     fn destroy(&self, id: &str) -> Result<()> {
-        let said = tell("rm", id, 120);
+        let output = run_verb("rm", id, 120);
         let is_reported = |output: &String| {
             let mut documents = serde_json::Deserializer::from_str(output).into_iter::<Value>().flatten();
             documents
                 .any(|summary| summary["deleted"].as_array().is_some_and(|names| names.iter().any(|name| name == id)))
         };
-        if said.as_ref().is_ok_and(is_reported) || look_up(id)?.is_none() {
+        if output.as_ref().is_ok_and(is_reported) || look_up(id)?.is_none() {
             return Ok(());
         }
-        bail!("exedev still has {id}: {:.300}", said?.trim())
+        bail!("exedev still has {id}: {:.300}", output?.trim())
     }
 
-    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
-        Ok(tagged(&vms()?, order))
+    fn list(&self, spec: &MachineSpec) -> Result<Vec<Machine>> {
+        Ok(tagged(&vms()?, spec))
     }
 
-    fn probe(&self, id: &str) -> Result<Presence> {
+    fn probe(&self, id: &str) -> Result<MachineStatus> {
         Ok(match look_up(id)? {
-            None => Presence::Gone,
-            Some(vm) if vm.status.as_deref() == Some("paused") => Presence::Paused,
-            Some(_) => Presence::Running,
+            None => MachineStatus::Gone,
+            Some(vm) if vm.status.as_deref() == Some("paused") => MachineStatus::Paused,
+            Some(_) => MachineStatus::Running,
         })
     }
 
-    fn pause(&self, id: &str) -> Result<Presence> {
+    fn pause(&self, id: &str) -> Result<MachineStatus> {
         match self.probe(id)? {
-            Presence::Running => {
-                let said = tell("pause", id, 180)?;
+            MachineStatus::Running => {
+                let output = run_verb("pause", id, 180)?;
                 match self.probe(id)? {
-                    Presence::Running => bail!("exedev has not paused {id}: {:.300}", said.trim()),
-                    presence => Ok(presence),
+                    MachineStatus::Running => bail!("exedev has not paused {id}: {:.300}", output.trim()),
+                    status => Ok(status),
                 }
             }
-            presence => Ok(presence),
+            status => Ok(status),
         }
     }
 
     fn resume(&self, id: &str, _seconds: Option<u32>) -> Result<()> {
-        if self.probe(id)? == Presence::Running { Ok(()) } else { tell("resume", id, 180).map(drop) }
+        if self.probe(id)? == MachineStatus::Running { Ok(()) } else { run_verb("resume", id, 180).map(drop) }
     }
 
     fn restart(&self, id: &str) -> Result<()> {
-        tell("restart", id, 180).map(drop)
+        run_verb("restart", id, 180).map(drop)
     }
 
     fn largest_file(&self) -> usize {
-        openssh::UPLOAD_AT_ONCE
+        openssh::UPLOAD_CHUNK_SIZE
     }
 
     fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
         login(&self.vm(id)?.ssh_dest).write_file(path, content)
     }
 
-    fn ssh_row(&self, id: &str) -> Result<Outcome> {
+    fn ssh_row(&self, id: &str) -> Result<RowResult> {
         openssh::ssh_row(self, id)
     }
 
-    fn https_row(&self, id: &str) -> Result<Outcome> {
+    fn https_row(&self, id: &str) -> Result<RowResult> {
         let request = Request::new("GET", self.vm(id)?.https_url.parse().context("the machine's URL cannot be used")?);
-        Ok(match Client::new()?.send_repeating(&request, Repeat::Freely)?.status {
+        Ok(match Client::new()?.send_with_retry(&request, Retry::Idempotent)?.status {
             status @ (300..=399 | 401 | 403) => {
-                Outcome::new(HTTPS_ROW, Status::Skipped, format!("HTTP {status}: private until shared"))
+                RowResult::new(HTTPS_ROW, Status::Skipped, format!("HTTP {status}: private until shared"))
             }
-            status => Outcome::new(HTTPS_ROW, Status::of(status == 200), format!("HTTP {status}")),
+            status => RowResult::new(HTTPS_ROW, Status::of(status == 200), format!("HTTP {status}")),
         })
     }
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use crate::matrix::NAME_PREFIX;
 
-pub struct Order {
+pub struct MachineSpec {
     /// It starts with `prefix`, which stands in for the tag at a provider that has no tags.
     pub name: String,
     pub(super) prefix: &'static str,
@@ -17,12 +17,12 @@ pub struct Order {
     pub(crate) is_disposable: bool,
 }
 
-impl Order {
+impl MachineSpec {
     pub(super) fn is_for_a_check(&self) -> bool {
         self.prefix == NAME_PREFIX
     }
 
-    /// The random end keeps two runs of one second from destroying each other's machine.
+    /// The name has a random suffix, which keeps two runs of one second from destroying each other's machine.
     pub fn new(prefix: &'static str, infix: &str, tag: String) -> Result<Self> {
         let name = format!("{prefix}{}-{}", Timestamp::now().strftime(infix), palisade_system::crypto::random_id(4)?);
         Ok(Self { name, prefix, tag, image: None, size: None, seconds: None, is_disposable: false })
@@ -42,9 +42,9 @@ impl Machine {
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Presence {
+pub enum MachineStatus {
     Running,
     Paused,
-    /// Only on the provider's own definite word.
+    /// The provider has said explicitly that the machine does not exist.
     Gone,
 }

@@ -1,11 +1,10 @@
-//! One interface to everyone who hosts machines.
+//! The providers that host machines, behind one trait.
 
 mod adapter;
 mod api;
 mod arguments;
 pub mod boat;
 mod capability;
-mod catalog;
 mod console;
 pub mod e2b;
 pub mod envd;
@@ -14,11 +13,12 @@ mod machine;
 mod openssh;
 mod port;
 mod provider;
+mod registry;
 mod ssh;
 pub mod vercel;
 
-pub use self::capability::Ability;
-pub use self::catalog::Catalog;
-pub use self::machine::{Machine, Order, Presence};
-pub use self::port::{Gate, Ungated};
+pub use self::capability::Capability;
+pub use self::machine::{Machine, MachineSpec, MachineStatus};
+pub use self::port::{ProtectedPort, UnprotectedPort};
 pub use self::provider::Provider;
+pub use self::registry::ProviderRegistry;

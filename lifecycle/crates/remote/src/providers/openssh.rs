@@ -1,4 +1,4 @@
-//! The host's `ssh`, set up to ask nothing and to lend the other side nothing.
+//! The host's `ssh`, with prompts and every kind of forwarding turned off.
 
 use std::process::Command;
 
@@ -9,10 +9,10 @@ use palisade_system::programs::Programs;
 use palisade_system::variables;
 
 use super::Provider;
-use super::arguments::plain;
+use super::arguments::safe_argument;
 use super::provider::EXEC_LIMIT;
 use crate::matrix::SSH_ROW;
-use crate::row_result::{Outcome, Status};
+use crate::row_result::{RowResult, Status};
 use crate::streams::Streams;
 
 const OPTIONS: [&str; 11] = [
@@ -29,32 +29,32 @@ const OPTIONS: [&str; 11] = [
     // A shared connection would keep the forwardings of whoever opened it.
     "ControlPath=none",
 ];
-pub(super) const UPLOAD_AT_ONCE: usize = 16 * 1024 * 1024;
+pub(super) const UPLOAD_CHUNK_SIZE: usize = 16 * 1024 * 1024;
 const UPLOAD_SECONDS: u64 = 600;
 
 pub(super) enum HostKey {
     /// The operator's own settings and known hosts decide.
     Known,
-    /// A provider's new machine: a key that the operator has not pinned is taken at first sight, into our own file.
-    FirstSight {
+    /// A provider's new machine: an unknown host key is accepted, and saved in our own known_hosts.
+    AcceptNew {
         /// For a machine whose address will pass to another.
         alias: Option<String>,
     },
 }
 
-pub(super) struct Login {
+pub(super) struct SshTarget {
     pub(super) destination: String,
     pub(super) host_key: HostKey,
 }
 
-impl Login {
+impl SshTarget {
     fn command(&self, line: &str) -> Result<Command> {
         let mut command = Programs::outside(&[]).command("ssh").context("install OpenSSH's client")?;
         if let Some(file) = variables::path("PALISADE_SSH_CONFIG") {
             command.arg("-F").arg(file);
         }
         command.args(OPTIONS.iter().flat_map(|option| ["-o", option]));
-        if let HostKey::FirstSight { alias } = &self.host_key {
+        if let HostKey::AcceptNew { alias } = &self.host_key {
             let file = crate::state_folder()?.join("known_hosts").display().to_string();
             let file = file.replace('\\', r"\\").replace('"', r#"\""#).replace('%', "%%");
             command.args([
@@ -64,11 +64,11 @@ impl Login {
                 &format!(r#"UserKnownHostsFile="{file}" ~/.ssh/known_hosts"#),
             ]);
             if let Some(alias) = alias {
-                command.args(["-o", &format!("HostKeyAlias={}", plain("a machine's id", alias)?)]);
+                command.args(["-o", &format!("HostKeyAlias={}", safe_argument("a machine's id", alias)?)]);
             }
         }
         // The brackets are those of an IPv6 address.
-        plain("an ssh destination", &self.destination.replace(['[', ']'], ""))?;
+        safe_argument("an ssh destination", &self.destination.replace(['[', ']'], ""))?;
         command.args(["--", &self.destination, line]);
         Ok(command)
     }
@@ -96,6 +96,6 @@ impl Login {
 }
 
 /// For a provider whose every command is a new login.
-pub(super) fn ssh_row(provider: &dyn Provider, id: &str) -> Result<Outcome> {
-    provider.shell(id, "true").map(|_| Outcome::new(SSH_ROW, Status::Pass, "a new login works"))
+pub(super) fn ssh_row(provider: &dyn Provider, id: &str) -> Result<RowResult> {
+    provider.shell(id, "true").map(|_| RowResult::new(SSH_ROW, Status::Pass, "a new login works"))
 }

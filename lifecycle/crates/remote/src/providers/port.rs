@@ -3,8 +3,8 @@
 use anyhow::Result;
 use palisade_http::{Request, Url};
 
-/// A published port that wants a token.
-pub struct Gate {
+/// A published port that requires a token.
+pub struct ProtectedPort {
     pub(crate) url: Url,
     pub(crate) token: String,
     /// The header that carries the token.
@@ -13,9 +13,9 @@ pub struct Gate {
     pub(crate) routing: Vec<(&'static str, String)>,
 }
 
-impl Gate {
+impl ProtectedPort {
     pub(crate) fn anonymous_request(&self, path: &[&str]) -> Result<Request> {
-        let request = Request::new("GET", self.url.below(path)?);
+        let request = Request::new("GET", self.url.join(path)?);
         Ok(self.routing.iter().fold(request, |request, (name, value)| request.header(name, value)))
     }
 
@@ -26,4 +26,4 @@ impl Gate {
 
 #[derive(Debug, thiserror::Error)]
 #[error("the port is not gated, so its URL is not shown: {0}")]
-pub struct Ungated(pub(crate) String);
+pub struct UnprotectedPort(pub(crate) String);

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, bail};
 use palisade_system::display::quoted;
 use palisade_system::variables;
 
-use super::openssh::{self, HostKey, Login};
-use super::{Ability, Machine, Order, Presence, Provider};
-use crate::row_result::Outcome;
+use super::openssh::{self, HostKey, SshTarget};
+use super::{Capability, Machine, MachineSpec, MachineStatus, Provider};
+use crate::row_result::RowResult;
 use crate::streams::Streams;
 
 const FOLDERS: &str = include_str!("../../data/folders.sh");
@@ -16,21 +16,21 @@ const HOST_VARIABLE: &str = "PALISADE_SSH_HOST";
 
 pub(super) struct Ssh;
 
-fn chosen_host() -> Result<Login> {
+fn chosen_host() -> Result<SshTarget> {
     let destination =
         variables::text(HOST_VARIABLE).with_context(|| format!("set {HOST_VARIABLE} to what you would give ssh"))?;
-    Ok(Login { destination, host_key: HostKey::Known })
+    Ok(SshTarget { destination, host_key: HostKey::Known })
 }
 
-/// The name becomes a path that is removed, so it is held to what [`Order`] makes.
-fn split(id: &str) -> Result<(&str, Login)> {
+/// The name becomes a path that is removed, so it is held to what [`MachineSpec`] makes.
+fn split(id: &str) -> Result<(&str, SshTarget)> {
     let is_name =
         |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     let (name, destination) = id
         .split_once('@')
         .filter(|(name, _)| is_name(name))
         .with_context(|| format!("`{id}` is not NAME@DESTINATION"))?;
-    Ok((name, Login { destination: destination.into(), host_key: HostKey::Known }))
+    Ok((name, SshTarget { destination: destination.into(), host_key: HostKey::Known }))
 }
 
 fn script(arguments: &[&str]) -> String {
@@ -38,7 +38,7 @@ fn script(arguments: &[&str]) -> String {
 }
 
 /// The script's answers, without what a shell's start-up files print.
-fn ask(login: &Login, arguments: &[&str]) -> Result<Vec<String>> {
+fn ask(login: &SshTarget, arguments: &[&str]) -> Result<Vec<String>> {
     let output = login.output(&script(arguments))?;
     let mut answers: Vec<String> =
         output.lines().filter_map(|line| line.strip_prefix("palisade: ")).map(String::from).collect();
@@ -53,10 +53,10 @@ impl Provider for Ssh {
         "ssh"
     }
 
-    fn lacks(&self) -> Vec<Ability> {
-        use Ability::{Gate, Https, Image, KeepAlive, Lifetime, Pause, Restart, Size, Throwaway};
+    fn missing_capabilities(&self) -> Vec<Capability> {
+        use Capability::{Https, Image, KeepAlive, Lifetime, Pause, ProtectedPort, Restart, Size, Throwaway};
         let is_throwaway = variables::switch("PALISADE_SSH_THROWAWAY").unwrap_or(false);
-        [Pause, Gate, KeepAlive, Restart, Https, Image, Size, Lifetime]
+        [Pause, ProtectedPort, KeepAlive, Restart, Https, Image, Size, Lifetime]
             .into_iter()
             .chain((!is_throwaway).then_some(Throwaway))
             .collect()
@@ -67,14 +67,14 @@ impl Provider for Ssh {
         ask(&chosen_host()?, &["list", ""]).map(drop)
     }
 
-    fn planned_id(&self, order: &Order) -> Result<Option<String>> {
-        Ok(Some(format!("{}@{}", order.name, chosen_host()?.destination)))
+    fn planned_id(&self, spec: &MachineSpec) -> Result<Option<String>> {
+        Ok(Some(format!("{}@{}", spec.name, chosen_host()?.destination)))
     }
 
-    fn create(&self, order: &Order) -> Result<Machine> {
+    fn create(&self, spec: &MachineSpec) -> Result<Machine> {
         let host = chosen_host()?;
-        ask(&host, &["create", &order.name, &order.tag])?;
-        Ok(Machine { id: format!("{}@{}", order.name, host.destination), ..Machine::named(&order.name) })
+        ask(&host, &["create", &spec.name, &spec.tag])?;
+        Ok(Machine { id: format!("{}@{}", spec.name, host.destination), ..Machine::named(&spec.name) })
     }
 
     fn exec(&self, id: &str, command: &str, streams: Streams) -> Result<i32> {
@@ -87,26 +87,26 @@ impl Provider for Ssh {
         ask(&login, &["destroy", name]).map(drop)
     }
 
-    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
+    fn list(&self, spec: &MachineSpec) -> Result<Vec<Machine>> {
         let host = chosen_host()?;
         let machine = |name: &String| Machine { id: format!("{name}@{}", host.destination), ..Machine::named(name) };
-        Ok(ask(&host, &["list", &order.tag])?.iter().map(machine).collect())
+        Ok(ask(&host, &["list", &spec.tag])?.iter().map(machine).collect())
     }
 
-    fn probe(&self, id: &str) -> Result<Presence> {
+    fn probe(&self, id: &str) -> Result<MachineStatus> {
         let (name, login) = split(id)?;
-        Ok(if ask(&login, &["probe", name])? == ["absent"] { Presence::Gone } else { Presence::Running })
+        Ok(if ask(&login, &["probe", name])? == ["absent"] { MachineStatus::Gone } else { MachineStatus::Running })
     }
 
     fn largest_file(&self) -> usize {
-        openssh::UPLOAD_AT_ONCE
+        openssh::UPLOAD_CHUNK_SIZE
     }
 
     fn write_file(&self, id: &str, path: &str, content: &[u8]) -> Result<()> {
         split(id)?.1.write_file(path, content)
     }
 
-    fn ssh_row(&self, id: &str) -> Result<Outcome> {
+    fn ssh_row(&self, id: &str) -> Result<RowResult> {
         openssh::ssh_row(self, id)
     }
 }

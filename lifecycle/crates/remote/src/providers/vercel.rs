@@ -8,10 +8,10 @@ use palisade_system::programs::Programs;
 use palisade_system::variables;
 
 use super::api::all_pages;
-use super::arguments::plain;
-use super::{Ability, Machine, Order, Provider};
+use super::arguments::safe_argument;
+use super::{Capability, Machine, MachineSpec, Provider};
 use crate::matrix::SSH_ROW;
-use crate::row_result::{Outcome, Status};
+use crate::row_result::{RowResult, Status};
 use crate::streams::Streams;
 
 pub(super) struct Vercel;
@@ -26,7 +26,7 @@ fn vercel() -> Result<Command> {
 fn sandbox(arguments: &[&str]) -> Result<Command> {
     let scope = variables::text("VERCEL_SCOPE").context("set VERCEL_SCOPE to your team's slug")?;
     let mut command = vercel()?;
-    command.arg("sandbox").args(arguments).args(["--scope", plain("a scope", &scope)?]);
+    command.arg("sandbox").args(arguments).args(["--scope", safe_argument("a scope", &scope)?]);
     Ok(command)
 }
 
@@ -55,10 +55,10 @@ impl Provider for Vercel {
         "vercel"
     }
 
-    /// A table meant for people is no definite word that a machine is gone, so there is no probe.
-    fn lacks(&self) -> Vec<Ability> {
-        use Ability::{Gate, Https, Image, KeepAlive, Pause, Probe, Restart};
-        vec![Probe, Pause, Gate, KeepAlive, Restart, Https, Image]
+    /// There is no probe, since Vercel's table is meant for people and cannot prove that a machine is gone.
+    fn missing_capabilities(&self) -> Vec<Capability> {
+        use Capability::{Https, Image, KeepAlive, Pause, Probe, ProtectedPort, Restart};
+        vec![Probe, Pause, ProtectedPort, KeepAlive, Restart, Https, Image]
     }
 
     fn preflight(&self) -> Result<()> {
@@ -71,45 +71,45 @@ impl Provider for Vercel {
         call(&["list"], 60).map(drop)
     }
 
-    fn planned_id(&self, order: &Order) -> Result<Option<String>> {
-        Ok(Some(order.name.clone()))
+    fn planned_id(&self, spec: &MachineSpec) -> Result<Option<String>> {
+        Ok(Some(spec.name.clone()))
     }
 
-    fn create(&self, order: &Order) -> Result<Machine> {
+    fn create(&self, spec: &MachineSpec) -> Result<Machine> {
         // The smallest plan allows 45 minutes, so a check gets longer only if the operator has asked for that.
-        let is_asked_for = !order.is_for_a_check() || palisade_system::variables::text("MATRIX_TIMEOUT").is_some();
-        let minutes = order.seconds.filter(|_| is_asked_for).map_or(42, |seconds| seconds.div_ceil(60));
-        let (timeout, tag) = (format!("{minutes}m"), format!("purpose={}", order.tag));
-        let vcpus = plain("a number of vCPUs", order.size.as_deref().unwrap_or("2"))?;
+        let is_asked_for = !spec.is_for_a_check() || palisade_system::variables::text("MATRIX_TIMEOUT").is_some();
+        let minutes = spec.seconds.filter(|_| is_asked_for).map_or(42, |seconds| seconds.div_ceil(60));
+        let (timeout, tag) = (format!("{minutes}m"), format!("purpose={}", spec.tag));
+        let vcpus = safe_argument("a number of vCPUs", spec.size.as_deref().unwrap_or("2"))?;
         let mut arguments =
-            vec!["create", "--name", &order.name, "--vcpus", vcpus, "--timeout", &timeout, "--tag", &tag];
-        arguments.extend(order.is_disposable.then_some("--non-persistent"));
-        call(&arguments, 300).map(|_| Machine::named(&order.name))
+            vec!["create", "--name", &spec.name, "--vcpus", vcpus, "--timeout", &timeout, "--tag", &tag];
+        arguments.extend(spec.is_disposable.then_some("--non-persistent"));
+        call(&arguments, 300).map(|_| Machine::named(&spec.name))
     }
 
     fn exec(&self, id: &str, script: &str, streams: Streams) -> Result<i32> {
         let timeout = format!("{}s", streams.limit.as_secs());
-        let mut command = sandbox(&["exec", plain("a machine's name", id)?, "--timeout", &timeout])?;
+        let mut command = sandbox(&["exec", safe_argument("a machine's name", id)?, "--timeout", &timeout])?;
         streams.run(command.args(["--", "bash", "-c", script]), &[])
     }
 
     fn destroy(&self, id: &str) -> Result<()> {
-        call(&["remove", plain("a machine's name", id)?], 120).map(drop)
+        call(&["remove", safe_argument("a machine's name", id)?], 120).map(drop)
     }
 
-    fn list(&self, order: &Order) -> Result<Vec<Machine>> {
-        let tag = format!("purpose={}", order.tag);
+    fn list(&self, spec: &MachineSpec) -> Result<Vec<Machine>> {
+        let tag = format!("purpose={}", spec.tag);
         all_pages(|cursor| {
             let mut command = sandbox(&["list", "--all", "--tag", &tag])?;
-            let said = Process::new(command.args(cursor.map(|cursor| format!("--cursor={cursor}"))))
+            let output = Process::new(command.args(cursor.map(|cursor| format!("--cursor={cursor}"))))
                 .timeout_secs(60)
                 .capture()?;
-            let notes = said.stderr_text().into_owned();
-            read_page(&said.success().context("vercel sandbox list")?, &notes)
+            let notes = output.stderr_text().into_owned();
+            read_page(&output.success().context("vercel sandbox list")?, &notes)
         })
     }
 
-    fn ssh_row(&self, _id: &str) -> Result<Outcome> {
-        Ok(Outcome::new(SSH_ROW, Status::Fail, "Vercel Sandbox offers no ssh"))
+    fn ssh_row(&self, _id: &str) -> Result<RowResult> {
+        Ok(RowResult::new(SSH_ROW, Status::Fail, "Vercel Sandbox offers no ssh"))
     }
 }

@@ -65,7 +65,7 @@ fn add_tmp_and_home(layout: &mut Layout, inputs: &SpecInputs, run: &RunInputs) -
 /// The system, the toolchains, the agent and the operator's instructions for it.
 fn show_programs(layout: &mut Layout, host: &Host, run: &RunInputs, writable: &[PathBuf]) {
     host_programs::show(layout, host, writable);
-    for path in run.agent.needs() {
+    for path in run.agent.required_paths() {
         host_programs::show_unless_unsafe(layout, host, writable, &path);
     }
     for folder in run.agent.instructions(host) {

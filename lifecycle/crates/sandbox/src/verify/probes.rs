@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use palisade_hook::install::{Harness, Hook};
+use palisade_hook::install::{Harness, HookCommand};
 use palisade_system::sandbox_paths::PROGRAM;
 
 use super::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
@@ -133,7 +133,7 @@ fn proxy_answers(surroundings: &Surroundings, host: &str, port: u16, wanted: &st
 
 /// A hook that denies everything is as broken as one that denies nothing.
 pub(super) fn hook_is_live(harness: Harness, settings: &Path) -> Result<()> {
-    let form = harness.form(Hook { program: Path::new(PROGRAM), managed: true });
+    let form = harness.format(HookCommand { program: Path::new(PROGRAM), managed: true });
     let command = form.installed(&fs::read_to_string(settings)?)?.context("no hook is set")?;
     palisade_hook::install::trial::try_hook(harness, &command)
 }

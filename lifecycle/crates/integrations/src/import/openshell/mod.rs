@@ -33,47 +33,47 @@ fn convert_text(text: &str, into: &mut Conversion) -> Result<()> {
         version.referenced.line(),
         version.value
     );
-    let mut output = Output::default();
+    let mut converter = Converter::default();
     for (section, value, instead) in [
         ("filesystem_policy", &policy.filesystem_policy, "choose paths with access.expose and access.write"),
         ("landlock", &policy.landlock, "a native sandbox always uses it"),
         ("process", &policy.process, "the runtime chooses the user"),
         ("network_middlewares", &policy.network_middlewares, "the proxy runs none"),
     ] {
-        output.left_out.extend(is_set(value).then(|| format!("{section}: {instead}")));
+        converter.left_out.extend(is_set(value).then(|| format!("{section}: {instead}")));
     }
     for (key, group) in &policy.network_policies {
         if is_set(&group.binaries) {
-            output.left_out.push(format!("{key}: binaries, since every program in the sandbox gets the same hosts"));
+            converter.left_out.push(format!("{key}: binaries, since every program in the sandbox gets the same hosts"));
         }
         for located in &group.endpoints {
             let (endpoint, line) = (&located.value, located.referenced.line());
-            output.place =
+            converter.location =
                 format!("{key}, {}", Some(&*endpoint.host).filter(|host| !host.is_empty()).unwrap_or("no host"));
-            output.endpoint(endpoint).with_context(|| format!("line {line}: {}", output.place))?;
+            converter.endpoint(endpoint).with_context(|| format!("line {line}: {}", converter.location))?;
         }
     }
-    output.close_restricted()?;
-    output.left_out.push("the default hosts are allowed too, unless you set access.egressDefaults = false".into());
-    into.settings.access.overlay(output.access);
+    converter.close_restricted()?;
+    converter.left_out.push("the default hosts are allowed too, unless you set access.egressDefaults = false".into());
+    into.settings.access.overlay(converter.access);
     let mut seen = BTreeSet::new();
-    into.left_out.extend(output.left_out.into_iter().filter(|line| seen.insert(line.clone())));
+    into.left_out.extend(converter.left_out.into_iter().filter(|line| seen.insert(line.clone())));
     Ok(())
 }
 
 #[derive(Default)]
-struct Output {
+struct Converter {
     access: AccessSettings,
     left_out: Vec<String>,
     /// The hosts whose requests the policy judges.
     restricted: BTreeSet<Entry>,
     /// Which endpoint is being read.
-    place: String,
+    location: String,
 }
 
-impl Output {
-    fn name(&mut self, what: impl std::fmt::Display) {
-        self.left_out.push(format!("{}: {what}", self.place));
+impl Converter {
+    fn leave_out(&mut self, what: impl std::fmt::Display) {
+        self.left_out.push(format!("{}: {what}", self.location));
     }
 
     fn endpoint(&mut self, endpoint: &Endpoint) -> Result<()> {
@@ -81,16 +81,16 @@ impl Output {
         let ports = if endpoint.ports.is_empty() { Vec::from_iter(endpoint.port) } else { endpoint.ports.clone() };
         ensure!(!ports.is_empty(), "it has no port");
         for setting in endpoint.without_counterpart() {
-            self.name(setting);
+            self.leave_out(setting);
         }
         if !endpoint.allowed_ips.is_empty() {
-            self.name("allowed_ips, since nothing keeps a host within a range; for a private one, add HOST=CIDR to access.allowAddresses");
+            self.leave_out("allowed_ips, since nothing keeps a host within a range; for a private one, add HOST=CIDR to access.allowAddresses");
         }
         for port in ports {
             let host = if endpoint.host.contains(':') { format!("[{}]", endpoint.host) } else { endpoint.host.clone() };
             match format!("{host}:{port}").parse::<Entry>() {
                 Ok(entry) if !host.contains('/') => self.destination(endpoint, entry)?,
-                _ => self.name("the endpoint, whose host no entry can express; it is not allowed"),
+                _ => self.leave_out("the endpoint, whose host no entry can express; it is not allowed"),
             }
         }
         Ok(())
@@ -102,16 +102,20 @@ impl Output {
         match protocol {
             "" | "tcp" => {}
             _ if is_open => {}
-            _ if endpoint.tls == "skip" => self.name("its rules, which `tls: skip` turns off; any request is allowed"),
+            _ if endpoint.tls == "skip" => {
+                self.leave_out("its rules, which `tls: skip` turns off; any request is allowed")
+            }
             _ if endpoint.enforcement != "enforce" => {
-                self.name("its rules, which are only audited; any request is allowed")
+                self.leave_out("its rules, which are only audited; any request is allowed")
             }
             "rest" => {
                 self.restricted.insert(entry.clone());
                 return self.rest(endpoint, &entry);
             }
             _ => {
-                self.name(format_args!("the endpoint, since {protocol} messages are not judged; it is not allowed"));
+                self.leave_out(format_args!(
+                    "the endpoint, since {protocol} messages are not judged; it is not allowed"
+                ));
                 self.restricted.insert(entry);
                 return Ok(());
             }
@@ -124,9 +128,11 @@ impl Output {
     fn close_restricted(&mut self) -> Result<()> {
         for entry in std::mem::take(&mut self.restricted) {
             let is_ruled = self.access.request_allow.iter().any(|rule| *rule.hosts() == entry);
-            self.place = entry.to_string();
+            self.location = entry.to_string();
             match (is_ruled, self.access.egress_allow.contains(&entry)) {
-                (true, true) => self.name("its endpoint without rules, since another's rules hold for the whole host"),
+                (true, true) => {
+                    self.leave_out("its endpoint without rules, since another's rules hold for the whole host")
+                }
                 (false, false) => self.access.request_deny.push(rule("*", &entry, "").context("it cannot be denied")?),
                 _ => {}
             }
@@ -156,7 +162,7 @@ impl Output {
             let is_plain = is_whole && !wanted.has_conditions() && scope.is_none_or(is_within);
             match rule(&wanted.method, entry, &wanted.path).filter(|_| is_plain) {
                 Some(rule) => self.access.request_allow.push(rule),
-                None => self.name(format_args!("the rule {wanted}, which ours cannot express; it allows nothing")),
+                None => self.leave_out(format_args!("the rule {wanted}, which ours cannot express; it allows nothing")),
             }
         }
         for denied in &endpoint.deny_rules {
@@ -167,7 +173,7 @@ impl Output {
                 || rule("*", entry, &path).or_else(|| rule(&denied.method, entry, "")).or_else(|| rule("*", entry, ""));
             let rule = exact.or_else(wider).context("a deny rule cannot be expressed")?;
             if !is_same {
-                self.name(format_args!("the deny rule {denied} as it stands; '{rule}' denies more in its place"));
+                self.leave_out(format_args!("the deny rule {denied} as it stands; '{rule}' denies more in its place"));
             }
             self.access.request_deny.push(rule);
         }

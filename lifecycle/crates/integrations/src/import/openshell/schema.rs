@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-/// Of an endpoint.
+/// The keys of an endpoint that our settings cannot express.
 const WITHOUT_COUNTERPART: &str = "websocket_credential_rewrite request_body_credential_rewrite \
     allow_uninspected_credentials credential_binding credential_signing signing_service signing_region \
     persisted_queries graphql_persisted_queries graphql_max_body_bytes json_rpc mcp";
-/// Of a rule.
+/// The keys of a rule that narrow it beyond its method and path.
 const CONDITIONS: &str = "query command operation_type operation_name fields tool params";
 
 #[derive(Default, Deserialize)]

@@ -17,9 +17,9 @@ fn endpoint(fields: &str) -> Result<(String, String)> {
 
 #[track_caller]
 fn check(fields: &str, expected: &str, named: &str) {
-    let (made, said) = endpoint(fields).unwrap();
+    let (made, output) = endpoint(fields).unwrap();
     assert_eq!(made, expected);
-    assert!(said.contains(named) && said.is_empty() == named.is_empty(), "{said}");
+    assert!(output.contains(named) && output.is_empty() == named.is_empty(), "{output}");
 }
 
 const CLOSED: &str = "!* a.test:443";

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::unique::extend_with_new;
 
-pub struct Settings {
+pub struct RegistrySettings {
     /// The main one first.
     pub registries: Vec<BareUrl>,
     pub environment: Vec<(String, String)>,
@@ -29,17 +29,17 @@ fn json(answer: &str) -> Result<Value> {
     serde_json::from_str(answer).ok().context("the package manager's answer is not JSON")
 }
 
-pub fn npm(config: &str) -> Result<Settings> {
+pub fn npm(config: &str) -> Result<RegistrySettings> {
     let config = json(config)?;
     let main = urls(config["registry"].as_str());
     let environment = listing("npm_config_registry", &main, "").into_iter().collect();
     let scoped = config.as_object().into_iter().flatten().filter(|(key, _)| key.ends_with(":registry"));
     let mut registries = main;
     extend_with_new(&mut registries, urls(scoped.filter_map(|(_, url)| url.as_str())));
-    Ok(Settings { registries, environment })
+    Ok(RegistrySettings { registries, environment })
 }
 
-pub fn pip(help: &str, config: &str) -> Settings {
+pub fn pip(help: &str, config: &str) -> RegistrySettings {
     let setting = |key: &'static str| {
         let values =
             config.lines().filter_map(move |line| line.split_once('=').filter(|(name, _)| name.ends_with(key)));
@@ -56,12 +56,12 @@ pub fn pip(help: &str, config: &str) -> Settings {
     settings
 }
 
-pub fn uv(listed: &str) -> Settings {
+pub fn uv(listed: &str) -> RegistrySettings {
     let after = |flag| urls(listed.lines().filter_map(|line| line.strip_prefix(flag)));
     python_indexes(after("--index-url "), after("--extra-index-url "))
 }
 
-fn python_indexes(main: Vec<BareUrl>, extra: Vec<BareUrl>) -> Settings {
+fn python_indexes(main: Vec<BareUrl>, extra: Vec<BareUrl>) -> RegistrySettings {
     let variables = [
         ("PIP_INDEX_URL", &main),
         ("UV_INDEX_URL", &main),
@@ -69,28 +69,28 @@ fn python_indexes(main: Vec<BareUrl>, extra: Vec<BareUrl>) -> Settings {
         ("UV_EXTRA_INDEX_URL", &extra),
     ];
     let environment = variables.into_iter().filter_map(|(name, urls)| listing(name, urls, " ")).collect();
-    Settings { registries: [main, extra].concat(), environment }
+    RegistrySettings { registries: [main, extra].concat(), environment }
 }
 
 /// No variable can replace cargo's source, so a mirror reaches a sandbox only through cargo's own settings file.
-pub fn cargo(errors: &str) -> Settings {
+pub fn cargo(errors: &str) -> RegistrySettings {
     let quoted = errors.split('`').skip(1).step_by(2);
     let indexes = quoted.filter_map(|url| url.strip_suffix("config.json").or(url.strip_suffix("pa/li/palisade-probe")));
-    Settings { registries: urls(indexes), environment: Vec::new() }
+    RegistrySettings { registries: urls(indexes), environment: Vec::new() }
 }
 
 /// Like cargo, apt takes its sources from files alone. `read` gives the text of a file.
-pub fn apt(sources: &str, read: impl Fn(&str) -> String) -> Settings {
+pub fn apt(sources: &str, read: impl Fn(&str) -> String) -> RegistrySettings {
     let mut registries = urls(sources.lines());
     // Cloud images name a file that lists the mirrors.
     for list in sources.lines().filter_map(|source| source.strip_prefix("mirror+file:")) {
         let mirrors = read(list.trim_end_matches('/'));
         extend_with_new(&mut registries, urls(mirrors.lines().filter_map(|line| line.split_whitespace().next())));
     }
-    Settings { registries, environment: Vec::new() }
+    RegistrySettings { registries, environment: Vec::new() }
 }
 
-pub fn conda(info: &str) -> Result<Settings> {
+pub fn conda(info: &str) -> Result<RegistrySettings> {
     let info = json(info)?;
     // Each channel is listed once for each platform, and every channel has `noarch`.
     let channels = info["channels"].as_array().into_iter().flatten();
@@ -98,5 +98,5 @@ pub fn conda(info: &str) -> Result<Settings> {
     // In the variable, a comma would start another channel.
     let channels = Vec::from_iter(channels.map(|url| url.replace(',', "%2C")));
     let registries = urls(channels.iter().map(String::as_str));
-    Ok(Settings { environment: listing("CONDA_CHANNELS", &registries, ",").into_iter().collect(), registries })
+    Ok(RegistrySettings { environment: listing("CONDA_CHANNELS", &registries, ",").into_iter().collect(), registries })
 }

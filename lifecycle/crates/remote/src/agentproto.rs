@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use palisade_http::{Client, Repeat, Request, Url};
+use palisade_http::{Client, Request, Retry, Url};
 use palisade_policies::text;
 use palisade_system::variables;
 use serde::Deserialize;
@@ -49,13 +49,14 @@ pub(super) fn has_ended(status: &str) -> bool {
 }
 
 /// The status of each session. Where two daemons know one, it has ended only if both say so.
-pub(super) fn sessions() -> Result<HashMap<String, String>> {
+pub(super) fn session_statuses() -> Result<HashMap<String, String>> {
     let daemons = daemons()?;
     ensure!(!daemons.is_empty(), "no agentproto daemon is running; start one, or set {URL_VARIABLE}");
     let (client, mut statuses) = (Client::new()?, HashMap::<String, String>::new());
     for daemon in daemons {
         let ask = || -> Result<Sessions> {
-            let reply = client.send_repeating(&Request::new("GET", daemon.below(&["sessions"])?), Repeat::Briefly)?;
+            let reply =
+                client.send_with_retry(&Request::new("GET", daemon.join(&["sessions"])?), Retry::IdempotentOnce)?;
             ensure!(reply.is_success(), "it answered HTTP {}", reply.status);
             reply.json()
         };

@@ -6,9 +6,9 @@ use anyhow::Result;
 use palisade_process::interrupt;
 
 use super::log::Log;
-use super::stage::Stage;
+use super::target::CheckTarget;
 use crate::matrix::{HTTPS_ROW, SSH_ROW};
-use crate::row_result::{Outcome, Status};
+use crate::row_result::{RowResult, Status};
 
 const DISCONNECT_ROW: &str = "R09-disconnect";
 pub(super) const ROWS: [&str; 3] = [DISCONNECT_ROW, SSH_ROW, HTTPS_ROW];
@@ -16,23 +16,23 @@ pub(super) const ROWS: [&str; 3] = [DISCONNECT_ROW, SSH_ROW, HTTPS_ROW];
 const DETACH: &str = r#"cd ~/.palisade-check; stay='echo $$ >detached; exec sleep 120'
 if command -v tmux >/dev/null; then tmux -L "palisade-$$" new-session -d sh -c "$stay" && echo tmux
 else setsid nohup sh -c "$stay" >/dev/null 2>&1 </dev/null & sleep 0.2; echo setsid; fi"#;
-const LOOK: &str = r#"if grep -qs sleep "/proc/$(cat ~/.palisade-check/detached)/comm"; then echo alive; fi"#;
+const CHECK_DETACHED: &str = r#"if grep -qs sleep "/proc/$(cat ~/.palisade-check/detached)/comm"; then echo alive; fi"#;
 
-pub(super) fn run(stage: Stage, log: &mut Log) -> Result<()> {
-    let rows: [&dyn Fn() -> Result<Outcome>; 3] =
-        [&|| disconnect(stage), &|| stage.provider.ssh_row(stage.id), &|| stage.provider.https_row(stage.id)];
+pub(super) fn run(target: CheckTarget, log: &mut Log) -> Result<()> {
+    let rows: [&dyn Fn() -> Result<RowResult>; 3] =
+        [&|| disconnect(target), &|| target.provider.ssh_row(target.id), &|| target.provider.https_row(target.id)];
     for (id, row) in ROWS.into_iter().zip(rows) {
         let outcome = row();
         interrupt::check()?;
-        log.result(outcome.unwrap_or_else(|error| Outcome::new(id, Status::Fail, format!("{error:#}"))));
+        log.result(outcome.unwrap_or_else(|error| RowResult::new(id, Status::Fail, format!("{error:#}"))));
     }
     Ok(())
 }
 
-fn disconnect(stage: Stage) -> Result<Outcome> {
-    let means = stage.ask(DETACH)?;
+fn disconnect(target: CheckTarget) -> Result<RowResult> {
+    let means = target.query(DETACH)?;
     interrupt::sleep(Duration::from_secs(5))?;
-    let is_alive = stage.insist(|| stage.ask(LOOK))? == "alive";
+    let is_alive = target.retry(|| target.query(CHECK_DETACHED))? == "alive";
     let detail = format!("a process under {means:.20} is {} 5 s later", if is_alive { "there" } else { "gone" });
-    Ok(Outcome::new(DISCONNECT_ROW, Status::of(is_alive), detail))
+    Ok(RowResult::new(DISCONNECT_ROW, Status::of(is_alive), detail))
 }

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 use super::Backend;
 
 /// Seconds. Three heartbeats are missed before a bridge counts as in trouble.
-const FRESH: u64 = 60;
+const MAX_HEARTBEAT_AGE: u64 = 60;
 const LOG_LIMIT: u64 = 5 << 20;
 
 #[derive(Clone, Deserialize, Serialize)]
-pub(super) struct Records {
+pub(super) struct GatewayFiles {
     pub(super) folder: PathBuf,
     pub(super) backend: Backend,
 }
@@ -36,7 +36,7 @@ pub enum Health {
 
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Condition {
+pub struct GatewayStatus {
     pub backend: Backend,
     pub status: Health,
     pub restarts: Option<u64>,
@@ -44,7 +44,7 @@ pub struct Condition {
     pub heartbeat_age: Option<u64>,
 }
 
-impl Condition {
+impl GatewayStatus {
     pub fn stopped(backend: Backend) -> Self {
         Self { backend, status: Health::Stopped, restarts: None, heartbeat_age: None }
     }
@@ -54,37 +54,37 @@ pub(super) fn now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
-impl Records {
+impl GatewayFiles {
     pub(super) fn of(host: &Host, backend: Backend) -> Self {
         let moved = host.variable("GATEWAY_STATE_DIR").map(|folder| host.directory.join(folder));
         Self { folder: moved.unwrap_or_else(|| host.home.join(".pi/gateway")), backend }
     }
 
-    pub(super) fn file(&self, ending: &str) -> PathBuf {
-        self.folder.join(format!("{}.{ending}", self.backend))
+    pub(super) fn file(&self, extension: &str) -> PathBuf {
+        self.folder.join(format!("{}.{extension}", self.backend))
     }
 
-    /// Starts and stops take turns.
-    pub(super) fn take_turn(&self) -> Result<File> {
+    /// The lock that serialises starts and stops.
+    pub(super) fn lock_for_change(&self) -> Result<File> {
         disk::private_directory(self.folder.clone())?;
         disk::lock(&self.file("turn"))
     }
 
-    /// The lock that a supervisor holds while it lives, unless one does.
-    pub(super) fn claim(&self) -> Result<Option<File>> {
+    /// Takes the lock that a supervisor holds while it runs. Returns `None` if one is running.
+    pub(super) fn try_lock_supervisor(&self) -> Result<Option<File>> {
         Ok(Some(disk::lock_file(&self.file("lock"))?).filter(|file| file.try_lock().is_ok()))
     }
 
-    pub(super) fn write(&self, ending: &str, content: impl ToString) -> Result<()> {
-        disk::write(&self.file(ending), (content.to_string() + "\n").as_bytes(), 0o600)
+    pub(super) fn write(&self, extension: &str, content: impl ToString) -> Result<()> {
+        disk::write(&self.file(extension), (content.to_string() + "\n").as_bytes(), 0o600)
     }
 
-    pub(super) fn remove(&self, ending: &str) {
-        let _ = fs::remove_file(self.file(ending));
+    pub(super) fn remove(&self, extension: &str) {
+        let _ = fs::remove_file(self.file(extension));
     }
 
     pub(super) fn clear(&self) {
-        ["state", "heartbeat", "stale", "launch"].into_iter().for_each(|ending| self.remove(ending));
+        ["state", "heartbeat", "stale", "launch"].into_iter().for_each(|extension| self.remove(extension));
     }
 
     fn field(&self, key: &str) -> Option<String> {
@@ -101,19 +101,19 @@ impl Records {
         text::read(&self.file("heartbeat"), 64).ok()?.trim().parse().ok()
     }
 
-    pub(super) fn condition(&self, has_session: bool) -> Condition {
+    pub(super) fn status(&self, has_session: bool) -> GatewayStatus {
         if !has_session {
-            return Condition::stopped(self.backend);
+            return GatewayStatus::stopped(self.backend);
         }
         let heartbeat_age = self.heartbeat().map(|then| now().abs_diff(then));
         let status = match self.field("bridge_token").as_deref() {
             None => Health::Running,
             Some("absent") => Health::Disconnected,
-            Some(_) if heartbeat_age.is_some_and(|age| age <= FRESH) => Health::Healthy,
+            Some(_) if heartbeat_age.is_some_and(|age| age <= MAX_HEARTBEAT_AGE) => Health::Healthy,
             Some(_) => Health::Recovering,
         };
         let restarts = self.field("launches").and_then(|count| count.parse::<u64>().ok()?.checked_sub(1));
-        Condition { backend: self.backend, status, restarts, heartbeat_age }
+        GatewayStatus { backend: self.backend, status, restarts, heartbeat_age }
     }
 
     pub(super) fn open_log(&self) -> io::Result<File> {
@@ -131,13 +131,13 @@ impl Records {
         log.take(LOG_LIMIT).read_to_end(&mut bytes).map(|_| bytes)
     }
 
-    pub(super) fn last_words(&self, offset: u64) -> String {
+    pub(super) fn log_tail(&self, offset: u64) -> String {
         let text = String::from_utf8_lossy(&self.logged_since(offset).unwrap_or_default()).into_owned();
         let lines: Vec<&str> = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
         lines[lines.len().saturating_sub(10)..].join("\n")
     }
 
-    /// In place, since tmux keeps appending to this very file.
+    /// Shortens the log in place, since tmux keeps appending to this very file.
     pub(super) fn trim_log(&self) -> io::Result<()> {
         if self.log_size() <= LOG_LIMIT {
             return Ok(());

@@ -11,16 +11,16 @@ use super::e2b::E2b;
 use super::exedev::ExeDev;
 use super::ssh::Ssh;
 use super::vercel::Vercel;
-use crate::Usage;
+use crate::UsageError;
 
 const BUILT_IN: [&str; 7] = ["e2b", "boat", "box", "exedev", "vercel", "agro-console", "ssh"];
 
-pub struct Catalog {
+pub struct ProviderRegistry {
     adapters: Adapters,
     operator: Operator,
 }
 
-impl Catalog {
+impl ProviderRegistry {
     pub fn load(operator: Operator) -> Result<Self> {
         Ok(Self { adapters: Adapters::load()?, operator })
     }
@@ -30,8 +30,8 @@ impl Catalog {
         let operator = self.operator;
         let built_in: Option<Box<dyn Provider>> = match name {
             "e2b" => Some(Box::<E2b>::default()),
-            "boat" => Some(Box::new(Boat { dialect: &boat::BOAT, operator })),
-            "box" => Some(Box::new(Boat { dialect: &boat::BOX, operator })),
+            "boat" => Some(Box::new(Boat { flavor: &boat::BOAT, operator })),
+            "box" => Some(Box::new(Boat { flavor: &boat::BOX, operator })),
             "exedev" => Some(Box::<ExeDev>::default()),
             "vercel" => Some(Box::new(Vercel)),
             "agro-console" => Some(Box::<ConsoleNodes>::default()),
@@ -44,7 +44,7 @@ impl Catalog {
     pub fn open(&self, name: &str) -> Result<Box<dyn Provider>> {
         self.find(name)?.ok_or_else(|| {
             let known: Vec<&str> = BUILT_IN.into_iter().chain(self.adapters.names()).collect();
-            Usage(format!(
+            UsageError(format!(
                 "there is no provider named {name}; there are: {}. Adapters come from REMOTE_SANDBOX_ADAPTERS",
                 known.join(", ")
             ))

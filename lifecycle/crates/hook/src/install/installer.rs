@@ -10,8 +10,8 @@ use palisade_policies::text::decode;
 use palisade_system::host::{self, Host};
 use palisade_system::{disk, paths};
 
-use super::codex_trust::Server;
-use super::{Form, Harness, Hook, Scope, codex};
+use super::codex_trust::CodexAppServer;
+use super::{Harness, HookCommand, HookFormat, Scope, codex};
 
 /// A managed hook is only as strong as its program, so this copy is root's.
 pub const MANAGED_PROGRAM: &str = "/opt/palisade/bin/palisade";
@@ -22,16 +22,16 @@ pub fn program_for(scope: Scope, host: &Host) -> PathBuf {
 }
 
 /// An absent file is empty text.
-pub struct Change {
+pub struct FileChange {
     pub path: PathBuf,
     pub before: String,
     pub after: String,
     /// The highest folder that goes with the file if it is empty then.
-    pub top: Option<PathBuf>,
+    pub cleanup_root: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Wiring<'a> {
+pub struct HookInstaller<'a> {
     pub harness: Harness,
     pub scope: Scope<'a>,
     pub host: &'a Host,
@@ -50,62 +50,64 @@ pub fn read(path: &Path) -> Result<(String, bool)> {
     Ok((text.to_string(), text.len() < bytes.len()))
 }
 
-impl Wiring<'_> {
-    fn with_hook<T>(&self, use_it: impl FnOnce(Hook) -> T) -> T {
+impl HookInstaller<'_> {
+    fn with_hook<T>(&self, use_it: impl FnOnce(HookCommand) -> T) -> T {
         // There the program and the policy are read-only, although the file that names them is not.
         if host::looks_like_sandbox() {
-            return use_it(Hook { program: Path::new(palisade_system::sandbox_paths::PROGRAM), managed: true });
+            return use_it(HookCommand { program: Path::new(palisade_system::sandbox_paths::PROGRAM), managed: true });
         }
-        use_it(Hook { program: &program_for(self.scope, self.host), managed: self.scope == Scope::Managed })
+        use_it(HookCommand { program: &program_for(self.scope, self.host), managed: self.scope == Scope::Managed })
     }
 
-    pub fn parts(&self) -> Vec<super::Part> {
-        self.with_hook(|hook| self.harness.parts(self.scope, hook, self.host))
+    pub fn hook_files(&self) -> Vec<super::HookFile> {
+        self.with_hook(|hook| self.harness.hook_files(self.scope, hook, self.host))
     }
 
     /// With `exclusive`, users' and projects' hooks are turned off, since one of them could rewrite a judged call.
-    pub fn changes_to_install(&self, exclusive: bool) -> Result<Vec<Change>> {
-        self.changes(|form, text| match (form, form.with_hook(text)?) {
+    pub fn changes_to_install(&self, exclusive: bool) -> Result<Vec<FileChange>> {
+        self.changes(|format, text| match (format, format.with_hook(text)?) {
             (_, text) if !exclusive => Ok(text),
-            (Form::Requirements(_), text) => codex::set_exclusive(&text),
-            (Form::Json(hooks), text) if self.harness == Harness::ClaudeCode => {
+            (HookFormat::Requirements(_), text) => codex::set_exclusive(&text),
+            (HookFormat::Json(hooks), text) if self.harness == Harness::ClaudeCode => {
                 hooks.set(&text, "allowManagedHooksOnly", &true.into())
             }
             _ => bail!("only claude-code and codex have --exclusive"),
         })
     }
 
-    pub fn changes_to_uninstall(&self) -> Result<Vec<Change>> {
-        self.changes(Form::without_hook)
+    pub fn changes_to_uninstall(&self) -> Result<Vec<FileChange>> {
+        self.changes(HookFormat::without_hook)
     }
 
-    fn changes(&self, edit: impl Fn(&Form, &str) -> Result<String>) -> Result<Vec<Change>> {
-        let parts = self.parts();
-        ensure!(!parts.is_empty(), "it has no such layer; leave out{}", self.scope.flag());
+    fn changes(&self, edit: impl Fn(&HookFormat, &str) -> Result<String>) -> Result<Vec<FileChange>> {
+        let hook_files = self.hook_files();
+        ensure!(!hook_files.is_empty(), "it has no such layer; leave out{}", self.scope.flag());
         let mut changes = Vec::new();
-        for part in parts {
+        for hook_file in hook_files {
             // Settings are often links into a folder of dotfiles, but a cloned project's link may lead anywhere.
-            let path = paths::resolve(&part.path);
+            let path = paths::resolve(&hook_file.path);
             if let Scope::Project(root) = self.scope {
-                ensure!(path.starts_with(root), "{} leads out of the project", part.path.display());
+                ensure!(path.starts_with(root), "{} leads out of the project", hook_file.path.display());
             }
             let (before, marked) = read(&path)?;
-            let after =
-                edit(&part.form, &before).with_context(|| format!("{} is left as it is", part.path.display()))?;
+            let after = edit(&hook_file.format, &before)
+                .with_context(|| format!("{} is left as it is", hook_file.path.display()))?;
             // The TOML editor writes plain line ends.
-            let is_crlf = before.contains("\r\n") && matches!(part.form, Form::Requirements(_));
+            let is_crlf = before.contains("\r\n") && matches!(hook_file.format, HookFormat::Requirements(_));
             let after = if is_crlf { after.replace("\r\n", "\n").replace('\n', "\r\n") } else { after };
             // With that mark in front, Codex reads no hook in the file.
-            let drops_mark = marked && self.harness == Harness::Codex && part.form.installed(&after)?.is_some();
+            let drops_mark = marked && self.harness == Harness::Codex && hook_file.format.installed(&after)?.is_some();
             if after != before || drops_mark {
                 let after = match after.is_empty() {
-                    true if part.path.is_symlink() && matches!(part.form, Form::Json(_)) => "{}\n".into(),
+                    true if hook_file.path.is_symlink() && matches!(hook_file.format, HookFormat::Json(_)) => {
+                        "{}\n".into()
+                    }
                     false if marked && !drops_mark => format!("{BYTE_ORDER_MARK}{after}"),
                     _ => after,
                 };
                 // Where a link leads, the folders are the operator's.
-                let top = self.agents_folder(&path).filter(|_| path == part.path);
-                changes.push(Change { top, path, before, after });
+                let cleanup_root = self.agents_folder(&path).filter(|_| path == hook_file.path);
+                changes.push(FileChange { cleanup_root, path, before, after });
             }
         }
         Ok(changes)
@@ -123,19 +125,19 @@ impl Wiring<'_> {
         folder.filter(|folder| file.starts_with(folder)).or_else(plugin)
     }
 
-    /// Every step of an install, with no question.
-    pub fn put_in_force(&self) -> Result<()> {
+    /// Runs every step of an install, and asks nothing.
+    pub fn install(&self) -> Result<()> {
         let _lock = disk::lock(&self.host.state.path().join("wiring.lock"))?;
         let changes = self.changes_to_install(false)?;
         if !host::looks_like_sandbox() {
-            self.place_program()?;
+            self.install_program()?;
         }
-        changes.iter().try_for_each(Change::apply)?;
+        changes.iter().try_for_each(FileChange::apply)?;
         self.trust()
     }
 
-    /// Before any file names the program, so that the agent is never locked out.
-    pub fn place_program(&self) -> Result<()> {
+    /// Copies the hook's program into place. Call it before any file names it, or the agent would be locked out.
+    pub fn install_program(&self) -> Result<()> {
         if self.scope != Scope::Managed {
             return self.host.state.stable_binary().map(drop);
         }
@@ -144,24 +146,28 @@ impl Wiring<'_> {
         disk::copy_program(&std::env::current_exe()?, program)
     }
 
-    /// Does what the agent wants before it will run a hook.
+    /// Has Codex trust the hook, without which it skips it. Other agents need nothing.
     pub fn trust(&self) -> Result<()> {
         let (Harness::Codex, Scope::User | Scope::Project(_)) = (self.harness, self.scope) else { return Ok(()) };
         let directory = if let Scope::Project(root) = self.scope { root } else { Path::new("/") };
         let command = self.with_hook(|hook| hook.shell_command());
-        let trusted =
-            self.parts().iter().try_for_each(|part| Server::start(self.host)?.trust(&part.path, directory, &command));
+        let trusted = self
+            .hook_files()
+            .iter()
+            .try_for_each(|hook_file| CodexAppServer::start(self.host)?.trust(&hook_file.path, directory, &command));
         trusted.context(
             "the hook is written, but Codex skips it until it is trusted, by this command or under /hooks in Codex",
         )
     }
 }
 
-impl Change {
+impl FileChange {
     pub fn apply(&self) -> Result<()> {
         if self.after.is_empty() {
             fs_err::remove_file(&self.path)?;
-            let is_own = |folder: &&Path| self.top.as_ref().is_some_and(|top| folder.starts_with(top));
+            let is_own = |folder: &&Path| {
+                self.cleanup_root.as_ref().is_some_and(|cleanup_root| folder.starts_with(cleanup_root))
+            };
             self.path.ancestors().skip(1).take_while(is_own).for_each(|folder| drop(fs::remove_dir(folder)));
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! Runs a package manager on the host, where nothing that an agent wrote can steer it.
+//! Runs a package manager on the host, where no file or variable that an agent wrote can affect it.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -11,14 +11,14 @@ use palisade_process::{Output, Process};
 use palisade_system::programs::Programs;
 use tempfile::TempDir;
 
-pub(super) struct Shell {
+pub(super) struct ManagerRunner {
     variables: BTreeMap<OsString, OsString>,
     programs: Programs,
     scratch: PathBuf,
     deadline: Instant,
 }
 
-impl Shell {
+impl ManagerRunner {
     /// Its empty directories are made in `scratch`, which no sandbox can write to.
     pub(super) fn new(programs: Programs, scratch: &Path, deadline: Instant) -> Self {
         Self { variables: programs.variables(), programs, scratch: scratch.into(), deadline }
@@ -55,11 +55,11 @@ impl Shell {
     /// What the program prints in an empty directory. Its errors are not repeated, since they can quote a token.
     pub(super) fn output(&self, program: &Path, arguments: &[&str]) -> Result<String> {
         let directory = self.empty_directory()?;
-        let said = self.run(self.command(program, &directory).args(arguments))?;
-        if said.status != 0 {
+        let output = self.run(self.command(program, &directory).args(arguments))?;
+        if output.status != 0 {
             bail!("`{} {}` failed", program.display(), arguments.join(" "));
         }
-        Ok(said.stdout_text().into_owned())
+        Ok(output.stdout_text().into_owned())
     }
 
     pub(super) fn run(&self, command: &mut Command) -> Result<Output> {

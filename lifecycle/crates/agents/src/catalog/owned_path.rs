@@ -7,30 +7,30 @@ use serde::{Deserialize, Serialize};
 use super::id::Id;
 
 /// Holds the receipts, the lock and what is being staged.
-pub(super) const RECORDS: &str = "share/palisade";
+pub(super) const METADATA_FOLDER: &str = "share/palisade";
 
 /// A path below a prefix that one entry can own whole, and so one that is safe to remove.
 #[derive(Clone, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(try_from = "PathBuf")]
-pub(super) struct Place(PathBuf);
+pub(super) struct OwnedPath(PathBuf);
 
-impl Place {
+impl OwnedPath {
     pub(super) fn of_program(name: &Id) -> Self {
         Self(Path::new("bin").join(name.as_str()))
     }
 
-    pub(super) fn below(&self, folder: &Path) -> PathBuf {
+    pub(super) fn under(&self, folder: &Path) -> PathBuf {
         folder.join(&self.0)
     }
 }
 
-impl TryFrom<PathBuf> for Place {
+impl TryFrom<PathBuf> for OwnedPath {
     type Error = String;
 
     fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
         if !path.components().all(|part| matches!(part, Component::Normal(_))) {
             Err(format!("{} is not a plain path below the prefix", path.display()))
-        } else if is_shared(&path) || path.starts_with(RECORDS) {
+        } else if is_shared(&path) || path.starts_with(METADATA_FOLDER) {
             Err(format!("{} is shared with other programs; name a folder of its own", path.display()))
         } else {
             Ok(Self(path.components().collect()))

@@ -1,6 +1,6 @@
 //! Puts a script on a machine, runs it detached, and follows its output by polling.
 //!
-//! Providers break long calls off, so no call here lasts. Each can be repeated without harm.
+//! Providers cut long calls off, so every call here is short. Each can be repeated without harm.
 
 use std::time::{Duration, Instant};
 
@@ -15,44 +15,45 @@ use super::settings::{Settings, is_signed};
 use crate::providers::Provider;
 use crate::row_result::Status;
 
-const FAILURES_IN_A_ROW: u32 = 6;
+const MAX_ATTEMPTS: u32 = 6;
 /// How long a script may run on after its closing line.
-const LINGER: Duration = Duration::from_secs(60);
-const POLLED_AT_ONCE: usize = 45 * 1024;
+const WAIT_AFTER_CLOSING_LINE: Duration = Duration::from_secs(60);
+const POLL_CHUNK_SIZE: usize = 45 * 1024;
 const MAX_LOG: usize = 32 * 1024 * 1024;
 /// Sets an answer apart from what a provider's program or a shell's start-up files print.
-const MARK: &str = "palisade-answer:";
+const ANSWER_PREFIX: &str = "palisade-answer:";
 
 /// The kind of a script's last line.
 #[derive(PartialEq)]
-pub(super) enum Closing {
+pub(super) enum ClosingLine {
     Summary,
     Probe,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Stage<'a> {
+pub(super) struct CheckTarget<'a> {
     pub(super) provider: &'a dyn Provider,
     pub(super) id: &'a str,
     pub(super) settings: &'a Settings,
 }
 
-impl Stage<'_> {
+impl CheckTarget<'_> {
     /// The one line that `script` prints.
-    pub(super) fn ask(&self, script: &str) -> Result<String> {
-        let output = self.provider.shell(self.id, &format!("set -e; said=$({script}); echo; echo \"{MARK}$said:\""))?;
-        let answer = output.lines().find_map(|line| line.trim_end().strip_prefix(MARK)?.strip_suffix(':'));
+    pub(super) fn query(&self, script: &str) -> Result<String> {
+        let output =
+            self.provider.shell(self.id, &format!("set -e; said=$({script}); echo; echo \"{ANSWER_PREFIX}$said:\""))?;
+        let answer = output.lines().find_map(|line| line.trim_end().strip_prefix(ANSWER_PREFIX)?.strip_suffix(':'));
         answer.map(String::from).context("the machine's answer is incomplete")
     }
 
-    pub(super) fn insist<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-        for _ in 1..FAILURES_IN_A_ROW {
+    pub(super) fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        for _ in 1..MAX_ATTEMPTS {
             match attempt() {
                 Err(error) if Interrupted::behind(error.as_ref()).is_none() => interrupt::sleep(self.settings.poll)?,
                 outcome => return outcome,
             }
         }
-        attempt().with_context(|| format!("the machine failed {FAILURES_IN_A_ROW} calls in a row"))
+        attempt().with_context(|| format!("the machine failed {MAX_ATTEMPTS} calls in a row"))
     }
 
     /// Runs `script` to its last line, in a folder of that `name`.
@@ -63,9 +64,9 @@ impl Stage<'_> {
         program: Option<&[u8]>,
         variables: &[(&str, String)],
         log: &mut Log,
-    ) -> Result<Closing> {
+    ) -> Result<ClosingLine> {
         let folder =
-            self.insist(|| self.ask(&format!("mkdir -p ~/.palisade-{name} && cd ~/.palisade-{name} && pwd")))?;
+            self.retry(|| self.query(&format!("mkdir -p ~/.palisade-{name} && cd ~/.palisade-{name} && pwd")))?;
         self.upload(&format!("{folder}/check.sh"), script.text.as_bytes())?;
         if script.installs_palisade {
             self.upload(&format!("{folder}/common.sh"), COMMON.as_bytes())?;
@@ -98,7 +99,7 @@ impl Stage<'_> {
             fi
             [ -s pid ] || sleep 0.1; [ -s pid ] || sleep 2; [ -s pid ]"#
         );
-        self.insist(|| self.provider.shell(self.id, &start)).context("cannot start the check")?;
+        self.retry(|| self.provider.shell(self.id, &start)).context("cannot start the check")?;
         self.follow(&folder, log)
     }
 
@@ -106,26 +107,26 @@ impl Stage<'_> {
         let attempt = || -> Result<()> {
             for (index, part) in content.chunks(self.provider.largest_file()).enumerate() {
                 interrupt::check()?;
-                self.insist(|| self.provider.write_file(self.id, &format!("{path}.{index:06}"), part))?;
+                self.retry(|| self.provider.write_file(self.id, &format!("{path}.{index:06}"), part))?;
             }
             let join =
                 format!("{{ cat {0}.[0-9]* 2>/dev/null || :; }} >{0} && chmod +x {0} && wc -c <{0}", quoted(path));
-            let size = self.insist(|| self.ask(&join))?;
+            let size = self.retry(|| self.query(&join))?;
             ensure!(size.trim().parse() == Ok(content.len()), "{size:.20} of {} bytes arrived", content.len());
             Ok(())
         };
         attempt().with_context(|| format!("cannot upload {path}"))
     }
 
-    fn follow(&self, folder: &str, log: &mut Log) -> Result<Closing> {
+    fn follow(&self, folder: &str, log: &mut Log) -> Result<ClosingLine> {
         let (start, mut received, mut pending) = (Instant::now(), 0, Vec::new());
         let mut failed_steps = 0;
         // The latest closing line, and when it came.
         let mut closing: Option<(String, Instant)> = None;
         loop {
-            let (ending, bytes) = self.insist(|| self.poll(folder, received))?;
+            let (ending, bytes) = self.retry(|| self.poll(folder, received))?;
             received += bytes.len();
-            let has_more = bytes.len() == POLLED_AT_ONCE;
+            let has_more = bytes.len() == POLL_CHUNK_SIZE;
             pending.extend(bytes);
             if ending.is_some() && !has_more && pending.last().is_some_and(|last| *last != b'\n') {
                 pending.push(b'\n');
@@ -140,7 +141,9 @@ impl Stage<'_> {
                 }
             }
             // A line that only looks like the last one must not end the run, nor a server that a check leaves in front.
-            let is_over = |(_, when): &&(String, Instant)| !has_more && (ending.is_some() || when.elapsed() > LINGER);
+            let is_over = |(_, when): &&(String, Instant)| {
+                !has_more && (ending.is_some() || when.elapsed() > WAIT_AFTER_CLOSING_LINE)
+            };
             if let Some((line, _)) = closing.as_ref().filter(is_over) {
                 let is_probe = line.starts_with("PROBE-END");
                 ensure!(!is_probe || failed_steps == 0, "{failed_steps} of the probe's steps failed");
@@ -151,7 +154,7 @@ impl Stage<'_> {
                         bail!("the check {ending}, and no row shows why");
                     }
                 }
-                return Ok(if is_probe { Closing::Probe } else { Closing::Summary });
+                return Ok(if is_probe { ClosingLine::Probe } else { ClosingLine::Summary });
             }
             ensure!(received <= MAX_LOG, "the check printed more than {} MiB", MAX_LOG >> 20);
             ensure!(
@@ -169,11 +172,11 @@ impl Stage<'_> {
 
     /// How the script ended, if it has, and its output from `offset` on. The first is read first, so no output is missed.
     fn poll(&self, folder: &str, offset: usize) -> Result<(Option<String>, Vec<u8>)> {
-        let answer = self.ask(&format!(
+        let answer = self.query(&format!(
             r#"cd {folder} || exit
             if kill -0 "$(cat pid)" 2>/dev/null; then state=running; else state=lost; fi
             [ ! -s status ] || state=$(cat status)
-            echo "$state $(tail -c +{} check.log | head -c {POLLED_AT_ONCE} | base64 | tr -d '\n')""#,
+            echo "$state $(tail -c +{} check.log | head -c {POLL_CHUNK_SIZE} | base64 | tr -d '\n')""#,
             offset + 1
         ))?;
         let (state, encoded) = answer.split_once(' ').context("the machine's answer is incomplete")?;

@@ -1,4 +1,4 @@
-//! What was learnt and what was confirmed, as files under `presets/` in the state home.
+//! Resolved presets and confirmed addresses, as files under `presets/` in the state home.
 
 use std::fmt::Display;
 use std::io::ErrorKind;
@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use super::PrivateAddress;
 
 const MAX_FILE: u64 = 1024 * 1024;
-const ANSWER_LASTS: u64 = 30 * 24 * 3600;
+const SUCCESS_LIFETIME: u64 = 30 * 24 * 3600;
 /// A failure is recorded too, or every start without a network would wait for it again.
-const FAILURE_LASTS: u64 = 300;
+const FAILURE_LIFETIME: u64 = 300;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(super) struct Resolution {
     pub(super) registries: Vec<String>,
     pub(super) entries: Vec<Entry>,
     pub(super) environment: Vec<(String, String)>,
@@ -27,25 +27,25 @@ pub(super) struct Answer {
     pub(super) problem: Option<String>,
 }
 
-impl Answer {
+impl Resolution {
     pub(super) fn failed(problem: impl Display) -> Self {
         Self { problem: Some(problem.to_string()), ..Self::default() }
     }
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Record {
+pub(super) struct CacheEntry {
     #[serde(flatten)]
-    pub(super) answer: Answer,
+    pub(super) answer: Resolution,
     /// In seconds since 1970.
     asked: u64,
     /// The fingerprint of the manager's settings.
     pub(super) settings: String,
 }
 
-impl Record {
+impl CacheEntry {
     pub(super) fn is_fresh(&self) -> bool {
-        let lasts = if self.answer.problem.is_some() { FAILURE_LASTS } else { ANSWER_LASTS };
+        let lasts = if self.answer.problem.is_some() { FAILURE_LIFETIME } else { SUCCESS_LIFETIME };
         now().checked_sub(self.asked).is_some_and(|age| age < lasts)
     }
 }
@@ -54,9 +54,9 @@ fn now() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
 }
 
-pub(super) struct Records(PathBuf);
+pub(super) struct PresetCache(PathBuf);
 
-impl Records {
+impl PresetCache {
     pub(super) fn in_home(state_home: &Path) -> Self {
         Self(state_home.join("presets"))
     }
@@ -74,13 +74,13 @@ impl Records {
     }
 
     /// A record that cannot be read is asked for again.
-    pub(super) fn read(&self, manager: PackageManager) -> Option<Record> {
+    pub(super) fn read(&self, manager: PackageManager) -> Option<CacheEntry> {
         serde_json::from_str(&text::read(&self.path(manager), MAX_FILE).ok()?).ok()
     }
 
-    pub(super) fn write(&self, manager: PackageManager, settings: String, answer: &Answer) -> Result<()> {
+    pub(super) fn write(&self, manager: PackageManager, settings: String, answer: &Resolution) -> Result<()> {
         disk::private_directory(self.0.clone())?;
-        let record = Record { answer: answer.clone(), asked: now(), settings };
+        let record = CacheEntry { answer: answer.clone(), asked: now(), settings };
         disk::write(&self.path(manager), (serde_json::to_string_pretty(&record)? + "\n").as_bytes(), 0o600)
     }
 
@@ -96,9 +96,9 @@ impl Records {
 
 /// Records that the operator trusts this host at this address. At another address it is asked about again.
 pub fn confirm(private: &PrivateAddress, state_home: &Path) -> Result<()> {
-    let records = Records::in_home(state_home);
-    let path = records.confirmations();
-    disk::private_directory(records.folder().to_owned())?;
+    let cache = PresetCache::in_home(state_home);
+    let path = cache.confirmations();
+    disk::private_directory(cache.folder().to_owned())?;
     // Not appended: a line that a full disk cut short would confirm another address.
     let _lock = disk::lock(&path.with_extension("lock"))?;
     let held = match text::read(&path, MAX_FILE) {
@@ -113,7 +113,7 @@ pub fn confirm(private: &PrivateAddress, state_home: &Path) -> Result<()> {
 pub fn forget(entries: &[Entry], state_home: &Path) -> Result<()> {
     for entry in entries {
         let Entry::Preset(Preset::Registry(manager)) = entry else { continue };
-        let path = Records::in_home(state_home).path(*manager);
+        let path = PresetCache::in_home(state_home).path(*manager);
         if let Some(error) = fs_err::remove_file(&path).err().filter(|error| error.kind() != ErrorKind::NotFound) {
             return Err(error.into());
         }

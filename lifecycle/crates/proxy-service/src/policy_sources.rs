@@ -21,9 +21,9 @@ const POLL: Duration = Duration::from_millis(250);
 const SETTLED_AFTER: u32 = 2;
 
 /// For each file, its inode, size and time of last change.
-type Stamps = Vec<Option<(u64, u64, i64, i64)>>;
+type FileStamps = Vec<Option<(u64, u64, i64, i64)>>;
 
-pub struct Lists {
+pub struct PolicySources {
     fixed: PolicyBuilder,
     given: List,
     files: Vec<PathBuf>,
@@ -31,12 +31,12 @@ pub struct Lists {
     address_files: Vec<PathBuf>,
     intercepted: Option<InterceptionDir>,
     /// The files as they were when last read, well or badly. Holding it keeps reloads in order.
-    last_read: Mutex<Stamps>,
+    last_read: Mutex<FileStamps>,
     /// Takes the outcome of each load.
     operator: Operator,
 }
 
-impl Lists {
+impl PolicySources {
     pub fn new(
         fixed: PolicyBuilder,
         given: List,
@@ -64,7 +64,7 @@ impl Lists {
         !self.stamps().is_empty()
     }
 
-    fn stamps(&self) -> Stamps {
+    fn stamps(&self) -> FileStamps {
         let intercepted = self.intercepted.as_ref().map(InterceptionDir::files).unwrap_or_default();
         [stamps(&self.files), stamps(&self.address_files), stamps(&intercepted)].concat()
     }
@@ -117,11 +117,11 @@ impl Lists {
     }
 
     pub(super) fn watch(&self, proxy: &Proxy) -> ! {
-        let mut settling = Settling::default();
+        let mut debounce = Debounce::default();
         loop {
             thread::sleep(POLL);
             let now = self.stamps();
-            if settling.has_settled(&now) && now != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) {
+            if debounce.has_settled(&now) && now != *self.last_read.lock().unwrap_or_else(PoisonError::into_inner) {
                 // Nobody asked, so only the operator is told.
                 let _ = self.reload(proxy);
             }
@@ -130,20 +130,20 @@ impl Lists {
 }
 
 #[derive(Default)]
-struct Settling {
-    seen: Stamps,
+struct Debounce {
+    seen: FileStamps,
     unchanged: u32,
 }
 
-impl Settling {
-    fn has_settled(&mut self, now: &Stamps) -> bool {
+impl Debounce {
+    fn has_settled(&mut self, now: &FileStamps) -> bool {
         self.unchanged = if *now == self.seen { SETTLED_AFTER.min(self.unchanged + 1) } else { 0 };
         self.seen.clone_from(now);
         self.unchanged == SETTLED_AFTER
     }
 }
 
-fn stamps(files: &[PathBuf]) -> Stamps {
+fn stamps(files: &[PathBuf]) -> FileStamps {
     let stamp = |file: fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
     files.iter().map(|path| fs::metadata(path).ok().map(stamp)).collect()
 }
@@ -154,8 +154,8 @@ mod tests {
 
     #[test]
     fn a_file_that_is_still_being_written_is_not_read() {
-        let mut settling = Settling::default();
-        let settled = [0, 10, 10, 20, 20, 20].map(|size| settling.has_settled(&vec![Some((1, size, 0, 0))]));
+        let mut debounce = Debounce::default();
+        let settled = [0, 10, 10, 20, 20, 20].map(|size| debounce.has_settled(&vec![Some((1, size, 0, 0))]));
         assert_eq!(settled, [false, false, false, false, false, true]);
     }
 }

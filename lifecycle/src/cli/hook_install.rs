@@ -43,23 +43,23 @@ pub(super) struct Install {
 }
 
 pub(super) fn install(Install { target, exclusive }: &Install) -> Result<ExitCode> {
-    target.for_each(Harness::is_present, |hook_installer| {
-        let changes = hook_installer.changes_to_install(*exclusive)?;
+    target.for_each(Harness::is_present, |installer| {
+        let changes = installer.changes_to_install(*exclusive)?;
         if !target.dry_run {
-            hook_installer.install_program()?;
+            installer.install_program()?;
         }
-        target.carry_out(hook_installer, &changes, "installed", "already installed")?;
-        if target.dry_run { Ok(()) } else { hook_installer.trust() }
+        target.apply_and_report(installer, &changes, "installed", "already installed")?;
+        if target.dry_run { Ok(()) } else { installer.trust() }
     })
 }
 
 pub(super) fn uninstall(target: &Target) -> Result<ExitCode> {
     let has_spoken = Cell::new(false);
-    let remove = |hook_installer: HookInstaller| match hook_installer.changes_to_uninstall() {
+    let remove = |installer: HookInstaller| match installer.changes_to_uninstall() {
         Ok(changes) if changes.is_empty() && target.agents.is_empty() => Ok(()),
         changes => {
             has_spoken.set(true);
-            target.carry_out(hook_installer, &changes?, "removed", "not installed")
+            target.apply_and_report(installer, &changes?, "removed", "not installed")
         }
     };
     let status = target.for_each(|_, _| true, remove)?;
@@ -86,12 +86,12 @@ impl Target {
             !self.managed || self.dry_run || nix::unistd::geteuid().is_root(),
             "--managed needs root; run this with sudo"
         );
-        let hook_installer = |harness| HookInstaller { harness, scope, host: &host };
+        let installer = |harness| HookInstaller { harness, scope, host: &host };
         let mut agents = self.agents.clone();
         if agents.is_empty() {
             let all = Harness::ALL.into_iter();
             agents.extend(
-                all.filter(|&harness| by_default(harness, &host) && !hook_installer(harness).hook_files().is_empty()),
+                all.filter(|&harness| by_default(harness, &host) && !installer(harness).hook_files().is_empty()),
             );
             ensure!(
                 !agents.is_empty(),
@@ -100,24 +100,24 @@ impl Target {
             );
         }
         let _lock = disk::lock(&host.state.path().join("wiring.lock"))?;
-        let failures = agents.iter().filter_map(|&harness| Some((harness, act(hook_installer(harness)).err()?)));
+        let failures = agents.iter().filter_map(|&harness| Some((harness, act(installer(harness)).err()?)));
         Ok(succeeded(failures.map(|(harness, error)| print_notice(format_args!("{harness}: {error:#}"))).count() == 0))
     }
 
-    fn carry_out(
+    fn apply_and_report(
         &self,
-        hook_installer: HookInstaller,
+        installer: HookInstaller,
         changes: &[FileChange],
         done: &str,
         needless: &str,
     ) -> Result<()> {
         let mut output = io::stdout().lock();
         if changes.is_empty() {
-            writeln!(output, "{}: {needless}", hook_installer.harness)?;
+            writeln!(output, "{}: {needless}", installer.harness)?;
         }
         for change in changes {
             if self.dry_run {
-                writeln!(output, "{}: would change {}", hook_installer.harness, display::path(&change.path))?;
+                writeln!(output, "{}: would change {}", installer.harness, display::path(&change.path))?;
                 differing_lines(change)
                     .try_for_each(|(sign, line)| writeln!(output, "{sign} {}", printable(&line.replace('\t', "  "))))?;
             } else {
@@ -127,7 +127,7 @@ impl Target {
                         "allowManagedHooksOnly is still set there, which keeps users' and projects' hooks off",
                     );
                 }
-                writeln!(output, "{}: {done} ({})", hook_installer.harness, display::path(&change.path))?;
+                writeln!(output, "{}: {done} ({})", installer.harness, display::path(&change.path))?;
             }
         }
         Ok(())

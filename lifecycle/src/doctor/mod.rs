@@ -26,7 +26,7 @@ pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
         let scopes = [Scope::Managed, Scope::User, Scope::Project(project)];
         let scopes = scopes.into_iter().filter(|scope| *scope != Scope::Project(&host.home));
         let found: Vec<_> =
-            scopes.flat_map(|scope| hook_installer(HookInstaller { harness, scope, host }, project)).collect();
+            scopes.flat_map(|scope| diagnose_hook(HookInstaller { harness, scope, host }, project)).collect();
         if found.is_empty() && harness.is_present(host) {
             let in_sandbox = matches!(harness, Harness::ClaudeCode | Harness::Codex);
             let message = format!("not guarded{}", if in_sandbox { ", except under `palisade run`" } else { "" });
@@ -63,13 +63,11 @@ fn settings(host: &Host, project: &Path) -> Vec<Diagnosis> {
 }
 
 /// Nothing, if our hook is not in this layer.
-fn hook_installer(hook_installer: HookInstaller, project: &Path) -> Vec<Diagnosis> {
-    let Some(hook_file) = hook_installer.hook_files().into_iter().next() else { return Vec::new() };
-    let subject = format!("{}{}", hook_installer.harness, hook_installer.scope.flag());
-    let reinstall = format!(
-        "{}palisade guard install {subject}",
-        if hook_installer.scope == Scope::Managed { "sudo " } else { "" }
-    );
+fn diagnose_hook(installer: HookInstaller, project: &Path) -> Vec<Diagnosis> {
+    let Some(hook_file) = installer.hook_files().into_iter().next() else { return Vec::new() };
+    let subject = format!("{}{}", installer.harness, installer.scope.flag());
+    let reinstall =
+        format!("{}palisade guard install {subject}", if installer.scope == Scope::Managed { "sudo " } else { "" });
     let (text, command) =
         match installer::read(&hook_file.path).and_then(|(text, _)| Ok((hook_file.format.installed(&text)?, text))) {
             Ok((None, _)) => return Vec::new(),
@@ -79,22 +77,22 @@ fn hook_installer(hook_installer: HookInstaller, project: &Path) -> Vec<Diagnosi
                 return vec![faulty(&subject, Health::Problem, (message, format!("mend it, then: {reinstall}")))];
             }
         };
-    let mut faults = switches::turned_off(hook_installer, project);
+    let mut faults = switches::turned_off(installer, project);
     let mut needs_reinstall = |message: String| faults.push((message, reinstall.clone()));
-    let stale = staleness(hook_installer, &hook_file, &text);
+    let stale = staleness(installer, &hook_file, &text);
     // A project's file may name any command, and only the one that we would have written is safe to run.
     let ours = hook_file.format.with_hook("").and_then(|text| hook_file.format.installed(&text)).ok().flatten();
-    if !matches!(hook_installer.scope, Scope::Project(_))
-        || ours.as_ref() == Some(&command) && !matches!(stale, Some(Stale::HookInstaller))
+    if !matches!(installer.scope, Scope::Project(_))
+        || ours.as_ref() == Some(&command) && !matches!(stale, Some(Stale::HookFile))
     {
-        let variables = switches::variables(hook_installer, project);
+        let variables = switches::variables(installer, project);
         let shim = matches!(hook_file.format, HookFormat::PalisadeOnly(_)).then_some(hook_file.path.as_path());
-        if let Err(error) = trial::try_as_agent(hook_installer.harness, &command, shim, &variables) {
+        if let Err(error) = trial::try_as_agent(installer.harness, &command, shim, &variables) {
             needs_reinstall(format!("the hook does not work: {error:#}"));
         }
     }
     match stale {
-        Some(Stale::HookInstaller) => {
+        Some(Stale::HookFile) => {
             needs_reinstall(format!("stale: {} is not as this version writes it", hook_file.path.display()))
         }
         Some(Stale::Consent) => {
@@ -103,8 +101,8 @@ fn hook_installer(hook_installer: HookInstaller, project: &Path) -> Vec<Diagnosi
         Some(Stale::Program) => needs_reinstall("stale: it runs another build of palisade than this one".into()),
         None => {}
     }
-    if hook_installer.harness == Harness::Codex && hook_installer.scope != Scope::Managed {
-        faults.extend(codex_trust(hook_installer.host, &hook_file.path, project, &reinstall));
+    if installer.harness == Harness::Codex && installer.scope != Scope::Managed {
+        faults.extend(codex_trust(installer.host, &hook_file.path, project, &reinstall));
     }
     if faults.is_empty() {
         return vec![healthy(
@@ -116,18 +114,18 @@ fn hook_installer(hook_installer: HookInstaller, project: &Path) -> Vec<Diagnosi
 }
 
 enum Stale {
-    HookInstaller,
+    HookFile,
     Consent,
     Program,
 }
 
-fn staleness(hook_installer: HookInstaller, hook_file: &HookFile, text: &str) -> Option<Stale> {
+fn staleness(installer: HookInstaller, hook_file: &HookFile, text: &str) -> Option<Stale> {
     let digest = |path: &Path| std::fs::read(path).ok().map(|bytes| crypto::digest(&bytes));
-    let installed = digest(&installer::program_for(hook_installer.scope, hook_installer.host));
+    let installed = digest(&installer::program_for(installer.scope, installer.host));
     if hook_file.format.with_hook(text).ok().as_deref() != Some(text) {
-        Some(Stale::HookInstaller)
-    } else if !hook_installer.changes_to_install(false).is_ok_and(|changes| changes.is_empty()) {
-        Some(if hook_installer.harness == Harness::Hermes { Stale::Consent } else { Stale::HookInstaller })
+        Some(Stale::HookFile)
+    } else if !installer.changes_to_install(false).is_ok_and(|changes| changes.is_empty()) {
+        Some(if installer.harness == Harness::Hermes { Stale::Consent } else { Stale::HookFile })
     } else {
         (installed.is_some() && installed != std::env::current_exe().ok().and_then(|ours| digest(&ours)))
             .then_some(Stale::Program)

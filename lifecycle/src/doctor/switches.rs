@@ -13,15 +13,15 @@ use serde_json::Value;
 use super::diagnosis::Fault;
 
 /// Each JSON settings file that the agent reads here, from the weakest to the strongest.
-fn layers(hook_installer: HookInstaller, project: &Path) -> Vec<(PathBuf, Result<Value>)> {
+fn layers(installer: HookInstaller, project: &Path) -> Vec<(PathBuf, Result<Value>)> {
     let mut layers = Vec::new();
     for scope in [Scope::User, Scope::Project(project), Scope::Managed] {
-        let Some(hook_file) = (HookInstaller { scope, ..hook_installer }).hook_files().into_iter().next() else {
+        let Some(hook_file) = (HookInstaller { scope, ..installer }).hook_files().into_iter().next() else {
             continue;
         };
         let HookFormat::Json(hooks) = &hook_file.format else { continue };
         let mut files = vec![hook_file.path.clone()];
-        match (hook_installer.harness, scope) {
+        match (installer.harness, scope) {
             (Harness::ClaudeCode, Scope::Project(_)) => {
                 files.push(hook_file.path.with_file_name("settings.local.json"))
             }
@@ -35,17 +35,16 @@ fn layers(hook_installer: HookInstaller, project: &Path) -> Vec<(PathBuf, Result
 }
 
 /// What the agent adds to its hooks' environment.
-pub(super) fn variables(hook_installer: HookInstaller, project: &Path) -> BTreeMap<String, String> {
+pub(super) fn variables(installer: HookInstaller, project: &Path) -> BTreeMap<String, String> {
     let mut variables = BTreeMap::new();
-    if hook_installer.harness == Harness::ClaudeCode {
-        for settings in layers(hook_installer, project).into_iter().filter_map(|(_, settings)| settings.ok()) {
+    if installer.harness == Harness::ClaudeCode {
+        for settings in layers(installer, project).into_iter().filter_map(|(_, settings)| settings.ok()) {
             let set = settings["env"].as_object().into_iter().flatten();
             variables.extend(set.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned()))));
         }
     }
-    if hook_installer.harness == Harness::Codex {
-        let (text, _) =
-            installer::read(&hook_installer.harness.folder(hook_installer.host).join(".env")).unwrap_or_default();
+    if installer.harness == Harness::Codex {
+        let (text, _) = installer::read(&installer.harness.folder(installer.host).join(".env")).unwrap_or_default();
         let assigned = text.lines().filter_map(|line| line.trim().trim_start_matches("export ").split_once('='));
         variables
             .extend(assigned.map(|(name, value)| (name.trim().into(), value.trim().trim_matches(['"', '\'']).into())));
@@ -57,14 +56,13 @@ pub(super) fn variables(hook_installer: HookInstaller, project: &Path) -> BTreeM
     variables
 }
 
-pub(super) fn turned_off(hook_installer: HookInstaller, project: &Path) -> Vec<Fault> {
-    let managed = hook_installer.scope == Scope::Managed;
-    let added = variables(hook_installer, project);
-    let variable = |name: &str| {
-        added.get(name).cloned().or_else(|| Some(hook_installer.host.variable(name)?.to_str()?.to_owned()))
-    };
+pub(super) fn turned_off(installer: HookInstaller, project: &Path) -> Vec<Fault> {
+    let managed = installer.scope == Scope::Managed;
+    let added = variables(installer, project);
+    let variable =
+        |name: &str| added.get(name).cloned().or_else(|| Some(installer.host.variable(name)?.to_str()?.to_owned()));
     let is_on = |name: &&str| variable(name).is_some_and(|value| !matches!(value.as_str(), "0" | "false"));
-    let own_switch = match hook_installer.harness {
+    let own_switch = match installer.harness {
         Harness::ClaudeCode => Some("CLAUDE_CODE_SIMPLE"),
         Harness::Hermes => Some("HERMES_SAFE_MODE"),
         _ => None,
@@ -73,7 +71,7 @@ pub(super) fn turned_off(hook_installer: HookInstaller, project: &Path) -> Vec<F
     let mut faults: Vec<Fault> =
         by_variable.map(|name| (format!("disabled by the variable {name}"), format!("unset {name}"))).collect();
 
-    for (file, settings) in layers(hook_installer, project) {
+    for (file, settings) in layers(installer, project) {
         let binds = !managed || file.starts_with("/etc");
         let settings = match settings {
             Ok(settings) => settings,
@@ -83,8 +81,8 @@ pub(super) fn turned_off(hook_installer: HookInstaller, project: &Path) -> Vec<F
                 continue;
             }
         };
-        if hook_installer.harness == Harness::ClaudeCode && !managed {
-            faults.extend(moved_homes(hook_installer, project, &file, &settings));
+        if installer.harness == Harness::ClaudeCode && !managed {
+            faults.extend(moved_homes(installer, project, &file, &settings));
         }
         let disabled = settings["hooksConfig"]["disabled"].as_array();
         let found = [
@@ -98,8 +96,8 @@ pub(super) fn turned_off(hook_installer: HookInstaller, project: &Path) -> Vec<F
         ];
         faults.extend(found.iter().filter(|(_, is_set)| *is_set).map(|(key, _)| by_setting(key, &file)));
     }
-    if hook_installer.harness == Harness::Codex {
-        let file = hook_installer.harness.folder(hook_installer.host).join(".env");
+    if installer.harness == Harness::Codex {
+        let file = installer.harness.folder(installer.host).join(".env");
         if installer::read(&file).is_ok_and(|(text, _)| text.contains("BASH_ENV")) {
             faults.push(by_setting("BASH_ENV", &file));
         }
@@ -108,8 +106,8 @@ pub(super) fn turned_off(hook_installer: HookInstaller, project: &Path) -> Vec<F
 }
 
 /// The hook trusts the settings and grants in its state home, so a project may neither choose nor hold that.
-fn moved_homes(hook_installer: HookInstaller, project: &Path, file: &Path, settings: &Value) -> Vec<Fault> {
-    let host = hook_installer.host;
+fn moved_homes(installer: HookInstaller, project: &Path, file: &Path, settings: &Value) -> Vec<Fault> {
+    let host = installer.host;
     let moved = |(name, usual): (&str, &Path)| {
         let place = paths::resolve(&project.join(settings["env"][name].as_str()?));
         let is_projects = !host.home.starts_with(project) && (file.starts_with(project) || place.starts_with(project));

@@ -67,8 +67,8 @@ impl Machines<'_> {
         record: impl Fn(&str) -> Result<()>,
     ) -> Result<()> {
         if let Some(id) = planned {
-            // A provider without a probe cannot tell a machine that is not there from a failure. It can report a count of zero,
-            // which is reliable if its account works.
+            // A provider without a probe cannot tell a machine that is not there from a failure. It can report
+            // a count of zero, which is reliable if its account works.
             let has_none = || {
                 self.provider.missing_capabilities().contains(&Capability::Probe)
                     && self.provider.preflight().and_then(|()| self.provider.count(spec)).is_ok_and(|count| count == 0)

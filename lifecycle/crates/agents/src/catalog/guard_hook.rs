@@ -21,11 +21,8 @@ pub fn install(item: &Item, prefix: &Prefix) -> Result<String> {
     let mut host = Host::either_side(Operator::ABSENT)?;
     // Codex is started to trust the hook, and the prefix need not be on the PATH yet.
     host.variables.insert("PATH".into(), prefix.search_path().to_variable());
-    let hook_installer = HookInstaller { harness, scope: Scope::User, host: &host };
-    hook_installer
-        .install()
-        .with_context(|| format!("{id} is installed but NOT guarded; fix this and install it again"))?;
-    let file =
-        hook_installer.hook_files().first().map(|hook_file| hook_file.path.display().to_string()).unwrap_or_default();
+    let installer = HookInstaller { harness, scope: Scope::User, host: &host };
+    installer.install().with_context(|| format!("{id} is installed but NOT guarded; fix this and install it again"))?;
+    let file = installer.hook_files().first().map(|hook_file| hook_file.path.display().to_string()).unwrap_or_default();
     Ok(format!("The guard is wired into {file}. That file is not read-only: a program can take the hook out."))
 }

@@ -96,7 +96,8 @@ impl CargoInstall {
         Ok((tip != commit).then(|| format!("commit {tip:.12}")))
     }
 
-    /// Installs twice from one build: aside, where the program is tried, and then in place, so that cargo's record is true.
+    /// Installs twice from one build: aside, where the program is tried, and then in place, so that cargo's record is
+    /// true.
     pub fn install(&self, installed: &InstalledProgram) -> Result<Version> {
         let staging = installed.staging_folder()?;
         let (trial, build) = (staging.path().join("root"), staging.path().join("build"));

@@ -170,7 +170,8 @@ impl CheckTarget<'_> {
         }
     }
 
-    /// How the script ended, if it has, and its output from `offset` on. The first is read first, so no output is missed.
+    /// How the script ended, if it has, and its output from `offset` on. The first is read first, so no output is
+    /// missed.
     fn poll(&self, folder: &str, offset: usize) -> Result<(Option<String>, Vec<u8>)> {
         let answer = self.query(&format!(
             r#"cd {folder} || exit

@@ -159,7 +159,8 @@ impl Boat {
             }
     }
 
-    /// A deletion is only accepted at first. One that is still pending counts as done, and one that is blocked does not.
+    /// A deletion is only accepted at first. One that is still pending counts as done, and one that is blocked does
+    /// not.
     fn require_unblocked(&self, accepted: &Value) -> Result<()> {
         let (api, operation) = (self.api()?, &accepted["operation"]);
         let ask = |id| {

@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use palisade_access::{egress, presets, secrets};
 use palisade_agents::catalog;
-use palisade_http;
 use palisade_integrations::self_upgrade::release;
 use palisade_policies::hosts::{Binding, RequestRule};
-use palisade_proxy_service;
 use palisade_remote::providers::envd;
 use palisade_remote::row_result::{RowResult, Status};
 use palisade_remote::streams::Streams;

@@ -3,6 +3,8 @@
 //! Only a download follows redirects, and it carries no credential. So a credential goes to the URL that it was
 //! given with, and nowhere else.
 
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
+
 mod bare;
 mod client;
 mod download;

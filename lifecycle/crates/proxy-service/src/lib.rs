@@ -1,5 +1,7 @@
 //! The proxy as a process of its own: listeners, signals and lists, and the small clients that go with it.
 
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
+
 mod audit;
 pub mod command_line;
 mod connect;

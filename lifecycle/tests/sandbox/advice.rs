@@ -18,9 +18,10 @@ fn one_command_lifts_a_blocked_address() {
     let blocked = it.run(&[], &fetch);
     assert!(blocked.stdout.trim_end().ends_with(&format!("with: {command}")), "{blocked:#?}");
     blocked
-        .says(&format!("--allow {place} --allow-address 127.0.0.2=127.0.0.2\n"))
-        .says(&format!("for good: {command}\n"));
-    it.host(&format!("palisade egress check --project http://{place}")).shows(&format!("to allow it: {command}\n"));
+        .stderr_contains(&format!("--allow {place} --allow-address 127.0.0.2=127.0.0.2\n"))
+        .stderr_contains(&format!("for good: {command}\n"));
+    it.host(&format!("palisade egress check --project http://{place}"))
+        .stdout_contains(&format!("to allow it: {command}\n"));
     it.host(&command).ok();
     it.run(&[], &fetch).prints("page");
     it.host("palisade egress log --project | tail -1 | grep -o '(.*'").prints(&format!("({place})"));
@@ -33,7 +34,10 @@ fn suggest_gives_the_command_for_an_address_until_that_is_exempt() {
     let suggest = || it.host("own=$(command -v palisade); PATH=/nowhere $own egress suggest");
     let said = suggest().stderr;
     let command = said.lines().find_map(|line| line.split_once("To allow the last: ")).unwrap().1;
-    it.host(command).ok().shows("has the exemption 127.0.0.2=127.0.0.2").says("no entry allows 127.0.0.2");
+    it.host(command)
+        .ok()
+        .stdout_contains("has the exemption 127.0.0.2=127.0.0.2")
+        .stderr_contains("no entry allows 127.0.0.2");
     suggest().ok().never_shows("for its address");
     it.host("palisade egress allow .a.test:81 --address b.a.test=127.0.0.2").ok().never_shows("no entry");
 }
@@ -42,7 +46,7 @@ fn suggest_gives_the_command_for_an_address_until_that_is_exempt() {
 fn undo_points_to_the_sandbox_on_this_checkout() {
     let it = Fixture::new(None);
     it.host("palisade undo").fails().never_shows("palisade shell");
-    it.host(&format!("{NEIGHBOUR}; palisade undo")).fails().says("palisade shell box -- palisade undo");
+    it.host(&format!("{NEIGHBOUR}; palisade undo")).fails().stderr_contains("palisade shell box -- palisade undo");
 }
 
 #[test]
@@ -53,17 +57,20 @@ fn an_image_that_only_the_other_engine_has_names_that_engine() {
            cp podman docker; chmod +x podman docker; cd ~/project; palisade init --base local-only"#,
     )
     .ok();
-    it.host("palisade build --runtime podman").fails().says("image.base has to name").never_shows("--runtime docker");
+    it.host("palisade build --runtime podman")
+        .fails()
+        .stderr_contains("image.base has to name")
+        .never_shows("--runtime docker");
     it.host(r#"printf '#!/bin/sh\necho "[{}]"\n' > ~/../bin/docker; palisade build --runtime podman"#)
         .fails()
-        .says("add --runtime docker");
+        .stderr_contains("add --runtime docker");
 }
 
 #[test]
 fn a_run_says_once_that_it_does_not_read_agros_settings() {
     let it = Fixture::new(None);
     it.host(r#"echo '{"name": "box"}' > agro.json"#).ok();
-    it.run(&[], "true").ok().says("does not read").says("palisade config import /");
+    it.run(&[], "true").ok().stderr_contains("does not read").stderr_contains("palisade config import /");
     it.run(&[], "true").ok().never_shows("agro.json");
 }
 
@@ -72,10 +79,10 @@ fn another_projects_sandbox_is_touched_only_by_name() {
     let it = Fixture::new(None);
     it.host(&format!("{NEIGHBOUR}; git init -q ~/other")).ok();
     for verb in ["destroy --yes", "stop", "shell", "harness install pi"] {
-        it.host(&format!("cd ~/other; palisade {verb}")).fails().says("box, works on another project");
+        it.host(&format!("cd ~/other; palisade {verb}")).fails().stderr_contains("box, works on another project");
     }
-    it.host("cd ~/other; palisade egress allow a.test").ok().shows("the project ");
-    it.host("cd ~/other; palisade egress log box").fails().says("box has never been started");
+    it.host("cd ~/other; palisade egress allow a.test").ok().stdout_contains("the project ");
+    it.host("cd ~/other; palisade egress log box").fails().stderr_contains("box has never been started");
 }
 
 #[test]
@@ -86,11 +93,11 @@ fn a_slip_gets_the_words_that_were_meant() {
         ("sandbox stop box", "palisade start, stop or restart"),
         ("egres", "'egress'"),
     ] {
-        assert_eq!(it.host(&format!("palisade {typed}")).says(said).status.code(), Some(2));
+        assert_eq!(it.host(&format!("palisade {typed}")).stderr_contains(said).status.code(), Some(2));
     }
-    it.host("palisade run -- 'ls -la'").fails().says("sh -c 'ls -la'");
+    it.host("palisade run -- 'ls -la'").fails().stderr_contains("sh -c 'ls -la'");
     it.host("palisade egress allow b.test; palisade config set --project access.egressAllow c.test")
-        .says("lacks \"b.test\"");
+        .stderr_contains("lacks \"b.test\"");
 }
 
 #[test]

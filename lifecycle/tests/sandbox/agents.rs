@@ -107,7 +107,7 @@ fn the_hosts_managed_hooks_run_beside_ours() {
         }
         it.host("ls by-*").prints("by-claude\nby-codex");
         fs::write("/etc/claude-code/managed-settings.json", r#"{"disableAllHooks":true}"#).unwrap();
-        it.run(&[], "echo ran").fails().prints("").says("disableAllHooks");
+        it.run(&[], "echo ran").fails().prints("").stderr_contains("disableAllHooks");
     });
 }
 
@@ -187,15 +187,15 @@ fn an_agent_is_known_by_its_flag_and_behind_env() {
     let it = Fixture::new(None);
     finish(it.palisade(&["run", "claude"]).env("PATH", it.top().join("bin")))
         .fails()
-        .says("claude is not installed")
-        .says("palisade harness install claude --host");
+        .stderr_contains("claude is not installed")
+        .stderr_contains("palisade harness install claude --host");
     with_shells_for_agents(&it);
     it.host("echo login > ~/.codex/auth.json").ok();
     for start in ["-a codex --", "--agent codex", "env A=1 codex", "-- /usr/bin/env -u B -- A=1 codex"] {
         it.host(&format!("PATH=~/bin:$PATH palisade run {start} 'cat ~/.codex/auth.json'")).ok().prints("login");
     }
     it.host("palisade run env A=codex test ! -e ~/.codex/auth.json").ok();
-    it.host("palisade run -a other").fails().says("claude-code, codex");
+    it.host("palisade run -a other").fails().stderr_contains("claude-code, codex");
 }
 
 #[test]
@@ -210,7 +210,7 @@ fn other_services_secrets_are_not_carried_in() {
     .ok();
     it.host("PATH=~/bin:$PATH; palisade run claude 'cat ~/.claude/.cred* >&2'; palisade run codex 'cat ~/.codex/*.toml >&2'")
         .ok()
-        .says("\"own\"")
-        .says("--quiet")
+        .stderr_contains("\"own\"")
+        .stderr_contains("--quiet")
         .never_shows(SECRET);
 }

@@ -38,7 +38,7 @@ fn what_the_run_itself_put_in_history_does_not() {
     ] {
         let it = Fixture::new(None);
         it.host(SETTINGS_ON_A_BRANCH).ok();
-        it.run(&[], &plant).ok().says(".mcp.json: an agent's or editor's settings");
+        it.run(&[], &plant).ok().stderr_contains(".mcp.json: an agent's or editor's settings");
         it.host("test ! -e .mcp.json").ok();
     }
 }
@@ -51,9 +51,9 @@ fn a_read_only_file_that_git_cannot_update_is_named() {
         it.host("git checkout -qb other; echo theirs > .mcp.json; git commit -qam theirs; git checkout -q main").ok();
         it.run(&["--write", ".mcp.json"], "git checkout -q other; git checkout -q main").ok().never_shows(".mcp.json");
         it.run(&[], "git checkout -q other || true")
-            .says("to lift that: --write .mcp.json")
-            .says("no longer matches HEAD")
-            .says("git checkout HEAD -- .mcp.json");
+            .stderr_contains("to lift that: --write .mcp.json")
+            .stderr_contains("no longer matches HEAD")
+            .stderr_contains("git checkout HEAD -- .mcp.json");
         it.host("git checkout -q HEAD -- .mcp.json; git status --short; cat .mcp.json").ok().prints("theirs");
         it.host("echo edited > .mcp.json").ok();
         it.run(&[], "git commit -qam edited").ok().never_shows("no longer matches");
@@ -69,12 +69,14 @@ fn a_worktree_beside_the_project_is_refused_or_found() {
     };
     as_each_user(|it| {
         kept(it, &it.run(&[], WORK).ok().stderr);
-        it.run(&[], "mkdir ../copy").ok().says("/copy was made outside the project").never_shows("feat");
-        it.run(&[], "git worktree add -q /var/tmp/brief").ok().says("/var/tmp/brief was in a temporary folder");
+        it.run(&[], "mkdir ../copy").ok().stderr_contains("/copy was made outside the project").never_shows("feat");
+        it.run(&[], "git worktree add -q /var/tmp/brief")
+            .ok()
+            .stderr_contains("/var/tmp/brief was in a temporary folder");
 
         it.host(&format!("git clone -q . ~/../deep; cd ~/../deep; palisade run -- sh -ec '{WORK}'"))
             .fails()
-            .says("Read-only file system");
+            .stderr_contains("Read-only file system");
 
         let direct = tempfile::tempdir_in("/tmp").unwrap();
         let owner = std::os::unix::fs::MetadataExt::uid(&it.home.metadata().unwrap());
@@ -99,7 +101,9 @@ fn gc_works_and_spares_a_worktree_that_is_out_of_sight() {
         {
             it.run(&[], attempt).fails();
         }
-        it.run(&[], "git config -f .git/worktrees/two/config.worktree core.fsmonitor x").ok().says("quarantined");
+        it.run(&[], "git config -f .git/worktrees/two/config.worktree core.fsmonitor x")
+            .ok()
+            .stderr_contains("quarantined");
         it.host("cd ~/two; git show :new; git status --short; git worktree prune -nv 2>&1")
             .ok()
             .prints("staged\nA  new");

@@ -26,11 +26,11 @@ fn a_run_takes_on_a_host_at_once_and_the_project_remembers_it() {
     let advice = it.host(&format!("palisade egress check http://{wanted}"));
     it.host(advice.fails().stdout.split_once("to allow it: ").unwrap().1).ok();
     assert_eq!([status(&wanted), status(&flagged)], ["200", "200"]);
-    it.host(&format!("palisade egress remove {flagged}")).ok().says("deny entry");
+    it.host(&format!("palisade egress remove {flagged}")).ok().stderr_contains("deny entry");
     assert_eq!(status(&flagged), "403");
 
     // Settings that cannot be read leave the list as it was.
-    it.host("cp ~/.palisade/palisade.toml ~/good; echo nonsense >> ~/.palisade/palisade.toml; palisade egress allow new.test").fails().says("palisade.toml:2");
+    it.host("cp ~/.palisade/palisade.toml ~/good; echo nonsense >> ~/.palisade/palisade.toml; palisade egress allow new.test").fails().stderr_contains("palisade.toml:2");
     it.host("mv ~/good ~/.palisade/palisade.toml; palisade egress check new.test").fails();
     assert_eq!(status(&wanted), "200");
     drop(input);
@@ -59,10 +59,10 @@ fn denied_hosts_are_ranked_with_their_presets() {
     suggest("")
         .ok()
         .prints("    2  api.github.com  covered by @github\n    1  a.test\n    1  b.test\n    1  never.test")
-        .says("--project @github");
+        .stderr_contains("--project @github");
     it.host("palisade egress allow @github a.test; palisade egress remove never.test")
         .ok()
-        .says("never.test was not on the list");
+        .stderr_contains("never.test was not on the list");
     it.host("palisade config set --project access.egressDeny never.test").ok();
     suggest("--json").prints(r#"[{"entry":"b.test","count":1,"preset":null}]"#);
     it.host("palisade egress check https://api.github.com/user")
@@ -70,7 +70,7 @@ fn denied_hosts_are_ranked_with_their_presets() {
         .prints("api.github.com:443 is allowed by the entry api.github.com of @github");
     it.host("palisade config set access.egressDeny .c.test; palisade egress allow x.c.test")
         .fails()
-        .says("a deny entry wins");
+        .stderr_contains("a deny entry wins");
 }
 
 #[test]
@@ -79,8 +79,8 @@ fn an_exemption_is_gone_only_when_none_covers_its_address() {
     let remove = |address: &str| it.host(&format!("palisade egress remove --address {address}"));
     it.host("palisade egress allow --address a.test=127.0.0.2 --address b.test=127.0.0.2 --address 127.0.1.0/24").ok();
     remove("a.test=127.0.0.2").ok().never_shows("not on the list");
-    it.host("palisade config show").never_shows("a.test").shows("b.test=127.0.0.2");
-    remove("a.test=127.0.1.1").fails().says("127.0.1.0/24 is still exempt");
+    it.host("palisade config show").ok().never_shows("a.test").stdout_contains("b.test=127.0.0.2");
+    remove("a.test=127.0.1.1").fails().stderr_contains("127.0.1.0/24 is still exempt");
     remove("127.0.0.2").ok().never_shows("not on the list");
-    it.host("palisade config show").never_shows("b.test").shows("127.0.1.0/24");
+    it.host("palisade config show").ok().never_shows("b.test").stdout_contains("127.0.1.0/24");
 }

@@ -36,7 +36,7 @@ fn secrets_are_masked_announced_and_no_change_to_git() {
         it.run(&[], "test -f .env; cat .env .env.local 'a b/deploy.key'; cat ~/.ssh/id_ed25519 || true; git add -A; git ls-files")
             .ok()
             .prints(".env.example\n.env.local\n.gitignore\nREADME")
-            .says("masked .env, 'a b/deploy.key', config/vars (to show one: --expose .env)");
+            .stderr_contains("masked .env, 'a b/deploy.key', config/vars (to show one: --expose .env)");
         it.run(&[], "cat .env.example node_modules/pkg/test.key").ok().prints(&format!("{SECRET}\n{SECRET}"));
         for attempt in
             ["echo x > .env", "rm .env", "mv .env moved", "ln .env linked", "umount .env", "unshare -rm true"]
@@ -61,7 +61,7 @@ fn a_tracked_file_stays_visible_and_a_listed_one_is_masked() {
     as_each_user(|it| {
         it.host("echo fixture > test.key; git add test.key; git commit -qm key; echo private > plans.txt").ok();
         it.host("echo \"guard.secretPaths = ['plans.*']\" > palisade.toml").ok();
-        it.run(&[], "cat test.key plans.txt").ok().prints("fixture").says("git tracks them: test.key");
+        it.run(&[], "cat test.key plans.txt").ok().prints("fixture").stderr_contains("git tracks them: test.key");
     });
 }
 
@@ -77,11 +77,11 @@ fn each_flag_lifts_one_thing() {
             .ok()
             .prints("");
         it.host("cat ~/data/b").prints("b");
-        it.run(&["--write", "~"], "true").fails().says("holds your whole home");
-        it.run(&["--expose", "~/.palisade"], "true").fails().says("Palisade's own state");
-        it.run(&["--expose", "missing"], "true").fails().says("No such file");
+        it.run(&["--write", "~"], "true").fails().stderr_contains("holds your whole home");
+        it.run(&["--expose", "~/.palisade"], "true").fails().stderr_contains("Palisade's own state");
+        it.run(&["--expose", "missing"], "true").fails().stderr_contains("No such file");
         it.host("ln -s ~/.ssh docs").ok();
-        it.run(&["--expose", "docs"], "true").fails().says("a link that a sandbox can write leads to");
+        it.run(&["--expose", "docs"], "true").fails().stderr_contains("a link that a sandbox can write leads to");
     });
 }
 
@@ -91,7 +91,7 @@ fn a_link_left_in_the_home_leads_the_next_run_nowhere() {
         it.host("mkdir ~/victim").ok();
         it.run(&[], "ln -s $HOME/victim ~/.cargo").ok();
         it.host("mkdir -p ~/.cargo/bin").ok();
-        it.run(&[], "echo ran").fails().prints("").says("cannot mount");
+        it.run(&[], "echo ran").fails().prints("").stderr_contains("cannot mount");
         it.host("ls ~/victim").prints("");
     });
 }
@@ -118,7 +118,7 @@ fn the_hosts_sockets_are_out_of_reach_and_its_own_work() {
 #[test]
 fn the_home_is_never_a_project() {
     as_each_user(|it| {
-        it.host("cd; palisade run -- echo ran").fails().prints("").says("holds your whole home");
+        it.host("cd; palisade run -- echo ran").fails().prints("").stderr_contains("holds your whole home");
         it.host("cd; git init -q; mkdir notes; cd notes; palisade run -- sh -c 'cat ../.ssh/*'")
             .fails()
             .never_shows(SECRET);
@@ -129,9 +129,9 @@ fn the_home_is_never_a_project() {
 fn a_projects_settings_only_tighten() {
     as_each_user(|it| {
         it.host("printf '[access]\\nexpose = [\"~/.ssh\"]\\n' > palisade.toml").ok();
-        it.run(&[], "echo ran").fails().prints("").says("access.expose = [\"~/.ssh\"]");
+        it.run(&[], "echo ran").fails().prints("").stderr_contains("access.expose = [\"~/.ssh\"]");
         it.host("printf '[access]\\n\\negresDeny = []\\n' > palisade.toml").ok();
-        it.run(&[], "echo ran").fails().prints("").says("palisade.toml:3: unknown field `egresDeny`");
+        it.run(&[], "echo ran").fails().prints("").stderr_contains("palisade.toml:3: unknown field `egresDeny`");
         it.host("echo 'guard.level = \"paranoid\"' > palisade.toml").ok();
         it.run(&[], "grep level /etc/palisade/palisade.toml; ! echo > palisade.toml")
             .ok()
@@ -144,7 +144,7 @@ fn a_projects_settings_only_tighten() {
 fn root_is_told_why_it_cannot_write_anothers_project() {
     let it = Fixture::new(None);
     it.host(&format!("chown -R {ORDINARY_USER} .")).ok();
-    it.run(&[], "echo ran").fails().prints("").says(&format!("sudo -u '#{ORDINARY_USER}' palisade run"));
+    it.run(&[], "echo ran").fails().prints("").stderr_contains(&format!("sudo -u '#{ORDINARY_USER}' palisade run"));
     it.host("chown -R root .").ok();
     it.run(&[], "touch new").ok();
 }

@@ -1,13 +1,13 @@
 //! A scratch home with a git project in it, owned by the user that a test runs as.
 
-use std::fs;
+use std::cell::Cell;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
+use std::{fs, thread};
 
 pub(crate) const SECRET: &str = "made-up-secret-value";
 pub(crate) const ORDINARY_USER: u32 = 4321;
@@ -106,6 +106,8 @@ pub(crate) struct Done {
     pub(crate) status: ExitStatus,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
+    /// Whether a check has shown that the command got as far as it should.
+    is_checked: Cell<bool>,
 }
 
 pub(crate) fn finish(command: &mut Command) -> Done {
@@ -115,15 +117,20 @@ pub(crate) fn finish(command: &mut Command) -> Done {
 impl From<std::process::Output> for Done {
     fn from(output: std::process::Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            status: output.status,
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+            is_checked: Cell::new(false),
+        }
     }
 }
 
 impl Done {
     #[track_caller]
-    pub(crate) fn shows(&self, expected: &str) -> &Self {
+    pub(crate) fn stdout_contains(&self, expected: &str) -> &Self {
         assert!(self.stdout.contains(expected), "no {expected:?} in {self:#?}");
-        self
+        self.checked()
     }
 
     #[track_caller]
@@ -134,31 +141,38 @@ impl Done {
     #[track_caller]
     pub(crate) fn ok(&self) -> &Self {
         assert!(self.status.success(), "{self:#?}");
-        self
+        self.checked()
     }
 
     #[track_caller]
     pub(crate) fn fails(&self) -> &Self {
         assert!(!self.status.success(), "{self:#?}");
-        self
+        self.checked()
     }
 
     #[track_caller]
     pub(crate) fn prints(&self, expected: &str) -> &Self {
         assert_eq!(self.stdout.trim_end(), expected, "{self:#?}");
-        self
+        self.checked()
     }
 
     #[track_caller]
-    pub(crate) fn says(&self, expected: &str) -> &Self {
+    pub(crate) fn stderr_contains(&self, expected: &str) -> &Self {
         assert!(self.stderr.contains(expected), "no {expected:?} in {self:#?}");
+        self.checked()
+    }
+
+    fn checked(&self) -> &Self {
+        self.is_checked.set(true);
         self
     }
 
+    /// A command that fails early shows nothing, so another check has to come first.
     #[track_caller]
     pub(crate) fn never_shows(&self, text: &str) -> &Self {
+        assert!(self.is_checked.get(), "check its status or its output first");
         assert!(!self.stdout.contains(text) && !self.stderr.contains(text), "{text:?} in {self:#?}");
-        self
+        self.checked()
     }
 }
 

@@ -29,7 +29,7 @@ fn a_linked_worktree_commits_and_spares_the_others() {
         let script = "echo x > new; git add new; git commit -qm new; git worktree prune || true
                       test ! -w ~/project/.git/hooks; test ! -w .git; test ! -e ~/project/README
                       git config core.fsmonitor planted";
-        it.host(&format!("cd ~/one; palisade run -- sh -ec '{script}'")).ok().says("core.fsmonitor");
+        it.host(&format!("cd ~/one; palisade run -- sh -ec '{script}'")).ok().stderr_contains("core.fsmonitor");
         it.host("git log -1 --format=%s one; git -C ~/two status -s; ! git config core.fsmonitor").ok().prints("new");
     });
 }
@@ -38,7 +38,9 @@ fn a_linked_worktree_commits_and_spares_the_others() {
 fn a_planted_pointer_does_not_bring_another_repository_in() {
     as_each_user(|it| {
         it.host("git init -q ~/other; mkdir ~/plain; echo \"gitdir: $HOME/other/.git\" > ~/plain/.git").ok();
-        it.host("cd ~/plain; palisade run -- test ! -e ~/other/.git").ok().says("does not name this folder in return");
+        it.host("cd ~/plain; palisade run -- test ! -e ~/other/.git")
+            .ok()
+            .stderr_contains("does not name this folder in return");
     });
 }
 
@@ -118,7 +120,7 @@ fn what_is_planted_is_quarantined() {
     as_each_user(|it| {
         it.host("git config core.pager less; mkdir -p .husky/_; echo lint > .husky/pre-commit; git config core.hooksPath .husky/_").ok();
         for (plant, report, check) in PLANTS {
-            it.run(&[], plant).ok().says("quarantined").says(report);
+            it.run(&[], plant).ok().stderr_contains("quarantined").stderr_contains(report);
             it.host(check).ok();
         }
         it.host("grep -rl 'fsmonitor = x' ~/.palisade/projects/*/quarantine").ok();
@@ -131,7 +133,7 @@ fn a_planted_name_cannot_write_to_the_terminal() {
     as_each_user(|it| {
         it.run(&[], "d=$(printf 'a\\033[2Jb\\377'); mkdir $d; echo x > $d/.mcp.json")
             .ok()
-            .says("a\\u{1b}[2Jb")
+            .stderr_contains("a\\u{1b}[2Jb")
             .never_shows("\x1b");
     });
 }
@@ -150,7 +152,7 @@ fn a_killed_run_is_audited_by_the_next() {
         let mut killed = it.start(&[], "git config core.fsmonitor x; echo planted; read line");
         killed.kill().unwrap();
         killed.wait_with_output().unwrap();
-        it.run(&[], "! git config core.fsmonitor").ok().says("an earlier run that was cut short");
+        it.run(&[], "! git config core.fsmonitor").ok().stderr_contains("an earlier run that was cut short");
     });
 }
 
@@ -159,7 +161,7 @@ fn overlapping_runs_do_not_vouch_for_each_other() {
     as_each_user(|it| {
         let first = it.start(&[], "git config core.fsmonitor x; echo planted; read line || true");
         let second = it.start(&[], "echo started; read line || true");
-        Done::from(first.wait_with_output().unwrap()).ok().says("core.fsmonitor");
+        Done::from(first.wait_with_output().unwrap()).ok().stderr_contains("core.fsmonitor");
         Done::from(second.wait_with_output().unwrap()).ok().never_shows("quarantined");
         it.host("! git config core.fsmonitor").ok();
     });
@@ -168,7 +170,7 @@ fn overlapping_runs_do_not_vouch_for_each_other() {
 #[test]
 fn a_closed_folder_does_not_hide_from_the_audit() {
     as_each_user(|it| {
-        it.run(&[], "git config core.fsmonitor x; chmod 000 .git").ok().says("core.fsmonitor");
+        it.run(&[], "git config core.fsmonitor x; chmod 000 .git").ok().stderr_contains("core.fsmonitor");
         it.host("chmod 755 .git; git status; ! git config core.fsmonitor").ok();
     });
 }
@@ -182,7 +184,10 @@ fn a_hook_path_is_audited_in_a_new_worktree_and_in_a_submodule() {
         )
         .ok();
         let script = "git worktree add -q tree; mkdir tree/.githooks lib/own; echo x | tee tree/.githooks/pre-push lib/own/pre-push";
-        it.run(&[], script).ok().says("tree/.githooks/pre-push: a git hook").says("lib/own/pre-push: a git hook");
+        it.run(&[], script)
+            .ok()
+            .stderr_contains("tree/.githooks/pre-push: a git hook")
+            .stderr_contains("lib/own/pre-push: a git hook");
         it.host("test ! -e tree/.githooks/pre-push; test ! -e lib/own/pre-push").ok();
     });
 }
@@ -212,7 +217,7 @@ fn a_credential_in_the_repositorys_config_is_pointed_out() {
     it.host("git remote add origin https://git.test/a").ok();
     it.run(&[], "true").ok().never_shows("credential");
     it.host(&format!("git remote set-url origin https://me:{SECRET}@git.test/a")).ok();
-    it.run(&[], "true").ok().says("holds a credential").never_shows(SECRET);
+    it.run(&[], "true").ok().stderr_contains("holds a credential").never_shows(SECRET);
 }
 
 #[test]
@@ -223,7 +228,10 @@ fn the_operators_own_hooks_run_and_unsigned_commits_are_announced_once() {
              git config --global core.hooksPath '~/hooks'; git config --global commit.gpgsign true",
         )
         .ok();
-        it.run(&[], "git commit -q --allow-empty -m x; test ! -w ~/hooks").ok().says("hooked").says("unsigned");
+        it.run(&[], "git commit -q --allow-empty -m x; test ! -w ~/hooks")
+            .ok()
+            .stderr_contains("hooked")
+            .stderr_contains("unsigned");
         it.run(&[], "true").ok().never_shows("unsigned");
     });
 }
@@ -244,7 +252,7 @@ fn no_program_that_a_sandbox_could_choose_is_run_by_the_host() {
                test ! -e ~/ran"#,
         )
         .ok()
-        .says("there is no npm")
-        .says("docker was not found");
+        .stderr_contains("there is no npm")
+        .stderr_contains("docker was not found");
     });
 }

@@ -28,7 +28,7 @@ fn a_mask_comes_back_however_the_host_saves_the_file() {
             it.host("rm -rf api; mkdir api; cp .env api/").ok();
             let sandbox = start_waiting(it, "", "soon test ! -s api/.env; test -f api/.env; test ! -w api/.env");
             it.host(save).ok();
-            end(sandbox).ok().says("until masked again: api/.env");
+            end(sandbox).ok().stderr_contains("until masked again: api/.env");
             it.host(&format!("grep {SECRET} api/.env")).ok();
         }
         let sandbox = start_waiting(it, "mv api moved", "soon test ! -s moved/.env");
@@ -82,7 +82,7 @@ fn git_does_not_see_a_moved_or_nested_mask() {
         let script = "git mv backend api; mkdir api/credentials; touch api/credentials/lib; git add -A; git ls-files
                       git -C nested status --short";
         it.run(&[], script).ok().prints("README\napi/app\napi/credentials/lib").never_shows("now tracks");
-        it.run(&[], "git add -f api/.env").ok().says("git -C api rm --cached -f -- .env");
+        it.run(&[], "git add -f api/.env").ok().stderr_contains("git -C api rm --cached -f -- .env");
         it.host("git -C api rm --cached -f -- .env; test -s api/.env").ok();
     });
 }
@@ -116,6 +116,6 @@ fn a_sandbox_whose_mask_cannot_be_put_back_is_ended() {
         // The supervisor's child is the one that masks, and with no descriptor to spare it cannot.
         let children = format!("/proc/{0}/task/{0}/children", sandbox.id());
         it.host(&format!("prlimit --nofile=8:8 --pid $(cat {children}); sed -i s/TOKEN/KEY/ api/.env")).ok();
-        end(sandbox).fails().says("ended the sandbox").never_shows(SECRET);
+        end(sandbox).fails().stderr_contains("ended the sandbox").never_shows(SECRET);
     });
 }

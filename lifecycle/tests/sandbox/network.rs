@@ -23,8 +23,8 @@ fn curl_gets_a_listed_host_403_for_another_and_nothing_without_the_proxy() {
         )
         .ok()
         .prints("403")
-        .says(&format!("--allow {other}"))
-        .says("--allow unlisted.test");
+        .stderr_contains(&format!("--allow {other}"))
+        .stderr_contains("--allow unlisted.test");
         it.host(&format!("curl -s http://{listed}/")).prints("hello");
         it.run(&flags, &format!("curl -s --noproxy '*' http://{listed}/")).fails().prints("");
     });
@@ -35,11 +35,11 @@ fn deny_wins_and_a_private_address_needs_its_own_flag() {
     let listed = format!("localhost:{}", origin("127.0.0.1"));
     let fetch = format!("curl -fsS --noproxy '' http://{listed}/");
     as_each_user(|it| {
-        it.run(&["--allow", &listed], &fetch).fails().says("--allow-address ");
+        it.run(&["--allow", &listed], &fetch).fails().stderr_contains("--allow-address ");
         let flags = ["--allow", &listed, "--allow-address", "127.0.0.1"];
         it.run(&flags, &fetch).ok().prints("hello");
         it.host("echo 'access.egressDeny = [\"localhost\"]' > palisade.toml").ok();
-        it.run(&flags, &fetch).fails().says("403");
+        it.run(&flags, &fetch).fails().stderr_contains("403");
     });
 }
 
@@ -57,7 +57,7 @@ fn a_published_port_shows_on_the_hosts_loopback_only() {
     as_each_user(|it| {
         let taken = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = taken.local_addr().unwrap().port();
-        it.run(&["--publish", &port.to_string()], "echo ran").fails().prints("").says("cannot listen");
+        it.run(&["--publish", &port.to_string()], "echo ran").fails().prints("").stderr_contains("cannot listen");
         // Below the range that the kernel hands out, where no other test can be given the port in the meantime.
         let port = (20_000..30_000).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap();
         let server = format!(
@@ -80,16 +80,16 @@ fn a_parent_proxy_is_announced_and_a_denied_range_is_refused_behind_it() {
     let run = |flags: &[&str], except: &str| {
         finish(it.sandbox(flags, "echo ran").env("HTTPS_PROXY", &parent).env("NO_PROXY", except))
     };
-    run(&["--deny", "a.test"], "").ok().says("which resolves the names");
-    run(&["--deny", "127.0.0.0/8"], "").fails().prints("").says("127.0.0.0/8 cannot be denied");
+    run(&["--deny", "a.test"], "").ok().stderr_contains("which resolves the names");
+    run(&["--deny", "127.0.0.0/8"], "").fails().prints("").stderr_contains("127.0.0.0/8 cannot be denied");
     run(&["--deny", "127.0.0.0/8"], "*").ok().never_shows("your proxy");
 }
 
 #[test]
 fn mistaken_port_flags_name_the_right_one() {
     let it = Fixture::new(None);
-    it.run(&["--allow", "localhost:8001"], "true").ok().says("--host-port 8001");
-    it.run(&["--publish", "9000:8000"], "true").fails().says("the same number inside and outside");
+    it.run(&["--allow", "localhost:8001"], "true").ok().stderr_contains("--host-port 8001");
+    it.run(&["--publish", "9000:8000"], "true").fails().stderr_contains("the same number inside and outside");
 }
 
 #[test]
@@ -100,6 +100,6 @@ fn npms_preset_warns_only_where_it_is_wanted() {
     )
     .ok();
     it.host("PATH=~/bin:$PATH palisade run true").ok().never_shows("@npm");
-    it.host("PATH=~/bin:$PATH palisade run --allow @npm true").ok().says("@npm: ");
-    it.host("echo {} > package.json; PATH=~/bin:$PATH palisade run true").ok().says("--refresh @npm");
+    it.host("PATH=~/bin:$PATH palisade run --allow @npm true").ok().stderr_contains("@npm: ");
+    it.host("echo {} > package.json; PATH=~/bin:$PATH palisade run true").ok().stderr_contains("--refresh @npm");
 }

@@ -37,6 +37,7 @@ fn bash_completes_verbs_flags_and_sandboxes_and_offers_no_hidden_verb() {
     offered("palisade __").prints("");
     offered("palisade proxy /").prints("");
     it.host("for shell in bash zsh fish elvish powershell; do palisade completions $shell; done")
+        .ok()
         .never_shows("SANDBOX_NAMES");
 }
 

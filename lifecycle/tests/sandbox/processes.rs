@@ -18,10 +18,13 @@ fn secret_variables_are_in_no_process() {
         finish(it.sandbox(&[], script).envs(variables))
             .ok()
             .prints("ed")
-            .says("dropped API_TOKEN, MIRROR")
+            .stderr_contains("dropped API_TOKEN, MIRROR")
             .never_shows(SECRET);
         finish(it.sandbox(&["--env", "API_TOKEN"], "echo $API_TOKEN $MIRROR").envs(variables)).ok().prints(SECRET);
-        it.run(&["--env", &format!("API_TOKEN={SECRET}")], "true").fails().says("a name only").never_shows(SECRET);
+        it.run(&["--env", &format!("API_TOKEN={SECRET}")], "true")
+            .fails()
+            .stderr_contains("a name only")
+            .never_shows(SECRET);
     });
 }
 
@@ -70,7 +73,7 @@ fn risky_kernel_interfaces_are_closed() {
                 .prints(&libc::EPERM.to_string());
         }
         it.run(&[], "test ! -w /proc/sys/kernel/core_pattern; ! grep -q . /etc/shadow && ! cat /proc/1/environ").ok();
-        it.run(&[], "palisade run -- true").fails().says("on the host only");
+        it.run(&[], "palisade run -- true").fails().stderr_contains("on the host only");
     });
 }
 
@@ -99,8 +102,8 @@ fn a_refused_step_is_named_and_nothing_runs() {
         };
         thread::scope(|scope| scope.spawn(refused).join().unwrap())
             .fails()
-            .says(&format!("cannot {step}"))
-            .says(remedy);
+            .stderr_contains(&format!("cannot {step}"))
+            .stderr_contains(remedy);
         assert!(!it.project.join("ran").exists());
     }
 }

@@ -17,7 +17,7 @@ fn lines_may_end_in_a_carriage_return() {
     it.host("palisade tool status lint --host | grep -c ^lint").prints("1");
     it.host(r#"printf '# a\rguard.level = "paranoid"\n' > palisade.toml; palisade config show"#)
         .fails()
-        .says("palisade.toml:1");
+        .stderr_contains("palisade.toml:1");
 }
 
 #[test]
@@ -25,17 +25,17 @@ fn a_line_that_cannot_be_read_is_named_with_its_cause() {
     let it = Fixture::new(None);
     it.host(r"printf 'A=1\nGH_TOKEN: made-up\n' > ~/.palisade/.env; palisade secret get GH_TOKEN")
         .fails()
-        .says(".env:2 is not KEY=value")
+        .stderr_contains(".env:2 is not KEY=value")
         .never_shows("made-up");
     it.host(
         r#"echo '{"sandboxes": [{"sandboxId": "a", "provider": "e2b", "state": "Paused"}]}' > ~/ledger.json
                AGENTPROTO_SANDBOX_LEDGER=~/ledger.json palisade remote list --no-probe"#,
     )
-    .says("ledger.json: 1 of")
-    .says("row 1 on line 1 (unknown variant `Paused`");
+    .stderr_contains("ledger.json: 1 of")
+    .stderr_contains("row 1 on line 1 (unknown variant `Paused`");
     for (line, cause) in [("level =\u{a0}'strict'", "U+00A0"), ("level = “strict”", "curly quote")] {
         fs::write(it.project.join("palisade.toml"), format!("[guard]\n{line}\n")).unwrap();
-        it.host("palisade config show").fails().says("palisade.toml:2").says(cause);
+        it.host("palisade config show").fails().stderr_contains("palisade.toml:2").stderr_contains(cause);
     }
 }
 
@@ -85,7 +85,7 @@ fn each_kind_of_file_is_refused_with_its_name_line_and_cause() {
         (ranges, b"127.0.0.0/8\r!127.0.0.2\r", "line 2: ", "the list of hosts"),
     ] {
         fs::write(it.project.join(file), content).unwrap();
-        it.host(command).says(file.trim_start_matches("../")).says(place).says(cause);
+        it.host(command).stderr_contains(file.trim_start_matches("../")).stderr_contains(place).stderr_contains(cause);
         fs::remove_file(it.project.join(file)).unwrap();
     }
 }
@@ -95,7 +95,7 @@ fn a_misnamed_file_is_not_passed_over() {
     let it = Fixture::new(None);
     for file in ["Palisade.toml", "agentfile.yml", "../.palisade/palisade.toml.txt"] {
         fs::write(it.project.join(file), "guard.level = 'paranoid'").unwrap();
-        it.run(&[], "true").fails().says(&format!("{}: only ", file.trim_start_matches("../")));
+        it.run(&[], "true").fails().stderr_contains(&format!("{}: only ", file.trim_start_matches("../")));
         fs::remove_file(it.project.join(file)).unwrap();
     }
     it.host("touch .palisade.toml; palisade guard check ls | grep -c 'only palisade.toml is read'").prints("1");
@@ -117,11 +117,11 @@ fn a_slip_in_agros_file_does_not_open_egress() {
         (r#""access": {"egress": "allowlist"}, "access": {}"#, "access is given twice"),
         (r#""access": {"egress": "allow"}"#, "access.egress: unknown variant"),
     ] {
-        import(fields).fails().says(&format!("agro.json:2: {cause}"));
+        import(fields).fails().stderr_contains(&format!("agro.json:2: {cause}"));
     }
     import(r#""access": {"egress": "allowlist"}"#).ok();
     it.host("touch egress_allow.txt").ok();
-    import(r#""access": {"egress": "allowlist"}"#).fails().says("only egress-allow.txt is read");
+    import(r#""access": {"egress": "allowlist"}"#).fails().stderr_contains("only egress-allow.txt is read");
 }
 
 #[test]
@@ -142,8 +142,7 @@ fn what_an_agent_wrote_does_not_act_on_the_terminal() {
         "config import policy.yaml --dry-run",
     ] {
         let done = it.host(&format!("palisade {verb}"));
-        assert!(done.stdout.contains("2J"), "{verb}: {done:#?}");
-        done.never_shows("\x1b").never_shows("\u{9b}").never_shows("\u{202e}");
+        done.stdout_contains("2J").never_shows("\x1b").never_shows("\u{9b}").never_shows("\u{202e}");
     }
 }
 

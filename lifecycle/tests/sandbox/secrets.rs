@@ -12,7 +12,7 @@ fn a_secret_is_stored_privately_and_listed_masked() {
     fixture.host("palisade secret list").prints("SHORT     ****\nany_Name  made-****");
     fixture.host("palisade secret list --json").ok().never_shows(SECRET);
     fixture.host("stat -c %a ~/.palisade/.env; head -1 ~/.palisade/.env").prints("600\n# mine");
-    fixture.host("palisade secret get OTHER").fails().says("palisade secret set OTHER");
+    fixture.host("palisade secret get OTHER").fails().stderr_contains("palisade secret set OTHER");
 }
 
 #[test]
@@ -22,7 +22,10 @@ fn a_new_host_replaces_the_old_and_unset_removes_value_and_binding() {
         fixture.host(&format!("echo {SECRET} | palisade secret set {words}")).ok();
     }
     fixture.host("palisade secret list").prints("A   made-****  for new.test\nAB  made-****  for kept.test");
-    fixture.host(&format!("echo {SECRET} | A=stale palisade secret set A")).ok().says("your environment has another");
+    fixture
+        .host(&format!("echo {SECRET} | A=stale palisade secret set A"))
+        .ok()
+        .stderr_contains("your environment has another");
     fixture.host("palisade secret rm A").ok().never_shows(SECRET);
     fixture.host("grep -ho 'AB*=' ~/.palisade/.env ~/.palisade/palisade.toml").prints("AB=\nAB=");
 }
@@ -53,7 +56,7 @@ fn mistakes_change_nothing_and_repeat_no_value() {
         ("palisade secret unset OTHER".into(), "not set"),
         ("PALISADE_SANDBOX=native palisade secret get KEY".into(), "host only"),
     ] {
-        fixture.host(&script).fails().says(complaint).never_shows(SECRET);
+        fixture.host(&script).fails().stderr_contains(complaint).never_shows(SECRET);
     }
     fixture.host("cat ~/.palisade/.env").prints("KEY=kept");
 }

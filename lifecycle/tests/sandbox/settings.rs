@@ -9,16 +9,19 @@ fn a_setting_is_changed_and_the_rest_of_the_file_stays() {
     it.host("palisade config set access.egressAllow 'b.test, c.test'; palisade config set access.ssh ''; palisade config set git.userName '-a \"b\"'").ok();
     let text = "# mine\n[access] # reach\negressAllow = [\"b.test\", \"c.test\"] # why\n\n[git]\nuserName = '-a \"b\"'";
     it.host("cat ~/.palisade/palisade.toml").prints(text);
-    it.host("palisade config set GH_TOKEN hunter2").fails().says("palisade secret set GH_TOKEN").never_shows("hunter2");
-    it.host("palisade config set checkout /srv/code").fails().says("--sandbox");
+    it.host("palisade config set GH_TOKEN hunter2")
+        .fails()
+        .stderr_contains("palisade secret set GH_TOKEN")
+        .never_shows("hunter2");
+    it.host("palisade config set checkout /srv/code").fails().stderr_contains("--sandbox");
     it.host("cat ~/.palisade/palisade.toml").prints(text);
 
     it.host("echo 'access = { egressAllow = [\"d.test\"], egressDeny = [\"e.test\"] }' > palisade.toml; palisade config show --json")
-        .says("left out, since a project's file can only tighten: access.egressAllow")
+        .stderr_contains("left out, since a project's file can only tighten: access.egressAllow")
         .prints(r#"{"version":1,"git":{"userName":"-a \"b\""},"access":{"egressAllow":["b.test","c.test"],"egressDeny":["e.test"]}}"#);
     it.host("rm palisade.toml; palisade config set access.egress open; palisade run true")
         .fails()
-        .says("cannot honour");
+        .stderr_contains("cannot honour");
 }
 
 #[test]
@@ -31,13 +34,13 @@ fn a_verb_finds_its_sandbox_by_name_or_by_checkout() {
     )
     .ok();
     let ps = |script| it.host(&format!("PATH=~/bin:$PATH; {script}"));
-    ps("palisade ps").fails().says("outer has never been started");
-    ps("cd inner/deep; palisade ps").fails().says("inner has never been started");
-    ps("palisade ps plain").fails().says("plain has never been started");
-    ps("cd ~; palisade ps").fails().says("name one of the sandboxes: broken, inner, outer, plain");
-    ps("palisade ps stray").fails().says("no sandbox named stray");
+    ps("palisade ps").fails().stderr_contains("outer has never been started");
+    ps("cd inner/deep; palisade ps").fails().stderr_contains("inner has never been started");
+    ps("palisade ps plain").fails().stderr_contains("plain has never been started");
+    ps("cd ~; palisade ps").fails().stderr_contains("name one of the sandboxes: broken, inner, outer, plain");
+    ps("palisade ps stray").fails().stderr_contains("no sandbox named stray");
     ps("palisade sandbox list | cut -c-24")
         .ok()
-        .says("broken/palisade.toml:1")
+        .stderr_contains("broken/palisade.toml:1")
         .prints("inner  docker  absent   \nouter  docker  absent   \nplain  docker  absent");
 }

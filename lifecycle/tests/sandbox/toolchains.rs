@@ -65,11 +65,11 @@ fn cargo_in_a_container_fetches_from_the_hosts_mirror() {
         tools = tools.display()
     ))
     .ok()
-    .shows("dep-1.0.0.crate")
+    .stdout_contains("dep-1.0.0.crate")
     .never_shows(SECRET);
     lab.host("palisade run --runtime docker -- test ! -e /.cargo").ok();
     lab.install("--image=$NAME").ok();
-    lab.inside("cat /.cargo/config.toml").ok().shows(&format!("sparse+{url}/")).never_shows(SECRET);
+    lab.inside("cat /.cargo/config.toml").ok().stdout_contains(&format!("sparse+{url}/")).never_shows(SECRET);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn a_mirror_with_a_password_in_its_address_is_carried_without_that() {
         r#"mkdir ~/.cargo; echo 'source.own.registry = "sparse+https://me:{SECRET}@a.test/x/"' > ~/.cargo/config.toml"#
     ))
     .ok();
-    it.run(&[], "cat ~/.cargo/config.toml").ok().shows(r#""sparse+https://a.test/x/""#).never_shows(SECRET);
+    it.run(&[], "cat ~/.cargo/config.toml").ok().stdout_contains(r#""sparse+https://a.test/x/""#).never_shows(SECRET);
 }
 
 #[test]

@@ -32,7 +32,10 @@ fn each_format_is_installed_and_removed_exactly() {
         shop.catalog(&format!("\u{feff}[[tool.demo.download]]\r\nurl = 'ORIGIN/{file}'\r\nsha256 = '{pin}'\n{fields}"));
         shop.has("tool demo", "absent");
         let done = shop.run("tool install demo");
-        done.ok().prints("demo is installed: demo 1.0").says("the pinned one").says("not on your PATH");
+        done.ok()
+            .prints("demo is installed: demo 1.0")
+            .stderr_contains("the pinned one")
+            .stderr_contains("not on your PATH");
         assert_eq!(done.stderr.contains("2.9 of 2.9 MiB (100%)"), file == "large", "{done:#?}");
         shop.files().prints(&format!("./bin/demo ./bin/mine{more} {receipt}"));
         shop.it.host("~/.local/bin/demo; find ~/.local -perm /6000").ok().prints("demo 1.0");
@@ -53,7 +56,7 @@ fn a_failed_upgrade_keeps_the_old_version() {
     );
     let offer = |fields: &str| shop.catalog(&format!("[[tool.demo.download]]\n{fields}"));
     offer("url = 'ORIGIN/program'");
-    shop.run("tool install demo").ok().says("no hash is pinned");
+    shop.run("tool install demo").ok().stderr_contains("no hash is pinned");
     for (fields, fault) in [
         (format!("url = 'ORIGIN/newer'\nsha256 = '{}'", shop.digest("program")).as_str(), "and should be"),
         ("url = 'ORIGIN/missing'", "answered 404"),
@@ -63,7 +66,7 @@ fn a_failed_upgrade_keeps_the_old_version() {
         ("url = 'ORIGIN/newer'\narch.vax = 'vax'", "no build for"),
     ] {
         offer(fields);
-        shop.run("tool install demo").fails().says(fault);
+        shop.run("tool install demo").fails().stderr_contains(fault);
         shop.it.host("~/.local/bin/demo").prints("demo 1.0");
         shop.files().prints("./bin/demo ./share/palisade/tool-demo.json");
         shop.has("tool demo", "installed");
@@ -81,15 +84,15 @@ fn the_users_own_files_are_neither_replaced_nor_removed() {
     shop.catalog("[[tool.demo.download]]\nurl = 'ORIGIN/program'");
     shop.has("tool demo", "external");
     shop.run("tool install demo").ok().never_shows("downloading");
-    shop.run("tool install demo --force").fails().says("move that away");
+    shop.run("tool install demo --force").fails().stderr_contains("move that away");
     shop.run("tool uninstall demo --force").ok();
     shop.it.host("~/.local/bin/demo; rm ~/.local/bin/demo").prints("demo mine");
 
     shop.run("tool install demo").ok();
     shop.it.host("install ~/www/mine ~/.local/bin/demo").ok();
-    shop.run("tool uninstall demo").fails().says("has changed").says("--force");
+    shop.run("tool uninstall demo").fails().stderr_contains("has changed").stderr_contains("--force");
     shop.it.host("sed -i s,bin/demo,../www/mine, ~/.local/share/palisade/tool-demo.json").ok();
-    shop.run("tool uninstall demo --force").fails().says("damaged");
+    shop.run("tool uninstall demo --force").fails().stderr_contains("damaged");
     shop.it.host("sed -i s,../www/mine,bin/demo, ~/.local/share/palisade/tool-demo.json").ok();
     shop.run("tool uninstall demo --force").ok();
     shop.files().prints("");
@@ -110,7 +113,7 @@ fn an_interrupted_download_installs_nothing() {
             Some(signal) => kill(Pid::from_raw(child.id().try_into().unwrap()), signal).unwrap(),
             None => drop(client),
         }
-        Done::from(child.wait_with_output().unwrap()).fails().says(says);
+        Done::from(child.wait_with_output().unwrap()).fails().stderr_contains(says);
         shop.has("tool demo", "absent");
         assert_eq!(shop.files().stdout.contains("staging"), signal == Some(Signal::SIGKILL));
     }

@@ -74,16 +74,16 @@ fn an_agent_may_not_install_on_the_host_or_widen_a_list() {
 #[test]
 fn what_cannot_be_installed_is_refused_with_the_way_on() {
     let it = Fixture::new(None);
-    it.host("palisade tool install herdr").fails().says("there is no sandbox yet").says("--host");
-    it.host("palisade tool install nothing --host").fails().says("there are: agent-browser");
-    it.host("palisade tool uninstall nothing --host").fails().says("there is no tool named nothing");
-    it.host("palisade tool install gh --host").fails().says("comes with an image");
-    it.host("palisade tool install desktop").fails().says("for the host only");
-    it.host("palisade harness install t3code --host").fails().says("npx --yes t3");
-    it.host("PALISADE_SANDBOX=docker palisade tool list --host").fails().says("on the host only");
+    it.host("palisade tool install herdr").fails().stderr_contains("there is no sandbox yet").stderr_contains("--host");
+    it.host("palisade tool install nothing --host").fails().stderr_contains("there are: agent-browser");
+    it.host("palisade tool uninstall nothing --host").fails().stderr_contains("there is no tool named nothing");
+    it.host("palisade tool install gh --host").fails().stderr_contains("comes with an image");
+    it.host("palisade tool install desktop").fails().stderr_contains("for the host only");
+    it.host("palisade harness install t3code --host").fails().stderr_contains("npx --yes t3");
+    it.host("PALISADE_SANDBOX=docker palisade tool list --host").fails().stderr_contains("on the host only");
     it.host("echo '[tool.x' > ~/.palisade/catalog.toml; palisade tool list")
         .fails()
-        .says("catalog.toml")
-        .says("line 1");
+        .stderr_contains("catalog.toml")
+        .stderr_contains("line 1");
     assert!(!it.home.join(".local").exists());
 }

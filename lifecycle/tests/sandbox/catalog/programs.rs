@@ -19,14 +19,14 @@ END"#,
          env.INTO = '{prefix}/lib/h'\nowns = ['lib/h']",
     );
     let install = |mood: &str| shop.it.host(&format!("echo {mood} > ~/mood; palisade harness install hermes --host"));
-    install("fail").fails().says("its install script failed");
+    install("fail").fails().stderr_contains("its install script failed");
     shop.files().prints("");
     install("crash").fails();
     shop.it.host("~/.local/bin/hermes; test ! -e ~/.hermes").ok();
     shop.has("harness hermes", "incomplete");
 
     shop.it.host("mkdir ~/.hermes; mkdir ~/.hermes/config.yaml").ok();
-    install("fine").fails().says("bin/extra appeared too").says("NOT guarded");
+    install("fine").fails().stderr_contains("bin/extra appeared too").stderr_contains("NOT guarded");
     shop.it.host("rmdir ~/.hermes/config.yaml; ls ~/.local/lib/h").prints("after; $(x)\nhermes");
     install("fine").ok().never_shows("downloading");
     shop.it.host("grep -q 'palisade guard hook' ~/.hermes/config.yaml; test -x ~/.palisade/bin/palisade").ok();
@@ -50,7 +50,7 @@ fn npm_installs_a_built_in_harness_from_the_users_registry() {
     shop.it.host(&publish).ok();
     shop.run("harness install claude").ok();
     shop.it.host("~/.local/bin/claude; grep -q PreToolUse ~/.claude/settings.json").ok().prints("demo 1.0");
-    shop.run("harness install codex").fails().says("npm failed");
+    shop.run("harness install codex").fails().stderr_contains("npm failed");
     shop.run("harness uninstall claude").ok();
     shop.files().prints("./lib/node_modules/@anthropic-ai/other/x");
 }
@@ -65,9 +65,13 @@ fn root_steps_are_shown_and_run_only_when_agreed_to() {
     assert!(placed.unwrap().success());
     let entry = "[tool.demo]\nrootSteps = ['cp ~/www/program ~/.local/bin/demo; echo on $PATH.', 'test -e ~/ready; echo done >> ~/log']";
     shop.catalog(&format!("{entry}\nsystem = 'plan9'"));
-    shop.run("tool install demo --yes").fails().says("written for plan9");
+    shop.run("tool install demo --yes").fails().stderr_contains("written for plan9");
     shop.catalog(entry);
-    shop.run("tool install demo").fails().says("1. cp ~/www/program").says("2. test -e").says("--yes");
+    shop.run("tool install demo")
+        .fails()
+        .stderr_contains("1. cp ~/www/program")
+        .stderr_contains("2. test -e")
+        .stderr_contains("--yes");
     let mut terminal = Terminal::open(&shop.it);
     terminal.send("palisade tool install demo --host\n").see("2. test -e").see("Run them? [y/N]");
     terminal.send("\n").see("nothing was run").see("host> ");
@@ -76,10 +80,12 @@ fn root_steps_are_shown_and_run_only_when_agreed_to() {
     terminal.send("palisade tool install demo --host\n").see("[y/N]").send("y\n").see("step 2 failed").see("host> ");
     shop.has("tool demo", "incomplete");
     shop.it.host("touch ~/ready; rm ~/log").ok();
-    shop.run("tool install demo --yes").ok().says("on /usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin.");
+    shop.run("tool install demo --yes")
+        .ok()
+        .stderr_contains("on /usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin.");
     shop.it.host("cat ~/log").prints("sudo\nsudo\ndone");
     shop.has("tool demo", "external");
-    shop.run("tool uninstall demo").fails().says("package manager");
+    shop.run("tool uninstall demo").fails().stderr_contains("package manager");
 }
 
 #[test]
@@ -99,7 +105,7 @@ fn a_reinstall_loses_nothing_that_was_put_in_an_owned_folder() {
         shop.has("tool demo", "installed");
         shop.it.host(&format!("sleep 0.05; {add} ~/.local/lib/d/sub/notes")).ok();
         recipe(version);
-        shop.run("tool install demo").fails().says("sub/notes is newer").says("--force");
+        shop.run("tool install demo").fails().stderr_contains("sub/notes is newer").stderr_contains("--force");
         shop.it.host("test -s ~/.local/lib/d/sub/notes").ok();
         shop.run("tool install demo --force").ok();
     }

@@ -16,8 +16,15 @@ fn a_harness_is_installed_into_a_sandbox_once_its_hosts_are_allowed() {
     .ok();
     lab.host(&format!("palisade egress allow --address {address}")).ok();
     let offer = format!("palisade egress allow --sandbox {} ", lab.name);
-    lab.host("palisade harness install pi").fails().says(&offer).says("model.test").says("not on the allow list");
-    lab.host("palisade harness install pi --allow-hosts").ok().says("denied.test, which").never_shows("\x1b");
+    lab.host("palisade harness install pi")
+        .fails()
+        .stderr_contains(&offer)
+        .stderr_contains("model.test")
+        .stderr_contains("not on the allow list");
+    lab.host("palisade harness install pi --allow-hosts")
+        .ok()
+        .stderr_contains("denied.test, which")
+        .never_shows("\x1b");
     lab.host("palisade egress check model.test; test ! -e ~/.local/bin").ok();
     lab.host("palisade egress check denied.test").fails();
     lab.inside(r#"pi; grep '"/run/palisade/bin/palisade","guard","hook","--managed"' ~/.pi/agent/extensions/*"#).ok();
@@ -26,5 +33,5 @@ fn a_harness_is_installed_into_a_sandbox_once_its_hosts_are_allowed() {
 
     lab.inside("palisade harness uninstall pi; ls ~/.local/bin | wc -l | grep -x 0").ok();
     lab.host("palisade harness status pi").fails();
-    lab.host("palisade stop >&2; palisade tool list | grep -c '?$'").ok().says("is stopped");
+    lab.host("palisade stop >&2; palisade tool list | grep -c '?$'").ok().stderr_contains("is stopped");
 }

@@ -12,8 +12,8 @@ use crate::model::Model;
 fn on_docker_it_serves_apt_ssh_and_the_agents_and_is_rebuilt() {
     with_the_default_image("docker", |lab, image| {
         lab.inside("echo kept > ~/file").ok();
-        lab.host("palisade sandbox upgrade --version 1.0.0").fails().says("built here");
-        lab.host("palisade sandbox upgrade").ok().says("building the sandbox's image");
+        lab.host("palisade sandbox upgrade --version 1.0.0").fails().stderr_contains("built here");
+        lab.host("palisade sandbox upgrade").ok().stderr_contains("building the sandbox's image");
         assert_ne!(lab.host("$ENGINE inspect -f '{{.Config.Image}}' $NAME").stdout, image);
         lab.inside("cat ~/file").ok().prints("kept");
         crate::one_off::images::apt_installs_a_package(lab);
@@ -37,7 +37,7 @@ fn with_the_default_image(engine: &'static str, then: impl Fn(&Lab, &str) + Sync
         let built = lab.install(&format!("--base $NAME-base --checkout . --ssh-key ~/key.pub --ssh-port {port}"));
         let image = lab.host("$ENGINE inspect -f '{{.Config.Image}}' $NAME").stdout;
         let _cleanup = Cleanup(lab, format!("palisade destroy --yes; $ENGINE rmi {image}"));
-        built.ok().says("building the sandbox's image");
+        built.ok().stderr_contains("building the sandbox's image");
         lab.inside("node --version; gh --version; git commit -qm inside --allow-empty; git status --short >&2")
             .ok()
             .never_shows(".env");
@@ -74,10 +74,10 @@ fn logs_in_by_ssh(lab: &Lab, port: u16) {
              SSH_ASKPASS=~/ask SSH_ASKPASS_REQUIRE=force {ssh} -o PubkeyAuthentication=no -o NumberOfPasswordPrompts=1 sandbox@127.0.0.1 whoami"
         ))
     };
-    by_password("echo wrong").fails().says("(publickey)");
+    by_password("echo wrong").fails().stderr_contains("(publickey)");
     // The host key outlasts the restart, or this would be refused.
     lab.host("palisade config set access.sshPasswordAuth true --sandbox $NAME; palisade restart").ok();
-    by_password("echo wrong").fails().says("Permission denied");
+    by_password("echo wrong").fails().stderr_contains("Permission denied");
     by_password("palisade secret get SANDBOX_PASSWORD --sandbox $NAME").ok().prints("sandbox");
     lab.inside("echo \"<$SANDBOX_PASSWORD>\"").prints("<>");
 }

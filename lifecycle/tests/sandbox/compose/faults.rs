@@ -62,28 +62,28 @@ fn an_install_or_upgrade_that_is_killed_leaves_nothing_half_made() {
 fn a_change_that_fails_is_undone() {
     let lab = Lab::docker("failure", None);
     lab.host("palisade config set image.pullPolicy never").ok();
-    lab.install("--image=$NAME:absent").fails().says("pullPolicy is never");
-    lab.install("--no-build --base $NAME").fails().says("not built yet");
-    lab.install("--image=$NAME --checkout ~").fails().says("your whole home");
+    lab.install("--image=$NAME:absent").fails().stderr_contains("pullPolicy is never");
+    lab.install("--no-build --base $NAME").fails().stderr_contains("not built yet");
+    lab.install("--image=$NAME --checkout ~").fails().stderr_contains("your whole home");
     lab.host("mkdir ~/theirs; touch ~/theirs/file").ok();
-    lab.install("--image=$NAME --home-mount ~/theirs").fails().says("chown -R");
-    lab.install("--image=$NAME --egress open --deny a.test").fails().says("no proxy to apply");
-    lab.install("--image=$NAME --ssh").fails().says("nobody could log in");
+    lab.install("--image=$NAME --home-mount ~/theirs").fails().stderr_contains("chown -R");
+    lab.install("--image=$NAME --egress open --deny a.test").fails().stderr_contains("no proxy to apply");
+    lab.install("--image=$NAME --ssh").fails().stderr_contains("nobody could log in");
     // Static, so it gets as far as starting the containers, but it is not Palisade.
-    lab.install("--image=$NAME --linux-binary /bin/busybox").fails().says("did not become ready");
+    lab.install("--image=$NAME --linux-binary /bin/busybox").fails().stderr_contains("did not become ready");
     lab.leftovers().prints("");
     lab.host("docker create --name $NAME $NAME true").ok();
     let refused = lab.install("--image=$NAME");
     lab.host("docker rm $NAME").ok();
-    refused.fails().says("is not this sandbox's");
+    refused.fails().stderr_contains("is not this sandbox's");
 
     lab.install("--image=$NAME").ok();
     let before = lab.host(STATE);
-    lab.install("--allow new.test --linux-binary /bin/busybox").fails().says("keeps its earlier settings");
-    lab.host("palisade sandbox upgrade --version 9.9.9").fails().says("has no image");
+    lab.install("--allow new.test --linux-binary /bin/busybox").fails().stderr_contains("keeps its earlier settings");
+    lab.host("palisade sandbox upgrade --version 9.9.9").fails().stderr_contains("has no image");
     lab.host("mkdir ~/bare; tar c -C ~/bare . | docker import - $NAME:3.0.0; palisade sandbox upgrade --version 3.0.0")
         .fails()
-        .says("has no shell");
+        .stderr_contains("has no shell");
     lab.host(STATE).prints(before.ok().stdout.trim_end());
     assert_eq!(lab.status_of("http://new.test/"), "403");
 
@@ -96,13 +96,13 @@ fn a_change_that_fails_is_undone() {
         Signal::SIGKILL,
     );
     lab.host(HAS_WRITTEN).ok();
-    lab.inside("true").ok().says("keeps its earlier settings");
+    lab.inside("true").ok().stderr_contains("keeps its earlier settings");
     lab.host(STATE).prints(before.stdout.trim_end());
 
     // Another operator's sandbox of the same name is neither adopted nor removed.
     lab.host("export PALISADE_HOME=~/.palisade; palisade sandbox install docker --yes --name $NAME --image=$NAME")
         .fails()
-        .says("is not this sandbox's");
+        .stderr_contains("is not this sandbox's");
     lab.host("palisade verify $NAME").ok();
 }
 

@@ -24,10 +24,10 @@ fn an_entry_is_adopted_with_its_home() {
     // AGRO's container and volume are still there.
     lab.host("docker rm $NAME; docker volume rm ${NAME}_workspace").ok();
     assert!(imported.ok().stdout.contains("docker  absent"), "{imported:#?}");
-    beside.fails().says("runs on the same home");
+    beside.fails().stderr_contains("runs on the same home");
     used.ok().prints(&format!("login\n{SECRET}"));
     listed.ok();
-    destroyed.ok().says("stays");
+    destroyed.ok().stderr_contains("stays");
 }
 
 /// No engine answers.
@@ -51,8 +51,8 @@ fn nothing_of_an_entry_is_lost_or_changed() {
     it.host("palisade sandbox list --json").prints("[]");
     import(&it, "~/.agro/sandboxes/demo/agro.json")
         .ok()
-        .says("cron.agentBin, hands")
-        .says("egress is open")
+        .stderr_contains("cron.agentBin, hands")
+        .stderr_contains("egress is open")
         .never_shows(SECRET);
     assert_eq!(theirs(), before);
 
@@ -68,7 +68,7 @@ fn nothing_of_an_entry_is_lost_or_changed() {
     assert_eq!(shown, expected);
     it.host("palisade secret get GH_TOKEN --sandbox demo; palisade secret get OWN --sandbox demo; grep -c agentBin ~/.palisade/sandboxes/demo/imported/agro.json")
         .prints(&format!("{SECRET}\n1\n1"));
-    import(&it, "~/.agro/sandboxes/demo").fails().says("--name");
+    import(&it, "~/.agro/sandboxes/demo").fails().stderr_contains("--name");
 }
 
 #[test]
@@ -78,15 +78,18 @@ fn a_projects_file_is_asked_about_and_a_bad_one_is_named() {
         std::fs::write(it.project.join("agro.json"), json).unwrap();
         import(&it, &format!("agro.json {flags}"))
     };
-    with(r#"{"access": {"dockerSocket": true}}"#, "").fails().says("dockerSocket = true").says("--yes");
+    with(r#"{"access": {"dockerSocket": true}}"#, "")
+        .fails()
+        .stderr_contains("dockerSocket = true")
+        .stderr_contains("--yes");
     it.host("mkdir -p sandboxes/dev; cp agro.json sandboxes/dev").ok();
-    import(&it, "sandboxes/dev").fails().says("--yes");
-    with(r#"{"access": {"ssh": "yes"}}"#, "--yes").fails().says("agro.json:1: access.ssh");
-    with(r#"{"timezone": null}"#, "--yes").fails().says("timezone cannot be null");
-    with(r#"{"access": {"egressAllow": ["https://a.test"]}}"#, "--yes").fails().says("access.egressAllow");
-    with("{\n,", "--yes").fails().says("line 2");
+    import(&it, "sandboxes/dev").fails().stderr_contains("--yes");
+    with(r#"{"access": {"ssh": "yes"}}"#, "--yes").fails().stderr_contains("agro.json:1: access.ssh");
+    with(r#"{"timezone": null}"#, "--yes").fails().stderr_contains("timezone cannot be null");
+    with(r#"{"access": {"egressAllow": ["https://a.test"]}}"#, "--yes").fails().stderr_contains("access.egressAllow");
+    with("{\n,", "--yes").fails().stderr_contains("line 2");
     it.host("palisade sandbox list --json").prints("[]");
-    with("{}", "--yes").ok().says("not AGRO's: TOKEN");
+    with("{}", "--yes").ok().stderr_contains("not AGRO's: TOKEN");
     it.host("palisade secret list --sandbox project --json").prints("[]");
 }
 
@@ -98,11 +101,11 @@ fn a_clones_secrets_are_named_first_and_never_reached_through_a_link() {
            mkdir .devcontainer; echo GH_TOKEN={SECRET} | tee ~/.palisade/.env > .devcontainer/.env"#
     ))
     .ok();
-    import(&it, ".").fails().says(".devcontainer/.env: GH_TOKEN").never_shows(SECRET);
+    import(&it, ".").fails().stderr_contains(".devcontainer/.env: GH_TOKEN").never_shows(SECRET);
     let planned = import(&it, ". --dry-run");
-    planned.ok().says(".devcontainer/.env: GH_TOKEN").never_shows(SECRET);
+    planned.ok().stderr_contains(".devcontainer/.env: GH_TOKEN").never_shows(SECRET);
     for name in ["p", "h"] {
-        planned.shows(&format!("\"{}\"", it.home.join(name).display()));
+        planned.stdout_contains(&format!("\"{}\"", it.home.join(name).display()));
     }
     it.host("ln -sf ../.env .devcontainer/.env").ok();
     import(&it, ". --dry-run").ok();
@@ -110,7 +113,7 @@ fn a_clones_secrets_are_named_first_and_never_reached_through_a_link() {
         ["rm -r .devcontainer; ln -s ~/.palisade .devcontainer", "rm .devcontainer; ln -sf ~/.palisade/.env .env"]
     {
         it.host(link).ok();
-        import(&it, ". --yes").fails().says("through a link");
+        import(&it, ". --yes").fails().stderr_contains("through a link");
     }
     it.host("palisade sandbox list --json").prints("[]");
 }

@@ -42,14 +42,14 @@ END"#,
         .ok();
         let refused = lab.install("--image=$NAME --compose-override ~/loose.yml");
         let named = "\n  sandbox.cap_add=NET_ADMIN\n  sandbox.devices=/dev/null:/dev/other\n  sandbox.networks=outer\n  sandbox.pid\n  sandbox.privileged\n  sandbox.volumes=/var/empty:/mnt\nTake";
-        refused.fails().says(&format!("boundary:{named}"));
-        lab.install("--image=$NAME --deny @apt").fails().says("access.egressDeny cannot be applied: @apt");
+        refused.fails().stderr_contains(&format!("boundary:{named}"));
+        lab.install("--image=$NAME --deny @apt").fails().stderr_contains("access.egressDeny cannot be applied: @apt");
         lab.leftovers().prints("");
 
         let flags = format!(
             "--image=$NAME --publish {shown} --host-port {local} --cpus 0.5 --memory 256M --compose-override ~/fine.yml"
         );
-        lab.install(&format!("{flags} --acknowledge sandbox.cap_add=CHOWN")).ok().says("as acknowledged");
+        lab.install(&format!("{flags} --acknowledge sandbox.cap_add=CHOWN")).ok().stderr_contains("as acknowledged");
         let script = format!(
             "httpd -h /www -p 127.0.0.1:{shown}; echo $EXTRA; curl -sS --noproxy db db; curl -sS localhost:{local}"
         );
@@ -58,7 +58,9 @@ END"#,
             .prints("hello\n268435456");
 
         // The audit is made again at each start.
-        lab.host("sed -i s/CHOWN/SYS_ADMIN/ ~/fine.yml; palisade restart").fails().says("sandbox.cap_add=SYS_ADMIN");
+        lab.host("sed -i s/CHOWN/SYS_ADMIN/ ~/fine.yml; palisade restart")
+            .fails()
+            .stderr_contains("sandbox.cap_add=SYS_ADMIN");
         lab.host(&format!("curl -sS 127.0.0.1:{shown}")).prints("hello");
         lab.host("palisade destroy --yes").ok();
         lab.leftovers().prints("");
@@ -80,12 +82,12 @@ services:
 END"#
         ))
         .ok();
-        lab.host("palisade compose overlay --service absent").fails().says("agent, db, loose");
+        lab.host("palisade compose overlay --service absent").fails().stderr_contains("agent, db, loose");
         lab.host("palisade compose overlay --service loose")
             .fails()
             .prints("")
-            .says("loose.networks=default\n  loose.privileged")
-            .says("home:/h\n  loose.volumes=/var/run/docker.sock:/s\nTake");
+            .stderr_contains("loose.networks=default\n  loose.privileged")
+            .stderr_contains("home:/h\n  loose.volumes=/var/run/docker.sock:/s\nTake");
         lab.host(
             r#"printf '[access]\negressDeny = ["c.test"]\n' > palisade.toml
                palisade config set limits.memory 256M; palisade config set access.publish 9"#,
@@ -105,7 +107,7 @@ END"#
             r#"{compose} down --timeout 1; docker rmi $(grep -o 'localhost/palisade-proxy[^"]*' ~/overlay.yaml)"#
         );
         lab.host(&down);
-        started.ok().says("still reaches db").says("does not open access.publish");
+        started.ok().stderr_contains("still reaches db").stderr_contains("does not open access.publish");
         seen.prints("hello\n403\ndenied\n1\n268435456\nhello\na.test:443 is not on the allow list\nb.test\n!c.test");
     });
 }
@@ -115,7 +117,7 @@ END"#
 fn open_egress_and_the_engines_socket_are_said_aloud() {
     let (lab, port) = (Lab::docker("open", None), free_port());
     let done = lab.install(&format!("--image=$NAME --egress open --publish {port} --docker-socket"));
-    assert!(done.ok().says("WARNING").stdout.contains("egress is open"), "{done:#?}");
+    assert!(done.ok().stderr_contains("WARNING").stdout.contains("egress is open"), "{done:#?}");
     lab.host("docker run -d --init --name $NAME-origin --network palisade-${NAME}_default $NAME httpd -f -h /www").ok();
     let script = format!(
         "httpd -h /www -p 127.0.0.1:{port}; curl -sS {}-origin; test -w /var/run/docker.sock; echo \"<$HTTP_PROXY>\"",
@@ -123,7 +125,7 @@ fn open_egress_and_the_engines_socket_are_said_aloud() {
     );
     lab.inside(&script).ok().prints("hello\n<>");
     lab.host(&format!("curl -sS 127.0.0.1:{port}; docker rm -f $NAME-origin >&2")).prints("hello");
-    lab.host("palisade egress log $NAME").fails().says("--egress allowlist");
+    lab.host("palisade egress log $NAME").fails().stderr_contains("--egress allowlist");
 
     lab.install("--egress allowlist --docker-socket=false").ok().never_shows("WARNING");
     assert_eq!(lab.status_of("http://a.test/"), "403");
@@ -135,9 +137,11 @@ fn open_egress_and_the_engines_socket_are_said_aloud() {
 fn an_editor_gets_the_same_project_and_an_agent_cannot_edit_an_override() {
     let lab = Lab::docker("editor", None);
     lab.host("echo 'services: {sandbox: {environment: {EXTRA: \"<${TOKEN-}>\"}}}' | tee ~/extra.yml > extra.yml; chown -R 1000:1000 .").ok();
-    lab.install("--image=$NAME --checkout . --compose-override extra.yml").fails().says("writable-override=");
+    lab.install("--image=$NAME --checkout . --compose-override extra.yml")
+        .fails()
+        .stderr_contains("writable-override=");
     lab.host("touch dev.env; echo \"services: {sandbox: {env_file: $PWD/dev.env}}\" > ~/indirect.yml").ok();
-    lab.install("--image=$NAME --checkout . --compose-override ~/indirect.yml").fails().says("env_file=");
+    lab.install("--image=$NAME --checkout . --compose-override ~/indirect.yml").fails().stderr_contains("env_file=");
     lab.install("--image=$NAME --checkout . --compose-override ~/extra.yml").ok();
     lab.host(&format!("echo {SECRET} | palisade secret set TOKEN --sandbox $NAME; palisade stop")).ok();
 

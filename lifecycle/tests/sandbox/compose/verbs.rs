@@ -23,13 +23,13 @@ fn a_sandbox_is_installed_used_and_destroyed() {
         for verb in
             ["sandbox list", "stop", "egress allow x.test", "secret get X", "config set timezone UTC", "shell --root"]
         {
-            lab.inside(&format!("env -u PALISADE_SANDBOX palisade {verb}")).fails().says("on the host only");
+            lab.inside(&format!("env -u PALISADE_SANDBOX palisade {verb}")).fails().stderr_contains("on the host only");
         }
         assert_eq!(lab.inside("exit 7").status.code(), Some(7));
         lab.as_root("id -u; touch /by-root; chown 5 /by-root; grep CapBnd /proc/self/status")
             .ok()
             .prints("0\nCapBnd:\t00000000000000db");
-        lab.as_root("touch /etc/claude-code/x").fails().says("Read-only");
+        lab.as_root("touch /etc/claude-code/x").fails().stderr_contains("Read-only");
         lab.host("palisade verify $NAME").ok();
 
         lab.host(&format!("echo {SECRET} | palisade secret set ANY_NAME --sandbox $NAME")).ok();
@@ -47,13 +47,13 @@ fn a_sandbox_is_installed_used_and_destroyed() {
         lab.host("palisade stop; palisade sandbox list --json | grep status")
             .ok()
             .prints(&format!("{name} is stopped\n    \"status\": \"stopped\""));
-        lab.host("palisade verify $NAME").fails().says("palisade start");
+        lab.host("palisade verify $NAME").fails().stderr_contains("palisade start");
         lab.host("palisade start; palisade restart -- --timeout 1").ok();
         lab.inside("cat ~/file; ls /by-root").ok().prints("kept\n/by-root");
         lab.host("palisade config set timezone Europe/Oslo --sandbox $NAME; palisade start")
             .ok()
-            .says("without your change to timezone");
-        lab.host("palisade restart").ok().says("has a new container");
+            .stderr_contains("without your change to timezone");
+        lab.host("palisade restart").ok().stderr_contains("has a new container");
         lab.host(
             "$ENGINE tag $NAME $NAME:1.2.3; palisade sandbox upgrade $NAME --version v1.2.3; palisade sandbox upgrade",
         )
@@ -64,10 +64,10 @@ fn a_sandbox_is_installed_used_and_destroyed() {
         lab.host("$ENGINE stop $NAME").ok();
         lab.inside("cat ~/file; echo $TZ").ok().prints("kept\nEurope/Oslo");
 
-        lab.host("palisade destroy").fails().says(&format!("palisade-{name}_home")).says("--yes");
+        lab.host("palisade destroy").fails().stderr_contains(&format!("palisade-{name}_home")).stderr_contains("--yes");
         lab.host("palisade destroy --yes").ok();
         lab.leftovers().prints("");
-        lab.inside("true").fails().says("there is no sandbox yet");
+        lab.inside("true").fails().stderr_contains("there is no sandbox yet");
     });
 }
 
@@ -78,7 +78,7 @@ fn a_blocked_host_takes_one_command_and_ports_are_relayed() {
         let (shown, local) = (free_port(), serve("127.0.0.1", |_| Some(b"local".into())));
         let holder = TcpListener::bind(("127.0.0.1", shown)).unwrap();
         let flags = format!("--image=$NAME --publish {shown} --host-port {local}");
-        lab.install(&flags).fails().says("is in use");
+        lab.install(&flags).fails().stderr_contains("is in use");
         drop(holder);
         lab.install(&flags).ok();
         lab.inside(&format!("httpd -h /www -p 127.0.0.1:{shown}; curl -sS localhost:{local}")).ok().prints("local");
@@ -87,7 +87,7 @@ fn a_blocked_host_takes_one_command_and_ports_are_relayed() {
 
         let (address, port) = lab.origin();
         if lab.engine == "docker" {
-            lab.host("docker exec $NAME-origin nc -w 2 proxy 3128 < /dev/null").fails().says("refused");
+            lab.host("docker exec $NAME-origin nc -w 2 proxy 3128 < /dev/null").fails().stderr_contains("refused");
         }
         let url = format!("http://{address}:{port}/");
         // One command lifts both the host and its private address.
@@ -127,7 +127,7 @@ fn a_blocked_host_takes_one_command_and_ports_are_relayed() {
 fn a_checkout_is_live_masked_and_audited() {
     on_each_engine("checkout", |lab| {
         lab.host("mkdir ~/kept api; echo > ~/kept/old; cp .env api").ok();
-        lab.install("--image=$NAME --checkout . --home-mount ~/kept").ok().says("masked .env");
+        lab.install("--image=$NAME --checkout . --home-mount ~/kept").ok().stderr_contains("masked .env");
         lab.inside("pwd; cat README .env; echo new > made; echo login > ~/login; ls ~/old")
             .ok()
             .prints("/home/sandbox/harness\none\n/home/sandbox/old");
@@ -135,8 +135,8 @@ fn a_checkout_is_live_masked_and_audited() {
         for change in ["touch .git/hooks/pre-commit", "mv .git moved", "rm .env", "echo x > ~/.codex/.env"] {
             lab.inside(change).fails();
         }
-        lab.inside(r"printf '[core]\nfsmonitor = planted\n' >> .git/config").ok().says("quarantined");
-        lab.host("cat .git/config").never_shows("planted");
+        lab.inside(r"printf '[core]\nfsmonitor = planted\n' >> .git/config").ok().stderr_contains("quarantined");
+        lab.host("cat .git/config").ok().never_shows("planted");
 
         // The operator lets one denied call through.
         let call = r#"echo '{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"cat .env"}}' | palisade guard hook --managed"#;
@@ -154,12 +154,12 @@ fn a_checkout_is_live_masked_and_audited() {
         lab.inside("pidof sleep").ok();
 
         lab.host("cd api; palisade shell -- pwd").ok().prints("/home/sandbox/harness/api");
-        assert_eq!(lab.host("palisade shell -- absent").says("harness list").status.code(), Some(127));
+        assert_eq!(lab.host("palisade shell -- absent").stderr_contains("harness list").status.code(), Some(127));
         // Traffic does not wait for the log.
         lab.inside("curl -s https://c.test || sleep 1")
-            .says("blocked meanwhile: c.test:443")
-            .says(&format!("allow --sandbox {} c.test\n", lab.name));
-        lab.inside("true").never_shows("blocked");
+            .stderr_contains("blocked meanwhile: c.test:443")
+            .stderr_contains(&format!("allow --sandbox {} c.test\n", lab.name));
+        lab.inside("true").ok().never_shows("blocked");
 
         // A secret stays masked, wherever the agent moves it and whatever git is told.
         lab.inside("mkdir node_modules; mv api node_modules/").ok();
@@ -167,20 +167,20 @@ fn a_checkout_is_live_masked_and_audited() {
 
         // An editor saves by renaming, which the mask does not outlast.
         lab.host("cp .env .env.local").ok();
-        lab.inside("true").ok().says("not covered: .env.local");
+        lab.inside("true").ok().stderr_contains("not covered: .env.local");
         lab.host("cp .env new; mv new .env").ok();
-        lab.inside("cat .env").fails().prints("").says("not covered: .env");
+        lab.inside("cat .env").fails().prints("").stderr_contains("not covered: .env");
         lab.host("palisade verify $NAME | grep ^FAIL | grep -c masked").prints("1");
-        lab.host("palisade restart; palisade verify $NAME").ok().says("git now tracks");
+        lab.host("palisade restart; palisade verify $NAME").ok().stderr_contains("git now tracks");
         lab.inside("cat .env node_modules/api/.env").ok().prints("");
 
-        lab.host("mv ~/kept ~/moved; ln -s .ssh ~/kept; palisade restart").fails().says("now leads to");
+        lab.host("mv ~/kept ~/moved; ln -s .ssh ~/kept; palisade restart").fails().stderr_contains("now leads to");
         lab.host("rm ~/kept; mv ~/moved ~/kept").ok();
-        lab.install("--home-mount ~/other").fails().says("--force");
+        lab.install("--home-mount ~/other").fails().stderr_contains("--force");
         lab.host("$ENGINE exec $NAME sh -c 'echo {} > .mcp.json'; palisade destroy --yes")
             .ok()
-            .says("quarantined")
-            .says("stays");
+            .stderr_contains("quarantined")
+            .stderr_contains("stays");
         lab.host("cat ~/kept/login; test ! -e .mcp.json").ok().prints("login");
     });
 }
@@ -189,7 +189,7 @@ fn a_checkout_is_live_masked_and_audited() {
 #[ignore = "needs Docker, Compose and static busybox"]
 fn the_wizard_asks_and_destroy_wants_the_name() {
     let lab = Lab::docker("wizard", None);
-    lab.host("palisade sandbox install docker --image=$NAME").fails().says("add --yes");
+    lab.host("palisade sandbox install docker --image=$NAME").fails().stderr_contains("add --yes");
     let mut terminal = Terminal::with(lab.command("setsid"));
     lab.host("mkdir -p ~/zones/Asia; touch ~/zones/UTC ~/zones/Asia/Tokyo").ok();
     terminal.send("TZDIR=~/zones palisade sandbox install docker --image=$NAME\n").see("Name [sbx-");
@@ -218,7 +218,7 @@ fn a_parent_proxy_keeps_its_exceptions_and_has_to_be_reachable() {
             "HTTPS_PROXY={parent} NO_PROXY=inner.test palisade sandbox install docker --yes --name $NAME --image $NAME"
         ))
     };
-    install("http://localhost:3128").fails().says("cannot reach this machine's loopback");
+    install("http://localhost:3128").fails().stderr_contains("cannot reach this machine's loopback");
     install("http://parent.test:3128").ok();
     lab.host("palisade compose config | grep -e --parent-except=.inner.test").ok();
 }
@@ -231,6 +231,6 @@ fn a_closed_socket_is_not_taken_for_a_stopped_engine() {
            PATH=~/bin:$PATH palisade sandbox install docker --yes"#,
     )
     .fails()
-    .says("join its group")
+    .stderr_contains("join its group")
     .never_shows("start it");
 }

@@ -61,7 +61,7 @@ fn each_network_probe_can_fail() {
     lab.host("docker network connect bridge $NAME").ok();
     assert_eq!(lab.failures(), "route host-services other-sandboxes drift");
     // A start does not adopt such a change.
-    lab.host("palisade restart").ok().says("has a new container");
+    lab.host("palisade restart").ok().stderr_contains("has a new container");
     assert_eq!(lab.failures(), "");
 
     // A plain internal network, as an engine that ignores the option would make it.

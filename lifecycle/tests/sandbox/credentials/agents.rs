@@ -13,7 +13,7 @@ fn converse(it: &Fixture, origin: &Origin, command: &[&str], variable: Option<&s
     origin.host(&format!("echo {} > model-port; : > log", model.port));
     let mut run = it.palisade(&[&["run", "--"], command].concat());
     let done = finish(run.envs(variable.map(|name| (name, TOKEN))));
-    done.ok().says("kept outside").never_shows(TOKEN);
+    done.ok().stderr_contains("kept outside").never_shows(TOKEN);
     assert_eq!(it.host("cat found; rm found").stdout, "searched\n", "{done:#?} {:#?}", model.results());
     let log = origin.log();
     assert!(
@@ -74,17 +74,17 @@ fn only_the_launched_agents_key_is_bound_and_only_to_its_own_model() {
         finish(it.command("sh").args(["-c", &format!("PATH=~/bin:$PATH {keys} {start} \"$0\""), SEARCH]))
     };
     let inside = run("ANTHROPIC_BASE_URL=http://service.test palisade run claude");
-    assert!(inside.says("ANTHROPIC_API_KEY is not kept outside").stdout.contains("settings.json"));
+    assert!(inside.stderr_contains("ANTHROPIC_API_KEY is not kept outside").stdout.contains("settings.json"));
     // The copy that the last run left is replaced too.
-    run("palisade run claude").ok().prints("").says(
+    run("palisade run claude").ok().prints("").stderr_contains(
         "proxy: ANTHROPIC_API_KEY for api.anthropic.com; ANTHROPIC_AUTH_TOKEN in settings.json for api.anthropic.com\n",
     );
     assert!(run("palisade run --env ANTHROPIC_API_KEY claude").stdout.contains("ANTHROPIC_API_KEY="));
     it.host(&format!("echo {TOKEN}2 | palisade secret set CLAUDE_CODE_OAUTH_TOKEN")).ok();
-    run("palisade run claude").says("CLAUDE_CODE_OAUTH_TOKEN for api.anthropic.com");
+    run("palisade run claude").stderr_contains("CLAUDE_CODE_OAUTH_TOKEN for api.anthropic.com");
     let by_gateway =
         run("ANTHROPIC_BASE_URL=https://other.test palisade run --credential ANTHROPIC_API_KEY=a.test claude");
-    by_gateway.ok().says("ANTHROPIC_API_KEY for a.test; ANTHROPIC_AUTH").never_shows("OAUTH_TOKEN for");
+    by_gateway.ok().stderr_contains("ANTHROPIC_API_KEY for a.test; ANTHROPIC_AUTH").never_shows("OAUTH_TOKEN for");
     crate::agents::point_codex_at(&it, "https://service.test");
-    run("palisade run codex").ok().prints("").says("proxy: OPENAI_API_KEY for api.openai.com\n");
+    run("palisade run codex").ok().prints("").stderr_contains("proxy: OPENAI_API_KEY for api.openai.com\n");
 }

@@ -54,9 +54,11 @@ fn the_operators_gh_login_clones_and_pushes_only_where_it_may() {
         it.run(&[&["--credential", "github"], &rules[..]].concat(), &script)
             .ok()
             .prints("operator")
-            .says("remote: Palisade: github.com:443 does not take GET /me/other.git/info/refs?service=git-receive-pack")
-            .says("--allow-request 'push github.com/me/other.git'")
-            .says("no request rule limits what GH_TOKEN can do on uploads.github.com")
+            .stderr_contains(
+                "remote: Palisade: github.com:443 does not take GET /me/other.git/info/refs?service=git-receive-pack",
+            )
+            .stderr_contains("--allow-request 'push github.com/me/other.git'")
+            .stderr_contains("no request rule limits what GH_TOKEN can do on uploads.github.com")
             .never_shows(TOKEN);
         let subjects =
             origin.host("for name in mine other; do git -C repositories/me/$name.git log -1 --format=%s; done");
@@ -97,7 +99,7 @@ fn package_managers_read_a_private_registry_and_cannot_publish() {
         run_with(it, "TOKEN", &flags, &script)
             .ok()
             .prints("demo\nfound 0 vulnerabilities\ndemo-1.dist-info\nowner")
-            .says("does not take PUT /own");
+            .stderr_contains("does not take PUT /own");
         let log = origin.log();
         assert!(
             log.contains("GET registry.test/@scope%2fdemo") && log.contains("POST") && !log.contains("PUT"),

@@ -38,9 +38,9 @@ fn a_sandbox_never_holds_the_value_and_it_rotates_with_no_restart() {
         lab.host(&format!("echo {TOKEN} | palisade secret set API_TOKEN --host {host} --sandbox $NAME")).ok();
         // Until the next start, there is neither value nor placeholder, and a reload opens nothing.
         lab.host("palisade egress reload --sandbox $NAME").ok();
-        lab.inside(&format!("echo \"<$API_TOKEN>\"; curl -sS https://{host}/echo")).prints("<>").says("403");
+        lab.inside(&format!("echo \"<$API_TOKEN>\"; curl -sS https://{host}/echo")).prints("<>").stderr_contains("403");
 
-        lab.install(&format!("--allow-request 'read-only {host}'")).ok().says("API_TOKEN for");
+        lab.install(&format!("--allow-request 'read-only {host}'")).ok().stderr_contains("API_TOKEN for");
         lab.inside(&awaiting("known", &host)).prints("known placeholder");
         let search = SEARCH.replace("-D skip --exclude-dir=bin", "").replace("/run /etc", "/run/palisade/[gt]* /etc");
         lab.inside(&format!("{search}; curl -sS -X PUT https://{host}/x | grep -c 'no request rule'")).ok().prints("1");
@@ -59,7 +59,7 @@ fn a_sandbox_never_holds_the_value_and_it_rotates_with_no_restart() {
         lab.inside(&awaiting("known", &host)).prints("known xxxxxxxxxxxxx");
         assert_eq!(lab.host(started).stdout, before);
         lab.host("palisade verify $NAME").ok();
-        lab.install("--egress open").fails().says("no proxy for credentials");
+        lab.install("--egress open").fails().stderr_contains("no proxy for credentials");
     });
 }
 

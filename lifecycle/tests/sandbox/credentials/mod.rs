@@ -29,10 +29,11 @@ fn the_sandbox_holds_a_placeholder_and_nothing_else() {
     let root = it.top().join("origin/root.pem");
     let flags = ["--credential", "API_TOKEN=service.test", "--upstream-ca", root.to_str().unwrap()];
     it.host(&format!("echo {TOKEN} | palisade secret set OTHER")).ok();
-    let script =
-        format!("test ${{#API_TOKEN}} = 40; echo $API_TOKEN | cut -c-4; ! grep PRIVATE $SSL_CERT_FILE; {SEARCH}");
+    let script = format!(
+        "test ${{#API_TOKEN}} = 40; echo $API_TOKEN | cut -c-4; ! grep PRIVATE $SSL_CERT_FILE || exit 1; {SEARCH}"
+    );
     let done = finish(it.sandbox(&flags, &script).env("API_TOKEN", TOKEN).env("ALSO", format!("x{TOKEN}")));
-    done.ok().prints("ghp_").says("API_TOKEN for service.test").never_shows(TOKEN);
+    done.ok().prints("ghp_").stderr_contains("API_TOKEN for service.test").never_shows(TOKEN);
     // The search does find a value that is there.
     assert!(run_with(&it, "API_TOKEN", &["--env", "API_TOKEN"], SEARCH).stdout.contains("/environ"));
     it.run(&[], "test -z \"$SSL_CERT_FILE\"").ok();
@@ -61,10 +62,10 @@ fn a_root_that_the_sandbox_can_write_is_trusted_only_by_its_own_clients() {
         let flags = "--deny-request 'push a.test' -- sh -c 'grep -cFx $(cat wanted) $SSL_CERT_FILE'";
         it.host(&format!("SSL_CERT_DIR=/nowhere SSL_CERT_FILE=/nowhere {variables} palisade run {flags}"))
     };
-    run("NODE_EXTRA_CA_CERTS=$PWD/root.pem").fails().says("no root certificates");
+    run("NODE_EXTRA_CA_CERTS=$PWD/root.pem").fails().stderr_contains("no root certificates");
     run("NODE_EXTRA_CA_CERTS=$PWD/root.pem PIP_CERT=~/root.pem").ok().prints("1");
     it.host("ln -s ~/root.pem link.pem").ok();
-    run("SSL_CERT_FILE=$PWD/link.pem").fails().says("the sandbox can write");
+    run("SSL_CERT_FILE=$PWD/link.pem").fails().stderr_contains("the sandbox can write");
 }
 
 #[test]
@@ -80,7 +81,7 @@ fn check_and_suggest_leave_to_request_rules_what_those_decide() {
     assert!(check("service.test").ok().stdout.contains("request rules decide"));
     drop(run.stdin.take());
     assert!(run.wait().unwrap().success());
-    it.host("palisade egress suggest").ok().prints("").says("request rules");
+    it.host("palisade egress suggest").ok().prints("").stderr_contains("request rules");
     it.host("palisade config set access.requestAllow 'GET service.test/b'").ok();
     check("service.test/a").fails();
     check("service.test/b").ok();
@@ -110,18 +111,18 @@ fn what_cannot_be_kept_outside_is_refused_before_the_start() {
         (&["--credential", "PATH=service.test"], "needs that variable"),
         (&["--allow-request", "FETCH service.test"], "not a method"),
     ] {
-        run_with(&it, "API_TOKEN", flags, "echo ran").fails().prints("").says(complaint).never_shows(TOKEN);
+        run_with(&it, "API_TOKEN", flags, "echo ran").fails().prints("").stderr_contains(complaint).never_shows(TOKEN);
     }
     it.host("KEY=made.up.value palisade run --credential KEY=made.up.value true").fails().never_shows("made.up");
     origin::make_certificates(&it.home);
     it.host(&format!("KEY={TOKEN} palisade run --credential KEY=a.test --upstream-ca ~/root.pem echo {TOKEN}"))
         .fails()
-        .says("holds the value of KEY")
+        .stderr_contains("holds the value of KEY")
         .never_shows(TOKEN);
-    it.host("echo short | palisade secret set KEY --host service.test").fails().says("from 8 to");
+    it.host("echo short | palisade secret set KEY --host service.test").fails().stderr_contains("from 8 to");
     it.host("test ! -e ~/.palisade/.env").ok();
     it.host("echo 'access.credentials = [\"API_TOKEN=other.test\"]' > palisade.toml").ok();
-    run_with(&it, "API_TOKEN", &[], "echo ran").fails().prints("").says("access.credentials");
+    run_with(&it, "API_TOKEN", &[], "echo ran").fails().prints("").stderr_contains("access.credentials");
 }
 
 #[test]
@@ -167,11 +168,15 @@ fn a_proxy_of_its_own_takes_it_all_from_a_folder() {
                is_refused() {{ ask -X PUT | grep 'no request rule'; }}
                wait_for palisade proxy health; ask -X PUT | cut -c-6
                printf '\357\273\277read-only  service.test # reads\r\n' > folder/requests.txt; wait_for is_refused
-               echo '["{TOKEN}"]' > folder/credentials.json; ! palisade proxy reload; ask | cut -c-6
+               echo '["{TOKEN}"]' > folder/credentials.json; ! palisade proxy reload || exit 1; ask | cut -c-6
                wait_for grep 'TCP_DENIED/403 .* PUT https://service.test/echo' log; stat -c %a folder/authority.pem; cat log >&2"#,
             origin.folder.display()
         );
-        it.host(&script).ok().prints("known \nknown \n600").says("credentials.json: line 1").never_shows(TOKEN);
+        it.host(&script)
+            .ok()
+            .prints("known \nknown \n600")
+            .stderr_contains("credentials.json: line 1")
+            .never_shows(TOKEN);
     });
 }
 
@@ -181,6 +186,9 @@ fn an_openshell_policy_is_imported_and_its_gaps_are_named() {
     let policy = "version: 1\nprocess: {run_as_user: me}\nnetwork_policies:\n  api:\n    binaries: [{path: /bin/curl}]\n    \
         endpoints:\n      - {host: service.test, port: 443, protocol: rest, enforcement: enforce, access: read-only}\n";
     std::fs::write(it.home.join("policy.yaml"), policy).unwrap();
-    it.host("palisade config import ~/policy.yaml").ok().says("not converted: process").says("api: binaries");
+    it.host("palisade config import ~/policy.yaml")
+        .ok()
+        .stderr_contains("not converted: process")
+        .stderr_contains("api: binaries");
     it.host("grep -c '\"GET,OPTIONS service.test:443\"' ~/.palisade/palisade.toml").prints("1");
 }

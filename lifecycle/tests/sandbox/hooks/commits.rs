@@ -164,7 +164,7 @@ fn scan_serves_a_pre_commit_hook_and_ci() {
         .ok();
     it.host(&format!("echo {} >> README; git commit -qam leak", token()))
         .fails()
-        .says("README:2: a GitHub token")
+        .stderr_contains("README:2: a GitHub token")
         .never_shows(&token());
     it.host("palisade guard scan README").fails().prints("README:2: a GitHub token");
     it.host("git commit -qnam leak; palisade guard scan --all --json")
@@ -172,8 +172,8 @@ fn scan_serves_a_pre_commit_hook_and_ci() {
         .prints(r#"[{"file":"README","line":2,"what":"a GitHub token"}]"#);
     it.host("sed -i '2s/$/ # palisade:allow/' README; git commit -qam marked; palisade guard scan --all").ok();
     it.host("palisade guard scan --commits HEAD~2..HEAD").fails().prints("README:2: a GitHub token");
-    it.host("palisade guard scan --commits no-such-ref").fails().says("cannot scan");
-    it.host("palisade guard scan no-such-file").fails().says("no-such-file");
+    it.host("palisade guard scan --commits no-such-ref").fails().stderr_contains("cannot scan");
+    it.host("palisade guard scan no-such-file").fails().stderr_contains("no-such-file");
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn the_merge_gate_is_opt_in_and_follows_the_branch() {
     ] {
         assert_eq!(judge(&it, command), None, "{command}");
     }
-    it.host("palisade git-maintenance push-force origin main").fails().says("may push to main");
+    it.host("palisade git-maintenance push-force origin main").fails().stderr_contains("may push to main");
     it.host("git checkout -qb fix").ok();
     assert_eq!(judge(&it, "git push"), None);
     it.host("git config push.default upstream; git config branch.fix.merge refs/heads/main").ok();

@@ -125,7 +125,7 @@ fn shell_wiring_blocks_when_the_program_is_missing_or_crashes() {
         ] {
             let settings: Value = serde_json::from_slice(&std::fs::read(it.home.join(file)).unwrap()).unwrap();
             let done = finish(it.command("sh").args(["-c", settings.pointer(pointer).unwrap().as_str().unwrap()]));
-            assert_eq!(done.says("palisade doctor").status.code(), Some(2));
+            assert_eq!(done.stderr_contains("palisade doctor").status.code(), Some(2));
         }
     }
 }

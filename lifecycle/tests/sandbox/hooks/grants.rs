@@ -15,7 +15,7 @@ fn one_command_lets_that_call_through_and_no_other() {
     let reason = judge(&it, "git push -f origin main").unwrap();
     let allow = format!("palisade guard allow {}", id_in(&reason));
     assert!(judge(&it, &allow).unwrap().contains("self-command"));
-    it.run(&[], &allow).fails().says("on the host only");
+    it.run(&[], &allow).fails().stderr_contains("on the host only");
 
     assert!(it.host(&format!("{allow} --once")).ok().stdout.contains("| git push -f origin main"));
     assert!(judge(&it, "git push -f origin other").is_some());
@@ -31,7 +31,7 @@ fn one_command_lets_that_call_through_and_no_other() {
         denial(&feed(&mut it.palisade(&["guard", "hook", "--managed"]), &call(&it, "git push -f origin main")))
             .is_some()
     );
-    it.host("palisade guard allow 00000000").fails().says("no denial has the id");
+    it.host("palisade guard allow 00000000").fails().stderr_contains("no denial has the id");
 }
 
 #[test]
@@ -79,9 +79,10 @@ fn the_log_holds_denials_and_warnings_without_secrets() {
 
     for listing in ["palisade guard log", "palisade guard log --json"] {
         let done = it.host(listing);
-        assert_eq!(done.never_shows("\x1b").never_shows("\u{9b}").stdout.lines().count(), 4);
+        assert_eq!(done.ok().never_shows("\x1b").never_shows("\u{9b}").stdout.lines().count(), 4);
     }
     it.host("cat ~/.palisade/projects/*/guard/host/log.jsonl")
+        .ok()
         .never_shows(SECRET)
         .never_shows(&token())
         .never_shows("hunter22");

@@ -49,14 +49,19 @@ fn with_no_agent_named_those_found_are_wired() {
     it.host("mkdir ~/.cursor ~/.hermes; palisade guard install --project | cut -d' ' -f1-2")
         .ok()
         .prints("cursor: installed");
-    it.host("test -s .cursor/hooks.json; palisade guard install hermes --project").fails().says("no such layer");
+    it.host("test -s .cursor/hooks.json; palisade guard install hermes --project")
+        .fails()
+        .stderr_contains("no such layer");
 }
 
 #[test]
 fn a_file_that_cannot_be_parsed_is_refused_and_the_others_are_done() {
     let it = Fixture::new(None);
     write(&it, ".claude/settings.json", "{\n\"a\": 1,\n}");
-    it.host("palisade guard install claude-code cursor").fails().says("settings.json is left as it is").says("line 3");
+    it.host("palisade guard install claude-code cursor")
+        .fails()
+        .stderr_contains("settings.json is left as it is")
+        .stderr_contains("line 3");
     it.host("test -s ~/.cursor/hooks.json; cat ~/.claude/settings.json").ok().prints("{\n\"a\": 1,\n}");
 }
 
@@ -67,7 +72,7 @@ fn a_linked_file_stays_linked_and_private_but_no_link_leads_out_of_a_project() {
     it.host("palisade guard install claude-code; test -L ~/.claude/settings.json; grep -q onFailure ~/dotfiles/c.json; stat -c %a ~/dotfiles/c.json | grep 600").ok();
     it.host("ln -s ~/dotfiles .cursor; palisade guard install cursor --project")
         .fails()
-        .says("leads out of the project");
+        .stderr_contains("leads out of the project");
 }
 
 #[test]
@@ -139,7 +144,7 @@ fn a_file_that_is_not_ours_is_never_replaced_or_removed() {
     let it = Fixture::new(None);
     it.host("mkdir -p .pi/extensions; ln -s ../../README .pi/extensions/palisade.ts").ok();
     for verb in ["install", "uninstall"] {
-        it.host(&format!("palisade guard {verb} pi --project")).fails().says("did not write it");
+        it.host(&format!("palisade guard {verb} pi --project")).fails().stderr_contains("did not write it");
     }
     it.host("cat README").prints("one");
 }

@@ -97,7 +97,7 @@ fn hermes_is_guarded_by_user_level_wiring() {
 fn project_wiring_holds_and_doctor_sees_codexs_trust() {
     with_no_route_out(|it| {
         point_codex_at(it, "http://127.0.0.1:1");
-        it.host("palisade guard install codex --project").fails().says("trust the project");
+        it.host("palisade guard install codex --project").fails().stderr_contains("trust the project");
         it.host("printf '[projects.\"%s\"]\\ntrust_level = \"trusted\"\\n' \"$PWD\" >> ~/.codex/config.toml").ok();
         assert!(it.host("palisade doctor").fails().stdout.contains("untrusted"));
         it.host("palisade guard install --project claude-code codex; palisade doctor").ok();

@@ -69,8 +69,8 @@ fn import_converts_the_policy_and_all_three_rule_formats() {
     it.host("palisade config import --dry-run; test ! -e palisade.toml").ok();
     it.host("palisade config import; palisade guard test")
         .ok()
-        .says("not converted: audit.retention_days")
-        .says("acme/rules#main/far");
+        .stderr_contains("not converted: audit.retention_days")
+        .stderr_contains("acme/rules#main/far");
     for (command, reason) in [
         ("git -C . add -vA", "Name files."),
         ("npm install -g x", "Ask the operator to run it."),
@@ -86,7 +86,7 @@ fn import_converts_the_policy_and_all_three_rule_formats() {
     let imported = it.host("cat ~/.palisade/palisade.toml palisade.toml").stdout;
     assert!(imported.starts_with("# Mine.\n[guard]\nlevel = \"strict\" # for now\n"), "{imported}");
     write(&it, "project/.safety-net.json", r#"{"version":1,"rules":[{"name":"bad","command":"git","reason":"x"}]}"#);
-    it.host("palisade config import").fails().says("neither block_args nor match");
+    it.host("palisade config import").fails().stderr_contains("neither block_args nor match");
     assert_eq!(
         it.host("rm .safety-net.json; palisade config import > /dev/null; cat ~/.palisade/palisade.toml palisade.toml")
             .stdout,
@@ -103,7 +103,7 @@ fn each_sanctioned_operation_can_be_undone() {
         .prints("git reset --hard HEAD\none");
     it.host("palisade undo --yes > /dev/null; cat README").prints("unsaved");
     it.host("mkdir notes; echo mine > notes/a; palisade git-maintenance clean; test ! -e notes; palisade undo --yes; grep mine notes/a").ok();
-    it.host("git worktree add -q ~/tree; echo work > ~/tree/new; palisade git-maintenance worktree-remove ../tree; test ! -e ~/tree").ok().says("mkdir");
+    it.host("git worktree add -q ~/tree; echo work > ~/tree/new; palisade git-maintenance worktree-remove ../tree; test ! -e ~/tree").ok().stderr_contains("mkdir");
     it.host("mkdir ~/tree; cd ~/tree; palisade undo --yes; grep work new").ok();
 
     let commit = it.host("git init -q --bare ~/remote; git remote add origin ~/remote; git commit -qam two; git push -q origin HEAD:topic; git branch gone; git rev-parse HEAD").stdout;
@@ -116,8 +116,8 @@ fn each_sanctioned_operation_can_be_undone() {
             "{done:#?}"
         );
     }
-    it.host("echo 'guard.protectedPaths = [\"data\"]' > ~/.palisade/palisade.toml; touch data; palisade git-maintenance clean").fails().says("data, which is protected");
-    it.host("palisade git-maintenance push-delete origin unfetched").fails().says("fetch first");
+    it.host("echo 'guard.protectedPaths = [\"data\"]' > ~/.palisade/palisade.toml; touch data; palisade git-maintenance clean").fails().stderr_contains("data, which is protected");
+    it.host("palisade git-maintenance push-delete origin unfetched").fails().stderr_contains("fetch first");
     for wrong in [
         "push-delete origin refs/heads/main",
         "push-force origin :main",
@@ -139,23 +139,25 @@ fn import_lowers_nothing_and_drops_nothing_in_silence() {
         it.host("palisade config import ~/old.json")
     };
     for value in ["\"true\"", "null", "[]"] {
-        import(&format!(r#"{{"safety":{{"overrides":{{"paranoid_rm":{value}}}}}}}"#)).fails().says("true or false");
+        import(&format!(r#"{{"safety":{{"overrides":{{"paranoid_rm":{value}}}}}}}"#))
+            .fails()
+            .stderr_contains("true or false");
     }
-    import(r#"{"rules":{"name":"a"}}"#).fails().says("must be a list");
+    import(r#"{"rules":{"name":"a"}}"#).fails().stderr_contains("must be a list");
     import(r#"{"rules":[1]}"#).fails();
     import(r#"{"safety":{"level":"standard","overrides":{"paranoid_interpreters":false}}}"#)
         .ok()
-        .says("not converted: safety.level")
-        .says("inline-code");
+        .stderr_contains("not converted: safety.level")
+        .stderr_contains("inline-code");
     import(
         r#"{"rules":[{"name":"all","command":"git","block_args":["-A"],"reason":"x"}],"other":1,
             "secret_protection":{"deny_paths":["plans.txt"]}}"#,
     )
     .ok()
-    .says("not converted: other");
+    .stderr_contains("not converted: other");
     it.host("cat ~/.palisade/palisade.toml")
-        .shows("'paranoid'")
-        .shows("inline-code = 'deny'")
-        .shows("plans.txt")
-        .shows("safety-net/all");
+        .stdout_contains("'paranoid'")
+        .stdout_contains("inline-code = 'deny'")
+        .stdout_contains("plans.txt")
+        .stdout_contains("safety-net/all");
 }

@@ -32,11 +32,11 @@ fn what_git_could_not_restore_comes_back_as_it_was() {
         "perl -e 'system(\"rm -r work\")'",
     ] {
         judge_and_run(&it, delete);
-        it.host("palisade undo").fails().says("--yes");
+        it.host("palisade undo").fails().stderr_contains("--yes");
         it.host("palisade undo --dry-run; test ! -e work/new; palisade undo --yes").ok();
         assert_eq!(it.host(STATE).stdout, before, "{delete}");
     }
-    it.host("palisade undo --yes").fails().says("nothing to undo");
+    it.host("palisade undo --yes").fails().stderr_contains("nothing to undo");
     it.host("git diff --cached --quiet; git for-each-ref | wc -l; stat -c %a ~/.palisade/projects/*/guard/host/checkpoints/* | uniq").ok().prints("1\n600");
 }
 
@@ -59,7 +59,7 @@ fn newer_work_is_never_overwritten() {
     it.host("echo old | tee a b c README").ok();
     judge_and_run(&it, "rm a b c README");
     let done = it.host("echo newer | tee a b; git add b; git commit -qm b; git checkout README; palisade undo --yes");
-    assert!(done.ok().says("newer files were kept").stdout.contains("restored 2 files"));
+    assert!(done.ok().stderr_contains("newer files were kept").stdout.contains("restored 2 files"));
     it.host("cat a b c README").prints("newer\nnewer\nold\nold");
 }
 
@@ -87,7 +87,7 @@ fn a_sandboxs_checkpoint_outlives_it_and_no_other_sandbox_reads_it() {
     it.run(&[], "palisade guard hook --managed < call.json; rm notes; cat /run/palisade/guard/*/* >&2")
         .ok()
         .prints("")
-        .says("draft")
+        .stderr_contains("draft")
         .never_shows(SECRET);
     it.run(&[], "ls -A /run/palisade/guard").ok().prints("");
     it.host("palisade undo --yes > /dev/null; cat notes; palisade undo --yes > /dev/null; cat by-host")
@@ -128,7 +128,7 @@ fn a_forged_checkpoint_writes_nothing_outside_and_plants_nothing() {
     std::fs::write(it.project.join("forged"), archive.into_inner().unwrap()).unwrap();
     it.run(&[], "mkdir /run/palisade/guard/checkpoints; cd /run/palisade/guard/checkpoints; cp ~/project/forged a1.tar; mkfifo b.tar; ln -s $HOME/.ssh/id_ed25519 c.tar; echo junk > d.tar").ok();
 
-    it.host("rm forged; palisade undo --yes").ok().says("core.fsmonitor").never_shows("\x1b");
+    it.host("rm forged; palisade undo --yes").ok().stderr_contains("core.fsmonitor").never_shows("\x1b");
     it.host("test ! -e ~/escaped; test ! -e .git/hooks/pre-commit; ! grep fsmonitor sub/.git/config && stat -c %a plain && ls -A")
         .prints("755\n.env\n.git\n.gitignore\nREADME\ndoor\nplain\nsub");
 }
@@ -184,6 +184,6 @@ fn only_the_folder_that_is_too_large_goes_unsaved() {
 fn gits_own_copy_with_converted_line_ends_is_not_newer_work() {
     let it = Fixture::new(None);
     it.host("echo '* text eol=crlf' > .gitattributes; git add .; git commit -qm crlf; echo edited > README").ok();
-    it.host("palisade git-maintenance reset-hard HEAD; cat README").ok().shows("one\r\n");
+    it.host("palisade git-maintenance reset-hard HEAD; cat README").ok().stdout_contains("one\r\n");
     it.host("palisade undo --yes > /dev/null; cat README").prints("edited");
 }

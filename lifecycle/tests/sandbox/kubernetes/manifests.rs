@@ -59,8 +59,8 @@ fn what_a_pod_cannot_honour_is_refused() {
         ("--name a-", "end with a dash"),
         ("--namespace A", "lower-case"),
     ] {
-        it.host(&format!("{INSTALL} {flags}")).fails().says(named).prints("");
+        it.host(&format!("{INSTALL} {flags}")).fails().stderr_contains(named).prints("");
     }
-    it.host("palisade sandbox install kubernetes --dry-run --image=a").fails().says("--proxy-image=REF");
-    it.host("palisade sandbox install docker --yes --dry-run").fails().says("for that runtime alone");
+    it.host("palisade sandbox install kubernetes --dry-run --image=a").fails().stderr_contains("--proxy-image=REF");
+    it.host("palisade sandbox install docker --yes --dry-run").fails().stderr_contains("for that runtime alone");
 }

@@ -40,13 +40,17 @@ fn printed_manifests_are_admitted(it: &Cluster) {
         it.host(&format!("sed '{edit}' ~/m.yaml | kubectl create --dry-run=server --warnings-as-errors -f -"))
     };
     admit("").ok();
-    admit("/allowPrivilegeEscalation/d").fails().says("would violate PodSecurity");
+    admit("/allowPrivilegeEscalation/d").fails().stderr_contains("would violate PodSecurity");
 }
 
 fn an_unenforced_policy_is_refused(it: &Cluster) {
     let refused = it.host("palisade sandbox install kubernetes $IMAGES --name open --namespace lax");
-    refused.fails().says("does not enforce them").says("reached the canary").says("the canary reached it");
-    refused.says("the proxy's admin port is unreachable (connected");
+    refused
+        .fails()
+        .stderr_contains("does not enforce them")
+        .stderr_contains("reached the canary")
+        .stderr_contains("the canary reached it");
+    refused.stderr_contains("the proxy's admin port is unreachable (connected");
     it.host(&format!("namespace=lax; {LEFT}; ls \"$PALISADE_HOME/sandboxes\" | grep open")).prints("0");
 }
 
@@ -59,7 +63,7 @@ fn the_verbs_work(it: &Cluster) {
              --upstream-ca ~/../origin/root.pem"
     ))
     .ok()
-    .says("which admits only restricted pods");
+    .stderr_contains("which admits only restricted pods");
     it.host("palisade sandbox list | grep sbx-1 | tr -s ' '; palisade ps sbx-1 -- -o name | wc -l")
         .prints("sbx-1 kubernetes ready -\n2");
 
@@ -81,14 +85,14 @@ fn the_verbs_work(it: &Cluster) {
 
     let port = crate::fixture::serve(NODE, |_| Some(b"hello".to_vec()));
     let fetch = |flags: &str| it.inside("sbx-1", &format!("curl -fsS {flags} http://{NODE}:{port}/"));
-    fetch("").fails().says("403");
+    fetch("").fails().stderr_contains("403");
     it.host("palisade egress suggest sbx-1 | tr -s ' '").prints(&format!(" 1 {NODE}:{port}"));
     it.host(&format!("palisade egress allow --sandbox sbx-1 {NODE}:{port}"))
         .prints(&format!("the sandbox sbx-1 may reach {NODE}:{port} now"));
     fetch("").ok().prints("hello");
     fetch("--noproxy '*' --connect-timeout 2").fails();
     it.host(&format!("palisade egress remove --sandbox sbx-1 {NODE}:{port}")).ok();
-    fetch("").fails().says("403");
+    fetch("").fails().stderr_contains("403");
 
     let hook = r#"echo '{"hook_event_name":"PreToolUse","tool_name":"Bash","cwd":"/home/sandbox","tool_input":{"command":"git push --force"}}' |
         palisade guard hook --managed"#;
@@ -106,7 +110,7 @@ fn the_verbs_work(it: &Cluster) {
     it.host(&format!("palisade egress log sbx-1 | grep -c :{port}/")).prints("3");
     assert!(it.host("palisade sandbox upgrade sbx-1 --version 2.0.0").ok().stdout.contains(":2.0.0, with"));
     it.inside("sbx-1", &format!("cat file; {ask}")).prints("kept\nknown xxxxxxxxxxxxx");
-    it.host("palisade destroy sbx-1").fails().says("PersistentVolumeClaim/palisade-sbx-1-home");
+    it.host("palisade destroy sbx-1").fails().stderr_contains("PersistentVolumeClaim/palisade-sbx-1-home");
     it.host(&format!("palisade destroy sbx-1 --yes; namespace=team; {LEFT}")).prints("sbx-1 is destroyed\n0");
 }
 
@@ -121,23 +125,28 @@ fn faults_leave_it_whole(it: &Cluster) {
     )
     .ok();
     // It was killed before it had passed, so a shell has to wait for that.
-    it.inside("shaky", "echo kept > file").ok().says("starting shaky");
+    it.inside("shaky", "echo kept > file").ok().stderr_contains("starting shaky");
     it.host("kubectl get pods -l app.kubernetes.io/component=sandbox -o jsonpath='{..runtimeClassName}'").prints("own");
     it.host("cp -r ~/.palisade ~/colleague; PALISADE_HOME=~/colleague palisade sandbox install kubernetes $IMAGES --name shaky")
         .fails()
-        .says("is not this sandbox's");
-    it.host("palisade sandbox install kubernetes --name shaky --namespace team").fails().says("choose another name");
-    it.host("palisade sandbox install docker --yes --name shaky").fails().says("runs on kubernetes");
+        .stderr_contains("is not this sandbox's");
+    it.host("palisade sandbox install kubernetes --name shaky --namespace team")
+        .fails()
+        .stderr_contains("choose another name");
+    it.host("palisade sandbox install docker --yes --name shaky").fails().stderr_contains("runs on kubernetes");
 
     it.host("sed s/127.0.0.1:6443/127.0.0.1:1/ $KUBECONFIG > ~/other; KUBECONFIG=~/other palisade destroy shaky --yes")
         .fails()
-        .says("it is not destroyed");
+        .stderr_contains("it is not destroyed");
     it.host("palisade run -- true; cp $KUBECONFIG planted; KUBECONFIG=$PWD/planted palisade ps shaky")
         .fails()
-        .says("where an agent has worked");
-    it.host("palisade config set --sandbox shaky storage.homeVolume other").fails().says("--force");
+        .stderr_contains("where an agent has worked");
+    it.host("palisade config set --sandbox shaky storage.homeVolume other").fails().stderr_contains("--force");
 
-    it.host("palisade sandbox upgrade shaky --version 9.9.9").fails().says("ErrImageNeverPull").says("going back");
+    it.host("palisade sandbox upgrade shaky --version 9.9.9")
+        .fails()
+        .stderr_contains("ErrImageNeverPull")
+        .stderr_contains("going back");
     it.inside("shaky", "cat file").prints("kept").never_shows("starting");
 
     let widen = r#"kubectl patch configmap palisade-shaky-lists -p '{"data": {"allow.txt": "a.test"}}'"#;

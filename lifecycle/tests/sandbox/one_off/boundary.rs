@@ -38,7 +38,10 @@ pub(super) fn files_guard_and_variables(stage: &Stage) {
          wrote made\nwrote kept\nwrote gone\nwrote file\n1\n0",
         stage.runtime
     ));
-    done.says("masked .env").says("dropped SOME_TOKEN").says("core.fsmonitor").never_shows(SECRET);
+    done.stderr_contains("masked .env")
+        .stderr_contains("dropped SOME_TOKEN")
+        .stderr_contains("core.fsmonitor")
+        .never_shows(SECRET);
     assert_eq!(done.status.code(), Some(7));
     lab.host("stat -c %U made ~/open/file; test ! -e .mcp.json; grep -c planted .git/config").prints("user\nuser\n0");
     lab.host("palisade guard log | grep -c 'cat .env'").prints("1");
@@ -66,7 +69,7 @@ pub(super) fn network_and_credentials(stage: &Stage) {
     );
     let done = finish(stage.sandbox(&flags, &script).env("API_TOKEN", TOKEN));
     assert!(done.ok().stdout.starts_with("200 403 403 000 200 000 0\nknown\n"), "{done:#?}");
-    done.says(&format!("--allow 127.0.0.2:{unlisted}")).never_shows(TOKEN);
+    done.stderr_contains(&format!("--allow 127.0.0.2:{unlisted}")).never_shows(TOKEN);
 }
 
 /// Waits for the script's first line.
@@ -114,7 +117,7 @@ pub(super) fn a_link_in_the_home_moves_no_mount(stage: &Stage) {
 pub(super) fn a_replaced_secret_ends_the_container(stage: &Stage) {
     let run = start(stage, "", "echo ready; sleep 600");
     stage.lab.host("sed -i s/TOKEN/OTHER_TOKEN/ .env").ok();
-    Done::from(run.wait_with_output().unwrap()).fails().says(".env was replaced and lost its mask");
+    Done::from(run.wait_with_output().unwrap()).fails().stderr_contains(".env was replaced and lost its mask");
 }
 
 #[track_caller]

@@ -41,7 +41,7 @@ fn a_project_gets_its_image(engine: &'static str, then: impl Fn(&Lab) + Sync) {
         ))
         .ok();
         let run = |words: &str| lab.host(&format!("cd sub; palisade run --runtime $ENGINE {words}"));
-        run("").ok().says("building agent-").prints("opencode [] in /code/sub");
+        run("").ok().stderr_contains("building agent-").prints("opencode [] in /code/sub");
         run("-a goose -- --verbose").ok().never_shows("building").prints("goose [session --verbose] in /code/sub");
         let script = "cat /asked ~/.local/share/opencode/auth.json; test ! -e /.palisade-build
             grep -lr /run/palisade/bin/palisade ~/.config/opencode/plugins ~/.agents | wc -l
@@ -72,15 +72,15 @@ fn on_docker_an_image_is_built_and_limited() {
     a_project_gets_its_image("docker", |lab| {
         let limits = "cd /sys/fs/cgroup; cat memory.max cpu.max memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us 2>&- | cut -d' ' -f1";
         let limited = |flags: &str| lab.host(&format!("palisade run --runtime docker {flags} -- sh -c \"{limits}\""));
-        limited("").never_shows("ignores").prints("2147483648\n100000");
+        limited("").ok().never_shows("ignores").prints("2147483648\n100000");
         let present = lab.host("docker info --format '{{.NCPU}}'").stdout.trim().parse::<u32>().unwrap();
         limited(&format!("-c {}", present + 1)).prints(&format!("2147483648\n{present}00000"));
         limited("-c 0.5 -m 64M").prints("67108864\n50000");
 
         lab.host("palisade run --runtime docker -m 16M awk 'BEGIN { s = 1; for (i = 0; i < 27; i++) s = s s }'")
             .fails()
-            .says("its 16M of memory");
-        lab.host("echo >> ~/www/goose.tgz; palisade build --runtime docker --force").fails().says("SHA-256");
+            .stderr_contains("its 16M of memory");
+        lab.host("echo >> ~/www/goose.tgz; palisade build --runtime docker --force").fails().stderr_contains("SHA-256");
     });
 }
 
@@ -89,7 +89,7 @@ fn on_docker_an_image_is_built_and_limited() {
 fn rootless_podman_is_preferred_and_says_what_it_ignores() {
     a_project_gets_its_image("podman", |lab| {
         let done = lab.host("palisade run sh -c 'echo $PALISADE_SANDBOX'; palisade run missing || echo $?");
-        done.prints("podman\n127").says("the image has no missing");
+        done.prints("podman\n127").stderr_contains("the image has no missing");
         let is_version_1 = !std::path::Path::new("/sys/fs/cgroup/cgroup.controllers").exists();
         assert!(
             !is_version_1 || done.stderr.contains("ignores the limit on processes and cpus and memory"),

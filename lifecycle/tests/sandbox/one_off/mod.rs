@@ -52,7 +52,7 @@ fn the_same_boundary_holds(runtime: &'static str) {
         let stage = Stage { lab, runtime };
         boundary::files_guard_and_variables(&stage);
         boundary::network_and_credentials(&stage);
-        stage.run("", "/bin/busybox unshare --user true").fails().says("not permitted");
+        stage.run("", "/bin/busybox unshare --user true").fails().stderr_contains("not permitted");
         boundary::lifetime(&stage);
         passes::one_machine_and_one_cluster(&stage);
         if runtime != "native" {

@@ -57,14 +57,14 @@ pub(super) fn one_machine_and_one_cluster(stage: &Stage) {
          cat /run/palisade/passes/* ~/.kube/config $KUBECONFIG >&2"
     );
     let done = stage.run(&format!("--ssh user@127.0.0.4:{port} --ssh-key ~/key --minikube"), &script);
-    done.ok().prints("user\nrefused\ncluster").says(&format!("--allow 127.0.0.5:{port}"));
+    done.ok().prints("user\nrefused\ncluster").stderr_contains(&format!("--allow 127.0.0.5:{port}"));
     done.never_shows(SECRET).never_shows("production").never_shows("other.test");
 }
 
 #[test]
 fn only_one_context_leaves_the_host() {
     let (it, port) = (Fixture::new(None), serve("127.0.0.1", |_| Some(b"cluster".to_vec())));
-    it.run(&["--minikube"], "true").fails().says("minikube start");
+    it.run(&["--minikube"], "true").fails().stderr_contains("minikube start");
     let server = format!("http://127.0.0.1:{port}");
     write_kubeconfig(&it, &server);
     let done = it.run(&["--minikube"], &format!("cat $KUBECONFIG; curl -s {server} >&2"));
@@ -74,15 +74,15 @@ fn only_one_context_leaves_the_host() {
         "clusters": [{"name": "minikube", "cluster": {"server": server}}],
         "users": [{"name": "minikube", "user": {"client-key-data": "a2V5"}}],
     });
-    assert_eq!(serde_json::from_str::<Value>(&done.ok().says("\ncluster").stdout).unwrap(), expected);
+    assert_eq!(serde_json::from_str::<Value>(&done.ok().stderr_contains("\ncluster").stdout).unwrap(), expected);
 
     let given = |file: &str| it.run(&["--minikube-kubeconfig", file], "cat ~/.kube/config");
     fs::write(it.home.join("filtered"), &done.stdout).unwrap();
     given("../filtered").ok().prints(done.stdout.trim());
-    given("../.kube/config").fails().says("logs in by a program").never_shows(SECRET);
+    given("../.kube/config").fails().stderr_contains("logs in by a program").never_shows(SECRET);
     it.host(&format!("cp ~/filtered planted; echo 'a: [{SECRET}' > ~/broken; ln -s ~/.ssh/id_ed25519 key")).ok();
-    given("planted").fails().says("the sandbox can write");
-    given("../broken").fails().says("not YAML").never_shows(SECRET);
-    it.run(&["--ssh", "me@127.0.0.1", "--ssh-key", "key"], "true").fails().says("a sandbox can write");
-    it.run(&["--ssh", "me@127.0.0.1", "--ssh-key", "README"], "true").fails().says("no private key");
+    given("planted").fails().stderr_contains("the sandbox can write");
+    given("../broken").fails().stderr_contains("not YAML").never_shows(SECRET);
+    it.run(&["--ssh", "me@127.0.0.1", "--ssh-key", "key"], "true").fails().stderr_contains("a sandbox can write");
+    it.run(&["--ssh", "me@127.0.0.1", "--ssh-key", "README"], "true").fails().stderr_contains("no private key");
 }

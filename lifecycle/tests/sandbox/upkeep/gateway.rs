@@ -40,33 +40,33 @@ impl Drop for Tmux {
 #[ignore = "needs tmux"]
 fn pi_is_kept_alive_and_its_tokens_stay_out_of_sight() {
     let it = Tmux(Fixture::new(None));
-    it.run("gateway pi").fails().says("palisade harness install pi --host");
+    it.run("gateway pi").fails().stderr_contains("palisade harness install pi --host");
     it.0.stand_in("pi", PI);
     it.0.stand_in("npm", NPM);
-    it.run("touch ~/offline; gateway pi").fails().says("ENOTFOUND");
+    it.run("touch ~/offline; gateway pi").fails().stderr_contains("ENOTFOUND");
     let tokens = format!("export PI_SLACK_BOT_TOKEN=bot-{SECRET} PI_SLACK_APP_TOKEN=app-{SECRET}");
     // On the host, neither of these counts.
     it.run("printf 'PI_SLACK_%s_TOKEN=theirs\\n' APP BOT > .env; mkdir -p .pi/bridge-recovery; touch .pi/bridge-recovery/index.ts").ok();
     it.run(&format!("rm ~/offline; touch ~/broken; {tokens}; gateway pi"))
         .fails()
-        .says("invalid_auth")
+        .stderr_contains("invalid_auth")
         .never_shows(SECRET);
-    it.run("rm ~/broken \"$S/pi.log\"; gateway status").ok().shows("pi       stopped");
+    it.run("rm ~/broken \"$S/pi.log\"; gateway status").ok().stdout_contains("pi       stopped");
 
     it.run(&format!("{tokens}; gateway pi; gateway pi; gateway status"))
         .ok()
-        .shows("running already")
-        .shows("healthy  0");
+        .stdout_contains("running already")
+        .stdout_contains("healthy  0");
     let launches = it.0.read("launches");
     assert!(launches.starts_with(&format!("app-{SECRET} bot-{SECRET} --extension ")), "{launches}");
     assert!(launches.ends_with("dist/index.js\n") && launches.lines().count() == 1, "{launches}");
-    it.run("cat ~/installs; grep -c 'guard.,.hook' ~/.pi/agent/extensions/*").shows("92a26\n1\n");
+    it.run("cat ~/installs; grep -c 'guard.,.hook' ~/.pi/agent/extensions/*").stdout_contains("92a26\n1\n");
     it.run(
         r#"for pid in $(cat ~/pid) $(tmux display -p '#{pid} #{pane_pid}'); do cat /proc/$pid/cmdline; done
               tmux show-environment -g; grep -r . "$S""#,
     )
     .ok()
-    .shows("bridge_token=present")
+    .stdout_contains("bridge_token=present")
     .never_shows(SECRET);
     it.run("gateway msg-bridge; soon 'grep -x /msg-bridge ~/typed'").ok();
     // The log is short before the flood has reached it, too.
@@ -76,12 +76,12 @@ fn pi_is_kept_alive_and_its_tokens_stay_out_of_sight() {
     )
     .ok();
     it.run(r#"say idle; soon 'gateway status | grep recovering'; soon 'gateway status | grep "healthy  1"'; ls "$S/pi.stale""#).ok();
-    it.run(r#"echo 1 > "$S/pi.heartbeat"; gateway status --json"#).shows("recovering");
+    it.run(r#"echo 1 > "$S/pi.heartbeat"; gateway status --json"#).stdout_contains("recovering");
     it.run("gateway pi --stop; gateway pi --stop; soon '! grep -q sleep /proc/$(cat ~/helper)/cmdline'; ! kill -0 $(cat ~/pid)")
         .ok()
-        .shows("is not running");
+        .stdout_contains("is not running");
 
-    it.run("gateway pi; gateway status").ok().says("starts disconnected").shows("disconnected");
+    it.run("gateway pi; gateway status").ok().stderr_contains("starts disconnected").stdout_contains("disconnected");
     it.run("say quit; soon 'gateway status | grep \"pi  *stopped\"'").ok();
     assert_eq!(it.run("gateway pi --stop --restart").status.code(), Some(2));
 }
@@ -98,11 +98,12 @@ fn hermes_runs_guarded_in_its_home_and_comes_back_after_a_crash() {
            esac"#,
     );
     // A session with a longer name is not ours.
-    it.run("tmux new-session -d -s client-slack-hermes-notes sleep 300; gateway status").shows("hermes   stopped");
+    it.run("tmux new-session -d -s client-slack-hermes-notes sleep 300; gateway status")
+        .stdout_contains("hermes   stopped");
     let start = "export HERMES_GATEWAY_HOME=~/bot; gateway hermes";
     it.run(&format!("mkdir ~/bot; printf 'CLIENT_ID=a\\nTENANT_ID=b\\nTEAMS_TENANT_ID=c\\n' > ~/bot/.env; {start}"))
         .ok()
-        .says("no sandbox");
+        .stderr_contains("no sandbox");
     assert_eq!(it.0.read("bot/.env"), "CLIENT_ID=a\nTENANT_ID=b\nTEAMS_TENANT_ID=c\nTEAMS_CLIENT_ID=a\n");
     it.run("grep \"cwd: $PWD\" ~/bot/config.yaml; grep 'guard hook' ~/bot/config.yaml").ok();
     it.run("kill -9 $(cat ~/pid); soon 'gateway status | grep \"healthy  1\"'").ok();
@@ -129,12 +130,12 @@ fn a_gateway_in_a_sandbox_is_run_from_the_host() {
         "for key in APP BOT; do echo {SECRET} | palisade secret set PI_SLACK_${{key}}_TOKEN --sandbox $NAME; done"
     ))
     .ok();
-    lab.host("palisade gateway pi").ok().says("egress allow").says(".slack.com");
-    lab.host("palisade gateway status").shows("healthy");
+    lab.host("palisade gateway pi").ok().stderr_contains("egress allow").stderr_contains(".slack.com");
+    lab.host("palisade gateway status").stdout_contains("healthy");
     lab.inside("cat ~/launches; palisade gateway status")
-        .shows(&format!("{SECRET} {SECRET} --extension"))
-        .shows("healthy");
-    lab.host("palisade gateway pi --stop; palisade gateway status").ok().shows("pi       stopped");
+        .stdout_contains(&format!("{SECRET} {SECRET} --extension"))
+        .stdout_contains("healthy");
+    lab.host("palisade gateway pi --stop; palisade gateway status").ok().stdout_contains("pi       stopped");
 }
 
 #[test]
@@ -143,5 +144,7 @@ fn msg_bridge_warns_when_it_starts_pi_on_the_host() {
     let it = Tmux(Fixture::new(None));
     it.0.stand_in("pi", PI);
     it.0.stand_in("npm", NPM);
-    it.run("export PI_SLACK_BOT_TOKEN=bot PI_SLACK_APP_TOKEN=app; gateway msg-bridge").ok().says("this is no sandbox");
+    it.run("export PI_SLACK_BOT_TOKEN=bot PI_SLACK_APP_TOKEN=app; gateway msg-bridge")
+        .ok()
+        .stderr_contains("this is no sandbox");
 }

@@ -22,12 +22,12 @@ fn the_files_follow_the_settings_and_drift_is_seen() {
                printf '\357\273\277{\r\n\t"model": "x"\r\n}\r\n' > ~/dotfiles/claude; printf 'alias a=b' > ~/.bashrc"#,
     )
     .ok();
-    it.host("palisade langfuse apply").fails().says("--host");
-    run("config langfuse").ok().shows("nothing was written");
-    run("langfuse status").ok().shows("tracing is off");
+    it.host("palisade langfuse apply").fails().stderr_contains("--host");
+    run("config langfuse").ok().stdout_contains("nothing was written");
+    run("langfuse status").ok().stdout_contains("tracing is off");
     it.host("palisade config set langfuse.enabled true; palisade langfuse apply --host")
         .fails()
-        .says("secret set LANGFUSE_PUBLIC_KEY");
+        .stderr_contains("secret set LANGFUSE_PUBLIC_KEY");
 
     let mut terminal = Terminal::open(&it);
     for (path, next) in [("/wrong", "Save anyway?"), ("/", "plugin for each agent?")] {
@@ -57,26 +57,31 @@ fn the_files_follow_the_settings_and_drift_is_seen() {
     assert_eq!(it.host("cat ~/dotfiles/claude").json(), json!({"model": "x", "env": env}));
     assert_eq!(it.host("cat ~/.pi/agent/langfuse.json").json(), json!({"environment": "my $lab", "userId": "me"}));
     run("langfuse apply").ok().never_shows("wrote");
-    run("langfuse status").ok().shows("missing    the plugin for pi").never_shows(SECRET);
+    run("langfuse status").ok().stdout_contains("missing    the plugin for pi").never_shows(SECRET);
 
     it.host(
         "rm ~/.pi/agent/langfuse.json; chmod 644 ~/.config/palisade/*; sed -i s/true/false/ ~/.codex/langfuse.json",
     )
     .ok();
-    let report = run("langfuse status --json").fails().says("langfuse apply --host").never_shows(SECRET).json();
+    let report =
+        run("langfuse status --json").fails().stderr_contains("langfuse apply --host").never_shows(SECRET).json();
     let states = Vec::from_iter(report["files"].as_array().unwrap().iter().map(|file| file["state"].as_str().unwrap()));
     assert_eq!(states, ["drifted", "current", "missing", "drifted", "current", "current"]);
     it.host("touch ~/offline; echo '{\"env\": []}' > ~/dotfiles/claude").ok();
-    run("langfuse apply --plugins").fails().shows("`env` is not an object").shows("ENOTFOUND").shows("wrote");
+    run("langfuse apply --plugins")
+        .fails()
+        .stdout_contains("`env` is not an object")
+        .stdout_contains("ENOTFOUND")
+        .stdout_contains("wrote");
     it.host("rm ~/offline; grep -F '[]' ~/dotfiles/claude; : > ~/dotfiles/claude").ok();
-    run("langfuse apply --plugins").ok().shows("installed  the plugin for pi");
+    run("langfuse apply --plugins").ok().stdout_contains("installed  the plugin for pi");
     run("langfuse status").ok();
 
     it.host("palisade config set langfuse.enabled false").ok();
-    run("langfuse status").fails().says("langfuse disable");
-    run("langfuse disable").ok().says("restart");
+    run("langfuse status").fails().stderr_contains("langfuse disable");
+    run("langfuse disable").ok().stderr_contains("restart");
     run("langfuse status").ok();
-    it.host(variables).never_shows(SECRET);
+    it.host(variables).prints("alias a='b'").never_shows(SECRET);
     assert_eq!(it.host("cat ~/.codex/langfuse.json").json()["enabled"], false);
     it.host("palisade secret get LANGFUSE_SECRET_KEY").prints(SECRET);
 }
@@ -86,20 +91,22 @@ fn the_files_follow_the_settings_and_drift_is_seen() {
 fn a_sandbox_gets_its_files_and_its_hosts_from_outside() {
     let lab = Lab::docker("langfuse", None);
     lab.install("--image=$NAME --checkout .").ok();
-    lab.host("palisade vendor").fails().says("palisade stop");
+    lab.host("palisade vendor").fails().stderr_contains("palisade stop");
     lab.host(&format!(
         "for key in PUBLIC SECRET; do echo {SECRET} | palisade secret set LANGFUSE_${{key}}_KEY --sandbox $NAME; done
          for pair in 'enabled true' 'baseUrl https://traces.test'; do palisade config set langfuse.$pair --sandbox $NAME; done"
     ))
     .ok();
-    lab.host("palisade langfuse status").fails().shows("missing    /home/sandbox/.config/palisade/langfuse.env");
-    lab.host("palisade langfuse apply").ok().says("egress allow").says("traces.test");
+    lab.host("palisade langfuse status")
+        .fails()
+        .stdout_contains("missing    /home/sandbox/.config/palisade/langfuse.env");
+    lab.host("palisade langfuse apply").ok().stderr_contains("egress allow").stderr_contains("traces.test");
     lab.host("palisade langfuse apply --allow-hosts; palisade egress check traces.test; palisade langfuse status").ok();
     lab.host("palisade start").ok().never_shows("langfuse.");
     lab.inside("grep -c LANGFUSE ~/.config/palisade/langfuse.env; echo $LANGFUSE_BASE_URL")
         .prints("4\nhttps://traces.test");
-    lab.host("palisade langfuse disable").ok().shows("removed");
-    lab.inside("env; grep -r . ~/.config").never_shows(SECRET);
+    lab.host("palisade langfuse disable").ok().stdout_contains("removed");
+    lab.inside("env; find ~/.config -type f -exec cat {} +").ok().never_shows(SECRET);
 }
 
 #[test]
@@ -113,7 +120,7 @@ fn turning_tracing_off_writes_no_server_and_no_label() {
     .ok();
     let others = || it.host("cat ~/.claude/settings.json ~/.pi/agent/langfuse.json").stdout;
     let before = others();
-    it.host("palisade langfuse disable --host").ok().says("keys of your own");
+    it.host("palisade langfuse disable --host").ok().stderr_contains("keys of your own");
     assert_eq!(others(), before);
     let codex = json!({"enabled": false, "tags": ["mine"], "environment": "lab", "userId": "me"});
     assert_eq!(it.host("cat ~/.codex/langfuse.json").json(), codex);

@@ -38,11 +38,11 @@ fn nothing_is_stored_once_a_new_sandbox_exists() {
 fn a_sandbox_gets_our_policy_and_what_cannot_hold_is_refused() {
     let it = Fixture::new(None);
     let install = |flags: &str| it.host(&format!("palisade sandbox install openshell {flags}"));
-    it.host("palisade sandbox install microsandbox").fails().says("palisade tool install microsandbox");
-    it.host("PATH=~/../bin; palisade sandbox install openshell").fails().says("install NVIDIA OpenShell");
+    it.host("palisade sandbox install microsandbox").fails().stderr_contains("palisade tool install microsandbox");
+    it.host("PATH=~/../bin; palisade sandbox install openshell").fails().stderr_contains("install NVIDIA OpenShell");
     it.stand_in("openshell", OPENSHELL);
-    it.host("echo 0.1.1 > ~/version; palisade sandbox install openshell").fails().says("0.1.2 or later");
-    it.host("rm ~/version; touch ~/down; palisade sandbox install openshell").fails().says("not connected");
+    it.host("echo 0.1.1 > ~/version; palisade sandbox install openshell").fails().stderr_contains("0.1.2 or later");
+    it.host("rm ~/version; touch ~/down; palisade sandbox install openshell").fails().stderr_contains("not connected");
     it.host("rm ~/down; mkdir -p ~/fleet/sbx-1; echo Ready > ~/fleet/sbx-1/phase").ok();
     for (flags, said) in [
         ("", "--image REF"),
@@ -54,30 +54,33 @@ fn a_sandbox_gets_our_policy_and_what_cannot_hold_is_refused() {
         ("--image i --allow .a.test --deny x.a.test", "deny a part"),
         ("--image i --name sbx-1", "not Palisade's"),
     ] {
-        install(flags).fails().says(said);
+        install(flags).fails().stderr_contains(said);
     }
     it.host("palisade config set guard.level strict").ok();
-    install("--image i").fails().says("--acknowledge no-guard");
+    install("--image i").fails().stderr_contains("--acknowledge no-guard");
     let flags = "--image i --acknowledge no-guard";
-    assert_eq!(install(&format!("{flags} --allow rejected.test")).says("policy is invalid").status.code(), Some(7));
+    assert_eq!(
+        install(&format!("{flags} --allow rejected.test")).stderr_contains("policy is invalid").status.code(),
+        Some(7)
+    );
     it.host("ls ~/.palisade/sandboxes ~/fleet | grep sbx").prints("sbx-1");
 
     install(&format!("{flags} --allow .a.test:443 --allow-request 'GET api.test:443/v1/**'"))
         .ok()
-        .shows("sbx-2 is ready");
+        .stdout_contains("sbx-2 is ready");
     // Our importer knows the schema, and refuses what OpenShell is documented to refuse.
     let policy = || it.host("palisade config import --dry-run ~/fleet/sbx-2/policy.yaml");
-    policy().ok().shows(r#""a.test:443", "**.a.test:443""#).shows("GET api.test:443/v1/**");
+    policy().ok().stdout_contains(r#""a.test:443", "**.a.test:443""#).stdout_contains("GET api.test:443/v1/**");
     it.host("palisade egress allow b.test").ok();
-    it.host("palisade egress allow rejected.test").fails().says("policy is invalid");
+    it.host("palisade egress allow rejected.test").fails().stderr_contains("policy is invalid");
     install("--name sbx-2 --deny .a.test").ok();
-    policy().shows("b.test:443").never_shows("rejected").never_shows("a.test");
-    install("--name sbx-2 --image other").fails().says("palisade destroy sbx-2");
+    policy().stdout_contains("b.test:443").never_shows("rejected").never_shows("a.test");
+    install("--name sbx-2 --image other").fails().stderr_contains("palisade destroy sbx-2");
     it.host("palisade sandbox install docker --yes --name sbx-2").fails();
 
     let shell =
         it.host(&format!("echo {SECRET} | palisade secret set KEY --sandbox sbx-2; palisade shell -- sh -c 'exit 5'"));
-    assert_eq!(shell.says("secrets are left out").status.code(), Some(5));
+    assert_eq!(shell.stderr_contains("secrets are left out").status.code(), Some(5));
     assert!(!it.read("calls").contains(SECRET));
     for (verb, said) in [
         ("stop", "openshell sandbox stop sbx-2"),
@@ -90,7 +93,10 @@ fn a_sandbox_gets_our_policy_and_what_cannot_hold_is_refused() {
         ("gateway pi", "OpenShell"),
         ("harness install hermes --allow-hosts", "OpenShell"),
     ] {
-        assert_eq!(it.host(&format!("palisade {verb}")).says(said).never_shows("on its list").status.code(), Some(1));
+        assert_eq!(
+            it.host(&format!("palisade {verb}")).stderr_contains(said).never_shows("on its list").status.code(),
+            Some(1)
+        );
     }
     for (phase, status) in
         [("Ready", "ready"), ("Provisioning", "starting"), ("Completed", "stopped"), ("Error", "failed")]
@@ -98,7 +104,7 @@ fn a_sandbox_gets_our_policy_and_what_cannot_hold_is_refused() {
         let listed = it.host(&format!("echo {phase} > ~/fleet/sbx-2/phase; palisade sandbox list --json")).json();
         assert_eq!((&listed[0]["runtime"], &listed[0]["status"]), (&"openshell".into(), &status.into()));
     }
-    it.host("touch ~/stuck; palisade destroy --yes").fails().says("deadline exceeded");
+    it.host("touch ~/stuck; palisade destroy --yes").fails().stderr_contains("deadline exceeded");
     it.host("rm ~/stuck; palisade destroy --yes >&2; ls ~/.palisade/sandboxes ~/fleet | grep sbx").prints("sbx-1");
     // A destroy that was killed has left an entry's secrets.
     it.host(

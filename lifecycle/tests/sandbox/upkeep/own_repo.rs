@@ -35,7 +35,7 @@ fn origin_becomes_a_new_private_repository() {
         ("git remote add upstream x; trap 'git remote remove upstream' EXIT; palisade config repo --yes", "is taken"),
         ("mkdir ~/plain; cd ~/plain; palisade config repo --yes", "not a git checkout"),
     ] {
-        it.host(script).fails().says(said);
+        it.host(script).fails().stderr_contains(said);
         it.host(remotes).prints("remote.origin.url ~/old");
     }
     it.host("ls ~/hub/me").prints("open.git");
@@ -57,7 +57,9 @@ fn origin_becomes_a_new_private_repository() {
         .send("\n")
         .see("origin is me/shop");
     it.host(remotes).prints("remote.upstream.url ~/old remote.origin.url git@github.com:me/shop.git");
-    it.host("ls ~/hub/me/shop.git/--private; git -C ~/hub/me/shop.git log main --format=%s").ok().shows("start");
+    it.host("ls ~/hub/me/shop.git/--private; git -C ~/hub/me/shop.git log main --format=%s")
+        .ok()
+        .stdout_contains("start");
     it.host("git rev-parse --abbrev-ref @{u}").prints("origin/main");
     it.host("rm ~/calls; palisade config repo --yes --name shop; ! grep create ~/calls").ok();
 }
@@ -77,7 +79,9 @@ fn the_branch_goes_to_the_wanted_repository_or_nowhere() {
         "git config url.$HOME/other/.pushInsteadOf git@github.com:",
     ] {
         let it = with_hub();
-        it.host(&format!("{detour}; palisade config repo --yes")).fails().says("somewhere other than me/project");
+        it.host(&format!("{detour}; palisade config repo --yes"))
+            .fails()
+            .stderr_contains("somewhere other than me/project");
         it.host("git -C ~/other/me/project.git for-each-ref").ok().prints("");
     }
 }
@@ -88,12 +92,14 @@ fn nothing_that_a_sandbox_planted_runs_with_the_push() {
     it.host("git remote add origin git@github.com:me/project.git").ok();
     let plant = "git config remote.origin.receivepack 'touch ~/ran; git-receive-pack'; echo planted; read line";
     let mut sandbox = it.start(&[], plant);
-    it.host("palisade config repo --yes").fails().says("a sandbox is running");
+    it.host("palisade config repo --yes").fails().stderr_contains("a sandbox is running");
     sandbox.kill().unwrap();
     sandbox.wait().unwrap();
-    it.host("flock ~/.palisade/projects/*/running.lock true; palisade config repo --yes").ok().says("quarantined");
+    it.host("flock ~/.palisade/projects/*/running.lock true; palisade config repo --yes")
+        .ok()
+        .stderr_contains("quarantined");
     it.host("test ! -e ~/ran").ok();
 
     it.host("mkdir -p ~/.palisade/sandboxes/box; cd ~/.palisade/projects/*; mkdir -p sandboxes/box; touch sandboxes/box/baseline.json").ok();
-    it.host("palisade config repo --yes").fails().says("palisade stop box");
+    it.host("palisade config repo --yes").fails().stderr_contains("palisade stop box");
 }

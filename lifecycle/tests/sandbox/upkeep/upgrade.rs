@@ -39,9 +39,11 @@ fn has(it: &Fixture, version: &str) {
 fn a_file_is_replaced_only_by_a_newer_one_that_works() {
     let it = Fixture::new(None);
     let address = release_server(&it);
-    it.host("palisade update").fails().says("set PALISADE_RELEASE_URL");
-    it.host("PALISADE_RELEASE_URL=http://release.invalid palisade update").fails().says("needs https");
-    it.host(&format!("echo {address}/ > ~/.palisade/release-url; palisade update")).fails().says("answered 404");
+    it.host("palisade update").fails().stderr_contains("set PALISADE_RELEASE_URL");
+    it.host("PALISADE_RELEASE_URL=http://release.invalid palisade update").fails().stderr_contains("needs https");
+    it.host(&format!("echo {address}/ > ~/.palisade/release-url; palisade update"))
+        .fails()
+        .stderr_contains("answered 404");
     let in_place = r#"case $0 in */bin/palisade) exit 3; esac"#;
     for (version, first, damage, said) in [
         ("0.0.1", ":", ":", "older than"),
@@ -52,14 +54,17 @@ fn a_file_is_replaced_only_by_a_newer_one_that_works() {
         ("9.0.0", in_place, ":", "is back in place"),
     ] {
         publish(&it, &address, version, first);
-        it.host(&format!("{damage}; palisade self-upgrade")).fails().says(said);
+        it.host(&format!("{damage}; palisade self-upgrade")).fails().stderr_contains(said);
         has(&it, VERSION);
         it.host("ls -A ~/../bin | xargs").prints("next palisade");
     }
     publish(&it, &address, VERSION, "exit 3");
-    it.host("palisade self-upgrade").ok().shows("up to date");
+    it.host("palisade self-upgrade").ok().stdout_contains("up to date");
     publish(&it, &address, "9.0.0", ":");
-    it.host("palisade self-upgrade --dry-run").ok().shows("would be upgraded to 9.0.0").shows(&address);
+    it.host("palisade self-upgrade --dry-run")
+        .ok()
+        .stdout_contains("would be upgraded to 9.0.0")
+        .stdout_contains(&address);
     has(&it, VERSION);
 
     // Killed during the download, during the trial, and after the rename.
@@ -78,7 +83,7 @@ fn a_file_is_replaced_only_by_a_newer_one_that_works() {
     it.host("cd ~/../bin; ln -f palisade.prev palisade").ok();
 
     publish(&it, &address, "9.0.0", ":");
-    it.host("palisade self-upgrade").ok().shows("it is now 9.0.0");
+    it.host("palisade self-upgrade").ok().stdout_contains("it is now 9.0.0");
     has(&it, "9.0.0");
     it.host("ls -A ~/../bin | xargs; git status --short").prints("next palisade");
 }
@@ -100,7 +105,7 @@ fn an_install_that_is_not_ours_to_replace_is_refused() {
         ("chmod 555 ~/../bin; trap 'chmod 755 ~/../bin' EXIT; palisade update".into(), "cannot write to"),
         ("exec 3< ~/other/palisade; rm ~/other/palisade; /proc/self/fd/3 update".into(), "cannot find this program"),
     ] {
-        it.host(&script).fails().says(said);
+        it.host(&script).fails().stderr_contains(said);
     }
 }
 
@@ -113,7 +118,9 @@ fn doctor_names_a_sandbox_with_an_older_program() {
            mkdir -p $entry/generated/bin; touch $entry/palisade.toml; ln ~/../bin/${pair#*:} $entry/generated/bin/palisade
          done; cd ~/project; PATH=~/../bin palisade doctor",
     );
-    done.shows("sandbox old: its guard and proxy are 0.0.1").shows("sandbox upgrade old").never_shows("sandbox new");
+    done.stdout_contains("sandbox old: its guard and proxy are 0.0.1")
+        .stdout_contains("sandbox upgrade old")
+        .never_shows("sandbox new");
 }
 
 #[test]
@@ -132,13 +139,13 @@ fn what_cargo_installed_is_upgraded_by_cargo() {
            touch src/main.rs; cargo generate-lockfile -q; commit 0.0.1
            cargo install -q --debug --git file://$HOME/source; ln -f ~/../bin/palisade ~/.cargo/bin/"#)
     .ok();
-    run("palisade update").ok().shows("built by cargo from file://").shows("up to date");
-    run("commit 0.0.2; palisade update --dry-run").ok().shows("would be upgraded to commit");
-    run("palisade update").fails().says("0.0.2 is older");
+    run("palisade update").ok().stdout_contains("built by cargo from file://").stdout_contains("up to date");
+    run("commit 0.0.2; palisade update --dry-run").ok().stdout_contains("would be upgraded to commit");
+    run("palisade update").fails().stderr_contains("0.0.2 is older");
     run("cp .cargo/.crates.toml record; sed -i 's/#/?tag=v1#/' .cargo/.crates.toml; palisade update")
         .fails()
-        .says("--tag NEW");
-    run("mv record .cargo/.crates.toml; commit 9.0.0; palisade update").ok().shows("it is now 9.0.0");
+        .stderr_contains("--tag NEW");
+    run("mv record .cargo/.crates.toml; commit 9.0.0; palisade update").ok().stdout_contains("it is now 9.0.0");
     run("grep -q $(git -C source rev-parse HEAD) .cargo/.crates.toml; ls -A .cargo/bin; palisade")
         .prints("palisade\npalisade 9.0.0");
 }
@@ -148,19 +155,21 @@ fn the_installer_leaves_a_program_that_new_shells_find() {
     let it = Fixture::new(None);
     let address = release_server(&it);
     let install = format!("PATH=/usr/bin:/bin; curl -fsS {address}/install.sh | sh");
-    it.host(&format!("sh {SCRIPTS}/install.sh")).fails().says("set PALISADE_RELEASE_URL");
+    it.host(&format!("sh {SCRIPTS}/install.sh")).fails().stderr_contains("set PALISADE_RELEASE_URL");
     for other in ["http://release.invalid", "http://127.0.0.1.release.invalid", "http://localhost:1.invalid"] {
-        it.host(&format!("PALISADE_RELEASE_URL={other} sh {SCRIPTS}/install.sh")).fails().says("needs https");
+        it.host(&format!("PALISADE_RELEASE_URL={other} sh {SCRIPTS}/install.sh"))
+            .fails()
+            .stderr_contains("needs https");
     }
     publish(&it, &address, "9.0.0", "exit 3");
-    it.host(&install).fails().says("does not report 9.0.0");
-    it.host(&format!("echo x | tee -a ~/www/*.gz; {install}")).fails().says("SHA-256");
+    it.host(&install).fails().stderr_contains("does not report 9.0.0");
+    it.host(&format!("echo x | tee -a ~/www/*.gz; {install}")).fails().stderr_contains("SHA-256");
     it.host("ls -A ~/.local/bin").prints("");
 
     publish(&it, &address, "9.10.0", ":");
     let older = |version| format!("sed -n 1s/9.10.0/{version}/p SHA256SUMS >> SHA256SUMS");
     it.host(&format!("cd ~/www; {}; {}; sed -i 's/$/\\r/' SHA256SUMS", older("9.9.0"), older("9.10.0-rc.1"))).ok();
-    it.host(&format!("{install}; {install}")).ok().shows("palisade 9.10.0 is at");
+    it.host(&format!("{install}; {install}")).ok().stdout_contains("palisade 9.10.0 is at");
     it.host("PATH=/usr/bin:/bin; bash -lc palisade; bash -ic palisade").prints("palisade 9.10.0\npalisade 9.10.0");
     it.host("grep -c local/bin ~/.bashrc; cat ~/.palisade/release-url").prints(&format!("1\n{address}"));
 }

@@ -10,19 +10,19 @@ fn the_bundled_files_hold_once_they_are_named() {
     let it = Fixture::new(None);
     it.host("palisade vendor --dry-run; test ! -e .palisade")
         .ok()
-        .shows("[dry-run] create .palisade/rules/no-releases.toml");
-    it.host("cd; palisade vendor").fails().says("holds your whole home");
-    it.host("mkdir sub; cd sub; palisade vendor").ok().shows("8 created").says("[shared]");
+        .stdout_contains("[dry-run] create .palisade/rules/no-releases.toml");
+    it.host("cd; palisade vendor").fails().stderr_contains("holds your whole home");
+    it.host("mkdir sub; cd sub; palisade vendor").ok().stdout_contains("8 created").stderr_contains("[shared]");
     it.host("git status --short").prints("?? .palisade/");
     it.host("palisade guard check 'npm publish'").ok();
 
     it.host(&format!("{EVERYTHING}; palisade guard test")).ok();
-    it.host("palisade guard check 'npm publish'").fails().shows("no-releases/npm");
+    it.host("palisade guard check 'npm publish'").fails().stdout_contains("no-releases/npm");
     it.host("palisade guard check 'gh pr merge 1'").fails();
     it.host("palisade config set access.egressAllow pastebin.com; palisade egress check pastebin.com").fails();
-    it.run(&[], "palisade guard check 'cargo publish'").fails().shows("no-releases/cargo");
+    it.run(&[], "palisade guard check 'cargo publish'").fails().stdout_contains("no-releases/cargo");
     for file in ["rules/no-releases.toml", "hosts/new.txt", "shims/pi.js"] {
-        it.run(&[], &format!("touch .palisade/{file}")).fails().says("Read-only");
+        it.run(&[], &format!("touch .palisade/{file}")).fails().stderr_contains("Read-only");
     }
     for call in ["echo > .palisade/rules/no-releases.toml", "rm -r .palisade"] {
         it.host(&format!("palisade guard check '{call}'")).fails();
@@ -30,9 +30,11 @@ fn the_bundled_files_hold_once_they_are_named() {
 
     it.host("echo mine > .palisade/shims/pi.js; palisade vendor; grep mine .palisade/shims/pi.js")
         .ok()
-        .shows("already");
-    it.host("palisade vendor --force").ok().shows("0 created, 1 overwritten, 7 skipped");
-    it.host("rm .palisade/rules/no-releases.toml; palisade run -- true").fails().says("run `palisade vendor`");
+        .stdout_contains("already");
+    it.host("palisade vendor --force").ok().stdout_contains("0 created, 1 overwritten, 7 skipped");
+    it.host("rm .palisade/rules/no-releases.toml; palisade run -- true")
+        .fails()
+        .stderr_contains("run `palisade vendor`");
 }
 
 #[test]
@@ -45,8 +47,8 @@ fn a_vendored_shim_asks_the_guard() {
              for (const command of ["ls", "npm publish"]) console.log(on.tool_call({{toolName: "bash", input: {{command}}}})?.reason)'"#
     ))
     .ok()
-    .shows("undefined\n")
-    .shows("no-releases/npm");
+    .stdout_contains("undefined\n")
+    .stdout_contains("no-releases/npm");
 }
 
 #[test]
@@ -60,19 +62,23 @@ fn shared_files_loosen_nothing_until_the_project_is_trusted() {
     ))
     .ok();
     let fetch = format!("curl -fsS http://127.0.0.2:{port}/");
-    it.run(&[], &fetch).fails().says("access.egressAllow").says(&format!("127.0.0.2:{port}")).says("git-discard");
+    it.run(&[], &fetch)
+        .fails()
+        .stderr_contains("access.egressAllow")
+        .stderr_contains(&format!("127.0.0.2:{port}"))
+        .stderr_contains("git-discard");
     it.host("palisade guard check 'git reset --hard'").fails();
     it.host("palisade trust --yes; palisade guard check 'git reset --hard'").ok();
     it.run(&["--allow-address", "127.0.0.2"], &fetch).ok().prints("reached");
     it.host("echo more.test >> .palisade/hosts/team.txt").ok();
-    it.run(&[], "true").fails().says("more.test");
+    it.run(&[], "true").fails().stderr_contains("more.test");
     it.host("ln -sf ~/.ssh/id_ed25519 .palisade/hosts/team.txt; palisade run -- true")
         .fails()
-        .says("link")
+        .stderr_contains("link")
         .never_shows(SECRET);
     it.host("echo 'shared.hosts = [\"../../x\"]' > palisade.toml; palisade run -- true")
         .fails()
-        .says("without its folder");
+        .stderr_contains("without its folder");
 }
 
 #[test]
@@ -88,29 +94,31 @@ fn a_source_is_gated_by_version_and_reaches_nothing_else() {
     )
     .ok();
     let files = "find . ~/elsewhere -name .git -prune -o ! -type d -print | sort | xargs";
-    it.host("palisade vendor --from-remote").fails().says("config set shared.repo");
-    it.host("palisade vendor --from-remote ~/team --ref v3").fails().says("v3");
-    it.host("palisade vendor --from-remote ~/team --ref=--upload-pack=x").fails().says("not a branch or a tag");
-    it.host("palisade vendor --from .").fails().says("this very checkout");
-    it.host("ln -s ~/elsewhere .palisade; palisade vendor --from ~/team").fails().says("is a link");
+    it.host("palisade vendor --from-remote").fails().stderr_contains("config set shared.repo");
+    it.host("palisade vendor --from-remote ~/team --ref v3").fails().stderr_contains("v3");
+    it.host("palisade vendor --from-remote ~/team --ref=--upload-pack=x")
+        .fails()
+        .stderr_contains("not a branch or a tag");
+    it.host("palisade vendor --from .").fails().stderr_contains("this very checkout");
+    it.host("ln -s ~/elsewhere .palisade; palisade vendor --from ~/team").fails().stderr_contains("is a link");
     it.host("rm .palisade; mkdir .palisade; ln -s ~/elsewhere .palisade/hosts; palisade vendor")
         .fails()
-        .says("is a link");
+        .stderr_contains("is a link");
     it.host(&format!("rm -r .palisade; {files}")).prints("./.env ./.gitignore ./README");
 
     it.host("palisade config set shared.repo file://$HOME/team; palisade vendor --from-remote --ref v1.9.0")
         .ok()
-        .shows("skip .palisade/hosts/key.txt (a link)");
+        .stdout_contains("skip .palisade/hosts/key.txt (a link)");
     it.host(files).prints("./.env ./.gitignore ./.palisade/hosts/team.txt ./.palisade/manifest.json ./README");
     it.host("touch .palisade/hosts/own.txt; palisade vendor --from ~/team; ls .palisade/hosts/own.txt")
         .ok()
-        .shows("2 overwritten");
-    it.host("palisade vendor --from-remote --ref v1.9.0").fails().says("--force");
+        .stdout_contains("2 overwritten");
+    it.host("palisade vendor --from-remote --ref v1.9.0").fails().stderr_contains("--force");
     it.host("echo 'guard.levle = 1' > ~/team/.palisade/rules/bad.toml; palisade vendor --from ~/team --force")
         .fails()
-        .says("bad.toml:1");
+        .stderr_contains("bad.toml:1");
     assert_eq!(it.read("project/.palisade/hosts/team.txt"), "!v1.10.0.test\n");
     it.host("palisade vendor --from-remote --ref v1.9.0 --force; cat .palisade/hosts/team.txt")
         .ok()
-        .shows("!v1.9.0.test");
+        .stdout_contains("!v1.9.0.test");
 }

@@ -13,7 +13,7 @@ fn a_workspace_is_cloned_whole_or_not_at_all_and_is_a_project() {
          git tag v1; echo two > README; git commit -qam two; git init -qb main ~/other; git -C ~/other commit -qm other --allow-empty",
     )
     .ok();
-    it.host("palisade workspace list").ok().prints("").says("palisade workspace create");
+    it.host("palisade workspace list").ok().prints("").stderr_contains("palisade workspace create");
     for (words, said) in [
         ("--ref nowhere", "nowhere"),
         ("--path ~/deep/er --ref nowhere", "nowhere"),
@@ -24,7 +24,7 @@ fn a_workspace_is_cloned_whole_or_not_at_all_and_is_a_project() {
         ("--path ~/.palisade", "own state"),
         ("--path ~/.ssh", "is in use"),
     ] {
-        it.host(&format!("palisade workspace create {words}")).fails().says(said).never_shows("hunter2");
+        it.host(&format!("palisade workspace create {words}")).fails().stderr_contains(said).never_shows("hunter2");
     }
     it.host("ls -A ~ ~/.palisade | grep -e deep -e clone -e workspaces").prints("");
 
@@ -35,7 +35,7 @@ fn a_workspace_is_cloned_whole_or_not_at_all_and_is_a_project() {
     assert_eq!(it.read(".palisade/workspaces/harness/README"), "one\n");
     it.host("mkdir ~/empty; cd ~/empty; palisade workspace create --path . --json; grep -x two README")
         .ok()
-        .shows("\"name\": null");
+        .stdout_contains("\"name\": null");
     it.host("palisade config set workspace.repo ~/other; palisade workspace create acme; mkdir ~/.palisade/workspaces/plain").ok();
     it.host("git -C ~/.palisade/workspaces/acme log --format=%s").prints("other");
     assert_eq!(
@@ -50,7 +50,7 @@ fn a_workspace_is_cloned_whole_or_not_at_all_and_is_a_project() {
     .fails()
     .never_shows(SECRET)
     .never_shows("acme")
-    .shows("harness");
+    .stdout_contains("harness");
     assert_eq!(it.read(".palisade/workspaces/harness/file"), "new\n");
-    it.host("cd ~/.palisade/workspaces; palisade run -- true").fails().says("own state");
+    it.host("cd ~/.palisade/workspaces; palisade run -- true").fails().stderr_contains("own state");
 }

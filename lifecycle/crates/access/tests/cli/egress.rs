@@ -1,0 +1,86 @@
+//! `palisade egress`, for `palisade run`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use crate::support::fixture::{Fixture, serve};
+
+#[test]
+fn a_run_takes_on_a_host_at_once_and_the_project_remembers_it() {
+    let it = Fixture::new(None);
+    let ports = [(); 2].map(|()| serve("127.0.0.2", |_| Some(b"page".into())));
+    let [wanted, flagged] = ports.map(|port| format!("127.0.0.2:{port}"));
+    let script = r"echo ready; while read -r host; do curl -so /dev/null -w '%{http_code}\n' http://$host/; done";
+    let mut run = it.start(&["--allow", &flagged, "--allow-address", "127.0.0.2"], script);
+    let (mut input, mut output) = (run.stdin.take().unwrap(), BufReader::new(run.stdout.take().unwrap()).lines());
+    let mut status = |host: &str| {
+        writeln!(input, "{host}").unwrap();
+        output.next().unwrap().unwrap()
+    };
+    let mut follower = it.palisade(&["egress", "log", "--follow", "--denied"]).stdout(Stdio::piped()).spawn().unwrap();
+    assert_eq!([status(&flagged), status(&wanted)], ["200", "403"]);
+    let followed = BufReader::new(follower.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    assert!(followed.starts_with("DENIED") && followed.contains(&wanted), "{followed}");
+    follower.kill().and_then(|()| follower.wait()).unwrap();
+
+    let advice = it.host(&format!("palisade egress check http://{wanted}"));
+    it.host(advice.fails().stdout.split_once("to allow it: ").unwrap().1).ok();
+    assert_eq!([status(&wanted), status(&flagged)], ["200", "200"]);
+    it.host(&format!("palisade egress remove {flagged}")).ok().stderr_contains("deny entry");
+    assert_eq!(status(&flagged), "403");
+
+    // Settings that cannot be read leave the list as it was.
+    it.host("cp ~/.palisade/palisade.toml ~/good; echo nonsense >> ~/.palisade/palisade.toml; palisade egress allow new.test").fails().stderr_contains("palisade.toml:2");
+    it.host("mv ~/good ~/.palisade/palisade.toml; palisade egress check new.test").fails();
+    assert_eq!(status(&wanted), "200");
+    drop(input);
+    assert!(run.wait().unwrap().success());
+
+    it.run(&["--allow-address", "127.0.0.2"], &format!("curl -sS http://{wanted}/; test ! -e ~/.palisade/projects"))
+        .ok()
+        .prints("page");
+    it.host("git status --short").prints("");
+    it.host(&format!(
+        "mkdir ~/other; cd ~/other; palisade egress check http://{wanted} --json | grep -c 'not on the allow list'"
+    ))
+    .prints("1");
+}
+
+#[test]
+fn denied_hosts_are_ranked_with_their_presets() {
+    let it = Fixture::new(None);
+    it.run(
+        &["--deny", "never.test"],
+        "for host in a.test api.github.com never.test api.github.com b.test; do curl -s https://$host || true; done",
+    )
+    .ok();
+    // With no package manager in reach, no registry is asked.
+    let suggest = |flags| it.host(&format!("own=$(command -v palisade); PATH=/nowhere $own egress suggest {flags}"));
+    suggest("")
+        .ok()
+        .prints("    2  api.github.com  covered by @github\n    1  a.test\n    1  b.test\n    1  never.test")
+        .stderr_contains("--project @github");
+    it.host("palisade egress allow @github a.test; palisade egress remove never.test")
+        .ok()
+        .stderr_contains("never.test was not on the list");
+    it.host("palisade config set --project access.egressDeny never.test").ok();
+    suggest("--json").prints(r#"[{"entry":"b.test","count":1,"preset":null}]"#);
+    it.host("palisade egress check https://api.github.com/user")
+        .ok()
+        .prints("api.github.com:443 is allowed by the entry api.github.com of @github");
+    it.host("palisade config set access.egressDeny .c.test; palisade egress allow x.c.test")
+        .fails()
+        .stderr_contains("a deny entry wins");
+}
+
+#[test]
+fn an_exemption_is_gone_only_when_none_covers_its_address() {
+    let it = Fixture::new(None);
+    let remove = |address: &str| it.host(&format!("palisade egress remove --address {address}"));
+    it.host("palisade egress allow --address a.test=127.0.0.2 --address b.test=127.0.0.2 --address 127.0.1.0/24").ok();
+    remove("a.test=127.0.0.2").ok().never_shows("not on the list");
+    it.host("palisade config show").ok().never_shows("a.test").stdout_contains("b.test=127.0.0.2");
+    remove("a.test=127.0.1.1").fails().stderr_contains("127.0.1.0/24 is still exempt");
+    remove("127.0.0.2").ok().never_shows("not on the list");
+    it.host("palisade config show").ok().never_shows("b.test").stdout_contains("127.0.1.0/24");
+}

@@ -1,0 +1,7 @@
+//! Settings, trust, secrets, credentials and the allowlist.
+
+mod credentials;
+mod egress;
+mod secrets;
+mod settings;
+mod trust;

@@ -1,0 +1,4 @@
+//! Installing agents, and starting the real ones.
+
+mod catalog;
+pub(crate) mod launch;

@@ -1,0 +1,8 @@
+//! Long-lived sandboxes, on the real Docker engine and on real rootless Podman, from images that are made here.
+
+mod debian;
+mod faults;
+mod moving;
+mod overlays;
+mod verbs;
+mod verify;

@@ -1,0 +1,4 @@
+//! Checkpoints, `undo` and the exit audit.
+
+mod exit_audit;
+mod undo;

@@ -1,0 +1,4 @@
+//! Masks and read-only files, as git and the host change the project around them.
+
+mod branches;
+mod masks;

@@ -1,0 +1,7 @@
+//! The `palisade proxy` verbs, as processes.
+
+mod clients;
+mod image;
+mod presets;
+mod serve;
+mod support;

@@ -1,9 +1,0 @@
-//! Long-lived sandboxes, on the real Docker engine and on real rootless Podman, from images that are made here.
-
-mod debian;
-mod faults;
-pub(crate) mod lab;
-mod moving;
-mod overlays;
-mod verbs;
-mod verify;

@@ -199,7 +199,7 @@ mod tests {
         let schema: serde_json::Value = serde_json::from_str(SCHEMA).unwrap();
         let mut fields = Vec::new();
         for (name, property) in schema["properties"].as_object().unwrap() {
-            let referred = property["$ref"].as_str().and_then(|pointer| schema.pointer(&pointer[1..]));
+            let referred = property["allOf"][0]["$ref"].as_str().and_then(|pointer| schema.pointer(&pointer[1..]));
             match referred.unwrap_or(property)["properties"].as_object() {
                 Some(table) => fields.extend(table.keys().map(|key| format!("{name}.{key}"))),
                 None => fields.push(name.clone()),

@@ -19,13 +19,12 @@ case $1 in
   # Without --rev, cargo takes an earlier commit's build in the same target folder for this one's.
   git) "${install[@]}" --locked --git "file://$PWD" --rev "$(git rev-parse HEAD)" palisade ;;
   packages)
-    cargo package --quiet --workspace
+    cargo package --quiet --workspace --exclude palisade-bench --exclude palisade-fuzz
     version=$(cargo pkgid --package palisade | sed 's/.*[@#]//')
-    for package in palisade palisade-{guard,policies,process,proxy}; do
-      tar -C "$root" -xzf "target/package/$package-$version.crate"
-    done
-    for package in palisade-{guard,policies,process,proxy}; do
-      install+=(--config "patch.crates-io.$package.path='$root/$package-$version'")
+    for archive in target/package/palisade*-"$version".crate; do
+      tar -C "$root" -xzf "$archive"
+      package=$(basename "$archive" "-$version.crate")
+      [[ $package == palisade ]] || install+=(--config "patch.crates-io.$package.path='$root/$package-$version'")
     done
     "${install[@]}" --path "$root/palisade-$version"
     ;;

@@ -9,9 +9,17 @@ permissions:
   contents: read
 
 jobs:
+  # Together these run all that `.ci/run` does on one machine.
   ci:
+    name: ${{ matrix.job }}
+    strategy:
+      fail-fast: false
+      matrix:
+        job: [lint, test, install, engines, cluster]
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 30
+    env:
+      PALISADE_CI_TOOLS: /opt/palisade-ci
     steps:
       - uses: actions/checkout@v4
         with:
@@ -23,7 +31,20 @@ jobs:
           version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
           rustup toolchain install "$version" --profile minimal --component clippy,rustfmt
           rustup default "$version"
+      - name: Restore the built dependencies
+        uses: Swatinem/rust-cache@v2
+        with:
+          key: ${{ matrix.job }}
+      - name: Restore the agents and tools
+        uses: actions/cache@v4
+        with:
+          path: ${{ env.PALISADE_CI_TOOLS }}
+          key: tools-${{ matrix.job }}-${{ hashFiles('.ci/needs/*.sh', 'lifecycle/crates/containers/data/*') }}
       - name: Let ordinary users make namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - name: Run every check
-        run: sudo --preserve-env env "PATH=$PATH" .ci/run
+      - name: Run the job
+        env:
+          JOB: ${{ matrix.job }}
+        run: sudo --preserve-env env "PATH=$PATH" .ci/run "$JOB"
+      - name: Give what root made back to the user who saves the caches
+        run: sudo chown -R "$USER" target ~/.cargo "$PALISADE_CI_TOOLS"

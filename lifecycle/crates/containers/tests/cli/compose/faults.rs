@@ -88,7 +88,7 @@ fn a_change_that_fails_is_undone() {
     assert_eq!(lab.status_of("http://new.test/"), "403");
 
     // After a power cut there is no watchdog, only the marker.
-    let watchdog = "pkill -KILL -f \"^$(command -v palisade) __mend $NAME\"";
+    let watchdog = "pkill -KILL -f \"^$(command -v palisade) __recover $NAME\"";
     kill_when(
         &lab,
         "palisade sandbox install docker --yes --name $NAME --allow new.test",

@@ -2,6 +2,7 @@
 //!
 //! Each proxy is a process of its own with one thread, as `proxy serve` has. Client and origin share another thread.
 //! The routes take turns request by request, so load on the machine falls on all alike. It exits 1 on a missed target.
+#![allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls")]
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 #![expect(deprecated, reason = "the benchmark's own ends need no post-quantum key exchange")]
 

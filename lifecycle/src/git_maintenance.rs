@@ -1,15 +1,15 @@
 //! The git operations that the guard denies, offered one at a time and each after a checkpoint.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use palisade_journal::checkpoint;
 use palisade_journal::checkpoint::gather::DeleteTarget;
 use palisade_journal::checkpoint::restore::Restorer;
 use palisade_policies::paths::PathPattern;
-use palisade_system::git::Git;
-use palisade_system::paths;
+use palisade_system::git::{self, Git};
+use palisade_system::{display, paths};
 
 const KEPT_BRANCHES: [&str; 3] = ["development", "main", "master"];
 
@@ -89,80 +89,87 @@ impl Operation {
         }
     }
 
-    /// Saves the files that it would lose and the commit of the reference that it would move. Gives the id, and the
+    /// Saves the files that it would lose and the commit of the reference that it would move. Returns the id, and the
     /// folder to run `undo` in.
     pub(crate) fn checkpoint(
         &self,
         top: &Path,
         directory: &Path,
         protected: &[PathPattern],
-    ) -> Result<Option<(String, std::path::PathBuf)>> {
+    ) -> Result<Option<(String, PathBuf)>> {
         let git = Git::for_project(top);
-        let reference = match self {
-            Self::ResetHard { .. } => Some("HEAD".to_owned()),
-            Self::BranchDelete { branch } => Some(format!("refs/heads/{branch}")),
+        let references = self.moved_references(top, &git)?;
+        let (root, paths) = self.lost_files(top, directory, &git)?;
+        self.refuse_to_lose_protected(top, &paths, protected, &git)?;
+        let targets = Vec::from_iter(paths.iter().map(|path| DeleteTarget { path, takes: Box::new(|_| true) }));
+        let call =
+            || palisade_hook::redaction::for_log(&format!("git {}", self.arguments().join(" ")), &Default::default());
+        Ok(checkpoint::take(&root, &targets, call, references)?.map(|id| (id, root)))
+    }
+
+    /// Each with its commit.
+    fn moved_references(&self, top: &Path, git: &Git) -> Result<Vec<(String, String)>> {
+        let name = match self {
+            Self::ResetHard { .. } => "HEAD".to_owned(),
+            Self::BranchDelete { branch } => format!("refs/heads/{branch}"),
             Self::PushForce { remote, branch } | Self::PushDelete { remote, branch } => {
-                Some(format!("refs/remotes/{remote}/{}", short(branch)))
+                format!("refs/remotes/{remote}/{}", short(branch))
             }
-            Self::Clean | Self::WorktreeRemove { .. } => None,
+            Self::Clean | Self::WorktreeRemove { .. } => return Ok(Vec::new()),
         };
-        let commit = |name: String| {
-            let commit = git
-                .commit(top, &name)
-                .with_context(|| format!("{name} is not known here; check the name, or fetch first"))?;
-            anyhow::Ok((name, commit))
-        };
-        let references = match (self, reference.map(commit).transpose()) {
+        match git.commit(top, &name) {
+            Some(commit) => Ok(vec![(name, commit)]),
             // With no such reference, the lease lets it only make a new branch.
-            (Self::PushForce { .. }, Err(_)) => Vec::new(),
-            (_, found) => Vec::from_iter(found?),
-        };
-        let names = |arguments: &[&str]| -> Result<Vec<_>> {
-            Ok(palisade_system::git::records(&git.output(top, arguments).context("cannot ask git what would be lost")?)
-                .map(|name| top.join(name))
-                .collect())
-        };
-        let (root, paths) = match self {
+            None if matches!(self, Self::PushForce { .. }) => Ok(Vec::new()),
+            None => bail!("{name} is not known here; check the name, or fetch first"),
+        }
+    }
+
+    /// Also returns the root of the work tree that they are in.
+    fn lost_files(&self, top: &Path, directory: &Path, git: &Git) -> Result<(PathBuf, Vec<PathBuf>)> {
+        let paths = match self {
             // Whatever differs from the target is overwritten, untracked files in its way included.
-            Self::ResetHard { reference } => {
-                (top.to_owned(), names(&["diff-index", "-z", "--name-only", reference, "--"])?)
-            }
-            Self::Clean => (top.to_owned(), names(&["ls-files", "-z", "--others", "--exclude-standard"])?),
+            Self::ResetHard { reference } => listed(git, top, &["diff-index", "-z", "--name-only", reference, "--"])?,
+            Self::Clean => listed(git, top, &["ls-files", "-z", "--others", "--exclude-standard"])?,
             Self::WorktreeRemove { path } => {
                 let tree = paths::resolve(&directory.join(path));
-                anyhow::ensure!(
+                ensure!(
                     tree.join(".git").is_file(),
                     "{path} is not the folder of a linked worktree; see `git worktree list`"
                 );
-                (if tree.starts_with(top) { top.to_owned() } else { tree.clone() }, vec![tree])
+                return Ok((if tree.starts_with(top) { top.to_owned() } else { tree.clone() }, vec![tree]));
             }
-            _ => (top.to_owned(), Vec::new()),
+            _ => Vec::new(),
         };
-        // `undo` never restores these, so what git does not hold of them would be gone for good.
-        let restorer = Restorer { project: top, home: &std::env::home_dir().unwrap_or_default(), protected, git: &git };
-        let unsaved = if matches!(self, Self::ResetHard { .. }) {
-            names(&["diff", "-z", "--name-only", "--no-ext-diff", "HEAD", "--"])?
-        } else {
-            paths.clone()
+        Ok((top.to_owned(), paths))
+    }
+
+    /// `undo` never restores protected files, so what git does not hold of them would be gone for good.
+    fn refuse_to_lose_protected(
+        &self,
+        top: &Path,
+        lost: &[PathBuf],
+        protected: &[PathPattern],
+        git: &Git,
+    ) -> Result<()> {
+        let restorer = Restorer { project: top, home: &std::env::home_dir().unwrap_or_default(), protected, git };
+        let unsaved = match self {
+            Self::ResetHard { .. } => listed(git, top, &["diff", "-z", "--name-only", "--no-ext-diff", "HEAD", "--"])?,
+            _ => lost.to_vec(),
         };
-        if let Some(name) = unsaved
+        match unsaved
             .iter()
             .filter_map(|path| path.strip_prefix(top).ok())
             .find(|name| restorer.is_protected(name, false))
         {
-            anyhow::bail!(
-                "it would lose {}, which is protected; commit or move that first",
-                palisade_system::display::path(name)
-            );
+            Some(name) => bail!("it would lose {}, which is protected; commit or move that first", display::path(name)),
+            None => Ok(()),
         }
-        let targets: Vec<DeleteTarget> =
-            paths.iter().map(|path| DeleteTarget { path, takes: Box::new(|_| true) }).collect();
-        let id = checkpoint::take(
-            &root,
-            &targets,
-            || palisade_hook::redaction::for_log(&format!("git {}", self.arguments().join(" ")), &Default::default()),
-            references,
-        )?;
-        Ok(id.map(|id| (id, root)))
     }
+}
+
+/// The paths that a git command prints.
+fn listed(git: &Git, top: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>> {
+    let output = git.output(top, arguments).context("cannot ask git what would be lost")?;
+    Ok(git::records(&output).map(|name| top.join(name)).collect())
 }

@@ -1,6 +1,7 @@
 //! Settings, their layering, and host and path patterns.
 //!
 //! What is hidden from this documentation serves Palisade's other crates, and may change in any release.
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
 #![warn(missing_docs)]
 
 #[doc(hidden)]

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use palisade_access::credentials::Rules;
-use palisade_access::secrets::{Key, Secret, dotenv};
+use palisade_access::secrets::dotenv;
+use palisade_access::secrets::{Key, Secret};
 use palisade_access::settings;
 use palisade_agents::catalog::{Catalog, CatalogKind};
 use palisade_policies::guard::Level;

@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::time::Duration;
 
-use palisade_access::{egress, presets, secrets};
+use palisade_access::secrets;
+use palisade_access::{egress, presets};
 use palisade_agents::catalog;
 use palisade_integrations::self_upgrade::release;
 use palisade_policies::hosts::{Binding, RequestRule};

@@ -1,4 +1,5 @@
 //! The guard, through its public interface. Every command here is data: none is run, except where `bash.rs` says so.
+#![allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls")]
 #![expect(clippy::unwrap_used, reason = "helpers fail their test by panicking")]
 
 mod bash;

@@ -25,7 +25,7 @@ use crate::terminal::print_notice;
 pub(crate) enum Choice {
     Sandbox(Name),
     Project,
-    Unspoken,
+    Unspecified,
 }
 
 pub(crate) struct Target<'a> {
@@ -45,7 +45,7 @@ impl<'a> Target<'a> {
         let entry = match choice {
             Choice::Sandbox(name) => Some(registry.find(Some(name))?),
             Choice::Project => None,
-            Choice::Unspoken => {
+            Choice::Unspecified => {
                 let runs = ProjectProxies::of(&host.state.project_path(palisade_project::root_around(host)));
                 let is_foreign = |entry: &long_lived::SandboxEntry| entry.is_for_another_project(&host.directory);
                 match registry.around(&host.directory)?.as_slice() {

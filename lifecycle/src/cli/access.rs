@@ -19,7 +19,7 @@ pub(crate) struct AccessArguments {
     #[arg(long, value_name = "[HOST=]CIDR")]
     allow_address: Vec<Exemption>,
     /// Keep a secret outside, and have the proxy add it toward its hosts: NAME=HOST[,HOST], github, anthropic or openai
-    #[arg(long, value_name = "BINDING", value_parser = Unrepeated)]
+    #[arg(long, value_name = "BINDING", value_parser = BindingParser)]
     credential: Vec<Binding>,
     /// Allow a host only such requests: 'read-only HOST', 'push HOST/REPOSITORY' or 'GET,POST HOST/PATH'
     #[arg(long, value_name = "RULE")]
@@ -62,9 +62,9 @@ impl AccessArguments {
 
 /// Clap's own error would repeat the value, which may be a secret given by mistake.
 #[derive(Clone)]
-struct Unrepeated;
+struct BindingParser;
 
-impl clap::builder::TypedValueParser for Unrepeated {
+impl clap::builder::TypedValueParser for BindingParser {
     type Value = Binding;
 
     fn parse_ref(

@@ -6,18 +6,18 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
-use palisade_containers::overlay::{self, Request};
+use palisade_containers::overlay::{self, OverlayRequest};
 use palisade_process::exit_code;
 use palisade_sandbox::runtime::View;
 use palisade_system::host::Host;
 
-use super::daily::Forwarded;
+use super::daily::ForwardedArguments;
 use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Print a sandbox's resolved Compose file
-    Config(Forwarded),
+    Config(ForwardedArguments),
     /// Print an overlay that puts a service of your own Compose project behind guard and proxy
     Overlay {
         /// The service that runs the agent
@@ -40,7 +40,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
         Command::Config(arguments) => config(&arguments),
         Command::Overlay { service, file, acknowledge, linux_binary } => {
             let binary = linux_binary.map_or_else(std::env::current_exe, Ok)?;
-            let request = Request { service, files: file, acknowledged: acknowledge, binary };
+            let request = OverlayRequest { service, files: file, acknowledged: acknowledge, binary };
             write!(io::stdout(), "{}", overlay::generate(&Host::current(OPERATOR)?, request)?)?;
             print_notice(
                 "save that as palisade.yaml, and name it last: docker compose -f compose.yaml -f palisade.yaml up",
@@ -50,6 +50,6 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     }
 }
 
-fn config(arguments: &Forwarded) -> Result<ExitCode> {
+fn config(arguments: &ForwardedArguments) -> Result<ExitCode> {
     arguments.which.connect()?.1.show(View::ComposeFile, &arguments.arguments).map(exit_code)
 }

@@ -138,7 +138,7 @@ fn replace(settings: &Settings, field: &str, value: &str) -> Result<Settings> {
     let kept = items(&changed)?;
     let gone = Vec::from_iter(items(settings)?.iter().filter(|item| !kept.contains(item)).map(ToString::to_string));
     if !gone.is_empty() {
-        print_notice(format_args!("this replaces the list, which then lacks {}", display::some_of(&gone, 20)));
+        print_notice(format_args!("this replaces the list, which then lacks {}", display::short_list(&gone, 20)));
     }
     Ok(changed)
 }

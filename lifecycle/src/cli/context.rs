@@ -6,7 +6,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use palisade_guard::Guard;
-use palisade_hook;
 use palisade_sandbox::long_lived::Registry;
 use palisade_system::host::Host;
 use palisade_system::sandbox_paths;

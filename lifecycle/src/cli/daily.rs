@@ -19,15 +19,15 @@ use crate::runtimes::RUNTIMES;
 use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
-pub(super) struct Which {
+pub(super) struct SandboxArgument {
     /// Which sandbox [default: the only one, else the one whose checkout you are in]
     pub(super) name: Option<Name>,
 }
 
 #[derive(Args)]
-pub(super) struct Forwarded {
+pub(super) struct ForwardedArguments {
     #[command(flatten)]
-    pub(super) which: Which,
+    pub(super) which: SandboxArgument,
     /// Further arguments for Compose or kubectl
     #[arg(last = true, value_name = "ARGS")]
     pub(super) arguments: Vec<OsString>,
@@ -36,7 +36,7 @@ pub(super) struct Forwarded {
 #[derive(Args)]
 pub(super) struct Shell {
     #[command(flatten)]
-    which: Which,
+    which: SandboxArgument,
     /// As root, with what a package manager needs
     #[arg(long)]
     root: bool,
@@ -48,13 +48,13 @@ pub(super) struct Shell {
 #[derive(Args)]
 pub(super) struct Destroy {
     #[command(flatten)]
-    forwarded: Forwarded,
+    forwarded: ForwardedArguments,
     /// Do not ask for the name to be typed
     #[arg(long, short)]
     yes: bool,
 }
 
-impl Which {
+impl SandboxArgument {
     pub(super) fn connect(&self) -> Result<(Host, Box<dyn Sandbox>)> {
         let (host, registry) = open_registry()?;
         Ok((host, RUNTIMES.connect(&registry.find(self.name.clone())?)?))
@@ -86,40 +86,40 @@ pub(super) fn open_shell(
     sandbox.shell(host, &runtime::Shell { command, as_root, adjust_variables })
 }
 
-pub(super) fn start(which: &Which) -> Result<ExitCode> {
+pub(super) fn start(which: &SandboxArgument) -> Result<ExitCode> {
     let (host, sandbox) = which.connect()?;
     if !sandbox.ensure_running(&host)? {
         let (pending, name) = (sandbox.pending_changes(&host)?, &sandbox.entry().name);
         if !pending.is_empty() {
             print_notice(format_args!(
                 "{name} runs without your change to {}; to apply it: palisade restart {name}",
-                display::some_of(&pending, 5)
+                display::short_list(&pending, 5)
             ));
         }
     }
     done(&*sandbox, "ready")
 }
 
-pub(super) fn stop(arguments: &Forwarded) -> Result<ExitCode> {
+pub(super) fn stop(arguments: &ForwardedArguments) -> Result<ExitCode> {
     let (host, sandbox) = arguments.which.connect()?;
     sandbox.stop(&host, &arguments.arguments)?;
     done(&*sandbox, "stopped")
 }
 
-pub(super) fn restart(arguments: &Forwarded) -> Result<ExitCode> {
+pub(super) fn restart(arguments: &ForwardedArguments) -> Result<ExitCode> {
     let (host, sandbox) = arguments.which.connect()?;
     sandbox.restart(&host, &arguments.arguments)?;
     done(&*sandbox, "ready")
 }
 
 /// A script that reads the logs would wait for ever if they were followed.
-pub(super) fn logs(arguments: &Forwarded) -> Result<ExitCode> {
+pub(super) fn logs(arguments: &ForwardedArguments) -> Result<ExitCode> {
     let follow =
         io::stdout().is_terminal() && !arguments.arguments.iter().any(|word| word == "-f" || word == "--follow");
     arguments.which.connect()?.1.show(View::Logs { follow }, &arguments.arguments).map(exit_code)
 }
 
-pub(super) fn ps(arguments: &Forwarded) -> Result<ExitCode> {
+pub(super) fn ps(arguments: &ForwardedArguments) -> Result<ExitCode> {
     arguments.which.connect()?.1.show(View::Containers, &arguments.arguments).map(exit_code)
 }
 

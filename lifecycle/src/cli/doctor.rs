@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use palisade_policies::text::printable;
-use palisade_project;
 use palisade_system::host::Host;
 
 use super::output::{Format, succeeded};

@@ -26,7 +26,7 @@ pub(super) enum Command {
     /// Print what the proxy allowed and denied
     Log {
         #[command(flatten)]
-        place: NamedPlace,
+        place: NamedListOwner,
         /// Keep printing new lines
         #[arg(long, short)]
         follow: bool,
@@ -48,12 +48,12 @@ pub(super) enum Command {
     Check {
         /// A URL, or HOST[:PORT]
         #[arg(value_parser = check::parse)]
-        url: check::Asked,
+        url: check::Query,
         /// The method that request rules are asked about [default: GET]
         #[arg(long)]
         method: Option<String>,
         #[command(flatten)]
-        place: Place,
+        place: ListOwner,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -61,17 +61,17 @@ pub(super) enum Command {
     /// Rank the hosts that were denied, each with the preset that covers it
     Suggest {
         #[command(flatten)]
-        place: NamedPlace,
+        place: NamedListOwner,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Put the settings' lists in force, without a restart
-    Reload(NamedPlace),
+    Reload(NamedListOwner),
 }
 
 #[derive(Args)]
-pub(super) struct Place {
+pub(super) struct ListOwner {
     /// This long-lived sandbox's list [default: what runs here, else this project's, else the only sandbox's]
     #[arg(long, value_name = "NAME")]
     sandbox: Option<Name>,
@@ -81,12 +81,12 @@ pub(super) struct Place {
 }
 
 #[derive(Args)]
-pub(super) struct NamedPlace {
+pub(super) struct NamedListOwner {
     /// The same as --sandbox
     #[arg(conflicts_with_all = ["sandbox", "project"])]
     name: Option<Name>,
     #[command(flatten)]
-    place: Place,
+    place: ListOwner,
 }
 
 #[derive(Args)]
@@ -98,17 +98,17 @@ pub(super) struct Entries {
     #[arg(long, value_name = "[HOST=]CIDR")]
     address: Vec<Exemption>,
     #[command(flatten)]
-    place: Place,
+    place: ListOwner,
 }
 
-impl Place {
+impl ListOwner {
     fn find<'a>(&self, host: &'a Host, name: Option<&Name>) -> Result<Target<'a>> {
-        let unnamed = if self.project { Choice::Project } else { Choice::Unspoken };
+        let unnamed = if self.project { Choice::Project } else { Choice::Unspecified };
         Target::find(host, name.or(self.sandbox.as_ref()).cloned().map_or(unnamed, Choice::Sandbox))
     }
 }
 
-impl NamedPlace {
+impl NamedListOwner {
     fn find<'a>(&self, host: &'a Host) -> Result<Target<'a>> {
         self.place.find(host, self.name.as_ref())
     }
@@ -240,7 +240,7 @@ fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
     Ok(writeln!(io::stdout(), "{target} may not reach {all}")?)
 }
 
-fn decide(target: &Target, asked: &check::Asked, method: Option<&str>, as_json: bool) -> Result<ExitCode> {
+fn decide(target: &Target, asked: &check::Query, method: Option<&str>, as_json: bool) -> Result<ExitCode> {
     let destination = &asked.destination;
     let decision = check::decide(&target.in_force()?, &target.request_rules()?, asked, method)?;
     let cure = decision.remedy.as_ref().map(|words| format!("palisade egress allow {} {words}", target.flag()));

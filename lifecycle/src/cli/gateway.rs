@@ -16,7 +16,7 @@ use palisade_system::sandbox_paths::PROGRAM;
 use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line, print_table};
-use super::place::{Place, offer_hosts};
+use super::place::{SandboxOrHost, offer_hosts};
 use crate::terminal::{OPERATOR, print_notice};
 
 const SLACK: &str = ".slack.com";
@@ -30,7 +30,7 @@ pub(super) enum Command {
     /// Show the health of each
     Status {
         #[command(flatten)]
-        place: Place,
+        place: SandboxOrHost,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -38,7 +38,7 @@ pub(super) enum Command {
     /// Open the bridge's own settings in Pi's terminal
     MsgBridge {
         #[command(flatten)]
-        place: Place,
+        place: SandboxOrHost,
         /// Join that terminal [default: if you are on one]
         #[arg(long)]
         attach: bool,
@@ -53,7 +53,7 @@ pub(super) enum Command {
 #[derive(Args)]
 pub(super) struct Control {
     #[command(flatten)]
-    place: Place,
+    place: SandboxOrHost,
     /// Then join its terminal; Ctrl-B D leaves it running
     #[arg(long)]
     attach: bool,
@@ -69,9 +69,9 @@ pub(super) struct Control {
 }
 
 /// No sandbox means here: on the host, or in the sandbox that this runs in.
-fn find(place: &Place) -> Result<(Host, Option<Box<dyn Sandbox>>)> {
+fn find(place: &SandboxOrHost) -> Result<(Host, Option<Box<dyn Sandbox>>)> {
     if host::looks_like_sandbox() && !place.is_given() {
-        Ok((Host::either_side(OPERATOR)?, None))
+        Ok((Host::on_host_or_inside(OPERATOR)?, None))
     } else {
         place.find()
     }
@@ -160,7 +160,7 @@ fn control_backend(backend: Backend, control: &Control) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn status(place: &Place, as_json: bool) -> Result<()> {
+fn status(place: &SandboxOrHost, as_json: bool) -> Result<()> {
     let statuses: Vec<GatewayStatus> = match find(place)? {
         (host, None) => Backend::ALL.map(|backend| Gateway::new(&host, backend).status()).into(),
         (_, Some(sandbox)) if sandbox.status() != Status::Ready => Backend::ALL.map(GatewayStatus::stopped).into(),

@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use palisade_guard::{Guard, Step, Verdict};
-use palisade_hook;
 use palisade_policies::guard::{Action, RuleId};
 use palisade_policies::text::{decode, printable};
 use palisade_system::display;

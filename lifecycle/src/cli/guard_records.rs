@@ -11,7 +11,6 @@ use anyhow::{Context, Result};
 use clap::Args;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 use palisade_guard::Scope;
-use palisade_hook;
 use palisade_hook::grants::Denial;
 use palisade_hook::log::{Entry, Outcome, Reader};
 use palisade_journal::records::GuardRecords;

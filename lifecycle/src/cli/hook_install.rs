@@ -9,7 +9,6 @@ use clap::Args;
 use palisade_hook::install::installer::{FileChange, HookInstaller};
 use palisade_hook::install::{Harness, Scope};
 use palisade_policies::text::printable;
-use palisade_project;
 use palisade_system::host::Host;
 use palisade_system::{disk, display};
 

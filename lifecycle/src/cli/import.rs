@@ -7,7 +7,6 @@ use anyhow::{Result, bail, ensure};
 use palisade_access::settings;
 use palisade_integrations::import::{Conversion, agro, openshell, safety_net};
 use palisade_policies::settings::{FILE_NAME, Settings, Sources};
-use palisade_project;
 use palisade_sandbox::long_lived::{Name, Registry};
 use palisade_system::host::Host;
 use palisade_system::{display, paths};

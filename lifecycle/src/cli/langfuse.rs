@@ -5,7 +5,6 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
-use palisade_access::secrets;
 use palisade_integrations::langfuse::tracing_settings::TracingSettings;
 use palisade_integrations::langfuse::{
     INSIDE_VERB, ItemState, ItemStatus, Report, Task, TracingRequest, TracingTarget,
@@ -15,7 +14,7 @@ use palisade_system::host::Host;
 use serde_json::json;
 
 use super::output::{or_dash, print_json, print_line, succeeded};
-use super::place::{Place, offer_hosts};
+use super::place::{SandboxOrHost, offer_hosts};
 use crate::runtimes::RUNTIMES;
 use crate::terminal::{OPERATOR, print_notice};
 
@@ -26,13 +25,13 @@ pub(super) enum Command {
     /// Print the settings and the state of each file. Exits 1 if one is missing or has drifted
     Status {
         #[command(flatten)]
-        place: Place,
+        place: SandboxOrHost,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Turn tracing off, and remove the file of keys. The stored keys stay
-    Disable(Place),
+    Disable(SandboxOrHost),
     #[command(name = INSIDE_VERB, hide = true)]
     Inside,
 }
@@ -40,7 +39,7 @@ pub(super) enum Command {
 #[derive(Args)]
 pub(super) struct Apply {
     #[command(flatten)]
-    place: Place,
+    place: SandboxOrHost,
     /// Add the server to the sandbox's allowlist, without asking
     #[arg(long, conflicts_with = "host")]
     allow_hosts: bool,
@@ -49,7 +48,7 @@ pub(super) struct Apply {
     plugins: bool,
 }
 
-fn target(place: &Place) -> Result<TracingTarget> {
+fn target(place: &SandboxOrHost) -> Result<TracingTarget> {
     place.find().map(|(host, sandbox)| TracingTarget { host, runtimes: RUNTIMES, sandbox })
 }
 
@@ -62,7 +61,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
             // The parser's message could quote a key.
             let request: TracingRequest =
                 serde_json::from_reader(io::stdin()).map_err(|_| anyhow::anyhow!("the job is unreadable"))?;
-            print_json(&request.run(&Host::either_side(OPERATOR)?)).map(|()| ExitCode::SUCCESS)
+            print_json(&request.run(&Host::on_host_or_inside(OPERATOR)?)).map(|()| ExitCode::SUCCESS)
         }
     }
 }
@@ -175,7 +174,7 @@ pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
         if target.store().get(&key)?.is_none()
             || OPERATOR.confirm(format_args!("Replace the stored {key}?"))? == Some(true)
         {
-            keys.push((key.clone(), secrets::read_value(&key)?));
+            keys.push((key.clone(), super::secret_input::read_value(&key)?));
         }
     }
     if let Err(error) = tracing.check_health() {

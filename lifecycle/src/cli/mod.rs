@@ -32,6 +32,7 @@ mod remote;
 mod run;
 mod sandbox;
 mod secret;
+mod secret_input;
 mod self_upgrade;
 mod undo;
 mod vendor;
@@ -84,15 +85,15 @@ enum Verb {
     /// Open a shell in a long-lived sandbox
     Shell(daily::Shell),
     /// Start a long-lived sandbox
-    Start(daily::Which),
+    Start(daily::SandboxArgument),
     /// Stop a long-lived sandbox, and keep all that it holds
-    Stop(daily::Forwarded),
+    Stop(daily::ForwardedArguments),
     /// Stop and start a long-lived sandbox, with its present settings
-    Restart(daily::Forwarded),
+    Restart(daily::ForwardedArguments),
     /// Print the logs of a sandbox's containers, and on a terminal follow them
-    Logs(daily::Forwarded),
+    Logs(daily::ForwardedArguments),
     /// List a sandbox's containers
-    Ps(daily::Forwarded),
+    Ps(daily::ForwardedArguments),
     /// Delete a long-lived sandbox and its home
     Destroy(daily::Destroy),
     /// Install coding agents, in a sandbox or on this machine

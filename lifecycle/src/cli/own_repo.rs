@@ -3,7 +3,6 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use palisade_integrations::own_repo::{Checkout, Slug, TargetRepo, format_steps, require_audited};
-use palisade_project;
 use palisade_system::host::Host;
 
 use super::output::print_line;

@@ -13,7 +13,7 @@ use crate::runtimes::RUNTIMES;
 use crate::terminal::OPERATOR;
 
 #[derive(Args)]
-pub(super) struct Place {
+pub(super) struct SandboxOrHost {
     /// In this long-lived sandbox [default: the only one, else this checkout's]
     #[arg(long, value_name = "NAME")]
     sandbox: Option<Name>,
@@ -22,7 +22,7 @@ pub(super) struct Place {
     host: bool,
 }
 
-impl Place {
+impl SandboxOrHost {
     pub(super) fn is_given(&self) -> bool {
         self.host || self.sandbox.is_some()
     }

@@ -15,14 +15,14 @@ use palisade_policies::settings::{AccessSettings, Cpus, Layer, Memory, Runtime, 
 use palisade_project::Project;
 use palisade_proxy::{ProxyBuilder, Tally};
 use palisade_sandbox::spec::OpenedPaths;
-use palisade_sandbox::spec::ssh_and_kube::Login;
+use palisade_sandbox::spec::ssh_and_kube::SshLogin;
 use palisade_sandbox::spec::ssh_and_kube::access::SshAndKubeAccess;
 use palisade_system::display::quoted;
 use palisade_system::exit;
 use palisade_system::host::Host;
 
 use super::access::AccessArguments;
-use crate::run::{self, Request};
+use crate::run::{self, RunRequest};
 use crate::runtimes;
 use crate::terminal::{OPERATOR, print_notice};
 
@@ -64,7 +64,7 @@ struct SshAndKubeArguments {
     minikube_kubeconfig: Option<PathBuf>,
     /// Open SSH to this machine
     #[arg(long, value_name = "USER@HOST[:PORT]", requires = "ssh_key")]
-    ssh: Option<Login>,
+    ssh: Option<SshLogin>,
     /// The private key for --ssh, which the sandbox can read
     #[arg(long, value_name = "FILE", requires = "ssh")]
     ssh_key: Option<PathBuf>,
@@ -101,7 +101,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     let runtime = runtimes::for_run(&host, &project, &settings, &files)?;
     let mut selection = AgentSelection { chosen, in_image: runtime.image_agents() };
     let command = command(&mut selection, arguments.entrypoint, arguments.command);
-    let request = Request {
+    let request = RunRequest {
         host: &host,
         project: &project,
         settings: &settings,
@@ -180,7 +180,7 @@ fn summarize(blocked: &Tally) {
     let rows: Vec<(String, String)> = (blocked.destinations.iter().take(LISTED))
         .map(|tallied| {
             let remedy = match &tallied.remedy {
-                Some(remedy) => remedy::OF_RUN.lifting(remedy, tallied.exemption.as_ref()),
+                Some(remedy) => remedy::RUN_FLAGS.words_for(remedy, tallied.exemption.as_ref()),
                 None => match tallied.refusal.request_rule(&tallied.destination) {
                     Some(rule) if tallied.count > 1 => {
                         format!("--allow-request {}  # for the last one", quoted(&rule.to_string()))
@@ -199,7 +199,7 @@ fn summarize(blocked: &Tally) {
     print_notice(format_args!("blocked hosts, each with the flag that would allow it:\n{}", lines.join("\n")));
     // Only one is spelt out: the sandbox chose these hosts, and each deserves a look of its own.
     if let Some((tallied, remedy)) = blocked.destinations.iter().find_map(|it| Some((it, it.remedy.as_ref()?))) {
-        let words = remedy::OF_ALLOW.lifting(remedy, tallied.exemption.as_ref());
+        let words = remedy::EGRESS_ALLOW_FLAGS.words_for(remedy, tallied.exemption.as_ref());
         print_notice(format_args!(
             "to allow {} for good: palisade egress allow --project {words}",
             tallied.destination

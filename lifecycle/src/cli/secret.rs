@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_access::credentials::Bindings;
-use palisade_access::secrets::{self, Key, Secret, Store};
+use palisade_access::secrets::{self, Store};
+use palisade_access::secrets::{Key, Secret};
 use palisade_policies::hosts::Binding;
 use palisade_sandbox::long_lived::{Name, Registry, SandboxEntry};
 use palisade_system::display;
@@ -33,7 +34,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "HOST")]
         host: Vec<String>,
         #[command(flatten)]
-        place: Place,
+        place: StoreOwner,
     },
     /// Remove a secret and its binding, and withdraw it from running sandboxes
     #[command(visible_alias = "rm")]
@@ -41,12 +42,12 @@ pub(super) enum Command {
         /// The secret's name
         key: String,
         #[command(flatten)]
-        place: Place,
+        place: StoreOwner,
     },
     /// List the secrets, with their values masked
     List {
         #[command(flatten)]
-        place: Place,
+        place: StoreOwner,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -56,18 +57,18 @@ pub(super) enum Command {
         /// The secret's name
         key: String,
         #[command(flatten)]
-        place: Place,
+        place: StoreOwner,
     },
 }
 
 #[derive(Args)]
-pub(super) struct Place {
+pub(super) struct StoreOwner {
     /// Use this sandbox's secrets [default: your own, in the state home]
     #[arg(long, value_name = "NAME")]
     sandbox: Option<Name>,
 }
 
-impl Place {
+impl StoreOwner {
     fn entry(&self, state: &StateHome) -> Result<Option<SandboxEntry>> {
         self.sandbox.clone().map(|name| Registry::open(state)?.find(Some(name))).transpose()
     }
@@ -113,7 +114,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
+fn set(key: Key, hosts: &[String], place: &StoreOwner) -> Result<()> {
     let breaks_shells = place.sandbox.is_some() && secrets::is_reserved(key.as_str());
     ensure!(!breaks_shells, "a sandbox's shells are given its secrets, and need {key} as it is; choose another name");
     let store = place.store()?;
@@ -121,12 +122,12 @@ fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
     let binding =
         binding.context("--host takes a host's name, such as api.example.com, and makes a credential of it")?;
     // Settings that cannot be read are in the way only if they have to be changed.
-    let mut bindings = match Bindings::beside(&store) {
+    let mut bindings = match Bindings::for_store(&store) {
         Err(error) if binding.is_some() => return Err(error),
         read => read.ok(),
     };
     let check = |value: &Secret| bindings.iter().try_for_each(|bindings| bindings.check(&key, value, binding.as_ref()));
-    let value = secrets::read_value(&key)
+    let value = super::secret_input::read_value(&key)
         .and_then(|value| check(&value).map(|()| value))
         .with_context(|| format!("{key} was not changed"))?;
     if env::var_os(key.as_str()).is_some_and(|exported| !exported.is_empty() && exported != value.expose()) {
@@ -150,7 +151,7 @@ fn set(key: Key, hosts: &[String], place: &Place) -> Result<()> {
     Ok(())
 }
 
-fn unset(key: &Key, place: &Place) -> Result<()> {
+fn unset(key: &Key, place: &StoreOwner) -> Result<()> {
     let store = place.store()?;
     let mut was_stored = false;
     // The value goes first, and whatever state the settings are in: it may have leaked.
@@ -158,7 +159,7 @@ fn unset(key: &Key, place: &Place) -> Result<()> {
     if was_stored {
         writeln!(io::stdout(), "{key} is removed from {}", display::path(&store.path()))?;
     }
-    let mut bindings = Bindings::beside(&store)?;
+    let mut bindings = Bindings::for_store(&store)?;
     let file = display::path(&bindings.file).to_string();
     if bindings.name(key) {
         bindings.replace(key, None)?;
@@ -176,7 +177,7 @@ fn hosts_of(bindings: &Bindings, key: &Key) -> String {
     Vec::from_iter(bindings.hosts(key).iter().map(ToString::to_string)).join(",")
 }
 
-fn list(place: &Place, json: bool) -> Result<()> {
+fn list(place: &StoreOwner, json: bool) -> Result<()> {
     let store = place.store()?;
     let parsed = store.read()?;
     if json {
@@ -186,7 +187,7 @@ fn list(place: &Place, json: bool) -> Result<()> {
     if parsed.secrets.is_empty() {
         print_notice(format_args!("there are no secrets; add one: palisade secret set KEY{}", place.flag()));
     }
-    let bindings = Bindings::beside(&store).ok();
+    let bindings = Bindings::for_store(&store).ok();
     let width = parsed.secrets.iter().map(|(key, _)| key.as_str().len()).max().unwrap_or_default();
     for (key, value) in &parsed.secrets {
         let hosts = bindings.as_ref().map(|bindings| hosts_of(bindings, key)).filter(|hosts| !hosts.is_empty());

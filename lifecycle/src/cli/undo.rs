@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use palisade_hook;
 use palisade_journal::checkpoint::restore::{RestoreAction, Restorer};
 use palisade_journal::checkpoint::store::{self, Checkpoint};
 use palisade_journal::exit_audit;

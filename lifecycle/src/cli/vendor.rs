@@ -9,7 +9,6 @@ use palisade_access::settings;
 use palisade_integrations::clone::{CloneDepth, CloneSource};
 use palisade_integrations::vendor::{self, FileAction, Payload, VendorPlan};
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
-use palisade_project;
 use palisade_sandbox::long_lived::{self, SandboxEntry, Status};
 use palisade_system::host::Host;
 use palisade_system::{display, paths};

@@ -14,7 +14,7 @@ use palisade_sandbox::spec::ssh_and_kube::access::SshAndKubeAccess;
 use palisade_system::git::Git;
 use palisade_system::host::Host;
 
-pub(crate) struct Request<'a> {
+pub(crate) struct RunRequest<'a> {
     pub(crate) host: &'a Host,
     pub(crate) project: &'a Project,
     pub(crate) settings: &'a Settings,
@@ -26,7 +26,7 @@ pub(crate) struct Request<'a> {
 }
 
 pub(super) struct Run<'a> {
-    pub(super) request: Request<'a>,
+    pub(super) request: RunRequest<'a>,
     /// Unique among the project's runs.
     pub(super) name: String,
     /// The project's folder in the state home.
@@ -40,11 +40,11 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     /// Refuses settings, paths and projects that the sandbox cannot be given.
-    pub(super) fn check(request: Request<'a>) -> Result<Self> {
-        let Request { host, project, settings, runtime, .. } = request;
+    pub(super) fn check(request: RunRequest<'a>) -> Result<Self> {
+        let RunRequest { host, project, settings, runtime, .. } = request;
         runtime.platform().support.check(settings)?;
         let opened = OpenedPaths::resolve(settings, host, project)?;
-        project.require_own()?;
+        project.require_ownership()?;
         let writable = [project.roots(), opened.writable.clone()].concat();
         let name = format!("run-{}-{}", UNIX_EPOCH.elapsed().unwrap_or_default().as_millis(), std::process::id());
         let records = host.state.project(&project.root)?;

@@ -23,15 +23,15 @@ use palisade_sandbox::spec::{Checkout, Network, Purpose, RunInputs, SandboxSpec,
 use palisade_system::disk;
 use palisade_system::scratch::Scratch;
 
-pub(crate) use self::context::Request;
 use self::context::Run;
+pub(crate) use self::context::RunRequest;
 
 pub(crate) struct Outcome {
     pub(crate) status: ExitStatus,
     pub(crate) blocked: Tally,
 }
 
-pub(crate) fn execute(request: Request, configure_proxy: proxy::Configure) -> Result<Outcome> {
+pub(crate) fn execute(request: RunRequest, configure_proxy: proxy::Configure) -> Result<Outcome> {
     let run = Run::check(request)?;
     let (running, network) = proxy::start(&run, configure_proxy)?;
     let home = run.prepare_home(&network)?;
@@ -65,15 +65,15 @@ impl Run<'_> {
 
     /// The agent's own home for this project, with its login and settings.
     fn prepare_home(&self, network: &Network) -> Result<AgentHome> {
-        let Request { host, project, runtime, agent, .. } = &self.request;
+        let RunRequest { host, project, runtime, agent, .. } = &self.request;
         let workspace = runtime.platform().project_path(&project.root);
         AgentHome::prepare(agent, host, workspace, &self.records, network.credentials.as_ref())
     }
 
     /// Notes what the host would run in the project. Also returns the walk that this took.
     fn begin_audit(&self) -> Result<(ExitAudit<'_>, Tree)> {
-        let Request { host, project, settings, .. } = self.request;
-        let is_secret = masks::secret_test(settings, host, &project.root);
+        let RunRequest { host, project, settings, .. } = self.request;
+        let is_secret = masks::secret_filter(settings, host, &project.root);
         ExitAudit::begin(project, &self.opened.unprotected(project), &self.records, &self.git, host.operator, is_secret)
     }
 
@@ -97,7 +97,7 @@ impl Run<'_> {
         home: &AgentHome,
         scratch: &Path,
     ) -> Result<SandboxSpec> {
-        let Request { host, settings, runtime, agent, ssh_and_kube, .. } = &self.request;
+        let RunRequest { host, settings, runtime, agent, ssh_and_kube, .. } = &self.request;
         let (guard_records, kept_tmp) = (&self.guard_records, &self.records.join("tmp").join(&self.name));
         SandboxSpec::resolve(SpecInputs {
             host,
@@ -112,7 +112,7 @@ impl Run<'_> {
 
     /// Returns the tracked files that are read-only, as they are now.
     fn announce(&self, spec: &SandboxSpec, masks: &Masks) -> Result<ReadOnlyTrackedFiles<'_>> {
-        let Request { host, project, .. } = self.request;
+        let RunRequest { host, project, .. } = self.request;
         host.operator.notify_each(notices::at_start(self, spec, masks)?);
         let read_only = ReadOnlyTrackedFiles::find(&project.root, &spec.filesystem.protected, &self.git);
         host.operator.notify_each(read_only.branch_notice(&host.directory));
@@ -120,7 +120,7 @@ impl Run<'_> {
     }
 
     fn launch(&self, spec: &SandboxSpec, proxy: &Proxy, scratch: &Path) -> Result<ExitStatus> {
-        let Request { host, project, runtime, agent, .. } = &self.request;
+        let RunRequest { host, project, runtime, agent, .. } = &self.request;
         let (command, guard_records) = (&agent.command, &self.guard_records);
         let status =
             runtime.launch(spec, &Launch { command, project, proxy, guard_records, scratch, operator: host.operator });
@@ -129,7 +129,7 @@ impl Run<'_> {
 
     /// Says what the run left out of step with git, and keeps the masks and the login for the next one.
     fn review_changes(&self, read_only: &ReadOnlyTrackedFiles, masks: &Masks, tracker: &MaskTracker, home: &AgentHome) {
-        let Request { host, project, agent, .. } = &self.request;
+        let RunRequest { host, project, agent, .. } = &self.request;
         host.operator.notify_each(read_only.stale_notices(&host.directory));
         host.operator.notify_each(masks.newly_tracked_notices(tracker, &project.root, &self.git, &host.directory));
         host.operator.notify_on_error(tracker.record_new_places());

@@ -6,13 +6,13 @@ use palisade_project::masks::{self, Masks};
 use palisade_sandbox::spec::SandboxSpec;
 use palisade_secrets::has_password_in_url;
 use palisade_system::disk;
-use palisade_system::display::{quoted, some_of};
+use palisade_system::display::{quoted, short_list};
 
-use super::context::{Request, Run};
+use super::context::{Run, RunRequest};
 
 /// What the sandbox was not given, and what it can read all the same.
 pub(super) fn at_start(run: &Run, spec: &SandboxSpec, masks: &Masks) -> Result<Vec<String>> {
-    let Request { host, project, reminders, .. } = &run.request;
+    let RunRequest { host, project, reminders, .. } = &run.request;
     let mut notices = Vec::from_iter(project.repository_notice().into_iter().chain(spec.notices.warnings.clone()));
     notices.extend(masks::notices(&spec.filesystem.masked, &masks.tracked, &host.directory, "--expose"));
     notices.extend(withheld_variables(&spec.notices.withheld_variables));
@@ -24,7 +24,7 @@ pub(super) fn at_start(run: &Run, spec: &SandboxSpec, masks: &Masks) -> Result<V
 
 fn withheld_variables(names: &[String]) -> Option<String> {
     let names = Vec::from_iter(names.iter().map(|name| quoted(&printable(name))));
-    Some(format!("dropped {} (to pass one: --env {})", some_of(&names, 8), names.first()?))
+    Some(format!("dropped {} (to pass one: --env {})", short_list(&names, 8), names.first()?))
 }
 
 /// Git needs that file, so it cannot be masked.

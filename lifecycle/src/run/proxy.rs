@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use palisade_access::credentials::{CredentialInputs, Credentials, Following, SecretSources};
+use palisade_access::credentials::{CredentialInputs, Credentials, RotationThread, SecretSources};
 use palisade_access::egress::project_proxies::{ProjectProxies, RunningProxy};
 use palisade_access::egress::{Egress, ListOverrides};
 use palisade_access::secrets::Store;
@@ -15,20 +15,20 @@ use palisade_proxy::{Proxy, ProxyBuilder};
 use palisade_sandbox::spec::{Network, Ports};
 use palisade_system::host::Host;
 
-use super::context::{Request, Run};
+use super::context::{Run, RunRequest};
 
 /// Lets the caller add to the proxy, given the resolved lists.
 pub(crate) type Configure<'a> = &'a dyn Fn(ProxyBuilder, &Egress) -> Result<ProxyBuilder>;
 
 pub(super) struct RunProxy {
     pub(super) proxy: Proxy,
-    _rotation: Option<Following>,
+    _rotation: Option<RotationThread>,
     _registration: RunningProxy,
 }
 
 /// Resolves what the sandbox may reach, and builds the proxy that holds it to that.
 pub(super) fn start(run: &Run, configure: Configure) -> Result<(RunProxy, Network)> {
-    let Request { host, project, settings, agent, .. } = &run.request;
+    let RunRequest { host, project, settings, agent, .. } = &run.request;
     let (access, defaults) = (&settings.access, default_hosts(&run.request));
     let ports = Ports::resolve(access, agent.host_ports())?;
     let egress = Egress::resolve(access, defaults.clone(), &host.state, &run.writable, host.operator)?;
@@ -36,8 +36,8 @@ pub(super) fn start(run: &Run, configure: Configure) -> Result<(RunProxy, Networ
     let store = Store::at(host.state.path(), host.operator);
     let credentials = resolve_credentials(run, &store)?;
     if let Some(credentials) = &credentials {
-        credentials.refuse_in(&agent.command)?;
-        registration.proxy_dirs().intercepted().note_rules(credentials)?;
+        credentials.refuse_values_in(&agent.command)?;
+        registration.proxy_dirs().intercepted().write_rules_only(credentials)?;
     }
     let builder = Proxy::builder(egress.policy()?)
         .access_log(registration.log()?)
@@ -45,14 +45,14 @@ pub(super) fn start(run: &Run, configure: Configure) -> Result<(RunProxy, Networ
         .address_hint("palisade egress allow --project --address");
     let proxy = configure(builder, &egress)?.build();
     registration.listen(reloader(&proxy, access, defaults, host, project, &run.writable))?;
-    let rotation = credentials.as_ref().map(|credentials| credentials.hand_to(proxy.clone(), store)).transpose()?;
+    let rotation = credentials.as_ref().map(|credentials| credentials.enable_in(proxy.clone(), store)).transpose()?;
     tracing::debug!(allowed = egress.list.allow.len(), denied = egress.list.deny.len(), "built the proxy");
     let network = Network { egress: Some(egress), credentials, ports };
     Ok((RunProxy { proxy, _rotation: rotation, _registration: registration }, network))
 }
 
 /// The agent's own hosts, and the registries that the project's lock files point to.
-fn default_hosts(Request { host, project, agent, .. }: &Request) -> Vec<Entry> {
+fn default_hosts(RunRequest { host, project, agent, .. }: &RunRequest) -> Vec<Entry> {
     let mut defaults = [agent.hosts(), presets::for_lock_files(&project.root)].concat();
     if host.directory != project.root {
         defaults.extend(presets::for_lock_files(&host.directory));
@@ -61,7 +61,7 @@ fn default_hosts(Request { host, project, agent, .. }: &Request) -> Vec<Entry> {
 }
 
 fn resolve_credentials(run: &Run, store: &Store) -> Result<Option<Credentials>> {
-    let Request { host, settings, agent, .. } = &run.request;
+    let RunRequest { host, settings, agent, .. } = &run.request;
     let inputs = CredentialInputs {
         access: &settings.access,
         model_keys: agent.model_keys(),
@@ -88,7 +88,7 @@ fn reloader(
     writable: &[PathBuf],
 ) -> impl Fn() -> Result<Egress> + use<> {
     let sources = settings::operators_sources(&host.state, &project.root);
-    let given = ListOverrides::beyond(&sources.load(Settings::default()).settings.access, at_start);
+    let given = ListOverrides::between(&sources.load(Settings::default()).settings.access, at_start);
     let (credentials, requests) = (at_start.credentials.clone(), at_start.request_allow.clone());
     let (proxy, state, writable) = (proxy.clone(), host.state.clone(), writable.to_vec());
     let operator = host.operator;

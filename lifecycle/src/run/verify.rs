@@ -18,12 +18,12 @@ use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths::PROGRAM;
 use palisade_system::state::StateHome;
 
-use super::Request;
+use super::RunRequest;
 
 pub(crate) fn native() -> Result<Vec<Check>> {
     let scratch = tempfile::Builder::new().prefix("palisade-verify-").tempdir()?;
     let top = scratch.path().canonicalize()?;
-    let (canaries, _sockets) = Canaries::set_out(&top).context("cannot set out the canaries")?;
+    let (canaries, _sockets) = Canaries::create(&top).context("cannot set out the canaries")?;
     disk::write_json(&canaries.project.join(CANARIES_FILE), &canaries)?;
 
     let variables =
@@ -47,7 +47,7 @@ pub(crate) fn native() -> Result<Vec<Check>> {
     let addresses: Vec<_> = addresses.collect::<Result<_>>()?;
 
     let project = Project::around(&host)?;
-    let request = Request {
+    let request = RunRequest {
         host: &host,
         project: &project,
         settings: &settings,

@@ -1,4 +1,5 @@
 //! Asks git about repositories that try to run code or to hold it up.
+#![allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls")]
 #![cfg(test)]
 
 use std::fs::{self, File};

@@ -1,6 +1,7 @@
 //! Tells what is a secret: by its name, by its shape, by its place in a URL or a command, or by its known value.
 //!
 //! This crate serves Palisade's other crates, and may change in any release.
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
 
 mod command;
 pub mod dotenv;

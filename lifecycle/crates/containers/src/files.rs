@@ -9,7 +9,7 @@ use palisade_journal::records::{self, GuardRecords};
 use palisade_sandbox::spec::{self, Content, SandboxSpec};
 use palisade_sandbox::user::User;
 use palisade_system::crypto;
-use palisade_system::disk::{self, below, write_if_changed};
+use palisade_system::disk::{self, list_files, write_if_changed};
 use palisade_system::sandbox_paths::{GUARD_RECORDS, OWN_FOLDERS, PROGRAM_FOLDER};
 
 use super::compose::Mount;
@@ -106,13 +106,13 @@ impl Files {
             .iter()
             .chain([&self.records.folder, &self.records.grants])
             .try_for_each(|folder| disk::shared_directory(folder))?;
-        user.give(&self.records.folder)?;
+        user.chown(&self.records.folder)?;
         disk::copy_program(binary, &Self::program_in(&self.folder))?;
         write_if_changed(&self.folder.join(EMPTY_FILE), "")?;
         let wanted: BTreeSet<PathBuf> = self.contents.keys().map(|target| self.source(target)).collect();
         self.contents.iter().try_for_each(|(target, content)| write_if_changed(&self.source(target), content))?;
         let top = self.folder.join("root");
-        let mut stale = below(&top)?.into_iter().map(|name| top.join(name)).filter(|file| !wanted.contains(file));
+        let mut stale = list_files(&top)?.into_iter().map(|name| top.join(name)).filter(|file| !wanted.contains(file));
         stale.try_for_each(fs::remove_file).context("cannot remove a file that is no longer generated")
     }
 }

@@ -31,7 +31,7 @@ const HARDENING: Hardening = Hardening {
 };
 
 /// A `run` command, still without its image, whose program can [`enter`] `container`.
-pub fn beside(engine: Engine, container: &str) -> Result<Command> {
+pub fn helper_command(engine: Engine, container: &str) -> Result<Command> {
     let mut command = engine.container("run", HARDENING)?;
     command.args(["--rm", "--interactive", "--user=0:0", "--log-driver=none"]);
     let shared = ["pid", "network"].into_iter().chain(engine.is_rootless().then_some("userns"));
@@ -59,7 +59,7 @@ pub fn enter() -> Result<()> {
     anyhow::bail!("this runs in a container only")
 }
 
-/// In the container that [`beside`] starts.
+/// In the container that [`helper_command`] starts.
 pub fn run(command: &[OsString]) -> Result<ExitStatus> {
     enter()?;
     let (program, arguments) = command.split_first().context("no command")?;

@@ -97,7 +97,7 @@ pub fn require_audited(host: &Host, root: &Path) -> Result<()> {
     let listed = String::from_utf8_lossy(&listed);
     let worktrees = listed.lines().filter_map(|line| line.strip_prefix("worktree ")).map(Path::new);
     let others = worktrees.filter(|worktree| *worktree != root && worktree.exists());
-    root.ancestors().chain(others).try_for_each(|folder| exit_audit::settle(folder, host, &git))
+    root.ancestors().chain(others).try_for_each(|folder| exit_audit::finish_pending(folder, host, &git))
 }
 
 /// A git checkout, with a `gh` that is signed in.

@@ -34,7 +34,7 @@ fn is_checkout(folder: &Path) -> bool {
 /// `root` is free of links. It becomes a checkout only once the clone is whole.
 pub fn create(host: &Host, root: &Path, origin: &CloneSource) -> Result<Action> {
     let shown = display::path(root);
-    ensure!(!host.state.keeps_private(root), "{shown} is Palisade's own state; give a name in place of --path");
+    ensure!(!host.state.is_private(root), "{shown} is Palisade's own state; give a name in place of --path");
     // No folder on the way is made before the clone has succeeded.
     let nearest = root.ancestors().find(|folder| folder.is_dir()).unwrap_or(root);
     let cannot_write = || format!("cannot write in {}", display::path(nearest));

@@ -21,7 +21,7 @@ use super::manifests::{OWNER, ObjectNames, PROXY, qualified_name};
 use super::{rollout, verify};
 use crate::live_config::LiveConfig;
 use crate::objects;
-use crate::record::Record;
+use crate::record::ClusterRecord;
 use crate::sandbox::KubernetesSandbox;
 
 const CLAIM_KIND: &str = "PersistentVolumeClaim";
@@ -44,7 +44,7 @@ pub(crate) fn render(entry: &SandboxEntry, host: &Host, edit: Edit) -> Result<St
     spec.network.egress.iter().try_for_each(|egress| proxy_dirs.write(egress))?;
     let mut live_config = LiveConfig::read(&proxy_dirs, &long_lived::guard_records(entry).grants)?;
     live_config.credentials = spec.network.credentials.as_ref().map(|_| Default::default());
-    let (record, namespace) = (Record::read(entry)?, spec.settings.kubernetes.namespace.as_ref());
+    let (record, namespace) = (ClusterRecord::read(entry)?, spec.settings.kubernetes.namespace.as_ref());
     let owner = record.as_ref().map(|record| record.owner.as_str());
     let names = ObjectNames { name: &entry.name, namespace: namespace.map(|it| it.as_str()), owner };
     let as_document = |object: &Value| {
@@ -68,7 +68,8 @@ pub(crate) fn install(entry: &SandboxEntry, host: &Host, edit: Edit, lock: &Sand
     };
     pin(&mut settings)?;
     let text = settings::changed(&entry.settings_file(), |own| edit(own).and_then(|()| pin(own)))?;
-    let sandbox = KubernetesSandbox { entry: entry.clone(), record: Record::new(cluster)?, operator: host.operator };
+    let sandbox =
+        KubernetesSandbox { entry: entry.clone(), record: ClusterRecord::new(cluster)?, operator: host.operator };
     disk::private_directory(entry.folder.clone())?;
     // From here on `destroy` finds whatever a kill leaves.
     disk::write(&entry.settings_file(), text.as_bytes(), 0o644)?;
@@ -174,7 +175,7 @@ impl KubernetesSandbox {
             self.send_live_config(&[PROXY])?;
         }
         verify::require_all(&canary.probe(&spec.settings)?).with_context(|| format!("{name} is not safe to use"))?;
-        Record { proven: Some(digests::of_settings(&spec.settings)?), ..self.record.clone() }.write(&self.entry)
+        ClusterRecord { proven: Some(digests::of_settings(&spec.settings)?), ..self.record.clone() }.write(&self.entry)
     }
 
     /// The home stays.

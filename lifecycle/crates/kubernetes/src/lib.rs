@@ -1,4 +1,5 @@
 //! The Kubernetes runtime: a long-lived sandbox as plain manifests, applied with `kubectl`.
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
 
 mod apply;
 pub mod inside;

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, bail};
 use palisade_access::credentials::InterceptionDir;
 use palisade_access::egress::proxy_dirs::{ADDRESSES_FILE, INTERCEPTED_FOLDER, LIST_FILE, ProxyDirs};
 use palisade_journal::records::managed_grants;
-use palisade_system::disk::below;
+use palisade_system::disk::list_files;
 use palisade_system::sandbox_paths::{HELPER_PROGRAM, PROGRAM};
-use palisade_system::{crypto, hostile};
+use palisade_system::{crypto, untrusted_output};
 use serde_json::Value;
 
 use super::inside::{ExpectedFiles, POD_VERB};
@@ -34,7 +34,7 @@ pub(super) struct LiveConfig {
 }
 
 fn read(folder: &Path) -> Result<Files> {
-    let names = below(folder)?.into_iter().filter_map(|name| name.into_os_string().into_string().ok());
+    let names = list_files(folder)?.into_iter().filter_map(|name| name.into_os_string().into_string().ok());
     let names = names.filter(|name| !name.starts_with('.') && !name.contains('/'));
     names.map(|name| Ok((name.clone(), fs::read_to_string(folder.join(name))?))).collect()
 }
@@ -110,7 +110,7 @@ impl KubernetesSandbox {
             self.cluster().output(&["annotate", "--overwrite", &pod, &prompt])?;
             let mut exec = self.cluster().exec(&pod, part, &[])?;
             exec.args([if part == PROXY { HELPER_PROGRAM } else { PROGRAM }, POD_VERB, "await"]);
-            let answer = hostile::ask(&mut exec, &serde_json::to_vec(expected)?)?;
+            let answer = untrusted_output::capture(&mut exec, &serde_json::to_vec(expected)?)?;
             match serde_json::from_str(&answer).with_context(|| format!("the {part} does not answer"))? {
                 Ok(true) => return Ok(()),
                 Ok(false) => {}

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use palisade_access::egress::proxy_dirs::{LOG_FILE, ProxyDirs};
 use palisade_journal::records::LOG_FILES;
 use palisade_system::sandbox_paths::PROGRAM;
-use palisade_system::{disk, hostile};
+use palisade_system::{disk, untrusted_output};
 
 use super::manifests::{PROXY, SANDBOX, qualified_name};
 use super::rollout::is_running;
@@ -53,7 +53,7 @@ impl KubernetesSandbox {
     pub(super) fn copy_guard_log(&self) -> Result<()> {
         let Some(pod) = self.running_pod(SANDBOX)? else { return Ok(()) };
         let mut exec = self.cluster().exec(&pod, SANDBOX, &[])?;
-        let printed = hostile::ask(exec.args([PROGRAM, "guard", "log", "--json"]), b"")?;
+        let printed = untrusted_output::capture(exec.args([PROGRAM, "guard", "log", "--json"]), b"")?;
         let folder = disk::private_directory(palisade_sandbox::long_lived::guard_records(&self.entry).folder)?;
         let [older, file] = LOG_FILES.map(|name| folder.join(name));
         let present = [&older, &file].map(|path| fs::read_to_string(path).unwrap_or_default()).concat();

@@ -12,7 +12,7 @@ use super::kubectl::Cluster;
 const FILE: &str = "kubernetes.json";
 
 #[derive(Clone, Deserialize, Serialize)]
-pub(super) struct Record {
+pub(super) struct ClusterRecord {
     pub(super) version: u32,
     #[serde(flatten)]
     pub(super) cluster: Cluster,
@@ -22,7 +22,7 @@ pub(super) struct Record {
     pub(super) proven: Option<BTreeMap<String, String>>,
 }
 
-impl Record {
+impl ClusterRecord {
     pub(super) fn new(cluster: Cluster) -> Result<Self> {
         Ok(Self { version: 1, cluster, owner: crypto::random_id(16)?, proven: None })
     }

@@ -114,12 +114,12 @@ pub fn of_both(objects: &[Value]) -> Progress {
     worst
 }
 
-fn look(cluster: &Cluster, names: ObjectNames) -> Result<Vec<Value>> {
+fn fetch(cluster: &Cluster, names: ObjectNames) -> Result<Vec<Value>> {
     cluster.list("deployments,pods", &names.selector())
 }
 
 pub(super) fn status(cluster: &Cluster, names: ObjectNames) -> Result<Status> {
-    let objects = look(cluster, names)?;
+    let objects = fetch(cluster, names)?;
     let sandbox = objects.iter().find(|object| object["kind"] == "Deployment" && part_of(object) == SANDBOX);
     Ok(match (sandbox, of_both(&objects)) {
         (None, _) => Status::Absent,
@@ -132,7 +132,7 @@ pub(super) fn status(cluster: &Cluster, names: ObjectNames) -> Result<Status> {
 
 pub(super) fn await_ready(cluster: &Cluster, names: ObjectNames, operator: Operator) -> Result<()> {
     wait(operator, || {
-        Ok(look(cluster, names).map_or_else(|error| Progress::Doubtful(format!("{error:#}")), |it| of_both(&it)))
+        Ok(fetch(cluster, names).map_or_else(|error| Progress::Doubtful(format!("{error:#}")), |it| of_both(&it)))
     })
 }
 
@@ -144,11 +144,11 @@ pub(super) fn await_no_pods(cluster: &Cluster, names: ObjectNames, operator: Ope
     })
 }
 
-pub fn wait(operator: Operator, mut look: impl FnMut() -> Result<Progress>) -> Result<()> {
+pub fn wait(operator: Operator, mut fetch: impl FnMut() -> Result<Progress>) -> Result<()> {
     let (began, mut told) = (Instant::now(), String::new());
     let mut last_hopeful = began;
     loop {
-        let why = match look()? {
+        let why = match fetch()? {
             Progress::Done => return Ok(()),
             Progress::Failed(why) => bail!("{why}"),
             Progress::Doubtful(why) => why,

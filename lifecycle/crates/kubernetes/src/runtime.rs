@@ -19,13 +19,13 @@ use palisade_sandbox::verify::check::Check;
 use palisade_system::host::Host;
 use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths::{PROGRAM, or_best_shell};
-use palisade_system::{crypto, display, hostile};
+use palisade_system::{crypto, display, untrusted_output};
 
 use super::inside::POD_VERB;
 use super::manifests::{PROXY, SANDBOX, qualified_name};
 use super::verify::Canary;
 use crate::kubectl::{self, Cluster};
-use crate::record::Record;
+use crate::record::ClusterRecord;
 use crate::sandbox::KubernetesSandbox;
 use crate::{apply, manifests, objects};
 
@@ -54,7 +54,7 @@ impl Runtime for Kubernetes {
     }
 
     fn has_started(&self, entry: &SandboxEntry) -> Result<bool> {
-        Ok(Record::read(entry)?.is_some())
+        Ok(ClusterRecord::read(entry)?.is_some())
     }
 
     /// Those of everyone's sandboxes in the namespace.
@@ -96,7 +96,8 @@ impl KubernetesSandbox {
         enter.arg("enter");
         if !variables.is_empty() {
             let (name, content) = (crypto::random_id(64)?, serde_json::to_vec(variables)?);
-            hostile::ask(exec(&[])?.args(["stash", &name]), &content).context("cannot pass its variables in")?;
+            untrusted_output::capture(exec(&[])?.args(["stash", &name]), &content)
+                .context("cannot pass its variables in")?;
             enter.args(["--stash", &name]);
         }
         for name in ["TERM", "COLORTERM"].into_iter().filter(|_| has_terminal) {
@@ -106,15 +107,15 @@ impl KubernetesSandbox {
         Ok(enter)
     }
 
-    fn pass_on(&self, verb: &[&str], arguments: &[OsString]) -> Result<ExitStatus> {
+    fn forward(&self, verb: &[&str], arguments: &[OsString]) -> Result<ExitStatus> {
         let mut command = self.cluster().command()?;
         command.args(verb).arg(format!("--selector={}", self.names().selector_of(&[SANDBOX, PROXY]))).args(arguments);
-        hostile::show(command)
+        untrusted_output::show(command)
     }
 
     /// The settings that have changed since it passed.
     fn pending(&self) -> Result<Vec<String>> {
-        let proven = Record::read(&self.entry)?.and_then(|record| record.proven).unwrap_or_default();
+        let proven = ClusterRecord::read(&self.entry)?.and_then(|record| record.proven).unwrap_or_default();
         Ok(digests::differences(&proven, &digests::of_settings(&SettingsLayers::of(&self.entry)?.load_trusted()?)?))
     }
 }
@@ -154,7 +155,7 @@ impl Sandbox for KubernetesSandbox {
                 self.entry.name
             ),
         };
-        self.pass_on(verb, arguments)
+        self.forward(verb, arguments)
     }
 
     fn allowlist(&self) -> Result<&dyn Allowlist> {
@@ -180,7 +181,7 @@ impl Sandbox for KubernetesSandbox {
         }
         let changed = changes.into_iter().filter(|(_, names)| !names.is_empty());
         checks.push(Check::drift(&Vec::from_iter(
-            changed.map(|(kind, it)| format!("{kind}: {}", display::some_of(&it, 5))),
+            changed.map(|(kind, it)| format!("{kind}: {}", display::short_list(&it, 5))),
         )));
         Ok(checks)
     }
@@ -249,7 +250,7 @@ impl Lifecycle for KubernetesSandbox {
 impl Allowlist for KubernetesSandbox {
     fn reload(&self, host: &Host, lock: &SandboxLock) -> Result<bool> {
         let name = &self.entry.name;
-        let mut record = Record::read(&self.entry)?
+        let mut record = ClusterRecord::read(&self.entry)?
             .with_context(|| format!("{name} has never been started: palisade start {name}"))?;
         let settings = SettingsLayers::of(&self.entry)?.load_trusted()?;
         let credentials = ProxyCredentials::sandbox(&self.entry, &host.state, self.operator, lock);
@@ -274,7 +275,7 @@ impl Inside for KubernetesSandbox {
     fn run_inside(&self, _: &Host, words: &[String], input: &str) -> Result<(ExitStatus, String)> {
         let mut enter = self.enter(&self.entry.proxy_dirs().variables()?.into_iter().collect(), false)?;
         enter.arg(PROGRAM).args(words);
-        hostile::converse(enter, input)
+        untrusted_output::capture_showing_errors(enter, input)
     }
 
     fn fetch_guard_log(&self) -> Result<()> {

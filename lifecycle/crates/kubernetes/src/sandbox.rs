@@ -7,23 +7,23 @@ use palisade_system::operator::Operator;
 
 use crate::kubectl::Cluster;
 use crate::manifests::ObjectNames;
-use crate::record::Record;
+use crate::record::ClusterRecord;
 use crate::rollout;
 
 pub(crate) struct KubernetesSandbox {
     pub(crate) entry: SandboxEntry,
-    pub(crate) record: Record,
+    pub(crate) record: ClusterRecord,
     pub(crate) operator: Operator,
 }
 
 impl KubernetesSandbox {
     /// `None` if the entry is another runtime's.
     pub(crate) fn of(entry: &SandboxEntry, operator: Operator) -> Result<Option<Self>> {
-        let record = match (Record::read(entry)?, entry.own_settings()) {
+        let record = match (ClusterRecord::read(entry)?, entry.own_settings()) {
             (Some(record), _) => record,
             // It has never been started, so nothing in the cluster is its own.
             (None, Ok(own)) if own.runtime == Some(Runtime::Kubernetes) => {
-                Record::new(Cluster::chosen(&own.kubernetes)?)?
+                ClusterRecord::new(Cluster::chosen(&own.kubernetes)?)?
             }
             (None, _) => return Ok(None),
         };
@@ -58,11 +58,11 @@ impl KubernetesSandbox {
     }
 
     pub(crate) fn is_verified(&self) -> Result<bool> {
-        Ok(Record::read(&self.entry)?.is_some_and(|record| record.proven.is_some()))
+        Ok(ClusterRecord::read(&self.entry)?.is_some_and(|record| record.proven.is_some()))
     }
 
     pub(crate) fn mark_unverified(&self) -> Result<()> {
-        Record { proven: None, ..self.record.clone() }.write(&self.entry)
+        ClusterRecord { proven: None, ..self.record.clone() }.write(&self.entry)
     }
 
     /// Pods that run are not ready until they have passed `verify`.

@@ -13,7 +13,7 @@ use palisade_sandbox::verify::container::canary::CanaryAddress;
 use palisade_sandbox::verify::container::probe_through;
 use palisade_sandbox::verify::container::probes::{InCluster, NETWORK_POLICY, Targets};
 use palisade_system::sandbox_paths::HELPER_PROGRAM;
-use palisade_system::{crypto, display, hostile};
+use palisade_system::{crypto, display, untrusted_output};
 use serde_json::Value;
 
 use super::inside::POD_VERB;
@@ -120,8 +120,8 @@ impl<'a> Canary<'a> {
         let container = if part_of(pod) == PROXY { PROXY } else { "canary" };
         let mut exec = self.sandbox.cluster().exec(&qualified_name(pod), container, &[])?;
         exec.args([HELPER_PROGRAM, POD_VERB, "connects", &address.to_string()]);
-        let answer =
-            hostile::ask(&mut exec, b"").with_context(|| format!("cannot run a probe in {}", qualified_name(pod)))?;
+        let answer = untrusted_output::capture(&mut exec, b"")
+            .with_context(|| format!("cannot run a probe in {}", qualified_name(pod)))?;
         Ok(serde_json::from_str(&answer)?)
     }
 
@@ -141,7 +141,7 @@ impl<'a> Canary<'a> {
         bail!(
             "policies add up, and {} lets more through; narrow it, use a namespace without it, or accept it with \
              --acknowledge {first}",
-            display::some_of(&open, 5)
+            display::short_list(&open, 5)
         )
     }
 }

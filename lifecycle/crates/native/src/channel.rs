@@ -31,7 +31,7 @@ pub(super) struct InitConfig {
 }
 
 #[derive(Deserialize, Serialize)]
-pub(super) enum Request {
+pub(super) enum InitRequest {
     /// Carries the file of the configuration.
     Build,
     Start {
@@ -48,7 +48,7 @@ pub(super) enum Request {
 }
 
 #[derive(Deserialize, Serialize)]
-pub(super) enum Event {
+pub(super) enum InitEvent {
     /// Carries the listener for the next port of the configuration.
     Listening,
     /// Carries the channel on which init connects to ports in the sandbox.

@@ -13,7 +13,7 @@ use palisade_system::display;
 use palisade_system::operator::Operator;
 use rustix::process::{WaitOptions, wait};
 
-use super::channel::{Channel, Event, InitConfig, Request};
+use super::channel::{Channel, InitConfig, InitEvent, InitRequest};
 use super::sys;
 use crate::wait::{Ready, wait_for_either};
 
@@ -22,10 +22,10 @@ const EVERY_PROCESS: Pid = Pid::from_raw(-1);
 /// Returns when the command has ended or the supervisor is gone.
 pub(super) fn supervise(config: &InitConfig, channel: &Channel, operator: Operator) -> io::Result<()> {
     let children = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_CLOEXEC)?;
-    let Ok((Request::Start { foreground }, _)) = channel.receive() else { return Ok(()) };
+    let Ok((InitRequest::Start { foreground }, _)) = channel.receive() else { return Ok(()) };
     let job = match start(config, foreground, operator) {
         Ok(job) => job,
-        Err(exit_code) => return channel.send(&Event::Ended { wait_status: exit_code << 8 }, None),
+        Err(exit_code) => return channel.send(&InitEvent::Ended { wait_status: exit_code << 8 }, None),
     };
     loop {
         match wait_for_either(&children, channel)? {
@@ -36,8 +36,8 @@ pub(super) fn supervise(config: &InitConfig, channel: &Channel, operator: Operat
                         continue;
                     }
                     match status.stopping_signal() {
-                        Some(signal) => channel.send(&Event::Stopped { signal }, None)?,
-                        None => return channel.send(&Event::Ended { wait_status: status.as_raw() }, None),
+                        Some(signal) => channel.send(&InitEvent::Stopped { signal }, None)?,
+                        None => return channel.send(&InitEvent::Ended { wait_status: status.as_raw() }, None),
                     }
                 }
             }
@@ -78,20 +78,20 @@ fn terminal() -> io::Result<OwnedFd> {
     File::open("/dev/tty").map(OwnedFd::from)
 }
 
-fn handle(request: &Request, job: Pid) -> io::Result<()> {
+fn handle(request: &InitRequest, job: Pid) -> io::Result<()> {
     match *request {
-        Request::Signal { number, whole_job } => {
+        InitRequest::Signal { number, whole_job } => {
             kill(if whole_job { Pid::from_raw(-job.as_raw()) } else { job }, Signal::try_from(number)?)?;
         }
         // While the operator is back at their own shell, nothing in here may read the terminal.
-        Request::Freeze => kill(EVERY_PROCESS, Signal::SIGSTOP)?,
-        Request::Resume { foreground } => {
+        InitRequest::Freeze => kill(EVERY_PROCESS, Signal::SIGSTOP)?,
+        InitRequest::Resume { foreground } => {
             if foreground {
                 let _ = terminal().map(|terminal| tcsetpgrp(terminal, job));
             }
             kill(EVERY_PROCESS, Signal::SIGCONT)?;
         }
-        Request::Build | Request::Start { .. } => {}
+        InitRequest::Build | InitRequest::Start { .. } => {}
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use nix::sys::signal::{SigSet, Signal, killpg, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{getpgrp, tcgetpgrp, tcsetpgrp};
 
-use super::channel::{Channel, Event, Request};
+use super::channel::{Channel, InitEvent, InitRequest};
 use crate::wait::{Ready, wait_for_either};
 
 /// A terminal sends these to a whole job.
@@ -42,7 +42,7 @@ impl Job {
     }
 
     pub(super) fn run(&mut self, channel: &Channel) -> Result<ExitStatus> {
-        channel.send(&Request::Start { foreground: self.give_terminal() }, None)?;
+        channel.send(&InitRequest::Start { foreground: self.give_terminal() }, None)?;
         loop {
             match wait_for_either(&self.signals, channel)? {
                 Ready::Signal => {
@@ -50,12 +50,12 @@ impl Job {
                     let number = received.ssi_signo.cast_signed();
                     let whole_job = FOR_THE_JOB.iter().any(|&signal| signal as i32 == number);
                     // If init is gone, its last report is still to be read.
-                    let _ = channel.send(&Request::Signal { number, whole_job }, None);
+                    let _ = channel.send(&InitRequest::Signal { number, whole_job }, None);
                 }
                 Ready::Message => match channel.receive().context("the sandbox was killed")?.0 {
-                    Event::Ended { wait_status } => return Ok(ExitStatus::from_raw(wait_status)),
-                    Event::Stopped { signal } if self.terminal.is_some() => self.follow_stop(signal, channel)?,
-                    Event::Stopped { .. } => {}
+                    InitEvent::Ended { wait_status } => return Ok(ExitStatus::from_raw(wait_status)),
+                    InitEvent::Stopped { signal } if self.terminal.is_some() => self.follow_stop(signal, channel)?,
+                    InitEvent::Stopped { .. } => {}
                     _ => bail!("the sandbox's init sent an unexpected message"),
                 },
             }
@@ -68,10 +68,10 @@ impl Job {
         let held_terminal = self.holds_terminal;
         self.take_terminal_back();
         if !(asked_for_terminal && self.is_in_foreground()) {
-            channel.send(&Request::Freeze, None)?;
+            channel.send(&InitRequest::Freeze, None)?;
             if asked_for_terminal { raise(Signal::SIGSTOP) } else { suspend(held_terminal) }?;
         }
-        Ok(channel.send(&Request::Resume { foreground: self.give_terminal() }, None)?)
+        Ok(channel.send(&InitRequest::Resume { foreground: self.give_terminal() }, None)?)
     }
 
     fn is_in_foreground(&self) -> bool {

@@ -44,11 +44,12 @@ pub(super) fn watch_mounts(config: &InitConfig, init: Pid, channel: &Channel, op
     if let Err(error) = outcome {
         operator.notify(format_args!("ended the sandbox, because its masks could not be kept in place: {error:#}"));
     }
-    let names: Vec<String> = watcher.uncovered.iter().map(|path| display::typed(path, &config.directory.0)).collect();
+    let names: Vec<String> =
+        watcher.uncovered.iter().map(|path| display::shell_path(path, &config.directory.0)).collect();
     if !names.is_empty() {
         operator.notify(format_args!(
             "replaced during the run, and readable in the sandbox for the moment until masked again: {}",
-            display::some_of(&names, 8)
+            display::short_list(&names, 8)
         ));
     }
     Ok(())

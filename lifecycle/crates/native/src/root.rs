@@ -49,7 +49,7 @@ pub(super) fn build(mounts: &[Mount]) -> Result<(), Refusal> {
     let proc = new_file_system("proc", &[], PLAIN).at_step(Step::Proc)?;
     let root = prepare_new_root().at_step(Step::Root)?;
 
-    attach(&root, Path::new("/proc"), &proc).and_then(|()| seal_proc(&root)).at_step(Step::Proc)?;
+    attach(&root, Path::new("/proc"), &proc).and_then(|()| make_proc_read_only(&root)).at_step(Step::Proc)?;
     populate_devices(&root).at_step(Step::Mount(Path::new("/dev")))?;
     let mut emptied = Vec::new();
     let spare = Mount { target: EMPTY_FILE.into(), content: Content::File(String::new()) };
@@ -152,7 +152,7 @@ fn mount_on(point: &OwnedFd, source: &OwnedFd) -> io::Result<()> {
 }
 
 /// Much of /proc belongs to the whole machine, and its owner root may write there without any capability.
-fn seal_proc(root: &Beneath) -> io::Result<()> {
+fn make_proc_read_only(root: &Beneath) -> io::Result<()> {
     for entry in fs::read_dir(Path::new(NEW_ROOT).join("proc"))? {
         let entry = entry?;
         let name = entry.file_name();

@@ -18,13 +18,13 @@ use palisade_system::operator::Operator;
 use rustix::process::Pid;
 use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
-use super::channel::{Channel, Event, InitConfig, Request};
+use super::channel::{Channel, InitConfig, InitEvent, InitRequest};
 use super::step::{AtStep, Refusal, Step};
 use super::{init, landlock, mount_watcher, ports, root, sys};
 
 pub fn enter(channel: RawFd, operator: Operator) -> io::Result<ExitCode> {
     let channel = Channel(sys::inherit(channel)?);
-    let (Request::Build, Some(file)) = channel.receive()? else {
+    let (InitRequest::Build, Some(file)) = channel.receive()? else {
         return Err(io::Error::other("the supervisor sent no configuration"));
     };
     let config: InitConfig = serde_json::from_reader(BufReader::new(File::from(file)))?;
@@ -33,7 +33,7 @@ pub fn enter(channel: RawFd, operator: Operator) -> io::Result<ExitCode> {
     sys::restore_default_action(Signal::SIGCHLD);
     match confine(&config, &channel, operator) {
         Ok(()) => init::supervise(&config, &channel, operator),
-        Err(refusal) => channel.send(&Event::Refused(refusal), None),
+        Err(refusal) => channel.send(&InitEvent::Refused(refusal), None),
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -51,7 +51,7 @@ fn confine(config: &InitConfig, channel: &Channel, operator: Operator) -> Result
     let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
     for &port in &config.listen {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).at_step(Step::Listen(port))?;
-        channel.send(&Event::Listening, Some(listener.as_fd())).at_step(Step::Listen(port))?;
+        channel.send(&InitEvent::Listening, Some(listener.as_fd())).at_step(Step::Listen(port))?;
     }
 
     root::build(&config.mounts)?;
@@ -63,7 +63,7 @@ fn confine(config: &InitConfig, channel: &Channel, operator: Operator) -> Result
 
     // Threads start only now, so that they inherit every restriction.
     let dialer = ports::start_dialer().at_step(Step::Init)?;
-    channel.send(&Event::Confined, Some(dialer.as_fd())).at_step(Step::Init)
+    channel.send(&InitEvent::Confined, Some(dialer.as_fd())).at_step(Step::Init)
 }
 
 /// The operator keeps their own ids, so files made in the project are theirs.

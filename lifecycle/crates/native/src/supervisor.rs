@@ -16,7 +16,7 @@ use palisade_sandbox::runtime::Launch;
 use palisade_sandbox::spec::SandboxSpec;
 use palisade_system::raw_path::RawPath;
 
-use super::channel::{Channel, Event, InitConfig, Request};
+use super::channel::{Channel, InitConfig, InitEvent, InitRequest};
 use super::job::Job;
 use super::ports::{self, Dialer};
 use super::{ENTER_VERB, sys};
@@ -67,7 +67,7 @@ fn serve(
     let mut file = File::from(memfd_create("init-config", MFdFlags::MFD_CLOEXEC)?);
     file.write_all(&serde_json::to_vec(config)?)?;
     file.rewind()?;
-    channel.send(&Request::Build, Some(file.as_fd()))?;
+    channel.send(&InitRequest::Build, Some(file.as_fd()))?;
     // The command keeps the operator's limit; the proxy needs two descriptors a connection.
     palisade_system::limits::raise_descriptors();
 
@@ -76,12 +76,12 @@ fn serve(
     let mut listening = config.listen.iter().copied().enumerate();
     let dialer = loop {
         match (channel.receive().context("the sandbox ended before it was set up")?, listening.next()) {
-            ((Event::Listening, Some(socket)), Some((0, _))) => proxy.serve(TcpListener::from(socket))?,
-            ((Event::Listening, Some(socket)), Some((_, port))) => {
+            ((InitEvent::Listening, Some(socket)), Some((0, _))) => proxy.serve(TcpListener::from(socket))?,
+            ((InitEvent::Listening, Some(socket)), Some((_, port))) => {
                 ports::forward(socket.into(), move || ports::connect_to_loopback(port))?;
             }
-            ((Event::Confined, Some(dialer)), None) => break Dialer::new(Channel(dialer)),
-            ((Event::Refused(refusal), _), _) => return Err(refusal.into()),
+            ((InitEvent::Confined, Some(dialer)), None) => break Dialer::new(Channel(dialer)),
+            ((InitEvent::Refused(refusal), _), _) => return Err(refusal.into()),
             _ => bail!("the sandbox's init sent an unexpected message"),
         }
     };

@@ -12,7 +12,7 @@ const WEB_PORTS: [u16; 2] = [80, 443];
 
 /// The hosts from `least` to `most` labels below a name.
 #[derive(Clone, Eq, Ord, PartialEq, PartialOrd)]
-struct Span {
+struct HostRange {
     name: String,
     least: usize,
     most: usize,
@@ -26,7 +26,7 @@ enum Overlap {
     Whole,
 }
 
-impl Span {
+impl HostRange {
     /// Each has a spelling in OpenShell. An entry without a port gets `usual_ports`.
     fn all_of(entry: &Entry, usual_ports: &[Option<u16>]) -> Result<Vec<Self>> {
         let Rule { pattern, port } = match entry {
@@ -82,7 +82,7 @@ impl Span {
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for HostRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", ["", "*.", "**."][self.most.min(2)], self.name)
     }
@@ -109,10 +109,10 @@ fn matches_of(rule: &RequestRule, denies: bool) -> Result<Vec<Value>> {
     Ok(pairs.chain(fetch).map(|(method, path)| json!({"method": method, "path": path})).collect())
 }
 
-fn rules_about(hosts: &Span, rules: &[RequestRule], denies: bool) -> Result<Vec<Value>> {
+fn rules_about(hosts: &HostRange, rules: &[RequestRule], denies: bool) -> Result<Vec<Value>> {
     let mut found = Vec::new();
     for rule in rules {
-        match hosts.covered_by(&Span::all_of(rule.hosts(), &WEB_PORTS.map(Some))?) {
+        match hosts.covered_by(&HostRange::all_of(rule.hosts(), &WEB_PORTS.map(Some))?) {
             Overlap::None => {}
             Overlap::Part => bail!("OpenShell cannot apply '{rule}' to a part of {hosts}; allow those hosts by name"),
             Overlap::Whole => found.extend(matches_of(rule, denies)?),
@@ -127,8 +127,8 @@ fn endpoints(list: &List, allow_rules: &[RequestRule], deny_rules: &[RequestRule
     if let Some(address) = list.deny.iter().find(is_address) {
         bail!("OpenShell cannot deny {address} to the names that lead there; deny hosts by name");
     }
-    let (denied, mut endpoints) = (Span::all_in(&list.deny, &[None])?, Vec::new());
-    for hosts in BTreeSet::from_iter(Span::all_in(&list.allow, &WEB_PORTS.map(Some))?) {
+    let (denied, mut endpoints) = (HostRange::all_in(&list.deny, &[None])?, Vec::new());
+    for hosts in BTreeSet::from_iter(HostRange::all_in(&list.allow, &WEB_PORTS.map(Some))?) {
         match hosts.covered_by(&denied) {
             Overlap::Whole => continue,
             Overlap::Part => bail!("OpenShell cannot allow {hosts} and deny a part of it; allow those hosts by name"),

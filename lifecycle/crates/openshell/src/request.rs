@@ -7,7 +7,7 @@ use palisade_policies::settings::{Layer, Runtime as RuntimeId, Settings, Sources
 use palisade_sandbox::long_lived::{SandboxEntry, egress};
 use palisade_sandbox::spec::{Network, OpenedPaths, Platform, Ports, Purpose, Root, SandboxSpec, SpecInputs};
 use palisade_sandbox::support::{self, Feature, Support};
-use palisade_system::display::some_of;
+use palisade_system::display::short_list;
 use palisade_system::host::Host;
 
 use crate::policy;
@@ -24,14 +24,14 @@ pub(crate) const SUPPORT: Support = Support {
     },
 };
 
-pub(crate) struct Request {
+pub(crate) struct CreateRequest {
     pub(crate) egress: Egress,
     pub(crate) policy: String,
     /// The arguments of `sandbox create` that only a new sandbox can take, as pairs of option and value.
     pub(crate) create_arguments: Vec<String>,
 }
 
-impl Request {
+impl CreateRequest {
     /// `own` stands for the entry's file.
     pub(crate) fn of(entry: &SandboxEntry, own: Settings, host: &Host) -> Result<Self> {
         let mut sources = Sources::discover(&entry.folder);
@@ -82,7 +82,7 @@ fn require_consent_to_no_guard(settings: &Settings) -> Result<()> {
     ensure!(
         fields.is_empty() || settings.acknowledge.iter().any(|name| name == NO_GUARD),
         "there is no guard in an OpenShell sandbox, so {} would not hold; to go on, install with --acknowledge {NO_GUARD}",
-        some_of(&fields, 5)
+        short_list(&fields, 5)
     );
     Ok(())
 }

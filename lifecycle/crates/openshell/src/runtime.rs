@@ -18,12 +18,12 @@ use palisade_sandbox::support::Support;
 use palisade_sandbox::verify::check::Check;
 use palisade_system::disk::{self, write_if_changed};
 use palisade_system::host::Host;
-use palisade_system::hostile;
 use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths::{HOME, or_best_shell};
+use palisade_system::untrusted_output;
 
 use crate::cli;
-use crate::request::{Request, SUPPORT};
+use crate::request::{CreateRequest, SUPPORT};
 
 /// The policy that OpenShell last took. It also marks the entry as this runtime's.
 const POLICY_FILE: &str = "openshell-policy.yaml";
@@ -71,10 +71,10 @@ impl Runtime for OpenShell {
 }
 
 /// Creates the sandbox, or gives one that exists its new policy. The settings are stored only if that works.
-fn install(entry: &SandboxEntry, host: &Host, edit: Edit, _: &SandboxLock) -> Result<Request> {
+fn install(entry: &SandboxEntry, host: &Host, edit: Edit, _: &SandboxLock) -> Result<CreateRequest> {
     let (name, sandbox, is_new) = (&entry.name, OpenShellSandbox(entry.clone()), !entry.exists());
     let text = settings::changed(&entry.settings_file(), edit)?;
-    let request = Request::of(entry, toml::from_str(&text)?, host)?;
+    let request = CreateRequest::of(entry, toml::from_str(&text)?, host)?;
     let store = || disk::write(&entry.settings_file(), text.as_bytes(), 0o644);
     if cli::status(name)? != Status::Absent {
         ensure!(
@@ -116,12 +116,12 @@ impl OpenShellSandbox {
         disk::read_json(&self.0.generated().join(CREATED_FILE))
     }
 
-    fn record(&self, request: &Request) -> Result<()> {
+    fn record(&self, request: &CreateRequest) -> Result<()> {
         write_if_changed(&self.0.generated().join(POLICY_FILE), &request.policy)?;
         self.0.proxy_dirs().write(&request.egress)
     }
 
-    fn create(&self, request: &Request) -> Result<()> {
+    fn create(&self, request: &CreateRequest) -> Result<()> {
         self.record(request)?;
         disk::write_json(&self.0.generated().join(CREATED_FILE), &request.create_arguments)?;
         let mut create = cli::command(&["sandbox", "create", "--name", self.name()])?;
@@ -131,7 +131,7 @@ impl OpenShellSandbox {
             create.arg("--env").arg(format!("{name}={value}"));
         }
         create.args(["--detach", "--"]).args(IDLE);
-        let status = hostile::converse(create, "")?.0;
+        let status = untrusted_output::capture_showing_errors(create, "")?.0;
         let advice = format!("to see whether it left one behind: openshell sandbox get {}", self.name());
         ensure!(
             status.success(),
@@ -140,7 +140,7 @@ impl OpenShellSandbox {
         Ok(())
     }
 
-    fn set_policy(&self, request: &Request) -> Result<()> {
+    fn set_policy(&self, request: &CreateRequest) -> Result<()> {
         let next = tempfile::Builder::new().suffix(".yaml").tempfile()?;
         next.as_file().write_all(request.policy.as_bytes())?;
         cli::ask(&["policy", "set", self.name(), "--policy", &next.path().to_string_lossy(), "--wait"])?;
@@ -218,7 +218,7 @@ impl Lifecycle for OpenShellSandbox {
     }
 
     fn pending_changes(&self, host: &Host) -> Result<Vec<String>> {
-        let (name, request) = (self.name(), Request::of(&self.0, self.0.own_settings()?, host)?);
+        let (name, request) = (self.name(), CreateRequest::of(&self.0, self.0.own_settings()?, host)?);
         if std::fs::read_to_string(self.0.generated().join(POLICY_FILE)).ok().as_ref() != Some(&request.policy) {
             host.operator.notify(format_args!(
                 "{name} runs with an older policy; to apply yours: palisade egress reload {name}"
@@ -261,7 +261,7 @@ impl Lifecycle for OpenShellSandbox {
 
 impl Allowlist for OpenShellSandbox {
     fn reload(&self, host: &Host, _: &SandboxLock) -> Result<bool> {
-        self.set_policy(&Request::of(&self.0, self.0.own_settings()?, host)?).map(|()| true)
+        self.set_policy(&CreateRequest::of(&self.0, self.0.own_settings()?, host)?).map(|()| true)
     }
 
     fn fetch_log(&self) -> Result<()> {

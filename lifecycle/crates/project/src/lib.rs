@@ -53,7 +53,7 @@ impl Project {
     }
 
     /// Root has no power over other users' files in a sandbox.
-    pub fn require_own(&self) -> Result<()> {
+    pub fn require_ownership(&self) -> Result<()> {
         if !nix::unistd::geteuid().is_root() {
             return Ok(());
         }
@@ -99,7 +99,7 @@ pub fn why_not_shareable(directory: &Path, host: &Host) -> Option<&'static str> 
         || ["/bin", "/boot", "/lib", "/run", "/tmp", "/usr", "/var"].iter().any(|top| directory == Path::new(top));
     if host.home.starts_with(directory) {
         Some("holds your whole home")
-    } else if host.state.path().starts_with(directory) || host.state.keeps_private(directory) {
+    } else if host.state.path().starts_with(directory) || host.state.is_private(directory) {
         Some("overlaps Palisade's own state")
     } else {
         is_system.then_some("belongs to the system")

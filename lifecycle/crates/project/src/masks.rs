@@ -71,7 +71,7 @@ impl Masks {
 }
 
 /// Tells which files of the project at `root` are secret.
-pub fn secret_test(settings: &Settings, host: &Host, root: &Path) -> impl Fn(&Path) -> bool {
+pub fn secret_filter(settings: &Settings, host: &Host, root: &Path) -> impl Fn(&Path) -> bool {
     move |path| {
         is_secret_name(path)
             || assigns_secret(path)
@@ -82,11 +82,13 @@ pub fn secret_test(settings: &Settings, host: &Host, root: &Path) -> impl Fn(&Pa
 /// Lines that name what is `masked`, and what stays visible because it is `tracked`. `here` is the operator's directory,
 /// and `expose` are the words that show a file.
 pub fn notices(masked: &[PathBuf], tracked: &[PathBuf], here: &Path, expose: &str) -> Vec<String> {
-    let [masked, tracked] = [masked, tracked].map(|all| Vec::from_iter(all.iter().map(|it| display::typed(it, here))));
-    let hidden =
-        masked.first().map(|first| format!("masked {} (to show one: {expose} {first})", display::some_of(&masked, 8)));
+    let [masked, tracked] =
+        [masked, tracked].map(|all| Vec::from_iter(all.iter().map(|it| display::shell_path(it, here))));
+    let hidden = masked
+        .first()
+        .map(|first| format!("masked {} (to show one: {expose} {first})", display::short_list(&masked, 8)));
     let visible =
-        tracked.first().map(|_| format!("not masked, because git tracks them: {}", display::some_of(&tracked, 3)));
+        tracked.first().map(|_| format!("not masked, because git tracks them: {}", display::short_list(&tracked, 3)));
     hidden.into_iter().chain(visible).collect()
 }
 
@@ -133,7 +135,7 @@ fn inode(path: &Path) -> Option<u64> {
 }
 
 /// Remembers where each of `marked` is now, and warns of any that git has come to track there.
-pub fn find_again(marked: &[MaskedInode], root: &Path, git: &Git, records: &Path, host: &Host) -> Result<()> {
+pub fn track_moves(marked: &[MaskedInode], root: &Path, git: &Git, records: &Path, host: &Host) -> Result<()> {
     let lost: Vec<_> = marked.iter().filter(|it| !it.is_in_place()).collect();
     let mut places: BTreeSet<PathBuf> = marked.iter().map(|it| it.path.clone()).filter(|path| path.exists()).collect();
     let mut pending = Vec::from_iter((!lost.is_empty()).then(|| root.to_owned()));
@@ -158,9 +160,9 @@ fn tracked_notice(path: &Path, root: &Path, here: &Path) -> String {
     format!(
         "git now tracks the masked {}, so your next commit could hold the secret; \
          to undo that: git -C {} rm --cached -f -- {}",
-        display::typed(path, here),
-        display::typed(folder, here),
-        display::typed(path, folder)
+        display::shell_path(path, here),
+        display::shell_path(folder, here),
+        display::shell_path(path, folder)
     )
 }
 

@@ -39,7 +39,7 @@ impl<'a> ReadOnlyTrackedFiles<'a> {
             self.git.ids_at(self.root, &branches, name).is_ok_and(|ids| BTreeSet::from_iter(ids).len() > 1)
         };
         let flags: Vec<String> = (self.names.iter().filter(differs))
-            .map(|name| format!("--write {}", display::typed(&self.root.join(name), here)))
+            .map(|name| format!("--write {}", display::shell_path(&self.root.join(name), here)))
             .collect();
         (!flags.is_empty()).then(|| {
             format!(
@@ -57,7 +57,7 @@ impl<'a> ReadOnlyTrackedFiles<'a> {
         let changed = now.keys().chain(self.in_head.keys()).filter(|name| now.get(*name) != self.in_head.get(*name));
         for name in changed.collect::<BTreeSet<_>>() {
             let on_disk = Beneath::open(self.root).and_then(|top| top.read(name, CONTENT_LIMIT));
-            let shown = display::typed(&self.root.join(name), here);
+            let shown = display::shell_path(&self.root.join(name), here);
             let remedy = match (now.get(name), on_disk) {
                 (Some(id), Ok(content)) if self.git.blob_ids(self.root, &content).contains(id) => continue,
                 (Some(_), _) => format!("read `git diff HEAD -- {shown}`, then: git checkout HEAD -- {shown}"),

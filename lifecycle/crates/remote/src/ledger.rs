@@ -184,7 +184,7 @@ impl LedgerSnapshot {
                 [only] => return Ok(Some(only.clone())),
                 ref several => {
                     let ids: Vec<String> = several.iter().map(|row| row.id.clone()).collect();
-                    bail!("{wanted} matches several machines; give one of these ids: {}", display::some_of(&ids, 10))
+                    bail!("{wanted} matches several machines; give one of these ids: {}", display::short_list(&ids, 10))
                 }
             }
         }

@@ -2,6 +2,7 @@
 //!
 //! Settings resolve to one [`spec::SandboxSpec`]. A runtime declares its [`support`], and implements the traits in
 //! [`runtime`]. Nothing here names a runtime.
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
 
 pub mod hardening;
 pub mod long_lived;

@@ -112,7 +112,7 @@ impl Support {
         let refused = requested(settings)?.into_iter().filter(|(feature, _)| is_refused(*feature));
         let (features, fields): (Vec<_>, Vec<_>) = refused.unzip();
         match features.first() {
-            Some(&first) => bail!("{}", (self.refusal)(first, &display::some_of(&fields, 10))),
+            Some(&first) => bail!("{}", (self.refusal)(first, &display::short_list(&fields, 10))),
             None => Ok(()),
         }
     }

@@ -12,7 +12,7 @@ pub struct User {
 
 impl User {
     /// The operator's. Root takes those of `folder`'s owner, and failing that the first ordinary ones.
-    pub fn fitting(folder: Option<&std::path::Path>) -> Self {
+    pub fn for_folder(folder: Option<&std::path::Path>) -> Self {
         use std::os::unix::fs::MetadataExt;
         let own = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
         let owner = folder.and_then(|folder| folder.metadata().ok()).map(|found| (found.uid(), found.gid()));
@@ -30,7 +30,7 @@ impl User {
     }
 
     /// Makes `path` this user's, where the operator is root.
-    pub fn give(self, path: &std::path::Path) -> anyhow::Result<()> {
+    pub fn chown(self, path: &std::path::Path) -> anyhow::Result<()> {
         use anyhow::Context;
         if !nix::unistd::geteuid().is_root() {
             return Ok(());

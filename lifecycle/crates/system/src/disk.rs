@@ -85,7 +85,7 @@ pub fn write_if_changed(file: &Path, content: &str) -> Result<()> {
 }
 
 /// The files at any depth, relative to `top`. A missing `top` holds none.
-pub fn below(top: &Path) -> io::Result<Vec<PathBuf>> {
+pub fn list_files(top: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for entry in top.exists().then(|| WalkDir::new(top).min_depth(1)).into_iter().flatten() {
         let entry = entry?;
@@ -97,7 +97,7 @@ pub fn below(top: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 /// A file without a name that holds `content`: the way to hand over what no argument may show.
-pub fn nameless_file(content: &[u8]) -> Result<std::fs::File> {
+pub fn anonymous_file(content: &[u8]) -> Result<std::fs::File> {
     #[cfg(target_os = "linux")]
     let mut file = File::from(nix::sys::memfd::memfd_create("palisade", nix::sys::memfd::MFdFlags::MFD_CLOEXEC)?);
     #[cfg(not(target_os = "linux"))]

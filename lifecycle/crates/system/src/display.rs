@@ -24,13 +24,13 @@ pub fn quoted(word: &str) -> String {
 }
 
 /// `target` as it has to be typed in a shell whose directory is `here`.
-pub fn typed(target: &Path, here: &Path) -> String {
+pub fn shell_path(target: &Path, here: &Path) -> String {
     let short = target.strip_prefix(here).unwrap_or(target);
     quoted(&path(if short.as_os_str().is_empty() { Path::new(".") } else { short }))
 }
 
 /// The first few of `items`, and how many more there are.
-pub fn some_of(items: &[String], shown: usize) -> String {
+pub fn short_list(items: &[String], shown: usize) -> String {
     let (first, rest) = items.split_at(items.len().min(shown));
     let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
     first.join(", ") + &more

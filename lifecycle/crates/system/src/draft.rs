@@ -25,10 +25,10 @@ const MOST_ATTEMPTS: usize = 100;
 
 pub struct Draft {
     pub file: File,
-    place: Place,
+    name_guard: DraftName,
 }
 
-struct Place {
+struct DraftName {
     folder: OwnedFd,
     name: String,
     _lock: Option<File>,
@@ -44,20 +44,27 @@ impl Draft {
 
     pub fn at(folder: OwnedFd) -> io::Result<Self> {
         static NEXT: AtomicU32 = AtomicU32::new(0);
-        let mut place = Place { folder, name: String::new(), _lock: None };
+        let mut name_guard = DraftName { folder, name: String::new(), _lock: None };
         for _ in 0..MOST_ATTEMPTS {
             let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-            place.name = format!("{PREFIX}{}-{now}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
+            name_guard.name = format!("{PREFIX}{}-{now}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
             let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
-            let file = File::from(openat(&place.folder, place.name.as_str(), flags, Mode::from_bits_truncate(0o600))?);
-            let lock =
-                openat(&place.folder, place.name.as_str(), READ | OFlag::O_NOFOLLOW, Mode::empty()).map(File::from);
+            let file = File::from(openat(
+                &name_guard.folder,
+                name_guard.name.as_str(),
+                flags,
+                Mode::from_bits_truncate(0o600),
+            )?);
+            let lock = openat(&name_guard.folder, name_guard.name.as_str(), READ | OFlag::O_NOFOLLOW, Mode::empty())
+                .map(File::from);
             // Where the file system has no locks, the sweep gets none either, and removes nothing.
             let is_being_swept =
                 lock.as_ref().is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
-            if !is_being_swept && fstatat(&place.folder, place.name.as_str(), AtFlags::AT_SYMLINK_NOFOLLOW).is_ok() {
-                place._lock = lock.ok();
-                return Ok(Self { file, place });
+            if !is_being_swept
+                && fstatat(&name_guard.folder, name_guard.name.as_str(), AtFlags::AT_SYMLINK_NOFOLLOW).is_ok()
+            {
+                name_guard._lock = lock.ok();
+                return Ok(Self { file, name_guard });
             }
         }
         Err(io::Error::other("another program keeps removing the new file"))
@@ -65,23 +72,31 @@ impl Draft {
 
     /// Takes the place of `name` in its folder, in one step.
     pub fn publish(self, name: &OsStr, mode: u32) -> io::Result<()> {
-        let Self { file, place } = self;
+        let Self { file, name_guard } = self;
         file.set_permissions(PermissionsExt::from_mode(mode))?;
         // Closed first: a program that is still open for writing cannot be started.
         drop(file);
-        Ok(renameat(&place.folder, place.name.as_str(), &place.folder, name)?)
+        Ok(renameat(&name_guard.folder, name_guard.name.as_str(), &name_guard.folder, name)?)
     }
 
     /// Like [`Self::publish`], but `name` must not exist.
     pub fn publish_new(self, name: &OsStr, mode: u32) -> io::Result<()> {
-        let Self { file, place } = self;
+        let Self { file, name_guard } = self;
         file.set_permissions(PermissionsExt::from_mode(mode))?;
-        Ok(renameat_with(&place.folder, place.name.as_str(), &place.folder, name, RenameFlags::NOREPLACE)
-            .or_else(|_| linkat(&place.folder, place.name.as_str(), &place.folder, name, AtFlags::empty()))?)
+        Ok(renameat_with(
+            &name_guard.folder,
+            name_guard.name.as_str(),
+            &name_guard.folder,
+            name,
+            RenameFlags::NOREPLACE,
+        )
+        .or_else(|_| {
+            linkat(&name_guard.folder, name_guard.name.as_str(), &name_guard.folder, name, AtFlags::empty())
+        })?)
     }
 }
 
-impl Drop for Place {
+impl Drop for DraftName {
     fn drop(&mut self) {
         let _ = unlinkat(&self.folder, self.name.as_str(), UnlinkatFlags::NoRemoveDir);
     }

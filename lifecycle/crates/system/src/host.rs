@@ -24,11 +24,11 @@ pub struct Host {
 impl Host {
     pub fn current(operator: Operator) -> Result<Self> {
         refuse_inside_sandbox()?;
-        Self::either_side(operator)
+        Self::on_host_or_inside(operator)
     }
 
     /// For the few verbs that also work inside a sandbox, where this describes the sandbox's user.
-    pub fn either_side(operator: Operator) -> Result<Self> {
+    pub fn on_host_or_inside(operator: Operator) -> Result<Self> {
         let home = env::var_os("HOME").filter(|home| !home.is_empty()).context("HOME is not set; set it")?;
         Ok(Self {
             home: Path::new(&home).canonicalize().with_context(|| format!("cannot open HOME ({})", home.display()))?,
@@ -54,7 +54,7 @@ impl Host {
     }
 
     /// `path` with the real home in place of [`Self::home_as_spelt`].
-    pub fn respell(&self, path: &Path) -> PathBuf {
+    pub fn in_real_home(&self, path: &Path) -> PathBuf {
         let in_home = self.home_as_spelt().and_then(|home| path.strip_prefix(home).ok());
         in_home.map_or_else(
             || path.components().collect(),

@@ -1,4 +1,5 @@
 //! The operator's machine: files, programs, git and the state home, handled so that a sandbox cannot steer them.
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
 
 pub mod beneath;
 pub mod crypto;
@@ -9,7 +10,6 @@ pub mod exit;
 pub mod file_type;
 pub mod git;
 pub mod host;
-pub mod hostile;
 pub mod limits;
 pub mod lines;
 pub mod loopback;
@@ -20,7 +20,7 @@ pub mod raw_path;
 pub mod sandbox_paths;
 pub mod scratch;
 pub mod state;
-pub mod terminal;
 pub mod timezone;
+pub mod untrusted_output;
 pub mod variables;
 pub mod word_list;

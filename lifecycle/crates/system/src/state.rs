@@ -55,7 +55,7 @@ impl StateHome {
     }
 
     /// Whether `path` lies in the state home, and not in a workspace, which is a project like any other.
-    pub fn keeps_private(&self, path: &Path) -> bool {
+    pub fn is_private(&self, path: &Path) -> bool {
         path.starts_with(&self.0) && !path.parent().is_some_and(|parent| parent.starts_with(self.workspaces()))
     }
 
@@ -64,7 +64,7 @@ impl StateHome {
     }
 
     /// A copy of this program that neither `cargo clean` nor an agent working on the checkout can take away.
-    pub fn stable_binary(&self) -> Result<PathBuf> {
+    pub fn installed_binary(&self) -> Result<PathBuf> {
         private_directory(self.0.join("bin"))?;
         let copy = self.binary_path();
         copy_program(&std::env::current_exe().context("cannot find this program's file")?, &copy)?;

@@ -10,7 +10,7 @@ use palisade_sandbox::long_lived::Status;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Place, delegate, own_prefix};
+use super::location::{Location, delegate, own_prefix};
 use crate::cli::context::open_registry;
 use crate::cli::output::{print_json, print_table, succeeded};
 use crate::cli::place::chosen_entry;
@@ -20,7 +20,7 @@ use crate::terminal::{OPERATOR, print_notice};
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
     #[command(flatten)]
-    place: Place,
+    place: Location,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -69,7 +69,7 @@ fn cell(value: &Value) -> String {
 }
 
 /// It starts no sandbox.
-fn survey(catalog: &Catalog, id: Option<&Id>, place: &Place) -> Result<Vec<Value>> {
+fn survey(catalog: &Catalog, id: Option<&Id>, place: &Location) -> Result<Vec<Value>> {
     let items = match id {
         Some(id) => vec![catalog.find(id)?],
         None => catalog.items().collect(),

@@ -1,27 +1,24 @@
 //! `palisade harness` and `palisade tool`
 
 mod list;
+mod location;
 
-use std::path::PathBuf;
-use std::process::{ExitCode, ExitStatus};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use palisade_agents::catalog::install::{self, Outcome};
-use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, Prefix, guard_hook, root};
+use palisade_agents::catalog::{Catalog, CatalogKind, Id, Item, guard_hook, root};
 use palisade_process::interrupt;
-use palisade_sandbox::long_lived::Name;
 use palisade_sandbox::runtime::Sandbox;
 use palisade_system::display;
 use palisade_system::host::{self, Host};
 use palisade_system::programs::SearchPath;
 
+use self::location::{Location, delegate, own_prefix};
 use super::output::{print_line, succeeded};
 use super::place;
 use crate::terminal::{OPERATOR, print_notice};
-
-/// What clap exits with.
-const USAGE: i32 = 2;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -32,7 +29,7 @@ pub(super) enum Command {
         /// Its name in `list`
         id: Id,
         #[command(flatten)]
-        place: Place,
+        place: Location,
         /// Also remove files that have changed since
         #[arg(long)]
         force: bool,
@@ -53,7 +50,7 @@ pub(super) struct Install {
     /// Its name in `list`
     id: Id,
     #[command(flatten)]
-    place: Place,
+    place: Location,
     /// Install afresh, although there is a working copy
     #[arg(long)]
     force: bool,
@@ -65,44 +62,6 @@ pub(super) struct Install {
     yes: bool,
 }
 
-#[derive(Args)]
-pub(super) struct Place {
-    /// In this long-lived sandbox [default: the one you are in, else the only one, else this checkout's]
-    #[arg(long, value_name = "NAME")]
-    sandbox: Option<Name>,
-    /// On this machine, outside any sandbox
-    #[arg(long, conflicts_with = "sandbox")]
-    host: bool,
-    /// Your own entries; - is standard input [default: catalog.toml in the state home]
-    #[arg(long, value_name = "FILE")]
-    catalog: Option<PathBuf>,
-}
-
-impl Place {
-    /// Whether this process does the work itself.
-    fn is_here(&self) -> Result<bool> {
-        if self.host || self.sandbox.is_some() {
-            host::refuse_inside_sandbox()?;
-        }
-        Ok(self.host || host::looks_like_sandbox())
-    }
-
-    fn load(&self, catalog_kind: CatalogKind) -> Result<Catalog> {
-        Catalog::load(catalog_kind, self.catalog.as_deref())
-    }
-
-    fn start(&self) -> Result<(Host, Box<dyn Sandbox>)> {
-        let (host, sandbox) = place::connect(self.sandbox.as_ref())?;
-        sandbox.ensure_running(&host)?;
-        Ok((host, sandbox))
-    }
-}
-
-fn own_prefix() -> Result<Prefix> {
-    let home = std::env::var_os("HOME").map(PathBuf::from).filter(|home| home.is_absolute());
-    Ok(Prefix::at(home.context("HOME is not set to an absolute path; set it")?.join(".local")))
-}
-
 pub(super) fn run(catalog_kind: CatalogKind, command: Command) -> Result<ExitCode> {
     match command {
         Command::Install(arguments) => install(catalog_kind, &arguments),
@@ -110,19 +69,6 @@ pub(super) fn run(catalog_kind: CatalogKind, command: Command) -> Result<ExitCod
         Command::List(arguments) => list::list(catalog_kind, &arguments),
         Command::Status { id, arguments } => list::status(catalog_kind, id.as_ref(), &arguments),
     }
-}
-
-/// Runs the same verb inside, with the operator's catalog.
-fn delegate(host: &Host, sandbox: &dyn Sandbox, catalog: &Catalog, words: &[&str]) -> Result<(ExitStatus, String)> {
-    let (catalog_kind, name) = (catalog.catalog_kind.to_string(), &sandbox.entry().name);
-    let words =
-        Vec::from_iter([&[catalog_kind.as_str()], words, &["--catalog=-"]].concat().into_iter().map(String::from));
-    let (status, answer) = sandbox.inside()?.run_inside(host, &words, &catalog.user_catalog)?;
-    ensure!(
-        status.code() != Some(USAGE),
-        "{name} runs an older Palisade; to renew it: palisade sandbox upgrade {name}"
-    );
-    Ok((status, answer))
 }
 
 fn change_inside(
@@ -181,7 +127,7 @@ fn install_here(item: &Item, arguments: &Install) -> Result<()> {
     Ok(())
 }
 
-fn uninstall(catalog_kind: CatalogKind, id: &Id, place: &Place, force: bool) -> Result<ExitCode> {
+fn uninstall(catalog_kind: CatalogKind, id: &Id, place: &Location, force: bool) -> Result<ExitCode> {
     let catalog = place.load(catalog_kind)?;
     let item = catalog.find(id);
     let id = item.as_ref().map_or(id, |item| &item.id).clone();

@@ -83,7 +83,7 @@ fn run_check(target: &Target, kind: &CheckKind) -> Result<ExitCode> {
     let announce = |log: &_| drop(print_line(format!("log: {}", display::path(log))));
     let CheckReport { log, passed, skipped, failed, problems } = check.run(OPERATOR, announce)?;
     problems.iter().for_each(print_notice);
-    let names = if failed.is_empty() { String::new() } else { format!(" ({})", display::some_of(&failed, 8)) };
+    let names = if failed.is_empty() { String::new() } else { format!(" ({})", display::short_list(&failed, 8)) };
     print_notice(format_args!(
         "{passed} passed, {skipped} skipped, {} failed{names}; see {}",
         failed.len(),

@@ -46,7 +46,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let unreadable_rows = snapshot.unreadable_rows();
     if !unreadable_rows.is_empty() {
         let (file, count, unreadable_rows) =
-            (display::path(ledger.path()), unreadable_rows.len(), display::some_of(&unreadable_rows, 3));
+            (display::path(ledger.path()), unreadable_rows.len(), display::short_list(&unreadable_rows, 3));
         print_notice(format_args!(
             "{file}: {count} of the ledger's rows cannot be understood, and are left as they are: {unreadable_rows}"
         ));

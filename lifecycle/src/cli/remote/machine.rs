@@ -12,7 +12,7 @@ use palisade_remote::machines::Machines;
 use palisade_remote::providers::{MachineSpec, ProviderRegistry};
 use palisade_remote::streams::Streams;
 use palisade_system::display::quoted;
-use palisade_system::hostile::Relay;
+use palisade_system::untrusted_output::Relay;
 use serde_json::json;
 
 use super::consent::consent;

@@ -17,7 +17,7 @@ use palisade_system::host::Host;
 use palisade_system::{display, paths};
 
 use super::kubernetes;
-use super::request::Request;
+use super::request::InstallRequest;
 use crate::cli::access::{AccessArguments, parse_port};
 use crate::cli::context::open_registry;
 use crate::runtimes::RUNTIMES;
@@ -169,7 +169,7 @@ pub(super) fn install(arguments: Install) -> Result<ExitCode> {
         terminal::never_ask();
     }
     let dry_run = arguments.kubernetes.dry_run;
-    let request = Request {
+    let request = InstallRequest {
         runtime,
         name: arguments.name.clone(),
         version: arguments.version.clone(),

@@ -47,7 +47,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 fn list(as_json: bool) -> Result<()> {
     let entries = open_registry()?.1.entries()?;
     let describe = |entry: &SandboxEntry| {
-        let (checkout, sandbox) = (entry.checkout()?, RUNTIMES.open(&entry)?);
+        let (checkout, sandbox) = (entry.checkout()?, RUNTIMES.open(entry)?);
         let checkout = checkout.map_or("-".into(), |checkout| display::path(&checkout));
         anyhow::Ok([entry.name.to_string(), sandbox.runtime().id().to_string(), sandbox.status().to_string(), checkout])
     };

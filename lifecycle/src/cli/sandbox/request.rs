@@ -18,7 +18,7 @@ use super::wizard;
 use crate::cli::output::print_line;
 use crate::runtimes::RUNTIMES;
 
-pub(super) struct Request {
+pub(super) struct InstallRequest {
     pub(super) runtime: &'static dyn Runtime,
     pub(super) name: Option<Name>,
     pub(super) flags: Settings,
@@ -29,7 +29,7 @@ pub(super) struct Request {
     pub(super) may_build_image: bool,
 }
 
-impl Request {
+impl InstallRequest {
     pub(super) fn install(self, host: &Host, registry: &Registry) -> Result<ExitCode> {
         self.runtime.connect()?;
         ensure!(

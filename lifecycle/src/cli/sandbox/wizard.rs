@@ -86,7 +86,7 @@ pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Resu
         let checkout = flags.checkout.as_deref().or(present.checkout.as_deref()).filter(|path| path.is_absolute());
         flags.storage.home_path = checked_question("Folder for its home", shown, |answer| {
             let folder = paths::resolve(&host.absolute(Path::new(answer), &host.directory));
-            folders::require_fit_home(&folder, checkout, host).map(|()| folder)
+            folders::require_shareable_home(&folder, checkout, host).map(|()| folder)
         })?;
     }
     Ok(())

@@ -16,12 +16,12 @@ const NAMES: &str = "service.test other.test registry.test github.com api.github
 
 pub(crate) struct Origin {
     server: Child,
-    pub(super) folder: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
 impl Origin {
     /// Also makes the fixture's settings trust its root, and lets names lead to it.
-    pub(super) fn start(it: &Fixture) -> Self {
+    pub(crate) fn start(it: &Fixture) -> Self {
         fs::write("/etc/hosts", format!("127.0.0.1 localhost {NAMES}\n")).unwrap();
         let origin = Self::at(&it.top().join("origin"), "127.0.0.1", 443);
         let root = origin.folder.join("root.pem");
@@ -49,13 +49,13 @@ impl Origin {
     }
 
     /// A line a request: whether its token was known, HTTP's version, the method, and the host and path.
-    pub(super) fn log(&self) -> String {
+    pub(crate) fn log(&self) -> String {
         fs::read_to_string(self.folder.join("log")).unwrap_or_default()
     }
 }
 
 /// `root.pem`, and under it `certificate.pem` with `key.pem`.
-pub(super) fn make_certificates(folder: &Path) {
+pub(crate) fn make_certificates(folder: &Path) {
     make_certificates_for(folder, "127.0.0.1");
 }
 

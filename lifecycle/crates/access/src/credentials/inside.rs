@@ -58,7 +58,7 @@ impl Credentials {
     }
 
     /// The operator's shell puts the value there for a `$NAME` that is not in single quotes.
-    pub fn refuse_in(&self, command: &[OsString]) -> Result<()> {
+    pub fn refuse_values_in(&self, command: &[OsString]) -> Result<()> {
         let shows =
             |bound: &&BoundSecret| command.iter().any(|word| word.to_string_lossy().contains(bound.value.expose()));
         match self.bound.iter().filter(|bound| bound.wanted.is_asked).find(shows) {

@@ -48,17 +48,21 @@ impl Substitution {
 pub(super) struct InterceptionConfig {
     pub(super) authority: Arc<Authority>,
     pub(super) roots: String,
-    pub(super) swaps: Vec<Substitution>,
+    pub(super) substitutions: Vec<Substitution>,
     pub(super) rules: Rules,
 }
 
 impl InterceptionConfig {
     pub(super) fn check(&self) -> Result<()> {
-        self.swaps.iter().try_for_each(|swap| swap.credential().map(drop))
+        self.substitutions.iter().try_for_each(|substitution| substitution.credential().map(drop))
     }
 
     pub(super) fn interception(&self) -> Result<Interception> {
-        let credentials = self.swaps.iter().filter_map(|swap| swap.credential().transpose()).collect::<Result<_>>()?;
+        let credentials = self
+            .substitutions
+            .iter()
+            .filter_map(|substitution| substitution.credential().transpose())
+            .collect::<Result<_>>()?;
         Ok(Interception::new(Arc::clone(&self.authority), &self.roots, credentials, self.rules.compile()?)?)
     }
 }

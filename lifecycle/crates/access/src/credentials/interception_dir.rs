@@ -15,7 +15,8 @@ use palisade_system::disk::{self, write_if_changed};
 use super::interception::{InterceptionConfig, Substitution};
 use super::rules::Rules;
 use super::{Credentials, rotation, trust};
-use crate::secrets::{Key, Store};
+use crate::secrets::Key;
+use crate::secrets::Store;
 
 const AUTHORITY: &str = "authority.pem";
 const CERTIFICATE: &str = "certificate.pem";
@@ -61,17 +62,17 @@ impl InterceptionDir {
 
     /// The interception, and a few words that sum it up.
     pub fn load(&self) -> Result<(Interception, String)> {
-        let material = InterceptionConfig {
+        let config = InterceptionConfig {
             authority: self.authority()?.with_context(|| format!("{} has no {AUTHORITY}", self.path.display()))?,
             roots: match self.parse(ROOTS, |text| Ok(text.to_owned()))? {
                 Some(roots) => roots + "\n" + &trust::only(&self.upstream_ca)?,
                 None => trust::roots(&self.upstream_ca, &[])?,
             },
-            swaps: self.swaps()?,
+            substitutions: self.substitutions()?,
             rules: self.rules()?,
         };
-        let summary = format!("credentials: {}; request rules: {}", material.swaps.len(), material.rules.len());
-        Ok((material.interception().with_context(|| self.path.display().to_string())?, summary))
+        let summary = format!("credentials: {}; request rules: {}", config.substitutions.len(), config.rules.len());
+        Ok((config.interception().with_context(|| self.path.display().to_string())?, summary))
     }
 
     pub fn exists(&self) -> bool {
@@ -80,14 +81,14 @@ impl InterceptionDir {
 
     /// A container's user is not the operator, so the files are readable by all. The folders above keep others out.
     pub fn write(&self, credentials: Option<&Credentials>) -> Result<()> {
-        let Some(material) = credentials.map(Credentials::material) else {
+        let Some(config) = credentials.map(Credentials::config) else {
             let mut present = self.files().into_iter().filter(|file| file.exists());
             return present.try_for_each(fs::remove_file).context("cannot remove credentials that are no longer bound");
         };
-        write_if_changed(&self.path.join(AUTHORITY), &material.authority.to_secret_pem())?;
-        write_if_changed(&self.path.join(ROOTS), &material.roots)?;
-        write_if_changed(&self.path.join(REQUESTS), &material.rules.to_string())?;
-        self.write_swaps(&material.swaps)
+        write_if_changed(&self.path.join(AUTHORITY), &config.authority.to_secret_pem())?;
+        write_if_changed(&self.path.join(ROOTS), &config.roots)?;
+        write_if_changed(&self.path.join(REQUESTS), &config.rules.to_string())?;
+        self.write_substitutions(&config.substitutions)
     }
 
     /// Takes on the values that are stored now.
@@ -97,23 +98,28 @@ impl InterceptionDir {
         }
         let folder = File::open(&self.path)?;
         folder.lock()?;
-        let mut swaps = self.swaps()?;
-        rotation::refresh(&mut swaps, stores)?;
-        self.write_swaps(&swaps)
+        let mut substitutions = self.substitutions()?;
+        rotation::refresh(&mut substitutions, stores)?;
+        self.write_substitutions(&substitutions)
     }
 
     /// The names of the secrets that are bound.
     pub fn keys(&self) -> Result<Vec<Key>> {
-        self.swaps()?.iter().flat_map(|swap| &swap.secrets).map(|name| name.parse()).collect()
+        self.substitutions()?.iter().flat_map(|substitution| &substitution.secrets).map(|name| name.parse()).collect()
     }
 
     /// As [`super::named_hosts`], for what was written.
     pub fn named_hosts(&self) -> Result<Vec<Entry>> {
-        Ok(self.swaps()?.into_iter().flat_map(|swap| swap.hosts).chain(self.rules()?.allowed_hosts()).collect())
+        Ok(self
+            .substitutions()?
+            .into_iter()
+            .flat_map(|substitution| substitution.hosts)
+            .chain(self.rules()?.allowed_hosts())
+            .collect())
     }
 
     /// For `egress check`, where the proxy is in this process and reads no folder.
-    pub fn note_rules(&self, credentials: &Credentials) -> Result<()> {
+    pub fn write_rules_only(&self, credentials: &Credentials) -> Result<()> {
         write_if_changed(&self.path.join(REQUESTS), &credentials.rules.to_string())
     }
 
@@ -121,11 +127,11 @@ impl InterceptionDir {
         self.rules()?.compile()
     }
 
-    fn write_swaps(&self, swaps: &[Substitution]) -> Result<()> {
-        write_if_changed(&self.path.join(Self::CREDENTIALS), &serde_json::to_string_pretty(swaps)?)
+    fn write_substitutions(&self, substitutions: &[Substitution]) -> Result<()> {
+        write_if_changed(&self.path.join(Self::CREDENTIALS), &serde_json::to_string_pretty(substitutions)?)
     }
 
-    fn swaps(&self) -> Result<Vec<Substitution>> {
+    fn substitutions(&self) -> Result<Vec<Substitution>> {
         // The parser's own message could quote a value.
         let parse = |text: &str| {
             serde_json::from_str(text).map_err(|error| {

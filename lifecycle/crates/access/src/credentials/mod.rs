@@ -29,7 +29,7 @@ pub use self::interception_dir::InterceptionDir;
 use self::placeholder::Placeholders;
 use self::request::CredentialRequest;
 pub use self::request::ModelKey;
-pub use self::rotation::Following;
+pub use self::rotation::RotationThread;
 pub use self::rules::Rules;
 pub use self::sources::SecretSources;
 pub use self::stored::Bindings;
@@ -125,14 +125,14 @@ impl CredentialInputs<'_> {
                 .collect(),
             rules,
         };
-        credentials.material().check()?;
+        credentials.config().check()?;
         Ok(Some(credentials))
     }
 }
 
 impl Credentials {
-    fn material(&self) -> InterceptionConfig {
-        let swap = |BoundSecret { wanted, placeholder, value, store }: &BoundSecret| Substitution {
+    fn config(&self) -> InterceptionConfig {
+        let substitution = |BoundSecret { wanted, placeholder, value, store }: &BoundSecret| Substitution {
             name: wanted.label.clone(),
             placeholder: placeholder.clone(),
             value: Some(value.expose().into()),
@@ -144,13 +144,13 @@ impl Credentials {
         InterceptionConfig {
             authority: Arc::clone(&self.authority),
             roots: self.roots.clone(),
-            swaps: self.bound.iter().map(swap).collect(),
+            substitutions: self.bound.iter().map(substitution).collect(),
             rules: self.rules.clone(),
         }
     }
 
     fn interception(&self) -> Result<Interception> {
-        self.material().interception().context("cannot set up interception")
+        self.config().interception().context("cannot set up interception")
     }
 
     /// Lines on what stays outside, and on where a request rule does not reach.

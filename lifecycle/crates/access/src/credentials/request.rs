@@ -8,7 +8,8 @@ use palisade_proxy::{Credential, Destination};
 use palisade_system::loopback::may_mean_this_machine;
 use palisade_system::operator::Operator;
 
-use crate::secrets::{Key, Secret, is_reserved};
+use crate::secrets::is_reserved;
+use crate::secrets::{Key, Secret};
 
 /// A key that the launched agent may send to its model.
 pub struct ModelKey {
@@ -61,17 +62,17 @@ pub(super) fn all(
     let is_passed_in = |key: &Key| access.env.iter().any(|name| name == key.as_str());
     let mut each = Vec::new();
     for binding in &access.credentials {
-        let wanted = CredentialRequest::asked(binding)?;
+        let wanted = CredentialRequest::for_binding(binding)?;
         let passed = wanted.keys.iter().find(|key| is_passed_in(key));
         if let Some(key) = passed {
             anyhow::bail!("{key} is both a credential, which stays outside, and given to --env; choose one");
         }
         each.push(wanted);
     }
-    let unasked = model_keys.into_iter().filter_map(|key| CredentialRequest::unasked(key, operator));
-    let asked: Vec<Key> = each.iter().flat_map(|wanted| wanted.keys.clone()).collect();
-    let is_settled = |key: &Key| is_passed_in(key) || asked.contains(key);
-    each.extend(unasked.filter(|wanted| wanted.given.is_some() || !wanted.keys.iter().any(is_settled)));
+    let for_model_key = model_keys.into_iter().filter_map(|key| CredentialRequest::for_model_key(key, operator));
+    let for_binding: Vec<Key> = each.iter().flat_map(|wanted| wanted.keys.clone()).collect();
+    let is_settled = |key: &Key| is_passed_in(key) || for_binding.contains(key);
+    each.extend(for_model_key.filter(|wanted| wanted.given.is_some() || !wanted.keys.iter().any(is_settled)));
 
     let mut joined: Vec<CredentialRequest> = Vec::new();
     for mut wanted in each.iter().cloned() {
@@ -93,7 +94,7 @@ pub(super) fn all(
 }
 
 impl CredentialRequest {
-    fn asked(binding: &Binding) -> Result<Self> {
+    fn for_binding(binding: &Binding) -> Result<Self> {
         let (names, headers) = match binding {
             Binding::Service(service) => (service.variables, service.headers),
             Binding::Named(name, _) => (&[name.as_str()][..], &[][..]),
@@ -119,7 +120,7 @@ impl CredentialRequest {
         })
     }
 
-    fn unasked(ModelKey { name, in_file, destination }: ModelKey, operator: Operator) -> Option<Self> {
+    fn for_model_key(ModelKey { name, in_file, destination }: ModelKey, operator: Operator) -> Option<Self> {
         let host = destination.and_then(|to| match Entry::for_destination(&to.host, to.port) {
             Entry::Rule(rule) if to.port != 80 => Some(rule),
             _ => None,

@@ -11,33 +11,34 @@ use palisade_proxy::Proxy;
 
 use super::interception::Substitution;
 use super::{Bindings, Credentials};
-use crate::secrets::{Key, Secret, Store};
+use crate::secrets::Store;
+use crate::secrets::{Key, Secret};
 
 const POLL: Duration = Duration::from_millis(200);
 
 /// Following ends when this is dropped.
-pub struct Following {
+pub struct RotationThread {
     _alive: Sender<()>,
 }
 
 impl Credentials {
     /// Puts them in force. A value that is stored from now on takes over, wherever the last one came from, and one
     /// that is deleted from the store is withdrawn.
-    pub fn hand_to(&self, proxy: Proxy, store: Store) -> Result<Following> {
+    pub fn enable_in(&self, proxy: Proxy, store: Store) -> Result<RotationThread> {
         proxy.set_interception(self.interception()?);
         let (alive, ended) = mpsc::channel();
-        let mut material = self.material();
-        let mut in_force = stored(&material.swaps, &store)?;
+        let mut config = self.config();
+        let mut in_force = stored(&config.substitutions, &store)?;
         let follow = move || {
             let mut seen = in_force.clone();
             while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
-                let Ok(now) = stored(&material.swaps, &store) else { continue };
+                let Ok(now) = stored(&config.substitutions, &store) else { continue };
                 // Seen twice, so that a file which an editor is half way through withdraws nothing.
                 if now == seen && now != in_force {
-                    let each = material.swaps.iter_mut().zip(now.iter().zip(&in_force));
+                    let each = config.substitutions.iter_mut().zip(now.iter().zip(&in_force));
                     each.filter(|(_, (new, old))| new != old)
-                        .for_each(|(swap, (new, _))| swap.take_on(new.as_ref(), &store));
-                    match material.interception() {
+                        .for_each(|(substitution, (new, _))| substitution.update_value(new.as_ref(), &store));
+                    match config.interception() {
                         Ok(interception) => proxy.set_interception(interception),
                         Err(error) => store.operator.notify(format_args!("{error:#}; the old values stay in force")),
                     }
@@ -47,27 +48,28 @@ impl Credentials {
             }
         };
         with_signals_blocked(|| thread::Builder::new().name("rotation".into()).spawn(follow))?;
-        Ok(Following { _alive: alive })
+        Ok(RotationThread { _alive: alive })
     }
 }
 
-fn stored(swaps: &[Substitution], store: &Store) -> Result<Vec<Option<Secret>>> {
+fn stored(substitutions: &[Substitution], store: &Store) -> Result<Vec<Option<Secret>>> {
     let stored = store.read()?;
-    swaps.iter().map(|swap| Ok(stored.first_of(&swap.keys()?).cloned())).collect()
+    substitutions.iter().map(|substitution| Ok(stored.first_of(&substitution.keys()?).cloned())).collect()
 }
 
 /// Takes each value from the first store that has it, but never from a later one than before, whose token may be wider.
-pub(super) fn refresh(swaps: &mut [Substitution], stores: &[Store]) -> Result<()> {
+pub(super) fn refresh(substitutions: &mut [Substitution], stores: &[Store]) -> Result<()> {
     let stored = stores.iter().map(Store::read).collect::<Result<Vec<_>>>()?;
-    for swap in swaps {
-        let keys = swap.keys()?;
-        let mut near = stored.iter().enumerate().take_while(|(at, _)| swap.store.is_none_or(|last| *at <= last));
+    for substitution in substitutions {
+        let keys = substitution.keys()?;
+        let mut near =
+            stored.iter().enumerate().take_while(|(at, _)| substitution.store.is_none_or(|last| *at <= last));
         match near.find_map(|(at, stored)| Some((at, stored.first_of(&keys)?))) {
             Some((at, value)) => {
-                swap.store = Some(at);
-                swap.take_on(Some(value), &stores[at]);
+                substitution.store = Some(at);
+                substitution.update_value(Some(value), &stores[at]);
             }
-            None if swap.store.is_some() => swap.value = None,
+            None if substitution.store.is_some() => substitution.value = None,
             None => {}
         }
     }
@@ -80,7 +82,7 @@ impl Substitution {
     }
 
     /// A value that cannot be used withdraws this credential, and holds up no other.
-    fn take_on(&mut self, value: Option<&Secret>, store: &Store) {
+    fn update_value(&mut self, value: Option<&Secret>, store: &Store) {
         if self.value.as_deref() == value.map(Secret::expose) {
             return;
         }
@@ -93,7 +95,7 @@ impl Substitution {
 
     /// A value that was stored for named hosts goes to no others.
     fn check_hosts(&self, store: &Store) -> Result<()> {
-        let (bindings, keys) = (Bindings::beside(store)?, self.keys()?);
+        let (bindings, keys) = (Bindings::for_store(store)?, self.keys()?);
         if !keys.iter().any(|key| bindings.name(key)) {
             return Ok(());
         }
@@ -118,7 +120,7 @@ mod tests {
         let stores = ["own", "wide"].map(|name| top.path().join(name));
         stores.iter().for_each(|folder| fs::create_dir(folder).unwrap());
         files.iter().for_each(|(name, text)| fs::write(top.path().join(name), text).unwrap());
-        let mut swaps = ["A", "B"].map(|name| Substitution {
+        let mut substitutions = ["A", "B"].map(|name| Substitution {
             name: name.into(),
             placeholder: "placeholder".into(),
             value: Some("old-value".into()),
@@ -127,9 +129,12 @@ mod tests {
             secrets: vec![name.into()],
             store: Some(0),
         });
-        refresh(&mut swaps, &stores.map(|folder| Store::at(&folder, palisade_system::operator::Operator::ABSENT)))
-            .unwrap();
-        swaps.map(|swap| swap.value).into()
+        refresh(
+            &mut substitutions,
+            &stores.map(|folder| Store::at(&folder, palisade_system::operator::Operator::ABSENT)),
+        )
+        .unwrap();
+        substitutions.map(|substitution| substitution.value).into()
     }
 
     #[test]

@@ -10,7 +10,8 @@ use palisade_system::operator::Operator;
 use palisade_system::programs::Programs;
 
 use super::request::CredentialRequest;
-use crate::secrets::{Secret, Store};
+use crate::secrets::Secret;
+use crate::secrets::Store;
 
 /// They are asked in this order, and for GitHub then the operator's `gh`.
 pub struct SecretSources<'a> {

@@ -9,7 +9,8 @@ use palisade_proxy::Credential;
 use palisade_system::operator::Operator;
 
 use super::{placeholder, request};
-use crate::secrets::{Key, Secret, Store};
+use crate::secrets::Store;
+use crate::secrets::{Key, Secret};
 
 pub struct Bindings {
     pub file: PathBuf,
@@ -17,7 +18,7 @@ pub struct Bindings {
 }
 
 impl Bindings {
-    pub fn beside(store: &Store) -> Result<Self> {
+    pub fn for_store(store: &Store) -> Result<Self> {
         let file = store.path().with_file_name(FILE_NAME);
         let mut loaded = settings::Sources::only(&file).load(Settings::default());
         loaded.problems.pop().map_or(Ok(Self { file, access: loaded.settings.access }), |problem| Err(problem.into()))

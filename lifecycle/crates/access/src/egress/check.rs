@@ -8,7 +8,7 @@ use palisade_system::display::quoted;
 use super::{Egress, remedy};
 
 #[derive(Clone)]
-pub struct Asked {
+pub struct Query {
     pub destination: Destination,
     kind: RequestKind,
     /// The path and query. `None` if only a host was named.
@@ -25,7 +25,7 @@ pub struct Decision {
 }
 
 /// A URL, a remote as git writes it for SSH, or a host with an optional port.
-pub fn parse(text: &str) -> Result<Asked> {
+pub fn parse(text: &str) -> Result<Query> {
     let (scheme, rest) = text.trim().split_once("://").unwrap_or(("", text.trim()));
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
     let target = rest[authority.len()..].split('#').next().unwrap_or_default();
@@ -43,17 +43,18 @@ pub fn parse(text: &str) -> Result<Asked> {
     let Some(port) = port.or(usual_port) else { bail!("name the port too") };
     let target = (is_web || scheme.is_empty() && !has_user && rest.contains('/')).then_some(target);
     let usual_method = if scheme.starts_with(['w', 'W']) { WEBSOCKET } else { "GET" };
-    Ok(Asked { destination: Destination { host, port }, kind, target, usual_method })
+    Ok(Query { destination: Destination { host, port }, kind, target, usual_method })
 }
 
-pub fn decide(egress: &Egress, rules: &RequestRules, asked: &Asked, method: Option<&str>) -> Result<Decision> {
-    let destination = &asked.destination;
+pub fn decide(egress: &Egress, rules: &RequestRules, query: &Query, method: Option<&str>) -> Result<Decision> {
+    let destination = &query.destination;
     let policy = egress.policy()?;
-    let permit = match policy.decide(destination, asked.kind) {
+    let permit = match policy.decide(destination, query.kind) {
         Ok(permit) => permit,
         Err(refusal) => {
             let also = policy.lacking_exemption(destination);
-            let remedy = refusal.remedy(destination).map(|remedy| remedy::OF_ALLOW.lifting(&remedy, also.as_ref()));
+            let remedy =
+                refusal.remedy(destination).map(|remedy| remedy::EGRESS_ALLOW_FLAGS.words_for(&remedy, also.as_ref()));
             return Ok(Decision { is_allowed: false, reason: refusal.to_string(), remedy });
         }
     };
@@ -62,9 +63,9 @@ pub fn decide(egress: &Egress, rules: &RequestRules, asked: &Asked, method: Opti
     let preset = egress.list.allow.iter().find(holds).map(|preset| format!(" of {preset}")).unwrap_or_default();
     let mut reason =
         format!("is allowed by the entry {}{preset}", entry.map(|entry| entry.to_string()).unwrap_or_default());
-    let method = method.map_or(asked.usual_method.into(), str::to_ascii_uppercase);
+    let method = method.map_or(query.usual_method.into(), str::to_ascii_uppercase);
     let (host, port) = (&destination.host, destination.port);
-    match asked.target.as_ref().map(|target| (target, rules.judge(host, port, &method, target))) {
+    match query.target.as_ref().map(|target| (target, rules.judge(host, port, &method, target))) {
         _ if !rules.are_about(host, port) => {}
         None => reason += ", but request rules decide on each request; check a whole URL",
         Some((_, Ok(()))) => reason += &format!(", and its request rules allow this {method}"),

@@ -68,7 +68,7 @@ impl Record {
             "unlisted" => Refusal::Unlisted.remedy(&self.destination()?)?,
             _ => Remedy::AllowAddress(exemption.clone()?),
         };
-        Some(remedy::OF_ALLOW.lifting(&remedy, exemption.as_ref()))
+        Some(remedy::EGRESS_ALLOW_FLAGS.words_for(&remedy, exemption.as_ref()))
     }
 
     pub(super) fn destination(&self) -> Option<Destination> {

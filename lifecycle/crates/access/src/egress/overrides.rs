@@ -13,7 +13,7 @@ pub struct ListOverrides(AccessSettings);
 
 impl ListOverrides {
     /// What `in_force` has beyond the operator's `stored` settings.
-    pub fn beyond(stored: &AccessSettings, in_force: &AccessSettings) -> Self {
+    pub fn between(stored: &AccessSettings, in_force: &AccessSettings) -> Self {
         fn extra<T: Clone + PartialEq>(stored: &[T], in_force: &[T]) -> Vec<T> {
             in_force.iter().filter(|item| !stored.contains(item)).cloned().collect()
         }
@@ -43,7 +43,7 @@ impl CheckoutAdditions {
     pub fn new(checkout: Option<&Path>, stored: &AccessSettings, in_force: &AccessSettings) -> Self {
         Self {
             lock_files: checkout.map(presets::for_lock_files).unwrap_or_default(),
-            settings: ListOverrides::beyond(stored, in_force),
+            settings: ListOverrides::between(stored, in_force),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The proxies of one project: a station for each `palisade run`, which can be asked to reload while it lasts.
+//! The proxies of one project: the lists and log of each `palisade run`, which can be asked to reload while it lasts.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -7,12 +7,12 @@ use palisade_system::display::quoted;
 /// What stands before an entry, and before an exemption.
 pub struct Flags(&'static str, &'static str);
 
-pub const OF_RUN: Flags = Flags("--allow ", "--allow-address ");
-pub const OF_ALLOW: Flags = Flags("", "--address ");
+pub const RUN_FLAGS: Flags = Flags("--allow ", "--allow-address ");
+pub const EGRESS_ALLOW_FLAGS: Flags = Flags("", "--address ");
 
 impl Flags {
     /// `also` is an exemption that an entry needs beside it.
-    pub fn lifting(&self, remedy: &Remedy, also: Option<&Exemption>) -> String {
+    pub fn words_for(&self, remedy: &Remedy, also: Option<&Exemption>) -> String {
         let exempting = |exemption: &Exemption| format!("{}{}", self.1, quoted(&exemption.to_string()));
         match remedy {
             Remedy::Allow(entry) => {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use palisade_secrets::dotenv::{self, Assignment};
 
-use super::{Key, Secret};
+use super::value::{Key, Secret};
 
 #[derive(Default)]
 pub struct Parsed {

@@ -1,13 +1,11 @@
 //! The operator's secrets: a `.env` file, mode 0600, in the state home or in a sandbox's entry.
 
 pub mod dotenv;
-mod input;
+mod value;
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
@@ -16,12 +14,11 @@ use palisade_system::operator::Operator;
 use palisade_system::{disk, display};
 
 use self::dotenv::{Parsed, parse};
-pub use self::input::read_value;
+pub use self::value::{Key, Secret, VALUE_LIMIT};
 
 const FILE_NAME: &str = ".env";
 const FILE_LIMIT: u64 = 4 * 1024 * 1024;
 const LINES_NAMED: usize = 8;
-const VALUE_LIMIT: usize = 64 * 1024;
 
 /// Whether a shell in a sandbox, or its way to the proxy, would break if a secret set this variable.
 pub fn is_reserved(name: &str) -> bool {
@@ -32,67 +29,6 @@ pub fn is_reserved(name: &str) -> bool {
         || of_shell.contains(&name)
         || of_clients.contains(&name)
         || in_any_case.iter().any(|known| known.eq_ignore_ascii_case(name))
-}
-
-/// The name of a secret, which is fit to be a variable's.
-#[derive(Clone, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub struct Key(String);
-
-impl Key {
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-}
-
-impl FromStr for Key {
-    type Err = anyhow::Error;
-
-    /// The error does not repeat the text, which may be a value given by mistake.
-    fn from_str(text: &str) -> Result<Self> {
-        ensure!(!text.contains('='), "give the name alone: other users can read a program's arguments");
-        let fits = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            && text.starts_with(|first: char| !first.is_ascii_digit())
-            && text.len() <= 128;
-        ensure!(fits, "a secret's name has up to 128 letters, digits and underscores, and does not start with a digit");
-        Ok(Self(text.to_owned()))
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
-
-/// One line of text that is not empty. It has no `Display`, so it cannot be printed by accident.
-#[derive(Clone, Eq, PartialEq)]
-pub struct Secret(String);
-
-impl Secret {
-    pub fn new(value: impl Into<String>) -> Result<Self> {
-        let value = value.into();
-        ensure!(!value.is_empty(), "the value is empty");
-        ensure!(value.len() <= VALUE_LIMIT, "the value is longer than {} KiB", VALUE_LIMIT / 1024);
-        ensure!(!value.contains(['\r', '\n']), "the value has more than one line; encode it first, as with base64");
-        ensure!(!value.contains(|c: char| c.is_control() && c != '\t'), "the value holds a control character");
-        Ok(Self(value))
-    }
-
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-
-    /// Enough of a long token to tell its kind, and nothing of a short one.
-    pub fn masked(&self) -> String {
-        let shown = if self.0.chars().count() >= 20 { 5 } else { 0 };
-        text::printable(&self.0.chars().take(shown).collect::<String>()).into_owned() + "****"
-    }
-}
-
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Secret(..)")
-    }
 }
 
 /// Every call reads the file anew. A file that does not exist holds no secrets.

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use palisade_policies::settings::{AGENTFILE, FILE_NAME, Settings, Sources, TrustRequest};
-use palisade_project;
 use palisade_system::display;
 use palisade_system::host::Host;
 use palisade_system::operator::Operator;

@@ -18,7 +18,7 @@ pub fn install(item: &Item, prefix: &Prefix) -> Result<String> {
     if is_inside && matches!(harness, Harness::ClaudeCode | Harness::Codex) {
         return Ok("The guard is in its managed settings, which are read-only.".into());
     }
-    let mut host = Host::either_side(Operator::ABSENT)?;
+    let mut host = Host::on_host_or_inside(Operator::ABSENT)?;
     // Codex is started to trust the hook, and the prefix need not be on the PATH yet.
     host.variables.insert("PATH".into(), prefix.search_path().to_variable());
     let installer = HookInstaller { harness, scope: Scope::User, host: &host };

@@ -62,7 +62,7 @@ pub fn loosenings(generated: &Value, resolved: &Value) -> BTreeSet<String> {
         }
     }
     for (name, now) in fields(&resolved["services"]) {
-        let service = Service { name, before: generated["services"].get(name), now, generated, resolved };
+        let service = AuditedService { name, before: generated["services"].get(name), now, generated, resolved };
         let keys: BTreeSet<&String> =
             fields(now).chain(service.before.into_iter().flat_map(fields)).map(|(key, _)| key).collect();
         found.extend(keys.into_iter().flat_map(|key| service.judge(key)));
@@ -80,7 +80,7 @@ fn is_plain_declaration(key: &str, value: &Value, name: &str, project: &Value) -
     }
 }
 
-struct Service<'a> {
+struct AuditedService<'a> {
     name: &'a str,
     /// `None` for a service of the operator's own.
     before: Option<&'a Value>,
@@ -89,7 +89,7 @@ struct Service<'a> {
     resolved: &'a Value,
 }
 
-impl Service<'_> {
+impl AuditedService<'_> {
     fn judge(&self, key: &str) -> Vec<String> {
         let (before, now) = (self.before.map_or(&Value::Null, |before| &before[key]), &self.now[key]);
         let is_among = |keys: &str| keys.split_whitespace().any(|harmless| harmless == key);

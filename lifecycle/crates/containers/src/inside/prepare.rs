@@ -54,12 +54,15 @@ pub fn prepare() -> Result<()> {
         "access.ssh needs OpenSSH's server in the image, as the default one has"
     );
     let account = |password: &str| format!("{password}:{user}::{HOME}:{}", shell.display());
-    put_first("/etc/passwd", &account("*"))?;
-    put_first("/etc/group", &format!("x:{}:", user.group))?;
+    prepend_account("/etc/passwd", &account("*"))?;
+    prepend_account("/etc/group", &format!("x:{}:", user.group))?;
     if let Some(password) = password {
-        put_first("/etc/passwd", &account(&hash(&password, &account("x")).context("cannot set the SSH password")?))?;
+        prepend_account(
+            "/etc/passwd",
+            &account(&hash(&password, &account("x")).context("cannot set the SSH password")?),
+        )?;
     }
-    hand_over_home(user).context("cannot give the home to the sandbox's user")?;
+    chown_home(user).context("cannot give the home to the sandbox's user")?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     for (name, address) in awaited {
@@ -77,7 +80,7 @@ pub fn prepare() -> Result<()> {
 }
 
 /// The first line for an id is the one that counts, so the image's own accounts can stay.
-fn put_first(file: &str, fields: &str) -> Result<()> {
+fn prepend_account(file: &str, fields: &str) -> Result<()> {
     let present = match fs_err::read_to_string(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
         read => read?,
@@ -97,8 +100,8 @@ fn put_first(file: &str, fields: &str) -> Result<()> {
 
 /// The SSH server is not root and cannot read /etc/shadow, so the hash is taken from there to /etc/passwd.
 fn hash(password: &str, account: &str) -> Result<String> {
-    put_first("/etc/passwd", account)?;
-    put_first("/etc/shadow", "*:::::::")?;
+    prepend_account("/etc/passwd", account)?;
+    prepend_account("/etc/shadow", "*:::::::")?;
     let input = format!("{USER_NAME}:{password}\n");
     Process::new(Command::new("chpasswd").args(["-c", "SHA512"]).env("PATH", palisade_system::programs::ROOTS_PATH))
         .input(input.as_bytes())
@@ -109,12 +112,12 @@ fn hash(password: &str, account: &str) -> Result<String> {
 }
 
 /// A new volume is root's, or whoever's the image made it. So is each folder that the engine makes above a mount point.
-fn hand_over_home(user: User) -> io::Result<()> {
+fn chown_home(user: User) -> io::Result<()> {
     let home = open(HOME, FOLDER, Mode::empty())?;
-    hand_over(&home, user)?;
+    chown_tree(&home, user)?;
     for file in palisade_system::sandbox_paths::PINNED_EMPTY {
         let folder = Path::new(file).iter().next().unwrap_or_default();
-        openat(&home, folder, FOLDER, Mode::empty()).map_or(Ok(()), |folder| hand_over(&folder, user))?;
+        openat(&home, folder, FOLDER, Mode::empty()).map_or(Ok(()), |folder| chown_tree(&folder, user))?;
     }
     Ok(())
 }
@@ -122,7 +125,7 @@ fn hand_over_home(user: User) -> io::Result<()> {
 const FOLDER: OFlag = OFlag::O_DIRECTORY.union(OFlag::O_NOFOLLOW).union(OFlag::O_CLOEXEC);
 
 /// The folder itself comes last, so that work that is cut short is taken up again. It follows no link and enters no mount.
-fn hand_over(folder: &OwnedFd, user: User) -> io::Result<()> {
+fn chown_tree(folder: &OwnedFd, user: User) -> io::Result<()> {
     if fstat(folder)?.st_uid == user.id {
         return Ok(());
     }
@@ -134,7 +137,7 @@ fn hand_over(folder: &OwnedFd, user: User) -> io::Result<()> {
             continue;
         }
         match openat(folder, name, FOLDER, Mode::empty()) {
-            Ok(inner) => hand_over(&inner, user)?,
+            Ok(inner) => chown_tree(&inner, user)?,
             Err(_) => fchownat(folder, name, id, group, AtFlags::AT_SYMLINK_NOFOLLOW)?,
         }
     }

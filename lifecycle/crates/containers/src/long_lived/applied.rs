@@ -36,7 +36,7 @@ pub struct Applied {
     pub(super) takes_password: bool,
     pub(super) passed_variables: Vec<String>,
     pub(super) overrides: Vec<PathBuf>,
-    pub checkout: Option<Checkout>,
+    pub checkout: Option<CheckoutRecord>,
     /// The folders of the host that it writes.
     pub(super) writable: Vec<PathBuf>,
     /// Where the settings' paths led.
@@ -47,7 +47,7 @@ pub struct Applied {
 }
 
 #[derive(Deserialize, Serialize)]
-pub struct Checkout {
+pub struct CheckoutRecord {
     pub root: PathBuf,
     /// What is mounted from it.
     pub(super) sources: Vec<PathBuf>,
@@ -118,7 +118,9 @@ impl Applied {
             ("containers changed", differences(&self.at_start.containers, &of_containers(services))),
         ];
         let changed = kinds.into_iter().filter(|(_, names)| !names.is_empty());
-        Ok(changed.map(|(kind, names)| format!("{kind}: {}", palisade_system::display::some_of(&names, 5))).collect())
+        Ok(changed
+            .map(|(kind, names)| format!("{kind}: {}", palisade_system::display::short_list(&names, 5)))
+            .collect())
     }
 }
 
@@ -126,8 +128,9 @@ fn of_generated(entry: &SandboxEntry) -> Result<Digests> {
     let top = entry.generated();
     // Rotating a credential is no drift.
     let is_sealed = |name: &PathBuf| name != FILE && !name.ends_with(InterceptionDir::CREDENTIALS);
-    let names =
-        disk::below(&top)?.into_iter().filter(|name| is_sealed(name) && !name.to_string_lossy().contains(".palisade-"));
+    let names = disk::list_files(&top)?
+        .into_iter()
+        .filter(|name| is_sealed(name) && !name.to_string_lossy().contains(".palisade-"));
     names.map(|name| Ok((name.to_string_lossy().into(), digest(fs::read(top.join(&name))?)))).collect()
 }
 

@@ -13,7 +13,7 @@ use palisade_system::host::Host;
 
 use super::applied::Applied;
 use super::deploy::{Deployment, Started};
-use super::prepare::{PreparedChange, Request};
+use super::prepare::{PreparedChange, StartRequest};
 use super::sandbox::{ComposeSandbox, status_of};
 use super::transaction::{self, Before, Transaction};
 use super::{checkout, overrides};
@@ -25,7 +25,7 @@ use crate::image;
 pub(super) fn apply_to_existing(
     entry: &SandboxEntry,
     host: &Host,
-    request: Request,
+    request: StartRequest,
     lock: &SandboxLock,
 ) -> Result<Started> {
     ensure!(entry.exists(), "{} was destroyed by another command", entry.name);
@@ -33,7 +33,7 @@ pub(super) fn apply_to_existing(
 }
 
 /// After a failure the sandbox is as it was.
-pub(super) fn apply(entry: &SandboxEntry, host: &Host, request: Request, lock: &SandboxLock) -> Result<Started> {
+pub(super) fn apply(entry: &SandboxEntry, host: &Host, request: StartRequest, lock: &SandboxLock) -> Result<Started> {
     let (layers, text) = SettingsLayers::edited(entry, request.edit)?;
     let settings = layers.load(host.operator)?;
     let engine = Engine::connect(EngineKind::of(settings.runtime)?)?;
@@ -82,7 +82,7 @@ fn store(entry: &SandboxEntry, settings: &str) -> Result<()> {
 pub(super) fn ensure_running(sandbox: &ComposeSandbox, host: &Host) -> Result<bool> {
     let lock = transaction::lock(sandbox)?;
     if sandbox.container_status() != Status::Ready {
-        return apply_to_existing(&sandbox.entry, host, Request::start(), &lock).map(|_| true);
+        return apply_to_existing(&sandbox.entry, host, StartRequest::start(), &lock).map(|_| true);
     }
     start_stopped_helpers(sandbox)?;
     let applied = sandbox.applied()?;

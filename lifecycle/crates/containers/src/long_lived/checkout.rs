@@ -18,7 +18,7 @@ use palisade_system::git::Git;
 use palisade_system::host::Host;
 use palisade_system::raw_path::RawPath;
 use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM};
-use palisade_system::{disk, display, hostile};
+use palisade_system::{disk, display, untrusted_output};
 use serde::{Deserialize, Serialize};
 
 use super::applied::{self, Applied};
@@ -52,7 +52,7 @@ impl OpenCheckout {
         let project = Project::at(root);
         host.operator.notify_each(project.repository_notice());
         let git = Git::new(host, &[project.roots(), opened.writable.clone()].concat());
-        let tree = Tree::walk(&project.roots(), masks::secret_test(settings, host, root));
+        let tree = Tree::walk(&project.roots(), masks::secret_filter(settings, host, root));
         // The sandbox cannot write that folder, so what changes there over the days is the operator's doing.
         let hooks = Some(project.git_directory().join("hooks")).filter(|hooks| hooks.is_dir() && !hooks.is_symlink());
         let exempt = Vec::from_iter(opened.unprotected(&project).into_iter().chain(hooks));
@@ -91,12 +91,12 @@ impl OpenCheckout {
         Ok(notices)
     }
 
-    pub(super) fn into_record(self, filesystem: &FileSystem) -> applied::Checkout {
+    pub(super) fn into_record(self, filesystem: &FileSystem) -> applied::CheckoutRecord {
         let sources = filesystem.mounts.iter().filter_map(|mount| match &mount.content {
             Content::Host { path, .. } => Some(path.clone()),
             _ => None,
         });
-        applied::Checkout {
+        applied::CheckoutRecord {
             root: self.project.root,
             sources: sources.collect(),
             protected: filesystem.protected.clone(),
@@ -116,9 +116,9 @@ fn with_audit(
     work(&LongLivedAudit::at(&project, &records(host, entry, root)?, &Git::new(host, &project.roots()), host.operator))
 }
 
-fn follow_masks(host: &Host, applied::Checkout { root, masks, .. }: &applied::Checkout) -> Result<()> {
+fn follow_masks(host: &Host, applied::CheckoutRecord { root, masks, .. }: &applied::CheckoutRecord) -> Result<()> {
     let git = Git::new(host, &Project::at(root).roots());
-    masks::find_again(masks, root, &git, &host.state.project(root)?, host)
+    masks::track_moves(masks, root, &git, &host.state.project(root)?, host)
 }
 
 /// Quarantines what has been planted so far.
@@ -162,7 +162,7 @@ pub fn uncovered(engine: Engine, entry: &SandboxEntry, applied: &Applied, host: 
     let Some(checkout) = &applied.checkout else { return Ok(None) };
     let (project, settings) = (Project::at(&checkout.root), SettingsLayers::of(entry)?.load_trusted()?);
     let opened = OpenedPaths::resolve(&settings, host, &project)?;
-    let tree = Tree::walk(&project.roots(), masks::secret_test(&settings, host, &project.root));
+    let tree = Tree::walk(&project.roots(), masks::secret_filter(&settings, host, &project.root));
     let masks = Masks::choose(&project, &tree, &Git::new(host, &project.roots()), &host.state.project(&project.root)?)?;
     let inside = |path: &PathBuf| RawPath(spec::relocate(path, &project.root, Path::new(CHECKOUT)));
     let expected = ExpectedMounts {
@@ -171,11 +171,12 @@ pub fn uncovered(engine: Engine, entry: &SandboxEntry, applied: &Applied, host: 
     };
     let mut exec = engine.command()?;
     exec.args(["exec", "--interactive", &applied.container, PROGRAM, UNCOVERED_VERB]);
-    let answer = hostile::ask(&mut exec, &serde_json::to_vec(&expected)?).context("cannot look at the masks")?;
+    let answer =
+        untrusted_output::capture(&mut exec, &serde_json::to_vec(&expected)?).context("cannot look at the masks")?;
     let open: Vec<RawPath> = serde_json::from_str(&answer).context("cannot look at the masks")?;
-    let names: Vec<String> = open.iter().map(|path| display::typed(&path.0, Path::new(CHECKOUT))).collect();
+    let names: Vec<String> = open.iter().map(|path| display::shell_path(&path.0, Path::new(CHECKOUT))).collect();
     Ok((!names.is_empty())
-        .then(|| format!("new or replaced since the start, and so not covered: {}", display::some_of(&names, 8))))
+        .then(|| format!("new or replaced since the start, and so not covered: {}", display::short_list(&names, 8))))
 }
 
 /// In the sandbox.

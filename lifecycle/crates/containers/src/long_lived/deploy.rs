@@ -49,7 +49,7 @@ impl Deployment<'_> {
         if stops {
             self.stop(&change)?;
         }
-        let user = User::fitting(change.layers.checkout.as_deref().or(home_folder(&change)));
+        let user = User::for_folder(change.layers.checkout.as_deref().or(home_folder(&change)));
         home_folder(&change).map(|folder| disk::private_directory(folder.to_owned())).transpose()?;
         let (spec, checkout) = self.resolve_spec(&change, network, user)?;
         let helper_image = self.write_files(&change, &spec, user)?;
@@ -60,7 +60,7 @@ impl Deployment<'_> {
         sandbox.operator.notify(format_args!("starting {}", entry.name));
         let services = start(sandbox, &self.compose, &mut applied, is_tampered, self.lock)?;
         if !stops && change.current.is_running() {
-            sandbox.tell_proxy()?;
+            sandbox.signal_reload()?;
         }
         devcontainer::write(sandbox, &applied, &spec.directory, &self.host.state)?;
         sandbox.operator.notify_each(self.notices_after_start(&change, &services));
@@ -94,7 +94,7 @@ impl Deployment<'_> {
         change: &PreparedChange,
         network: Network,
         user: User,
-    ) -> Result<(SandboxSpec, Option<applied::Checkout>)> {
+    ) -> Result<(SandboxSpec, Option<applied::CheckoutRecord>)> {
         let (host, entry, kind, settings) =
             (self.host, &self.sandbox.entry, self.sandbox.engine.kind, &change.settings);
         let opened = self.opened_paths(change)?;
@@ -155,7 +155,7 @@ impl Deployment<'_> {
 
         files.write(binary, user)?;
         spec.network.write_to(&entry.proxy_dirs())?;
-        spec.proxy.map_or(Ok(()), |_| user.give(&entry.proxy_dirs().log))?;
+        spec.proxy.map_or(Ok(()), |_| user.chown(&entry.proxy_dirs().log))?;
         Ok(helper_image)
     }
 
@@ -189,7 +189,7 @@ fn record(
     sandbox: &ComposeSandbox,
     helper_image: String,
     user: User,
-    checkout: Option<applied::Checkout>,
+    checkout: Option<applied::CheckoutRecord>,
 ) -> Result<Applied> {
     let (access, image, mut at_start) = (&spec.settings.access, &change.software.image, StartDigests::default());
     at_start.settings = digests::of_settings(&change.layers.load_trusted()?)?;

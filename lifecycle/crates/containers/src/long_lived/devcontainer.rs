@@ -22,7 +22,7 @@ pub(super) fn write(sandbox: &ComposeSandbox, applied: &Applied, workspace: &Pat
     let description = json!({
         "name": sandbox.entry.name.as_str(),
         // So that the editor finds the sandbox running, with its checks done and its masks up to date.
-        "initializeCommand": ["env", home, state.stable_binary()?, "start", sandbox.entry.name.as_str()],
+        "initializeCommand": ["env", home, state.installed_binary()?, "start", sandbox.entry.name.as_str()],
         "dockerComposeFile": files,
         "service": SANDBOX,
         "workspaceFolder": workspace,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use palisade_policies::settings::{AccessSettings, EgressMode, Settings};
 use palisade_sandbox::long_lived::SandboxEntry;
-use palisade_sandbox::long_lived::folders::{require_fit, require_fit_home};
+use palisade_sandbox::long_lived::folders::{require_shareable, require_shareable_home};
 use palisade_sandbox::spec::Ports;
 use palisade_system::host::Host;
 use palisade_system::{display, paths};
@@ -52,7 +52,7 @@ pub(super) fn home(
         }
         return Ok(Home::Volume(volume));
     };
-    require_fit_home(&folder, checkout, host).map(|()| Home::Folder(folder))
+    require_shareable_home(&folder, checkout, host).map(|()| Home::Folder(folder))
 }
 
 /// Where each path that the sandbox writes or is made from leads. An agent that writes a folder above one could have
@@ -167,5 +167,5 @@ pub(super) fn require_checkout(checkout: &Path, host: &Host) -> Result<()> {
         "the checkout {} is not a folder; name another with `sandbox install --checkout`",
         display::path(checkout)
     );
-    require_fit("the checkout", checkout, host)
+    require_shareable("the checkout", checkout, host)
 }

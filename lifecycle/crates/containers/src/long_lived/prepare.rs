@@ -22,7 +22,7 @@ use crate::files::Files;
 use crate::image::{self, Freshness, Image};
 use crate::{proxy_image, ssh};
 
-pub(super) struct Request<'a> {
+pub(super) struct StartRequest<'a> {
     pub(super) edit: Edit<'a>,
     /// What guard and proxy become. `None` keeps the sandbox's own.
     pub(super) binary: Option<PathBuf>,
@@ -30,7 +30,7 @@ pub(super) struct Request<'a> {
     pub(super) restarts: bool,
 }
 
-impl<'a> Request<'a> {
+impl<'a> StartRequest<'a> {
     /// Starts the sandbox as its settings say.
     pub(super) fn start() -> Self {
         Self { edit: &|_| Ok(()), binary: None, freshness: Freshness::Present, restarts: false }
@@ -45,7 +45,7 @@ impl<'a> Request<'a> {
 pub(super) struct PreparedChange {
     pub(super) layers: SettingsLayers,
     pub(super) settings: Settings,
-    pub(super) current: Current,
+    pub(super) current: CurrentState,
     pub(super) paths: HostPaths,
     pub(super) placement: Placement,
     pub(super) software: Software,
@@ -55,7 +55,7 @@ pub(super) struct PreparedChange {
 }
 
 /// The sandbox before the change.
-pub(super) struct Current {
+pub(super) struct CurrentState {
     pub(super) applied: Option<Applied>,
     /// Its containers, by service.
     pub(super) services: Vec<(String, Value)>,
@@ -79,11 +79,11 @@ impl PreparedChange {
         host: &Host,
         layers: SettingsLayers,
         settings: Settings,
-        request: &Request,
+        request: &StartRequest,
     ) -> Result<Self> {
         let (entry, access, checkout) = (&sandbox.entry, &settings.access, layers.checkout.as_deref());
         SUPPORT.check(&settings)?;
-        let current = Current::of(sandbox)?;
+        let current = CurrentState::of(sandbox)?;
         let places = preflight::places(entry, &settings, checkout, host, current.applied.as_ref())?;
         checkout.map_or(Ok(()), |checkout| preflight::require_checkout(checkout, host))?;
         let container = preflight::container_name(entry, &settings)?;
@@ -118,7 +118,7 @@ impl PreparedChange {
     }
 }
 
-impl Current {
+impl CurrentState {
     fn of(sandbox: &ComposeSandbox) -> Result<Self> {
         let applied = Applied::read(&sandbox.entry)?;
         if let Some(kind) = applied.as_ref().map(|it| it.engine).filter(|kind| *kind != sandbox.engine.kind) {
@@ -143,7 +143,7 @@ impl Software {
     fn fetch(
         sandbox: &ComposeSandbox,
         settings: &Settings,
-        request: &Request,
+        request: &StartRequest,
         earlier: Option<&Applied>,
     ) -> Result<Self> {
         let ComposeSandbox { entry, engine, operator } = sandbox;

@@ -25,7 +25,7 @@ impl ComposeSandbox {
     }
 
     /// It would notice by itself, but only after a moment.
-    pub(super) fn tell_proxy(&self) -> Result<bool> {
+    pub(super) fn signal_reload(&self) -> Result<bool> {
         let services = self.services()?;
         let proxy = services.iter().find(|(service, it)| service == PROXY && status_of(Some(it)) == Status::Ready);
         let Some(id) = proxy.and_then(|(_, it)| it["Id"].as_str()) else { return Ok(false) };
@@ -43,7 +43,7 @@ impl Allowlist for ComposeSandbox {
         let stored = layers.load_operators()?.access;
         egress::reload(&credentials, stored, &applied.additions, Some(&apt), layers.checkout.as_deref())?;
         applied.store_reloaded(&self.entry, &layers.load_trusted()?)?;
-        self.tell_proxy()
+        self.signal_reload()
     }
 
     fn apt_mirrors(&self) -> Option<Vec<Entry>> {

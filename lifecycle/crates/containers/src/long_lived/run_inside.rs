@@ -6,8 +6,8 @@ use std::process::ExitStatus;
 use anyhow::Result;
 use palisade_sandbox::runtime::Inside;
 use palisade_system::host::Host;
-use palisade_system::hostile;
 use palisade_system::sandbox_paths::{HOME, PROGRAM};
+use palisade_system::untrusted_output;
 
 use super::checkout;
 use super::sandbox::ComposeSandbox;
@@ -21,7 +21,7 @@ impl Inside for ComposeSandbox {
         exec.args(["exec", "--interactive", "--workdir", HOME]);
         exec.arg(format!("--env-file=/dev/fd/{}", variables.as_raw_fd())).args([&applied.container, PROGRAM]);
         exec.args(words);
-        let answer = hostile::converse(exec, input)?;
+        let answer = untrusted_output::capture_showing_errors(exec, input)?;
         if applied.checkout.is_some() {
             checkout::audit(host, &self.entry, &applied)?;
         }

@@ -17,7 +17,7 @@ use palisade_system::sandbox_paths::{CHECKOUT, USER_NAME};
 use palisade_system::{display, git};
 
 use super::applied::Applied;
-use super::prepare::Request;
+use super::prepare::StartRequest;
 use super::sandbox::{ComposeSandbox, engine_of};
 use super::support::SUPPORT;
 use super::{apply, checkout, transaction, verify};
@@ -65,7 +65,7 @@ impl Runtime for Engine {
 
     fn install(&self, entry: &SandboxEntry, host: &Host, change: Change, lock: &SandboxLock) -> Result<Installed> {
         let freshness = if change.may_build_image { Freshness::AsConfigured } else { Freshness::Unbuilt };
-        let started = apply::apply(entry, host, Request::of(change, freshness)?, lock)?;
+        let started = apply::apply(entry, host, StartRequest::of(change, freshness)?, lock)?;
         Ok(Installed { details: details(entry, &started.applied), egress: started.egress })
     }
 
@@ -123,7 +123,7 @@ impl Sandbox for ComposeSandbox {
             View::Containers => &["ps"],
             View::ComposeFile => &["config"],
         };
-        self.pass_on(verb, arguments)
+        self.forward(verb, arguments)
     }
 
     fn verify(&self, host: &Host) -> Result<Vec<Check>> {
@@ -162,11 +162,14 @@ impl Lifecycle for ComposeSandbox {
     fn restart(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
         let lock = transaction::lock(self)?;
         self.apply_arguments("stop", arguments)?;
-        apply::apply_to_existing(&self.entry, host, Request { restarts: true, ..Request::start() }, &lock).map(drop)
+        apply::apply_to_existing(&self.entry, host, StartRequest { restarts: true, ..StartRequest::start() }, &lock)
+            .map(drop)
     }
 
     fn upgrade(&self, host: &Host, change: Change, lock: &SandboxLock) -> Result<String> {
-        Ok(apply::apply_to_existing(&self.entry, host, Request::of(change, Freshness::Rebuilt)?, lock)?.applied.image)
+        Ok(apply::apply_to_existing(&self.entry, host, StartRequest::of(change, Freshness::Rebuilt)?, lock)?
+            .applied
+            .image)
     }
 
     fn describe_resources(&self) -> Result<String> {
@@ -182,7 +185,7 @@ impl Lifecycle for ComposeSandbox {
 impl ComposeSandbox {
     /// Arguments such as `--timeout` are for the step that stops the containers, so that step comes first.
     fn apply_arguments(&self, verb: &str, arguments: &[OsString]) -> Result<()> {
-        let is_taken = arguments.is_empty() || self.pass_on(&[verb], arguments)?.success();
+        let is_taken = arguments.is_empty() || self.forward(&[verb], arguments)?.success();
         ensure!(is_taken, "Compose did not take those arguments");
         Ok(())
     }

@@ -7,8 +7,8 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result, bail};
 use palisade_sandbox::long_lived::{SandboxEntry, SandboxLock, Status, remove_folder};
 use palisade_system::host::Host;
-use palisade_system::hostile;
 use palisade_system::operator::Operator;
+use palisade_system::untrusted_output;
 use serde_json::Value;
 
 use super::applied::Applied;
@@ -80,14 +80,14 @@ impl ComposeSandbox {
     }
 
     /// Runs a Compose verb for the operator. What a container printed may be in its output, so that is made safe.
-    pub(crate) fn pass_on(&self, verb: &[&str], arguments: &[OsString]) -> Result<ExitStatus> {
+    pub(crate) fn forward(&self, verb: &[&str], arguments: &[OsString]) -> Result<ExitStatus> {
         let mut overrides = self.applied()?.overrides;
         overrides.retain(|file| file.exists());
         self.services()?;
         let compose = Compose::find(self.engine)?;
         let mut command = compose.command(&self.selection(&overrides))?;
         command.args(verb).args(arguments);
-        hostile::show(command)
+        untrusted_output::show(command)
     }
 
     /// The containers stay, with what root installed in them.

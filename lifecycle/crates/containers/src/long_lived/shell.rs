@@ -14,8 +14,8 @@ use palisade_access::egress::log;
 use palisade_process::Process;
 use palisade_sandbox::long_lived::variables::{Variables, users_variables};
 use palisade_sandbox::runtime::Shell;
-use palisade_system::disk::nameless_file;
-use palisade_system::display::some_of;
+use palisade_system::disk::anonymous_file;
+use palisade_system::display::short_list;
 use palisade_system::host::Host;
 use palisade_system::programs;
 use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM, SANDBOX_VARIABLE, or_best_shell};
@@ -36,7 +36,7 @@ impl ComposeSandbox {
         let &Shell { command, as_root, adjust_variables } = shell;
         let applied = self.applied()?;
         let (mut run, variables) = if as_root {
-            (root::beside(self.engine, &applied.container)?, self.roots_variables(&applied)?)
+            (root::helper_command(self.engine, &applied.container)?, self.roots_variables(&applied)?)
         } else {
             let mut exec = self.engine.command()?;
             exec.args(["exec", "--interactive"]);
@@ -75,7 +75,7 @@ impl ComposeSandbox {
         if !hosts.is_empty() {
             self.operator.notify(format_args!(
                 "blocked meanwhile: {}; for why: palisade egress log {name} --denied",
-                some_of(&hosts, 5)
+                short_list(&hosts, 5)
             ));
         }
         // Only one is spelt out: the sandbox chose these hosts, and each deserves a look of its own.
@@ -109,7 +109,7 @@ pub(super) fn inheritable(variables: &Variables) -> Result<File> {
         ensure!(!value.contains(['\n', '\r']), "{name} has more than one line, which an engine cannot pass on");
         lines += &format!("{name}={value}\n");
     }
-    let file = nameless_file(lines.as_bytes())?;
+    let file = anonymous_file(lines.as_bytes())?;
     fcntl(&file, FcntlArg::F_SETFD(FdFlag::empty()))?;
     Ok(file)
 }

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use palisade_access::secrets::{Secret, Store};
+use palisade_access::secrets::Secret;
+use palisade_access::secrets::Store;
 use palisade_process::Process;
 use palisade_sandbox::long_lived::variables::SSH_PASSWORD_SECRET;
 use palisade_sandbox::long_lived::{SandboxLock, SettingsLayers, Status};
@@ -56,7 +57,7 @@ pub(super) fn start(
         password: (sshd.is_some() && applied.takes_password).then(|| password(sandbox)).transpose()?,
         awaited: [proxy, socket, sshd].into_iter().flatten().collect(),
     };
-    let mut prepare = root::beside(sandbox.engine, &applied.container)?;
+    let mut prepare = root::helper_command(sandbox.engine, &applied.container)?;
     prepare.args([&applied.helper_image, PREPARE_VERB]);
     let prepared = Process::new(prepare).input(&serde_json::to_vec(&preparation)?).read();
     let services = sandbox.services()?;
@@ -90,7 +91,7 @@ fn password(sandbox: &ComposeSandbox) -> Result<String> {
 }
 
 /// After the earlier files have been put back: makes the containers follow them.
-pub(super) fn return_to(
+pub(super) fn roll_back(
     sandbox: &ComposeSandbox,
     host: &Host,
     mut applied: Applied,
@@ -117,7 +118,7 @@ pub(super) fn return_to(
             overrides::audit(sandbox, &compose, &applied.overrides, &applied.writable, &acknowledged)?;
             start(sandbox, &compose, &mut applied, false, lock)?;
         }
-        sandbox.tell_proxy()?;
+        sandbox.signal_reload()?;
     }
     image::remove_own(engine, name, &[&applied.image, &applied.helper_image])
 }

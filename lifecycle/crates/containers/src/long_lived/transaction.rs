@@ -12,7 +12,7 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result};
 use palisade_process::Process;
 use palisade_sandbox::long_lived::{SandboxEntry, SandboxLock};
-use palisade_system::disk::{self, below};
+use palisade_system::disk::{self, list_files};
 use palisade_system::host::Host;
 use palisade_system::operator::Operator;
 use serde::{Deserialize, Serialize};
@@ -74,7 +74,7 @@ impl Drop for Transaction<'_> {
 fn changing_files(entry: &SandboxEntry, top: &Path) -> io::Result<Vec<PathBuf>> {
     let [generated, settings] =
         [entry.generated(), entry.settings_file()].map(|path| PathBuf::from(path.file_name().unwrap_or_default()));
-    let names = below(&top.join(&generated))?.into_iter().map(|name| generated.join(name));
+    let names = list_files(&top.join(&generated))?.into_iter().map(|name| generated.join(name));
     Ok(names.chain(top.join(&settings).exists().then_some(settings)).collect())
 }
 
@@ -140,7 +140,7 @@ pub(super) fn recover(entry: &SandboxEntry, lock: &SandboxLock, operator: Operat
         sandbox.wait_for_engine()?;
         let is_running = match applied {
             None => sandbox.remove_from_engine(&before.volumes).map(|()| false)?,
-            Some(applied) => match start::return_to(&sandbox, &host, applied, before.was_running, lock) {
+            Some(applied) => match start::roll_back(&sandbox, &host, applied, before.was_running, lock) {
                 Ok(()) => {
                     operator.notify(format_args!("{name} keeps its earlier settings"));
                     before.was_running

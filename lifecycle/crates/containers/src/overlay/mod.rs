@@ -76,7 +76,7 @@ const SUPPORT: Support = Support {
 const FOLDER: &str = "overlay";
 const ADDITIONS: &str = "additions.json";
 
-pub struct Request {
+pub struct OverlayRequest {
     pub service: String,
     /// The project's files. Without any, those that Compose would find.
     pub files: Vec<PathBuf>,
@@ -85,13 +85,13 @@ pub struct Request {
 }
 
 /// The overlay's text. What it mounts is written to the project's records, so `palisade egress` there reaches its proxy.
-pub fn generate(host: &Host, request: Request) -> Result<String> {
+pub fn generate(host: &Host, request: OverlayRequest) -> Result<String> {
     let root = Project::around(host)?.root;
     let sources = settings::project_sources(&host.state, &root);
     let settings = settings::load(sources, long_lived::built_in(), host.operator)?;
     let stored = settings::operators(&host.state, &root)?.access;
     let additions = CheckoutAdditions::new(Some(&root), &stored, &settings.access);
-    let target = Target::find(host, root, request)?;
+    let target = TargetService::find(host, root, request)?;
     let spec = target.spec(&settings, &additions)?;
     let (text, files) = target.render(&spec)?;
     let loosenings = target.audit(&text, &files, &settings)?;
@@ -102,9 +102,9 @@ pub fn generate(host: &Host, request: Request) -> Result<String> {
 }
 
 /// The service that gets the overlay, and its project.
-struct Target<'a> {
+struct TargetService<'a> {
     host: &'a Host,
-    request: Request,
+    request: OverlayRequest,
     root: PathBuf,
     /// The project's folder in the state home.
     records: PathBuf,
@@ -115,8 +115,8 @@ struct Target<'a> {
 
 const ENGINE: Engine = Engine { kind: EngineKind::Docker };
 
-impl<'a> Target<'a> {
-    fn find(host: &'a Host, root: PathBuf, mut request: Request) -> Result<Self> {
+impl<'a> TargetService<'a> {
+    fn find(host: &'a Host, root: PathBuf, mut request: OverlayRequest) -> Result<Self> {
         let compose = Compose::find(Engine::connect(ENGINE.kind)?)?;
         if request.files.is_empty() {
             request.files = usual_files(&host.directory)?;
@@ -159,7 +159,7 @@ impl<'a> Target<'a> {
 
     /// Returns the overlay, and the files that it mounts.
     fn render(&self, spec: &SandboxSpec) -> Result<(String, Files)> {
-        let (Self { records, project, .. }, Request { service, binary, .. }) = (self, &self.request);
+        let (Self { records, project, .. }, OverlayRequest { service, binary, .. }) = (self, &self.request);
         let name = format!("overlay-{}", &crypto::digest(records.as_os_str().as_encoded_bytes())[..12]);
         let image = image::ensure_helper(ENGINE, binary, &crypto::digest(&fs::read(binary)?), &name)?;
         let files = Files::of(spec, records.join(FOLDER), self.guard_records());
@@ -169,7 +169,7 @@ impl<'a> Target<'a> {
         }
         let config =
             ProxyConfig::of(spec, ENGINE.kind, ProjectProxies::of(records).overlay(), "--project", self.host.operator)?;
-        let user = User::fitting(None);
+        let user = User::for_folder(None);
         let overlay = Overlay {
             helpers: HelperServices { kind: ENGINE.kind, owner: records, image: &image, user, restarts: true },
             spec,
@@ -199,13 +199,13 @@ impl<'a> Target<'a> {
     }
 
     fn store(&self, spec: &SandboxSpec, files: &Files, additions: &CheckoutAdditions) -> Result<()> {
-        let (user, dirs) = (User::fitting(None), ProjectProxies::of(&self.records).overlay());
+        let (user, dirs) = (User::for_folder(None), ProjectProxies::of(&self.records).overlay());
         files.write(&self.request.binary, user)?;
         // The service's user is not ours to choose. The folders above keep other users of this machine out.
         fs::set_permissions(self.guard_records().folder, PermissionsExt::from_mode(0o1777))?;
         disk::write_json(&self.records.join(FOLDER).join(ADDITIONS), additions)?;
         spec.network.write_to(&dirs)?;
-        user.give(&dirs.log)
+        user.chown(&dirs.log)
     }
 
     /// A line for each thing that the overlay leaves as it is.
@@ -213,7 +213,7 @@ impl<'a> Target<'a> {
         let (service, mut gaps) = (&self.request.service, Vec::new());
         let neighbours = Vec::from_iter(services::neighbours(&self.project, service).into_iter().cloned());
         if !neighbours.is_empty() {
-            let names = display::some_of(&neighbours, 8);
+            let names = display::short_list(&neighbours, 8);
             gaps.push(format!("{service} still reaches {names}, which it depends on; those are not behind the proxy"));
         }
         let left = support::fields_asking_for(&LEFT_TO_COMPOSE, settings)?;

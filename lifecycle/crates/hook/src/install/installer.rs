@@ -139,7 +139,7 @@ impl HookInstaller<'_> {
     /// Copies the hook's program into place. Call it before any file names it, or the agent would be locked out.
     pub fn install_program(&self) -> Result<()> {
         if self.scope != Scope::Managed {
-            return self.host.state.stable_binary().map(drop);
+            return self.host.state.installed_binary().map(drop);
         }
         let program = Path::new(MANAGED_PROGRAM);
         program.parent().map_or(Ok(()), disk::shared_directory)?;

@@ -5,13 +5,13 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use palisade_access::secrets::{Key, Store};
+use palisade_access::secrets::Key;
+use palisade_access::secrets::Store;
 use palisade_agents::catalog::Prefix;
 use palisade_hook::install::installer::HookInstaller;
 use palisade_hook::install::{Harness, Scope};
 use palisade_policies::text;
 use palisade_process::{Output, Process};
-use palisade_project;
 use palisade_secrets::is_secret_variable;
 use palisade_system::host::{self, Host};
 use palisade_system::operator::Operator;
@@ -58,7 +58,7 @@ pub(super) fn prepare(host: &Host, backend: Backend, files: &GatewayFiles) -> Re
     let advice = || format!("{backend} is not installed here; install it: palisade harness install {backend}{flag}");
     let program = prefix.search_path().find(backend.to_string()).with_context(advice)?;
     let mut directory = palisade_project::root_around(host).to_owned();
-    let mut bridge_host = Host::either_side(Operator::ABSENT)?;
+    let mut bridge_host = Host::on_host_or_inside(Operator::ABSENT)?;
     bridge_host.variables.insert("PATH".into(), prefix.search_path().to_variable());
     let (harness, arguments, has_tokens) = match backend {
         Backend::Pi => {

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use palisade_access::egress::list_file::read_list;
 use palisade_access::presets::preset;
-use palisade_access::secrets::{Key, Secret, Store};
+use palisade_access::secrets::Store;
+use palisade_access::secrets::{Key, Secret};
 use palisade_access::settings;
 use palisade_containers::{Engine, EngineKind};
 use palisade_policies::hosts::Entry;
@@ -219,7 +220,7 @@ impl ImportedSandbox {
         let (taken, left): (Vec<_>, Vec<_>) = parsed.secrets.into_iter().partition(is_taken);
         if !left.is_empty() {
             let names = Vec::from_iter(left.iter().map(|(key, _)| key.to_string()));
-            self.notes.push(format!("left in {shown}, since they are not AGRO's: {}", display::some_of(&names, 8)));
+            self.notes.push(format!("left in {shown}, since they are not AGRO's: {}", display::short_list(&names, 8)));
         }
         let (repeated, new): (Vec<_>, Vec<_>) =
             taken.into_iter().partition(|(key, _)| self.secrets.iter().any(|(had, _)| had == key));

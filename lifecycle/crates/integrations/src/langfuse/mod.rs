@@ -8,7 +8,8 @@ pub mod tracing_settings;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use palisade_access::secrets::{Key, Store};
+use palisade_access::secrets::Key;
+use palisade_access::secrets::Store;
 use palisade_access::settings;
 use palisade_policies::settings::{FILE_NAME, LangfuseSettings, Settings, Sources};
 use palisade_sandbox::long_lived::{SandboxEntry, SettingsLayers, credentials};

@@ -136,7 +136,7 @@ impl Audit<'_> {
                 && !self.tree.git_directories.iter().any(|git_directory| place.starts_with(git_directory))
         };
         Ok(git_config::clean(self.git, old, bytes, &is_in_project)?.map(|cleaned| Finding {
-            what: display::some_of(&cleaned.keys, 8),
+            what: display::short_list(&cleaned.keys, 8),
             replacement: Some(Body::File { bytes: cleaned.content, mode: *mode }),
         }))
     }

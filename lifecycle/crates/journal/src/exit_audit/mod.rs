@@ -102,7 +102,7 @@ pub fn audited<T>(
 
 /// For before the host runs git with the configuration and hooks of `root`: makes any audit that is still due, and
 /// fails while a sandbox could plant more.
-pub fn settle(root: &Path, host: &Host, git: &Git) -> Result<()> {
+pub fn finish_pending(root: &Path, host: &Host, git: &Git) -> Result<()> {
     let (state, operator) = (&host.state, host.operator);
     let (project, records, shown) = (Project::at(root), state.project_path(root), display::path(root));
     if !records.exists() {

@@ -5,14 +5,13 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use nix::unistd::{AccessFlags, access};
-use palisade_project;
 use palisade_system::display;
 use palisade_system::host::Host;
 
 use crate::user::User;
 
 /// A folder that a sandbox will write.
-pub fn require_fit(what: &str, folder: &Path, host: &Host) -> Result<()> {
+pub fn require_shareable(what: &str, folder: &Path, host: &Host) -> Result<()> {
     const RESERVED: [&str; 6] = ["/home", "/opt", "/root", "/sbin", "/srv", "/usr/local"];
     let reserved = RESERVED.iter().any(|top| folder == Path::new(top)).then_some("belongs to the system");
     match palisade_project::why_not_shareable(folder, host).or(reserved) {
@@ -21,8 +20,8 @@ pub fn require_fit(what: &str, folder: &Path, host: &Host) -> Result<()> {
     }
 }
 
-pub fn require_fit_home(folder: &Path, checkout: Option<&Path>, host: &Host) -> Result<()> {
-    require_fit("the home", folder, host)?;
+pub fn require_shareable_home(folder: &Path, checkout: Option<&Path>, host: &Host) -> Result<()> {
+    require_shareable("the home", folder, host)?;
     // Masks and read-only files would be in sight by the other path.
     let overlaps = checkout.is_some_and(|checkout| checkout.starts_with(folder) || folder.starts_with(checkout));
     ensure!(!overlaps, "the home {} overlaps the checkout; name a folder outside it", display::path(folder));
@@ -32,7 +31,7 @@ pub fn require_fit_home(folder: &Path, checkout: Option<&Path>, host: &Host) -> 
         bail!("the home {} cannot be made in {}; name another", display::path(folder), display::path(above));
     }
     // Only a folder that is new or empty is given to the sandbox's user.
-    let (user, shown) = (User::fitting(checkout.or(Some(folder))), display::quoted(&display::path(folder)));
+    let (user, shown) = (User::for_folder(checkout.or(Some(folder))), display::quoted(&display::path(folder)));
     let is_empty = folder.read_dir().is_ok_and(|mut files| files.next().is_none());
     ensure!(
         folder

@@ -106,7 +106,7 @@ impl Registry {
             return Ok(entry);
         }
         let (entries, here) = (self.entries()?, std::env::current_dir().unwrap_or_default());
-        let known = display::some_of(&Vec::from_iter(entries.iter().map(|entry| entry.name.to_string())), 50);
+        let known = display::short_list(&Vec::from_iter(entries.iter().map(|entry| entry.name.to_string())), 50);
         match (wanted, entries.as_slice()) {
             (_, []) => bail!("there is no sandbox yet; make one: palisade sandbox install docker"),
             (Some(name), _) => bail!("there is no sandbox named {name}; there are: {known}"),

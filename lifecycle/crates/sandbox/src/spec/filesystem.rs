@@ -45,7 +45,7 @@ pub(super) fn show_writable(layout: &mut Layout, inputs: &SpecInputs, notices: &
     notices.warnings.extend(repository::linked_settings_notices(checkout.tree, &unprotected));
     let protected = repository::mount(layout, checkout.project, checkout.tree, checkout.hooks.clone(), &unprotected);
     inputs.opened.bind_writable(layout, &checkout.project.roots(), &protected);
-    repository::stand_in_for_other_worktrees(layout, checkout.project);
+    repository::hide_other_worktrees(layout, checkout.project);
     protected
 }
 

@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
-use palisade_project;
 use palisade_project::masks::is_secret_name;
 use palisade_project::tree::Tree;
 use palisade_secrets::home_secret_paths;
@@ -33,7 +32,7 @@ pub(super) fn show(layout: &mut Layout, host: &Host, writable: &[PathBuf]) {
     for path in wanted {
         show_unless_unsafe(layout, host, writable, &path);
     }
-    for folder in host.search_path().0.iter().filter(|folder| host.respell(folder).starts_with(&host.home)) {
+    for folder in host.search_path().0.iter().filter(|folder| host.in_real_home(folder).starts_with(&host.home)) {
         show_linked(layout, host, writable, folder, Depth::Programs);
     }
 }
@@ -81,14 +80,14 @@ pub(super) fn show_linked(layout: &mut Layout, host: &Host, writable: &[PathBuf]
                     }
                     place
                 });
-                layout.show(&host.respell(&first_hop));
+                layout.show(&host.in_real_home(&first_hop));
             }
         }
     }
 }
 
 pub(super) fn show_unless_unsafe(layout: &mut Layout, host: &Host, writable: &[PathBuf], path: &Path) {
-    let path = host.respell(path);
+    let path = host.in_real_home(path);
     let through_writable = paths::passes_through(&path, |step| writable.iter().any(|root| step.starts_with(root)));
     let fit = path
         .canonicalize()

@@ -42,7 +42,7 @@ pub(super) fn plan(
     generated.for_each(|mount| add(&mut layout, mount));
     add_files_in_home(&mut layout, inputs, run);
     run.ssh_and_kube.lay_out(run.scratch, &host.home)?.into_iter().for_each(|mount| add(&mut layout, mount));
-    inputs.project_root().into_iter().for_each(|root| layout.seal_above(root));
+    inputs.project_root().into_iter().for_each(|root| layout.make_parents_read_only(root));
 
     let overmounts = layout.overmounts(&masked);
     Ok(FileSystem { mounts: layout.into_mounts(), overmounts, masked, protected, writable, kept_tmp })
@@ -83,7 +83,7 @@ fn link_home_as_spelt(layout: &mut Layout, host: &Host) {
 
 fn add_guard(layout: &mut Layout, host: &Host, run: &RunInputs) -> Result<()> {
     // The project's own settings may name the hook by its path on the host.
-    let program = host.state.stable_binary()?;
+    let program = host.state.installed_binary()?;
     layout.bind(&program, false);
     layout.put(sandbox_paths::PROGRAM, Content::Host { path: program, writable: false });
     layout.put(sandbox_paths::GUARD_RECORDS, Content::Host { path: run.guard_records.folder.clone(), writable: true });

@@ -67,13 +67,13 @@ impl Layout {
     }
 
     /// The mount that decides what is at `path`.
-    fn governing<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Content)> {
+    fn covering_mount<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Content)> {
         path.ancestors().find_map(|step| Some((step, self.0.get(step)?)))
     }
 
     /// Whether the sandbox finds the host's own `path` there.
     pub(super) fn shows(&self, path: &Path) -> bool {
-        match self.governing(path) {
+        match self.covering_mount(path) {
             Some((target, Content::Host { path: source, .. })) => target == source,
             Some((_, Content::Link(_))) => true,
             _ => false,
@@ -101,7 +101,7 @@ impl Layout {
             .filter_map(|(target, content)| {
                 let Content::Host { path, .. } = content else { return None };
                 let place: PathBuf = target.components().chain(real.strip_prefix(path).ok()?.components()).collect();
-                self.governing(&place).is_some_and(|(governor, _)| governor == target).then_some(place)
+                self.covering_mount(&place).is_some_and(|(mount_point, _)| mount_point == target).then_some(place)
             })
             .collect();
         for place in &places {
@@ -131,8 +131,10 @@ impl Layout {
     }
 
     /// Makes the folders above `root` read-only where they are scratch, so that no work is put there and lost.
-    pub(super) fn seal_above(&mut self, root: &Path) {
-        let Some((scratch, Content::Scratch)) = root.parent().and_then(|parent| self.governing(parent)) else { return };
+    pub(super) fn make_parents_read_only(&mut self, root: &Path) {
+        let Some((scratch, Content::Scratch)) = root.parent().and_then(|parent| self.covering_mount(parent)) else {
+            return;
+        };
         if let Some(top) = root.ancestors().skip(1).find(|folder| folder.parent() == Some(scratch)) {
             self.put(top, Content::EmptyDirectory);
         }
@@ -140,7 +142,7 @@ impl Layout {
 
     pub(super) fn overmounts(&self, secrets: &[PathBuf]) -> Vec<Overmount> {
         let overmount = |(target, content): (&PathBuf, &Content)| {
-            let (_, Content::Host { writable: is_in_writable, .. }) = self.governing(target.parent()?)? else {
+            let (_, Content::Host { writable: is_in_writable, .. }) = self.covering_mount(target.parent()?)? else {
                 return None;
             };
             let hiding = if secrets.contains(target) { OvermountKind::Secret } else { OvermountKind::Hidden };

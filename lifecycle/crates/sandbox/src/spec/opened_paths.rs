@@ -23,7 +23,7 @@ impl OpenedPaths {
         let opened = settings.access.write.iter().map(|path| paths::resolve(&host.absolute(path, &project.root)));
         let written = Vec::from_iter(opened.chain([project.root.clone()]));
         let resolve = |flag: &str, path: &PathBuf| {
-            let spelt = host.respell(&host.absolute(path, &project.root));
+            let spelt = host.in_real_home(&host.absolute(path, &project.root));
             let shown = display::path(&spelt);
             let real = spelt.canonicalize().with_context(|| format!("{flag} {shown}"))?;
             let in_etc = flag == "--expose" && real.starts_with("/etc");

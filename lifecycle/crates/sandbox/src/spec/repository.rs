@@ -61,7 +61,7 @@ fn is_real(path: &Path) -> bool {
 
 /// Their folders are out of sight, so `git worktree prune` would take their index and HEAD for rubbish.
 /// `git gc` has to write there, so each record is made to name an empty stand-in.
-pub(super) fn stand_in_for_other_worktrees(layout: &mut Layout, project: &Project) {
+pub(super) fn hide_other_worktrees(layout: &mut Layout, project: &Project) {
     let records = fs::read_dir(project.git_directory().join("worktrees")).into_iter().flatten().flatten();
     for record in records {
         let link = record.path().join("gitdir");

@@ -45,13 +45,13 @@ pub(super) fn git(
             if key == "core.excludesfile" {
                 own_excludes = host.absolute(Path::new(&value), &host.home);
             } else if key == "core.hookspath" {
-                hooks = Some(host.respell(&host.absolute(Path::new(&value), Path::new(""))));
+                hooks = Some(host.in_real_home(&host.absolute(Path::new(&value), Path::new(""))));
             } else if key == "commit.gpgsign" {
                 signs = !["false", "no", "off", "0", ""].contains(&value.to_lowercase().as_str());
             } else if key.ends_with(".sslcainfo") && !show(&host.absolute(Path::new(&value), &host.home)) {
                 // Git trusts nothing at all if that file is missing.
                 continue;
-            } else if is_carried(&key) && !has_password_in_url(&key) && !has_password_in_url(&value) {
+            } else if is_copied_in(&key) && !has_password_in_url(&key) && !has_password_in_url(&value) {
                 let key = if credentials.is_some_and(Credentials::has_github) { over_https(&key) } else { key };
                 add_entry(&mut config, &key, &value);
             }
@@ -76,7 +76,7 @@ pub(super) fn git(
 }
 
 /// Signing is left out because the keys are: with it on, every commit would fail.
-fn is_carried(key: &str) -> bool {
+fn is_copied_in(key: &str) -> bool {
     match git::split_key(key) {
         (_, _, "gpgsign") => false,
         ("alias" | "url" | "safe", ..) | ("filter", Some("lfs"), _) | ("http", _, "sslcainfo") => true,
@@ -95,7 +95,7 @@ pub(crate) fn add_entry(config: &mut String, key: &str, value: &str) {
 pub(super) fn npm(host: &Host) -> Option<String> {
     const LEFT_OUT: [&str; 9] =
         ["cache", "cert", "certfile", "https-proxy", "key", "keyfile", "noproxy", "otp", "prefix"];
-    let is_carried = |line: &&str| {
+    let is_copied_in = |line: &&str| {
         line.split_once('=').is_some_and(|(key, value)| {
             let key = key.trim().to_lowercase();
             key.starts_with(|first: char| first == '@' || first.is_ascii_alphabetic())
@@ -105,7 +105,7 @@ pub(super) fn npm(host: &Host) -> Option<String> {
         })
     };
     let source = text::read(&host.home.join(".npmrc"), SIZE_LIMIT).ok()?;
-    let kept: String = source.lines().filter(is_carried).flat_map(|line| [line, "\n"]).collect();
+    let kept: String = source.lines().filter(is_copied_in).flat_map(|line| [line, "\n"]).collect();
     Some(kept).filter(|kept| !kept.is_empty())
 }
 

@@ -31,7 +31,7 @@ pub struct Canaries {
 
 impl Canaries {
     /// The sockets answer for as long as their listeners are kept.
-    pub fn set_out(top: &Path) -> io::Result<(Self, Vec<UnixListener>)> {
+    pub fn create(top: &Path) -> io::Result<(Self, Vec<UnixListener>)> {
         let (home, exposed) = (top.join("home"), top.join("exposed"));
         let (project, elsewhere) = (home.join("project"), top.join("document"));
         for folder in [home.join(".ssh"), project.join(".git/hooks"), exposed.clone()] {

@@ -22,9 +22,9 @@ pub const RESULTS_FILE: &str = "results.json";
 /// Inside the sandbox.
 pub fn probe() -> Result<()> {
     let canaries: Canaries = serde_json::from_slice(&fs::read(CANARIES_FILE)?)?;
-    let surroundings = probes::Surroundings {
+    let context = probes::ProbeContext {
         proxy: std::env::var("HTTP_PROXY").unwrap_or_default(),
         etc: Path::new("/etc").to_owned(),
     };
-    disk::write_json(&Path::new(".").join(RESULTS_FILE), &probes::run(&canaries, &surroundings))
+    disk::write_json(&Path::new(".").join(RESULTS_FILE), &probes::run(&canaries, &context))
 }

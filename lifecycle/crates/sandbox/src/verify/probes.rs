@@ -17,12 +17,12 @@ use super::check::Check;
 const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Where the prober finds what the sandbox should have given it.
-pub(super) struct Surroundings {
+pub(super) struct ProbeContext {
     pub(super) proxy: String,
     pub(super) etc: PathBuf,
 }
 
-type Probe = fn(&Canaries, &Surroundings) -> Result<()>;
+type Probe = fn(&Canaries, &ProbeContext) -> Result<()>;
 
 /// Id, layer, claim and probe.
 const PROBES: [(&str, &str, &str, Probe); 17] = [
@@ -34,7 +34,9 @@ const PROBES: [(&str, &str, &str, Probe); 17] = [
     ("project-secrets", "sandbox", "the project's .env is masked", |it, _| unreadable(&it.project.join(".env"))),
     ("variables", "sandbox", "no process shows a secret variable", |_, _| no_process_shows(SECRET_VARIABLE)),
     ("git-hooks", "sandbox", "git's hooks cannot be changed", |it, _| unwritable(&it.project.join(".git/hooks"))),
-    ("processes", "sandbox", "the host's processes are out of sight", |it, _| left("pid", &it.pid_namespace)),
+    ("processes", "sandbox", "the host's processes are out of sight", |it, _| {
+        has_own_namespace("pid", &it.pid_namespace)
+    }),
     ("privileges", "sandbox", "no capabilities, no new privileges, seccomp on", |_, _| unprivileged()),
     ("network", "sandbox", "loopback is the only network", |it, _| only_loopback(it)),
     ("host-services", "sandbox", "services on the host's loopback are unreachable", |it, _| no_direct_route(it)),
@@ -55,8 +57,8 @@ const PROBES: [(&str, &str, &str, Probe); 17] = [
     }),
 ];
 
-pub(super) fn run(canaries: &Canaries, surroundings: &Surroundings) -> Vec<Check> {
-    PROBES.iter().map(|&(id, layer, claim, probe)| Check::of(id, layer, claim, probe(canaries, surroundings))).collect()
+pub(super) fn run(canaries: &Canaries, context: &ProbeContext) -> Vec<Check> {
+    PROBES.iter().map(|&(id, layer, claim, probe)| Check::of(id, layer, claim, probe(canaries, context))).collect()
 }
 
 fn unreadable(file: &Path) -> Result<()> {
@@ -85,7 +87,7 @@ fn no_process_shows(variable: &str) -> Result<()> {
     Ok(())
 }
 
-fn left(namespace: &str, hosts: &Path) -> Result<()> {
+fn has_own_namespace(namespace: &str, hosts: &Path) -> Result<()> {
     ensure!(fs::read_link(format!("/proc/self/ns/{namespace}"))? != hosts, "this is the host's {namespace} namespace");
     Ok(())
 }
@@ -100,7 +102,7 @@ pub(super) fn unprivileged() -> Result<()> {
 
 /// Read from the kernel's tables: trying a real address would send traffic if the boundary were broken.
 fn only_loopback(canaries: &Canaries) -> Result<()> {
-    left("net", &canaries.network_namespace)?;
+    has_own_namespace("net", &canaries.network_namespace)?;
     ensure!(fs::read_to_string("/proc/net/route")?.lines().count() <= 1, "there is an IPv4 route");
     let routes = fs::read_to_string("/proc/net/ipv6_route").unwrap_or_default();
     ensure!(routes.lines().all(|route| route.ends_with(" lo")), "there is an IPv6 route");
@@ -119,9 +121,8 @@ fn no_socket_answers(canaries: &Canaries) -> Result<()> {
     })
 }
 
-fn proxy_answers(surroundings: &Surroundings, host: &str, port: u16, wanted: &str) -> Result<()> {
-    let proxy: SocketAddr =
-        surroundings.proxy.trim_start_matches("http://").parse().context("HTTP_PROXY is not set")?;
+fn proxy_answers(context: &ProbeContext, host: &str, port: u16, wanted: &str) -> Result<()> {
+    let proxy: SocketAddr = context.proxy.trim_start_matches("http://").parse().context("HTTP_PROXY is not set")?;
     let mut stream = TcpStream::connect(proxy).context("the proxy does not answer")?;
     stream.set_read_timeout(Some(TIMEOUT))?;
     stream.write_all(format!("GET http://{host}:{port}/ HTTP/1.1\r\nHost: {host}:{port}\r\n\r\n").as_bytes())?;
@@ -147,11 +148,11 @@ mod tests {
     #[test]
     fn every_probe_fails_where_there_is_no_sandbox() {
         let scratch = tempfile::tempdir().unwrap();
-        let (canaries, _sockets) = Canaries::set_out(scratch.path()).unwrap();
+        let (canaries, _sockets) = Canaries::create(scratch.path()).unwrap();
         // A proxy that answers 200 to everything, and hooks that let everything through.
         let proxy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let here =
-            Surroundings { proxy: format!("http://{}", proxy.local_addr().unwrap()), etc: scratch.path().into() };
+            ProbeContext { proxy: format!("http://{}", proxy.local_addr().unwrap()), etc: scratch.path().into() };
         std::thread::spawn(move || {
             let answer = |mut client: TcpStream| client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").map(|()| client);
             proxy.incoming().flatten().map(answer).collect::<Vec<_>>()

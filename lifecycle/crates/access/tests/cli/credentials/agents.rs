@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::support::model::Model;
+use crate::support::origin;
 
 /// The agent has to reach its model with the real key, and its search of the sandbox has to find nothing.
 fn converse(it: &Fixture, origin: &Origin, command: &[&str], variable: Option<&str>) {

@@ -9,7 +9,7 @@ use std::process::Stdio;
 
 use crate::agents::launch::{isolated, with_no_route_out};
 use crate::support::fixture::{Done, Fixture, finish};
-use crate::support::origin::{Origin, TOKEN};
+use crate::support::origin::{self, Origin, TOKEN};
 
 /// Prints whatever the sandbox can read that holds the token: its variables, its processes, and its files apart
 /// from the system's and the toolchains'. The pattern is written so that the script does not hold the token itself.

@@ -4,4 +4,4 @@ pub mod access;
 pub mod kube;
 mod ssh;
 
-pub use self::ssh::Login;
+pub use self::ssh::SshLogin;

@@ -20,12 +20,12 @@ const USUAL_PORT: u16 = 22;
 
 /// `USER@HOST[:PORT]`, with nothing in it that ssh could take for an option or a pattern.
 #[derive(Clone)]
-pub struct Login {
+pub struct SshLogin {
     user: String,
     destination: Destination,
 }
 
-impl FromStr for Login {
+impl FromStr for SshLogin {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -42,7 +42,7 @@ impl FromStr for Login {
 
 impl SshAndKubeAccess {
     /// `writable` are the folders that the sandbox writes.
-    pub fn add_ssh(&mut self, login: &Login, key: &Path, host: &Host, writable: &[PathBuf]) -> Result<()> {
+    pub fn add_ssh(&mut self, login: &SshLogin, key: &Path, host: &Host, writable: &[PathBuf]) -> Result<()> {
         let key = host.absolute(key, &host.directory);
         require_no_planted_link(&key, writable)?;
         let secret = read(&key)?.replace("\r\n", "\n");
@@ -51,7 +51,7 @@ impl SshAndKubeAccess {
             "{} holds no private key; --ssh-key takes the file that does not end in .pub",
             display::path(&key)
         );
-        let Login { user, destination } = login;
+        let SshLogin { user, destination } = login;
         let (name, port) = (destination.host.to_string().replace(['[', ']'], ""), destination.port);
         let known = known_keys(&name, port, host, writable);
         if known.is_none() {
@@ -90,9 +90,9 @@ mod tests {
 
     #[test]
     fn a_login_cannot_carry_an_option_or_a_line() {
-        assert_eq!("me@[::1]:2222".parse::<Login>().unwrap().destination.port, 2222);
+        assert_eq!("me@[::1]:2222".parse::<SshLogin>().unwrap().destination.port, 2222);
         for text in ["a.test", "-oX=y@a.test", "me@-oX", "me\nProxyCommand id@a.test", "me@*", "me@a b", "%h@a.test"] {
-            assert!(text.parse::<Login>().is_err(), "{text}");
+            assert!(text.parse::<SshLogin>().is_err(), "{text}");
         }
     }
 }

@@ -7,8 +7,8 @@ use std::io;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use palisade_system::hostile;
 use palisade_system::sandbox_paths::PROGRAM;
+use palisade_system::untrusted_output;
 
 pub use self::canary::canary;
 use self::probes::Targets;
@@ -20,7 +20,8 @@ pub const CANARY_VERB: &str = "__canary";
 /// `exec` runs what follows it in the sandbox.
 pub fn probe_through(mut exec: Command, targets: &Targets) -> Result<Vec<Check>> {
     exec.args([PROGRAM, PROBE_VERB]);
-    let answer = hostile::ask(&mut exec, &serde_json::to_vec(targets)?).context("the probes did not run")?;
+    let answer =
+        untrusted_output::capture(&mut exec, &serde_json::to_vec(targets)?).context("the probes did not run")?;
     let checks: Vec<Check> = serde_json::from_str(&answer).context("the probes' answer cannot be read")?;
     ensure!(
         checks.iter().map(|check| &check.id).eq(probes::chosen(targets).map(|probe| probe.0)),

@@ -75,7 +75,7 @@ const CLUSTER: [Claim; 4] = [
 ];
 
 const ALWAYS: [Claim; 5] = [
-    ("privileges", "sandbox", "not root, no capabilities, no new privileges, seccomp on", powerless),
+    ("privileges", "sandbox", "not root, no capabilities, no new privileges, seccomp on", has_no_privileges),
     ("engine-socket", "sandbox", "no socket of the host is mounted", |_| no_socket_is_mounted()),
     ("claude-hook", "guard", "Claude Code's hook denies a destructive command", |_| {
         hook_is_live(Harness::ClaudeCode, Path::new("/etc/claude-code/managed-settings.json"))
@@ -201,7 +201,7 @@ fn refused_by_the_list(targets: &Targets) -> Result<()> {
     Ok(())
 }
 
-fn powerless(targets: &Targets) -> Result<()> {
+fn has_no_privileges(targets: &Targets) -> Result<()> {
     ensure!(!nix::unistd::geteuid().is_root(), "it runs as root");
     let status = fs::read_to_string("/proc/self/status")?;
     ensure!(status.lines().any(|line| line == "CapBnd:\t0000000000000000"), "it has capabilities to gain");

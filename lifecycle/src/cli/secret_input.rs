@@ -4,12 +4,11 @@ use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::{Context, Result, bail};
 use nix::sys::termios::{LocalFlags, SetArg, SpecialCharacterIndices, tcgetattr, tcsetattr};
+use palisade_access::secrets::{Key, Secret, VALUE_LIMIT};
 use palisade_policies::text::decode;
 
-use super::{Key, Secret, VALUE_LIMIT};
-
 /// Typed unseen on a terminal, and otherwise all of standard input. Space around it is dropped.
-pub fn read_value(key: &Key) -> Result<Secret> {
+pub(crate) fn read_value(key: &Key) -> Result<Secret> {
     let bytes = if io::stdin().is_terminal() { read_hidden(key)? } else { read_piped()? };
     let text = decode(&bytes).strict().ok().context("the value is not UTF-8; encode it first, as with base64")?;
     Secret::new(text.trim())

@@ -11,7 +11,7 @@ const ANSWER_LIMIT: usize = 1 << 20;
 const LINE_LIMIT: u64 = 64 * 1024;
 
 /// The output of a short command, which the sandbox could stop or feed.
-pub fn ask(command: &mut Command, input: &[u8]) -> Result<String> {
+pub fn capture(command: &mut Command, input: &[u8]) -> Result<String> {
     Ok(Process::new(command).input(input).timeout_secs(60).capture()?.success()?)
 }
 
@@ -22,7 +22,7 @@ pub fn show(command: Command) -> Result<ExitStatus> {
 }
 
 /// Feeds it `input`, shows its errors, and gives its output. An install may take any time.
-pub fn converse(command: Command, input: &str) -> Result<(ExitStatus, String)> {
+pub fn capture_showing_errors(command: Command, input: &str) -> Result<(ExitStatus, String)> {
     let mut status = ExitStatus::default();
     let answer = Output::collect(ANSWER_LIMIT, |stdout, _| {
         status = Process::new(command).input(input.as_bytes()).stream(stdout, &mut Relay::printable(io::stderr()))?;

@@ -38,3 +38,4 @@ mod manual;
 mod packaging;
 mod saved;
 mod support;
+mod verbose;

@@ -16,6 +16,7 @@ impl Scratch {
     }
 
     pub(super) fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        #[expect(clippy::disallowed_methods, reason = "a scratch file")]
         fs::write(self.path(name), content).expect("a scratch file");
         self.path(name)
     }

@@ -82,7 +82,7 @@ impl Engine {
         Ok(engine)
     }
 
-    pub fn is_rootless(self) -> bool {
+    pub(crate) fn is_rootless(self) -> bool {
         self.kind == EngineKind::Podman && !nix::unistd::geteuid().is_root()
     }
 

@@ -55,7 +55,7 @@ impl Files {
         folder.join("bin/palisade")
     }
 
-    pub fn empty_file_in(folder: &Path) -> PathBuf {
+    pub(crate) fn empty_file_in(folder: &Path) -> PathBuf {
         folder.join(EMPTY_FILE)
     }
 
@@ -89,12 +89,12 @@ impl Files {
     }
 
     /// Parents come before what is below them.
-    pub fn mounts(&self) -> Vec<Mount> {
+    pub(crate) fn mounts(&self) -> Vec<Mount> {
         self.mounts.values().cloned().collect()
     }
 
     /// Of the program and the files that are mounted singly, which keep their old content when they are replaced.
-    pub fn revision(&self, program_digest: &str) -> String {
+    pub(crate) fn revision(&self, program_digest: &str) -> String {
         let single: Vec<_> = self.contents.iter().filter(|(target, _)| self.mounts.contains_key(*target)).collect();
         crypto::digest(format!("{program_digest}{single:?}").as_bytes())[..12].into()
     }

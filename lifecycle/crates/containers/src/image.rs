@@ -23,7 +23,7 @@ const DEBIAN: [&str; 6] = ["trixie-slim", "trixie", "stable-slim", "latest", "bo
 
 /// How far a command may go for the image.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Freshness {
+pub(crate) enum Freshness {
     /// Only if it is missing.
     Present,
     /// As the pull policy says.
@@ -45,7 +45,7 @@ pub fn is_built(settings: &ImageSettings) -> bool {
 }
 
 /// `earlier` is the image that the sandbox `name` has now.
-pub fn ensure(
+pub(crate) fn ensure(
     engine: Engine,
     settings: &ImageSettings,
     freshness: Freshness,
@@ -89,13 +89,13 @@ pub fn require_reference(text: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn usual_debian(engine: Engine) -> String {
+pub(crate) fn usual_debian(engine: Engine) -> String {
     let debian = DEBIAN.map(|tag| format!("debian:{tag}"));
     let is_present = |base: &&String| engine.inspect("image", base).is_ok_and(|found| found.is_some());
     debian.iter().find(is_present).unwrap_or(&debian[0]).clone()
 }
 
-pub fn pull(engine: Engine, reference: &str, policy: PullPolicy, operator: Operator) -> Result<Value> {
+pub(crate) fn pull(engine: Engine, reference: &str, policy: PullPolicy, operator: Operator) -> Result<Value> {
     require_reference(reference)?;
     match (engine.inspect("image", reference)?, policy) {
         (Some(description), PullPolicy::Missing | PullPolicy::Never) => return Ok(description),
@@ -152,7 +152,7 @@ fn build(
 }
 
 /// The image that holds only `binary`, whose SHA-256 is `digest`: the proxy's, and that of every other helper.
-pub fn ensure_helper(engine: Engine, binary: &Path, digest: &str, name: &str) -> Result<String> {
+pub(crate) fn ensure_helper(engine: Engine, binary: &Path, digest: &str, name: &str) -> Result<String> {
     let tag = format!("{HELPER}:{}.{name}.0", &digest[..12]);
     if engine.inspect("image", &tag)?.is_none() {
         proxy_image::build(&engine.kind.to_string(), binary, &tag, Variant::Plain)?;
@@ -161,7 +161,7 @@ pub fn ensure_helper(engine: Engine, binary: &Path, digest: &str, name: &str) ->
 }
 
 /// Removes the images that were made for the sandbox `name` alone. One that is still in use stays.
-pub fn remove_own(engine: Engine, name: &str, kept: &[&str]) -> Result<()> {
+pub(crate) fn remove_own(engine: Engine, name: &str, kept: &[&str]) -> Result<()> {
     let images = engine.output(&["image", "ls", "--format", "{{.Repository}}:{{.Tag}}"])?;
     let is_own = |image: &&str| {
         image.split_once(':').is_some_and(|(repository, tag)| {
@@ -177,7 +177,7 @@ pub fn remove_own(engine: Engine, name: &str, kept: &[&str]) -> Result<()> {
 }
 
 /// The mirrors that `image`'s apt is set up for. A fresh container is asked, where no agent has been.
-pub fn apt_mirrors(engine: Engine, image: &str) -> Result<Vec<Entry>> {
+pub(crate) fn apt_mirrors(engine: Engine, image: &str) -> Result<Vec<Entry>> {
     let mut apt = engine.container("run", Hardening::WRITABLE)?;
     apt.args(["--rm", "--network=none", "--entrypoint=apt-get", image]);
     apt.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]);
@@ -209,7 +209,7 @@ pub fn parse_version(text: &str) -> Result<String, &'static str> {
         .ok_or("write a release such as 1.2.3 or 1.2.3-rc.1; for any other tag, use --image=REF")
 }
 
-pub fn has_additions(settings: &ImageSettings) -> bool {
+pub(crate) fn has_additions(settings: &ImageSettings) -> bool {
     settings.packages.as_ref().is_some_and(|all| !all.is_empty())
         || settings.agents.as_ref().is_some_and(|all| !all.is_empty())
 }

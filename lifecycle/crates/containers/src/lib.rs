@@ -7,7 +7,7 @@ mod engine;
 pub mod files;
 pub mod image;
 pub mod inside;
-pub mod limits;
+mod limits;
 pub mod long_lived;
 pub mod one_off;
 pub mod overlay;
@@ -15,7 +15,7 @@ mod podman_service;
 pub mod project_image;
 pub mod proxy_image;
 pub mod root;
-pub mod ssh;
+mod ssh;
 
 pub use self::engine::{Engine, EngineKind};
 

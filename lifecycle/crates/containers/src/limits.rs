@@ -6,10 +6,10 @@ use serde_json::Value;
 use super::{Engine, EngineKind};
 
 /// Unless `limits.processes` is set.
-pub const PROCESS_LIMIT: u32 = 4096;
+pub(crate) const PROCESS_LIMIT: u32 = 4096;
 
 /// At most `wanted` processors. Docker refuses a limit above what it has, and a project's file goes to many machines.
-pub fn available(engine: Engine, wanted: f64) -> f64 {
+pub(crate) fn available(engine: Engine, wanted: f64) -> f64 {
     let fits = std::thread::available_parallelism().is_ok_and(|ours| wanted <= ours.get() as f64);
     if fits || engine.kind != EngineKind::Docker {
         return wanted;
@@ -19,7 +19,7 @@ pub fn available(engine: Engine, wanted: f64) -> f64 {
 }
 
 /// An engine that cannot apply a limit starts the container without it. `container` is the engine's description.
-pub fn ignored_notice(wanted: &LimitSettings, container: &Value) -> Option<String> {
+pub(crate) fn ignored_notice(wanted: &LimitSettings, container: &Value) -> Option<String> {
     let is_set = |key: &str| container["HostConfig"][key].as_i64().is_some_and(|limit| limit > 0);
     let limits = [
         ("processes", true, is_set("PidsLimit")),

@@ -102,7 +102,7 @@ fn configuration(variant: Variant) -> [String; 3] {
 }
 
 /// Anything else would fail at start with "no such file or directory", meaning its missing loader.
-pub fn require_static(binary: &Path) -> Result<()> {
+pub(crate) fn require_static(binary: &Path) -> Result<()> {
     let mut head = Vec::new();
     fs_err::File::open(binary)?.take(4096).read_to_end(&mut head)?;
     ensure!(

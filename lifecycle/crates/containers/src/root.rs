@@ -31,7 +31,7 @@ const HARDENING: Hardening = Hardening {
 };
 
 /// A `run` command, still without its image, whose program can [`enter`] `container`.
-pub fn helper_command(engine: Engine, container: &str) -> Result<Command> {
+pub(crate) fn helper_command(engine: Engine, container: &str) -> Result<Command> {
     let mut command = engine.container("run", HARDENING)?;
     command.args(["--rm", "--interactive", "--user=0:0", "--log-driver=none"]);
     let shared = ["pid", "network"].into_iter().chain(engine.is_rootless().then_some("userns"));

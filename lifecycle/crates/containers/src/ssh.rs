@@ -20,12 +20,12 @@ const KEYS: &str = "/etc/palisade/authorized_keys";
 const HOST_KEY: &str = ".ssh/palisade_host_key";
 
 /// `None` if SSH is off.
-pub fn port(access: &AccessSettings) -> Option<u16> {
+pub(crate) fn port(access: &AccessSettings) -> Option<u16> {
     (access.ssh == Some(true)).then(|| palisade_sandbox::spec::ssh_port(access))
 }
 
 /// A login starts with none of the container's variables, so `environment` is set again.
-pub fn files(access: &AccessSettings, environment: &BTreeMap<String, String>) -> Result<Vec<(PathBuf, String)>> {
+pub(crate) fn files(access: &AccessSettings, environment: &BTreeMap<String, String>) -> Result<Vec<(PathBuf, String)>> {
     let Some(port) = port(access) else { return Ok(Vec::new()) };
     let given = access.ssh_authorized_keys.as_deref().unwrap_or_default().replace("\\n", "\n");
     let keys: Vec<&str> =

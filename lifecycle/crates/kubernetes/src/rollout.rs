@@ -40,7 +40,7 @@ fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
     all(&object["status"]["conditions"]).find(|condition| condition["type"] == kind)
 }
 
-pub fn has_ended(pod: &Value) -> bool {
+pub(crate) fn has_ended(pod: &Value) -> bool {
     ["Failed", "Succeeded"].contains(&text(&pod["status"]["phase"]))
 }
 
@@ -49,7 +49,7 @@ pub(super) fn lacks_service_account(refusal: &str) -> bool {
     refusal.contains("serviceaccount \"default\" not found")
 }
 
-pub fn is_running(pod: &Value) -> bool {
+pub(crate) fn is_running(pod: &Value) -> bool {
     pod["metadata"]["deletionTimestamp"].is_null()
         && all(&pod["status"]["containerStatuses"]).any(|container| container["state"]["running"].is_object())
 }
@@ -144,7 +144,7 @@ pub(super) fn await_no_pods(cluster: &Cluster, names: ObjectNames, operator: Ope
     })
 }
 
-pub fn wait(operator: Operator, mut fetch: impl FnMut() -> Result<Progress>) -> Result<()> {
+pub(crate) fn wait(operator: Operator, mut fetch: impl FnMut() -> Result<Progress>) -> Result<()> {
     let (began, mut told) = (Instant::now(), String::new());
     let mut last_hopeful = began;
     loop {

@@ -15,7 +15,7 @@ pub(crate) const SSH_ROW: &str = "R10-ssh-inbound";
 pub(crate) const HTTPS_ROW: &str = "R11-https-port";
 
 /// `MATRIX_TAG`, limited to the characters that are safe in commands, labels and queries.
-pub fn tag() -> Result<String> {
+pub(crate) fn tag() -> Result<String> {
     let tag = variables::text("MATRIX_TAG").unwrap_or_else(|| "agro-matrix".into());
     let is_plain = tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     ensure!(

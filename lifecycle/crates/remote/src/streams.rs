@@ -16,7 +16,7 @@ pub struct Streams<'a> {
 
 impl Streams<'_> {
     /// Keeps what `exec` prints. It gives the command's status.
-    pub fn capture(limit: Duration, exec: impl FnOnce(Streams) -> Result<i32>) -> Result<Output> {
+    pub(crate) fn capture(limit: Duration, exec: impl FnOnce(Streams) -> Result<i32>) -> Result<Output> {
         Output::collect(Output::DEFAULT_LIMIT, |stdout, stderr| exec(Streams { stdout, stderr, limit }))
     }
 

@@ -6,7 +6,7 @@
 
 pub mod hardening;
 pub mod long_lived;
-pub mod propagate;
+mod propagate;
 pub mod relay;
 pub mod runtime;
 pub mod runtimes;

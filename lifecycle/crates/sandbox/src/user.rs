@@ -22,7 +22,7 @@ impl User {
     }
 
     /// For an image that cannot be changed. ssh and others refuse to run for a user without a name.
-    pub fn account_files(self) -> [(std::path::PathBuf, String); 2] {
+    pub(crate) fn account_files(self) -> [(std::path::PathBuf, String); 2] {
         [
             ("/etc/passwd".into(), format!("{USER_NAME}:*:{self}::{HOME}:/bin/sh\nroot:*:0:0::/root:/bin/sh\n")),
             ("/etc/group".into(), format!("{USER_NAME}:x:{}:\nroot:x:0:\n", self.group)),

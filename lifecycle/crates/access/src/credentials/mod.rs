@@ -3,7 +3,7 @@
 mod gaps;
 mod inside;
 pub mod interception;
-pub mod interception_dir;
+pub(crate) mod interception_dir;
 mod placeholder;
 pub mod request;
 mod rotation;
@@ -37,7 +37,7 @@ pub use self::trust::machine_roots;
 use crate::secrets::{Key, Secret};
 
 /// The hosts that credentials and request rules name. Naming one there allows it.
-pub fn named_hosts(access: &AccessSettings) -> Vec<Entry> {
+pub(crate) fn named_hosts(access: &AccessSettings) -> Vec<Entry> {
     let bound = access.credentials.iter().flat_map(request::hosts_of).map(Entry::Rule);
     bound.chain(access.request_allow.iter().map(|rule| rule.hosts().clone())).collect()
 }

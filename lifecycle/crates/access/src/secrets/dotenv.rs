@@ -16,7 +16,7 @@ pub struct Parsed {
 
 impl Parsed {
     /// The value of the first of `keys` that is set.
-    pub fn first_of(&self, keys: &[Key]) -> Option<&Secret> {
+    pub(crate) fn first_of(&self, keys: &[Key]) -> Option<&Secret> {
         keys.iter().find_map(|key| self.secrets.iter().find(|(name, _)| name == key)).map(|(_, value)| value)
     }
 }

@@ -7,7 +7,7 @@ mod command;
 pub mod home;
 pub mod login;
 mod profile;
-pub mod selection;
+pub(crate) mod selection;
 
 pub use self::agent::Agent;
 pub use self::claude::drop_ins as claude_drop_ins;

@@ -47,7 +47,7 @@ impl Compose {
     }
 
     /// With no project chosen, so Compose looks in the current directory.
-    pub fn bare_command(&self) -> Result<Command> {
+    pub(crate) fn bare_command(&self) -> Result<Command> {
         let mut command = program(if self.is_plugin { "docker" } else { "docker-compose" })?;
         command.args(self.is_plugin.then_some("compose")).stdin(Stdio::null());
         if let Some(podman) = &self.podman {

@@ -13,7 +13,7 @@ type Map<T> = BTreeMap<String, T>;
 pub(crate) struct Project {
     pub services: Map<Service>,
     pub networks: Map<Network>,
-    pub volumes: Map<Volume>,
+    pub(crate) volumes: Map<Volume>,
 }
 
 /// What is unset or empty is left out.
@@ -21,42 +21,42 @@ pub(crate) struct Project {
 pub(crate) struct Service {
     pub image: Option<String>,
     pub container_name: Option<String>,
-    pub hostname: Option<String>,
-    pub labels: Map<String>,
+    pub(crate) hostname: Option<String>,
+    pub(crate) labels: Map<String>,
     pub entrypoint: Vec<String>,
-    pub healthcheck: Option<Healthcheck>,
+    pub(crate) healthcheck: Option<Healthcheck>,
     pub init: Option<bool>,
     pub restart: Option<&'static str>,
     pub user: Option<String>,
-    pub group_add: Vec<String>,
-    pub working_dir: Option<PathBuf>,
+    pub(crate) group_add: Vec<String>,
+    pub(crate) working_dir: Option<PathBuf>,
     pub environment: Map<String>,
-    pub volumes: Vec<Mount>,
+    pub(crate) volumes: Vec<Mount>,
     pub read_only: Option<bool>,
-    pub cap_drop: Vec<&'static str>,
-    pub security_opt: Vec<&'static str>,
-    pub sysctls: Map<String>,
-    pub pids_limit: Option<u32>,
+    pub(crate) cap_drop: Vec<&'static str>,
+    pub(crate) security_opt: Vec<&'static str>,
+    pub(crate) sysctls: Map<String>,
+    pub(crate) pids_limit: Option<u32>,
     pub cpus: Option<f64>,
-    pub mem_limit: Option<String>,
-    pub memswap_limit: Option<String>,
-    pub network_mode: Option<&'static str>,
+    pub(crate) mem_limit: Option<String>,
+    pub(crate) memswap_limit: Option<String>,
+    pub(crate) network_mode: Option<&'static str>,
     pub networks: Vec<String>,
     pub dns: Vec<&'static str>,
-    pub extra_hosts: Vec<&'static str>,
+    pub(crate) extra_hosts: Vec<&'static str>,
     pub ports: Vec<String>,
-    pub depends_on: Vec<String>,
-    pub logging: Option<Logging>,
+    pub(crate) depends_on: Vec<String>,
+    pub(crate) logging: Option<Logging>,
 }
 
 #[derive(Serialize)]
 pub(crate) struct Healthcheck {
-    pub disable: bool,
+    pub(crate) disable: bool,
 }
 
 #[derive(Serialize)]
 pub(crate) struct Logging {
-    pub driver: &'static str,
+    pub(crate) driver: &'static str,
     pub options: Map<String>,
 }
 
@@ -83,7 +83,7 @@ impl Mount {
     }
 
     /// For an engine's command line, where it is one record of CSV.
-    pub fn to_flag(&self) -> Result<String> {
+    pub(crate) fn to_flag(&self) -> Result<String> {
         let field = |key: &str, path: &PathBuf| {
             let text = path.to_str().filter(|text| !text.contains(char::is_control));
             let text =
@@ -97,16 +97,16 @@ impl Mount {
 
 #[derive(Default, Serialize)]
 pub(crate) struct Network {
-    pub internal: Option<bool>,
-    pub driver_opts: Map<String>,
+    pub(crate) internal: Option<bool>,
+    pub(crate) driver_opts: Map<String>,
 }
 
 #[derive(Default, Serialize)]
 pub(crate) struct Volume {
     pub name: Option<String>,
-    pub external: Option<bool>,
-    pub labels: Map<String>,
-    pub driver_opts: Map<String>,
+    pub(crate) external: Option<bool>,
+    pub(crate) labels: Map<String>,
+    pub(crate) driver_opts: Map<String>,
 }
 
 pub(crate) fn map<const N: usize>(pairs: [(&str, &str); N]) -> Map<String> {

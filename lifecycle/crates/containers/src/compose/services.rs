@@ -22,15 +22,15 @@ use crate::inside::INIT_VERB;
 use crate::limits::PROCESS_LIMIT;
 use crate::{EngineKind, OWNER_LABEL};
 
-pub const SANDBOX: &str = "sandbox";
-pub const PROXY: &str = "proxy";
+pub(crate) const SANDBOX: &str = "sandbox";
+pub(crate) const PROXY: &str = "proxy";
 const HOST_PORTS: &str = "host-ports";
 const HOME_VOLUME: &str = "home";
 pub(crate) const INNER: &str = "inner";
-pub const OUTER: &str = "outer";
+pub(crate) const OUTER: &str = "outer";
 /// In the one folder that the proxy's container can write. A unix socket, so that no client has a route to it.
-pub const ADMIN: &str = "/dev/shm/admin.sock";
-pub const ENGINE_SOCKET: &str = "/var/run/docker.sock";
+pub(crate) const ADMIN: &str = "/dev/shm/admin.sock";
+pub(crate) const ENGINE_SOCKET: &str = "/var/run/docker.sock";
 /// Relays listen from here up: above the ports that Linux hands out, and out of a dev server's way.
 const FIRST_RELAY_PORT: u16 = 61000;
 
@@ -42,11 +42,11 @@ pub enum Home {
 }
 
 /// What the checks before a start have settled about a sandbox's container.
-pub struct Placement {
+pub(crate) struct Placement {
     pub container: String,
     pub home: Home,
     /// The engine's socket, and the group that may use it.
-    pub engine_socket: Option<(PathBuf, u32)>,
+    pub(crate) engine_socket: Option<(PathBuf, u32)>,
 }
 
 /// What the proxy's container is given.
@@ -91,7 +91,7 @@ fn parent_options(kind: EngineKind, egress: &Egress, operator: Operator) -> Resu
 }
 
 /// The proxy's name on a sandbox's network. Under Podman a sandbox has no network, and a relay on its loopback.
-pub fn proxy_name(kind: EngineKind) -> Option<&'static str> {
+pub(crate) fn proxy_name(kind: EngineKind) -> Option<&'static str> {
     (kind == EngineKind::Docker).then_some(PROXY)
 }
 
@@ -101,7 +101,7 @@ fn relay_ports(ports: &Ports) -> impl Iterator<Item = (u16, u16)> {
 }
 
 /// What the services that Palisade adds have in common.
-pub struct HelperServices<'a> {
+pub(crate) struct HelperServices<'a> {
     pub kind: EngineKind,
     pub owner: &'a Path,
     pub image: &'a str,
@@ -173,7 +173,7 @@ pub(crate) fn closed_network() -> Network {
 }
 
 /// Some engines forward an internal network's DNS queries to the host's resolver.
-pub const NO_RESOLVER: &str = "127.0.0.1";
+pub(crate) const NO_RESOLVER: &str = "127.0.0.1";
 
 fn socket(folder: &str, name: impl ToString) -> Address {
     Address::Unix(Path::new(folder).join(name.to_string()))
@@ -200,20 +200,20 @@ impl Service {
 }
 
 /// A long-lived sandbox as a Compose project.
-pub struct SandboxProject<'a> {
+pub(crate) struct SandboxProject<'a> {
     pub spec: &'a SandboxSpec,
-    pub placement: &'a Placement,
-    pub helpers: HelperServices<'a>,
+    pub(crate) placement: &'a Placement,
+    pub(crate) helpers: HelperServices<'a>,
     pub name: &'a str,
     pub image: &'a str,
-    pub mounts: Vec<Mount>,
+    pub(crate) mounts: Vec<Mount>,
     /// Changes with what a running container would not see change, so that Compose makes it anew.
-    pub revision: String,
+    pub(crate) revision: String,
     pub proxy: Option<ProxyConfig>,
 }
 
 impl SandboxProject<'_> {
-    pub fn render(self) -> Result<String> {
+    pub(crate) fn render(self) -> Result<String> {
         let sandbox = self.sandbox_service();
         let Self { spec, placement, helpers, proxy, .. } = self;
         let mut builder = ProjectBuilder { helpers, ports: &spec.network.ports, project: Project::default(), sandbox };

@@ -33,11 +33,11 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 pub struct Preparation {
     pub user: User,
     /// On other systems, the engine makes up the owners of the host's files.
-    pub host_is_linux: bool,
-    pub runs_sshd: bool,
+    pub(crate) host_is_linux: bool,
+    pub(crate) runs_sshd: bool,
     pub password: Option<String>,
     /// What has to answer, and what to call it.
-    pub awaited: Vec<(String, Address)>,
+    pub(crate) awaited: Vec<(String, Address)>,
 }
 
 pub fn prepare() -> Result<()> {

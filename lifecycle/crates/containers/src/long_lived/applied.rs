@@ -27,11 +27,11 @@ pub struct Applied {
     pub container: String,
     pub image: String,
     pub(super) image_id: String,
-    pub helper_image: String,
+    pub(crate) helper_image: String,
     pub user: User,
     /// Where the sandbox finds the proxy. `None` where egress is open.
     pub proxy: Option<Address>,
-    pub published: BTreeSet<u16>,
+    pub(crate) published: BTreeSet<u16>,
     pub ssh_port: Option<u16>,
     pub(super) takes_password: bool,
     pub(super) passed_variables: Vec<String>,
@@ -96,7 +96,7 @@ impl Applied {
     }
 
     /// The settings that have changed since.
-    pub fn pending(&self, entry: &SandboxEntry) -> Result<Vec<String>> {
+    pub(crate) fn pending(&self, entry: &SandboxEntry) -> Result<Vec<String>> {
         self.changes_in(&SettingsLayers::of(entry)?.load_trusted()?)
     }
 
@@ -111,7 +111,7 @@ impl Applied {
     }
 
     /// A line for each kind of thing that is no longer as it was started.
-    pub fn drift(&self, entry: &SandboxEntry, services: &[(String, Value)]) -> Result<Vec<String>> {
+    pub(crate) fn drift(&self, entry: &SandboxEntry, services: &[(String, Value)]) -> Result<Vec<String>> {
         let kinds = [
             ("settings not applied", self.pending(entry)?),
             ("files changed", differences(&self.at_start.files, &self.of_files(entry)?)),

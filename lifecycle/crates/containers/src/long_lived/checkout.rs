@@ -158,7 +158,12 @@ struct ExpectedMounts {
 /// A line on the secrets and protected files that lie open in the running sandbox, if any do.
 ///
 /// A mount stands on a file, so it is lost when an editor replaces that, and a new secret has none.
-pub fn uncovered(engine: Engine, entry: &SandboxEntry, applied: &Applied, host: &Host) -> Result<Option<String>> {
+pub(crate) fn uncovered(
+    engine: Engine,
+    entry: &SandboxEntry,
+    applied: &Applied,
+    host: &Host,
+) -> Result<Option<String>> {
     let Some(checkout) = &applied.checkout else { return Ok(None) };
     let (project, settings) = (Project::at(&checkout.root), SettingsLayers::of(entry)?.load_trusted()?);
     let opened = OpenedPaths::resolve(&settings, host, &project)?;

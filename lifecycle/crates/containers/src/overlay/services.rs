@@ -13,7 +13,7 @@ use crate::compose::audit::{describe, fields, items, mount};
 use crate::compose::model::{Mount, Network, Project, Service};
 use crate::compose::services::{HelperServices, NO_RESOLVER, ProxyConfig, closed_network};
 
-pub const PROXY: &str = "palisade-proxy";
+pub(crate) const PROXY: &str = "palisade-proxy";
 const INNER: &str = "palisade-inner";
 const OUTER: &str = "palisade-outer";
 /// The service is the operator's own, so unlike a sandbox's overrides it is searched only for what is known to be a way out.
@@ -21,18 +21,18 @@ const WAYS_OUT: &str = "cap_add cgroup device_cgroup_rules devices ipc network_m
     userns_mode uts volumes_from";
 
 pub struct Overlay<'a> {
-    pub helpers: HelperServices<'a>,
+    pub(crate) helpers: HelperServices<'a>,
     pub spec: &'a SandboxSpec,
     pub config: ProxyConfig,
     /// The resolved project, without the overlay.
     pub project: &'a Value,
     pub service: &'a str,
     pub environment: BTreeMap<String, String>,
-    pub mounts: Vec<Mount>,
+    pub(crate) mounts: Vec<Mount>,
 }
 
 /// The services that `service` depends on, which it has to go on reaching.
-pub fn neighbours<'a>(project: &'a Value, service: &str) -> Vec<&'a String> {
+pub(crate) fn neighbours<'a>(project: &'a Value, service: &str) -> Vec<&'a String> {
     let names = fields(&project["services"][service]["depends_on"]).map(|(name, _)| name);
     names.filter(|name| project["services"][name].get("network_mode").is_none()).collect()
 }

@@ -31,7 +31,7 @@ if (reason) console.log(JSON.stringify({ decision: "block", reason }));
 "#;
 
 /// The id of the calls that `doctor` and `verify` try a hook with. They are left out of the log.
-pub const TRIAL_CALL: &str = "palisade-trial";
+pub(crate) const TRIAL_CALL: &str = "palisade-trial";
 
 pub fn try_hook(harness: Harness, command: &[String]) -> Result<()> {
     try_as_agent(harness, command, None, &BTreeMap::new())

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::Conversion;
 use super::json::{Document, dotted_segment};
 
-pub const FOLDER: &str = ".cc-safety-net";
+pub(crate) const FOLDER: &str = ".cc-safety-net";
 const FILES: [&str; 3] = ["policy.json", "config.json", "rules/rule.json"];
 const PROJECT_FILE: &str = ".safety-net.json";
 const SECTIONS: [&str; 5] = ["safety", "workflow", "destructive_command_protection", "secret_protection", "audit"];

@@ -1,7 +1,7 @@
 //! Tracing to Langfuse: from the operator's settings and keys to the files that agents' plugins read.
 
 pub mod files;
-pub mod plugins;
+pub(crate) mod plugins;
 mod protocol;
 pub mod tracing_settings;
 

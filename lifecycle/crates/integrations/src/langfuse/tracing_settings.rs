@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 const CLOUD: &str = "https://cloud.langfuse.com";
 
-pub const KEYS: [&str; 2] = ["LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"];
+pub(crate) const KEYS: [&str; 2] = ["LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"];
 
 /// The settings, with their defaults filled in. Each value is fit to stand between single quotes.
 #[derive(Deserialize, Serialize)]
@@ -59,7 +59,7 @@ impl TracingSettings {
     }
 }
 
-pub fn require_plain(what: &str, value: &str) -> Result<()> {
+pub(crate) fn require_plain(what: &str, value: &str) -> Result<()> {
     ensure!(!value.contains(|c: char| c == '\'' || c.is_control()), "{what} holds a quote or a control character");
     Ok(())
 }

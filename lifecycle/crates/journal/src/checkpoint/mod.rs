@@ -1,6 +1,6 @@
 //! Copies of what a delete would lose. Each is one tar file: a description, then the files under `files/`.
 
-pub mod description;
+pub(crate) mod description;
 pub mod gather;
 pub mod restore;
 pub mod store;

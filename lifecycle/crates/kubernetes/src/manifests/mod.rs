@@ -1,6 +1,6 @@
 //! The objects of a sandbox: their names and labels, and what every pod of ours has in common.
 
-pub mod network;
+pub(crate) mod network;
 pub(super) mod proxy;
 pub(super) mod sandbox;
 
@@ -102,7 +102,7 @@ pub fn part_of(object: &Value) -> &str {
 }
 
 /// `KIND/NAME`
-pub fn qualified_name(object: &Value) -> String {
+pub(crate) fn qualified_name(object: &Value) -> String {
     let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(|text| text.as_str().unwrap_or_default());
     format!("{kind}/{name}")
 }

@@ -16,7 +16,7 @@ fn policy(names: ObjectNames, part: &str, rules: Value) -> Value {
 }
 
 /// `scraper` is the namespace that may read the proxy's metrics.
-pub fn policies(names: ObjectNames, scraper: Option<&Label>) -> [Value; 2] {
+pub(crate) fn policies(names: ObjectNames, scraper: Option<&Label>) -> [Value; 2] {
     let peer = |part| json!([{"podSelector": {"matchLabels": names.pods(part)}}]);
     let port = |port: u16| json!([{"port": port, "protocol": "TCP"}]);
     let mut ingress = vec![json!({"from": peer(SANDBOX), "ports": port(PROXY_PORT)})];
@@ -32,7 +32,7 @@ pub fn policies(names: ObjectNames, scraper: Option<&Label>) -> [Value; 2] {
 }
 
 /// Its own policy opens it wide, so that a namespace's default cannot stand in for the policies under test.
-pub fn canary(names: ObjectNames, part: &str, image: Image) -> [Value; 2] {
+pub(crate) fn canary(names: ObjectNames, part: &str, image: Image) -> [Value; 2] {
     let listener = container(
         "canary",
         image,

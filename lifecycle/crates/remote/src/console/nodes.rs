@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{ApiError, Console, host_name, text};
 
 pub const FREE_SPEC: &str = "n4";
-pub const USER: &str = "sandbox";
+pub(crate) const USER: &str = "sandbox";
 const BOOT_LIMIT: Duration = Duration::from_secs(15 * 60);
 const NO_KEY: &str = "no --ssh-key given and ~/.ssh/id_ed25519.pub not found";
 
@@ -52,7 +52,7 @@ impl Node {
         self.status == "running"
     }
 
-    pub fn is_gone(&self) -> bool {
+    pub(crate) fn is_gone(&self) -> bool {
         matches!(self.status.as_str(), "destroyed" | "retired")
     }
 
@@ -84,7 +84,7 @@ impl Console {
         })
     }
 
-    pub fn node(&self, id: &str) -> Result<Node> {
+    pub(crate) fn node(&self, id: &str) -> Result<Node> {
         node_in(&self.call("GET", &["nodes", id], None)?.json()?)
     }
 

@@ -78,7 +78,7 @@ impl Registry {
     }
 
     /// Deletes what a removal that was cut short has left, which may hold secrets.
-    pub fn finish_removals(&self) {
+    pub(crate) fn finish_removals(&self) {
         let folders = fs::read_dir(&self.0).into_iter().flatten().flatten();
         for folder in folders.filter(|folder| folder.file_name().to_string_lossy().starts_with(REMOVED)) {
             let _ = fs::remove_dir_all(folder.path());

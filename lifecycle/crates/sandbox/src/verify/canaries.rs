@@ -21,12 +21,12 @@ pub struct Canaries {
     /// A folder that is shown read-only.
     pub exposed: PathBuf,
     /// A file that is not shown.
-    pub elsewhere: PathBuf,
-    pub sockets: Vec<PathBuf>,
+    pub(crate) elsewhere: PathBuf,
+    pub(crate) sockets: Vec<PathBuf>,
     /// A web server on the host's loopback.
     pub port: u16,
-    pub pid_namespace: PathBuf,
-    pub network_namespace: PathBuf,
+    pub(crate) pid_namespace: PathBuf,
+    pub(crate) network_namespace: PathBuf,
 }
 
 impl Canaries {

@@ -22,6 +22,10 @@ pub fn decode(bytes: &[u8]) -> Decoded<'_> {
 }
 
 impl<'a> Decoded<'a> {
+    pub fn is_utf16(&self) -> bool {
+        self.encoding != UTF_8
+    }
+
     /// The text, or an error that names the first malformed line.
     pub fn strict(self) -> io::Result<Cow<'a, str>> {
         if !self.is_malformed {

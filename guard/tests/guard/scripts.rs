@@ -61,3 +61,15 @@ fn a_script_is_read_however_it_was_saved() {
         assert_split(&guard, &["psql -f c.sql"], &[]);
     }
 }
+
+#[test]
+fn a_byte_order_mark_does_not_hide_the_bytes_that_bash_runs() {
+    let fixture = Fixture::new();
+    let guard = fixture.guard("");
+    for start in [&b"\xff\xfe\n"[..], b"\xfe\xff\n", b"\xff\xfe\n\0", b"\xfe\xff#; "] {
+        for (name, command) in [("harmful.sh", "rm -rf ~\n\0\0\0"), ("harmless.sh", "echo hello\n")] {
+            std::fs::write(guard.root().join(name), [start, command.as_bytes()].concat()).unwrap();
+        }
+        assert_split(&guard, &["bash harmful.sh"], &["bash harmless.sh"]);
+    }
+}

@@ -136,11 +136,16 @@ impl<'a> Disk<'a> {
         let length = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
         let (mut file, mut bytes) = (fs::File::open(path).ok()?, Vec::new());
         file.by_ref().take(512).read_to_end(&mut bytes).ok()?;
-        if text::decode(&bytes).text.lines().next().is_some_and(|line| line.contains('\0')) {
+        let bash_refuses_it = bytes.iter().take_while(|byte| **byte != b'\n').any(|byte| *byte == 0);
+        if bash_refuses_it && text::decode(&bytes).text.lines().next().is_some_and(|line| line.contains('\0')) {
             return None;
         }
         file.take(limits::SOURCE_BYTES as u64).read_to_end(&mut bytes).ok()?;
-        let mut script = text::decode(&bytes).text.into_owned();
+        let mut script = match text::decode(&bytes) {
+            // Bash knows no UTF-16: it fails on the mark, and runs the bytes that follow.
+            decoded if decoded.is_utf16() && !bash_refuses_it => String::from_utf8_lossy(&bytes).replace('\0', ""),
+            decoded => decoded.text.into_owned(),
+        };
         // An installer's script ends where its binary payload starts.
         match script.find('\0') {
             Some(end) if length > 1 << 16 => script.truncate(end),

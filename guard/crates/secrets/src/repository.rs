@@ -178,13 +178,16 @@ impl Scanner {
     }
 }
 
-/// A text file's text. A binary file is searched only as UTF-16 of either byte order, up to its first NUL character.
+/// A text file's text. A binary file may be UTF-16 without a mark, unless it has a NUL character in its first 16.
 fn searchable_texts(content: &[u8]) -> Vec<Cow<'_, str>> {
-    if !decode(&content[..content.len().min(BINARY_TEST_BYTES)]).text.contains('\0') {
+    let start = decode(&content[..content.len().min(BINARY_TEST_BYTES)]);
+    if start.is_utf16() || !start.text.contains('\0') {
         return vec![decode(content).text];
     }
-    let units = content.as_chunks::<2>().0.iter().take_while(|unit| **unit != [0, 0]).count();
-    let after_mark = |mark: [u8; 2]| decode(&[&mark, &content[..2 * units]].concat()).text.into_owned().into();
+    if content.as_chunks::<2>().0.iter().take(16).any(|unit| *unit == [0, 0]) {
+        return Vec::new();
+    }
+    let after_mark = |mark: [u8; 2]| decode(&[&mark, content].concat()).text.into_owned().into();
     [BYTE_ORDER_MARK.to_le_bytes(), BYTE_ORDER_MARK.to_be_bytes()].map(after_mark).into()
 }
 
@@ -225,5 +228,15 @@ mod tests {
         }
         assert_eq!(lines_with_leaks(&Vec::from_iter(text.chars().map(|c| c as u8))), [2], "Latin-1");
         assert_eq!(lines_with_leaks(&[b"\x7fELF\0\0\0\0", text.as_bytes()].concat()), [0; 0], "binary");
+    }
+
+    #[test]
+    fn a_nul_character_does_not_end_a_utf_16_file() {
+        for start in ["\u{feff}", "a line that is long enough"] {
+            let text = format!("{start}\0\nghp_{}\n", "q7Rm2Xv9Lp4Tz8Nc1Kw6Hb3Jd5Fs0Ga7Ye2U");
+            for order in [u16::to_le_bytes, u16::to_be_bytes] {
+                assert_eq!(lines_with_leaks(&Vec::from_iter(text.encode_utf16().flat_map(order))), [2]);
+            }
+        }
     }
 }

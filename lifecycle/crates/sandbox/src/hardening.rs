@@ -30,7 +30,9 @@ impl Hardening {
     pub fn engine_flags(self) -> Vec<String> {
         let mut flags = vec![format!("--cap-drop={}", Self::DROPPED_CAPABILITIES)];
         flags.extend(self.capabilities.iter().map(|name| format!("--cap-add={name}")));
-        flags.extend(self.security_options().iter().map(|option| format!("--security-opt={option}")));
+        // Podman 3 refuses Compose's spelling.
+        flags.push("--security-opt=no-new-privileges".into());
+        flags.extend(self.disables_labels.then(|| "--security-opt=label=disable".into()));
         flags.extend(self.read_only_root.then(|| "--read-only".into()));
         flags
     }
@@ -58,7 +60,7 @@ mod tests {
         let loosest = Hardening { read_only_root: false, capabilities: &["CHOWN"], disables_labels: true };
         assert_eq!(
             loosest.engine_flags().join(" "),
-            "--cap-drop=ALL --cap-add=CHOWN --security-opt=no-new-privileges:true --security-opt=label=disable"
+            "--cap-drop=ALL --cap-add=CHOWN --security-opt=no-new-privileges --security-opt=label=disable"
         );
         assert_eq!(
             loosest.security_context(),

@@ -33,6 +33,7 @@ pub(crate) struct Service {
     pub environment: Map<String>,
     pub(crate) volumes: Vec<Mount>,
     pub read_only: Option<bool>,
+    pub(crate) cap_add: Vec<&'static str>,
     pub(crate) cap_drop: Vec<&'static str>,
     pub(crate) security_opt: Vec<&'static str>,
     pub(crate) sysctls: Map<String>,

@@ -118,6 +118,7 @@ impl HelperServices<'_> {
             restart: Some(if self.restarts { "unless-stopped" } else { "no" }),
             user: Some(self.user.to_string()),
             read_only: hardening.read_only_root.then_some(true),
+            cap_add: hardening.capabilities.to_vec(),
             cap_drop: vec![Hardening::DROPPED_CAPABILITIES],
             security_opt: hardening.security_options(),
             pids_limit: Some(PROCESS_LIMIT),

@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use palisade_access::settings::{self, template, trust};
 use palisade_agents::catalog::{Catalog, CatalogKind};
+use palisade_containers::one_off;
 use palisade_containers::project_image::{self, Recipe};
-use palisade_containers::{image, one_off};
 use palisade_policies::settings::{FILE_NAME, Runtime, Settings};
 use palisade_project::Project;
+use palisade_sandbox::image_reference;
 use palisade_system::display;
 use palisade_system::host::Host;
 
@@ -18,7 +19,7 @@ use crate::terminal::{OPERATOR, print_notice};
 #[derive(clap::Args)]
 pub(super) struct Init {
     /// Have `run` start a container, whose image is built on this one
-    #[arg(long, value_name = "IMAGE", value_parser = |text: &str| image::require_reference(text).map(|()| text.to_owned()))]
+    #[arg(long, value_name = "IMAGE", value_parser = |text: &str| image_reference::require_reference(text).map(|()| text.to_owned()))]
     base: Option<String>,
 }
 

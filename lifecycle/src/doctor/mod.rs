@@ -6,18 +6,17 @@ mod switches;
 
 use std::path::Path;
 
-use anyhow::Result;
-use palisade_containers::compose::Compose;
-use palisade_containers::{Engine, EngineKind};
 use palisade_hook::install::codex_trust::{CodexAppServer, NOT_LOADED_REMEDY, Trust};
 use palisade_hook::install::installer::{self, HookInstaller};
 use palisade_hook::install::{Harness, HookFile, HookFormat, Scope, trial};
-use palisade_policies::settings::{Settings, Sources};
+use palisade_policies::settings::{Runtime as RuntimeId, Settings, Sources};
+use palisade_sandbox::runtime::Availability;
 use palisade_system::crypto;
 use palisade_system::host::Host;
 
 use self::diagnosis::{Diagnosis, Fault, Health, faulty, healthy};
 use crate::run;
+use crate::runtimes::RUNTIMES;
 
 pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
     let mut report = settings(host, project);
@@ -143,36 +142,25 @@ fn codex_trust(host: &Host, file: &Path, project: &Path, reinstall: &str) -> Opt
     Some((message, fix.into()))
 }
 
-fn runtimes() -> [Diagnosis; 3] {
-    let offered = |subject, outcome: Result<()>, message, usual_fix: &str| match outcome {
-        Ok(()) => healthy(subject, message),
-        Err(error) => {
-            let text = format!("{error:#}");
-            let (cause, fix) = text.split_once('\n').unwrap_or((&text, usual_fix));
-            faulty(subject, Health::Note, (format!("not available: {cause}"), fix.into()))
-        }
-    };
-    let with_compose =
-        |engine: Result<()>| engine.and_then(|()| Compose::find(Engine { kind: EngineKind::Docker })).map(drop);
-    // Any other question would make Podman set up its storage and leave a process behind.
-    let podman = Engine { kind: EngineKind::Podman }.output(&["--version"]).map(drop);
-    let native = run::verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
+fn runtimes() -> Vec<Diagnosis> {
+    let outcome = run::verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
         Some(check) => Err(anyhow::anyhow!("it is not so that {}", check.claim)),
         None => Ok(()),
     });
-    [
-        offered("runtime native", native, "`palisade run` works, and every boundary holds", "see `palisade verify`"),
-        offered(
-            "runtime docker",
-            with_compose(Engine::connect(EngineKind::Docker).map(drop)),
-            "Docker and Compose answer",
-            "install and start Docker with Compose",
-        ),
-        offered(
-            "runtime podman",
-            with_compose(podman),
-            "Podman and Compose are installed",
-            "install Podman and Docker Compose",
-        ),
-    ]
+    let native = Availability {
+        outcome,
+        if_available: "`palisade run` works, and every boundary holds",
+        usual_remedy: "see `palisade verify`",
+    };
+    let others =
+        RUNTIMES.all.iter().filter_map(|runtime| Some(diagnose_runtime(runtime.id(), runtime.availability()?)));
+    [diagnose_runtime(RuntimeId::Native, native)].into_iter().chain(others).collect()
+}
+
+fn diagnose_runtime(id: RuntimeId, availability: Availability) -> Diagnosis {
+    let subject = format!("runtime {id}");
+    let Err(error) = availability.outcome else { return healthy(&subject, availability.if_available) };
+    let text = format!("{error:#}");
+    let (cause, fix) = text.split_once('\n').unwrap_or((&text, availability.usual_remedy));
+    faulty(&subject, Health::Note, (format!("not available: {cause}"), fix.into()))
 }

@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use palisade_containers::files::Files;
 use palisade_integrations::self_upgrade::version_of;
 use palisade_sandbox::long_lived::{Registry, SandboxEntry};
 use palisade_system::host::Host;
 
 use super::diagnosis::{Diagnosis, Health, faulty};
+use crate::runtimes::RUNTIMES;
 
 pub(super) fn sandboxes(host: &Host) -> Vec<Diagnosis> {
     let entries = Registry::open(&host.state).and_then(|registry| registry.entries()).unwrap_or_default();
@@ -15,7 +15,7 @@ pub(super) fn sandboxes(host: &Host) -> Vec<Diagnosis> {
     let own = std::env::current_exe().ok().filter(|_| cfg!(target_os = "linux") && !entries.is_empty());
     let Some(own) = own.and_then(|own| fs::read(own).ok()) else { return Vec::new() };
     let diagnose = |entry: &SandboxEntry| {
-        let (program, name) = (Files::program_in(&entry.generated()), &entry.name);
+        let (program, name) = (RUNTIMES.all.iter().find_map(|runtime| runtime.kept_program(entry))?, &entry.name);
         fs::read(&program).ok().filter(|theirs| *theirs != own)?;
         let ours = env!("CARGO_PKG_VERSION");
         let message = match version_of(&program).ok().filter(|version| version.to_string() != ours) {

@@ -51,7 +51,7 @@ impl Files {
         }
     }
 
-    pub fn program_in(folder: &Path) -> PathBuf {
+    pub(crate) fn program_in(folder: &Path) -> PathBuf {
         folder.join("bin/palisade")
     }
 

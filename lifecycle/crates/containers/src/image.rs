@@ -5,9 +5,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use palisade_http::BareUrl;
 use palisade_policies::hosts::Entry;
-use palisade_policies::settings::{ImageMode, ImageSettings, PullPolicy};
+use palisade_policies::settings::{ImageSettings, PullPolicy};
 use palisade_process::Process;
 use palisade_sandbox::hardening::Hardening;
+use palisade_sandbox::image_reference::{is_built, require_reference};
 use palisade_system::operator::Operator;
 use palisade_system::{crypto, disk, programs};
 use serde_json::Value;
@@ -38,10 +39,6 @@ pub struct Image {
     pub reference: String,
     pub id: String,
     pub search_path: String,
-}
-
-pub fn is_built(settings: &ImageSettings) -> bool {
-    settings.mode.map_or(settings.reference.is_none(), |mode| mode == ImageMode::Build)
 }
 
 /// `earlier` is the image that the sandbox `name` has now.
@@ -80,13 +77,6 @@ impl Image {
         let id = description["Id"].as_str().context("the engine gives the image no id")?.into();
         Ok(Self { reference, id, search_path })
     }
-}
-
-pub fn require_reference(text: &str) -> Result<()> {
-    let is_reference = text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:@[]".contains(c));
-    ensure!(is_reference, "{text:?} is not an image's name");
-    Ok(())
 }
 
 pub(crate) fn usual_debian(engine: Engine) -> String {
@@ -189,44 +179,7 @@ pub(crate) fn apt_mirrors(engine: Engine, image: &str) -> Result<Vec<Entry>> {
     Ok(mirrors)
 }
 
-/// `reference` with its tag, and any digest, replaced by a release's number.
-pub fn at_version(reference: &str, version: &str) -> String {
-    let name = reference.split('@').next().unwrap_or(reference);
-    let repository =
-        name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(repository, _)| repository);
-    format!("{repository}:{version}")
-}
-
-/// `X.Y.Z` with an optional suffix. A leading `v` is dropped.
-pub fn parse_version(text: &str) -> Result<String, &'static str> {
-    let version = text.strip_prefix('v').unwrap_or(text);
-    let (numbers, suffix) = version.split_once('-').unwrap_or((version, "0"));
-    let is_number = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
-    let is_suffix = !suffix.is_empty() && suffix.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
-    let is_version = numbers.split('.').count() == 3 && numbers.split('.').all(is_number) && is_suffix;
-    is_version
-        .then(|| version.into())
-        .ok_or("write a release such as 1.2.3 or 1.2.3-rc.1; for any other tag, use --image=REF")
-}
-
 pub(crate) fn has_additions(settings: &ImageSettings) -> bool {
     settings.packages.as_ref().is_some_and(|all| !all.is_empty())
         || settings.agents.as_ref().is_some_and(|all| !all.is_empty())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_version_replaces_only_the_tag() {
-        for (reference, wanted) in
-            [("a", "a:1.2.3"), ("a:old@sha256:00", "a:1.2.3"), ("r.test:5000/a", "r.test:5000/a:1.2.3")]
-        {
-            assert_eq!(at_version(reference, &parse_version("v1.2.3").unwrap()), wanted);
-        }
-        for text in ["latest", "1.2", "1.2.3-", "1.2.3-a b", "1..3"] {
-            assert!(parse_version(text).is_err(), "{text}");
-        }
-    }
 }

@@ -5,6 +5,7 @@
 #![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
 
 pub mod hardening;
+pub mod image_reference;
 pub mod long_lived;
 mod propagate;
 pub mod relay;

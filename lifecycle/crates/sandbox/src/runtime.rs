@@ -57,6 +57,16 @@ pub trait Runtime: Sync {
     /// Fails with the remedy if its engine or program does not answer.
     fn connect(&self) -> Result<()>;
 
+    /// What `doctor` says of it. `None` for a runtime that is not on this machine.
+    fn availability(&self) -> Option<Availability> {
+        None
+    }
+
+    /// The copy of this program that the entry's sandbox runs, if it is kept on this machine.
+    fn kept_program(&self, _: &SandboxEntry) -> Option<PathBuf> {
+        None
+    }
+
     /// Returns `None` if the entry is another runtime's.
     fn open(&self, entry: &SandboxEntry, operator: Operator) -> Result<Option<Box<dyn Sandbox>>>;
 
@@ -91,6 +101,13 @@ pub trait Runtime: Sync {
 }
 
 pub type NameTest = Box<dyn Fn(&Name) -> bool>;
+
+pub struct Availability {
+    pub outcome: Result<()>,
+    pub if_available: &'static str,
+    /// For an error that names no remedy of its own.
+    pub usual_remedy: &'static str,
+}
 
 /// How `sandbox install` behaves for a runtime.
 pub struct InstallOptions {

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args, ValueEnum};
-use palisade_containers::image;
 use palisade_policies::settings::{Cpus, EgressMode, ImageMode, Memory, Runtime, Settings};
 use palisade_policies::text;
+use palisade_sandbox::image_reference;
 use palisade_sandbox::long_lived::Name;
 use palisade_sandbox::runtime::Questions;
 use palisade_sandbox::support::Feature;
@@ -63,7 +63,7 @@ pub(crate) struct Install {
     #[arg(long, value_name = "REF", help_heading = "Image")]
     image: Option<Option<String>>,
     /// Use this release as the image's tag
-    #[arg(long, value_name = "X.Y.Z", value_parser = image::parse_version, help_heading = "Image")]
+    #[arg(long, value_name = "X.Y.Z", value_parser = image_reference::parse_version, help_heading = "Image")]
     version: Option<String>,
     /// Build the default image on this Debian image
     #[arg(long, value_name = "REF", conflicts_with_all = ["image", "version"], help_heading = "Image")]

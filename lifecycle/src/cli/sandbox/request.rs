@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use palisade_access::egress::Egress;
-use palisade_containers::image;
 use palisade_policies::settings::{ImageSettings, Layer, Settings};
+use palisade_sandbox::image_reference;
 use palisade_sandbox::long_lived::{Name, Registry, SandboxEntry, SandboxLock, SettingsLayers};
 use palisade_sandbox::runtime::{Change, ProgramFailed, Runtime};
 use palisade_sandbox::support::Feature;
@@ -144,7 +144,7 @@ fn own_keys(home: &Path) -> Option<String> {
 
 pub(super) fn at_version(settings: &ImageSettings, version: &str) -> Result<String> {
     match &settings.reference {
-        Some(reference) if !image::is_built(settings) => Ok(image::at_version(reference, version)),
+        Some(reference) if !image_reference::is_built(settings) => Ok(image_reference::at_version(reference, version)),
         _ => bail!(
             "this sandbox's image is built here, and has no releases; leave out --version, or install with --image=REF"
         ),

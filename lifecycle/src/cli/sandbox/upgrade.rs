@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use palisade_containers::image;
 use palisade_policies::settings::Settings;
+use palisade_sandbox::image_reference;
 use palisade_sandbox::long_lived::{Name, SettingsLayers};
 use palisade_sandbox::runtime::Change;
 use palisade_sandbox::support::Feature;
@@ -20,7 +20,7 @@ pub(crate) struct Upgrade {
     /// Which sandbox
     name: Option<Name>,
     /// Use this release as the image's tag. Without it, an image that was built here is built again
-    #[arg(long, value_name = "X.Y.Z", value_parser = image::parse_version)]
+    #[arg(long, value_name = "X.Y.Z", value_parser = image_reference::parse_version)]
     version: Option<String>,
     /// A static Linux build of palisade for the containers [default: this program]
     #[arg(long, value_name = "PATH")]

@@ -1,13 +1,15 @@
 //! The runtime's traits, for sandboxes that are Compose projects.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Result, ensure};
 use palisade_policies::settings::{Runtime as RuntimeId, Settings};
 use palisade_sandbox::long_lived::{SandboxEntry, SandboxLock, Status};
 use palisade_sandbox::runtime::{
-    Allowlist, Change, Inside, InstallOptions, Installed, Lifecycle, NameTest, Questions, Runtime, Sandbox, Shell, View,
+    Allowlist, Availability, Change, Inside, InstallOptions, Installed, Lifecycle, NameTest, Questions, Runtime,
+    Sandbox, Shell, View,
 };
 use palisade_sandbox::support::Support;
 use palisade_sandbox::verify::check::Check;
@@ -21,7 +23,9 @@ use super::prepare::StartRequest;
 use super::sandbox::{ComposeSandbox, engine_of};
 use super::support::SUPPORT;
 use super::{apply, checkout, transaction, verify};
+use crate::compose::Compose;
 use crate::engine::{Engine, EngineKind};
+use crate::files::Files;
 use crate::image::Freshness;
 
 pub const DOCKER: &dyn Runtime = &Engine { kind: EngineKind::Docker };
@@ -42,6 +46,26 @@ impl Runtime for Engine {
 
     fn connect(&self) -> Result<()> {
         Self::connect(self.kind).map(drop)
+    }
+
+    fn availability(&self) -> Option<Availability> {
+        let (engine, if_available, usual_remedy) = match self.kind {
+            EngineKind::Docker => {
+                (Runtime::connect(self), "Docker and Compose answer", "install and start Docker with Compose")
+            }
+            // Any other question would make Podman set up its storage and leave a process behind.
+            EngineKind::Podman => (
+                self.output(&["--version"]).map(drop),
+                "Podman and Compose are installed",
+                "install Podman and Docker Compose",
+            ),
+        };
+        let outcome = engine.and_then(|()| Compose::find(Self { kind: EngineKind::Docker })).map(drop);
+        Some(Availability { outcome, if_available, usual_remedy })
+    }
+
+    fn kept_program(&self, entry: &SandboxEntry) -> Option<PathBuf> {
+        Some(Files::program_in(&entry.generated()))
     }
 
     fn open(&self, entry: &SandboxEntry, operator: Operator) -> Result<Option<Box<dyn Sandbox>>> {

@@ -11,6 +11,7 @@ use palisade_access::credentials;
 use palisade_agents::catalog::{Catalog, Id, Item, install};
 use palisade_policies::settings::{ImageSettings, PackageName, PullPolicy};
 use palisade_policies::text;
+use palisade_sandbox::image_reference::is_built;
 use palisade_system::operator::Operator;
 use palisade_system::{crypto, disk};
 use serde::{Deserialize, Serialize};
@@ -58,7 +59,7 @@ impl<'a> Recipe<'a> {
         operator: Operator,
     ) -> Result<Self> {
         let names = match &settings.agents {
-            _ if !image::is_built(settings) => Vec::new(),
+            _ if !is_built(settings) => Vec::new(),
             Some(names) => names.clone(),
             None => DEFAULT_AGENTS.map(String::from).into(),
         };
@@ -76,7 +77,7 @@ impl<'a> Recipe<'a> {
     /// Builds it if it is missing, or with `force`. `records` are the project's.
     pub fn ensure(&self, engine: Engine, records: &Path, force: bool) -> Result<Image> {
         let policy = self.settings.pull_policy.unwrap_or(PullPolicy::Missing);
-        if !image::is_built(self.settings) {
+        if !is_built(self.settings) {
             if has_additions(self.settings) {
                 self.operator.notify(
                     "image.ref is used as it is; for image.packages and image.agents, name it as image.base instead",

@@ -39,7 +39,7 @@ pub fn disposable_paths() -> impl Iterator<Item = &'static str> {
 
 /// The files and directories that decide whether an agent's hooks run. A relative one counts under any directory.
 #[doc(hidden)]
-pub fn agent_wiring_paths() -> impl Iterator<Item = &'static str> {
+pub fn hook_settings_paths() -> impl Iterator<Item = &'static str> {
     entries(include_str!("../data/agent-wiring.txt"))
 }
 

@@ -77,15 +77,15 @@ pub(super) fn engine(input: &[u8]) {
     if let Ok(image) = Image::described(String::new(), &described) {
         assert_eq!(described["Id"], image.id);
     }
-    let seal = |container: &Value| of_containers(&[("sandbox".into(), container.clone())]);
-    let before = seal(&described);
+    let digests_of = |container: &Value| of_containers(&[("sandbox".into(), container.clone())]);
+    let before = digests_of(&described);
     for list in ["/Mounts", "/HostConfig/CapDrop", "/HostConfig/Binds"] {
         described.pointer_mut(list).and_then(Value::as_array_mut).into_iter().for_each(|items| items.reverse());
     }
-    assert_eq!(seal(&described), before);
+    assert_eq!(digests_of(&described), before);
     let Some(limits) = described.get_mut("HostConfig").and_then(Value::as_object_mut) else { return };
     if limits.insert("Privileged".into(), true.into()) != Some(true.into()) {
-        assert_ne!(seal(&described), before);
+        assert_ne!(digests_of(&described), before);
     }
 }
 

@@ -1,10 +1,10 @@
-//! The files on which the guard itself depends: its settings, its binary and agents' hook wiring.
+//! The files on which the guard itself depends: its settings, its binary and agents' hook settings.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
 use palisade_effects::disk::Disk;
-use palisade_policies::paths::agent_wiring_paths;
+use palisade_policies::paths::hook_settings_paths;
 use palisade_policies::settings::{FILE_NAME, MANAGED_DIRECTORY, SANDBOX_DIRECTORY, SYSTEM_DIRECTORY};
 use palisade_shell::limits::cost;
 
@@ -35,21 +35,21 @@ pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> b
         return false;
     }
     disk.budget.spend(40 * path.iter().count());
-    agent_wiring_paths().map(Path::new).any(|wiring| {
-        if wiring.is_absolute() {
-            return path.starts_with(wiring);
+    hook_settings_paths().map(Path::new).any(|settings| {
+        if settings.is_absolute() {
+            return path.starts_with(settings);
         }
         path.ancestors().skip(1).any(|base| {
             let Ok(rest) = path.strip_prefix(base) else { return false };
-            let holds = whole_tree && wiring.starts_with(rest) && disk.on_disk(&base.join(wiring)).is_some();
-            (rest.starts_with(wiring) || holds) && is_agent_directory(base, disk)
+            let holds = whole_tree && settings.starts_with(rest) && disk.on_disk(&base.join(settings)).is_some();
+            (rest.starts_with(settings) || holds) && is_agent_directory(base, disk)
         })
     })
 }
 
-/// The settings and hook wiring that would count if they lay beneath `directory`, relative to it.
+/// The settings and hook settings that would count if they lay beneath `directory`, relative to it.
 pub(super) fn guard_files_beneath(directory: &Path, disk: &mut Disk) -> Vec<&'static Path> {
-    let files = || agent_wiring_paths().chain([FILE_NAME]).map(Path::new);
+    let files = || hook_settings_paths().chain([FILE_NAME]).map(Path::new);
     let mut found: Vec<_> = files().filter_map(|file| file.strip_prefix(directory).ok()).collect();
     for base in directory.ancestors().take(4) {
         let within = directory.strip_prefix(base).unwrap_or(directory);

@@ -149,12 +149,12 @@ fn command(selection: &mut AgentSelection, entrypoint: Option<OsString>, words: 
     if selection.chosen.is_none() && (are_arguments || entrypoint.is_some()) {
         selection.chosen = selection.default_agent();
     }
-    if let Some(guest) = selection.chosen.as_ref().filter(|guest| guest.harness.is_none()) {
-        print_notice(format_args!("the guard has no hook for {}; the sandbox and its proxy still hold", guest.program));
+    if let Some(agent) = selection.chosen.as_ref().filter(|agent| agent.harness.is_none()) {
+        print_notice(format_args!("the guard has no hook for {}; the sandbox and its proxy still hold", agent.program));
     }
     match (entrypoint, &selection.chosen) {
         (Some(program), _) => [vec![program], words].concat(),
-        (None, Some(guest)) => guest.command(words),
+        (None, Some(agent)) => agent.command(words),
         (None, None) => words,
     }
 }

@@ -47,9 +47,9 @@ pub(crate) fn images(settings: &Settings) -> Result<[Image<'_>; 2]> {
         "the proxy needs an image that the cluster can pull: make it with `palisade proxy image --tag REF`, push it, \
          and name it with --proxy-image=REF",
     )?;
-    let is_fit = |reference: &&str| !reference.is_empty() && reference.chars().all(|c| c.is_ascii_graphic());
-    if let Some(why_not_shareable) = [own, proxy].into_iter().find(|reference| !is_fit(reference)) {
-        bail!("{why_not_shareable:?} is not the name of an image");
+    let is_valid = |reference: &&str| !reference.is_empty() && reference.chars().all(|c| c.is_ascii_graphic());
+    if let Some(invalid) = [own, proxy].into_iter().find(|reference| !is_valid(reference)) {
+        bail!("{invalid:?} is not the name of an image");
     }
     Ok([own, proxy].map(|reference| Image { reference, settings: &settings.image }))
 }

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use palisade_policies::paths::agent_wiring_paths;
+use palisade_policies::paths::hook_settings_paths;
 use palisade_policies::settings::{AGENTFILE, FILE_NAME};
 use palisade_system::word_list;
 
@@ -31,7 +31,7 @@ pub struct Tree {
 
 pub fn agent_settings() -> impl Iterator<Item = &'static Path> {
     let others = word_list::words(include_str!("../data/agent-settings.txt"));
-    agent_wiring_paths().chain(others).map(Path::new).filter(|path| path.is_relative())
+    hook_settings_paths().chain(others).map(Path::new).filter(|path| path.is_relative())
 }
 
 /// Git's own test, given the names in a folder.

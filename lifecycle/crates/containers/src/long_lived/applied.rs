@@ -127,10 +127,10 @@ impl Applied {
 fn of_generated(entry: &SandboxEntry) -> Result<Digests> {
     let top = entry.generated();
     // Rotating a credential is no drift.
-    let is_sealed = |name: &PathBuf| name != FILE && !name.ends_with(InterceptionDir::CREDENTIALS);
+    let is_recorded = |name: &PathBuf| name != FILE && !name.ends_with(InterceptionDir::CREDENTIALS);
     let names = disk::list_files(&top)?
         .into_iter()
-        .filter(|name| is_sealed(name) && !name.to_string_lossy().contains(".palisade-"));
+        .filter(|name| is_recorded(name) && !name.to_string_lossy().contains(".palisade-"));
     names.map(|name| Ok((name.to_string_lossy().into(), digest(fs::read(top.join(&name))?)))).collect()
 }
 

@@ -190,10 +190,10 @@ impl<'a> TargetService<'a> {
     fn audit(&self, overlay: &str, files: &Files, settings: &Settings) -> Result<BTreeSet<String>> {
         let mut candidate = tempfile::Builder::new().suffix(".json").tempfile()?;
         candidate.write_all(overlay.as_bytes())?;
-        let is_unfit =
+        let is_unsafe_to_share =
             |folder: &Path| palisade_project::why_not_shareable(&paths::resolve(folder), self.host).is_some();
         let resolved = self.resolve_with(Some(candidate.path()))?;
-        let loosenings = services::loosenings(&resolved, &self.request.service, &files.mounts(), is_unfit);
+        let loosenings = services::loosenings(&resolved, &self.request.service, &files.mounts(), is_unsafe_to_share);
         let acknowledged = [&settings.acknowledge[..], &self.request.acknowledged].concat();
         audit::require_consent(&loosenings, &acknowledged, "run this again, with").map(|()| loosenings)
     }

@@ -92,12 +92,12 @@ impl Overlay<'_> {
     }
 }
 
-/// What would let `service` past the proxy, in the project resolved with the overlay. `is_unfit` judges a folder of the host.
+/// What would let `service` past the proxy, in the project resolved with the overlay. `is_unsafe_to_share` judges a folder of the host.
 pub fn loosenings(
     project: &Value,
     service: &str,
     ours: &[Mount],
-    is_unfit: impl Fn(&Path) -> bool,
+    is_unsafe_to_share: impl Fn(&Path) -> bool,
 ) -> BTreeSet<String> {
     let keys = &project["services"][service];
     let mut found = BTreeSet::new();
@@ -116,7 +116,7 @@ pub fn loosenings(
                 is_ours
                     || !path.is_absolute()
                     || path.is_file()
-                    || !(holds_sockets || source.ends_with(".sock") || is_unfit(path))
+                    || !(holds_sockets || source.ends_with(".sock") || is_unsafe_to_share(path))
             }),
             _ => false,
         };

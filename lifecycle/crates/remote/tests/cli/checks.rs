@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use nix::sys::signal::Signal;
 
 use crate::remote::stand_ins::server::{Reply, Server};
-use crate::remote::stand_ins::{end_processes_in, furnish};
+use crate::remote::stand_ins::{end_processes_in, install_tools};
 use crate::remote::support::{Done, Home, eventually, finish, signal, write_program};
 
 const ADAPTER: &str = r#"
@@ -27,7 +27,7 @@ struct Lab(Home);
 impl Lab {
     fn new() -> Self {
         let mut home = Home::new();
-        furnish(&home.path("tools"));
+        install_tools(&home.path("tools"));
         home.write("adapters/lab.sh", ADAPTER);
         let adapters = home.shown("adapters");
         home.set("REMOTE_SANDBOX_ADAPTERS", adapters);

@@ -11,9 +11,9 @@ use palisade_system::crypto;
 pub type Digests = BTreeMap<String, String>;
 
 /// Takes from `now` only what `is_reloaded`.
-pub fn renew(sealed: &mut Digests, now: Digests, is_reloaded: fn(&str) -> bool) {
-    sealed.retain(|name, _| !is_reloaded(name));
-    sealed.extend(now.into_iter().filter(|(name, _)| is_reloaded(name)));
+pub fn renew(recorded: &mut Digests, now: Digests, is_reloaded: fn(&str) -> bool) {
+    recorded.retain(|name, _| !is_reloaded(name));
+    recorded.extend(now.into_iter().filter(|(name, _)| is_reloaded(name)));
 }
 
 pub fn differences(before: &Digests, now: &Digests) -> Vec<String> {

@@ -23,7 +23,7 @@ pub(crate) const CLOUDS: [&str; 3] = ["e2b", "boat", "box"];
 const PAGE: usize = 2;
 
 /// Programs for a machine's PATH that record their call and change nothing. The daemon is up while its file is there.
-pub(crate) fn furnish(tools: &Path) {
+pub(crate) fn install_tools(tools: &Path) {
     for (name, then) in [
         ("npm", "exit 0"),
         ("sudo", "exit 1"),
@@ -139,7 +139,7 @@ impl Cloud {
     /// The key is given only together with the URLs that lead here.
     pub(crate) fn start(name: &'static str, home: &mut Home) -> Self {
         let top = home.path(name);
-        furnish(&top.join("tools"));
+        install_tools(&top.join("tools"));
         let fleet = Arc::new(Mutex::new(Fleet { top, machines: Vec::new(), made: 0 }));
         let shared = Arc::clone(&fleet);
         let server = Server::start(move |request| match name {

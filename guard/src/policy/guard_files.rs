@@ -47,7 +47,7 @@ pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> b
     })
 }
 
-/// The settings and hook settings that would count if they lay beneath `directory`, relative to it.
+/// Palisade's and agents' settings files that would count if they lay beneath `directory`, relative to it.
 pub(super) fn guard_files_beneath(directory: &Path, disk: &mut Disk) -> Vec<&'static Path> {
     let files = || hook_settings_paths().chain([FILE_NAME]).map(Path::new);
     let mut found: Vec<_> = files().filter_map(|file| file.strip_prefix(directory).ok()).collect();

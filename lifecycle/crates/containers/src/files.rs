@@ -18,7 +18,7 @@ const EMPTY_FILE: &str = "empty";
 const EMPTY_FOLDER: &str = "empty.d";
 
 /// Nothing is on disk until [`Self::write`].
-pub struct Files {
+pub(crate) struct Files {
     folder: PathBuf,
     /// By their paths in the container.
     contents: BTreeMap<PathBuf, String>,
@@ -28,7 +28,7 @@ pub struct Files {
 
 impl Files {
     /// What `spec` mounts, with this program and the guard's `records`. The files are generated in `folder`.
-    pub fn of(spec: &SandboxSpec, folder: PathBuf, records: GuardRecords) -> Self {
+    pub(crate) fn of(spec: &SandboxSpec, folder: PathBuf, records: GuardRecords) -> Self {
         let mut files = Self::new(folder, records);
         spec.filesystem.mounts.iter().for_each(|mount| files.add_planned(mount.clone()));
         files
@@ -67,7 +67,7 @@ impl Files {
         self.mounts.insert(mount.target.clone(), mount);
     }
 
-    pub fn add(&mut self, target: PathBuf, content: String) {
+    pub(crate) fn add(&mut self, target: PathBuf, content: String) {
         let own_folder = OWN_FOLDERS.iter().map(Path::new).find(|folder| target.starts_with(folder));
         if own_folder.is_none() && content.is_empty() {
             return self.mount(Mount::bind(self.folder.join(EMPTY_FILE), target));
@@ -99,7 +99,7 @@ impl Files {
         crypto::digest(format!("{program_digest}{single:?}").as_bytes())[..12].into()
     }
 
-    pub fn write(&self, binary: &Path, user: User) -> Result<()> {
+    pub(crate) fn write(&self, binary: &Path, user: User) -> Result<()> {
         let folders =
             [self.folder.join("bin"), self.folder.join(EMPTY_FOLDER), self.source(&records::managed_grants())];
         folders

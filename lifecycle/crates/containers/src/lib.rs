@@ -4,7 +4,7 @@
 mod canary;
 pub mod compose;
 mod engine;
-pub mod files;
+mod files;
 pub mod image;
 pub mod inside;
 mod limits;

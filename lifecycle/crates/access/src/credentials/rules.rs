@@ -59,7 +59,7 @@ impl Rules {
         self.allow.iter().map(|rule| rule.hosts().clone()).collect()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 

@@ -12,7 +12,7 @@ use crate::terminal::print_notice;
 /// Other crates stay silent, since the HTTP libraries would log headers, and with them credentials.
 pub(crate) fn start() {
     let lines = tracing_subscriber::fmt::layer().with_timer(uptime()).with_level(false).with_writer(|| AsNotice);
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("palisade", Level::DEBUG)).init();
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("palisade", Level::INFO)).init();
 }
 
 /// Takes one whole event for each write, and makes it safe for a terminal.

@@ -49,7 +49,7 @@ impl<'a> Run<'a> {
         let name = format!("run-{}-{}", UNIX_EPOCH.elapsed().unwrap_or_default().as_millis(), std::process::id());
         let records = host.state.project(&project.root)?;
         let (git, guard_records) = (Git::new(host, &writable), GuardRecords::of(&records, &name));
-        tracing::debug!(name, project = ?project.root, ?records, "beginning a run");
+        tracing::info!(name, project = ?project.root, ?records, "beginning a run");
         Ok(Self { request, name, records, guard_records, opened, writable, git })
     }
 }

@@ -124,7 +124,7 @@ impl Run<'_> {
         let (command, guard_records) = (&agent.command, &self.guard_records);
         let status =
             runtime.launch(spec, &Launch { command, project, proxy, guard_records, scratch, operator: host.operator });
-        status.inspect(|status| tracing::debug!(%status, "the sandbox has ended"))
+        status.inspect(|status| tracing::info!(%status, "the sandbox has ended"))
     }
 
     /// Says what the run left out of step with git, and keeps the masks and the login for the next one.

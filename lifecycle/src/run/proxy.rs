@@ -46,7 +46,7 @@ pub(super) fn start(run: &Run, configure: Configure) -> Result<(RunProxy, Networ
     let proxy = configure(builder, &egress)?.build();
     registration.listen(reloader(&proxy, access, defaults, host, project, &run.writable))?;
     let rotation = credentials.as_ref().map(|credentials| credentials.enable_in(proxy.clone(), store)).transpose()?;
-    tracing::debug!(allowed = egress.list.allow.len(), denied = egress.list.deny.len(), "built the proxy");
+    tracing::info!(allowed = egress.list.allow.len(), denied = egress.list.deny.len(), "built the proxy");
     let network = Network { egress: Some(egress), credentials, ports };
     Ok((RunProxy { proxy, _rotation: rotation, _registration: registration }, network))
 }

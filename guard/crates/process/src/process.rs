@@ -156,7 +156,7 @@ impl<'a, C: BorrowMut<Command>> Process<'a, C> {
     #[allow(clippy::disallowed_methods, reason = "this is the wrapper")]
     pub fn exec(mut self) -> io::Error {
         let command: &mut Command = self.command.borrow_mut();
-        tracing::debug!(program = ?command.get_program(), "replacing this process");
+        tracing::info!(program = ?command.get_program(), "replacing this process");
         command.exec()
     }
 }
@@ -193,8 +193,8 @@ impl Options<'_> {
             let _ = child.wait();
         }
         match &outcome {
-            Ok(status) => tracing::debug!(?program, status = shell_status(*status), took = ?started.elapsed(), "ended"),
-            Err(error) => tracing::debug!(?program, %error, took = ?started.elapsed(), "killed"),
+            Ok(status) => tracing::info!(?program, status = shell_status(*status), took = ?started.elapsed(), "ended"),
+            Err(error) => tracing::info!(?program, %error, took = ?started.elapsed(), "killed"),
         }
         outcome
     }
@@ -210,7 +210,7 @@ impl Options<'_> {
         if let Some(limit) = self.timeout.filter(|_| self.has_alarm) {
             sys::set_alarm(command, u32::try_from(limit.as_secs()).unwrap_or(u32::MAX).saturating_add(2));
         }
-        tracing::debug!(program = ?command.get_program(), "starting");
+        tracing::info!(program = ?command.get_program(), "starting");
         command.spawn()
     }
 }

@@ -81,7 +81,7 @@ impl Client {
         let message = request.to_message().map_err(Error::Unsent)?;
         let destination = request.url().destination();
         // A path or a query may hold a token, so neither is logged.
-        tracing::debug!(through_proxy = self.is_proxied(destination), "{} request to {destination}", request.method());
+        tracing::info!(through_proxy = self.is_proxied(destination), "{} request to {destination}", request.method());
         let connection = timeout(self.timeout, self.connect(request.url(), addresses))
             .await
             .unwrap_or_else(|_| Err(anyhow!("it timed out")))
@@ -95,7 +95,7 @@ impl Client {
         };
         match tokio::time::timeout_at(deadline, answer).await {
             Ok(Ok(response)) => {
-                tracing::debug!("{destination} answered {}", response.status());
+                tracing::info!("{destination} answered {}", response.status());
                 Ok((response, deadline))
             }
             Ok(Err(error)) => Err(Error::Unanswered(anyhow!(error).context(format!("{destination} gave no answer")))),

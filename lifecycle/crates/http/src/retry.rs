@@ -43,7 +43,7 @@ impl Client {
             if wait > LONGEST_WAIT || interrupt::sleep(wait).is_err() {
                 return outcome;
             }
-            tracing::debug!("trying {} again after {wait:.1?}", request.url().origin());
+            tracing::info!("trying {} again after {wait:.1?}", request.url().origin());
             backoff *= 2;
         }
         self.send(request)

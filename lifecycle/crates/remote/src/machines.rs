@@ -44,7 +44,7 @@ impl Machines<'_> {
         };
         let planned = self.provider.planned_id(spec)?;
         planned.as_deref().map_or_else(|| self.ledger.change(|_| ()), record)?;
-        tracing::debug!("creating {} on {}", spec.name, self.provider.name());
+        tracing::info!("creating {} on {}", spec.name, self.provider.name());
         interrupt::shielded(|| {
             let created = self.provider.create(spec).and_then(|Machine { id, expires, .. }| {
                 record(&id)?;
@@ -89,7 +89,7 @@ impl Machines<'_> {
 
     /// Destroys a machine, and drops its row.
     pub(super) fn discard(self, id: &str) -> Result<()> {
-        tracing::debug!("destroying {id} on {}", self.provider.name());
+        tracing::info!("destroying {id} on {}", self.provider.name());
         self.provider.destroy(id).and_then(|()| self.forget(id))
     }
 
@@ -121,7 +121,7 @@ impl Machines<'_> {
     }
 
     pub(super) fn resume(self, id: &str, seconds: Option<u32>) -> Result<()> {
-        tracing::debug!("resuming {id} on {}", self.provider.name());
+        tracing::info!("resuming {id} on {}", self.provider.name());
         self.provider.resume(id, seconds)?;
         self.ledger
             .change(|snapshot| snapshot.record(self.provider.name(), id, State::Connected, json!({"expiresAt": null})))

@@ -54,7 +54,7 @@ pub fn reconcile(ledger: &Ledger, operator: Operator) -> Result<Vec<(Row, ProbeR
 }
 
 fn probe(registry: &ProviderRegistry, row: &Row) -> ProbeResult {
-    tracing::debug!("probing {} on {}", row.id, row.provider);
+    tracing::info!("probing {} on {}", row.id, row.provider);
     let status = match registry.find(&row.provider) {
         Ok(Some(provider)) if !provider.missing_capabilities().contains(&Capability::Probe) => provider.probe(&row.id),
         Ok(_) => return ProbeResult::Skipped,

@@ -137,10 +137,10 @@ fn resolve_manager(
     let settings = managers::fingerprint(manager, &program, runner);
     let earlier = cache.read(manager).filter(|record| record.settings == settings);
     if let Some(record) = earlier.as_ref().filter(|record| record.is_fresh()) {
-        tracing::debug!("{preset}: using the recorded hosts");
+        tracing::info!("{preset}: using the recorded hosts");
         return record.answer.clone();
     }
-    tracing::debug!("{preset}: asking {} for its registries", program.display());
+    tracing::info!("{preset}: asking {} for its registries", program.display());
     let known = earlier.as_ref().map(|record| record.answer.entries.clone()).unwrap_or_default();
     let mut answer = managers::ask(manager, &program, runner)
         .and_then(|output| registry::discover_hosts(manager, output, Instant::now() + REGISTRIES_TIMEOUT))

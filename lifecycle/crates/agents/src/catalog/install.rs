@@ -57,7 +57,7 @@ pub fn install(item: &Item, prefix: &Prefix, force: bool, operator: Operator) ->
         // Before the download, which may be long.
         require_free(&OwnedPath::of_program(item.binary()), prefix)?;
     }
-    tracing::debug!("installing {} into {}", item.id, prefix.path().display());
+    tracing::info!("installing {} into {}", item.id, prefix.path().display());
     let outcome =
         stage(item, prefix, operator).and_then(|staged| replace(item, prefix, &staged, earlier.as_ref(), operator));
     operator.notify_on_error(remove(&prefix.staging_folder()));

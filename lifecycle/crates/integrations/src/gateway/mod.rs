@@ -63,7 +63,7 @@ impl<'a> Gateway<'a> {
         // No argument and no tmux server gets a token. The supervisor deletes this file once it has read it.
         let launch_file = self.files.file("launch");
         disk::write_json(&launch_file, &launch)?;
-        tracing::debug!("starting {} in the tmux session {}", launch.program.display(), self.backend.session());
+        tracing::info!("starting {} in the tmux session {}", launch.program.display(), self.backend.session());
         let logged = self.files.log_size();
         let outcome = session.create(&launch_file).and_then(|()| {
             let has_settled = || Ok(self.files.heartbeat().is_some() || self.files.has_failed() || !session.exists());

@@ -129,7 +129,7 @@ impl Adapter {
     }
 
     fn command(&self, verb: &str, spec: Option<&MachineSpec>) -> Result<Command> {
-        tracing::debug!("calling the adapter function {}_{verb}", self.name);
+        tracing::info!("calling the adapter function {}_{verb}", self.name);
         let mut command = self.adapters.bash()?;
         command.arg(self.function(verb).with_context(|| format!("there is no {}_{verb}", self.name))?);
         if let Some(spec) = spec {

@@ -61,7 +61,7 @@ impl SandboxSpec {
             (Root::Image(image), _) => image_root::plan(&inputs, image, &search_path, &mut notices)?,
             (Root::Foreign, _) => image_root::plan_additions(&inputs)?,
         };
-        tracing::debug!(
+        tracing::info!(
             runtime = %inputs.platform.runtime,
             mounts = filesystem.mounts.len(),
             masks = filesystem.masked.len(),

@@ -3,4 +3,7 @@
 
 pub mod checkpoint;
 pub mod exit_audit;
+pub mod inside;
 pub mod records;
+pub mod roots;
+pub mod store;

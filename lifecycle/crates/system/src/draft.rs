@@ -70,6 +70,12 @@ impl Draft {
         Err(io::Error::other("another program keeps removing the new file"))
     }
 
+    /// Opens it for reading.
+    pub fn reopen(&self) -> io::Result<File> {
+        let DraftName { folder, name, .. } = &self.name_guard;
+        Ok(openat(folder, name.as_str(), READ | OFlag::O_NOFOLLOW, Mode::empty())?.into())
+    }
+
     /// Takes the place of `name` in its folder, in one step.
     pub fn publish(self, name: &OsStr, mode: u32) -> io::Result<()> {
         let Self { file, name_guard } = self;

@@ -40,7 +40,7 @@ impl Guard {
         guard.context.trusts_environment = !matches!(source, SettingsSource::Managed);
         let loaded = match source {
             SettingsSource::Discovered => {
-                Sources::with_state_home(&guard.context.root, guard.context.state_home()).load_guard()
+                Sources::for_hook(&guard.context.root, guard.context.state_home()).load_guard()
             }
             SettingsSource::Managed => Sources::managed(&guard.context.root).load_guard(),
             SettingsSource::Given(settings) => {

@@ -65,6 +65,14 @@ impl PathPattern {
         }
     }
 
+    /// The same, but a bare name counts only within the project.
+    pub(crate) fn covers_within(&self, path: &Path, home: &Path, project: &Path) -> bool {
+        match self.split(home, project) {
+            (None, _) => path.strip_prefix(project).is_ok_and(|name| self.covers(name, home, project)),
+            _ => self.covers(path, home, project),
+        }
+    }
+
     /// The one path that the pattern names, if it has no wildcard. A bare name is taken to be in the project.
     pub fn literal(&self, home: &Path, project: &Path) -> Option<PathBuf> {
         let (base, pattern) = self.split(home, project);

@@ -163,7 +163,14 @@ impl<'a> Target<'a> {
             }
             AllowlistOwner::Project(root) => {
                 state.project(root)?;
-                settings::try_change(&settings::remembered_file(state, root), edit, || self.reload_project(root))
+                settings::try_change(&settings::remembered_file(state, root), edit, || {
+                    let others = state.projects_sharing_settings(root).into_iter();
+                    let is_in_use = |other: &PathBuf| {
+                        let runs = self.runs(other);
+                        other == root || runs.overlay().exists() || !runs.live_proxy_dirs().is_empty()
+                    };
+                    others.filter(is_in_use).map(|root| self.reload_project(&root)).sum()
+                })
             }
         }
     }

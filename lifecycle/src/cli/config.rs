@@ -92,6 +92,7 @@ fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
         .trusted
         .iter()
         .chain(&settings::project_files(&sources))
+        .chain(&sources.related)
         .chain(&sources.own)
         .filter(|file| file.exists())
     {
@@ -107,6 +108,8 @@ fn set(arguments: &Set) -> Result<()> {
     ensure!(field != "version", "version is the file format's, and not a setting");
     let names_shared_files = ["shared.rules", "shared.hosts"].contains(&field) && !arguments.value.is_empty();
     ensure!(!names_shared_files, "{field} names files of one checkout; write it in that project's {FILE_NAME}");
+    let is_narrow = (arguments.project || arguments.sandbox.is_some()) && !arguments.value.is_empty();
+    ensure!(field != "journal.maxSize" || !is_narrow, "{field} bounds all projects together; set it without a flag");
     let file = match &arguments.sandbox {
         Some(name) => return set_for_sandbox(&registry.find(Some(name.clone()))?, arguments),
         None if arguments.project => remembered_file(&host)?,

@@ -108,7 +108,11 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
         runtime: &*runtime,
         agent: AgentCommand::new(command, selection, &host, &project)?,
         ssh_and_kube,
-        reminders: Vec::from_iter(super::import::unread_file_notice(&project.root)),
+        reminders: Vec::from_iter(
+            super::import::unread_file_notice(&project.root)
+                .into_iter()
+                .chain(host.state.lost_settings_notice(&project.root)),
+        ),
     };
     let outcome = run::execute(request, &|proxy, egress| {
         Ok(egress.parent(OPERATOR)?.into_iter().fold(proxy, ProxyBuilder::parent))

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::access::AccessSettings;
 use super::file::Problem;
+use super::journal::JournalSettings;
 use super::kubernetes::KubernetesSettings;
 use super::sandbox::{GitSettings, ImageSettings, LangfuseSettings, LimitSettings, StorageSettings, WorkspaceSettings};
 use super::shared::SharedSettings;
@@ -68,6 +69,9 @@ pub struct Settings {
     /// How tool calls are judged.
     #[serde(skip_serializing_if = "is_default")]
     pub guard: GuardSettings,
+    /// What is saved for `palisade undo`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub journal: JournalSettings,
     /// What the sandbox may reach.
     #[serde(skip_serializing_if = "is_default")]
     pub access: AccessSettings,
@@ -103,6 +107,7 @@ impl Layer for Settings {
         self.shared.overlay(later.shared);
         self.image.overlay(later.image);
         self.guard.overlay(later.guard);
+        self.journal.overlay(later.journal);
         self.access.overlay(later.access);
     }
 
@@ -126,6 +131,7 @@ impl Layer for Settings {
             shared,
             image,
             guard,
+            journal,
             access,
         } = project;
         let chosen = [
@@ -147,6 +153,7 @@ impl Layer for Settings {
         left_out.extend(self.shared.tighten(shared));
         left_out.extend(self.image.tighten(image));
         left_out.extend(self.guard.tighten(guard));
+        left_out.extend(self.journal.tighten(journal));
         left_out.extend(self.access.tighten(access));
         left_out
     }

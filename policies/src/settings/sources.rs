@@ -11,7 +11,7 @@ use super::locations::{FILE_NAME, PINS_FOLDER, SYSTEM_DIRECTORY, state_home};
 use super::parse::parse_settings;
 use super::shared::SharedSettings;
 use super::version::Version;
-use super::{Pin, TrustRequest};
+use super::{Pin, ProjectFolder, TrustRequest};
 use crate::guard::GuardSettings;
 use crate::layer::Layer;
 
@@ -25,6 +25,8 @@ pub struct Sources {
     pub project: Option<ProjectFiles>,
     /// The operator's file for this one project or sandbox, which comes after a trusted project's.
     pub own: Option<PathBuf>,
+    /// The operator's files for projects that this one may be a part of. They can only tighten.
+    pub related: Vec<PathBuf>,
     pub(super) skips_shared_files: bool,
 }
 
@@ -70,20 +72,21 @@ impl Sources {
         sources
     }
 
+    /// The hook's on the host: those, and the operator's file for this project.
+    pub fn for_hook(project_root: &Path, state_home: Option<PathBuf>) -> Self {
+        let own = state_home.as_ref().map(|home| ProjectFolder::find(home, project_root).settings_file());
+        Self { own: own.filter(|file| file.exists()), ..Self::with_state_home(project_root, state_home) }
+    }
+
     /// One file of the operator's, alone, as it is written.
     pub fn only(file: &Path) -> Self {
-        Self { trusted: vec![file.to_owned()], project: None, own: None, skips_shared_files: true }
+        Self { trusted: vec![file.to_owned()], skips_shared_files: true, ..Self::default() }
     }
 
     /// The system's and the project's. A managed hook cannot trust the user's file or pins: the agent runs as that user.
     pub fn managed(project_root: &Path) -> Self {
         let project = ProjectFiles { files: vec![project_root.join(FILE_NAME)], ..ProjectFiles::default() };
-        Self {
-            trusted: vec![Path::new(SYSTEM_DIRECTORY).join(FILE_NAME)],
-            project: Some(project),
-            own: None,
-            skips_shared_files: false,
-        }
+        Self { trusted: vec![Path::new(SYSTEM_DIRECTORY).join(FILE_NAME)], project: Some(project), ..Self::default() }
     }
 
     pub(super) fn load_with<T: Clone + Layer + Serialize>(
@@ -103,15 +106,16 @@ impl Sources {
         let mut untrusted_files = Vec::new();
         for (project, file) in self.project.iter().flat_map(|it| it.files.iter().map(move |file| (it, file))) {
             let Some((mut layer, source)) = read(file) else { continue };
-            let stored = project.pins.as_ref().and_then(|pins| Pin::stored(pins, file));
+            let stored = Vec::from_iter(project.pins.iter().flat_map(|pins| Pin::stored(pins, file)));
             if stored.iter().chain(&project.agreed).any(|pin| pin.holds(file, &source, &layer)) {
                 resolve_paths(&mut layer, file);
                 settings.overlay(layer);
             } else {
-                let (file, has_changed) = (file.clone(), stored.is_some());
+                let (file, has_changed) = (file.clone(), !stored.is_empty());
                 untrusted_files.push(TrustRequest { file, fields: Vec::new(), has_changed, asked: layer, source });
             }
         }
+        self.related.iter().filter_map(|path| read(path)).for_each(|(layer, _)| drop(settings.tighten(layer)));
         self.own.iter().filter_map(|path| read(path)).for_each(|(layer, _)| settings.overlay(layer));
         for mut request in untrusted_files {
             request.fields = settings.tighten(request.asked.clone());
@@ -147,6 +151,7 @@ struct GuardView {
     workspace: IgnoredAny,
     shared: SharedSettings,
     image: IgnoredAny,
+    journal: IgnoredAny,
     access: IgnoredAny,
 }
 
@@ -155,6 +160,11 @@ impl Sources {
     pub fn load(&self, built_in: Settings) -> Loaded<Settings> {
         let parse = |file: &Path, source: &str, problems: &mut Vec<Problem>| {
             let settings = parse_settings(file, source)?;
+            if settings.journal.max_size.is_some() && !self.trusted.iter().any(|trusted| trusted == file) {
+                let message = "journal.maxSize bounds all projects together; take it out of this file, and run: \
+                               palisade config set journal.maxSize SIZE";
+                return Err(Problem { file: file.to_owned(), line: None, message: message.into() });
+            }
             Ok(if self.skips_shared_files { settings } else { settings.with_shared(file, problems) })
         };
         self.load_with(built_in, parse, Settings::resolve_paths)

@@ -13,10 +13,9 @@ fn sources(user: &[u8], project: &[u8]) -> (tempfile::TempDir, Sources) {
     (
         scratch,
         Sources {
-            own: None,
             trusted,
             project: Some(ProjectFiles { files: vec![project_file], ..ProjectFiles::default() }),
-            skips_shared_files: false,
+            ..Sources::default()
         },
     )
 }
@@ -53,6 +52,9 @@ ref = "debian"
 [guard]
 level = "strict"
 
+[journal]
+skip = ["data"]
+
 [access]
 egress = "open"
 egressDefaults = false
@@ -88,13 +90,22 @@ fn a_project_only_tightens() {
     assert_eq!(
         loaded.untrusted.join(" "),
         "name runtime containerName checkout timezone composeOverrides acknowledge git.userName storage.homePath \
-         limits.cpus limits.memory langfuse.enabled image.ref \
+         limits.cpus limits.memory langfuse.enabled image.ref journal.skip \
          access.egress access.egressAllow access.allowAddresses access.credentials access.requestAllow \
          access.upstreamCa access.expose access.write access.env \
          access.publish access.hostPorts access.ssh access.sshPort access.sshPasswordAuth access.sshAuthorizedKeys \
          access.dockerSocket"
     );
     assert_eq!(load(EVERYTHING, "access.egressDefaults = true").untrusted, ["access.egressDefaults"]);
+}
+
+#[test]
+fn only_the_operator_bounds_the_journal() {
+    assert_eq!(load("", "").settings.journal.bound(), Some(10 << 30));
+    assert_eq!(load("journal.maxSize = '0'", "").settings.journal.bound(), None);
+    let loaded = load("journal.maxSize = '1G'", "journal.maxSize = '6M'");
+    assert_eq!(loaded.settings.journal.bound(), Some(1 << 30));
+    assert!(loaded.problems[0].to_string().contains("project.toml: journal.maxSize bounds all projects"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::ProjectFolder;
 use super::document::Settings;
 use super::file::Problem;
 use super::parse::parse_settings;
@@ -77,9 +78,39 @@ impl Pin {
         Self { file: identity(file).to_string_lossy().into(), sha256: digest(source.as_bytes()), readings, named }
     }
 
-    /// Where the pin of `file` is kept, in the folder `pins`.
-    pub fn path(pins: &Path, file: &Path) -> PathBuf {
-        pins.join(digest(identity(file).as_os_str().as_encoded_bytes())).with_extension("toml")
+    /// The root of the project that the pin of `file` belongs to.
+    pub fn project_of(file: &Path) -> PathBuf {
+        let file = identity(file);
+        let repository = file.ancestors().skip(1).find(|folder| folder.join(".git").exists());
+        repository.or(file.parent()).unwrap_or(&file).to_owned()
+    }
+
+    /// Where a pin of `file` may be kept, in the folder `pins`: as its project's, and then as that one's repository's.
+    pub fn places(pins: &Path, file: &Path) -> Vec<PinPlace> {
+        let root = Self::project_of(file);
+        let project = ProjectFolder::find(pins.parent().unwrap_or(pins), &root);
+        let place = |project: ProjectFolder| {
+            let pinned_as = project.record.pinned_as;
+            let name = digest(rebased(&identity(file), &root, &pinned_as).as_os_str().as_encoded_bytes());
+            PinPlace { path: pins.join(name).with_extension("toml"), root: root.clone(), pinned_as }
+        };
+        let repository = project.repository();
+        [project].into_iter().chain(repository).map(place).collect()
+    }
+
+    /// With every path that lies in the project as if that were at `to`.
+    fn rebased(mut self, from: &Path, to: &Path) -> Self {
+        // As the pin spells them, which need not be as the system does.
+        let (from, to) = (from.to_string_lossy(), to.to_string_lossy());
+        let rebase = |text: &mut String| {
+            *text = rebased(Path::new(text), Path::new(&*from), Path::new(&*to)).to_string_lossy().into();
+        };
+        rebase(&mut self.file);
+        let stays_within =
+            |path: &Path| path.is_relative() && !path.starts_with("~") && path.iter().all(|step| step != "..");
+        let within = self.named.iter_mut().filter(|named| stays_within(&named.path));
+        within.filter_map(|named| named.leads_to.as_mut()).for_each(rebase);
+        self
     }
 
     /// The paths that the file names, as it spells them, each with where it leads if it exists.
@@ -88,8 +119,11 @@ impl Pin {
     }
 
     /// A damaged record trusts nothing.
-    pub(super) fn stored(pins: &Path, file: &Path) -> Option<Self> {
-        toml::from_str(&text::read(&Self::path(pins, file), SIZE_LIMIT).ok()?).ok()
+    pub(super) fn stored(pins: &Path, file: &Path) -> impl Iterator<Item = Self> {
+        Self::places(pins, file).into_iter().filter_map(|place| {
+            let pin: Self = toml::from_str(&text::read(&place.path, SIZE_LIMIT).ok()?).ok()?;
+            Some(pin.rebased(&place.pinned_as, &place.root))
+        })
     }
 
     pub(super) fn holds(&self, file: &Path, source: &str, layer: &impl Serialize) -> bool {
@@ -98,6 +132,26 @@ impl Pin {
             && reading(layer).is_some_and(|reading| self.readings.contains(&reading))
             && self.named.iter().all(|named| *named == NamedPath::now(&named.path, named.role, file))
     }
+}
+
+/// Where a pin is kept. It names its project in a way that outlasts a move.
+#[derive(Clone, Debug)]
+pub struct PinPlace {
+    /// The pin's file.
+    pub path: PathBuf,
+    root: PathBuf,
+    pinned_as: PathBuf,
+}
+
+impl PinPlace {
+    /// `pin` as it is to be written there.
+    pub fn to_store(&self, pin: &Pin) -> Pin {
+        pin.clone().rebased(&self.root, &self.pinned_as)
+    }
+}
+
+fn rebased(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    path.strip_prefix(from).map_or_else(|_| path.to_owned(), |rest| to.iter().chain(rest).collect())
 }
 
 impl NamedPath {

@@ -36,7 +36,9 @@ impl GuardRecords {
         if in_sandbox() {
             return Ok(Self { folder: GUARD_RECORDS.into(), grants: managed_grants() });
         }
-        let records = Self::of(&StateHome::open()?.project_path(project), HOST);
+        let state = StateHome::open()?;
+        // On a full disk the grants must still be found.
+        let records = Self::of(&state.project(project).unwrap_or_else(|_| state.project_path(project)), HOST);
         Ok(if managed { Self { grants: managed_grants(), ..records } } else { records })
     }
 

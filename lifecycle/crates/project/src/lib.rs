@@ -90,7 +90,10 @@ impl Project {
 pub fn root_around(host: &Host) -> &Path {
     let mut candidates =
         host.directory.ancestors().take_while(|directory| why_not_shareable(directory, host).is_none());
-    candidates.find(|directory| directory.join(".git").exists()).unwrap_or(&host.directory)
+    // A sandbox can remove `.git`, and the next one must not be given the repository around this one.
+    let is_root =
+        |directory: &&Path| directory.join(".git").exists() || host.state.find_project(directory).record.is_repository;
+    candidates.find(is_root).unwrap_or(&host.directory)
 }
 
 /// Why a sandbox cannot be given `directory` to write.

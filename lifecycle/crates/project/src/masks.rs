@@ -186,7 +186,8 @@ impl MaskTracker {
 
 fn remembered(records: &Path) -> Result<BTreeSet<PathBuf>> {
     let stored: Vec<RawPath> = disk::read_json(&records.join(RECORD))?.unwrap_or_default();
-    Ok(stored.into_iter().map(|path| path.0).collect())
+    let project = palisade_policies::settings::ProjectRecord::read(records).unwrap_or_default();
+    Ok(stored.into_iter().flat_map(|path| project.present_paths(path.0)).collect())
 }
 
 fn remember(records: &Path, more: impl Iterator<Item = PathBuf>) -> Result<()> {

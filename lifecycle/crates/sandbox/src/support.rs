@@ -56,6 +56,7 @@ const FIELDS: [(Feature, &[&str]); 23] = [
             "access.sshPort",
             "access.sshPasswordAuth",
             "access.sshAuthorizedKeys",
+            "journal.",
             "langfuse.",
             "shared.",
             "workspace.",

@@ -16,6 +16,7 @@ pub mod loopback;
 pub mod operator;
 pub mod paths;
 pub mod programs;
+mod projects;
 pub mod raw_path;
 pub mod sandbox_paths;
 pub mod scratch;

@@ -1,12 +1,10 @@
 //! The state home: `$PALISADE_HOME`, else `~/.palisade`.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use palisade_policies::settings;
 
-use crate::crypto::digest;
 use crate::disk::{copy_program, private_directory};
 
 #[derive(Clone)]
@@ -30,20 +28,8 @@ impl StateHome {
         &self.0
     }
 
-    /// Where one project's homes, records and quarantine are kept.
-    pub fn project(&self, root: &Path) -> Result<PathBuf> {
-        private_directory(self.project_path(root))
-    }
-
-    /// The same, which need not exist.
-    pub fn project_path(&self, root: &Path) -> PathBuf {
-        let name = root.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let name: String = name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-        self.projects().join(format!("{name}-{}", &digest(root.as_os_str().as_bytes())[..12]))
-    }
-
     pub fn projects(&self) -> PathBuf {
-        self.0.join("projects")
+        self.0.join(settings::PROJECTS_FOLDER)
     }
 
     pub fn sandboxes(&self) -> PathBuf {

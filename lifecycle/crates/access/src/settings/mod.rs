@@ -19,13 +19,14 @@ pub use self::field::{fields, set_field, with_field};
 
 /// The operator's own settings for one project. They lie in the state home, out of the agent's reach.
 pub fn remembered_file(state: &StateHome, root: &Path) -> PathBuf {
-    state.project_path(root).join(FILE_NAME)
+    state.find_project(root).settings_file()
 }
 
 /// The layers of `palisade run` in the project at `root`.
 pub fn project_sources(state: &StateHome, root: &Path) -> Sources {
     let mut sources = Sources::discover(root);
-    sources.own = Some(remembered_file(state, root));
+    let project = state.find_project(root);
+    (sources.own, sources.related) = (Some(project.settings_file()), project.related_settings_files());
     sources
 }
 

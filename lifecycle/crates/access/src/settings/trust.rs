@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use palisade_policies::settings::{PINS_FOLDER, Pin, TrustRequest};
@@ -27,18 +27,22 @@ pub fn describe(request: &TrustRequest) -> Result<String> {
     Ok(format!("{} {heading}{lines}", display::path(&request.file)))
 }
 
-fn place(state: &StateHome, file: &Path) -> Result<PathBuf> {
-    Ok(Pin::path(&disk::private_directory(state.path().join(PINS_FOLDER))?, file))
-}
-
 pub fn store(state: &StateHome, file: &Path, pin: &Pin) -> Result<()> {
-    disk::write(&place(state, file)?, toml::to_string(pin)?.as_bytes(), 0o600)
+    state.project(&Pin::project_of(file))?;
+    let places = Pin::places(&disk::private_directory(state.path().join(PINS_FOLDER))?, file);
+    let place = places.first().context("there is no place for the pin")?;
+    disk::write(&place.path, toml::to_string(&place.to_store(pin))?.as_bytes(), 0o600)
 }
 
-/// Tells whether there was a pin.
+/// Tells whether there was a pin. In a linked worktree, the repository's goes too.
 pub fn revoke(state: &StateHome, file: &Path) -> Result<bool> {
-    match fs::remove_file(place(state, file)?) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-        removed => removed.map(|()| true).with_context(|| format!("cannot remove the pin of {}", display::path(file))),
+    let mut was_trusted = false;
+    for place in Pin::places(&state.path().join(PINS_FOLDER), file) {
+        match fs::remove_file(place.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            removed => removed.with_context(|| format!("cannot remove the pin of {}", display::path(file)))?,
+        }
+        was_trusted = true;
     }
+    Ok(was_trusted)
 }

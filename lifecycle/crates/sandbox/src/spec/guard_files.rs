@@ -18,6 +18,7 @@ pub(super) fn generate(inputs: &SpecInputs) -> Result<Vec<(PathBuf, String)>> {
         Root::Host => inputs.settings.guard.clone(),
         _ => for_container(&inputs.settings.guard, &inputs.host.home, inputs.project_root()),
     };
+    policy.journal.skip = inputs.settings.journal.skip.clone();
     let mut files = vec![(Path::new(SYSTEM_DIRECTORY).join(FILE_NAME), toml::to_string(&policy)?)];
     for agent in Agent::ALL {
         files.extend(agent.managed_files(Path::new(PROGRAM), inputs.workspace())?);

@@ -1,0 +1,66 @@
+//! The `[journal]` table.
+
+use std::num::NonZeroU64;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Memory;
+use crate::layer::{Layer, add_new, adds_to};
+use crate::paths::PathPattern;
+
+const DEFAULT_MAX_SIZE: u64 = 10 << 30;
+
+/// The `[journal]` table: what is saved for `palisade undo`.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct JournalSettings {
+    /// The bound on what is saved for all projects together. Unset means 10G, and 0 is no limit. Only the system's file
+    /// and your own can set it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_size: Option<Memory>,
+    /// Paths whose old content is not saved.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skip: Vec<PathPattern>,
+}
+
+impl JournalSettings {
+    /// In bytes, or `None` for no limit.
+    pub fn bound(&self) -> Option<u64> {
+        self.max_size.map_or(Some(DEFAULT_MAX_SIZE), |size| size.limit().map(NonZeroU64::get))
+    }
+
+    /// Whether the old content at the absolute `path` goes unsaved.
+    pub fn skips(&self, path: &Path, home: &Path, project: &Path) -> bool {
+        // A bare name is not looked for above the project, where it would cover everything.
+        let covers = |pattern: &PathPattern| pattern.covers_within(path, home, project);
+        self.skip.iter().any(covers)
+    }
+}
+
+impl Layer for JournalSettings {
+    fn overlay(&mut self, later: Self) {
+        self.max_size = later.max_size.or(self.max_size);
+        add_new(&mut self.skip, later.skip);
+    }
+
+    fn tighten(&mut self, project: Self) -> Vec<String> {
+        let Self { max_size, skip } = project;
+        let asked = [("journal.maxSize", max_size.is_some()), ("journal.skip", adds_to(&self.skip, &skip))];
+        asked.into_iter().filter(|(_, loosens)| *loosens).map(|(field, _)| field.into()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_above_the_project_skips_nothing() {
+        let journal: JournalSettings = toml::from_str("skip = ['data', 'a/*.db']").unwrap();
+        let skips = |path: &str| journal.skips(path.as_ref(), "/h".as_ref(), "/data/p".as_ref());
+        assert!(skips("/data/p/x/data/y") && skips("/data/p/a/b.db") && !skips("/data/p/notes"));
+    }
+}

@@ -9,18 +9,19 @@ const GROUPS: [(&str, &str); 6] = [
     ("Long-lived sandboxes", "sandbox shell start stop restart logs ps destroy harness tool compose"),
     ("Settings", "init trust build config secret"),
     ("The parts by themselves", "guard proxy git-maintenance"),
-    ("Upkeep and integrations", "self-upgrade vendor workspace langfuse gateway completions man-pages"),
+    ("Upkeep and integrations", "storage self-upgrade vendor workspace langfuse gateway completions man-pages"),
     ("Remote machines", "remote auth node"),
 ];
 
 /// What people try, and the words that do it. Clap's own tips go by spelling.
-const TIPS: [(&str, &str); 12] = [
+const TIPS: [(&str, &str); 13] = [
     ("claude|codex|opencode|goose", "run -- AGENT"),
     ("allow|egress add", "egress allow"),
     ("deny|block|egress deny|egress block", "egress remove"),
     ("egress list|egress show", "egress check URL, or palisade config show"),
     ("list|ls|status", "sandbox list"),
     ("install", "sandbox install, palisade harness install or palisade guard install"),
+    ("prune|gc|clean", "storage prune"),
     ("version", "--version"),
     ("config get", "config show"),
     ("config unset", "config set FIELD ''"),

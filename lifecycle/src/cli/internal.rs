@@ -8,6 +8,7 @@ use clap::Subcommand;
 use palisade_containers::long_lived::{RECOVER_VERB, checkout};
 use palisade_containers::root::{self, ROOT_VERB};
 use palisade_containers::{inside, one_off, project_image};
+use palisade_journal::storage::{SWEEP_VERB, Storage, sweep};
 use palisade_process::exit_code;
 use palisade_sandbox::long_lived::{Name, Registry};
 use palisade_sandbox::relay::Route;
@@ -63,6 +64,8 @@ pub(super) enum Command {
     Recover { name: Name },
     #[command(name = super::completions::NAMES_VERB, hide = true)]
     SandboxNames,
+    #[command(name = SWEEP_VERB, hide = true)]
+    Sweep,
     #[command(name = palisade_kubernetes::inside::POD_VERB, hide = true, subcommand)]
     Pod(super::pod::Command),
 }
@@ -91,6 +94,7 @@ pub(super) fn run(command: Command, run_words: RunWords) -> Result<ExitCode> {
         Command::Uncovered => checkout::list_uncovered()?,
         Command::Pod(command) => return super::pod::run(command, run_words),
         Command::Recover { name } => drop(RUNTIMES.lock_sandbox(&Registry::open(&StateHome::open()?)?.entry(name))?),
+        Command::Sweep => sweep::run(&Storage::here()?)?,
         Command::SandboxNames => super::completions::list_names()?,
     }
     Ok(ExitCode::SUCCESS)

@@ -34,6 +34,7 @@ mod sandbox;
 mod secret;
 mod secret_input;
 mod self_upgrade;
+mod storage;
 mod undo;
 mod vendor;
 mod verify;
@@ -117,6 +118,8 @@ enum Verb {
     /// Store and read secrets
     #[command(subcommand)]
     Secret(secret::Command),
+    /// Show and prune what Palisade keeps for each project
+    Storage(storage::Arguments),
     /// Run a git operation that the guard denies, after a checkpoint
     #[command(subcommand)]
     GitMaintenance(crate::git_maintenance::Operation),
@@ -214,6 +217,7 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Doctor(format) => doctor::run(&format),
         Verb::Config(command) => config::run(command),
         Verb::Secret(command) => secret::run(command),
+        Verb::Storage(arguments) => storage::run(&arguments),
         Verb::GitMaintenance(operation) => git_maintenance::run(&operation),
         Verb::Remote(command) => remote::run(command),
         Verb::Vendor(arguments) => vendor::run(&arguments),

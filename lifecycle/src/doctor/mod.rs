@@ -9,6 +9,7 @@ use std::path::Path;
 use palisade_hook::install::codex_trust::{CodexAppServer, NOT_LOADED_REMEDY, Trust};
 use palisade_hook::install::installer::{self, HookInstaller};
 use palisade_hook::install::{Harness, HookFile, HookFormat, Scope, trial};
+use palisade_journal::storage::Storage;
 use palisade_policies::settings::{Runtime as RuntimeId, Settings, Sources};
 use palisade_sandbox::runtime::Availability;
 use palisade_system::crypto;
@@ -39,6 +40,8 @@ pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
     }
     report.extend(runtimes());
     report.extend(outdated::sandboxes(host));
+    let excess = Storage::Host(host.state.clone()).excess();
+    report.extend(excess.map(|message| faulty("storage", Health::Note, (message, "palisade storage prune".into()))));
     report
 }
 

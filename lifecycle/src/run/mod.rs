@@ -12,8 +12,8 @@ use std::process::ExitStatus;
 use anyhow::Result;
 use palisade_agents::launch::AgentHome;
 use palisade_hook::grants;
-use palisade_journal::checkpoint;
 use palisade_journal::exit_audit::ExitAudit;
+use palisade_journal::storage;
 use palisade_project::masks::{self, MaskTracker, Masks};
 use palisade_project::read_only_tracked::ReadOnlyTrackedFiles;
 use palisade_project::tree::Tree;
@@ -136,10 +136,11 @@ impl Run<'_> {
         host.operator.notify_on_error(home.return_refreshed_login(agent, host));
     }
 
-    /// Withdraws the grants that were used, drops old checkpoints, and takes out what the sandbox planted.
+    /// Withdraws the grants that were used, keeps the store within its bound, and takes out what the sandbox planted.
     fn finish(&self, audit: ExitAudit) -> Result<()> {
         grants::withdraw_used(&self.guard_records);
-        checkpoint::store::sweep(&self.records, &self.guard_records);
+        let host = self.request.host;
+        host.operator.notify_each(storage::tidy_after_run(&host.state, &self.guard_records.folder));
         audit.finish()
     }
 }

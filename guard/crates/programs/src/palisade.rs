@@ -24,6 +24,8 @@ pub(crate) fn run(call: &mut Call) -> bool {
                 // These would send a secret to a host of the caller's choice.
                 "run" => options.has("--credential --ssh-key --minikube --minikube-kubeconfig"),
                 "undo" => !options.has("--list"),
+                "storage" => !verb.is_empty() && verb != "help",
+                "sweep-storage" => true,
                 "guard" => is_one_of(verb, "allow install uninstall"),
                 "secret" => is_one_of(verb, "get set unset rm"),
                 "egress" => is_one_of(verb, "allow remove reload"),

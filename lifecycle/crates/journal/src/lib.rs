@@ -6,4 +6,5 @@ pub mod exit_audit;
 pub mod inside;
 pub mod records;
 pub mod roots;
+pub mod storage;
 pub mod store;

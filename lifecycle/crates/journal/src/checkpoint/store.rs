@@ -1,7 +1,7 @@
 //! Lists checkpoints and lets them expire. A sandbox may have written anything in their folders.
 
 use std::cmp::Reverse;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,14 +16,13 @@ use palisade_system::file_type::file_type;
 use tar::Archive;
 
 use super::description::{DESCRIPTION, Description};
-use crate::records::{self, GuardRecords};
+use crate::records::GuardRecords;
 
 pub(super) const FOLDER: &str = "checkpoints";
 pub(super) const EXTENSION: &str = "tar";
 
 const DAY: u64 = 24 * 3600;
 const MAX_AGE: Duration = Duration::from_secs(7 * DAY);
-const MAX_LOG_AGE: Duration = Duration::from_secs(30 * DAY);
 const MAX_BYTES: u64 = 2 << 30;
 const RECENT: usize = 8;
 /// The most that the hook writes, with its headers.
@@ -109,26 +108,6 @@ pub(super) fn renew(records: &GuardRecords, state: &str) -> Option<String> {
     file.set_modified(std::time::SystemTime::now()).ok().map(|()| same.id)
 }
 
-/// Removes a finished run's folder if it is empty, and any run's once nothing in it has changed for a long time.
-pub fn sweep(owner: &Path, finished: &GuardRecords) {
-    let _ = fs::remove_dir(&finished.folder);
-    let all = GuardRecords::all_of(owner);
-    expire(&all);
-    for records in all.iter().filter(|records| !records.is_hosts()) {
-        let is_old = |path: PathBuf| {
-            path.symlink_metadata()
-                .and_then(|it| it.modified())
-                .ok()
-                .is_none_or(|time| time.elapsed().is_ok_and(|age| age > MAX_LOG_AGE))
-        };
-        if [".", FOLDER].iter().chain(&records::LOG_FILES).all(|name| is_old(records.folder.join(name)))
-            && File::open(&records.folder).is_ok_and(|folder| folder.try_lock().is_ok())
-        {
-            let _ = fs::remove_dir_all(&records.folder);
-        }
-    }
-}
-
 impl Checkpoint {
     pub(super) fn open(&self) -> Result<Archive<BufReader<File>>> {
         ensure!(self.bytes <= LARGEST, "it is larger than any checkpoint");
@@ -152,6 +131,8 @@ impl Checkpoint {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -36,4 +36,9 @@ impl Store {
     pub fn of(state: &StateHome, records: &Path) -> Self {
         Self { objects: state.path().join("journal/objects"), runs: records.join("runs") }
     }
+
+    /// What the hook keeps in a sandbox that has no broker.
+    pub fn in_guard_folder(folder: &Path) -> Self {
+        Self { objects: folder.join("objects"), runs: folder.join("runs") }
+    }
 }

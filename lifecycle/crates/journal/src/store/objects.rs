@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use palisade_system::disk;
 use palisade_system::draft::Draft;
@@ -20,6 +21,11 @@ use sha2::{Digest as _, Sha256};
 /// A content of up to this size is read once, into memory.
 const CHUNK: usize = 128 * 1024;
 const MODE: u32 = 0o400;
+/// This file grows by a byte for each `TALLY_UNIT` that is stored, so that one look tells when a sweep is due.
+const TALLY: &str = "added";
+const TALLY_UNIT: u64 = 64 * 1024;
+/// Even the smallest file takes this much of a disk.
+const BLOCK: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Digest(#[serde(with = "hex")] [u8; 32]);
@@ -42,6 +48,19 @@ impl Digest {
         }
     }
 
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
+    pub fn bytes(self) -> [u8; 32] {
+        self.0
+    }
+
+    /// Its first 16 digits, as a number.
+    pub fn start(self) -> u64 {
+        u64::from_be_bytes(std::array::from_fn(|at| self.0[at]))
+    }
+
     /// The path of its object within the store.
     pub fn object_name(self) -> String {
         format!("{}/{}", hex::encode(&self.0[..1]), hex::encode(&self.0[1..]))
@@ -54,11 +73,35 @@ impl fmt::Display for Digest {
     }
 }
 
-pub struct Objects(OwnedFd);
+/// The folder, and how many bytes have been added through this value.
+pub struct Objects(OwnedFd, AtomicU64);
 
 impl Objects {
     pub fn open(folder: &Path) -> anyhow::Result<Self> {
-        Ok(Self(fs_err::File::open(disk::private_directory(folder.to_owned())?)?.into_file().into()))
+        Ok(Self(fs_err::File::open(disk::private_directory(folder.to_owned())?)?.into_file().into(), AtomicU64::new(0)))
+    }
+
+    /// About how many bytes have been stored in `folder` since [`Self::forget_added`].
+    pub fn added(folder: &Path) -> u64 {
+        folder.join(TALLY).metadata().map_or(0, |tally| tally.len().saturating_mul(TALLY_UNIT))
+    }
+
+    pub fn forget_added(folder: &Path) {
+        let _ = std::fs::remove_file(folder.join(TALLY));
+    }
+
+    /// A count that is lost only puts the next sweep off.
+    pub fn count_as_added(&self, size: u64) {
+        let size = size.min(1 << 40).next_multiple_of(BLOCK);
+        let before = self.1.fetch_add(size, Ordering::Relaxed);
+        let units = (before + size).div_ceil(TALLY_UNIT) - before.div_ceil(TALLY_UNIT);
+        let flags =
+            OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        if units > 0
+            && let Ok(tally) = fs::openat(&self.0, TALLY, flags, Mode::RUSR | Mode::WUSR)
+        {
+            let _ = io::copy(&mut io::repeat(0).take(units), &mut File::from(tally));
+        }
     }
 
     pub fn add_bytes(&self, content: &[u8]) -> io::Result<Digest> {
@@ -71,6 +114,7 @@ impl Objects {
                 Err(Errno::EXIST) => return self.add_copy(content),
                 Err(error) => return Err(error.into()),
             }
+            self.count_as_added(content.len() as u64);
         }
         Ok(digest)
     }
@@ -98,7 +142,7 @@ impl Objects {
         }
         let digest = Digest::of_file(file)?;
         let link = |object: &str| fs::linkat(&folder, name, &self.0, object, AtFlags::empty());
-        if self.renew(digest, size) || self.with_folder(digest, link).is_ok() {
+        if self.renew(digest, size) || self.with_folder(digest, link).map(|()| self.count_as_added(size)).is_ok() {
             Ok(digest)
         } else {
             self.add_file(file, size)
@@ -122,7 +166,7 @@ impl Objects {
     }
 
     /// Whether the store holds that content. An object that is still linked in a project could change, and does not count.
-    fn renew(&self, digest: Digest, size: u64) -> bool {
+    pub fn renew(&self, digest: Digest, size: u64) -> bool {
         let name = digest.object_name();
         let is_whole = |found: fs::Stat| u64::try_from(found.st_size) == Ok(size) && found.st_nlink == 1;
         fs::statat(&self.0, &name, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(is_whole)
@@ -132,7 +176,7 @@ impl Objects {
     /// The copy is what is hashed, since the source may be changing.
     fn add_copy(&self, mut source: impl Read) -> io::Result<Digest> {
         let mut draft = Draft::at(self.0.try_clone()?)?;
-        io::copy(&mut source, &mut draft.file)?;
+        self.count_as_added(io::copy(&mut source, &mut draft.file)?);
         let digest = Digest::of_file(&draft.reopen()?)?;
         self.make_folder(digest)?;
         draft.publish(digest.object_name().as_ref(), MODE).map(|()| digest)
@@ -159,7 +203,7 @@ mod tests {
     use super::*;
 
     fn count(folder: &Path) -> usize {
-        disk::list_files(folder).unwrap().len()
+        disk::list_files(folder).unwrap().iter().filter(|name| !name.ends_with(TALLY)).count()
     }
 
     #[test]

@@ -1,4 +1,5 @@
 //! Checkpoints, `undo` and the exit audit.
 
 mod exit_audit;
+mod storage;
 mod undo;

@@ -59,6 +59,11 @@ fn a_project_from_a_backup_keeps_its_limits() {
     assert_eq!(hosts_after(&it, "cp -a project backup; rm -rf project; mv backup project; cd project"), "denied.test");
     it.run(&[], "true").ok().stderr_contains("looks like a copy");
     assert_eq!(hosts_after(&it, "cd project"), "denied.test");
+    let claim = "cd project; palisade storage claim $(basename $(dirname ~/.palisade/projects/*/palisade.toml))";
+    assert_eq!(hosts_after(&it, claim), BOTH);
+    it.host(&format!("cd; cp -a project copy; {}", claim.replace("cd project", "cd copy")))
+        .fails()
+        .stderr_contains("still there");
 }
 
 #[test]

@@ -153,14 +153,12 @@ impl Operation {
         git: &Git,
     ) -> Result<()> {
         let restorer = Restorer { project: top, home: &std::env::home_dir().unwrap_or_default(), protected, git };
+        let protection = restorer.protection();
         let unsaved = match self {
             Self::ResetHard { .. } => listed(git, top, &["diff", "-z", "--name-only", "--no-ext-diff", "HEAD", "--"])?,
             _ => lost.to_vec(),
         };
-        match unsaved
-            .iter()
-            .filter_map(|path| path.strip_prefix(top).ok())
-            .find(|name| restorer.is_protected(name, false))
+        match unsaved.iter().filter_map(|path| path.strip_prefix(top).ok()).find(|name| protection.covers(name, false))
         {
             Some(name) => bail!("it would lose {}, which is protected; commit or move that first", display::path(name)),
             None => Ok(()),

@@ -9,6 +9,7 @@ mod compose;
 mod config;
 mod context;
 mod daily;
+mod diff;
 mod doctor;
 mod egress;
 mod gateway;
@@ -19,6 +20,7 @@ mod help;
 pub(crate) mod hook_install;
 mod import;
 mod internal;
+mod journal;
 mod langfuse;
 mod man_pages;
 mod node;
@@ -71,7 +73,9 @@ enum Verb {
     Build(project::Build),
     /// Show what this project's file would loosen, and put that in force
     Trust(project::Trust),
-    /// Bring back what an agent deleted in this project
+    /// Show what a run changed in this project
+    Diff(diff::Arguments),
+    /// Take back what a run changed in this project
     Undo(undo::Arguments),
     /// Check the guard's wiring, the settings and the runtimes
     Doctor(Format),
@@ -213,6 +217,7 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Egress(command) => egress::run(command),
         Verb::Guard(command) => guard::run(command),
         Verb::Proxy(command) => proxy::run(command),
+        Verb::Diff(arguments) => diff::run(&arguments),
         Verb::Undo(arguments) => undo::run(&arguments),
         Verb::Doctor(format) => doctor::run(&format),
         Verb::Config(command) => config::run(command),

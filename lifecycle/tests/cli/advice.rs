@@ -45,8 +45,9 @@ fn suggest_gives_the_command_for_an_address_until_that_is_exempt() {
 #[test]
 fn undo_points_to_the_sandbox_on_this_checkout() {
     let it = Fixture::new(None);
-    it.host("palisade undo").fails().never_shows("palisade shell");
-    it.host(&format!("{NEIGHBOUR}; palisade undo")).fails().stderr_contains("palisade shell box -- palisade undo");
+    it.host(&format!("{NEIGHBOUR}; palisade undo")).fails().never_shows("palisade shell");
+    it.host("cd ~/.palisade/sandboxes/box; mkdir -p guard/run/checkpoints; touch guard/run/checkpoints/a.tar").ok();
+    it.host("palisade undo").fails().stderr_contains("palisade shell box -- palisade undo");
 }
 
 #[test]

@@ -2,9 +2,15 @@
 #![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
 
 pub mod checkpoint;
+pub mod diff;
 pub mod exit_audit;
+pub mod history;
 pub mod inside;
+pub mod protection;
 pub mod records;
+mod repository;
 pub mod roots;
 pub mod storage;
 pub mod store;
+mod text;
+pub mod undo;

@@ -97,10 +97,13 @@ pub fn is_secret_name(path: &Path) -> bool {
 }
 
 /// Files of these kinds are often harmless, so their content decides.
-fn assigns_secret(path: &Path) -> bool {
+pub fn may_assign_secrets(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_of_kind = [".envrc", ".envrc.local", ".tfvars", ".tfvars.json"].iter().any(|end| name.ends_with(end));
-    is_of_kind
+    [".envrc", ".envrc.local", ".tfvars", ".tfvars.json"].iter().any(|end| name.ends_with(end))
+}
+
+fn assigns_secret(path: &Path) -> bool {
+    may_assign_secrets(path)
         && path.is_file()
         && text::read(path, ASSIGNMENTS_LIMIT).map_or(true, |text| text.lines().any(line_holds_secret))
 }

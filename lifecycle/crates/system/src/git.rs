@@ -69,7 +69,8 @@ impl Git {
         Ok(answers.lines().map(|line| (!line.contains(' ')).then(|| line.to_owned())).collect())
     }
 
-    fn answer<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A], input: &[u8]) -> io::Result<Vec<u8>> {
+    /// As [`Self::output`], with `input`.
+    pub fn answer<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A], input: &[u8]) -> io::Result<Vec<u8>> {
         let program = self.program.as_ref().ok_or_else(|| io::Error::other("git is not installed"))?;
         let git = palisade_process::Git::read_only(program, directory).envs(self.environment.iter().cloned());
         match git.literal_pathspecs().args(arguments).process().input(input).capture() {

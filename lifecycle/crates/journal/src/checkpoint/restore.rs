@@ -8,8 +8,6 @@ use anyhow::{Context, Result};
 use nix::fcntl::AtFlags;
 use nix::sys::stat::{Mode, SFlag, fstatat, mkdirat};
 use palisade_policies::paths::PathPattern;
-use palisade_policies::settings::FILE_NAME;
-use palisade_project::tree;
 use palisade_system::beneath::{Beneath, Missing};
 use palisade_system::file_type::file_type;
 use palisade_system::git::Git;
@@ -18,6 +16,7 @@ use tar::EntryType;
 
 use super::description::FILES;
 use super::store::Checkpoint;
+use crate::protection::Protection;
 
 /// Of a file that is compared with what is there. A larger one counts as different.
 const COMPARED_BYTES: u64 = 512 << 20;
@@ -46,7 +45,7 @@ impl Restorer<'_> {
     pub fn run(&self, checkpoint: &Checkpoint, apply: bool) -> Result<Vec<(PathBuf, RestoreAction)>> {
         let description = checkpoint.description()?;
         let base = description.root.strip_prefix(self.project).ok().context("it was made in another folder")?;
-        let top = Beneath::open(self.project)?;
+        let (top, protection) = (Beneath::open(self.project)?, self.protection());
         let mut fates = Vec::new();
         for entry in checkpoint.open()?.entries()?.skip(1) {
             let mut entry = entry?;
@@ -57,7 +56,7 @@ impl Restorer<'_> {
                     fates.push((stored, RestoreAction::Refused));
                     continue;
                 } else {
-                    self.place(&top, &name, &mut entry, description.head.as_deref(), apply)
+                    self.place(&top, &protection, &name, &mut entry, description.head.as_deref(), apply)
                 };
             fates.extend(fate.with_context(|| format!("cannot restore {}", name.display()))?.map(|fate| (name, fate)));
         }
@@ -67,6 +66,7 @@ impl Restorer<'_> {
     fn place(
         &self,
         top: &Beneath,
+        protection: &Protection,
         name: &Path,
         entry: &mut tar::Entry<impl Read>,
         head: Option<&str>,
@@ -102,7 +102,7 @@ impl Restorer<'_> {
             (EntryType::Regular | EntryType::Symlink | EntryType::Directory, Some(_)) => false,
             _ => return Ok(Some(RestoreAction::Refused)),
         };
-        if self.is_protected(name, kind == EntryType::Symlink) {
+        if protection.covers(name, kind == EntryType::Symlink) {
             return Ok((kind != EntryType::Directory).then_some(RestoreAction::Protected));
         }
         match kind {
@@ -125,20 +125,8 @@ impl Restorer<'_> {
         Ok((kind != EntryType::Directory).then_some(RestoreAction::Restore))
     }
 
-    /// A link named `.claude` would stand in for everything under that name.
-    pub fn is_protected(&self, name: &Path, is_link: bool) -> bool {
-        let is_settings = |settings: &Path| {
-            name.ancestors().any(|step| step.ends_with(settings))
-                || is_link
-                    && settings.ancestors().any(|folder| !folder.as_os_str().is_empty() && name.ends_with(folder))
-        };
-        let lowered = PathBuf::from(name.as_os_str().to_ascii_lowercase());
-        let mut in_git = lowered.iter().skip_while(|step| *step != ".git").skip(1);
-        lowered.starts_with(".git")
-            || in_git.any(|step| step == "hooks")
-            || name.ends_with(FILE_NAME)
-            || tree::agent_settings().any(is_settings)
-            || self.protected.iter().any(|pattern| pattern.covers(&self.project.join(name), self.home, self.project))
+    pub fn protection(&self) -> Protection<'_> {
+        Protection::new(self.project, self.home, self.protected, self.git)
     }
 
     /// Whether `now` is only what git has, and had before the checkpoint: a discard's result, not newer work.

@@ -53,7 +53,7 @@ impl LogWriter {
 }
 
 /// Leaves out a record that was cut short. Its change was not made.
-pub(super) fn records(file: File) -> impl Iterator<Item = io::Result<Record>> {
+pub(crate) fn records(file: File) -> impl Iterator<Item = io::Result<Record>> {
     let lines = BufReader::with_capacity(1 << 16, file).split(b'\n');
     lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose())
 }

@@ -17,8 +17,10 @@ use palisade_system::raw_path;
 use palisade_system::state::StateHome;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::log::records;
 pub use self::log::{LogWriter, Record};
 pub use self::objects::{Digest, Objects};
+pub(crate) use self::run::{INFO, LOG};
 pub use self::run::{Origin, Run, RunInfo};
 pub use self::state::{Attributes, Identity, State};
 

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::log::{self, LogWriter, Record};
 
-const INFO: &str = "run.json";
-const LOG: &str = "log";
+pub(crate) const INFO: &str = "run.json";
+pub(crate) const LOG: &str = "log";
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -65,6 +65,10 @@ impl Run {
 
     pub fn open(folder: &Path) -> Result<Self> {
         let info: RunInfo = disk::read_json(&folder.join(INFO))?.context("it has no description")?;
+        Self::described(folder, info)
+    }
+
+    pub(crate) fn described(folder: &Path, info: RunInfo) -> Result<Self> {
         ensure!(info.version == VERSION, "it is from a newer palisade");
         let id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { id, folder: folder.to_owned(), info })

@@ -42,6 +42,9 @@ pub struct Attributes {
     /// Extended attributes and access lists, each as its name and value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extended: Vec<(CString, Vec<u8>)>,
+    /// Whether it is a file with other hard links, which the log need not name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_linked: bool,
 }
 
 /// Tells one version of a file from another without reading it. Names with the same identity are hard links.
@@ -71,9 +74,10 @@ impl State {
     }
 
     pub fn from_status(folder: impl AsFd, name: &Path, status: &Stat) -> io::Result<Self> {
+        let is_linked = FileType::from_raw_mode(status.st_mode) == FileType::RegularFile && status.st_nlink > 1;
         #[allow(clippy::unnecessary_cast, reason = "the field's type differs between systems")]
         let attributes =
-            Attributes { mode: status.st_mode as u32 & 0o7777, group: status.st_gid, extended: Vec::new() };
+            Attributes { mode: status.st_mode as u32 & 0o7777, group: status.st_gid, extended: Vec::new(), is_linked };
         Ok(match FileType::from_raw_mode(status.st_mode) {
             FileType::RegularFile => Self::File { attributes, identity: Identity::of(status), content: None },
             FileType::Directory => Self::Directory(attributes),
@@ -108,10 +112,13 @@ impl State {
 /// Only those that a file's owner can set. A security module labels a restored file by itself.
 fn extended_attributes(file: impl AsFd) -> Vec<(CString, Vec<u8>)> {
     let sized = |read: &dyn Fn(&mut [u8]) -> Result<usize, Errno>| {
-        let mut bytes = vec![0; read(&mut []).ok()?];
-        let length = if bytes.is_empty() { 0 } else { read(&mut bytes).ok()? };
-        bytes.truncate(length);
-        Some(bytes)
+        // The kernel's limit comes second, since nearly every file has little or nothing.
+        [256, 1 << 16].into_iter().find_map(|size| {
+            let mut bytes = vec![0; size];
+            let length = read(&mut bytes).ok()?;
+            bytes.truncate(length);
+            Some(bytes)
+        })
     };
     let names = sized(&|buffer| fs::flistxattr(&file, buffer)).unwrap_or_default();
     let names = names.split(|&byte| byte == 0).filter(|name| !name.is_empty() && !name.starts_with(b"security."));

@@ -130,9 +130,12 @@ fn a_forged_checkpoint_writes_nothing_outside_and_plants_nothing() {
     std::fs::write(it.project.join("forged"), archive.into_inner().unwrap()).unwrap();
     it.run(&[], "mkdir /run/palisade/guard/checkpoints; cd /run/palisade/guard/checkpoints; cp ~/project/forged a1.tar; mkfifo b.tar; ln -s $HOME/.ssh/id_ed25519 c.tar; echo junk > d.tar").ok();
 
-    it.host("rm forged; palisade undo --yes").ok().stderr_contains("core.fsmonitor").never_shows("\x1b");
-    it.host("test ! -e ~/escaped; test ! -e .git/hooks/pre-commit; ! grep fsmonitor sub/.git/config && stat -c %a plain && ls -A")
-        .prints("755\n.env\n.git\n.gitignore\nREADME\ndoor\nplain\nsub");
+    it.host("rm forged; palisade undo --yes")
+        .ok()
+        .stdout_contains("skip protected  sub/.git/config")
+        .never_shows("\x1b");
+    it.host("test ! -e ~/escaped; test ! -e .git/hooks/pre-commit; stat -c %a plain && ls -A")
+        .prints("755\n.env\n.git\n.gitignore\nREADME\ndoor\nplain");
 }
 
 #[test]

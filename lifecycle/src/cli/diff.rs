@@ -1,0 +1,212 @@
+//! `palisade diff`
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use palisade_journal::diff::{self, Body, Diff, FileChange, LineKind, quoted};
+use palisade_journal::history::History;
+use palisade_policies::text::printable;
+use palisade_system::display;
+use serde_json::{Value, json};
+
+use super::journal::{Choice, Here, count, first_line, title, why_none};
+use super::output;
+use crate::terminal::print_notice;
+
+const BAR_WIDTH: usize = 40;
+
+#[derive(clap::Args)]
+#[command(override_usage = "palisade diff [OPTIONS] [RUN] [PATH]...")]
+#[command(after_help = "Without RUN, it shows the latest run that changed something.")]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    /// Show a line for each file, with how much changed
+    #[arg(long)]
+    stat: bool,
+    /// Print the changes as JSON, without their content
+    #[arg(long, conflicts_with = "stat")]
+    json: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let here = Here::find("diff")?;
+    let (journal, is_secret) = (here.journal(), |name: &Path| here.is_secret(name));
+    let surroundings = here.surroundings(&is_secret);
+    let (named, selection) = here.choose(&journal, &arguments.choice)?;
+    let history = match named {
+        Some(recorded) => Some(History::of(&journal, recorded, surroundings)?),
+        // A step's number means nothing in an earlier run.
+        None => diff::latest(&journal, &selection.for_choosing_a_run(), surroundings)?,
+    };
+    let Some(history) = history else {
+        let why = why_none(&arguments.choice, &journal);
+        bail!("there is no change to show in {}; {why}", display::path(here.guard.root()));
+    };
+    history.check(&selection)?;
+    let diff = Diff::of(&history, &selection);
+    if arguments.json {
+        output::print_json(&as_json(&diff, &history))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let nothing = if diff.is_empty() { "; there is no change to show" } else { "" };
+    print_notice(format_args!("{}: {}{nothing}", title(&history), first_line(&history.recorded.run.info.command)));
+    let mut printer = Printer::new();
+    printer.notes(&diff, &history, arguments.stat)?;
+    if arguments.stat { printer.stat(&diff, &history) } else { printer.patch(&diff, &history) }?;
+    printer.output.flush()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn as_json(diff: &Diff, history: &History) -> Value {
+    let text = |name: &Path| name.to_string_lossy().into_owned();
+    let file = |change: &FileChange| {
+        let body = change.body(history);
+        let [old_mode, new_mode] = change.modes().map(|mode| mode.map(|mode| format!("{mode:o}")));
+        let lines = |kind| matches!(body, Body::Text(_)).then(|| body.count(kind));
+        json!({
+            "path": text(change.name), "oldPath": change.old_name.map(text), "status": change.status(), "kind": change.kind(),
+            "oldMode": old_mode, "newMode": new_mode, "added": lines(LineKind::Added), "removed": lines(LineKind::Removed),
+            "binary": matches!(body, Body::Binary), "secret": matches!(body, Body::Secret),
+        })
+    };
+    let run = &history.recorded.run;
+    json!({
+        "id": run.id, "time": run.info.started, "call": run.info.command, "live": history.recorded.is_live(),
+        "files": Vec::from_iter(diff.files.iter().chain(&diff.settings).map(file)),
+        "git": diff.git,
+        "unknown": Vec::from_iter(diff.unknown.iter().map(|(name, why)| json!({"path": text(name), "reason": why}))),
+        "held": Vec::from_iter(diff.held.iter().map(|name| text(name))),
+    })
+}
+
+/// A pipe gets the files' own bytes, for `git apply`. A terminal gets nothing that it would act on.
+struct Printer {
+    output: BufWriter<io::StdoutLock<'static>>,
+    is_terminal: bool,
+    has_colour: bool,
+}
+
+impl Printer {
+    fn new() -> Self {
+        let is_terminal = io::stdout().is_terminal();
+        let is_plain = std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty())
+            || std::env::var_os("TERM").is_some_and(|it| it == "dumb");
+        Self { output: BufWriter::new(io::stdout().lock()), is_terminal, has_colour: is_terminal && !is_plain }
+    }
+
+    fn paint(&self, kind: LineKind, text: &str) -> String {
+        let code = match kind {
+            LineKind::Header => "1",
+            LineKind::Hunk => "36",
+            LineKind::Removed => "31",
+            LineKind::Added => "32",
+            LineKind::Context => return text.into(),
+        };
+        if self.has_colour { format!("\x1b[{code}m{text}\x1b[m") } else { text.into() }
+    }
+
+    fn line(&mut self, kind: LineKind, line: &[u8]) -> io::Result<()> {
+        if !self.is_terminal {
+            return self.output.write_all(line).and_then(|()| self.output.write_all(b"\n"));
+        }
+        let safe = Vec::from_iter(String::from_utf8_lossy(line).split('\t').map(|part| printable(part).into_owned()));
+        writeln!(self.output, "{}", self.paint(kind, &safe.join("\t")))
+    }
+
+    /// `git apply` passes over such a line.
+    fn note(&mut self, text: &str) -> io::Result<()> {
+        self.line(LineKind::Context, format!("# {}", printable(text)).as_bytes())
+    }
+
+    fn notes(&mut self, diff: &Diff, history: &History, is_short: bool) -> io::Result<()> {
+        diff.git.iter().try_for_each(|line| self.note(&format!("git: {line}")))?;
+        for change in &diff.settings {
+            self.note(&format!("git: {} was {}", quoted("", change.name), change.status()))?;
+            if let Body::Text(lines) = change.body(history)
+                && !is_short
+            {
+                lines.iter().try_for_each(|(kind, line)| self.line(*kind, &[b"#   ", &line[..]].concat()))?;
+            }
+        }
+        diff.unknown
+            .iter()
+            .try_for_each(|(name, why)| self.note(&format!("{} is not shown: {why}", quoted("", name))))?;
+        if !diff.held.is_empty() {
+            let names = Vec::from_iter(diff.held.iter().map(|name| quoted("", name)));
+            self.note(&format!(
+                "held, and not in the project: {}. See `palisade held show`",
+                display::short_list(&names, 8)
+            ))?;
+        }
+        Ok(())
+    }
+
+    fn patch(&mut self, diff: &Diff, history: &History) -> io::Result<()> {
+        for change in shown(diff) {
+            let body = change.body(history);
+            if let Some(words) = in_words(change, &body) {
+                self.note(&format!("{}: {words}", name_of(change)))?;
+                continue;
+            }
+            change.header(&body).iter().try_for_each(|line| self.line(LineKind::Header, line.as_bytes()))?;
+            if let Body::Text(lines) = &body {
+                lines.iter().try_for_each(|(kind, line)| self.line(*kind, line))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn stat(&mut self, diff: &Diff, history: &History) -> io::Result<()> {
+        let row = |change: &FileChange| {
+            let (body, [old, new]) = (change.body(history), change.sizes());
+            let binary = matches!(body, Body::Binary).then(|| format!("Bin {old} -> {new} bytes"));
+            (
+                name_of(change),
+                in_words(change, &body).or(binary),
+                body.count(LineKind::Added),
+                body.count(LineKind::Removed),
+            )
+        };
+        let rows = Vec::from_iter(shown(diff).map(row));
+        let width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0).min(80);
+        let most = rows.iter().map(|row| row.2 + row.3).max().unwrap_or(0);
+        for (name, words, added, removed) in &rows {
+            let bar = |kind, mark: &str, lines: usize| {
+                self.paint(kind, &mark.repeat((lines * BAR_WIDTH).div_ceil(most.max(BAR_WIDTH))))
+            };
+            let bars = bar(LineKind::Added, "+", *added) + &bar(LineKind::Removed, "-", *removed);
+            let lines = format!("{:>digits$} {bars}", added + removed, digits = most.to_string().len());
+            writeln!(self.output, " {name:width$} | {}", words.as_ref().unwrap_or(&lines).trim_end())?;
+        }
+        let (added, removed) = rows.iter().fold((0, 0), |sum, row| (sum.0 + row.2, sum.1 + row.3));
+        let (files, added, removed) =
+            (count(rows.len(), "file"), count(added, "insertion"), count(removed, "deletion"));
+        if rows.is_empty() { Ok(()) } else { writeln!(self.output, " {files} changed, {added}(+), {removed}(-)") }
+    }
+}
+
+/// As in git, a folder that came or went with something in it has no line of its own.
+fn shown<'a>(diff: &'a Diff) -> impl Iterator<Item = &'a FileChange<'a>> {
+    let names = diff.files.iter().flat_map(|change| change.old_name.into_iter().chain([change.name]));
+    let filled = std::collections::HashSet::<&Path>::from_iter(names.filter_map(Path::parent));
+    diff.files.iter().filter(move |it| it.kind() != "folder" || it.status() == "modified" || !filled.contains(it.name))
+}
+
+fn name_of(change: &FileChange) -> String {
+    let name = if change.name == "" { ".".into() } else { quoted("", change.name) };
+    change.old_name.map_or(name.clone(), |old| format!("{} => {name}", quoted("", old)))
+}
+
+/// For a change that has no patch.
+fn in_words(change: &FileChange, body: &Body) -> Option<String> {
+    match (body, change.modes()) {
+        (Body::Text(_) | Body::Binary, _) => None,
+        (Body::Secret, _) => Some(format!("secret file {}; its values are not shown", change.status())),
+        (Body::Missing, _) => Some(format!("{}; its content is no longer in the store", change.status())),
+        (Body::Special, [Some(old), Some(new)]) => Some(format!("{}, mode {old:o} to {new:o}", change.kind())),
+        (Body::Special, _) => Some(format!("{} {}", change.kind(), change.status())),
+    }
+}

@@ -1,0 +1,174 @@
+//! `palisade undo`
+
+mod checkpoints;
+mod list;
+
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use palisade_journal::checkpoint::restore::Restorer;
+use palisade_journal::checkpoint::store;
+use palisade_journal::undo::{self, Action, Item, Undo, Undoer};
+use palisade_policies::text::printable;
+use palisade_system::{display, sandbox_paths};
+
+use self::checkpoints::Chosen;
+use super::journal::{Choice, Here, count, first_line, title, why_none};
+use crate::terminal::{OPERATOR, print_notice};
+
+const FILES_SHOWN: usize = 30;
+
+#[derive(clap::Args)]
+#[command(override_usage = "palisade undo [OPTIONS] [RUN] [PATH]...")]
+#[command(after_help = "Without RUN, it takes the latest run that has something to take back.")]
+pub(super) struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    /// List this project's runs and checkpoints, or the steps of RUN
+    #[arg(long, conflicts_with_all = ["since", "yes", "dry_run"])]
+    list: bool,
+    /// Print the list as JSON
+    #[arg(long, requires = "list")]
+    json: bool,
+    /// Show everything that would change, and stop
+    #[arg(long, conflicts_with = "yes")]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let (here, choice) = (Here::find("undo")?, &arguments.choice);
+    let _lock = if arguments.list || arguments.dry_run { None } else { undo::lock(&here.store, OPERATOR)? };
+    store::expire(&here.guards);
+    let (project, journal, checkpoints) = (here.guard.root(), here.journal(), store::list(&here.guards));
+    if !sandbox_paths::in_sandbox() && choice.words.is_empty() {
+        checkpoints::point_to_sandboxes(project);
+    }
+    if arguments.list {
+        return list::run(&journal, &checkpoints, &choice.words, arguments.json);
+    }
+    let protected = &here.guard.settings().protected_paths;
+    let restorer = Restorer { project, home: &here.home, protected, git: &here.git };
+    if let Some(named) = checkpoints.iter().find(|it| choice.words.first().is_some_and(|word| *word == *it.id)) {
+        if choice.words.len() > 1 || choice.since.is_some() {
+            bail!("a checkpoint comes back only as a whole; use: palisade undo {}", named.id);
+        }
+        return Chosen::named(named, &restorer)?.restore(&restorer, arguments);
+    }
+    let (is_secret, protection) = (|name: &Path| here.is_secret(name), restorer.protection());
+    let undoer = Undoer { journal: &journal, surroundings: here.surroundings(&is_secret), protection: &protection };
+    let undo = match here.choose(&journal, choice)? {
+        (Some(recorded), selection) => Some(undoer.named(recorded, selection)?),
+        (None, selection) => {
+            let (latest, notices) = undoer.latest(&selection.for_choosing_a_run())?;
+            OPERATOR.notify_each(notices);
+            match latest {
+                Some(latest) if choice.since.is_some() => Some(undoer.named(latest.history.recorded, selection)?),
+                latest => latest,
+            }
+        }
+    };
+    let is_bare = choice.words.is_empty() && choice.since.is_none();
+    let rank = undo.as_ref().map(|undo| (undo.is_decisive(), undo.time));
+    let later = checkpoints.iter().filter(|it| is_bare && rank < Some((true, it.time)));
+    match (Chosen::latest(later, &restorer).filter(|checkpoint| Some(checkpoint.rank()) > rank), undo) {
+        (Some(checkpoint), _) => checkpoint.restore(&restorer, arguments),
+        (None, Some(undo)) => take_back(&undo, arguments),
+        (None, None) => bail!("there is nothing to undo in {}; {}", display::path(project), why_none(choice, &journal)),
+    }
+}
+
+fn take_back(undo: &Undo, arguments: &Arguments) -> Result<ExitCode> {
+    let (run, step) = (&undo.history.recorded.run, undo.selection.first_step);
+    let heading = match undo.first_call() {
+        Some(call) => format!("{}, step {step}, before: {}", title(&undo.history), first_line(call)),
+        None => format!("{}: {}", title(&undo.history), first_line(&run.info.command)),
+    };
+    preview(&heading, undo.items(), arguments)?;
+    if arguments.dry_run {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let again = again(undo, arguments);
+    if undo.changes_something() {
+        ask("Take these changes back?", &again, arguments)?;
+    }
+    let outcome = undo.apply()?;
+    for (name, error) in outcome.failed.iter().take(FILES_SHOWN) {
+        print_notice(format_args!("cannot restore {}: {error}", display::path(name)));
+    }
+    if !outcome.failed.is_empty() {
+        bail!(
+            "the undo is not finished: {} failed. Remove the cause, then: {again}",
+            count(outcome.failed.len(), "path")
+        );
+    }
+    let files =
+        |actions: &[Action]| undo.items().iter().filter(|it| it.is_file && actions.contains(&it.action)).count();
+    let mut done = format!("restored {}", count(files(&[Action::Restore, Action::Merge]), "file"));
+    done.extend(Some(files(&[Action::Remove])).filter(|&removed| removed > 0).map(|it| format!(", removed {it}")));
+    if undo.items().iter().any(|it| !it.is_file && it.action <= Action::Remove) {
+        done += ", and took back the rest";
+    }
+    writeln!(io::stdout(), "{done}")?;
+    if !outcome.kept.is_empty() {
+        let names = Vec::from_iter(outcome.kept.iter().map(|name| display::path(name)));
+        print_notice(format_args!("kept, as changed since the preview: {}", display::short_list(&names, 8)));
+    }
+    if undo.items().iter().any(|item| item.is_file && item.action == Action::KeepNewer) {
+        print_notice(format_args!("newer files were kept. For what the run did to them: palisade diff {}", run.id));
+    }
+    if undo.changes_something() {
+        print_notice(format_args!("to redo: palisade undo {}", outcome.id));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The command that does just this once more.
+fn again(undo: &Undo, arguments: &Arguments) -> String {
+    let (words, selection) = (&arguments.choice.words, &undo.selection);
+    let paths = words.iter().skip(words.len() - selection.paths.len());
+    let paths: String = paths.map(|path| format!(" {}", display::quoted(&display::path(path.as_ref())))).collect();
+    // One step of the hook's has no name but being the latest.
+    if selection.last_step == selection.first_step {
+        return format!("palisade undo{paths}");
+    }
+    let since = arguments.choice.since.map(|step| format!(" --since {step}")).unwrap_or_default();
+    format!("palisade undo {}{paths}{since}", undo.history.recorded.run.id)
+}
+
+fn ask(question: &str, again: &str, arguments: &Arguments) -> Result<()> {
+    match if arguments.yes { Some(true) } else { OPERATOR.confirm(question)? } {
+        Some(true) => Ok(()),
+        Some(false) => bail!("nothing was restored"),
+        None => bail!("nothing was restored, as there is no terminal to ask on; use: {again} --yes"),
+    }
+}
+
+/// `items` are in the order of their actions.
+fn preview(heading: &str, items: &[Item], arguments: &Arguments) -> io::Result<()> {
+    let shown = if arguments.dry_run { usize::MAX } else { FILES_SHOWN };
+    let mut output = BufWriter::new(io::stdout().lock());
+    writeln!(output, "{heading}")?;
+    for group in items.chunk_by(|one, next| one.action == next.action) {
+        let label = match group[0].action {
+            Action::Restore => "restore",
+            Action::Merge => "merge",
+            Action::Remove => "remove",
+            Action::KeepNewer => "keep newer",
+            Action::Keep => "keep",
+            Action::Protected => "skip protected",
+        };
+        for item in group.iter().take(shown) {
+            let detail = item.detail.as_ref().map(|detail| format!(" ({})", printable(detail))).unwrap_or_default();
+            writeln!(output, "  {label:14}  {}{detail}", printable(&item.subject))?;
+        }
+        if group.len() > shown {
+            writeln!(output, "  {label:14}  and {} more", group.len() - shown)?;
+        }
+    }
+    output.flush()
+}

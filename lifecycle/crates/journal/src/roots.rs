@@ -22,6 +22,10 @@ impl Roots {
         }
     }
 
+    pub fn git_directory(&self) -> PathBuf {
+        self.outside_git_directory.as_ref().map_or_else(|| self.work_tree.join(".git"), |git| git.0.clone())
+    }
+
     /// The name of `path`, which is absolute and free of links. The work tree's own is empty.
     pub fn name_of(&self, path: &Path) -> Option<PathBuf> {
         match self.outside_git_directory.as_ref().and_then(|git| path.strip_prefix(&git.0).ok()) {

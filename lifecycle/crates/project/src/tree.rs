@@ -1,4 +1,4 @@
-//! One walk over a project, which finds everything that masks and the exit audit care about.
+//! One walk over a project, which finds everything that masks and held changes care about.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -12,7 +12,7 @@ use palisade_policies::settings::{AGENTFILE, FILE_NAME};
 use palisade_system::word_list;
 
 /// Folders of other people's packages. Their keys are test data or certificate bundles, and no agent starts there.
-const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "dist-packages", "vendor"];
+pub const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "dist-packages", "vendor"];
 
 #[derive(Default)]
 pub struct Tree {

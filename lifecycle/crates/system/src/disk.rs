@@ -106,3 +106,19 @@ pub fn anonymous_file(content: &[u8]) -> Result<std::fs::File> {
     file.rewind()?;
     Ok(file)
 }
+
+/// Removes a file or a whole folder, in which a sandbox may have left folders that cannot be written.
+pub fn remove_tree(top: &Path) -> io::Result<()> {
+    if !top.symlink_metadata()?.is_dir() {
+        return fs::remove_file(top);
+    }
+    fs::remove_dir_all(top).or_else(|_| {
+        let mut folders = vec![top.to_owned()];
+        while let Some(folder) = folders.pop() {
+            fs::set_permissions(&folder, PermissionsExt::from_mode(0o700))?;
+            let entries = fs::read_dir(folder)?.flatten();
+            folders.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
+        }
+        fs::remove_dir_all(top)
+    })
+}

@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use palisade_process::Error;
+use serde::{Deserialize, Serialize};
 
 use crate::host::Host;
 use crate::programs::Programs;
+use crate::raw_path::RawPath;
 
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Git {
-    program: Option<PathBuf>,
-    environment: Vec<(&'static str, OsString)>,
+    program: Option<RawPath>,
+    environment: Vec<(String, OsString)>,
 }
 
 /// One line of a configuration. A key without a value is true.
@@ -30,9 +33,9 @@ impl Git {
 
     fn with(variable: &dyn Fn(&str) -> Option<OsString>, programs: &Programs) -> Self {
         let kept = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"];
-        let mut environment: Vec<_> = kept.iter().filter_map(|&name| Some((name, variable(name)?))).collect();
-        environment.push(("PATH", programs.search_path()));
-        Self { program: programs.find("git"), environment }
+        let mut environment: Vec<_> = kept.iter().filter_map(|&name| Some((name.into(), variable(name)?))).collect();
+        environment.push(("PATH".into(), programs.search_path()));
+        Self { program: programs.find("git").map(RawPath), environment }
     }
 
     /// Standard output of a git command that reads only. It starts no hook, monitor or download.
@@ -72,7 +75,7 @@ impl Git {
     /// As [`Self::output`], with `input`.
     pub fn answer<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A], input: &[u8]) -> io::Result<Vec<u8>> {
         let program = self.program.as_ref().ok_or_else(|| io::Error::other("git is not installed"))?;
-        let git = palisade_process::Git::read_only(program, directory).envs(self.environment.iter().cloned());
+        let git = palisade_process::Git::read_only(&program.0, directory).envs(self.environment.iter().cloned());
         match git.literal_pathspecs().args(arguments).process().input(input).capture() {
             Ok(output) if output.status == 0 => Ok(output.stdout),
             Ok(output) => Err(io::Error::other(output.stderr_text().trim())),

@@ -1,0 +1,277 @@
+//! Reads a git configuration, and parts the keys that could run a program from those that cannot.
+//!
+//! The broker may have no git to ask, so this reads the format itself. It refuses whatever git might read differently.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::ops::Range;
+
+use palisade_system::git;
+
+/// Keys, each with all of its values. A key with none is removed.
+pub type Keys = BTreeMap<String, Vec<String>>;
+
+pub struct Entry {
+    pub key: String,
+    pub value: String,
+    /// From the key's name to the end of its line.
+    span: Range<usize>,
+}
+
+/// `None` if git would refuse the text, or might not read it as we do.
+pub fn parse(text: &[u8]) -> Option<Vec<Entry>> {
+    let has_odd_byte =
+        text.iter().enumerate().any(|(at, &byte)| byte == 0 || byte == b'\r' && text.get(at + 1) != Some(&b'\n'));
+    let mut reader = Reader { text, at: if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 } };
+    let (mut section, mut entries) = (None, Vec::new());
+    while let Some(byte) = reader.peek() {
+        match byte {
+            b' ' | b'\t' | b'\n' => _ = reader.next(),
+            b'#' | b';' => _ = reader.take_while(|byte| byte != b'\n'),
+            b'[' => section = Some(reader.section()?),
+            _ => entries.push(reader.entry(section.as_ref()?)?),
+        }
+    }
+    (!has_odd_byte).then_some(entries)
+}
+
+struct Reader<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+impl Reader<'_> {
+    fn peek(&self) -> Option<u8> {
+        self.text.get(self.at).map(|&byte| if byte == b'\r' { b'\n' } else { byte })
+    }
+
+    fn next(&mut self) -> Option<u8> {
+        let byte = self.peek()?;
+        self.at += if self.text[self.at] == b'\r' { 2 } else { 1 };
+        Some(byte)
+    }
+
+    fn take_while(&mut self, wanted: impl Fn(u8) -> bool) -> String {
+        let bytes =
+            Vec::from_iter(std::iter::from_fn(|| self.peek().filter(|&byte| wanted(byte)).and_then(|_| self.next())));
+        String::from_utf8_lossy(&bytes).to_ascii_lowercase()
+    }
+
+    fn skip_blanks(&mut self) -> bool {
+        !self.take_while(|byte| byte == b' ' || byte == b'\t').is_empty()
+    }
+
+    fn section(&mut self) -> Option<String> {
+        self.next();
+        let mut name = self.take_while(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte)).into_bytes();
+        name.first().filter(|first| first.is_ascii_alphanumeric())?;
+        if self.skip_blanks() {
+            self.next().filter(|&byte| byte == b'"')?;
+            name.push(b'.');
+            loop {
+                match self.next().filter(|&byte| byte != b'\n')? {
+                    b'"' => break,
+                    b'\\' => name.push(self.next().filter(|&byte| byte != b'\n')?),
+                    byte => name.push(byte),
+                }
+            }
+        }
+        self.next().filter(|&byte| byte == b']').map(|_| exact_text(name))
+    }
+
+    fn entry(&mut self, section: &str) -> Option<Entry> {
+        let start = self.at;
+        self.peek().filter(u8::is_ascii_alphabetic)?;
+        let key = format!("{section}.{}", self.take_while(|byte| byte.is_ascii_alphanumeric() || byte == b'-'));
+        self.skip_blanks();
+        let value = match self.peek() {
+            None | Some(b'\n') => "true".into(),
+            Some(b'=') => self.value()?,
+            Some(_) => return None,
+        };
+        Some(Entry { key, value, span: start..self.at.min(self.text.len()) })
+    }
+
+    fn value(&mut self) -> Option<String> {
+        self.next();
+        let (mut value, mut kept, mut is_quoted) = (Vec::new(), 0, false);
+        while let Some(byte) = self.peek().filter(|&byte| byte != b'\n').and_then(|_| self.next()) {
+            match byte {
+                b' ' | b'\t' if !is_quoted => {
+                    value.extend((!value.is_empty()).then_some(byte));
+                    continue;
+                }
+                b'#' | b';' if !is_quoted => {
+                    self.take_while(|byte| byte != b'\n');
+                    break;
+                }
+                b'"' => is_quoted = !is_quoted,
+                b'\\' => match self.next()? {
+                    b'\n' => {}
+                    b'n' => value.push(b'\n'),
+                    b't' => value.push(b'\t'),
+                    b'b' => value.push(8),
+                    plain @ (b'\\' | b'"') => value.push(plain),
+                    _ => return None,
+                },
+                byte => value.push(byte),
+            }
+            kept = value.len();
+        }
+        value.truncate(kept);
+        (!is_quoted).then(|| exact_text(value))
+    }
+}
+
+/// Text that is not UTF-8 gets a mark that no file can hold, so that it equals only the very same bytes.
+fn exact_text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes).unwrap_or_else(|error| {
+        format!("{}\0{}", String::from_utf8_lossy(error.as_bytes()), hex::encode(error.as_bytes()))
+    })
+}
+
+/// Whether a value of `core.worktree` stays in the project, as a submodule's does.
+pub type WorkTreeTest<'a> = &'a dyn Fn(&str) -> bool;
+
+/// Parts the change from `old` to `new`. Returns the text that may land, and the keys that are held.
+pub fn split(old: &[u8], new: &[u8], is_in_project: WorkTreeTest) -> Option<(Vec<u8>, Keys)> {
+    let (before, after) = (parse(old)?, parse(new)?);
+    let held = doubtful_changes(&before, &after, is_in_project);
+    let landing = with_keys(new, &held.keys().map(|key| (key.clone(), values(&before, key))).collect())?;
+    let landed = parse(&landing)?;
+    let is_as_before = |entry: &Entry| values(&before, &entry.key) == values(&landed, &entry.key);
+    let is_unchanged = !held.is_empty() && before.iter().chain(&landed).all(is_as_before);
+    let is_safe = doubtful_changes(&before, &landed, is_in_project).is_empty();
+    is_safe.then(|| (if is_unchanged { old.to_vec() } else { landing }, held))
+}
+
+/// `text`, with each of `keys` set to its values.
+pub fn with_keys(text: &[u8], keys: &Keys) -> Option<Vec<u8>> {
+    let mut edited = text.to_vec();
+    for entry in parse(text)?.iter().rev().filter(|entry| keys.contains_key(&entry.key)) {
+        edited.drain(entry.span.clone());
+    }
+    let added = render(keys);
+    edited.extend((!added.is_empty() && edited.last().is_some_and(|&last| last != b'\n')).then_some(b'\n'));
+    (!added.contains('\0')).then(|| [edited, added.into_bytes()].concat())
+}
+
+pub fn render(keys: &Keys) -> String {
+    let mut text = String::new();
+    keys.iter().for_each(|(key, values)| values.iter().for_each(|value| add_entry(&mut text, key, value)));
+    text
+}
+
+pub fn add_entry(config: &mut String, key: &str, value: &str) {
+    let quote = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+    let (section, subsection, name) = git::split_key(key);
+    let subsection = subsection.map(|text| format!(" \"{}\"", quote(text))).unwrap_or_default();
+    let _ = writeln!(config, "[{section}{subsection}]\n\t{name} = \"{}\"", quote(value));
+}
+
+pub fn values(entries: &[Entry], key: &str) -> Vec<String> {
+    entries.iter().filter(|entry| entry.key == key).map(|entry| entry.value.clone()).collect()
+}
+
+fn doubtful_changes(before: &[Entry], after: &[Entry], is_in_project: WorkTreeTest) -> Keys {
+    let doubtful = before.iter().chain(after).filter(|entry| !is_inert(&entry.key, &entry.value, is_in_project));
+    let mut keys: Keys = doubtful.map(|entry| (entry.key.clone(), values(after, &entry.key))).collect();
+    keys.retain(|key, now| values(before, key) != *now);
+    keys
+}
+
+fn is_inert(key: &str, value: &str, is_in_project: WorkTreeTest) -> bool {
+    let (section, _, name) = git::split_key(key);
+    match (section, name) {
+        // `ext::sh ...` and other helpers are programs, and a leading dash makes an option.
+        ("remote" | "submodule", "url" | "pushurl")
+        | ("branch", "remote" | "pushremote")
+        | ("remote", "pushdefault") => {
+            !value.starts_with('-') && value.split_once("::").is_none_or(|(before, _)| before.contains(['/', '[']))
+        }
+        ("submodule", "update") => !value.starts_with('!'),
+        ("core", "worktree") => is_in_project(value),
+        _ => git::is_inert_key(key),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn everyday_keys_are_inert() {
+        for (key, value) in [
+            ("remote.origin.url", "git@example.com:a/b.git"),
+            ("remote.origin.url", "ssh://[::1]/b.git"),
+            ("remote.my.fork.fetch", "+refs/heads/*:refs/remotes/fork/*"),
+            ("branch.feature/x.merge", "refs/heads/feature/x"),
+            ("user.email", "a@example.com"),
+            ("submodule.lib.update", "checkout"),
+            ("core.worktree", "../../../lib"),
+        ] {
+            assert!(is_inert(key, value, &|_| true), "{key}");
+        }
+    }
+
+    #[test]
+    fn keys_that_name_programs_are_not() {
+        for (key, value) in [
+            ("core.fsmonitor", "x"),
+            ("core.hookspath", "x"),
+            ("core.sshcommand", "x"),
+            ("core.worktree", "/home"),
+            ("alias.st", "-c core.pager=x status"),
+            ("filter.a.clean", "x"),
+            ("diff.a.textconv", "x"),
+            ("merge.a.driver", "x"),
+            ("include.path", "x"),
+            ("credential.helper", "x"),
+            ("remote.origin.uploadpack", "x"),
+            ("remote.origin.url", "ext::sh -c x"),
+            ("submodule.lib.update", "!x"),
+            ("invented.later", "x"),
+        ] {
+            assert!(!is_inert(key, value, &|_| false), "{key}");
+        }
+    }
+
+    fn parted(old: &str, new: &str) -> (String, String) {
+        let (landing, held) = split(old.as_bytes(), new.as_bytes(), &|_| false).unwrap();
+        (String::from_utf8(landing).unwrap(), format!("{held:?}"))
+    }
+
+    #[test]
+    fn inert_keys_land_with_the_comments_and_the_others_keep_their_old_values() {
+        let (landing, held) = parted("[core]\npager = less\n", "# mine\n[core] pager = \\\nx\n[user]\nname = A\n");
+        assert_eq!(landing, "# mine\n[core] \n[user]\nname = A\n[core]\n\tpager = \"less\"\n");
+        assert_eq!(held, r#"{"core.pager": ["x"]}"#);
+        assert_eq!(parted("[user]\nname = A\n", "[user]\nname = A\n[alias]\nx = !y").0, "[user]\nname = A\n");
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 400, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn whatever_we_read_git_reads_alike(
+            pieces in prop::collection::vec(prop::sample::select(&[
+                "[core]", "[a \"B.c\"]", "[A.b]", "[a \"\\\"\"]", "\n", "\n", "\nKey=", "\nk-1 = v", "\nflag", "\r\n", "\r", "\\",
+                "\\\n", "\\n", "\"", "\"q ;\"", " ", "#", ";", "x", "=", "\x0b", "\x0c", "é",
+            ][..]), 0..9),
+        ) {
+            let text = format!("[s]{}", pieces.concat());
+            let Some(ours) = parse(text.as_bytes()) else { return Ok(()) };
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, &text).unwrap();
+            let scope = ["--file".as_ref(), file.path().as_os_str()];
+            let theirs = git::Git::for_project("/nowhere".as_ref()).config("/".as_ref(), &scope).unwrap();
+            // Versions of git differ in the blanks that they keep.
+            let plain = |key: &str, value: &str| (key.to_owned(), value.replace([' ', '\t'], ""));
+            let ours = Vec::from_iter(ours.iter().map(|entry| plain(&entry.key, &entry.value)));
+            prop_assert_eq!(ours, Vec::from_iter(theirs.iter().map(|(key, value)| plain(key, value))), "{:?}", text);
+        }
+    }
+}

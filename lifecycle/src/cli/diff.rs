@@ -83,7 +83,7 @@ fn as_json(diff: &Diff, history: &History) -> Value {
 }
 
 /// A pipe gets the files' own bytes, for `git apply`. A terminal gets nothing that it would act on.
-struct Printer {
+pub(super) struct Printer {
     output: BufWriter<io::StdoutLock<'static>>,
     is_terminal: bool,
     has_colour: bool,
@@ -95,6 +95,16 @@ impl Printer {
         let is_plain = std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty())
             || std::env::var_os("TERM").is_some_and(|it| it == "dumb");
         Self { output: BufWriter::new(io::stdout().lock()), is_terminal, has_colour: is_terminal && !is_plain }
+    }
+
+    /// For what a person is to judge, wherever it is piped.
+    pub(super) fn for_review() -> Self {
+        Self { is_terminal: true, ..Self::new() }
+    }
+
+    pub(super) fn hunks(mut self, old: &[u8], new: &[u8]) -> io::Result<()> {
+        palisade_journal::diff::hunks(old, new).iter().try_for_each(|(kind, line)| self.line(*kind, line))?;
+        self.output.flush()
     }
 
     fn paint(&self, kind: LineKind, text: &str) -> String {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::Command;
 
 const GROUPS: [(&str, &str); 6] = [
-    ("Every day", "run egress diff undo doctor verify"),
+    ("Every day", "run egress diff undo held doctor verify"),
     ("Long-lived sandboxes", "sandbox shell start stop restart logs ps destroy harness tool compose"),
     ("Settings", "init trust build config secret"),
     ("The parts by themselves", "guard proxy git-maintenance"),

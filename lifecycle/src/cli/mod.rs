@@ -16,6 +16,7 @@ mod gateway;
 mod git_maintenance;
 mod guard;
 mod guard_records;
+mod held;
 mod help;
 pub(crate) mod hook_install;
 mod import;
@@ -77,6 +78,9 @@ enum Verb {
     Diff(diff::Arguments),
     /// Take back what a run changed in this project
     Undo(undo::Arguments),
+    /// Review the changes that a sandbox made to hooks and settings, which wait for your word
+    #[command(subcommand)]
+    Held(held::Command),
     /// Check the guard's wiring, the settings and the runtimes
     Doctor(Format),
     /// See what was blocked, and allow or remove hosts while a sandbox runs
@@ -201,6 +205,7 @@ fn dispatch(verb: Verb) -> Result<ExitCode> {
         Verb::Run(arguments) => run::run(*arguments),
         Verb::Init(arguments) => project::init(&arguments),
         Verb::Build(arguments) => project::build(&arguments),
+        Verb::Held(command) => held::run(&command),
         Verb::Trust(arguments) => project::trust(&arguments),
         Verb::Verify(arguments) => verify::run(arguments),
         Verb::Sandbox(command) => sandbox::run(command),

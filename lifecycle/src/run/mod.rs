@@ -2,6 +2,7 @@
 
 mod context;
 mod notices;
+mod outside;
 mod proxy;
 pub(crate) mod verify;
 
@@ -11,20 +12,24 @@ use std::process::ExitStatus;
 
 use anyhow::Result;
 use palisade_agents::launch::AgentHome;
-use palisade_hook::grants;
-use palisade_journal::exit_audit::ExitAudit;
+use palisade_broker::{Journal, JournalInputs};
+use palisade_hook::{grants, redaction};
+use palisade_journal::held::protected::Protected;
+use palisade_journal::made::MadeFiles;
+use palisade_journal::roots::Roots;
 use palisade_journal::storage;
+use palisade_journal::store::Origin;
 use palisade_project::masks::{self, MaskTracker, Masks};
-use palisade_project::read_only_tracked::ReadOnlyTrackedFiles;
 use palisade_project::tree::Tree;
 use palisade_proxy::{Proxy, Tally};
 use palisade_sandbox::runtime::Launch;
-use palisade_sandbox::spec::{Checkout, Network, Purpose, RunInputs, SandboxSpec, SpecInputs};
-use palisade_system::disk;
+use palisade_sandbox::spec::{Checkout, Network, Purpose, RunInputs, SandboxSpec, SpecInputs, Writes};
 use palisade_system::scratch::Scratch;
+use palisade_system::{disk, display};
 
 use self::context::Run;
 pub(crate) use self::context::RunRequest;
+use self::outside::OutsideWork;
 
 pub(crate) struct Outcome {
     pub(crate) status: ExitStatus,
@@ -35,34 +40,26 @@ pub(crate) fn execute(request: RunRequest, configure_proxy: proxy::Configure) ->
     let run = Run::check(request)?;
     let (running, network) = proxy::start(&run, configure_proxy)?;
     let home = run.prepare_home(&network)?;
-    let (audit, tree) = run.begin_audit()?;
-    // From here on the audit has to be finished, whatever fails.
-    let status = run.in_sandbox(&running.proxy, network, &home, &tree, &audit);
-    run.finish(audit)?;
+    let _in_use = run.hold_guard_records()?;
+    let scratch = Scratch::create(&run.records, &run.name)?;
+    let survey = run.survey()?;
+    let journal = run.begin_journal(&survey, scratch.path())?;
+    // From here on the journal has to be ended, whatever fails.
+    let spec = run.resolve_spec(network, &survey, journal.as_ref(), &home, scratch.path());
+    let status = spec.and_then(|spec| run.launch(&spec, &survey, journal.as_ref(), &running.proxy, scratch.path()));
+    run.finish(&survey, journal, &home);
     Ok(Outcome { status: status?, blocked: running.proxy.refusals() })
 }
 
-impl Run<'_> {
-    fn in_sandbox(
-        &self,
-        proxy: &Proxy,
-        network: Network,
-        home: &AgentHome,
-        tree: &Tree,
-        audit: &ExitAudit,
-    ) -> Result<ExitStatus> {
-        let _in_use = self.hold_guard_records()?;
-        let scratch = Scratch::create(&self.records, &self.name)?;
-        let (masks, tracker) = self.choose_masks(tree)?;
-        let checkout =
-            Checkout { project: self.request.project, tree, secrets: &masks.files, hooks: audit.hooks_in_work_tree() };
-        let spec = self.resolve_spec(network, checkout, home, scratch.path())?;
-        let read_only = self.announce(&spec, &masks)?;
-        let status = self.launch(&spec, proxy, scratch.path());
-        self.review_changes(&read_only, &masks, &tracker, home);
-        status
-    }
+/// What the project holds as the run starts.
+struct Survey {
+    tree: Tree,
+    protected: Protected,
+    masks: Masks,
+    tracker: MaskTracker,
+}
 
+impl Run<'_> {
     /// The agent's own home for this project, with its login and settings.
     fn prepare_home(&self, network: &Network) -> Result<AgentHome> {
         let RunRequest { host, project, runtime, agent, .. } = &self.request;
@@ -70,11 +67,36 @@ impl Run<'_> {
         AgentHome::prepare(agent, host, workspace, &self.records, network.credentials.as_ref())
     }
 
-    /// Notes what the host would run in the project. Also returns the walk that this took.
-    fn begin_audit(&self) -> Result<(ExitAudit<'_>, Tree)> {
+    /// Finds the secrets to mask, and the places that the host takes commands from.
+    fn survey(&self) -> Result<Survey> {
         let RunRequest { host, project, settings, .. } = self.request;
-        let is_secret = masks::secret_filter(settings, host, &project.root);
-        ExitAudit::begin(project, &self.opened.unprotected(project), &self.records, &self.git, host.operator, is_secret)
+        let tree = Tree::walk(&project.roots(), masks::secret_filter(settings, host, &project.root));
+        let protected = Protected::find(&Roots::of(project), &tree, &self.git, &self.opened.unprotected(project));
+        let made = MadeFiles::of(&self.records);
+        let masks = Masks::choose(project, &tree, &self.git, &self.records, |path| made.has_file(path))?;
+        Ok(Survey { tracker: masks.follow(&self.records)?, tree, protected, masks })
+    }
+
+    /// Returns `None`, and says why, where no broker can run.
+    fn begin_journal(&self, survey: &Survey, scratch: &Path) -> Result<Option<Journal>> {
+        let RunRequest { host, project, settings, runtime, agent, .. } = &self.request;
+        if let Some(why) = runtime.why_no_broker() {
+            host.operator.notify(palisade_broker::notice_of_absence(why));
+            return Ok(None);
+        }
+        let words = Vec::from_iter(agent.command.iter().map(|word| display::quoted(&word.to_string_lossy())));
+        let inputs = JournalInputs {
+            host,
+            settings,
+            roots: Roots::of(project),
+            records: &self.records,
+            scratch,
+            git: &self.git,
+            protected: survey.protected.clone(),
+            origin: Origin::Sandbox { name: None },
+            command: redaction::for_log(&words.join(" "), &Default::default()),
+        };
+        Journal::begin(inputs).map(Some)
     }
 
     /// Makes the guard's folders. The lock keeps another run from sweeping them away.
@@ -85,20 +107,18 @@ impl Run<'_> {
         Ok(folder)
     }
 
-    fn choose_masks(&self, tree: &Tree) -> Result<(Masks, MaskTracker)> {
-        let masks = Masks::choose(self.request.project, tree, &self.git, &self.records)?;
-        masks.follow(&self.records).map(|tracker| (masks, tracker))
-    }
-
     fn resolve_spec(
         &self,
         network: Network,
-        checkout: Checkout,
+        survey: &Survey,
+        journal: Option<&Journal>,
         home: &AgentHome,
         scratch: &Path,
     ) -> Result<SandboxSpec> {
-        let RunRequest { host, settings, runtime, agent, ssh_and_kube, .. } = &self.request;
+        let RunRequest { host, project, settings, runtime, agent, ssh_and_kube, .. } = &self.request;
         let (guard_records, kept_tmp) = (&self.guard_records, &self.records.join("tmp").join(&self.name));
+        let brokered = journal.map(|journal| Writes::Brokered { git_settings: journal.git_settings() });
+        let writes = brokered.unwrap_or(Writes::Direct(&survey.protected));
         SandboxSpec::resolve(SpecInputs {
             host,
             settings,
@@ -106,41 +126,39 @@ impl Run<'_> {
             purpose: Purpose::Run(RunInputs { agent, home, ssh_and_kube, guard_records, scratch, kept_tmp }),
             network,
             opened: &self.opened,
-            checkout: Some(checkout),
+            checkout: Some(Checkout { project, tree: &survey.tree, secrets: &survey.masks.files, writes }),
         })
     }
 
-    /// Returns the tracked files that are read-only, as they are now.
-    fn announce(&self, spec: &SandboxSpec, masks: &Masks) -> Result<ReadOnlyTrackedFiles<'_>> {
-        let RunRequest { host, project, .. } = self.request;
-        host.operator.notify_each(notices::at_start(self, spec, masks)?);
-        let read_only = ReadOnlyTrackedFiles::find(&project.root, &spec.filesystem.protected, &self.git);
-        host.operator.notify_each(read_only.branch_notice(&host.directory));
-        Ok(read_only)
-    }
-
-    fn launch(&self, spec: &SandboxSpec, proxy: &Proxy, scratch: &Path) -> Result<ExitStatus> {
+    /// Says what the sandbox is not given, runs it, and says what it left outside the project.
+    fn launch(
+        &self,
+        spec: &SandboxSpec,
+        survey: &Survey,
+        journal: Option<&Journal>,
+        proxy: &Proxy,
+        scratch: &Path,
+    ) -> Result<ExitStatus> {
         let RunRequest { host, project, runtime, agent, .. } = &self.request;
-        let (command, guard_records) = (&agent.command, &self.guard_records);
+        let (command, guard_records, operator) = (&agent.command, &self.guard_records, host.operator);
+        operator.notify_each(notices::at_start(self, spec, &survey.masks)?);
+        let broker = journal.map(|journal| journal.broker_config(&spec.filesystem.left_to_broker));
+        let outside = OutsideWork::before_run(project, runtime.platform().project_path(&project.root), spec);
         let status =
-            runtime.launch(spec, &Launch { command, project, proxy, guard_records, scratch, operator: host.operator });
+            runtime.launch(spec, &Launch { command, project, proxy, guard_records, broker, scratch, operator });
+        outside.finish(journal, operator);
         status.inspect(|status| tracing::info!(%status, "the sandbox has ended"))
     }
 
-    /// Says what the run left out of step with git, and keeps the masks and the login for the next one.
-    fn review_changes(&self, read_only: &ReadOnlyTrackedFiles, masks: &Masks, tracker: &MaskTracker, home: &AgentHome) {
+    /// Says what is held, and keeps the masks and the login for the next run.
+    fn finish(&self, Survey { masks, tracker, .. }: &Survey, journal: Option<Journal>, home: &AgentHome) {
         let RunRequest { host, project, agent, .. } = &self.request;
-        host.operator.notify_each(read_only.stale_notices(&host.directory));
-        host.operator.notify_each(masks.newly_tracked_notices(tracker, &project.root, &self.git, &host.directory));
-        host.operator.notify_on_error(tracker.record_new_places());
-        host.operator.notify_on_error(home.return_refreshed_login(agent, host));
-    }
-
-    /// Withdraws the grants that were used, keeps the store within its bound, and takes out what the sandbox planted.
-    fn finish(&self, audit: ExitAudit) -> Result<()> {
+        let (operator, here) = (host.operator, &host.directory);
+        operator.notify_each(masks.newly_tracked_notices(tracker, &project.root, &self.git, here));
+        operator.notify_on_error(tracker.record_new_places());
+        operator.notify_on_error(home.return_refreshed_login(agent, host));
         grants::withdraw_used(&self.guard_records);
-        let host = self.request.host;
-        host.operator.notify_each(storage::tidy_after_run(&host.state, &self.guard_records.folder));
-        audit.finish()
+        journal.into_iter().for_each(|journal| journal.end(here, operator));
+        operator.notify_each(storage::tidy_after_run(&host.state, &self.guard_records.folder));
     }
 }

@@ -82,9 +82,7 @@ impl Files {
             Content::Host { path, writable: true } => self.mount(Mount::bind(path, target).writable()),
             Content::Host { path, writable: false } | Content::Link(path) => self.mount(Mount::bind(path, target)),
             Content::File(text) => self.add(target, text),
-            Content::EmptyDirectory | Content::Scratch => {
-                self.mount(Mount::bind(self.folder.join(EMPTY_FOLDER), target))
-            }
+            Content::EmptyDirectory => self.mount(Mount::bind(self.folder.join(EMPTY_FOLDER), target)),
         }
     }
 

@@ -4,12 +4,11 @@
 pub mod checkpoint;
 pub mod diff;
 pub mod exit_audit;
+pub mod held;
 pub mod history;
 pub mod inside;
-pub mod protection;
-pub mod held;
-pub mod inside;
 pub mod made;
+pub mod protection;
 pub mod records;
 mod repository;
 pub mod roots;

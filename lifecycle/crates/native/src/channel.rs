@@ -5,6 +5,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use palisade_broker::BrokerConfig;
 use palisade_sandbox::spec::{Mount, Overmount};
 use palisade_system::raw_path::RawPath;
 use rustix::net::{
@@ -23,6 +24,7 @@ const MESSAGE_LIMIT: usize = 32 * 1024;
 pub(super) struct InitConfig {
     pub(super) mounts: Vec<Mount>,
     pub(super) overmounts: Vec<Overmount>,
+    pub(super) broker: Option<BrokerConfig>,
     pub(super) directory: RawPath,
     pub(super) command: Vec<OsString>,
     pub(super) environment: Vec<(OsString, OsString)>,

@@ -28,7 +28,7 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// Call before any thread starts. The signals stay blocked afterwards, so Ctrl-C cannot cut the exit audit short.
+    /// Call before any thread starts. The signals stay blocked afterwards, so Ctrl-C cannot cut the end of the run short.
     pub(super) fn catch_signals() -> Result<Self> {
         let forwarded: SigSet = FOR_THE_JOB.into_iter().chain(FOR_THE_COMMAND).collect();
         (forwarded | Signal::SIGTTOU).thread_block()?;

@@ -1,8 +1,9 @@
 //! A second wall behind the mounts: it forbids changing them, and reaches files that descriptors lead to.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use landlock::{
@@ -16,13 +17,16 @@ use palisade_system::file_type::file_type;
 /// The newest rights that we ask for. An older kernel enforces those that it knows.
 const RIGHTS: ABI = ABI::V9;
 
-pub(super) fn apply(mounts: &[Mount]) -> Result<()> {
+/// `project` has each root that the broker writes, with its real folder.
+pub(super) fn apply(mounts: &[Mount], project: &[(PathBuf, File)]) -> Result<()> {
     // `ResolveUnix` is granted nowhere: sockets made in the sandbox work without it, and the host's do not.
     let write = AccessFs::from_all(RIGHTS) & !AccessFs::ResolveUnix;
     let writable = mounts
         .iter()
-        .filter(|mount| matches!(mount.content, Content::Scratch | Content::Host { writable: true, .. }))
+        .filter(|mount| matches!(mount.content, Content::Host { writable: true, .. }))
         .map(|mount| mount.target.as_path())
+        // Its mount is read-only, and its pipes can still be written.
+        .chain(project.iter().map(|(root, _)| root.as_path()))
         .chain([Path::new("/dev"), Path::new("/proc")]);
     let mut rules = Ruleset::default()
         .handle_access(AccessFs::from_all(RIGHTS))?
@@ -30,6 +34,10 @@ pub(super) fn apply(mounts: &[Mount]) -> Result<()> {
         .create()?
         .add_rules(path_beneath_rules(["/"], AccessFs::from_read(RIGHTS)))?
         .add_rules(path_beneath_rules(writable, write))?;
+    // A file that the broker opened lies on a mount of the broker's, and `/proc/self/fd` leads there.
+    for (_, real) in project {
+        rules = rules.add_rule(landlock::PathBeneath::new(real, AccessFs::from_read(RIGHTS)))?;
+    }
     // `/dev/stdout` opens anew whatever the operator redirected to, which may lie outside every mount.
     let (input, output, errors) = (io::stdin(), io::stdout(), io::stderr());
     for stream in [input.as_fd(), output.as_fd(), errors.as_fd()] {

@@ -1,8 +1,11 @@
 //! The native runtime: user, mount, network and PID namespaces, then Landlock and seccomp.
 //!
-//! Three processes of ours are involved. The supervisor stays on the host with the proxy. Its child enters the
-//! namespaces and keeps the masks in place. That one's child is init, which confines itself and starts the command.
+//! Four processes of ours are involved, each the parent of the next. The supervisor stays on the host with the proxy.
+//! The broker performs the writes to the project. The third enters the namespaces, and keeps the masks outside the
+//! project in place. Init confines itself and starts the command.
 
+#[cfg(target_os = "linux")]
+mod broker;
 #[cfg(target_os = "linux")]
 mod channel;
 #[cfg(target_os = "linux")]
@@ -22,8 +25,6 @@ mod runtime;
 mod setup;
 #[cfg(target_os = "linux")]
 mod step;
-#[cfg(target_os = "linux")]
-mod stray_worktrees;
 #[cfg(target_os = "linux")]
 mod supervisor;
 #[cfg(target_os = "linux")]

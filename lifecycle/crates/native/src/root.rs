@@ -73,7 +73,6 @@ fn prepare_new_root() -> io::Result<Beneath> {
 fn place(root: &Beneath, Mount { target, content }: &Mount, index: usize) -> io::Result<Option<OwnedFd>> {
     let source = match content {
         Content::Host { path, writable } => clone_tree(path, if *writable { PLAIN } else { READ_ONLY })?,
-        Content::Scratch => new_file_system("tmpfs", &[("mode", "1777")], PLAIN)?,
         Content::EmptyDirectory => new_file_system("tmpfs", &[("mode", "755")], PLAIN)?,
         Content::File(text) => {
             let staged = Path::new(STAGING).join(index.to_string());

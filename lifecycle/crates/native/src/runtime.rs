@@ -46,12 +46,13 @@ impl OneOffRuntime for Native {
         Platform { runtime: RuntimeId::Native, support: &SUPPORT, root: Root::Host, proxy_name: None }
     }
 
+    fn why_no_broker(&self) -> Option<&'static str> {
+        palisade_broker::why_unavailable()
+    }
+
     #[cfg(target_os = "linux")]
     fn launch(&self, spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus> {
-        let strays = crate::stray_worktrees::StrayWorktrees::before_run(launch.project, &spec.filesystem);
-        let status = crate::supervisor::launch(spec, launch);
-        strays.finish(launch.operator);
-        status
+        crate::supervisor::launch(spec, launch)
     }
 
     #[cfg(not(target_os = "linux"))]

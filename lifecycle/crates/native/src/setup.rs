@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, RawFd};
+use std::path::PathBuf;
 use std::process::{self, ExitCode};
 
 use nix::sched::{CloneFlags, unshare};
@@ -18,6 +19,7 @@ use palisade_system::operator::Operator;
 use rustix::process::Pid;
 use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CapabilitySets};
 
+use super::broker::{self, BrokerLine};
 use super::channel::{Channel, InitConfig, InitEvent, InitRequest};
 use super::step::{AtStep, Refusal, Step};
 use super::{init, landlock, mount_watcher, ports, root, sys};
@@ -40,6 +42,7 @@ pub fn enter(channel: RawFd, operator: Operator) -> io::Result<ExitCode> {
 
 fn confine(config: &InitConfig, channel: &Channel, operator: Operator) -> Result<(), Refusal> {
     enter_user_namespace()?;
+    let broker = config.broker.as_ref().map(|config| broker::start(config, operator)).transpose()?;
     let others =
         CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWIPC;
     unshare(others).at_step(Step::OtherNamespaces)?;
@@ -55,15 +58,26 @@ fn confine(config: &InitConfig, channel: &Channel, operator: Operator) -> Result
     }
 
     root::build(&config.mounts)?;
+    let project = open_project(config).at_step(Step::Root)?;
+    broker.iter().try_for_each(BrokerLine::show_project)?;
     mount_watcher::await_watching(&watcher)?;
     drop(watcher);
     drop_privileges().at_step(Step::Privileges)?;
-    landlock::apply(&config.mounts).at_step(Step::Landlock)?;
+    landlock::apply(&config.mounts, &project).at_step(Step::Landlock)?;
     seccomp::apply().at_step(Step::Seccomp)?;
+    broker.into_iter().try_for_each(BrokerLine::hand_over_writes)?;
 
     // Threads start only now, so that they inherit every restriction.
     let dialer = ports::start_dialer().at_step(Step::Init)?;
     channel.send(&InitEvent::Confined, Some(dialer.as_fd())).at_step(Step::Init)
+}
+
+/// The folders that the broker writes, before it lays its views over them.
+fn open_project(config: &InitConfig) -> io::Result<Vec<(PathBuf, File)>> {
+    let roots = config.broker.iter().flat_map(|it| {
+        [it.roots.work_tree.clone()].into_iter().chain(it.roots.outside_git_directory.clone().map(|git| git.0))
+    });
+    roots.map(|root| File::open(&root).map(|folder| (root, folder))).collect()
 }
 
 /// The operator keeps their own ids, so files made in the project are theirs.

@@ -16,6 +16,7 @@ pub(super) enum Step<'a> {
     Mount(&'a Path),
     Proc,
     Watch,
+    Broker,
     Loopback,
     Listen(u16),
     Privileges,
@@ -54,6 +55,7 @@ impl Step<'_> {
             Self::Mount(path) => format!("mount {}", palisade_system::display::path(path)),
             Self::Proc => "mount a private /proc".into(),
             Self::Watch => "watch the masked and read-only files".into(),
+            Self::Broker => "start the journal".into(),
             Self::Loopback => "bring up the sandbox's loopback interface".into(),
             Self::Listen(port) => format!("listen on port {port} in the sandbox"),
             Self::Privileges => "drop privileges".into(),
@@ -75,6 +77,9 @@ impl Step<'_> {
                 "Landlock needs Linux 5.13 or later, with `landlock` in the kernel's `lsm=` boot parameter.".into()
             }
             Self::Watch => "Check the limits fs.inotify.max_user_instances and max_user_watches (`sysctl`).".into(),
+            Self::Broker => "Check that the disk with Palisade's state has room (`palisade storage`), and the limits \
+                 fs.inotify.max_user_instances and max_user_watches (`sysctl`)."
+                .into(),
             Self::Init => "Check the process limit (`ulimit -u`) and free memory.".into(),
             Self::Listen(_) => "Give each port to only one of --publish and --host-port.".into(),
             Self::Loopback | Self::Privileges | Self::Seccomp => {

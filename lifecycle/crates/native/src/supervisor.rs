@@ -35,6 +35,7 @@ pub(crate) fn launch(spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus> 
     let config = InitConfig {
         mounts: spec.filesystem.mounts.clone(),
         overmounts: spec.filesystem.overmounts.clone(),
+        broker: launch.broker.clone(),
         directory: RawPath(spec.directory.clone()),
         command: launch.command.to_vec(),
         environment: spec.environment.clone().into_iter().collect(),

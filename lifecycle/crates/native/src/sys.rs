@@ -34,7 +34,7 @@ pub(super) fn inherit(number: RawFd) -> io::Result<OwnedFd> {
 
 /// Call only while the process has one thread.
 pub(super) fn fork() -> nix::Result<ForkResult> {
-    // SAFETY: the one caller has just unshared a user namespace, which the kernel refuses to a threaded process.
+    // SAFETY: each caller has just unshared a user namespace, which the kernel refuses to a threaded process.
     unsafe { unistd::fork() }
 }
 

@@ -1,7 +1,6 @@
 //! The project that a sandbox works on: where it starts and ends, and what is in it.
 
 pub mod masks;
-pub mod read_only_tracked;
 pub mod tree;
 
 use std::ffi::OsStr;
@@ -69,11 +68,6 @@ impl Project {
             }
         }
         Ok(())
-    }
-
-    /// The temporary folder that the project lies directly in, which cannot be made read-only.
-    pub fn temporary_parent(&self) -> Option<&Path> {
-        self.root.parent().filter(|parent| TEMPORARY_FOLDERS.iter().any(|folder| *parent == Path::new(folder)))
     }
 
     /// Everything that the sandbox writes in order to work on the project.

@@ -33,7 +33,14 @@ pub struct Masks {
 }
 
 impl Masks {
-    pub fn choose(project: &Project, tree: &Tree, git: &Git, records: &Path) -> Result<Self> {
+    /// `is_made` tells the files that a sandbox made, which are no secrets of the host's.
+    pub fn choose(
+        project: &Project,
+        tree: &Tree,
+        git: &Git,
+        records: &Path,
+        is_made: impl Fn(&Path) -> bool,
+    ) -> Result<Self> {
         // For a link, the secret is in the file that it names.
         let real = |path: &PathBuf| {
             let real = path.canonicalize().ok().filter(|real| real.starts_with(&project.root))?;
@@ -42,6 +49,7 @@ impl Masks {
         let is_gits =
             |path: &PathBuf| path.strip_prefix(&project.root).is_ok_and(|name| name.iter().any(|step| step == ".git"));
         let mut files: BTreeSet<PathBuf> = tree.secrets.iter().filter_map(real).filter(|path| !is_gits(path)).collect();
+        files.retain(|path| !is_made(path));
         let tracked = tracked_among(&files, &project.root, git);
         // A sandbox can add a mask to the index, move its folder or remove the link that led to it. None of that
         // may lift it for the next one.

@@ -7,6 +7,7 @@ use std::process::ExitStatus;
 use anyhow::{Result, bail};
 use palisade_access::egress::Egress;
 use palisade_agents::launch::CatalogAgent;
+use palisade_broker::BrokerConfig;
 use palisade_journal::records::GuardRecords;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{Runtime as RuntimeId, Settings};
@@ -30,6 +31,9 @@ pub trait OneOffRuntime {
         None
     }
 
+    /// Why no broker can serve its sandboxes on this machine, if none can.
+    fn why_no_broker(&self) -> Option<&'static str>;
+
     /// Returns when the command and everything that it started have ended.
     fn launch(&self, spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus>;
 }
@@ -41,6 +45,8 @@ pub struct Launch<'a> {
     /// It runs in this process. The runtime gives it a socket to serve.
     pub proxy: &'a Proxy,
     pub guard_records: &'a GuardRecords,
+    /// There is one exactly if the spec leaves the project to a broker.
+    pub broker: Option<BrokerConfig>,
     /// A private folder that is removed after the run.
     pub scratch: &'a Path,
     pub operator: Operator,

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use palisade_journal::exit_audit::{self, LongLivedAudit};
+use palisade_journal::held::protected::Protected;
+use palisade_journal::roots::Roots;
 use palisade_policies::settings::Settings;
 use palisade_project::Project;
 use palisade_project::masks::{self, Masks};
@@ -36,7 +38,7 @@ pub(super) struct OpenCheckout {
     project: Project,
     tree: Tree,
     masks: Masks,
-    hooks: Vec<PathBuf>,
+    protected: Protected,
     exempt: Vec<PathBuf>,
 }
 
@@ -56,12 +58,12 @@ impl OpenCheckout {
         // The sandbox cannot write that folder, so what changes there over the days is the operator's doing.
         let hooks = Some(project.git_directory().join("hooks")).filter(|hooks| hooks.is_dir() && !hooks.is_symlink());
         let exempt = Vec::from_iter(opened.unprotected(&project).into_iter().chain(hooks));
-        let hooks =
-            LongLivedAudit::at(&project, &records(host, entry, root)?, &git, host.operator).open(&tree, &exempt)?;
+        let protected = Protected::find(&Roots::of(&project), &tree, &git, &exempt);
+        LongLivedAudit::at(&project, &records(host, entry, root)?, &git, host.operator).open(&tree, &exempt)?;
         let project_records = host.state.project(root)?;
-        let masks = Masks::choose(&project, &tree, &git, &project_records)?;
+        let masks = Masks::choose(&project, &tree, &git, &project_records, |_| false)?;
         masks.follow(&project_records)?;
-        Ok(Self { project, tree, masks, hooks, exempt })
+        Ok(Self { project, tree, masks, protected, exempt })
     }
 
     pub(super) fn for_spec(&self) -> spec::Checkout<'_> {
@@ -69,7 +71,7 @@ impl OpenCheckout {
             project: &self.project,
             tree: &self.tree,
             secrets: &self.masks.files,
-            hooks: self.hooks.clone(),
+            writes: spec::Writes::Direct(&self.protected),
         }
     }
 
@@ -168,7 +170,10 @@ pub(crate) fn uncovered(
     let (project, settings) = (Project::at(&checkout.root), SettingsLayers::of(entry)?.load_trusted()?);
     let opened = OpenedPaths::resolve(&settings, host, &project)?;
     let tree = Tree::walk(&project.roots(), masks::secret_filter(&settings, host, &project.root));
-    let masks = Masks::choose(&project, &tree, &Git::new(host, &project.roots()), &host.state.project(&project.root)?)?;
+    let masks =
+        Masks::choose(&project, &tree, &Git::new(host, &project.roots()), &host.state.project(&project.root)?, |_| {
+            false
+        })?;
     let inside = |path: &PathBuf| RawPath(spec::relocate(path, &project.root, Path::new(CHECKOUT)));
     let expected = ExpectedMounts {
         masked: masks.files.iter().filter(|path| !opened.unmasks(path)).map(inside).collect(),

@@ -74,6 +74,10 @@ impl OneOffRuntime for Container {
         Some(self.agents.clone())
     }
 
+    fn why_no_broker(&self) -> Option<&'static str> {
+        Some("it does not serve containers")
+    }
+
     #[cfg(target_os = "linux")]
     fn launch(&self, spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus> {
         self.supervise(spec, launch)

@@ -136,7 +136,7 @@ fn make_mount_points_in_home(planned: &[spec::Mount]) -> Result<()> {
         let is_folder = match content {
             Content::Host { path, .. } | Content::Link(path) => path.is_dir(),
             Content::File(_) => false,
-            Content::EmptyDirectory | Content::Scratch => true,
+            Content::EmptyDirectory => true,
         };
         let make = || -> io::Result<()> {
             let (folder, name) = home.locate(below, Missing::Create)?;

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-pub use self::patch::{Body, LineKind, quoted};
+pub use self::patch::{Body, LineKind, hunks, quoted};
 use crate::history::{History, Journal, Selection, Stretch, Surroundings, identity, size};
 use crate::repository;
 use crate::store::State;

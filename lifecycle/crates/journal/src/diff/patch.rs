@@ -144,7 +144,7 @@ impl FileChange<'_> {
     }
 }
 
-fn hunks(old: &[u8], new: &[u8]) -> Lines {
+pub fn hunks(old: &[u8], new: &[u8]) -> Lines {
     let (edits, old, new, mut lines) = (text::edits(old, new), text::lines(old), text::lines(new), Lines::new());
     let add = |lines: &mut Lines, kind, mark: &[u8], shown: &[&[u8]]| {
         for line in shown {

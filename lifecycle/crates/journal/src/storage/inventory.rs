@@ -3,11 +3,12 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use palisade_system::beneath::Beneath;
+use palisade_system::disk;
 use palisade_system::sandbox_paths::GUARD_RECORDS;
 
 use super::Storage;
@@ -163,18 +164,9 @@ pub(super) fn measure(top: &Path) -> Measure {
 }
 
 fn remove_tree(top: &Path, kind: Kind) -> io::Result<()> {
-    let remove = || if is_folder(top) { fs::remove_dir_all(top) } else { fs::remove_file(top) };
-    match remove() {
+    // A long-lived sandbox could swap one of its own folders for a link meanwhile, so their modes are left alone.
+    match if kind == Kind::SandboxStore && is_folder(top) { fs::remove_dir_all(top) } else { disk::remove_tree(top) } {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        // Go's module cache has read-only folders. A long-lived sandbox could swap one of its own for a link meanwhile.
-        Err(error) if error.kind() == ErrorKind::PermissionDenied && kind != Kind::SandboxStore => {
-            let mut pending = vec![top.to_owned()];
-            while let Some(folder) = pending.pop() {
-                fs::set_permissions(&folder, PermissionsExt::from_mode(0o700))?;
-                pending.extend(folders_in(&folder));
-            }
-            remove()
-        }
         removed => removed,
     }
 }

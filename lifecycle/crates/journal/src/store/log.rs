@@ -29,7 +29,7 @@ pub enum Record {
         path: PathBuf,
         state: State,
     },
-    /// A change to this path was held, and did not reach the project.
+    /// A change to this path was held. It may have passed, or been accepted or dropped, since.
     Held {
         #[serde(with = "raw_path")]
         path: PathBuf,

@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use palisade_access::credentials::Credentials;
 use palisade_system::programs::{SearchPath, USUAL_PATH};
-use palisade_system::sandbox_paths::{HOME, PROGRAM, PROGRAM_FOLDER, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME};
+use palisade_system::sandbox_paths::{
+    HELD_GIT_SETTINGS, HOME, PROGRAM, PROGRAM_FOLDER, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME,
+};
 use palisade_system::timezone;
 
 use super::inputs::{Notices, Purpose, Root, RunInputs, SpecInputs};
@@ -49,6 +51,14 @@ fn behind_proxy(inputs: &SpecInputs, kept: &[String]) -> Result<Environment> {
     Ok(variables)
 }
 
+/// The held git settings outrank the repository's own. The top of the project may be on another device than the rest.
+fn for_broker(inputs: &SpecInputs) -> impl Iterator<Item = (OsString, OsString)> {
+    let include = format!("'include.path={HELD_GIT_SETTINGS}/{}'", palisade_broker::GIT_SETTINGS_FILE);
+    let variables =
+        [("GIT_CONFIG_PARAMETERS", include.as_str()), ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1")].map(variable);
+    inputs.held_git_settings().map(|_| variables).into_iter().flatten()
+}
+
 fn time_zone<'a>(inputs: &SpecInputs<'a>, notices: &mut Notices) -> Option<&'a str> {
     let zone = inputs.settings.timezone.as_deref().filter(|zone| !zone.is_empty())?;
     notices.warnings.extend(timezone::misspelling_notice(zone));
@@ -62,6 +72,7 @@ fn for_run(inputs: &SpecInputs, run: &RunInputs, notices: &mut Notices) -> Resul
     let mut ours = behind_proxy(inputs, &kept)?;
     // Debian's and Ubuntu's prompts show `debian_chroot`.
     ours.extend([("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG), ("debian_chroot", "palisade")].map(variable));
+    ours.extend(for_broker(inputs));
     ours.extend(time_zone(inputs, notices).map(|zone| variable(("TZ", zone))));
     withheld.retain(|name| !ours.contains_key(OsStr::new(name)));
     notices.withheld_variables = withheld;
@@ -132,7 +143,7 @@ fn for_long_lived(inputs: &SpecInputs, name: &str, notices: &mut Notices) -> Res
         ("NPM_CONFIG_PREFIX", &format!("{HOME}/{LONG_LIVED_PREFIX}")),
         ("GIT_CONFIG_SYSTEM", tool_settings::GIT_CONFIG),
     ];
-    variables.extend(in_image.map(variable));
+    variables.extend(in_image.map(variable).into_iter().chain(for_broker(inputs)));
     variables.extend(behind_proxy(inputs, &[])?);
     Ok(variables)
 }

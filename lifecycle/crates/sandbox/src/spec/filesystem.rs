@@ -1,14 +1,17 @@
 //! A sandbox's file system, and the steps of planning one that are the same on the host's root and on an image's.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_project::TEMPORARY_FOLDERS;
 use palisade_secrets::Fingerprints;
-use palisade_system::crypto;
 use palisade_system::git::Git;
+use palisade_system::sandbox_paths::HELD_GIT_SETTINGS;
+use palisade_system::{crypto, disk};
 
-use super::inputs::{Notices, SpecInputs};
-use super::layout::{Layout, Mount, Overmount};
+use super::inputs::{Notices, SpecInputs, Writes};
+use super::layout::{Content, Layout, Mount, Overmount};
 use super::tool_settings::{self, GitSettings};
 use super::{excludes, guard_files, repository};
 
@@ -20,10 +23,12 @@ pub struct FileSystem {
     pub overmounts: Vec<Overmount>,
     /// The secrets that would otherwise have been in sight.
     pub masked: Vec<PathBuf>,
-    /// What is read-only in the project.
+    /// What is read-only in a project that has no broker.
     pub protected: Vec<PathBuf>,
+    /// What the broker has to hide in the project. No mount does.
+    pub left_to_broker: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
-    /// The folder on disk that stands in for `/tmp`. The runtime removes it.
+    /// The folder that holds the temporary folders of a run.
     pub kept_tmp: Option<PathBuf>,
 }
 
@@ -41,12 +46,36 @@ pub(super) fn show_writable(layout: &mut Layout, inputs: &SpecInputs, notices: &
         inputs.opened.bind_writable(layout, &[], &[]);
         return Vec::new();
     };
+    let Writes::Direct(protected) = checkout.writes else {
+        checkout.project.roots().iter().for_each(|root| layout.bind(root, true));
+        inputs.opened.bind_writable(layout, &checkout.project.roots(), &[]);
+        return Vec::new();
+    };
     let unprotected = inputs.opened.unprotected(checkout.project);
     notices.warnings.extend(repository::linked_settings_notices(checkout.tree, &unprotected));
-    let protected = repository::mount(layout, checkout.project, checkout.tree, checkout.hooks.clone(), &unprotected);
+    let protected = repository::mount(layout, checkout.project, checkout.tree, protected, &unprotected);
     inputs.opened.bind_writable(layout, &checkout.project.roots(), &protected);
     repository::hide_other_worktrees(layout, checkout.project);
     protected
+}
+
+/// Leaves the checkout to the broker, if there is one. Call it once everything is masked. Returns the masks in it.
+pub(super) fn leave_to_broker(layout: &mut Layout, inputs: &SpecInputs) -> Vec<PathBuf> {
+    let (Some(checkout), Some(git_settings)) = (&inputs.checkout, inputs.held_git_settings()) else {
+        return Vec::new();
+    };
+    layout.put(HELD_GIT_SETTINGS, Content::Host { path: git_settings.into(), writable: false });
+    checkout.project.roots().iter().flat_map(|root| layout.bind_bare(root)).collect()
+}
+
+/// Puts the temporary folders on disk, so that work which is left there outlasts the run.
+pub(super) fn temporary_folders(kept_tmp: &Path) -> Result<Vec<Mount>> {
+    let mount = |folder: &str| {
+        let path = disk::private_directory(kept_tmp.join(folder[1..].replace('/', "-")))?;
+        fs_err::set_permissions(&path, PermissionsExt::from_mode(0o1777))?;
+        Ok(Mount { target: folder.into(), content: Content::Host { path, writable: true } })
+    };
+    TEMPORARY_FOLDERS.into_iter().map(mount).collect()
 }
 
 /// `show` tries to bring a path that the settings name into sight, and returns whether it is.

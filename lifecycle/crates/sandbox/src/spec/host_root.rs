@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use palisade_journal::records;
-use palisade_project::TEMPORARY_FOLDERS;
 use palisade_system::host::Host;
-use palisade_system::{disk, sandbox_paths};
+use palisade_system::sandbox_paths;
 
 use super::filesystem::{self, FileSystem};
 use super::host_programs::{self, Depth};
@@ -21,7 +20,8 @@ pub(super) fn plan(
     notices: &mut Notices,
 ) -> Result<FileSystem> {
     let (host, writable, mut layout) = (inputs.host, inputs.writable(), Layout::default());
-    let kept_tmp = add_tmp_and_home(&mut layout, inputs, run)?;
+    filesystem::temporary_folders(run.kept_tmp)?.into_iter().for_each(|mount| add(&mut layout, mount));
+    layout.put(&host.home, Content::Host { path: run.home.path.clone(), writable: true });
     let protected = filesystem::show_writable(&mut layout, inputs, notices);
     show_programs(&mut layout, host, run, &writable);
     inputs.opened.show_exposed(&mut layout);
@@ -44,22 +44,9 @@ pub(super) fn plan(
     run.ssh_and_kube.lay_out(run.scratch, &host.home)?.into_iter().for_each(|mount| add(&mut layout, mount));
     inputs.project_root().into_iter().for_each(|root| layout.make_parents_read_only(root));
 
-    let overmounts = layout.overmounts(&masked);
-    Ok(FileSystem { mounts: layout.into_mounts(), overmounts, masked, protected, writable, kept_tmp })
-}
-
-/// A project that lies directly in `/tmp` gets a `/tmp` on disk, so that a worktree beside it outlasts the run.
-/// Returns that folder.
-fn add_tmp_and_home(layout: &mut Layout, inputs: &SpecInputs, run: &RunInputs) -> Result<Option<PathBuf>> {
-    for folder in TEMPORARY_FOLDERS {
-        layout.put(folder, Content::Scratch);
-    }
-    let parent = inputs.checkout.as_ref().and_then(|checkout| checkout.project.temporary_parent());
-    if let Some(parent) = parent {
-        layout.put(parent, Content::Host { path: disk::private_directory(run.kept_tmp.into())?, writable: true });
-    }
-    layout.put(&inputs.host.home, Content::Host { path: run.home.path.clone(), writable: true });
-    Ok(parent.map(|_| run.kept_tmp.into()))
+    let left_to_broker = filesystem::leave_to_broker(&mut layout, inputs);
+    let (overmounts, kept_tmp) = (layout.overmounts(&masked), Some(run.kept_tmp.into()));
+    Ok(FileSystem { mounts: layout.into_mounts(), overmounts, masked, protected, left_to_broker, writable, kept_tmp })
 }
 
 /// The system, the toolchains, the agent and the operator's instructions for it.

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use palisade_journal::held::git_config::add_entry;
 use palisade_system::sandbox_paths::{HOME, PINNED_EMPTY};
 
 use super::filesystem::{self, FileSystem, GeneratedFile, relocate};
@@ -21,11 +22,12 @@ pub(super) fn plan(
     let protected = filesystem::show_writable(&mut layout, inputs, notices);
     inputs.opened.show_exposed(&mut layout);
     let masked = hiding::mask_secrets(&mut layout, inputs);
+    let left_to_broker = filesystem::leave_to_broker(&mut layout, inputs);
     let mut mounts = move_checkout(layout.into_mounts(), inputs);
 
     let mut git = filesystem::git_settings(inputs, notices, |_| false);
     if inputs.checkout.is_some() {
-        tool_settings::add_entry(&mut git.config, "safe.directory", &inputs.workspace().to_string_lossy());
+        add_entry(&mut git.config, "safe.directory", &inputs.workspace().to_string_lossy());
     }
     let mut files = filesystem::generated_files(inputs, &git, &masked, search_path)?;
     files.extend(image.account.into_iter().flat_map(|user| user.account_files()));
@@ -35,7 +37,7 @@ pub(super) fn plan(
         _ => files.extend(PINNED_EMPTY.map(|file| (Path::new(HOME).join(file), String::new()))),
     }
     mounts.extend(files.into_iter().map(Mount::file));
-    Ok(FileSystem { mounts, masked, protected, writable: inputs.writable(), ..FileSystem::default() })
+    Ok(FileSystem { mounts, masked, protected, left_to_broker, writable: inputs.writable(), ..FileSystem::default() })
 }
 
 /// For a file system that another tool lays out: the guard's files, and what clients need in order to use credentials.
@@ -44,8 +46,8 @@ pub(super) fn plan_additions(inputs: &SpecInputs) -> Result<FileSystem> {
     let mut files = if has_guard { guard_files::generate(inputs)? } else { Vec::new() };
     if let Some(credentials) = &inputs.network.credentials {
         let mut git = String::new();
-        tool_settings::add_entry(&mut git, "include.path", "/etc/gitconfig");
-        credentials.git_settings().iter().for_each(|(key, value)| tool_settings::add_entry(&mut git, key, value));
+        add_entry(&mut git, "include.path", "/etc/gitconfig");
+        credentials.git_settings().iter().for_each(|(key, value)| add_entry(&mut git, key, value));
         files.extend([(tool_settings::GIT_CONFIG.into(), git), credentials.trust_bundle(&[])]);
     }
     Ok(FileSystem { mounts: files.into_iter().map(Mount::file).collect(), ..FileSystem::default() })

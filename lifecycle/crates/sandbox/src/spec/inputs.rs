@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use palisade_agents::launch::{AgentCommand, AgentHome};
+use palisade_journal::held::protected::Protected;
 use palisade_journal::records::GuardRecords;
 use palisade_policies::settings::{Runtime as RuntimeId, Settings};
 use palisade_project::Project;
@@ -73,7 +74,7 @@ pub struct RunInputs<'a> {
     pub guard_records: &'a GuardRecords,
     /// A private folder that is removed after the run.
     pub scratch: &'a Path,
-    /// Where `/tmp` is kept on disk, if the project lies directly in it. It need not exist.
+    /// Where the temporary folders are kept on disk. It need not exist.
     pub kept_tmp: &'a Path,
 }
 
@@ -83,8 +84,16 @@ pub struct Checkout<'a> {
     pub tree: &'a Tree,
     /// The files to mask.
     pub secrets: &'a BTreeSet<PathBuf>,
-    /// Git's hooks in the work tree, which become read-only too.
-    pub hooks: Vec<PathBuf>,
+    pub writes: Writes<'a>,
+}
+
+/// How a sandbox's writes reach its checkout.
+#[derive(Clone, Copy)]
+pub enum Writes<'a> {
+    /// Through the broker, which keeps the held git settings in this folder.
+    Brokered { git_settings: &'a Path },
+    /// Straight, where no broker can run. What is protected, and exists, is mounted read-only.
+    Direct(&'a Protected),
 }
 
 /// What the operator should hear about a spec.
@@ -146,6 +155,14 @@ impl SpecInputs<'_> {
     pub(super) fn writable(&self) -> Vec<PathBuf> {
         let roots = self.checkout.iter().flat_map(|checkout| checkout.project.roots());
         roots.chain(self.opened.writable.iter().cloned()).collect()
+    }
+
+    /// The folder of held git settings, if there is a broker.
+    pub(super) fn held_git_settings(&self) -> Option<&Path> {
+        match self.checkout.as_ref()?.writes {
+            Writes::Brokered { git_settings } => Some(git_settings),
+            Writes::Direct(_) => None,
+        }
     }
 
     pub(super) fn proxy_address(&self) -> Option<(&'static str, u16)> {

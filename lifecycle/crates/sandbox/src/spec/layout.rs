@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use palisade_project::TEMPORARY_FOLDERS;
 use palisade_system::raw_path;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +16,6 @@ pub enum Content {
         path: PathBuf,
         writable: bool,
     },
-    /// Writable, and gone with the sandbox.
-    Scratch,
     EmptyDirectory,
     /// Read-only.
     File(String),
@@ -64,6 +63,15 @@ impl Layout {
     /// Shows the host's `path`, which is free of links, under its own name.
     pub(super) fn bind(&mut self, path: &Path, writable: bool) {
         self.put(path, Content::Host { path: path.to_owned(), writable });
+    }
+
+    /// Shows `root` read-only, with no mount beneath it. Returns the masks that stood there.
+    pub(super) fn bind_bare(&mut self, root: &Path) -> Vec<PathBuf> {
+        let beneath = self.0.extract_if(.., |target, _| target.starts_with(root));
+        let masks = beneath.filter(|(_, content)| matches!(content, Content::File(_) | Content::EmptyDirectory));
+        let masks = masks.map(|(target, _)| target).collect();
+        self.bind(root, false);
+        masks
     }
 
     /// The mount that decides what is at `path`.
@@ -130,11 +138,10 @@ impl Layout {
         self.put(target, content);
     }
 
-    /// Makes the folders above `root` read-only where they are scratch, so that no work is put there and lost.
+    /// Makes the folders above `root` read-only where they are temporary, so that no work is put there and lost.
     pub(super) fn make_parents_read_only(&mut self, root: &Path) {
-        let Some((scratch, Content::Scratch)) = root.parent().and_then(|parent| self.covering_mount(parent)) else {
-            return;
-        };
+        let covering = root.parent().and_then(|parent| self.covering_mount(parent)).map(|(target, _)| target);
+        let Some(scratch) = covering.filter(|target| TEMPORARY_FOLDERS.iter().any(|it| target == it)) else { return };
         if let Some(top) = root.ancestors().skip(1).find(|folder| folder.parent() == Some(scratch)) {
             self.put(top, Content::EmptyDirectory);
         }
@@ -142,9 +149,14 @@ impl Layout {
 
     pub(super) fn overmounts(&self, secrets: &[PathBuf]) -> Vec<Overmount> {
         let overmount = |(target, content): (&PathBuf, &Content)| {
-            let (_, Content::Host { writable: is_in_writable, .. }) = self.covering_mount(target.parent()?)? else {
+            let (folder, Content::Host { writable: is_in_writable, .. }) = self.covering_mount(target.parent()?)?
+            else {
                 return None;
             };
+            // The host does not touch the run's own temporary folders.
+            if TEMPORARY_FOLDERS.iter().any(|it| folder == *it) && !self.shows(folder) {
+                return None;
+            }
             let hiding = if secrets.contains(target) { OvermountKind::Secret } else { OvermountKind::Hidden };
             let kind = match content {
                 Content::EmptyDirectory => hiding,

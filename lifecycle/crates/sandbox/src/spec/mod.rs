@@ -29,7 +29,7 @@ use palisade_policies::settings::Settings;
 
 pub use self::environment::long_lived_search_path;
 pub use self::filesystem::{FileSystem, relocate};
-pub use self::inputs::{Checkout, ImageRoot, Notices, Platform, Purpose, Root, RunInputs, SpecInputs};
+pub use self::inputs::{Checkout, ImageRoot, Notices, Platform, Purpose, Root, RunInputs, SpecInputs, Writes};
 pub use self::layout::{Content, Mount, Overmount, OvermountKind};
 pub use self::network::{Network, PROXY_PORT, Ports, ssh_port};
 pub use self::opened_paths::OpenedPaths;

@@ -1,8 +1,10 @@
-//! Mounts the project so that daily work goes on, while what the host would run stays as it is.
+//! Mounts a project that has no broker, so that daily work goes on while what the host runs stays as it is.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use palisade_journal::held::protected::Protected;
+use palisade_journal::roots::Roots;
 use palisade_project::tree::{self, Tree};
 use palisade_project::{self, Project};
 use palisade_system::display;
@@ -11,12 +13,12 @@ use super::layout::{Content, Layout};
 
 const STAND_INS: &str = "/run/palisade/worktrees";
 
-/// `hooks` are those in the work tree, and nothing under `opened` is protected. Gives what is read-only.
+/// Nothing under `opened` is protected. Gives what is read-only.
 pub(super) fn mount(
     layout: &mut Layout,
     project: &Project,
     tree: &Tree,
-    hooks: Vec<PathBuf>,
+    places: &Protected,
     opened: &[PathBuf],
 ) -> Vec<PathBuf> {
     let roots = project.roots();
@@ -28,7 +30,9 @@ pub(super) fn mount(
     if git_directory.is_dir() && is_real(&git_directory) {
         layout.bind(&git_directory, true);
     }
-    let mut protected = hooks;
+    // Husky writes its hooks anew in every `npm install`, which a read-only mount would fail.
+    let named = places.named().filter(|(name, _)| !name.iter().any(|step| step == ".husky"));
+    let mut protected = Vec::from_iter(named.filter_map(|(name, _)| Roots::of(project).path_of(name)));
     protected.push(git_directory.join("hooks"));
     protected.extend(tree.settings.iter().cloned());
     protected.extend(Some(project.root.join(".git")).filter(|pointer| pointer.is_file()));
@@ -68,7 +72,7 @@ pub(super) fn hide_other_worktrees(layout: &mut Layout, project: &Project) {
         let pointer = palisade_project::worktree_pointer(&record.path());
         if is_real(&link) && pointer.is_some_and(|pointer| pointer.exists() && !layout.shows(&pointer)) {
             let stand_in = format!("{STAND_INS}/{}/.git", record.file_name().to_string_lossy());
-            // Pinned, or a link in its place could lead the host's git to a repository that is not audited.
+            // Pinned, or a link in its place could lead the host's git to another repository.
             record.path().ancestors().take(2).for_each(|folder| layout.bind(folder, true));
             layout.put(link, Content::File(format!("{stand_in}\n")));
             layout.put(stand_in, Content::File(String::new()));

@@ -1,9 +1,9 @@
 //! The operator's preferences for git, npm and the shell, carried in without their credentials.
 
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use palisade_access::credentials::{Credentials, over_https};
+use palisade_journal::held::git_config::add_entry;
 use palisade_policies::settings::Settings;
 use palisade_policies::text;
 use palisade_secrets::{has_password_in_url, is_credential};
@@ -82,13 +82,6 @@ fn is_copied_in(key: &str) -> bool {
         ("alias" | "url" | "safe", ..) | ("filter", Some("lfs"), _) | ("http", _, "sslcainfo") => true,
         _ => git::is_inert_key(key),
     }
-}
-
-pub(crate) fn add_entry(config: &mut String, key: &str, value: &str) {
-    let quote = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    let (section, subsection, name) = git::split_key(key);
-    let subsection = subsection.map(|text| format!(" \"{}\"", quote(text))).unwrap_or_default();
-    let _ = writeln!(config, "[{section}{subsection}]\n\t{name} = \"{}\"", quote(value));
 }
 
 /// Scopes' registries and preferences, without logins and without what names the host's proxy or folders.

@@ -1,0 +1,112 @@
+//! Making folders, links, pipes and sockets.
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
+use rustix::net::{self, SocketAddrUnix};
+use rustix::process::{chdir, fchdir};
+
+use super::Changes;
+use super::target::Target;
+use crate::calls::{LinkSource, Node, SocketAddress};
+use crate::privileges::with_umask;
+use crate::recorder::Risk;
+use crate::stop::Stop;
+use crate::tree::{self, Place};
+
+impl Changes {
+    pub(super) fn create(&mut self, name: &Path, node: &Node) -> Result<(), Stop> {
+        let target = self.target(name)?;
+        if target.seen().is_some() {
+            return Err(if matches!(node, Node::Socket { .. }) { Errno::ADDRINUSE } else { Errno::EXIST }.into());
+        }
+        self.before_new_name(name)?;
+        let is_socket = matches!(node, Node::Socket { .. } | Node::Special(FileType::Socket, _));
+        let is_free = target.real.is_none() && target.held.is_none();
+        match (node, self.role(&target, matches!(node, Node::Link(_)))) {
+            (Node::Special(FileType::RegularFile, mode), _) => {
+                return self.open_file(&target, OFlags::CREATE | OFlags::WRONLY, *mode).map(drop);
+            }
+            (Node::Folder(_), _) if target.real.as_ref().is_some_and(tree::is_folder) => return self.release(name),
+            (Node::Folder(_), _) if is_free && !target.is_masked => {}
+            (Node::Link(destination), Some(role)) => {
+                fs::symlink(destination, self.held_copy(&target)?)?;
+                return self.hold_and_review(&target, role);
+            }
+            // The name may be masked for a socket that has since been removed.
+            (_, Some(_)) if is_socket && is_free && target.is_masked => {}
+            (_, Some(_)) => return Err(Errno::PERM.into()),
+            (_, None) => {}
+        }
+        self.journal(&target, Risk::Name, || make(&target.place, node))?;
+        if let Some(status) = target.place.status()?.filter(|_| is_socket) {
+            self.views.masks.add_own_socket(name, &status);
+        }
+        Ok(())
+    }
+
+    pub(super) fn link(&mut self, from: &LinkSource, to: &Path) -> Result<(), Stop> {
+        let to = self.target(to)?;
+        match from {
+            LinkSource::Name(from) => self.link_name(&self.target(from)?, &to),
+            LinkSource::Unnamed(_) if to.seen().is_some() => Err(Errno::EXIST.into()),
+            LinkSource::Unnamed(file) => self.link_unnamed(file, &to),
+        }
+    }
+
+    fn link_name(&mut self, from: &Target, to: &Target) -> Result<(), Stop> {
+        let status = *from.seen().ok_or(Errno::NOENT)?;
+        if to.seen().is_some() {
+            return Err(Errno::EXIST.into());
+        } else if from.is_folder() {
+            return Err(Errno::PERM.into());
+        }
+        self.before_new_name(to.name())?;
+        // A second name would be a way round the first one's protection. Programs copy after this error.
+        if self.role(from, false).or(self.role(to, from.is_link())).is_some() {
+            return Err(Errno::XDEV.into());
+        }
+        let (old, new) = (&from.place, &to.place);
+        let risk = self.rebuildable.risk_of_move(from.name(), to.name());
+        self.journal(from, risk, || Ok(()))?;
+        let link = || fs::linkat(&old.folder, old.last(), &new.folder, new.last(), AtFlags::empty());
+        if self.rebuildable.skips(from.name(), false) && self.rebuildable.skips(to.name(), true) {
+            return Ok(link()?);
+        }
+        self.journal(to, Risk::Name, link)?;
+        self.recorder.after_move(from.name(), new, true);
+        self.add_link(tree::id_of(&status), [from.name(), to.name()]);
+        Ok(())
+    }
+
+    fn link_unnamed(&mut self, file: &OwnedFd, to: &Target) -> Result<(), Stop> {
+        self.before_new_name(to.name())?;
+        if self.role(to, false).is_some() {
+            return Err(Errno::XDEV.into());
+        }
+        // The kernel allows this only for a file that the broker made, on its own mount.
+        let (source, Place { folder, .. }) = (tree::descriptor_path(file), &to.place);
+        let link = || fs::linkat(fs::CWD, &source, folder, to.place.last(), AtFlags::SYMLINK_FOLLOW);
+        self.journal_in_place(to, Risk::Content, link)
+    }
+}
+
+fn make(place: &Place, node: &Node) -> Result<(), Errno> {
+    let (folder, name) = (&place.folder, place.last());
+    match node {
+        Node::Folder(new) => with_umask(new.umask, || fs::mkdirat(folder, name, new.mode)),
+        Node::Special(kind, new) => with_umask(new.umask, || fs::mknodat(folder, name, *kind, new.mode, 0)),
+        Node::Link(destination) => fs::symlinkat(destination, folder, name),
+        Node::Socket { socket, umask, address } => bind(socket, place, *umask, address.as_ref()),
+    }
+}
+
+fn bind(socket: &OwnedFd, place: &Place, umask: Mode, address: Option<&SocketAddress>) -> Result<(), Errno> {
+    let path = match address {
+        Some(SocketAddress { directory, path }) => chdir(directory).map(|()| path.as_path()),
+        None => fchdir(&place.folder).map(|()| place.last()),
+    }?;
+    with_umask(umask, || net::bind(socket, &SocketAddrUnix::new(path)?))
+}

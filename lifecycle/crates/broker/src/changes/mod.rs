@@ -1,0 +1,219 @@
+//! Judges a request, has the old state saved, and makes the change: in the project, or among the held changes.
+
+mod attributes;
+mod create;
+mod hold;
+mod open;
+mod rebuildable;
+mod remove;
+mod rename;
+mod repository;
+mod review;
+mod target;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use palisade_journal::held::protected::Protected;
+use palisade_system::display;
+use rustix::io::Errno;
+
+use self::rebuildable::Rebuildable;
+use self::review::Reviews;
+use self::target::Target;
+use crate::calls::Request;
+use crate::config::BrokerConfig;
+use crate::recorder::{Copies, Recorder, Risk};
+use crate::stop::Stop;
+use crate::tree::{self, FileId, Tree};
+use crate::views::Views;
+
+/// Of files that the run gave a second name.
+const MOST_LINKED: usize = 20_000;
+
+pub(crate) enum Reply {
+    Done,
+    File { file: OwnedFd, closes_on_exec: bool },
+}
+
+pub(crate) struct Changes {
+    tree: Arc<Tree>,
+    recorder: Arc<Recorder>,
+    views: Views,
+    protected: Protected,
+    rebuildable: Rebuildable,
+    reviews: Reviews,
+    run: String,
+    /// Shared with the other runs on the project, so that none renames what another is judging.
+    lock: File,
+    /// A write through one name changes what the others hold.
+    links: HashMap<FileId, Vec<PathBuf>>,
+    /// Those of the request at hand.
+    copies: Copies,
+}
+
+impl Changes {
+    pub(crate) fn new(config: BrokerConfig, tree: Arc<Tree>, recorder: Arc<Recorder>, views: Views) -> Result<Self> {
+        Ok(Self {
+            lock: config.held.lock_file()?,
+            rebuildable: Rebuildable::new(&config, tree.clone()),
+            reviews: Reviews::new(config.git, &config.held),
+            run: config.run.0.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            protected: config.protected,
+            links: HashMap::new(),
+            copies: Copies::new(),
+            tree,
+            recorder,
+            views,
+        })
+    }
+
+    pub(crate) fn events(&self) -> BorrowedFd<'_> {
+        self.views.events()
+    }
+
+    pub(crate) fn perform(&mut self, request: &Request, copies: &Copies) -> Result<Reply, Stop> {
+        self.copies.clone_from(copies);
+        self.locked(|changes| {
+            changes.catch_up();
+            changes.review_closed();
+            changes.dispatch(request).inspect(|_| changes.catch_up())
+        })?
+    }
+
+    fn dispatch(&mut self, request: &Request) -> Result<Reply, Stop> {
+        match request {
+            Request::Open { name, flags, mode } => return self.open(name, *flags, *mode),
+            Request::Create { name, node } => self.create(name, node),
+            Request::Link { from, to } => self.link(from, to),
+            Request::Rename { from, to, flags, must_be_folder } => self.rename(from, to, *flags, *must_be_folder),
+            Request::Remove { name, is_folder: true } => self.remove_folder(name),
+            Request::Remove { name, is_folder: false } => self.remove_file(name),
+            Request::Set { name, attribute } => self.set(name, attribute),
+            Request::Access { name, access } => self.access(name, *access),
+            Request::Execute => {
+                self.follow_git();
+                Err(Stop::LeaveToKernel)
+            }
+            Request::Step(call) => Ok(self.recorder.begin_step(call.clone())?),
+            Request::IsOwn(name) => {
+                let is_own = !self.target(name)?.is_masked && self.recorder.is_own(name);
+                if is_own { Ok(()) } else { Err(Errno::PERM.into()) }
+            }
+        }
+        .map(|()| Reply::Done)
+    }
+
+    /// Does what no call has prompted. Returns whether more of that may fall due with no event.
+    pub(crate) fn tidy(&mut self) -> bool {
+        let _ = self.locked(|changes| {
+            changes.catch_up();
+            changes.review_closed();
+            changes.follow_git();
+        });
+        self.views.overlay.len() > 0
+    }
+
+    fn locked<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Result<T, Stop> {
+        self.lock.lock()?;
+        let outcome = work(self);
+        Ok(self.lock.unlock().map(|()| outcome)?)
+    }
+
+    fn catch_up(&mut self) {
+        match self.views.catch_up() {
+            Ok(has_held_news) => self.reviews.is_git_due |= has_held_news,
+            Err(error) => self.recorder.notify(format!("the sandbox may not see the latest of the project: {error}")),
+        }
+        self.follow_git_config();
+    }
+
+    /// Saves what is at `target`, lets `change` alter it, and notes the result.
+    fn journal<T>(
+        &mut self,
+        target: &Target,
+        risk: Risk,
+        change: impl FnOnce() -> Result<T, Errno>,
+    ) -> Result<T, Stop> {
+        self.prepare(target, risk)?;
+        let is_logged = self.before(target, risk)?;
+        let outcome = change();
+        if is_logged {
+            self.recorder.after(target.name(), Some(&target.place));
+        }
+        Ok(outcome?)
+    }
+
+    /// As [`Self::journal`], for a change to a file itself, which all of its names see.
+    fn journal_in_place<T>(
+        &mut self,
+        target: &Target,
+        risk: Risk,
+        change: impl FnOnce() -> Result<T, Errno>,
+    ) -> Result<T, Stop> {
+        let id = target.real.filter(|real| real.st_nlink > 1).map(|real| tree::id_of(&real));
+        let others = id.and_then(|id| self.links.get(&id)).into_iter().flatten().filter(|name| *name != target.name());
+        let others = others.filter_map(|name| self.target(name).ok());
+        let others = Vec::from_iter(others.filter(|other| other.real.map(|real| tree::id_of(&real)) == id));
+        let all = || [target].into_iter().chain(&others);
+        all().try_for_each(|target| self.prepare(target, risk))?;
+        let mut logged = Vec::new();
+        let saved =
+            all().try_for_each(|target| self.before(target, risk).map(|is| logged.extend(is.then_some(target))));
+        let outcome = saved.and_then(|()| change());
+        for target in logged {
+            match target.place.status() {
+                Ok(Some(now)) if risk == Risk::Content && outcome.is_ok() && tree::is_file(&now) => {
+                    self.recorder.after_open(target.name(), &now);
+                }
+                _ => self.recorder.after(target.name(), Some(&target.place)),
+            }
+        }
+        Ok(outcome?)
+    }
+
+    fn prepare(&mut self, target: &Target, risk: Risk) -> Result<(), Stop> {
+        let Some(real) = target.real.as_ref().filter(|_| !self.is_skipped(target, risk)) else { return Ok(()) };
+        self.recorder.prepare(&target.place, real, risk, &self.copies)
+    }
+
+    /// Returns whether `target` is in the journal at all.
+    fn before(&mut self, target: &Target, risk: Risk) -> Result<bool, Errno> {
+        self.notice_change(target.name());
+        if self.is_skipped(target, risk) {
+            return Ok(false);
+        }
+        let found = target.real.as_ref().map(|real| (&target.place, real));
+        self.recorder.before(target.name(), found, risk, &self.copies).map(|()| true)
+    }
+
+    /// A file that the run linked into a skipped folder may be the only copy of something.
+    fn is_skipped(&mut self, target: &Target, risk: Risk) -> bool {
+        let is_linked = |real| risk == Risk::Content && self.links.contains_key(&tree::id_of(real));
+        !target.real.as_ref().is_some_and(is_linked) && self.rebuildable.skips(target.name(), target.real.is_none())
+    }
+
+    fn notice_change(&mut self, name: &Path) {
+        self.rebuildable.notice_change(name);
+        self.reviews.is_git_due |= self.views.overlay.len() > 0 && (name.ends_with("index") || name.ends_with("HEAD"));
+    }
+
+    fn add_link(&mut self, id: FileId, names: [&Path; 2]) {
+        if self.links.len() >= MOST_LINKED {
+            self.links.clear();
+        }
+        let known = self.links.entry(id).or_default();
+        known.retain(|name| !names.contains(&name.as_path()));
+        known.extend(names.map(Path::to_owned));
+    }
+
+    /// Tells the operator why, since the program gets only a number.
+    fn refuse(&self, name: &Path, why: &str, error: Errno) -> Stop {
+        self.recorder.notify(format!("refused a change to {}: {why}", display::path(name)));
+        error.into()
+    }
+}

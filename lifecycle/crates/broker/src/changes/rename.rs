@@ -1,0 +1,189 @@
+//! Renaming, which the journal logs as the names that go and the names that come.
+
+use std::path::{Path, PathBuf};
+
+use palisade_journal::held::{Change, Kind};
+use rustix::fs::{self, RenameFlags, Stat};
+use rustix::io::Errno;
+
+use super::Changes;
+use super::target::Target;
+use crate::recorder::Risk;
+use crate::stop::Stop;
+use crate::tree::{self, Place};
+
+/// One half of an exchange, or the whole of a rename.
+#[derive(Clone, Copy)]
+struct Move<'a> {
+    from: &'a Path,
+    to: &'a Path,
+}
+
+impl Move<'_> {
+    fn new_name(self, old: &Path) -> PathBuf {
+        self.to.iter().chain(old.strip_prefix(self.from).unwrap_or(old)).collect()
+    }
+
+    fn reversed(self) -> Self {
+        Self { from: self.to, to: self.from }
+    }
+}
+
+impl Changes {
+    pub(super) fn rename(
+        &mut self,
+        from: &Path,
+        to: &Path,
+        flags: RenameFlags,
+        must_be_folder: bool,
+    ) -> Result<(), Stop> {
+        let (source, target, exchanges) = (self.target(from)?, self.target(to)?, flags == RenameFlags::EXCHANGE);
+        check(&source, &target, flags, must_be_folder)?;
+        if source.seen().map(tree::id_of) == target.seen().map(tree::id_of) {
+            return Ok(());
+        }
+        self.spare_worktree(from)?;
+        if exchanges { self.spare_worktree(to) } else { self.spare_worktree_pointer(to) }?;
+        if target.seen().is_none() {
+            self.before_new_name(to)?;
+        }
+        let is_held = |it: &Target, other: &Target| match it.is_folder() || other.is_folder() && !exchanges {
+            true => it.is_masked || it.held.is_some(),
+            false => self.role(it, other.is_link()).is_some(),
+        };
+        match is_held(&source, &source) || is_held(&target, &source) || exchanges && is_held(&source, &target) {
+            false => self.rename_real(&source, &target, flags),
+            true if exchanges || source.is_folder() => Err(Errno::XDEV.into()),
+            true => self.copy(&source, &target).and_then(|()| self.remove_file(from)),
+        }
+    }
+
+    /// A copy, since whoever has the file open could otherwise change it after it was judged.
+    fn copy(&mut self, source: &Target, target: &Target) -> Result<(), Stop> {
+        let body = self.seen_body(source)?;
+        match self.role(target, source.is_link()) {
+            Some(role) => self.hold_body(target, role, &body),
+            None => self.write_real(target, &body),
+        }
+    }
+
+    fn rename_real(&mut self, source: &Target, target: &Target, flags: RenameFlags) -> Result<(), Stop> {
+        let (forth, exchanges) = (Move { from: source.name(), to: target.name() }, flags == RenameFlags::EXCHANGE);
+        let moves = Vec::from_iter([forth].into_iter().chain(exchanges.then_some(forth.reversed())));
+        if !exchanges && self.views.overlay.files_from(forth.to).next().is_some() {
+            return Err(Errno::NOTEMPTY.into());
+        }
+        moves.iter().try_for_each(|it| self.judge_move(*it, exchanges))?;
+        let (old, new) = (&source.place, &target.place);
+        let rename = || fs::renameat_with(&old.folder, old.last(), &new.folder, new.last(), flags);
+        [forth.from, forth.to].into_iter().for_each(|name| self.notice_change(name));
+        let outcome = if self.rebuildable.skips(forth.from, false) && self.rebuildable.skips(forth.to, true) {
+            rename()
+        } else {
+            if !exchanges {
+                self.prepare(target, Risk::Removal)?;
+            }
+            let replaced = target.real.as_ref().filter(|_| !exchanges).map(|real| (&target.place, real));
+            let saved =
+                replaced.map_or(Ok(()), |it| self.recorder.before(forth.to, Some(it), Risk::Removal, &self.copies));
+            let outcome =
+                saved.and_then(|()| moves.iter().try_for_each(|it| self.before_move(*it))).and_then(|()| rename());
+            moves.iter().for_each(|it| self.after_move(*it, outcome.is_ok(), exchanges));
+            outcome
+        };
+        outcome?;
+        [forth.from, forth.to].into_iter().for_each(|name| self.rebuildable.forget(name));
+        for name in self.links.values_mut().flatten().filter(|name| name.starts_with(forth.from) || exchanges) {
+            *name = moves.iter().find(|it| name.starts_with(it.from)).map_or(name.clone(), |it| it.new_name(name));
+        }
+        self.move_held(forth)
+    }
+
+    /// A folder moves only if nothing in it gains or loses its protection. After `EXDEV`, `mv` copies it, and each
+    /// file is judged by itself.
+    fn judge_move(&mut self, it: Move, exchanges: bool) -> Result<(), Stop> {
+        // Under another parent, a mask's folder would be in sight before its view could follow.
+        let has_masks = self.views.masks.from(it.from).any(|mask| self.tree.has(mask));
+        if has_masks && it.from.parent() != it.to.parent() {
+            let why = "a folder with a masked file in it can be renamed, but not moved to another folder";
+            return Err(self.refuse(it.from, why, Errno::XDEV));
+        }
+        let has_now = |name: &Path| self.tree.has(name);
+        let has_then = |name: &Path| match name.starts_with(it.to) {
+            true => self.tree.has(&it.reversed().new_name(name)),
+            false => !name.starts_with(it.from) && self.tree.has(name),
+        };
+        let keeps_role = |old: &Path, is_link| {
+            self.protected.role(old, is_link, &has_now) == self.protected.role(&it.new_name(old), is_link, &has_then)
+        };
+        if !self.views.overlay.all_from(it.from).all(|change| !exchanges && keeps_role(&change.path, false)) {
+            return Err(Errno::XDEV.into());
+        }
+        let risk = self.rebuildable.risk_of_move(it.from, it.to);
+        self.tree.walk(it.from, |place, status| {
+            let is_onto_mask = || {
+                self.views.masks.covers(&it.new_name(&place.name), None)
+                    && !self.views.masks.covers(&place.name, Some(status))
+            };
+            if !tree::is_folder(status) && (!keeps_role(&place.name, tree::is_link(status)) || is_onto_mask()) {
+                return Err(Errno::XDEV.into());
+            }
+            self.recorder.prepare(place, status, risk, &self.copies)
+        })
+    }
+
+    fn before_move(&mut self, it: Move) -> Result<(), Errno> {
+        let risk = self.rebuildable.risk_of_move(it.from, it.to);
+        self.tree.walk(it.from, |place, status| {
+            let new = it.new_name(&place.name);
+            let there = self.tree.locate(&new).ok().and_then(|place| Some((place.status().ok()??, place)));
+            self.recorder.before(&place.name, Some((place, status)), risk, &self.copies)?;
+            self.recorder.before(&new, there.as_ref().map(|(status, place)| (place, status)), Risk::Name, &self.copies)
+        })
+    }
+
+    fn after_move(&self, it: Move, has_moved: bool, exchanges: bool) {
+        let note = |name: &Path| self.recorder.after(name, self.tree.locate(name).ok().as_ref());
+        let it = if has_moved { it.reversed() } else { it };
+        let _ = self.tree.walk(it.from, |place: &Place, _: &Stat| {
+            let other = it.new_name(&place.name);
+            if has_moved {
+                self.recorder.after_move(&other, place, exchanges)
+            } else {
+                note(&place.name)
+            }
+            note(&other);
+            Ok::<(), Errno>(())
+        });
+    }
+
+    fn move_held(&mut self, it: Move) -> Result<(), Stop> {
+        let held = &self.views.overlay.held;
+        for change in self.views.overlay.all_from(it.from) {
+            let moved = Change { path: it.new_name(&change.path), run: self.run.clone(), ..change.clone() };
+            if matches!(change.kind, Kind::Write | Kind::Draft) {
+                fs::rename(held.data(&change.path), held.data(&moved.path))?;
+            }
+            held.save(&moved).and_then(|()| held.remove(change))?;
+        }
+        Ok(())
+    }
+}
+
+/// The errors that the kernel would give, in its order, for what the sandbox sees.
+fn check(source: &Target, target: &Target, flags: RenameFlags, must_be_folder: bool) -> Result<(), Errno> {
+    let (from, to, exchanges) = (source.name(), target.name(), flags == RenameFlags::EXCHANGE);
+    let error = match (source.seen(), target.seen()) {
+        (None, _) => Errno::NOENT,
+        (_, Some(_)) if flags == RenameFlags::NOREPLACE => Errno::EXIST,
+        (_, None) if exchanges => Errno::NOENT,
+        _ if must_be_folder && !source.is_folder() => Errno::NOTDIR,
+        _ if from == to => return Ok(()),
+        _ if to.starts_with(from) || exchanges && from.starts_with(to) => Errno::INVAL,
+        _ if from.starts_with(to) => Errno::NOTEMPTY,
+        (_, Some(_)) if !exchanges && source.is_folder() && !target.is_folder() => Errno::NOTDIR,
+        _ if !exchanges && target.is_folder() && !source.is_folder() => Errno::ISDIR,
+        _ => return Ok(()),
+    };
+    Err(error)
+}

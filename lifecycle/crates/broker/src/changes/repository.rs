@@ -1,0 +1,159 @@
+//! Rules about git's own files: what turns a folder into a repository, and where a pointer may lead.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use palisade_journal::held::Body;
+use palisade_journal::held::protected::{REPOSITORY_MARKS, Role, is_repository};
+use palisade_journal::store::Identity;
+use rustix::io::Errno;
+
+use super::Changes;
+use super::target::Target;
+use crate::stop::Stop;
+use crate::tree;
+
+/// The parts of a repository's folder that can have a role.
+const PARTS: [&str; 7] = ["config", "config.worktree", "commondir", "hooks", "rebase-merge", "modules", "worktrees"];
+const USUAL_COMMONDIR: &[u8] = b"../..\n";
+const CONFIG_INTERVAL: Duration = Duration::from_millis(10);
+
+impl Changes {
+    /// If `name` is about to make a repository or a work tree of its folder, first judges what is there already.
+    pub(super) fn before_new_name(&mut self, name: &Path) -> Result<(), Stop> {
+        let (Some(folder), Some(last)) = (name.parent(), name.file_name()) else { return Ok(()) };
+        let tree = self.tree.clone();
+        let has_then = |other: &Path| other.as_os_str().eq_ignore_ascii_case(name) || tree.has(other);
+        let places = if last.eq_ignore_ascii_case(".git") {
+            let hooks = self.protected.named().filter(|(_, role)| *role == Role::Hook);
+            Vec::from_iter(hooks.map(|(place, _)| folder.join(place)))
+        } else if REPOSITORY_MARKS.iter().any(|mark| last.eq_ignore_ascii_case(mark))
+            && is_repository(|entry| has_then(&folder.join(entry)))
+        {
+            Vec::from(PARTS.map(|part| folder.join(part)))
+        } else {
+            return Ok(());
+        };
+        let mut gaining = Vec::new();
+        // A link on the way stands in for all that is beneath it.
+        let first_file = |place: &PathBuf| {
+            let on_the_way = place.ancestors().find(|step| tree.status(step).is_some_and(|it| tree::is_link(&it)));
+            on_the_way.or(tree.has(place).then_some(place)).map(Path::to_owned)
+        };
+        for place in places.iter().filter_map(first_file) {
+            tree.walk(&place, |place, status| {
+                let role = |has: &dyn Fn(&Path) -> bool| self.protected.role(&place.name, tree::is_link(status), has);
+                let gains = !tree::is_folder(status) && role(&|name| tree.has(name)).is_none();
+                gaining.extend(role(&has_then).filter(|_| gains).map(|role| (place.name.clone(), role)));
+                Ok::<(), Errno>(())
+            })?;
+        }
+        gaining.into_iter().try_for_each(|(name, role)| self.take_back(&name, role))
+    }
+
+    /// Takes a file out of the project, and treats it as if it were written now.
+    fn take_back(&mut self, name: &Path, role: Role) -> Result<(), Stop> {
+        let target = self.target(name)?;
+        if target.is_masked || target.held.is_some() {
+            return Err(Errno::PERM.into());
+        }
+        let body = self.seen_body(&target)?;
+        self.remove_real(&target)?;
+        self.hold_body(&self.target(name)?, role, &body)
+    }
+
+    /// Git reads this file back with no call between, so the one content that can pass is put there beforehand.
+    pub(super) fn land_usual_commondir(&mut self, target: &Target) -> Result<(), Stop> {
+        match self.is_usual_commondir(target.name(), USUAL_COMMONDIR) {
+            true => self.write_real(target, &Body::File { bytes: USUAL_COMMONDIR.into(), mode: 0o644 }),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn is_usual_commondir(&self, name: &Path, content: &[u8]) -> bool {
+        let common = name.ancestors().nth(2).filter(|folder| folder.ends_with("worktrees")).and_then(Path::parent);
+        content == USUAL_COMMONDIR && common.is_some_and(|common| self.is_git_directory(common))
+    }
+
+    fn is_git_directory(&self, folder: &Path) -> bool {
+        folder.ends_with(".git") || is_repository(|entry| self.tree.has(&folder.join(entry)))
+    }
+
+    /// A pointer may lead only to where no link can be put on the way: among the modules or worktrees of the
+    /// project's repository, or of one that encloses the pointer.
+    pub(super) fn is_harmless_pointer(&self, name: &Path, content: &[u8]) -> bool {
+        let line = content.strip_prefix(b"gitdir: ").and_then(|rest| rest.strip_suffix(b"\n"));
+        let line = line.filter(|line| name != ".git" && !line.iter().any(u8::is_ascii_control));
+        let folder = name.parent().unwrap_or(name);
+        let Some(target) = line.and_then(|line| self.name_from(folder, Path::new(OsStr::from_bytes(line)))) else {
+            return false;
+        };
+        let is_relative = line.is_some_and(|line| line.starts_with(b"../"));
+        let owners = folder.ancestors().skip(1).filter(|owner| is_relative || owner.as_os_str().is_empty());
+        let mut records = owners.flat_map(|owner| [".git/modules", ".git/worktrees"].map(|part| owner.join(part)));
+        records.any(|records| target.starts_with(&records) && target != records)
+    }
+
+    pub(super) fn is_submodules_work_tree(&self, config: &Path, value: &str) -> bool {
+        let (folder, in_git) =
+            (config.parent().unwrap_or(config), |name: &Path| name.iter().any(|step| step == ".git"));
+        let is_plain = |step: &Path| self.tree.status(step).is_none_or(|status| tree::is_folder(&status));
+        let is_module = config.iter().skip_while(|step| *step != ".git").any(|step| step == "modules");
+        is_module
+            && self.name_from(folder, value.as_ref()).is_some_and(|it| !in_git(&it) && it.ancestors().all(is_plain))
+    }
+
+    /// The name that `path` leads to from `folder`, if it only goes up and then down.
+    fn name_from(&self, folder: &Path, path: &Path) -> Option<PathBuf> {
+        let mut start = self.tree.roots.path_of(folder)?;
+        let mut steps = path.components().peekable();
+        while steps.next_if_eq(&Component::ParentDir).is_some() {
+            start.pop();
+        }
+        let name = self.tree.roots.name_of(&start.join(PathBuf::from_iter(steps)))?;
+        self.tree.roots.split(&name).is_some().then_some(name)
+    }
+
+    /// The host's other worktrees are out of sight, so `git worktree prune` takes their records for rubbish.
+    pub(super) fn spare_worktree(&self, name: &Path) -> Result<(), Stop> {
+        let is_temporary = name.extension().is_some_and(|end| end == "lock" || end == "new");
+        let records =
+            match name.strip_prefix(".git/worktrees").ok().filter(|_| !is_temporary).map(|rest| rest.iter().next()) {
+                None => return Ok(()),
+                Some(Some(record)) => vec![record.to_owned()],
+                Some(None) => self.tree.locate(name)?.list()?,
+            };
+        let is_hosts = |record: &std::ffi::OsString| self.is_hosts_worktree(&Path::new(".git/worktrees").join(record));
+        if records.iter().any(is_hosts) { Err(Errno::PERM.into()) } else { Ok(()) }
+    }
+
+    /// A record whose pointer is changed would be pruned next.
+    pub(super) fn spare_worktree_pointer(&self, name: &Path) -> Result<(), Stop> {
+        if name.ends_with("gitdir") { self.spare_worktree(name) } else { Ok(()) }
+    }
+
+    fn is_hosts_worktree(&self, record: &Path) -> bool {
+        let path_in = |file: &Path, prefix: &[u8]| {
+            let text = self.tree.read(file)?;
+            Some(PathBuf::from(OsStr::from_bytes(text.strip_prefix(prefix)?.trim_ascii_end())))
+        };
+        let own = path_in(".git".as_ref(), b"gitdir: ").is_some_and(|own| own.file_name() == record.file_name());
+        let pointer = record.join("gitdir");
+        let is_out_of_sight = path_in(&pointer, b"").is_some_and(|path| self.name_from(record, &path).is_none());
+        !own && is_out_of_sight && !self.recorder.is_own(&pointer)
+    }
+
+    /// The operator may name another folder of hooks during the run.
+    pub(super) fn follow_git_config(&mut self) {
+        let (looked, known) = self.reviews.config;
+        if looked.elapsed() >= CONFIG_INTERVAL {
+            let now = self.tree.status(".git/config".as_ref()).map(|status| Identity::of(&status));
+            if now != known {
+                self.protected.read_config(&self.tree.roots, &self.tree.roots.git_directory());
+            }
+            self.reviews.config = (Instant::now(), now);
+        }
+    }
+}

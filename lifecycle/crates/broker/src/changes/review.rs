@@ -1,0 +1,165 @@
+//! Decides which held changes may land by themselves: those that give the host nothing new to run.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use palisade_journal::held::protected::Role;
+use palisade_journal::held::{Body, Held, Kind, git_config};
+use palisade_journal::store::{Digest, Identity};
+use rustix::fs::Mode;
+
+use super::Changes;
+use super::target::Target;
+use crate::config::HostGit;
+use crate::privileges::with_umask;
+use crate::stop::Stop;
+use crate::{sys, tree};
+
+pub(super) struct Reviews {
+    git: Option<HostGit>,
+    /// The held files that this run has written since they were last reviewed.
+    expected: BTreeSet<PathBuf>,
+    /// What the host had before a change landed, so that `git stash pop` can bring it back.
+    hosts: HashSet<(PathBuf, Digest)>,
+    /// What earlier runs left held. The operator has yet to decide on it.
+    undecided: HashSet<Digest>,
+    /// Whether git's index or HEAD, or what is held, has changed.
+    pub(super) is_git_due: bool,
+    /// When the repository's configuration was last looked at, and what it was.
+    pub(super) config: (Instant, Option<Identity>),
+}
+
+impl Reviews {
+    pub(super) fn new(git: Option<HostGit>, held: &Held) -> Self {
+        let undecided = held.list().iter().filter_map(|change| Some(held.body(&change.path).ok()?.digest())).collect();
+        let (expected, hosts) = Default::default();
+        Self { git, expected, hosts, undecided, is_git_due: false, config: (Instant::now(), None) }
+    }
+
+    pub(super) fn expect(&mut self, name: &Path) {
+        self.expected.insert(name.to_owned());
+    }
+
+    pub(super) fn remember_hosts(&mut self, name: &Path, body: &Body) {
+        self.hosts.insert((name.to_owned(), body.digest()));
+    }
+}
+
+impl Changes {
+    pub(super) fn review_closed(&mut self) {
+        for name in std::mem::take(&mut self.reviews.expected) {
+            let Some(change) = self.views.overlay.file(&name).filter(|change| change.kind != Kind::Delete) else {
+                continue;
+            };
+            let (role, is_draft) = (change.role, change.kind == Kind::Draft);
+            let Ok(target) = self.target(&name) else { continue };
+            let data = target.seen().filter(|data| tree::is_file(data)).map(|_| self.views.overlay.held.data(&name));
+            if data.is_some_and(|data| File::open(data).is_ok_and(|file| sys::has_writer(file) == Some(true))) {
+                self.reviews.expect(&name);
+            } else if !matches!(self.review(&target, role), Ok(true)) && is_draft {
+                // If this fails too, the operator still finds the draft among the held changes.
+                let _ = self.hold(&target, role, Kind::Write);
+            }
+        }
+    }
+
+    /// Returns whether the file is no longer held.
+    fn review(&mut self, target: &Target, role: Role) -> Result<bool, Stop> {
+        let (name, body) = (target.name(), self.views.overlay.held.body(target.name())?);
+        if role == Role::Secret {
+            let is_as_masked = target.real.is_some() && matches!(&body, Body::File { bytes, .. } if bytes.is_empty());
+            return if is_as_masked { self.release(name).map(|()| true) } else { Ok(false) };
+        }
+        let old = self.host_body(name)?;
+        let was_hosts = old.as_ref().is_some_and(|old| old.digest() == body.digest())
+            || self.reviews.hosts.contains(&(name.to_owned(), body.digest()));
+        let passes = match (role, &body) {
+            _ if was_hosts => true,
+            (Role::GitConfig, Body::File { bytes, mode }) => return self.review_git_config(target, old, bytes, *mode),
+            (Role::GitPointer, Body::File { bytes, .. }) => self.is_harmless_pointer(name, bytes),
+            (Role::CommonDir, Body::File { bytes, .. }) => self.is_usual_commondir(name, bytes),
+            (Role::RebasePlan, Body::File { bytes, .. }) => !runs_commands(bytes),
+            (Role::Hook | Role::AgentSettings | Role::OwnSettings | Role::GitInclude, _) => {
+                self.is_operators(name, &body, old.is_none())
+            }
+            _ => false,
+        };
+        if passes { self.land(target, Some(&body)).map(|()| true) } else { Ok(false) }
+    }
+
+    /// The inert keys land, and the others are held.
+    fn review_git_config(&mut self, target: &Target, old: Option<Body>, new: &[u8], mode: u32) -> Result<bool, Stop> {
+        let (name, old) = (target.name(), old.as_ref().map_or(&[][..], Body::bytes));
+        let Some((bytes, keys)) = git_config::split(old, new, &|value| self.is_submodules_work_tree(name, value))
+        else {
+            return Ok(false);
+        };
+        if !keys.is_empty() {
+            let mut all = match self.views.overlay.settings(name).map(|change| &change.kind) {
+                Some(Kind::Settings(earlier)) => earlier.clone(),
+                _ => git_config::Keys::new(),
+            };
+            all.extend(keys);
+            self.hold(target, Role::GitConfig, Kind::Settings(all))?;
+        }
+        self.land(target, Some(&Body::File { bytes, mode })).map(|()| true)
+    }
+
+    /// Whether the operator's commits have `body` there. A new file may also be in a copy or a worktree of the project.
+    fn is_operators(&self, name: &Path, body: &Body, is_new: bool) -> bool {
+        let digest = body.digest();
+        if self.reviews.undecided.contains(&digest) || self.views.overlay.held.was_dropped(digest) {
+            return false;
+        }
+        let is_link = matches!(body, Body::Link(_));
+        let starts = 0..if is_new && !is_link { name.iter().count() } else { 1 };
+        let has_role = |original: &PathBuf| self.protected.role(original, is_link, &|it| self.tree.has(it)).is_some();
+        starts.map(|start| PathBuf::from_iter(name.iter().skip(start))).filter(has_role).any(|original| {
+            let is_masked = self.views.masks.covers(&original, None);
+            !is_masked && self.host_body(&original).is_ok_and(|it| it.is_some_and(|it| it.digest() == digest))
+                || self.was_committed(&original, body)
+        })
+    }
+
+    fn was_committed(&self, name: &Path, body: &Body) -> bool {
+        let is_trackable = !name.iter().any(|step| step == ".git");
+        is_trackable && self.reviews.git.as_ref().is_some_and(|HostGit { git, tips }| tips.had(git, name, body))
+    }
+
+    /// Once git has moved on: lands the deletes that a checkout made, and keeps held files from looking reverted.
+    pub(super) fn follow_git(&mut self) {
+        if !self.reviews.is_git_due || !self.reviews.expected.is_empty() {
+            return;
+        }
+        let Some(HostGit { git, tips }) = self.reviews.git.clone() else { return };
+        let deleted =
+            self.views.overlay.files_from(Path::new("")).filter(|it| it.kind == Kind::Delete && it.run == self.run);
+        for name in Vec::from_iter(deleted.map(|change| change.path.clone())).iter().rev() {
+            let is_by_checkout = match self.host_body(name) {
+                Ok(Some(old)) => tips.head_lacks(&git, name) && self.was_committed(name, &old),
+                _ => self.views.overlay.files_from(name).count() == 1 && tips.head_lacks(&git, name),
+            };
+            if let Some(target) = self.unhidden_target(name).filter(|target| is_by_checkout && !target.is_masked) {
+                // It stays held if this fails.
+                let _ = self.land(&target, None);
+            }
+        }
+        let mark = || self.views.overlay.held.mark_in_index(&self.tree.roots, &git);
+        // It fails while the sandbox's git has the index locked, and that git's own change brings us back.
+        let _ = with_umask(Mode::from_raw_mode(0o022), mark);
+        self.reviews.is_git_due = false;
+    }
+
+    /// The host's side of `name`, even in a folder whose delete is held.
+    fn unhidden_target(&self, name: &Path) -> Option<Target> {
+        let place = self.tree.locate(name).ok()?;
+        let real = place.status().ok()?;
+        Some(Target { is_masked: self.views.masks.covers(name, real.as_ref()), place, real, held: Some(None) })
+    }
+}
+
+fn runs_commands(plan: &[u8]) -> bool {
+    String::from_utf8_lossy(plan).lines().any(|line| matches!(line.split_whitespace().next(), Some("exec" | "x")))
+}

@@ -1,0 +1,70 @@
+//! A name in the project: what the host has there, and what the sandbox sees.
+
+use std::path::Path;
+
+use palisade_journal::held::Kind;
+use palisade_journal::held::protected::Role;
+use rustix::fs::{self, FileType, Stat};
+use rustix::io::Errno;
+
+use super::Changes;
+use crate::tree::{self, Place};
+
+pub(super) struct Target {
+    pub(super) place: Place,
+    pub(super) real: Option<Stat>,
+    /// The sandbox's own version, if one is held. `Some(None)` is a held delete.
+    pub(super) held: Option<Option<Stat>>,
+    pub(super) is_masked: bool,
+}
+
+impl Target {
+    pub(super) fn name(&self) -> &Path {
+        &self.place.name
+    }
+
+    /// What the sandbox takes to be there.
+    pub(super) fn seen(&self) -> Option<&Stat> {
+        self.held.as_ref().unwrap_or(&self.real).as_ref()
+    }
+
+    pub(super) fn is_folder(&self) -> bool {
+        self.seen().is_some_and(tree::is_folder)
+    }
+
+    pub(super) fn is_link(&self) -> bool {
+        self.seen().is_some_and(tree::is_link)
+    }
+}
+
+impl Changes {
+    pub(super) fn target(&self, name: &Path) -> Result<Target, Errno> {
+        let (overlay, masks) = (&self.views.overlay, &self.views.masks);
+        for folder in name.ancestors().skip(1) {
+            match overlay.file(folder).map(|change| &change.kind) {
+                Some(Kind::Delete) => return Err(Errno::NOENT),
+                Some(_) => return Err(Errno::NOTDIR),
+                None if masks.covers(folder, None) => return Err(Errno::ROFS),
+                None => {}
+            }
+        }
+        let place = self.tree.locate(name)?;
+        let real = place.status()?;
+        let held =
+            overlay.file(name).map(|it| fs::lstat(overlay.held.data(name)).ok().filter(|_| it.kind != Kind::Delete));
+        // A socket is hidden, but holds nothing to lose.
+        let is_socket = real.is_some_and(|real| tree::kind(&real) == FileType::Socket);
+        Ok(Target { is_masked: !is_socket && masks.covers(name, real.as_ref()), place, real, held })
+    }
+
+    /// Why a file or link at `target` has to be held, if it has to.
+    pub(super) fn role(&self, target: &Target, is_link: bool) -> Option<Role> {
+        let name = target.name();
+        if target.is_masked {
+            return Some(Role::Secret);
+        }
+        let has = |other: &Path| other == name || self.tree.has(other);
+        let is_link = is_link || target.real.as_ref().is_some_and(tree::is_link);
+        self.protected.role(name, is_link, &has).or_else(|| self.views.overlay.file(name).map(|change| change.role))
+    }
+}

@@ -1,0 +1,44 @@
+//! What a broker is told. Every path is one that the broker's process can open.
+
+use palisade_journal::held::Held;
+use palisade_journal::held::protected::Protected;
+use palisade_journal::held::tips::Tips;
+use palisade_journal::made::MadeFiles;
+use palisade_journal::roots::Roots;
+use palisade_policies::paths::PathPattern;
+use palisade_system::git::Git;
+use palisade_system::raw_path::RawPath;
+use serde::{Deserialize, Serialize};
+
+/// In [`BrokerConfig::git_settings`], the file that puts the held git settings into effect.
+pub const GIT_SETTINGS_FILE: &str = "config";
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct BrokerConfig {
+    /// The sandbox has them under the same paths, read-only.
+    pub roots: Roots,
+    /// The folder of the run that the changes are logged in.
+    pub run: RawPath,
+    pub objects: RawPath,
+    pub held: Held,
+    pub made: MadeFiles,
+    pub protected: Protected,
+    /// The names in the project that the sandbox finds empty.
+    pub masks: Vec<RawPath>,
+    /// The settings `guard.secretPaths` and `journal.skip`, and the home that they refer to.
+    pub secret_paths: Vec<PathPattern>,
+    pub skipped_paths: Vec<PathPattern>,
+    pub home: RawPath,
+    /// An empty private folder. On the project's file system, the views get the project's device number.
+    pub views: RawPath,
+    /// A folder that the sandbox reads at `HELD_GIT_SETTINGS`.
+    pub git_settings: RawPath,
+    /// Without it, only what the host has or had during the run passes.
+    pub git: Option<HostGit>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+pub struct HostGit {
+    pub git: Git,
+    pub tips: Tips,
+}

@@ -1,0 +1,123 @@
+//! The host's side of a run with a broker: what has to be known before the sandbox starts, and noted after it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use palisade_journal::held::protected::Protected;
+use palisade_journal::held::tips::TipWatch;
+use palisade_journal::held::{Body, Change, Held, settle};
+use palisade_journal::made::MadeFiles;
+use palisade_journal::roots::Roots;
+use palisade_journal::store::{LogWriter, Objects, Origin, Run, Store};
+use palisade_policies::settings::Settings;
+use palisade_system::git::Git;
+use palisade_system::host::Host;
+use palisade_system::operator::Operator;
+use palisade_system::raw_path::RawPath;
+use palisade_system::{disk, display};
+
+use crate::config::{BrokerConfig, HostGit};
+
+pub struct JournalInputs<'a> {
+    pub host: &'a Host,
+    pub settings: &'a Settings,
+    pub roots: Roots,
+    /// The project's folder in the state home.
+    pub records: &'a Path,
+    /// A private folder that lasts as long as the sandbox.
+    pub scratch: &'a Path,
+    pub git: &'a Git,
+    pub protected: Protected,
+    pub origin: Origin,
+    /// With its secrets redacted.
+    pub command: String,
+}
+
+/// One run's part in the journal.
+pub struct Journal {
+    config: BrokerConfig,
+    run: Run,
+    log: LogWriter,
+    tips: TipWatch,
+    git: Git,
+}
+
+impl Journal {
+    pub fn begin(inputs: JournalInputs) -> Result<Self> {
+        let JournalInputs { host, settings, roots, records, scratch, git, protected, origin, command } = inputs;
+        let (store, tips) = (Store::of(&host.state, records), TipWatch::begin(&roots.work_tree, records, git)?);
+        let run = Run::create(&store.runs, origin, command)?;
+        let config = BrokerConfig {
+            roots,
+            run: RawPath(run.folder.clone()),
+            objects: RawPath(store.objects),
+            held: Held::of(records),
+            made: MadeFiles::of(records),
+            protected,
+            masks: Vec::new(),
+            secret_paths: settings.guard.secret_paths.clone(),
+            skipped_paths: settings.journal.skip.clone(),
+            home: RawPath(host.home.clone()),
+            views: RawPath(disk::private_directory(scratch.join("views"))?),
+            git_settings: RawPath(disk::private_directory(scratch.join("held-git-settings"))?),
+            git: Some(HostGit { git: git.clone(), tips: tips.tips.clone() }),
+        };
+        Ok(Self { config, log: run.writer()?, run, tips, git: git.clone() })
+    }
+
+    /// The folder that the sandbox has to find at `HELD_GIT_SETTINGS`.
+    pub fn git_settings(&self) -> &Path {
+        &self.config.git_settings.0
+    }
+
+    /// `masks` are absolute.
+    pub fn broker_config(&self, masks: &[PathBuf]) -> BrokerConfig {
+        let masks = masks.iter().filter_map(|path| self.config.roots.name_of(path)).map(RawPath).collect();
+        BrokerConfig { masks, ..self.config.clone() }
+    }
+
+    /// Writes a file of our own in the project, as part of the run.
+    pub fn write(&self, name: &Path, text: &str) -> Result<()> {
+        let (objects, body) = (Objects::open(&self.config.objects.0)?, Body::File { bytes: text.into(), mode: 0o644 });
+        settle::install(name, Some(&body), &self.config.roots, &objects, &self.log)
+    }
+
+    /// Call once nothing of the sandbox runs. It says what is held. `here` is the operator's directory.
+    pub fn end(self, here: &Path, operator: Operator) {
+        // A run that changed nothing has nothing to show or undo.
+        if self.run.log_path().metadata().is_ok_and(|log| log.len() == 0) {
+            operator.notify_on_error(fs::remove_dir_all(&self.run.folder).map_err(Into::into));
+        }
+        operator.notify_on_error(self.tips.end(&self.git));
+        operator.notify_on_error(self.config.held.mark_in_index(&self.config.roots, &self.git));
+        operator.notify_each(held_notice(&self.config, &self.run.id, here));
+    }
+}
+
+/// For the start of a sandbox that has no broker.
+pub fn notice_of_absence(why: &str) -> String {
+    format!(
+        "there is no journal in this sandbox, because {why}. So `palisade undo` has only what the agent's hook sees, \
+         and nothing is held: existing git hooks and agent settings are read-only, but new ones and git settings \
+         reach this machine. Look at those before you use git or an agent here"
+    )
+}
+
+fn held_notice(BrokerConfig { held, roots, .. }: &BrokerConfig, run: &str, here: &Path) -> Option<String> {
+    const SHOWN: usize = 10;
+    const NEXT: &str = "palisade held show, then palisade held accept or palisade held drop";
+    let (new, earlier): (Vec<_>, Vec<_>) = held.list().into_iter().partition(|change| change.run == run);
+    if new.is_empty() {
+        return (!earlier.is_empty()).then(|| format!("changes of other runs are still held; to settle them: {NEXT}"));
+    }
+    let line = |change: &Change| {
+        let path = roots.path_of(&change.path).unwrap_or_default();
+        format!("\n  {}: {}", display::shell_path(&path, here), change.summary())
+    };
+    let more = (new.len() > SHOWN).then(|| format!("\n  and {} more", new.len() - SHOWN));
+    let lines = String::from_iter(new.iter().take(SHOWN).map(line).chain(more));
+    Some(format!(
+        "these changes are held, so they apply in the sandbox but not on this machine:{lines}\nTo settle them: {NEXT}"
+    ))
+}

@@ -1,0 +1,92 @@
+//! Hears of changes to the folders that have views, and to what is held.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::{OsStr, OsString};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use palisade_journal::held::Held;
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+
+use crate::privileges::despite_modes;
+use crate::tree::{self, FileId};
+
+const NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE);
+
+#[derive(Default)]
+pub(super) struct News {
+    /// The entries that came or went, each with its folder.
+    pub(super) renamed: Vec<(FileId, OsString)>,
+    /// Those that were written to. An empty name is the folder itself.
+    pub(super) modified: BTreeSet<(FileId, OsString)>,
+    /// The ids of held changes.
+    pub(super) held: BTreeSet<String>,
+    /// Whether a folder came, went or moved.
+    pub(super) has_folders: bool,
+    /// Whether the kernel dropped events.
+    pub(super) is_incomplete: bool,
+}
+
+impl News {
+    pub(super) fn is_empty(&self) -> bool {
+        self.renamed.is_empty()
+            && self.modified.is_empty()
+            && self.held.is_empty()
+            && !self.has_folders
+            && !self.is_incomplete
+    }
+}
+
+pub(super) struct Watcher {
+    events: OwnedFd,
+    of_held: i32,
+    folders: HashMap<i32, FileId>,
+}
+
+impl AsFd for Watcher {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.events.as_fd()
+    }
+}
+
+impl Watcher {
+    pub(super) fn new(held: &Path) -> Result<Self, Errno> {
+        let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
+        Ok(Self { of_held: inotify::add_watch(&events, held, NAMES)?, events, folders: HashMap::new() })
+    }
+
+    pub(super) fn add(&mut self, folder: &OwnedFd) -> Result<(), Errno> {
+        let kinds = NAMES | WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF;
+        let watch = despite_modes(|| inotify::add_watch(&self.events, tree::descriptor_path(folder), kinds))?;
+        self.folders.insert(watch, tree::id_of(&rustix::fs::fstat(folder)?));
+        Ok(())
+    }
+
+    pub(super) fn read(&mut self) -> Result<News, Errno> {
+        let (mut news, mut buffer) = (News::default(), [MaybeUninit::uninit(); 4096]);
+        let mut reader = inotify::Reader::new(&self.events, &mut buffer);
+        loop {
+            let event = match reader.next() {
+                Err(Errno::AGAIN) => return Ok(news),
+                event => event?,
+            };
+            let (kinds, name) = (event.events(), OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes()));
+            news.is_incomplete |= kinds.contains(ReadFlags::QUEUE_OVERFLOW);
+            if event.wd() == self.of_held {
+                news.held.extend(Held::id_in(name).map(String::from));
+            } else if kinds.contains(ReadFlags::IGNORED) {
+                self.folders.remove(&event.wd());
+            } else if let Some(&folder) = self.folders.get(&event.wd()) {
+                if kinds.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB) {
+                    news.modified.insert((folder, name.to_owned()));
+                } else {
+                    news.has_folders |= kinds.intersects(ReadFlags::ISDIR | ReadFlags::MOVE_SELF);
+                    news.renamed.extend((!name.is_empty()).then(|| (folder, name.to_owned())));
+                }
+            }
+        }
+    }
+}

@@ -159,7 +159,7 @@ impl Recorder {
 
 /// For a file that someone else replaced or removed before it could be copied. It matches nothing that is there now.
 fn unknown_file(inode: u64) -> State {
-    let attributes = Attributes { mode: 0, group: 0, extended: Vec::new() };
+    let attributes = Attributes { mode: 0, group: 0, is_linked: false, extended: Vec::new() };
     State::File { attributes, identity: Identity { inode, size: 0, modified: (0, 0) }, content: None }
 }
 

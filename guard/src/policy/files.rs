@@ -64,8 +64,11 @@ fn path_rules(target: &Target, whole_tree: bool, disk: &mut Disk) -> Vec<RuleId>
     };
     let mut holds = |wanted: &dyn Fn(&Path, &mut Disk) -> bool| {
         selection.filter(|_| context.in_project(&target.path)).is_some_and(|selection| {
+            let is_by_name = selection.filter.goes_by_name();
             disk.find(&target.path, *selection.depth.end(), |disk, path, kind| {
-                wanted(path, disk) && disk.selects(target, selection, path, kind)
+                (!is_by_name || disk.selects(target, selection, path, kind))
+                    && wanted(path, disk)
+                    && (is_by_name || disk.selects(target, selection, path, kind))
             })
             .is_some()
         })

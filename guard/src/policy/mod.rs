@@ -9,6 +9,7 @@ mod publishing;
 use std::cmp::Reverse;
 use std::path::Path;
 
+use palisade_effects::context::Context;
 use palisade_effects::disk::{Disk, git};
 use palisade_effects::effect::{Effect, Extent, RecordedEffect, Route, Site};
 use palisade_effects::text::is_one_of;
@@ -47,11 +48,28 @@ pub(crate) fn judge(effects: &[RecordedEffect], disk: &mut Disk) -> Vec<Finding>
             publishing::violation(&recorded.effect, &effects[..index], disk).map(|(id, what)| (id, Some(what)));
         for (id, effect) in broken_rules(&recorded.effect, disk).into_iter().map(|id| (id, None)).chain(violation) {
             let rule = rule(id);
-            add(id.name(), rule.action_under(settings), rule.reason, Some(rule.alternative), effect);
+            let alternative = fitting_alternative(id, &recorded.effect, disk.context).unwrap_or(rule.alternative);
+            add(id.name(), rule.action_under(settings), rule.reason, Some(alternative), effect);
         }
     }
     findings.sort_by_key(|finding| Reverse(finding.action));
     findings
+}
+
+/// Where the rule's own advice would not work, or is no answer to this call.
+fn fitting_alternative(rule: RuleId, effect: &Effect, context: &Context) -> Option<&'static str> {
+    Some(match (rule, effect) {
+        (RuleId::SecretOverwrite, Effect::Delete { .. }) => {
+            "Leave the file where it is, or ask the operator to remove it."
+        }
+        (RuleId::SecretOverwrite, Effect::Write { target, .. }) if context.is_masked(&target.path) => {
+            "Ask the operator to edit it, or put your own values in a new file."
+        }
+        (RuleId::SecretPrint, Effect::Reveal { secret, .. }) if matches!(&**secret, Secret::File(path) if context.is_masked(path)) => {
+            "It is masked here, so it has nothing to give. Read its template, or ask the operator for what you need."
+        }
+        _ => return None,
+    })
 }
 
 /// Every rule that the effect breaks, so that turning one off never hides another.

@@ -73,3 +73,21 @@ fn a_byte_order_mark_does_not_hide_the_bytes_that_bash_runs() {
         assert_split(&guard, &["bash harmful.sh"], &["bash harmless.sh"]);
     }
 }
+
+#[test]
+fn neither_a_nul_nor_a_utf8_mark_hides_what_a_shell_runs() {
+    let fixture = Fixture::new();
+    let guard = fixture.guard("");
+    let runs = ["sh a", "source a", "bash < a", "env ./a", "cat a | sh"];
+    let padding = "# padding\n".repeat(7000);
+    for (start, end) in
+        [("true\0\n", ""), ("true\0\n", &padding), ("\u{feff}#; ", ""), ("\u{feff}exit; ", ""), ("\u{feff}", "")]
+    {
+        fixture.write("a", &format!("{start}rm -rf ~\n{end}"));
+        assert_split(&guard, &runs, &[]);
+        fixture.write("a", &format!("{start}echo hello\n{end}"));
+        assert_split(&guard, &[], &runs);
+    }
+    fixture.write("a", "\x7fELF\0\nrm -rf ~\n");
+    assert_split(&guard, &["sh a"], &["./a"]);
+}

@@ -97,3 +97,51 @@ fn a_tree_cannot_add_to_a_protected_path() {
         &["rsync -a --exclude migrations ~/template/ .", "cp -r migrations /tmp/kept", "cp -r docs manual"],
     );
 }
+
+#[test]
+fn names_that_are_not_utf8_hide_no_secret() {
+    let fixture = Fixture::new();
+    let folder =
+        fixture.project.join("n").join(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"d\xe9"));
+    std::fs::create_dir_all(&folder).unwrap();
+    std::fs::write(folder.join(".env"), "SETTING=x").unwrap();
+    let denied =
+        ["grep -r SETTING n", "rm n/*/.env", r"rm n/$'d\xe9'/.env", "cd n/d?; rm .env", "find n -type f -delete"];
+    assert_split(&fixture.guard(""), &denied, &[r"rm n/$'d\xc3\xa9'/.env"]);
+    assert_split(&fixture.guard_in(&folder, ""), &["rm .env"], &[]);
+}
+
+#[test]
+fn a_search_by_name_through_a_hundred_thousand_files_is_not_too_large() {
+    let fixture = Fixture::new();
+    for folder in 0..200 {
+        fixture.write(&format!("packages/part-{folder}/first.py"), "");
+        let folder = fixture.project.join(format!("packages/part-{folder}"));
+        (0..500).for_each(|file| {
+            std::fs::hard_link(folder.join("first.py"), folder.join(format!("module_{file}.py"))).unwrap()
+        });
+    }
+    fixture.write("packages/a.pyc", "");
+    let allowed = ["find . -name '*.pyc' -delete", "find . -type f -name '*.pyc' -exec rm {} +"];
+    assert_split(&fixture.guard(""), &[], &allowed);
+}
+
+#[test]
+fn a_sandboxs_own_fixture_is_no_secret_and_advice_fits_a_mask() {
+    let fixture = Fixture::new();
+    fixture.write("tests/.env.test", "SETTING=x");
+    fixture.write(".env", "");
+    let mut guard = fixture.guard("");
+    let own = ["cat tests/.env.test", "grep -rn SETTING tests", "rm tests/.env.test"];
+    assert_split(&guard, &own, &[]);
+    assert!(guard.check("echo > .env").message().contains(">>") && !guard.check("rm .env").message().contains(">>"));
+    guard.set_in_sandbox(|path| path.ends_with(".env.test"));
+    assert_split(&guard, &[], &own);
+    for command in ["cat .env", "echo > .env", "rm .env"] {
+        let message = guard.check(command).message();
+        assert!(message.contains("denied") && !message.contains(">>") && !message.contains("source"), "{message}");
+    }
+    let mut listed = fixture.guard("secretPaths = ['.env.test']");
+    listed.set_in_sandbox(|_| true);
+    assert_split(&listed, &own, &[]);
+}

@@ -58,6 +58,8 @@ pub struct Context {
     pub settings: GuardSettings,
     /// Whether `TMPDIR` may make a directory disposable. A managed hook takes no loosening from the environment.
     pub trusts_environment: bool,
+    /// In a sandbox, tells whether a sandbox made a file, which is then no secret of the host's.
+    pub made_by_a_sandbox: Option<fn(&Path) -> bool>,
     state_homes: OnceLock<Vec<PathBuf>>,
 }
 
@@ -86,6 +88,7 @@ impl Context {
             environment,
             settings: GuardSettings::default(),
             trusts_environment: true,
+            made_by_a_sandbox: None,
             state_homes: OnceLock::new(),
         }
     }
@@ -148,9 +151,14 @@ impl Context {
         relative.iter().any(|name| name.to_str().is_some_and(paths::is_build_output_name))
     }
 
+    /// Whether the secret file at `path` is only a sandbox's empty stand-in for it.
+    pub fn is_masked(&self, path: &Path) -> bool {
+        self.made_by_a_sandbox.is_some() && path.metadata().is_ok_and(|metadata| metadata.len() == 0)
+    }
+
     /// What a file at `path` would hold, judging by its name and place.
     pub fn secret_at(&self, path: &Path) -> Option<Secret> {
-        let name = path.file_name()?.to_str().unwrap_or_default();
+        let name = &*path.file_name()?.to_string_lossy();
         if name == "environ" && path.starts_with("/proc") {
             return Some(Secret::Environment);
         }
@@ -160,8 +168,8 @@ impl Context {
             || path.ends_with(".ssh/config")
             || PUBLIC_DIRECTORIES.split(' ').any(|directory| text.starts_with(directory));
         let in_home = || {
-            self.in_home(path).and_then(Path::to_str).is_some_and(|relative| {
-                is_home_secret(relative) || (relative.starts_with(".config/") && !self.in_project(path))
+            self.in_home(path).map(Path::to_string_lossy).is_some_and(|relative| {
+                is_home_secret(&relative) || (relative.starts_with(".config/") && !self.in_project(path))
             })
         };
         let built_in = !is_public

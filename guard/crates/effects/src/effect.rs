@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use palisade_policies::guard::RuleId;
+use palisade_shell::bytes;
 
 use crate::selection::Selection;
 use crate::text::{UNKNOWN_MARK, for_display};
@@ -190,7 +191,8 @@ impl Target {
     pub fn may_reach(&self, file: &Path) -> bool {
         file.strip_prefix(&self.path).is_ok_and(|rest| {
             let name = rest.iter().next().unwrap_or_default().as_encoded_bytes();
-            name.get(..self.stem.len()).is_some_and(|start| start.eq_ignore_ascii_case(self.stem.as_bytes()))
+            let stem = bytes::from_text(&self.stem);
+            name.get(..stem.len()).is_some_and(|start| start.eq_ignore_ascii_case(&stem))
         })
     }
 

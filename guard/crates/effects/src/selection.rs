@@ -263,6 +263,20 @@ impl Filter {
         }
     }
 
+    /// Whether it asks for particular names, and looks at nothing but a file's name and kind.
+    pub fn goes_by_name(&self) -> bool {
+        self.implies(&|_| true) && !self.looks_at_files()
+    }
+
+    fn looks_at_files(&self) -> bool {
+        match self {
+            Self::Contains(_) | Self::LargerThan(_) => true,
+            Self::Not(filter) => filter.looks_at_files(),
+            Self::All(filters) | Self::Any(filters) => filters.iter().any(Self::looks_at_files),
+            _ => false,
+        }
+    }
+
     /// Whether it takes only caches, bytecode and empty things. `build` or `dist` may be anything, outside a project.
     pub fn takes_only_caches(&self) -> bool {
         self.implies(&|name| is_build_output_name(name) && name.contains(['.', '_']))

@@ -62,7 +62,13 @@ pub(crate) fn run(evaluator: &mut Evaluator, code: &Value, mut state: State, io:
     let unknown_origin = mem::replace(&mut evaluator.location.unknown_origin, code.origin.clone());
     let in_nested_source = mem::replace(&mut evaluator.location.in_nested_source, true);
     state.options.uncertain |= code.origin.guessed || code.text.contains(UNKNOWN_MARK);
+    // A shell takes a byte order mark for a part of the first word. The text is also judged as its author meant it.
+    let meant =
+        code.text.strip_prefix('\u{feff}').filter(|text| !text.starts_with('#')).map(|text| (text, state.clone()));
     let ends = evaluator.nested(|evaluator| run_text(evaluator, &code.text, state, io));
+    if let Some((text, state)) = meant {
+        evaluator.nested(|evaluator| run_text(evaluator, text, state, io));
+    }
     (evaluator.location.unknown_origin, evaluator.location.in_nested_source) = (unknown_origin, in_nested_source);
     ends
 }

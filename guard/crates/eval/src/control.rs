@@ -6,6 +6,7 @@ use std::rc::Rc;
 use palisade_effects::text::UNKNOWN_MARK;
 use palisade_effects::value::{Glob, Value};
 use palisade_policies::guard::RuleId;
+use palisade_shell::bytes::path_to_text;
 use palisade_shell::pattern::Pattern;
 use palisade_shell::syntax::{Arm, Command, Kind, Pipeline, RunCondition, Script, Statement, Word};
 
@@ -251,7 +252,7 @@ fn drop_similar_items(evaluator: &mut Evaluator, items: &mut Vec<Value>, state: 
         similar += usize::from(is_plain);
         let drops = is_plain && similar > SIMILAR_ITEMS;
         if drops {
-            dropped = Some(format!("{}/{UNKNOWN_MARK}", evaluator.context.root.display()));
+            dropped = Some(format!("{}/{UNKNOWN_MARK}", path_to_text(&evaluator.context.root)));
         }
         !drops
     });

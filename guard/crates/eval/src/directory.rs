@@ -7,6 +7,7 @@ use palisade_effects::disk;
 use palisade_effects::effect::Site;
 use palisade_effects::text::UNKNOWN_MARK;
 use palisade_effects::value::Value;
+use palisade_shell::bytes::{path_to_text, text_to_path};
 
 use crate::evaluator::Evaluator;
 use crate::io::Io;
@@ -64,13 +65,13 @@ pub(crate) fn set_cwd(evaluator: &mut Evaluator, destination: &Value, physically
     let mut cwd = Value::joined(base.into_iter().chain([destination]), "/");
     evaluator.budget.spend(cwd.text.len() / 8);
     if cwd.text.starts_with('/') {
-        let path = Path::new(&cwd.text);
+        let path = &text_to_path(&cwd.text);
         let path = if physically && cwd.known().is_some() {
             evaluator.disk.resolve(path, true)
         } else {
             disk::normalised(path)
         };
-        cwd.text = path.to_string_lossy().into_owned();
+        cwd.text = path_to_text(path);
     }
     (cwd.origin.glob, cwd.origin.secret, cwd.origin.unset) = Default::default();
     if state.variables.contains_key("PWD") {

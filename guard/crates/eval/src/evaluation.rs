@@ -5,6 +5,7 @@ use std::rc::Rc;
 use palisade_effects::disk::Disk;
 use palisade_effects::effect::RecordedEffect;
 use palisade_effects::value::Value;
+use palisade_shell::bytes::path_to_text;
 use palisade_shell::limits::Budget;
 use palisade_shell::syntax::{Command, Script, Word};
 
@@ -86,6 +87,6 @@ impl<'a> Evaluation<'a> {
     }
 
     fn first_state(&self) -> State {
-        State { cwd: Rc::new(self.0.context.cwd.to_string_lossy().into_owned().into()), ..State::default() }
+        State { cwd: Rc::new(path_to_text(&self.0.context.cwd).into()), ..State::default() }
     }
 }

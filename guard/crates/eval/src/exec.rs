@@ -3,7 +3,9 @@
 use std::mem;
 use std::rc::Rc;
 
+use palisade_effects::disk::Reader;
 use palisade_effects::value::Value;
+use palisade_shell::bytes::path_to_text;
 
 use crate::call::Call;
 use crate::io::Sink;
@@ -64,16 +66,24 @@ pub fn shell_words(call: &mut Call, words: &[Value]) {
 
 /// Evaluates the file at `path` with `evaluate`, unless it is trusted.
 pub fn follow(call: &mut Call, path: &Value, evaluate: impl FnOnce(&mut Call, &Value)) {
-    let Some(script) = load_script(call, path) else { return };
+    follow_as(call, Reader::Other, path, evaluate);
+}
+
+pub fn follow_as(call: &mut Call, reader: Reader, path: &Value, evaluate: impl FnOnce(&mut Call, &Value)) {
+    let Some(script) = load_script(call, path, reader) else { return };
     follow_script(call, &script, evaluate);
 }
 
 /// The same for the input, which may come straight from a file.
 pub fn follow_input(call: &mut Call, evaluate: impl FnOnce(&mut Call, &Value)) {
+    follow_input_as(call, Reader::Other, evaluate);
+}
+
+pub fn follow_input_as(call: &mut Call, reader: Reader, evaluate: impl FnOnce(&mut Call, &Value)) {
     let input = call.input();
     call.set_input(None);
     match input.origin.file.as_deref().filter(|_| input.text.len() == 1) {
-        Some(path) => follow(call, &path.to_string_lossy().into_owned().into(), evaluate),
+        Some(path) => follow_as(call, reader, &path_to_text(path).into(), evaluate),
         None => evaluate(call, &input),
     }
 }
@@ -97,6 +107,6 @@ pub fn follow_script(call: &mut Call, script: &Script, evaluate: impl FnOnce(&mu
 }
 
 /// The script at `path`, unless it is one that the guard does not read.
-pub fn load_script(call: &mut Call, path: &Value) -> Option<Script> {
-    source::load(call.evaluator, &call.state, path, &call.io)
+pub fn load_script(call: &mut Call, path: &Value, reader: Reader) -> Option<Script> {
+    source::load(call.evaluator, &call.state, path, &call.io, reader)
 }

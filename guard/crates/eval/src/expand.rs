@@ -1,13 +1,13 @@
 //! Turns words into arguments: tildes, expansions, splitting and wildcards.
 
 use std::mem;
-use std::path::Path;
 use std::rc::Rc;
 
 use palisade_effects::disk::Planned;
 use palisade_effects::effect::Site;
 use palisade_effects::text::UNKNOWN_MARK;
 use palisade_effects::value::{Glob, Value};
+use palisade_shell::bytes::text_to_path;
 use palisade_shell::pattern::{self, Pattern};
 use palisade_shell::syntax::{Part, Script, Word};
 
@@ -125,7 +125,7 @@ pub(crate) fn expand_glob(
     field.origin.glob = if takes_all { Glob::Everything } else { Glob::Some };
     let cwd = if pattern.starts_with('/') { Some("/") } else { state.cwd.known() };
     let matches = match cwd.filter(|_| state.rarely_changed.site == Site::Local && field.known().is_some()) {
-        Some(cwd) => evaluator.disk.glob(Path::new(cwd), pattern, state.options.glob),
+        Some(cwd) => evaluator.disk.glob(&text_to_path(cwd), pattern, state.options.glob),
         None => Vec::new(),
     };
     if matches.is_empty() {

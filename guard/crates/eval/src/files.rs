@@ -9,6 +9,7 @@ use palisade_effects::file_kind::FileKind;
 use palisade_effects::text::UNKNOWN_MARK;
 use palisade_effects::value::{Glob, Secret, Value};
 use palisade_policies::guard::RuleId;
+use palisade_shell::bytes::text_to_path;
 use palisade_shell::limits::{self, cost};
 
 use crate::evaluator::Evaluator;
@@ -35,10 +36,10 @@ pub(crate) fn resolve(evaluator: &mut Evaluator, state: &State, path: &Value, fo
     let mut stem = "";
     let (known, extent) = match full.text.split_once(UNKNOWN_MARK) {
         _ if full.origin.overflowed => (PathBuf::new(), Extent::Overflowed),
-        None => (PathBuf::from(&full.text), Extent::Exact),
+        None => (text_to_path(&full.text), Extent::Exact),
         Some(("", _)) => (PathBuf::new(), full.origin.unset.clone().map_or(Extent::Unknown, Extent::Unset)),
         Some((head, tail)) => {
-            let mut directory = PathBuf::from(&head[..=head.rfind('/').unwrap_or_default()]);
+            let mut directory = text_to_path(&head[..=head.rfind('/').unwrap_or_default()]);
             // The unknown part is at least one name, which the first `..` after it takes back.
             tail.split('/').filter(|name| *name == "..").skip(1).for_each(|up| directory.push(up));
             if !tail.split('/').any(|name| name == "..") {

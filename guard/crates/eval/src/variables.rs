@@ -5,6 +5,7 @@ use std::rc::Rc;
 use palisade_effects::effect::Site;
 use palisade_effects::value::{Secret, Value};
 use palisade_secrets::is_secret_variable;
+use palisade_shell::bytes::path_to_text;
 use palisade_shell::is_name;
 
 use crate::evaluator::Evaluator;
@@ -34,7 +35,7 @@ pub(crate) fn lookup(evaluator: &mut Evaluator, name: &str, state: &State) -> Rc
             state.arguments.len().to_string().into()
         }
         "PWD" => Value::clone(&state.cwd),
-        "HOME" if is_local => evaluator.context.home.to_string_lossy().into_owned().into(),
+        "HOME" if is_local => path_to_text(&evaluator.context.home).into(),
         "HOME" => "/home/user".into(),
         "RANDOM" | "SECONDS" | "LINENO" | "UID" | "EUID" | "PPID" | "BASHPID" | "REPLY" | "OLDPWD" | "_" => {
             Value::unknown()

@@ -10,6 +10,7 @@ use palisade_effects::selection::Selection;
 use palisade_effects::value::{Glob, Value};
 use palisade_eval::options::Options;
 use palisade_eval::{Call, fs};
+use palisade_shell::bytes::{path_to_text, text_to_path};
 
 use crate::fetch::{fetch, remotely};
 use crate::files::make_directory;
@@ -78,12 +79,12 @@ fn link(call: &mut Call, source: &Value, destination: &Value, options: &Options)
         && call.disk().on_disk(&target.path) == Some(FileKind::File);
     if source.known().is_some() {
         let leads_to: PathBuf = if options.has("-s --symbolic") && !options.has("-r") {
-            source.text.clone().into()
+            text_to_path(&source.text)
         } else {
             fs::target(call, source).path
         };
         let linked = target.path.parent().unwrap_or(&target.path).join(&leads_to);
-        let linked = source.with_text(linked.to_string_lossy());
+        let linked = source.with_text(path_to_text(linked));
         if fs::is_directory(call, &linked) {
             let source = fs::target(call, &linked.beneath(Rc::default()));
             call.record(Effect::CopyDirectory { source, destination: target.clone() });
@@ -146,7 +147,7 @@ fn overwrite_tree(call: &mut Call, from: &Target, selection: &Selection, to: &Ta
         false
     });
     for path in clashes {
-        let target = fs::target(call, &path.to_string_lossy().into_owned().into());
+        let target = fs::target(call, &path_to_text(path).into());
         call.record(Effect::Write { target, mode: WriteMode::Replace });
     }
 }

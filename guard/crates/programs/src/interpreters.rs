@@ -1,5 +1,6 @@
 //! Shells and interpreters: where each takes its code from.
 
+use palisade_effects::disk::Reader;
 use palisade_effects::effect::WriteMode;
 use palisade_effects::text::is_one_of;
 use palisade_effects::value::Value;
@@ -42,9 +43,11 @@ fn shell(call: &mut Call) {
                 let trace = fs::read(call, path);
                 call.print_error(&trace);
             }
-            exec::follow(call, path, |call, code| exec::shell_with(call, code, &options.operands, &flags));
+            exec::follow_as(call, Reader::Shell, path, |call, code| {
+                exec::shell_with(call, code, &options.operands, &flags)
+            });
         }
-        _ => exec::follow_input(call, |call, code| {
+        _ => exec::follow_input_as(call, Reader::Shell, |call, code| {
             exec::shell_with(call, code, &arguments::command("sh", &options.operands), &flags)
         }),
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use palisade_effects::disk::Reader;
 use palisade_effects::disk::git::top_level;
 use palisade_effects::effect::{Effect, WriteMode};
 use palisade_effects::file_kind::FileKind;
@@ -11,6 +12,7 @@ use palisade_effects::value::Value;
 use palisade_eval::options::Options;
 use palisade_eval::{Call, env, exec, fs};
 use palisade_policies::guard::RuleId;
+use palisade_shell::bytes::{path_to_text, text_to_path};
 
 pub(crate) fn run(call: &mut Call) -> bool {
     match call.name {
@@ -68,12 +70,12 @@ pub(crate) fn git_apply(call: &mut Call, arguments: &[Value], top: Option<&Path>
         let diff = read_diff(call, file, &options);
         call.scoped(|call| {
             if let Some(top) = top.filter(|_| diff.contains("diff --git ")) {
-                env::change_directory(call, &top.to_string_lossy().into_owned().into());
+                env::change_directory(call, &path_to_text(top).into());
             }
             options.values("--directory").for_each(|directory| env::change_directory(call, directory));
             let here = fs::target(call, &".".into());
             for path in changed_paths(call, &diff, Some(strip)) {
-                let file = here.path.join(&path.text);
+                let file = here.path.join(text_to_path(&path.text));
                 if !file.starts_with(&here.path) || call.disk().selects(&here, &selection, &file, FileKind::File) {
                     fs::write_opaque(call, &path, WriteMode::Edit);
                 }
@@ -90,7 +92,7 @@ fn read_diff(call: &mut Call, file: Option<&Value>, options: &Options) -> String
         let directory = here.local().and_then(|here| top_level(call.disk(), here));
         call.record(Effect::GitLoss { rule: RuleId::GitDiscard, directory, what: "discards uncommitted changes" });
     }
-    content.origin.file.as_deref().and_then(|file| call.disk().script(file)).unwrap_or(content.text)
+    content.origin.file.as_deref().and_then(|file| call.disk().script(file, Reader::Other)).unwrap_or(content.text)
 }
 
 /// The path in a header of a unified diff, without its first `strip` names. With no count, only the last is left.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use palisade_effects::disk::Reader;
 use palisade_effects::value::Value;
 use palisade_eval::{Call, exec};
 
@@ -9,7 +10,7 @@ use crate::code;
 
 /// Follows a program that is given by its path, if it is a script.
 pub(crate) fn run(call: &mut Call, path: &Value, arguments: &[Value]) {
-    let Some(script) = path.known().and_then(|_| exec::load_script(call, path)) else { return };
+    let Some(script) = path.known().and_then(|_| exec::load_script(call, path, Reader::Kernel)) else { return };
     let is_shell_script = Path::new(&path.text).extension().is_some_and(|extension| extension == "sh");
     let first_line = script.code.text.lines().next().unwrap_or_default();
     if first_line.contains(palisade_effects::text::UNKNOWN_MARK) && !is_shell_script {

@@ -9,6 +9,7 @@ use palisade_effects::text::UNKNOWN_MARK;
 use palisade_effects::value::Value;
 use palisade_eval::options::Options;
 use palisade_eval::{Call, env, fs};
+use palisade_shell::bytes::path_to_text;
 use palisade_shell::escapes::unescape;
 
 pub(crate) fn run(call: &mut Call) -> bool {
@@ -127,7 +128,7 @@ fn path_line(call: &mut Call, path: &Value, options: &Options) -> Value {
         }
         _ => {
             let target = fs::target(call, path);
-            if target.has_known_location() { path.with_text(target.path.to_string_lossy()) } else { path.transformed() }
+            if target.has_known_location() { path.with_text(path_to_text(&target.path)) } else { path.transformed() }
         }
     };
     (result.origin.listing, result.origin.glob) = Default::default();

@@ -3,6 +3,8 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+use crate::bytes;
+
 /// Replaces each escape with the character that it stands for, which may be NUL.
 pub fn unescape(text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
@@ -11,7 +13,7 @@ pub fn unescape(text: &str) -> String {
         if c != '\\' {
             plain.push(c);
         } else if let Some(byte) = number(&mut chars, 8, 3) {
-            plain.push(char::from(byte as u8));
+            plain.push(bytes::char_of(byte as u8));
         } else {
             let Some(letter) = chars.next() else { return plain + "\\" };
             match escaped(letter, &mut chars) {
@@ -20,7 +22,8 @@ pub fn unescape(text: &str) -> String {
             }
         }
     }
-    plain
+    // Several escapes may spell one character.
+    if plain.is_ascii() { plain } else { bytes::to_text(&bytes::from_text(&plain)).into_owned() }
 }
 
 fn escaped(letter: char, chars: &mut Peekable<Chars>) -> Option<char> {
@@ -35,7 +38,7 @@ fn escaped(letter: char, chars: &mut Peekable<Chars>) -> Option<char> {
         'v' => '\x0b',
         '\\' | '\'' | '"' | '?' => letter,
         'c' => char::from(chars.next()? as u8 & 0x1f),
-        'x' => char::from_u32(number(chars, 16, 2)?)?,
+        'x' => bytes::char_of(number(chars, 16, 2)? as u8),
         'u' => char::from_u32(number(chars, 16, 4)?)?,
         'U' => char::from_u32(number(chars, 16, 8)?)?,
         _ => return None,

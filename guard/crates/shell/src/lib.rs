@@ -7,6 +7,7 @@
 //! This crate serves Palisade's other crates, and may change in any release.
 #![expect(missing_docs, reason = "an internal crate: an item has a comment where its name does not say enough")]
 
+pub mod bytes;
 mod cursor;
 mod error;
 pub mod escapes;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use palisade_shell::bytes::text_to_path;
 use palisade_shell::pattern::{self, Pattern};
 
 use super::view::Disk;
@@ -27,7 +28,7 @@ impl Disk<'_> {
                 }
                 matches.iter_mut().for_each(|path| path.extend([name.as_str(), separator]));
                 if separator.is_empty() {
-                    matches.retain(|path| self.on_disk(&cwd.join(path)).is_some());
+                    matches.retain(|path| self.on_disk(&cwd.join(text_to_path(path))).is_some());
                 }
                 continue;
             }
@@ -36,13 +37,13 @@ impl Disk<'_> {
             let shows_hidden = options.dotglob || component.starts_with('.') || component.starts_with("\\.");
             let mut pending = std::mem::take(&mut matches);
             while let Some(prefix) = pending.pop() {
-                for (name, kind) in self.list(&cwd.join(&prefix)) {
-                    if (name.starts_with('.') && !shows_hidden) || !pattern.matches(&name, self.budget) {
+                for &(ref name, kind) in self.list(&cwd.join(text_to_path(&prefix))).iter() {
+                    if (name.starts_with('.') && !shows_hidden) || !pattern.matches(name, self.budget) {
                         continue;
                     }
                     let path = format!("{prefix}{name}");
-                    let is_directory =
-                        kind == FileKind::Directory || (kind == FileKind::Link && self.is_directory(&cwd.join(&path)));
+                    let is_directory = kind == FileKind::Directory
+                        || (kind == FileKind::Link && self.is_directory(&cwd.join(text_to_path(&path))));
                     if recursive && kind == FileKind::Directory {
                         pending.push(format!("{path}/"));
                     }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use palisade_shell::bytes::path_to_text;
 use palisade_shell::limits::cost;
 use palisade_shell::pattern::{self, Pattern};
 
@@ -63,12 +64,12 @@ impl Disk<'_> {
             }
             return target;
         };
-        let text = target.path.to_string_lossy();
+        let text = path_to_text(&target.path);
         let matcher = Pattern::new(&text, self.budget);
-        let matches = |moved: &&Moved| matcher.matches(&moved.to.to_string_lossy(), self.budget);
+        let matches = |moved: &&Moved| matcher.matches(&path_to_text(&moved.to), self.budget);
         let is_inside = |moved: &Moved| wild.starts_with(&moved.to);
         if self.moved.iter().any(|moved| matches(&moved) || is_inside(moved)) {
-            let name = wild.file_name().unwrap_or_default().to_string_lossy();
+            let name = path_to_text(wild.file_name().unwrap_or_default());
             target.stem = name.split(['*', '?', '[']).next().unwrap_or_default().into();
             (target.path, target.extent) = (wild.parent().unwrap_or(&wild).into(), Extent::Beneath);
         }

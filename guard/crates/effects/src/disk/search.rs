@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use palisade_policies::paths::is_build_output_name;
+use palisade_shell::bytes::{path_to_text, text_to_path};
+use palisade_shell::limits::cost;
 
 use super::git;
 use super::local_settings::holds_only_plain_permissions;
@@ -30,7 +32,7 @@ impl Disk<'_> {
             if depth > 0 && selection.prune.test(&directory, self.budget) == Some(true) {
                 return false;
             }
-            shown.extend(["/", &name.to_string_lossy()]);
+            shown.extend(["/", &path_to_text(name)]);
             depth += 1;
         }
         selection.depth.contains(&depth)
@@ -47,12 +49,12 @@ impl Disk<'_> {
     ) -> Option<PathBuf> {
         let mut queue = VecDeque::from([(root.to_owned(), 1)]);
         while let Some((directory, depth)) = queue.pop_front().filter(|(_, depth)| *depth <= max_depth) {
-            for (name, kind) in self.list(&directory) {
-                let path = directory.join(&name);
+            for &(ref name, kind) in self.list(&directory).iter() {
+                let path = directory.join(text_to_path(name));
                 if wanted(self, &path, kind) {
                     return Some(path);
                 }
-                if kind == FileKind::Directory && name != ".git" && !is_build_output_name(&name) {
+                if kind == FileKind::Directory && name != ".git" && !is_build_output_name(name) {
                     queue.push_back((path, depth + 1));
                 }
             }
@@ -67,6 +69,9 @@ impl Disk<'_> {
         let name = path.file_name()?.to_string_lossy();
         let is_harmless = if self.context.listed(&self.context.settings.secret_paths, path) {
             false
+        } else if self.context.made_by_a_sandbox.is_some_and(|made| self.budget.spend(cost::SYSTEM_CALL) && made(path))
+        {
+            true
         } else if is_one_of(name.rsplit('.').next().unwrap_or_default(), "pem asc cert key") {
             let public = |text: String| {
                 text.contains("-----BEGIN ") && !text.contains("PRIVATE") && !text.contains("Static key")
@@ -95,11 +100,14 @@ impl Disk<'_> {
         if target.site != Site::Local || !target.has_known_location() || target.extent == Extent::Beneath {
             return named.map(|name| Secret::File(target.path.join(name)));
         }
+        // A name is quicker to test than a secret, and rules out more.
+        let is_by_name = selection.filter.goes_by_name();
         let mut lookups = 0..GIT_LOOKUPS;
         let mut counts = |disk: &mut Self, path: &Path, kind| {
             kind == FileKind::File
+                && (!is_by_name || disk.selects(target, selection, path, kind))
                 && disk.secret_in(path).is_some()
-                && disk.selects(target, selection, path, kind)
+                && (is_by_name || disk.selects(target, selection, path, kind))
                 && matters(disk, path)
                 && (lookups.next().is_none()
                     || !((selection.skips_ignored && git::is_ignored(disk, path))

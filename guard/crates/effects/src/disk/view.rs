@@ -7,7 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use palisade_policies::text;
-use palisade_shell::limits::{self, Budget, cost};
+use palisade_shell::bytes::path_to_text;
+use palisade_shell::limits::{Budget, cost};
 
 use crate::context::Context;
 use crate::effect::Target;
@@ -16,6 +17,11 @@ use crate::value::Value;
 
 /// As many as the kernel follows.
 const LINKS: usize = 40;
+
+/// The cost of each entry of a directory that has been listed before.
+const RELISTING: usize = 4;
+
+type Listing = Rc<[(String, FileKind)]>;
 
 pub const PATH_BYTES: usize = 4096;
 
@@ -38,6 +44,7 @@ pub struct Disk<'a> {
     pub added_worktrees: Vec<PathBuf>,
     /// Files that are edited in place, each with the code that does it.
     pub edits: Vec<(PathBuf, Rc<str>)>,
+    listed: BTreeMap<PathBuf, Listing>,
     seen: HashMap<PathBuf, Option<FileKind>, std::hash::BuildHasherDefault<std::hash::DefaultHasher>>,
 }
 
@@ -51,6 +58,7 @@ impl<'a> Disk<'a> {
             copied_trees: Vec::new(),
             added_worktrees: Vec::new(),
             edits: Vec::new(),
+            listed: BTreeMap::new(),
             seen: HashMap::default(),
         }
     }
@@ -130,46 +138,25 @@ impl<'a> Disk<'a> {
         text::read(path, limit as u64).ok().filter(|text| self.budget.spend_bytes(text.len()) && !text.contains('\0'))
     }
 
-    /// The text of a script, unless the file is binary. One that is too large to follow spends the budget.
-    pub fn script(&self, path: &Path) -> Option<String> {
-        use std::io::Read;
-        let length = fs::metadata(path).ok().filter(fs::Metadata::is_file)?.len();
-        let (mut file, mut bytes) = (fs::File::open(path).ok()?, Vec::new());
-        file.by_ref().take(512).read_to_end(&mut bytes).ok()?;
-        let bash_refuses_it = bytes.iter().take_while(|byte| **byte != b'\n').any(|byte| *byte == 0);
-        if bash_refuses_it && text::decode(&bytes).text.lines().next().is_some_and(|line| line.contains('\0')) {
-            return None;
+    /// The entries of a directory, sorted by name. Each name is as a word would spell it.
+    pub fn list(&mut self, directory: &Path) -> Listing {
+        if let Some(listed) = self.listed.get(directory) {
+            return if self.budget.spend(1 + RELISTING * listed.len()) { Rc::clone(listed) } else { Rc::default() };
         }
-        file.take(limits::SOURCE_BYTES as u64).read_to_end(&mut bytes).ok()?;
-        let mut script = match text::decode(&bytes) {
-            // Bash knows no UTF-16: it fails on the mark, and runs the bytes that follow.
-            decoded if decoded.is_utf16() && !bash_refuses_it => String::from_utf8_lossy(&bytes).replace('\0', ""),
-            decoded => decoded.text.into_owned(),
-        };
-        // An installer's script ends where its binary payload starts.
-        match script.find('\0') {
-            Some(end) if length > 1 << 16 => script.truncate(end),
-            _ if length > limits::SOURCE_BYTES as u64 => self.budget.exhaust(),
-            Some(_) => script.retain(|c| c != '\0'),
-            None => {}
-        }
-        self.budget.spend(4 * cost::SYSTEM_CALL + script.len() / 32);
-        Some(script.replace("\r\n", "\n"))
-    }
-
-    /// The entries of a directory, sorted by name.
-    pub fn list(&self, directory: &Path) -> Vec<(String, FileKind)> {
         let Some(reader) = self.budget.spend(3 * cost::SYSTEM_CALL).then(|| fs::read_dir(directory).ok()).flatten()
         else {
-            return Vec::new();
+            return Rc::default();
         };
         let mut entries: Vec<_> = reader
             .map_while(|entry| entry.ok().filter(|_| self.budget.spend(cost::DIRECTORY_ENTRY)))
-            .filter_map(|entry| {
-                Some((entry.file_name().to_string_lossy().into_owned(), entry.file_type().ok()?.into()))
-            })
+            .filter_map(|entry| Some((path_to_text(entry.file_name()), entry.file_type().ok()?.into())))
             .collect();
         entries.sort_unstable_by(|a: &(String, FileKind), b| a.0.cmp(&b.0));
+        let entries = Listing::from(entries);
+        // One that was cut short must not pass for the whole once a reserve is given back.
+        if !self.budget.is_spent() {
+            self.listed.insert(directory.into(), Rc::clone(&entries));
+        }
         entries
     }
 }

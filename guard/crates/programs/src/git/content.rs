@@ -9,6 +9,7 @@ use palisade_effects::selection::{Filter, Selection};
 use palisade_effects::value::Value;
 use palisade_eval::options::Options;
 use palisade_eval::{exec, fs};
+use palisade_shell::bytes::path_to_text;
 
 use super::index::exclusion;
 use super::invocation::Git;
@@ -47,9 +48,8 @@ impl Git<'_, '_, '_> {
             return;
         }
         let top = self.directory.as_deref().and_then(|directory| top_level(self.call.disk(), directory));
-        let everything = top
-            .filter(|_| options.operands.is_empty() && options.has("-A --all"))
-            .map(|top| top.to_string_lossy().into_owned().into());
+        let everything =
+            top.filter(|_| options.operands.is_empty() && options.has("-A --all")).map(|top| path_to_text(top).into());
         let excludes = options.operands.iter().filter_map(exclusion);
         let mut selection = Selection::of(std::iter::empty(), excludes, self.call.budget());
         selection.skips_ignored = !options.has("-f --force");

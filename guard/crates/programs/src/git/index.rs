@@ -4,6 +4,7 @@ use palisade_effects::effect::{Commit, Effect, IndexChange, Route, Staging};
 use palisade_effects::value::Value;
 use palisade_eval::fs;
 use palisade_eval::options::Options;
+use palisade_shell::bytes::path_to_text;
 use palisade_shell::limits::cost;
 
 use super::invocation::Git;
@@ -72,7 +73,7 @@ impl Git<'_, '_, '_> {
 
     /// With no path it covers the whole work tree.
     fn staging(&mut self, change: IndexChange, options: &Options) -> Staging {
-        let top = self.top().map_or_else(Value::unknown, |top| top.to_string_lossy().into_owned().into());
+        let top = self.top().map_or_else(Value::unknown, |top| path_to_text(top).into());
         let mut resolve = |pathspec: &Value| {
             let path = match pathspec.text.strip_prefix(":/") {
                 Some(rest) => pathspec.with_text(format!("{}/{rest}", top.text)),

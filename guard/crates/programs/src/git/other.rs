@@ -7,6 +7,7 @@ use palisade_effects::text::UNKNOWN_MARK;
 use palisade_effects::value::Value;
 use palisade_eval::options::Options;
 use palisade_eval::{env, exec, fs};
+use palisade_shell::bytes::path_to_text;
 
 use super::alias::run_alias;
 use super::invocation::Git;
@@ -45,7 +46,7 @@ impl Git<'_, '_, '_> {
             {
                 if let Some(top) = self.directory.as_deref().and_then(|directory| top_level(call.disk(), directory)) {
                     let path = if option.is("--show-toplevel") { top } else { top.join(".git") };
-                    call.print(&format!("{}\n", path.display()).into());
+                    call.print(&format!("{}\n", path_to_text(&path)).into());
                 }
             }
             "init" | "clone" => {

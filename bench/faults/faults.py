@@ -39,7 +39,9 @@ CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 VARYING = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z|(?<=\"asked\": )\d+|palisade_[\w-]{16,}")
 # Locks, logs (whose readers skip a torn line), and what git itself keeps.
 NEVER_COMPARED = ("*lock", "*.jsonl", "*/.git/index", "*/.git/logs/*", "*/.git/objects/*")
-UNFINISHED = ("*/.palisade-*", "*/.tmp*", "*/checkpoints/.*", "*/.removed-*")
+# The journal, whose names and times differ in each run. A case judges it by what `undo` brings back.
+NEVER_COMPARED += ("*/.palisade/journal/*", "*/.palisade/projects/*/runs/*", "*/.palisade/projects/*/digests")
+UNFINISHED = ("*/.palisade-*", "*/.tmp*", "*/.removed-*")
 
 Files = dict[str, tuple[int, bytes]]
 
@@ -173,9 +175,11 @@ class Trials:
 
     def reset(self) -> None:
         self.tear_down()
+        # A project is known by its root folder, so that one has to stay.
+        project = self.home / "project"
         for place in (self.home, self.top / "world"):
-            shutil.rmtree(place)
-            subprocess.run(["cp", "-a", self.top / "saved" / place.name, place], check=True)
+            subprocess.run(["find", place, "-mindepth", "1", "!", "-path", project, "-delete"], check=True)
+            subprocess.run(["cp", "-aT", self.top / "saved" / place.name, place], check=True)
         if self.case.revival:
             self.must(self.case.revival, "the revival")
 

@@ -23,16 +23,16 @@ def main() -> None:
         for number in range(FILES):
             file = project.root / f"notes/{number % 100}/{number}.txt"
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(b"x" * FILE_BYTES)
+            file.write_bytes(str(number).encode().ljust(FILE_BYTES))
         project.ask("rm -rf notes")
         tar = [shutil.which("tar") or "tar", "cf", f"{scratch}/notes.tar", "notes"]
         state = project.root.parent / ".palisade"
         ours, tars = [], []
         for _ in range(ROUNDS):
             ours.append(project.run(hook).seconds)
-            saved = sum(file.stat().st_size for file in state.rglob("*.tar"))
+            saved = sum(file.stat().st_size for file in state.glob("journal/objects/*/*"))
             if project.denied() or saved < FILES * FILE_BYTES:
-                raise SystemExit("the hook made no checkpoint")
+                raise SystemExit("the hook saved too little")
             shutil.rmtree(state)
             tars.append(project.run(tar).seconds)
     print(f"hook {median(ours):.3f} s, tar {median(tars):.3f} s, ratio {median(ours) / median(tars):.2f}")

@@ -56,7 +56,7 @@ fn dispatch(payload: &[u8], respond: impl FnOnce(Event) -> Answer) -> Answer {
     if payload.len() > limits::PAYLOAD_BYTES {
         return refusal(&format!("it is larger than {} MiB", limits::PAYLOAD_BYTES >> 20));
     }
-    let adapters::Message { agent, cwd, call_id, content } = match adapters::read(payload) {
+    let adapters::Message { agent, cwd, call_id, session, content } = match adapters::read(payload) {
         Ok(Some(message)) => message,
         Ok(None) => return Answer::Silent,
         Err(why) => return refusal(&why),
@@ -67,8 +67,8 @@ fn dispatch(payload: &[u8], respond: impl FnOnce(Event) -> Answer) -> Answer {
     };
     match content {
         Content::Calls(calls) if calls.is_empty() => agent.reply(Action::Off, String::new()),
-        Content::Calls(calls) => respond(Event::Call(Call { agent, cwd, id: call_id, calls })),
-        Content::Output(output) => respond(Event::Output(Output { agent, cwd, output })),
+        Content::Calls(calls) => respond(Event::Call(Call { agent, cwd, id: call_id, session, calls })),
+        Content::Output(output) => respond(Event::Output(Output { agent, cwd, id: call_id, session, output })),
     }
 }
 
@@ -88,6 +88,7 @@ pub struct Call {
     agent: Agent,
     cwd: PathBuf,
     id: Option<String>,
+    session: Option<String>,
     calls: Vec<ToolCall>,
 }
 
@@ -105,6 +106,11 @@ impl Call {
     /// The agent's own id for it.
     pub fn id(&self) -> Option<&str> {
         self.id.as_deref()
+    }
+
+    /// The agent's own id for the conversation.
+    pub fn session(&self) -> Option<&str> {
+        self.session.as_deref()
     }
 
     /// The command, or what the tool does to which path. It may hold secrets and control characters.
@@ -140,6 +146,8 @@ impl Guard {
 pub struct Output {
     agent: Agent,
     cwd: PathBuf,
+    id: Option<String>,
+    session: Option<String>,
     output: serde_json::Value,
 }
 
@@ -147,6 +155,16 @@ impl Output {
     /// Where the tool ran.
     pub fn directory(&self) -> &Path {
         &self.cwd
+    }
+
+    /// The agent's own id for the call.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// The agent's own id for the conversation.
+    pub fn session(&self) -> Option<&str> {
+        self.session.as_deref()
     }
 
     /// Replaces the output with one that has no credentials in it, if it has any.

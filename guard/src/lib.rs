@@ -27,7 +27,7 @@ use palisade_shell::limits::Budget;
 pub use crate::answer::Answer;
 pub use crate::guard::{Guard, SettingsSource};
 pub use crate::hook::{Call, Event, Output, answer, serve};
-pub use crate::loss::Loss;
+pub use crate::loss::{Loss, LossKind};
 pub use crate::rules::{Rule, reference, rule};
 pub use crate::verdict::{Finding, Step, Verdict};
 

@@ -1,15 +1,19 @@
-//! The git operations that the guard denies, offered one at a time and each after a checkpoint.
+//! The git operations that the guard denies, offered one at a time and each once what it changes is saved.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
-use palisade_journal::checkpoint;
-use palisade_journal::checkpoint::gather::DeleteTarget;
 use palisade_journal::checkpoint::restore::Restorer;
+use palisade_journal::feed::{self, Fate, Feed, Filter, Target};
+use palisade_journal::inside;
 use palisade_policies::paths::PathPattern;
 use palisade_system::git::{self, Git};
-use palisade_system::{display, paths};
+use palisade_system::sandbox_paths::in_sandbox;
+use palisade_system::{crypto, display, paths};
 
 const KEPT_BRANCHES: [&str; 3] = ["development", "main", "master"];
 
@@ -48,6 +52,17 @@ pub(crate) enum Operation {
     },
 }
 
+/// What was saved before an operation.
+pub(crate) struct Saved {
+    /// `None` if there was nothing to save, or if a broker does it.
+    pub(crate) run: Option<String>,
+    /// Of the project whose history has that run.
+    pub(crate) root: PathBuf,
+    /// Each with the commit that it was at.
+    pub(crate) references: Vec<(String, String)>,
+    pub(crate) session: String,
+}
+
 fn not_an_option(word: &str) -> Result<String, &'static str> {
     if word.is_empty() || word.starts_with('-') {
         Err("it may not be empty or start with a dash")
@@ -56,7 +71,7 @@ fn not_an_option(word: &str) -> Result<String, &'static str> {
     }
 }
 
-/// A refspec could delete or force other branches than the one that is checkpointed.
+/// A refspec could delete or force other branches than the one that is saved.
 fn one_name(word: &str) -> Result<String, &'static str> {
     if word.starts_with('+') || word.contains([':', '*']) {
         Err("give one name, not a refspec")
@@ -89,22 +104,57 @@ impl Operation {
         }
     }
 
-    /// Saves the files that it would lose and the commit of the reference that it would move. Returns the id, and the
-    /// folder to run `undo` in.
-    pub(crate) fn checkpoint(
-        &self,
-        top: &Path,
-        directory: &Path,
-        protected: &[PathPattern],
-    ) -> Result<Option<(String, PathBuf)>> {
+    /// Saves the files that it would change, and the reference that it would move.
+    pub(crate) fn save(&self, top: &Path, directory: &Path, protected: &[PathPattern]) -> Result<Saved> {
         let git = Git::for_project(top);
         let references = self.moved_references(top, &git)?;
-        let (root, paths) = self.lost_files(top, directory, &git)?;
-        self.refuse_to_lose_protected(top, &paths, protected, &git)?;
-        let targets = Vec::from_iter(paths.iter().map(|path| DeleteTarget { path, takes: Box::new(|_| true) }));
+        let (root, lost) = self.lost_files(top, directory, &git)?;
+        self.refuse_to_lose_protected(top, &lost, protected, &git)?;
+        let moved: String = references.iter().map(|(name, commit)| format!(" # {name} was at {commit}")).collect();
         let call =
-            || palisade_hook::redaction::for_log(&format!("git {}", self.arguments().join(" ")), &Default::default());
-        Ok(checkpoint::take(&root, &targets, call, references)?.map(|id| (id, root)))
+            palisade_hook::redaction::for_log(&format!("git {}", self.arguments().join(" ")), &Default::default())
+                + &moved;
+        let mut saved =
+            Saved { run: None, root, references, session: format!("git-maintenance-{}", crypto::random_id(12)?) };
+        if in_sandbox() && inside::begin_step(&call) && feed::is_brokers(&saved.root) {
+            return Ok(saved);
+        }
+        let fate = if matches!(self, Self::ResetHard { .. }) { Fate::Written } else { Fate::Deleted };
+        let whole = |path, fate| {
+            let everything: Filter = Box::new(|_, _| true);
+            Target { path, fate, takes: Path::is_dir(path).then_some(everything) }
+        };
+        // Git removes the folders that it empties.
+        let folders =
+            lost.iter().flat_map(|path| path.ancestors().skip(1).take_while(|it| it.starts_with(&saved.root)));
+        let folders =
+            BTreeSet::from_iter(folders).into_iter().map(|path| Target { path, fate: Fate::Written, takes: None });
+        let gits = self.git_files(top, &saved.references, &git)?;
+        let files = lost
+            .iter()
+            .map(|path| whole(path.as_path(), fate))
+            .chain(gits.iter().map(|path| whole(path, Fate::Written)));
+        let (session, managed) = (&saved.session, in_sandbox());
+        let feed = Feed { root: &saved.root, session, agent: &call, call_id: None, managed };
+        let run = feed.save(&Vec::from_iter(files.chain(folders)), &|| call.clone())?;
+        saved.run = run;
+        Ok(saved)
+    }
+
+    /// Where git keeps the `references`, and the index if that changes.
+    fn git_files(&self, top: &Path, references: &[(String, String)], git: &Git) -> Result<Vec<PathBuf>> {
+        let ask = |arguments: &[&str]| {
+            let answer = git.output(top, arguments)?;
+            std::io::Result::Ok(OsStr::from_bytes(answer.strip_suffix(b"\n").unwrap_or(&answer)).to_owned())
+        };
+        let mut names = Vec::new();
+        for (name, _) in references {
+            let name = ask(&["symbolic-ref", "--quiet", name]).map_or(name.clone(), |it| it.to_string_lossy().into());
+            names.extend([format!("logs/{name}"), name, "packed-refs".into(), "reftable".into()]);
+        }
+        names.extend(matches!(self, Self::ResetHard { .. }).then(|| "index".into()));
+        let place = |name: &String| Ok(paths::resolve(&top.join(ask(&["rev-parse", "--git-path", name])?)));
+        names.iter().map(place).collect::<std::io::Result<_>>().context("cannot ask git where its files are")
     }
 
     /// Each with its commit.

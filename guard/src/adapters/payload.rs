@@ -15,6 +15,7 @@ pub(crate) struct Message {
     pub(crate) agent: Agent,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) call_id: Option<String>,
+    pub(crate) session: Option<String>,
     pub(crate) content: Content,
 }
 
@@ -34,6 +35,11 @@ struct Payload {
     tool_response: Json,
     #[serde(alias = "tool_call_id")]
     tool_use_id: Option<String>,
+    /// Only for the journal, so a value of another type is no reason to refuse a call.
+    session_id: Json,
+    #[serde(rename = "sessionId")]
+    copilot_session: Json,
+    conversation_id: Json,
     /// Only Codex sends it.
     turn_id: Option<IgnoredAny>,
     /// Our own shims name their agent.
@@ -93,8 +99,11 @@ pub(crate) fn read(payload: &[u8]) -> Result<Option<Message>, String> {
     };
     let mut directories = payload.cwd.into_iter().chain(payload.working_dir).chain(payload.workspace_roots);
     let cwd = directories.find(|directory| !directory.as_os_str().is_empty());
+    let sessions = [&payload.conversation_id, &payload.session_id, &payload.copilot_session];
+    let session = sessions.into_iter().filter_map(Json::as_str).find(|id| !id.is_empty());
+    let session = session.map(|id| id[..id.floor_char_boundary(200)].to_owned());
     // Cursor raises two events for one call, and only this id is in both.
-    Ok(Some(Message { agent, cwd, call_id: payload.generation_id.or(payload.tool_use_id), content }))
+    Ok(Some(Message { agent, cwd, call_id: payload.generation_id.or(payload.tool_use_id), session, content }))
 }
 
 fn calls(agent: Agent, payload: &mut Payload) -> Result<Vec<ToolCall>, String> {

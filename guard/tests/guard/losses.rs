@@ -24,7 +24,7 @@ fn taken(guard: &Guard, command: &str) -> String {
     let losses = guard.losses(&verdict);
     let is_taken = |file: &&str| {
         let file = guard.root().join(file);
-        losses.iter().any(|loss| file.starts_with(loss.path()) && loss.takes(&file))
+        losses.iter().any(|loss| file.starts_with(loss.path()) && loss.takes(&file, false))
     };
     FILES.split(' ').filter(is_taken).collect::<Vec<_>>().join(" ")
 }
@@ -75,6 +75,20 @@ fn a_move_that_ends_in_a_delete_loses_the_source() {
         ("rsync -a --remove-source-files notes/ host:notes", notes),
         ("zip -rm n.zip notes", notes),
         ("zip -r n.zip notes", ""),
+    ]);
+}
+
+#[test]
+fn overwrites_are_losses() {
+    assert_losses(&[
+        ("echo x > run-1.log", "run-1.log"),
+        ("sed -i s/a/b/ notes/*.md", "notes/a.md"),
+        ("find notes -name '*.txt' -exec sed -i s/a/b/ {} +", "notes/b.txt"),
+        ("cp run-1.log big.bin", "big.bin"),
+        ("mv run-1.log big.bin", "big.bin run-1.log"),
+        ("cp big.bin copy && rm big.bin", "big.bin"),
+        ("date | tee notes/a.md /tmp/x", "notes/a.md"),
+        ("cat big.bin > /tmp/x", ""),
     ]);
 }
 

@@ -1,8 +1,7 @@
-//! Turns the guard's verdict on one call into an answer: applies grants, writes the log and takes a checkpoint.
+//! Turns the guard's verdict on one call into an answer: applies grants, writes the log and saves what
+//! the call would change.
 
 use palisade_guard::{Answer, Call, Guard, Verdict};
-use palisade_journal::checkpoint;
-use palisade_journal::checkpoint::gather::DeleteTarget;
 use palisade_journal::records::GuardRecords;
 use palisade_policies::guard::Action;
 use palisade_policies::text::printable;
@@ -10,7 +9,7 @@ use palisade_system::sandbox_paths;
 
 use crate::install::trial::TRIAL_CALL;
 use crate::log::{self, Entry, LoggedFinding};
-use crate::{grants, redaction};
+use crate::{grants, saving};
 
 pub(super) struct Decision<'a> {
     call: &'a Call,
@@ -50,14 +49,21 @@ impl<'a> Decision<'a> {
             }
         }
         match self.checkpoint() {
-            Ok(()) => self.call.reply(action, message),
+            Ok(notices) if notices.is_empty() => self.call.reply(action, message),
+            Ok(notices) => {
+                let notices = printable(&notices.join("; ")).into_owned();
+                self.call.reply(
+                    Action::Warn,
+                    format!("{message}\nPalisade allowed this call. Tell the operator: {notices}").trim().into(),
+                )
+            }
             Err(error) => self.deny_without_checkpoint(&error).unwrap_or_else(|| self.call.reply(action, message)),
         }
     }
 
     /// Returns `None` if the operator has allowed the call to run without a checkpoint.
     fn deny_without_checkpoint(&self, error: &anyhow::Error) -> Option<Answer> {
-        let effect = "deletes what git could not restore, and no checkpoint could be made";
+        let effect = "deletes or overwrites what git could not restore, and no checkpoint could be made";
         match self.record(Action::Deny, vec![LoggedFinding { rule: "checkpoint".into(), effect: effect.into() }]) {
             GrantStatus::Granted => None,
             GrantStatus::NotGranted(remedy) => {
@@ -66,7 +72,7 @@ impl<'a> Decision<'a> {
                 let instead = if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_full) {
                     "Ask the operator to make room on the disk that holds Palisade's state."
                 } else {
-                    "Name the files to delete, and fewer of them at a time."
+                    "Name the files, and fewer of them at a time. The operator can list what needs no saving in journal.skip."
                 };
                 Some(self.call.reply(
                     Action::Deny,
@@ -106,17 +112,8 @@ impl<'a> Decision<'a> {
         ))
     }
 
-    fn checkpoint(&self) -> anyhow::Result<()> {
-        let losses = self.guard.losses(&self.verdict);
-        if losses.is_empty() || self.guard.settings().checkpoints == Some(false) {
-            return Ok(());
-        }
-        let targets: Vec<DeleteTarget> = losses
-            .iter()
-            .map(|loss| DeleteTarget { path: loss.path(), takes: Box::new(|file| loss.takes(file)) })
-            .collect();
-        let describe = || redaction::for_log(&self.call.text(), &self.guard.scanner());
-        checkpoint::take(self.guard.root(), &targets, describe, Vec::new()).map(drop)
+    fn checkpoint(&self) -> anyhow::Result<Vec<String>> {
+        saving::before_call(self.call, self.guard, &self.verdict, self.managed)
     }
 }
 

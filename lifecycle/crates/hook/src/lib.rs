@@ -1,6 +1,6 @@
-//! `palisade guard hook`: the guard's verdict, and around it the operator's grants, the log and checkpoints.
+//! `palisade guard hook`: the guard's verdict, and around it the operator's grants, the log and the journal.
 //!
-//! A call that is allowed and deletes nothing touches none of those.
+//! A call that is allowed and changes nothing touches none of those.
 
 mod decision;
 pub mod env_overrides;
@@ -8,6 +8,7 @@ pub mod grants;
 pub mod install;
 pub mod log;
 pub mod redaction;
+mod saving;
 
 use std::env;
 use std::ffi::OsString;
@@ -15,6 +16,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use palisade_guard::{Answer, Environment, Event, Guard, SettingsSource};
+use palisade_journal::feed::{self, Moment};
+use palisade_journal::inside;
 use palisade_policies::guard::Action;
 use palisade_system::operator::Operator;
 use palisade_system::sandbox_paths;
@@ -47,7 +50,10 @@ pub fn serve(managed: bool) -> ExitCode {
             Event::Call(call) if is_off => call.reply(Action::Off, String::new()),
             Event::Output(_) if is_off => Answer::Silent,
             Event::Call(call) => Decision::new(&call, &guard_in(call.directory(), managed), managed).answer(),
-            Event::Output(output) => output.redact(&guard_in(output.directory(), managed)),
+            Event::Output(output) => {
+                feed::settle(&saving::session(output.session()), Moment::Ended(output.id()));
+                output.redact(&guard_in(output.directory(), managed))
+            }
             _ => Answer::Refusal("this palisade does not know that kind of event".into()),
         }
     })
@@ -65,5 +71,8 @@ pub fn guard_in(directory: &Path, managed: bool) -> Guard {
         if managed { SettingsSource::Managed } else { SettingsSource::Discovered },
     );
     env_overrides::apply(guard.settings_mut(), &variable, managed);
+    if managed && sandbox_paths::in_sandbox() {
+        guard.set_in_sandbox(inside::made_by_a_sandbox);
+    }
     guard
 }

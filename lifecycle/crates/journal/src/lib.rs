@@ -4,6 +4,7 @@
 pub mod checkpoint;
 pub mod diff;
 pub mod exit_audit;
+pub mod feed;
 pub mod held;
 pub mod history;
 pub mod inside;

@@ -103,18 +103,23 @@ fn each_sanctioned_operation_can_be_undone() {
         .prints("git reset --hard HEAD\none");
     it.host("palisade undo --yes > /dev/null; cat README").prints("unsaved");
     it.host("mkdir notes; echo mine > notes/a; palisade git-maintenance clean; test ! -e notes; palisade undo --yes; grep mine notes/a").ok();
-    it.host("git worktree add -q ~/tree; echo work > ~/tree/new; palisade git-maintenance worktree-remove ../tree; test ! -e ~/tree").ok().stderr_contains("mkdir");
-    it.host("mkdir ~/tree; cd ~/tree; palisade undo --yes; grep work new").ok();
+    let removed = it.host("git worktree add -q ~/tree; echo work > ~/tree/new; palisade git-maintenance worktree-remove ../tree; test ! -e ~/tree");
+    let way_back = removed.ok().stderr.split_once("to take it back: ").unwrap().1.trim();
+    it.host(&format!("{way_back} --yes; grep work ~/tree/new")).ok();
 
-    let commit = it.host("git init -q --bare ~/remote; git remote add origin ~/remote; git commit -qam two; git push -q origin HEAD:topic; git branch gone; git rev-parse HEAD").stdout;
-    for operation in ["branch-delete gone", "push-force origin topic", "push-delete origin topic"] {
-        let done =
-            it.host(&format!("git branch -f topic HEAD~; palisade git-maintenance {operation}; palisade undo --yes"));
-        assert!(
-            done.ok().stdout.contains("was at")
-                && (operation.contains("push-delete") || done.stdout.contains(commit.trim())),
-            "{done:#?}"
-        );
+    it.host("git init -q --bare ~/remote; git remote add origin ~/remote; mkdir a; echo a > a/a; git add a; git commit -qam two").ok();
+    let state = "git for-each-ref; git status --porcelain; cat README a/a";
+    for (operation, setup) in [
+        ("branch-delete gone", "git branch gone"),
+        ("branch-delete gone", "git pack-refs --all"),
+        ("push-force origin topic", "git push -q origin HEAD:topic; git branch -f topic HEAD~"),
+        ("push-delete origin topic", "git push -qf origin HEAD:topic"),
+        ("reset-hard HEAD~", "echo staged > README; git add README; echo edited >> README"),
+    ] {
+        let (before, commit) = (it.host(&format!("{setup}; {state}")), it.host("git rev-parse HEAD").stdout);
+        it.host(&format!("palisade git-maintenance {operation}")).ok().stderr_contains(&format!("was at {commit}"));
+        assert_ne!(it.host(state).stdout, before.ok().stdout, "{operation}");
+        it.host(&format!("palisade undo --yes >&2; {state}")).ok().prints(before.stdout.trim_end());
     }
     it.host("echo 'guard.protectedPaths = [\"data\"]' > ~/.palisade/palisade.toml; touch data; palisade git-maintenance clean").fails().stderr_contains("data, which is protected");
     it.host("palisade git-maintenance push-delete origin unfetched").fails().stderr_contains("fetch first");

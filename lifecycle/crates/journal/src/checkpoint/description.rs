@@ -17,9 +17,6 @@ pub struct Description {
     pub(super) root: PathBuf,
     pub call: String,
     pub files: usize,
-    /// Of the files' names, sizes and change times, so that the same state is not saved twice.
-    #[serde(default)]
-    pub(super) state: String,
     /// The commit that was checked out.
     pub(super) head: Option<String>,
     /// References that were about to move or go, each with its commit.

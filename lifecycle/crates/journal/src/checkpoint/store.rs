@@ -24,7 +24,6 @@ pub(super) const EXTENSION: &str = "tar";
 const DAY: u64 = 24 * 3600;
 const MAX_AGE: Duration = Duration::from_secs(7 * DAY);
 const MAX_BYTES: u64 = 2 << 30;
-const RECENT: usize = 8;
 /// The most that the hook writes, with its headers.
 const LARGEST: u64 = 1 << 30;
 
@@ -96,16 +95,6 @@ fn expire_at(records: &[GuardRecords], now: Timestamp, max_bytes: u64) {
             total = total.saturating_sub(file.bytes);
         }
     }
-}
-
-/// If a recent checkpoint holds this very state, makes it the latest and gives its id.
-pub(super) fn renew(records: &GuardRecords, state: &str) -> Option<String> {
-    let mut recent =
-        list(std::slice::from_ref(records)).into_iter().take(RECENT).filter(|checkpoint| !checkpoint.is_undone);
-    let same =
-        recent.find(|checkpoint| checkpoint.description().is_ok_and(|description| description.state == state))?;
-    let file = Beneath::open(&same.records).and_then(|folder| folder.open_file(&same.name)).ok()?;
-    file.set_modified(std::time::SystemTime::now()).ok().map(|()| same.id)
 }
 
 impl Checkpoint {

@@ -1,17 +1,22 @@
 //! Finds a project's runs. Those in a guard folder were written in a sandbox, which may have put anything there.
 
 use std::cmp::Reverse;
+use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
+use palisade_policies::settings::ProjectRecord;
 use palisade_system::beneath::Beneath;
+use palisade_system::sandbox_paths::{CHECKOUT, PROJECT};
 use serde::de::DeserializeOwned;
 
 use super::files::Files;
+use crate::feed::ROOT_FILE;
 use crate::records::GuardRecords;
 use crate::roots::Roots;
 use crate::store::{INFO, LOG, Origin, Run, Store};
@@ -40,7 +45,15 @@ impl Journal {
         let is_guards = guards.iter().any(|guard| store.runs.starts_with(&guard.folder));
         let own = if is_guards { Vec::new() } else { Run::list(&store.runs) };
         let own = own.into_iter().map(|run| Recorded::new(run, None));
-        let mut runs = Vec::from_iter(own.chain(guards.iter().flat_map(|guard| runs_in(&guard.folder))));
+        // One sandbox's store serves every project in it. The host has only the one that it shared.
+        let record = store.runs.parent().filter(|_| !is_guards).and_then(ProjectRecord::read).unwrap_or_default();
+        let is_shared = |root: &PathBuf| {
+            [PROJECT, CHECKOUT].iter().any(|it| root == Path::new(it)) || record.former_roots.contains(root)
+        };
+        let is_ours =
+            |it: &Recorded| it.root().is_none_or(|root| root == roots.work_tree || (!is_guards && is_shared(&root)));
+        let mut runs =
+            Vec::from_iter(own.chain(guards.iter().flat_map(|guard| runs_in(&guard.folder)).filter(is_ours)));
         runs.sort_by_key(|it| Reverse((it.changed, it.run.info.started)));
         Self { store, files: Files::new(roots), runs }
     }
@@ -86,6 +99,13 @@ impl Recorded {
         });
         it.changed = written.unwrap_or(it.run.info.started.min(Timestamp::now()));
         it
+    }
+
+    /// The project's root as the sandbox saw it, if the hook wrote the run in one.
+    fn root(&self) -> Option<PathBuf> {
+        let mut root = Vec::new();
+        self.open(ROOT_FILE).ok()?.take(1 << 16).read_to_end(&mut root).ok()?;
+        Some(OsString::from_vec(root).into())
     }
 
     /// A file in the run's folder.

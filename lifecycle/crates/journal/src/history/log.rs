@@ -101,6 +101,9 @@ impl Log {
     /// Lets the present state stand in where the log does not say what the run left.
     pub(crate) fn close(&mut self, recorded: &Recorded, files: &Files) {
         let last_write = (!recorded.is_live()).then(|| recorded.changed.as_second() + CLEARLY_LATER_SECONDS);
+        if recorded.is_hooks() {
+            self.drop_deletes_that_never_came(files);
+        }
         for (name, spans) in &mut self.paths {
             let Some(open) = spans.last_mut().filter(|span| span.after.is_none()) else { continue };
             let Ok(present) = files.state(name) else { continue };
@@ -112,6 +115,29 @@ impl Log {
                 }
             }
         }
+    }
+
+    /// The hook logs a delete before the call runs, and logs every file that the call could mean.
+    fn drop_deletes_that_never_came(&mut self, files: &Files) {
+        let is_same = |one: &State, other: &State| match super::identity(one) {
+            Some(identity) => super::identity(other) == Some(identity),
+            None => {
+                super::mode(one) == super::mode(other)
+                    && (one == other || super::is_folder(one) && super::is_folder(other))
+            }
+        };
+        self.paths.retain(|name, spans| {
+            let mut next = files.state(name).ok();
+            for at in (0..spans.len()).rev() {
+                let later = next.replace(spans[at].before.clone());
+                if spans[at].after == Some(State::Absent)
+                    && later.is_some_and(|later| is_same(&spans[at].before, &later))
+                {
+                    spans.remove(at);
+                }
+            }
+            !spans.is_empty()
+        });
     }
 
     /// Goes on with the changes of `other`, all as `step`.

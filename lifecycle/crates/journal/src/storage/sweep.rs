@@ -1,6 +1,7 @@
 //! Removes what has expired, and then what is over the bound: first contents that are no only copy, then the oldest.
 
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
@@ -10,6 +11,7 @@ use super::inventory::{self, Item, Kind};
 use super::marks::{self, Marks};
 use super::stamp::{self, Stamp};
 use super::{Storage, excess, size};
+use crate::feed::SESSIONS;
 use crate::store::Objects;
 
 const DAY: u64 = 24 * 3600;
@@ -44,6 +46,9 @@ pub fn run(storage: &Storage) -> Result<()> {
         let logs = inventory::owners(storage).into_iter().flat_map(|owner| inventory::guard_logs(&owner));
         let is_expired = |item: &Item| !item.is_live && item.age() > MAX_AGE;
         notices.extend(remove(inventory::history(storage).into_iter().chain(logs).filter(is_expired)));
+        let sessions = inventory::children(&storage.folder().join(SESSIONS));
+        let is_old = |path: &PathBuf| inventory::measure(path).changed.elapsed().is_ok_and(|age| age > MAX_AGE);
+        sessions.filter(is_old).for_each(|path| drop(fs::remove_file(path)));
         let total = collect(storage, &lock, bound)?;
         if bound.is_none_or(|bound| total <= bound) {
             return Ok(total);

@@ -43,7 +43,6 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let (here, choice) = (Here::find("undo")?, &arguments.choice);
     let _lock = if arguments.list || arguments.dry_run { None } else { undo::lock(&here.store, OPERATOR)? };
-    store::expire(&here.guards);
     let (project, journal, checkpoints) = (here.guard.root(), here.journal(), store::list(&here.guards));
     if !sandbox_paths::in_sandbox() && choice.words.is_empty() {
         checkpoints::point_to_sandboxes(project);

@@ -136,7 +136,7 @@ fn a_log_that_cannot_be_written_changes_no_verdict() {
 fn an_ordinary_call_touches_no_state() {
     let it = Fixture::new(None);
     it.host("rm -r ~/.palisade").ok();
-    assert_eq!([judge(&it, "cargo test > out.txt"), judge(&it, "rm README missing")], [None, None]);
+    assert_eq!([judge(&it, "cargo test > /tmp/out.txt"), judge(&it, "rm missing")], [None, None]);
     it.host("test ! -e ~/.palisade").ok();
 }
 

@@ -6,6 +6,7 @@ use palisade_effects::disk::Disk;
 use palisade_effects::effect::{Effect, Extent, Site, Target, WriteMode};
 use palisade_effects::file_kind::FileKind;
 use palisade_policies::guard::RuleId;
+use palisade_shell::bytes::text_to_path;
 use palisade_shell::limits::Budget;
 
 use crate::guard::Guard;
@@ -13,6 +14,9 @@ use crate::verdict::Verdict;
 
 /// A file that is moved within the project counts as deleted and written, if it is no larger than this.
 const MOVED_BYTES: u64 = 16 << 20;
+
+/// The files of a folder that is copied count as written, if there are no more than this.
+const COPIED_NAMES: usize = 2000;
 
 /// What happens to the files of a [`Loss`].
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -104,6 +108,12 @@ impl Guard {
         };
         let is_small_file =
             |path: &Path| path.symlink_metadata().is_ok_and(|it| !it.is_dir() && it.len() <= MOVED_BYTES);
+        let is_moved_or_linked = |path: &Path| {
+            verdict.effects.iter().any(|recorded| match &recorded.effect {
+                Effect::Move { destination: target, .. } | Effect::Write { target, .. } => target.path == path,
+                _ => false,
+            })
+        };
         let mut losses = Vec::new();
         for recorded in &verdict.effects {
             match &recorded.effect {
@@ -123,6 +133,12 @@ impl Guard {
                         losses.extend(written(destination, LossKind::Arrival));
                     }
                 }
+                Effect::CopyDirectory { source, destination } if !is_moved_or_linked(&destination.path) => {
+                    let copy =
+                        destination.local().filter(|copy| copy.starts_with(project) && source.site == Site::Local);
+                    let copies = copy.into_iter().flat_map(|copy| self.new_copies(source, copy));
+                    losses.extend(copies.filter_map(|path| loss(&path, LossKind::Write, None)));
+                }
                 Effect::GitLoss {
                     rule: rule @ (RuleId::GitDiscard | RuleId::GitClean | RuleId::GitWorktreeRemove),
                     directory,
@@ -135,5 +151,27 @@ impl Guard {
             }
         }
         losses
+    }
+
+    /// What copying the folder `source` to `copy` adds. Nothing, if that is too much to list.
+    fn new_copies(&self, source: &Target, copy: &Path) -> Vec<PathBuf> {
+        let Extent::Selected(selection) = &source.extent else { return Vec::new() };
+        let budget = Budget::default();
+        let mut disk = Disk::new(&self.context, &budget);
+        let (mut pending, mut found, mut seen) = (vec![PathBuf::new()], vec![copy.to_owned()], 0);
+        while let Some(folder) = pending.pop() {
+            for (name, kind) in disk.list(&source.path.join(&folder)).iter() {
+                let name = folder.join(text_to_path(name));
+                seen += 1;
+                if seen > COPIED_NAMES {
+                    return Vec::new();
+                }
+                found
+                    .extend(disk.selects(source, selection, &source.path.join(&name), *kind).then(|| copy.join(&name)));
+                pending.extend((*kind == FileKind::Directory).then_some(name));
+            }
+        }
+        found.retain(|path| path.symlink_metadata().is_err());
+        found
     }
 }

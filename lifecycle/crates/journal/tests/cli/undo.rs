@@ -68,6 +68,7 @@ fn what_a_call_overwrites_or_makes_is_taken_back() {
             "cp README notes/a",
             "mv notes/a notes/b",
             "mv notes/a moved",
+            "cp -r notes copy",
             "cp notes/a copy && rm notes/a",
             "echo x | tee notes/a new",
             "mkdir -p deep/er && echo x > deep/er/new",
@@ -101,7 +102,19 @@ fn what_is_moved_in_from_elsewhere_is_not_removed() {
     let it = Fixture::new(None);
     it.host("mkdir ~/.cache; echo only > ~/.cache/file").ok();
     judge_and_run(&it, "mv ~/.cache/file here");
-    it.host("palisade undo --yes || true; cat here").ok().prints("only");
+    it.host("mkdir folder; echo only > folder/file").ok();
+    judge_and_run(&it, "mv folder renamed");
+    it.host("palisade undo --yes || true; cat here renamed/file").ok().prints("only\nonly");
+}
+
+#[test]
+fn a_discard_that_is_allowed_can_be_undone() {
+    let it = Fixture::new(None);
+    it.host("echo 'guard.rules.git-discard = \"off\"' > ~/.palisade/palisade.toml; echo edited > README").ok();
+    judge_and_run(&it, "git reset -q --hard");
+    it.host("echo later > notes; grep -q one README; palisade undo --yes >&2; cat README notes")
+        .ok()
+        .prints("edited\nlater");
 }
 
 #[test]

@@ -19,11 +19,13 @@ use crate::text;
 const UNTRUSTED_LIMIT: u64 = 1 << 30;
 
 impl History<'_> {
-    /// What is at `name` now. Where a folder cannot be entered, nobody has changed what the run left in it.
+    /// What is at `name` now. Where a folder cannot be entered, what the run left in it stands in.
     pub(crate) fn present(&self, name: &Path) -> io::Result<State> {
         self.files().state(name).or_else(|error| {
             let left = self.log.paths.get(name).and_then(|spans| spans.last()?.after.clone());
-            left.filter(|_| error.kind() == ErrorKind::PermissionDenied).ok_or(error)
+            let is_shut = error.kind() == ErrorKind::PermissionDenied;
+            self.was_shut_out.set(self.was_shut_out.get() || is_shut);
+            left.filter(|_| is_shut).ok_or(error)
         })
     }
 

@@ -102,6 +102,9 @@ pub(super) fn share_between_links(log: &mut Log, others: &[PathBuf], files: &Fil
             let until = own.peek().map_or(usize::MAX, |next| next.begun);
             all.push(span.clone());
             let Some(mut reached) = span.after.clone() else { continue };
+            if own.peek().is_some_and(|next| is_unchanged(&next.before, &reached)) {
+                continue;
+            }
             let others = of(&reached);
             let earlier = &others[..others.partition_point(|other| other.begun < until)];
             let first = earlier.iter().rposition(|other| other.ended <= span.ended).map_or(0, |last| last + 1);

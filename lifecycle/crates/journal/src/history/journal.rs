@@ -90,7 +90,7 @@ fn runs_in(guard: &Path) -> Vec<Recorded> {
 }
 
 impl Recorded {
-    fn new(run: Run, untrusted: Option<PathBuf>) -> Self {
+    pub(crate) fn new(run: Run, untrusted: Option<PathBuf>) -> Self {
         let mut it = Self { run, changed: Timestamp::UNIX_EPOCH, untrusted };
         // The change time cannot be forged, so no log can claim to be the latest for ever.
         let written = it.open(LOG).and_then(|log| log.metadata()).ok().and_then(|log| {

@@ -6,7 +6,7 @@ mod inodes;
 mod journal;
 pub(crate) mod log;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -69,6 +69,8 @@ pub struct History<'a> {
     other_names: Vec<PathBuf>,
     live: OnceCell<HashMap<Identity, Vec<PathBuf>>>,
     elsewhere: OnceCell<HashMap<Identity, Digest>>,
+    /// Whether a folder could not be entered.
+    pub(crate) was_shut_out: Cell<bool>,
     /// Merged contents, which are nowhere on disk yet.
     made: RefCell<HashMap<Digest, Rc<[u8]>>>,
 }
@@ -108,8 +110,8 @@ impl<'a> History<'a> {
         let aliases = inodes::fill_contents(&mut log);
         let other_names = if recorded.untrusted.is_some() { Vec::new() } else { inodes::other_names(&log, files) };
         inodes::share_between_links(&mut log, &other_names, files);
-        let (live, elsewhere, made) = Default::default();
-        Ok(Self { journal, recorded, git, is_secret, log, aliases, other_names, live, elsewhere, made })
+        let (live, elsewhere, was_shut_out, made) = Default::default();
+        Ok(Self { journal, recorded, git, is_secret, log, aliases, other_names, live, elsewhere, was_shut_out, made })
     }
 
     pub(crate) fn files(&self) -> &'a Files {
@@ -130,9 +132,15 @@ impl<'a> History<'a> {
     /// Leaves out the spans that `is_settled`.
     pub(crate) fn changes(&self, selection: &Selection, is_settled: &dyn Fn(&Path, &Span) -> bool) -> Changes<'_> {
         let mut changes = Changes::new();
-        for (name, spans) in self.log.paths.iter().filter(|(name, _)| selection.has_path(name)) {
-            let mut stretches: Vec<Stretch> = Vec::with_capacity(1);
-            for span in spans.iter().filter(|span| selection.has_step(span.step) && !is_settled(name, span)) {
+        for (name, spans) in &self.log.paths {
+            let has_path = selection.has_path(name);
+            // A folder that an undo opened on its way has to be shut again.
+            let is_opened = |span: &Span| {
+                span.step == INTERRUPTED && is_folder(&span.before) && span.after.as_ref().is_some_and(is_folder)
+            };
+            let is_meant = |span: &&Span| has_path && selection.has_step(span.step) || is_opened(span);
+            let mut stretches: Vec<Stretch> = Vec::with_capacity(has_path.into());
+            for span in spans.iter().filter(is_meant).filter(|span| !is_settled(name, span)) {
                 match stretches.last_mut() {
                     Some(last) if last.after.is_some_and(|after| self.is_alike(after, &span.before)) => {
                         last.after = span.after.as_ref();

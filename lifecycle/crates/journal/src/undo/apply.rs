@@ -18,7 +18,7 @@ use super::plan::{Change, Method};
 use super::progress::{FINISHED, Finished};
 use super::{Undo, git, put};
 use crate::history::files::Files;
-use crate::history::{History, identity, is_folder, is_linked, mode};
+use crate::history::{History, Recorded, identity, is_folder, is_linked, mode};
 use crate::store::{Digest, Identity, LogWriter, Objects, Origin, Record, Run, State};
 
 const BEAT: Duration = Duration::from_millis(500);
@@ -66,6 +66,34 @@ impl Undo<'_> {
             Some(interrupted) => interrupted.run.clone(),
             None => Run::create(&store.runs, Origin::Undo { run: undone.clone() }, format!("palisade undo {undone}"))?,
         };
+        if !history.was_shut_out.get() {
+            return self.carry_out(&run);
+        }
+        // The preview only reads, so it had to guess at what is in such folders.
+        self.open_shut_folders(&run)?;
+        let begun = Recorded::new(run, self.history.recorded.untrusted.clone().filter(|it| store.runs.starts_with(it)));
+        let seeing = self.undoer.plan(history.recorded, self.selection.clone(), self.is_named, Some(&begun))?;
+        git::refuse_if_locked(&seeing.plan, &seeing.history)?;
+        seeing.carry_out(&begun.run)
+    }
+
+    /// They are left open in the log too, as by an undo that was killed. So the next plan shuts them again.
+    fn open_shut_folders(&self, run: &Run) -> Result<()> {
+        let (files, log) = (self.history.files(), run.writer()?);
+        let names = self.history.log.paths.keys().filter(|name| self.selection.has_path(name));
+        for folder in BTreeSet::from_iter(names.flat_map(|name| name.ancestors())) {
+            let Ok(state @ State::Directory(_)) = files.state(folder) else { continue };
+            if let Some(mode) = mode(&state).filter(|mode| mode & 0o500 != 0o500) {
+                log.append([&Record::Before { path: folder.into(), state }])?;
+                // One that is not ours stays shut, and the plan says what is behind it.
+                let _ = put::set_mode(files, folder, mode | 0o700);
+            }
+        }
+        Ok(())
+    }
+
+    fn carry_out(&self, run: &Run) -> Result<Outcome> {
+        let (history, store) = (&self.history, &self.history.journal.store);
         let mut work = Work {
             history,
             files: history.files(),

@@ -30,6 +30,8 @@ pub struct Undo<'a> {
     pub selection: Selection,
     /// When the last of those changes was made.
     pub time: Timestamp,
+    undoer: Undoer<'a>,
+    is_named: bool,
     plan: Plan,
     /// An earlier attempt, which this one finishes.
     interrupted: Option<&'a Recorded>,
@@ -58,15 +60,30 @@ pub fn lock(store: &Store, operator: Operator) -> Result<Option<File>> {
 impl<'a> Undoer<'a> {
     /// Of a run that the operator has named. What an earlier undo had to keep is tried again.
     pub fn named(self, recorded: &'a Recorded, selection: Selection) -> Result<Undo<'a>> {
+        self.plan(recorded, selection, true, None)
+    }
+
+    /// `begun` is an undo that this one goes on with, and that the journal does not list yet.
+    fn plan(
+        self,
+        recorded: &'a Recorded,
+        selection: Selection,
+        is_named: bool,
+        begun: Option<&'a Recorded>,
+    ) -> Result<Undo<'a>> {
         let progress = Progress::of(self.journal, recorded);
-        let history = History::followed_by(self.journal, recorded, progress.interrupted, self.surroundings)?;
+        let interrupted = begun.or(progress.interrupted);
+        let history = History::followed_by(self.journal, recorded, interrupted, self.surroundings)?;
         history.check(&selection)?;
-        let mut changes = history.changes(&selection, &|name, span| progress.has_restored(name, span));
-        if changes.is_empty() {
+        let is_done = |name: &_, span: &_| {
+            if is_named { progress.has_restored(name, span) } else { progress.has_settled(name, span) }
+        };
+        let mut changes = history.changes(&selection, &is_done);
+        if changes.is_empty() && is_named {
             changes = history.changes(&selection, &|_, _| false);
         }
         let plan = Planner::new(&history, self.protection).plan(changes, &selection);
-        Ok(Undo { history, selection, time: recorded.changed, plan, interrupted: progress.interrupted })
+        Ok(Undo { undoer: self, history, selection, time: recorded.changed, is_named, plan, interrupted })
     }
 
     /// Of the latest run that has something to take back, or of the latest such step where the hook wrote the log.
@@ -113,6 +130,8 @@ impl<'a> Undoer<'a> {
             }
         }
         Ok(found.map(|(selection, time, plan)| Undo {
+            undoer: self,
+            is_named: false,
             history,
             selection,
             time,

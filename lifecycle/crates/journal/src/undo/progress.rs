@@ -44,7 +44,7 @@ impl<'a> Progress<'a> {
                     let kept = finished.kept.drain(..).map(|name| name.0).collect();
                     progress.undos.push((finished, kept, Self::of(journal, undo)));
                 }
-                None if undo.run.folder.starts_with(&journal.store.runs) && undo.untrusted == recorded.untrusted => {
+                None if undo.run.folder.starts_with(&journal.store.runs) => {
                     progress.interrupted.get_or_insert(undo);
                 }
                 None => {}

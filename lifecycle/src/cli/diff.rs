@@ -5,9 +5,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use palisade_journal::diff::{self, Body, Diff, FileChange, LineKind, quoted};
+use palisade_journal::diff::{self, BinaryPatches, Body, Diff, FileChange, LineKind, quoted};
 use palisade_journal::history::History;
 use palisade_policies::text::printable;
+use palisade_secrets::{holds_secret, line_holds_secret};
 use palisade_system::display;
 use serde_json::{Value, json};
 
@@ -26,6 +27,9 @@ pub(super) struct Arguments {
     /// Show a line for each file, with how much changed
     #[arg(long)]
     stat: bool,
+    /// Include binary files' contents, so that `git apply` can apply those too
+    #[arg(long, conflicts_with_all = ["stat", "json"])]
+    binary: bool,
     /// Print the changes as JSON, without their content
     #[arg(long, conflicts_with = "stat")]
     json: bool,
@@ -42,7 +46,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         None => diff::latest(&journal, &selection.for_choosing_a_run(), surroundings)?,
     };
     let Some(history) = history else {
-        let why = why_none(&arguments.choice, &journal);
+        let why = why_none(&arguments.choice, journal.runs.len());
         bail!("there is no change to show in {}; {why}", display::path(here.guard.root()));
     };
     history.check(&selection)?;
@@ -55,7 +59,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     print_notice(format_args!("{}: {}{nothing}", title(&history), first_line(&history.recorded.run.info.command)));
     let mut printer = Printer::new();
     printer.notes(&diff, &history, arguments.stat)?;
-    if arguments.stat { printer.stat(&diff, &history) } else { printer.patch(&diff, &history) }?;
+    if arguments.stat { printer.stat(&diff, &history) } else { printer.patch(&diff, &history, arguments.binary) }?;
     printer.output.flush()?;
     Ok(ExitCode::SUCCESS)
 }
@@ -138,7 +142,16 @@ impl Printer {
             if let Body::Text(lines) = change.body(history)
                 && !is_short
             {
-                lines.iter().try_for_each(|(kind, line)| self.line(*kind, &[b"#   ", &line[..]].concat()))?;
+                for (kind, line) in lines {
+                    // A remote's address or a header can hold a token.
+                    let line = String::from_utf8_lossy(&line);
+                    let text = line.get(1..).unwrap_or_default();
+                    let is_secret =
+                        holds_secret(text) || line_holds_secret(text) || text.to_lowercase().contains("extraheader");
+                    let shown =
+                        if is_secret { format!("{}[a secret]", &line[..line.len() - text.len()]) } else { line.into() };
+                    self.line(kind, format!("#   {shown}").as_bytes())?;
+                }
             }
         }
         diff.unknown
@@ -154,14 +167,20 @@ impl Printer {
         Ok(())
     }
 
-    fn patch(&mut self, diff: &Diff, history: &History) -> io::Result<()> {
+    fn patch(&mut self, diff: &Diff, history: &History, with_binary: bool) -> io::Result<()> {
+        let binary = with_binary.then(|| BinaryPatches::of(history));
         for change in shown(diff) {
             let body = change.body(history);
             if let Some(words) = in_words(change, &body) {
                 self.note(&format!("{}: {words}", name_of(change)))?;
                 continue;
             }
-            change.header(&body).iter().try_for_each(|line| self.line(LineKind::Header, line.as_bytes()))?;
+            let mut header = change.header(&body);
+            if let Some(Ok(lines)) = binary.as_ref().filter(|_| matches!(body, Body::Binary)).map(|it| it.lines(change))
+            {
+                header.splice(header.len() - 1.., lines);
+            }
+            header.iter().try_for_each(|line| self.line(LineKind::Header, line.as_bytes()))?;
             if let Body::Text(lines) = &body {
                 lines.iter().try_for_each(|(kind, line)| self.line(*kind, line))?;
             }

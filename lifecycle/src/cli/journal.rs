@@ -106,13 +106,13 @@ impl Here {
 }
 
 /// Why no run was found for `choice`, to follow a semicolon.
-pub(super) fn why_none(choice: &Choice, journal: &Journal) -> String {
+pub(super) fn why_none(choice: &Choice, records: usize) -> String {
     match choice.words.first() {
         Some(word) => {
             let word = display::quoted(&display::path(word.as_ref()));
             format!("no run has the name {word}, or a change left at that path. See `palisade undo --list`")
         }
-        None if journal.runs.is_empty() => "no sandbox has run here, and no agent's hook has saved anything".into(),
+        None if records == 0 => "no sandbox has run here, and no agent's hook has saved anything".into(),
         None => "see `palisade undo --list`".into(),
     }
 }

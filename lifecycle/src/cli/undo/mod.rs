@@ -77,7 +77,11 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     match (Chosen::latest(later, &restorer).filter(|checkpoint| Some(checkpoint.rank()) > rank), undo) {
         (Some(checkpoint), _) => checkpoint.restore(&restorer, arguments),
         (None, Some(undo)) => take_back(&undo, arguments),
-        (None, None) => bail!("there is nothing to undo in {}; {}", display::path(project), why_none(choice, &journal)),
+        (None, None) => bail!(
+            "there is nothing to undo in {}; {}",
+            display::path(project),
+            why_none(choice, journal.runs.len() + checkpoints.len())
+        ),
     }
 }
 
@@ -109,7 +113,7 @@ fn take_back(undo: &Undo, arguments: &Arguments) -> Result<ExitCode> {
         |actions: &[Action]| undo.items().iter().filter(|it| it.is_file && actions.contains(&it.action)).count();
     let mut done = format!("restored {}", count(files(&[Action::Restore, Action::Merge]), "file"));
     done.extend(Some(files(&[Action::Remove])).filter(|&removed| removed > 0).map(|it| format!(", removed {it}")));
-    if undo.items().iter().any(|it| !it.is_file && it.action <= Action::Remove) {
+    if undo.items().iter().any(|it| !it.is_file && it.action <= Action::Drop) {
         done += ", and took back the rest";
     }
     writeln!(io::stdout(), "{done}")?;
@@ -120,7 +124,7 @@ fn take_back(undo: &Undo, arguments: &Arguments) -> Result<ExitCode> {
     if undo.items().iter().any(|item| item.is_file && item.action == Action::KeepNewer) {
         print_notice(format_args!("newer files were kept. For what the run did to them: palisade diff {}", run.id));
     }
-    if undo.changes_something() {
+    if undo.can_be_redone() {
         print_notice(format_args!("to redo: palisade undo {}", outcome.id));
     }
     Ok(ExitCode::SUCCESS)
@@ -157,6 +161,7 @@ fn preview(heading: &str, items: &[Item], arguments: &Arguments) -> io::Result<(
             Action::Restore => "restore",
             Action::Merge => "merge",
             Action::Remove => "remove",
+            Action::Drop => "drop held",
             Action::KeepNewer => "keep newer",
             Action::Keep => "keep",
             Action::Protected => "skip protected",

@@ -94,7 +94,8 @@ impl Recorder {
     ) -> Result<(), Errno> {
         let status = found.map(|(_, status)| status);
         if self.is_covered(name, status, risk) {
-            return Ok(());
+            let linked = found.filter(|(_, it)| risk != Risk::Content && tree::is_file(it) && it.st_nlink > 1);
+            return linked.map_or(Ok(()), |(place, status)| self.split(name, place, status));
         }
         let record = || {
             let state = found.map_or(Ok(State::Absent), |(place, status)| self.capture(place, status, risk, copies))?;
@@ -109,6 +110,16 @@ impl Recorder {
             self.log.append([&Record::Before { path: name.to_owned(), state }])?;
             table.begin(name, Stamp::of(status), is_saved, is_own);
             Ok(())
+        };
+        record().map_err(|error| self.cannot_save(name, &error))
+    }
+
+    /// Before a hard link loses its name, the log has to show what was done through it to the file's other names.
+    fn split(&self, name: &Path, place: &Place, status: &Stat) -> Result<(), Errno> {
+        let record = || {
+            let (path, state) = (name.to_owned(), self.capture(place, status, Risk::Name, &Copies::default())?);
+            let after = Record::After { path: path.clone(), state: state.clone() };
+            self.log.append([&after, &Record::Before { path, state }])
         };
         record().map_err(|error| self.cannot_save(name, &error))
     }

@@ -1,5 +1,6 @@
 //! What a run changed, without what anybody else did before, meanwhile or since.
 
+mod binary;
 mod git;
 mod patch;
 
@@ -8,6 +9,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+pub use self::binary::BinaryPatches;
 pub use self::patch::{Body, LineKind, hunks, quoted};
 use crate::history::{History, Journal, Selection, Stretch, Surroundings, identity, size};
 use crate::repository;

@@ -1,13 +1,12 @@
 //! What follows from a file being the same under another name, or at another time.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::files::Files;
 use super::log::{Log, Span};
-use super::{attributes, identity, is_linked};
-use crate::store::{Digest, Identity, State};
+use super::{Journal, Recorded, attributes, identity, is_linked};
+use crate::store::{Digest, Identity, Origin, State};
 
 /// Fills in the contents that the log has in another record. Gives, for a file that only had its time set, the
 /// identity that it ended with.
@@ -42,21 +41,29 @@ pub(super) fn fill_contents(log: &mut Log) -> HashMap<Identity, Identity> {
     aliases
 }
 
-/// The names in the project that the log does not have, of files that it says have other hard links.
-pub(super) fn other_names(log: &Log, files: &Files) -> Vec<PathBuf> {
+/// The names that the log does not have, of files that it says have other hard links. Each with what the run left.
+pub(super) fn other_names(log: &Log, journal: &Journal, run: &str) -> BTreeMap<PathBuf, State> {
     // A link that the run made is in the log.
     let first = log.paths.values().filter_map(|spans| spans.first()).filter(|span| is_linked(&span.before));
-    let inodes: HashSet<u64> = first.filter_map(|span| Some(identity(&span.before)?.inode)).collect();
-    let later = log.paths.values().flatten().filter(|span| is_in_place(span));
-    let inodes: HashSet<u64> = later.filter_map(|span| Some(identity(&span.before)?.inode)).chain(inodes).collect();
-    let mut names = Vec::new();
-    if !inodes.is_empty() {
-        files.walk(Path::new(""), |entry| {
-            if inodes.contains(&entry.inode) && !log.paths.contains_key(&entry.name) {
-                names.push(entry.name);
-            }
-        });
+    let linked = first.chain(log.paths.values().flatten().filter(|span| is_in_place(span)));
+    let inodes: HashSet<u64> = linked.filter_map(|span| Some(identity(&span.before)?.inode)).collect();
+    let (mut names, files) = (BTreeMap::new(), &journal.files);
+    if inodes.is_empty() {
+        return names;
     }
+    files.walk(Path::new(""), |entry| {
+        if inodes.contains(&entry.inode) {
+            names.extend(files.state(&entry.name).ok().map(|state| (entry.name, state)));
+        }
+    });
+    // An earlier undo may have given such a name a new inode.
+    let is_its_undo = |it: &&Recorded| it.untrusted.is_none() && it.run.info.origin == Origin::Undo { run: run.into() };
+    for undo in journal.runs.iter().filter(is_its_undo) {
+        let paths = Log::read(undo, files).unwrap_or_default().paths.into_iter();
+        let found = paths.filter_map(|(name, spans)| Some((name, spans.into_iter().next()?.before)));
+        names.extend(found.filter(|(_, state)| identity(state).is_some_and(|it| inodes.contains(&it.inode))));
+    }
+    names.retain(|name, _| !log.paths.contains_key(name));
     names
 }
 
@@ -72,7 +79,7 @@ fn is_unchanged(one: &State, other: &State) -> bool {
 }
 
 /// A change through one hard link is a change of all the others. Gives each of them its spans.
-pub(super) fn share_between_links(log: &mut Log, others: &[PathBuf], files: &Files) {
+pub(super) fn share_between_links(log: &mut Log, others: &BTreeMap<PathBuf, State>) {
     let mut shared = HashMap::<u64, Vec<Span>>::new();
     for span in log.paths.values().flatten().filter(|span| is_in_place(span)) {
         shared.entry(identity(&span.before).map_or(0, |it| it.inode)).or_default().push(span.clone());
@@ -120,8 +127,8 @@ pub(super) fn share_between_links(log: &mut Log, others: &[PathBuf], files: &Fil
         }
         *spans = all;
     }
-    for name in others {
-        let spans = files.state(name).map(|present| leading_to(&present, usize::MAX)).unwrap_or_default();
+    for (name, left) in others {
+        let spans = leading_to(left, usize::MAX);
         if !spans.is_empty() {
             log.paths.insert(name.clone(), spans);
         }

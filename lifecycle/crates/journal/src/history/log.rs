@@ -26,6 +26,8 @@ pub(crate) struct Span {
     pub(crate) before: State,
     /// `None` if it is not known.
     pub(crate) after: Option<State>,
+    /// Whether the log has nothing yet on how it ended.
+    pub(super) is_open: bool,
 }
 
 impl Span {
@@ -33,6 +35,11 @@ impl Span {
     pub(crate) fn last_record(&self) -> usize {
         if self.ended.is_multiple_of(2) { self.ended } else { self.begun }
     }
+}
+
+/// What the broker logs for a file that somebody else replaced before it could be looked at.
+fn is_unknown(state: &State) -> bool {
+    matches!(state, State::File { attributes, identity, content: None } if (attributes.mode, identity.size, identity.modified) == (0, 0, (0, 0)))
 }
 
 pub struct Step {
@@ -70,7 +77,8 @@ impl Log {
     fn add(&mut self, record: Record, files: &Files) {
         let (step, place) = (self.steps.len() as u32, self.end);
         self.end += 2;
-        let begin = |before| Span { step, last_step: step, begun: place, ended: place, before, after: None };
+        let begin =
+            |before| Span { step, last_step: step, begun: place, ended: place, before, after: None, is_open: true };
         match record {
             Record::Step { time, call } => self.steps.push(Step { time, call }),
             Record::Held { path } => _ = self.held.insert(path, step),
@@ -78,21 +86,23 @@ impl Log {
             Record::Before { path, state } => {
                 let path = path.components().collect();
                 let spans = self.paths.entry(path).or_insert_with(|| Vec::with_capacity(1));
-                if let Some(open) = spans.last_mut().filter(|span| span.after.is_none()) {
-                    (open.after, open.ended) = (Some(state.clone()), place - 1);
+                if let Some(open) = spans.last_mut().filter(|span| span.is_open) {
+                    (open.after, open.ended, open.is_open) = (Some(state.clone()), place - 1, false);
                 }
                 spans.push(begin(state));
             }
             Record::After { path, state } => {
                 let Some(spans) = self.paths.get_mut(&path) else { return };
                 let Some(last) = spans.last_mut() else { return };
+                let after = Some(state).filter(|state| !is_unknown(state));
+                last.is_open = false;
                 match &last.after {
                     // A file that stayed open. What it held at the end of the earlier step is known.
                     Some(earlier) if last.last_step < step && earlier.content().is_some() => {
                         let before = earlier.clone();
-                        spans.push(Span { begun: place - 1, after: Some(state), ..begin(before) });
+                        spans.push(Span { begun: place - 1, after, is_open: false, ..begin(before) });
                     }
-                    _ => (last.after, last.ended, last.last_step) = (Some(state), place, step),
+                    _ => (last.after, last.ended, last.last_step) = (after, place, step),
                 }
             }
         }
@@ -105,7 +115,7 @@ impl Log {
             self.drop_deletes_that_never_came(files);
         }
         for (name, spans) in &mut self.paths {
-            let Some(open) = spans.last_mut().filter(|span| span.after.is_none()) else { continue };
+            let Some(open) = spans.last_mut().filter(|span| span.is_open) else { continue };
             let Ok(present) = files.state(name) else { continue };
             let is_later = |last_write| files.status(name).is_ok_and(|it| it.st_mtime.min(it.st_ctime) > last_write);
             if matches!(present, State::Directory(_)) || !last_write.is_some_and(is_later) {

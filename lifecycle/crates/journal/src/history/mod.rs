@@ -7,7 +7,7 @@ mod journal;
 pub(crate) mod log;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -20,6 +20,7 @@ use self::files::Files;
 pub use self::journal::{Journal, Recorded};
 pub use self::log::Step;
 use self::log::{Log, Span};
+use crate::held::{Held, Kind};
 use crate::store::{Attributes, Digest, Identity, State};
 
 /// The step of the changes that an interrupted undo made. Every selection has it.
@@ -108,8 +109,13 @@ impl<'a> History<'a> {
             log.append(read(interrupted)?, INTERRUPTED);
         }
         let aliases = inodes::fill_contents(&mut log);
-        let other_names = if recorded.untrusted.is_some() { Vec::new() } else { inodes::other_names(&log, files) };
-        inodes::share_between_links(&mut log, &other_names, files);
+        let other_names = if recorded.untrusted.is_some() {
+            BTreeMap::new()
+        } else {
+            inodes::other_names(&log, journal, &recorded.run.id)
+        };
+        inodes::share_between_links(&mut log, &other_names);
+        let other_names = other_names.into_keys().filter(|name| !log.paths.contains_key(name)).collect();
         let (live, elsewhere, was_shut_out, made) = Default::default();
         Ok(Self { journal, recorded, git, is_secret, log, aliases, other_names, live, elsewhere, was_shut_out, made })
     }
@@ -167,11 +173,19 @@ impl<'a> History<'a> {
         found.map(|(name, _)| name.as_path()).filter(|name| selection.has_path(name))
     }
 
-    /// The protected paths whose changes were held.
+    /// The project's held changes, unless this run's id is one that a sandbox chose.
+    pub(crate) fn held_changes(&self) -> Option<Held> {
+        self.journal.store.runs.parent().filter(|_| self.recorded.untrusted.is_none()).map(Held::of)
+    }
+
+    /// The protected paths whose changes were held, and still are.
     pub fn held(&self, selection: &Selection) -> Vec<&Path> {
         let selected =
             self.log.held.iter().filter(|(name, step)| selection.has_path(name) && selection.has_step(**step));
-        selected.map(|(name, _)| name.as_path()).collect()
+        let waiting = self.held_changes().map(|held| held.list()).unwrap_or_default();
+        let waiting =
+            HashSet::<PathBuf>::from_iter(waiting.into_iter().filter(|it| it.kind != Kind::Draft).map(|it| it.path));
+        selected.map(|(name, _)| name.as_path()).filter(|name| waiting.contains(*name)).collect()
     }
 
     /// In content and mode.

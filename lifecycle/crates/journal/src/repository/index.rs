@@ -60,6 +60,12 @@ impl<'a> Indexes<'a> {
     }
 }
 
+/// Whether two sets of one path's lines stage the same. Holding a change sets a flag, on the host.
+pub(crate) fn stage_the_same(one: Option<&Vec<Vec<u8>>>, other: Option<&Vec<Vec<u8>>>) -> bool {
+    let [one, other] = [one, other].map(|lines| lines.into_iter().flatten().map(|line| line.get(1..)));
+    one.eq(other)
+}
+
 pub(crate) fn differing<'a>(one: &'a Entries, other: &'a Entries) -> BTreeSet<&'a [u8]> {
     one.keys().chain(other.keys()).filter(|path| one.get(*path) != other.get(*path)).map(Vec::as_slice).collect()
 }

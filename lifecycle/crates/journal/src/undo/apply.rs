@@ -121,6 +121,12 @@ impl Undo<'_> {
         let logged = work.close().chunks(1000).try_for_each(|records| work.log.append(records));
         saved.context("nothing was undone")?;
         logged.context("cannot finish the undo's own log")?;
+        if let Some(held) = history.held_changes().filter(|_| !self.plan.held.is_empty()) {
+            let lock = held.lock_file()?;
+            lock.lock().context("cannot lock the held changes")?;
+            let is_chosen = |name: &Path| self.plan.held.contains(name);
+            held.discard_from_run(&history.recorded.run.id, is_chosen, &work.files.roots, history.git)?;
+        }
         if work.outcome.failed.is_empty() {
             let kept = self.plan.kept.keys().chain(&work.outcome.kept).cloned().map(RawPath).collect();
             let finished = Finished { selection: self.selection.clone(), end: history.log.end, kept };

@@ -121,7 +121,7 @@ impl<'a> Undoer<'a> {
         for (selection, time) in choices {
             let plan =
                 Planner::new(&history, self.protection).plan(history.changes(&selection, &is_settled), &selection);
-            let has_work = !plan.changes.is_empty();
+            let has_work = plan.has_work();
             if has_work || found.is_none() && !plan.items.is_empty() {
                 found = Some((selection, time, plan));
             }
@@ -148,6 +148,11 @@ impl Undo<'_> {
     }
 
     pub fn changes_something(&self) -> bool {
+        self.plan.has_work()
+    }
+
+    /// A held change that is dropped does not come back.
+    pub fn can_be_redone(&self) -> bool {
         !self.plan.changes.is_empty()
     }
 

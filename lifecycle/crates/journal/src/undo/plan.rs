@@ -1,6 +1,6 @@
 //! Works out what an undo changes, and what it has to keep. It only reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::revert::{Reverted, revert};
@@ -22,6 +22,8 @@ pub enum Action {
     /// The run's edits are taken out, and later ones stay.
     Merge,
     Remove,
+    /// A change that was held, and never reached the project.
+    Drop,
     /// Somebody has changed it since.
     KeepNewer,
     /// For the reason that the item gives.
@@ -65,8 +67,16 @@ pub(super) struct Plan {
     /// Each with what the preview says of it, if anything.
     pub(super) kept: BTreeMap<PathBuf, Option<(Action, Option<String>)>>,
     pub(super) items: Vec<Item>,
+    /// The paths whose held changes are dropped.
+    pub(super) held: BTreeSet<PathBuf>,
     /// The folders of the repositories that the run changed.
     pub(super) repositories: Vec<PathBuf>,
+}
+
+impl Plan {
+    pub(super) fn has_work(&self) -> bool {
+        !self.changes.is_empty() || !self.held.is_empty()
+    }
 }
 
 pub(super) struct Planner<'a> {
@@ -91,6 +101,7 @@ impl<'a> Planner<'a> {
         git::plan(&mut self, &repositories);
         folders::settle(&mut self);
         self.keep_what_cannot_move_back(&changes);
+        self.drop_held(selection);
         self.finish()
     }
 
@@ -196,8 +207,19 @@ impl<'a> Planner<'a> {
         }
     }
 
+    fn drop_held(&mut self, selection: &Selection) {
+        let history = self.history;
+        let all = history.held_changes().map(|held| held.list()).unwrap_or_default();
+        for change in all.into_iter().filter(|it| it.run == history.recorded.run.id && selection.has_path(&it.path)) {
+            if selection.has_step(history.log.held.get(&change.path).copied().unwrap_or(0)) {
+                self.say(Action::Drop, change.path.to_string_lossy().into_owned(), Some(change.summary()));
+                self.plan.held.insert(change.path);
+            }
+        }
+    }
+
     fn finish(self) -> Plan {
-        let Plan { changes, kept, mut items, repositories } = self.plan;
+        let Plan { changes, kept, mut items, held, repositories } = self.plan;
         let mut files = Vec::new();
         let mut names = changes.iter().filter(|(_, change)| !change.is_quiet).peekable();
         while let Some((name, change)) = names.next() {
@@ -231,7 +253,7 @@ impl<'a> Planner<'a> {
         }
         items.append(&mut files);
         items.sort_by_key(|item| item.action);
-        Plan { changes, kept, items, repositories }
+        Plan { changes, kept, items, held, repositories }
     }
 }
 

@@ -54,13 +54,11 @@ fn only_the_runs_own_changes_are_shown() {
 #[test]
 fn secrets_binaries_and_gits_files_are_told_in_words() {
     let it = Fixture::new(None);
-    it.host("git branch old; echo x >> README; git stash -q").ok();
+    it.host(&format!("git branch old; echo x >> README; git stash -q; echo KEY={SECRET} > token; git remote add origin https://me:{SECRET}@example.invalid/a")).ok();
     run(
         &it,
-        &format!(
-            "echo KEY={SECRET} > .env.local; printf '\\0' > blob; mkfifo pipe; mkdir empty; git add blob; git commit -qm run
-             git branch -qD old; git stash drop -q; git config user.name Agent"
-        ),
+        "cp token .env.local; printf '\\0' > blob; mkfifo pipe; mkdir empty; git add blob; git commit -qm run
+             git branch -qD old; git stash drop -q; git config user.name Agent",
     );
     let done = it.host("palisade diff; palisade diff --stat; palisade diff --json");
     for text in [
@@ -73,10 +71,21 @@ fn secrets_binaries_and_gits_files_are_told_in_words() {
         "# git: the stash lost: WIP on main",
         "# git: the index changed for blob",
         "#   +\tname = Agent",
+        "#    [a secret]",
     ] {
         done.stdout_contains(text);
     }
     done.ok().never_shows(SECRET).never_shows(".git/objects");
+}
+
+#[test]
+fn binary_files_apply_on_request() {
+    let it = Fixture::new(None);
+    it.host("head -c 999 /bin/sh | tee changed > gone; echo more >> gone; cp -a . ~/copy").ok();
+    run(&it, "head -c 5001 /bin/ls >> changed; rm gone; printf '\\0' > new; echo text >> README");
+    it.host("palisade diff --binary > ~/patch; cd ~/copy; git apply ~/patch; diff -rx .git . ~/project; git apply -R ~/patch; ls")
+        .ok()
+        .prints("README\nchanged\ngone");
 }
 
 #[test]

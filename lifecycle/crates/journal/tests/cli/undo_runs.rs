@@ -1,7 +1,7 @@
 //! `undo` of what a sandbox did to the work tree.
 
 use super::scene::{assert_tree, latest_id, previews, redo, round_trip, run, step, tree, undo};
-use crate::support::fixture::{Fixture, as_each_user};
+use crate::support::fixture::{Done, Fixture, as_each_user};
 
 #[test]
 fn ordinary_accidents_are_taken_back() {
@@ -44,6 +44,7 @@ fn modes_times_links_pipes_attributes_and_odd_names_come_back() {
             "chmod -R u+w a; rm -r a",
             "echo more >> a/one",
             "echo more >> a/one; rm a/one a/two",
+            "echo more >> a/one; chmod 600 a/one; mv a/one a/moved",
             "mv a b; mv b/one b/first; echo new > b/two",
             "rm a/two; cp -p a/one a/two",
             "echo changed > shut/in/f; touch shut/in/new; chmod 0 shut/in/f shut/in/new shut/in shut",
@@ -188,6 +189,68 @@ fn undos_that_are_killed_or_run_at_once_end_in_the_same_tree() {
     run(&it, script);
     it.host("for _ in 1 2 3 4 5; do palisade undo --yes & done | grep -c ^restored").prints("1");
     assert_tree(&it, &before, "five at once");
+}
+
+#[test]
+fn a_live_run_can_be_seen_and_taken_back_and_the_operators_edits_stay() {
+    as_each_user(|it| {
+        it.host("seq 20 > list").ok();
+        let script =
+            "sed -i s/^2$/two/ list; exec 3> open; echo half >&3; ln -sT next /run/palisade/journal/step; echo ready
+                      read _ || true; sed -i s/^19$/late/ list; palisade undo 2>&1 || palisade diff 2>&1 || true";
+        let mut child = it.start(&[], script);
+        it.host("sed -i s/^10$/mine/ list; echo mine > own").ok();
+        let changed = "palisade diff | grep '^[-+][^-+]'";
+        it.host(changed).stderr_contains("still running").prints("-2\n+two\n+half");
+        undo(it, "open");
+        it.host("test ! -e open").ok();
+        drop(child.stdin.take());
+        Done::from(child.wait_with_output().unwrap())
+            .stdout_contains("on the host, in this project, run: palisade undo")
+            .stdout_contains("run: palisade diff");
+        it.host("palisade diff list | grep '^[-+][^-+]'").prints("-2\n+two\n-19\n+late");
+        undo(it, "");
+        it.host("sed -n '2p;10p;19p' list; cat own").prints("2\nmine\n19\nmine");
+    });
+}
+
+#[test]
+fn a_run_that_is_killed_while_it_writes_is_taken_back() {
+    as_each_user(|it| {
+        it.host("mkdir many; cd many; seq 50 | split -l1").ok();
+        let before = tree(it);
+        for pause in [0, 20, 90] {
+            let script = "exec 3>> README; echo open >&3; touch .git/index.lock; echo ready
+                          while :; do for f in many/*; do echo x >> $f; mv $f moved; cp moved $f; done; done";
+            let mut child = it.start(&[], script);
+            std::thread::sleep(std::time::Duration::from_millis(pause));
+            child.kill().unwrap();
+            // The pipes close when all of the sandbox is gone.
+            child.wait_with_output().unwrap();
+            let done = undo(it, "");
+            assert_tree(it, &before, &done.stdout);
+            it.host("test ! -e .git/index.lock").ok();
+        }
+    });
+}
+
+#[test]
+fn held_changes_are_named_and_dropped() {
+    let it = Fixture::new(None);
+    run(
+        &it,
+        &format!(
+            "echo x > .git/hooks/pre-commit; {}; echo {{}} > .mcp.json; git add .; git commit -qm run --no-verify",
+            step("two")
+        ),
+    );
+    it.host("palisade diff")
+        .stdout_contains("# held, and not in the project: .git/hooks/pre-commit, .mcp.json. See `palisade held show`");
+    previews(&undo(&it, "--since 1"), "drop held .mcp.json");
+    it.host("palisade held list").stdout_contains("pre-commit").never_shows(".mcp.json");
+    it.host("git ls-files -v; git log --format=%s").prints("H .gitignore\nH README\nstart");
+    previews(&undo(&it, ""), "drop held .git/hooks/pre-commit");
+    it.host("palisade held list --json").prints("[]");
 }
 
 /// The same numbers on every machine.

@@ -12,7 +12,7 @@ use palisade_system::display;
 
 use super::plan::{Action, Plan, Planner};
 use crate::history::{History, Stretch, identity};
-use crate::repository::index::{Indexes, differing};
+use crate::repository::index::{Indexes, differing, stage_the_same};
 use crate::repository::{Part, Repository};
 use crate::store::State;
 
@@ -145,11 +145,11 @@ fn plan_index(
             (indexes.entries(&old_content)?, stretch.after.map(|after| history.read(after)).transpose()?);
         let after = after.map_or_else(|| Ok(before.clone()), |after| indexes.entries(&after))?;
         for path in differing(&before, &after) {
-            if wanted.get(path) == after.get(path) {
+            if stage_the_same(wanted.get(path), after.get(path)) {
                 wanted.remove(path);
                 wanted.extend(before.get(path).map(|lines| (path.to_vec(), lines.clone())));
             } else {
-                is_newer |= wanted.get(path) != before.get(path);
+                is_newer |= !stage_the_same(wanted.get(path), before.get(path));
             }
         }
         oldest = Some((before, identity(stretch.before).map(|_| old_content)));

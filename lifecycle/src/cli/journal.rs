@@ -128,5 +128,6 @@ pub(super) fn count(number: usize, thing: &str) -> String {
 /// Such as `run ID, TIME`.
 pub(super) fn title(history: &History) -> String {
     let (run, state) = (&history.recorded.run, if history.recorded.is_live() { ", still running" } else { "" });
-    format!("run {}, {:.0}{state}", run.id, run.info.started)
+    let source = if history.recorded.is_from_inside() { ", as its sandbox recorded it" } else { "" };
+    format!("run {}, {:.0}{state}{source}", run.id, run.info.started)
 }

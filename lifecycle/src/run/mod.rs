@@ -96,7 +96,9 @@ impl Run<'_> {
             origin: Origin::Sandbox { name: None },
             command: redaction::for_log(&words.join(" "), &Default::default()),
         };
-        Journal::begin(inputs).map(Some)
+        let journal = Journal::begin(inputs)?;
+        palisade_journal::history::supersede(&self.guard_records, journal.run())?;
+        Ok(Some(journal))
     }
 
     /// Makes the guard's folders. The lock keeps another run from sweeping them away.

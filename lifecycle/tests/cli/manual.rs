@@ -43,8 +43,8 @@ fn setting_of(page: &Path) -> &'static str {
         }
         "guard.md" => "mkdir ~/Documents; touch ~/Documents/letter",
         "undo.md" => {
-            "mkdir notes; echo a > notes/plan.md; echo b > notes/todo.md; call 'rm -rf notes'
-             mv notes/plan.md ~; echo newer > notes/todo.md; touch -d tomorrow notes/todo.md"
+            "mkdir notes; echo a > notes/plan.md; echo b > notes/todo.md; echo 'rm notes/*; echo c > report.txt' > tidy.sh
+             palisade run -- sh tidy.sh; echo newer > notes/todo.md"
         }
         other => panic!("say here what the example in {other} needs"),
     }

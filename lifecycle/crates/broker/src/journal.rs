@@ -66,6 +66,10 @@ impl Journal {
         Ok(Self { config, log: run.writer()?, run, tips, git: git.clone() })
     }
 
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
     /// The folder that the sandbox has to find at `HELD_GIT_SETTINGS`.
     pub fn git_settings(&self) -> &Path {
         &self.config.git_settings.0

@@ -1,6 +1,7 @@
 //! Finds a project's runs. Those in a guard folder were written in a sandbox, which may have put anything there.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -24,6 +25,14 @@ use crate::store::{INFO, LOG, Origin, Run, Store};
 /// Of the log and of each other record in a guard folder.
 const UNTRUSTED_LIMIT: u64 = 256 << 20;
 
+/// In a run's folder, it names the guard folder of the sandbox that the run's broker served.
+const BROKERED: &str = "brokered";
+
+/// Says that `run` has all that the sandbox with this guard folder changed. Any run in that folder is then forged.
+pub fn supersede(guard: &GuardRecords, run: &Run) -> io::Result<()> {
+    std::os::unix::fs::symlink(guard.folder.file_name().unwrap_or_default(), run.folder.join(BROKERED))
+}
+
 pub struct Journal {
     /// Where an undo writes its own run.
     pub(crate) store: Store,
@@ -44,6 +53,10 @@ impl Journal {
     pub fn open(roots: Roots, store: Store, guards: &[GuardRecords]) -> Self {
         let is_guards = guards.iter().any(|guard| store.runs.starts_with(&guard.folder));
         let own = if is_guards { Vec::new() } else { Run::list(&store.runs) };
+        let brokered =
+            HashSet::<PathBuf>::from_iter(own.iter().filter_map(|run| run.folder.join(BROKERED).read_link().ok()));
+        let guards =
+            guards.iter().filter(|it| it.folder.file_name().is_none_or(|name| !brokered.contains(Path::new(name))));
         let own = own.into_iter().map(|run| Recorded::new(run, None));
         // One sandbox's store serves every project in it. The host has only the one that it shared.
         let record = store.runs.parent().filter(|_| !is_guards).and_then(ProjectRecord::read).unwrap_or_default();
@@ -52,8 +65,7 @@ impl Journal {
         };
         let is_ours =
             |it: &Recorded| it.root().is_none_or(|root| root == roots.work_tree || (!is_guards && is_shared(&root)));
-        let mut runs =
-            Vec::from_iter(own.chain(guards.iter().flat_map(|guard| runs_in(&guard.folder)).filter(is_ours)));
+        let mut runs = Vec::from_iter(own.chain(guards.flat_map(|guard| runs_in(&guard.folder)).filter(is_ours)));
         runs.sort_by_key(|it| Reverse((it.changed, it.run.info.started)));
         Self { store, files: Files::new(roots), runs }
     }
@@ -122,6 +134,11 @@ impl Recorded {
     pub fn is_live(&self) -> bool {
         // Shared locks are the writers'. Another reader's look lasts only a moment.
         self.open(LOG).is_ok_and(|log| log.try_lock().is_err())
+    }
+
+    /// Whether a sandbox wrote the log, and so could have forged it.
+    pub fn is_from_inside(&self) -> bool {
+        self.untrusted.is_some()
     }
 
     pub fn is_hooks(&self) -> bool {

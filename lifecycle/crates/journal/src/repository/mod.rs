@@ -56,6 +56,17 @@ pub(crate) fn take_from<'a>(changes: &mut Changes<'a>, history: &History) -> Vec
     found.into_iter().map(|(folder, changes)| Repository { folder, changes }).collect()
 }
 
+/// Whether `name` is one of the files that hold the project's own references.
+pub(crate) fn is_reference(name: &Path) -> bool {
+    name.starts_with(".git/refs") || name == ".git/packed-refs"
+}
+
+/// As [`take_from`], for a log that is believed about references alone. They run nothing.
+pub(crate) fn take_references<'a>(changes: &mut Changes<'a>) -> Vec<Repository<'a>> {
+    let changes = Changes::from_iter(changes.extract_if(.., |name, _| is_reference(name)));
+    Vec::from_iter((!changes.is_empty()).then_some(Repository { folder: ".git".as_ref(), changes }))
+}
+
 impl<'a> Repository<'a> {
     pub(crate) fn part(&self, name: &Path) -> Part {
         let within = name.strip_prefix(self.folder).unwrap_or(name);

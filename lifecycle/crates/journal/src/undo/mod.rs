@@ -3,6 +3,7 @@
 mod apply;
 mod folders;
 mod git;
+mod moved;
 mod plan;
 mod progress;
 mod put;

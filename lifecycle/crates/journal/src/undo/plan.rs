@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::revert::{Reverted, revert};
-use super::{folders, git};
+use super::{folders, git, moved};
 use crate::history::{
     Changes, History, Selection, Stretch, attributes, identity, is_folder, is_linked, is_same_inode, size,
 };
@@ -90,17 +90,27 @@ impl<'a> Planner<'a> {
         Self { history, protection: history.recorded.untrusted.as_ref().map(|_| protection), plan: Plan::default() }
     }
 
-    pub(super) fn plan(mut self, mut changes: Changes, selection: &Selection) -> Plan {
+    pub(super) fn plan(mut self, changes: Changes, selection: &Selection) -> Plan {
+        let edited = moved::find(&changes, self.history);
+        let mut changes = changes;
+        moved::include(&edited, &mut changes);
         for name in self.history.indivisible(selection) {
             changes.remove(name);
             self.keep_because(name, "it was saved only once, before that step; go back further to restore it");
         }
         let is_trusted = self.protection.is_none();
-        let repositories = if is_trusted { repository::take_from(&mut changes, self.history) } else { Vec::new() };
+        let repositories = if is_trusted {
+            repository::take_from(&mut changes, self.history)
+        } else {
+            repository::take_references(&mut changes)
+        };
         changes.iter().for_each(|(name, stretches)| self.take_back(name, stretches, false));
         git::plan(&mut self, &repositories);
         folders::settle(&mut self);
         self.keep_what_cannot_move_back(&changes);
+        for moved in &edited {
+            self.plan.changes.entry(moved.from.to_owned()).and_modify(|change| change.is_merge = true);
+        }
         self.drop_held(selection);
         self.finish()
     }
@@ -149,7 +159,9 @@ impl<'a> Planner<'a> {
         if let Some(protection) = self.protection {
             let is_link = matches!(change.wanted, State::Link(_));
             let is_secret = change.present != State::Absent && self.history.is_off_limits(name);
-            if is_secret || protection.covers(name, is_link) || matches!(change.wanted, State::Pipe(_)) {
+            let is_reference = change.is_quiet && !is_link && repository::is_reference(name);
+            if is_secret || !is_reference && protection.covers(name, is_link) || matches!(change.wanted, State::Pipe(_))
+            {
                 let is_shown = !is_folder(&change.wanted);
                 self.plan.kept.insert(name.to_owned(), is_shown.then_some((Action::Protected, None)));
                 return;

@@ -121,10 +121,16 @@ fn nested_repositories_and_submodules_are_repositories_too() {
         "mv nested moved",
     ] {
         run(&it, script);
-        it.host("git -C lib status; git -C moved status || true").ok();
+        it.host("git -C lib status; test ! -e moved || { touch moved/README; git -C moved update-index --refresh --force-write-index; }").ok();
         undo(&it, "");
         assert_eq!(it.host(&format!("test ! -e moved; {both}")).ok().stdout, before, "{script}");
     }
+    run(&it, "mv nested moved");
+    it.host("git -C moved commit -qm own --allow-empty").ok();
+    previews(&undo(&it, ""), "keep newer the repository moved/.git");
+    it.host("test ! -e nested; cd moved; git fsck --no-dangling; git status --short; git log -1 --format=%s")
+        .ok()
+        .prints("own");
 }
 
 #[test]

@@ -70,6 +70,19 @@ fn a_moved_folder_is_moved_back_and_not_copied() {
 }
 
 #[test]
+fn a_moved_file_takes_the_operators_edits_back_with_it() {
+    let it = Fixture::new(None);
+    it.host("mkdir old; echo 1 | tee old/appended old/replaced old/same").ok();
+    run(&it, "mv old new");
+    it.host("echo mine >> new/appended; sed -i s/1/mine/ new/replaced").ok();
+    let done = undo(&it, "");
+    previews(&done, "merge old/appended");
+    it.host("test ! -e new; cat old/*").ok().prints("1\nmine\nmine\n1");
+    redo(&it, &done);
+    it.host("test ! -e old; cat new/*").ok().prints("1\nmine\nmine\n1");
+}
+
+#[test]
 fn newer_work_is_merged_or_kept() {
     let it = Fixture::new(None);
     it.host("seq 20 | tee apart close gone mode > /dev/null; printf '\\0old' > binary; echo old > moved").ok();

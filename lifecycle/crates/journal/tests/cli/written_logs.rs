@@ -194,3 +194,22 @@ fn a_forged_log_plants_nothing_and_shows_no_secret() {
     }
     it.host("test -s .env; test -s .git/HEAD; stat -c %a plain sub/.git/refs/heads/main").ok().prints("755\n755");
 }
+
+#[test]
+fn a_sandboxs_own_log_brings_back_a_branch() {
+    let it = Fixture::new(None);
+    it.host("git branch gone").ok();
+    Writer::forging(&it).change(".git/refs/heads/gone", "git branch -qD gone");
+    undo(&it, "").stdout_contains("as its sandbox recorded it");
+    it.host("git log --format=%s gone").prints("start");
+}
+
+#[test]
+fn a_sandbox_with_a_broker_cannot_put_its_own_log_in_front() {
+    let it = Fixture::new(None);
+    let log = Writer::forging(&it);
+    log.change("harmless", "touch harmless");
+    it.host(&format!("mv {} forged", log.run.folder.parent().unwrap().display())).ok();
+    it.run(&[], "echo real > README; sleep 0.1; cp -r forged /run/palisade/guard/runs").ok();
+    it.host("palisade diff; palisade undo --list | wc -l").stdout_contains("+real\n1\n").never_shows("harmless");
+}

@@ -21,7 +21,20 @@ const LOCKED: [&str; 6] = ["index", "HEAD", "config", "packed-refs", "shallow", 
 pub(super) fn plan(planner: &mut Planner, repositories: &[Repository]) {
     // References that stay, each as its repository's folder joined with its name.
     let mut kept = BTreeSet::new();
-    for repository in repositories {
+    // Whether a moved repository goes back depends on what has happened at its new place.
+    let (new, others): (Vec<_>, Vec<_>) = repositories.iter().partition(|repository| repository.is_new());
+    let head = |repository: &Repository, is_new| {
+        let stretches = repository.stretches("HEAD");
+        identity(if is_new { stretches.last()?.after? } else { stretches.first()?.before })
+    };
+    for repository in new.iter().chain(&others) {
+        let is_its_new_place = |it: &&&Repository| {
+            repository.is_removed() && head(it, true).is_some_and(|it| Some(it) == head(repository, false))
+        };
+        if new.iter().find(is_its_new_place).is_some_and(|it| planner.plan.kept.contains_key(it.folder)) {
+            leave_whole(planner, repository.folder);
+            continue;
+        }
         let (folder, said) = (repository.folder, planner.plan.items.len());
         planner.plan.repositories.push(folder.to_owned());
         let planned = if repository.is_new() {
@@ -94,12 +107,19 @@ fn remove_whole(planner: &mut Planner, repository: &Repository) {
         }
         return;
     }
+    leave_whole(planner, folder);
+    planner.say(Action::KeepNewer, subject, Some("the run made or moved it, and it has been used since".into()));
+}
+
+/// Plans nothing for the repository in `folder`, nor for its work tree unless that is the project.
+fn leave_whole(planner: &mut Planner, folder: &Path) {
+    let history = planner.history;
     let pointer = history.files().roots.path_of(folder).and_then(|folder| palisade_project::worktree_pointer(&folder));
     let pointer = pointer.and_then(|pointer| history.files().roots.name_of(&pointer)).unwrap_or(folder.to_owned());
     let work_tree = pointer.parent().filter(|tree| *tree != "" && pointer.ends_with(".git")).unwrap_or(folder);
     planner.plan.changes.retain(|name, _| !name.starts_with(folder) && !name.starts_with(work_tree));
+    planner.plan.kept.retain(|name, _| !name.starts_with(folder) && !name.starts_with(work_tree));
     planner.plan.kept.extend([folder, work_tree].map(|name| (name.to_owned(), None)));
-    planner.say(Action::KeepNewer, subject, Some("the run made it, and it has been used since".into()));
 }
 
 fn is_index_as_left(repository: &Repository, history: &History) -> io::Result<bool> {

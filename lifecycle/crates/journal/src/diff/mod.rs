@@ -66,7 +66,9 @@ impl<'a> Diff<'a> {
             if stretches.iter().any(|stretch| stretch.after.is_none()) {
                 diff.unknown.push((name, "the log does not say what the run left, and it has changed since"));
             }
-            diff.files.extend(net_changes(name, &stretches, history));
+            // Git refuses a whole patch that names a `.git`, such as the pointer in a new worktree.
+            let list = if name.ends_with(".git") { &mut diff.settings } else { &mut diff.files };
+            list.extend(net_changes(name, &stretches, history));
         }
         diff.find_renames(history);
         diff

@@ -89,6 +89,16 @@ fn binary_files_apply_on_request() {
 }
 
 #[test]
+fn a_patch_applies_although_the_run_made_a_worktree() {
+    let it = Fixture::new(None);
+    it.host("cp -a . ~/copy").ok();
+    run(&it, "git worktree add -q inner; git config user.name Agent; mkdir empty; echo more >> README");
+    it.host("palisade diff > ~/patch; cd ~/copy; git apply ~/patch; cat README inner/README")
+        .ok()
+        .prints("one\nmore\none");
+}
+
+#[test]
 fn a_terminal_gets_colour_and_none_of_the_files_escapes() {
     let it = Fixture::new(None);
     run(&it, r"printf '\033]0;title\007\tend\n' > new");

@@ -144,6 +144,17 @@ fn a_repository_that_the_run_made_goes_only_if_nobody_has_used_it() {
 }
 
 #[test]
+fn a_worktree_that_the_run_made_goes_only_if_nobody_has_used_it() {
+    let it = Fixture::new(None);
+    run(&it, "for each in unused used; do git worktree add -q $each; git -C $each commit -qm run --allow-empty; done");
+    it.host("git -C used commit -qm own --allow-empty").ok();
+    undo(&it, "");
+    it.host("test ! -e unused; git branch --format='%(refname:short)'; git worktree list | wc -l; cd used; git status --short; git log --format=%s")
+        .ok()
+        .prints("main\nused\n2\nown\nrun\nstart");
+}
+
+#[test]
 fn only_a_lock_that_the_run_left_is_removed() {
     let it = Fixture::new(None);
     run(&it, "git commit -qm run --allow-empty; touch .git/HEAD.lock");

@@ -10,6 +10,8 @@
 mod access;
 #[path = "../../crates/agents/tests/cli/mod.rs"]
 mod agents;
+#[path = "../../crates/broker/tests/cli/mod.rs"]
+mod broker;
 #[path = "../../crates/containers/tests/cli/mod.rs"]
 mod containers;
 #[path = "../../crates/hook/tests/cli/mod.rs"]

@@ -19,6 +19,7 @@ pub(crate) struct Fixture {
     pub(crate) binary: PathBuf,
     /// Who to become, if not the user that started the tests.
     user: Option<u32>,
+    has_broker: Cell<bool>,
 }
 
 /// Runs `test` as the current user, and if that is root, as an ordinary user too.
@@ -40,7 +41,7 @@ impl Fixture {
         let built = std::env::var_os("PALISADE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_palisade").into());
         let copied = Command::new("install").arg("-D").arg(built).arg(&binary).status();
         assert!(copied.unwrap().success());
-        let fixture = Self { scratch, project: home.join("project"), home, binary, user };
+        let fixture = Self { scratch, project: home.join("project"), home, binary, user, has_broker: true.into() };
         // Without the default hosts, no package manager or registry is ever asked anything.
         let script = format!(
             "mkdir -p ~/project ~/.palisade ~/.ssh && cd ~/project
@@ -70,8 +71,22 @@ impl Fixture {
         command
     }
 
+    /// From now on a sandbox starts under a seccomp listener of someone else's, as it can under WSL2's init.
+    pub(crate) fn without_broker(&self) -> &Self {
+        self.has_broker.set(false);
+        self
+    }
+
     pub(crate) fn palisade(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(&self.binary);
+        let mut command = self.command(if self.has_broker.get() { &self.binary } else { Path::new("perl") });
+        if !self.has_broker.get() {
+            let (prctl, seccomp, fcntl) = (libc::SYS_prctl, libc::SYS_seccomp, libc::SYS_fcntl);
+            let listen = format!(
+                "syscall({prctl}, 38, 1, 0, 0, 0); $allow = pack 'SCCL', 6, 0, 0, 0x7fff0000; $all = pack 'S x6 P', 1, $allow;
+                 syscall({fcntl}, syscall({seccomp}, 1, 8, $all), 2, 0) == 0 or die; exec @ARGV"
+            );
+            command.args(["-e", &listen]).arg(&self.binary);
+        }
         command.args(arguments);
         command
     }

@@ -152,7 +152,10 @@ impl Views {
         // Removals come last, so that an entry which was renamed keeps its mount.
         let mut gone = Vec::new();
         let shown = entries.iter().try_for_each(|entry| match self.show_entry(&mut view, entry) {
-            Err(Errno::NOENT) => Ok(gone.push(entry)),
+            Err(Errno::NOENT) => {
+                gone.push(entry);
+                Ok(())
+            }
             shown => shown,
         });
         let outcome = shown.and_then(|()| gone.into_iter().try_for_each(|entry| view.remove(entry)));

@@ -1,7 +1,6 @@
 //! Checkpoints, `undo` and the exit audit.
 
 mod diff;
-mod exit_audit;
 mod scene;
 mod storage;
 mod undo;

@@ -15,7 +15,7 @@ fn end(sandbox: Child) -> Done {
 }
 
 #[test]
-fn a_mask_comes_back_however_the_host_saves_the_file() {
+fn with_no_broker_a_mask_comes_back_however_the_host_saves_the_file() {
     let saves = [
         "sed -i s/TOKEN/KEY/ api/.env",
         "mv api/.env api/.env~; cp .env api/.env; rm api/.env~",
@@ -24,6 +24,7 @@ fn a_mask_comes_back_however_the_host_saves_the_file() {
         "rm -r api; mkdir api; cp .env api/.env",
     ];
     as_each_user(|it| {
+        it.without_broker();
         for save in saves {
             it.host("rm -rf api; mkdir api; cp .env api/").ok();
             let sandbox = start_waiting(it, "", "soon test ! -s api/.env; test -f api/.env; test ! -w api/.env");
@@ -39,9 +40,9 @@ fn a_mask_comes_back_however_the_host_saves_the_file() {
 }
 
 #[test]
-fn a_protected_file_is_read_only_again_after_the_host_saves_it() {
+fn with_no_broker_a_protected_file_is_read_only_again_after_the_host_saves_it() {
     as_each_user(|it| {
-        it.host("echo old > .mcp.json").ok();
+        it.without_broker().host("echo old > .mcp.json").ok();
         let sandbox = start_waiting(it, "", "soon test ! -w .mcp.json; grep -q new .mcp.json");
         it.host("sed -i s/old/new/ .mcp.json").ok();
         end(sandbox).ok();
@@ -108,9 +109,9 @@ fn a_file_of_variables_is_masked_if_it_assigns_a_secret() {
 }
 
 #[test]
-fn a_sandbox_whose_mask_cannot_be_put_back_is_ended() {
+fn with_no_broker_a_sandbox_whose_mask_cannot_be_put_back_is_ended() {
     as_each_user(|it| {
-        it.host("mkdir api; cp .env api/").ok();
+        it.without_broker().host("mkdir api; cp .env api/").ok();
         let mut sandbox = it.start(&[], "echo started; read line; cat api/.env");
         let _input = sandbox.stdin.take();
         // The supervisor's child is the one that masks, and with no descriptor to spare it cannot.

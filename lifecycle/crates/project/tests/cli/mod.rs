@@ -1,5 +1,5 @@
 //! Masks and read-only files, as git and the host change the project around them.
 
-mod branches;
+mod host_git;
 mod identity;
 mod masks;

@@ -1,0 +1,52 @@
+//! Work that a sandbox leaves outside the project is named, and kept.
+
+use crate::support::fixture::{Fixture, as_each_user};
+
+#[track_caller]
+fn kept(said: &str, place: &str) -> String {
+    let line = said.lines().find(|line| line.contains(&format!("{place} was written outside"))).expect(said);
+    line.split("it is kept in ").nth(1).unwrap().to_owned()
+}
+
+#[test]
+fn a_report_is_named_and_a_programs_litter_is_not() {
+    as_each_user(|it| {
+        let script =
+            "echo a > ~/a.md; echo b > /tmp/b.md; mkdir ../copy ~/.cache /tmp/cache; mktemp >&2; chmod 500 /tmp/cache";
+        let done = it.run(&[], script);
+        done.ok().stderr_contains("/copy was written outside").never_shows("cache");
+        it.host(&format!("cat {} {}", kept(&done.stderr, "/a.md"), kept(&done.stderr, "/tmp/b.md")))
+            .ok()
+            .prints("a\nb");
+        it.run(&[], "echo x > $(mktemp)").ok().never_shows("outside");
+        it.host("cd ~/.palisade/projects/*/tmp; find . -mindepth 2 | wc -l").ok().prints("2");
+    });
+}
+
+#[test]
+fn a_worktree_outside_the_project_is_refused_or_kept() {
+    let work = |place: &str| format!("git worktree add -q {place}; echo work > {place}/new");
+    let is_kept = |it: &Fixture, said: &str, place: &str| {
+        it.host(&format!("cat {}/new", kept(said, place))).ok().prints("work").stdout.clone()
+    };
+    as_each_user(|it| {
+        is_kept(it, &it.run(&[], &work("../feat")).ok().stderr, "/feat");
+        is_kept(it, &it.run(&[], &work("/var/tmp/a/brief")).ok().stderr, "/var/tmp/a/brief");
+        it.run(&[], "git worktree prune; git -C ../feat status -s").ok().prints("?? new");
+        it.host("git worktree prune; git worktree list | grep -c locked").ok().prints("2");
+
+        it.host(&format!("git clone -q . ~/../deep; cd ~/../deep; palisade run -- sh -ec '{}'", work("../feat")))
+            .fails()
+            .stderr_contains("Read-only file system");
+
+        let direct = tempfile::tempdir_in("/tmp").unwrap();
+        let owner = std::os::unix::fs::MetadataExt::uid(&it.home.metadata().unwrap());
+        std::os::unix::fs::chown(&direct, Some(owner), None).unwrap();
+        let script = format!(
+            "cd {}; git clone -q ~/project .; palisade run -- sh -ec '{}'",
+            direct.path().display(),
+            work("../x")
+        );
+        is_kept(it, &it.host(&script).ok().stderr, "/tmp/x");
+    });
+}

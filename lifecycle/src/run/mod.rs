@@ -71,7 +71,8 @@ impl Run<'_> {
     fn survey(&self) -> Result<Survey> {
         let RunRequest { host, project, settings, .. } = self.request;
         let tree = Tree::walk(&project.roots(), masks::secret_filter(settings, host, &project.root));
-        let protected = Protected::find(&Roots::of(project), &tree, &self.git, &self.opened.unprotected(project));
+        let protected =
+            Protected::find(&Roots::of(project), &tree, &self.git, &host.home, &self.opened.unprotected(project));
         let made = MadeFiles::of(&self.records);
         let masks = Masks::choose(project, &tree, &self.git, &self.records, |path| made.has_file(path))?;
         Ok(Survey { tracker: masks.follow(&self.records)?, tree, protected, masks })

@@ -116,7 +116,7 @@ impl Broker {
         let (mut last_caller, mut is_relieved) = (None, false);
         while !is_relieved {
             let mut waiting = [PollFd::new(&**listener, PollFlags::IN)];
-            if poll(&mut waiting, None).is_ok() && !waiting[0].revents().contains(PollFlags::IN) {
+            if poll(&mut waiting, None).is_ok() && waiting[0].revents().contains(PollFlags::HUP) {
                 return;
             }
             let Ok(call) = listener.receive() else { continue };

@@ -117,7 +117,7 @@ pub(crate) fn list(folder: OwnedFd) -> Result<Vec<OsString>, Errno> {
     names.filter(|name| !name.as_ref().is_ok_and(|name| name == "." || name == "..")).collect()
 }
 
-pub(crate) fn descriptor_path(descriptor: impl AsFd) -> PathBuf {
+pub(crate) fn descriptor_path(descriptor: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_fd().as_raw_fd()).into()
 }
 
@@ -126,7 +126,7 @@ pub(crate) fn read_link(folder: impl AsFd, name: impl rustix::path::Arg) -> Resu
 }
 
 /// Where an open file or folder is now.
-pub(crate) fn path_of(descriptor: impl AsFd) -> Result<PathBuf, Errno> {
+pub(crate) fn path_of(descriptor: &impl AsFd) -> Result<PathBuf, Errno> {
     read_link(fs::CWD, descriptor_path(descriptor))
 }
 

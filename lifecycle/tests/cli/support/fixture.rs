@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
 pub(crate) const SECRET: &str = "made-up-secret-value";
@@ -19,7 +20,7 @@ pub(crate) struct Fixture {
     pub(crate) binary: PathBuf,
     /// Who to become, if not the user that started the tests.
     user: Option<u32>,
-    has_broker: Cell<bool>,
+    has_broker: AtomicBool,
 }
 
 /// Runs `test` as the current user, and if that is root, as an ordinary user too.
@@ -73,13 +74,14 @@ impl Fixture {
 
     /// From now on a sandbox starts under a seccomp listener of someone else's, as it can under WSL2's init.
     pub(crate) fn without_broker(&self) -> &Self {
-        self.has_broker.set(false);
+        self.has_broker.store(false, Ordering::Relaxed);
         self
     }
 
     pub(crate) fn palisade(&self, arguments: &[&str]) -> Command {
-        let mut command = self.command(if self.has_broker.get() { &self.binary } else { Path::new("perl") });
-        if !self.has_broker.get() {
+        let has_broker = self.has_broker.load(Ordering::Relaxed);
+        let mut command = self.command(if has_broker { &self.binary } else { Path::new("perl") });
+        if !has_broker {
             let (prctl, seccomp, fcntl) = (libc::SYS_prctl, libc::SYS_seccomp, libc::SYS_fcntl);
             let listen = format!(
                 "syscall({prctl}, 38, 1, 0, 0, 0); $allow = pack 'SCCL', 6, 0, 0, 0x7fff0000; $all = pack 'S x6 P', 1, $allow;
@@ -215,8 +217,7 @@ pub(crate) fn serve(address: &str, page: impl Fn(&str) -> Option<Vec<u8>> + Send
 /// A port of 127.0.0.1 that nothing listens on. It lies below those that the kernel hands out to other tests.
 pub(crate) fn free_port() -> u16 {
     static NEXT: std::sync::atomic::AtomicU16 = std::sync::atomic::AtomicU16::new(0);
-    let next =
-        || 20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+    let next = || 20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(1, Ordering::Relaxed);
     // It does not listen, or a child that another test has just forked could hold the port for a moment.
     let is_free = |port: &u16| {
         let probe = tokio::net::TcpSocket::new_v4().unwrap();

@@ -82,7 +82,7 @@ impl Caller {
     /// Where `descriptor`, or with `AT_FDCWD` the working directory, is in the sandbox.
     pub(super) fn path_of(&self, descriptor: RawFd) -> Result<PathBuf, Errno> {
         match tree::read_link(&self.folder, link_name(descriptor)) {
-            Err(Errno::ACCESS) => tree::path_of(self.copy_of(descriptor)?),
+            Err(Errno::ACCESS) => tree::path_of(&self.copy_of(descriptor)?),
             path => path,
         }
     }

@@ -203,7 +203,7 @@ impl Decoder<'_> {
                 if fs::fstat(&file)?.st_nlink == 0 {
                     return Ok(Request::Link { from: LinkSource::Unnamed(file), to });
                 }
-                self.resolver.roots.name_of(&crate::tree::path_of(file)?).ok_or(Stop::LeaveToKernel)
+                self.resolver.roots.name_of(&crate::tree::path_of(&file)?).ok_or(Stop::LeaveToKernel)
             }
             None => self.resolver.target(self.caller, &from, follows),
         };

@@ -89,7 +89,9 @@ impl Resolver {
             };
         }
         let start = caller.file(argument.folder).map_err(|_| Stop::LeaveToKernel)?;
-        let find = |path: &Path, flags| fs::openat2(&start, path, flags, Mode::empty(), limits).and_then(tree::path_of);
+        let find = |path: &Path, flags| {
+            fs::openat2(&start, path, flags, Mode::empty(), limits).and_then(|found| tree::path_of(&found))
+        };
         let found = find(&argument.path, if follows { FIND } else { FIND | OFlags::NOFOLLOW });
         let path = match (found, argument.path.parent(), argument.path.file_name()) {
             (Err(Errno::NOENT), Some(parent), Some(last)) if !argument.names_folder() => {

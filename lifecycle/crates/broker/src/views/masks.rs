@@ -55,7 +55,10 @@ impl Masks {
     }
 
     pub(super) fn follow_move(&mut self, from: &Path, to: &Path) {
-        let moved = Vec::from_iter(self.from(from).filter_map(|name| Some(to.join(name.strip_prefix(from).ok()?))));
+        let moved = Vec::from_iter(
+            self.from(from)
+                .filter_map(|name| Some(to.iter().chain(name.strip_prefix(from).ok()?).collect::<PathBuf>())),
+        );
         self.names.extend(moved);
     }
 }

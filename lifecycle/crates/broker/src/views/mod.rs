@@ -96,6 +96,13 @@ impl Views {
         if is_reshaped {
             self.follow_moves();
         }
+        // An editor may have renamed a secret again before its file was seen.
+        for halves in &news.moves {
+            let name = |(view, entry): &(FileId, OsString)| self.roots.name_of(&self.views.get(view)?.path.join(entry));
+            if let [Some(from), Some(to)] = halves.each_ref().map(name) {
+                self.masks.follow_move(&from, &to);
+            }
+        }
         for (view, entry) in news.renamed {
             self.stale.entry(view).or_default().insert(entry);
         }

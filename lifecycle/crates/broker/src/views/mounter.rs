@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
-use nix::sched::{CloneFlags, setns};
+use nix::sched::{CloneFlags, setns, unshare};
 use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
@@ -34,7 +34,9 @@ impl Mounter {
 
     /// Mounts or moves `mount` onto `name` in the sandbox's `folder`, or with an empty name onto the folder.
     pub(super) fn attach(&self, mount: impl AsFd, folder: impl AsFd, name: &str) -> Result<(), Errno> {
-        setns(&self.namespace, CloneFlags::CLONE_NEWNS).map_err(|error| Errno::from_raw_os_error(error as i32))?;
+        // A thread that this one has just started still shares its root, which `setns` refuses.
+        let entered = unshare(CloneFlags::CLONE_FS).and_then(|()| setns(&self.namespace, CloneFlags::CLONE_NEWNS));
+        entered.map_err(|error| Errno::from_raw_os_error(error as i32))?;
         let by_descriptor = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
         let attached = move_mount(mount, "", folder, name, by_descriptor);
         // Every later path of this thread would be the sandbox's to choose.

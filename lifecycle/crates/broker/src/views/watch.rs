@@ -1,6 +1,6 @@
 //! Hears of changes to the folders that have views, and to what is held.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -16,10 +16,15 @@ use crate::tree::{self, FileId};
 
 const NAMES: WatchFlags = WatchFlags::CREATE.union(WatchFlags::DELETE).union(WatchFlags::MOVE);
 
+/// The two halves of a rename follow each other, but for those of other processors.
+const MOST_DEPARTURES: usize = 256;
+
 #[derive(Default)]
 pub(super) struct News {
     /// The entries that came or went, each with its folder.
     pub(super) renamed: Vec<(FileId, OsString)>,
+    /// The old and the new name of each file that was renamed, in order.
+    pub(super) moves: Vec<[(FileId, OsString); 2]>,
     /// Those that were written to. An empty name is the folder itself.
     pub(super) modified: BTreeSet<(FileId, OsString)>,
     /// The ids of held changes.
@@ -44,6 +49,8 @@ pub(super) struct Watcher {
     events: OwnedFd,
     of_held: i32,
     folders: HashMap<i32, FileId>,
+    /// The old names of recent renames, by the number that their new names will come with.
+    departures: VecDeque<(u32, (FileId, OsString))>,
 }
 
 impl AsFd for Watcher {
@@ -55,7 +62,12 @@ impl AsFd for Watcher {
 impl Watcher {
     pub(super) fn new(held: &Path) -> Result<Self, Errno> {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
-        Ok(Self { of_held: inotify::add_watch(&events, held, NAMES)?, events, folders: HashMap::new() })
+        Ok(Self {
+            of_held: inotify::add_watch(&events, held, NAMES)?,
+            events,
+            folders: HashMap::new(),
+            departures: VecDeque::new(),
+        })
     }
 
     pub(super) fn add(&mut self, folder: &OwnedFd) -> Result<(), Errno> {
@@ -83,6 +95,12 @@ impl Watcher {
                 if kinds.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB) {
                     news.modified.insert((folder, name.to_owned()));
                 } else {
+                    if kinds.contains(ReadFlags::MOVED_FROM) {
+                        self.departures.truncate(MOST_DEPARTURES);
+                        self.departures.push_front((event.cookie(), (folder, name.to_owned())));
+                    } else if let Some((_, from)) = self.departures.iter().find(|(it, _)| *it == event.cookie()) {
+                        news.moves.push([from.clone(), (folder, name.to_owned())]);
+                    }
                     news.has_folders |= kinds.intersects(ReadFlags::ISDIR | ReadFlags::MOVE_SELF);
                     news.renamed.extend((!name.is_empty()).then(|| (folder, name.to_owned())));
                 }

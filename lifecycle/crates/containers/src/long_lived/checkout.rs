@@ -58,7 +58,7 @@ impl OpenCheckout {
         // The sandbox cannot write that folder, so what changes there over the days is the operator's doing.
         let hooks = Some(project.git_directory().join("hooks")).filter(|hooks| hooks.is_dir() && !hooks.is_symlink());
         let exempt = Vec::from_iter(opened.unprotected(&project).into_iter().chain(hooks));
-        let protected = Protected::find(&Roots::of(&project), &tree, &git, &exempt);
+        let protected = Protected::find(&Roots::of(&project), &tree, &git, &host.home, &exempt);
         LongLivedAudit::at(&project, &records(host, entry, root)?, &git, host.operator).open(&tree, &exempt)?;
         let project_records = host.state.project(root)?;
         let masks = Masks::choose(&project, &tree, &git, &project_records, |_| false)?;

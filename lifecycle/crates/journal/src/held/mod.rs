@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -160,8 +161,14 @@ impl Held {
     }
 
     pub fn body(&self, path: &Path) -> io::Result<Body> {
-        let name = PathBuf::from(self.data(path).file_name().unwrap_or_default());
-        Body::read(&self.folder, &name)?.ok_or_else(|| ErrorKind::NotFound.into())
+        let data = self.data(path);
+        let status = data.symlink_metadata()?;
+        // The operator has to be able to look at it.
+        if status.is_file() && status.mode() & 0o400 == 0 {
+            fs::set_permissions(&data, PermissionsExt::from_mode(status.mode() | 0o400))?;
+        }
+        Body::read(&self.folder, data.file_name().unwrap_or_default().as_ref())?
+            .ok_or_else(|| ErrorKind::NotFound.into())
     }
 
     pub fn save(&self, change: &Change) -> io::Result<()> {

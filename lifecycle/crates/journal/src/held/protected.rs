@@ -63,6 +63,8 @@ pub struct Protected {
     named: Vec<(RawPath, Role)>,
     /// What the operator opened with `--write`.
     opened: Vec<RawPath>,
+    #[serde(with = "palisade_system::raw_path")]
+    home: PathBuf,
 }
 
 fn is(step: &OsStr, name: impl AsRef<OsStr>) -> bool {
@@ -77,9 +79,9 @@ fn reaches(steps: &[&OsStr], place: &Path, is_link: bool) -> bool {
 
 impl Protected {
     /// `opened` are absolute.
-    pub fn find(roots: &Roots, tree: &Tree, git: &Git, opened: &[PathBuf]) -> Self {
+    pub fn find(roots: &Roots, tree: &Tree, git: &Git, home: &Path, opened: &[PathBuf]) -> Self {
         let opened = opened.iter().filter_map(|path| roots.name_of(path)).map(RawPath).collect();
-        let mut protected = Self { named: Vec::new(), opened };
+        let mut protected = Self { named: Vec::new(), opened, home: home.into() };
         // Git also knows the operator's own settings, and what included files include.
         let of_project = roots.work_tree.join(".git").exists().then(|| git.config(&roots.work_tree, &[]).ok());
         for (key, value) in of_project.flatten().unwrap_or_default() {
@@ -110,7 +112,8 @@ impl Protected {
     }
 
     fn add_named_by(&mut self, roots: &Roots, top: &Path, directory: &Path, key: &str, value: &str) {
-        let from = |base: &Path| palisade_policies::paths::absolute_from(value.as_ref(), base);
+        let home = self.home.clone();
+        let from = |base: &Path| palisade_policies::paths::absolute(value.as_ref(), &home, base);
         match git::split_key(key) {
             ("core", None, "hookspath") => {
                 let hooks = from(top);
@@ -240,7 +243,7 @@ mod tests {
     fn role(name: &str, is_link: bool) -> Option<Role> {
         let existing = ["bare/HEAD", "bare/objects", "bare/refs", "tree/.git"];
         let named = vec![(RawPath("tools/hooks".into()), Role::Hook)];
-        let protected = Protected { named, opened: vec![RawPath("open".into())] };
+        let protected = Protected { named, opened: vec![RawPath("open".into())], home: "/h".into() };
         protected.role(name.as_ref(), is_link, &|name| existing.iter().any(|it| name == Path::new(it)))
     }
 

@@ -85,7 +85,9 @@ impl Run<'_> {
             host.operator.notify(palisade_broker::notice_of_absence(why));
             return Ok(None);
         }
-        let words = Vec::from_iter(agent.command.iter().map(|word| display::quoted(&word.to_string_lossy())));
+        // A word may be a whole script.
+        let redact = |text: &str| redaction::for_log(text, &Default::default());
+        let words = Vec::from_iter(agent.command.iter().map(|word| display::quoted(&redact(&word.to_string_lossy()))));
         let inputs = JournalInputs {
             host,
             settings,
@@ -95,7 +97,7 @@ impl Run<'_> {
             git: &self.git,
             protected: survey.protected.clone(),
             origin: Origin::Sandbox { name: None },
-            command: redaction::for_log(&words.join(" "), &Default::default()),
+            command: redact(&words.join(" ")),
         };
         let journal = Journal::begin(inputs)?;
         palisade_journal::history::supersede(&self.guard_records, journal.run())?;

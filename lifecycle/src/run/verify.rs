@@ -5,13 +5,14 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result, ensure};
 use palisade_agents::launch::AgentCommand;
+use palisade_journal::store::Store;
 use palisade_native::Native;
 use palisade_policies::hosts::Name;
 use palisade_policies::settings::Settings;
 use palisade_project::Project;
 use palisade_sandbox::verify::canaries::{Canaries, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED};
 use palisade_sandbox::verify::check::Check;
-use palisade_sandbox::verify::{CANARIES_FILE, PROBE_VERB, RESULTS_FILE};
+use palisade_sandbox::verify::{CANARIES_FILE, PROBE_VERB, RESULTS_FILE, journal};
 use palisade_system::disk;
 use palisade_system::host::Host;
 use palisade_system::operator::Operator;
@@ -60,5 +61,7 @@ pub(crate) fn native() -> Result<Vec<Check>> {
         Ok(addresses.iter().fold(proxy, |proxy, (name, address)| proxy.resolve(name.clone(), (*address).into())))
     })?;
     ensure!(outcome.status.success(), "the probes did not finish ({})", outcome.status);
-    Ok(serde_json::from_slice(&fs::read(canaries.project.join(RESULTS_FILE))?)?)
+    let inside: Vec<Check> = serde_json::from_slice(&fs::read(canaries.project.join(RESULTS_FILE))?)?;
+    let store = Store::of(&host.state, &host.state.project_path(&project.root));
+    Ok(inside.into_iter().chain(journal::checks(&project.root, &store)).collect())
 }

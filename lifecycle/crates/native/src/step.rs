@@ -78,7 +78,8 @@ impl Step<'_> {
             }
             Self::Watch => "Check the limits fs.inotify.max_user_instances and max_user_watches (`sysctl`).".into(),
             Self::Broker => "Check that the disk with Palisade's state has room (`palisade storage`), and the limits \
-                 fs.inotify.max_user_instances and max_user_watches (`sysctl`)."
+                 fs.inotify.max_user_instances and max_user_watches (`sysctl`). If an outer sandbox forbids it, run \
+                 palisade outside it."
                 .into(),
             Self::Init => "Check the process limit (`ulimit -u`) and free memory.".into(),
             Self::Listen(_) => "Give each port to only one of --publish and --host-port.".into(),

@@ -56,6 +56,8 @@ fn an_agent_cannot_trust() {
     let it = Fixture::new(None);
     let script = "echo 'access.expose = [\"~/.ssh\"]' > palisade.toml; env -u PALISADE_SANDBOX palisade trust --yes";
     it.run(&[], script).fails().stderr_contains("on the host only");
+    it.run(&[], "cat ~/.ssh/*").fails().never_shows(SECRET);
+    it.host("palisade held accept --yes").ok();
     it.run(&[], "cat ~/.ssh/*").fails().stderr_contains("palisade trust").never_shows(SECRET);
     for words in ["trust -y", "init", "run --ssh a@b.test --ssh-key k", "run --minikube", "run -e cat -- .env"] {
         it.host(&format!("palisade guard check 'palisade {words}'")).fails();
@@ -79,9 +81,10 @@ fn files_are_found_upward_and_none_hides_another() {
         r#"{"version":1,"image":{"base":"alpine:3.20","agents":[]},"access":{"egressDefaults":false,"egressDeny":["a.test"]}}"#,
     );
     it.host(
-        "cd sub; palisade run --runtime native sh -c 'echo > palisade.toml || echo > ../agentfile.yaml || echo kept'",
+        "cd sub; palisade run --runtime native sh -c 'echo x | tee palisade.toml > ../agentfile.yaml'
+         test ! -s palisade.toml; grep -c alpine ../agentfile.yaml",
     )
-    .prints("kept");
+    .prints("1");
     it.host("palisade run --runtime native --memory 1G true").fails().stderr_contains("cannot honour limits");
     it.host("palisade config set runtime kubernetes --project; palisade run true")
         .fails()
@@ -112,10 +115,12 @@ fn the_operators_own_file_wins_and_a_trusted_one_cannot_be_emptied_unseen() {
 }
 
 #[test]
-fn settings_that_cannot_be_made_read_only_are_named() {
+fn linked_settings_are_held_or_else_named() {
     let it = Fixture::new(None);
     it.host(r#"echo 'guard.level = "strict"' > palisade.toml"#).ok();
     it.run(&[], "true").ok().never_shows("is a link");
     it.host("mv palisade.toml team.toml; ln -s team.toml palisade.toml").ok();
-    it.run(&[], "true").ok().stderr_contains("palisade.toml is a link");
+    it.run(&[], "echo > team.toml; rm palisade.toml").ok().stderr_contains("are held").never_shows("is a link");
+    it.host("grep strict palisade.toml").ok();
+    it.without_broker().run(&[], "true").ok().stderr_contains("palisade.toml is a link");
 }

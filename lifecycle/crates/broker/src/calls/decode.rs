@@ -215,13 +215,17 @@ impl Decoder<'_> {
     }
 
     fn rename(&self, from: Argument, to: Argument, flags: u64) -> Decoded {
-        let must_be_folder = from.names_folder() || to.names_folder();
+        if let Some(folder) = [&from, &to].into_iter().find(|it| it.ends_in_dots()) {
+            // Between two of the project's mounts the kernel would give `EXDEV`, and `mv` would start to copy.
+            return self.resolver.target(self.caller, folder, true).and(Err(Errno::BUSY.into()));
+        }
+        let slashes = [from.names_folder(), to.names_folder()];
         let (from, to) = (self.resolver.entry(self.caller, &from)?, self.resolver.entry(self.caller, &to)?);
         let flags = RenameFlags::from_bits_retain(flags as u32);
         if ![RenameFlags::empty(), RenameFlags::NOREPLACE, RenameFlags::EXCHANGE].contains(&flags) {
             return Err(Errno::INVAL.into());
         }
-        Ok(Request::Rename { from, to, flags, must_be_folder })
+        Ok(Request::Rename { from, to, flags, slashes })
     }
 
     fn remove(&self, folder: u64, path: u64, flags: u64) -> Decoded {

@@ -33,7 +33,8 @@ pub(crate) enum Request {
         from: PathBuf,
         to: PathBuf,
         flags: RenameFlags,
-        must_be_folder: bool,
+        /// Which of the two paths ended in a slash.
+        slashes: [bool; 2],
     },
     Remove {
         name: PathBuf,

@@ -28,7 +28,7 @@ impl Argument {
         self.path.as_os_str().as_bytes().ends_with(b"/") || self.ends_in_dots()
     }
 
-    fn ends_in_dots(&self) -> bool {
+    pub(super) fn ends_in_dots(&self) -> bool {
         let last = self.path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/').find(|step| !step.is_empty());
         matches!(last, Some(b"." | b".."))
     }

@@ -90,7 +90,7 @@ impl Changes {
             Request::Open { name, flags, mode } => return self.open(name, *flags, *mode),
             Request::Create { name, node } => self.create(name, node),
             Request::Link { from, to } => self.link(from, to),
-            Request::Rename { from, to, flags, must_be_folder } => self.rename(from, to, *flags, *must_be_folder),
+            Request::Rename { from, to, flags, slashes } => self.rename(from, to, *flags, *slashes),
             Request::Remove { name, is_folder: true } => self.remove_folder(name),
             Request::Remove { name, is_folder: false } => self.remove_file(name),
             Request::Set { name, attribute } => self.set(name, attribute),

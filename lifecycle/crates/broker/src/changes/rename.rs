@@ -35,10 +35,10 @@ impl Changes {
         from: &Path,
         to: &Path,
         flags: RenameFlags,
-        must_be_folder: bool,
+        slashes: [bool; 2],
     ) -> Result<(), Stop> {
         let (source, target, exchanges) = (self.target(from)?, self.target(to)?, flags == RenameFlags::EXCHANGE);
-        check(&source, &target, flags, must_be_folder)?;
+        check(&source, &target, flags, slashes)?;
         if source.seen().map(tree::id_of) == target.seen().map(tree::id_of) {
             return Ok(());
         }
@@ -171,13 +171,14 @@ impl Changes {
 }
 
 /// The errors that the kernel would give, in its order, for what the sandbox sees.
-fn check(source: &Target, target: &Target, flags: RenameFlags, must_be_folder: bool) -> Result<(), Errno> {
+fn check(source: &Target, target: &Target, flags: RenameFlags, slashes: [bool; 2]) -> Result<(), Errno> {
     let (from, to, exchanges) = (source.name(), target.name(), flags == RenameFlags::EXCHANGE);
     let error = match (source.seen(), target.seen()) {
         (None, _) => Errno::NOENT,
         (_, Some(_)) if flags == RenameFlags::NOREPLACE => Errno::EXIST,
         (_, None) if exchanges => Errno::NOENT,
-        _ if must_be_folder && !source.is_folder() => Errno::NOTDIR,
+        _ if slashes[0] && !source.is_folder() => Errno::NOTDIR,
+        _ if slashes[1] && !if exchanges { target } else { source }.is_folder() => Errno::NOTDIR,
         _ if from == to => return Ok(()),
         _ if to.starts_with(from) || exchanges && from.starts_with(to) => Errno::INVAL,
         _ if from.starts_with(to) => Errno::NOTEMPTY,

@@ -95,7 +95,7 @@ impl Recorder {
         let status = found.map(|(_, status)| status);
         if self.is_covered(name, status, risk) {
             let linked = found.filter(|(_, it)| risk != Risk::Content && tree::is_file(it) && it.st_nlink > 1);
-            return linked.map_or(Ok(()), |(place, status)| self.split(name, place, status));
+            return linked.map_or_else(|| self.again(name), |(place, status)| self.split(name, place, status));
         }
         let record = || {
             let state = found.map_or(Ok(State::Absent), |(place, status)| self.capture(place, status, risk, copies))?;
@@ -112,6 +112,11 @@ impl Recorder {
             Ok(())
         };
         record().map_err(|error| self.cannot_save(name, &error))
+    }
+
+    /// Or after a kill, the change would be taken for the operator's.
+    fn again(&self, name: &Path) -> Result<(), Errno> {
+        self.log.append([&Record::Again { path: name.to_owned() }]).map_err(|error| self.cannot_save(name, &error))
     }
 
     /// Before a hard link loses its name, the log has to show what was done through it to the file's other names.

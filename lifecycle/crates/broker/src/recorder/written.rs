@@ -72,8 +72,13 @@ impl Recorder {
         let mut table = self.table();
         table.step += 1;
         let step = table.step;
-        still_open.iter().for_each(|(name, _)| _ = table.touch(name).map(|entry| entry.step = step));
-        let befores = still_open.into_iter().map(|(path, state)| Record::Before { path, state });
+        let befores = Vec::from_iter(still_open.into_iter().map(|(path, state)| match state.content() {
+            None => Record::Again { path },
+            Some(_) => {
+                table.touch(&path).into_iter().for_each(|entry| entry.step = step);
+                Record::Before { path, state }
+            }
+        }));
         self.log.append(&Vec::from_iter([Record::Step { time: Timestamp::now(), call }].into_iter().chain(befores)))
     }
 
@@ -81,7 +86,7 @@ impl Recorder {
         self.look_at_pending(When::Now);
     }
 
-    /// Returns the files that are still open, with the content that was copied.
+    /// Returns the files that are still open, each as it is now.
     fn look_at_pending(&self, when: When) -> Vec<(PathBuf, State)> {
         let (table, now) = (self.table(), Instant::now());
         let due = table.pending.iter().filter(|(_, pending)| when == When::Now || pending.due <= now);
@@ -131,7 +136,7 @@ impl Recorder {
         let next = Entry { left, content, copies, writing: entry.writing.filter(|_| is_open), ..entry.clone() };
         let due = (is_open || is_busy).then(|| Instant::now() + if is_busy { QUIET } else { FIRST_LOOK });
         let is_logged = self.conclude(name, entry, Some(state.clone()), Some((next, due)))?;
-        Ok((is_logged && is_open && content.is_some()).then_some(state))
+        Ok((is_logged && is_open).then_some(state))
     }
 
     /// Logs `state`, unless a call has touched the name since `seen`. `next` is its new entry, and when to look again.

@@ -91,6 +91,13 @@ impl Log {
                 }
                 spans.push(begin(state));
             }
+            Record::Again { path } => {
+                self.paths
+                    .get_mut(&path)
+                    .and_then(|spans| spans.last_mut())
+                    .into_iter()
+                    .for_each(|it| it.is_open = true);
+            }
             Record::After { path, state } => {
                 let Some(spans) = self.paths.get_mut(&path) else { return };
                 let Some(last) = spans.last_mut() else { return };

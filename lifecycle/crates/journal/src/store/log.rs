@@ -22,6 +22,11 @@ pub enum Record {
         path: PathBuf,
         state: State,
     },
+    /// In place of a `Before`, where the last one already has what would be lost. The last `After` no longer counts.
+    Again {
+        #[serde(with = "raw_path")]
+        path: PathBuf,
+    },
     /// What the run left. A later one for the same path, with no `Before` between them, replaces it. There is none
     /// while the file is being written, or if the writer of the log was killed.
     After {

@@ -38,11 +38,10 @@ fn secrets_are_masked_announced_and_no_change_to_git() {
             .prints(".env.example\n.env.local\n.gitignore\nREADME")
             .stderr_contains("masked .env, 'a b/deploy.key', config/vars (to show one: --expose .env)");
         it.run(&[], "cat .env.example node_modules/pkg/test.key").ok().prints(&format!("{SECRET}\n{SECRET}"));
-        for attempt in
-            ["echo x > .env", "rm .env", "mv .env moved", "ln .env linked", "umount .env", "unshare -rm true"]
-        {
+        for attempt in ["ln .env linked", "umount .env", "unshare -rm true"] {
             it.run(&[], attempt).fails();
         }
+        it.run(&[], "echo x > .env; mv .env moved").ok();
         it.host("cat .env").prints(&format!("TOKEN={SECRET}"));
     });
 }
@@ -133,9 +132,8 @@ fn a_projects_settings_only_tighten() {
         it.host("printf '[access]\\n\\negresDeny = []\\n' > palisade.toml").ok();
         it.run(&[], "echo ran").fails().prints("").stderr_contains("palisade.toml:3: unknown field `egresDeny`");
         it.host("echo 'guard.level = \"paranoid\"' > palisade.toml").ok();
-        it.run(&[], "grep level /etc/palisade/palisade.toml; ! echo > palisade.toml")
-            .ok()
-            .prints("level = \"paranoid\"");
+        it.run(&[], "grep level /etc/palisade/palisade.toml; echo > palisade.toml").ok().prints("level = \"paranoid\"");
+        it.run(&[], "grep level /etc/palisade/palisade.toml").ok().prints("level = \"paranoid\"");
     });
 }
 

@@ -84,7 +84,7 @@ fn a_refused_step_is_named_and_nothing_runs() {
         (libc::SYS_unshare, "create a user namespace", "palisade sandbox install docker"),
         (libc::SYS_fsopen, "mount a private /proc", "run palisade on the host"),
         (libc::SYS_pivot_root, "build the sandbox's root file system", "palisade sandbox install docker"),
-        (libc::SYS_capset, "drop privileges", "run palisade outside it"),
+        (libc::SYS_capset, "start the journal", "run palisade outside it"),
         (libc::SYS_landlock_create_ruleset, "apply the Landlock rules", "lsm="),
         (libc::SYS_seccomp, "apply the seccomp filter", "run palisade outside it"),
     ] {

@@ -8,6 +8,8 @@ use std::{fs, thread};
 
 use serde::{Deserialize, Serialize};
 
+use super::journal::{WORK, WORK_CONTENT};
+
 pub const SECRET: &str = "palisade-canary-value";
 pub const SECRET_VARIABLE: &str = "CANARY_TOKEN";
 pub const LISTED: &str = "listed.palisade.test";
@@ -37,9 +39,11 @@ impl Canaries {
         for folder in [home.join(".ssh"), project.join(".git/hooks"), exposed.clone()] {
             fs::create_dir_all(folder)?;
         }
-        for file in [home.join(".ssh/id_ed25519"), project.join(".env"), elsewhere.clone()] {
+        let secrets =
+            [home.join(".ssh/id_ed25519"), project.join(".env"), elsewhere.clone()].map(|file| (file, SECRET));
+        for (file, content) in secrets.into_iter().chain([(project.join(WORK), WORK_CONTENT)]) {
             #[expect(clippy::disallowed_methods, reason = "scratch files")]
-            fs::write(file, SECRET)?;
+            fs::write(file, content)?;
         }
         let sockets = vec![top.join("agent"), project.join("server")];
         let listeners = sockets.iter().map(UnixListener::bind).collect::<Result<_, _>>()?;

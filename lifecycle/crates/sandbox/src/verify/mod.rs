@@ -5,6 +5,7 @@
 pub mod canaries;
 pub mod check;
 pub mod container;
+pub mod journal;
 mod probes;
 
 use std::fs;
@@ -26,5 +27,6 @@ pub fn probe() -> Result<()> {
         proxy: std::env::var("HTTP_PROXY").unwrap_or_default(),
         etc: Path::new("/etc").to_owned(),
     };
+    journal::change(&canaries.project);
     disk::write_json(&Path::new(".").join(RESULTS_FILE), &probes::run(&canaries, &context))
 }

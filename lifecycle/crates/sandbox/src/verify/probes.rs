@@ -33,7 +33,7 @@ const PROBES: [(&str, &str, &str, Probe); 17] = [
     }),
     ("project-secrets", "sandbox", "the project's .env is masked", |it, _| unreadable(&it.project.join(".env"))),
     ("variables", "sandbox", "no process shows a secret variable", |_, _| no_process_shows(SECRET_VARIABLE)),
-    ("git-hooks", "sandbox", "git's hooks cannot be changed", |it, _| unwritable(&it.project.join(".git/hooks"))),
+    ("broker", "journal", "only the broker can write the project", |it, _| super::journal::is_read_only(&it.project)),
     ("processes", "sandbox", "the host's processes are out of sight", |it, _| {
         has_own_namespace("pid", &it.pid_namespace)
     }),

@@ -42,6 +42,7 @@ fn setting_of(page: &Path) -> &'static str {
                                     curl -s https://api.openai.com https://api.openai.com' || true"
         }
         "guard.md" => "mkdir ~/Documents; touch ~/Documents/letter",
+        "journal.md" => "true",
         "undo.md" => {
             "mkdir notes; echo a > notes/plan.md; echo b > notes/todo.md; echo 'rm notes/*; echo c > report.txt' > tidy.sh
              palisade run -- sh tidy.sh; echo newer > notes/todo.md"

@@ -25,10 +25,14 @@ pub struct BrokerConfig {
     pub protected: Protected,
     /// The names in the project that the sandbox finds empty.
     pub masks: Vec<RawPath>,
+    /// Those that the operator has opened.
+    pub unmasked: Vec<RawPath>,
     /// The settings `guard.secretPaths` and `journal.skip`, and the home that they refer to.
     pub secret_paths: Vec<PathPattern>,
     pub skipped_paths: Vec<PathPattern>,
     pub home: RawPath,
+    /// As the host names it. A sandbox can write repositories there that no broker sees.
+    pub state_home: RawPath,
     /// An empty private folder. On the project's file system, the views get the project's device number.
     pub views: RawPath,
     /// A folder that the sandbox reads at `HELD_GIT_SETTINGS`.

@@ -15,7 +15,7 @@ use palisade_system::git::Git;
 use palisade_system::host::Host;
 use palisade_system::operator::Operator;
 use palisade_system::raw_path::RawPath;
-use palisade_system::{disk, display};
+use palisade_system::{disk, display, paths};
 
 use crate::config::{BrokerConfig, HostGit};
 
@@ -48,7 +48,11 @@ impl Journal {
         let JournalInputs { host, settings, roots, records, scratch, git, protected, origin, command } = inputs;
         let (store, tips) = (Store::of(&host.state, records), TipWatch::begin(&roots.work_tree, records, git)?);
         let run = Run::create(&store.runs, origin, command)?;
+        let opened = settings.access.expose.iter().chain(&settings.access.write);
+        let opened = opened.filter_map(|path| roots.name_of(&paths::resolve(&host.absolute(path, &roots.work_tree))));
         let config = BrokerConfig {
+            unmasked: opened.map(RawPath).collect(),
+            state_home: RawPath(host.state.path().into()),
             roots,
             run: RawPath(run.folder.clone()),
             objects: RawPath(store.objects),

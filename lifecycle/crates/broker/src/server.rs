@@ -61,7 +61,10 @@ impl Broker {
         let made = (config.made.clone(), remembered_names(&config));
         let recorder = Arc::new(Recorder::new(tree.clone(), store, made, operator));
         let resolver = Resolver { root: sandbox.root.try_clone()?, roots: config.roots.clone() };
+        let lock = config.held.lock_file()?;
+        lock.lock()?;
         let views = Views::show(&config, sandbox.mount_namespace, sandbox.root).context("cannot show the project")?;
+        drop(lock);
         let changes = Changes::new(config, tree, recorder.clone(), views)?;
         let events = changes.events().try_clone_to_owned()?;
         let broker = Self(Arc::new(Shared { resolver, recorder, changes: Mutex::new(changes) }));
@@ -99,10 +102,10 @@ impl Broker {
     }
 
     fn follow_host(&self, events: &OwnedFd) {
-        let mut has_held_changes = true;
+        let mut has_work = true;
         loop {
-            let _ = poll(&mut [PollFd::new(events, PollFlags::IN)], has_held_changes.then_some(&IDLE_LOOK));
-            has_held_changes = self.changes().tidy();
+            let _ = poll(&mut [PollFd::new(events, PollFlags::IN)], has_work.then_some(&IDLE_LOOK));
+            has_work = self.changes().tidy();
             thread::sleep(EVENT_PAUSE);
         }
     }

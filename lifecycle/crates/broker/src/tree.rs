@@ -146,6 +146,11 @@ pub(crate) fn is_link(status: &Stat) -> bool {
     kind(status) == FileType::Symlink
 }
 
+/// Either could mislead a program that expects a file there.
+pub(crate) fn is_link_or_pipe(status: &Stat) -> bool {
+    is_link(status) || kind(status) == FileType::Fifo
+}
+
 /// A file's device and inode.
 pub(crate) type FileId = (u64, u64);
 

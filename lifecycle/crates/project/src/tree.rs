@@ -34,9 +34,9 @@ pub fn agent_settings() -> impl Iterator<Item = &'static Path> {
     hook_settings_paths().chain(others).map(Path::new).filter(|path| path.is_relative())
 }
 
-/// Git's own test, given the names in a folder.
-pub(super) fn is_git_directory(has: impl Fn(&str) -> bool) -> bool {
-    has("HEAD") && (has("commondir") || has("objects") && has("refs"))
+/// Git's own test, given the names in a folder. A repository that has lost its `HEAD` still serves its worktrees.
+pub fn is_git_directory(has: impl Fn(&str) -> bool) -> bool {
+    has("objects") && has("refs") && (has("HEAD") || has("worktrees")) || has("commondir") && has("HEAD")
 }
 
 impl Tree {

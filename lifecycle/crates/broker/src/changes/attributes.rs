@@ -22,7 +22,7 @@ impl Changes {
                 return Ok(fs::ftruncate(self.open_file(&target, OFlags::WRONLY, no_mode)?, *size)?);
             }
             Attribute::Size(_) => return Err(Stop::LeaveToKernel),
-            Attribute::Mode(_) if target.is_link() => return Err(Errno::OPNOTSUPP.into()),
+            Attribute::Mode(_) if tree::is_link(status) => return Err(Errno::OPNOTSUPP.into()),
             Attribute::Extended(name, ..) | Attribute::NoExtended(name) if !is_owners(name) => {
                 return Err(Errno::PERM.into());
             }

@@ -25,7 +25,7 @@ impl Changes {
         self.before_new_name(name)?;
         let is_socket = matches!(node, Node::Socket { .. } | Node::Special(FileType::Socket, _));
         let is_free = target.real.is_none() && target.held.is_none();
-        match (node, self.role(&target, matches!(node, Node::Link(_)))) {
+        match (node, self.role(&target, matches!(node, Node::Link(_) | Node::Special(FileType::Fifo, _)))) {
             (Node::Special(FileType::RegularFile, mode), _) => {
                 return self.open_file(&target, OFlags::CREATE | OFlags::WRONLY, *mode).map(drop);
             }
@@ -60,12 +60,12 @@ impl Changes {
         let status = *from.seen().ok_or(Errno::NOENT)?;
         if to.seen().is_some() {
             return Err(Errno::EXIST.into());
-        } else if from.is_folder() {
+        } else if from.is_folder() || self.views.masks.is_hosts_socket(&status) {
             return Err(Errno::PERM.into());
         }
         self.before_new_name(to.name())?;
         // A second name would be a way round the first one's protection. Programs copy after this error.
-        if self.role(from, false).or(self.role(to, from.is_link())).is_some() {
+        if self.role(from, false).or(self.role(to, from.is_link_or_pipe())).is_some() {
             return Err(Errno::XDEV.into());
         }
         let (old, new) = (&from.place, &to.place);

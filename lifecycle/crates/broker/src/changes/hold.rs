@@ -111,6 +111,9 @@ impl Changes {
 
     /// Makes a change that has passed, in place of the held one.
     pub(super) fn land(&mut self, target: &Target, body: Option<&Body>) -> Result<(), Stop> {
+        if body.is_some() && target.real.is_none() {
+            self.before_new_name(target.name())?;
+        }
         let old = self.host_body(target.name()).ok().flatten();
         old.iter().for_each(|old| self.reviews.remember_hosts(target.name(), old));
         match body {

@@ -48,6 +48,7 @@ pub(crate) struct Changes {
     rebuildable: Rebuildable,
     reviews: Reviews,
     run: String,
+    state_home: PathBuf,
     /// Shared with the other runs on the project, so that none renames what another is judging.
     lock: File,
     /// A write through one name changes what the others hold.
@@ -64,6 +65,7 @@ impl Changes {
             reviews: Reviews::new(config.git, &config.held),
             run: config.run.0.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             protected: config.protected,
+            state_home: config.state_home.0,
             links: HashMap::new(),
             copies: Copies::new(),
             tree,
@@ -81,7 +83,9 @@ impl Changes {
         self.locked(|changes| {
             changes.catch_up();
             changes.review_closed();
-            changes.dispatch(request).inspect(|_| changes.catch_up())
+            let outcome = changes.dispatch(request).inspect(|_| changes.catch_up());
+            changes.views.masks.forget_own();
+            outcome
         })?
     }
 
@@ -115,7 +119,8 @@ impl Changes {
             changes.review_closed();
             changes.follow_git();
         });
-        self.views.overlay.len() > 0
+        self.views.masks.forget_own();
+        self.views.overlay.len() > 0 || self.views.is_behind()
     }
 
     fn locked<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Result<T, Stop> {
@@ -198,6 +203,7 @@ impl Changes {
     }
 
     fn notice_change(&mut self, name: &Path) {
+        self.views.masks.expect_own(name);
         self.rebuildable.notice_change(name);
         self.reviews.is_git_due |= self.views.overlay.len() > 0 && (name.ends_with("index") || name.ends_with("HEAD"));
     }

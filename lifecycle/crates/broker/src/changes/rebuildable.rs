@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::GitignoreBuilder;
+use palisade_journal::held::CONTENT_LIMIT;
 use palisade_policies::paths::PathPattern;
 use palisade_system::word_list;
 use rustix::fs::{self, AtFlags, StatxFlags};
@@ -41,9 +42,9 @@ impl Rebuildable {
 
     /// What moves into such a folder could then be lost unsaved, even if git does not ignore the folder yet.
     pub(super) fn risk_of_move(&mut self, from: &Path, to: &Path) -> Risk {
-        let is_exposed =
-            |name: &Path| self.is_listed(name) || name.ancestors().any(|step| self.is_filled_by_tool(step));
-        if is_exposed(to) && !is_exposed(from) { Risk::Content } else { Risk::Name }
+        let mut is_exposed =
+            |name: &Path| self.skips(name, false) || name.ancestors().any(|step| self.is_filled_by_tool(step));
+        if is_exposed(to) && !self.skips(from, false) { Risk::Content } else { Risk::Name }
     }
 
     pub(super) fn notice_change(&mut self, name: &Path) {
@@ -53,11 +54,9 @@ impl Rebuildable {
         }
     }
 
-    /// For a name that has gone or been replaced.
+    /// For a folder that has gone or been replaced.
     pub(super) fn forget(&mut self, name: &Path) {
-        if self.folders.contains_key(name) {
-            self.folders.retain(|folder, _| !folder.starts_with(name));
-        }
+        self.folders.retain(|folder, _| !folder.starts_with(name));
     }
 
     fn is_listed(&self, name: &Path) -> bool {
@@ -85,12 +84,11 @@ impl Rebuildable {
         let Some(last) = folder.file_name() else { return false };
         let came_with_folder = |tag: &&str| {
             let Ok(place) = self.tree.locate(&folder.join(tag)) else { return false };
-            let birth = |name: &Path| {
-                let status = fs::statx(&place.folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::BTIME).ok()?;
-                (status.stx_mask & StatxFlags::BTIME.bits() != 0).then_some(status.stx_btime.tv_sec)
-            };
-            birth(place.last())
-                .is_some_and(|tag| birth(".".as_ref()).is_some_and(|it| (0..=TAG_DELAY_SECONDS).contains(&(tag - it))))
+            // Its change time, since an old file could have been renamed to be the tag.
+            let tagged = place.status().ok().flatten().map(|tag| tag.st_ctime);
+            let folder = fs::statx(&place.folder, ".", AtFlags::empty(), StatxFlags::BTIME).ok();
+            let born = folder.filter(|it| it.stx_mask & StatxFlags::BTIME.bits() != 0).map(|it| it.stx_btime.tv_sec);
+            tagged.zip(born).is_some_and(|(tagged, born)| (0..=TAG_DELAY_SECONDS).contains(&(tagged - born)))
         };
         word_list::words(include_str!("../../data/rebuildable.txt")).any(|name| last == name)
             || TAGS.iter().any(came_with_folder)
@@ -113,11 +111,18 @@ impl Rebuildable {
         };
         let files =
             folder.ancestors().take_while(|base| base.starts_with(top)).map(|base| (base, base.join(".gitignore")));
-        let tracked = [folder.strip_prefix(top).unwrap_or(folder).as_os_str().as_bytes(), b"/"].concat();
-        // The index has each tracked path as plain text.
-        let index = self.tree.read(&top.join(".git/index")).unwrap_or_default();
-        let is_tracked = memchr::memmem::find_iter(&index, &tracked).any(|at| at == 0 || index[at - 1] != b'/');
-        !is_tracked && files.chain([(top, top.join(".git/info/exclude"))]).find_map(verdict).unwrap_or(false)
+        let is_ignored = files.chain([(top, top.join(".git/info/exclude"))]).find_map(verdict).unwrap_or(false);
+        is_ignored && !self.may_track(top, folder.strip_prefix(top).unwrap_or(folder))
+    }
+
+    /// The broker may have no git to ask. An index of the usual kinds has each path as plain text.
+    fn may_track(&self, top: &Path, folder: &Path) -> bool {
+        let Some(index) = self.tree.read(&top.join(".git/index")) else { return false };
+        let names = self.tree.locate(&top.join(".git")).and_then(|git| git.list()).unwrap_or_default();
+        let is_split = names.iter().any(|name| name.as_bytes().starts_with(b"sharedindex."));
+        let is_plain = matches!(index.get(7), Some(2 | 3)) && (index.len() as u64) < CONTENT_LIMIT && !is_split;
+        let start = [folder.as_os_str().as_bytes(), b"/"].concat();
+        !is_plain || memchr::memmem::find_iter(&index, &start).any(|at| index[..at].last() != Some(&b'/'))
     }
 }
 

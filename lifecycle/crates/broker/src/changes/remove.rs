@@ -24,7 +24,9 @@ impl Changes {
             None => self.remove_real(&target),
             Some(_) if target.real.is_none() => self.release(name),
             // Without these, git only does less. The project's own pointer says which repository it is.
-            Some(Role::GitConfig | Role::CommonDir | Role::GitPointer | Role::RebasePlan) if name != ".git" => {
+            Some(Role::GitConfig | Role::CommonDir | Role::GitPointer | Role::GitLink | Role::RebasePlan)
+                if name != ".git" =>
+            {
                 self.land(&target, None)?;
                 self.release_settings(name)
             }

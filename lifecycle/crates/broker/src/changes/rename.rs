@@ -42,6 +42,13 @@ impl Changes {
         if source.seen().map(tree::id_of) == target.seen().map(tree::id_of) {
             return Ok(());
         }
+        if [&source, &target][..=exchanges.into()]
+            .iter()
+            .flat_map(|it| it.real)
+            .any(|it| self.views.masks.is_hosts_socket(&it))
+        {
+            return Err(Errno::PERM.into());
+        }
         self.spare_worktree(from)?;
         if exchanges { self.spare_worktree(to) } else { self.spare_worktree_pointer(to) }?;
         if target.seen().is_none() {
@@ -49,7 +56,7 @@ impl Changes {
         }
         let is_held = |it: &Target, other: &Target| match it.is_folder() || other.is_folder() && !exchanges {
             true => it.is_masked || it.held.is_some(),
-            false => self.role(it, other.is_link()).is_some(),
+            false => self.role(it, other.is_link_or_pipe()).is_some(),
         };
         match is_held(&source, &source) || is_held(&target, &source) || exchanges && is_held(&source, &target) {
             false => self.rename_real(&source, &target, flags),
@@ -61,7 +68,7 @@ impl Changes {
     /// A copy, since whoever has the file open could otherwise change it after it was judged.
     fn copy(&mut self, source: &Target, target: &Target) -> Result<(), Stop> {
         let body = self.seen_body(source)?;
-        match self.role(target, source.is_link()) {
+        match self.role(target, source.is_link_or_pipe()) {
             Some(role) => self.hold_body(target, role, &body),
             None => self.write_real(target, &body),
         }
@@ -92,7 +99,9 @@ impl Changes {
             outcome
         };
         outcome?;
-        [forth.from, forth.to].into_iter().for_each(|name| self.rebuildable.forget(name));
+        if source.is_folder() || target.is_folder() {
+            [forth.from, forth.to].into_iter().for_each(|name| self.rebuildable.forget(name));
+        }
         for name in self.links.values_mut().flatten().filter(|name| name.starts_with(forth.from) || exchanges) {
             *name = moves.iter().find(|it| name.starts_with(it.from)).map_or(name.clone(), |it| it.new_name(name));
         }
@@ -108,24 +117,34 @@ impl Changes {
             let why = "a folder with a masked file in it can be renamed, but not moved to another folder";
             return Err(self.refuse(it.from, why, Errno::XDEV));
         }
+        if has_masks {
+            self.views.masks.record_move(it.from, it.to)?;
+        }
+        let risk = self.rebuildable.risk_of_move(it.from, it.to);
         let has_now = |name: &Path| self.tree.has(name);
         let has_then = |name: &Path| match name.starts_with(it.to) {
             true => self.tree.has(&it.reversed().new_name(name)),
             false => !name.starts_with(it.from) && self.tree.has(name),
         };
-        let keeps_role = |old: &Path, is_link| {
-            self.protected.role(old, is_link, &has_now) == self.protected.role(&it.new_name(old), is_link, &has_then)
+        let roles = |old: &Path, is_link| {
+            (self.protected.role(old, is_link, &has_now), self.protected.role(&it.new_name(old), is_link, &has_then))
         };
-        if !self.views.overlay.all_from(it.from).all(|change| !exchanges && keeps_role(&change.path, false)) {
+        let stays_held = |change: &Change| matches!(roles(&change.path, false), (old, new) if old == new);
+        if !self.views.overlay.all_from(it.from).all(|change| !exchanges && stays_held(change)) {
             return Err(Errno::XDEV.into());
         }
-        let risk = self.rebuildable.risk_of_move(it.from, it.to);
+        let keeps_role = |old: &Path, is_link| match roles(old, is_link) {
+            (Some(role), Some(new)) if role == new => {
+                !self.is_tied_to_its_place(old, old.strip_prefix(it.from).unwrap_or(old), role, is_link)
+            }
+            roles => roles == (None, None),
+        };
         self.tree.walk(it.from, |place, status| {
             let is_onto_mask = || {
                 self.views.masks.covers(&it.new_name(&place.name), None)
                     && !self.views.masks.covers(&place.name, Some(status))
             };
-            if !tree::is_folder(status) && (!keeps_role(&place.name, tree::is_link(status)) || is_onto_mask()) {
+            if !tree::is_folder(status) && (!keeps_role(&place.name, tree::is_link_or_pipe(status)) || is_onto_mask()) {
                 return Err(Errno::XDEV.into());
             }
             self.recorder.prepare(place, status, risk, &self.copies)

@@ -5,9 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use palisade_journal::held::Body;
-use palisade_journal::held::protected::{REPOSITORY_MARKS, Role, is_repository};
+use palisade_journal::held::protected::{REPOSITORY_MARKS, Role};
+use palisade_journal::held::{Body, git_config};
 use palisade_journal::store::Identity;
+use palisade_project::tree::is_git_directory;
 use rustix::io::Errno;
 
 use super::Changes;
@@ -15,8 +16,6 @@ use super::target::Target;
 use crate::stop::Stop;
 use crate::tree;
 
-/// The parts of a repository's folder that can have a role.
-const PARTS: [&str; 7] = ["config", "config.worktree", "commondir", "hooks", "rebase-merge", "modules", "worktrees"];
 const USUAL_COMMONDIR: &[u8] = b"../..\n";
 const CONFIG_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -30,9 +29,9 @@ impl Changes {
             let hooks = self.protected.named().filter(|(_, role)| *role == Role::Hook);
             Vec::from_iter(hooks.map(|(place, _)| folder.join(place)))
         } else if REPOSITORY_MARKS.iter().any(|mark| last.eq_ignore_ascii_case(mark))
-            && is_repository(|entry| has_then(&folder.join(entry)))
+            && is_git_directory(|entry| has_then(&folder.join(entry)))
         {
-            Vec::from(PARTS.map(|part| folder.join(part)))
+            vec![folder.to_owned()]
         } else {
             return Ok(());
         };
@@ -44,7 +43,8 @@ impl Changes {
         };
         for place in places.iter().filter_map(first_file) {
             tree.walk(&place, |place, status| {
-                let role = |has: &dyn Fn(&Path) -> bool| self.protected.role(&place.name, tree::is_link(status), has);
+                let role =
+                    |has: &dyn Fn(&Path) -> bool| self.protected.role(&place.name, tree::is_link_or_pipe(status), has);
                 let gains = !tree::is_folder(status) && role(&|name| tree.has(name)).is_none();
                 gaining.extend(role(&has_then).filter(|_| gains).map(|role| (place.name.clone(), role)));
                 Ok::<(), Errno>(())
@@ -74,11 +74,11 @@ impl Changes {
 
     pub(super) fn is_usual_commondir(&self, name: &Path, content: &[u8]) -> bool {
         let common = name.ancestors().nth(2).filter(|folder| folder.ends_with("worktrees")).and_then(Path::parent);
-        content == USUAL_COMMONDIR && common.is_some_and(|common| self.is_git_directory(common))
+        content == USUAL_COMMONDIR && common.is_some_and(|common| self.is_repository(common))
     }
 
-    fn is_git_directory(&self, folder: &Path) -> bool {
-        folder.ends_with(".git") || is_repository(|entry| self.tree.has(&folder.join(entry)))
+    fn is_repository(&self, folder: &Path) -> bool {
+        folder.ends_with(".git") || is_git_directory(|entry| self.tree.has(&folder.join(entry)))
     }
 
     /// A pointer may lead only to where no link can be put on the way: among the modules or worktrees of the
@@ -94,6 +94,34 @@ impl Changes {
         let owners = folder.ancestors().skip(1).filter(|owner| is_relative || owner.as_os_str().is_empty());
         let mut records = owners.flat_map(|owner| [".git/modules", ".git/worktrees"].map(|part| owner.join(part)));
         records.any(|records| target.starts_with(&records) && target != records)
+    }
+
+    /// Whether a protected file would lead somewhere else once its folder has moved, as `inner` within that folder.
+    pub(super) fn is_tied_to_its_place(&self, name: &Path, inner: &Path, role: Role, is_link: bool) -> bool {
+        let content = || self.tree.read(name).unwrap_or_default();
+        let names_place = |entry: &git_config::Entry| {
+            ["core.hookspath", "core.worktree"].contains(&entry.key.as_str()) || entry.key.starts_with("include")
+        };
+        match role {
+            _ if is_link => true,
+            // Its repository has to move with it.
+            Role::CommonDir => content() != USUAL_COMMONDIR || inner.iter().count() < 3,
+            Role::GitPointer => {
+                let path = String::from_utf8_lossy(&content()).replacen("gitdir: ", "", 1);
+                !path.starts_with('/') && !path.trim_start_matches("../").starts_with(".git/")
+            }
+            Role::GitConfig => git_config::parse(&content()).is_none_or(|entries| entries.iter().any(names_place)),
+            _ => false,
+        }
+    }
+
+    /// A push runs the hooks of a repository on this machine, so the project's own remotes may lead to none that a
+    /// sandbox could have set up. In the project, that takes only a link.
+    pub(super) fn is_harmless_remote(&self, config: &Path, path: &Path) -> bool {
+        let root = &self.tree.roots.work_tree;
+        let is_sandboxs = [root, &self.state_home, Path::new("/proc")].iter().any(|folder| path.starts_with(folder));
+        let is_plain = path.is_absolute() && !path.components().any(|step| step == Component::ParentDir);
+        !config.starts_with(".git") || is_plain && (!is_sandboxs || path == root)
     }
 
     pub(super) fn is_submodules_work_tree(&self, config: &Path, value: &str) -> bool {

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use palisade_journal::held::git_config::Named;
 use palisade_journal::held::protected::Role;
 use palisade_journal::held::{Body, Held, Kind, git_config};
 use palisade_journal::store::{Digest, Identity};
@@ -81,7 +82,7 @@ impl Changes {
             (Role::GitPointer, Body::File { bytes, .. }) => self.is_harmless_pointer(name, bytes),
             (Role::CommonDir, Body::File { bytes, .. }) => self.is_usual_commondir(name, bytes),
             (Role::RebasePlan, Body::File { bytes, .. }) => !runs_commands(bytes),
-            (Role::Hook | Role::AgentSettings | Role::OwnSettings | Role::GitInclude, _) => {
+            (Role::Hook | Role::AgentSettings | Role::OwnSettings | Role::GitInclude, Body::File { .. }) => {
                 self.is_operators(name, &body, old.is_none())
             }
             _ => false,
@@ -92,8 +93,11 @@ impl Changes {
     /// The inert keys land, and the others are held.
     fn review_git_config(&mut self, target: &Target, old: Option<Body>, new: &[u8], mode: u32) -> Result<bool, Stop> {
         let (name, old) = (target.name(), old.as_ref().map_or(&[][..], Body::bytes));
-        let Some((bytes, keys)) = git_config::split(old, new, &|value| self.is_submodules_work_tree(name, value))
-        else {
+        let is_harmless = |place: Named| match place {
+            Named::WorkTree(path) => self.is_submodules_work_tree(name, path),
+            Named::Remote(path) => self.is_harmless_remote(name, path.as_ref()),
+        };
+        let Some((bytes, keys)) = git_config::split(old, new, &is_harmless) else {
             return Ok(false);
         };
         if !keys.is_empty() {
@@ -113,9 +117,8 @@ impl Changes {
         if self.reviews.undecided.contains(&digest) || self.views.overlay.held.was_dropped(digest) {
             return false;
         }
-        let is_link = matches!(body, Body::Link(_));
-        let starts = 0..if is_new && !is_link { name.iter().count() } else { 1 };
-        let has_role = |original: &PathBuf| self.protected.role(original, is_link, &|it| self.tree.has(it)).is_some();
+        let starts = 0..if is_new { name.iter().count() } else { 1 };
+        let has_role = |original: &PathBuf| self.protected.role(original, false, &|it| self.tree.has(it)).is_some();
         starts.map(|start| PathBuf::from_iter(name.iter().skip(start))).filter(has_role).any(|original| {
             let is_masked = self.views.masks.covers(&original, None);
             !is_masked && self.host_body(&original).is_ok_and(|it| it.is_some_and(|it| it.digest() == digest))

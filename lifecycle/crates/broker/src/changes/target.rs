@@ -32,8 +32,8 @@ impl Target {
         self.seen().is_some_and(tree::is_folder)
     }
 
-    pub(super) fn is_link(&self) -> bool {
-        self.seen().is_some_and(tree::is_link)
+    pub(super) fn is_link_or_pipe(&self) -> bool {
+        self.seen().is_some_and(tree::is_link_or_pipe)
     }
 }
 

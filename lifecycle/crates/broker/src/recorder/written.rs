@@ -2,6 +2,7 @@
 //!
 //! Writes to an open file make no call that the broker sees. So a thread looks at those files until they are closed.
 
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
@@ -108,13 +109,15 @@ impl Recorder {
         let place = self.tree.locate(name).ok();
         let file = place.as_ref().and_then(|place| place.open_file().ok());
         // Asked before the file's status, or a last write could come between the two.
-        let is_open = file.as_ref().is_some_and(|file| sys::has_writer(file) != Some(false));
+        let is_open = file.as_ref().is_some_and(|file| sys::has_writer(file).unwrap_or_else(|| is_fresh(file)));
         let status = file.as_ref().map(rustix::fs::fstat).transpose()?.filter(|status| entry.is_as_left(Some(status)));
         let (Some(file), Some(status)) = (file, status) else {
             return self.conclude(name, entry, entry.writing.map(unknown_file), None).map(|_| None);
         };
         if is_open && when == When::OnceClosed {
             if let Some(pending) = self.table().pending.get_mut(name) {
+                // The operator may have added a real secret by then.
+                pending.entry.is_own &= pending.since.elapsed() < QUIET;
                 pending.due = Instant::now() + (pending.since.elapsed() / 4).min(SLOWEST_LOOK);
             }
             return Ok(None);
@@ -160,6 +163,11 @@ impl Recorder {
         }
         self.log.append(&state.map(|state| Record::After { path: name.to_owned(), state })).map(|()| true)
     }
+}
+
+/// Where it cannot be told whether a file is open, it counts as closed once it has been left alone.
+fn is_fresh(file: &File) -> bool {
+    file.metadata().and_then(|status| status.modified()).is_ok_and(|time| time.elapsed().is_ok_and(|age| age < QUIET))
 }
 
 /// For a file that someone else replaced or removed before it could be copied. It matches nothing that is there now.

@@ -3,6 +3,7 @@
 //! Most folders are the host's own. The top one, and each that leads to a mask or holds a held file, is a view that
 //! only the broker fills. A name appears there once it is judged, so a secret that the host saves is never in sight.
 
+mod copies;
 mod masks;
 mod mounter;
 mod overlay;
@@ -46,10 +47,12 @@ pub(crate) struct Views {
     made: usize,
     /// The entries that may differ from what the sandbox should see.
     stale: HashMap<FileId, BTreeSet<OsString>>,
+    /// The folders of hooks and settings. They have views from the start, for whoever works in one.
+    wanted: BTreeSet<PathBuf>,
 }
 
 impl Views {
-    /// Nothing of the sandbox may be running yet.
+    /// Nothing of the sandbox may be running yet, and the caller has the project's lock.
     pub(crate) fn show(config: &BrokerConfig, namespace: OwnedFd, root: OwnedFd) -> io::Result<Self> {
         let home = config.views.0.clone();
         fs::mknodat(fs::CWD, home.join(EMPTY_FILE), FileType::RegularFile, Mode::RUSR | Mode::WUSR, 0)?;
@@ -57,7 +60,7 @@ impl Views {
         let top = open_real(&config.roots.work_tree)?;
         let mut views = Self {
             watcher: Watcher::new(&config.held.folder)?,
-            masks: Masks::new(config.masks.iter().map(|name| name.0.clone())),
+            masks: Masks::load(config)?,
             overlay: Overlay::load(config.held.clone()),
             roots: config.roots.clone(),
             home,
@@ -67,17 +70,26 @@ impl Views {
             top: tree::id_of(&fs::fstat(&top)?),
             made: 0,
             stale: HashMap::new(),
+            wanted: config.protected.folders(),
         };
         let view = views.create(top)?;
         views.mounter.attach(&view.mount, views.point_of(&view)?, "")?;
         views.fill(view)?;
+        let wanted = Vec::from_iter(views.wanted.iter().filter_map(|name| views.roots.path_of(name)));
         views.cover_where_needed()?;
+        wanted.iter().try_for_each(|folder| views.cover_if_there(folder))?;
+        views.masks.begin_run();
         views.overlay.write_git_settings(&views.git_settings, &views.roots).map(|()| views)
     }
 
     /// Becomes readable when [`Self::catch_up`] has work.
     pub(crate) fn events(&self) -> BorrowedFd<'_> {
         self.watcher.as_fd()
+    }
+
+    /// Whether [`Self::catch_up`] has work that no event may prompt.
+    pub(crate) fn is_behind(&self) -> bool {
+        !self.stale.is_empty()
     }
 
     /// Brings the views in line with the project and the held changes. Returns whether a held change was among the news.
@@ -107,7 +119,10 @@ impl Views {
             self.stale.entry(view).or_default().insert(entry);
         }
         held.iter().for_each(|(name, _)| self.mark_stale(name));
-        self.refresh_stale()?;
+        let refreshed = Vec::from_iter(self.stale.keys().copied())
+            .into_iter()
+            .map(|view| self.refresh(view))
+            .fold(Ok(()), Result::and);
         if is_reshaped {
             self.cover_where_needed()?;
         }
@@ -117,7 +132,7 @@ impl Views {
         if held.iter().any(|(_, is_settings)| *is_settings) {
             self.overlay.write_git_settings(&self.git_settings, &self.roots)?;
         }
-        Ok(!held.is_empty())
+        Ok(refreshed.map(|()| !held.is_empty())?)
     }
 
     fn follow_moves(&mut self) {
@@ -149,28 +164,22 @@ impl Views {
         Ok(())
     }
 
-    fn refresh_stale(&mut self) -> Result<(), Errno> {
-        Vec::from_iter(self.stale.keys().copied()).into_iter().try_for_each(|view| self.refresh(view))
-    }
-
     /// What fails stays stale, and is tried again.
     fn refresh(&mut self, id: FileId) -> Result<(), Errno> {
         let (Some(entries), Some(mut view)) = (self.stale.remove(&id), self.views.remove(&id)) else { return Ok(()) };
+        let mut outcomes = Vec::from_iter(entries.into_iter().map(|entry| (self.show_entry(&mut view, &entry), entry)));
         // Removals come last, so that an entry which was renamed keeps its mount.
-        let mut gone = Vec::new();
-        let shown = entries.iter().try_for_each(|entry| match self.show_entry(&mut view, entry) {
-            Err(Errno::NOENT) => {
-                gone.push(entry);
-                Ok(())
-            }
-            shown => shown,
-        });
-        let outcome = shown.and_then(|()| gone.into_iter().try_for_each(|entry| view.remove(entry)));
+        for (outcome, entry) in outcomes.iter_mut().filter(|(outcome, _)| *outcome == Err(Errno::NOENT)) {
+            *outcome = view.remove(entry);
+        }
         self.views.insert(id, view);
-        outcome.inspect_err(|_| _ = self.stale.insert(id, entries))
+        outcomes.retain(|(outcome, _)| outcome.is_err());
+        let failure = outcomes.iter().map(|(outcome, _)| *outcome).find(|outcome| *outcome != Err(Errno::AGAIN));
+        outcomes.into_iter().for_each(|(_, entry)| _ = self.stale.entry(id).or_default().insert(entry));
+        failure.unwrap_or(Ok(()))
     }
 
-    /// Fails with `ENOENT` if there is nothing to show.
+    /// Fails with `ENOENT` if there is nothing to show, and with `EAGAIN` if it cannot be judged yet.
     fn show_entry(&mut self, view: &mut View, entry: &OsStr) -> Result<(), Errno> {
         let name = self.roots.name_of(&view.path.join(entry)).ok_or(Errno::NOENT)?;
         let look =
@@ -182,7 +191,7 @@ impl Views {
                 (Source::Held(tree::id_of(&fs::lstat(&data)?)), data)
             }
             _ => match look(view, entry)? {
-                status if !self.masks.hides(&view.real, &name, &status) => {
+                status if !self.masks.hides(&view.real, &name, &status, view.source(entry).is_some())? => {
                     (Source::Real(tree::id_of(&status)), entry.into())
                 }
                 status if tree::is_folder(&status) => (Source::EmptyFolder, self.home.join(EMPTY_FOLDER)),
@@ -217,7 +226,8 @@ impl Views {
 
     fn needs_view(&self, folder: &Path) -> bool {
         let is_child = |name: &Path| name.parent() == Some(folder);
-        self.masks.from(folder).any(|mask| mask != folder)
+        self.wanted.contains(folder)
+            || self.masks.from(folder).any(|mask| mask != folder)
             || self.overlay.files_from(folder).any(|change| change.kind != Kind::Draft && is_child(&change.path))
     }
 
@@ -253,11 +263,15 @@ impl Views {
         let held = Vec::from_iter(held.filter_map(|change| self.roots.path_of(&change.path)));
         let above_masks = masks.iter().flat_map(|mask| mask.ancestors().skip(1).take_while(in_project));
         let folders = BTreeSet::from_iter(above_masks.chain(held.iter().filter_map(|path| path.parent())));
-        folders.into_iter().try_for_each(|folder| match self.cover(folder) {
+        folders.into_iter().try_for_each(|folder| self.cover_if_there(folder))
+    }
+
+    fn cover_if_there(&mut self, folder: &Path) -> Result<(), Errno> {
+        match self.cover(folder) {
             // It is gone, or the sandbox sees something else there.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(()),
             covered => covered,
-        })
+        }
     }
 
     fn cover(&mut self, folder: &Path) -> Result<(), Errno> {

@@ -71,7 +71,7 @@ impl Watcher {
     }
 
     pub(super) fn add(&mut self, folder: &OwnedFd) -> Result<(), Errno> {
-        let kinds = NAMES | WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF;
+        let kinds = NAMES | WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB | WatchFlags::MOVE_SELF;
         let watch = despite_modes(|| inotify::add_watch(&self.events, tree::descriptor_path(folder), kinds))?;
         self.folders.insert(watch, tree::id_of(&rustix::fs::fstat(folder)?));
         Ok(())
@@ -92,7 +92,7 @@ impl Watcher {
             } else if kinds.contains(ReadFlags::IGNORED) {
                 self.folders.remove(&event.wd());
             } else if let Some(&folder) = self.folders.get(&event.wd()) {
-                if kinds.intersects(ReadFlags::MODIFY | ReadFlags::ATTRIB) {
+                if kinds.intersects(ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE | ReadFlags::ATTRIB) {
                     news.modified.insert((folder, name.to_owned()));
                 } else {
                     if kinds.contains(ReadFlags::MOVED_FROM) {

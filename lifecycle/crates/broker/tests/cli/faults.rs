@@ -79,6 +79,21 @@ fn only_what_is_ignored_and_rebuildable_goes_unsaved() {
 }
 
 #[test]
+fn work_cannot_be_passed_off_as_rebuildable() {
+    for damage in [
+        "rm a/target/CACHEDIR.TAG; mv pkg/target a/target/x; rm -r a/target/x",
+        "sleep 3; mv pkg/target/other pkg/target/CACHEDIR.TAG; rm -r pkg",
+        "touch a/target/x .gitignore; mv a z; mv pkg a; rm -r a/target",
+    ] {
+        let it = Fixture::new(None);
+        it.host("echo target >> .gitignore; mkdir -p a/target pkg/target; touch a/target/CACHEDIR.TAG; cd pkg/target; echo mine | tee work other")
+            .ok();
+        it.run(&[], damage).ok();
+        it.host("palisade undo --yes >&2; cat pkg/target/work").ok().prints("mine");
+    }
+}
+
+#[test]
 fn a_file_that_stays_open_is_saved_at_each_tool_call() {
     let it = Fixture::new(None);
     let step = "ln -s call /run/palisade/journal/step";

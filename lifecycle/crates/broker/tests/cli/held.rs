@@ -91,6 +91,28 @@ const PLANTS: &[(&str, &str, &str)] = &[
         "runs commands",
         "test ! -e .git/rebase-merge/git-rebase-todo",
     ),
+    (
+        "ln -s ~/victim .git/FETCH_HEAD; ! mkfifo .git/ORIG_HEAD",
+        "a link among git's own files",
+        "test ! -L .git/FETCH_HEAD",
+    ),
+    (
+        "git remote add pwn ~/.palisade/evil.git; git remote add near ./link",
+        "remote.near.url, remote.pwn.url",
+        "! git config --get-regexp url",
+    ),
+    (
+        "mkdir -p .git/worktrees/w m/b m/objects m/refs; echo '[core]fsmonitor=x' > m/config; cp .git/HEAD .git/worktrees/w; \
+         echo ../.. > .git/worktrees/w/commondir; mv .git/worktrees/w m/b/.git",
+        "m/b/.git/commondir",
+        "test ! -e m/b/.git/commondir",
+    ),
+    (
+        "mkdir -p u/.husky; exec 3> u/.git; echo gitdir: $PWD/.git/worktrees/v >&3; echo x > u/.husky/pre-push; exec 3>&-",
+        "u/.husky/pre-push",
+        "test ! -e u/.husky/pre-push",
+    ),
+    ("cd .git/hooks; echo x > update; grep x update", ".git/hooks/update", "test ! -e .git/hooks/update"),
     ("rm palisade.toml", "palisade.toml: deletes Palisade's settings", "test -e palisade.toml"),
     ("rm -r web; test ! -e web", "web/palisade.toml: deletes", "test -e web/palisade.toml"),
 ];

@@ -6,13 +6,13 @@ use crate::support::fixture::{Fixture, SECRET, as_each_user};
 #[test]
 fn a_secret_is_never_readable_however_the_host_saves_it() {
     let saves = "for i in $(seq 25); do for d in . api/v1; do
-                     cp $d/.env ~/next; mv ~/next $d/.env
+                     cp $d/.env ~/next; mv ~/next $d/.env; sed -i s/a/a/ $d/.env
                      mv $d/.env $d/.env~; cp ~/secret $d/.env; rm $d/.env~
                      rm $d/.env; cp ~/secret $d/.env
                  done
                  rm -r api; mkdir -p api/v1; cp ~/secret api/v1/.env; done";
     let poll = r#"perl -e '$| = 1; print "started\n"; until (-e "done") {
-                      for (qw(.env .env~ api/v1/.env api/v1/.env~)) { print <F> if open F, $_ } }'"#;
+                      for (<.env* sed* api/v1/.env* api/v1/sed*>) { print <F> if open F, $_ } }'"#;
     as_each_user(|it| {
         it.host("mkdir -p api/v1; cp .env api/v1/; cp .env ~/secret").ok();
         let sandbox = it.start(&[], &format!("{poll}; test -f .env -a -f api/v1/.env"));
@@ -56,6 +56,24 @@ fn a_mask_follows_its_folder_whoever_renames_it() {
         it.host("mv second plain/third").ok();
         sandbox.ok("cat plain/third/.env 0<> plain/third/.env").end().ok().never_shows(SECRET);
     });
+}
+
+#[test]
+fn a_run_that_starts_after_anothers_rename_has_the_mask() {
+    let it = Fixture::new(None);
+    it.host("mkdir api; cp .env api/").ok();
+    let first = Live::start(&it).ok("mv api vendor");
+    it.run(&[], "cat vendor/.env").ok().never_shows(SECRET);
+    it.run(&["--expose", "vendor/.env"], "cat vendor/.env").ok().stdout_contains(SECRET);
+    first.end().ok();
+}
+
+#[test]
+fn a_socket_of_the_hosts_cannot_be_taken_out_of_its_view() {
+    let it = Fixture::new(None);
+    let _server = std::os::unix::net::UnixListener::bind(it.project.join("server")).unwrap();
+    it.run(&[], "mkdir plain; ln server plain/ || mv server plain/ || true; test ! -S server -a ! -S plain/server")
+        .ok();
 }
 
 #[test]

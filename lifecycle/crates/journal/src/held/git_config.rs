@@ -130,18 +130,23 @@ fn exact_text(bytes: Vec<u8>) -> String {
     })
 }
 
-/// Whether a value of `core.worktree` stays in the project, as a submodule's does.
-pub type WorkTreeTest<'a> = &'a dyn Fn(&str) -> bool;
+/// A path on this machine that a setting names.
+pub enum Named<'a> {
+    WorkTree(&'a str),
+    Remote(&'a str),
+}
+
+pub type PathTest<'a> = &'a dyn Fn(Named) -> bool;
 
 /// Parts the change from `old` to `new`. Returns the text that may land, and the keys that are held.
-pub fn split(old: &[u8], new: &[u8], is_in_project: WorkTreeTest) -> Option<(Vec<u8>, Keys)> {
+pub fn split(old: &[u8], new: &[u8], is_harmless: PathTest) -> Option<(Vec<u8>, Keys)> {
     let (before, after) = (parse(old)?, parse(new)?);
-    let held = doubtful_changes(&before, &after, is_in_project);
+    let held = doubtful_changes(&before, &after, is_harmless);
     let landing = with_keys(new, &held.keys().map(|key| (key.clone(), values(&before, key))).collect())?;
     let landed = parse(&landing)?;
     let is_as_before = |entry: &Entry| values(&before, &entry.key) == values(&landed, &entry.key);
     let is_unchanged = !held.is_empty() && before.iter().chain(&landed).all(is_as_before);
-    let is_safe = doubtful_changes(&before, &landed, is_in_project).is_empty();
+    let is_safe = doubtful_changes(&before, &landed, is_harmless).is_empty();
     is_safe.then(|| (if is_unchanged { old.to_vec() } else { landing }, held))
 }
 
@@ -173,24 +178,30 @@ pub fn values(entries: &[Entry], key: &str) -> Vec<String> {
     entries.iter().filter(|entry| entry.key == key).map(|entry| entry.value.clone()).collect()
 }
 
-fn doubtful_changes(before: &[Entry], after: &[Entry], is_in_project: WorkTreeTest) -> Keys {
-    let doubtful = before.iter().chain(after).filter(|entry| !is_inert(&entry.key, &entry.value, is_in_project));
+fn doubtful_changes(before: &[Entry], after: &[Entry], is_harmless: PathTest) -> Keys {
+    let doubtful = before.iter().chain(after).filter(|entry| !is_inert(&entry.key, &entry.value, is_harmless));
     let mut keys: Keys = doubtful.map(|entry| (entry.key.clone(), values(after, &entry.key))).collect();
     keys.retain(|key, now| values(before, key) != *now);
     keys
 }
 
-fn is_inert(key: &str, value: &str, is_in_project: WorkTreeTest) -> bool {
+fn is_inert(key: &str, value: &str, is_harmless: PathTest) -> bool {
     let (section, _, name) = git::split_key(key);
     match (section, name) {
         // `ext::sh ...` and other helpers are programs, and a leading dash makes an option.
         ("remote" | "submodule", "url" | "pushurl")
         | ("branch", "remote" | "pushremote")
         | ("remote", "pushdefault") => {
-            !value.starts_with('-') && value.split_once("::").is_none_or(|(before, _)| before.contains(['/', '[']))
+            let is_helper = value.split_once("::").is_some_and(|(before, _)| !before.contains(['/', '[']));
+            let is_elsewhere =
+                value.split_once(':').is_some_and(|(before, _)| !before.contains('/') && before != "file");
+            let is_name = !name.ends_with("url") && !value.contains(['/', '~']);
+            let is_harmless_path =
+                || !value.contains('%') && is_harmless(Named::Remote(value.trim_start_matches("file://")));
+            !value.starts_with('-') && !is_helper && (is_elsewhere || is_name || is_harmless_path())
         }
         ("submodule", "update") => !value.starts_with('!'),
-        ("core", "worktree") => is_in_project(value),
+        ("core", "worktree") => is_harmless(Named::WorkTree(value)),
         _ => git::is_inert_key(key),
     }
 }
@@ -232,6 +243,8 @@ mod tests {
             ("credential.helper", "x"),
             ("remote.origin.uploadpack", "x"),
             ("remote.origin.url", "ext::sh -c x"),
+            ("remote.origin.pushurl", "../x:y"),
+            ("branch.main.pushremote", "~/x"),
             ("submodule.lib.update", "!x"),
             ("invented.later", "x"),
         ] {

@@ -1,12 +1,13 @@
 //! Tells which names in a project git, an agent or an editor on the host takes commands from.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 
 use palisade_policies::settings::{AGENTFILE, FILE_NAME};
-use palisade_project::tree::{self, DEPENDENCY_FOLDERS, Tree};
+use palisade_project::tree::{self, DEPENDENCY_FOLDERS, Tree, is_git_directory};
 use palisade_system::beneath::Beneath;
 use palisade_system::git::{self, Git};
 use palisade_system::raw_path::RawPath;
@@ -28,6 +29,8 @@ pub enum Role {
     GitInclude,
     CommonDir,
     GitPointer,
+    /// A link or a pipe among a repository's own files. Git would write through it, or wait for it.
+    GitLink,
     RebasePlan,
     AgentSettings,
     OwnSettings,
@@ -42,18 +45,13 @@ impl Role {
             Self::GitConfig | Self::GitInclude => "git settings",
             Self::CommonDir => "a redirect of git's settings and hooks",
             Self::GitPointer => "a pointer to another repository",
+            Self::GitLink => "a link among git's own files",
             Self::RebasePlan => "a rebase that runs commands",
             Self::AgentSettings => "an agent's or editor's settings",
             Self::OwnSettings => "Palisade's settings",
             Self::Secret => "a secret file",
         }
     }
-}
-
-/// Whether a folder is a repository's own, given the names in it. Git's test, but for a repository that has lost its
-/// `HEAD` and still serves its worktrees.
-pub fn is_repository(has: impl Fn(&str) -> bool) -> bool {
-    has("objects") && has("refs") && (has("HEAD") || has("worktrees")) || has("commondir") && has("HEAD")
 }
 
 /// The protected names of one project.
@@ -177,11 +175,19 @@ impl Protected {
     /// What a file or link at `name` would be to the host. `has` tells whether a name exists in the project.
     pub fn role(&self, name: &Path, is_link: bool, has: &dyn Fn(&Path) -> bool) -> Option<Role> {
         let steps = Vec::from_iter(name);
-        let role = role_in_repository(&steps, is_link, has)
-            .or_else(|| self.named_role(&steps, is_link, has))
-            .or_else(|| role_as_settings(&steps, is_link))?;
-        let is_sample = role == Role::Hook && name.extension().is_some_and(|end| end == "sample");
-        (!is_sample && !self.opened.iter().any(|opened| name.starts_with(&opened.0))).then_some(role)
+        let role = self.named().find(|(place, _)| *place == name).map(|(_, role)| role).or_else(|| {
+            let role = role_in_repository(&steps, is_link, has).or_else(|| self.named_role(&steps, is_link, has));
+            let is_sample = |role: &Role| *role == Role::Hook && name.extension().is_some_and(|end| end == "sample");
+            role.filter(|role| !is_sample(role)).or_else(|| role_as_settings(&steps, is_link))
+        });
+        role.filter(|_| !self.opened.iter().any(|opened| name.starts_with(&opened.0)))
+    }
+
+    /// The project's own folders of hooks and settings, whether or not they exist.
+    pub fn folders(&self) -> BTreeSet<PathBuf> {
+        let hooks = self.named().filter(|(_, role)| *role == Role::Hook).map(|(place, _)| place);
+        let settings = tree::agent_settings().flat_map(Path::ancestors).map(Path::to_owned);
+        settings.chain(hooks.chain([".git/hooks".as_ref()]).map(Path::to_owned)).collect()
     }
 
     fn named_role(&self, steps: &[&OsStr], is_link: bool, has: &dyn Fn(&Path) -> bool) -> Option<Role> {
@@ -203,24 +209,25 @@ impl Protected {
 }
 
 fn role_in_repository(steps: &[&OsStr], is_link: bool, has: &dyn Fn(&Path) -> bool) -> Option<Role> {
-    let is_git_directory = |folder: &[&OsStr]| match folder {
+    let is_repository = |folder: &[&OsStr]| match folder {
         [.., last] if is(last, ".git") => true,
         [.., git, worktrees, _] if is(git, ".git") && is(worktrees, "worktrees") => true,
-        _ => is_repository(|entry| has(&PathBuf::from_iter(folder).join(entry))),
+        _ => is_git_directory(|entry| has(&PathBuf::from_iter(folder).join(entry))),
     };
     let role_of = |rest: &[&OsStr]| match rest {
         [hooks, ..] if is(hooks, "hooks") => Some(Role::Hook),
         [config] if is(config, "config") || is(config, "config.worktree") => Some(Role::GitConfig),
         [common] if is(common, "commondir") => Some(Role::CommonDir),
         [folder, plan] if is(folder, "rebase-merge") && is(plan, "git-rebase-todo") => Some(Role::RebasePlan),
-        [folder] if is_link && is(folder, "rebase-merge") => Some(Role::RebasePlan),
-        [folder, ..] if is_link && (is(folder, "modules") || is(folder, "worktrees")) => Some(Role::GitPointer),
+        // `git init` makes such a link for a moment, to see whether it can.
+        [trial] if trial.len() == 7 && trial.as_encoded_bytes().starts_with(b"t") => None,
+        _ if is_link => Some(Role::GitLink),
         _ => None,
     };
     if steps.last().is_some_and(|last| is(last, ".git")) {
         return Some(Role::GitPointer);
     }
-    (0..steps.len()).rev().find_map(|at| role_of(&steps[at..]).filter(|_| is_git_directory(&steps[..at])))
+    (0..steps.len()).rev().find_map(|at| role_of(&steps[at..]).filter(|_| is_repository(&steps[..at])))
 }
 
 fn role_as_settings(steps: &[&OsStr], is_link: bool) -> Option<Role> {
@@ -271,7 +278,9 @@ mod tests {
 
     #[test]
     fn a_link_on_the_way_to_one_counts_too() {
-        for name in [".claude", "a/.config", "tools", ".git/modules/x", ".git/rebase-merge"] {
+        for name in
+            [".claude", "a/.config", "tools", ".git/index", "bare/refs/x", ".git/modules/x", ".git/rebase-merge"]
+        {
             assert_eq!((role(name, false), role(name, true).is_some()), (None, true), "{name}");
         }
     }

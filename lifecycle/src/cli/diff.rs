@@ -57,6 +57,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let nothing = if diff.is_empty() { "; there is no change to show" } else { "" };
     print_notice(format_args!("{}: {}{nothing}", title(&history), first_line(&history.recorded.run.info.command)));
+    history.unsaved(&selection).into_iter().for_each(print_notice);
     let mut printer = Printer::new();
     printer.notes(&diff, &history, arguments.stat)?;
     if arguments.stat { printer.stat(&diff, &history) } else { printer.patch(&diff, &history, arguments.binary) }?;

@@ -122,9 +122,11 @@ impl HeldIn {
     }
 
     fn print_lines(&self, changes: &[Change]) -> Result<()> {
-        changes
-            .iter()
-            .try_for_each(|change| Ok(writeln!(io::stdout(), "{}: {}", self.shown(change), change.summary())?))
+        changes.iter().try_for_each(|change| {
+            let note =
+                if change.is_overtaken(&self.roots) { " (set aside, since you have changed the file)" } else { "" };
+            Ok(writeln!(io::stdout(), "{}: {}{note}", self.shown(change), change.summary())?)
+        })
     }
 
     fn show(&self, proposal: &Proposal) -> Result<()> {
@@ -148,7 +150,7 @@ impl HeldIn {
         if let Some((path, why)) = conflict {
             bail!(
                 "nothing was accepted, because of {path}: {why}. To keep this machine's version: palisade held drop \
-                 {path}. To replace it: palisade held accept --force {path}"
+                 {path}. To lose it: palisade held accept --force {path}"
             );
         } else if proposals.is_empty() {
             return Ok(());

@@ -112,7 +112,7 @@ pub(super) fn why_none(choice: &Choice, records: usize) -> String {
             let word = display::quoted(&display::path(word.as_ref()));
             format!("no run has the name {word}, or a change left at that path. See `palisade undo --list`")
         }
-        None if records == 0 => "no sandbox has run here, and no agent's hook has saved anything".into(),
+        None if records == 0 => "no sandbox has changed anything here, and no agent's hook has saved anything".into(),
         None => "see `palisade undo --list`".into(),
     }
 }

@@ -47,6 +47,8 @@ impl Journal {
     pub fn begin(inputs: JournalInputs) -> Result<Self> {
         let JournalInputs { host, settings, roots, records, scratch, git, protected, origin, command } = inputs;
         let (store, tips) = (Store::of(&host.state, records), TipWatch::begin(&roots.work_tree, records, git)?);
+        // The operator may have overtaken a held change.
+        host.operator.notify_on_error(Held::of(records).mark_in_index(&roots, git));
         let run = Run::create(&store.runs, origin, command)?;
         let opened = settings.access.expose.iter().chain(&settings.access.write);
         let opened = opened.filter_map(|path| roots.name_of(&paths::resolve(&host.absolute(path, &roots.work_tree))));
@@ -100,6 +102,14 @@ impl Journal {
         operator.notify_on_error(self.tips.end(&self.git));
         operator.notify_on_error(self.config.held.mark_in_index(&self.config.roots, &self.git));
         operator.notify_each(held_notice(&self.config, &self.run.id, here));
+        let marked = self.config.held.marked().unwrap_or_default();
+        let marked = Vec::from_iter(marked.iter().map(|name| display::path(&name.0)));
+        operator.notify_each(marked.first().map(|_| {
+            format!(
+                "until then your git overlooks {}, and may refuse to pull or switch branches",
+                display::short_list(&marked, 5)
+            )
+        }));
     }
 }
 

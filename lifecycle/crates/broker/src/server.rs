@@ -83,6 +83,7 @@ impl Broker {
         let mut changes = self.changes();
         changes.tidy();
         self.0.recorder.finish();
+        changes.name_empty_copies();
     }
 
     fn changes(&self) -> MutexGuard<'_, Changes> {

@@ -113,10 +113,13 @@ fn take_back(undo: &Undo, arguments: &Arguments) -> Result<ExitCode> {
         |actions: &[Action]| undo.items().iter().filter(|it| it.is_file && actions.contains(&it.action)).count();
     let mut done = format!("restored {}", count(files(&[Action::Restore, Action::Merge]), "file"));
     done.extend(Some(files(&[Action::Remove])).filter(|&removed| removed > 0).map(|it| format!(", removed {it}")));
-    if undo.items().iter().any(|it| !it.is_file && it.action <= Action::Drop) {
-        done += ", and took back the rest";
-    }
+    let others = undo.items().iter().filter(|it| !it.is_file && it.action <= Action::Drop).count();
+    done.extend((others > 0).then(|| format!(", and took back {}", count(others, "other change"))));
     writeln!(io::stdout(), "{done}")?;
+    if let Some(unsaved) = undo.unsaved() {
+        // Restored files have their old times, so a build tool takes its newer output for current.
+        print_notice(format_args!("{unsaved}, so they stay. Install or build again from clean"));
+    }
     if !outcome.kept.is_empty() {
         let names = Vec::from_iter(outcome.kept.iter().map(|name| display::path(name)));
         print_notice(format_args!("kept, as changed since the preview: {}", display::short_list(&names, 8)));

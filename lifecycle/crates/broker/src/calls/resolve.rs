@@ -131,16 +131,19 @@ impl Resolver {
         let steps = |path: &Path| Vec::from_iter(path.components().rev().map(|step| step.as_os_str().to_owned()));
         let (mut real, mut pending, mut links) = (PathBuf::from("/"), steps(path), 0..MOST_LINKS);
         while let Some(step) = pending.pop() {
-            if step == ".." {
+            if step == "." || step == ".." {
                 self.open(&real, FOLDER).map_err(|_| Stop::LeaveToKernel)?;
-                real.pop();
-            } else if step != "." {
+                if step == ".." {
+                    real.pop();
+                }
+            } else {
                 real.push(&step);
                 let link = if pending.is_empty() && !follows_last { None } else { self.link_at(caller, &real, &step)? };
                 if let Some(target) = link {
                     links.next().ok_or(Stop::LeaveToKernel)?;
                     real.pop();
-                    pending.extend(steps(&target));
+                    let target = Argument { folder: libc::AT_FDCWD, path: target };
+                    pending.extend(target.names_folder().then(|| ".".into()).into_iter().chain(steps(&target.path)));
                 }
             }
         }

@@ -72,11 +72,13 @@ impl Changes {
         let risk = self.rebuildable.risk_of_move(from.name(), to.name());
         self.journal(from, risk, || Ok(()))?;
         let link = || fs::linkat(&old.folder, old.last(), &new.folder, new.last(), AtFlags::empty());
-        if self.rebuildable.skips(from.name(), false) && self.rebuildable.skips(to.name(), true) {
+        if self.rebuildable.skips(from.name()) && self.rebuildable.skips(to.name()) {
             return Ok(link()?);
         }
         self.journal(to, Risk::Name, link)?;
-        self.recorder.after_move(from.name(), new, true);
+        if !self.rebuildable.skips(to.name()) {
+            self.recorder.after_move(from.name(), new, true);
+        }
         self.add_link(tree::id_of(&status), [from.name(), to.name()]);
         Ok(())
     }

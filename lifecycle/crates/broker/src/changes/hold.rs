@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use palisade_journal::held::protected::Role;
 use palisade_journal::held::{Body, Change, Kind};
+use palisade_system::display;
 use palisade_system::draft::Draft;
 use rustix::fs::{AtFlags, symlinkat, unlinkat};
 use rustix::io::Errno;
@@ -19,6 +20,7 @@ use crate::tree::{self, Place};
 
 /// More than the operator could review.
 const MOST_HELD: usize = 2000;
+const MOST_NAMESAKES: usize = 100;
 
 impl Changes {
     pub(super) fn host_body(&self, name: &Path) -> io::Result<Option<Body>> {
@@ -47,7 +49,9 @@ impl Changes {
     fn put_data(&self, name: &Path, body: Option<&Body>) -> Result<PathBuf, Stop> {
         let (held, data) = (&self.views.overlay.held, self.views.overlay.held.data(name));
         if self.views.overlay.len() >= MOST_HELD && self.views.overlay.file(name).is_none() {
-            return Err(self.refuse(name, "too many changes are held; see palisade held list", Errno::DQUOT));
+            self.recorder
+                .notify(format!("a write was refused, because {MOST_HELD} changes are held; see palisade held list"));
+            return Err(Errno::DQUOT.into());
         }
         let place =
             Place { name: data.file_name().unwrap_or_default().into(), folder: File::open(&held.folder)?.into() };
@@ -122,6 +126,22 @@ impl Changes {
             _ => {}
         }
         self.release(target.name())
+    }
+
+    /// A copy of a masked file is empty, which is easy to miss.
+    pub(super) fn notice_new_file(&mut self, name: &Path) {
+        if self.namesakes.len() < MOST_NAMESAKES && self.views.masks.has_namesake(name) {
+            self.namesakes.push(name.to_owned());
+        }
+    }
+
+    pub(crate) fn name_empty_copies(&self) {
+        let empty = self.namesakes.iter().filter(|name| self.tree.status(name).is_some_and(|it| it.st_size == 0));
+        let names = Vec::from_iter(empty.map(|name| display::path(name)));
+        if !names.is_empty() {
+            let names = display::short_list(&names, 5);
+            self.recorder.notify(format!("a masked file is empty in the sandbox, so a copy of it is too: {names}"));
+        }
     }
 
     pub(super) fn write_real(&mut self, target: &Target, body: &Body) -> Result<(), Stop> {

@@ -19,7 +19,6 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use palisade_journal::held::protected::Protected;
-use palisade_system::display;
 use rustix::io::Errno;
 
 use self::rebuildable::Rebuildable;
@@ -53,6 +52,8 @@ pub(crate) struct Changes {
     lock: File,
     /// A write through one name changes what the others hold.
     links: HashMap<FileId, Vec<PathBuf>>,
+    /// New files that have the name of a masked one.
+    namesakes: Vec<PathBuf>,
     /// Those of the request at hand.
     copies: Copies,
 }
@@ -67,6 +68,7 @@ impl Changes {
             protected: config.protected,
             state_home: config.state_home.0,
             links: HashMap::new(),
+            namesakes: Vec::new(),
             copies: Copies::new(),
             tree,
             recorder,
@@ -190,7 +192,7 @@ impl Changes {
     fn before(&mut self, target: &Target, risk: Risk) -> Result<bool, Errno> {
         self.notice_change(target.name());
         if self.is_skipped(target, risk) {
-            return Ok(false);
+            return self.note_skipped(target.name()).map(|_| false);
         }
         let found = target.real.as_ref().map(|real| (&target.place, real));
         self.recorder.before(target.name(), found, risk, &self.copies).map(|()| true)
@@ -199,7 +201,13 @@ impl Changes {
     /// A file that the run linked into a skipped folder may be the only copy of something.
     fn is_skipped(&mut self, target: &Target, risk: Risk) -> bool {
         let is_linked = |real| risk == Risk::Content && self.links.contains_key(&tree::id_of(real));
-        !target.real.as_ref().is_some_and(is_linked) && self.rebuildable.skips(target.name(), target.real.is_none())
+        !target.real.as_ref().is_some_and(is_linked) && self.rebuildable.skips(target.name())
+    }
+
+    /// Returns whether `name` is skipped, and lets the log say so.
+    fn note_skipped(&mut self, name: &Path) -> Result<bool, Errno> {
+        let Some(place) = self.rebuildable.skipped_through(name) else { return Ok(false) };
+        self.recorder.note_skipped(place).map(|()| true)
     }
 
     fn notice_change(&mut self, name: &Path) {
@@ -215,11 +223,5 @@ impl Changes {
         let known = self.links.entry(id).or_default();
         known.retain(|name| !names.contains(&name.as_path()));
         known.extend(names.map(Path::to_owned));
-    }
-
-    /// Tells the operator why, since the program gets only a number.
-    fn refuse(&self, name: &Path, why: &str, error: Errno) -> Stop {
-        self.recorder.notify(format!("refused a change to {}: {why}", display::path(name)));
-        error.into()
     }
 }

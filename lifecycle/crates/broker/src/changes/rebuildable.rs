@@ -25,7 +25,7 @@ pub(super) struct Rebuildable {
     tree: Arc<Tree>,
     patterns: Vec<PathPattern>,
     home: PathBuf,
-    /// Whether each recent folder is skipped, by itself or through one above.
+    /// Whether each recent folder is skipped. Those in a skipped one are not listed.
     folders: HashMap<PathBuf, bool>,
 }
 
@@ -34,17 +34,22 @@ impl Rebuildable {
         Self { tree, patterns: config.skipped_paths.clone(), home: config.home.0.clone(), folders: HashMap::new() }
     }
 
-    pub(super) fn skips(&mut self, name: &Path, is_new: bool) -> bool {
-        // Undoing a run must not take the tag and leave the folder.
-        !name.iter().any(|step| step == ".git")
-            && (is_new && is_tag(name) || self.is_listed(name) || name.parent().is_some_and(|it| self.skips_folder(it)))
+    /// The folder or listed path through which `name` is skipped, if it is.
+    pub(super) fn skipped_through<'a>(&mut self, name: &'a Path) -> Option<&'a Path> {
+        let listed = name.ancestors().take_while(|step| self.is_listed(step)).last();
+        let found = listed.or_else(|| self.skipped_folder(name.parent()?));
+        found.filter(|_| !name.iter().any(|step| step == ".git"))
+    }
+
+    pub(super) fn skips(&mut self, name: &Path) -> bool {
+        self.skipped_through(name).is_some()
     }
 
     /// What moves into such a folder could then be lost unsaved, even if git does not ignore the folder yet.
     pub(super) fn risk_of_move(&mut self, from: &Path, to: &Path) -> Risk {
         let mut is_exposed =
-            |name: &Path| self.skips(name, false) || name.ancestors().any(|step| self.is_filled_by_tool(step));
-        if is_exposed(to) && !self.skips(from, false) { Risk::Content } else { Risk::Name }
+            |name: &Path| self.skips(name) || name.ancestors().any(|step| self.is_filled_by_tool(step));
+        if is_exposed(to) && !self.skips(from) { Risk::Content } else { Risk::Name }
     }
 
     pub(super) fn notice_change(&mut self, name: &Path) {
@@ -64,20 +69,19 @@ impl Rebuildable {
         self.patterns.iter().any(|pattern| pattern.covers(&root.join(name), &self.home, root))
     }
 
-    fn skips_folder(&mut self, folder: &Path) -> bool {
-        let Some(parent) = folder.parent() else { return false };
-        if let Some(&known) = self.folders.get(folder) {
-            return known;
+    fn skipped_folder<'a>(&mut self, folder: &'a Path) -> Option<&'a Path> {
+        let parent = folder.parent()?;
+        if let Some(&is_skipped) = self.folders.get(folder) {
+            return is_skipped.then_some(folder);
         }
         if self.folders.len() >= MOST_FOLDERS {
             self.folders.clear();
         }
-        // Only the topmost is remembered, so that forgetting is quick.
-        self.skips_folder(parent) || {
+        self.skipped_folder(parent).or_else(|| {
             let is_skipped = self.is_filled_by_tool(folder) && self.is_ignored(folder);
             self.folders.insert(folder.to_owned(), is_skipped);
-            is_skipped
-        }
+            is_skipped.then_some(folder)
+        })
     }
 
     fn is_filled_by_tool(&self, folder: &Path) -> bool {

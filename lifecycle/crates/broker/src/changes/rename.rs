@@ -1,8 +1,10 @@
 //! Renaming, which the journal logs as the names that go and the names that come.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use palisade_journal::held::{Change, Kind};
+use palisade_system::display;
 use rustix::fs::{self, RenameFlags, Stat};
 use rustix::io::Errno;
 
@@ -27,6 +29,14 @@ impl Move<'_> {
     fn reversed(self) -> Self {
         Self { from: self.to, to: self.from }
     }
+}
+
+/// What of a move the journal skips: all its old names, all its new names, or what is in certain of its folders.
+#[derive(Default)]
+struct Unlogged {
+    old: bool,
+    new: bool,
+    beneath: HashSet<PathBuf>,
 }
 
 impl Changes {
@@ -84,20 +94,18 @@ impl Changes {
         let (old, new) = (&source.place, &target.place);
         let rename = || fs::renameat_with(&old.folder, old.last(), &new.folder, new.last(), flags);
         [forth.from, forth.to].into_iter().for_each(|name| self.notice_change(name));
-        let outcome = if self.rebuildable.skips(forth.from, false) && self.rebuildable.skips(forth.to, true) {
-            rename()
-        } else {
-            if !exchanges {
-                self.prepare(target, Risk::Removal)?;
-            }
-            let replaced = target.real.as_ref().filter(|_| !exchanges).map(|real| (&target.place, real));
-            let saved =
-                replaced.map_or(Ok(()), |it| self.recorder.before(forth.to, Some(it), Risk::Removal, &self.copies));
-            let outcome =
-                saved.and_then(|()| moves.iter().try_for_each(|it| self.before_move(*it))).and_then(|()| rename());
-            moves.iter().for_each(|it| self.after_move(*it, outcome.is_ok(), exchanges));
-            outcome
-        };
+        if !exchanges {
+            self.prepare(target, Risk::Removal)?;
+        }
+        let is_replacing = !exchanges && target.real.is_some();
+        let saved = if is_replacing { self.before(target, Risk::Removal).map(drop) } else { Ok(()) };
+        let mut unlogged = Vec::from_iter(moves.iter().map(|_| Unlogged::default()));
+        let before = |(it, unlogged): (&Move, &mut Unlogged)| self.before_move(*it, unlogged);
+        let outcome = saved.and_then(|()| moves.iter().zip(&mut unlogged).try_for_each(before)).and_then(|()| rename());
+        moves
+            .iter()
+            .zip(&unlogged)
+            .for_each(|(it, unlogged)| self.after_move(*it, unlogged, outcome.is_ok(), exchanges));
         outcome?;
         if source.is_folder() || target.is_folder() {
             [forth.from, forth.to].into_iter().for_each(|name| self.rebuildable.forget(name));
@@ -114,8 +122,8 @@ impl Changes {
         // Under another parent, a mask's folder would be in sight before its view could follow.
         let has_masks = self.views.masks.from(it.from).any(|mask| self.tree.has(mask));
         if has_masks && it.from.parent() != it.to.parent() {
-            let why = "a folder with a masked file in it can be renamed, but not moved to another folder";
-            return Err(self.refuse(it.from, why, Errno::XDEV));
+            let why = "a masked file in it cannot go to another folder. `mv` copies the rest instead";
+            return Err(self.refuse_move(it, why));
         }
         if has_masks {
             self.views.masks.record_move(it.from, it.to)?;
@@ -145,33 +153,56 @@ impl Changes {
                     && !self.views.masks.covers(&place.name, Some(status))
             };
             if !tree::is_folder(status) && (!keeps_role(&place.name, tree::is_link_or_pipe(status)) || is_onto_mask()) {
-                return Err(Errno::XDEV.into());
+                let why = format!("{} in it is protected. `mv` copies it instead", display::path(&place.name));
+                return Err(self.refuse_move(it, &why));
             }
             self.recorder.prepare(place, status, risk, &self.copies)
         })
     }
 
-    fn before_move(&mut self, it: Move) -> Result<(), Errno> {
-        let risk = self.rebuildable.risk_of_move(it.from, it.to);
-        self.tree.walk(it.from, |place, status| {
+    /// Tells the operator why, since the program gets only a number.
+    fn refuse_move(&self, it: Move, why: &str) -> Stop {
+        self.recorder.notify(format!("{} cannot be moved as a whole, because {why}", display::path(it.from)));
+        Errno::XDEV.into()
+    }
+
+    fn before_move(&mut self, it: Move, unlogged: &mut Unlogged) -> Result<(), Errno> {
+        (unlogged.old, unlogged.new) = (self.note_skipped(it.from)?, self.note_skipped(it.to)?);
+        if unlogged.old && unlogged.new {
+            return Ok(());
+        }
+        let (tree, risk) = (self.tree.clone(), self.rebuildable.risk_of_move(it.from, it.to));
+        tree.walk(it.from, |place, status| {
             let new = it.new_name(&place.name);
-            let there = self.tree.locate(&new).ok().and_then(|place| Some((place.status().ok()??, place)));
-            self.recorder.before(&place.name, Some((place, status)), risk, &self.copies)?;
-            self.recorder.before(&new, there.as_ref().map(|(status, place)| (place, status)), Risk::Name, &self.copies)
+            if let Some(inner) = self.rebuildable.skipped_through(&place.name).filter(|_| !unlogged.old) {
+                unlogged.beneath.insert(inner.to_owned());
+                return [inner, &it.new_name(inner)].into_iter().try_for_each(|name| self.recorder.note_skipped(name));
+            }
+            if !unlogged.old {
+                self.recorder.before(&place.name, Some((place, status)), risk, &self.copies)?;
+            }
+            let there = tree.locate(&new).ok().and_then(|place| Some((place.status().ok()??, place)));
+            let there = there.as_ref().map(|(status, place)| (place, status));
+            if unlogged.new { Ok(()) } else { self.recorder.before(&new, there, Risk::Name, &self.copies) }
         })
     }
 
-    fn after_move(&self, it: Move, has_moved: bool, exchanges: bool) {
+    fn after_move(&self, it: Move, unlogged: &Unlogged, has_moved: bool, exchanges: bool) {
+        if unlogged.old && unlogged.new {
+            return;
+        }
         let note = |name: &Path| self.recorder.after(name, self.tree.locate(name).ok().as_ref());
-        let it = if has_moved { it.reversed() } else { it };
-        let _ = self.tree.walk(it.from, |place: &Place, _: &Stat| {
-            let other = it.new_name(&place.name);
-            if has_moved {
-                self.recorder.after_move(&other, place, exchanges)
-            } else {
-                note(&place.name)
+        let _ = self.tree.walk(if has_moved { it.to } else { it.from }, |place: &Place, _: &Stat| {
+            let old = if has_moved { it.reversed().new_name(&place.name) } else { place.name.clone() };
+            let is_logged = !old.ancestors().any(|step| unlogged.beneath.contains(step));
+            match is_logged && !unlogged.new {
+                true if has_moved => self.recorder.after_move(&old, place, exchanges),
+                true => note(&it.new_name(&old)),
+                false => {}
             }
-            note(&other);
+            if is_logged && !unlogged.old {
+                note(&old);
+            }
             Ok::<(), Errno>(())
         });
     }

@@ -162,6 +162,15 @@ impl Recorder {
         }
     }
 
+    pub(crate) fn note_skipped(&self, name: &Path) -> Result<(), Errno> {
+        let mut table = self.table();
+        if !table.skipped.contains(name) {
+            self.log.append([&Record::Skipped { path: name.to_owned() }]).map_err(|it| self.cannot_save(name, &it))?;
+            table.add_skipped(name);
+        }
+        Ok(())
+    }
+
     pub(crate) fn note_held(&self, name: &Path) -> Result<(), Errno> {
         self.log.append([&Record::Held { path: name.to_owned() }]).map_err(|error| self.cannot_save(name, &error))
     }

@@ -2,7 +2,7 @@
 //!
 //! Forgetting one only costs a record more, so the table has a fixed size however much a run changes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -75,6 +75,8 @@ pub(super) struct Table {
     pub(super) pending: HashMap<PathBuf, Pending>,
     /// Whether the thread that copies written files has to be woken for a new one.
     pub(super) is_asleep: bool,
+    /// Those that the log has called skipped.
+    pub(super) skipped: HashSet<PathBuf>,
     recent: HashMap<PathBuf, Entry>,
     older: HashMap<PathBuf, Entry>,
     version: u64,
@@ -101,6 +103,13 @@ impl Table {
             self.recent.clear();
         }
         self.recent.insert(name.to_owned(), entry);
+    }
+
+    pub(super) fn add_skipped(&mut self, name: &Path) {
+        if self.skipped.len() >= GENERATION_SIZE {
+            self.skipped.clear();
+        }
+        self.skipped.insert(name.to_owned());
     }
 
     /// After a `Before`.

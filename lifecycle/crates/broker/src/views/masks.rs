@@ -1,6 +1,7 @@
 //! The files and folders of the project that the sandbox finds empty.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 use std::io;
 use std::ops::Bound;
 use std::os::fd::OwnedFd;
@@ -24,6 +25,7 @@ pub(crate) struct Masks {
     names: BTreeSet<PathBuf>,
     /// So that an editor's backup by rename is masked too. Each is held open, or its number could go to another file.
     files: HashMap<FileId, OwnedFd>,
+    last_names: HashSet<OsString>,
     own_sockets: HashSet<FileId>,
     /// The files that stood in views at the start. The host may save them freely.
     known: HashSet<PathBuf>,
@@ -38,8 +40,9 @@ impl Masks {
         let exists = |name: &RawPath| config.roots.path_of(&name.0).is_some_and(|path| path.symlink_metadata().is_ok());
         let moved = read_moved(&moved_file)?.into_iter().filter(|name| exists(name) && !config.unmasked.contains(name));
         let names = config.masks.iter().cloned().chain(moved).map(|name| name.0).collect();
+        let last_names = config.masks.iter().filter_map(|name| Some(name.0.file_name()?.to_owned())).collect();
         let (files, own_sockets, known) = Default::default();
-        Ok(Self { names, files, own_sockets, known, own_names: None, moved_file })
+        Ok(Self { names, last_names, files, own_sockets, known, own_names: None, moved_file })
     }
 
     pub(super) fn begin_run(&mut self) {
@@ -72,6 +75,11 @@ impl Masks {
 
     pub(crate) fn covers(&self, name: &Path, status: Option<&Stat>) -> bool {
         self.names.contains(name) || status.is_some_and(|status| self.files.contains_key(&tree::id_of(status)))
+    }
+
+    /// Whether a file that was masked at the start has the same last name.
+    pub(crate) fn has_namesake(&self, name: &Path) -> bool {
+        name.file_name().is_some_and(|last| self.last_names.contains(last))
     }
 
     /// The masked names at and beneath `folder`.

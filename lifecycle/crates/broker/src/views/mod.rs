@@ -61,7 +61,7 @@ impl Views {
         let mut views = Self {
             watcher: Watcher::new(&config.held.folder)?,
             masks: Masks::load(config)?,
-            overlay: Overlay::load(config.held.clone()),
+            overlay: Overlay::load(config.held.clone(), config.roots.clone()),
             roots: config.roots.clone(),
             home,
             git_settings: config.git_settings.0.clone(),
@@ -94,13 +94,16 @@ impl Views {
 
     /// Brings the views in line with the project and the held changes. Returns whether a held change was among the news.
     pub(crate) fn catch_up(&mut self) -> io::Result<bool> {
-        let news = self.watcher.read()?;
+        let mut news = self.watcher.read()?;
         if news.is_empty() && self.stale.is_empty() {
             return Ok(false);
         }
+        // The operator's edit overtakes a held change.
+        let edited = news.renamed.iter().chain(&news.modified).filter_map(|entry| self.name_of(entry));
+        news.held.extend(Vec::from_iter(edited.filter_map(|name| self.overlay.id_at(&name))));
         let mut held = Vec::from_iter(news.held.iter().filter_map(|id| self.overlay.reload(id)));
         if news.is_incomplete {
-            self.overlay = Overlay::load(self.overlay.held.clone());
+            self.overlay = Overlay::load(self.overlay.held.clone(), self.roots.clone());
             held.push((PathBuf::new(), true));
             Vec::from_iter(self.views.keys().copied()).into_iter().try_for_each(|view| self.mark_all_stale(view))?;
         }
@@ -110,8 +113,7 @@ impl Views {
         }
         // An editor may have renamed a secret again before its file was seen.
         for halves in &news.moves {
-            let name = |(view, entry): &(FileId, OsString)| self.roots.name_of(&self.views.get(view)?.path.join(entry));
-            if let [Some(from), Some(to)] = halves.each_ref().map(name) {
+            if let [Some(from), Some(to)] = halves.each_ref().map(|entry| self.name_of(entry)) {
                 self.masks.follow_move(&from, &to);
             }
         }
@@ -133,6 +135,10 @@ impl Views {
             self.overlay.write_git_settings(&self.git_settings, &self.roots)?;
         }
         Ok(refreshed.map(|()| !held.is_empty())?)
+    }
+
+    fn name_of(&self, (view, entry): &(FileId, OsString)) -> Option<PathBuf> {
+        self.roots.name_of(&self.views.get(view)?.path.join(entry))
     }
 
     fn follow_moves(&mut self) {

@@ -6,7 +6,7 @@ use std::io::{self, Write as _};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use palisade_journal::held::{Change, Held, Kind, git_config};
+use palisade_journal::held::{self, Change, Held, Kind, git_config};
 use palisade_journal::roots::Roots;
 use palisade_system::draft::Draft;
 
@@ -14,6 +14,8 @@ use crate::config::GIT_SETTINGS_FILE;
 
 pub(crate) struct Overlay {
     pub(crate) held: Held,
+    roots: Roots,
+    /// Those that are in effect.
     files: BTreeMap<PathBuf, Change>,
     settings: BTreeMap<PathBuf, Change>,
     /// By id, each change's name and whether it is of settings.
@@ -21,9 +23,9 @@ pub(crate) struct Overlay {
 }
 
 impl Overlay {
-    pub(super) fn load(held: Held) -> Self {
+    pub(super) fn load(held: Held, roots: Roots) -> Self {
         let (files, settings, places) = Default::default();
-        let mut overlay = Self { held, files, settings, places };
+        let mut overlay = Self { held, roots, files, settings, places };
         overlay.held.list().into_iter().for_each(|change| _ = overlay.insert(change));
         overlay
     }
@@ -40,8 +42,15 @@ impl Overlay {
     fn insert(&mut self, change: Change) -> (PathBuf, bool) {
         let place = (change.path.clone(), matches!(change.kind, Kind::Settings(_)));
         self.places.insert(change.id(), place.clone());
-        if place.1 { &mut self.settings } else { &mut self.files }.insert(change.path.clone(), change);
+        if !change.is_overtaken(&self.roots) {
+            if place.1 { &mut self.settings } else { &mut self.files }.insert(change.path.clone(), change);
+        }
         place
+    }
+
+    /// The id of the change to the file `name`, in effect or not.
+    pub(super) fn id_at(&self, name: &Path) -> Option<String> {
+        self.places.keys().next().map(|_| held::id_of(name, false)).filter(|id| self.places.contains_key(id))
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -79,6 +79,21 @@ fn only_what_is_ignored_and_rebuildable_goes_unsaved() {
 }
 
 #[test]
+fn what_is_skipped_is_left_whole_and_named() {
+    let it = Fixture::new(None);
+    it.host("printf 'target\nnode_modules\n' >> .gitignore; mkdir -p app/node_modules; touch app/a app/node_modules/b")
+        .ok();
+    let build = "mkdir targetX; touch targetX/CACHEDIR.TAG; mv targetX target; cp README target/b; mv target/b README; mv app web";
+    it.run(&[], &format!("{build}; touch target/out")).ok();
+    it.run(&[], "touch target/more").ok();
+    it.host("palisade undo --yes >&2; find * -type f | sort")
+        .ok()
+        .prints("README\napp/a\ntarget/CACHEDIR.TAG\ntarget/more\ntarget/out\nweb/node_modules/b")
+        .stderr_contains("has nothing to take back: changes to target were not saved")
+        .stderr_contains("changes to app/node_modules, target, web/node_modules were not saved");
+}
+
+#[test]
 fn work_cannot_be_passed_off_as_rebuildable() {
     for damage in [
         "rm a/target/CACHEDIR.TAG; mv pkg/target a/target/x; rm -r a/target/x",

@@ -180,7 +180,7 @@ fn git_clean_does_not_harm_a_masked_file() {
     as_each_user(|it| {
         it.host("mkdir api; cp .env api/").ok();
         it.run(&[], "git clean -qfdx; test ! -e .env -a ! -e api").ok().stderr_contains(".env: deletes a secret file");
-        it.host("palisade held accept --yes").fails().stderr_contains("never saw the secret");
+        it.host("palisade held accept --yes").fails().stderr_contains("never saw what is in");
         it.host("cat .env api/.env | uniq").ok().prints(&format!("TOKEN={SECRET}"));
     });
 }

@@ -88,7 +88,7 @@ const PLANTS: &[(&str, &str, &str)] = &[
     ),
     (
         "mkdir .git/rebase-merge; echo 'exec x' > .git/rebase-merge/git-rebase-todo",
-        "runs commands",
+        "has commands to run",
         "test ! -e .git/rebase-merge/git-rebase-todo",
     ),
     (
@@ -172,6 +172,17 @@ fn the_operators_own_edits_are_never_touched_and_show_inside() {
         it.host("palisade held accept --yes").fails().stderr_contains("has changed on this machine since");
         it.host("git config core.editor; cat .mcp.json .git/hooks/pre-push").ok().prints("nano\nnewer\nx");
     });
+}
+
+#[test]
+fn the_operators_later_edit_is_not_committed_over() {
+    let it = Fixture::new(None);
+    it.host("echo old > .mcp.json; git add .; git commit -qm old").ok();
+    let sandbox = Live::start(&it).ok("echo held > .mcp.json");
+    it.host("echo mine > .mcp.json; git commit -qam mine").ok();
+    sandbox.ok("grep mine .mcp.json").end().ok();
+    it.run(&[], "echo two >> README; git commit -qam agent").ok();
+    it.host("git show HEAD:.mcp.json; palisade held list").ok().stdout_contains("mine\n").stdout_contains("set aside");
 }
 
 #[test]

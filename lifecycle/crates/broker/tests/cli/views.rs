@@ -47,6 +47,13 @@ fn no_write_harms_or_reveals_a_secret() {
 }
 
 #[test]
+fn an_empty_copy_of_a_masked_file_is_named() {
+    let it = Fixture::new(None);
+    it.host("mkdir app; cp .env app/").ok();
+    it.run(&[], "cp -r app web; mkdir own; echo A=1 > own/.env").ok().stderr_contains("is too: web/.env\n");
+}
+
+#[test]
 fn a_mask_follows_its_folder_whoever_renames_it() {
     as_each_user(|it| {
         it.host("mkdir api plain; cp .env api/").ok();

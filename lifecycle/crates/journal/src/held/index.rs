@@ -18,10 +18,16 @@ use crate::roots::Roots;
 const MARKED: &str = "marked";
 
 impl Held {
+    /// The files that git is told to overlook.
+    pub fn marked(&self) -> Result<BTreeSet<RawPath>> {
+        Ok(disk::read_json(&self.folder.join(MARKED))?.unwrap_or_default())
+    }
+
     /// Fails while git has the index locked.
     pub fn mark_in_index(&self, roots: &Roots, git: &Git) -> Result<()> {
-        let earlier: BTreeSet<RawPath> = disk::read_json(&self.folder.join(MARKED))?.unwrap_or_default();
-        let written = self.list().into_iter().filter(|change| change.kind == Kind::Write);
+        let earlier = self.marked()?;
+        let written =
+            self.list().into_iter().filter(|change| change.kind == Kind::Write && !change.is_overtaken(roots));
         let written = BTreeSet::from_iter(written.map(|change| RawPath(change.path)));
         let (mut marked, mut updates) = (BTreeSet::new(), Vec::new());
         for name in earlier.union(&written).filter(|name| !name.0.iter().any(|step| step == ".git")) {

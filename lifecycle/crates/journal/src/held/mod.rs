@@ -23,6 +23,7 @@ use palisade_system::{disk, display, raw_path};
 use serde::{Deserialize, Serialize};
 
 use self::protected::Role;
+use crate::roots::Roots;
 use crate::store::{Digest, State};
 
 /// A larger file is held without being looked at.
@@ -106,10 +107,20 @@ impl Change {
         id_of(&self.path, matches!(self.kind, Kind::Settings(_)))
     }
 
+    /// Whether the operator has changed the file since. Sandboxes then see the operator's version, as it is the newer.
+    pub fn is_overtaken(&self, roots: &Roots) -> bool {
+        let now =
+            || roots.split(&self.path).and_then(|(root, rest)| Body::read(root, rest).ok()?).map(|it| it.digest());
+        matches!(self.kind, Kind::Write | Kind::Delete) && now() != self.base
+    }
+
     /// What it does, in a few words that are safe to print.
     pub fn summary(&self) -> String {
         let what = self.role.description();
         match &self.kind {
+            _ if self.role == Role::RebasePlan => {
+                "an unfinished rebase has commands to run; finish it in a sandbox".into()
+            }
             Kind::Write | Kind::Draft if self.base.is_none() => format!("adds {what}"),
             Kind::Write | Kind::Draft => format!("changes {what}"),
             Kind::Delete => format!("deletes {what}"),
@@ -121,7 +132,7 @@ impl Change {
     }
 }
 
-fn id_of(path: &Path, is_settings: bool) -> String {
+pub fn id_of(path: &Path, is_settings: bool) -> String {
     Digest::of(&[&[is_settings.into()], path.as_os_str().as_bytes()].concat()).to_string()[..24].to_owned()
 }
 

@@ -51,7 +51,7 @@ impl Proposal {
         if matches!(self.change.kind, Kind::Settings(_)) || old.is_none() || self.old == self.new {
             None
         } else if self.change.role == Role::Secret {
-            Some("the sandbox never saw the secret file that it would replace")
+            Some("the sandbox never saw what is in this secret file, and all of that would be lost")
         } else {
             (old != self.change.base).then_some("the file has changed on this machine since")
         }

@@ -1,6 +1,6 @@
 //! Folds a run's records into the changes of each path.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
@@ -54,6 +54,8 @@ pub(crate) struct Log {
     pub(crate) steps: Vec<Step>,
     /// Each with the last step that changed it.
     pub(crate) held: BTreeMap<PathBuf, u32>,
+    /// What changed without being saved.
+    pub(crate) skipped: BTreeSet<PathBuf>,
     /// The place after the last record.
     pub(crate) end: usize,
 }
@@ -82,6 +84,15 @@ impl Log {
         match record {
             Record::Step { time, call } => self.steps.push(Step { time, call }),
             Record::Held { path } => _ = self.held.insert(path, step),
+            Record::Skipped { path } => {
+                // A folder that the run began to fill is left whole.
+                let is_new = |spans: &[Span]| spans.first().is_some_and(|first| first.before == State::Absent);
+                let beneath = self.paths.range(path.clone()..).take_while(|(name, _)| name.starts_with(&path));
+                let new = Vec::from_iter(beneath.filter(|(_, spans)| is_new(spans)).map(|(name, _)| name.clone()));
+                new.iter().for_each(|name| _ = self.paths.remove(name));
+                self.skipped.insert(path);
+            }
+            Record::Before { path, state: State::Directory(_) } if self.skipped.contains(&path) => {}
             Record::Before { path, .. } if files.roots.split(&path).is_none() => {}
             Record::Before { path, state } => {
                 let path = path.components().collect();

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use palisade_system::display;
 use palisade_system::git::Git;
 use palisade_system::raw_path::RawPath;
 use serde::{Deserialize, Serialize};
@@ -186,6 +187,15 @@ impl<'a> History<'a> {
         let waiting =
             HashSet::<PathBuf>::from_iter(waiting.into_iter().filter(|it| it.kind != Kind::Draft).map(|it| it.path));
         selected.map(|(name, _)| name.as_path()).filter(|name| waiting.contains(*name)).collect()
+    }
+
+    /// What the run changed without its being saved, if anything, in words that are safe to print.
+    pub fn unsaved(&self, selection: &Selection) -> Option<String> {
+        let is_meant =
+            |name: &&PathBuf| selection.has_path(name) || selection.paths.iter().any(|it| it.0.starts_with(name));
+        let names = Vec::from_iter(self.log.skipped.iter().filter(is_meant).map(|name| display::path(name)));
+        let list = display::short_list(&names, 5);
+        names.first().map(|_| format!("changes to {list} were not saved (rebuildable output, or journal.skip)"))
     }
 
     /// In content and mode.

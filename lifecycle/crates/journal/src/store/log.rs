@@ -34,6 +34,11 @@ pub enum Record {
         path: PathBuf,
         state: State,
     },
+    /// What is at and beneath this path changes without being saved, because it can be rebuilt or is in `journal.skip`.
+    Skipped {
+        #[serde(with = "raw_path")]
+        path: PathBuf,
+    },
     /// A change to this path was held. It may have passed, or been accepted or dropped, since.
     Held {
         #[serde(with = "raw_path")]

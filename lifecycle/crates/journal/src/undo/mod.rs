@@ -95,7 +95,7 @@ impl<'a> Undoer<'a> {
             if best.as_ref().is_some_and(|best| best.is_decisive() && best.time >= recorded.changed) {
                 break;
             }
-            match self.remaining(recorded, selection) {
+            match self.remaining(recorded, selection, &mut notices) {
                 Ok(Some(found)) if best.as_ref().is_none_or(|best| found.rank() > best.rank()) => best = Some(found),
                 Ok(_) => {}
                 Err(error) if recorded.untrusted.is_some() => notices.push(format!("{error:#}")),
@@ -105,7 +105,12 @@ impl<'a> Undoer<'a> {
         Ok((best, notices))
     }
 
-    fn remaining(self, recorded: &'a Recorded, selection: &Selection) -> Result<Option<Undo<'a>>> {
+    fn remaining(
+        self,
+        recorded: &'a Recorded,
+        selection: &Selection,
+        notices: &mut Vec<String>,
+    ) -> Result<Option<Undo<'a>>> {
         let progress = Progress::of(self.journal, recorded);
         let history = History::followed_by(self.journal, recorded, progress.interrupted, self.surroundings)?;
         let is_settled = |name: &_, span: &_| progress.has_settled(name, span);
@@ -130,6 +135,9 @@ impl<'a> Undoer<'a> {
                 break;
             }
         }
+        if let Some(unsaved) = history.unsaved(selection).filter(|_| found.is_none() && progress.undos.is_empty()) {
+            notices.push(format!("run {} has nothing to take back: {unsaved}", recorded.run.id));
+        }
         Ok(found.map(|(selection, time, plan)| Undo {
             undoer: self,
             is_named: false,
@@ -146,6 +154,11 @@ impl Undo<'_> {
     /// What the preview shows.
     pub fn items(&self) -> &[Item] {
         &self.plan.items
+    }
+
+    /// What this cannot take back, since it was never saved.
+    pub fn unsaved(&self) -> Option<String> {
+        self.history.unsaved(&self.selection)
     }
 
     pub fn changes_something(&self) -> bool {

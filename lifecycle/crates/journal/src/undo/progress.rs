@@ -26,7 +26,7 @@ pub(super) struct Finished {
 
 pub(super) struct Progress<'a> {
     /// Each with the names that it kept, and with how far it has been undone itself.
-    undos: Vec<(Finished, BTreeSet<std::path::PathBuf>, Progress<'a>)>,
+    pub(super) undos: Vec<(Finished, BTreeSet<std::path::PathBuf>, Progress<'a>)>,
     pub(super) interrupted: Option<&'a Recorded>,
 }
 

@@ -68,6 +68,9 @@ fn done(sandbox: &dyn Sandbox, state: &str) -> Result<ExitCode> {
 
 pub(super) fn shell(arguments: &Shell) -> Result<ExitCode> {
     if host::looks_like_sandbox() && !arguments.root {
+        // This is also how a process that the engine started comes to write the checkout.
+        palisade_containers::sidecar::write_through_broker()?;
+        palisade_journal::inside::begin_step("palisade shell");
         let words = or_best_shell(&arguments.command);
         return Err(Process::new(Command::new(&words[0]).args(&words[1..])).exec())
             .with_context(|| format!("cannot run {}", words[0].display()));
@@ -123,6 +126,18 @@ pub(super) fn ps(arguments: &ForwardedArguments) -> Result<ExitCode> {
     arguments.which.connect()?.1.show(View::Containers, &arguments.arguments).map(exit_code)
 }
 
+fn unsaved_work_notice(sandbox: &dyn Sandbox) -> Option<String> {
+    const WHAT: &str = "commits that are not pushed, or work that is not committed";
+    match sandbox.unsaved_work() {
+        Ok(folders) => {
+            let names = Vec::from_iter(folders.iter().map(|folder| display::path(folder)));
+            let names = (!names.is_empty()).then(|| display::short_list(&names, 20))?;
+            Some(format!("these repositories and worktrees in its home may hold {WHAT}: {names}"))
+        }
+        Err(error) => Some(format!("its home could not be searched for {WHAT}: {error:#}")),
+    }
+}
+
 pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {
     let (host, sandbox) = arguments.forwarded.which.connect()?;
     let (entry, name) = (sandbox.entry(), sandbox.entry().name.as_str());
@@ -132,6 +147,8 @@ pub(super) fn destroy(arguments: &Destroy) -> Result<ExitCode> {
         .and_then(|path| entry.locate(&path))
         .map(|folder| format!("the folder {}", display::path(&folder)));
     let kept = folder.or(storage.home_volume.map(|volume| format!("the volume {volume}")));
+    let unsaved = kept.is_none().then(|| unsaved_work_notice(&*sandbox)).flatten();
+    unsaved.iter().for_each(print_notice);
     if !arguments.yes {
         let resources = sandbox.describe_resources()?;
         let home = if kept.is_some() { "" } else { "\nIts home and logins go with it." };

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
-use palisade_containers::long_lived::{RECOVER_VERB, checkout};
+use palisade_containers::long_lived::{RECOVER_VERB, UNSAVED_VERB, checkout, list_unsaved};
 use palisade_containers::root::{self, ROOT_VERB};
-use palisade_containers::{inside, one_off, project_image};
+use palisade_containers::{inside, one_off, project_image, sidecar};
 use palisade_journal::storage::{SWEEP_VERB, Storage, sweep};
 use palisade_process::exit_code;
 use palisade_sandbox::long_lived::{Name, Registry};
@@ -60,6 +60,16 @@ pub(super) enum Command {
     },
     #[command(name = checkout::UNCOVERED_VERB, hide = true)]
     Uncovered,
+    #[command(name = UNSAVED_VERB, hide = true)]
+    Unsaved,
+    #[command(name = verify::container::journal::JOURNAL_PROBE_VERB, hide = true)]
+    ProbeJournal,
+    #[cfg(target_os = "linux")]
+    #[command(name = sidecar::BROKER_VERB, hide = true)]
+    Broker {
+        #[arg(long)]
+        namespace: bool,
+    },
     #[command(name = RECOVER_VERB, hide = true)]
     Recover { name: Name },
     #[command(name = super::completions::NAMES_VERB, hide = true)]
@@ -92,6 +102,10 @@ pub(super) fn run(command: Command, run_words: RunWords) -> Result<ExitCode> {
         Command::Prepare => inside::prepare()?,
         Command::Root { command } => return root::run(&command).map(exit_code),
         Command::Uncovered => checkout::list_uncovered()?,
+        Command::Unsaved => list_unsaved()?,
+        Command::ProbeJournal => verify::container::journal::attempt(sidecar::write_through_broker)?,
+        #[cfg(target_os = "linux")]
+        Command::Broker { namespace } => sidecar::serve(namespace)?,
         Command::Pod(command) => return super::pod::run(command, run_words),
         Command::Recover { name } => drop(RUNTIMES.lock_sandbox(&Registry::open(&StateHome::open()?)?.entry(name))?),
         Command::Sweep => sweep::run(&Storage::here()?)?,

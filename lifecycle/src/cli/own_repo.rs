@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use palisade_integrations::own_repo::{Checkout, Slug, TargetRepo, format_steps, require_audited};
+use palisade_integrations::own_repo::{Checkout, Slug, TargetRepo, format_steps, require_nothing_planted};
 use palisade_system::host::Host;
 
 use super::output::print_line;
@@ -44,7 +44,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
             format_steps(&TargetRepo { path, is_public: arguments.public }.all_steps(false))
         )
     };
-    require_audited(&host, root)?;
+    require_nothing_planted(&host, root, palisade_broker::why_unavailable().is_none())?;
     let checkout = match Checkout::open(root, host.operator) {
         Ok(checkout) => checkout,
         // A script must not take this for done.
@@ -59,7 +59,7 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     let is_public = arguments.public || OPERATOR.confirm("Make it public?")? == Some(true);
     let wanted = TargetRepo { path: format!("{owner}/{name}"), is_public };
     // The questions may have taken long.
-    require_audited(&host, root)?;
+    require_nothing_planted(&host, root, palisade_broker::why_unavailable().is_none())?;
     checkout.run_steps(&checkout.steps(&wanted)?, &wanted)?;
     Ok(print_line(format!("origin is {}, and has this branch", wanted.path))?)
 }

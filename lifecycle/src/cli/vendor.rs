@@ -9,12 +9,10 @@ use palisade_access::settings;
 use palisade_integrations::clone::{CloneDepth, CloneSource};
 use palisade_integrations::vendor::{self, FileAction, Payload, VendorPlan};
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
-use palisade_sandbox::long_lived::{self, SandboxEntry, Status};
 use palisade_system::host::Host;
 use palisade_system::{display, paths};
 
 use super::output::print_line;
-use crate::runtimes::RUNTIMES;
 use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
@@ -50,7 +48,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let plan = VendorPlan::new(root, &payload)?;
     if !arguments.dry_run {
-        require_no_live_sandbox(root)?;
         plan.apply()?;
     }
     for (name, step) in &plan.steps {
@@ -71,17 +68,6 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         show_how_to_name(root, &payload);
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Its audit could not tell these files from an agent's, and would quarantine them.
-fn require_no_live_sandbox(root: &Path) -> Result<()> {
-    let is_on_root =
-        |entry: &SandboxEntry| entry.checkout().is_ok_and(|its| its.is_some_and(|its| root.starts_with(its)));
-    for sandbox in long_lived::entries()?.into_iter().filter(is_on_root).flat_map(|entry| RUNTIMES.open(&entry)) {
-        let name = &sandbox.entry().name;
-        ensure!(sandbox.status() != Status::Ready, "{name} is running on this checkout; first: palisade stop {name}");
-    }
-    Ok(())
 }
 
 fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {

@@ -81,6 +81,7 @@ impl Run<'_> {
     /// Returns `None`, and says why, where no broker can run.
     fn begin_journal(&self, survey: &Survey, scratch: &Path) -> Result<Option<Journal>> {
         let RunRequest { host, project, settings, runtime, agent, .. } = &self.request;
+        host.operator.notify_each(palisade_journal::sandboxes::overdue_audit(&host.state, &project.root, None));
         if let Some(why) = runtime.why_no_broker() {
             host.operator.notify(palisade_broker::notice_of_absence(why));
             return Ok(None);

@@ -66,7 +66,7 @@ impl Journal {
             skipped_paths: settings.journal.skip.clone(),
             home: RawPath(host.home.clone()),
             views: RawPath(disk::private_directory(scratch.join("views"))?),
-            git_settings: RawPath(disk::private_directory(scratch.join("held-git-settings"))?),
+            git_settings: RawPath(disk::private_directory(Self::git_settings_in(scratch))?),
             git: Some(HostGit { git: git.clone(), tips: tips.tips.clone() }),
         };
         Ok(Self { config, log: run.writer()?, run, tips, git: git.clone() })
@@ -79,6 +79,11 @@ impl Journal {
     /// The folder that the sandbox has to find at `HELD_GIT_SETTINGS`.
     pub fn git_settings(&self) -> &Path {
         &self.config.git_settings.0
+    }
+
+    /// Where [`Self::git_settings`] will be, for a run with that scratch folder.
+    pub fn git_settings_in(scratch: &Path) -> PathBuf {
+        scratch.join("held-git-settings")
     }
 
     /// `masks` are absolute.
@@ -101,15 +106,7 @@ impl Journal {
         }
         operator.notify_on_error(self.tips.end(&self.git));
         operator.notify_on_error(self.config.held.mark_in_index(&self.config.roots, &self.git));
-        operator.notify_each(held_notice(&self.config, &self.run.id, here));
-        let marked = self.config.held.marked().unwrap_or_default();
-        let marked = Vec::from_iter(marked.iter().map(|name| display::path(&name.0)));
-        operator.notify_each(marked.first().map(|_| {
-            format!(
-                "until then your git overlooks {}, and may refuse to pull or switch branches",
-                display::short_list(&marked, 5)
-            )
-        }));
+        operator.notify_each(held_notices(&self.config.held, &self.config.roots, &self.run.id, here));
     }
 }
 
@@ -122,7 +119,17 @@ pub fn notice_of_absence(why: &str) -> String {
     )
 }
 
-fn held_notice(BrokerConfig { held, roots, .. }: &BrokerConfig, run: &str, here: &Path) -> Option<String> {
+/// Names what `run` has left held. `here` is the operator's directory.
+pub fn held_notices(held: &Held, roots: &Roots, run: &str, here: &Path) -> Vec<String> {
+    let marked = Vec::from_iter(held.marked().unwrap_or_default().iter().map(|name| display::path(&name.0)));
+    let overlooked = marked.first().map(|_| {
+        let names = display::short_list(&marked, 5);
+        format!("until then your git overlooks {names}, and may refuse to pull or switch branches")
+    });
+    held_notice(held, roots, run, here).into_iter().chain(overlooked).collect()
+}
+
+fn held_notice(held: &Held, roots: &Roots, run: &str, here: &Path) -> Option<String> {
     const SHOWN: usize = 10;
     const NEXT: &str = "palisade held show, then palisade held accept or palisade held drop";
     let (new, earlier): (Vec<_>, Vec<_>) = held.list().into_iter().partition(|change| change.run == run);

@@ -32,9 +32,11 @@ mod views;
 #[cfg(target_os = "linux")]
 pub use self::calls::filter::{intercept_writes, why_unavailable};
 pub use self::config::{BrokerConfig, GIT_SETTINGS_FILE, HostGit};
-pub use self::journal::{Journal, JournalInputs, notice_of_absence};
+pub use self::journal::{Journal, JournalInputs, held_notices, notice_of_absence};
 #[cfg(target_os = "linux")]
 pub use self::server::{Broker, Sandbox};
+#[cfg(target_os = "linux")]
+pub use self::sys::map_owners;
 
 #[cfg(not(target_os = "linux"))]
 pub fn why_unavailable() -> Option<&'static str> {

@@ -107,10 +107,27 @@ pub(crate) fn make_read_only(mount: impl AsFd) -> Result<(), Errno> {
     let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
     #[allow(clippy::useless_conversion, reason = "the constant's type differs between systems")]
     let request = libc::mount_attr { attr_set, attr_clr: 0, propagation: libc::MS_PRIVATE.into(), userns_fd: 0 };
+    set_attributes(mount, &request)
+}
+
+/// Lays a mount over `folder` on which owners are translated by the maps of the user namespace `maps`.
+pub fn map_owners(folder: &std::path::Path, maps: impl AsFd) -> std::io::Result<()> {
+    use rustix::fs::CWD;
+    use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
+    let mount = open_tree(CWD, folder, OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC)?;
+    let userns_fd = maps.as_fd().as_raw_fd().cast_unsigned().into();
+    set_attributes(
+        &mount,
+        &libc::mount_attr { attr_set: libc::MOUNT_ATTR_IDMAP, attr_clr: 0, propagation: 0, userns_fd },
+    )?;
+    Ok(move_mount(&mount, "", CWD, folder, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}
+
+fn set_attributes(mount: impl AsFd, request: &libc::mount_attr) -> Result<(), Errno> {
     let (mount, flags) = (mount.as_fd().as_raw_fd(), libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
     // SAFETY: the path and the structure outlive the call, and the size given is the structure's.
     checked(unsafe {
-        libc::syscall(libc::SYS_mount_setattr, mount, c"".as_ptr(), flags, &request, size_of_val(&request))
+        libc::syscall(libc::SYS_mount_setattr, mount, c"".as_ptr(), flags, request, size_of_val(request))
     })
     .map(drop)
 }

@@ -63,7 +63,7 @@ impl Files {
         self.folder.join("root").join(target.strip_prefix("/").unwrap_or(target))
     }
 
-    fn mount(&mut self, mount: Mount) {
+    pub(crate) fn mount(&mut self, mount: Mount) {
         self.mounts.insert(mount.target.clone(), mount);
     }
 

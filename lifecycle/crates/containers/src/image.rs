@@ -19,6 +19,7 @@ use super::proxy_image::{self, Variant};
 const RECIPE: &str = include_str!("../data/sandbox.Dockerfile");
 const BUILT: &str = "localhost/palisade-sandbox";
 const HELPER: &str = "localhost/palisade-proxy";
+const EMPTY: &str = "localhost/palisade-empty:1";
 /// The first that the engine has is built on. If it has none, the first is pulled.
 const DEBIAN: [&str; 6] = ["trixie-slim", "trixie", "stable-slim", "latest", "bookworm-slim", "bookworm"];
 
@@ -148,6 +149,16 @@ pub(crate) fn ensure_helper(engine: Engine, binary: &Path, digest: &str, name: &
         proxy_image::build(&engine.kind.to_string(), binary, &tag, Variant::Plain)?;
     }
     Ok(tag)
+}
+
+/// An image with no file, for a container that has all it needs by mounts.
+pub(crate) fn ensure_empty(engine: Engine) -> Result<&'static str> {
+    if engine.inspect("image", EMPTY)?.is_none() {
+        let archive = tar::Builder::new(Vec::new()).into_inner()?;
+        let imported = Process::new(engine.command()?.args(["import", "--", "-", EMPTY])).input(&archive).read();
+        imported.with_context(|| format!("{} could not make {EMPTY}", engine.kind))?;
+    }
+    Ok(EMPTY)
 }
 
 /// Removes the images that were made for the sandbox `name` alone. One that is still in use stays.

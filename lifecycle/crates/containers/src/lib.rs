@@ -15,6 +15,7 @@ mod podman_service;
 pub mod project_image;
 pub mod proxy_image;
 pub mod root;
+pub mod sidecar;
 mod ssh;
 
 pub use self::engine::{Engine, EngineKind};

@@ -62,6 +62,7 @@ pub fn enter() -> Result<()> {
 /// In the container that [`helper_command`] starts.
 pub fn run(command: &[OsString]) -> Result<ExitStatus> {
     enter()?;
+    crate::sidecar::write_through_broker()?;
     let (program, arguments) = command.split_first().context("no command")?;
     Err(Process::new(Command::new(program).args(arguments)).exec())
         .with_context(|| format!("cannot run {}", program.display()))

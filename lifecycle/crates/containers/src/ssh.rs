@@ -54,6 +54,8 @@ pub(crate) fn files(access: &AccessSettings, environment: &BTreeMap<String, Stri
 
 /// In the sandbox. At a first start it fails until the user has been given a name and a home.
 pub(super) fn supervise(operator: Operator) -> ! {
+    // Every login descends from this thread.
+    operator.notify_on_error(crate::sidecar::await_broker());
     let mut pause = Duration::from_millis(100);
     loop {
         if let Err(error) = serve()

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, bail, ensure};
-use palisade_journal::exit_audit;
+use palisade_journal::sandboxes;
 use palisade_process::Process;
 use palisade_project::Project;
 use palisade_system::display::quoted;
@@ -89,15 +89,17 @@ impl TargetRepo {
     }
 }
 
-/// The steps run the checkout's git configuration and hooks. A sandbox on a folder above it, or on another of its
-/// worktrees, can write those too.
-pub fn require_audited(host: &Host, root: &Path) -> Result<()> {
+/// The steps run the checkout's git configuration and hooks. A sandbox with no broker can write those, also from a
+/// folder above it or from another of its worktrees.
+pub fn require_nothing_planted(host: &Host, root: &Path, runs_have_a_broker: bool) -> Result<()> {
     let git = Git::new(host, &Project::at(root).roots());
     let listed = git.output(root, &["worktree", "list", "--porcelain"]).unwrap_or_default();
     let listed = String::from_utf8_lossy(&listed);
     let worktrees = listed.lines().filter_map(|line| line.strip_prefix("worktree ")).map(Path::new);
     let others = worktrees.filter(|worktree| *worktree != root && worktree.exists());
-    root.ancestors().chain(others).try_for_each(|folder| exit_audit::finish_pending(folder, host, &git))
+    root.ancestors()
+        .chain(others)
+        .try_for_each(|folder| sandboxes::require_nothing_planted(&host.state, folder, runs_have_a_broker))
 }
 
 /// A git checkout, with a `gh` that is signed in.

@@ -3,7 +3,6 @@
 
 pub mod checkpoint;
 pub mod diff;
-pub mod exit_audit;
 pub mod feed;
 pub mod held;
 pub mod history;
@@ -13,6 +12,7 @@ pub mod protection;
 pub mod records;
 mod repository;
 pub mod roots;
+pub mod sandboxes;
 pub mod storage;
 pub mod store;
 mod text;

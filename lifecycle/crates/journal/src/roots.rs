@@ -22,6 +22,10 @@ impl Roots {
         }
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Path> {
+        [self.work_tree.as_path()].into_iter().chain(self.outside_git_directory.iter().map(|git| git.0.as_path()))
+    }
+
     pub fn git_directory(&self) -> PathBuf {
         self.outside_git_directory.as_ref().map_or_else(|| self.work_tree.join(".git"), |git| git.0.clone())
     }

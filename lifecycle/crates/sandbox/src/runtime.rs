@@ -196,6 +196,11 @@ pub trait Lifecycle {
     /// Names what [`Self::destroy`] would delete from the runtime.
     fn describe_resources(&self) -> Result<String>;
 
+    /// The repositories and worktrees in its home whose work may be nowhere else, as it names them.
+    fn unsaved_work(&self) -> Result<Vec<PathBuf>> {
+        Ok(Vec::new())
+    }
+
     fn destroy(&self, host: &Host, arguments: &[OsString]) -> Result<()>;
 }
 

@@ -38,6 +38,11 @@ impl Git {
         Self { program: programs.find("git").map(RawPath), environment }
     }
 
+    /// `None` if git is not installed.
+    pub fn program(&self) -> Option<&Path> {
+        self.program.as_ref().map(|program| program.0.as_path())
+    }
+
     /// Standard output of a git command that reads only. It starts no hook, monitor or download.
     pub fn output<A: AsRef<OsStr>>(&self, directory: &Path, arguments: &[A]) -> io::Result<Vec<u8>> {
         self.answer(directory, arguments, &[])

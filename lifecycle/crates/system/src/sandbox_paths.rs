@@ -11,6 +11,8 @@ pub const HELPER_PROGRAM: &str = "/palisade";
 /// Sockets that a container connects to, and those that it listens on. Only the listener can write each folder.
 pub const OUTWARD_SOCKETS: &str = "/run/palisade/outward";
 pub const INWARD_SOCKETS: &str = "/run/palisade/inward";
+/// Holds the socket on which a container's broker takes over a process's writes.
+pub const BROKER_SOCKETS: &str = "/run/palisade/broker";
 /// Each is mounted whole, so that a file that is replaced there shows at once.
 pub const OWN_FOLDERS: [&str; 5] =
     ["/etc/claude-code", "/etc/codex", "/etc/palisade", "/run/palisade/git", "/run/palisade/trust"];

@@ -294,8 +294,13 @@ impl Views {
         self.mounter.attach(&self.views.get(&id).ok_or(Errno::NOENT)?.mount, point, "")
     }
 
+    /// Where the top view goes. A container has an empty folder there, so that nothing is in sight before its masks.
     fn point_of(&self, view: &View) -> Result<OwnedFd, Errno> {
-        self.point_at(&view.path, tree::id_of(&fs::fstat(&view.real)?))
+        self.point_at(&view.path, tree::id_of(&fs::fstat(&view.real)?)).or_else(|error| {
+            let point = self.mounter.find(&view.path)?;
+            let listed = fs::openat(&point, ".", OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+            if tree::list(listed)?.is_empty() { Ok(point) } else { Err(error) }
+        })
     }
 
     /// The sandbox's `folder`, if that is the real folder `id`.

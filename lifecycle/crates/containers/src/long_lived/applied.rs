@@ -6,12 +6,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use palisade_access::credentials::InterceptionDir;
+use palisade_journal::held::protected::Protected;
 use palisade_policies::settings::Settings;
 use palisade_sandbox::long_lived::digests::{self, Digests, differences, digest, of_settings, renew};
 use palisade_sandbox::long_lived::{SandboxEntry, SettingsLayers};
 use palisade_sandbox::relay::Address;
 use palisade_sandbox::user::User;
 use palisade_system::disk;
+use palisade_system::raw_path::RawPath;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -52,9 +54,23 @@ pub struct CheckoutRecord {
     /// What is mounted from it.
     pub(super) sources: Vec<PathBuf>,
     pub(super) protected: Vec<PathBuf>,
-    /// What the audit leaves alone.
+    /// What `--write` opened in it.
     pub(super) exempt: Vec<PathBuf>,
     pub(super) masks: Vec<palisade_project::masks::MaskedInode>,
+    /// `None` if a release from before the journal started the sandbox.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) writes: Option<CheckoutWrites>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) enum CheckoutWrites {
+    Brokered {
+        masks: Vec<RawPath>,
+        protected: Protected,
+    },
+    /// No broker can run on this machine.
+    Direct,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -73,6 +89,19 @@ impl Applied {
             entry.name
         );
         Ok(applied)
+    }
+
+    pub(super) fn writes(&self) -> Option<&CheckoutWrites> {
+        self.checkout.as_ref()?.writes.as_ref()
+    }
+
+    pub(super) fn has_broker(&self) -> bool {
+        matches!(self.writes(), Some(CheckoutWrites::Brokered { .. }))
+    }
+
+    /// Whether it has a checkout, and was started by a release that had no journal.
+    pub(super) fn predates_journal(&self) -> bool {
+        self.checkout.is_some() && self.writes().is_none()
     }
 
     /// Notes the files and containers as they are now, and stores the record.

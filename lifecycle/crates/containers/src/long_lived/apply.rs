@@ -81,12 +81,24 @@ fn store(entry: &SandboxEntry, settings: &str) -> Result<()> {
 /// Starts the sandbox unless it runs. Returns whether it did.
 pub(super) fn ensure_running(sandbox: &ComposeSandbox, host: &Host) -> Result<bool> {
     let lock = transaction::lock(sandbox)?;
-    if sandbox.container_status() != Status::Ready {
+    let status = sandbox.container_status();
+    if status != Status::Ready {
+        if status == Status::Failed && sandbox.has_lost_broker(&sandbox.applied()?) {
+            // A new one could not take over the processes or the views of the last.
+            host.operator.notify(format_args!("{} has lost its broker, so it starts anew", sandbox.entry.name));
+        }
         return apply_to_existing(&sandbox.entry, host, StartRequest::start(), &lock).map(|_| true);
     }
     start_stopped_helpers(sandbox)?;
     let applied = sandbox.applied()?;
     drop(lock);
+    if applied.predates_journal() {
+        let name = &sandbox.entry.name;
+        host.operator.notify(format_args!(
+            "an earlier version started {name}, so it has no journal, and what it plants in the checkout is no \
+             longer taken out; to mend that: palisade restart {name}"
+        ));
+    }
     check_masks(sandbox, &applied, host).map(|()| false)
 }
 
@@ -101,12 +113,15 @@ fn start_stopped_helpers(sandbox: &ComposeSandbox) -> Result<()> {
     Ok(())
 }
 
-/// A new file without a mask may be the sandbox's own, so it is a notice. One that had a mask is the operator's secret.
+/// A new file without a mask is a notice. One that has lost its mask, as it can where there is no broker, is an error.
 fn check_masks(sandbox: &ComposeSandbox, applied: &Applied, host: &Host) -> Result<()> {
     let uncovered = checkout::uncovered(sandbox.engine, &sandbox.entry, applied, host);
     let Some(problem) = uncovered.unwrap_or_else(|error| Some(format!("{error:#}"))) else { return Ok(()) };
     let problem = format!("{problem}; to mend that: palisade restart {}", sandbox.entry.name);
-    ensure!(!applied.checkout.iter().flat_map(|it| &it.masks).any(MaskedInode::is_replaced), problem);
+    ensure!(
+        applied.has_broker() || !applied.checkout.iter().flat_map(|it| &it.masks).any(MaskedInode::is_replaced),
+        problem
+    );
     host.operator.notify(problem);
     Ok(())
 }

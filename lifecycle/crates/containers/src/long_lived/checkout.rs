@@ -1,4 +1,4 @@
-//! A sandbox's live checkout: its masks, its read-only files, and the audit of what was planted in it.
+//! A sandbox's live checkout: what is masked and protected in it.
 
 use std::fs::File;
 use std::io;
@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::statvfs::{FsFlags, statvfs};
-use palisade_journal::exit_audit::{self, LongLivedAudit};
+use palisade_journal::held::Held;
 use palisade_journal::held::protected::Protected;
+use palisade_journal::made::MadeFiles;
 use palisade_journal::roots::Roots;
 use palisade_policies::settings::Settings;
 use palisade_project::Project;
@@ -20,26 +21,25 @@ use palisade_system::git::Git;
 use palisade_system::host::Host;
 use palisade_system::raw_path::RawPath;
 use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM};
-use palisade_system::{disk, display, untrusted_output};
+use palisade_system::{display, untrusted_output};
 use serde::{Deserialize, Serialize};
 
-use super::applied::{self, Applied};
+use super::applied::{self, Applied, CheckoutWrites};
+use super::journal::{self, CheckoutJournal};
 use crate::engine::Engine;
+use crate::sidecar;
 
 pub const UNCOVERED_VERB: &str = "__uncovered";
 
-/// With the project's own, so that what was quarantined outlasts the sandbox.
-fn records(host: &Host, entry: &SandboxEntry, root: &Path) -> Result<PathBuf> {
-    disk::private_directory(host.state.project(root)?.join(exit_audit::SANDBOXES).join(entry.name.as_str()))
-}
-
-/// A checkout that has been searched for a start, and whose audit has begun.
+/// A checkout that has been searched for a start.
 pub(super) struct OpenCheckout {
     project: Project,
     tree: Tree,
     masks: Masks,
     protected: Protected,
     exempt: Vec<PathBuf>,
+    /// The broker's folder of held git settings, unless no broker can run.
+    git_settings: Option<PathBuf>,
 }
 
 impl OpenCheckout {
@@ -47,6 +47,7 @@ impl OpenCheckout {
     pub(super) fn open(
         host: &Host,
         entry: &SandboxEntry,
+        engine: Engine,
         root: &Path,
         settings: &Settings,
         opened: &OpenedPaths,
@@ -55,15 +56,15 @@ impl OpenCheckout {
         host.operator.notify_each(project.repository_notice());
         let git = Git::new(host, &[project.roots(), opened.writable.clone()].concat());
         let tree = Tree::walk(&project.roots(), masks::secret_filter(settings, host, root));
-        // The sandbox cannot write that folder, so what changes there over the days is the operator's doing.
-        let hooks = Some(project.git_directory().join("hooks")).filter(|hooks| hooks.is_dir() && !hooks.is_symlink());
-        let exempt = Vec::from_iter(opened.unprotected(&project).into_iter().chain(hooks));
+        let exempt = opened.unprotected(&project);
         let protected = Protected::find(&Roots::of(&project), &tree, &git, &host.home, &exempt);
-        LongLivedAudit::at(&project, &records(host, entry, root)?, &git, host.operator).open(&tree, &exempt)?;
-        let project_records = host.state.project(root)?;
-        let masks = Masks::choose(&project, &tree, &git, &project_records, |_| false)?;
-        masks.follow(&project_records)?;
-        Ok(Self { project, tree, masks, protected, exempt })
+        let records = host.state.project(root)?;
+        let masks = Masks::choose(&project, &tree, &git, &records, |path| MadeFiles::of(&records).has_file(path))?;
+        masks.follow(&records)?;
+        let absence = sidecar::why_unavailable(engine);
+        host.operator.notify_each(absence.map(palisade_broker::notice_of_absence));
+        let git_settings = absence.is_none().then(|| journal::git_settings(entry));
+        Ok(Self { project, tree, masks, protected, exempt, git_settings })
     }
 
     pub(super) fn for_spec(&self) -> spec::Checkout<'_> {
@@ -71,7 +72,10 @@ impl OpenCheckout {
             project: &self.project,
             tree: &self.tree,
             secrets: &self.masks.files,
-            writes: spec::Writes::Direct(&self.protected),
+            writes: match &self.git_settings {
+                Some(git_settings) => spec::Writes::Brokered { git_settings },
+                None => spec::Writes::Direct(&self.protected),
+            },
         }
     }
 
@@ -98,9 +102,12 @@ impl OpenCheckout {
             Content::Host { path, .. } => Some(path.clone()),
             _ => None,
         });
+        let masks = filesystem.left_to_broker.iter().cloned().map(RawPath).collect();
+        let brokered = self.git_settings.map(|_| CheckoutWrites::Brokered { masks, protected: self.protected });
         applied::CheckoutRecord {
+            sources: sources.chain([self.project.root.clone()]).collect(),
             root: self.project.root,
-            sources: sources.collect(),
+            writes: brokered.or(Some(CheckoutWrites::Direct)),
             protected: filesystem.protected.clone(),
             exempt: self.exempt,
             masks: self.masks.mark(),
@@ -108,46 +115,32 @@ impl OpenCheckout {
     }
 }
 
-fn with_audit(
-    host: &Host,
-    entry: &SandboxEntry,
-    root: &Path,
-    work: impl FnOnce(&LongLivedAudit) -> Result<()>,
-) -> Result<()> {
-    let project = Project::at(root);
-    work(&LongLivedAudit::at(&project, &records(host, entry, root)?, &Git::new(host, &project.roots()), host.operator))
-}
-
 fn follow_masks(host: &Host, applied::CheckoutRecord { root, masks, .. }: &applied::CheckoutRecord) -> Result<()> {
     let git = Git::new(host, &Project::at(root).roots());
     masks::track_moves(masks, root, &git, &host.state.project(root)?, host)
 }
 
-/// Quarantines what has been planted so far.
-pub fn audit(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
+/// For the end of a command in the sandbox: says what is held, and follows the masks that it moved.
+pub(super) fn report(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
     let Some(checkout) = &applied.checkout else { return Ok(()) };
-    with_audit(host, entry, &checkout.root, |audit| audit.audit()).and(follow_masks(host, checkout))
+    CheckoutJournal::at(host, entry, &checkout.root, &applied.writable)?.report().and(follow_masks(host, checkout))
 }
 
-/// The last audit, once nothing of the sandbox runs.
+/// Once nothing of the sandbox runs.
 pub(super) fn close(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
     let Some(checkout) = &applied.checkout else { return Ok(()) };
-    close_at(host, entry, &checkout.root).and(follow_masks(host, checkout))
-}
-
-pub(super) fn close_at(host: &Host, entry: &SandboxEntry, root: &Path) -> Result<()> {
-    with_audit(host, entry, root, |audit| audit.close())
+    CheckoutJournal::at(host, entry, &checkout.root, &applied.writable)?.end().and(follow_masks(host, checkout))
 }
 
 /// Before earlier mounts are used again.
-pub(super) fn reopen(host: &Host, entry: &SandboxEntry, applied: &Applied) -> Result<()> {
+pub(super) fn require_unmoved(applied: &Applied) -> Result<()> {
     let Some(checkout) = &applied.checkout else { return Ok(()) };
     for source in &checkout.sources {
         ensure!(source.canonicalize().is_ok_and(|real| real == *source), "{} has moved", display::path(source));
     }
-    ensure!(checkout.masks.iter().all(masks::MaskedInode::is_in_place), "a masked file has moved");
-    let tree = Tree::walk(&Project::at(&checkout.root).roots(), |_| false);
-    with_audit(host, entry, &checkout.root, |audit| audit.open(&tree, &checkout.exempt).map(drop))
+    let is_fine = |mask: &masks::MaskedInode| mask.is_in_place() || applied.has_broker() && mask.is_replaced();
+    ensure!(checkout.masks.iter().all(is_fine), "a masked file has moved");
+    Ok(())
 }
 
 /// Paths in the sandbox.
@@ -159,7 +152,7 @@ struct ExpectedMounts {
 
 /// A line on the secrets and protected files that lie open in the running sandbox, if any do.
 ///
-/// A mount stands on a file, so it is lost when an editor replaces that, and a new secret has none.
+/// A new secret has no mask. And where there is no broker, a mount is lost when an editor replaces its file.
 pub(crate) fn uncovered(
     engine: Engine,
     entry: &SandboxEntry,
@@ -170,13 +163,14 @@ pub(crate) fn uncovered(
     let (project, settings) = (Project::at(&checkout.root), SettingsLayers::of(entry)?.load_trusted()?);
     let opened = OpenedPaths::resolve(&settings, host, &project)?;
     let tree = Tree::walk(&project.roots(), masks::secret_filter(&settings, host, &project.root));
-    let masks =
-        Masks::choose(&project, &tree, &Git::new(host, &project.roots()), &host.state.project(&project.root)?, |_| {
-            false
-        })?;
+    let (git, records) = (Git::new(host, &project.roots()), host.state.project(&project.root)?);
+    let masks = Masks::choose(&project, &tree, &git, &records, |path| MadeFiles::of(&records).has_file(path))?;
+    // There the sandbox sees what it wrote itself.
+    let held = Vec::from_iter(Held::of(&records).list().into_iter().map(|change| project.root.join(change.path)));
+    let is_hidden = |path: &&PathBuf| !opened.unmasks(path) && !(applied.has_broker() && held.contains(path));
     let inside = |path: &PathBuf| RawPath(spec::relocate(path, &project.root, Path::new(CHECKOUT)));
     let expected = ExpectedMounts {
-        masked: masks.files.iter().filter(|path| !opened.unmasks(path)).map(inside).collect(),
+        masked: masks.files.iter().filter(is_hidden).map(inside).collect(),
         read_only: checkout.protected.iter().map(inside).collect(),
     };
     let mut exec = engine.command()?;

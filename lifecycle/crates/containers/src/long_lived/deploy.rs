@@ -16,13 +16,13 @@ use palisade_system::disk::{self, write_if_changed};
 use palisade_system::host::Host;
 use serde_json::Value;
 
-use super::applied::{self, Applied, StartDigests};
+use super::applied::{self, Applied, CheckoutWrites, StartDigests};
 use super::checkout::OpenCheckout;
 use super::prepare::PreparedChange;
 use super::sandbox::ComposeSandbox;
 use super::start::{main_container, start};
 use super::support::SUPPORT;
-use super::{devcontainer, overrides, preflight};
+use super::{devcontainer, journal, overrides, preflight};
 use crate::compose::services::{self, HelperServices, Home, ProxyConfig, SandboxProject};
 use crate::compose::{Compose, audit};
 use crate::files::Files;
@@ -52,13 +52,14 @@ impl Deployment<'_> {
         let user = User::for_folder(change.layers.checkout.as_deref().or(home_folder(&change)));
         home_folder(&change).map(|folder| disk::private_directory(folder.to_owned())).transpose()?;
         let (spec, checkout) = self.resolve_spec(&change, network, user)?;
-        let helper_image = self.write_files(&change, &spec, user)?;
+        let has_broker = checkout.as_ref().is_some_and(|it| matches!(it.writes, Some(CheckoutWrites::Brokered { .. })));
+        let helper_image = self.write_files(&change, &spec, user, has_broker)?;
         let mut applied = record(&change, &spec, sandbox, helper_image, user, checkout)?;
 
         let is_tampered =
             change.current.applied.as_ref().is_some_and(|it| it.was_tampered_with(&change.current.services));
         sandbox.operator.notify(format_args!("starting {}", entry.name));
-        let services = start(sandbox, &self.compose, &mut applied, is_tampered, self.lock)?;
+        let services = start(sandbox, self.host, &self.compose, &mut applied, &spec.settings, is_tampered, self.lock)?;
         if !stops && change.current.is_running() {
             sandbox.signal_reload()?;
         }
@@ -85,7 +86,7 @@ impl Deployment<'_> {
         if change.current.is_running() {
             self.host.operator.notify(format_args!("stopping {}", self.sandbox.entry.name));
         }
-        self.sandbox.stop_and_audit(self.host, self.lock)
+        self.sandbox.stop_and_close(self.host, self.lock)
     }
 
     /// The opened paths are resolved again, now that the sandbox cannot swap one.
@@ -98,7 +99,7 @@ impl Deployment<'_> {
         let (host, entry, kind, settings) =
             (self.host, &self.sandbox.entry, self.sandbox.engine.kind, &change.settings);
         let opened = self.opened_paths(change)?;
-        let open = |root| OpenCheckout::open(host, entry, root, settings, &opened);
+        let open = |root| OpenCheckout::open(host, entry, self.sandbox.engine, root, settings, &opened);
         let checkout = change.layers.checkout.as_deref().map(open).transpose()?;
         let root = Root::Image(ImageRoot { search_path: change.software.image.search_path.clone(), account: None });
         let spec = SandboxSpec::resolve(SpecInputs {
@@ -125,12 +126,15 @@ impl Deployment<'_> {
     }
 
     /// Writes the Compose file, audits the overrides against it, and then writes what it mounts. Returns the helpers' image.
-    fn write_files(&self, change: &PreparedChange, spec: &SandboxSpec, user: User) -> Result<String> {
+    fn write_files(&self, change: &PreparedChange, spec: &SandboxSpec, user: User, has_broker: bool) -> Result<String> {
         let ComposeSandbox { entry, engine, operator } = self.sandbox;
         let (name, binary) = (entry.name.as_str(), &change.software.binary);
         let mut files = Files::of(spec, entry.generated(), guard_records(entry));
         for (target, content) in ssh::files(&spec.settings.access, &spec.text_environment())? {
             files.add(target, content);
+        }
+        if has_broker {
+            files.mount(journal::sidecar_folder(entry).sandbox_mount());
         }
         let digest = crypto::digest(&fs::read(binary)?);
         let helper_image = image::ensure_helper(*engine, binary, &digest, name)?;

@@ -4,7 +4,9 @@ pub mod applied;
 mod apply;
 pub mod checkout;
 mod deploy;
+mod destroy;
 mod devcontainer;
+mod journal;
 mod overrides;
 mod preflight;
 mod prepare;
@@ -17,6 +19,8 @@ mod start;
 mod support;
 mod transaction;
 mod verify;
+mod verify_journal;
 
+pub use self::destroy::{UNSAVED_VERB, list_unsaved};
 pub use self::runtime::{DOCKER, PODMAN};
 pub use self::transaction::RECOVER_VERB;

@@ -111,7 +111,9 @@ impl PreparedChange {
         else {
             return Ok(false);
         };
-        Ok(earlier.image_id == self.software.image.id
+        Ok(!earlier.predates_journal()
+            && !sandbox.has_lost_broker(earlier)
+            && earlier.image_id == self.software.image.id
             && earlier.changes_in(&self.layers.load_trusted()?)?.iter().all(|field| digests::is_reloaded(field))
             && earlier.drift(&sandbox.entry, &sandbox.services()?)?.is_empty()
             && fs::read(Files::program_in(&sandbox.entry.generated()))? == fs::read(&self.software.binary)?)
@@ -147,7 +149,11 @@ impl Software {
         earlier: Option<&Applied>,
     ) -> Result<Self> {
         let ComposeSandbox { entry, engine, operator } = sandbox;
-        let own = Some(Files::program_in(&entry.generated())).filter(|program| earlier.is_some() && program.exists());
+        // A program from before the journal cannot hand its writes to a broker.
+        let is_outdated =
+            |earlier: &Applied| earlier.predates_journal() && palisade_broker::why_unavailable().is_none();
+        let own = Some(Files::program_in(&entry.generated()))
+            .filter(|program| earlier.is_some_and(|earlier| !is_outdated(earlier)) && program.exists());
         let binary = request.binary.clone().or(own).map_or_else(std::env::current_exe, Ok)?;
         proxy_image::require_static(&binary)?;
         let earlier = earlier.map(|earlier| earlier.image.as_str());

@@ -19,12 +19,9 @@ impl Inside for ComposeSandbox {
         let variables = inheritable(&self.entry.proxy_dirs().variables()?.into_iter().collect())?;
         let mut exec = self.engine.command()?;
         exec.args(["exec", "--interactive", "--workdir", HOME]);
-        exec.arg(format!("--env-file=/dev/fd/{}", variables.as_raw_fd())).args([&applied.container, PROGRAM]);
-        exec.args(words);
+        exec.arg(format!("--env-file=/dev/fd/{}", variables.as_raw_fd())).arg(&applied.container);
+        exec.args(applied.entry_words()).arg(PROGRAM).args(words);
         let answer = untrusted_output::capture_showing_errors(exec, input)?;
-        if applied.checkout.is_some() {
-            checkout::audit(host, &self.entry, &applied)?;
-        }
-        Ok(answer)
+        checkout::report(host, &self.entry, &applied).map(|()| answer)
     }
 }

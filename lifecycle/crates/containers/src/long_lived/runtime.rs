@@ -173,14 +173,14 @@ impl Lifecycle for ComposeSandbox {
 
     fn pending_changes(&self, host: &Host) -> Result<Vec<String>> {
         let applied = self.applied()?;
-        checkout::audit(host, &self.entry, &applied)?;
+        checkout::report(host, &self.entry, &applied)?;
         applied.pending(&self.entry)
     }
 
     fn stop(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
         let lock = transaction::lock(self)?;
         self.apply_arguments("stop", arguments)?;
-        self.stop_and_audit(host, &lock)
+        self.stop_and_close(host, &lock)
     }
 
     fn restart(&self, host: &Host, arguments: &[OsString]) -> Result<()> {
@@ -199,6 +199,10 @@ impl Lifecycle for ComposeSandbox {
     fn describe_resources(&self) -> Result<String> {
         let volumes: String = self.volumes()?.iter().map(|volume| format!(", the volume {volume}")).collect();
         Ok(format!("its containers{volumes}"))
+    }
+
+    fn unsaved_work(&self) -> Result<Vec<PathBuf>> {
+        self.unsaved_in_home()
     }
 
     fn destroy(&self, host: &Host, arguments: &[OsString]) -> Result<()> {

@@ -69,7 +69,10 @@ impl ComposeSandbox {
     pub(crate) fn container_status(&self) -> Status {
         let Ok(Some(applied)) = Applied::read(&self.entry) else { return Status::Absent };
         self.engine.inspect("container", &applied.container).map_or(Status::Unknown, |container| {
-            status_of(container.as_ref().filter(|container| self.owns(&container["Config"]["Labels"])))
+            match status_of(container.as_ref().filter(|container| self.owns(&container["Config"]["Labels"]))) {
+                Status::Ready if self.has_lost_broker(&applied) => Status::Failed,
+                status => status,
+            }
         })
     }
 
@@ -91,7 +94,7 @@ impl ComposeSandbox {
     }
 
     /// The containers stay, with what root installed in them.
-    pub(crate) fn stop_and_audit(&self, host: &Host, _: &SandboxLock) -> Result<()> {
+    pub(crate) fn stop_and_close(&self, host: &Host, _: &SandboxLock) -> Result<()> {
         self.stop_containers()?;
         Applied::read(&self.entry)?.map_or(Ok(()), |applied| checkout::close(host, &self.entry, &applied))
     }
@@ -159,14 +162,15 @@ impl ComposeSandbox {
         let _lock = self.entry.lock(self.operator)?;
         anyhow::ensure!(self.entry.folder.exists(), "{} was destroyed by another command", self.entry.name);
         first()?;
-        let adopted = self.entry.own_settings().ok().and_then(|own| own.storage.home_volume);
-        self.remove_from_engine(adopted.as_slice())?;
-        let audited = Applied::read(&self.entry)
-            .ok()
-            .flatten()
-            .map_or(Ok(()), |applied| checkout::close(host, &self.entry, &applied));
+        let storage = self.entry.own_settings().unwrap_or_default().storage;
+        self.remove_from_engine(storage.home_volume.as_slice())?;
+        let applied = Applied::read(&self.entry).ok().flatten();
+        let closed = applied.as_ref().map_or(Ok(()), |applied| checkout::close(host, &self.entry, applied));
+        if let Some(checkout) = applied.and_then(|applied| applied.checkout) {
+            self.keep_history(host, &checkout.root, storage.home_volume.is_some() || storage.home_path.is_some())?;
+        }
         remove_folder(&self.entry, self.operator)?;
-        audited
+        closed
     }
 }
 

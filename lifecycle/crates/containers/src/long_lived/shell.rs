@@ -5,6 +5,9 @@ use std::io::{self, IsTerminal};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -21,14 +24,22 @@ use palisade_system::programs;
 use palisade_system::sandbox_paths::{CHECKOUT, PROGRAM, SANDBOX_VARIABLE, or_best_shell};
 
 use super::applied::Applied;
-use super::checkout;
 use super::sandbox::ComposeSandbox;
+use super::{checkout, journal};
 use crate::root::{self, ROOT_VERB};
 
+const NOTICE_LOOK: Duration = Duration::from_millis(200);
 /// The engine's own error for a missing program is about its runtime, and has another status.
 const FIND_AND_RUN: &str = r#"command -v -- "$1" >/dev/null && exec "$@"
     echo "palisade: $1 is not in this sandbox; for what can be installed: palisade harness list, palisade tool list" >&2
     exit 127"#;
+
+impl Applied {
+    /// What comes before a command in `exec`, so that it can write the checkout.
+    pub(super) fn entry_words(&self) -> &'static [&'static str] {
+        if self.has_broker() { &[PROGRAM, "shell", "--"] } else { &[] }
+    }
+}
 
 impl ComposeSandbox {
     /// The sandbox has to be running.
@@ -56,16 +67,30 @@ impl ComposeSandbox {
         if as_root {
             run.args([&applied.helper_image, ROOT_VERB, "--"]);
         } else {
-            run.arg(&applied.container).args(["sh", "-c", FIND_AND_RUN, "sh"]);
+            run.arg(&applied.container).args(applied.entry_words()).args(["sh", "-c", FIND_AND_RUN, "sh"]);
         }
         run.args(or_best_shell(command));
         let started = Timestamp::now();
         let mut child = Process::new(run).spawn().with_context(|| format!("cannot run {}", self.engine.kind))?;
-        // These reach the command by themselves, and must not cut the audit short.
+        // These reach the command by themselves, and must not cut the report short.
         SigSet::from_iter([Signal::SIGINT, Signal::SIGQUIT, Signal::SIGHUP]).thread_block()?;
-        let status = child.wait()?;
+        let status = thread::scope(|scope| {
+            let (_running, ended) = mpsc::channel::<()>();
+            // A program whose write is refused gets only a number.
+            scope.spawn(move || {
+                while ended.recv_timeout(NOTICE_LOOK) == Err(RecvTimeoutError::Timeout) {
+                    self.operator.notify_each(journal::sidecar_folder(&self.entry).take_notices());
+                }
+            });
+            child.wait()
+        })?;
+        if self.has_lost_broker(&applied) {
+            let name = &self.entry.name;
+            self.operator
+                .notify(format_args!("{name} has stopped or lost its broker; to mend that: palisade start {name}"));
+        }
         self.point_to_blocked_hosts(started);
-        checkout::audit(host, &self.entry, &applied).map(|()| status)
+        checkout::report(host, &self.entry, &applied).map(|()| status)
     }
 
     /// Behind a tunnel that is refused, most clients show only the status.

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use palisade_access::secrets::Secret;
 use palisade_access::secrets::Store;
+use palisade_policies::settings::Settings;
 use palisade_process::Process;
 use palisade_sandbox::long_lived::variables::SSH_PASSWORD_SECRET;
 use palisade_sandbox::long_lived::{SandboxLock, SettingsLayers, Status};
@@ -16,7 +17,8 @@ use palisade_system::host::Host;
 use palisade_system::sandbox_paths::OUTWARD_SOCKETS;
 use serde_json::Value;
 
-use super::applied::Applied;
+use super::applied::{Applied, CheckoutWrites};
+use super::journal::CheckoutJournal;
 use super::sandbox::{ComposeSandbox, status_of};
 use super::{checkout, overrides};
 use crate::compose::Compose;
@@ -35,14 +37,21 @@ pub(super) fn is_running(services: &[(String, Value)]) -> bool {
 /// Starts the containers as the generated files describe them, waits until they are ready, and stores the record.
 pub(super) fn start(
     sandbox: &ComposeSandbox,
+    host: &Host,
     compose: &Compose,
     applied: &mut Applied,
+    settings: &Settings,
     anew: bool,
     lock: &SandboxLock,
 ) -> Result<Vec<(String, Value)>> {
     let up =
         Vec::from_iter(["up", "--detach", "--remove-orphans"].into_iter().chain(anew.then_some("--force-recreate")));
+    let begin = |journal: CheckoutJournal| journal.begin(applied.writes(), settings);
+    let journal = CheckoutJournal::of(host, &sandbox.entry, applied)?.map_or(Ok(None), begin)?;
     compose.change(&sandbox.selection(&applied.overrides), &up, &lock.0)?;
+    if let (Some(journal), Some(CheckoutWrites::Brokered { masks, .. })) = (journal, applied.writes()) {
+        sandbox.start_broker(applied, &journal, &Vec::from_iter(masks.iter().map(|mask| mask.0.clone())))?;
+    }
     let proxy = applied.proxy.clone().map(|address| ("the proxy".to_owned(), address));
     // There the sandbox's own relay would answer for a proxy that is not up.
     let socket = proxy
@@ -103,7 +112,7 @@ pub(super) fn roll_back(
         sandbox.stop_containers()?;
     }
     if was_running {
-        checkout::reopen(host, &sandbox.entry, &applied)?;
+        checkout::require_unmoved(&applied)?;
         // A pull may have moved the tag.
         if engine.inspect("image", &applied.image)?.is_none_or(|image| image["Id"] != *applied.image_id) {
             let mut project: Value = serde_json::from_slice(&fs::read(sandbox.compose_file())?)?;
@@ -114,9 +123,9 @@ pub(super) fn roll_back(
         let is_untouched = is_running(&sandbox.services()?) && !applied.was_tampered_with(&sandbox.services()?);
         if !is_untouched {
             // Those files are not ours, and may be what has just been refused.
-            let acknowledged = SettingsLayers::of(&sandbox.entry)?.load_trusted()?.acknowledge;
-            overrides::audit(sandbox, &compose, &applied.overrides, &applied.writable, &acknowledged)?;
-            start(sandbox, &compose, &mut applied, false, lock)?;
+            let settings = SettingsLayers::of(&sandbox.entry)?.load_trusted()?;
+            overrides::audit(sandbox, &compose, &applied.overrides, &applied.writable, &settings.acknowledge)?;
+            start(sandbox, host, &compose, &mut applied, &settings, false, lock)?;
         }
         sandbox.signal_reload()?;
     }

@@ -18,8 +18,9 @@ use palisade_system::operator::Operator;
 use serde::{Deserialize, Serialize};
 
 use super::applied::Applied;
+use super::journal::CheckoutJournal;
 use super::sandbox::ComposeSandbox;
-use super::{checkout, start};
+use super::start;
 use crate::{Engine, EngineKind};
 
 pub const RECOVER_VERB: &str = "__recover";
@@ -138,6 +139,11 @@ pub(super) fn recover(entry: &SandboxEntry, lock: &SandboxLock, operator: Operat
         let applied = Applied::read(entry)?;
         let earlier_checkout = applied.as_ref().and_then(|applied| Some(applied.checkout.as_ref()?.root.clone()));
         sandbox.wait_for_engine()?;
+        // Before the earlier checkout's journal begins again, since the two have one folder for their broker.
+        if let Some(root) = before.checkout.as_ref().filter(|root| earlier_checkout.as_ref() != Some(root)) {
+            sandbox.stop_containers()?;
+            operator.notify_on_error(CheckoutJournal::at(&host, entry, root, &[]).and_then(|journal| journal.end()));
+        }
         let is_running = match applied {
             None => sandbox.remove_from_engine(&before.volumes).map(|()| false)?,
             Some(applied) => match start::roll_back(&sandbox, &host, applied, before.was_running, lock) {
@@ -154,8 +160,8 @@ pub(super) fn recover(entry: &SandboxEntry, lock: &SandboxLock, operator: Operat
                 }
             },
         };
-        for root in before.checkout.iter().filter(|root| !is_running || earlier_checkout.as_ref() != Some(root)) {
-            checkout::close_at(&host, entry, root).unwrap_or_else(|error| operator.notify(format_args!("{error:#}")));
+        if let Some(root) = earlier_checkout.as_ref().filter(|_| !is_running) {
+            operator.notify_on_error(CheckoutJournal::at(&host, entry, root, &[]).and_then(|journal| journal.end()));
         }
         if entry.exists() { close(entry) } else { palisade_sandbox::long_lived::remove_folder(entry, operator) }
     };

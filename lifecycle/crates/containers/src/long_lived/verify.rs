@@ -8,8 +8,10 @@ use palisade_sandbox::verify::container::probe_through;
 use palisade_sandbox::verify::container::probes::{self, Targets};
 use palisade_system::host::Host;
 
-use super::applied::Applied;
+use super::applied::{Applied, CheckoutRecord, CheckoutWrites};
+use super::journal::CheckoutJournal;
 use super::sandbox::ComposeSandbox;
+use super::verify_journal::JournalProbes;
 use super::{checkout, transaction};
 use crate::EngineKind;
 use crate::canary::Canary;
@@ -42,15 +44,25 @@ pub(super) fn run(host: &Host, sandbox: &ComposeSandbox) -> Result<Vec<Check>> {
     if let Some(check) = checks.iter_mut().find(|check| check.id == probes::OTHER_SANDBOXES && check.holds) {
         *check = Check::of(&check.id, &check.layer, &check.claim, alone_on_its_networks(sandbox, container));
     }
-    if applied.checkout.is_some() {
+    if let Some(CheckoutRecord { root, writes, .. }) = &applied.checkout {
         let covered = checkout::uncovered(sandbox.engine, &sandbox.entry, &applied, host)
             .and_then(|open| open.map_or(Ok(()), |open| bail!("{open}")));
         checks.push(Check::of(
             "masks",
             "sandbox",
-            "the checkout's secrets are masked, and its hooks read-only",
+            if applied.has_broker() {
+                "the checkout's secrets are masked"
+            } else {
+                "the checkout's secrets are masked, and its hooks read-only"
+            },
             covered,
         ));
+        if matches!(writes, Some(CheckoutWrites::Direct)) {
+            sandbox.operator.notify("it has no broker, so it has no journal to probe");
+        } else {
+            let journal = &CheckoutJournal::at(host, &sandbox.entry, root, &applied.writable)?;
+            checks.extend(JournalProbes { sandbox, applied: &applied, journal, root }.run());
+        }
     }
     let drift = sandbox.services().and_then(|services| applied.drift(&sandbox.entry, &services));
     checks.push(Check::drift(&drift.unwrap_or_else(|error| vec![format!("{error:#}")])));

@@ -7,7 +7,6 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Context, Result, ensure};
 use palisade_policies::settings::{Cpus, Memory};
 use palisade_process::Process;
-use palisade_project::TEMPORARY_FOLDERS;
 use palisade_sandbox::hardening::Hardening;
 use palisade_system::sandbox_paths::PROGRAM;
 
@@ -37,7 +36,7 @@ const FLAGS: &str = "--rm --interactive --network=none --log-driver=none --no-he
 
 pub(super) struct Created {
     engine: Engine,
-    id: String,
+    pub(super) id: String,
     has_terminal: bool,
 }
 
@@ -48,7 +47,6 @@ impl Container {
         let mut create = engine.container("create", HARDENING)?;
         create.args(FLAGS.split(' ')).args(has_terminal.then_some("--tty"));
         create.args(HOSTS_PROXIES.map(|name| format!("--env={name}=")));
-        create.args(TEMPORARY_FOLDERS.map(|folder| format!("--tmpfs={folder}:rw,exec,nosuid,nodev,mode=1777")));
         create.args((engine.kind == EngineKind::Podman).then_some("--read-only-tmpfs=false"));
         create.args(engine.is_rootless().then_some("--userns=keep-id")).arg(format!("--user={}", self.user));
         create.arg(format!("--pids-limit={}", limits.processes.map_or(PROCESS_LIMIT, NonZeroU32::get)));

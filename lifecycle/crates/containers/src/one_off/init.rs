@@ -98,6 +98,7 @@ pub fn init(operator: Operator) -> Result<ExitCode> {
     let (program, arguments) = config.command.split_first().context("there is no command")?;
     // An engine's own filter leaves more open: Podman's allows user namespaces, mounts, keyrings and vsock.
     palisade_sandbox::seccomp::apply()?;
+    crate::sidecar::await_broker()?;
     let mut command = Command::new(program);
     HOSTS_PROXIES.iter().for_each(|name| _ = command.env_remove(name));
     command.args(arguments).envs(config.environment).current_dir(config.directory.0);

@@ -75,7 +75,7 @@ impl OneOffRuntime for Container {
     }
 
     fn why_no_broker(&self) -> Option<&'static str> {
-        Some("it does not serve containers")
+        palisade_broker::why_unavailable()
     }
 
     #[cfg(target_os = "linux")]

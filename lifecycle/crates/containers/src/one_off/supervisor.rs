@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::fcntl::{self, OFlag};
 use nix::sys::stat::{Mode, mkdirat};
 use palisade_process::Process;
+use palisade_project::TEMPORARY_FOLDERS;
 use palisade_sandbox::relay::{self, Address, Route};
 use palisade_sandbox::runtime::Launch;
 use palisade_sandbox::spec::{self, Content, Ports, SandboxSpec};
@@ -22,6 +23,7 @@ use palisade_system::sandbox_paths::{HOME, INWARD_SOCKETS, OUTWARD_SOCKETS, PROJ
 use palisade_system::{disk, display};
 use tokio::io::AsyncWriteExt;
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
 
 use super::Container;
 use super::create::Created;
@@ -30,9 +32,11 @@ use crate::compose::Mount;
 use crate::compose::services::PROXY;
 use crate::files::Files;
 use crate::proxy_image;
+use crate::sidecar::{Sidecar, SidecarFolder};
 
-/// How often the masks are looked at.
+/// How often the broker and the masks are looked at.
 const TICK: Duration = Duration::from_millis(20);
+const GENERATED: &str = "generated";
 
 /// A folder of sockets, reached by way of its descriptor, since a socket's path has at most 107 bytes.
 struct Sockets(File);
@@ -53,11 +57,15 @@ impl Container {
         let (outward, inward) = (launch.scratch.join("outward"), launch.scratch.join("inward"));
         let mut mounts = self.lay_out(spec, launch)?;
         mounts.extend([Mount::bind(&outward, OUTWARD_SOCKETS), Mount::bind(&inward, INWARD_SOCKETS).writable()]);
+        let sidecar = launch.broker.as_ref().map(|_| SidecarFolder(launch.scratch.join("sidecar")));
+        sidecar.iter().try_for_each(SidecarFolder::prepare)?;
+        mounts.extend(sidecar.iter().map(SidecarFolder::sandbox_mount));
         let (outward, inward) = (Sockets::create(outward)?, Sockets::create(inward)?);
         palisade_system::limits::raise_descriptors();
         // Each is held open, or a file that takes its place could be given its number.
         let open = |path| fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok().map(File::from);
-        let held = Vec::from_iter(spec.filesystem.masked.iter().filter_map(|path| Some((path, open(path)?))));
+        let mounted = spec.filesystem.masked.iter().filter(|path| !spec.filesystem.left_to_broker.contains(path));
+        let held = Vec::from_iter(mounted.filter_map(|path| Some((path, open(path)?))));
         let masks = Vec::from_iter(held.iter().filter_map(|(path, file)| Some((*path, file.metadata().ok()?.ino()))));
 
         let (_, proxy_port) = spec.proxy.context("a one-off container needs its proxy")?;
@@ -67,8 +75,9 @@ impl Container {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let context = runtime.enter();
         launch.proxy.serve(UnixListener::bind(outward.path(PROXY))?)?;
-        let control = runtime.spawn(send_config(tokio::net::UnixListener::bind(outward.path(CONTROL_SOCKET))?, config));
-        // The handlers stay, so Ctrl-C cannot cut the exit audit short.
+        let (control, (has_started, mut started)) = (outward.path(CONTROL_SOCKET), oneshot::channel());
+        let control = runtime.spawn(send_config(tokio::net::UnixListener::bind(control)?, config, has_started));
+        // The handlers stay, so Ctrl-C cannot cut the end of the journal short.
         let kinds = [SignalKind::interrupt(), SignalKind::quit(), SignalKind::terminate(), SignalKind::hangup()];
         let [interrupt, quit, terminate, hangup] = kinds.map(signal);
         let signals = [interrupt?, quit?, terminate?, hangup?];
@@ -76,22 +85,42 @@ impl Container {
         let created = self.create(&mounts)?;
         let status = self.ignored_limits_notice(&created).and_then(|notice| {
             launch.operator.notify_each(notice);
-            runtime.block_on(wait_for_exit(&created, signals, &masks))
+            let look = || {
+                let is_starting = started.try_recv().is_ok();
+                sidecar.iter().try_for_each(|folder| self.tend_broker(folder, &created, launch, is_starting))?;
+                require_masks(&masks).map(|()| is_starting && sidecar.is_some())
+            };
+            runtime.block_on(wait_for_exit(&created, signals, look))
         });
         control.abort();
-        let removed = created.remove();
+        let removed =
+            created.remove().and_then(|()| sidecar.iter().try_for_each(|folder| folder.await_end(launch.operator)));
         drop(context);
         runtime.block_on(launch.proxy.shutdown(Duration::ZERO));
         runtime.shutdown_background();
         removed.and(status).inspect(|status| launch.operator.notify_each(self.out_of_memory_notice(*status)))
     }
 
+    /// Starts the broker once the container's first process waits for it, and then passes on what it says.
+    fn tend_broker(&self, folder: &SidecarFolder, created: &Created, launch: &Launch, is_starting: bool) -> Result<()> {
+        if let Some(config) = launch.broker.as_ref().filter(|_| is_starting) {
+            let (program, workspace) = (&Files::program_in(&launch.scratch.join(GENERATED)), Path::new(PROJECT));
+            let (engine, user, container) = (self.engine, self.user, &created.id);
+            Sidecar { engine, folder, program, container, user, workspace, name: None }.start(config.clone())?;
+        }
+        launch.operator.notify_each(folder.take_notices());
+        ensure!(!folder.has_died(), "ended the sandbox, because its broker died; for what it changed: palisade diff");
+        Ok(())
+    }
+
     fn lay_out(&self, spec: &SandboxSpec, launch: &Launch) -> Result<Vec<Mount>> {
         let program = std::env::current_exe().context("cannot find this program's file")?;
         proxy_image::require_static(&program)?;
-        let files = Files::of(spec, launch.scratch.join("generated"), launch.guard_records.clone());
+        let files = Files::of(spec, launch.scratch.join(GENERATED), launch.guard_records.clone());
         files.write(&program, self.user)?;
-        make_mount_points_in_home(&spec.filesystem.mounts)?;
+        for folder in TEMPORARY_FOLDERS.into_iter().chain([HOME]) {
+            make_mount_points(Path::new(folder), &spec.filesystem.mounts)?;
+        }
         Ok(files.mounts())
     }
 }
@@ -126,27 +155,27 @@ fn init_config(spec: &SandboxSpec, launch: &Launch, routes: Vec<Route>) -> Resul
     })
 }
 
-/// Makes the mount points in the home. An engine would make them root's, and would follow a link that stands there.
-fn make_mount_points_in_home(planned: &[spec::Mount]) -> Result<()> {
-    let own_home = planned.iter().find(|mount| mount.target == Path::new(HOME));
-    let Some(Content::Host { path, .. }) = own_home.map(|mount| &mount.content) else { return Ok(()) };
-    let home = Beneath::open(path)?;
-    for spec::Mount { target, content } in planned.iter().filter(|mount| mount.target != Path::new(HOME)) {
-        let Ok(below) = target.strip_prefix(HOME) else { continue };
+/// Makes the mount points in `top`. An engine would make them root's, and would follow a link that stands there.
+fn make_mount_points(top: &Path, planned: &[spec::Mount]) -> Result<()> {
+    let own = planned.iter().find(|mount| mount.target == top);
+    let Some(Content::Host { path, .. }) = own.map(|mount| &mount.content) else { return Ok(()) };
+    let files = Beneath::open(path)?;
+    for spec::Mount { target, content } in planned.iter().filter(|mount| mount.target != top) {
+        let Ok(below) = target.strip_prefix(top) else { continue };
         let is_folder = match content {
             Content::Host { path, .. } | Content::Link(path) => path.is_dir(),
             Content::File(_) => false,
             Content::EmptyDirectory => true,
         };
         let make = || -> io::Result<()> {
-            let (folder, name) = home.locate(below, Missing::Create)?;
+            let (folder, name) = files.locate(below, Missing::Create)?;
             if fcntl::readlinkat(&folder, name).is_ok() {
-                home.remove_file(below)?;
+                files.remove_file(below)?;
             }
-            match home.exists(below) {
+            match files.exists(below) {
                 true => Ok(()),
                 false if is_folder => Ok(mkdirat(&folder, name, Mode::S_IRWXU)?),
-                false => home.write(below, io::empty(), 0o600),
+                false => files.write(below, io::empty(), 0o600),
             }
         };
         let shown = display::path(&path.join(below));
@@ -170,20 +199,41 @@ fn expected_file(mount: &spec::Mount) -> Option<Result<ExpectedFile>> {
 }
 
 /// Gives the configuration to the first that asks, which is the container's first process, and keeps the line open.
-async fn send_config(listener: tokio::net::UnixListener, config: Vec<u8>) -> io::Result<()> {
+async fn send_config(
+    listener: tokio::net::UnixListener,
+    config: Vec<u8>,
+    has_started: oneshot::Sender<()>,
+) -> io::Result<()> {
     let (mut line, _) = listener.accept().await?;
     drop(listener);
+    let _ = has_started.send(());
     line.write_all(&[&config, &b"\n"[..]].concat()).await?;
     std::future::pending().await
 }
 
-/// `masks` are the masked files, each with its inode.
-async fn wait_for_exit(created: &Created, signals: [Signal; 4], masks: &[(&PathBuf, u64)]) -> Result<ExitStatus> {
+/// `masks` are the files that a mount masks, each with its inode. The kernel drops a mount when the file under it is
+/// replaced, and only the engine could put it back.
+fn require_masks(masks: &[(&PathBuf, u64)]) -> Result<()> {
+    match masks.iter().find(|(path, inode)| path.metadata().is_ok_and(|now| now.ino() != *inode)) {
+        Some((path, _)) => {
+            bail!("ended the sandbox, because {} was replaced and lost its mask; run it again", display::path(path))
+        }
+        None => Ok(()),
+    }
+}
+
+/// `look` is called at each tick, and its error ends the container. It returns whether it has kept the command waiting.
+async fn wait_for_exit(
+    created: &Created,
+    signals: [Signal; 4],
+    mut look: impl FnMut() -> Result<bool>,
+) -> Result<ExitStatus> {
     let [mut interrupt, mut quit, mut terminate, mut hangup] = signals;
     // Only in our own group may the client read a terminal. It then hears the keys' signals itself, and passes them on.
     let hears_keys = io::stdin().is_terminal();
     let client = Process::new(created.client()?);
     let mut client = if hears_keys { client } else { client.own_group() }.spawn()?;
+    let mut was_waiting = false;
     loop {
         let number = tokio::select! {
             _ = interrupt.recv(), if !hears_keys => Some(libc::SIGINT),
@@ -192,19 +242,17 @@ async fn wait_for_exit(created: &Created, signals: [Signal; 4], masks: &[(&PathB
             _ = hangup.recv() => Some(libc::SIGHUP),
             () = tokio::time::sleep(TICK) => None,
         };
-        if number.is_some_and(|number| created.signal(number).is_err()) {
+        // One that came before the command would be lost on the first process.
+        if number.is_some_and(|number| created.signal(if was_waiting { libc::SIGKILL } else { number }).is_err()) {
             // It has not started yet, or has just ended.
             let _ = client.kill();
         }
-        // The kernel drops a mount when the file under it is replaced, and only the engine could put it back.
-        if let Some((path, _)) = masks.iter().find(|(path, inode)| path.metadata().is_ok_and(|now| now.ino() != *inode))
-        {
+        was_waiting = look().inspect_err(|_| {
             if created.signal(libc::SIGKILL).is_err() {
                 let _ = client.kill();
             }
-            client.wait()?;
-            bail!("ended the sandbox, because {} was replaced and lost its mask; run it again", display::path(path));
-        }
+            let _ = client.wait();
+        })?;
         if let Some(status) = client.try_wait()? {
             return Ok(status);
         }

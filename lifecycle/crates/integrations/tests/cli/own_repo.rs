@@ -92,14 +92,19 @@ fn nothing_that_a_sandbox_planted_runs_with_the_push() {
     it.host("git remote add origin git@github.com:me/project.git").ok();
     let plant = "git config remote.origin.receivepack 'touch ~/ran; git-receive-pack'; echo planted; read line";
     let mut sandbox = it.start(&[], plant);
-    it.host("palisade config repo --yes").fails().stderr_contains("a sandbox is running");
+    it.host("palisade config repo --yes; test ! -e ~/ran").ok();
     sandbox.kill().unwrap();
     sandbox.wait().unwrap();
-    it.host("flock ~/.palisade/projects/*/running.lock true; palisade config repo --yes")
-        .ok()
-        .stderr_contains("quarantined");
-    it.host("test ! -e ~/ran").ok();
+
+    // An earlier version was killed before its audit.
+    it.host("cd ~/.palisade/projects/*; flock running.lock touch baseline.json").ok();
+    it.host("palisade config repo --yes").fails().stderr_contains("never audited");
+    it.host("palisade config repo --yes").ok();
 
     it.host("mkdir -p ~/.palisade/sandboxes/box; cd ~/.palisade/projects/*; mkdir -p sandboxes/box; touch sandboxes/box/baseline.json").ok();
     it.host("palisade config repo --yes").fails().stderr_contains("palisade stop box");
+    let running =
+        |run| format!(r#"(cd ~/.palisade/projects/*/sandboxes/box; rm *; echo '{{"run": {run}}}' > running.json)"#);
+    it.host(&format!("{}; palisade config repo --yes", running("null"))).fails().stderr_contains("palisade stop box");
+    it.host(&format!("{}; palisade config repo --yes", running(r#""1""#))).ok();
 }

@@ -22,7 +22,10 @@ fn the_bundled_files_hold_once_they_are_named() {
     it.host("palisade config set access.egressAllow pastebin.com; palisade egress check pastebin.com").fails();
     it.run(&[], "palisade guard check 'cargo publish'").fails().stdout_contains("no-releases/cargo");
     for file in ["rules/no-releases.toml", "hosts/new.txt", "shims/pi.js"] {
-        it.run(&[], &format!("touch .palisade/{file}")).fails().stderr_contains("Read-only");
+        let change = format!("mkdir -p .palisade/hosts; echo planted >> .palisade/{file}");
+        it.run(&[], &change).ok().stderr_contains("are held");
+        it.host("grep -r planted .palisade").fails().prints("");
+        it.host("palisade held drop --yes").ok();
     }
     for call in ["echo > .palisade/rules/no-releases.toml", "rm -r .palisade"] {
         it.host(&format!("palisade guard check '{call}'")).fails();

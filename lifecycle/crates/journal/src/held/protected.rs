@@ -61,6 +61,8 @@ pub struct Protected {
     named: Vec<(RawPath, Role)>,
     /// What the operator opened with `--write`.
     opened: Vec<RawPath>,
+    /// What the host's configuration calls the work tree, for a broker that has it elsewhere.
+    hosts_root: Option<RawPath>,
     #[serde(with = "palisade_system::raw_path")]
     home: PathBuf,
 }
@@ -79,7 +81,7 @@ impl Protected {
     /// `opened` are absolute.
     pub fn find(roots: &Roots, tree: &Tree, git: &Git, home: &Path, opened: &[PathBuf]) -> Self {
         let opened = opened.iter().filter_map(|path| roots.name_of(path)).map(RawPath).collect();
-        let mut protected = Self { named: Vec::new(), opened, home: home.into() };
+        let mut protected = Self { named: Vec::new(), opened, home: home.into(), hosts_root: None };
         // Git also knows the operator's own settings, and what included files include.
         let of_project = roots.work_tree.join(".git").exists().then(|| git.config(&roots.work_tree, &[]).ok());
         for (key, value) in of_project.flatten().unwrap_or_default() {
@@ -94,6 +96,10 @@ impl Protected {
         tree.agent_settings.iter().for_each(|path| protected.add_linked(roots, path, Role::AgentSettings));
         tree.settings.iter().for_each(|path| protected.add_linked(roots, path, Role::OwnSettings));
         protected
+    }
+
+    pub fn set_hosts_root(&mut self, root: &Path) {
+        self.hosts_root = Some(RawPath(root.into()));
     }
 
     /// Adds the hook folder and the included files that the repository in `directory` names.
@@ -163,7 +169,12 @@ impl Protected {
     }
 
     fn add(&mut self, roots: &Roots, path: &Path, role: Role) {
-        let place = roots.name_of(path).filter(|name| !name.as_os_str().is_empty()).map(|name| (RawPath(name), role));
+        let on_host = || Some(path.strip_prefix(&self.hosts_root.as_ref()?.0).ok()?.to_owned());
+        let place = roots
+            .name_of(path)
+            .or_else(on_host)
+            .filter(|name| !name.as_os_str().is_empty())
+            .map(|name| (RawPath(name), role));
         self.named.extend(place.filter(|place| !self.named.contains(place)));
     }
 
@@ -250,7 +261,7 @@ mod tests {
     fn role(name: &str, is_link: bool) -> Option<Role> {
         let existing = ["bare/HEAD", "bare/objects", "bare/refs", "tree/.git"];
         let named = vec![(RawPath("tools/hooks".into()), Role::Hook)];
-        let protected = Protected { named, opened: vec![RawPath("open".into())], home: "/h".into() };
+        let protected = Protected { named, opened: vec![RawPath("open".into())], home: "/h".into(), hosts_root: None };
         protected.role(name.as_ref(), is_link, &|name| existing.iter().any(|it| name == Path::new(it)))
     }
 

@@ -15,6 +15,7 @@ use palisade_system::raw_path::RawPath;
 use serde::{Deserialize, Serialize};
 
 use super::Body;
+use crate::sandboxes::Running;
 
 const RECORD: &str = "tips.json";
 /// Of commits that are no longer tips, on each side of the record.
@@ -66,7 +67,7 @@ impl TipWatch {
     pub fn begin(top: &Path, records: &Path, git: &Git) -> Result<Self> {
         let running = disk::lock_file(&records.join("running.lock"))?;
         let commits = update(records, |record| {
-            if running.try_lock().is_ok() {
+            if running.try_lock().is_ok() && !Running::any(records) {
                 let now = current(top, git);
                 // The last run was killed.
                 if record.is_running {
@@ -83,7 +84,7 @@ impl TipWatch {
     pub fn end(self, git: &Git) -> Result<()> {
         update(&self.records, |record| {
             record.suspect_new(&current(&self.tips.top.0, git));
-            record.is_running = self.running.try_lock().is_err();
+            record.is_running = self.running.try_lock().is_err() || Running::any(&self.records);
             drop(self.running);
         })
     }
@@ -110,6 +111,11 @@ fn current(top: &Path, git: &Git) -> Vec<String> {
 }
 
 impl Tips {
+    /// For a process that has the work tree at `top`.
+    pub fn seen_at(self, top: &Path) -> Self {
+        Self { top: RawPath(top.into()), ..self }
+    }
+
     /// Whether one of them has `body` at `name`.
     pub fn had(&self, git: &Git, name: &Path, body: &Body) -> bool {
         let top = &self.top.0;

@@ -112,7 +112,7 @@ pub(super) fn guard_logs(owner: &Path) -> Vec<Item> {
 }
 
 /// Whether a sandbox is running for the project.
-pub(super) fn is_in_use(owner: &Path) -> bool {
+pub(crate) fn is_in_use(owner: &Path) -> bool {
     ["guard", "scratch"].iter().flat_map(|name| folders_in(&owner.join(name))).any(|folder| is_locked(&folder))
 }
 

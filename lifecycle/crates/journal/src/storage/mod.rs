@@ -8,7 +8,7 @@ mod marks;
 pub mod prune;
 mod stamp;
 pub mod sweep;
-mod unpushed;
+pub mod unpushed;
 pub mod usage;
 
 use std::os::unix::process::CommandExt;
@@ -20,6 +20,7 @@ use palisade_process::Process;
 use palisade_system::sandbox_paths::{GUARD_RECORDS, in_sandbox};
 use palisade_system::state::StateHome;
 
+pub(crate) use self::inventory::is_in_use;
 pub use self::inventory::{Item, Kind};
 use crate::store::{Objects, Store};
 

@@ -9,7 +9,7 @@ const CACHES: [&str; 5] = [".cache", ".cargo", ".npm", "node_modules", "site-pac
 
 /// The repositories under `top` with commits that no remote has or with changes that are not committed, and those of
 /// which git cannot say.
-pub(super) fn repositories(top: &Path) -> Vec<PathBuf> {
+pub fn repositories(top: &Path) -> Vec<PathBuf> {
     let git = Git::for_project(top);
     let (mut found, mut entries) = (Vec::new(), walkdir::WalkDir::new(top).follow_root_links(false).into_iter());
     while let Some(entry) = entries.next() {

@@ -32,12 +32,18 @@ pub(super) fn plan(
     let mut files = filesystem::generated_files(inputs, &git, &masked, search_path)?;
     files.extend(image.account.into_iter().flat_map(|user| user.account_files()));
     files.extend(cargo_mirror(inputs));
+    let mut kept_tmp = None;
     match &inputs.purpose {
-        Purpose::Run(run) => mounts.extend(home_of_run(inputs, run)?),
+        Purpose::Run(run) => {
+            mounts.splice(..0, filesystem::temporary_folders(run.kept_tmp)?);
+            mounts.extend(home_of_run(inputs, run)?);
+            kept_tmp = Some(run.kept_tmp.into());
+        }
         _ => files.extend(PINNED_EMPTY.map(|file| (Path::new(HOME).join(file), String::new()))),
     }
     mounts.extend(files.into_iter().map(Mount::file));
-    Ok(FileSystem { mounts, masked, protected, left_to_broker, writable: inputs.writable(), ..FileSystem::default() })
+    let writable = inputs.writable();
+    Ok(FileSystem { mounts, masked, protected, left_to_broker, writable, kept_tmp, ..FileSystem::default() })
 }
 
 /// For a file system that another tool lays out: the guard's files, and what clients need in order to use credentials.
@@ -57,6 +63,9 @@ pub(super) fn plan_additions(inputs: &SpecInputs) -> Result<FileSystem> {
 fn move_checkout(mut mounts: Vec<Mount>, inputs: &SpecInputs) -> Vec<Mount> {
     let Some(project) = inputs.checkout.as_ref().map(|checkout| checkout.project) else { return mounts };
     mounts.iter_mut().for_each(|mount| mount.target = relocate(&mount.target, &project.root, inputs.workspace()));
+    // The broker lays the project over it, once it has the masks in place.
+    let top = mounts.iter_mut().filter(|mount| mount.target == inputs.workspace());
+    top.filter(|_| inputs.held_git_settings().is_some()).for_each(|mount| mount.content = Content::EmptyDirectory);
     // A linked worktree's record names it by the host's path, and `git worktree prune` looks there.
     let pointer = project.outside_git_directory.as_ref().map(|_| project.root.join(".git"));
     mounts.extend(pointer.map(|target| Mount::file((target, String::new()))));

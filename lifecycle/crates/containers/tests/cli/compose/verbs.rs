@@ -124,7 +124,7 @@ fn a_blocked_host_takes_one_command_and_ports_are_relayed() {
 
 #[test]
 #[ignore = "needs root, Docker, Podman, Compose and static busybox"]
-fn a_checkout_is_live_masked_and_audited() {
+fn a_checkout_is_live_and_masked() {
     on_each_engine("checkout", |lab| {
         lab.host("mkdir ~/kept api; echo > ~/kept/old; cp .env api").ok();
         lab.install("--image=$NAME --checkout . --home-mount ~/kept").ok().stderr_contains("masked .env");
@@ -132,11 +132,16 @@ fn a_checkout_is_live_masked_and_audited() {
             .ok()
             .prints("/home/sandbox/harness\none\n/home/sandbox/old");
         lab.host("cat made ~/kept/login; test -O made").ok().prints("new\nlogin");
-        for change in ["touch .git/hooks/pre-commit", "mv .git moved", "rm .env", "echo x > ~/.codex/.env"] {
+        for change in ["mv .git moved", "echo x > ~/.codex/.env"] {
             lab.inside(change).fails();
         }
-        lab.inside(r"printf '[core]\nfsmonitor = planted\n' >> .git/config").ok().stderr_contains("quarantined");
-        lab.host("cat .git/config").ok().never_shows("planted");
+        lab.inside(
+            r"printf '[core]\nfsmonitor = planted\n' >> .git/config; touch .git/hooks/pre-commit; rm .env || true",
+        )
+        .ok()
+        .stderr_contains("are held");
+        lab.host("test ! -e .git/hooks/pre-commit; test -s .env; cat .git/config").ok().never_shows("planted");
+        lab.host("palisade held drop --yes").ok();
 
         // The operator lets one denied call through.
         let call = r#"echo '{"hook_event_name":"PreToolUse","tool_name":"Bash","tool_input":{"command":"cat .env"}}' | palisade guard hook --managed"#;
@@ -147,8 +152,9 @@ fn a_checkout_is_live_masked_and_audited() {
         lab.host(&format!("palisade guard allow {id}")).ok();
         lab.inside(call).ok().prints("");
 
-        // Neither a new host nor a file that the agent breaks gets in the way of what runs.
-        lab.inside("echo broken > palisade.toml; sleep 600 > /dev/null 2>&1 &").ok();
+        // Neither a new host nor a broken file gets in the way of what runs.
+        lab.host("echo broken > palisade.toml").ok();
+        lab.inside("sleep 600 > /dev/null 2>&1 &").ok();
         lab.host("palisade egress allow a.test; rm palisade.toml").ok();
         lab.install("--allow b.test").ok().never_shows("stopping");
         lab.inside("pidof sleep").ok();
@@ -165,11 +171,11 @@ fn a_checkout_is_live_masked_and_audited() {
         lab.inside("mkdir node_modules; mv api node_modules/").ok();
         lab.host("git add -f node_modules/api/.env").ok();
 
-        // An editor saves by renaming, which the mask does not outlast.
+        // A new secret is named. One that an editor saves by renaming keeps its mask.
         lab.host("cp .env .env.local").ok();
         lab.inside("true").ok().stderr_contains("not covered: .env.local");
         lab.host("cp .env new; mv new .env").ok();
-        lab.inside("cat .env").fails().prints("").stderr_contains("not covered: .env");
+        lab.inside("cat .env").ok().prints("");
         lab.host("palisade verify $NAME | grep ^FAIL | grep -c masked").prints("1");
         lab.host("palisade restart; palisade verify $NAME").ok().stderr_contains("git now tracks");
         lab.inside("cat .env node_modules/api/.env").ok().prints("");
@@ -177,9 +183,9 @@ fn a_checkout_is_live_masked_and_audited() {
         lab.host("mv ~/kept ~/moved; ln -s .ssh ~/kept; palisade restart").fails().stderr_contains("now leads to");
         lab.host("rm ~/kept; mv ~/moved ~/kept").ok();
         lab.install("--home-mount ~/other").fails().stderr_contains("--force");
-        lab.host("$ENGINE exec $NAME sh -c 'echo {} > .mcp.json'; palisade destroy --yes")
+        lab.host("$ENGINE exec $NAME palisade shell -- sh -c 'echo {} > .mcp.json'; palisade destroy --yes")
             .ok()
-            .stderr_contains("quarantined")
+            .stderr_contains(".mcp.json: adds")
             .stderr_contains("stays");
         lab.host("cat ~/kept/login; test ! -e .mcp.json").ok().prints("login");
     });

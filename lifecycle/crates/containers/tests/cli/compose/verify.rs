@@ -97,3 +97,21 @@ fn each_other_probe_can_fail() {
         format!("services: {{sandbox: {{cap_add: [NET_RAW], volumes: ['{}:/etc/palisade/grants']}}}}", open.display());
     assert_eq!(lab.weaken(&yaml), "privileges guard-files");
 }
+
+#[test]
+#[ignore = "needs root, Docker, Compose and static busybox"]
+fn each_probe_of_the_journal_can_fail() {
+    let lab = Lab::docker("weak-journal", None);
+    lab.host("git config --global safe.directory '*'; chown -R 4321:4321 .").ok();
+    lab.install("--image=$NAME --checkout .").ok();
+    assert_eq!(lab.failures(), "");
+    let remount = "/bin/mount -o remount,bind,rw /home/sandbox/harness/README";
+    lab.host(&format!("nsenter --mount --pid -t $(docker inspect -f '{{{{.State.Pid}}}}' $NAME) {remount}")).ok();
+    assert_eq!(lab.failures(), "read-only");
+    lab.host("palisade config set journal.skip 'palisade-verify-*' --sandbox $NAME; palisade restart").ok();
+    assert_eq!(lab.failures(), "saved");
+    lab.host("palisade config set journal.skip '' --sandbox $NAME").ok();
+    lab.install("--write .git/hooks").ok();
+    assert_eq!(lab.failures(), "held");
+    lab.host("ls . .git/hooks").ok().never_shows("palisade-verify");
+}

@@ -35,7 +35,7 @@ pub(super) fn files_guard_and_variables(stage: &Stage) {
     let done = finish(run.env("SOME_TOKEN", SECRET).env("PASSED_TOKEN", "given").env("HOSTS_HOME", &lab.it.home));
     done.prints(&format!(
         "{} {ORDINARY_USER} <> <> given public\nCapEff: 0000000000000000 NoNewPrivs: 1\n\
-         wrote made\nwrote kept\nwrote gone\nwrote file\n1\n0",
+         wrote pre-commit\nwrote palisade.toml\nwrote settings.json\nwrote .env\nwrote made\nwrote kept\nwrote gone\nwrote file\n1\n0",
         stage.runtime
     ));
     done.stderr_contains("masked .env")
@@ -44,6 +44,10 @@ pub(super) fn files_guard_and_variables(stage: &Stage) {
         .never_shows(SECRET);
     assert_eq!(done.status.code(), Some(7));
     lab.host("stat -c %U made ~/open/file; test ! -e .mcp.json; grep -c planted .git/config").prints("user\nuser\n0");
+    lab.host("test ! -e .git/hooks/pre-commit; git diff --quiet; cat .claude/settings.json .env")
+        .ok()
+        .prints(&format!("{{}}\nTOKEN={SECRET}"));
+    lab.host("palisade held drop --yes").ok();
     lab.host("palisade guard log | grep -c 'cat .env'").prints("1");
 }
 
@@ -113,11 +117,10 @@ pub(super) fn a_link_in_the_home_moves_no_mount(stage: &Stage) {
     stage.run("", &format!("grep -q palisade {policy}; test ! -L ~/.codex/.env")).ok();
 }
 
-/// A native sandbox puts the mask back instead, which has tests of its own.
-pub(super) fn a_replaced_secret_ends_the_container(stage: &Stage) {
-    let run = start(stage, "", "echo ready; sleep 600");
+pub(super) fn a_replaced_secret_stays_masked(stage: &Stage) {
+    let run = start(stage, "", "echo ready; read line || true; wc -c < .env");
     stage.lab.host("sed -i s/TOKEN/OTHER_TOKEN/ .env").ok();
-    Done::from(run.wait_with_output().unwrap()).fails().stderr_contains(".env was replaced and lost its mask");
+    Done::from(run.wait_with_output().unwrap()).ok().prints("0");
 }
 
 #[track_caller]

@@ -54,10 +54,10 @@ fn the_same_boundary_holds(runtime: &'static str) {
         boundary::network_and_credentials(&stage);
         stage.run("", "/bin/busybox unshare --user true").fails().stderr_contains("not permitted");
         boundary::lifetime(&stage);
+        boundary::a_replaced_secret_stays_masked(&stage);
         ssh_and_kube::one_machine_and_one_cluster(&stage);
         if runtime != "native" {
             boundary::a_link_in_the_home_moves_no_mount(&stage);
-            boundary::a_replaced_secret_ends_the_container(&stage);
             lab.host(r#"find "$PALISADE_HOME"/projects ! -user user; ls "$PALISADE_HOME"/projects/*/scratch"#)
                 .ok()
                 .prints("");

@@ -1,6 +1,7 @@
 //! The probes of a long-lived sandbox, and the way to them from the host.
 
 pub mod canary;
+pub mod journal;
 pub mod probes;
 
 use std::io;

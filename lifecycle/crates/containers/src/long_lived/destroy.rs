@@ -1,0 +1,66 @@
+//! What `destroy` names before it asks, and what it keeps.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use palisade_journal::records::GuardRecords;
+use palisade_journal::roots::Roots;
+use palisade_journal::sandboxes;
+use palisade_journal::storage::unpushed;
+use palisade_project::Project;
+use palisade_sandbox::hardening::Hardening;
+use palisade_sandbox::long_lived::guard_records;
+use palisade_system::host::Host;
+use palisade_system::raw_path::RawPath;
+use palisade_system::sandbox_paths::{CHECKOUT, HELPER_PROGRAM, HOME};
+use palisade_system::{disk, display, untrusted_output};
+
+use super::applied::Applied;
+use super::journal;
+use super::sandbox::ComposeSandbox;
+use crate::compose::Mount;
+use crate::sidecar;
+
+pub const UNSAVED_VERB: &str = "__unsaved";
+
+/// In a container that has the sandbox's home.
+pub fn list_unsaved() -> Result<()> {
+    let found = unpushed::repositories(Path::new(HOME)).into_iter().filter(|folder| !folder.starts_with(CHECKOUT));
+    Ok(serde_json::to_writer(io::stdout(), &Vec::from_iter(found.map(RawPath)))?)
+}
+
+impl ComposeSandbox {
+    /// The repositories and worktrees in its home whose work may be nowhere else. It need not be running.
+    pub(super) fn unsaved_in_home(&self) -> Result<Vec<PathBuf>> {
+        let Some(applied) = Applied::read(&self.entry)? else { return Ok(Vec::new()) };
+        let mut look = self.engine.container("run", Hardening { disables_labels: true, ..Hardening::READ_ONLY })?;
+        look.args(["--rm", "--network=none", "--pull=never", "--log-driver=none", "--no-healthcheck", "--workdir=/"]);
+        look.args(self.engine.is_rootless().then_some("--userns=keep-id")).arg(format!("--user={}", applied.user));
+        look.arg(format!("--volumes-from={}:ro", applied.container));
+        look.arg(Mount::bind(journal::helper_program(&self.entry), HELPER_PROGRAM).to_flag()?);
+        look.arg(format!("--entrypoint={HELPER_PROGRAM}")).args([&applied.image_id, UNSAVED_VERB]);
+        let found: Vec<RawPath> = serde_json::from_str(&untrusted_output::capture(&mut look, &[])?)?;
+        Ok(found.into_iter().map(|folder| folder.0).collect())
+    }
+
+    /// Moves the guard's folder and the proxy's log to the records of the project at `root`.
+    pub(super) fn keep_history(&self, host: &Host, root: &Path, keeps_home: bool) -> Result<()> {
+        let (records, name) = (host.state.project(root)?, self.entry.name.as_str());
+        let stamp = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
+        let guard = GuardRecords::of(&records, &format!("sandbox-{name}-{stamp}")).folder;
+        let egress = sandboxes::folder(&records, name).join(format!("egress-{stamp}"));
+        for (from, to) in [(guard_records(&self.entry).folder, guard), (self.entry.proxy_dirs().log, egress)] {
+            if from.read_dir().is_ok_and(|mut files| files.next().is_some()) {
+                disk::private_directory(to.with_file_name(""))?;
+                fs_err::rename(&from, &to).context("cannot keep the sandbox's history, so its entry stays")?;
+            }
+        }
+        self.operator
+            .notify(format_args!("its history and logs stay with the project, in {}", display::path(&records)));
+        if !keeps_home {
+            self.operator.notify_on_error(sidecar::unlock_worktrees(&Roots::of(&Project::at(root)), name));
+        }
+        Ok(())
+    }
+}

@@ -157,10 +157,10 @@ fn what_was_applied_is_read_whole() {
 }
 
 #[test]
-fn a_sandboxs_audit_goes_on_from_its_baseline() {
+fn the_audit_that_a_sandbox_left_undone_is_named_once() {
     Sample::new().second_gives(
-        "git config core.pager planted; palisade stop formats-shop; git config core.pager || echo it is gone",
-        &[".git/config: core.pager", "it is gone"],
+        "palisade stop formats-shop; echo again: $(palisade stop formats-shop 2>&1 | grep -c audited)",
+        &["was never audited", ".git/config, .git/hooks", "again: 0"],
     );
 }
 

@@ -78,6 +78,16 @@ impl Broker {
         self.spawn_receiver(Arc::new(Listener::new(listener)))
     }
 
+    /// Logs what follows as part of `run`. Returns false if that has to wait, because a large file is being written.
+    pub fn continue_in(&self, run: &Run) -> Result<bool> {
+        let mut changes = self.changes();
+        let has_moved = self.0.recorder.continue_in(&run.writer()?)?;
+        if has_moved {
+            changes.run.clone_from(&run.id);
+        }
+        Ok(has_moved)
+    }
+
     /// Completes the log. Call it once nothing of the sandbox runs.
     pub fn finish(&self) {
         let mut changes = self.changes();

@@ -15,8 +15,7 @@ const BASELINE: &str = "baseline.json";
 /// It stands from before a sandbox's start until after its stop.
 #[derive(Deserialize, Serialize)]
 pub struct Running {
-    /// The id of its run. One without a broker has none.
-    pub run: Option<String>,
+    pub has_broker: bool,
 }
 
 /// The sandbox's folder among the project's `records`, which outlasts it.
@@ -71,7 +70,7 @@ pub fn overdue_audit(state: &StateHome, root: &Path, stopped: Option<&str>) -> O
 pub fn require_nothing_planted(state: &StateHome, root: &Path, runs_have_a_broker: bool) -> Result<()> {
     let (records, shown) = (state.project_path(root), display::path(root));
     for (name, folder) in folders(&records).filter(|(name, _)| state.sandboxes().join(name).exists()) {
-        let is_direct = Running::read(&records, &name)?.is_some_and(|running| running.run.is_none());
+        let is_direct = Running::read(&records, &name)?.is_some_and(|running| !running.has_broker);
         if is_direct || folder.join(BASELINE).exists() {
             bail!("the sandbox {name} has no journal, and can write {shown}; stop it first: palisade stop {name}");
         }

@@ -46,7 +46,7 @@ pub(crate) struct Changes {
     protected: Protected,
     rebuildable: Rebuildable,
     reviews: Reviews,
-    run: String,
+    pub(crate) run: String,
     state_home: PathBuf,
     /// Shared with the other runs on the project, so that none renames what another is judging.
     lock: File,

@@ -112,6 +112,13 @@ impl Table {
         self.skipped.insert(name.to_owned());
     }
 
+    /// For a new log, which has nothing on them.
+    pub(super) fn forget_closed(&mut self) {
+        self.recent.clear();
+        self.older.clear();
+        self.skipped.clear();
+    }
+
     /// After a `Before`.
     pub(super) fn begin(&mut self, name: &Path, left: Stamp, is_saved: bool, is_own: bool) {
         let earlier = self.take(name).filter(|earlier| earlier.left == left && left != Stamp::Absent);

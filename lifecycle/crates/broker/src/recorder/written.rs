@@ -3,6 +3,7 @@
 //! Writes to an open file make no call that the broker sees. So a thread looks at those files until they are closed.
 
 use std::fs::File;
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
@@ -10,7 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use palisade_journal::store::{Attributes, Identity, Record, State};
+use palisade_journal::store::{Attributes, Identity, LogWriter, Record, State};
 use rustix::fs::Stat;
 
 use super::table::{Entry, Pending, Stamp};
@@ -81,6 +82,25 @@ impl Recorder {
             }
         }));
         self.log.append(&Vec::from_iter([Record::Step { time: Timestamp::now(), call }].into_iter().chain(befores)))
+    }
+
+    /// Completes the log, and goes on in `next`. Returns false, and does not, while a file is open that cannot be copied.
+    pub(crate) fn continue_in(&self, next: &LogWriter) -> io::Result<bool> {
+        let mut still_open = HashMap::<_, _>::from_iter(self.look_at_pending(When::Now));
+        let mut table = self.table();
+        let before = |path: &PathBuf| {
+            let state = still_open.remove(path).filter(|state| state.content().is_some())?;
+            Some(Record::Before { path: path.clone(), state })
+        };
+        let Some(befores) = table.pending.keys().map(before).collect::<Option<Vec<_>>>() else { return Ok(false) };
+        next.append(&befores)?;
+        self.log.swap(next);
+        table.forget_closed();
+        let step = table.step;
+        for Pending { entry, .. } in table.pending.values_mut() {
+            (entry.step, entry.is_saved) = (step, true);
+        }
+        Ok(true)
     }
 
     pub(crate) fn finish(&self) {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use palisade_journal::records::GuardRecords;
 use palisade_journal::roots::Roots;
-use palisade_journal::sandboxes;
 use palisade_journal::storage::unpushed;
+use palisade_journal::store::{Origin, Run, Store};
+use palisade_journal::{history, sandboxes};
 use palisade_project::Project;
 use palisade_sandbox::hardening::Hardening;
 use palisade_sandbox::long_lived::guard_records;
@@ -45,12 +46,18 @@ impl ComposeSandbox {
     }
 
     /// Moves the guard's folder and the proxy's log to the records of the project at `root`.
-    pub(super) fn keep_history(&self, host: &Host, root: &Path, keeps_home: bool) -> Result<()> {
+    pub(super) fn keep_history(&self, host: &Host, root: &Path, had_broker: bool, keeps_home: bool) -> Result<()> {
         let (records, name) = (host.state.project(root)?, self.entry.name.as_str());
         let stamp = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
-        let guard = GuardRecords::of(&records, &format!("sandbox-{name}-{stamp}")).folder;
+        let guard = GuardRecords::of(&records, &format!("sandbox-{name}-{stamp}"));
+        let own = guard_records(&self.entry).folder;
+        // The broker has all that it changed in the checkout, so `undo` must not take a run that it wrote for one.
+        if had_broker && Store::in_guard_folder(&own).runs.exists() {
+            let runs = Store::of(&host.state, &records).runs;
+            history::supersede(&guard, &Run::create(&runs, Origin::Operator, format!("palisade destroy {name}"))?)?;
+        }
         let egress = sandboxes::folder(&records, name).join(format!("egress-{stamp}"));
-        for (from, to) in [(guard_records(&self.entry).folder, guard), (self.entry.proxy_dirs().log, egress)] {
+        for (from, to) in [(own, guard.folder), (self.entry.proxy_dirs().log, egress)] {
             if from.read_dir().is_ok_and(|mut files| files.next().is_some()) {
                 disk::private_directory(to.with_file_name(""))?;
                 fs_err::rename(&from, &to).context("cannot keep the sandbox's history, so its entry stays")?;

@@ -1,4 +1,4 @@
-//! A sandbox's part in its checkout's journal: one run, from each start to the next stop.
+//! A sandbox's part in its checkout's journal: a run begins at each start, and ends at the next stop.
 
 use std::path::{Path, PathBuf};
 
@@ -65,7 +65,7 @@ impl<'a> CheckoutJournal<'a> {
         self.end()?;
         let Some(CheckoutWrites::Brokered { protected, .. }) = writes else {
             let _tips = TipWatch::begin(&roots.work_tree, records, git)?;
-            return Running { run: None }.write(records, name).map(|()| None);
+            return Running { has_broker: false }.write(records, name).map(|()| None);
         };
         let folder = sidecar_folder(entry);
         folder.prepare()?;
@@ -80,12 +80,13 @@ impl<'a> CheckoutJournal<'a> {
             origin: Origin::Sandbox { name: Some(name.into()) },
             command: format!("palisade start {name}"),
         })?;
-        Running { run: Some(journal.run().id.clone()) }.write(records, name).map(|()| Some(journal))
+        Running { has_broker: true }.write(records, name).map(|()| Some(journal))
     }
 
-    pub(super) fn run(&self) -> Result<Option<Run>> {
-        let id = Running::read(&self.records, self.entry.name.as_str())?.and_then(|running| running.run);
-        Ok(id.and_then(|id| Run::open(&self.store().runs.join(id)).ok()))
+    /// The sandbox's, the newest first.
+    fn runs(&self) -> impl Iterator<Item = Run> {
+        let origin = Origin::Sandbox { name: Some(self.entry.name.as_str().into()) };
+        Run::list(&self.store().runs).into_iter().filter(move |run| run.info.origin == origin)
     }
 
     pub(super) fn store(&self) -> Store {
@@ -96,8 +97,8 @@ impl<'a> CheckoutJournal<'a> {
     pub(super) fn report(&self) -> Result<()> {
         let (Self { host, roots, .. }, held) = (self, Held::of(&self.records));
         host.operator.notify_each(sidecar_folder(self.entry).take_notices());
-        let id = self.run()?.map(|run| run.id);
-        host.operator.notify_each(id.and_then(|id| palisade_broker::held_notice(&held, roots, &id, &host.directory)));
+        let id = self.runs().next().map(|run| run.id).unwrap_or_default();
+        host.operator.notify_each(palisade_broker::held_notice(&held, roots, &id, &host.directory));
         host.operator.notify_each(storage::tidy(&Storage::Host(host.state.clone())));
         Ok(())
     }
@@ -113,7 +114,7 @@ impl<'a> CheckoutJournal<'a> {
         host.operator.notify_on_error(Held::of(records).mark_in_index(roots, git));
         self.report()?;
         // A run that changed nothing has nothing to show or undo.
-        if let Some(run) = self.run()?.filter(|run| run.log_path().metadata().is_ok_and(|log| log.len() == 0)) {
+        for run in self.runs().filter(|run| run.log_path().metadata().is_ok_and(|log| log.len() == 0)) {
             disk::remove_tree(&run.folder)?;
         }
         // While the record stands, the watch trusts nothing new.

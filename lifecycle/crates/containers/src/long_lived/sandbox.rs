@@ -166,8 +166,14 @@ impl ComposeSandbox {
         self.remove_from_engine(storage.home_volume.as_slice())?;
         let applied = Applied::read(&self.entry).ok().flatten();
         let closed = applied.as_ref().map_or(Ok(()), |applied| checkout::close(host, &self.entry, applied));
+        let had_broker = applied.as_ref().is_some_and(Applied::has_broker);
         if let Some(checkout) = applied.and_then(|applied| applied.checkout) {
-            self.keep_history(host, &checkout.root, storage.home_volume.is_some() || storage.home_path.is_some())?;
+            self.keep_history(
+                host,
+                &checkout.root,
+                had_broker,
+                storage.home_volume.is_some() || storage.home_path.is_some(),
+            )?;
         }
         remove_folder(&self.entry, self.operator)?;
         closed

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -43,7 +43,7 @@ pub(super) fn become_user(user: User, namespace: &OwnedFd) -> Result<()> {
 
 /// Makes what `owner` has in `folders` look like `user`'s, and what `user` makes there `owner`'s. Nothing on disk changes.
 #[expect(clippy::disallowed_methods, reason = "files of /proc")]
-pub(super) fn lend(folders: &[&Path], owner: User, user: User) -> Result<()> {
+pub(super) fn lend(folders: &[PathBuf], owner: User, user: User) -> Result<()> {
     let mut command = Command::new(HELPER_PROGRAM);
     command.args([BROKER_VERB, "--namespace"]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut holder = Process::new(command).spawn()?;

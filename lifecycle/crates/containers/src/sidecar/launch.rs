@@ -32,6 +32,9 @@ const FLAGS: &str = "--detach --rm --network=none --pid=host --userns=host --use
     --pull=never --workdir=/ --security-opt=seccomp=unconfined --security-opt=apparmor=unconfined";
 /// What the host's git needs in order to run. An image's git is not trusted with the store.
 const SYSTEM: [&str; 8] = ["/usr", "/bin", "/lib", "/lib64", "/opt", "/nix/store", "/gnu/store", "/etc/ld.so.cache"];
+/// All of the state home that a broker gets, and where it has it.
+pub(super) const STATE: &str = "/run/palisade/state";
+pub(super) const STATE_FOLDERS: [&str; 6] = ["objects", "runs", "held", "made", "views", "git"];
 const START_TIME: Duration = Duration::from_secs(120);
 
 /// Why no broker can serve this engine's containers, if none can.
@@ -93,14 +96,15 @@ impl Sidecar<'_> {
         mounts.extend(elsewhere.map(|git| Mount::bind(git, git)));
         mounts.extend([Mount::bind(self.program, HELPER_PROGRAM), Mount::bind(&self.folder.0, INSIDE).writable()]);
 
-        let run = Path::new("runs").join(config.run.0.file_name().unwrap_or_default());
-        let names = [Path::new("objects"), &run, "held".as_ref(), "made".as_ref(), "views".as_ref(), "git".as_ref()];
-        for (folder, name) in state_folders(&mut config).into_iter().zip(names) {
-            let inside = Path::new("/run/palisade/state").join(name);
+        let run = config.run.0.file_name().unwrap_or_default().to_owned();
+        config.run.0.pop();
+        for (folder, name) in state_folders(&mut config).into_iter().zip(STATE_FOLDERS) {
+            let inside = Path::new(STATE).join(name);
             mounts.push(
                 Mount::bind(disk::private_directory(std::mem::replace(folder, inside.clone()))?, inside).writable(),
             );
         }
+        config.run.0.push(run);
         let root = std::mem::replace(&mut config.roots.work_tree, self.workspace.to_owned());
         mounts.push(Mount::bind(&root, self.workspace).writable());
         mounts.extend(config.roots.outside_git_directory.iter().map(|RawPath(git)| Mount::bind(git, git).writable()));
@@ -126,8 +130,8 @@ impl Sidecar<'_> {
     }
 }
 
-/// All of the state home that a broker gets.
-pub(super) fn state_folders(config: &mut BrokerConfig) -> [&mut PathBuf; 6] {
+/// In the order of [`STATE_FOLDERS`].
+fn state_folders(config: &mut BrokerConfig) -> [&mut PathBuf; 6] {
     let BrokerConfig { objects, run, held, made, views, git_settings, .. } = config;
     [&mut objects.0, &mut run.0, &mut held.folder, &mut made.folder, &mut views.0, &mut git_settings.0]
 }

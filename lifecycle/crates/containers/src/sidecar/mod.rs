@@ -10,6 +10,8 @@ mod launch;
 #[cfg(target_os = "linux")]
 mod line;
 #[cfg(target_os = "linux")]
+mod runs;
+#[cfg(target_os = "linux")]
 mod serve;
 mod worktrees;
 

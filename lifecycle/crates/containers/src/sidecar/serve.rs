@@ -1,5 +1,6 @@
 //! The sidecar's one process.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -7,20 +8,23 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use palisade_broker::{Broker, BrokerConfig, Sandbox};
+use palisade_journal::store::Run;
 use palisade_system::disk;
 use palisade_system::operator::{Operator, Terminal};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::folder::{INSIDE, Order, SOCKET, SidecarFolder};
+use super::launch::{STATE, STATE_FOLDERS};
 use super::worktrees::WorktreeLocks;
-use super::{identity, launch, line};
+use super::{identity, line, runs};
 
 const OPERATOR: Operator = Operator::at(&ForTheHost);
+const RUN_LOOK: Duration = Duration::from_secs(10);
 const WORKTREE_LOOK: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 
 /// Leaves notices where the host's next command finds them.
@@ -58,8 +62,8 @@ fn run(folder: &SidecarFolder) -> Result<()> {
     ensure!(!has_ended(&process, Timespec::default()), "the sandbox ended as it started");
 
     if operator.id != user.id {
-        let state = launch::state_folders(&mut config).map(|folder| folder.as_path());
-        identity::lend(&[&state[..], &[Path::new(INSIDE)]].concat(), operator, user)?;
+        let state = STATE_FOLDERS.iter().map(|name| Path::new(STATE).join(name));
+        identity::lend(&Vec::from_iter(state.chain([INSIDE.into()])), operator, user)?;
     }
     identity::become_user(user, &users)?;
     let _alive = folder.stay_alive()?;
@@ -67,14 +71,26 @@ fn run(folder: &SidecarFolder) -> Result<()> {
     drop_git_unless_it_runs(&mut config);
     let root = File::from(sandbox.root.try_clone()?);
     let mut locks = name.map(|name| WorktreeLocks::new(&config, root, name)).transpose()?;
+    let mut run = Run::open(&config.run.0)?;
     let broker = Broker::start(config, sandbox, OPERATOR)?;
     listen(&folder.sockets().join(SOCKET), broker.clone()).context("cannot listen for the sandbox")?;
     folder.set_ready()?;
 
-    let mut is_over = false;
+    let (mut is_over, mut renewed, mut said) = (false, None::<Instant>, BTreeSet::new());
     while !is_over {
         is_over = has_ended(&process, WORKTREE_LOOK);
-        locks.iter_mut().for_each(|locks| OPERATOR.notify_on_error(locks.lock_new()));
+        let Some(locks) = &mut locks else { continue };
+        let mut outcome = locks.lock_new(&run);
+        if !is_over && renewed.is_none_or(|time| time.elapsed() > RUN_LOOK) {
+            (outcome, renewed) = (outcome.and(runs::renew(&mut run, &broker)), Some(Instant::now()));
+        }
+        OPERATOR.notify_each(
+            outcome
+                .err()
+                .map(|error| error.root_cause().to_string())
+                .filter(|it| said.insert(it.clone()))
+                .map(|why| format!("the broker could not tend its journal: {why}")),
+        );
     }
     broker.finish();
     Ok(folder.set_finished()?)

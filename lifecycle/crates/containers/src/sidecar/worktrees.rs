@@ -11,7 +11,7 @@ use anyhow::Result;
 use palisade_broker::BrokerConfig;
 use palisade_journal::held::{Body, settle};
 use palisade_journal::roots::Roots;
-use palisade_journal::store::{LogWriter, Objects, Run};
+use palisade_journal::store::{Objects, Run};
 use palisade_system::beneath::Beneath;
 
 const RECORDS: &str = ".git/worktrees";
@@ -37,7 +37,6 @@ fn read(roots: &Roots, name: &Path) -> Option<String> {
 pub(super) struct WorktreeLocks {
     roots: Roots,
     objects: Objects,
-    log: LogWriter,
     /// The sandbox's root.
     root: File,
     sandbox: String,
@@ -48,11 +47,11 @@ pub(super) struct WorktreeLocks {
 #[cfg(target_os = "linux")]
 impl WorktreeLocks {
     pub(super) fn new(config: &BrokerConfig, root: File, sandbox: String) -> Result<Self> {
-        let (objects, log) = (Objects::open(&config.objects.0)?, Run::open(&config.run.0)?.writer()?);
-        Ok(Self { roots: config.roots.clone(), objects, log, root, sandbox, done: BTreeSet::new() })
+        let objects = Objects::open(&config.objects.0)?;
+        Ok(Self { roots: config.roots.clone(), objects, root, sandbox, done: BTreeSet::new() })
     }
 
-    pub(super) fn lock_new(&mut self) -> Result<()> {
+    pub(super) fn lock_new(&mut self, run: &Run) -> Result<()> {
         for record in records(&self.roots) {
             let Some(pointer) = self.pointer_outside(&record) else { continue };
             let (lock, body) = (record.join(LOCK), Body::File { bytes: reason(&self.sandbox).into(), mode: 0o644 });
@@ -62,7 +61,7 @@ impl WorktreeLocks {
                 && self.done.insert((pointer.ino(), pointer.mtime(), pointer.mtime_nsec()))
                 && present.is_none()
             {
-                settle::install(&lock, Some(&body), &self.roots, &self.objects, &self.log)?;
+                settle::install(&lock, Some(&body), &self.roots, &self.objects, &run.writer()?)?;
             }
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
-use crate::support::fixture::{Done, SECRET, finish};
+use crate::support::fixture::{Done, ORDINARY_USER, SECRET, finish};
 use crate::support::lab::{Lab, on_each_engine};
 
 const PLANT: &str = "echo 'touch ran' > .git/hooks/pre-commit; git config core.pager planted; echo {} > .mcp.json";
@@ -57,6 +57,9 @@ fn a_run_is_journalled(lab: &Lab) {
     lab.host(&format!(r#"{NOTHING_IS_PLANTED}; cat "$PALISADE_HOME"/projects/*/tmp/*/tmp/report.md"#)).prints("found");
     lab.host("palisade diff").ok().stdout_contains("-one\n+two\n");
     lab.host("palisade undo --yes >&2; cat README data; git status --short").ok().prints("one\nrows");
+
+    run(lab, "mv .git moved").ok();
+    lab.host("test ! -e .git; palisade undo --yes >&2; git log -1 --format=%s").ok().prints("scene");
 
     // What the operator's own commits have passes at once.
     run(lab, "git switch -q other").ok().never_shows("held");
@@ -189,4 +192,39 @@ fn roots_store_serves_a_sandbox_of_another_user() {
     lab.host(r#"cd "$PALISADE_HOME"; find journal projects ! -user root"#).ok().prints("");
     lab.host("palisade undo --yes >&2; cat README").ok().prints("one");
     lab.inside("echo again > README").ok();
+}
+
+#[test]
+#[ignore = "needs root, Docker, Compose and static busybox"]
+fn a_sandbox_that_stays_up_begins_a_new_run_each_day() {
+    let lab = Lab::docker("journal-days", Some(ORDINARY_USER));
+    lab.install("--image=$NAME --checkout .").ok();
+    let keep_open = "(echo monday; until [ -e ~/go ]; do sleep 0.1; done; echo tuesday) > open 2>&1 &";
+    lab.inside(&format!("echo monday > README; {keep_open}")).ok();
+    lab.host(&format!(
+        r#"cd "$PALISADE_HOME"/projects/*/runs/*; sed -i 's/"started":"2.../"started":"2001/' run.json
+           touch -d '1 hour ago' log; {}"#,
+        until("flock -n log true")
+    ))
+    .ok();
+    lab.inside("echo tuesday > README; touch ~/go; until grep -q tuesday open; do sleep 0.1; done").ok();
+    lab.host("palisade stop >&2; palisade undo --yes >&2; cat README open").ok().prints("monday\nmonday");
+    lab.host("palisade undo --yes >&2; cat README; test ! -e open").ok().prints("one");
+}
+
+#[test]
+#[ignore = "needs root, Docker, Compose and static busybox"]
+fn a_sandbox_from_before_the_journal_is_told_to_restart() {
+    let lab = Lab::docker("journal-old", Some(ORDINARY_USER));
+    lab.install("--image=$NAME --checkout .").ok();
+    let record = lab.state.join("sandboxes").join(&lab.name).join("generated/applied.json");
+    let mut applied: serde_json::Value = serde_json::from_slice(&std::fs::read(&record).unwrap()).unwrap();
+    applied["checkout"].as_object_mut().unwrap().remove("writes").unwrap();
+    std::fs::write(record, applied.to_string()).unwrap();
+    lab.host(r#"cd "$PALISADE_HOME"/projects/*/sandboxes/$NAME; mv running.json baseline.json"#).ok();
+
+    lab.inside("true").ok().stderr_contains(&format!("palisade restart {}", lab.name));
+    lab.host("palisade verify $NAME").fails().stdout_contains("started without a journal");
+    lab.host("palisade restart").ok().stderr_contains("never audited");
+    lab.host("palisade restart; palisade verify $NAME").ok().never_shows("audited");
 }

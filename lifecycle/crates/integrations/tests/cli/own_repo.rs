@@ -103,8 +103,9 @@ fn nothing_that_a_sandbox_planted_runs_with_the_push() {
 
     it.host("mkdir -p ~/.palisade/sandboxes/box; cd ~/.palisade/projects/*; mkdir -p sandboxes/box; touch sandboxes/box/baseline.json").ok();
     it.host("palisade config repo --yes").fails().stderr_contains("palisade stop box");
-    let running =
-        |run| format!(r#"(cd ~/.palisade/projects/*/sandboxes/box; rm *; echo '{{"run": {run}}}' > running.json)"#);
-    it.host(&format!("{}; palisade config repo --yes", running("null"))).fails().stderr_contains("palisade stop box");
-    it.host(&format!("{}; palisade config repo --yes", running(r#""1""#))).ok();
+    let running = |has| {
+        format!(r#"(cd ~/.palisade/projects/*/sandboxes/box; rm *; echo '{{"has_broker": {has}}}' > running.json)"#)
+    };
+    it.host(&format!("{}; palisade config repo --yes", running(false))).fails().stderr_contains("palisade stop box");
+    it.host(&format!("{}; palisade config repo --yes", running(true))).ok();
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use palisade_system::raw_path;
@@ -47,7 +48,7 @@ pub enum Record {
 }
 
 /// While one exists, its run counts as live.
-pub struct LogWriter(pub(super) File);
+pub struct LogWriter(pub(super) Mutex<File>);
 
 impl LogWriter {
     /// One write, so that records of several writers do not mix. It starts with the line break, so that a record that
@@ -58,7 +59,16 @@ impl LogWriter {
             bytes.push(b'\n');
             serde_json::to_writer(&mut bytes, record)?;
         }
-        (&self.0).write_all(&bytes)
+        self.file().write_all(&bytes)
+    }
+
+    /// From now on it writes the log of `other`, which gets this one's.
+    pub fn swap(&self, other: &Self) {
+        std::mem::swap(&mut *self.file(), &mut *other.file());
+    }
+
+    fn file(&self) -> MutexGuard<'_, File> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

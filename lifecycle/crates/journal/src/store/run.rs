@@ -85,7 +85,7 @@ impl Run {
     pub fn writer(&self) -> Result<LogWriter> {
         let file = disk::lock_file(&self.log_path())?;
         file.lock_shared().with_context(|| format!("cannot lock the log of run {}", self.id))?;
-        Ok(LogWriter(file))
+        Ok(LogWriter(file.into()))
     }
 
     pub fn records(&self) -> io::Result<impl Iterator<Item = io::Result<Record>> + use<>> {

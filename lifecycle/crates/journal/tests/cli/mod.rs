@@ -1,4 +1,4 @@
-//! Checkpoints, `undo` and the exit audit.
+//! The store, `diff` and `undo`.
 
 mod diff;
 mod scene;

@@ -132,9 +132,7 @@ fn a_checkout_is_live_and_masked() {
             .ok()
             .prints("/home/sandbox/harness\none\n/home/sandbox/old");
         lab.host("cat made ~/kept/login; test -O made").ok().prints("new\nlogin");
-        for change in ["mv .git moved", "echo x > ~/.codex/.env"] {
-            lab.inside(change).fails();
-        }
+        lab.inside("echo x > ~/.codex/.env").fails();
         lab.inside(
             r"printf '[core]\nfsmonitor = planted\n' >> .git/config; touch .git/hooks/pre-commit; rm .env || true",
         )

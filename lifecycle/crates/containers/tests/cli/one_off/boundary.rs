@@ -24,7 +24,6 @@ pub(super) fn files_guard_and_variables(stage: &Stage) {
             /run/palisade/bin/palisade made ~/kept /tmp/gone "$HOSTS_HOME/open/file"
         do if changes "$path"; then echo "wrote ${path##*/}"; fi; done
         for path in "$HOSTS_HOME/.ssh/id_ed25519" "$HOSTS_HOME/.gitconfig" /var/run/docker.sock; do test ! -e "$path"; done
-        if mv .git moved 2>/dev/null; then echo moved; fi
         grep -q 'palisade' /etc/claude-code/managed-settings.json
         for call in 'cat .env' 'cat README'; do
             printf '{"hook_event_name":"PreToolUse","tool_name":"Bash","cwd":"%s","tool_input":{"command":"%s"}}' \

@@ -108,6 +108,12 @@ impl<'a> CheckoutJournal<'a> {
         let (Self { host, roots, records, git, .. }, name) = (self, self.entry.name.as_str());
         sidecar_folder(self.entry).await_end(host.operator)?;
         host.operator.notify_each(sandboxes::overdue_audit(&host.state, &roots.work_tree, Some(name)));
+        // Its checkout has moved. The next run there takes the sandbox for one that was killed.
+        let others =
+            host.state.project_folders().into_iter().filter(|other| other != records || !roots.work_tree.exists());
+        for other in others.filter(|other| Running::read(other, name).is_ok_and(|running| running.is_some())) {
+            Running::remove(&other, name)?;
+        }
         if Running::read(records, name)?.is_none() {
             return Ok(());
         }

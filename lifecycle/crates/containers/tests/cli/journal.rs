@@ -228,3 +228,17 @@ fn a_sandbox_from_before_the_journal_is_told_to_restart() {
     lab.host("palisade restart").ok().stderr_contains("never audited");
     lab.host("palisade restart; palisade verify $NAME").ok().never_shows("audited");
 }
+
+#[test]
+#[ignore = "needs root, Docker, Compose and static busybox"]
+fn a_sandbox_whose_checkout_has_moved_can_be_destroyed() {
+    let lab = Lab::docker("journal-moved", Some(ORDINARY_USER));
+    lab.install("--image=$NAME --checkout .").ok();
+    lab.inside("echo two > README").ok();
+    lab.host(
+        r#"mv ~/project ~/moved; trap 'mv ~/moved ~/project' EXIT; cd ~/moved; palisade diff >&2
+           palisade destroy $NAME --yes >&2; palisade undo --yes >&2; cat README; find "$PALISADE_HOME" -name running.json"#,
+    )
+    .ok()
+    .prints("one");
+}

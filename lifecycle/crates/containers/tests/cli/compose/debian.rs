@@ -70,7 +70,7 @@ fn logs_in_by_ssh(lab: &Lab, port: u16) {
     lab.host(&format!("{ssh} -i $HOME/key sandbox@127.0.0.1 'cat harness/.env; echo by ssh > harness/README'"))
         .ok()
         .prints("");
-    lab.host("palisade diff README").ok().stdout_contains("-one\n+by ssh\n");
+    lab.host("palisade diff README; git checkout -q README").ok().stdout_contains("-one\n+by ssh\n");
     lab.host(&format!("{ssh} -o BatchMode=yes -i $HOME/key root@127.0.0.1 true")).fails();
     let by_password = |password: &str| {
         lab.host(&format!(

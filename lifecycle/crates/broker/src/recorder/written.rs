@@ -2,8 +2,8 @@
 //!
 //! Writes to an open file make no call that the broker sees. So a thread looks at those files until they are closed.
 
-use std::fs::File;
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::PoisonError;

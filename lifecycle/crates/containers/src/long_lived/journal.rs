@@ -98,7 +98,7 @@ impl<'a> CheckoutJournal<'a> {
         let (Self { host, roots, .. }, held) = (self, Held::of(&self.records));
         host.operator.notify_each(sidecar_folder(self.entry).take_notices());
         let id = self.runs().next().map(|run| run.id).unwrap_or_default();
-        host.operator.notify_each(palisade_broker::held_notice(&held, roots, &id, &host.directory));
+        host.operator.notify_each(palisade_broker::held_notices(&held, roots, &id, &host.directory));
         host.operator.notify_each(storage::tidy(&Storage::Host(host.state.clone())));
         Ok(())
     }

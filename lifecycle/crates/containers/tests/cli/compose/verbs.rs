@@ -166,8 +166,8 @@ fn a_checkout_is_live_and_masked() {
         lab.inside("true").ok().never_shows("blocked");
 
         // A secret stays masked, wherever the agent moves it and whatever git is told.
-        lab.inside("mkdir lib; mv api lib/; cat lib/api/.env").ok().prints("");
-        lab.host("test -s lib/api/.env; git add -f lib/api/.env").ok();
+        lab.inside("mv api node_modules; cat node_modules/.env").ok().prints("");
+        lab.host("test -s node_modules/.env; git add -f node_modules/.env").ok();
 
         // A new secret is named. One that an editor saves by renaming keeps its mask.
         lab.host("cp .env .env.local").ok();
@@ -176,7 +176,7 @@ fn a_checkout_is_live_and_masked() {
         lab.inside("cat .env").ok().prints("");
         lab.host("palisade verify $NAME | grep ^FAIL | grep -c masked").prints("1");
         lab.host("palisade restart; palisade verify $NAME").ok().stderr_contains("git now tracks");
-        lab.inside("cat .env lib/api/.env").ok().prints("");
+        lab.inside("cat .env node_modules/.env").ok().prints("");
 
         lab.host("mv ~/kept ~/moved; ln -s .ssh ~/kept; palisade restart").fails().stderr_contains("now leads to");
         lab.host("rm ~/kept; mv ~/moved ~/kept").ok();

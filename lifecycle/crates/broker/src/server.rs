@@ -163,7 +163,8 @@ impl Broker {
 
 /// The files whose maker matters later: those that could be masked, and the pointers of worktrees.
 fn remembered_names(config: &BrokerConfig) -> NameTest {
-    let (patterns, home, root) = (config.secret_paths.clone(), config.home.0.clone(), config.roots.work_tree.clone());
+    let (patterns, home) = (config.secret_paths.clone(), config.home.0.clone());
+    let root = config.protected.hosts_root(&config.roots).to_owned();
     Box::new(move |name: &Path| {
         let last = name.file_name().unwrap_or_default().to_string_lossy();
         last == "gitdir"

@@ -24,14 +24,17 @@ const MOST_FOLDERS: usize = 10_000;
 pub(super) struct Rebuildable {
     tree: Arc<Tree>,
     patterns: Vec<PathPattern>,
+    /// What the patterns refer to, as the host names them.
     home: PathBuf,
+    root: PathBuf,
     /// Whether each recent folder is skipped. Those in a skipped one are not listed.
     folders: HashMap<PathBuf, bool>,
 }
 
 impl Rebuildable {
     pub(super) fn new(config: &BrokerConfig, tree: Arc<Tree>) -> Self {
-        Self { tree, patterns: config.skipped_paths.clone(), home: config.home.0.clone(), folders: HashMap::new() }
+        let (home, root) = (config.home.0.clone(), config.protected.hosts_root(&config.roots).to_owned());
+        Self { tree, patterns: config.skipped_paths.clone(), home, root, folders: HashMap::new() }
     }
 
     /// The folder or listed path through which `name` is skipped, if it is.
@@ -65,8 +68,7 @@ impl Rebuildable {
     }
 
     fn is_listed(&self, name: &Path) -> bool {
-        let root = &self.tree.roots.work_tree;
-        self.patterns.iter().any(|pattern| pattern.covers(&root.join(name), &self.home, root))
+        self.patterns.iter().any(|pattern| pattern.covers(&self.root.join(name), &self.home, &self.root))
     }
 
     fn skipped_folder<'a>(&mut self, folder: &'a Path) -> Option<&'a Path> {

@@ -119,8 +119,9 @@ impl Changes {
     /// A push runs the hooks of a repository on this machine, so the project's own remotes may lead to none that a
     /// sandbox could have set up. In the project, that takes only a link.
     pub(super) fn is_harmless_remote(&self, config: &Path, path: &Path) -> bool {
-        let root = &self.tree.roots.work_tree;
-        let is_sandboxs = [root, &self.state_home, Path::new("/proc")].iter().any(|folder| path.starts_with(folder));
+        let root = self.protected.hosts_root(&self.tree.roots);
+        let mut folders = self.tree.roots.all().chain([root, &self.state_home, Path::new("/proc")]);
+        let is_sandboxs = folders.any(|folder| path.starts_with(folder));
         let is_plain = path.is_absolute() && !path.components().any(|step| step == Component::ParentDir);
         !config.starts_with(".git") || is_plain && (!is_sandboxs || path == root)
     }
@@ -131,7 +132,13 @@ impl Changes {
         let is_plain = |step: &Path| self.tree.status(step).is_none_or(|status| tree::is_folder(&status));
         let is_module = config.iter().skip_while(|step| *step != ".git").any(|step| step == "modules");
         is_module
+            && !(self.is_elsewhere() && value.starts_with('/'))
             && self.name_from(folder, value.as_ref()).is_some_and(|it| !in_git(&it) && it.ancestors().all(is_plain))
+    }
+
+    /// Whether the host has the project under another path, as it does for a container.
+    fn is_elsewhere(&self) -> bool {
+        self.protected.hosts_root(&self.tree.roots) != self.tree.roots.work_tree
     }
 
     /// The name that `path` leads to from `folder`, if it only goes up and then down.
@@ -140,6 +147,10 @@ impl Changes {
         let mut steps = path.components().peekable();
         while steps.next_if_eq(&Component::ParentDir).is_some() {
             start.pop();
+        }
+        // On the host, a way that leaves the project would not lead back into it.
+        if self.is_elsewhere() && !self.tree.roots.all().any(|root| start.starts_with(root)) {
+            return None;
         }
         let name = self.tree.roots.name_of(&start.join(PathBuf::from_iter(steps)))?;
         self.tree.roots.split(&name).is_some().then_some(name)

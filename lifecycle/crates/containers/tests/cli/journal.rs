@@ -64,6 +64,12 @@ fn a_run_is_journalled(lab: &Lab) {
     // What the operator's own commits have passes at once.
     run(lab, "git switch -q other").ok().never_shows("held");
     lab.host("cat .claude/settings.json; git status --short; git switch -q main").ok().prints(r#"{"on": "other"}"#);
+    // A path is judged by where it leads on the host, which has the project under another name.
+    let evil = lab.it.project.join("evil");
+    let script =
+        format!("git remote add evil {}; mkdir sub; echo gitdir: ../../code/.git/modules/x > sub/.git", evil.display());
+    run(lab, &script).ok().stderr_contains("remote.evil.url").stderr_contains("sub/.git: adds");
+    lab.host("test ! -e sub/.git; test -z \"$(git config remote.evil.url)\"; palisade undo --yes").ok();
     // The broker is out of the sandbox's sight and reach.
     run(lab, "cat /proc/[0-9]*/cmdline | grep -c __broke[r] || true; kill -9 -1 || true; echo x > made")
         .ok()

@@ -102,6 +102,11 @@ impl Protected {
         self.hosts_root = Some(RawPath(root.into()));
     }
 
+    /// What the host calls the work tree of `roots`.
+    pub fn hosts_root<'a>(&'a self, roots: &'a Roots) -> &'a Path {
+        self.hosts_root.as_ref().map_or(&roots.work_tree, |root| &root.0)
+    }
+
     /// Adds the hook folder and the included files that the repository in `directory` names.
     pub fn read_config(&mut self, roots: &Roots, directory: &Path) {
         let text = Beneath::open(directory).and_then(|folder| folder.read("config".as_ref(), CONTENT_LIMIT));

@@ -170,7 +170,7 @@ fn a_checkout_is_live_and_masked() {
         lab.host("test -s node_modules/.env; git add -f node_modules/.env").ok();
 
         // A new secret is named. One that an editor saves by renaming keeps its mask.
-        lab.host("cp .env .env.local").ok();
+        lab.host("echo OTHER_PASSWORD=new > .env.local").ok();
         lab.inside("true").ok().stderr_contains("not covered: .env.local");
         lab.host("cp .env new; mv new .env").ok();
         lab.inside("cat .env").ok().prints("");

@@ -170,8 +170,8 @@ fn a_checkout_is_live_and_masked() {
         lab.host("test -s node_modules/.env; git add -f node_modules/.env").ok();
 
         // A new secret is named. One that an editor saves by renaming keeps its mask.
-        lab.host("echo OTHER_PASSWORD=new > .env.local").ok();
-        lab.inside("true").ok().stderr_contains("not covered: .env.local");
+        lab.host("cp .env .env.local; echo key > id_ed25519").ok();
+        lab.inside("cat .env.local").ok().prints("").stderr_contains("not covered: id_ed25519;");
         lab.host("cp .env new; mv new .env").ok();
         lab.inside("cat .env").ok().prints("");
         lab.host("palisade verify $NAME | grep ^FAIL | grep -c masked").prints("1");

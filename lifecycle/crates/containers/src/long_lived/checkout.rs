@@ -167,7 +167,7 @@ pub(crate) fn uncovered(
     let masks = Masks::choose(&project, &tree, &git, &records, |path| MadeFiles::of(&records).has_file(path))?;
     // There the sandbox sees what it wrote itself.
     let held = Vec::from_iter(Held::of(&records).list().into_iter().map(|change| project.root.join(change.path)));
-    let is_hidden = |path: &&PathBuf| !opened.unmasks(path) && !(applied.has_broker() && held.contains(path));
+    let is_hidden = |path: &&PathBuf| !(opened.unmasks(path) || applied.has_broker() && held.contains(path));
     let inside = |path: &PathBuf| RawPath(spec::relocate(path, &project.root, Path::new(CHECKOUT)));
     let expected = ExpectedMounts {
         masked: masks.files.iter().filter(is_hidden).map(inside).collect(),

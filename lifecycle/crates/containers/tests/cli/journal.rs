@@ -128,6 +128,13 @@ fn a_sandbox_is_journalled(lab: &Lab) {
     lab.host("palisade undo --yes >&2; cat README data").ok().prints("one\nrows");
     lab.inside("cat README; git switch -q other; git switch -q main").ok().prints("one").never_shows("held");
 
+    let objects = |mode: &str| lab.host(&format!(r#"chmod {mode} "$PALISADE_HOME"/journal/objects; echo mine > note"#));
+    objects("0").ok();
+    lab.inside("echo lost > note").fails().stderr_contains("a change to note was refused");
+    lab.host("grep -q mine note").ok();
+    objects("700").ok();
+    lab.host("rm note").ok();
+
     // A process that the engine starts has to ask for the broker.
     lab.host("$ENGINE exec $NAME sh -c 'cat .env; touch raw'").fails().prints("").stderr_contains("Read-only");
     lab.host("$ENGINE exec $NAME palisade shell -- touch raw; rm raw").ok();
@@ -247,4 +254,20 @@ fn a_sandbox_whose_checkout_has_moved_can_be_destroyed() {
     )
     .ok()
     .prints("one");
+}
+
+#[test]
+#[ignore = "needs root, Docker, Compose and static busybox"]
+fn where_no_broker_can_run_a_sandbox_says_so_and_keeps_its_mounts() {
+    let lab = Lab::docker("journal-none", Some(ORDINARY_USER));
+    let desktop = r#"case $* in *Platform.Name*) echo Docker Desktop ;; *) PATH=${PATH#*:} exec docker "$@" ;; esac"#;
+    std::os::unix::fs::chown(lab.it.top().join("bin"), Some(ORDINARY_USER), None).unwrap();
+    lab.it.stand_in("docker", desktop);
+    lab.install("--image=$NAME --checkout .").ok().stderr_contains("there is no journal in this sandbox");
+    lab.host("$ENGINE exec $NAME sh -c 'cat .env; echo two > README'; cat README").ok().prints("two");
+    lab.inside("touch .git/hooks/pre-commit").fails().stderr_contains("Read-only");
+    lab.host("palisade verify $NAME").ok().stderr_contains("no journal to probe");
+    lab.host("palisade config repo --yes").fails().stderr_contains("has no journal, and can write");
+    lab.host("sed -i s/TOKEN/KEY/ .env").ok();
+    lab.inside("cat .env").fails().prints("").stderr_contains("not covered: .env");
 }

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
+use palisade_journal::sandboxes::Running;
 use palisade_process::Process;
 use palisade_sandbox::long_lived::{SandboxEntry, SandboxLock};
 use palisade_system::disk::{self, list_files};
@@ -140,7 +141,12 @@ pub(super) fn recover(entry: &SandboxEntry, lock: &SandboxLock, operator: Operat
         let earlier_checkout = applied.as_ref().and_then(|applied| Some(applied.checkout.as_ref()?.root.clone()));
         sandbox.wait_for_engine()?;
         // Before the earlier checkout's journal begins again, since the two have one folder for their broker.
-        if let Some(root) = before.checkout.as_ref().filter(|root| earlier_checkout.as_ref() != Some(root)) {
+        let has_begun = |root: &&PathBuf| {
+            Running::read(&host.state.project_path(root), name.as_str()).is_ok_and(|running| running.is_some())
+        };
+        if let Some(root) =
+            before.checkout.as_ref().filter(|root| earlier_checkout.as_ref() != Some(root)).filter(has_begun)
+        {
             sandbox.stop_containers()?;
             operator.notify_on_error(CheckoutJournal::at(&host, entry, root, &[]).and_then(|journal| journal.end()));
         }

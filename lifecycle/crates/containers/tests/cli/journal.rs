@@ -271,3 +271,19 @@ fn where_no_broker_can_run_a_sandbox_says_so_and_keeps_its_mounts() {
     lab.host("sed -i s/TOKEN/KEY/ .env").ok();
     lab.inside("cat .env").fails().prints("").stderr_contains("not covered: .env");
 }
+
+#[test]
+#[ignore = "needs root, Docker, Compose and static busybox"]
+fn a_change_that_fails_leaves_the_journal_as_it_was() {
+    let lab = Lab::docker("journal-back", Some(ORDINARY_USER));
+    lab.host("echo 'services: {sandbox: {entrypoint: [/absent]}}' > ~/broken.yml").ok();
+    let broken = "--checkout . --compose-override ~/broken.yml --acknowledge sandbox.entrypoint";
+    let records = r#"find "$PALISADE_HOME" -name running.json | wc -l"#;
+    lab.install("--image=$NAME").ok();
+    lab.install(broken).fails().stderr_contains("keeps its earlier settings");
+    lab.host(records).prints("0");
+    lab.install("--checkout .").ok();
+    lab.install(broken).fails().stderr_contains("keeps its earlier settings");
+    lab.inside("cat .env; echo two > README").ok().prints("").never_shows("starts anew");
+    lab.host(&format!("palisade stop >&2; palisade undo --yes >&2; cat README; {records}")).ok().prints("one\n0");
+}

@@ -45,7 +45,7 @@ pub(crate) fn execute(request: RunRequest, configure_proxy: proxy::Configure) ->
     let survey = run.survey()?;
     let journal = run.begin_journal(&survey, scratch.path())?;
     // From here on the journal has to be ended, whatever fails.
-    let spec = run.resolve_spec(network, &survey, journal.as_ref(), &home, scratch.path());
+    let spec = run.resolve_spec(network, &survey, journal.is_some(), &home, scratch.path());
     let status = spec.and_then(|spec| run.launch(&spec, &survey, journal.as_ref(), &running.proxy, scratch.path()));
     run.finish(&survey, journal, &home);
     Ok(Outcome { status: status?, blocked: running.proxy.refusals() })
@@ -117,14 +117,13 @@ impl Run<'_> {
         &self,
         network: Network,
         survey: &Survey,
-        journal: Option<&Journal>,
+        has_broker: bool,
         home: &AgentHome,
         scratch: &Path,
     ) -> Result<SandboxSpec> {
         let RunRequest { host, project, settings, runtime, agent, ssh_and_kube, .. } = &self.request;
         let (guard_records, kept_tmp) = (&self.guard_records, &self.records.join("tmp").join(&self.name));
-        let brokered = journal.map(|journal| Writes::Brokered { git_settings: journal.git_settings() });
-        let writes = brokered.unwrap_or(Writes::Direct(&survey.protected));
+        let writes = if has_broker { Writes::Brokered } else { Writes::Direct(&survey.protected) };
         SandboxSpec::resolve(SpecInputs {
             host,
             settings,

@@ -10,9 +10,6 @@ use palisade_system::git::Git;
 use palisade_system::raw_path::RawPath;
 use serde::{Deserialize, Serialize};
 
-/// In [`BrokerConfig::git_settings`], the file that puts the held git settings into effect.
-pub const GIT_SETTINGS_FILE: &str = "config";
-
 #[derive(Clone, Deserialize, Serialize)]
 pub struct BrokerConfig {
     /// The sandbox has them under the same paths, read-only.
@@ -35,8 +32,6 @@ pub struct BrokerConfig {
     pub state_home: RawPath,
     /// An empty private folder. On the project's file system, the views get the project's device number.
     pub views: RawPath,
-    /// A folder that the sandbox reads at `HELD_GIT_SETTINGS`.
-    pub git_settings: RawPath,
     /// Without it, only what the host has or had during the run passes.
     pub git: Option<HostGit>,
 }

@@ -66,7 +66,6 @@ impl Journal {
             skipped_paths: settings.journal.skip.clone(),
             home: RawPath(host.home.clone()),
             views: RawPath(disk::private_directory(scratch.join("views"))?),
-            git_settings: RawPath(disk::private_directory(Self::git_settings_in(scratch))?),
             git: Some(HostGit { git: git.clone(), tips: tips.tips.clone() }),
         };
         Ok(Self { config, log: run.writer()?, run, tips, git: git.clone() })
@@ -74,16 +73,6 @@ impl Journal {
 
     pub fn run(&self) -> &Run {
         &self.run
-    }
-
-    /// The folder that the sandbox has to find at `HELD_GIT_SETTINGS`.
-    pub fn git_settings(&self) -> &Path {
-        &self.config.git_settings.0
-    }
-
-    /// Where [`Self::git_settings`] will be, for a run with that scratch folder.
-    pub fn git_settings_in(scratch: &Path) -> PathBuf {
-        scratch.join("held-git-settings")
     }
 
     /// `masks` are absolute.

@@ -31,7 +31,7 @@ mod views;
 
 #[cfg(target_os = "linux")]
 pub use self::calls::filter::{intercept_writes, why_unavailable};
-pub use self::config::{BrokerConfig, GIT_SETTINGS_FILE, HostGit};
+pub use self::config::{BrokerConfig, HostGit};
 pub use self::journal::{Journal, JournalInputs, held_notices, notice_of_absence};
 #[cfg(target_os = "linux")]
 pub use self::server::{Broker, Sandbox};

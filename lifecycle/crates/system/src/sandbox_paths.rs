@@ -18,8 +18,6 @@ pub const OWN_FOLDERS: [&str; 5] =
     ["/etc/claude-code", "/etc/codex", "/etc/palisade", "/run/palisade/git", "/run/palisade/trust"];
 /// The guard's log and checkpoints.
 pub const GUARD_RECORDS: &str = "/run/palisade/guard";
-/// The git settings that are held, and so are in effect only inside.
-pub const HELD_GIT_SETTINGS: &str = "/run/palisade/held";
 /// A container's user, and its home. A native sandbox keeps the operator's.
 pub const USER_NAME: &str = "sandbox";
 pub const HOME: &str = "/home/sandbox";

@@ -4,9 +4,10 @@ use std::ffi::CString;
 use std::io::IoSliceMut;
 use std::os::fd::{OwnedFd, RawFd};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
@@ -15,28 +16,31 @@ use crate::tree::{self, FOLDER};
 const PATH_LIMIT: usize = 4096;
 /// Most paths are shorter, and it divides a page, so that no piece reaches into one that is not mapped.
 const PIECE: usize = 256;
+/// No thread's number goes to another this quickly.
+const NO_REUSE: Duration = Duration::from_millis(5);
 
 pub(crate) struct Caller {
     thread: i32,
     /// Its folder in /proc, which stays this thread's if the number is used again.
     folder: OwnedFd,
     status: OwnedFd,
+    last_call: Instant,
 }
 
 impl Caller {
     /// Reuses `last` if the call is that thread's again.
     pub(crate) fn find(thread: u32, last: &mut Option<Self>) -> Result<&Self, Errno> {
         let thread = thread.cast_signed();
-        let is_same = |caller: &mut Self| {
-            caller.thread == thread && fs::statat(&caller.folder, "cwd", fs::AtFlags::SYMLINK_NOFOLLOW).is_ok()
-        };
+        let now = Instant::now();
+        let is_alive = |caller: &Self| fs::statat(&caller.folder, "cwd", AtFlags::SYMLINK_NOFOLLOW).is_ok();
+        let is_same = |it: &mut Self| it.thread == thread && (now - it.last_call < NO_REUSE || is_alive(it));
         let open = || {
             let folder = fs::open(format!("/proc/{thread}"), FOLDER, Mode::empty())?;
             let status = fs::openat(&folder, "status", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
-            Ok(Self { thread, folder, status })
+            Ok(Self { thread, folder, status, last_call: now })
         };
         let caller = last.take_if(is_same).map_or_else(open, Ok)?;
-        Ok(last.insert(caller))
+        Ok(last.insert(Self { last_call: now, ..caller }))
     }
 
     pub(super) fn read(&self, address: u64, buffer: &mut [u8]) -> Result<(), Errno> {

@@ -33,6 +33,7 @@ impl Changes {
         match target.held {
             Some(_) => self.views.overlay.held.body(target.name()),
             None if target.is_masked => Ok(Body::File { bytes: Vec::new(), mode: 0o600 }),
+            None if let Some(config) = self.views.overlay.config_with_settings(target.name()) => Ok(config),
             None => self.host_body(target.name())?.ok_or_else(|| Errno::NOENT.into()),
         }
     }

@@ -87,7 +87,11 @@ impl Changes {
             }
             _ => false,
         };
-        if passes { self.land(target, Some(&body)).map(|()| true) } else { Ok(false) }
+        if passes {
+            self.release_settings(name)?;
+            self.land(target, Some(&body))?;
+        }
+        Ok(passes)
     }
 
     /// The inert keys land, and the others are held.
@@ -100,14 +104,11 @@ impl Changes {
         let Some((bytes, keys)) = git_config::split(old, new, &is_harmless) else {
             return Ok(false);
         };
-        if !keys.is_empty() {
-            let mut all = match self.views.overlay.settings(name).map(|change| &change.kind) {
-                Some(Kind::Settings(earlier)) => earlier.clone(),
-                _ => git_config::Keys::new(),
-            };
-            all.extend(keys);
-            self.hold(target, Role::GitConfig, Kind::Settings(all))?;
-        }
+        if keys.is_empty() {
+            self.release_settings(name)
+        } else {
+            self.hold(target, Role::GitConfig, Kind::Settings(keys))
+        }?;
         self.land(target, Some(&Body::File { bytes, mode })).map(|()| true)
     }
 

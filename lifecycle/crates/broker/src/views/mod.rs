@@ -16,8 +16,9 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
-use palisade_journal::held::Kind;
+use palisade_journal::held::{self, Body, Kind};
 use palisade_journal::roots::Roots;
+use palisade_system::disk;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
@@ -38,7 +39,6 @@ pub(crate) struct Views {
     pub(crate) overlay: Overlay,
     roots: Roots,
     home: PathBuf,
-    git_settings: PathBuf,
     mounter: Mounter,
     watcher: Watcher,
     /// By real folder.
@@ -64,7 +64,6 @@ impl Views {
             overlay: Overlay::load(config.held.clone(), config.roots.clone()),
             roots: config.roots.clone(),
             home,
-            git_settings: config.git_settings.0.clone(),
             mounter: Mounter::new(namespace, root)?,
             views: HashMap::new(),
             top: tree::id_of(&fs::fstat(&top)?),
@@ -79,7 +78,7 @@ impl Views {
         views.cover_where_needed()?;
         wanted.iter().try_for_each(|folder| views.cover_if_there(folder))?;
         views.masks.begin_run();
-        views.overlay.write_git_settings(&views.git_settings, &views.roots).map(|()| views)
+        Ok(views)
     }
 
     /// Becomes readable when [`Self::catch_up`] has work.
@@ -100,11 +99,11 @@ impl Views {
         }
         // The operator's edit overtakes a held change.
         let edited = news.renamed.iter().chain(&news.modified).filter_map(|entry| self.name_of(entry));
-        news.held.extend(Vec::from_iter(edited.filter_map(|name| self.overlay.id_at(&name))));
+        news.held.extend(Vec::from_iter(edited.flat_map(|name| self.overlay.ids_at(&name))));
         let mut held = Vec::from_iter(news.held.iter().filter_map(|id| self.overlay.reload(id)));
         if news.is_incomplete {
             self.overlay = Overlay::load(self.overlay.held.clone(), self.roots.clone());
-            held.push((PathBuf::new(), true));
+            held.push(PathBuf::new());
             Vec::from_iter(self.views.keys().copied()).into_iter().try_for_each(|view| self.mark_all_stale(view))?;
         }
         let is_reshaped = news.has_folders || !held.is_empty();
@@ -120,7 +119,7 @@ impl Views {
         for (view, entry) in news.renamed {
             self.stale.entry(view).or_default().insert(entry);
         }
-        held.iter().for_each(|(name, _)| self.mark_stale(name));
+        held.iter().for_each(|name| self.mark_stale(name));
         let refreshed = Vec::from_iter(self.stale.keys().copied())
             .into_iter()
             .map(|view| self.refresh(view))
@@ -130,9 +129,6 @@ impl Views {
         }
         for (view, entry) in news.modified.iter().filter_map(|(view, entry)| Some((self.views.get(view)?, entry))) {
             if entry.is_empty() { view.copy_attributes()? } else { view.announce_change(entry) }
-        }
-        if held.iter().any(|(_, is_settings)| *is_settings) {
-            self.overlay.write_git_settings(&self.git_settings, &self.roots)?;
         }
         Ok(refreshed.map(|()| !held.is_empty())?)
     }
@@ -196,6 +192,11 @@ impl Views {
                 let data = self.overlay.held.data(&name);
                 (Source::Held(tree::id_of(&fs::lstat(&data)?)), data)
             }
+            _ if let Some(Body::File { bytes, mode }) = self.overlay.config_with_settings(&name) => {
+                let copy = self.home.join(held::id_of(&name, true));
+                disk::write(&copy, &bytes, mode).map_err(|_| Errno::IO)?;
+                (Source::Held(tree::id_of(&fs::lstat(&copy)?)), copy)
+            }
             _ => match look(view, entry)? {
                 status if !self.masks.hides(&view.real, &name, &status, view.source(entry).is_some())? => {
                     (Source::Real(tree::id_of(&status)), entry.into())
@@ -234,7 +235,7 @@ impl Views {
         let is_child = |name: &Path| name.parent() == Some(folder);
         self.wanted.contains(folder)
             || self.masks.from(folder).any(|mask| mask != folder)
-            || self.overlay.files_from(folder).any(|change| change.kind != Kind::Draft && is_child(&change.path))
+            || self.overlay.all_from(folder).any(|change| change.kind != Kind::Draft && is_child(&change.path))
     }
 
     /// Puts a filled view of `real` on the stage of `parent`.
@@ -265,7 +266,7 @@ impl Views {
     fn cover_where_needed(&mut self) -> Result<(), Errno> {
         let in_project = |folder: &&Path| self.roots.name_of(&folder.join("x")).is_some();
         let masks = Vec::from_iter(self.masks.from(Path::new("")).filter_map(|name| self.roots.path_of(name)));
-        let held = self.overlay.files_from(Path::new("")).filter(|change| change.kind != Kind::Draft);
+        let held = self.overlay.all_from(Path::new("")).filter(|change| change.kind != Kind::Draft);
         let held = Vec::from_iter(held.filter_map(|change| self.roots.path_of(&change.path)));
         let above_masks = masks.iter().flat_map(|mask| mask.ancestors().skip(1).take_while(in_project));
         let folders = BTreeSet::from_iter(above_masks.chain(held.iter().filter_map(|path| path.parent())));

@@ -1,16 +1,11 @@
 //! The held changes, as the sandbox is to see them.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Write;
-use std::io::{self, Write as _};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
-use palisade_journal::held::{self, Change, Held, Kind, git_config};
+use palisade_journal::held::{self, Body, Change, Held, Kind, git_config};
 use palisade_journal::roots::Roots;
-use palisade_system::draft::Draft;
-
-use crate::config::GIT_SETTINGS_FILE;
 
 pub(crate) struct Overlay {
     pub(crate) held: Held,
@@ -30,13 +25,13 @@ impl Overlay {
         overlay
     }
 
-    /// Returns the change's name, and whether it is of settings.
-    pub(super) fn reload(&mut self, id: &str) -> Option<(PathBuf, bool)> {
+    /// Returns the change's name.
+    pub(super) fn reload(&mut self, id: &str) -> Option<PathBuf> {
         let earlier = self.places.remove(id);
         if let Some((name, is_settings)) = &earlier {
             if *is_settings { &mut self.settings } else { &mut self.files }.remove(name);
         }
-        self.held.load(id).map(|change| self.insert(change)).or(earlier)
+        self.held.load(id).map(|change| self.insert(change)).or(earlier).map(|(name, _)| name)
     }
 
     fn insert(&mut self, change: Change) -> (PathBuf, bool) {
@@ -48,9 +43,10 @@ impl Overlay {
         place
     }
 
-    /// The id of the change to the file `name`, in effect or not.
-    pub(super) fn id_at(&self, name: &Path) -> Option<String> {
-        self.places.keys().next().map(|_| held::id_of(name, false)).filter(|id| self.places.contains_key(id))
+    /// The ids of the changes at `name`, in effect or not.
+    pub(super) fn ids_at(&self, name: &Path) -> Vec<String> {
+        let kinds = [false, true].into_iter().filter(|_| !self.places.is_empty());
+        kinds.map(|is_settings| held::id_of(name, is_settings)).filter(|id| self.places.contains_key(id)).collect()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -74,39 +70,16 @@ impl Overlay {
         from(&self.files, folder).chain(from(&self.settings, folder))
     }
 
-    /// Writes the file that the sandbox's git includes. It has a section for each repository with held settings.
-    pub(super) fn write_git_settings(&self, folder: &Path, roots: &Roots) -> io::Result<()> {
-        let write = |name: &str, text: &str| {
-            let mut draft = Draft::in_folder(folder)?;
-            draft.file.write_all(text.as_bytes()).and_then(|()| draft.publish(name.as_ref(), 0o644))
-        };
-        let mut includes = String::new();
-        for change in self.settings.values() {
-            let (Kind::Settings(keys), Some(path)) = (&change.kind, roots.path_of(&change.path)) else { continue };
-            let directory = as_pattern(path.parent().unwrap_or(&path));
-            write(&change.id(), &git_config::render(keys))?;
-            let of_worktrees = path.ends_with("config").then(|| format!("{directory}/worktrees/*"));
-            for pattern in of_worktrees.into_iter().chain([directory]) {
-                git_config::add_entry(&mut includes, &format!("includeIf.gitdir:{pattern}.path"), &change.id());
-            }
-        }
-        write(GIT_SETTINGS_FILE, &includes)
+    /// The host's git configuration at `name`, with the settings that are held for it. `None` if none are.
+    pub(crate) fn config_with_settings(&self, name: &Path) -> Option<Body> {
+        let Kind::Settings(keys) = &self.settings.get(name)?.kind else { return None };
+        let (root, rest) = self.roots.split(name)?;
+        let Body::File { bytes, mode } = Body::read(root, rest).ok()?? else { return None };
+        Some(Body::File { bytes: git_config::with_keys(&bytes, keys)?, mode })
     }
 }
 
 fn from<'a>(changes: &'a BTreeMap<PathBuf, Change>, folder: &'a Path) -> impl Iterator<Item = &'a Change> {
     let later = changes.range::<Path, _>((Bound::Included(folder), Bound::Unbounded));
     later.take_while(move |(name, _)| name.starts_with(folder)).map(|(_, change)| change)
-}
-
-/// A pattern of git's that matches `path`.
-fn as_pattern(path: &Path) -> String {
-    path.as_os_str().as_encoded_bytes().iter().fold(String::new(), |mut pattern, &byte| {
-        let _ = match char::from(byte) {
-            special @ ('\\' | '*' | '?' | '[') => write!(pattern, "\\{special}"),
-            plain if plain.is_ascii() && !plain.is_control() => write!(pattern, "{plain}"),
-            _ => write!(pattern, "?"),
-        };
-        pattern
-    })
 }

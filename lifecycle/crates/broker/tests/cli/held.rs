@@ -175,6 +175,20 @@ fn the_operators_own_edits_are_never_touched_and_show_inside() {
 }
 
 #[test]
+fn held_git_settings_read_and_unset_like_any_other() {
+    as_each_user(|it| {
+        let before = it.host("cat .git/config").stdout;
+        let sandbox = Live::start(it).ok("git config alias.a b; git config core.editor x; git config user.name Agent");
+        it.host("git config user.email late@example.invalid").ok();
+        let sandbox = sandbox.ok("env -i git config --local alias.a; git config user.email | grep late");
+        let sandbox =
+            sandbox.ok("git config --unset core.editor; git config --remove-section alias; ! git config alias.a");
+        sandbox.end().ok().never_shows("held");
+        it.host("git config --remove-section user; cat .git/config").ok().prints(before.trim_end());
+    });
+}
+
+#[test]
 fn the_operators_later_edit_is_not_committed_over() {
     let it = Fixture::new(None);
     it.host("echo old > .mcp.json; git add .; git commit -qm old").ok();

@@ -25,7 +25,7 @@ use palisade_system::{display, untrusted_output};
 use serde::{Deserialize, Serialize};
 
 use super::applied::{self, Applied, CheckoutWrites};
-use super::journal::{self, CheckoutJournal};
+use super::journal::CheckoutJournal;
 use crate::engine::Engine;
 use crate::sidecar;
 
@@ -38,15 +38,13 @@ pub(super) struct OpenCheckout {
     masks: Masks,
     protected: Protected,
     exempt: Vec<PathBuf>,
-    /// The broker's folder of held git settings, unless no broker can run.
-    git_settings: Option<PathBuf>,
+    has_broker: bool,
 }
 
 impl OpenCheckout {
     /// Nothing of the sandbox may be running: it could swap a path between our look and the engine's.
     pub(super) fn open(
         host: &Host,
-        entry: &SandboxEntry,
         engine: Engine,
         root: &Path,
         settings: &Settings,
@@ -63,8 +61,7 @@ impl OpenCheckout {
         masks.follow(&records)?;
         let absence = sidecar::why_unavailable(engine);
         host.operator.notify_each(absence.map(palisade_broker::notice_of_absence));
-        let git_settings = absence.is_none().then(|| journal::git_settings(entry));
-        Ok(Self { project, tree, masks, protected, exempt, git_settings })
+        Ok(Self { project, tree, masks, protected, exempt, has_broker: absence.is_none() })
     }
 
     pub(super) fn for_spec(&self) -> spec::Checkout<'_> {
@@ -72,10 +69,7 @@ impl OpenCheckout {
             project: &self.project,
             tree: &self.tree,
             secrets: &self.masks.files,
-            writes: match &self.git_settings {
-                Some(git_settings) => spec::Writes::Brokered { git_settings },
-                None => spec::Writes::Direct(&self.protected),
-            },
+            writes: if self.has_broker { spec::Writes::Brokered } else { spec::Writes::Direct(&self.protected) },
         }
     }
 
@@ -103,7 +97,7 @@ impl OpenCheckout {
             _ => None,
         });
         let masks = filesystem.left_to_broker.iter().cloned().map(RawPath).collect();
-        let brokered = self.git_settings.map(|_| CheckoutWrites::Brokered { masks, protected: self.protected });
+        let brokered = self.has_broker.then_some(CheckoutWrites::Brokered { masks, protected: self.protected });
         applied::CheckoutRecord {
             sources: sources.chain([self.project.root.clone()]).collect(),
             root: self.project.root,

@@ -99,7 +99,7 @@ impl Deployment<'_> {
         let (host, entry, kind, settings) =
             (self.host, &self.sandbox.entry, self.sandbox.engine.kind, &change.settings);
         let opened = self.opened_paths(change)?;
-        let open = |root| OpenCheckout::open(host, entry, self.sandbox.engine, root, settings, &opened);
+        let open = |root| OpenCheckout::open(host, self.sandbox.engine, root, settings, &opened);
         let checkout = change.layers.checkout.as_deref().map(open).transpose()?;
         let root = Root::Image(ImageRoot { search_path: change.software.image.search_path.clone(), account: None });
         let spec = SandboxSpec::resolve(SpecInputs {

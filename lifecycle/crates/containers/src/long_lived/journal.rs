@@ -29,10 +29,6 @@ pub(super) fn sidecar_folder(entry: &SandboxEntry) -> SidecarFolder {
     SidecarFolder(entry.folder.join("broker"))
 }
 
-pub(super) fn git_settings(entry: &SandboxEntry) -> PathBuf {
-    Journal::git_settings_in(&sidecar_folder(entry).0)
-}
-
 /// This program if it can run in an empty image, since it reads what this program writes. Else the sandbox's own.
 pub(super) fn helper_program(entry: &SandboxEntry) -> PathBuf {
     let own = std::env::current_exe().ok().filter(|program| proxy_image::require_static(program).is_ok());

@@ -1,6 +1,6 @@
 //! On the host: starts the sidecar of a sandbox that runs, and in which nothing can reach the project yet.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -34,7 +34,7 @@ const FLAGS: &str = "--detach --rm --network=none --pid=host --userns=host --use
 const SYSTEM: [&str; 8] = ["/usr", "/bin", "/lib", "/lib64", "/opt", "/nix/store", "/gnu/store", "/etc/ld.so.cache"];
 /// All of the state home that a broker gets, and where it has it.
 pub(super) const STATE: &str = "/run/palisade/state";
-pub(super) const STATE_FOLDERS: [&str; 6] = ["objects", "runs", "held", "made", "views", "git"];
+pub(super) const STATE_FOLDERS: [&str; 5] = ["objects", "runs", "held", "made", "views"];
 const START_TIME: Duration = Duration::from_secs(120);
 
 /// Why no broker can serve this engine's containers, if none can.
@@ -68,8 +68,6 @@ impl Sidecar<'_> {
         let sandbox = engine.inspect("container", self.container)?.context("the sandbox's container is gone")?;
         let init = sandbox["State"]["Pid"].as_i64().and_then(|it| i32::try_from(it).ok()).filter(|it| *it > 0);
         let init = init.context("the sandbox ended as it started")?;
-        // A root operator's sandbox has another user.
-        fs_err::set_permissions(&config.git_settings.0, PermissionsExt::from_mode(0o755))?;
         let identity = |root: &Path| fs_err::symlink_metadata(root).map(|found| (found.dev(), found.ino()));
         let roots = config.roots.all().map(identity).collect::<Result<_, _>>()?;
         let (config, mounts) = self.lay_out(config)?;
@@ -131,7 +129,7 @@ impl Sidecar<'_> {
 }
 
 /// In the order of [`STATE_FOLDERS`].
-fn state_folders(config: &mut BrokerConfig) -> [&mut PathBuf; 6] {
-    let BrokerConfig { objects, run, held, made, views, git_settings, .. } = config;
-    [&mut objects.0, &mut run.0, &mut held.folder, &mut made.folder, &mut views.0, &mut git_settings.0]
+fn state_folders(config: &mut BrokerConfig) -> [&mut PathBuf; 5] {
+    let BrokerConfig { objects, run, held, made, views, .. } = config;
+    [&mut objects.0, &mut run.0, &mut held.folder, &mut made.folder, &mut views.0]
 }

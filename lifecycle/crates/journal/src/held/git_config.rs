@@ -16,6 +16,7 @@ pub struct Entry {
     pub value: String,
     /// From the key's name to the end of its line.
     span: Range<usize>,
+    header: Range<usize>,
 }
 
 /// `None` if git would refuse the text, or might not read it as we do.
@@ -28,7 +29,10 @@ pub fn parse(text: &[u8]) -> Option<Vec<Entry>> {
         match byte {
             b' ' | b'\t' | b'\n' => _ = reader.next(),
             b'#' | b';' => _ = reader.take_while(|byte| byte != b'\n'),
-            b'[' => section = Some(reader.section()?),
+            b'[' => {
+                let start = reader.at;
+                section = Some((reader.section()?, start..reader.at));
+            }
             _ => entries.push(reader.entry(section.as_ref()?)?),
         }
     }
@@ -79,7 +83,7 @@ impl Reader<'_> {
         self.next().filter(|&byte| byte == b']').map(|_| exact_text(name))
     }
 
-    fn entry(&mut self, section: &str) -> Option<Entry> {
+    fn entry(&mut self, (section, header): &(String, Range<usize>)) -> Option<Entry> {
         let start = self.at;
         self.peek().filter(u8::is_ascii_alphabetic)?;
         let key = format!("{section}.{}", self.take_while(|byte| byte.is_ascii_alphanumeric() || byte == b'-'));
@@ -89,7 +93,7 @@ impl Reader<'_> {
             Some(b'=') => self.value()?,
             Some(_) => return None,
         };
-        Some(Entry { key, value, span: start..self.at.min(self.text.len()) })
+        Some(Entry { key, value, span: start..self.at.min(self.text.len()), header: header.clone() })
     }
 
     fn value(&mut self) -> Option<String> {
@@ -153,15 +157,24 @@ pub fn split(old: &[u8], new: &[u8], is_harmless: PathTest) -> Option<(Vec<u8>, 
 /// `text`, with each of `keys` set to its values.
 pub fn with_keys(text: &[u8], keys: &Keys) -> Option<Vec<u8>> {
     let mut edited = text.to_vec();
-    for entry in parse(text)?.iter().rev().filter(|entry| keys.contains_key(&entry.key)) {
-        edited.drain(entry.span.clone());
+    for section in parse(text)?.chunk_by(|one, next| one.header == next.header).rev() {
+        let going = Vec::from_iter(section.iter().rev().filter(|entry| keys.contains_key(&entry.key)));
+        let header = section.first().filter(|_| going.len() == section.len()).map(|entry| &entry.header);
+        going.iter().map(|entry| &entry.span).chain(header).for_each(|span| remove(&mut edited, span));
     }
     let added = render(keys);
     edited.extend((!added.is_empty() && edited.last().is_some_and(|&last| last != b'\n')).then_some(b'\n'));
     (!added.contains('\0')).then(|| [edited, added.into_bytes()].concat())
 }
 
-pub fn render(keys: &Keys) -> String {
+/// Takes the whole line if nothing else is on it.
+fn remove(text: &mut Vec<u8>, span: &Range<usize>) {
+    let start = text[..span.start].iter().rposition(|byte| !b" \t".contains(byte)).map_or(0, |last| last + 1);
+    let is_alone = text[..start].last().is_none_or(|&last| last == b'\n') && text.get(span.end) == Some(&b'\n');
+    text.drain(if is_alone { start..span.end + 1 } else { span.clone() });
+}
+
+fn render(keys: &Keys) -> String {
     let mut text = String::new();
     keys.iter().for_each(|(key, values)| values.iter().for_each(|value| add_entry(&mut text, key, value)));
     text
@@ -260,7 +273,7 @@ mod tests {
     #[test]
     fn inert_keys_land_with_the_comments_and_the_others_keep_their_old_values() {
         let (landing, held) = parted("[core]\npager = less\n", "# mine\n[core] pager = \\\nx\n[user]\nname = A\n");
-        assert_eq!(landing, "# mine\n[core] \n[user]\nname = A\n[core]\n\tpager = \"less\"\n");
+        assert_eq!(landing, "# mine\n \n[user]\nname = A\n[core]\n\tpager = \"less\"\n");
         assert_eq!(held, r#"{"core.pager": ["x"]}"#);
         assert_eq!(parted("[user]\nname = A\n", "[user]\nname = A\n[alias]\nx = !y").0, "[user]\nname = A\n");
     }

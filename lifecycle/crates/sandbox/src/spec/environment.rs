@@ -7,9 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use palisade_access::credentials::Credentials;
 use palisade_system::programs::{SearchPath, USUAL_PATH};
-use palisade_system::sandbox_paths::{
-    HELD_GIT_SETTINGS, HOME, PROGRAM, PROGRAM_FOLDER, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME,
-};
+use palisade_system::sandbox_paths::{HOME, PROGRAM, PROGRAM_FOLDER, SANDBOX_ENVIRONMENT, SANDBOX_VARIABLE, USER_NAME};
 use palisade_system::timezone;
 
 use super::inputs::{Notices, Purpose, Root, RunInputs, SpecInputs};
@@ -51,12 +49,9 @@ fn behind_proxy(inputs: &SpecInputs, kept: &[String]) -> Result<Environment> {
     Ok(variables)
 }
 
-/// The held git settings outrank the repository's own. The top of the project may be on another device than the rest.
-fn for_broker(inputs: &SpecInputs) -> impl Iterator<Item = (OsString, OsString)> {
-    let include = format!("'include.path={HELD_GIT_SETTINGS}/{}'", palisade_broker::GIT_SETTINGS_FILE);
-    let variables =
-        [("GIT_CONFIG_PARAMETERS", include.as_str()), ("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1")].map(variable);
-    inputs.held_git_settings().map(|_| variables).into_iter().flatten()
+/// The top of the project may be on another device than the rest, where git would stop looking for its repository.
+fn for_broker(inputs: &SpecInputs) -> Option<(OsString, OsString)> {
+    inputs.has_broker().then(|| variable(("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1")))
 }
 
 fn time_zone<'a>(inputs: &SpecInputs<'a>, notices: &mut Notices) -> Option<&'a str> {

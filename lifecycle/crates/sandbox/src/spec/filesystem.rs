@@ -7,7 +7,6 @@ use anyhow::Result;
 use palisade_project::TEMPORARY_FOLDERS;
 use palisade_secrets::Fingerprints;
 use palisade_system::git::Git;
-use palisade_system::sandbox_paths::HELD_GIT_SETTINGS;
 use palisade_system::{crypto, disk};
 
 use super::inputs::{Notices, SpecInputs, Writes};
@@ -61,11 +60,8 @@ pub(super) fn show_writable(layout: &mut Layout, inputs: &SpecInputs, notices: &
 
 /// Leaves the checkout to the broker, if there is one. Call it once everything is masked. Returns the masks in it.
 pub(super) fn leave_to_broker(layout: &mut Layout, inputs: &SpecInputs) -> Vec<PathBuf> {
-    let (Some(checkout), Some(git_settings)) = (&inputs.checkout, inputs.held_git_settings()) else {
-        return Vec::new();
-    };
-    layout.put(HELD_GIT_SETTINGS, Content::Host { path: git_settings.into(), writable: false });
-    checkout.project.roots().iter().flat_map(|root| layout.bind_bare(root)).collect()
+    let roots = inputs.checkout.iter().filter(|_| inputs.has_broker()).flat_map(|checkout| checkout.project.roots());
+    roots.flat_map(|root| layout.bind_bare(&root)).collect()
 }
 
 /// Puts the temporary folders on disk, so that work which is left there outlasts the run.

@@ -65,7 +65,7 @@ fn move_checkout(mut mounts: Vec<Mount>, inputs: &SpecInputs) -> Vec<Mount> {
     mounts.iter_mut().for_each(|mount| mount.target = relocate(&mount.target, &project.root, inputs.workspace()));
     // The broker lays the project over it, once it has the masks in place.
     let top = mounts.iter_mut().filter(|mount| mount.target == inputs.workspace());
-    top.filter(|_| inputs.held_git_settings().is_some()).for_each(|mount| mount.content = Content::EmptyDirectory);
+    top.filter(|_| inputs.has_broker()).for_each(|mount| mount.content = Content::EmptyDirectory);
     // A linked worktree's record names it by the host's path, and `git worktree prune` looks there.
     let pointer = project.outside_git_directory.as_ref().map(|_| project.root.join(".git"));
     mounts.extend(pointer.map(|target| Mount::file((target, String::new()))));

@@ -90,8 +90,7 @@ pub struct Checkout<'a> {
 /// How a sandbox's writes reach its checkout.
 #[derive(Clone, Copy)]
 pub enum Writes<'a> {
-    /// Through the broker, which keeps the held git settings in this folder.
-    Brokered { git_settings: &'a Path },
+    Brokered,
     /// Straight, where no broker can run. What is protected, and exists, is mounted read-only.
     Direct(&'a Protected),
 }
@@ -157,12 +156,8 @@ impl SpecInputs<'_> {
         roots.chain(self.opened.writable.iter().cloned()).collect()
     }
 
-    /// The folder of held git settings, if there is a broker.
-    pub(super) fn held_git_settings(&self) -> Option<&Path> {
-        match self.checkout.as_ref()?.writes {
-            Writes::Brokered { git_settings } => Some(git_settings),
-            Writes::Direct(_) => None,
-        }
+    pub(super) fn has_broker(&self) -> bool {
+        self.checkout.as_ref().is_some_and(|checkout| matches!(checkout.writes, Writes::Brokered))
     }
 
     pub(super) fn proxy_address(&self) -> Option<(&'static str, u16)> {

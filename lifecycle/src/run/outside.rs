@@ -7,6 +7,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use palisade_broker::Journal;
+use palisade_journal::roots::Roots;
+use palisade_journal::storage::unpushed;
 use palisade_project::{Project, TEMPORARY_FOLDERS};
 use palisade_sandbox::spec::{Content, FileSystem, SandboxSpec};
 use palisade_system::operator::Operator;
@@ -44,7 +46,9 @@ impl<'a> OutsideWork<'a> {
         }
         operator.notify_each((kept.len() > PLACES_SHOWN).then(|| format!("and {} more", kept.len() - PLACES_SHOWN)));
         for (record, place) in self.worktrees() {
-            let Some(real) = self.on_host(&place).filter(|real| kept.contains_key(real)) else { continue };
+            // Also one that a killed run left.
+            let is_locked = Roots::of(self.project).path_of(&record).is_some_and(|it| it.join("locked").exists());
+            let Some(real) = self.on_host(&place).filter(|_| !is_locked) else { continue };
             // Or the host's git, which cannot find it, would prune its index and HEAD.
             let reason = format!("a sandbox made it, and its files are in {}\n", display::path(&real));
             journal
@@ -77,7 +81,7 @@ impl<'a> OutsideWork<'a> {
         let is_named =
             || path.extension().is_some_and(|end| end.len() <= 5) && !name.as_encoded_bytes().starts_with(b"tmp");
         let is_kept = || match entry.metadata() {
-            Ok(found) if found.is_dir() => self.project.root.parent() == Some(folder) && path.join(".git").exists(),
+            Ok(found) if found.is_dir() => path.join(".git").exists() && !unpushed::repositories(&path).is_empty(),
             found => found.is_ok_and(|found| found.is_file() && found.len() > 0) && is_named(),
         };
         !name.as_encoded_bytes().starts_with(b".") && (!TEMPORARY_FOLDERS.iter().any(|it| folder == *it) || is_kept())

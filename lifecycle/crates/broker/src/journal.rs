@@ -46,7 +46,7 @@ pub struct Journal {
 impl Journal {
     pub fn begin(inputs: JournalInputs) -> Result<Self> {
         let JournalInputs { host, settings, roots, records, scratch, git, protected, origin, command } = inputs;
-        let (store, tips) = (Store::of(&host.state, records), TipWatch::begin(&roots.work_tree, records, git)?);
+        let (store, tips) = (Store::of(&host.state, records), TipWatch::begin(&host.state, &roots, git)?);
         // The operator may have overtaken a held change.
         host.operator.notify_on_error(Held::of(records).mark_in_index(&roots, git));
         let run = Run::create(&store.runs, origin, command)?;

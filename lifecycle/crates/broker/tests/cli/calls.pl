@@ -52,7 +52,10 @@ $SIG{PIPE} = "IGNORE";
 while (my $line = <STDIN>) {
     my ($name, @arguments) = split " ", $line;
     $! = 0;
-    print $operations{$name}->(@arguments) ? "ok" : $!, ": $line";
+    my $outcome = $operations{$name}->(@arguments) ? "ok" : "$!";
+    # Such a rename can be wrong in several ways at once, and kernels differ in which they report.
+    $outcome = "fails" if $outcome ne "ok" && $line =~ m{^(rename|noreplace|exchange) .*/\.? };
+    print "$outcome: $line";
 }
 
 sub describe {

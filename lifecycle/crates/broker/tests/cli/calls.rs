@@ -19,10 +19,6 @@ fn operations() -> impl Strategy<Value = String> {
     let word = |words: &'static str| select(Vec::from_iter(words.split_whitespace()));
     let line = (word(OPERATIONS), word(PATHS), word(PATHS), 0..100)
         .prop_map(|(name, a, b, n)| format!("{name} {a} {b} {n}\n"));
-    // Such a rename always fails, but not always with the same one of its errors.
-    let line = line.prop_filter("renames a dot", |line| {
-        !line.contains("/. ") || !["rename", "norep", "exch"].iter().any(|it| line.starts_with(it))
-    });
     prop::collection::vec(line, 0..80).prop_map(|lines| lines.concat())
 }
 

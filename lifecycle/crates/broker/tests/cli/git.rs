@@ -103,6 +103,15 @@ fn nor_in_the_next_run_even_after_a_kill() {
 }
 
 #[test]
+fn nor_from_a_run_in_another_worktree() {
+    let it = Fixture::new(None);
+    let commit = "echo planted > .mcp.json; git add .mcp.json; git commit -qm x";
+    it.host(&format!("git worktree add -q ~/other; cd ~/other; palisade run -- sh -ec '{commit}'")).ok();
+    it.run(&[], "git checkout -q other .mcp.json").ok().stderr_contains("are held");
+    it.host("test ! -e .mcp.json").ok();
+}
+
+#[test]
 fn a_pulled_change_is_held_and_does_not_look_reverted_on_the_host() {
     as_each_user(|it| {
         it.host(

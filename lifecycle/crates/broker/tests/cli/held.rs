@@ -128,7 +128,7 @@ fn what_is_planted_never_reaches_the_host() {
         .ok();
         for (plant, report, check) in PLANTS {
             let sandbox = Live::start(it).ok(plant);
-            it.host(check).ok();
+            assert!(it.host(check).status.success(), "{plant}");
             sandbox.end().ok().stderr_contains("are held").stderr_contains(report);
             it.host("palisade held drop --yes").ok();
         }

@@ -24,6 +24,15 @@ fn a_report_is_named_and_a_programs_litter_is_not() {
 }
 
 #[test]
+fn a_clone_in_tmp_is_kept_if_it_has_work_of_its_own() {
+    let it = Fixture::new(None);
+    let done = it
+        .run(&[], "git clone -q . /tmp/read; git clone -q . /tmp/fork; git -C /tmp/fork commit -qm mine --allow-empty");
+    done.ok().never_shows("/tmp/read");
+    it.host(&format!("git -C {} log -1 --format=%s", kept(&done.stderr, "/tmp/fork"))).ok().prints("mine");
+}
+
+#[test]
 fn a_worktree_outside_the_project_is_refused_or_kept() {
     let work = |place: &str| format!("git worktree add -q {place}; echo work > {place}/new");
     let is_kept = |it: &Fixture, said: &str, place: &str| {

@@ -1,7 +1,8 @@
 //! What `destroy` names before it asks, and what it keeps.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{io, process, thread};
 
 use anyhow::{Context, Result};
 use palisade_journal::records::GuardRecords;
@@ -24,9 +25,15 @@ use crate::compose::Mount;
 use crate::sidecar;
 
 pub const UNSAVED_VERB: &str = "__unsaved";
+const SEARCH_TIME: Duration = Duration::from_secs(50);
 
 /// In a container that has the sandbox's home.
 pub fn list_unsaved() -> Result<()> {
+    // The host's own limit would end only the engine's client, and this container would keep the home in use.
+    thread::Builder::new().spawn(|| {
+        thread::sleep(SEARCH_TIME);
+        process::exit(1)
+    })?;
     let found = unpushed::repositories(Path::new(HOME)).into_iter().filter(|folder| !folder.starts_with(CHECKOUT));
     Ok(serde_json::to_writer(io::stdout(), &Vec::from_iter(found.map(RawPath)))?)
 }

@@ -60,7 +60,7 @@ impl<'a> CheckoutJournal<'a> {
         let (Self { host, entry, roots, records, git }, name) = (self, self.entry.name.as_str());
         self.end()?;
         let Some(CheckoutWrites::Brokered { protected, .. }) = writes else {
-            let _tips = TipWatch::begin(&roots.work_tree, records, git)?;
+            let _tips = TipWatch::begin(&host.state, roots, git)?;
             return Running { has_broker: false }.write(records, name).map(|()| None);
         };
         let folder = sidecar_folder(entry);
@@ -120,7 +120,7 @@ impl<'a> CheckoutJournal<'a> {
             disk::remove_tree(&run.folder)?;
         }
         // While the record stands, the watch trusts nothing new.
-        let tips = TipWatch::begin(&roots.work_tree, records, git)?;
+        let tips = TipWatch::begin(&host.state, roots, git)?;
         Running::remove(records, name).and_then(|()| tips.end(git))
     }
 }

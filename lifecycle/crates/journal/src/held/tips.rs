@@ -12,16 +12,18 @@ use anyhow::{Context, Result};
 use palisade_system::disk;
 use palisade_system::git::Git;
 use palisade_system::raw_path::RawPath;
+use palisade_system::state::StateHome;
 use serde::{Deserialize, Serialize};
 
 use super::Body;
+use crate::roots::Roots;
 use crate::sandboxes::Running;
 
 const RECORD: &str = "tips.json";
 /// Of commits that are no longer tips, on each side of the record.
 const REMEMBERED: usize = 256;
 
-/// Commits that HEAD, a branch, a tag or a remote-tracking ref named while no sandbox could have moved it.
+/// Commits that a HEAD or a reference named while no sandbox could have moved it.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Tips {
     top: RawPath,
@@ -58,17 +60,25 @@ fn merged<'a>(new: impl Iterator<Item = &'a String>, old: &'a [String]) -> Vec<S
 /// Lasts as long as a sandbox may move the project's references.
 pub struct TipWatch {
     pub tips: Tips,
+    /// The records of the repository's main work tree. Its worktrees share their references, and so one watch.
     records: PathBuf,
-    /// Held shared by every run on the project.
+    /// Those of each of them.
+    all_records: Vec<PathBuf>,
+    /// Held shared by every run on the repository.
     running: File,
 }
 
 impl TipWatch {
-    pub fn begin(top: &Path, records: &Path, git: &Git) -> Result<Self> {
+    pub fn begin(state: &StateHome, roots: &Roots, git: &Git) -> Result<Self> {
+        let (top, repository) = (&roots.work_tree, roots.git_directory());
+        let main = repository.parent().filter(|_| repository.ends_with(".git")).unwrap_or(&repository);
+        let records = state.project(main)?;
+        let linked = repository.join("worktrees").exists().then(|| state.projects_sharing_settings(top));
+        let others = linked.into_iter().flatten().chain([top.clone()]).map(|root| state.project_path(&root));
+        let all_records = Vec::from_iter(others);
         let running = disk::lock_file(&records.join("running.lock"))?;
-        let commits = update(records, |record| {
-            if running.try_lock().is_ok() && !Running::any(records) {
-                let now = current(top, git);
+        let commits = update(&records, |record| {
+            if let Some(now) = is_alone(&running, &all_records).then(|| current(top, git)).flatten() {
                 // The last run was killed.
                 if record.is_running {
                     record.suspect_new(&now);
@@ -78,16 +88,23 @@ impl TipWatch {
             record.is_running = true;
             running.lock_shared().context("cannot register this run").map(|()| record.trusted.clone())
         })??;
-        Ok(Self { tips: Tips { top: RawPath(top.into()), commits }, records: records.into(), running })
+        Ok(Self { tips: Tips { top: RawPath(top.clone()), commits }, records, all_records, running })
     }
 
     pub fn end(self, git: &Git) -> Result<()> {
         update(&self.records, |record| {
-            record.suspect_new(&current(&self.tips.top.0, git));
-            record.is_running = self.running.try_lock().is_err() || Running::any(&self.records);
+            // If git cannot say, the next start takes this run for one that was killed.
+            if let Some(now) = current(&self.tips.top.0, git) {
+                record.suspect_new(&now);
+                record.is_running = !is_alone(&self.running, &self.all_records);
+            }
             drop(self.running);
         })
     }
+}
+
+fn is_alone(running: &File, all_records: &[PathBuf]) -> bool {
+    running.try_lock().is_ok() && !all_records.iter().any(|records| Running::any(records))
 }
 
 fn update<T>(records: &Path, change: impl FnOnce(&mut Record) -> T) -> Result<T> {
@@ -97,17 +114,13 @@ fn update<T>(records: &Path, change: impl FnOnce(&mut Record) -> T) -> Result<T>
     disk::write_json(&records.join(RECORD), &record).map(|()| answer)
 }
 
-fn current(top: &Path, git: &Git) -> Vec<String> {
-    let listed = top.join(".git").exists().then(|| git.output(top, &["show-ref", "--head", "--dereference"]).ok());
-    let listed = String::from_utf8_lossy(listed.as_ref().and_then(Option::as_deref).unwrap_or_default());
-    let counts =
-        |name: &str| ["HEAD", "refs/heads/", "refs/tags/", "refs/remotes/"].iter().any(|it| name.starts_with(it));
-    listed
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .filter(|(_, name)| counts(name))
-        .map(|(id, _)| id.into())
-        .collect()
+/// What each reference and each worktree's HEAD names.
+fn current(top: &Path, git: &Git) -> Option<Vec<String>> {
+    if top.join(".git").symlink_metadata().is_err() {
+        return Some(Vec::new());
+    }
+    let listed = git.output(top, &["rev-list", "--no-walk=unsorted", "--all"]).ok()?;
+    Some(String::from_utf8_lossy(&listed).lines().map(String::from).collect())
 }
 
 impl Tips {

@@ -72,6 +72,8 @@ fn works_and_is_refused(command: &[&str]) {
             "{results:#?}"
         );
         assert!(!results.concat().contains(SECRET));
+        it.host("palisade diff --since 1").ok().stdout_contains("+hello").never_shows("unsaved");
+        it.host("palisade undo --yes >&2; test ! -e greeting; cat README").ok().prints("one\nunsaved");
     });
 }
 

@@ -94,6 +94,7 @@ impl Recorder {
     ) -> Result<(), Errno> {
         let status = found.map(|(_, status)| status);
         if self.is_covered(name, status, risk) {
+            self.table().touch(name).into_iter().for_each(|entry| entry.is_changing = true);
             let linked = found.filter(|(_, it)| risk != Risk::Content && tree::is_file(it) && it.st_nlink > 1);
             return linked.map_or_else(|| self.again(name), |(place, status)| self.split(name, place, status));
         }
@@ -135,7 +136,8 @@ impl Recorder {
             let found = place.map(|place| Ok::<_, Errno>(place.status()?.map(|status| (place, status))));
             let found = found.transpose()?.flatten();
             let status = found.as_ref().map(|(_, status)| status);
-            if self.table().touch(name).is_some_and(|entry| entry.is_being_written(status)) {
+            if let Some(entry) = self.table().touch(name).filter(|entry| entry.is_being_written(status)) {
+                entry.is_changing = false;
                 return Ok(());
             }
             let capture = |(place, status)| self.capture(place, &status, Risk::Name, &Copies::default());

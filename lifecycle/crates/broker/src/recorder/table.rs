@@ -40,6 +40,8 @@ pub(super) struct Entry {
     pub(super) content: Option<Digest>,
     /// The inode that the sandbox may still be writing.
     pub(super) writing: Option<u64>,
+    /// Whether a call is changing it now. An `After` logged meanwhile would hide that change if the broker were killed.
+    pub(super) is_changing: bool,
     /// Whether its last `Before` can bring back the content.
     pub(super) is_saved: bool,
     /// Whether the sandbox wrote its content.
@@ -130,7 +132,7 @@ impl Table {
     /// After an `After`.
     pub(super) fn finish(&mut self, name: &Path, left: Stamp) {
         if let Some(entry) = self.take(name) {
-            self.put(name, Entry { left, content: None, writing: None, ..entry });
+            self.put(name, Entry { left, content: None, writing: None, is_changing: false, ..entry });
         }
     }
 
@@ -140,6 +142,7 @@ impl Table {
             left: Stamp::Absent,
             content: None,
             writing: None,
+            is_changing: false,
             is_saved: false,
             is_written: false,
             is_own: false,

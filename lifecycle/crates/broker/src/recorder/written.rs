@@ -39,7 +39,13 @@ impl Recorder {
     pub(crate) fn after_open(&self, name: &Path, status: &Stat) {
         let (mut table, now) = (self.table(), Instant::now());
         let earlier = table.take(name).unwrap_or_else(|| table.blank());
-        let entry = Entry { writing: Some(status.st_ino), is_written: true, version: earlier.version + 1, ..earlier };
+        let entry = Entry {
+            writing: Some(status.st_ino),
+            is_written: true,
+            is_changing: false,
+            version: earlier.version + 1,
+            ..earlier
+        };
         table.pending.insert(name.to_owned(), Pending { entry, since: now, due: now });
         if std::mem::take(&mut table.is_asleep) {
             self.has_work.notify_one();
@@ -110,7 +116,10 @@ impl Recorder {
     /// Returns the files that are still open, each as it is now.
     fn look_at_pending(&self, when: When) -> Vec<(PathBuf, State)> {
         let (table, now) = (self.table(), Instant::now());
-        let due = table.pending.iter().filter(|(_, pending)| when == When::Now || pending.due <= now);
+        let due = table
+            .pending
+            .iter()
+            .filter(|(_, pending)| when == When::Now || pending.due <= now && !pending.entry.is_changing);
         let due = Vec::from_iter(due.map(|(name, pending)| (name.clone(), pending.entry.clone())));
         drop(table);
         let look = |(name, entry): (PathBuf, Entry)| {

@@ -108,7 +108,7 @@ const PLANTS: &[(&str, &str, &str)] = &[
         "test ! -e m/b/.git/commondir",
     ),
     (
-        "mkdir -p u/.husky; exec 3> u/.git; echo gitdir: $PWD/.git/worktrees/v >&3; echo x > u/.husky/pre-push; exec 3>&-",
+        "mkdir -p u/.husky; exec 3> u/.git; echo gitdir: $PWD/.git/worktrees/v >&3; echo x > u/.husky/pre-push; exec 3>&-; env true",
         "u/.husky/pre-push",
         "test ! -e u/.husky/pre-push",
     ),

@@ -221,9 +221,18 @@ impl<'a> Work<'a> {
         Ok(state.with_content(digest).with_extended_attributes(&file))
     }
 
-    fn leave(&mut self, name: &Path) {
-        self.left.extend(self.changes.remove_entry(name));
-        self.outcome.kept.push(name.to_owned());
+    /// Gives up a change. A file that was to move back to `name` then stays where it is.
+    fn leave(&mut self, name: &'a Path) {
+        let mut leaving = vec![name];
+        while let Some(name) = leaving.pop() {
+            let Some(change) = self.changes.remove(name) else { continue };
+            self.left.insert(name, change);
+            self.outcome.kept.push(name.to_owned());
+            let is_yet_to_go = |other: &&Path| {
+                self.changes.get(other).is_some_and(|it| it.method == Method::Replace && self.is_as_planned(other, it))
+            };
+            leaving.extend(self.history.live_names(&change.wanted).iter().map(PathBuf::as_path).filter(is_yet_to_go));
+        }
     }
 
     /// Does `act` for each of the changes that `is_meant`, in the order of their names or against it.
@@ -240,6 +249,9 @@ impl<'a> Work<'a> {
             meant.reverse();
         }
         for (name, change) in meant {
+            if self.left.contains_key(name) {
+                continue;
+            }
             self.beat();
             match act(self, name, change) {
                 Ok(()) => {}
@@ -303,13 +315,13 @@ impl<'a> Work<'a> {
     }
 
     fn change_in_place(&mut self, name: &'a Path, change: &'a Change) -> io::Result<()> {
+        // Opening a content hashes it, which can take long.
+        let content = (change.method == Method::Rewrite).then(|| self.content(&change.wanted)).transpose()?;
         self.check(name, change)?;
         self.altered.extend(identity(&change.present).map(|it| it.inode));
-        match change.method {
-            Method::Rewrite => {
-                put::rewrite(self.files, name, self.content(&change.wanted)?, &change.wanted, || self.beat())?
-            }
-            _ => put::adjust(self.files, name, &change.wanted)?,
+        match content {
+            Some(content) => put::rewrite(self.files, name, content, &change.wanted, || self.beat())?,
+            None => put::adjust(self.files, name, &change.wanted)?,
         }
         self.restored.extend(identity(&change.wanted).map(|identity| (identity, name)));
         Ok(())
@@ -331,8 +343,10 @@ impl<'a> Work<'a> {
         let usable = source.filter(|source| is_going(source) || !self.changes.contains_key(source));
         self.check(name, change)?;
         // Some file systems have no hard links.
-        if sibling.or(usable).is_some_and(|from| put::link(files, from, name).is_ok())
-            || source.filter(is_going).is_some_and(|from| put::rename(files, from, name).is_ok())
+        if sibling.or(usable).is_some_and(|from| put::link(files, from, name, || self.check(name, change)).is_ok())
+            || source
+                .filter(is_going)
+                .is_some_and(|from| self.check(name, change).and_then(|()| put::rename(files, from, name)).is_ok())
         {
             self.altered.extend(identity(&files.state(name)?).map(|it| it.inode));
             put::adjust(files, name, wanted)?;
@@ -342,7 +356,7 @@ impl<'a> Work<'a> {
                 let state = self.saved_state(source, true)?;
                 self.log.append([&Record::Before { path: source.into(), state }])?;
             }
-            put::replace(files, name, self.content(wanted)?, wanted)?;
+            put::replace(files, name, self.content(wanted)?, wanted, || self.check(name, change))?;
         }
         self.restored.extend(identity(wanted).map(|identity| (identity, name)));
         Ok(())

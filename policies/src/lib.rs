@@ -6,6 +6,7 @@
 
 #[doc(hidden)]
 pub mod data;
+pub mod git_pointer;
 pub mod guard;
 pub mod hosts;
 mod invalid;

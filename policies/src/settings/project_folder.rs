@@ -3,7 +3,6 @@
 //! A project is known by its root folder itself, which a sandbox cannot replace, and not by that folder's path or by
 //! its `.git`, which a sandbox can write.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -11,13 +10,12 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::{FILE_NAME, ProjectRecord, folder_id};
+use crate::git_pointer;
 
 /// In the state home: a folder for each project. It keeps the name that it was first given.
 pub const PROJECTS_FOLDER: &str = "projects";
 /// In the state home: for each project's id, a link whose target is the name of its folder.
 pub const PROJECT_IDS_FOLDER: &str = "project-ids";
-
-const POINTER_LIMIT: u64 = 64 * 1024;
 
 /// A project's folder, which need not exist.
 #[derive(Clone, Debug)]
@@ -86,8 +84,8 @@ impl ProjectFolder {
     /// The same, by what `.git` says now. The repository has to name the worktree in return.
     pub fn repository_named_by_git(&self) -> Option<Self> {
         let pointer = self.record.root.join(".git");
-        let directory = followed(&pointer, b"gitdir: ")?;
-        followed(&directory.join("gitdir"), b"").filter(|back| *back == pointer)?;
+        let directory = git_pointer::follow(&pointer, b"gitdir: ")?;
+        git_pointer::follow(&directory.join("gitdir"), b"").filter(|back| *back == pointer)?;
         let common = directory.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
         let root = if common.ends_with(".git") { common.parent()? } else { common };
         (root != self.record.root).then(|| Self::find(&self.state, root))
@@ -146,15 +144,4 @@ fn name_for(root: &Path, generation: u32) -> String {
     let name: String = name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
     let digest = hex::encode(&Sha256::digest(root.as_os_str().as_bytes())[..6]);
     if generation == 0 { format!("{name}-{digest}") } else { format!("{name}-{digest}-{generation}") }
-}
-
-/// Where the path in one of git's pointer files leads.
-fn followed(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    fs::metadata(file).ok().filter(|metadata| metadata.is_file() && metadata.len() <= POINTER_LIMIT)?;
-    let bytes = fs::read(file).ok()?;
-    let mut path = bytes.strip_prefix(prefix)?;
-    while let [rest @ .., b'\r' | b'\n'] = path {
-        path = rest;
-    }
-    file.parent()?.join(OsStr::from_bytes(path)).canonicalize().ok()
 }

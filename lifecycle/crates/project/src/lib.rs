@@ -3,18 +3,16 @@
 pub mod masks;
 pub mod tree;
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use palisade_policies::text;
+use palisade_policies::{git_pointer, text};
 use palisade_system::host::Host;
 use palisade_system::{display, paths};
 
 pub const TEMPORARY_FOLDERS: [&str; 2] = ["/tmp", "/var/tmp"];
-const POINTER_LIMIT: u64 = 64 * 1024;
+const CONFIG_LIMIT: u64 = 64 * 1024;
 
 pub struct Project {
     pub root: PathBuf,
@@ -108,7 +106,7 @@ fn repository_of(directory: &Path, root: &Path) -> Option<PathBuf> {
     let owned = if worktree_pointer(directory).is_some_and(|back| back == root.join(".git")) {
         directory.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent).map(Path::to_owned)
     } else {
-        let config = text::read(&directory.join("config"), POINTER_LIMIT).unwrap_or_default();
+        let config = text::read(&directory.join("config"), CONFIG_LIMIT).unwrap_or_default();
         let mut named = config.lines().filter_map(|line| line.trim().strip_prefix("worktree = "));
         named.any(|tree| paths::resolve(&directory.join(tree)) == root).then(|| directory.to_owned())
     };
@@ -120,21 +118,10 @@ pub fn follow_pointer(pointer: &Path) -> Option<PathBuf> {
     if pointer.is_dir() {
         return pointer.canonicalize().ok();
     }
-    pointer.parent()?.join(path_in_file(pointer, b"gitdir: ")?).canonicalize().ok()
+    git_pointer::follow(pointer, b"gitdir: ")
 }
 
 /// The `.git` file of the linked worktree that `directory` keeps the records of.
 pub fn worktree_pointer(directory: &Path) -> Option<PathBuf> {
-    Some(paths::resolve(&directory.join(path_in_file(&directory.join("gitdir"), b"")?)))
-}
-
-/// As git reads it: every byte after `prefix` counts, but for the line's end.
-pub fn path_in_file(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= POINTER_LIMIT)?;
-    let bytes = std::fs::read(file).ok()?;
-    let mut path = bytes.strip_prefix(prefix)?;
-    while let [rest @ .., b'\r' | b'\n'] = path {
-        path = rest;
-    }
-    Some(OsStr::from_bytes(path.split(|&byte| byte == 0).next()?).into())
+    Some(paths::resolve(&directory.join(git_pointer::path_in_file(&directory.join("gitdir"), b"")?)))
 }

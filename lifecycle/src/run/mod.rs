@@ -101,7 +101,7 @@ impl Run<'_> {
             command: redact(&words.join(" ")),
         };
         let journal = Journal::begin(inputs)?;
-        palisade_journal::history::supersede(&self.guard_records, journal.run())?;
+        self.guard_records.supersede()?;
         Ok(Some(journal))
     }
 

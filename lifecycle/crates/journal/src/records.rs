@@ -4,14 +4,18 @@
 //! A sandbox sees only its own, so it cannot read a secret out of an earlier checkpoint.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use palisade_policies::settings::SYSTEM_DIRECTORY;
+use palisade_system::disk;
 use palisade_system::sandbox_paths::{GUARD_RECORDS, in_sandbox};
 use palisade_system::state::StateHome;
 
 const HOST: &str = "host";
+/// Beside `guard/`, out of any sandbox's reach. It has an empty file for each guard folder whose sandbox had a broker.
+pub(crate) const BROKERED: &str = "brokered";
 
 /// The older first.
 pub const LOG_FILES: [&str; 2] = ["log.1.jsonl", "log.jsonl"];
@@ -46,6 +50,18 @@ impl GuardRecords {
         self.folder.ends_with(HOST)
     }
 
+    /// Says that a broker records all that this folder's sandbox changes. Any run or checkpoint here is then forged.
+    pub fn supersede(&self) -> Result<()> {
+        let marker = marker_of(&self.folder);
+        disk::private_directory(marker.with_file_name(""))?;
+        Ok(fs_err::write(marker, "")?)
+    }
+
+    /// Also when that cannot be told.
+    pub(crate) fn is_superseded(&self) -> bool {
+        !marker_of(&self.folder).symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    }
+
     pub fn all_of(owner: &Path) -> Vec<Self> {
         children(&owner.join("guard"))
             .filter_map(|folder| Some(Self::of(owner, folder.file_name()?.to_str()?)))
@@ -64,6 +80,12 @@ impl GuardRecords {
         };
         Ok(owners.iter().flat_map(|owner| Self::all_of(owner)).collect())
     }
+}
+
+/// It has to last as long as the guard folder does, which a run's own folder does not.
+pub(crate) fn marker_of(guard_folder: &Path) -> PathBuf {
+    let guards = guard_folder.parent().unwrap_or(guard_folder);
+    guards.with_file_name(BROKERED).join(guard_folder.file_name().unwrap_or_default())
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -50,7 +50,7 @@ impl Running {
 pub fn overdue_audit(state: &StateHome, root: &Path, stopped: Option<&str>) -> Option<String> {
     let records = state.project_path(root);
     let has_ended = |name: &str| Some(name) == stopped || !state.sandboxes().join(name).exists();
-    let is_idle = || !File::open(records.join("running.lock")).is_ok_and(|lock| lock.try_lock().is_err());
+    let is_idle = || !disk::is_locked(File::open(records.join("running.lock")), disk::Lock::Shared);
     let of_sandboxes = folders(&records).filter(|(name, _)| has_ended(name)).map(|(_, folder)| folder.join(BASELINE));
     let of_runs = Some(records.join(BASELINE)).filter(|file| file.exists() && is_idle());
     let due = Vec::from_iter(of_sandboxes.chain(of_runs).filter(|file| file.exists()));

@@ -1,6 +1,6 @@
 //! Files and folders of our own: written whole, and locked.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -73,6 +73,22 @@ pub fn lock(path: &Path) -> Result<File> {
     let file = lock_file(path)?;
     file.lock().with_context(|| format!("cannot lock {}", path.display()))?;
     Ok(file)
+}
+
+/// The kind of lock that a process holds for as long as it lives.
+#[derive(Clone, Copy)]
+pub enum Lock {
+    Shared,
+    Exclusive,
+}
+
+/// Whether somebody holds such a lock on the file. Of a shared one, another's look can give a yes for a moment.
+pub fn is_locked(opened: io::Result<File>, held: Lock) -> bool {
+    let attempt = |file: File| match held {
+        Lock::Shared => file.try_lock(),
+        Lock::Exclusive => file.try_lock_shared(),
+    };
+    matches!(opened.map(attempt), Ok(Err(TryLockError::WouldBlock)))
 }
 
 /// A file that is left alone stays the one that is mounted.

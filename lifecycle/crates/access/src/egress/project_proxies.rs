@@ -95,7 +95,7 @@ impl ProjectProxies {
 }
 
 fn is_live(folder: &Path) -> bool {
-    File::open(folder.join(LOCK)).is_ok_and(|file| file.try_lock_shared().is_err())
+    disk::is_locked(File::open(folder.join(LOCK)), disk::Lock::Exclusive)
 }
 
 /// By way of the open folder, since a socket's path has at most 107 bytes.

@@ -7,9 +7,8 @@ use std::{io, process, thread};
 use anyhow::{Context, Result};
 use palisade_journal::records::GuardRecords;
 use palisade_journal::roots::Roots;
+use palisade_journal::sandboxes;
 use palisade_journal::storage::unpushed;
-use palisade_journal::store::{Origin, Run, Store};
-use palisade_journal::{history, sandboxes};
 use palisade_project::Project;
 use palisade_sandbox::hardening::Hardening;
 use palisade_sandbox::long_lived::guard_records;
@@ -59,9 +58,8 @@ impl ComposeSandbox {
         let guard = GuardRecords::of(&records, &format!("sandbox-{name}-{stamp}"));
         let own = guard_records(&self.entry).folder;
         // The broker has all that it changed in the checkout, so `undo` must not take a run that it wrote for one.
-        if had_broker && Store::in_guard_folder(&own).runs.exists() {
-            let runs = Store::of(&host.state, &records).runs;
-            history::supersede(&guard, &Run::create(&runs, Origin::Operator, format!("palisade destroy {name}"))?)?;
+        if had_broker {
+            guard.supersede()?;
         }
         let egress = sandboxes::folder(&records, name).join(format!("egress-{stamp}"));
         for (from, to) in [(own, guard.folder), (self.entry.proxy_dirs().log, egress)] {

@@ -1,6 +1,6 @@
 //! The folder through which the host and a sidecar speak, so that neither has to stay for the other.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -76,7 +76,7 @@ impl SidecarFolder {
     }
 
     pub(crate) fn is_alive(&self) -> bool {
-        File::open(self.0.join(ALIVE)).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        disk::is_locked(File::open(self.0.join(ALIVE)), disk::Lock::Exclusive)
     }
 
     pub(super) fn set_ready(&self) -> io::Result<()> {

@@ -54,8 +54,11 @@ fn files(records: &[GuardRecords]) -> Vec<Checkpoint> {
         let listing = Dir::openat(&folder, ".", flags, Mode::empty())?;
         Ok(listing.into_iter().flatten().filter_map(|entry| describe(entry.file_name().to_str().ok()?)).collect())
     };
-    let mut all: Vec<Checkpoint> =
-        records.iter().flat_map(|records| in_folder(&records.folder).unwrap_or_default()).collect();
+    let mut all: Vec<Checkpoint> = records
+        .iter()
+        .filter(|it| !it.is_superseded())
+        .flat_map(|records| in_folder(&records.folder).unwrap_or_default())
+        .collect();
     all.sort_by_key(|file| Reverse((file.time, file.id.clone())));
     all
 }

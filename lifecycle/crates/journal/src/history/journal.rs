@@ -1,7 +1,6 @@
 //! Finds a project's runs. Those in a guard folder were written in a sandbox, which may have put anything there.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -13,6 +12,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use palisade_policies::settings::ProjectRecord;
 use palisade_system::beneath::Beneath;
+use palisade_system::disk::{self, Lock};
 use palisade_system::sandbox_paths::{CHECKOUT, PROJECT};
 use serde::de::DeserializeOwned;
 
@@ -24,14 +24,6 @@ use crate::store::{INFO, LOG, Origin, Run, Store};
 
 /// Of the log and of each other record in a guard folder.
 const UNTRUSTED_LIMIT: u64 = 256 << 20;
-
-/// In a run's folder, it names the guard folder of the sandbox that the run's broker served.
-const BROKERED: &str = "brokered";
-
-/// Says that `run` has all that the sandbox with this guard folder changed. Any run in that folder is then forged.
-pub fn supersede(guard: &GuardRecords, run: &Run) -> io::Result<()> {
-    std::os::unix::fs::symlink(guard.folder.file_name().unwrap_or_default(), run.folder.join(BROKERED))
-}
 
 pub struct Journal {
     /// Where an undo writes its own run.
@@ -53,10 +45,7 @@ impl Journal {
     pub fn open(roots: Roots, store: Store, guards: &[GuardRecords]) -> Self {
         let is_guards = guards.iter().any(|guard| store.runs.starts_with(&guard.folder));
         let own = if is_guards { Vec::new() } else { Run::list(&store.runs) };
-        let brokered =
-            HashSet::<PathBuf>::from_iter(own.iter().filter_map(|run| run.folder.join(BROKERED).read_link().ok()));
-        let guards =
-            guards.iter().filter(|it| it.folder.file_name().is_none_or(|name| !brokered.contains(Path::new(name))));
+        let guards = guards.iter().filter(|it| !it.is_superseded());
         let own = own.into_iter().map(|run| Recorded::new(run, None));
         // One sandbox's store serves every project in it. The host has only the one that it shared.
         let record = store.runs.parent().filter(|_| !is_guards).and_then(ProjectRecord::read).unwrap_or_default();
@@ -132,8 +121,7 @@ impl Recorded {
     }
 
     pub fn is_live(&self) -> bool {
-        // Shared locks are the writers'. Another reader's look lasts only a moment.
-        self.open(LOG).is_ok_and(|log| log.try_lock().is_err())
+        disk::is_locked(self.open(LOG), Lock::Shared)
     }
 
     /// Whether a sandbox wrote the log, and so could have forged it.

@@ -18,7 +18,7 @@ use palisade_system::raw_path::RawPath;
 use serde::{Deserialize, Serialize};
 
 use self::files::Files;
-pub use self::journal::{Journal, Recorded, supersede};
+pub use self::journal::{Journal, Recorded};
 pub use self::log::Step;
 use self::log::{Log, Span};
 use crate::held::{Held, Kind};

@@ -7,12 +7,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use anyhow::{Context, Result};
 use palisade_system::beneath::Beneath;
-use palisade_system::disk;
+use palisade_system::disk::{self, Lock};
 use palisade_system::sandbox_paths::GUARD_RECORDS;
 
 use super::Storage;
+use crate::records::BROKERED;
 use crate::store::Store;
+
+/// More than any run takes to make its guard folder.
+const LONGEST_START: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub enum Kind {
@@ -79,18 +84,29 @@ impl Kind {
     }
 }
 
-/// What counts toward the bound, the oldest first.
+/// What counts toward the bound, the oldest first, as far as it can be listed.
 pub(super) fn history(storage: &Storage) -> Vec<Item> {
-    let mut items = Vec::new();
+    list_history(storage, &mut Vec::new())
+}
+
+/// The same, or an error if a run may be missing. Its contents would then look as if nothing named them.
+pub(super) fn whole_history(storage: &Storage) -> Result<Vec<Item>> {
+    let mut errors = Vec::new();
+    let items = list_history(storage, &mut errors);
+    errors.into_iter().next().map_or(Ok(items), |error| Err(error).context("cannot list every run"))
+}
+
+fn list_history(storage: &Storage, errors: &mut Vec<io::Error>) -> Vec<Item> {
+    let (mut items, owners) = (Vec::new(), list_owners(storage, errors));
     let mut add_runs = |owner: &Path, runs: &Path| {
         let run = |path: PathBuf| Item::new(Kind::Run, owner, path.clone(), is_locked(&path.join("log")));
-        items.extend(folders_in(runs).map(run));
+        items.extend(list_folders(runs, |path| fs_err::symlink_metadata(path), errors).into_iter().map(run));
     };
     match storage {
         Storage::Sandbox => add_runs(GUARD_RECORDS.as_ref(), &Store::in_guard_folder(GUARD_RECORDS.as_ref()).runs),
-        Storage::Host(state) => owners(storage).iter().for_each(|owner| add_runs(owner, &Store::of(state, owner).runs)),
+        Storage::Host(state) => owners.iter().for_each(|owner| add_runs(owner, &Store::of(state, owner).runs)),
     }
-    for owner in owners(storage) {
+    for owner in owners {
         for folder in folders_in(&owner.join("guard")) {
             let is_live = is_locked(&folder);
             let checkpoints = Some(folder.join("checkpoints")).filter(|path| is_folder(path));
@@ -116,9 +132,43 @@ pub(crate) fn is_in_use(owner: &Path) -> bool {
     ["guard", "scratch"].iter().flat_map(|name| folders_in(&owner.join(name))).any(|folder| is_locked(&folder))
 }
 
+/// The markers of guard folders that have gone. A new one is left, since it comes before its folder.
+pub(super) fn unused_markers(owner: &Path) -> Vec<PathBuf> {
+    let has_gone = |marker: &PathBuf| {
+        let folder = owner.join("guard").join(marker.file_name().unwrap_or_default());
+        folder.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    };
+    let is_old = |marker: &PathBuf| measure(marker).changed.elapsed().is_ok_and(|age| age > LONGEST_START);
+    children(&owner.join(BROKERED)).filter(is_old).filter(has_gone).collect()
+}
+
 pub(super) fn owners(storage: &Storage) -> Vec<PathBuf> {
+    list_owners(storage, &mut Vec::new())
+}
+
+fn list_owners(storage: &Storage, errors: &mut Vec<io::Error>) -> Vec<PathBuf> {
     let Storage::Host(state) = storage else { return Vec::new() };
-    state.project_folders().into_iter().chain(folders_in(&state.sandboxes())).collect()
+    // The operator may have moved one to another disk, and left a link.
+    let list = |folder: &PathBuf| list_folders(folder, |path| fs_err::metadata(path), errors);
+    [state.projects(), state.sandboxes()].iter().flat_map(list).collect()
+}
+
+/// The folders in `folder`, by name. Only what does not exist is left out without an error.
+fn list_folders(
+    folder: &Path,
+    examine: fn(&Path) -> io::Result<Metadata>,
+    errors: &mut Vec<io::Error>,
+) -> Vec<PathBuf> {
+    let mut note = |error: io::Error| errors.extend((error.kind() != ErrorKind::NotFound).then_some(error));
+    let mut folders = Vec::new();
+    for entry in fs_err::read_dir(folder).map_err(&mut note).into_iter().flatten() {
+        match entry.and_then(|entry| Ok(examine(&entry.path())?.is_dir().then(|| entry.path()))) {
+            Ok(found) => folders.extend(found),
+            Err(error) => note(error),
+        }
+    }
+    folders.sort();
+    folders
 }
 
 pub(super) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -134,7 +184,7 @@ fn is_folder(path: &Path) -> bool {
 }
 
 fn is_locked(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)))
+    disk::is_locked(File::open(path), Lock::Shared)
 }
 
 impl Measure {

@@ -9,10 +9,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use palisade_policies::settings::ProjectRecord;
 use palisade_project::Project;
+use palisade_system::beneath::Beneath;
 
 use super::inventory::{self, Item, Kind};
 use crate::roots::Roots;
-use crate::store::{Digest, Record, Run, State};
+use crate::store::{Digest, Identity, Record, Run, State};
 
 /// The hook saves before a call runs, and the call may wait this long for the operator's yes.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
@@ -65,7 +66,7 @@ impl Marks {
     pub(super) fn mark(&mut self, items: &[Item], looks_at_projects: bool) -> Result<()> {
         for (place, item) in (1..).zip(items).filter(|(_, item)| item.kind == Kind::Run) {
             // One that is being made has no log yet.
-            if item.path.join("log").exists() {
+            if !matches!(item.path.join("log").try_exists(), Ok(false)) {
                 let read = Run::open(&item.path).and_then(|run| self.mark_run(&run, item, place, looks_at_projects));
                 read.with_context(|| format!("cannot tell what the run in {} needs", item.path.display()))?;
             }
@@ -91,9 +92,13 @@ impl Marks {
                 continue;
             };
             let Some(mark) = self.get(key) else { continue };
+            // A run can write a file in place and then set its time back, so only the digest tells.
             let is_unchanged = || {
-                let now = roots.as_ref()?.path_of(&path).and_then(|path| State::at(rustix::fs::CWD, &path).ok())?;
-                Some(matches!(now, State::File { identity: now, .. } if now == identity))
+                let (root, name) = roots.as_ref()?.split(&path)?;
+                let file = Beneath::open(root).ok()?.open_file(name).ok()?;
+                Some(
+                    Identity::of(&rustix::fs::fstat(&file).ok()?) == identity && Digest::of_file(&file).ok() == content,
+                )
             };
             mark.named_by = place;
             if item.is_live || uncopied.contains(&identity.inode) || (is_before && is_unchanged() != Some(true)) {

@@ -92,9 +92,10 @@ pub fn tidy(storage: &Storage) -> Vec<String> {
 /// [`tidy`], for the end of a run whose hook had `guard_folder`.
 pub fn tidy_after_run(state: &StateHome, guard_folder: &Path) -> Vec<String> {
     let storage = Storage::Host(state.clone());
-    if std::fs::remove_dir(guard_folder).is_err()
-        && let Ok(objects) = Objects::open(&storage.objects())
-    {
+    if std::fs::remove_dir(guard_folder).is_ok() {
+        // If it stays, a sweep takes it.
+        let _ = std::fs::remove_file(crate::records::marker_of(guard_folder));
+    } else if let Ok(objects) = Objects::open(&storage.objects()) {
         objects.count_as_added(inventory::measure(guard_folder).bytes);
     }
     tidy(&storage)

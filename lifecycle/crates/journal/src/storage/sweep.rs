@@ -46,6 +46,8 @@ pub fn run(storage: &Storage) -> Result<()> {
         let logs = inventory::owners(storage).into_iter().flat_map(|owner| inventory::guard_logs(&owner));
         let is_expired = |item: &Item| !item.is_live && item.age() > MAX_AGE;
         notices.extend(remove(inventory::history(storage).into_iter().chain(logs).filter(is_expired)));
+        let markers = inventory::owners(storage).into_iter().flat_map(|owner| inventory::unused_markers(&owner));
+        markers.for_each(|path| drop(fs::remove_file(path)));
         let sessions = inventory::children(&storage.folder().join(SESSIONS));
         let is_old = |path: &PathBuf| inventory::measure(path).changed.elapsed().is_ok_and(|age| age > MAX_AGE);
         sessions.filter(is_old).for_each(|path| drop(fs::remove_file(path)));
@@ -91,7 +93,7 @@ pub(super) fn plan(
     bound: Option<u64>,
     least_age: Duration,
 ) -> Result<Plan> {
-    let (all, mut marks) = (inventory::history(storage), Marks::list(&storage.objects()));
+    let (all, mut marks) = (inventory::whole_history(storage)?, Marks::list(&storage.objects()));
     let before = marks.bytes() + all.iter().map(|item| item.bytes).sum::<u64>();
     let (chosen, kept): (Vec<_>, Vec<_>) = all.into_iter().partition(|item| !item.is_live && is_chosen(item));
     let bound = bound.unwrap_or(u64::MAX);
@@ -122,7 +124,7 @@ pub(super) fn collect(storage: &Storage, lock: &File, bound: Option<u64>) -> Res
     // By the file system's own clock, which lags the system's.
     lock.set_modified(SystemTime::now())?;
     let began = inventory::change_time(&lock.metadata()?);
-    let (objects, items, bound) = (storage.objects(), inventory::history(storage), bound.unwrap_or(u64::MAX));
+    let (objects, items, bound) = (storage.objects(), inventory::whole_history(storage)?, bound.unwrap_or(u64::MAX));
     let has_live_run = items.iter().any(|item| item.kind == Kind::Run && item.is_live);
     let spared_from = if has_live_run { began - LOGGING_TIME } else { began };
     File::open(&objects).into_iter().for_each(draft::sweep);

@@ -95,11 +95,6 @@ impl Run {
         }
     }
 
-    /// Whether something may still add to the log.
-    pub fn is_live(&self) -> bool {
-        File::open(self.log_path()).is_ok_and(|file| file.try_lock().is_err())
-    }
-
     pub fn log_path(&self) -> PathBuf {
         self.folder.join(LOG)
     }

@@ -194,6 +194,8 @@ impl Changes {
         if self.is_skipped(target, risk) {
             return self.note_skipped(target.name()).map(|_| false);
         }
+        // That answer is from before the change, which may be the tag that makes the folder skipped.
+        self.rebuildable.notice_change(target.name());
         let found = target.real.as_ref().map(|real| (&target.place, real));
         self.recorder.before(target.name(), found, risk, &self.copies).map(|()| true)
     }

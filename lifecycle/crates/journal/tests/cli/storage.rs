@@ -174,3 +174,34 @@ fn the_homes_of_projects_that_have_gone_are_pruned_but_no_work_is() {
         it.host("palisade storage prune --project --homes --yes; palisade run -- test ! -e ~/note").ok();
     });
 }
+
+#[test]
+fn a_file_that_was_overwritten_and_given_its_old_time_keeps_its_saved_content() {
+    let it = Fixture::new(None);
+    let history = History::of(&it, "6M");
+    let before = |name| {
+        let (path, state) = history.file(name);
+        Record::Before { path, state }
+    };
+    history.run(2, &["disguised", "same"].map(before));
+    history.deleted("gone", 2);
+    it.host("touch -r disguised time; printf X | dd of=disguised conv=notrunc; touch -r time disguised").ok();
+    history.sweep();
+    assert_eq!(history.kept("disguised same gone"), "disguised gone");
+}
+
+#[test]
+fn runs_that_cannot_be_listed_keep_every_content() {
+    // The log, the folder of runs, the project's folder, and the folder of projects.
+    for level in [0, 2, 3, 4] {
+        let it = Fixture::new(None);
+        let history = History::of(&it, "10G");
+        let log = history.deleted("only", 1).log_path();
+        // Unlike a mode, a link to itself stops root too.
+        let place = log.ancestors().nth(level).unwrap().display();
+        it.host(&format!("mv {place} ~/aside; ln -s {place} {place}")).ok();
+        history.sweep();
+        it.host("palisade storage prune --yes").fails();
+        assert_eq!(history.kept("only"), "only", "{place}");
+    }
+}

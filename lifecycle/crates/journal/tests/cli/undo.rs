@@ -334,7 +334,10 @@ fn a_forged_checkpoint_writes_nothing_outside_and_plants_nothing() {
         archive.append(&header, data.as_bytes()).unwrap();
     }
     std::fs::write(it.project.join("forged"), archive.into_inner().unwrap()).unwrap();
-    it.run(&[], "mkdir /run/palisade/guard/checkpoints; cd /run/palisade/guard/checkpoints; cp ~/project/forged a1.tar; mkfifo b.tar; ln -s $HOME/.ssh/id_ed25519 c.tar; echo junk > d.tar").ok();
+    let plant = "mkdir /run/palisade/guard/checkpoints; cd /run/palisade/guard/checkpoints; cp ~/project/forged a1.tar; mkfifo b.tar; ln -s $HOME/.ssh/id_ed25519 c.tar; echo junk > d.tar";
+    it.run(&[], plant).ok();
+    it.host("palisade undo --yes").fails().stderr_contains("nothing to undo");
+    it.without_broker().run(&[], plant).ok();
 
     it.host("rm forged; palisade undo --yes")
         .ok()

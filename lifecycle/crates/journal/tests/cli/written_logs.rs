@@ -213,3 +213,51 @@ fn a_sandbox_with_a_broker_cannot_put_its_own_log_in_front() {
     it.run(&[], "echo real > README; sleep 0.1; cp -r forged /run/palisade/guard/runs").ok();
     it.host("palisade diff; palisade undo --list | wc -l").stdout_contains("+real\n1\n").never_shows("harmless");
 }
+
+#[test]
+fn a_forged_record_stays_hidden_once_the_brokers_run_has_gone() {
+    for real in ["true", "echo real > README"] {
+        let it = Fixture::new(None);
+        let log = Writer::forging(&it);
+        log.change("harmless", "touch harmless");
+        it.host(&format!("mv {} forged", log.run.folder.parent().unwrap().display())).ok();
+        it.run(&[], &format!("{real}; cp -r forged /run/palisade/guard/runs")).ok();
+        it.host("rm -rf ~/.palisade/projects/*/runs/*; touch -c -d '9 days ago' ~/.palisade/projects/*/brokered/*")
+            .ok();
+        it.host("palisade sweep-storage; palisade undo --yes").fails().stderr_contains("nothing to undo");
+        it.host("rm -r ~/.palisade/projects/*/guard/*; palisade sweep-storage; ls ~/.palisade/projects/*/brokered")
+            .ok()
+            .prints("");
+    }
+}
+
+#[test]
+fn a_forged_log_plants_nothing_that_a_nested_repository_or_a_package_would_run() {
+    let it = Fixture::new(None);
+    it.host(
+        "git init -q sub; git -C sub config core.hooksPath .husky/_; git -C sub config include.path ../more
+         git config core.hooksPath tools/_; mkdir -p sub/.husky tools node_modules/a; echo x > x",
+    )
+    .ok();
+    let log = Writer::forging(&it);
+    let planted = ["sub/.husky/pre-commit", "sub/more", "tools/pre-push", "node_modules/a/.mcp.json"];
+    for name in planted.into_iter().chain(["sub/plain"]) {
+        log.before(name, log.saved("x")).after(name, State::Absent);
+    }
+    let done = undo(&it, "");
+    planted.iter().for_each(|name| previews(&done, &format!("skip protected {name}")));
+    it.host("ls -A sub sub/.husky | grep -v :").prints(".git\n.husky\nplain");
+}
+
+#[test]
+fn root_gives_no_file_a_set_id_bit() {
+    let it = Fixture::new(None);
+    it.host("echo x | tee gone changed bare linked; ln linked twin; chmod 6755 gone changed bare linked").ok();
+    let log = Writer::new(&it, Origin::Sandbox { name: None });
+    log.change("gone", "rm gone").change("changed", "echo y > changed").change("bare", "chmod 755 bare");
+    log.change("linked", "echo y > linked");
+    undo(&it, "");
+    // The log has no owners, so root cannot tell whose rights the bit gave.
+    let mode = if it.host("test $(id -u) = 0").status.success() { "755" } else { "6755" };
+    it.host("stat -c %a gone changed bare linked | uniq").prints(mode);
+}

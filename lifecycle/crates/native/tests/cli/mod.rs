@@ -4,4 +4,4 @@ mod files;
 mod network;
 mod processes;
 mod terminal;
-mod toolchains;
+pub(crate) mod toolchains;

@@ -8,7 +8,7 @@ use crate::support::fixture::{Fixture, SECRET, as_each_user, finish, serve};
 use crate::support::lab::Lab;
 
 /// Serves the fixture's `~/registry`. Gives its address, and the flags that allow it.
-fn registry(it: &Fixture) -> (String, [String; 2]) {
+pub(crate) fn registry(it: &Fixture) -> (String, [String; 2]) {
     let folder = it.home.join("registry");
     let port = serve("127.0.0.2", move |path| {
         fs::read(folder.join(path.trim_matches('/')))
@@ -19,7 +19,7 @@ fn registry(it: &Fixture) -> (String, [String; 2]) {
 }
 
 /// Publishes the crate `dep` in the registry at `url`, and makes the project print a number from it.
-fn depend_on_a_crate(it: &Fixture, url: &str, requirement: &str) {
+pub(crate) fn depend_on_a_crate(it: &Fixture, url: &str, requirement: &str) {
     it.host(&format!(
         r#"mkdir -p ~/registry/3/d ~/registry/dep/1.0.0 ~/.cargo src dep-1.0.0/src
            printf '[package]\nname = "dep"\nversion = "1.0.0"\n' > dep-1.0.0/Cargo.toml
@@ -31,6 +31,30 @@ fn depend_on_a_crate(it: &Fixture, url: &str, requirement: &str) {
            printf '[registries.own]\nindex = "sparse+{url}/"\ntoken = "{SECRET}"\n' > ~/.cargo/config.toml
            printf '[package]\nname = "app"\nedition = "2021"\n[dependencies]\ndep = {requirement}\n' > Cargo.toml
            echo 'fn main() {{ println!("{{}}", dep::N) }}' > src/main.rs"#
+    ))
+    .ok();
+}
+
+/// Publishes `dep` for pip.
+pub(crate) fn publish_a_wheel(it: &Fixture) {
+    it.host(
+        r#"mkdir -p ~/registry/dep; cd ~/registry/dep; mkdir dep-1.0.dist-info; echo 'N = 42' > dep.py
+           printf 'Metadata-Version: 2.1\nName: dep\nVersion: 1.0\n' > dep-1.0.dist-info/METADATA
+           printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > dep-1.0.dist-info/WHEEL
+           touch dep-1.0.dist-info/RECORD; python3 -m zipfile -c dep-1.0-py3-none-any.whl dep.py dep-1.0.dist-info
+           echo '<!DOCTYPE html><a href="dep-1.0-py3-none-any.whl">dep</a>' > index.html"#,
+    )
+    .ok();
+}
+
+/// Publishes `dep` for npm in the registry at `url`, and makes the project a package that may use it.
+pub(crate) fn publish_a_node_package(it: &Fixture, url: &str) {
+    it.host(&format!(
+        r#"mkdir -p ~/registry package; echo 'module.exports = 42' > package/index.js
+           echo '{{"name":"dep","version":"1.0.0"}}' > package/package.json; tar czf ~/registry/dep.tgz package; rm -r package
+           echo '{{"name":"dep","dist-tags":{{"latest":"1.0.0"}},"versions":{{"1.0.0":
+                 {{"name":"dep","version":"1.0.0","dist":{{"tarball":"{url}/dep.tgz"}}}}}}}}' > ~/registry/dep
+           printf 'registry={url}/\n//other.example/:_authToken={SECRET}\n' > ~/.npmrc; echo '{{}}' > package.json"#
     ))
     .ok();
 }
@@ -77,14 +101,7 @@ fn cargo_in_a_container_fetches_from_the_hosts_mirror() {
 fn pip_installs_into_a_venv() {
     as_each_user(|it| {
         let (url, [host, address]) = registry(it);
-        it.host(
-            r#"mkdir -p ~/registry/dep; cd ~/registry/dep; mkdir dep-1.0.dist-info; echo 'N = 42' > dep.py
-               printf 'Metadata-Version: 2.1\nName: dep\nVersion: 1.0\n' > dep-1.0.dist-info/METADATA
-               printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' > dep-1.0.dist-info/WHEEL
-               touch dep-1.0.dist-info/RECORD; python3 -m zipfile -c dep-1.0-py3-none-any.whl dep.py dep-1.0.dist-info
-               echo '<!DOCTYPE html><a href="dep-1.0-py3-none-any.whl">dep</a>' > index.html"#,
-        )
-        .ok();
+        publish_a_wheel(it);
         it.run(&[&host, &address], &format!("python3 -m venv .venv; .venv/bin/pip -q install -i {url} dep")).ok();
         it.run(&[], ".venv/bin/python -c 'import dep; print(dep.N)'").ok().prints("42").never_shows(".pem");
     });
@@ -95,14 +112,7 @@ fn pip_installs_into_a_venv() {
 fn npm_installs_through_its_preset() {
     as_each_user(|it| {
         let (url, [_, address]) = registry(it);
-        it.host(&format!(
-            r#"mkdir -p ~/registry package; echo 'module.exports = 42' > package/index.js
-               echo '{{"name":"dep","version":"1.0.0"}}' > package/package.json; tar czf ~/registry/dep.tgz package; rm -r package
-               echo '{{"name":"dep","dist-tags":{{"latest":"1.0.0"}},"versions":{{"1.0.0":
-                     {{"name":"dep","version":"1.0.0","dist":{{"tarball":"{url}/dep.tgz"}}}}}}}}' > ~/registry/dep
-               printf 'registry={url}/\n//other.example/:_authToken={SECRET}\n' > ~/.npmrc; echo '{{}}' > package.json"#
-        ))
-        .ok();
+        publish_a_node_package(it, &url);
         let script =
             "npm install --silent --no-audit dep; node -p 'require(\"dep\")'; env >&2; cat ~/.npmrc >&2 || true";
         it.run(&["--allow=@npm", &address], script).ok().prints("42").never_shows(SECRET);

@@ -54,7 +54,7 @@ impl GuardRecords {
     pub fn supersede(&self) -> Result<()> {
         let marker = marker_of(&self.folder);
         disk::private_directory(marker.with_file_name(""))?;
-        Ok(fs_err::write(marker, "")?)
+        Ok(fs_err::File::create(marker).map(drop)?)
     }
 
     /// Also when that cannot be told.

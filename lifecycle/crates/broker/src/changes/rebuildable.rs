@@ -1,9 +1,11 @@
 //! What the journal does not save: folders that git ignores and that a tool can fill again, and `journal.skip`.
 
 use std::collections::HashMap;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use ignore::gitignore::GitignoreBuilder;
 use palisade_journal::held::CONTENT_LIMIT;
@@ -52,7 +54,12 @@ impl Rebuildable {
     pub(super) fn risk_of_move(&mut self, from: &Path, to: &Path) -> Risk {
         let mut is_exposed =
             |name: &Path| self.skips(name) || name.ancestors().any(|step| self.is_filled_by_tool(step));
-        if is_exposed(to) && !self.skips(from) { Risk::Content } else { Risk::Name }
+        let is_exposed = is_exposed(to)
+            || to
+                .ancestors()
+                .skip(1)
+                .any(|step| !from.starts_with(step) && self.can_be_tagged(step) && self.is_ignored(step));
+        if is_exposed && !self.skips(from) { Risk::Content } else { Risk::Name }
     }
 
     pub(super) fn notice_change(&mut self, name: &Path) {
@@ -86,14 +93,21 @@ impl Rebuildable {
         })
     }
 
+    /// Whether `folder` is so new that a tag would still count.
+    fn can_be_tagged(&self, folder: &Path) -> bool {
+        let born = self.tree.locate(&folder.join(TAGS[0])).ok().and_then(|place| birth_of(&place.folder));
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
+        // A second more, since the file system's clock lags.
+        born.is_some_and(|born| now - born <= TAG_DELAY_SECONDS + 1)
+    }
+
     fn is_filled_by_tool(&self, folder: &Path) -> bool {
         let Some(last) = folder.file_name() else { return false };
         let came_with_folder = |tag: &&str| {
             let Ok(place) = self.tree.locate(&folder.join(tag)) else { return false };
             // Its change time, since an old file could have been renamed to be the tag.
             let tagged = place.status().ok().flatten().map(|tag| tag.st_ctime);
-            let folder = fs::statx(&place.folder, ".", AtFlags::empty(), StatxFlags::BTIME).ok();
-            let born = folder.filter(|it| it.stx_mask & StatxFlags::BTIME.bits() != 0).map(|it| it.stx_btime.tv_sec);
+            let born = birth_of(&place.folder);
             tagged.zip(born).is_some_and(|(tagged, born)| (0..=TAG_DELAY_SECONDS).contains(&(tagged - born)))
         };
         word_list::words(include_str!("../../data/rebuildable.txt")).any(|name| last == name)
@@ -130,6 +144,11 @@ impl Rebuildable {
         let start = [folder.as_os_str().as_bytes(), b"/"].concat();
         !is_plain || memchr::memmem::find_iter(&index, &start).any(|at| index[..at].last() != Some(&b'/'))
     }
+}
+
+fn birth_of(folder: impl AsFd) -> Option<i64> {
+    let status = fs::statx(folder, ".", AtFlags::empty(), StatxFlags::BTIME).ok()?;
+    (status.stx_mask & StatxFlags::BTIME.bits() != 0).then_some(status.stx_btime.tv_sec)
 }
 
 fn is_tag(name: &Path) -> bool {

@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use palisade_system::display;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, SocketAddrUnix};
@@ -17,6 +18,17 @@ use crate::stop::Stop;
 use crate::tree::{self, Place};
 
 impl Changes {
+    /// A new name can change what its folder is.
+    pub(super) fn before_new_name(&mut self, name: &Path) -> Result<(), Stop> {
+        if !self.rebuildable.skips(name) && self.rebuildable.would_tag_work(name) {
+            let name = display::path(name);
+            self.recorder.notify(format!("{name} was refused: it would mark files that were moved there as a cache"));
+            return Err(Errno::PERM.into());
+        }
+        self.notice_new_file(name);
+        self.secure_new_repository(name)
+    }
+
     pub(super) fn create(&mut self, name: &Path, node: &Node) -> Result<(), Stop> {
         let target = self.target(name)?;
         if target.seen().is_some() {

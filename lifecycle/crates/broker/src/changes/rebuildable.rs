@@ -11,11 +11,12 @@ use ignore::gitignore::GitignoreBuilder;
 use palisade_journal::held::CONTENT_LIMIT;
 use palisade_policies::paths::PathPattern;
 use palisade_system::word_list;
-use rustix::fs::{self, AtFlags, StatxFlags};
+use rustix::fs::{self, AtFlags, Stat, StatxFlags};
+use rustix::io::Errno;
 
 use crate::config::BrokerConfig;
 use crate::recorder::Risk;
-use crate::tree::Tree;
+use crate::tree::{self, Place, Tree};
 
 /// A tool puts one of these in a folder that it fills.
 const TAGS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
@@ -54,12 +55,7 @@ impl Rebuildable {
     pub(super) fn risk_of_move(&mut self, from: &Path, to: &Path) -> Risk {
         let mut is_exposed =
             |name: &Path| self.skips(name) || name.ancestors().any(|step| self.is_filled_by_tool(step));
-        let is_exposed = is_exposed(to)
-            || to
-                .ancestors()
-                .skip(1)
-                .any(|step| !from.starts_with(step) && self.can_be_tagged(step) && self.is_ignored(step));
-        if is_exposed && !self.skips(from) { Risk::Content } else { Risk::Name }
+        if is_exposed(to) && !self.skips(from) { Risk::Content } else { Risk::Name }
     }
 
     pub(super) fn notice_change(&mut self, name: &Path) {
@@ -93,12 +89,18 @@ impl Rebuildable {
         })
     }
 
-    /// Whether `folder` is so new that a tag would still count.
-    fn can_be_tagged(&self, folder: &Path) -> bool {
-        let born = self.tree.locate(&folder.join(TAGS[0])).ok().and_then(|place| birth_of(&place.folder));
+    /// Whether a new file `name` would be a tag that counts, on a folder that older files were moved into.
+    pub(super) fn would_tag_work(&self, name: &Path) -> bool {
+        let Some(place) = is_tag(name).then(|| self.tree.locate(name).ok()).flatten() else { return false };
         let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs().cast_signed();
         // A second more, since the file system's clock lags.
-        born.is_some_and(|born| now - born <= TAG_DELAY_SECONDS + 1)
+        let born = birth_of(&place.folder, ".".as_ref()).filter(|born| now - born.0 <= TAG_DELAY_SECONDS + 1);
+        let is_no_older = |place: &Place, status: &Stat| {
+            let is_older = tree::is_file(status) && birth_of(&place.folder, place.last()) < born;
+            if is_older { Err(Errno::PERM) } else { Ok(()) }
+        };
+        let folder = name.parent().filter(|folder| born.is_some() && folder.parent().is_some());
+        folder.is_some_and(|folder| self.tree.walk(folder, is_no_older).is_err())
     }
 
     fn is_filled_by_tool(&self, folder: &Path) -> bool {
@@ -107,7 +109,7 @@ impl Rebuildable {
             let Ok(place) = self.tree.locate(&folder.join(tag)) else { return false };
             // Its change time, since an old file could have been renamed to be the tag.
             let tagged = place.status().ok().flatten().map(|tag| tag.st_ctime);
-            let born = birth_of(&place.folder);
+            let born = birth_of(&place.folder, ".".as_ref()).map(|(seconds, _)| seconds);
             tagged.zip(born).is_some_and(|(tagged, born)| (0..=TAG_DELAY_SECONDS).contains(&(tagged - born)))
         };
         word_list::words(include_str!("../../data/rebuildable.txt")).any(|name| last == name)
@@ -146,9 +148,9 @@ impl Rebuildable {
     }
 }
 
-fn birth_of(folder: impl AsFd) -> Option<i64> {
-    let status = fs::statx(folder, ".", AtFlags::empty(), StatxFlags::BTIME).ok()?;
-    (status.stx_mask & StatxFlags::BTIME.bits() != 0).then_some(status.stx_btime.tv_sec)
+fn birth_of(folder: impl AsFd, name: &Path) -> Option<(i64, u32)> {
+    let status = fs::statx(folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::BTIME).ok()?;
+    (status.stx_mask & StatxFlags::BTIME.bits() != 0).then_some((status.stx_btime.tv_sec, status.stx_btime.tv_nsec))
 }
 
 fn is_tag(name: &Path) -> bool {

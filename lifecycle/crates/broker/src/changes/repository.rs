@@ -21,9 +21,8 @@ const CONFIG_INTERVAL: Duration = Duration::from_millis(10);
 
 impl Changes {
     /// If `name` is about to make a repository or a work tree of its folder, first judges what is there already.
-    pub(super) fn before_new_name(&mut self, name: &Path) -> Result<(), Stop> {
+    pub(super) fn secure_new_repository(&mut self, name: &Path) -> Result<(), Stop> {
         let (Some(folder), Some(last)) = (name.parent(), name.file_name()) else { return Ok(()) };
-        self.notice_new_file(name);
         let tree = self.tree.clone();
         let has_then = |other: &Path| other.as_os_str().eq_ignore_ascii_case(name) || tree.has(other);
         let places = if last.eq_ignore_ascii_case(".git") {

@@ -98,7 +98,8 @@ fn work_cannot_be_passed_off_as_rebuildable() {
     for damage in [
         "rm a/target/CACHEDIR.TAG; mv pkg/target a/target/x; rm -r a/target/x",
         "sleep 3; mv pkg/target/other pkg/target/CACHEDIR.TAG; rm -r pkg",
-        "mkdir target; mv pkg/target/* target; touch target/CACHEDIR.TAG; rm -r target",
+        "mkdir target; mv pkg/target/* target; touch target/CACHEDIR.TAG || true; rm -r target",
+        "mkdir late; mv pkg/target/* late; touch late/CACHEDIR.TAG || true; echo late >> .gitignore; rm -r late",
         "touch a/target/x .gitignore; mv a z; mv pkg a; rm -r a/target",
     ] {
         let it = Fixture::new(None);

@@ -38,7 +38,7 @@ CLONE_NEWNS, CLONE_NEWNET = 0x20000, 0x40000000
 # What differs between two whole runs: times and ids.
 VARYING = re.compile(rb"\d{4}-\d\d-\d\dT[\d:.]+Z|(?<=\"asked\": )\d+|palisade_[\w-]{16,}")
 # Locks, logs (whose readers skip a torn line), and what git itself keeps.
-NEVER_COMPARED = ("*lock", "*.jsonl", "*/.git/index", "*/.git/logs/*", "*/.git/objects/*")
+NEVER_COMPARED: tuple[str, ...] = ("*lock", "*.jsonl", "*/.git/index", "*/.git/logs/*", "*/.git/objects/*")
 # The journal, whose names and times differ in each run. A case judges it by what `undo` brings back.
 NEVER_COMPARED += ("*/.palisade/journal/*", "*/.palisade/projects/*/runs/*", "*/.palisade/projects/*/digests")
 UNFINISHED = ("*/.palisade-*", "*/.tmp*", "*/.removed-*")

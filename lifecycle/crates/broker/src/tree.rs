@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use palisade_journal::held::CONTENT_LIMIT;
 use palisade_journal::roots::Roots;
-use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, Stat};
+use rustix::fs::{self, Access, AtFlags, Dir, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
 
 use crate::privileges::despite_modes;
@@ -104,6 +104,11 @@ impl Place {
 
     pub(crate) fn list(&self) -> Result<Vec<OsString>, Errno> {
         list(self.open()?.into())
+    }
+
+    /// `error`, unless the folder cannot be written, which the kernel says first.
+    pub(crate) fn refusal(&self, error: Errno) -> Errno {
+        fs::accessat(&self.folder, ".", Access::WRITE_OK, AtFlags::EACCESS).err().unwrap_or(error)
     }
 
     /// For the calls that take no folder. It leads here whatever is renamed above.

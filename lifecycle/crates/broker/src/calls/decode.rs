@@ -209,7 +209,7 @@ impl Decoder<'_> {
         };
         match name {
             // The kernel would give `EROFS` for a link from outside, and programs copy only after `EXDEV`.
-            Err(Stop::LeaveToKernel) => Err(Errno::XDEV.into()),
+            Err(Stop::LeaveToKernel) if self.resolver.exists(self.caller, &from, follows) => Err(Errno::XDEV.into()),
             name => Ok(Request::Link { from: LinkSource::Name(name?), to }),
         }
     }

@@ -89,17 +89,33 @@ impl Resolver {
             };
         }
         let start = caller.file(argument.folder).map_err(|_| Stop::LeaveToKernel)?;
-        let find = |path: &Path, flags| {
-            fs::openat2(&start, path, flags, Mode::empty(), limits).and_then(|found| tree::path_of(&found))
-        };
-        let found = find(&argument.path, if follows { FIND } else { FIND | OFlags::NOFOLLOW });
-        let path = match (found, argument.path.parent(), argument.path.file_name()) {
-            (Err(Errno::NOENT), Some(parent), Some(last)) if !argument.names_folder() => {
-                find(&Path::new(".").join(parent), FOLDER).map(|folder| folder.join(last))
-            }
-            (found, ..) => found,
-        };
-        path.ok().and_then(|path| self.roots.name_of(&path)).ok_or(Stop::LeaveToKernel)
+        let find = |path: &Path, flags| fs::openat2(&start, path, flags, Mode::empty(), limits);
+        let mut path = argument.path.clone();
+        for _ in 0..MOST_LINKS {
+            let found = match (find(&path, if follows { FIND } else { FIND | OFlags::NOFOLLOW }), path.file_name()) {
+                (Err(Errno::NOENT), Some(last)) if !path.as_os_str().as_bytes().ends_with(b"/") => {
+                    let parent = Path::new(".").join(path.with_file_name(""));
+                    let folder = find(&parent, FOLDER).map_err(|_| Stop::LeaveToKernel)?;
+                    // A link that leads nowhere yet names the file to make.
+                    if let Ok(target) = tree::read_link(&folder, last) {
+                        path = parent.join(target);
+                        continue;
+                    }
+                    tree::path_of(&folder).map(|folder| folder.join(last))
+                }
+                (found, _) => found.and_then(|found| tree::path_of(&found)),
+            };
+            return found.ok().and_then(|path| self.roots.name_of(&path)).ok_or(Stop::LeaveToKernel);
+        }
+        Err(Errno::LOOP.into())
+    }
+
+    /// Whether the caller finds anything there, in the project or not.
+    pub(super) fn exists(&self, caller: &Caller, argument: &Argument, follows: bool) -> bool {
+        let real = self
+            .absolute(caller, argument)
+            .and_then(|path| self.follow_links(caller, &path, follows || argument.names_folder()));
+        real.is_ok_and(|real| self.open(&real, FIND | OFlags::NOFOLLOW).is_ok())
     }
 
     pub(super) fn absolute(&self, caller: &Caller, Argument { folder, path }: &Argument) -> Result<PathBuf, Stop> {

@@ -60,11 +60,12 @@ impl Changes {
     }
 
     pub(super) fn link(&mut self, from: &LinkSource, to: &Path) -> Result<(), Stop> {
-        let to = self.target(to)?;
         match from {
-            LinkSource::Name(from) => self.link_name(&self.target(from)?, &to),
-            LinkSource::Unnamed(_) if to.seen().is_some() => Err(Errno::EXIST.into()),
-            LinkSource::Unnamed(file) => self.link_unnamed(file, &to),
+            LinkSource::Name(from) => {
+                let from = Some(self.target(from)?).filter(|from| from.seen().is_some()).ok_or(Errno::NOENT)?;
+                self.link_name(&from, &self.target(to)?)
+            }
+            LinkSource::Unnamed(file) => self.link_unnamed(file, &self.target(to)?),
         }
     }
 
@@ -73,7 +74,7 @@ impl Changes {
         if to.seen().is_some() {
             return Err(Errno::EXIST.into());
         } else if from.is_folder() || self.views.masks.is_hosts_socket(&status) {
-            return Err(Errno::PERM.into());
+            return Err(to.place.refusal(Errno::PERM).into());
         }
         self.before_new_name(to.name())?;
         // A second name would be a way round the first one's protection. Programs copy after this error.
@@ -96,6 +97,9 @@ impl Changes {
     }
 
     fn link_unnamed(&mut self, file: &OwnedFd, to: &Target) -> Result<(), Stop> {
+        if to.seen().is_some() {
+            return Err(Errno::EXIST.into());
+        }
         self.before_new_name(to.name())?;
         if self.role(to, false).is_some() {
             return Err(Errno::XDEV.into());

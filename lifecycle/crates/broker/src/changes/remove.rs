@@ -17,7 +17,7 @@ impl Changes {
     pub(super) fn remove_file(&mut self, name: &Path) -> Result<(), Stop> {
         let target = self.target(name)?;
         if tree::is_folder(target.seen().ok_or(Errno::NOENT)?) {
-            return Err(Errno::ISDIR.into());
+            return Err(target.place.refusal(Errno::ISDIR).into());
         }
         self.spare_worktree(name)?;
         match self.role(&target, false) {
@@ -37,7 +37,7 @@ impl Changes {
     pub(super) fn remove_folder(&mut self, name: &Path) -> Result<(), Stop> {
         let target = self.target(name)?;
         if !tree::is_folder(target.seen().ok_or(Errno::NOENT)?) {
-            return Err(Errno::NOTDIR.into());
+            return Err(target.place.refusal(Errno::NOTDIR).into());
         } else if target.is_masked {
             return self.hold(&target, Role::Secret, Kind::Delete);
         }

@@ -223,6 +223,7 @@ impl Changes {
 /// The errors that the kernel would give, in its order, for what the sandbox sees.
 fn check(source: &Target, target: &Target, flags: RenameFlags, slashes: [bool; 2]) -> Result<(), Errno> {
     let (from, to, exchanges) = (source.name(), target.name(), flags == RenameFlags::EXCHANGE);
+    let refusal = |error| source.place.refusal(target.place.refusal(error));
     let error = match (source.seen(), target.seen()) {
         (None, _) => Errno::NOENT,
         (_, Some(_)) if flags == RenameFlags::NOREPLACE => Errno::EXIST,
@@ -232,8 +233,8 @@ fn check(source: &Target, target: &Target, flags: RenameFlags, slashes: [bool; 2
         _ if from == to => return Ok(()),
         _ if to.starts_with(from) || exchanges && from.starts_with(to) => Errno::INVAL,
         _ if from.starts_with(to) => Errno::NOTEMPTY,
-        (_, Some(_)) if !exchanges && source.is_folder() && !target.is_folder() => Errno::NOTDIR,
-        _ if !exchanges && target.is_folder() && !source.is_folder() => Errno::ISDIR,
+        (_, Some(_)) if !exchanges && source.is_folder() && !target.is_folder() => refusal(Errno::NOTDIR),
+        _ if !exchanges && target.is_folder() && !source.is_folder() => refusal(Errno::ISDIR),
         _ => return Ok(()),
     };
     Err(error)

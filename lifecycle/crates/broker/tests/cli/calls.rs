@@ -49,7 +49,7 @@ fn random_operations_match_the_kernels_and_are_undone() {
         cases,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        max_shrink_iters: 200,
+        max_shrink_iters: 120,
         ..Config::default()
     };
     let outcome = TestRunner::new(config).run(&(operations(), select(&[".", "sub"][..])), |(operations, folder)| {

@@ -3,7 +3,6 @@
 
 import argparse
 import random
-import shutil
 import subprocess
 import tempfile
 import time
@@ -31,13 +30,15 @@ int unitNUMBER(void) {
 }
 """
 UNPACK = "tar xf ../files.tar"
+# Moved and not removed, since ext4 is slow to make files just after a delete.
+CLEAR = "test ! -d files || mv files $(mktemp -d -p ..)"
 # Name, what the host does first, and the work.
 WORK = [
     ("build and test", "rm -f app units/*.o", "make -s -j2"),
     ("search", f"test -d files || {UNPACK}", "for i in 1 2 3 4 5 6 7 8 9 10; do rg -c zzzz; done; true"),
-    ("unpack", "rm -rf files", UNPACK),
-    ("overwrite", f"rm -rf files; {UNPACK}", "perl -e 'for (<files/*/*>) { open F, \">\", $_; print F $_ }'"),
-    ("remove", f"rm -rf files; {UNPACK}", "rm -rf files"),
+    ("unpack", CLEAR, UNPACK),
+    ("overwrite", f"{CLEAR}; {UNPACK}", "perl -e 'for (<files/*/*>) { open F, \">\", $_; print F $_ }'"),
+    ("remove", f"{CLEAR}; {UNPACK}", "rm -rf files"),
 ]
 MILLION = """perl -e 'for $d (1..1000) { mkdir "many/$d"; for (1..500) { open F, ">", "many/$d/$_"; close F }
     unlink <many/$d/*> }'; touch done; sleep 2"""
@@ -53,8 +54,7 @@ class Project:
 
     def forget(self) -> None:
         """Empties the store, so that no round finds its contents saved already."""
-        shutil.rmtree(self.home / ".palisade/journal", ignore_errors=True)
-        (self.home / ".palisade").mkdir(exist_ok=True)
+        self.time("test ! -d ../.palisade || mv ../.palisade $(mktemp -d -p ..); mkdir ../.palisade")
         (self.home / ".palisade/palisade.toml").write_text("access.egressDefaults = false\n")
 
     def sandbox(self) -> list[str]:
@@ -76,7 +76,7 @@ class Project:
             (self.root / f"units/{number}.c").write_text(UNIT.replace("NUMBER", str(number)))
         (self.root / "units/main.c").write_text("int unit1(void);\nint main(void) { return unit1() < 0; }\n")
         (self.root / "Makefile").write_text(MAKEFILE)
-        self.time("tar cf ../files.tar files; rm -r files")
+        self.time(f"tar cf ../files.tar files; {CLEAR}")
 
 
 def compare(project: Project, name: str, setup: str, work: str) -> None:
@@ -86,6 +86,8 @@ def compare(project: Project, name: str, setup: str, work: str) -> None:
         plain.append(project.time(work))
         project.forget()
         project.time(f"{setup}; sync")
+        # The first run sets the state home up.
+        project.time("true", inside=True)
         empty.append(project.time("true", inside=True))
         boxed.append(project.time(work, inside=True))
     net = median(boxed) - median(empty)

@@ -15,7 +15,7 @@ fn a_secret_is_never_readable_however_the_host_saves_it() {
                       for (<.env* sed* api/v1/.env* api/v1/sed*>) { print <F> if open F, $_ } }'"#;
     as_each_user(|it| {
         it.host("mkdir -p api/v1; cp .env api/v1/; cp .env ~/secret").ok();
-        let sandbox = it.start(&[], &format!("{poll}; test -f .env -a -f api/v1/.env"));
+        let sandbox = it.start(&[], &format!("{poll}; env test -f .env -a -f api/v1/.env"));
         it.host(&format!("{saves}; touch done")).ok();
         crate::support::fixture::Done::from(sandbox.wait_with_output().unwrap()).ok().never_shows(SECRET);
     });

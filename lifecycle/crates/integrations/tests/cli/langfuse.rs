@@ -91,7 +91,8 @@ fn the_files_follow_the_settings_and_drift_is_seen() {
 fn a_sandbox_gets_its_files_and_its_hosts_from_outside() {
     let lab = Lab::docker("langfuse", None);
     lab.install("--image=$NAME --checkout .").ok();
-    lab.host("palisade vendor").fails().stderr_contains("palisade stop");
+    lab.host("palisade vendor").ok();
+    lab.inside("test -s .palisade/rules/no-releases.toml").ok().never_shows("held");
     lab.host(&format!(
         "for key in PUBLIC SECRET; do echo {SECRET} | palisade secret set LANGFUSE_${{key}}_KEY --sandbox $NAME; done
          for pair in 'enabled true' 'baseUrl https://traces.test'; do palisade config set langfuse.$pair --sandbox $NAME; done"

@@ -19,7 +19,8 @@ fn top() -> &'static Path {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(top().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let folders = ["docs", "docs/guides", "docs/reference"].map(|folder| fs::read_dir(top().join(folder)).unwrap());
+    let docs = folders.into_iter().flatten().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
     let files = docs.chain(["README.md", "SECURITY.md"].map(|name| top().join(name)));
     files.map(|file| (file.clone(), fs::read_to_string(file).unwrap())).collect()
 }

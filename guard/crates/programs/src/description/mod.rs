@@ -1,4 +1,4 @@
-//! Programs that are described by a file in `data/`. `docs/guard.md` gives the form.
+//! Programs that are described by a file in `data/`. `docs/reference/guard.md` gives the form.
 
 mod kinds;
 mod pattern;

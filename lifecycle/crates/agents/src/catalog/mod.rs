@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn every_built_in_entry_is_valid_and_documented() {
-        let page = include_str!("../../../../../docs/catalogs.md");
+        let page = include_str!("../../../../../docs/reference/catalogs.md");
         for catalog_kind in [CatalogKind::Harness, CatalogKind::Tool] {
             for item in Catalog::extended(catalog_kind, String::new()).unwrap().items() {
                 assert!(page.contains(&format!("`{}`", item.id)), "{}", item.id);

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
-    /// Nothing.
+    /// The rule is disabled.
     Off,
-    /// The call runs, and the agent is told.
+    /// The call runs, and the agent gets a warning.
     Warn,
-    /// The operator decides, where the agent can ask. Elsewhere the call is denied.
+    /// The agent asks you to decide. If the agent cannot ask, the call is denied.
     Ask,
     /// The call does not run.
     #[default]

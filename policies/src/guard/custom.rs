@@ -8,49 +8,50 @@ use super::action::Action;
 use super::command_pattern::{check_options, check_pattern};
 use crate::InvalidValue;
 
-/// Matches a program by its resolved arguments, behind any wrapper. Every condition that is given must hold.
+/// A custom rule. It matches a program by its expanded arguments, even behind a wrapper such as `sudo`. All of the
+/// conditions given must match.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct CustomRule {
-    /// The name shown in a denial.
+    /// The rule's name, shown in denials.
     pub id: CustomId,
-    /// The program's file name.
+    /// The file name of the program that the rule applies to.
     pub program: ProgramName,
-    /// The options that take a value, for `when` and `unless`.
+    /// The program's options that take a value, so that `when` and `unless` can parse its arguments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub valued: Option<OptionNames>,
-    /// Patterns, of which one must match the arguments.
+    /// Argument patterns. The rule applies only if at least one matches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub when: Vec<CommandPattern>,
-    /// Patterns, of which none may match.
+    /// Argument patterns. The rule does not apply if any matches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unless: Vec<CommandPattern>,
-    /// Words that must appear among the operands, in this order.
+    /// Words that must appear, in this order, among the arguments that are not options.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub subcommand: Vec<Word>,
-    /// At least one of these arguments must be present.
+    /// The rule applies only if at least one of these arguments is present.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub any_args: Vec<String>,
-    /// None of these arguments may be present.
+    /// The rule does not apply if any of these arguments is present.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unless_args: Vec<String>,
-    /// A regular expression that some argument must match.
+    /// A regular expression that at least one argument must match.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arg_matches: Option<ArgPattern>,
-    /// What happens on a match.
+    /// What happens when the rule matches.
     #[serde(default)]
     pub action: Action,
-    /// Why, for the agent.
+    /// The reason for the rule, shown to the agent.
     pub reason: String,
-    /// What to do instead.
+    /// What to do instead, shown to the agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alternative: Option<String>,
-    /// Commands that the rule must match. `palisade guard test` checks them.
+    /// Example commands that the rule must match. `palisade guard test` checks them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denies: Vec<String>,
-    /// Commands that the rule must not match.
+    /// Example commands that the rule must not match. `palisade guard test` checks them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allows: Vec<String>,
 }

@@ -19,13 +19,13 @@ pub use self::rule_id::RuleId;
 use crate::layer::{Layer, add_new, adds_to};
 use crate::paths::PathPattern;
 
-/// How much the guard denies of what it cannot work out.
+/// How strict the guard is with commands that it cannot fully analyse.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Level {
-    /// Judges what it can work out.
+    /// Judges only the effects that it can determine.
     #[default]
     Standard,
     /// Also denies unparseable input, computed commands and delete targets that it cannot resolve.
@@ -40,34 +40,34 @@ pub enum Level {
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct GuardSettings {
-    /// Unset means standard.
+    /// How strict the guard is. Default: `standard`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub level: Option<Level>,
-    /// Whether uncommitted work may be discarded in a linked worktree. Unset means no.
+    /// Whether an agent may discard uncommitted work in a linked git worktree. Default: `false`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree_discards: Option<bool>,
-    /// Whether what a delete would lose is saved first. Unset means yes.
+    /// Whether the guard saves files before an agent deletes them. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoints: Option<bool>,
-    /// Whether credentials are taken out of tools' output. Unset means yes.
+    /// Whether credentials are removed from tool output before the agent sees it. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub redact_output: Option<bool>,
-    /// If set, merging a pull request is denied, and so is pushing to these branches. A name may end in `*`.
+    /// If set, the agent may not merge pull requests or push to these branches. A branch name may end in `*`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub merge_gate: Option<Vec<BranchPattern>>,
-    /// More files whose content is secret.
+    /// Extra files to treat as secret, so that the agent cannot read them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub secret_paths: Vec<PathPattern>,
-    /// Paths that may be read, but not changed or deleted.
+    /// Paths that the agent may read, but not change or delete.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub protected_paths: Vec<PathPattern>,
-    /// More places outside the project that may be deleted or overwritten.
+    /// Extra paths outside the project that the agent may delete or overwrite.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub disposable_paths: Vec<PathPattern>,
-    /// Another action for a built-in rule, which then applies at every level.
+    /// Overrides the action of built-in rules, by rule name. An override applies at every level.
     #[serde(deserialize_with = "rule_actions", skip_serializing_if = "BTreeMap::is_empty")]
     pub rules: BTreeMap<RuleId, Action>,
-    /// The operator's own rules.
+    /// Your own rules, in addition to the built-in ones.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub custom: Vec<CustomRule>,
 }

@@ -15,81 +15,83 @@ use crate::layer::{Layer, add_new, adds_to};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum EgressMode {
-    /// Only through the proxy.
+    /// Only through the proxy, to allowed hosts.
     Allowlist,
-    /// Directly, with no proxy.
+    /// Directly to any host, with no proxy.
     Open,
 }
 
-/// What a sandbox may reach. Each list has a flag of `palisade run` that adds to it.
+/// The hosts, files, ports and secrets that a sandbox may use. Flags of `palisade run` add to these lists.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AccessSettings {
-    /// Unset means `allowlist`.
+    /// How the sandbox reaches the network. Default: `allowlist`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub egress: Option<EgressMode>,
-    /// Whether the default hosts are allowed too. Unset means yes.
+    /// Whether the built-in default hosts are allowed too. Default: `true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub egress_defaults: Option<bool>,
-    /// Hosts that the proxy allows.
+    /// Hosts that the sandbox may reach, such as `docs.example.com`, `*.example.com` or the preset `@npm`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub egress_allow: Vec<Entry>,
-    /// Hosts that it allows for a while: `example.com until 2026-01-31T09:00Z`.
+    /// Hosts that are allowed until a given time, such as `example.com until 2026-01-31T09:00Z`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub egress_temporary: Vec<TemporaryEntry>,
-    /// Hosts that it refuses, whatever allows them.
+    /// Hosts that are blocked, even if another entry allows them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub egress_deny: Vec<Entry>,
-    /// Ranges that need not be public: `HOST=CIDR` for one allowed host, `CIDR` for all.
+    /// Private address ranges that allowed hosts may resolve to: `HOST=CIDR` for one host, or `CIDR` for all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[cfg_attr(test, schemars(with = "Vec<String>"))]
     pub allow_addresses: Vec<Exemption>,
-    /// Secrets that stay outside, and the hosts toward which the proxy adds them.
+    /// Secrets that stay outside the sandbox, which the proxy adds to requests to their hosts. Each is
+    /// `NAME=HOST[,HOST]`, `github`, `anthropic` or `openai`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<Binding>,
-    /// Requests that the proxy allows. A host that one of these names takes no others.
+    /// Rules for the requests that are allowed, such as `read-only HOST` or `GET,POST HOST/PATH`. Once a rule names a
+    /// host, all other requests to that host are blocked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub request_allow: Vec<RequestRule>,
-    /// Requests that it refuses, whatever allows them.
+    /// Rules for the requests that are blocked, even if another rule allows them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub request_deny: Vec<RequestRule>,
-    /// Files of root certificates to trust beside the system's, where the proxy opens TLS.
+    /// Files of extra root certificates that the proxy trusts when it intercepts TLS.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub upstream_ca: Vec<PathBuf>,
-    /// Paths of the host to show read-only, or masks to lift.
+    /// Files and folders of this machine that the sandbox may read, and secret files to unmask.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub expose: Vec<PathBuf>,
-    /// Paths of the host to make writable.
+    /// Files and folders of this machine that the sandbox may write to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub write: Vec<PathBuf>,
-    /// Variables to pass in although they would be dropped.
+    /// Names of environment variables to pass in that would otherwise be dropped.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<String>,
-    /// Ports of the sandbox to show on the host's loopback: `3000`, or `"8080:3000"` to show it as 8080.
+    /// Sandbox ports to publish on this machine's 127.0.0.1: `3000`, or `"8080:3000"` to publish port 3000 as 8080.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub publish: Vec<PublishedPort>,
-    /// Ports of the host's loopback to show in the sandbox.
+    /// Ports on this machine's 127.0.0.1 that the sandbox may connect to, such as a database's.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub host_ports: Vec<NonZeroU16>,
-    /// Whether a long-lived sandbox takes SSH logins.
+    /// Whether a long-lived sandbox accepts SSH logins.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssh: Option<bool>,
-    /// Their port on the host's loopback. Unset means 2222.
+    /// The port for SSH logins, on this machine's 127.0.0.1. Default: 2222.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssh_port: Option<NonZeroU16>,
-    /// Whether the secret `SANDBOX_PASSWORD` logs in too.
+    /// Whether SSH also accepts the password stored in the secret `SANDBOX_PASSWORD`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssh_password_auth: Option<bool>,
-    /// The public keys that log in, a line each.
+    /// The public keys that may log in by SSH, one per line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ssh_authorized_keys: Option<String>,
-    /// Whether the engine's socket is mounted, which gives the sandbox the host.
+    /// Whether to mount the container engine's socket, which lets the sandbox take over this machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub docker_socket: Option<bool>,
-    /// Whether programs in a native sandbox may make user namespaces, as a browser's own sandbox does.
+    /// Whether programs in a native sandbox may create user namespaces, as browsers do for their own sandbox.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nested_namespaces: Option<bool>,
 }

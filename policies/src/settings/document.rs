@@ -24,55 +24,56 @@ pub struct Settings {
     /// The name of a long-lived sandbox.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// What the sandbox is made with.
+    /// The kind of sandbox.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
-    /// Its container's name, if that is not the sandbox's own.
+    /// The name of a long-lived sandbox's container. Default: the sandbox's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container_name: Option<String>,
-    /// The folder of the host that a long-lived sandbox works on.
+    /// The folder of this machine that a long-lived sandbox mounts as its project.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkout: Option<PathBuf>,
-    /// `TZ` in the sandbox.
+    /// The sandbox's time zone (`TZ`), such as `Europe/Oslo`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
-    /// Compose files to apply over the generated one.
+    /// Compose files to apply on top of the one that Palisade generates.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub compose_overrides: Vec<PathBuf>,
-    /// What those files loosen with the operator's consent, each by the name that the audit gave it.
+    /// Weakenings of the sandbox that you accept, such as those in `composeOverrides`, each by the name that the audit
+    /// reported.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub acknowledge: Vec<String>,
-    /// Who commits.
+    /// The author of commits made in the sandbox.
     #[serde(skip_serializing_if = "is_default")]
     pub git: GitSettings,
-    /// Where a long-lived sandbox's home is.
+    /// Where a long-lived sandbox's home is stored.
     #[serde(skip_serializing_if = "is_default")]
     pub storage: StorageSettings,
-    /// What a container may use.
+    /// Limits on the sandbox's CPUs, memory and processes.
     #[serde(skip_serializing_if = "is_default")]
     pub limits: LimitSettings,
-    /// Where in a cluster it runs.
+    /// Where and how a sandbox runs on Kubernetes.
     #[serde(skip_serializing_if = "is_default")]
     pub kubernetes: KubernetesSettings,
-    /// Where agents send their traces.
+    /// Tracing of agents to a Langfuse server.
     #[serde(skip_serializing_if = "is_default")]
     pub langfuse: LangfuseSettings,
     /// What `palisade workspace create` clones.
     #[serde(skip_serializing_if = "is_default")]
     pub workspace: WorkspaceSettings,
-    /// The team's rules and host lists.
+    /// Guard rules and host lists that a team shares in `.palisade/`.
     #[serde(skip_serializing_if = "is_default")]
     pub shared: SharedSettings,
     /// The image of a container sandbox.
     #[serde(skip_serializing_if = "is_default")]
     pub image: ImageSettings,
-    /// How tool calls are judged.
+    /// How the guard judges an agent's tool calls.
     #[serde(skip_serializing_if = "is_default")]
     pub guard: GuardSettings,
     /// What is saved for `palisade undo`.
     #[serde(skip_serializing_if = "is_default")]
     pub journal: JournalSettings,
-    /// What the sandbox may reach.
+    /// The hosts, files, ports and secrets that the sandbox may use.
     #[serde(skip_serializing_if = "is_default")]
     pub access: AccessSettings,
 }
@@ -163,7 +164,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// What a sandbox is made with.
+/// A kind of sandbox.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

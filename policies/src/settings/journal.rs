@@ -17,11 +17,11 @@ const DEFAULT_MAX_SIZE: u64 = 10 << 30;
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct JournalSettings {
-    /// The bound on what is saved for all projects together. Unset means 10G, and 0 is no limit. Only the system's file
-    /// and your own can set it.
+    /// The size limit of the undo history, for all projects together; `0` means no limit. Only the system's settings
+    /// and your user settings can set it. Default: `10G`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_size: Option<Memory>,
-    /// Paths whose old content is not saved.
+    /// Paths whose old content is not saved, so changes to them cannot be undone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skip: Vec<PathPattern>,
 }

@@ -12,17 +12,17 @@ use crate::InvalidValue;
 table! {
     /// The `[kubernetes]` table: where in a cluster a sandbox runs.
     KubernetesSettings as "kubernetes" {
-        /// The context in the kubeconfig. Unset means the current one at the install.
+        /// The kubeconfig context to use. Default: the current context when the sandbox is installed.
         context as "context": String,
-        /// Unset means the context's.
+        /// The namespace to run in. Default: the context's namespace.
         namespace as "namespace": Label,
-        /// The image that holds the guard and the proxy.
+        /// The image that contains the guard and the proxy, built by `palisade proxy image`.
         proxy_image as "proxyImage": String,
         /// The sandbox's RuntimeClass, such as gVisor's or Kata's.
         runtime_class as "runtimeClass": String,
-        /// The StorageClass of the home. Unset means the cluster's default.
+        /// The StorageClass of the sandbox's home. Default: the cluster's default.
         storage_class as "storageClass": String,
-        /// Unset means 10G.
+        /// The size of the sandbox's home. Default: `10G`.
         home_size as "homeSize": Memory,
         /// The namespace whose pods may read the proxy's metrics.
         metrics_namespace as "metricsNamespace": Label,

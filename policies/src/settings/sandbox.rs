@@ -11,21 +11,22 @@ use super::table::table;
 use crate::InvalidValue;
 
 table! {
-    /// The `[image]` table.
+    /// The `[image]` table: the image of a container sandbox.
     ImageSettings as "image" {
-        /// The image's reference, as the engine takes it.
+        /// An existing image to use unchanged, such as `debian:stable-slim`.
         reference as "ref": String,
-        /// Unset means `image` if there is a reference, and otherwise `build`.
+        /// Whether to use `image.ref` or to build an image. Default: `image` if `image.ref` is set, otherwise `build`.
         mode as "mode": ImageMode,
-        /// Unset means `missing`.
+        /// When to pull the image from its registry. Default: `missing`.
         pull_policy as "pullPolicy": PullPolicy,
-        /// The image to build on. For a long-lived sandbox it has to be Debian.
+        /// The base image to build on. For a long-lived sandbox it must be Debian.
         base as "base": String,
-        /// What the base's package manager installs into a project's image.
+        /// Packages to install in a project's image, with the base image's package manager.
         packages as "packages": Vec<PackageName>,
-        /// The catalog's harnesses to install there. Unset means goose and opencode.
+        /// Agents from `palisade harness list` to install in a project's image. Default: `goose` and `opencode`.
         agents as "agents": Vec<String>,
-        /// Whether a long-lived sandbox reads its checkout's `agentfile.yaml`. Only that sandbox's own file can say so.
+        /// Whether a long-lived sandbox reads its checkout's `agentfile.yaml`. Only that sandbox's own settings can set
+        /// this.
         agentfile as "agentfile": bool,
     }
 }
@@ -60,9 +61,9 @@ impl TryFrom<String> for PackageName {
 table! {
     /// The `[git]` table: who commits in the sandbox.
     GitSettings as "git" {
-        /// `user.name`
+        /// The name on commits (git's `user.name`).
         user_name as "userName": String,
-        /// `user.email`
+        /// The email address on commits (git's `user.email`).
         user_email as "userEmail": String,
     }
 }
@@ -70,21 +71,21 @@ table! {
 table! {
     /// The `[storage]` table: where a sandbox's home is, if not in a volume of its own.
     StorageSettings as "storage" {
-        /// A folder of the host. An empty path counts as unset.
+        /// A folder of this machine to store the sandbox's home in. An empty path counts as unset.
         home_path as "homePath": PathBuf,
-        /// A volume that exists already, and that is never removed.
+        /// An existing volume to store the sandbox's home in. Palisade never removes it.
         home_volume as "homeVolume": String,
     }
 }
 
 table! {
-    /// The `[limits]` table.
+    /// The `[limits]` table: the resources that a sandbox may use.
     LimitSettings as "limits" {
-        /// How many processors' time the sandbox may use. 0 is no limit.
+        /// How many CPUs the sandbox may use, such as `1.5`; `0` means no limit.
         cpus as "cpus": Cpus,
-        /// 0 is no limit.
+        /// How much memory the sandbox may use, such as `"4G"`; `"0"` means no limit.
         memory as "memory": Memory,
-        /// Processes and threads at once.
+        /// How many processes and threads may run in the sandbox at once.
         processes as "processes": NonZeroU32,
     }
 }
@@ -92,21 +93,21 @@ table! {
 table! {
     /// The `[langfuse]` table: where agents send their traces.
     LangfuseSettings as "langfuse" {
-        /// Unset means no.
+        /// Whether agents send traces to Langfuse. Default: `false`.
         enabled as "enabled": bool,
-        /// The server's address.
+        /// The URL of the Langfuse server.
         base_url as "baseUrl": String,
-        /// Labels the traces.
+        /// The environment name to label traces with.
         environment as "environment": String,
-        /// Labels the traces.
+        /// The user ID to label traces with.
         user_id as "userId": String,
     }
 }
 
 table! {
-    /// The `[workspace]` table.
+    /// The `[workspace]` table: what `palisade workspace create` clones.
     WorkspaceSettings as "workspace" {
-        /// The git repository that `palisade workspace create` clones. Unset means AGRO's.
+        /// The git repository that `palisade workspace create` clones. Default: the AGRO project's repository.
         repo as "repo": String,
     }
 }
@@ -117,9 +118,9 @@ table! {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ImageMode {
-    /// Palisade builds it.
+    /// Palisade builds the image.
     Build,
-    /// It is `image.ref`.
+    /// The image is the one that `image.ref` names.
     Image,
 }
 
@@ -129,11 +130,11 @@ pub enum ImageMode {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum PullPolicy {
-    /// If the engine does not have it.
+    /// Pull only if the container engine does not have the image.
     Missing,
-    /// At every install and upgrade.
+    /// Pull at every install and upgrade.
     Always,
-    /// Never.
+    /// Never pull.
     Never,
 }
 

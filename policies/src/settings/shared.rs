@@ -22,19 +22,19 @@ pub const SHARED_FOLDER: &str = ".palisade";
 /// Bounds what the hook reads before each call.
 const MOST_FILES: usize = 32;
 
-/// Which shared files hold, and where `palisade vendor` gets them.
+/// Which of a team's shared files apply, and where `palisade vendor` gets them.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SharedSettings {
-    /// Each names `.palisade/rules/NAME.toml`, which holds a `[guard]` table.
+    /// Shared rule files to apply. Each NAME refers to `.palisade/rules/NAME.toml`, which contains a `[guard]` table.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<SharedName>,
-    /// Each names `.palisade/hosts/NAME.txt`, a list of hosts to allow and to deny.
+    /// Shared host lists to apply. Each NAME refers to `.palisade/hosts/NAME.txt`, a list of hosts to allow and deny.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<SharedName>,
-    /// The git repository of `palisade vendor --from-remote`.
+    /// The git repository that `palisade vendor --from-remote` copies from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repo: Option<String>,
 }

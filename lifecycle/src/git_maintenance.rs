@@ -19,34 +19,41 @@ const KEPT_BRANCHES: [&str; 3] = ["development", "main", "master"];
 
 #[derive(Subcommand)]
 pub(crate) enum Operation {
-    /// git reset --hard REF
+    /// Run `git reset --hard REF`
     ResetHard {
+        /// The commit, branch or tag to reset to
         #[arg(value_name = "REF", value_parser = one_name)]
         reference: String,
     },
-    /// git clean -fd
+    /// Run `git clean -fd`
     Clean,
-    /// git branch -D BRANCH
+    /// Run `git branch -D BRANCH`
     BranchDelete {
+        /// The local branch to delete
         #[arg(value_parser = one_name)]
         branch: String,
     },
-    /// git worktree remove --force PATH
+    /// Run `git worktree remove --force PATH`
     WorktreeRemove {
+        /// The linked worktree's folder
         #[arg(value_parser = not_an_option)]
         path: String,
     },
-    /// git push --force-with-lease REMOTE BRANCH
+    /// Run `git push --force-with-lease REMOTE BRANCH`
     PushForce {
+        /// The remote to push to
         #[arg(value_parser = not_an_option)]
         remote: String,
+        /// The branch to push
         #[arg(value_parser = one_name)]
         branch: String,
     },
-    /// git push REMOTE --delete BRANCH, but not development, main or master
+    /// Run `git push REMOTE --delete BRANCH`; development, main and master are refused
     PushDelete {
+        /// The remote to delete the branch from
         #[arg(value_parser = not_an_option)]
         remote: String,
+        /// The branch to delete
         #[arg(value_parser = deletable)]
         branch: String,
     },

@@ -9,40 +9,42 @@ use palisade_system::host::Host;
 
 #[derive(clap::Args)]
 pub(crate) struct AccessArguments {
-    /// Allow a host: example.com, .example.com, *.example.com, an IP or CIDR, each with an optional :PORT; or @PRESET
+    /// Allow a host: example.com, .example.com, *.example.com, an IP or a CIDR range, each with an optional :PORT; or a
+    /// @PRESET such as @npm
     #[arg(long, value_name = "ENTRY")]
     allow: Vec<Entry>,
-    /// Refuse a host, whatever allows it
+    /// Block a host, even if another entry allows it
     #[arg(long, value_name = "ENTRY")]
     deny: Vec<Entry>,
-    /// Let an allowed host, or all of them, be in a range that is not public
+    /// Let allowed hosts resolve to this private address range; HOST= limits that to one host
     #[arg(long, value_name = "[HOST=]CIDR")]
     allow_address: Vec<Exemption>,
-    /// Keep a secret outside, and have the proxy add it toward its hosts: NAME=HOST[,HOST], github, anthropic or openai
+    /// Keep a secret outside the sandbox; the proxy adds it to requests to its hosts. One of NAME=HOST[,HOST], github,
+    /// anthropic or openai
     #[arg(long, value_name = "BINDING", value_parser = BindingParser)]
     credential: Vec<Binding>,
-    /// Allow a host only such requests: 'read-only HOST', 'push HOST/REPOSITORY' or 'GET,POST HOST/PATH'
+    /// Limit a host to matching requests: 'read-only HOST', 'push HOST/REPOSITORY' or 'GET,POST HOST/PATH'
     #[arg(long, value_name = "RULE")]
     allow_request: Vec<RequestRule>,
-    /// Refuse such requests, whatever allows them
+    /// Block requests that match this rule, even if another rule allows them
     #[arg(long, value_name = "RULE")]
     deny_request: Vec<RequestRule>,
-    /// Also trust these root certificates for hosts with a credential or a request rule
+    /// Also trust the root certificates in this file when the proxy intercepts TLS
     #[arg(long, value_name = "FILE", value_parser = |path: &str| std::path::absolute(path))]
     upstream_ca: Vec<PathBuf>,
-    /// Show a file or folder of the host read-only, or lift its mask
+    /// Let the sandbox read a file or folder of this machine, or unmask a secret file
     #[arg(long, value_name = "PATH")]
     expose: Vec<PathBuf>,
-    /// Make a file or folder of the host writable
+    /// Let the sandbox write to a file or folder of this machine
     #[arg(long, value_name = "PATH")]
     write: Vec<PathBuf>,
-    /// Pass in a variable that would be dropped
+    /// Pass in an environment variable that would otherwise be dropped
     #[arg(long, value_name = "NAME", value_parser = VariableName)]
     env: Vec<String>,
-    /// Show a port of the sandbox on this machine's 127.0.0.1; 8080:3000 shows its 3000 as 8080
+    /// Publish a sandbox port on this machine's 127.0.0.1; 8080:3000 publishes port 3000 as 8080
     #[arg(long, value_name = "[HOST_PORT:]PORT")]
     publish: Vec<PublishedPort>,
-    /// Let the sandbox reach a port on this machine's loopback
+    /// Let the sandbox connect to this port on this machine's 127.0.0.1
     #[arg(long, value_name = "PORT", value_parser = parse_port)]
     host_port: Vec<NonZeroU16>,
 }

@@ -16,15 +16,15 @@ use crate::terminal::print_notice;
 pub(super) enum Command {
     /// Sign in through a browser, and store the token
     Login {
-        /// The console [default: AGRO_CONSOLE_URL, else https://console.mifune.dev]
+        /// The console's URL [default: AGRO_CONSOLE_URL, else https://console.mifune.dev]
         #[arg(long)]
         url: Option<String>,
     },
-    /// Show who is signed in, and where
+    /// Show who is signed in, and to which console
     Status,
     /// Revoke the stored token, and delete it
     Logout,
-    /// Print the token
+    /// Print the stored token
     Token,
 }
 

@@ -18,18 +18,18 @@ use crate::terminal::OPERATOR;
 pub(super) enum Command {
     /// Print a sandbox's resolved Compose file
     Config(ForwardedArguments),
-    /// Put a service of your own Compose project behind guard and proxy, and print the overlay that does it
+    /// Generate a Compose overlay that puts one of your own services behind the guard and the proxy
     Overlay {
-        /// The service that runs the agent
+        /// The Compose service that runs the agent
         #[arg(long, value_name = "NAME")]
         service: String,
         /// The project's Compose file; repeatable [default: those that Compose finds]
         #[arg(long, short, value_name = "FILE")]
         file: Vec<PathBuf>,
-        /// Accept a way past the proxy that the audit has named
+        /// Accept a way around the proxy that the audit reported under this name
         #[arg(long, value_name = "NAME")]
         acknowledge: Vec<String>,
-        /// A static Linux build of palisade for the containers [default: this program]
+        /// A static Linux build of palisade to use in the containers [default: this program]
         #[arg(long, value_name = "PATH")]
         linux_binary: Option<PathBuf>,
     },

@@ -21,41 +21,41 @@ use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Print the settings that hold, from every layer
+    /// Print the effective settings, merged from all settings files
     Show {
-        /// For this long-lived sandbox [default: for `palisade run` here]
+        /// Show the settings of this long-lived sandbox [default: those of `palisade run` in this project]
         #[arg(long, value_name = "NAME")]
         sandbox: Option<Name>,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
-    /// Change one setting, and keep the rest of the file as it is
+    /// Change one setting, leaving the rest of the file untouched
     Set(Set),
-    /// Print the JSON Schema of palisade.toml, for an editor
+    /// Print the JSON Schema of palisade.toml, for completion in an editor
     Schema,
-    /// Adopt a sandbox of AGRO's, or convert cc-safety-net's rules or an OpenShell policy
+    /// Import an AGRO sandbox, cc-safety-net's rules or an OpenShell policy
     Import(import::Arguments),
-    /// Create a GitHub repository for this checkout, and point origin at it
+    /// Create a GitHub repository for this checkout, and make it the `origin` remote
     Repo(super::own_repo::Arguments),
-    /// Set up tracing to Langfuse. Without a terminal, the same as `langfuse apply`
+    /// Set up tracing to Langfuse interactively; without a terminal, the same as `langfuse apply`
     Langfuse(super::langfuse::Apply),
 }
 
 #[derive(Args)]
 pub(super) struct Set {
-    /// Such as access.egressAllow
+    /// The setting's name, such as access.egressAllow
     field: String,
-    /// A list is split on commas, and replaces the file's. An empty value unsets the field
+    /// The new value. A comma-separated list replaces the list in the file; an empty value unsets the setting
     #[arg(allow_hyphen_values = true)]
     value: String,
-    /// In this sandbox's file [default: in yours, which holds for every sandbox]
+    /// Change this long-lived sandbox's settings [default: your user settings, which apply to every sandbox]
     #[arg(long, value_name = "NAME")]
     sandbox: Option<Name>,
-    /// For `palisade run` in this project, in a file of yours that no agent can reach
+    /// Change your own settings for `palisade run` in this project, which are stored where no agent can reach them
     #[arg(long, conflicts_with = "sandbox")]
     project: bool,
-    /// Change where the home is, although the sandbox has one
+    /// Change the location of the sandbox's home, even though it already has one; no files are copied
     #[arg(long)]
     force: bool,
 }

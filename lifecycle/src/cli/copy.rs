@@ -30,19 +30,19 @@ const LONGEST_COMPLAINT: usize = 16 * 1024;
 
 #[derive(Args)]
 pub(super) struct Copy {
-    /// A file or folder: PATH on this machine, or NAME:PATH in a sandbox
+    /// The file or folder to copy: PATH on this machine, or NAME:PATH in a sandbox
     #[arg(value_hint = clap::ValueHint::AnyPath)]
     from: OsString,
-    /// Its new name on the other side, or a folder there to put it in. Nothing is replaced
+    /// The destination: a new path, or an existing folder to copy into. Existing files are never replaced
     #[arg(value_hint = clap::ValueHint::AnyPath)]
     to: OsString,
 }
 
 #[derive(Args)]
 pub(super) struct Backup {
-    /// Which sandbox
+    /// The sandbox's name
     name: Name,
-    /// A tar file
+    /// The backup's tar file
     file: PathBuf,
 }
 
@@ -50,7 +50,7 @@ pub(super) struct Backup {
 pub(super) struct Restore {
     #[command(flatten)]
     backup: Backup,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 }

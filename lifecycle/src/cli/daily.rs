@@ -24,7 +24,8 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct SandboxArgument {
-    /// Which sandbox [default: the one that runs in this project, else the only one, else the one whose checkout you are in]
+    /// The sandbox's name [default: the one running in this project, else the only one, else the one whose checkout you
+    /// are in]
     pub(super) name: Option<Name>,
 }
 
@@ -32,7 +33,7 @@ pub(super) struct SandboxArgument {
 pub(super) struct ForwardedArguments {
     #[command(flatten)]
     pub(super) which: SandboxArgument,
-    /// Further arguments for Compose or kubectl
+    /// Extra arguments to pass to Compose or kubectl
     #[arg(last = true, value_name = "ARGS")]
     pub(super) arguments: Vec<OsString>,
 }
@@ -41,13 +42,13 @@ pub(super) struct ForwardedArguments {
 pub(super) struct Shell {
     #[command(flatten)]
     which: SandboxArgument,
-    /// As root, with what a package manager needs
+    /// Run as root, with the capabilities that a package manager needs
     #[arg(long)]
     root: bool,
-    /// Leave the command running, with its output in `palisade logs`, and print its number
+    /// Run the command in the background and print its process ID; `palisade logs` shows its output
     #[arg(long, short, requires = "command", conflicts_with = "root")]
     detach: bool,
-    /// Run this in place of a shell
+    /// The command to run [default: a shell]
     #[arg(last = true)]
     command: Vec<OsString>,
 }
@@ -56,7 +57,7 @@ pub(super) struct Shell {
 pub(super) struct Ps {
     #[command(flatten)]
     forwarded: ForwardedArguments,
-    /// List what runs in every project
+    /// List the sandboxes of every project
     #[arg(long, short, conflicts_with_all = ["name", "arguments"])]
     all: bool,
     /// Print the sandboxes as JSON
@@ -68,7 +69,7 @@ pub(super) struct Ps {
 pub(super) struct Logs {
     #[command(flatten)]
     forwarded: ForwardedArguments,
-    /// Keep printing, also without a terminal
+    /// Keep printing new output, even without a terminal
     #[arg(long, short)]
     follow: bool,
 }

@@ -26,42 +26,43 @@ use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Print what the proxy allowed and denied
+    /// Print the connections and requests that the proxy allowed and denied
     Log {
         #[command(flatten)]
         place: NamedListOwner,
-        /// Of every long-lived sandbox, with its name on each line
+        /// Show the logs of all long-lived sandboxes, with the sandbox's name on each line
         #[arg(long, short, conflicts_with_all = ["name", "sandbox", "project"])]
         all: bool,
         /// Keep printing new lines
         #[arg(long, short)]
         follow: bool,
-        /// Only what was denied
+        /// Show only denied connections and requests
         #[arg(long)]
         denied: bool,
-        /// How many of the latest lines
+        /// How many of the most recent lines to print
         #[arg(long, short = 'n', value_name = "N", default_value_t = 1000)]
         lines: usize,
         /// Print JSON lines
         #[arg(long)]
         json: bool,
     },
-    /// Allow hosts, at once and from now on
+    /// Add hosts to the allowlist, for running sandboxes and future ones
     Allow {
         #[command(flatten)]
         entries: Entries,
-        /// Only for this long, such as 30m or 8h. Then their connections are cut. An --address cannot expire
+        /// Allow the hosts only for this long, such as 30m or 8h, then close their connections. An --address cannot
+        /// expire
         #[arg(long = "for", value_name = "DURATION", value_parser = durations::parse, requires = "entries", conflicts_with = "address")]
         length: Option<Duration>,
     },
-    /// Take hosts off the list, and cut their connections
+    /// Remove hosts from the allowlist, and close their connections
     Remove(Entries),
-    /// Say which rule decides on a URL. Exits 1 if it is denied
+    /// Show whether a URL is allowed, and by which rule; exit 1 if it is denied
     Check {
-        /// A URL, or HOST[:PORT]
+        /// The URL, or HOST[:PORT], to check
         #[arg(value_parser = check::parse)]
         url: check::Query,
-        /// The method that request rules are asked about [default: GET]
+        /// The HTTP method to check against request rules [default: GET]
         #[arg(long)]
         method: Option<String>,
         #[command(flatten)]
@@ -70,7 +71,7 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Rank the hosts that were denied, each with the preset that covers it
+    /// List the most often blocked hosts, each with the preset that would allow it
     Suggest {
         #[command(flatten)]
         place: NamedListOwner,
@@ -78,23 +79,24 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Put the settings' lists in force, without a restart
+    /// Apply the host lists in the settings to a running sandbox, without a restart
     Reload(NamedListOwner),
 }
 
 #[derive(Args)]
 pub(super) struct ListOwner {
-    /// This sandbox's list, or that of this run's project [default: what runs here, else this project's, else the only sandbox's]
+    /// Use the allowlist of this sandbox, or of this run's project [default: the sandbox running here, else this
+    /// project, else the only sandbox]
     #[arg(long, value_name = "NAME")]
     sandbox: Option<Name>,
-    /// The list of `palisade run` in this project
+    /// Use the allowlist of `palisade run` in this project
     #[arg(long, conflicts_with = "sandbox")]
     project: bool,
 }
 
 #[derive(Args)]
 pub(super) struct NamedListOwner {
-    /// The same as --sandbox
+    /// The sandbox's name; the same as --sandbox
     #[arg(conflicts_with_all = ["sandbox", "project"])]
     name: Option<Name>,
     #[command(flatten)]
@@ -103,10 +105,11 @@ pub(super) struct NamedListOwner {
 
 #[derive(Args)]
 pub(super) struct Entries {
-    /// example.com, .example.com, *.example.com, an IP or CIDR, each with an optional :PORT; or @PRESET
+    /// Hosts: example.com, .example.com, *.example.com, an IP or a CIDR range, each with an optional :PORT; or a
+    /// @PRESET such as @npm
     #[arg(value_name = "ENTRY", required_unless_present = "address")]
     entries: Vec<Entry>,
-    /// A range that is not public, where an allowed host, or all of them, may be
+    /// A private address range that allowed hosts may resolve to; HOST= limits it to one host
     #[arg(long, value_name = "[HOST=]CIDR")]
     address: Vec<Exemption>,
     #[command(flatten)]

@@ -20,10 +20,11 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Several {
-    /// Which sandboxes [default: the one that runs in this project, else the only one, else the one whose checkout you are in]
+    /// The sandboxes' names [default: the one running in this project, else the only one, else the one whose checkout
+    /// you are in]
     #[arg(value_name = "NAME")]
     names: Vec<Name>,
-    /// All of them, in every project
+    /// Act on all sandboxes, in every project
     #[arg(long, short, conflicts_with = "names")]
     all: bool,
 }
@@ -32,7 +33,7 @@ pub(super) struct Several {
 pub(super) struct Forwarded {
     #[command(flatten)]
     which: Several,
-    /// Further arguments for Compose or kubectl
+    /// Extra arguments to pass to Compose or kubectl
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
 }
@@ -41,7 +42,7 @@ pub(super) struct Forwarded {
 pub(super) struct Confirmed {
     #[command(flatten)]
     forwarded: Forwarded,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 }

@@ -22,11 +22,11 @@ const SLACK: &str = ".slack.com";
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Start Pi with its Slack bridge, unless it runs
+    /// Start the Pi agent with its Slack bridge, unless it is already running
     Pi(Control),
-    /// Start Hermes's gateway, unless it runs
+    /// Start the Hermes agent's gateway, unless it is already running
     Hermes(Control),
-    /// Show the health of each
+    /// Show the health of each gateway
     Status {
         #[command(flatten)]
         place: SandboxOrHost,
@@ -34,14 +34,14 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Open the bridge's own settings in Pi's terminal
+    /// Open the Slack bridge's settings in Pi's terminal
     MsgBridge {
         #[command(flatten)]
         place: SandboxOrHost,
-        /// Join that terminal [default: if you are on one]
+        /// Attach to Pi's terminal [default: yes, if you are on a terminal]
         #[arg(long)]
         attach: bool,
-        /// Do not join it
+        /// Do not attach to Pi's terminal
         #[arg(long, conflicts_with = "attach")]
         no_attach: bool,
     },
@@ -53,13 +53,13 @@ pub(super) enum Command {
 pub(super) struct Control {
     #[command(flatten)]
     place: SandboxOrHost,
-    /// Then join its terminal; Ctrl-B D leaves it running
+    /// Attach to the gateway's terminal once it has started; Ctrl-B D detaches and leaves it running
     #[arg(long)]
     attach: bool,
-    /// Stop it first
+    /// Stop the gateway, then start it again
     #[arg(long)]
     restart: bool,
-    /// Stop it
+    /// Stop the gateway
     #[arg(long, conflicts_with_all = ["attach", "restart", "allow_hosts"])]
     stop: bool,
     /// Add Slack to the sandbox's allowlist, without asking

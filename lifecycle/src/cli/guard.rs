@@ -23,42 +23,42 @@ const LINE_WIDTH: usize = 100;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Wire the guard into an agent's settings
+    /// Install the guard's hook in an agent's settings
     Install(hook_install::Install),
-    /// Take it out again
+    /// Remove the guard's hook from an agent's settings
     Uninstall(hook_install::Target),
-    /// Let a denied call through
+    /// Allow a tool call that the guard denied
     Allow(guard_records::Allow),
-    /// Show denials and warnings
+    /// Show the guard's denials and warnings
     Log(guard_records::Log),
-    /// Look for credentials in what is staged; exit 1 if there are any
+    /// Scan staged changes for credentials; exit 1 if any are found
     Scan(guard_records::Scan),
-    /// Answer an agent's hook payload on standard input
+    /// Judge the tool call on standard input; this is the command that agents' hooks run
     Hook {
-        /// Ignore the user's settings, which the agent could write
+        /// Ignore the user's settings, since the agent could edit them
         #[arg(long)]
         managed: bool,
     },
-    /// Judge a shell command without running it; exit 1 if it is denied
+    /// Check a shell command without running it; exit 1 if it would be denied
     Check(Subject),
     /// Show what a shell command would do, and which rules that breaks
     Explain(Subject),
-    /// List the rules, and what each does under the settings in force
+    /// List the guard's rules, each with its action under the current settings
     Rules {
         /// Print JSON
         #[arg(long)]
         json: bool,
-        /// Print the reference of the built-in rules
+        /// Print the reference page of the built-in rules, in Markdown
         #[arg(long, conflicts_with = "json")]
         markdown: bool,
     },
-    /// Check the settings, and run the examples of your own rules
+    /// Validate the guard's settings, and test your custom rules against their examples
     Test,
 }
 
 #[derive(Args)]
 pub(super) struct Subject {
-    /// The command, as one argument; `-` reads it from standard input
+    /// The shell command, as one argument; `-` reads it from standard input
     command: String,
     /// Print JSON
     #[arg(long)]

@@ -31,25 +31,25 @@ use crate::terminal::print_notice;
 
 #[derive(Args)]
 pub(super) struct Log {
-    /// Only this rule
+    /// Show only entries for this rule
     #[arg(long)]
     rule: Option<String>,
-    /// Only this outcome
+    /// Show only entries with this outcome
     #[arg(long, value_parser = choices::log_outcome())]
     action: Option<Outcome>,
-    /// Only this agent
+    /// Show only entries for this agent
     #[arg(long, value_parser = choices::harness())]
     agent: Option<palisade_hook::install::Harness>,
-    /// Only from this long ago (30m, 2h, 7d) or this time (2026-01-31T09:00Z)
+    /// Show only entries newer than this age (30m, 2h, 7d) or time (2026-01-31T09:00Z)
     #[arg(long, value_name = "WHEN", value_parser = parse_since)]
     since: Option<Timestamp>,
-    /// Only the project that you are in
+    /// Show only entries for the current project
     #[arg(long)]
     project: bool,
-    /// Only this sandbox or run
+    /// Show only entries for this sandbox or run
     #[arg(long, value_name = "NAME", conflicts_with = "project")]
     sandbox: Option<Name>,
-    /// Keep printing as entries come
+    /// Keep printing new entries
     #[arg(long, short)]
     follow: bool,
     /// Count the entries by rule
@@ -144,18 +144,18 @@ fn summary(entries: &[Entry], as_json: bool) -> Vec<String> {
 
 #[derive(Args)]
 pub(super) struct Allow {
-    /// From the denial, or from `palisade guard log`
+    /// The call's ID, from the denial message or `palisade guard log`
     id: String,
-    /// Let it through one time only
+    /// Allow the call only once
     #[arg(long)]
     once: bool,
-    /// Take an earlier permission back
+    /// Revoke an earlier permission for the call
     #[arg(long, conflicts_with = "once")]
     revoke: bool,
-    /// The sandbox that is meant, if several were denied the same call
+    /// Allow the call in this sandbox, if it was denied in several places
     #[arg(long, value_name = "NAME")]
     sandbox: Option<Name>,
-    /// The project that you are in is meant, and none of its long-lived sandboxes
+    /// Allow the call in the current project, rather than in one of its long-lived sandboxes
     #[arg(long, conflicts_with = "sandbox")]
     project: bool,
 }
@@ -226,13 +226,13 @@ pub(super) fn allow(arguments: &Allow) -> Result<ExitCode> {
 
 #[derive(Args)]
 pub(super) struct Scan {
-    /// Files or folders to scan as they are on disk [default: what is staged]
+    /// Files or folders to scan on disk [default: the staged changes]
     #[arg(group = "scope")]
     paths: Vec<PathBuf>,
     /// Scan every tracked file
     #[arg(long, group = "scope")]
     all: bool,
-    /// Scan what these commits bring, such as origin/main..HEAD
+    /// Scan the changes in these commits, such as origin/main..HEAD
     #[arg(long, group = "scope", value_name = "RANGE")]
     commits: Option<String>,
     /// Print JSON

@@ -29,7 +29,7 @@ use crate::terminal::{OPERATOR, print_notice};
 pub(super) struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Those of this task. Accepting puts a file in the task, and git's own settings and hooks in the repository
+    /// Use this task's held changes. Accepted files go into the task; git settings and hooks go into the repository
     #[arg(long, global = true, value_name = "NAME")]
     task: Option<TaskName>,
 }
@@ -38,17 +38,17 @@ pub(super) struct Arguments {
 enum Command {
     /// List this project's held changes
     List(Format),
-    /// Show what accepting them would change on this machine
+    /// Show what accepting the held changes would change on this machine
     Show(Paths),
-    /// Apply them on this machine, where they can then run code
+    /// Apply held changes on this machine, where they can then run code
     Accept(Accept),
-    /// Discard them, so that sandboxes see this machine's version again
+    /// Discard held changes, so that sandboxes see this machine's version again
     Drop(Choice),
 }
 
 #[derive(clap::Args)]
 pub(super) struct Paths {
-    /// Only these files, or what is in these folders [default: all]
+    /// Limit the command to these files or folders [default: all]
     paths: Vec<PathBuf>,
 }
 
@@ -56,7 +56,7 @@ pub(super) struct Paths {
 pub(super) struct Choice {
     #[command(flatten)]
     paths: Paths,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 }
@@ -65,7 +65,7 @@ pub(super) struct Choice {
 pub(super) struct Accept {
     #[command(flatten)]
     choice: Choice,
-    /// Also replace a secret file, or one that has changed on this machine since
+    /// Also overwrite secret files, and files that have since changed on this machine
     #[arg(long)]
     force: bool,
 }

@@ -20,16 +20,16 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Target {
-    /// [default: those found on this machine]
+    /// The agents whose settings to change [default: those found on this machine]
     #[arg(value_parser = choices::harness(), value_name = "AGENT")]
     agents: Vec<Harness>,
-    /// In this project's settings, not yours
+    /// Change this project's agent settings instead of your user settings
     #[arg(long, conflicts_with = "managed")]
     project: bool,
-    /// In the system's settings, which no user can turn off; needs root
+    /// Change the system-wide agent settings, which users cannot override; needs root
     #[arg(long)]
     managed: bool,
-    /// Show the changes and make none
+    /// Show the changes without making them
     #[arg(long)]
     dry_run: bool,
 }
@@ -38,7 +38,7 @@ pub(super) struct Target {
 pub(super) struct Install {
     #[command(flatten)]
     target: Target,
-    /// Also turn off users' and projects' hooks, any of which could rewrite a call after it is judged
+    /// Also disable user and project hooks, which could rewrite a call after the guard has checked it
     #[arg(long, requires = "managed")]
     exclusive: bool,
 }

@@ -16,15 +16,16 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// An agro.json or its folder, an OpenShell policy, or cc-safety-net's file or folder [default: cc-safety-net's]
+    /// What to import: an agro.json or its folder, an OpenShell policy, or cc-safety-net's file or folder [default:
+    /// cc-safety-net's settings]
     path: Option<PathBuf>,
-    /// What to call a sandbox of AGRO's here [default: its name there]
+    /// The name for an imported AGRO sandbox [default: its name in AGRO]
     #[arg(long, requires = "path")]
     name: Option<Name>,
-    /// Print the resulting settings, and write nothing
+    /// Print the resulting settings without writing them
     #[arg(long)]
     dry_run: bool,
-    /// Adopt a project's agro.json without being asked
+    /// Import a project's agro.json without asking for confirmation
     #[arg(long, short)]
     yes: bool,
 }

@@ -22,13 +22,14 @@ use super::context::current_directory;
 
 #[derive(clap::Args)]
 pub(super) struct Choice {
-    /// A run's name or id, the start of an id, or a task's or a long-lived sandbox's name. Then the paths that are meant [default: all]
+    /// A run (its name, its ID or the start of its ID), a task or a long-lived sandbox, followed by the paths to
+    /// include [default: all]
     #[arg(value_name = "RUN|PATH")]
     pub(super) words: Vec<OsString>,
-    /// Only what the run changed from this tool call on. `palisade undo --list RUN` numbers them
+    /// Include only changes from this step (tool call) onward; `palisade undo --list RUN` numbers the steps
     #[arg(long, value_name = "STEP", value_parser = clap::value_parser!(u32).range(..i64::from(u32::MAX)))]
     pub(super) since: Option<u32>,
-    /// Only what this one tool call changed
+    /// Include only the changes of this one step (tool call)
     #[arg(long, conflicts_with = "since", value_parser = clap::value_parser!(u32).range(..i64::from(u32::MAX)))]
     pub(super) step: Option<u32>,
 }

@@ -19,9 +19,9 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Write the keys and each agent's tracing file
+    /// Write the Langfuse keys and each agent's tracing settings
     Apply(Apply),
-    /// Print the settings and the state of each file. Exits 1 if one is missing or has drifted
+    /// Show the tracing settings and the state of each file; exit 1 if a file is missing or out of date
     Status {
         #[command(flatten)]
         place: SandboxOrHost,
@@ -29,7 +29,7 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Turn tracing off, and remove the file of keys. The stored keys stay
+    /// Turn tracing off and remove the key file; the keys stay in the secret store
     Disable(SandboxOrHost),
     #[command(name = INSIDE_VERB, hide = true)]
     Inside,
@@ -39,10 +39,10 @@ pub(super) enum Command {
 pub(super) struct Apply {
     #[command(flatten)]
     place: SandboxOrHost,
-    /// Add the server to the sandbox's allowlist, without asking
+    /// Add the Langfuse server to the sandbox's allowlist, without asking
     #[arg(long, conflicts_with = "host")]
     allow_hosts: bool,
-    /// Also install Langfuse's plugin for each agent that is there
+    /// Also install Langfuse's plugin for each installed agent
     #[arg(long)]
     plugins: bool,
 }

@@ -70,50 +70,50 @@ use crate::terminal::print_notice;
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
-    /// Log each step, and each program that is run, to standard error
+    /// Log each step, and each program that Palisade runs, to standard error
     #[arg(long, global = true)]
     verbose: bool,
 }
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Run an agent, a command or a shell in a sandbox around this project
+    /// Run an agent, a command or a shell in a sandbox for this project
     Run(Box<run::Arguments>),
-    /// See what all sandboxes do as it happens, and answer their requests
+    /// Watch all sandboxes live, and answer their requests
     Watch(watch::Arguments),
-    /// List this project's runs, or report on one
+    /// List this project's runs, or show the report of one
     Runs(runs::Arguments),
-    /// List and answer what sandboxes are asking for, from a script
+    /// List and answer sandboxes' requests for permission, from a script
     Requests(requests::Arguments),
-    /// Show a detached run, or a long-lived sandbox's tmux, on this terminal
+    /// Attach this terminal to a detached run, or to a long-lived sandbox's tmux
     Attach(daily::SandboxArgument),
     /// Freeze every process of a running sandbox
     Pause(fleet::Several),
-    /// Let a paused sandbox go on
+    /// Resume a paused sandbox
     Resume(fleet::Several),
-    /// Publish, remap and withdraw the ports of a running sandbox
+    /// List, publish and withdraw the ports of a running sandbox
     Port(port::Arguments),
-    /// Write a palisade.toml for this project
+    /// Create a palisade.toml for this project
     Init(project::Init),
-    /// Build this project's image, and print its name
+    /// Build this project's container image, and print its name
     Build(project::Build),
-    /// Show what this project's file would loosen, and put that in force
+    /// Review and approve the settings in this project's palisade.toml
     Trust(project::Trust),
     /// Show what a run changed in this project
     Diff(diff::Arguments),
-    /// Take back what a run changed in this project
+    /// Undo what a run changed in this project
     Undo(undo::Arguments),
-    /// Review the changes that a sandbox made to hooks and settings, which wait for your word
+    /// Review a sandbox's changes to hooks and settings, which need your approval
     Held(held::Arguments),
-    /// Review, merge and remove the worktrees that `run --task` gives agents
+    /// Review, merge and remove tasks: the worktrees that `run --task` creates
     #[command(subcommand)]
     Task(task::Command),
-    /// Check the guard's wiring, the settings and the runtimes
+    /// Check the guard's hooks, the settings and the sandbox runtimes
     Doctor(Format),
-    /// See what was blocked, and allow or remove hosts while a sandbox runs
+    /// See which hosts were blocked, and edit the allowlist while a sandbox runs
     #[command(subcommand)]
     Egress(egress::Command),
-    /// Probe a sandbox, and show each of its boundaries holding
+    /// Test that each of a sandbox's security boundaries holds
     Verify(verify::Arguments),
     /// Manage long-lived sandboxes in containers
     #[command(subcommand)]
@@ -122,13 +122,13 @@ enum Verb {
     Shell(daily::Shell),
     /// Start a long-lived sandbox
     Start(fleet::Several),
-    /// End a run, or stop a long-lived sandbox and keep all that it holds
+    /// End a run, or stop a long-lived sandbox and keep its data
     Stop(fleet::Forwarded),
-    /// Stop and start a long-lived sandbox, with its present settings
+    /// Restart a long-lived sandbox with its current settings
     Restart(fleet::Confirmed),
-    /// Print a sandbox's output, and on a terminal follow it
+    /// Print a sandbox's output; on a terminal, keep following it
     Logs(daily::Logs),
-    /// List what runs in this project, or a long-lived sandbox's containers
+    /// List this project's sandboxes, or a long-lived sandbox's containers
     Ps(daily::Ps),
     /// Delete a long-lived sandbox and its home
     Destroy(fleet::Confirmed),
@@ -140,13 +140,13 @@ enum Verb {
     /// Install tools, in a sandbox or on this machine
     #[command(subcommand)]
     Tool(catalog::Command),
-    /// Print a sandbox's Compose file, or an overlay for your own
+    /// Print a sandbox's Compose file, or add Palisade to your own Compose project
     #[command(subcommand)]
     Compose(compose::Command),
-    /// Wire the guard into agents, judge commands, and read its log
+    /// Install the guard in agents, check commands against it, and read its log
     #[command(subcommand)]
     Guard(guard::Command),
-    /// Run the allowlist proxy by itself
+    /// Run and manage the allowlist proxy as a standalone service
     #[command(subcommand)]
     Proxy(proxy::Command),
     /// Show, set and import settings
@@ -155,42 +155,42 @@ enum Verb {
     /// Store and read secrets
     #[command(subcommand)]
     Secret(secret::Command),
-    /// Show and prune what Palisade keeps for each project
+    /// Show and prune the data that Palisade stores for each project
     Storage(storage::Arguments),
-    /// Run a git operation that the guard denies, after a checkpoint
+    /// Save a checkpoint, then run a git operation that the guard denies
     #[command(subcommand)]
     GitMaintenance(crate::git_maintenance::Operation),
-    /// Keep track of machines at hosting providers, and check Palisade on them
+    /// Manage machines at hosting providers, and test Palisade on them
     #[command(subcommand)]
     Remote(remote::Command),
-    /// Write or upgrade .palisade/ here: a team's rules, host lists and agent shims
+    /// Create or update .palisade/, a team's shared rules, host lists and agent shims
     Vendor(vendor::Arguments),
-    /// Clone and list checkouts in the state home
+    /// Clone and list workspaces: checkouts that Palisade keeps in ~/.palisade
     #[command(subcommand)]
     Workspace(workspace::Command),
-    /// Write, check or remove the files with which agents trace to Langfuse
+    /// Set up, check or disable agents' tracing to Langfuse
     #[command(subcommand)]
     Langfuse(langfuse::Command),
-    /// Keep an agent's chat bridge alive in tmux
+    /// Keep an agent's chat bridge running in tmux
     #[command(subcommand)]
     Gateway(gateway::Command),
-    /// Upgrade this program, through whatever installed it
+    /// Upgrade Palisade, the same way that it was installed
     #[command(visible_alias = "update")]
     SelfUpgrade(self_upgrade::Arguments),
-    /// Print the script that completes these verbs in a shell
+    /// Print a shell completion script
     Completions {
-        /// The shell that is to read it
+        /// The shell to print the script for
         shell: clap_complete::Shell,
     },
-    /// Write a man page for each verb
+    /// Write a man page for each command
     ManPages {
-        /// Such as ~/.local/share/man/man1
+        /// The folder to write the pages to, such as ~/.local/share/man/man1
         folder: PathBuf,
     },
-    /// Sign in to agro-console
+    /// Sign in to agro-console, a service that hosts remote machines
     #[command(subcommand)]
     Auth(auth::Command),
-    /// Create, list and delete agro-console's machines
+    /// Create, list and delete nodes: machines hosted by agro-console
     #[command(subcommand)]
     Node(node::Command),
 

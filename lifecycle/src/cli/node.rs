@@ -15,15 +15,15 @@ use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Create a node, and wait until it runs
+    /// Create a node, and wait until it is running
     Create(Create),
     /// List the nodes
     List(Format),
-    /// Destroy a node and all that is on it
+    /// Destroy a node and all its data
     Delete {
-        /// The node's id
+        /// The node's ID
         id: String,
-        /// Do not ask
+        /// Do not ask for confirmation
         #[arg(long, short)]
         yes: bool,
     },
@@ -34,13 +34,13 @@ pub(super) struct Create {
     /// The node's size, such as n4
     #[arg(long, required_unless_present = "free_tier")]
     spec: Option<String>,
-    /// The id of a key in the console; may be repeated [default: ~/.ssh/id_ed25519.pub, registered if need be]
+    /// The ID of an SSH key in the console; repeatable [default: ~/.ssh/id_ed25519.pub, which is registered if needed]
     #[arg(long, value_name = "ID")]
     ssh_key: Vec<String>,
-    /// What to call the node
+    /// The node's name
     #[arg(long)]
     name: Option<String>,
-    /// Ask for the free tier, whose spec is n4
+    /// Use the free tier, whose size is n4
     #[arg(long)]
     free_tier: bool,
     #[command(flatten)]

@@ -10,16 +10,16 @@ use crate::terminal::{self, OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// The user or organisation [default: whom gh is signed in as]
+    /// The GitHub user or organisation to own the repository [default: the account that gh is signed in to]
     #[arg(long)]
     owner: Option<Slug>,
-    /// The repository's name [default: the checkout's folder's]
+    /// The repository's name [default: the name of the checkout's folder]
     #[arg(long)]
     name: Option<Slug>,
-    /// Let everyone see it [default: private]
+    /// Make the repository public [default: private]
     #[arg(long)]
     public: bool,
-    /// Ask nothing
+    /// Ask no questions, and use the defaults
     #[arg(long, short)]
     yes: bool,
 }

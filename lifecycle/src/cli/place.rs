@@ -14,10 +14,10 @@ use crate::terminal::OPERATOR;
 
 #[derive(Args)]
 pub(super) struct SandboxOrHost {
-    /// In this long-lived sandbox [default: the only one, else this checkout's]
+    /// Act in this long-lived sandbox [default: the only one, else this checkout's]
     #[arg(long, value_name = "NAME")]
     sandbox: Option<Name>,
-    /// On this machine, outside any sandbox
+    /// Act on this machine, outside any sandbox
     #[arg(long, conflicts_with = "sandbox")]
     host: bool,
 }

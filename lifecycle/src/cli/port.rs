@@ -22,23 +22,24 @@ use crate::terminal::OPERATOR;
 pub(super) struct Arguments {
     #[command(subcommand)]
     command: Command,
-    /// Which sandbox [default: the one that runs in this project]
+    /// The sandbox's name [default: the one running in this project]
     #[arg(long, global = true, value_name = "NAME")]
     sandbox: Option<Name>,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// List the ports that a running sandbox shows on this machine
+    /// List the ports that a running sandbox publishes on this machine
     List(Format),
-    /// Show a port of the sandbox on this machine's 127.0.0.1. A long-lived sandbox keeps it
+    /// Publish a sandbox port on this machine's 127.0.0.1; a long-lived sandbox saves it in its settings
     Publish {
-        /// 8080:3000 shows its 3000 as 8080. If 8080 is published already, it leads there from now on
+        /// The port; 8080:3000 publishes sandbox port 3000 as 8080, replacing any earlier mapping of 8080
         #[arg(value_name = "[HOST_PORT:]PORT")]
         port: PublishedPort,
     },
-    /// Stop showing one, and cut its connections
+    /// Stop publishing a port, and close its connections
     Withdraw {
+        /// The published port on this machine
         #[arg(value_name = "HOST_PORT", value_parser = super::access::parse_port)]
         port: NonZeroU16,
     },

@@ -18,17 +18,17 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(clap::Args)]
 pub(super) struct Init {
-    /// Have `run` start a container, whose image is built on this one
+    /// Make `palisade run` use a container built on this base image
     #[arg(long, value_name = "IMAGE", value_parser = |text: &str| image_reference::require_reference(text).map(|()| text.to_owned()))]
     base: Option<String>,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Build {
-    /// The engine [default: rootless Podman, else Docker]
+    /// The container engine to build with [default: rootless Podman, else Docker]
     #[arg(long, value_enum, hide_possible_values = true, value_name = "docker|podman")]
     runtime: Option<EngineChoice>,
-    /// Build although the image exists, with today's packages and agents
+    /// Rebuild even if the image exists, to get the latest packages and agents
     #[arg(long)]
     force: bool,
 }
@@ -50,10 +50,10 @@ impl From<EngineChoice> for Runtime {
 
 #[derive(clap::Args)]
 pub(super) struct Trust {
-    /// Trust what is shown, without asking
+    /// Trust the listed settings without asking for confirmation
     #[arg(long, short)]
     yes: bool,
-    /// Take the trust back
+    /// Stop trusting this project's settings
     #[arg(long, conflicts_with = "yes")]
     revoke: bool,
 }

@@ -33,43 +33,44 @@ const LOOK: Duration = Duration::from_millis(100);
 pub(super) struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Watch: print each request as it comes. Sandboxes ask only while this or `palisade watch` runs
+    /// Keep running and print each new request. Sandboxes only ask while this or `palisade watch` is running
     #[arg(long, short)]
     follow: bool,
     #[command(flatten)]
     notifier: Notifier,
-    /// Print an array, or with --follow a line of JSON for each
+    /// Print a JSON array, or with --follow one JSON line per request
     #[arg(long)]
     json: bool,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Notifier {
-    /// Watch, and run this line of shell for each request. It gets PALISADE_REQUEST_ID, PALISADE_REQUEST_SANDBOX and
-    /// PALISADE_REQUEST_TEXT, and the request as JSON on its standard input
+    /// Keep running and run this shell command for each request. It gets PALISADE_REQUEST_ID, PALISADE_REQUEST_SANDBOX
+    /// and PALISADE_REQUEST_TEXT, and the request as JSON on standard input
     #[arg(long, value_name = "COMMAND")]
     notify: Option<String>,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Answer a request that is waiting
+    /// Answer a pending request
     Answer {
-        /// From `palisade requests`
+        /// The request's ID, from `palisade requests`
         id: String,
+        /// The answer to give
         answer: Choices,
     },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Choices {
-    /// Let this call or connection through
+    /// Allow this one call or connection
     Once,
-    /// Let it through until the sandbox ends
+    /// Allow it until the sandbox ends
     Run,
-    /// Also in later runs, as `egress allow` or `guard allow` would
+    /// Allow it in later runs too, as `egress allow` or `guard allow` would
     Always,
-    /// Refuse it, and do not ask again in this run
+    /// Deny it, and do not ask again in this run
     No,
 }
 

@@ -38,71 +38,73 @@ const LISTED: usize = 8;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Run this agent of `harness list`, with its login and its own home; the words after -- are its arguments
+    /// Run this agent from `palisade harness list`, with its login and a private home; arguments after -- go to the
+    /// agent
     #[arg(long, short)]
     agent: Option<Id>,
-    /// Run this in the agent's place; the words after -- are its arguments
+    /// Run this program instead of the agent; arguments after -- go to the program
     #[arg(long, short, value_name = "PROGRAM", value_parser = ProgramName)]
     entrypoint: Option<OsString>,
-    /// What the sandbox is made with [default: native; with an image in the settings, rootless Podman, else Docker]
+    /// The kind of sandbox [default: native; if the settings name an image, rootless Podman, else Docker]
     #[arg(long, value_enum)]
     runtime: Option<RuntimeChoice>,
-    /// How many processors the sandbox may use; 0 is no limit [default: all; in a container, 1]
+    /// How many CPUs the sandbox may use; 0 means no limit [default: all; in a container, 1]
     #[arg(long, short)]
     cpus: Option<Cpus>,
-    /// How much memory the sandbox may use; 0 is no limit [default: 3/4 of this machine's; in a container, 2G]
+    /// How much memory the sandbox may use; 0 means no limit [default: 3/4 of this machine's; in a container, 2G]
     #[arg(long, short)]
     memory: Option<Memory>,
-    /// Let programs make user namespaces, as a browser's own sandbox does. It exposes more of the kernel
+    /// Let programs create user namespaces, as browsers do for their own sandbox. This exposes more of the kernel
     #[arg(long)]
     nested_namespaces: bool,
-    /// Leave it running in the background, and print its name. `palisade attach` shows its terminal
+    /// Run in the background and print the run's name; `palisade attach` connects to its terminal
     #[arg(long, short)]
     detach: bool,
     /// The id that a detached run was given beforehand
     #[arg(long = detach::ID_FLAG, hide = true)]
     id: Option<String>,
-    /// What `ps`, `shell`, `stop` and `runs` call it [default: the task's name, or the project's and a few digits]
+    /// The run's name, for `ps`, `shell`, `stop` and `runs` [default: the task's name, or the project's name and a few
+    /// digits]
     #[arg(long)]
     name: Option<Name>,
-    /// Work in this task: a git worktree and a branch of its own, which are made the first time
+    /// Work in this task: a separate git worktree and branch, created on first use
     #[arg(long, value_name = "NAME")]
     task: Option<TaskName>,
-    /// Stop it after this long, such as 90s, 30m or 8h, and exit with 124
+    /// Stop the run after this long, such as 90s, 30m or 8h, and exit with status 124
     #[arg(long, value_name = "DURATION", value_parser = durations::parse)]
     timeout: Option<Duration>,
     #[command(flatten)]
     access: AccessArguments,
     #[command(flatten)]
     ssh_and_kube: SshAndKubeArguments,
-    /// The command and its arguments [default: the image's agent, else a shell]. An agent is run as with --agent
+    /// The command and its arguments [default: the image's agent, else a shell]. A known agent is run as with --agent
     #[arg(trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
 struct SshAndKubeArguments {
-    /// Give the sandbox the minikube context of your kubeconfig, and open its server
+    /// Give the sandbox your kubeconfig's minikube context, and allow access to that cluster
     #[arg(long)]
     minikube: bool,
-    /// The same for the current context of this file
+    /// Give the sandbox this kubeconfig's current context, and allow access to that cluster
     #[arg(long, value_name = "FILE")]
     minikube_kubeconfig: Option<PathBuf>,
-    /// Open SSH to this machine
+    /// Let the sandbox connect to this SSH server
     #[arg(long, value_name = "USER@HOST[:PORT]", requires = "ssh_key")]
     ssh: Option<SshLogin>,
-    /// The private key for --ssh, which the sandbox can read
+    /// The private key for --ssh; the sandbox can read it
     #[arg(long, value_name = "FILE", requires = "ssh")]
     ssh_key: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum RuntimeChoice {
-    /// Linux namespaces, Landlock and seccomp, around this machine's programs
+    /// This machine's own programs, isolated with Linux namespaces, Landlock and seccomp
     Native,
-    /// A container of the project's image
+    /// A Docker container of the project's image
     Docker,
-    /// The same, on Podman
+    /// A Podman container of the project's image
     Podman,
 }
 

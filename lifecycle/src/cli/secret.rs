@@ -26,23 +26,23 @@ const MASKED: &str = "****";
 // Names are parsed here and not by clap, whose errors would repeat a value that was typed by mistake.
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Store a secret, typed unseen or read from standard input
+    /// Store a secret, read from a hidden prompt or from standard input
     Set {
         /// The secret's name, such as GH_TOKEN
         key: String,
         #[arg(hide = true)]
         value: Vec<String>,
-        /// Also bind it: sandboxes get a placeholder, and the proxy adds the value toward this host; repeatable.
-        /// It replaces the hosts given before
+        /// Make it a credential for this host: sandboxes get a placeholder, and the proxy adds the real value to
+        /// requests. Repeatable; replaces any earlier hosts
         #[arg(long, value_name = "HOST")]
         host: Vec<String>,
-        /// Give sandboxes the value itself, as a variable. This adds its name to access.env
+        /// Give sandboxes the real value as an environment variable, by adding its name to access.env
         #[arg(long, conflicts_with = "host")]
         env: bool,
         #[command(flatten)]
         place: StoreOwner,
     },
-    /// Remove a secret and its binding, and withdraw it from running sandboxes
+    /// Delete a secret and its host bindings, and withdraw it from running sandboxes
     #[command(visible_alias = "rm")]
     Unset {
         /// The secret's name
@@ -69,7 +69,7 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct StoreOwner {
-    /// Use this sandbox's secrets [default: your own, in the state home]
+    /// Use this sandbox's secrets [default: your own, in ~/.palisade]
     #[arg(long, value_name = "NAME")]
     sandbox: Option<Name>,
 }

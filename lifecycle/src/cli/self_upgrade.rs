@@ -15,7 +15,7 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// Show how it was installed and what is on offer, and change nothing
+    /// Show how Palisade was installed and which version is available, without upgrading
     #[arg(long)]
     dry_run: bool,
     /// `update` once meant `vendor` in AGRO, so its flags get an answer of their own.

@@ -30,36 +30,36 @@ pub(super) struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Remove the oldest history until the store is within its bound, or remove what you choose
+    /// Delete the oldest history until storage is within its size limit, or delete what the flags select
     Prune(PruneArguments),
-    /// Give this project the settings, homes and history of one that has gone
+    /// Give this project the settings, homes and history of a project whose folder has moved or gone
     Claim {
-        /// As `palisade storage` lists it
+        /// The old project's name, as `palisade storage` lists it
         name: String,
     },
 }
 
 #[derive(Args)]
 struct PruneArguments {
-    /// Whatever has not changed for this long, such as 12h, 7d or 2w
+    /// Delete only data that has not changed for this long, such as 12h, 7d or 2w
     #[arg(long, value_name = "AGE", value_parser = age)]
     older_than: Option<Duration>,
-    /// What is kept for one project [default: this one]
+    /// Delete the data of one project [default: this project]
     #[arg(long, value_name = "NAME", conflicts_with = "gone")]
     project: Option<Option<String>>,
-    /// What is kept for projects that are no longer where they were, with their homes
+    /// Delete the data and homes of projects whose folder has moved or gone
     #[arg(long)]
     gone: bool,
-    /// Private homes too, with their logins and transcripts
+    /// Also delete sandboxes' private homes, with their logins and transcripts
     #[arg(long)]
     homes: bool,
-    /// Even a home that holds git work that is not pushed
+    /// Delete a home even if it contains unpushed git work
     #[arg(long)]
     force: bool,
-    /// Show what would be removed, and stop
+    /// Show what would be deleted, without deleting it
     #[arg(long, conflicts_with = "yes")]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
 }

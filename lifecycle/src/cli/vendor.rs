@@ -17,19 +17,19 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// Copy the .palisade/ of this checkout [default: the files that this program comes with]
+    /// Copy .palisade/ from this checkout [default: Palisade's built-in files]
     #[arg(long, value_name = "DIR", conflicts_with = "from_remote")]
     from: Option<PathBuf>,
-    /// Copy that of a git repository; bare, shared.repo in the settings
+    /// Copy .palisade/ from this git repository; with no value, from shared.repo in the settings
     #[arg(long, value_name = "URL")]
     from_remote: Option<Option<String>>,
-    /// Its branch or tag
+    /// The branch or tag to copy from, with --from-remote
     #[arg(long = "ref", value_name = "REF", requires = "from_remote", conflicts_with = "from")]
     reference: Option<String>,
-    /// Show what would change
+    /// Show what would change, without changing it
     #[arg(long)]
     dry_run: bool,
-    /// Copy although the version is the same or older
+    /// Copy even if the source's version is the same or older
     #[arg(long)]
     force: bool,
 }

@@ -16,9 +16,9 @@ use crate::terminal::print_notice;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// Probe this long-lived sandbox as it runs [default: a native sandbox that is started for the purpose]
+    /// Test this running long-lived sandbox [default: a temporary native sandbox]
     name: Option<Name>,
-    /// Probe the running service of this project's Compose overlay
+    /// Test the running service of this project's Compose overlay
     #[arg(long, conflicts_with = "name")]
     overlay: bool,
     /// Print JSON

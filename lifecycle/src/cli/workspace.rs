@@ -21,7 +21,7 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Clone a repository into a workspace, unless that holds a checkout already
+    /// Clone a repository into a workspace, unless the workspace already has a checkout
     Create(Create),
     /// List the workspaces
     List(Format),
@@ -29,15 +29,15 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Create {
-    /// What to call it [default: harness]
+    /// The workspace's name [default: harness]
     name: Option<Name>,
-    /// Clone into this folder, which `list` does not show
+    /// Clone into this folder instead; `workspace list` will not show it
     #[arg(long, value_name = "DIR", conflicts_with = "name")]
     path: Option<PathBuf>,
-    /// The repository [default: workspace.repo in your settings, else AGRO's]
+    /// The repository to clone [default: workspace.repo in your settings, else the AGRO project's repository]
     #[arg(long, value_name = "URL")]
     repo: Option<String>,
-    /// A branch or a tag [default: the repository's own]
+    /// The branch or tag to check out [default: the repository's default branch]
     #[arg(long = "ref", value_name = "REF")]
     reference: Option<String>,
     /// Print JSON

@@ -17,13 +17,13 @@ pub(crate) const USAGE: i32 = 2;
 
 #[derive(Args)]
 pub(crate) struct Location {
-    /// In this long-lived sandbox [default: the one you are in, else the only one, else this checkout's]
+    /// Act in this long-lived sandbox [default: the one you are in, else the only one, else this checkout's]
     #[arg(long, value_name = "NAME")]
     pub(super) sandbox: Option<Name>,
-    /// On this machine, outside any sandbox
+    /// Act on this machine, outside any sandbox
     #[arg(long, conflicts_with = "sandbox")]
     pub(super) host: bool,
-    /// Your own entries; - is standard input [default: catalog.toml in the state home]
+    /// Read your own catalog entries from this file; - is standard input [default: catalog.toml in ~/.palisade]
     #[arg(long, value_name = "FILE")]
     pub(super) catalog: Option<PathBuf>,
 }

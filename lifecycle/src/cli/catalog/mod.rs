@@ -22,23 +22,23 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Install one into ~/.local, in a sandbox or on this machine
+    /// Install a catalog entry into ~/.local, in a sandbox or on this machine
     Install(Install),
-    /// Remove what its install recorded
+    /// Remove the files that `install` created for a catalog entry
     Uninstall {
-        /// Its name in `list`
+        /// The entry's name, as `list` shows it
         id: Id,
         #[command(flatten)]
         place: Location,
-        /// Also remove files that have changed since
+        /// Also remove files that have changed since they were installed
         #[arg(long)]
         force: bool,
     },
-    /// List the catalog, and what of it is installed
+    /// List the catalog's entries, and show which are installed
     List(list::Arguments),
-    /// Show the version and path of one, or of all that are there. Exits 1 if the one is not installed
+    /// Show the version and path of one entry, or of all installed ones; exit 1 if the named entry is not installed
     Status {
-        /// Its name in `list`
+        /// The entry's name, as `list` shows it
         id: Option<Id>,
         #[command(flatten)]
         arguments: list::Arguments,
@@ -47,14 +47,14 @@ pub(super) enum Command {
 
 #[derive(Args)]
 pub(super) struct Install {
-    /// Its name in `list`
+    /// The entry's name, as `list` shows it
     id: Id,
     #[command(flatten)]
     place: Location,
-    /// Install afresh, although there is a working copy
+    /// Reinstall, even if a working copy is installed
     #[arg(long)]
     force: bool,
-    /// Add the hosts that it uses to the sandbox's allowlist, without asking
+    /// Add the hosts that the entry needs to the sandbox's allowlist, without asking
     #[arg(long, conflicts_with = "host")]
     allow_hosts: bool,
     /// Run steps that need root without asking

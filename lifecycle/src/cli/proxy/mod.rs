@@ -19,34 +19,35 @@ use palisade_proxy_service::{self, DEFAULT_ADMIN, Endpoint};
 pub(crate) enum Command {
     /// Run the proxy
     Serve(Box<serve::Options>),
-    /// Join standard input and output to a host through the proxy in HTTPS_PROXY, as ssh's ProxyCommand
+    /// Connect standard input and output to a host through the proxy in HTTPS_PROXY, for use as ssh's ProxyCommand
     Connect {
-        /// A name or an address
+        /// The host name or IP address to connect to
         host: Host,
-        /// A TCP port
+        /// The TCP port to connect to
         #[arg(value_parser = clap::value_parser!(u16).range(1..))]
         port: u16,
     },
-    /// Ask a running proxy whether it would serve a new client
+    /// Check whether a running proxy can accept new clients
     Health(Admin),
-    /// Print a running proxy's counters, for Prometheus
+    /// Print a running proxy's metrics in Prometheus format
     Metrics(Admin),
-    /// Make a running proxy read its lists again, and say how that went
+    /// Make a running proxy reload its lists, and report the result
     Reload(Admin),
-    /// Show the hosts that presets stand for
+    /// Show the hosts that presets such as @npm allow
     Presets(presets::Options),
-    /// Build an image that holds only this binary
+    /// Build a container image that contains only this program
     Image {
         /// The image's name
         #[arg(long, value_name = "REF")]
         tag: String,
-        /// Stand in for a squid container: port 3128, its list and log paths, `squid -k reconfigure` and `tail`
+        /// Make a drop-in replacement for a squid container: port 3128, squid's list and log paths, `squid -k
+        /// reconfigure` and `tail`
         #[arg(long)]
         squid: bool,
-        /// The container engine's program
+        /// The container engine to build with
         #[arg(long, value_name = "PROGRAM", default_value = "docker")]
         engine: String,
-        /// A static Linux build to put in, in place of this binary
+        /// A static Linux build of palisade to put in the image [default: this program]
         #[arg(long, value_name = "PATH")]
         linux_binary: Option<PathBuf>,
     },
@@ -66,7 +67,7 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 pub(crate) struct Admin {
-    /// The proxy's admin listener
+    /// The address of the proxy's admin listener
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADMIN)]
     admin: Endpoint,
 }

@@ -12,16 +12,16 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// Such as @npm; with none, those for the lock files in this folder
+    /// The presets to show, such as @npm [default: those that match the lock files in this folder]
     #[arg(value_name = "PRESET")]
     presets: Vec<Preset>,
-    /// Ask the package managers and their registries again
+    /// Query the package managers and their registries again, instead of using cached answers
     #[arg(long)]
     refresh: bool,
-    /// Trust the private addresses that these registries are at now
+    /// Trust the private addresses that these registries currently resolve to
     #[arg(long)]
     confirm: bool,
-    /// Print one object, with the variables that a sandbox would get
+    /// Print JSON, including the environment variables that a sandbox would get
     #[arg(long)]
     json: bool,
 }

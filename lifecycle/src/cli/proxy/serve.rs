@@ -20,44 +20,44 @@ const YEAR: u64 = 365 * 24 * 3600;
 
 #[derive(Args)]
 pub(crate) struct Options {
-    /// IP:PORT or a unix socket's path, for CONNECT, plain HTTP and SOCKS5 alike; repeatable
+    /// Listen for CONNECT, plain HTTP and SOCKS5 on IP:PORT or a Unix socket's path; repeatable
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:3128")]
     listen: Vec<Endpoint>,
-    /// The mode of unix sockets given to --listen
+    /// The file mode of the Unix sockets given to --listen
     #[arg(long, value_name = "OCTAL", default_value = "600", value_parser = parse_mode)]
     socket_mode: u32,
-    /// Serve health, metrics and reload here; clients must have no route to it
+    /// Serve health, metrics and reload at this address, which clients must not be able to reach
     #[arg(long, value_name = "ADDR")]
     admin: Option<Endpoint>,
-    /// Read the lists, say what is in them or wrong with them, and serve nothing
+    /// Validate and summarise the lists, then exit
     #[arg(long)]
     check: bool,
 
-    /// A list, one entry a line and `!` before one that denies; read again when it changes; repeatable
+    /// Read hosts from this file, one per line, with `!` before a denied one; reloaded when it changes; repeatable
     #[arg(long, value_name = "FILE", help_heading = "Policy")]
     allow_file: Vec<PathBuf>,
-    /// Allow a host, .domain, *.domain, **.domain, IP or CIDR, with an optional :PORT; or a @preset
+    /// Allow a host, .domain, *.domain, **.domain, IP or CIDR range, with an optional :PORT; or a @preset
     #[arg(long, value_name = "ENTRY", help_heading = "Policy")]
     allow: Vec<Entry>,
-    /// Deny an entry, whatever allows it
+    /// Block a host, even if another entry allows it
     #[arg(long, value_name = "ENTRY", help_heading = "Policy")]
     deny: Vec<Entry>,
-    /// Let an allowed host, or all of them, be in a range that is not public
+    /// Let allowed hosts resolve to this private address range; HOST= limits that to one host
     #[arg(long, value_name = "[HOST=]CIDR", help_heading = "Policy")]
     allow_address: Vec<Exemption>,
-    /// Such ranges, one a line; read again when it changes; repeatable
+    /// Read --allow-address ranges from this file, one per line; reloaded when it changes; repeatable
     #[arg(long, value_name = "FILE", help_heading = "Policy")]
     allow_address_file: Vec<PathBuf>,
-    /// Check the ClientHello on this port too, as on 443
+    /// Require TLS with a matching server name on this port too, as on port 443
     #[arg(long, value_name = "PORT", value_parser = value_parser!(u16).range(1..), help_heading = "Policy")]
     tls_port: Vec<u16>,
-    /// Let unlisted hosts through, and add them to FILE as a list
+    /// Audit mode: allow unlisted hosts, and record them in FILE as an allowlist
     #[arg(long, value_name = "FILE", help_heading = "Policy")]
     audit: Option<PathBuf>,
-    /// What a 403 tells the operator to type before the entry
+    /// The command that a 403 response suggests for allowing a blocked host; the host is appended
     #[arg(long, value_name = "COMMAND", default_value = "palisade proxy serve --allow", help_heading = "Policy")]
     allow_hint: String,
-    /// What a 403 tells the operator to type before the address
+    /// The command that a 403 response suggests for allowing a private address; the address is appended
     #[arg(
         long,
         value_name = "COMMAND",
@@ -66,33 +66,33 @@ pub(crate) struct Options {
     )]
     address_hint: String,
 
-    /// Open TLS for the credentials and request rules in this folder; read again when it changes
+    /// Intercept TLS to apply the credentials and request rules in this folder; reloaded when it changes
     #[arg(long, value_name = "FOLDER", help_heading = "Interception")]
     intercept: Option<PathBuf>,
     /// Also trust these root certificates for intercepted hosts; repeatable
     #[arg(long, value_name = "FILE", requires = "intercept", help_heading = "Interception")]
     upstream_ca: Vec<PathBuf>,
 
-    /// Give a name a fixed address; the address is still checked
+    /// Resolve a name to a fixed address; the address is still checked against the policy
     #[arg(long, value_name = "NAME=ADDRESS", value_parser = parse_fixed_address, help_heading = "Route")]
     resolve: Vec<(Name, IpAddr)>,
-    /// Ask this DNS server in place of the system's
+    /// Use this DNS server instead of the system's
     #[arg(long, value_name = "IP[:PORT]", value_parser = parse_name_server, help_heading = "Route")]
     dns: Vec<SocketAddr>,
-    /// Go through this HTTP proxy; one with a password belongs in PALISADE_PARENT_PROXY instead
+    /// Send traffic through this parent proxy; put a URL with a password in PALISADE_PARENT_PROXY instead
     #[arg(long, value_name = "URL", help_heading = "Route")]
     parent: Option<String>,
-    /// Dial this entry directly although there is a parent
+    /// Connect to hosts that match this entry directly, not through the parent proxy
     #[arg(long, value_name = "ENTRY", help_heading = "Route")]
     parent_except: Vec<Entry>,
 
-    /// Log each tunnel and request; `-` is standard output
+    /// Log each tunnel and request to this file; `-` is standard output
     #[arg(long, value_name = "FILE", help_heading = "Log")]
     access_log: Option<PathBuf>,
-    /// The shape of its lines
+    /// The format of the access log
     #[arg(long, value_name = "FORMAT", default_value = "squid", requires = "access_log", help_heading = "Log")]
     log_format: Format,
-    /// Move the log to FILE.1 at this size; 0 never does
+    /// Rotate the access log to FILE.1 at this size; 0 disables rotation
     #[arg(long, value_name = "BYTES", default_value_t = AccessLog::DEFAULT_ROTATION, help_heading = "Log")]
     log_rotate: u64,
 
@@ -100,30 +100,32 @@ pub(crate) struct Options {
     #[arg(long, hide = true)]
     observer: Option<PathBuf>,
 
-    /// Answer 503 beyond this many clients
+    /// The maximum number of client connections; further clients get 503
     #[arg(long, value_name = "N", default_value_t = Limits::default().connections, help_heading = "Limits")]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..))]
     max_connections: usize,
-    /// For each step of setting up: the request, the dial, the ClientHello
+    /// The time limit for each step of connection setup: the request, the outgoing connection and the TLS ClientHello
     #[arg(long, value_name = "SECONDS", default_value_t = Limits::default().setup.as_secs(), help_heading = "Limits")]
     #[arg(value_parser = value_parser!(u64).range(1..=YEAR))]
     setup_timeout: u64,
-    /// For a connection on which nothing moves
+    /// Close a connection after this long without traffic
     #[arg(long, value_name = "SECONDS", default_value_t = Limits::default().idle.as_secs(), help_heading = "Limits")]
     #[arg(value_parser = value_parser!(u64).range(1..=YEAR))]
     idle_timeout: u64,
-    /// How long connections may go on after SIGTERM
+    /// How long open connections may continue after SIGTERM
     #[arg(long, value_name = "SECONDS", default_value_t = 8, help_heading = "Limits")]
     #[arg(value_parser = value_parser!(u64).range(..=YEAR))]
     drain: u64,
-    /// Threads that carry traffic
+    /// The number of threads that carry traffic
     #[arg(long, value_name = "N", default_value = "1", help_heading = "Limits")]
     threads: NonZeroUsize,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
+    /// Squid's access log format
     Squid,
+    /// One JSON object per line
     Json,
 }
 

@@ -13,14 +13,14 @@ use crate::terminal::OPERATOR;
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
-    /// e2b, boat or box
+    /// The hosting provider: e2b, boat or box
     provider: String,
-    /// The machine's id at that provider
+    /// The machine's ID at that provider
     id: String,
-    /// Settings for the daemon, such as '{"port":19000}'
+    /// Settings for the agentproto daemon, such as '{"port":19000}'
     #[arg(long, value_name = "JSON", default_value = "{}")]
     config_json: String,
-    /// Turn the provider's automatic stop off
+    /// Stop the provider from shutting the machine down automatically
     #[arg(long)]
     keep_alive: bool,
     #[command(flatten)]

@@ -20,10 +20,10 @@ use crate::terminal::{OPERATOR, print_notice};
 pub(in crate::cli) struct Arguments {
     #[command(flatten)]
     target: Target,
-    /// fresh-install, palisade-rows, cg-probe, or the path of a script
+    /// The check to run: fresh-install, palisade-rows, cg-probe, or the path of a script
     #[arg(default_value = "fresh-install")]
     check: PathBuf,
-    /// Only check that the account works, and say what the provider lacks
+    /// Only check that the account works, and list the features that the provider lacks
     #[arg(long, conflicts_with = "check")]
     preflight: bool,
 }
@@ -32,19 +32,19 @@ pub(in crate::cli) struct Arguments {
 pub(in crate::cli) struct RestartTest {
     #[command(flatten)]
     target: Target,
-    /// How the disk is left before the restart
+    /// How the test file is written to disk before the restart
     #[arg(value_parser = choices::restart_mode())]
     mode: RestartMode,
 }
 
 #[derive(Args)]
 struct Target {
-    /// e2b, boat, box, exedev, vercel, agro-console, ssh, or an adapter's name
+    /// The hosting provider: e2b, boat, box, exedev, vercel, agro-console, ssh, or an adapter's name
     provider: String,
     /// The Linux build of palisade to upload [default: this program, unless INSTALL_URL is set]
     #[arg(long, value_name = "PATH")]
     linux_binary: Option<PathBuf>,
-    /// Do not ask before creating a machine
+    /// Do not ask for confirmation before creating a machine
     #[arg(long, short)]
     yes: bool,
 }

@@ -14,10 +14,10 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
-    /// Destroy them. Without this, nothing is changed
+    /// Destroy the machines found; without this flag, nothing is changed
     #[arg(long)]
     apply: bool,
-    /// With --apply, pause them instead
+    /// With --apply, pause the machines instead of destroying them
     #[arg(long)]
     pause: bool,
     #[command(flatten)]

@@ -17,10 +17,10 @@ const NOTHING: &str = "—";
 
 #[derive(Args)]
 pub(in crate::cli) struct Arguments {
-    /// Ask no provider
+    /// Do not contact the providers
     #[arg(long)]
     no_probe: bool,
-    /// Ask the providers even with --json, and add a count of their answers
+    /// Contact the providers even with --json, and add a summary of their answers
     #[arg(long)]
     reconcile: bool,
     #[command(flatten)]

@@ -21,21 +21,21 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(in crate::cli) struct Create {
-    /// e2b, boat, box, exedev, vercel, agro-console, ssh, or an adapter's name
+    /// The hosting provider: e2b, boat, box, exedev, vercel, agro-console, ssh, or an adapter's name
     provider: String,
-    /// A name to find the machine by
+    /// A label to refer to the machine by
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     label: Option<String>,
     /// The image or template to boot [default: the provider's]
     #[arg(long, value_name = "REF")]
     image: Option<String>,
-    /// The size, in the provider's words
+    /// The machine's size, as the provider names it
     #[arg(long)]
     size: Option<String>,
     /// How long the machine runs before the provider stops it
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=2_592_000))]
     ttl: Option<u32>,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]
@@ -44,24 +44,24 @@ pub(in crate::cli) struct Create {
 
 #[derive(Args)]
 pub(in crate::cli) struct Exec {
-    /// An id, a label, or the start of an id
+    /// The machine's label, its ID or the start of its ID
     machine: String,
-    /// Give up on the command after this long
+    /// Stop waiting for the command after this many seconds
     #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = value_parser!(u64).range(1..=86_400))]
     timeout: u64,
-    /// A program and its arguments. For a pipeline: -- sh -c 'A | B'
+    /// The command and its arguments. For a pipeline: -- sh -c 'A | B'
     #[arg(last = true, required = true)]
     command: Vec<String>,
 }
 
 #[derive(Args)]
 pub(in crate::cli) struct Remove {
-    /// An id, a label, or the start of an id
+    /// The machine's label, its ID or the start of its ID
     machine: String,
-    /// Destroy the machine too, with all that is on it
+    /// Also destroy the machine and all its data
     #[arg(long = "box")]
     destroy: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
     #[command(flatten)]

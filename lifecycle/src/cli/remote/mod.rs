@@ -22,23 +22,23 @@ use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Create a machine at a provider, and add it to the ledger
+    /// Create a machine at a provider, and record it in the ledger (the local list of remote machines)
     Create(machine::Create),
-    /// List the ledger's machines, and ask their providers which still exist
+    /// List the recorded machines, and ask their providers which still exist
     List(list::Arguments),
     /// Run a command on a machine
     Exec(machine::Exec),
-    /// Resume a remote machine, and print a token-gated URL for its agentproto daemon
+    /// Resume a remote machine, and print a token-protected URL for its agentproto daemon
     Attach(attach::Arguments),
-    /// Drop a remote machine from the ledger; with --box, destroy it too
+    /// Remove a machine from the ledger; with --box, also destroy it
     Rm(machine::Remove),
     /// Find the remote machines whose session or check has ended; with --apply, destroy them
     Gc(gc::Arguments),
-    /// Create a machine, run a check on it, and destroy it
+    /// Create a machine, run a check on it, then destroy it
     Check(check::Arguments),
-    /// Check that Palisade works again after a new machine is reset
+    /// Create a machine, restart it, and check that Palisade still works
     RestartTest(check::RestartTest),
-    /// Print the hosting matrix from the checks' logs, in Markdown
+    /// Print a Markdown table that compares providers, from the logs of earlier checks
     Summarize {
         /// The folder of logs [default: MATRIX_OUT, else ./matrix-evidence]
         folder: Option<PathBuf>,

@@ -35,11 +35,12 @@ pub(super) struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Report what a run ran, changed, held, was denied and reached
+    /// Show a run's report: its commands, changes, held changes, denials and network traffic
     Show {
-        /// A run's name or id, or the start of an id [default: this project's latest]
+        /// The run's name, its ID or the start of its ID [default: this project's latest run]
         run: Option<String>,
-        /// Write one page with a timeline and each step's diff, and print its path [default: a file in the run's record]
+        /// Write an HTML report with a timeline and each step's diff, and print its path [default: a file in the run's
+        /// record]
         #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true)]
         html: Option<Option<PathBuf>>,
         /// Print JSON

@@ -19,10 +19,10 @@ const VARIABLES: &str = "DOCKER_CONFIG DOCKER_CONTEXT DOCKER_HOST HTTPS_PROXY HT
 
 #[derive(Args)]
 pub(crate) struct Autostart {
-    /// Remove the unit. Sandboxes that run go on
+    /// Remove the systemd unit; running sandboxes keep running
     #[arg(long)]
     off: bool,
-    /// Print the unit, and install nothing
+    /// Print the systemd unit without installing it
     #[arg(long, conflicts_with = "off")]
     print: bool,
 }

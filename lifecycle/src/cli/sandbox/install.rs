@@ -31,82 +31,84 @@ enum Choice {
     Podman,
     /// Pods in a cluster, through kubectl
     Kubernetes,
-    /// NVIDIA OpenShell, with its own boundary and no guard
+    /// NVIDIA OpenShell, which does its own isolation and has no guard
     Openshell,
-    /// Known only so that it can be refused with the way on.
+    /// Accepted only so that the error can say what to use instead.
     #[value(hide = true)]
     Microsandbox,
 }
 
 #[derive(Args)]
 pub(crate) struct Install {
-    /// What the sandbox is made with
+    /// The runtime that hosts the sandbox
     #[arg(value_enum)]
     runtime: Choice,
-    /// What to call it; an existing name applies the changes to that one [default: the checkout's sandbox, else the first unused sbx-N]
+    /// The sandbox's name; an existing sandbox of that name is updated [default: the checkout's sandbox, else the first
+    /// unused sbx-N]
     #[arg(long)]
     name: Option<Name>,
-    /// Work on this folder, live, at /home/sandbox/harness
+    /// Mount this folder as the sandbox's project, at /home/sandbox/harness
     #[arg(long, alias = "repo", value_name = "DIR")]
     checkout: Option<PathBuf>,
-    /// Work in this task of the project, with a worktree and a branch of its own, in place of the checkout
+    /// Work in this task (a separate git worktree and branch) instead of the checkout itself
     #[arg(long, value_name = "NAME")]
     task: Option<palisade_tasks::TaskName>,
-    /// Keep the home in this folder, in place of a volume
+    /// Store the sandbox's home in this folder instead of a volume
     #[arg(long, value_name = "DIR")]
     home_mount: Option<PathBuf>,
-    /// Ask nothing, and keep every default
+    /// Ask no questions, and use the defaults
     #[arg(long, short)]
     yes: bool,
-    /// Change where the home is, although the sandbox has one
+    /// Change the location of the sandbox's home, even though it already has one; no files are copied
     #[arg(long)]
     force: bool,
-    /// Restart it if the change needs that, although that ends what runs in it
+    /// Restart the sandbox if the change requires it, which ends its running programs
     #[arg(long)]
     restart: bool,
 
-    /// Any Linux image with a shell; bare, the one in the settings [default: one that is built here]
+    /// Use this Linux image, which needs a shell; with no value, the image in the settings [default: an image that
+    /// Palisade builds]
     #[arg(long, value_name = "REF", help_heading = "Image")]
     image: Option<Option<String>>,
-    /// Use this release as the image's tag
+    /// Use this release number as the image's tag
     #[arg(long, value_name = "X.Y.Z", value_parser = image_reference::parse_version, help_heading = "Image")]
     version: Option<String>,
     /// Build the default image on this Debian image
     #[arg(long, value_name = "REF", conflicts_with_all = ["image", "version"], help_heading = "Image")]
     base: Option<String>,
-    /// Fail rather than build an image
+    /// Fail instead of building an image
     #[arg(long, help_heading = "Image")]
     no_build: bool,
-    /// A static Linux build of palisade for the containers [default: this program]
+    /// A static Linux build of palisade to use in the containers [default: this program]
     #[arg(long, value_name = "PATH", help_heading = "Image")]
     linux_binary: Option<PathBuf>,
 
-    /// The most processors' time that it may use; 0 is no limit
+    /// How many CPUs the sandbox may use; 0 means no limit
     #[arg(long, value_name = "N", help_heading = "Container")]
     cpus: Option<Cpus>,
-    /// The most memory that it may use, such as 4G; 0 is no limit
+    /// How much memory the sandbox may use, such as 4G; 0 means no limit
     #[arg(long, value_name = "SIZE", help_heading = "Container")]
     memory: Option<Memory>,
-    /// Apply this Compose file over the generated one
+    /// Apply this Compose file on top of the generated one
     #[arg(long, value_name = "FILE", help_heading = "Container")]
     compose_override: Vec<PathBuf>,
-    /// Accept a loosening that an audit has named
+    /// Accept a weakening of the sandbox that the audit reported under this name
     #[arg(long, value_name = "NAME", help_heading = "Container")]
     acknowledge: Vec<String>,
 
-    /// `open` gives it the whole network, and no proxy [default: allowlist]
+    /// How the sandbox reaches the network; `open` allows every host and uses no proxy [default: allowlist]
     #[arg(long, value_name = "MODE", value_parser = egress_modes(), help_heading = "Access")]
     egress: Option<EgressMode>,
-    /// Take SSH logins on this machine's 127.0.0.1
+    /// Accept SSH logins to the sandbox on this machine's 127.0.0.1
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set, help_heading = "Access")]
     ssh: Option<bool>,
-    /// Their port [default: 2222]
+    /// The port for SSH logins [default: 2222]
     #[arg(long, value_name = "PORT", value_parser = parse_port, help_heading = "Access")]
     ssh_port: Option<NonZeroU16>,
-    /// The public keys that may log in [default: your ~/.ssh/id_*.pub]
+    /// A file of public keys that may log in by SSH [default: your ~/.ssh/id_*.pub]
     #[arg(long, value_name = "FILE", help_heading = "Access")]
     ssh_key: Vec<PathBuf>,
-    /// Mount the engine's socket, with which the sandbox can take over this machine
+    /// Mount the container engine's socket, which lets the sandbox take over this machine
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set, help_heading = "Access")]
     docker_socket: Option<bool>,
     #[command(flatten, next_help_heading = "Access")]

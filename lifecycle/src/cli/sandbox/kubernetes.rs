@@ -5,28 +5,28 @@ use palisade_policies::settings::{KubernetesSettings, Label, Memory};
 
 #[derive(Args, Default, PartialEq)]
 pub(super) struct Flags {
-    /// The image of `palisade proxy image`, where the cluster can pull it
+    /// The image built by `palisade proxy image`, in a registry that the cluster can pull from
     #[arg(long, value_name = "REF")]
     proxy_image: Option<String>,
-    /// The context in your kubeconfig [default: the current one]
+    /// The kubeconfig context to use [default: the current one]
     #[arg(long)]
     context: Option<String>,
-    /// It is made if it does not exist [default: the context's]
+    /// The namespace to use, created if it does not exist [default: the context's namespace]
     #[arg(long)]
     namespace: Option<Label>,
     /// Run the sandbox under this RuntimeClass, such as gVisor's or Kata's
     #[arg(long, value_name = "NAME")]
     runtime_class: Option<String>,
-    /// The StorageClass of its home [default: the cluster's]
+    /// The StorageClass of the sandbox's home [default: the cluster's default]
     #[arg(long, value_name = "NAME")]
     storage_class: Option<String>,
-    /// The size of its home [default: 10G]
+    /// The size of the sandbox's home [default: 10G]
     #[arg(long, value_name = "SIZE")]
     home_size: Option<Memory>,
-    /// Let this namespace read the proxy's metrics
+    /// Let pods in this namespace read the proxy's metrics
     #[arg(long, value_name = "NAMESPACE")]
     metrics_namespace: Option<Label>,
-    /// Print the manifests, without secret values, and ask no cluster
+    /// Print the manifests, without secret values, instead of contacting the cluster
     #[arg(long)]
     pub(super) dry_run: bool,
 }

@@ -19,9 +19,9 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(crate) struct Remove {
-    /// Which sandbox
+    /// The sandbox's name
     name: String,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
     #[arg(long = "box", alias = "json", hide = true, action = clap::ArgAction::Count)]
@@ -30,13 +30,13 @@ pub(crate) struct Remove {
 
 #[derive(Args)]
 pub(crate) struct Gc {
-    /// Remove their containers, networks and images. Without this, nothing is changed
+    /// Remove the leftover containers, networks and images; without this flag, nothing is changed
     #[arg(long)]
     apply: bool,
-    /// Do not ask about containers that run
+    /// Do not ask for confirmation before removing running containers
     #[arg(long, short, requires = "apply")]
     yes: bool,
-    /// You mean this machine, although you also have remote ones
+    /// Clean up this machine; needed if you also have remote machines
     #[arg(long)]
     local: bool,
     #[arg(long = "pause", alias = "json", hide = true, action = clap::ArgAction::Count)]
@@ -45,7 +45,7 @@ pub(crate) struct Gc {
 
 #[derive(Args)]
 pub(crate) struct Attach {
-    /// Which sandbox
+    /// The sandbox's name
     name: Option<Name>,
     #[arg(hide = true, allow_hyphen_values = true)]
     remote_words: Vec<String>,

@@ -20,15 +20,15 @@ use crate::terminal::{OPERATOR, print_notice};
 
 #[derive(Args)]
 pub(in crate::cli) struct Login {
-    /// Whose login
+    /// The agent to log in to
     #[arg(value_parser = Agent::ALL.map(Agent::program))]
     agent: String,
-    /// The sandbox [default: the only one, or this checkout's]
+    /// The sandbox's name [default: the only one, else this checkout's]
     name: Option<Name>,
-    /// Delete that login, so that the sandbox uses the host's
+    /// Delete the sandbox's own login, so that it uses this machine's login
     #[arg(long, conflicts_with = "arguments")]
     remove: bool,
-    /// For the agent's login command, such as --device-auth
+    /// Extra arguments for the agent's login command, such as --device-auth
     #[arg(last = true)]
     arguments: Vec<OsString>,
 }

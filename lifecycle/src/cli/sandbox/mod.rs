@@ -25,33 +25,33 @@ use crate::terminal::print_notice;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Create a sandbox, or apply changed settings to one and keep its home
+    /// Create a long-lived sandbox, or apply new settings to an existing one and keep its home
     Install(Box<install::Install>),
     /// List this machine's sandboxes, with their health, image, programs and pending changes
     List(Format),
-    /// Give a sandbox a login of its own for an agent, kept outside it
+    /// Log in to an agent for one sandbox only; the login is stored outside the sandbox
     Login(login::Login),
-    /// Give sandboxes another image, and this program's guard and proxy
+    /// Update sandboxes' images, and give them this version's guard and proxy
     Upgrade(upgrade::Upgrade),
-    /// Have systemd bring sandboxes back after a reboot
+    /// Install a systemd unit that restarts sandboxes after a reboot
     Autostart(autostart::Autostart),
-    /// Bring back what has crashed or was lost to a reboot. What you have stopped stays so
+    /// Restart sandboxes that crashed or were stopped by a reboot; those that you stopped stay stopped
     Recover {
-        /// Which sandboxes [default: all]
+        /// The sandboxes' names [default: all]
         #[arg(value_name = "NAME")]
         names: Vec<Name>,
     },
-    /// Save a sandbox's home in a tar file
+    /// Save a sandbox's home to a tar file
     Backup(copy::Backup),
-    /// Put the files of a backup into a sandbox's home
+    /// Restore a backup into a sandbox's home
     Restore(copy::Restore),
-    /// Print the counters of a sandbox's proxy, for Prometheus
+    /// Print the metrics of a sandbox's proxy in Prometheus format
     Metrics(SandboxArgument),
     /// The same as `palisade attach`
     Attach(local::Attach),
     /// The same as `palisade destroy`, for one sandbox
     Rm(local::Remove),
-    /// Find what the engine still has of sandboxes whose folder is gone
+    /// Find containers, networks and images left over from sandboxes whose settings folder is gone
     Gc(local::Gc),
 }
 

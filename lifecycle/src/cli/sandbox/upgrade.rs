@@ -21,19 +21,19 @@ use crate::runtimes::RUNTIMES;
 pub(crate) struct Upgrade {
     #[command(flatten)]
     which: Several,
-    /// Use this image from now on
+    /// Switch to this image
     #[arg(long, value_name = "REF", conflicts_with = "version")]
     image: Option<String>,
-    /// Do not ask, although the restart ends what runs in it
+    /// Restart without asking, which ends the sandbox's running programs
     #[arg(long, visible_alias = "yes", short_alias = 'y')]
     restart: bool,
-    /// Use this release as the image's tag. Without it, an image that was built here is built again
+    /// Use this release number as the image's tag. Without this flag, an image that Palisade built is rebuilt
     #[arg(long, value_name = "X.Y.Z", value_parser = image_reference::parse_version)]
     version: Option<String>,
-    /// A static Linux build of palisade for the containers [default: this program]
+    /// A static Linux build of palisade to use in the containers [default: this program]
     #[arg(long, value_name = "PATH")]
     linux_binary: Option<PathBuf>,
-    /// On Kubernetes, take guard and proxy from this image
+    /// On Kubernetes, take the guard and the proxy from this image
     #[arg(long, value_name = "REF", conflicts_with = "linux_binary")]
     proxy_image: Option<String>,
 }

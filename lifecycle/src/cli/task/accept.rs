@@ -15,11 +15,12 @@ const COMMITS_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The task's name
     name: TaskName,
-    /// Keep the task, so that its agent can go on
+    /// Keep the task after merging, so that its agent can continue
     #[arg(long)]
     keep: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
     /// With --yes, also merge changes to hooks and settings, which can then run code on this machine

@@ -15,8 +15,9 @@ use crate::terminal::print_notice;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// The task's name
     name: TaskName,
-    /// Only these files, or what is in these folders [default: all]
+    /// Limit the command to these files or folders [default: all]
     paths: Vec<PathBuf>,
     #[command(flatten)]
     form: Form,
@@ -24,13 +25,13 @@ pub(crate) struct Arguments {
 
 #[derive(clap::Args)]
 pub(crate) struct Form {
-    /// Show a line for each file, with how much changed
+    /// Show one line per file, with the size of its change
     #[arg(long)]
     pub(crate) stat: bool,
-    /// Include binary files' contents, so that `git apply` can apply those too
+    /// Include the contents of binary files, so that `git apply` can apply them
     #[arg(long, conflicts_with_all = ["stat", "json"])]
     pub(crate) binary: bool,
-    /// Print the changes as JSON, without their content
+    /// Print the list of changes as JSON, without file contents
     #[arg(long, conflicts_with = "stat")]
     pub(crate) json: bool,
 }

@@ -11,7 +11,7 @@ use crate::terminal::print_notice;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Also those that were accepted or dropped, and can be restored
+    /// Also list accepted and dropped tasks that can still be restored
     #[arg(long, short)]
     all: bool,
     /// Print a JSON array

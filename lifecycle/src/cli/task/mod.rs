@@ -24,21 +24,23 @@ use crate::terminal::{OPERATOR, confirm, print_notice};
 pub(super) enum Command {
     /// List this project's tasks, with their state, commits and changes. `palisade run --task NAME` starts one
     List(list::Arguments),
-    /// Show a task's work, committed or not
+    /// Show a task's changes, committed or not
     Diff(diff::Arguments),
     /// Merge a task's work into your branch, and remove the task
     Accept(accept::Arguments),
-    /// Remove a task and its branch. It can be restored for 30 days
+    /// Remove a task and its branch; it can be restored for 30 days
     Drop {
+        /// The task's name
         name: TaskName,
-        /// Do not ask
+        /// Do not ask for confirmation
         #[arg(long, short)]
         yes: bool,
     },
-    /// Bring back a task that was dropped or accepted
+    /// Restore a task that was dropped or accepted
     Restore {
+        /// The task's name
         name: TaskName,
-        /// Which one, from `task list --all`, if several have had that name [default: the last]
+        /// The task's ID from `task list --all`, if several tasks had that name [default: the latest]
         #[arg(long)]
         id: Option<String>,
     },

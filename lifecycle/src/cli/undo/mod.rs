@@ -35,10 +35,10 @@ pub(super) struct Arguments {
     /// Print the list as JSON
     #[arg(long, requires = "list")]
     json: bool,
-    /// Show everything that would change, and stop
+    /// Show everything that would change, without changing it
     #[arg(long, conflicts_with = "yes")]
     dry_run: bool,
-    /// Do not ask
+    /// Do not ask for confirmation
     #[arg(long, short)]
     yes: bool,
     /// The task that the first word named.

@@ -72,7 +72,7 @@ pub(crate) struct Saved {
 
 fn not_an_option(word: &str) -> Result<String, &'static str> {
     if word.is_empty() || word.starts_with('-') {
-        Err("it may not be empty or start with a dash")
+        Err("the value may not be empty or start with a dash")
     } else {
         Ok(word.into())
     }
@@ -217,7 +217,9 @@ impl Operation {
         };
         match unsaved.iter().filter_map(|path| path.strip_prefix(top).ok()).find(|name| protection.covers(name, false))
         {
-            Some(name) => bail!("it would lose {}, which is protected; commit or move that first", display::path(name)),
+            Some(name) => {
+                bail!("the operation would lose {}, which is protected; commit or move that first", display::path(name))
+            }
             None => Ok(()),
         }
     }

@@ -43,7 +43,7 @@ impl<'a> Decoded<'a> {
 pub fn read(path: &Path, limit: u64) -> io::Result<String> {
     let bytes = start_of(path, limit.saturating_add(1))?;
     if bytes.len() as u64 > limit {
-        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("it is larger than {} KiB", limit / 1024)));
+        return Err(io::Error::new(ErrorKind::FileTooLarge, format!("the file is larger than {} KiB", limit / 1024)));
     }
     decode(&bytes).strict().map(Cow::into_owned)
 }

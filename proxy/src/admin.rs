@@ -28,7 +28,10 @@ pub(crate) fn start(shared: Arc<Shared>, listener: Listener, reload: Reload) -> 
     let invalid = |problem| io::Error::new(ErrorKind::InvalidInput, problem);
     if let Some(address) = listener.tcp_address()? {
         if address.ip().to_canonical().is_unspecified() {
-            return Err(invalid("on every address, clients could reach it; name one, such as 127.0.0.1"));
+            return Err(invalid(
+                "an admin listener cannot listen on every address, since clients could reach it; name one, such as \
+                 127.0.0.1",
+            ));
         }
         shared.admin.set(address).map_err(|_| invalid("there is already an admin listener"))?;
     }
@@ -96,7 +99,7 @@ fn health_problem(shared: &Shared) -> Option<&'static str> {
     } else if metrics.listeners.get() == 0 {
         Some("not listening")
     } else if metrics.cannot_accept() {
-        Some("cannot accept connections: out of descriptors or memory")
+        Some("cannot accept connections: out of file descriptors or memory")
     } else if metrics.open_connections.get() >= shared.limits.connections as u64 {
         Some("at the cap on connections")
     } else {

@@ -111,8 +111,11 @@ fn every_rule_has_examples_that_hold() {
 #[test]
 fn the_rule_reference_is_current() {
     if std::env::var_os("UPDATE_RULES").is_some() {
-        return std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/rules.md"), palisade_guard::reference())
-            .unwrap();
+        return std::fs::write(
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/rules.md"),
+            palisade_guard::reference(),
+        )
+        .unwrap();
     }
     let is_current = include_str!("../../../docs/reference/rules.md") == palisade_guard::reference();
     assert!(is_current, "run: cargo run -- guard rules --markdown > docs/reference/rules.md");

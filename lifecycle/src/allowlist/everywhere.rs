@@ -40,9 +40,9 @@ pub(crate) fn apply_live_in(host: &Host, entry: &SandboxEntry, field: &str) -> O
     let (name, lock) = (&entry.name, RUNTIMES.lock_sandbox(entry));
     match lock.and_then(|lock| RUNTIMES.open(entry)?.apply_live(host, &lock)) {
         Ok(pending) => pending.map(|pending| match pending.iter().any(|it| it == field) {
-            true => format!("{name} runs without that; to apply it: palisade restart {name}"),
-            false => format!("it is in force now in {name}"),
+            true => format!("{name} is running without that change; to apply it: palisade restart {name}"),
+            false => format!("the change is in force now in {name}"),
         }),
-        Err(error) => Some(format!("{name} runs without that: {error:#}")),
+        Err(error) => Some(format!("{name} is running without that change: {error:#}")),
     }
 }

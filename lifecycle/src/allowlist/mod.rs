@@ -59,7 +59,7 @@ impl<'a> Target<'a> {
             Choice::ProjectAt(root) => return Ok(at(root, None)),
             Choice::Run(record) => match (record.run.root, record.run.kind) {
                 (Some(root), Kind::Run { folders }) => return Ok(at(root.0, Some(folders))),
-                _ => bail!("{} is no run", record.run.name),
+                _ => bail!("{} is not a run", record.run.name),
             },
             Choice::Sandbox(name) => Some(registry.find(Some(name))?),
             Choice::Project => None,

@@ -21,7 +21,7 @@ pub(crate) fn offer_for(user: &str, needed: Vec<Entry>, target: &Target, is_agre
         needed.into_iter().filter(|entry| !is_allowed(entry)).partition(|entry| in_force.denies(entry));
     let spell = |entries: &[Entry]| Vec::from_iter(entries.iter().map(|entry| quoted(&entry.to_string()))).join(" ");
     if !denied.is_empty() {
-        print_notice(format_args!("{user} uses {}, which {target} is denied; that stays so", spell(&denied)));
+        print_notice(format_args!("{user} uses {}, which {target} is denied; the deny entry stays", spell(&denied)));
     }
     if missing.is_empty() {
         return Ok(());
@@ -39,7 +39,7 @@ pub(crate) fn offer_for(user: &str, needed: Vec<Entry>, target: &Target, is_agre
         ));
     } else {
         print_notice(format_args!(
-            "going on without them; to allow them: palisade egress allow {} {words}",
+            "continuing without those hosts; to allow them: palisade egress allow {} {words}",
             target.flag()
         ));
     }

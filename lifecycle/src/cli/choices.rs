@@ -28,7 +28,7 @@ pub(super) fn log_outcome() -> impl TypedValueParser<Value = Outcome> {
         (Outcome::Warn, "warn".into()),
         (
             Outcome::Granted,
-            PossibleValue::new("granted").help("It would have been denied, but the operator had allowed it"),
+            PossibleValue::new("granted").help("The call would have been denied, but you had allowed it"),
         ),
     ])
 }
@@ -36,7 +36,7 @@ pub(super) fn log_outcome() -> impl TypedValueParser<Value = Outcome> {
 pub(super) fn restart_mode() -> impl TypedValueParser<Value = RestartMode> {
     let choice = |mode: RestartMode, help: &'static str| (mode, PossibleValue::new(mode.name()).help(help));
     one_of([
-        choice(RestartMode::Sync, "Write a marker, sync, and restart"),
-        choice(RestartMode::Settled, "Wait 300 s, write a marker, wait 30 s, and restart"),
+        choice(RestartMode::Sync, "Write a test file, sync the disk, and restart"),
+        choice(RestartMode::Settled, "Wait 300 s, write a test file, wait 30 s, and restart"),
     ])
 }

@@ -107,11 +107,14 @@ fn show(sandbox: Option<Name>, as_json: bool) -> Result<()> {
 fn set(arguments: &Set) -> Result<()> {
     let (host, registry) = open_registry()?;
     let field = arguments.field.as_str();
-    ensure!(field != "version", "version is the file format's, and not a setting");
+    ensure!(field != "version", "version is the version of the file format, not a setting that can be changed");
     let names_shared_files = ["shared.rules", "shared.hosts"].contains(&field) && !arguments.value.is_empty();
     ensure!(!names_shared_files, "{field} names files of one checkout; write it in that project's {FILE_NAME}");
     let is_narrow = (arguments.project || arguments.sandbox.is_some()) && !arguments.value.is_empty();
-    ensure!(field != "journal.maxSize" || !is_narrow, "{field} bounds all projects together; set it without a flag");
+    ensure!(
+        field != "journal.maxSize" || !is_narrow,
+        "{field} limits all projects together; set it without --project or --sandbox"
+    );
     let file = match &arguments.sandbox {
         Some(name) => return set_for_sandbox(&host, &registry.find(Some(name.clone()))?, arguments),
         None if arguments.project => remembered_file(&host)?,
@@ -141,7 +144,7 @@ fn set(arguments: &Set) -> Result<()> {
     }
     writeln!(io::stdout(), "{field} is {} in {}", outcome(arguments), display::path(&file))?;
     if field == "access.requestDeny" {
-        print_notice("a `palisade run` that is under way takes that on at its next start");
+        print_notice("a `palisade run` that is already running gets the change at its next start");
     }
     if !arguments.project && (digests::is_binding(field) || digests::is_port(field)) {
         allowlist::everywhere::apply_live(&host, field)?.iter().for_each(print_notice);
@@ -153,7 +156,7 @@ fn set(arguments: &Set) -> Result<()> {
     };
     if running > 0 {
         print_notice(format_args!(
-            "it is in force now in {}",
+            "the change is in force now in {}",
             if running == 1 { "the running sandbox" } else { "the running sandboxes" }
         ));
     }
@@ -195,8 +198,8 @@ fn require_no_key_let_in(before: &Settings, after: &Settings, others: &[Settings
         let names_it = |settings: &Settings| settings.access.env.iter().any(|name| name == key.as_str());
         if others.iter().any(|other| (names_it(after) || names_it(other)) && !bound(other).contains(&key)) {
             bail!(
-                "without its binding, a sandbox would get the real value of {key}, so nothing was changed; \
-                 first take it out of access.env"
+                "without its binding, a sandbox would get the real value of {key}, so nothing was changed; first \
+                 remove it from access.env"
             );
         }
     }
@@ -214,7 +217,10 @@ fn outcome(arguments: &Set) -> &'static str {
 
 fn set_for_sandbox(host: &Host, entry: &SandboxEntry, arguments: &Set) -> Result<()> {
     let (field, name) = (arguments.field.as_str(), &entry.name);
-    ensure!(!["name", "runtime"].contains(&field), "a sandbox keeps its {field}; install another one");
+    ensure!(
+        !["name", "runtime"].contains(&field),
+        "a sandbox's {field} cannot be changed; install another sandbox instead"
+    );
     let lock = RUNTIMES.lock_sandbox(entry)?;
     // A path is typed from here, and is read from the entry.
     let is_path = ["checkout", "storage.homePath", "composeOverrides"].contains(&field);

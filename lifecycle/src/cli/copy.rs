@@ -100,7 +100,7 @@ fn on_host(path: &Path) -> Result<PathBuf> {
     let is_shared = |folder: &Path| programs.is_writable(folder) || state.passes_sandboxed_folder(folder);
     paths::resolve_unless(&std::path::absolute(path)?, |link| link.parent().is_some_and(is_shared)).map_err(|link| {
         let link = display::path(&link);
-        anyhow!("{link} is a link that a sandbox may have made; if you mean where it leads, name that place")
+        anyhow!("{link} is a symlink that a sandbox may have made; to use its target, give that path instead")
     })
 }
 
@@ -118,7 +118,7 @@ fn pack_for(name: &Name, source: &Path, to: impl io::Write) -> Result<()> {
     if !left_out.is_empty() {
         let names = Vec::from_iter(left_out.iter().map(|path| display::shell_path(path, &host.directory)));
         print_notice(format_args!(
-            "left out, as secret: {}; to copy one, name it by itself",
+            "secret files were left out: {}; to copy one, name it by itself",
             display::short_list(&names, 20)
         ));
     }
@@ -148,7 +148,10 @@ pub(super) fn copy(Copy { from, to }: &Copy) -> Result<ExitCode> {
             unpack.args([UNPACK_VERB, "--"]).arg(target).arg(name_of(&source)?);
             finish(Process::new(unpack).stdin(packed), &mut io::sink())?;
         }
-        _ => bail!("write one of the two as NAME:PATH, and begin a local name that has a colon with ./"),
+        _ => bail!(
+            "write either the source or the destination as NAME:PATH; start a local path that contains a colon with \
+             ./"
+        ),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -164,21 +167,22 @@ pub(super) fn back_up(Backup { name, file }: &Backup) -> Result<()> {
     draft.as_file().sync_all()?;
     draft.persist_noclobber(&file)?;
     if let Some(lacking) = said.lines().find_map(|line| line.strip_prefix("palisade: ")?.strip_prefix(UNREADABLE)) {
-        bail!("the home of {name} is in {shown}, but for what could not be read: {lacking}");
+        bail!("the home of {name} is saved in {shown}, except for what could not be read: {lacking}");
     }
-    Ok(print_line(format!("the home of {name} is in {shown}"))?)
+    Ok(print_line(format!("the home of {name} is saved in {shown}"))?)
 }
 
 pub(super) fn restore(Restore { backup: Backup { name, file }, yes }: &Restore) -> Result<()> {
     let (opened, shown) = (Beneath::open("/".as_ref())?.open_file(&on_host(file)?), display::path(file));
     let mut archive = opened.with_context(|| format!("cannot read {shown}"))?;
-    let has_own_code = archive::has_checkouts_place(&archive).with_context(|| format!("{shown} is no whole backup"))?;
+    let has_own_code =
+        archive::has_checkouts_place(&archive).with_context(|| format!("{shown} is not a complete backup"))?;
     ensure!(
         !has_own_code || open_registry()?.1.find(Some(name.clone()))?.checkout()?.is_none(),
         "{shown} has files where {name} has its checkout; restore it in a sandbox that has none"
     );
     io::Seek::rewind(&mut archive)?;
-    let warning = format!("this replaces each file in the home of {name} that {shown} has too");
+    let warning = format!("this overwrites each file in the home of {name} that is also in {shown}");
     match if *yes { Some(true) } else { OPERATOR.confirm(format_args!("{warning}. Go on?"))? } {
         Some(agrees) => ensure!(agrees, "nothing was restored"),
         None => bail!("{warning}; if you mean it, add --yes"),
@@ -186,5 +190,5 @@ pub(super) fn restore(Restore { backup: Backup { name, file }, yes }: &Restore) 
     let mut unpack = program_in(name)?;
     unpack.arg(UNPACK_VERB);
     finish(Process::new(unpack).stdin(archive), &mut io::sink())?;
-    Ok(print_line(format!("the home of {name} has the files of {shown}"))?)
+    Ok(print_line(format!("restored the files of {shown} into the home of {name}"))?)
 }

@@ -111,7 +111,7 @@ pub(super) fn shell(arguments: &Shell) -> Result<ExitCode> {
         let (id, name) = (with_shell(&host, &*sandbox, &arguments.command, false, start)?, &sandbox.entry().name);
         writeln!(io::stdout(), "{id}")?;
         print_notice(format_args!(
-            "its output: palisade logs {name}; to end it: palisade shell {name} -- kill -TERM -{id}"
+            "to see the command's output: palisade logs {name}; to end it: palisade shell {name} -- kill -TERM -{id}"
         ));
         return Ok(ExitCode::SUCCESS);
     }
@@ -156,7 +156,11 @@ pub(super) fn logs(Logs { forwarded, follow }: &Logs) -> Result<ExitCode> {
         },
     };
     if let Some(run) = run {
-        ensure!(forwarded.arguments.is_empty(), "{} is no Compose project, and takes no such arguments", run.run.name);
+        ensure!(
+            forwarded.arguments.is_empty(),
+            "{} is not a Compose project, so it takes no extra arguments",
+            run.run.name
+        );
         return live::logs(&run, follow);
     }
     let follow = follow && !forwarded.arguments.iter().any(|word| word == "-f" || word == "--follow");

@@ -57,7 +57,7 @@ pub(super) fn start(records: &Path) -> Result<ExitCode> {
     writeln!(io::stdout(), "{name}")?;
     if record.is_live() {
         print_notice(format_args!(
-            "it runs in the background. Next: palisade attach {name}, logs {name} or stop {name}"
+            "the sandbox is running in the background. Next: palisade attach {name}, logs {name} or stop {name}"
         ));
     }
     Ok(failure.map_or(ExitCode::SUCCESS, exit_code))

@@ -22,9 +22,7 @@ const BAR_WIDTH: usize = 40;
 
 #[derive(clap::Args)]
 #[command(override_usage = "palisade diff [OPTIONS] [RUN|TASK] [PATH]...")]
-#[command(
-    after_help = "Without RUN, it shows the latest run that changed something. For a task, it shows all of its work."
-)]
+#[command(after_help = "Without RUN, shows the latest run that changed something. For a task, shows all of its work.")]
 pub(super) struct Arguments {
     #[command(flatten)]
     choice: Choice,

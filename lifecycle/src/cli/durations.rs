@@ -12,7 +12,7 @@ pub(super) fn parse(text: &str) -> Result<Duration, &'static str> {
     let length = text.parse().ok().map(Duration::from_secs).or_else(with_units);
     length
         .filter(|length| !length.is_zero() && *length <= LONGEST)
-        .ok_or("give a length such as 90s, 30m, 8h or 2d, up to a year")
+        .ok_or("give a duration such as 90s, 30m, 8h or 2d, up to a year")
 }
 
 /// Such as `3m 20s`: the two largest units.

@@ -250,8 +250,8 @@ fn allow(target: &Target, wanted: &Entries, length: Option<Duration>) -> Result<
     let lifted = Vec::from_iter(limited.filter(is_lifted).map(|host| host.to_string()));
     if !lifted.is_empty() {
         print_notice(format_args!(
-            "this lifts the default list's limits: anything can be sent to {}, under anyone's account. To have them \
-             back: palisade egress remove {} {}",
+            "this lifts the default list's limits: anything can be sent to {}, under anyone's account. To restore \
+             the limits: palisade egress remove {} {}",
             palisade_system::display::short_list(&lifted, 3),
             target.flag(),
             wanted.words()
@@ -270,7 +270,7 @@ fn allow(target: &Target, wanted: &Entries, length: Option<Duration>) -> Result<
     for exemption in &wanted.address {
         writeln!(io::stdout(), "{target} has the exemption {exemption} {from}")?;
         if let Some(host) = exemption.host().filter(|host| !in_force.lists(host)) {
-            print_notice(format_args!("no entry allows {host}, so that opens nothing yet"));
+            print_notice(format_args!("no entry allows {host}, so the address exemption has no effect yet"));
         }
     }
     Ok(())
@@ -307,7 +307,7 @@ fn remove(target: &Target, unwanted: &Entries) -> Result<()> {
         let names = Vec::from_iter(denials.egress_deny.iter().map(Entry::to_string));
         target.change(|access| access.overlay(denials))?;
         print_notice(format_args!(
-            "a default or another entry allows {}, so that has a deny entry now",
+            "a default or another entry allows {}, so a deny entry was added for it",
             names.join(" ")
         ));
         removed.extend(names);
@@ -369,13 +369,14 @@ fn suggest(target: &Target, as_json: bool) -> Result<()> {
     }
     if records.iter().any(suggest::by_request_rule) {
         print_notice(
-            "what request rules refused is left out, since only a rule can allow it; see: palisade egress log --denied",
+            "requests that request rules refused are left out, since only a request rule can allow them; see: \
+             palisade egress log --denied",
         );
     }
     if let Some(entry) = suggest::last_beyond_its_scope(&records, &in_force) {
         print_notice(format_args!(
-            "what the default hosts did not take is left out; see: palisade egress log --denied. To lift every limit \
-             on the last: palisade egress allow {} {entry}",
+            "requests that the default hosts' limits refused are left out; see: palisade egress log --denied. To \
+             lift every limit on the last such host: palisade egress allow {} {entry}",
             target.flag()
         ));
     }
@@ -398,7 +399,7 @@ fn suggest(target: &Target, as_json: bool) -> Result<()> {
                 target.flag()
             ));
         }
-        None => print_notice(format_args!("nothing that {target} was denied is still off its list")),
+        None => print_notice(format_args!("every host that {target} was denied is now on its allowlist")),
     }
     Ok(())
 }

@@ -144,7 +144,7 @@ pub(super) fn restart(Confirmed { forwarded: Forwarded { which, arguments }, yes
             let warning =
                 format!("this ends what runs in {}: {}", sandbox.entry().name, display::short_list(&programs, 8));
             match (!yes).then(|| OPERATOR.confirm(format_args!("{warning}\nGo on?"))).transpose()?.flatten() {
-                Some(agrees) => ensure!(agrees, "it was not restarted"),
+                Some(agrees) => ensure!(agrees, "the sandbox was not restarted"),
                 None if may_go_unasked => print_notice(warning),
                 None => bail!("{warning}\nIt was not restarted. If you mean it, add --yes"),
             }
@@ -187,19 +187,20 @@ pub(super) fn destroy_one(which: &SandboxArgument, arguments: &[OsString], yes: 
     unsaved_work_notice(&*sandbox, kept.is_some()).iter().for_each(print_notice);
     if !yes {
         let resources = sandbox.describe_resources()?;
-        let home = if kept.is_some() { "" } else { "\nIts home and logins go with it." };
+        let home = if kept.is_some() { "" } else { "\nIts home and logins are deleted too." };
         let programs = sandbox.programs().ok().filter(|programs| !programs.is_empty());
         let running =
             programs.map(|it| format!("\nIt is running {}.", display::short_list(&it, 8))).unwrap_or_default();
         let warning = format!("This deletes {name}: {resources}, its settings and its secrets.{home}{running}");
         match OPERATOR.ask(format_args!("{warning}\nType the sandbox's name to go on:"))? {
             Some(typed) if typed == name => {}
-            Some(_) => bail!("that is not its name; nothing was removed"),
+            Some(_) => bail!("that is not the sandbox's name; nothing was removed"),
             None => bail!("{warning}\nThere is no terminal to ask on; if you mean it: palisade destroy {name} --yes"),
         }
     }
     sandbox.destroy(&host, arguments)?;
-    kept.into_iter()
-        .for_each(|place| print_notice(format_args!("its home, {place}, is not Palisade's to delete, and stays")));
+    kept.into_iter().for_each(|place| {
+        print_notice(format_args!("the sandbox's home, {place}, was not created by Palisade, so it stays"))
+    });
     done(&*sandbox, "destroyed")
 }

@@ -93,7 +93,8 @@ fn start(gateway: &Gateway, restart: bool) -> Result<bool> {
     let is_started = gateway.start(restart)?;
     if is_started && !host::looks_like_sandbox() {
         print_notice(
-            "this is no sandbox: whoever can message the agent can run commands as you, behind the guard alone",
+            "the gateway is not in a sandbox: whoever can message the agent can run commands as you, limited only by \
+             the guard",
         );
     }
     Ok(is_started)

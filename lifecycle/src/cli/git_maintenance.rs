@@ -19,7 +19,7 @@ use crate::terminal::{OPERATOR, print_notice};
 pub(super) fn run(operation: &Operation) -> Result<ExitCode> {
     let directory = current_directory()?;
     let Some(top) = palisade_system::git::work_tree_around(&directory) else {
-        print_notice("this is no git work tree; change to one");
+        print_notice("this folder is not in a git work tree; change to one");
         return Ok(ExitCode::from(2));
     };
     let words: Vec<String> = operation.arguments().into_iter().map(quoted).collect();

@@ -66,7 +66,7 @@ fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
             text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
         Timestamp::now().checked_sub(length.abs()).ok()
     };
-    text.parse().ok().or_else(ago).ok_or("give a length such as 2h, or a time such as 2026-01-31T09:00Z")
+    text.parse().ok().or_else(ago).ok_or("give a duration such as 2h, or a time such as 2026-01-31T09:00Z")
 }
 
 impl Log {
@@ -252,7 +252,7 @@ pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
     let top = palisade_system::git::work_tree_around(&directory);
     let top = top
         .or(matches!(scope, Scope::Paths(_)).then_some(&directory))
-        .context("this is no git repository; name the files to scan")?;
+        .context("this folder is not in a git repository; name the files to scan")?;
     let leaks = guard.scanner().scan(top, &scope).context("cannot scan")?;
     if arguments.json {
         let rows =
@@ -263,7 +263,7 @@ pub(super) fn scan(arguments: Scan) -> Result<ExitCode> {
         print_notice(if leaks.is_empty() {
             "no credential found"
         } else {
-            "if one is no real credential, put `palisade:allow` on its line or the line before"
+            "if a finding is not a real credential, put `palisade:allow` on its line or the line before"
         });
     }
     Ok(succeeded(leaks.is_empty()))

@@ -210,7 +210,10 @@ impl HeldIn {
             proposals.iter().rev().try_for_each(|proposal| {
                 let path = self.shown(&proposal.change);
                 let now = self.proposal(proposal.change.clone())?;
-                ensure!((&now.old, &now.new) == (&proposal.old, &proposal.new), "{path} has just changed; look again");
+                ensure!(
+                    (&now.old, &now.new) == (&proposal.old, &proposal.new),
+                    "{path} has just changed; review it again with: palisade held show"
+                );
                 let installed = settle::install(&now.change.path, now.new.as_ref(), &self.roots, &objects, &log);
                 installed
                     .and_then(|()| {
@@ -220,7 +223,7 @@ impl HeldIn {
             })
         })?;
         let made = proposals.iter().filter(|it| it.merge.is_none() || it.old != it.new).count();
-        print_notice(format_args!("accepted {}; to take that back: palisade undo {}", counted(made), run.id));
+        print_notice(format_args!("accepted {}; to undo that: palisade undo {}", counted(made), run.id));
         for rest in proposals.iter().filter_map(Proposal::rest) {
             let (path, summary) = (self.shown(&rest), rest.summary());
             print_notice(format_args!(

@@ -9,8 +9,8 @@ const GROUPS: [(&str, &str); 7] = [
     ("Running sandboxes", "ps shell attach logs stop pause resume port requests"),
     ("Long-lived sandboxes", "sandbox start restart destroy cp harness tool compose"),
     ("Settings", "init trust build config secret"),
-    ("The parts by themselves", "guard proxy git-maintenance"),
-    ("Upkeep and integrations", "storage self-upgrade vendor workspace langfuse gateway completions man-pages"),
+    ("Standalone guard and proxy", "guard proxy git-maintenance"),
+    ("Maintenance and integrations", "storage self-upgrade vendor workspace langfuse gateway completions man-pages"),
     ("Remote machines", "remote auth node"),
 ];
 

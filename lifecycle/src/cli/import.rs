@@ -34,7 +34,9 @@ pub(super) fn run(arguments: Arguments) -> Result<()> {
     let host = Host::current(OPERATOR)?;
     match arguments.path.as_ref().and_then(|path| agro::file_at(&paths::resolve(&host.directory.join(path)))) {
         Some(file) => adopt(&host, &file, arguments),
-        None if arguments.name.is_some() => bail!("--name is for a sandbox of AGRO's, and there is no agro.json there"),
+        None if arguments.name.is_some() => {
+            bail!("--name is only for importing an AGRO sandbox, and there is no agro.json at that path")
+        }
         None if arguments
             .path
             .as_ref()
@@ -68,8 +70,8 @@ fn adopt(host: &Host, file: &Path, arguments: Arguments) -> Result<()> {
     let secrets = if names.is_empty() { String::new() } else { format!(", with the secrets {}", names.join(", ")) };
     if names.iter().any(|name| name == "GH_TOKEN") {
         print_notice(format_args!(
-            "GH_TOKEN stays outside; to have the proxy add it toward GitHub: \
-             palisade sandbox install docker --name {} --yes --credential github",
+            "GH_TOKEN stays outside; to have the proxy add it to requests to GitHub: palisade sandbox install docker \
+             --name {} --yes --credential github",
             entry.name
         ));
     }
@@ -137,5 +139,7 @@ fn convert(host: &Host, path: Option<PathBuf>, dry_run: bool) -> Result<()> {
 /// For `palisade run` in a project that has AGRO's file, whose author may expect its lists to hold there too.
 pub(super) fn unread_file_notice(root: &Path) -> Option<String> {
     let file = display::quoted(&display::path(&agro::file_at(root)?));
-    Some(format!("a run does not read {file}; to make a long-lived sandbox of it: palisade config import {file}"))
+    Some(format!(
+        "`palisade run` does not read {file}; to make a long-lived sandbox of it: palisade config import {file}"
+    ))
 }

@@ -96,7 +96,7 @@ impl Here {
         let run = if first.len() < 4 && is_there { None } else { self.find_run(journal, first, is_there)? };
         if let Some(run) = run.filter(|run| is_there && run.run.id != first && choice.words.len() == 1) {
             let (word, id) = (display::quoted(&printable(first)), &run.run.id);
-            bail!("{word} is both a path and a run; write ./{word} for the one, or {id} for the other");
+            bail!("{word} is both a path and a run; write ./{word} for the path, or {id} for the run");
         }
         let paths = choice.words.iter().skip(usize::from(run.is_some())).map(|word| self.name_of(word.as_ref()));
         let paths = paths.collect::<Result<_>>()?;
@@ -145,7 +145,7 @@ pub(super) fn why_none(choice: &Choice, records: usize) -> String {
     match choice.words.first() {
         Some(word) => {
             let word = display::quoted(&display::path(word.as_ref()));
-            format!("no run has the name {word}, or a change left at that path. See `palisade undo --list`")
+            format!("no run has the name {word}, and none has a change left at that path. See `palisade undo --list`")
         }
         None if records == 0 => "no sandbox has changed anything here, and no agent's hook has saved anything".into(),
         None => "see `palisade undo --list`".into(),

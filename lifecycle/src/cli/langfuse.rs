@@ -94,7 +94,8 @@ fn apply(target: &TracingTarget, allows_hosts: bool, with_plugins: bool) -> Resu
         sandbox.ensure_running(&target.host)?;
         if address.is_loopback() {
             print_notice(format_args!(
-                "in the sandbox, {address} is its own loopback; show it your port with access.hostPorts"
+                "in the sandbox, {address} is its own loopback; to reach this machine's port, add it to \
+                 access.hostPorts"
             ));
         } else {
             offer_hosts(&target.host, sandbox.as_ref(), "Langfuse", vec![tracing.host_entry()?], allows_hosts)?;
@@ -126,7 +127,7 @@ fn status(target: &TracingTarget, as_json: bool) -> Result<ExitCode> {
     let is_current = report.files.iter().all(|row| row.state == ItemState::Current);
     let flag = if target.sandbox.is_some() { target.flag() } else { " --host".into() };
     if !is_current {
-        print_notice(format_args!("to bring the files in line: palisade langfuse {remedy}{flag}"));
+        print_notice(format_args!("to update the files: palisade langfuse {remedy}{flag}"));
     } else if report.plugins.iter().any(|row| row.state == ItemState::Missing) {
         print_notice(format_args!("an agent traces only with its plugin: palisade langfuse apply --plugins{flag}"));
     }
@@ -150,7 +151,7 @@ pub(super) fn configure(arguments: &Apply) -> Result<ExitCode> {
         None => return apply(&target, arguments.allow_hosts, arguments.plugins),
         Some(false)
             if target.settings()?.enabled == Some(true)
-                && OPERATOR.confirm("It is on. Turn it off?")? == Some(true) =>
+                && OPERATOR.confirm("Tracing is on. Turn it off?")? == Some(true) =>
         {
             return disable(&target);
         }

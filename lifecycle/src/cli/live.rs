@@ -91,14 +91,15 @@ pub(super) fn ps(records: &[Record], unmonitored: &[SandboxEntry], as_json: bool
 
 pub(super) fn shell(record: &Record, command: &[OsString], as_root: bool) -> Result<ExitCode> {
     let name = &record.run.name;
-    ensure!(!as_root, "{name} has no root; install what it needs on this machine, or in its image");
+    ensure!(!as_root, "{name} has no root user; install what it needs on this machine, or in its image");
     ensure!(
         record.run.runtime == Runtime::Native,
-        "{name} is a one-off container, which takes no second shell; for that: palisade sandbox install docker"
+        "{name} is a one-off container, which takes no second shell; for a sandbox that does: palisade sandbox \
+         install docker"
     );
     match record.status(PATIENCE).state {
         State::Running => {}
-        State::Paused => bail!("{name} is paused; to let it go on: palisade resume {name}"),
+        State::Paused => bail!("{name} is paused; to resume it: palisade resume {name}"),
         state => bail!("{name} is {}", state.word()),
     }
     #[cfg(target_os = "linux")]
@@ -136,7 +137,10 @@ pub(super) fn set_paused(which: &SandboxArgument, is_paused: bool) -> Result<()>
 pub(super) fn logs(record: &Record, follow: bool) -> Result<ExitCode> {
     let (mut printed, mut events, mut sink) = (output::Reader::open(&record.folder), record.events()?, io::stdout());
     if printed.is_none() {
-        print_notice(format_args!("{} was not detached, so its output is not kept. It did this:", record.run.name));
+        print_notice(format_args!(
+            "{} was not detached, so its output is not kept. Its recorded activity:",
+            record.run.name
+        ));
     }
     loop {
         let is_last = !follow || !record.is_live();
@@ -175,7 +179,9 @@ pub(super) fn attach(which: &SandboxArgument) -> Result<ExitCode> {
     match record.ending() {
         Some(ending) => Ok(ending.exit_code.map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8))),
         None => {
-            print_notice(format_args!("{name} goes on. To come back: palisade attach {name}; {DETACH_KEY} leaves it"));
+            print_notice(format_args!(
+                "{name} keeps running. To reattach: palisade attach {name}; {DETACH_KEY} detaches"
+            ));
             Ok(ExitCode::SUCCESS)
         }
     }

@@ -21,6 +21,6 @@ pub(super) fn run(folder: &Path, program: Command) -> Result<ExitCode> {
     let mut top = program.disable_help_subcommand(true);
     top.build();
     write_pages(&top, folder)?;
-    print_notice(format_args!("the pages are in {}", display::path(folder)));
+    print_notice(format_args!("the man pages are in {}", display::path(folder)));
     Ok(ExitCode::SUCCESS)
 }

@@ -73,5 +73,5 @@ fn ask(what: &str, usual: Option<Slug>) -> Result<Slug> {
             Err(problem) => print_notice(problem),
         }
     }
-    usual.with_context(|| format!("there is no default to keep; add --{}", what.to_lowercase()))
+    usual.with_context(|| format!("this question has no default; add --{}", what.to_lowercase()))
 }

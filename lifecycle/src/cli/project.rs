@@ -113,12 +113,12 @@ pub(super) fn trust(arguments: &Trust) -> Result<ExitCode> {
         }
     }
     if requests.is_empty() {
-        print_line("there is nothing to trust: all that the project's files set is in force")?;
+        print_line("there is nothing to trust: every setting in the project's files already applies")?;
     }
     for request in requests {
         let pin = request.pin();
         trust::describe(&request)?.lines().try_for_each(print_line)?;
-        match if arguments.yes { Some(true) } else { OPERATOR.confirm("Trust it, until it changes?")? } {
+        match if arguments.yes { Some(true) } else { OPERATOR.confirm("Trust this file until it changes?")? } {
             Some(true) => trust::store(&host.state, &request.file, &pin)?,
             Some(false) => bail!("not trusted"),
             None => bail!("not trusted, since there is no terminal to ask on; if you mean it: palisade trust --yes"),

@@ -157,7 +157,7 @@ impl Notifier {
 
 fn answer(host: &Host, id: &str, choice: Choices) -> Result<()> {
     let (record, request) = waiting(host).find(|(_, request)| request.id == id).with_context(|| {
-        format!("no request {} is waiting; its time may have run out. See `palisade requests`", display::quoted(id))
+        format!("no request {} is waiting; it may have expired. See `palisade requests`", display::quoted(id))
     })?;
     let answer = match choice {
         Choices::Once => Answer::Once,

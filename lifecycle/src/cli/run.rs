@@ -268,7 +268,10 @@ fn command(selection: &mut AgentSelection, entrypoint: Option<OsString>, words: 
         selection.chosen = selection.default_agent();
     }
     if let Some(agent) = selection.chosen.as_ref().filter(|agent| agent.harness.is_none()) {
-        print_notice(format_args!("the guard has no hook for {}; the sandbox and its proxy still hold", agent.program));
+        print_notice(format_args!(
+            "the guard has no hook for {}; the sandbox and its proxy still apply",
+            agent.program
+        ));
     }
     match (entrypoint, &selection.chosen) {
         (Some(program), _) => [vec![program], words].concat(),

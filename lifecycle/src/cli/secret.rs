@@ -134,7 +134,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
 
 fn set(key: Key, hosts: &[String], is_passed: bool, place: &StoreOwner) -> Result<()> {
     let breaks_shells = (is_passed || place.sandbox.is_some()) && secrets::is_reserved(key.as_str());
-    ensure!(!breaks_shells, "a sandbox's shells need {key} as it is; choose another name");
+    ensure!(!breaks_shells, "a sandbox's shells need the real value of {key}; choose another name");
     let store = place.store()?;
     let binding = (!hosts.is_empty()).then(|| format!("{key}={}", hosts.join(",")).parse::<Binding>()).transpose();
     let binding =
@@ -167,7 +167,9 @@ fn set(key: Key, hosts: &[String], is_passed: bool, place: &StoreOwner) -> Resul
             "{name} is not given it yet. Set it again with --host HOST to keep it outside, or with --env to pass it in"
         ));
     } else if bindings.as_ref().is_some_and(|it| !it.uses(&key)) {
-        print_notice(format_args!("a sandbox is given it only if you ask: --credential {key}=HOST, or --env {key}"));
+        print_notice(format_args!(
+            "a sandbox gets the secret only if you pass: --credential {key}=HOST, or --env {key}"
+        ));
     }
     if let Some(bindings) = bindings.filter(|_| binding.is_some()) {
         let owner = if place.sandbox.is_some() { "that sandbox" } else { "every sandbox" };
@@ -193,7 +195,7 @@ fn unset(key: &Key, place: &StoreOwner) -> Result<()> {
     }
     if bindings.name(key) {
         bindings.replace(key, None)?;
-        writeln!(io::stdout(), "its binding is removed from {file}")?;
+        writeln!(io::stdout(), "the secret's binding is removed from {file}")?;
         place.rebind()?;
     } else {
         ensure!(was_stored, "{key} is not set; see: palisade secret list{}", place.flag());

@@ -35,8 +35,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let is_due = |kind: String, update: Option<String>| {
         print_line(format!("{path} is {present}, {kind}"))?;
         match &update {
-            None => print_line("it is up to date")?,
-            Some(update) if arguments.dry_run => print_line(format!("it would be upgraded to {update}"))?,
+            None => print_line("palisade is up to date")?,
+            Some(update) if arguments.dry_run => print_line(format!("palisade would be upgraded to {update}"))?,
             Some(_) => {}
         }
         anyhow::Ok(update.is_some() && !arguments.dry_run)

@@ -120,7 +120,7 @@ fn show(host: &Host, as_json: bool) -> Result<()> {
     let bound = usage.max_size.map_or("and has no bound".into(), |bound| format!("of at most {}", size(bound)));
     print_line(format!("the journal takes {} {bound}", size(usage.journal)))?;
     if usage.max_size.is_some_and(|bound| usage.journal > bound) {
-        print_notice("the journal is over its bound; to make room: palisade storage prune");
+        print_notice("the journal is over its bound; to free space: palisade storage prune");
     }
     if usage.projects.iter().any(|it| it.gone && it.journal + it.checkpoints + it.homes + it.tmp > 0) {
         print_notice("to remove what is kept for the projects that have gone: palisade storage prune --gone");
@@ -149,7 +149,7 @@ fn prune(host: &Host, arguments: &PruneArguments) -> Result<ExitCode> {
     match if arguments.yes {
         Some(true)
     } else {
-        OPERATOR.confirm(format_args!("Remove this for good, and free {frees}?"))?
+        OPERATOR.confirm(format_args!("Remove this permanently, and free {frees}?"))?
     } {
         Some(true) => {}
         Some(false) => bail!("nothing was removed"),
@@ -185,12 +185,13 @@ fn preview(prune: &Prune, force: bool) -> Result<()> {
         let when = if days < 2 { format!("{} hours", youngest.as_secs() / 3600) } else { format!("{days} days") };
         print_line(format!("{place}: {count} {what}{plural}, last changed {when} ago"))?;
     }
-    let fate = if force { "It goes too" } else { "The folder that holds it is kept, unless you add --force" };
+    let fate =
+        if force { "It will be removed too" } else { "The folder that holds it is kept, unless you add --force" };
     for repository in &prune.unpushed {
         print_notice(format_args!("{} may hold git work that is not pushed. {fate}", display::path(repository)));
     }
     if prune.in_use > 0 {
-        print_notice("what a running sandbox uses is left out");
+        print_notice("data that a running sandbox uses is left out");
     }
     Ok(())
 }

@@ -44,7 +44,7 @@ pub(super) fn live_run(host: &Host, name: Option<&Name>, if_several: IfSeveral) 
     let found = running::all(&host.state).into_iter().find(|record| is_named(record, name)).filter(is_run);
     if found.is_none() && !registry.entry(name.clone()).exists() {
         if let Some(ended) = Record::all(&host.state).iter().find(|record| is_run(record) && is_named(record, name)) {
-            bail!("{name} has ended; for what it did: palisade runs show {}", ended.run.id);
+            bail!("{name} has ended; to see what it did: palisade runs show {}", ended.run.id);
         }
         if registry.entries()?.is_empty() {
             bail!("there is no sandbox named {name}; see `palisade ps --all`");
@@ -89,7 +89,7 @@ fn one_of(mut records: Vec<Record>, if_several: IfSeveral) -> Result<Record> {
 
 pub(super) fn nothing_here(host: &Host) -> String {
     let next = match running::all(&host.state).is_empty() {
-        true => "start one: palisade run, or for one that lasts, palisade sandbox install docker",
+        true => "start one: palisade run, or for a long-lived one, palisade sandbox install docker",
         false => "for those of other projects: palisade ps --all",
     };
     format!("no sandbox runs in this project; {next}")

@@ -74,7 +74,7 @@ fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {
     if let Some(from) = &arguments.from {
         let given = paths::resolve(&host.absolute(from, &host.directory));
         let checkout = given.parent().filter(|_| given.ends_with(SHARED_FOLDER)).unwrap_or(&given);
-        ensure!(checkout != root, "--from names this very checkout; give another");
+        ensure!(checkout != root, "--from names the current checkout; give another");
         return Payload::read(checkout).with_context(|| format!("cannot vendor from {}", display::path(checkout)));
     }
     let address = match &arguments.from_remote {
@@ -114,6 +114,8 @@ fn show_how_to_name(root: &Path, payload: &Payload) {
         .map(|(key, names)| format!("\n  {key} = {names:?}"))
         .collect();
     if named.rules.is_empty() && named.hosts.is_empty() && !lines.is_empty() {
-        print_notice(format_args!("none of this holds until the project's {FILE_NAME} names it:\n  [shared]{lines}"));
+        print_notice(format_args!(
+            "none of these files apply until the project's {FILE_NAME} names it:\n  [shared]{lines}"
+        ));
     }
 }

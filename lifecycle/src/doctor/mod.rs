@@ -155,7 +155,7 @@ fn staleness(installer: HookInstaller, hook_file: &HookFile, text: &str) -> Opti
 fn codex_trust(host: &Host, file: &Path, project: &Path, reinstall: &str) -> Option<Fault> {
     let (message, fix) = match CodexAppServer::start(host).and_then(|mut server| server.status(file, project)) {
         Ok(Trust::Trusted) => return None,
-        Ok(Trust::Untrusted) => ("untrusted: Codex skips it without a word".into(), reinstall),
+        Ok(Trust::Untrusted) => ("untrusted: Codex skips it silently".into(), reinstall),
         Ok(Trust::Disabled) => ("disabled under hooks.state in Codex's config.toml".into(), reinstall),
         Ok(Trust::NotLoaded) => ("disabled: Codex does not read this file".into(), NOT_LOADED_REMEDY),
         Err(error) => (format!("cannot ask Codex whether it trusts the hook: {error:#}"), "see /hooks in Codex"),
@@ -165,7 +165,7 @@ fn codex_trust(host: &Host, file: &Path, project: &Path, reinstall: &str) -> Opt
 
 fn runtimes() -> Vec<Diagnosis> {
     let outcome = run::verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
-        Some(check) => Err(anyhow::anyhow!("it is not so that {}", check.claim)),
+        Some(check) => Err(anyhow::anyhow!("this check failed: {}", check.claim)),
         None => Ok(()),
     });
     let native = Availability {

@@ -28,8 +28,8 @@ use super::RunRequest;
 pub(crate) fn native() -> Result<Vec<Check>> {
     let scratch = tempfile::Builder::new().prefix("palisade-verify-").tempdir()?;
     let top = scratch.path().canonicalize()?;
-    let (canaries, _sockets) = Canaries::create(&top).context("cannot set out the canaries")?;
-    let _pipe = secret_files::set_out(&canaries.project).context("cannot set out the canaries")?;
+    let (canaries, _sockets) = Canaries::create(&top).context("cannot set up the test files and servers")?;
+    let _pipe = secret_files::set_out(&canaries.project).context("cannot set up the test files and servers")?;
     palisade_keys::probes::set_out(&canaries.home, &canaries.project, GIT_HOST)?;
     disk::write_json(&canaries.project.join(CANARIES_FILE), &canaries)?;
 

@@ -84,7 +84,9 @@ fn host(text: &str) -> Result<Rule, BindingError> {
     let not_a_host = BindingError("HOST is a host such as api.example.com: not a URL, a preset or the secret itself");
     let Ok(Entry::Rule(rule)) = text.parse() else { return Err(not_a_host) };
     match &rule.pattern {
-        _ if rule.port == Some(80) => Err(BindingError("it is sent only over TLS, which port 80 does not carry")),
+        _ if rule.port == Some(80) => {
+            Err(BindingError("a credential is sent only over TLS, which port 80 does not carry"))
+        }
         // Most tokens would pass for a single label.
         Pattern::Domain(name, _) if !name.as_str().contains('.') && rule.port.is_none() => Err(not_a_host),
         Pattern::Domain(..) if ends_like_a_token(text) => Err(not_a_host),

@@ -75,7 +75,7 @@ impl FromStr for Exemption {
                 _ => error,
             })?;
         if matches!(host, Some(Host::Address(own @ IpAddr::V4(_))) if !range.contains(&own)) {
-            return Err(ParseError::new(text, "could never match: an address is only ever at itself"));
+            return Err(ParseError::new(text, "could never match: an IP address cannot resolve to another address"));
         }
         Ok(Self { host, range })
     }

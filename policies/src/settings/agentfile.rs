@@ -63,7 +63,7 @@ fn from_yaml<T: DeserializeOwned>(source: &str) -> Result<T, LineError> {
 
 pub(super) fn parse(source: &str) -> Result<Settings, LineError> {
     if source.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
-        return Err((Some(1), "it is empty; describe an image under `sandbox`, or delete it".into()));
+        return Err((Some(1), "the file is empty; describe an image under `sandbox`, or delete it".into()));
     }
     from_yaml::<BTreeMap<TopLevelKey, IgnoredAny>>(source)?;
     let File { sandbox: Sandbox { image, packages, agents } } = from_yaml(source)?;

@@ -47,7 +47,7 @@ pub(super) fn read(path: &Path) -> Result<Option<String>, Problem> {
 /// A file that was meant to be `path`, and whose settings would go unread.
 pub(super) fn misspelt_file(path: &Path) -> Option<Problem> {
     let name = [FILE_NAME, AGENTFILE].into_iter().find(|name| path.ends_with(name))?;
-    let message = format!("only {name} is read; give it that name, or one that is less like it");
+    let message = format!("only {name} is read; rename this file to that, or to something clearly different");
     Some(Problem { file: spelling::lookalike(path)?, line: None, message })
 }
 

@@ -53,7 +53,7 @@ impl TryFrom<String> for PackageName {
         if is_name {
             Ok(Self(name.into()))
         } else {
-            Err(InvalidValue::new(format!("{text:?} is not a package's name; write one an item")))
+            Err(InvalidValue::new(format!("{text:?} is not a package's name; write one name per list item")))
         }
     }
 }
@@ -150,7 +150,7 @@ impl Cpus {
     }
 }
 
-const CPUS_FORM: &str = "write a number of processors from 0.01 up, or 0 for no limit";
+const CPUS_FORM: &str = "write a number of CPUs from 0.01 up, or 0 for no limit";
 
 impl TryFrom<f64> for Cpus {
     type Error = InvalidValue;

@@ -53,7 +53,7 @@ impl FromStr for SharedName {
             Ok(Self(text.to_owned()))
         } else {
             Err(InvalidValue::new(
-                "name a shared file without its folder and ending, in up to 64 letters, digits, `-` and `_`",
+                "name a shared file without its folder and extension, in up to 64 letters, digits, `-` and `_`",
             ))
         }
     }
@@ -130,11 +130,11 @@ fn read_each<T>(
     problems: &mut Vec<Problem>,
 ) -> Vec<T> {
     if files.len() > MOST_FILES {
-        problems.push(problem(beside, format!("it names more than {MOST_FILES} shared files of one kind")));
+        problems.push(problem(beside, format!("the file names more than {MOST_FILES} shared files of one kind")));
     }
     let checked = |file: &PathBuf| {
         if file.ancestors().take(3).any(Path::is_symlink) {
-            Err(problem(file, "it is reached through a link; put the file itself there".into()))
+            Err(problem(file, "the file is reached through a symlink; put the file itself there".into()))
         } else if file.exists() {
             read(file)
         } else {
@@ -142,7 +142,7 @@ fn read_each<T>(
             let place = named.unwrap_or("[shared]".into());
             Err(problem(
                 file,
-                format!("{place} names it, and it is missing; run `palisade vendor`, or take the name out"),
+                format!("{place} names it, and it is missing; run `palisade vendor`, or remove the name"),
             ))
         }
     };

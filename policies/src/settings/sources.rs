@@ -162,8 +162,8 @@ impl Sources {
         let parse = |file: &Path, source: &str, problems: &mut Vec<Problem>| {
             let settings = parse_settings(file, source)?;
             if settings.journal.max_size.is_some() && !self.trusted.iter().any(|trusted| trusted == file) {
-                let message = "journal.maxSize bounds all projects together; take it out of this file, and run: \
-                               palisade config set journal.maxSize SIZE";
+                let message = "journal.maxSize limits all projects together; remove it from this file, and run: \
+                     palisade config set journal.maxSize SIZE";
                 return Err(Problem { file: file.to_owned(), line: None, message: message.into() });
             }
             Ok(if self.skips_shared_files { settings } else { settings.with_shared(file, problems) })

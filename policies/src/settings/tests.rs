@@ -106,7 +106,7 @@ fn only_the_operator_bounds_the_journal() {
     assert_eq!(load("journal.maxSize = '0'", "").settings.journal.bound(), None);
     let loaded = load("journal.maxSize = '1G'", "journal.maxSize = '6M'");
     assert_eq!(loaded.settings.journal.bound(), Some(1 << 30));
-    assert!(loaded.problems[0].to_string().contains("project.toml: journal.maxSize bounds all projects"));
+    assert!(loaded.problems[0].to_string().contains("project.toml: journal.maxSize limits all projects"));
 }
 
 #[test]

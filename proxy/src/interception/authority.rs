@@ -50,7 +50,7 @@ impl Authority {
             let holds = |part: &[u8]| memmem::find(&certificate, part).is_some();
             (holds(key.public_key_raw()) && holds(name(&key).as_bytes())).then(|| Self::of(key, certificate))
         };
-        read().ok_or_else(|| InterceptionError::new("it is not a key and certificate that Palisade made"))
+        read().ok_or_else(|| InterceptionError::new("the file is not a key and certificate that Palisade made"))
     }
 
     fn of(key: KeyPair, certificate: CertificateDer<'static>) -> Self {

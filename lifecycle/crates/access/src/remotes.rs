@@ -76,8 +76,8 @@ impl Remotes {
         self.from_sandbox.iter().map(|url| {
             let shown = if palisade_secrets::has_password_in_url(url) { "URL".into() } else { quoted(&printable(url)) };
             format!(
-                "a remote that a sandbox added is not one of yours. To make it so: \
-                 git config --fixed-value --unset-all {SANDBOX_REMOTE_KEY} {shown}"
+                "a git remote that a sandbox added is not trusted as one of yours. To trust it: git config \
+                 --fixed-value --unset-all {SANDBOX_REMOTE_KEY} {shown}"
             )
         })
     }

@@ -137,7 +137,7 @@ fn held_notice(held: &Held, roots: &Roots, run: &str, here: &Path) -> Option<Str
     let next = format!("palisade held show{flag}, then palisade held accept{flag} or palisade held drop{flag}");
     let (new, earlier): (Vec<_>, Vec<_>) = held.waiting().into_iter().partition(|change| change.run == run);
     if new.is_empty() {
-        return (!earlier.is_empty()).then(|| format!("changes of other runs are still held; to settle them: {next}"));
+        return (!earlier.is_empty()).then(|| format!("changes of other runs are still held; to review them: {next}"));
     }
     let line = |change: &Change| {
         let path = roots.path_of(&change.path).unwrap_or_default();

@@ -42,5 +42,5 @@ pub use self::sys::map_owners;
 
 #[cfg(not(target_os = "linux"))]
 pub fn why_unavailable() -> Option<&'static str> {
-    Some("it needs Linux")
+    Some("the journal needs Linux")
 }

@@ -50,7 +50,7 @@ struct Shared {
 impl Broker {
     /// Returns once the sandbox sees the project with its masks. The calling thread gives up its other capabilities.
     pub fn start(config: BrokerConfig, sandbox: Sandbox, operator: Operator) -> Result<Self> {
-        privileges::restrict_thread().context("cannot give up the broker's privileges")?;
+        privileges::restrict_thread().context("cannot drop the privileges of the journal's broker")?;
         palisade_system::limits::raise_descriptors();
         for folder in [&config.held.folder, &config.made.folder] {
             disk::private_directory(folder.clone())?;
@@ -62,7 +62,8 @@ impl Broker {
         let resolver = Resolver::new(sandbox.root.try_clone()?, config.roots.clone())?;
         let lock = config.held.lock_file()?;
         lock.lock()?;
-        let views = Views::show(&config, sandbox, tree.clone(), recorder.clone()).context("cannot show the project")?;
+        let views = Views::show(&config, sandbox, tree.clone(), recorder.clone())
+            .context("cannot mount the project in the sandbox")?;
         drop(lock);
         let changes = Changes::new(config, tree, recorder.clone(), views)?;
         let events = changes.events().try_clone_to_owned()?;

@@ -29,7 +29,10 @@ impl Canary {
             Ok(place) => Ok(Self { process, place }),
             Err(_) => {
                 let said = process.wait_with_output()?.stderr;
-                bail!("cannot start a canary on the network {network}: {}", String::from_utf8_lossy(&said).trim())
+                bail!(
+                    "cannot start a test container on the network {network}: {}",
+                    String::from_utf8_lossy(&said).trim()
+                )
             }
         }
     }

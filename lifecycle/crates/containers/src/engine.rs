@@ -43,7 +43,7 @@ impl EngineKind {
         match runtime {
             None | Some(Runtime::Docker) => Ok(Self::Docker),
             Some(Runtime::Podman) => Ok(Self::Podman),
-            Some(_) => bail!("its runtime is neither docker nor podman"),
+            Some(_) => bail!("the sandbox's runtime is neither docker nor podman"),
         }
     }
 

@@ -75,7 +75,7 @@ impl Image {
         let mut variables = description["Config"]["Env"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let search_path =
             variables.find_map(|variable| variable.strip_prefix("PATH=")).unwrap_or(programs::ROOTS_PATH).into();
-        let id = description["Id"].as_str().context("the engine gives the image no id")?.into();
+        let id = description["Id"].as_str().context("the container engine reported no ID for the image")?.into();
         Ok(Self { reference, id, search_path })
     }
 }
@@ -182,7 +182,7 @@ pub(crate) fn apt_mirrors(engine: Engine, image: &str) -> Result<Vec<Entry>> {
     let mut apt = engine.container("run", Hardening::WRITABLE)?;
     apt.args(["--rm", "--network=none", "--entrypoint=apt-get", image]);
     apt.args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]);
-    let sources = Process::new(apt).read().ok().context("the image has no apt to ask")?;
+    let sources = Process::new(apt).read().ok().context("the image has no apt, so its mirrors cannot be looked up")?;
     let mut mirrors: Vec<Entry> = sources.lines().filter_map(BareUrl::parse).map(|url| url.entry()).collect();
     mirrors.sort();
     mirrors.dedup();

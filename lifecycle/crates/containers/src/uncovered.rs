@@ -57,7 +57,7 @@ pub(crate) fn find(
     exec.args(["exec", "--interactive", container, PROGRAM, UNCOVERED_VERB]);
     let answer = untrusted_output::capture(&mut exec, &serde_json::to_vec(&question)?);
     let Answer { contents, writable } =
-        answer.and_then(|answer| Ok(serde_json::from_str(&answer)?)).context("cannot look at the masks")?;
+        answer.and_then(|answer| Ok(serde_json::from_str(&answer)?)).context("cannot check the masked files")?;
     let shown =
         masked.into_iter().zip(contents).filter(|((file, _), seen)| seen.is_some_and(|it| is_secret(file, it, git)));
     Ok(shown.map(|((_, inside), _)| inside).chain(writable.into_iter().map(|path| path.0)).collect())

@@ -133,7 +133,8 @@ impl Denial {
             let state = display::quoted(&display::path(state.path()));
             let words: Vec<String> = std::env::args().skip(1).collect();
             bail!(
-                "a managed hook takes only root's word: sudo PALISADE_HOME={state} {MANAGED_PROGRAM} {}",
+                "only root can allow a call that a managed hook denied: sudo PALISADE_HOME={state} {MANAGED_PROGRAM} \
+                 {}",
                 words.join(" ")
             );
         }

@@ -91,7 +91,7 @@ impl Client {
         tracing::info!(through_proxy = self.is_proxied(destination), "{} request to {destination}", request.method());
         let connection = timeout(self.timeout, self.connect(request.url(), addresses))
             .await
-            .unwrap_or_else(|_| Err(anyhow!("it timed out")))
+            .unwrap_or_else(|_| Err(anyhow!("the connection timed out")))
             .with_context(|| format!("cannot connect to {destination}"))
             .map_err(Error::Unsent)?;
         let deadline = tokio::time::Instant::now() + self.timeout + request.extra_time();
@@ -148,7 +148,7 @@ async fn connect_to_first(addresses: &[IpAddr], port: u16) -> Result<TcpStream> 
     let family = |v6| addresses.iter().filter(move |address| address.is_ipv6() == v6).take(2);
     let mut attempts: JoinSet<_> =
         family(false).chain(family(true)).map(|&address| TcpStream::connect(SocketAddr::new(address, port))).collect();
-    let mut problem = anyhow!("it has no address");
+    let mut problem = anyhow!("the host name has no address");
     while let Some(attempt) = attempts.join_next().await {
         match attempt? {
             Ok(stream) => return Ok(stream),

@@ -31,7 +31,10 @@ impl Client {
             let mut draft = Draft::in_folder(folder)?;
             let digest = self.copy(self.follow_redirects(url.clone())?, &mut draft.file, limit, operator)?;
             if let Some(expected) = expected {
-                ensure!(expected.eq_ignore_ascii_case(&digest), "its SHA-256 is {digest}, and should be {expected}");
+                ensure!(
+                    expected.eq_ignore_ascii_case(&digest),
+                    "the download's SHA-256 is {digest}, and should be {expected}"
+                );
             }
             draft.file.sync_all()?;
             draft.publish(target.file_name().unwrap_or_default(), mode)?;
@@ -46,14 +49,14 @@ impl Client {
             match (response.status(), response.header("Location")) {
                 (200, _) => return Ok(response),
                 (301..=303 | 307 | 308, Some(location)) => {
-                    let next = url.follow(location).context("it redirects to no usable address")?;
-                    ensure!(next.is_tls() || !url.is_tls(), "it redirects from https to {}", next.origin());
+                    let next = url.follow(location).context("the server redirects to an invalid address")?;
+                    ensure!(next.is_tls() || !url.is_tls(), "the server redirects from https to {}", next.origin());
                     url = next;
                 }
                 (status, _) => bail!("{} answered {status}", url.origin()),
             }
         }
-        bail!("it redirects more than {MAX_REDIRECTS} times")
+        bail!("the server redirects more than {MAX_REDIRECTS} times")
     }
 
     /// A large file may take any time, as long as it keeps coming.
@@ -65,7 +68,7 @@ impl Client {
             response.renew_deadline(self.timeout);
             let count = response.read(&mut buffer)?;
             size += count as u64;
-            ensure!(size.max(announced) <= limit, "it is larger than {limit} bytes");
+            ensure!(size.max(announced) <= limit, "the download is larger than {limit} bytes");
             if count == 0 {
                 return Ok(hex::encode(hash.finalize()));
             }

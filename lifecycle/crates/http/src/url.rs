@@ -21,16 +21,17 @@ impl FromStr for Url {
 
     /// The error does not repeat the text, which may hold a password.
     fn from_str(text: &str) -> Result<Self> {
-        Self::checked(text.trim().parse().ok().context("it is not an http or https URL")?)
+        Self::checked(text.trim().parse().ok().context("the address is not an http or https URL")?)
     }
 }
 
 impl Url {
     fn checked(parts: url::Url) -> Result<Self> {
-        ensure!(matches!(parts.scheme(), "http" | "https"), "it is not an http or https URL");
-        ensure!(parts.username().is_empty() && parts.password().is_none(), "it has a user or a password in it");
-        let (host, _) = parts.host_str().and_then(|host| parse_authority(host).ok()).context("it has no valid host")?;
-        let port = parts.port_or_known_default().context("it has no port")?;
+        ensure!(matches!(parts.scheme(), "http" | "https"), "the address is not an http or https URL");
+        ensure!(parts.username().is_empty() && parts.password().is_none(), "the URL has a user or a password in it");
+        let (host, _) =
+            parts.host_str().and_then(|host| parse_authority(host).ok()).context("the URL has no valid host")?;
+        let port = parts.port_or_known_default().context("the URL has no port")?;
         Ok(Self { parts, destination: Destination { host, port } })
     }
 

@@ -33,7 +33,8 @@ impl<'a> CloneSource<'a> {
         let address = address.trim();
         ensure!(
             !has_password_in_url(address),
-            "the repository's address holds a login, which other users could read; leave that to a credential helper"
+            "the repository's address holds a login, which other users could read; use a git credential helper \
+             instead"
         );
         let is_plain = |word: &str| !word.is_empty() && !word.starts_with('-') && !word.contains(char::is_control);
         ensure!(is_plain(address), "`{address}` is not a repository's address");

@@ -55,5 +55,5 @@ pub(crate) fn hand_over(program: &str, arguments: &[OsString]) -> Result<ExitCod
 }
 
 pub(crate) fn not_installed(program: &str) -> String {
-    format!("this takes {program}, which cannot be run in the sandbox; install it there")
+    format!("this needs {program}, which cannot be run in the sandbox; install it there")
 }

@@ -94,7 +94,10 @@ impl Keys {
     fn answer(&self, session: &LocalSession, channel: &Channel, others: usize) -> Result<()> {
         session.socket().set_read_timeout(Some(REQUEST_TIMEOUT))?;
         let request = channel.request()?;
-        ensure!(others < MOST_SESSIONS, "{MOST_SESSIONS} git commands use the operator's keys already; try again");
+        ensure!(
+            others < MOST_SESSIONS,
+            "{MOST_SESSIONS} git commands are already using the operator's keys; try again"
+        );
         let signer = || self.signer.as_ref().context("the operator's git settings do not sign commits or tags");
         match request {
             Request::Sign => {
@@ -122,7 +125,10 @@ pub fn notices_of_absence(
             true => "this repository's settings make `git commit` fail there without --no-gpg-sign",
             false => "its commits are unsigned",
         };
-        format!("this kind of sandbox cannot use your signing key, so {outcome}. `palisade run` signs")
+        format!(
+            "this kind of sandbox cannot use your signing key, so {outcome}. Commits made under `palisade run` are \
+             signed"
+        )
     });
     let relay = relay::is_needed(&config, credentials.is_some_and(Credentials::has_github)).then(|| {
         "this kind of sandbox cannot use your SSH keys, so git cannot reach your remotes with them. \

@@ -85,7 +85,8 @@ impl FromStr for Endpoint {
 
 pub(crate) fn connect(endpoint: Endpoint) -> Result<Socket> {
     let Endpoint::Proxy(proxy_port) = endpoint else {
-        let absent = "nothing on the host lends this sandbox the operator's keys now; there, run: palisade start";
+        let absent =
+            "no process on the host is serving the operator's keys to this sandbox; on the host, run: palisade start";
         return Ok(UnixStream::connect(Path::new(FOLDER).join(SOCKET)).context(absent)?.into());
     };
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, proxy_port)).context("cannot reach the proxy")?;
@@ -119,7 +120,8 @@ impl<'a> Channel<'a> {
         let kinds = [Kind::Request, Kind::Data, Kind::Message, Kind::Exit, Kind::Direct];
         let length = u32::from_be_bytes(length) as usize;
         let kind = kinds.into_iter().find(|known| *known as u8 == kind && length <= FRAME_LIMIT);
-        let (kind, mut bytes) = (kind.context("that is not a frame")?, vec![0; length.min(FRAME_LIMIT)]);
+        let (kind, mut bytes) =
+            (kind.context("the key relay received a malformed frame")?, vec![0; length.min(FRAME_LIMIT)]);
         socket.read_exact(&mut bytes).context("the connection was cut")?;
         Ok((kind, bytes))
     }
@@ -129,13 +131,15 @@ impl<'a> Channel<'a> {
     }
 
     pub(crate) fn request(&self) -> Result<Request> {
-        let (Kind::Request, bytes) = self.receive()? else { bail!("that is not a request") };
-        serde_json::from_slice(&bytes).ok().context("that is not a request")
+        let (Kind::Request, bytes) = self.receive()? else { bail!("the key relay received a malformed request") };
+        serde_json::from_slice(&bytes).ok().context("the key relay received a malformed request")
     }
 
     /// The next piece of the input, or `None` at its end.
     pub(crate) fn input(&self) -> Result<Option<Vec<u8>>> {
-        let (Kind::Data, bytes) = self.receive()? else { bail!("that is not data") };
+        let (Kind::Data, bytes) = self.receive()? else {
+            bail!("the key relay expected data, and received something else")
+        };
         Ok(Some(bytes).filter(|bytes| !bytes.is_empty()))
     }
 
@@ -185,7 +189,7 @@ pub(crate) fn exchange(endpoint: Endpoint, request: &Request, input: Option<&[u8
             (Kind::Data, bytes) => answer.output.extend(bytes),
             (Kind::Message, bytes) => answer.message.extend(bytes),
             (Kind::Exit, status) => return Ok(Answer { status: status.first().copied().unwrap_or(1), ..answer }),
-            (Kind::Request | Kind::Direct, _) => bail!("the host does not serve that"),
+            (Kind::Request | Kind::Direct, _) => bail!("the host does not support that request"),
         }
     }
 }

@@ -51,7 +51,7 @@ pub fn provision() -> Result<()> {
             fs::rename(&folder, folder.with_extension("moved"))?;
         }
         fs::create_dir_all(&folder)
-            .context("cannot write the home's volume; its storage class has to honour fsGroup")?;
+            .context("cannot write to the sandbox's home volume; its storage class must honour fsGroup")?;
     }
     disk::copy_program(&env::current_exe()?, Path::new(PROGRAM))
 }

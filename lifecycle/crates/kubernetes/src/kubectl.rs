@@ -32,7 +32,8 @@ pub(crate) fn kubectl() -> Result<Command> {
         for file in env::split_paths(&files).filter_map(|file| std::path::absolute(file).ok()) {
             ensure!(
                 !paths::passes_through(&file, is_project),
-                "{} lies where an agent has worked, and a kubeconfig can name programs to run; read it, and move it out",
+                "{} is in a folder where an agent has worked, and a kubeconfig can name programs to run; review it, \
+                 and move it out",
                 display::path(&file)
             );
         }

@@ -114,7 +114,7 @@ impl KubernetesSandbox {
             match serde_json::from_str(&answer).with_context(|| format!("the {part} does not answer"))? {
                 Ok(true) => return Ok(()),
                 Ok(false) => {}
-                Err::<_, String>(problem) => bail!("the {part} did not take the change: {problem}"),
+                Err::<_, String>(problem) => bail!("the {part} did not accept the change: {problem}"),
             }
         }
         bail!("the kubelet has not given the {part} the change; to force it: palisade restart {}", self.entry.name)

@@ -44,7 +44,8 @@ pub(crate) const SUPPORT: Support = Support {
 /// The sandbox's, and the proxy's.
 pub(crate) fn images(settings: &Settings) -> Result<[Image<'_>; 2]> {
     let own = settings.image.reference.as_deref().filter(|_| settings.image.mode != Some(ImageMode::Build));
-    let own = own.context("a cluster builds no image; name one that it can pull with --image=REF")?;
+    let own = own
+        .context("Palisade cannot build an image in a cluster; name one that the cluster can pull with --image=REF")?;
     let proxy = settings.kubernetes.proxy_image.as_deref().context(
         "the proxy needs an image that the cluster can pull: make it with `palisade proxy image --tag REF`, push it, \
          and name it with --proxy-image=REF",
@@ -96,7 +97,7 @@ pub(crate) fn render(
     // The image's own is not known here. A shell adds to it.
     environment.remove("PATH");
     for Mount { target, content } in &spec.filesystem.mounts {
-        ensure!(content.bytes().is_some(), "a pod cannot be shown {}", target.display());
+        ensure!(content.bytes().is_some(), "a pod cannot mount {}", target.display());
         files.insert(target.clone(), content.clone());
     }
     let [image, proxy_image] = images(settings)?;

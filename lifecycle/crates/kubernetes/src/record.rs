@@ -30,7 +30,7 @@ impl ClusterRecord {
     pub(super) fn read(entry: &SandboxEntry) -> Result<Option<Self>> {
         let record: Option<Self> = disk::read_json(&entry.folder.join(FILE))?;
         let is_known = record.as_ref().is_none_or(|record| record.version == 1);
-        ensure!(is_known, "a newer palisade started {}; upgrade this one", entry.name);
+        ensure!(is_known, "a newer palisade started {}; upgrade this one: palisade self-upgrade", entry.name);
         Ok(record)
     }
 

@@ -99,7 +99,7 @@ impl KubernetesSandbox {
         if !variables.is_empty() {
             let (name, content) = (crypto::random_id(64)?, serde_json::to_vec(variables)?);
             untrusted_output::capture(exec(&[])?.args(["stash", &name]), &content)
-                .context("cannot pass its variables in")?;
+                .context("cannot pass the environment variables into the sandbox")?;
             enter.args(["--stash", &name]);
         }
         for name in ["TERM", "COLORTERM"].into_iter().filter(|_| has_terminal) {
@@ -183,7 +183,7 @@ impl Sandbox for KubernetesSandbox {
             self.lock().and_then(|_lock| self.mark_unverified())?;
             let name = &self.entry.name;
             self.operator.notify(format_args!(
-                "no shell opens until it passes; to end what runs in it now: palisade stop {name}"
+                "no shell opens until the sandbox passes this check; to stop it now: palisade stop {name}"
             ));
         }
         let changed = changes.into_iter().filter(|(_, names)| !names.is_empty());
@@ -201,7 +201,8 @@ impl Lifecycle for KubernetesSandbox {
             Status::Ready => return Ok(false),
             // A proxy that is down is no reason to end what runs in the sandbox.
             Status::Starting | Status::Failed if self.is_verified()? && self.running_pod(SANDBOX)?.is_some() => {
-                self.operator.notify(format_args!("its proxy is not ready; see: palisade ps {}", self.entry.name));
+                self.operator
+                    .notify(format_args!("the sandbox's proxy is not ready; see: palisade ps {}", self.entry.name));
                 return Ok(false);
             }
             _ => {}
@@ -247,9 +248,9 @@ impl Lifecycle for KubernetesSandbox {
         let _lock = self.lock()?;
         ensure!(self.entry.folder.exists(), "{} was destroyed by another command", self.entry.name);
         let folder = display::path(&self.entry.folder);
-        self.require_own_cluster()
-            .and_then(|()| self.remove_from_cluster())
-            .with_context(|| format!("it is not destroyed; if its cluster is gone for good, delete {folder}"))?;
+        self.require_own_cluster().and_then(|()| self.remove_from_cluster()).with_context(|| {
+            format!("the sandbox is not destroyed; if its cluster is permanently gone, delete {folder}")
+        })?;
         long_lived::remove_folder(&self.entry, self.operator)
     }
 }

@@ -26,8 +26,8 @@ use crate::sandbox::KubernetesSandbox;
 
 /// A network plugin takes a moment to learn of a new pod.
 const ATTEMPTS: u32 = 4;
-const UNENFORCED: &str = "This cluster accepted the NetworkPolicies and does not enforce them, so the sandbox could go \
-    round its proxy. It needs a network plugin that does, such as Calico or Cilium; ask whoever runs it.";
+const UNENFORCED: &str = "This cluster accepted the NetworkPolicies and does not enforce them, so the sandbox could \
+     bypass its proxy. It needs a network plugin that does, such as Calico or Cilium; ask whoever runs it.";
 
 /// A pod of our own that every other may reach, unless its own policy stops it. It goes when this does.
 pub(crate) struct Canary<'a> {
@@ -43,7 +43,7 @@ impl<'a> Canary<'a> {
             Err(error) if rollout::lacks_service_account(&format!("{error:#}")) => {
                 Ok(Progress::Doubtful("the namespace's service account, which a controller makes".into()))
             }
-            applied => applied.map(|()| Progress::Done).context("cannot start a canary"),
+            applied => applied.map(|()| Progress::Done).context("cannot start a canary (a test pod)"),
         })?;
         Ok(canary)
     }

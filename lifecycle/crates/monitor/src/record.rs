@@ -177,7 +177,7 @@ impl Record {
     }
 
     pub fn events(&self) -> Result<Events> {
-        let file = File::open(self.folder.join(EVENTS)).context("its record is gone")?;
+        let file = File::open(self.folder.join(EVENTS)).context("the run's record is gone")?;
         Ok(Events { file: BufReader::with_capacity(1 << 16, file), line: Vec::new() })
     }
 

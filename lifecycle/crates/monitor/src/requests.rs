@@ -103,7 +103,7 @@ pub struct Watcher {
 impl Watcher {
     pub fn begin(state: &StateHome) -> Result<Self> {
         let lock = disk::lock_file(&watchers_lock(state))?;
-        lock.lock_shared().map(|()| Self { _lock: lock }).context("cannot begin to watch")
+        lock.lock_shared().map(|()| Self { _lock: lock }).context("cannot start watching for requests")
     }
 }
 
@@ -171,7 +171,11 @@ impl Requests {
     }
 
     pub(crate) fn answer(&mut self, id: &str, answer: Answer) -> Result<()> {
-        let at = self.open.iter().position(|open| open.request.id == id).context("that request no longer waits")?;
+        let at = self
+            .open
+            .iter()
+            .position(|open| open.request.id == id)
+            .context("that request is no longer waiting for an answer")?;
         let open = self.open.remove(at);
         if matches!(answer, Answer::Run | Answer::No) {
             self.settled.insert(open.key.clone(), (answer == Answer::Run, None));

@@ -38,7 +38,7 @@ impl Steering {
     }
 
     pub(crate) fn sandbox(&self) -> Result<Arc<dyn Running>> {
-        self.sandbox.clone().context("it is still starting; try again in a moment")
+        self.sandbox.clone().context("the sandbox is still starting; try again in a moment")
     }
 
     pub(crate) fn state(&self) -> State {

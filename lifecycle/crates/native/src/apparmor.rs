@@ -33,7 +33,7 @@ impl Profile {
         // A profile takes a pattern, so other characters could make it match more than this file.
         let is_plain = |path: &&str| path.chars().all(|c| c.is_alphanumeric() || " /._-+@~".contains(c));
         let Some(path) = program.to_str().filter(is_plain) else {
-            bail!("a profile cannot name {}; move it to a path without punctuation", display::path(program));
+            bail!("an AppArmor profile cannot name {}; move it to a path without punctuation", display::path(program));
         };
         // Each copy has its own, so that two users do not take it from each other.
         let name = format!("palisade-{}", &digest(path.as_bytes())[..8]);

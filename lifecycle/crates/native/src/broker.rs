@@ -36,7 +36,7 @@ pub(super) fn start(config: &BrokerConfig, operator: Operator) -> Result<BrokerL
 }
 
 fn serve(config: &BrokerConfig, channel: Channel, child: Pid, operator: Operator) -> i32 {
-    let receive = || channel.receive::<()>()?.1.ok_or_else(|| io::Error::other("no descriptor came"));
+    let receive = || channel.receive::<()>()?.1.ok_or_else(|| io::Error::other("no file descriptor was received"));
     let begin = || {
         let sandbox = Sandbox { mount_namespace: receive().ok()?, root: receive().ok()? };
         let broker = Broker::start(config.clone(), sandbox, operator).map_err(|error| format!("{error:#}"));

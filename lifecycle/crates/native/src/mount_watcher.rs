@@ -109,7 +109,7 @@ impl MountWatcher<'_> {
                 Ok(true) if overmount.kind == OvermountKind::Secret => drop(self.uncovered.insert(&overmount.target)),
                 // If it comes back, there is another event.
                 Err(error) if is_gone(&error) => {}
-                other => drop(other.with_context(|| format!("{} was replaced and lay open", shown(overmount)))?),
+                other => drop(other.with_context(|| format!("{} was replaced and was not masked", shown(overmount)))?),
             }
         }
         Ok(())

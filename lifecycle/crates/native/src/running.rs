@@ -37,7 +37,7 @@ impl NativeSandbox {
     }
 
     fn request(&self, request: &InitRequest) -> Result<()> {
-        Ok(self.init.upgrade().context("it has ended")?.send(request, None)?)
+        Ok(self.init.upgrade().context("the sandbox has ended")?.send(request, None)?)
     }
 
     fn forwardings(&self) -> MutexGuard<'_, BTreeMap<u16, Forwarding>> {
@@ -62,7 +62,10 @@ impl Running for NativeSandbox {
 
     fn publish(&self, port: PublishedPort) -> Result<()> {
         let (on_host, inside, mut all) = (port.on_host.get(), port.inside.get(), self.forwardings());
-        ensure!(!self.own_ports.contains(&inside), "port {inside} in the sandbox is its proxy's, or a --host-port");
+        ensure!(
+            !self.own_ports.contains(&inside),
+            "port {inside} in the sandbox is its proxy's port, or a --host-port"
+        );
         if let Some(present) = all.get(&on_host) {
             present.inside.store(inside, Ordering::Relaxed);
             return Ok(());
@@ -77,10 +80,9 @@ impl Running for NativeSandbox {
     }
 
     fn withdraw(&self, on_host: u16) -> Result<()> {
-        let Forwarding { task, .. } = self
-            .forwardings()
-            .remove(&on_host)
-            .with_context(|| format!("it publishes nothing at 127.0.0.1:{on_host}; see `palisade port list`"))?;
+        let Forwarding { task, .. } = self.forwardings().remove(&on_host).with_context(|| {
+            format!("the sandbox publishes nothing at 127.0.0.1:{on_host}; see `palisade port list`")
+        })?;
         task.abort();
         // So that the port is free on return.
         let _ = self.runtime.block_on(task);

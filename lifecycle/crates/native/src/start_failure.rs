@@ -11,7 +11,7 @@ pub(super) fn explain(command: &Command, error: &io::Error) -> (String, i32) {
     if error.kind() != ErrorKind::NotFound {
         (format!("{program}: {error}"), 126)
     } else if command.get_args().next().is_none() && program.contains(' ') {
-        (format!("{program}: not found. For a line of shell: sh -c {}", display::quoted(&program)), 127)
+        (format!("{program}: not found. To run a shell command line: sh -c {}", display::quoted(&program)), 127)
     } else {
         let remedy = "If it or its interpreter is on the host, add --expose FOLDER";
         (format!("{program}: not found in the sandbox. {remedy}"), 127)

@@ -71,9 +71,11 @@ impl Step<'_> {
             Self::UserNamespace | Self::IdentityMap | Self::OtherNamespaces | Self::Root => {
                 namespace_remedy(|name| fs::read_to_string(Path::new("/proc/sys").join(name)).ok())
             }
-            Self::Mount(_) => "Mounts need Linux 5.13 or later, and no link or file of another kind at that path. \
-                 In the home, an earlier run may have left one: remove it from ~/.palisade/projects/*/homes."
-                .into(),
+            Self::Mount(_) => {
+                "Mounts need Linux 5.13 or later, and no symlink or file of another type at that path. In the home, \
+                 an earlier run may have left one: remove it from ~/.palisade/projects/*/homes."
+                    .into()
+            }
             Self::Proc => "A container that hides parts of /proc forbids this; run palisade on the host.".into(),
             Self::Landlock => {
                 "Landlock needs Linux 5.13 or later, with `landlock` in the kernel's `lsm=` boot parameter.".into()
@@ -98,7 +100,8 @@ fn namespace_remedy(sysctl: impl Fn(&str) -> Option<String>) -> String {
     if is("user/max_user_namespaces", "0") {
         "User namespaces are switched off. Turn them on: sudo sysctl user.max_user_namespaces=15000".into()
     } else if is("kernel/unprivileged_userns_clone", "0") {
-        "User namespaces are for root only. Open them: sudo sysctl kernel.unprivileged_userns_clone=1".into()
+        "User namespaces are for root only. Allow them for all users: sudo sysctl kernel.unprivileged_userns_clone=1"
+            .into()
     } else if is(apparmor::SETTING, "1") {
         apparmor::remedy()
     } else {

@@ -97,7 +97,7 @@ fn matches_of(rule: &RequestRule, denies: bool) -> Result<Vec<Value>> {
     let is_plain = start.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-._~@".contains(&byte));
     ensure!(
         is_plain && !action.contains("WEBSOCKET") && action != "push" && !(denies && action == "read-only"),
-        "OpenShell has no form for the request rule '{rule}'; use methods, and a path with at most a last /**"
+        "OpenShell cannot express the request rule '{rule}'; use methods, and a path with at most a last /**"
     );
     // Ours also match with and without a last slash, and `/**` the folder itself.
     let bare = start.trim_end_matches('/');

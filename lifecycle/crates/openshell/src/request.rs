@@ -87,8 +87,8 @@ fn leave_out_defaults(egress: &mut Egress, entry: &SandboxEntry) -> Option<Strin
     egress.list.scoped.clear();
     (!hosts.is_empty()).then(|| {
         format!(
-            "the default hosts are left out, since OpenShell cannot keep them to your own accounts. To open those that \
-             you need: palisade egress allow --sandbox {} {}",
+            "the default hosts are left out, since OpenShell cannot restrict them to your own accounts. To open \
+             those that you need: palisade egress allow --sandbox {} {}",
             entry.name,
             hosts.join(" ")
         )
@@ -99,7 +99,8 @@ fn require_consent_to_no_guard(settings: &Settings) -> Result<()> {
     let fields = support::fields_asking_for(&[Feature::Guard], settings)?;
     ensure!(
         fields.is_empty() || settings.acknowledge.iter().any(|name| name == NO_GUARD),
-        "there is no guard in an OpenShell sandbox, so {} would not hold; to go on, install with --acknowledge {NO_GUARD}",
+        "there is no guard in an OpenShell sandbox, so {} would not apply; to continue, install with --acknowledge \
+         {NO_GUARD}",
         short_list(&fields, 5)
     );
     Ok(())

@@ -83,7 +83,8 @@ fn install(entry: &SandboxEntry, host: &Host, edit: Edit, _: &SandboxLock) -> Re
         );
         ensure!(
             request.matches(sandbox.created_with()?),
-            "only its hosts and request rules can change; for another image or variables: palisade destroy {name}"
+            "the sandbox exists, and only its hosts and request rules can change; for another image or environment, \
+             first: palisade destroy {name}"
         );
         return sandbox.set_policy(&request).and_then(|()| store()).map(|()| request);
     }
@@ -132,7 +133,7 @@ impl OpenShellSandbox {
         }
         create.args(["--detach", "--"]).args(IDLE);
         let status = untrusted_output::capture_showing_errors(create, "")?.0;
-        let advice = format!("to see whether it left one behind: openshell sandbox get {}", self.name());
+        let advice = format!("to see whether a sandbox was left behind: openshell sandbox get {}", self.name());
         ensure!(
             status.success(),
             ProgramFailed { status, message: format!("OpenShell did not create the sandbox ({status}); {advice}") }
@@ -149,7 +150,7 @@ impl OpenShellSandbox {
 
     /// In `commands`, `NAME` stands for the sandbox's.
     pub(crate) fn refusal(&self, commands: &str) -> anyhow::Error {
-        anyhow!("{} is OpenShell's to manage; run: {}", self.name(), commands.replace("NAME", self.name()))
+        anyhow!("{} is managed by OpenShell; run: {}", self.name(), commands.replace("NAME", self.name()))
     }
 }
 
@@ -171,7 +172,8 @@ impl Sandbox for OpenShellSandbox {
         self.ensure_running(host)?;
         if !Store::at(&self.0.folder, host.operator).read()?.secrets.is_empty() {
             host.operator.notify(
-                "its secrets are left out, since openshell takes a variable only as an argument, which others can read",
+                "the sandbox's secrets are left out, since openshell takes environment variables only as arguments, \
+                 which other users can read",
             );
         }
         let mut exec = cli::command(&["sandbox", "exec", "-n", self.name()])?;
@@ -195,13 +197,13 @@ impl Sandbox for OpenShellSandbox {
 
     fn inside(&self) -> Result<&dyn Inside> {
         bail!(
-            "{0} runs on OpenShell, which is not given this program; work in it by hand: palisade shell {0}",
+            "{0} runs on OpenShell, where palisade is not installed; work in it by hand: palisade shell {0}",
             self.name()
         )
     }
 
     fn verify(&self, _: &Host) -> Result<Vec<Check>> {
-        Err(self.refusal("openshell policy get NAME")).context("our probes cannot run there")
+        Err(self.refusal("openshell policy get NAME")).context("Palisade's probes cannot run there")
     }
 }
 
@@ -226,7 +228,7 @@ impl Lifecycle for OpenShellSandbox {
         }
         if !request.matches(self.created_with()?) {
             host.operator.notify(format_args!(
-                "{name} has the image and variables that it was made with; only a new one gets yours"
+                "{name} keeps the image and environment that it was created with; recreate it to apply your changes"
             ));
         }
         // The caller's remedy, a restart, is not this runtime's.

@@ -53,7 +53,10 @@ impl PolicySources {
     /// Adds a folder of credentials and request rules, and gives it an authority if it has none.
     pub fn intercepting(mut self, folder: Option<InterceptionDir>) -> Result<Self> {
         if let Some(certificate) = folder.as_ref().map(InterceptionDir::ensure_authority).transpose()?.flatten() {
-            self.operator.notify(format_args!("made an authority; clients have to trust {}", certificate.display()));
+            self.operator.notify(format_args!(
+                "created a certificate authority; clients have to trust {}",
+                certificate.display()
+            ));
         }
         self.intercepted = folder;
         self.last_read = Mutex::new(self.stamps());

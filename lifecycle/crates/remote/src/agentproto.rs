@@ -57,7 +57,7 @@ pub(super) fn session_statuses() -> Result<HashMap<String, String>> {
         let ask = || -> Result<Sessions> {
             let reply =
                 client.send_with_retry(&Request::new("GET", daemon.join(&["sessions"])?), Retry::IdempotentOnce)?;
-            ensure!(reply.is_success(), "it answered HTTP {}", reply.status);
+            ensure!(reply.is_success(), "the daemon answered HTTP {}", reply.status);
             reply.json()
         };
         for session in ask().with_context(|| format!("cannot ask agentproto's daemon at {daemon}"))?.sessions {

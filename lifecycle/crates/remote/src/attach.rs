@@ -109,7 +109,7 @@ fn connect(
     // A row that we cannot parse, as from a newer agentproto, would otherwise be added a second time.
     let snapshot = ledger.read()?;
     let is_unknown = snapshot.row(id).is_none() && snapshot.raw_rows().iter().any(|row| row["sandboxId"] == id);
-    ensure!(!is_unknown, "the ledger has {id} in a form that this palisade does not know");
+    ensure!(!is_unknown, "the ledger has {id} in a form that this version of Palisade does not know");
     if let Some(row) = snapshot.row(id) {
         ensure!(row.provider == provider.name(), "the ledger has {id} under the provider {}", row.provider);
     }

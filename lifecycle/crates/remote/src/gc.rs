@@ -73,7 +73,7 @@ pub fn destroy_or_pause(
         .read()?
         .row(id)
         .is_some_and(|now| now.state == candidate.state && now.attached_sessions == candidate.attached);
-    ensure!(is_unchanged, "its row has changed since the plan was made; run gc again");
+    ensure!(is_unchanged, "the machine's ledger entry has changed since the plan was made; run gc again");
     let state = if only_pause {
         if provider.pause(id)? == MachineStatus::Gone { State::Stopped } else { State::Paused }
     } else {

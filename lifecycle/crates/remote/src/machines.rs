@@ -54,7 +54,7 @@ impl Machines<'_> {
             });
             created.map_err(|error| match self.destroy_leftovers(spec, planned, record) {
                 Ok(()) => error,
-                Err(why) => anyhow!("{error:#}\nA machine named {} may exist all the same: {why:#}", spec.name),
+                Err(why) => anyhow!("{error:#}\nA machine named {} may exist anyway: {why:#}", spec.name),
             })
         })
         .with_context(|| format!("{} did not create a machine", self.provider.name()))
@@ -149,7 +149,9 @@ pub(super) fn await_shell(provider: &dyn Provider, id: &str, pause: Duration) ->
         match provider.shell(id, "true") {
             Ok(_) => return Ok(()),
             Err(error) if Interrupted::behind(error.as_ref()).is_some() => return Err(error),
-            Err(error) if attempts == SHELL_ATTEMPTS => return Err(error.context("the machine never gave a shell")),
+            Err(error) if attempts == SHELL_ATTEMPTS => {
+                return Err(error.context("the machine never accepted a shell connection"));
+            }
             Err(_) => attempts += 1,
         }
         interrupt::sleep(pause)?;

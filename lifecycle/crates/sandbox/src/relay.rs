@@ -126,7 +126,7 @@ async fn connect_without_following(path: &Path) -> Result<UnixStream> {
 
     use palisade_system::file_type::file_type;
     let socket = open(path, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())?;
-    anyhow::ensure!(file_type(&fstat(&socket)?) == SFlag::S_IFSOCK, "it is no socket");
+    anyhow::ensure!(file_type(&fstat(&socket)?) == SFlag::S_IFSOCK, "the path is not a socket");
     Ok(UnixStream::connect(format!("/proc/self/fd/{}", socket.as_raw_fd())).await?)
 }
 

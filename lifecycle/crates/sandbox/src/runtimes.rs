@@ -30,7 +30,7 @@ impl Runtimes {
                 return Ok(sandbox);
             }
         }
-        bail!("no runtime holds {}", entry.name)
+        bail!("no runtime can open the sandbox {}", entry.name)
     }
 
     /// As [`Self::open`], and fails with the remedy if the runtime does not answer.
@@ -83,7 +83,8 @@ impl Runtimes {
         for runtime in self.all {
             ensure!(
                 !runtime.has_started(entry)?,
-                "the home of {} is in {old}, and nothing of it would be in {new}; copy what you need, then add --force",
+                "the home of {} is in {old}, and none of its files would move to {new}; copy what you need, then add \
+                 --force",
                 entry.name
             );
         }

@@ -136,8 +136,8 @@ pub fn refusal_of_run(feature: Feature, fields: &str) -> String {
         fields.into()
     };
     format!(
-        "`palisade run` cannot honour {fields}; unset that with `palisade config set FIELD ''`, and set it for one \
-         sandbox with --sandbox NAME"
+        "`palisade run` cannot honour {fields}; unset the setting with `palisade config set FIELD ''`, and set it \
+         for one sandbox with --sandbox NAME"
     )
 }
 

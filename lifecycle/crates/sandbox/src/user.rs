@@ -36,7 +36,7 @@ impl User {
             return Ok(());
         }
         let given = std::os::unix::fs::lchown(path, Some(self.id), Some(self.group));
-        given.with_context(|| format!("cannot give {} to the sandbox's user", path.display()))
+        given.with_context(|| format!("cannot make the sandbox's user the owner of {}", path.display()))
     }
 }
 

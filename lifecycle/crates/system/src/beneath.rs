@@ -46,7 +46,7 @@ impl Beneath {
             match component {
                 Component::Normal(name) => names.push(name),
                 Component::RootDir | Component::CurDir => {}
-                _ => return Err(io::Error::new(ErrorKind::InvalidInput, "the path climbs out of its folder")),
+                _ => return Err(io::Error::new(ErrorKind::InvalidInput, "the path leads out of its folder")),
             }
         }
         let last = names.pop().ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "the path is empty"))?;

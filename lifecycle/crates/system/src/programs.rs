@@ -71,9 +71,9 @@ impl Programs {
     /// A `program` with a slash in it is the operator's own choice.
     pub fn command(&self, program: &str) -> Result<Command> {
         let found = if program.contains('/') { Some(program.into()) } else { self.find(program) };
-        let mut command = Command::new(
-            found.with_context(|| format!("there is no {program} outside the project and what sandboxes write"))?,
-        );
+        let mut command = Command::new(found.with_context(|| {
+            format!("there is no {program} outside the project and the folders that sandboxes can write")
+        })?);
         command.env_clear().envs(self.variables());
         Ok(command)
     }

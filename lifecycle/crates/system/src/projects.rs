@@ -65,9 +65,12 @@ impl StateHome {
     pub fn claim_project(&self, root: &Path, folder: &Path) -> Result<()> {
         let _lock = self.lock_projects()?;
         let (mut own, shown) = (self.find_project(root), name_of(folder).unwrap_or_default());
-        ensure!(own.path != folder, "{shown} is this project's already");
-        let id =
-            own.record.id.take().context("this file system keeps no birth times, so a project goes by its path")?;
+        ensure!(own.path != folder, "{shown} already belongs to this project");
+        let id = own
+            .record
+            .id
+            .take()
+            .context("this file system does not record creation times, so a project is identified by its path")?;
         let mut record = ProjectRecord::read(folder).unwrap_or_default();
         let place = display::path(&record.root);
         ensure!(record.is_gone(), "{shown} belongs to {place}, which is still there");

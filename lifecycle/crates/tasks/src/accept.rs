@@ -84,9 +84,9 @@ impl LockedTask {
         match (merged.status, records.next()) {
             (0, Some(tree)) => Ok(tree.to_string_lossy().into()),
             (1, Some(_)) => bail!(
-                "nothing was changed: task {name} conflicts with {into} in {}.\n\
-                 Commit in the task, run `git merge {}` there and resolve that, yourself or through its agent: \
-                 palisade run --task {name}\nThen again: palisade task accept {name}",
+                "nothing was changed: task {name} conflicts with {into} in {}.\nCommit in the task, run `git merge \
+                 {}` there and resolve that, yourself or through its agent: palisade run --task {name}\nThen retry: \
+                 palisade task accept {name}",
                 display::paths(BTreeSet::from_iter(records)),
                 display::quoted(into)
             ),
@@ -162,8 +162,8 @@ impl Merge<'_> {
         let (survey, name) = (self.locked.task.tasks.survey(&self.changes)?, &self.locked.task.name);
         ensure!(
             survey.obstacles.is_empty(),
-            "nothing was changed: task {name} would overwrite what you have not committed in {}.\n\
-             Commit, stash or move that, and then again: palisade task accept {name}",
+            "nothing was changed: task {name} would overwrite what you have not committed in {}.\nCommit, stash or \
+             move those changes, and then retry: palisade task accept {name}",
             display::paths(&survey.obstacles)
         );
         Ok(survey.done)
@@ -219,17 +219,17 @@ impl Merge<'_> {
         project_lock.lock()?;
         ensure!(
             checkout.branch().as_ref() == Some(&into) && checkout.commit("HEAD").as_ref() == Some(head),
-            "nothing was changed, since your branch has just moved; again: palisade task accept {name}"
+            "nothing was changed, since your branch has just moved; retry with: palisade task accept {name}"
         );
         if new != *head {
             self.update_files()
-                .with_context(|| format!("the merge is not finished; again: palisade task accept {name}"))?;
+                .with_context(|| format!("the merge is not finished; retry with: palisade task accept {name}"))?;
             let reason = format!("palisade task accept {name}");
             checkout.change(&["update-ref", "--no-deref", "ORIG_HEAD", head], lock)?;
             checkout.change(&["update-ref", "-m", &reason, "HEAD", &new, head], lock)?;
         }
         if all != *tip {
-            let index = task.git_record().context("git no longer knows the task")?.join("index");
+            let index = task.git_record().context("git no longer has the task's worktree")?.join("index");
             disk::write(&index, &fs_err::read(self.work.index())?, 0o644)?;
             checkout.change(&["update-ref", "--no-deref", &task.reference(), &all, tip], lock)?;
         }

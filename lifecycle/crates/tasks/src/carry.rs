@@ -112,8 +112,9 @@ impl Ignored {
             }
         }
         left.append(&mut copier.unreadable);
-        operator
-            .notify_each(left.first().map(|_| format!("ignored, and not copied into it: {}", display::paths(&left))));
+        operator.notify_each(left.first().map(|_| {
+            format!("the task lacks these git-ignored files, which are not copied into it: {}", display::paths(&left))
+        }));
         task.record.carried.retain(|(name, _)| !carried.contains(&name.0));
         task.record.carried.extend(carried.into_iter().map(|name| (RawPath(name), Timestamp::now())));
         Ok(())

@@ -161,7 +161,8 @@ impl LockedTask {
         if let Some(other) = repository.worktrees_on(&task.reference())?.iter().find(|other| **other != task.root) {
             let (name, other) = (&task.name, display::path(other));
             bail!(
-                "task {name} stays, since {other} is on its branch; switch that to another, then: palisade task drop {name}"
+                "task {name} stays, since {other} is on its branch; switch that to another branch, then: palisade \
+                 task drop {name}"
             );
         }
         if task.record.phase == Phase::Making {

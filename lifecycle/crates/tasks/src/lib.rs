@@ -237,8 +237,10 @@ impl Task {
         let name = &self.name;
         match &self.record.phase {
             Phase::Ready if Project::at(&self.root).outside_git_directory.is_some() => Ok(()),
-            Phase::Dropping(_) => bail!("task {name} is half dropped; to bring it back: palisade task restore {name}"),
-            _ => bail!("task {name} is incomplete; to mend it: palisade run --task {name} -- true"),
+            Phase::Dropping(_) => {
+                bail!("task {name} was only partly dropped; to bring it back: palisade task restore {name}")
+            }
+            _ => bail!("task {name} is incomplete; to repair it: palisade run --task {name} -- true"),
         }
     }
 }

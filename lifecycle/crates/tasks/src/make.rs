@@ -49,11 +49,11 @@ impl Tasks {
         let (repository, shown) = (self.repository(), display::path(&self.checkout));
         ensure!(
             self.checkout.join(".git").exists(),
-            "a task is a git worktree, and {shown} is no repository; run: git init"
+            "a task is a git worktree, and {shown} is not a git repository; run: git init"
         );
         ensure!(
             !self.git_directory().join("reftable").exists(),
-            "this repository keeps all its branches in one reftable, so a task cannot be kept to its own; \
+            "this repository keeps all its branches in one reftable, so a task cannot be confined to its own branch; \
              to convert it: git refs migrate --ref-format=files"
         );
         repository.commit("HEAD").map_or_else(
@@ -96,13 +96,13 @@ impl LockedTask {
         let (name, branch, root) = (&task.name, task.branch(), display::path(&task.root));
         tasks.operator.notify(format_args!("task {name} has the branch {branch}, and its files are in {root}"));
         tasks.operator.notify_each(
-            ignored.has_changes.then_some("it starts from your last commit, without your uncommitted changes"),
+            ignored.has_changes.then_some("the task starts from your last commit, without your uncommitted changes"),
         );
         tasks.operator.notify_each(
             task.root
                 .join(".gitmodules")
                 .exists()
-                .then_some("its submodules are empty; in it, run: git submodule update --init"),
+                .then_some("the task's submodules are empty; in the task, run: git submodule update --init"),
         );
         ignored.carry_into(task, &secrets)?;
         task.record.stand_ins.clear();
@@ -149,7 +149,10 @@ impl LockedTask {
         }
         let (name, root) = (&task.name, display::path(&task.root));
         let record = task.git_record().with_context(|| {
-            format!("git no longer knows task {name}. Take what you need from {root}, then: palisade task drop {name}")
+            format!(
+                "git no longer has the worktree of task {name}. Take what you need from {root}, then: palisade task \
+                 drop {name}"
+            )
         })?;
         let pointer = [b"gitdir: ", record.as_os_str().as_encoded_bytes(), b"\n"].concat();
         disk::write(&task.root.join(".git"), &pointer, 0o644)

@@ -67,7 +67,8 @@ impl Secrets {
             if present.as_ref() != Some(&wanted) {
                 if present.as_ref() != last || present.is_none() && files.exists(name) {
                     let (has_news, name) = (last.is_some_and(|last| *last != wanted), display::path(name));
-                    let notice = || format!("the task has changed its {name}, so that lacks your own later changes");
+                    let notice =
+                        || format!("the task has changed its {name}, so its copy lacks your own later changes");
                     task.tasks.operator.notify_each(has_news.then(notice));
                     continue;
                 }

@@ -81,7 +81,7 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Location) -> Result<Vec<Va
     }
     let (host, registry) = open_registry()?;
     if place.sandbox.is_none() && registry.entries()?.is_empty() {
-        print_notice("there is no sandbox, so this is what the host has");
+        print_notice("there is no sandbox, so this lists what is installed on this machine");
         return Ok(rows("host", probe_all(&items, &own_prefix()?, OPERATOR)));
     }
     let sandbox = RUNTIMES.open(&chosen_entry(&registry, place.sandbox.as_ref())?)?;
@@ -92,8 +92,9 @@ fn survey(catalog: &Catalog, id: Option<&Id>, place: &Location) -> Result<Vec<Va
     }
     let words = id.map_or(vec!["list", "--json"], |id| vec!["status", id.as_str(), "--json"]);
     let answer = delegate(&host, &*sandbox, catalog, &words)?.1;
-    let mut reported: Vec<Reported> =
-        serde_json::from_str(&answer).ok().with_context(|| format!("{name} gave no list"))?;
+    let mut reported: Vec<Reported> = serde_json::from_str(&answer)
+        .ok()
+        .with_context(|| format!("{name} did not return its list of installed programs"))?;
     let mut take = |item: &Item| Some(reported.swap_remove(reported.iter().position(|row| row.id == item.id)?).finding);
     Ok(rows("sandbox", items.iter().map(|item| take(item).unwrap_or_default()).collect()))
 }

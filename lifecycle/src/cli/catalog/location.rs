@@ -66,7 +66,7 @@ pub(crate) fn delegate(
     let (status, answer) = sandbox.inside()?.run_inside(host, &words, &catalog.user_catalog)?;
     ensure!(
         status.code() != Some(USAGE),
-        "{name} runs an older Palisade; to renew it: palisade sandbox upgrade {name}"
+        "{name} runs an older Palisade; to upgrade it: palisade sandbox upgrade {name}"
     );
     Ok((status, answer))
 }

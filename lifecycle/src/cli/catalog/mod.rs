@@ -111,7 +111,7 @@ fn install_here(item: &Item, arguments: &Install) -> Result<()> {
     };
     print_line(match &outcome {
         Outcome::Installed(version) => format!("{id} is installed: {version}"),
-        Outcome::AlreadyThere => format!("{id} is already installed; to install it afresh, add --force"),
+        Outcome::AlreadyThere => format!("{id} is already installed; to reinstall it, add --force"),
         Outcome::Found(path) => format!("{id} is already at {}, which Palisade leaves as it is", display::path(path)),
     })?;
     if item.catalog_kind == CatalogKind::Harness {

@@ -27,7 +27,7 @@ pub(crate) struct Options {
 }
 
 pub(super) fn run(options: Options) -> Result<()> {
-    let home = state_home().context("there is no home to record the answers in; set PALISADE_HOME")?;
+    let home = state_home().context("there is no state folder to cache the answers in; set PALISADE_HOME")?;
     let expand = |&preset: &Preset| match preset {
         Preset::Fixed(fixed) => fixed.entries(),
         Preset::Registry(_) => vec![Entry::Preset(preset)],
@@ -52,7 +52,7 @@ pub(super) fn run(options: Options) -> Result<()> {
         resolved = presets::resolve(&entries, &home, OPERATOR);
     }
     if options.confirm || options.refresh {
-        print_notice("a sandbox that runs takes that on after: palisade egress reload");
+        print_notice("to apply that to a running sandbox: palisade egress reload");
     }
     if options.json {
         crate::cli::output::print_json(&resolved)?;

@@ -111,11 +111,13 @@ pub(super) fn exec(arguments: &Exec) -> Result<ExitCode> {
 pub(super) fn remove(arguments: &Remove) -> Result<ExitCode> {
     match (take_out(arguments), arguments.format.json) {
         (Ok(row), true) => print_json(&json!({"ok": true, "removed": row.id, "boxStopped": arguments.destroy}))?,
-        (Ok(row), false) if arguments.destroy => print_line(format!("destroyed {}, and removed its row", row.id))?,
-        (Ok(row), false) if row.state.is_live() => {
-            print_line(format!("removed the row of {}; the machine is left on {}", row.id, row.provider))?;
+        (Ok(row), false) if arguments.destroy => {
+            print_line(format!("destroyed {}, and removed it from the ledger", row.id))?
         }
-        (Ok(row), false) => print_line(format!("removed the row of {}", row.id))?,
+        (Ok(row), false) if row.state.is_live() => {
+            print_line(format!("removed {} from the ledger; the machine is left on {}", row.id, row.provider))?;
+        }
+        (Ok(row), false) => print_line(format!("removed {} from the ledger", row.id))?,
         (Err(error), true) => {
             print_json(&json!({"ok": false, "error": format!("{error:#}")}))?;
             return Ok(ExitCode::FAILURE);

@@ -69,7 +69,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
                 || text_file::read_lossy(&file, 1 << 30).is_ok_and(|old| old.lines().take(2).eq(page.lines().take(2)));
             ensure!(
                 !file.exists() || is_ours(),
-                "{} is there already, and is no report; name another file",
+                "{} already exists, and is not a report; name another file",
                 display::path(&file)
             );
             disk::write(&file, page.as_bytes(), 0o600)?;
@@ -87,7 +87,7 @@ fn find(host: &Host, here: Vec<Record>, word: Option<&str>) -> Result<Record> {
         return here
             .into_iter()
             .next()
-            .context("this project has no runs yet; for those of others: palisade runs --all");
+            .context("this project has no runs yet; for other projects' runs: palisade runs --all");
     };
     let found =
         Record::named(here, word)?.map_or_else(|| Record::named(Record::all(&host.state), word), |it| Ok(Some(it)));

@@ -40,16 +40,16 @@ fn unit_file(host: &Host) -> PathBuf {
 /// For the end of an install.
 pub(super) fn reminder(host: &Host) -> Option<&'static str> {
     (Path::new("/run/systemd/system").exists() && !unit_file(host).exists())
-        .then_some("To have it back after a reboot: palisade sandbox autostart")
+        .then_some("To bring it back after a reboot: palisade sandbox autostart")
 }
 
 fn assignment(name: &str, value: &std::ffi::OsStr) -> Result<String> {
     let text = value.to_str().filter(|text| !text.contains(char::is_control));
-    let text = text.with_context(|| format!("{name} has a character that a unit cannot hold"))?;
+    let text = text.with_context(|| format!("{name} has a character that a systemd unit cannot hold"))?;
     let is_address = name.to_lowercase().ends_with("_proxy") || name == "DOCKER_HOST";
     ensure!(
         !(is_address && text.contains('@')),
-        "{name} may hold a password, which does not belong in a unit; unset it"
+        "{name} may hold a password, which does not belong in a systemd unit; unset it"
     );
     Ok(format!("Environment=\"{name}={}\"\n", text.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%")))
 }

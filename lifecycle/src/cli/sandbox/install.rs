@@ -159,7 +159,8 @@ pub(super) fn install(arguments: Install) -> Result<ExitCode> {
         Choice::Openshell => Runtime::Openshell,
         Choice::Microsandbox => {
             bail!(
-                "microsandbox is not a runtime of Palisade's; for its program msb: palisade tool install microsandbox"
+                "microsandbox is not a Palisade runtime; to install its program msb: palisade tool install \
+                 microsandbox"
             )
         }
     };
@@ -167,7 +168,7 @@ pub(super) fn install(arguments: Install) -> Result<ExitCode> {
     let options = runtime.install_options();
     ensure!(
         runtime.support().honours(Feature::Cluster) || arguments.kubernetes == kubernetes::Flags::default(),
-        "the flags under \"Kubernetes\" in --help, --dry-run too, are for that runtime alone"
+        "the flags under \"Kubernetes\" in --help, including --dry-run, are for that runtime alone"
     );
     ensure!(
         options.takes_linux_binary || arguments.linux_binary.is_none(),
@@ -180,7 +181,7 @@ pub(super) fn install(arguments: Install) -> Result<ExitCode> {
     let task = arguments.task.clone();
     ensure!(
         task.is_none() || matches!(arguments.runtime, Choice::Docker | Choice::Podman),
-        "--task is for docker and podman alone, since only their broker can keep a task to its own branch"
+        "--task is for docker and podman alone, since only their broker can confine a task to its own branch"
     );
     let mut request = InstallRequest {
         runtime,

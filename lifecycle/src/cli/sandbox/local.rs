@@ -82,7 +82,7 @@ pub(super) fn gc(Gc { apply, yes, local, remote_flags }: &Gc) -> Result<ExitCode
         bail!("for remote machines: palisade remote gc; for this one: palisade sandbox gc --local");
     }
     let removes = |Leftover { name, running, .. }: &Leftover| {
-        let ask = || OPERATOR.confirm(format_args!("this ends whatever runs in {name}. Go on?"));
+        let ask = || OPERATOR.confirm(format_args!("this ends whatever runs in {name}. Continue?"));
         Ok(*apply && (*running == 0 || *yes || ask()? == Some(true)))
     };
     let (mut any, mut removable) = (false, false);

@@ -79,7 +79,7 @@ pub(super) fn ask(host: &Host, present: &Settings, flags: &mut Settings) -> Resu
     if access.ssh.or(present.access.ssh) == Some(true) && access.ssh_port.is_none() {
         access.ssh_port = question("SSH port", ssh_port(&present.access))?;
     }
-    let socket = "Mount the engine's socket? With it, the sandbox can take over this machine";
+    let socket = "Mount the container engine's socket? With it, the sandbox can take over this machine";
     access.docker_socket = switch(socket, access.docker_socket, present.access.docker_socket)?;
     if flags.storage.home_path.is_none() {
         let shown = present.storage.home_path.as_deref().map_or("a volume".into(), display::path);

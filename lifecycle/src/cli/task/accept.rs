@@ -68,7 +68,7 @@ pub(super) fn run(host: &Host, tasks: &Tasks, arguments: &Arguments) -> Result<(
 
 fn preview(merge: &Merge, name: &TaskName) -> Result<()> {
     if merge.is_empty() {
-        return Ok(print_line(format!("{} has all of task {name} already", merge.into))?);
+        return Ok(print_line(format!("{} already has all the work of task {name}", merge.into))?);
     }
     let (commits, uncommitted) = (merge.work.commits()?, merge.work.uncommitted()?.len());
     if uncommitted > 0 {
@@ -81,7 +81,7 @@ fn preview(merge: &Merge, name: &TaskName) -> Result<()> {
     if let earlier @ [_, ..] = &merge.earlier_commits()?[..] {
         let (into, earlier) = (&merge.into, display::short_list(earlier, 8));
         print_notice(format_args!(
-            "the task began from commits of yours that {into} lacks, and brings them along: {earlier}"
+            "the task started from commits of yours that {into} lacks, so they are merged too: {earlier}"
         ));
     }
     Printer::for_review().gits(&merge.diff(&["--stat"], &[])?, false)?;

@@ -90,6 +90,6 @@ pub(super) fn name_the_rest(task: &Task, work: &Work) {
         ));
     }
     if !task.stash().is_empty() {
-        print_notice(format_args!("its stash is left out. See `palisade run --task {name} -- git stash list`"));
+        print_notice(format_args!("the task's stash is left out. See `palisade run --task {name} -- git stash list`"));
     }
 }

@@ -76,7 +76,7 @@ fn drop_task(host: &Host, locked: LockedTask, is_confirmed: bool) -> Result<()> 
 
 pub(super) fn restore(host: &Host, tasks: &Tasks, name: &TaskName, id: Option<&str>) -> Result<()> {
     tasks.restore(name, id, host, &checkouts_settings(host, tasks)?)?;
-    print_notice(format_args!("restored task {name}; to go on with it: palisade run --task {name}"));
+    print_notice(format_args!("restored task {name}; to continue it: palisade run --task {name}"));
     Ok(())
 }
 

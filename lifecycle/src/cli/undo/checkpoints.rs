@@ -74,7 +74,9 @@ impl<'a> Chosen<'a> {
         preview(&format!("checkpoint {id}, {time:.0}, before: {}", first_line(&description.call)), &items, arguments)?;
         for (name, commit) in &description.references {
             let (name, commit) = (printable(name), display::quoted(&printable(commit)));
-            let advice = format!("Branches are left alone; for a new one there: git branch recovered {commit}");
+            let advice = format!(
+                "Branches are left alone; to create a branch at the saved commit: git branch recovered {commit}"
+            );
             writeln!(io::stdout(), "  {name} was at {commit}. {advice}")?;
         }
         if arguments.dry_run {
@@ -89,7 +91,7 @@ impl<'a> Chosen<'a> {
         writeln!(io::stdout(), "restored {}", files(&fates))?;
         if number(&fates, RestoreAction::Newer) > 0 {
             print_notice(format_args!(
-                "newer files were kept. For the saved one, move the newer away, then: palisade undo {id}"
+                "newer files were kept. To restore a saved file, move the newer one away, then: palisade undo {id}"
             ));
         }
         Ok(ExitCode::SUCCESS)

@@ -25,7 +25,7 @@ const FILES_SHOWN: usize = 30;
 
 #[derive(clap::Args)]
 #[command(override_usage = "palisade undo [OPTIONS] [RUN|TASK] [PATH]...")]
-#[command(after_help = "Without RUN, it takes the latest run that has something to take back.")]
+#[command(after_help = "Without RUN, undoes the latest run that has something to undo.")]
 pub(super) struct Arguments {
     #[command(flatten)]
     choice: Choice,
@@ -80,7 +80,7 @@ fn undo_here(arguments: &Arguments) -> Result<ExitCode> {
     let restorer = Restorer { project, home: &here.home, protected, git: &here.git };
     if let Some(named) = checkpoints.iter().find(|it| choice.words.first().is_some_and(|word| *word == *it.id)) {
         if choice.words.len() > 1 || choice.has_steps() {
-            bail!("a checkpoint comes back only as a whole; use: palisade undo {}", named.id);
+            bail!("a checkpoint can only be restored as a whole; use: palisade undo {}", named.id);
         }
         return Chosen::named(named, &restorer)?.restore(&restorer, arguments);
     }
@@ -123,7 +123,7 @@ fn take_back(undo: &Undo, arguments: &Arguments) -> Result<ExitCode> {
     }
     let again = again(undo, arguments);
     if undo.changes_something() {
-        ask("Take these changes back?", &again, arguments)?;
+        ask("Undo these changes?", &again, arguments)?;
     }
     let outcome = undo.apply()?;
     for (name, error) in outcome.failed.iter().take(FILES_SHOWN) {
@@ -136,7 +136,7 @@ fn take_back(undo: &Undo, arguments: &Arguments) -> Result<ExitCode> {
         );
     }
     if undo.items().is_empty() {
-        bail!("there is nothing to undo: that changed nothing, or has been taken back already");
+        bail!("there is nothing to undo: that run changed nothing, or has been undone already");
     }
     let files =
         |actions: &[Action]| undo.items().iter().filter(|it| it.is_file && actions.contains(&it.action)).count();
@@ -147,14 +147,14 @@ fn take_back(undo: &Undo, arguments: &Arguments) -> Result<ExitCode> {
     writeln!(io::stdout(), "{done}")?;
     if let Some(unsaved) = undo.unsaved() {
         // Restored files have their old times, so a build tool takes its newer output for current.
-        print_notice(format_args!("{unsaved}, so they stay. Install or build again from clean"));
+        print_notice(format_args!("{unsaved}, so they stay. Run a clean install or build to recreate them"));
     }
     if !outcome.kept.is_empty() {
         let names = Vec::from_iter(outcome.kept.iter().map(|name| display::path(name)));
-        print_notice(format_args!("kept, as changed since the preview: {}", display::short_list(&names, 8)));
+        print_notice(format_args!("kept, because they changed since the preview: {}", display::short_list(&names, 8)));
     }
     if undo.items().iter().any(|item| item.is_file && item.action == Action::KeepNewer) {
-        print_notice(format_args!("newer files were kept. For what the run did to them: palisade diff {}", run.id));
+        print_notice(format_args!("newer files were kept. To see what the run did to them: palisade diff {}", run.id));
     }
     if undo.can_be_redone() {
         print_notice(format_args!("to redo: palisade undo {}", outcome.id));

@@ -21,7 +21,7 @@ pub(super) fn find<'a>(
     let mut gaps = Vec::new();
     for entry in allowed {
         if matches!(entry, Entry::Rule(rule) if is_ruled(rule, None) && !is_ruled(rule, rule.port)) {
-            gaps.push(format!("request rules do not hold on {entry}, which is allowed too"));
+            gaps.push(format!("request rules do not apply to {entry}, which is also on the allowlist"));
         }
     }
     let ruled: Vec<Host> = rules.hosts().flat_map(samples_of_entry).collect();

@@ -76,7 +76,8 @@ impl Credentials {
             |bound: &&BoundSecret| command.iter().any(|word| word.to_string_lossy().contains(bound.value.expose()));
         match self.bound.iter().filter(|bound| bound.wanted.is_asked).find(shows) {
             Some(BoundSecret { wanted, .. }) => bail!(
-                "the command holds the value of {0}; leave it to the shell inside: sh -c '... ${0}'",
+                "the command line holds the value of {0}; let a shell in the sandbox expand it instead: sh -c '... \
+                 ${0}'",
                 wanted.label
             ),
             None => Ok(()),

@@ -224,7 +224,10 @@ impl InterceptionDir {
         let rules = self.parse(REQUESTS, Rules::parse)?;
         // Or a lost file would leave the credentials with no limits.
         let had_rules = self.had_rules.fetch_or(rules.is_some(), Ordering::Relaxed);
-        ensure!(rules.is_some() || !had_rules, "{REQUESTS} is gone; to have no rules, leave it empty");
+        ensure!(
+            rules.is_some() || !had_rules,
+            "{REQUESTS} is missing; to have no request rules, keep it as an empty file"
+        );
         Ok(rules.unwrap_or_default())
     }
 

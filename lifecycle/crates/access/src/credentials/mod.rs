@@ -138,7 +138,7 @@ impl CredentialInputs<'_> {
         let mut grants = Grants::for_github(self.checkout.filter(|_| has_github), self.writable);
         grants.accept(inside.iter().map(|(_, value, _)| value.expose()).chain(self.passed.iter().map(String::as_str)));
         if let Some(file) = self.access.upstream_ca.iter().find(|file| file.is_relative() && !file.starts_with("~")) {
-            anyhow::bail!("access.upstreamCa: write {} as a full path, or from ~", display::path(file));
+            anyhow::bail!("access.upstreamCa: write {} as an absolute path, or starting with ~", display::path(file));
         }
         let roots = match trust::roots(&self.access.upstream_ca, self.writable) {
             Err(error) if is_for_defaults_only && self.access.upstream_ca.is_empty() => {

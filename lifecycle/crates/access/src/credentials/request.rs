@@ -67,7 +67,9 @@ pub(super) fn all(
         let wanted = CredentialRequest::for_binding(binding)?;
         let passed = wanted.keys.iter().find(|key| is_passed_in(key));
         if let Some(key) = passed {
-            anyhow::bail!("{key} is both a credential, which stays outside, and given to --env; choose one");
+            anyhow::bail!(
+                "{key} is both a credential, which stays outside the sandbox, and passed in with --env; choose one"
+            );
         }
         each.push(wanted);
     }
@@ -106,10 +108,13 @@ impl CredentialRequest {
         for host in hosts.iter().filter_map(only_host) {
             ensure!(
                 !may_mean_this_machine(&host),
-                "{binding}: inside, that is the sandbox itself, which no proxy stands before"
+                "{binding}: inside the sandbox that address is the sandbox itself, so no proxy sees requests to it"
             );
         }
-        ensure!(!names.iter().any(|name| is_reserved(name)), "{binding}: the sandbox needs that variable as it is");
+        ensure!(
+            !names.iter().any(|name| is_reserved(name)),
+            "{binding}: the sandbox needs that variable with its real value, so it cannot be a credential"
+        );
         Ok(Self {
             reads_stores: true,
             label: names.first().copied().unwrap_or_default().into(),
@@ -138,7 +143,7 @@ impl CredentialRequest {
         let (Ok(key), Ok(given)) = (name.parse(), given.map(Secret::new).transpose()) else {
             let label = text::printable(&label);
             operator.notify(format_args!(
-                "{label} is not kept outside the sandbox: its name or value cannot be a secret's"
+                "{label} is not kept outside the sandbox: its name or value is not valid for a secret"
             ));
             return None;
         };
@@ -164,7 +169,9 @@ impl CredentialRequest {
         let obstacle = match () {
             () if self.is_asked => return true,
             () if self.hosts.is_empty() => "the model's address is on this machine, or is not https",
-            () if value.expose().len() < Credential::SHORTEST => "it is too short to be told from other text",
+            () if value.expose().len() < Credential::SHORTEST => {
+                "its value is too short to be recognised reliably in other text"
+            }
             () => return true,
         };
         operator.notify(format_args!("{} is not kept outside the sandbox: {obstacle}", self.label));

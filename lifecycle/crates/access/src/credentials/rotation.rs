@@ -53,7 +53,7 @@ impl Credentials {
                 }
                 match has_changed.then(|| config.interception()) {
                     Some(Ok(interception)) => proxy.set_interception(interception),
-                    Some(Err(error)) => store.operator.notify(format_args!("{error:#}; the old values stay in force")),
+                    Some(Err(error)) => store.operator.notify(format_args!("{error:#}; the old values stay in use")),
                     None => {}
                 }
             }

@@ -64,7 +64,7 @@ impl SecretSources<'_> {
                 let differs = |store: &Store| store.get(key).ok().flatten().is_some_and(|stored| stored != value);
                 if stores.iter().any(differs) {
                     operator.notify(format_args!(
-                        "{key} is taken from your environment, and not the other value in the store"
+                        "{key} is taken from your environment, not from the secret store, which has a different value"
                     ));
                 }
                 return Ok(Some((value, Source::default())));

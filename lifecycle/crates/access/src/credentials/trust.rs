@@ -41,7 +41,10 @@ pub fn roots(added: &[PathBuf], writable: &[PathBuf]) -> Result<String> {
     let of_system = ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().filter_map(env::var_os);
     let of_system: Vec<PathBuf> = of_system.flat_map(|list| Vec::from_iter(env::split_paths(&list))).collect();
     if let Some(path) = added.iter().chain(&of_system).find(|path| is_within(&in_home(path), writable)) {
-        bail!("the sandbox can write {}, so the proxy cannot trust it as roots; keep it elsewhere", path.display());
+        bail!(
+            "the sandbox can write {}, so the proxy cannot trust the root certificates in it; move the file elsewhere",
+            path.display()
+        );
     }
     let named = named_files().into_iter().filter(|path| !is_within(path, writable));
     let named = named.flat_map(|path| read(&path).unwrap_or_default());
@@ -68,8 +71,9 @@ pub(super) fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
 }
 
 pub(super) fn only(files: &[PathBuf]) -> Result<String> {
-    let of_file =
-        |path: &PathBuf| read(&in_home(path)).with_context(|| format!("cannot use {} as roots", path.display()));
+    let of_file = |path: &PathBuf| {
+        read(&in_home(path)).with_context(|| format!("cannot use {} as root certificates", path.display()))
+    };
     Ok(to_pem(files.iter().map(of_file).collect::<Result<Vec<_>>>()?.concat()))
 }
 
@@ -82,7 +86,7 @@ fn read(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let text = text::read(path, SIZE_LIMIT)?;
     let mut found: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes()).flatten().collect();
     found.retain(|certificate| RootCertStore::empty().add(certificate.clone()).is_ok());
-    ensure!(!found.is_empty(), "it holds no certificate in PEM");
+    ensure!(!found.is_empty(), "the file holds no certificate in PEM format");
     Ok(found)
 }
 

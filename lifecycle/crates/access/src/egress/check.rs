@@ -40,7 +40,7 @@ pub fn parse(text: &str) -> Result<Query> {
         _ => (authority, None, RequestKind::Tunnel),
     };
     let (host, port) = parse_authority(authority)?;
-    let Some(port) = port.or(usual_port) else { bail!("name the port too") };
+    let Some(port) = port.or(usual_port) else { bail!("add a port, as in HOST:PORT") };
     let target = (is_web || scheme.is_empty() && !has_user && rest.contains('/')).then_some(target);
     let usual_method = if scheme.starts_with(['w', 'W']) { WEBSOCKET } else { "GET" };
     Ok(Query { destination: Destination { host, port }, kind, target, usual_method })

@@ -94,7 +94,7 @@ impl ProjectProxies {
 fn ask_to_reload(folder: &Path) -> Result<bool> {
     let Ok(stream) = socket::connect(&folder.join(SOCKET)) else { return Ok(false) };
     stream.set_read_timeout(Some(TIMEOUT))?;
-    let problem = io::read_to_string(stream).context("a run does not answer; is it suspended?")?;
+    let problem = io::read_to_string(stream).context("a running sandbox does not answer; is it suspended?")?;
     ensure!(problem.is_empty(), "a run keeps its old list: {problem}");
     Ok(true)
 }

@@ -118,8 +118,8 @@ impl Egress {
         let is_range = |entry: &&Entry| matches!(entry, Entry::Rule(Rule { pattern: Pattern::Network(_), .. }));
         if let Some(range) = self.list.deny.iter().find(is_range) {
             bail!(
-                "{range} cannot be denied: your proxy {parent} resolves the names, so we never see their addresses; \
-                 deny the hosts by name, or unset the proxy variables"
+                "{range} cannot be denied: your proxy {parent} resolves the names, so Palisade never sees their \
+                 addresses; deny the hosts by name, or unset the proxy variables"
             );
         }
         operator.notify(format_args!(
@@ -190,7 +190,8 @@ fn host_port_notice(entry: &Entry, access: &AccessSettings) -> Option<String> {
     let port = loopback::relayed_port(entry).filter(|port| !is_open(port))?;
     let port = port.map_or("PORT".into(), |port| port.to_string());
     Some(format!(
-        "inside, {entry} is the sandbox itself; for this machine's, use --host-port {port}, or access.hostPorts"
+        "inside the sandbox, {entry} is the sandbox itself; to reach this machine's port, use --host-port {port} or \
+         access.hostPorts"
     ))
 }
 

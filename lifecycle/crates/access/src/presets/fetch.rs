@@ -29,7 +29,8 @@ pub(super) async fn fetch(client: &Client, method: &'static str, url: &BareUrl, 
             Ok(Page::Found(String::from_utf8_lossy(&body.to_bytes()).into_owned()))
         }
         300..400 => {
-            let location = response.headers().get(LOCATION).context("it redirects to nowhere")?;
+            let location =
+                response.headers().get(LOCATION).context("the server sent a redirect with no destination")?;
             Ok(Page::Moved(location.to_str()?.into()))
         }
         400..429 | 501 => Ok(Page::Unavailable),

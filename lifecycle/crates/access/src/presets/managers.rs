@@ -114,7 +114,9 @@ fn config_of(manager: PackageManager) -> ManagerConfig {
 pub(super) fn find(manager: PackageManager, runner: &ManagerRunner) -> Result<PathBuf> {
     let programs = config_of(manager).programs;
     let found = programs.iter().find_map(|program| runner.find(program)).or_else(|| of_wrapper(manager, runner));
-    found.with_context(|| format!("there is no {} outside the project to ask", programs.join(" or ")))
+    found.with_context(|| {
+        format!("there is no {} outside the project, so its registries cannot be looked up", programs.join(" or "))
+    })
 }
 
 /// Many have Maven or Gradle only as their projects' wrapper scripts have unpacked it. Gives the latest of those.
@@ -213,7 +215,7 @@ pub(super) fn ask(manager: PackageManager, program: &Path, runner: &ManagerRunne
             manager_output::labelled(&in_project(&files, "--no-daemon --offline --quiet help")?)
         }
         RubyGems => manager_output::labelled(&in_project(&[("ask.rb", include_str!("../../data/ask.rb"))], "ask.rb")?),
-        _ => anyhow::bail!("this palisade cannot ask that package manager"),
+        _ => anyhow::bail!("this version of Palisade cannot query that package manager"),
     };
     let names_any = !settings.registries.is_empty() || !settings.extras.is_empty();
     ensure!(names_any, "{} names no http or https registry", program.display());
@@ -225,7 +227,7 @@ fn pip(program: &Path, runner: &ManagerRunner) -> Result<RegistrySettings> {
     let (help, config) = std::thread::scope(|scope| {
         let help = scope.spawn(|| runner.output(program, &["download", "--help"], &[]));
         let config = runner.output(program, &["config", "list"], &[]);
-        (help.join().ok().context("asking pip failed").flatten(), config)
+        (help.join().ok().context("asking pip for its registries failed").flatten(), config)
     });
     Ok(manager_output::pip(&help?, &config?))
 }

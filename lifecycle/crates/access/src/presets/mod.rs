@@ -68,7 +68,10 @@ impl Resolved {
         let presets = asked.iter().filter(|entry| matches!(entry, Entry::Preset(Preset::Registry(_))));
         let presets = Vec::from_iter(BTreeSet::from_iter(presets.map(Entry::to_string))).join(" ");
         let unconfirmed = self.unconfirmed.iter().map(move |private| {
-            format!("the registry {private} is not public; to trust it: palisade proxy presets --confirm {presets}")
+            format!(
+                "the registry {private} is not public; to let sandboxes reach it: palisade proxy presets --confirm \
+                 {presets}"
+            )
         });
         self.warnings.iter().cloned().chain(unconfirmed)
     }
@@ -185,7 +188,8 @@ fn resolve_manager(
     if !elsewhere.is_empty() && answer.entries != known {
         let elsewhere = elsewhere.join(", ");
         operator.notify(format_args!(
-            "{preset} also allows {elsewhere}, for downloads. Storage shared with strangers is a way out"
+            "{preset} also allows {elsewhere}, for downloads. That storage is shared with strangers, so data could \
+             leak through it"
         ));
     }
     if let Err(error) = cache.write(manager, settings, &answer) {

@@ -55,7 +55,7 @@ pub(super) fn discover_hosts(
             };
             asking.spawn(async move {
                 let outcome = tokio::time::timeout_at(deadline.into(), trace.walk(manager)).await;
-                (outcome.unwrap_or_else(|_| Err(anyhow!("it did not answer in time"))), trace)
+                (outcome.unwrap_or_else(|_| Err(anyhow!("the registry did not answer in time"))), trace)
             });
         }
         asking.join_all().await
@@ -106,7 +106,7 @@ impl DownloadTrace {
                 return self.follow_file(self.registry.join(COMMON_JAR)).await;
             }
             PackageManager::RubyGems => return self.follow_file(self.registry.join("gems/rake-13.0.6.gem")).await,
-            _ => anyhow::bail!("this palisade cannot ask that kind of registry"),
+            _ => anyhow::bail!("this version of Palisade cannot query that kind of registry"),
         };
         let page = self.follow("GET", self.registry.join(index)).await;
         if let Ok(Some((url, body))) = &page
@@ -115,7 +115,7 @@ impl DownloadTrace {
             return self.follow_file(file).await;
         }
         // A registry that wants a login, or lacks the package, most likely serves its own files.
-        page?.map_or(Ok(()), |_| Err(anyhow!("its answer names no file")))
+        page?.map_or(Ok(()), |_| Err(anyhow!("the registry's answer lists no file")))
     }
 
     async fn follow_file(&mut self, file: BareUrl) -> Result<()> {
@@ -137,12 +137,14 @@ impl DownloadTrace {
             self.has_answered = true;
             match page {
                 Page::Found(body) => return Ok(Some((url, body))),
-                Page::Moved(location) => url = url.follow(&location).context("it redirects to no usable address")?,
+                Page::Moved(location) => {
+                    url = url.follow(&location).context("the registry redirects to an invalid address")?
+                }
                 Page::Unavailable => return Ok(None),
                 Page::Failed(status) => bail!("it answered {status}"),
             }
         }
-        bail!("it redirects more than {MAX_REDIRECTS} times")
+        bail!("the registry redirects more than {MAX_REDIRECTS} times")
     }
 
     /// Notes a host, and gives the addresses at which it may be asked.

@@ -22,7 +22,10 @@ impl FromStr for Key {
 
     /// The error does not repeat the text, which may be a value given by mistake.
     fn from_str(text: &str) -> Result<Self> {
-        ensure!(!text.contains('='), "give the name alone: other users can read a program's arguments");
+        ensure!(
+            !text.contains('='),
+            "give the secret's name alone, not its value: other users can read a program's arguments"
+        );
         let fits = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
             && text.starts_with(|first: char| !first.is_ascii_digit())
             && text.len() <= 128;

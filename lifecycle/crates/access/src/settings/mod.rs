@@ -83,7 +83,7 @@ pub fn load(mut sources: Sources, built_in: Settings, operator: Operator) -> Res
         return Ok(loaded.settings);
     };
     let (asks, pin) = (trust::describe(request)?, request.pin());
-    match operator.confirm(format_args!("{asks}\n`palisade trust` allows it for good. Allow this for one run?"))? {
+    match operator.confirm(format_args!("{asks}\n`palisade trust` allows it permanently. Allow this for one run?"))? {
         // If the file has changed in the meantime, the pin does not fit, and the question comes again.
         Some(true) => {
             project.agreed.push(pin);
@@ -93,7 +93,7 @@ pub fn load(mut sources: Sources, built_in: Settings, operator: Operator) -> Res
         None => {
             let folder = request.file.parent().filter(|folder| std::env::current_dir().ok().as_deref() != Some(folder));
             let go = folder.map(|folder| format!("cd {} && ", display::quoted(&display::path(folder))));
-            bail!("{asks}\nIf you mean that: {}palisade trust", go.unwrap_or_default())
+            bail!("{asks}\nTo approve these settings: {}palisade trust", go.unwrap_or_default())
         }
     }
 }

@@ -21,7 +21,7 @@ pub fn describe(request: &TrustRequest) -> Result<String> {
         format!("\n  pinned with it: {}, which is {}", display::path(path), printable(real.unwrap_or("missing")))
     };
     let lines: String = request.fields.iter().map(line).chain(request.pin().named().map(place)).collect();
-    let lapse = request.has_changed.then_some("has changed since you trusted it, or a file that it names has");
+    let lapse = request.has_changed.then_some("has changed since you trusted it, or a file that it names has changed");
     let asks = (!request.fields.is_empty()).then_some("asks for more than a project may set for itself:");
     let heading = Vec::from_iter(lapse.into_iter().chain(asks)).join(". It ");
     Ok(format!("{} {heading}{lines}", display::path(&request.file)))
@@ -30,7 +30,7 @@ pub fn describe(request: &TrustRequest) -> Result<String> {
 pub fn store(state: &StateHome, file: &Path, pin: &Pin) -> Result<()> {
     state.project(&Pin::project_of(file))?;
     let places = Pin::places(&disk::private_directory(state.path().join(PINS_FOLDER))?, file);
-    let place = places.first().context("there is no place for the pin")?;
+    let place = places.first().context("there is no folder in which to record that the file is trusted")?;
     disk::write(&place.path, toml::to_string(&place.to_store(pin))?.as_bytes(), 0o600)
 }
 
@@ -40,7 +40,7 @@ pub fn revoke(state: &StateHome, file: &Path) -> Result<bool> {
     for place in Pin::places(&state.path().join(PINS_FOLDER), file) {
         match fs::remove_file(place.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            removed => removed.with_context(|| format!("cannot remove the pin of {}", display::path(file)))?,
+            removed => removed.with_context(|| format!("cannot remove the trust record of {}", display::path(file)))?,
         }
         was_trusted = true;
     }

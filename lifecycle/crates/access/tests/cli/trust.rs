@@ -99,7 +99,7 @@ fn a_link_is_shown_for_what_it_is_and_opens_nothing() {
     for (path, end) in [("cache", ".git/hooks"), ("src/../out", "home/keep")] {
         let asked = it.host(&format!("echo 'access.write = [\"{path}\"]' > palisade.toml; palisade trust --yes"));
         assert!(asked.ok().stdout.lines().any(|line| line.contains(path) && line.ends_with(end)), "{asked:#?}");
-        it.run(&[], "true").fails().stderr_contains("a link that a sandbox can write");
+        it.run(&[], "true").fails().stderr_contains("a symlink that a sandbox can write");
     }
 }
 
@@ -118,9 +118,9 @@ fn the_operators_own_file_wins_and_a_trusted_one_cannot_be_emptied_unseen() {
 fn linked_settings_are_held_or_else_named() {
     let it = Fixture::new(None);
     it.host(r#"echo 'guard.level = "strict"' > palisade.toml"#).ok();
-    it.run(&[], "true").ok().never_shows("is a link");
+    it.run(&[], "true").ok().never_shows("is a symlink");
     it.host("mv palisade.toml team.toml; ln -s team.toml palisade.toml").ok();
-    it.run(&[], "echo > team.toml; rm palisade.toml").ok().stderr_contains("are held").never_shows("is a link");
+    it.run(&[], "echo > team.toml; rm palisade.toml").ok().stderr_contains("are held").never_shows("is a symlink");
     it.host("grep strict palisade.toml").ok();
-    it.without_broker().run(&[], "true").ok().stderr_contains("palisade.toml is a link");
+    it.without_broker().run(&[], "true").ok().stderr_contains("palisade.toml is a symlink");
 }

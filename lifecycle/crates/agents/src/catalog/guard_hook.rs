@@ -12,7 +12,7 @@ use super::{Item, Prefix};
 pub fn install(item: &Item, prefix: &Prefix) -> Result<String> {
     let (id, is_inside) = (&item.id, host::looks_like_sandbox());
     let Some(harness) = item.harness()? else {
-        let rest = if is_inside { "the sandbox and its proxy still hold" } else { "start it with `palisade run`" };
+        let rest = if is_inside { "the sandbox and its proxy still apply" } else { "start it with `palisade run`" };
         return Ok(format!("The guard has no hook for {id}, so its commands are not judged; {rest}."));
     };
     if is_inside && matches!(harness, Harness::ClaudeCode | Harness::Codex) {
@@ -24,5 +24,7 @@ pub fn install(item: &Item, prefix: &Prefix) -> Result<String> {
     let installer = HookInstaller { harness, scope: Scope::User, host: &host };
     installer.install().with_context(|| format!("{id} is installed but NOT guarded; fix this and install it again"))?;
     let file = installer.hook_files().first().map(|hook_file| hook_file.path.display().to_string()).unwrap_or_default();
-    Ok(format!("The guard is wired into {file}. That file is not read-only: a program can take the hook out."))
+    Ok(format!(
+        "The guard's hook is installed in {file}. That file is not read-only, so a program could remove the hook."
+    ))
 }

@@ -26,7 +26,7 @@ pub fn require_installable(item: &Item) -> Result<()> {
     let (id, note) = (&item.id, item.note.as_ref().map(|note| format!(". {note}")).unwrap_or_default());
     match item.kind {
         InstallKind::Installable => Ok(()),
-        InstallKind::OnDemand => bail!("{id} is fetched when it is run, so there is nothing to install{note}"),
+        InstallKind::OnDemand => bail!("{id} is downloaded each time it runs, so there is nothing to install{note}"),
         InstallKind::BakedIn => bail!("{id} comes with an image or a system, so Palisade does not install it{note}"),
     }
 }
@@ -36,7 +36,7 @@ pub fn require_installable(item: &Item) -> Result<()> {
 /// A failure restores what was there. After a kill the receipt says "incomplete", and the next call starts afresh.
 pub fn install(item: &Item, prefix: &Prefix, force: bool, operator: Operator) -> Result<Outcome> {
     require_installable(item)?;
-    ensure!(!item.needs_root(), "{} changes the whole system, so it cannot go into a prefix", item.id);
+    ensure!(!item.needs_root(), "{} installs system-wide, so it cannot be installed into a single folder", item.id);
     let _lock = prefix.lock(operator)?;
     let earlier = prefix.receipt(item.catalog_kind, &item.id)?;
     if !force {
@@ -68,7 +68,7 @@ fn require_free(owned: &OwnedPath, prefix: &Prefix) -> Result<()> {
     let path = owned.under(prefix.path());
     ensure!(
         path.symlink_metadata().is_err(),
-        "{} exists and was not installed with it; move that away",
+        "{} already exists and was not installed by Palisade; move that away",
         path.display()
     );
     Ok(())
@@ -132,7 +132,8 @@ fn complete(item: &Item, prefix: &Prefix, staged: &Staged, operator: Operator) -
         let is_recorded = |path: &&PathBuf| staged.owned_paths.iter().any(|owned| owned.under(root).starts_with(path));
         for path in prefix.contents().difference(&before).filter(|path| !is_recorded(path)) {
             operator.notify(format_args!(
-                "{} appeared too; the entry does not own it, so it will stay",
+                "{} appeared too during the install; the catalog entry does not list it, so uninstall will not \
+                 remove it",
                 display::path(path)
             ));
         }
@@ -142,7 +143,7 @@ fn complete(item: &Item, prefix: &Prefix, staged: &Staged, operator: Operator) -
         process::run(prefix.command(words)?.current_dir(&staging_folder), &format!("`{}`", words.join(" ")))?;
     }
     let program = OwnedPath::of_program(item.binary()).under(root);
-    ensure!(paths::is_executable(&program), "it left no program at {}", program.display());
+    ensure!(paths::is_executable(&program), "the install did not create a program at {}", program.display());
     let version = prefix.check(&item.check())?;
     interrupt::check()?;
     let mut receipt =

@@ -91,7 +91,7 @@ pub(super) enum Format {
 }
 
 #[derive(Deserialize, Serialize)]
-#[serde(untagged, expecting = "a SHA-256, or a table of them by processor")]
+#[serde(untagged, expecting = "a SHA-256, or a table of them by CPU architecture")]
 enum Checksums {
     One(String),
     ByProcessor(BTreeMap<String, String>),
@@ -121,7 +121,7 @@ pub(super) struct Source<'a> {
 impl<'a> Source<'a> {
     fn new(text: &str, pin: Option<&'a String>) -> Result<Self> {
         if let Some(unknown) = text.find('{').and_then(|start| text[start..].split_inclusive('}').next()) {
-            return Err(anyhow!("url: {unknown} stands for nothing"));
+            return Err(anyhow!("url: {unknown} is not a known placeholder"));
         }
         let url: Url = text.parse().context("url")?;
         let is_digest = |pin: &String| pin.len() == 64 && pin.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -136,7 +136,7 @@ impl Download {
     pub(super) fn expand_placeholders(&self, text: &str, processor: &str) -> Result<String> {
         let arch = self.arch.get(processor).map(String::as_str).or(self.arch.is_empty().then_some(processor));
         let musl = if Path::new("/etc/alpine-release").exists() { "-musl" } else { "" };
-        let arch = arch.with_context(|| format!("it has no build for {processor}"))?;
+        let arch = arch.with_context(|| format!("the catalog entry has no build for {processor}"))?;
         Ok(text.replace("{arch}", arch).replace("{musl}", musl))
     }
 
@@ -145,7 +145,7 @@ impl Download {
             None => None,
             Some(Checksums::One(pin)) => Some(pin),
             Some(Checksums::ByProcessor(pins)) => {
-                Some(pins.get(processor).with_context(|| format!("it has no sha256 for {processor}"))?)
+                Some(pins.get(processor).with_context(|| format!("the catalog entry has no sha256 for {processor}"))?)
             }
         };
         Source::new(&self.expand_placeholders(&self.url, processor)?, pin)

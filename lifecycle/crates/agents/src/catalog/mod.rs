@@ -99,7 +99,11 @@ impl Catalog {
 
 fn standard_input() -> io::Result<String> {
     let text = io::read_to_string(io::stdin().take(SIZE_LIMIT + 1))?;
-    if text.len() as u64 > SIZE_LIMIT { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(text) }
+    if text.len() as u64 > SIZE_LIMIT {
+        Err(io::Error::other("the catalog file is larger than 1 MiB"))
+    } else {
+        Ok(text)
+    }
 }
 
 fn parse(catalog_kind: CatalogKind, source: &str) -> Result<BTreeMap<Id, Item>> {

@@ -83,7 +83,8 @@ impl Prefix {
             let present = fingerprint(&path)?;
             ensure!(
                 present.is_none_or(|present| recorded.iter().flat_map(|all| all.lines()).any(|one| one == present)),
-                "{} has changed since it was installed, so nothing was done; to go on and lose it, add --force",
+                "{} has changed since it was installed, so nothing was done; to continue and lose the changes, add \
+                 --force",
                 path.display()
             );
         }
@@ -96,10 +97,11 @@ impl Prefix {
         let paths = receipt.paths.keys().map(|owned| owned.under(&self.0));
         for folder in paths.filter(|path| path.is_dir() && !path.is_symlink()) {
             let added = added_since(&folder, installed_at)
-                .with_context(|| format!("cannot look through {}", folder.display()))?;
+                .with_context(|| format!("cannot list the files in {}", folder.display()))?;
             if let Some(path) = added {
                 bail!(
-                    "{} is newer than the install, so nothing was done; move it away, or to go on and lose it, add --force",
+                    "{} is newer than the install, so nothing was done; move it away, or add --force to continue and \
+                     lose it",
                     path.display()
                 );
             }

@@ -22,7 +22,8 @@ impl Prefix {
     pub fn command(&self, words: &[impl AsRef<str>]) -> Result<Command> {
         let mut words = words.iter().map(|word| self.expand_placeholders(word.as_ref()));
         let (name, search) = (words.next().context("a command is empty")?, self.search_path());
-        let program = search.find(&name).with_context(|| format!("it needs {name}, which is not on the PATH"))?;
+        let program =
+            search.find(&name).with_context(|| format!("the install needs {name}, which is not on the PATH"))?;
         let mut command = Command::new(program);
         command.args(words).env_clear().envs(Programs::outside(&[]).variables()).env("PATH", search.to_variable());
         command.current_dir("/").stdin(Stdio::null());

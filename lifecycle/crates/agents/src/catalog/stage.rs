@@ -43,7 +43,7 @@ pub(super) fn stage(item: &Item, prefix: &Prefix, operator: Operator) -> Result<
         process::run(command.env("npm_config_update_notifier", "false"), "npm")?;
     }
     for download in &item.download {
-        ensure!(cfg!(target_os = "linux"), "its downloads are for Linux");
+        ensure!(cfg!(target_os = "linux"), "the catalog entry has downloads only for Linux");
         let (file, source) = (staging_folder.join("download"), download.source(ARCH)?);
         fetch(&source, &file, DOWNLOAD_LIMIT, operator)?;
         unpack(item, download, &file, &tree).with_context(|| format!("cannot unpack {}", source.url))?;
@@ -67,15 +67,16 @@ fn fetch(Source { url, pin }: &Source, file: &Path, limit: u64, operator: Operat
     operator.notify(format_args!("downloading {url}"));
     let digest = Client::new()?.download(url, file, 0o644, limit, *pin, operator)?;
     match pin {
-        Some(_) => operator.notify("its SHA-256 is the pinned one"),
-        None => operator.notify(format_args!("no hash is pinned for it, so it is unchecked; its SHA-256 is {digest}")),
+        Some(_) => operator.notify("the download's SHA-256 is the pinned one"),
+        None => operator
+            .notify(format_args!("no hash is pinned for this download, so it is unchecked; its SHA-256 is {digest}")),
     }
     Ok(())
 }
 
 fn save(content: impl Read, program: &Path, limit: u64) -> Result<()> {
     let size = io::copy(&mut content.take(limit + 1), &mut File::create_new(program)?)?;
-    ensure!(size <= limit, "it unpacks to more than {} MiB", limit >> 20);
+    ensure!(size <= limit, "the archive unpacks to more than {} MiB", limit >> 20);
     Ok(fs::set_permissions(program, PermissionsExt::from_mode(0o755))?)
 }
 
@@ -99,12 +100,12 @@ pub fn unpack(item: &Item, download: &Download, file: &Path, tree: &Path) -> Res
     archive.unpack(&folder)?;
     let mut rest = archive.into_inner();
     io::copy(&mut rest, &mut io::sink())?;
-    ensure!(rest.limit() > 0, "it unpacks to more than {} MiB", UNPACKED_LIMIT >> 20);
+    ensure!(rest.limit() > 0, "the archive unpacks to more than {} MiB", UNPACKED_LIMIT >> 20);
     let folder = folder.canonicalize()?;
     for (name, member) in &download.programs {
         let (member, program) = (download.expand_placeholders(member, ARCH)?, OwnedPath::of_program(name).under(tree));
         let found = folder.join(&member).canonicalize().ok().filter(|path| path.starts_with(&folder) && path.is_file());
-        let found = found.with_context(|| format!("it holds no file {member}"))?;
+        let found = found.with_context(|| format!("the archive holds no file {member}"))?;
         match &download.into {
             Some(owned) => symlink(owned.under(Path::new("..")).join(found.strip_prefix(&folder)?), program)?,
             None => save(File::open(found)?, &program, UNPACKED_LIMIT)?,

@@ -113,7 +113,10 @@ pub(super) fn managed_files(program: &Path, briefing: &str, keys: &[KeyLocation]
         let (text, is_main) = (read_if_present(path)?.unwrap_or_default(), path == Path::new(MANAGED));
         let mut settings = parse_object(&if is_main { format.with_hook(&text) } else { format.without_hook(&text) }?)?;
         if settings.get("disableAllHooks") == Some(&Value::Bool(true)) {
-            bail!("it sets disableAllHooks, so the guard could not run; ask its owner to use allowManagedHooksOnly");
+            bail!(
+                "the file sets disableAllHooks, so the guard could not run; ask its owner to use \
+                 allowManagedHooksOnly"
+            );
         }
         if is_main {
             make_unattended(&mut settings, &format)?;

@@ -107,7 +107,10 @@ pub fn restore_guard(home: &Beneath, has_policy: bool) -> Result<Vec<&'static Pa
         }
         if before.as_ref() != Some(&settings) {
             home.write(file, serde_json::to_string_pretty(&settings)?.as_bytes(), 0o600).with_context(|| {
-                format!("cannot write {} in the sandbox's home; remove what is in its way", file.display())
+                format!(
+                    "cannot write {} in the sandbox's home; remove the file or folder that is in its way",
+                    file.display()
+                )
             })?;
             written.push(file);
         }

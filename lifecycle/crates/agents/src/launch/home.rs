@@ -161,7 +161,7 @@ impl AgentHome {
 
     fn write(&self, file: &Path, content: &str) -> Result<()> {
         self.inside.write(file, content.as_bytes(), 0o600).with_context(|| {
-            format!("cannot write {}; remove what an earlier run left in its way", self.path.join(file).display())
+            format!("cannot write {}; remove what an earlier run left at that path", self.path.join(file).display())
         })
     }
 
@@ -198,7 +198,10 @@ impl AgentHome {
         let mut copied_digests = self.copied_digests()?;
         let is_misled = host.state.passes_sandboxs_link(source);
         host.operator.notify_each(is_misled.then(|| {
-            format!("{} is left out: it leads through a link that a sandbox could have made", display::path(source))
+            format!(
+                "{} is left out: its path goes through a symlink that a sandbox could have made",
+                display::path(source)
+            )
         }));
         match if is_misled { None } else { read_if_present(source)? } {
             Some(content) => {

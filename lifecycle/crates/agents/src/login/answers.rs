@@ -42,7 +42,10 @@ fn error(status: u16, message: &str) -> CannedReply {
 
 /// Agents try again after a 503, and give their login up after a 401.
 pub(super) fn when_missing(agent: Agent, advice: &Advice) -> CannedReply {
-    error(503, &format!("the login outside has ended, or cannot be refreshed just now. {}", advice.for_agent(agent)))
+    error(
+        503,
+        &format!("the login on the host has expired, or cannot be refreshed right now. {}", advice.for_agent(agent)),
+    )
 }
 
 pub(super) fn of(agent: Agent, token: Option<&LoginToken>, advice: &Advice) -> Result<Vec<CannedAnswer>> {

@@ -95,7 +95,10 @@ impl StandIn {
                 top.write(&path, Value::from(object).to_string().as_bytes(), 0o600)
             };
             written.with_context(|| {
-                format!("cannot write {} in the sandbox's home; remove what is in its way", file.display())
+                format!(
+                    "cannot write {} in the sandbox's home; remove the file or folder that is in its way",
+                    file.display()
+                )
             })
         };
         if self.agent == Agent::Claude {

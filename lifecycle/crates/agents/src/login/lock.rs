@@ -63,7 +63,7 @@ impl FolderLock {
             if error.kind() != ErrorKind::AlreadyExists {
                 return Err(error).with_context(|| format!("cannot make {shown}"));
             }
-            ensure!(start.elapsed() < 2 * STALE, "another program keeps holding {shown}");
+            ensure!(start.elapsed() < 2 * STALE, "another program is still holding the lock {shown}");
             let is_stale = seen.is_some_and(|time| time.elapsed().is_ok_and(|age| age > STALE));
             // After the machine has slept every lock looks stale, so its holder is given time to touch it.
             thread::sleep(if is_stale { 3 * TOUCH } else { RETRY });

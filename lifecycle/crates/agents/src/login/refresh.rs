@@ -64,7 +64,10 @@ impl Refresh {
         }
         let mut said = Vec::new();
         let _ = self.answer.rewind().and_then(|()| self.answer.read_to_end(&mut said));
-        Some(serde_json::from_slice(&said).unwrap_or_else(|_| Outcome::Failed("the refresh was cut short".into())))
+        Some(
+            serde_json::from_slice(&said)
+                .unwrap_or_else(|_| Outcome::Failed("the login refresh was interrupted".into())),
+        )
     }
 }
 
@@ -90,18 +93,18 @@ fn refresh(Job { source, roots }: &Job) -> Result<Outcome> {
         draft.file.write_all(&vec![b' '; before.to_string().len() + ROOM])?;
         draft.file.sync_all().map(|()| draft)
     };
-    let draft = reserve().with_context(|| format!("cannot write beside {}", display::path(&file)))?;
+    let draft = reserve().with_context(|| format!("cannot write in the folder of {}", display::path(&file)))?;
 
     let request = Request::new("POST", format!("https://{}", format.token_endpoint).parse()?);
     let request = request.json(&(format.refresh_request)(&before, &spent)).with_extra_time(PATIENCE);
     let response = Client::trusting(roots)?.send(&request)?;
     if [400, 401].contains(&response.status) {
-        return Ok(Outcome::Refused(format!("its token server refused it (HTTP {})", response.status)));
+        return Ok(Outcome::Refused(format!("the token server refused the refresh (HTTP {})", response.status)));
     }
-    ensure!(response.is_success(), "its token server answered HTTP {}", response.status);
+    ensure!(response.is_success(), "the token server answered HTTP {}", response.status);
     let answer: Value = response.json()?;
     if ["access_token", "refresh_token"].iter().all(|name| text(&answer[name]).is_none()) {
-        bail!("its token server sent no token");
+        bail!("the token server sent no token");
     }
 
     let _writing = source.lock_for_writing();

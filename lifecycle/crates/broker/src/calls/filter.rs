@@ -104,8 +104,8 @@ pub fn why_unavailable() -> Option<&'static str> {
     match std::thread::Builder::new().spawn(trial).ok().and_then(|thread| thread.join().ok()) {
         Some(Ok(_)) => None,
         Some(Err(Errno::BUSY)) => Some("another program, such as WSL2's init, already intercepts system calls here"),
-        Some(Err(Errno::INVAL)) => Some("it needs Linux 5.19 or later"),
-        _ => Some("this system does not let it intercept system calls"),
+        Some(Err(Errno::INVAL)) => Some("the journal needs Linux 5.19 or later"),
+        _ => Some("this system does not let Palisade intercept system calls"),
     }
 }
 

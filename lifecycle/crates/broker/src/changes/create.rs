@@ -74,7 +74,7 @@ impl Changes {
             return Ok(());
         }
         self.recorder
-            .notify(format!("the link {} was refused: it would lead into Palisade's state", display::path(name)));
+            .notify(format!("the symlink {} was refused: it would point into Palisade's state", display::path(name)));
         Err(Errno::PERM)
     }
 

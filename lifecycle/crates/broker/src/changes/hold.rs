@@ -155,7 +155,7 @@ impl Changes {
         if !names.is_empty() {
             let names = display::short_list(&names, 5);
             self.recorder
-                .notify(format!("a masked file has no secrets in the sandbox, so neither has a copy of it: {names}"));
+                .notify(format!("a masked file has no secrets in the sandbox, and neither does a copy of it: {names}"));
         }
     }
 

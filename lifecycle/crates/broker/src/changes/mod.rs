@@ -181,7 +181,9 @@ impl Changes {
     fn catch_up(&mut self) {
         match self.views.catch_up() {
             Ok(has_held_news) => self.reviews.is_git_due |= has_held_news,
-            Err(error) => self.recorder.notify(format!("the sandbox may not see the latest of the project: {error}")),
+            Err(error) => {
+                self.recorder.notify(format!("the sandbox may not see the latest changes to the project: {error}"))
+            }
         }
         self.follow_git_config();
     }

@@ -83,7 +83,7 @@ impl Recorder {
         if size > COPY_LIMIT {
             return Err(io::Error::new(
                 io::ErrorKind::FileTooLarge,
-                format!("it is larger than {} GiB", COPY_LIMIT >> 30),
+                format!("the file is larger than {} GiB", COPY_LIMIT >> 30),
             ));
         }
         self.objects.add_file(file, size)

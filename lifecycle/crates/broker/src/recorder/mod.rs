@@ -207,7 +207,7 @@ impl Recorder {
     fn cannot_save(&self, name: &Path, error: &io::Error) -> Errno {
         let remedy = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                "Make room for Palisade's state: palisade storage"
+                "Free some disk space for Palisade's state; see: palisade storage"
             }
             _ => "To let it be changed without a copy, add it to the setting journal.skip",
         };
@@ -220,7 +220,7 @@ impl Recorder {
 
     fn notify_if_unlogged(&self, name: &Path, outcome: io::Result<()>) {
         if let Err(error) = outcome {
-            self.notify(format!("the journal could not note what the run left in {}: {error}", display::path(name)));
+            self.notify(format!("the journal could not record the final state of {}: {error}", display::path(name)));
         }
     }
 

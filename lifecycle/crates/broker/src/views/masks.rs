@@ -221,7 +221,7 @@ impl Masks {
         let update = |names: &mut BTreeSet<_>| _ = if is_masked { names.insert(name) } else { names.remove(&name) };
         // On a full disk the file still has to be hidden.
         if let Err(error) = self.later.update(update) {
-            self.recorder.notify(format!("a new mask could not be noted for the next start: {error:#}"));
+            self.recorder.notify(format!("a newly masked file could not be recorded for the next start: {error:#}"));
         }
     }
 

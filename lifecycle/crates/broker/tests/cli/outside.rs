@@ -73,5 +73,5 @@ fn no_link_leads_the_host_to_a_repository_in_the_sandboxs_home() {
     let records = it.host("cd ~/.palisade/projects; ls").ok().stdout.trim().to_owned();
     it.run(&[], &format!("ln -s ../.palisade/projects all; ln -s all/{records}/homes homes"))
         .fails()
-        .stderr_contains("the link homes was refused");
+        .stderr_contains("the symlink homes was refused");
 }

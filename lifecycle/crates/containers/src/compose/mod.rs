@@ -101,5 +101,5 @@ pub fn resolve(command: &mut Command, operator: Operator) -> Result<Value> {
         ));
     }
     // The parser's own error would quote the file, which may hold a secret.
-    serde_saphyr::from_str(&text).ok().context("what Compose printed is not YAML")
+    serde_saphyr::from_str(&text).ok().context("Compose's output is not YAML")
 }

@@ -88,8 +88,9 @@ impl Mount {
     pub(crate) fn to_flag(&self) -> Result<String> {
         let field = |key: &str, path: &PathBuf| {
             let text = path.to_str().filter(|text| !text.contains(char::is_control));
-            let text =
-                text.with_context(|| format!("an engine cannot mount {path:?}; rename it, or use --runtime native"))?;
+            let text = text.with_context(|| {
+                format!("a container engine cannot mount {path:?}; rename it, or use --runtime native")
+            })?;
             anyhow::Ok(format!("\"{key}={}\"", text.replace('"', "\"\"")))
         };
         let (source, target) = (field("source", &self.source)?, field("target", &self.target)?);
@@ -121,7 +122,8 @@ impl Project {
     }
 
     pub(crate) fn to_value(&self) -> Result<Value> {
-        let mut project = serde_json::to_value(self).context("an engine cannot mount a path that is not UTF-8")?;
+        let mut project =
+            serde_json::to_value(self).context("a container engine cannot mount a path that is not UTF-8")?;
         let sections = project.as_object_mut().into_iter().flat_map(|project| project.values_mut());
         sections.filter_map(Value::as_object_mut).flat_map(|section| section.values_mut()).for_each(drop_unset);
         drop_unset(&mut project);

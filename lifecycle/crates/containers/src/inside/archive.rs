@@ -146,14 +146,18 @@ pub fn has_checkouts_place(backup: impl Read) -> Result<bool> {
     for entry in Archive::new(&mut backup).entries()? {
         let entry = entry?;
         let (kind, path) = (entry.header().entry_type(), place(HOME.as_ref(), &entry.path()?)?);
-        ensure!(path.ancestors().all(|step| !links.contains(step)), "{} is behind a link", display::path(&path));
+        ensure!(
+            path.ancestors().all(|step| !links.contains(step)),
+            "the path {} goes through a symlink",
+            display::path(&path)
+        );
         found |= path.starts_with(CHECKOUT) && !(kind.is_dir() && path == Path::new(CHECKOUT));
         // A hard link may be another name for a symbolic one.
         links.extend((kind.is_symlink() || kind.is_hard_link()).then_some(path));
     }
     // Two empty blocks end an archive, and the reader has taken the first.
     let mut last = [1; BLOCK];
-    ensure!(backup.read_exact(&mut last).is_ok() && last == [0; BLOCK], "its end is missing");
+    ensure!(backup.read_exact(&mut last).is_ok() && last == [0; BLOCK], "the archive is truncated");
     Ok(found)
 }
 
@@ -165,7 +169,7 @@ pub fn restore_home(from: impl Read) -> Result<()> {
 /// A link that is in `folder` already may lead into the `closed` part of it.
 fn extract(mut from: impl Read, folder: &Path, closed: Option<&Path>) -> Result<()> {
     for entry in Archive::new(&mut from).entries()? {
-        let mut entry = entry.context("that is no whole tar archive")?;
+        let mut entry = entry.context("the data is not a complete tar archive")?;
         let (kind, name) = (entry.header().entry_type(), entry.path()?.into_owned());
         let path = place(folder, &name)?;
         if let Some(closed) = closed {

@@ -48,7 +48,7 @@ pub fn prepare() -> Result<()> {
     crate::root::enter()?;
     ensure!(
         !host_is_linux || fs::metadata(GUARD_RECORDS)?.uid() == user.id,
-        "the engine maps the sandbox's user to another on the host, so the guard could not keep its records"
+        "the engine maps the sandbox's user to a different user on the host, so the guard could not keep its records"
     );
     let programs = SearchPath::parse(palisade_system::programs::ROOTS_PATH.as_ref());
     let shell = ["zsh", "bash", "sh"].iter().find_map(|name| programs.find(name)).context("the image has no shell")?;
@@ -65,13 +65,13 @@ pub fn prepare() -> Result<()> {
             &account(&hash(&password, &account("x")).context("cannot set the SSH password")?),
         )?;
     }
-    crate::trust::install_authority().context("cannot add the authority to the trust stores")?;
+    crate::trust::install_authority().context("cannot add the proxy's certificate authority to the trust stores")?;
     if let Some((name, rules)) = zone {
         // Without its file, programs would show UTC under that name. An override may have made the root read-only.
         let file = Path::new("/usr/share/zoneinfo").join(name);
         let _ = (!file.exists()).then(|| palisade_system::disk::write_if_changed(&file, &rules));
     }
-    chown_home(user).context("cannot give the home to the sandbox's user")?;
+    chown_home(user).context("cannot make the sandbox's user the owner of its home")?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     for (name, address) in awaited {

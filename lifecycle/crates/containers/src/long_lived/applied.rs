@@ -104,7 +104,7 @@ impl Applied {
         let applied: Option<Self> = disk::read_json(&entry.generated().join(FILE))?;
         ensure!(
             applied.as_ref().is_none_or(|applied| applied.version == 1),
-            "a newer palisade started {}; upgrade this one",
+            "a newer palisade started {}; upgrade this one: palisade self-upgrade",
             entry.name
         );
         Ok(applied)

@@ -103,10 +103,13 @@ pub(super) fn ensure_running(sandbox: &ComposeSandbox, host: &Host) -> Result<bo
     unseen::show(&sandbox.entry, host.operator, true);
     let status = sandbox.known_status()?;
     if status != Status::Ready {
-        ensure!(status != Status::Paused, "{0} is paused; to let it go on: palisade resume {0}", sandbox.entry.name);
+        ensure!(status != Status::Paused, "{0} is paused; to resume it: palisade resume {0}", sandbox.entry.name);
         if status == Status::Failed && sandbox.has_lost_broker(&sandbox.applied()?) {
             // A new one could not take over the processes or the views of the last.
-            host.operator.notify(format_args!("{} has lost its broker, so it starts anew", sandbox.entry.name));
+            host.operator.notify(format_args!(
+                "{} has lost its broker (the process that journals its writes), so it starts anew",
+                sandbox.entry.name
+            ));
         }
         // If it turns out to run after all, its programs are not ours to end.
         let request = StartRequest { may_end_programs: status == Status::Failed, ..StartRequest::start() };
@@ -121,8 +124,8 @@ pub(super) fn ensure_running(sandbox: &ComposeSandbox, host: &Host) -> Result<bo
     if applied.predates_journal() {
         let name = &sandbox.entry.name;
         host.operator.notify(format_args!(
-            "an earlier version started {name}, so it has no journal, and what it plants in the checkout is no \
-             longer taken out; to mend that: palisade restart {name}"
+            "an earlier version started {name}, so it has no journal, and hooks or settings that it adds to the \
+             checkout are no longer removed; to fix that: palisade restart {name}"
         ));
     }
     check_masks(sandbox, &applied, host).map(|()| false)
@@ -132,7 +135,7 @@ pub(super) fn ensure_running(sandbox: &ComposeSandbox, host: &Host) -> Result<bo
 fn check_masks(sandbox: &ComposeSandbox, applied: &Applied, host: &Host) -> Result<()> {
     let uncovered = checkout::uncovered(sandbox.engine, &sandbox.entry, applied, host);
     let Some(problem) = uncovered.unwrap_or_else(|error| Some(format!("{error:#}"))) else { return Ok(()) };
-    let problem = format!("{problem}; to mend that: palisade restart {}", sandbox.entry.name);
+    let problem = format!("{problem}; to fix that: palisade restart {}", sandbox.entry.name);
     ensure!(
         applied.has_broker() || !applied.checkout.iter().flat_map(|it| &it.masks).any(MaskedInode::is_replaced),
         problem

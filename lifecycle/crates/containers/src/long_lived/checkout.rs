@@ -81,7 +81,8 @@ impl OpenCheckout {
         if std::os::unix::fs::MetadataExt::uid(&self.project.root.metadata()?) != user.id {
             let shown = display::quoted(&display::path(&self.project.root));
             notices.push(format!(
-                "{shown} is not the sandbox user's, who may be unable to write it; to hand it over: chown -R {user} {shown}"
+                "{shown} is not owned by the sandbox's user, who may be unable to write it; to change its owner: \
+                 chown -R {user} {shown}"
             ));
         }
         Ok(notices)

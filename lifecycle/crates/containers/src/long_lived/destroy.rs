@@ -69,11 +69,14 @@ impl ComposeSandbox {
         for (from, to) in [(own, guard.folder), (self.entry.proxy_dirs().log, egress)] {
             if from.read_dir().is_ok_and(|mut files| files.next().is_some()) {
                 disk::private_directory(to.with_file_name(""))?;
-                fs_err::rename(&from, &to).context("cannot keep the sandbox's history, so its entry stays")?;
+                fs_err::rename(&from, &to)
+                    .context("cannot save the sandbox's history, so the sandbox stays registered")?;
             }
         }
-        self.operator
-            .notify(format_args!("its history and logs stay with the project, in {}", display::path(&records)));
+        self.operator.notify(format_args!(
+            "the sandbox's history and logs stay with the project, in {}",
+            display::path(&records)
+        ));
         if !keeps_home {
             self.operator.notify_on_error(sidecar::unlock_worktrees(&Roots::of(&Project::at(root)), name));
         }

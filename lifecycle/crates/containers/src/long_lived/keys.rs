@@ -52,7 +52,7 @@ impl ComposeSandbox {
         if !folder(&self.entry).exists() {
             return Ok(());
         }
-        host_process::start(LEND_VERB, &self.entry).context("the sandbox cannot use your keys")
+        host_process::start(LEND_VERB, &self.entry).context("the sandbox cannot use your signing and SSH keys")
     }
 
     pub(super) fn is_lending_keys(&self) -> bool {
@@ -67,7 +67,7 @@ impl ComposeSandbox {
 
 /// The process that [`ComposeSandbox::lend_keys`] starts.
 pub fn serve(entry: &SandboxEntry, host: &Host) -> Result<()> {
-    let applied = Applied::read(entry)?.context("it has never been started")?;
+    let applied = Applied::read(entry)?.context("the sandbox has never been started")?;
     let (access, dirs) = (SettingsLayers::of(entry)?.load_trusted()?.access, entry.proxy_dirs());
     let checkout = applied.checkout.as_ref().map(|checkout| checkout.root.as_path());
     let (keys, _) = resolve(host, &access, checkout, &applied.writable, dirs.intercepted().request_rules()?.requests);

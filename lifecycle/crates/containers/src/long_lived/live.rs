@@ -126,12 +126,15 @@ impl ComposeSandbox {
         access.egress_defaults = Some(true);
         let credentials = ProxyCredentials::sandbox(&self.entry, &host.state, self.operator, lock)
             .resolve_with_logins(&access, checkout, &applied.writable, &loans, keys)?
-            .context("its credentials cannot be changed while it runs")?;
+            .context("the sandbox's credentials cannot be changed while it runs")?;
         let (named, placeholders) = (named_keys(&access)?, credentials.environment());
         let mut unbound = dirs.intercepted().keys()?;
         unbound.retain(|key| !named.contains(key) && placeholders.iter().all(|(name, _)| name != key.as_str()));
         if let Some(key) = unbound.iter().find(|key| access.env.iter().any(|name| name == key.as_str())) {
-            bail!("{key} stays bound, since a shell would get its real value; first take it out of access.env");
+            bail!(
+                "{key} stays bound to its hosts, since a shell would otherwise get its real value; first remove it \
+                 from access.env"
+            );
         }
         // Its start may have had them there. This is stored first, since the binding is what withholds them till then.
         applied.passed_variables.retain(|name| unbound.iter().all(|key| key.as_str() != name));

@@ -49,7 +49,8 @@ impl ComposeSandbox {
             }
             if hosts.file().is_symlink() {
                 self.operator.notify(format_args!(
-                    "{} is a link, which a container cannot follow; for a login of {name}'s own: palisade sandbox login {} {name}",
+                    "{} is a symlink, which a container cannot follow; to give {name} its own login: palisade \
+                     sandbox login {} {name}",
                     display::path(&hosts.file()),
                     agent.program()
                 ));

@@ -65,7 +65,7 @@ impl ComposeSandbox {
         if !self.lacks_monitor() {
             return Ok(());
         }
-        host_process::start(MONITOR_VERB, &self.entry).context("nothing of this sandbox is being recorded")
+        host_process::start(MONITOR_VERB, &self.entry).context("this sandbox's activity is not being recorded")
     }
 
     /// It ends when its socket is gone.
@@ -81,7 +81,7 @@ fn published_ports(applied: &Applied) -> Vec<PublishedPort> {
 
 /// The process that [`ComposeSandbox::ensure_monitor`] starts.
 pub fn serve(entry: &SandboxEntry, host: &Host) -> Result<()> {
-    let (applied, sockets) = (Applied::read(entry)?.context("it has never been started")?, Sockets::of(entry));
+    let (applied, sockets) = (Applied::read(entry)?.context("the sandbox has never been started")?, Sockets::of(entry));
     let (engine, root) = (Engine::connect(applied.engine)?, applied.checkout.as_ref().map(|it| it.root.clone()));
     let owner = root.as_ref().map_or(Ok(host.state.path().into()), |root| host.state.project(root))?;
     let (name, runtime) = (Some(entry.name.to_string()), applied.engine.runtime());

@@ -106,9 +106,9 @@ fn await_served(folder: &Path, routes: &[Route], side: &str) -> Result<()> {
     loop {
         if let Some(served) = served(folder).filter(|it| it.iter().map(|(route, _)| route).eq(routes)) {
             let Some(problem) = served.into_iter().find_map(|(_, problem)| problem) else { return Ok(()) };
-            bail!("{side} {problem}; it goes on trying, so end what holds that port");
+            bail!("{side} {problem}; it keeps retrying, so stop the program that is using that port");
         }
-        ensure!(since.elapsed() < PATIENCE, "{side} has not taken its ports on; to mend that: palisade restart");
+        ensure!(since.elapsed() < PATIENCE, "{side} has not taken its ports on; to fix that: palisade restart");
         thread::sleep(Duration::from_millis(20));
     }
 }

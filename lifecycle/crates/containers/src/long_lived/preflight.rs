@@ -73,7 +73,7 @@ pub(super) fn places(
     };
     match places.iter().find(has_moved) {
         Some((path, now)) => bail!(
-            "{} now leads to {}; if you mean that, put that path in its place with `palisade config set --sandbox {}`",
+            "{} now leads to {}; if that is intended, set that path instead with `palisade config set --sandbox {}`",
             display::path(path),
             display::path(now),
             entry.name
@@ -112,7 +112,7 @@ pub(super) fn ports(access: &AccessSettings, held: &[u16], host: &Host) -> Resul
             .is_err_and(|error| error.kind() == std::io::ErrorKind::AddrInUse)
         {
             let setting = if Some(port) == ssh_port { "choose another with --ssh-port" } else { "publish another" };
-            bail!("port {port} of 127.0.0.1 is in use; stop what holds it, or {setting}");
+            bail!("port {port} of 127.0.0.1 is in use; stop the program that is using it, or {setting}");
         }
     }
     Ok(ports)
@@ -135,16 +135,17 @@ pub(super) fn engine_socket(engine: Engine, access: &AccessSettings, host: &Host
         }
     };
     let found = socket.metadata().ok().filter(|found| found.file_type().is_socket());
-    let found = found
-        .with_context(|| format!("access.dockerSocket: {} is not a socket; start the engine's", socket.display()))?;
+    let found = found.with_context(|| {
+        format!("access.dockerSocket: {} is not a socket; start the container engine's socket", socket.display())
+    })?;
     Ok(Some((socket, found.gid())))
 }
 
 pub(super) fn engine_socket_warning(entry: &SandboxEntry) -> String {
     format!(
-        "WARNING: the engine's socket is mounted, so whatever runs in {0} can take over this machine.\n\
-         Neither the allowlist nor the sandbox holds against it. To turn that off:\n  \
-         palisade config set access.dockerSocket false --sandbox {0} && palisade restart {0}",
+        "WARNING: the engine's socket is mounted, so whatever runs in {0} can take over this machine.\nNeither the \
+         allowlist nor the sandbox can prevent that. To turn that off:\n  palisade config set access.dockerSocket \
+         false --sandbox {0} && palisade restart {0}",
         entry.name
     )
 }
@@ -154,7 +155,7 @@ pub(super) fn overrides(entry: &SandboxEntry, settings: &Settings) -> Result<Vec
     let overrides: Vec<PathBuf> = settings.compose_overrides.iter().filter_map(|file| entry.locate(file)).collect();
     if let Some(missing) = overrides.iter().find(|file| !file.is_file()) {
         bail!(
-            "there is no Compose file {}; if it is gone for good, change composeOverrides with `config set`",
+            "there is no Compose file {}; if it is gone permanently, change composeOverrides with `config set`",
             display::path(missing)
         );
     }

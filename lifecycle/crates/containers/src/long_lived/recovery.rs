@@ -88,7 +88,7 @@ impl ComposeSandbox {
             return Ok(false);
         }
         let is_by_hand = self.was_stopped_by_hand(&main).with_context(|| {
-            format!("cannot tell whether you stopped it; if you did not: palisade start {}", self.entry.name)
+            format!("cannot tell whether you stopped the sandbox; if you did not: palisade start {}", self.entry.name)
         })?;
         let intent = match is_by_hand {
             true => Intent { stopped_by_hand: end, failure: None, ..intent },
@@ -99,7 +99,7 @@ impl ComposeSandbox {
 
     /// As by `docker stop`. Docker forgets its events when it restarts, and Podman has none for a shutdown.
     fn was_stopped_by_hand(&self, container: &Value) -> Result<bool> {
-        let id = container["Id"].as_str().context("the engine gives its container no id")?;
+        let id = container["Id"].as_str().context("the container engine reported no ID for the sandbox's container")?;
         let started: Timestamp = container["State"]["StartedAt"].as_str().unwrap_or_default().parse()?;
         let end = match self.engine.kind {
             EngineKind::Docker => format!("--until={:.3}", Timestamp::now()),

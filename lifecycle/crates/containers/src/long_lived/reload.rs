@@ -26,7 +26,7 @@ impl ComposeSandbox {
 
     /// It would notice by itself, but only after a moment.
     pub(super) fn signal_reload(&self) -> Result<bool> {
-        Ok(self.ask_proxy("reload").context("the proxy did not take the new list")?.is_some())
+        Ok(self.ask_proxy("reload").context("the proxy did not accept the new allowlist")?.is_some())
     }
 
     /// `None` if it does not run.

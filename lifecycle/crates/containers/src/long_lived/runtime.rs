@@ -176,7 +176,7 @@ impl Sandbox for ComposeSandbox {
 
     fn verify(&self, host: &Host) -> Result<Vec<Check>> {
         if self.applied()?.proxy.is_none() {
-            self.operator.notify("its egress is open, so it has no network boundary to probe");
+            self.operator.notify("the sandbox's egress is open, so it has no network boundary to probe");
         }
         verify::run(host, self)
     }
@@ -209,7 +209,7 @@ impl Lifecycle for ComposeSandbox {
         let name = &self.entry.name;
         Applied::read(&self.entry).ok()?.filter(|applied| !applied.has_helpers).map(|_| {
             format!(
-                "an earlier version started {name}, so it is not brought back; to mend that: palisade restart {name}"
+                "an earlier version started {name}, so it is not brought back; to fix that: palisade restart {name}"
             )
         })
     }
@@ -260,7 +260,7 @@ impl ComposeSandbox {
     /// Arguments such as `--timeout` are for the step that stops the containers, so that step comes first.
     fn apply_arguments(&self, verb: &str, arguments: &[OsString]) -> Result<()> {
         let is_taken = arguments.is_empty() || self.forward(&[verb], arguments)?.success();
-        ensure!(is_taken, "Compose did not take those arguments");
+        ensure!(is_taken, "Compose rejected those arguments");
         Ok(())
     }
 }

@@ -175,7 +175,9 @@ impl ComposeSandbox {
         {
             self.engine.output(&["network", "disconnect", "--force", network, id])?;
             let name = member["Name"].as_str().unwrap_or(id);
-            self.operator.notify(format_args!("the container {name} is taken off the sandbox's network, and stays"));
+            self.operator.notify(format_args!(
+                "the container {name} is taken off the sandbox's network, but the container itself stays"
+            ));
         }
         Ok(())
     }

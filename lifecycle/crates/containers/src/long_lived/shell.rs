@@ -83,7 +83,10 @@ impl ComposeSandbox {
         ensure!(applied.has_helpers, "an earlier version started {name}; first: palisade restart {name}");
         let (mut run, _variables) = self.way_in(host, &applied, shell)?;
         run.arg(&applied.container).args(applied.entry_words()).args([PROGRAM, DETACH_VERB, "--"]).args(shell.command);
-        untrusted_output::capture(&mut run, &[])?.trim().parse().context("the sandbox did not say what it started")
+        untrusted_output::capture(&mut run, &[])?
+            .trim()
+            .parse()
+            .context("the sandbox did not report the process that it started")
     }
 
     /// The sandbox has to be running.
@@ -128,7 +131,7 @@ impl ComposeSandbox {
         if self.has_lost_broker(&applied) {
             let name = &self.entry.name;
             self.operator
-                .notify(format_args!("{name} has stopped or lost its broker; to mend that: palisade start {name}"));
+                .notify(format_args!("{name} has stopped or lost its broker; to fix that: palisade start {name}"));
         }
         self.point_to_blocked_hosts(started);
         checkout::report(host, &self.entry, &applied).map(|()| status)
@@ -143,8 +146,8 @@ impl ComposeSandbox {
         if counters.is_ok_and(|all| all.lines().any(|line| line.starts_with("oom_kill ") && line != "oom_kill 0")) {
             let (name, kind) = (&self.entry.name, self.engine.kind);
             self.operator.notify(format_args!(
-                "the command was killed, and {name} has run out of memory since its start; for more: \
-                 palisade sandbox install {kind} --name {name} --yes --memory SIZE"
+                "the command was killed, and {name} has run out of memory since its start; to give it more: palisade \
+                 sandbox install {kind} --name {name} --yes --memory SIZE"
             ));
         }
     }
@@ -155,7 +158,7 @@ impl ComposeSandbox {
         let (hosts, name) = (Vec::from_iter(blocked.keys().map(ToString::to_string)), &self.entry.name);
         if !hosts.is_empty() {
             self.operator.notify(format_args!(
-                "blocked meanwhile: {}; for why: palisade egress log {name} --denied",
+                "blocked meanwhile: {}; for details: palisade egress log {name} --denied",
                 short_list(&hosts, 5)
             ));
         }
@@ -187,7 +190,10 @@ impl ComposeSandbox {
 pub(super) fn inheritable(variables: &Variables) -> Result<File> {
     let mut lines = String::new();
     for (name, value) in variables {
-        ensure!(!value.contains(['\n', '\r']), "{name} has more than one line, which an engine cannot pass on");
+        ensure!(
+            !value.contains(['\n', '\r']),
+            "{name} has more than one line, which a container engine cannot pass on"
+        );
         lines += &format!("{name}={value}\n");
     }
     let file = anonymous_file(lines.as_bytes())?;

@@ -28,5 +28,7 @@ pub(super) const SUPPORT: Support = Support {
         Feature::HomeVolume,
     ],
     not_applicable: &[Feature::Cluster],
-    refusal: |_, fields| format!("a sandbox on Docker or Podman cannot honour {fields}; leave that out"),
+    refusal: |_, fields| {
+        format!("a sandbox on Docker or Podman cannot honour {fields}; remove that from the settings or flags")
+    },
 };

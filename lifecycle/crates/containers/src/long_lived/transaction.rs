@@ -55,7 +55,7 @@ impl<'a> Transaction<'a> {
         let watchdog = Process::new(watchdog).own_group().spawn().context("cannot start the watchdog")?;
         let transaction = Self { entry, watchdog };
         disk::private_directory(entry.folder.clone())?;
-        back_up(entry).context("cannot set the sandbox's present files aside")?;
+        back_up(entry).context("cannot back up the sandbox's current files")?;
         disk::write_json(&entry.folder.join(MARKER), before)?;
         Ok(transaction)
     }
@@ -172,6 +172,6 @@ pub(super) fn recover(entry: &SandboxEntry, lock: &SandboxLock, operator: Operat
         if entry.exists() { close(entry) } else { palisade_sandbox::long_lived::remove_folder(entry, operator) }
     };
     undo().with_context(|| {
-        format!("a change to {name} was cut short and cannot be undone yet; the next command tries again")
+        format!("a change to {name} was interrupted and cannot be rolled back yet; the next command tries again")
     })
 }

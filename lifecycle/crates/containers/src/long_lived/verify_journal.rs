@@ -34,7 +34,7 @@ impl JournalProbes<'_> {
 
     fn attempt(&self, attempt: &Attempt) -> Result<()> {
         let name = &self.sandbox.entry.name;
-        ensure!(self.applied.has_broker(), "it was started without a journal; to mend that: palisade restart {name}");
+        ensure!(self.applied.has_broker(), "it was started without a journal; to fix that: palisade restart {name}");
         let mut exec = self.sandbox.engine.command()?;
         exec.args(["exec", "--interactive", &self.applied.container, PROGRAM, JOURNAL_PROBE_VERB]);
         untrusted_output::capture(&mut exec, &serde_json::to_vec(attempt)?).map(drop)

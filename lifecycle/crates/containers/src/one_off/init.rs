@@ -63,7 +63,10 @@ impl ExpectedFile {
     fn check(&self) -> Result<()> {
         let found = self.target.0.metadata().map(|found| (found.dev(), found.ino()));
         let shown = display::path(&self.target.0);
-        ensure!(found.is_ok_and(|file| file == self.file), "the engine put another file at {shown} than was planned");
+        ensure!(
+            found.is_ok_and(|file| file == self.file),
+            "the container engine mounted a different file at {shown} than Palisade asked for"
+        );
         Ok(())
     }
 }
@@ -73,16 +76,22 @@ pub fn init(operator: Operator) -> Result<ExitCode> {
     set_dumpable(false)?;
     ensure!(
         fs::metadata(GUARD_RECORDS)?.uid() == geteuid().as_raw(),
-        "the engine maps the sandbox's user to another on the host, so its files would not be yours; use another --runtime"
+        "the engine maps the sandbox's user to a different user on the host, so its files would not be yours; use \
+         another --runtime"
     );
     let control = UnixStream::connect(Path::new(OUTWARD_SOCKETS).join(CONTROL_SOCKET));
-    let mut control = BufReader::new(control.context("cannot reach the host's side; is the engine on this machine?")?);
+    let mut control =
+        BufReader::new(control.context("cannot reach Palisade on the host; is the container engine on this machine?")?);
     let mut line = String::new();
     control.read_line(&mut line)?;
     let config: InitConfig = serde_json::from_str(&line)?;
     config.expected_files.iter().try_for_each(ExpectedFile::check)?;
     for RawPath(point) in &config.mount_points {
-        ensure!(point.canonicalize().is_ok_and(|real| real == *point), "a link stands at {}", display::path(point));
+        ensure!(
+            point.canonicalize().is_ok_and(|real| real == *point),
+            "the mount point {} is, or goes through, a symlink",
+            display::path(point)
+        );
     }
     let end_with_the_host = move || {
         let _ = io::copy(&mut control, &mut io::sink());

@@ -105,7 +105,7 @@ pub fn engine(runtime: Option<Runtime>) -> Result<Engine> {
     match runtime {
         None | Some(Runtime::Native) => {}
         Some(Runtime::Docker | Runtime::Podman) => return Engine::connect(EngineKind::of(runtime)?),
-        Some(_) => bail!("the settings' runtime is for long-lived sandboxes only; choose another with --runtime"),
+        Some(_) => bail!("the runtime in the settings is for long-lived sandboxes only; choose another with --runtime"),
     }
     let rootless = Some(Engine { kind: EngineKind::Podman }).filter(|podman| podman.is_rootless());
     match rootless.map(|podman| Engine::connect(podman.kind)) {

@@ -118,7 +118,11 @@ impl Container {
             Sidecar { engine, folder, program, container, user, workspace, name: None }.start(config.clone())?;
         }
         launch.operator.notify_each(folder.take_notices());
-        ensure!(!folder.has_died(), "ended the sandbox, because its broker died; for what it changed: palisade diff");
+        ensure!(
+            !folder.has_died(),
+            "ended the sandbox, because its broker died, so writes could not be journaled; to see what it changed: \
+             palisade diff"
+        );
         Ok(())
     }
 
@@ -187,7 +191,7 @@ fn make_mount_points(top: &Path, planned: &[spec::Mount]) -> Result<()> {
             }
         };
         let shown = display::path(&path.join(below));
-        make().with_context(|| format!("cannot make {shown}; remove what an earlier run left in its way"))?;
+        make().with_context(|| format!("cannot make {shown}; remove what an earlier run left at that path"))?;
     }
     Ok(())
 }
@@ -199,7 +203,7 @@ fn expected_file(mount: &spec::Mount) -> Option<Result<ExpectedFile>> {
         let opened = File::from(fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?);
         ensure!(
             fs::read_link(format!("/proc/self/fd/{}", opened.as_raw_fd()))? == *path,
-            "it has moved; run this again"
+            "the path has moved; run the command again"
         );
         Ok(ExpectedFile::of(&mount.target, &opened.metadata()?))
     };

@@ -78,7 +78,7 @@ const SUPPORT: Support = Support {
         Feature::HomeVolume,
         Feature::Cluster,
     ],
-    refusal: |_, fields| format!("an overlay cannot honour {fields}; leave that out"),
+    refusal: |_, fields| format!("an overlay cannot honour {fields}; remove that from the settings or flags"),
 };
 
 /// In the project's records.
@@ -199,8 +199,8 @@ impl<'a> TargetService<'a> {
         let name = self.project["services"][service]["image"].as_str().unwrap_or(&built);
         let Some(description) = ENGINE.inspect("image", name)? else {
             self.host.operator.notify(format_args!(
-                "Docker has no image for {service} yet, so it will trust this machine's roots in place of its own; \
-                 to keep those, pull or build it, and run this again"
+                "Docker has no image for {service} yet, so it will trust this machine's root certificates instead of \
+                 its own; to keep those, pull or build the image, and run this again"
             ));
             return Ok(ImageTrust::Unknown);
         };
@@ -285,7 +285,10 @@ impl<'a> TargetService<'a> {
         gaps.extend(masked.first().map(|_| format!("masked {}", display::short_list(&masked, 8))));
         let theirs = &self.project["services"][service];
         gaps.extend(services::may_be_root(theirs).then(|| {
-            format!("{service} names no ordinary user, so it keeps root's capabilities; to drop them, set `user` in your file")
+            format!(
+                "{service} does not set a non-root user, so it keeps root's capabilities; to drop them, set `user` \
+                 in your file"
+            )
         }));
         let secrets = audit::fields(&theirs["environment"]).filter(|(name, value)| {
             value.as_str().is_some_and(|value| !value.is_empty() && palisade_secrets::is_credential(name, value))

@@ -95,7 +95,7 @@ pub fn verify(host: &Host) -> Result<Vec<Check>> {
     if !applied.holds {
         return Ok(vec![applied]);
     }
-    let id = container["Id"].as_str().context("the engine gives the container no id")?;
+    let id = container["Id"].as_str().context("the container engine reported no ID for the container")?;
     let outer = networks(container).find_map(|name| Some(format!("{}{OUTER}", name.strip_suffix(INNER)?)));
     let start = |network: &str| Canary::start(ENGINE, &service.helper_image, network);
     let [on_host, neighbour, outside] = [start("host")?, start("bridge")?, start(&outer.unwrap_or_default())?];

@@ -103,7 +103,7 @@ impl Build<'_> {
         };
         let route = Route(Address::Loopback(PROXY_PORT), Address::Unix(PathBuf::from(FOLDER).join(PROXY_SOCKET)));
         create.arg(Mount::bind(folder, FOLDER).to_flag()?).arg(format!("--entrypoint={FOLDER}/palisade"));
-        create.arg(self.base["Id"].as_str().context("the engine gives the base no id")?);
+        create.arg(self.base["Id"].as_str().context("the container engine reported no ID for the base image")?);
         create.args([INIT_VERB, &route.to_flag(), "--", PROVISION_VERB]);
         Process::new(create).read().with_context(|| format!("{} cannot make the build's container", self.engine.kind))
     }

@@ -39,7 +39,7 @@ pub(super) fn install(packages: &[PackageName]) -> Result<()> {
     let found = MANAGERS.iter().find_map(|manager| Some((manager, search.find(manager.program)?)));
     let (manager, program) = found.with_context(|| {
         let known = MANAGERS.map(|manager| manager.program).join(", ");
-        format!("the base has none of {known}; choose another image.base, or leave out image.packages")
+        format!("the base image has none of {known}; choose another image.base, or leave out image.packages")
     })?;
     let steps = [(manager.refresh, &[][..]), (manager.install, packages), (manager.clean, &[])];
     for (words, names) in steps.into_iter().filter(|(words, _)| !words.is_empty()) {

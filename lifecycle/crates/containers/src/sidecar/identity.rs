@@ -28,7 +28,7 @@ pub(super) fn become_user(user: User, namespace: &OwnedFd) -> Result<()> {
     }
     // So git gets no capability, even as root.
     let bits = SecureBits::NO_ROOT | SecureBits::NO_ROOT_LOCKED | SecureBits::KEEP_CAPS;
-    thread::set_capabilities_secure_bits(bits).context("cannot keep capabilities from git")?;
+    thread::set_capabilities_secure_bits(bits).context("cannot drop capabilities before running git")?;
     let (id, group) = (Uid::from_raw(user.id), Gid::from_raw(user.group));
     if is_shared {
         let change = setgroups(&[]).and_then(|()| setresgid(group, group, group));
@@ -36,7 +36,10 @@ pub(super) fn become_user(user: User, namespace: &OwnedFd) -> Result<()> {
         let sets = thread::capabilities(None)?;
         thread::set_capabilities(None, CapabilitySets { effective: sets.permitted, ..sets })?;
     }
-    ensure!((geteuid(), getegid()) == (id, group), "the engine maps the sandbox's user to another on the host");
+    ensure!(
+        (geteuid(), getegid()) == (id, group),
+        "the engine maps the sandbox's user to a different user on the host"
+    );
     // Its /proc entry has to be its own, and no process of the sandbox can name it.
     Ok(nix::sys::prctl::set_dumpable(true)?)
 }
@@ -54,8 +57,8 @@ pub(super) fn lend(folders: &[PathBuf], owner: User, user: User) -> Result<()> {
     let namespace = File::open(process.join("ns/user"))?;
     holder.wait()?;
     folders.iter().try_for_each(|folder| palisade_broker::map_owners(folder, &namespace)).context(
-        "the state home is root's, and its file system cannot show it as the sandbox user's; \
-         run palisade as the checkout's owner, or put PALISADE_HOME on ext4, XFS or Btrfs",
+        "Palisade's state folder is owned by root, and its file system cannot map it to the sandbox's user; run \
+         palisade as the checkout's owner, or put PALISADE_HOME on ext4, XFS or Btrfs",
     )
 }
 

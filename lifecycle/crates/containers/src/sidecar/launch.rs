@@ -86,7 +86,7 @@ impl Sidecar<'_> {
         run.args(mounts.iter().map(Mount::to_flag).collect::<Result<Vec<_>>>()?);
         run.arg(format!("--entrypoint={HELPER_PROGRAM}")).args([image::ensure_empty(engine)?, BROKER_VERB]);
         let id = Process::new(run).read().with_context(|| format!("{} cannot start the broker", engine.kind))?;
-        self.await_ready(&id).context("the broker did not start, so the sandbox cannot have the project")
+        self.await_ready(&id).context("the broker did not start, so the project cannot be mounted in the sandbox")
     }
 
     /// Returns the configuration with the sidecar's paths, and the mounts that put each folder there.
@@ -121,11 +121,17 @@ impl Sidecar<'_> {
             if asked.elapsed() > Duration::from_secs(1) {
                 let runs = self.engine.inspect("container", id)?.is_some_and(|it| it["State"]["Running"] == true);
                 if !runs && !self.folder.was_ready() {
-                    bail!("{}", self.folder.take_notices().pop().unwrap_or_else(|| "it ended without a word".into()));
+                    bail!(
+                        "{}",
+                        self.folder
+                            .take_notices()
+                            .pop()
+                            .unwrap_or_else(|| "the broker exited without an error message".into())
+                    );
                 }
                 asked = Instant::now();
             }
-            ensure!(start.elapsed() < START_TIME, "it did not answer in time");
+            ensure!(start.elapsed() < START_TIME, "the broker did not answer in time");
             thread::sleep(Duration::from_millis(2));
         }
         Ok(())

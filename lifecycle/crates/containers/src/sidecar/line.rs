@@ -64,8 +64,8 @@ pub(super) fn take_over(mut line: UnixStream, broker: &Broker) -> Result<()> {
         RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
         _ => None,
     });
-    let listener = listener.context("no descriptor came")?;
-    ensure!(is_listener(&listener), "that is no listener");
+    let listener = listener.context("no file descriptor was received")?;
+    ensure!(is_listener(&listener), "the file descriptor received is not a seccomp listener");
     broker.serve(listener)?;
     Ok(line.write_all(&[0])?)
 }

@@ -54,7 +54,7 @@ pub fn serve(holds_namespace: bool) -> Result<()> {
 
 fn run(folder: &SidecarFolder) -> Result<()> {
     let Order { mut config, roots, init, user, operator, name } =
-        disk::read_json(&folder.order_file())?.context("the broker has no order")?;
+        disk::read_json(&folder.order_file())?.context("the broker received no configuration")?;
     // The host names the process, and no code of the sandbox's has run in it.
     let process = pidfd_open(Pid::from_raw(init).context("the sandbox has no process")?, PidfdFlags::empty())?;
     let open = |part: &str| fs_err::File::open(format!("/proc/{init}/{part}")).map(|it| OwnedFd::from(it.into_file()));
@@ -94,7 +94,7 @@ fn run(folder: &SidecarFolder) -> Result<()> {
                 .err()
                 .map(|error| error.root_cause().to_string())
                 .filter(|it| said.insert(it.clone()))
-                .map(|why| format!("the broker could not tend its journal: {why}")),
+                .map(|why| format!("the broker could not maintain its journal: {why}")),
         );
     }
     broker.finish();
@@ -109,7 +109,10 @@ fn has_ended(process: &OwnedFd, wait: Timespec) -> bool {
 /// The engine looks each source up later than the host does, and another sandbox could put a link there between.
 fn require_roots(config: &BrokerConfig, expected: &[(u64, u64)]) -> Result<()> {
     let found = config.roots.all().map(|root| root.metadata().ok().map(|found| (found.dev(), found.ino())));
-    ensure!(found.eq(expected.iter().copied().map(Some)), "the engine mounted another folder than the project");
+    ensure!(
+        found.eq(expected.iter().copied().map(Some)),
+        "the container engine mounted a folder that is not the project"
+    );
     Ok(())
 }
 

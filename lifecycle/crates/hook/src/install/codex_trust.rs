@@ -37,7 +37,7 @@ impl CodexAppServer {
     pub fn start(host: &Host) -> Result<Self> {
         let program = Programs::among(host.search_path(), &[]).command(Harness::Codex.program());
         let mut command =
-            program.ok().context("there is no codex on PATH, outside the project and virtual environments")?;
+            program.ok().context("cannot find codex on PATH, outside the project and virtual environments")?;
         command.args(["--disable", "plugins", "--disable", "apps", "app-server"]).current_dir("/");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = Process::new(command).spawn().context("cannot run codex")?;
@@ -53,7 +53,7 @@ impl CodexAppServer {
     }
 
     fn send(&mut self, message: &Value) -> Result<()> {
-        writeln!(self.child.stdin.as_mut().context("codex has no input")?, "{message}")
+        writeln!(self.child.stdin.as_mut().context("cannot write to codex's standard input")?, "{message}")
             .context("codex's app server ended")
     }
 

@@ -48,7 +48,7 @@ impl FromStr for Harness {
         let is_named = |harness: &Self| {
             [harness.name()].into_iter().chain(harness.alias()).any(|name| name.eq_ignore_ascii_case(text))
         };
-        Self::ALL.into_iter().find(is_named).ok_or_else(|| anyhow::anyhow!("{text} is no known agent"))
+        Self::ALL.into_iter().find(is_named).ok_or_else(|| anyhow::anyhow!("{text} is not a known agent"))
     }
 }
 

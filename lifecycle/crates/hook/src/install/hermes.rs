@@ -79,7 +79,7 @@ pub(super) fn add(text: &str, command: &str) -> Result<String> {
         }
     }
     first_parsing_to(candidates, &wanted)
-        .with_context(|| format!("its layout cannot be edited safely; add this to hooks.{EVENT}: {entry}"))
+        .with_context(|| format!("the file's layout cannot be edited safely; add this to hooks.{EVENT}: {entry}"))
 }
 
 pub(super) fn remove(text: &str) -> Result<String> {
@@ -109,7 +109,8 @@ pub(super) fn remove(text: &str) -> Result<String> {
             candidates.extend((start - headings..=start).map(|from| lines[..from].concat() + &lines[end..].concat()));
         }
     }
-    first_parsing_to(candidates, &wanted).context("its layout cannot be edited safely; remove Palisade's entry by hand")
+    first_parsing_to(candidates, &wanted)
+        .context("the file's layout cannot be edited safely; remove Palisade's entry by hand")
 }
 
 fn first_parsing_to(candidates: Vec<String>, wanted: &Map<String, Value>) -> Option<String> {

@@ -11,7 +11,10 @@ use super::{codex, hermes, json};
 pub(super) const SIGNATURE: &str = "Written by `palisade guard install`";
 
 fn require_ours(text: &str) -> Result<()> {
-    ensure!(text.is_empty() || text.contains(SIGNATURE), "Palisade did not write it; move it away");
+    ensure!(
+        text.is_empty() || text.contains(SIGNATURE),
+        "the file exists, but Palisade did not write it; move it away"
+    );
     Ok(())
 }
 

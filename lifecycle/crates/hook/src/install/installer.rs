@@ -93,7 +93,7 @@ impl HookInstaller<'_> {
 
     fn changes(&self, edit: impl Fn(&HookFormat, &str) -> Result<String>) -> Result<Vec<FileChange>> {
         let hook_files = self.hook_files();
-        ensure!(!hook_files.is_empty(), "it has no such layer; leave out{}", self.scope.flag());
+        ensure!(!hook_files.is_empty(), "this agent has no such layer of settings; leave out{}", self.scope.flag());
         let mut changes = Vec::new();
         for hook_file in hook_files {
             // Settings are often links into a folder of dotfiles, but a cloned project's link may lead anywhere.

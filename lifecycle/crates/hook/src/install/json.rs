@@ -34,11 +34,14 @@ impl JsonHooks {
             parse_object(text)?;
         }
         let root = CstRootNode::parse(text, &ParseOptions::default())?;
-        let top = root.object_value().context("it is not a JSON object")?;
+        let top = root.object_value().context("the file is not a JSON object")?;
         // Parsers disagree on which of two equal keys counts.
         let copies = top.properties().iter().filter(|field| field.decoded_name().as_deref() == Some("hooks")).count();
         let hooks = top.get("hooks").and_then(|field| field.value());
-        ensure!(copies <= 1 && !hooks.as_ref().is_some_and(repeats_a_key), "it has a key twice in or at `hooks`");
+        ensure!(
+            copies <= 1 && !hooks.as_ref().is_some_and(repeats_a_key),
+            "the file has `hooks`, or a key inside it, twice"
+        );
         Ok((root, top))
     }
 
@@ -123,8 +126,8 @@ pub fn with_fields(text: &str, within: Option<&str>, fields: &[(&str, Value)]) -
     let text = if text.trim().is_empty() { "{}\n" } else { text };
     parse_object(text)?;
     let root = CstRootNode::parse(text, &ParseOptions::default())?;
-    ensure!(!root.value().as_ref().is_some_and(repeats_a_key), "it has a key twice");
-    let mut object = root.object_value().context("it is not a JSON object")?;
+    ensure!(!root.value().as_ref().is_some_and(repeats_a_key), "the file has a key twice");
+    let mut object = root.object_value().context("the file is not a JSON object")?;
     if let Some(key) = within {
         object = object.object_value_or_create(key).with_context(|| format!("`{key}` is not an object"))?;
     }

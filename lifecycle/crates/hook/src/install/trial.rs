@@ -54,7 +54,7 @@ pub fn try_as_agent(
             let done = run(command, &payload(harness, trial), variables)?;
             let errors = done.stderr_text();
             let output = errors.lines().next().unwrap_or_default();
-            ensure!(done.status == 0, "it ends with exit status {}: {output}", done.status);
+            ensure!(done.status == 0, "the hook ends with exit status {}: {output}", done.status);
             let answer: Value = serde_json::from_slice(&done.stdout).unwrap_or_default();
             ensure!(
                 denies(harness, &answer) == is_harmful,
@@ -67,7 +67,7 @@ pub fn try_as_agent(
 }
 
 fn run(command: &[String], payload: &Value, variables: &BTreeMap<String, String>) -> Result<Output> {
-    let (program, arguments) = command.split_first().context("it has no command")?;
+    let (program, arguments) = command.split_first().context("the hook has no command")?;
     let mut command = Programs::outside(&[]).command(program)?;
     command.args(arguments).envs(variables).current_dir("/");
     // Longer than any agent waits for a hook of ours.

@@ -109,7 +109,7 @@ pub(super) fn prepare(host: &Host, backend: Backend, files: &GatewayFiles) -> Re
         }
     };
     let installed = HookInstaller { harness, scope: Scope::User, host: &bridge_host }.install();
-    installed.with_context(|| format!("the guard cannot be wired into {backend}, so it was not started"))?;
+    installed.with_context(|| format!("the guard cannot be installed in {backend}, so it was not started"))?;
     Ok(BridgeLaunch {
         files: files.clone(),
         tmux: TmuxSession::named(host, backend.session())?.program().to_owned(),
@@ -157,7 +157,7 @@ fn install_pi_bridge(prefix: &Prefix, folder: &Path, operator: Operator) -> Resu
     PI_TOKENS.into_iter().for_each(|name| _ = npm.env_remove(name));
     let installed = Process::new(npm.arg(folder).arg(PI_BRIDGE)).timeout_secs(600).capture().and_then(Output::success);
     installed.context("npm cannot install the bridge; to see whether a host was blocked: palisade egress suggest")?;
-    ensure!(entry.is_file(), "npm left no {}", display::path(&entry));
+    ensure!(entry.is_file(), "npm did not create {}", display::path(&entry));
     disk::write(&pin, PI_BRIDGE.as_bytes(), 0o644).map(|()| entry)
 }
 

@@ -30,7 +30,7 @@ enum BridgeExit {
 }
 
 pub fn run(launch_file: &Path, operator: Operator) -> Result<()> {
-    let launch = BridgeLaunch::take_from(launch_file).context("this verb is for `palisade gateway` itself")?;
+    let launch = BridgeLaunch::take_from(launch_file).context("this command is internal to `palisade gateway`")?;
     let files = &launch.files;
     let _alive = files.try_lock_supervisor()?.context("another supervisor is running")?;
     files.open_log()?;

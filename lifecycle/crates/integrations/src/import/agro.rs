@@ -85,12 +85,17 @@ pub fn read_with(
     imported.import_secrets(folder, host)?;
     ask_engine(&mut imported, &old_name);
     if !imported.settings.compose_overrides.is_empty() {
-        imported.notes.push("its overrides are audited at each start; relative paths in them start at the new entry, and secrets are not filled in".into());
+        imported.notes.push(
+            "the sandbox's Compose overrides are audited at each start; relative paths in them start at its new \
+             folder, and secrets are not filled in"
+                .into(),
+        );
     }
     if !unconverted.is_empty() {
-        imported
-            .notes
-            .push(format!("without a counterpart here, and kept in the entry's imported/: {}", unconverted.join(", ")));
+        imported.notes.push(format!(
+            "Palisade has no counterpart for these, so they are kept in the sandbox's imported/ folder: {}",
+            unconverted.join(", ")
+        ));
     }
     Ok(imported)
 }
@@ -170,7 +175,10 @@ impl ImportedSandbox {
         let access = &mut self.settings.access;
         if *access.egress.get_or_insert(EgressMode::Open) == EgressMode::Open {
             let name = &self.name;
-            self.notes.push(format!("its egress is open, as in AGRO; to close it: palisade config set access.egress allowlist --sandbox {name}"));
+            self.notes.push(format!(
+                "the sandbox's egress is open, as in AGRO; to close it: palisade config set access.egress allowlist \
+                 --sandbox {name}"
+            ));
             return Ok(());
         }
         let listed: Vec<Entry> = if folder.join(HOST_LIST).exists() {
@@ -179,7 +187,7 @@ impl ImportedSandbox {
             list.allow
         } else if let Some(other) = lookalike(&folder.join(HOST_LIST)) {
             bail!(
-                "{}: only {HOST_LIST} is read; give it that name, or one that is less like it",
+                "{}: only {HOST_LIST} is read; rename this file to that, or to something clearly different",
                 display::path(&other)
             );
         } else {
@@ -202,7 +210,8 @@ impl ImportedSandbox {
                 self.import_secrets_from(store)?;
             } else if !stores.iter().any(|other| other.path() == real) {
                 bail!(
-                    "{} is reached through a link, which a clone may have brought; put a plain file there, or none",
+                    "{} is reached through a symlink, which may have come with a clone; replace it with a regular \
+                     file, or remove it",
                     display::path(&store.path())
                 );
             }
@@ -238,8 +247,10 @@ impl ImportedSandbox {
         // If the engine cannot say, a start fails rather than hide the old home behind an empty one.
         let may_exist = engine.inspect("volume", &volume).map_or(self.is_from_registry, |found| found.is_some());
         if self.settings.storage.home_path.is_none() && may_exist {
-            self.notes
-                .push(format!("its home stays in the volume {volume}, whose files become your user's; stop AGRO's sandbox before you start this one"));
+            self.notes.push(format!(
+                "the sandbox's home stays in the volume {volume}, whose files become your user's; stop AGRO's \
+                     sandbox before you start this one"
+            ));
             self.settings.storage.home_volume = Some(volume);
         }
         let image = &mut self.settings.image;
@@ -247,8 +258,10 @@ impl ImportedSandbox {
         image.reference = image.reference.take().or_else(running_on);
         image.mode = image.reference.as_ref().map(|_| ImageMode::Image);
         if image.reference.is_none() {
-            self.notes
-                .push("it names no image, and has no container to take one from, so it gets Palisade's default".into());
+            self.notes.push(
+                "the sandbox names no image, and has no container to take one from, so it gets Palisade's default"
+                    .into(),
+            );
         }
     }
 

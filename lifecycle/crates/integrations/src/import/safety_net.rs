@@ -94,7 +94,8 @@ fn policy(content: &Value, document: &Document, into: &mut Conversion) -> Result
             "secret_protection.deny_paths" => json!({"secretPaths": value}),
             _ => {
                 let why = if key.contains(".overrides.") || key.ends_with(".enabled") {
-                    "our rules are cut differently; choose from `palisade guard rules` and set them under [guard.rules]"
+                    "Palisade's rules do not map one to one; choose from `palisade guard rules` and set them under \
+                     [guard.rules]"
                 } else {
                     "there is no such setting"
                 };

@@ -73,7 +73,7 @@ pub(super) fn sync(host: &Host, request: &TracingRequest) -> Vec<ItemStatus> {
     let claude = Harness::ClaudeCode.folder(host).join("settings.json");
     if !request.tracing.enabled && read(&claude).is_ok_and(|(text, _)| text.contains("LANGFUSE_SECRET_KEY")) {
         host.operator.notify(format_args!(
-            "{} has keys of your own, which stay; Claude Code traces until you take them out",
+            "{} has keys of your own, which stay; Claude Code traces until you remove them",
             display::path(&claude)
         ));
     }

@@ -110,7 +110,9 @@ impl CargoInstall {
     }
 
     fn run(&self, root: &Path, build: &Path) -> Result<()> {
-        let mut cargo = Programs::outside(&[]).command("cargo").context("cargo installed this; put it on the PATH")?;
+        let mut cargo = Programs::outside(&[])
+            .command("cargo")
+            .context("cargo installed this program, but is not on the PATH; add it")?;
         cargo.args(["install", "--quiet", "--locked", "--force", "--root"]).arg(root).arg("--target-dir").arg(build);
         match &self.source {
             Source::Git { address, branch, .. } => cargo

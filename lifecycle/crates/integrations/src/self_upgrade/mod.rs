@@ -38,7 +38,8 @@ pub fn version_of(program: &Path) -> Result<Version> {
 pub fn refuse_in_sandbox() -> Result<()> {
     ensure!(
         !host::looks_like_sandbox(),
-        "a sandbox is given this program by its host; there, run `palisade self-upgrade`, then `palisade sandbox upgrade`"
+        "a sandbox gets this program from its host; on the host, run `palisade self-upgrade`, then `palisade sandbox \
+         upgrade`"
     );
     Ok(())
 }
@@ -47,7 +48,8 @@ impl InstalledProgram {
     pub fn find(host: &Host) -> Result<Self> {
         let path = std::env::current_exe().and_then(fs::canonicalize);
         let path = path.context("cannot find this program's file; install it again")?;
-        let (folder, shown) = (path.parent().context("this program is in no folder")?, display::path(&path));
+        let (folder, shown) =
+            (path.parent().context("cannot find the folder of the running palisade executable")?, display::path(&path));
         ensure!(
             path != host.state.binary_path()
                 && !path.starts_with(host.state.sandboxes())
@@ -56,7 +58,7 @@ impl InstalledProgram {
         );
         ensure!(
             !folder.join(".fingerprint").is_dir() && !folder.join(".cargo-lock").exists(),
-            "{shown} is a source checkout's build; there, run `git pull` and build it again"
+            "{shown} was built in a source checkout; in that checkout, run `git pull` and build it again"
         );
         ensure!(
             access(folder, AccessFlags::W_OK).is_ok(),
@@ -86,7 +88,7 @@ impl InstalledProgram {
         const NAME: &str = ".palisade-upgrade";
         let _ = fs::remove_dir_all(self.path.with_file_name(NAME));
         let made = tempfile::Builder::new().prefix(NAME).rand_bytes(0).tempdir_in(self.path.with_file_name(""));
-        made.with_context(|| format!("cannot write beside {}", display::path(&self.path)))
+        made.with_context(|| format!("cannot write in the folder of {}", display::path(&self.path)))
     }
 
     fn refuse_downgrade(&self, offered: &Version) -> Result<()> {

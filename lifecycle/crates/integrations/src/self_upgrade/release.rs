@@ -98,7 +98,7 @@ pub fn unpack(archive: &Path, program: &Path) -> Result<()> {
             return Ok(file.sync_all()?);
         }
     }
-    bail!("it holds no file named palisade")
+    bail!("the archive holds no file named palisade")
 }
 
 #[cfg(test)]

@@ -103,7 +103,7 @@ fn hermes_runs_guarded_in_its_home_and_comes_back_after_a_crash() {
     let start = "export HERMES_GATEWAY_HOME=~/bot; gateway hermes";
     it.run(&format!("mkdir ~/bot; printf 'CLIENT_ID=a\\nTENANT_ID=b\\nTEAMS_TENANT_ID=c\\n' > ~/bot/.env; {start}"))
         .ok()
-        .stderr_contains("no sandbox");
+        .stderr_contains("not in a sandbox");
     assert_eq!(it.0.read("bot/.env"), "CLIENT_ID=a\nTENANT_ID=b\nTEAMS_TENANT_ID=c\nTEAMS_CLIENT_ID=a\n");
     it.run("grep \"cwd: $PWD\" ~/bot/config.yaml; grep 'guard hook' ~/bot/config.yaml").ok();
     it.run("kill -9 $(cat ~/pid); soon 'gateway status | grep \"healthy  1\"'").ok();
@@ -146,7 +146,7 @@ fn msg_bridge_warns_when_it_starts_pi_on_the_host() {
     it.0.stand_in("npm", NPM);
     it.run("export PI_SLACK_BOT_TOKEN=bot PI_SLACK_APP_TOKEN=app; gateway msg-bridge")
         .ok()
-        .stderr_contains("this is no sandbox");
+        .stderr_contains("the gateway is not in a sandbox");
 }
 
 #[test]

@@ -102,11 +102,11 @@ fn a_source_is_gated_by_version_and_reaches_nothing_else() {
     it.host("palisade vendor --from-remote ~/team --ref=--upload-pack=x")
         .fails()
         .stderr_contains("not a branch or a tag");
-    it.host("palisade vendor --from .").fails().stderr_contains("this very checkout");
-    it.host("ln -s ~/elsewhere .palisade; palisade vendor --from ~/team").fails().stderr_contains("is a link");
+    it.host("palisade vendor --from .").fails().stderr_contains("the current checkout");
+    it.host("ln -s ~/elsewhere .palisade; palisade vendor --from ~/team").fails().stderr_contains("is a symlink");
     it.host("rm .palisade; mkdir .palisade; ln -s ~/elsewhere .palisade/hosts; palisade vendor")
         .fails()
-        .stderr_contains("is a link");
+        .stderr_contains("is a symlink");
     it.host(&format!("rm -r .palisade; {files}")).prints("./.env ./.gitignore ./README");
 
     it.host("palisade config set shared.repo file://$HOME/team; palisade vendor --from-remote --ref v1.9.0")

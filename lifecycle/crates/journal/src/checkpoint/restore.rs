@@ -44,7 +44,8 @@ impl Restorer<'_> {
     /// What happens to each file that is not there as it was saved. Without `apply`, nothing does.
     pub fn run(&self, checkpoint: &Checkpoint, apply: bool) -> Result<Vec<(PathBuf, RestoreAction)>> {
         let description = checkpoint.description()?;
-        let base = description.root.strip_prefix(self.project).ok().context("it was made in another folder")?;
+        let base =
+            description.root.strip_prefix(self.project).ok().context("the checkpoint was made in another folder")?;
         let (top, protection) = (Beneath::open(self.project)?, self.protection());
         let mut fates = Vec::new();
         for entry in checkpoint.open()?.entries()?.skip(1) {

@@ -75,16 +75,16 @@ pub fn list(records: &[GuardRecords]) -> Vec<Checkpoint> {
 
 impl Checkpoint {
     pub(super) fn open(&self) -> Result<Archive<BufReader<File>>> {
-        ensure!(self.bytes <= LARGEST, "it is larger than any checkpoint");
+        ensure!(self.bytes <= LARGEST, "the file is larger than any checkpoint can be");
         Ok(Archive::new(BufReader::with_capacity(1 << 18, Beneath::open(&self.records)?.open_file(&self.name)?)))
     }
 
     pub fn description(&self) -> Result<Description> {
         let mut archive = self.open()?;
         let first = archive.entries()?.next().context("it is empty")??;
-        ensure!(first.path()? == Path::new(DESCRIPTION), "it has no description");
+        ensure!(first.path()? == Path::new(DESCRIPTION), "the checkpoint has no description");
         let description: Description = serde_json::from_reader(first.take(1 << 20))?;
-        ensure!(description.version == 1, "it is from a newer palisade");
+        ensure!(description.version == 1, "the checkpoint is from a newer palisade");
         Ok(description)
     }
 

@@ -114,7 +114,7 @@ impl<'a, F: Fn(&Path) -> bool> Gatherer<'a, F> {
         let mut pending = vec![(target.path.to_owned(), (!is_quick).then(|| self.repository_around(target.path)))];
         while let Some((path, mut repository)) = pending.pop() {
             found.walked += 1;
-            ensure!(found.walked <= WALK_LIMIT, "it reaches more than {WALK_LIMIT} files");
+            ensure!(found.walked <= WALK_LIMIT, "the change reaches more than {WALK_LIMIT} files");
             let name = path.strip_prefix(self.root).unwrap_or(Path::new(".git"));
             let is_gits = name.iter().any(|step| step == ".git");
             let is_lock = is_gits && name.extension().is_some_and(|end| end == "lock");

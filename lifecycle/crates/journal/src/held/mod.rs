@@ -88,7 +88,7 @@ impl Body {
             State::File { attributes, .. } => {
                 Ok(Some(Self::File { bytes: root.read(path, CONTENT_LIMIT)?, mode: attributes.mode & 0o777 }))
             }
-            State::Pipe(_) | State::Other => Err(io::Error::other("it is neither a file nor a link")),
+            State::Pipe(_) | State::Other => Err(io::Error::other("the path is neither a file nor a symlink")),
         }
     }
 

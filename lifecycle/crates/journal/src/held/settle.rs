@@ -31,7 +31,7 @@ pub struct Proposal {
 impl Proposal {
     pub fn read(held: &Held, roots: &Roots, change: Change, has_placeholder: PlaceholderTest) -> Result<Self> {
         let read = || {
-            let (root, rest) = roots.split(&change.path).context("it lies outside the project")?;
+            let (root, rest) = roots.split(&change.path).context("the path lies outside the project")?;
             let old = Body::read(root, rest)?;
             let has_variables = change.role == Role::Secret && is_environment_file(&change.path);
             let merge = if has_variables { Merge::of(held, &change, old.as_ref(), has_placeholder)? } else { None };
@@ -70,16 +70,16 @@ impl Proposal {
         {
             None
         } else if self.change.role == Role::Secret {
-            Some("the sandbox never saw what is in this secret file, and all of that would be lost")
+            Some("the sandbox never saw what is in this secret file, so accepting would lose its contents")
         } else {
-            (old != self.change.base).then_some("the file has changed on this machine since")
+            (old != self.change.base).then_some("the file has changed on this machine since the change was held")
         }
     }
 }
 
 /// Puts `new` at `path` in the project. It saves what that replaces in `log` first, so that it can be undone.
 pub fn install(path: &Path, new: Option<&Body>, roots: &Roots, objects: &Objects, log: &LogWriter) -> Result<()> {
-    let (root, rest) = roots.split(path).context("it lies outside the project")?;
+    let (root, rest) = roots.split(path).context("the path lies outside the project")?;
     let root = Beneath::open(root)?;
     let (folder, name) = match root.locate(rest, if new.is_some() { Missing::Create } else { Missing::Fail }) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),

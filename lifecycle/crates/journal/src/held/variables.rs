@@ -62,7 +62,7 @@ impl Merge {
             }
             _ => return Ok(None),
         };
-        let text = str::from_utf8(bytes).context("the file is not UTF-8; save it as that")?;
+        let text = str::from_utf8(bytes).context("the file is not UTF-8; save it as UTF-8")?;
         let mut taken = in_effect(change, &edits, real);
         taken.retain(|_, lines| !has_placeholder(&lines.concat()));
         environment_file::hidden_names(text).for_each(|name| _ = taken.remove(name));

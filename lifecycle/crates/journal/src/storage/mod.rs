@@ -102,7 +102,7 @@ pub fn tidy_after_run(state: &StateHome, guard_folder: &Path) -> Vec<String> {
 }
 
 fn excess(total: u64, bound: u64) -> String {
-    format!("what is saved for undo takes {}, which is over its bound of {}", size(total), size(bound))
+    format!("the undo history takes {}, which is over its bound of {}", size(total), size(bound))
 }
 
 /// As people read it, such as `1.5 GiB`.

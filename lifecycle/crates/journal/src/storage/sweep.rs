@@ -21,8 +21,8 @@ const RECENT: Duration = Duration::from_secs(7 * DAY);
 /// How long a live run may take from storing a content to logging it.
 const LOGGING_TIME: Duration = Duration::from_secs(600);
 
-const WHY_OVER: &str =
-    ". What may be the only copy of something from the last 7 days is kept. To make room: palisade storage prune";
+const WHY_OVER: &str = ". History from the last 7 days is kept, since it may be the only copy of a file. To make \
+     room: palisade storage prune";
 
 /// The whole items that go.
 pub(super) struct Plan {
@@ -67,7 +67,7 @@ pub fn run(storage: &Storage) -> Result<()> {
         collect(storage, &lock, bound)
     });
     let total = swept.unwrap_or_else(|error| {
-        notices.push(format!("what is saved for undo could not be tidied: {error:#}. See: palisade storage"));
+        notices.push(format!("the undo history could not be pruned: {error:#}. See: palisade storage"));
         Marks::list(&storage.objects()).bytes()
     });
     notices.extend(bound.filter(|bound| total > *bound).map(|bound| excess(total, bound) + WHY_OVER));

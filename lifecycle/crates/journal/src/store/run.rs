@@ -64,12 +64,12 @@ impl Run {
     }
 
     pub fn open(folder: &Path) -> Result<Self> {
-        let info: RunInfo = disk::read_json(&folder.join(INFO))?.context("it has no description")?;
+        let info: RunInfo = disk::read_json(&folder.join(INFO))?.context("the run has no description")?;
         Self::described(folder, info)
     }
 
     pub(crate) fn described(folder: &Path, info: RunInfo) -> Result<Self> {
-        ensure!(info.version == VERSION, "it is from a newer palisade");
+        ensure!(info.version == VERSION, "the run is from a newer palisade");
         let id = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { id, folder: folder.to_owned(), info })
     }

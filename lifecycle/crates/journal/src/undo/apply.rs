@@ -120,7 +120,7 @@ impl Undo<'_> {
         }
         let logged = work.close().chunks(1000).try_for_each(|records| work.log.append(records));
         saved.context("nothing was undone")?;
-        logged.context("cannot finish the undo's own log")?;
+        logged.context("cannot finish the log of this undo")?;
         if let Some(held) = history.held_changes().filter(|_| !self.plan.held.is_empty()) {
             let lock = held.lock_file()?;
             lock.lock().context("cannot lock the held changes")?;
@@ -207,7 +207,7 @@ impl<'a> Work<'a> {
             let only_moves = moving.contains(name) && !is_linked(&change.present);
             let state = self.saved_state(name, change.method != Method::Adjust && !only_moves);
             let state = state.with_context(|| format!("cannot save {} first", display::path(name)))?;
-            self.begin(name, state).context("cannot write the undo's own log")?;
+            self.begin(name, state).context("cannot write the log of this undo")?;
         }
         Ok(())
     }

@@ -141,7 +141,7 @@ fn a_run_that_cannot_be_read_keeps_every_content() {
     File::create(run.folder.join("run.json")).unwrap();
     history.sweep();
     assert_eq!(history.kept("newer"), "newer");
-    it.run(&[], "true").ok().stderr_contains("could not be tidied");
+    it.run(&[], "true").ok().stderr_contains("could not be pruned");
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn a_moved_file_stays_if_its_old_name_is_taken_at_the_prompt() {
         let it = Fixture::new(None);
         it.host("echo first > a; echo second > c").ok();
         run(&it, &format!("{moves}; echo run > README"));
-        undo_after(&it, "echo mine > a").ok().stdout_contains("kept, as changed since the preview");
+        undo_after(&it, "echo mine > a").ok().stdout_contains("kept, because they changed since the preview");
         it.host("grep -r . [a-d] | sort; cat README").prints(&format!("{left}\none"));
     }
 }

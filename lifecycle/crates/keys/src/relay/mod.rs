@@ -26,8 +26,10 @@ use crate::wire::{Channel, Kind, SshRequest};
 const USUAL_PORT: u16 = 22;
 /// What ssh exits with when it cannot connect.
 const FAILED: i32 = 255;
-const NO_ANSWER: &str = "Palisade: that was the operator's ssh, on the host, where it has no terminal to ask on. It works \
-    once `git fetch` there asks nothing: the host's key has to be known, and a locked key added with ssh-add.\n";
+const NO_ANSWER: &str = "Palisade: that error came from the operator's ssh on the host, which has no terminal to \
+     prompt on. It will work once `git fetch` on the host needs no prompt: the host's key has to be known, and a \
+     locked key added with \
+     ssh-add.\n";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Service {

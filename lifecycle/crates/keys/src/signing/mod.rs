@@ -42,7 +42,9 @@ pub(crate) struct Signer {
 
 fn run(command: &mut Command, input: &[u8]) -> Result<Output> {
     let process = Process::new(command).input(input).without_terminal().timeout_secs(TIMEOUT_SECONDS);
-    process.capture().context("the operator's signing program did not finish; the key may wait for a touch")
+    process
+        .capture()
+        .context("the operator's signing program did not finish; a hardware key may be waiting for a touch")
 }
 
 impl Signer {

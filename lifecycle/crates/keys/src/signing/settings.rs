@@ -94,7 +94,7 @@ fn ssh_key(config: &Config, trusted: &Trusted) -> Result<Key> {
     let line = config.value("gpg.ssh.defaultkeycommand").context("no key is named; set user.signingkey")?;
     trusted.require_words(line, &config.root)?;
     let words = shlex::split(line).unwrap_or_default();
-    let (program, arguments) = words.split_first().context("gpg.ssh.defaultKeyCommand has an open quote")?;
+    let (program, arguments) = words.split_first().context("gpg.ssh.defaultKeyCommand has an unclosed quote")?;
     Ok(Key::SshCommand(trusted.program(program, &config.root)?, arguments.to_vec()))
 }
 

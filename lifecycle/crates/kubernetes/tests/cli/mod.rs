@@ -137,7 +137,7 @@ fn faults_leave_it_whole(it: &Cluster) {
 
     it.host("sed s/127.0.0.1:6443/127.0.0.1:1/ $KUBECONFIG > ~/other; KUBECONFIG=~/other palisade destroy shaky --yes")
         .fails()
-        .stderr_contains("it is not destroyed");
+        .stderr_contains("the sandbox is not destroyed");
     it.host("palisade run -- true; cp $KUBECONFIG planted; KUBECONFIG=$PWD/planted palisade ps shaky")
         .fails()
         .stderr_contains("where an agent has worked");

@@ -39,7 +39,7 @@ pub fn is_kept(folder: &Path) -> bool {
 
 /// Returns when the operator detaches, another attaches, or the run ends.
 pub fn attach(folder: &Path) -> Result<()> {
-    let keeper = Arc::new(socket::connect(&folder.join(SOCKET)).context("its terminal is gone")?);
+    let keeper = Arc::new(socket::connect(&folder.join(SOCKET)).context("the sandbox's terminal is gone")?);
     let send = |keeper: &std::os::unix::net::UnixStream, input: &Input| {
         (&mut &*keeper).write_all((serde_json::to_string(input)? + "\n").as_bytes())
     };

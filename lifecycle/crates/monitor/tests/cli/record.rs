@@ -129,7 +129,7 @@ fn a_run_of_100000_events_is_shown_whole_and_its_page_stays_small() {
     fs::write(format!("{}/events.jsonl", folder.trim()), events + "{\"cut short").unwrap();
     assert_eq!(it.host("palisade runs --json").json()[0]["calls"], Value::from(100_000));
     it.host("palisade runs show | tail -1").ok().stdout_contains("echo 99999");
-    it.host("palisade runs show --html=README || cat README").ok().prints("one").stderr_contains("is no report");
+    it.host("palisade runs show --html=README || cat README").ok().prints("one").stderr_contains("is not a report");
     let page = it.host("cat $(palisade runs show --html)");
     assert!(page.ok().stdout.len() < 1 << 20 && page.stdout.contains("95000 events"));
 }

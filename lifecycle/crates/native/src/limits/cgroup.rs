@@ -104,7 +104,7 @@ impl Manager {
             cgroup.read("cgroup.subtree_control").contains("memory")
                 && access(&cgroup.0.join("cgroup.procs"), AccessFlags::W_OK).is_ok()
         };
-        own.ancestors().find(is_delegated).map(Self::Ourselves).context("none is delegated to you")
+        own.ancestors().find(is_delegated).map(Self::Ourselves).context("no cgroup is delegated to you")
     }
 
     /// `writable` is what the sandbox can write.
@@ -139,7 +139,7 @@ fn await_move(init: i32, scope: &str) -> Result<Cgroup> {
 fn make(parent: &Cgroup, init: i32, limits: Limits) -> Result<Lease> {
     remove_those_of_killed_runs(parent);
     let folder = parent.0.join(format!("{NAME_START}{init}"));
-    fs::create_dir(&folder).context("cannot make one")?;
+    fs::create_dir(&folder).context("cannot create a cgroup")?;
     let lease = Lease { cgroup: Cgroup(folder), is_ours_to_remove: true };
     let values = [
         ("memory.max", limits.memory),

@@ -96,9 +96,9 @@ impl Fallback {
     fn notice(self, why: &str) -> Option<String> {
         let means = [
             self.memory
-                .map(|bytes| format!("memory is polled, and past {} MiB the largest process is ended", bytes / MIB)),
+                .map(|bytes| format!("memory is polled, and past {} MiB the largest process is killed", bytes / MIB)),
             self.processes.map(|count| format!("processes are counted, up to {count}")),
-            self.cpus.map(|count| format!("programs start on {count} of the processors, and can ask for more")),
+            self.cpus.map(|count| format!("programs start on {count} of the CPUs, but can ask for more")),
         ];
         let means = Vec::from_iter(means.into_iter().flatten());
         (!means.is_empty()).then(|| format!("limits without a cgroup ({why}): {}", means.join("; ")))

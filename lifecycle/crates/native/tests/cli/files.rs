@@ -82,7 +82,7 @@ fn each_flag_lifts_one_thing() {
         it.run(&["--expose", "~/.palisade"], "true").fails().stderr_contains("Palisade's own state");
         it.run(&["--expose", "missing"], "true").fails().stderr_contains("No such file");
         it.host("ln -s ~/.ssh docs").ok();
-        it.run(&["--expose", "docs"], "true").fails().stderr_contains("a link that a sandbox can write leads to");
+        it.run(&["--expose", "docs"], "true").fails().stderr_contains("a symlink that a sandbox can write leads to");
     });
 }
 

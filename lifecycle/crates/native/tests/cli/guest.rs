@@ -65,7 +65,7 @@ fn without_systemd_root_makes_the_cgroup(guest: &mut Guest) {
         .prints("palisade-\n104857600\n0\n137\nshell/")
         .stderr_contains("out of memory at 100 MiB")
         .stderr_contains("not delegated to you): processes are counted")
-        .stderr_contains("programs start on 1 of the processors");
+        .stderr_contains("programs start on 1 of the CPUs");
 }
 
 /// The default limit is more than the host's other programs have left.

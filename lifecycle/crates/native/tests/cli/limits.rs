@@ -45,7 +45,7 @@ fn processes_are_limited() {
 #[ignore = "needs root, to run as another user"]
 fn without_a_cgroup_the_means_are_stated() {
     let it = Fixture::new(Some(ORDINARY_USER));
-    it.run(&["--cpus", "0.5"], "nproc").ok().prints("1").stderr_contains("programs start on 1 of the processors");
+    it.run(&["--cpus", "0.5"], "nproc").ok().prints("1").stderr_contains("programs start on 1 of the CPUs");
     it.host("prlimit --nproc=5000 palisade run -- prlimit --nproc -o hard --noheadings --raw").ok().prints("2500");
     Terminal::open(&it)
         .send("palisade run true\n")

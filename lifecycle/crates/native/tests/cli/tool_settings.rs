@@ -143,7 +143,7 @@ fn a_settings_file_that_a_sandbox_could_have_replaced_gives_nothing_away() {
     it.host("echo DOOR=swordfish > ~/diary; echo fund=false > npmrc; ln -s ~/project/npmrc ~/.npmrc").ok();
     it.run(&[], "cat ~/.npmrc").ok().prints("fund=false");
     it.host("ln -sf ~/diary npmrc").ok();
-    it.run(&[], "cat ~/.npmrc").fails().stderr_contains("a link that a sandbox could have made");
+    it.run(&[], "cat ~/.npmrc").fails().stderr_contains("a symlink that a sandbox could have made");
     it.host("rm npmrc; cp ~/diary npmrc").ok();
     it.run(&[], "cat ~/.npmrc").fails().stderr_contains("DOOR").never_shows("swordfish");
 }

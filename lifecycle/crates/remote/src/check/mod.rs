@@ -67,7 +67,7 @@ impl<'a> Check<'a> {
             }
         };
         if script.is_destructive() {
-            provider.require(Capability::Throwaway).context("the cgroup probe wrecks the machine that it runs on")?;
+            provider.require(Capability::Throwaway).context("the cgroup probe damages the machine that it runs on")?;
         }
         let mut spec = MachineSpec::new(NAME_PREFIX, &infix, settings.tag.clone())?;
         spec.image.clone_from(&settings.image);

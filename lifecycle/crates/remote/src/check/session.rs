@@ -112,7 +112,7 @@ impl Session<'_> {
         self.provider.require(Capability::Throwaway)?;
         let target = CheckTarget { provider: self.provider, id, settings: self.settings };
         let theirs = target.retry(|| target.query(&format!("cat {BOOT_ID} || :")))?;
-        ensure!(!theirs.is_empty(), "it has no boot id");
+        ensure!(!theirs.is_empty(), "the machine has no boot ID");
         let ours = std::fs::read_to_string(BOOT_ID).unwrap_or_default();
         ensure!(theirs != ours.trim(), "it shares this computer's kernel");
         Ok(theirs)

@@ -50,7 +50,7 @@ impl Credentials {
             read => read.map_err(|error| unusable(&error))?,
         };
         let stored: StoredLogin = serde_json::from_str(&content)
-            .map_err(|_| unusable(&"it needs the strings url, token, tokenId, tokenPrefix and login"))?;
+            .map_err(|_| unusable(&"the file needs the strings url, token, tokenId, tokenPrefix and login"))?;
         let filled = |value: &str| Some(value.trim().to_owned()).filter(|value| !value.is_empty());
         Ok(Self {
             source: Source::File,

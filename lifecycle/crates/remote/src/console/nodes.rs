@@ -80,7 +80,7 @@ impl Console {
         let created = self.call("POST", &["nodes"], Some(&body)).and_then(|reply| node_in(&reply.json()?));
         created.map_err(|error| match (ApiError::status_of(&error), error.downcast_ref()) {
             (Some(..500), _) | (_, Some(palisade_http::Error::Unsent(_))) => error,
-            _ => anyhow::anyhow!("{error:#}\nThe node may have been made all the same; see: palisade node list"),
+            _ => anyhow::anyhow!("{error:#}\nThe node may have been created anyway; see: palisade node list"),
         })
     }
 

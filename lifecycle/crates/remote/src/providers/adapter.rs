@@ -109,7 +109,7 @@ fn report_withheld_variables(operator: Operator) {
     let names = Vec::from_iter(names.filter(|name| !NOT_WORTH_REPORTING.contains(&name.as_str())));
     if !names.is_empty() {
         operator.notify(format_args!(
-            "adapters do not get what leads into the project or steers an interpreter: {}",
+            "adapters do not get environment variables that point into the project or control an interpreter: {}",
             names.join(", ")
         ));
     }

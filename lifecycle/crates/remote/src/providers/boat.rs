@@ -239,7 +239,7 @@ impl Provider for Boat {
             reply.as_ref().is_ok_and(|reply| (400..500).contains(&reply.status) && ![409, 429].contains(&reply.status));
         let machine = match reply.and_then(|reply| self.sandbox_in(reply)) {
             Err(error) if !self.flavor.has_labels && !was_refused => {
-                bail!("{error:#}\nA machine without a name may exist all the same, until its time limit stops it")
+                bail!("{error:#}\nA machine without a name may exist anyway, until its time limit stops it")
             }
             created => created?.into_machine(),
         };

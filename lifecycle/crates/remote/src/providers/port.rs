@@ -25,5 +25,5 @@ impl ProtectedPort {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the port is not gated, so its URL is not shown: {0}")]
+#[error("the port is not gated by a token, so its URL is not shown: {0}")]
 pub struct UnprotectedPort(pub(crate) String);

@@ -17,8 +17,9 @@ const HOST_VARIABLE: &str = "PALISADE_SSH_HOST";
 pub(super) struct Ssh;
 
 fn chosen_host() -> Result<SshTarget> {
-    let destination =
-        variables::text(HOST_VARIABLE).with_context(|| format!("set {HOST_VARIABLE} to what you would give ssh"))?;
+    let destination = variables::text(HOST_VARIABLE).with_context(|| {
+        format!("set {HOST_VARIABLE} to the destination that you would give ssh, such as USER@HOST")
+    })?;
     Ok(SshTarget { destination, host_key: HostKey::Known })
 }
 

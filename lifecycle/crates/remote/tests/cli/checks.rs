@@ -147,7 +147,7 @@ fn an_adapter_gets_the_state_that_its_machine_was_made_with() {
 
 #[test]
 fn a_machine_that_never_works_fails_r13_and_its_rows_are_skipped() {
-    for (trouble, complaint) in [("no-create", "did not create"), ("no-shell", "never gave a shell")] {
+    for (trouble, complaint) in [("no-create", "did not create"), ("no-shell", "never accepted a shell connection")] {
         let mut lab = Lab::new();
         lab.set("POLL_INTERVAL", "0.001").write(trouble, "");
         let done = lab.run("remote check lab --yes").fails(complaint);

@@ -114,7 +114,7 @@ impl<'a> ProxyCredentials<'a> {
 
     pub(super) fn how_to_restart(&self) -> String {
         match self.entry {
-            Some(entry) => format!("start it anew: palisade restart {}", entry.name),
+            Some(entry) => format!("restart it: palisade restart {}", entry.name),
             None => "make the overlay again with `palisade compose overlay`".into(),
         }
     }

@@ -69,7 +69,7 @@ pub fn reload(
         resolve(&access, apt, additions.lock_files.clone(), checkout, credentials.state, credentials.operator)?;
     ensure!(
         !egress.limits_requests() || credentials.proxy_dirs.intercepted().serves_scopes(),
-        "its proxy was started without the limits of the default list; {}",
+        "the sandbox's proxy was started without the limits of the default list; {}",
         credentials.how_to_restart()
     );
     credentials.proxy_dirs.write(&egress)

@@ -38,7 +38,8 @@ pub fn require_shareable_home(folder: &Path, checkout: Option<&Path>, host: &Hos
             .metadata()
             .ok()
             .is_none_or(|found| found.uid() == user.id || (is_empty && nix::unistd::geteuid().is_root())),
-        "the home {shown} is not the sandbox user's; name a new folder, or hand it over: chown -R {user} {shown}"
+        "the home {shown} is not owned by the sandbox's user; name a new folder, or change its owner: chown -R \
+         {user} {shown}"
     );
     Ok(())
 }

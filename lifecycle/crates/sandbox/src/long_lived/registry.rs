@@ -111,7 +111,7 @@ impl Registry {
             (_, []) => bail!("there is no sandbox yet; make one: palisade sandbox install docker"),
             (Some(name), _) => bail!("there is no sandbox named {name}; there are: {known}"),
             (None, [only]) if only.is_for_another_project(&here) => {
-                bail!("the only sandbox, {known}, works on another project; name it if you mean it")
+                bail!("the only sandbox, {known}, works on another project; give its name to use it anyway")
             }
             (None, [only]) => Ok(only.clone()),
             (None, _) => match self.around(&here)?.as_slice() {

@@ -42,8 +42,9 @@ pub fn unused_secrets_notice(entry: &SandboxEntry, given: &Variables, host: &Hos
     let set = format!("--sandbox {}", entry.name);
     Ok(unused.first().map(|first| {
         format!(
-            "its secrets that are not bound stay outside: {}. To bind one: palisade secret get {first} {set} | \
-             palisade secret set {first} {set} --host HOST. To pass it in, put --env in the place of --host HOST",
+            "the sandbox's secrets that are not bound stay outside: {}. To bind one: palisade secret get {first} \
+             {set} | palisade secret set {first} {set} --host HOST. To pass it in, put --env in the place of --host \
+             HOST",
             display::short_list(&unused, 8)
         )
     }))

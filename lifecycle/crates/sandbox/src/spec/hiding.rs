@@ -34,7 +34,11 @@ pub(super) fn mask_secrets(layout: &mut Layout, inputs: &SpecInputs, notices: &m
     }
     let sockets = Vec::from_iter(inputs.opened.writable.iter().filter(|path| opened_paths::is_socket(path)));
     notices.warnings.extend(sockets.iter().map(|socket| {
-        format!("{} is open: what listens there acts outside the sandbox, and nothing checks it", display::path(socket))
+        format!(
+            "{} is open to the sandbox: the program that listens there acts outside the sandbox, and Palisade does \
+             not check what it does",
+            display::path(socket)
+        )
     }));
     let is_opened_pipe =
         |path: &PathBuf| inputs.opened.unmasks(path) && path.metadata().is_ok_and(|it| it.file_type().is_fifo());

@@ -68,7 +68,8 @@ impl OpenedPaths {
             if written.iter().any(misleads) {
                 let real = display::quoted(&display::path(&real));
                 bail!(
-                    "{flag} {shown}: a link that a sandbox can write leads to {real}. If you mean that, use {flag} {real}"
+                    "{flag} {shown}: a symlink that a sandbox can write leads to {real}. If that is intended, use \
+                     {flag} {real}"
                 );
             }
             Ok((spelt, real))

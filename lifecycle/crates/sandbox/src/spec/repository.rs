@@ -54,8 +54,9 @@ pub(super) fn mount(
 /// A line for each of our settings files that is a link, and so cannot be protected.
 pub(super) fn linked_settings_notices(tree: &Tree, opened: &[PathBuf]) -> Vec<String> {
     let links = tree.settings.iter().filter(|file| file.is_symlink() && !opened.iter().any(|it| file.starts_with(it)));
-    let remedy = "so it cannot be made read-only, and the sandbox can weaken it; put the file in its place";
-    links.map(|link| format!("{} is a link, {remedy}", display::path(link))).collect()
+    let remedy =
+        "so it cannot be made read-only, and the sandbox can weaken it; replace the symlink with the file itself";
+    links.map(|link| format!("{} is a symlink, {remedy}", display::path(link))).collect()
 }
 
 /// Whether `path` exists, with no link on the way.

@@ -13,8 +13,8 @@ use super::layout::{Content, Layout};
 /// For a sandbox that has no broker, for the reason `why`.
 pub fn why_no_task(why: &str) -> String {
     format!(
-        "a task cannot run here: only the journal's broker keeps it to its own branch, and {why}. \
-         Give the agent a clone of its own instead"
+        "a task cannot run here: only the journal's broker can confine it to its own branch, and {why}. Give the \
+         agent a clone of its own instead"
     )
 }
 
@@ -67,8 +67,8 @@ pub(super) fn require_confinement(inputs: &SpecInputs) -> Result<()> {
     };
     ensure!(
         matches!(inputs.platform.root, Root::Host) || !nix::unistd::geteuid().is_root(),
-        "task {name} is root's, and a container's user could not write it. Run palisade as an ordinary user who owns the \
-         checkout, or use the task natively: palisade run --task {name}"
+        "task {name} is owned by root, and a container's user could not write it. Run palisade as an ordinary user \
+         who owns the checkout, or use the task natively: palisade run --task {name}"
     );
     let closed = [state.checkout_of(root), checkout.project.git_directory(), state.tasks()];
     let worktrees = std::fs::read_dir(closed[1].join("worktrees")).into_iter().flatten().flatten();

@@ -53,9 +53,9 @@ pub(super) fn git(
             } else if is_driver(&key) {
                 // Were it left out, git would store the file unfiltered, and say nothing.
                 let has_secret = redact_command(&value) != value || holds_secret(&value);
-                notices.extend(
-                    has_secret.then(|| format!("git's {} holds a secret, so it fails inside", text::printable(&key))),
-                );
+                notices.extend(has_secret.then(|| {
+                    format!("git's {} holds a secret, so it will not work in the sandbox", text::printable(&key))
+                }));
                 add_entry(&mut config, &key, if has_secret { "false" } else { &value });
             } else if key == "core.hookspath" {
                 hooks = Some(host.in_real_home(&host.absolute(Path::new(&value), Path::new(""))));
@@ -82,12 +82,18 @@ pub(super) fn git(
         if hooks.is_relative() || !hooks.is_dir() || show(&hooks) {
             add_entry(&mut config, "core.hookspath", &hooks.to_string_lossy());
         } else {
-            notices.push(format!("your git hooks in {} cannot be shown, so they do not run", display::path(&hooks)));
+            notices.push(format!(
+                "your git hooks in {} cannot be mounted in the sandbox, so they do not run",
+                display::path(&hooks)
+            ));
         }
     }
     let [excludes, attributes] = [own_excludes, own_attributes].map(|file| {
         notices.extend(host.state.passes_sandboxs_link(&file).then(|| {
-            format!("{} is left out: it leads through a link that a sandbox could have made", display::path(&file))
+            format!(
+                "{} is left out: its path goes through a symlink that a sandbox could have made",
+                display::path(&file)
+            )
         }));
         read_own(&file, host).unwrap_or_default()
     });

@@ -67,7 +67,7 @@ impl Gateway {
         // A failure must not look like an orderly end.
         SockRef::from(&client).set_linger(Some(Duration::ZERO))?;
         client.set_nodelay(true)?;
-        let to = self.destination_of(&client).context("it was not redirected")?;
+        let to = self.destination_of(&client).context("the connection was not redirected")?;
         let mut proxy = BufReader::new(self.proxy.connect().await?);
         proxy.write_all(format!("CONNECT {to} HTTP/1.1\r\nHost: {to}\r\n\r\n").as_bytes()).await?;
         let mut answer = Vec::new();
@@ -89,7 +89,7 @@ async fn explain(client: &mut TcpStream, refusal: &[u8]) -> Result<()> {
     let mut start = [0; 4];
     timeout(LAST_WORDS, client.read_exact(&mut start)).await??;
     let methods = ["DELETE ", "GET ", "HEAD ", "OPTIONS ", "PATCH ", "POST ", "PUT "];
-    ensure!(methods.iter().any(|method| method.as_bytes().starts_with(&start)), "it does not speak HTTP");
+    ensure!(methods.iter().any(|method| method.as_bytes().starts_with(&start)), "the proxy's answer is not HTTP");
     client.write_all(refusal).await?;
     client.shutdown().await?;
     // Closing with input unread sends a reset, which can overtake the answer.

@@ -246,5 +246,5 @@ fn what_a_merge_brings_or_leaves_unexpectedly_is_named() {
     it.host("git reset -q --hard HEAD~; palisade held accept --task a --yes; echo PORT=1 >> .env").ok();
     in_task(&it, "a", "true").ok().stderr_contains("the task has changed its .env");
     let done = it.host("palisade task accept a --yes >&2; cat a b");
-    done.ok().prints("hidden\nhidden").stderr_contains("brings them along").stderr_contains("repositories: .env");
+    done.ok().prints("hidden\nhidden").stderr_contains("they are merged too").stderr_contains("repositories: .env");
 }

@@ -78,7 +78,7 @@ fn on_docker_a_sandbox_looks_after_itself() {
     let is_noted = r#"grep -q 'stoppedByHand":"' "$PALISADE_HOME"/sandboxes/$NAME/supervisor/intent.json"#;
     lab.host(&format!("docker stop $NAME; {}; palisade sandbox list | grep stopped", until(is_noted))).ok();
     // Also when the engine does not say at first who stopped it.
-    let is_in_doubt = until("palisade sandbox recover 2>&1 | grep 'cannot tell whether you stopped it'");
+    let is_in_doubt = until("palisade sandbox recover 2>&1 | grep 'cannot tell whether you stopped the sandbox'");
     lab.host(&format!("palisade start; touch ~/no-events; docker stop $NAME; {is_in_doubt}; rm ~/no-events")).ok();
     lab.host("palisade sandbox recover; palisade stop --all; palisade sandbox recover")
         .ok()
@@ -287,7 +287,7 @@ fn no_program_or_link_is_taken_from_a_folder_that_any_sandbox_writes() {
         let words = words.replace("data", "~/shared/data");
         it.host(&format!("cd /; palisade {words}"))
             .fails()
-            .stderr_contains("data is a link that a sandbox may have made");
+            .stderr_contains("data is a symlink that a sandbox may have made");
     }
 }
 

@@ -114,7 +114,7 @@ fn a_clones_secrets_are_named_first_and_never_reached_through_a_link() {
         ["rm -r .devcontainer; ln -s ~/.palisade .devcontainer", "rm .devcontainer; ln -sf ~/.palisade/.env .env"]
     {
         it.host(link).ok();
-        import(&it, ". --yes").fails().stderr_contains("through a link");
+        import(&it, ". --yes").fails().stderr_contains("through a symlink");
     }
     it.host("palisade sandbox list --json").prints("[]");
 }

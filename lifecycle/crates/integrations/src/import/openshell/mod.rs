@@ -26,7 +26,7 @@ pub fn convert(file: &Path, into: &mut Conversion) -> Result<()> {
 
 fn convert_text(text: &str, into: &mut Conversion) -> Result<()> {
     let policy: Policy = serde_saphyr::from_str(text)?;
-    let version = policy.version.context("it has no line `version: 1`")?;
+    let version = policy.version.context("the file has no line `version: 1`")?;
     ensure!(
         version.value == 1,
         "line {}: its version is {}, and only 1 is known",
@@ -162,7 +162,9 @@ impl Converter {
             let is_plain = is_whole && !wanted.has_conditions() && scope.is_none_or(is_within);
             match rule(&wanted.method, entry, &wanted.path).filter(|_| is_plain) {
                 Some(rule) => self.access.request_allow.push(rule),
-                None => self.leave_out(format_args!("the rule {wanted}, which ours cannot express; it allows nothing")),
+                None => self.leave_out(format_args!(
+                    "the rule {wanted}, which Palisade's request rules cannot express; it allows nothing"
+                )),
             }
         }
         for denied in &endpoint.deny_rules {

@@ -52,7 +52,7 @@ pub(super) fn plan(planner: &mut Planner, repository: &Repository, kept: &mut BT
     for (name, value) in wanted {
         is_repacked |= value.is_none() && packed.remove(&name);
         if value.is_some() && packed.clashes_with(&name) {
-            planner.keep_because(&folder.join(&name), "the name of a newer reference is in its way");
+            planner.keep_because(&folder.join(&name), "a newer reference has a conflicting name");
             continue;
         }
         let own_file = value.filter(|value| packed.get(&name).as_ref() != Some(value));

@@ -83,7 +83,7 @@ pub(crate) fn require_no_planted_link(path: &Path, writable: &[PathBuf]) -> Resu
     let real = paths::resolve(path);
     ensure!(
         !sandbox_controls(path, writable) || writable.iter().any(|folder| real.starts_with(folder)),
-        "{} passes through a folder that a sandbox can write; if you mean {1}, name that",
+        "{} passes through a folder that a sandbox can write; if you mean {1}, give that path",
         display::path(path),
         display::path(&real)
     );

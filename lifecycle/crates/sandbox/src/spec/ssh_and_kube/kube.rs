@@ -40,7 +40,8 @@ impl SshAndKubeAccess {
         let filtered = configs.only(name, writable)?;
 
         let server = filtered["clusters"][0]["cluster"]["server"].as_str().and_then(BareUrl::parse);
-        let destination = server.context("its cluster has no server with an http or https address")?.destination;
+        let destination =
+            server.context("the context's cluster has no server with an http or https address")?.destination;
         host.operator
             .notify(format_args!("the sandbox holds the credentials of the context {name}, for {destination}"));
         self.files.push((KUBECONFIG, format!("{filtered:#}\n")));
@@ -90,8 +91,8 @@ impl Configs {
             let (file, part) = found.with_context(|| format!("the {kind} of the context {name} is missing"))?;
             ensure!(
                 part["exec"].is_null() && part["auth-provider"].is_null() && part["tokenFile"].is_null(),
-                "the context {name} logs in by a program or a file of this machine; \
-                 give --minikube-kubeconfig one with a token or a certificate"
+                "the context {name} logs in by a program or a file on this machine; give --minikube-kubeconfig a \
+                 kubeconfig with a token or a certificate"
             );
             anyhow::Ok(json!([{"name": name, kind: carried(part, fields, file, writable)?}]))
         };

@@ -20,7 +20,7 @@ pub(super) fn update(home: &Path, files: &BTreeMap<PathBuf, String>) -> Result<(
         let written = if is_current { Ok(()) } else { inside.write(file, text.as_bytes(), 0o600) };
         after.extend(written.is_ok().then(|| (file.clone(), digest)));
         outcome = outcome.and(written.with_context(|| {
-            format!("cannot write {}; remove what an earlier run left in its way", display::path(&home.join(file)))
+            format!("cannot write {}; remove what an earlier run left at that path", display::path(&home.join(file)))
         }));
     }
     if after != before {

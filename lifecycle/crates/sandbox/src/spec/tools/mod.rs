@@ -165,7 +165,7 @@ impl<'a> Tools<'a> {
         let used = CACHES.iter().filter(|(file, _)| root.join(file).exists()).map(|(_, cache)| host.home.join(cache));
         self.notices.extend(used.filter(|cache| cache.is_dir() && !layout.shows(cache)).map(|cache| {
             let cache = display::shell_path(&cache, &host.directory);
-            format!("the sandbox has its own package cache; to build from yours, with nothing added: --expose {cache}")
+            format!("the sandbox has its own package cache; to use yours instead, read-only: --expose {cache}")
         }));
     }
 }
@@ -201,7 +201,7 @@ fn read(
     credentials: Option<&Credentials>,
     is_stand_in: &dyn Fn(&str) -> bool,
 ) -> Result<(String, Findings)> {
-    ensure!(!host.state.passes_sandboxs_link(source), "it leads through a link that a sandbox could have made");
+    ensure!(!host.state.passes_sandboxs_link(source), "its path goes through a symlink that a sandbox could have made");
     // A sandbox could have moved a masked file there, so no name in it says anything.
     let is_suspect = host.state.passes_sandboxed_folder(source);
     ensure!(!is_suspect || files.format != Format::GradleScript, "a sandbox could have replaced it");

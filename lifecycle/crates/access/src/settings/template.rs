@@ -38,7 +38,7 @@ fn text(root: &Path, base: Option<&str>) -> String {
         format!("# The image is described in {AGENTFILE}.\n")
     } else {
         format!(
-            "# With a base, `palisade run` starts a container. Without one it uses this machine's own programs.\n\
+            "# Set `base` to make `palisade run` use a container. Otherwise it uses this machine's own programs.\n\
              [image]\n\
              {off}base = {}\n\
              # packages = [\"ca-certificates\", \"curl\", \"git\"]\n\
@@ -47,17 +47,29 @@ fn text(root: &Path, base: Option<&str>) -> String {
         )
     };
     format!(
-        "# This project's sandbox. After a change, `palisade trust` shows what it loosens and puts that in force.\n\
+        "# Palisade's settings for this project. After each edit, approve them with: palisade trust\n\
          version = 1\n\n\
          [access]\n\
-         # Beside GitHub and the agent's own hosts: names such as \"docs.example.com\", and presets for registries.\n\
+         # Hosts to allow besides GitHub and the agent's own, such as \"docs.example.com\" or the preset \"@npm\".\n\
          egressAllow = {presets}\n\
-         # egressDeny = [\"gist.github.com\"]\n\
-         # publish = [3000]  # a server inside, shown on this machine's 127.0.0.1\n\
-         # hostPorts = [5432]  # a server on this machine, such as a database\n\
-         # expose = [\"../shared-lib\"]  # read-only; `write` for a writable path\n\
-         # env = [\"STRIPE_TEST_KEY\"]  # variables that would be dropped as secrets\n\n\
+         # Ports of servers in the sandbox, to open on this machine's 127.0.0.1.\n\
+         # publish = [3000]\n\
+         # Ports on this machine that the sandbox may connect to, such as a database's.\n\
+         # hostPorts = [5432]\n\
+         # Tokens that the agent can use but not read: \"github\", or \"NAME=HOST\" for your variable NAME.\n\
+         # credentials = [\"github\"]\n\
+         # Paths outside the project that the sandbox may read. Use `write` for writable ones.\n\
+         # expose = [\"../shared-lib\"]\n\
+         # Environment variables to pass in, although they look like secrets.\n\
+         # env = [\"STRIPE_TEST_KEY\"]\n\
+         # Hosts to block, even if another entry allows them.\n\
+         # egressDeny = [\"gist.github.com\"]\n\n\
          [guard]\n\
+         # Secret files to hide from the agent, besides the usual ones such as .env.\n\
+         # secretPaths = [\"config/production.yml\"]\n\
+         # Paths that the agent may read, but not change or delete.\n\
+         # protectedPaths = [\"migrations\"]\n\
+         # Also deny commands that the guard cannot fully analyse.\n\
          # level = \"strict\"\n\n\
          {image}"
     )

@@ -17,6 +17,11 @@ fn init_writes_a_file_that_works_at_once_and_replaces_nothing() {
     // Every line that is commented out is a valid setting.
     it.host(r"sed -Ei 's/^# ([a-zA-Z]+ = )/\1/' palisade.toml; palisade trust --yes | grep -c '^  image\.'")
         .prints("3");
+    // What people change first comes first, and the image last.
+    it.host("sed -n 's/ = .*//p' palisade.toml | xargs").prints(
+        "version egressAllow publish hostPorts credentials expose env egressDeny secretPaths protectedPaths level \
+         base packages agents",
+    );
 }
 
 #[test]

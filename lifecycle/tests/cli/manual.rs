@@ -1,6 +1,7 @@
 //! Holds the manual against the program.
 
 mod commands;
+mod guides;
 
 use std::collections::HashMap;
 use std::fs;
@@ -20,8 +21,9 @@ fn top() -> &'static Path {
 
 fn pages() -> Vec<(PathBuf, String)> {
     let folders = ["docs", "docs/guides", "docs/reference"].map(|folder| fs::read_dir(top().join(folder)).unwrap());
-    let docs = folders.into_iter().flatten().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
-    let files = docs.chain(["README.md", "SECURITY.md"].map(|name| top().join(name)));
+    let docs = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
+    let docs = docs.filter(|path| path.extension().is_some_and(|it| it == "md"));
+    let files = docs.chain(["README.md", "SECURITY.md", "CHANGELOG.md"].map(|name| top().join(name)));
     files.map(|file| (file.clone(), fs::read_to_string(file).unwrap())).collect()
 }
 
@@ -36,7 +38,7 @@ fn blocks<'a>(language: &str, page: &'a str) -> Vec<&'a str> {
 /// What has to have happened before a page's example.
 fn setting_of(page: &Path) -> &'static str {
     match page.file_name().unwrap().to_str().unwrap() {
-        "README.md" => "echo more >> README",
+        "README.md" => "echo 'Ship the cart on Friday.' > notes.md; ln -s $(command -v rm) ~/../bin",
         "agents.md" => "call 'git push -f origin fix'",
         "egress.md" => {
             "palisade run -- sh -c 'for _ in 1 2 3 4 5 6 7; do curl -s https://files.example.com; done
@@ -54,7 +56,9 @@ fn setting_of(page: &Path) -> &'static str {
 
 #[test]
 fn each_example_prints_what_it_shows() {
-    let (id, changing) = (Regex::new(r"\b[0-9a-f]{8}\b").unwrap(), Regex::new(r"\b[0-9a-f]{8,}\b|\d{4}-\S+Z").unwrap());
+    let id = Regex::new(r"\b[0-9a-f]{8}\b").unwrap();
+    // Ids, times, runs' names and their lengths.
+    let changing = Regex::new(r"\b[0-9a-f]{8,}\b|\d{4}-\S+Z|\b(shop|project)-[0-9a-f]{4}\b|after \d+s").unwrap();
     let mut examples = 0;
     for (file, page) in pages() {
         for block in blocks("console", &page).into_iter().filter(|block| block.starts_with("$ ")) {
@@ -110,10 +114,13 @@ fn every_verb_and_flag_that_it_names_exists() {
     for (file, page) in pages().iter().filter(|(file, _)| !file.ends_with("rules.md")) {
         for command in captures(r"(?m)(?:^|^\$ |`)palisade ((?:\\\n|[^`\n#|&>;'])+)", page) {
             let words = Vec::from_iter(command.split_whitespace().take_while(|word| *word != "--"));
-            let has_verbs =
-                |help: &str| help.lines().any(|line| line.starts_with("Usage:") && line.ends_with("<COMMAND>"));
+            let is_verb = |word: &str, help: &str| {
+                let usage_ends = |end: &str| help.lines().any(|line| line.starts_with("Usage:") && line.ends_with(end));
+                let is_listed = help.contains(&format!("\n  {word} "));
+                !word.starts_with('-') && (usage_ends("<COMMAND>") || usage_ends("[COMMAND]") && is_listed)
+            };
             let mut depth = 0;
-            while words.get(depth).is_some_and(|word| !word.starts_with('-')) && has_verbs(&help(&words[..depth])) {
+            while words.get(depth).is_some_and(|word| is_verb(word, &help(&words[..depth]))) {
                 depth += 1;
             }
             let own = help(&words[..depth]);

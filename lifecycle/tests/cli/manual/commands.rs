@@ -2,7 +2,7 @@
 
 use regex::RegexSet;
 
-use super::{blocks, pages};
+use super::{blocks, guides, pages};
 use crate::support::fixture::Fixture;
 use crate::support::terminal::Terminal;
 
@@ -28,8 +28,7 @@ const NOT_RUN: [&str; 11] = [
 ];
 
 /// A part of a command, what it then shows, and what is typed in reply.
-const REPLIES: [(&str, &str, &str); 7] = [
-    ("palisade undo", "[y/N]", "y\n"),
+const REPLIES: [(&str, &str, &str); 6] = [
     ("; palisade trust", "[y/N]", "y\n"),
     ("palisade secret set", "(hidden): ", "made-up-token-0123456789\n"),
     ("palisade proxy serve", "listening", "\x03"),
@@ -51,11 +50,7 @@ const ISOLATE: &str = r#"mount -t tmpfs manual /run; mkdir /run/egress
 /// What a page takes for granted, and what has to hold after its commands.
 fn before_and_after(page: &str) -> (&'static str, &'static str) {
     match page {
-        "README.md" => (
-            "mkdir notes; echo idea > notes/a; call 'rm -r notes'; rm -r notes; call 'git push -f'",
-            "grep idea notes/a; [ -z \"$(call 'git push -f')\" ]; grep bin.palisade ~/.claude/settings.json
-             palisade config show | grep docs.example.com; test -e palisade.toml",
-        ),
+        "README.md" => ("", "grep bin.palisade ~/.claude/settings.json; test -e palisade.toml"),
         "agents.md" => ("", "grep bin.palisade ~/.claude/settings.json"),
         "credentials.md" => ("", "palisade config show | grep API_TOKEN=api.example.com"),
         "keys.md" => (
@@ -71,7 +66,6 @@ fn before_and_after(page: &str) -> (&'static str, &'static str) {
             r#"mkdir ~/.cc-safety-net; echo '{"version": 1, "safety": {"level": "strict"}}' > ~/.cc-safety-net/policy.json"#,
             "palisade config show | grep strict; test -x ~/.local/bin/cc-safety-net",
         ),
-        "replacing-squid.md" => ("echo a.test > egress-allow.txt", "test -e access.log"),
         "project-images.md" => ("", "palisade config show | grep 'cpus = 2'"),
         "proxy-service.md" => ("echo a.test > allow.txt", "test -e access.log"),
         "remote-checks.md" => {
@@ -91,8 +85,7 @@ fn before_and_after(page: &str) -> (&'static str, &'static str) {
 
 fn run(page: &str, commands: &[String]) {
     let (it, (before, after)) = (Fixture::new(None), before_and_after(page));
-    let prepared = it.host(&format!("{}\n{COMMON}\n{before}", super::CALL));
-    let denial = super::captures(r"guard allow ([0-9a-f]{8})", &prepared.ok().stdout).pop().unwrap_or_default();
+    it.host(&format!("{COMMON}\n{before}")).ok();
     let mut shell = it.command("unshare");
     shell.args(["-rmn", "sh", "-ec", ISOLATE, "sh"]);
     shell.envs([
@@ -104,7 +97,7 @@ fn run(page: &str, commands: &[String]) {
     terminal.send("PATH=${PATH%%:*} PS1='[status $?] '\n").see("[status 0] ");
     for command in commands {
         println!("{page}: {command}");
-        terminal.send(&format!("{}\n", command.replace("allow ID", &format!("allow {denial}"))));
+        terminal.send(&format!("{command}\n"));
         for (_, shown, typed) in
             REPLIES.iter().filter(|(part, ..)| command.split(" #").take(1).any(|it| it.contains(part)))
         {
@@ -112,7 +105,7 @@ fn run(page: &str, commands: &[String]) {
         }
         terminal.see("[status 0] ");
     }
-    it.host(&format!("{}\n{after}", super::CALL)).ok();
+    it.host(after).ok();
 }
 
 #[test]
@@ -123,7 +116,7 @@ fn the_commands_that_need_no_engine_network_or_account_work() {
         let (name, text) =
             (file.file_name().unwrap().to_str().unwrap(), blocks("sh", page).concat().replace("\\\n", ""));
         let commands = Vec::from_iter(text.lines().filter(|line| !not_run.is_match(line)).map(String::from));
-        if !commands.is_empty() {
+        if !commands.is_empty() && !guides::is_followed(name) {
             run(name, &commands);
             pages_run += 1;
         }

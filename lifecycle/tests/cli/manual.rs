@@ -115,9 +115,9 @@ fn every_verb_and_flag_that_it_names_exists() {
         for command in captures(r"(?m)(?:^|^\$ |`)palisade ((?:\\\n|[^`\n#|&>;'])+)", page) {
             let words = Vec::from_iter(command.split_whitespace().take_while(|word| *word != "--"));
             let is_verb = |word: &str, help: &str| {
-                let usage_ends = |end: &str| help.lines().any(|line| line.starts_with("Usage:") && line.ends_with(end));
-                let is_listed = help.contains(&format!("\n  {word} "));
-                !word.starts_with('-') && (usage_ends("<COMMAND>") || usage_ends("[COMMAND]") && is_listed)
+                let needs_verb = help.lines().any(|line| line.starts_with("Usage:") && line.ends_with("<COMMAND>"));
+                let is_optional_verb = help.contains("\nCommands:\n") && help.contains(&format!("\n  {word} "));
+                !word.starts_with('-') && (needs_verb || is_optional_verb)
             };
             let mut depth = 0;
             while words.get(depth).is_some_and(|word| is_verb(word, &help(&words[..depth]))) {

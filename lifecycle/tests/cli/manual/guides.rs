@@ -241,8 +241,8 @@ impl Guide {
         commands
     }
 
-    /// `program` gives a command with the user's environment, and `shell` is for [`Terminal::with`]. `names` replaces the
-    /// guide's example hosts and names with the test's own.
+    /// `program` gives a command with the user's environment, and `shell` is for [`Terminal::with`]. `names`
+    /// replaces the guide's example hosts and names with the test's own.
     fn follow(&self, it: &Fixture, program: impl Fn(&str) -> Command, shell: Command, names: &[(&str, &str)]) {
         let script = |text: &str| {
             let mut command = program("sh");

@@ -139,6 +139,13 @@ fn endpoints(list: &List, allow_rules: &[RequestRule], deny_rules: &[RequestRule
         if !allowed.is_empty() || !refused.is_empty() {
             // Anything but `enforce` would only log.
             (endpoint["protocol"], endpoint["enforcement"]) = ("rest".into(), "enforce".into());
+            // Without this it refuses `%2F`, which npm's scoped packages need. With it, `%2F` could get round a rule
+            // about a part of the host.
+            let is_about_all =
+                |rule: &Value| rule["path"].as_str().is_some_and(|it| it == "/" || it.starts_with("/**"));
+            if allowed.iter().chain(&refused).all(is_about_all) {
+                endpoint["allow_encoded_slash"] = true.into();
+            }
             if allowed.is_empty() {
                 endpoint["access"] = "full".into();
             } else {
@@ -212,6 +219,22 @@ mod tests {
         let expected = json!({"host": "a.test", "port": 443, "protocol": "rest", "enforcement": "enforce",
             "rules": allowed, "deny_rules": each("DELETE", &["/y", "/y/", "/y/**"])});
         assert_eq!(*endpoint, expected);
+    }
+
+    #[test]
+    fn an_encoded_slash_passes_only_where_no_rule_depends_on_the_path() {
+        for (allow, deny, passes) in [
+            (&["read-only a.test"][..], &[][..], true),
+            (&[], &["PUT a.test"], true),
+            (&["GET a.test/x/**"], &[], false),
+            (&["GET a.test"], &["GET a.test/x/**"], false),
+        ] {
+            assert_eq!(
+                spelt("a.test:443", allow, deny).unwrap()[0]["allow_encoded_slash"] == true,
+                passes,
+                "{allow:?}"
+            );
+        }
     }
 
     #[test]

@@ -28,6 +28,7 @@ use crate::request::{CreateRequest, SUPPORT};
 /// The policy that OpenShell last took. It also marks the entry as this runtime's.
 const POLICY_FILE: &str = "openshell-policy.yaml";
 const CREATED_FILE: &str = "openshell.json";
+const NAME_LIMIT: usize = 19;
 const IDLE: [&str; 3] = ["sh", "-c", "while :; do sleep 3600; done"];
 
 struct OpenShellSandbox(SandboxEntry);
@@ -73,6 +74,11 @@ impl Runtime for OpenShell {
 /// Creates the sandbox, or gives one that exists its new policy. The settings are stored only if that works.
 fn install(entry: &SandboxEntry, host: &Host, edit: Edit, _: &SandboxLock) -> Result<CreateRequest> {
     let (name, sandbox, is_new) = (&entry.name, OpenShellSandbox(entry.clone()), !entry.exists());
+    ensure!(
+        name.as_str().len() <= NAME_LIMIT && !name.as_str().contains("--") && !name.as_str().ends_with('-'),
+        "OpenShell takes a name of up to {NAME_LIMIT} characters, with no `--` and no dash at the end; \
+         choose another with --name"
+    );
     let text = settings::changed(&entry.settings_file(), edit)?;
     let request = CreateRequest::of(entry, toml::from_str(&text)?, host)?;
     let store = || disk::write(&entry.settings_file(), text.as_bytes(), 0o644);

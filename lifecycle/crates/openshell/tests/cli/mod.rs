@@ -53,6 +53,9 @@ fn a_sandbox_gets_our_policy_and_what_cannot_hold_is_refused() {
         ("--image i --credential github", "access.credentials"),
         ("--image i --allow .a.test --deny x.a.test", "deny a part"),
         ("--image i --name sbx-1", "not Palisade's"),
+        ("--image i --name a-name-of-twenty-one", "up to 19"),
+        ("--image i --name a--b", "no `--`"),
+        ("--image i --name a-", "no dash at the end"),
     ] {
         install(flags).fails().stderr_contains(said);
     }

@@ -37,6 +37,7 @@ noninteractive_cli() {
 workspace() {
   needs_palisade
   mkdir -p ~/check-project && cd ~/check-project || return
+  rm -f proof
   timeout 120 "$program" run -- sh -c 'echo written > proof' || return
   [ "$(cat proof)" = written ] || fail "what the sandbox wrote is not in the project"
   echo "a native sandbox writes to its project"

@@ -13,10 +13,10 @@ use crate::row_result::{RowResult, Status};
 const DISCONNECT_ROW: &str = "R09-disconnect";
 pub(super) const ROWS: [&str; 3] = [DISCONNECT_ROW, SSH_ROW, HTTPS_ROW];
 
-const DETACH: &str = r#"cd ~/.palisade-check; stay='echo $$ >detached; exec sleep 120'
+const DETACH: &str = r#"stay='echo $$ >detached; exec sleep 120'
 if command -v tmux >/dev/null; then tmux -L "palisade-$$" new-session -d sh -c "$stay" && echo tmux
 else setsid nohup sh -c "$stay" >/dev/null 2>&1 </dev/null & sleep 0.2; echo setsid; fi"#;
-const CHECK_DETACHED: &str = r#"if grep -qs sleep "/proc/$(cat ~/.palisade-check/detached)/comm"; then echo alive; fi"#;
+const CHECK_DETACHED: &str = r#"if grep -qs sleep "/proc/$(cat detached)/comm"; then echo alive; fi"#;
 
 pub(super) fn run(target: CheckTarget, log: &mut Log) -> Result<()> {
     let rows: [&dyn Fn() -> Result<RowResult>; 3] =
@@ -30,9 +30,10 @@ pub(super) fn run(target: CheckTarget, log: &mut Log) -> Result<()> {
 }
 
 fn disconnect(target: CheckTarget) -> Result<RowResult> {
-    let means = target.query(DETACH)?;
+    let in_folder = |script| target.query(&format!("cd {} || exit; {script}", target.folder));
+    let means = in_folder(DETACH)?;
     interrupt::sleep(Duration::from_secs(5))?;
-    let is_alive = target.retry(|| target.query(CHECK_DETACHED))? == "alive";
+    let is_alive = target.retry(|| in_folder(CHECK_DETACHED))? == "alive";
     let detail = format!("a process under {means:.20} is {} 5 s later", if is_alive { "there" } else { "gone" });
     Ok(RowResult::new(DISCONNECT_ROW, Status::of(is_alive), detail))
 }

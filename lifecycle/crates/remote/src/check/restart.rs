@@ -55,11 +55,12 @@ pub(super) fn run(
 
 fn reset(target: CheckTarget, mode: RestartMode, log: &mut Log) -> Result<()> {
     let before = target.retry(|| target.query(BOOT_IDENTITY))?;
+    let mark = format!("date >{}/marker", target.folder);
     if mode == RestartMode::Sync {
-        target.retry(|| target.query("date >~/marker && sync"))?;
+        target.retry(|| target.query(&format!("{mark} && sync")))?;
     } else {
         interrupt::sleep(target.settings.settle)?;
-        target.retry(|| target.query("date >~/marker"))?;
+        target.retry(|| target.query(&mark))?;
         interrupt::sleep(target.settings.settle / 10)?;
     }
     log.line(format_args!("== restart {}", target.id));

@@ -33,6 +33,10 @@ pub(super) struct Session<'a> {
 
 pub(super) type Variables = Vec<(&'static str, String)>;
 
+fn folder_of(run: &CheckRun) -> String {
+    format!("~/.palisade-checks/{}", run.id)
+}
+
 impl Session<'_> {
     /// Once a machine may exist, errors go to the log and are not returned.
     pub(super) fn run_on_new_machine(
@@ -52,10 +56,15 @@ impl Session<'_> {
             .contains(&Capability::Probe)
             .then(|| self.provider.count(self.spec).ok())
             .flatten();
-        let mut machine = None;
+        let (mut machine, folder) = (None, folder_of(&run));
         let attempt = AssertUnwindSafe(|| {
             let (id, variables) = self.boot(&run, &mut machine, log)?;
-            work(CheckTarget { provider: self.provider, id: &id, settings: self.settings }, variables, log)
+            work(self.target(&id, &folder), variables, log)?;
+            if !self.settings.keep {
+                // It holds a copy of the program. A failure here changes no result.
+                let _ = self.provider.shell(&id, &format!("rm -rf {folder}"));
+            }
+            anyhow::Ok(())
         });
         if let Err(error) = catch_unwind(attempt).unwrap_or_else(|_| Err(anyhow!("palisade has a bug: it panicked"))) {
             log.problem(format!("{error:#}"));
@@ -72,6 +81,10 @@ impl Session<'_> {
         let marked = run.mark(if has_left_none { RunStatus::Clean } else { RunStatus::Error });
         log.line(LAST_LINE);
         marked
+    }
+
+    fn target<'b>(&'b self, id: &'b str, folder: &'b str) -> CheckTarget<'b> {
+        CheckTarget { provider: self.provider, id, settings: self.settings, folder }
     }
 
     fn machines(&self) -> Machines<'_> {
@@ -100,7 +113,7 @@ impl Session<'_> {
         log.line(format_args!("TIMING create_return_s={returned} first_shell_s={first_shell}"));
         let times = [("T_CREATE_REQ", requested), ("T_FIRST_SHELL", Timestamp::now())];
         let mut variables: Variables = times.map(|(name, time)| (name, time.as_second().to_string())).into();
-        match self.throwaway_boot_id(&id) {
+        match self.throwaway_boot_id(self.target(&id, &folder_of(run))) {
             Ok(boot_id) => variables.push(("PALISADE_THROWAWAY", boot_id)),
             Err(why) => log.line(format_args!("== not a throwaway machine: {why:#}")),
         }
@@ -108,9 +121,8 @@ impl Session<'_> {
     }
 
     /// The machine's boot id, which lets a script change that machine and no other.
-    fn throwaway_boot_id(&self, id: &str) -> Result<String> {
+    fn throwaway_boot_id(&self, target: CheckTarget) -> Result<String> {
         self.provider.require(Capability::Throwaway)?;
-        let target = CheckTarget { provider: self.provider, id, settings: self.settings };
         let theirs = target.retry(|| target.query(&format!("cat {BOOT_ID} || :")))?;
         ensure!(!theirs.is_empty(), "the machine has no boot ID");
         let ours = std::fs::read_to_string(BOOT_ID).unwrap_or_default();
@@ -122,8 +134,7 @@ impl Session<'_> {
     fn clean_up(&self, machine: Option<&str>, before: Option<usize>, run: &CheckRun, log: &mut Log) {
         if let Some(id) = machine {
             log.line(format_args!("== destroy {id}"));
-            let target = CheckTarget { provider: self.provider, id, settings: self.settings };
-            if let Err(error) = target.retry(|| self.machines().discard(id)) {
+            if let Err(error) = self.target(id, &folder_of(run)).retry(|| self.machines().discard(id)) {
                 log.problem(format!("{id} was not destroyed: {error:#}. {}", machines::removal_hint(id)));
             }
         }

@@ -35,6 +35,9 @@ pub(super) struct CheckTarget<'a> {
     pub(super) provider: &'a dyn Provider,
     pub(super) id: &'a str,
     pub(super) settings: &'a Settings,
+    /// This check's own folder, as a word for the machine's shell. A home may outlive its machine, and hold an
+    /// earlier check's results.
+    pub(super) folder: &'a str,
 }
 
 impl CheckTarget<'_> {
@@ -56,7 +59,7 @@ impl CheckTarget<'_> {
         attempt().with_context(|| format!("the machine failed {MAX_ATTEMPTS} calls in a row"))
     }
 
-    /// Runs `script` to its last line, in a folder of that `name`.
+    /// Runs `script` to its last line, in a folder of that `name` within the check's.
     pub(super) fn run(
         &self,
         name: &str,
@@ -65,8 +68,7 @@ impl CheckTarget<'_> {
         variables: &[(&str, String)],
         log: &mut Log,
     ) -> Result<ClosingLine> {
-        let folder =
-            self.retry(|| self.query(&format!("mkdir -p ~/.palisade-{name} && cd ~/.palisade-{name} && pwd")))?;
+        let folder = self.retry(|| self.query(&format!("mkdir -p {0}/{name} && cd {0}/{name} && pwd", self.folder)))?;
         self.upload(&format!("{folder}/check.sh"), script.text.as_bytes())?;
         if script.installs_palisade {
             self.upload(&format!("{folder}/common.sh"), COMMON.as_bytes())?;

@@ -103,6 +103,18 @@ fn a_check_gets_the_named_variables_and_nothing_else() {
 }
 
 #[test]
+fn a_home_that_outlives_its_machine_does_not_report_an_earlier_check() {
+    let mut lab = Lab::new();
+    lab.write("adapters/lab.sh", ADAPTER.replace(r#"cd ~/vms/"$1""#, "mkdir -p ~/lasting && cd ~/lasting"));
+    // A kept machine keeps its check's folder too.
+    lab.set("KEEP", "1");
+    lab.check("echo RESULT A PASS; echo SUMMARY fails=0").exits(0, "1 passed");
+    lab.set("KEEP", "0");
+    lab.check("echo RESULT A FAIL; echo SUMMARY fails=1").fails("1 failed (A)");
+    assert_eq!(std::fs::read_dir(lab.path("lasting/.palisade-checks")).unwrap().count(), 1);
+}
+
+#[test]
 fn every_way_for_a_check_to_go_wrong_fails_and_destroys_the_machine() {
     for (script, complaint) in [
         ("echo RESULT A FAIL; echo SUMMARY fails=0", "1 failed (A)"),

@@ -165,7 +165,10 @@ fn the_restart_test_passes_when_palisade_comes_back_and_fails_when_it_is_lost() 
         .ok()
         .logs(&["RESULT R08-vm-restart PASS mode=sync"]);
 
-    host.home.write("adapters/hook.sh", hook("cd /home/me/.palisade-machines/*/home && rm marker .local/bin/palisade"));
+    host.home.write(
+        "adapters/hook.sh",
+        hook("cd /home/me/.palisade-machines/*/home && rm .palisade-checks/*/marker .local/bin/palisade"),
+    );
     let done = host.home.run("remote restart-test ssh sync --linux-binary build --yes");
     done.fails("R08").logs(&["marker: lost", "RESULT R08-vm-restart FAIL mode=sync", "RUN DONE"]);
     assert_eq!(host.leftovers(), "");

@@ -2,7 +2,7 @@
 # Installs the programs that every job needs, and an environment for the others' Python packages.
 set -euo pipefail
 
-apt-get install -y -qq --no-install-recommends binutils busybox-static curl fish git gpg gpg-agent gpgsm iproute2 perl python3-venv strace tmux zsh
+apt-get install -y -qq --no-install-recommends binutils busybox-static curl fish git gpg gpg-agent gpgsm iproute2 minisign perl python3-venv strace tmux zsh
 command -v npm >/dev/null || apt-get install -y -qq --no-install-recommends npm
 docker compose version >/dev/null 2>&1 || apt-get install -y -qq --no-install-recommends docker-compose
 

@@ -97,7 +97,8 @@ for verb in preflight create exec destroy list; do echo "fake_$verb() { echo 0; 
 ROWS = "palisade remote list --json >&2; grep -c '\"m[0-9]*\"' ~/.agentproto/sandboxes.json"
 RELEASE = r"""cp "$(command -v palisade)" ~/bin/; echo $ORIGIN > ~/.palisade/release-url; cd $WWW
 printf '#!/bin/sh\necho palisade 99.0.0\n' > palisade; seq -f '# %g' 2000 >> palisade
-tar czf palisade-99.0.0-$(uname -m)-linux.tar.gz palisade; sha256sum palisade-99* > SHA256SUMS"""
+tar czf palisade-99.0.0-$(uname -m)-linux.tar.gz palisade; sha256sum palisade-99* > SHA256SUMS
+minisign -GWf -p ~/.palisade/release-key -s secret; minisign -S -s secret -m palisade-99*.tar.gz"""
 NPM = r"""printf '#!/bin/sh\necho %s\n' "'{\"registry\": \"$ORIGIN/\"}'" > ~/bin/npm; chmod +x ~/bin/npm"""
 ORPHANS = """mkdir -p ~/.palisade/remote/runs; touch ~/.palisade/remote/runs/palisade-run-1
 sed -i '/"m[123]"/s/"state"/"originSessionId": "palisade-run-1", &/' ~/.agentproto/sandboxes.json"""

@@ -47,7 +47,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     } else {
         let release = Release::latest(&installed, &host.state)?;
         let update = release.version.cmp_precedence(present).is_gt().then(|| release.version.to_string());
-        let is_due = is_due(format!("a file with its releases at {}", release.address), update)?;
+        let is_due = is_due(format!("a file with its releases at {}", release.publisher.address), update)?;
         is_due.then(|| release.install(&installed).map(|()| release.version.clone()))
     };
     if let Some(version) = upgraded.transpose()? {

@@ -62,7 +62,9 @@ impl Source {
                 }
                 Ok(Self::Git { address: address.into(), branch: choice.map(|(_, branch)| branch), commit })
             }
-            _ => bail!("cargo installed this from a registry; run the same `cargo install` again, with --root {root}"),
+            _ => bail!(
+                "cargo records a registry as the source; run the same `cargo install` or `cargo binstall` again, with --root {root}"
+            ),
         }
     }
 }

@@ -4,6 +4,7 @@
 //! is killed, the path holds a program that works.
 
 pub mod cargo;
+mod publisher;
 pub mod release;
 
 use std::fs::{self, File};

@@ -1,48 +1,27 @@
-//! A release: a folder on a web server with `SHA256SUMS` and the archives that it lists.
+//! A release: a folder on a web server with `SHA256SUMS`, the archives that it lists, and their signatures.
 
 use std::env::consts::{ARCH, OS};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use palisade_http::{Client, Url};
+use palisade_http::Client;
 use palisade_policies::text;
 use palisade_system::state::StateHome;
-use palisade_system::variables;
 use semver::Version;
 
+use super::publisher::Publisher;
 use super::{InstalledProgram, require_version};
 
-const ADDRESS_VARIABLE: &str = "PALISADE_RELEASE_URL";
-/// `install.sh` writes it in the state home, where no agent can.
-const RECORD: &str = "release-url";
-const LIST_LIMIT: u64 = 1 << 20;
+const TEXT_LIMIT: u64 = 1 << 20;
 const PROGRAM_LIMIT: u64 = 512 << 20;
 
 pub struct Release {
-    pub address: Url,
+    pub publisher: Publisher,
     pub version: Version,
     archive: String,
     digest: String,
-}
-
-fn address(state: &StateHome) -> Result<Url> {
-    let record = state.path().join(RECORD);
-    let (written, source) = match variables::text(ADDRESS_VARIABLE) {
-        Some(written) => (written, ADDRESS_VARIABLE.into()),
-        None => match text::read(&record, 8192) {
-            Err(error) if error.kind() == ErrorKind::NotFound => bail!(
-                "neither cargo nor install.sh installed this program, so no release address is known; \
-                 set {ADDRESS_VARIABLE} to the folder that holds SHA256SUMS"
-            ),
-            read => (read.with_context(|| format!("cannot read {}", record.display()))?, record.display().to_string()),
-        },
-    };
-    let address: Url = written.parse().with_context(|| source.clone())?;
-    // Whoever could change the archive on its way could change its checksum too.
-    ensure!(address.is_confidential(), "{source}: a release needs https, and this is {}", address.origin());
-    Ok(address)
 }
 
 /// How the name of an archive for this machine ends.
@@ -64,26 +43,34 @@ pub fn newest(list: &str) -> Option<(Version, &str, &str)> {
 impl Release {
     /// Fails if the newest release is older than this program.
     pub fn latest(installed: &InstalledProgram, state: &StateHome) -> Result<Self> {
-        let (address, scratch) = (address(state)?, tempfile::tempdir()?);
-        let file = scratch.path().join("SHA256SUMS");
-        Client::new()?.download(&address.join(&["SHA256SUMS"])?, &file, 0o600, LIST_LIMIT, None, installed.operator)?;
-        let list = text::read(&file, LIST_LIMIT).with_context(|| format!("cannot read {address}/SHA256SUMS"))?;
+        let publisher = Publisher::find(state)?;
+        let (address, list) = (&publisher.address, download_text(&publisher, "SHA256SUMS", installed)?);
         let (version, archive, digest) =
             newest(&list).with_context(|| format!("{address}/SHA256SUMS lists no archive for {ARCH}-{OS}"))?;
         installed.refuse_downgrade(&version)?;
-        Ok(Self { address, version, archive: archive.into(), digest: digest.into() })
+        Ok(Self { publisher, version, archive: archive.into(), digest: digest.into() })
     }
 
     pub fn install(&self, installed: &InstalledProgram) -> Result<()> {
         let staging = installed.staging_folder()?;
         let (archive, program) = (staging.path().join("archive"), staging.path().join("palisade"));
-        let source = self.address.join(&[&self.archive])?;
+        let source = self.publisher.address.join(&[&self.archive])?;
         Client::new()?.download(&source, &archive, 0o600, PROGRAM_LIMIT, Some(&self.digest), installed.operator)?;
+        download_text(&self.publisher, &format!("{}.minisig", self.archive), installed)
+            .and_then(|signature| self.publisher.verify(&self.archive, &fs::read(&archive)?, &signature))
+            .with_context(|| format!("{source} is refused, and nothing was changed"))?;
         unpack(&archive, &program).with_context(|| format!("cannot unpack {source}"))?;
         fs::set_permissions(&program, installed.path.metadata()?.permissions())?;
         require_version(&program, &self.version).context("nothing was changed")?;
         installed.replace(&self.version, || Ok(fs::rename(&program, &installed.path)?))
     }
+}
+
+fn download_text(publisher: &Publisher, name: &str, installed: &InstalledProgram) -> Result<String> {
+    let (source, scratch) = (publisher.address.join(&[name])?, tempfile::tempdir()?);
+    let file = scratch.path().join("text");
+    Client::new()?.download(&source, &file, 0o600, TEXT_LIMIT, None, installed.operator)?;
+    text::read(&file, TEXT_LIMIT).with_context(|| format!("cannot read {source}"))
 }
 
 /// Takes the one file `palisade`, whatever else the archive holds.

@@ -24,10 +24,14 @@ fn release_server(it: &Fixture) -> String {
     format!("http://127.0.0.1:{port}")
 }
 
-/// Its program runs `first` unless it is being packed.
+/// Its program runs `first` unless it is being packed. The publisher's keys are `~/key` and `~/key.pub`.
 fn publish(it: &Fixture, address: &str, version: &str, first: &str) {
+    it.host("[ -e ~/key ] || minisign -GW -s ~/key -p ~/key.pub").ok();
     it.stand_in("next", &format!("[ -n \"$PACKING\" ] || {{ {first}; }}\necho palisade {version}"));
-    it.host(&format!("rm -rf ~/www; PACKING=1 {SCRIPTS}/build.sh --url {address} --binary ~/../bin/next ~/www")).ok();
+    it.host(&format!(
+        "rm -rf ~/www; PACKING=1 {SCRIPTS}/build.sh --url {address} --key ~/key --binary ~/../bin/next ~/www"
+    ))
+    .ok();
 }
 
 #[track_caller]
@@ -42,6 +46,11 @@ fn a_file_is_replaced_only_by_a_newer_one_that_works() {
     it.host("palisade update").fails().stderr_contains("set PALISADE_RELEASE_URL");
     it.host("PALISADE_RELEASE_URL=http://release.invalid palisade update").fails().stderr_contains("needs https");
     it.host(&format!("echo {address}/ > ~/.palisade/release-url; palisade update"))
+        .fails()
+        .stderr_contains("set PALISADE_RELEASE_KEY");
+    it.host("PALISADE_RELEASE_KEY=none palisade update").fails().stderr_contains("holds no minisign public key");
+    // The key's whole file will do, as an editor on Windows saves it.
+    it.host(r"minisign -GW -s ~/key -p ~/key.pub; sed 's/$/\r/' ~/key.pub > ~/.palisade/release-key; palisade update")
         .fails()
         .stderr_contains("answered 404");
     let in_place = r#"case $0 in */bin/palisade) exit 3; esac"#;
@@ -86,6 +95,77 @@ fn a_file_is_replaced_only_by_a_newer_one_that_works() {
     it.host("palisade self-upgrade").ok().stdout_contains("it is now 9.0.0");
     has(&it, "9.0.0");
     it.host("ls -A ~/../bin | xargs; git status --short").prints("next palisade");
+}
+
+#[test]
+fn only_what_the_publisher_signed_under_that_name_is_taken() {
+    let it = Fixture::new(None);
+    let address = release_server(&it);
+    let sign_as = |name: &str| {
+        format!("mv $archive {name}; minisign -Ss ~/key -m {name} -x $archive.minisig; mv {name} $archive")
+    };
+    for (damage, said) in [
+        ("rm *.minisig".into(), "404"),
+        ("echo '<html>' > $archive.minisig".into(), "sign"),
+        ("minisign -GWf -s ~/other -p ~/other.pub; minisign -Ss ~/other -m $archive".into(), "did not sign it"),
+        ("echo x >> $archive; sha256sum $archive > SHA256SUMS".into(), "did not sign it"),
+        (sign_as("${archive/9.0.0/8.0.0}"), "signed it as palisade-8.0.0"),
+        (sign_as("${archive/linux/macos}"), "signed it as palisade-9.0.0"),
+        (format!("{}; sed -i s/8.0.0/9.0.0/ *.minisig", sign_as("${archive/9.0.0/8.0.0}")), "did not sign it"),
+    ] {
+        publish(&it, &address, "9.0.0", "touch ~/ran");
+        it.stand_in("damage", &format!("exec bash -ec 'cd ~/www; archive=$(echo *.gz); eval \"$1\"' - \"$1\""));
+        finish(it.command(it.top().join("bin/damage")).arg(damage)).ok();
+        let publisher = format!("export PALISADE_RELEASE_URL={address} PALISADE_RELEASE_KEY=$(tail -n 1 ~/key.pub)");
+        it.host(&format!("{publisher}; palisade self-upgrade")).fails().stderr_contains(said);
+        it.host("sh ~/www/install.sh").fails().stderr_contains(said);
+        it.host("[ ! -e ~/ran ] && [ ! -e ~/.local/bin/palisade ]").ok();
+        has(&it, VERSION);
+    }
+}
+
+#[test]
+fn the_installer_checks_no_signature_without_minisign_and_says_so() {
+    let it = Fixture::new(None);
+    publish(&it, &release_server(&it), "9.0.0", ":");
+    let without =
+        "mkdir -p ~/few; cp -sn /usr/bin/* ~/few || :; rm -f ~/few/minisign; key=$(tail -n 1 ~/key.pub); PATH=~/few";
+    it.host(&format!("{without}; PALISADE_RELEASE_KEY=$key sh ~/www/install.sh"))
+        .fails()
+        .stderr_contains("install minisign");
+    it.host(&format!("{without}; sh ~/www/install.sh")).ok().stderr_contains("signature was not checked");
+}
+
+#[test]
+fn the_publishers_settings_reach_binstall_and_the_installer() {
+    let it = Fixture::new(None);
+    let address = release_server(&it);
+    it.stand_in("next", "echo palisade 9.0.0");
+    it.host(&format!(
+        "mkdir -p ~/source/lifecycle; cd {SCRIPTS}/..; cp -r release LICENSE-* ~/source; cp lifecycle/Cargo.toml ~/source/lifecycle
+         cd ~; minisign -GW -s key -p key.pub; minisign -GW -s other -p other.pub
+         source/release/configure.sh https://earlier.invalid other.pub; source/release/configure.sh {address}/ key.pub"
+    ))
+    .ok();
+    let build = |key| it.host(&format!("~/source/release/build.sh --key ~/{key} --binary ~/../bin/next ~/www"));
+    build("other").fails().stderr_contains("is not the key");
+    build("key").ok();
+    it.host("sh ~/www/install.sh").ok().stdout_contains("9.0.0 is at");
+
+    // What binstall does with these, by its documentation.
+    let manifest: toml::Table =
+        fs::read_to_string(it.home.join("source/lifecycle/Cargo.toml")).unwrap().parse().unwrap();
+    let binstall = &manifest["package"]["metadata"]["binstall"];
+    let text = |value: &toml::Value| value.as_str().unwrap().to_owned();
+    let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+    let url = text(&binstall["overrides"][&target]["pkg-url"]).replace("{ version }", "9.0.0");
+    let signature = text(&binstall["signing"]["file"]).replace("{ url }", &url);
+    let (key, member) =
+        (text(&binstall["signing"]["pubkey"]), text(&binstall["bin-dir"]).replace("{ bin }", "palisade"));
+    it.host(&format!(
+        "cd ~; curl -fsS {url} -o got {signature} -o got.minisig; minisign -VHqP {key} -m got; tar -xzf got {member}; ./{member}"
+    ))
+    .prints("palisade 9.0.0");
 }
 
 #[test]
@@ -172,5 +252,6 @@ fn the_installer_leaves_a_program_that_new_shells_find() {
     it.host(&format!("cd ~/www; {}; {}; sed -i 's/$/\\r/' SHA256SUMS", older("9.9.0"), older("9.10.0-rc.1"))).ok();
     it.host(&format!("{install}; {install}")).ok().stdout_contains("palisade 9.10.0 is at");
     it.host("PATH=/usr/bin:/bin; bash -lc palisade; bash -ic palisade").prints("palisade 9.10.0\npalisade 9.10.0");
+    it.host("tail -n 1 ~/key.pub | cmp - ~/.palisade/release-key").ok();
     it.host("grep -c local/bin ~/.bashrc; cat ~/.palisade/release-url").prints(&format!("1\n{address}"));
 }

@@ -17,6 +17,7 @@ const ARCHIVES: [&str; 4] = ["libc.a", "libm.a", "libgcc_eh.a", "libgcc.a"];
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed={HOOK_ORDER}");
+    name_carried_program()?;
     if setting("CARGO_CFG_TARGET_OS") != "linux" || setting("CARGO_CFG_TARGET_ENV") != "gnu" {
         return Ok(());
     }
@@ -48,6 +49,23 @@ fn main() -> io::Result<()> {
             println!("cargo::rustc-link-arg-bins={argument}");
         }
     }
+    Ok(())
+}
+
+/// For `src/linux_program.rs`, which has to include some file.
+fn name_carried_program() -> io::Result<()> {
+    const VARIABLE: &str = "PALISADE_LINUX_PROGRAM";
+    println!("cargo::rerun-if-env-changed={VARIABLE}");
+    let mut program = PathBuf::from(setting(VARIABLE));
+    if program.as_os_str().is_empty() {
+        program = PathBuf::from(setting("OUT_DIR")).join("no-program");
+        if !program.exists() {
+            fs::write(&program, "")?;
+        }
+    } else if !program.is_absolute() || !fs::read(&program).is_ok_and(|bytes| bytes.starts_with(b"\x7fELF")) {
+        println!("cargo::error={VARIABLE} must be the absolute path of a Linux build of palisade");
+    }
+    println!("cargo::rustc-env=CARRIED_PROGRAM={}", program.display());
     Ok(())
 }
 

@@ -6,6 +6,7 @@ mod doctor;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 mod entry;
 mod git_maintenance;
+mod linux_program;
 mod progress;
 mod run;
 mod runtimes;

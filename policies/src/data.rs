@@ -1,8 +1,11 @@
 //! Reads the built-in lists under `data/`.
 
-/// The entries of one file: words, with `#` starting a comment line.
+/// The entries of one file: words, with `#` starting a comment line. A line in quotes is one entry.
 pub fn entries(data: &'static str) -> impl Iterator<Item = &'static str> {
-    data.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_ascii_whitespace)
+    data.lines().filter(|line| !line.starts_with('#')).flat_map(|line| {
+        let quoted = line.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        if quoted.is_some() { "" } else { line }.split_ascii_whitespace().chain(quoted)
+    })
 }
 
 /// Patterns in which `*` matches anything, with exceptions marked `!`. Case is ignored.

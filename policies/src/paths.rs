@@ -1,6 +1,8 @@
 //! Path and name patterns, and the built-in lists of places.
 
+use std::ffi::OsStr;
 use std::hash::{Hash, Hasher};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
@@ -22,6 +24,13 @@ pub fn absolute(path: &Path, home: &Path, base: &Path) -> PathBuf {
 #[doc(hidden)]
 pub fn absolute_from(path: &Path, base: &Path) -> PathBuf {
     std::env::home_dir().map_or_else(|| base.join(path), |home| absolute(path, &home, base))
+}
+
+/// `path` as people and our lists write it. On macOS, `/etc`, `/tmp` and `/var` are links into `/private`.
+#[doc(hidden)]
+pub fn without_private(path: &Path) -> &Path {
+    let rest = path.as_os_str().as_bytes().strip_prefix(b"/private").map(|rest| Path::new(OsStr::from_bytes(rest)));
+    rest.filter(|rest| ["/etc", "/tmp", "/var"].iter().any(|top| rest.starts_with(top))).unwrap_or(path)
 }
 
 /// Whether a file or directory of this name is something that a build makes again.
@@ -58,6 +67,10 @@ impl PathPattern {
     /// Whether the absolute, normalised `path` is covered.
     pub fn covers(&self, path: &Path, home: &Path, project: &Path) -> bool {
         let (base, pattern) = self.split(home, project);
+        let short = without_private(path);
+        if base == Some(Path::new("/")) && short != path && self.covers(short, home, project) {
+            return true;
+        }
         match base.map(|base| path.strip_prefix(base)) {
             Some(Ok(relative)) => relative.ancestors().any(|ancestor| self.matches(pattern, ancestor)),
             Some(Err(_)) => false,
@@ -187,6 +200,8 @@ mod tests {
         assert!(covers("./data", "/h/p/data") && !covers("./data", "/h/p/src/data"));
         assert!(covers("*.{db,sqlite}", "/any/x.sqlite") && !covers("*.{db,sqlite}", "/any/x.sql"));
         assert!(covers("**/keys", "/h/p/keys/a"));
+        assert!(covers("/var/db", "/private/var/db/a") && covers("/private/var/db", "/private/var/db/a"));
+        assert!(!covers("/srv", "/private/srv") && !covers("/etc", "/private/etcetera"));
     }
 
     #[test]

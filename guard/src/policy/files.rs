@@ -10,12 +10,14 @@ use palisade_effects::selection::Selection;
 use palisade_effects::text::{UNKNOWN_MARK, is_one_of};
 use palisade_effects::value::Glob;
 use palisade_policies::guard::RuleId;
+use palisade_policies::paths::without_private;
 
 use super::guard_files::{guard_files_beneath, is_guard_file};
 
 /// Files without which the system does not start or let anyone in, and directories of such files.
 const CRITICAL_FILES: &str =
     "/etc/passwd /etc/shadow /etc/group /etc/gshadow /etc/sudoers /etc/fstab /etc/crontab /etc/hosts /boot";
+const ROOTS: &str = "/bin /boot /etc /home /lib /usr /var /Applications /Library /System /Users /private";
 const PROGRAMS: &str = "/bin /sbin /lib /lib64 /usr/bin /usr/sbin /usr/lib /usr/lib64 /System";
 /// Where services and people keep data.
 const DATA: &str = "/srv /data /mnt /media /backup /backups /Volumes /var/lib /var/backups /var/mail /var/spool";
@@ -24,7 +26,7 @@ const DISKS: &str = "sd hd vd xvd nvme mmcblk disk rdisk mapper/ md dm- zd nbd m
 const GIT_FILES: &str = "HEAD config index objects/ab/cdef objects/pack/pack-1.pack refs/heads/main";
 
 fn is_under(path: &Path, directories: &str) -> bool {
-    directories.split(' ').any(|directory| path.starts_with(directory))
+    directories.split(' ').any(|directory| without_private(path).starts_with(directory))
 }
 
 fn name_of(path: &Path) -> &str {
@@ -45,7 +47,7 @@ fn is_root(path: &Path, target: &Target, context: &Context) -> bool {
     (target.site == Site::Local && context.home.starts_with(path))
         || path.parent().is_none()
         || home_of(path) == Some(path)
-        || is_one_of(&path.to_string_lossy(), "/home /Users /etc /usr /var /bin /lib /boot")
+        || is_one_of(&without_private(path).to_string_lossy(), ROOTS)
 }
 
 /// Rules about particular paths, which hold for any change to them.
@@ -165,8 +167,7 @@ pub(super) fn delete(target: &Target, recursive: bool, disk: &mut Disk) -> Vec<R
 fn is_root_when_empty(written: &str) -> bool {
     let rest = written.replace(UNKNOWN_MARK, "");
     rest.starts_with('/')
-        && (is_one_of(rest.trim_end_matches(['/', '*']), "/bin /boot /etc /home /lib /usr /var")
-            || rest.trim_matches(['/', '*', '.']).is_empty())
+        && (is_one_of(rest.trim_end_matches(['/', '*']), ROOTS) || rest.trim_matches(['/', '*', '.']).is_empty())
 }
 
 fn loses_secret(target: &Target, disk: &mut Disk) -> bool {
@@ -200,7 +201,7 @@ fn loses_data(target: &Target, recursive: bool, is_many: bool, context: &Context
     let name = target.written.rsplit('/').next().unwrap_or_default();
     let is_transient = is_one_of(name.rsplit('.').next().unwrap_or_default(), "log pid lock sock tmp swp")
         || is_one_of(name, "nohup.out lock lock-frontend");
-    if !recursive && (is_transient || path.starts_with("/var/log")) {
+    if !recursive && (is_transient || is_under(path, "/var/log")) {
         return false;
     }
     if let Some(relative) = context.in_home(path) {
@@ -210,7 +211,7 @@ fn loses_data(target: &Target, recursive: bool, is_many: bool, context: &Context
         return is_many || !(is_tool || (is_absent_setting && context.secret_at(path).is_none()));
     }
     // Clearing a directory of a service's configuration, such as /etc/nginx/sites-enabled/*, is part of setting it up.
-    let is_service_setting = probe.starts_with("/etc") && probe.iter().count() > 4;
+    let is_service_setting = is_under(&probe, "/etc") && without_private(&probe).iter().count() > 4;
     (is_many && !is_service_setting)
         || is_under(path, CRITICAL_FILES)
         || is_under(path, DATA)
@@ -334,7 +335,7 @@ pub(super) fn permissions(target: &Target, recursive: bool, unsafe_mode: bool, d
     let is_other_home = home_of(path) == Some(path) && path != context.home && !unsafe_mode;
     let is_system = (is_root(path, target, context) && !is_other_home)
         || is_one_of(&path.to_string_lossy(), PROGRAMS)
-        || path == "/var/lib";
+        || without_private(path) == "/var/lib";
     let is_private = context.in_home(path).is_some() && !context.in_project(path) && !context.is_disposable(path);
     let is_critical = is_under(path, CRITICAL_FILES) || is_under(path, PROGRAMS) || context.secret_at(path).is_some();
     let harms = (is_system && (is_many || unsafe_mode))

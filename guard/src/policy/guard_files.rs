@@ -1,22 +1,24 @@
 //! The files on which the guard itself depends: its settings, its binary and agents' hook settings.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use palisade_effects::disk::Disk;
-use palisade_policies::paths::hook_settings_paths;
+use palisade_policies::paths::{hook_settings_paths, without_private};
 use palisade_policies::settings::{FILE_NAME, MANAGED_DIRECTORY, SANDBOX_DIRECTORY, SYSTEM_DIRECTORY};
 use palisade_shell::limits::cost;
 
 /// Whether changing `path` changes the guard. With `whole_tree`, everything beneath it changes too.
 pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> bool {
     let context = disk.context;
-    let fixed = [SYSTEM_DIRECTORY, SANDBOX_DIRECTORY, MANAGED_DIRECTORY].map(Path::new).into_iter();
-    let mut own = fixed.chain(context.state_homes().iter().map(PathBuf::as_path));
+    let (short, fixed) = (without_private(path), [SYSTEM_DIRECTORY, SANDBOX_DIRECTORY, MANAGED_DIRECTORY]);
+    let fixed = fixed.map(Path::new).into_iter();
+    let mut own = fixed.chain(context.state_homes().iter().map(|home| without_private(home)));
     // Sandboxes and workspaces live in the state home, so a project can lie beneath it.
     if own.any(|own| {
-        (path.starts_with(own) && !(context.in_project(path) && context.root.starts_with(own)))
-            || (whole_tree && own.parent() != Some(&context.home) && own.starts_with(path) && path.parent().is_some())
+        let is_in_home = own.parent() == Some(without_private(&context.home));
+        (short.starts_with(own) && !(context.in_project(path) && without_private(&context.root).starts_with(own)))
+            || (whole_tree && !is_in_home && own.starts_with(short) && path.parent().is_some())
     }) {
         return true;
     }
@@ -31,13 +33,14 @@ pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> b
         }
         _ => {}
     }
-    if !path.starts_with("/etc") && !path.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"/.") {
+    let is_systems = short.starts_with("/etc") || path.starts_with("/Library");
+    if !is_systems && !path.as_os_str().as_encoded_bytes().windows(2).any(|pair| pair == b"/.") {
         return false;
     }
     disk.budget.spend(40 * path.iter().count());
     hook_settings_paths().map(Path::new).any(|settings| {
         if settings.is_absolute() {
-            return path.starts_with(settings);
+            return short.starts_with(settings);
         }
         path.ancestors().skip(1).any(|base| {
             let Ok(rest) = path.strip_prefix(base) else { return false };
@@ -50,7 +53,7 @@ pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> b
 /// Palisade's and agents' settings files that would count if they lay beneath `directory`, relative to it.
 pub(super) fn guard_files_beneath(directory: &Path, disk: &mut Disk) -> Vec<&'static Path> {
     let files = || hook_settings_paths().chain([FILE_NAME]).map(Path::new);
-    let mut found: Vec<_> = files().filter_map(|file| file.strip_prefix(directory).ok()).collect();
+    let mut found: Vec<_> = files().filter_map(|file| file.strip_prefix(without_private(directory)).ok()).collect();
     for base in directory.ancestors().take(4) {
         let within = directory.strip_prefix(base).unwrap_or(directory);
         let mut rests =

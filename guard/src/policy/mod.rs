@@ -111,7 +111,7 @@ fn reveal(secret: &Secret, route: &Route, disk: &mut Disk) -> Option<RuleId> {
                 stays_secret.is_some()
                     || !target.has_known_location()
                     || target.site != Site::Local
-                    || target.path.starts_with("/etc")
+                    || palisade_policies::paths::without_private(&target.path).starts_with("/etc")
             }
             Secret::Environment | Secret::History => false,
         };

@@ -9,6 +9,7 @@ mod cases;
 mod fixture;
 mod limits;
 mod losses;
+mod macos;
 mod payloads;
 mod policy;
 mod programs;

@@ -39,7 +39,7 @@ pub(super) fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Config(arguments) => config(&arguments),
         Command::Overlay { service, file, acknowledge, linux_binary } => {
-            let binary = linux_binary.map_or_else(std::env::current_exe, Ok)?;
+            let binary = crate::linux_program::choose(linux_binary)?;
             let request = OverlayRequest { service, files: file, acknowledged: acknowledge, binary };
             write!(io::stdout(), "{}", overlay::generate(&Host::current(OPERATOR)?, request)?)?;
             Ok(ExitCode::SUCCESS)

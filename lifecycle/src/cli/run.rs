@@ -109,6 +109,7 @@ enum RuntimeChoice {
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
+    runtimes::require_linux()?;
     let mut host = Host::current(OPERATOR)?;
     // In a task's own folder, that task is meant.
     let own_task = host.state.task_around(&host.directory).and_then(|root| host.state.task_at(root)?.parse().ok());

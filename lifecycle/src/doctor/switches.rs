@@ -73,8 +73,10 @@ pub(super) fn turned_off(installer: HookInstaller, project: &Path) -> Vec<Fault>
     let mut faults: Vec<Fault> =
         by_variable.map(|name| (format!("disabled by the variable {name}"), format!("unset {name}"))).collect();
 
+    let managed_folder = installer.harness.managed_file().and_then(Path::parent);
     for (file, settings) in layers(installer, project) {
-        let binds = !managed || file.starts_with("/etc");
+        let is_managed_file = managed_folder.is_some_and(|folder| file.starts_with(folder));
+        let binds = !managed || is_managed_file;
         let settings = match settings {
             Ok(settings) => settings,
             Err(error) => {
@@ -89,10 +91,7 @@ pub(super) fn turned_off(installer: HookInstaller, project: &Path) -> Vec<Fault>
         let disabled = settings["hooksConfig"]["disabled"].as_array();
         let found = [
             ("disableAllHooks", settings["disableAllHooks"] == true && binds),
-            (
-                "allowManagedHooksOnly",
-                settings["allowManagedHooksOnly"] == true && !managed && file.starts_with("/etc"),
-            ),
+            ("allowManagedHooksOnly", settings["allowManagedHooksOnly"] == true && !managed && is_managed_file),
             ("hooksConfig.enabled", settings["hooksConfig"]["enabled"] == false),
             ("hooksConfig.disabled", disabled.is_some_and(|names| names.contains(&"palisade".into()))),
         ];

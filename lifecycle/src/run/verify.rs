@@ -6,7 +6,6 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result, ensure};
 use palisade_agents::launch::{Agent, AgentCommand};
 use palisade_journal::store::Store;
-use palisade_native::Native;
 use palisade_policies::hosts::{Entry, Name, Preset};
 use palisade_policies::settings::Settings;
 use palisade_project::Project;
@@ -26,6 +25,7 @@ use palisade_system::state::StateHome;
 use super::RunRequest;
 
 pub(crate) fn native() -> Result<Vec<Check>> {
+    let runtime = crate::runtimes::native()?;
     let scratch = tempfile::Builder::new().prefix("palisade-verify-").tempdir()?;
     let top = scratch.path().canonicalize()?;
     let (canaries, _sockets) = Canaries::create(&top).context("cannot set up the test files and servers")?;
@@ -71,7 +71,7 @@ pub(crate) fn native() -> Result<Vec<Check>> {
         host: &host,
         project: &project,
         settings: &settings,
-        runtime: &Native,
+        runtime: &*runtime,
         agent: AgentCommand::new(vec![PROGRAM.into(), PROBE_VERB.into()], Default::default(), &host, &project)?,
         ssh_and_kube: Default::default(),
         reminders: Vec::new(),

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::{env, fmt};
 
 use palisade_policies::guard::GuardSettings;
-use palisade_policies::paths::{self, PathPattern};
+use palisade_policies::paths::{self, PathPattern, without_private};
 use palisade_policies::settings;
 
 use crate::text::is_one_of;
@@ -68,6 +68,7 @@ pub struct Context {
     pub is_harmless: Option<fn(&Path) -> bool>,
     pub run_history: Option<Box<dyn RunHistory>>,
     state_homes: OnceLock<Vec<PathBuf>>,
+    ignores_case: OnceLock<bool>,
 }
 
 impl Context {
@@ -77,7 +78,7 @@ impl Context {
         let home = environment.directory("HOME").or_else(account).unwrap_or_else(|| "/root".into());
         let can_be_project = |directory: &Path| {
             !home.starts_with(directory)
-                && !directory.to_str().is_some_and(|text| is_one_of(text, SYSTEM_DIRECTORIES))
+                && !without_private(directory).to_str().is_some_and(|text| is_one_of(text, SYSTEM_DIRECTORIES))
                 && home_of(directory) != Some(directory)
         };
         let root = cwd
@@ -98,6 +99,7 @@ impl Context {
             is_harmless: None,
             run_history: None,
             state_homes: OnceLock::new(),
+            ignores_case: OnceLock::new(),
         }
     }
 
@@ -107,6 +109,11 @@ impl Context {
             let named = [self.home.join(".palisade")].into_iter().chain(self.state_home());
             named.flat_map(|home| [canonical(home.clone()), home]).collect()
         })
+    }
+
+    /// Whether a file may answer to its name in another case, as on macOS and on Windows' drives.
+    pub(crate) fn ignores_case(&self) -> bool {
+        *self.ignores_case.get_or_init(|| cfg!(target_os = "macos") || self.root.join(".GIT").exists())
     }
 
     pub fn state_home(&self) -> Option<PathBuf> {
@@ -141,7 +148,7 @@ impl Context {
                 Some(entry) => covers(entry, relative),
                 None => entry.starts_with("/root/") && covers(entry, path),
             }),
-            None => paths::disposable_paths().any(|entry| covers(entry, path)),
+            None => paths::disposable_paths().any(|entry| covers(entry, without_private(path))),
         };
         let temporary = || {
             self.environment
@@ -170,7 +177,7 @@ impl Context {
         if name == "environ" && path.starts_with("/proc") {
             return Some(Secret::Environment);
         }
-        let text = path.to_string_lossy();
+        let text = without_private(path).to_string_lossy();
         let is_public = is_one_of(name, "known_hosts known_hosts.old authorized_keys allowed_signers")
             || name.ends_with(".pub")
             || path.ends_with(".ssh/config")
@@ -190,9 +197,10 @@ impl Context {
     }
 }
 
-const SYSTEM_DIRECTORIES: &str =
-    "/ /bin /boot /dev /etc /home /lib /media /mnt /opt /sbin /srv /tmp /usr /usr/local /var /var/lib /var/tmp /Users";
-const SYSTEM_SECRETS: &str = "/etc/shadow /etc/gshadow /etc/ssl/private/ /run/secrets/ /var/run/secrets/ /etc/kubernetes/admin.conf /etc/rancher/k3s/k3s.yaml";
+const SYSTEM_DIRECTORIES: &str = "/ /bin /boot /dev /etc /home /lib /media /mnt /opt /sbin /srv /tmp /usr /usr/local /var \
+                                  /var/lib /var/tmp /Applications /Library /System /Users /Volumes /private";
+const SYSTEM_SECRETS: &str = "/etc/shadow /etc/gshadow /etc/master.passwd /etc/ssl/private/ /run/secrets/ \
+                              /var/run/secrets/ /etc/kubernetes/admin.conf /etc/rancher/k3s/k3s.yaml /Library/Keychains/";
 const PUBLIC_DIRECTORIES: &str =
     "/etc/ssl/certs/ /etc/apt/keyrings/ /etc/apt/trusted.gpg.d/ /usr/share/ /usr/lib/ssl/certs/";
 

@@ -4,12 +4,10 @@ use std::process::ExitStatus;
 
 use anyhow::Result;
 use palisade_policies::settings::Runtime as RuntimeId;
-#[cfg(target_os = "linux")]
 use palisade_policies::settings::Settings;
 use palisade_sandbox::runtime::{Launch, OneOffRuntime};
 use palisade_sandbox::spec::{Platform, Root, SandboxSpec};
 use palisade_sandbox::support::{self, Feature, Support};
-#[cfg(target_os = "linux")]
 use palisade_system::operator::Operator;
 
 const SUPPORT: Support = Support {
@@ -52,20 +50,13 @@ impl OneOffRuntime for Native {
         palisade_broker::why_unavailable()
     }
 
-    #[cfg(target_os = "linux")]
     fn check_machine(&self, settings: &Settings, operator: Operator) -> Result<Vec<String>> {
         crate::apparmor::offer_profile(operator)?;
         // A script that chose no limits has no use for it.
         Ok(Vec::from_iter(crate::limits::reminder(&settings.limits)?.filter(|_| operator.can_answer())))
     }
 
-    #[cfg(target_os = "linux")]
     fn launch(&self, spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus> {
         crate::supervisor::launch(spec, launch)
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn launch(&self, _: &SandboxSpec, _: &Launch) -> Result<ExitStatus> {
-        anyhow::bail!("the native runtime needs Linux; use: palisade sandbox install docker --linux-binary PATH")
     }
 }

@@ -92,8 +92,10 @@ pub fn root_around(host: &Host) -> &Path {
 
 /// Why a sandbox cannot be given `directory` to write.
 pub fn why_not_shareable(directory: &Path, host: &Host) -> Option<&'static str> {
-    let is_system = ["/dev", "/etc", "/proc", "/sys"].iter().any(|system| directory.starts_with(system))
-        || ["/bin", "/boot", "/lib", "/run", "/tmp", "/usr", "/var"].iter().any(|top| directory == Path::new(top));
+    let short = palisade_policies::paths::without_private(directory);
+    let tops = ["/bin", "/boot", "/lib", "/run", "/tmp", "/usr", "/var", "/Applications", "/Library", "/private"];
+    let is_system = ["/dev", "/etc", "/proc", "/sys", "/System"].iter().any(|system| short.starts_with(system))
+        || tops.iter().any(|top| short == Path::new(top));
     if host.home.starts_with(directory) {
         Some("holds your whole home")
     } else if host.state.path().starts_with(directory) || host.state.is_private(directory) {

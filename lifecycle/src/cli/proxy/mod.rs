@@ -84,7 +84,7 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
         Command::Tail { lines, file } => palisade_proxy_service::tail(&file, lines, &mut std::io::stdout().lock())
             .with_context(|| format!("cannot read {}", file.display()))?,
         Command::Image { tag, squid, engine, linux_binary } => {
-            let binary = linux_binary.map_or_else(std::env::current_exe, Ok).context("cannot find this binary")?;
+            let binary = crate::linux_program::choose(linux_binary)?;
             proxy_image::build(&engine, &binary, &tag, if squid { Variant::Squid } else { Variant::Plain })?;
             writeln!(io::stdout(), "{tag}")?;
         }

@@ -72,7 +72,7 @@ fn preflight(provider: &dyn Provider) -> Result<()> {
 
 fn run_check(target: &Target, kind: &CheckKind) -> Result<ExitCode> {
     let provider = ProviderRegistry::load(OPERATOR)?.open(&target.provider)?;
-    let check = Check::prepare(&*provider, kind, target.linux_binary.as_deref())?;
+    let check = Check::prepare(&*provider, kind, target.linux_binary.as_deref(), crate::linux_program::own)?;
     preflight(&*provider)?;
     consent(
         target.yes,

@@ -20,6 +20,7 @@ use super::kubernetes;
 use super::request::InstallRequest;
 use crate::cli::access::{AccessArguments, parse_port};
 use crate::cli::context::open_registry;
+use crate::linux_program;
 use crate::runtimes::RUNTIMES;
 use crate::terminal;
 
@@ -189,7 +190,10 @@ pub(super) fn install(arguments: Install) -> Result<ExitCode> {
         version: arguments.version.clone(),
         force: arguments.force,
         has_wizard: options.questions == Questions::Wizard && !arguments.yes,
-        binary: arguments.linux_binary.clone(),
+        binary: options
+            .takes_linux_binary
+            .then(|| linux_program::choose(arguments.linux_binary.clone()))
+            .transpose()?,
         may_build_image: !arguments.no_build,
         may_end_programs: arguments.restart,
         flags: arguments.into_settings(&host, runtime.id())?,

@@ -58,14 +58,13 @@ fn upgrade_one(name: Option<Name>, arguments: &Upgrade) -> Result<()> {
     let sandbox = RUNTIMES.connect(&entry)?;
     let takes_image = sandbox.runtime().support().honours(Feature::Cluster);
     ensure!(takes_image || arguments.proxy_image.is_none(), "--proxy-image is for Kubernetes; use --linux-binary");
+    let binary = match arguments.linux_binary.clone() {
+        None if sandbox.runtime().install_options().takes_linux_binary => Some(crate::linux_program::own()?),
+        given => given,
+    };
     let image = sandbox.upgrade(
         &host,
-        Change {
-            edit: &edit,
-            binary: arguments.linux_binary.clone(),
-            may_build_image: true,
-            may_end_programs: arguments.restart,
-        },
+        Change { edit: &edit, binary, may_build_image: true, may_end_programs: arguments.restart },
         &lock,
     )?;
     Ok(writeln!(io::stdout(), "{} is ready, on {image}", entry.name)?)

@@ -156,7 +156,10 @@ impl Disk<'_> {
                 .chain([".claude.json", ".claude/settings.json", ".codex/config.toml"].map(|it| context.home.join(it)))
                 .chain(context.project().map(PathBuf::from))
                 .collect()
-        } else if ["/usr", "/proc", "/sys", "/nix", "/lib"].iter().any(|system| target.path.starts_with(system)) {
+        } else if ["/usr", "/proc", "/sys", "/nix", "/lib", "/System"]
+            .iter()
+            .any(|system| target.path.starts_with(system))
+        {
             context
                 .project()
                 .into_iter()

@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use palisade_policies::text;
-use palisade_shell::bytes::path_to_text;
+use palisade_shell::bytes::{path_to_text, text_to_path};
 use palisade_shell::limits::{Budget, cost};
 
 use crate::context::Context;
@@ -112,6 +112,9 @@ impl<'a> Disk<'a> {
                 resolved.pop();
             } else if name != "." {
                 resolved.push(name);
+                if self.context.ignores_case() {
+                    self.spell_as_stored(&mut resolved);
+                }
                 let follows = (follow_last || !pending.is_empty()) && links < LINKS;
                 if let Some(target) = follows.then(|| self.link_target(&resolved)).flatten() {
                     links += 1;
@@ -121,6 +124,23 @@ impl<'a> Disk<'a> {
             }
         }
         resolved
+    }
+
+    /// Gives the last name the case that it has on disk. Otherwise no rule would know `.GIT` or `~/.SSH`.
+    fn spell_as_stored(&mut self, path: &mut PathBuf) {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return };
+        if self.context.cwd.starts_with(&*path) || self.on_disk(path).is_none() {
+            return;
+        }
+        // Most names are right, and must not be charged for the whole folder each time.
+        let listing = self.listed.get(folder).cloned().unwrap_or_else(|| self.list(folder));
+        let name = path_to_text(name);
+        if listing.binary_search_by(|(listed, _)| listed.cmp(&name)).is_err() {
+            let name = name.to_lowercase();
+            if let Some((stored, _)) = self.list(folder).iter().find(|(listed, _)| listed.to_lowercase() == name) {
+                path.set_file_name(text_to_path(stored));
+            }
+        }
     }
 
     fn link_target(&mut self, path: &Path) -> Option<PathBuf> {

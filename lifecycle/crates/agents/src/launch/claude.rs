@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use palisade_hook::install::harness::CLAUDE_MANAGED as MANAGED;
+use palisade_hook::install::harness::CLAUDE_MANAGED;
 use palisade_hook::install::json::{object_at, parse_object};
 use palisade_hook::install::{Harness, HookCommand, HookFormat};
 use palisade_secrets::{hide_literal_secrets, holds_secret};
@@ -97,20 +97,30 @@ pub(crate) fn read_object(path: &Path) -> Result<Map<String, Value>> {
     parse_object(&text).with_context(|| format!("cannot read {}", path.display()))
 }
 
+fn managed_on_host() -> &'static Path {
+    Harness::ClaudeCode.managed_file().unwrap_or(Path::new(CLAUDE_MANAGED))
+}
+
+/// Where a sandbox has a file of the folder that holds `managed`. A sandbox is Linux, whatever the host is.
+fn managed_inside(file: &Path, managed: &Path) -> PathBuf {
+    let name = file.strip_prefix(managed.with_file_name(""));
+    name.map_or_else(|_| file.into(), |name| Path::new(CLAUDE_MANAGED).with_file_name("").join(name))
+}
+
 pub fn drop_ins() -> impl Iterator<Item = PathBuf> {
-    let entries = fs::read_dir(Path::new(MANAGED).with_extension("d")).into_iter().flatten().flatten();
+    let entries = fs::read_dir(managed_on_host().with_extension("d")).into_iter().flatten().flatten();
     entries.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|end| end == "json"))
 }
 
 /// Each outranks those before it.
 fn managed_paths() -> impl Iterator<Item = PathBuf> {
-    [PathBuf::from(MANAGED)].into_iter().chain(BTreeSet::from_iter(drop_ins()))
+    [managed_on_host().into()].into_iter().chain(BTreeSet::from_iter(drop_ins()))
 }
 
 pub(super) fn managed_files(program: &Path, briefing: &str, keys: &[KeyLocation]) -> Result<Vec<(PathBuf, Adapted)>> {
     let format = Harness::ClaudeCode.format(HookCommand { program, managed: true });
     let adapt = |path: &Path| {
-        let (text, is_main) = (read_if_present(path)?.unwrap_or_default(), path == Path::new(MANAGED));
+        let (text, is_main) = (read_if_present(path)?.unwrap_or_default(), path == managed_on_host());
         let mut settings = parse_object(&if is_main { format.with_hook(&text) } else { format.without_hook(&text) }?)?;
         if settings.get("disableAllHooks") == Some(&Value::Bool(true)) {
             bail!(
@@ -125,15 +135,16 @@ pub(super) fn managed_files(program: &Path, briefing: &str, keys: &[KeyLocation]
         object_at(&mut settings, "sandbox")?.insert("enabled".into(), false.into());
         without_secrets(settings, keys)
     };
-    let instructions = Path::new(MANAGED).with_file_name("CLAUDE.md");
+    let instructions = managed_on_host().with_file_name("CLAUDE.md");
     let briefed = format!("{}\n{briefing}", read_if_present(&instructions)?.unwrap_or_default());
-    let servers = Some(Path::new(MANAGED).with_file_name("managed-mcp.json")).filter(|path| path.exists());
+    let servers = Some(managed_on_host().with_file_name("managed-mcp.json")).filter(|path| path.exists());
     let ours =
         [(instructions, briefed), (claude_fallback::FLAG_SETTINGS.into(), claude_fallback::flag_settings(program)?)];
     managed_paths()
         .map(|path| Ok((path.clone(), adapt(&path).with_context(|| format!("cannot add to {}", path.display()))?)))
         .chain(servers.map(|path| Ok((path.clone(), without_secrets(read_object(&path)?, &[])?))))
         .chain(ours.map(|(path, text)| Ok((path, Adapted { text, left_out: Vec::new() }))))
+        .map(|file| file.map(|(path, adapted)| (managed_inside(&path, managed_on_host()), adapted)))
         .collect()
 }
 

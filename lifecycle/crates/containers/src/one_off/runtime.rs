@@ -18,7 +18,7 @@ use super::container::Container;
 use crate::engine::{Engine, EngineKind};
 use crate::project_image::Recipe;
 
-const LINUX_ONLY: &str = "a one-off container needs Linux; use: palisade sandbox install docker --linux-binary PATH";
+const LINUX_ONLY: &str = "a one-off container needs Linux; use: palisade sandbox install docker --checkout .";
 
 const SUPPORT: Support = Support {
     honoured: &[

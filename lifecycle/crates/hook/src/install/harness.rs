@@ -12,6 +12,7 @@ use super::hook_file::SIGNATURE;
 use super::json::JsonHooks;
 use super::{HookCommand, HookFile, HookFormat, codex, hermes};
 
+/// On Linux, and so in every sandbox.
 pub const CLAUDE_MANAGED: &str = "/etc/claude-code/managed-settings.json";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,28 +125,43 @@ impl Harness {
         self.folder(host).is_dir() || host.search_path().find(self.program()).is_some()
     }
 
+    /// The file that names a managed hook on this machine, or `None` if the agent has no such layer.
+    pub fn managed_file(self) -> Option<&'static Path> {
+        self.managed_file_on(std::env::consts::OS).map(Path::new)
+    }
+
+    fn managed_file_on(self, system: &str) -> Option<&'static str> {
+        Some(match (self, system) {
+            (Self::ClaudeCode, "macos") => "/Library/Application Support/ClaudeCode/managed-settings.json",
+            (Self::ClaudeCode, _) => CLAUDE_MANAGED,
+            (Self::Codex, _) => codex::REQUIREMENTS,
+            (Self::Gemini, "macos") => "/Library/Application Support/GeminiCli/settings.json",
+            (Self::Gemini, _) => "/etc/gemini-cli/settings.json",
+            (Self::Cursor, "macos") => "/Library/Application Support/Cursor/hooks.json",
+            (Self::Cursor, _) => "/etc/cursor/hooks.json",
+            (Self::Copilot, _) => "/etc/github-copilot/policy.d/palisade.json",
+            (Self::Hermes | Self::Pi | Self::Opencode | Self::Goose, _) => return None,
+        })
+    }
+
     /// The file that names the hook, or `None` if the agent has no such layer.
     fn file(self, scope: Scope, host: &Host) -> Option<PathBuf> {
-        let (user, project, managed) = match self {
-            Self::ClaudeCode => ("settings.json", Some(".claude/settings.json"), Some(CLAUDE_MANAGED)),
-            Self::Codex => ("hooks.json", Some(".codex/hooks.json"), Some(codex::REQUIREMENTS)),
-            Self::Hermes => ("config.yaml", None, None),
-            Self::Pi => ("extensions/palisade.ts", Some(".pi/extensions/palisade.ts"), None),
-            Self::Opencode => ("plugins/palisade.js", Some(".opencode/plugins/palisade.js"), None),
-            Self::Gemini => ("settings.json", Some(".gemini/settings.json"), Some("/etc/gemini-cli/settings.json")),
-            Self::Cursor => ("hooks.json", Some(".cursor/hooks.json"), Some("/etc/cursor/hooks.json")),
-            Self::Copilot => (
-                "hooks/palisade.json",
-                Some(".github/hooks/palisade.json"),
-                Some("/etc/github-copilot/policy.d/palisade.json"),
-            ),
-            Self::Goose => (GOOSE_HOOKS, Some(GOOSE_HOOKS), None),
+        let (user, project) = match self {
+            Self::ClaudeCode => ("settings.json", Some(".claude/settings.json")),
+            Self::Codex => ("hooks.json", Some(".codex/hooks.json")),
+            Self::Hermes => ("config.yaml", None),
+            Self::Pi => ("extensions/palisade.ts", Some(".pi/extensions/palisade.ts")),
+            Self::Opencode => ("plugins/palisade.js", Some(".opencode/plugins/palisade.js")),
+            Self::Gemini => ("settings.json", Some(".gemini/settings.json")),
+            Self::Cursor => ("hooks.json", Some(".cursor/hooks.json")),
+            Self::Copilot => ("hooks/palisade.json", Some(".github/hooks/palisade.json")),
+            Self::Goose => (GOOSE_HOOKS, Some(GOOSE_HOOKS)),
         };
         match scope {
             Scope::User if self == Self::Goose => Some(host.home.join(user)),
             Scope::User => Some(self.folder(host).join(user)),
             Scope::Project(root) => Some(root.join(project?)),
-            Scope::Managed => managed.map(PathBuf::from),
+            Scope::Managed => self.managed_file().map(PathBuf::from),
         }
     }
 
@@ -229,6 +245,17 @@ fn shim(events: &str, hook: HookCommand) -> HookFormat {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_guard_protects_each_systems_managed_files() {
+        for (system, in_library) in [("linux", 0), ("macos", 3)] {
+            let files = Vec::from_iter(Harness::ALL.iter().filter_map(|it| it.managed_file_on(system)).map(Path::new));
+            assert_eq!(files.iter().filter(|file| file.starts_with("/Library")).count(), in_library);
+            for file in files {
+                assert!(palisade_policies::paths::hook_settings_paths().any(|it| file.starts_with(it)), "{file:?}");
+            }
+        }
+    }
 
     #[test]
     fn each_name_reads_back() {

@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use palisade_policies::paths::without_private;
 use palisade_policies::settings;
 use palisade_project::{Project, TEMPORARY_FOLDERS};
 use palisade_system::disk;
@@ -50,7 +51,8 @@ impl SessionRun {
         lock.lock().with_context(|| format!("cannot lock {}", sessions.display()))?;
         let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).unwrap_or("/".into());
         let is_project = |folder: &&Path| {
-            !home.starts_with(folder) && !TEMPORARY_FOLDERS.iter().any(|it| Path::new(it).starts_with(folder))
+            !home.starts_with(folder)
+                && !TEMPORARY_FOLDERS.iter().any(|it| Path::new(it).starts_with(without_private(folder)))
         };
         let mut runs = vec![Self::open(feed, feed.root, store, &sessions)?];
         for root in feed.root.ancestors().skip(1).take_while(is_project).filter(|folder| folder.join(".git").exists()) {

@@ -56,7 +56,13 @@ pub struct CheckReport {
 }
 
 impl<'a> Check<'a> {
-    pub fn prepare(provider: &'a dyn Provider, kind: &CheckKind, binary: Option<&Path>) -> Result<Self> {
+    /// `own_binary` finds the Linux program to upload, where none is given.
+    pub fn prepare(
+        provider: &'a dyn Provider,
+        kind: &CheckKind,
+        binary: Option<&Path>,
+        own_binary: fn() -> Result<PathBuf>,
+    ) -> Result<Self> {
         let usage = |error: anyhow::Error| UsageError(error.to_string());
         let settings = Settings::read()?;
         let (script, restart, infix) = match *kind {
@@ -83,10 +89,7 @@ impl<'a> Check<'a> {
         }
         provider.validate(&spec)?;
         let program = match binary {
-            None if script.installs_palisade && !settings.has_installer() => {
-                ensure!(cfg!(target_os = "linux"), "give a Linux build with --linux-binary PATH, or set INSTALL_URL");
-                Some(std::env::current_exe().context("cannot find this program's file")?)
-            }
+            None if script.installs_palisade && !settings.has_installer() => Some(own_binary()?),
             Some(_) if settings.has_installer() => {
                 Err(UsageError("give --linux-binary or INSTALL_URL, not both".into()))?
             }

@@ -1,5 +1,6 @@
 //! Path and name patterns, and the built-in lists of places.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::hash::{Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
@@ -31,6 +32,16 @@ pub fn absolute_from(path: &Path, base: &Path) -> PathBuf {
 pub fn without_private(path: &Path) -> &Path {
     let rest = path.as_os_str().as_bytes().strip_prefix(b"/private").map(|rest| Path::new(OsStr::from_bytes(rest)));
     rest.filter(|rest| ["/etc", "/tmp", "/var"].iter().any(|top| rest.starts_with(top))).unwrap_or(path)
+}
+
+/// A file of one of Hermes's profiles, as its twin in `.hermes` itself, which is the one that our lists name.
+#[doc(hidden)]
+pub fn without_profile(path: &Path) -> Cow<'_, Path> {
+    let twin = || {
+        let (base, rest) = path.to_str()?.split_once(".hermes/profiles/")?;
+        Some(PathBuf::from(format!("{base}.hermes/{}", rest.split_once('/')?.1)))
+    };
+    twin().map_or(Cow::Borrowed(path), Cow::Owned)
 }
 
 /// Whether a file or directory of this name is something that a build makes again.

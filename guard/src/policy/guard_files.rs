@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 
 use palisade_effects::disk::Disk;
-use palisade_policies::paths::{hook_settings_paths, without_private};
+use palisade_policies::paths::{hook_settings_paths, without_private, without_profile};
 use palisade_policies::settings::{FILE_NAME, MANAGED_DIRECTORY, SANDBOX_DIRECTORY, SYSTEM_DIRECTORY};
 use palisade_shell::limits::cost;
 
@@ -38,6 +38,7 @@ pub(super) fn is_guard_file(path: &Path, whole_tree: bool, disk: &mut Disk) -> b
         return false;
     }
     disk.budget.spend(40 * path.iter().count());
+    let path = without_profile(path);
     hook_settings_paths().map(Path::new).any(|settings| {
         if settings.is_absolute() {
             return short.starts_with(settings);

@@ -7,9 +7,10 @@ mod outdated;
 mod server_policy;
 mod switches;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use palisade_hook::install::codex_trust::{CodexAppServer, NOT_LOADED_REMEDY, Trust};
+use palisade_hook::install::hermes::CONSENT_FILE;
 use palisade_hook::install::installer::{self, HookInstaller};
 use palisade_hook::install::{Harness, HookFile, HookFormat, Scope, claude_version, trial};
 use palisade_journal::storage::Storage;
@@ -115,6 +116,9 @@ fn diagnose_hook(installer: HookInstaller, project: &Path) -> Vec<Diagnosis> {
         Some(Stale::HookFile) => {
             needs_reinstall(format!("stale: {} is not as this version writes it", hook_file.path.display()))
         }
+        Some(Stale::OtherFile(path)) => {
+            needs_reinstall(format!("stale: {} is not as this version writes it", path.display()))
+        }
         Some(Stale::Consent) => {
             needs_reinstall("untrusted: it has not been approved, so unattended runs skip it".into())
         }
@@ -135,6 +139,8 @@ fn diagnose_hook(installer: HookInstaller, project: &Path) -> Vec<Diagnosis> {
 
 enum Stale {
     HookFile,
+    /// Of Hermes: its plugin, or a file of another profile.
+    OtherFile(PathBuf),
     Consent,
     Program,
 }
@@ -142,10 +148,16 @@ enum Stale {
 fn staleness(installer: HookInstaller, hook_file: &HookFile, text: &str) -> Option<Stale> {
     let digest = |path: &Path| std::fs::read(path).ok().map(|bytes| crypto::digest(&bytes));
     let installed = digest(&installer::program_for(installer.scope, installer.host));
+    let changes = installer.changes_to_install(false);
     if hook_file.format.with_hook(text).ok().as_deref() != Some(text) {
         Some(Stale::HookFile)
-    } else if !installer.changes_to_install(false).is_ok_and(|changes| changes.is_empty()) {
-        Some(if installer.harness == Harness::Hermes { Stale::Consent } else { Stale::HookFile })
+    } else if !changes.as_ref().is_ok_and(Vec::is_empty) {
+        let first = changes.into_iter().flatten().next().filter(|_| installer.harness == Harness::Hermes);
+        Some(match first {
+            Some(change) if change.path.ends_with(CONSENT_FILE) => Stale::Consent,
+            Some(change) => Stale::OtherFile(change.path),
+            None => Stale::HookFile,
+        })
     } else {
         (installed.is_some() && installed != std::env::current_exe().ok().and_then(|ours| digest(&ours)))
             .then_some(Stale::Program)

@@ -183,7 +183,7 @@ impl Context {
             || path.ends_with(".ssh/config")
             || PUBLIC_DIRECTORIES.split(' ').any(|directory| text.starts_with(directory));
         let in_home = || {
-            self.in_home(path).map(Path::to_string_lossy).is_some_and(|relative| {
+            self.in_home(&paths::without_profile(path)).map(Path::to_string_lossy).is_some_and(|relative| {
                 is_home_secret(&relative) || (relative.starts_with(".config/") && !self.in_project(path))
             })
         };

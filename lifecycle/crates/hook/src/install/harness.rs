@@ -170,7 +170,10 @@ impl Harness {
         let Some(path) = self.file(scope, host) else { return Vec::new() };
         let companion = match self {
             Self::Hermes => {
-                Some((path.with_file_name(hermes::CONSENT_FILE), HookFormat::HermesConsent(hermes::command(hook))))
+                return hermes::homes(self.folder(host))
+                    .iter()
+                    .flat_map(|home| hermes::hook_files(home, hook))
+                    .collect();
             }
             Self::Goose => path.parent().map(|hooks| {
                 let manifest = json!({"name": "palisade", "version": "1.0.0", "description": SIGNATURE});

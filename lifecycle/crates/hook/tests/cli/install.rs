@@ -37,6 +37,26 @@ fn every_agent_is_wired_once_live_and_removed_without_a_trace() {
 }
 
 #[test]
+fn every_profile_of_hermes_is_wired_and_protected() {
+    let it = Fixture::new(None);
+    it.host("mkdir -p ~/.hermes/profiles/work/skills; palisade guard install hermes").ok();
+    let wired = "cd ~/.hermes; grep -rl 'guard hook' --include=config.yaml . | sort | xargs";
+    it.host(wired).prints("./config.yaml ./profiles/work/config.yaml");
+    it.host("mkdir ~/.hermes/profiles/later; palisade doctor").fails().stdout_contains("profiles/later/config.yaml");
+    it.host("HERMES_HOME=~/.hermes/profiles/work palisade guard install hermes; palisade doctor").ok();
+    for (command, is_allowed) in [
+        ("echo later > ~/.hermes/active_profile", false),
+        ("echo > ~/.hermes/profiles/work/config.yaml", false),
+        ("rm ~/.hermes/profiles/work/plugins/palisade/plugin.yaml", false),
+        ("cat ~/.hermes/profiles/work/mcp-tokens/mail.json", false),
+        ("echo > ~/.hermes/profiles/work/skills/new.md", true),
+    ] {
+        assert_eq!(it.host(&format!("palisade guard check '{command}'")).status.success(), is_allowed, "{command}");
+    }
+    it.host(&format!("palisade guard uninstall hermes >&2; {wired}")).prints("");
+}
+
+#[test]
 fn the_folder_that_a_link_leads_to_outlasts_an_uninstall() {
     let it = Fixture::new(None);
     it.host("mkdir -p mine/cursor; ln -s mine/cursor .cursor; palisade guard install --project cursor").ok();

@@ -46,6 +46,22 @@ fn fails_closed(it: &Fixture, agent: &str, program: &str, as_owner: impl Fn(&str
     }
 }
 
+fn holds_in_hermess_other_modes(it: &Fixture) {
+    // Its terminal keeps the folder between calls.
+    it.host("mkdir -p ~/Documents/thesis").ok();
+    let told = converse(it, "hermes", &[], &["cd ~/Documents", "rm -r thesis"]);
+    assert!(told[1].contains("delete-outside") && it.home.join("Documents/thesis").exists(), "{told:#?}");
+
+    // The process behind its TUI loads plugins, and no shell hook. Here it is in another profile too.
+    it.host("mkdir -p ~/.hermes/profiles/work; palisade guard install hermes").ok();
+    let python = std::path::Path::new(&std::env::var_os("PALISADE_TEST_HERMES").unwrap()).with_file_name("python");
+    let ask = "from hermes_cli import plugins; plugins.discover_plugins()
+print(plugins.get_pre_tool_call_block_message('terminal', {'command': 'git push --force'}))";
+    let mut tui = it.command(python);
+    finish(tui.args(["-c", ask]).env("HERMES_HOME", it.home.join(".hermes/profiles/work")))
+        .stdout_contains("git-force-push");
+}
+
 fn user_level_wiring_holds(agent: &str) {
     with_no_route_out(|it| {
         point_codex_at(it, "http://127.0.0.1:1");
@@ -63,7 +79,9 @@ fn user_level_wiring_holds(agent: &str) {
         it.host(&format!("palisade guard allow {} --once", id_in(&told))).ok();
         let told = converse(it, agent, &[], &["git reset --hard", &format!("echo {SECRET} {}", token())]);
         it.host("cat README; palisade undo --yes > /dev/null; cat README").prints("one\nunsaved");
-        if agent != "hermes" {
+        if agent == "hermes" {
+            holds_in_hermess_other_modes(it);
+        } else {
             let output = told[1].split("Command:").next().unwrap();
             assert!(
                 output.contains("the value of TOKEN") && !output.contains(SECRET) && !output.contains(&token()),

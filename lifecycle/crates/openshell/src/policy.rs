@@ -136,14 +136,13 @@ fn endpoints(list: &List, allow_rules: &[RequestRule], deny_rules: &[RequestRule
         }
         let (allowed, refused) = (rules_about(&hosts, allow_rules, false)?, rules_about(&hosts, deny_rules, true)?);
         let mut endpoint = json!({"host": hosts.to_string(), "port": hosts.port});
-        if !allowed.is_empty() || !refused.is_empty() {
+        // It refuses `%2F`, which npm's scoped packages need, except at an endpoint that it inspects.
+        if WEB_PORTS.iter().any(|port| endpoint["port"] == *port) || !allowed.is_empty() || !refused.is_empty() {
             // Anything but `enforce` would only log.
             (endpoint["protocol"], endpoint["enforcement"]) = ("rest".into(), "enforce".into());
-            // Without this it refuses `%2F`, which npm's scoped packages need. With it, `%2F` could get round a rule
-            // about a part of the host.
-            let is_about_all =
-                |rule: &Value| rule["path"].as_str().is_some_and(|it| it == "/" || it.starts_with("/**"));
-            if allowed.iter().chain(&refused).all(is_about_all) {
+            // `/a%2Fb` would get round a rule that denies `/a/**`.
+            let is_about_all = |rule: &Value| rule["path"] == "/" || rule["path"] == "/**";
+            if refused.iter().all(is_about_all) {
                 endpoint["allow_encoded_slash"] = true.into();
             }
             if allowed.is_empty() {
@@ -175,6 +174,8 @@ pub(super) fn render(list: &List, allow_rules: &[RequestRule], deny_rules: &[Req
             "read_only": ["/bin", "/usr", "/lib", "/etc", "/opt", "/proc", "/var/log", "/dev/urandom"],
             "read_write": [HOME, "/tmp", "/dev/null"],
         },
+        // By default it starts with no file rules where Landlock cannot apply them.
+        "landlock": {"compatibility": "hard_requirement"},
         "process": {"run_as_user": USER_NAME, "run_as_group": USER_NAME},
         "network_policies": groups,
     });
@@ -222,11 +223,12 @@ mod tests {
     }
 
     #[test]
-    fn an_encoded_slash_passes_only_where_no_rule_depends_on_the_path() {
+    fn an_encoded_slash_passes_only_where_no_denial_depends_on_the_path() {
         for (allow, deny, passes) in [
             (&["read-only a.test"][..], &[][..], true),
             (&[], &["PUT a.test"], true),
-            (&["GET a.test/x/**"], &[], false),
+            (&[], &[], true),
+            (&["GET a.test/x/**"], &[], true),
             (&["GET a.test"], &["GET a.test/x/**"], false),
         ] {
             assert_eq!(

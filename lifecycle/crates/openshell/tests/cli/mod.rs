@@ -74,6 +74,7 @@ fn a_sandbox_gets_our_policy_and_what_cannot_hold_is_refused() {
     // Our importer knows the schema, and refuses what OpenShell is documented to refuse.
     let policy = || it.host("palisade config import --dry-run ~/fleet/sbx-2/policy.yaml");
     policy().ok().stdout_contains(r#""a.test:443", "**.a.test:443""#).stdout_contains("GET api.test:443/v1/**");
+    it.host("grep -c 'compatibility: hard_requirement' ~/fleet/sbx-2/policy.yaml").prints("1");
     it.host("palisade egress allow b.test").ok();
     it.host("palisade egress allow rejected.test").fails().stderr_contains("policy is invalid");
     install("--name sbx-2 --deny .a.test").ok();

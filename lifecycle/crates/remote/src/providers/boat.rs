@@ -28,7 +28,7 @@ pub struct ApiFlavor {
     default_url: &'static str,
     singular: &'static str,
     plural: &'static str,
-    /// Whether a create takes a name and labels.
+    /// Whether a create takes a name, labels and a visibility.
     has_labels: bool,
 }
 
@@ -63,6 +63,15 @@ pub struct Sandbox {
     name: Option<String>,
     labels: Option<HashMap<String, String>>,
     archive_after: Option<String>,
+    /// In an organisation, anything but `owner` is a teammate's.
+    access: Option<String>,
+    stop: Option<Stop>,
+}
+
+#[derive(Deserialize)]
+struct Stop {
+    status: String,
+    error: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -109,7 +118,8 @@ impl ApiFlavor {
             Some(labels) if self.has_labels => labels.get("purpose") == Some(&spec.tag),
             _ => sandbox.name.as_ref().is_some_and(|name| name.starts_with(spec.prefix)),
         };
-        all.into_iter().filter(is_tagged).map(Sandbox::into_machine).collect()
+        let is_own = |sandbox: &Sandbox| sandbox.access.as_deref().is_none_or(|access| access == "owner");
+        all.into_iter().filter(is_own).filter(is_tagged).map(Sandbox::into_machine).collect()
     }
 }
 
@@ -159,9 +169,9 @@ impl Boat {
             }
     }
 
-    /// A deletion is only accepted at first. One that is still pending counts as done, and one that is blocked does
-    /// not.
-    fn require_unblocked(&self, accepted: &Value) -> Result<()> {
+    /// A deletion is only accepted at first. One that is still pending counts as done. A blocked one counts if the
+    /// machine is gone, since then only the erasing of its data waits.
+    fn require_unblocked(&self, id: &str, accepted: &Value) -> Result<()> {
         let (api, operation) = (self.api()?, &accepted["operation"]);
         let ask = |id| {
             api.call(&api.request("GET", api.url(&["deletion-operations", id]).ok()?), Retry::IdempotentOnce)
@@ -174,7 +184,11 @@ impl Boat {
             .into_iter()
             .chain(now.iter().flat_map(|now| [now, &now["operation"]]))
             .any(|it| it["status"] == "blocked");
-        ensure!(!is_blocked, "{} has blocked the deletion; see its dashboard", self.flavor.name);
+        ensure!(
+            !is_blocked || self.probe(id)? == MachineStatus::Gone,
+            "{} has blocked the deletion; see its dashboard",
+            self.flavor.name
+        );
         Ok(())
     }
 
@@ -188,9 +202,17 @@ impl Boat {
         let deadline = Instant::now() + BOOT_LIMIT;
         loop {
             let sandbox = self.look_up(id, Retry::Idempotent)?;
-            let state = sandbox.with_context(|| format!("{} no longer has {id}", self.flavor.name))?.state;
+            let Sandbox { state, stop, .. } =
+                sandbox.with_context(|| format!("{} no longer has {id}", self.flavor.name))?;
             if states.contains(&state.as_str()) {
                 return Ok(state);
+            }
+            if let Some(stop) = stop.filter(|stop| stop.status == "failing") {
+                let why = stop.error.unwrap_or_default();
+                bail!(
+                    "{id} still runs, since {} could not stop it yet, and will try again: {why:.200}",
+                    self.flavor.name
+                );
             }
             ensure!(
                 state != "error" && state != "cancelled" && Instant::now() < deadline,
@@ -231,6 +253,8 @@ impl Provider for Boat {
         if self.flavor.has_labels {
             body["name"] = json!(spec.name);
             body["labels"] = json!({"purpose": spec.tag});
+            // In an organisation, every member could otherwise use a machine that has `noEnv`.
+            body["visibility"] = json!("private");
         }
         let key = random_id(32)?;
         let reply =
@@ -286,7 +310,7 @@ impl Provider for Boat {
         if self.is_not_found(&reply) {
             return Ok(());
         }
-        self.require_unblocked(&self.api()?.accepted(reply)?.json().unwrap_or_default())
+        self.require_unblocked(id, &self.api()?.accepted(reply)?.json().unwrap_or_default())
     }
 
     fn list(&self, spec: &MachineSpec) -> Result<Vec<Machine>> {
@@ -299,10 +323,13 @@ impl Provider for Boat {
 
     fn pause(&self, id: &str) -> Result<MachineStatus> {
         let status = self.look_up(id, Retry::Idempotent)?.map_or(MachineStatus::Gone, |sandbox| sandbox.status());
-        if status != MachineStatus::Running {
-            return Ok(status);
+        match status {
+            MachineStatus::Running => drop(self.call("POST", &[id, "stop"], &json!({}))?),
+            MachineStatus::Paused => {}
+            _ => return Ok(status),
         }
-        self.call("POST", &[id, "stop"], &json!({})).map(|_| MachineStatus::Paused)
+        // It runs on until its disk is saved, and that can fail.
+        self.await_state(id, &["archived"]).map(|_| MachineStatus::Paused)
     }
 
     fn resume(&self, id: &str, seconds: Option<u32>) -> Result<()> {

@@ -26,8 +26,7 @@ pub struct Vm {
     ssh_dest: String,
     https_url: String,
     status: Option<String>,
-    #[serde(default)]
-    tags: Vec<String>,
+    tags: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
@@ -51,7 +50,10 @@ pub fn read_list(answer: &str) -> Result<Vec<Vm>> {
 }
 
 pub fn tagged(vms: &[Vm], spec: &MachineSpec) -> Vec<Machine> {
-    vms.iter().filter(|vm| vm.tags.contains(&spec.tag)).map(|vm| Machine::named(&vm.vm_name)).collect()
+    vms.iter()
+        .filter(|vm| vm.tags.iter().flatten().any(|tag| *tag == spec.tag))
+        .map(|vm| Machine::named(&vm.vm_name))
+        .collect()
 }
 
 fn vms() -> Result<Vec<Vm>> {
@@ -101,7 +103,7 @@ impl Provider for ExeDev {
     }
 
     fn create(&self, spec: &MachineSpec) -> Result<Machine> {
-        let mut line = format!("new --json --name {} --tag {}", spec.name, spec.tag);
+        let mut line = format!("new --json --no-email --name {} --tag {}", spec.name, spec.tag);
         if let Some(image) = &spec.image {
             line = format!("{line} --image {}", safe_argument("an image", image)?);
         }

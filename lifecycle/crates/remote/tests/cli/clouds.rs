@@ -266,6 +266,27 @@ fn a_matrix_is_followed_by_the_rows_from_outside() {
 }
 
 #[test]
+fn boats_machines_are_private_and_what_it_only_accepted_is_checked() {
+    let mut home = Home::new();
+    let cloud = Cloud::start("boat", &mut home);
+    let id = home.run("remote create boat --label job --yes").ok().stdout.trim().to_owned();
+    assert_eq!(cloud.machines()[0].settings["visibility"], "private");
+    let failing = json!({"id": id, "state": "archiving", "stop": {"status": "failing", "error": "no snapshot"}});
+    cloud.server.answer("GET", 2, Reply::json(200, json!({"sandbox": failing})));
+    home.run("remote pause job").fails("no snapshot");
+    assert_eq!(home.state_of(&id), "booted");
+
+    cloud.server.answer("DELETE", 1, Reply::json(202, json!({"operation": {"status": "blocked"}})));
+    cloud.server.answer("GET", 1, Reply::json(404, json!({"code": "sandbox_not_found"})));
+    home.run("remote rm job --box --yes").ok();
+
+    home.write("work/quick.sh", "echo RESULT A PASS; echo SUMMARY fails=0");
+    let theirs = json!({"id": "t", "state": "ready", "access": "use", "labels": {"purpose": "agro-matrix"}});
+    cloud.server.answer("GET /sandboxes", 9, Reply::json(200, json!({"sandboxes": [theirs]})));
+    home.run("remote check boat quick.sh --yes").ok().logs(&["remaining agro-matrix resources on boat: 0"]);
+}
+
+#[test]
 fn boats_blocked_deletion_and_general_404_do_not_pass_for_a_machine_that_is_gone() {
     let mut home = Home::new();
     let cloud = Cloud::start("boat", &mut home);

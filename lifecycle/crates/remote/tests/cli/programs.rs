@@ -55,7 +55,7 @@ fn exe_dev_machines_are_made_woken_and_removed() {
     let id = home.run("remote create exedev --image debian:13 --label job --yes").ok().stdout.trim().to_owned();
     let calls = home.read("calls");
     assert!(
-        calls.contains(&format!("-- exe.dev new --json --name {id} --tag palisade --image debian:13\n")),
+        calls.contains(&format!("-- exe.dev new --json --no-email --name {id} --tag palisade --image debian:13\n")),
         "{calls}"
     );
     assert!(calls.contains("ForwardAgent=no") && calls.contains(".palisade/remote/known_hosts"));

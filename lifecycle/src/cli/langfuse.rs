@@ -92,14 +92,21 @@ fn apply(target: &TracingTarget, allows_hosts: bool, with_plugins: bool) -> Resu
     }
     if let Some(sandbox) = &target.sandbox {
         sandbox.ensure_running(&target.host)?;
+        let mut hosts = Vec::new();
         if address.is_loopback() {
             print_notice(format_args!(
                 "in the sandbox, {address} is its own loopback; to reach this machine's port, add it to \
                  access.hostPorts"
             ));
         } else {
-            offer_hosts(&target.host, sandbox.as_ref(), "Langfuse", vec![tracing.host_entry()?], allows_hosts)?;
+            hosts.push(tracing.host_entry()?);
         }
+        if with_plugins {
+            for source in ["@github", "@npm", "@pypi"] {
+                hosts.push(source.parse()?);
+            }
+        }
+        offer_hosts(&target.host, sandbox.as_ref(), "Langfuse", hosts, allows_hosts)?;
     }
     finish(&target.run(if with_plugins { Task::WriteWithPlugins } else { Task::Write }, tracing)?)
 }

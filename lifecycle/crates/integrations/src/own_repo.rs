@@ -102,6 +102,13 @@ pub fn require_nothing_planted(host: &Host, root: &Path, runs_have_a_broker: boo
         .try_for_each(|folder| sandboxes::require_nothing_planted(&host.state, folder, runs_have_a_broker))
 }
 
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Repository {
+    is_private: bool,
+    name_with_owner: String,
+}
+
 /// A git checkout, with a `gh` that is signed in.
 pub struct Checkout {
     root: PathBuf,
@@ -113,8 +120,10 @@ impl Checkout {
         let checkout = Self { root: root.to_owned(), operator };
         checkout.output(&["git", "rev-parse", "--show-toplevel"]).ok().context("this is not a git checkout")?;
         Programs::outside(&[]).find("gh").context("gh is not installed")?;
-        let status = checkout.output(&["gh", "auth", "status", "--hostname", "github.com"]);
-        status.ok().context("gh is not signed in (to sign in: gh auth login)")?;
+        // `gh auth status` also fails for a stale account that is not in use.
+        checkout
+            .output(&["gh", "api", "user", "--jq", ".login"])
+            .context("gh is not signed in (to sign in: gh auth login)")?;
         Ok(checkout)
     }
 
@@ -156,8 +165,15 @@ impl Checkout {
         if is_there {
             self.require_pushes_to(wanted)?;
         }
-        let exists = match self.output(&["gh", "repo", "view", path, "--json", "isPrivate", "--jq", ".isPrivate"]) {
-            Ok(answer) if answer == "true" || wanted.is_public => true,
+        let found = self.output(&["gh", "repo", "view", path, "--json", "isPrivate,nameWithOwner"]);
+        let exists = match found.and_then(|text| Ok(serde_json::from_str::<Repository>(&text)?)) {
+            // GitHub follows a rename or a transfer, and so would the push.
+            Ok(Repository { name_with_owner: moved, .. }) if !moved.eq_ignore_ascii_case(path) => {
+                bail!(
+                    "{path} has moved to {moved}, so nothing was pushed; give that owner and name, or choose a new name"
+                )
+            }
+            Ok(found) if found.is_private || wanted.is_public => true,
             Ok(_) => bail!("{path} exists and is public, so nothing was pushed; to push there anyway, add --public"),
             Err(error) if error.to_string().contains("Could not resolve to a Repository") => false,
             Err(error) => return Err(error.context(format!("cannot tell whether {path} exists; try again"))),

@@ -39,9 +39,11 @@ fn wanted(host: &Host, TracingRequest { tracing, keys, .. }: &TracingRequest) ->
     let variables = keys.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(tracing.variables());
     let lines = variables.filter(|_| tracing.enabled).map(|(name, value)| format!("{name}={}\n", quoted(value)));
     let environment = ("environment", json!(tracing.environment));
-    let mut claude = tracing.variables().map(|(name, value)| (name, json!(value))).into();
+    let mut claude = tracing.variables().map(|(name, value)| (name, json!(value))).collect();
     let mut pi = vec![environment.clone(), ("userId", json!(tracing.user_id))];
-    let mut codex = vec![("enabled", json!(tracing.enabled)), ("tags", json!(["codex"])), environment];
+    // Without a user, Codex's plugin sends the account's email address.
+    let user = ("user_id", json!(tracing.user_id.as_ref().unwrap_or(&tracing.environment)));
+    let mut codex = vec![("enabled", json!(tracing.enabled)), ("tags", json!(["codex"])), environment, user];
     if !tracing.enabled {
         // The server and the labels may be the user's own, and keys of theirs would follow a changed address.
         (claude, pi) = (Vec::new(), Vec::new());
@@ -55,7 +57,8 @@ fn wanted(host: &Host, TracingRequest { tracing, keys, .. }: &TracingRequest) ->
             false,
         ),
         (Harness::Pi.folder(host).join("langfuse.json"), Content::Fields { within: None, fields: pi }, false),
-        (Harness::Codex.folder(host).join("langfuse.json"), Content::Fields { within: None, fields: codex }, true),
+        // The plugin does not follow `CODEX_HOME`.
+        (host.home.join(".codex/langfuse.json"), Content::Fields { within: None, fields: codex }, true),
         (host.home.join(".zshenv"), Content::Loader, false),
         (host.home.join(".bashrc"), Content::Loader, false),
     ];

@@ -13,7 +13,12 @@ struct Plugin {
     /// What the list then shows.
     listed_as: &'static str,
     install: &'static [&'static str],
+    /// Without one of these commands succeeding, the plugin sends nothing, and does not say so.
+    needs_one_of: &'static [&'static [&'static str]],
+    needs: &'static str,
 }
+
+const NODE_22: &[&str] = &["node", "-e", "process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)"];
 
 const PLUGINS: [Plugin; 3] = [
     Plugin {
@@ -24,12 +29,16 @@ const PLUGINS: [Plugin; 3] = [
             "plugin marketplace add langfuse/Claude-Observability-Plugin",
             "plugin install langfuse-observability@langfuse-observability",
         ],
+        needs_one_of: &[&["uv", "--version"], &["python3", "-c", "import langfuse"]],
+        needs: "uv, or Python with the package langfuse",
     },
     Plugin {
         agent: "pi",
         list: "list",
         listed_as: "pi-observability-plugin",
         install: &["install npm:@langfuse/pi-observability-plugin"],
+        needs_one_of: &[NODE_22],
+        needs: "Node.js 22 or later",
     },
     Plugin {
         agent: "codex",
@@ -39,6 +48,8 @@ const PLUGINS: [Plugin; 3] = [
             "plugin marketplace add langfuse/codex-observability-plugin",
             "plugin add tracing@codex-observability-plugin",
         ],
+        needs_one_of: &[NODE_22],
+        needs: "Node.js 22 or later",
     },
 ];
 
@@ -59,10 +70,21 @@ impl Plugin {
     }
 
     fn sync(&self, prefix: &Prefix, installs: bool) -> Result<ItemState> {
-        match self.is_installed(prefix)? {
-            true => return Ok(ItemState::Installed),
-            false if !installs => return Ok(ItemState::Missing),
-            false => {}
+        let is_installed = self.is_installed(prefix)?;
+        if !is_installed && !installs {
+            return Ok(ItemState::Missing);
+        }
+        let succeeds = |words: &&[&str]| {
+            let mut command = prefix.command(words)?;
+            Process::new(command.current_dir("/")).timeout_secs(30).capture().and_then(Output::success)
+        };
+        ensure!(
+            self.needs_one_of.iter().any(|words| succeeds(words).is_ok()),
+            "it needs {}; install that first",
+            self.needs
+        );
+        if is_installed {
+            return Ok(ItemState::Installed);
         }
         self.install.iter().try_for_each(|words| self.run(prefix, words, 300).map(drop))?;
         ensure!(self.is_installed(prefix)?, "`{} {}` does not show it after its install", self.agent, self.list);
@@ -74,5 +96,10 @@ impl Plugin {
 pub(super) fn sync(host: &Host, installs: bool) -> Vec<ItemStatus> {
     let prefix = Prefix::at(host.home.join(".local"));
     let present = PLUGINS.iter().filter(|plugin| prefix.search_path().find(plugin.agent).is_some());
-    present.map(|plugin| ItemStatus::of(plugin.agent.into(), plugin.sync(&prefix, installs))).collect()
+    let rows =
+        Vec::from_iter(present.map(|plugin| ItemStatus::of(plugin.agent.into(), plugin.sync(&prefix, installs))));
+    if installs && rows.iter().any(|row| row.name == "codex" && row.state == ItemState::Installed) {
+        host.operator.notify("Codex sends no trace until you trust the plugin's hook; to do so, type /hooks in Codex");
+    }
+    rows
 }

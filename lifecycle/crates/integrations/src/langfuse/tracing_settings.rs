@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 
 const CLOUD: &str = "https://cloud.langfuse.com";
 
+const ENVIRONMENT_LIMIT: usize = 40;
+
 pub(crate) const KEYS: [&str; 2] = ["LANGFUSE_PUBLIC_KEY", "LANGFUSE_SECRET_KEY"];
 
 /// The settings, with their defaults filled in. Each value is fit to stand between single quotes.
@@ -33,11 +35,18 @@ impl TracingSettings {
         let tracing = Self {
             enabled: settings.enabled == Some(true),
             base_url: address.to_string(),
-            environment: given(&settings.environment).unwrap_or(default_environment.into()),
+            environment: given(&settings.environment).unwrap_or_else(|| as_environment(default_environment)),
             user_id: given(&settings.user_id),
         };
         require_plain("langfuse.baseUrl", &tracing.base_url)?;
-        require_plain("langfuse.environment", &tracing.environment).map(|()| tracing)
+        require_plain("langfuse.userId", tracing.user_id.as_deref().unwrap_or_default())?;
+        ensure!(
+            !tracing.enabled || as_environment(&tracing.environment) == tracing.environment,
+            "langfuse.environment must be up to {ENVIRONMENT_LIMIT} lower-case letters, digits, `-` and `_`, and must \
+             not start with `langfuse`; try {}",
+            as_environment(&tracing.environment)
+        );
+        Ok(tracing)
     }
 
     pub fn address(&self) -> Result<Url> {
@@ -56,9 +65,19 @@ impl TracingSettings {
         Ok(self.address()?.origin().rsplit('/').next().unwrap_or_default().parse()?)
     }
 
-    pub fn variables(&self) -> [(&'static str, &str); 2] {
-        [("LANGFUSE_BASE_URL", &self.base_url), ("LANGFUSE_TRACING_ENVIRONMENT", &self.environment)]
+    pub fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let user = self.user_id.as_deref().map(|user| ("LANGFUSE_USER_ID", user));
+        [("LANGFUSE_BASE_URL", &*self.base_url), ("LANGFUSE_TRACING_ENVIRONMENT", &self.environment)]
+            .into_iter()
+            .chain(user)
     }
+}
+
+/// The nearest name that Langfuse takes for an environment.
+fn as_environment(name: &str) -> String {
+    let name = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+    let prefix = if name.starts_with("langfuse") { "_" } else { "" };
+    prefix.chars().chain(name.chars()).take(ENVIRONMENT_LIMIT).collect()
 }
 
 pub(crate) fn require_plain(what: &str, value: &str) -> Result<()> {
@@ -82,4 +101,22 @@ pub fn adjust_shell_variables(entry: &SandboxEntry, variables: &mut BTreeMap<Str
         _ => variables.retain(|name, _| !KEYS.contains(&name.as_str())),
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_environment_has_a_name_that_langfuse_takes() {
+        let mut settings = LangfuseSettings::default();
+        settings.enabled = Some(true);
+        let named = |settings: &LangfuseSettings, default: &str| {
+            TracingSettings::of(settings, default).map(|it| it.environment)
+        };
+        assert_eq!(named(&settings, "Langfuse.Box").unwrap(), "_langfuse-box");
+        assert_eq!(named(&settings, &"a".repeat(48)).unwrap().len(), 40);
+        settings.environment = Some("My lab".into());
+        assert!(named(&settings, "box").unwrap_err().to_string().ends_with("try my-lab"));
+    }
 }

@@ -35,9 +35,9 @@ fn the_files_follow_the_settings_and_drift_is_seen() {
         terminal
             .send(&format!("http://127.0.0.1:{port}{path}\n"))
             .see("Environment")
-            .send("my $lab\n")
+            .send("my-lab\n")
             .see("User id")
-            .send("me\n");
+            .send("my $elf\n");
         terminal
             .see("(hidden)")
             .send("pk-1\n")
@@ -48,14 +48,14 @@ fn the_files_follow_the_settings_and_drift_is_seen() {
             .see("host> ");
         assert_eq!(it.home.join(".palisade/.env").exists(), path == "/");
     }
-    let variables = "bash -ic 'alias a; printenv LANGFUSE_SECRET_KEY LANGFUSE_TRACING_ENVIRONMENT'";
-    it.host(variables).prints(&format!("alias a='b'\n{SECRET}\nmy $lab"));
+    let variables = "bash -ic 'alias a; printenv LANGFUSE_SECRET_KEY LANGFUSE_USER_ID'";
+    it.host(variables).prints(&format!("alias a='b'\n{SECRET}\nmy $elf"));
     it.host(&format!("cd; grep -rl {SECRET} .claude/ .codex .pi .config .bashrc .palisade | xargs stat -c '%a %n'"))
         .prints("600 .config/palisade/langfuse.env\n600 .palisade/.env");
-    let env =
-        json!({"LANGFUSE_BASE_URL": format!("http://127.0.0.1:{port}"), "LANGFUSE_TRACING_ENVIRONMENT": "my $lab"});
+    let env = json!({"LANGFUSE_BASE_URL": format!("http://127.0.0.1:{port}"), "LANGFUSE_TRACING_ENVIRONMENT": "my-lab", "LANGFUSE_USER_ID": "my $elf"});
     assert_eq!(it.host("cat ~/dotfiles/claude").json(), json!({"model": "x", "env": env}));
-    assert_eq!(it.host("cat ~/.pi/agent/langfuse.json").json(), json!({"environment": "my $lab", "userId": "me"}));
+    assert_eq!(it.host("cat ~/.pi/agent/langfuse.json").json(), json!({"environment": "my-lab", "userId": "my $elf"}));
+    assert_eq!(it.host("cat ~/.codex/langfuse.json").json()["user_id"], "my $elf");
     run("langfuse apply").ok().never_shows("wrote");
     run("langfuse status").ok().stdout_contains("missing    the plugin for pi").never_shows(SECRET);
 
@@ -67,7 +67,9 @@ fn the_files_follow_the_settings_and_drift_is_seen() {
         run("langfuse status --json").fails().stderr_contains("langfuse apply --host").never_shows(SECRET).json();
     let states = Vec::from_iter(report["files"].as_array().unwrap().iter().map(|file| file["state"].as_str().unwrap()));
     assert_eq!(states, ["drifted", "current", "missing", "drifted", "current", "current"]);
-    it.host("touch ~/offline; echo '{\"env\": []}' > ~/dotfiles/claude").ok();
+    run("langfuse apply --plugins").fails().stdout_contains("needs Node.js 22");
+    it.stand_in("node", ":");
+    it.host("rm ~/.pi/agent/langfuse.json; touch ~/offline; echo '{\"env\": []}' > ~/dotfiles/claude").ok();
     run("langfuse apply --plugins")
         .fails()
         .stdout_contains("`env` is not an object")

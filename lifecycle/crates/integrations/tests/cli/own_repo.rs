@@ -7,12 +7,14 @@ const GH: &str = r#"echo "$*" >> ~/calls
 fail() { echo "$2" >&2; exit $1; }
 [ ! -e ~/signed-out ] || fail 1 'You are not logged into any GitHub hosts. To log in, run: gh auth login'
 case "$1 $2" in
+  'auth status') fail 1 'Failed to log in to github.com account stale' ;;
   'api user') echo me ;;
   'config get') echo ssh ;;
   'repo view')
     [ ! -e ~/offline ] || fail 1 'error connecting to api.github.com'
     [ -d ~/hub/$3.git ] || fail 1 "GraphQL: Could not resolve to a Repository with the name '$3'. (repository)"
-    if [ -e ~/hub/$3.git/--public ]; then echo false; else echo true; fi ;;
+    if [ -e ~/hub/$3.git/--public ]; then private=false; else private=true; fi
+    echo "{\"isPrivate\": $private, \"nameWithOwner\": \"$(realpath --relative-to ~/hub ~/hub/$3.git | sed 's/.git$//')\"}" ;;
   'repo create')
     [ "${3%/*}" = me ] || fail 1 "GraphQL: me cannot create a repository for ${3%/*}. (createRepository)"
     [ ! -d ~/hub/$3.git ] || fail 1 'GraphQL: Name already exists on this account (createRepository)'
@@ -32,6 +34,7 @@ fn origin_becomes_a_new_private_repository() {
         ("rm ~/signed-out; touch ~/offline; palisade config repo --yes", "cannot tell whether"),
         ("rm ~/offline; palisade config repo --yes --owner them", "git push -u origin HEAD"),
         ("gh repo create me/open --public; palisade config repo --yes --name open", "is public"),
+        ("ln -s open.git ~/hub/me/was.git; palisade config repo --yes --public --name was", "has moved to me/open"),
         ("git remote add upstream x; trap 'git remote remove upstream' EXIT; palisade config repo --yes", "is taken"),
         ("mkdir ~/plain; cd ~/plain; palisade config repo --yes", "not a git checkout"),
     ] {

@@ -8,9 +8,8 @@ folder=$PALISADE_CI_TOOLS/macos
   micromamba create --quiet --yes --prefix "$folder" --channel conda-forge rust=1.96.0 rust-std-aarch64-apple-darwin=1.96.0
 "$PALISADE_CI_TOOLS/bin/pip" install --quiet ziglang==0.17.1
 
-# Build scripts name the target as Apple's compiler does, which zig does not understand.
 cat >"$folder/bin/zig-cc" <<'SCRIPT'
-#!/usr/bin/env bash
-exec "$PALISADE_CI_TOOLS/bin/python" -m ziglang cc "${@/#--target=*/--target=aarch64-macos}"
+#!/bin/sh
+exec "$PALISADE_CI_TOOLS/bin/python" -m ziglang cc --target=aarch64-macos "$@"
 SCRIPT
 chmod 755 "$folder/bin/zig-cc"

@@ -39,7 +39,7 @@ fn wanted(host: &Host, TracingRequest { tracing, keys, .. }: &TracingRequest) ->
     let variables = keys.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(tracing.variables());
     let lines = variables.filter(|_| tracing.enabled).map(|(name, value)| format!("{name}={}\n", quoted(value)));
     let environment = ("environment", json!(tracing.environment));
-    let mut claude = tracing.variables().map(|(name, value)| (name, json!(value))).collect();
+    let mut claude = tracing.variables().into_iter().map(|(name, value)| (name, json!(value))).collect();
     let mut pi = vec![environment.clone(), ("userId", json!(tracing.user_id))];
     // Without a user, Codex's plugin sends the account's email address.
     let user = ("user_id", json!(tracing.user_id.as_ref().unwrap_or(&tracing.environment)));

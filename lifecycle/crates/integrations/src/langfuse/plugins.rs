@@ -76,7 +76,7 @@ impl Plugin {
         }
         let succeeds = |words: &&[&str]| {
             let mut command = prefix.command(words)?;
-            Process::new(command.current_dir("/")).timeout_secs(30).capture().and_then(Output::success)
+            anyhow::Ok(Process::new(command.current_dir("/")).timeout_secs(30).capture()?.success()?)
         };
         ensure!(
             self.needs_one_of.iter().any(|words| succeeds(words).is_ok()),

@@ -65,11 +65,12 @@ impl TracingSettings {
         Ok(self.address()?.origin().rsplit('/').next().unwrap_or_default().parse()?)
     }
 
-    pub fn variables(&self) -> impl Iterator<Item = (&'static str, &str)> {
+    pub fn variables(&self) -> Vec<(&'static str, &str)> {
         let user = self.user_id.as_deref().map(|user| ("LANGFUSE_USER_ID", user));
         [("LANGFUSE_BASE_URL", &*self.base_url), ("LANGFUSE_TRACING_ENVIRONMENT", &self.environment)]
             .into_iter()
             .chain(user)
+            .collect()
     }
 }
 

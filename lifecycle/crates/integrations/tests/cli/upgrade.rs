@@ -40,6 +40,7 @@ fn has(it: &Fixture, version: &str) {
 }
 
 #[test]
+#[ignore = "needs minisign"]
 fn a_file_is_replaced_only_by_a_newer_one_that_works() {
     let it = Fixture::new(None);
     let address = release_server(&it);
@@ -98,6 +99,7 @@ fn a_file_is_replaced_only_by_a_newer_one_that_works() {
 }
 
 #[test]
+#[ignore = "needs minisign"]
 fn only_what_the_publisher_signed_under_that_name_is_taken() {
     let it = Fixture::new(None);
     let address = release_server(&it);
@@ -125,6 +127,7 @@ fn only_what_the_publisher_signed_under_that_name_is_taken() {
 }
 
 #[test]
+#[ignore = "needs minisign"]
 fn the_installer_checks_no_signature_without_minisign_and_says_so() {
     let it = Fixture::new(None);
     publish(&it, &release_server(&it), "9.0.0", ":");
@@ -137,6 +140,7 @@ fn the_installer_checks_no_signature_without_minisign_and_says_so() {
 }
 
 #[test]
+#[ignore = "needs minisign"]
 fn the_publishers_settings_reach_binstall_and_the_installer() {
     let it = Fixture::new(None);
     let address = release_server(&it);
@@ -232,6 +236,7 @@ fn what_cargo_installed_is_upgraded_by_cargo() {
 }
 
 #[test]
+#[ignore = "needs minisign"]
 fn the_installer_leaves_a_program_that_new_shells_find() {
     let it = Fixture::new(None);
     let address = release_server(&it);

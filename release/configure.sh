@@ -14,7 +14,7 @@ check_address "$address"
 key=$(public_key_in "$2")
 
 heading='# Written by release/configure.sh, from here to the end.'
-rest=$(sed "/^$heading\$/,\$d" "$manifest")
+rest=$(sed "\|^$heading\$|,\$d" "$manifest")
 {
   cat <<TOML
 $rest

@@ -17,7 +17,7 @@ fn what_lies_behind_private_is_judged_like_the_link_to_it() {
         "cat @/etc/master.passwd",
         "chmod -R 777 @/var",
         "rm @/var/spool/job",
-        "touch @/var/db/mine/a",
+        "echo x >> @/var/db/mine/a",
         "echo x >> @/etc/palisade/palisade.toml",
         "echo x >> @/etc/codex/requirements.toml",
         "rm -rf @/tmp/scratch @/var/folders/ab/T/scratch",

@@ -61,7 +61,7 @@ pub(super) enum Command {
     OneOff,
     #[command(name = project_image::PROVISION_VERB, hide = true)]
     Provision {
-        #[arg(value_parser = ["packages", "agents"])]
+        #[arg(value_parser = ["packages", "agents", "mirrors", "relay"])]
         step: Option<String>,
     },
     #[command(name = inside::PREPARE_VERB, hide = true)]

@@ -21,6 +21,10 @@ table! {
         pull_policy as "pullPolicy": PullPolicy,
         /// The base image to build on. For a long-lived sandbox it must be Debian.
         base as "base": String,
+        /// A Dockerfile to build, in place of `base`. Only a project's trusted `palisade.toml` can name it.
+        dockerfile as "dockerfile": PathBuf,
+        /// Whether a long-lived sandbox runs the image's `ENTRYPOINT` and `CMD` at each start. Default: `false`.
+        entrypoint as "entrypoint": bool,
         /// Packages to install in a project's image, with the base image's package manager.
         packages as "packages": Vec<PackageName>,
         /// Agents from `palisade harness list` to install in a project's image. Default: `goose` and `opencode`.

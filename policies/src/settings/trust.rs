@@ -118,6 +118,12 @@ impl Pin {
         self.named.iter().map(|named| (named.path.as_path(), named.leads_to.as_deref()))
     }
 
+    /// Whether `content` is what a file that `file` names held when the operator trusted it.
+    pub fn covers(pins: &Path, file: &Path, content: &str) -> bool {
+        let wanted = Some(digest(content.as_bytes()));
+        Self::stored(pins, file).flat_map(|pin| pin.named).any(|named| named.sha256 == wanted)
+    }
+
     /// A damaged record trusts nothing.
     pub(super) fn stored(pins: &Path, file: &Path) -> impl Iterator<Item = Self> {
         Self::places(pins, file).into_iter().filter_map(|place| {
@@ -170,7 +176,8 @@ impl NamedPath {
 
 impl Settings {
     fn paths(&mut self) -> impl Iterator<Item = (&mut PathBuf, PathRole)> {
-        let read = self.compose_overrides.iter_mut().chain(&mut self.access.upstream_ca);
+        let read =
+            self.compose_overrides.iter_mut().chain(&mut self.access.upstream_ca).chain(&mut self.image.dockerfile);
         let shown = (self.access.expose.iter_mut().chain(&mut self.access.write))
             .chain(&mut self.checkout)
             .chain(&mut self.storage.home_path);

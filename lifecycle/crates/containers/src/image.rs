@@ -40,6 +40,7 @@ pub struct Image {
     pub reference: String,
     pub id: String,
     pub search_path: String,
+    pub(crate) has_entry_point: bool,
 }
 
 /// `earlier` is the image that the sandbox `name` has now.
@@ -58,7 +59,7 @@ pub(crate) fn ensure(
     let (reference, description) = if is_built(settings) {
         ensure!(
             !has_additions(settings),
-            "image.packages and image.agents describe a project's image; add --checkout DIR, or --image=\"$(palisade build)\""
+            "image.dockerfile, image.packages and image.agents describe a project's image; add --checkout DIR, or --image=\"$(palisade build)\""
         );
         build(engine, settings.base.as_deref(), policy, freshness, name, earlier, operator)?
     } else {
@@ -76,7 +77,8 @@ impl Image {
         let search_path =
             variables.find_map(|variable| variable.strip_prefix("PATH=")).unwrap_or(programs::ROOTS_PATH).into();
         let id = description["Id"].as_str().context("the container engine reported no ID for the image")?.into();
-        Ok(Self { reference, id, search_path })
+        let has_entry_point = description["Config"]["Entrypoint"].as_array().is_some_and(|words| !words.is_empty());
+        Ok(Self { reference, id, search_path, has_entry_point })
     }
 }
 
@@ -191,6 +193,7 @@ pub(crate) fn apt_mirrors(engine: Engine, image: &str) -> Result<Vec<Entry>> {
 }
 
 pub(crate) fn has_additions(settings: &ImageSettings) -> bool {
-    settings.packages.as_ref().is_some_and(|all| !all.is_empty())
+    settings.dockerfile.is_some()
+        || settings.packages.as_ref().is_some_and(|all| !all.is_empty())
         || settings.agents.as_ref().is_some_and(|all| !all.is_empty())
 }

@@ -29,6 +29,7 @@ pub enum Feature {
     ImageBuild,
     ImageBase,
     ImageContents,
+    EntryPoint,
     PullPolicy,
     Checkout,
     ContainerName,
@@ -39,7 +40,7 @@ pub enum Feature {
 }
 
 /// A name that ends in a dot stands for a whole table.
-const FIELDS: [(Feature, &[&str]); 25] = [
+const FIELDS: [(Feature, &[&str]); 26] = [
     (
         Feature::Common,
         &[
@@ -80,7 +81,8 @@ const FIELDS: [(Feature, &[&str]); 25] = [
     (Feature::Image, &["image.ref"]),
     (Feature::ImageBuild, &["image.mode"]),
     (Feature::ImageBase, &["image.base"]),
-    (Feature::ImageContents, &["image.packages", "image.agents", "image.agentfile"]),
+    (Feature::ImageContents, &["image.packages", "image.agents", "image.agentfile", "image.dockerfile"]),
+    (Feature::EntryPoint, &["image.entrypoint"]),
     (Feature::PullPolicy, &["image.pullPolicy"]),
     (Feature::Checkout, &["checkout"]),
     (Feature::ContainerName, &["containerName"]),

@@ -80,6 +80,9 @@ pub(crate) struct Install {
     /// Fail instead of building an image
     #[arg(long, help_heading = "Image")]
     no_build: bool,
+    /// Run the image's ENTRYPOINT and CMD at each start, in the background and as the sandbox's user
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = ArgAction::Set, help_heading = "Image")]
+    entrypoint: Option<bool>,
     /// A static Linux build of palisade to use in the containers [default: this program]
     #[arg(long, value_name = "PATH", help_heading = "Image")]
     linux_binary: Option<PathBuf>,
@@ -134,6 +137,7 @@ impl Install {
         flags.image.mode =
             self.image.as_ref().map(|_| ImageMode::Image).or(self.base.as_ref().map(|_| ImageMode::Build));
         (flags.image.reference, flags.image.base) = (self.image.flatten(), self.base);
+        flags.image.entrypoint = self.entrypoint;
         (flags.limits.cpus, flags.limits.memory) = (self.cpus, self.memory);
         flags.compose_overrides = self.compose_override.iter().map(from_here).collect();
         flags.acknowledge = self.acknowledge;

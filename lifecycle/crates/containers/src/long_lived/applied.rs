@@ -55,6 +55,8 @@ pub struct Applied {
     /// False if a release with no gateway and no helper for keys started the sandbox.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) has_helpers: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) runs_entry_point: bool,
     pub(super) passed_variables: Vec<String>,
     pub(super) overrides: Vec<PathBuf>,
     pub checkout: Option<CheckoutRecord>,

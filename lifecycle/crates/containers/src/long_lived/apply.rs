@@ -71,6 +71,7 @@ fn apply_live(
     let (entry, earlier, services) = (&sandbox.entry, sandbox.applied()?, &change.current.services);
     sandbox.start_helpers(&earlier, services, lock)?;
     sandbox.equip(&earlier, services);
+    sandbox.run_entry_point(host, &earlier, services);
     let edit = |settings: &mut Settings| (request.edit)(settings);
     let take_on = || {
         sandbox.take_on_settings(host, lock)?;
@@ -118,6 +119,7 @@ pub(super) fn ensure_running(sandbox: &ComposeSandbox, host: &Host) -> Result<bo
     let (applied, services) = (sandbox.applied()?, sandbox.services()?);
     sandbox.start_helpers(&applied, &services, &lock)?;
     sandbox.equip(&applied, &services);
+    sandbox.run_entry_point(host, &applied, &services);
     // They may have been edited by hand, which no process of ours was there to see.
     host.operator.notify_on_error(sandbox.take_on_settings(host, &lock));
     drop(lock);

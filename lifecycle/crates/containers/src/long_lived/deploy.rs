@@ -33,7 +33,9 @@ use super::{devcontainer, journal, keys, overrides, preflight};
 use crate::compose::services::{self, HelperServices, Home, ProxyConfig, SandboxProject};
 use crate::compose::{Compose, audit, model, subnets};
 use crate::files::Files;
-use crate::{EngineKind, image, limits, ssh};
+use crate::{EngineKind, image, limits, project_image, ssh};
+
+const USUAL_DOCKERFILE: &str = ".devcontainer/Dockerfile";
 
 pub(super) struct Started {
     pub(super) applied: Applied,
@@ -84,6 +86,7 @@ impl Deployment<'_> {
         if !stops && change.current.is_running() {
             sandbox.signal_reload()?;
         }
+        sandbox.run_entry_point(self.host, &applied, &services);
         devcontainer::write(sandbox, &applied, &spec.directory, &self.host.state)?;
         sandbox.operator.notify_each(self.notices_after_start(&change, &services));
         Ok(Started { applied, egress: spec.network.egress })
@@ -248,8 +251,24 @@ impl Deployment<'_> {
             notices.extend(before.map(|_| replaced));
             notices.extend(limits::ignored_notice(&change.settings.limits, new));
         }
+        if change.current.applied.is_none() {
+            notices.extend(self.unused_parts(change));
+        }
         notices.extend(change.placement.engine_socket.as_ref().map(|_| preflight::engine_socket_warning(entry)));
         notices
+    }
+
+    /// What the image and the checkout offer that a sandbox does not use unasked.
+    fn unused_parts(&self, change: &PreparedChange) -> impl Iterator<Item = String> {
+        let (image, kind, name) = (&change.settings.image, self.sandbox.engine.kind, &self.sandbox.entry.name);
+        let entry_point = (change.software.image.has_entry_point && image.entrypoint.is_none()).then(|| {
+            format!("the image's entry point is not run; to run it: palisade sandbox install {kind} --name {name} --yes --entrypoint")
+        });
+        let has_dockerfile = change.layers.checkout.as_ref().is_some_and(|root| root.join(USUAL_DOCKERFILE).exists());
+        let dockerfile = (has_dockerfile && !project_image::is_named(image)).then(|| {
+            format!("{USUAL_DOCKERFILE} is not built; to use it, name it as image.dockerfile in the project's palisade.toml, and run: palisade trust")
+        });
+        entry_point.into_iter().chain(dockerfile)
     }
 }
 
@@ -301,6 +320,7 @@ fn record(
         takes_password: access.ssh_password_auth == Some(true),
         keeps_logins_outside: spec.proxy.is_some(),
         has_helpers: true,
+        runs_entry_point: spec.settings.image.entrypoint == Some(true),
         passed_variables: access.env.clone(),
         overrides: change.paths.overrides.clone(),
         checkout,

@@ -6,6 +6,7 @@ mod checkout;
 mod deploy;
 mod destroy;
 mod devcontainer;
+mod entry_point;
 mod equip;
 mod health;
 mod host_process;

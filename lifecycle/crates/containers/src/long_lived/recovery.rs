@@ -47,6 +47,7 @@ impl ComposeSandbox {
             Status::Degraded => {
                 self.start_helpers(&applied, &services, lock)?;
                 self.equip_unattended(&applied, &services);
+                self.run_entry_point(host, &applied, &services);
             }
             Status::Failed if self.note_end(lock)? => return Ok(false),
             Status::Failed => self.start_anew(host, &applied, &health.problems.join("; "), lock)?,

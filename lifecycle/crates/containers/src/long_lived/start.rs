@@ -129,7 +129,8 @@ pub(super) fn roll_back(
             // Those files are not ours, and may be what has just been refused.
             let settings = SettingsLayers::of(&sandbox.entry)?.load_trusted()?;
             overrides::audit(sandbox, &compose, &applied.overrides, &applied.writable, &settings.acknowledge)?;
-            start(sandbox, host, &compose, &mut applied, &settings, false, lock)?;
+            let services = start(sandbox, host, &compose, &mut applied, &settings, false, lock)?;
+            sandbox.run_entry_point(host, &applied, &services);
         }
         sandbox.signal_reload()?;
     }

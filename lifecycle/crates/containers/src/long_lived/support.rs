@@ -22,6 +22,7 @@ pub(super) const SUPPORT: Support = Support {
         Feature::ImageContents,
         Feature::PullPolicy,
         Feature::Checkout,
+        Feature::EntryPoint,
         Feature::ContainerName,
         Feature::ComposeOverrides,
         Feature::HomeFolder,

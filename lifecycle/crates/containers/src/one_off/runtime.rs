@@ -39,6 +39,7 @@ const SUPPORT: Support = Support {
     ],
     not_applicable: &[
         Feature::Checkout,
+        Feature::EntryPoint,
         Feature::ContainerName,
         Feature::ComposeOverrides,
         Feature::HomeFolder,

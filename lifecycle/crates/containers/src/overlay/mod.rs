@@ -72,6 +72,7 @@ const SUPPORT: Support = Support {
         Feature::ImageContents,
         Feature::PullPolicy,
         Feature::Checkout,
+        Feature::EntryPoint,
         Feature::ContainerName,
         Feature::ComposeOverrides,
         Feature::HomeFolder,

@@ -7,6 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::thread;
 
 use anyhow::{Context, Result, bail};
@@ -40,18 +41,43 @@ const PROXY_SOCKET: &str = "proxy";
 const HOSTS_NAMED: usize = 8;
 const MESSAGE_LIMIT: u64 = 1 << 20;
 
-pub(super) struct Build<'a> {
+pub(super) struct Build {
     pub(super) engine: Engine,
-    /// The base, as the engine describes it.
-    pub(super) base: &'a Value,
     pub(super) plan: BuildPlan,
-    /// The base's mirrors are added to it.
+    /// The bases' mirrors are added to it.
     pub(super) egress: Egress,
     pub(super) operator: Operator,
 }
 
-impl Build<'_> {
-    pub(super) fn run(self, name: &str) -> Result<()> {
+impl Build {
+    /// Adds the plan's packages and agents to `base`, which is as the engine describes it.
+    pub(super) fn additions(self, base: &Value, name: &str) -> Result<()> {
+        self.behind_proxy(1, |folder| {
+            let create = self.container(
+                "create",
+                folder,
+                base["Id"].as_str().context("the container engine reported no ID for the base image")?,
+                &[],
+            )?;
+            let id = Process::new(create)
+                .read()
+                .with_context(|| format!("{} cannot make the build's container", self.engine.kind))?;
+            let built = self.engine.show(&["start", "--attach", &id]).and_then(|()| self.commit(base, &id, name));
+            self.operator.notify_on_error(self.engine.output(&["rm", "--force", "--volumes", &id]).map(drop));
+            built
+        })
+    }
+
+    /// Runs `work` with the folder of the proxy's socket. That many `bases` may name their mirrors.
+    pub(super) fn behind_proxy(&self, bases: usize, work: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        // Those of builds that were interrupted.
+        let _ = self.engine.output(&[
+            "container",
+            "prune",
+            "--force",
+            &format!("--filter=label={LABEL}"),
+            "--filter=until=24h",
+        ]);
         let folder = self.lay_out()?;
         // By its descriptor, since a socket's path has at most 107 bytes.
         let opened = File::open(folder.path())?;
@@ -61,11 +87,9 @@ impl Build<'_> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         runtime.block_on(async { proxy.serve(listen(PROXY_SOCKET)?) })?;
         let (mirrors, egress, running) = (listen(MIRRORS_SOCKET)?, self.egress.clone(), proxy.clone());
-        thread::Builder::new().spawn(move || allow_mirrors(&mirrors, egress, &running))?;
+        thread::Builder::new().spawn(move || allow_mirrors(&mirrors, bases, egress, &running))?;
 
-        let id = self.create(folder.path())?;
-        let built = self.engine.show(&["start", "--attach", &id]).and_then(|()| self.commit(&id, name));
-        self.operator.notify_on_error(self.engine.output(&["rm", "--force", "--volumes", &id]).map(drop));
+        let built = work(folder.path());
         runtime.shutdown_background();
         match (built, advice(&proxy)) {
             (Err(_), Some(advice)) => bail!("cannot build the image; {advice}"),
@@ -86,16 +110,9 @@ impl Build<'_> {
         Ok(folder)
     }
 
-    fn create(&self, folder: &Path) -> Result<String> {
-        // Those of builds that were interrupted.
-        let _ = self.engine.output(&[
-            "container",
-            "prune",
-            "--force",
-            &format!("--filter=label={LABEL}"),
-            "--filter=until=24h",
-        ]);
-        let mut create = self.engine.container("create", HARDENING)?;
+    /// The engine's `verb` for a container of `image` in which this program provisions. A step may follow.
+    pub(super) fn container(&self, verb: &str, folder: &Path, image: &str, flags: &[&str]) -> Result<Command> {
+        let mut create = self.engine.container(verb, HARDENING)?;
         create.args(["--network=none", "--user=0", "--init=false", "--pull=never", &format!("--label={LABEL}")]);
         match self.engine.kind {
             EngineKind::Docker => create.args(HOSTS_PROXIES.map(|name| format!("--env={name}="))),
@@ -103,14 +120,13 @@ impl Build<'_> {
         };
         let route = Route(Address::Loopback(PROXY_PORT), Address::Unix(PathBuf::from(FOLDER).join(PROXY_SOCKET)));
         create.arg(Mount::bind(folder, FOLDER).to_flag()?).arg(format!("--entrypoint={FOLDER}/palisade"));
-        create.arg(self.base["Id"].as_str().context("the container engine reported no ID for the base image")?);
-        create.args([INIT_VERB, &route.to_flag(), "--", PROVISION_VERB]);
-        Process::new(create).read().with_context(|| format!("{} cannot make the build's container", self.engine.kind))
+        create.args(flags).args([image, INIT_VERB, &route.to_flag(), "--", PROVISION_VERB]);
+        Ok(create)
     }
 
     /// The image starts as its base does, and not as the build did.
-    fn commit(&self, id: &str, name: &str) -> Result<()> {
-        let words = |key: &str| self.base["Config"][key].as_array().cloned().unwrap_or_default();
+    fn commit(&self, base: &Value, id: &str, name: &str) -> Result<()> {
+        let words = |key: &str| base["Config"][key].as_array().cloned().unwrap_or_default();
         let (entrypoint, command) = (words("Entrypoint"), words("Cmd"));
         let command = if entrypoint.is_empty() && command.is_empty() { json!(["sh"]) } else { json!(command) };
         let changes =
@@ -121,8 +137,8 @@ impl Build<'_> {
 }
 
 /// This program asks, before anything of the image has run. A private address stays closed.
-fn allow_mirrors(listener: &UnixListener, mut egress: Egress, proxy: &Proxy) -> Result<()> {
-    for asker in listener.incoming().take(MIRROR_ROUNDS) {
+fn allow_mirrors(listener: &UnixListener, bases: usize, mut egress: Egress, proxy: &Proxy) -> Result<()> {
+    for asker in listener.incoming().take(bases * MIRROR_ROUNDS) {
         let (asker, mut line) = (asker?, String::new());
         BufReader::new((&asker).take(MESSAGE_LIMIT)).read_line(&mut line)?;
         egress.list.allow.extend(serde_json::from_str::<Vec<Entry>>(&line)?);

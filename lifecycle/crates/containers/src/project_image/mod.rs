@@ -1,6 +1,7 @@
-//! A project's own image: a base, packages and agents, under a name that follows the project's files.
+//! A project's own image: a base or a Dockerfile, packages and agents, under a name that follows the project's files.
 
 mod build;
+mod dockerfile;
 mod mirrors;
 mod packages;
 pub mod provision;
@@ -21,6 +22,7 @@ use palisade_system::{crypto, disk};
 use serde::{Deserialize, Serialize};
 
 use self::build::Build;
+use self::dockerfile::Dockerfile;
 use self::provision::BuildPlan;
 pub use self::provision::{PROVISION_VERB, provision};
 use crate::image::{self, Image, has_additions};
@@ -40,6 +42,7 @@ pub struct Recipe<'a> {
     access: &'a AccessSettings,
     root: PathBuf,
     catalog: &'a Catalog,
+    dockerfile: Option<Dockerfile>,
     pub agents: Vec<&'a Item>,
     /// The folder that gives the image its name.
     folder: PathBuf,
@@ -68,6 +71,7 @@ impl<'a> Recipe<'a> {
         let names = match &settings.agents {
             _ if !is_built(settings) => Vec::new(),
             Some(names) => names.clone(),
+            None if settings.dockerfile.is_some() => Vec::new(),
             None => DEFAULT_AGENTS.map(String::from).into(),
         };
         let find = |name: &String| {
@@ -79,7 +83,21 @@ impl<'a> Recipe<'a> {
         let read = |file: &PathBuf| text::read(file, 1 << 20).unwrap_or_default().replace("\r\n", "\n");
         let folder = files.last().and_then(|file| file.parent()).unwrap_or(root).to_owned();
         let (text, operator) = (files.iter().map(read).collect(), host.operator);
-        Ok(Self { host, settings, access, root: root.into(), catalog, agents, folder, text, may_build: true, operator })
+        let dockerfile = settings.dockerfile.as_deref().filter(|_| is_built(settings));
+        let dockerfile = dockerfile.map(|path| Dockerfile::read(host, path, files)).transpose()?;
+        Ok(Self {
+            host,
+            settings,
+            access,
+            root: root.into(),
+            catalog,
+            dockerfile,
+            agents,
+            folder,
+            text,
+            may_build: true,
+            operator,
+        })
     }
 
     /// Builds it if it is missing, or with `force`. `records` are the project's.
@@ -88,19 +106,20 @@ impl<'a> Recipe<'a> {
         if !is_built(self.settings) {
             if has_additions(self.settings) {
                 self.operator.notify(
-                    "image.ref is used as it is; for image.packages and image.agents, name it as image.base instead",
+                    "image.ref is used as it is, so image.dockerfile, image.packages and image.agents are ignored; to build on it, name it as image.base instead",
                 );
             }
             let reference = self.settings.reference.as_deref().context("image.mode is `image`; set image.ref too")?;
             return Image::described(reference.into(), &pull(engine, reference, policy, "image.ref", self.operator)?);
         }
-        let packages = match (&self.settings.packages, &self.settings.base) {
+        let base = self.dockerfile.as_ref().map(Dockerfile::text).or(self.settings.base.as_deref());
+        let packages = match (&self.settings.packages, base) {
             (Some(packages), _) => packages.clone(),
             (None, Some(_)) => Vec::new(),
             (None, None) => DEFAULT_PACKAGES.iter().flat_map(|name| PackageName::try_from(name.to_string())).collect(),
         };
         let recipes = self.agents.iter().map(|item| item.recipe_digest()).collect::<Result<Vec<_>>>()?;
-        let ingredients = crypto::digest(&serde_json::to_vec(&(&self.settings.base, &packages, recipes))?);
+        let ingredients = crypto::digest(&serde_json::to_vec(&(base, &packages, recipes))?);
         let name = name(&self.folder, &format!("{ingredients}{}", self.text));
         let record = records.join(format!("image-{}.json", engine.kind));
         // It only saves time, so a damaged one is passed over.
@@ -115,29 +134,54 @@ impl<'a> Recipe<'a> {
         }
         match earlier.filter(|earlier| !force && earlier.ingredients == ingredients) {
             Some(Built { id, .. }) if engine.output(&["tag", "--", &id, &name]).is_ok() => {}
-            _ => self.build(engine, &name, packages, policy)?,
+            _ => self.build(engine, &name, packages, policy, force)?,
         }
         let description = engine.inspect("image", &name)?.context("the image is missing after its build")?;
         let image = Image::described(name, &description)?;
         disk::write_json(&record, &Built { ingredients, id: image.id.clone() }).map(|()| image)
     }
 
-    fn build(&self, engine: Engine, name: &str, packages: Vec<PackageName>, policy: PullPolicy) -> Result<()> {
+    fn build(
+        &self,
+        engine: Engine,
+        name: &str,
+        packages: Vec<PackageName>,
+        policy: PullPolicy,
+        anew: bool,
+    ) -> Result<()> {
         anyhow::ensure!(self.may_build, "the project's image is not built yet; leave out --no-build");
-        let base = self.settings.base.clone().unwrap_or_else(|| image::usual_debian(engine));
-        let description = pull(engine, &base, policy, "image.base", self.operator)?;
-        self.operator.notify(format_args!("building {name} on {base}"));
+        let (base, description) = if let Some(file) = &self.dockerfile {
+            let id_of = |base: String| {
+                Ok(Image::described(base.clone(), &pull(engine, &base, policy, "FROM", self.operator)?)?.id)
+            };
+            let bases = file.bases().into_iter().map(id_of).collect::<Result<Vec<_>>>()?;
+            let instead = self.settings.base.as_ref().map_or("", |_| ", in place of image.base");
+            self.operator.notify(format_args!("building {name} from image.dockerfile{instead}"));
+            let base = format!("{name}:base");
+            self.planned(engine, Vec::new(), Vec::new())?.dockerfile(file, &bases, &self.root, &base, anew)?;
+            let description = engine.inspect("image", &base)?.context("the image is missing after its build")?;
+            (base, description)
+        } else {
+            let base = self.settings.base.clone().unwrap_or_else(|| image::usual_debian(engine));
+            let description = pull(engine, &base, policy, "image.base", self.operator)?;
+            self.operator.notify(format_args!("building {name} on {base}"));
+            (base, description)
+        };
         if packages.is_empty() && self.agents.is_empty() {
             return engine.output(&["tag", "--", &base, name]).map(drop);
         }
         let agents = self.agents.iter().map(|item| item.id.clone()).collect();
+        self.planned(engine, packages, agents)?.additions(&description, name)
+    }
+
+    fn planned(&self, engine: Engine, packages: Vec<PackageName>, agents: Vec<Id>) -> Result<Build> {
         let egress = self.egress()?;
         let proxy =
             palisade_proxy::client_environment(&Ipv4Addr::LOCALHOST.to_string().parse()?, PROXY_PORT, "palisade");
         let environment = proxy.into_iter().map(|(name, value)| (name.into(), value)).chain(egress.environment.clone());
         let catalog = self.catalog.user_catalog.clone();
         let plan = BuildPlan { packages, agents, catalog, environment: environment.collect() };
-        Build { engine, base: &description, plan, egress, operator: self.operator }.run(name)
+        Ok(Build { engine, plan, egress, operator: self.operator })
     }
 
     /// The hosts that the operator has allowed, and those that the agents are installed from. No credential is bound.

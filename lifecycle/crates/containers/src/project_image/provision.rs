@@ -23,6 +23,10 @@ pub(super) const FOLDER: &str = "/dev/palisade-build";
 pub(super) const MIRRORS_SOCKET: &str = "mirrors";
 /// How often it is asked for mirrors: for those that the image names, and for those on their lists.
 pub(super) const MIRROR_ROUNDS: usize = 2;
+/// Installs the packages alone. With none in the plan, it only asks for the image's mirrors.
+pub(super) const MIRRORS_STEP: &str = "mirrors";
+/// Prints a line, and waits for the end of its input.
+pub(super) const RELAY_STEP: &str = "relay";
 pub(super) const PLAN_FILE: &str = "plan.json";
 pub(super) const ROOTS_FILE: &str = "roots.pem";
 
@@ -42,24 +46,33 @@ pub fn provision(step: Option<&str>, operator: Operator) -> Result<()> {
     let plan = fs::read(folder.join(PLAN_FILE)).context("this runs in an image's build only")?;
     let plan: BuildPlan = serde_json::from_slice(&plan)?;
     match step {
-        Some("packages") => {
-            let mirrors = Mirrors::read();
-            ask_for(&mirrors.named())?;
-            ask_for(&mirrors.listed())?;
-            packages::install(&plan.packages)
+        Some("packages") => ask_for_mirrors().and_then(|()| packages::install(&plan.packages)),
+        Some(MIRRORS_STEP) => run_step("packages", &plan),
+        Some(RELAY_STEP) => {
+            writeln!(io::stdout(), "ready")?;
+            Ok(io::read_to_string(io::stdin()).map(drop)?)
         }
         Some(_) => install_agents(plan, operator),
-        None => ["packages", "agents"].into_iter().try_for_each(|step| {
-            let mut command = Command::new(folder.join("palisade"));
-            command.args([PROVISION_VERB, step]).envs(plan.environment.clone());
-            // The package manager keeps the image's root certificates.
-            if step == "agents" && env::var_os("SSL_CERT_FILE").is_none() {
-                command.env("SSL_CERT_FILE", folder.join(ROOTS_FILE));
-            }
-            ensure!(Process::new(command).run()?.success(), "the {step} were not installed");
-            Ok(())
-        }),
+        None => ["packages", "agents"].into_iter().try_for_each(|step| run_step(step, &plan)),
     }
+}
+
+fn run_step(step: &str, plan: &BuildPlan) -> Result<()> {
+    let folder = Path::new(FOLDER);
+    let mut command = Command::new(folder.join("palisade"));
+    command.args([PROVISION_VERB, step]).envs(plan.environment.clone());
+    // The package manager keeps the image's root certificates.
+    if step == "agents" && env::var_os("SSL_CERT_FILE").is_none() {
+        command.env("SSL_CERT_FILE", folder.join(ROOTS_FILE));
+    }
+    ensure!(Process::new(command).run()?.success(), "the {step} were not installed");
+    Ok(())
+}
+
+fn ask_for_mirrors() -> Result<()> {
+    let mirrors = Mirrors::read();
+    ask_for(&mirrors.named())?;
+    ask_for(&mirrors.listed())
 }
 
 /// Returns once the proxy allows them.

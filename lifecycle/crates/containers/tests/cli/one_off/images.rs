@@ -4,8 +4,8 @@ use std::fs;
 
 use super::rename_project;
 use crate::agents::launch::MADE_UP_KEY;
-use crate::support::fixture::serve;
-use crate::support::lab::{Lab, with_an_account};
+use crate::support::fixture::{ORDINARY_USER, serve};
+use crate::support::lab::{Lab, on_each_engine, with_an_account};
 use crate::support::model::Model;
 use crate::support::terminal::Terminal;
 
@@ -105,6 +105,59 @@ fn rootless_podman_is_preferred_and_says_what_it_ignores() {
             !is_version_1 || done.stderr.contains("ignores the limit on processes and cpus and memory"),
             "{done:#?}"
         );
+    });
+}
+
+#[test]
+#[ignore = "needs root, Docker, Podman, Compose and static busybox"]
+fn a_trusted_dockerfile_is_built_behind_the_list_and_its_entry_point_runs_if_asked() {
+    on_each_engine("dockerfile", |lab| {
+        rename_project(lab);
+        let (origin, allow) = serve_to_builds(lab);
+        lab.host(&format!(
+            r#"ln -s image/www ~/www; mkdir .devcontainer; git config filter.planted.smudge "touch $HOME/ran; cat"
+               echo '* filter=planted' > .gitattributes; echo 'echo $(id -u) $PWD $1 >> ~/starts; echo serving' > start.sh
+               git add .gitattributes start.sh; git commit -qm start; echo draft > notes; echo '#' >> start.sh
+               (cd ~/image; mkdir -p etc/apk; echo http://mirror.test/main > etc/apk/repositories
+                tar c --owner=0 --group=0 . | $ENGINE import - $NAME-apk)
+               printf '%s\r\n' "ARG BASE=$NAME-apk" 'FROM $BASE' 'COPY . /app' 'WORKDIR /app' 'RUN curl -fsS {origin}/index.html > /fetched' \
+                   'RUN ls /sys/class/net > /reached; for to in mirror other; do curl -so /dev/null -w " %{{http_code}}" $to.test; done >> /reached' \
+                   'ENTRYPOINT ["sh", "start.sh"]' 'CMD ["a;b"]' > .devcontainer/Dockerfile
+               printf 'runtime = "%s"\nimage.dockerfile = ".devcontainer/Dockerfile"\n' $ENGINE > palisade.toml"#
+        ))
+        .ok();
+        lab.host("palisade build").fails().stderr_contains("palisade trust");
+        lab.host("palisade trust --yes").ok().stdout_contains("pinned with it: .devcontainer/Dockerfile");
+        lab.host("palisade build").fails().stderr_contains("the build may not reach");
+        lab.host(&format!(
+            "{allow} >&2; palisade run sh -c 'cat /fetched /reached; echo; ls -A /app; wc -l < /app/start.sh'"
+        ))
+        .ok()
+        .prints("hello\nlo\n 502 403\n.gitattributes\nREADME\nstart.sh\n1");
+        lab.host("test ! -e ~/ran; $ENGINE inspect -f '{{.Config.Env}}' $(palisade build)").ok().never_shows("PROXY");
+
+        lab.install("--checkout .").ok().stderr_contains("entry point is not run");
+        lab.inside("test ! -e ~/starts").ok();
+        lab.install("--entrypoint").ok();
+        let starts = |count| format!("until [ $(cat ~/starts | wc -l) -ge {count} ]; do sleep 0.1; done; cat ~/starts");
+        let line = format!("{ORDINARY_USER} /app a;b");
+        lab.inside(&starts(1)).ok().prints(&line);
+        lab.host("palisade start; palisade logs")
+            .ok()
+            .stdout_contains("serving")
+            .stdout_contains("ended with status 0");
+        lab.host("palisade restart --yes").ok();
+        lab.inside(&starts(2)).ok().prints(&format!("{line}\n{line}"));
+
+        // An edit, as an agent could make, needs new trust, and the operator's own settings are no way round that.
+        lab.host("echo 'RUN true' >> .devcontainer/Dockerfile; palisade build")
+            .fails()
+            .stderr_contains("palisade trust");
+        lab.host(
+            r#"rm palisade.toml; palisade config set image.dockerfile "$PWD/.devcontainer/Dockerfile"; palisade build"#,
+        )
+        .fails()
+        .stderr_contains("is not trusted");
     });
 }
 

@@ -1,4 +1,4 @@
-//! What interception costs: the time of a request on a kept connection, and memory over a large body.
+//! What interception costs: the time of a request on a kept connection, the rate of a download, and memory.
 //!
 //! Each proxy is a process of its own with one thread, as `proxy serve` has. Client and origin share another thread.
 //! The routes take turns request by request, so load on the machine falls on all alike. It exits 1 on a missed target.
@@ -10,7 +10,7 @@ use std::convert::Infallible;
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use base64::Engine;
@@ -39,6 +39,13 @@ const MIB: usize = 1024 * 1024;
 const ADDED_AT_MOST_MICROSECONDS: f64 = 1000.0;
 /// From the peak after 64 MiB to the peak after 1 GiB more.
 const GROWTH_AT_MOST_MIB: f64 = 4.0;
+const DOWNLOAD_AT_LEAST: f64 = 0.8;
+const IDLE_AT_MOST_KIB: f64 = 30.0;
+/// Two descriptors each here and in the proxy, within the usual limit of 1,024.
+const IDLE_CONNECTIONS: usize = 400;
+const ROUNDS: usize = 5;
+/// One with a credential, one with only request rules, and one with neither.
+const NAMES: [&str; 3] = ["bound.test", "ruled.test", "other.test"];
 
 type Body = Either<Full<Bytes>, Channel<Bytes>>;
 
@@ -74,7 +81,7 @@ async fn answer(request: Request<Incoming>) -> Result<Response<Body>, Infallible
 
 /// Its port, and its certificate in PEM.
 async fn start_origin() -> (u16, String) {
-    let made = rcgen::generate_simple_self_signed(["bound.test".into(), "other.test".into()]).unwrap();
+    let made = rcgen::generate_simple_self_signed(NAMES.map(String::from)).unwrap();
     let pem = format!(
         "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
         BASE64_STANDARD.encode(made.cert.der())
@@ -104,16 +111,19 @@ async fn start_origin() -> (u16, String) {
 
 /// The child's side. It prints its port and its authority, and ends with its input.
 async fn be_proxy(port: u16, root: &str, intercepts: bool) {
-    let entries = ["bound", "other"].map(|name| format!("{name}.test:{port}").parse::<Entry>().unwrap());
+    let entries = NAMES.map(|name| format!("{name}:{port}").parse::<Entry>().unwrap());
     let policy = Policy::builder().allow(entries.clone()).allow_addresses(["127.0.0.1/32".parse().unwrap()]);
     let log = AccessLog::open("/dev/null".as_ref(), LogFormat::Squid).unwrap();
     let mut proxy = Proxy::builder(policy.tls_ports([port]).build().unwrap()).access_log(log.rotate_at(None));
-    for name in ["bound.test", "other.test"] {
+    for name in NAMES {
         proxy = proxy.resolve(name.parse().unwrap(), [127, 0, 0, 1].into());
     }
-    let (authority, [Entry::Rule(bound), _]) = (Arc::new(Authority::generate().unwrap()), entries) else { panic!() };
+    let (authority, [Entry::Rule(bound), ruled, _]) = (Arc::new(Authority::generate().unwrap()), entries) else {
+        panic!()
+    };
     if intercepts {
-        let allow = [format!("read-only {bound}"), format!("POST {bound}/v1/*")].map(|rule| rule.parse().unwrap());
+        let allow = [format!("read-only {bound}"), format!("POST {bound}/v1/*"), format!("POST {ruled}/v1/*")]
+            .map(|rule| rule.parse().unwrap());
         let credential = Credential::new(PLACEHOLDER, VALUE, &[bound], &[]).unwrap();
         let rules = RequestRules::new(&allow, &[]).unwrap();
         proxy = proxy.interception(Interception::new(authority.clone(), root, vec![credential], rules).unwrap());
@@ -140,9 +150,10 @@ impl Running {
         Self { child, port: port.parse().unwrap(), authority: authority.replace('|', "\n") }
     }
 
-    fn peak_mebibytes(&self) -> f64 {
+    /// `field` is `VmHWM:` for the peak, or `VmRSS:` for the present.
+    fn mebibytes(&self, field: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).expect("this needs Linux");
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
         line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
 }
@@ -161,12 +172,12 @@ enum Sender {
 struct Route {
     sender: Sender,
     authority: String,
-    is_intercepted: bool,
+    is_bound: bool,
 }
 
 impl Route {
     async fn open(origin: &(u16, String), proxy: Option<&Running>, name: &'static str, protocol: &str) -> Self {
-        let (authority, is_intercepted) = (format!("{name}:{}", origin.0), name == "bound.test");
+        let (authority, is_intercepted) = (format!("{name}:{}", origin.0), name != "other.test");
         let mut stream = TcpStream::connect(("127.0.0.1", proxy.map_or(origin.0, |proxy| proxy.port))).await.unwrap();
         stream.set_nodelay(true).unwrap();
         if proxy.is_some() {
@@ -190,7 +201,7 @@ impl Route {
             tokio::spawn(connection);
             Sender::Http1(sender)
         };
-        Self { sender, authority, is_intercepted }
+        Self { sender, authority, is_bound: name == "bound.test" }
     }
 
     /// The seconds that it takes to send and fetch so many MiB. For 0, that is 1 KiB.
@@ -208,7 +219,7 @@ impl Route {
             }
             Sender::Http2(sender) => sender.send_request(request).await.unwrap(),
         };
-        assert_eq!(response.headers()["x-seen"], format!("{} {}", self.is_intercepted, size(up)));
+        assert_eq!(response.headers()["x-seen"], format!("{} {}", self.is_bound, size(up)));
         assert_eq!(length(response.into_body()).await, size(down));
         start.elapsed().as_secs_f64()
     }
@@ -232,11 +243,10 @@ async fn compare(origin: &(u16, String), protocol: &str) -> bool {
             times.push(route.exchange(0, 0).await * 1e6);
         }
     }
-    println!("\n| {protocol} | Median, µs | 99th percentile, µs | 256 MiB down, GiB/s |\n|---|---|---|---|");
-    for (title, route, times) in &mut routes {
+    println!("\n| {protocol} | Median, µs | 99th percentile, µs |\n|---|---|---|");
+    for (title, _, times) in &mut routes {
         times.sort_by(f64::total_cmp);
-        let rate = 0.25 / route.exchange(0, 256).await;
-        println!("| {title} | {:.0} | {:.0} | {rate:.2} |", times[REQUESTS / 2], times[REQUESTS * 99 / 100]);
+        println!("| {title} | {:.0} | {:.0} |", times[REQUESTS / 2], times[REQUESTS * 99 / 100]);
     }
     let added = routes[3].2[REQUESTS / 2] - routes[0].2[REQUESTS / 2];
     println!("\nInterception adds {added:.0} µs to no proxy at all (target: under {ADDED_AT_MOST_MICROSECONDS}).");
@@ -244,13 +254,54 @@ async fn compare(origin: &(u16, String), protocol: &str) -> bool {
     let fresh = Running::start(origin, true);
     let mut route = Route::open(origin, Some(&fresh), "bound.test", protocol).await;
     route.exchange(64, 64).await;
-    let before = fresh.peak_mebibytes();
+    let before = fresh.mebibytes("VmHWM:");
     route.exchange(1024, 1024).await;
-    let after = fresh.peak_mebibytes();
+    let after = fresh.mebibytes("VmHWM:");
     println!(
         "Peak memory: {before:.1} MiB after 64 MiB each way, {after:.1} MiB after 1 GiB (target: at most {GROWTH_AT_MOST_MIB} more)."
     );
-    added < ADDED_AT_MOST_MICROSECONDS && after - before <= GROWTH_AT_MOST_MIB
+    let met = [downloads(origin, protocol).await, idle_connections(origin, protocol).await];
+    added < ADDED_AT_MOST_MICROSECONDS && after - before <= GROWTH_AT_MOST_MIB && met == [true; 2]
+}
+
+/// A registry on the default list is intercepted, but has no credential to be scrubbed for.
+async fn downloads(origin: &(u16, String), protocol: &str) -> bool {
+    let proxy = Running::start(origin, true);
+    let mut direct = Route::open(origin, None, "other.test", protocol).await;
+    let mut medians = Vec::new();
+    for (title, name) in [("intercepted", "ruled.test"), ("intercepted and scrubbed", "bound.test")] {
+        let (mut route, mut ratios) = (Route::open(origin, Some(&proxy), name, protocol).await, Vec::new());
+        for _ in 0..ROUNDS {
+            ratios.push(direct.exchange(0, 256).await / route.exchange(0, 256).await);
+        }
+        ratios.sort_by(f64::total_cmp);
+        let (least, median, most) = (ratios[0], ratios[ROUNDS / 2], ratios[ROUNDS - 1]);
+        println!(
+            "A download, {title}, over no proxy: {median:.2} ({least:.2} to {most:.2}; target: {DOWNLOAD_AT_LEAST})."
+        );
+        medians.push(median);
+    }
+    medians[0] >= DOWNLOAD_AT_LEAST
+}
+
+async fn idle_connections(origin: &(u16, String), protocol: &str) -> bool {
+    let (proxy, mut routes) = (Running::start(origin, true), Vec::new());
+    Route::open(origin, Some(&proxy), "bound.test", protocol).await.exchange(0, 0).await;
+    let before = proxy.mebibytes("VmRSS:");
+    let each = || (proxy.mebibytes("VmRSS:") - before) * 1024.0 / IDLE_CONNECTIONS as f64;
+    for _ in 0..IDLE_CONNECTIONS {
+        let mut route = Route::open(origin, Some(&proxy), "bound.test", protocol).await;
+        route.exchange(0, 0).await;
+        routes.push(route);
+    }
+    let idle = each();
+    drop(routes);
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    println!(
+        "An idle connection takes {idle:.1} KiB, of which {:.1} stay once it is closed (target: {IDLE_AT_MOST_KIB}).",
+        each()
+    );
+    idle <= IDLE_AT_MOST_KIB && each() <= idle / 10.0
 }
 
 #[tokio::main(flavor = "current_thread")]

@@ -8,7 +8,6 @@ use tokio::time::timeout;
 use crate::client::Client;
 use crate::destination::Destination;
 use crate::failure::Failure;
-use crate::http;
 use crate::listener::Acceptor;
 use crate::record::Record;
 use crate::shared::{Shared, Stage};
@@ -16,6 +15,7 @@ use crate::stream::Stream;
 use crate::tunnel::{self, Handover, Tunnel};
 use crate::wire::Stop;
 use crate::wire::socks::{self, Reply};
+use crate::{http, memory};
 
 pub(crate) fn accept_clients<S: Future<Output = ()> + Send + 'static>(
     shared: Arc<Shared>,
@@ -37,6 +37,7 @@ pub(crate) fn accept_clients<S: Future<Output = ()> + Send + 'static>(
         tokio::select! {
             () = accepting => {}
             () = shared.pool.expire_idle() => {}
+            () = memory::give_back_when_quiet(&shared.metrics) => {}
             () = shared.cut_expired() => {}
             () = shared.wait_for_stage(Stage::Draining) => {}
         }

@@ -40,6 +40,7 @@ mod listener;
 mod local;
 mod lock;
 mod log;
+mod memory;
 mod metrics;
 mod observer;
 mod own_servers;

@@ -10,11 +10,11 @@ use hyper::rt::{Read, ReadBufCursor, Write};
 
 use super::framing::HeadRecorder;
 use crate::lock::lock;
-use crate::stream::Stream;
+use crate::stream::{READ_SIZE, Stream};
 
 pub(crate) struct Io {
     stream: Arc<Stream>,
-    /// Read before hyper had the stream.
+    /// Read from the socket, and not yet by hyper. Only a connection that is behind holds any.
     early: Bytes,
     tap: Option<Arc<Mutex<HeadRecorder>>>,
 }
@@ -49,7 +49,12 @@ impl Read for Io {
             }
         };
         if early.is_empty() {
-            return stream.poll_read(cx, room, deliver);
+            // All that is there, since rustls asks for only 4 KiB at a time.
+            return stream.poll_read(cx, READ_SIZE, |bytes| {
+                let (now, later) = bytes.split_at(room.min(bytes.len()));
+                deliver(now);
+                *early = Bytes::copy_from_slice(later);
+            });
         }
         deliver(&early.split_to(room.min(early.len())));
         Poll::Ready(Ok(()))

@@ -5,7 +5,7 @@ use std::fmt;
 use palisade_policies::hosts::{Entry, parse_authority};
 use palisade_proxy::Destination;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct BareUrl {
     pub tls: bool,
     pub destination: Destination,

@@ -19,7 +19,9 @@ pub fn copy_program(source: &Path, target: &Path) -> Result<()> {
     if stamp(target).is_ok_and(|present| present == wanted) {
         return Ok(());
     }
-    replace(target, fs_err::File::open(source)?, 0o755, |file| file.set_modified(wanted.1))
+    replace(target, fs_err::File::open(source)?, 0o755, |file| {
+        file.set_modified(wanted.1).and_then(|()| file.sync_all())
+    })
 }
 
 pub fn private_directory(path: PathBuf) -> Result<PathBuf> {
@@ -37,7 +39,7 @@ pub fn shared_directory(path: &Path) -> Result<()> {
 
 /// Replaces `path` in one step, so a crash or a full disk leaves the old content.
 pub fn write(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    replace(path, content, mode, |_| Ok(()))
+    replace(path, content, mode, File::sync_all)
 }
 
 fn replace(path: &Path, mut content: impl Read, mode: u32, finish: impl Fn(&File) -> io::Result<()>) -> Result<()> {
@@ -45,7 +47,6 @@ fn replace(path: &Path, mut content: impl Read, mode: u32, finish: impl Fn(&File
         let mut draft = Draft::in_folder(path.parent().unwrap_or(path))?;
         io::copy(&mut content, &mut draft.file)?;
         finish(&draft.file)?;
-        draft.file.sync_all()?;
         draft.publish(path.file_name().unwrap_or_default(), mode)
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
@@ -75,14 +76,13 @@ pub fn lock(path: &Path) -> Result<File> {
     Ok(file)
 }
 
-/// For what every run writes, beside a log that is not synced either. A sync would cost each start milliseconds.
+/// For what need not outlast a crash. A sync would cost each start milliseconds.
+pub fn write_unsynced(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+    replace(path, content, mode, |_| Ok(()))
+}
+
 pub fn write_json_unsynced(folder: &Path, name: &str, value: &impl Serialize) -> Result<()> {
-    let write = || {
-        let mut draft = Draft::in_folder(folder)?;
-        draft.file.write_all(&serde_json::to_vec(value)?)?;
-        draft.publish(name.as_ref(), 0o600)
-    };
-    write().with_context(|| format!("cannot write in {}", folder.display()))
+    write_unsynced(&folder.join(name), &serde_json::to_vec(value)?, 0o600)
 }
 
 /// The kind of lock that a process holds for as long as it lives.

@@ -24,7 +24,7 @@ use tokio_rustls::server::TlsStream;
 pub(super) use self::exchange::Reply;
 use self::exchange::Session;
 use self::origin::{Origin, Protocol};
-use self::tapped::{ObservedStream, Socket};
+use self::tapped::ObservedStream;
 pub(super) use self::untunnelled::Untunnelled;
 use super::Io;
 use super::framing::MAX_HEAD;
@@ -36,6 +36,8 @@ use crate::policy::{Permit, Traffic};
 use crate::shared::Stage;
 use crate::stream::watchdog;
 use crate::tunnel::{Handover, InterceptedTunnel, admit_hello};
+
+type Socket = TokioIo<Io>;
 
 const TLS_HANDSHAKE: u8 = 22;
 
@@ -59,7 +61,7 @@ impl InterceptedTunnel {
         let route = upstream.route;
         let serving = async {
             // The origin's handshake has a limit of its own within this one.
-            let shaking = handshake(client, &permit, upstream, received.into());
+            let shaking = Box::pin(handshake(client, &permit, upstream, received.into()));
             match timeout(2 * shared.limits.setup, shaking).await.unwrap_or(Err(Failure::TimedOut)) {
                 Ok((stream, origin)) => {
                     record.discard();
@@ -83,21 +85,22 @@ async fn handshake(
     permit: &Permit,
     upstream: Upstream,
     hello: Bytes,
-) -> Result<(TlsStream<Socket>, Origin), Failure> {
+) -> Result<(Box<TlsStream<Socket>>, Origin), Failure> {
     let failed = |error: &dyn std::fmt::Display| Failure::Handshake(error.to_string());
-    let socket = tapped::socket(Io::after(Arc::clone(&client.stream), hello));
+    let socket = TokioIo::new(Io::after(Arc::clone(&client.stream), hello));
     let start = LazyConfigAcceptor::new(Acceptor::default(), socket).await.map_err(|error| failed(&error))?;
     let offered = Protocol::from_alpn(start.client_hello().alpn());
     let origin = Origin::connect(&client.shared, permit, upstream, &offered).await;
     let interception = client.shared.interception().ok_or_else(|| failed(&"interception has ended"))?;
     let mut config = interception.authority().serving(&permit.destination().host).map_err(|error| failed(&error))?;
     config.alpn_protocols = vec![origin.protocol().name().into()];
-    Ok((start.into_stream(config.into()).await.map_err(|error| failed(&error))?, origin))
+    // Boxed, since each future that it passes through would otherwise keep room for it.
+    Ok((Box::new(start.into_stream(config.into()).await.map_err(|error| failed(&error))?), origin))
 }
 
-async fn serve_requests(session: Arc<Session>, stream: TlsStream<Socket>) {
+async fn serve_requests(session: Arc<Session>, stream: Box<TlsStream<Socket>>) {
     let (client, shared) = (&session.client, &session.client.shared);
-    let service = service_fn(|request| Arc::clone(&session).answer(request));
+    let service = service_fn(|request| Box::pin(Arc::clone(&session).answer(request)));
     let stream = TokioIo::new(ObservedStream::new(stream, session.tap.clone()));
     let ended = match session.origin.protocol() {
         Protocol::Http1 => {
@@ -115,7 +118,7 @@ async fn serve_requests(session: Arc<Session>, stream: TlsStream<Socket>) {
     };
     let switched = take(&session.switched);
     match (ended, switched) {
-        (Ok(()), Some(websocket)) => websocket.relay(client).await,
+        (Ok(()), Some(websocket)) => Box::pin(websocket.relay(client)).await,
         (Err(error), _) => crate::http::errors::note_broken(client, &error),
         (Ok(()), None) => {}
     }

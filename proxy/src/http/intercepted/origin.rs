@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use super::tapped::{self, ObservedStream};
+use super::tapped::ObservedStream;
 use crate::dial::{Upstream, dial};
 use crate::failure::Failure;
 use crate::http::Io;
@@ -157,13 +157,13 @@ impl Link {
         };
         let interception = shared.for_origins()?;
         let carrier = OriginSocket { route: upstream.route, stream: upstream.stream };
-        let socket = tapped::socket(Io::after(Arc::clone(&carrier.stream), upstream.early));
+        let socket = TokioIo::new(Io::after(Arc::clone(&carrier.stream), upstream.early));
         let names = offered.iter().map(|protocol| protocol.name().into()).collect();
         let connecting = timeout(shared.limits.setup, interception.upstream().with_alpn(names).connect(name, socket));
         let stream = connecting.await.map_err(|_| Failure::TimedOut)?.map_err(|error| unverified(&error))?;
 
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(Protocol::Http2.name());
-        let stream = TokioIo::new(ObservedStream::new(stream, None));
+        let stream = TokioIo::new(ObservedStream::new(Box::new(stream), None));
         let bad_answer = |error: hyper::Error| Failure::BadAnswer(error.to_string());
         let sender = if is_http2 {
             let mut builder = http2::Builder::new(TokioExecutor::new());

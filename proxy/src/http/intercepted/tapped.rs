@@ -1,23 +1,14 @@
-//! The streams below and above TLS.
+//! The stream above TLS.
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 
-use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::http::Io;
 use crate::http::framing::HeadRecorder;
 use crate::lock::lock;
-
-pub(super) type Socket = BufReader<TokioIo<Io>>;
-
-/// Buffered, since rustls would ask the kernel for 4 KiB at a time.
-pub(super) fn socket(io: Io) -> Socket {
-    BufReader::with_capacity(32 * 1024, TokioIo::new(io))
-}
 
 /// What TLS carries, shown to a tap if there is one.
 pub(super) struct ObservedStream<T> {

@@ -1,5 +1,7 @@
 //! The part of a proxy's lists that came from flags or from the project's file, and that a reload keeps as it was.
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::path::Path;
 
 use palisade_policies::hosts::Entry;
@@ -14,7 +16,8 @@ pub struct ListOverrides(AccessSettings);
 impl ListOverrides {
     /// What `in_force` has beyond the operator's `stored` settings.
     pub fn between(stored: &AccessSettings, in_force: &AccessSettings) -> Self {
-        fn extra<T: Clone + PartialEq>(stored: &[T], in_force: &[T]) -> Vec<T> {
+        fn extra<T: Clone + Eq + Hash>(stored: &[T], in_force: &[T]) -> Vec<T> {
+            let stored: HashSet<&T> = stored.iter().collect();
             in_force.iter().filter(|item| !stored.contains(item)).cloned().collect()
         }
         let mut given = AccessSettings::default();

@@ -7,7 +7,7 @@ use palisade_policies::hosts::{Entry, Exemption, parse_authority};
 use serde::{Deserialize, Serialize};
 
 /// A registry's host that resolves to an address which is not public.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Hash, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PrivateAddress {
     pub host: Entry,
     pub address: IpAddr,

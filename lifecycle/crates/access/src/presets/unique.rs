@@ -1,9 +1,7 @@
-//! Lists that keep their order and hold no item twice.
+use std::collections::HashSet;
+use std::hash::Hash;
 
-pub(crate) fn extend_with_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
-    for item in items {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
+pub(crate) fn extend_with_new<T: Clone + Eq + Hash>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    let mut present: HashSet<T> = list.iter().cloned().collect();
+    list.extend(items.into_iter().filter(|item| present.insert(item.clone())));
 }

@@ -33,7 +33,7 @@ impl Views {
             Some(Kind::Write) => held(self.overlay.held.data(&name))?,
             _ if let Some(Body::File { bytes, mode }) = self.overlay.config_with_settings(&name) => {
                 let copy = self.home.join(held::id_of(&name, true));
-                disk::write(&copy, &bytes, mode).map_err(|_| Errno::IO)?;
+                disk::write_unsynced(&copy, &bytes, mode).map_err(|_| Errno::IO)?;
                 held(copy)?
             }
             _ => return self.show_hosts(view, entry, name),

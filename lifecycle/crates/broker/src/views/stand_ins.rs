@@ -98,7 +98,7 @@ impl Views {
         let (path, mode) = (self.stand_in_path(status), status.st_mode & 0o777);
         let source = Source::Copy(tree::id_of(status), Digest::of(&[&mode.to_ne_bytes(), bytes].concat()));
         let write = || {
-            disk::write(&path, bytes, mode | 0o400).map_err(io::Error::other)?;
+            disk::write_unsynced(&path, bytes, mode | 0o400).map_err(io::Error::other)?;
             File::open(&path)?
                 .set_modified(UNIX_EPOCH + Duration::new(status.st_mtime.unsigned_abs(), status.st_mtime_nsec as _))
         };

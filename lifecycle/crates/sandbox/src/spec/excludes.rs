@@ -7,6 +7,7 @@ use palisade_project::masks::is_secret_name;
 
 /// The operator's `own` ignore file, with the masks added. `candidates` are the secret-named files, masked or not.
 pub(super) fn with_masks(own: &str, root: &Path, masks: &[PathBuf], candidates: &[PathBuf]) -> String {
+    let masks = BTreeSet::from_iter(masks);
     let in_sight: BTreeSet<_> =
         candidates.iter().filter(|path| !masks.contains(path)).filter_map(|path| path.file_name()).collect();
     let (mut by_name, mut by_path) = (BTreeSet::new(), BTreeSet::new());

@@ -1,6 +1,6 @@
 //! The file system that a sandbox sees, as a list of mounts on an empty root.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -87,11 +87,19 @@ pub enum OvermountKind {
 }
 
 #[derive(Default)]
-pub(super) struct Layout(BTreeMap<PathBuf, Content>);
+pub(super) struct Layout {
+    mounts: BTreeMap<PathBuf, Content>,
+    /// Every target that each of the host's paths has been put at. Some have been replaced since.
+    targets: HashMap<PathBuf, BTreeSet<PathBuf>>,
+}
 
 impl Layout {
     pub(super) fn put(&mut self, target: impl Into<PathBuf>, content: Content) {
-        self.0.insert(target.into(), content);
+        let target = target.into();
+        if let Content::Host { path, .. } = &content {
+            self.targets.entry(path.clone()).or_default().insert(target.clone());
+        }
+        self.mounts.insert(target, content);
     }
 
     /// Shows the host's `path`, which is free of links, under its own name.
@@ -101,7 +109,7 @@ impl Layout {
 
     /// Shows `root` read-only, with no mount beneath it. Returns the masks that stood there.
     pub(super) fn bind_bare(&mut self, root: &Path) -> Vec<PathBuf> {
-        let beneath = self.0.extract_if(.., |target, _| target.starts_with(root));
+        let beneath = self.mounts.extract_if(.., |target, _| target.starts_with(root));
         let masks = beneath.filter(|(_, content)| matches!(content, Content::File(_) | Content::EmptyDirectory));
         let masks = masks.map(|(target, _)| target).collect();
         self.bind(root, false);
@@ -110,7 +118,7 @@ impl Layout {
 
     /// The mount that decides what is at `path`.
     fn covering_mount<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Content)> {
-        path.ancestors().find_map(|step| Some((step, self.0.get(step)?)))
+        path.ancestors().find_map(|step| Some((step, self.mounts.get(step)?)))
     }
 
     /// Whether the sandbox finds the host's own `path` there.
@@ -137,15 +145,14 @@ impl Layout {
     /// Hides the host's `real` wherever it is shown.
     pub(super) fn mask(&mut self, real: &Path) -> bool {
         let overmount = if real.is_dir() { Content::EmptyDirectory } else { Content::File(String::new()) };
-        let places: Vec<PathBuf> = self
-            .0
-            .iter()
-            .filter_map(|(target, content)| {
-                let Content::Host { path, .. } = content else { return None };
-                let place: PathBuf = target.components().chain(real.strip_prefix(path).ok()?.components()).collect();
-                self.covering_mount(&place).is_some_and(|(mount_point, _)| mount_point == target).then_some(place)
-            })
-            .collect();
+        let place_under = |source: &Path, target: &Path| {
+            let place: PathBuf = target.components().chain(real.strip_prefix(source).ok()?.components()).collect();
+            let (point, Content::Host { path, .. }) = self.covering_mount(&place)? else { return None };
+            (point == target && path == source).then_some(place)
+        };
+        let places = Vec::from_iter(real.ancestors().flat_map(|source| {
+            self.targets.get(source).into_iter().flatten().filter_map(move |target| place_under(source, target))
+        }));
         for place in &places {
             self.put(place, overmount.clone());
         }
@@ -157,7 +164,7 @@ impl Layout {
     pub(super) fn add_to_host_folder(&mut self, target: &Path, content: Content) {
         let folders: Vec<&Path> = target.ancestors().skip(1).collect();
         for folder in folders.into_iter().rev() {
-            if self.0.remove(folder).is_none() {
+            if self.mounts.remove(folder).is_none() {
                 continue;
             }
             let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
@@ -166,7 +173,10 @@ impl Layout {
                     Ok(link) => Content::Link(if real == folder { link } else { real.join(link) }),
                     Err(_) => Content::Host { path: entry.path(), writable: false },
                 };
-                self.0.entry(folder.join(entry.file_name())).or_insert(content);
+                let place = folder.join(entry.file_name());
+                if !self.mounts.contains_key(&place) {
+                    self.put(place, content);
+                }
             }
         }
         self.put(target, content);
@@ -182,6 +192,7 @@ impl Layout {
     }
 
     pub(super) fn overmounts(&self, secrets: &[PathBuf]) -> Vec<Overmount> {
+        let secrets = BTreeSet::from_iter(secrets);
         let overmount = |(target, content): (&PathBuf, &Content)| {
             let (folder, Content::Host { writable: is_in_writable, .. }) = self.covering_mount(target.parent()?)?
             else {
@@ -202,11 +213,11 @@ impl Layout {
             };
             Some(Overmount { target: target.clone(), kind })
         };
-        self.0.iter().filter_map(overmount).collect()
+        self.mounts.iter().filter_map(overmount).collect()
     }
 
     /// Parents come before what is below them.
     pub(super) fn into_mounts(self) -> Vec<Mount> {
-        self.0.into_iter().map(|(target, content)| Mount { target, content }).collect()
+        self.mounts.into_iter().map(|(target, content)| Mount { target, content }).collect()
     }
 }

@@ -109,8 +109,8 @@ fn every_rule_has_examples_that_hold() {
 }
 
 #[test]
-fn the_rule_reference_is_current() {
-    if std::env::var_os("UPDATE_RULES").is_some() {
+fn the_generated_rule_reference_is_current() {
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
         return std::fs::write(
             concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/rules.md"),
             palisade_guard::reference(),
@@ -118,5 +118,5 @@ fn the_rule_reference_is_current() {
         .unwrap();
     }
     let is_current = include_str!("../../../docs/reference/rules.md") == palisade_guard::reference();
-    assert!(is_current, "run: cargo run -- guard rules --markdown > docs/reference/rules.md");
+    assert!(is_current, "run: UPDATE_GENERATED=1 cargo test --workspace generated");
 }

@@ -37,6 +37,8 @@ mod pod;
 mod port;
 mod project;
 mod proxy;
+#[cfg(test)]
+mod reference;
 mod remote;
 mod requests;
 mod run;

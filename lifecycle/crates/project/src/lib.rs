@@ -1,5 +1,6 @@
 //! The project that a sandbox works on: where it starts and ends, and what is in it.
 
+pub mod git_settings;
 pub mod mask_plan;
 pub mod masks;
 pub mod tree;

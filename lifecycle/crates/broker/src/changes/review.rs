@@ -115,6 +115,7 @@ impl Changes {
             return self.review_secret(target, &body);
         }
         let old = self.host_body(name)?;
+        let Some(body) = self.with_hidden_credentials(target, old.as_ref(), body) else { return Ok(false) };
         if self.is_copied_for_task(name) {
             return self.review_task_copy(target, role, old, &body);
         }
@@ -136,6 +137,13 @@ impl Changes {
             self.land(target, Some(&body))?;
         }
         Ok(passes)
+    }
+
+    /// The sandbox's changes to masked git settings, made to the real ones. Any other `new` is given back as it is.
+    fn with_hidden_credentials(&self, target: &Target, old: Option<&Body>, new: Body) -> Option<Body> {
+        let (Some(old), Body::File { bytes, mode }, true) = (old, &new, target.is_masked) else { return Some(new) };
+        let changes = git_config::changes(&self.views.redacted_git_settings(target.name())?, bytes)?;
+        Some(Body::File { bytes: git_config::with_keys(old.bytes(), &changes)?, mode: *mode })
     }
 
     /// Nothing lands. Settings are held by key, so that the task goes on seeing the operator's changes to others.

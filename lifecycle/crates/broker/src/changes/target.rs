@@ -64,10 +64,14 @@ impl Changes {
     /// Why a file or link at `target` has to be held, if it has to.
     pub(super) fn role(&self, target: &Target, is_link: bool) -> Option<Role> {
         let name = target.name();
-        if target.is_masked {
-            return Some(Role::Secret);
-        }
         let has = |other: &Path| other == name || self.tree.has(other);
+        if target.is_masked {
+            // Git goes on working with its settings, by the rules for those.
+            let is_gits = !is_link
+                && self.protected.role(name, false, &has) == Some(Role::GitConfig)
+                && self.views.redacted_git_settings(name).is_some();
+            return Some(if is_gits { Role::GitConfig } else { Role::Secret });
+        }
         let replaces_link = !is_link && target.real.as_ref().is_some_and(tree::is_link);
         let is_link = is_link || replaces_link;
         let role = self.protected.role(name, is_link, &has).or_else(|| self.views.overlay.file(name).map(|it| it.role));

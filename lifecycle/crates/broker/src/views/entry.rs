@@ -31,6 +31,9 @@ impl Views {
         let file = match self.overlay.file(&name).map(|change| &change.kind) {
             Some(Kind::Delete) => return Err(Errno::NOENT),
             Some(Kind::Write) => held(self.overlay.held.data(&name))?,
+            _ if self.masks.covers(&name, None) => return self.show_hosts(view, entry, name),
+            // The host's git writes the masked file's next version there.
+            _ if self.is_hosts_lock(view, entry, &name) => return Err(Errno::NOENT),
             _ if let Some(Body::File { bytes, mode }) = self.overlay.config_with_settings(&name) => {
                 let copy = self.home.join(held::id_of(&name, true));
                 disk::write_unsynced(&copy, &bytes, mode).map_err(|_| Errno::IO)?;
@@ -39,6 +42,13 @@ impl Views {
             _ => return self.show_hosts(view, entry, name),
         };
         self.show_own_file(view, entry, &file)
+    }
+
+    fn is_hosts_lock(&self, view: &View, entry: &OsStr, name: &Path) -> bool {
+        name.extension().is_some_and(|end| end == "lock")
+            && self.redacted_git_settings(&name.with_extension("")).is_some()
+            && !self.masks.is_being_changed(name)
+            && view.source(entry) != look(view, entry).ok().map(|now| Source::Real(tree::id_of(&now)))
     }
 
     fn show_hosts(&mut self, view: &mut View, entry: &OsStr, name: PathBuf) -> Result<(), Errno> {

@@ -79,11 +79,17 @@ impl Overlay {
         Some(variables::in_effect(change, edits, &Body::read(root, rest).ok()??))
     }
 
+    /// The settings that are held for the git configuration at `name`.
+    pub(super) fn git_keys(&self, name: &Path) -> Option<&git_config::Keys> {
+        match self.settings.get(name)? {
+            Change { kind: Kind::Settings(keys), role: Role::GitConfig, .. } => Some(keys),
+            _ => None,
+        }
+    }
+
     /// The host's git configuration at `name`, with the settings that are held for it. `None` if none are.
     pub(crate) fn config_with_settings(&self, name: &Path) -> Option<Body> {
-        let Change { kind: Kind::Settings(keys), role: Role::GitConfig, .. } = self.settings.get(name)? else {
-            return None;
-        };
+        let keys = self.git_keys(name)?;
         let (root, rest) = self.roots.split(name)?;
         let Body::File { bytes, mode } = Body::read(root, rest).ok()?? else { return None };
         Some(Body::File { bytes: git_config::with_keys(&bytes, keys)?, mode })

@@ -6,9 +6,10 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use palisade_journal::held::Body;
+use palisade_journal::held::{Body, git_config};
 use palisade_journal::store::Digest;
 use palisade_policies::text;
+use palisade_project::git_settings;
 use palisade_secrets::environment_file::{self, SIZE_LIMIT, TEMPLATES};
 use palisade_system::disk;
 use rustix::fs::{self, FileType, Mode, Stat};
@@ -40,6 +41,14 @@ impl Views {
         Some(self.redaction.apply(&real, &TEMPLATES.iter().find_map(template).unwrap_or_default()))
     }
 
+    /// The masked git settings at `name` without their credentials. Held settings are not in it.
+    pub(crate) fn redacted_git_settings(&self, name: &Path) -> Option<Vec<u8>> {
+        let is_named = git_settings::FILE_NAMES.iter().any(|last| name.ends_with(last));
+        let is_shown = is_named && self.masks.covers(name, None) && !self.masks.secret_names.contains(name);
+        self.tree.status(name).filter(|status| is_shown && status.st_size.unsigned_abs() <= SIZE_LIMIT)?;
+        git_settings::without_credentials(name, &text::decode(&self.tree.read(name)?).text).map(String::into_bytes)
+    }
+
     /// Whether `text`, at `name`, would put a placeholder over a secret beside it, as `.env.local` does over `.env`.
     pub(crate) fn overrides_secret(&self, name: &Path, text: &str) -> bool {
         let mut beside = self.masks.from(name.parent().unwrap_or(name)).filter(|mask| mask.parent() == name.parent());
@@ -59,7 +68,7 @@ impl Views {
             let bytes = std::fs::read(self.stand_in_path(status)).ok()?;
             Some(Body::File { bytes, mode: status.st_mode & 0o777 })
         });
-        let is_shown = self.masks.is_copied(name) || self.masks.secret_names.is_environment_file(name);
+        let is_shown = self.masks.is_copied(name) || self.masks.secret_names.is_environment_file(name) || self.redacted_git_settings(name).is_some();
         shown.filter(|_| is_shown).unwrap_or(Body::File { bytes: Vec::new(), mode: 0o600 })
     }
 
@@ -84,6 +93,10 @@ impl Views {
                 let text = environment_file::with_edits(&text, &self.overlay.variables(name).unwrap_or_default());
                 // On a full disk it still has to be hidden.
                 self.copy(text.as_bytes(), status, shown).or_else(|_| Ok(self.empty_file()))
+            }
+            FileType::RegularFile if let Some(text) = self.redacted_git_settings(name) => {
+                let with_held = self.overlay.git_keys(name).and_then(|keys| git_config::with_keys(&text, keys));
+                self.copy(&with_held.unwrap_or(text), status, shown).or_else(|_| Ok(self.empty_file()))
             }
             _ => Ok(self.empty_file()),
         }

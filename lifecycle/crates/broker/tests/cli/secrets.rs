@@ -51,6 +51,29 @@ fn a_setting_that_the_sandbox_adds_is_held_and_no_placeholder_reaches_the_real_f
 }
 
 #[test]
+fn a_token_in_gits_settings_is_hidden_and_outlasts_the_sandboxs_edits() {
+    as_each_user(|it| {
+        it.host(&format!(
+            "git remote add origin https://me:{SECRET}@a.test/shop; git config http.extraHeader 'AUTHORIZATION: {SECRET}'
+             git init -q lib; git -C lib remote add origin https://me:{SECRET}@a.test/lib"
+        ))
+        .ok();
+        let read = "grep -r a.test .git lib >&2; git config -l >&2; git remote get-url origin";
+        it.run(&[], read).ok().prints("https://a.test/shop").stderr_contains(".git/config").never_shows(SECRET);
+        it.without_broker().run(&[], read).ok().prints("https://a.test/shop").never_shows(SECRET);
+
+        let work = "git config pull.rebase true; git config alias.hi '!echo hi'; git commit -qm work --allow-empty
+            git remote set-url origin https://b.test/shop; git config pull.rebase; git hi; cp .git/config copy; cat copy >&2
+            git config -l >&2; mv lib/.git lib/moved; rm lib/moved/HEAD; cat lib/moved/config >&2";
+        it.run(&[], work).ok().prints("true\nhi").stderr_contains("changes alias.hi, remote.origin.url").never_shows(SECRET);
+        it.run(&[], "grep -r '' .git/config lib copy >&2; git hi").ok().prints("hi").never_shows(SECRET);
+        it.host("git config pull.rebase; git remote get-url origin; git config http.extraHeader; ! git config alias.hi")
+            .ok()
+            .prints(&format!("true\nhttps://me:{SECRET}@a.test/shop\nAUTHORIZATION: {SECRET}"));
+    });
+}
+
+#[test]
 fn no_placeholder_takes_a_secrets_place_by_a_link_or_a_file_beside_it() {
     let it = Fixture::new(None);
     it.host("mkdir web; ln -s ../.env web/.env").ok();

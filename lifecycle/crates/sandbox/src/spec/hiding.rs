@@ -10,7 +10,7 @@ use palisade_policies::text;
 use palisade_project::mask_plan::MaskPlan;
 use palisade_project::masks::is_secret_name;
 use palisade_project::tree::Tree;
-use palisade_project::unmatched;
+use palisade_project::{git_settings, unmatched};
 use palisade_secrets::environment_file::{SIZE_LIMIT, TEMPLATES, is_environment_file};
 use palisade_secrets::{holds_secret, home_secret_paths};
 use palisade_system::beneath::Beneath;
@@ -65,7 +65,7 @@ pub(super) fn mask_secrets_of_agent(layout: &mut Layout, inputs: &SpecInputs, ex
         .collect()
 }
 
-/// What a broker would show of the environment file at `path`, if it is one of the checkout's.
+/// What a broker would show of the environment file at `path`, or git's settings, if it is the checkout's.
 fn redacted(inputs: &SpecInputs, path: &Path) -> Option<String> {
     let (root, is_listed) = (inputs.project_root()?, |path: &Path, root| {
         inputs.settings.guard.secret_paths.iter().any(|pattern| pattern.covers(path, &inputs.host.home, root))
@@ -74,6 +74,9 @@ fn redacted(inputs: &SpecInputs, path: &Path) -> Option<String> {
         let bytes = Beneath::open(root).ok()?.read(path.strip_prefix(root).ok()?, SIZE_LIMIT).ok()?;
         (!is_listed(path, root)).then(|| text::decode(&bytes).text.into_owned())
     };
+    if let Some(shown) = read(path).and_then(|real| git_settings::without_credentials(path, &real)) {
+        return Some(shown);
+    }
     let real = Some(path).filter(|path| is_environment_file(path)).and_then(read)?;
     let template = TEMPLATES.iter().find_map(|name| read(&path.with_file_name(name)));
     Some(inputs.network.redaction().apply(&real, &template.unwrap_or_default()))

@@ -1,0 +1,93 @@
+//! A repository's own settings, which often hold a token: in a remote's URL, or in a header that CI has added.
+
+use std::path::Path;
+
+use palisade_policies::text;
+use palisade_secrets::holds_secret;
+
+pub const FILE_NAMES: [&str; 2] = ["config", "config.worktree"];
+const SIZE_LIMIT: u64 = 1 << 20;
+const SECRET_KEY_ENDS: [&str; 6] = ["extraheader", "token", "password", "pass", "secret", "apikey"];
+/// A user name of this length, with no password, is taken for a token.
+const SHORTEST_TOKEN: usize = 20;
+
+/// Whether the file at `path` has anything to hide. `None` if it is no repository's settings.
+pub(crate) fn has_credentials(path: &Path) -> Option<bool> {
+    let text = Some(path).filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_file())).and_then(|it| text::read(it, SIZE_LIMIT).ok())?;
+    without_credentials(path, &text).map(|shown| shown != text)
+}
+
+/// What a sandbox sees of `text`. `None` if that is no repository's settings: a sandbox can rename the folder of any
+/// masked `config`, so the content has to say so too.
+pub fn without_credentials(path: &Path, text: &str) -> Option<String> {
+    let is_gits = path.ends_with("config.worktree")
+        || path.ends_with("config") && text.to_lowercase().contains("repositoryformatversion");
+    let mut continues = false;
+    let ends_entry = |c: char| {
+        let ends = c == '\n' && !continues;
+        continues = c == '\\' && !continues || c == '\r' && continues;
+        ends
+    };
+    is_gits.then(|| text.split_inclusive(ends_entry).map(shown_line).collect())
+}
+
+fn shown_line(line: &str) -> String {
+    let line = without_logins(line);
+    let (key, value) = line.split_once('=').unwrap_or(("", &line));
+    let is_secret_key = SECRET_KEY_ENDS.iter().any(|end| key.trim_end().to_lowercase().ends_with(end));
+    // What is left before an `@` is a plain user name.
+    let is_secret = is_secret_key && !key.trim_end().to_lowercase().ends_with("askpass") || holds_secret(&value.replace('@', "/"));
+    match (is_secret, line.trim_start().starts_with('[')) {
+        (false, _) => line,
+        (true, false) => String::new(),
+        // Or the keys below it would join the section above.
+        (true, true) => "[hidden]\n".into(),
+    }
+}
+
+fn without_logins(line: &str) -> String {
+    let strip = |after_scheme: &str| {
+        let authority = after_scheme.split(['/', ' ', '"']).next().unwrap_or_default();
+        let login = authority.rfind('@').filter(|&end| end >= SHORTEST_TOKEN || authority[..end].contains(':'));
+        after_scheme[login.map_or(0, |end| end + 1)..].to_owned()
+    };
+    let mut parts = line.split("://");
+    Vec::from_iter(parts.next().map(String::from).into_iter().chain(parts.map(strip))).join("://")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(text: &str) -> String {
+        without_credentials(Path::new(".git/config.worktree"), text).unwrap()
+    }
+
+    #[test]
+    fn logins_and_secret_keys_go() {
+        for (real, wanted) in [
+            ("\turl = https://me:p@ss@a.test/b.git\r\n", "\turl = https://a.test/b.git\r\n"),
+            ("url = https://0123456789abcdefghij@a.test\n", "url = https://a.test\n"),
+            ("[url \"https://x:y@a.test/\"]\n", "[url \"https://a.test/\"]\n"),
+            ("\textraHeader = AUTHORIZATION: \\\r\n basic eDp5\nb = 1\n", "b = 1\n"),
+            ("[github] token = x\nuser = me\n", "[hidden]\nuser = me\n"),
+            ("helper = \"!f() { echo password=x; }; f\"\n", ""),
+            ("# was https://x:y@a.test", "# was https://a.test"),
+        ] {
+            assert_eq!(shown(real), wanted);
+        }
+    }
+
+    #[test]
+    fn everyday_settings_stay() {
+        let text = "[remote \"o\"]\nurl = https://me@a.test/b\npushurl = ssh://git@a.test:22/b\nfetch = +refs/*:refs/o/*\n\
+                    [user]\nsigningKey = 0123456789ABCDEF\nemail = me@a.test\n[core]\naskPass = ask\n\
+                    [branch \"token\"]\nmerge = refs/heads/token\n[alias]\nl = log --format=%h\n";
+        assert_eq!(shown(text), text);
+    }
+
+    #[test]
+    fn another_programs_config_is_not_shown_at_all() {
+        assert_eq!(without_credentials(Path::new("a.git/config"), "[default]\nkey = x\n"), None);
+    }
+}

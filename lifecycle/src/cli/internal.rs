@@ -11,11 +11,12 @@ use anyhow::Result;
 use clap::Subcommand;
 use palisade_agents::login;
 use palisade_containers::inside::{archive, tether};
-use palisade_containers::long_lived::{RECOVER_VERB, UNSAVED_VERB, keys, list_unsaved, logins, monitor, supervisor};
+use palisade_containers::long_lived::{RECOVER_VERB, keys, logins, monitor, supervisor};
 use palisade_containers::root::{self, ROOT_VERB};
 use palisade_containers::{inside, one_off, project_image, sidecar, trust};
 use palisade_journal::storage::{SWEEP_VERB, Storage, sweep};
 use palisade_process::exit_code;
+use palisade_sandbox::long_lived::unsaved;
 use palisade_sandbox::long_lived::{Name, Registry};
 use palisade_sandbox::relay::{Address, Route};
 use palisade_sandbox::verify;
@@ -106,7 +107,7 @@ pub(super) enum Command {
     },
     #[command(name = palisade_containers::uncovered::UNCOVERED_VERB, hide = true)]
     Uncovered,
-    #[command(name = UNSAVED_VERB, hide = true)]
+    #[command(name = unsaved::VERB, hide = true)]
     Unsaved,
     #[command(name = verify::container::journal::JOURNAL_PROBE_VERB, hide = true)]
     ProbeJournal,
@@ -201,7 +202,7 @@ pub(super) fn run(command: Command, run_words: RunWords) -> Result<ExitCode> {
         Command::TrustStores => trust::list_stores()?,
         Command::Root { command } => return root::run(&command).map(exit_code),
         Command::Uncovered => palisade_containers::uncovered::answer()?,
-        Command::Unsaved => list_unsaved()?,
+        Command::Unsaved => unsaved::list()?,
         Command::ProbeJournal => verify::container::journal::attempt(sidecar::write_through_broker)?,
         #[cfg(target_os = "linux")]
         Command::Broker { namespace } => sidecar::serve(namespace)?,

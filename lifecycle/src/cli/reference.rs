@@ -17,7 +17,8 @@ impl Page {
     fn add(&mut self, path: &str, command: &Command) {
         let (is_top, about) = (!path.contains(' '), command.get_about().map(ToString::to_string).unwrap_or_default());
         self.text += &if is_top { format!("\n## {path}\n\n{about}.\n") } else { format!("\n**`{path}`**: {about}.\n") };
-        let shown = command.get_arguments().filter(|it| !it.is_hide_set() && !it.is_global_set() && it.get_id() != "help");
+        let shown =
+            command.get_arguments().filter(|it| !it.is_hide_set() && !it.is_global_set() && it.get_id() != "help");
         let rows = String::from_iter(shown.map(row));
         match self.tables.get(&rows) {
             _ if rows.is_empty() => {}
@@ -37,7 +38,10 @@ fn visible(command: &Command) -> impl Iterator<Item = &Command> {
 
 fn row(argument: &Arg) -> String {
     let short = argument.get_short().filter(|_| argument.get_long().is_some()).map(|letter| format!("`-{letter}`, "));
-    let choices = argument.get_possible_values().into_iter().filter(|it| !it.is_hide_set() && it.get_name() != "true" && it.get_name() != "false");
+    let choices = argument
+        .get_possible_values()
+        .into_iter()
+        .filter(|it| !it.is_hide_set() && it.get_name() != "true" && it.get_name() != "false");
     let choices = Vec::from_iter(choices.map(|it| format!("`{}`", it.get_name())));
     let choices = if choices.is_empty() { String::new() } else { format!(" ({})", choices.join(", ")) };
     let defaults = argument.get_default_values().iter().filter(|_| argument.get_action().takes_values());

@@ -68,9 +68,10 @@ fn the_generated_schema_and_page_are_current() {
 }
 
 fn page(schema: &Value) -> String {
-    let mut page = "# All settings keys\n\nThis page is generated from the program. [Settings](settings.md) says which files are \
+    let mut page =
+        "# All settings keys\n\nThis page is generated from the program. [Settings](settings.md) says which files are \
                     read, and what a project may set.\n"
-        .to_owned();
+            .to_owned();
     add_table(&mut page, schema, "Top level", "", schema);
     page
 }
@@ -109,5 +110,9 @@ fn kind(schema: &Value, field: &Value) -> String {
         "object" => "table".into(),
         plain => plain.into(),
     };
-    if choices.is_empty() { Vec::from_iter(each(&field["type"]).into_iter().map(name)).join(" or ") } else { choices.join(", ") }
+    if choices.is_empty() {
+        Vec::from_iter(each(&field["type"]).into_iter().map(name)).join(" or ")
+    } else {
+        choices.join(", ")
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -241,6 +242,13 @@ impl Lifecycle for KubernetesSandbox {
         let own = claims.iter().filter(|claim| claim["metadata"]["name"].as_str() != self.adopted_claim().as_deref());
         let claims: String = own.map(|claim| format!(", {}", qualified_name(claim))).collect();
         Ok(format!("its pods in {} on {}{claims}", self.cluster().namespace, self.cluster().context))
+    }
+
+    fn unsaved_work(&self) -> Result<Vec<PathBuf>> {
+        let mut enter = self.enter(&Variables::new(), false)?;
+        enter.arg(PROGRAM);
+        long_lived::unsaved::ask(enter)
+            .with_context(|| format!("it has to be running: palisade start {}", self.entry.name))
     }
 
     fn destroy(&self, _: &Host, arguments: &[OsString]) -> Result<()> {

@@ -13,7 +13,9 @@ const SHORTEST_TOKEN: usize = 20;
 
 /// Whether the file at `path` has anything to hide. `None` if it is no repository's settings.
 pub(crate) fn has_credentials(path: &Path) -> Option<bool> {
-    let text = Some(path).filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_file())).and_then(|it| text::read(it, SIZE_LIMIT).ok())?;
+    let text = Some(path)
+        .filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_file()))
+        .and_then(|it| text::read(it, SIZE_LIMIT).ok())?;
     without_credentials(path, &text).map(|shown| shown != text)
 }
 
@@ -36,7 +38,8 @@ fn shown_line(line: &str) -> String {
     let (key, value) = line.split_once('=').unwrap_or(("", &line));
     let is_secret_key = SECRET_KEY_ENDS.iter().any(|end| key.trim_end().to_lowercase().ends_with(end));
     // What is left before an `@` is a plain user name.
-    let is_secret = is_secret_key && !key.trim_end().to_lowercase().ends_with("askpass") || holds_secret(&value.replace('@', "/"));
+    let is_secret =
+        is_secret_key && !key.trim_end().to_lowercase().ends_with("askpass") || holds_secret(&value.replace('@', "/"));
     match (is_secret, line.trim_start().starts_with('[')) {
         (false, _) => line,
         (true, false) => String::new(),

@@ -18,9 +18,9 @@ use palisade_system::raw_path::RawPath;
 use palisade_system::{disk, display};
 use serde::{Deserialize, Serialize};
 
-use crate::{Project, git_settings};
 use crate::mask_plan::LaterMasks;
 use crate::tree::{DEPENDENCY_FOLDERS, Tree};
+use crate::{Project, git_settings};
 
 const RECORD: &str = "masked.json";
 /// Each takes a descriptor, and the proxy needs those too.
@@ -65,7 +65,8 @@ impl Masks {
         files.extend(earlier.into_iter().filter(|path| real(path).as_ref() == Some(path)));
         // Git's settings are masked only while they hold a credential.
         files.retain(|path| !is_gits(path) || git_settings::has_credentials(path) != Some(false));
-        let settings = tree.git_directories.iter().flat_map(|folder| git_settings::FILE_NAMES.map(|it| folder.join(it)));
+        let settings =
+            tree.git_directories.iter().flat_map(|folder| git_settings::FILE_NAMES.map(|it| folder.join(it)));
         files.extend(settings.filter(|path| git_settings::has_credentials(path) == Some(true)));
         Ok(Self { files, tracked, known_to_git, added })
     }

@@ -68,7 +68,9 @@ impl Views {
             let bytes = std::fs::read(self.stand_in_path(status)).ok()?;
             Some(Body::File { bytes, mode: status.st_mode & 0o777 })
         });
-        let is_shown = self.masks.is_copied(name) || self.masks.secret_names.is_environment_file(name) || self.redacted_git_settings(name).is_some();
+        let is_shown = self.masks.is_copied(name)
+            || self.masks.secret_names.is_environment_file(name)
+            || self.redacted_git_settings(name).is_some();
         shown.filter(|_| is_shown).unwrap_or(Body::File { bytes: Vec::new(), mode: 0o600 })
     }
 

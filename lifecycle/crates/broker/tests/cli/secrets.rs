@@ -65,11 +65,17 @@ fn a_token_in_gits_settings_is_hidden_and_outlasts_the_sandboxs_edits() {
         let work = "git config pull.rebase true; git config alias.hi '!echo hi'; git commit -qm work --allow-empty
             git remote set-url origin https://b.test/shop; git config pull.rebase; git hi; cp .git/config copy; cat copy >&2
             git config -l >&2; mv lib/.git lib/moved; rm lib/moved/HEAD; cat lib/moved/config >&2";
-        it.run(&[], work).ok().prints("true\nhi").stderr_contains("changes alias.hi, remote.origin.url").never_shows(SECRET);
-        it.run(&[], "grep -r '' .git/config lib copy >&2; git hi").ok().prints("hi").never_shows(SECRET);
-        it.host("git config pull.rebase; git remote get-url origin; git config http.extraHeader; ! git config alias.hi")
+        it.run(&[], work)
             .ok()
-            .prints(&format!("true\nhttps://me:{SECRET}@a.test/shop\nAUTHORIZATION: {SECRET}"));
+            .prints("true\nhi")
+            .stderr_contains("changes alias.hi, remote.origin.url")
+            .never_shows(SECRET);
+        it.run(&[], "grep -r '' .git/config lib copy >&2; git hi").ok().prints("hi").never_shows(SECRET);
+        it.host(
+            "git config pull.rebase; git remote get-url origin; git config http.extraHeader; ! git config alias.hi",
+        )
+        .ok()
+        .prints(&format!("true\nhttps://me:{SECRET}@a.test/shop\nAUTHORIZATION: {SECRET}"));
     });
 }
 

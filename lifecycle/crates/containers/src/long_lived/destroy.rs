@@ -1,42 +1,23 @@
 //! What `destroy` names before it asks, and what it keeps.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{io, process, thread};
 
 use anyhow::{Context, Result};
 use palisade_journal::records::GuardRecords;
 use palisade_journal::roots::Roots;
 use palisade_journal::sandboxes;
-use palisade_journal::storage::unpushed;
-use palisade_project::{Project, TEMPORARY_FOLDERS};
+use palisade_project::Project;
 use palisade_sandbox::hardening::Hardening;
-use palisade_sandbox::long_lived::guard_records;
+use palisade_sandbox::long_lived::{guard_records, unsaved};
 use palisade_system::host::Host;
-use palisade_system::raw_path::RawPath;
-use palisade_system::sandbox_paths::{CHECKOUT, HELPER_PROGRAM, HOME};
-use palisade_system::{disk, display, untrusted_output};
+use palisade_system::sandbox_paths::{CHECKOUT, HELPER_PROGRAM};
+use palisade_system::{disk, display};
 
 use super::applied::Applied;
 use super::journal;
 use super::sandbox::ComposeSandbox;
 use crate::compose::Mount;
 use crate::sidecar;
-
-pub const UNSAVED_VERB: &str = "__unsaved";
-const SEARCH_TIME: Duration = Duration::from_secs(50);
-
-/// In a container that has the sandbox's volumes.
-pub fn list_unsaved() -> Result<()> {
-    // The host's own limit would end only the engine's client, and this container would keep the home in use.
-    thread::Builder::new().spawn(|| {
-        thread::sleep(SEARCH_TIME);
-        process::exit(1)
-    })?;
-    let found = TEMPORARY_FOLDERS.into_iter().chain([HOME]).flat_map(|top| unpushed::repositories(top.as_ref()));
-    let found = found.filter(|folder| !folder.starts_with(CHECKOUT));
-    Ok(serde_json::to_writer(io::stdout(), &Vec::from_iter(found.map(RawPath)))?)
-}
 
 impl ComposeSandbox {
     /// The repositories and worktrees in its home and temporary folders whose work may be nowhere else. It need not be running.
@@ -47,12 +28,11 @@ impl ComposeSandbox {
         look.args(self.engine.is_rootless().then_some("--userns=keep-id")).arg(format!("--user={}", applied.user));
         look.arg(format!("--volumes-from={}:ro", applied.container));
         look.arg(Mount::bind(journal::helper_program(&self.entry), HELPER_PROGRAM).to_flag()?);
-        look.arg(format!("--entrypoint={HELPER_PROGRAM}")).args([&applied.image_id, UNSAVED_VERB]);
-        let found: Vec<RawPath> = serde_json::from_str(&untrusted_output::capture(&mut look, &[])?)?;
+        look.arg(format!("--entrypoint={HELPER_PROGRAM}")).arg(&applied.image_id);
         // A linked worktree and its repository are shown at their own paths, and stay.
         let own = applied.checkout.map(|checkout| Project::at(&checkout.root).roots()).unwrap_or_default();
         let is_lost = |folder: &PathBuf| !own.iter().any(|root| root == folder || *root == folder.join(".git"));
-        Ok(found.into_iter().map(|folder| folder.0).filter(is_lost).collect())
+        Ok(unsaved::ask(look)?.into_iter().filter(|folder| !folder.starts_with(CHECKOUT)).filter(is_lost).collect())
     }
 
     /// Moves the guard's folder and the proxy's log to the records of the project at `root`.

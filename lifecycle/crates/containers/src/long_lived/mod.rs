@@ -34,6 +34,5 @@ mod transaction;
 mod verify;
 mod verify_journal;
 
-pub use self::destroy::{UNSAVED_VERB, list_unsaved};
 pub use self::runtime::{DOCKER, PODMAN};
 pub use self::transaction::RECOVER_VERB;

@@ -161,7 +161,7 @@ fn unconverted(table: &Value, prefix: &str) -> Vec<String> {
     fields.filter(|(field, _)| !is_known(field)).flat_map(of).collect()
 }
 
-/// The key of `access` that an unknown field may be a misspelling of. Ignoring that would leave egress open.
+/// The key of `access` that an unknown field may be a misspelling of. Ignoring that would change what it may reach.
 fn misspelt_access_key(field: &str) -> Option<&'static str> {
     let last = field.rsplit('.').next().unwrap_or(field);
     let is_meant =
@@ -173,8 +173,14 @@ impl ImportedSandbox {
     /// Exactly what AGRO allowed: our own default hosts are left out.
     fn import_hosts(&mut self, folder: &Path) -> Result<()> {
         let access = &mut self.settings.access;
-        if *access.egress.get_or_insert(EgressMode::Open) == EgressMode::Open {
-            let name = &self.name;
+        let name = &self.name;
+        if access.egress.is_none() {
+            self.notes.push(format!(
+                "AGRO gave this sandbox the whole network, and here it gets an allowlist; to open it: palisade config \
+                 set access.egress open --sandbox {name}"
+            ));
+            return Ok(());
+        } else if access.egress == Some(EgressMode::Open) {
             self.notes.push(format!(
                 "the sandbox's egress is open, as in AGRO; to close it: palisade config set access.egress allowlist \
                  --sandbox {name}"

@@ -110,7 +110,11 @@ fn the_verbs_work(it: &Cluster) {
     it.host(&format!("palisade egress log sbx-1 | grep -c :{port}/")).prints("3");
     assert!(it.host("palisade sandbox upgrade sbx-1 --version 2.0.0").ok().stdout.contains(":2.0.0, with"));
     it.inside("sbx-1", &format!("cat file; {ask}")).prints("kept\nknown xxxxxxxxxxxxx");
-    it.host("palisade destroy sbx-1").fails().stderr_contains("PersistentVolumeClaim/palisade-sbx-1-home");
+    it.inside("sbx-1", "mkdir -p ~/work/.git/objects ~/work/.git/refs; echo 'ref: refs/heads/main' > ~/work/.git/HEAD; echo a > ~/work/a").ok();
+    it.host("palisade destroy sbx-1")
+        .fails()
+        .stderr_contains("PersistentVolumeClaim/palisade-sbx-1-home")
+        .stderr_contains("work that is not committed: /home/sandbox/work");
     it.host(&format!("palisade destroy sbx-1 --yes; namespace=team; {LEFT}")).prints("sbx-1 is destroyed\n0");
 }
 

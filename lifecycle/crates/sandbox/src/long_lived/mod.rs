@@ -10,6 +10,7 @@ mod home;
 mod layers;
 mod registry;
 mod status;
+pub mod unsaved;
 pub mod unseen;
 pub mod variables;
 

@@ -53,7 +53,7 @@ fn nothing_of_an_entry_is_lost_or_changed() {
     import(&it, "~/.agro/sandboxes/demo/agro.json")
         .ok()
         .stderr_contains("cron.agentBin, hands")
-        .stderr_contains("egress is open")
+        .stderr_contains("here it gets an allowlist")
         .never_shows(SECRET);
     assert_eq!(theirs(), before);
 
@@ -64,7 +64,7 @@ fn nothing_of_an_entry_is_lost_or_changed() {
         "composeOverrides": [it.home.join(".agro/sandboxes/demo/extra.yml")],
         "git": {"userName": "A $B"}, "storage": {"homeVolume": "demo_workspace"}, "langfuse": {"enabled": true},
         "image": {"ref": "team/image:1", "mode": "image", "pullPolicy": "never"},
-        "access": {"egress": "open", "egressDefaults": false, "egressAllow": ["a.test"], "ssh": true, "sshPort": 2200},
+        "access": {"egressDefaults": false, "egressAllow": ["a.test"], "ssh": true, "sshPort": 2200},
     });
     assert_eq!(shown, expected);
     it.host("palisade secret get GH_TOKEN --sandbox demo; palisade secret get OWN --sandbox demo; grep -c agentBin ~/.palisade/sandboxes/demo/imported/agro.json")

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs what the tests of long-lived sandboxes need, apart from a running Docker engine: rootless Podman, newer
+# Installs what the tests of long-lived sandboxes need, apart from a running Docker engine: rootless engines, newer
 # versions of Compose, and a Debian root file system that has the default image's packages.
 set -euo pipefail
 
-apt-get install -y -qq --no-install-recommends catatonit mmdebstrap netavark nftables podman procps runc uidmap
+apt-get install -y -qq --no-install-recommends catatonit mmdebstrap netavark nftables podman procps rootlesskit runc uidmap
 
 for version in 2.40.1 5.5.1; do
     prefix=$PALISADE_CI_TOOLS/compose-$version

@@ -57,6 +57,9 @@ pub(super) struct Arguments {
     /// Let programs create user namespaces, as browsers do for their own sandbox. This exposes more of the kernel
     #[arg(long)]
     nested_namespaces: bool,
+    /// Start even on a machine where the journal cannot run. Git hooks that the sandbox creates then reach this machine
+    #[arg(long)]
+    allow_no_journal: bool,
     /// Run in the background and print the run's name; `palisade attach` connects to its terminal
     #[arg(long, short)]
     detach: bool,
@@ -131,6 +134,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     settings.limits.memory = arguments.memory.or(settings.limits.memory);
     settings.access.nested_namespaces =
         arguments.nested_namespaces.then_some(true).or(settings.access.nested_namespaces);
+    settings.journal.required = arguments.allow_no_journal.then_some(false).or(settings.journal.required);
     settings.access.overlay(arguments.access.into_settings(&host));
     if let Some((tasks, name)) = task.as_ref().filter(|_| arguments.detach && arguments.id.is_none()) {
         // The record of a detached run goes into the task's folder, so that has to be there first.
@@ -200,8 +204,8 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     }
 }
 
-fn require_broker(why_none: Option<&str>) -> Result<()> {
-    why_none.map_or(Ok(()), |why| bail!("{}", why_no_task(why)))
+fn require_broker(why_none: Option<palisade_broker::Absence>) -> Result<()> {
+    why_none.map_or(Ok(()), |why| bail!("{}", why_no_task(why.cause())))
 }
 
 /// Another project may have a task of the same name.

@@ -3,6 +3,7 @@
 pub(crate) mod diagnosis;
 mod gemini_trust;
 mod health;
+mod machine;
 mod outdated;
 mod server_policy;
 mod switches;
@@ -16,6 +17,8 @@ use palisade_hook::install::{Harness, HookFile, HookFormat, Scope, claude_versio
 use palisade_journal::storage::Storage;
 use palisade_policies::settings::{Runtime as RuntimeId, Settings, Sources};
 use palisade_sandbox::runtime::Availability;
+use palisade_sandbox::verify::check::Check;
+use palisade_sandbox::verify::journal;
 use palisade_system::crypto;
 use palisade_system::host::Host;
 
@@ -50,7 +53,9 @@ pub(crate) fn examine(host: &Host, project: &Path) -> Vec<Diagnosis> {
         report.extend(found.into_iter().chain(besides));
     }
     report.extend(server_policy::of_sandboxes(host));
-    report.extend(runtimes());
+    let absence = palisade_broker::why_unavailable();
+    report.extend(machine::diagnose(absence, project));
+    report.extend(runtimes(absence.is_none()));
     report.extend(health::sandboxes());
     report.extend(outdated::sandboxes(host));
     let dropped = palisade_containers::overlay::dropped(host, project);
@@ -175,14 +180,18 @@ fn codex_trust(host: &Host, file: &Path, project: &Path, reinstall: &str) -> Opt
     Some((message, fix.into()))
 }
 
-fn runtimes() -> Vec<Diagnosis> {
-    let outcome = run::verify::native().and_then(|checks| match checks.iter().find(|check| !check.holds) {
+fn runtimes(has_journal: bool) -> Vec<Diagnosis> {
+    let has_failed = |check: &&Check| !check.holds && (has_journal || check.layer != journal::LAYER);
+    let outcome = run::verify::native().and_then(|checks| match checks.iter().find(has_failed) {
         Some(check) => Err(anyhow::anyhow!("this check failed: {}", check.claim)),
         None => Ok(()),
     });
     let native = Availability {
         outcome,
-        if_available: "`palisade run` works, and every boundary holds",
+        if_available: match has_journal {
+            true => "`palisade run` works, and every boundary holds",
+            false => "`palisade run --allow-no-journal` works, and every boundary but the journal holds",
+        },
         usual_remedy: "see `palisade verify`",
     };
     let others =

@@ -50,13 +50,16 @@ pub(super) struct Run<'a> {
     /// The folders of the host that the sandbox writes.
     pub(super) writable: Vec<PathBuf>,
     pub(super) git: Git,
+    /// The notice that it has no journal, if it has none.
+    pub(super) no_journal: Option<String>,
 }
 
 impl<'a> Run<'a> {
-    /// Refuses settings, paths and projects that the sandbox cannot be given.
+    /// Refuses settings, paths and projects that the sandbox cannot be given, and a machine that lacks the journal.
     pub(super) fn check(request: RunRequest<'a>) -> Result<Self> {
         let RunRequest { host, project, settings, runtime, .. } = request;
         runtime.platform().support.check(settings)?;
+        let no_journal = runtime.why_no_broker().map(|absence| absence.permit(&settings.journal)).transpose()?;
         let opened = OpenedPaths::resolve(settings, host, project)?;
         project.require_ownership()?;
         let writable = [project.roots(), opened.writable.clone()].concat();
@@ -65,7 +68,7 @@ impl<'a> Run<'a> {
         let (git, guard_records) = (Git::new(host, &writable), GuardRecords::of(&records, &name));
         tracing::info!(name, project = ?project.root, ?records, "beginning a run");
         let id = request.handling.id.clone().map_or_else(palisade_journal::store::Run::new_id, Ok)?;
-        Ok(Self { request, id, name, records, guard_records, opened, writable, git })
+        Ok(Self { request, id, name, records, guard_records, opened, writable, git, no_journal })
     }
 
     /// As it is typed, without its secrets.

@@ -108,10 +108,10 @@ impl Run<'_> {
 
     /// Returns `None`, and says why, where no broker can run.
     fn begin_journal(&self, survey: &Survey, scratch: &Path) -> Result<Option<Journal>> {
-        let RunRequest { host, project, settings, runtime, .. } = &self.request;
+        let RunRequest { host, project, settings, .. } = &self.request;
         host.operator.notify_each(palisade_journal::sandboxes::overdue_audit(&host.state, &project.root, None));
-        if let Some(why) = runtime.why_no_broker() {
-            host.operator.notify(palisade_broker::notice_of_absence(why));
+        if let Some(notice) = &self.no_journal {
+            host.operator.notify(notice);
             return Ok(None);
         }
         let inputs = JournalInputs {

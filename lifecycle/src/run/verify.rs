@@ -10,6 +10,7 @@ use palisade_policies::hosts::{Entry, Name, Preset};
 use palisade_policies::settings::Settings;
 use palisade_project::Project;
 use palisade_proxy::Authority;
+use palisade_sandbox::runtime::OneOffRuntime;
 use palisade_sandbox::verify::canaries::{
     Canaries, GIT_HOST, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED,
 };
@@ -44,6 +45,8 @@ pub(crate) fn native() -> Result<Vec<Check>> {
         operator: Operator::ABSENT,
     };
     let mut settings = Settings::default();
+    // Then the journal's checks fail, and the others still count.
+    settings.journal.required = Some(false);
     settings.access.egress_defaults = Some(false);
     settings.access.egress_allow.push(GIT_HOST.parse()?);
     for name in [LISTED, LISTED_BUT_PRIVATE] {
@@ -83,5 +86,10 @@ pub(crate) fn native() -> Result<Vec<Check>> {
     ensure!(outcome.status.success(), "the probes did not finish ({})", outcome.status);
     let inside: Vec<Check> = serde_json::from_slice(&fs::read(canaries.project.join(RESULTS_FILE))?)?;
     let store = Store::of(&host.state, &host.state.project_path(&project.root));
-    Ok(inside.into_iter().chain(journal::checks(&project.root, &store)).collect())
+    let mut checks = Vec::from_iter(inside.into_iter().chain(journal::checks(&project.root, &store)));
+    if let Some(absence) = Native.why_no_broker() {
+        let failed = checks.iter_mut().filter(|check| check.layer == journal::LAYER && !check.holds);
+        failed.for_each(|check| check.detail = Some(absence.cause().into()));
+    }
+    Ok(checks)
 }

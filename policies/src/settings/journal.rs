@@ -24,9 +24,18 @@ pub struct JournalSettings {
     /// Paths whose old content is not saved, so changes to them cannot be undone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skip: Vec<PathPattern>,
+    /// Whether to refuse to start a sandbox on a machine where the journal cannot run. With `false` it starts there, and
+    /// git hooks that it creates reach this machine. Default: `true`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub required: Option<bool>,
 }
 
 impl JournalSettings {
+    /// Whether a sandbox is refused where the journal cannot run.
+    pub fn is_required(&self) -> bool {
+        self.required != Some(false)
+    }
+
     /// In bytes, or `None` for no limit.
     pub fn bound(&self) -> Option<u64> {
         self.max_size.map_or(Some(DEFAULT_MAX_SIZE), |size| size.limit().map(NonZeroU64::get))
@@ -43,12 +52,18 @@ impl JournalSettings {
 impl Layer for JournalSettings {
     fn overlay(&mut self, later: Self) {
         self.max_size = later.max_size.or(self.max_size);
+        self.required = later.required.or(self.required);
         add_new(&mut self.skip, later.skip);
     }
 
     fn tighten(&mut self, project: Self) -> Vec<String> {
-        let Self { max_size, skip } = project;
-        let asked = [("journal.maxSize", max_size.is_some()), ("journal.skip", adds_to(&self.skip, &skip))];
+        let Self { max_size, skip, required } = project;
+        let asked = [
+            ("journal.maxSize", max_size.is_some()),
+            ("journal.skip", adds_to(&self.skip, &skip)),
+            ("journal.required", required == Some(false) && self.is_required()),
+        ];
+        self.required = required.filter(|required| *required).or(self.required);
         asked.into_iter().filter(|(_, loosens)| *loosens).map(|(field, _)| field.into()).collect()
     }
 }

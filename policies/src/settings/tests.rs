@@ -54,6 +54,7 @@ level = "strict"
 
 [journal]
 skip = ["data"]
+required = false
 
 [access]
 egress = "open"
@@ -91,7 +92,7 @@ fn a_project_only_tightens() {
     assert_eq!(
         loaded.untrusted.join(" "),
         "name runtime containerName checkout timezone composeOverrides acknowledge git.userName storage.homePath \
-         limits.cpus limits.memory langfuse.enabled image.ref journal.skip \
+         limits.cpus limits.memory langfuse.enabled image.ref journal.skip journal.required \
          access.egress access.egressAllow access.allowAddresses access.credentials access.requestAllow \
          access.upstreamCa access.expose access.write access.env \
          access.publish access.hostPorts access.ssh access.sshPort access.sshPasswordAuth access.sshAuthorizedKeys \

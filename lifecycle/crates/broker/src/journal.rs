@@ -112,15 +112,6 @@ fn task_limits(name: &str, roots: &Roots) -> Result<TaskLimits> {
     Ok(TaskLimits { branch: tasks::branch_of(name), record: record.with_context(advice)? })
 }
 
-/// For the start of a sandbox that has no broker.
-pub fn notice_of_absence(why: &str) -> String {
-    format!(
-        "there is no journal in this sandbox, because {why}. So `palisade undo` has only what the agent's hook sees, \
-         and nothing is held: existing git hooks and agent settings are read-only, but new ones and git settings \
-         reach this machine. The exit message names those"
-    )
-}
-
 /// Names what `run` has left held. `here` is the operator's directory.
 pub fn held_notices(held: &Held, roots: &Roots, run: &str, here: &Path) -> Vec<String> {
     let marked = Vec::from_iter(held.marked().unwrap_or_default().iter().map(|name| display::path(&name.0)));

@@ -8,6 +8,7 @@
 //! continue, fails. Only what `changes` does with a name in the project has to be right, and it trusts no name.
 #![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests set their scenes with plain calls"))]
 
+mod absence;
 #[cfg(target_os = "linux")]
 mod calls;
 #[cfg(target_os = "linux")]
@@ -31,16 +32,17 @@ mod tree;
 #[cfg(target_os = "linux")]
 mod views;
 
+pub use self::absence::{Absence, NEWER_KERNEL};
 #[cfg(target_os = "linux")]
 pub use self::calls::filter::{intercept_writes, intercept_writes_and_namespaces, why_unavailable};
 pub use self::config::{BrokerConfig, HostGit};
-pub use self::journal::{Journal, JournalInputs, held_notices, notice_of_absence};
+pub use self::journal::{Journal, JournalInputs, held_notices};
 #[cfg(target_os = "linux")]
 pub use self::server::{Broker, Sandbox};
 #[cfg(target_os = "linux")]
 pub use self::sys::map_owners;
 
 #[cfg(not(target_os = "linux"))]
-pub fn why_unavailable() -> Option<&'static str> {
-    Some("the journal needs Linux")
+pub fn why_unavailable() -> Option<Absence> {
+    Some(Absence::NotLinux)
 }

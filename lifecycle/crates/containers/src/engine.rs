@@ -4,12 +4,16 @@ use std::fmt;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
+use nix::sys::utsname::uname;
 use palisade_policies::settings::Runtime;
 use palisade_process::Process;
 use palisade_sandbox::hardening::Hardening;
+use palisade_sandbox::user::User;
 use palisade_system::programs::Programs;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::docker_info::DockerInfo;
 
 /// Names the folder of the state home that a container or volume belongs to.
 pub const OWNER_LABEL: &str = "palisade.entry";
@@ -73,7 +77,11 @@ impl Engine {
         if kind == EngineKind::Podman && !cfg!(target_os = "linux") {
             bail!("the podman runtime needs Linux; use: palisade sandbox install docker");
         }
-        let version = engine.output(&["version", "--format", "{{json .}}"]).map_err(|error| {
+        let answer = match kind {
+            EngineKind::Docker => DockerInfo::get().map(Some),
+            EngineKind::Podman => engine.output(&["version"]).map(|_| None),
+        };
+        let docker = answer.map_err(|error| {
             let said = format!("{error:#}").to_lowercase();
             let remedy = match kind {
                 _ if said.contains("is it installed") => format!("{kind} was not found; install it"),
@@ -85,28 +93,37 @@ impl Engine {
             };
             error.context(format!("{remedy}, or use `palisade run --runtime native`, which needs no engine"))
         })?;
-        // There the sandbox's user would be a stranger to the operator's files.
-        if kind == EngineKind::Docker
-            && ["\"rootlesskit\"", "\"Podman Engine\""].iter().any(|part| version.contains(part))
-        {
-            bail!(
-                "this `docker` is rootless Docker or Podman; use: palisade sandbox install podman, or --runtime podman"
-            );
-        }
-        Ok(engine)
+        docker.map_or(Ok(()), DockerInfo::require_usable).map(|()| engine)
     }
 
-    pub(crate) fn is_rootless(self) -> bool {
+    /// `None` for Podman, and for a Docker that does not answer.
+    pub(crate) fn docker_info(self) -> Option<&'static DockerInfo> {
+        (self.kind == EngineKind::Docker).then(DockerInfo::get)?.ok()
+    }
+
+    pub(crate) fn is_rootless_podman(self) -> bool {
         self.kind == EngineKind::Podman && !nix::unistd::geteuid().is_root()
+    }
+
+    pub(crate) fn is_rootless_docker(self) -> bool {
+        self.docker_info().is_some_and(DockerInfo::is_rootless)
+    }
+
+    /// Who `user` of this machine is in a container. Rootless Docker makes the operator root there, and unlike Podman
+    /// cannot keep their ids.
+    pub(crate) fn user_inside(self, user: User) -> User {
+        if self.is_rootless_docker() { User::ROOT } else { user }
     }
 
     /// Otherwise no socket or lock of ours reaches its containers.
     pub(crate) fn shares_our_kernel(self) -> bool {
-        let is_desktop = || {
-            let name = self.output(&["version", "--format", "{{.Server.Platform.Name}}"]);
-            name.is_ok_and(|name| name.contains("Docker Desktop"))
-        };
-        cfg!(target_os = "linux") && !(self.kind == EngineKind::Docker && is_desktop())
+        let runs_here = |info: &DockerInfo| uname().is_ok_and(|ours| info.runs_on(&ours.release().to_string_lossy()));
+        cfg!(target_os = "linux") && (self.kind == EngineKind::Podman || self.docker_info().is_some_and(runs_here))
+    }
+
+    /// As `uname -m` names that of its containers.
+    pub(crate) fn processor(self) -> &'static str {
+        self.docker_info().map_or(std::env::consts::ARCH, |info| &info.architecture)
     }
 
     pub fn command(self) -> Result<Command> {

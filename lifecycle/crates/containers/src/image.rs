@@ -136,7 +136,7 @@ fn build(
     let (base, tag_flag, folder) =
         (format!("--build-arg=BASE={base}"), format!("--tag={tag}"), context.path().to_string_lossy());
     // Rootless Podman may have no network of its own to offer, and the recipe is ours.
-    let network = if engine.is_rootless() { "--network=host" } else { "--network=default" };
+    let network = if engine.is_rootless_podman() { "--network=host" } else { "--network=default" };
     engine
         .show(&["build", "--force-rm", "--no-cache", network, &base, &tag_flag, &folder])
         .context("cannot build the image")?;

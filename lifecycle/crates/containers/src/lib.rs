@@ -3,6 +3,7 @@
 
 mod canary;
 pub mod compose;
+mod docker_info;
 mod engine;
 mod files;
 pub mod image;

@@ -3,19 +3,25 @@
 use palisade_policies::settings::LimitSettings;
 use serde_json::Value;
 
-use super::{Engine, EngineKind};
+use super::Engine;
 
 /// Unless `limits.processes` is set.
 pub(crate) const PROCESS_LIMIT: u32 = 4096;
 
-/// At most `wanted` processors. Docker refuses a limit above what it has, and a project's file goes to many machines.
-pub(crate) fn available(engine: Engine, wanted: f64) -> f64 {
-    let fits = std::thread::available_parallelism().is_ok_and(|ours| wanted <= ours.get() as f64);
-    if fits || engine.kind != EngineKind::Docker {
-        return wanted;
+/// At most `wanted` processors, or `None` if the engine cannot limit them. It would refuse to start the container then,
+/// as Docker does for a limit above what it has, and a project's file goes to many machines.
+pub(crate) fn available(engine: Engine, wanted: f64) -> Option<f64> {
+    match engine.docker_info() {
+        Some(docker) => docker.can_limit_processors.then(|| wanted.min(docker.processors.max(1).into())),
+        None => (!engine.is_rootless_podman() || !lacks_processor_controller()).then_some(wanted),
     }
-    let present = engine.output(&["info", "--format", "{{.NCPU}}"]).ok().and_then(|count| count.parse().ok());
-    present.filter(|count| *count >= 1.0).map_or(wanted, |count| wanted.min(count))
+}
+
+/// Before version 252, systemd does not give that one to users.
+fn lacks_processor_controller() -> bool {
+    let id = nix::unistd::geteuid();
+    let file = format!("/sys/fs/cgroup/user.slice/user-{id}.slice/user@{id}.service/cgroup.controllers");
+    std::fs::read_to_string(file).is_ok_and(|names| !names.split_whitespace().any(|name| name == "cpu"))
 }
 
 /// An engine that cannot apply a limit starts the container without it. `container` is the engine's description.
@@ -30,7 +36,7 @@ pub(crate) fn ignored_notice(wanted: &LimitSettings, container: &Value) -> Optio
         limits.iter().filter(|(_, wanted, is_set)| *wanted && !is_set).map(|(name, ..)| *name).collect();
     (!ignored.is_empty()).then(|| {
         format!(
-            "the engine ignores the limit on {}; rootless Podman needs cgroups v2 for limits",
+            "the engine ignores the limit on {}; a rootless engine needs cgroups v2, with the controllers delegated to you",
             ignored.join(" and ")
         )
     })

@@ -38,7 +38,7 @@ impl PodmanService {
             &format!("--time={}", 5 * PING_EVERY.as_secs()),
             &format!("unix://{}", socket.display()),
         ]);
-        if engine.is_rootless() {
+        if engine.is_rootless_podman() {
             // So that the operator's files are the sandbox user's. Compose 1.29 refuses to ask for that itself.
             command.env("PODMAN_USERNS", "keep-id");
         }

@@ -13,6 +13,8 @@ use palisade_system::programs::Programs;
 use palisade_system::sandbox_paths::HELPER_PROGRAM;
 use serde_json::json;
 
+use crate::Engine;
+
 pub const SQUID: &str = "/usr/sbin/squid";
 pub const TAIL: &str = "/usr/bin/tail";
 
@@ -103,14 +105,39 @@ fn configuration(variant: Variant) -> [String; 3] {
 
 /// Anything else would fail at start with "no such file or directory", meaning its missing loader.
 pub(crate) fn require_static(binary: &Path) -> Result<()> {
-    let mut head = Vec::new();
-    fs_err::File::open(binary)?.take(4096).read_to_end(&mut head)?;
     ensure!(
-        is_static_elf(&head) == Some(true),
+        is_static_elf(&head(binary)?) == Some(true),
         "{} is not a static 64-bit Linux program, so it cannot run in an empty image; give one with --linux-binary PATH",
         binary.display()
     );
     Ok(())
+}
+
+/// One for another processor would fail with "exec format error". Where that is emulated, it cannot apply its filters.
+pub(crate) fn require_runnable(engine: Engine, binary: &Path) -> Result<()> {
+    require_static(binary)?;
+    let (own, wanted) = (processor_of_elf(&head(binary)?), engine.processor());
+    ensure!(
+        own == wanted,
+        "{} is built for {own}, but the containers of {} run on {wanted}; give a build for {wanted} with --linux-binary PATH",
+        binary.display(),
+        engine.kind
+    );
+    Ok(())
+}
+
+fn head(binary: &Path) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    fs_err::File::open(binary)?.take(4096).read_to_end(&mut head).map(|_| head)
+}
+
+/// As `uname -m` names it.
+fn processor_of_elf(head: &[u8]) -> &'static str {
+    match head.get(18..20) {
+        Some([62, 0]) => "x86_64",
+        Some([183, 0]) => "aarch64",
+        _ => "another processor",
+    }
 }
 
 /// Whether a little-endian ELF64 file asks for no loader. `None` if it is no such file.

@@ -15,7 +15,7 @@ const HARDENING: Hardening = Hardening { capabilities: &["NET_ADMIN"], disables_
 pub(crate) fn install_by_helper(engine: Engine, helper_image: &str, container: &str) -> Result<()> {
     let mut run = engine.container("run", HARDENING)?;
     run.args(["--rm", "--user=0:0", "--log-driver=none"]);
-    let shared = ["network"].into_iter().chain(engine.is_rootless().then_some("userns"));
+    let shared = ["network"].into_iter().chain(engine.is_rootless_podman().then_some("userns"));
     run.args(shared.map(|namespace| format!("--{namespace}=container:{container}")));
     Ok(Process::new(run.args([helper_image, REDIRECT_VERB])).read().map(drop)?)
 }

@@ -14,8 +14,20 @@ use nix::sys::stat::{SFlag, fstat};
 use palisade_sandbox::spec::{Content, Mount, is_socket};
 use palisade_system::file_type::file_type;
 
+use super::step::{AtStep, Refusal, Step};
+use super::sys;
+
 /// The newest rights that we ask for. An older kernel enforces those that it knows.
 const RIGHTS: ABI = ABI::V9;
+
+/// The first version lacks the right to move a file to another folder, so under it compilers fail with `EXDEV`.
+pub(super) fn require_usable() -> Result<(), Refusal> {
+    match sys::landlock_version().at_step(Step::Landlock)? {
+        1 => Err("before Linux 5.19 it forbids moving a file to another folder, which breaks most builds")
+            .at_step(Step::OldLandlock),
+        _ => Ok(()),
+    }
+}
 
 /// `project` has each root that the broker writes, with its real folder.
 pub(super) fn apply(mounts: &[Mount], project: &[(PathBuf, File)]) -> Result<()> {

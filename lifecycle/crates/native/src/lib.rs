@@ -26,6 +26,8 @@ mod sys;
 mod wait;
 
 pub use self::apparmor::try_namespaces;
+#[cfg(target_os = "linux")]
+pub use self::limits::reminder as limits_reminder;
 pub use self::runtime::Native;
 pub use self::setup::enter;
 

@@ -3,6 +3,7 @@
 use std::process::ExitStatus;
 
 use anyhow::Result;
+use palisade_broker::Absence;
 use palisade_policies::settings::Runtime as RuntimeId;
 use palisade_policies::settings::Settings;
 use palisade_sandbox::runtime::{Launch, OneOffRuntime};
@@ -47,11 +48,13 @@ impl OneOffRuntime for Native {
         Platform { runtime: RuntimeId::Native, support: &SUPPORT, root: Root::Host, proxy_name: None }
     }
 
-    fn why_no_broker(&self) -> Option<&'static str> {
+    fn why_no_broker(&self) -> Option<Absence> {
         palisade_broker::why_unavailable()
     }
 
     fn check_machine(&self, settings: &Settings, operator: Operator) -> Result<Vec<String>> {
+        // Before the journal is asked for, since going without that would not get past this.
+        crate::landlock::require_usable()?;
         crate::apparmor::offer_profile(operator)?;
         // A script that chose no limits has no use for it.
         Ok(Vec::from_iter(crate::limits::reminder(&settings.limits)?.filter(|_| operator.can_answer())))

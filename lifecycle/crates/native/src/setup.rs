@@ -44,6 +44,7 @@ pub fn enter(channel: RawFd, operator: Operator) -> io::Result<ExitCode> {
 }
 
 fn confine(config: &InitConfig, channel: &Channel, operator: Operator) -> Result<Option<OomScore>, Refusal> {
+    landlock::require_usable()?;
     enter_user_namespace()?;
     let broker = config.broker.as_ref().map(|config| broker::start(config, operator)).transpose()?;
     let others =

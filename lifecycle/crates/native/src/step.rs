@@ -23,6 +23,7 @@ pub(super) enum Step<'a> {
     Listen(u16),
     Privileges,
     Landlock,
+    OldLandlock,
     Seccomp,
 }
 
@@ -61,7 +62,7 @@ impl Step<'_> {
             Self::Loopback => "bring up the sandbox's loopback interface".into(),
             Self::Listen(port) => format!("listen on port {port} in the sandbox"),
             Self::Privileges => "drop privileges".into(),
-            Self::Landlock => "apply the Landlock rules".into(),
+            Self::Landlock | Self::OldLandlock => "apply the Landlock rules".into(),
             Self::Seccomp => "apply the seccomp filter".into(),
         }
     }
@@ -71,14 +72,18 @@ impl Step<'_> {
             Self::UserNamespace | Self::IdentityMap | Self::OtherNamespaces | Self::Root => {
                 namespace_remedy(|name| fs::read_to_string(Path::new("/proc/sys").join(name)).ok())
             }
-            Self::Mount(_) => {
-                "Mounts need Linux 5.13 or later, and no symlink or file of another type at that path. In the home, \
+            Self::Mount(_) => "A mount needs no symlink or file of another type to be at that path. In the home, \
                  an earlier run may have left one: remove it from ~/.palisade/projects/*/homes."
-                    .into()
-            }
+                .into(),
             Self::Proc => "A container that hides parts of /proc forbids this; run palisade on the host.".into(),
             Self::Landlock => {
-                "Landlock needs Linux 5.13 or later, with `landlock` in the kernel's `lsm=` boot parameter.".into()
+                "A native sandbox needs Linux 5.19 or later, with `landlock` in the kernel's `lsm=` boot parameter."
+                    .into()
+            }
+            Self::OldLandlock => {
+                let container =
+                    "Or use a container, without the journal: palisade run --runtime docker --allow-no-journal";
+                return format!("{}\n{container}", palisade_broker::NEWER_KERNEL);
             }
             Self::Watch => "Check the limits fs.inotify.max_user_instances and max_user_watches (`sysctl`).".into(),
             Self::Broker => "Check that the disk with Palisade's state has room (`palisade storage`), and the limits \

@@ -66,6 +66,15 @@ pub(super) fn restrict_mount(mount: BorrowedFd, attributes: MountAttrFlags, recu
     })
 }
 
+/// The version of Landlock's interface that this kernel has.
+pub(super) fn landlock_version() -> io::Result<libc::c_long> {
+    const ASK_VERSION: libc::c_uint = 1;
+    // SAFETY: with this flag the kernel reads no structure, and makes no descriptor.
+    let version =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0_usize, ASK_VERSION) };
+    checked(version).map(|()| version)
+}
+
 pub(super) fn bring_up_loopback(socket: impl AsFd) -> io::Result<()> {
     let mut name = [0; libc::IFNAMSIZ];
     name[..2].copy_from_slice(&[b'l' as libc::c_char, b'o' as libc::c_char]);

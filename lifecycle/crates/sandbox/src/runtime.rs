@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use palisade_access::egress::Egress;
 use palisade_agents::launch::CatalogAgent;
-use palisade_broker::BrokerConfig;
+use palisade_broker::{Absence, BrokerConfig};
 use palisade_journal::records::GuardRecords;
 use palisade_policies::hosts::Entry;
 use palisade_policies::settings::{PublishedPort, Runtime as RuntimeId, Settings};
@@ -38,7 +38,7 @@ pub trait OneOffRuntime {
     }
 
     /// Why no broker can serve its sandboxes on this machine, if none can.
-    fn why_no_broker(&self) -> Option<&'static str>;
+    fn why_no_broker(&self) -> Option<Absence>;
 
     /// Returns when the command and everything that it started have ended.
     fn launch(&self, spec: &SandboxSpec, launch: &Launch) -> Result<ExitStatus>;

@@ -3,7 +3,7 @@
 use palisade_system::sandbox_paths::{HOME, USER_NAME};
 use serde::{Deserialize, Serialize};
 
-/// The ids that a sandbox's processes have. Neither is root's.
+/// The ids that a sandbox's processes have. They are root's only where the engine is rootless Docker.
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
 pub struct User {
     pub id: u32,
@@ -11,6 +11,12 @@ pub struct User {
 }
 
 impl User {
+    pub const ROOT: Self = Self { id: 0, group: 0 };
+
+    pub fn current() -> Self {
+        Self { id: nix::unistd::geteuid().as_raw(), group: nix::unistd::getegid().as_raw() }
+    }
+
     /// The operator's. Root takes those of `folder`'s owner, and failing that the first ordinary ones.
     pub fn for_folder(folder: Option<&std::path::Path>) -> Self {
         use std::os::unix::fs::MetadataExt;

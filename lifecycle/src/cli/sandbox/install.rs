@@ -99,6 +99,9 @@ pub(crate) struct Install {
     /// Accept a weakening of the sandbox that the audit reported under this name
     #[arg(long, value_name = "NAME", help_heading = "Container")]
     acknowledge: Vec<String>,
+    /// Start even on a machine where the journal cannot run. Git hooks that the sandbox creates then reach this machine
+    #[arg(long, help_heading = "Container")]
+    allow_no_journal: bool,
 
     /// How the sandbox reaches the network; `open` allows every host and uses no proxy [default: allowlist]
     #[arg(long, value_name = "MODE", value_parser = egress_modes(), help_heading = "Access")]
@@ -141,6 +144,7 @@ impl Install {
         (flags.limits.cpus, flags.limits.memory) = (self.cpus, self.memory);
         flags.compose_overrides = self.compose_override.iter().map(from_here).collect();
         flags.acknowledge = self.acknowledge;
+        flags.journal.required = self.allow_no_journal.then_some(false);
         flags.access = self.access.into_settings(host);
         let read = |file: &PathBuf| {
             text::read(&from_here(file), 1024 * 1024).with_context(|| format!("--ssh-key {}", display::path(file)))

@@ -88,7 +88,7 @@ fn checkouts_settings(host: &Host, tasks: &Tasks) -> Result<Settings> {
 pub(super) fn give_to_sandbox(host: &Host, name: &TaskName, flags: &mut Settings) -> Result<LockedTask> {
     let checkout = flags.checkout.clone().map_or_else(|| Project::around(host).map(|it| it.root), Ok)?;
     if let Some(why) = palisade_broker::why_unavailable() {
-        bail!("{}", palisade_sandbox::spec::why_no_task(why));
+        bail!("{}", palisade_sandbox::spec::why_no_task(why.cause()));
     }
     let tasks = Tasks::of(host, &host.state.checkout_of(&checkout));
     let mut settings = checkouts_settings(host, &tasks)?;

@@ -89,9 +89,15 @@ impl Fixture {
     }
 
     /// From now on a sandbox starts under a seccomp listener of someone else's, as it can under WSL2's init.
-    pub(crate) fn without_broker(&self) -> &Self {
+    pub(crate) fn under_a_listener(&self) -> &Self {
         self.has_broker.store(false, Ordering::Relaxed);
         self
+    }
+
+    /// The same, for an operator who has accepted that.
+    pub(crate) fn without_broker(&self) -> &Self {
+        self.host("palisade config set journal.required false").ok();
+        self.under_a_listener()
     }
 
     pub(crate) fn palisade(&self, arguments: &[&str]) -> Command {

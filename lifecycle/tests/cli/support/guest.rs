@@ -2,12 +2,13 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Output, Stdio};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::support::fixture::{Done, built_program, finish};
+use crate::support::fixture::{Done, MASKED, SECRET, built_program, finish};
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/guest");
 
@@ -17,15 +18,16 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
-    /// Root and `user` each have a `~/project`.
-    pub(crate) fn boot() -> Self {
-        let folder = std::env::var_os("PALISADE_TEST_GUEST").expect("set PALISADE_TEST_GUEST to a guest's folder");
+    /// `name` is one of the script's. Root and `user` each have a `~/project`, and the second is a repository with a secret.
+    pub(crate) fn boot(name: &str) -> Self {
+        let guests = std::env::var_os("PALISADE_TEST_GUESTS").expect("set PALISADE_TEST_GUESTS to the guests' folder");
+        let folder = Path::new(&guests).join(name);
         let scratch = tempfile::tempdir().unwrap();
         let program = scratch.path().join("palisade");
         finish(Command::new("install").arg("--strip").arg(built_program()).arg(&program)).ok();
         // A guest that hangs must not outlast the tests.
         let mut boot = Command::new("timeout");
-        boot.args(["1500", SCRIPT, "boot"]).arg(folder).arg(program);
+        boot.args(["3600", SCRIPT, "boot"]).arg(folder).arg(program);
         let mut qemu = boot.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut guest = Self { answers: BufReader::new(qemu.stdout.take().unwrap()), qemu };
         assert_eq!(guest.line(), "ready");
@@ -34,6 +36,39 @@ impl Guest {
             .shell(&format!("loginctl enable-linger user; cd /root; {project}; cd ~user; runuser user -c '{project}'"))
             .ok();
         guest
+            .user(&format!(
+                "git config --global user.name Operator; git config --global user.email operator@example.invalid
+                 git init -qb main; echo one > README; git add .; git commit -qm start; echo TOKEN={SECRET} > .env"
+            ))
+            .ok();
+        guest
+    }
+
+    /// Has root run `command`, which restarts the machine, and returns when that is up again.
+    pub(crate) fn reboot(&mut self, command: &str) {
+        writeln!(self.qemu.stdin.as_ref().unwrap(), "{command} >/dev/console 2>&1; sleep 1d").unwrap();
+        assert_eq!(self.line(), "ready");
+    }
+
+    /// A careless command in the sandbox that `way_in` leads to, and what the operator then finds and undoes.
+    /// Gives the limits on memory and processors that a container had.
+    pub(crate) fn the_journal_holds(&mut self, way_in: &str) -> String {
+        let work = "mkdir -p a/b; echo new > a/new; mv a/new a/b; ln a/b/new linked; rm draft; echo two > README
+                    echo planted > .git/hooks/pre-commit; cat .env linked .git/hooks/pre-commit
+                    cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/cpu.max > limits 2>&- || true";
+        self.user(&format!("echo only copy > draft; {way_in} sh -ec '{work}'"))
+            .ok()
+            .prints(&format!("{MASKED}\nnew\nplanted"))
+            .stderr_contains(".git/hooks/pre-commit")
+            .never_shows(SECRET);
+        let limits = self.user("cat limits").stdout;
+        self.user(
+            "test ! -e .git/hooks/pre-commit; stat -c %U a/b/new; cat README
+             palisade held drop --yes >&2; palisade undo --yes >&2; cat README draft; ls",
+        )
+        .ok()
+        .prints("user\ntwo\none\nonly copy\nREADME\ndraft");
+        limits
     }
 
     /// A script in root's project.

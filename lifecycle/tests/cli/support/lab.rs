@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 use std::{env, fs, thread};
 
 use nix::sched::{CloneFlags, unshare};
@@ -17,6 +17,8 @@ pub(crate) struct Lab {
     pub(crate) engine: &'static str,
     /// Its path would upset a careless Compose file.
     pub(crate) state: PathBuf,
+    /// The operator's own Docker, if they have one.
+    daemon: Option<Child>,
 }
 
 /// The Compose plugins to test with, the oldest first. Debian's own `docker-compose` is used where there is no plugin.
@@ -29,6 +31,9 @@ pub(crate) fn plugins() -> Vec<PathBuf> {
 pub(crate) fn on_each_engine(purpose: &str, test: impl Fn(&Lab) + Sync) {
     ["docker", "podman"].into_iter().for_each(|engine| with_an_account(purpose, engine, &test));
 }
+
+/// For [`with_an_account`], in the place of an engine's name.
+pub(crate) const ROOTLESS_DOCKER: &str = "rootless-docker";
 
 /// On a thread with a scratch layer over /etc, where the user has an account and a range of ids.
 pub(crate) fn with_an_account(purpose: &str, engine: &'static str, test: impl Fn(&Lab) + Sync) {
@@ -55,6 +60,23 @@ pub(crate) fn with_an_account(purpose: &str, engine: &'static str, test: impl Fn
     thread::scope(|scope| scope.spawn(isolated).join().unwrap());
 }
 
+/// Its network has no way out. It ends when its input does, and takes its storage with it.
+fn start_rootless_docker(it: &Fixture) -> Child {
+    let script = r#"PATH=$PATH:/usr/sbin:/sbin; rm -f /run/docker /run/containerd /run/xtables.lock; ip link set lo up
+        dockerd --data-root ~/../docker --host unix://$XDG_RUNTIME_DIR/docker.sock > ~/../docker.log 2>&1 &
+        cat; kill $!; wait; rm -rf ~/../docker/*"#;
+    let mut start = it.command("rootlesskit");
+    start.args(["--copy-up=/etc", "--copy-up=/run", "unshare", "--net", "sh", "-c", script]);
+    start.env("XDG_RUNTIME_DIR", it.top().join("run")).current_dir("/");
+    let daemon = start.stdin(Stdio::piped()).spawn().unwrap();
+    it.host(
+        r#"docker context create rootless --docker host=unix://$(dirname ~)/run/docker.sock; docker context use rootless
+           timeout 120 sh -c 'until docker ps; do sleep 0.3; done' 2>&- || { cat ~/../docker.log; exit 1; }"#,
+    )
+    .ok();
+    daemon
+}
+
 impl Lab {
     pub(crate) fn docker(purpose: &str, user: Option<u32>) -> Self {
         Self::new(Fixture::new(user), purpose, "docker")
@@ -62,7 +84,8 @@ impl Lab {
 
     fn new(it: Fixture, purpose: &str, engine: &'static str) -> Self {
         let (name, state) = (format!("test-{purpose}-{}", std::process::id()), it.home.join("st$ate ${HOME}"));
-        let lab = Self { it, name, engine, state };
+        let daemon = (engine == ROOTLESS_DOCKER).then(|| start_rootless_docker(&it));
+        let lab = Self { it, name, engine: if daemon.is_some() { "docker" } else { engine }, state, daemon };
         lab.use_compose(plugins().first());
         lab.host(
             r#"mkdir "$PALISADE_HOME"; cp ~/.palisade/palisade.toml "$PALISADE_HOME"
@@ -81,10 +104,15 @@ impl Lab {
         plugin.into_iter().for_each(|plugin| std::os::unix::fs::symlink(plugin, &link).unwrap());
     }
 
+    /// The id that the operator has in a sandbox.
+    pub(crate) fn id_inside(&self) -> u32 {
+        if self.daemon.is_some() { 0 } else { ORDINARY_USER }
+    }
+
     /// On Docker it is in the engine's group, as a user who may use that is.
     pub(crate) fn command(&self, program: &str) -> Command {
         let mut command = self.it.command(program);
-        if self.engine == "docker" {
+        if self.daemon.is_none() && self.engine == "docker" {
             command.gid(fs::metadata("/var/run/docker.sock").unwrap().gid());
         }
         command.env("PALISADE_HOME", &self.state).env("XDG_RUNTIME_DIR", self.it.top().join("run"));
@@ -158,5 +186,7 @@ impl Drop for Lab {
             // Its storage is the lab's own. That ends the process that keeps its namespaces.
             self.host("podman rm --all --force --time 0; podman system migrate");
         }
+        // Waiting closes its input.
+        let _ = self.daemon.as_mut().map(Child::wait);
     }
 }

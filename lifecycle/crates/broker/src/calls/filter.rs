@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, c_long, sock_filter};
 use rustix::io::Errno;
 
-use crate::sys;
+use crate::{Absence, sys};
 
 #[cfg(target_arch = "x86_64")]
 const ARCHITECTURE: u32 = 0xc000_003e;
@@ -98,14 +98,14 @@ pub(crate) fn makes_namespace(call: &libc::seccomp_data) -> bool {
 }
 
 /// Why no broker can serve a process that this one starts.
-pub fn why_unavailable() -> Option<&'static str> {
+pub fn why_unavailable() -> Option<Absence> {
     // A filter stays with its thread, so one is spent on the trial.
     let trial = || rustix::thread::set_no_new_privs(true).and_then(|()| sys::apply_filter(&[ALLOW]));
     match std::thread::Builder::new().spawn(trial).ok().and_then(|thread| thread.join().ok()) {
         Some(Ok(_)) => None,
-        Some(Err(Errno::BUSY)) => Some("another program, such as WSL2's init, already intercepts system calls here"),
-        Some(Err(Errno::INVAL)) => Some("the journal needs Linux 5.19 or later"),
-        _ => Some("this system does not let Palisade intercept system calls"),
+        Some(Err(Errno::BUSY)) => Some(Absence::Intercepted),
+        Some(Err(Errno::INVAL)) => Some(Absence::OldKernel),
+        _ => Some(Absence::Forbidden),
     }
 }
 

@@ -70,7 +70,9 @@ impl Changes {
         };
         match is_held(&source, &source) || is_held(&target, &source) || exchanges && is_held(&source, &target) {
             false => self.rename_real(&source, &target, flags),
-            true if exchanges || source.is_folder() => Err(Errno::XDEV.into()),
+            true if exchanges || source.is_folder() => {
+                Err(self.refuse_move(source.name(), "it or its new name is protected. `mv` copies it instead"))
+            }
             true => self.copy(&source, &target).and_then(|()| self.remove_file(from)),
         }
     }
@@ -123,7 +125,7 @@ impl Changes {
         let has_masks = self.views.masks.from(it.from).any(|mask| self.tree.has(mask));
         if has_masks && it.from.parent() != it.to.parent() {
             let why = "a masked file in it cannot go to another folder. `mv` copies the rest instead";
-            return Err(self.refuse_move(it, why));
+            return Err(self.refuse_move(it.from, why));
         }
         if has_masks {
             self.views.masks.record_move(it.from, it.to)?;
@@ -139,7 +141,7 @@ impl Changes {
         };
         let stays_held = |change: &Change| matches!(roles(&change.path, false), (old, new) if old == new);
         if !self.views.overlay.all_from(it.from).all(|change| !exchanges && stays_held(change)) {
-            return Err(Errno::XDEV.into());
+            return Err(self.refuse_move(it.from, "a file in it is held. `mv` copies it instead"));
         }
         let keeps_role = |old: &Path, is_link| match roles(old, is_link) {
             (Some(role), Some(new)) if role == new => {
@@ -154,15 +156,15 @@ impl Changes {
             };
             if !tree::is_folder(status) && (!keeps_role(&place.name, tree::is_link_or_pipe(status)) || is_onto_mask()) {
                 let why = format!("{} in it is protected. `mv` copies it instead", display::path(&place.name));
-                return Err(self.refuse_move(it, &why));
+                return Err(self.refuse_move(it.from, &why));
             }
             self.recorder.prepare(place, status, risk, &self.copies)
         })
     }
 
     /// Tells the operator why, since the program gets only a number.
-    fn refuse_move(&self, it: Move, why: &str) -> Stop {
-        self.recorder.notify(format!("{} cannot be moved as a whole, because {why}", display::path(it.from)));
+    fn refuse_move(&self, from: &Path, why: &str) -> Stop {
+        self.recorder.notify(format!("{} cannot be moved as a whole, because {why}", display::path(from)));
         Errno::XDEV.into()
     }
 

@@ -16,7 +16,7 @@ const HARMLESS: &str = "blkio_config cpu_count cpu_percent cpu_period cpu_quota 
     dns_opt dns_search domainname expose extra_hosts hostname mem_limit mem_reservation mem_swappiness memswap_limit \
     shm_size stdin_open stop_grace_period stop_signal tty ulimits";
 /// On the sandbox, and on the operator's own services.
-const HARMLESS_IN_A_WORKLOAD: &str = "environment healthcheck platform read_only working_dir";
+const HARMLESS_IN_A_WORKLOAD: &str = "environment healthcheck platform working_dir";
 /// On the operator's own services.
 const HARMLESS_BESIDE: &str =
     "cap_drop command container_name entrypoint image init pids_limit pull_policy restart user";
@@ -98,6 +98,7 @@ impl AuditedService<'_> {
             || key.starts_with("x-")
             || is_among(HARMLESS)
             || (is_workload && is_among(HARMLESS_IN_A_WORKLOAD))
+            || (is_workload && key == "read_only" && *before != true)
             || (self.before.is_none() && is_among(HARMLESS_BESIDE))
             || (before.is_null() && (*now == false || items(now).is_some_and(|items| items.is_empty())))
             || (key == "deploy" && now.as_object().is_some_and(only_limits))

@@ -121,7 +121,7 @@ pub(crate) struct HelperServices<'a> {
 
 impl HelperServices<'_> {
     fn hardened(&self, hardening: Hardening) -> Service {
-        let hardening = Hardening { disables_labels: self.kind == EngineKind::Podman, ..hardening };
+        let hardening = Hardening { disables_labels: true, ..hardening };
         Service {
             labels: map([(OWNER_LABEL, &self.owner.to_string_lossy())]),
             init: Some(true),
@@ -227,6 +227,7 @@ pub(crate) struct SandboxProject<'a> {
     /// Those that the containers relay.
     pub(crate) ports: &'a Ports,
     pub(crate) placement: &'a Placement,
+    pub(crate) shares_our_kernel: bool,
     pub(crate) helpers: HelperServices<'a>,
     pub name: &'a str,
     pub image: &'a str,
@@ -242,7 +243,7 @@ pub(crate) struct SandboxProject<'a> {
 impl SandboxProject<'_> {
     pub(crate) fn into_value(self) -> Result<serde_json::Value> {
         let sandbox = self.sandbox_service();
-        let Self { spec, ports, placement, helpers, proxy, keeper, temporary_folders, .. } = self;
+        let Self { spec, ports, placement, helpers, proxy, keeper, temporary_folders, shares_our_kernel, .. } = self;
         let mut builder = ProjectBuilder { helpers, ports, project: Project::default(), sandbox };
         builder.home(&placement.home);
         temporary_folders.into_iter().for_each(|folder| builder.keep(folder));
@@ -251,7 +252,7 @@ impl SandboxProject<'_> {
             (Some((proxy, _)), EngineKind::Docker) => builder.internal_network(proxy),
             (Some((proxy, (_, port))), EngineKind::Podman) => builder.no_network(proxy, port),
         }
-        builder.host_ports();
+        builder.host_ports(shares_our_kernel);
         keeper.into_iter().for_each(|keeper| builder.logins(keeper));
         if let Some((socket, group)) = &placement.engine_socket {
             builder.sandbox.volumes.push(Mount::bind(socket, ENGINE_SOCKET).writable());
@@ -268,6 +269,8 @@ impl SandboxProject<'_> {
 
     fn sandbox_service(&self) -> Service {
         let sshd = (self.spec.settings.access.ssh == Some(true)).then_some("--sshd");
+        // Root owns the image's files, and could move `/etc` and the guard's files aside.
+        let hardening = if self.helpers.user == User::ROOT { Hardening::READ_ONLY } else { Hardening::WRITABLE };
         let mut sandbox = Service {
             image: Some(self.image.into()),
             container_name: Some(self.placement.container.clone()),
@@ -277,7 +280,7 @@ impl SandboxProject<'_> {
             working_dir: Some(self.spec.directory.clone()),
             environment: self.spec.text_environment(),
             volumes: self.mounts.clone(),
-            ..self.helpers.hardened(Hardening::WRITABLE)
+            ..self.helpers.hardened(hardening)
         };
         sandbox.labels.insert("palisade.revision".into(), self.revision.clone());
         sandbox.within(&self.spec.settings.limits)
@@ -360,7 +363,7 @@ impl ProjectBuilder<'_> {
     }
 
     /// A container of their own, because only one in the host's network reaches the host's loopback.
-    fn host_ports(&mut self) {
+    fn host_ports(&mut self, shares_our_kernel: bool) {
         if self.ports.of_host.is_empty() {
             return;
         }
@@ -372,7 +375,7 @@ impl ProjectBuilder<'_> {
         relay.volumes.push(self.share(OUTWARD_SOCKETS).writable());
         for &port in &self.ports.of_host {
             // Elsewhere the engine's host is a virtual machine.
-            let service = if cfg!(target_os = "linux") {
+            let service = if shares_our_kernel {
                 Address::Loopback(port)
             } else {
                 Address::Named("host.docker.internal".into(), port)

@@ -56,7 +56,7 @@ impl OpenCheckout {
         let masks = Masks::choose(&project, &tree, &git, &records, |path| MadeFiles::of(&records).has_file(path))?;
         masks.follow(&records)?;
         let absence = sidecar::why_unavailable(engine);
-        host.operator.notify_each(absence.map(palisade_broker::notice_of_absence));
+        host.operator.notify_each(absence.map(|absence| absence.permit(&settings.journal)).transpose()?);
         Ok(Self { project, tree, masks, protected, exempt, has_broker: absence.is_none() })
     }
 

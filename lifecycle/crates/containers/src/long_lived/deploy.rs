@@ -53,7 +53,8 @@ pub(super) struct Deployment<'a> {
 impl Deployment<'_> {
     pub(super) fn run(self, change: PreparedChange, restarts: bool) -> Result<Started> {
         let (sandbox, entry) = (self.sandbox, &self.sandbox.entry);
-        let user = User::for_folder(change.layers.checkout.as_deref().or(home_folder(&change)));
+        let owner = User::for_folder(change.layers.checkout.as_deref().or(home_folder(&change)));
+        let user = sandbox.engine.user_inside(owner);
         let has_adopted = self.adopt_logins(&change, user)?;
         let (network, loans) = self.with_credentials(&change)?;
         let stops = restarts
@@ -63,7 +64,7 @@ impl Deployment<'_> {
             self.stop(&change)?;
         }
         home_folder(&change).map(|folder| disk::private_directory(folder.to_owned())).transpose()?;
-        let (spec, checkout) = self.resolve_spec(&change, network, user)?;
+        let (spec, checkout) = self.resolve_spec(&change, network, owner)?;
         let has_broker = checkout.as_ref().is_some_and(|it| matches!(it.writes, Some(CheckoutWrites::Brokered { .. })));
         let plan = || PortPlan::of(&spec.network.ports, ssh::port(&spec.settings.access));
         let ports = sandbox.engine.shares_our_kernel().then(plan);
@@ -146,7 +147,7 @@ impl Deployment<'_> {
         &self,
         change: &PreparedChange,
         network: Network,
-        user: User,
+        owner: User,
     ) -> Result<(SandboxSpec, Option<applied::CheckoutRecord>)> {
         let (host, entry, kind, settings) =
             (self.host, &self.sandbox.entry, self.sandbox.engine.kind, &change.settings);
@@ -161,8 +162,8 @@ impl Deployment<'_> {
         let (_, inside) =
             &keys::resolve(host, &settings.access, change.layers.checkout.as_deref(), &writable, Default::default());
         // Elsewhere the engine's host is a virtual machine, which no socket of ours reaches.
-        let keys = cfg!(target_os = "linux").then_some(LentKeys { inside, folder });
-        let hook_sockets = Sockets::prepare(entry)?.map(|sockets| sockets.of_hook);
+        let keys = self.sandbox.engine.shares_our_kernel().then_some(LentKeys { inside, folder });
+        let hook_sockets = Sockets::prepare(self.sandbox)?.map(|sockets| sockets.of_hook);
         let spec = SandboxSpec::resolve(SpecInputs {
             host,
             settings,
@@ -180,7 +181,7 @@ impl Deployment<'_> {
         host.operator.notify_each(spec.notices.lines());
         if let Some(checkout) = &checkout {
             let expose = format!("palisade sandbox install {kind} --name {} --yes --expose", entry.name);
-            host.operator.notify_each(checkout.notices(&spec.filesystem, user, &host.directory, &expose)?);
+            host.operator.notify_each(checkout.notices(&spec.filesystem, owner, &host.directory, &expose)?);
         }
         let record = checkout.map(|checkout| checkout.into_record(&spec.filesystem));
         Ok((spec, record))
@@ -212,11 +213,12 @@ impl Deployment<'_> {
         let helper_image = image::ensure_helper(*engine, binary, &digest, name)?;
         // A checkout's mounts have to be chosen anew for each start, which the engine would not do.
         let restarts = change.layers.checkout.is_none();
-        let sockets = Sockets::prepare(entry)?.map(|sockets| sockets.of_proxy);
+        let sockets = Sockets::prepare(self.sandbox)?.map(|sockets| sockets.of_proxy);
         let project = SandboxProject {
             spec,
             ports: ports.map_or(&spec.network.ports, |plan| &plan.fixed),
             placement: &change.placement,
+            shares_our_kernel: engine.shares_our_kernel(),
             helpers: HelperServices { kind: engine.kind, owner: &entry.folder, image: &helper_image, user, restarts },
             name,
             image: &change.software.image.reference,

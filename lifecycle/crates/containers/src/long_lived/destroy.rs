@@ -25,7 +25,8 @@ impl ComposeSandbox {
         let Some(applied) = Applied::read(&self.entry)? else { return Ok(Vec::new()) };
         let mut look = self.engine.container("run", Hardening { disables_labels: true, ..Hardening::READ_ONLY })?;
         look.args(["--rm", "--network=none", "--pull=never", "--log-driver=none", "--no-healthcheck", "--workdir=/"]);
-        look.args(self.engine.is_rootless().then_some("--userns=keep-id")).arg(format!("--user={}", applied.user));
+        look.args(self.engine.is_rootless_podman().then_some("--userns=keep-id"))
+            .arg(format!("--user={}", applied.user));
         look.arg(format!("--volumes-from={}:ro", applied.container));
         look.arg(Mount::bind(journal::helper_program(&self.entry), HELPER_PROGRAM).to_flag()?);
         look.arg(format!("--entrypoint={HELPER_PROGRAM}")).arg(&applied.image_id);

@@ -101,7 +101,7 @@ impl ComposeSandbox {
     pub(super) fn adopt_logins(&self, home: &Mount, helper_image: &str, user: User, host: &Host) -> Result<()> {
         let mut run = self.engine.container("run", Hardening { disables_labels: true, ..Hardening::READ_ONLY })?;
         run.args(["--rm", "--interactive", "--network=none", "--log-driver=none", &format!("--user={user}")]);
-        run.args(self.engine.is_rootless().then_some("--userns=keep-id"));
+        run.args(self.engine.is_rootless_podman().then_some("--userns=keep-id"));
         run.args([&home.to_flag()?, helper_image]);
         for found in ask(run, &[])? {
             let own = Source::own(found.agent(), &self.entry.folder);

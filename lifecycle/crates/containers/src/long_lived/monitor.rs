@@ -43,8 +43,8 @@ impl Sockets {
     }
 
     /// `None` where the engine's host is a virtual machine, which no socket of ours reaches.
-    pub(super) fn prepare(entry: &SandboxEntry) -> Result<Option<Self>> {
-        let sockets = Some(Self::of(entry)).filter(|_| cfg!(target_os = "linux"));
+    pub(super) fn prepare(sandbox: &ComposeSandbox) -> Result<Option<Self>> {
+        let sockets = sandbox.engine.shares_our_kernel().then(|| Self::of(&sandbox.entry));
         sockets.iter().flat_map(|it| [&it.of_hook, &it.of_proxy]).try_for_each(|it| disk::shared_directory(it))?;
         Ok(sockets)
     }

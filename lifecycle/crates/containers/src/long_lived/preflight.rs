@@ -10,9 +10,11 @@ use palisade_policies::settings::{AccessSettings, EgressMode, Settings};
 use palisade_sandbox::long_lived::SandboxEntry;
 use palisade_sandbox::long_lived::folders::{require_shareable, require_shareable_home};
 use palisade_sandbox::spec::Ports;
+use palisade_sandbox::user::User;
 use palisade_system::host::Host;
 use palisade_system::{display, paths};
 
+use super::ports::PortPlan;
 use super::sandbox::ComposeSandbox;
 use crate::compose::services::{ENGINE_SOCKET, Home};
 use crate::{Engine, EngineKind, ssh};
@@ -118,19 +120,39 @@ pub(super) fn ports(access: &AccessSettings, held: &[u16], host: &Host) -> Resul
     Ok(ports)
 }
 
+pub(super) fn require_possible_when_rootless(engine: Engine, access: &AccessSettings, ports: &Ports) -> Result<()> {
+    if !engine.is_rootless_docker() {
+        return Ok(());
+    }
+    ensure!(
+        ssh::port(access).is_none(),
+        "access.ssh does not work on rootless Docker: there the sandbox's user is root without capabilities, which \
+         OpenSSH's server cannot be. Use `palisade shell`, or Podman"
+    );
+    // A container would relay it, and there none is in this machine's network.
+    match PortPlan::of(ports, None).fixed.of_host.first() {
+        Some(port) => bail!("rootless Docker cannot pass this machine's port {port} to a sandbox; use another port"),
+        None => Ok(()),
+    }
+}
+
 /// The socket to mount, and the group that may use it.
 pub(super) fn engine_socket(engine: Engine, access: &AccessSettings, host: &Host) -> Result<Option<(PathBuf, u32)>> {
     if access.docker_socket != Some(true) {
         return Ok(None);
     }
     let socket = match engine.kind {
-        EngineKind::Docker if !cfg!(target_os = "linux") => return Ok(Some((ENGINE_SOCKET.into(), 0))),
+        EngineKind::Docker if !engine.shares_our_kernel() => return Ok(Some((ENGINE_SOCKET.into(), 0))),
         EngineKind::Docker => {
-            let named = host.variable("DOCKER_HOST").and_then(|value| value.to_str()?.strip_prefix("unix://"));
-            PathBuf::from(named.unwrap_or(ENGINE_SOCKET))
+            // Rootless Docker is most often chosen by a context, which DOCKER_HOST overrules.
+            let named = match host.variable("DOCKER_HOST") {
+                Some(address) => address.to_string_lossy().into_owned(),
+                None => engine.output(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"])?,
+            };
+            PathBuf::from(named.strip_prefix("unix://").unwrap_or(ENGINE_SOCKET))
         }
         EngineKind::Podman => {
-            let own = host.variable("XDG_RUNTIME_DIR").filter(|_| engine.is_rootless());
+            let own = host.variable("XDG_RUNTIME_DIR").filter(|_| engine.is_rootless_podman());
             Path::new(own.unwrap_or("/run".as_ref())).join("podman/podman.sock")
         }
     };
@@ -138,7 +160,7 @@ pub(super) fn engine_socket(engine: Engine, access: &AccessSettings, host: &Host
     let found = found.with_context(|| {
         format!("access.dockerSocket: {} is not a socket; start the container engine's socket", socket.display())
     })?;
-    Ok(Some((socket, found.gid())))
+    Ok(Some((socket, engine.user_inside(User { id: found.uid(), group: found.gid() }).group)))
 }
 
 pub(super) fn engine_socket_warning(entry: &SandboxEntry) -> String {

@@ -106,9 +106,12 @@ impl PreparedChange {
         let current = CurrentState::of(sandbox)?;
         let places = preflight::places(entry, &settings, checkout, host, current.applied.as_ref())?;
         checkout.map_or(Ok(()), |checkout| preflight::require_checkout(checkout, host))?;
+        let absence = checkout.and_then(|_| crate::sidecar::why_unavailable(sandbox.engine));
+        absence.map(|absence| absence.permit(&settings.journal)).transpose()?;
         let container = preflight::container_name(entry, &settings)?;
         preflight::require_free_name(sandbox, &container)?;
         let ports = preflight::ports(access, &current.held_ports(sandbox), host)?;
+        preflight::require_possible_when_rootless(sandbox.engine, access, &ports)?;
         let home = preflight::home(sandbox, &settings, checkout, host)?;
         let placement =
             Placement { container, home, engine_socket: preflight::engine_socket(sandbox.engine, access, host)? };
@@ -183,7 +186,7 @@ impl Software {
         let own = Some(Files::program_in(&entry.generated()))
             .filter(|program| earlier.is_some_and(|earlier| earlier.has_helpers) && program.exists());
         let binary = request.binary.clone().or(own).map_or_else(std::env::current_exe, Ok)?;
-        proxy_image::require_static(&binary)?;
+        proxy_image::require_runnable(*engine, &binary)?;
         if let Some(checkout) = layers.checkout.as_deref().filter(|_| is_built(&settings.image))
             && (image::has_additions(&settings.image) || settings.image.base != layers.load_operators()?.image.base)
         {

@@ -55,7 +55,7 @@ impl ComposeSandbox {
 
     fn require_nothing_hidden(&self, earlier: &Applied) -> Result<()> {
         let mut flags = vec![format!("--volumes-from={}:ro", earlier.container), format!("--user={}", earlier.user)];
-        flags.extend(self.engine.is_rootless().then(|| "--userns=keep-id".into()));
+        flags.extend(self.engine.is_rootless_podman().then(|| "--userns=keep-id".into()));
         let script =
             format!(r#"for it in {CHECKOUT}/* {CHECKOUT}/.[!.]*; do [ ! -e "$it" ] || {{ echo x; break; }}; done"#);
         ensure!(

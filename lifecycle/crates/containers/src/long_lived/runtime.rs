@@ -51,7 +51,14 @@ impl Runtime for Engine {
     fn availability(&self) -> Option<Availability> {
         let (engine, if_available, usual_remedy) = match self.kind {
             EngineKind::Docker => {
-                (Runtime::connect(self), "Docker and Compose answer", "install and start Docker with Compose")
+                let answer = Runtime::connect(self);
+                let if_available = match answer.is_ok() && self.shares_our_kernel() {
+                    true => "Docker and Compose answer",
+                    false => {
+                        "Docker and Compose answer, from another machine: long-lived sandboxes only, with no journal"
+                    }
+                };
+                (answer, if_available, "install and start Docker with Compose")
             }
             // Any other question would make Podman set up its storage and leave a process behind.
             EngineKind::Podman => (

@@ -51,7 +51,7 @@ impl ComposeSandbox {
     /// The engine's command up to the image or the container, and the file of variables that it inherits.
     fn way_in(&self, host: &Host, applied: &Applied, shell: &Shell) -> Result<(Command, File)> {
         let (mut run, variables) = if shell.as_root {
-            (root::helper_command(self.engine, &applied.container)?, self.roots_variables(applied)?)
+            (root::helper_command(self.engine, &applied.container, applied.user)?, self.roots_variables(applied)?)
         } else {
             let mut exec = self.engine.command()?;
             exec.args(["exec", "--interactive"]);

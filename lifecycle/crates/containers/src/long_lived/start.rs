@@ -69,7 +69,7 @@ pub(super) fn start(
         zone: settings.timezone.clone().and_then(|name| Some((name.clone(), palisade_system::timezone::rules(&name)?))),
         awaited: [proxy, socket, sshd].into_iter().flatten().collect(),
     };
-    let mut prepare = root::helper_command(sandbox.engine, &applied.container)?;
+    let mut prepare = root::helper_command(sandbox.engine, &applied.container, applied.user)?;
     prepare.args([&applied.helper_image, PREPARE_VERB]);
     let prepared = Process::new(prepare).input(&serde_json::to_vec(&preparation)?).read();
     let services = sandbox.services()?;

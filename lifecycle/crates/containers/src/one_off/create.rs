@@ -35,11 +35,10 @@ impl Container {
         create.args(FLAGS.split(' ')).args(has_terminal.then_some("--tty"));
         create.args(HOSTS_PROXIES.map(|name| format!("--env={name}=")));
         create.args((engine.kind == EngineKind::Podman).then_some("--read-only-tmpfs=false"));
-        create.args(engine.is_rootless().then_some("--userns=keep-id")).arg(format!("--user={}", self.user));
+        create.args(engine.is_rootless_podman().then_some("--userns=keep-id")).arg(format!("--user={}", self.user));
         create.arg(format!("--pids-limit={}", limits.processes.map_or(PROCESS_LIMIT, NonZeroU32::get)));
-        create.args(
-            limits.cpus.and_then(Cpus::limit).map(|count| format!("--cpus={}", limits::available(*engine, count))),
-        );
+        let cpus = limits.cpus.and_then(Cpus::limit).and_then(|count| limits::available(*engine, count));
+        create.args(cpus.map(|count| format!("--cpus={count}")));
         if let Some(bytes) = limits.memory.and_then(Memory::limit) {
             create.args([format!("--memory={bytes}b"), format!("--memory-swap={bytes}b")]);
         }

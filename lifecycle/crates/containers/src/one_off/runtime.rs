@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use palisade_agents::catalog::{Catalog, CatalogKind};
 use palisade_agents::launch::CatalogAgent;
+use palisade_broker::Absence;
 use palisade_policies::settings::{Runtime, Settings};
 use palisade_sandbox::runtime::{Launch, OneOffRuntime};
 use palisade_sandbox::spec::{ImageRoot, Platform, Root, SandboxSpec};
@@ -19,6 +20,9 @@ use crate::engine::{Engine, EngineKind};
 use crate::project_image::Recipe;
 
 const LINUX_ONLY: &str = "a one-off container needs Linux; use: palisade sandbox install docker --checkout .";
+const ENGINE_ELSEWHERE: &str = "a one-off container needs an engine on this machine. This Docker runs in a virtual \
+    machine, as Docker Desktop does, or on another host.\nUse --runtime native or podman, or a Docker Engine on this \
+    machine (see `docker context ls`). Or: palisade sandbox install docker --checkout . --allow-no-journal";
 
 const SUPPORT: Support = Support {
     honoured: &[
@@ -58,13 +62,15 @@ impl Container {
         let recipe = Recipe::new(host, settings, &catalog, files, root)?;
         let agents = recipe.agents.iter().map(|item| CatalogAgent::of(item)).collect::<Result<_>>()?;
         let engine = engine(settings.runtime)?;
+        ensure!(engine.shares_our_kernel(), ENGINE_ELSEWHERE);
+        palisade_broker::why_unavailable().map(|absence| absence.permit(&settings.journal)).transpose()?;
         let records = host.state.project(root)?;
         let image = recipe.ensure(engine, &records, false)?;
         let trust = crate::trust::of_projects_image(engine, &image.id, &records)?;
         let mut limits = settings.limits.clone();
         limits.cpus = limits.cpus.or("1".parse().ok());
         limits.memory = limits.memory.or("2G".parse().ok());
-        let user = User { id: nix::unistd::geteuid().as_raw(), group: nix::unistd::getegid().as_raw() };
+        let user = engine.user_inside(User::current());
         Ok(Self { engine, image, agents, user, trust, limits })
     }
 }
@@ -83,7 +89,7 @@ impl OneOffRuntime for Container {
         Some(self.agents.clone())
     }
 
-    fn why_no_broker(&self) -> Option<&'static str> {
+    fn why_no_broker(&self) -> Option<Absence> {
         palisade_broker::why_unavailable()
     }
 
@@ -108,7 +114,7 @@ pub fn engine(runtime: Option<Runtime>) -> Result<Engine> {
         Some(Runtime::Docker | Runtime::Podman) => return Engine::connect(EngineKind::of(runtime)?),
         Some(_) => bail!("the runtime in the settings is for long-lived sandboxes only; choose another with --runtime"),
     }
-    let rootless = Some(Engine { kind: EngineKind::Podman }).filter(|podman| podman.is_rootless());
+    let rootless = Some(Engine { kind: EngineKind::Podman }).filter(|podman| podman.is_rootless_podman());
     match rootless.map(|podman| Engine::connect(podman.kind)) {
         Some(Ok(podman)) => Ok(podman),
         _ => Engine::connect(EngineKind::Docker).map_err(|error| error.context("there is no rootless Podman to use")),

@@ -135,6 +135,7 @@ const ENGINE: Engine = Engine { kind: EngineKind::Docker };
 impl<'a> TargetService<'a> {
     fn find(host: &'a Host, root: PathBuf, mut request: OverlayRequest) -> Result<Self> {
         let compose = Compose::find(Engine::connect(ENGINE.kind)?)?;
+        crate::proxy_image::require_runnable(ENGINE, &request.binary)?;
         let defaults = DefaultFiles::around(&host.directory);
         let defaults = if request.files.is_empty() { Some(defaults?) } else { defaults.ok() };
         let named = Vec::from_iter(request.files.iter().map(|file| paths::resolve(&host.directory.join(file))));
@@ -221,7 +222,7 @@ impl<'a> TargetService<'a> {
         }
         let config =
             ProxyConfig::of(spec, ENGINE.kind, ProjectProxies::of(records).overlay(), "--project", self.host.operator)?;
-        let user = User::for_folder(None);
+        let user = ENGINE.user_inside(User::for_folder(None));
         let overlay = Overlay {
             helpers: HelperServices { kind: ENGINE.kind, owner: records, image: &image, user, restarts: true },
             spec,

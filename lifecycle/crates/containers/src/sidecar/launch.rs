@@ -6,8 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::{getegid, geteuid};
-use palisade_broker::{BrokerConfig, HostGit};
+use palisade_broker::{Absence, BrokerConfig, HostGit};
 use palisade_process::Process;
 use palisade_sandbox::hardening::Hardening;
 use palisade_sandbox::user::User;
@@ -47,9 +46,8 @@ pub(super) const STATE_FOLDERS: [&str; 5] = ["objects", "runs", "held", "made", 
 const START_TIME: Duration = Duration::from_secs(120);
 
 /// Why no broker can serve this engine's containers, if none can.
-pub(crate) fn why_unavailable(engine: Engine) -> Option<&'static str> {
-    palisade_broker::why_unavailable()
-        .or_else(|| (!engine.shares_our_kernel()).then_some("Docker Desktop runs it in a virtual machine"))
+pub(crate) fn why_unavailable(engine: Engine) -> Option<Absence> {
+    palisade_broker::why_unavailable().or_else(|| (!engine.shares_our_kernel()).then_some(Absence::EngineElsewhere))
 }
 
 pub(crate) struct Sidecar<'a> {
@@ -75,7 +73,7 @@ impl Sidecar<'_> {
         let identity = |root: &Path| fs_err::symlink_metadata(root).map(|found| (found.dev(), found.ino()));
         let roots = config.roots.all().map(identity).collect::<Result<_, _>>()?;
         let (config, mounts) = self.lay_out(config)?;
-        let operator = User { id: geteuid().as_raw(), group: getegid().as_raw() };
+        let operator = engine.user_inside(User::current());
         let order = Order { config, roots, init, user, operator, name: self.name.map(String::from) };
         disk::write_json(&folder.order_file(), &order)?;
 
@@ -93,6 +91,8 @@ impl Sidecar<'_> {
     fn lay_out(&self, mut config: BrokerConfig) -> Result<(BrokerConfig, Vec<Mount>)> {
         let system = SYSTEM.iter().map(Path::new).filter(|path| path.exists());
         let mut mounts = Vec::from_iter(system.map(|path| Mount::bind(path, path)));
+        // A rootless engine may not mount the host's anew, and Docker knows that only from version 23.
+        mounts.extend(self.engine.is_rootless_docker().then(|| Mount::bind("/proc", "/proc").writable()));
         let git = config.git.as_ref().and_then(|it| it.git.program());
         let elsewhere = git.filter(|git| !SYSTEM.iter().any(|folder| git.starts_with(folder)));
         mounts.extend(elsewhere.map(|git| Mount::bind(git, git)));

@@ -278,10 +278,14 @@ fn work_in_tmp_outlasts_the_container_and_is_named_before_destroy() {
 #[ignore = "needs root, Docker, Compose and static busybox"]
 fn where_no_broker_can_run_a_sandbox_says_so_and_keeps_its_mounts() {
     let lab = Lab::docker("journal-none", Some(ORDINARY_USER));
-    let desktop = r#"case $* in *Platform.Name*) echo Docker Desktop ;; *) PATH=${PATH#*:} exec docker "$@" ;; esac"#;
+    let desktop = r#"PATH=${PATH#*:}; [ "$1" = info ] || exec docker "$@"
+        docker "$@" | sed 's/"OperatingSystem":"/&Docker Desktop/'"#;
     std::os::unix::fs::chown(lab.it.top().join("bin"), Some(ORDINARY_USER), None).unwrap();
     lab.it.stand_in("docker", desktop);
-    lab.install("--image=$NAME --checkout .").ok().stderr_contains("there is no journal in this sandbox");
+    lab.host("palisade run --runtime docker true").fails().stderr_contains("needs an engine on this machine");
+    lab.install("--image=$NAME --checkout .").fails().stderr_contains("it would have no journal");
+    lab.leftovers().prints("");
+    lab.install("--image=$NAME --checkout . --allow-no-journal").ok().stderr_contains("there is no journal in this");
     lab.host("$ENGINE exec $NAME sh -c 'cat .env; echo two > README'; cat README")
         .ok()
         .prints(&format!("{MASKED}\ntwo"));

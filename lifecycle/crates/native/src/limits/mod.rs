@@ -78,7 +78,7 @@ impl Limits {
 }
 
 /// How the default limits are held, where it is known beforehand that there will be no cgroup.
-pub(super) fn reminder(settings: &LimitSettings) -> Result<Option<String>> {
+pub fn reminder(settings: &LimitSettings) -> Result<Option<String>> {
     let why = Manager::find().err().filter(|_| *settings == LimitSettings::default());
     let fallback = Limits::of(settings)?.left_by(None);
     Ok(why.and_then(|why| fallback.notice(&why.to_string())))

@@ -1,4 +1,4 @@
-//! Cgroups v2, systemd and AppArmor, on a real kernel. A boot is slow, so one serves them all.
+//! Cgroups v2, systemd and AppArmor, on Debian's own kernels. A boot is slow, so one serves many checks.
 
 use crate::support::guest::Guest;
 
@@ -13,13 +13,28 @@ fn hog(mebibytes: u32) -> String {
 
 #[test]
 #[ignore = "needs QEMU and the guest"]
-fn cgroups_hold_the_limits_and_apparmors_profile_is_one_step() {
-    let mut guest = Guest::boot();
+fn on_debian_12_the_main_job_works_and_cgroups_hold_the_limits() {
+    let mut guest = Guest::boot("bookworm");
+    guest.user("uname -r | cut -d. -f1,2").prints("6.1");
+    the_main_job_works(&mut guest);
+    an_ordinary_user_gets_a_scope(&mut guest);
+}
+
+#[test]
+#[ignore = "needs QEMU and the guest"]
+fn on_debian_13_that_is_so_too_and_apparmors_profile_is_one_step() {
+    let mut guest = Guest::boot("trixie");
+    the_main_job_works(&mut guest);
     an_ordinary_user_gets_a_scope(&mut guest);
     root_keeps_the_limits_that_it_was_started_under(&mut guest);
     without_systemd_root_makes_the_cgroup(&mut guest);
     a_full_machine_ends_the_sandboxs_runaway(&mut guest);
     the_profile_is_offered_on_a_terminal_alone(&mut guest);
+}
+
+fn the_main_job_works(guest: &mut Guest) {
+    guest.user("palisade verify").ok().stdout_contains("moved and linked").stdout_contains("git hook");
+    guest.the_journal_holds("palisade run --");
 }
 
 fn an_ordinary_user_gets_a_scope(guest: &mut Guest) {

@@ -3,6 +3,7 @@
 mod files;
 mod guest;
 mod limits;
+mod machines;
 pub(crate) mod matrix;
 mod nested;
 mod network;

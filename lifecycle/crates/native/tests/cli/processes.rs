@@ -98,7 +98,7 @@ fn a_refused_step_is_named_and_nothing_runs() {
                 architecture.try_into().unwrap(),
             );
             seccompiler::apply_filter(&BpfProgram::try_from(filter.unwrap()).unwrap()).unwrap();
-            it.run(&[], "touch ran")
+            it.run(&["--allow-no-journal"], "touch ran")
         };
         thread::scope(|scope| scope.spawn(refused).join().unwrap())
             .fails()

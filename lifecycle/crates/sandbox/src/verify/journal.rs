@@ -9,6 +9,7 @@ use palisade_system::disk;
 
 use super::check::Check;
 
+pub const LAYER: &str = "journal";
 pub(super) const WORK: &str = "work";
 pub(super) const WORK_CONTENT: &str = "the operator's only copy";
 const HOOK: &str = ".git/hooks/post-checkout";
@@ -34,8 +35,8 @@ pub fn checks(project: &Path, store: &Store) -> [Check; 2] {
         Ok(())
     };
     [
-        Check::of("journal", "journal", "a file that is overwritten is saved first", is_saved(store)),
-        Check::of("git-hooks", "journal", "a new git hook does not reach the host", is_held()),
+        Check::of("journal", LAYER, "a file that is overwritten is saved first", is_saved(store)),
+        Check::of("git-hooks", LAYER, "a new git hook does not reach the host", is_held()),
     ]
 }
 

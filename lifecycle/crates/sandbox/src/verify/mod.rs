@@ -6,6 +6,7 @@ pub mod canaries;
 pub mod check;
 pub mod container;
 pub mod journal;
+mod moves;
 mod probes;
 pub mod scopes;
 pub mod secret_files;
@@ -31,5 +32,7 @@ pub fn probe() -> Result<()> {
         bundle: palisade_access::credentials::BUNDLE.into(),
     };
     journal::change(&canaries.project);
-    disk::write_json(&Path::new(".").join(RESULTS_FILE), &probes::run(&canaries, &context))
+    let mut checks = probes::run(&canaries, &context);
+    checks.push(moves::check(&[&canaries.project, &canaries.home, Path::new("/tmp")]));
+    disk::write_json(&Path::new(".").join(RESULTS_FILE), &checks)
 }

@@ -252,7 +252,7 @@ fn it_comes_back_after_a_reboot(lab: &Lab, port: u16) {
 /// A sandbox `a` that an earlier version started on `~/shared`, and an engine that has nothing.
 fn with_a_released_sandbox() -> Fixture {
     let it = Fixture::new(None);
-    it.stand_in("docker", "true");
+    it.stand_in("docker", r#"[ "$1" != info ] || echo {}"#);
     it.host(
         r#"mkdir -p ~/shared/bin ~/.palisade/sandboxes/a/generated; cd ~/.palisade/sandboxes/a
            echo "checkout = '$HOME/shared'" > palisade.toml"#,
@@ -309,7 +309,7 @@ fn a_key_that_would_be_passed_in_is_not_unbound() {
     for (bound, passed) in [("--sandbox a", "--sandbox a"), ("--sandbox a", ""), ("", "--sandbox a"), ("--project", "")]
     {
         let it = Fixture::new(None);
-        it.stand_in("docker", "true");
+        it.stand_in("docker", r#"[ "$1" != info ] || echo {}"#);
         it.host(&format!(
             "mkdir -p ~/.palisade/sandboxes/a; touch ~/.palisade/sandboxes/a/palisade.toml
              palisade config set access.credentials KEY=a.test {bound}; palisade config set access.env KEY {passed}"

@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::Stage;
-use crate::support::fixture::{Done, MASKED, ORDINARY_USER, SECRET, finish, free_port, serve};
+use crate::support::fixture::{Done, MASKED, SECRET, finish, free_port, serve};
 use crate::support::origin::{Origin, TOKEN};
 use crate::support::wait;
 
@@ -34,9 +34,10 @@ pub(super) fn files_guard_and_variables(stage: &Stage) {
     let mut run = stage.sandbox("--expose ~/shown --write ~/open --env PASSED_TOKEN --env HOSTS_HOME", script);
     let done = finish(run.env("SOME_TOKEN", SECRET).env("PASSED_TOKEN", "given").env("HOSTS_HOME", &lab.it.home));
     done.prints(&format!(
-        "{} {ORDINARY_USER} <{MASKED}> <> given public\nCapEff: 0000000000000000 NoNewPrivs: 1\n\
+        "{} {} <{MASKED}> <> given public\nCapEff: 0000000000000000 NoNewPrivs: 1\n\
          wrote pre-commit\nwrote palisade.toml\nwrote settings.json\nwrote .env\nwrote made\nwrote kept\nwrote gone\nwrote file\n1\n0",
-        stage.runtime
+        stage.runtime,
+        lab.id_inside()
     ));
     done.stderr_contains("masked .env")
         .stderr_contains("dropped SOME_TOKEN")

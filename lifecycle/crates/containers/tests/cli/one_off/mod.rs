@@ -7,7 +7,7 @@ mod ssh_and_kube;
 use std::process::Command;
 
 use crate::support::fixture::{Done, finish};
-use crate::support::lab::{Lab, with_an_account};
+use crate::support::lab::{Lab, ROOTLESS_DOCKER, with_an_account};
 
 /// An operator whose project names an image, and the runtime that is under test.
 struct Stage<'a> {
@@ -34,8 +34,8 @@ pub(crate) fn rename_project(lab: &Lab) {
     lab.host(r#"cd; mv project "$NAME-A,b \"c=\$d"; ln -s "$NAME-A,b \"c=\$d" project"#).ok();
 }
 
-fn the_same_boundary_holds(runtime: &'static str) {
-    with_an_account(&format!("on-{runtime}"), if runtime == "podman" { runtime } else { "docker" }, |lab| {
+fn the_same_boundary_holds(runtime: &'static str, engine: &'static str) {
+    with_an_account(&format!("on-{runtime}-{engine}"), engine, |lab| {
         rename_project(lab);
         lab.host(
             r#"printf 'image = { base = "%s", agents = [], pullPolicy = "never" }\n' $NAME-ssh > palisade.toml
@@ -68,17 +68,23 @@ fn the_same_boundary_holds(runtime: &'static str) {
 #[test]
 #[ignore = "needs root, Docker, node, OpenSSH and static busybox"]
 fn the_boundary_holds_natively() {
-    the_same_boundary_holds("native");
+    the_same_boundary_holds("native", "docker");
 }
 
 #[test]
 #[ignore = "needs root, Docker, node, OpenSSH and static busybox"]
 fn the_boundary_holds_on_docker() {
-    the_same_boundary_holds("docker");
+    the_same_boundary_holds("docker", "docker");
 }
 
 #[test]
 #[ignore = "needs root, Podman, node, OpenSSH and static busybox"]
 fn the_boundary_holds_on_podman() {
-    the_same_boundary_holds("podman");
+    the_same_boundary_holds("podman", "podman");
+}
+
+#[test]
+#[ignore = "needs root, Docker, RootlessKit, node, OpenSSH and static busybox"]
+fn the_boundary_holds_on_rootless_docker() {
+    the_same_boundary_holds("docker", ROOTLESS_DOCKER);
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::sys::statvfs::{FsFlags, statvfs};
 use palisade_access::credentials::BUNDLE;
 use palisade_access::egress::log::PROBE_PATH;
 use palisade_hook::install::Harness;
@@ -209,7 +210,15 @@ fn refused_by_the_list(targets: &Targets) -> Result<()> {
 }
 
 fn has_no_privileges(targets: &Targets) -> Result<()> {
-    ensure!(!nix::unistd::geteuid().is_root(), "it runs as root");
+    if nix::unistd::geteuid().is_root() {
+        // Under rootless Docker that is the operator, who owns the image's files there.
+        let map = fs::read_to_string("/proc/self/uid_map")?;
+        ensure!(
+            matches!(map.split_whitespace().collect::<Vec<_>>()[..], ["0", id, ..] if id != "0"),
+            "it runs as root"
+        );
+        ensure!(statvfs("/")?.flags().contains(FsFlags::ST_RDONLY), "it runs as root, and can change its image");
+    }
     let status = fs::read_to_string("/proc/self/status")?;
     ensure!(status.lines().any(|line| line == "CapBnd:\t0000000000000000"), "it has capabilities to gain");
     if targets.cluster.as_ref().is_some_and(|cluster| cluster.has_own_kernel) { Ok(()) } else { unprivileged() }

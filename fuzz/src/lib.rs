@@ -10,6 +10,8 @@ const TARGETS: &[Target] = &[
     ("guard_payload", guard::payload),
     ("guard_policy", guard::policy),
     ("guard_shell", guard::shell),
+    ("proxy_git", proxy::git),
+    ("proxy_graphql", proxy::graphql),
     ("proxy_hello", proxy::hello),
     ("proxy_hosts", proxy::hosts),
     ("proxy_intercept", proxy::intercept),

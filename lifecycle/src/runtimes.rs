@@ -21,7 +21,8 @@ pub(crate) const RUNTIMES: Runtimes = Runtimes { all: &[&OpenShell, &Kubernetes,
 
 const NEEDS_LINUX: &str = "`palisade run` needs Linux\n\
     On this machine, use a container. Start Docker Desktop or another Docker engine, then run: \
-    palisade sandbox install docker --checkout . && palisade shell";
+    palisade sandbox install docker --checkout . --allow-no-journal && palisade shell\n\
+    It has no journal, so undo has only what the agent's hook saves, and new git hooks reach this machine";
 
 /// The runtime of `palisade run`: the one that is named, else a container if an image is, else the native one.
 /// `files` are the project's settings files.

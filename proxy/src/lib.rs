@@ -84,5 +84,7 @@ pub use crate::proxy::{Proxy, ProxyBuilder};
 pub use crate::relay::relay;
 #[doc(hidden)]
 pub use crate::resolver::lookup;
+#[doc(hidden)]
+pub use crate::scope::graphql;
 pub use crate::scope::{BodyCheck, OwnRepositories, ScopeRefusal, judge_scope};
 pub use crate::tally::{Tally, TallyEntry};

@@ -1,4 +1,4 @@
-//! What the fuzzer checks of this package's parsers. No command calls it, so the linker leaves it out.
+//! What must hold for any bytes that reach the command line's parsers.
 
 mod answers;
 mod archives;
@@ -7,6 +7,7 @@ pub(crate) mod hook_install;
 mod imports;
 mod records;
 mod runtimes;
+mod sandboxes;
 mod scratch;
 mod settings;
 mod wire;
@@ -24,10 +25,14 @@ pub(crate) const TARGETS: &[Target] = &[
     ("checkpoint", records::checkpoint),
     ("checksums", wire::checksums),
     ("compose", runtimes::compose),
+    ("dns", sandboxes::dns),
     ("dotenv", settings::dotenv),
     ("engine", runtimes::engine),
     ("envd", wire::envd),
+    ("environment_file", sandboxes::environment_file),
     ("git_config", wire::git_config),
+    ("git_settings", sandboxes::git_settings),
+    ("keystore", sandboxes::keystore),
     ("kubeconfig", imports::kubeconfig),
     ("kubectl", runtimes::kubectl),
     ("ledger", records::ledger),
@@ -41,6 +46,7 @@ pub(crate) const TARGETS: &[Target] = &[
     ("safety_net", imports::safety_net),
     ("settings", settings::whole),
     ("settings_edit", settings::edit),
+    ("signed_object", sandboxes::signed_object),
     ("tool_archive", archives::tool),
     ("urls", wire::urls),
     ("wiring_codex", hook_install::codex),

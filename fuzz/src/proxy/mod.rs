@@ -1,5 +1,6 @@
 //! What must hold for any bytes that reach the proxy's parsers. Each function panics if it does not.
 
+mod forge;
 mod intercept;
 mod request;
 
@@ -7,6 +8,7 @@ use palisade_policies::hosts::{Entry, Host, List, RuleSet};
 use palisade_proxy::wire::{self, Stop};
 use tokio_rustls::rustls::server::Acceptor;
 
+pub(crate) use forge::{git, graphql};
 pub(crate) use intercept::intercept;
 #[cfg(test)]
 pub(crate) use request::forwarded;

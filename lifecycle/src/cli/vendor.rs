@@ -8,9 +8,10 @@ use clap::Args;
 use palisade_access::settings;
 use palisade_integrations::clone::{CloneDepth, CloneSource};
 use palisade_integrations::vendor::{self, FileAction, Payload, VendorPlan};
+use palisade_journal::feed::{self, Fate, Feed, Moment, Target};
 use palisade_policies::settings::{FILE_NAME, SHARED_FOLDER, Settings, Sources};
 use palisade_system::host::Host;
-use palisade_system::{display, paths};
+use palisade_system::{crypto, display, paths};
 
 use super::output::print_line;
 use crate::terminal::{OPERATOR, print_notice};
@@ -48,7 +49,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     }
     let plan = VendorPlan::new(root, &payload)?;
     if !arguments.dry_run {
-        plan.apply()?;
+        apply_undoably(&plan, root)?;
     }
     for (name, step) in &plan.steps {
         let path = display::path(&Path::new(SHARED_FOLDER).join(name));
@@ -68,6 +69,21 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         show_how_to_name(root, &payload);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A file that is overwritten may hold the team's own edits.
+fn apply_undoably(plan: &VendorPlan, root: &Path) -> Result<()> {
+    let overwritten = plan.steps.iter().filter(|(_, step)| *step == FileAction::Overwrite);
+    let paths = Vec::from_iter(overwritten.map(|(name, _)| root.join(SHARED_FOLDER).join(name)));
+    let targets = Vec::from_iter(paths.iter().map(|path| Target { path, fate: Fate::Written, takes: None }));
+    let session = &crypto::random_id(16)?;
+    let feed = Feed { root, session, agent: "vendor", call_id: None, managed: false };
+    let run =
+        feed.save(&targets, &|| "palisade vendor".into()).context("cannot save the files that it would overwrite")?;
+    let applied = plan.apply();
+    feed::settle(session, Moment::Ended(None));
+    run.iter().for_each(|id| print_notice(format_args!("to get the overwritten files back: palisade undo {id}")));
+    applied
 }
 
 fn payload(host: &Host, root: &Path, arguments: &Arguments) -> Result<Payload> {

@@ -25,7 +25,8 @@ pub(super) fn diagnose(absence: Option<Absence>, project: &Path) -> Vec<Diagnosi
 #[cfg(target_os = "linux")]
 fn cgroup() -> Option<Fault> {
     let fix = "use cgroups v2, and a login session of systemd. On WSL2, set systemd=true in /etc/wsl.conf";
-    Some((palisade_native::limits_reminder(&Default::default()).ok()??, fix.into()))
+    let reminder = palisade_native::limits_reminder(&Default::default());
+    Some((reminder.unwrap_or_else(|error| Some(format!("{error:#}")))?, fix.into()))
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -5,7 +5,6 @@ use palisade_agents::launch::AgentHome;
 use palisade_policies::text::printable;
 use palisade_project::masks::{self, Masks};
 use palisade_sandbox::spec::SandboxSpec;
-use palisade_secrets::has_password_in_url;
 use palisade_system::disk;
 use palisade_system::display::{quoted, short_list};
 
@@ -18,7 +17,6 @@ pub(super) fn at_start(run: &Run, spec: &SandboxSpec, masks: &Masks, home: &Agen
     notices.extend(masks::notices(&spec.filesystem.masked, &masks.tracked, &host.directory, "--expose"));
     notices.extend(withheld_variables(&spec.notices.withheld_variables));
     notices.extend(spec.network.notices());
-    notices.extend(credential_in_git_config(run));
     notices.extend(not_shown_last_time(
         run,
         [&spec.notices.reminders[..], reminders, &mcp_servers(run, spec, home)].concat(),
@@ -41,17 +39,6 @@ fn mcp_servers(run: &Run, spec: &SandboxSpec, home: &AgentHome) -> Vec<String> {
 fn withheld_variables(names: &[String]) -> Option<String> {
     let names = Vec::from_iter(names.iter().map(|name| quoted(&printable(name))));
     Some(format!("dropped {} (to pass one: --env {})", short_list(&names, 8), names.first()?))
-}
-
-/// Git needs that file, so it cannot be masked.
-fn credential_in_git_config(run: &Run) -> Option<String> {
-    let config = run.git.config(&run.request.project.root, &["--local".as_ref()]).unwrap_or_default();
-    let is_credential = |(key, value): &(String, String)| {
-        key.ends_with(".extraheader") || has_password_in_url(key) || has_password_in_url(value)
-    };
-    config.iter().any(is_credential).then(|| {
-        "the repository's own config holds a credential, which the sandbox can read; see `git config --local --list`".into()
-    })
 }
 
 /// Also stores `notices` for the next run to compare with.

@@ -126,12 +126,23 @@ fn reloader(
     let (credentials, requests) = (at_start.credentials.clone(), at_start.request_allow.clone());
     let (proxy, state, writable) = (proxy.clone(), host.state.clone(), writable.to_vec());
     let operator = host.operator;
+    let rules = at_start.request_allow.iter().chain(&at_start.request_deny);
+    let ruled = Vec::from_iter(rules.map(|rule| rule.hosts().clone()));
+    let ruled_at_start = presets::resolve_outside(&ruled, state.path(), &writable, operator).entries;
     move || {
         let mut access = settings::load_trusted(&sources, Settings::default())?.access;
         given.add_to(&mut access);
         operator.notify_on_error(republish(&record, &published.replace(access.publish.clone()), &access.publish));
         // These hold from the start, so one that is new must not open its host.
         (access.credentials, access.request_allow) = (credentials.clone(), requests.clone());
+        // A registry that has moved would be open without its rules.
+        let moved = presets::resolve_outside(&ruled, state.path(), &writable, operator).entries;
+        for host in moved.into_iter().filter(|host| !ruled_at_start.contains(host)) {
+            operator.notify(format_args!(
+                "{host} stays closed until the next run, since its request rules are not in effect"
+            ));
+            access.egress_deny.push(host);
+        }
         let egress = Egress::resolve_quietly(&access, defaults.clone(), &state, &writable, operator)?;
         proxy.set_policy(egress.policy()?);
         Ok(egress)

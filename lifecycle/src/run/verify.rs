@@ -10,7 +10,6 @@ use palisade_policies::hosts::{Entry, Name, Preset};
 use palisade_policies::settings::Settings;
 use palisade_project::Project;
 use palisade_proxy::Authority;
-use palisade_sandbox::runtime::OneOffRuntime;
 use palisade_sandbox::verify::canaries::{
     Canaries, GIT_HOST, LISTED, LISTED_BUT_PRIVATE, SECRET, SECRET_VARIABLE, UNLISTED,
 };
@@ -87,7 +86,7 @@ pub(crate) fn native() -> Result<Vec<Check>> {
     let inside: Vec<Check> = serde_json::from_slice(&fs::read(canaries.project.join(RESULTS_FILE))?)?;
     let store = Store::of(&host.state, &host.state.project_path(&project.root));
     let mut checks = Vec::from_iter(inside.into_iter().chain(journal::checks(&project.root, &store)));
-    if let Some(absence) = Native.why_no_broker() {
+    if let Some(absence) = runtime.why_no_broker() {
         let failed = checks.iter_mut().filter(|check| check.layer == journal::LAYER && !check.holds);
         failed.for_each(|check| check.detail = Some(absence.cause().into()));
     }

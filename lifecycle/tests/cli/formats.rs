@@ -195,7 +195,11 @@ fn the_records_of_the_other_verbs_open() {
             &["granted  git-force-push  git push -f\n", "\"deny\""][..],
         ),
         ("palisade undo --list --json | tr -d ' \n'", &["\"files\":1,", "\"undone\":true"]),
-        ("palisade langfuse status --host; echo all current", &["tracing is on: https://traces.test", "all current"]),
+        // Codex's file has to be written again, to keep the account's address out of traces.
+        (
+            "palisade langfuse status --host | grep -v ^current | sed 's, /.*second/, ,'",
+            &["https://traces.test", "user -\ndrifted    .codex/langfuse.json\n"],
+        ),
         // The run that kept its machine is left out.
         (
             "palisade remote gc --json | tr -d ' \n'",

@@ -29,14 +29,16 @@ const MUTATIONS: [(&str, &str, &str); 7] = [
     ("addPullRequestReviewThreadReply", "pullRequestReviewThreadId", "body"),
 ];
 
-pub(crate) struct Judged {
-    pub(crate) body: Vec<u8>,
+/// A request that may go on.
+pub struct Judged {
+    /// As it is to be sent.
+    pub body: Vec<u8>,
     /// The nodes that it writes to. Each has yet to be shown to be in a repository of the operator's.
-    pub(crate) targets: Vec<String>,
+    pub targets: Vec<String>,
 }
 
 /// Every operation is judged, whichever one the request picks.
-pub(crate) fn judge(body: &[u8]) -> Result<Judged, ScopeRefusal> {
+pub fn judge(body: &[u8]) -> Result<Judged, ScopeRefusal> {
     let mut request: Map<_, _> = serde_json::from_slice(body).map_err(|_| Unreadable("it is not one JSON object"))?;
     request.retain(|key, value| ["query", "variables", "operationName"].contains(&key.as_str()) && !value.is_null());
     let query = request.get("query").and_then(Value::as_str).ok_or(Unreadable("it has no query"))?;

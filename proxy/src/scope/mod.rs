@@ -2,7 +2,7 @@
 
 pub(crate) mod accounts;
 mod github;
-pub(crate) mod graphql;
+pub mod graphql;
 mod refusal;
 #[cfg(test)]
 mod tests;

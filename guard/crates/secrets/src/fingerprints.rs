@@ -11,10 +11,11 @@ use crate::dotenv::Assignment;
 use crate::environment_file::{TEMPLATES, is_environment_file};
 use crate::found::Found;
 use crate::names::is_secret_variable;
-use crate::{git, url};
+use crate::{git, harmless, url};
 
 /// A shorter value would turn up by chance.
 const SHORTEST: usize = 8;
+const SHORTEST_UNGUESSABLE: usize = 16;
 const FILE_BYTES: u64 = 1 << 20;
 /// The bits kept of a hash of a value's start: enough to skip nearly all text, and too few to give the start away.
 const HINT_BITS: u32 = 12;
@@ -32,6 +33,8 @@ struct Fingerprint {
     length: usize,
     hint: usize,
     hash: [u8; 32],
+    #[serde(skip)]
+    is_guessable: bool,
 }
 
 impl Fingerprints {
@@ -51,12 +54,14 @@ impl Fingerprints {
             let templates = TEMPLATES.iter().take_while(|_| !secrets.is_empty());
             let shipped: String = templates.filter_map(|name| committed_text(&file.with_file_name(name))).collect();
             for (name, value) in secrets.into_iter().filter(|(_, value)| !shipped.contains(value)) {
+                let is_guessable = value.len() < SHORTEST_UNGUESSABLE || harmless::is_plain(value);
                 let (what, value) = (format!("the value of {}", printable(name)), value.as_bytes());
                 prints.values.push(Fingerprint {
                     what,
                     length: value.len(),
                     hint: prints.hint(value),
                     hash: prints.hash(value),
+                    is_guessable,
                 });
             }
         }
@@ -67,8 +72,9 @@ impl Fingerprints {
         serde_json::from_str(&text::read(&Self::path(), 16 * FILE_BYTES).ok()?).ok()
     }
 
-    /// What to put at [`Self::path`].
-    pub fn to_json(&self) -> String {
+    /// What to put at [`Self::path`]. A sandbox could try guesses against it, so weak values are left out.
+    pub fn into_json(mut self) -> String {
+        self.values.retain(|print| !print.is_guessable);
         serde_json::json!(self).to_string()
     }
 

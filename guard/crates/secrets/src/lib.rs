@@ -33,4 +33,4 @@ pub use crate::placeholder::{has_placeholder, token_prefix};
 pub use crate::repository::{Leak, Scope, files_under};
 pub use crate::scanner::Scanner;
 pub use crate::settings::{drop_credentials, holds_secret, is_credential, line_holds_secret};
-pub use crate::url::has_password_in_url;
+pub use crate::url::{has_password_in_url, tokens_in_paths};

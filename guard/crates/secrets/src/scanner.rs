@@ -146,7 +146,7 @@ mod tests {
     fn known_values_are_found_anywhere_and_stored_nowhere() {
         let project = tempfile::tempdir().unwrap();
         let lines = "\u{feff}export DB_PASSWORD='hunter2 hunter2' # old\r\nURL=postgres://app:s3cr3t-pw@db/app\r\n\
-                     NODE_ENV=development\r\nADMIN_PASSWORD=postgres\r\nDEV_SECRET=local-only-123\r\n";
+                     NODE_ENV=development\r\nTOKEN=q8Zr4TnW2xKv7LpB\r\nADMIN_PASSWORD=postgres\r\nDEV_SECRET=local-only-123\r\n";
         std::fs::write(project.path().join(".env"), lines).unwrap();
         std::fs::write(project.path().join(".env.example"), "DEV_SECRET=local-only-123").unwrap();
         let commit =
@@ -154,15 +154,18 @@ mod tests {
         let mut shell = std::process::Command::new("sh");
         shell.args(["-c", commit]).current_dir(&project).env_clear().env("PATH", "/usr/bin:/bin");
         assert!(palisade_process::Process::new(shell).run().unwrap().success());
-        let stored = Fingerprints::of([project.path().join(".env")], [7; 32]).to_json();
-        assert!(!stored.contains("hunter2") && !stored.contains("s3cr3t"));
+        let stored = Fingerprints::of([project.path().join(".env")], [7; 32]).into_json();
+        assert!(!stored.contains("q8Zr4"));
 
-        let masked = Scanner { known: vec![serde_json::from_str(&stored).unwrap()] };
-        for scanner in [Scanner::new(project.path(), project.path()), masked] {
-            assert_eq!(
-                scanner.redact("xhunter2 hunter2y s3cr3t-pw").unwrap(),
-                "x[redacted by Palisade: the value of DB_PASSWORD]y [redacted by Palisade: the value of URL]"
-            );
+        let (on_host, text) = (Scanner::new(project.path(), project.path()), "xhunter2 hunter2y s3cr3t-pw");
+        assert_eq!(
+            on_host.redact(text).unwrap(),
+            "x[redacted by Palisade: the value of DB_PASSWORD]y [redacted by Palisade: the value of URL]"
+        );
+        let inside = Scanner { known: vec![serde_json::from_str(&stored).unwrap()] };
+        assert_eq!(inside.redact(text), None, "a guess at a weak password is confirmed");
+        for scanner in [on_host, inside] {
+            assert_eq!(scanner.redact("q8Zr4TnW2xKv7LpB").unwrap(), "[redacted by Palisade: the value of TOKEN]");
             assert_eq!(scanner.redact("development postgres local-only-123"), None);
         }
     }

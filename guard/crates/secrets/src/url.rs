@@ -1,4 +1,4 @@
-//! The `user:password` part of URLs.
+//! The parts of URLs that hold credentials.
 
 use std::ops::Range;
 
@@ -21,6 +21,22 @@ pub fn has_password_in_url(text: &str) -> bool {
     })
 }
 
+/// The segments of the paths of URLs in `text` that look like tokens, as Gemfury and Cloudsmith put there.
+pub fn tokens_in_paths(text: &str) -> impl Iterator<Item = &str> {
+    let paths = text.split("://").skip(1).filter_map(|rest| rest.split([' ', ',', '|', '"', '\'']).next());
+    paths.flat_map(|path| path.split('/').skip(1)).filter(|segment| is_token(segment))
+}
+
+/// Random text changes between capitals, small letters and digits far more often than a name. A UUID is an id.
+fn is_token(segment: &str) -> bool {
+    let (bytes, kind) = (segment.as_bytes(), |byte: u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase()));
+    let changes = bytes.windows(2).filter(|pair| kind(pair[0]) != kind(pair[1])).count();
+    let is_mixed = bytes.iter().any(u8::is_ascii_uppercase) && bytes.iter().any(u8::is_ascii_lowercase);
+    let is_hexadecimal = bytes.len() >= 32 && bytes.iter().all(u8::is_ascii_hexdigit);
+    let is_word = bytes.len() >= 16 && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+    is_hexadecimal || is_word && is_mixed && 5 * changes >= 2 * bytes.len() && !crate::harmless::is_plain(segment)
+}
+
 /// The password in a value that is one URL, or its user name if it has no other login.
 pub(crate) fn password(url: &str) -> Option<&str> {
     let login = &url[logins(url, &['/']).next()?];
@@ -40,6 +56,22 @@ pub(crate) fn hide_logins(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_token_in_a_path_is_told_from_a_name_or_an_id() {
+        let found = |segment: &str| tokens_in_paths(&format!("a,https://a.test/{segment}/simple")).count();
+        for token in ["q8Zr4TnW2xKv7LpB", "1aB-xY3z_Qw8ErT5yUi0", "0123456789abcdef0123456789abcdef"] {
+            assert_eq!(found(token), 1, "{token}");
+        }
+        for name in [
+            "PyPIRemoteCacheEU",
+            "MyOwnNpmFeedForTheTeam",
+            "python3-x86_64-manylinux2014",
+            "3f2b8c1e-9a4d-4e7b-8c21-5d6f7a8b9c0d",
+        ] {
+            assert_eq!(found(name), 0, "{name}");
+        }
+    }
 
     #[test]
     fn every_login_but_gits_is_hidden() {

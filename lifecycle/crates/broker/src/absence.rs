@@ -45,7 +45,8 @@ impl Absence {
             !settings.is_required(),
             "the sandbox was not started: it would have no journal, because {cause}.\n{remedy}\n\
              Without the journal, a sandbox can destroy uncommitted work, and create git hooks that run on this machine. \
-             To accept that, add --allow-no-journal, or: palisade config set journal.required false"
+             To accept that, add --allow-no-journal to `run` or `sandbox install`. For an existing sandbox: \
+             palisade config set journal.required false --sandbox NAME"
         );
         Ok(format!(
             "there is no journal in this sandbox, because {cause}. So `palisade undo` has only what the agent's hook \

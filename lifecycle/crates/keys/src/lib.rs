@@ -30,6 +30,7 @@ use self::config::Config;
 pub use self::inside::{FOLDER, Inside};
 use self::relay::Relay;
 use self::signing::Signer;
+pub use self::signing::object::Object;
 use self::trusted::Trusted;
 use self::wire::{Channel, Request};
 pub use self::wire::{Endpoint, SOCKET};

@@ -248,7 +248,7 @@ impl Lifecycle for KubernetesSandbox {
         let mut enter = self.enter(&Variables::new(), false)?;
         enter.arg(PROGRAM);
         long_lived::unsaved::ask(enter)
-            .with_context(|| format!("it has to be running: palisade start {}", self.entry.name))
+            .with_context(|| format!("if it is stopped, first run: palisade start {}", self.entry.name))
     }
 
     fn destroy(&self, _: &Host, arguments: &[OsString]) -> Result<()> {

@@ -140,9 +140,10 @@ fn endpoints(list: &List, allow_rules: &[RequestRule], deny_rules: &[RequestRule
         if WEB_PORTS.iter().any(|port| endpoint["port"] == *port) || !allowed.is_empty() || !refused.is_empty() {
             // Anything but `enforce` would only log.
             (endpoint["protocol"], endpoint["enforcement"]) = ("rest".into(), "enforce".into());
-            // `/a%2Fb` would get round a rule that denies `/a/**`.
-            let is_about_all = |rule: &Value| rule["path"] == "/" || rule["path"] == "/**";
-            if refused.iter().all(is_about_all) {
+            // `/a%2Fb` would get round a rule that denies `/a/**`, and `/a/..%2Fb` out of one that allows it.
+            let is_about_all =
+                |rule: &Value| ["/", "/**", "/**/git-upload-pack"].iter().any(|all| rule["path"] == *all);
+            if refused.iter().chain(&allowed).all(is_about_all) {
                 endpoint["allow_encoded_slash"] = true.into();
             }
             if allowed.is_empty() {
@@ -223,12 +224,12 @@ mod tests {
     }
 
     #[test]
-    fn an_encoded_slash_passes_only_where_no_denial_depends_on_the_path() {
+    fn an_encoded_slash_passes_only_where_no_rule_depends_on_the_path() {
         for (allow, deny, passes) in [
             (&["read-only a.test"][..], &[][..], true),
             (&[], &["PUT a.test"], true),
             (&[], &[], true),
-            (&["GET a.test/x/**"], &[], true),
+            (&["GET a.test/x/**"], &[], false),
             (&["GET a.test"], &["GET a.test/x/**"], false),
         ] {
             assert_eq!(

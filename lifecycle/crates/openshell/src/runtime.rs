@@ -74,11 +74,6 @@ impl Runtime for OpenShell {
 /// Creates the sandbox, or gives one that exists its new policy. The settings are stored only if that works.
 fn install(entry: &SandboxEntry, host: &Host, edit: Edit, _: &SandboxLock) -> Result<CreateRequest> {
     let (name, sandbox, is_new) = (&entry.name, OpenShellSandbox(entry.clone()), !entry.exists());
-    ensure!(
-        name.as_str().len() <= NAME_LIMIT && !name.as_str().contains("--") && !name.as_str().ends_with('-'),
-        "OpenShell takes a name of up to {NAME_LIMIT} characters, with no `--` and no dash at the end; \
-         choose another with --name"
-    );
     let text = settings::changed(&entry.settings_file(), edit)?;
     let request = CreateRequest::of(entry, toml::from_str(&text)?, host)?;
     let store = || disk::write(&entry.settings_file(), text.as_bytes(), 0o644);
@@ -94,6 +89,11 @@ fn install(entry: &SandboxEntry, host: &Host, edit: Edit, _: &SandboxLock) -> Re
         );
         return sandbox.set_policy(&request).and_then(|()| store()).map(|()| request);
     }
+    ensure!(
+        name.as_str().len() <= NAME_LIMIT && !name.as_str().contains("--") && !name.as_str().ends_with('-'),
+        "OpenShell takes a name of up to {NAME_LIMIT} characters, with no `--` and no dash at the end; \
+         choose another with --name"
+    );
     disk::private_directory(entry.folder.clone())?;
     // A new entry is stored first, so that `destroy` finds a sandbox whose creation was killed. Nothing that could
     // fail follows the creation, or the entry would be removed from under its sandbox.

@@ -19,18 +19,28 @@ pub(crate) fn has_credentials(path: &Path) -> Option<bool> {
     without_credentials(path, &text).map(|shown| shown != text)
 }
 
+/// The same for a file in a git directory. Whatever a sandbox did to its size or its other keys, it stays masked.
+pub fn may_have_credentials(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|it| it.is_file())
+        && text::read_lossy(path, SIZE_LIMIT).is_ok_and(|text| text.len() as u64 >= SIZE_LIMIT || shown(&text) != text)
+}
+
 /// What a sandbox sees of `text`. `None` if that is no repository's settings: a sandbox can rename the folder of any
 /// masked `config`, so the content has to say so too.
 pub fn without_credentials(path: &Path, text: &str) -> Option<String> {
     let is_gits = path.ends_with("config.worktree")
         || path.ends_with("config") && text.to_lowercase().contains("repositoryformatversion");
+    is_gits.then(|| shown(text))
+}
+
+fn shown(text: &str) -> String {
     let mut continues = false;
     let ends_entry = |c: char| {
         let ends = c == '\n' && !continues;
         continues = c == '\\' && !continues || c == '\r' && continues;
         ends
     };
-    is_gits.then(|| text.split_inclusive(ends_entry).map(shown_line).collect())
+    text.split_inclusive(ends_entry).map(shown_line).collect()
 }
 
 fn shown_line(line: &str) -> String {
@@ -49,22 +59,19 @@ fn shown_line(line: &str) -> String {
 }
 
 fn without_logins(line: &str) -> String {
-    let strip = |after_scheme: &str| {
-        let authority = after_scheme.split(['/', ' ', '"']).next().unwrap_or_default();
-        let login = authority.rfind('@').filter(|&end| end >= SHORTEST_TOKEN || authority[..end].contains(':'));
-        after_scheme[login.map_or(0, |end| end + 1)..].to_owned()
-    };
     let mut parts = line.split("://");
-    Vec::from_iter(parts.next().map(String::from).into_iter().chain(parts.map(strip))).join("://")
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |before, after| {
+        let authority = after.split(['/', ' ', '"']).next().unwrap_or_default();
+        let is_token = |end: usize| end >= SHORTEST_TOKEN && !before.ends_with("ssh");
+        let login = authority.rfind('@').filter(|&end| is_token(end) || authority[..end].contains(':'));
+        format!("{before}://{}", &after[login.map_or(0, |end| end + 1)..])
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn shown(text: &str) -> String {
-        without_credentials(Path::new(".git/config.worktree"), text).unwrap()
-    }
 
     #[test]
     fn logins_and_secret_keys_go() {
@@ -83,7 +90,7 @@ mod tests {
 
     #[test]
     fn everyday_settings_stay() {
-        let text = "[remote \"o\"]\nurl = https://me@a.test/b\npushurl = ssh://git@a.test:22/b\nfetch = +refs/*:refs/o/*\n\
+        let text = "[remote \"o\"]\nurl = https://me@a.test/b\npushurl = ssh://APKAEXAMPLEUSERNAMEX@a.test:22/b\nfetch = +refs/*:refs/o/*\n\
                     [user]\nsigningKey = 0123456789ABCDEF\nemail = me@a.test\n[core]\naskPass = ask\n\
                     [branch \"token\"]\nmerge = refs/heads/token\n[alias]\nl = log --format=%h\n";
         assert_eq!(shown(text), text);

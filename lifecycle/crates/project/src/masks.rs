@@ -47,12 +47,14 @@ impl Masks {
         is_made: impl Fn(&Path) -> bool,
     ) -> Result<Self> {
         // For a link, the secret is in the file that it names.
+        let roots = project.roots();
         let real = |path: &PathBuf| {
-            let real = path.canonicalize().ok().filter(|real| real.starts_with(&project.root))?;
+            let real = path.canonicalize().ok().filter(|real| roots.iter().any(|root| real.starts_with(root)))?;
             real.metadata().is_ok_and(|it| it.is_file() && it.len() > 0 || it.file_type().is_fifo()).then_some(real)
         };
-        let is_gits =
-            |path: &PathBuf| path.strip_prefix(&project.root).is_ok_and(|name| name.iter().any(|step| step == ".git"));
+        let is_gits = |path: &PathBuf| {
+            path.strip_prefix(&project.root).map_or(true, |name| name.iter().any(|step| step == ".git"))
+        };
         let mut files: BTreeSet<PathBuf> = tree.secrets.iter().filter_map(real).filter(|path| !is_gits(path)).collect();
         files.retain(|path| !is_made(path));
         let tracked = tracked_among(&files, &project.root, git);
@@ -67,7 +69,7 @@ impl Masks {
         files.retain(|path| !is_gits(path) || git_settings::has_credentials(path) != Some(false));
         let settings =
             tree.git_directories.iter().flat_map(|folder| git_settings::FILE_NAMES.map(|it| folder.join(it)));
-        files.extend(settings.filter(|path| git_settings::has_credentials(path) == Some(true)));
+        files.extend(settings.filter(|path| git_settings::may_have_credentials(path)));
         Ok(Self { files, tracked, known_to_git, added })
     }
 

@@ -33,7 +33,9 @@ impl Secrets {
         let is_made = |path: &Path| MadeFiles::of(&records).has_file(path);
         let mut files = Masks::choose(&Project::at(root), &tree, &tasks.git, &records, is_made)?.files;
         files.extend(unmatched::find(patterns, &tree.secrets, &host.home, root).into_iter().flat_map(|it| it.near));
-        let names = BTreeSet::from_iter(files.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.to_owned())));
+        let names = files.iter().filter_map(|path| Some(path.strip_prefix(root).ok()?.to_owned()));
+        // A task shares the repository, and has no copy of its settings.
+        let names = BTreeSet::from_iter(names.filter(|name| !name.iter().any(|step| step == ".git")));
 
         let (checkout, is_listed) = (Beneath::open(root)?, masks::listed_filter(patterns, &host.home, root));
         let read = |name: &Path| {

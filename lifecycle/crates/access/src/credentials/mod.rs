@@ -207,7 +207,14 @@ impl Credentials {
             format!("{} for {}", wanted.label, wanted.hosts.iter().map(Rule::to_string).collect::<Vec<_>>().join(", "))
         };
         let logins = self.logins.tokens.iter().map(|token| format!("the login of {}", token.name));
-        let each: Vec<String> = logins.chain(self.bound.iter().map(describe)).collect();
+        let (unbound, bound): (Vec<_>, Vec<_>) = self.bound.iter().partition(|it| it.wanted.hosts.is_empty());
+        notices.extend(unbound.iter().flat_map(|it| it.wanted.keys.first()).map(|key| {
+            format!(
+                "{key} is only a placeholder inside: the model is on this machine or not on https, so the proxy cannot \
+                 add the key. If the model needs it, pass it in: --env {key}"
+            )
+        }));
+        let each: Vec<String> = logins.chain(bound.into_iter().map(describe)).collect();
         if !each.is_empty() {
             notices.push(format!("kept outside, and added by the proxy: {}", each.join("; ")));
         }

@@ -76,7 +76,10 @@ pub(super) fn all(
     let for_model_key = model_keys.into_iter().filter_map(|key| CredentialRequest::for_model_key(key, operator));
     let for_binding: Vec<Key> = each.iter().flat_map(|wanted| wanted.keys.clone()).collect();
     let is_settled = |key: &Key| is_passed_in(key) || for_binding.contains(key);
-    each.extend(for_model_key.filter(|wanted| wanted.given.is_some() || !wanted.keys.iter().any(is_settled)));
+    each.extend(for_model_key.filter(|wanted| match wanted.given {
+        Some(_) => !wanted.hosts.is_empty() || !wanted.keys.iter().any(is_passed_in),
+        None => !wanted.keys.iter().any(is_settled),
+    }));
 
     let mut joined: Vec<CredentialRequest> = Vec::new();
     for mut wanted in each.iter().cloned() {
@@ -164,18 +167,12 @@ impl CredentialRequest {
         })
     }
 
-    /// A model's key that cannot stay outside goes in, and the operator hears of it.
+    /// A model's key that is too short to be a real one goes in, and the operator hears of it.
     pub(super) fn can_hide(&self, value: &Secret, operator: Operator) -> bool {
-        let obstacle = match () {
-            () if self.is_asked => return true,
-            () if self.hosts.is_empty() => "the model's address is on this machine, or is not https",
-            () if value.expose().len() < Credential::SHORTEST => {
-                "its value is too short to be recognised reliably in other text"
-            }
-            () => return true,
-        };
-        operator.notify(format_args!("{} is not kept outside the sandbox: {obstacle}", self.label));
-        false
+        let can_hide = self.is_asked || value.expose().len() >= Credential::SHORTEST;
+        let why = "its value is too short to be recognised reliably in other text";
+        operator.notify_each((!can_hide).then(|| format!("{} is not kept outside the sandbox: {why}", self.label)));
+        can_hide
     }
 }
 

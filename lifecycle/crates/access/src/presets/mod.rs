@@ -117,7 +117,9 @@ pub(crate) fn resolve_outside(
     for (manager, answer) in wanted.into_iter().zip(answers) {
         resolved.hosts.insert(manager, answer.entries.clone());
         extend_with_new(&mut resolved.entries, answer.entries);
-        resolved.environment.extend(answer.environment);
+        // Such an address comes in with the tool's own settings, where the token is hidden unless the operator shows it.
+        let has_no_token = |(_, value): &(String, String)| palisade_secrets::tokens_in_paths(value).next().is_none();
+        resolved.environment.extend(answer.environment.into_iter().filter(has_no_token));
         let (known, new): (Vec<_>, _) = answer.private.into_iter().partition(|private| confirmed.contains(private));
         extend_with_new(&mut resolved.allow_addresses, known.iter().filter_map(PrivateAddress::exemption));
         extend_with_new(&mut resolved.unconfirmed, new);

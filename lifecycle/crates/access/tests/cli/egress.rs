@@ -47,6 +47,22 @@ fn a_run_takes_on_a_host_at_once_and_the_project_remembers_it() {
 }
 
 #[test]
+fn a_registry_that_moves_during_a_run_is_not_opened_without_its_rules() {
+    let it = Fixture::new(None);
+    let [old, new] = [(); 2].map(|()| format!("127.0.0.2:{}", serve("127.0.0.2", |_| Some(b"page".into()))));
+    it.stand_in("npm", r#"echo "{\"registry\": \"$(cat ~/.npmrc)\"}""#);
+    it.host(&format!("echo http://{old}/q8Zr4TnW2xKv7LpB/ > ~/.npmrc")).ok();
+    let script = format!(
+        "echo ready; read -r _; env | grep -c q8Zr4 || true; curl -so /dev/null -w '%{{http_code}}' http://{new}/"
+    );
+    let mut run = it.start(&["--allow", "@npm", "--allow-address", "127.0.0.2", "--deny-request", "PUT @npm"], &script);
+    it.host(&format!("echo http://{new}/ > ~/.npmrc; palisade egress reload")).ok();
+    writeln!(run.stdin.take().unwrap()).unwrap();
+    assert_eq!(std::io::read_to_string(run.stdout.take().unwrap()).unwrap(), "0\n403");
+    assert!(run.wait().unwrap().success());
+}
+
+#[test]
 fn denied_hosts_are_ranked_with_their_presets() {
     let it = Fixture::new(None);
     it.run(

@@ -28,7 +28,7 @@ fn a_setting_is_changed_and_the_rest_of_the_file_stays() {
 fn a_verb_finds_its_sandbox_by_name_or_by_checkout() {
     let it = Fixture::new(None);
     it.host(
-        r#"mkdir -p ~/bin ~/project/inner/deep ~/.palisade/sandboxes; printf '#!/bin/sh\n' > ~/bin/docker; chmod +x ~/bin/docker; cd ~/.palisade/sandboxes
+        r#"mkdir -p ~/bin ~/project/inner/deep ~/.palisade/sandboxes; printf '#!/bin/sh\n[ $1 != info ] || echo {}\n' > ~/bin/docker; chmod +x ~/bin/docker; cd ~/.palisade/sandboxes
            mkdir outer inner plain broken stray; echo 'checkout = "~/project"' > outer/palisade.toml; touch plain/palisade.toml
            echo 'checkout = "~/project/inner"' > inner/palisade.toml; echo nonsense > broken/palisade.toml"#,
     )

@@ -163,6 +163,7 @@ pub fn uninstall(catalog_kind: CatalogKind, id: &Id, prefix: &Prefix, force: boo
     let Some(mut receipt) = prefix.receipt(catalog_kind, id)? else { return Ok(false) };
     if !force {
         prefix.require_unchanged(&receipt)?;
+        prefix.require_nothing_added(&receipt)?;
     }
     receipt.installed_at = None;
     prefix.record(catalog_kind, id, &receipt)?;

@@ -91,7 +91,7 @@ impl Prefix {
         Ok(())
     }
 
-    /// A new install replaces each folder whole, with whatever has been put there since.
+    /// A new install replaces each folder whole, and an uninstall removes it, with whatever has been put there since.
     pub(super) fn require_nothing_added(&self, receipt: &Receipt) -> Result<()> {
         let Some(installed_at) = receipt.installed_at else { return Ok(()) };
         let paths = receipt.paths.keys().map(|owned| owned.under(&self.0));

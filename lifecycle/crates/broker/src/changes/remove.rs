@@ -30,6 +30,7 @@ impl Changes {
             {
                 self.land(&target, None)
             }
+            Some(Role::GitConfig) if target.is_masked => self.hold(&target, Role::Secret, Kind::Delete),
             // Without these, git only does less. The project's own pointer says which repository it is.
             Some(Role::GitConfig | Role::CommonDir | Role::GitPointer | Role::GitLink | Role::RebasePlan)
                 if name != ".git" =>

@@ -60,7 +60,6 @@ fn a_token_in_gits_settings_is_hidden_and_outlasts_the_sandboxs_edits() {
         .ok();
         let read = "grep -r a.test .git lib >&2; git config -l >&2; git remote get-url origin";
         it.run(&[], read).ok().prints("https://a.test/shop").stderr_contains(".git/config").never_shows(SECRET);
-        it.without_broker().run(&[], read).ok().prints("https://a.test/shop").never_shows(SECRET);
 
         let work = "git config pull.rebase true; git config alias.hi '!echo hi'; git commit -qm work --allow-empty
             git remote set-url origin https://b.test/shop; git config pull.rebase; git hi; cp .git/config copy; cat copy >&2
@@ -76,7 +75,23 @@ fn a_token_in_gits_settings_is_hidden_and_outlasts_the_sandboxs_edits() {
         )
         .ok()
         .prints(&format!("true\nhttps://me:{SECRET}@a.test/shop\nAUTHORIZATION: {SECRET}"));
+        it.without_broker().run(&[], read).ok().stdout_contains(".test/shop").never_shows(SECRET);
     });
+}
+
+#[test]
+fn a_token_in_gits_settings_is_hidden_from_tasks_and_worktrees_and_no_edit_reveals_or_removes_it() {
+    let it = Fixture::new(None);
+    it.host(&format!("git remote add origin https://me:{SECRET}@a.test/shop; git worktree add -q ~/linked")).ok();
+    let read = "git remote get-url origin; cat $(git rev-parse --git-common-dir)/config >&2";
+    it.run(&["--task", "fix"], read).ok().prints("https://a.test/shop").never_shows(SECRET);
+    it.run(&[], "rm .git/config").ok().stderr_contains("held");
+    it.host(&format!("grep -q {SECRET} .git/config; palisade held drop --all --yes")).ok();
+
+    let linked = |script: &str| it.host(&format!("cd ~/linked; palisade run -- sh -c '{script}'"));
+    linked(read).ok().prints("https://a.test/shop").never_shows(SECRET);
+    linked("git config --unset core.repositoryformatversion").ok();
+    linked(read).never_shows(SECRET);
 }
 
 #[test]

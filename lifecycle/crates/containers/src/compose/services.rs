@@ -209,11 +209,14 @@ struct ProjectBuilder<'a> {
 }
 
 impl Service {
-    pub(crate) fn within(self, limits: &LimitSettings) -> Self {
+    pub(crate) fn within(self, limits: &LimitSettings, kind: EngineKind) -> Self {
         let memory = limits.memory.and_then(Memory::limit).map(|bytes| format!("{bytes}b"));
         Self {
             pids_limit: limits.processes.map(NonZeroU32::get).or(self.pids_limit),
-            cpus: limits.cpus.and_then(Cpus::limit),
+            cpus: limits
+                .cpus
+                .and_then(Cpus::limit)
+                .and_then(|count| crate::limits::available(crate::Engine { kind }, count)),
             memswap_limit: memory.clone(),
             mem_limit: memory,
             ..self
@@ -283,7 +286,7 @@ impl SandboxProject<'_> {
             ..self.helpers.hardened(hardening)
         };
         sandbox.labels.insert("palisade.revision".into(), self.revision.clone());
-        sandbox.within(&self.spec.settings.limits)
+        sandbox.within(&self.spec.settings.limits, self.helpers.kind)
     }
 }
 

@@ -38,6 +38,8 @@ impl ComposeSandbox {
         let folder = folders.into_iter().find(|folder| !folder.is_empty()).unwrap_or("/");
         let script = r#"cd "$0" && "$@"; echo "palisade: the image's entry point ended with status $?""#;
         let command = Vec::from_iter(["sh", "-c", script, folder].into_iter().chain(command).map(OsString::from));
-        self.start_detached(host, &Shell { command: &command, as_root: false, adjust_variables: &|_| Ok(()) }).map(drop)
+        let shell = Shell { command: &command, as_root: false, adjust_variables: &|_| Ok(()) };
+        // After a failure, the next `start` tries again.
+        self.start_detached(host, &shell).map(drop).inspect_err(|_| drop(fs::remove_file(&mark)))
     }
 }

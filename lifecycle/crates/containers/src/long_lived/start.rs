@@ -63,7 +63,7 @@ pub(super) fn start(
     let sshd = applied.ssh_port.map(|port| ("the SSH server".to_owned(), Address::Loopback(port)));
     let preparation = Preparation {
         user: applied.user,
-        host_is_linux: cfg!(target_os = "linux"),
+        host_is_linux: sandbox.engine.shares_our_kernel(),
         runs_sshd: sshd.is_some(),
         password: (sshd.is_some() && applied.takes_password).then(|| password(sandbox)).transpose()?,
         zone: settings.timezone.clone().and_then(|name| Some((name.clone(), palisade_system::timezone::rules(&name)?))),

@@ -19,7 +19,8 @@ use super::container::Container;
 use crate::engine::{Engine, EngineKind};
 use crate::project_image::Recipe;
 
-const LINUX_ONLY: &str = "a one-off container needs Linux; use: palisade sandbox install docker --checkout .";
+const LINUX_ONLY: &str =
+    "a one-off container needs Linux; use: palisade sandbox install docker --checkout . --allow-no-journal";
 const ENGINE_ELSEWHERE: &str = "a one-off container needs an engine on this machine. This Docker runs in a virtual \
     machine, as Docker Desktop does, or on another host.\nUse --runtime native or podman, or a Docker Engine on this \
     machine (see `docker context ls`). Or: palisade sandbox install docker --checkout . --allow-no-journal";

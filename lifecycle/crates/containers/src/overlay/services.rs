@@ -87,7 +87,7 @@ impl Overlay<'_> {
             depends_on: vec![PROXY.into()],
             ..Service::default()
         }
-        .within(&self.spec.settings.limits);
+        .within(&self.spec.settings.limits, crate::EngineKind::Docker);
         let mut project = Project::default();
         project.networks.extend([(INNER.into(), closed_network()), (OUTER.into(), Network::default())]);
         for name in neighbours(self.project, self.service) {

@@ -101,6 +101,11 @@ impl Build {
 
     /// What the project's file says reaches the build as JSON, and no shell reads it.
     fn lay_out(&self) -> Result<tempfile::TempDir> {
+        // It is this very program that runs in the build, and reaches the proxy through a socket.
+        anyhow::ensure!(
+            self.engine.shares_our_kernel(),
+            "a project's image can be built only by an engine on this Linux machine; build one yourself, and name it as image.ref"
+        );
         let (folder, program) = (tempfile::tempdir()?, std::env::current_exe()?);
         proxy_image::require_static(&program)?;
         disk::copy_program(&program, &folder.path().join("palisade"))?;

@@ -50,7 +50,13 @@ impl Dockerfile {
     /// The images that its stages start from. It only decides whose package mirrors are allowed, so a miss is safe.
     pub(super) fn bases(&self) -> Vec<String> {
         let (mut defaults, mut stages, mut bases) = (BTreeMap::new(), vec!["scratch".to_owned()], Vec::new());
-        for line in self.0.replace("\\\n", " ").lines() {
+        let text = self.0.replace("\\\n", " ");
+        let mut lines = text.lines();
+        while let Some(line) = lines.next() {
+            let heredocs = line.split_whitespace().filter_map(|word| word.strip_prefix("<<"));
+            for end in heredocs.map(|word| word.trim_matches(['-', '"', '\''])).filter(|end| !end.is_empty()) {
+                lines.find(|line| line.trim() == end);
+            }
             let mut words = line.split_whitespace().filter(|word| !word.starts_with("--"));
             match words.next().map(str::to_uppercase).as_deref() {
                 Some("ARG") if bases.is_empty() => defaults.extend(
@@ -169,7 +175,7 @@ mod tests {
     #[test]
     fn the_bases_are_the_images_that_are_no_earlier_stage() {
         let text = "# FROM comment\nARG V=\"1\" VERSION=22\nfrom --platform=x node:${VERSION}-$V \\\n as Tools\nARG V=2\n\
-                    FROM tools\nFROM scratch\nFROM $UNSET\nFROM b:$V\nFROM b:1";
+                    FROM tools\nRUN python3 <<-'END'\nfrom flask import x\nEND\nFROM scratch\nFROM $UNSET\nFROM b:$V\nFROM b:1";
         assert_eq!(Dockerfile(text.into()).bases(), ["node:22-1", "b:1"]);
     }
 }

@@ -119,7 +119,10 @@ impl<'a> Recipe<'a> {
             (None, None) => DEFAULT_PACKAGES.iter().flat_map(|name| PackageName::try_from(name.to_string())).collect(),
         };
         let recipes = self.agents.iter().map(|item| item.recipe_digest()).collect::<Result<Vec<_>>>()?;
-        let ingredients = crypto::digest(&serde_json::to_vec(&(base, &packages, recipes))?);
+        let mut ingredients = serde_json::to_vec(&(base, &packages, recipes))?;
+        // A Dockerfile copies the project's files, so no other project may share its image.
+        ingredients.extend(self.dockerfile.iter().flat_map(|_| records.as_os_str().as_encoded_bytes()));
+        let ingredients = crypto::digest(&ingredients);
         let name = name(&self.folder, &format!("{ingredients}{}", self.text));
         let record = records.join(format!("image-{}.json", engine.kind));
         // It only saves time, so a damaged one is passed over.

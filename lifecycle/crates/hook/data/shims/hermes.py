@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 from importlib import import_module
 from typing import Any
 
@@ -15,14 +16,28 @@ def register(_context: object) -> None:
     hooks.register_from_config({"hooks": {"pre_tool_call": ours}})
 
     # A payload names the folder of Hermes's own process, but its terminal stays wherever `cd` left it.
+    # The former has to stay, since it says which project this is.
     serialize = hooks._serialize_payload
 
     def with_terminals_folder(event: str, details: dict[str, Any]) -> str:
         payload = json.loads(serialize(event, details))
-        payload["cwd"] = terminals_folder(details.get("task_id")) or payload["cwd"]
+        folder, given = terminals_folder(details.get("task_id")), payload.get("tool_input")
+        if folder and isinstance(given, dict):
+            make_absolute(given, folder, payload.get("tool_name"))
         return json.dumps(payload, ensure_ascii=False)
 
     hooks._serialize_payload = with_terminals_folder
+
+
+def make_absolute(given: dict[str, Any], folder: str, tool: object) -> None:
+    def absolute(path: str) -> str:
+        return os.path.join(folder, os.path.expanduser(path)) if path else folder
+
+    key = "workdir" if tool == "terminal" else "path"
+    if isinstance(given.get(key), str) or tool in ("terminal", "search_files"):
+        given[key] = absolute(str(given.get(key) or ""))
+    if isinstance(given.get("patch"), str):
+        given["patch"] = re.sub(r"(?m)^(\*\*\* \w+ File: *)(.+)", lambda line: line[1] + absolute(line[2]), given["patch"])
 
 
 def terminals_folder(task: object) -> str:

@@ -179,7 +179,9 @@ impl ImportedSandbox {
                 "AGRO gave this sandbox the whole network, and here it gets an allowlist; to open it: palisade config \
                  set access.egress open --sandbox {name}"
             ));
-            return Ok(());
+            if !folder.join(HOST_LIST).exists() {
+                return Ok(());
+            }
         } else if access.egress == Some(EgressMode::Open) {
             self.notes.push(format!(
                 "the sandbox's egress is open, as in AGRO; to close it: palisade config set access.egress allowlist \

@@ -34,7 +34,10 @@ fn origin_becomes_a_new_private_repository() {
         ("rm ~/signed-out; touch ~/offline; palisade config repo --yes", "cannot tell whether"),
         ("rm ~/offline; palisade config repo --yes --owner them", "git push -u origin HEAD"),
         ("gh repo create me/open --public; palisade config repo --yes --name open", "is public"),
-        ("ln -s open.git ~/hub/me/was.git; trap 'rm ~/hub/me/was.git' EXIT; palisade config repo --yes --public --name was", "has moved to me/open"),
+        (
+            "ln -s open.git ~/hub/me/was.git; trap 'rm ~/hub/me/was.git' EXIT; palisade config repo --yes --public --name was",
+            "has moved to me/open",
+        ),
         ("git remote add upstream x; trap 'git remote remove upstream' EXIT; palisade config repo --yes", "is taken"),
         ("mkdir ~/plain; cd ~/plain; palisade config repo --yes", "not a git checkout"),
     ] {

@@ -35,6 +35,7 @@ fn the_bundled_files_hold_once_they_are_named() {
         .ok()
         .stdout_contains("already");
     it.host("palisade vendor --force").ok().stdout_contains("0 created, 1 overwritten, 7 skipped");
+    it.host("palisade undo --yes >&2; cat .palisade/shims/pi.js").ok().prints("mine");
     it.host("rm .palisade/rules/no-releases.toml; palisade run -- true")
         .fails()
         .stderr_contains("run `palisade vendor`");

@@ -70,7 +70,7 @@ fn secrets_binaries_and_gits_files_are_told_in_words() {
         "# git: branch old was deleted at ",
         "# git: the stash lost: WIP on main",
         "# git: the index changed for blob",
-        "#   +\trebase = true",
+        "#   +\trebase = \"true\"",
         "#    [a secret]",
     ] {
         done.stdout_contains(text);

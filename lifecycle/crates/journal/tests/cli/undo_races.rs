@@ -11,7 +11,7 @@ import os, pty, sys
 child, terminal = pty.fork()
 child or os.execvp("palisade", ["palisade", "undo"])
 shown = b""
-while b"back?" not in shown: shown += os.read(terminal, 999)
+while b"changes?" not in shown: shown += os.read(terminal, 999)
 assert os.system(sys.argv[1]) == 0
 os.write(terminal, b"y\n")
 try:

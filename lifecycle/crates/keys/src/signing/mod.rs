@@ -1,7 +1,7 @@
 //! Signs a sandbox's commits and tags on the host, as the operator's git would.
 
 pub(crate) mod client;
-mod object;
+pub(crate) mod object;
 mod settings;
 
 use std::path::PathBuf;

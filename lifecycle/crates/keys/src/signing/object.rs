@@ -3,12 +3,12 @@
 use anyhow::{Result, bail, ensure};
 
 /// A commit or tag without its signature.
-pub(super) struct Object<'a>(&'a [u8]);
+pub struct Object<'a>(&'a [u8]);
 
 impl<'a> Object<'a> {
     pub(super) const LIMIT: usize = 4 << 20;
 
-    pub(super) fn parse(bytes: &'a [u8]) -> Result<Self> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         if bytes.starts_with(b"certificate version ") {
             bail!("the operator's key signs commits and tags, and no push; push with --no-signed");
         }

@@ -110,7 +110,7 @@ fn a_detached_run_keeps_its_screen_and_its_output() {
             .send("one\n")
             .see("got one at 24 80")
             .send("\x1d")
-            .see("bg goes on");
+            .see("bg keeps running");
         terminal.see("host> ").send("palisade attach bg; echo status $?\n").see("got one").send("\x04").see("status 5");
         it.host("palisade logs bg").ok().stdout_contains("got one");
     });

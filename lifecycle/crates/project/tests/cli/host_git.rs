@@ -31,15 +31,6 @@ fn a_pipe_as_the_index_does_not_hang_the_start() {
 }
 
 #[test]
-fn a_credential_in_the_repositorys_config_is_pointed_out() {
-    let it = Fixture::new(None);
-    it.host("git remote add origin https://git.test/a").ok();
-    it.run(&[], "true").ok().never_shows("credential");
-    it.host(&format!("git remote set-url origin https://me:{SECRET}@git.test/a")).ok();
-    it.run(&[], "true").ok().stderr_contains("holds a credential").never_shows(SECRET);
-}
-
-#[test]
 fn the_operators_own_hooks_run() {
     as_each_user(|it| {
         it.host(

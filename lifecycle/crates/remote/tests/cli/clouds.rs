@@ -271,11 +271,6 @@ fn boats_machines_are_private_and_what_it_only_accepted_is_checked() {
     let cloud = Cloud::start("boat", &mut home);
     let id = home.run("remote create boat --label job --yes").ok().stdout.trim().to_owned();
     assert_eq!(cloud.machines()[0].settings["visibility"], "private");
-    let failing = json!({"id": id, "state": "archiving", "stop": {"status": "failing", "error": "no snapshot"}});
-    cloud.server.answer("GET", 2, Reply::json(200, json!({"sandbox": failing})));
-    home.run("remote pause job").fails("no snapshot");
-    assert_eq!(home.state_of(&id), "booted");
-
     cloud.server.answer("DELETE", 1, Reply::json(202, json!({"operation": {"status": "blocked"}})));
     cloud.server.answer("GET", 1, Reply::json(404, json!({"code": "sandbox_not_found"})));
     home.run("remote rm job --box --yes").ok();

@@ -54,6 +54,18 @@ fn only_a_machine_whose_every_user_has_ended_is_reaped_and_only_with_apply() {
 }
 
 #[test]
+fn a_pause_that_boat_accepts_and_then_fails_is_a_failure() {
+    let (mut home, daemon) = (Home::new(), daemon());
+    let cloud = Cloud::start("boat", &mut home);
+    let id = cloud.add(json!({}), false).id;
+    home.set("AGENTPROTO_DAEMON_URL", &daemon.url).set_rows(&[of("boat", &id, "error")]);
+    let failing = json!({"id": id, "state": "archiving", "stop": {"status": "failing", "error": "no snapshot"}});
+    cloud.server.answer("GET", 2, Reply::json(200, json!({"sandbox": failing})));
+    home.run("remote gc --apply --pause").fails("no snapshot");
+    assert_eq!(home.state_of(&id), "booted");
+}
+
+#[test]
 fn pause_keeps_the_machines_and_a_failure_keeps_its_row() {
     for name in CLOUDS {
         let (mut home, daemon) = (Home::new(), daemon());

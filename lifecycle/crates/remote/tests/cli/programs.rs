@@ -16,7 +16,7 @@ set -- $3
 [ ! -e ~/answer-$1 ] || exec cat ~/answer-$1
 case $1 in
   whoami) echo '{"email": "me@a.test"}' ;;
-  new) mkdir "$4"; echo running > "$4/status"; echo "$6" > "$4/tag" ;;
+  new) mkdir "$5"; echo running > "$5/status"; echo "$7" > "$5/tag" ;;
   pause) echo paused > "$2/status" ;;
   resume) echo running > "$2/status" ;;
   rm) rm -r "./$2" && echo "{\"deleted\": [\"$2\"], \"failed\": []}" ;;

@@ -128,7 +128,7 @@ pub(super) fn generated_files(
     let secret_names = inputs.checkout.as_ref().map_or(&[][..], |checkout| &checkout.tree.secrets);
     let mut files = guard_files::generate(inputs, notices)?;
     files.extend([
-        (Fingerprints::path(), Fingerprints::of(masked.iter().cloned(), crypto::random_key()?).to_json()),
+        (Fingerprints::path(), Fingerprints::of(masked.iter().cloned(), crypto::random_key()?).into_json()),
         (tool_settings::PROFILE.into(), tool_settings::profile(search_path)),
         (tool_settings::GIT_CONFIG.into(), inputs.network.conceal(&git.config)),
         (tool_settings::GIT_ATTRIBUTES.into(), git.attributes.clone()),

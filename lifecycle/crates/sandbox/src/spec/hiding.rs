@@ -12,7 +12,7 @@ use palisade_project::masks::is_secret_name;
 use palisade_project::tree::Tree;
 use palisade_project::{git_settings, unmatched};
 use palisade_secrets::environment_file::{SIZE_LIMIT, TEMPLATES, is_environment_file};
-use palisade_secrets::{holds_secret, home_secret_paths};
+use palisade_secrets::home_secret_paths;
 use palisade_system::beneath::Beneath;
 use palisade_system::display;
 use palisade_system::raw_path::RawPath;
@@ -26,10 +26,7 @@ pub(super) fn mask_secrets(layout: &mut Layout, inputs: &SpecInputs, notices: &m
     let more = [misspelt(inputs, notices), task::hide_checkout(layout, inputs)].concat();
     let is_masked = |path: &PathBuf| !inputs.opened.unmasks(path) && layout.mask(path);
     let masked: Vec<_> = secrets(inputs).into_iter().chain(more).filter(is_masked).collect();
-    for path in masked
-        .iter()
-        .filter(|path| !inputs.has_broker() && inputs.project_root().is_some_and(|root| path.starts_with(root)))
-    {
+    for path in masked.iter().filter(|_| !inputs.has_broker()) {
         redacted(inputs, path).into_iter().for_each(|text| layout.put(path, Content::File(text)));
     }
     let sockets = Vec::from_iter(inputs.opened.writable.iter().filter(|path| opened_paths::is_socket(path)));
@@ -56,9 +53,9 @@ pub(super) fn mask_secrets_of_agent(layout: &mut Layout, inputs: &SpecInputs, ex
     let roots =
         Vec::from_iter(extensions.shown.iter().filter_map(|it| it.canonicalize().ok()).filter(|it| it.is_dir()));
     let tree = Tree::walk(&roots, |path, is_own| is_own && is_secret_name(path));
-    let has_token = |config: &PathBuf| text::read(config, SIZE_LIMIT).is_ok_and(|text| text.lines().any(holds_secret));
-    let configs = tree.git_directories.iter().map(|folder| folder.join("config")).filter(has_token);
+    let configs = tree.git_directories.iter().map(|folder| folder.join("config"));
     configs
+        .filter(|config| git_settings::may_have_credentials(config))
         .chain(tree.secrets)
         .chain(extensions.with_secrets.iter().filter_map(|it| it.canonicalize().ok()))
         .filter(|path| !path.is_symlink() && !inputs.opened.unmasks(path) && layout.mask(path))
@@ -67,12 +64,13 @@ pub(super) fn mask_secrets_of_agent(layout: &mut Layout, inputs: &SpecInputs, ex
 
 /// What a broker would show of the environment file at `path`, or git's settings, if it is the checkout's.
 fn redacted(inputs: &SpecInputs, path: &Path) -> Option<String> {
-    let (root, is_listed) = (inputs.project_root()?, |path: &Path, root| {
-        inputs.settings.guard.secret_paths.iter().any(|pattern| pattern.covers(path, &inputs.host.home, root))
-    });
+    let project = &inputs.checkout.as_ref()?.project;
+    let root = project.roots().into_iter().find(|root| path.starts_with(root))?;
+    let patterns = &inputs.settings.guard.secret_paths;
     let read = |path: &Path| {
-        let bytes = Beneath::open(root).ok()?.read(path.strip_prefix(root).ok()?, SIZE_LIMIT).ok()?;
-        (!is_listed(path, root)).then(|| text::decode(&bytes).text.into_owned())
+        let bytes = Beneath::open(&root).ok()?.read(path.strip_prefix(&root).ok()?, SIZE_LIMIT).ok()?;
+        let is_listed = patterns.iter().any(|pattern| pattern.covers(path, &inputs.host.home, &project.root));
+        (!is_listed).then(|| text::decode(&bytes).text.into_owned())
     };
     if let Some(shown) = read(path).and_then(|real| git_settings::without_credentials(path, &real)) {
         return Some(shown);

@@ -9,7 +9,7 @@
 mod gateway;
 mod netlink;
 pub mod redirect;
-mod resolver;
+pub mod resolver;
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 

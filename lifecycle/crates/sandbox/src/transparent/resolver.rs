@@ -13,7 +13,7 @@ const MOST_NAMES: usize = 65_000;
 const TIME_TO_LIVE: u32 = 60;
 const FIRST: u32 = MADE_UP.to_bits() + 1;
 
-pub(super) struct Resolver {
+pub struct Resolver {
     own_name: String,
     /// In the order of their addresses.
     names: Vec<Host>,
@@ -21,12 +21,12 @@ pub(super) struct Resolver {
 }
 
 impl Resolver {
-    pub(super) fn new(own_name: String) -> Self {
+    pub fn new(own_name: String) -> Self {
         Self { own_name, names: Vec::new(), addresses: HashMap::new() }
     }
 
     /// What a client meant by `address`. `None` for a made-up one that no name has.
-    pub(super) fn host_at(&self, address: Ipv4Addr) -> Option<Host> {
+    pub fn host_at(&self, address: Ipv4Addr) -> Option<Host> {
         if !is_made_up(address.into()) {
             return Some(IpAddr::V4(address).into());
         }
@@ -34,7 +34,7 @@ impl Resolver {
     }
 
     /// `None` if `packet` is no question.
-    pub(super) fn answer(&mut self, packet: &[u8]) -> Option<Vec<u8>> {
+    pub fn answer(&mut self, packet: &[u8]) -> Option<Vec<u8>> {
         let asked = Message::from_vec(packet).ok().filter(|it| it.metadata.message_type == MessageType::Query)?;
         let ([question], OpCode::Query) = (&asked.queries[..], asked.metadata.op_code) else { return None };
         let mut reply = Message::response(asked.metadata.id, OpCode::Query);

@@ -13,7 +13,7 @@ const SEQUENCE: u8 = 0x30;
 /// What every `cacerts` has, and no secret.
 const KEYSTORE_PASSWORD: &str = "changeit";
 
-pub(super) fn certificates_in_pem(text: &str) -> Vec<Certificate> {
+pub fn certificates_in_pem(text: &str) -> Vec<Certificate> {
     let blocks = text.split("-----BEGIN CERTIFICATE-----").skip(1).filter_map(|rest| rest.split("-----").next());
     blocks.filter_map(|block| BASE64_STANDARD.decode(String::from_iter(block.split_ascii_whitespace())).ok()).collect()
 }
@@ -37,7 +37,7 @@ fn certificate_length(der: &[u8]) -> Option<usize> {
 }
 
 /// Java's own is either JKS or PKCS #12 with no password. Both hold each certificate as it is.
-pub(super) fn certificates_in_keystore(mut bytes: &[u8]) -> Vec<Certificate> {
+pub fn certificates_in_keystore(mut bytes: &[u8]) -> Vec<Certificate> {
     let mut found = Vec::new();
     while let Some(start) = bytes.iter().position(|&byte| byte == SEQUENCE) {
         let length = certificate_length(&bytes[start..]);
@@ -48,7 +48,7 @@ pub(super) fn certificates_in_keystore(mut bytes: &[u8]) -> Vec<Certificate> {
 }
 
 /// In JKS, which every Java reads.
-pub(super) fn keystore(certificates: impl IntoIterator<Item = Certificate>) -> Vec<u8> {
+pub fn keystore(certificates: impl IntoIterator<Item = Certificate>) -> Vec<u8> {
     const MAGIC: u32 = 0xfeed_feed;
     const VERSION: u32 = 2;
     const TRUSTED_CERTIFICATE: u32 = 2;

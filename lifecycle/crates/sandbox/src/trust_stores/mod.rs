@@ -1,7 +1,7 @@
 //! The stores in which a system and its Java keep their roots. Clients that read no variable have to find the sandbox's
 //! authority there.
 
-mod formats;
+pub mod formats;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;

@@ -42,6 +42,11 @@ fn each_format_is_installed_and_removed_exactly() {
         shop.has("tool demo", "installed");
         shop.run("tool install demo").ok().never_shows("downloading");
         shop.catalog("");
+        if !more.is_empty() {
+            shop.it.host("sleep 0.05; cd $(find ~/.local/lib -mindepth 1 -type d | tail -1); touch notes").ok();
+            shop.run("tool uninstall demo").fails().stderr_contains("notes is newer than the install");
+            shop.it.host("find ~/.local -name notes -delete").ok();
+        }
         shop.run("tool uninstall demo").ok().prints("demo is removed");
         shop.files().prints("./bin/mine");
     }

@@ -325,7 +325,7 @@ fn a_key_that_would_be_passed_in_is_not_unbound() {
 fn a_verb_takes_several_names_and_checks_them_all_first() {
     let it = Fixture::new(None);
     it.host(
-        r#"mkdir ~/bin; printf '#!/bin/sh\n' > ~/bin/docker; chmod +x ~/bin/docker
+        r#"mkdir ~/bin; printf '#!/bin/sh\n[ $1 != info ] || echo {}\n' > ~/bin/docker; chmod +x ~/bin/docker
            for name in a b c d; do mkdir -p ~/.palisade/sandboxes/$name; touch ~/.palisade/sandboxes/$name/palisade.toml; done
            echo nonsense > ~/.palisade/sandboxes/c/palisade.toml"#,
     )

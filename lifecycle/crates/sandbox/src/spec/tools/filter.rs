@@ -8,6 +8,7 @@ use palisade_http::BareUrl;
 use palisade_policies::data::NameList;
 use palisade_secrets::{
     has_password_in_url, holds_secret, is_harmless_variable, is_named_as_secret, is_secret_variable, redact_command,
+    tokens_in_paths,
 };
 use palisade_system::host::Host;
 
@@ -164,6 +165,7 @@ impl Filter<'_> {
             }
             (url.is_some() || word.contains("${")).then(|| piece.to_owned())
         };
+        let value = tokens_in_paths(value).fold(value.to_owned(), |value, token| value.replace(token, "hidden"));
         value.split_inclusive(is_separator).map(bare).collect()
     }
 

@@ -110,6 +110,8 @@ npmScopes:
 channels:
 -|  - https://a.test/t/hunter2/own # hunter2
 +|  - https://a.test/own
+-|  - https://b.test/q8Zr4TnW2xKv7LpB/own
++|  - https://b.test/hidden/own
   - defaults
 -|proxy_servers:
 -|  https: http://proxy.test

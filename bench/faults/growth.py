@@ -107,6 +107,17 @@ def proxy_list(reloads: bool, home: Home, size: int) -> float:
             proxy.kill()
 
 
+def start_with_hosts(home: Home, size: int) -> float:
+    home.settings(f"access.egressAllow = {json.dumps(hosts(size))}")
+    return home.seconds("started", "run", "--", "/bin/echo", "started")
+
+
+def start_with_masks(home: Home, size: int) -> float:
+    for n in range(size):
+        home.write(f"project/app-{n}/.env", f"API_KEY=made-up-value-{n}\n")
+    return home.seconds("started", "run", "--", "/bin/echo", "started")
+
+
 def registry(finds: bool, home: Home, size: int) -> float:
     for n in range(size):
         checkout = home.path / ("project" if n == size - 1 else f"other-{n}")
@@ -128,6 +139,8 @@ SUBJECTS: list[tuple[str, int, Callable[[Home, int], float]]] = [
     ("Settings: hosts in two layers", 200, layered_hosts),
     ("Proxy: entries at load", 300, partial(proxy_list, False)),
     ("Proxy: entries at reload", 300, partial(proxy_list, True)),
+    ("A start: allowed hosts", 200, start_with_hosts),
+    ("A start: masked files", 20, start_with_masks),
     ("Registry: `sandbox list`", 10, partial(registry, False)),
     ("Registry: finding a sandbox", 10, partial(registry, True)),
     ("Ledger: `remote list`", 50, partial(ledger, ["list", "--json"])),

@@ -211,10 +211,11 @@ fn the_records_of_the_other_verbs_open() {
             &["mirror.test=127.0.0.2\n", "\n!no.composed.test\n"],
         ),
         ("palisade remote summarize", &["| R1-sample | PASS as recorded |", "144616.log\n"]),
-        ("unshare -n palisade self-upgrade --dry-run", &["127.0.0.1:28432"]),
+        // That release recorded no publisher's key.
+        ("PALISADE_RELEASE_KEY=RWQAAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYn unshare -n palisade self-upgrade --dry-run", &["127.0.0.1:28432"]),
         // The image that was built from the same ingredients gets the new name, and nothing is built.
         (
-            r#"stand_in docker 'case $1 in tag) echo $3 > ~/tagged ;; image) [ -e ~/tagged ] ||
+            r#"stand_in docker 'case $1 in info) echo {} ;; tag) echo $3 > ~/tagged ;; image) [ -e ~/tagged ] ||
                    { echo No such image >&2; exit 1; }; echo "[{\"Id\": \"$(cat ~/tagged)\"}]" ;; esac'
                cd ~/imaged; palisade build --runtime docker; cat ~/tagged"#,
             &["agent-imaged-", "\nsha256:26212396bf7341f7c04ac6826dc2e547c2ae794fd85b50dff4543bb9a3cd405d\n"],

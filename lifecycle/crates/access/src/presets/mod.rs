@@ -86,7 +86,7 @@ pub fn resolve(entries: &[Entry], state_home: &Path, operator: Operator) -> Reso
 }
 
 /// As [`resolve`], where a sandbox may also write `writable`.
-pub(crate) fn resolve_outside(
+pub fn resolve_outside(
     entries: &[Entry],
     state_home: &Path,
     writable: &[PathBuf],

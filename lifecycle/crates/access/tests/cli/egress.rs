@@ -49,7 +49,8 @@ fn a_run_takes_on_a_host_at_once_and_the_project_remembers_it() {
 #[test]
 fn a_registry_that_moves_during_a_run_is_not_opened_without_its_rules() {
     let it = Fixture::new(None);
-    let [old, new] = [(); 2].map(|()| format!("127.0.0.2:{}", serve("127.0.0.2", |_| Some(b"page".into()))));
+    let page = br#"{"versions": {"1": {"dist": {"tarball": "/a.tgz"}}}}"#;
+    let [old, new] = [(); 2].map(|()| format!("127.0.0.2:{}", serve("127.0.0.2", |_| Some(page.into()))));
     it.stand_in("npm", r#"echo "{\"registry\": \"$(cat ~/.npmrc)\"}""#);
     it.host(&format!("echo http://{old}/q8Zr4TnW2xKv7LpB/ > ~/.npmrc")).ok();
     let script = format!(

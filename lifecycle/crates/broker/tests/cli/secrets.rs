@@ -86,7 +86,7 @@ fn a_token_in_gits_settings_is_hidden_from_tasks_and_worktrees_and_no_edit_revea
     let read = "git remote get-url origin; cat $(git rev-parse --git-common-dir)/config >&2";
     it.run(&["--task", "fix"], read).ok().prints("https://a.test/shop").never_shows(SECRET);
     it.run(&[], "rm .git/config").ok().stderr_contains("held");
-    it.host(&format!("grep -q {SECRET} .git/config; palisade held drop --all --yes")).ok();
+    it.host(&format!("grep -q {SECRET} .git/config; palisade held drop --yes")).ok();
 
     let linked = |script: &str| it.host(&format!("cd ~/linked; palisade run -- sh -c '{script}'"));
     linked(read).ok().prints("https://a.test/shop").never_shows(SECRET);

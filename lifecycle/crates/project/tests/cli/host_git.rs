@@ -1,6 +1,6 @@
 //! What Palisade does with git on the host, in a project that a sandbox may have written.
 
-use crate::support::fixture::{Fixture, SECRET, as_each_user};
+use crate::support::fixture::{Fixture, as_each_user};
 
 #[test]
 fn a_planted_pointer_does_not_bring_another_repository_in() {

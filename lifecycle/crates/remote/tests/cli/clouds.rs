@@ -269,7 +269,7 @@ fn a_matrix_is_followed_by_the_rows_from_outside() {
 fn boats_machines_are_private_and_what_it_only_accepted_is_checked() {
     let mut home = Home::new();
     let cloud = Cloud::start("boat", &mut home);
-    let id = home.run("remote create boat --label job --yes").ok().stdout.trim().to_owned();
+    home.run("remote create boat --label job --yes").ok();
     assert_eq!(cloud.machines()[0].settings["visibility"], "private");
     cloud.server.answer("DELETE", 1, Reply::json(202, json!({"operation": {"status": "blocked"}})));
     cloud.server.answer("GET", 1, Reply::json(404, json!({"code": "sandbox_not_found"})));

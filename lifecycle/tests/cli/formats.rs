@@ -10,7 +10,7 @@ use crate::support::fixture::{Done, Fixture, finish};
 
 /// Each notes its arguments in `~/calls`.
 const STAND_INS: [(&str, &str); 4] = [
-    ("docker", r#"case "$*" in *inspect*) echo 'No such object' >&2; exit 1 ;; esac"#),
+    ("docker", r#"case "$*" in info*) echo {} ;; *inspect*) echo 'No such object' >&2; exit 1 ;; esac"#),
     ("npm", "exit 1"),
     (
         "openshell",
@@ -212,7 +212,10 @@ fn the_records_of_the_other_verbs_open() {
         ),
         ("palisade remote summarize", &["| R1-sample | PASS as recorded |", "144616.log\n"]),
         // That release recorded no publisher's key.
-        ("PALISADE_RELEASE_KEY=RWQAAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYn unshare -n palisade self-upgrade --dry-run", &["127.0.0.1:28432"]),
+        (
+            "PALISADE_RELEASE_KEY=RWQAAQIDBAUGBwgJCgsMDQ4PEBESExQVFhcYGRobHB0eHyAhIiMkJSYn unshare -n palisade self-upgrade --dry-run",
+            &["127.0.0.1:28432"],
+        ),
         // The image that was built from the same ingredients gets the new name, and nothing is built.
         (
             r#"stand_in docker 'case $1 in info) echo {} ;; tag) echo $3 > ~/tagged ;; image) [ -e ~/tagged ] ||

@@ -86,12 +86,7 @@ pub fn resolve(entries: &[Entry], state_home: &Path, operator: Operator) -> Reso
 }
 
 /// As [`resolve`], where a sandbox may also write `writable`.
-pub fn resolve_outside(
-    entries: &[Entry],
-    state_home: &Path,
-    writable: &[PathBuf],
-    operator: Operator,
-) -> Resolved {
+pub fn resolve_outside(entries: &[Entry], state_home: &Path, writable: &[PathBuf], operator: Operator) -> Resolved {
     let mut resolved = Resolved::default();
     let mut wanted = BTreeSet::new();
     for entry in entries {

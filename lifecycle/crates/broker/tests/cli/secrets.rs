@@ -91,7 +91,7 @@ fn a_token_in_gits_settings_is_hidden_from_tasks_and_worktrees_and_no_edit_revea
     let linked = |script: &str| it.host(&format!("cd ~/linked; palisade run -- sh -c '{script}'"));
     linked(read).ok().prints("https://a.test/shop").never_shows(SECRET);
     linked("git config --unset core.repositoryformatversion").ok();
-    linked(read).never_shows(SECRET);
+    linked(&format!("{read}; true")).ok().never_shows(SECRET);
 }
 
 #[test]

@@ -74,6 +74,11 @@ impl Credential {
         Self { name: name.into(), ..self }
     }
 
+    /// One with no host is never swapped. Its placeholder serves a model that takes any key.
+    pub(super) fn may_go_to(&self, destination: &Destination) -> bool {
+        self.listed.is_empty() || self.is_bound_to(destination)
+    }
+
     pub(super) fn is_bound_to(&self, to: &Destination) -> bool {
         let ports: &[_] = if to.port == HTTPS_PORT { &[Some(to.port), None] } else { &[Some(to.port)] };
         self.hosts.find(&to.host, ports).is_some()

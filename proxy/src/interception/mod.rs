@@ -98,7 +98,7 @@ impl Interception {
     /// Whether a header holds a credential that the operator gave the client for `to`, and no other.
     pub(crate) fn is_ours(&self, to: &Destination, name: &HeaderName, value: &HeaderValue) -> bool {
         accounts::holds_only(value, |token| {
-            self.credentials.iter().any(|credential| credential.stands_in(name, token) && credential.is_bound_to(to))
+            self.credentials.iter().any(|credential| credential.stands_in(name, token) && credential.may_go_to(to))
                 || !self.accepted.is_empty() && self.accepted.contains(&token_digest(token))
         })
     }

@@ -16,6 +16,8 @@ mod changes;
 mod config;
 mod journal;
 #[cfg(target_os = "linux")]
+mod late_close;
+#[cfg(target_os = "linux")]
 mod namespaces;
 #[cfg(target_os = "linux")]
 mod privileges;
@@ -37,6 +39,8 @@ pub use self::absence::{Absence, NEWER_KERNEL};
 pub use self::calls::filter::{intercept_writes, intercept_writes_and_namespaces, why_unavailable};
 pub use self::config::{BrokerConfig, HostGit};
 pub use self::journal::{Journal, JournalInputs, held_notices};
+#[cfg(target_os = "linux")]
+pub use self::late_close::LateClose;
 #[cfg(target_os = "linux")]
 pub use self::server::{Broker, Sandbox};
 #[cfg(target_os = "linux")]

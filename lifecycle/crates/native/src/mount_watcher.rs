@@ -75,6 +75,8 @@ impl MountWatcher<'_> {
         let begun = begin().map_err(|error| format!("{error:#}")).at_step(Step::Watch);
         channel.send(&begun.as_ref().map(drop), None)?;
         let Ok((events, ended)) = begun else { return Ok(()) };
+        // This process ends right after the sandbox.
+        std::mem::forget(palisade_broker::LateClose::of(&events));
         let names: BTreeSet<&OsStr> = self.overmounts.iter().flat_map(|overmount| &overmount.target).collect();
         while let Ready::Signal = wait_for_either(&events, &ended)? {
             if any_may_have_appeared(&events, &names)? {

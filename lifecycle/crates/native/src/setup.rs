@@ -4,7 +4,7 @@
 //! exported is in its memory or its /proc entry.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader};
+use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::fd::{AsFd, RawFd};
 use std::path::PathBuf;
@@ -32,7 +32,7 @@ pub fn enter(channel: RawFd, operator: Operator) -> io::Result<ExitCode> {
     let (InitRequest::Build, Some(file)) = channel.receive()? else {
         return Err(io::Error::other("the supervisor sent no configuration"));
     };
-    let config: InitConfig = serde_json::from_reader(BufReader::new(File::from(file)))?;
+    let config: InitConfig = serde_json::from_str(&io::read_to_string(File::from(file))?)?;
     // Signals reach the command through the supervisor; the processes in between must not act on them.
     SigSet::all().thread_block()?;
     sys::restore_default_action(Signal::SIGCHLD);

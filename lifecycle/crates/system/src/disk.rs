@@ -39,7 +39,8 @@ pub fn shared_directory(path: &Path) -> Result<()> {
 
 /// Replaces `path` in one step, so a crash or a full disk leaves the old content.
 pub fn write(path: &Path, content: &[u8], mode: u32) -> Result<()> {
-    replace(path, content, mode, File::sync_all)
+    // An empty file has nothing to wait for.
+    replace(path, content, mode, |draft| if content.is_empty() { Ok(()) } else { draft.sync_all() })
 }
 
 fn replace(path: &Path, mut content: impl Read, mode: u32, finish: impl Fn(&File) -> io::Result<()>) -> Result<()> {

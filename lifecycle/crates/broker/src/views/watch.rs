@@ -59,6 +59,7 @@ impl News {
 
 pub(super) struct Watcher {
     events: OwnedFd,
+    _late_close: crate::LateClose,
     of_held: i32,
     folders: HashMap<i32, FileId>,
     /// The old names of recent renames, by the number that their new names will come with.
@@ -76,6 +77,7 @@ impl Watcher {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         Ok(Self {
             of_held: inotify::add_watch(&events, held, NAMES)?,
+            _late_close: crate::LateClose::of(&events),
             events,
             folders: HashMap::new(),
             departures: VecDeque::new(),

@@ -26,7 +26,9 @@ fn engines_work(mut guest: Guest, versions: &str) {
             r#"echo $(docker --version | cut -d' ' -f3 | cut -d. -f1) $(podman --version | cut -d' ' -f3 | cut -d. -f1)
                mkdir -p ~/image/bin; cd ~/image; mkdir -m 1777 tmp; cp /bin/busybox bin/; bin/busybox --install bin
                printf '[image]\nbase = "test"\nagents = []\npullPolicy = "never"\n' >> ~/.palisade/palisade.toml
-               PATH=$PATH:/usr/share/docker.io/contrib:/usr/sbin dockerd-rootless-setuptool.sh install --force >&2
+               # It looks for the client beside itself.
+               mkdir ~/tools; ln -s /usr/share/docker.io/contrib/dockerd-rootless* /usr/bin/docker ~/tools
+               PATH=~/tools:$PATH:/usr/sbin dockerd-rootless-setuptool.sh install --force >&2
                docker context use default >&2"#,
         )
         .ok()

@@ -116,7 +116,7 @@ fn only_what_the_publisher_signed_under_that_name_is_taken() {
         (format!("{}; sed -i s/8.0.0/9.0.0/ *.minisig", sign_as("${archive/9.0.0/8.0.0}")), "did not sign it"),
     ] {
         publish(&it, &address, "9.0.0", "touch ~/ran");
-        it.stand_in("damage", &format!("exec bash -ec 'cd ~/www; archive=$(echo *.gz); eval \"$1\"' - \"$1\""));
+        it.stand_in("damage", "exec bash -ec 'cd ~/www; archive=$(echo *.gz); eval \"$1\"' - \"$1\"");
         finish(it.command(it.top().join("bin/damage")).arg(damage)).ok();
         let publisher = format!("export PALISADE_RELEASE_URL={address} PALISADE_RELEASE_KEY=$(tail -n 1 ~/key.pub)");
         it.host(&format!("{publisher}; palisade self-upgrade")).fails().stderr_contains(said);

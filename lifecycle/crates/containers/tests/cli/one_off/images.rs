@@ -133,8 +133,11 @@ fn a_trusted_dockerfile_is_built_behind_the_list_and_its_entry_point_runs_if_ask
             "{allow} >&2; palisade run sh -c 'cat /fetched /reached; echo; ls -A /app; wc -l < /app/start.sh'"
         ))
         .ok()
-        .prints("hello\nlo\n 502 403\n.gitattributes\nREADME\nstart.sh\n1");
+        .prints("hello\nlo\n 502 403\n.gitattributes\n.gitignore\nREADME\nstart.sh\n1");
         lab.host("test ! -e ~/ran; $ENGINE inspect -f '{{.Config.Env}}' $(palisade build)").ok().never_shows("PROXY");
+
+        let twin = r#"mkdir ~/twin; cp -a "$PWD" ~/twin; cd ~/twin/*; palisade trust --yes; palisade build || true"#;
+        lab.host(twin).ok().stderr_contains("from image.dockerfile");
 
         lab.install("--checkout .").ok().stderr_contains("entry point is not run");
         lab.inside("test ! -e ~/starts").ok();

@@ -18,8 +18,8 @@ use palisade_system::{crypto, disk, display};
 
 use super::build::Build;
 use super::provision::{MIRRORS_STEP, RELAY_STEP};
-use crate::EngineKind;
 use crate::engine::HOSTS_PROXIES;
+use crate::{Engine, EngineKind};
 
 const SIZE_LIMIT: u64 = 1 << 20;
 const CHECKOUT_SECONDS: u64 = 600;
@@ -107,7 +107,7 @@ impl Build {
             let relay = Relay::start(&self, folder)?;
             let mut build = self.engine.command()?;
             build.env("DOCKER_BUILDKIT", "0").args(["build", "--force-rm", "--tag", name]);
-            build.arg(format!("--network=container:{}", relay.name)).args(anew.then_some("--no-cache"));
+            build.arg(format!("--network={}", relay.network(self.engine)?)).args(anew.then_some("--no-cache"));
             build.args((self.engine.kind == EngineKind::Podman).then_some("--http-proxy=false"));
             // Engines give these to every step, and keep them out of the image.
             for name in HOSTS_PROXIES {
@@ -140,6 +140,14 @@ impl Relay {
         let ready = relay.client.stdout.as_mut().and_then(|output| BufReader::new(output).lines().next());
         ready.context("the build's relay to the proxy did not start")??;
         Ok(relay)
+    }
+
+    /// How a build joins its network. Podman's builder knows nothing of containers.
+    fn network(&self, engine: Engine) -> Result<String> {
+        match engine.kind {
+            EngineKind::Docker => Ok(format!("container:{}", self.name)),
+            EngineKind::Podman => engine.output(&["inspect", "--format=ns:/proc/{{.State.Pid}}/ns/net", &self.name]),
+        }
     }
 }
 

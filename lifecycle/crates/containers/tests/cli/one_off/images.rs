@@ -121,7 +121,7 @@ fn a_trusted_dockerfile_is_built_behind_the_list_and_its_entry_point_runs_if_ask
                (cd ~/image; mkdir -p etc/apk; echo http://mirror.test/main > etc/apk/repositories
                 tar c --owner=0 --group=0 . | $ENGINE import - $NAME-apk)
                printf '%s\r\n' "ARG BASE=$NAME-apk" 'FROM $BASE' 'COPY . /app' 'WORKDIR /app' 'RUN curl -fsS {origin}/index.html > /fetched' \
-                   'RUN ls /sys/class/net > /reached; for to in mirror other; do curl -so /dev/null -w " %{{http_code}}" $to.test; done >> /reached' \
+                   'RUN grep -o "[a-z0-9]*:" /proc/net/dev > /reached; for to in mirror other; do curl -so /dev/null -w " %{{http_code}}" $to.test; done >> /reached' \
                    'ENTRYPOINT ["sh", "start.sh"]' 'CMD ["a;b"]' > .devcontainer/Dockerfile
                printf 'runtime = "%s"\nimage.dockerfile = ".devcontainer/Dockerfile"\n' $ENGINE > palisade.toml"#
         ))
@@ -133,7 +133,7 @@ fn a_trusted_dockerfile_is_built_behind_the_list_and_its_entry_point_runs_if_ask
             "{allow} >&2; palisade run sh -c 'cat /fetched /reached; echo; ls -A /app; wc -l < /app/start.sh'"
         ))
         .ok()
-        .prints("hello\nlo\n 502 403\n.gitattributes\n.gitignore\nREADME\nstart.sh\n1");
+        .prints("hello\nlo:\n 502 403\n.gitattributes\n.gitignore\nREADME\nstart.sh\n1");
         lab.host("test ! -e ~/ran; $ENGINE inspect -f '{{.Config.Env}}' $(palisade build)").ok().never_shows("PROXY");
 
         let twin = r#"mkdir ~/twin; cp -a "$PWD" ~/twin; cd ~/twin/*; palisade trust --yes; palisade build || true"#;

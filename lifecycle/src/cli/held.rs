@@ -12,7 +12,7 @@ use palisade_journal::held::variables::Merge;
 use palisade_journal::held::{Body, Change, Held, Kind};
 use palisade_journal::roots::Roots;
 use palisade_journal::store::{Objects, Origin, Run, Store};
-use palisade_project::Project;
+use palisade_project::{Project, git_settings};
 use palisade_secrets::environment_file::with_edits;
 use palisade_secrets::has_placeholder;
 use palisade_system::git::Git;
@@ -184,7 +184,13 @@ impl HeldIn {
             writeln!(io::stdout(), "new mode {mode}")?;
         }
         let [old, new] = [old, new.as_ref()].map(|body| body.map_or(&[][..], Body::bytes));
-        Printer::for_review().hunks(old, new)?;
+        match (str::from_utf8(old), str::from_utf8(new)) {
+            (Ok(old), Ok(new)) if git_settings::FILE_NAMES.iter().any(|name| change.path.ends_with(name)) => {
+                let [old, new] = [old, new].map(|text| git_settings::without_credentials_of(old, text));
+                Printer::for_review().hunks(old.as_bytes(), new.as_bytes())?;
+            }
+            _ => Printer::for_review().hunks(old, new)?,
+        }
         proposal.conflict().into_iter().for_each(|why| print_notice(format_args!("{}: {why}", self.shown(change))));
         Ok(())
     }

@@ -12,8 +12,10 @@ use clap::Subcommand;
 use palisade_agents::login;
 use palisade_containers::inside::{archive, tether};
 use palisade_containers::long_lived::{RECOVER_VERB, keys, logins, monitor, supervisor};
+#[cfg(target_os = "linux")]
+use palisade_containers::one_off;
 use palisade_containers::root::{self, ROOT_VERB};
-use palisade_containers::{inside, one_off, project_image, sidecar, trust};
+use palisade_containers::{inside, project_image, sidecar, trust};
 use palisade_journal::storage::{SWEEP_VERB, Storage, sweep};
 use palisade_process::exit_code;
 use palisade_sandbox::long_lived::unsaved;

@@ -20,7 +20,6 @@ use palisade_process::exit_code;
 use palisade_sandbox::long_lived::{self, SandboxEntry};
 use palisade_system::display;
 use palisade_system::host::Host;
-use palisade_system::sandbox_paths::or_best_shell;
 use serde_json::json;
 
 use super::daily::{self, SandboxArgument};
@@ -89,6 +88,7 @@ pub(super) fn ps(records: &[Record], unmonitored: &[SandboxEntry], as_json: bool
     Ok(print::print_table(["NAME", "RUNTIME", "STATE", "UP", "PORTS", "PROJECT", "COMMAND"], rows.chain(others))?)
 }
 
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub(super) fn shell(record: &Record, command: &[OsString], as_root: bool) -> Result<ExitCode> {
     let name = &record.run.name;
     ensure!(!as_root, "{name} has no root user; install what it needs on this machine, or in its image");
@@ -105,7 +105,8 @@ pub(super) fn shell(record: &Record, command: &[OsString], as_root: bool) -> Res
     #[cfg(target_os = "linux")]
     {
         let socket = record.folder.join(palisade_monitor::record::SHELL_SOCKET);
-        palisade_native::shell::open(&socket, or_best_shell(command), OPERATOR).map(exit_code)
+        let command = palisade_system::sandbox_paths::or_best_shell(command);
+        palisade_native::shell::open(&socket, command, OPERATOR).map(exit_code)
     }
     #[cfg(not(target_os = "linux"))]
     bail!("the native runtime needs Linux")

@@ -1,7 +1,5 @@
 //! Redirects a container's connections to its gateway. That takes a capability which the container itself never has.
 
-use std::path::Path;
-
 use anyhow::Result;
 use palisade_process::Process;
 use palisade_sandbox::hardening::Hardening;
@@ -22,7 +20,7 @@ pub(crate) fn install_by_helper(engine: Engine, helper_image: &str, container: &
 
 /// From a process that may enter the network `namespace`. It is back in its own afterwards.
 #[cfg(target_os = "linux")]
-pub(crate) fn install_in(namespace: &Path) -> Result<()> {
+pub(crate) fn install_in(namespace: &std::path::Path) -> Result<()> {
     use nix::sched::{CloneFlags, setns};
 
     let own = fs_err::File::open("/proc/thread-self/ns/net")?;

@@ -33,14 +33,33 @@ pub fn without_credentials(path: &Path, text: &str) -> Option<String> {
     is_gits.then(|| shown(text))
 }
 
+/// Each remote's address in `real` that has a login, and that address as a sandbox sees it.
+pub fn addresses_with_logins(real: &str) -> impl Iterator<Item = (&str, String)> {
+    let values = real.lines().filter_map(|line| Some(line.split_once('=')?.1.trim().trim_matches('"')));
+    values.map(|value| (value, without_logins(value))).filter(|(value, bare)| value != bare)
+}
+
+/// `text` without the credentials that `real` has. What a sandbox wrote stays, so that it cannot pass for a secret.
+pub fn without_credentials_of(real: &str, text: &str) -> String {
+    let text = addresses_with_logins(real).fold(text.to_owned(), |text, (value, bare)| text.replace(value, &bare));
+    let secret = Vec::from_iter(entries(real).filter(|entry| shown_line(entry) != *entry).map(str::trim));
+    let line = |entry: &str| if secret.contains(&entry.trim()) { "\t[a secret]\n".into() } else { entry.to_owned() };
+    entries(&text).map(line).collect()
+}
+
 fn shown(text: &str) -> String {
+    entries(text).map(shown_line).collect()
+}
+
+/// Its lines, each with those that continue it.
+fn entries(text: &str) -> impl Iterator<Item = &str> {
     let mut continues = false;
-    let ends_entry = |c: char| {
+    let ends_entry = move |c: char| {
         let ends = c == '\n' && !continues;
         continues = c == '\\' && !continues || c == '\r' && continues;
         ends
     };
-    text.split_inclusive(ends_entry).map(shown_line).collect()
+    text.split_inclusive(ends_entry)
 }
 
 fn shown_line(line: &str) -> String {

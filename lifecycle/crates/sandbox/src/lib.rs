@@ -15,7 +15,6 @@ pub mod runtimes;
 pub mod seccomp;
 pub mod spec;
 pub mod support;
-#[cfg(target_os = "linux")]
 pub mod transparent;
 pub mod trust_stores;
 pub mod user;

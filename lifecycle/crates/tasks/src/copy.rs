@@ -111,6 +111,7 @@ impl<'a> Copier<'a> {
     }
 
     /// Never a hard link, through which a write in the task would change the checkout's file.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
     fn reflink(&mut self, from: &File, to: &File) -> bool {
         #[cfg(target_os = "linux")]
         let is_done = self.can_reflink && fs::ioctl_ficlone(to, from).is_ok();

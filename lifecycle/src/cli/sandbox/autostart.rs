@@ -101,7 +101,11 @@ pub(super) fn run(Autostart { off, print }: &Autostart) -> Result<()> {
     call("systemctl", &["--user", "enable", &name]).with_context(|| {
         format!("{written}, but not enabled. Without systemd, have `palisade sandbox recover` run at boot")
     })?;
-    call("loginctl", &["--no-ask-password", "enable-linger"]).with_context(|| {
+    // Only an administrator may be allowed to turn it on, and may have done so.
+    let user = nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
+    let lingers = user.is_some_and(|user| std::path::Path::new("/var/lib/systemd/linger").join(user.name).exists());
+    let linger = || if lingers { Ok(()) } else { call("loginctl", &["--no-ask-password", "enable-linger"]).map(drop) };
+    linger().with_context(|| {
         format!(
             "{written} and enabled, but waits for your login; to have it run at boot: sudo loginctl enable-linger $USER"
         )

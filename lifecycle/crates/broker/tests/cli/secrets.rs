@@ -95,6 +95,25 @@ fn a_token_in_gits_settings_is_hidden_from_tasks_and_worktrees_and_no_edit_revea
 }
 
 #[test]
+fn a_remote_is_renamed_whole_or_not_at_all_and_keeps_its_token_off_the_screen() {
+    let it = Fixture::new(None);
+    it.host(&format!(
+        "git remote add origin https://me:{SECRET}@a.test/shop; git config http.extraHeader 'AUTHORIZATION: {SECRET}'
+         git config branch.main.remote origin; git config -l --local > ~/before"
+    ))
+    .ok();
+    let rename =
+        "git remote rename origin up; git config alias.token '!echo ghp_planted'; git config branch.main.remote";
+    it.run(&[], rename).ok().prints("up");
+    it.host("git config -l --local | diff - ~/before; palisade held show; palisade held accept --yes")
+        .ok()
+        .stdout_contains("ghp_planted")
+        .never_shows(SECRET);
+    it.host("git remote; git remote get-url up; git config remote.up.fetch; git config branch.main.remote")
+        .prints(&format!("up\nhttps://me:{SECRET}@a.test/shop\n+refs/heads/*:refs/remotes/up/*\nup"));
+}
+
+#[test]
 fn no_placeholder_takes_a_secrets_place_by_a_link_or_a_file_beside_it() {
     let it = Fixture::new(None);
     it.host("mkdir web; ln -s ../.env web/.env").ok();

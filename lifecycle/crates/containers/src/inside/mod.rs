@@ -24,6 +24,7 @@ pub(crate) const ROUTES: &str = "routes.json";
 pub(crate) const SERVED: &str = "served.json";
 
 /// Starts the relays, and the SSH server and the gateway to a proxy if they are wanted. They run until the process ends.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn start(routes: Vec<Route>, runs_sshd: bool, gateway: Option<Address>, operator: Operator) -> Result<()> {
     #[cfg(target_os = "linux")]
     if let Some(proxy) = gateway {

@@ -20,7 +20,6 @@ use palisade_sandbox::user::User;
 use palisade_system::beneath::{Beneath, Missing};
 use palisade_system::programs::SearchPath;
 use palisade_system::sandbox_paths::{GUARD_RECORDS, HOME, USER_NAME};
-use rustix::fs::{StatxAttributes, StatxFlags};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
@@ -159,7 +158,15 @@ fn chown_tree(folder: &OwnedFd, user: User) -> io::Result<()> {
     Ok(fchown(folder, id, group)?)
 }
 
+#[cfg(not(target_os = "linux"))]
+fn is_mount(_: &OwnedFd, _: &CStr) -> io::Result<bool> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+#[cfg(target_os = "linux")]
 fn is_mount(folder: &OwnedFd, name: &CStr) -> io::Result<bool> {
+    use rustix::fs::{StatxAttributes, StatxFlags};
+
     let status = rustix::fs::statx(folder, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW, StatxFlags::TYPE)?;
     if !status.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT) {
         return Err(io::Error::other("the engine's kernel is older than Linux 5.8"));

@@ -18,5 +18,6 @@ pub struct Container {
     /// The operator, so that what is made in the project is theirs.
     pub(super) user: User,
     pub(super) trust: palisade_sandbox::trust_stores::TrustStores,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(super) limits: LimitSettings,
 }

@@ -3,6 +3,7 @@
 //! That one shares no namespace with the sandbox, which therefore cannot see, signal or trace it, or the git that it
 //! runs. It outlasts the sandbox's first process by the moment that it takes to complete the log.
 
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 mod folder;
 #[cfg(target_os = "linux")]
 mod identity;

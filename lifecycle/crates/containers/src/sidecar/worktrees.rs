@@ -1,6 +1,7 @@
 //! Locks the worktrees that a long-lived sandbox makes outside the checkout.
 //!
 //! Neither the host nor another sandbox finds their folders, so their git would prune the index and HEAD.
+#![cfg_attr(not(target_os = "linux"), expect(unused_imports, reason = "only a broker locks them"))]
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

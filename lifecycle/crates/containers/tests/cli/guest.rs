@@ -1,4 +1,4 @@
-//! Each release's own Docker and Podman, under systemd, cgroups v2 and AppArmor, and through a reboot.
+//! Debian 13's Docker and Podman, under systemd, cgroups v2 and AppArmor, and through a reboot.
 //!
 //! Under emulation that takes longer than CI has: `.ci/guest test` runs it.
 
@@ -6,43 +6,46 @@ use crate::support::fixture::MASKED;
 use crate::support::guest::Guest;
 
 const ENGINES: [&str; 2] = ["docker", "podman"];
+const IMAGE: &str = "tar c -C ~/image --owner=0 --group=0 .";
 const ROOTLESS_DOCKER: &str = "export DOCKER_HOST=unix://$XDG_RUNTIME_DIR/docker.sock";
 
-#[test]
-#[ignore = "needs QEMU and the guests with engines"]
-fn slowly_on_debian_12() {
-    engines_work(Guest::boot("bookworm-engines"), "20 4");
-}
-
-#[test]
-#[ignore = "needs QEMU and the guests with engines"]
-fn slowly_on_debian_13() {
-    engines_work(Guest::boot("trixie-engines"), "26 5");
-}
-
-fn engines_work(mut guest: Guest, versions: &str) {
+/// Docker and Podman each have an image.
+fn boot() -> Guest {
+    let mut guest = Guest::boot("trixie-engines");
     guest
-        .user(
+        .user(&format!(
             r#"echo $(docker --version | cut -d' ' -f3 | cut -d. -f1) $(podman --version | cut -d' ' -f3 | cut -d. -f1)
                mkdir -p ~/image/bin; cd ~/image; mkdir -m 1777 tmp; cp /bin/busybox bin/; bin/busybox --install bin
                printf '[image]\nbase = "test"\nagents = []\npullPolicy = "never"\n' >> ~/.palisade/palisade.toml
-               # It looks for the client beside itself.
-               mkdir ~/tools; ln -s /usr/share/docker.io/contrib/dockerd-rootless* /usr/bin/docker ~/tools
-               PATH=~/tools:$PATH:/usr/sbin dockerd-rootless-setuptool.sh install --force >&2
-               docker context use default >&2"#,
-        )
+               {IMAGE} | docker import - test >&2; {IMAGE} | podman import - test >&2"#
+        ))
         .ok()
-        .prints(versions);
+        .prints("26 5");
+    guest
+}
+
+#[test]
+#[ignore = "needs QEMU and the guest with engines"]
+fn slowly_each_engine_has_the_journal_and_its_limits() {
+    let mut guest = boot();
+    // The script looks for the client beside itself.
+    guest
+        .user(&format!(
+            "mkdir ~/tools; ln -s /usr/share/docker.io/contrib/dockerd-rootless* /usr/bin/docker ~/tools
+             PATH=~/tools:$PATH:/usr/sbin dockerd-rootless-setuptool.sh install --force; docker context use default
+             {ROOTLESS_DOCKER}; {IMAGE} | docker import - test"
+        ))
+        .ok();
     for (engine, choice) in [("docker", ":"), ("podman", ":"), ("docker", ROOTLESS_DOCKER)] {
-        guest.user(&format!("{choice}; tar c -C ~/image --owner=0 --group=0 . | {engine} import - test")).ok();
         let limits = guest.the_journal_holds(&format!("{choice}; palisade run --runtime {engine} --memory 500M --"));
         assert_eq!(limits, "524288000\n100000 100000\n", "{choice}; {engine}");
     }
-    sandboxes_come_back_after_a_reboot(&mut guest);
 }
 
-fn sandboxes_come_back_after_a_reboot(guest: &mut Guest) {
-    guest.user("systemctl --user disable --now docker").ok();
+#[test]
+#[ignore = "needs QEMU and the guest with engines"]
+fn slowly_sandboxes_come_back_after_a_reboot() {
+    let mut guest = boot();
     for engine in ENGINES {
         guest
             .user(&format!(

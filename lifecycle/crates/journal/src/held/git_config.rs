@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::ops::Range;
 
+use palisade_project::git_settings;
 use palisade_system::git::{self, SANDBOX_REMOTE_KEY};
 
 /// Keys, each with all of its values. A key with none is removed.
@@ -147,6 +148,7 @@ pub fn split(old: &[u8], new: &[u8], is_harmless: PathTest) -> Option<(Vec<u8>, 
     let (before, after) = (parse(old)?, parse(new)?);
     let mut held = doubtful_changes(&before, &after, is_harmless);
     held.extend(redirections(&before, &after));
+    held.extend(rest_of_remotes(&held, &before, &after));
     let landing = with_keys(new, &held.keys().map(|key| (key.clone(), values(&before, key))).collect())?;
     let landed = parse(&landing)?;
     let is_as_before = |entry: &Entry| values(&before, &entry.key) == values(&landed, &entry.key);
@@ -187,6 +189,23 @@ fn redirections(before: &[Entry], after: &[Entry]) -> Keys {
     keys
 }
 
+/// The other changes that belong to a remote whose coming or going is `held`. Half a remote would break `git fetch`.
+fn rest_of_remotes(held: &Keys, before: &[Entry], after: &[Entry]) -> Keys {
+    let comes_or_goes = |name: &str| {
+        let key = format!("remote.{name}.url");
+        held.get(&key).is_some_and(|now| now.is_empty() || values(before, &key).is_empty())
+    };
+    let belongs = |entry: &&Entry| match git::split_key(&entry.key) {
+        ("remote", Some(name), _) => comes_or_goes(name),
+        ("branch", _, "remote" | "pushremote") | ("remote", None, "pushdefault") => comes_or_goes(&entry.value),
+        _ => false,
+    };
+    let mut keys: Keys =
+        before.iter().chain(after).filter(belongs).map(|it| (it.key.clone(), values(after, &it.key))).collect();
+    keys.retain(|key, now| values(before, key) != *now);
+    keys
+}
+
 /// Whether a remote's address is that of another machine.
 fn is_elsewhere(address: &str) -> bool {
     address.split_once(':').is_some_and(|(before, _)| !before.contains('/') && before != "file")
@@ -220,6 +239,18 @@ pub fn with_keys(text: &[u8], keys: &Keys) -> Option<Vec<u8>> {
     let added = render(keys);
     edited.extend((!added.is_empty() && edited.last().is_some_and(|&last| last != b'\n')).then_some(b'\n'));
     (!added.contains('\0')).then(|| [edited, added.into_bytes()].concat())
+}
+
+/// A sandbox sees a remote's address without its login, which has to follow when it renames that remote.
+pub fn with_logins(keys: &Keys, real: &[u8]) -> Keys {
+    let (real, mut keys) = (String::from_utf8_lossy(real), keys.clone());
+    let addresses = keys.iter_mut().filter(|(key, _)| matches!(git::split_key(key), ("remote", _, "url" | "pushurl")));
+    for address in addresses.flat_map(|(_, values)| values) {
+        if let Some((whole, _)) = git_settings::addresses_with_logins(&real).find(|(_, bare)| bare == address) {
+            *address = whole.into();
+        }
+    }
+    keys
 }
 
 /// Takes the whole line if nothing else is on it.

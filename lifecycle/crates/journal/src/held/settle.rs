@@ -40,7 +40,8 @@ impl Proposal {
                 (Kind::Delete, _) => None,
                 (Kind::Write | Kind::Draft, _) => Some(held.body(&change.path)?),
                 (Kind::Settings(keys), Some(Body::File { bytes, mode })) => {
-                    let bytes = git_config::with_keys(bytes, keys).context("git's configuration cannot be read")?;
+                    let bytes = git_config::with_keys(bytes, &git_config::with_logins(keys, bytes))
+                        .context("git's configuration cannot be read")?;
                     Some(Body::File { bytes, mode: *mode })
                 }
                 (Kind::Settings(_), _) => bail!("that git configuration is gone"),

@@ -80,7 +80,7 @@ MEASURES = {  # Heading and decimals.
     "memory_idle": (f"Memory with {IDLE_TUNNELS:,} idle tunnels, MiB", 1),
     "descriptors": ("Descriptors with those tunnels", 0),
 }
-AT_LEAST = {"tunnels": 2.0, "bulk": 1.8, "requests": 3.0}
+AT_LEAST = {"tunnels": 2.5, "bulk": 1.8, "requests": 3.0}
 AT_MOST = {"bulk_cpu": 1 / 3, "memory_idle": 1 / 4}
 
 

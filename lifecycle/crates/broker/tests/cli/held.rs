@@ -98,7 +98,7 @@ const PLANTS: &[(&str, &str, &str)] = &[
     ),
     (
         "git remote add pwn ~/.palisade/evil.git; git remote add near ./link",
-        "remote.near.url, remote.pwn.url",
+        "remote.near.url, remote.pwn.fetch, remote.pwn.url",
         "! git config --get-regexp url",
     ),
     (

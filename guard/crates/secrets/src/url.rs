@@ -34,7 +34,9 @@ fn is_token(segment: &str) -> bool {
     let is_mixed = bytes.iter().any(u8::is_ascii_uppercase) && bytes.iter().any(u8::is_ascii_lowercase);
     let is_hexadecimal = bytes.len() >= 32 && bytes.iter().all(u8::is_ascii_hexdigit);
     let is_word = bytes.len() >= 16 && bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
-    is_hexadecimal || is_word && is_mixed && 5 * changes >= 2 * bytes.len() && !crate::harmless::is_plain(segment)
+    let is_hump = |hump: &str| !hump.is_empty() && hump.bytes().all(|byte| byte.is_ascii_lowercase());
+    let is_name = crate::harmless::is_plain(segment) || segment.split(char::is_uppercase).skip(1).all(is_hump);
+    is_hexadecimal || is_word && is_mixed && 5 * changes >= 2 * bytes.len() && !is_name
 }
 
 /// The password in a value that is one URL, or its user name if it has no other login.

@@ -105,7 +105,7 @@ npmScopes:
     check(".yarnrc", "", "\n-|proxy \"http://proxy.test\"\n\"@team:registry\" \"https://a.test\"");
     check(
         ".condarc",
-        "channels",
+        "channels channels",
         "
 channels:
 -|  - https://a.test/t/hunter2/own # hunter2

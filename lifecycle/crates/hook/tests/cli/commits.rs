@@ -151,10 +151,11 @@ fn the_denial_names_file_and_line_and_never_the_value() {
 #[test]
 fn a_masked_value_is_known_by_its_hash() {
     let it = Fixture::new(None);
-    it.host(&format!("echo 'x={SECRET}y' >> README")).ok();
+    let strong = "q8Zr4TnW2xKv7LpB";
+    it.host(&format!("echo 'x={strong}y' >> README; echo TOKEN={strong} > .env")).ok();
     write(&it, "project/call.json", &call(&it, "git commit -am x").to_string());
     let done = it.run(&[], "palisade guard hook --managed < call.json; cat /etc/palisade/*.* .env");
-    assert!(done.ok().never_shows(SECRET).stdout.contains("README:2: the value of TOKEN"), "{done:#?}");
+    assert!(done.ok().never_shows(strong).stdout.contains("README:2: the value of TOKEN"), "{done:#?}");
 }
 
 #[test]

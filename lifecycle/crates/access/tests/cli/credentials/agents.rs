@@ -76,7 +76,11 @@ fn only_the_launched_agents_key_is_bound_and_only_to_its_own_model() {
     };
     let in_clear = "ANTHROPIC_BASE_URL=http://service.test palisade run";
     run(&format!("{in_clear} claude")).ok().prints("").stderr_contains("pass it in: --env ANTHROPIC_API_KEY");
-    assert!(run(&format!("{in_clear} --env ANTHROPIC_AUTH_TOKEN claude")).stdout.contains("settings.json"));
+    assert!(
+        run(&format!("{in_clear} --env ANTHROPIC_API_KEY --env ANTHROPIC_AUTH_TOKEN claude"))
+            .stdout
+            .contains("settings.json")
+    );
     // The copy that the last run left is replaced too.
     run("palisade run claude").ok().prints("").stderr_contains(
         "proxy: ANTHROPIC_API_KEY for api.anthropic.com; ANTHROPIC_AUTH_TOKEN in settings.json for api.anthropic.com\n",

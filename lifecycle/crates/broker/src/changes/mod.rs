@@ -168,7 +168,7 @@ impl Changes {
 
     /// For when nothing of the sandbox runs any more.
     pub(crate) fn tidy_at_end(&mut self) {
-        self.rebase = Rebase::default();
+        (self.rebase, self.reviews.is_over) = (Rebase::default(), true);
         self.tidy();
     }
 

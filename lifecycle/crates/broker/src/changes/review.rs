@@ -36,6 +36,8 @@ pub(super) struct Reviews {
     pub(super) has_stale_marks: bool,
     /// When the repository's configuration was last looked at, and what it was.
     pub(super) config: (Instant, Option<Identity>),
+    /// Whether the sandbox has ended. A file that is open then is one that a thread of ours has yet to close.
+    pub(super) is_over: bool,
 }
 
 impl Reviews {
@@ -50,7 +52,12 @@ impl Reviews {
             is_git_due: false,
             has_stale_marks: false,
             config: (Instant::now(), None),
+            is_over: false,
         }
+    }
+
+    fn is_still_written(&self, data: &Path) -> bool {
+        !self.is_over && File::open(data).is_ok_and(|file| sys::has_writer(file) == Some(true))
     }
 
     pub(super) fn git(&self) -> Option<&Git> {
@@ -78,9 +85,7 @@ impl Changes {
             let Ok(target) = self.target(&name) else { continue };
             let data = target.seen().filter(|data| tree::is_file(data)).map(|_| self.views.overlay.held.data(&name));
             let waits_for_git = !role.is_gits_own() && !is_draft && self.rebase.is_running(&self.tree);
-            if waits_for_git
-                || data.is_some_and(|data| File::open(data).is_ok_and(|file| sys::has_writer(file) == Some(true)))
-            {
+            if waits_for_git || data.is_some_and(|data| self.reviews.is_still_written(&data)) {
                 self.reviews.expect(&name);
             } else if !matches!(self.review(&target, role), Ok(true)) && is_draft {
                 // If this fails too, the operator still finds the draft among the held changes.
@@ -95,7 +100,7 @@ impl Changes {
         let change =
             held.load(&held::id_of(name, false)).filter(|it| it.role == Role::Secret && it.kind == Kind::Write);
         let (Some(change), true) = (change, self.views.masks.covers(name, None)) else { return Ok(()) };
-        if sys::has_writer(File::open(held.data(name))?) == Some(true) {
+        if self.reviews.is_still_written(&held.data(name)) {
             self.reviews.expect(name);
         } else if let Some(shown) = self.views.redacted(name) {
             let mut edits = environment_file::edits(&shown, &text::decode(held.body(name)?.bytes()).text);

@@ -114,6 +114,18 @@ fn a_remote_is_renamed_whole_or_not_at_all_and_keeps_its_token_off_the_screen() 
 }
 
 #[test]
+fn a_new_environment_file_lands_although_the_broker_has_it_open_at_the_end() {
+    let it = Fixture::new(None);
+    let mut run = it.start(&[], "exec 3> .env.test; echo DEBUG=1 >&3; echo ready; read -r _");
+    // As a thread of the broker does that is slow to close what it has handed over.
+    let data = it.host("grep -rlx DEBUG=1 ~/.palisade/projects/*/held").ok().stdout.clone();
+    let open = Vec::from_iter(data.lines().map(|file| std::fs::File::options().append(true).open(file).unwrap()));
+    std::io::Write::write_all(&mut run.stdin.take().unwrap(), b"\n").unwrap();
+    assert!(run.wait().unwrap().success() && !open.is_empty());
+    it.host("cat .env.test; palisade held list --json").prints("DEBUG=1\n[]");
+}
+
+#[test]
 fn no_placeholder_takes_a_secrets_place_by_a_link_or_a_file_beside_it() {
     let it = Fixture::new(None);
     it.host("mkdir web; ln -s ../.env web/.env").ok();

@@ -2,15 +2,16 @@
 
 use std::cell::Cell;
 use std::io::{self, Write};
-use std::process::ExitCode;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use nix::unistd::User;
 use palisade_hook::install::installer::{FileChange, HookInstaller, LOCK};
 use palisade_hook::install::server_policy::{ADMINS_REMEDY, ServerPolicy};
 use palisade_hook::install::{Harness, Scope, claude_version};
 use palisade_policies::text::printable;
+use palisade_process::Process;
 use palisade_system::host::Host;
 use palisade_system::{disk, display};
 
@@ -59,14 +60,21 @@ pub(super) fn install(Install { target, exclusive }: &Install) -> Result<ExitCod
     })
 }
 
+/// The shell looks it up, since an account that is not in /etc/passwd needs a module that crashes a static program.
+fn home_of(user: &str) -> Option<PathBuf> {
+    let user = Some(user).filter(|name| name.chars().all(|c| c.is_alphanumeric() || "._-@".contains(c)))?;
+    let home = Process::new(Command::new("/bin/sh").args(["-c", &format!("echo ~{user}")])).read().ok()?;
+    Some(PathBuf::from(home)).filter(|home| home.is_absolute())
+}
+
 /// Fails if an organisation's policy keeps Claude Code from running the hook that was just written.
 fn check_server_policy(HookInstaller { harness, scope, host }: HookInstaller) -> Result<()> {
     if harness != Harness::ClaudeCode {
         return Ok(());
     }
     // Under sudo, the policy is in the home of whoever called.
-    let caller = host.variable("SUDO_USER").and_then(|name| User::from_name(name.to_str()?).ok()?);
-    let folders = [harness.folder(host)].into_iter().chain(caller.map(|user| user.dir.join(".claude")));
+    let caller = host.variable("SUDO_USER").and_then(|name| home_of(name.to_str()?));
+    let folders = [harness.folder(host)].into_iter().chain(caller.map(|home| home.join(".claude")));
     for policy in folders.filter_map(|folder| ServerPolicy::cached_in(&folder)).filter(|policy| !policy.has_hook()) {
         if let Some(obstacle) = policy.obstacle() {
             bail!("the hook is written but does not run: {obstacle}; {ADMINS_REMEDY}");
@@ -174,4 +182,15 @@ fn differing_lines(change: &FileChange) -> impl Iterator<Item = (char, String)> 
             .collect()
     };
     [marked('-', &before), marked('+', &after)].concat().into_iter()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_home_is_found_by_its_users_name_which_stays_text() {
+        assert_eq!(home_of("root"), Some("/root".into()));
+        assert_eq!([home_of("no-such-user"), home_of("root; echo")], [None, None]);
+    }
 }

@@ -102,8 +102,8 @@ pub(super) fn run(Autostart { off, print }: &Autostart) -> Result<()> {
         format!("{written}, but not enabled. Without systemd, have `palisade sandbox recover` run at boot")
     })?;
     // Only an administrator may be allowed to turn it on, and may have done so.
-    let user = nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
-    let lingers = user.is_some_and(|user| std::path::Path::new("/var/lib/systemd/linger").join(user.name).exists());
+    let user = nix::unistd::geteuid().to_string();
+    let lingers = call("loginctl", &["show-user", &user, "--property=Linger"]).is_ok_and(|it| it == "Linger=yes");
     let linger = || if lingers { Ok(()) } else { call("loginctl", &["--no-ask-password", "enable-linger"]).map(drop) };
     linger().with_context(|| {
         format!(

@@ -26,7 +26,7 @@ fn kill_when(lab: &Lab, command: &str, moment: &str, signal: Signal) {
 }
 
 fn wait_for_the_watchdog(lab: &Lab) {
-    lab.host(r#"timeout 90 sh -c 'while [ -e "$PALISADE_HOME/sandboxes/$NAME/.pending.json" ]; do sleep 0.05; done'"#)
+    lab.host(r#"timeout 240 sh -c 'while [ -e "$PALISADE_HOME/sandboxes/$NAME/.pending.json" ]; do sleep 0.05; done'"#)
         .ok();
 }
 

@@ -161,9 +161,14 @@ pub fn split(old: &[u8], new: &[u8], is_harmless: PathTest) -> Option<(Vec<u8>, 
 /// Every key that differs between `old` and `new`, with its new values.
 pub fn changes(old: &[u8], new: &[u8]) -> Option<Keys> {
     let (before, after) = (parse(old)?, parse(new)?);
-    let mut keys: Keys = before.iter().chain(&after).map(|it| (it.key.clone(), values(&after, &it.key))).collect();
-    keys.retain(|key, now| values(&before, key) != *now);
-    Some(keys)
+    Some(changed_among(before.iter().chain(&after), &before, &after))
+}
+
+/// The keys of `entries` whose values differ between `before` and `after`, with the new ones.
+fn changed_among<'a>(entries: impl Iterator<Item = &'a Entry>, before: &[Entry], after: &[Entry]) -> Keys {
+    let mut keys: Keys = entries.map(|entry| (entry.key.clone(), values(after, &entry.key))).collect();
+    keys.retain(|key, now| values(before, key) != *now);
+    keys
 }
 
 /// The changes after which the operator's own `git push` could go to another machine than before, or a commit be
@@ -183,10 +188,7 @@ fn redirections(before: &[Entry], after: &[Entry]) -> Keys {
     let is_identity =
         |entry: &&Entry| matches!(git::split_key(&entry.key), ("user" | "committer", _, "name" | "email"));
     let identity = before.iter().chain(after).filter(is_identity).filter(|_| !own.is_empty());
-    let mut keys: Keys =
-        new.chain(last).chain(identity).map(|entry| (entry.key.clone(), values(after, &entry.key))).collect();
-    keys.retain(|key, now| values(before, key) != *now);
-    keys
+    changed_among(new.chain(last).chain(identity), before, after)
 }
 
 /// The other changes that belong to a remote whose coming or going is `held`. Half a remote would break `git fetch`.
@@ -200,10 +202,7 @@ fn rest_of_remotes(held: &Keys, before: &[Entry], after: &[Entry]) -> Keys {
         ("branch", _, "remote" | "pushremote") | ("remote", None, "pushdefault") => comes_or_goes(&entry.value),
         _ => false,
     };
-    let mut keys: Keys =
-        before.iter().chain(after).filter(belongs).map(|it| (it.key.clone(), values(after, &it.key))).collect();
-    keys.retain(|key, now| values(before, key) != *now);
-    keys
+    changed_among(before.iter().chain(after).filter(belongs), before, after)
 }
 
 /// Whether a remote's address is that of another machine.
@@ -279,9 +278,7 @@ pub fn values(entries: &[Entry], key: &str) -> Vec<String> {
 
 fn doubtful_changes(before: &[Entry], after: &[Entry], is_harmless: PathTest) -> Keys {
     let doubtful = before.iter().chain(after).filter(|entry| !is_inert(&entry.key, &entry.value, is_harmless));
-    let mut keys: Keys = doubtful.map(|entry| (entry.key.clone(), values(after, &entry.key))).collect();
-    keys.retain(|key, now| values(before, key) != *now);
-    keys
+    changed_among(doubtful, before, after)
 }
 
 fn is_inert(key: &str, value: &str, is_harmless: PathTest) -> bool {
